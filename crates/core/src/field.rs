@@ -1,0 +1,104 @@
+//! The types that a column can be asked to have.
+
+use chrono_tz::Tz;
+use polars::prelude::*;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result, calendar, money, words};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum FieldType {
+    /// Text that identifies something. It is never read as a number.
+    Id,
+    Text,
+    /// An exact amount, to six decimals.
+    Money,
+    /// A quantity or other measure, exact to six decimals.
+    Number,
+    /// A moment, or a day, in the project's time zone.
+    Timestamp,
+    /// A currency code or symbol.
+    Currency,
+}
+
+impl FieldType {
+    /// The type under which a field is stored.
+    pub fn data_type(self, timezone: Tz) -> DataType {
+        match self {
+            Self::Id | Self::Text | Self::Currency => DataType::String,
+            Self::Money | Self::Number => money::DATA_TYPE,
+            Self::Timestamp => calendar::timestamp_type(timezone),
+        }
+    }
+
+    /// Whether a stage can read a column of this type as the field.
+    pub fn accepts(self, found: &DataType) -> bool {
+        match self {
+            Self::Id => found.is_string() || found.is_integer(),
+            Self::Text | Self::Currency => found.is_string(),
+            Self::Money | Self::Number => found.is_primitive_numeric() || found.is_decimal(),
+            Self::Timestamp => matches!(found, DataType::Date | DataType::Datetime(..)),
+        }
+    }
+
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Id => "an id",
+            Self::Text => "text",
+            Self::Money => "an amount",
+            Self::Number => "a number",
+            Self::Timestamp => "a date",
+            Self::Currency => "a currency",
+        }
+    }
+}
+
+/// A column that a stage reads.
+#[derive(Clone, Debug)]
+pub struct Field {
+    pub name: String,
+    /// `None` takes any type.
+    pub kind: Option<FieldType>,
+    pub required: bool,
+    /// The parameter that named the column, where one did.
+    pub parameter: Option<&'static str>,
+}
+
+impl Field {
+    pub fn new(name: &str, kind: FieldType) -> Self {
+        Self { kind: Some(kind), ..Self::any(name) }
+    }
+
+    pub fn any(name: &str) -> Self {
+        Self { name: name.into(), kind: None, required: true, parameter: None }
+    }
+
+    pub fn optional(self) -> Self {
+        Self { required: false, ..self }
+    }
+
+    pub fn named_by(self, parameter: &'static str) -> Self {
+        Self { parameter: Some(parameter), ..self }
+    }
+}
+
+/// Checks that `schema` has each of `fields`, with a type that fits.
+pub fn require_fields(schema: &Schema, fields: &[Field]) -> Result<()> {
+    for field in fields {
+        let name = &field.name;
+        let error = match (schema.get(name), field.kind) {
+            (None, _) if field.required => {
+                Error::usage(format!("there is no column `{name}`")).fix(words::suggest(name, schema.iter_names()))
+            }
+            (Some(found), Some(kind)) if !kind.accepts(found) => {
+                Error::usage(format!("column `{name}` has the type {found}, but must hold {}", kind.describe()))
+                    .fix("name another column, or cast this one in an earlier step")
+            }
+            _ => continue,
+        };
+        return Err(field.parameter.into_iter().fold(error, Error::about));
+    }
+    Ok(())
+}

@@ -1,0 +1,66 @@
+//! Small things that every stage does with frames.
+
+use polars::prelude::*;
+
+use crate::{Result, calendar, money, words};
+
+/// The load that a source's row came from, and its line in that file.
+pub const FILE_COLUMN: &str = "_file";
+pub const LINE_COLUMN: &str = "_line";
+/// What a reject is worth, where that could be read.
+pub const AMOUNT_COLUMN: &str = "_amount";
+/// The start of the interval whose run wrote the row.
+pub const INTERVAL_COLUMN: &str = "_interval";
+/// Stored with rows for the engine's own use. Steps and queries do not see them.
+pub const HIDDEN_COLUMNS: [&str; 4] = [FILE_COLUMN, LINE_COLUMN, AMOUNT_COLUMN, INTERVAL_COLUMN];
+
+/// Runs a plan in batches, so that memory follows the size of the result and not of the input.
+pub fn collect(plan: LazyFrame) -> Result<DataFrame> {
+    Ok(plan.collect_with_engine(Engine::Streaming)?.unwrap_single())
+}
+
+pub fn count(plan: LazyFrame) -> Result<u64> {
+    Ok(collect(plan.select([len()]))?.columns()[0].get(0)?.extract().unwrap_or(0))
+}
+
+/// A column by its exact name. Polars' own `col` reads `*` and `^…$` as patterns.
+pub fn named(name: &str) -> Expr {
+    Expr::Column(name.into())
+}
+
+pub fn schema_of(plan: &LazyFrame) -> Result<Schema> {
+    Ok(plan.clone().collect_schema()?.as_ref().clone())
+}
+
+pub fn schema<'a>(columns: impl IntoIterator<Item = (&'a str, DataType)>) -> Schema {
+    columns.into_iter().map(|(name, dtype)| Field::new(name.into(), dtype)).collect()
+}
+
+/// A value in full, as text. `None` is null.
+pub fn text(value: &AnyValue) -> Option<String> {
+    Some(match value {
+        AnyValue::Null => return None,
+        AnyValue::Decimal(value, _, scale) => money::decimal_text(*value, *scale),
+        AnyValue::Float64(value) => format!("{value:?}"),
+        AnyValue::Datetime(instant, TimeUnit::Microseconds, Some(zone)) => {
+            calendar::spell(*instant, zone.parse().ok()?)
+        }
+        other => other.get_str().map_or_else(|| other.to_string(), str::to_owned),
+    })
+}
+
+/// A value of the column `name` as a report shows it: grouped, and rounded if it is not exact.
+pub fn for_people(name: &str, value: &AnyValue) -> String {
+    const LONGEST: usize = 200;
+    match (value, text(value)) {
+        (_, None) => "–".into(),
+        (AnyValue::Float64(share), _) if name.ends_with("share") => words::percent(*share),
+        (AnyValue::Float64(number), _) => {
+            words::thousands(format!("{number:.*}", if number.abs() >= 1.0 { 2 } else { 4 }))
+        }
+        (_, Some(digits)) if value.dtype().is_numeric() && !(name.ends_with("id") || name == "year") => {
+            words::thousands(digits)
+        }
+        (_, Some(text)) => text.chars().take(LONGEST).collect(),
+    }
+}

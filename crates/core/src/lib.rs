@@ -1,0 +1,25 @@
+//! What every part of marketkit shares: the [`Stage`] contract, field types, money and the calendar.
+//!
+//! Nothing here does I/O or reads a clock.
+
+pub mod calendar;
+pub mod config;
+mod error;
+mod field;
+pub mod findings;
+pub mod frame;
+pub mod money;
+mod stage;
+mod table_ref;
+mod variable;
+pub mod words;
+
+pub use chrono;
+pub use chrono_tz::Tz;
+pub use polars;
+
+pub use error::{Error, Fault, Position, Result};
+pub use field::{Field, FieldType, require_fields};
+pub use stage::{Context, Input, Model, Outcome, Outputs, Schemas, Scope, Stage, StageConfig, StageKind, Tables};
+pub use table_ref::{TableRef, Version};
+pub use variable::Variable;

@@ -1,0 +1,203 @@
+//! The contract between a stage and the runner.
+
+use std::collections::BTreeMap;
+
+use chrono::NaiveDate;
+use chrono_tz::Tz;
+use polars::prelude::{LazyFrame, Schema};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::calendar::Interval;
+use crate::findings::Findings;
+use crate::{Error, Field, Result, Variable, config};
+
+/// A stage with its parameters set: one step of a job.
+///
+/// A stage does no I/O and reads no clock, and its result does not depend on the order of rows or
+/// the number of threads. The conformance test holds every listed stage to this.
+pub trait Stage: Send + Sync {
+    /// Checks the parameters, and names the tables and fields that the step reads, main table first.
+    fn inputs(&self) -> Result<Vec<Input>>;
+
+    /// The tables written besides the step's own, each as (parameter, table name).
+    fn side_tables(&self) -> Vec<(&'static str, String)> {
+        Vec::new()
+    }
+
+    /// What [`Stage::run`] will write, given inputs that have the declared fields.
+    fn schemas(&self, inputs: &Schemas, context: &Context) -> Result<Outputs<Schema>>;
+
+    fn scope(&self) -> Scope;
+
+    /// Whether [`Stage::run`] reads the context's interval or as-of day. [`Stage::reduce`] never may.
+    fn depends_on_time(&self) -> bool {
+        false
+    }
+
+    /// The per-key first part of a stage whose scope is [`Scope::KeyThenGlobal`].
+    /// [`Stage::run`] gets what this returns.
+    fn reduce(&self, inputs: Tables<LazyFrame>, _context: &Context) -> Result<Tables<LazyFrame>> {
+        Ok(inputs)
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome>;
+}
+
+/// A stage's parameters as a job file spells them. Doc comments on the type and its fields
+/// become the JSON Schema, `marketkit stages` and the book's reference.
+pub trait StageConfig: Stage + DeserializeOwned + JsonSchema + 'static {
+    const NAME: &'static str;
+    /// Raise it when the same input starts to give another result, so that stored results are redone.
+    const REVISION: u32;
+    /// Parameters in TOML, shown in the reference and run by the conformance test.
+    const EXAMPLE: &'static str;
+}
+
+/// An entry in the list of stages.
+#[derive(Clone, Copy)]
+pub struct StageKind {
+    pub name: &'static str,
+    pub revision: u32,
+    pub example: &'static str,
+    pub json_schema: fn() -> Value,
+    pub configure: fn(Value) -> Result<Box<dyn Stage>>,
+}
+
+impl StageKind {
+    pub const fn of<S: StageConfig>() -> Self {
+        Self {
+            name: S::NAME,
+            revision: S::REVISION,
+            example: S::EXAMPLE,
+            json_schema: || schemars::schema_for!(S).to_value(),
+            configure: |parameters| Ok(Box::new(config::parse::<S>(parameters)?)),
+        }
+    }
+}
+
+/// Which rows of the main input a stage must see together. Other inputs are always whole.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// Any split of the rows gives the same output rows.
+    Row,
+    /// Any split that keeps rows with one value of this column together gives the same output rows.
+    Key(String),
+    /// [`Stage::reduce`] can be split by this column; [`Stage::run`] then needs all reduced rows.
+    KeyThenGlobal(String),
+    Global,
+}
+
+/// A table that a step reads.
+#[derive(Clone, Debug)]
+pub struct Input {
+    /// The parameter that named the table.
+    pub parameter: &'static str,
+    pub table: String,
+    pub fields: Vec<Field>,
+}
+
+impl Input {
+    pub fn new(parameter: &'static str, table: &str, fields: Vec<Field>) -> Self {
+        Self { parameter, table: table.into(), fields }
+    }
+}
+
+/// Frames or schemas by table name.
+#[derive(Clone, Debug)]
+pub struct Tables<T>(pub BTreeMap<String, T>);
+
+pub type Schemas = Tables<Schema>;
+
+impl<T: Clone> Tables<T> {
+    pub fn get(&self, table: &str) -> Result<T> {
+        self.0.get(table).cloned().ok_or_else(|| Error::usage(format!("the table `{table}` was not given")))
+    }
+}
+
+impl<T> FromIterator<(String, T)> for Tables<T> {
+    fn from_iter<I: IntoIterator<Item = (String, T)>>(tables: I) -> Self {
+        Self(tables.into_iter().collect())
+    }
+}
+
+/// A step's own table, then its side tables in the order of [`Stage::side_tables`].
+#[derive(Clone, Debug)]
+pub struct Outputs<T> {
+    pub main: T,
+    pub side: Vec<T>,
+}
+
+impl<T> Outputs<T> {
+    pub fn only(main: T) -> Self {
+        Self { main, side: Vec::new() }
+    }
+
+    pub fn into_vec(self) -> Vec<T> {
+        std::iter::once(self.main).chain(self.side).collect()
+    }
+}
+
+/// All that a stage may know about the run.
+#[derive(Clone, Debug)]
+pub struct Context {
+    pub timezone: Tz,
+    pub currency: Option<String>,
+    /// The stretch of time that the run is for. It sees nothing from the end on.
+    /// `None` when no source has a dated row.
+    pub interval: Option<Interval>,
+    /// The names of the sources' event-time fields.
+    pub time_columns: Vec<String>,
+    pub variables: BTreeMap<String, Variable>,
+    /// What this step fitted in its last published run.
+    pub model: Option<Model>,
+}
+
+impl Context {
+    pub fn new(timezone: Tz) -> Self {
+        Self {
+            timezone,
+            currency: None,
+            interval: None,
+            time_columns: Vec::new(),
+            variables: BTreeMap::new(),
+            model: None,
+        }
+    }
+
+    /// The last local day that the run sees.
+    pub fn as_of(&self) -> Option<NaiveDate> {
+        self.interval.map(|interval| interval.last_day(self.timezone))
+    }
+
+    pub fn stored_model<M: DeserializeOwned>(&self) -> Result<Option<M>> {
+        Ok(self.model.as_ref().map(|model| M::deserialize(&model.0)).transpose()?)
+    }
+}
+
+/// Something fitted, in the form in which it is stored.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Model(Value);
+
+impl Model {
+    pub fn of(model: &impl Serialize) -> Result<Self> {
+        Ok(Self(serde_json::to_value(model)?))
+    }
+}
+
+pub struct Outcome {
+    /// Plans, not frames, so that a large table streams into the store.
+    pub tables: Outputs<LazyFrame>,
+    /// `None` leaves the stored model as it is.
+    pub model: Option<Model>,
+    pub findings: Findings,
+}
+
+impl Outcome {
+    pub fn new(table: LazyFrame, findings: Findings) -> Self {
+        Self { tables: Outputs::only(table), model: None, findings }
+    }
+}

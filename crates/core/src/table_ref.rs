@@ -1,0 +1,46 @@
+//! A table, or a part of its history, as an input names it.
+
+use std::fmt;
+
+/// Its text form, such as `prices@as_of 4`, is what [`crate::Input::table`] holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TableRef {
+    pub name: String,
+    pub version: Version,
+}
+
+/// Snapshots are named by an id, `head` (the start of history), `tail` (its newest) or a `$variable`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Version {
+    Current,
+    AsOf(String),
+    /// The rows that were added after the first snapshot, up to and including the second.
+    Between(String, String),
+    /// A row for each snapshot.
+    History,
+}
+
+impl TableRef {
+    pub fn parse(text: &str) -> Self {
+        let (name, version) = text.split_once('@').unwrap_or((text, ""));
+        let version = match version.split(' ').collect::<Vec<_>>().as_slice() {
+            ["as_of", snapshot] => Version::AsOf(snapshot.to_string()),
+            ["between", after, until] => Version::Between(after.to_string(), until.to_string()),
+            ["history"] => Version::History,
+            _ => return Self { name: text.into(), version: Version::Current },
+        };
+        Self { name: name.into(), version }
+    }
+}
+
+impl fmt::Display for TableRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)?;
+        match &self.version {
+            Version::Current => Ok(()),
+            Version::AsOf(snapshot) => write!(f, "@as_of {snapshot}"),
+            Version::Between(after, until) => write!(f, "@between {after} {until}"),
+            Version::History => f.write_str("@history"),
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Numbers and names as messages and reports spell them.
+
+use std::fmt::Display;
+
+/// `1234567` as `1,234,567`.
+pub fn thousands(number: impl Display) -> String {
+    let text = number.to_string();
+    let start = usize::from(text.starts_with('-'));
+    let mut end = text.find('.').unwrap_or(text.len());
+    let mut grouped = text;
+    while end > start + 3 {
+        end -= 3;
+        grouped.insert(end, ',');
+    }
+    grouped
+}
+
+/// `1 row`, `2,000 rows`.
+pub fn counted(count: impl Display, noun: &str) -> String {
+    let count = thousands(count);
+    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
+}
+
+/// A share as a percentage that never rounds some to none or most to all.
+pub fn percent(share: f64) -> String {
+    match share * 100.0 {
+        p if p > 0.0 && p < 0.05 => "<0.1%".into(),
+        p if (99.95..100.0).contains(&p) => ">99.9%".into(),
+        p => format!("{}%", format!("{p:.1}").trim_end_matches(".0")),
+    }
+}
+
+/// `a, b and c`.
+pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    let mut items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    match items.pop() {
+        None => "none".into(),
+        Some(last) if items.is_empty() => last,
+        Some(last) => format!("{} and {last}", items.join(", ")),
+    }
+}
+
+/// A value from a user's file, short and free of control characters, for a message.
+pub fn quoted(text: &str) -> String {
+    const LONGEST: usize = 60;
+    let mut shown = printable(&text.chars().take(LONGEST).collect::<String>());
+    if text.chars().nth(LONGEST).is_some() {
+        shown.push('…');
+    }
+    format!("`{shown}`")
+}
+
+/// Text that cannot drive a terminal: control characters are written as escapes.
+pub fn printable(text: &str) -> String {
+    let spell = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
+    text.chars().map(spell).collect()
+}
+
+/// Text for a CSV file, with an apostrophe before anything that a spreadsheet would run as a formula.
+pub fn with_formula_guard(text: &str) -> String {
+    if looks_like_formula(text) { format!("'{text}") } else { text.into() }
+}
+
+pub fn without_formula_guard(text: &str) -> &str {
+    text.strip_prefix('\'').filter(|rest| looks_like_formula(rest)).unwrap_or(text)
+}
+
+fn looks_like_formula(text: &str) -> bool {
+    text.trim_start_matches([' ', '\'']).starts_with(['=', '+', '-', '@', '\t', '\r']) && text.parse::<f64>().is_err()
+}
+
+/// The fix for a name that is not among `known`: the one that was probably meant, else all of them.
+pub fn suggest<T: AsRef<str>>(name: &str, known: impl IntoIterator<Item = T>) -> String {
+    let known: Vec<T> = known.into_iter().collect();
+    let name = name.to_lowercase();
+    let closeness = |other: &str| {
+        let other = other.to_lowercase();
+        let one_slip = name.len() > 1 && strsim::damerau_levenshtein(&name, &other) <= 1;
+        strsim::jaro_winkler(&name, &other).max(if one_slip { 0.9 } else { 0.0 })
+    };
+    let scored = known.iter().map(|other| (closeness(other.as_ref()), other.as_ref()));
+    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((score, meant)) if score >= 0.82 => format!("did you mean {}?", quoted(meant)),
+        Some(_) => {
+            let names: Vec<String> = known.iter().map(|other| quoted(other.as_ref())).collect();
+            format!("use one of {}", names.join(", "))
+        }
+        None => "remove it: there is none to choose from".into(),
+    }
+}

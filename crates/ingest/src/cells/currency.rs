@@ -1,0 +1,54 @@
+//! Currency codes and symbols beside amounts and in headers.
+
+/// ISO 4217 codes in wide use. Other letters beside a number, such as `CR` or `NET`, change its meaning.
+const CODES: &str = "AED ARS AUD BDT BGN BHD BRL CAD CHF CLP CNY COP CRC CZK DKK DOP EGP EUR GBP GEL GHS GTQ HKD HUF IDR ILS INR ISK JOD JPY \
+    KES KRW KWD KZT LKR MAD MXN MYR NGN NOK NZD OMR PEN PHP PKR PLN QAR RON RSD RUB SAR SEK SGD THB TND TRY TWD TZS UAH UGX USD UYU VND XAF XOF ZAR";
+
+const SYMBOLS: [(&str, &str); 20] = [
+    ("€", "EUR"),
+    ("£", "GBP"),
+    ("₹", "INR"),
+    ("₩", "KRW"),
+    ("₽", "RUB"),
+    ("₺", "TRY"),
+    ("₪", "ILS"),
+    ("₴", "UAH"),
+    ("₫", "VND"),
+    ("zł", "PLN"),
+    ("Kč", "CZK"),
+    ("R$", "BRL"),
+    ("US$", "USD"),
+    ("A$", "AUD"),
+    ("C$", "CAD"),
+    ("CA$", "CAD"),
+    ("HK$", "HKD"),
+    ("NZ$", "NZD"),
+    ("AU$", "AUD"),
+    ("Ft", "HUF"),
+];
+
+/// Symbols that several currencies use, which therefore stay symbols.
+const SHARED: [(&str, &str); 3] =
+    [("$", "USD CAD AUD NZD SGD HKD TWD MXN ARS CLP COP UYU DOP"), ("¥", "JPY CNY"), ("kr", "SEK NOK DKK ISK")];
+
+/// The code, or the shared symbol, that `token` is.
+pub(crate) fn recognise(token: &str) -> Option<&'static str> {
+    let symbol = SYMBOLS.iter().find(|(symbol, _)| *symbol == token).map(|(_, code)| *code);
+    let shared = || SHARED.iter().map(|(symbol, _)| *symbol).find(|symbol| *symbol == token);
+    symbol.or_else(shared).or_else(|| CODES.split(' ').find(|code| code.eq_ignore_ascii_case(token)))
+}
+
+/// The currency that ends a header such as `Amount (EUR)` or `total_usd`.
+pub(crate) fn in_header(header: &str) -> Option<&'static str> {
+    let mut words = header.rsplit([' ', '_', '(', ')', '[', ']']).filter(|word| !word.is_empty());
+    words.next().filter(|_| words.next().is_some()).and_then(recognise)
+}
+
+/// Whether two codes or symbols can be one currency, as `$` and `CAD` can.
+pub fn same_currency(a: &str, b: &str) -> bool {
+    let [a, b] = [a, b].map(|token| recognise(token).unwrap_or(token));
+    let stands_for = |symbol: &str, code: &str| {
+        SHARED.iter().any(|(shared, codes)| *shared == symbol && codes.split(' ').any(|known| known == code))
+    };
+    a.eq_ignore_ascii_case(b) || stands_for(a, b) || stands_for(b, a)
+}

@@ -1,0 +1,186 @@
+//! Dates and times as people write them, read under each order of day, month and year.
+
+use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta};
+use marketkit_core::{Tz, calendar};
+
+use super::{Cell, Readings, number};
+
+/// In the order of [`crate::DateOrder`].
+pub(crate) type DateReadings = Readings<Moment, 3>;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Moment {
+    /// Without a zone, and so local to the project.
+    Clock(NaiveDateTime),
+    Instant(i64),
+}
+
+impl Moment {
+    pub fn instant(self, timezone: Tz) -> i64 {
+        match self {
+            Self::Clock(clock) => calendar::instant(clock, timezone),
+            Self::Instant(instant) => instant,
+        }
+    }
+}
+
+/// English, German, French, Spanish, Italian, Portuguese and Dutch, by how the name starts.
+const MONTHS: [&[&str]; 12] = [
+    &["jan", "ene", "gen", "jän"],
+    &["feb", "fév", "fev"],
+    &["mar", "mär", "mrz", "mrt", "maa"],
+    &["apr", "avr", "abr"],
+    &["may", "mai", "mag", "mei"],
+    &["jun", "juin", "giu"],
+    &["jul", "juil", "lug"],
+    &["aug", "aoû", "aou", "ago"],
+    &["sep", "set"],
+    &["oct", "okt", "ott", "out"],
+    &["nov"],
+    &["dec", "dez", "déc", "dic"],
+];
+const WEEKDAYS: [&str; 7] = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
+
+/// The readings of a date that is stored as one or spelled out. `today` places two-digit years.
+pub(crate) fn read(cell: &Cell, today: NaiveDate) -> DateReadings {
+    match cell {
+        Cell::Clock(clock) => Readings::always(Some(Moment::Clock(*clock))),
+        Cell::Instant(instant) => Readings::always(Some(Moment::Instant(*instant))),
+        Cell::Text(text) => match iso(text.as_bytes()) {
+            Some(clock) => Readings::always(Some(Moment::Clock(clock))),
+            None => spelled(text, today).unwrap_or(Readings::UNREADABLE),
+        },
+        Cell::Exact { .. } | Cell::Float(_) => spelled(&cell.spelled(), today).unwrap_or(Readings::UNREADABLE),
+        Cell::Empty => Readings::UNREADABLE,
+    }
+}
+
+/// A date written as a count: a spreadsheet's days since 1900, or Unix seconds, milliseconds or microseconds.
+pub(crate) fn counted(cell: &Cell) -> Option<Moment> {
+    let count = number::read(cell).0.0.into_iter().flatten().next()?.to_f64();
+    let micros_each = match count {
+        20_000.0..80_000.0 => {
+            let zero = NaiveDate::from_ymd_opt(1899, 12, 30)?.and_time(NaiveTime::MIN);
+            return Some(Moment::Clock(zero + TimeDelta::seconds((count * 86_400.0).round() as i64)));
+        }
+        1e8..1e10 => 1e6,
+        1e11..1e13 => 1e3,
+        1e14..1e16 => 1.0,
+        _ => return None,
+    };
+    Some(Moment::Instant((count * micros_each).round() as i64))
+}
+
+fn digits(text: &[u8]) -> Option<u32> {
+    let push = |value: u32, byte: &u8| byte.is_ascii_digit().then(|| value * 10 + u32::from(byte - b'0'));
+    text.iter().try_fold(0, push).filter(|_| !text.is_empty())
+}
+
+fn number_of(text: &str, most_digits: usize) -> Option<u32> {
+    if text.len() <= most_digits { digits(text.as_bytes()) } else { None }
+}
+
+/// The common case, `2025-01-31` or `2025-01-31 09:30:00`.
+fn iso(text: &[u8]) -> Option<NaiveDateTime> {
+    let time = match text {
+        [_, _, _, _, b'-', _, _, b'-', _, _] => NaiveTime::MIN,
+        [_, _, _, _, b'-', _, _, b'-', _, _, b' ' | b'T', _, _, b':', _, _, b':', _, _] => {
+            NaiveTime::from_hms_opt(digits(&text[11..13])?, digits(&text[14..16])?, digits(&text[17..])?)?
+        }
+        _ => return None,
+    };
+    Some(
+        NaiveDate::from_ymd_opt(digits(&text[..4])? as i32, digits(&text[5..7])?, digits(&text[8..10])?)?
+            .and_time(time),
+    )
+}
+
+fn spelled(text: &str, today: NaiveDate) -> Option<DateReadings> {
+    let (date, time, offset) = match text.find(':') {
+        Some(colon) => {
+            let date = text[..colon].trim_end_matches(|c: char| c.is_ascii_digit());
+            let (time, offset) = time_of_day(&text[date.len()..])?;
+            (date.strip_suffix('T').unwrap_or(date), time, offset)
+        }
+        None if text.len() == 14
+            && let Ok(clock) = NaiveDateTime::parse_from_str(text, "%Y%m%d%H%M%S") =>
+        {
+            (&text[..8], clock.time(), None)
+        }
+        None => (text, NaiveTime::MIN, None),
+    };
+    let moment = |day: NaiveDate| match offset {
+        Some(seconds) => Moment::Instant(day.and_time(time).and_utc().timestamp_micros() - seconds * 1_000_000),
+        None => Moment::Clock(day.and_time(time)),
+    };
+    Some(Readings(days(date, today)?.map(|day| day.map(moment))))
+}
+
+fn days(text: &str, today: NaiveDate) -> Option<[Option<NaiveDate>; 3]> {
+    let (mut numbers, mut named_month) = (Vec::with_capacity(3), None);
+    for word in text.split([' ', '/', '-', '.', ',', '\u{a0}', '年', '月', '日']).filter(|word| !word.is_empty()) {
+        if word.starts_with(|c: char| c.is_ascii_digit()) {
+            numbers.push(["st", "nd", "rd", "th"].iter().find_map(|suffix| word.strip_suffix(suffix)).unwrap_or(word));
+            continue;
+        }
+        let word = word.to_lowercase();
+        let starts = |names: &[&str]| names.iter().any(|name| word.starts_with(name));
+        match MONTHS.iter().position(|names| starts(names)) {
+            Some(month) if named_month.is_none() => named_month = Some(month as u32 + 1),
+            _ if starts(&WEEKDAYS) || word == "de" || word == "at" => {}
+            _ => return None,
+        }
+    }
+    let date = |year: &str, month: Option<u32>, day: &str| {
+        let on = |year: u32| NaiveDate::from_ymd_opt(year as i32, month?, number_of(day, 2)?);
+        match (year.len(), number_of(year, 4)?) {
+            (4, year) => on(year),
+            (2, year @ 70..) => on(1900 + year),
+            // A reading far in the future is no reading, which is often what tells 31/01/25 from 2031.
+            (2, year) => on(2000 + year).filter(|day| (*day - today).num_days() < 366),
+            _ => None,
+        }
+    };
+    let month = |text| number_of(text, 2);
+    Some(match (numbers.as_slice(), named_month) {
+        (&[year, day], Some(_)) if year.len() == 4 => [date(year, named_month, day); 3],
+        (&[day, year], Some(_)) => [date(year, named_month, day); 3],
+        (&[compact], None) if compact.len() == 8 && compact.is_ascii() && compact.starts_with(['1', '2']) => {
+            [date(&compact[..4], month(&compact[4..6]), &compact[6..]); 3]
+        }
+        (&[year, middle, day], None) if year.len() == 4 => [date(year, month(middle), day); 3],
+        (&[a, b, c], None) => [date(c, month(b), a), date(c, month(a), b), date(a, month(b), c)],
+        _ => return None,
+    })
+}
+
+/// `9:30`, `09:30:00.5`, `9:30 PM` or `09:30:00 +01:00`, with the offset in seconds where there is one.
+fn time_of_day(text: &str) -> Option<(NaiveTime, Option<i64>)> {
+    let end = text.find(|c: char| !(c.is_ascii_digit() || matches!(c, ':' | '.' | ','))).unwrap_or(text.len());
+    let (clock, fraction) = text[..end].split_once(['.', ',']).unwrap_or((&text[..end], "0"));
+    let mut parts = clock.split(':').map(|part| number_of(part, 2));
+    let (hour, minute, second) = (parts.next()??, parts.next()??, parts.next().unwrap_or(Some(0))?);
+    let fraction = &fraction[..fraction.len().min(6)];
+    let micros = number_of(fraction, 6)? * 10_u32.pow(6 - fraction.len() as u32);
+
+    let rest = text[end..].trim().to_ascii_lowercase();
+    let (hour, zone) = match (rest.strip_prefix("am"), rest.strip_prefix("pm")) {
+        (Some(zone), _) if hour <= 12 => (hour % 12, zone),
+        (_, Some(zone)) if hour <= 12 => (hour % 12 + 12, zone),
+        _ => (hour, rest.as_str()),
+    };
+    let time = NaiveTime::from_hms_micro_opt(hour, minute, second, micros).filter(|_| parts.next().is_none())?;
+    let zone = zone.trim_start();
+    let offset = match ["utc", "gmt", "z"].iter().find_map(|name| zone.strip_prefix(name)).unwrap_or(zone) {
+        _ if zone.is_empty() => None,
+        "" => Some(0),
+        offset => Some(
+            DateTime::parse_from_str(&format!("2000-01-01 00:00 {offset}"), "%F %R %#z")
+                .ok()?
+                .offset()
+                .local_minus_utc()
+                .into(),
+        ),
+    };
+    Some((time, offset))
+}

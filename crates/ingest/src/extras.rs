@@ -1,0 +1,163 @@
+//! Columns that feed no field. Each gets the narrowest type that all its values have, else text.
+
+use chrono::{NaiveDate, NaiveTime};
+use marketkit_core::polars::prelude::*;
+use marketkit_core::{Tz, calendar, money};
+
+use crate::cells::date::{self, Moment};
+use crate::cells::{Cell, number};
+use crate::evidence::Conventions;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum ExtraType {
+    /// No value yet, so any type will do when files are put together.
+    Unknown,
+    Boolean,
+    Integer(Option<usize>),
+    Decimal(Option<usize>),
+    Float(Option<usize>),
+    Date(Option<usize>),
+    Timestamp(Option<usize>),
+    Text,
+}
+
+/// What all values of a column so far have in common.
+#[derive(Clone, Debug)]
+pub(crate) struct ExtraEvidence {
+    has_values: bool,
+    boolean: bool,
+    marks: Agreement,
+    /// Under each decimal mark, the most decimals seen.
+    decimals: [i32; 2],
+    orders: Agreement,
+    has_times: bool,
+}
+
+/// The conventions that can read every value, and whether they disagree on any.
+#[derive(Clone, Copy, Debug)]
+struct Agreement {
+    mask: usize,
+    differ: bool,
+}
+
+impl Agreement {
+    /// `None` if the column cannot be read; `Some(None)` if any convention will do.
+    fn choose(self, of_source: Option<usize>) -> Option<Option<usize>> {
+        match self.mask.count_ones() {
+            0 => None,
+            _ if !self.differ => Some(None),
+            1 => Some(Some(self.mask.trailing_zeros() as usize)),
+            _ => of_source.filter(|convention| self.mask >> convention & 1 == 1).map(Some),
+        }
+    }
+}
+
+impl ExtraEvidence {
+    pub fn new(name: &str) -> Self {
+        let lower = name.to_lowercase();
+        let last_word = lower.rsplit(|c: char| !c.is_alphanumeric()).next().unwrap_or_default();
+        let is_id = last_word == "id"
+            || name.ends_with("Id")
+            || name.ends_with("ID")
+            || ["code", "zip", "phone", "sku"].iter().any(|word| lower.ends_with(word));
+        let open = |conventions: u32| Agreement { mask: if is_id { 0 } else { (1 << conventions) - 1 }, differ: false };
+        Self { has_values: false, boolean: !is_id, marks: open(2), decimals: [0; 2], orders: open(3), has_times: false }
+    }
+
+    pub fn add(&mut self, cell: &Cell, today: NaiveDate) {
+        let is_text = self.has_values && !self.boolean && self.marks.mask == 0 && self.orders.mask == 0;
+        if is_text || *cell == Cell::Empty {
+            return;
+        }
+        self.has_values = true;
+        if cell.is_missing() {
+            return;
+        }
+        self.boolean = self.boolean && boolean(cell).is_some();
+        if self.marks.mask != 0 {
+            let (readings, currency) = number::read(cell);
+            // A leading zero or plus, or 16 digits, make it a code.
+            let is_code = matches!(cell, Cell::Text(text) if matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..] | [b'+', ..]) || text.ends_with('-') || has_bare_exponent(text));
+            let fits = readings.0.iter().flatten().all(|number| number.millionths().is_some());
+            self.marks.mask &= if is_code || !fits || currency.is_some() { 0 } else { readings.mask() };
+            self.marks.differ |= readings.differ();
+            self.decimals =
+                [0, 1].map(|mark| self.decimals[mark].max(readings.0[mark].map_or(0, |number| number.scale)));
+        }
+        if self.orders.mask != 0 {
+            let readings = date::read(cell, today);
+            self.orders.mask &= readings.mask();
+            self.orders.differ |= readings.differ();
+            self.has_times |= readings
+                .0
+                .iter()
+                .flatten()
+                .any(|moment| !matches!(moment, Moment::Clock(clock) if clock.time() == NaiveTime::MIN));
+        }
+    }
+
+    pub fn settle(&self, conventions: Conventions) -> ExtraType {
+        match (self.marks.choose(conventions.decimal_mark), self.orders.choose(conventions.date_order)) {
+            _ if !self.has_values => ExtraType::Unknown,
+            (Some(_), Some(_)) if self.boolean => ExtraType::Text,
+            _ if self.boolean => ExtraType::Boolean,
+            (Some(mark), _) => match self.decimals[mark.unwrap_or(0)] {
+                0 => ExtraType::Integer(mark),
+                1..=6 => ExtraType::Decimal(mark),
+                _ => ExtraType::Float(mark),
+            },
+            (_, Some(order)) if self.has_times => ExtraType::Timestamp(order),
+            (_, Some(order)) => ExtraType::Date(order),
+            _ => ExtraType::Text,
+        }
+    }
+}
+
+/// `12E4` is more often a product code than a number.
+fn has_bare_exponent(text: &str) -> bool {
+    text.split_once(['e', 'E']).is_some_and(|(_, exponent)| !exponent.starts_with(['+', '-']))
+}
+
+fn boolean(cell: &Cell) -> Option<bool> {
+    let Cell::Text(text) = cell else { return None };
+    [true, false].into_iter().find(|&truth| text.eq_ignore_ascii_case(if truth { "true" } else { "false" }))
+}
+
+impl ExtraType {
+    pub fn column<'a>(
+        self,
+        name: &str,
+        cells: impl Iterator<Item = Cell<'a>>,
+        timezone: Tz,
+        today: NaiveDate,
+    ) -> Column {
+        let number = |cell: Cell, mark| number::read(&cell).0.under(mark);
+        let instant =
+            |cell: Cell, order, timezone| date::read(&cell, today).under(order).map(|moment| moment.instant(timezone));
+        let column = match self {
+            Self::Unknown => Column::full_null(name.into(), cells.count(), &DataType::Null),
+            Self::Boolean => cells.map(|cell| boolean(&cell)).collect::<BooleanChunked>().into_column(),
+            Self::Integer(mark) => cells
+                .map(|cell| Some((number(cell, mark)?.millionths()? / money::UNIT) as i64))
+                .collect::<Int64Chunked>()
+                .into_column(),
+            Self::Decimal(mark) => money::column(name, cells.map(|cell| number(cell, mark)?.millionths())),
+            Self::Float(mark) => {
+                cells.map(|cell| Some(number(cell, mark)?.to_f64())).collect::<Float64Chunked>().into_column()
+            }
+            Self::Date(order) => {
+                let days = cells.map(|cell| Some(instant(cell, order, Tz::UTC)?.div_euclid(86_400_000_000) as i32));
+                days.collect::<Int32Chunked>().into_date().into_column()
+            }
+            Self::Timestamp(order) => {
+                calendar::timestamps(name, cells.map(|cell| instant(cell, order, timezone)).collect(), timezone)
+            }
+            Self::Text => {
+                let mut texts = StringChunkedBuilder::new(name.into(), cells.size_hint().0);
+                cells.for_each(|cell| texts.append_option((cell != Cell::Empty).then(|| cell.spelled())));
+                texts.finish().into_column()
+            }
+        };
+        column.with_name(name.into())
+    }
+}

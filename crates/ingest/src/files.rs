@@ -1,0 +1,72 @@
+//! The files that a source's `path` stands for.
+
+use std::path::{Path, PathBuf};
+
+use marketkit_core::{Error, Result};
+use walkdir::{DirEntry, WalkDir};
+
+/// Old workbook formats are listed so that they are refused by name, not passed over.
+const EXTENSIONS: &[&str] = &[
+    "csv", "gz", "json", "jsonl", "ndjson", "ods", "parquet", "pq", "tab", "tsv", "txt", "xls", "xlsb", "xlsm", "xlsx",
+];
+
+#[derive(Debug, Default)]
+pub struct Listing {
+    /// In order of their names.
+    pub files: Vec<PathBuf>,
+    /// Files in the folder that are not tables, by their names.
+    pub passed_over: Vec<PathBuf>,
+}
+
+/// A file itself, the tables in and below a folder, or what a glob matches. `path` starts from `base`.
+pub fn list_files(base: &Path, path: &str) -> Result<Listing> {
+    let literal = base.join(path);
+    let mut listing = Listing::default();
+    let matches: Vec<PathBuf> = if literal.exists() || !path.contains(['*', '?', '[']) {
+        vec![literal.clone()]
+    } else {
+        let pattern = Path::new(&glob::Pattern::escape(&base.to_string_lossy())).join(path);
+        let options = glob::MatchOptions {
+            case_sensitive: false,
+            require_literal_leading_dot: true,
+            require_literal_separator: true,
+        };
+        let bad_pattern =
+            |error| Error::usage(format!("`{path}` is not a glob: {error}")).fix("use a pattern such as exports/*.csv");
+        let matches = glob::glob_with(&pattern.to_string_lossy(), options).map_err(bad_pattern)?;
+        matches.collect::<Result<_, _>>().map_err(|error| Error::io("list", error.path(), error.error()))?
+    };
+    for found in matches {
+        if found.is_file() && (found == literal || !is_scratch(&found)) {
+            listing.files.push(found);
+        } else if found.is_dir() {
+            let walk = WalkDir::new(&found).follow_links(true).into_iter();
+            for entry in walk.filter_entry(|entry| entry.depth() == 0 || !is_foreign(entry)) {
+                let file = entry.map_err(|error| Error::io("list", &found, error))?.into_path();
+                if file.is_file() {
+                    if is_table(&file) { &mut listing.files } else { &mut listing.passed_over }.push(file);
+                }
+            }
+        }
+    }
+    listing.files.sort();
+    listing.files.dedup();
+    Ok(listing)
+}
+
+fn is_table(file: &Path) -> bool {
+    let lower = |part: Option<&std::ffi::OsStr>| part.unwrap_or_default().to_string_lossy().to_lowercase();
+    EXTENSIONS.contains(&lower(file.extension()).as_str())
+        && !["readme", "notes", "license"].contains(&lower(file.file_stem()).as_str())
+}
+
+/// Hidden files, and the lock file of a workbook that is open.
+fn is_scratch(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(['.', '~']))
+}
+
+/// Also a project below the folder, and a project's warehouse: their tables are not exports.
+fn is_foreign(entry: &DirEntry) -> bool {
+    let holds = |name| entry.file_type().is_dir() && entry.path().join(name).exists();
+    is_scratch(entry.path()) || holds("marketkit.toml") || holds("catalogue.sqlite")
+}

@@ -1,0 +1,180 @@
+//! Bytes to rows of cells. A format is known by its content, whatever the file is called.
+
+mod delimited;
+mod json_lines;
+mod parquet;
+mod text;
+mod workbook;
+
+use std::fs::File;
+use std::io::Read;
+use std::ops::ControlFlow;
+use std::path::Path;
+
+use marketkit_core::{Error, Result};
+
+use crate::SourceSpec;
+use crate::cells::Cell;
+use crate::table::Dialect;
+
+pub(crate) const BATCH_ROWS: usize = 100_000;
+/// A batch also ends at this many bytes or cells, so that wide files stay small in memory.
+const BATCH_BYTES: usize = 16 << 20;
+const BATCH_CELLS: usize = 1 << 20;
+pub(crate) const MOST_ROW_BYTES: usize = 4 << 20;
+pub(crate) const MOST_COLUMNS: usize = 2_000;
+
+/// Some consecutive rows of a file.
+pub(crate) trait Batch: Send + Sync {
+    fn rows(&self) -> usize;
+    fn width(&self, row: usize) -> usize;
+    /// Empty past the row's width.
+    fn cell(&self, row: usize, column: usize) -> Cell<'_>;
+    /// Where an editor or spreadsheet shows the row, from 1.
+    fn line(&self, row: usize) -> u64;
+
+    /// The row as it stands in the file.
+    fn raw(&self, row: usize) -> String {
+        tabbed(self, row)
+    }
+
+    /// Why the row could not be split into cells.
+    fn defect(&self, _row: usize) -> Option<&str> {
+        None
+    }
+
+    /// Whether a quoted cell carries the row over a line break.
+    fn spans_lines(&self, _row: usize) -> bool {
+        false
+    }
+}
+
+fn tabbed(batch: &(impl Batch + ?Sized), row: usize) -> String {
+    (0..batch.width(row)).map(|column| batch.cell(row, column).spelled().into_owned()).collect::<Vec<_>>().join("\t")
+}
+
+/// Takes a batch, and says whether to go on.
+pub(crate) type Receiver<'a> = &'a mut dyn FnMut(Box<dyn Batch>) -> ControlFlow<()>;
+
+/// A file, or one sheet of it, that can be read from the start any number of times.
+pub(crate) trait Rows: Send + Sync {
+    fn dialect(&self) -> Dialect;
+
+    /// The columns' names, in formats that keep them apart from the rows.
+    fn names(&self) -> Option<&[String]> {
+        None
+    }
+
+    fn read(&self, batch_rows: usize, receiver: Receiver) -> Result<()>;
+}
+
+/// The tables in the file at `path`: one, or one for each sheet of a workbook.
+pub(crate) fn open(path: &Path, spec: &SourceSpec) -> Result<Vec<Box<dyn Rows>>> {
+    let mut start = Vec::new();
+    File::open(path).and_then(|file| file.take(8192).read_to_end(&mut start)).map_err(unreadable)?;
+    let kind = infer::get(&start).filter(|_| !start.starts_with(&[0xff, 0xfe])).map(|kind| kind.extension());
+    match kind {
+        _ if start.starts_with(b"PAR1") => Ok(vec![Box::new(parquet::ParquetFile::open(path)?)]),
+        _ if start.starts_with(b"PK\x03\x04") => workbook::sheets(path, spec.sheet.as_deref()),
+        // Some signatures are two letters, with which a header may start; those files have no NUL.
+        Some(kind) if kind != "gz" && (start.contains(&0) || ["pdf", "html", "xml", "rtf"].contains(&kind)) => {
+            Err(not_a_table(&format!("its content is {}, not a table", kind.to_uppercase())))
+        }
+        _ => {
+            let file = text::TextFile::open(path, kind == Some("gz"), spec.encoding.as_deref())?;
+            let head = file.head()?;
+            match head.trim_start().chars().next() {
+                None => Err(Error::failed("the file is empty").fix("export it again, or remove it")),
+                Some('{') => Ok(vec![Box::new(json_lines::JsonLines::open(file)?)]),
+                Some('[') if head.trim_start()[1..].trim_start().starts_with('{') => {
+                    Err(not_a_table("it is one JSON array, not JSON Lines (an object on each line)"))
+                }
+                _ if head.matches('\0').count() * 20 > head.len() => Err(not_a_table(
+                    "it is binary, or UTF-16 without a byte-order mark (then set `encoding = \"utf-16le\"`)",
+                )),
+                _ => Ok(vec![Box::new(delimited::Delimited::open(file, &head, spec.separator)?)]),
+            }
+        }
+    }
+}
+
+pub(crate) fn no_rows() -> Box<dyn Batch> {
+    Box::new(OwnedBatch::default())
+}
+
+fn not_a_table(cause: &str) -> Error {
+    Error::failed(cause).fix("export the data as CSV, xlsx, Parquet or JSON Lines")
+}
+
+fn unreadable(cause: impl std::fmt::Display) -> Error {
+    Error::failed(format!("the file cannot be read: {cause}"))
+        .fix("check that it is complete and readable, or export it again")
+}
+
+fn too_long(line: u64) -> Error {
+    Error::failed(format!("line {line}: a row is longer than {} MB, the limit", MOST_ROW_BYTES >> 20))
+        .fix("look for a quote that is never closed, or for missing line ends")
+}
+
+fn too_wide(line: u64) -> Error {
+    Error::failed(format!("line {line}: there are more than {MOST_COLUMNS} columns, the limit"))
+        .fix("export fewer columns")
+}
+
+/// Rows whose cells come typed from their format.
+#[derive(Default)]
+struct OwnedBatch {
+    rows: Vec<OwnedRow>,
+    cells: usize,
+    bytes: usize,
+}
+
+#[derive(Default)]
+struct OwnedRow {
+    line: u64,
+    cells: Vec<Cell<'static>>,
+    raw: Option<String>,
+    defect: Option<String>,
+}
+
+impl OwnedBatch {
+    /// Adds a row, and hands the batch over once it is full.
+    fn push(&mut self, row: OwnedRow, batch_rows: usize, receiver: Receiver) -> ControlFlow<()> {
+        self.cells += row.cells.len();
+        self.bytes += row.raw.as_ref().map_or(0, String::len);
+        self.rows.push(row);
+        if self.rows.len() < batch_rows && self.cells < BATCH_CELLS && self.bytes < BATCH_BYTES {
+            return ControlFlow::Continue(());
+        }
+        receiver(Box::new(std::mem::take(self)))
+    }
+}
+
+impl Batch for OwnedBatch {
+    fn rows(&self) -> usize {
+        self.rows.len()
+    }
+
+    fn width(&self, row: usize) -> usize {
+        self.rows[row].cells.len()
+    }
+
+    fn cell(&self, row: usize, column: usize) -> Cell<'_> {
+        match self.rows[row].cells.get(column) {
+            Some(Cell::Text(text)) => Cell::Text(text.as_ref().into()),
+            other => other.cloned().unwrap_or(Cell::Empty),
+        }
+    }
+
+    fn line(&self, row: usize) -> u64 {
+        self.rows[row].line
+    }
+
+    fn raw(&self, row: usize) -> String {
+        self.rows[row].raw.clone().unwrap_or_else(|| tabbed(self, row))
+    }
+
+    fn defect(&self, row: usize) -> Option<&str> {
+        self.rows[row].defect.as_deref()
+    }
+}

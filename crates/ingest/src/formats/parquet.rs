@@ -1,0 +1,141 @@
+//! Parquet, a slice of rows at a time.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use chrono::DateTime;
+use marketkit_core::polars::prelude::*;
+use marketkit_core::{Result, frame};
+
+use super::{BATCH_CELLS, Batch, MOST_COLUMNS, Receiver, Rows, too_wide, unreadable};
+use crate::cells::Cell;
+use crate::table::Dialect;
+
+pub(super) struct ParquetFile {
+    path: PathBuf,
+    names: Vec<String>,
+}
+
+impl ParquetFile {
+    pub fn open(path: &Path) -> Result<Self> {
+        let schema = Schema::from_arrow_schema(&*reader(path)?.schema().map_err(unreadable)?);
+        let columns = flatten(DataFrame::empty_with_schema(&schema).into_columns());
+        if columns.len() > MOST_COLUMNS {
+            return Err(too_wide(1));
+        }
+        Ok(Self { path: path.into(), names: columns.iter().map(|column| column.name().to_string()).collect() })
+    }
+}
+
+fn reader(path: &Path) -> Result<ParquetReader<File>> {
+    Ok(ParquetReader::new(File::open(path).map_err(unreadable)?))
+}
+
+/// The members of a struct become columns such as `customer.id`.
+fn flatten(columns: Vec<Column>) -> Vec<Column> {
+    let members = |column: Column| match column.try_struct() {
+        Some(inner) => {
+            let name = |member: Series| {
+                member.clone().with_name(format!("{}.{}", column.name(), member.name()).into()).into_column()
+            };
+            flatten(inner.fields_as_series().into_iter().map(name).collect())
+        }
+        None => vec![column],
+    };
+    columns.into_iter().flat_map(members).collect()
+}
+
+impl Rows for ParquetFile {
+    fn dialect(&self) -> Dialect {
+        Dialect::new("Parquet")
+    }
+
+    fn names(&self) -> Option<&[String]> {
+        Some(&self.names)
+    }
+
+    fn read(&self, batch_rows: usize, receiver: Receiver) -> Result<()> {
+        let metadata = reader(&self.path)?.get_metadata().map_err(unreadable)?.clone();
+        let batch_rows = batch_rows.min(BATCH_CELLS / self.names.len().max(1));
+        let mut first = 0;
+        for group in &metadata.row_groups {
+            let mut reader = reader(&self.path)?.with_slice(Some((first, group.num_rows())));
+            reader.set_metadata(metadata.clone());
+            let rows = reader.finish().map_err(unreadable)?;
+            for start in (0..rows.height()).step_by(batch_rows) {
+                let slice = rows.slice(start as i64, batch_rows);
+                let columns = flatten(slice.columns().to_vec()).into_iter().map(Values::new).collect::<Result<_>>()?;
+                if receiver(Box::new(FrameBatch { columns, rows: slice.height(), first: first + start })).is_break() {
+                    return Ok(());
+                }
+            }
+            first += group.num_rows();
+        }
+        Ok(())
+    }
+}
+
+enum Values {
+    Text(StringChunked),
+    Exact(Int128Chunked, u32),
+    Float(Float64Chunked),
+    Clock(Int64Chunked),
+    Instant(Int64Chunked),
+}
+
+impl Values {
+    fn new(column: Column) -> Result<Self> {
+        let column = column.take_materialized_series().rechunk();
+        let micros = |zone: Option<TimeZone>| {
+            column
+                .cast(&DataType::Datetime(TimeUnit::Microseconds, zone))?
+                .datetime()
+                .map(|times| times.physical().clone())
+        };
+        Ok(match column.dtype() {
+            DataType::String => Self::Text(column.str()?.clone()),
+            DataType::Decimal(_, scale) => Self::Exact(column.decimal()?.physical().clone(), *scale as u32),
+            DataType::Float64 => Self::Float(column.f64()?.clone()),
+            // By way of text, so that 19.99 in 32 bits does not become 19.98999977.
+            DataType::Float32 => Self::Float(column.cast(&DataType::String)?.cast(&DataType::Float64)?.f64()?.clone()),
+            DataType::Date | DataType::Datetime(_, None) => Self::Clock(micros(None)?),
+            DataType::Datetime(_, zone) => Self::Instant(micros(zone.clone())?),
+            integer if integer.is_integer() => Self::Exact(column.strict_cast(&DataType::Int128)?.i128()?.clone(), 0),
+            _ => Self::Text(column.iter().map(|value| frame::text(&value)).collect()),
+        })
+    }
+}
+
+struct FrameBatch {
+    columns: Vec<Values>,
+    rows: usize,
+    first: usize,
+}
+
+impl Batch for FrameBatch {
+    fn rows(&self) -> usize {
+        self.rows
+    }
+
+    fn width(&self, _: usize) -> usize {
+        self.columns.len()
+    }
+
+    fn cell(&self, row: usize, column: usize) -> Cell<'_> {
+        let cell = match self.columns.get(column) {
+            Some(Values::Text(values)) => values.get(row).map(Cell::text),
+            Some(Values::Exact(values, scale)) => values.get(row).map(|digits| Cell::Exact { digits, scale: *scale }),
+            Some(Values::Float(values)) => values.get(row).map(Cell::Float),
+            Some(Values::Clock(values)) => {
+                values.get(row).and_then(DateTime::from_timestamp_micros).map(|time| Cell::Clock(time.naive_utc()))
+            }
+            Some(Values::Instant(values)) => values.get(row).map(Cell::Instant),
+            None => None,
+        };
+        cell.unwrap_or(Cell::Empty)
+    }
+
+    fn line(&self, row: usize) -> u64 {
+        (self.first + row + 1) as u64
+    }
+}

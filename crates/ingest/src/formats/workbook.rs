@@ -1,0 +1,89 @@
+//! Sheets of an xlsx workbook, cell by cell, so that a stray cell far out costs nothing.
+
+use std::fs::File;
+use std::io::BufReader;
+use std::path::{Path, PathBuf};
+
+use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
+use marketkit_core::{Error, Result, words};
+
+use super::{MOST_COLUMNS, OwnedBatch, OwnedRow, Receiver, Rows, not_a_table, too_wide, unreadable};
+use crate::cells::Cell;
+use crate::table::Dialect;
+
+struct Sheet {
+    path: PathBuf,
+    name: String,
+}
+
+fn workbook(path: &Path) -> Result<Xlsx<BufReader<File>>> {
+    calamine::open_workbook(path)
+        .map_err(|error| not_a_table(&format!("it is a zip archive, but not a whole xlsx workbook ({error})")))
+}
+
+/// The sheet called `wanted`, or else all that are not hidden.
+pub(super) fn sheets(path: &Path, wanted: Option<&str>) -> Result<Vec<Box<dyn Rows>>> {
+    let workbook = workbook(path)?;
+    let is_wanted = |sheet: &&calamine::Sheet| match wanted {
+        Some(name) => sheet.name.to_lowercase() == name.to_lowercase(),
+        None => sheet.visible == SheetVisible::Visible && sheet.typ == SheetType::WorkSheet,
+    };
+    let open =
+        |sheet: &calamine::Sheet| Box::new(Sheet { path: path.into(), name: sheet.name.clone() }) as Box<dyn Rows>;
+    let sheets: Vec<_> = workbook.sheets_metadata().iter().filter(is_wanted).map(open).collect();
+    match wanted {
+        Some(name) if sheets.is_empty() => Err(Error::failed(format!("there is no sheet `{name}`"))
+            .fix(words::suggest(name, workbook.sheet_names()))
+            .about("sheet")),
+        _ => Ok(sheets),
+    }
+}
+
+impl Rows for Sheet {
+    fn dialect(&self) -> Dialect {
+        Dialect { sheet: Some(self.name.clone()), ..Dialect::new("xlsx") }
+    }
+
+    fn read(&self, batch_rows: usize, receiver: Receiver) -> Result<()> {
+        let mut workbook = workbook(&self.path)?;
+        let mut cells = workbook.worksheet_cells_reader(&self.name).map_err(unreadable)?;
+        let (mut batch, mut row) = (OwnedBatch::default(), OwnedRow::default());
+        while let Some(cell) = cells.next_cell().map_err(unreadable)? {
+            let (line, column, value) =
+                (u64::from(cell.get_position().0) + 1, cell.get_position().1 as usize, convert(cell.get_value()));
+            if value == Cell::Empty {
+                continue;
+            }
+            if column >= MOST_COLUMNS {
+                return Err(too_wide(line));
+            }
+            if line != row.line
+                && batch
+                    .push(std::mem::replace(&mut row, OwnedRow { line, ..OwnedRow::default() }), batch_rows, receiver)
+                    .is_break()
+            {
+                return Ok(());
+            }
+            row.cells.resize(row.cells.len().max(column + 1), Cell::Empty);
+            row.cells[column] = value;
+        }
+        batch.rows.push(row);
+        let _ = receiver(Box::new(batch));
+        Ok(())
+    }
+}
+
+fn convert(value: &DataRef) -> Cell<'static> {
+    match value {
+        DataRef::Empty => Cell::Empty,
+        DataRef::Int(value) => Cell::integer(*value),
+        DataRef::Float(value) => Cell::Float(*value),
+        DataRef::SharedString(text) => Cell::owned_text(text),
+        DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => Cell::owned_text(text),
+        DataRef::Bool(truth) => Cell::owned_text(&truth.to_string()),
+        DataRef::Error(error) => Cell::owned_text(&error.to_string()),
+        DataRef::DateTime(time) => {
+            time.as_datetime().filter(|_| time.is_datetime()).map_or(Cell::Float(time.as_f64()), Cell::Clock)
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! Reading one file of a source from end to end.
+
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::sync::mpsc::sync_channel;
+
+use chrono::NaiveDate;
+use marketkit_core::polars::prelude::{DataFrame, Schema};
+use marketkit_core::{Error, Result, Tz};
+use serde::{Deserialize, Serialize};
+
+use crate::evidence::{Conventions, DATE_ORDERS, DECIMAL_MARKS, Evidence};
+use crate::formats::BATCH_ROWS;
+use crate::layout::Layout;
+use crate::table::{Table, normal};
+use crate::typing::{Decisions, Provenance, Tally, Typist};
+use crate::{DateOrder, DecimalMark, SourceSpec};
+
+/// Takes a file's kept rows and rejects, batch by batch.
+pub trait Sink: Send {
+    fn write(&mut self, kept: DataFrame, rejects: DataFrame) -> Result<()>;
+}
+
+pub struct Loaded<S> {
+    pub sink: S,
+    pub tally: Tally,
+    pub raw_form: RawForm,
+}
+
+/// How the `raw` text of a file's rejects is written, so that corrected ones can be read as that file was.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct RawForm {
+    /// `None` for JSON Lines.
+    header: Option<String>,
+    separator: Option<char>,
+    date_order: Option<DateOrder>,
+    decimal_mark: Option<DecimalMark>,
+}
+
+impl RawForm {
+    fn new(table: &Table, conventions: Conventions) -> Self {
+        let is_json = table.dialect.format.ends_with("JSON Lines");
+        let separator = table.dialect.separator.unwrap_or('\t');
+        let names: Vec<String> = table.header.iter().map(|name| format!("\"{}\"", name.replace('"', "\"\""))).collect();
+        Self {
+            header: (!is_json).then(|| names.join(&separator.to_string())),
+            separator: Some(separator),
+            date_order: conventions.date_order.map(|order| DATE_ORDERS[order]),
+            decimal_mark: conventions.decimal_mark.map(|mark| DECIMAL_MARKS[mark]),
+        }
+    }
+
+    /// The text of a file that holds just the row `raw`, and the spec that reads it.
+    pub fn as_file(&self, raw: &str, spec: &SourceSpec) -> (String, SourceSpec) {
+        let text = self.header.iter().map(|header| format!("{header}\n")).chain([raw.to_owned()]).collect();
+        let (date_order, decimal_mark) = (self.date_order.or(spec.date_order), self.decimal_mark.or(spec.decimal_mark));
+        (
+            text,
+            SourceSpec {
+                separator: self.separator,
+                encoding: Some("utf-8".into()),
+                date_order,
+                decimal_mark,
+                ..spec.clone()
+            },
+        )
+    }
+}
+
+/// Reads the files of one source.
+#[derive(Clone, Copy)]
+pub struct Reader<'a> {
+    pub source: &'a str,
+    pub spec: &'a SourceSpec,
+    pub timezone: Tz,
+    /// Events after this local day are rejects.
+    pub today: NaiveDate,
+}
+
+impl Reader<'_> {
+    /// The columns that the file would give, judged from its first rows.
+    pub fn schema(&self, path: &Path, name: &str) -> Result<Schema> {
+        let work = || {
+            let (table, layout) = self.open(path)?;
+            let decisions = self.guess(&table, &layout)?;
+            let (kept, _) = self.typist(&layout, &decisions).batch(
+                &*table.sample,
+                table.sample.rows(),
+                self.provenance(name, 0),
+            )?;
+            Ok(kept.schema().as_ref().clone())
+        };
+        work().map_err(|error: Error| error.within(name))
+    }
+
+    /// Streams the file into a sink from `new_sink`. `name` and `file_id` are stored with its rows.
+    ///
+    /// The first rows give a guess at how each column is spelled, and the whole column then checks it.
+    /// Where the guess was wrong, the file is read again into a new sink.
+    pub fn load<S: Sink>(
+        &self,
+        path: &Path,
+        name: &str,
+        file_id: u32,
+        new_sink: impl Fn() -> Result<S>,
+    ) -> Result<Loaded<S>> {
+        let work = || {
+            let (table, layout) = self.open(path)?;
+            let mut decisions = self.guess(&table, &layout)?;
+            // Conventions settle in one pass; which rows they keep can then still change a spare column's type.
+            for _ in 0..3 {
+                let mut sink = new_sink()?;
+                let typist =
+                    self.pass(&table, self.typist(&layout, &decisions), self.provenance(name, file_id), &mut sink)?;
+                let settled = typist.decide(typist.evidence.settle(self.spec)?);
+                if settled == decisions {
+                    return Ok(Loaded {
+                        sink,
+                        tally: typist.tally,
+                        raw_form: RawForm::new(&table, settled.conventions),
+                    });
+                }
+                decisions = settled;
+            }
+            Err(Error::failed("the file changed while it was read").fix("run again once it is complete"))
+        };
+        work().map_err(|error| error.within(name))
+    }
+
+    /// The evidence of the first rows or, where that settles too little, of all rows.
+    pub(crate) fn survey(&self, table: &Table) -> Result<Evidence> {
+        struct Discard;
+        impl Sink for Discard {
+            fn write(&mut self, _: DataFrame, _: DataFrame) -> Result<()> {
+                Ok(())
+            }
+        }
+        let (layout, undecided) = (Layout::new(table, self.spec)?, Decisions::default());
+        let mut typist = self.sample(table, self.typist(&layout, &undecided))?;
+        if typist.evidence.settle(self.spec).is_err() {
+            typist = self.pass(table, self.typist(&layout, &undecided), self.provenance("", 0), &mut Discard)?;
+        }
+        Ok(typist.evidence)
+    }
+
+    pub(crate) fn open(&self, path: &Path) -> Result<(Table, Layout)> {
+        let known: Vec<String> = self.spec.columns().map(|(_, column)| normal(column)).collect();
+        let table = Table::open(path, self.spec, &|name| known.contains(&normal(name)))?;
+        let layout = Layout::new(&table, self.spec)?;
+        Ok((table, layout))
+    }
+
+    fn guess(&self, table: &Table, layout: &Layout) -> Result<Decisions> {
+        let undecided = Decisions::default();
+        let conventions = self.sample(table, self.typist(layout, &undecided))?.evidence.guess(self.spec);
+        let decisions = Decisions { conventions, ..undecided };
+        Ok(self.sample(table, self.typist(layout, &decisions))?.decide(conventions))
+    }
+
+    fn sample<'t>(&self, table: &Table, mut typist: Typist<'t>) -> Result<Typist<'t>> {
+        typist.batch(&*table.sample, table.first_row, self.provenance("", 0)).map(|_| typist)
+    }
+
+    /// Splitting, typing and writing run side by side, a few batches apart.
+    fn pass<'t>(
+        &self,
+        table: &Table,
+        mut typist: Typist<'t>,
+        from: Provenance,
+        sink: &mut impl Sink,
+    ) -> Result<Typist<'t>> {
+        let (send_batch, batches) = sync_channel(2);
+        let (send_frames, frames) = sync_channel::<(DataFrame, DataFrame)>(2);
+        std::thread::scope(|scope| {
+            let reading = scope.spawn(move || {
+                table.rows.read(BATCH_ROWS, &mut |batch| {
+                    send_batch.send(batch).map_or(ControlFlow::Break(()), ControlFlow::Continue)
+                })
+            });
+            let writing =
+                scope.spawn(move || frames.into_iter().try_for_each(|(kept, rejects)| sink.write(kept, rejects)));
+            let mut above_data = table.first_row;
+            // An empty batch first gives the sink its columns even if the file has no rows.
+            let typed = [crate::formats::no_rows()].into_iter().chain(batches).try_for_each(|batch| {
+                let skipped = above_data.min(batch.rows());
+                above_data -= skipped;
+                send_frames.send(typist.batch(&*batch, skipped, from)?).map_err(|_| Error::failed("writing stopped"))
+            });
+            drop(send_frames);
+            let damaged = || Err(Error::failed("the file is damaged").fix("export it again"));
+            writing.join().unwrap_or_else(|_| damaged()).and(typed).and(reading.join().unwrap_or_else(|_| damaged()))
+        })?;
+        Ok(typist)
+    }
+
+    fn typist<'t>(&self, layout: &'t Layout, decisions: &'t Decisions) -> Typist<'t> {
+        Typist::new(layout, decisions, self.timezone, self.today)
+    }
+
+    fn provenance<'p>(&'p self, file: &'p str, file_id: u32) -> Provenance<'p> {
+        Provenance { source: self.source, file, file_id }
+    }
+}

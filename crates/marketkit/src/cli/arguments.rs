@@ -1,0 +1,265 @@
+//! The command line's grammar. Its doc comments are `--help` and the book's reference.
+
+use std::path::PathBuf;
+
+use chrono::NaiveDate;
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use marketkit_core::calendar;
+use marketkit_runner::Span;
+
+/// Marketing analytics jobs: from the files you have to a report you can defend.
+#[derive(Parser)]
+#[command(
+    name = "marketkit",
+    version,
+    after_help = "Exit status: 0 if everything passed, 1 if the work failed, 2 if the call or the project is wrong."
+)]
+pub struct Arguments {
+    /// Work in this project's folder
+    #[arg(short = 'C', global = true, value_name = "DIR", default_value = ".", hide_default_value = true)]
+    pub(super) folder: PathBuf,
+    #[command(subcommand)]
+    pub(super) command: Command,
+}
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// List the templates with their sources and settings
+    Templates,
+    /// Write a project from a template
+    New {
+        /// One of `marketkit templates`
+        template: String,
+        /// The folder to write
+        dir: PathBuf,
+        #[command(flatten)]
+        choices: Choices,
+    },
+    /// Add another template's job to the project
+    Add {
+        /// One of `marketkit templates`
+        template: String,
+        #[command(flatten)]
+        choices: Choices,
+    },
+    /// Validate the project without running it, and print the chain
+    Check,
+    /// Load what is new, run what is out of date, and write the report
+    Run {
+        /// Only this job
+        job: Option<String>,
+        /// See nothing after this day, or from this day and time on
+        #[arg(long, value_name = "DATE")]
+        as_of: Option<String>,
+        /// Run only what this table needs
+        #[arg(long, value_name = "TABLE", value_delimiter = ',')]
+        select: Vec<String>,
+        /// Recompute everything from the stored sources
+        #[arg(long)]
+        full_refresh: bool,
+        /// Give one of the job's variables another value
+        #[arg(long = "var", value_name = "NAME=VALUE", value_parser = assignment)]
+        variables: Vec<(String, String)>,
+    },
+    /// Run SQL over the project's tables
+    Query {
+        /// One SELECT
+        #[arg(allow_hyphen_values = true)]
+        sql: String,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Show the last runs, with each step's status, rows and time
+    Runs {
+        /// Only this run
+        run: Option<i64>,
+        /// How many runs
+        #[arg(long, value_name = "N", default_value_t = 10)]
+        last: u32,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Show the rows that could not be read, or load them once corrected
+    Rejects {
+        /// Load this file, which is `rejects --format csv` with `raw` corrected, and run
+        #[arg(long, value_name = "FILE")]
+        replay: Option<PathBuf>,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Show a table's snapshots
+    History {
+        /// The table
+        table: String,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Trace one customer from file lines to segment
+    Explain {
+        /// What the id is of: `customer` looks in the column customer_id
+        kind: String,
+        /// The id
+        #[arg(allow_hyphen_values = true)]
+        id: String,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Compare two runs: rows, totals, and what caused the change
+    Diff {
+        /// The earlier run; by default the one before the later
+        from: Option<i64>,
+        /// The later run; by default the last that published anything
+        to: Option<i64>,
+        /// Only this table, with the rows that differ
+        #[arg(long)]
+        table: Option<String>,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Run a job for past days
+    Backfill(Backfill),
+    /// Run jobs when their schedules say so, until stopped
+    Schedule {
+        /// Do what is due and exit, for cron, systemd or Airflow
+        #[arg(long)]
+        once: bool,
+        /// Show each schedule's state, and run nothing
+        #[arg(long, conflicts_with = "once")]
+        list: bool,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Take a job off its schedule
+    Suspend {
+        /// The job
+        job: String,
+    },
+    /// Put a suspended or quarantined job back on its schedule
+    Resume {
+        /// The job
+        job: String,
+    },
+    /// Show the alerts that have been raised
+    Alerts {
+        /// First try again those that are not delivered
+        #[arg(long)]
+        send: bool,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Show the event log
+    Events {
+        /// How many events
+        #[arg(long, value_name = "N", default_value_t = 50)]
+        last: u32,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Restore an earlier state of a table, as a new snapshot
+    Rollback {
+        /// The table
+        table: String,
+        /// A snapshot_id from `history`; by default the one before the current
+        snapshot: Option<i64>,
+    },
+    /// Drop old history and temporary tables, and merge small files
+    Vacuum {
+        /// In place of the project's `lifetime`, such as 7d or 0s
+        #[arg(long, value_name = "AGE")]
+        older_than: Option<Span>,
+    },
+    /// Remove a file's rows, or one customer from every table and all history, then run
+    Forget {
+        /// `file`, or what the id is of, such as `customer`
+        kind: String,
+        /// The file's name, or the id
+        #[arg(allow_hyphen_values = true)]
+        name: String,
+    },
+    /// List the stages and their parameters
+    Stages {
+        /// Only this stage, with an example
+        stage: Option<String>,
+        /// Print JSON Schemas
+        #[arg(long)]
+        json: bool,
+    },
+    /// Write simulated data with its planted truth
+    Simulate {
+        /// orders, pageviews, prices, records or visits
+        kind: String,
+        /// The folder to write to
+        dir: PathBuf,
+        /// How many customers or users, up to 5,000,000
+        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=5_000_000))]
+        size: Option<u32>,
+        /// Another seed gives other data
+        #[arg(long, default_value_t = marketkit_simulate::SAMPLE_SEED)]
+        seed: u64,
+    },
+}
+
+#[derive(Args)]
+pub(super) struct Choices {
+    /// A source's file, folder or glob; without it the source gets simulated data
+    #[arg(long, value_name = "SOURCE=PATH")]
+    pub data: Vec<String>,
+    /// The column that holds a field; nothing after = means none
+    #[arg(long, value_name = "SOURCE.FIELD=COLUMN")]
+    pub map: Vec<String>,
+    /// A setting of the template; lists are comma-separated
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub set: Vec<String>,
+    /// Run it at once
+    #[arg(long)]
+    pub run: bool,
+}
+
+#[derive(Args)]
+pub(super) struct Backfill {
+    /// By default the only job that writes by interval
+    pub job: Option<String>,
+    /// The first day
+    #[arg(long, value_name = "DATE", value_parser = day, requires = "to", required_unless_present = "base")]
+    pub from: Option<NaiveDate>,
+    /// The last day
+    #[arg(long, value_name = "DATE", value_parser = day, requires = "from")]
+    pub to: Option<NaiveDate>,
+    /// The day that --window counts from
+    #[arg(long, value_name = "DATE", value_parser = day, requires = "window", conflicts_with = "from")]
+    pub base: Option<NaiveDate>,
+    /// Day offsets and ranges, such as '(-4,-2],0'
+    #[arg(long, allow_hyphen_values = true, requires = "base")]
+    pub window: Option<String>,
+    /// How many days to compute at once, up to 64
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=64))]
+    pub parallel: u8,
+    /// Print the days, and run nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Raise and send alerts as a run would
+    #[arg(long)]
+    pub alerts: bool,
+}
+
+#[derive(Args, Clone, Copy)]
+pub(super) struct Output {
+    /// In CSV, text that a spreadsheet would run as a formula gets an apostrophe in front
+    #[arg(long, value_enum, default_value_t = Format::Table)]
+    pub format: Format,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum Format {
+    Table,
+    Csv,
+    Json,
+}
+
+fn day(text: &str) -> Result<NaiveDate, &'static str> {
+    calendar::parse_day(text).ok_or("write a day that exists as 2025-01-31")
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("write it as NAME=VALUE")
+}

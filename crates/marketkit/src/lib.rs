@@ -1,0 +1,24 @@
+//! Marketing analytics on Polars. Each stage is a crate of its own; this one gathers them, and runs projects.
+
+pub mod cli;
+
+pub use marketkit_core as core;
+pub use marketkit_core::{Error, Result, polars};
+pub use marketkit_kmeans as kmeans;
+pub use marketkit_rfm as rfm;
+pub use marketkit_runner as runner;
+pub use marketkit_segmentation as segmentation;
+pub use marketkit_simulate as simulate;
+pub use marketkit_sql as sql;
+
+use marketkit_core::StageKind;
+
+/// The stages that a job can name. A new one is a line here.
+pub const STAGES: &[StageKind] = &[
+    StageKind::of::<kmeans::KMeansStep>(),
+    StageKind::of::<rfm::OrderTotalsStep>(),
+    StageKind::of::<segmentation::ProfileStep>(),
+    StageKind::of::<rfm::RfmStep>(),
+    StageKind::of::<segmentation::SegmentationStep>(),
+    StageKind::of::<sql::SqlStep>(),
+];

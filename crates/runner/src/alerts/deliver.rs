@@ -1,0 +1,165 @@
+//! Sending stored alerts by SMTP and by webhook.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use lettre::message::Mailbox;
+use lettre::message::header::ContentType;
+use lettre::transport::smtp::authentication::Credentials;
+use lettre::{Message, SmtpTransport, Transport};
+use marketkit_core::{Error, Result, words};
+use marketkit_store::{PendingAlert, Severity, Store};
+use reqwest::Url;
+
+use crate::Engine;
+use crate::project::config::{AlertSpec, MailSpec, Security};
+
+const TIMEOUT: Duration = Duration::from_secs(15);
+
+impl Engine {
+    /// Tries the alerts that are still waiting. Returns how many still are.
+    pub fn send_alerts(&self) -> Result<usize> {
+        self.deliver(&self.write_store()?)
+    }
+
+    /// An alert that cannot be sent fails no run. It is tried again after the next one.
+    pub(crate) fn deliver(&self, store: &Store) -> Result<usize> {
+        let (mut waiting, mut unreachable) = (0, BTreeSet::new());
+        for pending in store.pending_alerts()? {
+            let route = (pending.alert.name.clone(), pending.alert.channel.clone());
+            // After one failure the later alerts on that route wait too, which keeps their order.
+            let outcome = (!unreachable.contains(&route)).then(|| self.send(&pending));
+            match &outcome {
+                Some(Ok(())) => self.say(Severity::Info, &format!("the alert `{}` was sent by {}", route.0, route.1)),
+                Some(Err(cause)) => self.say(
+                    Severity::Warning,
+                    &format!("the alert `{}` waits to be sent by {}: {cause}", route.0, route.1),
+                ),
+                None => {}
+            }
+            if let Some(outcome) = &outcome {
+                store.note_delivery(pending.id, outcome.as_ref().map(|()| self.now()).map_err(String::as_str))?;
+            }
+            if !matches!(outcome, Some(Ok(()))) {
+                waiting += 1;
+                unreachable.insert(route);
+            }
+        }
+        Ok(waiting)
+    }
+
+    fn send(&self, pending: &PendingAlert) -> Result<(), String> {
+        let file = &self.project.file;
+        let spec = file
+            .alert
+            .iter()
+            .find(|spec| spec.name == pending.alert.name)
+            .ok_or("marketkit.toml no longer has this alert")?;
+        // The same on every attempt, so that a receiver can tell a repeat.
+        let key = format!("marketkit-{}-{}", pending.alert.raised_at, pending.id);
+        if pending.alert.channel == "mail" { mail(pending, spec, &file.mail, &key) } else { post(pending, spec, &key) }
+    }
+}
+
+/// `address` as a mailbox, if the project allows writing to it.
+pub(super) fn recipient(address: &str, settings: &MailSpec) -> Result<Mailbox> {
+    let mailbox: Mailbox = address.parse().map_err(|_| {
+        Error::usage(format!("{} is not a mail address", words::quoted(address))).fix("write one address in each text")
+    })?;
+    let allows = |allowed: &String| {
+        allowed.eq_ignore_ascii_case(mailbox.email.as_ref())
+            || allowed.eq_ignore_ascii_case(&format!("@{}", mailbox.email.domain()))
+    };
+    if settings.allowed_recipients.iter().any(allows) {
+        return Ok(mailbox);
+    }
+    Err(Error::usage(format!("{} is not an allowed recipient", mailbox.email))
+        .fix("add the address, or its domain as \"@example.com\", to `allowed_recipients` under [mail]"))
+}
+
+pub(super) fn parse_url(text: &str) -> Option<Url> {
+    Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()))
+}
+
+fn secret(variable: &str) -> Result<String, String> {
+    std::env::var(variable).map_err(|_| format!("the environment variable {variable} is not set"))
+}
+
+fn mail(pending: &PendingAlert, spec: &AlertSpec, settings: &MailSpec, key: &str) -> Result<(), String> {
+    let server = settings.server.as_ref().ok_or("no `server` is set under [mail] in marketkit.toml")?;
+    let from = settings
+        .from
+        .as_deref()
+        .unwrap_or("marketkit@localhost")
+        .parse()
+        .map_err(|_| "`from` under [mail] is not a mail address")?;
+    let mut message = Message::builder()
+        .from(from)
+        .subject(&pending.alert.subject)
+        .message_id(Some(format!("<{key}@marketkit.invalid>")));
+    for address in &spec.mail {
+        message = message.to(recipient(address, settings).map_err(|error| error.cause)?);
+    }
+    let message =
+        message.header(ContentType::TEXT_PLAIN).body(pending.alert.body.clone()).map_err(|error| error.to_string())?;
+
+    let server = Url::parse(&format!("smtp://{server}"))
+        .map_err(|_| "`server` under [mail] is not \"host\" or \"host:port\"")?;
+    let host = server.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    let is_local = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
+    let usual = match server.port() {
+        Some(465) => Security::Tls,
+        _ if is_local => Security::None,
+        _ => Security::Starttls,
+    };
+    let transport = match settings.security.unwrap_or(usual) {
+        Security::Starttls => SmtpTransport::starttls_relay(host),
+        Security::Tls => SmtpTransport::relay(host),
+        Security::None if settings.user.is_some() && !is_local => {
+            return Err("a password is not sent without encryption; change `security` under [mail]".into());
+        }
+        Security::None => Ok(SmtpTransport::builder_dangerous(host)),
+    };
+    let mut transport = transport.map_err(|error| error.to_string())?.timeout(Some(TIMEOUT));
+    if let Some(port) = server.port() {
+        transport = transport.port(port);
+    }
+    if let Some(user) = &settings.user {
+        let password = secret(settings.password_env.as_deref().ok_or("`user` under [mail] needs `password_env`")?)?;
+        transport = transport.credentials(Credentials::new(user.clone(), password));
+    }
+    transport.build().send(&message).map(drop).map_err(|error| error.to_string())
+}
+
+fn post(pending: &PendingAlert, spec: &AlertSpec, key: &str) -> Result<(), String> {
+    let url = spec
+        .webhook_env
+        .as_deref()
+        .map(secret)
+        .or(spec.webhook.clone().map(Ok))
+        .ok_or("the alert no longer has a webhook")??;
+    let url = parse_url(&url).ok_or("the webhook is not an http or https URL")?;
+    let alert = &pending.alert;
+    // Chat tools show `text`, and read these three characters as mentions and links.
+    let text =
+        format!("{}\n{}", alert.subject, alert.body).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    let body = serde_json::json!({ "id": key, "alert": alert.name, "job": alert.job, "run_id": alert.run, "subject": alert.subject, "body": alert.body, "text": text });
+    let client =
+        reqwest::blocking::Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none()).build();
+    let request = |client: reqwest::blocking::Client| {
+        client
+            .post(url)
+            .header("Content-Type", "application/json")
+            .header("Idempotency-Key", key)
+            .body(body.to_string())
+            .send()
+    };
+    // The URL may be a secret, so no message has it.
+    match client.and_then(request).map(|response| response.status()) {
+        Ok(status) if status.is_success() => Ok(()),
+        Ok(status) => Err(format!("the server answered {status}")),
+        Err(error) if error.is_timeout() => Err("the server did not answer in time".into()),
+        Err(_) => Err("the server cannot be reached, or its certificate is not trusted".into()),
+    }
+}

@@ -1,0 +1,87 @@
+//! A project with what it needs from outside: a clock, and someone to tell.
+
+use std::path::PathBuf;
+
+use chrono::{NaiveDate, Utc};
+use marketkit_core::{Context, Result, calendar};
+use marketkit_store::{Severity, StepLog, Store};
+
+use crate::Project;
+
+/// What the engine is doing, for a terminal or a log.
+pub enum Progress<'a> {
+    /// Work that may take long has begun, or has got as far as `rows`.
+    Working {
+        on: &'a str,
+        rows: Option<u64>,
+    },
+    /// That work has ended.
+    Idle {
+        on: &'a str,
+    },
+    Step(&'a StepLog),
+    Message(Severity, &'a str),
+}
+
+pub trait Observer: Send + Sync {
+    fn observe(&self, progress: Progress);
+}
+
+impl<F: Fn(Progress) + Send + Sync> Observer for F {
+    fn observe(&self, progress: Progress) {
+        self(progress);
+    }
+}
+
+pub struct Engine {
+    pub project: Project,
+    pub(crate) observer: Box<dyn Observer>,
+    /// Microseconds from the system's clock to this engine's.
+    clock_offset: i64,
+}
+
+impl Engine {
+    pub fn new(project: Project, observer: impl Observer + 'static) -> Self {
+        Self { project, observer: Box::new(observer), clock_offset: 0 }
+    }
+
+    /// Sets the clock to `now`, in microseconds since 1970, from where it runs on.
+    pub fn starting_at(self, now: i64) -> Self {
+        Self { clock_offset: now - Utc::now().timestamp_micros(), ..self }
+    }
+
+    pub fn now(&self) -> i64 {
+        Utc::now().timestamp_micros() + self.clock_offset
+    }
+
+    pub(crate) fn today(&self) -> NaiveDate {
+        calendar::day_of(self.now(), self.project.timezone)
+    }
+
+    pub(crate) fn say(&self, severity: Severity, message: &str) {
+        if severity >= self.project.file.log_level {
+            self.observer.observe(Progress::Message(severity, message));
+        }
+    }
+
+    /// What every stage knows, whichever run it is in.
+    pub(crate) fn context(&self) -> Context {
+        let sources = self.project.file.sources.values();
+        let time_columns = sources.filter_map(|source| source.event_time.clone()).collect();
+        Context { time_columns, currency: self.project.file.currency.clone(), ..Context::new(self.project.timezone) }
+    }
+
+    pub(crate) fn read_store(&self) -> Result<Store> {
+        Store::read(&self.warehouse())
+    }
+
+    pub(crate) fn write_store(&self) -> Result<Store> {
+        Store::write(&self.warehouse(), || {
+            self.say(Severity::Warning, "waiting for another marketkit to finish with this project")
+        })
+    }
+
+    fn warehouse(&self) -> PathBuf {
+        self.project.root.join("warehouse")
+    }
+}

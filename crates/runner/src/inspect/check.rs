@@ -1,0 +1,105 @@
+//! Everything that can be known before data flows.
+
+use std::collections::BTreeMap;
+
+use marketkit_core::polars::prelude::{DataFrame, Schema};
+use marketkit_core::{Context, Error, Result, frame};
+use marketkit_ingest::{list_files, rejects_schema};
+use marketkit_store::Store;
+
+use crate::Engine;
+use crate::project::{RECONCILIATION, REJECTS, order};
+use crate::sources::{Loader, SourceState, reconciliation_schema};
+use crate::steps::declared_schemas;
+
+/// The sources, or one job's steps in the order in which they can run.
+pub struct Chain {
+    pub title: String,
+    pub links: Vec<ChainLink>,
+}
+
+pub struct ChainLink {
+    pub name: String,
+    pub summary: String,
+    pub columns: Vec<String>,
+}
+
+impl Engine {
+    /// Opens each source's files, and follows their columns through every step.
+    pub fn check(&self) -> Result<Vec<Chain>> {
+        let (store, project) = (self.read_store()?.detached()?, &self.project);
+        let mut schemas =
+            BTreeMap::from([(REJECTS.into(), rejects_schema()), (RECONCILIATION.into(), reconciliation_schema())]);
+        let columns = |schema: &Schema| {
+            schema
+                .iter_names()
+                .filter(|name| !frame::HIDDEN_COLUMNS.contains(&name.as_str()))
+                .map(ToString::to_string)
+                .collect()
+        };
+        let mut sources = Chain { title: "sources".into(), links: Vec::new() };
+        for (source, spec) in &project.file.sources {
+            let schema =
+                self.source_schema(&store, source).map_err(|error| project.source_place(source).locate(error))?;
+            sources.links.push(ChainLink {
+                name: source.clone(),
+                summary: spec.path.clone(),
+                columns: columns(&schema),
+            });
+            schemas.insert(source.clone(), schema);
+        }
+        for schema in schemas.values_mut() {
+            *schema = frame::schema_of(&marketkit_store::as_shown(DataFrame::empty_with_schema(schema))?)?;
+        }
+
+        let mut chains = vec![sources];
+        for job in &project.jobs {
+            let (context, mut links) = (Context { variables: job.variables.clone(), ..self.context() }, Vec::new());
+            for steps in [&job.steps, &job.handlers] {
+                let outside = |table: &str| match store.log_table(table, project.timezone)? {
+                    Some(log) => Ok(log.schema().as_ref().clone()),
+                    None => schemas.get(table).cloned().ok_or_else(|| {
+                        Error::usage(format!("`{table}` is written only after this step")).fix("read another table")
+                    }),
+                };
+                let declared = declared_schemas(steps, &(0..steps.len()).collect(), &context, outside)?;
+                for index in order::of_steps(steps) {
+                    let step = &steps[index];
+                    links.push(ChainLink {
+                        name: step.name().into(),
+                        summary: step.summary(),
+                        columns: columns(&declared[&step.tables[0]]),
+                    });
+                }
+                schemas.extend(declared);
+            }
+            let follows =
+                (!job.after.is_empty()).then(|| format!(", after {}", marketkit_core::words::list(&job.after)));
+            chains.push(Chain { title: format!("job {}{}", job.name, follows.unwrap_or_default()), links });
+        }
+        Ok(chains)
+    }
+
+    /// The columns of the stored table and of the files that are not loaded yet, from their first rows.
+    fn source_schema(&self, store: &Store, source: &str) -> Result<Schema> {
+        let (loader, state) = (Loader::new(self, store, source)?, SourceState::stored(store, source)?);
+        let files = list_files(&self.project.root, &loader.spec.path).map_err(|error| error.about("path"))?.files;
+        if files.is_empty() && (state.rows.is_empty() || state.path != loader.spec.path) {
+            return Err(Error::usage(format!("there is no data file at {}", loader.spec.path))
+                .fix("correct the path, or put the files there")
+                .about("path"));
+        }
+        let mut schemas = Vec::new();
+        for path in &files {
+            schemas.push(
+                loader
+                    .reader()
+                    .schema(path, &path.strip_prefix(&self.project.root).unwrap_or(path).to_string_lossy())?,
+            );
+        }
+        if files.is_empty() {
+            schemas.push(frame::schema_of(&store.files.scan(&state.rows)?)?);
+        }
+        Ok(marketkit_store::union_schema(&schemas))
+    }
+}

@@ -1,0 +1,65 @@
+//! SQL over the published tables, their history and the log.
+
+use marketkit_core::polars::prelude::DataFrame;
+use marketkit_core::{Context, Error, Result, TableRef, Tables, words};
+use marketkit_store::{LOG_TABLES, Snapshot, Store, history_frame};
+use serde_json::json;
+
+use crate::Engine;
+use crate::project::{Document, Variables};
+use crate::run::LastRun;
+use crate::tables::Catalogue;
+
+impl Engine {
+    /// All tables are read as one commit left them, whatever is published meanwhile.
+    pub fn query(&self, sql: &str) -> Result<DataFrame> {
+        let in_query = |error: Error| {
+            if error.position.is_some() {
+                Document { name: "query".into(), text: sql.into() }.locate_position(error)
+            } else {
+                error
+            }
+        };
+        let stage = (self.project.stage("sql")?.configure)(json!({ "query": sql }))?;
+        let store = self.read_store()?;
+        let catalogue = Catalogue { store: &store, staged: &[], timezone: self.project.timezone };
+        let mut tables = Vec::new();
+        for input in stage.inputs().map_err(in_query)? {
+            let table = TableRef::parse(&input.table);
+            tables.push((
+                input.table,
+                catalogue
+                    .rows(&table, &Variables::new())?
+                    .map_or_else(|| Err(self.no_table(&store, &table.name)), Ok)?,
+            ));
+        }
+        let (context, files) = (
+            Context { interval: store.value::<LastRun>(LastRun::KEY)?.interval, ..self.context() },
+            store.files.clone(),
+        );
+        drop(store);
+        let tables: Tables<_> =
+            tables.into_iter().map(|(name, rows)| Ok((name, rows.scan(&files)?))).collect::<Result<_>>()?;
+        Ok(stage.run(&tables, &context).map_err(in_query)?.tables.main.collect()?)
+    }
+
+    pub fn history(&self, table: &str) -> Result<DataFrame> {
+        history_frame(&self.history_of(&self.read_store()?, &table.to_lowercase())?, self.project.timezone)
+    }
+
+    pub(crate) fn history_of(&self, store: &Store, table: &str) -> Result<Vec<Snapshot>> {
+        Some(store.history(table)?).filter(|history| !history.is_empty()).ok_or_else(|| self.no_table(store, table))
+    }
+
+    fn no_table(&self, store: &Store, table: &str) -> Error {
+        let mut known = self.project.tables();
+        if known.iter().any(|name| name == table) {
+            return Error::usage(format!("the table `{table}` has not been published yet")).fix("run `marketkit run`");
+        }
+        known.extend(
+            store.table_names().unwrap_or_default().into_iter().filter(|name| !self.project.tables().contains(name)),
+        );
+        known.extend(LOG_TABLES.map(|(name, _)| name.to_owned()));
+        Error::usage(format!("there is no table {}", words::quoted(table))).fix(words::suggest(table, known))
+    }
+}

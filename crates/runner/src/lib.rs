@@ -1,0 +1,23 @@
+//! Project files to a plan, and a plan to published tables.
+//!
+//! The runner knows stages only through [`marketkit_core::Stage`]. Everything starts from an [`Engine`].
+
+mod alerts;
+mod engine;
+mod inspect;
+mod maintain;
+mod project;
+mod report;
+mod run;
+mod sources;
+mod steps;
+mod tables;
+mod time;
+
+pub use marketkit_store::{Severity, StepLog};
+
+pub use engine::{Engine, Observer, Progress};
+pub use inspect::{Chain, ChainLink, Section};
+pub use project::{Project, StepOutline, config_schemas};
+pub use run::RunOptions;
+pub use time::{Backfill, Span, days_between, days_in_window};

@@ -1,0 +1,232 @@
+//! `rollback`, `vacuum` and `forget`.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::slice::from_ref;
+
+use marketkit_core::frame::{self, FILE_COLUMN};
+use marketkit_core::polars::prelude::*;
+use marketkit_core::words::{self, counted};
+use marketkit_core::{Error, Result};
+use marketkit_store::{Commit, Part, Record, Severity, Snapshot, Store, row_count};
+
+use crate::sources::forgotten::Forgotten;
+use crate::sources::{self, Loader, Placing, SourceState};
+use crate::steps::StepState;
+use crate::{Engine, Span, report};
+
+impl Engine {
+    /// Makes an earlier snapshot of `table` current again, as a new snapshot. Unset, it is the one before the current.
+    pub fn rollback(&self, table: &str, snapshot: Option<i64>) -> Result<()> {
+        let store = self.write_store()?;
+        let history = self.history_of(&store, table)?;
+        let wanted = snapshot.or(history.last().and_then(|current| current.parent));
+        let target = history.iter().find(|snapshot| Some(snapshot.id) == wanted).ok_or_else(|| {
+            let which = wanted.map_or("earlier snapshot".into(), |id| format!("snapshot {id}"));
+            Error::usage(format!("`{table}` has no {which}"))
+                .fix(format!("take a snapshot_id from `marketkit history {table}`"))
+        })?;
+        let restored = store.next_snapshot(&[], table, target.parts.clone(), self.now())?;
+        let message = format!(
+            "{table} is back at snapshot {} ({}), as snapshot {}; it stays so until it is next written",
+            target.id,
+            counted(row_count(&target.parts), "row"),
+            restored.id
+        );
+        let restored = Snapshot {
+            parent: Some(target.id),
+            operation: "rollback".into(),
+            origin: target.origin.clone(),
+            ..restored
+        };
+        let mut commit = Commit { snapshots: vec![restored], ..Commit::default() };
+        self.log(&mut commit, None, None, Severity::Info, message);
+        store.commit(&commit)
+    }
+
+    /// Drops history and temporary tables older than `lifetime` (unset, the project's), and merges small files.
+    pub fn vacuum(&self, lifetime: Option<Span>) -> Result<()> {
+        let store = self.write_store()?;
+        let steps = || self.project.jobs.iter().flat_map(|job| job.all_steps());
+        let records_of = |table: &str| {
+            steps()
+                .filter(|step| step.tables.iter().any(|own| own == table))
+                .map(|step| StepState::key(step.name()))
+                .collect()
+        };
+        let mut commit = Commit::default();
+        // What a step that has left the project knew goes once the history of its tables has.
+        for key in store
+            .record_keys(&StepState::key(""))?
+            .into_iter()
+            .filter(|key| steps().all(|step| StepState::key(step.name()) != *key))
+        {
+            let tables = StepState::from_record(&store.record(&key)?.unwrap_or_default())?.outputs.into_keys();
+            if tables.map(|table| store.history(&table)).collect::<Result<Vec<_>>>()?.iter().all(Vec::is_empty) {
+                commit.records.insert(key, None);
+            }
+        }
+        store.commit(&commit)?;
+
+        let done = store.vacuum(self.now() - lifetime.unwrap_or(self.project.file.lifetime).micros(), records_of)?;
+        let dropped = format!(
+            "{} and {}",
+            counted(done.snapshots, "snapshot"),
+            counted(done.temporary_tables.len(), "temporary table")
+        );
+        let freed = format!("{} ({:.1} MB)", counted(done.removed_files, "file"), done.freed_bytes as f64 / 1e6);
+        let mut commit = Commit::default();
+        self.log(
+            &mut commit,
+            None,
+            None,
+            Severity::Info,
+            format!("dropped {dropped}, merged {}, and removed {freed}", counted(done.merged_files, "small file")),
+        );
+        store.commit(&commit)
+    }
+
+    /// Takes a file's rows out of its source. That content is not loaded again, even if the file is still there.
+    pub fn forget_file(&self, name: &str) -> Result<()> {
+        let store = self.write_store()?;
+        let resolve = |path: &Path| std::path::absolute(path).unwrap_or(path.into());
+        let is_meant = |stored: &str| {
+            Path::new(stored).ends_with(name) || resolve(&self.project.root.join(stored)) == resolve(Path::new(name))
+        };
+        let (mut commit, mut names, mut matched) = (Commit::default(), Vec::new(), std::collections::BTreeSet::new());
+        for source in self.project.file.sources.keys() {
+            let mut state = SourceState::stored(&store, source)?;
+            names.extend(state.entries.iter().map(|entry| entry.name.clone()));
+            let gone: Vec<_> = state.entries.extract_if(.., |entry| is_meant(&entry.name)).collect();
+            if gone.is_empty() {
+                continue;
+            }
+            matched.extend(gone.iter().map(|entry| entry.name.clone()));
+            state.ignored.extend(gone.iter().map(|entry| entry.content.clone()));
+            let (loader, removed) = (Loader::new(self, &store, source)?, gone.iter().map(|entry| entry.id).collect());
+            Placing { loader: &loader, removed, new_rows: Vec::new(), new_rejects: Vec::new(), rearrange: true }
+                .apply(&mut state)?;
+            let snapshot = store.next_snapshot(&commit.snapshots, source, state.rows.clone(), self.now())?;
+            let origin = store.current(source)?.map(|current| current.origin).unwrap_or_default();
+            commit.snapshots.push(Snapshot { operation: "forget".into(), origin, ..snapshot });
+            commit.records.insert(SourceState::key(source), Some(state.record()?));
+            let rows = counted(gone.iter().map(|entry| entry.tally.read.rows).sum::<u64>(), "row");
+            self.log_quietly(
+                &mut commit,
+                None,
+                None,
+                Severity::Info,
+                format!("{source}: forgot {} and its {rows}", gone[0].name),
+            );
+        }
+        match matched.len() {
+            0 => Err(Error::usage(format!("no source has loaded {}", words::quoted(name)))
+                .fix(words::suggest(name, names.iter().take(50)))),
+            1 => store
+                .commit(&commit)
+                .inspect(|()| commit.events.iter().for_each(|event| self.say(Severity::Info, &event.message))),
+            _ => {
+                Err(Error::usage(format!("{} could each be meant", words::list(&matched))).fix("give more of the path"))
+            }
+        }
+    }
+
+    /// Removes the rows whose `column` is `id` from every table and all history, and keeps them from loading again.
+    pub fn forget_id(&self, column: &str, id: &str) -> Result<()> {
+        let (store, id) = (self.write_store()?, marketkit_ingest::normal_id(id));
+        let (mut all, mut only): (Forgotten, Forgotten) = (store.value(Forgotten::KEY)?, Forgotten::default());
+        all.add(column, &id);
+        only.add(column, &id);
+
+        let (mut replacements, mut removed) = (BTreeMap::new(), BTreeMap::new());
+        let mut has_column = false;
+        for part in store.all_parts()? {
+            let plan = store.files.scan_stored(from_ref(&part))?;
+            let schema = frame::schema_of(&plan)?;
+            let is_rejects =
+                schema.contains("raw") && schema.contains(FILE_COLUMN) && schema.contains(frame::AMOUNT_COLUMN);
+            let names_id = schema.iter_names().any(|name| name.to_lowercase().ends_with(column));
+            has_column |= names_id;
+            if is_rejects || names_id {
+                let rows = frame::collect(plan)?;
+                let (kept, gone) =
+                    if is_rejects { (only.redact(rows.clone())?, rows.clear()) } else { only.split(rows.clone())? };
+                if !kept.equals_missing(&rows) {
+                    replacements.insert(part.file.clone(), store.files.write(kept)?);
+                    removed.insert(part.file, gone);
+                }
+            }
+        }
+        if !has_column {
+            return Err(Error::usage(format!("no table has a column `{column}`"))
+                .fix("name what the id is of, as in `marketkit forget customer 12347`"));
+        }
+
+        let mut commit =
+            Commit { records: [(Forgotten::KEY.into(), Some(Record::of(&all)?))].into(), ..Commit::default() };
+        self.settle_sources(&store, &removed, &replacements, &only, &mut commit)?;
+        // Totals still include the person, and findings may name them, so every step runs again.
+        for key in store.record_keys(&StepState::key(""))? {
+            let state = StepState::from_record(&store.record(&key)?.unwrap_or_default())?;
+            commit
+                .records
+                .insert(key, Some(StepState { logic: String::new(), findings: Default::default(), ..state }.record()?));
+        }
+        commit.records.extend(
+            [store.record_keys(report::KEY_PREFIX)?, store.record_keys("resume/")?]
+                .concat()
+                .into_iter()
+                .map(|key| (key, None)),
+        );
+        store.erase(&replacements, &commit, |text| only.is_in(text))?;
+        let page = self.project.root.join("reports/index.html");
+        page.exists()
+            .then(|| std::fs::remove_file(&page))
+            .transpose()
+            .map_err(|error| Error::io("remove", &page, error))?;
+
+        let rows = counted(removed.values().map(DataFrame::height).sum::<usize>(), "row");
+        let mut commit = Commit::default();
+        self.log(
+            &mut commit,
+            None,
+            None,
+            Severity::Info,
+            format!(
+                "forgot one value of `{column}`: removed {rows} from {}",
+                counted(replacements.len(), "stored file")
+            ),
+        );
+        store.commit(&commit)
+    }
+
+    /// Books the `removed` rows of each source's files as forgotten, so that its accounts still add up.
+    fn settle_sources(
+        &self,
+        store: &Store,
+        removed: &BTreeMap<String, DataFrame>,
+        replacements: &BTreeMap<String, Part>,
+        only: &Forgotten,
+        commit: &mut Commit,
+    ) -> Result<()> {
+        for (source, spec) in &self.project.file.sources {
+            let mut state = SourceState::stored(store, source)?;
+            for rows in state.rows.iter().chain(&state.replaced).filter_map(|part| removed.get(&part.file)) {
+                for entry in &mut state.entries {
+                    entry.forgotten +=
+                        sources::count(&rows.filter(&rows.column(FILE_COLUMN)?.u32()?.equal(entry.id))?, spec)?;
+                }
+            }
+            state
+                .entries
+                .iter_mut()
+                .for_each(|entry| _ = entry.tally.first_reject.take_if(|reason| only.is_in(reason)));
+            for part in state.rows.iter_mut().chain(&mut state.replaced) {
+                *part = replacements.get(&part.file).unwrap_or(part).clone();
+            }
+            Loader::new(self, store, source)?.update_sums(&mut state)?;
+            commit.records.insert(SourceState::key(source), Some(state.record()?));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,273 @@
+//! What `marketkit.toml` and the job files hold. The doc comments are the book's reference.
+
+use std::collections::BTreeMap;
+
+use marketkit_ingest::SourceSpec;
+use marketkit_store::Severity;
+use schemars::{JsonSchema, schema_for};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::time::Span;
+
+/// Each kind of table in a project's files, with its JSON Schema.
+pub fn config_schemas() -> Vec<(&'static str, Value)> {
+    vec![
+        ("marketkit.toml", schema_for!(ProjectFile).to_value()),
+        ("jobs/NAME.toml", schema_for!(JobFile).to_value()),
+        ("[[step]] and [[on_error]]", schema_for!(StepOptions).to_value()),
+    ]
+}
+
+/// Settings of the whole project.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ProjectFile {
+    /// The IANA zone of days, and of times that carry no zone.
+    #[serde(default = "utc")]
+    pub timezone: String,
+    /// The currency of all amounts. Unset, it is the one in the data, else unnamed.
+    pub currency: Option<String>,
+    /// A run fails when more than this share of a source's rows, or of those it has just read, are rejects.
+    #[serde(default = "five_percent")]
+    pub max_reject_share: f64,
+    /// How long `vacuum` keeps history and temporary tables.
+    #[serde(default = "four_weeks")]
+    pub lifetime: Span,
+    /// The least severe event that is logged and printed: "debug", "info", "warning" or "error".
+    #[serde(default)]
+    pub log_level: Severity,
+    /// The files to load, by the name of their table.
+    #[serde(default)]
+    pub sources: BTreeMap<String, SourceSpec>,
+    /// How alerts are mailed.
+    #[serde(default)]
+    #[schemars(!default)]
+    pub mail: MailSpec,
+    /// When to tell whom.
+    #[serde(default)]
+    pub alert: Vec<AlertSpec>,
+}
+
+fn utc() -> String {
+    "UTC".into()
+}
+
+fn five_percent() -> f64 {
+    0.05
+}
+
+fn four_weeks() -> Span {
+    Span::days(28)
+}
+
+/// The SMTP server, and who may be written to.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct MailSpec {
+    /// "host" or "host:port". Until it is set, mails wait in the warehouse.
+    pub server: Option<String>,
+    /// "starttls", "tls" or "none". Unset, it is "tls" on port 465, "none" for a server on this machine, else "starttls".
+    pub security: Option<Security>,
+    /// The sender's address.
+    pub from: Option<String>,
+    /// The name to log in with.
+    pub user: Option<String>,
+    /// The environment variable that holds the password.
+    pub password_env: Option<String>,
+    /// The only addresses, or whole domains as "@example.com", that get mail.
+    #[serde(default)]
+    pub allowed_recipients: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Security {
+    Starttls,
+    Tls,
+    None,
+}
+
+/// A message to raise, and where to send it.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct AlertSpec {
+    /// Its name in the history of alerts.
+    pub name: String,
+    /// "failure", "success", "delay", "quarantine", "rejects" or "query".
+    pub on: Occasion,
+    /// The job that it watches. Unset, it watches all; a query alert then needs the project to have one job.
+    pub job: Option<String>,
+    /// For "query": raised when this returns rows, unless they are the rows of the last run.
+    pub query: Option<String>,
+    /// For "delay": how long after its time a scheduled run may still be undone.
+    pub after: Option<Span>,
+    /// Addresses to mail it to.
+    #[serde(default)]
+    pub mail: Vec<String>,
+    /// A URL to post it to as JSON.
+    pub webhook: Option<String>,
+    /// The environment variable that holds such a URL, for one that is a secret.
+    pub webhook_env: Option<String>,
+    /// A Jinja template for the subject.
+    pub subject: Option<String>,
+    /// A Jinja template for the text.
+    pub body: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Occasion {
+    Failure,
+    Success,
+    Delay,
+    Quarantine,
+    Rejects,
+    Query,
+}
+
+/// Steps whose tables are published together. The file's name is the job's.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct JobFile {
+    /// The heading of its report.
+    pub title: Option<String>,
+    /// The steps that come first in the report, in order. One without charts of its own shows its table.
+    #[serde(default)]
+    pub report: Vec<String>,
+    /// Jobs that run first. A job also follows those whose tables it reads.
+    #[serde(default)]
+    pub after: Vec<String>,
+    /// When `marketkit schedule` runs it.
+    pub schedule: Option<ScheduleSpec>,
+    /// Values for `$name` in queries and parameters.
+    #[serde(default)]
+    pub variables: BTreeMap<String, Value>,
+    /// How often a load or a step that failed is tried again, up to 100.
+    #[serde(default)]
+    pub retries: u32,
+    /// The wait before the first retry. It doubles each time, up to an hour.
+    #[serde(default = "ten_seconds")]
+    pub retry_wait: Span,
+    /// How long one step may take.
+    pub time_limit: Option<Span>,
+    /// The steps.
+    #[serde(default)]
+    pub step: Vec<Map<String, Value>>,
+    /// What must hold before the tables are published.
+    #[serde(default)]
+    pub check: Vec<CheckSpec>,
+    /// Steps that run after a failure, with `$run_id` and `$error`.
+    #[serde(default)]
+    pub on_error: Vec<Map<String, Value>>,
+}
+
+fn ten_seconds() -> Span {
+    Span::seconds(10)
+}
+
+/// Times in the project's zone. Give `cron` or `every`.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ScheduleSpec {
+    /// Five fields: minute, hour, day of the month, month, day of the week.
+    pub cron: Option<String>,
+    /// A number of minutes, hours, days, weeks, months or years, counted from `start`.
+    pub every: Option<Span>,
+    /// The time of day for `every`, such as "02:30". Unset, it is midnight.
+    pub at: Option<String>,
+    /// The first day, or day and time, with a run. Unset, the first run is the latest that is due.
+    pub start: Option<String>,
+    /// The last day, or day and time, with a run.
+    pub end: Option<String>,
+}
+
+/// What a step takes besides its stage's own parameters.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct StepOptions {
+    /// Lower-case letters, digits and `_`. It is also the table that the step writes.
+    pub name: String,
+    /// One of `marketkit stages`.
+    pub stage: String,
+    /// A sentence for `check` and the report.
+    pub description: Option<String>,
+    /// Another table to write. The writers of one table run in file order.
+    pub into: Option<String>,
+    /// "replace", "append", "merge" or "partitions".
+    #[serde(default)]
+    pub write: WriteMode,
+    /// For "merge", the columns that identify a row; for "partitions", those whose values are replaced as a whole.
+    #[serde(default)]
+    pub write_key: Vec<String>,
+    /// Read only the rows that the first input has gained since the step last succeeded.
+    #[serde(default)]
+    pub only_new: bool,
+    /// A condition in SQL. When it is not true, the step is passed over and its table stays as it is.
+    pub when: Option<String>,
+    /// Makes one step for each value, named after it, with the value as `$item`.
+    pub for_each: Option<Vec<Value>>,
+    /// Variables to set from the columns of the same names in the step's one row. They are kept for the next run.
+    #[serde(default)]
+    pub sets: Vec<String>,
+    /// `vacuum` drops the table once it has not been written for the project's `lifetime`.
+    #[serde(default)]
+    pub temporary: bool,
+    /// Overrides the job's.
+    pub retries: Option<u32>,
+    /// Overrides the job's.
+    pub retry_wait: Option<Span>,
+    /// Overrides the job's.
+    pub time_limit: Option<Span>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum WriteMode {
+    #[default]
+    Replace,
+    Append,
+    Merge,
+    Partitions,
+}
+
+/// One test. Its offending rows go to the table `check_NAME`.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct CheckSpec {
+    /// Unset, it is made from the table and the kind of test.
+    pub name: Option<String>,
+    /// "block" fails the run and publishes nothing; "warn" publishes with a warning.
+    #[serde(default)]
+    pub on_failure: OnFailure,
+    /// The table to test, for all but `query`.
+    pub table: Option<String>,
+    /// Columns that must have a value in every row.
+    pub not_null: Option<Vec<String>>,
+    /// Columns whose values together must not repeat.
+    pub unique: Option<Vec<String>>,
+    /// The column that `accepted`, `min`, `max` and `fresh_within` test.
+    pub column: Option<String>,
+    /// The only values allowed, besides null.
+    pub accepted: Option<Vec<Value>>,
+    /// The least value allowed.
+    pub min: Option<Value>,
+    /// The greatest value allowed.
+    pub max: Option<Value>,
+    /// How old the latest time may be: at the scheduled time or `--as-of`, else now.
+    pub fresh_within: Option<Span>,
+    /// The largest share of its rows that the table may lose from one run to the next.
+    pub max_drop: Option<f64>,
+    /// A query that must return no rows.
+    pub query: Option<String>,
+    /// A second query. `query` must then return the same rows as this one.
+    pub agrees_with: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum OnFailure {
+    #[default]
+    Block,
+    Warn,
+}

@@ -1,0 +1,207 @@
+//! One job file as a list of steps.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use marketkit_core::{Error, Result, Variable, words};
+use serde_json::{Map, Value};
+
+use super::config::{JobFile, Occasion, WriteMode};
+use super::step::Variables;
+use super::{Accumulation, Document, Place, Project, Role, Step, check_name, checks};
+use crate::time::Schedule;
+
+const MOST_STEPS: usize = 2_000;
+const MOST_RETRIES: u32 = 100;
+/// Variables that the runner sets, with values of their types.
+const RUNNER_VARIABLES: [(&str, &str); 5] =
+    [("run_id", "0"), ("previous_rows", "0"), ("due", "\"2000-01-01 00:00\""), ("error", "\"\""), ("item", "null")];
+
+pub(crate) struct Job {
+    pub name: String,
+    pub file: JobFile,
+    pub document: Arc<Document>,
+    pub schedule: Option<Schedule>,
+    /// The file's variables, and the runner's.
+    pub variables: Variables,
+    /// In file order: steps, checks, then the queries of alerts.
+    pub steps: Vec<Arc<Step>>,
+    pub handlers: Vec<Arc<Step>>,
+    /// The jobs that it follows.
+    pub after: BTreeSet<String>,
+    /// The sources that it loads.
+    pub loads: BTreeSet<String>,
+    /// The sources behind everything that it reads, which set its as-of day.
+    pub lineage: BTreeSet<String>,
+}
+
+impl Job {
+    pub(super) fn read(project: &Project, name: &str) -> Result<Self> {
+        let document = Document::read(&project.root, &format!("jobs/{name}.toml"))?;
+        let file: JobFile = document.parse()?;
+        let in_file = |error| document.locate(&[], error);
+        let variables = variables(&file).map_err(in_file)?;
+        let schedule = file.schedule.as_ref().map(|spec| Schedule::new(spec, project.timezone)).transpose();
+        let schedule = schedule.map_err(|error| in_file(error.about("schedule")))?;
+
+        let read = |list: &str, entries: &[Map<String, Value>]| {
+            let mut steps = Vec::new();
+            for (index, entry) in entries.iter().enumerate() {
+                let items = entry.get("for_each").and_then(Value::as_array).map_or(1, Vec::len);
+                if steps.len() + items > MOST_STEPS {
+                    return Err(in_file(
+                        Error::usage(format!("the job has more than {MOST_STEPS} steps, the limit"))
+                            .fix("use GROUP BY instead of a long `for_each`"),
+                    ));
+                }
+                steps.extend(Step::read(project, entry, Place::new(&document, list, index), &variables)?);
+            }
+            settle_writes(&mut steps, &file, list == "on_error").map(|()| steps)
+        };
+        let (mut steps, handlers) = (read("step", &file.step)?, read("on_error", &file.on_error)?);
+        for (index, check) in file.check.iter().enumerate() {
+            let (place, taken) =
+                (Place::new(&document, "check", index), steps.iter().map(Step::name).collect::<Vec<_>>());
+            steps.push(
+                checks::step(project, check, place.clone(), &variables, &taken).map_err(|error| place.locate(error))?,
+            );
+        }
+        for (index, alert) in project.file.alert.iter().enumerate() {
+            if let (Occasion::Query, Some(query), true) =
+                (alert.on, &alert.query, alert.job.as_ref().is_none_or(|job| job == name))
+            {
+                let place = Place::new(&project.document, "alert", index);
+                let step = Step::sql(
+                    project,
+                    &format!("alert_{}", alert.name),
+                    query,
+                    Variables::new(),
+                    &variables,
+                    place.clone(),
+                );
+                steps.push(Step { role: Role::Alert(index), ..step.map_err(|error| place.locate(error))? });
+            }
+        }
+        let (steps, handlers) = (super::order::link(steps)?, super::order::link(handlers)?);
+        let after = file.after.iter().cloned().collect();
+        Ok(Self {
+            name: name.into(),
+            file,
+            document,
+            schedule,
+            variables,
+            steps,
+            handlers,
+            after,
+            loads: BTreeSet::new(),
+            lineage: BTreeSet::new(),
+        })
+    }
+
+    pub fn all_steps(&self) -> impl Iterator<Item = &Step> {
+        self.steps.iter().chain(&self.handlers).map(Arc::as_ref)
+    }
+
+    /// The indexes of the steps that pass `test`.
+    pub fn select(&self, test: impl Fn(&Step) -> bool) -> BTreeSet<usize> {
+        (0..self.steps.len()).filter(|&index| test(&self.steps[index])).collect()
+    }
+
+    pub fn interval_steps(&self) -> BTreeSet<usize> {
+        self.select(|step| step.accumulation == Accumulation::Intervals)
+    }
+
+    /// `steps`, and all that they wait for.
+    pub fn with_needs(&self, mut steps: BTreeSet<usize>) -> BTreeSet<usize> {
+        let mut open: Vec<usize> = steps.iter().copied().collect();
+        while let Some(step) = open.pop() {
+            open.extend(self.steps[step].needs.iter().filter(|&&need| steps.insert(need)));
+        }
+        steps
+    }
+
+    /// `steps`, and the checks on what they write and read, where those wait for no other step.
+    pub fn with_checks(&self, steps: BTreeSet<usize>) -> BTreeSet<usize> {
+        let is_touched = |table: &str| {
+            steps.iter().any(|&index| {
+                self.steps[index]
+                    .tables
+                    .iter()
+                    .map(String::as_str)
+                    .chain(self.steps[index].tables_read())
+                    .any(|own| own == table)
+            })
+        };
+        let checks = self.select(|step| {
+            matches!(step.role, Role::Check(..)) && step.needs.is_subset(&steps) && step.tables_read().any(is_touched)
+        });
+        &steps | &checks
+    }
+}
+
+fn variables(file: &JobFile) -> Result<Variables> {
+    if file.retries > MOST_RETRIES {
+        return Err(too_many_retries());
+    }
+    let mut variables = Variables::new();
+    for (name, value) in RUNNER_VARIABLES {
+        variables.extend(Variable::from_json(&serde_json::from_str(value)?).map(|value| (name.to_owned(), value)));
+    }
+    for (name, value) in &file.variables {
+        let value = Variable::from_json(value).ok_or_else(|| {
+            Error::usage("a variable holds one value").fix("give a text, a number, a date, true or false")
+        });
+        let is_new = check_name(name).and(value).map(|value| variables.insert(name.clone(), value).is_none());
+        let reserved = || Error::usage(format!("`${name}` is set by marketkit")).fix("choose another name");
+        is_new
+            .and_then(|is_new| is_new.then_some(()).ok_or_else(reserved))
+            .map_err(|error| error.about(name).about("variables"))?;
+    }
+    variables.remove("item");
+    Ok(variables)
+}
+
+fn too_many_retries() -> Error {
+    Error::usage(format!("more than {MOST_RETRIES} retries"))
+        .fix("use fewer, with a longer `retry_wait`")
+        .about("retries")
+}
+
+fn settle_writes(steps: &mut [Step], file: &JobFile, are_handlers: bool) -> Result<()> {
+    for index in 0..steps.len() {
+        let step = &steps[index];
+        let writers: Vec<usize> =
+            (0..steps.len()).filter(|&other| steps[other].tables.contains(&step.tables[0])).collect();
+        let is_set_by =
+            |setters: &[Step], name: &String| setters.iter().any(|setter| setter.options.sets.contains(name));
+        let reads_kept_value =
+            step.uses.iter().any(|name| is_set_by(&steps[index..], name) && !is_set_by(&steps[..index], name));
+        let fault = if let Some(name) = step.options.sets.iter().find(|name| !file.variables.contains_key(*name)) {
+            Some(
+                Error::usage(format!("there is no variable `{name}`"))
+                    .fix(format!("give it a first value under [variables], such as `{name} = 0`"))
+                    .about("sets"),
+            )
+        } else if writers[0] < index && step.options.write == WriteMode::Replace {
+            let error = Error::usage(format!(
+                "this step would replace what `{}` wrote to `{}`",
+                steps[writers[0]].name(),
+                step.tables[0]
+            ));
+            Some(
+                error
+                    .fix(format!(
+                        "set `write = \"append\"` or \"merge\", or write another table than `{}`",
+                        words::printable(&step.tables[0])
+                    ))
+                    .about("name"),
+            )
+        } else {
+            step.options.retries.filter(|&retries| retries > MOST_RETRIES).map(|_| too_many_retries())
+        };
+        let remembers = are_handlers || reads_kept_value || step.uses.contains("run_id");
+        let settled = fault.map_or_else(|| steps[index].settle_writes(remembers, writers.len() > 1), Err);
+        settled.map_err(|error| steps[index].locate(error))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,169 @@
+//! A project's files, read and checked as far as that is possible without data.
+
+mod checks;
+pub(crate) mod config;
+mod document;
+mod job;
+pub(crate) mod order;
+mod step;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use marketkit_core::{Error, Result, StageKind, Tz, calendar, words};
+use marketkit_store::LOG_TABLES;
+
+pub use config::config_schemas;
+pub(crate) use document::{Document, Place};
+pub(crate) use job::Job;
+pub(crate) use step::{Accumulation, Role, Step, Variables};
+
+use crate::alerts;
+use config::ProjectFile;
+
+pub(crate) const REJECTS: &str = "rejects";
+pub(crate) const RECONCILIATION: &str = "reconciliation";
+
+pub struct Project {
+    pub root: PathBuf,
+    pub timezone: Tz,
+    pub(crate) file: ProjectFile,
+    pub(crate) document: Arc<Document>,
+    /// Each after those that it follows.
+    pub(crate) jobs: Vec<Job>,
+    pub(crate) stages: &'static [StageKind],
+}
+
+/// Two steps with equal outlines compute the same from the same tables.
+#[derive(Debug, PartialEq)]
+pub struct StepOutline<'a> {
+    pub name: &'a str,
+    pub tables: &'a [String],
+    pub reads: Vec<&'a str>,
+    logic: &'a str,
+}
+
+impl Project {
+    /// Reads the project in the folder `root`, whose steps may use `stages`.
+    pub fn load(root: &Path, stages: &'static [StageKind]) -> Result<Self> {
+        if !root.join("marketkit.toml").is_file() {
+            let error = Error::usage(format!("there is no marketkit.toml in {}", root.display()));
+            return Err(error.fix("go to a project's folder, name it with `-C DIR`, or make one with `marketkit new`"));
+        }
+        let document = Document::read(root, "marketkit.toml")?;
+        let file: ProjectFile = document.parse()?;
+        let timezone = check_settings(&file).map_err(|error| document.locate(&[], error))?;
+        let mut project = Self { root: root.into(), timezone, file, document, jobs: Vec::new(), stages };
+
+        let mut names = Vec::new();
+        for entry in std::fs::read_dir(root.join("jobs")).into_iter().flatten() {
+            let name = entry.map_err(|error| Error::io("list", &root.join("jobs"), error))?.file_name();
+            names.extend(
+                name.to_string_lossy().strip_suffix(".toml").filter(|name| !name.starts_with('.')).map(str::to_owned),
+            );
+        }
+        if names.is_empty() {
+            return Err(Error::usage("the project has no job")
+                .fix("add one with `marketkit add TEMPLATE`, or write jobs/NAME.toml"));
+        }
+        names.sort();
+        for (index, alert) in project.file.alert.iter().enumerate() {
+            alerts::check(alert, &project.file, &names)
+                .map_err(|error| Place::new(&project.document, "alert", index).locate(error))?;
+        }
+        let jobs = names.iter().map(|name| Job::read(&project, name)).collect::<Result<_>>()?;
+        project.jobs = order::arrange(&project, jobs)?;
+        Ok(project)
+    }
+
+    pub fn job_names(&self) -> impl Iterator<Item = &str> {
+        self.jobs.iter().map(|job| job.name.as_str())
+    }
+
+    pub fn sources(&self) -> &std::collections::BTreeMap<String, marketkit_ingest::SourceSpec> {
+        &self.file.sources
+    }
+
+    /// Every step, each after those of its job that it waits for.
+    pub fn steps(&self) -> Vec<StepOutline<'_>> {
+        let lists = self.jobs.iter().flat_map(|job| [&job.steps, &job.handlers]);
+        let steps = lists.flat_map(|steps| order::of_steps(steps).into_iter().map(move |index| &steps[index]));
+        steps
+            .map(|step| StepOutline {
+                name: step.name(),
+                tables: &step.tables,
+                reads: step.tables_read().collect(),
+                logic: &step.logic,
+            })
+            .collect()
+    }
+
+    pub fn alert_names(&self) -> impl Iterator<Item = &str> {
+        self.file.alert.iter().map(|alert| alert.name.as_str())
+    }
+
+    pub(crate) fn job(&self, name: &str) -> Result<&Job> {
+        let missing = || Error::usage(format!("there is no job `{name}`")).fix(words::suggest(name, self.job_names()));
+        self.jobs.iter().find(|job| job.name == name).ok_or_else(missing)
+    }
+
+    pub(crate) fn stage(&self, name: &str) -> Result<StageKind> {
+        let missing = || {
+            Error::usage(format!("there is no stage `{name}`"))
+                .fix(words::suggest(name, self.stages.iter().map(|kind| kind.name)))
+        };
+        self.stages.iter().find(|kind| kind.name == name).copied().ok_or_else(missing)
+    }
+
+    /// The tables that sources and steps write.
+    pub(crate) fn tables(&self) -> Vec<String> {
+        let of_steps =
+            self.jobs.iter().flat_map(Job::all_steps).filter(|step| step.is_published()).flat_map(|step| &step.tables);
+        let mut tables: Vec<String> = self
+            .file
+            .sources
+            .keys()
+            .chain(of_steps)
+            .cloned()
+            .chain([REJECTS, RECONCILIATION].map(str::to_owned))
+            .collect();
+        tables.sort();
+        tables.dedup();
+        tables
+    }
+
+    pub(crate) fn source_place(&self, source: &str) -> Place {
+        Place::new(&self.document, "sources", source)
+    }
+}
+
+fn check_settings(file: &ProjectFile) -> Result<Tz> {
+    marketkit_ingest::check_reject_share(file.max_reject_share)?;
+    for (name, source) in &file.sources {
+        check_table_name(name).and_then(|()| source.check()).map_err(|error| error.about(name).about("sources"))?;
+    }
+    calendar::parse_timezone(&file.timezone).map_err(|error| error.about("timezone"))
+}
+
+pub(crate) fn is_built_in(table: &str) -> bool {
+    [REJECTS, RECONCILIATION].contains(&table) || LOG_TABLES.iter().any(|(name, _)| *name == table)
+}
+
+pub(crate) fn check_name(name: &str) -> Result<()> {
+    if name.starts_with(|c: char| c.is_ascii_lowercase())
+        && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_')
+    {
+        return Ok(());
+    }
+    Err(Error::usage(format!("{} cannot be a name", words::quoted(name)))
+        .fix("use lower-case letters, digits and `_`, starting with a letter"))
+}
+
+fn check_table_name(name: &str) -> Result<()> {
+    if is_built_in(name) {
+        return Err(
+            Error::usage(format!("`{name}` is a table that marketkit writes itself")).fix("choose another name")
+        );
+    }
+    check_name(name)
+}

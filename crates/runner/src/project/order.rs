@@ -1,0 +1,175 @@
+//! The order of steps and of jobs, which follows from the tables that they read.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use marketkit_core::{Error, Result, TableRef, words};
+
+use super::{Job, Project, Role, Step, is_built_in};
+
+/// Sets what each step waits for: the writers of what it reads, earlier writers of its own tables,
+/// and earlier steps that set its variables. A step that sets one also waits for its earlier readers.
+pub(super) fn link(mut steps: Vec<Step>) -> Result<Vec<Arc<Step>>> {
+    for index in 0..steps.len() {
+        let step = &steps[index];
+        let waits_for = |&other: &usize| {
+            let (is_earlier, other) = (other < index, &steps[other]);
+            let shares_variable = |reader: &Step, setter: &Step| {
+                reader.variables_read().chain(&reader.options.sets).any(|name| setter.options.sets.contains(name))
+            };
+            let is_ordered = other.tables.iter().any(|table| step.tables.contains(table))
+                || shares_variable(step, other)
+                || shares_variable(other, step);
+            step.tables_read().any(|table| other.tables.iter().any(|own| own == table)) || (is_earlier && is_ordered)
+        };
+        steps[index].needs = (0..steps.len()).filter(waits_for).collect();
+    }
+    if let Err(circle) = sort(&steps.iter().map(|step| step.needs.clone()).collect::<Vec<_>>()) {
+        let cause = match circle.as_slice() {
+            [only] => format!("`{}` reads the table that it writes", steps[*only].name()),
+            _ => format!(
+                "the steps {} wait for one another",
+                words::list(circle.iter().map(|&index| format!("`{}`", steps[index].name())))
+            ),
+        };
+        return Err(steps[circle[0]]
+            .locate(Error::usage(cause).fix("read from another table, or write to a new one").about("name")));
+    }
+    Ok(steps.into_iter().map(Arc::new).collect())
+}
+
+/// The indexes of linked steps in an order in which they can run.
+pub(crate) fn of_steps(steps: &[Arc<Step>]) -> Vec<usize> {
+    sort(&steps.iter().map(|step| step.needs.clone()).collect::<Vec<_>>()).unwrap_or_default()
+}
+
+/// Indexes with each after those it needs, and otherwise in order; or one circle among them.
+fn sort(needs: &[BTreeSet<usize>]) -> Result<Vec<usize>, Vec<usize>> {
+    let (mut order, mut waiting) = (Vec::new(), (0..needs.len()).collect::<BTreeSet<usize>>());
+    while let Some(&first) = waiting.first() {
+        let Some(&ready) = waiting.iter().find(|&&index| needs[index].is_disjoint(&waiting)) else {
+            let mut path = vec![first];
+            loop {
+                let next = needs[path[path.len() - 1]].intersection(&waiting).next().copied().unwrap_or(first);
+                if let Some(start) = path.iter().position(|&index| index == next) {
+                    return Err(path.split_off(start));
+                }
+                path.push(next);
+            }
+        };
+        waiting.remove(&ready);
+        order.push(ready);
+    }
+    Ok(order)
+}
+
+/// Checks the names that jobs share, and puts each job after those that it follows.
+pub(super) fn arrange(project: &Project, mut jobs: Vec<Job>) -> Result<Vec<Job>> {
+    let writers = writers(project, &jobs)?;
+    let names: Vec<String> = jobs.iter().map(|job| job.name.clone()).collect();
+    for job in &mut jobs {
+        let known = || project.file.sources.keys().chain(writers.keys());
+        for step in job.all_steps() {
+            let conditions = step.when.iter().flat_map(|when| &when.reads).map(|(_, table)| ("when", table));
+            for (parameter, table) in step.reads.iter().map(|(parameter, table)| (*parameter, table)).chain(conditions)
+            {
+                let table = TableRef::parse(table).name;
+                if !is_built_in(&table) && !known().any(|name| *name == table) {
+                    let parameter = if matches!(step.role, Role::Check(..)) { "table" } else { parameter };
+                    return Err(step.locate(
+                        Error::usage(format!("there is no table `{table}`"))
+                            .fix(words::suggest(&table, known()))
+                            .about(parameter),
+                    ));
+                }
+            }
+        }
+        let unknown_job = job
+            .file
+            .after
+            .iter()
+            .position(|name| !names.contains(name))
+            .map(|index| ("after", index, &job.file.after[index], "job", names.clone()));
+        let unknown_step = job
+            .file
+            .report
+            .iter()
+            .position(|name| !writers.contains_key(name))
+            .map(|index| ("report", index, &job.file.report[index], "table", writers.keys().cloned().collect()));
+        if let Some((key, index, name, what, known)) = unknown_job.or(unknown_step) {
+            return Err(job.document.locate(
+                &[],
+                Error::usage(format!("there is no {what} `{name}`"))
+                    .fix(words::suggest(name, known))
+                    .about(index)
+                    .about(key),
+            ));
+        }
+        let reads: BTreeSet<String> = job.steps.iter().flat_map(|step| step.tables_read()).map(str::to_owned).collect();
+        job.after.extend(
+            reads
+                .iter()
+                .chain(&job.file.report)
+                .filter_map(|table| writers.get(table))
+                .filter(|&writer| *writer != job.name)
+                .cloned(),
+        );
+        job.loads = reads.into_iter().filter(|table| project.file.sources.contains_key(table)).collect();
+    }
+
+    let needs: Vec<BTreeSet<usize>> =
+        jobs.iter().map(|job| (0..names.len()).filter(|&index| job.after.contains(&names[index])).collect()).collect();
+    let order = sort(&needs).map_err(|circle| {
+        let error = Error::usage(format!(
+            "the jobs {} follow one another",
+            words::list(circle.iter().map(|&index| format!("`{}`", names[index])))
+        ));
+        jobs[circle[0]]
+            .document
+            .locate(&[], error.fix("move the steps that read each other's tables into one job").about("after"))
+    })?;
+    for &index in &order {
+        jobs[index].lineage =
+            needs[index].iter().flat_map(|&leader| &jobs[leader].lineage).chain(&jobs[index].loads).cloned().collect();
+    }
+    // A source that no step reads is still there to be queried.
+    let unread: Vec<String> = project
+        .file
+        .sources
+        .keys()
+        .filter(|source| jobs.iter().all(|job| !job.loads.contains(*source)))
+        .cloned()
+        .collect();
+    jobs[order[0]].loads.extend(unread);
+    jobs.sort_by_key(|job| order.iter().position(|&index| names[index] == job.name));
+    Ok(jobs)
+}
+
+/// The job that writes each table.
+fn writers(project: &Project, jobs: &[Job]) -> Result<BTreeMap<String, String>> {
+    let (mut writers, mut step_names) = (BTreeMap::new(), BTreeSet::new());
+    for job in jobs {
+        for (list, step) in [&job.steps, &job.handlers]
+            .into_iter()
+            .enumerate()
+            .flat_map(|(list, steps)| steps.iter().map(move |step| (list, step)))
+        {
+            let clash = |cause: String| Err(step.locate(Error::usage(cause).fix("choose another name").about("name")));
+            if !step_names.insert(step.name()) {
+                return clash(format!("two steps are called `{}`", step.name()));
+            }
+            for (index, table) in step.tables.iter().enumerate() {
+                match writers.insert(table.clone(), (job.name.clone(), list)) {
+                    _ if project.file.sources.contains_key(table) => {
+                        return clash(format!("`{table}` is a source, which steps cannot write"));
+                    }
+                    Some((other, other_list)) if index > 0 || (&other, other_list) != (&job.name, list) => {
+                        return clash(format!("`{table}` is already written in the job `{other}`"));
+                    }
+                    _ => {}
+                }
+            }
+        }
+    }
+    Ok(writers.into_iter().map(|(table, (job, _))| (table, job)).collect())
+}

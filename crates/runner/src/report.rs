@@ -1,0 +1,207 @@
+//! Gathering a job's findings for the report, and writing the file.
+
+use std::io::Write;
+
+use marketkit_core::findings::{Chart, Exhibit, Findings, TableColumn};
+use marketkit_core::polars::prelude::*;
+use marketkit_core::words::{counted, thousands};
+use marketkit_core::{Error, Result, frame};
+use marketkit_report::{JobReport, Link};
+use marketkit_store::rows::fingerprint;
+use marketkit_store::{Record, Severity, Store, row_count};
+use serde_json::json;
+
+use crate::Engine;
+use crate::project::{RECONCILIATION, REJECTS, Role, Step};
+use crate::run::Run;
+use crate::sources::SourceState;
+use crate::steps::StepState;
+
+const MOST_ROWS: usize = 25;
+
+pub(crate) const KEY_PREFIX: &str = "report/";
+
+/// Stages the job's part of the report, so that it is published with the tables that it describes.
+pub(crate) fn update(run: &mut Run) -> Result<()> {
+    let key = format!("{KEY_PREFIX}{}", run.job.name);
+    let last_snapshot = run.commit.snapshots.last().map_or(run.store.last_snapshot_id()?, |snapshot| snapshot.id);
+    let basis = fingerprint(
+        json!([last_snapshot, run.job.document.text, run.context.interval, run.warnings, env!("CARGO_PKG_VERSION")])
+            .to_string(),
+    );
+    if run.record(&key)?.is_none_or(|record| record.value[0] != basis) {
+        let report = gather(run)?;
+        run.keep(&key, Record::of(&(basis, report))?);
+    }
+    Ok(())
+}
+
+pub(crate) fn write(engine: &Engine, store: &Store) -> Result<()> {
+    let mut jobs = Vec::new();
+    for job in engine.project.job_names() {
+        jobs.extend(
+            store
+                .record(&format!("{KEY_PREFIX}{job}"))?
+                .map(|record| record.read::<(String, JobReport)>())
+                .transpose()?
+                .map(|(_, report)| report),
+        );
+    }
+    let (page, folder) = (marketkit_report::render(&jobs)?, engine.project.root.join("reports"));
+    let path = folder.join("index.html");
+    let replace = || {
+        std::fs::create_dir_all(&folder)?;
+        let mut file = tempfile::Builder::new().make_in(&folder, |path| std::fs::File::create_new(path))?;
+        file.write_all(page.as_bytes())?;
+        file.persist(&path).map(drop).map_err(|error| error.error)
+    };
+    replace().map_err(|error| {
+        Error::io("write", &path, error).fix("the tables are published; free some space and run again for the report")
+    })?;
+    engine.say(Severity::Info, &format!("report: {}", path.strip_prefix(".").unwrap_or(&path).display()));
+    Ok(())
+}
+
+fn gather(run: &Run) -> Result<JobReport> {
+    let (job, project) = (run.job, &run.engine.project);
+    let state = |step: &Step| {
+        run.record(&StepState::key(step.name()))?.as_ref().map_or(Ok(StepState::default()), StepState::from_record)
+    };
+    let writer =
+        |table: &String| project.jobs.iter().flat_map(|job| job.all_steps()).find(|step| step.tables.contains(table));
+    let mut findings = Findings { warnings: run.warnings.clone(), ..Findings::default() };
+    for step in job.steps.iter().filter(|step| step.role == Role::Table) {
+        findings.headlines.extend(state(step)?.findings.headlines);
+    }
+    for (table, step) in job.file.report.iter().filter_map(|table| Some((table, writer(table)?))) {
+        let own = if *table == step.tables[0] { state(step)?.findings.exhibits } else { Vec::new() };
+        if !own.is_empty() {
+            findings.exhibits.extend(own);
+        } else if let Some(parts) = run.catalogue().current(table)? {
+            let caption = step.options.description.clone().filter(|_| step.options.into.is_none()).unwrap_or_default();
+            findings.exhibits.push(exhibit(&title(table), caption, run.store.files.scan(&parts)?, row_count(&parts))?);
+        }
+    }
+    for step in job.steps.iter().filter(|step| !job.file.report.contains(&step.tables[0])) {
+        findings.exhibits.extend(state(step)?.findings.exhibits);
+    }
+
+    let (mut accounts, mut chain) = (Vec::new(), Vec::new());
+    for source in &job.lineage {
+        let state = run
+            .record(&SourceState::key(source))?
+            .as_ref()
+            .map_or(Ok(SourceState::default()), SourceState::from_record)?;
+        let facts =
+            vec![format!("source of {}", counted(state.entries.len(), "file")), counted(row_count(&state.rows), "row")];
+        chain.push(Link { name: source.clone(), description: None, facts });
+        account(run, source, &mut findings, &mut accounts)?;
+    }
+    for step in job.steps.iter().filter(|step| step.is_published()) {
+        let state = state(step)?;
+        let mut facts =
+            vec![step.summary(), format!("{} out", counted(row_count(&state.output(&step.tables[0])), "row"))];
+        facts.extend(
+            state
+                .findings
+                .dropped
+                .iter()
+                .map(|dropped| format!("{} left out: {}", thousands(dropped.rows), dropped.reason)),
+        );
+        chain.push(Link { name: step.name().into(), description: step.description(), facts });
+    }
+
+    let as_of = run.context.interval.map(|interval| format!("As of {}", run.engine.spell_as_of(interval.end)));
+    let currency = run.context.currency.as_ref().map(|currency| format!("amounts in {currency}"));
+    let facts = [as_of, Some(format!("days in {}", project.timezone)), currency, run.id.map(|id| format!("run {id}"))];
+    Ok(JobReport {
+        title: job.file.title.clone().unwrap_or(job.name.clone()),
+        facts: facts.into_iter().flatten().collect(),
+        findings,
+        accounts,
+        chain,
+    })
+}
+
+/// What became of a source's rows, as a table and, where not all of them count, as a finding.
+fn account(run: &Run, source: &str, findings: &mut Findings, accounts: &mut Vec<Exhibit>) -> Result<()> {
+    let of_source =
+        |table: &str| Ok::<_, Error>(run.view(table)?.scan(&run.store.files)?.filter(col("source").eq(lit(source))));
+    let lines = frame::collect(of_source(RECONCILIATION)?)?;
+    let (outcomes, reasons, rows) =
+        (lines.column("outcome")?.str()?, lines.column("reason")?.str()?, lines.column("rows")?.i64()?);
+    let amounts = marketkit_core::money::millionths(lines.column("amount")?)?;
+    let amount = |amount: Option<i128>| {
+        amount.map(|amount| marketkit_core::money::Money(amount).rounded(run.context.currency.as_deref()))
+    };
+    let (mut table, mut left_out) = (Vec::new(), Vec::new());
+    for (((outcome, reason), rows), value) in
+        outcomes.iter().flatten().zip(reasons.iter()).zip(rows.into_no_null_iter()).zip(amounts.iter())
+    {
+        table.push(
+            [title(outcome) + &reason.map_or(String::new(), |reason| format!(": {reason}")), thousands(rows)]
+                .into_iter()
+                .chain(amount(value))
+                .collect::<Vec<_>>(),
+        );
+        let worth =
+            amount(value.filter(|&value| value != 0)).map_or(String::new(), |amount| format!(" worth {amount}"));
+        left_out.extend(reason.map(|reason| format!("{}{worth} ({reason})", counted(rows, "row"))));
+    }
+    let (all_rows, has_amounts) = (rows.sum().unwrap_or(0), amounts.null_count() < amounts.len());
+    table.push(
+        ["All rows read".into(), thousands(all_rows)]
+            .into_iter()
+            .chain(amount(amounts.sum().filter(|_| has_amounts)))
+            .collect(),
+    );
+    findings.headlines.push(match left_out.is_empty() {
+        true => format!("All {} of {source} are in these figures.", counted(all_rows, "row")),
+        false => format!(
+            "Of the {} of {source}, these figures leave out {}.",
+            counted(all_rows, "row"),
+            marketkit_core::words::list(left_out)
+        ),
+    });
+    let columns = [TableColumn::text("Outcome"), TableColumn::number("Rows")]
+        .into_iter()
+        .chain(has_amounts.then(|| TableColumn::number("Amount")))
+        .collect();
+    let caption = "Every row that was read is on exactly one line.".into();
+    accounts.push(Exhibit {
+        title: format!("What was kept and set aside from {source}"),
+        caption,
+        chart: Chart::Table { columns, rows: table },
+    });
+
+    let rejects = of_source(REJECTS)?.select([col("file"), col("line"), col("reason")]);
+    let count = frame::count(rejects.clone())?;
+    if count > 0 {
+        accounts.push(exhibit(&format!("Rows of {source} that cannot be read"), String::new(), rejects, count)?);
+    }
+    Ok(())
+}
+
+/// The first rows of a table with `rows` in all.
+fn exhibit(title: &str, mut caption: String, plan: LazyFrame, rows: u64) -> Result<Exhibit> {
+    let head = frame::collect(plan.limit(MOST_ROWS as IdxSize))?;
+    if rows > MOST_ROWS as u64 || rows == 0 {
+        caption = format!("{caption} Showing {} of {}.", head.height(), counted(rows, "row")).trim_start().into();
+    }
+    let cell = |column: &Column, row: usize| Ok(frame::for_people(column.name(), &column.get(row)?));
+    let columns = head
+        .columns()
+        .iter()
+        .map(|column| TableColumn { title: self::title(column.name()), numeric: column.dtype().is_numeric() })
+        .collect();
+    let rows = (0..head.height())
+        .map(|row| head.columns().iter().map(|column| cell(column, row)).collect())
+        .collect::<Result<_>>()?;
+    Ok(Exhibit { title: title.into(), caption, chart: Chart::Table { columns, rows } })
+}
+
+/// `top_customers` as `Top customers`.
+fn title(name: &str) -> String {
+    let mut letters = name.chars().map(|letter| if letter == '_' { ' ' } else { letter });
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+}

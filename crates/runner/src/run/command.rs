@@ -1,0 +1,150 @@
+//! `marketkit run`: which jobs and steps, and what happens after them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use marketkit_core::{Error, Result, Variable, calendar, words};
+use marketkit_store::{Severity, Store};
+
+use super::{Request, Timing};
+use crate::Engine;
+use crate::project::{Job, Variables, is_built_in};
+use crate::time::Schedule;
+
+#[derive(Clone, Debug, Default)]
+pub struct RunOptions {
+    /// Unset, all jobs.
+    pub job: Option<String>,
+    /// A day, which the run sees to its end, or a day and time.
+    pub as_of: Option<String>,
+    /// Run only what these tables need.
+    pub select: Vec<String>,
+    pub full_refresh: bool,
+    /// Names and values, in place of the job file's.
+    pub variables: Vec<(String, String)>,
+}
+
+impl Engine {
+    /// Runs each job in turn. One that fails holds back those that follow it, and no others.
+    pub fn run(&self, options: &RunOptions) -> Result<()> {
+        let timing = options
+            .as_of
+            .as_deref()
+            .map(|text| self.parse_as_of(text))
+            .transpose()?
+            .map_or(Timing::Latest, Timing::Until);
+        let named = options.job.as_deref().map(|name| self.project.job(name)).transpose()?;
+        let selection = (!options.select.is_empty()).then(|| self.selection(&options.select)).transpose()?;
+        let is_chosen = |job: &&Job| {
+            named.is_none_or(|named| named.name == job.name)
+                && selection.as_ref().is_none_or(|steps| steps.contains_key(&job.name))
+        };
+        let jobs: Vec<&Job> = self.project.jobs.iter().filter(is_chosen).collect();
+        if jobs.is_empty() {
+            return Err(Error::usage(format!("that job does not write {}", words::list(&options.select)))
+                .fix("leave out the job's name"));
+        }
+        let known = || jobs.iter().flat_map(|job| job.file.variables.keys());
+        if let Some((name, _)) = options.variables.iter().find(|(name, _)| !known().any(|known| known == name)) {
+            return Err(Error::usage(format!("there is no variable `{name}`")).fix(words::suggest(name, known())));
+        }
+        let variables: Vec<Variables> =
+            jobs.iter().map(|job| given_variables(job, &options.variables)).collect::<Result<_>>()?;
+
+        let store = self.write_store()?;
+        let (mut failures, mut held) = (Vec::new(), BTreeSet::new());
+        for (job, variables) in jobs.iter().zip(variables) {
+            if let Some(leader) = job.after.iter().find(|leader| held.contains(leader)) {
+                self.say(Severity::Warning, &format!("{} is not run, because {leader} did not succeed", job.name));
+                held.insert(&job.name);
+                continue;
+            }
+            let steps = selection.as_ref().map(|steps| job.with_checks(steps[&job.name].clone()));
+            let request = Request {
+                timing,
+                reports: steps.is_none(),
+                steps,
+                from_scratch: options.full_refresh,
+                variables,
+                ..Request::new("run")
+            };
+            let redo = |()| if selection.is_none() { self.redo_stale(&store, job, timing) } else { Ok(()) };
+            if let Err(error) = self.run_job(&store, job, request).and_then(redo) {
+                failures.push(error);
+                held.insert(&job.name);
+            }
+        }
+        let finished = self.finish(&store, selection.is_none() && held.len() < jobs.len(), true);
+        self.first_failure(failures).and(finished)
+    }
+
+    /// What follows publishing: the report's file, and the alerts that wait.
+    pub(crate) fn finish(&self, store: &Store, write_report: bool, send_alerts: bool) -> Result<()> {
+        let written = if write_report { crate::report::write(self, store) } else { Ok(()) };
+        written.and(if send_alerts { self.deliver(store).map(drop) } else { Ok(()) })
+    }
+
+    /// Fails with the first of `failures`, after telling of the others.
+    pub(crate) fn first_failure(&self, failures: Vec<Error>) -> Result<()> {
+        failures.iter().skip(1).for_each(|error| self.say(Severity::Error, &error.to_string()));
+        failures.into_iter().next().map_or(Ok(()), Err)
+    }
+
+    /// Calls `work` with the job's schedule, or the one that it follows, or else with plain days.
+    pub(crate) fn with_calendar<T>(&self, job: &Job, work: impl FnOnce(&Schedule) -> Result<T>) -> Result<T> {
+        let mut leaders =
+            std::iter::successors(Some(job), |job| job.after.first().and_then(|leader| self.project.job(leader).ok()));
+        work(leaders.find_map(|job| job.schedule.as_ref()).unwrap_or(&Schedule::daily(self.project.timezone)))
+    }
+
+    /// The day that ends at `end`, or the time if no day does.
+    pub(crate) fn spell_as_of(&self, end: i64) -> String {
+        let (timezone, day) = (self.project.timezone, calendar::day_of(end - 1, self.project.timezone));
+        if calendar::end_of_day(day, timezone) == end { day.to_string() } else { calendar::spell(end, timezone) }
+    }
+
+    fn parse_as_of(&self, text: &str) -> Result<i64> {
+        let timezone = self.project.timezone;
+        let end = calendar::parse_day(text)
+            .map(|day| calendar::end_of_day(day, timezone))
+            .or_else(|| calendar::parse_instant(text, timezone));
+        end.ok_or_else(|| {
+            Error::usage(format!("{} is not a date", words::quoted(text)))
+                .fix("write it as 2025-01-31, or as '2025-01-31 09:30'")
+        })
+    }
+
+    /// For each job, the steps that `tables` need.
+    fn selection(&self, tables: &[String]) -> Result<BTreeMap<String, BTreeSet<usize>>> {
+        let known = self.project.tables();
+        let mut wanted: BTreeSet<String> = tables.iter().map(|table| table.to_lowercase()).collect();
+        if let Some(table) = wanted.iter().find(|table| !known.contains(table)) {
+            return Err(Error::usage(format!("there is no table `{table}`")).fix(words::suggest(table, &known)));
+        }
+        let (asked, mut selection) = (wanted.clone(), BTreeMap::new());
+        for job in self.project.jobs.iter().rev() {
+            let steps = job.with_needs(job.select(|step| step.tables.iter().any(|table| wanted.contains(table))));
+            wanted.extend(steps.iter().flat_map(|&step| job.steps[step].tables_read()).map(str::to_owned));
+            if !steps.is_empty() || asked.iter().any(|table| job.loads.contains(table) || is_built_in(table)) {
+                selection.insert(job.name.clone(), steps);
+            }
+        }
+        Ok(selection)
+    }
+}
+
+/// Each value takes the type of the job file's, so that `00123` stays text where that is text.
+fn given_variables(job: &Job, given: &[(String, String)]) -> Result<Variables> {
+    let typed = |(name, text): &(String, String)| {
+        let value = match job.variables.get(name).filter(|_| job.file.variables.contains_key(name))? {
+            Variable::Number(_) => text.parse::<serde_json::Number>().ok().map(|_| Variable::Number(text.clone())),
+            Variable::Boolean(_) => text.parse().ok().map(Variable::Boolean),
+            _ => Some(Variable::Text(text.clone())),
+        };
+        let wrong = || {
+            Error::usage(format!("{} cannot be the value of `{name}`", words::quoted(text)))
+                .fix(format!("give one like {}", job.variables[name].spelled()))
+        };
+        Some(value.map(|value| (name.clone(), value)).ok_or_else(wrong))
+    };
+    given.iter().filter_map(typed).collect()
+}

@@ -1,0 +1,63 @@
+//! A failed run: nothing is published, and what explains it or saves work next time is kept.
+
+use marketkit_core::{Error, Result, Variable};
+use marketkit_store::{Commit, RunStatus, Severity};
+
+use super::Run;
+use crate::alerts::Notice;
+use crate::project::REJECTS;
+use crate::project::config::Occasion;
+
+impl Run<'_> {
+    /// Records the failure and runs the job's `on_error` steps. The run has failed whatever they do.
+    pub(super) fn fail(&mut self, error: Error) -> Error {
+        let events = std::mem::take(&mut self.commit).events;
+        let mut notes = Commit { events, ..Commit::default() };
+        self.engine.log_quietly(&mut notes, Some(self.job), self.id, Severity::Error, error.to_string());
+        if self.request.send_alerts {
+            self.engine.raise_all(&mut notes, Occasion::Failure, &Notice::new(self.job, self.id, error.to_string()));
+        }
+        notes.run_end = self.end(RunStatus::Failed, Some(error.cause.clone()));
+        // On a full disk, giving up the finished work makes room for the log.
+        let recorded = self.keep_survivors(notes.clone()).or_else(|_| {
+            self.store.files.discard_unpublished();
+            self.store.commit(&notes)
+        });
+        if let Err(second) = recorded.and_then(|()| self.handle(&error)) {
+            self.engine.say(Severity::Warning, &format!("after the failure: {second}"));
+        }
+        error
+    }
+
+    fn keep_survivors(&mut self, notes: Commit) -> Result<()> {
+        let mut commit = Commit {
+            records: std::mem::take(&mut self.survivors.records),
+            snapshots: std::mem::take(&mut self.survivors.snapshots),
+            ..notes
+        };
+        if let Some(parts) = self.gathered(REJECTS, &commit)? {
+            commit.snapshots.push(self.snapshot(&commit.snapshots, REJECTS, parts, "replace")?);
+        }
+        if self.request.send_alerts {
+            self.raise_on_rejects(&mut commit)?;
+        }
+        self.store.commit(&commit)
+    }
+
+    /// The handlers see the published tables, and their own are published on their own.
+    fn handle(&mut self, error: &Error) -> Result<()> {
+        let handlers = &self.job.handlers;
+        if handlers.is_empty() {
+            return Ok(());
+        }
+        (self.logs, self.cuts, self.request.computed, self.request.from_scratch, self.request.is_past) =
+            Default::default();
+        let message = error.cause.lines().next().unwrap_or_default();
+        self.context.variables.insert("error".into(), Variable::Text(message.into()));
+        let handled = self.execute(handlers, &(0..handlers.len()).collect());
+        let commit = if handled.is_ok() { std::mem::take(&mut self.commit) } else { Commit::default() };
+        self.store
+            .commit(&Commit { run_end: self.end(RunStatus::Failed, Some(error.cause.clone())), ..commit })
+            .and(handled)
+    }
+}

@@ -1,0 +1,287 @@
+//! The start of a run: its sources, its as-of time and currency, and the accounts of what was read.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use marketkit_core::polars::prelude::*;
+use marketkit_core::{Error, Result, calendar, frame, words};
+use marketkit_ingest::{rejects_schema, same_currency};
+use marketkit_store::rows::{fingerprint, split_shared};
+use marketkit_store::{Commit, Parts, Record, Severity, Size, StepLog, row_count};
+use serde_json::json;
+
+use super::execute::Patience;
+use super::{Origin, Run, Timing};
+use crate::Progress;
+use crate::alerts::Notice;
+use crate::project::config::Occasion;
+use crate::project::{RECONCILIATION, REJECTS};
+use crate::sources::{self, Loader, SourceState, Synced};
+use crate::tables::{Cut, View};
+use crate::time::Coverage;
+
+impl Run<'_> {
+    pub(super) fn load(&mut self) -> Result<()> {
+        let (job, engine, project) = (self.job, self.engine, &self.engine.project);
+        let mut states = BTreeMap::new();
+        for source in job.loads.union(&job.lineage) {
+            let stored = SourceState::stored(self.store, source)?;
+            states.insert(
+                source,
+                if job.loads.contains(source) && !self.request.is_past { self.sync(source, stored)? } else { stored },
+            );
+        }
+        let dated = || states.iter().filter(|(source, _)| job.lineage.contains(**source)).map(|(_, state)| state);
+        let last_day =
+            dated().filter_map(SourceState::last_event).max().map(|last| calendar::day_of(last, project.timezone));
+        let until = |end| engine.with_calendar(job, |calendar| calendar.interval_until(end));
+        self.context.interval = match self.request.timing {
+            Timing::Latest => last_day.map(|day| until(calendar::end_of_day(day, project.timezone))).transpose()?,
+            Timing::Until(end) => Some(until(end)?),
+            Timing::Interval(interval) | Timing::Scheduled { interval, .. } => Some(interval),
+        };
+        self.context.currency = one_currency(project.file.currency.as_deref(), dated())
+            .map_err(|error| project.document.locate(&[], error))?;
+
+        for (&source, state) in &states {
+            let cut = project.file.sources[source]
+                .event_time
+                .clone()
+                .zip(self.context.interval)
+                .map(|(column, interval)| Cut { column, end: interval.end });
+            self.cuts.extend(cut.filter(|cut| state.last_event() >= Some(cut.end)).map(|cut| (source.clone(), cut)));
+            if job.loads.contains(source) && !self.request.is_past {
+                self.account(source, state)?;
+            }
+        }
+        if self.request.is_past {
+            return Ok(());
+        }
+        for table in [RECONCILIATION, REJECTS] {
+            if let Some(parts) = self.gathered(table, &self.commit)? {
+                let inputs = job.loads.iter().cloned().collect();
+                let origin =
+                    Origin { inputs, as_of: self.cuts.values().next().map(|cut| cut.end), ..Origin::default() };
+                self.stage_table(table, parts.clone(), Size::of(&parts), "replace", &origin)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn sync(&mut self, source: &str, stored: SourceState) -> Result<SourceState> {
+        let (engine, store, started) = (self.engine, self.store, Instant::now());
+        let (loader, resume_key) = (Loader::new(engine, store, source)?, self.resume_key(&SourceState::key(source)));
+        let unpublished = |identity: &str| {
+            let record = store.record(&resume_key)?.filter(|record| record.value["identity"] == identity);
+            record.map(|record| SourceState::from_record(&record)).transpose()
+        };
+        engine.observer.observe(Progress::Working { on: source, rows: None });
+        let (synced, attempts) = Patience::of(self.job, None).persist(|| loader.sync(stored.clone(), unpublished));
+        let mut log =
+            StepLog { step: source.into(), stage: "source".into(), status: "failed", attempts, ..StepLog::default() };
+        let in_source = |error: Error| {
+            if error.parameter.is_empty() { error } else { engine.project.source_place(source).locate(error) }
+        };
+        let loaded = synced
+            .map_err(in_source)
+            .and_then(|synced| self.stage_source(source, &stored, synced, &resume_key, &mut log));
+        log.message = loaded.as_ref().err().map(|error| error.cause.clone());
+        self.log_step(StepLog { seconds: started.elapsed().as_secs_f64(), ..log });
+        loaded
+    }
+
+    fn stage_source(
+        &mut self,
+        source: &str,
+        stored: &SourceState,
+        synced: Synced,
+        resume_key: &str,
+        log: &mut StepLog,
+    ) -> Result<SourceState> {
+        let Synced { mut state, identity, rows_read, notes, refusal } = synced;
+        notes.into_iter().for_each(|(severity, note)| self.log(severity, note));
+        let rejects = Record { contents: [("rows".into(), state.rejects.clone())].into(), ..Record::default() };
+        self.survivors.records.insert(part_key(REJECTS, source), Some(rejects.clone()));
+        (log.rows_in, log.rows_dropped) = (rows_read, Some(row_count(&state.rejects)));
+        refusal.map_or(Ok(()), Err)?;
+
+        let is_changed = std::mem::take(&mut state.is_unpublished)
+            || state.rows != stored.rows
+            || self.store.current(source)?.is_none();
+        let record = state.record()?;
+        let mut resumable = record.clone();
+        resumable.value["identity"] = identity.into();
+        self.survivors.records.insert(resume_key.into(), Some(resumable));
+        self.keep(&SourceState::key(source), record);
+        self.keep(&part_key(REJECTS, source), rejects);
+        if is_changed {
+            let gained = row_count(&state.rows)
+                .checked_sub(row_count(&stored.rows))
+                .filter(|_| stored.entries.iter().all(|old| state.entries.iter().any(|new| new.id == old.id)));
+            let new_files = Size::of(&split_shared(&stored.rows, &state.rows).2);
+            let written = Size { rows: gained.unwrap_or(new_files.rows), ..new_files };
+            let origin = Origin {
+                parameters: json!({ "settings": [state.shape, state.spelling, state.combining] }),
+                ..Origin::default()
+            };
+            self.stage_table(source, state.rows.clone(), written, "load", &origin)?;
+        }
+        if let Some(first) = state.entries.iter().find(|entry| entry.tally.rejected.rows > 0) {
+            let (rows, example) = (
+                words::counted(row_count(&state.rejects), "row"),
+                first.tally.first_reject.as_deref().unwrap_or_default(),
+            );
+            self.log(
+                Severity::Warning,
+                format!("{source}: {rows} cannot be read and went to `rejects`, such as {}, {example}", first.name),
+            );
+        }
+        (log.status, log.rows_out) =
+            (if is_changed || rows_read.is_some() { "loaded" } else { "skipped" }, Some(row_count(&state.rows)));
+        Ok(state)
+    }
+
+    /// Brings the source's rows of `reconciliation` up to date.
+    fn account(&mut self, source: &str, state: &SourceState) -> Result<()> {
+        let (key, cut) = (part_key(RECONCILIATION, source), self.cuts.get(source));
+        let read = state
+            .entries
+            .iter()
+            .map(|entry| (entry.id, entry.tally.read, entry.tally.rejected, entry.forgotten))
+            .collect::<Vec<_>>();
+        let basis = fingerprint(json!([state.rows, state.replaced, read, cut]).to_string());
+        if self.record(&key)?.is_none_or(|record| record.value != basis) {
+            let part = self.store.files.write(sources::reconcile(
+                &Loader::new(self.engine, self.store, source)?,
+                state,
+                cut,
+            )?)?;
+            self.keep(&key, Record { value: basis.into(), contents: [("rows".into(), vec![part])].into() });
+        }
+        Ok(())
+    }
+
+    /// All sources' rows of `rejects` or `reconciliation` with `commit` applied, unless those are already published.
+    pub(super) fn gathered(&self, table: &str, commit: &Commit) -> Result<Option<Parts>> {
+        let mut parts = Parts::new();
+        for key in self.engine.project.file.sources.keys().map(|source| part_key(table, source)) {
+            parts.extend(
+                commit
+                    .records
+                    .get(&key)
+                    .cloned()
+                    .map_or_else(|| self.store.record(&key), Ok)?
+                    .iter()
+                    .flat_map(|record| record.parts("rows")),
+            );
+        }
+        let published = self.store.current(table)?.map(|snapshot| snapshot.parts);
+        parts.retain(|part| part.rows > 0);
+        if published.is_some_and(|published| published.iter().filter(|part| part.rows > 0).eq(&parts)) {
+            return Ok(None);
+        }
+        if parts.is_empty() {
+            let schema = if table == REJECTS { rejects_schema() } else { sources::reconciliation_schema() };
+            parts.push(self.store.files.write(DataFrame::empty_with_schema(&schema))?);
+        }
+        Ok(Some(parts))
+    }
+
+    /// Raises the `rejects` alerts for the rejects in `commit` that they have not yet told of.
+    pub(super) fn raise_on_rejects(&self, commit: &mut Commit) -> Result<()> {
+        for alert in self.engine.alerts_on(Occasion::Rejects, self.job) {
+            for source in &self.job.loads {
+                let Some(Some(now)) = commit.records.get(&part_key(REJECTS, source)).cloned() else { continue };
+                let key = format!("told/{}/{source}", alert.name);
+                let told = self.store.record(&key)?.unwrap_or_default();
+                if told.parts("rows") == now.parts("rows") {
+                    continue;
+                }
+                // By their text, since a corrected file moves its other rejects to new lines.
+                let files = &self.store.files;
+                let before =
+                    files.scan_within(&told.parts("rows"), &[now.parts("rows"), told.parts("rows")].concat())?;
+                let new = frame::collect(
+                    files
+                        .scan(&now.parts("rows"))?
+                        .join(before, [col("raw")], [col("raw")], JoinArgs::new(JoinType::Anti))
+                        .sort(["file", "line"], Default::default()),
+                )?;
+                if new.height() > 0 {
+                    let message = format!(
+                        "{} of `{source}` cannot be read; `marketkit rejects` lists them.",
+                        words::counted(new.height(), "new row")
+                    );
+                    self.engine.raise(
+                        commit,
+                        alert,
+                        &Notice::new(self.job, self.id, message)
+                            .with_rows(&new.select(["file", "line", "reason"])?, new.height()),
+                    );
+                }
+                commit.records.insert(key, Some(now));
+            }
+        }
+        Ok(())
+    }
+
+    /// Marks the intervals that this run's changes to its sources have put out of date, and its own as done.
+    pub(super) fn note_coverage(&mut self, has_written: bool) -> Result<()> {
+        if self.job.interval_steps().is_empty() {
+            return Ok(());
+        }
+        let key = Coverage::key(&self.job.name);
+        let mut record = self.store.record(&key)?.map_or_else(|| Record::of(&Coverage::default()), Ok)?;
+        let mut coverage: Coverage = record.read()?;
+        for source in self.job.lineage.iter().filter(|_| !self.request.is_past) {
+            let new = View { parts: self.catalogue().current(source)?.unwrap_or_default(), cut: None };
+            let old = View {
+                parts: record.contents.insert(source.clone(), new.parts.clone()).unwrap_or_default(),
+                cut: None,
+            };
+            if old != new && !old.parts.is_empty() {
+                coverage.invalidate_from(self.earliest_change(source, &old, &new)?);
+            }
+        }
+        if self.request.from_scratch {
+            coverage.invalidate_from(i64::MIN);
+        }
+        self.context.interval.iter().filter(|_| has_written).for_each(|&interval| coverage.mark_done(interval));
+        self.keep(&key, Record { contents: record.contents, ..Record::of(&coverage)? });
+        Ok(())
+    }
+
+    fn earliest_change(&self, source: &str, old: &View, new: &View) -> Result<i64> {
+        let time = self.engine.project.file.sources[source].event_time.as_ref();
+        let Some((time, delta)) = time.zip(time.map(|_| new.delta_from(old, &self.store.files)).transpose()?.flatten())
+        else {
+            return Ok(i64::MIN);
+        };
+        let earliest =
+            |rows: &DataFrame| Ok::<_, Error>(rows.column(time)?.datetime()?.physical().min().unwrap_or(i64::MAX));
+        Ok(earliest(&delta.added)?.min(earliest(&delta.removed)?))
+    }
+}
+
+/// Where one source's rows of `rejects` or `reconciliation` are recorded.
+fn part_key(table: &str, source: &str) -> String {
+    format!("{table}/{source}")
+}
+
+/// The project's currency, else the data's. Any second one is an error.
+fn one_currency<'a>(setting: Option<&'a str>, states: impl Iterator<Item = &'a SourceState>) -> Result<Option<String>> {
+    let mut found: Vec<(&str, String)> = states.flat_map(SourceState::currencies).collect();
+    found.sort_by_key(|(code, _)| std::cmp::Reverse(code.chars().count()));
+    let mut found = setting.map(|code| (code, "the setting `currency`".into())).into_iter().chain(found);
+    let Some((first, first_place)) = found.next() else { return Ok(None) };
+    match found.find(|(code, _)| !same_currency(first, code)) {
+        None => Ok(Some(first.into())),
+        Some((other, place)) => Err(Error::failed(format!(
+            "there are amounts in {} ({first_place}) and in {} ({place}), and two currencies never add without a rate",
+            words::printable(first),
+            words::printable(other)
+        ))
+        .fix("convert the amounts to one currency, or make a project for each")
+        .about(if setting.is_some() { "currency" } else { "sources" })),
+    }
+}

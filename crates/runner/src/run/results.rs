@@ -1,0 +1,202 @@
+//! A step's result, as snapshots and records of the run's commit.
+
+use std::collections::BTreeMap;
+
+use marketkit_core::polars::prelude::{DataFrame, Schema};
+use marketkit_core::{Error, Result, frame, words};
+use marketkit_store::rows::fingerprint;
+use marketkit_store::{Parts, Record, Severity, Size, StepLog, row_count};
+
+use super::{Origin, Run};
+use crate::alerts::Notice;
+use crate::project::config::{OnFailure, WriteMode};
+use crate::project::{Role, Step, Variables};
+use crate::steps::{Produced, StepState, Task, writes};
+
+impl Run<'_> {
+    /// Settles a step whose result is already there: published, or left by a run that failed later.
+    pub(super) fn reuse(&mut self, task: &Task) -> Result<Option<StepLog>> {
+        let step = &task.step;
+        if let Some(previous) =
+            task.previous.as_ref().filter(|previous| !self.request.is_past && task.is_answered_by(previous))
+        {
+            for table in step.tables.iter().filter(|_| step.is_published()) {
+                if self.catalogue().current(table)?.is_none() {
+                    self.write_table(task, table, previous, Size::of(&previous.output(table)))?;
+                }
+            }
+            return self.conclude(step, previous, "skipped").map(Some);
+        }
+        let waiting = self.store.record(&self.resume_key(&StepState::key(step.name())))?;
+        let (Some(record), basis) = (waiting, self.basis(task)?) else { return Ok(None) };
+        let state = StepState::from_record(&record)?;
+        if self.request.is_past || state.resumes != Some(basis) || !task.is_answered_by(&state) {
+            return Ok(None);
+        }
+        let written = Size::of(&state.output(&step.tables[0]));
+        self.stage_state(task, &state, written)?;
+        self.conclude(step, &state, "resumed").map(Some)
+    }
+
+    pub(super) fn accept(&mut self, task: &Task, produced: Produced) -> Result<StepLog> {
+        let (step, table) = (&task.step, &task.step.tables[0]);
+        self.produced.insert(step.name().into(), produced.clone());
+        let Produced { mut state, continues, shortcut } = produced;
+        let written = Size::of(&state.output(table));
+        if let Some(previous) = task.previous.as_ref().filter(|_| continues) {
+            let all = writes::accumulate(
+                &task.files,
+                step,
+                previous.output(table),
+                state.output(table),
+                self.context.interval,
+            );
+            state.outputs.insert(table.clone(), all.map_err(|error| step.locate(error.about("write")))?);
+        }
+        let log = self.conclude(step, &state, "ran")?;
+        if self.request.is_past && step.role == Role::Table {
+            // The step's memory stays that of the latest run.
+            state = StepState { outputs: state.outputs, ..task.previous.clone().unwrap_or_default() };
+        }
+        self.stage_state(task, &state, written)?;
+        Ok(StepLog { rows_out: Some(written.rows), message: shortcut, ..log })
+    }
+
+    /// A step whose condition is not true leaves its tables as they are, or empty if they are new.
+    pub(super) fn pass_over(&mut self, step: &Step, schemas: &BTreeMap<String, Schema>) -> Result<StepLog> {
+        for table in &step.tables {
+            if self.catalogue().current(table)?.is_none() {
+                let parts = vec![self.store.files.write(DataFrame::empty_with_schema(&schemas[table]))?];
+                self.stage_table(table, parts, Size::default(), "replace", &Origin::default())?;
+            }
+        }
+        Ok(StepLog { status: "passed over", message: Some("its condition is not true".into()), ..StepLog::default() })
+    }
+
+    /// What the rows of a check or of an alert's query mean for the run.
+    pub(super) fn judge(&mut self, step: &Step, log: StepLog) -> Result<StepLog> {
+        let (table, rows) = (&step.tables[0], log.rows_out.unwrap_or(0));
+        if step.role == Role::Table || rows == 0 {
+            return Ok(log);
+        }
+        let output = |record: Option<Record>| {
+            Ok::<_, Error>(record.as_ref().map(StepState::from_record).transpose()?.unwrap_or_default().output(table))
+        };
+        let (key, files) = (StepState::key(step.name()), &self.store.files);
+        let parts = output(self.record(&key)?)?;
+        match &step.role {
+            Role::Check(on_failure, promise) => {
+                let cause = format!("the check that {promise} fails on {}", words::counted(rows, "row"));
+                let look = format!("see them with `marketkit query \"select * from {table}\"`");
+                if *on_failure == OnFailure::Warn {
+                    self.log(Severity::Warning, format!("{cause}; {look}"));
+                    return Ok(StepLog { status: "warned", ..log });
+                }
+                let snapshot = self.snapshot(&self.survivors.snapshots, table, parts, "replace")?;
+                self.survivors.snapshots.push(snapshot);
+                // Its table now differs from its last published result, so it must run again.
+                let unsettled =
+                    self.store.record(&key)?.as_ref().map(StepState::from_record).transpose()?.unwrap_or_default();
+                self.survivors.records.insert(
+                    key,
+                    Some(StepState { logic: String::new(), outputs: BTreeMap::new(), ..unsettled }.record()?),
+                );
+                Err(step.locate(
+                    Error::failed(cause).fix(format!("{look}; correct the data, or set `on_failure = \"warn\"`")),
+                ))
+            }
+            Role::Alert(index) if self.request.send_alerts && parts != output(self.store.record(&key)?)? => {
+                let message = format!("Its query returned {}.", words::counted(rows, "row"));
+                let notice = Notice::new(self.job, self.id, message)
+                    .with_rows(&frame::collect(files.scan(&parts)?.limit(100))?, rows as usize);
+                self.engine.raise(&mut self.commit, &self.engine.project.file.alert[*index], &notice);
+                Ok(log)
+            }
+            _ => Ok(log),
+        }
+    }
+
+    fn conclude(&mut self, step: &Step, state: &StepState, status: &'static str) -> Result<StepLog> {
+        if !state.sets.is_empty() {
+            self.context.variables.extend(state.sets.clone());
+        }
+        if !state.sets.is_empty() && !self.request.is_past {
+            let key = self.variables_key();
+            let mut kept: Variables = self.record(&key)?.map_or(Ok(Variables::new()), |record| record.read())?;
+            kept.extend(state.sets.clone());
+            self.keep(&key, Record::of(&kept)?);
+        }
+        state.findings.warnings.iter().for_each(|warning| self.log(Severity::Warning, warning.clone()));
+        Ok(StepLog {
+            status,
+            rows_in: Some(state.rows_in),
+            rows_out: Some(row_count(&state.output(&step.tables[0]))),
+            rows_dropped: Some(state.findings.dropped.iter().map(|dropped| dropped.rows as u64).sum()),
+            ..StepLog::default()
+        })
+    }
+
+    /// A fingerprint of the published state that the task builds on.
+    fn basis(&self, task: &Task) -> Result<String> {
+        let record = task.previous.as_ref().map(StepState::record).transpose()?.unwrap_or_default();
+        Ok(fingerprint(serde_json::to_string(&(record.value, record.contents))?))
+    }
+
+    fn stage_state(&mut self, task: &Task, state: &StepState, written: Size) -> Result<()> {
+        let (step, key) = (&task.step, StepState::key(task.step.name()));
+        self.keep(&key, StepState { resumes: None, ..state.clone() }.record()?);
+        if step.role == Role::Table && !self.request.is_past {
+            let resumable = StepState { resumes: Some(self.basis(task)?), ..state.clone() }.record()?;
+            self.survivors.records.insert(self.resume_key(&key), Some(resumable));
+        }
+        for (index, table) in step.tables.iter().enumerate().filter(|_| step.is_published()) {
+            // A check that finds what it found before is no news.
+            if step.role == Role::Table || self.catalogue().current(table)? != Some(state.output(table)) {
+                self.write_table(
+                    task,
+                    table,
+                    state,
+                    if index == 0 { written } else { Size::of(&state.output(table)) },
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Stages a snapshot of `table` with the task's rows of it, combined with those of its other writers.
+    fn write_table(&mut self, task: &Task, table: &str, state: &StepState, written: Size) -> Result<()> {
+        let (step, mut parts) = (&task.step, Parts::new());
+        let writers: Vec<&Step> =
+            self.job.all_steps().filter(|writer| writer.tables.iter().any(|own| own == table)).collect();
+        for writer in &writers {
+            let own = match self.record(&StepState::key(writer.name()))? {
+                _ if writer.name() == step.name() => state.output(table),
+                record => record.as_ref().map(StepState::from_record).transpose()?.unwrap_or_default().output(table),
+            };
+            if !own.is_empty() {
+                parts = if parts.is_empty() { own } else { writes::combine(&task.files, writer, parts, own)? };
+            }
+        }
+        if writers.iter().any(|writer| writer.options.temporary) {
+            self.commit.temporary_tables.insert(table.into());
+        }
+        let variables = step
+            .uses
+            .iter()
+            .filter_map(|name| Some((name.clone(), task.context.variables.get(name)?.clone())))
+            .collect();
+        let cut = task.inputs.values().find_map(|view| view.cut.as_ref()).map(|cut| cut.end);
+        let origin = Origin {
+            parameters: if let [_] = writers.as_slice() {
+                step.parameters.clone()
+            } else {
+                serde_json::json!({ "query": writers.iter().map(|writer| &writer.logic).collect::<Vec<_>>() })
+            },
+            inputs: writers.iter().flat_map(|writer| writer.tables_read()).map(str::to_owned).collect(),
+            as_of: self.context.interval.filter(|_| step.depends_on_time).map(|interval| interval.end).or(cut),
+            variables,
+        };
+        let mode = if table == step.tables[0] { step.options.write } else { WriteMode::Replace };
+        self.stage_table(table, parts, written, &format!("{mode:?}").to_lowercase(), &origin)
+    }
+}

@@ -1,0 +1,139 @@
+//! Accounting for every row and every amount that was read.
+
+use std::collections::BTreeMap;
+
+use marketkit_core::money::{self, Money};
+use marketkit_core::polars::prelude::*;
+use marketkit_core::{Error, Result, frame};
+use marketkit_ingest::{Count, IfEmpty, SourceSpec};
+use marketkit_store::Part;
+use serde::{Deserialize, Serialize};
+
+use super::{Loader, SourceState};
+use crate::tables::Cut;
+
+const AFTER_AS_OF: &str = "after the as-of time";
+
+/// What one stored file holds.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct PartSums {
+    all: Count,
+    /// The rows that are in the table but reconciled apart, by reason.
+    set_aside: BTreeMap<String, Count>,
+    pub last_event: Option<i64>,
+}
+
+pub(crate) fn count(rows: &DataFrame, spec: &SourceSpec) -> Result<Count> {
+    let amount =
+        spec.value.as_ref().filter(|_| rows.height() > 0).map(|value| money::total(rows.column(value)?)).transpose()?;
+    Ok(Count { rows: rows.height() as u64, amount: amount.unwrap_or_default() })
+}
+
+impl Loader<'_> {
+    pub(crate) fn update_sums(&self, state: &mut SourceState) -> Result<()> {
+        let mut known = std::mem::take(&mut state.sums);
+        for part in state.rows.iter().chain(&state.replaced) {
+            let sums = known.remove(&part.file).map_or_else(|| self.sums(part, None), Ok)?;
+            state.sums.insert(part.file.clone(), sums);
+        }
+        Ok(())
+    }
+
+    /// Read back from the store, so that a row lost on its way there would show.
+    fn sums(&self, part: &Part, cut: Option<&Cut>) -> Result<PartSums> {
+        if part.rows == 0 {
+            return Ok(PartSums::default());
+        }
+        let spec = self.spec;
+        let empty = spec.fields.iter().filter(|(_, field)| field.if_empty == IfEmpty::SetAside);
+        let mut reasons: Vec<(String, Expr)> = cut.iter().map(|cut| (AFTER_AS_OF.into(), cut.keeps().not())).collect();
+        reasons.extend(empty.map(|(name, _)| (format!("no {}", name.replace('_', " ")), frame::named(name).is_null())));
+        let amount = spec.value.as_ref().map_or(lit(0), |value| frame::named(value));
+
+        let (mut columns, mut is_left) = (vec![len().alias("rows"), amount.clone().sum().alias("amount")], lit(true));
+        for (index, (_, applies)) in reasons.iter().enumerate() {
+            let is_first_reason = is_left.clone().and(applies.clone());
+            columns.push(is_first_reason.clone().sum().alias(format!("rows{index}")));
+            columns.push(
+                when(is_first_reason).then(amount.clone()).otherwise(lit(NULL)).sum().alias(format!("amount{index}")),
+            );
+            is_left = is_left.and(applies.clone().not());
+        }
+        columns.extend(spec.event_time.iter().map(|time| frame::named(time).to_physical().max().alias("last")));
+        let sums = frame::collect(self.files.scan(std::slice::from_ref(part))?.select(columns))?;
+        let count = |suffix: String| {
+            let rows = sums.column(&format!("rows{suffix}"))?.get(0)?.extract().unwrap_or(0);
+            Ok::<_, Error>(Count { rows, amount: money::total(sums.column(&format!("amount{suffix}"))?)? })
+        };
+        Ok(PartSums {
+            all: count(String::new())?,
+            set_aside: reasons
+                .into_iter()
+                .enumerate()
+                .map(|(index, (reason, _))| Ok((reason, count(index.to_string())?)))
+                .collect::<Result<_>>()?,
+            last_event: sums.column("last").ok().and_then(|last| last.i64().ok()?.get(0)),
+        })
+    }
+}
+
+pub(crate) fn reconciliation_schema() -> Schema {
+    frame::schema([
+        ("source", DataType::String),
+        ("outcome", DataType::String),
+        ("reason", DataType::String),
+        ("rows", DataType::Int64),
+        ("amount", money::DATA_TYPE),
+        ("rows_read", DataType::Int64),
+        ("amount_read", money::DATA_TYPE),
+    ])
+}
+
+/// A source's rows of the table `reconciliation`. They add up to what was read, or this fails.
+pub(crate) fn reconcile(loader: &Loader, state: &SourceState, cut: Option<&Cut>) -> Result<DataFrame> {
+    let (mut kept, mut set_aside) = (Count::default(), BTreeMap::<String, Count>::new());
+    let sums = |part: &Part, cut: Option<&Cut>| match state.sums.get(&part.file) {
+        Some(sums) if cut.is_none_or(|cut| sums.last_event.is_none_or(|last| last < cut.end)) => Ok(sums.clone()),
+        _ => loader.sums(part, cut),
+    };
+    for part in &state.rows {
+        let sums = sums(part, cut)?;
+        kept += sums.all;
+        for (reason, count) in sums.set_aside {
+            kept -= count;
+            *set_aside.entry(reason).or_default() += count;
+        }
+    }
+    for part in &state.replaced {
+        *set_aside.entry("replaced by a newer file".into()).or_default() += sums(part, None)?.all;
+    }
+    for (reason, &rows) in state.entries.iter().flat_map(|entry| &entry.tally.set_aside) {
+        *set_aside.entry(reason.clone()).or_default() += Count { rows, amount: Money::default() };
+    }
+    set_aside.insert("forgotten".into(), state.total(|entry| entry.forgotten));
+
+    let mut lines = vec![("kept", None, kept)];
+    lines.extend(set_aside.iter().map(|(reason, count)| ("set aside", Some(reason.as_str()), *count)));
+    lines.push(("rejected", Some("cannot be read"), state.total(|entry| entry.tally.rejected)));
+    lines.retain(|(_, reason, count)| reason.is_none() || count.rows > 0);
+    let (read, mut accounted) = (state.total(|entry| entry.tally.read), Count::default());
+    lines.iter().for_each(|&(_, _, count)| accounted += count);
+    if accounted != read {
+        let cause = format!(
+            "{} rows worth {} were read from `{}`, but {} worth {} are accounted for",
+            read.rows, read.amount, loader.source, accounted.rows, accounted.amount
+        );
+        return Err(Error::failed(cause)
+            .fix("the warehouse is damaged: restore it from a backup, or move it away to load the files afresh"));
+    }
+    let amount = |count: Count| loader.spec.value.as_ref().map(|_| count.amount.0);
+    Ok(DataFrame::new_infer_height(vec![
+        Column::new("source".into(), vec![loader.source; lines.len()]),
+        Column::new("outcome".into(), lines.iter().map(|line| line.0).collect::<Vec<_>>()),
+        Column::new("reason".into(), lines.iter().map(|line| line.1).collect::<Vec<_>>()),
+        Column::new("rows".into(), lines.iter().map(|line| line.2.rows as i64).collect::<Vec<_>>()),
+        money::column("amount", lines.iter().map(|line| amount(line.2))),
+        Column::new("rows_read".into(), vec![read.rows as i64; lines.len()]),
+        money::column("amount_read", vec![amount(read); lines.len()]),
+    ])?)
+}

@@ -1,0 +1,110 @@
+//! What a source has loaded: its files, and where their rows are.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use marketkit_core::Result;
+use marketkit_ingest::{Count, RawForm, Tally};
+use marketkit_store::{Parts, Record, Store};
+use serde::{Deserialize, Serialize};
+
+use super::accounts::PartSums;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct SourceState {
+    /// Fingerprints of the settings that decide the table's columns, how cells are read, and how files combine.
+    pub shape: String,
+    pub spelling: String,
+    pub combining: String,
+    pub path: String,
+    pub entries: Vec<Entry>,
+    pub last_id: u32,
+    /// The contents of files that were forgotten, which are not loaded again.
+    pub ignored: BTreeSet<String>,
+    /// For each file name, its size and times when its content had this fingerprint.
+    pub stamps: BTreeMap<String, (String, String)>,
+    /// The sums of each of the Parquet files below, so that old ones are not read again.
+    pub sums: BTreeMap<String, PartSums>,
+    /// The rows have changed outside a run, and the next run has to publish them.
+    pub is_unpublished: bool,
+    #[serde(skip)]
+    pub rows: Parts,
+    /// Rows that a newer file has replaced. They come back if that file goes.
+    #[serde(skip)]
+    pub replaced: Parts,
+    #[serde(skip)]
+    pub rejects: Parts,
+}
+
+/// One loaded content. Its id is stored with its rows, and a higher id is newer.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    pub id: u32,
+    pub name: String,
+    pub content: String,
+    pub status: Status,
+    pub tally: Tally,
+    pub raw_form: RawForm,
+    pub forgotten: Count,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Status {
+    Present,
+    Vanished,
+    /// A later export has been saved over it; it keeps its rows from before this instant.
+    Overwritten(i64),
+}
+
+impl SourceState {
+    pub fn key(source: &str) -> String {
+        format!("source/{source}")
+    }
+
+    pub fn stored(store: &Store, source: &str) -> Result<Self> {
+        store.record(&Self::key(source))?.map_or(Ok(Self::default()), |record| Self::from_record(&record))
+    }
+
+    pub fn from_record(record: &Record) -> Result<Self> {
+        Ok(Self {
+            rows: record.parts("rows"),
+            replaced: record.parts("replaced"),
+            rejects: record.parts("rejects"),
+            ..record.read()?
+        })
+    }
+
+    pub fn record(&self) -> Result<Record> {
+        let contents = [("rows", &self.rows), ("replaced", &self.replaced), ("rejects", &self.rejects)];
+        Ok(Record {
+            contents: contents.map(|(name, parts)| (name.to_owned(), parts.clone())).into(),
+            ..Record::of(self)?
+        })
+    }
+
+    pub fn last_event(&self) -> Option<i64> {
+        self.rows.iter().filter_map(|part| self.sums.get(&part.file)?.last_event).max()
+    }
+
+    pub fn file_name(&self, id: u32) -> &str {
+        self.entries.iter().find(|entry| entry.id == id).map_or("", |entry| &entry.name)
+    }
+
+    pub fn total(&self, count: impl Fn(&Entry) -> Count) -> Count {
+        let mut total = Count::default();
+        self.entries.iter().for_each(|entry| total += count(entry));
+        total
+    }
+
+    /// Each currency in the files, with one place that has it.
+    pub fn currencies(&self) -> BTreeMap<&str, String> {
+        let found = self.entries.iter().rev().flat_map(|entry| {
+            entry
+                .tally
+                .currencies
+                .iter()
+                .map(move |(code, line)| (code.as_str(), format!("{}, line {line}", entry.name)))
+        });
+        found.collect()
+    }
+}

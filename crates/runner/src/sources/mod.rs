@@ -1,0 +1,14 @@
+//! Keeping a source's table in step with its files.
+
+mod accounts;
+mod arrivals;
+pub(crate) mod forgotten;
+mod ledger;
+mod load;
+mod overlap;
+mod replay;
+
+pub(crate) use accounts::{count, reconcile, reconciliation_schema};
+pub(crate) use ledger::SourceState;
+pub(crate) use load::{Loader, Synced};
+pub(crate) use overlap::Placing;

@@ -1,0 +1,171 @@
+//! Which rows count where files overlap: of each key, those in the newest file that has it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::slice::from_ref;
+
+use marketkit_core::frame::{self, FILE_COLUMN};
+use marketkit_core::polars::prelude::*;
+use marketkit_core::{Error, Result, words};
+use marketkit_ingest::Overlap;
+use marketkit_store::{Part, Parts, rows};
+
+use super::Loader;
+use super::ledger::{SourceState, Status};
+
+/// A change to a source's files, to be applied to its rows.
+pub(crate) struct Placing<'a> {
+    pub loader: &'a Loader<'a>,
+    /// The entries whose stored rows go.
+    pub removed: BTreeSet<u32>,
+    pub new_rows: Parts,
+    pub new_rejects: Parts,
+    /// Whether rows that are already stored may have to change places among themselves.
+    pub rearrange: bool,
+}
+
+/// A row's part in the contest.
+struct Claim {
+    /// `None` for a row without a key, which contests nothing.
+    identity: Option<u128>,
+    file: u32,
+    is_cut_off: bool,
+}
+
+impl Placing<'_> {
+    pub fn apply(self, state: &mut SourceState) -> Result<()> {
+        let files = self.loader.files;
+        if !self.removed.is_empty() {
+            let gone =
+                Series::new("".into(), self.removed.iter().copied().collect::<Vec<u32>>()).implode()?.into_series();
+            for parts in [&mut state.rows, &mut state.replaced, &mut state.rejects] {
+                *parts = files.filter_parts(parts, |rows| {
+                    Ok(rows.filter(col(FILE_COLUMN).is_in(lit(gone.clone()), false).not()))
+                })?;
+            }
+        }
+        let rearrange = self.rearrange || !self.removed.is_empty();
+        if rearrange || !self.new_rows.is_empty() {
+            let is_alone = matches!(state.entries.as_slice(), [only] if !matches!(only.status, Status::Overwritten(_)))
+                && state.replaced.is_empty();
+            let winners = if is_alone { PlHashMap::default() } else { self.winners(state, rearrange)? };
+            state.rows.extend(self.new_rows.iter().cloned());
+            state.rejects.extend(self.new_rejects.iter().cloned());
+            if !winners.is_empty() || (rearrange && !is_alone) {
+                self.sort_out(state, &winners, rearrange)?;
+            }
+            state.replaced.retain(|part| part.rows > 0);
+            for parts in [&mut state.rows, &mut state.replaced, &mut state.rejects] {
+                *parts = files.tidy(std::mem::take(parts))?;
+            }
+        }
+        self.loader.update_sums(state)
+    }
+
+    /// For each identity that several files have, the newest of them. Unless `everything` is
+    /// looked at, only the identities in the new rows are.
+    fn winners(&self, state: &SourceState, everything: bool) -> Result<PlHashMap<u128, u32>> {
+        let spec = self.loader.spec;
+        if spec.overlap == Some(Overlap::KeepAll) {
+            return Ok(PlHashMap::default());
+        }
+        let standing = |part: &Part| {
+            Ok::<_, Error>(
+                self.claims(part, state)?
+                    .into_iter()
+                    .filter_map(|claim| Some((claim.identity.filter(|_| !claim.is_cut_off)?, claim.file))),
+            )
+        };
+        let mut claims: Vec<(u128, u32)> = Vec::new();
+        for part in &self.new_rows {
+            claims.extend(standing(part)?);
+        }
+        let is_narrow = !everything && !state.rows.is_empty();
+        let touched: PlHashSet<u128> = claims.iter().filter(|_| is_narrow).map(|&(identity, _)| identity).collect();
+        for part in state.rows.iter().chain(state.replaced.iter().filter(|_| everything)) {
+            claims.extend(standing(part)?.filter(|(identity, _)| everything || touched.contains(identity)));
+        }
+        claims.sort_unstable();
+        claims.dedup();
+        let contests: Vec<&[(u128, u32)]> =
+            claims.chunk_by(|a, b| a.0 == b.0).filter(|claims| claims.len() > 1).collect();
+        if let (Some([a, b, ..]), None, None) = (contests.first(), &spec.key, spec.overlap) {
+            let (a, b, rows) = (state.file_name(a.1), state.file_name(b.1), words::counted(contests.len(), "row"));
+            return Err(Error::failed(format!("files of `{}` share {rows}, such as {a} and {b}, and without a key these may be repeats or separate events", self.loader.source))
+                .fix(format!("under [sources.{}], set `overlap = \"newer\"` to count them once or `overlap = \"keep_all\"` to count each", self.loader.source))
+                .about("overlap"));
+        }
+        Ok(contests.into_iter().filter_map(|claims| claims.last().copied()).collect())
+    }
+
+    /// Moves the rows that lose to `replaced` and, with `both_ways`, those that no longer do back.
+    fn sort_out(&self, state: &mut SourceState, winners: &PlHashMap<u128, u32>, both_ways: bool) -> Result<()> {
+        let files = self.loader.files;
+        let (mut rows, mut replaced) = (Parts::new(), if both_ways { Parts::new() } else { state.replaced.clone() });
+        for part in state.rows.iter().chain(state.replaced.iter().filter(|_| both_ways)) {
+            let counts = |claim: Claim| {
+                !claim.is_cut_off
+                    && claim
+                        .identity
+                        .and_then(|identity| winners.get(&identity))
+                        .is_none_or(|&winner| winner == claim.file)
+            };
+            let counts = BooleanChunked::from_iter_values("".into(), self.claims(part, state)?.into_iter().map(counts));
+            if counts.all() {
+                rows.push(part.clone());
+                continue;
+            }
+            let stored = frame::collect(files.scan_stored(from_ref(part))?)?;
+            rows.push(files.write(stored.filter(&counts)?)?);
+            replaced.push(files.write(stored.filter(&!counts)?)?);
+        }
+        (state.rows, state.replaced) = (rows, replaced);
+        Ok(())
+    }
+
+    /// A row's identity is its key or, where the source has none, its fields, or else all its columns.
+    fn claims(&self, part: &Part, state: &SourceState) -> Result<Vec<Claim>> {
+        if part.rows == 0 {
+            return Ok(Vec::new());
+        }
+        let (spec, files) = (self.loader.spec, self.loader.files);
+        let mut identity: Vec<String> =
+            spec.key.clone().map_or_else(|| spec.fields.keys().cloned().collect(), |key| vec![key]);
+        let plan = files.scan_stored(from_ref(part))?;
+        let mut columns: Vec<Expr> = identity.iter().map(|name| frame::named(name)).collect();
+        if identity.is_empty() {
+            identity = frame::schema_of(&files.scan(from_ref(part))?)?.iter_names().map(ToString::to_string).collect();
+            identity.sort_by_key(|name| name.to_lowercase());
+            columns = identity.iter().map(|name| frame::named(name).cast(DataType::String)).collect();
+        }
+        let cuts: BTreeMap<u32, i64> = state
+            .entries
+            .iter()
+            .filter_map(|entry| if let Status::Overwritten(cut) = entry.status { Some((entry.id, cut)) } else { None })
+            .collect();
+        let time = spec
+            .event_time
+            .as_ref()
+            .filter(|_| !cuts.is_empty())
+            .map(|name| frame::named(name).to_physical().alias("_time"));
+        let read =
+            frame::collect(plan.select(columns.into_iter().chain([col(FILE_COLUMN)]).chain(time).collect::<Vec<_>>()))?;
+
+        let keys = &read.columns()[..identity.len()];
+        let has_key = keys[0].is_not_null();
+        let times = read.column("_time").ok().map(Column::i64).transpose()?;
+        let mut times = times.into_iter().flat_map(Int64Chunked::iter);
+        let claim = |((identity, file), has_key): ((u128, u32), Option<bool>)| Claim {
+            identity: (spec.key.is_none() || has_key == Some(true)).then_some(identity),
+            is_cut_off: times
+                .next()
+                .is_some_and(|time| cuts.get(&file).is_some_and(|&cut| time.is_none_or(|time| time >= cut))),
+            file,
+        };
+        Ok(rows::hashes(keys)?
+            .into_iter()
+            .zip(read.column(FILE_COLUMN)?.u32()?.into_no_null_iter())
+            .zip(has_key.iter())
+            .map(claim)
+            .collect())
+    }
+}

@@ -1,0 +1,158 @@
+//! The rows that a table's name stands for: now, at a snapshot, or up to a run's as-of time.
+
+use marketkit_core::polars::prelude::*;
+use marketkit_core::{Error, Result, TableRef, Tz, Version, calendar, frame};
+use marketkit_store::rows::{Delta, split_shared};
+use marketkit_store::{Files, Parts, Snapshot, Store, history_frame, row_count};
+use serde::{Deserialize, Serialize};
+
+use crate::project::Variables;
+
+/// Hides the rows whose time is at or after `end`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Cut {
+    pub column: String,
+    pub end: i64,
+}
+
+impl Cut {
+    pub fn keeps(&self) -> Expr {
+        calendar::is_before(frame::named(&self.column), self.end).fill_null(lit(true))
+    }
+}
+
+/// A table as one step sees it. Equal views have equal rows.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct View {
+    pub parts: Parts,
+    pub cut: Option<Cut>,
+}
+
+impl View {
+    pub fn scan(&self, files: &Files) -> Result<LazyFrame> {
+        Ok(self.limit(files.scan(&self.parts)?))
+    }
+
+    pub fn rows(&self, files: &Files) -> Result<u64> {
+        if self.cut.is_none() { Ok(row_count(&self.parts)) } else { frame::count(self.scan(files)?) }
+    }
+
+    /// Whether reading what differs from `old` is less work than reading everything.
+    pub fn is_close_to(&self, old: &View) -> bool {
+        let (only_old, _, only_new) = split_shared(&old.parts, &self.parts);
+        row_count(&only_old) + row_count(&only_new) <= row_count(&self.parts).max(100_000)
+    }
+
+    /// The rows that have come and gone since `old`, or `None` if the columns have changed.
+    pub fn delta_from(&self, old: &View, files: &Files) -> Result<Option<Delta>> {
+        if frame::schema_of(&self.scan(files)?)? != frame::schema_of(&old.scan(files)?)? {
+            return Ok(None);
+        }
+        let (only_old, shared, only_new) = split_shared(&old.parts, &self.parts);
+        let differing = |own: &View, only_own: &Parts, other: &View| {
+            let mut plans = vec![files.scan_within(only_own, &own.parts)?];
+            if let Some(cut) = other.cut.as_ref().filter(|_| own.cut != other.cut) {
+                plans.push(files.scan_within(&shared, &own.parts)?.filter(cut.keeps().not()));
+            }
+            frame::collect(own.limit(concat(plans, UnionArgs::default())?))
+        };
+        Delta::between(&differing(old, &only_old, self)?, &differing(self, &only_new, old)?).map(Some)
+    }
+
+    fn limit(&self, plan: LazyFrame) -> LazyFrame {
+        self.cut.iter().fold(plan, |plan, cut| plan.filter(cut.keeps()))
+    }
+}
+
+pub(crate) enum Rows {
+    Stored(Parts),
+    Computed(DataFrame),
+    /// Those that the second state has gained over the first.
+    Added(Parts, Parts),
+}
+
+impl Rows {
+    pub fn scan(self, files: &Files) -> Result<LazyFrame> {
+        match self {
+            Self::Stored(parts) => files.scan(&parts),
+            Self::Computed(rows) => Ok(rows.lazy()),
+            Self::Added(old, new) => match split_shared(&old, &new) {
+                (gone, _, added) if row_count(&gone) == 0 => files.scan_within(&added, &new),
+                _ => Ok(files.delta(&old, &new)?.added.lazy()),
+            },
+        }
+    }
+}
+
+/// The published tables, with a run's own snapshots on top.
+pub(crate) struct Catalogue<'a> {
+    pub store: &'a Store,
+    pub staged: &'a [Snapshot],
+    pub timezone: Tz,
+}
+
+impl Catalogue<'_> {
+    pub fn current(&self, table: &str) -> Result<Option<Parts>> {
+        match self.staged.iter().rfind(|snapshot| snapshot.table == table) {
+            Some(snapshot) => Ok(Some(snapshot.parts.clone())),
+            None => Ok(self.store.current(table)?.map(|snapshot| snapshot.parts)),
+        }
+    }
+
+    /// `None` if the table has never been written.
+    pub fn rows(&self, table: &TableRef, variables: &Variables) -> Result<Option<Rows>> {
+        let name = &table.name;
+        if table.version == Version::Current {
+            let log = self.store.log_table(name, self.timezone)?.map(Rows::Computed);
+            return if log.is_some() { Ok(log) } else { Ok(self.current(name)?.map(Rows::Stored)) };
+        }
+        let mut history = self.store.history(name)?;
+        history.extend(self.staged.iter().filter(|snapshot| snapshot.table == *name).cloned());
+        let (Some(oldest), Some(newest)) = (history.first(), history.last()) else {
+            return Ok(None);
+        };
+        let id = |pin: &str| {
+            let pin = pin
+                .strip_prefix('$')
+                .and_then(|name| variables.get(name))
+                .map_or(pin.into(), |value| value.spelled().to_lowercase());
+            match (pin.as_str(), pin.parse::<i64>()) {
+                ("head", _) => Ok(None),
+                ("tail", _) => Ok(Some(newest.id)),
+                (_, Ok(id)) if id <= self.staged.last().map_or(self.store.last_snapshot_id()?, |last| last.id) => {
+                    Ok(Some(id))
+                }
+                _ => Err(Error::usage(format!("there is no snapshot `{pin}`"))
+                    .fix(format!("take a snapshot_id from `marketkit history {name}`"))),
+            }
+        };
+        // Ids grow across the project, so any id names a moment in each table's history.
+        let state = |id: Option<i64>| match id.map(|id| (id, history.iter().rfind(|snapshot| snapshot.id <= id))) {
+            Some((id, None)) if oldest.generation > 1 => {
+                Err(Error::usage(format!("snapshot {id} of `{name}` has been vacuumed"))
+                    .fix(format!("use {} or later; `lifetime` in marketkit.toml keeps history longer", oldest.id)))
+            }
+            found => Ok(found.and_then(|(_, snapshot)| snapshot).map(|snapshot| snapshot.parts.clone())),
+        };
+        Ok(Some(match &table.version {
+            Version::AsOf(pin) => {
+                let too_early = || {
+                    Error::usage(format!("`{name}` did not exist at snapshot {pin}"))
+                        .fix(format!("its first snapshot is {}", oldest.id))
+                };
+                Rows::Stored(state(id(pin)?.or(Some(oldest.id)))?.ok_or_else(too_early)?)
+            }
+            Version::Between(after, until) => match (id(after)?, id(until)?) {
+                (first, last) if first > last => {
+                    return Err(Error::usage(format!("snapshot {after} comes after {until}"))
+                        .fix("put the earlier snapshot first"));
+                }
+                (after, until) => match state(until)? {
+                    Some(new) => Rows::Added(state(after)?.unwrap_or_default(), new),
+                    None => Rows::Added(oldest.parts.clone(), oldest.parts.clone()),
+                },
+            },
+            _ => Rows::Computed(history_frame(&history, self.timezone)?),
+        }))
+    }
+}

@@ -1,0 +1,177 @@
+//! Running a job for past intervals: those that the user names, and those that late rows have changed.
+
+use std::collections::BTreeSet;
+
+use chrono::NaiveDate;
+use marketkit_core::calendar::{self, Interval};
+use marketkit_core::{Error, Result, words};
+use marketkit_store::rows::fingerprint;
+use marketkit_store::{Record, Severity, Store};
+use serde::{Deserialize, Serialize};
+
+use super::{Coverage, MOST_INTERVALS};
+use crate::Engine;
+use crate::project::{Accumulation, Job, Role};
+use crate::run::{Request, Timing};
+
+pub struct Backfill {
+    /// Unset, the project's only job that writes by interval.
+    pub job: Option<String>,
+    pub days: Vec<NaiveDate>,
+    /// How many intervals are computed at once.
+    pub parallel: usize,
+    pub send_alerts: bool,
+}
+
+/// How far a backfill has got. It is removed at the end, so that a repeat starts afresh.
+#[derive(Default, Serialize, Deserialize)]
+struct Cursor {
+    request: String,
+    done_until: i64,
+}
+
+impl Engine {
+    pub fn backfill(&self, backfill: &Backfill) -> Result<()> {
+        let job = self.backfill_job(backfill.job.as_deref())?;
+        let timezone = self.project.timezone;
+        if let Some(day) = backfill.days.iter().find(|&&day| day > self.today()) {
+            return Err(Error::usage(format!("{day} has not come yet")).fix("backfill up to today"));
+        }
+        let mut intervals = self.intervals(job, backfill.days.iter().map(|&day| Interval::of_day(day, timezone)))?;
+        let store = self.write_store()?;
+        let key = format!("backfill/{}", job.name);
+        let request = fingerprint(serde_json::to_string(&(
+            &intervals,
+            job.steps.iter().map(|step| &step.logic).collect::<Vec<_>>(),
+        ))?);
+        let cursor: Cursor = store.value(&key)?;
+        if cursor.request == request {
+            intervals.retain(|interval| interval.end > cursor.done_until);
+            self.say(
+                Severity::Info,
+                &format!("resuming an unfinished backfill, with {} to go", words::counted(intervals.len(), "interval")),
+            );
+        }
+
+        let base = Request { send_alerts: backfill.send_alerts, ..Request::new("backfill") };
+        self.run_job(&store, job, Request { steps: Some(BTreeSet::new()), ..base.clone() })?;
+        let cursor = |done: Interval| {
+            Ok(vec![(key.clone(), Some(Record::of(&Cursor { request: request.clone(), done_until: done.end })?))])
+        };
+        self.fill(&store, job, &intervals, backfill.parallel, &base, cursor)?;
+        self.fill(&store, job, &self.stale_intervals(&store, job)?, backfill.parallel, &base, |_| Ok(Vec::new()))?;
+        self.refresh(&store, job, Request { records: vec![(key.clone(), None)], ..base })
+    }
+
+    /// Redoes the intervals that late or corrected rows have changed, and what follows from them.
+    pub(crate) fn redo_stale(&self, store: &Store, job: &Job, timing: Timing) -> Result<()> {
+        let stale = self.stale_intervals(store, job)?;
+        if stale.is_empty() {
+            return Ok(());
+        }
+        let first = calendar::day_of(stale[0].start, self.project.timezone);
+        self.say(
+            Severity::Info,
+            &format!("{}: redoing {} from {first} on", job.name, words::counted(stale.len(), "earlier interval")),
+        );
+        let base = Request { send_alerts: false, ..Request::new("redo") };
+        self.fill(store, job, &stale, std::thread::available_parallelism().map_or(1, usize::from), &base, |_| {
+            Ok(Vec::new())
+        })?;
+        self.refresh(store, job, Request { timing, ..base })
+    }
+
+    fn backfill_job(&self, name: Option<&str>) -> Result<&Job> {
+        let named = name.map(|name| self.project.job(name)).transpose()?;
+        let jobs: Vec<&Job> = named.map_or(self.project.jobs.iter().collect(), |job| vec![job]);
+        match jobs.into_iter().filter(|job| !job.interval_steps().is_empty()).collect::<Vec<_>>().as_slice() {
+            [only] => Ok(only),
+            [] => Err(Error::usage("no step writes by interval, so a backfill would only put past results in place of today's")
+                .fix("give a step `time_filter()` and `write = \"partitions\"`; to see one past day, use `marketkit run --as-of DATE`")),
+            several => Err(Error::usage("several jobs write by interval").fix(format!("name one of {}", words::list(several.iter().map(|job| &job.name))))),
+        }
+    }
+
+    fn stale_intervals(&self, store: &Store, job: &Job) -> Result<Vec<Interval>> {
+        let coverage: Coverage = if job.interval_steps().is_empty() {
+            Coverage::default()
+        } else {
+            store.value(&Coverage::key(&job.name))?
+        };
+        self.intervals(job, coverage.stale().iter().copied())
+    }
+
+    /// The job's own intervals that overlap `ranges`.
+    fn intervals(&self, job: &Job, ranges: impl Iterator<Item = Interval>) -> Result<Vec<Interval>> {
+        let mut intervals: Vec<Interval> = Vec::new();
+        for range in ranges {
+            let after = intervals.last().map_or(i64::MIN, |last| last.end);
+            intervals.extend(
+                self.with_calendar(job, |calendar| calendar.intervals_in(range))?
+                    .into_iter()
+                    .filter(|interval| interval.start >= after),
+            );
+            if intervals.len() > MOST_INTERVALS {
+                return Err(Error::usage(format!(
+                    "that makes more than {} runs, the limit",
+                    words::thousands(MOST_INTERVALS)
+                ))
+                .fix("backfill fewer days"));
+            }
+        }
+        Ok(intervals)
+    }
+
+    /// Computes intervals side by side and publishes them one by one, in order, each with its `cursor`.
+    /// Only the steps that write by interval are published, so no current table is set back to the past.
+    fn fill(
+        &self,
+        store: &Store,
+        job: &Job,
+        intervals: &[Interval],
+        parallel: usize,
+        base: &Request,
+        cursor: impl Fn(Interval) -> Result<Vec<(String, Option<Record>)>>,
+    ) -> Result<()> {
+        let targets = job.interval_steps();
+        let upstream = job.with_needs(targets.iter().flat_map(|&step| job.steps[step].needs.clone()).collect());
+        // A step that reads another's intervals must see the earlier ones.
+        let parallel = if upstream.is_disjoint(&targets) { parallel.max(1) } else { 1 };
+        let request =
+            |interval: Interval| Request { timing: Timing::Interval(interval), is_past: true, ..base.clone() };
+        for batch in intervals.chunks(parallel) {
+            let stores: Vec<Store> = batch.iter().map(|_| store.companion()).collect::<Result<_>>()?;
+            let computed: Vec<_> = std::thread::scope(|scope| {
+                let steps = Some(job.with_needs(targets.clone()));
+                let start = |(&interval, store): (&Interval, Store)| {
+                    let request = Request { steps: steps.clone(), ..request(interval) };
+                    scope.spawn(move || self.rehearse(&store, job, request))
+                };
+                let workers: Vec<_> = batch.iter().zip(stores).map(start).collect();
+                workers
+                    .into_iter()
+                    .map(|worker| worker.join().unwrap_or_else(|_| Err(Error::failed("a step crashed"))))
+                    .collect()
+            });
+            for (&interval, computed) in batch.iter().zip(computed) {
+                let steps = Some(job.with_checks(targets.clone()));
+                self.run_job(
+                    store,
+                    job,
+                    Request { steps, computed: Some(computed), records: cursor(interval)?, ..request(interval) },
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Brings the other steps and the report up to date with the intervals just written.
+    fn refresh(&self, store: &Store, job: &Job, request: Request) -> Result<()> {
+        let steps = job.select(|step| {
+            step.accumulation != Accumulation::Intervals
+                && (request.send_alerts || !matches!(step.role, Role::Alert(_)))
+        });
+        self.run_job(store, job, Request { steps: Some(steps), reports: true, ..request })?;
+        self.finish(store, true, request.send_alerts)
+    }
+}

@@ -1,0 +1,184 @@
+//! `marketkit add`: a second template's job in a project.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::io::Write;
+use std::path::Path;
+
+use marketkit_core::{Error, Result, words};
+use marketkit_runner::Project;
+
+use crate::draft::Draft;
+use crate::settings::Choices;
+use crate::source::{self, Source};
+use crate::{Request, Scaffolded, Template, new};
+
+/// Old names and new.
+type Renames = BTreeMap<String, String>;
+
+/// Adds the template's job. A source or a step that means the same as the project's is reused, and
+/// any other name that is taken gets the job's as a prefix.
+pub fn add(request: &Request) -> Result<Scaffolded> {
+    let (template, project) = (Template::named(&request.template)?, Project::load(&request.folder, request.stages)?);
+    let choices = Choices::new(request, &template)?;
+    if let Some(key) = choices.project.keys().find(|key| *key != "mail_to") {
+        return Err(
+            Error::usage(format!("`{key}` is a setting of the whole project")).fix("change it in marketkit.toml")
+        );
+    }
+    let numbered = (2..).map(|number| format!("{}-{number}", template.name));
+    let job = [template.name.clone()]
+        .into_iter()
+        .chain(numbered)
+        .find(|name| project.job_names().all(|taken| taken != name))
+        .unwrap_or_default();
+    let mut settings = new::settings(&template, &choices);
+    settings.insert("job".into(), job.as_str().into());
+
+    let steps = project.steps();
+    let of_steps = steps.iter().flat_map(|step| step.tables.iter().map(String::as_str).chain([step.name]));
+    let taken: BTreeSet<&str> =
+        of_steps.chain(project.sources().keys().map(String::as_str)).chain(project.alert_names()).collect();
+    let free =
+        |name: &str| if taken.contains(name) { format!("{}_{name}", job.replace('-', "_")) } else { name.into() };
+
+    // The template alone, under its own names, shows which of its steps the project already has.
+    let (mut draft, alone) = (Draft::new()?, Draft::new()?);
+    let (mut reused, mut renames, mut decisions) = (BTreeSet::new(), Renames::new(), Vec::new());
+    let (mut sources, mut stand_ins) = (String::new(), String::new());
+    for (name, template_source) in &template.sources {
+        let source = Source { name, template: template_source, choices: &choices.sources[name] };
+        stand_ins.push_str(&format!("[sources.{name}]\npath = \"\"\n"));
+        let (own, kind) = (project.sources().get(name), template_source.kind()?);
+        let has_fields = own.is_some_and(|own| {
+            kind.fields
+                .iter()
+                .all(|(field, hints)| hints.optional || own.fields.get(field).is_some_and(|own| own.kind == hints.kind))
+        });
+        let sample = template_source.sample.replace(name, &free(name));
+        let proposal = (source.choices.path.is_some() || !has_fields)
+            .then(|| source.propose(request, project.timezone, &sample, &mut draft))
+            .transpose()?;
+        match proposal.filter(|proposal| !has_fields || own.is_none_or(|own| own.path != proposal.spec.path)) {
+            Some(proposal) => {
+                sources.push_str(&source::to_toml(&free(name), &proposal)?);
+                decisions.extend(source::describe(&free(name), &source, &proposal)?);
+                renames.insert(name.clone(), free(name));
+            }
+            None => _ = reused.insert(name.clone()),
+        }
+    }
+    let job_text = new::job(&template, &settings)?;
+    alone.show("marketkit.toml", &stand_ins)?;
+    alone.show("jobs/alone.toml", &job_text)?;
+    template.queries().try_for_each(|(name, text)| alone.show(&format!("sql/{name}.sql"), text))?;
+    let alone = alone.check(request.stages)?;
+    let wanted = alone.steps();
+    for step in &wanted {
+        let names = step.tables.iter().map(String::as_str).chain([step.name]);
+        if steps.contains(step) && step.reads.iter().all(|table| reused.contains(*table)) {
+            reused.extend(names.map(str::to_owned));
+        } else {
+            renames.extend(names.map(|name| (name.to_owned(), free(name))));
+        }
+    }
+    if wanted.iter().all(|step| reused.contains(step.name)) {
+        return Err(Error::usage(format!("the project already has every step of `{}`", template.name))
+            .fix("give other data with --data, or other settings with --set"));
+    }
+    let alerts = new::alerts(&template, &settings)?;
+    renames.extend(blocks(&alerts).filter_map(|block| name_in(&block)).map(|name| (name.clone(), free(&name))));
+    decisions.extend((!reused.is_empty()).then(|| format!("reused: {}", words::list(&reused))));
+    decisions.extend(
+        renames
+            .iter()
+            .filter(|(old, new)| old != new)
+            .map(|(old, new)| format!("{old} is taken, so this job's is {new}")),
+    );
+
+    let is_reused = |block: &String| {
+        name_in(block).is_some_and(|name| reused.contains(&name) || reused.contains(&format!("check_{name}")))
+    };
+    let job_text: String = blocks(&job_text).filter(|block| !is_reused(block)).collect();
+    copy_project(&request.folder, &draft)?;
+    draft.create(&format!("jobs/{job}.toml"), &rename(&job_text, &renames))?;
+    for (name, text) in template.queries().filter(|(name, _)| !reused.contains(*name)) {
+        draft.create(&format!("sql/{}.sql", rename(name, &renames)), &rename(text, &renames))?;
+    }
+    let (path, addition) =
+        (request.folder.join("marketkit.toml"), format!("\n{}\n", (sources + &rename(&alerts, &renames)).trim_end()));
+    draft.show("marketkit.toml", &(read(&path)? + &addition))?;
+    draft.check(request.stages)?;
+    draft.write(&request.folder)?;
+    let appended =
+        fs::File::options().append(true).open(&path).and_then(|mut file| file.write_all(addition.as_bytes()));
+    appended.map_err(|error| Error::io("write", &path, error))?;
+    Ok(Scaffolded { job, decisions })
+}
+
+/// A TOML text cut before each `[[table]]`. A comment goes with the table below it.
+fn blocks(text: &str) -> impl Iterator<Item = String> {
+    let mut blocks: Vec<String> = Vec::new();
+    for paragraph in text.split_inclusive("\n\n") {
+        match blocks.last_mut() {
+            Some(block) if !paragraph.lines().any(|line| line.starts_with("[[")) => block.push_str(paragraph),
+            _ => blocks.push(paragraph.into()),
+        }
+    }
+    blocks.into_iter()
+}
+
+fn name_in(block: &str) -> Option<String> {
+    Some(block.lines().find_map(|line| line.strip_prefix("name = \""))?.split('"').next()?.into())
+}
+
+/// Replaces whole words, except in comments, in prose, and where a stage is named.
+fn rename(text: &str, renames: &Renames) -> String {
+    let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    let word = |piece: &str| {
+        let word = piece.trim_end_matches(|c| !is_word(c));
+        let check = word.strip_prefix("check_").is_none().then(|| {
+            renames
+                .get(&format!("check_{word}"))?
+                .strip_suffix(&format!("check_{word}"))
+                .map(|prefix| format!("{prefix}{word}"))
+        });
+        renames.get(word).cloned().or(check.flatten()).map_or(piece.into(), |new| new + &piece[word.len()..])
+    };
+    let is_kept = |line: &str| {
+        ["#", "--", "stage ", "description ", "title ", "job ", "on ", "subject "]
+            .iter()
+            .any(|start| line.trim_start().starts_with(start))
+    };
+    let line = |line: &str| {
+        if is_kept(line) { line.into() } else { line.split_inclusive(|c| !is_word(c)).map(word).collect::<String>() }
+    };
+    text.split_inclusive('\n').map(line).collect()
+}
+
+/// Shows the draft the project's jobs and queries, so that the new job is checked among them.
+fn copy_project(folder: &Path, draft: &Draft) -> Result<()> {
+    let is_generated = |entry: &walkdir::DirEntry| {
+        entry.depth() == 1 && ["warehouse", "reports", "data", ".git"].iter().any(|name| entry.file_name() == *name)
+    };
+    for entry in walkdir::WalkDir::new(folder)
+        .follow_links(true)
+        .into_iter()
+        .filter_entry(|entry| !is_generated(entry))
+        .flatten()
+    {
+        if entry.file_type().is_file()
+            && entry.path().extension().is_some_and(|extension| extension == "toml" || extension == "sql")
+        {
+            draft.show(
+                &entry.path().strip_prefix(folder).unwrap_or(entry.path()).to_string_lossy(),
+                &read(entry.path())?,
+            )?;
+        }
+    }
+    Ok(())
+}
+
+fn read(path: &Path) -> Result<String> {
+    fs::read_to_string(path).map_err(|error| Error::io("read", path, error))
+}

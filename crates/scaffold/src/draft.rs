@@ -1,0 +1,99 @@
+//! Files on their way into a project. They are checked in a scratch folder first, so a mistake writes nothing.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::Path;
+
+use marketkit_core::{Error, Result, StageKind};
+use marketkit_runner::Project;
+use minijinja::value::Serde;
+use minijinja::{Environment, UndefinedBehavior};
+use serde_json::{Map, Value};
+use tempfile::TempDir;
+
+pub(crate) struct Draft {
+    scratch: TempDir,
+    new_files: Vec<String>,
+}
+
+impl Draft {
+    pub fn new() -> Result<Self> {
+        Ok(Self {
+            scratch: TempDir::new().map_err(|error| Error::io("write in", &std::env::temp_dir(), error))?,
+            new_files: Vec::new(),
+        })
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.scratch.path()
+    }
+
+    /// Adds a file that the project will get.
+    pub fn create(&mut self, name: &str, text: &str) -> Result<()> {
+        self.new_files.push(name.into());
+        self.show(name, text)
+    }
+
+    /// Adds a file that is only there to be checked against.
+    pub fn show(&self, name: &str, text: &str) -> Result<()> {
+        let path = self.folder().join(name);
+        path.parent()
+            .map_or(Ok(()), fs::create_dir_all)
+            .and_then(|()| fs::write(&path, text))
+            .map_err(|error| Error::io("write", &path, error))
+    }
+
+    pub fn check(&self, stages: &'static [StageKind]) -> Result<Project> {
+        Project::load(self.folder(), stages)
+    }
+
+    /// Copies the new files into `folder`, unless any of them is there already.
+    pub fn write(&self, folder: &Path) -> Result<()> {
+        if let Some(taken) =
+            self.new_files.iter().map(|name| folder.join(name)).find(|path| path.symlink_metadata().is_ok())
+        {
+            let fix = if folder.join("marketkit.toml").exists() {
+                "use another folder, or `marketkit add` to add a job to this project"
+            } else {
+                "use another folder, or move that file away"
+            };
+            return Err(
+                Error::usage(format!("{} already exists, and no file is ever overwritten", taken.display())).fix(fix)
+            );
+        }
+        self.new_files.iter().try_for_each(|name| {
+            let path = folder.join(name);
+            let copy = || {
+                path.parent().map_or(Ok(()), fs::create_dir_all)?;
+                File::create_new(&path)?.write_all(&fs::read(self.folder().join(name))?)
+            };
+            copy().map_err(|error| Error::io("write", &path, error))
+        })
+    }
+}
+
+/// A value as one line of TOML, whatever text it holds.
+pub(crate) fn toml_text(value: &Value) -> String {
+    match value {
+        Value::Array(items) => format!("[{}]", items.iter().map(toml_text).collect::<Vec<_>>().join(", ")),
+        Value::Object(table) => format!(
+            "{{ {} }}",
+            table.iter().map(|(key, value)| format!("{key} = {}", toml_text(value))).collect::<Vec<_>>().join(", ")
+        ),
+        // JSON's escapes are TOML's too.
+        other => other.to_string().replace('\u{7f}', "\\u007f"),
+    }
+}
+
+/// Fills a template's file. Each `{{ setting }}` is a TOML value, and `given` lists those that have one.
+pub(crate) fn render(text: &str, settings: &Map<String, Value>) -> Result<String> {
+    let mut values: Map<String, Value> =
+        settings.iter().map(|(name, value)| (name.clone(), toml_text(value).into())).collect();
+    values.insert("given".into(), settings.keys().cloned().collect());
+    let mut environment = Environment::new();
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    let filled = environment
+        .render_str(text, Serde(&values))
+        .map_err(|error| Error::failed(format!("a template cannot be filled in: {error}")))?;
+    Ok(format!("{}\n", filled.trim_end()))
+}

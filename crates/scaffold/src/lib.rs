@@ -1,0 +1,42 @@
+//! Templates to projects: `marketkit new` and `marketkit add`.
+
+mod add;
+mod draft;
+mod new;
+mod settings;
+mod source;
+mod template;
+
+use std::path::PathBuf;
+
+use chrono::{DateTime, Utc};
+use marketkit_core::StageKind;
+
+pub use add::add;
+pub use new::new;
+pub use settings::COMMON_SETTINGS;
+pub use template::{Template, templates};
+
+/// What the user asked for.
+pub struct Request {
+    pub template: String,
+    /// The project's folder.
+    pub folder: PathBuf,
+    /// What relative paths in `data` start from.
+    pub base: PathBuf,
+    /// Each as `SOURCE=PATH`.
+    pub data: Vec<String>,
+    /// Each as `SOURCE.FIELD=COLUMN`.
+    pub map: Vec<String>,
+    /// Each as `KEY=VALUE`.
+    pub set: Vec<String>,
+    pub stages: &'static [StageKind],
+    pub now: DateTime<Utc>,
+}
+
+/// What was written.
+pub struct Scaffolded {
+    pub job: String,
+    /// What was decided about the data, in lines for the user to check.
+    pub decisions: Vec<String>,
+}

@@ -1,0 +1,123 @@
+//! The values of `--data`, `--map` and `--set`, checked against a template.
+
+use std::collections::BTreeMap;
+
+use marketkit_core::{Error, Result, words};
+use serde_json::{Map, Value};
+
+use crate::{Request, Template};
+
+/// The settings that every template takes, each with what it means.
+pub const COMMON_SETTINGS: [(&str, &str); 12] = [
+    ("timezone", "the zone of days, such as Europe/Berlin (UTC)"),
+    ("currency", "the currency of all amounts (the data's one currency, else unnamed)"),
+    ("max_reject_share", "the share of unreadable rows past which a run fails (0.05)"),
+    ("smtp_server", "the server that mails alerts, as host:port"),
+    ("mail_to", "the addresses that may get mail, and get the template's alerts"),
+    ("date_order", "dmy, mdy or ymd, where the dates cannot settle it"),
+    ("decimal_mark", ". or , where the numbers cannot settle it"),
+    ("separator", "the character between cells, or tab"),
+    ("encoding", "a label such as windows-1252"),
+    ("sheet", "the sheet of a workbook"),
+    ("overlap", "newer or keep_all, for files that share rows"),
+    ("overwritten", "keep or drop, for the older rows of a file that now starts later"),
+];
+/// The first of the common settings are the project's; the rest are a source's, and may be given as `SOURCE.KEY`.
+const PROJECT_SETTINGS: usize = 5;
+
+#[derive(Default)]
+pub(crate) struct SourceChoices {
+    pub path: Option<String>,
+    pub mapped: BTreeMap<String, String>,
+    pub settings: Map<String, Value>,
+}
+
+pub(crate) struct Choices {
+    /// The project's settings that were given.
+    pub project: Map<String, Value>,
+    /// All the template's own settings.
+    pub template: Map<String, Value>,
+    pub sources: BTreeMap<String, SourceChoices>,
+}
+
+impl Choices {
+    pub fn new(request: &Request, template: &Template) -> Result<Self> {
+        let defaults =
+            template.settings.iter().map(|(name, setting)| (name.clone(), setting.default.clone())).collect();
+        let sources = template.sources.keys().map(|name| (name.clone(), SourceChoices::default())).collect();
+        let mut choices = Self { project: Map::new(), template: defaults, sources };
+        let first = template.sources.keys().next().map_or("SOURCE", String::as_str);
+        for argument in &request.data {
+            let (source, path) = split("--data", argument, '=', &format!("{first}=PATH"))?;
+            if choices.source(source)?.path.replace(path.into()).is_some() {
+                return Err(Error::usage(format!("--data names `{source}` twice"))
+                    .fix("put the files in one folder and name that, or use a glob in quotes"));
+            }
+        }
+        for argument in &request.map {
+            let form = format!("{first}.FIELD=COLUMN");
+            let (target, column) = split("--map", argument, '=', &form)?;
+            let (source, field) = split("--map", target, '.', &form)?;
+            choices.source(source)?.mapped.insert(field.into(), column.into());
+        }
+        for argument in &request.set {
+            let (key, text) = split("--set", argument, '=', "KEY=VALUE")?;
+            choices.set(key, text)?;
+        }
+        Ok(choices)
+    }
+
+    fn source(&mut self, name: &str) -> Result<&mut SourceChoices> {
+        let fix = words::suggest(name, self.sources.keys());
+        self.sources
+            .get_mut(name)
+            .ok_or_else(|| Error::usage(format!("the template has no source {}", words::quoted(name))).fix(fix))
+    }
+
+    fn set(&mut self, key: &str, text: &str) -> Result<()> {
+        let (source, name) = key.split_once('.').map_or((None, key), |(source, name)| (Some(source), name));
+        let text = text.strip_prefix('"').and_then(|text| text.strip_suffix('"')).unwrap_or(text);
+        let list = || text.split(',').map(str::trim).filter(|item| !item.is_empty()).collect::<Value>();
+        let plain = || {
+            serde_json::from_str(text)
+                .ok()
+                .filter(|value: &Value| value.is_number() || value.is_boolean())
+                .unwrap_or_else(|| text.into())
+        };
+        match (COMMON_SETTINGS.iter().position(|(common, _)| *common == name), source, self.template.get_mut(name)) {
+            (_, None, Some(value)) => *value = if value.is_array() { list() } else { plain() },
+            (Some(..PROJECT_SETTINGS), None, _) => {
+                let value = match name {
+                    "mail_to" => list(),
+                    "max_reject_share" => plain(),
+                    _ => text.into(),
+                };
+                self.project.insert(name.into(), value);
+            }
+            (Some(PROJECT_SETTINGS..), ..) => {
+                let value =
+                    Value::from(if name == "separator" && ["tab", "\\t"].contains(&text) { "\t" } else { text });
+                match source {
+                    Some(source) => _ = self.source(source)?.settings.insert(name.into(), value),
+                    None => self
+                        .sources
+                        .values_mut()
+                        .for_each(|source| _ = source.settings.insert(name.into(), value.clone())),
+                }
+            }
+            _ => {
+                let known = self.template.keys().map(String::as_str).chain(COMMON_SETTINGS.map(|(name, _)| name));
+                return Err(Error::usage(format!("there is no setting {}", words::quoted(key)))
+                    .fix(words::suggest(name, known)));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn split<'a>(flag: &str, argument: &'a str, at: char, form: &str) -> Result<(&'a str, &'a str)> {
+    argument.split_once(at).ok_or_else(|| {
+        Error::usage(format!("{flag} cannot take {}", words::quoted(argument)))
+            .fix(format!("write it as {flag} {form}"))
+    })
+}

@@ -1,0 +1,161 @@
+//! A template's source, worked out from the user's files or from simulated ones, as lines of `marketkit.toml`.
+
+use std::fmt::Write;
+use std::path::{Component, Path, PathBuf};
+
+use marketkit_core::{Error, Result, Tz, config, words};
+use marketkit_ingest::{IfEmpty, Proposal, Reader, SourceSpec, list_files, propose};
+use marketkit_simulate::{SAMPLE_SEED, simulator};
+
+use crate::Request;
+use crate::draft::{Draft, toml_text};
+use crate::settings::SourceChoices;
+use crate::template::TemplateSource;
+
+pub(crate) struct Source<'a> {
+    /// As the template calls it.
+    pub name: &'a str,
+    pub template: &'a TemplateSource,
+    pub choices: &'a SourceChoices,
+}
+
+impl Source<'_> {
+    /// Reads the user's files or, without any, adds simulated ones to `draft` at `sample`.
+    pub fn propose(&self, request: &Request, timezone: Tz, sample: &str, draft: &mut Draft) -> Result<Proposal> {
+        let mut settings = self.choices.settings.clone();
+        let (base, path) = match &self.choices.path {
+            Some(path) => (request.folder.clone(), locate(request, path)?),
+            None => (self.simulate(sample, draft)?, sample.into()),
+        };
+        settings.insert("path".into(), path.into());
+        let mut spec: SourceSpec = config::parse(settings.into())?;
+        spec.check()?;
+        spec.max_reject_share = self.template.max_reject_share;
+        let files = list_files(&base, &spec.path)?.files;
+        let reader = Reader {
+            source: self.name,
+            spec: &spec,
+            timezone,
+            today: request.now.with_timezone(&timezone).date_naive(),
+        };
+        propose(reader, &self.template.kind()?, &files, &self.choices.mapped).map_err(as_flags)
+    }
+
+    /// Returns the folder that `sample` starts from.
+    fn simulate(&self, sample: &str, draft: &mut Draft) -> Result<PathBuf> {
+        let simulator = simulator(&self.template.kind)
+            .ok_or_else(|| Error::usage(format!("`{}` has no simulated data", self.name)).fix("give it with --data"))?;
+        for (name, text) in simulator.run(SAMPLE_SEED, None).files {
+            draft.create(
+                &if Path::new(sample).extension().is_some() { sample.into() } else { format!("{sample}/{name}") },
+                &text,
+            )?;
+        }
+        Ok(draft.folder().into())
+    }
+}
+
+/// The user's path as the project refers to it: from the project's folder if it lies inside, else absolute.
+fn locate(request: &Request, path: &str) -> Result<String> {
+    // Most shells leave `~` alone after an equals sign.
+    let home = path.strip_prefix("~/").zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
+    let (full, folder) = (absolute(&home.unwrap_or_else(|| request.base.join(path)))?, absolute(&request.folder)?);
+    let inside = full.strip_prefix(&folder).ok().filter(|rest| !rest.as_os_str().is_empty());
+    let not_text =
+        || Error::usage(format!("the path {} is not UTF-8", full.display())).fix("rename the file or folder");
+    Ok(inside.unwrap_or(&full).to_str().ok_or_else(not_text)?.into())
+}
+
+/// Without `..`, but with links kept, since a link such as `latest.csv` may be pointed elsewhere later.
+fn absolute(path: &Path) -> Result<PathBuf> {
+    let mut clean = PathBuf::new();
+    for part in std::path::absolute(path).map_err(|error| Error::io("find", path, error))?.components() {
+        if part == Component::ParentDir && !clean.is_symlink() { _ = clean.pop() } else { clean.push(part) }
+    }
+    Ok(clean)
+}
+
+/// Before there is a project, a setting is given by a flag, and a missing one is a fault of the call.
+fn as_flags(error: Error) -> Error {
+    let (Some(fix), [setting]) = (&error.fix, error.parameter.as_slice()) else { return error };
+    let Ok(assignment) = regex::Regex::new(r#"(?:set )?`(\w+) = "([^"]*)"`"#) else { return error };
+    let fix = assignment
+        .replace_all(fix, "--set $1=$2")
+        .replace(&format!("the setting `{setting}`"), &format!("--set {setting}=NAME"));
+    Error::usage(error.cause).fix(if fix.starts_with("--set") { format!("add {fix}") } else { fix })
+}
+
+/// The source's tables in `marketkit.toml`.
+pub(crate) fn to_toml(name: &str, Proposal { spec, dialect, .. }: &Proposal) -> Result<String> {
+    let mut text = format!("\n[sources.{name}]\n");
+    let settings = serde_json::to_value(spec)?;
+    for (key, value) in
+        settings.as_object().into_iter().flatten().filter(|(key, value)| *key != "fields" && !value.is_null())
+    {
+        let _ = writeln!(text, "{key} = {}", toml_text(value));
+    }
+    let found = [
+        ("separator", dialect.separator.map(String::from)),
+        ("encoding", dialect.encoding.map(String::from)),
+        ("sheet", dialect.sheet.clone()),
+    ];
+    let found = found
+        .into_iter()
+        .filter(|(key, _)| settings[key].is_null())
+        .filter_map(|(key, value)| Some(format!("# {key} = {}\n", toml_text(&value?.into()))));
+    let found: String = found.collect();
+    if !found.is_empty() {
+        let _ = write!(text, "# These are found anew for each file. To settle one, remove its #.\n{found}");
+    }
+    let _ = writeln!(text, "\n[sources.{name}.fields]");
+    for (name, field) in &spec.fields {
+        let mut value = serde_json::to_value(field)?;
+        value
+            .as_object_mut()
+            .into_iter()
+            .for_each(|field| field.retain(|_, value| !value.is_null() && *value != "reject"));
+        let _ = writeln!(text, "{name} = {}", toml_text(&value));
+    }
+    Ok(text)
+}
+
+/// What was decided, for the user to check.
+pub(crate) fn describe(
+    name: &str,
+    source: &Source,
+    Proposal { spec, dialect, other_columns }: &Proposal,
+) -> Result<Vec<String>> {
+    if source.choices.path.is_none() {
+        return Ok(vec![format!("{name}: simulated data in {}", spec.path)]);
+    }
+    let (kind, mut lines) = (source.template.kind()?, vec![format!("{name}: {} ({dialect})", spec.path)]);
+    for field in kind.fields.keys() {
+        let origin = match spec.fields.get(field) {
+            Some(found) => {
+                let origin = found.product_of.as_ref().map_or_else(
+                    || words::quoted(found.column.as_deref().unwrap_or(field)),
+                    |[a, b]| format!("{a} × {b}"),
+                );
+                if found.if_empty == IfEmpty::SetAside {
+                    format!("{origin}; rows without one are set aside")
+                } else {
+                    origin
+                }
+            }
+            None if kind.key.as_ref() == Some(field) => "no column, so each row stands alone".into(),
+            None => continue,
+        };
+        lines.push(format!("  {field:<13} {origin}"));
+    }
+    let settings = serde_json::to_value(spec)?;
+    lines.extend(
+        ["date_order", "decimal_mark"]
+            .iter()
+            .filter(|key| !settings[**key].is_null())
+            .map(|key| format!("  {key:<13} {}", settings[*key])),
+    );
+    if !other_columns.is_empty() {
+        lines.push(format!("  kept for SQL: {}", words::printable(&other_columns.join(", "))));
+    }
+    Ok(lines)
+}

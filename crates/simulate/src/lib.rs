@@ -1,0 +1,53 @@
+//! Seeded data with known truth, for samples and tests. The same seed gives the same bytes.
+
+mod orders;
+mod pageviews;
+mod prices;
+mod records;
+mod visits;
+
+use chrono::{NaiveDate, NaiveDateTime};
+use rand::SeedableRng;
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+type Random = Xoshiro256PlusPlus;
+
+pub struct Simulator {
+    pub name: &'static str,
+    pub description: &'static str,
+    /// What the size counts, and how many of them a sample has. `None` where the size is fixed.
+    pub size: Option<(&'static str, u32)>,
+    generate: fn(&mut Random, u32) -> Simulated,
+}
+
+pub struct Simulated {
+    /// Each file's name and text.
+    pub files: Vec<(String, String)>,
+    /// What was planted, as CSV.
+    pub truth: Option<String>,
+}
+
+pub const SIMULATORS: &[Simulator] =
+    &[orders::SIMULATOR, pageviews::SIMULATOR, prices::SIMULATOR, records::SIMULATOR, visits::SIMULATOR];
+
+/// The seed of the samples in `datasets/` and in new projects.
+pub const SAMPLE_SEED: u64 = 1;
+
+pub fn simulator(name: &str) -> Option<&'static Simulator> {
+    SIMULATORS.iter().find(|simulator| simulator.name == name)
+}
+
+impl Simulator {
+    /// Unset, `size` is the sample's.
+    pub fn run(&self, seed: u64, size: Option<u32>) -> Simulated {
+        (self.generate)(&mut Random::seed_from_u64(seed), size.or(self.size.map(|(_, size)| size)).unwrap_or(0))
+    }
+}
+
+fn midnight(year: i32, month: u32, day: u32) -> NaiveDateTime {
+    NaiveDate::from_ymd_opt(year, month, day).unwrap_or_default().into()
+}
+
+fn cents(amount: i64) -> String {
+    format!("{}{}.{:02}", if amount < 0 { "-" } else { "" }, amount.abs() / 100, amount.abs() % 100)
+}

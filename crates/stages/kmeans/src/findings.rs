@@ -1,0 +1,42 @@
+//! How the clusters were chosen and how distinct they are, for the report.
+
+use marketkit_core::findings::{Chart, Exhibit, Findings, TableColumn};
+use marketkit_core::words::counted;
+
+use crate::model::KMeansModel;
+
+/// Kaufman and Rousseeuw read a silhouette up to 0.25 as no structure, and up to 0.5 as weak.
+const NO_STRUCTURE: f64 = 0.25;
+const WEAK_STRUCTURE: f64 = 0.5;
+
+pub(crate) fn describe(model: &KMeansModel, frozen: bool) -> Findings {
+    let k = model.clusters.len();
+    let mut findings = Findings::default();
+    let Some(&(_, width)) = model.silhouettes.iter().find(|(tried, _)| *tried == k && k > 1) else {
+        return findings;
+    };
+    let verdict = match width {
+        _ if width <= NO_STRUCTURE => "They have no natural borders, so treat them as convenient slices",
+        _ if width <= WEAK_STRUCTURE => "They shade into one another",
+        _ => "They are well apart",
+    };
+    let origin = if frozen { "Centres frozen from an earlier run sort" } else { "k-means sorts" };
+    let clusters = counted(k, "cluster");
+    findings
+        .headlines
+        .push(format!("{origin} the customers into {clusters}. {verdict} (silhouette {width:.2} out of 1)."));
+    if model.silhouettes.len() > 1 {
+        let row = |&(tried, width): &(usize, f64)| {
+            vec![format!("{tried}{}", if tried == k { " (chosen)" } else { "" }), format!("{width:.3}")]
+        };
+        findings.exhibits.push(Exhibit {
+            title: "Why this number of clusters".into(),
+            caption: "A higher silhouette means more distinct clusters. For finer ones, set k in the job file.".into(),
+            chart: Chart::Table {
+                columns: vec![TableColumn::text("Clusters"), TableColumn::number("Silhouette")],
+                rows: model.silhouettes.iter().map(row).collect(),
+            },
+        });
+    }
+    findings
+}

@@ -1,0 +1,62 @@
+//! A fitted model, and applying it to rows.
+
+use marketkit_core::Result;
+use marketkit_core::polars::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::features::{Features, Scaler};
+use crate::fit::nearest;
+use crate::identity::{self, Words};
+
+/// Centres with the scaling that they were fitted under. It serialises with serde.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KMeansModel {
+    pub(crate) features: Features,
+    pub(crate) scaler: Scaler,
+    pub(crate) clusters: Vec<Cluster>,
+    pub(crate) silhouettes: Vec<(usize, f64)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cluster {
+    /// From 1.
+    pub number: i64,
+    pub name: String,
+    /// For each feature, standard deviations from its mean.
+    pub centre: Vec<f64>,
+}
+
+impl KMeansModel {
+    /// In order of their numbers.
+    pub fn clusters(&self) -> &[Cluster] {
+        &self.clusters
+    }
+
+    /// Each k that was tried, with its mean silhouette on a sample.
+    pub fn silhouettes(&self) -> &[(usize, f64)] {
+        &self.silhouettes
+    }
+
+    /// Names the clusters afresh, keeping their numbers.
+    pub(crate) fn rename(&mut self, words: &Words) {
+        let mut taken = Vec::new();
+        for cluster in &mut self.clusters {
+            cluster.name = identity::new_name(&cluster.centre, cluster.number, &self.features.names, words, &mut taken);
+        }
+    }
+
+    /// `rows` with the columns `cluster` and `cluster_name`, which are null where a feature is.
+    pub fn assign(&self, rows: &DataFrame) -> Result<DataFrame> {
+        let mut points = self.features.points(rows)?;
+        self.scaler.scale(&mut points.values);
+        let centres: Vec<Vec<f64>> = self.clusters.iter().map(|cluster| cluster.centre.clone()).collect();
+        let mut found = points.values.rows().into_iter().map(|point| nearest(point, &centres) as IdxSize);
+        let indexes: IdxCa =
+            points.is_complete.iter().map(|&is_complete| is_complete.then(|| found.next()).flatten()).collect();
+        let identities = df!(
+            "cluster" => self.clusters.iter().map(|cluster| cluster.number).collect::<Vec<_>>(),
+            "cluster_name" => self.clusters.iter().map(|cluster| cluster.name.as_str()).collect::<Vec<_>>(),
+        )?;
+        Ok(rows.drop_many(["cluster", "cluster_name"]).hstack(identities.take(&indexes)?.columns())?)
+    }
+}

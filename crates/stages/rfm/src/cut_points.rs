@@ -1,0 +1,138 @@
+//! Cut points: fitted on one set of customers, applied to any.
+
+use marketkit_core::polars::prelude::*;
+use marketkit_core::{Result, frame, money};
+use serde::{Deserialize, Serialize};
+
+/// Each measure with the column of its score.
+const MEASURES: [(&str, &str); 3] = [("recency_days", "r_score"), ("frequency", "f_score"), ("monetary", "m_score")];
+
+/// Where each measure passes from one score to the next. It serialises with serde.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CutPoints {
+    bins: u32,
+    /// In the order of [`MEASURES`].
+    scales: [Scale; 3],
+}
+
+/// `scores[i]` goes to values above `cuts[i - 1]`, up to and including `cuts[i]`. Cuts are in millionths.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Scale {
+    cuts: Vec<i128>,
+    scores: Vec<i64>,
+}
+
+impl CutPoints {
+    /// Fits on the customers in `measures` who made a purchase; `None` if nobody did.
+    pub(crate) fn fit(measures: &DataFrame, bins: u32) -> Result<Option<Self>> {
+        let sorted = |measure| {
+            let mut values: Vec<i128> = of_buyers(measures, measure)?.into_iter().flatten().collect();
+            values.sort_unstable();
+            Ok::<_, marketkit_core::Error>(values)
+        };
+        let frequencies = sorted("frequency")?;
+        let Some(&most_purchases) = frequencies.last() else {
+            return Ok(None);
+        };
+        let mut recency = Scale::fit(&sorted("recency_days")?, bins);
+        if recency.scores.len() > 1 {
+            recency.scores.iter_mut().for_each(|score| *score = i64::from(bins) + 1 - *score);
+        }
+        let mut frequency = Scale::fit(&frequencies, bins);
+        // One-time buyers score 1 even where all fitted customers are alike, here and on later data.
+        if frequency.cuts.is_empty() {
+            let repeat_score = if most_purchases == money::UNIT { bins.into() } else { frequency.scores[0].max(2) };
+            frequency = Scale { cuts: vec![money::UNIT], scores: vec![1, repeat_score] };
+        }
+        Ok(Some(Self { bins, scales: [recency, frequency, Scale::fit(&sorted("monetary")?, bins)] }))
+    }
+
+    pub fn bins(&self) -> u32 {
+        self.bins
+    }
+
+    pub(crate) fn table_schema() -> Schema {
+        frame::schema([
+            ("measure", DataType::String),
+            ("score", DataType::Int64),
+            ("above", money::DATA_TYPE),
+            ("up_to", money::DATA_TYPE),
+            ("bins", DataType::Int64),
+        ])
+    }
+
+    /// A row per measure and score: a value gets the score if it is `above` one bound and `up_to`
+    /// the other. A null bound is open.
+    pub fn table(&self) -> Result<DataFrame> {
+        let bands: Vec<Band> = self.bands().collect();
+        Ok(DataFrame::new_infer_height(vec![
+            Column::new("measure".into(), bands.iter().map(|band| band.measure).collect::<Vec<_>>()),
+            Column::new("score".into(), bands.iter().map(|band| band.score).collect::<Vec<_>>()),
+            money::column("above", bands.iter().map(|band| band.above)),
+            money::column("up_to", bands.iter().map(|band| band.up_to)),
+            Column::new("bins".into(), vec![i64::from(self.bins); bands.len()]),
+        ])?)
+    }
+
+    pub(crate) fn bands(&self) -> impl Iterator<Item = Band> {
+        MEASURES.iter().zip(&self.scales).flat_map(|(&(measure, _), scale)| {
+            scale.scores.iter().enumerate().map(move |(index, &score)| Band {
+                measure,
+                score,
+                above: index.checked_sub(1).and_then(|below| scale.cuts.get(below)).copied(),
+                up_to: scale.cuts.get(index).copied(),
+            })
+        })
+    }
+}
+
+pub(crate) struct Band {
+    pub measure: &'static str,
+    pub score: i64,
+    pub above: Option<i128>,
+    pub up_to: Option<i128>,
+}
+
+/// Adds the three scores to `measures`. They are null for a customer without a purchase.
+pub(crate) fn add_scores(mut measures: DataFrame, cut_points: Option<&CutPoints>) -> Result<DataFrame> {
+    for (index, (measure, name)) in MEASURES.into_iter().enumerate() {
+        let score = |value: Option<i128>| cut_points?.scales[index].score(value?);
+        let scores: Int64Chunked = of_buyers(&measures, measure)?.into_iter().map(score).collect();
+        measures.with_column(scores.with_name(name.into()).into_column())?;
+    }
+    Ok(measures)
+}
+
+fn of_buyers(measures: &DataFrame, measure: &str) -> Result<Vec<Option<i128>>> {
+    let values = money::millionths(measures.column(measure)?)?;
+    let recency = measures.column("recency_days")?.i64()?;
+    Ok(values.iter().zip(recency.iter()).map(|(value, recency)| recency.and(value)).collect())
+}
+
+impl Scale {
+    /// Cuts from the low end, each time aiming at an equal share of the customers who are left. A heavy
+    /// tie thus fills one bin and the others share the rest, where plain quantiles would skip scores.
+    fn fit(sorted: &[i128], bins: u32) -> Self {
+        let bins = bins as usize;
+        // After each distinct value, how many customers are at or below it.
+        let ends: Vec<usize> = (1..=sorted.len()).filter(|&end| sorted.get(end) != sorted.get(end - 1)).collect();
+        let used = bins.min(ends.len());
+        let (mut cuts, mut first, mut taken) = (Vec::new(), 0, 0);
+        for bins_left in (2..=used).rev() {
+            let miss = |&index: &usize| ((ends[index] - taken) * bins_left).abs_diff(sorted.len() - taken);
+            let chosen = (first..=ends.len() - bins_left).min_by_key(miss).unwrap_or(first);
+            (first, taken) = (chosen + 1, ends[chosen]);
+            cuts.push(sorted[taken - 1]);
+        }
+        // Too few distinct values for every score are spread over the whole scale.
+        let spread = |index: usize| match used {
+            1 => bins.div_ceil(2),
+            _ => 1 + (index * (bins - 1) + (used - 1) / 2) / (used - 1),
+        };
+        Self { cuts, scores: (0..used).map(|index| spread(index) as i64).collect() }
+    }
+
+    fn score(&self, value: i128) -> Option<i64> {
+        self.scores.get(self.cuts.partition_point(|&cut| cut < value)).copied()
+    }
+}

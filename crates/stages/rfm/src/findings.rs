@@ -1,0 +1,115 @@
+//! What the scores say, for the report.
+
+use marketkit_core::findings::{Chart, Exhibit, Findings, TableColumn};
+use marketkit_core::money::{self, Money};
+use marketkit_core::polars::prelude::*;
+use marketkit_core::words::{counted, percent, thousands};
+use marketkit_core::{Context, Result};
+
+use crate::cut_points::{Band, CutPoints};
+
+/// A heat map with more scores a side no longer fits a phone.
+const MOST_DRAWN_BINS: u32 = 10;
+
+pub(crate) fn describe(
+    scored: &DataFrame,
+    cut_points: Option<&CutPoints>,
+    frozen: bool,
+    context: &Context,
+) -> Result<Findings> {
+    let frequency = scored.column("frequency")?.i64()?;
+    let with = |wanted: fn(i64) -> bool| frequency.into_no_null_iter().filter(|&count| wanted(count)).count();
+    let (buyers, one_time) = (with(|count| count > 0), with(|count| count == 1));
+    let mut findings = Findings::default();
+    let Some(cut_points) = cut_points.filter(|_| buyers > 0) else {
+        findings.warnings.push("No customer has a purchase up to the as-of day, so nobody is scored.".into());
+        return Ok(findings);
+    };
+    findings.headlines.push(format!(
+        "{} made {} and spent {} net of refunds.",
+        counted(scored.height(), "customer"),
+        counted(frequency.sum().unwrap_or(0), "purchase"),
+        money::total(scored.column("monetary")?)?.rounded(context.currency.as_deref()),
+    ));
+    findings.headlines.push(format!(
+        "{} of the {} bought only once ({}).",
+        thousands(one_time),
+        counted(buyers, "buyer"),
+        percent(one_time as f64 / buyers as f64),
+    ));
+    if one_time == buyers && buyers > 1 {
+        findings
+            .warnings
+            .push("Nobody bought twice. Check that `customer_id` is a customer and not an order or a row.".into());
+    }
+    if cut_points.bins() <= MOST_DRAWN_BINS {
+        findings.exhibits.push(heat_map(scored, cut_points.bins().into())?);
+    }
+    findings.exhibits.push(score_table(cut_points, frozen));
+    Ok(findings)
+}
+
+fn heat_map(scored: &DataFrame, bins: i64) -> Result<Exhibit> {
+    let mut counts = vec![vec![0; bins as usize]; bins as usize];
+    for pair in scored.column("r_score")?.i64()?.iter().zip(scored.column("f_score")?.i64()?.iter()) {
+        if let (Some(recency), Some(frequency)) = pair {
+            counts[(bins - recency) as usize][(frequency - 1) as usize] += 1;
+        }
+    }
+    Ok(Exhibit {
+        title: "Customers by recency and frequency".into(),
+        caption: "The top right bought lately and often. The bottom right used to buy often and has stopped.".into(),
+        chart: Chart::HeatMap {
+            row_title: "Recency score (high is recent)".into(),
+            column_title: "Frequency score (high is often)".into(),
+            rows: (1..=bins).rev().map(|score| score.to_string()).collect(),
+            columns: (1..=bins).map(|score| score.to_string()).collect(),
+            counts,
+        },
+    })
+}
+
+fn score_table(cut_points: &CutPoints, frozen: bool) -> Exhibit {
+    let range = |measure: &str, score: i64| {
+        let band = cut_points.bands().find(|band| band.measure == measure && band.score == score);
+        band.map_or("–".into(), |band| spell(&band))
+    };
+    let row = |score: i64| {
+        vec![score.to_string(), range("recency_days", score), range("frequency", score), range("monetary", score)]
+    };
+    let origin = if frozen {
+        "These cut points are frozen from an earlier run."
+    } else {
+        "The cut points come from this run's customers."
+    };
+    Exhibit {
+        title: "What each score means".into(),
+        caption: format!("Equal values get equal scores. {origin}"),
+        chart: Chart::Table {
+            columns: vec![
+                TableColumn::text("Score"),
+                TableColumn::number("Days since last purchase"),
+                TableColumn::number("Purchases"),
+                TableColumn::number("Net spend"),
+            ],
+            rows: (1..=i64::from(cut_points.bins())).rev().map(row).collect(),
+        },
+    }
+}
+
+fn spell(band: &Band) -> String {
+    if band.measure == "monetary" {
+        let amount = |value| thousands(Money(value));
+        return match (band.above, band.up_to) {
+            (_, Some(high)) => format!("up to {}", amount(high)),
+            (Some(low), None) => format!("over {}", amount(low)),
+            (None, None) => "any".into(),
+        };
+    }
+    let least = band.above.map_or(i128::from(band.measure == "frequency"), |low| low / money::UNIT + 1);
+    match band.up_to.map(|high| high / money::UNIT) {
+        Some(most) if most == least => thousands(least),
+        Some(most) => format!("{} to {}", thousands(least), thousands(most)),
+        None => format!("{} or more", thousands(least)),
+    }
+}

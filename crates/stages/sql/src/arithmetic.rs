@@ -1,0 +1,107 @@
+//! Operators and functions on numbers. Integers and decimals stay exact, and overflow is an error.
+
+use marketkit_core::polars::prelude::*;
+use marketkit_core::{Result, Tz, money};
+use sqlparser::ast::BinaryOperator as Op;
+
+use crate::refuse::unsupported;
+use crate::types::{MOST_DECIMALS, Type, Typed, common_type, map_column, mismatch};
+
+/// Null counts as an integer, which any other number absorbs.
+pub(crate) fn number_type(value: &Typed) -> Result<Type> {
+    match value.ty {
+        Type::Null => Ok(Type::Integer),
+        ty if ty.is_number() => Ok(ty),
+        other => Err(mismatch(Type::Float, other)),
+    }
+}
+
+pub(crate) fn binary(left: Typed, op: &Op, right: Typed, timezone: Tz) -> Result<Typed> {
+    let (left_type, right_type) = (number_type(&left)?, number_type(&right)?);
+    let ty = match (op, left_type, right_type) {
+        // As in DuckDB and BigQuery: 1 / 2 giving 0 is the classic silent error in a rate.
+        (Op::Divide, ..) => Type::Float,
+        (Op::Multiply, Type::Decimal(a), Type::Decimal(b)) if a + b > MOST_DECIMALS => Type::Float,
+        (Op::Multiply, Type::Decimal(a), Type::Decimal(b)) => Type::Decimal(a + b),
+        _ => common_type([left_type, right_type])?,
+    };
+    // Polars wraps 64-bit integers around; in 128 bits the cast back catches it.
+    let widen = |value: Typed| {
+        Ok::<_, marketkit_core::Error>(match value.widen(ty, timezone)? {
+            integer if ty == Type::Integer => integer.cast(DataType::Int128),
+            other => other,
+        })
+    };
+    let (left, right) = (widen(left)?, widen(right)?);
+    let unless_zero =
+        |divisor: Expr| when(divisor.clone().to_physical().neq(lit(0))).then(divisor).otherwise(lit(NULL));
+    let result = match op {
+        Op::Plus => left + right,
+        Op::Minus => left - right,
+        Op::Multiply => left * right,
+        Op::Divide => left / unless_zero(right),
+        // Polars gives a remainder the divisor's sign, and SQL the dividend's.
+        Op::Modulo if ty == Type::Integer => {
+            let size = left.clone().abs() % unless_zero(right.abs());
+            when(left.lt(lit(0))).then(lit(0) - size.clone()).otherwise(size)
+        }
+        other => return Err(unsupported(format!("`{other}` on these numbers"))),
+    };
+    Ok(Typed::new(result.strict_cast(ty.data_type(timezone)), ty))
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Rounding {
+    /// Halves go away from zero, where Polars' default takes them to the even digit.
+    Nearest,
+    Down,
+    Up,
+    TowardZero,
+}
+
+/// Rounds to `digits` decimals, or to tens, hundreds and so on where `digits` is negative.
+pub(crate) fn round(value: Typed, digits: i32, how: Rounding, timezone: Tz) -> Result<Typed> {
+    let scale = match number_type(&value)? {
+        Type::Float => return Ok(Typed::new(round_floats(value.expr, digits, how), Type::Float)),
+        Type::Decimal(scale) => scale,
+        _ => 0,
+    };
+    let kept = (digits.max(0) as usize).min(scale);
+    let step = 10_i128.pow((scale as i32 - digits).clamp(0, 38) as u32);
+    let drop = 10_i128.pow((scale - kept) as u32);
+    let round = move |value: i128| match how {
+        Rounding::Nearest => money::divide_rounding(value, step),
+        Rounding::Down => value.div_euclid(step),
+        Rounding::Up => -(-value).div_euclid(step),
+        Rounding::TowardZero => value / step,
+    } * (step / drop);
+    let rounded =
+        map_column(value.widen(Type::Decimal(scale), timezone)?, DataType::Decimal(38, kept), move |values| {
+            Ok(values.decimal()?.physical().apply_values(round).into_decimal_unchecked(38, kept).into_column())
+        });
+    let ty = if scale == 0 { Type::Integer } else { Type::Decimal(kept) };
+    Ok(Typed::new(rounded.strict_cast(ty.data_type(timezone)), ty))
+}
+
+fn round_floats(values: Expr, digits: i32, how: Rounding) -> Expr {
+    let factor = 10_f64.powi(digits.abs());
+    let round = move |value: f64| {
+        let scaled = if digits < 0 { value / factor } else { value * factor };
+        let whole = match how {
+            Rounding::Nearest => scaled.round(),
+            Rounding::Down => scaled.floor(),
+            Rounding::Up => scaled.ceil(),
+            Rounding::TowardZero => scaled.trunc(),
+        };
+        0.0 + if digits < 0 { whole * factor } else { whole / factor }
+    };
+    map_floats(values, round)
+}
+
+/// A function on floats. Outside its domain the result is null, as in SQLite, and never NaN.
+pub(crate) fn map_floats(values: Expr, function: impl Fn(f64) -> f64 + Send + Sync + 'static) -> Expr {
+    map_column(values, DataType::Float64, move |values| {
+        let results = values.f64()?.iter().map(|value| value.map(&function).filter(|result| result.is_finite()));
+        Ok(results.collect::<Float64Chunked>().into_column())
+    })
+}

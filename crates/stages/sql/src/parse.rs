@@ -1,0 +1,151 @@
+//! The library call: text to a checked parse tree, and that to a result.
+
+use std::ops::ControlFlow;
+
+use marketkit_core::polars::prelude::{DataFrame, IntoLazy, LazyFrame, PlIndexSet};
+use marketkit_core::{Context, Error, Position, Result, Tables, Tz};
+use sqlparser::ast::{Expr, Query, SetExpr, Statement, TableFactor, Visit, Visitor};
+use sqlparser::dialect::GenericDialect;
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::Tokenizer;
+
+use crate::names::lower_name;
+use crate::query::Planner;
+use crate::refuse::at;
+use crate::{run_time, snapshots};
+
+const MOST_BYTES: usize = 1_000_000;
+const MOST_DEPTH: usize = 300;
+
+/// One parsed `SELECT`.
+#[derive(Clone, Debug)]
+pub struct Sql {
+    pub(crate) query: Box<Query>,
+    /// In the order in which they appear, repeats included.
+    pub(crate) tables: Vec<String>,
+    pub(crate) reads_run_time: bool,
+    timezone: Tz,
+}
+
+impl Sql {
+    pub fn parse(text: &str) -> Result<Self> {
+        if text.len() > MOST_BYTES {
+            return Err(Error::usage("the query is longer than 1 MB")
+                .fix("put long lists of values in a source table, and join it"));
+        }
+        let tokens = Tokenizer::new(&GenericDialect, text.trim_start_matches('\u{feff}')).tokenize_with_location();
+        let tokens = snapshots::fold_clauses(tokens.map_err(|error| syntax_error(error.into()))?)?;
+        let mut statements =
+            Parser::new(&GenericDialect).with_tokens_with_locations(tokens).parse_statements().map_err(syntax_error)?;
+        let (Some(Statement::Query(query)), true) = (statements.pop(), statements.is_empty()) else {
+            return Err(Error::usage("the SQL must be exactly one SELECT")
+                .fix("tables are written by the steps of a job, not by statements"));
+        };
+        let mut survey = Survey::default();
+        if let ControlFlow::Break(error) = query.visit(&mut survey) {
+            return Err(error);
+        }
+        Ok(Self { query, tables: survey.tables, reads_run_time: survey.reads_run_time, timezone: Tz::UTC })
+    }
+
+    /// The zone of days and of times written without one. The default is UTC.
+    pub fn timezone(self, timezone: Tz) -> Self {
+        Self { timezone, ..self }
+    }
+
+    /// The tables that the query reads, in lower case.
+    pub fn tables(&self) -> impl Iterator<Item = &str> {
+        self.tables.iter().map(String::as_str).collect::<PlIndexSet<_>>().into_iter()
+    }
+
+    pub fn run<'a>(&self, tables: impl IntoIterator<Item = (&'a str, impl IntoLazy)>) -> Result<DataFrame> {
+        let tables = tables.into_iter().map(|(name, table)| (name.to_lowercase(), table.lazy())).collect();
+        Ok(self.plan(&tables, &Context::new(self.timezone))?.collect()?)
+    }
+
+    /// The plan under a run's time zone and as-of day. Subqueries and windows are computed here.
+    pub fn plan(&self, tables: &Tables<LazyFrame>, context: &Context) -> Result<LazyFrame> {
+        Planner::new(tables, context).query(&self.query)?.into_named()
+    }
+}
+
+fn syntax_error(error: sqlparser::parser::ParserError) -> Error {
+    let message = error.to_string().replace("sql parser error: ", "");
+    let (cause, place) = message.rsplit_once(" at Line: ").unwrap_or((&message, ""));
+    let position = place
+        .split_once(", Column: ")
+        .and_then(|(line, column)| Some(Position { line: line.parse().ok()?, column: column.parse().ok()? }));
+    let error = Error::usage(format!("the SQL cannot be parsed: {cause}"));
+    Error { position, ..error.fix("correct the syntax; a column name with spaces goes in \"double quotes\"") }
+}
+
+/// Finds the tables that are read, and bounds the depth that the planner will recurse to.
+#[derive(Default)]
+struct Survey {
+    tables: Vec<String>,
+    reads_run_time: bool,
+    /// For each open query, its `WITH` names, each with its own query and whether that has ended.
+    scopes: Vec<Vec<(String, *const Query, bool)>>,
+    depth: usize,
+}
+
+fn too_deep() -> Error {
+    Error::usage(format!("the query chains or nests more than {MOST_DEPTH} operations"))
+        .fix("use IN (…) for a long list of alternatives, or split the query into steps")
+}
+
+impl Visitor for Survey {
+    type Break = Error;
+
+    fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<Error> {
+        let chain = std::iter::successors(Some(query.body.as_ref()), |body| match body {
+            SetExpr::SetOperation { left, .. } => Some(left.as_ref()),
+            _ => None,
+        });
+        if chain.count() > MOST_DEPTH {
+            return ControlFlow::Break(too_deep());
+        }
+        let ctes = query.with.iter().flat_map(|with| &with.cte_tables);
+        let recursive = query.with.as_ref().is_some_and(|with| with.recursive);
+        self.scopes
+            .push(ctes.map(|cte| (cte.alias.name.value.to_lowercase(), &raw const *cte.query, recursive)).collect());
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, query: &Query) -> ControlFlow<Error> {
+        self.scopes.pop();
+        // A WITH name is in scope only after its own query, which may read a table of that name.
+        for (_, body, is_defined) in self.scopes.last_mut().into_iter().flatten() {
+            *is_defined |= std::ptr::eq(*body, query);
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<Error> {
+        match factor {
+            TableFactor::Table { name, args: Some(_), .. } => {
+                let error = Error::usage(format!("`{name}(…)` is refused: a query reads only the project's tables"));
+                return ControlFlow::Break(at(factor, error.fix("add the file as a source in marketkit.toml")));
+            }
+            TableFactor::Table { name, .. } => {
+                let name = lower_name(name);
+                if !self.scopes.iter().flatten().any(|(cte, _, is_defined)| *is_defined && *cte == name) {
+                    self.tables.push(name);
+                }
+            }
+            _ => {}
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<Error> {
+        self.reads_run_time |= matches!(expr, Expr::Function(function) if run_time::FUNCTIONS.contains(&lower_name(&function.name).as_str()));
+        self.depth += 1;
+        if self.depth > MOST_DEPTH { ControlFlow::Break(too_deep()) } else { ControlFlow::Continue(()) }
+    }
+
+    fn post_visit_expr(&mut self, _: &Expr) -> ControlFlow<Error> {
+        self.depth -= 1;
+        ControlFlow::Continue(())
+    }
+}

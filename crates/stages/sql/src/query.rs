@@ -1,0 +1,231 @@
+//! Whole queries: WITH, set operations, VALUES, ORDER BY and LIMIT.
+
+use marketkit_core::polars::prelude::*;
+use marketkit_core::{Context, Error, Result, Tables, Tz, words};
+use sqlparser::ast::{
+    self, LimitClause, OrderByExpr, OrderByKind, Query, SetExpr, SetOperator, SetQuantifier, TableAlias,
+};
+
+use crate::names::Names;
+use crate::refuse::{at, none_of, shown, unsupported};
+use crate::relation::{Attribute, Relation, SortKey};
+use crate::types::{Typed, common_type};
+
+#[derive(Clone)]
+pub(crate) struct Planner<'a> {
+    tables: &'a Tables<LazyFrame>,
+    pub context: &'a Context,
+    pub timezone: Tz,
+    /// The WITH queries in scope, innermost last.
+    ctes: Vec<(String, Relation)>,
+    outer: Vec<Attribute>,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(tables: &'a Tables<LazyFrame>, context: &'a Context) -> Self {
+        Self { tables, context, timezone: context.timezone, ctes: Vec::new(), outer: Vec::new() }
+    }
+
+    pub fn names<'b>(&'b self, relation: &'b Relation, aliases: &'b [(String, ast::Expr)]) -> Names<'b> {
+        Names { relation, aliases, outer: &self.outer }
+    }
+
+    pub fn table(&self, name: &str) -> Result<Relation> {
+        if let Some((_, relation)) = self.ctes.iter().rfind(|(cte, _)| cte == name) {
+            return Ok(relation.clone());
+        }
+        let known = self.tables.0.keys().chain(self.ctes.iter().map(|(cte, _)| cte));
+        let missing =
+            || Error::usage(format!("there is no table {}", words::quoted(name))).fix(words::suggest(name, known));
+        Relation::scan(self.tables.0.get(name).ok_or_else(missing)?.clone(), self.timezone)
+    }
+
+    /// Plans a subquery of an expression over `around`.
+    pub fn subquery(&self, query: &Query, around: &Relation) -> Result<Relation> {
+        Self { outer: [&self.outer[..], &around.attributes].concat(), ..self.clone() }.query(query)
+    }
+
+    pub fn query(&self, query: &Query) -> Result<Relation> {
+        let Query {
+            with,
+            body,
+            order_by,
+            limit_clause,
+            fetch,
+            locks,
+            for_clause,
+            settings,
+            format_clause,
+            pipe_operators,
+        } = query;
+        none_of([
+            ("WITH RECURSIVE", with.as_ref().is_some_and(|with| with.recursive)),
+            ("FETCH (use LIMIT)", fetch.is_some()),
+            ("FOR", !locks.is_empty() || for_clause.is_some()),
+            ("SETTINGS or FORMAT", settings.is_some() || format_clause.is_some()),
+            ("the pipe operator", !pipe_operators.is_empty()),
+        ])?;
+        let mut planner = self.clone();
+        for cte in with.iter().flat_map(|with| &with.cte_tables) {
+            let relation = aliased(planner.query(&cte.query)?, &cte.alias.name.value, Some(&cte.alias))?;
+            planner.ctes.push((cte.alias.name.value.to_lowercase(), relation));
+        }
+        let order = match order_by.as_ref().map(|order| (&order.kind, &order.interpolate)) {
+            None => &[][..],
+            Some((OrderByKind::Expressions(keys), None)) if keys.iter().all(|key| key.with_fill.is_none()) => keys,
+            Some(_) => return Err(unsupported("this form of ORDER BY")),
+        };
+        let relation = match body.as_ref() {
+            SetExpr::Select(select) => planner.select(select, order)?,
+            other => planner.order_result(planner.set(other)?, order)?,
+        };
+        limit(relation, limit_clause.as_ref())
+    }
+
+    fn set(&self, body: &SetExpr) -> Result<Relation> {
+        match body {
+            SetExpr::Select(select) => self.select(select, &[]),
+            SetExpr::Query(query) => self.query(query),
+            SetExpr::Values(values) => {
+                self.stack(values.rows.iter().map(|row| self.values_row(&row.content)).collect::<Result<_>>()?)
+            }
+            SetExpr::SetOperation { left, op, set_quantifier, right } => {
+                let sides = vec![self.set(left)?, self.set(right)?];
+                let how = match (op, set_quantifier) {
+                    (SetOperator::Union, SetQuantifier::All) => return self.stack(sides),
+                    (SetOperator::Union, SetQuantifier::None | SetQuantifier::Distinct) => {
+                        return Ok(distinct(self.stack(sides)?));
+                    }
+                    (SetOperator::Intersect, SetQuantifier::None | SetQuantifier::Distinct) => JoinType::Semi,
+                    (SetOperator::Except, SetQuantifier::None | SetQuantifier::Distinct) => JoinType::Anti,
+                    _ => return Err(unsupported(format!("{op} {set_quantifier}"))),
+                };
+                let (mut plans, attributes) = self.align(sides)?;
+                let keys: Vec<Expr> = attributes.iter().map(Attribute::expr).collect();
+                let arguments =
+                    JoinArgs { nulls_equal: true, maintain_order: MaintainOrderJoin::Left, ..JoinArgs::new(how) };
+                Ok(distinct(Relation {
+                    plan: plans.remove(0).join(plans.remove(0), &keys, &keys, arguments),
+                    attributes,
+                }))
+            }
+            other => Err(unsupported(shown(other))),
+        }
+    }
+
+    fn values_row(&self, row: &[ast::Expr]) -> Result<Relation> {
+        let relation = Relation::one_row()?;
+        let value = |(index, expr)| {
+            Ok((format!("column{}", index + 1), self.scalar(&self.names(&relation, &[]).resolve(expr)?, &relation)?))
+        };
+        let values = row.iter().enumerate().map(value).collect::<Result<_>>()?;
+        Ok(relation.project(values))
+    }
+
+    fn stack(&self, parts: Vec<Relation>) -> Result<Relation> {
+        let (plans, attributes) = self.align(parts)?;
+        Ok(Relation { plan: concat(plans, UnionArgs::default())?, attributes })
+    }
+
+    /// Gives all parts the first one's names and, column by column, one type.
+    fn align(&self, parts: Vec<Relation>) -> Result<(Vec<LazyFrame>, Vec<Attribute>)> {
+        let first = parts.first().map_or(&[][..], |part| &part.attributes);
+        if let Some(other) = parts.iter().find(|part| part.attributes.len() != first.len()) {
+            let counts = format!("{} and {}", first.len(), other.attributes.len());
+            return Err(Error::usage(format!("the parts of the query have {counts} columns"))
+                .fix("give each part the same columns"));
+        }
+        let column = |(index, attribute): (usize, &Attribute)| {
+            Ok(Attribute::new(&attribute.name, common_type(parts.iter().map(|part| part.attributes[index].ty))?))
+        };
+        let attributes: Vec<Attribute> = first.iter().enumerate().map(column).collect::<Result<_>>()?;
+        let convert = |part: Relation| {
+            let widen =
+                |(from, to): (&Attribute, &Attribute)| Ok(from.typed().widen(to.ty, self.timezone)?.alias(&to.id));
+            let columns: Vec<Expr> = part.attributes.iter().zip(&attributes).map(widen).collect::<Result<_>>()?;
+            Ok(Relation { plan: part.plan.with_columns(columns), ..part }.keep(attributes.clone()).plan)
+        };
+        Ok((parts.into_iter().map(convert).collect::<Result<_>>()?, attributes))
+    }
+
+    fn order_result(&self, mut relation: Relation, order: &[OrderByExpr]) -> Result<Relation> {
+        let outputs = relation.attributes.clone();
+        let mut keys = Vec::new();
+        for key in order {
+            let value = match position(&key.expr, outputs.len())? {
+                Some(index) => outputs[index].typed(),
+                None => self.scalar(&self.names(&relation, &[]).resolve(&key.expr)?, &relation)?,
+            };
+            keys.push(SortKey::new(relation.compute("key", value), &key.options));
+        }
+        Ok(relation.sorted(&keys, !keys.is_empty()).keep(outputs))
+    }
+}
+
+/// `relation` as the table `name`, with fresh ids, since one table may be joined to itself.
+pub(crate) fn aliased(relation: Relation, name: &str, alias: Option<&TableAlias>) -> Result<Relation> {
+    let renames = alias.map_or(&[][..], |alias| &alias.columns);
+    none_of([("a typed column in an alias", renames.iter().any(|column| column.data_type.is_some()))])?;
+    if renames.len() > relation.visible().count() {
+        return Err(
+            Error::usage(format!("`{name}` names more columns than it has")).fix("remove names from its column list")
+        );
+    }
+    let rename = |(index, attribute): (usize, &Attribute)| -> (String, Typed) {
+        (renames.get(index).map_or(&attribute.name, |column| &column.name.value).clone(), attribute.typed())
+    };
+    let values = relation.visible().enumerate().map(rename).collect();
+    let mut relation = relation.project(values);
+    let table = alias.map_or(name, |alias| &alias.name.value);
+    relation.attributes.iter_mut().for_each(|attribute| attribute.table = Some(table.into()));
+    Ok(relation)
+}
+
+pub(crate) fn distinct(relation: Relation) -> Relation {
+    Relation { plan: relation.plan.unique_stable(None, UniqueKeepStrategy::First), ..relation }
+}
+
+pub(crate) fn whole_number(expr: &ast::Expr) -> Option<usize> {
+    match expr {
+        ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Number(digits, _), .. }) => digits.parse().ok(),
+        _ => None,
+    }
+}
+
+/// The index that `ORDER BY 2` or `GROUP BY 1` means, where `expr` is such a number.
+pub(crate) fn position(expr: &ast::Expr, columns: usize) -> Result<Option<usize>> {
+    match whole_number(expr) {
+        Some(number) if !(1..=columns).contains(&number) => Err(at(
+            expr,
+            Error::usage(format!("there is no column number {number}"))
+                .fix(format!("use a number from 1 to {columns}")),
+        )),
+        number => Ok(number.map(|number| number - 1)),
+    }
+}
+
+fn limit(relation: Relation, clause: Option<&LimitClause>) -> Result<Relation> {
+    let (limit, offset) = match clause {
+        None => return Ok(relation),
+        Some(LimitClause::LimitOffset { limit, offset, limit_by }) if limit_by.is_empty() => {
+            (limit.as_ref(), offset.as_ref().map(|offset| &offset.value))
+        }
+        Some(LimitClause::OffsetCommaLimit { offset, limit }) => (Some(limit), Some(offset)),
+        Some(_) => return Err(unsupported("LIMIT BY")),
+    };
+    let rows = |expr: &ast::Expr| {
+        let rows = whole_number(expr).map(|rows| rows.min(i32::MAX as usize) as IdxSize);
+        rows.ok_or_else(|| {
+            at(
+                expr,
+                Error::usage(format!("{} is not a number of rows", shown(expr)))
+                    .fix("give LIMIT and OFFSET a whole number"),
+            )
+        })
+    };
+    let (limit, offset) = (limit.map(rows).transpose()?, offset.map(rows).transpose()?);
+    Ok(Relation {
+        plan: relation.plan.slice(offset.unwrap_or(0).into(), limit.unwrap_or(i32::MAX as IdxSize)),
+        ..relation
+    })
+}

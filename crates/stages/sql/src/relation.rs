@@ -1,0 +1,169 @@
+//! A plan, with the SQL names and types of its columns.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use marketkit_core::polars::prelude::*;
+use marketkit_core::{Error, Result, Tz, frame, words};
+
+use crate::types::{Type, Typed};
+
+/// Sets off the number that makes a column's name in the plan unique. No query contains it.
+const ID_MARK: char = '\u{e000}';
+
+#[derive(Clone, Debug)]
+pub(crate) struct Attribute {
+    pub table: Option<String>,
+    pub name: String,
+    /// The column's name in the plan, which no other column has.
+    pub id: String,
+    pub ty: Type,
+    /// Left out of `*` and of names without a table: working columns, and those merged by USING.
+    pub hidden: bool,
+}
+
+impl Attribute {
+    pub fn new(name: &str, ty: Type) -> Self {
+        static NEXT: AtomicUsize = AtomicUsize::new(0);
+        let id = format!("{name}{ID_MARK}{}{ID_MARK}", NEXT.fetch_add(1, Ordering::Relaxed));
+        Self { table: None, name: name.into(), id, ty, hidden: false }
+    }
+
+    pub fn expr(&self) -> Expr {
+        frame::named(&self.id)
+    }
+
+    pub fn typed(&self) -> Typed {
+        Typed::new(self.expr(), self.ty)
+    }
+}
+
+pub(crate) fn without_ids(text: &str) -> String {
+    text.split(ID_MARK).step_by(2).collect()
+}
+
+#[derive(Clone)]
+pub(crate) struct Relation {
+    pub plan: LazyFrame,
+    pub attributes: Vec<Attribute>,
+}
+
+/// A sort key. Nulls sort as the lowest value unless the query says otherwise.
+#[derive(Clone)]
+pub(crate) struct SortKey {
+    pub attribute: Attribute,
+    pub descending: bool,
+    pub nulls_last: bool,
+}
+
+impl SortKey {
+    pub fn ascending(attribute: &Attribute) -> Self {
+        Self { attribute: attribute.clone(), descending: false, nulls_last: false }
+    }
+
+    pub fn new(attribute: Attribute, options: &sqlparser::ast::OrderByOptions) -> Self {
+        let descending = options.asc == Some(false);
+        Self { attribute, descending, nulls_last: options.nulls_first.map_or(descending, |first| !first) }
+    }
+}
+
+impl Relation {
+    pub fn scan(table: LazyFrame, timezone: Tz) -> Result<Self> {
+        let schema = frame::schema_of(&table)?;
+        let values = schema
+            .iter()
+            .map(|(name, dtype)| (name.to_string(), Typed::from_stored(frame::named(name), dtype, timezone)));
+        Ok(Self { plan: table, attributes: Vec::new() }.project(values.collect()))
+    }
+
+    /// What a SELECT without FROM reads.
+    pub fn one_row() -> Result<Self> {
+        Ok(Self { plan: df!("row" => [true])?.lazy(), attributes: Vec::new() })
+    }
+
+    /// Adds a working column.
+    pub fn compute(&mut self, name: &str, value: Typed) -> Attribute {
+        let attribute = Attribute { hidden: true, ..Attribute::new(name, value.ty) };
+        self.plan = std::mem::take(&mut self.plan).with_column(value.expr.alias(&attribute.id));
+        self.attributes.push(attribute.clone());
+        attribute
+    }
+
+    /// A relation of just these named values.
+    pub fn project(self, values: Vec<(String, Typed)>) -> Self {
+        let attributes: Vec<Attribute> = values.iter().map(|(name, value)| Attribute::new(name, value.ty)).collect();
+        let columns: Vec<Expr> = values
+            .into_iter()
+            .zip(&attributes)
+            .map(|((_, value), attribute)| value.expr.alias(&attribute.id))
+            .collect();
+        // Adding before selecting repeats a constant for every row.
+        Self { plan: self.plan.with_columns(columns), attributes: Vec::new() }.keep(attributes)
+    }
+
+    pub fn keep(self, attributes: Vec<Attribute>) -> Self {
+        Self { plan: self.plan.select(attributes.iter().map(Attribute::expr).collect::<Vec<_>>()), attributes }
+    }
+
+    pub fn visible(&self) -> impl Iterator<Item = &Attribute> {
+        self.attributes.iter().filter(|attribute| !attribute.hidden)
+    }
+
+    pub fn by_id(&self, id: &str) -> Option<&Attribute> {
+        self.attributes.iter().find(|attribute| attribute.id == id)
+    }
+
+    /// Sorts by `keys`. With `settle_ties`, rows that tie follow their other columns, so that the
+    /// order does not depend on the order of the input.
+    pub fn sorted(self, keys: &[SortKey], settle_ties: bool) -> Self {
+        let is_key = |attribute: &Attribute| keys.iter().any(|key| key.attribute.id == attribute.id);
+        let others = self
+            .attributes
+            .iter()
+            .filter(|attribute| settle_ties && attribute.ty != Type::Opaque && !is_key(attribute));
+        let mut others: Vec<SortKey> = others.map(SortKey::ascending).collect();
+        others.sort_by_cached_key(|key| key.attribute.name.to_lowercase());
+        let keys = [keys, &others].concat();
+        if keys.is_empty() {
+            return self;
+        }
+        let options = SortMultipleOptions::default()
+            .with_order_descending_multi(keys.iter().map(|key| key.descending))
+            .with_nulls_last_multi(keys.iter().map(|key| key.nulls_last));
+        let by: Vec<Expr> = keys.iter().map(|key| key.attribute.expr()).collect();
+        Self { plan: self.plan.sort_by_exprs(by, options), ..self }
+    }
+
+    /// The plan under the names that the user sees. A name that repeats gets `_2`, `_3`, ….
+    pub fn into_named(self) -> Result<LazyFrame> {
+        if self.attributes.is_empty() {
+            return Err(Error::usage("the query selects no columns").fix("name a column, or `*`, after SELECT"));
+        }
+        let mut taken = PlHashSet::new();
+        let name = |attribute: &Attribute| {
+            let numbered = (2..).map(|number| format!("{}_{number}", attribute.name));
+            let name =
+                std::iter::once(attribute.name.clone()).chain(numbered).find(|name| taken.insert(name.to_lowercase()));
+            attribute.expr().alias(name.unwrap_or_default())
+        };
+        Ok(self.plan.select(self.attributes.iter().map(name).collect::<Vec<_>>()))
+    }
+
+    /// The column that `table.name` or `name` means, in any letter case.
+    pub fn find(&self, table: Option<&str>, name: &str) -> Result<Option<&Attribute>> {
+        let same = |a: &str, b: &str| a.to_lowercase() == b.to_lowercase();
+        let in_reach = |attribute: &&Attribute| match table {
+            Some(table) => attribute.table.as_ref().is_some_and(|own| same(own, table)),
+            None => !attribute.hidden,
+        };
+        let mut found = self.attributes.iter().filter(in_reach).filter(|attribute| same(&attribute.name, name));
+        match (found.next(), found.next()) {
+            (Some(first), Some(_)) => {
+                Err(Error::usage(format!("more than one column is called {}", words::quoted(name))).fix(format!(
+                    "say which table's, as in `{}.{name}`, or give one another name with AS",
+                    first.table.as_deref().unwrap_or("t")
+                )))
+            }
+            (only, _) => Ok(only),
+        }
+    }
+}

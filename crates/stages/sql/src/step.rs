@@ -1,0 +1,92 @@
+//! The job step over [`Sql`].
+
+use marketkit_core::findings::Findings;
+use marketkit_core::polars::prelude::*;
+use marketkit_core::{
+    Context, Field, Input, Outcome, Outputs, Result, Schemas, Scope, Stage, StageConfig, Tables, frame, require_fields,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::{Sql, scope};
+
+/// Runs one SELECT over the project's tables.
+///
+/// The step runs after those whose tables it reads.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SqlStep {
+    /// The query. `query_file = "sql/name.sql"` reads it from a file of the project instead.
+    query: String,
+    /// A column whose values the query keeps apart, such as `customer_id`. After a change, only the
+    /// rows of the values that changed are redone. It is verified on the query.
+    key: Option<String>,
+    /// A sentence for the report's findings, said once for each of the first 5 rows. `{column}` is that column's value.
+    say: Option<String>,
+}
+
+const MOST_SENTENCES: usize = 5;
+
+impl StageConfig for SqlStep {
+    const NAME: &'static str = "sql";
+    const REVISION: u32 = 1;
+    const EXAMPLE: &'static str = r#"query = """
+select date_trunc('month', ordered_at) as month, sum(amount) as revenue,
+       sum(sum(amount)) over (order by date_trunc('month', ordered_at)) as to_date
+from orders
+group by 1""""#;
+}
+
+impl SqlStep {
+    fn plan(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<LazyFrame> {
+        Sql::parse(&self.query).and_then(|sql| sql.plan(inputs, context)).map_err(|error| error.about("query"))
+    }
+}
+
+impl Stage for SqlStep {
+    fn inputs(&self) -> Result<Vec<Input>> {
+        let sql = Sql::parse(&self.query).map_err(|error| error.about("query"))?;
+        self.key.iter().try_for_each(|key| scope::verify_key(&sql, key)).map_err(|error| error.about("key"))?;
+        let key: Vec<Field> = self.key.iter().map(|key| Field::any(key).named_by("key")).collect();
+        Ok(sql.tables().map(|table| Input::new("query", table, key.clone())).collect())
+    }
+
+    fn schemas(&self, inputs: &Schemas, context: &Context) -> Result<Outputs<Schema>> {
+        let empty = inputs.0.iter().map(|(name, schema)| (name.clone(), DataFrame::empty_with_schema(schema).lazy()));
+        let schema = frame::schema_of(&self.plan(&empty.collect(), context)?)?;
+        let named = self.say.iter().flat_map(|sentence| sentence.split(['{', '}']).skip(1).step_by(2));
+        require_fields(&schema, &named.map(|column| Field::any(column).named_by("say")).collect::<Vec<_>>())?;
+        Ok(Outputs::only(schema))
+    }
+
+    fn scope(&self) -> Scope {
+        match &self.key {
+            _ if self.say.is_some() => Scope::Global,
+            Some(key) => Scope::Key(key.clone()),
+            None if Sql::parse(&self.query).is_ok_and(|sql| scope::is_row_by_row(&sql)) => Scope::Row,
+            None => Scope::Global,
+        }
+    }
+
+    fn depends_on_time(&self) -> bool {
+        Sql::parse(&self.query).is_ok_and(|sql| sql.reads_run_time)
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
+        let plan = self.plan(inputs, context)?;
+        let Some(sentence) = &self.say else {
+            return Ok(Outcome::new(plan, Findings::default()));
+        };
+        let rows = plan.collect()?;
+        let headlines =
+            (0..rows.height().min(MOST_SENTENCES)).map(|row| fill(sentence, &rows, row)).collect::<Result<_>>()?;
+        Ok(Outcome::new(rows.lazy(), Findings { headlines, ..Findings::default() }))
+    }
+}
+
+fn fill(sentence: &str, rows: &DataFrame, row: usize) -> Result<String> {
+    let piece = |(index, piece): (usize, &str)| {
+        Ok(if index % 2 == 0 { piece.into() } else { frame::for_people(piece, &rows.column(piece)?.get(row)?) })
+    };
+    sentence.split(['{', '}']).enumerate().map(piece).collect()
+}

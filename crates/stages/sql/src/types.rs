@@ -1,0 +1,172 @@
+//! SQL's types, and the conversions between them that lose nothing.
+
+use marketkit_core::polars::prelude::*;
+use marketkit_core::{Error, Result, Tz, calendar};
+
+use crate::dates;
+
+/// Past this many decimals a number is a float: it leaves 20 digits before the point.
+pub(crate) const MOST_DECIMALS: usize = 18;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Type {
+    Null,
+    Boolean,
+    Integer,
+    /// Exact, with this many decimals.
+    Decimal(usize),
+    Float,
+    Text,
+    Date,
+    Timestamp,
+    /// A list or the like, which can be selected and nothing more.
+    Opaque,
+}
+
+impl Type {
+    pub fn is_number(self) -> bool {
+        matches!(self, Self::Integer | Self::Decimal(_) | Self::Float)
+    }
+
+    pub fn is_temporal(self) -> bool {
+        matches!(self, Self::Date | Self::Timestamp)
+    }
+
+    pub fn data_type(self, timezone: Tz) -> DataType {
+        match self {
+            Self::Boolean => DataType::Boolean,
+            Self::Integer => DataType::Int64,
+            Self::Decimal(scale) => DataType::Decimal(38, scale),
+            Self::Float => DataType::Float64,
+            Self::Null | Self::Text | Self::Opaque => DataType::String,
+            Self::Date => DataType::Date,
+            Self::Timestamp => calendar::timestamp_type(timezone),
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Null => "null",
+            Self::Boolean => "a boolean",
+            Self::Integer => "an integer",
+            Self::Decimal(_) | Self::Float => "a number",
+            Self::Text => "text",
+            Self::Date => "a date",
+            Self::Timestamp => "a timestamp",
+            Self::Opaque => "a nested value",
+        }
+    }
+
+    /// The type that holds the values of both.
+    fn common(self, other: Self) -> Option<Self> {
+        match (self, other) {
+            (Self::Opaque, _) | (_, Self::Opaque) => None,
+            (Self::Null, only) | (only, Self::Null) => Some(only),
+            (Self::Decimal(a), Self::Decimal(b)) => Some(Self::Decimal(a.max(b))),
+            (a, b) if a == b => Some(a),
+            (Self::Integer, wider) | (wider, Self::Integer) if wider.is_number() => Some(wider),
+            (a, b) if a.is_number() && b.is_number() => Some(Self::Float),
+            (a, b) if a.is_temporal() && b.is_temporal() => Some(Self::Timestamp),
+            _ => None,
+        }
+    }
+}
+
+/// An expression whose Polars type is exactly `ty.data_type()`. Leaving nothing to Polars' own
+/// coercion is what keeps counts signed and money exact.
+#[derive(Clone, Debug)]
+pub(crate) struct Typed {
+    pub expr: Expr,
+    pub ty: Type,
+    /// The text of a literal, for what must be known before any row is read.
+    pub literal: Option<String>,
+}
+
+impl Typed {
+    pub fn new(expr: Expr, ty: Type) -> Self {
+        Self { expr, ty, literal: None }
+    }
+
+    pub fn null() -> Self {
+        Self::new(lit(NULL).cast(DataType::String), Type::Null)
+    }
+
+    pub fn integer(value: i64) -> Self {
+        Self { expr: lit(Scalar::from(value)), ty: Type::Integer, literal: Some(value.to_string()) }
+    }
+
+    pub fn text(value: &str) -> Self {
+        Self { expr: lit(value), ty: Type::Text, literal: Some(value.into()) }
+    }
+
+    /// A column of any Polars type, as the SQL type that holds it.
+    pub fn from_stored(values: Expr, stored: &DataType, timezone: Tz) -> Self {
+        let ty = match stored {
+            DataType::Datetime(..) => {
+                return Self::new(calendar::to_timestamp(values, stored, timezone), Type::Timestamp);
+            }
+            DataType::Null => Type::Null,
+            DataType::Boolean => Type::Boolean,
+            DataType::Decimal(_, scale) => Type::Decimal(*scale),
+            DataType::Date => Type::Date,
+            _ if stored.is_integer() => Type::Integer,
+            _ if stored.is_float() => Type::Float,
+            _ if stored.is_string() || stored.is_categorical() || stored.is_enum() => Type::Text,
+            _ => return Self::new(values, Type::Opaque),
+        };
+        Self::new(values.strict_cast(ty.data_type(timezone)), ty)
+    }
+
+    /// The value as `wanted`, where SQL does that without a CAST.
+    pub fn widen(self, wanted: Type, timezone: Tz) -> Result<Expr> {
+        let found = self.ty;
+        match (found, &self.literal) {
+            _ if found == wanted => Ok(self.expr),
+            (Type::Text, Some(text)) if wanted.is_temporal() => dates::literal(text, timezone)?.widen(wanted, timezone),
+            (Type::Date, _) if wanted == Type::Timestamp => {
+                Ok(calendar::to_timestamp(self.expr, &DataType::Date, timezone))
+            }
+            (Type::Null, _) => Ok(lit(NULL).cast(wanted.data_type(timezone))),
+            _ if found.common(wanted) == Some(wanted) => Ok(self.expr.strict_cast(wanted.data_type(timezone))),
+            _ => Err(mismatch(wanted, found)),
+        }
+    }
+}
+
+/// Brings `values` to the one type that holds them all. Text literals among dates are dates.
+pub(crate) fn unify(values: Vec<Typed>, timezone: Tz) -> Result<(Vec<Expr>, Type)> {
+    let has_dates = values.iter().any(|value| value.ty.is_temporal());
+    let read = |value: Typed| match &value.literal {
+        Some(text) if has_dates && value.ty == Type::Text => dates::literal(text, timezone),
+        _ => Ok(value),
+    };
+    let values: Vec<Typed> = values.into_iter().map(read).collect::<Result<_>>()?;
+    let ty = common_type(values.iter().map(|value| value.ty))?;
+    Ok((values.into_iter().map(|value| value.widen(ty, timezone)).collect::<Result<_>>()?, ty))
+}
+
+pub(crate) fn unify_pair(left: Typed, right: Typed, timezone: Tz) -> Result<(Expr, Expr, Type)> {
+    let (mut both, ty) = unify(vec![left, right], timezone)?;
+    Ok((both.remove(0), both.remove(0), ty))
+}
+
+pub(crate) fn common_type(types: impl IntoIterator<Item = Type>) -> Result<Type> {
+    types.into_iter().try_fold(Type::Null, |so_far, next| so_far.common(next).ok_or_else(|| mismatch(so_far, next)))
+}
+
+pub(crate) fn mismatch(wanted: Type, found: Type) -> Error {
+    Error::usage(format!("{} is used where {} is needed", found.name(), wanted.name()))
+        .fix("convert it with CAST(… AS …); text and ids go in 'single quotes'")
+}
+
+/// A function of one column, value by value, whose result has the type `output`.
+pub(crate) fn map_column(
+    values: Expr,
+    output: DataType,
+    function: impl Fn(&Column) -> PolarsResult<Column> + Send + Sync + 'static,
+) -> Expr {
+    values.map(
+        move |values| Ok(function(&values)?.with_name(values.name().clone())),
+        move |_, field| Ok(Field::new(field.name().clone(), output.clone())),
+    )
+}

@@ -1,0 +1,143 @@
+//! Which rows each row of a sorted table sees through its window.
+
+use std::ops::Range;
+
+use marketkit_core::Result;
+use marketkit_core::polars::prelude::*;
+
+use crate::relation::{Attribute, SortKey};
+
+/// One end of a window's frame.
+pub(crate) enum Bound {
+    /// The partition's first or last row.
+    Edge,
+    /// The first or last row that ties with the current one.
+    Peers,
+    /// This many rows on from the current one.
+    Rows(isize),
+    /// The first or last row whose key is within the current row's `limit`.
+    Value { key: SortKey, limit: Attribute },
+}
+
+/// Consecutive rows that are equal in some columns.
+struct Runs {
+    ranges: Vec<Range<usize>>,
+    of_row: Vec<usize>,
+}
+
+impl Runs {
+    fn new(sorted: &DataFrame, keys: &[SortKey]) -> Result<Self> {
+        let mut starts_run = vec![false; sorted.height()];
+        for key in keys {
+            let values = sorted.column(&key.attribute.id)?;
+            let changes = values.not_equal_missing(&values.shift(1))?;
+            starts_run.iter_mut().zip(changes.iter()).for_each(|(starts, changes)| *starts |= changes == Some(true));
+        }
+        let mut runs = Self { ranges: Vec::new(), of_row: Vec::with_capacity(sorted.height()) };
+        for (row, starts) in starts_run.into_iter().enumerate() {
+            match runs.ranges.last_mut() {
+                Some(run) if !starts => run.end += 1,
+                _ => runs.ranges.push(row..row + 1),
+            }
+            runs.of_row.push(runs.ranges.len() - 1);
+        }
+        Ok(runs)
+    }
+
+    fn around(&self, row: usize) -> &Range<usize> {
+        &self.ranges[self.of_row[row]]
+    }
+}
+
+pub(crate) struct Layout {
+    partitions: Runs,
+    peers: Runs,
+}
+
+impl Layout {
+    pub fn new(sorted: &DataFrame, partition: &[SortKey], order: &[SortKey]) -> Result<Self> {
+        Ok(Self { partitions: Runs::new(sorted, partition)?, peers: Runs::new(sorted, &[partition, order].concat())? })
+    }
+
+    /// Each row with its partition and the rows that tie with it.
+    pub fn rows(&self) -> impl Iterator<Item = (usize, &Range<usize>, &Range<usize>)> {
+        (0..self.peers.of_row.len()).map(|row| (row, self.partitions.around(row), self.peers.around(row)))
+    }
+
+    pub fn peer_group(&self, row: usize) -> usize {
+        self.peers.of_row[row]
+    }
+
+    pub fn frames(&self, sorted: &DataFrame, start: &Bound, end: &Bound) -> Result<Vec<Range<usize>>> {
+        let (starts, ends) = (self.edges(sorted, start, false)?, self.edges(sorted, end, true)?);
+        Ok(starts.into_iter().zip(ends).map(|(start, end)| start..end.max(start)).collect())
+    }
+
+    /// For each row, the first row of its frame or, for the `end`, the first row past it.
+    fn edges(&self, sorted: &DataFrame, bound: &Bound, end: bool) -> Result<Vec<usize>> {
+        let edge = |rows: &Range<usize>| if end { rows.end } else { rows.start };
+        Ok(match bound {
+            Bound::Edge => self.rows().map(|(_, partition, _)| edge(partition)).collect(),
+            Bound::Peers => self.rows().map(|(_, _, peers)| edge(peers)).collect(),
+            Bound::Rows(by) => self
+                .rows()
+                .map(|(row, partition, _)| {
+                    (row + usize::from(end)).saturating_add_signed(*by).clamp(partition.start, partition.end)
+                })
+                .collect(),
+            Bound::Value { key, limit } => {
+                let mut both = sorted.column(&key.attribute.id)?.clone();
+                both.append(sorted.column(&limit.id)?)?;
+                // One ascending scale for keys and limits, whatever their type, direction and nulls.
+                let place = |ordinal: Option<IdxSize>| match ordinal {
+                    Some(ordinal) => i64::from(ordinal) * if key.descending { -1 } else { 1 },
+                    None if key.nulls_last => i64::MAX,
+                    None => i64::MIN,
+                };
+                let places: Vec<i64> = ordinals(&both)?.into_iter().map(place).collect();
+                let (keys, limits) = places.split_at(sorted.height());
+                let search = |(row, partition, _): (usize, &Range<usize>, _)| {
+                    partition.start
+                        + keys[partition.clone()]
+                            .partition_point(|&key| key < limits[row] || (end && key == limits[row]))
+                };
+                self.rows().map(search).collect()
+            }
+        })
+    }
+}
+
+/// Numbers that sort and tie as `values` do.
+pub(crate) fn ordinals(values: &Column) -> Result<Vec<Option<IdxSize>>> {
+    let options = RankOptions { method: RankMethod::Dense, descending: false };
+    Ok(values.to_physical_repr().as_materialized_series().rank(options, None).idx()?.to_vec())
+}
+
+/// Combines the values in each frame, skipping nulls. A segment tree keeps wide frames cheap, and
+/// unlike a running total it lets no float from outside a frame blur the result.
+pub(crate) fn fold_frames<T: Copy>(
+    values: Vec<Option<T>>,
+    frames: &[Range<usize>],
+    combine: impl Fn(T, T) -> T,
+) -> Vec<Option<T>> {
+    let merge = |a: Option<T>, b: Option<T>| a.zip(b).map(|(a, b)| combine(a, b)).or(a).or(b);
+    let size = values.len();
+    let mut tree = [vec![None; size], values].concat();
+    for node in (1..size).rev() {
+        tree[node] = merge(tree[2 * node], tree[2 * node + 1]);
+    }
+    let fold = |frame: &Range<usize>| {
+        let (mut low, mut high, mut result) = (frame.start + size, frame.end + size, None);
+        while low < high {
+            if low % 2 == 1 {
+                result = merge(result, tree[low]);
+            }
+            if high % 2 == 1 {
+                result = merge(result, tree[high - 1]);
+            }
+            (low, high) = (low.div_ceil(2), high / 2);
+        }
+        result
+    };
+    frames.iter().map(fold).collect()
+}

@@ -1,0 +1,237 @@
+//! The Parquet files. Each is named by a hash of its bytes and never changes.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use marketkit_core::polars::{self, prelude::*};
+use marketkit_core::{Error, Result, frame};
+use serde::{Deserialize, Serialize};
+
+use crate::PartWriter;
+
+/// A table with this many files has its small ones merged when it is next written.
+const MANY_PARTS: usize = 12;
+pub(crate) const SMALL_BYTES: u64 = 32 << 20;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Part {
+    pub file: String,
+    pub rows: u64,
+    pub bytes: u64,
+    /// Equal for files with the same columns and types.
+    pub(crate) shape: u32,
+}
+
+/// A table's files in order. A table without rows still has one, which holds its columns.
+pub type Parts = Vec<Part>;
+
+pub fn row_count(parts: &[Part]) -> u64 {
+    parts.iter().map(|part| part.rows).sum()
+}
+
+#[derive(Clone)]
+pub struct Files {
+    pub(crate) folder: PathBuf,
+    unpublished: Arc<Mutex<BTreeSet<String>>>,
+}
+
+impl Files {
+    pub(crate) fn new(folder: PathBuf) -> Self {
+        Self { folder, unpublished: Arc::default() }
+    }
+
+    pub fn writer(&self) -> PartWriter {
+        PartWriter::new(self.clone())
+    }
+
+    pub fn write(&self, rows: DataFrame) -> Result<Part> {
+        let mut writer = self.writer();
+        writer.write(rows)?;
+        writer.finish()
+    }
+
+    /// Streams a plan's result into a file.
+    pub fn sink(&self, plan: LazyFrame) -> Result<Part> {
+        let mut writer = self.writer();
+        writer.write(DataFrame::empty_with_schema(&frame::schema_of(&plan)?))?;
+        let shared = Arc::new(Mutex::new(Some(Ok(writer))));
+        let state = Arc::clone(&shared);
+        // The writer's own error is kept, since Polars would wrap it.
+        let take_batch = PlanCallback::new(move |batch: DataFrame| {
+            let mut state = lock(&state);
+            *state = state
+                .take()
+                .map(|writer: Result<PartWriter>| writer.and_then(|mut writer| writer.write(batch).map(|()| writer)));
+            Ok(matches!(*state, Some(Err(_))))
+        });
+        plan.sink_batches(take_batch, true, None)?.collect_with_engine(Engine::Streaming)?;
+        lock(&shared).take().ok_or_else(|| Error::failed("the file was not written"))??.finish()
+    }
+
+    /// The rows of `parts` as steps and queries see them.
+    pub fn scan(&self, parts: &[Part]) -> Result<LazyFrame> {
+        self.scan_within(parts, parts)
+    }
+
+    /// Some of the files of the table `whole`, with the columns and types that they have as part of it.
+    pub fn scan_within(&self, parts: &[Part], whole: &[Part]) -> Result<LazyFrame> {
+        as_shown(self.scan_as(parts, whole)?)
+    }
+
+    /// The rows of `parts` with their hidden columns.
+    pub fn scan_stored(&self, parts: &[Part]) -> Result<LazyFrame> {
+        self.scan_as(parts, parts)
+    }
+
+    fn scan_as(&self, parts: &[Part], whole: &[Part]) -> Result<LazyFrame> {
+        let scan = |alike: &[Part]| {
+            let paths = alike
+                .iter()
+                .map(|part| PlRefPath::try_from_pathbuf(self.folder.join(&part.file)))
+                .collect::<PolarsResult<_>>()?;
+            let options = ScanArgsParquet {
+                glob: false,
+                hive_options: polars::io::HiveOptions::new_disabled(),
+                ..Default::default()
+            };
+            Ok::<_, Error>(LazyFrame::scan_parquet_files(paths, options)?)
+        };
+        if !parts.is_empty() && whole.iter().all(|part| part.shape == parts[0].shape) {
+            return scan(parts);
+        }
+        let mut schemas: PlIndexMap<u32, Schema> = PlIndexMap::default();
+        for part in whole {
+            if !schemas.contains_key(&part.shape) {
+                schemas.insert(part.shape, frame::schema_of(&scan(std::slice::from_ref(part))?)?);
+            }
+        }
+        let columns = union_schema(schemas.values());
+        if parts.is_empty() {
+            return Ok(DataFrame::empty_with_schema(&columns).lazy());
+        }
+        let conform = |alike: &[Part]| {
+            let (schema, plan) = (&schemas[&alike[0].shape], scan(alike)?);
+            let column = |wanted: Field| {
+                let own = schema.iter().find(|(name, _)| name.to_lowercase() == wanted.name.to_lowercase());
+                own.map_or(lit(NULL).cast(wanted.dtype.clone()), |(name, found)| {
+                    convert(frame::named(name), found, &wanted.dtype)
+                })
+                .alias(wanted.name.clone())
+            };
+            let names: Vec<Expr> = columns.iter_names().map(|name| frame::named(name)).collect();
+            Ok(plan.with_columns(columns.iter_fields().map(column).collect::<Vec<_>>()).select(names))
+        };
+        Ok(concat(
+            parts.chunk_by(|a, b| a.shape == b.shape).map(conform).collect::<Result<Vec<_>>>()?,
+            UnionArgs::default(),
+        )?)
+    }
+
+    /// `parts` without empty files and, once they are many, with the small ones at the end merged.
+    /// A file is merged only with at least as many later rows, so each row is rewritten few times.
+    pub fn tidy(&self, mut parts: Parts) -> Result<Parts> {
+        let last = parts.last().cloned();
+        parts.retain(|part| part.rows > 0);
+        if parts.len() >= MANY_PARTS {
+            let mut later_rows = row_count(&parts);
+            let is_outweighed = |part: &Part| {
+                later_rows -= part.rows;
+                part.bytes < SMALL_BYTES && part.rows <= later_rows
+            };
+            let first = parts.iter().position(is_outweighed).unwrap_or(parts.len());
+            let tail = parts.split_off(first);
+            for run in small_runs(&tail) {
+                parts.push(self.merge(run)?);
+            }
+        }
+        Ok(if parts.is_empty() { last.into_iter().collect() } else { parts })
+    }
+
+    pub(crate) fn merge(&self, run: &[Part]) -> Result<Part> {
+        if let [only] = run { Ok(only.clone()) } else { self.sink(self.scan_stored(run)?) }
+    }
+
+    pub(crate) fn unpublished(&self) -> MutexGuard<'_, BTreeSet<String>> {
+        lock(&self.unpublished)
+    }
+
+    /// Makes the names of new files as durable as their bytes.
+    pub(crate) fn sync(&self) -> Result<()> {
+        if cfg!(windows) || self.unpublished().is_empty() {
+            return Ok(());
+        }
+        File::open(&self.folder)
+            .and_then(|folder| folder.sync_all())
+            .map_err(|error| Error::io("write", &self.folder, error))
+    }
+
+    pub(crate) fn retain<'a>(&self, published: impl Iterator<Item = &'a Part>) {
+        let mut unpublished = self.unpublished();
+        published.for_each(|part| _ = unpublished.remove(&part.file));
+    }
+
+    /// Frees the space of the files that this process wrote and no commit took.
+    pub fn discard_unpublished(&self) {
+        for file in std::mem::take(&mut *self.unpublished()) {
+            // One that stays is harmless, and `vacuum` takes it.
+            let _ = fs::remove_file(self.folder.join(file));
+        }
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Splits `parts` so that only small neighbours of one shape stay together.
+pub(crate) fn small_runs(parts: &[Part]) -> impl Iterator<Item = &[Part]> {
+    parts.chunk_by(|a, b| a.shape == b.shape && a.bytes.max(b.bytes) < SMALL_BYTES)
+}
+
+/// The columns of files put together: matched in any letter case, each with the widest of its types.
+pub fn union_schema<'a>(schemas: impl IntoIterator<Item = &'a Schema>) -> Schema {
+    let mut columns: PlIndexMap<String, Field> = PlIndexMap::default();
+    for field in schemas.into_iter().flat_map(Schema::iter_fields) {
+        let known = columns.entry(field.name.to_lowercase()).or_insert_with(|| field.clone());
+        known.dtype = widest(&known.dtype, &field.dtype);
+    }
+    columns.into_values().collect()
+}
+
+/// Stored rows without their hidden columns. A column that has never had a value is text.
+pub fn as_shown(rows: impl IntoLazy) -> Result<LazyFrame> {
+    let plan = rows.lazy();
+    let schema = frame::schema_of(&plan)?;
+    let shown = schema.iter().filter(|(name, _)| !frame::HIDDEN_COLUMNS.contains(&name.as_str()));
+    let column = |(name, dtype): (&PlSmallStr, &DataType)| {
+        if dtype.is_null() { frame::named(name).cast(DataType::String) } else { frame::named(name) }
+    };
+    Ok(plan.select(shown.map(column).collect::<Vec<_>>()))
+}
+
+fn widest(a: &DataType, b: &DataType) -> DataType {
+    match (a, b) {
+        (DataType::Null, only) | (only, DataType::Null) => only.clone(),
+        _ if a == b => a.clone(),
+        (DataType::Decimal(_, a), DataType::Decimal(_, b)) => DataType::Decimal(38, *a.max(b)),
+        (DataType::Int64, wider) | (wider, DataType::Int64) if wider.is_numeric() => wider.clone(),
+        _ if a.is_numeric() && b.is_numeric() => DataType::Float64,
+        (DataType::Date | DataType::Datetime(..), wider @ DataType::Datetime(..))
+        | (wider @ DataType::Datetime(..), DataType::Date) => wider.clone(),
+        _ => DataType::String,
+    }
+}
+
+fn convert(values: Expr, found: &DataType, wanted: &DataType) -> Expr {
+    match (found, wanted) {
+        (DataType::Date, DataType::Datetime(_, Some(zone))) if let Ok(zone) = zone.parse() => {
+            marketkit_core::calendar::to_timestamp(values, found, zone)
+        }
+        (DataType::Decimal(..), DataType::String) => {
+            values.cast(DataType::String).str().replace(lit(r"\.0*$|(\.\d*?)0+$"), lit("$1"), false)
+        }
+        _ => values.cast(wanted.clone()),
+    }
+}

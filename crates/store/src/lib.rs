@@ -1,0 +1,19 @@
+//! The warehouse: immutable Parquet files, and one SQLite catalogue that says which of them make each table.
+//!
+//! Files are written and synced first. One [`Commit`] then publishes them, so a reader sees the
+//! old tables or the new and never a mix.
+
+mod catalogue;
+mod files;
+mod log;
+mod maintain;
+pub mod rows;
+mod snapshots;
+mod writer;
+
+pub use catalogue::{Commit, FORMAT_VERSION, Record, Store};
+pub use files::{Files, Part, Parts, as_shown, row_count, union_schema};
+pub use log::{Alert, Event, LOG_TABLES, PendingAlert, RunEnd, RunStatus, Severity, StepLog};
+pub use maintain::Vacuumed;
+pub use snapshots::{Size, Snapshot, history_frame};
+pub use writer::PartWriter;

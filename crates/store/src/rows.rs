@@ -1,0 +1,104 @@
+//! Telling rows and files apart by 128-bit hashes, and the difference between two sets of rows.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use marketkit_core::polars::chunked_array::ops::row_encode::encode_rows_unordered;
+use marketkit_core::polars::prelude::*;
+use marketkit_core::{Result, frame};
+use xxhash_rust::xxh3::{Xxh3, xxh3_128};
+
+use crate::{Files, Part, Parts};
+
+/// XXH3-128 in hex. Stored fingerprints depend on it, so it is part of the format.
+pub fn fingerprint(bytes: impl AsRef<[u8]>) -> String {
+    format!("{:032x}", xxh3_128(bytes.as_ref()))
+}
+
+pub fn file_fingerprint(path: &Path) -> io::Result<String> {
+    use io::BufRead;
+    let (mut file, mut hasher) = (io::BufReader::with_capacity(1 << 18, File::open(path)?), Xxh3::new());
+    while let block @ [_, ..] = file.fill_buf()? {
+        hasher.update(block);
+        let read = block.len();
+        file.consume(read);
+    }
+    Ok(format!("{:032x}", hasher.digest128()))
+}
+
+/// A hash for each row of `columns`. It is never stored.
+pub fn hashes(columns: &[Column]) -> Result<Vec<u128>> {
+    Ok(match columns {
+        [] => Vec::new(),
+        [only] if let Ok(texts) = only.str() => {
+            texts.iter().map(|text| text.map_or(0, |text| xxh3_128(text.as_bytes()))).collect()
+        }
+        _ => encode_rows_unordered(columns)?.iter().map(|row| xxh3_128(row.unwrap_or_default())).collect(),
+    })
+}
+
+/// Rows that came and rows that went. A row that stands three times and then once went twice.
+pub struct Delta {
+    pub added: DataFrame,
+    pub removed: DataFrame,
+}
+
+impl Delta {
+    /// From `old` to `new`, which have the same columns.
+    pub fn between(old: &DataFrame, new: &DataFrame) -> Result<Self> {
+        if old.height() == 0 || new.height() == 0 {
+            return Ok(Self { added: new.clone(), removed: old.clone() });
+        }
+        let (old_hashes, new_hashes) = (hashes(old.columns())?, hashes(new.columns())?);
+        let only_in = |rows: &DataFrame, own: &[u128], others: &[u128]| rows.filter(&Bag::of(others).lacks(own));
+        Ok(Self { added: only_in(new, &new_hashes, &old_hashes)?, removed: only_in(old, &old_hashes, &new_hashes)? })
+    }
+}
+
+/// Rows with how often each stands.
+struct Bag(PlHashMap<u128, usize>);
+
+impl Bag {
+    fn of(hashes: &[u128]) -> Self {
+        let mut counts = PlHashMap::default();
+        hashes.iter().for_each(|&hash| *counts.entry(hash).or_default() += 1);
+        Self(counts)
+    }
+
+    /// For each of `hashes`, whether it is not in the bag; one that is gets taken out.
+    fn lacks(&mut self, hashes: &[u128]) -> BooleanChunked {
+        let lacks = |hash| self.0.get_mut(hash).filter(|count| **count > 0).map(|count| *count -= 1).is_none();
+        BooleanChunked::from_iter_values("".into(), hashes.iter().map(lacks))
+    }
+}
+
+/// The files that only `old` has, those that both have, and those that only `new` has.
+pub fn split_shared(old: &[Part], new: &[Part]) -> (Parts, Parts, Parts) {
+    let mut only_old = old.to_vec();
+    let is_shared =
+        |part: &Part| only_old.iter().position(|other| other == part).map(|index| only_old.remove(index)).is_some();
+    let (shared, only_new) = new.iter().cloned().partition(is_shared);
+    (only_old, shared, only_new)
+}
+
+impl Files {
+    /// What changed from the table `old` to the table `new`. Only the files that differ are read.
+    pub fn delta(&self, old: &[Part], new: &[Part]) -> Result<Delta> {
+        let (only_old, _, only_new) = split_shared(old, new);
+        let whole = [new, old].concat();
+        Delta::between(
+            &frame::collect(self.scan_within(&only_old, &whole)?)?,
+            &frame::collect(self.scan_within(&only_new, &whole)?)?,
+        )
+    }
+
+    /// Rewrites each file in which `keep` drops a row. It gets the file's stored columns.
+    pub fn filter_parts(&self, parts: &[Part], keep: impl Fn(LazyFrame) -> Result<LazyFrame>) -> Result<Parts> {
+        let filter = |part: &Part| {
+            let kept = keep(self.scan_stored(std::slice::from_ref(part))?)?;
+            if frame::count(kept.clone())? == part.rows { Ok(part.clone()) } else { self.sink(kept) }
+        };
+        parts.iter().map(filter).collect()
+    }
+}
