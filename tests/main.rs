@@ -1,1 +1,30 @@
+//! The workspace's one test binary. Tests marked `ignore` need outside programs or `../shared/data`; `.ci/run` runs them.
 
+mod add;
+mod alerts;
+mod arrivals;
+mod backfill;
+mod book;
+mod browser;
+mod checks;
+mod conformance;
+mod crashes;
+mod explain_diff;
+mod history;
+mod increments;
+mod ingest;
+mod jobs;
+mod kmeans;
+mod limits;
+mod matching;
+mod messages;
+mod public_data;
+mod reference;
+mod rfm;
+mod schedule;
+mod segmentation;
+mod sql;
+mod sql_differential;
+mod stored_formats;
+mod support;
+mod templates;

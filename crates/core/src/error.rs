@@ -76,7 +76,9 @@ impl From<PolarsError> for Error {
     fn from(error: PolarsError) -> Self {
         // After a blank line Polars appends its plan and advice on its own API.
         let text = error.to_string();
-        Self::failed(text.split("\n\n").next().unwrap_or_default())
+        let text = text.split("\n\n").next().unwrap_or_default();
+        // An error of ours that was raised inside a plan comes back as text.
+        text.split_once("\nfix: ").map_or_else(|| Self::failed(text), |(cause, fix)| Self::failed(cause).fix(fix))
     }
 }
 

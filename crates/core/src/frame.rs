@@ -23,6 +23,18 @@ pub fn count(plan: LazyFrame) -> Result<u64> {
     Ok(collect(plan.select([len()]))?.columns()[0].get(0)?.extract().unwrap_or(0))
 }
 
+/// `plan` without the rows that lie outside the range of a text column of `keys`. Parquet's statistics
+/// then skip whole row groups, which is most of them where ids grow with time.
+pub fn within_range_of(mut plan: LazyFrame, keys: &DataFrame) -> LazyFrame {
+    for column in keys.columns().iter().filter(|column| !column.has_nulls()) {
+        let texts = || column.str().into_iter().flat_map(|texts| texts.iter().flatten());
+        if let Some((least, most)) = texts().min().zip(texts().max()) {
+            plan = plan.filter(named(column.name()).gt_eq(lit(least)).and(named(column.name()).lt_eq(lit(most))));
+        }
+    }
+    plan
+}
+
 /// A column by its exact name. Polars' own `col` reads `*` and `^…$` as patterns.
 pub fn named(name: &str) -> Expr {
     Expr::Column(name.into())
@@ -45,6 +57,7 @@ pub fn text(value: &AnyValue) -> Option<String> {
         AnyValue::Datetime(instant, TimeUnit::Microseconds, Some(zone)) => {
             calendar::spell(*instant, zone.parse().ok()?)
         }
+        AnyValue::DatetimeOwned(instant, unit, zone) => text(&AnyValue::Datetime(*instant, *unit, zone.as_deref()))?,
         other => other.get_str().map_or_else(|| other.to_string(), str::to_owned),
     })
 }

@@ -32,6 +32,11 @@ pub trait Stage: Send + Sync {
 
     fn scope(&self) -> Scope;
 
+    /// Columns in which no two rows of the step's table agree, unless one of them is null.
+    fn unique_key(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Whether [`Stage::run`] reads the context's interval or as-of day. [`Stage::reduce`] never may.
     fn depends_on_time(&self) -> bool {
         false
@@ -41,6 +46,12 @@ pub trait Stage: Send + Sync {
     /// [`Stage::run`] gets what this returns.
     fn reduce(&self, inputs: Tables<LazyFrame>, _context: &Context) -> Result<Tables<LazyFrame>> {
         Ok(inputs)
+    }
+
+    /// Combines rows from [`Stage::reduce`] of earlier and of added input rows, where that equals reducing
+    /// them together. New rows then update the reduction without the old ones being read.
+    fn merge(&self, _reduced: LazyFrame, _context: &Context) -> Option<LazyFrame> {
+        None
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome>;
@@ -83,10 +94,11 @@ impl StageKind {
 pub enum Scope {
     /// Any split of the rows gives the same output rows.
     Row,
-    /// Any split that keeps rows with one value of this column together gives the same output rows.
-    Key(String),
-    /// [`Stage::reduce`] can be split by this column; [`Stage::run`] then needs all reduced rows.
-    KeyThenGlobal(String),
+    /// Any split that keeps together the rows which agree in these columns gives the same output rows.
+    /// The output has the columns too. One that the input lacks is passed over.
+    Key(Vec<String>),
+    /// [`Stage::reduce`] can be split in that way; [`Stage::run`] then needs all reduced rows.
+    KeyThenGlobal(Vec<String>),
     Global,
 }
 
@@ -150,6 +162,8 @@ pub struct Context {
     pub interval: Option<Interval>,
     /// The names of the sources' event-time fields.
     pub time_columns: Vec<String>,
+    /// The [`Stage::unique_key`] of the step that wrote the main input.
+    pub input_key: Vec<String>,
     pub variables: BTreeMap<String, Variable>,
     /// What this step fitted in its last published run.
     pub model: Option<Model>,
@@ -162,6 +176,7 @@ impl Context {
             currency: None,
             interval: None,
             time_columns: Vec::new(),
+            input_key: Vec::new(),
             variables: BTreeMap::new(),
             model: None,
         }

@@ -22,3 +22,8 @@ pub const STAGES: &[StageKind] = &[
     StageKind::of::<segmentation::SegmentationStep>(),
     StageKind::of::<sql::SqlStep>(),
 ];
+
+/// Runs the book's Rust as documentation tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../../book/src/guides/library.md")]
+struct Book;

@@ -27,10 +27,10 @@ struct Kind {
 }
 
 const KINDS: [Kind; 4] = [
-    Kind { name: "regular", share: 0.2, purchases: 7..=16, last_purchase: 0..=25, usual_line_cents: 4_500.0 },
-    Kind { name: "lapsed", share: 0.15, purchases: 5..=12, last_purchase: 180..=420, usual_line_cents: 4_000.0 },
+    Kind { name: "regular", share: 0.2, purchases: 10..=18, last_purchase: 0..=25, usual_line_cents: 4_500.0 },
+    Kind { name: "lapsed", share: 0.15, purchases: 5..=9, last_purchase: 400..=600, usual_line_cents: 4_000.0 },
     Kind { name: "new", share: 0.25, purchases: 1..=2, last_purchase: 3..=40, usual_line_cents: 2_500.0 },
-    Kind { name: "one_off", share: 0.4, purchases: 1..=1, last_purchase: 150..=700, usual_line_cents: 2_000.0 },
+    Kind { name: "one_off", share: 0.4, purchases: 1..=1, last_purchase: 120..=500, usual_line_cents: 2_000.0 },
 ];
 const DAYS: i64 = 730;
 const REFUNDED: f64 = 0.04;

@@ -9,6 +9,7 @@ use marketkit_core::polars::prelude::*;
 use marketkit_core::{Result, frame};
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
+use crate::files::SMALL_BYTES;
 use crate::{Files, Part, Parts};
 
 /// XXH3-128 in hex. Stored fingerprints depend on it, so it is part of the format.
@@ -97,6 +98,8 @@ impl Files {
     pub fn filter_parts(&self, parts: &[Part], keep: impl Fn(LazyFrame) -> Result<LazyFrame>) -> Result<Parts> {
         let filter = |part: &Part| {
             let kept = keep(self.scan_stored(std::slice::from_ref(part))?)?;
+            // A small file is filtered once, in memory; a large one is counted and then streamed.
+            let kept = if part.bytes < SMALL_BYTES { frame::collect(kept)?.lazy() } else { kept };
             if frame::count(kept.clone())? == part.rows { Ok(part.clone()) } else { self.sink(kept) }
         };
         parts.iter().map(filter).collect()

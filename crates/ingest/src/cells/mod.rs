@@ -70,6 +70,7 @@ impl<'a> Cell<'a> {
         match self {
             Self::Empty => "".into(),
             Self::Text(text) => text.as_ref().into(),
+            Self::Exact { digits, scale: 0 } if let Ok(whole) = i64::try_from(*digits) => whole.to_string().into(),
             Self::Exact { digits, scale } => marketkit_core::money::decimal_text(*digits, *scale as usize).into(),
             Self::Float(value) => value.to_string().into(),
             Self::Clock(clock) => clock.to_string().into(),

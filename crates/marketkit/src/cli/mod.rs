@@ -36,7 +36,8 @@ pub fn main() -> ExitCode {
 }
 
 fn execute(Arguments { folder, command }: Arguments) -> Result<()> {
-    let engine = || open(&folder);
+    let engine = || open(Project::load(&folder, STAGES)?);
+    let reader = || open(Project::load_to_read(&folder, STAGES)?);
     let run = |engine: &Engine| engine.run(&RunOptions::default());
     match command {
         Command::Templates => print_text(&describe::templates()?),
@@ -52,17 +53,17 @@ fn execute(Arguments { folder, command }: Arguments) -> Result<()> {
         Command::Run { job, as_of, select, full_refresh, variables } => {
             engine()?.run(&RunOptions { job, as_of, select, full_refresh, variables })
         }
-        Command::Query { sql, output } => print_table(&engine()?.query(&sql)?, output.format),
-        Command::History { table, output } => print_table(&engine()?.history(&table)?, output.format),
+        Command::Query { sql, output } => print_table(&reader()?.query(&sql)?, output.format),
+        Command::History { table, output } => print_table(&reader()?.history(&table)?, output.format),
         Command::Explain { kind, id, output } => {
             print_sections(&engine()?.explain(&id_column(&kind), &id)?, output.format)
         }
         Command::Diff { from, to, table, output } => {
-            print_sections(&engine()?.diff(from, to, table.as_deref())?, output.format)
+            print_sections(&reader()?.diff(from, to, table.as_deref())?, output.format)
         }
-        Command::Runs { run, last, output } => runs(&engine()?, run, last, output.format),
+        Command::Runs { run, last, output } => runs(&reader()?, run, last, output.format),
         Command::Rejects { replay: None, output } => {
-            print_table(&engine()?.query("select * from rejects order by source, file, line")?, output.format)
+            print_table(&reader()?.query("select * from rejects order by source, file, line")?, output.format)
         }
         Command::Rejects { replay: Some(file), .. } => {
             let engine = engine()?;
@@ -74,7 +75,7 @@ fn execute(Arguments { folder, command }: Arguments) -> Result<()> {
             run(&engine).and((unreadable == 0).then_some(()).ok_or_else(still))
         }
         Command::Events { last, output } => print_table(
-            &engine()?
+            &reader()?
                 .query(&format!("select * from (select * from event_log order by 1 desc limit {last}) order by 1"))?,
             output.format,
         ),
@@ -104,8 +105,7 @@ fn execute(Arguments { folder, command }: Arguments) -> Result<()> {
     }
 }
 
-fn open(folder: &Path) -> Result<Engine> {
-    let project = Project::load(folder, STAGES)?;
+fn open(project: Project) -> Result<Engine> {
     let start = clock_setting(project.timezone)?;
     let engine = Engine::new(project, Terminal::new());
     Ok(start.into_iter().fold(engine, Engine::starting_at))
@@ -143,7 +143,7 @@ fn scaffold(
     decisions.iter().for_each(|line| say(line));
     say(&format!("wrote the job {job} in {}; correct any of this in marketkit.toml", folder.display()));
     if run {
-        return open(folder)?.run(&RunOptions::default());
+        return open(Project::load(folder, STAGES)?)?.run(&RunOptions::default());
     }
     say(&format!("next: marketkit -C {} run", folder.display()));
     Ok(())
@@ -179,7 +179,7 @@ fn backfill(folder: &Path, arguments: arguments::Backfill) -> Result<()> {
     if arguments.dry_run {
         return print_text(&days.iter().map(|day| format!("{day}\n")).collect::<String>());
     }
-    open(folder)?.backfill(&Backfill {
+    open(Project::load(folder, STAGES)?)?.backfill(&Backfill {
         job: arguments.job,
         days,
         parallel: arguments.parallel.into(),

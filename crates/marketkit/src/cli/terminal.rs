@@ -71,5 +71,5 @@ fn step_line(log: &StepLog) -> String {
     let rows = log.rows_out.map_or(String::new(), |rows| counted(rows, "row"));
     let seconds = if ["ran", "loaded"].contains(&log.status) { format!("{:.2} s", log.seconds) } else { String::new() };
     let note = log.message.as_deref().filter(|_| log.status != "failed").unwrap_or_default();
-    format!("  {:<11} {:<22} {rows:>16} {seconds:>8}  {note}", log.status, log.step).trim_end().into()
+    format!("  {:<11} {:<28} {rows:>15} {seconds:>8}  {note}", log.status, log.step).trim_end().into()
 }

@@ -138,9 +138,9 @@ fn causes(table: &str, pairs: &BTreeMap<String, Pair>, seen: &mut BTreeSet<Strin
         .flat_map(|origin| origin.parameters.as_object().into_iter().flat_map(|parameters| parameters.keys()));
     for name in names.filter(|name| old.parameters.get(name) != new.parameters.get(name)) {
         found.insert(match name.as_str() {
-            "query" => format!("SQL of {table}"),
+            "query" => format!("SQL of {}", new.step),
             "settings" => format!("parameters of the source {table}"),
-            name => format!("parameter `{name}` of {table}"),
+            name => format!("parameter `{name}` of {}", new.step),
         });
     }
     found.extend(

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use marketkit_core::{Error, Result, StageKind, Tz, calendar, words};
-use marketkit_store::LOG_TABLES;
+use marketkit_store::{LOG_TABLES, Store};
 
 pub use config::config_schemas;
 pub(crate) use document::{Document, Place};
@@ -19,6 +19,7 @@ pub(crate) use job::Job;
 pub(crate) use step::{Accumulation, Role, Step, Variables};
 
 use crate::alerts;
+use crate::run::LastRun;
 use config::ProjectFile;
 
 pub(crate) const REJECTS: &str = "rejects";
@@ -44,6 +45,21 @@ pub struct StepOutline<'a> {
 }
 
 impl Project {
+    /// The project for looking at its tables. A mistake in its files hides none of them: it then has no
+    /// sources or jobs, and the time zone of its last run.
+    pub fn load_to_read(root: &Path, stages: &'static [StageKind]) -> Result<Self> {
+        Self::load(root, stages).or_else(|error| {
+            let Some(timezone) =
+                Store::read(&root.join("warehouse"))?.value::<Option<LastRun>>(LastRun::KEY)?.map(|last| last.timezone)
+            else {
+                return Err(error);
+            };
+            let (file, document) =
+                (marketkit_core::config::parse(serde_json::json!({}))?, Document::read(root, "marketkit.toml")?);
+            Ok(Self { root: root.into(), timezone, file, document, jobs: Vec::new(), stages })
+        })
+    }
+
     /// Reads the project in the folder `root`, whose steps may use `stages`.
     pub fn load(root: &Path, stages: &'static [StageKind]) -> Result<Self> {
         if !root.join("marketkit.toml").is_file() {

@@ -51,6 +51,7 @@ pub(crate) struct Step {
     pub uses: BTreeSet<String>,
     pub when: Option<Box<Step>>,
     pub scope: Scope,
+    pub unique_key: Vec<String>,
     pub depends_on_time: bool,
     pub accumulation: Accumulation,
     /// Changes with anything in the files that could change the result.
@@ -157,6 +158,7 @@ impl Step {
             uses: mentioned.map(str::to_owned).collect(),
             logic: fingerprint(logic.to_string()),
             scope: stage.scope(),
+            unique_key: stage.unique_key(),
             depends_on_time: stage.depends_on_time(),
             role: Role::Table,
             when: None,

@@ -11,6 +11,7 @@ use marketkit_core::{Error, Fault, Result, TableRef, Variable, Version, frame};
 use marketkit_store::StepLog;
 
 use super::Run;
+use crate::project::config::WriteMode;
 use crate::project::{Accumulation, Job, Step};
 use crate::steps::{Produced, StepState, Task, declared_schemas};
 use crate::tables::{Rows, View};
@@ -199,6 +200,12 @@ impl Run<'_> {
             self.store.record(&StepState::key(step.name()))?.as_ref().map(StepState::from_record).transpose()?;
         let mut context = self.context.clone();
         context.model = previous.as_ref().and_then(|previous| previous.model.clone());
+        let writers_of = |table: &String| siblings.iter().filter(|other| other.tables[0] == *table).collect::<Vec<_>>();
+        if let [writer] = step.reads.first().map_or(Vec::new(), |(_, main)| writers_of(main)).as_slice()
+            && writer.options.write == WriteMode::Replace
+        {
+            context.input_key = writer.unique_key.clone();
+        }
         context.variables.extend(step.constants.clone());
         context.variables.insert(
             "previous_rows".into(),
@@ -210,11 +217,7 @@ impl Run<'_> {
                 .iter()
                 .map(|(_, table)| Ok((table.clone(), self.view(table)?)))
                 .collect::<Result<_>>()?,
-            writers: siblings
-                .iter()
-                .filter(|other| other.tables[0] == step.tables[0])
-                .map(|other| other.name().into())
-                .collect(),
+            writers: writers_of(&step.tables[0]).iter().map(|other| other.name().into()).collect(),
             step: Arc::clone(step),
             files: self.store.files.clone(),
             from_scratch: self.request.from_scratch,

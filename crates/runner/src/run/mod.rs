@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use marketkit_core::calendar::{self, Interval};
-use marketkit_core::{Context, Result, Variable, words};
+use marketkit_core::{Context, Result, Tz, Variable, words};
 use marketkit_store::{Commit, Parts, Record, RunEnd, RunStatus, Severity, Size, Snapshot, StepLog, Store};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -66,6 +66,7 @@ impl Request {
 /// What queries outside a run know of the last one.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct LastRun {
+    pub timezone: Tz,
     pub interval: Option<Interval>,
 }
 
@@ -77,6 +78,7 @@ impl LastRun {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Origin {
+    pub step: String,
     pub parameters: Value,
     pub variables: Variables,
     pub inputs: Vec<String>,
@@ -170,7 +172,10 @@ impl<'a> Run<'a> {
                 self.store.table_names()?.into_iter().filter(|table| !known.contains(table)).collect();
         }
         if !self.request.is_past {
-            self.keep(LastRun::KEY, Record::of(&LastRun { interval: self.context.interval })?);
+            self.keep(
+                LastRun::KEY,
+                Record::of(&LastRun { timezone: self.context.timezone, interval: self.context.interval })?,
+            );
         }
         if self.request.reports {
             crate::report::update(self)?;

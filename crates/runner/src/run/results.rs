@@ -187,6 +187,7 @@ impl Run<'_> {
             .collect();
         let cut = task.inputs.values().find_map(|view| view.cut.as_ref()).map(|cut| cut.end);
         let origin = Origin {
+            step: if writers.len() == 1 { step.name().into() } else { table.into() },
             parameters: if let [_] = writers.as_slice() {
                 step.parameters.clone()
             } else {

@@ -48,32 +48,23 @@ impl Loader<'_> {
         let empty = spec.fields.iter().filter(|(_, field)| field.if_empty == IfEmpty::SetAside);
         let mut reasons: Vec<(String, Expr)> = cut.iter().map(|cut| (AFTER_AS_OF.into(), cut.keeps().not())).collect();
         reasons.extend(empty.map(|(name, _)| (format!("no {}", name.replace('_', " ")), frame::named(name).is_null())));
-        let amount = spec.value.as_ref().map_or(lit(0), |value| frame::named(value));
-
-        let (mut columns, mut is_left) = (vec![len().alias("rows"), amount.clone().sum().alias("amount")], lit(true));
-        for (index, (_, applies)) in reasons.iter().enumerate() {
-            let is_first_reason = is_left.clone().and(applies.clone());
-            columns.push(is_first_reason.clone().sum().alias(format!("rows{index}")));
-            columns.push(
-                when(is_first_reason).then(amount.clone()).otherwise(lit(NULL)).sum().alias(format!("amount{index}")),
-            );
-            is_left = is_left.and(applies.clone().not());
-        }
-        columns.extend(spec.event_time.iter().map(|time| frame::named(time).to_physical().max().alias("last")));
-        let sums = frame::collect(self.files.scan(std::slice::from_ref(part))?.select(columns))?;
-        let count = |suffix: String| {
-            let rows = sums.column(&format!("rows{suffix}"))?.get(0)?.extract().unwrap_or(0);
-            Ok::<_, Error>(Count { rows, amount: money::total(sums.column(&format!("amount{suffix}"))?)? })
+        let sum = |rows: LazyFrame| {
+            let amount = spec.value.iter().map(|value| frame::named(value).sum().alias("amount"));
+            let last = spec.event_time.iter().map(|time| frame::named(time).to_physical().max().alias("last"));
+            let sums = frame::collect(rows.select(amount.chain(last).chain([len()]).collect::<Vec<_>>()))?;
+            let amount = sums.column("amount").map_or(Ok(Money::default()), money::total)?;
+            let count = Count { rows: sums.column("len")?.get(0)?.extract().unwrap_or(0), amount };
+            Ok::<_, Error>((count, sums.column("last").ok().and_then(|last| last.i64().ok()?.get(0))))
         };
-        Ok(PartSums {
-            all: count(String::new())?,
-            set_aside: reasons
-                .into_iter()
-                .enumerate()
-                .map(|(index, (reason, _))| Ok((reason, count(index.to_string())?)))
-                .collect::<Result<_>>()?,
-            last_event: sums.column("last").ok().and_then(|last| last.i64().ok()?.get(0)),
-        })
+
+        let mut left = self.files.scan(std::slice::from_ref(part))?;
+        let (all, last_event) = sum(left.clone())?;
+        let mut set_aside = BTreeMap::new();
+        for (reason, applies) in reasons {
+            set_aside.insert(reason, sum(left.clone().filter(applies.clone()))?.0);
+            left = left.filter(applies.not());
+        }
+        Ok(PartSums { all, set_aside, last_event })
     }
 }
 

@@ -68,21 +68,25 @@ impl Placing<'_> {
         if spec.overlap == Some(Overlap::KeepAll) {
             return Ok(PlHashMap::default());
         }
-        let standing = |part: &Part| {
+        let standing = |part: &Part, near: &DataFrame| {
             Ok::<_, Error>(
-                self.claims(part, state)?
+                self.claims(part, state, near)?
                     .into_iter()
                     .filter_map(|claim| Some((claim.identity.filter(|_| !claim.is_cut_off)?, claim.file))),
             )
         };
         let mut claims: Vec<(u128, u32)> = Vec::new();
         for part in &self.new_rows {
-            claims.extend(standing(part)?);
+            claims.extend(standing(part, &DataFrame::empty())?);
         }
         let is_narrow = !everything && !state.rows.is_empty();
         let touched: PlHashSet<u128> = claims.iter().filter(|_| is_narrow).map(|&(identity, _)| identity).collect();
+        let new_keys = |key: &String| {
+            frame::collect(self.loader.files.scan(&self.new_rows)?.select([frame::named(key).drop_nulls()]))
+        };
+        let near = spec.key.as_ref().filter(|_| is_narrow).map(new_keys).transpose()?.unwrap_or_default();
         for part in state.rows.iter().chain(state.replaced.iter().filter(|_| everything)) {
-            claims.extend(standing(part)?.filter(|(identity, _)| everything || touched.contains(identity)));
+            claims.extend(standing(part, &near)?.filter(|(identity, _)| everything || touched.contains(identity)));
         }
         claims.sort_unstable();
         claims.dedup();
@@ -109,7 +113,10 @@ impl Placing<'_> {
                         .and_then(|identity| winners.get(&identity))
                         .is_none_or(|&winner| winner == claim.file)
             };
-            let counts = BooleanChunked::from_iter_values("".into(), self.claims(part, state)?.into_iter().map(counts));
+            let counts = BooleanChunked::from_iter_values(
+                "".into(),
+                self.claims(part, state, &DataFrame::empty())?.into_iter().map(counts),
+            );
             if counts.all() {
                 rows.push(part.clone());
                 continue;
@@ -123,14 +130,15 @@ impl Placing<'_> {
     }
 
     /// A row's identity is its key or, where the source has none, its fields, or else all its columns.
-    fn claims(&self, part: &Part, state: &SourceState) -> Result<Vec<Claim>> {
+    /// Rows far from all of `near` may be left out.
+    fn claims(&self, part: &Part, state: &SourceState, near: &DataFrame) -> Result<Vec<Claim>> {
         if part.rows == 0 {
             return Ok(Vec::new());
         }
         let (spec, files) = (self.loader.spec, self.loader.files);
         let mut identity: Vec<String> =
             spec.key.clone().map_or_else(|| spec.fields.keys().cloned().collect(), |key| vec![key]);
-        let plan = files.scan_stored(from_ref(part))?;
+        let plan = frame::within_range_of(files.scan_stored(from_ref(part))?, near);
         let mut columns: Vec<Expr> = identity.iter().map(|name| frame::named(name)).collect();
         if identity.is_empty() {
             identity = frame::schema_of(&files.scan(from_ref(part))?)?.iter_names().map(ToString::to_string).collect();

@@ -32,13 +32,15 @@ impl Task {
     /// Updates the `stored` result of a per-key `compute` for the keys whose rows have changed.
     /// `None` if there is no such result, or if computing everything is quicker.
     ///
-    /// Computing those keys from their old rows too shows what to take out without reading the result.
+    /// Where rows were only added and `merge` can combine results, no old input row is read. Otherwise
+    /// the keys are computed from their old rows too, which shows what to take out of the result.
     pub(super) fn redo_keys(
         &self,
-        key: &str,
+        key: &[String],
         frames: &Tables<LazyFrame>,
         stored: impl Fn(&StepState) -> Parts,
         compute: impl Fn(Tables<LazyFrame>) -> Result<(LazyFrame, Findings)>,
+        merge: impl Fn(LazyFrame) -> Option<LazyFrame>,
     ) -> Result<Option<Redone>> {
         let Some((previous, old, new)) =
             self.basis().filter(|(previous, old, new)| !stored(previous).is_empty() && new.is_close_to(old))
@@ -48,51 +50,59 @@ impl Task {
         let Some(delta) = new.delta_from(old, &self.files)? else {
             return Ok(None);
         };
-        let key_names = [key.to_owned()];
-        let keys = delta.added.select([key])?.vstack(&delta.removed.select([key])?)?.unique_stable(
+        let key: Vec<String> = key.iter().filter(|name| delta.added.schema().contains(name)).cloned().collect();
+        let keys = delta.added.select(&key)?.vstack(&delta.removed.select(&key)?)?.unique_stable(
             None,
             UniqueKeepStrategy::Any,
             None,
         )?;
-        let mut redone = Redone {
-            parts: stored(previous),
-            findings: previous.findings.clone(),
-            note: format!("redid {} of `{key}`", words::counted(keys.height(), "value")),
-        };
-        if keys.height() == 0 {
-            return Ok(Some(redone));
-        }
-
-        let old_rows =
-            frame::collect(writes::matching(old.scan(&self.files)?, keys.clone().lazy(), &key_names, JoinType::Semi))?;
-        let new_rows = Delta::between(&delta.removed, &old_rows)?.added.vstack(&delta.added)?;
+        let note = format!("redid {} of {}", words::counted(keys.height(), "value"), words::list(&key));
+        let mut redone = Redone { parts: stored(previous), findings: previous.findings.clone(), note };
         let on = |rows: DataFrame| {
             let mut frames = frames.clone();
             frames.0.insert(self.step.reads[0].1.clone(), rows.lazy());
             let (plan, findings) = compute(frames)?;
             Ok::<_, Error>((frame::collect(plan)?, findings))
         };
-        let ((old_result, old_findings), (new_result, new_findings)) = (on(old_rows)?, on(new_rows)?);
-        let change = Delta::between(&old_result, &new_result)?;
-        let mut added = change.added;
-        if change.removed.height() > 0 {
-            redone.parts = self.files.filter_parts(&redone.parts, |rows| {
-                Ok(writes::matching(rows, keys.clone().lazy(), &key_names, JoinType::Anti))
-            })?;
-            added = new_result;
-        }
-        redone.parts.push(self.files.write(added)?);
-        redone.parts = self.files.tidy(redone.parts)?;
+        let rows_of = |plan: LazyFrame, keys: &DataFrame| {
+            writes::matching(frame::within_range_of(plan, keys), keys.clone().lazy(), &key, JoinType::Semi)
+        };
 
-        let mut dropped: PlIndexMap<String, usize> = PlIndexMap::default();
-        for gained in std::mem::take(&mut redone.findings.dropped).into_iter().chain(new_findings.dropped) {
-            *dropped.entry(gained.reason).or_default() += gained.rows;
+        let (of_added, _) = on(delta.added.clone())?;
+        let earlier = rows_of(self.files.scan(&redone.parts)?, &of_added.select(&key)?);
+        let merged =
+            merge(concat([earlier, of_added.lazy()], UnionArgs::default())?).filter(|_| delta.removed.height() == 0);
+        let (outdated, replacement) = match merged.map(frame::collect).transpose()? {
+            Some(merged) => (merged.clone(), merged),
+            None => {
+                let old_rows = frame::collect(rows_of(old.scan(&self.files)?, &keys))?;
+                let new_rows = Delta::between(&delta.removed, &old_rows)?.added.vstack(&delta.added)?;
+                let ((before, old_findings), (after, new_findings)) = (on(old_rows)?, on(new_rows)?);
+                recount_dropped(&mut redone.findings, old_findings, new_findings);
+                match Delta::between(&before, &after)? {
+                    Delta { added, removed } if removed.height() == 0 => (removed, added),
+                    _ => (before, after),
+                }
+            }
+        };
+        if outdated.height() > 0 {
+            redone.parts = self.files.filter_parts(&redone.parts, |rows| {
+                Ok(writes::matching(rows, outdated.clone().lazy(), &key, JoinType::Anti))
+            })?;
         }
-        for (reason, rows) in dropped {
-            let before: usize =
-                old_findings.dropped.iter().filter(|old| old.reason == reason).map(|old| old.rows).sum();
-            redone.findings.drop_rows(rows.saturating_sub(before), reason);
-        }
-        Ok(Some(redone))
+        redone.parts.push(self.files.write(replacement)?);
+        Ok(Some(Redone { parts: self.files.tidy(redone.parts)?, ..redone }))
+    }
+}
+
+/// Takes the rows that `before` dropped out of the counts of `all`, and adds those that `after` dropped.
+fn recount_dropped(all: &mut Findings, before: Findings, after: Findings) {
+    let mut dropped: PlIndexMap<String, usize> = PlIndexMap::default();
+    for gained in std::mem::take(&mut all.dropped).into_iter().chain(after.dropped) {
+        *dropped.entry(gained.reason).or_default() += gained.rows;
+    }
+    for (reason, rows) in dropped {
+        let gone: usize = before.dropped.iter().filter(|old| old.reason == reason).map(|old| old.rows).sum();
+        all.drop_rows(rows.saturating_sub(gone), reason);
     }
 }

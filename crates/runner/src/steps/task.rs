@@ -44,7 +44,8 @@ impl Task {
         let variables: Vec<_> = step.uses.iter().map(|name| context.variables.get(name)).collect();
         StepState {
             logic: fingerprint(
-                json!([step.logic, variables, self.writers, context.timezone, context.currency]).to_string(),
+                json!([step.logic, variables, self.writers, context.input_key, context.timezone, context.currency])
+                    .to_string(),
             ),
             interval: context.interval.filter(|_| step.depends_on_time),
             inputs: self.inputs.clone(),
@@ -102,7 +103,9 @@ impl Task {
                 let run = |frames: Tables<LazyFrame>| {
                     stage.run(&frames, &self.context).map(|outcome| (outcome.tables.main, outcome.findings))
                 };
-                if let Some(redone) = self.redo_keys(&key, &frames, |previous| previous.output(&step.tables[0]), run)? {
+                if let Some(redone) =
+                    self.redo_keys(&key, &frames, |previous| previous.output(&step.tables[0]), run, |_| None)?
+                {
                     produced.state.outputs.insert(step.tables[0].clone(), redone.parts);
                     return Ok(Produced {
                         state: StepState { findings: redone.findings, ..produced.state },
@@ -116,8 +119,9 @@ impl Task {
         if let Scope::KeyThenGlobal(key) = stage.scope() {
             let reduce =
                 |frames: Tables<LazyFrame>| Ok((stage.reduce(frames, &self.context)?.get(main)?, Default::default()));
+            let merge = |reduced| stage.merge(reduced, &self.context);
             let redone = is_plain
-                .then(|| self.redo_keys(&key, &frames, |previous| previous.reduced.clone(), reduce))
+                .then(|| self.redo_keys(&key, &frames, |previous| previous.reduced.clone(), reduce, merge))
                 .transpose()?
                 .flatten();
             (produced.state.reduced, produced.shortcut) = match redone {

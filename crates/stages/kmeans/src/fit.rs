@@ -16,6 +16,8 @@ pub(crate) const SEARCH_POINTS: usize = 30_000;
 const STARTS: u64 = 16;
 /// The centres have settled when together they move less than this many standard deviations.
 const TOLERANCE: f64 = 2e-3;
+/// From the sample's centres, smaller moves than this change the inertia by about a hundredth of a percent.
+const FINAL_TOLERANCE: f64 = 1e-2;
 
 /// At most `size` of `points`, drawn by `seed`.
 pub(crate) fn sample(points: &Array2<f64>, size: usize, seed: u64) -> Array2<f64> {
@@ -39,11 +41,12 @@ pub(crate) fn refine(points: &Array2<f64>, centres: Array2<f64>) -> Result<Array
 
 /// The mean inertia and the centres of one run.
 fn converge(points: &Array2<f64>, k: usize, init: KMeansInit<f64>, seed: u64) -> Result<(f64, Array2<f64>)> {
+    let tolerance = if points.nrows() > SEARCH_POINTS { FINAL_TOLERANCE } else { TOLERANCE };
     let fitted = KMeans::params_with_rng(k, Xoshiro256Plus::seed_from_u64(seed))
         .algorithm(KMeansAlgorithm::Hamerly)
         .init_method(init)
         .n_runs(1)
-        .tolerance(TOLERANCE)
+        .tolerance(tolerance)
         .fit(&DatasetBase::from(points.view()))
         .map_err(|error| Error::failed(format!("k-means failed: {error}")))?;
     Ok((fitted.inertia(), fitted.centroids().clone()))

@@ -4,21 +4,27 @@ use marketkit_core::chrono::NaiveDate;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Result, calendar, frame};
 
-use crate::orders;
-
 /// `last_purchase`, `frequency` and `monetary` for each customer. None depends on the as-of day
 /// or on other customers, so this part can be split by customer and kept from day to day.
-pub(crate) fn totals(lines: LazyFrame) -> Result<LazyFrame> {
+pub(crate) fn totals(orders: LazyFrame) -> LazyFrame {
     let is_purchase = col("amount").to_physical().gt(lit(0));
-    Ok(orders::combine(lines.filter(orders::is_complete()))?
-        .select([
-            col("customer_id"),
-            when(is_purchase.clone()).then(col("ordered_at")).otherwise(lit(NULL)).alias("last_purchase"),
-            is_purchase.cast(DataType::Int64).alias("frequency"),
-            col("amount").alias("monetary"),
-        ])
-        .group_by([col("customer_id")])
-        .agg([col("last_purchase").max(), col("frequency").sum(), col("monetary").sum()]))
+    add_up(orders.select([
+        col("customer_id"),
+        when(is_purchase.clone()).then(col("ordered_at")).otherwise(lit(NULL)).alias("last_purchase"),
+        is_purchase.cast(DataType::Int64).alias("frequency"),
+        col("amount").alias("monetary"),
+    ]))
+}
+
+/// The totals of several sets of orders as one.
+pub(crate) fn add_up(totals: LazyFrame) -> LazyFrame {
+    let sums = [col("last_purchase").max(), col("frequency").sum(), col("monetary").sum()];
+    by_customer(totals.group_by([col("customer_id")]).agg(sums))
+}
+
+/// A stable sort, which is quick on totals that were stored in order and have a few more at the end.
+fn by_customer(rows: LazyFrame) -> LazyFrame {
+    rows.sort(["customer_id"], SortMultipleOptions::default().with_maintain_order(true))
 }
 
 /// `recency_days`, `frequency` and `monetary` from [`totals`], in order of `customer_id`.
@@ -26,10 +32,11 @@ pub(crate) fn measures(totals: LazyFrame, as_of: NaiveDate) -> Result<DataFrame>
     let last_day = col("last_purchase").dt().date().cast(DataType::Int64);
     let recency = lit(i64::from(calendar::day_number(as_of))) - last_day;
     let columns = [col("customer_id"), recency.alias("recency_days"), col("frequency"), col("monetary")];
-    let measures = frame::collect(totals.select(columns).sort(["customer_id"], SortMultipleOptions::default()))?;
+    let measures = frame::collect(by_customer(totals.select(columns)))?;
     if measures.column("recency_days")?.i64()?.min().is_some_and(|days| days < 0) {
-        return Err(Error::failed(format!("a purchase is dated after the as-of day, {as_of}"))
-            .fix("take `ordered_at` from the source's event time, or leave later rows out with `ordered_at < interval_end()`"));
+        return Err(Error::failed(format!("a purchase is dated after the as-of day, {as_of}")).fix(
+            "take `ordered_at` from the source's event time, or leave later rows out with `ordered_at < interval_end()`",
+        ));
     }
     Ok(measures)
 }

@@ -7,6 +7,9 @@ use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Field, FieldType, Result, Tz, calendar, frame, money, require_fields};
 use rayon::prelude::*;
 
+/// What makes an order.
+pub(crate) const KEY: [&str; 2] = ["customer_id", "order_id"];
+
 pub(crate) fn fields() -> Vec<Field> {
     vec![
         Field::new("customer_id", FieldType::Id),
@@ -59,13 +62,14 @@ pub(crate) fn is_complete() -> Expr {
 
 /// Counts the lines that [`is_complete`] leaves out.
 pub(crate) fn count_incomplete(lines: LazyFrame) -> Result<Findings> {
-    let anonymous = col("customer_id").is_null();
-    let counts = [anonymous.sum().alias("anonymous"), is_complete().not().sum().alias("all")];
-    let counts = frame::collect(lines.select(counts))?;
-    let count = |name| Ok::<_, Error>(counts.column(name)?.get(0)?.extract::<usize>().unwrap_or(0));
+    // As a filter on nulls, this is answered from Parquet's statistics where there are none.
+    let lacks = |name| col(name).is_null();
+    let incomplete = lines.filter(lacks("customer_id").or(lacks("ordered_at")).or(lacks("amount")));
+    let customers = frame::collect(incomplete.select([col("customer_id")]))?;
+    let anonymous = customers.column("customer_id")?.null_count();
     let mut findings = Findings::default();
-    findings.drop_rows(count("anonymous")?, "no customer id");
-    findings.drop_rows(count("all")? - count("anonymous")?, "no date or no amount");
+    findings.drop_rows(anonymous, "no customer id");
+    findings.drop_rows(customers.height() - anonymous, "no date or no amount");
     Ok(findings)
 }
 

@@ -77,7 +77,7 @@ impl Rfm {
             None => last_day(lines.clone())?.unwrap_or_default(),
         };
         let seen = calendar::is_before(col("ordered_at"), calendar::end_of_day(as_of, self.timezone));
-        customers::measures(customers::totals(lines.filter(seen))?, as_of)
+        customers::measures(customers::totals(orders::combine(lines.filter(seen.and(orders::is_complete())))?), as_of)
     }
 }
 

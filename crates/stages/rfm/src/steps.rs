@@ -37,7 +37,11 @@ impl Stage for OrderTotalsStep {
     }
 
     fn scope(&self) -> Scope {
-        Scope::Key("customer_id".into())
+        Scope::Key(self.unique_key())
+    }
+
+    fn unique_key(&self) -> Vec<String> {
+        orders::KEY.map(str::to_owned).into()
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
@@ -113,7 +117,7 @@ impl Stage for RfmStep {
     }
 
     fn scope(&self) -> Scope {
-        Scope::KeyThenGlobal("customer_id".into())
+        Scope::KeyThenGlobal(vec!["customer_id".into()])
     }
 
     fn depends_on_time(&self) -> bool {
@@ -122,7 +126,14 @@ impl Stage for RfmStep {
 
     fn reduce(&self, inputs: Tables<LazyFrame>, context: &Context) -> Result<Tables<LazyFrame>> {
         let lines = orders::typed(inputs.get(&self.input)?, context.timezone)?;
-        Ok(Tables::from_iter([(self.input.clone(), customers::totals(lines)?)]))
+        let lines = lines.filter(orders::is_complete());
+        let orders = if context.input_key == orders::KEY { lines } else { orders::combine(lines)? };
+        Ok(Tables::from_iter([(self.input.clone(), customers::totals(orders))]))
+    }
+
+    /// An added row must be a whole order: one more line could turn a purchase into none.
+    fn merge(&self, reduced: LazyFrame, context: &Context) -> Option<LazyFrame> {
+        (context.input_key == orders::KEY).then(|| customers::add_up(reduced))
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {

@@ -69,7 +69,7 @@ pub(crate) fn describe(step: &ProfileStep, profiles: &DataFrame, currency: Optio
         }));
         groups.push(BarGroup { name, bars, details: medians(step, profiles, row)? });
     }
-    let mut caption = format!("Shares are of the {} in this chart's table.", counted(all.customers, "customer"));
+    let mut caption = format!("Shares are of {}.", counted(all.customers, "customer"));
     if !step.medians.is_empty() {
         caption.push_str(" Under each name are the medians of its customers.");
     }
@@ -92,7 +92,7 @@ fn medians(step: &ProfileStep, profiles: &DataFrame, row: usize) -> Result<Vec<S
     for median in &step.medians {
         if let Some(value) = profiles.column(&median_name(&median.column))?.f64()?.get(row) {
             let value = thousands(format!("{value:.2}").trim_end_matches(".00"));
-            details.push(format!("{} {value}", median.label.as_ref().unwrap_or(&median.column)));
+            details.push(format!("{}: {value}", median.label.as_ref().unwrap_or(&median.column)));
         }
     }
     Ok(details)

@@ -5,7 +5,7 @@ use marketkit_core::{Result, Tz, money};
 use sqlparser::ast::BinaryOperator as Op;
 
 use crate::refuse::unsupported;
-use crate::types::{MOST_DECIMALS, Type, Typed, common_type, map_column, mismatch};
+use crate::types::{MOST_DECIMALS, Type, Typed, common_type, map_column, mismatch, narrow};
 
 /// Null counts as an integer, which any other number absorbs.
 pub(crate) fn number_type(value: &Typed) -> Result<Type> {
@@ -47,7 +47,7 @@ pub(crate) fn binary(left: Typed, op: &Op, right: Typed, timezone: Tz) -> Result
         }
         other => return Err(unsupported(format!("`{other}` on these numbers"))),
     };
-    Ok(Typed::new(result.strict_cast(ty.data_type(timezone)), ty))
+    Ok(Typed::new(narrow(result, ty), ty))
 }
 
 #[derive(Clone, Copy)]

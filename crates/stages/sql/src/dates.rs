@@ -242,7 +242,7 @@ pub(crate) fn to_timestamp(value: Typed, strict: bool, timezone: Tz) -> Result<T
             map_column(value.expr, calendar::timestamp_type(timezone), move |texts| {
                 let read = |text: Option<&str>| match text.map(|text| (text, calendar::parse_instant(text, timezone))) {
                     Some((text, None)) if strict => Err(
-                        polars_err!(ComputeError: "{} is not a date like 2025-01-31; TRY_CAST gives null for it", words::quoted(text)),
+                        polars_err!(ComputeError: "{} is not a date like 2025-01-31\nfix: correct it, or use TRY_CAST, which gives null", words::quoted(text)),
                     ),
                     read => Ok(read.and_then(|(_, instant)| instant)),
                 };

@@ -6,8 +6,9 @@ use marketkit_core::polars::prelude::{DataFrame, IntoLazy, LazyFrame, PlIndexSet
 use marketkit_core::{Context, Error, Position, Result, Tables, Tz};
 use sqlparser::ast::{Expr, Query, SetExpr, Statement, TableFactor, Visit, Visitor};
 use sqlparser::dialect::GenericDialect;
+use sqlparser::keywords::Keyword;
 use sqlparser::parser::Parser;
-use sqlparser::tokenizer::Tokenizer;
+use sqlparser::tokenizer::{Token, Tokenizer};
 
 use crate::names::lower_name;
 use crate::query::Planner;
@@ -15,6 +16,20 @@ use crate::refuse::at;
 use crate::{run_time, snapshots};
 
 const MOST_BYTES: usize = 1_000_000;
+/// Other dialects reserve these for clauses that are refused here, and analysts have columns of these names.
+const COLUMN_WORDS: [Keyword; 11] = [
+    Keyword::ANALYZE,
+    Keyword::CLUSTER,
+    Keyword::DISTRIBUTE,
+    Keyword::FORMAT,
+    Keyword::KEY,
+    Keyword::RETURNING,
+    Keyword::SETTINGS,
+    Keyword::SORT,
+    Keyword::START,
+    Keyword::USER,
+    Keyword::VIEW,
+];
 const MOST_DEPTH: usize = 300;
 
 /// One parsed `SELECT`.
@@ -34,7 +49,14 @@ impl Sql {
                 .fix("put long lists of values in a source table, and join it"));
         }
         let tokens = Tokenizer::new(&GenericDialect, text.trim_start_matches('\u{feff}')).tokenize_with_location();
-        let tokens = snapshots::fold_clauses(tokens.map_err(|error| syntax_error(error.into()))?)?;
+        let mut tokens = snapshots::fold_clauses(tokens.map_err(|error| syntax_error(error.into()))?)?;
+        for token in &mut tokens {
+            if let Token::Word(word) = &mut token.token
+                && COLUMN_WORDS.contains(&word.keyword)
+            {
+                word.keyword = Keyword::NoKeyword;
+            }
+        }
         let mut statements =
             Parser::new(&GenericDialect).with_tokens_with_locations(tokens).parse_statements().map_err(syntax_error)?;
         let (Some(Statement::Query(query)), true) = (statements.pop(), statements.is_empty()) else {

@@ -12,7 +12,7 @@ use crate::dates::{self, Unit};
 use crate::query::Planner;
 use crate::refuse::{at, shown, unsupported};
 use crate::relation::Relation;
-use crate::types::{MOST_DECIMALS, Type, Typed, mismatch, unify, unify_pair};
+use crate::types::{MOST_DECIMALS, Type, Typed, convert, mismatch, unify, unify_pair};
 use crate::{arithmetic, text};
 
 fn boolean(expr: Expr, negated: bool) -> Typed {
@@ -333,7 +333,14 @@ impl Planner<'_> {
             _ => value.expr,
         };
         let stored = wanted.data_type(self.timezone);
-        Ok(Typed::new(if strict { expr.strict_cast(stored) } else { expr.cast(stored) }, wanted))
+        Ok(Typed::new(
+            if strict {
+                convert(expr, stored, wanted.name(), "correct it, or use TRY_CAST, which gives null")
+            } else {
+                expr.cast(stored)
+            },
+            wanted,
+        ))
     }
 }
 

@@ -62,7 +62,7 @@ impl Stage for SqlStep {
     fn scope(&self) -> Scope {
         match &self.key {
             _ if self.say.is_some() => Scope::Global,
-            Some(key) => Scope::Key(key.clone()),
+            Some(key) => Scope::Key(vec![key.clone()]),
             None if Sql::parse(&self.query).is_ok_and(|sql| scope::is_row_by_row(&sql)) => Scope::Row,
             None => Scope::Global,
         }

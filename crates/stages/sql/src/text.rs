@@ -105,9 +105,9 @@ pub(crate) fn function(name: &str, arguments: &[Typed], timezone: Tz) -> Result<
 /// Databases disagree on what `substr` does below these bounds.
 fn at_least(values: Expr, least: i64, what: &'static str) -> Expr {
     map_column(values, DataType::Int64, move |values| match values.i64()?.min() {
-        Some(found) if found < least => {
-            Err(polars_err!(ComputeError: "the {what} in `substr` is {found}; make it {least} or more, or use `right`"))
-        }
+        Some(found) if found < least => Err(
+            polars_err!(ComputeError: "the {what} in `substr` is {found}\nfix: make it {least} or more, or use `right`"),
+        ),
         _ => Ok(values.clone()),
     })
 }

@@ -1,7 +1,7 @@
 //! SQL's types, and the conversions between them that lose nothing.
 
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, Tz, calendar};
+use marketkit_core::{Error, Result, Tz, calendar, frame, words};
 
 use crate::dates;
 
@@ -169,4 +169,26 @@ pub(crate) fn map_column(
         move |values| Ok(function(&values)?.with_name(values.name().clone())),
         move |_, field| Ok(Field::new(field.name().clone(), output.clone())),
     )
+}
+
+/// A cast that fails on the first value which cannot be `what`, with a message that has the value and `fix`.
+pub(crate) fn convert(values: Expr, wanted: DataType, what: &'static str, fix: &'static str) -> Expr {
+    map_column(values, wanted.clone(), move |values| {
+        let converted = values.cast(&wanted)?;
+        if converted.null_count() == values.null_count() {
+            return Ok(converted);
+        }
+        let lost = values.filter(&(converted.is_null() & values.is_not_null()))?;
+        let value = words::quoted(&frame::text(&lost.get(0)?).unwrap_or_default());
+        Err(polars_err!(ComputeError: "{value} cannot be {what}\nfix: {fix}"))
+    })
+}
+
+/// A whole number that was computed in 128 bits, back in 64.
+pub(crate) fn narrow(values: Expr, ty: Type) -> Expr {
+    if ty == Type::Integer {
+        convert(values, DataType::Int64, "an integer, being too large", "cast an operand to DECIMAL or DOUBLE")
+    } else {
+        values
+    }
 }

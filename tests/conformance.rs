@@ -1,0 +1,246 @@
+//! The stage contract, held against every listed stage with the example that it gives of itself.
+
+use std::process::Command;
+
+use marketkit::STAGES;
+use marketkit::core::calendar::Interval;
+use marketkit::core::findings::Findings;
+use marketkit::core::{Context, Model, Scope, Stage, StageKind, Tables, Tz, calendar, frame, money, require_fields};
+use marketkit::polars::prelude::*;
+use rand::Rng;
+use rand::seq::SliceRandom;
+use serde_json::Value;
+
+use crate::support::{assert_has, lines, random, sorted};
+
+const ZONE: Tz = Tz::America__New_York;
+const ROWS: usize = 600;
+
+/// The tables that examples may read. A stage that needs another kind adds it here.
+fn table(name: &str) -> DataFrame {
+    let mut random = random(7);
+    let mut numbers = |low: i64, high: i64| (0..ROWS).map(|_| random.gen_range(low..=high)).collect::<Vec<i64>>();
+    let texts = |name: &str, numbers: Vec<i64>| {
+        Column::new(name.into(), numbers.iter().map(|number| format!("{name}{number}")).collect::<Vec<_>>())
+    };
+    let amounts = |name: &str, cents: Vec<i64>| {
+        money::column(name, cents.into_iter().map(|cents| Some(i128::from(cents) * 10_000)))
+    };
+    let columns = match name {
+        "orders" => vec![
+            texts("customer_id", numbers(1, 80)),
+            texts("order_id", numbers(1, 5)),
+            calendar::timestamps(
+                "ordered_at",
+                numbers(1_700_000_000, 1_735_000_000).into_iter().map(|seconds| Some(seconds * 1_000_000)).collect(),
+                ZONE,
+            ),
+            amounts("amount", numbers(-2_000, 20_000)),
+        ],
+        "customers" => vec![
+            texts("customer_id", (0..ROWS as i64).collect()),
+            texts("country", numbers(1, 4)),
+            Column::new("recency_days".into(), numbers(0, 400)),
+            Column::new("frequency".into(), numbers(1, 9)),
+            amounts("monetary", numbers(-1_000, 200_000)),
+            Column::new("r_score".into(), numbers(1, 3)),
+            Column::new("f_score".into(), numbers(1, 3)),
+        ],
+        other => panic!("an example reads `{other}`, which the conformance test does not have"),
+    };
+    DataFrame::new_infer_height(columns).unwrap()
+}
+
+fn context() -> Context {
+    Context { interval: Some(Interval::of_day("2025-01-01".parse().unwrap(), ZONE)), ..Context::new(ZONE) }
+}
+
+fn parameters(kind: &StageKind) -> Value {
+    toml::from_str(kind.example).unwrap()
+}
+
+fn stages() -> impl Iterator<Item = (&'static str, Box<dyn Stage>)> {
+    STAGES.iter().map(|kind| (kind.name, (kind.configure)(parameters(kind)).unwrap()))
+}
+
+/// The stage's example inputs, each changed by `change`, which is told whether it has the main one.
+fn inputs(stage: &dyn Stage, change: impl Fn(DataFrame, bool) -> DataFrame) -> Tables<LazyFrame> {
+    let input = |(index, input): (usize, marketkit::core::Input)| {
+        let rows = change(table(&input.table), index == 0);
+        require_fields(rows.schema(), &input.fields).unwrap();
+        (input.table, rows.lazy())
+    };
+    stage.inputs().unwrap().into_iter().enumerate().map(input).collect()
+}
+
+#[derive(Debug, PartialEq)]
+struct Answer {
+    tables: Vec<Vec<String>>,
+    findings: Findings,
+    model: Option<Model>,
+}
+
+/// Runs the stage, and holds its tables to the schemas that it declares.
+fn answer(name: &str, stage: &dyn Stage, inputs: Tables<LazyFrame>) -> Answer {
+    let schemas = inputs.0.iter().map(|(table, plan)| (table.clone(), frame::schema_of(plan).unwrap())).collect();
+    let declared = stage.schemas(&schemas, &context()).unwrap().into_vec();
+    assert_eq!(declared.len(), 1 + stage.side_tables().len(), "{name}");
+    let outcome = stage
+        .reduce(inputs, &context())
+        .and_then(|reduced| stage.run(&reduced, &context()))
+        .unwrap_or_else(|error| panic!("{name}: {error}"));
+    let tables: Vec<DataFrame> =
+        outcome.tables.into_vec().into_iter().map(|plan| frame::collect(plan).unwrap()).collect();
+    assert_eq!(tables.iter().map(|table| table.schema().as_ref().clone()).collect::<Vec<_>>(), declared, "{name}");
+    Answer {
+        tables: tables.iter().map(|table| sorted(lines(table))).collect(),
+        findings: outcome.findings,
+        model: outcome.model,
+    }
+}
+
+fn answers(change: impl Fn(DataFrame, bool) -> DataFrame) -> Vec<(&'static str, Answer)> {
+    stages().map(|(name, stage)| (name, answer(name, &*stage, inputs(&*stage, &change)))).collect()
+}
+
+#[test]
+fn no_rows_give_no_rows() {
+    for (name, answer) in answers(|rows, _| rows.clear()) {
+        assert!(answer.tables.iter().all(Vec::is_empty), "{name}");
+    }
+}
+
+#[test]
+fn one_row_gives_one_row() {
+    for (name, answer) in answers(|rows, _| rows.head(Some(1))) {
+        assert_eq!(answer.tables[0].len(), 1, "{name}");
+    }
+}
+
+#[test]
+fn nulls_give_no_error_and_no_nan() {
+    let blank = |rows: DataFrame, every: usize| {
+        let column = |(index, column): (usize, &Column)| {
+            let kept: IdxCa =
+                (0..ROWS).map(|row| (!(row + index).is_multiple_of(every)).then_some(row as IdxSize)).collect();
+            column.take(&kept).unwrap()
+        };
+        DataFrame::new_infer_height(rows.columns().iter().enumerate().map(column).collect()).unwrap()
+    };
+    for every in [1, 11] {
+        for (name, answer) in answers(|rows, _| blank(rows, every)) {
+            assert!(!format!("{answer:?}").contains("NaN"), "{name}");
+            assert!(every == 1 || !answer.tables[0].is_empty(), "{name}");
+        }
+    }
+}
+
+#[test]
+fn shuffled_rows_give_the_same_answer() {
+    let mut order: Vec<IdxSize> = (0..ROWS as IdxSize).collect();
+    order.shuffle(&mut random(1));
+    assert_eq!(answers(|rows, _| rows.take(&IdxCa::from_slice("".into(), &order)).unwrap()), answers(|rows, _| rows));
+}
+
+/// Thread pools are fixed when a process starts, so this test starts itself twice.
+#[test]
+fn one_thread_and_two_give_the_same_answer() {
+    if let Ok(path) = std::env::var("CONFORMANCE_ANSWERS") {
+        return std::fs::write(path, format!("{:#?}", answers(|rows, _| rows))).unwrap();
+    }
+    let with = |threads: &str| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let mut command = Command::new(std::env::current_exe().unwrap());
+        command
+            .args(["--exact", "conformance::one_thread_and_two_give_the_same_answer"])
+            .env("CONFORMANCE_ANSWERS", file.path());
+        assert!(
+            command
+                .env("POLARS_MAX_THREADS", threads)
+                .env("RAYON_NUM_THREADS", threads)
+                .output()
+                .unwrap()
+                .status
+                .success()
+        );
+        std::fs::read_to_string(file).unwrap()
+    };
+    let one = with("1");
+    assert_has(&one, &STAGES.iter().map(|kind| kind.name).collect::<Vec<_>>());
+    assert_eq!(one, with("2"));
+}
+
+#[test]
+fn a_scope_allows_the_splits_that_it_claims() {
+    for (name, stage) in stages() {
+        let (scope, main) = (stage.scope(), stage.inputs().unwrap().remove(0).table);
+        let half = |wanted: Option<usize>| {
+            let inputs = inputs(&*stage, |rows, is_main| {
+                let side = |row: usize| match &scope {
+                    Scope::Key(key) | Scope::KeyThenGlobal(key) => {
+                        key.iter()
+                            .flat_map(|name| rows.column(name).unwrap().get(row).unwrap().to_string().into_bytes())
+                            .map(usize::from)
+                            .sum::<usize>()
+                            % 2
+                    }
+                    _ => row % 2,
+                };
+                rows.filter(
+                    &(0..ROWS).map(|row| Some(!is_main || wanted.is_none_or(|wanted| side(row) == wanted))).collect(),
+                )
+                .unwrap()
+            });
+            match scope {
+                Scope::KeyThenGlobal(_) => lines(
+                    &frame::collect(stage.reduce(inputs, &Context::new(ZONE)).unwrap().get(&main).unwrap()).unwrap(),
+                ),
+                _ => answer(name, &*stage, inputs).tables.remove(0),
+            }
+        };
+        if scope != Scope::Global {
+            assert_eq!(sorted([half(Some(0)), half(Some(1))].concat()), sorted(half(None)), "{name}");
+        }
+    }
+}
+
+#[test]
+fn a_unique_key_is_unique() {
+    for (name, stage) in stages().filter(|(_, stage)| !stage.unique_key().is_empty()) {
+        let rows =
+            frame::collect(stage.run(&inputs(&*stage, |rows, _| rows), &context()).unwrap().tables.main).unwrap();
+        assert!(rows.select(stage.unique_key()).unwrap().is_unique().unwrap().all(), "{name}");
+    }
+}
+
+#[test]
+fn a_stage_that_ignores_the_time_says_so() {
+    for (name, stage) in stages().filter(|(_, stage)| !stage.depends_on_time()) {
+        let rows = |context: Context| {
+            sorted(lines(
+                &frame::collect(stage.run(&inputs(&*stage, |rows, _| rows), &context).unwrap().tables.main).unwrap(),
+            ))
+        };
+        assert_eq!(rows(Context::new(ZONE)), rows(context()), "{name}");
+    }
+}
+
+#[test]
+fn an_unknown_parameter_is_refused_by_name() {
+    for kind in STAGES {
+        let mut parameters = parameters(kind);
+        parameters["no_such_parameter"] = 1.into();
+        let error = (kind.configure)(parameters).err().expect(kind.name);
+        assert_eq!(error.parameter, ["no_such_parameter"], "{}", kind.name);
+        assert!(error.fix.is_some());
+    }
+}
+
+#[test]
+fn every_parameter_is_documented() {
+    for kind in STAGES {
+        for [parameter, _, meaning] in marketkit::cli::parameter_rows(&(kind.json_schema)()) {
+            assert!(!meaning.is_empty(), "{}.{parameter}", kind.name);
+        }
+    }
+}

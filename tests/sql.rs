@@ -1,0 +1,154 @@
+//! What SQLite cannot vouch for: exact money, time zones, and refusals.
+
+use marketkit::core::Tz;
+use marketkit::polars::prelude::*;
+use marketkit::sql::Sql;
+
+use crate::support::{assert_has, lines};
+
+fn run_in(timezone: Tz, sql: &str) -> marketkit::Result<String> {
+    let t = df!("id" => [1, 2, 3, 4], "x" => [10, 20, 30, 60], "who" => ["007", "7", "7", "b"]).unwrap();
+    Ok(lines(&Sql::parse(sql)?.timezone(timezone).run([("t", t)])?).join("|"))
+}
+
+fn run(sql: &str) -> String {
+    run_in(Tz::UTC, sql).unwrap_or_else(|error| panic!("{sql}\n{error}"))
+}
+
+#[test]
+fn windows_that_polars_sql_gets_wrong() {
+    assert_eq!(run("select avg(x) over (order by id) from t"), "10.0|15.0|20.0|30.0");
+    assert_eq!(
+        run("select last_value(x) over (order by id rows between unbounded preceding and unbounded following) from t"),
+        "60|60|60|60"
+    );
+    assert_eq!(run("select sum(x) over (order by who) from t"), "10|60|60|120");
+}
+
+#[test]
+fn decimals_stay_exact() {
+    assert_eq!(
+        run(
+            "select 0.1 + 0.2, 0.1 + 0.2 = 0.3, 19.99 * 3, 1.005 * 1.005, round(2.675, 2), round(-0.5), round(1250, -2)"
+        ),
+        "0.3,true,59.97,1.010025,2.68,-1,1300"
+    );
+    assert_eq!(
+        run("select sum(x * 0.1), cast(sum(x) / 7 as decimal(10, 2)), 9007199254740993 + 1 from t"),
+        "12.0,17.14,9007199254740994"
+    );
+}
+
+#[test]
+fn quantiles_and_spread() {
+    assert_eq!(
+        run(
+            "select median(x), quantile_cont(x, 0.25), percentile_cont(0.25) within group (order by x desc), var_pop(x) from t"
+        ),
+        "25.0,17.5,37.5,350.0"
+    );
+}
+
+#[test]
+fn columns_may_have_names_that_other_dialects_reserve() {
+    assert_eq!(
+        run(
+            "select id, cluster, user, view, start, key from (select id, 1 as cluster, 2 as user, 3 as view, 4 as start, 5 as key from t) where id = 1"
+        ),
+        "1,1,2,3,4,5"
+    );
+}
+
+#[test]
+fn ids_compare_as_text() {
+    assert_eq!(run("select id from t where who = 7"), "2|3");
+    assert_eq!(run("select id from t where who in (007, 'b')"), "1|4");
+}
+
+#[test]
+fn days_are_local_across_a_clock_change() {
+    let berlin = |sql| run_in(Tz::Europe__Berlin, sql).unwrap();
+    assert_eq!(
+        berlin("select date(timestamp '2025-03-29T23:30:00Z'), hour(timestamp '2025-03-29T23:30:00Z')"),
+        "2025-03-30,0"
+    );
+    assert_eq!(
+        berlin(
+            "select datediff('hour', '2025-03-30', '2025-03-31'), datediff('day', '2025-03-29 23:59', '2025-03-30 00:01')"
+        ),
+        "23,1"
+    );
+    assert_eq!(
+        berlin(
+            "select timestamp '2025-03-29 12:00' + interval '1 day', timestamp '2025-03-29 12:00' + interval '24 hours'"
+        ),
+        "2025-03-30 12:00:00+02:00,2025-03-30 13:00:00+02:00"
+    );
+    assert_eq!(
+        berlin(
+            "select date_trunc('quarter', '2025-06-30 23:59'), date_trunc('hour', timestamp '2025-10-26T01:30:00Z')"
+        ),
+        "2025-04-01,2025-10-26 02:00:00+01:00"
+    );
+}
+
+#[test]
+fn ties_do_not_depend_on_row_order() {
+    let sql = Sql::parse(
+        "select who, row_number() over (order by tie) as n, lag(who) over (order by tie) from t order by tie limit 2",
+    )
+    .unwrap();
+    let t = df!("tie" => [1, 1, 1], "who" => ["c", "a", "b"]).unwrap();
+    for rows in [t.clone(), t.reverse()] {
+        assert_eq!(lines(&sql.run([("t", rows)]).unwrap()), ["a,1,", "b,2,a"]);
+    }
+}
+
+#[test]
+fn what_cannot_be_shown_right_is_refused() {
+    let refusals = [
+        ("select * from read_csv('orders.csv')", "only the project's tables"),
+        ("delete from t", "exactly one SELECT"),
+        ("select 1; select 2", "exactly one SELECT"),
+        ("select who, x from t group by who", "`x` has many values in a group"),
+        ("select id from t a where x > (select avg(x) from t b where b.who = a.who)", "write it as a join"),
+        ("select (select x from t)", "4 rows where one value is needed"),
+        ("select median(x) over () from t", "`median` as a window function"),
+        ("select count(distinct x) over () from t", "DISTINCT in a window"),
+        ("select lag(x) ignore nulls over (order by id) from t", "IGNORE NULLS"),
+        ("select sum(x) over (order by id groups 1 preceding) from t", "GROUPS"),
+        ("select who, sum(x) from t group by rollup (who)", "not supported"),
+        ("with recursive n as (select 1) select * from n", "RECURSIVE"),
+        ("select id from t except all select 1", "not supported"),
+        ("select * from t natural join t u", "does not say which rows match"),
+        ("select current_date", "as_of_date()"),
+        ("select log(x) from t", "use ln"),
+        ("select x + who from t", "text is used where a number is needed"),
+        ("select id from t where who > 5", "CAST"),
+        ("select id from t where x", "not a condition"),
+        ("select id from t where sum(x) > 1", "cannot be used in this place"),
+        ("select 9223372036854775807 + x from t", "too large"),
+        ("select cast(who as integer) from t", "`b` cannot be an integer\nfix: correct it, or use TRY_CAST"),
+        ("select substr(who, 0, 2) from t", "make it 1 or more"),
+        ("select date '2025-02-30'", "is not a date"),
+        ("select id from t join t u on t.x = u.x", "more than one column is called `id`"),
+        ("select distinct who from t order by x", "with DISTINCT"),
+        ("select whp from t", "did you mean `who`"),
+        ("select lowr(who) from t", "did you mean `lower`"),
+    ];
+    for (sql, reason) in refusals {
+        assert_has(&run_in(Tz::UTC, sql).expect_err(sql).to_string(), &[reason]);
+    }
+}
+
+#[test]
+fn a_with_name_hides_a_table_only_after_its_own_query() {
+    assert_eq!(run("with t as (select x from t where id = 2) select * from t"), "20");
+    assert_eq!(
+        Sql::parse("with a as (select 1 from b), b as (select 1 from a) select 1 from b, c")
+            .unwrap()
+            .tables()
+            .collect::<Vec<_>>(),
+        ["b", "c"]
+    );
+}

@@ -1,0 +1,118 @@
+//! Each template finds the truth that its simulator planted.
+
+use crate::support::{MEASURES, Sandbox, assert_has, repository, sorted};
+
+fn truth(simulator: &str) -> Vec<String> {
+    marketkit::simulate::simulator(simulator)
+        .unwrap()
+        .run(marketkit::simulate::SAMPLE_SEED, None)
+        .truth
+        .unwrap()
+        .lines()
+        .skip(1)
+        .map(str::to_owned)
+        .collect()
+}
+
+#[test]
+fn rfm_finds_the_planted_customers_segments_and_clusters() {
+    let shop = Sandbox::template("rfm");
+    shop.ok("simulate orders planted");
+    shop.append("marketkit.toml", "[sources.truth]\npath = 'planted/orders_truth.csv'");
+    shop.ok("run");
+    assert_eq!(shop.query(MEASURES), shop.query(&MEASURES.replace("customer_rfm", "truth")));
+    assert_eq!(shop.query(MEASURES).len(), 500);
+
+    let share = |kind: &str, segments: &str| {
+        shop.value(&format!("select avg(segment in ({segments})) >= 0.9 from customer_rfm join truth using (customer_id) where kind = '{kind}'"))
+    };
+    assert_eq!(share("regular", "'Champions', 'Loyal'"), "true");
+    assert_eq!(share("lapsed", "'At risk', 'Cannot lose'"), "true");
+    assert_eq!(share("one_off", "'Lost', 'Hibernating', 'Cooling'"), "true");
+    let purity = "with n as (select kind, cluster, count(*) as n from customer_clusters join truth using (customer_id) group by 1, 2) \
+        select count(distinct cluster), sum(n) >= 490 from (select * from n qualify rank() over (partition by kind order by n desc) = 1)";
+    assert_eq!(shop.value(purity), "4,true");
+    assert_eq!(shop.value("select count(*) from cluster_profiles"), "4");
+
+    let report = shop.read("reports/index.html");
+    let headings = [
+        "Findings",
+        "Segment sizes and revenue",
+        "Customers by recency and frequency",
+        "Cluster profiles",
+        "What was kept and set aside",
+        "How this was made",
+    ];
+    assert!(headings.map(|heading| report.find(&format!("<h2>{heading}")).expect(heading)).is_sorted());
+}
+
+#[test]
+fn the_samples_in_datasets_are_what_the_simulator_makes() {
+    let shop = Sandbox::new();
+    shop.ok("simulate orders .");
+    for name in ["orders.csv", "orders_truth.csv"] {
+        assert!(
+            shop.read(name) == std::fs::read_to_string(repository().join("datasets").join(name)).unwrap(),
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn dead_letters_merges_ten_keeps_two_and_then_rests() {
+    let shop = Sandbox::template("dead-letters");
+    shop.ok("run");
+    assert_eq!(shop.value("select count(*) from records"), "10");
+    assert_eq!(
+        shop.value("select line, reason like '%cut short', reason like '%2023-02-29%' from rejects"),
+        "4,true,false|9,false,true"
+    );
+    assert_has(&shop.ok("run"), &["nothing new"]);
+    assert_eq!(shop.value("select subject from alert_log"), "2 records could not be read");
+
+    shop.write(
+        "data/incoming/batch-2.jsonl",
+        "{\"record_id\": \"R01\", \"recorded_at\": \"2023-03-01\", \"value\": 1}\n",
+    );
+    shop.ok("run");
+    assert_eq!(shop.value("select count(*), max(value) filter (where record_id = 'R01') from records"), "10,1.00");
+    assert_eq!(shop.value("select count(*) from alert_log"), "1");
+}
+
+#[test]
+fn backfill_counts_each_days_lines() {
+    let shop = Sandbox::template("backfill");
+    shop.ok("backfill --base 2023-02-10 --window '(-4,-2],0' --parallel 2");
+    let file = shop.read("data/visits/2023-02.csv");
+    let expected = ["2023-02-07", "2023-02-08", "2023-02-10"].map(|day| format!("{day},{}", file.matches(day).count()));
+    assert_eq!(shop.query("select day, visit_count from daily_traffic order by day"), expected);
+}
+
+#[test]
+fn the_rollup_finds_the_planted_users_a_month_at_a_time() {
+    let shop = Sandbox::template("incremental-rollup");
+    std::fs::rename(shop.path("data/visits/2023-02.csv"), shop.path("later.csv")).unwrap();
+    shop.ok("run");
+    std::fs::rename(shop.path("later.csv"), shop.path("data/visits/2023-02.csv")).unwrap();
+    assert_has(&shop.ok("run"), &["read only the new rows"]);
+    assert_eq!(shop.query("select * from monthly_users order by 1, 2"), sorted(truth("visits")));
+    assert_eq!(
+        shop.value("select country from monthly_top_ten where month = '2023-02-01'"),
+        "US|DE|GB|FR|IN|BR|JP|ES|NL|SE"
+    );
+}
+
+#[test]
+fn the_rolling_window_finds_the_planted_burst() {
+    let mut shop = Sandbox::template("rolling-window");
+    shop.edit(
+        "jobs/rolling-window.toml",
+        "every = \"5 minutes\"",
+        "every = \"5 minutes\", start = \"2025-03-01 21:00\"",
+    );
+    shop.set_clock("2025-03-01 21:36");
+    shop.ok("schedule --once");
+    // Each five minutes of the burst add fifteen views to the usual sixty.
+    assert_eq!(shop.value("select views from hourly_views order by window_end"), "60|75|90|105|120|135|150|150");
+    assert_has(&shop.read("reports/index.html"), &["ended at 2025-03-01 21:30, with 150 views"]);
+}
