@@ -131,7 +131,8 @@ fn functions_that_sqlite_spells_otherwise() {
         ("select id, x / k, x / 2 from t", "select id, 1.0 * x / k, x / 2.0 from t"),
         // SQLite holds 82.85 as a float just below it, so its rounding starts from whole cents.
         ("select id, round(m, 1) from t", "select id, round(round(m * 100) / 10) / 10 from t"),
-        ("select id, greatest(x, k), least(x, k) from t",
+        (
+            "select id, greatest(x, k), least(x, k) from t",
             "select id, coalesce(max(x, k), x, k), coalesce(min(x, k), x, k) from t",
         ),
         (
