@@ -122,28 +122,54 @@ fn corrected_rejects_are_replayed_once() {
     let shop = Sandbox::template("dead-letters");
     shop.ok("run");
     let exported = shop.call("rejects --format csv").stdout;
-    shop.write("fixed.csv", exported.replace("2023-02-29", "2023-02-28"));
+    shop.write("fixed.csv", exported.replace("2023-02-29", "2023-02-28").replace("R04", "R4"));
     shop.fails(
         "rejects --replay fixed.csv",
         1,
-        &["1 corrected row replayed", "line 4: the JSON is cut short", "1 row could not be replayed"],
+        &["1 corrected row replayed", "line 4, as corrected: the JSON is cut short", "1 corrected row still"],
     );
-    shop.fails("rejects --replay fixed.csv", 1, &["line 9: this is not among the published rejects"]);
-    shop.ok("run --full-refresh");
+    shop.fails("rejects --replay fixed.csv", 2, &["line 9 is not among the rejects"]);
     assert_eq!(shop.value("select count(*), max(recorded_on) from records"), "11,2023-02-28");
     assert_eq!(shop.value("select outcome, rows, rows_read from reconciliation"), "kept,11,12|rejected,1,12");
 
+    shop.prepend("data/incoming/batch-1.jsonl", r#"{"record_id": "R00", "recorded_at": "2023-02-01", "value": 1}"#);
+    shop.ok("run --full-refresh");
+    assert_eq!(shop.value("select count(*), max(recorded_on) from records"), "12,2023-02-28");
     shop.edit("data/incoming/batch-1.jsonl", "2023-02-29", "2023-02-27");
     shop.ok("run");
-    assert_eq!(shop.value("select count(*), max(recorded_on) from records"), "11,2023-02-27");
+    assert_eq!(shop.value("select count(*), max(recorded_on) from records"), "12,2023-02-27");
 }
 
 #[test]
-fn a_corrected_reject_is_read_as_its_file_was() {
+fn ids_that_two_periods_share_by_chance_or_by_a_refund_need_a_choice() {
+    for (rows, sign, total) in
+        [("1,y,2025-02-01,1 2,z,2025-02-02,1", "someone else", "5,52.00"), ("1,a,2025-02-01,-3", "refunds", "4,47.00")]
+    {
+        let shop = shop();
+        shop.sell("b", rows);
+        shop.fails("run", 1, &["cover different times", sign, "overlap = \"keep_all\""]);
+        shop.append("marketkit.toml", "overlap = 'keep_all'");
+        shop.ok("run");
+        assert_eq!(shop.value(TOTAL), total);
+    }
+}
+
+#[test]
+fn a_file_that_has_shrunk_and_an_archive_are_pointed_out() {
+    let shop = shop();
+    shop.sell("a", "1,a,2025-01-01,10");
+    shop.write("in/april.zip", "");
+    assert_has(
+        &shop.ok("run"),
+        &["warning: in/a.csv now ends earlier or has fewer rows (1 row where it had 3)", "april.zip is not read"],
+    );
+}
+
+#[test]
+fn a_reject_that_failed_the_run_is_corrected_and_read_as_its_file_was() {
     let shop = Sandbox::sales("", "");
-    shop.prepend("marketkit.toml", "max_reject_share = 0.5");
     shop.write("in/a.csv", "id;who;at;amount\n1;a;13.01.2025;1,5\n2;b;02.01.2025;zwei\n");
-    shop.ok("run");
+    shop.fails("run", 1, &["1 of 2 rows"]);
     shop.write("fixed.csv", shop.call("rejects --format csv").stdout.replace(";zwei", ";2.000"));
     shop.ok("rejects --replay fixed.csv");
     assert_eq!(shop.value("select date(at), amount from sales where who = 'b'"), "2025-01-02,2000.00");

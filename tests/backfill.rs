@@ -75,6 +75,84 @@ fn a_late_row_redoes_the_days_that_have_been_run() {
     assert_has(&shop.ok("run"), &["nothing new"]);
 }
 
+const DAYS: &str = "1,a,2025-01-01,10 2,b,2025-01-02,20 3,a,2025-01-03,30";
+const BACKFILL: &str = "backfill --from 2025-01-01 --to 2025-01-03";
+
+fn totals_by_day(from: &str) -> String {
+    step(
+        "daily",
+        &format!("select interval_date() as d, sum(amount) as t from {from} where time_filter()"),
+        "write = 'append'",
+    )
+}
+
+#[test]
+fn intervals_that_build_on_earlier_ones_see_only_those_and_follow_them() {
+    let running = step("running", "select interval_date() as d, sum(t) as t from daily", "write = 'append'");
+    for job in ["main", "second"] {
+        let shop = Sandbox::sales(DAYS, &(step("copy", "select * from sales", "") + &totals_by_day("copy")));
+        shop.write("jobs/second.toml", "");
+        shop.append(&format!("jobs/{job}.toml"), &running);
+        shop.ok("backfill main --from 2025-01-02 --to 2025-01-03");
+        shop.ok(&format!("backfill {job} --from 2025-01-02 --to 2025-01-03"));
+        shop.ok("backfill main --base 2025-01-01 --window 0");
+        shop.ok("run");
+        assert_eq!(shop.value("select t from running where d > '2025-01-01' order by d"), "30.00|60.00");
+        shop.sell("late", "4,c,2025-01-01,100");
+        shop.ok("run");
+        assert_eq!(shop.value("select t from running where d > '2025-01-01' order by d"), "130.00|160.00");
+    }
+}
+
+#[test]
+fn the_latest_interval_wins_a_merge_and_an_earlier_one_comes_back() {
+    let shop = Sandbox::sales(
+        DAYS,
+        &step("last", "select who, amount from sales where time_filter()", "write = 'merge'\nwrite_key = ['who']"),
+    );
+    shop.ok(BACKFILL);
+    shop.ok("backfill --base 2025-01-01 --window 0");
+    assert_eq!(shop.value("select * from last order by who"), "a,30.00|b,20.00");
+    shop.sell("a", &DAYS.replace("3,a", "3,c"));
+    shop.ok("run");
+    assert_eq!(shop.value("select * from last order by who"), "a,10.00|b,20.00|c,30.00");
+}
+
+#[test]
+fn past_intervals_follow_edits_new_days_and_a_forgotten_customer() {
+    let rows = step("rows_kept", "select who as customer_id, at, amount from sales", "");
+    let shop =
+        Sandbox::sales(DAYS, &(rows + &totals_by_day("rows_kept") + "[[check]]\ntable = 'sales'\nmax_drop = 0.3\n"));
+    shop.edit("marketkit.toml", "who.type = 'id'", "who.type = 'id', customer_id = { type = 'id', column = 'who' }");
+    shop.ok("run");
+    shop.ok(BACKFILL);
+    shop.edit("jobs/main.toml", "at, amount", "at, 2 * amount as amount");
+    shop.sell("b", "4,a,2025-01-04,1 5,a,2025-01-05,2");
+    shop.ok("run --select daily");
+    assert_eq!(shop.value("select t from daily order by d"), "20.00|40.00|60.00|2.00|4.00");
+    shop.ok("forget customer b");
+    assert_eq!(shop.value("select sum(t), count(*) from daily"), "86.00,5");
+}
+
+#[test]
+fn a_part_of_a_week_is_finished_later_and_a_new_calendar_recuts_it() {
+    let shop = Sandbox::sales(DAYS, &format!("schedule = {{ every = '1 week' }}\n{}", totals_by_day("sales")));
+    shop.ok("run");
+    shop.sell("b", "4,a,2025-01-04,100 5,a,2025-01-06,1");
+    shop.ok("run");
+    assert_eq!(shop.value("select * from daily order by d"), "2024-12-30,160.00|2025-01-06,1.00");
+    shop.edit("jobs/main.toml", "1 week", "1 day");
+    shop.ok("run");
+    assert_eq!(shop.value("select t from daily where t > 0 order by d"), "10.00|20.00|30.00|100.00|1.00");
+}
+
+#[test]
+fn another_jobs_table_without_a_past_cannot_feed_intervals() {
+    let shop = Sandbox::sales(DAYS, &step("copy", "select * from sales", ""));
+    shop.write("jobs/second.toml", totals_by_day("copy"));
+    shop.fails("check", 2, &["only as it is today", "jobs/main.toml"]);
+}
+
 #[test]
 fn a_job_that_keeps_no_intervals_cannot_be_backfilled() {
     Sandbox::template("rfm").fails(

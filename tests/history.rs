@@ -93,6 +93,17 @@ fn a_rollback_is_a_new_snapshot_that_later_steps_read() {
 }
 
 #[test]
+fn each_rollback_goes_one_step_further_back() {
+    let shop = Sandbox::template("snapshots");
+    shop.ok("run");
+    for rows in ["59", "31"] {
+        shop.ok("rollback stock_prices");
+        assert_eq!(shop.value("select count(*) from stock_prices"), rows);
+    }
+    shop.fails("rollback stock_prices", 2, &["no earlier snapshot"]);
+}
+
+#[test]
 fn vacuum_drops_only_what_is_past_its_lifetime() {
     let job = step("scratch", "select * from sales", "temporary = true")
         + &step("copy", "select * from sales", "write = 'append'\nonly_new = true");
@@ -165,8 +176,8 @@ fn a_forgotten_customer_leaves_every_table_all_history_and_the_disk() {
 fn a_table_that_nothing_writes_any_more_stops_looking_current() {
     let shop = Sandbox::sales("1,a,2025-01-01,1", &step("old", "select * from sales", ""));
     shop.ok("run");
-    shop.edit("jobs/main.toml", "'old'", "'new'");
+    shop.append("jobs/main.toml", "into = 'new'");
     shop.ok("run");
     shop.fails("query 'select * from old'", 2, &["no table `old`"]);
-    assert_eq!(shop.value("select count(*) from old snapshot as of 'TAIL'"), "1");
+    assert_eq!(shop.value("select count(*), (select count(*) from new) from old snapshot as of 'TAIL'"), "1,1");
 }

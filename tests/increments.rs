@@ -63,7 +63,7 @@ fn one_history(seed: u64) -> usize {
         );
     };
     save("sample.csv", &[(0, 1, 0, 100)]);
-    shop.ok("new rfm . --data orders=in --set overwritten=drop --set bins=3");
+    shop.ok("new rfm . --data orders=in --set overwritten=drop --set overlap=newer --set bins=3");
     fs::remove_file(shop.path("in/sample.csv")).unwrap();
     shop.append("jobs/rfm.toml", &job_with_every_kind_of_increment());
     let engine = Engine::new(Project::load(&shop.path(""), STAGES).unwrap(), |_: Progress| {});

@@ -285,7 +285,7 @@ fn an_unclosed_quote_cannot_swallow_rows() {
 fn ids_are_text_and_other_columns_keep_their_types() {
     let text = "customer,date,amount,Items,Zip,Share,Shipped,Gift\n\
         123456789012345678,2025-01-01,1,2,01234,0.5,2025-01-03,true\n123456789012345679,2025-01-01,1,,99999,1.25,,FALSE\n\
-        17850.0,2025-01-01,1,3,x,,2025-01-04,\n17850,2025-01-01,1,n/a,,,,\nAnn@Shop.org,2025-01-01,1,,,,,\nann@shop.org,2025-01-01,1,,,,,\nNULL,2025-01-01,1,,,,,\n";
+        17850.0,2025-01-01,1,3,x,,2025-01-04,\n17850,2025-01-01,1,n/a,,,,\nAnn@Shop.org,2025-01-01,1,,,,,\nann@shop.org,2025-01-01,1,,,,,\nNULL,2025-01-01,1,,,,,\nGuest,2025-01-01,1,,,,,\n";
     let shop = load("a.csv", text, "");
     assert_eq!(
         shop.value("select customer_id, frequency from customer_rfm"),
@@ -302,6 +302,8 @@ fn two_currencies_never_add() {
     let shop = Sandbox::new();
     shop.write("a.csv", "customer,date,amount,currency\na,2025-01-01,1,eur\nb,2025-01-01,1,USD\n");
     shop.fails("new rfm . --data orders=a.csv --run", 1, &["EUR (a.csv, line 2)", "USD (a.csv, line 3)"]);
+    shop.write("a.csv", "customer,date,amount,currency\na,2025-01-01,$1,\nb,2025-01-01,CA$1,\n");
+    shop.fails("run", 1, &["two currencies", "CAD"]);
     shop.write("a.csv", "customer,date,amount,currency\na,2025-01-01,$1,USD\n");
     shop.ok("run");
     assert_has(&shop.read("reports/index.html"), &["USD\u{a0}1.00"]);
@@ -321,4 +323,7 @@ fn times_without_a_zone_are_local_and_others_are_converted() {
         "2025-03-01 23:30:00+01:00|2025-03-02 00:30:00+01:00|2025-03-30 03:30:00+02:00"
     );
     assert_eq!(shop.value("select recency_days from customer_rfm"), "29|28|0");
+    let shop =
+        load("a.csv", "customer,Created (UTC),amount\na,2025-01-05 02:30,1\n", "--set timezone=America/Los_Angeles");
+    assert_eq!(shop.value("select ordered_at from orders"), "2025-01-04 18:30:00-08:00");
 }

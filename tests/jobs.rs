@@ -64,9 +64,11 @@ fn a_variable_set_from_a_query_is_kept_for_the_next_run() {
         step("latest", "select id from sales where at = $seen", ""),
     ];
     let shop = Sandbox::sales(SALES, &job.concat());
-    shop.ok("run");
-    shop.ok("run");
+    for run in ["run", "run", "run --as-of 2025-01-01", "run"] {
+        shop.ok(run);
+    }
     shop.sell("b", "4,a,2025-01-04,1");
+    shop.ok("run --select fresh");
     for run in ["run", "run", "run --full-refresh"] {
         shop.ok(run);
         assert_eq!(shop.value("select id from fresh order by 1"), "1|2|3|4");

@@ -83,6 +83,13 @@ fn an_order_total_on_every_line_is_not_added_up() {
 }
 
 #[test]
+fn one_order_can_show_that_a_total_repeats_and_a_price_is_no_amount_beside_a_count() {
+    let text = "order,customer,date,quantity,unit_price,total\n1,a,2025-01-05,1,10,30\n1,a,2025-01-05,1,20,30\n";
+    assert_has(&decided(text, ""), &["amount=×"]);
+    refused("customer,date,kpl,price\na,2025-01-05,3,10\n", &["`amount`", "orders.quantity=COLUMN"]);
+}
+
+#[test]
 fn new_never_overwrites_a_file() {
     let shop = Sandbox::new();
     shop.write("README.md", "mine");

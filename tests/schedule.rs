@@ -130,6 +130,19 @@ fn ten_failures_in_a_row_quarantine_a_job() {
 }
 
 #[test]
+fn a_follower_that_fails_does_not_run_its_leader_again_and_holds_back_its_own() {
+    let mut shop = scheduled("UTC", "every = '1 day'", "");
+    shop.write(
+        "jobs/second.toml",
+        format!("after = ['main']\n{}", step("bad", "select cast('x' as integer) as n", "")),
+    );
+    shop.write("jobs/third.toml", "after = ['second']\nschedule = { every = '1 day' }");
+    shop.set_clock("2025-01-10 03:00");
+    (0..2).for_each(|_| _ = shop.fails("schedule --once", 1, &["the step `bad` failed"]));
+    assert_eq!(shop.value("select job from run_log"), "main|second|second");
+}
+
+#[test]
 fn the_foreground_scheduler_waits_for_a_tick_and_ends_with_its_schedule() {
     let mut shop = scheduled("UTC", "every = '1 minute', start = '2025-01-01 00:00', end = '2025-01-01 00:02'", "");
     shop.set_clock("2025-01-01 00:01:57");

@@ -40,6 +40,11 @@ fn decimals_stay_exact() {
 }
 
 #[test]
+fn halves_and_remainders_of_amounts() {
+    assert_eq!(run("select round(2.01 / 2, 2), round(-0.29 / 2, 2), 10.25 % 3, -10.25 % 0.5"), "1.01,-0.15,1.25,-0.25");
+}
+
+#[test]
 fn quantiles_and_spread() {
     assert_eq!(
         run(

@@ -1,1 +1,50 @@
+//! Warehouses that earlier releases wrote. The fixtures are never regenerated.
 
+use crate::support::{Sandbox, assert_has, repository};
+
+fn fixture(name: &str) -> Sandbox {
+    let (shop, folder) = (Sandbox::new(), repository().join("tests/fixtures").join(name));
+    for file in walkdir::WalkDir::new(&folder).into_iter().flatten().filter(|file| file.path().is_file()) {
+        shop.write(file.path().strip_prefix(&folder).unwrap().to_str().unwrap(), std::fs::read(file.path()).unwrap());
+    }
+    shop
+}
+
+/// Its README says how it was made, and so what it must hold.
+#[test]
+fn format_1_opens_whole_and_runs_on() {
+    let mut shop = fixture("format-1");
+    let customers = "select customer_id, frequency, monetary from customer_rfm order by 1";
+    assert_eq!(shop.value(customers), "ann,2,40.00|bob,1,25.00|cy,1,100.00");
+    let first = shop.value("select min(snapshot_id) from history_meta('orders')");
+    assert_eq!(shop.value(&format!("select sum(amount) from orders snapshot as of {first}")), "130.00");
+    assert_eq!(
+        shop.value("select reason, rows from reconciliation"),
+        ",4|forgotten,1|replaced by a newer file,1|cannot be read,1"
+    );
+    assert_eq!(shop.value("select name, status from alert_log"), "unreadable,pending");
+    assert_eq!(shop.value("select count(*) from run_log"), "4");
+    assert_has(&shop.ok("explain customer cy"), &["in/january.csv"]);
+    assert_has(&shop.ok("diff 1 2"), &["data in orders"]);
+
+    let kept =
+        ["select * from rfm_cut_points", "select distinct cluster, cluster_name from customer_clusters order by 1"];
+    let before = kept.map(|sql| shop.query(sql));
+    shop.write("in/march.csv", "order,customer,date,amount\n7,ann,2025-02-03,1\n8,gone,2025-02-03,1\n");
+    shop.set_clock("2025-02-04 03:00");
+    assert_has(&shop.ok("schedule --once"), &["in/january.csv vanished"]);
+    assert_eq!(shop.value(customers), "ann,3,41.00|bob,1,25.00|cy,1,100.00");
+    assert_eq!(shop.value("select day(day), total from daily order by day"), "30,25.00|2,30.00|3,1.00");
+    assert_eq!(kept.map(|sql| shop.query(sql)), before);
+}
+
+#[test]
+fn a_newer_format_is_refused_untouched() {
+    let shop = fixture("format-1");
+    rusqlite::Connection::open(shop.path("warehouse/catalogue.sqlite"))
+        .unwrap()
+        .execute_batch("pragma user_version = 999")
+        .unwrap();
+    shop.fails("run", 2, &["format version 999", "upgrade marketkit"]);
+    shop.fails("query 'select 1'", 2, &["format version 999"]);
+}

@@ -1,10 +1,10 @@
 //! Columns that feed no field. Each gets the narrowest type that all its values have, else text.
 
-use chrono::{NaiveDate, NaiveTime};
+use chrono::NaiveDate;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Tz, calendar, money};
 
-use crate::cells::date::{self, Moment};
+use crate::cells::date;
 use crate::cells::{Cell, number};
 use crate::evidence::Conventions;
 
@@ -88,11 +88,7 @@ impl ExtraEvidence {
             let readings = date::read(cell, today);
             self.orders.mask &= readings.mask();
             self.orders.differ |= readings.differ();
-            self.has_times |= readings
-                .0
-                .iter()
-                .flatten()
-                .any(|moment| !matches!(moment, Moment::Clock(clock) if clock.time() == NaiveTime::MIN));
+            self.has_times |= readings.0.iter().flatten().any(|moment| moment.has_time());
         }
     }
 

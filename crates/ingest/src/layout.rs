@@ -43,6 +43,8 @@ pub(crate) struct BoundField {
     pub origin: Origin,
     /// The column's header, or the field's name.
     pub label: String,
+    /// The header says that its times are in UTC.
+    pub is_utc: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -78,6 +80,7 @@ impl Layout {
                 if_empty: field.if_empty,
                 origin,
                 label: label.clone(),
+                is_utc: normal(label).ends_with("utc"),
             });
         }
         let is_bound =

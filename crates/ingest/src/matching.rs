@@ -127,7 +127,8 @@ impl<'a> Matcher<'a> {
         let wants_product =
             self.mapped.contains_key(field) || factors.iter().any(|factor| self.matched.contains_key(factor.as_str()));
         let mut best = if wants_product { Vec::new() } else { self.candidates(field, hints) };
-        let repeated_total = best.iter().copied().find(|&column| !factors.is_empty() && self.repeats_on_lines(column));
+        let repeated_total =
+            best.iter().copied().find(|&column| !factors.is_empty() && self.repeats_on_lines(column, factors));
         let is_vague = best.iter().all(|&column| hints.name_rank(field, &normal(&self.table.header[column])).is_none());
 
         if !factors.is_empty() && (is_vague || best.len() > 1 || repeated_total.is_some()) {
@@ -145,7 +146,15 @@ impl<'a> Matcher<'a> {
                 }
                 return Ok(());
             }
-            best.retain(|column| options[0].is_empty() || !options[1].contains(column));
+            // A price is the amount only if no other column could be its quantity.
+            let could_count = |column: &usize| {
+                !best.contains(column)
+                    && !self.matched.values().any(|taken| taken == column)
+                    && self.holds_counts(*column)
+            };
+            if !options[0].is_empty() || (0..self.table.header.len()).any(|column| could_count(&column)) {
+                best.retain(|column| !options[1].contains(column));
+            }
         }
         match (repeated_total, best.is_empty()) {
             (Some(column), _) => {
@@ -247,6 +256,13 @@ impl<'a> Matcher<'a> {
         })
     }
 
+    /// Whether a column has small whole numbers, and is not named as an id.
+    fn holds_counts(&self, column: usize) -> bool {
+        let is_count = |cell: &Cell| cell.spelled().parse::<u16>().is_ok_and(|count| (1..1_000).contains(&count));
+        let header = normal(&self.table.header[column]);
+        !header.is_empty() && !header.ends_with("id") && self.mostly(column, false, is_count)
+    }
+
     fn mostly(&self, column: usize, if_empty: bool, test: impl Fn(&Cell) -> bool) -> bool {
         let values = self.table.sampled(column).filter(|cell| !cell.is_missing()).take(1_000);
         let (passed, all) = values.fold((0, 0), |(passed, all), cell| (passed + usize::from(test(&cell)), all + 1));
@@ -332,15 +348,27 @@ impl<'a> Matcher<'a> {
     }
 
     /// Whether `column` holds each order's total on all of its lines.
-    fn repeats_on_lines(&self, column: usize) -> bool {
+    fn repeats_on_lines(&self, column: usize, factors: &[String]) -> bool {
         let Some(&key) = self.kind.key.as_ref().and_then(|key| self.matched.get(key.as_str())) else {
             return false;
         };
         let mut orders = self.groups(key);
         orders.retain(|rows| self.distinct(rows, |row| self.table.sample.raw(row)) > 1);
         let amounts = |rows: &[usize]| self.distinct(rows, |row| self.text(row, column));
-        orders.len() >= 3
-            && orders.iter().all(|rows| amounts(rows) == 1)
-            && amounts(&orders.concat()) * 2 > orders.len()
+        // One order is proof if its lines cost different amounts, or if the header says whose total it is.
+        let factors: Vec<usize> = factors
+            .iter()
+            .flat_map(|factor| self.candidates(factor, &self.kind.fields[factor]))
+            .filter(|&other| other != column)
+            .collect();
+        let costs_differ = |rows: &Vec<usize>| {
+            self.distinct(rows, |row| factors.iter().map(|&factor| self.text(row, factor) + " ").collect()) > 1
+        };
+        let header = normal(&self.table.header[column]);
+        let is_proof = (factors.len() > 1 && orders.iter().any(costs_differ))
+            || header.contains("order")
+            || header.contains("grand");
+        let is_likely = orders.len() >= 3 && amounts(&orders.concat()) * 2 > orders.len();
+        !orders.is_empty() && orders.iter().all(|rows| amounts(rows) == 1) && (is_proof || is_likely)
     }
 }

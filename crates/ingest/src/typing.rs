@@ -27,6 +27,12 @@ pub struct Count {
     pub amount: Money,
 }
 
+impl Count {
+    pub fn is_none(&self) -> bool {
+        self.rows == 0
+    }
+}
+
 impl std::ops::AddAssign for Count {
     fn add_assign(&mut self, other: Self) {
         self.rows += other.rows;
@@ -43,17 +49,23 @@ impl std::ops::SubAssign for Count {
 
 /// What became of a file's rows. Blank rows are not rows.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Tally {
     pub read: Count,
+    #[serde(skip_serializing_if = "Count::is_none")]
     pub rejected: Count,
     /// Rows that are not data, such as totals, by reason. Their amounts would count twice, and are left out.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub set_aside: BTreeMap<String, u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub first_reject: Option<String>,
     /// The earliest and the latest event time among the rows kept.
     pub span: Option<(i64, i64)>,
     /// The earliest event time that was rejected for being in the future.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub first_future: Option<i64>,
     /// Each currency, with the first line that has it.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub currencies: BTreeMap<String, u64>,
 }
 
@@ -95,6 +107,8 @@ pub(crate) struct Typist<'a> {
     pub evidence: Evidence,
     extras: Vec<ExtraEvidence>,
     pub tally: Tally,
+    /// The first currency that was written beside an amount.
+    cell_currency: Option<&'static str>,
 }
 
 enum Values {
@@ -119,6 +133,7 @@ impl<'a> Typist<'a> {
             evidence: Evidence::default(),
             extras,
             tally,
+            cell_currency: None,
         }
     }
 
@@ -300,7 +315,13 @@ impl<'a> Typist<'a> {
         let (readings, currency) = number::read(cell);
         self.evidence.numbers.add(&readings, cell, &field.label, &line);
         if let Some(code) = currency {
-            self.note_currency(code, line);
+            // `$` can be the dollars of a currency column, but beside `CA$` in other cells it is another dollar.
+            let first = *self.cell_currency.get_or_insert(code);
+            let is_other_dollar = first != code && currency::same_currency(first, code);
+            self.note_currency(
+                &if is_other_dollar { format!("another kind, {code}").into() } else { Cow::Borrowed(code) },
+                line,
+            );
         }
         match readings.under(self.decisions.conventions.decimal_mark) {
             Some(number) => number.millionths().ok_or("is 10^15 or more, the limit"),
@@ -327,7 +348,9 @@ impl<'a> Typist<'a> {
         }
         let conventions = self.decisions.conventions;
         let moment = readings.under(conventions.date_order).or(counted.filter(|_| conventions.counted_dates));
-        match moment.map(|moment| moment.instant(self.timezone)) {
+        match moment
+            .map(|moment| moment.instant(if field.is_utc && moment.has_time() { Tz::UTC } else { self.timezone }))
+        {
             Some(instant) if is_event && instant >= self.future => {
                 self.tally.first_future = Some(self.tally.first_future.map_or(instant, |first| first.min(instant)));
                 Err("is in the future")
@@ -335,6 +358,9 @@ impl<'a> Typist<'a> {
             Some(instant) if is_event && instant < EARLIEST_EVENT => Err("is too long ago to be a real date"),
             Some(instant) => Ok(instant),
             None if readings.differ() => Err("has another order of day and month than the rest of the file"),
+            None if cell.spelled().contains(':') && cell.spelled().ends_with('T') => {
+                Err("names a zone; only UTC and offsets such as -08:00 are read")
+            }
             None => Err("is not a date that exists"),
         }
     }
@@ -358,7 +384,11 @@ struct FieldCells<'a> {
 impl FieldCells<'_> {
     fn read<T>(&mut self, row: usize, read: impl FnOnce(&Cell) -> Result<T, &'static str>) -> Option<T> {
         let cell = self.batch.cell(row, self.column);
-        let is_missing = if self.field.kind == FieldType::Text { cell == Cell::Empty } else { cell.is_missing() };
+        let is_missing = match self.field.kind {
+            FieldType::Text => cell == Cell::Empty,
+            FieldType::Id => cell.is_missing() || id::is_placeholder(&cell),
+            _ => cell.is_missing(),
+        };
         let fault = match if is_missing { Err("") } else { read(&cell) } {
             Ok(value) => return Some(value),
             Err(_) if is_missing && self.field.if_empty != IfEmpty::Reject => return None,

@@ -8,11 +8,12 @@ use marketkit_core::frame::{self, FILE_COLUMN};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::{self, counted};
 use marketkit_core::{Error, Result};
-use marketkit_store::{Commit, Part, Record, Severity, Snapshot, Store, row_count};
+use marketkit_store::{Commit, Record, Severity, Snapshot, Store, row_count};
 
 use crate::sources::forgotten::Forgotten;
-use crate::sources::{self, Loader, Placing, SourceState};
+use crate::sources::{self, Corrections, Loader, Placing, SourceState};
 use crate::steps::StepState;
+use crate::time::Coverage;
 use crate::{Engine, Span, report};
 
 impl Engine {
@@ -20,7 +21,10 @@ impl Engine {
     pub fn rollback(&self, table: &str, snapshot: Option<i64>) -> Result<()> {
         let store = self.write_store()?;
         let history = self.history_of(&store, table)?;
-        let wanted = snapshot.or(history.last().and_then(|current| current.parent));
+        // A rollback's parent is the state that it restored, so the step back starts from there.
+        let parent = |child: &&Snapshot| history.iter().find(|snapshot| Some(snapshot.id) == child.parent);
+        let restored = std::iter::successors(history.last(), parent).find(|snapshot| snapshot.operation != "rollback");
+        let wanted = snapshot.or(restored.and_then(|current| current.parent));
         let target = history.iter().find(|snapshot| Some(snapshot.id) == wanted).ok_or_else(|| {
             let which = wanted.map_or("earlier snapshot".into(), |id| format!("snapshot {id}"));
             Error::usage(format!("`{table}` has no {which}"))
@@ -39,21 +43,16 @@ impl Engine {
             origin: target.origin.clone(),
             ..restored
         };
-        let mut commit = Commit { snapshots: vec![restored], ..Commit::default() };
-        self.log(&mut commit, None, None, Severity::Info, message);
-        store.commit(&commit)
+        let temporary_tables =
+            self.project.writers(table).filter(|step| step.options.temporary).map(|_| table.into()).collect();
+        self.commit_event(&store, Commit { snapshots: vec![restored], temporary_tables, ..Commit::default() }, message)
     }
 
     /// Drops history and temporary tables older than `lifetime` (unset, the project's), and merges small files.
     pub fn vacuum(&self, lifetime: Option<Span>) -> Result<()> {
         let store = self.write_store()?;
         let steps = || self.project.jobs.iter().flat_map(|job| job.all_steps());
-        let records_of = |table: &str| {
-            steps()
-                .filter(|step| step.tables.iter().any(|own| own == table))
-                .map(|step| StepState::key(step.name()))
-                .collect()
-        };
+        let records_of = |table: &str| self.project.writers(table).map(|step| StepState::key(step.name())).collect();
         let mut commit = Commit::default();
         // What a step that has left the project knew goes once the history of its tables has.
         for key in store
@@ -75,15 +74,9 @@ impl Engine {
             counted(done.temporary_tables.len(), "temporary table")
         );
         let freed = format!("{} ({:.1} MB)", counted(done.removed_files, "file"), done.freed_bytes as f64 / 1e6);
-        let mut commit = Commit::default();
-        self.log(
-            &mut commit,
-            None,
-            None,
-            Severity::Info,
-            format!("dropped {dropped}, merged {}, and removed {freed}", counted(done.merged_files, "small file")),
-        );
-        store.commit(&commit)
+        let message =
+            format!("dropped {dropped}, merged {}, and removed {freed}", counted(done.merged_files, "small file"));
+        self.commit_event(&store, Commit::default(), message)
     }
 
     /// Takes a file's rows out of its source. That content is not loaded again, even if the file is still there.
@@ -120,8 +113,10 @@ impl Engine {
             );
         }
         match matched.len() {
-            0 => Err(Error::usage(format!("no source has loaded {}", words::quoted(name)))
-                .fix(words::suggest(name, names.iter().take(50)))),
+            0 => Err(Error::usage(format!("no source has loaded {}", words::quoted(name))).fix(format!(
+                "{}; a copy of another file is loaded under that one's name",
+                words::suggest(name, names.iter().take(50))
+            ))),
             1 => store
                 .commit(&commit)
                 .inspect(|()| commit.events.iter().for_each(|event| self.say(Severity::Info, &event.message))),
@@ -164,7 +159,21 @@ impl Engine {
 
         let mut commit =
             Commit { records: [(Forgotten::KEY.into(), Some(Record::of(&all)?))].into(), ..Commit::default() };
-        self.settle_sources(&store, &removed, &replacements, &only, &mut commit)?;
+        for key in store.record_keys(&SourceState::key(""))? {
+            let state = SourceState::from_record(&store.record(&key)?.unwrap_or_default())?;
+            commit.records.insert(key, Some(book_forgotten(state, &removed, &only)?.record()?));
+        }
+        for key in store.record_keys(&Corrections::key(""))? {
+            let mut corrections: Corrections = store.value(&key)?;
+            corrections.0.retain(|raw, text| !only.is_in(raw) && !only.is_in(text));
+            commit.records.insert(key, Some(Record::of(&corrections)?));
+        }
+        for key in store.record_keys(&Coverage::key(""))? {
+            let record = store.record(&key)?.unwrap_or_default();
+            let mut coverage: Coverage = record.read()?;
+            coverage.invalidate_from(i64::MIN);
+            commit.records.insert(key, Some(Record { contents: record.contents, ..Record::of(&coverage)? }));
+        }
         // Totals still include the person, and findings may name them, so every step runs again.
         for key in store.record_keys(&StepState::key(""))? {
             let state = StepState::from_record(&store.record(&key)?.unwrap_or_default())?;
@@ -185,48 +194,38 @@ impl Engine {
             .transpose()
             .map_err(|error| Error::io("remove", &page, error))?;
 
+        if removed.is_empty() {
+            self.say(Severity::Warning, &format!("no stored row had that `{column}`; check its spelling"));
+        }
         let rows = counted(removed.values().map(DataFrame::height).sum::<usize>(), "row");
-        let mut commit = Commit::default();
-        self.log(
-            &mut commit,
-            None,
-            None,
-            Severity::Info,
-            format!(
-                "forgot one value of `{column}`: removed {rows} from {}",
-                counted(replacements.len(), "stored file")
-            ),
+        let message = format!(
+            "forgot one value of `{column}`: removed {rows} from {}",
+            counted(replacements.len(), "stored file")
         );
-        store.commit(&commit)
+        self.commit_event(&store, Commit::default(), message)
     }
 
-    /// Books the `removed` rows of each source's files as forgotten, so that its accounts still add up.
-    fn settle_sources(
-        &self,
-        store: &Store,
-        removed: &BTreeMap<String, DataFrame>,
-        replacements: &BTreeMap<String, Part>,
-        only: &Forgotten,
-        commit: &mut Commit,
-    ) -> Result<()> {
-        for (source, spec) in &self.project.file.sources {
-            let mut state = SourceState::stored(store, source)?;
-            for rows in state.rows.iter().chain(&state.replaced).filter_map(|part| removed.get(&part.file)) {
-                for entry in &mut state.entries {
-                    entry.forgotten +=
-                        sources::count(&rows.filter(&rows.column(FILE_COLUMN)?.u32()?.equal(entry.id))?, spec)?;
-                }
-            }
-            state
-                .entries
-                .iter_mut()
-                .for_each(|entry| _ = entry.tally.first_reject.take_if(|reason| only.is_in(reason)));
-            for part in state.rows.iter_mut().chain(&mut state.replaced) {
-                *part = replacements.get(&part.file).unwrap_or(part).clone();
-            }
-            Loader::new(self, store, source)?.update_sums(&mut state)?;
-            commit.records.insert(SourceState::key(source), Some(state.record()?));
-        }
-        Ok(())
+    fn commit_event(&self, store: &Store, mut commit: Commit, message: String) -> Result<()> {
+        self.log_quietly(&mut commit, None, None, Severity::Info, message.clone());
+        store.commit(&commit).inspect(|()| self.say(Severity::Info, &message))
     }
+}
+
+/// Books the `removed` rows of a source's files as forgotten, so that its accounts still add up.
+fn book_forgotten(
+    mut state: SourceState,
+    removed: &BTreeMap<String, DataFrame>,
+    person: &Forgotten,
+) -> Result<SourceState> {
+    for entry in &mut state.entries {
+        for rows in state.rows.iter().chain(&state.replaced).filter_map(|part| removed.get(&part.file)) {
+            entry.forgotten += sources::count(
+                &rows.filter(&rows.column(FILE_COLUMN)?.u32()?.equal(entry.id))?,
+                state.value.as_deref(),
+            )?;
+        }
+        entry.tally.first_reject.take_if(|reason| person.is_in(reason));
+    }
+    // Rows that the person's had replaced count again, as they would in a fresh load.
+    Ok(SourceState { combining: String::new(), ..state })
 }

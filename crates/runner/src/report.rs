@@ -14,8 +14,6 @@ use serde_json::json;
 use crate::Engine;
 use crate::project::{RECONCILIATION, REJECTS, Role, Step};
 use crate::run::Run;
-use crate::sources::SourceState;
-use crate::steps::StepState;
 
 const MOST_ROWS: usize = 25;
 
@@ -64,16 +62,12 @@ pub(crate) fn write(engine: &Engine, store: &Store) -> Result<()> {
 
 fn gather(run: &Run) -> Result<JobReport> {
     let (job, project) = (run.job, &run.engine.project);
-    let state = |step: &Step| {
-        run.record(&StepState::key(step.name()))?.as_ref().map_or(Ok(StepState::default()), StepState::from_record)
-    };
-    let writer =
-        |table: &String| project.jobs.iter().flat_map(|job| job.all_steps()).find(|step| step.tables.contains(table));
+    let state = |step: &Step| run.state(step).map(Option::unwrap_or_default);
     let mut findings = Findings { warnings: run.warnings.clone(), ..Findings::default() };
     for step in job.steps.iter().filter(|step| step.role == Role::Table) {
         findings.headlines.extend(state(step)?.findings.headlines);
     }
-    for (table, step) in job.file.report.iter().filter_map(|table| Some((table, writer(table)?))) {
+    for (table, step) in job.file.report.iter().filter_map(|table| Some((table, project.writers(table).next()?))) {
         let own = if *table == step.tables[0] { state(step)?.findings.exhibits } else { Vec::new() };
         if !own.is_empty() {
             findings.exhibits.extend(own);
@@ -88,12 +82,8 @@ fn gather(run: &Run) -> Result<JobReport> {
 
     let (mut accounts, mut chain) = (Vec::new(), Vec::new());
     for source in &job.lineage {
-        let state = run
-            .record(&SourceState::key(source))?
-            .as_ref()
-            .map_or(Ok(SourceState::default()), SourceState::from_record)?;
-        let facts =
-            vec![format!("source of {}", counted(state.entries.len(), "file")), counted(row_count(&state.rows), "row")];
+        let rows = row_count(&run.catalogue().current(source)?.unwrap_or_default());
+        let facts = vec![format!("source of {}", counted(run.files_loaded[source], "file")), counted(rows, "row")];
         chain.push(Link { name: source.clone(), description: None, facts });
         account(run, source, &mut findings, &mut accounts)?;
     }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use marketkit_core::{Error, Result};
@@ -27,17 +28,18 @@ pub struct Store {
 /// Something kept between runs: a value, and named lists of files that stay with it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Record {
-    pub value: Value,
+    /// Shared, since a source's list of files can be large and is handed on several times.
+    pub value: Arc<Value>,
     pub contents: BTreeMap<String, Parts>,
 }
 
 impl Record {
     pub fn of(value: &impl Serialize) -> Result<Self> {
-        Ok(Self { value: serde_json::to_value(value)?, contents: BTreeMap::new() })
+        Ok(Self { value: serde_json::to_value(value)?.into(), contents: BTreeMap::new() })
     }
 
     pub fn read<T: DeserializeOwned>(&self) -> Result<T> {
-        Ok(T::deserialize(&self.value)?)
+        Ok(T::deserialize(&*self.value)?)
     }
 
     pub fn parts(&self, name: &str) -> Parts {
@@ -140,7 +142,7 @@ impl Store {
 
     pub fn record(&self, key: &str) -> Result<Option<Record>> {
         let record = self.connection.query_row("select value, contents from records where key = ?", [key], |row| {
-            Ok(Record { value: json(row, 0)?, contents: json(row, 1)? })
+            Ok(Record { value: Arc::new(json(row, 0)?), contents: json(row, 1)? })
         });
         record.optional().map_err(failed)
     }

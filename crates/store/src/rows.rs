@@ -46,32 +46,25 @@ pub struct Delta {
 }
 
 impl Delta {
+    pub fn is_empty(&self) -> bool {
+        self.added.height() + self.removed.height() == 0
+    }
+
     /// From `old` to `new`, which have the same columns.
     pub fn between(old: &DataFrame, new: &DataFrame) -> Result<Self> {
         if old.height() == 0 || new.height() == 0 {
             return Ok(Self { added: new.clone(), removed: old.clone() });
         }
-        let (old_hashes, new_hashes) = (hashes(old.columns())?, hashes(new.columns())?);
-        let only_in = |rows: &DataFrame, own: &[u128], others: &[u128]| rows.filter(&Bag::of(others).lacks(own));
-        Ok(Self { added: only_in(new, &new_hashes, &old_hashes)?, removed: only_in(old, &old_hashes, &new_hashes)? })
+        Ok(Self { added: new.filter(&only_in(new, old)?)?, removed: old.filter(&only_in(old, new)?)? })
     }
 }
 
-/// Rows with how often each stands.
-struct Bag(PlHashMap<u128, usize>);
-
-impl Bag {
-    fn of(hashes: &[u128]) -> Self {
-        let mut counts = PlHashMap::default();
-        hashes.iter().for_each(|&hash| *counts.entry(hash).or_default() += 1);
-        Self(counts)
-    }
-
-    /// For each of `hashes`, whether it is not in the bag; one that is gets taken out.
-    fn lacks(&mut self, hashes: &[u128]) -> BooleanChunked {
-        let lacks = |hash| self.0.get_mut(hash).filter(|count| **count > 0).map(|count| *count -= 1).is_none();
-        BooleanChunked::from_iter_values("".into(), hashes.iter().map(lacks))
-    }
+/// For each of `rows`, whether it is left once each of `others` has been matched with one equal row.
+pub fn only_in(rows: &DataFrame, others: &DataFrame) -> Result<BooleanChunked> {
+    let mut unmatched: PlHashMap<u128, usize> = PlHashMap::default();
+    hashes(others.columns())?.into_iter().for_each(|hash| *unmatched.entry(hash).or_default() += 1);
+    let is_left = |hash| unmatched.get_mut(&hash).filter(|count| **count > 0).map(|count| *count -= 1).is_none();
+    Ok(BooleanChunked::from_iter_values("".into(), hashes(rows.columns())?.into_iter().map(is_left)))
 }
 
 /// The files that only `old` has, those that both have, and those that only `new` has.

@@ -5,12 +5,15 @@ use std::fs::File;
 use marketkit_core::polars::io::parquet::write::BatchedWriter;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Result};
+use rayon::prelude::*;
 use tempfile::NamedTempFile;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{Files, Part, rows};
 
-const ROW_GROUP_ROWS: usize = 100_000;
+const GROUP_ROWS: usize = 100_000;
+/// Row groups are encoded and compressed this many at a time, side by side.
+const GROUPS_AT_ONCE: usize = 4;
 
 /// Until [`PartWriter::finish`] the file has a temporary name, and dropping the writer removes it.
 pub struct PartWriter {
@@ -31,10 +34,9 @@ impl PartWriter {
             Some(waiting) if waiting.height() > 0 => waiting.vstack(&batch)?,
             _ => batch,
         };
-        while waiting.height() >= ROW_GROUP_ROWS {
-            let size = if waiting.height() < 2 * ROW_GROUP_ROWS { waiting.height() } else { ROW_GROUP_ROWS };
-            let (group, rest) = waiting.split_at(size as i64);
-            self.write_group(group)?;
+        while waiting.height() >= GROUPS_AT_ONCE * GROUP_ROWS {
+            let (full, rest) = waiting.split_at((GROUPS_AT_ONCE * GROUP_ROWS) as i64);
+            self.write_groups(&full).map(drop).map_err(|error| self.failed(error))?;
             waiting = rest;
         }
         self.waiting = Some(waiting);
@@ -43,43 +45,53 @@ impl PartWriter {
 
     /// Syncs the file and gives it its name.
     pub fn finish(mut self) -> Result<Part> {
-        let last = self.waiting.take().unwrap_or_default();
-        let shape = xxh3_64(format!("{:?}", last.fields()).as_bytes()) as u32;
-        self.write_group(last)?;
-        let (file, writer) = self.open.take().ok_or_else(|| Error::failed("nothing was written"))?;
-        writer.finish().map_err(|error| self.failed(error))?;
-        file.as_file().sync_all().map_err(|error| self.failed(error))?;
+        self.close().map_err(|error| self.failed(error))
+    }
 
-        let name = format!("{}.parquet", rows::file_fingerprint(file.path()).map_err(|error| self.failed(error))?);
-        let bytes = file.as_file().metadata().map_err(|error| self.failed(error))?.len();
+    fn close(&mut self) -> PolarsResult<Part> {
+        let last = self.waiting.take().unwrap_or_default();
+        let (file, writer) = self.write_groups(&last)?;
+        writer.finish()?;
+        let (synced, content) = rayon::join(|| file.as_file().sync_all(), || rows::file_fingerprint(file.path()));
+        let (name, bytes) = (format!("{}.parquet", synced.and(content)?), file.as_file().metadata()?.len());
         let path = self.files.folder.join(&name);
-        if !path.exists() {
-            file.persist(&path).map_err(|error| self.failed(error))?;
+        if let Some((file, _)) = self.open.take().filter(|_| !path.exists()) {
+            file.persist(&path).map_err(|error| error.error)?;
             self.files.unpublished().insert(name.clone());
         }
-        Ok(Part { file: name, rows: self.rows, bytes, shape })
+        Ok(Part { file: name, rows: self.rows, bytes, shape: shape(last.schema()) })
     }
 
-    fn write_group(&mut self, mut group: DataFrame) -> Result<()> {
-        if self.open.is_none() {
-            let create = |path: &std::path::Path| File::options().write(true).create_new(true).open(path);
-            let file =
-                tempfile::Builder::new().make_in(&self.files.folder, create).map_err(|error| self.failed(error))?;
-            let output = file.as_file().try_clone().map_err(|error| self.failed(error))?;
-            let writer =
-                ParquetWriter::new(output).with_compression(ParquetCompression::Lz4Raw).batched(group.schema())?;
-            self.open = Some((file, writer));
-        }
-        let written = self
-            .open
-            .as_mut()
-            .filter(|_| group.height() > 0)
-            .map(|(_, writer)| writer.write_batch(group.rechunk_mut()));
-        written.transpose().map(drop).map_err(|error| self.failed(error))
+    fn write_groups(&mut self, rows: &DataFrame) -> PolarsResult<&(NamedTempFile, BatchedWriter<File>)> {
+        let open = match self.open.take() {
+            Some(open) => open,
+            None => {
+                let file = tempfile::Builder::new().make_in(&self.files.folder, |path| File::create_new(path))?;
+                let writer =
+                    ParquetWriter::new(file.as_file().try_clone()?).with_compression(ParquetCompression::Lz4Raw);
+                (file, writer.batched(rows.schema())?)
+            }
+        };
+        let open = self.open.insert(open);
+        let encode = |start: usize| {
+            open.1.encode_and_compress(rows.slice(start as i64, GROUP_ROWS).rechunk_mut()).collect::<Vec<_>>()
+        };
+        let groups: Vec<_> = (0..rows.height())
+            .into_par_iter()
+            .step_by(GROUP_ROWS)
+            .flat_map_iter(encode)
+            .collect::<PolarsResult<_>>()?;
+        open.1.write_row_groups(groups)?;
+        Ok(open)
     }
 
-    fn failed(&self, cause: impl std::fmt::Display) -> Error {
+    fn failed(&self, cause: PolarsError) -> Error {
         Error::io("write in", &self.files.folder, cause)
             .fix("free some disk space (`marketkit vacuum` drops old history), then run again")
     }
+}
+
+fn shape(schema: &Schema) -> u32 {
+    let columns: String = schema.iter().map(|(name, dtype)| format!("{name}\0{dtype}\0")).collect();
+    xxh3_64(columns.as_bytes()) as u32
 }

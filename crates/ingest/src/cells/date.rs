@@ -16,6 +16,10 @@ pub(crate) enum Moment {
 }
 
 impl Moment {
+    pub fn has_time(self) -> bool {
+        !matches!(self, Self::Clock(clock) if clock.time() == NaiveTime::MIN)
+    }
+
     pub fn instant(self, timezone: Tz) -> i64 {
         match self {
             Self::Clock(clock) => calendar::instant(clock, timezone),

@@ -19,6 +19,12 @@ pub(crate) fn read<'a>(cell: &'a Cell) -> Result<Cow<'a, str>, &'static str> {
     }
 }
 
+/// Words that shops write where there is no id. Counted as one customer, they would be the best of all.
+pub(crate) fn is_placeholder(cell: &Cell) -> bool {
+    const WORDS: [&str; 5] = ["guest", "anonymous", "unknown", "undefined", "(not set)"];
+    matches!(cell, Cell::Text(text) if WORDS.iter().any(|word| text.eq_ignore_ascii_case(word)))
+}
+
 /// An id that a user has typed, as it is stored.
 pub fn normal_id(text: &str) -> String {
     from_text(text.trim()).map_or(text.into(), Cow::into_owned)

@@ -85,10 +85,10 @@ pub(crate) fn open(path: &Path, spec: &SourceSpec) -> Result<Vec<Box<dyn Rows>>>
             let head = file.head()?;
             match head.trim_start().chars().next() {
                 None => Err(Error::failed("the file is empty").fix("export it again, or remove it")),
-                Some('{') => Ok(vec![Box::new(json_lines::JsonLines::open(file)?)]),
                 Some('[') if head.trim_start()[1..].trim_start().starts_with('{') => {
                     Err(not_a_table("it is one JSON array, not JSON Lines (an object on each line)"))
                 }
+                _ if is_json_lines(&head) => Ok(vec![Box::new(json_lines::JsonLines::open(file)?)]),
                 _ if head.matches('\0').count() * 20 > head.len() => Err(not_a_table(
                     "it is binary, or UTF-16 without a byte-order mark (then set `encoding = \"utf-16le\"`)",
                 )),
@@ -100,6 +100,12 @@ pub(crate) fn open(path: &Path, spec: &SourceSpec) -> Result<Vec<Box<dyn Rows>>>
 
 pub(crate) fn no_rows() -> Box<dyn Batch> {
     Box::new(OwnedBatch::default())
+}
+
+/// A sender's first line can be as broken as any other.
+fn is_json_lines(head: &str) -> bool {
+    let lines = || head.lines().map(str::trim).filter(|line| !line.is_empty());
+    head.trim_start().starts_with('{') || lines().filter(|line| line.starts_with("{\"")).count() * 2 >= lines().count()
 }
 
 fn not_a_table(cause: &str) -> Error {

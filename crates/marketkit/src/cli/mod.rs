@@ -26,7 +26,7 @@ use terminal::{Terminal, say};
 pub fn main() -> ExitCode {
     let arguments = Arguments::parse();
     // Deep queries recurse further than the main thread's stack allows.
-    let worker = std::thread::Builder::new().stack_size(64 << 20).spawn(move || execute(arguments));
+    let worker = std::thread::Builder::new().stack_size(16 << 20).spawn(move || execute(arguments));
     let crashed = || Err(Error::failed("marketkit crashed, which is a defect in it; nothing unfinished was published"));
     let Err(error) = worker.map_or_else(|_| crashed(), |worker| worker.join().unwrap_or_else(|_| crashed())) else {
         return ExitCode::SUCCESS;
@@ -38,7 +38,6 @@ pub fn main() -> ExitCode {
 fn execute(Arguments { folder, command }: Arguments) -> Result<()> {
     let engine = || open(Project::load(&folder, STAGES)?);
     let reader = || open(Project::load_to_read(&folder, STAGES)?);
-    let run = |engine: &Engine| engine.run(&RunOptions::default());
     match command {
         Command::Templates => print_text(&describe::templates()?),
         Command::Stages { stage, json } => print_text(&describe::stages(stage.as_deref(), json)?),
@@ -65,15 +64,7 @@ fn execute(Arguments { folder, command }: Arguments) -> Result<()> {
         Command::Rejects { replay: None, output } => {
             print_table(&reader()?.query("select * from rejects order by source, file, line")?, output.format)
         }
-        Command::Rejects { replay: Some(file), .. } => {
-            let engine = engine()?;
-            let unreadable = engine.replay_rejects(&file)?;
-            let still = || {
-                Error::failed(format!("{} could not be replayed", words::counted(unreadable, "row")))
-                    .fix("correct `raw` as the warnings above say")
-            };
-            run(&engine).and((unreadable == 0).then_some(()).ok_or_else(still))
-        }
+        Command::Rejects { replay: Some(file), .. } => engine()?.replay_rejects(&file),
         Command::Events { last, output } => print_table(
             &reader()?
                 .query(&format!("select * from (select * from event_log order by 1 desc limit {last}) order by 1"))?,
@@ -100,7 +91,7 @@ fn execute(Arguments { folder, command }: Arguments) -> Result<()> {
         Command::Forget { kind, name } => {
             let engine = engine()?;
             if kind == "file" { engine.forget_file(&name) } else { engine.forget_id(&id_column(&kind), &name) }?;
-            run(&engine)
+            engine.run(&RunOptions::default())
         }
     }
 }

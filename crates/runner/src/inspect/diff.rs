@@ -196,7 +196,7 @@ fn compare(files: &Files, table: &str, pair: &Pair, causes: BTreeSet<String>) ->
         changed,
     ];
     let cause = if causes.is_empty() {
-        "a refit, or a change between the two runs that was later undone".into()
+        "`forget`, a refit, or a change that was undone between the two runs".into()
     } else {
         words::list(causes)
     };

@@ -111,6 +111,30 @@ impl Job {
         self.select(|step| step.accumulation == Accumulation::Intervals)
     }
 
+    pub fn interval_tables(&self) -> impl Iterator<Item = &String> {
+        self.steps.iter().filter(|step| step.accumulation == Accumulation::Intervals).map(|step| &step.tables[0])
+    }
+
+    /// Whether this job's intervals are computed from a table that `other` writes by interval.
+    pub fn reads_intervals_of(&self, other: &Job) -> bool {
+        let mut reads =
+            self.with_needs(self.interval_steps()).into_iter().flat_map(|index| self.steps[index].tables_read());
+        reads.any(|table| other.interval_tables().any(|own| own == table))
+    }
+
+    /// `steps`, and all that must run with them: the steps that write by interval go together, and so do
+    /// one that reads a kept variable and the one that sets it.
+    pub fn completed(&self, steps: BTreeSet<usize>) -> BTreeSet<usize> {
+        let steps = self.with_needs(steps);
+        let is_companion = |other: &Step, step: &Step| match step.accumulation {
+            Accumulation::Intervals => other.accumulation == Accumulation::Intervals,
+            Accumulation::EveryRun => other.options.sets.iter().any(|name| step.uses.contains(name)),
+            _ => false,
+        };
+        let more = &steps | &self.select(|other| steps.iter().any(|&index| is_companion(other, &self.steps[index])));
+        if more == steps { steps } else { self.completed(more) }
+    }
+
     /// `steps`, and all that they wait for.
     pub fn with_needs(&self, mut steps: BTreeSet<usize>) -> BTreeSet<usize> {
         let mut open: Vec<usize> = steps.iter().copied().collect();
@@ -120,21 +144,9 @@ impl Job {
         steps
     }
 
-    /// `steps`, and the checks on what they write and read, where those wait for no other step.
+    /// `steps`, and the checks on the sources and on what they write, where those wait for no other step.
     pub fn with_checks(&self, steps: BTreeSet<usize>) -> BTreeSet<usize> {
-        let is_touched = |table: &str| {
-            steps.iter().any(|&index| {
-                self.steps[index]
-                    .tables
-                    .iter()
-                    .map(String::as_str)
-                    .chain(self.steps[index].tables_read())
-                    .any(|own| own == table)
-            })
-        };
-        let checks = self.select(|step| {
-            matches!(step.role, Role::Check(..)) && step.needs.is_subset(&steps) && step.tables_read().any(is_touched)
-        });
+        let checks = self.select(|step| matches!(step.role, Role::Check(..)) && step.needs.is_subset(&steps));
         &steps | &checks
     }
 }

@@ -148,6 +148,11 @@ impl Project {
         tables
     }
 
+    /// In file order.
+    pub(crate) fn writers(&self, table: &str) -> impl Iterator<Item = &Step> {
+        self.jobs.iter().flat_map(Job::all_steps).filter(move |step| step.tables.iter().any(|own| own == table))
+    }
+
     pub(crate) fn source_place(&self, source: &str) -> Place {
         Place::new(&self.document, "sources", source)
     }

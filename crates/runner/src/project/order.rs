@@ -117,6 +117,8 @@ pub(super) fn arrange(project: &Project, mut jobs: Vec<Job>) -> Result<Vec<Job>>
         job.loads = reads.into_iter().filter(|table| project.file.sources.contains_key(table)).collect();
     }
 
+    jobs.iter().try_for_each(|job| refuse_timeless_inputs(job, &jobs, &writers))?;
+
     let needs: Vec<BTreeSet<usize>> =
         jobs.iter().map(|job| (0..names.len()).filter(|&index| job.after.contains(&names[index])).collect()).collect();
     let order = sort(&needs).map_err(|circle| {
@@ -143,6 +145,29 @@ pub(super) fn arrange(project: &Project, mut jobs: Vec<Job>) -> Result<Vec<Job>>
     jobs[order[0]].loads.extend(unread);
     jobs.sort_by_key(|job| order.iter().position(|&index| names[index] == job.name));
     Ok(jobs)
+}
+
+/// Another job's table has no past to go back to unless it is written by interval, so a backfill
+/// would put today's rows under every day.
+fn refuse_timeless_inputs(job: &Job, jobs: &[Job], writers: &BTreeMap<String, String>) -> Result<()> {
+    let has_past = |table: &str| jobs.iter().flat_map(Job::interval_tables).any(|own| own == table);
+    for step in job.with_needs(job.interval_steps()).into_iter().map(|index| &job.steps[index]) {
+        if let Some((table, other)) = step
+            .tables_read()
+            .filter_map(|table| writers.get_key_value(table))
+            .find(|(table, other)| **other != job.name && !has_past(table))
+        {
+            let error = Error::usage(format!(
+                "this job writes by interval from `{table}`, which the job `{other}` has only as it is today"
+            ));
+            return Err(step.locate(
+                error
+                    .fix(format!("move these steps into jobs/{other}.toml, where past intervals can be computed"))
+                    .about("name"),
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// The job that writes each table.

@@ -6,6 +6,7 @@ use std::path::{Component, Path};
 use marketkit_core::{Error, Result, Scope, Stage, StageKind, TableRef, Variable, config, words};
 use marketkit_store::rows::fingerprint;
 use schemars::schema_for;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::config::{OnFailure, StepOptions, WriteMode};
@@ -23,9 +24,11 @@ pub(crate) enum Role {
 }
 
 /// What becomes of the rows that a step wrote before.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Accumulation {
     /// They are replaced.
+    #[default]
     None,
     /// They stay, and those from new input rows join them.
     NewRows,

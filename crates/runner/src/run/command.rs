@@ -67,8 +67,7 @@ impl Engine {
                 variables,
                 ..Request::new("run")
             };
-            let redo = |()| if selection.is_none() { self.redo_stale(&store, job, timing) } else { Ok(()) };
-            if let Err(error) = self.run_job(&store, job, request).and_then(redo) {
+            if let Err(error) = self.run_job(&store, job, request) {
                 failures.push(error);
                 held.insert(&job.name);
             }
@@ -122,7 +121,7 @@ impl Engine {
         }
         let (asked, mut selection) = (wanted.clone(), BTreeMap::new());
         for job in self.project.jobs.iter().rev() {
-            let steps = job.with_needs(job.select(|step| step.tables.iter().any(|table| wanted.contains(table))));
+            let steps = job.completed(job.select(|step| step.tables.iter().any(|table| wanted.contains(table))));
             wanted.extend(steps.iter().flat_map(|&step| job.steps[step].tables_read()).map(str::to_owned));
             if !steps.is_empty() || asked.iter().any(|table| job.loads.contains(table) || is_built_in(table)) {
                 selection.insert(job.name.clone(), steps);

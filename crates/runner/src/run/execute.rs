@@ -13,7 +13,7 @@ use marketkit_store::StepLog;
 use super::Run;
 use crate::project::config::WriteMode;
 use crate::project::{Accumulation, Job, Step};
-use crate::steps::{Produced, StepState, Task, declared_schemas};
+use crate::steps::{Produced, Task, declared_schemas};
 use crate::tables::{Rows, View};
 use crate::{Progress, Span};
 
@@ -127,17 +127,15 @@ impl Run<'_> {
         schemas: &mut Option<BTreeMap<String, Schema>>,
     ) -> Result<Begun> {
         let step = &steps[index];
-        let task = self.task(step, steps).map_err(|error| step.locate(error))?;
         if let Some(Ok(computed)) = &self.request.computed
             && step.accumulation == Accumulation::Intervals
         {
-            let produced = computed.get(step.name()).cloned();
-            return produced
-                .map_or(Ok(StepLog { status: "passed over", ..StepLog::default() }), |produced| {
-                    self.accept(&task, produced)
-                })
-                .map(Begun::Done);
+            let Some(produced) = computed.get(step.name()).cloned() else {
+                return Ok(Begun::Done(StepLog { status: "passed over", ..StepLog::default() }));
+            };
+            return self.accept(&self.task_without_inputs(step, steps)?, produced).map(Begun::Done);
         }
+        let task = self.task(step, steps).map_err(|error| step.locate(error))?;
         if step.when.is_none()
             && let Some(log) = self.reuse(&task)?
         {
@@ -150,13 +148,16 @@ impl Run<'_> {
                 frame::schema_of(&self.view(table)?.scan(&self.store.files)?)
             })?),
         };
+        if step.accumulation == Accumulation::EveryRun && self.is_behind()? {
+            return self.pass_over(step, schemas, "it has already seen later rows").map(Begun::Done);
+        }
         if let Some(when) = &step.when {
             let condition =
                 self.task(&Arc::new((**when).clone()), &[]).and_then(|task| Task { previous: None, ..task }.is_true());
             if !condition
                 .map_err(|error| step.locate(Error { parameter: vec!["when".into()], position: None, ..error }))?
             {
-                return self.pass_over(step, schemas).map(Begun::Done);
+                return self.pass_over(step, schemas, "its condition is not true").map(Begun::Done);
             }
             if let Some(log) = self.reuse(&task)? {
                 return Ok(Begun::Done(log));
@@ -175,7 +176,7 @@ impl Run<'_> {
             let _ = sender.send(Finished { index, outcome, attempts });
         };
         // Deep queries recurse in the planner and in Polars.
-        if let Err(error) = std::thread::Builder::new().stack_size(64 << 20).spawn(work) {
+        if let Err(error) = std::thread::Builder::new().stack_size(16 << 20).spawn(work) {
             let _ = fallback.send(Finished {
                 index,
                 outcome: Err(Error::failed(format!("cannot start a thread: {error}"))),
@@ -196,8 +197,13 @@ impl Run<'_> {
     }
 
     fn task(&self, step: &Arc<Step>, siblings: &[Arc<Step>]) -> Result<Task> {
-        let previous =
-            self.store.record(&StepState::key(step.name()))?.as_ref().map(StepState::from_record).transpose()?;
+        let inputs =
+            step.reads.iter().map(|(_, table)| Ok((table.clone(), self.view(table)?))).collect::<Result<_>>()?;
+        Ok(Task { inputs, ..self.task_without_inputs(step, siblings)? })
+    }
+
+    pub(super) fn task_without_inputs(&self, step: &Arc<Step>, siblings: &[Arc<Step>]) -> Result<Task> {
+        let previous = self.state(step)?;
         let mut context = self.context.clone();
         context.model = previous.as_ref().and_then(|previous| previous.model.clone());
         let writers_of = |table: &String| siblings.iter().filter(|other| other.tables[0] == *table).collect::<Vec<_>>();
@@ -212,11 +218,7 @@ impl Run<'_> {
             Variable::Number(previous.as_ref().map_or(0, |previous| previous.rows_in).to_string()),
         );
         Ok(Task {
-            inputs: step
-                .reads
-                .iter()
-                .map(|(_, table)| Ok((table.clone(), self.view(table)?)))
-                .collect::<Result<_>>()?,
+            inputs: BTreeMap::new(),
             writers: writers_of(&step.tables[0]).iter().map(|other| other.name().into()).collect(),
             step: Arc::clone(step),
             files: self.store.files.clone(),
@@ -229,6 +231,16 @@ impl Run<'_> {
     /// What a step that names `table` sees.
     pub(crate) fn view(&self, table: &str) -> Result<View> {
         let (table, files) = (TableRef::parse(table), &self.store.files);
+        let by_interval = |job: &&Job| job.interval_tables().any(|own| *own == table.name);
+        if let (Some(job), Some(interval), Version::Current) =
+            (self.engine.project.jobs.iter().find(by_interval), self.context.interval, &table.version)
+            && self.coverage(job)?.reaches_past(interval.end)
+        {
+            let parts = self.combined(&table.name, Some(interval.end))?;
+            if !parts.is_empty() {
+                return Ok(View { parts, cut: None });
+            }
+        }
         let never_written = || {
             Error::failed(format!("the table `{}` has not been written yet", table.name))
                 .fix("run the job that writes it first: `marketkit run` runs all")

@@ -6,8 +6,8 @@ use std::time::Instant;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Result, calendar, frame, words};
 use marketkit_ingest::{rejects_schema, same_currency};
-use marketkit_store::rows::{fingerprint, split_shared};
-use marketkit_store::{Commit, Parts, Record, Severity, Size, StepLog, row_count};
+use marketkit_store::rows::{fingerprint, only_in, split_shared};
+use marketkit_store::{Commit, Files, Parts, Record, Severity, Size, StepLog, row_count};
 use serde_json::json;
 
 use super::execute::Patience;
@@ -17,15 +17,19 @@ use crate::alerts::Notice;
 use crate::project::config::Occasion;
 use crate::project::{RECONCILIATION, REJECTS};
 use crate::sources::{self, Loader, SourceState, Synced};
-use crate::tables::{Cut, View};
-use crate::time::Coverage;
+use crate::tables::Cut;
 
 impl Run<'_> {
     pub(super) fn load(&mut self) -> Result<()> {
         let (job, engine, project) = (self.job, self.engine, &self.engine.project);
         let mut states = BTreeMap::new();
         for source in job.loads.union(&job.lineage) {
-            let stored = SourceState::stored(self.store, source)?;
+            let mut stored = self
+                .record(&SourceState::key(source))?
+                .as_ref()
+                .map_or(Ok(SourceState::default()), SourceState::from_record)?;
+            // `vacuum` and `forget` put new files in place of those that the sums are of.
+            Loader::new(engine, self.store, source)?.update_sums(&mut stored)?;
             states.insert(
                 source,
                 if job.loads.contains(source) && !self.request.is_past { self.sync(source, stored)? } else { stored },
@@ -44,6 +48,7 @@ impl Run<'_> {
             .map_err(|error| project.document.locate(&[], error))?;
 
         for (&source, state) in &states {
+            self.files_loaded.insert(source.clone(), state.entries.len());
             let cut = project.file.sources[source]
                 .event_time
                 .clone()
@@ -98,20 +103,17 @@ impl Run<'_> {
         resume_key: &str,
         log: &mut StepLog,
     ) -> Result<SourceState> {
-        let Synced { mut state, identity, rows_read, notes, refusal } = synced;
+        let Synced { state, rows_read, notes, refusal } = synced;
         notes.into_iter().for_each(|(severity, note)| self.log(severity, note));
         let rejects = Record { contents: [("rows".into(), state.rejects.clone())].into(), ..Record::default() };
         self.survivors.records.insert(part_key(REJECTS, source), Some(rejects.clone()));
         (log.rows_in, log.rows_dropped) = (rows_read, Some(row_count(&state.rejects)));
         refusal.map_or(Ok(()), Err)?;
 
-        let is_changed = std::mem::take(&mut state.is_unpublished)
-            || state.rows != stored.rows
-            || self.store.current(source)?.is_none();
+        let published = self.store.current(source)?;
+        let is_changed = state.rows != stored.rows || published.is_none();
         let record = state.record()?;
-        let mut resumable = record.clone();
-        resumable.value["identity"] = identity.into();
-        self.survivors.records.insert(resume_key.into(), Some(resumable));
+        self.survivors.records.insert(resume_key.into(), Some(record.clone()));
         self.keep(&SourceState::key(source), record);
         self.keep(&part_key(REJECTS, source), rejects);
         if is_changed {
@@ -126,14 +128,15 @@ impl Run<'_> {
             };
             self.stage_table(source, state.rows.clone(), written, "load", &origin)?;
         }
-        if let Some(first) = state.entries.iter().find(|entry| entry.tally.rejected.rows > 0) {
-            let (rows, example) = (
-                words::counted(row_count(&state.rejects), "row"),
-                first.tally.first_reject.as_deref().unwrap_or_default(),
-            );
+        if let rejected @ 1.. = row_count(&state.rejects) {
+            let (rows, example) = (words::counted(rejected, "row"), sources::example_reject(state.entries.iter()));
+            self.log(Severity::Warning, format!("{source}: {rows} cannot be read and went to `rejects`{example}"));
+        }
+        if !is_changed && published.is_some_and(|snapshot| snapshot.operation == "rollback") {
+            let until = "`reconciliation` still counts all its files, and their rows come back with its next load";
             self.log(
                 Severity::Warning,
-                format!("{source}: {rows} cannot be read and went to `rejects`, such as {}, {example}", first.name),
+                format!("{source} is rolled back; {until} unless you `marketkit forget file NAME`"),
             );
         }
         (log.status, log.rows_out) =
@@ -150,13 +153,13 @@ impl Run<'_> {
             .map(|entry| (entry.id, entry.tally.read, entry.tally.rejected, entry.forgotten))
             .collect::<Vec<_>>();
         let basis = fingerprint(json!([state.rows, state.replaced, read, cut]).to_string());
-        if self.record(&key)?.is_none_or(|record| record.value != basis) {
+        if self.record(&key)?.is_none_or(|record| *record.value != basis) {
             let part = self.store.files.write(sources::reconcile(
                 &Loader::new(self.engine, self.store, source)?,
                 state,
                 cut,
             )?)?;
-            self.keep(&key, Record { value: basis.into(), contents: [("rows".into(), vec![part])].into() });
+            self.keep(&key, Record { contents: [("rows".into(), vec![part])].into(), ..Record::of(&basis)? });
         }
         Ok(())
     }
@@ -197,16 +200,7 @@ impl Run<'_> {
                 if told.parts("rows") == now.parts("rows") {
                     continue;
                 }
-                // By their text, since a corrected file moves its other rejects to new lines.
-                let files = &self.store.files;
-                let before =
-                    files.scan_within(&told.parts("rows"), &[now.parts("rows"), told.parts("rows")].concat())?;
-                let new = frame::collect(
-                    files
-                        .scan(&now.parts("rows"))?
-                        .join(before, [col("raw")], [col("raw")], JoinArgs::new(JoinType::Anti))
-                        .sort(["file", "line"], Default::default()),
-                )?;
+                let new = new_rejects(&self.store.files, &told.parts("rows"), &now.parts("rows"))?;
                 if new.height() > 0 {
                     let message = format!(
                         "{} of `{source}` cannot be read; `marketkit rejects` lists them.",
@@ -224,43 +218,13 @@ impl Run<'_> {
         }
         Ok(())
     }
+}
 
-    /// Marks the intervals that this run's changes to its sources have put out of date, and its own as done.
-    pub(super) fn note_coverage(&mut self, has_written: bool) -> Result<()> {
-        if self.job.interval_steps().is_empty() {
-            return Ok(());
-        }
-        let key = Coverage::key(&self.job.name);
-        let mut record = self.store.record(&key)?.map_or_else(|| Record::of(&Coverage::default()), Ok)?;
-        let mut coverage: Coverage = record.read()?;
-        for source in self.job.lineage.iter().filter(|_| !self.request.is_past) {
-            let new = View { parts: self.catalogue().current(source)?.unwrap_or_default(), cut: None };
-            let old = View {
-                parts: record.contents.insert(source.clone(), new.parts.clone()).unwrap_or_default(),
-                cut: None,
-            };
-            if old != new && !old.parts.is_empty() {
-                coverage.invalidate_from(self.earliest_change(source, &old, &new)?);
-            }
-        }
-        if self.request.from_scratch {
-            coverage.invalidate_from(i64::MIN);
-        }
-        self.context.interval.iter().filter(|_| has_written).for_each(|&interval| coverage.mark_done(interval));
-        self.keep(&key, Record { contents: record.contents, ..Record::of(&coverage)? });
-        Ok(())
-    }
-
-    fn earliest_change(&self, source: &str, old: &View, new: &View) -> Result<i64> {
-        let time = self.engine.project.file.sources[source].event_time.as_ref();
-        let Some((time, delta)) = time.zip(time.map(|_| new.delta_from(old, &self.store.files)).transpose()?.flatten())
-        else {
-            return Ok(i64::MIN);
-        };
-        let earliest =
-            |rows: &DataFrame| Ok::<_, Error>(rows.column(time)?.datetime()?.physical().min().unwrap_or(i64::MAX));
-        Ok(earliest(&delta.added)?.min(earliest(&delta.removed)?))
-    }
+/// Rejects are told apart by their text, since a corrected file moves its others to new lines.
+fn new_rejects(files: &Files, told: &Parts, now: &Parts) -> Result<DataFrame> {
+    let (now, told) =
+        (frame::collect(files.scan(now)?)?, frame::collect(files.scan_within(told, &[&now[..], told].concat())?)?);
+    Ok(now.filter(&only_in(&now.select(["raw"])?, &told.select(["raw"])?)?)?)
 }
 
 /// Where one source's rows of `rejects` or `reconciliation` are recorded.

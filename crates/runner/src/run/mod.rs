@@ -3,6 +3,7 @@
 mod command;
 mod execute;
 mod failure;
+mod intervals;
 mod loading;
 mod results;
 
@@ -74,6 +75,13 @@ impl LastRun {
     pub const KEY: &str = "last_run";
 }
 
+/// The variables that steps have set, and the end of the run in which they last did.
+#[derive(Default, Serialize, Deserialize)]
+struct Kept {
+    values: Variables,
+    as_of: Option<i64>,
+}
+
 /// How a snapshot came to be, for `diff`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -96,6 +104,8 @@ pub(crate) struct Run<'a> {
     pub context: Context,
     /// For each source, what hides its rows after the as-of time.
     cuts: BTreeMap<String, Cut>,
+    /// For each source, how many files its rows come from.
+    pub files_loaded: BTreeMap<String, usize>,
     /// What is published if the run succeeds.
     pub commit: Commit,
     /// What is kept if it fails: finished work to resume from, rejects, and the rows that failed checks.
@@ -122,7 +132,7 @@ impl Engine {
 
 impl<'a> Run<'a> {
     fn new(engine: &'a Engine, store: &'a Store, job: &'a Job, request: Request, id: Option<i64>) -> Self {
-        let (commit, survivors) = Default::default();
+        let (commit, survivors, files_loaded) = Default::default();
         let (cuts, logs, produced, warnings) = Default::default();
         Self {
             engine,
@@ -133,6 +143,7 @@ impl<'a> Run<'a> {
             started: Instant::now(),
             context: engine.context(),
             cuts,
+            files_loaded,
             commit,
             survivors,
             logs,
@@ -144,7 +155,7 @@ impl<'a> Run<'a> {
     fn attempt(&mut self) -> Result<()> {
         self.context.variables = self.job.variables.clone();
         if !self.request.from_scratch {
-            let kept: Variables = self.store.value(&self.variables_key())?;
+            let kept = self.kept()?.values;
             self.context.variables.extend(
                 kept.into_iter().filter(|(name, _)| self.job.all_steps().any(|step| step.options.sets.contains(name))),
             );
@@ -160,8 +171,16 @@ impl<'a> Run<'a> {
         self.load()?;
         self.request.computed.iter().try_for_each(|computed| computed.as_ref().map(drop).map_err(Clone::clone))?;
         let chosen = self.request.steps.clone().unwrap_or_else(|| self.job.select(|_| true));
+        let interval_steps = self.job.interval_steps();
+        let writes_interval = !chosen.is_disjoint(&interval_steps);
+        if !interval_steps.is_empty() && !self.request.is_past {
+            self.invalidate()?;
+            if writes_interval || self.request.reports {
+                self.redo_stale(writes_interval)?;
+            }
+        }
         self.execute(&self.job.steps, &chosen)?;
-        self.note_coverage(!chosen.is_disjoint(&self.job.interval_steps()))
+        self.context.interval.filter(|_| writes_interval).map_or(Ok(()), |interval| self.mark_written(interval))
     }
 
     fn publish(&mut self) -> Result<()> {
@@ -235,6 +254,18 @@ impl<'a> Run<'a> {
 
     pub fn keep(&mut self, key: &str, record: Record) {
         self.commit.records.insert(key.into(), Some(record));
+    }
+
+    fn kept(&self) -> Result<Kept> {
+        self.record(&self.variables_key())?.map_or(Ok(Kept::default()), |record| record.read())
+    }
+
+    /// Whether the run hides rows that the kept variables have already seen. Setting them back would
+    /// make the next run take those rows for new.
+    fn is_behind(&self) -> Result<bool> {
+        let hides_seen_rows =
+            !self.cuts.is_empty() && self.context.interval.map(|interval| interval.end) < self.kept()?.as_of;
+        Ok(self.request.is_past || (hides_seen_rows && !self.request.from_scratch))
     }
 
     fn variables_key(&self) -> String {

@@ -7,10 +7,10 @@ use marketkit_core::{Error, Result, frame, words};
 use marketkit_store::rows::fingerprint;
 use marketkit_store::{Parts, Record, Severity, Size, StepLog, row_count};
 
-use super::{Origin, Run};
+use super::{Kept, Origin, Run};
 use crate::alerts::Notice;
 use crate::project::config::{OnFailure, WriteMode};
-use crate::project::{Role, Step, Variables};
+use crate::project::{Accumulation, Role, Step};
 use crate::steps::{Produced, StepState, Task, writes};
 
 impl Run<'_> {
@@ -22,7 +22,7 @@ impl Run<'_> {
         {
             for table in step.tables.iter().filter(|_| step.is_published()) {
                 if self.catalogue().current(table)?.is_none() {
-                    self.write_table(task, table, previous, Size::of(&previous.output(table)))?;
+                    self.write_table(task, table, Size::of(&previous.output(table)))?;
                 }
             }
             return self.conclude(step, previous, "skipped").map(Some);
@@ -43,7 +43,9 @@ impl Run<'_> {
         self.produced.insert(step.name().into(), produced.clone());
         let Produced { mut state, continues, shortcut } = produced;
         let written = Size::of(&state.output(table));
-        if let Some(previous) = task.previous.as_ref().filter(|_| continues) {
+        if let Some(previous) =
+            task.previous.as_ref().filter(|previous| continues && previous.accumulation == step.accumulation)
+        {
             let all = writes::accumulate(
                 &task.files,
                 step,
@@ -56,21 +58,33 @@ impl Run<'_> {
         let log = self.conclude(step, &state, "ran")?;
         if self.request.is_past && step.role == Role::Table {
             // The step's memory stays that of the latest run.
-            state = StepState { outputs: state.outputs, ..task.previous.clone().unwrap_or_default() };
+            state = StepState {
+                outputs: state.outputs,
+                accumulation: step.accumulation,
+                ..task.previous.clone().unwrap_or_default()
+            };
         }
         self.stage_state(task, &state, written)?;
         Ok(StepLog { rows_out: Some(written.rows), message: shortcut, ..log })
     }
 
-    /// A step whose condition is not true leaves its tables as they are, or empty if they are new.
-    pub(super) fn pass_over(&mut self, step: &Step, schemas: &BTreeMap<String, Schema>) -> Result<StepLog> {
+    /// A step that is passed over leaves its tables as they are, or empty if they are new.
+    pub(super) fn pass_over(
+        &mut self,
+        step: &Step,
+        schemas: &BTreeMap<String, Schema>,
+        reason: &str,
+    ) -> Result<StepLog> {
         for table in &step.tables {
             if self.catalogue().current(table)?.is_none() {
-                let parts = vec![self.store.files.write(DataFrame::empty_with_schema(&schemas[table]))?];
+                let mut parts = self.combined(table, None)?;
+                if parts.is_empty() {
+                    parts.push(self.store.files.write(DataFrame::empty_with_schema(&schemas[table]))?);
+                }
                 self.stage_table(table, parts, Size::default(), "replace", &Origin::default())?;
             }
         }
-        Ok(StepLog { status: "passed over", message: Some("its condition is not true".into()), ..StepLog::default() })
+        Ok(StepLog { status: "passed over", message: Some(reason.into()), ..StepLog::default() })
     }
 
     /// What the rows of a check or of an alert's query mean for the run.
@@ -105,7 +119,9 @@ impl Run<'_> {
                     Error::failed(cause).fix(format!("{look}; correct the data, or set `on_failure = \"warn\"`")),
                 ))
             }
-            Role::Alert(index) if self.request.send_alerts && parts != output(self.store.record(&key)?)? => {
+            Role::Alert(index)
+                if self.request.send_alerts && !files.delta(&output(self.store.record(&key)?)?, &parts)?.is_empty() =>
+            {
                 let message = format!("Its query returned {}.", words::counted(rows, "row"));
                 let notice = Notice::new(self.job, self.id, message)
                     .with_rows(&frame::collect(files.scan(&parts)?.limit(100))?, rows as usize);
@@ -117,14 +133,13 @@ impl Run<'_> {
     }
 
     fn conclude(&mut self, step: &Step, state: &StepState, status: &'static str) -> Result<StepLog> {
-        if !state.sets.is_empty() {
-            self.context.variables.extend(state.sets.clone());
-        }
-        if !state.sets.is_empty() && !self.request.is_past {
-            let key = self.variables_key();
-            let mut kept: Variables = self.record(&key)?.map_or(Ok(Variables::new()), |record| record.read())?;
-            kept.extend(state.sets.clone());
-            self.keep(&key, Record::of(&kept)?);
+        self.context.variables.extend(state.sets.clone());
+        if !state.sets.is_empty() && !self.is_behind()? {
+            let values = self.kept()?.values.into_iter().chain(state.sets.clone()).collect();
+            self.keep(
+                &self.variables_key(),
+                Record::of(&Kept { values, as_of: self.context.interval.map(|interval| interval.end) })?,
+            );
         }
         state.findings.warnings.iter().for_each(|warning| self.log(Severity::Warning, warning.clone()));
         Ok(StepLog {
@@ -139,7 +154,7 @@ impl Run<'_> {
     /// A fingerprint of the published state that the task builds on.
     fn basis(&self, task: &Task) -> Result<String> {
         let record = task.previous.as_ref().map(StepState::record).transpose()?.unwrap_or_default();
-        Ok(fingerprint(serde_json::to_string(&(record.value, record.contents))?))
+        Ok(fingerprint(serde_json::to_string(&(&*record.value, record.contents))?))
     }
 
     fn stage_state(&mut self, task: &Task, state: &StepState, written: Size) -> Result<()> {
@@ -152,31 +167,37 @@ impl Run<'_> {
         for (index, table) in step.tables.iter().enumerate().filter(|_| step.is_published()) {
             // A check that finds what it found before is no news.
             if step.role == Role::Table || self.catalogue().current(table)? != Some(state.output(table)) {
-                self.write_table(
-                    task,
-                    table,
-                    state,
-                    if index == 0 { written } else { Size::of(&state.output(table)) },
-                )?;
+                self.write_table(task, table, if index == 0 { written } else { Size::of(&state.output(table)) })?;
             }
         }
         Ok(())
     }
 
-    /// Stages a snapshot of `table` with the task's rows of it, combined with those of its other writers.
-    fn write_table(&mut self, task: &Task, table: &str, state: &StepState, written: Size) -> Result<()> {
-        let (step, mut parts) = (&task.step, Parts::new());
-        let writers: Vec<&Step> =
-            self.job.all_steps().filter(|writer| writer.tables.iter().any(|own| own == table)).collect();
-        for writer in &writers {
-            let own = match self.record(&StepState::key(writer.name()))? {
-                _ if writer.name() == step.name() => state.output(table),
-                record => record.as_ref().map(StepState::from_record).transpose()?.unwrap_or_default().output(table),
+    /// The rows of `table`'s writers combined in file order, without those of intervals from `until` on.
+    pub(super) fn combined(&self, table: &str, until: Option<i64>) -> Result<Parts> {
+        let (files, mut parts) = (&self.store.files, Parts::new());
+        for writer in self.engine.project.writers(table) {
+            let mut own = self.state(writer)?.unwrap_or_default();
+            let own = match own.outputs.remove(table) {
+                Some(rows) if own.accumulation == Accumulation::Intervals && *table == writer.tables[0] => {
+                    writes::latest_intervals(files, writer, rows, until)?
+                }
+                Some(rows) => rows,
+                None => continue,
             };
-            if !own.is_empty() {
-                parts = if parts.is_empty() { own } else { writes::combine(&task.files, writer, parts, own)? };
-            }
+            parts = if parts.is_empty() { own } else { writes::combine(files, writer, parts, own)? };
         }
+        Ok(parts)
+    }
+
+    /// What `step` will have read and written once this run is published.
+    pub(crate) fn state(&self, step: &Step) -> Result<Option<StepState>> {
+        self.record(&StepState::key(step.name()))?.as_ref().map(StepState::from_record).transpose()
+    }
+
+    pub(super) fn write_table(&mut self, task: &Task, table: &str, written: Size) -> Result<()> {
+        let (step, parts) = (&task.step, self.combined(table, None)?);
+        let writers: Vec<&Step> = self.engine.project.writers(table).collect();
         if writers.iter().any(|writer| writer.options.temporary) {
             self.commit.temporary_tables.insert(table.into());
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use marketkit_core::money::{self, Money};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Result, frame};
-use marketkit_ingest::{Count, IfEmpty, SourceSpec};
+use marketkit_ingest::{Count, IfEmpty};
 use marketkit_store::Part;
 use serde::{Deserialize, Serialize};
 
@@ -23,9 +23,9 @@ pub(crate) struct PartSums {
     pub last_event: Option<i64>,
 }
 
-pub(crate) fn count(rows: &DataFrame, spec: &SourceSpec) -> Result<Count> {
-    let amount =
-        spec.value.as_ref().filter(|_| rows.height() > 0).map(|value| money::total(rows.column(value)?)).transpose()?;
+/// `value` names the column of their amounts.
+pub(crate) fn count(rows: &DataFrame, value: Option<&str>) -> Result<Count> {
+    let amount = value.filter(|_| rows.height() > 0).map(|value| money::total(rows.column(value)?)).transpose()?;
     Ok(Count { rows: rows.height() as u64, amount: amount.unwrap_or_default() })
 }
 

@@ -16,6 +16,10 @@ pub(crate) struct SourceState {
     pub spelling: String,
     pub combining: String,
     pub path: String,
+    /// The field whose amounts are tallied.
+    pub value: Option<String>,
+    /// Equal for the same files and settings on top of the same stored state.
+    pub identity: String,
     pub entries: Vec<Entry>,
     pub last_id: u32,
     /// The contents of files that were forgotten, which are not loaded again.
@@ -24,8 +28,8 @@ pub(crate) struct SourceState {
     pub stamps: BTreeMap<String, (String, String)>,
     /// The sums of each of the Parquet files below, so that old ones are not read again.
     pub sums: BTreeMap<String, PartSums>,
-    /// The rows have changed outside a run, and the next run has to publish them.
-    pub is_unpublished: bool,
+    /// A fingerprint of the corrections that have been tried on the stored rejects.
+    pub corrected: String,
     #[serde(skip)]
     pub rows: Parts,
     /// Rows that a newer file has replaced. They come back if that file goes.
@@ -43,7 +47,10 @@ pub(crate) struct Entry {
     pub content: String,
     pub status: Status,
     pub tally: Tally,
-    pub raw_form: RawForm,
+    /// For a file with rejects.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub raw_form: Option<RawForm>,
+    #[serde(default, skip_serializing_if = "Count::is_none")]
     pub forgotten: Count,
 }
 

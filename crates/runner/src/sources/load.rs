@@ -14,10 +14,13 @@ use super::arrivals::{self, Found};
 use super::forgotten::Forgotten;
 use super::ledger::{Entry, SourceState, Status};
 use super::overlap::Placing;
+use super::replay::Corrections;
 use crate::{Engine, Progress};
 
 /// Raise it when the same file starts to load differently, so that files are read again.
 const REVISION: u32 = 1;
+
+const ARCHIVES: [&str; 7] = ["7z", "bz2", "rar", "tar", "xz", "zip", "zst"];
 
 pub(crate) struct Loader<'a> {
     pub engine: &'a Engine,
@@ -25,12 +28,11 @@ pub(crate) struct Loader<'a> {
     pub source: &'a str,
     pub spec: &'a SourceSpec,
     forgotten: Forgotten,
+    pub(super) corrections: Corrections,
 }
 
 pub(crate) struct Synced {
     pub state: SourceState,
-    /// Equal for the same files and settings on top of the same stored state.
-    pub identity: String,
     /// The rows read from files, if any file was.
     pub rows_read: Option<u64>,
     pub notes: Vec<(Severity, String)>,
@@ -51,7 +53,7 @@ impl Sink for PartSink<'_> {
         self.rows += (kept.height() + rejects.height()) as u64;
         self.loader.engine.observer.observe(Progress::Working { on: self.loader.source, rows: Some(self.rows) });
         let (kept, forgotten) = self.loader.forgotten.split(kept)?;
-        self.forgotten += super::accounts::count(&forgotten, self.loader.spec)?;
+        self.forgotten += super::accounts::count(&forgotten, self.loader.spec.value.as_deref())?;
         self.kept.write(kept)?;
         self.rejects.write(self.loader.forgotten.redact(rejects)?)
     }
@@ -64,7 +66,14 @@ impl<'a> Loader<'a> {
                 .fix(marketkit_core::words::suggest(source, engine.project.file.sources.keys()))
         };
         let spec = engine.project.file.sources.get(source).ok_or_else(missing)?;
-        Ok(Self { engine, files: &store.files, source, spec, forgotten: store.value(Forgotten::KEY)? })
+        Ok(Self {
+            engine,
+            files: &store.files,
+            source,
+            spec,
+            forgotten: store.value(Forgotten::KEY)?,
+            corrections: store.value(&Corrections::key(source))?,
+        })
     }
 
     pub fn reader(&self) -> Reader<'a> {
@@ -94,12 +103,33 @@ impl<'a> Loader<'a> {
         let loaded: Vec<_> =
             state.entries.iter().map(|entry| (entry.id, entry.tally.rejected.rows, entry.forgotten.rows)).collect();
         let identity = fingerprint(
-            json!([seen, loaded, state.rows, spec, project.timezone, self.engine.today(), REVISION]).to_string(),
+            json!([
+                seen,
+                loaded,
+                self.corrections,
+                state.combining,
+                state.rows,
+                spec,
+                project.timezone,
+                self.engine.today(),
+                REVISION
+            ])
+            .to_string(),
         );
         let mut notes: Vec<(Severity, String)> = listing
             .passed_over
             .iter()
-            .map(|path| (Severity::Debug, format!("{} is not a table, and is passed over", path.display())))
+            .map(|path| {
+                let is_archive = path
+                    .extension()
+                    .is_some_and(|extension| ARCHIVES.iter().any(|archive| extension.eq_ignore_ascii_case(archive)));
+                let (severity, why) = if is_archive {
+                    (Severity::Warning, "unpack it if it holds data")
+                } else {
+                    (Severity::Debug, "it is not a table")
+                };
+                (severity, format!("{} is not read: {why}", path.display()))
+            })
             .collect();
 
         let (state, fresh) = match unpublished(&identity)? {
@@ -127,7 +157,7 @@ impl<'a> Loader<'a> {
         let fresh: Vec<&Entry> = all.iter().copied().filter(|entry| fresh.contains(&entry.id)).collect();
         let refusal = self.too_many_rejects(&fresh).or_else(|| self.too_many_rejects(&all));
         let rows_read = (!fresh.is_empty()).then(|| fresh.iter().map(|entry| entry.tally.read.rows).sum());
-        Ok(Synced { state, identity, rows_read, notes, refusal })
+        Ok(Synced { state: SourceState { identity, ..state }, rows_read, notes, refusal })
     }
 
     /// The new state, and the ids of the entries that were read for it.
@@ -221,12 +251,21 @@ impl<'a> Loader<'a> {
             new_rejects.push(rejects);
         }
         for (old, content) in &arrivals.changed {
-            let start = state
+            let new = state
                 .entries
                 .iter()
                 .find(|entry| entry.content == *content)
-                .and_then(|entry| entry.tally.span)
-                .map(|(first, _)| first);
+                .map(|entry| entry.tally.clone())
+                .unwrap_or_default();
+            let (start, end) = new.span.unzip();
+            let has_shrunk = new.read.rows < old.tally.read.rows || end < old.tally.span.map(|(_, last)| last);
+            if has_shrunk && start <= old.tally.span.map(|(first, _)| first) {
+                let rows = format!("{} where it had {}", counted(new.read.rows, "row"), thousands(old.tally.read.rows));
+                notes.push((
+                    Severity::Warning,
+                    format!("{} now ends earlier or has fewer rows ({rows}); check that it is complete", old.name),
+                ));
+            }
             match (self.keeps_until(old, start)?, state.entries.iter_mut().find(|entry| entry.id == old.id)) {
                 (Some(cut), Some(entry)) if state.shape == shape => entry.status = Status::Overwritten(cut),
                 (Some(_), _) => {
@@ -239,14 +278,27 @@ impl<'a> Loader<'a> {
         state.entries.retain(|entry| !(removed.contains(&entry.id) && wanted.iter().all(|(id, _)| *id != entry.id)));
         state.entries.sort_by_key(|entry| entry.id);
 
-        let rearrange = state.combining != combining || cuts(&state) != cuts_before;
+        new_rows.extend(self.apply_corrections(&mut state.entries, &mut new_rejects, notes)?);
+        let mut rearrange = state.combining != combining || cuts(&state) != cuts_before;
+        state.rejects = self.without_files(&state.rejects, &removed)?;
+        let corrected = fingerprint(json!(self.corrections).to_string());
+        if std::mem::replace(&mut state.corrected, corrected.clone()) != corrected {
+            let rows = self.apply_corrections(&mut state.entries, &mut state.rejects, notes)?;
+            rearrange |= !rows.is_empty();
+            new_rows.extend(rows);
+        }
         (state.shape, state.spelling, state.combining, state.path) = (shape, spelling, combining, spec.path.clone());
-        let replaced_before = row_count(&state.replaced);
+        state.value = spec.value.clone();
+        let replaced_before = state.replaced.clone();
         Placing { loader: self, removed, new_rows, new_rejects, rearrange }.apply(&mut state)?;
-        if let Some(more) = row_count(&state.replaced).checked_sub(replaced_before).filter(|&more| more > 0) {
+        if state.replaced != replaced_before && !state.replaced.is_empty() {
             notes.push((
                 Severity::Info,
-                format!("{}: newer files replace {} of older ones", self.source, counted(more, "row")),
+                format!(
+                    "{}: newer files replace {} of older ones",
+                    self.source,
+                    counted(row_count(&state.replaced), "row")
+                ),
             ));
         }
         Ok((state, wanted.iter().map(|(id, _)| *id).collect()))
@@ -277,8 +329,8 @@ impl<'a> Loader<'a> {
             name: name.into(),
             content: content.into(),
             status: Status::Present,
+            raw_form: (loaded.tally.rejected.rows > 0).then_some(loaded.raw_form),
             tally: loaded.tally,
-            raw_form: loaded.raw_form,
             forgotten,
         };
         Ok((entry, kept.finish()?, rejects.finish()?))
@@ -313,12 +365,11 @@ impl<'a> Loader<'a> {
             rejected as f64 / read as f64,
             self.spec.max_reject_share.unwrap_or(self.engine.project.file.max_reject_share),
         );
-        let first =
-            entries.iter().find_map(|entry| Some(format!("{}, {}", entry.name, entry.tally.first_reject.as_ref()?)))?;
+        let example = example_reject(entries.iter().copied());
         (share > limit).then(|| {
             let counts = format!("{} of {} ({})", thousands(rejected), counted(read, "row"), percent(share));
             Error::failed(format!(
-                "{}: {counts} cannot be read, which is more than the {} allowed. The first is {first}",
+                "{}: {counts} cannot be read, which is more than the {} allowed{example}",
                 self.source,
                 percent(limit)
             ))
@@ -327,6 +378,13 @@ impl<'a> Loader<'a> {
             )
         })
     }
+}
+
+/// Such as `, such as a.csv, line 7: …`.
+pub(crate) fn example_reject<'a>(mut entries: impl Iterator<Item = &'a Entry>) -> String {
+    entries
+        .find_map(|entry| Some(format!(", such as {}, {}", entry.name, entry.tally.first_reject.as_ref()?)))
+        .unwrap_or_default()
 }
 
 fn cuts(state: &SourceState) -> Vec<(u32, Status)> {

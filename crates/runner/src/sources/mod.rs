@@ -10,5 +10,6 @@ mod replay;
 
 pub(crate) use accounts::{count, reconcile, reconciliation_schema};
 pub(crate) use ledger::SourceState;
-pub(crate) use load::{Loader, Synced};
+pub(crate) use load::{Loader, Synced, example_reject};
 pub(crate) use overlap::Placing;
+pub(crate) use replay::Corrections;

@@ -5,7 +5,7 @@ use std::slice::from_ref;
 
 use marketkit_core::frame::{self, FILE_COLUMN};
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, words};
+use marketkit_core::{Error, FieldType, Result, words};
 use marketkit_ingest::Overlap;
 use marketkit_store::{Part, Parts, rows};
 
@@ -31,17 +31,22 @@ struct Claim {
     is_cut_off: bool,
 }
 
+impl Loader<'_> {
+    /// `parts` without the rows from the entries `ids`.
+    pub(super) fn without_files(&self, parts: &Parts, ids: &BTreeSet<u32>) -> Result<Parts> {
+        if ids.is_empty() {
+            return Ok(parts.clone());
+        }
+        let gone = Series::new("".into(), ids.iter().copied().collect::<Vec<u32>>()).implode()?.into_series();
+        self.files.filter_parts(parts, |rows| Ok(rows.filter(col(FILE_COLUMN).is_in(lit(gone.clone()), false).not())))
+    }
+}
+
 impl Placing<'_> {
     pub fn apply(self, state: &mut SourceState) -> Result<()> {
         let files = self.loader.files;
-        if !self.removed.is_empty() {
-            let gone =
-                Series::new("".into(), self.removed.iter().copied().collect::<Vec<u32>>()).implode()?.into_series();
-            for parts in [&mut state.rows, &mut state.replaced, &mut state.rejects] {
-                *parts = files.filter_parts(parts, |rows| {
-                    Ok(rows.filter(col(FILE_COLUMN).is_in(lit(gone.clone()), false).not()))
-                })?;
-            }
+        for parts in [&mut state.rows, &mut state.replaced, &mut state.rejects] {
+            *parts = self.loader.without_files(parts, &self.removed)?;
         }
         let rearrange = self.rearrange || !self.removed.is_empty();
         if rearrange || !self.new_rows.is_empty() {
@@ -79,6 +84,7 @@ impl Placing<'_> {
         for part in &self.new_rows {
             claims.extend(standing(part, &DataFrame::empty())?);
         }
+        let new_files: BTreeSet<u32> = claims.iter().map(|&(_, file)| file).collect();
         let is_narrow = !everything && !state.rows.is_empty();
         let touched: PlHashSet<u128> = claims.iter().filter(|_| is_narrow).map(|&(identity, _)| identity).collect();
         let new_keys = |key: &String| {
@@ -98,7 +104,56 @@ impl Placing<'_> {
                 .fix(format!("under [sources.{}], set `overlap = \"newer\"` to count them once or `overlap = \"keep_all\"` to count each", self.loader.source))
                 .about("overlap"));
         }
+        let pairs: BTreeSet<(u32, u32)> =
+            contests.iter().flat_map(|claims| claims.windows(2)).map(|pair| (pair[0].1, pair[1].1)).collect();
+        for &(older, newer) in pairs.iter().filter(|(_, newer)| spec.overlap.is_none() && new_files.contains(newer)) {
+            self.require_versions(state, older, newer)?;
+        }
         Ok(contests.into_iter().filter_map(|claims| claims.last().copied()).collect())
+    }
+
+    /// Files of different periods can share keys without one correcting the other: each may number its rows
+    /// from 1, or a refund may carry its order's id. Replacing would then lose real rows.
+    fn require_versions(&self, state: &SourceState, older: u32, newer: u32) -> Result<()> {
+        let (spec, files) = (self.loader.spec, self.loader.files);
+        let span = |id: u32| state.entries.iter().find(|entry| entry.id == id).and_then(|entry| entry.tally.span);
+        let are_apart = span(older).zip(span(newer)).is_some_and(|(a, b)| a.1 < b.0 || b.1 < a.0);
+        let Some(key) = spec.key.as_ref().filter(|_| are_apart) else { return Ok(()) };
+
+        let ids = spec
+            .fields
+            .iter()
+            .filter(|(name, field)| field.kind == FieldType::Id && *name != key)
+            .map(|(name, _)| frame::named(name));
+        let who = concat_str(ids.chain([lit("")]).collect::<Vec<_>>(), "\0", true).min().alias("_who");
+        let is_refund = spec
+            .value
+            .as_ref()
+            .map_or(lit(false), |value| frame::named(value).to_physical().max().lt(lit(0)))
+            .alias("_refund");
+        let rows = files.scan_stored(&[&state.rows[..], &state.replaced, &self.new_rows].concat())?;
+        let of = |file: u32| {
+            rows.clone()
+                .filter(col(FILE_COLUMN).eq(lit(file)))
+                .group_by([frame::named(key)])
+                .agg([who.clone(), is_refund.clone()])
+        };
+        let shared = of(older).inner_join(of(newer), frame::named(key), frame::named(key)).collect()?;
+        let all_differ = |name: &str| {
+            Ok::<_, Error>(shared.column(name)?.not_equal_missing(shared.column(&format!("{name}_right"))?)?.all())
+        };
+        let sign = match () {
+            () if shared.height() > 1 && all_differ("_who")? => "all of them belong to someone else in each",
+            () if shared.height() > 0 && all_differ("_refund")? => "all of them are refunds in one of the two",
+            () => return Ok(()),
+        };
+        let (names, count) = (
+            format!("{} and {}", state.file_name(older), state.file_name(newer)),
+            words::counted(shared.height(), "value"),
+        );
+        Err(Error::failed(format!("{names} cover different times but share {count} of `{key}`, and {sign}"))
+            .fix(format!("under [sources.{}], set `overlap = \"keep_all\"` to count both files' rows, or `overlap = \"newer\"` if one corrects the other", self.loader.source))
+            .about("overlap"))
     }
 
     /// Moves the rows that lose to `replaced` and, with `both_ways`, those that no longer do back.

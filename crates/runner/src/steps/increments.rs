@@ -8,6 +8,7 @@ use marketkit_store::rows::Delta;
 
 use super::{StepState, Task, writes};
 use crate::project::config::WriteMode;
+use crate::tables::View;
 
 pub(super) struct Redone {
     pub parts: Parts,
@@ -20,7 +21,13 @@ impl Task {
     /// or rows that it built on have gone.
     pub(super) fn new_rows(&self) -> Result<Option<DataFrame>> {
         let builds_on_old = self.step.options.write != WriteMode::Replace;
-        let Some((_, old, new)) = self.basis().filter(|(_, old, new)| !builds_on_old || new.is_close_to(old)) else {
+        let can_go_on = |&(_, old, new): &(&StepState, &View, &View)| match self.step.options.write {
+            WriteMode::Replace => true,
+            // Of two rows with one key the later counts, so the new rows must come last.
+            WriteMode::Merge => old.cut == new.cut && new.parts.starts_with(&old.parts),
+            _ => new.is_close_to(old),
+        };
+        let Some((_, old, new)) = self.basis().filter(can_go_on) else {
             return Ok(None);
         };
         Ok(new

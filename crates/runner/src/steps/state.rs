@@ -8,7 +8,7 @@ use marketkit_core::{Model, Result};
 use marketkit_store::{Parts, Record};
 use serde::{Deserialize, Serialize};
 
-use crate::project::Variables;
+use crate::project::{Accumulation, Variables};
 use crate::tables::{Cut, View};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -17,6 +17,7 @@ pub(crate) struct StepState {
     pub logic: String,
     /// For a step that depends on the run's time.
     pub interval: Option<Interval>,
+    pub accumulation: Accumulation,
     pub rows_in: u64,
     pub findings: Findings,
     pub model: Option<Model>,

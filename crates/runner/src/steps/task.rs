@@ -44,10 +44,19 @@ impl Task {
         let variables: Vec<_> = step.uses.iter().map(|name| context.variables.get(name)).collect();
         StepState {
             logic: fingerprint(
-                json!([step.logic, variables, self.writers, context.input_key, context.timezone, context.currency])
-                    .to_string(),
+                json!([
+                    step.logic,
+                    step.tables,
+                    variables,
+                    self.writers,
+                    context.input_key,
+                    context.timezone,
+                    context.currency
+                ])
+                .to_string(),
             ),
             interval: context.interval.filter(|_| step.depends_on_time),
+            accumulation: step.accumulation,
             inputs: self.inputs.clone(),
             model: context.model.clone(),
             ..StepState::default()

@@ -41,26 +41,39 @@ pub(super) fn prepare(step: &Step, mut rows: LazyFrame, interval: Option<Interva
     Ok(rows.with_column(lit(Scalar::from(interval.ok_or_else(undated)?.start)).alias(INTERVAL_COLUMN)))
 }
 
-/// The step's own rows after a run that adds `new` to its `old` ones.
+/// The step's own rows after a run that adds `new` to its `old` ones. Each interval keeps all its rows,
+/// since they count again if a later interval stops replacing them.
 pub(crate) fn accumulate(
     files: &Files,
     step: &Step,
-    mut old: Parts,
+    old: Parts,
     new: Parts,
     interval: Option<Interval>,
 ) -> Result<Parts> {
-    if let (Accumulation::Intervals, Some(interval)) = (step.accumulation, interval) {
-        let is_outside = col(INTERVAL_COLUMN).lt(lit(interval.start)).or(col(INTERVAL_COLUMN).gt_eq(lit(interval.end)));
-        // Rows from before the step wrote by interval belong to none, and would be doubled.
-        old = files.filter_parts(&old, |rows| {
-            Ok(if frame::schema_of(&rows)?.contains(INTERVAL_COLUMN) {
-                rows.filter(is_outside.clone())
-            } else {
-                rows.limit(0)
-            })
-        })?;
+    let (Accumulation::Intervals, Some(Interval { start, end })) = (step.accumulation, interval) else {
+        return files.tidy(combine(files, step, old, new)?);
+    };
+    let is_outside = col(INTERVAL_COLUMN).lt(lit(start)).or(col(INTERVAL_COLUMN).gt_eq(lit(end)));
+    files.tidy([files.filter_parts(&old, |rows| Ok(rows.filter(is_outside.clone())))?, new].concat())
+}
+
+/// Of a step's rows from intervals before `until`, those that count: for each key, the latest interval's.
+pub(crate) fn latest_intervals(files: &Files, step: &Step, mut rows: Parts, until: Option<i64>) -> Result<Parts> {
+    if let Some(until) = until {
+        rows = files.filter_parts(&rows, |rows| Ok(rows.filter(col(INTERVAL_COLUMN).lt(lit(until)))))?;
     }
-    files.tidy(combine(files, step, old, new)?)
+    if step.options.write == WriteMode::Append {
+        return Ok(rows);
+    }
+    let key: Vec<Expr> = step.options.write_key.iter().map(|name| frame::named(name)).collect();
+    let on = [step.options.write_key.clone(), vec![INTERVAL_COLUMN.into()]].concat();
+    let written =
+        files.scan_stored(&rows)?.group_by([key.clone(), vec![col(INTERVAL_COLUMN)]].concat()).agg([] as [Expr; 0]);
+    let replaced = written.filter(col(INTERVAL_COLUMN).lt(col(INTERVAL_COLUMN).max().over(key)?)).collect()?;
+    if replaced.height() == 0 {
+        return Ok(rows);
+    }
+    files.filter_parts(&rows, |rows| Ok(matching(rows, replaced.clone().lazy(), &on, JoinType::Anti)))
 }
 
 /// `new` written over `old` in the way that `step` writes.

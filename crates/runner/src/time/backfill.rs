@@ -1,15 +1,15 @@
-//! Running a job for past intervals: those that the user names, and those that late rows have changed.
+//! Running a job for past intervals that the user names.
 
 use std::collections::BTreeSet;
 
 use chrono::NaiveDate;
-use marketkit_core::calendar::{self, Interval};
+use marketkit_core::calendar::Interval;
 use marketkit_core::{Error, Result, words};
 use marketkit_store::rows::fingerprint;
 use marketkit_store::{Record, Severity, Store};
 use serde::{Deserialize, Serialize};
 
-use super::{Coverage, MOST_INTERVALS};
+use super::MOST_INTERVALS;
 use crate::Engine;
 use crate::project::{Accumulation, Job, Role};
 use crate::run::{Request, Timing};
@@ -54,31 +54,23 @@ impl Engine {
         }
 
         let base = Request { send_alerts: backfill.send_alerts, ..Request::new("backfill") };
-        self.run_job(&store, job, Request { steps: Some(BTreeSet::new()), ..base.clone() })?;
         let cursor = |done: Interval| {
             Ok(vec![(key.clone(), Some(Record::of(&Cursor { request: request.clone(), done_until: done.end })?))])
         };
-        self.fill(&store, job, &intervals, backfill.parallel, &base, cursor)?;
-        self.fill(&store, job, &self.stale_intervals(&store, job)?, backfill.parallel, &base, |_| Ok(Vec::new()))?;
-        self.refresh(&store, job, Request { records: vec![(key.clone(), None)], ..base })
-    }
-
-    /// Redoes the intervals that late or corrected rows have changed, and what follows from them.
-    pub(crate) fn redo_stale(&self, store: &Store, job: &Job, timing: Timing) -> Result<()> {
-        let stale = self.stale_intervals(store, job)?;
-        if stale.is_empty() {
-            return Ok(());
-        }
-        let first = calendar::day_of(stale[0].start, self.project.timezone);
-        self.say(
-            Severity::Info,
-            &format!("{}: redoing {} from {first} on", job.name, words::counted(stale.len(), "earlier interval")),
-        );
-        let base = Request { send_alerts: false, ..Request::new("redo") };
-        self.fill(store, job, &stale, std::thread::available_parallelism().map_or(1, usize::from), &base, |_| {
-            Ok(Vec::new())
-        })?;
-        self.refresh(store, job, Request { timing, ..base })
+        let others = job
+            .select(|step| step.accumulation != Accumulation::Intervals && (base.send_alerts || step.is_published()));
+        let outcome = self
+            .run_job(&store, job, Request { steps: Some(job.with_checks(BTreeSet::new())), ..base.clone() })
+            .and_then(|()| self.fill(&store, job, &intervals, backfill.parallel, &base, cursor))
+            .and_then(|()| {
+                self.run_job(
+                    &store,
+                    job,
+                    Request { steps: Some(others), reports: true, records: vec![(key.clone(), None)], ..base.clone() },
+                )
+            });
+        let finished = self.finish(&store, outcome.is_ok(), backfill.send_alerts);
+        outcome.and(finished)
     }
 
     fn backfill_job(&self, name: Option<&str>) -> Result<&Job> {
@@ -92,17 +84,8 @@ impl Engine {
         }
     }
 
-    fn stale_intervals(&self, store: &Store, job: &Job) -> Result<Vec<Interval>> {
-        let coverage: Coverage = if job.interval_steps().is_empty() {
-            Coverage::default()
-        } else {
-            store.value(&Coverage::key(&job.name))?
-        };
-        self.intervals(job, coverage.stale().iter().copied())
-    }
-
     /// The job's own intervals that overlap `ranges`.
-    fn intervals(&self, job: &Job, ranges: impl Iterator<Item = Interval>) -> Result<Vec<Interval>> {
+    pub(crate) fn intervals(&self, job: &Job, ranges: impl IntoIterator<Item = Interval>) -> Result<Vec<Interval>> {
         let mut intervals: Vec<Interval> = Vec::new();
         for range in ranges {
             let after = intervals.last().map_or(i64::MIN, |last| last.end);
@@ -134,9 +117,13 @@ impl Engine {
         cursor: impl Fn(Interval) -> Result<Vec<(String, Option<Record>)>>,
     ) -> Result<()> {
         let targets = job.interval_steps();
-        let upstream = job.with_needs(targets.iter().flat_map(|&step| job.steps[step].needs.clone()).collect());
+        // Freshness and drops in row count are about today, and would misjudge a past day.
+        let about_today = job.select(|step| {
+            matches!(step.role, Role::Check(..)) && (step.uses.contains("due") || step.uses.contains("previous_rows"))
+        });
+        let published = &job.with_checks(targets.clone()) - &about_today;
         // A step that reads another's intervals must see the earlier ones.
-        let parallel = if upstream.is_disjoint(&targets) { parallel.max(1) } else { 1 };
+        let parallel = if job.reads_intervals_of(job) { 1 } else { parallel.max(1) };
         let request =
             |interval: Interval| Request { timing: Timing::Interval(interval), is_past: true, ..base.clone() };
         for batch in intervals.chunks(parallel) {
@@ -154,7 +141,7 @@ impl Engine {
                     .collect()
             });
             for (&interval, computed) in batch.iter().zip(computed) {
-                let steps = Some(job.with_checks(targets.clone()));
+                let steps = Some(published.clone());
                 self.run_job(
                     store,
                     job,
@@ -163,15 +150,5 @@ impl Engine {
             }
         }
         Ok(())
-    }
-
-    /// Brings the other steps and the report up to date with the intervals just written.
-    fn refresh(&self, store: &Store, job: &Job, request: Request) -> Result<()> {
-        let steps = job.select(|step| {
-            step.accumulation != Accumulation::Intervals
-                && (request.send_alerts || !matches!(step.role, Role::Alert(_)))
-        });
-        self.run_job(store, job, Request { steps: Some(steps), reports: true, ..request })?;
-        self.finish(store, true, request.send_alerts)
     }
 }

@@ -5,6 +5,10 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Coverage {
+    /// A fingerprint of the steps and the calendar that made the intervals.
+    pub logic: String,
+    /// The start of the last interval with data, as of the last run.
+    latest: Option<i64>,
     /// In order, and apart from one another.
     current: Vec<Interval>,
     stale: Vec<Interval>,
@@ -18,6 +22,30 @@ impl Coverage {
     pub fn mark_done(&mut self, interval: Interval) {
         self.stale = without(&self.stale, interval);
         self.current = with(&self.current, [interval]);
+    }
+
+    pub fn mark_stale(&mut self, interval: Interval) {
+        self.current = without(&self.current, interval);
+        self.stale = with(&self.stale, [interval]);
+    }
+
+    /// The data now reaches the interval at `start`. What it has passed on its way there becomes work to do.
+    pub fn advance_to(&mut self, start: i64) {
+        if let Some(before) = self.latest.replace(start).filter(|&before| before < start) {
+            let gaps = self
+                .current
+                .iter()
+                .fold(vec![Interval { start: before, end: start }], |gaps, &done| without(&gaps, done));
+            self.stale = with(&self.stale, gaps);
+        }
+    }
+
+    pub fn holds(&self, interval: Interval) -> bool {
+        self.current.iter().any(|range| range.start <= interval.start && interval.end <= range.end)
+    }
+
+    pub fn reaches_past(&self, instant: i64) -> bool {
+        self.current.iter().chain(&self.stale).any(|range| range.end > instant)
     }
 
     /// A row at `instant` has come or gone. A query may look back from any later interval, so all are stale.

@@ -17,8 +17,10 @@ const FAILURES_TO_QUARANTINE: u32 = 10;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Standing {
-    /// The last tick that was run.
+    /// Every tick up to this instant has been run.
     done: Option<i64>,
+    /// How many jobs of the chain have succeeded for the next tick.
+    jobs_done: usize,
     failures: u32,
     suspended: bool,
     /// The delay alerts that have been raised since a run last succeeded.
@@ -52,16 +54,14 @@ impl Engine {
         let (mut failures, mut has_run) = (Vec::new(), false);
         let mut held: BTreeSet<&String> = BTreeSet::new();
         for job in &self.project.jobs {
+            let is_held = job.after.iter().any(|leader| held.contains(leader));
+            held.extend(is_held.then_some(&job.name));
             let Some(schedule) = &job.schedule else { continue };
             let due = schedule.due(store.value::<Standing>(&Standing::key(job))?.done, self.now());
             let due = due.map_err(|error| job.document.locate(&[], error.about("schedule")))?;
             let Some(&oldest) = due.first() else { continue };
             let standing = self.note_delay(&store, job, oldest)?;
-            let hold = if job.after.iter().any(|leader| held.contains(leader)) {
-                "waiting for a job that it follows"
-            } else {
-                standing.state()
-            };
+            let hold = if is_held { "waiting for a job that it follows" } else { standing.state() };
             let outcome = match hold {
                 "active" => due.iter().try_for_each(|&tick| self.run_tick(&store, job, tick)).map(|()| true),
                 "quarantined" => Err(Error::failed(format!("the job `{}` is quarantined", job.name))
@@ -153,11 +153,12 @@ impl Engine {
         let done = Standing { done: Some(tick), ..Standing::default() };
         let timing =
             Timing::Scheduled { tick, interval: self.with_calendar(leader, |schedule| schedule.interval_of(tick))? };
-        let outcome = chain.iter().enumerate().try_for_each(|(index, job)| {
-            let records = if index + 1 == chain.len() { vec![done.record(leader)?] } else { Vec::new() };
-            self.run_job(store, job, Request { timing, records, reports: true, ..Request::new("schedule") })?;
-            self.redo_stale(store, job, timing)
-        });
+        let outcome =
+            chain.iter().enumerate().skip(before.jobs_done.min(chain.len() - 1)).try_for_each(|(index, job)| {
+                let under_way = Standing { jobs_done: index + 1, done: Some(tick - 1), ..before.clone() };
+                let records = vec![if index + 1 == chain.len() { &done } else { &under_way }.record(leader)?];
+                self.run_job(store, job, Request { timing, records, reports: true, ..Request::new("schedule") })
+            });
         if let Err(error) = &outcome {
             let stored: Standing = store.value(&Standing::key(leader))?;
             // A first run that fails is remembered too, or the next call would start from a later tick.

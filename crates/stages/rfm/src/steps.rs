@@ -159,7 +159,7 @@ impl Stage for RfmStep {
 
 fn as_of(context: &Context) -> Result<marketkit_core::chrono::NaiveDate> {
     context.as_of().ok_or_else(|| {
-        Error::failed("recency needs an as-of day, and no source of this job has a dated row")
-            .fix("give `--as-of DATE`, or set `event_time` on the source")
+        Error::failed("no source of this job has a dated row, so there is no day to count recency from")
+            .fix("check that the files have rows below their header, and that the source has `event_time`")
     })
 }

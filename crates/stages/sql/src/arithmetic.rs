@@ -41,11 +41,18 @@ pub(crate) fn binary(left: Typed, op: &Op, right: Typed, timezone: Tz) -> Result
         Op::Multiply => left * right,
         Op::Divide => left / unless_zero(right),
         // Polars gives a remainder the divisor's sign, and SQL the dividend's.
-        Op::Modulo if ty == Type::Integer => {
+        Op::Modulo if ty != Type::Float => {
+            let (left, right) = (left.to_physical(), right.to_physical());
             let size = left.clone().abs() % unless_zero(right.abs());
-            when(left.lt(lit(0))).then(lit(0) - size.clone()).otherwise(size)
+            let rest = when(left.lt(lit(0))).then(lit(0) - size.clone()).otherwise(size);
+            let Type::Decimal(scale) = ty else { return Ok(Typed::new(narrow(rest, ty), ty)) };
+            map_column(rest, ty.data_type(timezone), move |rest| {
+                Ok(rest.i128()?.clone().into_decimal_unchecked(38, scale).into_column())
+            })
         }
-        other => return Err(unsupported(format!("`{other}` on these numbers"))),
+        other => {
+            return Err(unsupported(format!("`{other}` on {}", if ty == Type::Float { "floats" } else { "numbers" })));
+        }
     };
     Ok(Typed::new(narrow(result, ty), ty))
 }
@@ -88,6 +95,8 @@ fn round_floats(values: Expr, digits: i32, how: Rounding) -> Expr {
     let round = move |value: f64| {
         let scaled = if digits < 0 { value / factor } else { value * factor };
         let whole = match how {
+            // 2.01 / 2 is a hair below 1.005 as a float, and is still a half.
+            Rounding::Nearest if scaled.abs() < 1e12 => (scaled * (1.0 + 4.0 * f64::EPSILON)).round(),
             Rounding::Nearest => scaled.round(),
             Rounding::Down => scaled.floor(),
             Rounding::Up => scaled.ceil(),
