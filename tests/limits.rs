@@ -46,6 +46,16 @@ fn a_line_of_a_gigabyte() {
 }
 
 #[test]
+fn the_deepest_query_allowed_runs() {
+    let shop = Sandbox::sales(
+        "1,a,2025-01-01,1",
+        &step("deep", &format!("select {}1 as n from sales", "amount + ".repeat(495)), ""),
+    );
+    shop.ok("run");
+    assert_eq!(shop.value(&format!("select n from deep where {}true", "n = 0 or ".repeat(495))), "496.00");
+}
+
+#[test]
 fn too_many_days_runs_columns_and_operations() {
     let shop = Sandbox::sales("1,a,2025-01-01,1", "schedule = { every = '1 minute', start = 1990-01-01 }");
     refused(
@@ -59,6 +69,8 @@ fn too_many_days_runs_columns_and_operations() {
         format!("select {}1", "1 + ".repeat(20_000)),
         format!("select {}1{}", "(".repeat(5_000), ")".repeat(5_000)),
         "select 1 union ".repeat(9_000) + "select 1",
+        format!("select {}amount{} from sales", "nullif(".repeat(22), ", 1)".repeat(22)),
+        (1..40).fold("select 1 as a0".into(), |query, n| format!("{query}, a{0} + a{0} as a{n}", n - 1)),
     ] {
         shop.write("jobs/main.toml", step("deep", &query, ""));
         refused(&shop, "check", 2, "jobs/main.toml");

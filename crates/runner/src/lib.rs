@@ -21,3 +21,6 @@ pub use inspect::{Chain, ChainLink, Section};
 pub use project::{Project, StepOutline, config_schemas};
 pub use run::RunOptions;
 pub use time::{Backfill, Span, days_between, days_in_window};
+
+/// The stack of a thread that plans queries. The deepest that is allowed needs far more without optimisation.
+pub const STACK_BYTES: usize = if cfg!(debug_assertions) { 128 << 20 } else { 16 << 20 };

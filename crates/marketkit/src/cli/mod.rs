@@ -25,8 +25,8 @@ use terminal::{Terminal, say};
 
 pub fn main() -> ExitCode {
     let arguments = Arguments::parse();
-    // Deep queries recurse further than the main thread's stack allows.
-    let worker = std::thread::Builder::new().stack_size(16 << 20).spawn(move || execute(arguments));
+    let worker =
+        std::thread::Builder::new().stack_size(marketkit_runner::STACK_BYTES).spawn(move || execute(arguments));
     let crashed = || Err(Error::failed("marketkit crashed, which is a defect in it; nothing unfinished was published"));
     let Err(error) = worker.map_or_else(|_| crashed(), |worker| worker.join().unwrap_or_else(|_| crashed())) else {
         return ExitCode::SUCCESS;

@@ -175,8 +175,7 @@ impl Run<'_> {
             let (outcome, attempts) = patience.persist(|| task.produce());
             let _ = sender.send(Finished { index, outcome, attempts });
         };
-        // Deep queries recurse in the planner and in Polars.
-        if let Err(error) = std::thread::Builder::new().stack_size(16 << 20).spawn(work) {
+        if let Err(error) = std::thread::Builder::new().stack_size(crate::STACK_BYTES).spawn(work) {
             let _ = fallback.send(Finished {
                 index,
                 outcome: Err(Error::failed(format!("cannot start a thread: {error}"))),

@@ -25,14 +25,7 @@ pub(crate) fn binary(left: Typed, op: &Op, right: Typed, timezone: Tz) -> Result
         (Op::Multiply, Type::Decimal(a), Type::Decimal(b)) => Type::Decimal(a + b),
         _ => common_type([left_type, right_type])?,
     };
-    // Polars wraps 64-bit integers around; in 128 bits the cast back catches it.
-    let widen = |value: Typed| {
-        Ok::<_, marketkit_core::Error>(match value.widen(ty, timezone)? {
-            integer if ty == Type::Integer => integer.cast(DataType::Int128),
-            other => other,
-        })
-    };
-    let (left, right) = (widen(left)?, widen(right)?);
+    let (left, right) = (with_room(left, ty, timezone)?, with_room(right, ty, timezone)?);
     let unless_zero =
         |divisor: Expr| when(divisor.clone().to_physical().neq(lit(0))).then(divisor).otherwise(lit(NULL));
     let result = match op {
@@ -55,6 +48,17 @@ pub(crate) fn binary(left: Typed, op: &Op, right: Typed, timezone: Tz) -> Result
         }
     };
     Ok(Typed::new(narrow(result, ty), ty))
+}
+
+pub(crate) fn absolute(value: Typed, timezone: Tz) -> Result<Typed> {
+    let ty = number_type(&value)?;
+    Ok(Typed::new(narrow(with_room(value, ty, timezone)?.abs(), ty), ty))
+}
+
+/// `value` as `ty`. Polars wraps 64-bit integers around, so they get 128 bits, and `narrow` catches an overflow.
+fn with_room(value: Typed, ty: Type, timezone: Tz) -> Result<Expr> {
+    let value = value.widen(ty, timezone)?;
+    Ok(if ty == Type::Integer { value.cast(DataType::Int128) } else { value })
 }
 
 #[derive(Clone, Copy)]

@@ -41,10 +41,7 @@ impl Planner<'_> {
             ("if" | "iif", [test, then, otherwise]) => {
                 self.case(vec![(test.clone().widen(Type::Boolean, timezone)?, then.clone())], otherwise.clone())
             }
-            ("abs", [value]) => {
-                let negated = arithmetic::binary(Typed::integer(0), &BinaryOperator::Minus, value.clone(), timezone)?;
-                self.function("greatest", vec![value.clone(), negated])
-            }
+            ("abs", [value]) => arithmetic::absolute(value.clone(), timezone),
             ("sign", [value]) => {
                 number_type(value).and(Ok(Typed::new(float(value)?.sign().cast(DataType::Int64), Type::Integer)))
             }

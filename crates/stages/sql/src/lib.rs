@@ -21,6 +21,7 @@ mod call;
 mod dates;
 mod functions;
 mod join;
+mod limits;
 mod names;
 mod parse;
 mod query;

@@ -9,6 +9,7 @@ use sqlparser::ast::{
 };
 
 use crate::dates::Unit;
+use crate::limits;
 use crate::refuse::{at, shown, unsupported};
 use crate::relation::{Attribute, Relation};
 
@@ -93,7 +94,7 @@ impl Names<'_> {
             };
             Ok(true)
         })?;
-        Ok(expr)
+        limits::check_tree(&expr).map(|()| expr)
     }
 
     pub fn alias(&self, name: &str) -> Option<&Expr> {

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use marketkit_core::polars::prelude::{DataFrame, IntoLazy, LazyFrame, PlIndexSet};
 use marketkit_core::{Context, Error, Position, Result, Tables, Tz};
-use sqlparser::ast::{Expr, Query, SetExpr, Statement, TableFactor, Visit, Visitor};
+use sqlparser::ast::{Expr, Query, Statement, TableFactor, Visit, Visitor};
 use sqlparser::dialect::GenericDialect;
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::Parser;
@@ -13,9 +13,8 @@ use sqlparser::tokenizer::{Token, Tokenizer};
 use crate::names::lower_name;
 use crate::query::Planner;
 use crate::refuse::at;
-use crate::{run_time, snapshots};
+use crate::{limits, run_time, snapshots};
 
-const MOST_BYTES: usize = 1_000_000;
 /// Other dialects reserve these for clauses that are refused here, and analysts have columns of these names.
 const COLUMN_WORDS: [Keyword; 11] = [
     Keyword::ANALYZE,
@@ -30,7 +29,6 @@ const COLUMN_WORDS: [Keyword; 11] = [
     Keyword::USER,
     Keyword::VIEW,
 ];
-const MOST_DEPTH: usize = 300;
 
 /// One parsed `SELECT`.
 #[derive(Clone, Debug)]
@@ -44,7 +42,7 @@ pub struct Sql {
 
 impl Sql {
     pub fn parse(text: &str) -> Result<Self> {
-        if text.len() > MOST_BYTES {
+        if text.len() > limits::MOST_BYTES {
             return Err(Error::usage("the query is longer than 1 MB")
                 .fix("put long lists of values in a source table, and join it"));
         }
@@ -63,6 +61,7 @@ impl Sql {
             return Err(Error::usage("the SQL must be exactly one SELECT")
                 .fix("tables are written by the steps of a job, not by statements"));
         };
+        limits::check_tree(&query)?;
         let mut survey = Survey::default();
         if let ControlFlow::Break(error) = query.visit(&mut survey) {
             return Err(error);
@@ -101,32 +100,19 @@ fn syntax_error(error: sqlparser::parser::ParserError) -> Error {
     Error { position, ..error.fix("correct the syntax; a column name with spaces goes in \"double quotes\"") }
 }
 
-/// Finds the tables that are read, and bounds the depth that the planner will recurse to.
+/// Finds the tables that are read, and whether the run's time is.
 #[derive(Default)]
 struct Survey {
     tables: Vec<String>,
     reads_run_time: bool,
     /// For each open query, its `WITH` names, each with its own query and whether that has ended.
     scopes: Vec<Vec<(String, *const Query, bool)>>,
-    depth: usize,
-}
-
-fn too_deep() -> Error {
-    Error::usage(format!("the query chains or nests more than {MOST_DEPTH} operations"))
-        .fix("use IN (…) for a long list of alternatives, or split the query into steps")
 }
 
 impl Visitor for Survey {
     type Break = Error;
 
     fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<Error> {
-        let chain = std::iter::successors(Some(query.body.as_ref()), |body| match body {
-            SetExpr::SetOperation { left, .. } => Some(left.as_ref()),
-            _ => None,
-        });
-        if chain.count() > MOST_DEPTH {
-            return ControlFlow::Break(too_deep());
-        }
         let ctes = query.with.iter().flat_map(|with| &with.cte_tables);
         let recursive = query.with.as_ref().is_some_and(|with| with.recursive);
         self.scopes
@@ -162,12 +148,6 @@ impl Visitor for Survey {
 
     fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<Error> {
         self.reads_run_time |= matches!(expr, Expr::Function(function) if run_time::FUNCTIONS.contains(&lower_name(&function.name).as_str()));
-        self.depth += 1;
-        if self.depth > MOST_DEPTH { ControlFlow::Break(too_deep()) } else { ControlFlow::Continue(()) }
-    }
-
-    fn post_visit_expr(&mut self, _: &Expr) -> ControlFlow<Error> {
-        self.depth -= 1;
         ControlFlow::Continue(())
     }
 }

@@ -13,7 +13,7 @@ use crate::query::Planner;
 use crate::refuse::{at, shown, unsupported};
 use crate::relation::Relation;
 use crate::types::{MOST_DECIMALS, Type, Typed, convert, mismatch, unify, unify_pair};
-use crate::{arithmetic, text};
+use crate::{arithmetic, limits, text};
 
 fn boolean(expr: Expr, negated: bool) -> Typed {
     Typed::new(if negated { expr.not() } else { expr }, Type::Boolean)
@@ -22,7 +22,9 @@ fn boolean(expr: Expr, negated: bool) -> Typed {
 impl Planner<'_> {
     /// Translates an expression whose names are resolved against `rows`.
     pub fn scalar(&self, node: &Node, rows: &Relation) -> Result<Typed> {
-        self.translate(node, rows).map_err(|error| at(node, error))
+        self.translate(node, rows)
+            .and_then(|value| limits::check_plan(&value.expr).map(|()| value))
+            .map_err(|error| at(node, error))
     }
 
     pub fn condition(&self, node: &Node, rows: &Relation) -> Result<Expr> {

@@ -1,0 +1,63 @@
+//! Bounds on a query's size, far above what people write, so that planning is quick and its recursion shallow.
+
+use std::ops::ControlFlow;
+
+use marketkit_core::polars::prelude::Expr;
+use marketkit_core::{Error, Result};
+use sqlparser::ast::{self, Query, SetExpr, Visit, Visitor};
+
+pub(crate) const MOST_BYTES: usize = 1_000_000;
+const MOST_DEPTH: usize = 500;
+const MOST_NODES: usize = 100_000;
+
+fn too_large() -> Error {
+    Error::usage(format!("the query chains or nests more than {MOST_DEPTH} operations, or repeats too many"))
+        .fix("use IN (…) or a joined table for a long list of cases, or split the query into steps")
+}
+
+/// Checks a parse tree: a whole query, or an expression in which names have been replaced by what they stand for.
+pub(crate) fn check_tree(tree: &impl Visit) -> Result<()> {
+    tree.visit(&mut Gauge::default()).break_value().map_or(Ok(()), |()| Err(too_large()))
+}
+
+/// Some translations repeat an operand, which doubles the plan at each level of nesting.
+pub(crate) fn check_plan(expr: &Expr) -> Result<()> {
+    expr.into_iter().nth(MOST_NODES).map_or(Ok(()), |_| Err(too_large()))
+}
+
+#[derive(Default)]
+struct Gauge {
+    depth: usize,
+    nodes: usize,
+}
+
+/// A CASE is planned as one branch inside another.
+fn levels(expr: &ast::Expr) -> usize {
+    if let ast::Expr::Case { conditions, .. } = expr { conditions.len() } else { 1 }
+}
+
+fn stop_if(is_past: bool) -> ControlFlow<()> {
+    if is_past { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+}
+
+impl Visitor for Gauge {
+    type Break = ();
+
+    fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<()> {
+        let chain = std::iter::successors(Some(query.body.as_ref()), |body| match body {
+            SetExpr::SetOperation { left, .. } => Some(left.as_ref()),
+            _ => None,
+        });
+        stop_if(chain.count() > MOST_DEPTH)
+    }
+
+    fn pre_visit_expr(&mut self, expr: &ast::Expr) -> ControlFlow<()> {
+        (self.depth, self.nodes) = (self.depth + levels(expr), self.nodes + 1);
+        stop_if(self.depth > MOST_DEPTH || self.nodes > MOST_NODES)
+    }
+
+    fn post_visit_expr(&mut self, expr: &ast::Expr) -> ControlFlow<()> {
+        self.depth -= levels(expr);
+        ControlFlow::Continue(())
+    }
+}
