@@ -7,6 +7,7 @@ mod ledger;
 mod load;
 mod overlap;
 mod replay;
+mod update;
 
 pub(crate) use accounts::{count, reconcile, reconciliation_schema};
 pub(crate) use ledger::SourceState;

@@ -1,0 +1,195 @@
+//! Which files to read, and which rows leave, when a source's files or settings have changed.
+
+use std::collections::BTreeSet;
+
+use marketkit_core::words::{counted, thousands};
+use marketkit_core::{Error, Result, calendar};
+use marketkit_ingest::{Overwritten, Tally};
+use marketkit_store::rows::fingerprint;
+use marketkit_store::{Severity, row_count};
+use serde_json::json;
+
+use super::arrivals::{self, Found};
+use super::ledger::{Entry, SourceState, Status};
+use super::load::{Loader, Notes, REVISION};
+use super::overlap::Placing;
+
+/// Fingerprints of the settings, by what a change to them costs. [`SourceState`] keeps those that it was loaded with.
+struct Settings {
+    shape: String,
+    spelling: String,
+    combining: String,
+}
+
+impl Loader<'_> {
+    /// The new state, and the ids of the entries that were read for it.
+    pub(super) fn update(
+        &self,
+        mut state: SourceState,
+        found: Vec<Found>,
+        notes: &mut Notes,
+    ) -> Result<(SourceState, Vec<u32>)> {
+        let (settings, cuts_before) = (self.settings(), cuts(&state));
+        let arrivals = arrivals::compare(&mut state, found.clone());
+        for (copy, first) in &arrivals.copies {
+            notes.push((Severity::Info, format!("{copy} is a copy of {first}, and counts once")));
+        }
+        let mut removed = self.outside_the_path(&state, notes);
+        let is_unchanged = |entry: &&Entry| {
+            !removed.contains(&entry.id) && arrivals.changed.iter().all(|(changed, _)| changed.id != entry.id)
+        };
+        let mut wanted = Vec::new();
+        for entry in state.entries.iter().filter(is_unchanged) {
+            wanted.extend(self.file_to_read_again(entry, &state, &settings, &found)?.map(|file| (entry.id, file)));
+        }
+        removed.extend(wanted.iter().map(|(id, _)| id));
+        wanted.extend((state.last_id + 1..).zip(&arrivals.new));
+        state.last_id += arrivals.new.len() as u32;
+        state.entries.retain(|entry| !removed.contains(&entry.id));
+
+        let (mut new_rows, mut new_rejects) = (Vec::new(), Vec::new());
+        for &(id, file) in &wanted {
+            let (entry, rows, rejects) = self.load(self.reader(), id, &file.path, &file.name, &file.content)?;
+            state.entries.push(entry);
+            new_rows.push(rows);
+            new_rejects.push(rejects);
+        }
+        for (old, content) in &arrivals.changed {
+            let new = state.entries.iter().find(|entry| entry.content == *content);
+            let new = new.map(|entry| entry.tally.clone()).unwrap_or_default();
+            notes.extend(shrinking_note(old, &new));
+            match self.keeps_until(old, new.span.map(|(start, _)| start))? {
+                Some(cut) if state.shape == settings.shape => {
+                    let kept = state.entries.iter_mut().filter(|entry| entry.id == old.id);
+                    kept.for_each(|entry| entry.status = Status::Overwritten(cut));
+                }
+                Some(_) => {
+                    return Err(Error::failed(format!("{} and the source's fields have changed at once", old.name))
+                        .fix("undo the change of fields for one run"));
+                }
+                None => {
+                    state.entries.retain(|entry| entry.id != old.id);
+                    removed.insert(old.id);
+                }
+            }
+        }
+        state.entries.sort_by_key(|entry| entry.id);
+
+        new_rows.extend(self.apply_corrections(&mut state.entries, &mut new_rejects, notes)?);
+        let mut rearrange = state.combining != settings.combining || cuts(&state) != cuts_before;
+        state.rejects = self.without_files(&state.rejects, &removed)?;
+        let corrected = fingerprint(json!(self.corrections).to_string());
+        if std::mem::replace(&mut state.corrected, corrected.clone()) != corrected {
+            let rows = self.apply_corrections(&mut state.entries, &mut state.rejects, notes)?;
+            rearrange |= !rows.is_empty();
+            new_rows.extend(rows);
+        }
+        (state.shape, state.spelling, state.combining) = (settings.shape, settings.spelling, settings.combining);
+        (state.path, state.value) = (self.spec.path.clone(), self.spec.value.clone());
+        let replaced_before = state.replaced.clone();
+        Placing { loader: self, removed, new_rows, new_rejects, rearrange }.apply(&mut state)?;
+        if state.replaced != replaced_before && !state.replaced.is_empty() {
+            let rows = counted(row_count(&state.replaced), "row");
+            notes.push((Severity::Info, format!("{}: newer files replace {rows} of older ones", self.source)));
+        }
+        Ok((state, wanted.iter().map(|(id, _)| *id).collect()))
+    }
+
+    fn settings(&self) -> Settings {
+        let spec = self.spec;
+        let kinds: Vec<_> = spec.fields.iter().map(|(name, field)| json!([name, field.kind])).collect();
+        let shape = json!([kinds, spec.event_time, spec.value, self.engine.project.timezone]);
+        let spelling = json!([
+            spec.fields,
+            spec.date_order,
+            spec.decimal_mark,
+            spec.separator,
+            spec.encoding,
+            spec.sheet,
+            REVISION
+        ]);
+        Settings {
+            shape: fingerprint(shape.to_string()),
+            spelling: fingerprint(spelling.to_string()),
+            combining: fingerprint(json!([spec.key, spec.overlap]).to_string()),
+        }
+    }
+
+    /// The entries whose files are still there, but which the source's new path leaves out.
+    fn outside_the_path(&self, state: &SourceState, notes: &mut Notes) -> BTreeSet<u32> {
+        if state.path == self.spec.path {
+            return BTreeSet::new();
+        }
+        let root = &self.engine.project.root;
+        let is_left_out = |entry: &&Entry| entry.status == Status::Vanished && root.join(&entry.name).exists();
+        let mut ids = BTreeSet::new();
+        for entry in state.entries.iter().filter(is_left_out) {
+            let note =
+                format!("{} is no longer named by the source's path, so its rows leave `{}`", entry.name, self.source);
+            notes.push((Severity::Warning, note));
+            ids.insert(entry.id);
+        }
+        ids
+    }
+
+    /// The file of an `entry` that would load differently today: its settings changed, or its future rows are due.
+    fn file_to_read_again<'f>(
+        &self,
+        entry: &Entry,
+        state: &SourceState,
+        settings: &Settings,
+        found: &'f [Found],
+    ) -> Result<Option<&'f Found>> {
+        let tomorrow = calendar::end_of_day(self.engine.today(), self.engine.project.timezone);
+        let has_due_rows = entry.tally.first_future.is_some_and(|first| first < tomorrow);
+        if state.shape == settings.shape && state.spelling == settings.spelling && !has_due_rows {
+            return Ok(None);
+        }
+        let file = found.iter().find(|file| file.content == entry.content);
+        if file.is_none() && state.shape != settings.shape {
+            let cause = "the source's fields or the time zone have changed";
+            return Err(Error::failed(format!("{cause}, and {} is no longer there to be read again", entry.name))
+                .fix("put the file back, undo the change, or drop its rows with `marketkit forget file NAME`"));
+        }
+        Ok(file)
+    }
+
+    /// For a file whose new content starts at `start`: the instant before which its `old` rows stay, if any do.
+    fn keeps_until(&self, old: &Entry, start: Option<i64>) -> Result<Option<i64>> {
+        let Some((old_start, _)) = old.tally.span.filter(|&(old_start, _)| start.is_none_or(|start| start > old_start))
+        else {
+            return Ok(None);
+        };
+        let spell = |instant| calendar::spell(instant, self.engine.project.timezone);
+        match self.spec.overwritten {
+            Some(Overwritten::Keep) => Ok(Some(start.unwrap_or(i64::MAX))),
+            Some(Overwritten::Drop) => Ok(None),
+            None => {
+                let now = start.map_or("now has no rows that can be read".into(), |start| {
+                    format!("now starts at {}", spell(start))
+                });
+                Err(Error::failed(format!("{} started at {} and {now}, so loading it would lose the older rows", old.name, spell(old_start)))
+                    .fix(format!("under [sources.{}], set `overwritten = \"keep\"` to keep them or `overwritten = \"drop\"` to drop them", self.source))
+                    .about("overwritten"))
+            }
+        }
+    }
+}
+
+/// A file that starts later is for [`Loader::keeps_until`]; one that starts no later and has lost rows may be cut short.
+fn shrinking_note(old: &Entry, new: &Tally) -> Option<(Severity, String)> {
+    let ((old_start, old_end), (start, end)) = (old.tally.span.unzip(), new.span.unzip());
+    let has_shrunk = new.read.rows < old.tally.read.rows || end < old_end;
+    let rows = format!("{} where it had {}", counted(new.read.rows, "row"), thousands(old.tally.read.rows));
+    let note = format!("{} now ends earlier or has fewer rows ({rows}); check that it is complete", old.name);
+    (has_shrunk && start <= old_start).then_some((Severity::Warning, note))
+}
+
+fn cuts(state: &SourceState) -> Vec<(u32, Status)> {
+    state
+        .entries
+        .iter()
+        .filter(|entry| matches!(entry.status, Status::Overwritten(_)))
+        .map(|entry| (entry.id, entry.status))
+        .collect()
+}
