@@ -18,6 +18,7 @@ mod kmeans;
 mod limits;
 mod matching;
 mod messages;
+mod other_tables;
 mod public_data;
 mod reference;
 mod rfm;

@@ -4,7 +4,7 @@ use marketkit::core::Tz;
 use marketkit::polars::prelude::*;
 use marketkit::sql::Sql;
 
-use crate::support::{assert_has, lines};
+use crate::support::{Sandbox, assert_has, lines, step};
 
 fn run_in(timezone: Tz, sql: &str) -> marketkit::Result<String> {
     let t = df!("id" => [1, 2, 3, 4], "x" => [10, 20, 30, 60], "who" => ["007", "7", "7", "b"]).unwrap();
@@ -156,4 +156,46 @@ fn a_with_name_hides_a_table_only_after_its_own_query() {
             .collect::<Vec<_>>(),
         ["b", "c"]
     );
+}
+
+#[test]
+fn conversions_fail_only_on_the_rows_that_reach_them() {
+    let shop = Sandbox::sales(
+        "1,12,2025-01-01,5 2,n/k,2025-01-02,7 3,7,2025-01-03,9",
+        &step("copy", "select * from sales", ""),
+    );
+    shop.ok("run");
+    let number = "cast(who as int)";
+    assert_eq!(shop.value(&format!("select who from sales where {number} > 8 and who <> 'n/k'")), "12");
+    assert_eq!(
+        shop.value(&format!("select who from (select * from sales where amount <> 7) s where {number} > 8")),
+        "12"
+    );
+    assert_eq!(shop.value(&format!("select sum(case when who = 'n/k' then 100 else {number} end) from sales")), "119");
+    assert_eq!(
+        shop.value(
+            "select max(case when strpos(who, '/') > 0 then substr(who, 1, strpos(who, '/') - 1) end) from sales"
+        ),
+        "n"
+    );
+    shop.fails(
+        &format!("query 'select * from sales where {number} > 8'"),
+        1,
+        &["`n/k` cannot be an integer", "TRY_CAST"],
+    );
+    shop.fails(
+        "query 'select * from sales a join copy b on a.amount = b.amount and cast(b.who as int) > 8'",
+        1,
+        &["`n/k` cannot be an integer"],
+    );
+    assert_eq!(shop.value("select amount > 6, 1 in (1, 2) from sales order by 1"), "false,true|true,true|true,true");
+}
+
+#[test]
+fn text_rounds_as_numbers_do_and_having_sees_an_alias_over_a_column() {
+    assert_eq!(
+        run("select cast('0.125' as decimal(10, 2)), cast('-2.5' as decimal(10, 0)), try_cast('x' as decimal(10, 2))"),
+        "0.13,-3,"
+    );
+    assert_eq!(run("select who, sum(x) as x from t group by who having x > 10 and max(x) < 60"), "7,50");
 }

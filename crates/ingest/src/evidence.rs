@@ -29,6 +29,8 @@ pub(crate) struct Conventions {
     pub decimal_mark: Option<usize>,
     /// Dates are counts of days or seconds.
     pub counted_dates: bool,
+    /// Columns in UTC hold times, so their midnights are instants and not whole local days.
+    pub utc_times: bool,
 }
 
 /// The cells whose meaning depends on a convention, by the set of conventions that can read them.
@@ -112,6 +114,7 @@ pub(crate) struct Evidence {
     pub numbers: Votes,
     pub spelled_dates: u64,
     pub counted_dates: u64,
+    pub utc_times: bool,
     /// Dates that the file stores as dates, and how many of those have a day above 12.
     pub stored_dates: u64,
     pub stored_late_days: u64,
@@ -145,6 +148,7 @@ impl Evidence {
             date_order: self.date_order(spec).unwrap_or(None),
             decimal_mark: self.decimal_mark(spec).unwrap_or(None),
             counted_dates: self.counted_dates > self.spelled_dates,
+            utc_times: self.utc_times,
         }
     }
 }

@@ -7,6 +7,7 @@ use marketkit_core::{Tz, calendar, money};
 use crate::cells::date;
 use crate::cells::{Cell, number};
 use crate::evidence::Conventions;
+use crate::table::is_utc;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum ExtraType {
@@ -31,6 +32,8 @@ pub(crate) struct ExtraEvidence {
     decimals: [i32; 2],
     orders: Agreement,
     has_times: bool,
+    /// The file stores numbers as numbers, so its text is no number.
+    is_typed: bool,
 }
 
 /// The conventions that can read every value, and whether they disagree on any.
@@ -53,7 +56,7 @@ impl Agreement {
 }
 
 impl ExtraEvidence {
-    pub fn new(name: &str) -> Self {
+    pub fn new(name: &str, is_typed: bool) -> Self {
         let lower = name.to_lowercase();
         let last_word = lower.rsplit(|c: char| !c.is_alphanumeric()).next().unwrap_or_default();
         let is_id = last_word == "id"
@@ -61,7 +64,15 @@ impl ExtraEvidence {
             || name.ends_with("ID")
             || ["code", "zip", "phone", "sku"].iter().any(|word| lower.ends_with(word));
         let open = |conventions: u32| Agreement { mask: if is_id { 0 } else { (1 << conventions) - 1 }, differ: false };
-        Self { has_values: false, boolean: !is_id, marks: open(2), decimals: [0; 2], orders: open(3), has_times: false }
+        Self {
+            has_values: false,
+            boolean: !is_id,
+            marks: open(2),
+            decimals: [0; 2],
+            orders: open(3),
+            has_times: false,
+            is_typed,
+        }
     }
 
     pub fn add(&mut self, cell: &Cell, today: NaiveDate) {
@@ -76,8 +87,7 @@ impl ExtraEvidence {
         self.boolean = self.boolean && boolean(cell).is_some();
         if self.marks.mask != 0 {
             let (readings, currency) = number::read(cell);
-            // A leading zero or plus, or 16 digits, make it a code.
-            let is_code = matches!(cell, Cell::Text(text) if matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..] | [b'+', ..]) || text.ends_with('-') || has_bare_exponent(text));
+            let is_code = matches!(cell, Cell::Text(text) if self.is_typed || looks_like_code(text));
             let fits = readings.0.iter().flatten().all(|number| number.millionths().is_some());
             self.marks.mask &= if is_code || !fits || currency.is_some() { 0 } else { readings.mask() };
             self.marks.differ |= readings.differ();
@@ -85,7 +95,7 @@ impl ExtraEvidence {
                 [0, 1].map(|mark| self.decimals[mark].max(readings.0[mark].map_or(0, |number| number.scale)));
         }
         if self.orders.mask != 0 {
-            let readings = date::read(cell, today);
+            let readings = date::read_past_or_future(cell, today);
             self.orders.mask &= readings.mask();
             self.orders.differ |= readings.differ();
             self.has_times |= readings.0.iter().flatten().any(|moment| moment.has_time());
@@ -109,9 +119,10 @@ impl ExtraEvidence {
     }
 }
 
-/// `12E4` is more often a product code than a number.
-fn has_bare_exponent(text: &str) -> bool {
-    text.split_once(['e', 'E']).is_some_and(|(_, exponent)| !exponent.starts_with(['+', '-']))
+/// `007`, `+49301234`, `12-` and `12E4` are more often codes than numbers.
+fn looks_like_code(text: &str) -> bool {
+    matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..] | [b'+', ..] | [.., b'-'])
+        || text.split_once(['e', 'E']).is_some_and(|(_, exponent)| !exponent.starts_with(['+', '-']))
 }
 
 fn boolean(cell: &Cell) -> Option<bool> {
@@ -146,7 +157,8 @@ impl ExtraType {
                 days.collect::<Int32Chunked>().into_date().into_column()
             }
             Self::Timestamp(order) => {
-                calendar::timestamps(name, cells.map(|cell| instant(cell, order, timezone)).collect(), timezone)
+                let written_in = if is_utc(name) { Tz::UTC } else { timezone };
+                calendar::timestamps(name, cells.map(|cell| instant(cell, order, written_in)).collect(), timezone)
             }
             Self::Text => {
                 let mut texts = StringChunkedBuilder::new(name.into(), cells.size_hint().0);

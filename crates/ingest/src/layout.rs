@@ -5,22 +5,8 @@ use marketkit_core::{Error, FieldType, Result, frame, words};
 
 use crate::cells::{Cell, currency, date};
 use crate::formats::Batch;
-use crate::table::{Table, normal};
-use crate::{IfEmpty, SourceSpec};
-
-const TOTAL_WORDS: &[&str] = &[
-    "total",
-    "totals",
-    "grandtotal",
-    "subtotal",
-    "sum",
-    "summe",
-    "gesamt",
-    "gesamtsumme",
-    "totaal",
-    "totale",
-    "totalgénéral",
-];
+use crate::table::{Table, is_utc, normal};
+use crate::{IfEmpty, SourceSpec, totals};
 
 pub(crate) struct Layout {
     pub fields: Vec<BoundField>,
@@ -29,6 +15,8 @@ pub(crate) struct Layout {
     /// Indexes into `fields`.
     pub event_time: Option<usize>,
     pub value: Option<usize>,
+    /// The file says which of its columns are text.
+    pub has_typed_columns: bool,
     header: Vec<String>,
     separator: Option<char>,
     usual_width: usize,
@@ -80,7 +68,7 @@ impl Layout {
                 if_empty: field.if_empty,
                 origin,
                 label: label.clone(),
-                is_utc: normal(label).ends_with("utc"),
+                is_utc: is_utc(label),
             });
         }
         let is_bound =
@@ -111,6 +99,7 @@ impl Layout {
             extras: others.into_iter().map(|column| (column, name(column))).collect(),
             event_time: spec.event_time.as_ref().map(index),
             value: spec.value.as_ref().map(index),
+            has_typed_columns: table.dialect.format == "Parquet",
             header: table.header.clone(),
             separator: table.dialect.separator,
             usual_width: table.usual_width(),
@@ -162,11 +151,7 @@ impl Layout {
         {
             return Some("repeated header");
         }
-        let is_dated = cells()
-            .any(|cell| !matches!(cell, Cell::Exact { .. } | Cell::Float(_)) && date::read(&cell, today).mask() != 0);
-        (!is_dated
-            && cells().any(|cell| matches!(&cell, Cell::Text(text) if TOTAL_WORDS.contains(&normal(text).as_str()))))
-        .then_some("total row")
+        totals::is_labelled(batch, row, today).then_some("total row")
     }
 
     /// A quote that is never closed swallows the rows after it into one cell, and the row may still look whole.

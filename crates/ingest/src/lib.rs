@@ -14,6 +14,7 @@ mod matching;
 mod propose;
 mod spec;
 mod table;
+mod totals;
 mod typing;
 
 pub use cells::currency::same_currency;

@@ -67,6 +67,38 @@ pub(crate) fn normal(header: &str) -> String {
     named.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
+/// Whether a header says that its times are in UTC.
+pub(crate) fn is_utc(header: &str) -> bool {
+    normal(header).ends_with("utc")
+}
+
+fn spelled(sample: &dyn Batch, row: usize) -> Vec<String> {
+    (0..sample.width(row)).map(|column| sample.cell(row, column).spelled().into_owned()).collect()
+}
+
+/// The row with the most known names, or else the top of the table that holds the wordiest row.
+fn header_row(sample: &dyn Batch, known_names: &dyn Fn(&[String]) -> usize) -> Option<usize> {
+    let cells = |row| (0..sample.width(row)).map(move |column| sample.cell(row, column));
+    let is_word = |cell: &Cell| matches!(cell, Cell::Text(_)) && !cell.is_missing() && number::read(cell).0.mask() == 0;
+    let words = |row| cells(row).filter(is_word).count();
+    let known = |row| known_names(&spelled(sample, row));
+    // One known name may be a label in the title, such as `Date: 1 May`.
+    let rank = |&row: &usize| match known(row) {
+        known @ 2.. => (known, 0),
+        known => (0, words(row) + known),
+    };
+    let best = (0..sample.rows().min(MOST_ROWS_ABOVE_HEADER)).rev().filter(|&row| words(row) > 0).max_by_key(rank)?;
+    if known(best) > 0 {
+        return Some(best);
+    }
+    // Names such as 2024, or an unnamed index, leave a header with fewer words than its data. A title is narrower.
+    let filled = |row| cells(row).filter(|cell| *cell != Cell::Empty).count();
+    let extent = |row| cells(row).rposition(|cell| cell != Cell::Empty);
+    let above = (0..best).rev().take_while(|&row| sample.line(row) + 1 == sample.line(row + 1) && filled(row) > 0);
+    let is_as_wide = |&row: &usize| words(row) > 0 && extent(row) >= extent(best) && filled(row) + 1 >= filled(best);
+    Some(above.filter(is_as_wide).last().unwrap_or(best))
+}
+
 impl Table {
     /// Opens the file at `path`. `is_known` tells the header from titles and notes above it.
     pub fn open(path: &Path, spec: &SourceSpec, is_known: &dyn Fn(&str) -> bool) -> Result<Self> {
@@ -101,24 +133,8 @@ impl Table {
         let (header, first_row, header_line) = match rows.names() {
             Some(names) => (names.to_vec(), 0, None),
             None => {
-                let names = |row| {
-                    (0..sample.width(row))
-                        .map(|column| sample.cell(row, column).spelled().into_owned())
-                        .collect::<Vec<_>>()
-                };
-                let is_word = |cell: Cell| matches!(cell, Cell::Text(_)) && number::read(&cell).0.mask() == 0;
-                let words = |row| (0..sample.width(row)).filter(|&column| is_word(sample.cell(row, column))).count();
-                // One known name may be a label in the title, such as `Date: 1 May`; then the wordiest row wins.
-                let rank = |&row: &usize| match score(&names(row)) {
-                    known @ 2.. => (known, 0),
-                    known => (0, words(row) + known),
-                };
-                let Some(row) =
-                    (0..sample.rows().min(MOST_ROWS_ABOVE_HEADER)).rev().filter(|&row| words(row) > 0).max_by_key(rank)
-                else {
-                    return Ok(None);
-                };
-                (names(row), row + 1, Some(sample.line(row)))
+                let Some(row) = header_row(&*sample, &score) else { return Ok(None) };
+                (spelled(&*sample, row), row + 1, Some(sample.line(row)))
             }
         };
         let dialect = Dialect { header_line, ..rows.dialect() };

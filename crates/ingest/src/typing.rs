@@ -10,12 +10,13 @@ use marketkit_core::polars::prelude::*;
 use marketkit_core::{FieldType, Result, Tz, calendar, frame, words};
 use serde::{Deserialize, Serialize};
 
-use crate::IfEmpty;
 use crate::cells::{Cell, currency, date, id, number};
 use crate::evidence::{Conventions, Evidence};
 use crate::extras::{ExtraEvidence, ExtraType};
 use crate::formats::Batch;
 use crate::layout::{BoundField, Layout, Origin, Shape};
+use crate::totals::{self, Totals};
+use crate::{DateOrder, IfEmpty};
 
 /// Earlier event times are placeholders such as 1900-01-01 or 1970-01-01.
 const EARLIEST_EVENT: i64 = 2 * 86_400_000_000;
@@ -109,6 +110,7 @@ pub(crate) struct Typist<'a> {
     pub tally: Tally,
     /// The first currency that was written beside an amount.
     cell_currency: Option<&'static str>,
+    totals: Totals,
 }
 
 enum Values {
@@ -123,7 +125,7 @@ impl<'a> Typist<'a> {
             currencies: layout.header_currencies().map(|code| (code.to_owned(), 1)).collect(),
             ..Tally::default()
         };
-        let extras = layout.extras.iter().map(|(_, name)| ExtraEvidence::new(name)).collect();
+        let extras = layout.extras.iter().map(|(_, name)| ExtraEvidence::new(name, layout.has_typed_columns)).collect();
         Self {
             layout,
             decisions,
@@ -134,6 +136,7 @@ impl<'a> Typist<'a> {
             extras,
             tally,
             cell_currency: None,
+            totals: Totals::default(),
         }
     }
 
@@ -154,6 +157,7 @@ impl<'a> Typist<'a> {
             }
         }
         let mut values = self.fields(batch, &rows, &mut faults);
+        self.find_totals(batch, &rows, &values, &mut faults);
         let mut amounts = BTreeMap::new();
         let is_kept: Vec<bool> = rows.iter().map(|row| faults.is_empty() || !faults.contains_key(row)).collect();
         if let Some(Values::Exact(all)) = self.layout.value.map(|field| &values[field]) {
@@ -197,6 +201,32 @@ impl<'a> Typist<'a> {
         columns
             .push(Column::new(LINE_COLUMN.into(), rows.iter().map(|&row| batch.line(row) as u32).collect::<Vec<_>>()));
         Ok((DataFrame::new(rows.len(), columns)?, self.rejects(batch, faults, &amounts, from)?))
+    }
+
+    /// Where rows need no date, a total row reads well. It joins `faults`, from which it is set aside.
+    fn find_totals(
+        &mut self,
+        batch: &dyn Batch,
+        rows: &[usize],
+        values: &[Values],
+        faults: &mut BTreeMap<usize, String>,
+    ) {
+        let layout = self.layout;
+        if layout.event_time.is_some_and(|field| layout.fields[field].if_empty == IfEmpty::Reject) {
+            return;
+        }
+        let columns: Vec<_> = values
+            .iter()
+            .filter_map(|values| if let Values::Exact(numbers) = values { Some(numbers) } else { None })
+            .collect();
+        for (index, &row) in rows.iter().enumerate() {
+            let numbers = columns.iter().map(|column| column[index].unwrap_or(0));
+            if totals::is_labelled(batch, row, self.today) && self.totals.adds_up_to(numbers.clone()) {
+                faults.insert(row, String::new());
+            } else {
+                self.totals.add(numbers);
+            }
+        }
     }
 
     fn rejects(
@@ -337,20 +367,23 @@ impl<'a> Typist<'a> {
         is_event: bool,
         line: impl Fn() -> u64,
     ) -> Result<i64, &'static str> {
-        let readings = date::read(cell, self.today);
-        let counted = if readings.mask() == 0 { date::counted(cell) } else { None };
+        let conventions = self.decisions.conventions;
+        let is_year_first = conventions.date_order == Some(DateOrder::Ymd as usize);
+        let read = if is_event || is_year_first { date::read } else { date::read_past_or_future };
+        let readings = read(cell, self.today);
+        let counted = if readings.mask() == 0 || conventions.counted_dates { date::counted(cell) } else { None };
         self.evidence.dates.add(&readings, cell, &field.label, line);
         self.evidence.spelled_dates += u64::from(readings.mask() != 0);
-        self.evidence.counted_dates += u64::from(counted.is_some());
+        self.evidence.counted_dates += u64::from(counted.is_some() && readings.mask() == 0);
         if let Cell::Clock(clock) = cell {
             self.evidence.stored_dates += 1;
             self.evidence.stored_late_days += u64::from(clock.day() > 12);
         }
-        let conventions = self.decisions.conventions;
-        let moment = readings.under(conventions.date_order).or(counted.filter(|_| conventions.counted_dates));
-        match moment
-            .map(|moment| moment.instant(if field.is_utc && moment.has_time() { Tz::UTC } else { self.timezone }))
-        {
+        self.evidence.utc_times |=
+            field.is_utc && readings.0.iter().flatten().chain(&counted).any(|moment| moment.has_time());
+        let moment = counted.filter(|_| conventions.counted_dates).or(readings.under(conventions.date_order));
+        let timezone = if field.is_utc && conventions.utc_times { Tz::UTC } else { self.timezone };
+        match moment.map(|moment| moment.instant(timezone)) {
             Some(instant) if is_event && instant >= self.future => {
                 self.tally.first_future = Some(self.tally.first_future.map_or(instant, |first| first.min(instant)));
                 Err("is in the future")
@@ -361,6 +394,7 @@ impl<'a> Typist<'a> {
             None if cell.spelled().contains(':') && cell.spelled().ends_with('T') => {
                 Err("names a zone; only UTC and offsets such as -08:00 are read")
             }
+            None if date::read(cell, NaiveDate::MAX).mask() != 0 => Err("needs a year of four digits"),
             None => Err("is not a date that exists"),
         }
     }

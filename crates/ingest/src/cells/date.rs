@@ -59,6 +59,13 @@ pub(crate) fn read(cell: &Cell, today: NaiveDate) -> DateReadings {
     }
 }
 
+/// As [`read`], for a column that can hold the future. There `15/03/29` may be 2029 or 1929, so it is not read.
+pub(crate) fn read_past_or_future(cell: &Cell, today: NaiveDate) -> DateReadings {
+    let readings = read(cell, today);
+    let is_far_ahead = readings.0[..2].contains(&None) && read(cell, NaiveDate::MAX).0[..2] != readings.0[..2];
+    if is_far_ahead { Readings::UNREADABLE } else { readings }
+}
+
 /// A date written as a count: a spreadsheet's days since 1900, or Unix seconds, milliseconds or microseconds.
 pub(crate) fn counted(cell: &Cell) -> Option<Moment> {
     let count = number::read(cell).0.0.into_iter().flatten().next()?.to_f64();
@@ -106,18 +113,22 @@ fn spelled(text: &str, today: NaiveDate) -> Option<DateReadings> {
             let (time, offset) = time_of_day(&text[date.len()..])?;
             (date.strip_suffix('T').unwrap_or(date), time, offset)
         }
-        None if text.len() == 14
-            && let Ok(clock) = NaiveDateTime::parse_from_str(text, "%Y%m%d%H%M%S") =>
-        {
-            (&text[..8], clock.time(), None)
-        }
-        None => (text, NaiveTime::MIN, None),
+        None if let Some(time) = compact_time(text) => (&text[..8], time, None),
+        None => (text.strip_suffix(".0").unwrap_or(text), NaiveTime::MIN, None),
     };
     let moment = |day: NaiveDate| match offset {
         Some(seconds) => Moment::Instant(day.and_time(time).and_utc().timestamp_micros() - seconds * 1_000_000),
         None => Moment::Clock(day.and_time(time)),
     };
     Some(Readings(days(date, today)?.map(|day| day.map(moment))))
+}
+
+/// The time in `2025013109`, `202501310930` or `20250131093000`.
+fn compact_time(text: &str) -> Option<NaiveTime> {
+    let is_compact =
+        matches!(text.as_bytes(), [b'1', b'9', ..] | [b'2', b'0', ..]) && matches!(text.len(), 10 | 12 | 14);
+    let padded = (is_compact && text.bytes().all(|byte| byte.is_ascii_digit())).then(|| format!("{text:0<14}"))?;
+    Some(NaiveDateTime::parse_from_str(&padded, "%Y%m%d%H%M%S").ok()?.time())
 }
 
 fn days(text: &str, today: NaiveDate) -> Option<[Option<NaiveDate>; 3]> {
@@ -167,7 +178,7 @@ fn time_of_day(text: &str) -> Option<(NaiveTime, Option<i64>)> {
     let fraction = &fraction[..fraction.len().min(6)];
     let micros = number_of(fraction, 6)? * 10_u32.pow(6 - fraction.len() as u32);
 
-    let rest = text[end..].trim().to_ascii_lowercase();
+    let rest = text[end..].trim().to_ascii_lowercase().replace(".m.", "m");
     let (hour, zone) = match (rest.strip_prefix("am"), rest.strip_prefix("pm")) {
         (Some(zone), _) if hour <= 12 => (hour % 12, zone),
         (_, Some(zone)) if hour <= 12 => (hour % 12 + 12, zone),

@@ -28,10 +28,10 @@ impl Delimited {
                     .sample_size(SampleSize::Records(100))
                     .quote(Quote::Some(b'"'))
                     .sniff_bytes(head.as_bytes());
-                sniffed
-                    .map_err(|error| not_a_table(&format!("no separator can be found in it ({error})")))?
-                    .dialect
-                    .delimiter
+                let sniffed =
+                    sniffed.map_err(|error| not_a_table(&format!("no separator can be found in it ({error})")))?;
+                // In a file of one column, the sniffer takes the slashes of its dates for separators.
+                Some(sniffed.dialect.delimiter).filter(|&separator| separator != b'/').unwrap_or(b',')
             }
         };
         Ok(Self { file, separator })

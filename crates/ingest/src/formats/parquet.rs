@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use chrono::DateTime;
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Result, frame};
+use marketkit_core::{Error, Result, frame, words};
+use serde_json::Value;
 
 use super::{BATCH_CELLS, Batch, MOST_COLUMNS, Receiver, Rows, too_wide, unreadable};
 use crate::cells::Cell;
@@ -18,7 +19,13 @@ pub(super) struct ParquetFile {
 
 impl ParquetFile {
     pub fn open(path: &Path) -> Result<Self> {
-        let schema = Schema::from_arrow_schema(&*reader(path)?.schema().map_err(unreadable)?);
+        let stored = reader(path)?.schema().map_err(unreadable)?;
+        if let Some(field) = stored.iter_values().find(|field| !is_readable(field.dtype())) {
+            let cause =
+                format!("the column {} holds intervals, or decimals of over 38 digits", words::quoted(&field.name));
+            return Err(Error::failed(cause).fix("export it as text or as a number"));
+        }
+        let schema = Schema::from_arrow_schema(&stored);
         let columns = flatten(DataFrame::empty_with_schema(&schema).into_columns());
         if columns.len() > MOST_COLUMNS {
             return Err(too_wide(1));
@@ -27,8 +34,24 @@ impl ParquetFile {
     }
 }
 
+/// A reader that goes by Parquet's own types. The writer's Arrow types can name zones and extensions that Polars panics on.
 fn reader(path: &Path) -> Result<ParquetReader<File>> {
-    Ok(ParquetReader::new(File::open(path).map_err(unreadable)?))
+    let mut reader = ParquetReader::new(File::open(path).map_err(unreadable)?);
+    let mut metadata = reader.get_metadata().map_err(unreadable)?.as_ref().clone();
+    metadata.key_value_metadata = None;
+    reader.set_metadata(metadata.into());
+    Ok(reader)
+}
+
+fn is_readable(stored: &ArrowDataType) -> bool {
+    match stored {
+        ArrowDataType::Interval(_) | ArrowDataType::Decimal256(..) | ArrowDataType::Decimal(39.., _) => false,
+        ArrowDataType::List(item) | ArrowDataType::LargeList(item) | ArrowDataType::Map(item, _) => {
+            is_readable(item.dtype())
+        }
+        ArrowDataType::Struct(members) => members.iter().all(|member| is_readable(member.dtype())),
+        _ => true,
+    }
 }
 
 /// The members of a struct become columns such as `customer.id`.
@@ -59,7 +82,8 @@ impl Rows for ParquetFile {
         let batch_rows = batch_rows.min(BATCH_CELLS / self.names.len().max(1));
         let mut first = 0;
         for group in &metadata.row_groups {
-            let mut reader = reader(&self.path)?.with_slice(Some((first, group.num_rows())));
+            let file = File::open(&self.path).map_err(unreadable)?;
+            let mut reader = ParquetReader::new(file).with_slice(Some((first, group.num_rows())));
             reader.set_metadata(metadata.clone());
             let rows = reader.finish().map_err(unreadable)?;
             for start in (0..rows.height()).step_by(batch_rows) {
@@ -101,9 +125,32 @@ impl Values {
             DataType::Date | DataType::Datetime(_, None) => Self::Clock(micros(None)?),
             DataType::Datetime(_, zone) => Self::Instant(micros(zone.clone())?),
             integer if integer.is_integer() => Self::Exact(column.strict_cast(&DataType::Int128)?.i128()?.clone(), 0),
-            _ => Self::Text(column.iter().map(|value| frame::text(&value)).collect()),
+            _ => Self::Text(column.iter().map(|value| text(&value)).collect()),
         })
     }
+}
+
+/// Bytes that are not text are spelled in hexadecimal, and lists in JSON.
+fn text(value: &AnyValue) -> Option<String> {
+    let hexadecimal = |bytes: &[u8]| bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+    match value {
+        AnyValue::Binary(bytes) => Some(str::from_utf8(bytes).map_or_else(|_| hexadecimal(bytes), str::to_owned)),
+        AnyValue::List(items) => Some(json(items).to_string()),
+        other => frame::text(other),
+    }
+}
+
+fn json(items: &Series) -> Value {
+    let items = items.rechunk();
+    if let Some(inner) = items.try_struct() {
+        let members: Vec<_> =
+            inner.fields_as_series().iter().map(|member| (member.name().to_string(), json(member))).collect();
+        let object = |row| members.iter().map(|(name, values)| (name.clone(), values[row].clone())).collect();
+        return (0..items.len()).map(|row| Value::Object(object(row))).collect();
+    }
+    let is_bare = items.dtype().is_numeric() || items.dtype().is_bool() || items.dtype().is_list();
+    let item = |text: String| serde_json::from_str(&text).ok().filter(|_| is_bare).unwrap_or(Value::String(text));
+    items.iter().map(|value| text(&value).map_or(Value::Null, item)).collect()
 }
 
 struct FrameBatch {

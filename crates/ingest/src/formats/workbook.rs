@@ -82,8 +82,12 @@ fn convert(value: &DataRef) -> Cell<'static> {
         DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => Cell::owned_text(text),
         DataRef::Bool(truth) => Cell::owned_text(&truth.to_string()),
         DataRef::Error(error) => Cell::owned_text(&error.to_string()),
-        DataRef::DateTime(time) => {
-            time.as_datetime().filter(|_| time.is_datetime()).map_or(Cell::Float(time.as_f64()), Cell::Clock)
+        // A time of day, or a length of time, as a CSV file would have it.
+        DataRef::DateTime(time) if time.is_duration() || time.as_f64() < 1.0 => {
+            let (sign, seconds) =
+                (if time.as_f64() < 0.0 { "-" } else { "" }, (time.as_f64().abs() * 86_400.0).round() as u64);
+            Cell::owned_text(&format!("{sign}{:02}:{:02}:{:02}", seconds / 3_600, seconds / 60 % 60, seconds % 60))
         }
+        DataRef::DateTime(time) => time.as_datetime().map_or(Cell::Float(time.as_f64()), Cell::Clock),
     }
 }

@@ -30,7 +30,7 @@ pub(crate) const AGGREGATES: &[&str] = &[
     "variance",
 ];
 
-fn as_aggregate(expr: &ast::Expr) -> Option<&ast::Function> {
+pub(crate) fn as_aggregate(expr: &ast::Expr) -> Option<&ast::Function> {
     match expr {
         ast::Expr::Function(function)
             if function.over.is_none() && AGGREGATES.contains(&lower_name(&function.name).as_str()) =>

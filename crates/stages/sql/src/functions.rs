@@ -70,6 +70,10 @@ impl Planner<'_> {
                     .fix("use as_of_date(), the day that the run sees up to"))
             }
             ("log", _) => Err(unsupported("`log`, whose base differs between databases,").fix("use ln, log10 or log2")),
+            ("substr", [value, bounds @ ..]) => {
+                let bounds = bounds.iter().map(|bound| self.where_taken(bound.clone()));
+                text::function(name, &[value.clone()].into_iter().chain(bounds).collect::<Vec<_>>(), timezone)
+            }
             _ if FUNCTIONS.contains(&name) => Err(wrong_arguments(name)),
             _ if run_time::FUNCTIONS.contains(&name) => self.run_time(name, &arguments),
             _ if text::FUNCTIONS.contains(&name) => text::function(name, &arguments, timezone),

@@ -4,6 +4,7 @@ use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Result, TableRef, words};
 use sqlparser::ast::{self, BinaryOperator, JoinConstraint, JoinOperator, ObjectName, TableFactor, TableWithJoins};
 
+use crate::filter::{conjuncts, keep_where};
 use crate::names::{lower_name, reference, rewrite};
 use crate::query::{Planner, aliased};
 use crate::refuse::{at, shown, unsupported};
@@ -138,7 +139,7 @@ impl Planner<'_> {
                 maintain_order: MaintainOrderJoin::LeftRight,
                 ..JoinArgs::new(how)
             };
-            others.iter().cloned().fold(left.join(right, &left_keys, &right_keys, arguments), LazyFrame::filter)
+            keep_where(left.join(right, &left_keys, &right_keys, arguments), &others, &both)
         };
         let plan = match (keeps.left, keeps.right) {
             (false, false) => pair_up(left.plan, right.plan, JoinType::Inner),
@@ -171,13 +172,6 @@ fn side_by_side(left: &Relation, right: &Relation, plan: LazyFrame) -> Relation 
 fn numbered(relation: Relation) -> Result<(LazyFrame, Expr)> {
     let row = Attribute::new("row", Type::Integer);
     Ok((relation.plan.with_row_index(&row.id, None).collect()?.lazy(), row.expr()))
-}
-
-fn conjuncts(condition: ast::Expr) -> Vec<ast::Expr> {
-    match condition {
-        ast::Expr::BinaryOp { left, op: BinaryOperator::And, right } => [conjuncts(*left), conjuncts(*right)].concat(),
-        other => vec![other],
-    }
 }
 
 /// The two halves of `a = b`, left side's first, where each reads columns of just one side.

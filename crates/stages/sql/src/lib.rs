@@ -19,6 +19,7 @@ mod aggregate;
 mod arithmetic;
 mod call;
 mod dates;
+mod filter;
 mod functions;
 mod join;
 mod limits;

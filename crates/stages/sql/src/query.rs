@@ -19,11 +19,13 @@ pub(crate) struct Planner<'a> {
     /// The WITH queries in scope, innermost last.
     ctes: Vec<(String, Relation)>,
     outer: Vec<Attribute>,
+    /// Inside a branch of CASE, the rows that take it.
+    pub taken: Option<Expr>,
 }
 
 impl<'a> Planner<'a> {
     pub fn new(tables: &'a Tables<LazyFrame>, context: &'a Context) -> Self {
-        Self { tables, context, timezone: context.timezone, ctes: Vec::new(), outer: Vec::new() }
+        Self { tables, context, timezone: context.timezone, ctes: Vec::new(), outer: Vec::new(), taken: None }
     }
 
     pub fn names<'b>(&'b self, relation: &'b Relation, aliases: &'b [(String, ast::Expr)]) -> Names<'b> {
@@ -40,9 +42,14 @@ impl<'a> Planner<'a> {
         Relation::scan(self.tables.0.get(name).ok_or_else(missing)?.clone(), self.timezone)
     }
 
+    /// The planner for a branch of CASE that the rows in `taken` take.
+    pub fn in_branch(&self, taken: Expr) -> Self {
+        Self { taken: Some(taken), ..self.clone() }
+    }
+
     /// Plans a subquery of an expression over `around`.
     pub fn subquery(&self, query: &Query, around: &Relation) -> Result<Relation> {
-        Self { outer: [&self.outer[..], &around.attributes].concat(), ..self.clone() }.query(query)
+        Self { outer: [&self.outer[..], &around.attributes].concat(), taken: None, ..self.clone() }.query(query)
     }
 
     pub fn query(&self, query: &Query) -> Result<Relation> {

@@ -109,14 +109,23 @@ impl Planner<'_> {
                     Some(operand) => self.compare(value(operand)?, &Op::Eq, value(when)?),
                     None => self.condition(when, rows),
                 };
-                let branches = conditions
-                    .iter()
-                    .map(|branch| Ok((test(&branch.condition)?, value(&branch.result)?)))
-                    .collect::<Result<_>>()?;
-                self.case(branches, else_result.as_deref().map_or(Ok(Typed::null()), value)?)?
+                let (mut branches, mut left) = (Vec::new(), self.taken.clone().unwrap_or(lit(true)));
+                let result = |node, taken| self.in_branch(taken).scalar(node, rows);
+                for branch in conditions {
+                    let test = test(&branch.condition)?;
+                    let holds = test.clone().eq_missing(lit(true));
+                    branches.push((test, result(&branch.result, left.clone().and(holds.clone()))?));
+                    left = left.and(holds.not());
+                }
+                self.case(branches, else_result.as_deref().map_or(Ok(Typed::null()), |node| result(node, left))?)?
             }
             Node::Cast { kind, expr, data_type, array: false, format: None } => {
-                self.cast(value(expr)?, data_type, matches!(kind, CastKind::Cast | CastKind::DoubleColon))?
+                let (value, strict) = (value(expr)?, matches!(kind, CastKind::Cast | CastKind::DoubleColon));
+                self.cast(
+                    if strict && value.ty == Type::Text { self.where_taken(value) } else { value },
+                    data_type,
+                    strict,
+                )?
             }
             Node::Extract { field, expr, .. } => dates::part(&field.to_string(), value(expr)?, self.timezone)?,
             Node::Ceil { expr, field } if *field == WHOLE => call("ceil", vec![expr])?,
@@ -158,6 +167,14 @@ impl Planner<'_> {
             }
             other => return Err(unsupported(shown(other))),
         })
+    }
+
+    /// Polars computes every branch of a CASE for every row, so what can fail is given nulls in the rows of other branches.
+    pub fn where_taken(&self, value: Typed) -> Typed {
+        match self.taken.clone().filter(|_| value.literal.is_none()) {
+            Some(taken) => Typed::new(when(taken).then(value.expr).otherwise(lit(NULL)), value.ty),
+            None => value,
+        }
     }
 
     fn variable(&self, placeholder: &str) -> Result<Typed> {
@@ -273,7 +290,7 @@ impl Planner<'_> {
             unify_pair(tested, Typed::new(lit(members.take_materialized_series()), ty), self.timezone)?;
         let members = DataFrame::empty().lazy().select([members.alias("members")]).collect()?;
         let found =
-            tested.is_in(lit(members.column("members")?.as_materialized_series().implode()?.into_series()), false);
+            tested.is_in(lit(Scalar::new_list(members.column("members")?.as_materialized_series().clone())), false);
         Ok(if has_null { found.or(lit(NULL).cast(DataType::Boolean)) } else { found })
     }
 
@@ -329,6 +346,11 @@ impl Planner<'_> {
             (Type::Decimal(_), Type::Integer) => self.function("trunc", vec![value])?.expr,
             (Type::Decimal(_) | Type::Float, Type::Decimal(scale)) => {
                 self.function("round", vec![value, Typed::integer(scale as i64)])?.expr
+            }
+            // Polars would take a half to the even digit.
+            (Type::Text, Type::Decimal(scale)) if scale < MOST_DECIMALS => {
+                let widest = T::Decimal(ExactNumberInfo::PrecisionAndScale(38, MOST_DECIMALS as i64));
+                return self.cast(self.cast(value, &widest, strict)?, target, strict);
             }
             (Type::Boolean, _) => value.expr.cast(DataType::Int64),
             (Type::Text, _) => value.expr.str().strip_chars(lit(" ")),

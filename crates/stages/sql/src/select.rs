@@ -6,8 +6,8 @@ use sqlparser::ast::{
     WildcardAdditionalOptions,
 };
 
-use crate::aggregate::has_aggregate;
-use crate::names::{lower_name, reference};
+use crate::aggregate::{as_aggregate, has_aggregate};
+use crate::names::{Names, lower_name, reference, rewrite};
 use crate::query::{Planner, distinct, position};
 use crate::refuse::{at, none_of, shown, unsupported};
 use crate::relation::{Relation, SortKey};
@@ -36,6 +36,9 @@ impl Planner<'_> {
             }
             other => return Err(unsupported(shown(other))),
         };
+        if let Some(having) = &mut having {
+            use_aliases_for_ungrouped(having, &keys, names)?;
+        }
         // In ORDER BY alone, a name from the select list comes before a column of that name.
         let sort_key = |key: &OrderByExpr| match &key.expr {
             Expr::Identifier(name) => names.alias(&name.value).cloned().map_or_else(|| resolve_key(&key.expr), Ok),
@@ -80,13 +83,6 @@ impl Planner<'_> {
         Ok(relation.sorted(&keys, !keys.is_empty()).keep(outputs))
     }
 
-    pub fn filter(&self, mut relation: Relation, condition: Option<&Expr>) -> Result<Relation> {
-        if let Some(condition) = condition {
-            relation.plan = relation.plan.clone().filter(self.condition(condition, &relation)?);
-        }
-        Ok(relation)
-    }
-
     /// The select list as names and resolved expressions. An item can use the names before it.
     fn items(&self, select: &Select, relation: &Relation) -> Result<Vec<(String, Expr)>> {
         let mut items = Vec::new();
@@ -111,6 +107,20 @@ impl Planner<'_> {
         }
         Ok(items)
     }
+}
+
+/// In `SELECT sum(x) AS x … HAVING x > 10`, the column `x` has no one value, so the alias is meant.
+fn use_aliases_for_ungrouped(having: &mut Expr, keys: &[Expr], names: Names) -> Result<()> {
+    rewrite(having, |expr| {
+        if keys.contains(expr) || as_aggregate(expr).is_some() {
+            return Ok(true);
+        }
+        let Expr::Identifier(id) = expr else { return Ok(false) };
+        if let Some(aliased) = names.relation.by_id(&id.value).and_then(|column| names.alias(&column.name)) {
+            *expr = aliased.clone();
+        }
+        Ok(true)
+    })
 }
 
 fn default_name(expr: &Expr) -> String {
