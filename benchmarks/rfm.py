@@ -126,12 +126,14 @@ def thousand_runs(bench: Bench) -> None:
     exports = bench.folder / "nightly"
     shutil.rmtree(exports, ignore_errors=True)
     exports.mkdir()
-    generator, runs = random.Random(1), []
+    generator = random.Random(1)
+    runs: list[Measured] = []
     for run in range(1_005):
         day = time.strftime("%F", time.gmtime(1_640_995_200 + run * 86_400))
+        customers = list(range(200)) if run == 0 else generator.choices(range(200), k=20)
         lines = [
-            f"{run * 1000 + line:08},C{line if run == 0 else generator.randrange(200)},{day},{generator.randint(5, 90)}\n"
-            for line in range(200 if run == 0 else 20)
+            f"{run * 1000 + line:08},C{customer},{day},{generator.randint(5, 90)}\n"
+            for line, customer in enumerate(customers)
         ]
         (exports / f"{day}.csv").write_text("order_id,customer_id,ordered_at,amount\n" + "".join(lines))
         runs.append(bench.run() if runs else bench.first_run(exports, "--set", "freeze=true"))

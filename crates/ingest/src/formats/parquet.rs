@@ -21,8 +21,10 @@ impl ParquetFile {
     pub fn open(path: &Path) -> Result<Self> {
         let stored = reader(path)?.schema().map_err(unreadable)?;
         if let Some(field) = stored.iter_values().find(|field| !is_readable(field.dtype())) {
-            let cause =
-                format!("the column {} holds intervals, or decimals of over 38 digits", words::quoted(&field.name));
+            let cause = format!(
+                "the column {} holds intervals, 16-bit floats or decimals of over 38 digits",
+                words::quoted(&field.name)
+            );
             return Err(Error::failed(cause).fix("export it as text or as a number"));
         }
         let schema = Schema::from_arrow_schema(&stored);
@@ -46,6 +48,8 @@ fn reader(path: &Path) -> Result<ParquetReader<File>> {
 fn is_readable(stored: &ArrowDataType) -> bool {
     match stored {
         ArrowDataType::Interval(_) | ArrowDataType::Decimal256(..) | ArrowDataType::Decimal(39.., _) => false,
+        // How Parquet stores a 16-bit float.
+        ArrowDataType::FixedSizeBinary(2) => false,
         ArrowDataType::List(item) | ArrowDataType::LargeList(item) | ArrowDataType::Map(item, _) => {
             is_readable(item.dtype())
         }
