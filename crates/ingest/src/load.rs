@@ -170,7 +170,8 @@ impl Reader<'_> {
         sink: &mut impl Sink,
     ) -> Result<Typist<'t>> {
         let (send_batch, batches) = sync_channel(2);
-        let (send_frames, frames) = sync_channel::<(DataFrame, DataFrame)>(2);
+        // The sink writes several batches at once, and typing should go on meanwhile.
+        let (send_frames, frames) = sync_channel::<(DataFrame, DataFrame)>(6);
         std::thread::scope(|scope| {
             let reading = scope.spawn(move || {
                 table.rows.read(BATCH_ROWS, &mut |batch| {

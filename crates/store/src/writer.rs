@@ -2,9 +2,12 @@
 
 use std::fs::File;
 
-use marketkit_core::polars::io::parquet::write::BatchedWriter;
+use marketkit_core::polars::io::parquet::write::{BatchedWriter, get_encodings};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Result};
+use polars_parquet::write::{
+    CompressedPage, CompressionOptions, ParquetType, Version, WriteOptions, array_to_columns, compress,
+};
 use rayon::prelude::*;
 use tempfile::NamedTempFile;
 use xxhash_rust::xxh3::xxh3_64;
@@ -73,15 +76,13 @@ impl PartWriter {
             }
         };
         let open = self.open.insert(open);
-        let encode = |start: usize| {
-            open.1.encode_and_compress(rows.slice(start as i64, GROUP_ROWS).rechunk_mut()).collect::<Vec<_>>()
-        };
-        let groups: Vec<_> = (0..rows.height())
-            .into_par_iter()
-            .step_by(GROUP_ROWS)
-            .flat_map_iter(encode)
-            .collect::<PolarsResult<_>>()?;
-        open.1.write_row_groups(groups)?;
+        let types = open.1.parquet_schema().fields().to_vec();
+        let groups: Vec<DataFrame> =
+            (0..rows.height()).step_by(GROUP_ROWS).map(|start| rows.slice(start as i64, GROUP_ROWS)).collect();
+        let pages = groups.par_iter().map(|group| compressed_pages(group, &types)).collect::<PolarsResult<Vec<_>>>()?;
+        for (group, pages) in groups.iter().zip(pages) {
+            open.1.write_row_group(group.height() as u64, &pages)?;
+        }
         Ok(open)
     }
 
@@ -89,6 +90,27 @@ impl PartWriter {
         Error::io("write in", &self.files.folder, cause)
             .fix("free some disk space (`marketkit vacuum` drops old history), then run again")
     }
+}
+
+/// The pages of each column of a row group. Polars' own writer leaves compression to the one thread that writes.
+fn compressed_pages(group: &DataFrame, types: &[ParquetType]) -> PolarsResult<Vec<Vec<CompressedPage>>> {
+    let options = WriteOptions {
+        statistics: StatisticsOptions::default(),
+        version: Version::V1,
+        compression: CompressionOptions::Lz4Raw,
+        data_page_size: None,
+    };
+    let encodings = get_encodings(&group.schema().to_arrow(CompatLevel::newest()));
+    let mut leaves = Vec::new();
+    for ((column, stored), encoding) in group.columns().iter().zip(types).zip(encodings.iter()) {
+        let values = column.clone().rechunk_to_arrow(CompatLevel::newest());
+        for pages in array_to_columns(values, stored.clone(), options, encoding)? {
+            leaves.push(
+                pages.map(|page| Ok(compress(page?, Vec::new(), options.compression)?)).collect::<PolarsResult<_>>()?,
+            );
+        }
+    }
+    Ok(leaves)
 }
 
 fn shape(schema: &Schema) -> u32 {

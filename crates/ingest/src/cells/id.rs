@@ -12,6 +12,7 @@ pub(crate) fn read<'a>(cell: &'a Cell) -> Result<Cow<'a, str>, &'static str> {
         // Spreadsheets keep 15 digits, so longer ids that differ may have become equal.
         Cell::Float(value) if value.abs() >= 1e15 => Err(LOST_DIGITS),
         Cell::Text(text) => from_text(text),
+        Cell::Exact { scale: 0, .. } => Ok(cell.spelled()),
         other => {
             let text = other.spelled();
             Ok(without_zero_decimals(&text).map(str::to_owned).map_or(text, Cow::Owned))

@@ -103,12 +103,19 @@ impl Rows for ParquetFile {
     }
 }
 
+type Array<T> = <T as PolarsDataType>::Array;
+
+/// Plain arrays, since a Polars column looks for the chunk on every access.
 enum Values {
-    Text(StringChunked),
-    Exact(Int128Chunked, u32),
-    Float(Float64Chunked),
-    Clock(Int64Chunked),
-    Instant(Int64Chunked),
+    Text(Array<StringType>),
+    Exact(Array<Int128Type>, u32),
+    Float(Array<Float64Type>),
+    Clock(Array<Int64Type>),
+    Instant(Array<Int64Type>),
+}
+
+fn array<T: PolarsDataType>(values: &ChunkedArray<T>) -> Array<T> {
+    values.rechunk().downcast_as_array().clone()
 }
 
 impl Values {
@@ -118,18 +125,18 @@ impl Values {
             column
                 .cast(&DataType::Datetime(TimeUnit::Microseconds, zone))?
                 .datetime()
-                .map(|times| times.physical().clone())
+                .map(|times| array(times.physical()))
         };
         Ok(match column.dtype() {
-            DataType::String => Self::Text(column.str()?.clone()),
-            DataType::Decimal(_, scale) => Self::Exact(column.decimal()?.physical().clone(), *scale as u32),
-            DataType::Float64 => Self::Float(column.f64()?.clone()),
+            DataType::String => Self::Text(array(column.str()?)),
+            DataType::Decimal(_, scale) => Self::Exact(array(column.decimal()?.physical()), *scale as u32),
+            DataType::Float64 => Self::Float(array(column.f64()?)),
             // By way of text, so that 19.99 in 32 bits does not become 19.98999977.
-            DataType::Float32 => Self::Float(column.cast(&DataType::String)?.cast(&DataType::Float64)?.f64()?.clone()),
+            DataType::Float32 => Self::Float(array(column.cast(&DataType::String)?.cast(&DataType::Float64)?.f64()?)),
             DataType::Date | DataType::Datetime(_, None) => Self::Clock(micros(None)?),
             DataType::Datetime(_, zone) => Self::Instant(micros(zone.clone())?),
-            integer if integer.is_integer() => Self::Exact(column.strict_cast(&DataType::Int128)?.i128()?.clone(), 0),
-            _ => Self::Text(column.iter().map(|value| text(&value)).collect()),
+            integer if integer.is_integer() => Self::Exact(array(column.strict_cast(&DataType::Int128)?.i128()?), 0),
+            _ => Self::Text(array(&column.iter().map(|value| text(&value)).collect::<StringChunked>())),
         })
     }
 }
