@@ -1,20 +1,8 @@
-//! Orders to one row per customer.
+//! Customers' totals to their measures.
 
 use marketkit_core::chrono::NaiveDate;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Result, calendar, frame};
-
-/// `last_purchase`, `frequency` and `monetary` for each customer. None depends on the as-of day
-/// or on other customers, so this part can be split by customer and kept from day to day.
-pub(crate) fn totals(orders: LazyFrame) -> LazyFrame {
-    let is_purchase = col("amount").to_physical().gt(lit(0));
-    add_up(orders.select([
-        col("customer_id"),
-        when(is_purchase.clone()).then(col("ordered_at")).otherwise(lit(NULL)).alias("last_purchase"),
-        is_purchase.cast(DataType::Int64).alias("frequency"),
-        col("amount").alias("monetary"),
-    ]))
-}
 
 /// The totals of several sets of orders as one.
 pub(crate) fn add_up(totals: LazyFrame) -> LazyFrame {
@@ -27,7 +15,7 @@ fn by_customer(rows: LazyFrame) -> LazyFrame {
     rows.sort(["customer_id"], SortMultipleOptions::default().with_maintain_order(true))
 }
 
-/// `recency_days`, `frequency` and `monetary` from [`totals`], in order of `customer_id`.
+/// `recency_days`, `frequency` and `monetary` from the totals, in order of `customer_id`.
 pub(crate) fn measures(totals: LazyFrame, as_of: NaiveDate) -> Result<DataFrame> {
     let last_day = col("last_purchase").dt().date().cast(DataType::Int64);
     let recency = lit(i64::from(calendar::day_number(as_of))) - last_day;

@@ -23,6 +23,7 @@ mod findings;
 mod orders;
 mod rfm;
 mod steps;
+mod totals;
 
 pub use marketkit_core::{Error, Result, Tz, chrono, polars};
 

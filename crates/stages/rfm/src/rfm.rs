@@ -5,6 +5,7 @@ use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Result, Tz, calendar, frame};
 
 use crate::cut_points::{CutPoints, add_scores};
+use crate::totals::totals;
 use crate::{customers, orders};
 
 pub(crate) const DEFAULT_BINS: u32 = 5;
@@ -77,7 +78,8 @@ impl Rfm {
             None => last_day(lines.clone())?.unwrap_or_default(),
         };
         let seen = calendar::is_before(col("ordered_at"), calendar::end_of_day(as_of, self.timezone));
-        customers::measures(customers::totals(orders::combine(lines.filter(seen.and(orders::is_complete())))?), as_of)
+        let orders = orders::combine(lines.filter(seen.and(orders::is_complete())))?;
+        customers::measures(totals(orders, self.timezone)?, as_of)
     }
 }
 

@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::cut_points::{CutPoints, add_scores};
+use crate::totals::totals;
 use crate::{customers, findings, orders, rfm};
 
 /// Combines order lines into one row per order.
@@ -128,7 +129,7 @@ impl Stage for RfmStep {
         let lines = orders::typed(inputs.get(&self.input)?, context.timezone)?;
         let lines = lines.filter(orders::is_complete());
         let orders = if context.input_key == orders::KEY { lines } else { orders::combine(lines)? };
-        Ok(Tables::from_iter([(self.input.clone(), customers::totals(orders))]))
+        Ok(Tables::from_iter([(self.input.clone(), totals(orders, context.timezone)?)]))
     }
 
     /// An added row must be a whole order: one more line could turn a purchase into none.
