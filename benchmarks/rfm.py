@@ -6,6 +6,7 @@ Run it with a Python that has the peers' packages, on a machine that is doing no
 import argparse
 import csv
 import io
+import itertools
 import math
 import os
 import random
@@ -16,7 +17,8 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 CLUSTERS = 6
@@ -121,14 +123,13 @@ def one_more_day(bench: Bench) -> None:
     print(f"\nOne more day, frozen: {later:.2f} s after a first run of {first:.2f} s ({later / first:.0%}).")
 
 
-def thousand_runs(bench: Bench) -> None:
+def nightly_runs(bench: Bench) -> Iterator[Measured]:
     """Each run loads a new file of 20 orders from 200 customers, so history grows and the rest barely does."""
-    exports = bench.folder / "nightly"
+    exports = bench.folder / "exports"
     shutil.rmtree(exports, ignore_errors=True)
-    exports.mkdir()
+    exports.mkdir(parents=True)
     generator = random.Random(1)
-    runs: list[Measured] = []
-    for run in range(1_005):
+    for run in itertools.count():
         day = time.strftime("%F", time.gmtime(1_640_995_200 + run * 86_400))
         customers = list(range(200)) if run == 0 else generator.choices(range(200), k=20)
         lines = [
@@ -136,8 +137,14 @@ def thousand_runs(bench: Bench) -> None:
             for line, customer in enumerate(customers)
         ]
         (exports / f"{day}.csv").write_text("order_id,customer_id,ordered_at,amount\n" + "".join(lines))
-        runs.append(bench.run() if runs else bench.first_run(exports, "--set", "freeze=true"))
-    early, late = median_seconds(runs[4:15]), median_seconds(runs[994:])
+        yield bench.run() if run else bench.first_run(exports, "--set", "freeze=true")
+
+
+def thousand_runs(bench: Bench) -> None:
+    """An old and a young project take turns, so that a change in the machine's speed meets both."""
+    old = itertools.islice(nightly_runs(replace(bench, folder=bench.folder / "old")), 994, 1_005)
+    young = itertools.islice(nightly_runs(replace(bench, folder=bench.folder / "young")), 4, 15)
+    late, early = (median_seconds(list(runs)) for runs in zip(*zip(old, young, strict=True), strict=True))
     print(f"Runs 5 to 15: {early:.3f} s. Runs 995 to 1,005: {late:.3f} s ({late / early:.2f} times).")
 
 

@@ -42,8 +42,9 @@ pub fn list_files(base: &Path, path: &str) -> Result<Listing> {
         } else if found.is_dir() {
             let walk = WalkDir::new(&found).follow_links(true).into_iter();
             for entry in walk.filter_entry(|entry| entry.depth() == 0 || !is_foreign(entry)) {
-                let file = entry.map_err(|error| Error::io("list", &found, error))?.into_path();
-                if file.is_file() {
+                let entry = entry.map_err(|error| Error::io("list", &found, error))?;
+                if entry.file_type().is_file() {
+                    let file = entry.into_path();
                     if is_table(&file) { &mut listing.files } else { &mut listing.passed_over }.push(file);
                 }
             }
