@@ -5,7 +5,7 @@ use polars::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result, calendar, money, words};
+use crate::{Error, Result, calendar, frame, money, words};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -21,6 +21,8 @@ pub enum FieldType {
     Timestamp,
     /// A currency code or symbol.
     Currency,
+    /// Yes or no.
+    Flag,
 }
 
 impl FieldType {
@@ -30,6 +32,7 @@ impl FieldType {
             Self::Id | Self::Text | Self::Currency => DataType::String,
             Self::Money | Self::Number => money::DATA_TYPE,
             Self::Timestamp => calendar::timestamp_type(timezone),
+            Self::Flag => DataType::Boolean,
         }
     }
 
@@ -40,6 +43,7 @@ impl FieldType {
             Self::Text | Self::Currency => found.is_string(),
             Self::Money | Self::Number => found.is_primitive_numeric() || found.is_decimal(),
             Self::Timestamp => matches!(found, DataType::Date | DataType::Datetime(..)),
+            Self::Flag => found.is_bool(),
         }
     }
 
@@ -51,6 +55,7 @@ impl FieldType {
             Self::Number => "a number",
             Self::Timestamp => "a date",
             Self::Currency => "a currency",
+            Self::Flag => "yes or no",
         }
     }
 }
@@ -101,4 +106,22 @@ pub fn require_fields(schema: &Schema, fields: &[Field]) -> Result<()> {
         return Err(field.parameter.into_iter().fold(error, Error::about));
     }
     Ok(())
+}
+
+/// The `fields` of `rows` under their stored types, whatever types the caller used. A missing optional one is null.
+/// Times without a zone are local to `timezone`.
+pub fn typed_fields(rows: LazyFrame, fields: &[Field], timezone: Tz) -> Result<LazyFrame> {
+    let schema = frame::schema_of(&rows)?;
+    require_fields(&schema, fields)?;
+    let typed = |field: &Field| {
+        let (values, kind) = (frame::named(&field.name), field.kind?);
+        let values = match schema.get(&field.name) {
+            None => lit(NULL).cast(kind.data_type(timezone)),
+            Some(found) if kind == FieldType::Timestamp => calendar::to_timestamp(values, found, timezone),
+            Some(_) => values.strict_cast(kind.data_type(timezone)),
+        };
+        Some(values.alias(field.name.as_str()))
+    };
+    let names: Vec<Expr> = fields.iter().map(|field| frame::named(&field.name)).collect();
+    Ok(rows.with_columns(fields.iter().filter_map(typed).collect::<Vec<_>>()).select(names))
 }

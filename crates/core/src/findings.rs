@@ -52,6 +52,21 @@ pub enum Chart {
         columns: Vec<String>,
         counts: Vec<Vec<u64>>,
     },
+    /// For each name, a stretch on one scale that starts at zero, with marks on it.
+    Ranges {
+        rows: Vec<RangeRow>,
+    },
+    /// Up to eight series. Points are spaced by `x`, and the two axes show `x_labels` and `y_labels` evenly.
+    Lines {
+        x_labels: Vec<String>,
+        /// From the top down to zero.
+        y_labels: Vec<String>,
+        series: Vec<Line>,
+    },
+    /// Steps from left to right, and bands between their nodes. All heights are shares of the chart's.
+    Flow {
+        steps: Vec<FlowStep>,
+    },
     Table {
         columns: Vec<TableColumn>,
         rows: Vec<Vec<String>>,
@@ -69,6 +84,56 @@ pub struct BarGroup {
 pub struct Bar {
     pub value: f64,
     pub label: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RangeRow {
+    pub name: String,
+    pub details: Vec<String>,
+    pub low: f64,
+    pub high: f64,
+    pub marks: Vec<f64>,
+    pub label: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Line {
+    pub name: String,
+    /// Shares of the chart's width and height.
+    pub points: Vec<(f64, f64)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FlowStep {
+    pub title: String,
+    pub nodes: Vec<FlowNode>,
+    /// To the next step.
+    pub bands: Vec<FlowBand>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FlowNode {
+    pub name: String,
+    pub label: String,
+    pub top: f64,
+    pub height: f64,
+    /// Nothing flows on from it.
+    pub is_end: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FlowBand {
+    pub from_top: f64,
+    pub to_top: f64,
+    pub height: f64,
+    pub is_end: bool,
+    pub label: String,
+}
+
+impl Exhibit {
+    pub fn new(title: impl Into<String>, caption: impl Into<String>, chart: Chart) -> Self {
+        Self { title: title.into(), caption: caption.into(), chart }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,8 +1,10 @@
 //! Small things that every stage does with frames.
 
+use std::sync::{Mutex, PoisonError};
+
 use polars::prelude::*;
 
-use crate::{Result, calendar, money, words};
+use crate::{Error, Result, calendar, money, words};
 
 /// The load that a source's row came from, and its line in that file.
 pub const FILE_COLUMN: &str = "_file";
@@ -17,6 +19,28 @@ pub const HIDDEN_COLUMNS: [&str; 4] = [FILE_COLUMN, LINE_COLUMN, AMOUNT_COLUMN, 
 /// Runs a plan in batches, so that memory follows the size of the result and not of the input.
 pub fn collect(plan: LazyFrame) -> Result<DataFrame> {
     Ok(plan.collect_with_engine(Engine::Streaming)?.unwrap_single())
+}
+
+/// Gives each batch of a plan's result to `take`, one at a time, and returns the state that it leaves.
+pub fn fold_batches<S: Send + 'static>(
+    plan: LazyFrame,
+    in_order: bool,
+    state: S,
+    take: impl Fn(&mut S, DataFrame) -> Result<()> + Send + Sync + 'static,
+) -> Result<S> {
+    let shared = Arc::new(Mutex::new(Ok(state)));
+    let own = Arc::clone(&shared);
+    // The error is kept here, since Polars would wrap it.
+    let callback = PlanCallback::new(move |batch: DataFrame| {
+        let mut state = own.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Ok(Err(error)) = state.as_mut().map(|state| take(state, batch)) {
+            *state = Err(error);
+        }
+        Ok(state.is_err())
+    });
+    plan.sink_batches(callback, in_order, None)?.collect_with_engine(Engine::Streaming)?;
+    let taken = Err(Error::failed("a batch came after the last"));
+    std::mem::replace(&mut shared.lock().unwrap_or_else(PoisonError::into_inner), taken)
 }
 
 pub fn count(plan: LazyFrame) -> Result<u64> {
@@ -46,6 +70,31 @@ pub fn schema_of(plan: &LazyFrame) -> Result<Schema> {
 
 pub fn schema<'a>(columns: impl IntoIterator<Item = (&'a str, DataType)>) -> Schema {
     columns.into_iter().map(|(name, dtype)| Field::new(name.into(), dtype)).collect()
+}
+
+/// A column of `values` that is text even when there are none.
+pub fn text_column<T: AsRef<str>>(name: &str, values: impl IntoIterator<Item = T>) -> Column {
+    let mut texts = StringChunkedBuilder::new(name.into(), 0);
+    values.into_iter().for_each(|value| texts.append_value(value));
+    texts.finish().into_column()
+}
+
+pub fn float_column(name: &str, values: impl IntoIterator<Item = impl Into<Option<f64>>>) -> Column {
+    values.into_iter().map(Into::into).collect::<Float64Chunked>().with_name(name.into()).into_column()
+}
+
+pub fn integer_column(name: &str, values: impl IntoIterator<Item = impl Into<Option<i64>>>) -> Column {
+    values.into_iter().map(Into::into).collect::<Int64Chunked>().with_name(name.into()).into_column()
+}
+
+/// The values of a numeric column as floats.
+pub fn floats(rows: &DataFrame, name: &str) -> Result<Vec<Option<f64>>> {
+    Ok(rows.column(name)?.cast(&DataType::Float64)?.f64()?.iter().collect())
+}
+
+/// The instants of a timestamp column.
+pub fn instants<'a>(rows: &'a DataFrame, name: &str) -> Result<&'a Int64Chunked> {
+    Ok(rows.column(name)?.datetime()?.physical())
 }
 
 /// A value in full, as text. `None` is null.

@@ -3,12 +3,14 @@
 //! Nothing here does I/O or reads a clock.
 
 pub mod calendar;
+pub mod codes;
 pub mod config;
 mod error;
 mod field;
 pub mod findings;
 pub mod frame;
 pub mod money;
+mod span;
 mod stage;
 mod table_ref;
 mod variable;
@@ -19,7 +21,10 @@ pub use chrono_tz::Tz;
 pub use polars;
 
 pub use error::{Error, Fault, Position, Result};
-pub use field::{Field, FieldType, require_fields};
-pub use stage::{Context, Input, Model, Outcome, Outputs, Schemas, Scope, Stage, StageConfig, StageKind, Tables};
+pub use field::{Field, FieldType, require_fields, typed_fields};
+pub use span::{Span, Stride};
+pub use stage::{
+    Context, Input, Model, Outcome, Outputs, Schemas, Scope, Section, Stage, StageConfig, StageKind, Tables,
+};
 pub use table_ref::{TableRef, Version};
 pub use variable::Variable;

@@ -88,6 +88,25 @@ pub fn divide_rounding(value: i128, by: i128) -> i128 {
     (value + value.signum() * (by / 2)) / by
 }
 
+/// `total` in parts that follow `weights`, which are not negative and not all zero. The parts add up to it
+/// exactly, and none has the other sign.
+pub fn split(total: i128, weights: &[f64]) -> impl Iterator<Item = i128> {
+    let (all, size): (f64, i128) = (weights.iter().sum(), total.abs());
+    // Conversions between floats and 128 bits are library calls, and nearly all amounts fit in 64.
+    let small = i64::try_from(size).ok().map(|size| size as f64);
+    let (mut weight_so_far, mut given) = (0.0, 0);
+    weights.iter().map(move |weight| {
+        weight_so_far += weight;
+        let due = match (weight_so_far / all, small) {
+            (1.0.., _) => size,
+            (share, Some(size)) => i128::from((size * share + 0.5) as i64),
+            (share, None) => (size as f64 * share) as i128,
+        };
+        let before = std::mem::replace(&mut given, due.min(size));
+        (given - before) * total.signum()
+    })
+}
+
 /// A column of amounts given in millionths.
 pub fn column(name: &str, millionths: impl IntoIterator<Item = Option<i128>>) -> Column {
     let values: Int128Chunked = millionths.into_iter().collect();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use chrono::NaiveDate;
 use chrono_tz::Tz;
-use polars::prelude::{LazyFrame, Schema};
+use polars::prelude::{DataFrame, LazyFrame, Schema};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -55,6 +55,24 @@ pub trait Stage: Send + Sync {
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome>;
+
+    /// What `marketkit explain` shows in place of `rows`, which are those of the step's table for one id in `column`.
+    /// With nothing, it shows the rows.
+    fn explain(
+        &self,
+        _column: &str,
+        _rows: &DataFrame,
+        _inputs: &Tables<LazyFrame>,
+        _context: &Context,
+    ) -> Result<Vec<Section>> {
+        Ok(Vec::new())
+    }
+}
+
+/// A table with a line that says what it is.
+pub struct Section {
+    pub title: String,
+    pub rows: DataFrame,
 }
 
 /// A stage's parameters as a job file spells them. Doc comments on the type and its fields
@@ -147,6 +165,12 @@ impl<T> Outputs<T> {
         Self { main, side: Vec::new() }
     }
 
+    /// Adds a side table, if the step has given it a name.
+    pub fn with_side(mut self, name: &Option<String>, table: T) -> Self {
+        self.side.extend(name.as_ref().map(|_| table));
+        self
+    }
+
     pub fn into_vec(self) -> Vec<T> {
         std::iter::once(self.main).chain(self.side).collect()
     }
@@ -212,6 +236,12 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// Adds a side table, if the step has given it a name.
+    pub fn with_side(mut self, name: &Option<String>, table: LazyFrame) -> Self {
+        self.tables = self.tables.with_side(name, table);
+        self
+    }
+
     pub fn new(table: LazyFrame, findings: Findings) -> Self {
         Self { tables: Outputs::only(table), model: None, findings }
     }

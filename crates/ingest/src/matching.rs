@@ -8,7 +8,7 @@ use marketkit_core::{Error, FieldType, Result, Tz, words};
 use serde::Deserialize;
 
 use crate::IfEmpty;
-use crate::cells::{Cell, currency, date, id, number};
+use crate::cells::{Cell, currency, date, flag, id, number};
 use crate::table::{Table, normal};
 
 /// What a kind of source, such as orders, holds and how its columns can be recognised.
@@ -18,6 +18,11 @@ pub struct SourceKind {
     pub event_time: Option<String>,
     pub value: Option<String>,
     pub key: Option<String>,
+    #[serde(default)]
+    pub refunds_share_key: bool,
+    /// Lists of optional fields, of each of which a file must have one.
+    #[serde(default)]
+    pub one_of: Vec<Vec<String>>,
     /// Matched in this order, so that the content of later fields can be judged against earlier ones.
     pub fields: PlIndexMap<String, FieldHints>,
 }
@@ -44,6 +49,9 @@ pub struct FieldHints {
     identifies: Option<Identifies>,
     /// Two optional fields whose product stands in when no column fits.
     pub product_of: Option<[String; 2]>,
+    /// Few rows have a value, so a column with the right name counts whatever the first rows hold.
+    #[serde(default)]
+    sparse: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -109,6 +117,11 @@ impl<'a> Matcher<'a> {
         let mut problems = Vec::new();
         for (field, hints) in kind.fields.iter().filter(|(field, _)| !kind.is_factor(field)) {
             problems.extend(matcher.settle(field, hints).err());
+        }
+        for fields in kind.one_of.iter().filter(|_| problems.is_empty()).collect::<Vec<_>>() {
+            if !fields.iter().any(|field| matcher.matched.contains_key(field.as_str())) {
+                problems.push(matcher.missing(&fields[0], &kind.fields[&fields[0]]));
+            }
         }
         if problems.is_empty() {
             return Ok(matcher.matched);
@@ -224,7 +237,7 @@ impl<'a> Matcher<'a> {
             match named {
                 Some(rank) if self.holds(column, hints.kind, true) => Some(rank),
                 // The right name over the wrong content: better rejects that say so than another column.
-                Some(rank) => (!hints.optional && hints.kind != FieldType::Id).then_some(100 + rank),
+                Some(rank) => (hints.sparse || (!hints.optional && hints.kind != FieldType::Id)).then_some(100 + rank),
                 None if is_vague
                     && self.holds(column, hints.kind, true)
                     && self.repeats_like(column, hints.identifies) =>
@@ -245,6 +258,7 @@ impl<'a> Matcher<'a> {
     fn holds(&self, column: usize, kind: FieldType, by_name: bool) -> bool {
         self.mostly(column, by_name, |cell| match kind {
             FieldType::Id | FieldType::Text => true,
+            FieldType::Flag => flag::read(cell).is_some(),
             FieldType::Money | FieldType::Number => number::read(cell).0.mask() != 0,
             FieldType::Timestamp if by_name => {
                 date::read(cell, self.today).mask() != 0 || date::counted(cell).is_some()

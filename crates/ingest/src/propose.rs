@@ -52,6 +52,8 @@ pub fn propose(
     let present = |field: &Option<String>| field.clone().filter(|field| spec.fields.contains_key(field));
     (spec.event_time, spec.value, spec.key) = (present(&kind.event_time), present(&kind.value), present(&kind.key));
 
+    spec.refunds_share_key = kind.refunds_share_key && spec.key.is_some() && spec.value.is_some();
+
     let reader = Reader { spec: &spec, ..given };
     let survey = |file: &PathBuf| {
         let evidence = if file == first {

@@ -21,6 +21,9 @@ pub struct SourceSpec {
     pub value: Option<String>,
     /// The field that names a thing of which a newer file may hold a newer version, such as an order.
     pub key: Option<String>,
+    /// A row with a negative `value` is a refund of the thing with its key, not a newer version of it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub refunds_share_key: bool,
     /// How to read 01/02/2025: "dmy", "mdy" or "ymd". Unset, each file's dates must settle it.
     pub date_order: Option<DateOrder>,
     /// How to read 1,234: "." or ",". Unset, each file's numbers must settle it.
@@ -44,7 +47,7 @@ pub struct SourceSpec {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FieldSpec {
-    /// "id", "text", "money", "number", "timestamp" or "currency".
+    /// "id", "text", "money", "number", "timestamp", "currency" or "flag".
     #[serde(rename = "type")]
     pub kind: FieldType,
     /// The column's header, in any letter case and spacing. Unset, it is the field's name.

@@ -10,7 +10,7 @@ use marketkit_core::polars::prelude::*;
 use marketkit_core::{FieldType, Result, Tz, calendar, frame, words};
 use serde::{Deserialize, Serialize};
 
-use crate::cells::{Cell, currency, date, id, number};
+use crate::cells::{Cell, currency, date, flag, id, number};
 use crate::evidence::{Conventions, Evidence};
 use crate::extras::{ExtraEvidence, ExtraType};
 use crate::formats::Batch;
@@ -117,6 +117,7 @@ enum Values {
     Text(StringChunked),
     Exact(Vec<Option<i128>>),
     Instants(Vec<Option<i64>>),
+    Flags(BooleanChunked),
 }
 
 impl<'a> Typist<'a> {
@@ -176,6 +177,7 @@ impl<'a> Typist<'a> {
         let column = |(values, field): (Values, &BoundField)| match values {
             Values::Text(texts) => texts.with_name(field.name.as_str().into()).into_column(),
             Values::Exact(numbers) => money::column(&field.name, numbers),
+            Values::Flags(flags) => flags.with_name(field.name.as_str().into()).into_column(),
             Values::Instants(times) => calendar::timestamps(&field.name, times.into_iter().collect(), self.timezone),
         };
         let mut kept = DataFrame::new(rows.len(), values.drain(..).zip(&self.layout.fields).map(column).collect())?;
@@ -288,6 +290,13 @@ impl<'a> Typist<'a> {
                             .collect(),
                     )
                 }
+                FieldType::Flag => Values::Flags(
+                    rows.iter()
+                        .map(|&row| {
+                            cells.read(row, |cell| flag::read(cell).ok_or("is not 1 or 0, true or false, yes or no"))
+                        })
+                        .collect(),
+                ),
                 FieldType::Id | FieldType::Text | FieldType::Currency => {
                     let mut texts = StringChunkedBuilder::new("".into(), rows.len());
                     for &row in rows {

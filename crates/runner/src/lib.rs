@@ -14,13 +14,14 @@ mod steps;
 mod tables;
 mod time;
 
+pub use marketkit_core::{Section, Span};
 pub use marketkit_store::{Severity, StepLog};
 
 pub use engine::{Engine, Observer, Progress};
-pub use inspect::{Chain, ChainLink, Section};
+pub use inspect::{Chain, ChainLink};
 pub use project::{Project, StepOutline, config_schemas};
 pub use run::RunOptions;
-pub use time::{Backfill, Span, days_between, days_in_window};
+pub use time::{Backfill, days_between, days_in_window};
 
 /// The stack of a thread that plans queries. The deepest that is allowed needs far more without optimisation.
 pub const STACK_BYTES: usize = if cfg!(debug_assertions) { 128 << 20 } else { 16 << 20 };

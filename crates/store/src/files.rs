@@ -56,18 +56,7 @@ impl Files {
     pub fn sink(&self, plan: LazyFrame) -> Result<Part> {
         let mut writer = self.writer();
         writer.write(DataFrame::empty_with_schema(&frame::schema_of(&plan)?))?;
-        let shared = Arc::new(Mutex::new(Some(Ok(writer))));
-        let state = Arc::clone(&shared);
-        // The writer's own error is kept, since Polars would wrap it.
-        let take_batch = PlanCallback::new(move |batch: DataFrame| {
-            let mut state = lock(&state);
-            *state = state
-                .take()
-                .map(|writer: Result<PartWriter>| writer.and_then(|mut writer| writer.write(batch).map(|()| writer)));
-            Ok(matches!(*state, Some(Err(_))))
-        });
-        plan.sink_batches(take_batch, true, None)?.collect_with_engine(Engine::Streaming)?;
-        lock(&shared).take().ok_or_else(|| Error::failed("the file was not written"))??.finish()
+        frame::fold_batches(plan, true, writer, PartWriter::write)?.finish()
     }
 
     /// The rows of `parts` as steps and queries see them.
@@ -154,7 +143,7 @@ impl Files {
     }
 
     pub(crate) fn unpublished(&self) -> MutexGuard<'_, BTreeSet<String>> {
-        lock(&self.unpublished)
+        self.unpublished.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Makes the names of new files as durable as their bytes.
@@ -179,10 +168,6 @@ impl Files {
             let _ = fs::remove_file(self.folder.join(file));
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Splits `parts` so that only small neighbours of one shape stay together.

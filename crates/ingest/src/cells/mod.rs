@@ -2,6 +2,7 @@
 
 pub(crate) mod currency;
 pub(crate) mod date;
+pub(crate) mod flag;
 pub(crate) mod id;
 pub(crate) mod number;
 

@@ -94,9 +94,9 @@ pub(super) enum Command {
         #[command(flatten)]
         output: Output,
     },
-    /// Trace one customer from file lines to segment
+    /// Trace one customer or conversion from file lines to results
     Explain {
-        /// What the id is of: `customer` looks in the column customer_id
+        /// What the id is of: `customer` looks in the column customer_id, `conversion` in conversion_id
         kind: String,
         /// The id
         #[arg(allow_hyphen_values = true)]

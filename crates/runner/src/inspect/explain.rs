@@ -1,14 +1,17 @@
-//! One customer, from lines in files to every table that has them.
+//! One customer or conversion, from lines in files to every table that has them.
 
 use marketkit_core::frame::{self, FILE_COLUMN, LINE_COLUMN};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Result, words};
+use marketkit_store::Store;
 
 use super::Section;
 use crate::Engine;
-use crate::project::{REJECTS, Role, order};
+use crate::project::{Job, REJECTS, Role, Step, order};
+use crate::run::Origin;
 use crate::sources::SourceState;
 use crate::sources::forgotten::Forgotten;
+use crate::steps::StepState;
 
 impl Engine {
     /// The rows whose `column` is `id`: in the sources with file and line, then in each step's table.
@@ -68,7 +71,13 @@ impl Engine {
                 for table in step.tables.iter().filter(|table| seen.insert(*table)) {
                     let Some(snapshot) = store.current(table)? else { continue };
                     let title = format!("{table}: {}", step.description().unwrap_or_else(|| step.summary()));
-                    sections.extend(find(store.files.scan(&snapshot.parts)?)?.map(|rows| Section { title, rows }));
+                    let Some(rows) = find(store.files.scan(&snapshot.parts)?)? else { continue };
+                    let own = if *table == step.tables[0] {
+                        self.account_of(&store, job, step, column, &rows)?
+                    } else {
+                        Vec::new()
+                    };
+                    sections.extend(if own.is_empty() { vec![Section { title, rows }] } else { own });
                 }
             }
         }
@@ -79,5 +88,32 @@ impl Engine {
                 .fix("ids are text: check leading zeros and letter case")),
             _ => Ok(sections),
         }
+    }
+
+    /// The stage's own account of `rows`, from the inputs that it last ran on. A step that has been edited since gives none.
+    fn account_of(
+        &self,
+        store: &Store,
+        job: &Job,
+        step: &Step,
+        column: &str,
+        rows: &DataFrame,
+    ) -> Result<Vec<Section>> {
+        let origin = store
+            .current(&step.tables[0])?
+            .map(|snapshot| serde_json::from_value::<Origin>(snapshot.origin))
+            .transpose()?;
+        let (Some(origin), Some(record)) = (origin, store.record(&StepState::key(step.name()))?) else {
+            return Ok(Vec::new());
+        };
+        if origin.step == step.name() && origin.parameters != step.parameters {
+            return Ok(Vec::new());
+        }
+        let inputs = StepState::from_record(&record)?.inputs;
+        let inputs =
+            inputs.into_iter().map(|(table, view)| Ok((table, view.scan(&store.files)?))).collect::<Result<_>>()?;
+        let variables =
+            job.variables.clone().into_iter().chain(step.constants.clone()).chain(origin.variables).collect();
+        step.stage(&variables)?.explain(column, rows, &inputs, &self.context())
     }
 }

@@ -5,12 +5,6 @@ mod diff;
 mod explain;
 mod query;
 
-use marketkit_core::polars::prelude::DataFrame;
+use marketkit_core::Section;
 
 pub use check::{Chain, ChainLink};
-
-/// A table with a line that says what it is.
-pub struct Section {
-    pub title: String,
-    pub rows: DataFrame,
-}

@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use marketkit_core::Span;
 use marketkit_ingest::SourceSpec;
 use marketkit_store::Severity;
 use schemars::{JsonSchema, schema_for};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-
-use crate::time::Span;
 
 /// Each kind of table in a project's files, with its JSON Schema.
 pub fn config_schemas() -> Vec<(&'static str, Value)> {

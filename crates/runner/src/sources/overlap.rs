@@ -185,7 +185,7 @@ impl Placing<'_> {
     }
 
     /// A row's identity is its key or, where the source has none, its fields, or else all its columns.
-    /// Rows far from all of `near` may be left out.
+    /// A refund that shares its sale's key is told from it, and from other refunds, by its time. Rows far from all of `near` may be left out.
     fn claims(&self, part: &Part, state: &SourceState, near: &DataFrame) -> Result<Vec<Claim>> {
         if part.rows == 0 {
             return Ok(Vec::new());
@@ -200,6 +200,13 @@ impl Placing<'_> {
             identity.sort_by_key(|name| name.to_lowercase());
             columns = identity.iter().map(|name| frame::named(name).cast(DataType::String)).collect();
         }
+        if let (true, Some(value), Some(time)) = (spec.refunds_share_key, &spec.value, &spec.event_time) {
+            let is_refund = frame::named(value).to_physical().lt(lit(0));
+            columns.push(
+                when(is_refund).then(frame::named(time).to_physical()).otherwise(lit(NULL)).alias("_refunded_at"),
+            );
+        }
+        let identity_width = columns.len();
         let cuts: BTreeMap<u32, i64> = state
             .entries
             .iter()
@@ -213,7 +220,7 @@ impl Placing<'_> {
         let read =
             frame::collect(plan.select(columns.into_iter().chain([col(FILE_COLUMN)]).chain(time).collect::<Vec<_>>()))?;
 
-        let keys = &read.columns()[..identity.len()];
+        let keys = &read.columns()[..identity_width];
         let has_key = keys[0].is_not_null();
         let times = read.column("_time").ok().map(Column::i64).transpose()?;
         let mut times = times.into_iter().flat_map(Int64Chunked::iter);

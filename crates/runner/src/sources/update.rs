@@ -111,7 +111,11 @@ impl Loader<'_> {
         Settings {
             shape: fingerprint(shape.to_string()),
             spelling: fingerprint(spelling.to_string()),
-            combining: fingerprint(json!([spec.key, spec.overlap]).to_string()),
+            combining: fingerprint(format!(
+                "{}{}",
+                json!([spec.key, spec.overlap]),
+                if spec.refunds_share_key { "refunds" } else { "" }
+            )),
         }
     }
 

@@ -6,13 +6,11 @@ mod coverage;
 mod days;
 mod schedule;
 mod scheduler;
-mod span;
 
 pub use backfill::Backfill;
 pub(crate) use coverage::Coverage;
 pub use days::{days_between, days_in_window};
 pub(crate) use schedule::Schedule;
-pub use span::Span;
 
 /// More intervals than this in one go are a slip, such as a wrong year.
 const MOST_INTERVALS: usize = 100_000;

@@ -3,10 +3,9 @@
 use chrono::{DateTime, Datelike, Months, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta};
 use croner::Cron;
 use marketkit_core::calendar::{self, Interval};
-use marketkit_core::{Error, Result, Tz, words};
+use marketkit_core::{Error, Result, Stride, Tz, words};
 
 use super::MOST_INTERVALS;
-use super::span::Stride;
 use crate::project::config::ScheduleSpec;
 
 const DAY: i64 = 86_400_000_000;

@@ -4,10 +4,9 @@
 //! So orders are first dealt into piles by customer, and each pile is added to a table small enough to stay in it.
 
 use std::hash::BuildHasher;
-use std::sync::{Mutex, PoisonError};
 
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Result, Tz, calendar, money};
+use marketkit_core::{Error, Result, Tz, calendar, frame, money};
 use rayon::prelude::*;
 
 const PILES: usize = 128;
@@ -30,14 +29,9 @@ struct Pile {
 /// `last_purchase`, `frequency` and `monetary` for each customer, from `orders` without nulls. None depends on the
 /// as-of day or on other customers, so this part can be split by customer and kept from day to day.
 pub(crate) fn totals(orders: LazyFrame, timezone: Tz) -> Result<LazyFrame> {
-    let shared = Arc::new(Mutex::new((0..PILES).map(|_| Pile::default()).collect::<Vec<_>>()));
-    let (piles, hasher) = (Arc::clone(&shared), PlRandomState::default());
-    let take_batch = PlanCallback::new(move |batch: DataFrame| {
-        deal(&batch, &hasher, &mut piles.lock().unwrap_or_else(PoisonError::into_inner)).map(|()| false)
-    });
+    let (piles, hasher): (Vec<Pile>, _) = ((0..PILES).map(|_| Pile::default()).collect(), PlRandomState::default());
     let orders = orders.select([col("customer_id"), col("ordered_at").to_physical(), col("amount").to_physical()]);
-    orders.sink_batches(take_batch, false, None)?.collect_with_engine(Engine::Streaming)?;
-    let mut piles = std::mem::take(&mut *shared.lock().unwrap_or_else(PoisonError::into_inner));
+    let mut piles = frame::fold_batches(orders, false, piles, move |piles, batch| deal(&batch, &hasher, piles))?;
     piles.par_iter_mut().try_for_each(Pile::add_waiting)?;
 
     let mut totals: Vec<_> = piles.into_iter().flat_map(|pile| pile.totals).collect();
@@ -51,7 +45,7 @@ pub(crate) fn totals(orders: LazyFrame, timezone: Tz) -> Result<LazyFrame> {
     Ok(DataFrame::new(totals.len(), columns)?.lazy())
 }
 
-fn deal(orders: &DataFrame, hasher: &PlRandomState, piles: &mut [Pile]) -> PolarsResult<()> {
+fn deal(orders: &DataFrame, hasher: &PlRandomState, piles: &mut [Pile]) -> Result<()> {
     let ids = orders.column("customer_id")?.str()?.iter().flatten();
     let (times, amounts) = (orders.column("ordered_at")?.i64()?, orders.column("amount")?.i128()?);
     for (id, (time, amount)) in ids.zip(times.into_no_null_iter().zip(amounts.into_no_null_iter())) {
@@ -64,8 +58,9 @@ fn deal(orders: &DataFrame, hasher: &PlRandomState, piles: &mut [Pile]) -> Polar
 }
 
 impl Pile {
-    fn add_waiting(&mut self) -> PolarsResult<()> {
-        let too_large = || polars_err!(ComputeError: "a customer's amounts are too large to add up\nfix: check the column `amount`");
+    fn add_waiting(&mut self) -> Result<()> {
+        let too_large =
+            || Error::failed("a customer's amounts are too large to add up").fix("check the column `amount`");
         for (id, time, amount) in self.waiting.drain(..) {
             let total = self.totals.entry(id).or_default();
             total.monetary = total.monetary.checked_add(amount).ok_or_else(too_large)?;

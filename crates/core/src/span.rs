@@ -4,9 +4,10 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use marketkit_core::words;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::words;
 
 const DAY: u64 = 86_400_000;
 
@@ -31,18 +32,22 @@ pub struct Span {
 }
 
 /// How a span is counted on a calendar.
-pub(crate) enum Stride {
+pub enum Stride {
     Micros(i64),
     Days(i64),
     Months(i64),
 }
 
 impl Span {
-    pub(crate) fn seconds(count: u32) -> Self {
+    pub const fn seconds(count: u32) -> Self {
         Self { count, unit: 1 }
     }
 
-    pub(crate) fn days(count: u32) -> Self {
+    pub const fn minutes(count: u32) -> Self {
+        Self { count, unit: 2 }
+    }
+
+    pub const fn days(count: u32) -> Self {
         Self { count, unit: 4 }
     }
 
@@ -51,11 +56,11 @@ impl Span {
         Duration::from_millis(u64::from(self.count) * UNITS[self.unit].2)
     }
 
-    pub(crate) fn micros(self) -> i64 {
+    pub fn micros(self) -> i64 {
         self.duration().as_micros() as i64
     }
 
-    pub(crate) fn stride(self) -> Stride {
+    pub fn stride(self) -> Stride {
         match (UNITS[self.unit].0, i64::from(self.count)) {
             ("year", count) => Stride::Months(12 * count),
             ("month", count) => Stride::Months(count),
