@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result, words};
 
+/// Microseconds in 24 hours.
+pub const DAY: i64 = 86_400_000_000;
+
 /// A stretch of time that includes its start and excludes its end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Interval {

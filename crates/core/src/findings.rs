@@ -63,9 +63,9 @@ pub enum Chart {
         y_labels: Vec<String>,
         series: Vec<Line>,
     },
-    /// Steps from left to right, and bands between their nodes. All heights are shares of the chart's.
+    /// Columns from left to right, and bands between their nodes. All heights are shares of the chart's.
     Flow {
-        steps: Vec<FlowStep>,
+        columns: Vec<FlowColumn>,
     },
     Table {
         columns: Vec<TableColumn>,
@@ -104,10 +104,10 @@ pub struct Line {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct FlowStep {
+pub struct FlowColumn {
     pub title: String,
     pub nodes: Vec<FlowNode>,
-    /// To the next step.
+    /// To the next column.
     pub bands: Vec<FlowBand>,
 }
 

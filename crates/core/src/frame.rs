@@ -68,6 +68,10 @@ pub fn schema_of(plan: &LazyFrame) -> Result<Schema> {
     Ok(plan.clone().collect_schema()?.as_ref().clone())
 }
 
+pub fn columns_of(rows: &DataFrame) -> Schema {
+    rows.schema().as_ref().clone()
+}
+
 pub fn schema<'a>(columns: impl IntoIterator<Item = (&'a str, DataType)>) -> Schema {
     columns.into_iter().map(|(name, dtype)| Field::new(name.into(), dtype)).collect()
 }
@@ -85,11 +89,6 @@ pub fn float_column(name: &str, values: impl IntoIterator<Item = impl Into<Optio
 
 pub fn integer_column(name: &str, values: impl IntoIterator<Item = impl Into<Option<i64>>>) -> Column {
     values.into_iter().map(Into::into).collect::<Int64Chunked>().with_name(name.into()).into_column()
-}
-
-/// The values of a numeric column as floats.
-pub fn floats(rows: &DataFrame, name: &str) -> Result<Vec<Option<f64>>> {
-    Ok(rows.column(name)?.cast(&DataType::Float64)?.f64()?.iter().collect())
 }
 
 /// The instants of a timestamp column.
@@ -116,7 +115,7 @@ pub fn for_people(name: &str, value: &AnyValue) -> String {
     const LONGEST: usize = 200;
     match (value, text(value)) {
         (_, None) => "–".into(),
-        (AnyValue::Float64(share), _) if name.ends_with("share") => words::percent(*share),
+        (AnyValue::Float64(share), _) if name.ends_with("share") || name.ends_with("_rate") => words::percent(*share),
         (AnyValue::Float64(number), _) => {
             words::thousands(format!("{number:.*}", if number.abs() >= 1.0 { 2 } else { 4 }))
         }

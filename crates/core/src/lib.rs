@@ -25,6 +25,7 @@ pub use field::{Field, FieldType, require_fields, typed_fields};
 pub use span::{Span, Stride};
 pub use stage::{
     Context, Input, Model, Outcome, Outputs, Schemas, Scope, Section, Stage, StageConfig, StageKind, Tables,
+    side_tables,
 };
 pub use table_ref::{TableRef, Version};
 pub use variable::Variable;

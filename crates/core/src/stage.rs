@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use chrono::NaiveDate;
 use chrono_tz::Tz;
-use polars::prelude::{DataFrame, LazyFrame, Schema};
+use polars::prelude::{DataFrame, IntoLazy, LazyFrame, Schema};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -67,6 +67,11 @@ pub trait Stage: Send + Sync {
     ) -> Result<Vec<Section>> {
         Ok(Vec::new())
     }
+}
+
+/// For [`Stage::side_tables`]: those of these parameters that name a table.
+pub fn side_tables<const N: usize>(tables: [(&'static str, &Option<String>); N]) -> Vec<(&'static str, String)> {
+    tables.into_iter().filter_map(|(parameter, table)| Some((parameter, table.clone()?))).collect()
 }
 
 /// A table with a line that says what it is.
@@ -147,6 +152,13 @@ impl<T: Clone> Tables<T> {
     }
 }
 
+impl Schemas {
+    /// The table without rows.
+    pub fn empty(&self, table: &str) -> Result<LazyFrame> {
+        Ok(DataFrame::empty_with_schema(&self.get(table)?).lazy())
+    }
+}
+
 impl<T> FromIterator<(String, T)> for Tables<T> {
     fn from_iter<I: IntoIterator<Item = (String, T)>>(tables: I) -> Self {
         Self(tables.into_iter().collect())
@@ -169,6 +181,10 @@ impl<T> Outputs<T> {
     pub fn with_side(mut self, name: &Option<String>, table: T) -> Self {
         self.side.extend(name.as_ref().map(|_| table));
         self
+    }
+
+    pub fn map<U>(self, change: impl Fn(T) -> U) -> Outputs<U> {
+        Outputs { main: change(self.main), side: self.side.into_iter().map(change).collect() }
     }
 
     pub fn into_vec(self) -> Vec<T> {

@@ -21,6 +21,11 @@ pub fn counted(count: impl Display, noun: &str) -> String {
     format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
 }
 
+/// `1 person`, `2,000 people`.
+pub fn people(count: usize) -> String {
+    format!("{} {}", thousands(count), if count == 1 { "person" } else { "people" })
+}
+
 /// A share as a percentage that never rounds some to none or most to all.
 pub fn percent(share: f64) -> String {
     match share * 100.0 {

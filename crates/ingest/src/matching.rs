@@ -7,9 +7,9 @@ use marketkit_core::polars::prelude::{InitHashMaps, PlHashMap, PlHashSet, PlInde
 use marketkit_core::{Error, FieldType, Result, Tz, words};
 use serde::Deserialize;
 
-use crate::IfEmpty;
 use crate::cells::{Cell, currency, date, flag, id, number};
 use crate::table::{Table, normal};
+use crate::{IfEmpty, SourceSpec};
 
 /// What a kind of source, such as orders, holds and how its columns can be recognised.
 #[derive(Clone, Debug, Deserialize)]
@@ -67,6 +67,13 @@ impl SourceKind {
     /// Whether `field` is read only to be multiplied.
     pub fn is_factor(&self, field: &str) -> bool {
         self.fields.values().any(|hints| hints.product_of.iter().flatten().any(|factor| factor == field))
+    }
+
+    /// Whether a source has the fields that this kind needs.
+    pub fn is_met_by(&self, source: &SourceSpec) -> bool {
+        let has = |field: &String| source.fields.get(field).is_some_and(|own| own.kind == self.fields[field].kind);
+        self.fields.iter().all(|(field, hints)| hints.optional || has(field))
+            && self.one_of.iter().all(|fields| fields.iter().any(has))
     }
 
     pub(crate) fn knows(&self, header: &str) -> bool {

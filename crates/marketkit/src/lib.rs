@@ -2,8 +2,10 @@
 
 pub mod cli;
 
+pub use marketkit_attribution as attribution;
 pub use marketkit_core as core;
 pub use marketkit_core::{Error, Result, polars};
+pub use marketkit_journey as journey;
 pub use marketkit_kmeans as kmeans;
 pub use marketkit_rfm as rfm;
 pub use marketkit_runner as runner;
@@ -21,6 +23,24 @@ pub const STAGES: &[StageKind] = &[
     StageKind::of::<rfm::RfmStep>(),
     StageKind::of::<segmentation::SegmentationStep>(),
     StageKind::of::<sql::SqlStep>(),
+    StageKind::of::<attribution::ChannelsStep>(),
+    StageKind::of::<attribution::WindowsStep>(),
+    StageKind::of::<attribution::JourneysStep>(),
+    StageKind::of::<attribution::PathsStep>(),
+    StageKind::of::<attribution::CreditStep>(),
+    StageKind::of::<attribution::MarkovStep>(),
+    StageKind::of::<attribution::ShapleyStep>(),
+    StageKind::of::<attribution::ComparisonStep>(),
+    StageKind::of::<attribution::AccuracyStep>(),
+    StageKind::of::<attribution::ReturnsStep>(),
+    StageKind::of::<attribution::BudgetMovesStep>(),
+    StageKind::of::<journey::StitchStep>(),
+    StageKind::of::<journey::SessionsStep>(),
+    StageKind::of::<journey::FunnelStep>(),
+    StageKind::of::<journey::TimeInStageStep>(),
+    StageKind::of::<journey::FlowStep>(),
+    StageKind::of::<journey::CommonPathsStep>(),
+    StageKind::of::<journey::RetentionStep>(),
 ];
 
 /// Runs the book's Rust as documentation tests.

@@ -29,6 +29,7 @@ pub struct Link {
 pub fn render(jobs: &[JobReport]) -> Result<String> {
     let mut environment = Environment::new();
     environment.add_filter("thousands", |count: u64| words::thousands(count));
+    environment.add_function("percent", |share: f64| (share * 10_000.0).round() / 100.0);
     // The name's `.html` is what makes every value be escaped.
     let page = environment.render_named_str(
         "page.html",

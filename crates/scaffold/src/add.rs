@@ -7,11 +7,13 @@ use std::path::Path;
 
 use marketkit_core::{Error, Result, words};
 use marketkit_runner::Project;
+use regex::{Captures, Regex};
 
 use crate::draft::Draft;
+use crate::render::Filler;
 use crate::settings::Choices;
 use crate::source::{self, Source};
-use crate::{Request, Scaffolded, Template, new};
+use crate::{Request, Scaffolded, Template};
 
 /// Old names and new.
 type Renames = BTreeMap<String, String>;
@@ -32,8 +34,7 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
         .chain(numbered)
         .find(|name| project.job_names().all(|taken| taken != name))
         .unwrap_or_default();
-    let mut settings = new::settings(&template, &choices);
-    settings.insert("job".into(), job.as_str().into());
+    let mut filler = Filler::new(&job, &choices, request.stages);
 
     let steps = project.steps();
     let of_steps = steps.iter().flat_map(|step| step.tables.iter().map(String::as_str).chain([step.name]));
@@ -46,32 +47,40 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
     let (mut draft, alone) = (Draft::new()?, Draft::new()?);
     let (mut reused, mut renames, mut decisions) = (BTreeSet::new(), Renames::new(), Vec::new());
     let (mut sources, mut stand_ins) = (String::new(), String::new());
+    let mut fitting = Vec::new();
     for (name, template_source) in &template.sources {
+        let kind = template_source.kind()?;
+        fitting.extend(project.sources().get(name).filter(|own| kind.is_met_by(own)).map(|_| name.as_str()));
+    }
+    let chosen = template.chosen_sources(&choices.given(), &fitting)?;
+    let is_simulated = choices.given().is_empty()
+        && chosen.iter().all(|(name, source)| source.optional || !fitting.contains(&name.as_str()));
+    for (name, template_source) in chosen {
         let source = Source { name, template: template_source, choices: &choices.sources[name] };
         stand_ins.push_str(&format!("[sources.{name}]\npath = \"\"\n"));
-        let (own, kind) = (project.sources().get(name), template_source.kind()?);
-        let has_fields = own.is_some_and(|own| {
-            kind.fields
-                .iter()
-                .all(|(field, hints)| hints.optional || own.fields.get(field).is_some_and(|own| own.kind == hints.kind))
-        });
+        let (own, has_fields) = (project.sources().get(name), !is_simulated && fitting.contains(&name.as_str()));
         let sample = template_source.sample.replace(name, &free(name));
         let proposal = (source.choices.path.is_some() || !has_fields)
             .then(|| source.propose(request, project.timezone, &sample, &mut draft))
             .transpose()?;
         match proposal.filter(|proposal| !has_fields || own.is_none_or(|own| own.path != proposal.spec.path)) {
             Some(proposal) => {
+                filler.add_source(name, &proposal.spec);
                 sources.push_str(&source::to_toml(&free(name), &proposal)?);
                 decisions.extend(source::describe(&free(name), &source, &proposal)?);
                 renames.insert(name.clone(), free(name));
             }
-            None => _ = reused.insert(name.clone()),
+            None => {
+                own.into_iter().for_each(|own| filler.add_source(name, own));
+                reused.insert(name.clone());
+            }
         }
     }
-    let job_text = new::job(&template, &settings)?;
+    let job_text = filler.job(&template)?;
+    let queries = filler.queries(&template, &job_text)?;
     alone.show("marketkit.toml", &stand_ins)?;
     alone.show("jobs/alone.toml", &job_text)?;
-    template.queries().try_for_each(|(name, text)| alone.show(&format!("sql/{name}.sql"), text))?;
+    queries.iter().try_for_each(|(name, text)| alone.show(&format!("sql/{name}.sql"), text))?;
     let alone = alone.check(request.stages)?;
     let wanted = alone.steps();
     for step in &wanted {
@@ -86,7 +95,7 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
         return Err(Error::usage(format!("the project already has every step of `{}`", template.name))
             .fix("give other data with --data, or other settings with --set"));
     }
-    let alerts = new::alerts(&template, &settings)?;
+    let alerts = filler.alerts(&template)?;
     renames.extend(blocks(&alerts).filter_map(|block| name_in(&block)).map(|name| (name.clone(), free(&name))));
     decisions.extend((!reused.is_empty()).then(|| format!("reused: {}", words::list(&reused))));
     decisions.extend(
@@ -102,8 +111,11 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
     let job_text: String = blocks(&job_text).filter(|block| !is_reused(block)).collect();
     copy_project(&request.folder, &draft)?;
     draft.create(&format!("jobs/{job}.toml"), &rename(&job_text, &renames))?;
-    for (name, text) in template.queries().filter(|(name, _)| !reused.contains(*name)) {
-        draft.create(&format!("sql/{}.sql", rename(name, &renames)), &rename(text, &renames))?;
+    for (name, text) in queries.iter().filter(|(name, _)| !reused.contains(*name)) {
+        draft.create(
+            &format!("sql/{}.sql", renames.get(*name).map_or(*name, String::as_str)),
+            &rename(text, &renames),
+        )?;
     }
     let (path, addition) =
         (request.folder.join("marketkit.toml"), format!("\n{}\n", (sources + &rename(&alerts, &renames)).trim_end()));
@@ -132,28 +144,38 @@ fn name_in(block: &str) -> Option<String> {
     Some(block.lines().find_map(|line| line.strip_prefix("name = \""))?.split('"').next()?.into())
 }
 
-/// Replaces whole words, except in comments, in prose, and where a stage is named.
+/// Replaces names where they stand for tables: as a whole TOML string, a query's file, or after FROM or JOIN.
+/// A column or a parameter may have a table's name, and keeps it.
 fn rename(text: &str, renames: &Renames) -> String {
-    let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
-    let word = |piece: &str| {
-        let word = piece.trim_end_matches(|c| !is_word(c));
-        let check = word.strip_prefix("check_").is_none().then(|| {
-            renames
-                .get(&format!("check_{word}"))?
-                .strip_suffix(&format!("check_{word}"))
-                .map(|prefix| format!("{prefix}{word}"))
-        });
-        renames.get(word).cloned().or(check.flatten()).map_or(piece.into(), |new| new + &piece[word.len()..])
+    let Ok(name) = Regex::new(r#"(\bfrom |\bjoin |"sql/)(\w+)|"(\w+)""#) else { return text.into() };
+    let new = |old: &str| {
+        let of_check = || Some(renames.get(&format!("check_{old}"))?.replace(&format!("check_{old}"), old));
+        renames.get(old).cloned().or_else(of_check).unwrap_or_else(|| old.into())
+    };
+    let replace = |found: &Captures| match found.get(3) {
+        Some(whole) => format!("\"{}\"", new(whole.as_str())),
+        None => format!("{}{}", &found[1], new(&found[2])),
     };
     let is_kept = |line: &str| {
-        ["#", "--", "stage ", "description ", "title ", "job ", "on ", "subject "]
-            .iter()
-            .any(|start| line.trim_start().starts_with(start))
+        let keys = [
+            "#",
+            "--",
+            "{",
+            "stage ",
+            "stages ",
+            "description ",
+            "title ",
+            "job ",
+            "on ",
+            "subject ",
+            "say ",
+            "chart ",
+        ];
+        keys.iter().any(|start| line.trim_start().starts_with(start))
     };
-    let line = |line: &str| {
-        if is_kept(line) { line.into() } else { line.split_inclusive(|c| !is_word(c)).map(word).collect::<String>() }
-    };
-    text.split_inclusive('\n').map(line).collect()
+    text.split_inclusive('\n')
+        .map(|line| if is_kept(line) { line.into() } else { name.replace_all(line, replace) })
+        .collect()
 }
 
 /// Shows the draft the project's jobs and queries, so that the new job is checked among them.

@@ -6,9 +6,6 @@ use std::path::Path;
 
 use marketkit_core::{Error, Result, StageKind};
 use marketkit_runner::Project;
-use minijinja::value::Serde;
-use minijinja::{Environment, UndefinedBehavior};
-use serde_json::{Map, Value};
 use tempfile::TempDir;
 
 pub(crate) struct Draft {
@@ -70,30 +67,4 @@ impl Draft {
             copy().map_err(|error| Error::io("write", &path, error))
         })
     }
-}
-
-/// A value as one line of TOML, whatever text it holds.
-pub(crate) fn toml_text(value: &Value) -> String {
-    match value {
-        Value::Array(items) => format!("[{}]", items.iter().map(toml_text).collect::<Vec<_>>().join(", ")),
-        Value::Object(table) => format!(
-            "{{ {} }}",
-            table.iter().map(|(key, value)| format!("{key} = {}", toml_text(value))).collect::<Vec<_>>().join(", ")
-        ),
-        // JSON's escapes are TOML's too.
-        other => other.to_string().replace('\u{7f}', "\\u007f"),
-    }
-}
-
-/// Fills a template's file. Each `{{ setting }}` is a TOML value, and `given` lists those that have one.
-pub(crate) fn render(text: &str, settings: &Map<String, Value>) -> Result<String> {
-    let mut values: Map<String, Value> =
-        settings.iter().map(|(name, value)| (name.clone(), toml_text(value).into())).collect();
-    values.insert("given".into(), settings.keys().cloned().collect());
-    let mut environment = Environment::new();
-    environment.set_undefined_behavior(UndefinedBehavior::Strict);
-    let filled = environment
-        .render_str(text, Serde(&values))
-        .map_err(|error| Error::failed(format!("a template cannot be filled in: {error}")))?;
-    Ok(format!("{}\n", filled.trim_end()))
 }

@@ -3,6 +3,7 @@
 mod add;
 mod draft;
 mod new;
+mod render;
 mod settings;
 mod source;
 mod template;

@@ -67,6 +67,11 @@ impl Choices {
         Ok(choices)
     }
 
+    /// The sources that `--data` names.
+    pub fn given(&self) -> Vec<&str> {
+        self.sources.iter().filter(|(_, source)| source.path.is_some()).map(|(name, _)| name.as_str()).collect()
+    }
+
     fn source(&mut self, name: &str) -> Result<&mut SourceChoices> {
         let fix = words::suggest(name, self.sources.keys());
         self.sources
@@ -77,13 +82,14 @@ impl Choices {
     fn set(&mut self, key: &str, text: &str) -> Result<()> {
         let (source, name) = key.split_once('.').map_or((None, key), |(source, name)| (Some(source), name));
         let text = text.strip_prefix('"').and_then(|text| text.strip_suffix('"')).unwrap_or(text);
-        let list = || text.split(',').map(str::trim).filter(|item| !item.is_empty()).collect::<Value>();
-        let plain = || {
-            serde_json::from_str(text)
+        let typed = |text: &str| {
+            serde_json::from_str(&text.to_lowercase())
                 .ok()
                 .filter(|value: &Value| value.is_number() || value.is_boolean())
                 .unwrap_or_else(|| text.into())
         };
+        let list = || text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(typed).collect::<Value>();
+        let plain = || typed(text);
         match (COMMON_SETTINGS.iter().position(|(common, _)| *common == name), source, self.template.get_mut(name)) {
             (_, None, Some(value)) => *value = if value.is_array() { list() } else { plain() },
             (Some(..PROJECT_SETTINGS), None, _) => {

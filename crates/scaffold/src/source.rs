@@ -8,7 +8,8 @@ use marketkit_ingest::{IfEmpty, Proposal, Reader, SourceSpec, list_files, propos
 use marketkit_simulate::{SAMPLE_SEED, simulator};
 
 use crate::Request;
-use crate::draft::{Draft, toml_text};
+use crate::draft::Draft;
+use crate::render::toml_text;
 use crate::settings::SourceChoices;
 use crate::template::TemplateSource;
 
@@ -43,9 +44,11 @@ impl Source<'_> {
 
     /// Returns the folder that `sample` starts from.
     fn simulate(&self, sample: &str, draft: &mut Draft) -> Result<PathBuf> {
-        let simulator = simulator(&self.template.kind)
+        let simulator = simulator(self.template.simulator.as_ref().unwrap_or(&self.template.kind))
             .ok_or_else(|| Error::usage(format!("`{}` has no simulated data", self.name)).fix("give it with --data"))?;
-        for (name, text) in simulator.run(SAMPLE_SEED, None).files {
+        let mut files = simulator.run(SAMPLE_SEED, None).files;
+        files.retain(|(name, _)| self.template.simulator.is_none() || Path::new(&self.template.sample).ends_with(name));
+        for (name, text) in files {
             draft.create(
                 &if Path::new(sample).extension().is_some() { sample.into() } else { format!("{sample}/{name}") },
                 &text,

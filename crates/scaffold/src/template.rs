@@ -18,6 +18,9 @@ pub struct Template {
     pub name: String,
     pub description: String,
     pub sources: PlIndexMap<String, TemplateSource>,
+    /// Sets of sources, of which a project has exactly one. The first is simulated.
+    #[serde(default)]
+    pub forms: Vec<Vec<String>>,
     #[serde(default)]
     pub settings: PlIndexMap<String, Setting>,
 }
@@ -25,10 +28,16 @@ pub struct Template {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct TemplateSource {
-    /// A file in `templates/_sources`, and the simulator of the same name.
+    /// A file in `templates/_sources`.
     pub(crate) kind: String,
+    /// Unset, it is the one of the kind's name. Of its several files, the one named as `sample` is taken.
+    pub(crate) simulator: Option<String>,
     /// The file or folder that gets the simulated data.
+    #[serde(default)]
     pub(crate) sample: String,
+    /// With `--data`, it is left out unless it is given.
+    #[serde(default)]
+    pub optional: bool,
     pub(crate) max_reject_share: Option<f64>,
 }
 
@@ -65,11 +74,62 @@ impl Template {
         let files = TEMPLATES.get_dir(format!("{}/sql", self.name)).into_iter().flat_map(Dir::files);
         files.filter_map(|file| Some((file.path().file_stem()?.to_str()?, file.contents_utf8()?)))
     }
+
+    /// The sources that a project gets, where the user has `given` some, and `own` ones may stand in for others.
+    /// With neither, all are simulated; simulated and real rows never mix.
+    pub(crate) fn chosen_sources(&self, given: &[&str], own: &[&str]) -> Result<Vec<(&String, &TemplateSource)>> {
+        let is_in = |form: &Vec<String>, names: &[&str]| form.iter().any(|name| names.contains(&name.as_str()));
+        let forms = || {
+            self.forms
+                .iter()
+                .map(|form| words::list(form.iter().map(|name| format!("--data {name}=PATH"))))
+                .collect::<Vec<_>>()
+                .join(", or ")
+        };
+        let named: Vec<&Vec<String>> = self.forms.iter().filter(|form| is_in(form, given)).collect();
+        if let [first, second, ..] = named.as_slice() {
+            return Err(Error::usage(format!("`{}` and `{}` are two ways to give the same data", first[0], second[0]))
+                .fix(format!("give either {}", forms())));
+        }
+        let form = named.first().copied().or(self.forms.iter().find(|form| is_in(form, own))).or(self.forms.first());
+        let is_needed = |name: &String, source: &TemplateSource| {
+            !source.optional
+                && (form.is_some_and(|form| form.contains(name))
+                    || !self.forms.iter().flatten().any(|other| other == name))
+        };
+        let has = |name: &String| given.contains(&name.as_str()) || own.contains(&name.as_str());
+        let is_simulated =
+            given.is_empty() && !self.sources.iter().any(|(name, source)| is_needed(name, source) && has(name));
+        if let Some((name, _)) =
+            self.sources.iter().find(|(name, source)| !is_simulated && is_needed(name, source) && !has(name))
+        {
+            let fix = if named.is_empty() && !self.forms.is_empty() { forms() } else { format!("--data {name}=PATH") };
+            return Err(Error::usage(format!(
+                "the source `{name}` is missing, and real rows are never mixed with simulated ones"
+            ))
+            .fix(format!("add {fix}")));
+        }
+        // The project's optional sources belong with its own data, not with new files.
+        let keeps_own = !self.sources.iter().any(|(name, source)| !source.optional && given.contains(&name.as_str()));
+        Ok(self
+            .sources
+            .iter()
+            .filter(|(name, source)| {
+                is_needed(name, source)
+                    || (source.optional && (is_simulated || given.contains(&name.as_str()) || (keeps_own && has(name))))
+            })
+            .collect())
+    }
 }
 
 impl TemplateSource {
     pub(crate) fn kind(&self) -> Result<SourceKind> {
-        parse(&format!("_sources/{}.toml", self.kind))
+        let mut kind: toml::Table = parse(&format!("_sources/{}.toml", self.kind))?;
+        let fields = kind.get_mut("fields").and_then(toml::Value::as_table_mut).into_iter().flatten();
+        for field in fields.filter_map(|(_, field)| field.as_table_mut()) {
+            inherit(field)?;
+        }
+        kind.try_into().map_err(|error| Error::failed(format!("templates/_sources/{}.toml: {error}", self.kind)))
     }
 
     /// Such as `customer_id, order_id?, amount (or quantity and unit_price)`.
@@ -81,6 +141,19 @@ impl TemplateSource {
         });
         Ok(shown.collect::<Vec<_>>().join(", "))
     }
+}
+
+/// `like = "orders.customer_id"` gives a field the keys of that one which it does not have itself.
+fn inherit(field: &mut toml::Table) -> Result<()> {
+    while let Some(like) = field.remove("like") {
+        let (kind, name) = like.as_str().and_then(|like| like.split_once('.')).unwrap_or_default();
+        let kind: toml::Table = parse(&format!("_sources/{kind}.toml"))?;
+        let model = kind.get("fields").and_then(|fields| fields.get(name)?.as_table());
+        for (key, value) in model.ok_or_else(|| Error::failed(format!("the templates have no field {like}")))? {
+            field.entry(key).or_insert_with(|| value.clone());
+        }
+    }
+    Ok(())
 }
 
 pub(crate) fn text(path: &str) -> Result<&'static str> {

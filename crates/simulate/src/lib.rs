@@ -1,5 +1,7 @@
 //! Seeded data with known truth, for samples and tests. The same seed gives the same bytes.
 
+mod attribution;
+mod journeys;
 mod orders;
 mod pageviews;
 mod prices;
@@ -27,8 +29,15 @@ pub struct Simulated {
     pub truth: Option<String>,
 }
 
-pub const SIMULATORS: &[Simulator] =
-    &[orders::SIMULATOR, pageviews::SIMULATOR, prices::SIMULATOR, records::SIMULATOR, visits::SIMULATOR];
+pub const SIMULATORS: &[Simulator] = &[
+    attribution::SIMULATOR,
+    journeys::SIMULATOR,
+    orders::SIMULATOR,
+    pageviews::SIMULATOR,
+    prices::SIMULATOR,
+    records::SIMULATOR,
+    visits::SIMULATOR,
+];
 
 /// The seed of the samples in `datasets/` and in new projects.
 pub const SAMPLE_SEED: u64 = 1;

@@ -15,15 +15,16 @@ pub(super) fn templates() -> Result<String> {
     for template in marketkit_scaffold::templates()? {
         let _ = writeln!(text, "{}\n  {}", template.name, template.description);
         for (name, source) in &template.sources {
-            let _ = writeln!(text, "  source {name}: {}", source.fields()?);
+            let _ = writeln!(text, "  source {name}{}: {}", if source.optional { "?" } else { "" }, source.fields()?);
+        }
+        if !template.forms.is_empty() {
+            let _ =
+                writeln!(text, "  give {}", template.forms.iter().map(words::list).collect::<Vec<_>>().join(", or "));
         }
         for (name, setting) in &template.settings {
-            let _ = writeln!(
-                text,
-                "  setting {name}: {} ({})",
-                setting.description,
-                setting.default.to_string().trim_matches('"')
-            );
+            let default = setting.default.to_string().replace(['"', '[', ']'], "");
+            let default = if default.is_empty() { default } else { format!(" ({default})") };
+            let _ = writeln!(text, "  setting {name}: {}{default}", setting.description);
         }
         text.push('\n');
     }

@@ -18,6 +18,7 @@
 mod aggregate;
 mod arithmetic;
 mod call;
+mod chart;
 mod dates;
 mod filter;
 mod functions;

@@ -8,6 +8,7 @@ use marketkit_core::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::chart::LineChart;
 use crate::{Sql, scope};
 
 /// Runs one SELECT over the project's tables.
@@ -23,6 +24,8 @@ pub struct SqlStep {
     key: Option<String>,
     /// A sentence for the report's findings, said once for each of the first 5 rows. `{column}` is that column's value.
     say: Option<String>,
+    /// Draws the result in the report as lines over time, in place of a table.
+    chart: Option<LineChart>,
 }
 
 const MOST_SENTENCES: usize = 5;
@@ -56,12 +59,13 @@ impl Stage for SqlStep {
         let schema = frame::schema_of(&self.plan(&empty.collect(), context)?)?;
         let named = self.say.iter().flat_map(|sentence| sentence.split(['{', '}']).skip(1).step_by(2));
         require_fields(&schema, &named.map(|column| Field::any(column).named_by("say")).collect::<Vec<_>>())?;
+        require_fields(&schema, &self.chart.iter().flat_map(LineChart::fields).collect::<Vec<_>>())?;
         Ok(Outputs::only(schema))
     }
 
     fn scope(&self) -> Scope {
         match &self.key {
-            _ if self.say.is_some() => Scope::Global,
+            _ if self.say.is_some() || self.chart.is_some() => Scope::Global,
             Some(key) => Scope::Key(vec![key.clone()]),
             None if Sql::parse(&self.query).is_ok_and(|sql| scope::is_row_by_row(&sql)) => Scope::Row,
             None => Scope::Global,
@@ -74,13 +78,18 @@ impl Stage for SqlStep {
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
         let plan = self.plan(inputs, context)?;
-        let Some(sentence) = &self.say else {
+        if self.say.is_none() && self.chart.is_none() {
             return Ok(Outcome::new(plan, Findings::default()));
-        };
-        let rows = plan.collect()?;
-        let headlines =
-            (0..rows.height().min(MOST_SENTENCES)).map(|row| fill(sentence, &rows, row)).collect::<Result<_>>()?;
-        Ok(Outcome::new(rows.lazy(), Findings { headlines, ..Findings::default() }))
+        }
+        let (rows, mut findings) = (plan.collect()?, Findings::default());
+        if let Some(sentence) = &self.say {
+            findings.headlines =
+                (0..rows.height().min(MOST_SENTENCES)).map(|row| fill(sentence, &rows, row)).collect::<Result<_>>()?;
+        }
+        if let Some(chart) = &self.chart {
+            findings.exhibits.extend(chart.draw(&rows, context.timezone)?);
+        }
+        Ok(Outcome::new(rows.lazy(), findings))
     }
 }
 

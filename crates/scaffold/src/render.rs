@@ -1,0 +1,107 @@
+//! Filling in a template's files.
+
+use marketkit_core::{Error, Result, StageKind};
+use marketkit_ingest::SourceSpec;
+use minijinja::value::Serde;
+use minijinja::{Environment, UndefinedBehavior};
+use serde_json::{Map, Value};
+
+use crate::Template;
+use crate::settings::Choices;
+
+/// What a template's files can use:
+/// - `{{ setting }}` is a TOML value, `plain.setting` the value itself, and `given` lists the settings that have one;
+/// - `sources` has the fields of each source that the project gets;
+/// - `value | toml` spells any value, and `default_of(stage, parameter)` a parameter's default, for the user to edit.
+pub(crate) struct Filler {
+    pub settings: Map<String, Value>,
+    sources: Map<String, Value>,
+    stages: &'static [StageKind],
+}
+
+impl Filler {
+    pub fn new(job: &str, choices: &Choices, stages: &'static [StageKind]) -> Self {
+        let standard = [
+            ("job".into(), job.into()),
+            ("mail_to".into(), Value::Array(Vec::new())),
+            ("max_reject_share".into(), 0.05.into()),
+        ];
+        let settings = standard.into_iter().chain(choices.project.clone()).chain(choices.template.clone()).collect();
+        Self { settings, sources: Map::new(), stages }
+    }
+
+    pub fn add_source(&mut self, name: &str, spec: &SourceSpec) {
+        self.sources.insert(name.into(), spec.fields.keys().cloned().collect());
+    }
+
+    pub fn job(&self, template: &Template) -> Result<String> {
+        self.fill(template.file("job.toml").unwrap_or_default())
+    }
+
+    /// The name and text of each query that `job` reads.
+    pub fn queries(&self, template: &Template, job: &str) -> Result<Vec<(&'static str, String)>> {
+        let used = template.queries().filter(|(name, _)| job.contains(&format!("sql/{name}.sql")));
+        used.map(|(name, text)| Ok((name, self.fill(text)?))).collect()
+    }
+
+    pub fn alerts(&self, template: &Template) -> Result<String> {
+        template.file("alerts.toml").map_or(Ok(String::new()), |text| Ok(format!("\n{}", self.fill(text)?)))
+    }
+
+    pub fn fill(&self, text: &str) -> Result<String> {
+        let mut values: Map<String, Value> =
+            self.settings.iter().map(|(name, value)| (name.clone(), toml_text(value).into())).collect();
+        values.insert("given".into(), self.settings.keys().cloned().collect());
+        values.insert("plain".into(), self.settings.clone().into());
+        values.insert("sources".into(), self.sources.clone().into());
+        let (mut environment, stages) = (Environment::new(), self.stages);
+        environment.set_undefined_behavior(UndefinedBehavior::Strict);
+        environment.set_loader(|name| Ok(crate::template::text(name).ok().map(str::to_owned)));
+        environment.set_auto_escape_callback(|_| minijinja::AutoEscape::None);
+        environment
+            .add_filter("toml", |value: minijinja::Value| toml_text(&serde_json::to_value(value).unwrap_or_default()));
+        environment.add_function("default_of", move |stage: &str, parameter: &str| {
+            let schema =
+                stages.iter().find(|kind| kind.name == stage).map(|kind| (kind.json_schema)()).unwrap_or_default();
+            toml_lines(parameter, &schema["properties"][parameter]["default"])
+        });
+        let filled = environment
+            .render_str(text, Serde(&values))
+            .map_err(|error| Error::failed(format!("a template cannot be filled in: {error}")))?;
+        // Conditions leave empty lines behind.
+        let paragraphs: Vec<&str> = filled
+            .split("\n\n")
+            .map(|paragraph| paragraph.trim_matches('\n'))
+            .filter(|paragraph| !paragraph.is_empty())
+            .collect();
+        Ok(format!("{}\n", paragraphs.join("\n\n").trim_end()))
+    }
+}
+
+/// A value as one line of TOML, whatever text it holds.
+pub(crate) fn toml_text(value: &Value) -> String {
+    match value {
+        Value::Array(items) => format!("[{}]", items.iter().map(toml_text).collect::<Vec<_>>().join(", ")),
+        Value::Object(table) => format!(
+            "{{ {} }}",
+            table.iter().map(|(key, value)| format!("{key} = {}", toml_text(value))).collect::<Vec<_>>().join(", ")
+        ),
+        // JSON's escapes are TOML's too.
+        other => other.to_string().replace('\u{7f}', "\\u007f"),
+    }
+}
+
+/// `key = value`, with a line for each item of a list or a table.
+fn toml_lines(key: &str, value: &Value) -> String {
+    match value {
+        Value::Array(items) => {
+            items.iter().fold(format!("{key} = [\n"), |text, item| format!("{text}  {},\n", toml_text(item))) + "]"
+        }
+        Value::Object(table) => table
+            .iter()
+            .map(|(name, item)| format!("{key}.{name} = {}", toml_text(item)))
+            .collect::<Vec<_>>()
+            .join("\n"),
+        other => format!("{key} = {}", toml_text(other)),
+    }
+}

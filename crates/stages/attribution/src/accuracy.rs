@@ -1,0 +1,193 @@
+//! How well the data-driven models tell journeys that convert from those that do not, on journeys that they have not seen.
+
+use marketkit_core::findings::{Chart, Exhibit, Findings, RangeRow};
+use marketkit_core::money::{self, Money};
+use marketkit_core::polars::prelude::*;
+use marketkit_core::words::{percent, thousands};
+use marketkit_core::{Context, Input, Outcome, Outputs, Result, Schemas, Scope, Stage, StageConfig, Tables, frame};
+use rand_distr::{Binomial, Distribution};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::paths::{self, Outcomes};
+use crate::{Markov, Paths, Shapley, markov, random};
+
+const HELD_OUT: f64 = 0.25;
+/// Of conversions, and of non-conversions, on each side.
+const FEWEST: f64 = 10.0;
+/// The baseline: journeys with more touches convert more.
+const BASELINE: &str = "number of touches";
+
+struct Score {
+    model: &'static str,
+    auc: f64,
+    margin: f64,
+}
+
+struct Trial {
+    scores: Vec<Score>,
+    /// The conversions and non-conversions tested on.
+    tested: [f64; 2],
+    is_later: bool,
+}
+
+/// Fits `markov` and `shapley` on the earlier journeys and tests them on the later, or without times on a random quarter.
+///
+/// Gives `model`, `auc` (the chance that it ranks a converting journey above one that is not), the `lower` and `upper` ends
+/// of its 90% interval, and the `journeys` tested on. The model "number of touches" is a baseline. Too few journeys give no rows.
+pub fn accuracy(paths: &Paths, markov_order: usize) -> Result<DataFrame> {
+    Markov::new().order(markov_order).check()?;
+    Trial::new(paths, markov_order).table()
+}
+
+impl Trial {
+    fn new(paths: &Paths, markov_order: usize) -> Self {
+        let (is_later, mut random) = (paths.taken().any(|path| path.later.journeys().0 > 0), random(0));
+        let mut hold_out = |count: Money| {
+            let held =
+                Binomial::new((count.0 / money::UNIT) as u64, HELD_OUT).map_or(0, |counts| counts.sample(&mut random));
+            Money(i128::from(held) * money::UNIT)
+        };
+        let (mut training, mut tests) = (paths.clone(), Vec::new());
+        for path in training.paths.iter_mut().filter(|path| !path.channels.is_empty()) {
+            let Outcomes { conversions, non_conversions } = path.all;
+            let test = if is_later {
+                path.later
+            } else {
+                Outcomes { conversions: hold_out(conversions), non_conversions: hold_out(non_conversions) }
+            };
+            let rest = |all: Money, tested: Money| (all - tested).max(Money(0));
+            path.all = Outcomes {
+                conversions: rest(conversions, test.conversions),
+                non_conversions: rest(non_conversions, test.non_conversions),
+            };
+            tests.extend((test.journeys().0 > 0).then(|| (path.channels.clone(), test.to_f64())));
+        }
+        let tested = [0, 1].map(|outcome| tests.iter().map(|(_, counts)| counts[outcome]).sum::<f64>());
+        if tested.into_iter().chain(training.outcomes().to_f64()).any(|count| count < FEWEST) {
+            return Self { scores: Vec::new(), tested, is_later };
+        }
+        let (chain, shapley) = (markov::predictor(&training, markov_order), Shapley::fit(&training));
+        let score = |model, predict: &dyn Fn(&[u32]) -> f64| {
+            let auc = area_under_curve(tests.iter().map(|(channels, counts)| (predict(channels), *counts)).collect());
+            Score { model, auc, margin: 1.645 * standard_error(auc, tested) }
+        };
+        let scores = vec![
+            score("markov", &chain),
+            score("shapley", &|channels| shapley.predict(channels)),
+            score(BASELINE, &|channels| channels.len() as f64),
+        ];
+        Self { scores, tested, is_later }
+    }
+
+    fn table(&self) -> Result<DataFrame> {
+        let scores = self.scores.iter();
+        Ok(DataFrame::new_infer_height(vec![
+            frame::text_column("model", scores.clone().map(|score| score.model)),
+            frame::float_column("auc", scores.clone().map(|score| score.auc)),
+            frame::float_column("lower", scores.clone().map(|score| (score.auc - score.margin).max(0.0))),
+            frame::float_column("upper", scores.clone().map(|score| (score.auc + score.margin).min(1.0))),
+            frame::integer_column("journeys", scores.map(|_| (self.tested[0] + self.tested[1]).round() as i64)),
+        ])?)
+    }
+
+    fn describe(&self) -> Findings {
+        let mut findings = Findings::default();
+        let Some(best) =
+            self.scores.iter().filter(|score| score.model != BASELINE).max_by(|a, b| a.auc.total_cmp(&b.auc))
+        else {
+            findings
+                .headlines
+                .push("There are too few journeys that did and did not convert to test the data-driven models.".into());
+            return findings;
+        };
+        let journeys = if self.is_later { "later journeys" } else { "journeys held out at random" };
+        if best.auc - best.margin <= 0.5 {
+            findings.warnings.push(format!("On {journeys}, neither data-driven model tells conversions from the rest better than chance. Their credit mostly follows how often each channel appears."));
+        } else {
+            findings.headlines.push(format!("On {journeys}, {} predicts best: it ranks a converting journey above another {} of the time, where chance gives 50%.", best.model, percent(best.auc)));
+        }
+        let row = |score: &Score| {
+            let (low, high) = ((score.auc - score.margin).max(0.0), (score.auc + score.margin).min(1.0));
+            RangeRow {
+                name: score.model.into(),
+                details: Vec::new(),
+                low,
+                high,
+                marks: vec![score.auc],
+                label: format!("{:.2} ({low:.2} to {high:.2})", score.auc),
+            }
+        };
+        let caption = format!(
+            "The area under the ROC curve on {} {journeys}, with 90% intervals: 0.5 is chance and 1 is perfect. The number of touches is a baseline that knows no channels.",
+            thousands((self.tested[0] + self.tested[1]).round())
+        );
+        findings.exhibits.push(Exhibit::new(
+            "How well the data-driven models predict",
+            caption,
+            Chart::Ranges { rows: self.scores.iter().map(row).collect() },
+        ));
+        findings
+    }
+}
+
+/// Each entry is a score with its conversions and non-conversions. A tie counts as half.
+fn area_under_curve(mut scored: Vec<(f64, [f64; 2])>) -> f64 {
+    scored.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let (mut area, mut conversions, mut others) = (0.0, 0.0, 0.0);
+    for tied in scored.chunk_by(|a, b| a.0 == b.0) {
+        let [yes, no] = [0, 1].map(|outcome| tied.iter().map(|(_, counts)| counts[outcome]).sum::<f64>());
+        (area, conversions, others) = (area + yes * (others + no / 2.0), conversions + yes, others + no);
+    }
+    area / (conversions * others)
+}
+
+/// Hanley and McNeil 1982.
+fn standard_error(auc: f64, [conversions, others]: [f64; 2]) -> f64 {
+    let (first, second) = (auc / (2.0 - auc) - auc * auc, 2.0 * auc * auc / (1.0 + auc) - auc * auc);
+    ((auc * (1.0 - auc) + (conversions - 1.0) * first + (others - 1.0) * second) / (conversions * others))
+        .max(0.0)
+        .sqrt()
+}
+
+/// Tests how well `markov` and `shapley` predict journeys that they were not fitted on: the later ones, or else a random quarter.
+///
+/// Writes `model`, `auc`, the `lower` and `upper` ends of its 90% interval, and the `journeys` tested on.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AccuracyStep {
+    /// The table that the stage `journeys` or `paths` writes.
+    input: String,
+    /// The order of the Markov chain.
+    #[serde(default = "first")]
+    order: usize,
+}
+
+fn first() -> usize {
+    1
+}
+
+impl StageConfig for AccuracyStep {
+    const NAME: &'static str = "model_accuracy";
+    const REVISION: u32 = 1;
+    const EXAMPLE: &'static str = r#"input = "paths""#;
+}
+
+impl Stage for AccuracyStep {
+    fn inputs(&self) -> Result<Vec<Input>> {
+        Markov::new().order(self.order).check().map(|()| vec![Input::new("input", &self.input, paths::fields())])
+    }
+
+    fn schemas(&self, _: &Schemas, _: &Context) -> Result<Outputs<Schema>> {
+        Ok(Outputs::only(frame::columns_of(&accuracy(&Paths::none(), self.order)?)))
+    }
+
+    fn scope(&self) -> Scope {
+        Scope::Global
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
+        let trial = Trial::new(&Paths::stored(inputs.get(&self.input)?)?, self.order);
+        Ok(Outcome::new(trial.table()?.lazy(), trial.describe()))
+    }
+}

@@ -1,0 +1,264 @@
+//! Moving budget between channels, only where every model agrees.
+
+use std::collections::BTreeMap;
+
+use marketkit_core::findings::{Chart, Exhibit, Findings, TableColumn};
+use marketkit_core::money::{self, Money};
+use marketkit_core::polars::prelude::*;
+use marketkit_core::words::{list, percent};
+use marketkit_core::{
+    Context, Error, Field, FieldType, Input, Outcome, Outputs, Result, Schemas, Scope, Stage, StageConfig, Tables, Tz,
+    frame, typed_fields,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Credited, Credits, SHOWN_CHANNELS, credit_fields, extremes, showing};
+
+const TENTH: f64 = 0.1;
+const CENT: i128 = money::UNIT / 100;
+
+/// Suggests moving part of the spend from channels that every model puts below the average return to those that every model puts above it.
+#[derive(Clone, Debug)]
+pub struct BudgetMoves {
+    most_change: f64,
+    margin: f64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Verdict {
+    Above,
+    Below,
+    NearAverage,
+    Disputed,
+    TooFew,
+    OneModel,
+}
+
+impl Verdict {
+    fn spelled(self) -> &'static str {
+        match self {
+            Self::Above => "above average under every model",
+            Self::Below => "below average under every model",
+            Self::NearAverage => "near the average",
+            Self::Disputed => "the models disagree",
+            Self::TooFew => "too few conversions to tell",
+            Self::OneModel => "one model has none to agree with",
+        }
+    }
+}
+
+struct Move {
+    channel: String,
+    spend: Money,
+    verdict: Verdict,
+    /// The least and the most, among the models, of its return over that of all paid channels.
+    relative_return: (f64, f64),
+    change: Money,
+}
+
+impl Default for BudgetMoves {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl BudgetMoves {
+    /// At most a tenth of a channel's spend, where it is a tenth or more from the average.
+    pub fn new() -> Self {
+        Self { most_change: TENTH, margin: TENTH }
+    }
+
+    /// The largest share by which a channel's spend changes.
+    pub fn most_change(self, most_change: f64) -> Self {
+        Self { most_change, ..self }
+    }
+
+    /// How far from the average a return must be, as a share of it.
+    pub fn margin(self, margin: f64) -> Self {
+        Self { margin, ..self }
+    }
+
+    /// From the table of [`crate::returns`]: `channel`, `spend`, `change`, `planned_spend`, `verdict`, and its return over
+    /// that of all paid channels as `lowest_relative_return` and `highest_relative_return`. The changes add up to 0.
+    pub fn suggest(&self, returns: impl IntoLazy) -> Result<DataFrame> {
+        table(&self.moves(returns.lazy())?)
+    }
+
+    fn check(&self) -> Result<()> {
+        let wrong = [("most_change", self.most_change), ("margin", self.margin)]
+            .into_iter()
+            .find(|(_, share)| !(0.0..=1.0).contains(share));
+        wrong.map_or(Ok(()), |(name, _)| {
+            Err(Error::usage(format!("`{name}` is not a share"))
+                .fix("give a number from 0 to 1, such as 0.1 for 10%")
+                .about(name))
+        })
+    }
+
+    fn moves(&self, returns: LazyFrame) -> Result<Vec<Move>> {
+        self.check()?;
+        let is_paid = col("spend").to_physical().gt(lit(0)).and(col("channel").is_not_null());
+        let paid = frame::collect(typed_fields(returns, &fields(), Tz::UTC)?.filter(is_paid))?;
+        let (credits, amounts) = (Credits::read(paid.clone().lazy())?, money::millionths(paid.column("spend")?)?);
+        let mut spend: BTreeMap<&str, Money> = BTreeMap::new();
+        for (channel, amount) in paid.column("channel")?.str()?.iter().flatten().zip(amounts.into_no_null_iter()) {
+            spend.entry(channel).and_modify(|spend| *spend = Money(amount).max(*spend)).or_insert(Money(amount));
+        }
+        spend.retain(|channel, _| credits.channels.contains_key(*channel));
+
+        let earned: fn(&Credited) -> Money = if credits.has_values() { |own| own.value } else { |own| own.conversions };
+        let totals = |measure: fn(&Credited) -> Money| {
+            (0..credits.models.len())
+                .map(|model| credits.channels.values().map(|own| measure(&own[model])).sum())
+                .collect::<Vec<Money>>()
+        };
+        let (all_spend, all_earned) = (spend.values().copied().sum::<Money>(), totals(earned));
+        let fewest_conversions = totals(|own| own.conversions).into_iter().min().unwrap_or_default().to_f64();
+        let judge = |(channel, own): (&String, &Vec<Credited>)| {
+            let spend = spend[channel.as_str()];
+            let share = spend.to_f64() / all_spend.to_f64();
+            let relative: Vec<f64> = own
+                .iter()
+                .zip(&all_earned)
+                .map(|(own, &all)| earned(own).share_of(all).map_or(1.0, |earned| earned / share))
+                .collect();
+            let (lowest, highest) = (relative[extremes(&relative).0], relative[extremes(&relative).1]);
+            // Two standard errors of the conversions that its share of the spend would bring at the average return.
+            let noise = 2.0 * ((1.0 - share) / (share * fewest_conversions.max(1e-9))).sqrt();
+            let verdict = match (lowest > 1.0 + self.margin, highest < 1.0 - self.margin) {
+                _ if own.len() < 2 => Verdict::OneModel,
+                (true, _) if lowest > 1.0 + noise => Verdict::Above,
+                (_, true) if highest < 1.0 - noise => Verdict::Below,
+                (false, false) if lowest >= 1.0 - self.margin && highest <= 1.0 + self.margin => Verdict::NearAverage,
+                (false, false) => Verdict::Disputed,
+                _ => Verdict::TooFew,
+            };
+            Move { channel: channel.clone(), spend, verdict, relative_return: (lowest, highest), change: Money(0) }
+        };
+        let mut moves: Vec<Move> = credits.channels.iter().map(judge).collect();
+
+        let side = |verdict: Verdict| {
+            moves.iter().map(|own| if own.verdict == verdict { own.spend.to_f64() } else { 0.0 }).collect::<Vec<f64>>()
+        };
+        let (gaining, losing) = (side(Verdict::Above), side(Verdict::Below));
+        let cents = (gaining.iter().sum::<f64>().min(losing.iter().sum()) * self.most_change * 100.0 + 1e-6) as i128;
+        if cents > 0 {
+            for (own, (gained, lost)) in
+                moves.iter_mut().zip(money::split(cents, &gaining).zip(money::split(cents, &losing)))
+            {
+                own.change = Money((gained - lost) * CENT);
+            }
+        }
+        moves.sort_by_key(|own| std::cmp::Reverse((own.change.0 != 0, own.change, own.spend)));
+        Ok(moves)
+    }
+}
+
+fn fields() -> Vec<Field> {
+    credit_fields().into_iter().chain([Field::new("spend", FieldType::Money)]).collect()
+}
+
+fn table(moves: &[Move]) -> Result<DataFrame> {
+    Ok(DataFrame::new_infer_height(vec![
+        frame::text_column("channel", moves.iter().map(|own| &own.channel)),
+        money::column("spend", moves.iter().map(|own| Some(own.spend.0))),
+        money::column("change", moves.iter().map(|own| Some(own.change.0))),
+        money::column("planned_spend", moves.iter().map(|own| Some((own.spend + own.change).0))),
+        frame::text_column("verdict", moves.iter().map(|own| own.verdict.spelled())),
+        frame::float_column("lowest_relative_return", moves.iter().map(|own| own.relative_return.0)),
+        frame::float_column("highest_relative_return", moves.iter().map(|own| own.relative_return.1)),
+    ])?)
+}
+
+fn describe(moves: &[Move], most_change: f64, currency: Option<&str>) -> Findings {
+    let mut findings = Findings::default();
+    if moves.is_empty() {
+        return findings;
+    }
+    let side = |sign: i128| {
+        let names: Vec<&String> =
+            moves.iter().filter(|own| own.change.0.signum() == sign).map(|own| &own.channel).collect();
+        if names.len() > 4 { format!("{} channels", names.len()) } else { list(names) }
+    };
+    findings.headlines.push(match moves.iter().map(|own| own.change.max(Money(0))).sum() {
+        Money(0) => "No budget move is suggested: the models do not all agree on both a channel to take from and one to give to.".into(),
+        moved => format!("Every model supports moving {} from {} to {}. Try it as a test, since the next unit spent earns less than the average one.", moved.rounded(currency), side(-1), side(1)),
+    });
+    let row = |own: &Move| {
+        let change = match own.change {
+            Money(0) => "none".into(),
+            Money(change) => format!("{}{}", if change > 0 { "+" } else { "−" }, Money(change.abs()).rounded(None)),
+        };
+        vec![own.channel.clone(), own.verdict.spelled().into(), own.spend.rounded(None), change]
+    };
+    let columns = vec![
+        TableColumn::text("Channel"),
+        TableColumn::text("Its return is"),
+        TableColumn::number("Spend"),
+        TableColumn::number("Change"),
+    ];
+    let caption = format!(
+        "The total stays the same, and no channel changes by more than {}.{}",
+        percent(most_change),
+        showing(moves.len())
+    );
+    findings.exhibits.push(Exhibit::new(
+        "Budget moves",
+        caption,
+        Chart::Table { columns, rows: moves.iter().take(SHOWN_CHANNELS).map(row).collect() },
+    ));
+    findings
+}
+
+/// Suggests moving spend from channels that every model puts below the average return to those that every model puts above it.
+///
+/// Writes `channel`, `spend`, `change`, `planned_spend`, `verdict`, and its return over that of all paid channels as
+/// `lowest_relative_return` and `highest_relative_return`. The changes add up to 0.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct BudgetMovesStep {
+    /// The table that the stage `channel_returns` writes.
+    input: String,
+    /// The largest share by which a channel's spend changes.
+    #[serde(default = "tenth")]
+    most_change: f64,
+    /// How far from the average a return must be under every model, as a share of it.
+    #[serde(default = "tenth")]
+    margin: f64,
+}
+
+fn tenth() -> f64 {
+    TENTH
+}
+
+impl StageConfig for BudgetMovesStep {
+    const NAME: &'static str = "budget_moves";
+    const REVISION: u32 = 1;
+    const EXAMPLE: &'static str = "input = \"channel_returns\"\nmost_change = 0.2";
+}
+
+impl BudgetMovesStep {
+    fn budget(&self) -> BudgetMoves {
+        BudgetMoves { most_change: self.most_change, margin: self.margin }
+    }
+}
+
+impl Stage for BudgetMovesStep {
+    fn inputs(&self) -> Result<Vec<Input>> {
+        self.budget().check().map(|()| vec![Input::new("input", &self.input, fields())])
+    }
+
+    fn schemas(&self, _: &Schemas, _: &Context) -> Result<Outputs<Schema>> {
+        Ok(Outputs::only(frame::columns_of(&table(&[])?)))
+    }
+
+    fn scope(&self) -> Scope {
+        Scope::Global
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
+        let moves = self.budget().moves(inputs.get(&self.input)?)?;
+        Ok(Outcome::new(table(&moves)?.lazy(), describe(&moves, self.most_change, context.currency.as_deref())))
+    }
+}

@@ -1,0 +1,241 @@
+//! Where the models disagree, and by how much.
+
+use marketkit_core::findings::{Chart, Exhibit, Findings, RangeRow, TableColumn};
+use marketkit_core::money::Money;
+use marketkit_core::polars::prelude::*;
+use marketkit_core::words::{percent, thousands};
+use marketkit_core::{
+    Context, Input, Outcome, Outputs, Result, Schemas, Scope, Stage, StageConfig, Tables, frame, side_tables,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Credits, SHOWN_CHANNELS, credit_fields, extremes, showing};
+use crate::{UNATTRIBUTED, credit};
+
+/// More channels than this do not fit a page as columns.
+const SHOWN_COLUMNS: usize = 7;
+
+struct Channel {
+    name: String,
+    /// Of the attributed conversions, under each model.
+    shares: Vec<f64>,
+    mean: f64,
+    lowest: usize,
+    highest: usize,
+}
+
+impl Channel {
+    fn spread(&self) -> f64 {
+        self.shares[self.highest] - self.shares[self.lowest]
+    }
+}
+
+struct Comparison {
+    credits: Credits,
+    /// The largest first.
+    channels: Vec<Channel>,
+}
+
+/// From rows of `model`, `channel`, `conversions` and `value`, each channel's share of the attributed conversions:
+/// `mean_share`, `lowest_share`, `lowest_model`, `highest_share` and `highest_model`.
+pub fn compare_models(channel_credit: impl IntoLazy) -> Result<DataFrame> {
+    Comparison::new(channel_credit.lazy())?.table()
+}
+
+impl Comparison {
+    fn new(rows: LazyFrame) -> Result<Self> {
+        let credits = Credits::read(rows)?;
+        let attributed = credits.channels.iter().filter(|(name, _)| *name != UNATTRIBUTED);
+        let totals: Vec<Money> = (0..credits.models.len())
+            .map(|model| attributed.clone().map(|(_, own)| own[model].conversions).sum())
+            .collect();
+        let mut channels = Vec::new();
+        for (name, own) in attributed.filter(|_| totals.iter().any(|total| total.0 > 0)) {
+            let shares: Vec<f64> =
+                own.iter().zip(&totals).map(|(own, &total)| own.conversions.share_of(total).unwrap_or(0.0)).collect();
+            let (lowest, highest) = extremes(&shares);
+            channels.push(Channel {
+                name: name.clone(),
+                mean: shares.iter().sum::<f64>() / shares.len() as f64,
+                shares,
+                lowest,
+                highest,
+            });
+        }
+        channels.sort_by(|a, b| b.mean.total_cmp(&a.mean));
+        Ok(Self { credits, channels })
+    }
+
+    fn table(&self) -> Result<DataFrame> {
+        let (channels, models) = (self.channels.iter(), &self.credits.models);
+        Ok(DataFrame::new_infer_height(vec![
+            frame::text_column("channel", channels.clone().map(|channel| &channel.name)),
+            frame::float_column("mean_share", channels.clone().map(|channel| channel.mean)),
+            frame::float_column("lowest_share", channels.clone().map(|channel| channel.shares[channel.lowest])),
+            frame::text_column("lowest_model", channels.clone().map(|channel| &models[channel.lowest])),
+            frame::float_column("highest_share", channels.clone().map(|channel| channel.shares[channel.highest])),
+            frame::text_column("highest_model", channels.map(|channel| &models[channel.highest])),
+        ])?)
+    }
+
+    /// Each pair of models, with the share of credit that changes channel from one to the other.
+    fn pairs(&self) -> Vec<(&str, &str, f64)> {
+        let models = &self.credits.models;
+        let moved = |a: usize, b: usize| {
+            self.channels.iter().map(|channel| (channel.shares[a] - channel.shares[b]).abs()).sum::<f64>() / 2.0
+        };
+        let pairs = (0..models.len())
+            .flat_map(|a| (a + 1..models.len()).map(move |b| (a, b)))
+            .filter(|_| !self.channels.is_empty());
+        pairs.map(|(a, b)| (models[a].as_str(), models[b].as_str(), moved(a, b))).collect()
+    }
+
+    fn distances(&self) -> Result<DataFrame> {
+        let pairs = self.pairs();
+        Ok(DataFrame::new_infer_height(vec![
+            frame::text_column("model", pairs.iter().map(|pair| pair.0)),
+            frame::text_column("other_model", pairs.iter().map(|pair| pair.1)),
+            frame::float_column("moved_share", pairs.iter().map(|pair| pair.2)),
+        ])?)
+    }
+
+    fn describe(&self) -> Findings {
+        let (mut findings, models) = (Findings::default(), &self.credits.models);
+        let Some(largest) = self.channels.first() else { return findings };
+        let range =
+            |channel: &Channel| match [channel.lowest, channel.highest].map(|model| percent(channel.shares[model])) {
+                [low, high] if low == high => low,
+                [low, high] => format!("{low} to {high}"),
+            };
+        let leads = (0..models.len())
+            .filter(|&model| self.channels.iter().all(|other| other.shares[model] <= largest.shares[model]))
+            .count();
+        let under = match models.as_slice() {
+            [only] => only.clone(),
+            _ if leads == models.len() => format!("all {leads} models"),
+            _ => format!("{leads} of the {} models", models.len()),
+        };
+        findings.headlines.push(format!(
+            "{} gets {} of the attributed conversions, and is first under {under}.",
+            largest.name,
+            range(largest)
+        ));
+        let disputed = self
+            .channels
+            .iter()
+            .rev()
+            .max_by(|a, b| a.spread().total_cmp(&b.spread()))
+            .filter(|channel| channel.spread() > 0.001);
+        if let (Some(channel), Some((a, b, moved))) =
+            (disputed, self.pairs().into_iter().max_by(|a, b| a.2.total_cmp(&b.2)))
+        {
+            let under = |model: usize| format!("{} under {}", percent(channel.shares[model]), models[model]);
+            findings.headlines.push(format!(
+                "The models disagree most on {}: {} and {}. Between {a} and {b}, the two furthest apart, {} of all credit changes channel.",
+                channel.name,
+                under(channel.lowest),
+                under(channel.highest),
+                percent(moved)
+            ));
+        }
+        findings.headlines.push("Credit is not proof of cause. It shows which channels came before conversions, and many of those people would have bought anyway. Only an experiment shows what a channel adds.".into());
+
+        let row = |channel: &Channel| RangeRow {
+            name: channel.name.clone(),
+            details: [("least", channel.lowest), ("most", channel.highest)]
+                .iter()
+                .filter(|_| channel.spread() > 0.001)
+                .map(|(end, model)| format!("{end}: {}", models[*model]))
+                .collect(),
+            low: channel.shares[channel.lowest],
+            high: channel.shares[channel.highest],
+            marks: channel.shares.clone(),
+            label: range(channel),
+        };
+        let caption = format!(
+            "Each dot is one model. The longer the bar, the more a channel's credit depends on the model that you choose.{}",
+            showing(self.channels.len())
+        );
+        let rows = self.channels.iter().take(SHOWN_CHANNELS).map(row).collect();
+        findings.exhibits.extend([
+            Exhibit::new("Share of attributed conversions", caption, Chart::Ranges { rows }),
+            self.by_model(),
+        ]);
+        findings
+    }
+
+    fn by_model(&self) -> Exhibit {
+        let (shown, others) = self.channels.split_at(if self.channels.len() > SHOWN_COLUMNS + 1 {
+            SHOWN_COLUMNS
+        } else {
+            self.channels.len()
+        });
+        let mut groups: Vec<(String, Vec<&str>)> =
+            shown.iter().map(|channel| (channel.name.clone(), vec![channel.name.as_str()])).collect();
+        groups.extend((!others.is_empty()).then(|| {
+            (format!("{} others", others.len()), others.iter().map(|channel| channel.name.as_str()).collect())
+        }));
+        groups
+            .extend(self.credits.channels.contains_key(UNATTRIBUTED).then(|| ("No touch".into(), vec![UNATTRIBUTED])));
+        let row = |(model, name): (usize, &String)| {
+            let total = |(_, members): &(String, Vec<&str>)| {
+                let conversions: Money =
+                    members.iter().map(|&member| self.credits.channels[member][model].conversions).sum();
+                thousands(format!("{:.1}", conversions.to_f64()))
+            };
+            [name.clone()].into_iter().chain(groups.iter().map(total)).collect()
+        };
+        let columns = [TableColumn::text("Model")]
+            .into_iter()
+            .chain(groups.iter().map(|(name, _)| TableColumn::number(name)))
+            .collect();
+        let chart = Chart::Table { columns, rows: self.credits.models.iter().enumerate().map(row).collect() };
+        Exhibit::new("Conversions under each model", "Before rounding, every row adds up to all conversions.", chart)
+    }
+}
+
+/// Shows where attribution models disagree, and by how much.
+///
+/// Writes each `channel` with its share of the attributed conversions: `mean_share`, `lowest_share`, `lowest_model`,
+/// `highest_share` and `highest_model`.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ComparisonStep {
+    /// The table of `model`, `channel`, `conversions` and `value`.
+    input: String,
+    /// A table to write each `model` and `other_model` to, with the `moved_share` of credit that changes channel between them.
+    distances: Option<String>,
+}
+
+impl StageConfig for ComparisonStep {
+    const NAME: &'static str = "model_comparison";
+    const REVISION: u32 = 1;
+    const EXAMPLE: &'static str = "input = \"channel_credit\"\ndistances = \"model_distances\"";
+}
+
+impl Stage for ComparisonStep {
+    fn inputs(&self) -> Result<Vec<Input>> {
+        Ok(vec![Input::new("input", &self.input, credit_fields())])
+    }
+
+    fn side_tables(&self) -> Vec<(&'static str, String)> {
+        side_tables([("distances", &self.distances)])
+    }
+
+    fn schemas(&self, _: &Schemas, _: &Context) -> Result<Outputs<Schema>> {
+        let none = Comparison::new(DataFrame::empty_with_schema(&credit::channel_schema()).lazy())?;
+        Ok(Outputs::only(frame::columns_of(&none.table()?))
+            .with_side(&self.distances, frame::columns_of(&none.distances()?)))
+    }
+
+    fn scope(&self) -> Scope {
+        Scope::Global
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
+        let comparison = Comparison::new(inputs.get(&self.input)?)?;
+        Ok(Outcome::new(comparison.table()?.lazy(), comparison.describe())
+            .with_side(&self.distances, comparison.distances()?.lazy()))
+    }
+}

@@ -1,0 +1,243 @@
+//! Channels from source, medium, campaign and click ids.
+
+mod ga4;
+mod step;
+
+use std::collections::BTreeMap;
+
+use marketkit_core::polars::prelude::*;
+use marketkit_core::{Error, Result, frame, words};
+use regex::{Regex, RegexBuilder};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use step::ChannelsStep;
+
+const UNASSIGNED: &str = "Unassigned";
+const TAGS: [&str; 3] = ["source", "medium", "campaign"];
+
+/// A channel, and what a row must have to be in it. Each pattern is a regular expression for the whole value, in any letter case.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ChannelRule {
+    /// The channel.
+    channel: String,
+    /// One of `sites` that the source must be.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    site: Option<String>,
+    /// A pattern for the source.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source: Option<String>,
+    /// A pattern for the medium.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    medium: Option<String>,
+    /// A pattern for the campaign.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    campaign: Option<String>,
+    /// A pattern for the names of columns, one of which must have a value.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    click_id: Option<String>,
+}
+
+impl ChannelRule {
+    pub fn new(channel: &str) -> Self {
+        Self { channel: channel.into(), ..Self::default() }
+    }
+
+    /// The source is one of the search, social, video or shopping sites.
+    pub fn site(self, kind: &str) -> Self {
+        Self { site: Some(kind.into()), ..self }
+    }
+
+    pub fn source(self, pattern: &str) -> Self {
+        Self { source: Some(pattern.into()), ..self }
+    }
+
+    pub fn medium(self, pattern: &str) -> Self {
+        Self { medium: Some(pattern.into()), ..self }
+    }
+
+    pub fn campaign(self, pattern: &str) -> Self {
+        Self { campaign: Some(pattern.into()), ..self }
+    }
+
+    /// A column whose name fits the pattern has a value.
+    pub fn click_id(self, pattern: &str) -> Self {
+        Self { click_id: Some(pattern.into()), ..self }
+    }
+}
+
+/// Gives each row the channel of the first rule that it meets. A `channel` that it already has stays as it is.
+#[derive(Clone, Debug)]
+pub struct Channels {
+    rules: Vec<ChannelRule>,
+    sites: BTreeMap<String, String>,
+    given: String,
+    untagged: Option<String>,
+}
+
+/// A rule's tests, each of the tag with that index, and the columns of click ids that it accepts.
+struct Matcher {
+    channel: String,
+    tests: Vec<(usize, Regex)>,
+    click_ids: Option<u64>,
+}
+
+impl Default for Channels {
+    fn default() -> Self {
+        Self::ga4()
+    }
+}
+
+impl Channels {
+    /// The default channel groups of Google Analytics 4. A row without any tag is direct.
+    pub fn ga4() -> Self {
+        Self { rules: ga4::rules(), sites: ga4::sites(), given: "channel".into(), untagged: Some("Direct".into()) }
+    }
+
+    /// Puts a rule before all others.
+    pub fn first(mut self, rule: ChannelRule) -> Self {
+        self.rules.insert(0, rule);
+        self
+    }
+
+    /// The channel of a row without source, medium, campaign or click id. `None` leaves it null.
+    pub fn untagged(self, channel: Option<&str>) -> Self {
+        Self { untagged: channel.map(str::to_owned), ..self }
+    }
+
+    /// `rows` with the column `channel`. Of `source`, `medium`, `campaign` and the click ids, it reads those that are there.
+    pub fn assign(&self, rows: impl IntoLazy) -> Result<LazyFrame> {
+        let rows = rows.lazy();
+        let schema = frame::schema_of(&rows)?;
+        let (matchers, click_columns) = self.matchers(&schema)?;
+        let text = |name: &str| frame::named(name).cast(DataType::String);
+        let given = if schema.contains(&self.given) { text(&self.given) } else { lit(NULL).cast(DataType::String) };
+        let tags: Vec<usize> = (0..TAGS.len()).filter(|&tag| schema.contains(TAGS[tag])).collect();
+        let untagged = self.untagged.clone();
+        if click_columns.is_empty() && tags.is_empty() {
+            let channel = untagged.map_or(given.clone(), |channel| given.fill_null(lit(channel)));
+            return Ok(rows.with_column(channel.alias("channel")));
+        }
+        let read: Vec<Expr> =
+            tags.iter().map(|&tag| TAGS[tag]).chain(click_columns.iter().map(String::as_str)).map(text).collect();
+        let group = move |columns: &mut [Column]| {
+            let mut cells = columns.iter().map(|column| Ok(column.str()?.iter())).collect::<PolarsResult<Vec<_>>>()?;
+            let (mut known, mut channels) =
+                (PlHashMap::new(), StringChunkedBuilder::new("channel".into(), columns[0].len()));
+            for _ in 0..columns[0].len() {
+                let (mut values, mut clicks) = ([""; 3], 0);
+                for (index, cell) in
+                    cells.iter_mut().map(|cells| cells.next().flatten().map_or("", str::trim)).enumerate()
+                {
+                    match tags.get(index) {
+                        Some(&tag) => values[tag] = if is_unset(cell) { "" } else { cell },
+                        None => clicks |= u64::from(!is_unset(cell)) << (index - tags.len()),
+                    }
+                }
+                channels.append_option(*known.entry((values, clicks)).or_insert_with(|| {
+                    match matchers.iter().find(|matcher| matcher.fits(values, clicks)) {
+                        _ if values == [""; 3] && clicks == 0 => untagged.as_deref(),
+                        Some(matcher) => Some(matcher.channel.as_str()),
+                        // A campaign alone does not say that someone arrived.
+                        None if values[..2] == [""; 2] && clicks == 0 => untagged.as_deref(),
+                        None => Some(UNASSIGNED),
+                    }
+                }));
+            }
+            Ok(channels.finish().into_column())
+        };
+        let grouped =
+            read[0].clone().map_many(group, &read[1..], |_, _| Ok(Field::new("channel".into(), DataType::String)));
+        Ok(rows.with_column(coalesce(&[given, grouped]).alias("channel")))
+    }
+
+    /// Also the columns of click ids, in the order of the bits that stand for them.
+    fn matchers(&self, schema: &Schema) -> Result<(Vec<Matcher>, Vec<String>)> {
+        let (mut matchers, mut click_columns) = (Vec::new(), PlIndexSet::<String>::default());
+        for (index, rule) in self.rules.iter().enumerate() {
+            let in_rule = |key: &'static str| move |error: Error| error.about(key).about(index).about("rules");
+            let mut tests = Vec::new();
+            for (tag, pattern) in [&rule.source, &rule.medium, &rule.campaign].into_iter().enumerate() {
+                tests.extend(
+                    pattern
+                        .as_deref()
+                        .map(whole)
+                        .transpose()
+                        .map_err(in_rule(TAGS[tag]))?
+                        .map(|pattern| (tag, pattern)),
+                );
+            }
+            if let Some(kind) = &rule.site {
+                let unknown = || {
+                    in_rule("site")(
+                        Error::usage(format!("there are no sites called {}", words::quoted(kind)))
+                            .fix(words::suggest(kind, self.sites.keys())),
+                    )
+                };
+                let names = self
+                    .sites
+                    .get(kind)
+                    .ok_or_else(unknown)?
+                    .split('|')
+                    .map(regex::escape)
+                    .collect::<Vec<_>>()
+                    .join("|");
+                // Subdomains of one or two letters are languages and link shims; `mail.google.com` is no search.
+                tests.push((
+                    0,
+                    whole(&format!(
+                        r"(https?://)?((www|search|mobile|web|out|[a-z]{{1,2}})\.)*({names})(\.[a-z]{{2,3}}){{0,2}}/?"
+                    ))?,
+                ));
+            }
+            let click_id = rule.click_id.as_deref().map(whole).transpose().map_err(in_rule("click_id"))?;
+            let columns = click_id.map(|pattern| {
+                schema
+                    .iter_names()
+                    .filter(|name| pattern.is_match(name))
+                    .map(|name| click_columns.insert_full(name.to_string()).0)
+                    .collect::<Vec<_>>()
+            });
+            if click_columns.len() > 64 {
+                return Err(in_rule("click_id")(
+                    Error::usage("more than 64 columns are click ids, the limit").fix("name fewer"),
+                ));
+            }
+            matchers.push(Matcher {
+                channel: rule.channel.clone(),
+                tests,
+                click_ids: columns.map(|columns| columns.iter().map(|bit| 1 << bit).sum()),
+            });
+        }
+        Ok((matchers, click_columns.into_iter().collect()))
+    }
+}
+
+impl Matcher {
+    fn fits(&self, tags: [&str; 3], clicks: u64) -> bool {
+        self.click_ids.is_none_or(|accepted| clicks & accepted != 0)
+            && self.tests.iter().all(|(tag, pattern)| pattern.is_match(tags[*tag]))
+    }
+}
+
+/// Empty, or what a program writes for that.
+fn is_unset(cell: &str) -> bool {
+    ["", "null", "nan", "n/a", "na", "none", "undefined", "(not set)", "-"]
+        .iter()
+        .any(|word| cell.eq_ignore_ascii_case(word))
+}
+
+fn whole(pattern: &str) -> Result<Regex> {
+    let checked =
+        Regex::new(pattern).and_then(|_| RegexBuilder::new(&format!("^(?:{pattern})$")).case_insensitive(true).build());
+    checked.map_err(|error| {
+        let cause = error.to_string();
+        Error::usage(format!(
+            "{} is not a regular expression: {}",
+            words::quoted(pattern),
+            cause.rsplit("error: ").next().unwrap_or_default()
+        ))
+        .fix("write one such as 'cpc|paid.*', with `\\` before a bracket or dot that stands for itself")
+    })
+}

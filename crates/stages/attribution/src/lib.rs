@@ -1,0 +1,54 @@
+//! Which channels get the credit for conversions. Under every model, the credit adds up to them exactly.
+//!
+//! ```
+//! use marketkit_attribution::{Markov, Paths, Rule, Windows, chrono::NaiveDate, polars::prelude::*};
+//!
+//! let day = |d| NaiveDate::from_ymd_opt(2025, 3, d).unwrap();
+//! let touches = df!(
+//!     "customer_id" => ["ann", "ann", "bob"],
+//!     "touched_at" => [day(1), day(9), day(2)],
+//!     "channel" => ["Social", "Email", "Social"],
+//! )?;
+//! let conversions = df!("customer_id" => ["ann"], "converted_at" => [day(10)], "value" => [80.0])?;
+//!
+//! let links = Windows::new().link(&touches, conversions)?;
+//! let credit = Rule::J_SHAPED.credit(&links)?.by_channel()?;
+//! assert_eq!(credit.column("value")?.get(0)?.to_string(), "60.000000");
+//!
+//! let chain = Markov::new().fit(&Paths::of_journeys(touches, &links)?)?;
+//! assert_eq!(chain.removal_effect("Email"), Some(1.0));
+//! # Ok::<(), marketkit_attribution::Error>(())
+//! ```
+
+mod accuracy;
+mod advice;
+mod channels;
+mod conversions;
+mod credit;
+mod links;
+mod markov;
+mod paths;
+mod rules;
+mod shapley;
+mod windows;
+
+pub use marketkit_core::{Error, Result, Span, Tz, chrono, polars};
+
+pub use accuracy::{AccuracyStep, accuracy};
+pub use advice::{BudgetMoves, BudgetMovesStep, ComparisonStep, ReturnsStep, compare_models, returns};
+pub use channels::{ChannelRule, Channels, ChannelsStep};
+pub use credit::Credit;
+pub use links::Links;
+pub use markov::{Markov, MarkovModel, MarkovStep};
+pub use paths::{JourneysStep, Paths, PathsStep};
+pub use rules::{CreditStep, Rule, Weights};
+pub use shapley::{Shapley, ShapleyCredit, ShapleyStep};
+pub use windows::{Window, Windows, WindowsStep};
+
+/// The channel of conversions that had no touch in their window.
+pub const UNATTRIBUTED: &str = "(unattributed)";
+
+/// Resampling is seeded, so that the same input gives the same intervals.
+fn random(stream: u64) -> rand_xoshiro::Xoshiro256PlusPlus {
+    rand::SeedableRng::seed_from_u64(stream)
+}

@@ -1,0 +1,171 @@
+//! Each conversion with its touches in order: what every model shares credit among.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use marketkit_core::codes::Coded;
+use marketkit_core::polars::prelude::*;
+use marketkit_core::{Error, Field, FieldType, Result, Tz, calendar, frame, money, typed_fields};
+
+use crate::UNATTRIBUTED;
+
+/// Conversions and their touches, from [`crate::Windows::link`] or [`crate::Paths::links`]. Clones share the rows.
+#[derive(Clone)]
+pub struct Links {
+    rows: DataFrame,
+    pub(crate) timezone: Tz,
+    /// The first row of each conversion, then the number of rows.
+    starts: Arc<Vec<usize>>,
+    pub(crate) conversions: Arc<Vec<Worth>>,
+    /// For each row.
+    pub(crate) channels: Arc<Coded>,
+}
+
+/// What a conversion, or a path's conversions, are worth. Both are in millionths.
+pub(crate) struct Worth {
+    pub count: i128,
+    pub value: i128,
+    pub has_touches: bool,
+}
+
+/// The channels that some conversions have in common, in order, and how many conversions have just those.
+pub(crate) struct ChannelSet {
+    pub channels: Vec<u32>,
+    pub conversions: f64,
+}
+
+pub(crate) struct ChannelSets {
+    pub sets: Vec<ChannelSet>,
+    /// For each conversion with touches, an index into `sets`.
+    pub of_conversion: Vec<usize>,
+}
+
+pub(crate) fn fields() -> Vec<Field> {
+    vec![
+        Field::new("conversion_id", FieldType::Id),
+        Field::new("customer_id", FieldType::Id).optional(),
+        Field::new("converted_at", FieldType::Timestamp).optional(),
+        Field::new("conversion_count", FieldType::Number),
+        Field::new("conversion_value", FieldType::Money),
+        Field::new("window_start", FieldType::Timestamp).optional(),
+        Field::new("window_is_cut", FieldType::Flag).optional(),
+        Field::any("position"),
+        Field::new("touched_at", FieldType::Timestamp).optional(),
+        Field::new("channel", FieldType::Text),
+        Field::new("campaign", FieldType::Text).optional(),
+        Field::new("kind", FieldType::Text).optional(),
+        Field::new("is_milestone", FieldType::Flag).optional(),
+    ]
+}
+
+pub(crate) fn schema(timezone: Tz) -> Schema {
+    let fields = fields();
+    frame::schema(
+        fields
+            .iter()
+            .map(|field| (field.name.as_str(), field.kind.map_or(DataType::Int64, |kind| kind.data_type(timezone)))),
+    )
+}
+
+impl Links {
+    /// From a table as [`Links::table`] gives it, in any order of rows.
+    pub fn read(table: impl IntoLazy, timezone: Tz) -> Result<Self> {
+        let typed = typed_fields(table.lazy(), &fields(), timezone)?;
+        let filled = [
+            col("position").strict_cast(DataType::Int64).fill_null(lit(0_i64)),
+            col("channel").fill_null(lit(UNATTRIBUTED)),
+        ];
+        let mut rows = frame::collect(typed.with_columns(filled))?;
+        let (mut starts, is_in_order) = find_starts(&rows)?;
+        if !is_in_order {
+            let names = ["customer_id", "conversion_id", "position"].map(PlSmallStr::from);
+            let others = rows.get_column_names_owned().into_iter().filter(|name| !names.contains(name));
+            rows = rows.sort(names.iter().cloned().chain(others).collect::<Vec<_>>(), Default::default())?;
+            starts = find_starts(&rows)?.0;
+        }
+        let first_rows = IdxCa::from_vec("".into(), starts.iter().map(|&row| row as IdxSize).collect());
+        let own = rows.select(["conversion_count", "conversion_value", "position"])?.take(&first_rows)?;
+        let (counts, values) =
+            (money::millionths(own.column("conversion_count")?)?, money::millionths(own.column("conversion_value")?)?);
+        let worth = |((count, value), position): ((Option<i128>, Option<i128>), i64)| Worth {
+            count: count.unwrap_or(0),
+            value: value.unwrap_or(0),
+            has_touches: position > 0,
+        };
+        let conversions: Vec<Worth> = counts
+            .iter()
+            .zip(values.iter())
+            .zip(own.column("position")?.i64()?.into_no_null_iter())
+            .map(worth)
+            .collect();
+        if conversions.iter().any(|worth| worth.count < 0) {
+            return Err(Error::failed("a `conversion_count` is negative").fix("give a refund a negative value instead"));
+        }
+        starts.push(rows.height());
+        let channels = Arc::new(Coded::new(rows.column("channel")?.str()?));
+        Ok(Self { rows, timezone, starts: Arc::new(starts), conversions: Arc::new(conversions), channels })
+    }
+
+    /// A row for each touch of each conversion, and one at position 0 for a conversion without touches.
+    pub fn table(&self) -> &DataFrame {
+        &self.rows
+    }
+
+    pub(crate) fn rows_of(&self, conversion: usize) -> Range<usize> {
+        self.starts[conversion]..self.starts[conversion + 1]
+    }
+
+    pub(crate) fn conversion_of(&self, row: usize) -> usize {
+        self.starts.partition_point(|&start| start <= row) - 1
+    }
+
+    /// For each row, the days from its touch to its conversion. `None` where there are no times.
+    pub(crate) fn ages(&self) -> Result<Option<Vec<f64>>> {
+        let (touched, converted) =
+            (frame::instants(&self.rows, "touched_at")?, frame::instants(&self.rows, "converted_at")?);
+        let day = calendar::DAY as f64;
+        let ages = touched
+            .iter()
+            .zip(converted.iter())
+            .map(|(touched, converted)| touched.zip(converted).map_or(0.0, |(a, b)| (b - a) as f64 / day));
+        Ok((converted.null_count() < converted.len() || converted.is_empty()).then(|| ages.collect()))
+    }
+
+    /// In an order that does not depend on that of the rows.
+    pub(crate) fn channel_sets(&self) -> ChannelSets {
+        let mut members: BTreeMap<Vec<u32>, Vec<usize>> = BTreeMap::new();
+        for conversion in (0..self.conversions.len()).filter(|&conversion| self.conversions[conversion].has_touches) {
+            members.entry(distinct(&self.channels.codes[self.rows_of(conversion)])).or_default().push(conversion);
+        }
+        let (mut sets, mut of_conversion) = (Vec::new(), vec![0; self.conversions.len()]);
+        for (channels, members) in members {
+            members.iter().for_each(|&conversion| of_conversion[conversion] = sets.len());
+            let count = money::Money(members.iter().map(|&conversion| self.conversions[conversion].count).sum());
+            sets.push(ChannelSet { channels, conversions: count.to_f64() });
+        }
+        ChannelSets { sets, of_conversion }
+    }
+}
+
+pub(crate) fn distinct(channels: &[u32]) -> Vec<u32> {
+    let mut channels = channels.to_vec();
+    channels.sort_unstable();
+    channels.dedup();
+    channels
+}
+
+/// The rows at which the conversion changes, and whether each conversion's positions count up from its start.
+fn find_starts(rows: &DataFrame) -> Result<(Vec<usize>, bool)> {
+    let owners = rows.column("conversion_id")?.str()?.iter().zip(rows.column("customer_id")?.str()?.iter());
+    let (mut starts, mut is_in_order, mut last) = (Vec::new(), true, None);
+    for (row, (owner, position)) in owners.zip(rows.column("position")?.i64()?.into_no_null_iter()).enumerate() {
+        match last.replace((owner, position)) {
+            Some((previous, before)) if previous == owner => is_in_order &= position == before + 1,
+            _ => {
+                starts.push(row);
+                is_in_order &= position <= 1;
+            }
+        }
+    }
+    Ok((starts, is_in_order))
+}

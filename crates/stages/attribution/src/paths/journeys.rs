@@ -1,0 +1,134 @@
+//! Paths from timed touches: one for each conversion, and those that the remaining touches make.
+
+use marketkit_core::codes::Coder;
+use marketkit_core::money::{self, Money};
+use marketkit_core::polars::prelude::*;
+use marketkit_core::{Result, frame};
+use rayon::prelude::*;
+
+use super::{Outcomes, Path, Paths};
+use crate::Links;
+use crate::windows::usable_touches;
+
+/// The share of conversions that come before the later journeys.
+const EARLIER: f64 = 0.75;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Touch {
+    customer: u32,
+    at: i64,
+    channel: u32,
+    kind: u32,
+}
+
+#[derive(Default)]
+struct Touches {
+    customers: Coder,
+    channels: Coder,
+    kinds: Coder,
+    all: Vec<Touch>,
+}
+
+impl Touches {
+    /// The rows of `batch`, each `None` if it has no time.
+    fn code(&mut self, batch: &DataFrame) -> Result<Vec<Option<Touch>>> {
+        let (customers, times) = (batch.column("customer_id")?.str()?, frame::instants(batch, "touched_at")?);
+        let labels = batch.column("channel")?.str()?.iter().zip(batch.column("kind")?.str()?.iter());
+        let touch = |((customer, at), (channel, kind)): ((_, Option<i64>), _)| {
+            Some(Touch {
+                at: at?,
+                customer: self.customers.code(customer),
+                channel: self.channels.code(channel),
+                kind: self.kinds.code(kind),
+            })
+        };
+        Ok(customers.iter().zip(times.iter()).zip(labels).map(touch).collect())
+    }
+}
+
+impl Paths {
+    /// `links` must come from these `touches`. Touches that count for no conversion make the journeys that did not
+    /// convert: a customer's are cut at each conversion and then, from the last one back, into stretches as long as the window.
+    pub fn of_journeys(touches: impl IntoLazy, links: &Links) -> Result<Self> {
+        let plan = usable_touches(touches.lazy(), links.timezone)?.drop(cols(["campaign"]));
+        let mut touches = frame::fold_batches(plan, false, Touches::default(), |touches, batch| {
+            let coded = touches.code(&batch)?;
+            touches.all.extend(coded.into_iter().flatten());
+            Ok(())
+        })?;
+        let mut linked = touches.code(links.table())?;
+        let Touches { channels, mut all, .. } = touches;
+        // Ties in time follow the channels' names, as they do in the links.
+        let (names, places) = channels.sorted();
+        all.iter_mut()
+            .chain(linked.iter_mut().flatten())
+            .for_each(|touch| touch.channel = places[touch.channel as usize]);
+        all.par_sort_unstable();
+
+        let times = |name: &str| frame::instants(links.table(), name).map(Int64Chunked::to_vec);
+        let (converted_at, window_starts) = (times("converted_at")?, times("window_start")?);
+        let window = converted_at
+            .iter()
+            .zip(&window_starts)
+            .filter_map(|(&end, &start)| Some(end? - start?))
+            .max()
+            .unwrap_or(i64::MAX);
+        let ends = (0..links.conversions.len())
+            .map(|conversion| links.rows_of(conversion).start)
+            .map(|row| (linked[row], converted_at[row]));
+        let mut sales: Vec<(u32, i64)> = ends.filter_map(|(first, at)| Some((first?.customer, at?))).collect();
+        let mut sale_times: Vec<i64> = sales.iter().map(|&(_, at)| at).collect();
+        sales.par_sort_unstable();
+        sale_times.par_sort_unstable();
+        let later_from = sale_times.get((sale_times.len() as f64 * EARLIER) as usize).copied().unwrap_or(i64::MAX);
+
+        let mut paths: PlHashMap<Vec<u32>, Path> = PlHashMap::new();
+        let mut add =
+            |journey: &mut dyn Iterator<Item = &Touch>, ended_at: Option<i64>, outcomes: Outcomes, value: i128| {
+                let path = paths.entry(journey.map(|touch| touch.channel).collect()).or_default();
+                path.all += outcomes;
+                path.later += if ended_at >= Some(later_from) { outcomes } else { Outcomes::default() };
+                path.value += Money(value);
+            };
+        let failure = Outcomes { conversions: Money(0), non_conversions: Money(money::UNIT) };
+        for (conversion, worth) in links.conversions.iter().enumerate() {
+            let outcomes = if worth.count == 0 && worth.has_touches {
+                failure
+            } else {
+                Outcomes { conversions: Money(worth.count), ..Outcomes::default() }
+            };
+            let rows = links.rows_of(conversion);
+            add(&mut linked[rows.clone()].iter().flatten(), converted_at[rows.start], outcomes, worth.value);
+        }
+
+        let mut spans = vec![(i64::MAX, i64::MIN); names.len()];
+        for touch in all.iter().chain(linked.iter().flatten()) {
+            let (first, last) = &mut spans[touch.channel as usize];
+            (*first, *last) = (touch.at.min(*first), touch.at.max(*last));
+        }
+        let mut credited: Vec<Touch> = linked.into_iter().flatten().collect();
+        credited.par_sort_unstable();
+        let mut credited = credited.into_iter().peekable();
+        all.retain(|touch| {
+            while credited.next_if(|other| other < touch).is_some() {}
+            credited.peek() != Some(touch)
+        });
+        let next_sale = |touch: &Touch| sales.partition_point(|&sale| sale < (touch.customer, touch.at));
+        for own in all.chunk_by(|a, b| a.customer == b.customer) {
+            let mut rest = own;
+            while let Some(last) = rest.last() {
+                let previous_sale =
+                    next_sale(last).checked_sub(1).map(|sale| sales[sale]).filter(|sale| sale.0 == last.customer);
+                let start = rest.partition_point(|touch| {
+                    last.at - touch.at > window || previous_sale.is_some_and(|(_, at)| touch.at <= at)
+                });
+                add(&mut rest[start..].iter(), Some(last.at), failure, 0);
+                rest = &rest[..start];
+            }
+        }
+
+        let mut paths: Vec<Path> = paths.into_iter().map(|(channels, path)| Path { channels, ..path }).collect();
+        paths.par_sort_unstable_by(|a, b| a.channels.cmp(&b.channels));
+        Ok(Self { channels: names, paths, spans })
+    }
+}

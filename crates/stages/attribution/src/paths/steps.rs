@@ -1,0 +1,172 @@
+//! The job steps that make [`Paths`].
+
+use marketkit_core::findings::{Chart, Exhibit, Findings, TableColumn};
+use marketkit_core::money::Money;
+use marketkit_core::polars::prelude::*;
+use marketkit_core::words::{percent, thousands};
+use marketkit_core::{
+    Context, Input, Outcome, Outputs, Result, Schemas, Scope, Stage, StageConfig, Tables, Tz, frame, side_tables,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Path, Paths, fields, text};
+use crate::{Links, links, windows};
+
+const SHOWN_PATHS: usize = 10;
+const SHOWN_TOUCHES: usize = 8;
+
+/// Counts the paths of journeys that did and did not convert, for the stages `markov` and `shapley`.
+///
+/// Writes `path`, `value`, `conversions`, `non_conversions`, and as `later_conversions` and `later_non_conversions` those
+/// that ended during the last quarter of conversions. A `>` in a channel's name is written `\>`.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct JourneysStep {
+    /// The table of all touches, which the stage `windows` read.
+    input: String,
+    /// The table that the stage `windows` wrote.
+    links: String,
+    /// A table to write each channel's `journeys`, `converted`, `conversion_rate`, `first_touch_at` and `last_touch_at` to.
+    reach: Option<String>,
+}
+
+impl StageConfig for JourneysStep {
+    const NAME: &'static str = "journeys";
+    const REVISION: u32 = 1;
+    const EXAMPLE: &'static str = "input = \"touches\"\nlinks = \"conversion_touches\"\nreach = \"channel_reach\"";
+}
+
+impl Stage for JourneysStep {
+    fn inputs(&self) -> Result<Vec<Input>> {
+        Ok(vec![
+            Input::new("input", &self.input, windows::touch_fields()),
+            Input::new("links", &self.links, links::fields()),
+        ])
+    }
+
+    fn side_tables(&self) -> Vec<(&'static str, String)> {
+        side_tables([("reach", &self.reach)])
+    }
+
+    fn schemas(&self, _: &Schemas, context: &Context) -> Result<Outputs<Schema>> {
+        schemas(&self.reach, context.timezone)
+    }
+
+    fn scope(&self) -> Scope {
+        Scope::Global
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
+        let links = Links::read(inputs.get(&self.links)?, context.timezone)?;
+        outcome(&Paths::of_journeys(inputs.get(&self.input)?, &links)?, &self.reach, context.timezone)
+    }
+}
+
+/// Reads paths that are already counted, such as `Search > Email`, in place of the stages `windows` and `journeys`.
+///
+/// Writes what `journeys` writes, with one row for each distinct path. Conversions with an empty path are unattributed.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PathsStep {
+    /// The table of `path`, `conversions` and optionally `value` and `non_conversions`.
+    input: String,
+    /// The text between two channels. Unset, it is the one way in which the paths write `>` or an arrow.
+    separator: Option<String>,
+    /// A table to write what `windows` writes to, for the models to credit.
+    links: Option<String>,
+    /// A table to write each channel's reach to, as `journeys` does.
+    reach: Option<String>,
+}
+
+impl StageConfig for PathsStep {
+    const NAME: &'static str = "paths";
+    const REVISION: u32 = 1;
+    const EXAMPLE: &'static str = "input = \"paths\"\nlinks = \"conversion_touches\"";
+}
+
+impl Stage for PathsStep {
+    fn inputs(&self) -> Result<Vec<Input>> {
+        self.separator.as_deref().map(text::check_separator).transpose()?;
+        Ok(vec![Input::new("input", &self.input, fields())])
+    }
+
+    fn side_tables(&self) -> Vec<(&'static str, String)> {
+        side_tables([("reach", &self.reach), ("links", &self.links)])
+    }
+
+    fn schemas(&self, _: &Schemas, context: &Context) -> Result<Outputs<Schema>> {
+        Ok(schemas(&self.reach, context.timezone)?.with_side(&self.links, links::schema(context.timezone)))
+    }
+
+    fn scope(&self) -> Scope {
+        Scope::Global
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
+        let paths = Paths::read(inputs.get(&self.input)?, self.separator.as_deref())?;
+        let mut outcome = outcome(&paths, &self.reach, context.timezone)?;
+        let sum = |number: fn(&Path) -> Money| paths.paths.iter().map(number).sum::<Money>();
+        match (sum(|path| path.all.conversions), sum(|path| path.value)) {
+            (Money(0), _) => {
+                outcome.findings.warnings.push("No path has a conversion, so there is no credit to share.".into())
+            }
+            (conversions, value) => {
+                let worth = if value.0 == 0 {
+                    String::new()
+                } else {
+                    format!(" worth {}", value.rounded(context.currency.as_deref()))
+                };
+                outcome
+                    .findings
+                    .headlines
+                    .insert(0, format!("The paths hold {} conversions{worth}.", whole(conversions)));
+            }
+        }
+        Ok(outcome.with_side(&self.links, paths.links(context.timezone)?.table().clone().lazy()))
+    }
+}
+
+fn schemas(reach: &Option<String>, timezone: Tz) -> Result<Outputs<Schema>> {
+    let none = Paths::none();
+    Ok(Outputs::only(frame::columns_of(&none.table()?)).with_side(reach, frame::columns_of(&none.reach(timezone)?)))
+}
+
+fn whole(count: Money) -> String {
+    thousands(count.to_string().trim_end_matches(".00"))
+}
+
+fn outcome(paths: &Paths, reach: &Option<String>, timezone: Tz) -> Result<Outcome> {
+    let (all, mut findings) = (paths.outcomes(), Findings::default());
+    let has_rates = all.non_conversions.0 > 0;
+    match all.conversions.share_of(all.journeys()).filter(|_| all.conversions.0 > 0) {
+        Some(rate) if has_rates => findings.headlines.push(format!("Of {} journeys with a touch, {} converted.", whole(all.journeys()), percent(rate))),
+        Some(_) => findings.warnings.push(
+            "Every journey in the data converted. Without those that did not, the data-driven models can only see which channels are common, not which ones work.".into(),
+        ),
+        None => {}
+    }
+    let mut best: Vec<&Path> = paths.taken().filter(|path| path.all.conversions.0 > 0).collect();
+    best.sort_by_key(|path| std::cmp::Reverse(path.all.conversions));
+    let row = |path: &&Path| {
+        let names: Vec<&str> = path
+            .channels
+            .iter()
+            .take(SHOWN_TOUCHES)
+            .map(|&channel| paths.channels[channel as usize].as_str())
+            .collect();
+        let rate = path.all.conversions.share_of(path.all.journeys()).filter(|_| has_rates).map_or("–".into(), percent);
+        vec![
+            names.join(" → ") + if path.channels.len() > SHOWN_TOUCHES { " → …" } else { "" },
+            whole(path.all.conversions),
+            rate,
+        ]
+    };
+    if !best.is_empty() {
+        let columns =
+            vec![TableColumn::text("Path"), TableColumn::number("Conversions"), TableColumn::number("Conversion rate")];
+        let chart = Chart::Table { columns, rows: best.iter().take(SHOWN_PATHS).map(row).collect() };
+        findings.exhibits.push(Exhibit::new("The paths with the most conversions", "", chart));
+    }
+    Ok(Outcome::new(paths.table()?.lazy(), findings).with_side(reach, paths.reach(timezone)?.lazy()))
+}

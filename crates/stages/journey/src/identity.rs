@@ -1,0 +1,117 @@
+//! One id for each person, across the devices on which they have signed in.
+
+use marketkit_core::findings::Findings;
+use marketkit_core::polars::prelude::*;
+use marketkit_core::words::counted;
+use marketkit_core::{
+    Context, Error, Field, FieldType, Input, Outcome, Outputs, Result, Schemas, Scope, Stage, StageConfig, Tables,
+    frame, require_fields,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+const IDS: [&str; 2] = ["customer_id", "anonymous_id"];
+
+fn fields() -> Vec<Field> {
+    IDS.map(|name| Field::new(name, FieldType::Id).optional()).into()
+}
+
+/// `events` with a `customer_id` on every row, and an `identity` that says how it was found.
+///
+/// An event that has one is `known`. One from an `anonymous_id` on which exactly one customer was ever seen is `stitched` to them.
+/// The others get the id `anon:DEVICE`, and are `anonymous` or, where several customers were seen, on a `shared device`.
+/// Rows with neither id are left out.
+pub fn stitch(events: impl IntoLazy) -> Result<LazyFrame> {
+    let events = with_ids(events.lazy())?;
+    let (customer, device) = (|| col("customer_id"), || col("anonymous_id"));
+    let pairs = events.clone().filter(customer().is_not_null().and(device().is_not_null()));
+    let owners =
+        pairs.group_by([device()]).agg([customer().min().alias("_owner"), customer().n_unique().alias("_owners")]);
+    let is_stitched = || col("_owners").eq(lit(1));
+    let identity = (when(customer().is_not_null()).then(lit("known")))
+        .when(is_stitched())
+        .then(lit("stitched"))
+        .when(col("_owners").gt(lit(1)))
+        .then(lit("shared device"))
+        .otherwise(lit("anonymous"));
+    let found = when(is_stitched()).then(col("_owner")).otherwise(concat_str([lit("anon:"), device()], "", false));
+    let in_order = JoinArgs { maintain_order: MaintainOrderJoin::Left, ..JoinArgs::new(JoinType::Left) };
+    Ok((events.filter(customer().is_not_null().or(device().is_not_null())))
+        .join(owners, [device()], [device()], in_order)
+        .with_columns([identity.alias("identity"), coalesce(&[customer(), found]).alias("customer_id")])
+        .drop(cols(["_owner", "_owners"])))
+}
+
+fn with_ids(events: LazyFrame) -> Result<LazyFrame> {
+    let schema = frame::schema_of(&events)?;
+    require_fields(&schema, &fields())?;
+    if !IDS.iter().any(|name| schema.contains(name)) {
+        return Err(Error::usage("there is no column `customer_id` or `anonymous_id`")
+            .fix("give the events at least one of them"));
+    }
+    Ok(events.with_columns(
+        IDS.map(|name| if schema.contains(name) { col(name) } else { lit(NULL) }.cast(DataType::String).alias(name)),
+    ))
+}
+
+/// Gives anonymous events the id of the one customer who has signed in on their device.
+///
+/// Writes the input's columns with a `customer_id` on every row, and an `identity`: "known", "stitched", "anonymous" or
+/// "shared device". The last two have the id `anon:DEVICE`. A device that two customers share merges nobody.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StitchStep {
+    /// The table of events, with `customer_id`, `anonymous_id` or both.
+    input: String,
+}
+
+impl StageConfig for StitchStep {
+    const NAME: &'static str = "stitch";
+    const REVISION: u32 = 1;
+    const EXAMPLE: &'static str = r#"input = "events""#;
+}
+
+impl Stage for StitchStep {
+    fn inputs(&self) -> Result<Vec<Input>> {
+        Ok(vec![Input::new("input", &self.input, fields())])
+    }
+
+    fn schemas(&self, inputs: &Schemas, _: &Context) -> Result<Outputs<Schema>> {
+        frame::schema_of(&stitch(inputs.empty(&self.input)?)?).map(Outputs::only)
+    }
+
+    fn scope(&self) -> Scope {
+        Scope::Global
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
+        let (stitched, mut findings) = (stitch(inputs.get(&self.input)?)?, Findings::default());
+        let nameless = with_ids(inputs.get(&self.input)?)?.filter(col(IDS[0]).is_null().and(col(IDS[1]).is_null()));
+        let nameless = frame::count(nameless)? as usize;
+        findings.drop_rows(nameless, "no id");
+        if nameless > 0 {
+            findings.headlines.push(format!("Without any id, and so in no journey: {}.", counted(nameless, "event")));
+        }
+        let tally =
+            frame::collect(stitched.clone().group_by([col("identity")]).agg([len(), col("customer_id").n_unique()]))?;
+        let of = |identity: &str, measure: &str| {
+            let row = tally.column("identity")?.str()?.iter().position(|name| name == Some(identity));
+            row.map_or(Ok::<u64, Error>(0), |row| Ok(tally.column(measure)?.get(row)?.extract().unwrap_or(0)))
+        };
+        if let events @ 1.. = of("stitched", "len")? {
+            findings.headlines.push(format!(
+                "Signing in ties {} to {}.",
+                counted(events, "anonymous event"),
+                counted(of("stitched", "customer_id")?, "customer")
+            ));
+        }
+        if let events @ 1.. = of("shared device", "len")? {
+            let devices = counted(of("shared device", "customer_id")?, "device");
+            findings.headlines.push(format!(
+                "On {devices} that several customers share, {} could be anyone's and stay anonymous.",
+                counted(events, "event")
+            ));
+        }
+        Ok(Outcome::new(stitched, findings))
+    }
+}

@@ -1,0 +1,190 @@
+//! How many of those who first came in one week or month come back in each later one.
+
+use std::collections::BTreeMap;
+
+use marketkit_core::chrono::{Datelike, NaiveDate};
+use marketkit_core::findings::{Chart, Exhibit, Findings, TableColumn};
+use marketkit_core::polars::prelude::*;
+use marketkit_core::words::{percent, thousands};
+use marketkit_core::{
+    Context, Input, Outcome, Outputs, Result, Schemas, Scope, Stage, StageConfig, Tables, Tz, calendar, frame,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::timeline::{self, Timeline};
+
+/// Data that spans fewer days has weekly cohorts.
+const MONTHLY_FROM: i64 = 120;
+const SHOWN_COHORTS: usize = 12;
+const SHOWN_PERIODS: i32 = 6;
+
+/// The length of a cohort. Weeks start on Monday.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Period {
+    Week,
+    Month,
+}
+
+impl Period {
+    fn number(self, day: NaiveDate) -> i32 {
+        match self {
+            // 1 January 1970 was a Thursday.
+            Self::Week => (calendar::day_number(day) + 3).div_euclid(7),
+            Self::Month => day.year() * 12 + day.month0() as i32,
+        }
+    }
+
+    fn start(self, number: i32) -> NaiveDate {
+        match self {
+            Self::Week => calendar::day_from_number(number * 7 - 3),
+            Self::Month => NaiveDate::from_ymd_opt(number.div_euclid(12), number.rem_euclid(12) as u32 + 1, 1),
+        }
+        .unwrap_or_default()
+    }
+}
+
+struct Cohorts {
+    period: Period,
+    /// For each cohort, the people who were active in each period since.
+    active: BTreeMap<i32, Vec<usize>>,
+    /// The first period that had not ended when the data did.
+    open: i32,
+}
+
+/// From `customer_id`, `occurred_at` and `event`: each `cohort`'s first day, `period` (0 is its own), `people`, how many were
+/// `active`, their `active_share`, and whether the period `is_complete` by the last event's day.
+pub fn retention(events: impl IntoLazy, period: Period, timezone: Tz) -> Result<DataFrame> {
+    Cohorts::new(&Timeline::read(events.lazy(), timezone)?, Some(period), None, timezone).table()
+}
+
+impl Cohorts {
+    fn new(timeline: &Timeline, period: Option<Period>, as_of: Option<NaiveDate>, timezone: Tz) -> Self {
+        let day = |at: i64| calendar::day_of(at, timezone);
+        let last = as_of.max(timeline.last_time().map(day)).unwrap_or_default();
+        let first = timeline.events.iter().map(|event| event.at).min().map_or(last, day);
+        let period =
+            period.unwrap_or(if (last - first).num_days() < MONTHLY_FROM { Period::Week } else { Period::Month });
+        let mut active: BTreeMap<i32, Vec<usize>> = BTreeMap::new();
+        for events in timeline.by_person() {
+            let mut periods: Vec<i32> = events.iter().map(|event| period.number(day(event.at))).collect();
+            periods.sort_unstable();
+            periods.dedup();
+            let counts =
+                active.entry(periods[0]).or_insert_with(|| vec![0; (period.number(last) - periods[0]) as usize + 1]);
+            periods.iter().for_each(|own| counts[(own - periods[0]) as usize] += 1);
+        }
+        Self { period, active, open: period.number(last.succ_opt().unwrap_or(last)) }
+    }
+
+    fn table(&self) -> Result<DataFrame> {
+        let cells = self.active.iter().flat_map(|(&cohort, counts)| {
+            counts.iter().zip(0..).map(move |(&active, since)| (cohort, since, counts[0], active))
+        });
+        let starts: Vec<NaiveDate> = cells.clone().map(|(cohort, ..)| self.period.start(cohort)).collect();
+        Ok(DataFrame::new_infer_height(vec![
+            Column::new("cohort".into(), starts),
+            frame::integer_column("period", cells.clone().map(|(_, since, ..)| i64::from(since))),
+            frame::integer_column("people", cells.clone().map(|(.., people, _)| people as i64)),
+            frame::integer_column("active", cells.clone().map(|(.., active)| active as i64)),
+            frame::float_column(
+                "active_share",
+                cells.clone().map(|(.., people, active)| active as f64 / people as f64),
+            ),
+            Column::new(
+                "is_complete".into(),
+                cells.map(|(cohort, since, ..)| cohort + since < self.open).collect::<Vec<_>>(),
+            ),
+        ])?)
+    }
+
+    fn describe(&self) -> Findings {
+        let (mut findings, unit) = (Findings::default(), if self.period == Period::Week { "week" } else { "month" });
+        let watched = self.active.iter().filter(|(cohort, _)| **cohort + 1 < self.open);
+        let (people, back) = watched.fold((0, 0), |(people, back), (_, counts)| (people + counts[0], back + counts[1]));
+        if people == 0 {
+            return findings;
+        }
+        findings.headlines.push(format!(
+            "{} of people come back in the {unit} after their first.",
+            percent(back as f64 / people as f64)
+        ));
+        let shown = self.active.iter().skip(self.active.len().saturating_sub(SHOWN_COHORTS));
+        let periods = 1..=shown.clone().map(|(cohort, _)| self.open - cohort - 1).max().unwrap_or(0).min(SHOWN_PERIODS);
+        let row = |(&cohort, counts): (&i32, &Vec<usize>)| {
+            let cell = |since: i32| {
+                if cohort + since < self.open {
+                    percent(counts[since as usize] as f64 / counts[0] as f64)
+                } else {
+                    "–".into()
+                }
+            };
+            [self.period.start(cohort).to_string(), thousands(counts[0])]
+                .into_iter()
+                .chain(periods.clone().map(cell))
+                .collect()
+        };
+        let later = periods.clone().map(|since| TableColumn::number(&format!("+{since}")));
+        let columns = [TableColumn::text(&format!("First {unit}")), TableColumn::number("People")]
+            .into_iter()
+            .chain(later)
+            .collect();
+        let caption = format!(
+            "The share of each cohort that is active in each later {unit} that has ended. The earliest cohorts also hold people who first came before the data starts."
+        );
+        findings.exhibits.push(Exhibit::new(
+            "Retention",
+            caption,
+            Chart::Table { columns, rows: shown.map(row).collect() },
+        ));
+        findings
+    }
+}
+
+/// Groups people by the week or month of their first event, and counts those who are active in each later one.
+///
+/// Writes each `cohort`'s first day, `period` (0 is its own), `people`, how many were `active`, their `active_share`, and
+/// whether the period `is_complete` by the as-of day.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RetentionStep {
+    /// The table of events: `customer_id`, `occurred_at` and `event`.
+    input: String,
+    /// "week" or "month". Unset, it is weeks for under 120 days of data.
+    every: Option<Period>,
+}
+
+impl StageConfig for RetentionStep {
+    const NAME: &'static str = "retention";
+    const REVISION: u32 = 1;
+    const EXAMPLE: &'static str = "input = \"events\"\nevery = \"month\"";
+}
+
+impl Stage for RetentionStep {
+    fn inputs(&self) -> Result<Vec<Input>> {
+        Ok(vec![Input::new("input", &self.input, timeline::fields())])
+    }
+
+    fn schemas(&self, inputs: &Schemas, context: &Context) -> Result<Outputs<Schema>> {
+        Ok(Outputs::only(frame::columns_of(&retention(inputs.empty(&self.input)?, Period::Month, context.timezone)?)))
+    }
+
+    fn scope(&self) -> Scope {
+        Scope::Global
+    }
+
+    fn depends_on_time(&self) -> bool {
+        true
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
+        let cohorts = Cohorts::new(
+            &Timeline::read(inputs.get(&self.input)?, context.timezone)?,
+            self.every,
+            context.as_of(),
+            context.timezone,
+        );
+        Ok(Outcome::new(cohorts.table()?.lazy(), cohorts.describe()))
+    }
+}

@@ -1,0 +1,181 @@
+//! Each person's events in order, cut into sessions where they pause.
+
+use marketkit_core::findings::Findings;
+use marketkit_core::polars::prelude::*;
+use marketkit_core::{
+    Context, Input, Outcome, Outputs, Result, Schemas, Scope, Span, Stage, StageConfig, Tables, Tz, calendar, frame,
+    require_fields, side_tables, words,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::timeline::{fields, is_complete};
+
+const DEFAULT_GAP: Span = Span::minutes(30);
+const ORDER: [&str; 3] = ["customer_id", "occurred_at", "event"];
+
+/// Cuts sessions at pauses longer than a gap.
+#[derive(Clone, Debug)]
+pub struct Sessions {
+    gap: Span,
+    timezone: Tz,
+}
+
+impl Default for Sessions {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Sessions {
+    /// A gap of 30 minutes, in UTC.
+    pub fn new() -> Self {
+        Self { gap: DEFAULT_GAP, timezone: Tz::UTC }
+    }
+
+    pub fn gap(self, gap: Span) -> Self {
+        Self { gap, ..self }
+    }
+
+    /// The zone of times that have none.
+    pub fn timezone(self, timezone: Tz) -> Self {
+        Self { timezone, ..self }
+    }
+
+    /// `events` (`customer_id`, `occurred_at`, `event`) in order, with the person's `session_number` and the `event_number`
+    /// within it, both from 1. Events at one instant follow their names. Rows without one of the three are left out.
+    pub fn number(&self, events: impl IntoLazy) -> Result<DataFrame> {
+        let events = events.lazy();
+        let schema = frame::schema_of(&events)?;
+        require_fields(&schema, &fields())?;
+        let typed = [
+            col("customer_id").cast(DataType::String),
+            calendar::to_timestamp(col("occurred_at"), schema.try_get("occurred_at")?, self.timezone),
+        ];
+        // The other columns settle what is still tied, so that the order of the rows cannot.
+        let others = schema
+            .iter()
+            .filter(|(name, dtype)| !ORDER.contains(&name.as_str()) && !dtype.is_nested() && !dtype.is_null());
+        let order: Vec<PlSmallStr> =
+            ORDER.map(PlSmallStr::from).into_iter().chain(others.map(|(name, _)| name.clone())).collect();
+        let mut rows =
+            frame::collect(events.with_columns(typed).filter(is_complete()))?.sort(order, Default::default())?;
+
+        let (mut last, mut place, mut places) = (None, (0, 0), Vec::with_capacity(rows.height()));
+        for (person, at) in
+            rows.column("customer_id")?.str()?.iter().zip(frame::instants(&rows, "occurred_at")?.into_no_null_iter())
+        {
+            place = match last.replace((person, at)) {
+                Some((same, before)) if same == person && at - before <= self.gap.micros() => (place.0, place.1 + 1),
+                Some((same, _)) if same == person => (place.0 + 1, 1),
+                _ => (1, 1),
+            };
+            places.push(place);
+        }
+        rows.with_column(frame::integer_column("session_number", places.iter().map(|place| place.0)))?;
+        rows.with_column(frame::integer_column("event_number", places.iter().map(|place| place.1)))?;
+        Ok(rows)
+    }
+
+    /// From the result of [`Sessions::number`], a row for each session: `customer_id`, `session_number`, `started_at`,
+    /// `ended_at`, `event_count`, `first_event`, `last_event`, and the `channel` and `campaign` of its first event that has a channel.
+    pub fn summarise(numbered: &DataFrame) -> Result<DataFrame> {
+        let firsts = numbered
+            .column("event_number")?
+            .i64()?
+            .iter()
+            .zip(0..)
+            .filter_map(|(number, row)| (number == Some(1)).then_some(row));
+        let starts: Vec<IdxSize> = firsts.chain([numbered.height() as IdxSize]).collect();
+        let rows = |row: &dyn Fn(&[IdxSize]) -> Option<IdxSize>| starts.windows(2).map(row).collect::<IdxCa>();
+        let (first, last) = (rows(&|ends| Some(ends[0])), rows(&|ends| Some(ends[1] - 1)));
+        let has_channel: Vec<bool> =
+            numbered.column("channel").map_or(Vec::new(), |channels| channels.is_not_null().iter().flatten().collect());
+        let tagged = rows(&|ends| (ends[0]..ends[1]).find(|&row| has_channel.get(row as usize) != Some(&false)));
+        let take =
+            |name: &str, rows: &IdxCa, renamed: &str| Ok(numbered.column(name)?.take(rows)?.with_name(renamed.into()));
+        let tag = |name: &str| match numbered.column(name) {
+            Ok(column) => column.take(&tagged)?.cast(&DataType::String),
+            Err(_) => Ok(Column::full_null(name.into(), first.len(), &DataType::String)),
+        };
+        let columns = [
+            take("customer_id", &first, "customer_id"),
+            take("session_number", &first, "session_number"),
+            take("occurred_at", &first, "started_at"),
+            take("occurred_at", &last, "ended_at"),
+            take("event_number", &last, "event_count"),
+            take("event", &first, "first_event"),
+            take("event", &last, "last_event"),
+            tag("channel"),
+            tag("campaign"),
+        ];
+        Ok(DataFrame::new_infer_height(columns.into_iter().collect::<PolarsResult<_>>()?)?)
+    }
+}
+
+/// Puts each person's events in order, and starts a session after each pause.
+///
+/// Writes the input's columns with `session_number` and `event_number`, both from 1.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SessionsStep {
+    /// The table of events: `customer_id`, `occurred_at`, `event` and optionally `channel` and `campaign`.
+    input: String,
+    /// A pause longer than this starts a session.
+    #[serde(default = "default_gap")]
+    gap: Span,
+    /// A table to write each session to: `customer_id`, `session_number`, `started_at`, `ended_at`, `event_count`,
+    /// `first_event`, `last_event`, and the `channel` and `campaign` of its first event that has a channel.
+    summary: Option<String>,
+}
+
+fn default_gap() -> Span {
+    DEFAULT_GAP
+}
+
+impl StageConfig for SessionsStep {
+    const NAME: &'static str = "sessions";
+    const REVISION: u32 = 1;
+    const EXAMPLE: &'static str = "input = \"events\"\ngap = \"30 minutes\"\nsummary = \"sessions\"";
+}
+
+impl SessionsStep {
+    fn tables(&self, events: LazyFrame, context: &Context) -> Result<(DataFrame, DataFrame)> {
+        let numbered = Sessions { gap: self.gap, timezone: context.timezone }.number(events)?;
+        Sessions::summarise(&numbered).map(|sessions| (numbered, sessions))
+    }
+}
+
+impl Stage for SessionsStep {
+    fn inputs(&self) -> Result<Vec<Input>> {
+        Ok(vec![Input::new("input", &self.input, fields())])
+    }
+
+    fn side_tables(&self) -> Vec<(&'static str, String)> {
+        side_tables([("summary", &self.summary)])
+    }
+
+    fn schemas(&self, inputs: &Schemas, context: &Context) -> Result<Outputs<Schema>> {
+        let (numbered, sessions) = self.tables(inputs.empty(&self.input)?, context)?;
+        Ok(Outputs::only(frame::columns_of(&numbered)).with_side(&self.summary, frame::columns_of(&sessions)))
+    }
+
+    fn scope(&self) -> Scope {
+        Scope::Global
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
+        let ((numbered, sessions), mut findings) =
+            (self.tables(inputs.get(&self.input)?, context)?, Findings::default());
+        findings.drop_rows(
+            frame::count(inputs.get(&self.input)?)? as usize - numbered.height(),
+            "no person, time or event",
+        );
+        if let people @ 1.. = sessions.column("session_number")?.i64()?.equal(1).num_trues() {
+            let (sessions, events) =
+                (words::counted(sessions.height(), "session"), words::counted(numbered.height(), "event"));
+            findings.headlines.push(format!("{} had {sessions} with {events}.", words::people(people)));
+        }
+        Ok(Outcome::new(numbered.lazy(), findings).with_side(&self.summary, sessions.lazy()))
+    }
+}

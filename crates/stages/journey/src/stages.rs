@@ -1,0 +1,180 @@
+//! A funnel's stages, and how a person's events pass through them.
+
+use std::collections::BTreeMap;
+
+use marketkit_core::polars::prelude::*;
+use marketkit_core::words::{list, quoted, suggest};
+use marketkit_core::{Error, Field, FieldType, Result, Tz, frame, typed_fields};
+
+use crate::timeline::{Event, Timeline};
+
+const MOST_STAGES: usize = 32;
+/// What shops and their trackers call each stage, likeliest first. The last stage is the goal.
+const SHOP: [&[&str]; 5] = [
+    &["viewitem", "productview", "productviewed", "viewproduct", "viewedproduct", "viewcontent", "view"],
+    &["addtocart", "productadded", "addedtocart", "productaddedtocart", "addtobasket", "cart"],
+    &[
+        "begincheckout",
+        "checkoutstarted",
+        "startcheckout",
+        "startedcheckout",
+        "initiatecheckout",
+        "checkout",
+        "shippingdetails",
+        "addshippinginfo",
+    ],
+    &["addpaymentinfo", "paymentinfoentered", "paymentdetails"],
+    &["purchase", "ordercompleted", "checkoutcompleted", "placedorder", "transaction", "order", "conversion"],
+];
+
+pub(crate) struct Stages {
+    pub names: Vec<String>,
+    /// For each of the timeline's event names, a bit for each stage that it is.
+    of_event: Vec<u32>,
+}
+
+/// An event's name without letter case, spacing and punctuation.
+fn plain(name: &str) -> String {
+    let plain: String = name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect();
+    if plain.is_empty() { name.trim().into() } else { plain }
+}
+
+pub(crate) fn check(stages: &[String]) -> Result<()> {
+    if stages.len() == 1 || stages.len() > MOST_STAGES {
+        return Err(Error::usage(format!("a funnel cannot have {} stages", stages.len()))
+            .fix(format!("list 2 to {MOST_STAGES} events, in order"))
+            .about("stages"));
+    }
+    Ok(())
+}
+
+pub(crate) fn table_fields() -> Vec<Field> {
+    vec![Field::any("step"), Field::new("stage", FieldType::Text), Field::new("event", FieldType::Text)]
+}
+
+impl Stages {
+    /// Each of `wanted` is an event's name, or several with `|` between them. With none, they are a shop's usual ones.
+    pub fn new(wanted: &[String], timeline: &Timeline) -> Result<Self> {
+        check(wanted)?;
+        let known: Vec<String> = timeline.names.iter().map(|name| plain(name)).collect();
+        let names = match wanted {
+            _ if known.is_empty() => Vec::new(),
+            [] => usual(&known, timeline)?,
+            _ => wanted.to_vec(),
+        };
+        let mut of_event = vec![0; known.len()];
+        for (stage, name) in names.iter().enumerate() {
+            let spellings: Vec<String> = name.split('|').chain([name.as_str()]).map(plain).collect();
+            of_event
+                .iter_mut()
+                .zip(&known)
+                .for_each(|(stages, event)| *stages |= u32::from(spellings.contains(event)) << stage);
+        }
+        Ok(Self { names, of_event })
+    }
+
+    /// From a table as [`Stages::table`] gives it.
+    pub fn read(table: LazyFrame, timeline: &Timeline) -> Result<Self> {
+        let rows = frame::collect(
+            typed_fields(table, &table_fields(), Tz::UTC)?.with_column(col("step").strict_cast(DataType::Int64)),
+        )?;
+        let mut stages: BTreeMap<(i64, &str), Vec<&str>> = BTreeMap::new();
+        for ((step, stage), event) in rows
+            .column("step")?
+            .i64()?
+            .iter()
+            .zip(rows.column("stage")?.str()?.iter())
+            .zip(rows.column("event")?.str()?.iter())
+        {
+            step.zip(stage).into_iter().for_each(|stage| stages.entry(stage).or_default().extend(event));
+        }
+        let names: Vec<String> = stages.keys().map(|(_, name)| name.to_string()).collect();
+        check(&names).or_else(|error| if names.len() == 1 { Ok(()) } else { Err(error) })?;
+        let bits = |name: &String| {
+            stages.values().enumerate().map(|(stage, events)| u32::from(events.contains(&name.as_str())) << stage).sum()
+        };
+        Ok(Self { of_event: timeline.names.iter().map(bits).collect(), names })
+    }
+
+    /// `step`, `stage`, each `event` that is the stage, and whether it `is_goal`. A stage without events has a null.
+    pub fn table(&self, timeline: &Timeline) -> Result<DataFrame> {
+        let mut rows: Vec<(usize, Option<&str>)> = Vec::new();
+        for stage in 0..self.names.len() {
+            let events = timeline
+                .names
+                .iter()
+                .zip(0..)
+                .filter(|&(_, name)| self.is(name, stage))
+                .map(|(name, _)| Some(name.as_str()));
+            rows.extend(events.chain(self.is_unseen(stage).then_some(None)).map(|event| (stage, event)));
+        }
+        Ok(DataFrame::new_infer_height(vec![
+            frame::integer_column("step", rows.iter().map(|row| row.0 as i64 + 1)),
+            frame::text_column("stage", rows.iter().map(|row| &self.names[row.0])),
+            Column::new("event".into(), rows.iter().map(|row| row.1).collect::<Vec<_>>()),
+            Column::new("is_goal".into(), rows.iter().map(|row| row.0 + 1 == self.names.len()).collect::<Vec<_>>()),
+        ])?)
+    }
+
+    fn is(&self, name: u32, stage: usize) -> bool {
+        self.of_event[name as usize] >> stage & 1 == 1
+    }
+
+    pub fn is_goal(&self, event: &Event) -> bool {
+        self.names.len().checked_sub(1).is_some_and(|last| self.is(event.name, last))
+    }
+
+    pub fn is_unseen(&self, stage: usize) -> bool {
+        !(0..self.of_event.len() as u32).any(|name| self.is(name, stage))
+    }
+
+    /// For each time that a person enters the funnel, in order, the times at which they then reach each stage `within` that
+    /// long. Events at one instant count in the funnel's order, and one event is only one stage.
+    pub fn attempts(&self, events: &[Event], within: i64) -> impl Iterator<Item = Vec<i64>> + use<> {
+        let mut own: Vec<(i64, u32)> = events
+            .iter()
+            .map(|event| (event.at, self.of_event[event.name as usize]))
+            .filter(|&(_, stages)| stages != 0)
+            .collect();
+        own.sort_unstable_by_key(|&(at, stages)| (at, stages.trailing_zeros(), stages));
+        let places = |stage: usize| (0..own.len()).filter(|&place| own[place].1 >> stage & 1 == 1).collect();
+        let places: Vec<Vec<usize>> = (0..if own.is_empty() { 0 } else { self.names.len() }).map(places).collect();
+        (0..places.first().map_or(0, Vec::len)).map(move |entry| {
+            let (mut place, mut times) = (places[0][entry], vec![own[places[0][entry]].0]);
+            for later in &places[1..] {
+                match later.get(later.partition_point(|&other| other <= place)) {
+                    Some(&next) if own[next].0 - times[0] <= within => place = next,
+                    _ => break,
+                }
+                times.push(own[place].0);
+            }
+            times
+        })
+    }
+}
+
+fn usual(known: &[String], timeline: &Timeline) -> Result<Vec<String>> {
+    let find =
+        |spellings: &[&str]| spellings.iter().find_map(|spelling| known.iter().position(|name| name == spelling));
+    let found: Vec<String> = SHOP.into_iter().filter_map(find).map(|index| timeline.names[index].clone()).collect();
+    if found.len() >= 2 && find(SHOP[SHOP.len() - 1]).is_some() {
+        return Ok(found);
+    }
+    let mut counts: Vec<(usize, &String)> = timeline.names.iter().map(|name| (0, name)).collect();
+    timeline.events.iter().for_each(|event| counts[event.name as usize].0 += 1);
+    counts.sort_by_key(|&(count, _)| std::cmp::Reverse(count));
+    let common = list(counts.iter().take(15).map(|(_, name)| quoted(name)));
+    Err(Error::usage(format!("the funnel has no stages, and the events are not a shop's usual ones; the most common are {common}"))
+        .fix("list its events in order, as in `stages = [\"visit\", \"sign_up\"]` (--set funnel=visit,sign_up for a new project)")
+        .about("stages"))
+}
+
+/// What to say of a stage that no event is.
+pub(crate) fn unseen(stage: &str, timeline: &Timeline) -> String {
+    let meant = Some(suggest(stage, timeline.names.iter().take(1_000))).filter(|fix| fix.starts_with("did"));
+    format!(
+        "No event is called {}, so nobody reaches that stage of the funnel{}",
+        quoted(stage),
+        meant.map_or(".".into(), |meant| format!("; {meant}"))
+    )
+}
