@@ -21,7 +21,7 @@ fn probe(shop: &Sandbox, width: u32) -> String {
         report.replace(policy, "<script>window.alerts = 0; window.alert = () => window.alerts++</script>") + PROBE,
     );
     let frame =
-        format!("<iframe src='probed.html' width='{width}' height='9000' frameborder='0' scrolling='no'></iframe>");
+        format!("<iframe src='probed.html' width='{width}' height='30000' frameborder='0' scrolling='no'></iframe>");
     shop.write("frame.html", format!("<script>onmessage = event => document.title = event.data</script>{frame}"));
 
     let mut chromium = shop.command("chromium");
@@ -65,6 +65,13 @@ fn a_customer_called_script_is_text_and_every_report_fits_a_phone() {
     );
     for template in ["snapshots", "dead-letters", "backfill", "incremental-rollup", "rolling-window"] {
         shop.ok(&format!("add {template}"));
+    }
+    let hostile = "<img src=x onerror=alert(3)>";
+    for (template, file, name) in
+        [("attribution", "jobs/attribution.toml", "Paid Search"), ("customer-journey", "data/events.csv", "catalog")]
+    {
+        shop.ok(&format!("add {template}"));
+        shop.write(file, shop.read(file).replace(name, hostile));
     }
     shop.ok("run");
     for width in [360, 1_200] {

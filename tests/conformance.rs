@@ -26,7 +26,63 @@ fn table(name: &str) -> DataFrame {
     let amounts = |name: &str, cents: Vec<i64>| {
         money::column(name, cents.into_iter().map(|cents| Some(i128::from(cents) * 10_000)))
     };
+    let among = |name: &str, choices: &[&str], numbers: Vec<i64>| {
+        frame::text_column(name, numbers.into_iter().map(|number| choices[number as usize % choices.len()]))
+    };
+    let times = |name: &str, hours: Vec<i64>| {
+        calendar::timestamps(
+            name,
+            hours.into_iter().map(|hours| Some((1_730_000_000 + hours * 3_600) * 1_000_000)).collect(),
+            ZONE,
+        )
+    };
+    let channels = ["Search", "Social > Paid", "Direct"];
     let columns = match name {
+        "touches" | "visits" => vec![
+            texts("customer_id", numbers(1, 80)),
+            times("touched_at", numbers(0, 1_000)),
+            among(if name == "touches" { "channel" } else { "source" }, &channels, numbers(0, 2)),
+            among("kind", &["click", "view"], numbers(0, 1)),
+        ],
+        "conversions" => vec![
+            texts("customer_id", numbers(1, 200)),
+            times("converted_at", numbers(0, 1_000)),
+            amounts("value", numbers(-2_000, 20_000)),
+        ],
+        "conversion_touches" => vec![
+            texts("conversion_id", (0..ROWS as i64).map(|row| row / 3).collect()),
+            texts("customer_id", (0..ROWS as i64).map(|row| row / 9).collect()),
+            times("converted_at", vec![1_000; ROWS]),
+            amounts("conversion_count", vec![100; ROWS]),
+            amounts("conversion_value", (0..ROWS as i64).map(|row| row / 3 + 1).collect()),
+            frame::integer_column("position", (0..ROWS as i64).map(|row| row % 3 + 1)),
+            times("touched_at", numbers(0, 1_000)),
+            among("channel", &channels, numbers(0, 2)),
+        ],
+        "paths" => vec![
+            among("path", &["Search", "Direct > Search", "Search > Direct > Direct", "Direct"], numbers(0, 3)),
+            Column::new("conversions".into(), numbers(60, 90)),
+            Column::new("non_conversions".into(), numbers(60, 900)),
+        ],
+        "channel_credit" | "channel_returns" | "spend" => vec![
+            texts("model", numbers(1, 3)),
+            among("channel", &channels, numbers(0, 2)),
+            amounts("conversions", numbers(1, 900)),
+            amounts("value", numbers(1, 90_000)),
+            amounts("spend", numbers(1, 90_000)),
+        ],
+        "events" | "session_events" => vec![
+            texts("customer_id", numbers(1, 80)),
+            texts("anonymous_id", numbers(1, 300)),
+            times("occurred_at", numbers(0, 1_000)),
+            among("event", &["view", "cart", "purchase"], numbers(0, 2)),
+            Column::new("session_number".into(), numbers(1, 2)),
+        ],
+        "funnel_stages" => vec![
+            frame::integer_column("step", (0..ROWS as i64).map(|row| row % 3 + 1)),
+            among("stage", &["view", "cart", "purchase"], (0..ROWS as i64).collect()),
+            among("event", &["view", "cart", "purchase"], (0..ROWS as i64).collect()),
+        ],
         "orders" => vec![
             texts("customer_id", numbers(1, 80)),
             texts("order_id", numbers(1, 5)),
@@ -111,9 +167,19 @@ fn no_rows_give_no_rows() {
 }
 
 #[test]
-fn one_row_gives_one_row() {
+fn one_row_gives_one_row_or_one_for_each_thing_listed() {
     for (name, answer) in answers(|rows, _| rows.head(Some(1))) {
-        assert_eq!(answer.tables[0].len(), 1, "{name}");
+        let expected = match name {
+            // A row for each model or stage.
+            "credit" => 4,
+            "funnel" | "model_accuracy" => 3,
+            // The conversion's path, and that of a touch from another customer.
+            "journeys" => 2,
+            // One stage has no next.
+            "time_in_stage" => 0,
+            _ => 1,
+        };
+        assert_eq!(answer.tables[0].len(), expected, "{name}");
     }
 }
 

@@ -3,6 +3,8 @@
 mod add;
 mod alerts;
 mod arrivals;
+mod attribution;
+mod attribution_models;
 mod backfill;
 mod book;
 mod browser;
@@ -14,6 +16,7 @@ mod history;
 mod increments;
 mod ingest;
 mod jobs;
+mod journeys;
 mod kmeans;
 mod limits;
 mod matching;

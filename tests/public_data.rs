@@ -1,8 +1,8 @@
-//! Real orders, against the figures published beside them in `../shared/data/README.md`.
+//! Public data, against the figures published beside them in `../shared/data/README.md`.
 
 use std::io::Read;
 
-use crate::support::{Sandbox, repository};
+use crate::support::{Sandbox, assert_has, repository};
 
 fn shared(name: &str) -> String {
     repository().join("../shared/data").join(name).display().to_string()
@@ -58,4 +58,100 @@ fn cdnow_runs_with_the_flag_that_its_error_prints() {
         shop.value("select count(*), sum(monetary), sum(frequency) from customer_rfm"),
         format!("2357,244091.94,{}", 6_919 - 8)
     );
+}
+
+#[test]
+#[ignore = "needs ../shared/data"]
+fn the_demo_paths_of_channel_attribution_give_the_exact_figures() {
+    let four = |shop: &Sandbox, measure: &str, table: &str| {
+        shop.value(&format!(
+            "select {measure} from {table} and channel in ('alpha', 'beta', 'eta', 'iota') order by channel"
+        ))
+    };
+    let credit = |shop: &Sandbox, model: &str| {
+        four(shop, "round(conversions, 2)", &format!("channel_credit where model = '{model}'"))
+    };
+    let markov = [
+        ("0.558399|0.264039|0.349026|0.405835", "5344.95|2527.35|3340.85|3884.61"),
+        ("0.547803|0.23791|0.330767|0.371594", "5617.45|2439.65|3391.86|3810.51"),
+    ];
+    for (order, (effects, conversions)) in (1..).zip(markov) {
+        let shop = Sandbox::new();
+        shop.ok(&format!(
+            "new attribution . --data 'paths={}' --set markov_order={order} --run",
+            shared("attribution/paths.csv")
+        ));
+        assert_eq!(four(&shop, "round(removal_effect, 6)", "removal_effects where true"), effects);
+        assert_eq!(credit(&shop, "markov"), conversions);
+        assert_eq!(credit(&shop, "first_touch"), "6308.00|2831.00|3164.00|4606.00");
+        assert_eq!(credit(&shop, "last_touch"), "8447.00|989.00|4167.00|3355.00");
+        assert_eq!(credit(&shop, "linear"), "7574.72|2083.50|3539.95|3857.10");
+        assert_eq!(
+            shop.query("select sum(conversions), round(sum(value), 2) from channel_credit group by model"),
+            ["19785.00,74802.97"; 9]
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs ../shared/data"]
+fn every_model_accounts_for_all_conversions_of_the_event_log() {
+    let shop = Sandbox::new();
+    shop.ok(&format!("new attribution . --data 'events={}' --run", shared("attribution/events.csv.gz")));
+    for table in ["channel_credit", "touch_credit"] {
+        assert_eq!(
+            shop.query(&format!("select sum(conversions), sum(value) from {table} group by model")),
+            ["1838.00,11423.50"; 10]
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs ../shared/data"]
+fn the_clickstreams_funnel_and_flow_are_those_of_sqlite() {
+    let (shop, path) = (Sandbox::new(), shared("attribution/clickstream.csv.gz"));
+    shop.ok(&format!("new customer-journey . --data 'events={path}' --run"));
+    let sqlite = rusqlite::Connection::open_in_memory().unwrap();
+    sqlite.execute_batch("create table e (person, event, at); create index own on e (person, event, at)").unwrap();
+    for record in csv::Reader::from_reader(flate2::read::GzDecoder::new(std::fs::File::open(path).unwrap())).records() {
+        let record = record.unwrap();
+        sqlite.execute("insert into e values (?, ?, unixepoch(?))", [&record[0], &record[2], &record[3]]).unwrap();
+    }
+    let ask = |sql: &str| {
+        sqlite
+            .prepare(sql)
+            .unwrap()
+            .query_map([], |row| row.get(0))
+            .unwrap()
+            .map(Result::unwrap)
+            .collect::<Vec<String>>()
+    };
+
+    let stages = ["product_view", "add_to_cart", "shipping_details", "purchase"];
+    let people = |last: usize| {
+        let join = |stage: usize| {
+            format!(
+                " join e e{stage} on e{stage}.person = e0.person and e{stage}.event = '{}' and e{stage}.at between e{}.at and e0.at + 30 * 86400",
+                stages[stage],
+                stage - 1
+            )
+        };
+        ask(&format!(
+            "select '{},' || count(distinct e0.person) from e e0{} where e0.event = '{}'",
+            stages[last],
+            (1..=last).map(join).collect::<String>(),
+            stages[0]
+        ))
+    };
+    assert_eq!(shop.query("select stage, people from funnel"), (0..stages.len()).flat_map(people).collect::<Vec<_>>());
+
+    let flow = "with gaps as (select *, rowid as id, coalesce(at - lag(at) over (partition by person order by at, event, rowid) > 1800, 1) as starts from e),
+        cut as (select *, sum(starts) over (partition by person order by at, event, id) as session from gaps),
+        steps as (select event, row_number() over own as step, lead(event, 1, '(exit)') over own as next from cut window own as (partition by person, session order by at, event, id))
+        select step || ',' || event || ',' || next || ',' || count(*) from steps where step <= 5 group by step, event, next order by step, event, next";
+    assert_eq!(shop.query("select * from session_flow order by 1, 2, 3"), ask(flow));
+    let starts = ask(&flow
+        .replace("step || ',' || event || ',' || next || ',' || count(*)", "format('%,d', count(*))")
+        .replace("step <= 5 group by step, event, next", "step = 1 and event = 'home'"));
+    assert_has(&shop.read("reports/index.html"), &[&format!("<b>home</b>{}</p>", starts[0])]);
 }

@@ -92,25 +92,36 @@ pub fn divide_rounding(value: i128, by: i128) -> i128 {
 /// exactly, and none has the other sign.
 pub fn split(total: i128, weights: &[f64]) -> impl Iterator<Item = i128> {
     let (all, size): (f64, i128) = (weights.iter().sum(), total.abs());
-    // Conversions between floats and 128 bits are library calls, and nearly all amounts fit in 64.
-    let small = i64::try_from(size).ok().map(|size| size as f64);
+    // Conversions between floats and 128 bits are slow library calls, and nearly all amounts fit in 64.
+    let (small, is_small) = (size as i64 as f64, size < 1 << 62);
     let (mut weight_so_far, mut given) = (0.0, 0);
     weights.iter().map(move |weight| {
         weight_so_far += weight;
-        let due = match (weight_so_far / all, small) {
-            (1.0.., _) => size,
-            (share, Some(size)) => i128::from((size * share + 0.5) as i64),
-            (share, None) => (size as f64 * share) as i128,
+        let due = match weight_so_far / all {
+            1.0.. => size,
+            share if is_small => i128::from((small * share + 0.5) as i64),
+            share => large_part(size, share),
         };
         let before = std::mem::replace(&mut given, due.min(size));
         (given - before) * total.signum()
     })
 }
 
+#[cold]
+#[inline(never)]
+fn large_part(size: i128, share: f64) -> i128 {
+    (size as f64 * share) as i128
+}
+
 /// A column of amounts given in millionths.
 pub fn column(name: &str, millionths: impl IntoIterator<Item = Option<i128>>) -> Column {
     let values: Int128Chunked = millionths.into_iter().collect();
     values.with_name(name.into()).into_decimal_unchecked(38, SCALE).into_column()
+}
+
+/// The same where none is missing.
+pub fn filled_column(name: &str, millionths: Vec<i128>) -> Column {
+    Int128Chunked::from_vec(name.into(), millionths).into_decimal_unchecked(38, SCALE).into_column()
 }
 
 /// The values of any numeric column, in millionths.

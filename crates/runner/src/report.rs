@@ -4,7 +4,7 @@ use std::io::Write;
 
 use marketkit_core::findings::{Chart, Exhibit, Findings, TableColumn};
 use marketkit_core::polars::prelude::*;
-use marketkit_core::words::{counted, thousands};
+use marketkit_core::words::{counted, list, thousands};
 use marketkit_core::{Error, Result, frame};
 use marketkit_report::{JobReport, Link};
 use marketkit_store::rows::fingerprint;
@@ -80,13 +80,17 @@ fn gather(run: &Run) -> Result<JobReport> {
         findings.exhibits.extend(state(step)?.findings.exhibits);
     }
 
-    let (mut accounts, mut chain) = (Vec::new(), Vec::new());
+    let (mut accounts, mut chain, mut whole) = (Vec::new(), Vec::new(), Vec::new());
     for source in &job.lineage {
         let rows = row_count(&run.catalogue().current(source)?.unwrap_or_default());
         let facts = vec![format!("source of {}", counted(run.files_loaded[source], "file")), counted(rows, "row")];
         chain.push(Link { name: source.clone(), description: None, facts });
-        account(run, source, &mut findings, &mut accounts)?;
+        whole.extend(
+            account(run, source, &mut findings, &mut accounts)?
+                .map(|rows| format!("{} of {source}", counted(rows, "row"))),
+        );
     }
+    findings.headlines.extend((!whole.is_empty()).then(|| format!("All {} are in these figures.", list(whole))));
     for step in job.steps.iter().filter(|step| step.is_published()) {
         let state = state(step)?;
         let mut facts =
@@ -113,8 +117,8 @@ fn gather(run: &Run) -> Result<JobReport> {
     })
 }
 
-/// What became of a source's rows, as a table and, where not all of them count, as a finding.
-fn account(run: &Run, source: &str, findings: &mut Findings, accounts: &mut Vec<Exhibit>) -> Result<()> {
+/// What became of a source's rows, as a table and, where not all of them count, as a finding. Where all do, returns their number.
+fn account(run: &Run, source: &str, findings: &mut Findings, accounts: &mut Vec<Exhibit>) -> Result<Option<i64>> {
     let of_source =
         |table: &str| Ok::<_, Error>(run.view(table)?.scan(&run.store.files)?.filter(col("source").eq(lit(source))));
     let lines = frame::collect(of_source(RECONCILIATION)?)?;
@@ -145,14 +149,13 @@ fn account(run: &Run, source: &str, findings: &mut Findings, accounts: &mut Vec<
             .chain(amount(amounts.sum().filter(|_| has_amounts)))
             .collect(),
     );
-    findings.headlines.push(match left_out.is_empty() {
-        true => format!("All {} of {source} are in these figures.", counted(all_rows, "row")),
-        false => format!(
+    if !left_out.is_empty() {
+        findings.headlines.push(format!(
             "Of the {} of {source}, these figures leave out {}.",
             counted(all_rows, "row"),
-            marketkit_core::words::list(left_out)
-        ),
-    });
+            list(&left_out)
+        ));
+    }
     let columns = [TableColumn::text("Outcome"), TableColumn::number("Rows")]
         .into_iter()
         .chain(has_amounts.then(|| TableColumn::number("Amount")))
@@ -169,7 +172,7 @@ fn account(run: &Run, source: &str, findings: &mut Findings, accounts: &mut Vec<
     if count > 0 {
         accounts.push(exhibit(&format!("Rows of {source} that cannot be read"), String::new(), rejects, count)?);
     }
-    Ok(())
+    Ok(left_out.is_empty().then_some(all_rows))
 }
 
 /// The first rows of a table with `rows` in all.

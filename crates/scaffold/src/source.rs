@@ -148,14 +148,14 @@ pub(crate) fn describe(
             None if kind.key.as_ref() == Some(field) => "no column, so each row stands alone".into(),
             None => continue,
         };
-        lines.push(format!("  {field:<13} {origin}"));
+        lines.push(format!("  {field:<15} {origin}"));
     }
     let settings = serde_json::to_value(spec)?;
     lines.extend(
         ["date_order", "decimal_mark"]
             .iter()
             .filter(|key| !settings[**key].is_null())
-            .map(|key| format!("  {key:<13} {}", settings[*key])),
+            .map(|key| format!("  {key:<15} {}", settings[*key])),
     );
     if !other_columns.is_empty() {
         lines.push(format!("  kept for SQL: {}", words::printable(&other_columns.join(", "))));

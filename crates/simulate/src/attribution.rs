@@ -34,7 +34,7 @@ const CHANNELS: [Channel; 6] = [
         campaigns: &["brand", "generic"],
         shares: [0.15, 0.22],
         effect: 0.2,
-        cents_a_touch: 300,
+        cents_a_touch: 150,
     },
     Channel {
         name: "Paid Social",
@@ -50,7 +50,7 @@ const CHANNELS: [Channel; 6] = [
         campaigns: &["reach"],
         shares: [0.3, 0.22],
         effect: 0.0,
-        cents_a_touch: 280,
+        cents_a_touch: 350,
     },
     Channel {
         name: "Organic Search",

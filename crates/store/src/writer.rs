@@ -1,8 +1,10 @@
 //! Writing one Parquet file, batch by batch.
 
 use std::fs::File;
+use std::io;
+use std::thread::JoinHandle;
 
-use marketkit_core::polars::io::parquet::write::{BatchedWriter, get_encodings};
+use marketkit_core::polars::io::parquet::write::BatchedWriter;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Result};
 use polars_parquet::write::{
@@ -12,7 +14,7 @@ use rayon::prelude::*;
 use tempfile::NamedTempFile;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{Files, Part, rows};
+use crate::{Files, Part, encoding, rows};
 
 const GROUP_ROWS: usize = 100_000;
 /// Row groups are encoded and compressed this many at a time, side by side.
@@ -24,11 +26,13 @@ pub struct PartWriter {
     waiting: Option<DataFrame>,
     open: Option<(NamedTempFile, BatchedWriter<File>)>,
     rows: u64,
+    /// The disk works while later rows are encoded, so that little is left for the last sync.
+    syncing: Option<JoinHandle<io::Result<()>>>,
 }
 
 impl PartWriter {
     pub(crate) fn new(files: Files) -> Self {
-        Self { files, waiting: None, open: None, rows: 0 }
+        Self { files, waiting: None, open: None, rows: 0, syncing: None }
     }
 
     pub fn write(&mut self, batch: DataFrame) -> Result<()> {
@@ -39,7 +43,7 @@ impl PartWriter {
         };
         while waiting.height() >= GROUPS_AT_ONCE * GROUP_ROWS {
             let (full, rest) = waiting.split_at((GROUPS_AT_ONCE * GROUP_ROWS) as i64);
-            self.write_groups(&full).map(drop).map_err(|error| self.failed(error))?;
+            self.write_and_sync(&full).map_err(|error| self.failed(error))?;
             waiting = rest;
         }
         self.waiting = Some(waiting);
@@ -51,12 +55,29 @@ impl PartWriter {
         self.close().map_err(|error| self.failed(error))
     }
 
+    fn write_and_sync(&mut self, rows: &DataFrame) -> PolarsResult<()> {
+        let file = self.write_groups(rows)?.0.as_file().try_clone()?;
+        if self.syncing.as_ref().is_none_or(JoinHandle::is_finished) {
+            self.wait_for_sync()?;
+            self.syncing = Some(std::thread::Builder::new().spawn(move || file.sync_data())?);
+        }
+        Ok(())
+    }
+
+    /// A failed write is reported to one sync only, so each one's result counts.
+    fn wait_for_sync(&mut self) -> io::Result<()> {
+        self.syncing
+            .take()
+            .map_or(Ok(()), |sync| sync.join().unwrap_or_else(|_| Err(io::Error::other("the sync stopped"))))
+    }
+
     fn close(&mut self) -> PolarsResult<Part> {
         let last = self.waiting.take().unwrap_or_default();
         let (file, writer) = self.write_groups(&last)?;
         writer.finish()?;
         let (synced, content) = rayon::join(|| file.as_file().sync_all(), || rows::file_fingerprint(file.path()));
         let (name, bytes) = (format!("{}.parquet", synced.and(content)?), file.as_file().metadata()?.len());
+        self.wait_for_sync()?;
         let path = self.files.folder.join(&name);
         if let Some((file, _)) = self.open.take().filter(|_| !path.exists()) {
             file.persist(&path).map_err(|error| error.error)?;
@@ -100,11 +121,10 @@ fn compressed_pages(group: &DataFrame, types: &[ParquetType]) -> PolarsResult<Ve
         compression: CompressionOptions::Lz4Raw,
         data_page_size: None,
     };
-    let encodings = get_encodings(&group.schema().to_arrow(CompatLevel::newest()));
     let mut leaves = Vec::new();
-    for ((column, stored), encoding) in group.columns().iter().zip(types).zip(encodings.iter()) {
-        let values = column.clone().rechunk_to_arrow(CompatLevel::newest());
-        for pages in array_to_columns(values, stored.clone(), options, encoding)? {
+    for (column, stored) in group.columns().iter().zip(types) {
+        let (values, encodings) = encoding::encode(column)?;
+        for pages in array_to_columns(values, stored.clone(), options, &encodings)? {
             leaves.push(
                 pages.map(|page| Ok(compress(page?, Vec::new(), options.compression)?)).collect::<PolarsResult<_>>()?,
             );

@@ -93,6 +93,22 @@ impl Conversions {
         self.sales.iter().chain(&self.stray_refunds)
     }
 
+    /// `conversion_id`, `customer_id`, `converted_at`, `conversion_count` and `conversion_value`.
+    pub fn table(&self, timezone: Tz) -> Result<DataFrame> {
+        let mut customers = StringChunkedBuilder::new("customer_id".into(), self.sales.len());
+        self.all().for_each(|conversion| customers.append_option(conversion.customer.as_deref()));
+        Ok(DataFrame::new_infer_height(vec![
+            frame::text_column("conversion_id", self.all().map(|conversion| &conversion.id)),
+            customers.finish().into_column(),
+            calendar::timestamps("converted_at", self.all().map(|conversion| Some(conversion.at)).collect(), timezone),
+            money::filled_column(
+                "conversion_count",
+                self.all().map(|conversion| i128::from(conversion.counts()) * money::UNIT).collect(),
+            ),
+            money::filled_column("conversion_value", self.all().map(|conversion| conversion.value).collect()),
+        ])?)
+    }
+
     pub fn describe_refunds(&self, currency: Option<&str>) -> Option<String> {
         let sum = |rows: &[Conversion]| Money(rows.iter().map(|row| row.refunded).sum());
         let in_full = self.sales.iter().filter(|sale| !sale.counts()).count();
@@ -115,7 +131,16 @@ impl Conversions {
 
 /// Lines with one customer and id become one conversion, dated by the first. The result is in order.
 fn combine_lines(lines: &mut Vec<Conversion>, findings: &mut Findings) -> Result<()> {
-    lines.par_sort_unstable_by(|a, b| (a.owner(), a.at, a.value).cmp(&(b.owner(), b.at, b.value)));
+    // Most comparisons end at the first eight bytes, which need no call to compare.
+    let lead = |line: &Conversion| {
+        let (id, mut lead) = (line.customer.as_deref().unwrap_or_default().as_bytes(), 0);
+        (0..8).for_each(|at| lead = lead << 8 | u64::from(id.get(at).copied().unwrap_or(0)));
+        lead
+    };
+    lines.par_sort_by_cached_key(lead);
+    lines.par_chunk_by_mut(|a, b| lead(a) == lead(b)).for_each(|alike| {
+        alike.par_sort_unstable_by(|a, b| (a.owner(), a.at, a.value).cmp(&(b.owner(), b.at, b.value)))
+    });
     let is_same = |a: &Conversion, b: &Conversion| !a.id.is_empty() && a.owner() == b.owner();
     let twice = lines
         .windows(2)
@@ -163,7 +188,7 @@ fn take_back(
         .filter(|(refund, _)| !refund.id.is_empty())
         .map(|(refund, _)| (refund.id.clone(), Vec::new()))
         .collect();
-    for (index, sale) in sales.iter().enumerate().filter(|_| !refunds.is_empty()) {
+    for (index, sale) in sales.iter().enumerate().take_while(|_| !refunds.is_empty()) {
         by_id.get_mut(&sale.id).into_iter().for_each(|found| found.push(index));
     }
     let refund_sale = |sale: &mut Conversion, refund: &Conversion| {

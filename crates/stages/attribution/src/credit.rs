@@ -7,7 +7,7 @@ use marketkit_core::{Error, Result, Section, Tz, calendar, frame, money};
 use rayon::prelude::*;
 
 use crate::Links;
-use crate::links::ChannelSets;
+use crate::links::{ChannelSets, Worth};
 
 /// Shares of a conversion are exact too, so that their sums do not depend on the order of adding.
 const SHARE_SCALE: usize = 12;
@@ -26,6 +26,12 @@ pub(crate) struct Share {
     pub value: i128,
 }
 
+impl Share {
+    pub fn of(worth: &Worth) -> Self {
+        Self { conversions: worth.count * (SHARE_UNIT / money::UNIT), value: worth.value }
+    }
+}
+
 impl std::ops::AddAssign for Share {
     fn add_assign(&mut self, other: Self) {
         (self.conversions, self.value) = (self.conversions + other.conversions, self.value + other.value);
@@ -37,45 +43,88 @@ impl std::ops::AddAssign for Share {
 pub struct Credit {
     model: String,
     links: Links,
-    weigh: Weigh,
+    weights: Weights,
     pub(crate) totals: BTreeMap<String, Share>,
+}
+
+#[derive(Clone)]
+struct Weights {
+    of_conversions: Weigh,
+    /// Where they differ.
+    of_value: Option<Weigh>,
 }
 
 #[derive(Default)]
 struct Scratch {
     weights: Vec<f64>,
-    /// `None` for a touch without weight.
+    /// `None` for a touch without credit.
     shares: Vec<Option<Share>>,
 }
 
 impl Scratch {
-    fn split(&mut self, links: &Links, weigh: &Weigh, conversion: usize) {
-        let worth = &links.conversions[conversion];
-        let whole = Share { conversions: worth.count * (SHARE_UNIT / money::UNIT), value: worth.value };
+    fn split(&mut self, links: &Links, weights: &Weights, conversion: usize) {
+        let whole = Share::of(&links.conversions[conversion]);
         self.shares.clear();
         if links.rows_of(conversion).len() == 1 {
             return self.shares.push(Some(whole));
         }
+        self.weigh(links, &weights.of_conversions, conversion);
+        if weights.of_value.is_none() && self.weights.iter().filter(|&&weight| weight > 0.0).count() == 1 {
+            return self.shares.extend(self.weights.iter().map(|&weight| (weight > 0.0).then_some(whole)));
+        }
+        self.shares.extend(
+            money::split(whole.conversions, &self.weights).map(|conversions| Some(Share { conversions, value: 0 })),
+        );
+        weights.of_value.iter().for_each(|of_value| self.weigh(links, of_value, conversion));
+        for ((share, value), &weight) in
+            self.shares.iter_mut().zip(money::split(whole.value, &self.weights)).zip(&self.weights)
+        {
+            // A conversion that was refunded in full keeps its rows, which show where its credit was.
+            let has_credit = |share: &Share| *share != Share::default() || (weight > 0.0 && whole == Share::default());
+            *share = share.map(|share| Share { value, ..share }).filter(has_credit);
+        }
+    }
+
+    fn weigh(&mut self, links: &Links, weigh: &Weigh, conversion: usize) {
         self.weights.clear();
         self.weights.resize(links.rows_of(conversion).len(), 0.0);
         weigh(links, conversion, &mut self.weights);
         if !self.weights.iter().any(|&weight| weight > 0.0) {
             self.weights.fill(1.0);
         }
-        let parts = money::split(whole.conversions, &self.weights).zip(money::split(whole.value, &self.weights));
-        let share = |((conversions, value), &weight): ((i128, i128), &f64)| {
-            Some(Share { conversions, value })
-                .filter(|share| *share != Share::default() || (weight > 0.0 && whole == Share::default()))
-        };
-        self.shares.extend(parts.zip(&self.weights).map(share));
     }
+}
+
+/// For a model that sees only which channels a conversion had. `shares` follows the channels of each set, and
+/// a channel's share is split evenly among its touches.
+pub(crate) fn by_sets(sets: Arc<ChannelSets>, shares: Vec<Vec<f64>>) -> Weigh {
+    Arc::new(move |links, conversion, weights| {
+        let Some(set) = sets.of_conversion[conversion] else { return };
+        let channels = &sets.sets[set].channels;
+        let places = links.channels.codes[links.rows_of(conversion)]
+            .iter()
+            .map(|channel| channels.partition_point(|other| other < channel));
+        let mut touches = vec![0.0; channels.len()];
+        places.clone().for_each(|place| touches[place] += 1.0);
+        weights.iter_mut().zip(places).for_each(|(weight, place)| *weight = shares[set][place] / touches[place]);
+    })
 }
 
 impl Credit {
     pub(crate) fn new(model: &str, links: &Links, weigh: Weigh) -> Self {
-        let none = || vec![Share::default(); links.channels.names.len()];
+        Self::with_value_weights(model, links, weigh, None)
+    }
+
+    pub(crate) fn with_value_weights(
+        model: &str,
+        links: &Links,
+        of_conversions: Weigh,
+        of_value: Option<Weigh>,
+    ) -> Self {
+        let (weights, none) =
+            (Weights { of_conversions, of_value }, || vec![Share::default(); links.channels.names.len()]);
         let add = |(mut totals, mut scratch): (Vec<Share>, Scratch), conversion: usize| {
-            scratch.split(links, &weigh, conversion);
+            scratch.split(links, &weights, conversion);
             for (share, &channel) in scratch.shares.iter().zip(&links.channels.codes[links.rows_of(conversion)]) {
                 totals[channel as usize] += share.unwrap_or_default();
             }
@@ -92,29 +141,9 @@ impl Credit {
         Self {
             model: model.into(),
             links: links.clone(),
-            weigh,
+            weights,
             totals: links.channels.names.iter().cloned().zip(totals).collect(),
         }
-    }
-
-    /// For a model that sees only which channels a conversion had. `shares` follows the channels of each set, and
-    /// a channel's share is split evenly among its touches.
-    pub(crate) fn of_sets(model: &str, links: &Links, sets: ChannelSets, shares: Vec<Vec<f64>>) -> Self {
-        let weigh = move |links: &Links, conversion: usize, weights: &mut [f64]| {
-            let set = sets.of_conversion[conversion];
-            let (Some(channels), true) =
-                (sets.sets.get(set).map(|set| &set.channels), links.conversions[conversion].has_touches)
-            else {
-                return;
-            };
-            let places = links.channels.codes[links.rows_of(conversion)]
-                .iter()
-                .map(|channel| channels.partition_point(|other| other < channel));
-            let mut touches = vec![0.0; channels.len()];
-            places.clone().for_each(|place| touches[place] += 1.0);
-            weights.iter_mut().zip(places).for_each(|(weight, place)| *weight = shares[set][place] / touches[place]);
-        };
-        Self::new(model, links, Arc::new(weigh))
     }
 
     /// `model`, `channel`, `conversions` and `value`.
@@ -122,7 +151,7 @@ impl Credit {
         Ok(DataFrame::new_infer_height(vec![
             frame::text_column("model", self.totals.keys().map(|_| &self.model)),
             frame::text_column("channel", self.totals.keys()),
-            share_column(self.totals.values().map(|share| Some(share.conversions)).collect()),
+            share_column(self.totals.values().map(|share| share.conversions).collect()),
             money::column("value", self.totals.values().map(|share| Some(share.value))),
         ])?)
     }
@@ -130,39 +159,47 @@ impl Credit {
     /// A row for each touch with credit: `model`, `conversion_id`, `customer_id`, `converted_at`, `position`,
     /// `touched_at`, `channel`, `campaign`, `conversions` and `value`. It is worked out batch by batch.
     pub fn by_touch(&self) -> Result<LazyFrame> {
-        let (links, weigh) = (self.links.clone(), Arc::clone(&self.weigh));
+        let (links, weights) = (self.links.clone(), self.weights.clone());
         let shares_at = move |rows: Column| {
             let (mut scratch, mut conversion, mut own) = (Scratch::default(), 0, 0..0);
-            let share_at = |row: IdxSize| {
+            let (mut conversions, mut values) = (Vec::with_capacity(rows.len()), Vec::with_capacity(rows.len()));
+            let mut has_credit = Vec::with_capacity(rows.len());
+            for &row in rows.idx()?.rechunk().cont_slice()? {
                 let row = row as usize;
                 if !own.contains(&row) {
                     conversion = if row == own.end && row > 0 { conversion + 1 } else { links.conversion_of(row) };
                     own = links.rows_of(conversion);
-                    scratch.split(&links, &weigh, conversion);
+                    scratch.split(&links, &weights, conversion);
                 }
-                scratch.shares[row - own.start]
-            };
-            let shares: Vec<Option<Share>> = rows.idx()?.into_no_null_iter().map(share_at).collect();
+                let share = scratch.shares[row - own.start];
+                has_credit.push(share.is_some());
+                conversions.push(share.unwrap_or_default().conversions);
+                values.push(share.unwrap_or_default().value);
+            }
             let columns = [
-                share_column(shares.iter().map(|share| share.map(|share| share.conversions)).collect()),
-                money::column("value", shares.iter().map(|share| Some(share.unwrap_or_default().value))),
+                share_column(conversions),
+                money::filled_column("value", values),
+                Column::new("_has_credit".into(), has_credit),
             ];
             Ok(StructChunked::from_columns(rows.name().clone(), rows.len(), &columns)?.into_column())
         };
         let shares = col("_row").map(shares_at, |_, row| {
-            let fields =
-                vec![Field::new("conversions".into(), SHARE_TYPE), Field::new("value".into(), money::DATA_TYPE)];
+            let fields = vec![
+                Field::new("conversions".into(), SHARE_TYPE),
+                Field::new("value".into(), money::DATA_TYPE),
+                Field::new("_has_credit".into(), DataType::Boolean),
+            ];
             Ok(Field::new(row.name().clone(), DataType::Struct(fields)))
         });
         let rows = self.links.table().select(COPIED)?.lazy().with_row_index("_row", None);
         let rows = rows.with_columns([shares, lit(self.model.as_str()).alias("model")]).unnest(cols(["_row"]), None);
         let names: Vec<Expr> = touch_schema(self.links.timezone).iter_names().map(|name| frame::named(name)).collect();
-        Ok(rows.filter(col("conversions").is_not_null()).select(names))
+        Ok(rows.filter(col("_has_credit")).select(names))
     }
 }
 
-fn share_column(shares: Int128Chunked) -> Column {
-    shares.with_name("conversions".into()).into_decimal_unchecked(38, SHARE_SCALE).into_column()
+fn share_column(shares: Vec<i128>) -> Column {
+    Int128Chunked::from_vec("conversions".into(), shares).into_decimal_unchecked(38, SHARE_SCALE).into_column()
 }
 
 pub(crate) fn touch_schema(timezone: Tz) -> Schema {

@@ -11,7 +11,7 @@
 //! )?;
 //! let conversions = df!("customer_id" => ["ann"], "converted_at" => [day(10)], "value" => [80.0])?;
 //!
-//! let links = Windows::new().link(&touches, conversions)?;
+//! let links = Windows::new().link(touches.clone(), conversions)?;
 //! let credit = Rule::J_SHAPED.credit(&links)?.by_channel()?;
 //! assert_eq!(credit.column("value")?.get(0)?.to_string(), "60.000000");
 //!

@@ -28,16 +28,17 @@ pub(crate) struct Worth {
     pub has_touches: bool,
 }
 
-/// The channels that some conversions have in common, in order, and how many conversions have just those.
+/// The channels that some conversions have in common, in order, and what the conversions with just those are worth.
 pub(crate) struct ChannelSet {
     pub channels: Vec<u32>,
     pub conversions: f64,
+    pub value: f64,
 }
 
 pub(crate) struct ChannelSets {
     pub sets: Vec<ChannelSet>,
     /// For each conversion with touches, an index into `sets`.
-    pub of_conversion: Vec<usize>,
+    pub of_conversion: Vec<Option<usize>>,
 }
 
 pub(crate) fn fields() -> Vec<Field> {
@@ -76,12 +77,14 @@ impl Links {
             col("channel").fill_null(lit(UNATTRIBUTED)),
         ];
         let mut rows = frame::collect(typed.with_columns(filled))?;
-        let (mut starts, is_in_order) = find_starts(&rows)?;
+        let code = |rows: &DataFrame| Ok::<_, Error>(Arc::new(Coded::new(rows.column("channel")?.str()?)));
+        let (starts, channels) = rayon::join(|| find_starts(&rows), || code(&rows));
+        let ((mut starts, is_in_order), mut channels) = (starts?, channels?);
         if !is_in_order {
             let names = ["customer_id", "conversion_id", "position"].map(PlSmallStr::from);
             let others = rows.get_column_names_owned().into_iter().filter(|name| !names.contains(name));
             rows = rows.sort(names.iter().cloned().chain(others).collect::<Vec<_>>(), Default::default())?;
-            starts = find_starts(&rows)?.0;
+            (starts, channels) = (find_starts(&rows)?.0, code(&rows)?);
         }
         let first_rows = IdxCa::from_vec("".into(), starts.iter().map(|&row| row as IdxSize).collect());
         let own = rows.select(["conversion_count", "conversion_value", "position"])?.take(&first_rows)?;
@@ -102,7 +105,6 @@ impl Links {
             return Err(Error::failed("a `conversion_count` is negative").fix("give a refund a negative value instead"));
         }
         starts.push(rows.height());
-        let channels = Arc::new(Coded::new(rows.column("channel")?.str()?));
         Ok(Self { rows, timezone, starts: Arc::new(starts), conversions: Arc::new(conversions), channels })
     }
 
@@ -137,11 +139,13 @@ impl Links {
         for conversion in (0..self.conversions.len()).filter(|&conversion| self.conversions[conversion].has_touches) {
             members.entry(distinct(&self.channels.codes[self.rows_of(conversion)])).or_default().push(conversion);
         }
-        let (mut sets, mut of_conversion) = (Vec::new(), vec![0; self.conversions.len()]);
+        let (mut sets, mut of_conversion) = (Vec::new(), vec![None; self.conversions.len()]);
         for (channels, members) in members {
-            members.iter().for_each(|&conversion| of_conversion[conversion] = sets.len());
-            let count = money::Money(members.iter().map(|&conversion| self.conversions[conversion].count).sum());
-            sets.push(ChannelSet { channels, conversions: count.to_f64() });
+            members.iter().for_each(|&conversion| of_conversion[conversion] = Some(sets.len()));
+            let sum = |part: fn(&Worth) -> i128| {
+                money::Money(members.iter().map(|&conversion| part(&self.conversions[conversion])).sum()).to_f64()
+            };
+            sets.push(ChannelSet { channels, conversions: sum(|worth| worth.count), value: sum(|worth| worth.value) });
         }
         ChannelSets { sets, of_conversion }
     }

@@ -105,7 +105,7 @@ impl FunnelStep {
             String::new()
         };
         caption += if self.stages.is_empty() {
-            " The stages were chosen by their names; set `stages` for others."
+            " The stages were chosen by their names; the job can name others."
         } else {
             ""
         };

@@ -11,7 +11,7 @@ use crate::flow::{check_steps, default_steps};
 use crate::stages::{self, Stages};
 use crate::timeline::{self, Event, Timeline};
 
-const SHOWN: usize = 10;
+const SHOWN: usize = 8;
 
 struct Path {
     spelled: String,
@@ -58,6 +58,21 @@ fn table(paths: &[Path]) -> Result<DataFrame> {
     ])?)
 }
 
+fn exhibit<'a>(title: &str, caption: &str, paths: impl Iterator<Item = &'a Path>) -> Option<Exhibit> {
+    let row = |path: &Path| {
+        vec![
+            path.spelled.replace(" > ", " → ").replace("\\>", ">"),
+            thousands(path.sessions),
+            percent(path.converted as f64 / path.sessions as f64),
+        ]
+    };
+    let (columns, rows) = (
+        vec![TableColumn::text("Path"), TableColumn::number("Sessions"), TableColumn::number("Converted")],
+        Vec::from_iter(paths.take(SHOWN).map(row)),
+    );
+    (!rows.is_empty()).then(|| Exhibit::new(title, caption, Chart::Table { columns, rows }))
+}
+
 /// Counts the ways in which sessions begin, and how often each converts.
 ///
 /// Writes `path`, `session_count`, `converted` and `conversion_rate`. An event that repeats in a row is one step, and `…` stands for the rest.
@@ -100,26 +115,19 @@ impl Stage for CommonPathsStep {
         let timeline = Timeline::read_sessions(inputs.get(&self.input)?)?;
         let stages = Stages::read(inputs.get(&self.stage_events)?, &timeline)?;
         let paths = count(&timeline, self.steps, |event| stages.is_goal(event));
-        let row = |path: &Path| {
-            vec![
-                path.spelled.replace(" > ", " → ").replace("\\>", ">"),
-                thousands(path.sessions),
-                percent(path.converted as f64 / path.sessions as f64),
-            ]
-        };
-        let columns =
-            vec![TableColumn::text("Path"), TableColumn::number("Sessions"), TableColumn::number("Converted")];
-        let chart = Chart::Table { columns, rows: paths.iter().take(SHOWN).map(row).collect() };
-        let exhibit = (!paths.is_empty()).then(|| {
-            Exhibit::new(
+        let mut converting: Vec<&Path> = paths.iter().filter(|path| path.converted > 0).collect();
+        converting.sort_by_key(|path| std::cmp::Reverse(path.converted));
+        let exhibits = [
+            exhibit(
                 "The most common paths",
                 "An event that repeats in a row is one step, and … stands for the rest of a session.",
-                chart,
-            )
-        });
+                paths.iter(),
+            ),
+            exhibit("The paths with the most conversions", "", converting.into_iter()),
+        ];
         Ok(Outcome::new(
             table(&paths)?.lazy(),
-            Findings { exhibits: exhibit.into_iter().collect(), ..Findings::default() },
+            Findings { exhibits: exhibits.into_iter().flatten().collect(), ..Findings::default() },
         ))
     }
 }

@@ -10,7 +10,7 @@ use crate::timeline::{Event, Timeline};
 
 const MOST_STAGES: usize = 32;
 /// What shops and their trackers call each stage, likeliest first. The last stage is the goal.
-const SHOP: [&[&str]; 5] = [
+const SHOP: [&[&str]; 4] = [
     &["viewitem", "productview", "productviewed", "viewproduct", "viewedproduct", "viewcontent", "view"],
     &["addtocart", "productadded", "addedtocart", "productaddedtocart", "addtobasket", "cart"],
     &[
@@ -23,7 +23,6 @@ const SHOP: [&[&str]; 5] = [
         "shippingdetails",
         "addshippinginfo",
     ],
-    &["addpaymentinfo", "paymentinfoentered", "paymentdetails"],
     &["purchase", "ordercompleted", "checkoutcompleted", "placedorder", "transaction", "order", "conversion"],
 ];
 

@@ -22,7 +22,7 @@ pub(super) struct Chain {
     walks: Vec<(Vec<u32>, u32)>,
 }
 
-/// How often each move is made, and for each state how often it is left at all and by converting.
+/// How often each move is made, and for each state how often it is left and what the journeys that end there bring.
 pub(super) struct Counts {
     pub moves: Vec<f64>,
     pub visits: Vec<f64>,
@@ -76,14 +76,14 @@ impl Chain {
         work(self.channels, self.channel_of.len(), self.targets.len())
     }
 
-    /// `outcomes` gives the conversions and non-conversions of each path.
+    /// `outcomes` gives what each path has brought, in conversions or in value, and its journeys.
     pub fn count(&self, outcomes: impl Iterator<Item = [f64; 2]>) -> Counts {
         let none = vec![0.0; self.channel_of.len()];
         let mut counts = Counts { moves: vec![0.0; self.targets.len()], visits: none.clone(), conversions: none };
-        for ((walk, end), [conversions, non_conversions]) in self.walks.iter().zip(outcomes) {
-            walk.iter().for_each(|&step| counts.moves[step as usize] += conversions + non_conversions);
+        for ((walk, end), [conversions, journeys]) in self.walks.iter().zip(outcomes) {
+            walk.iter().for_each(|&step| counts.moves[step as usize] += journeys);
             counts.conversions[*end as usize] += conversions;
-            counts.visits[*end as usize] += conversions + non_conversions;
+            counts.visits[*end as usize] += journeys;
         }
         for (visits, moves) in counts.visits.iter_mut().zip(self.first_move.windows(2)) {
             *visits += counts.moves[moves[0]..moves[1]].iter().sum::<f64>();

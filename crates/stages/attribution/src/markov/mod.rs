@@ -33,11 +33,13 @@ pub struct Markov {
 }
 
 /// Each channel's removal effect: the share of conversions that is lost when every move into it leads nowhere.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct MarkovModel {
     /// In order, and none if there is no conversion.
     channels: Vec<String>,
     effects: Vec<f64>,
+    /// The share of value that is lost. None without values.
+    value_effects: Vec<f64>,
     /// Of 90%. None without resampling.
     intervals: Vec<(f64, f64)>,
 }
@@ -83,11 +85,15 @@ impl Markov {
     pub fn fit(&self, paths: &Paths) -> Result<MarkovModel> {
         self.check()?;
         if paths.outcomes().conversions.0 == 0 {
-            return Ok(MarkovModel { channels: Vec::new(), effects: Vec::new(), intervals: Vec::new() });
+            return Ok(MarkovModel::default());
         }
         let chain = Chain::new(paths, self.order)?;
         let outcomes = paths.taken().map(|path| path.all.to_f64());
-        let effects = removal_effects(&chain, &chain.count(outcomes.clone()), paths.channels.len(), TOLERANCES[0])?;
+        let solve = |counts: Counts, tolerance: f64| removal_effects(&chain, &counts, paths.channels.len(), tolerance);
+        let with_journeys = |[conversions, non_conversions]: [f64; 2]| [conversions, conversions + non_conversions];
+        let effects = solve(chain.count(outcomes.clone().map(with_journeys)), TOLERANCES[0])?;
+        let values = paths.taken().map(|path| [path.value.to_f64().max(0.0), path.all.journeys().to_f64()]);
+        let value_effects = solve(chain.count(values), TOLERANCES[0])?;
 
         // Each journey is drawn a Poisson number of times, so a path's count is one draw.
         let resample = |number: usize| {
@@ -95,7 +101,7 @@ impl Markov {
             let drawn = outcomes
                 .clone()
                 .map(|counts| counts.map(|count| Poisson::new(count).map_or(0.0, |counts| counts.sample(&mut random))));
-            removal_effects(&chain, &chain.count(drawn), paths.channels.len(), TOLERANCES[1])
+            solve(chain.count(drawn.map(with_journeys)), TOLERANCES[1])
         };
         let resamples = self.resamples.unwrap_or_else(|| affordable_resamples(&chain));
         let mut resampled: Vec<Vec<f64>> = (0..resamples).into_par_iter().map(resample).collect::<Result<_>>()?;
@@ -107,7 +113,7 @@ impl Markov {
             Some((draws[tail].min(effects[channel]), draws[draws.len() - 1 - tail].max(effects[channel])))
         };
         let intervals = (0..effects.len()).filter_map(interval).collect();
-        Ok(MarkovModel { channels: paths.channels.clone(), effects, intervals })
+        Ok(MarkovModel { channels: paths.channels.clone(), effects, value_effects, intervals })
     }
 }
 
@@ -142,7 +148,11 @@ impl MarkovModel {
         self.channels.binary_search_by(|name| name.as_str().cmp(channel)).ok().map(|index| self.effects[index])
     }
 
-    /// `channel`, `removal_effect`, and the `lower` and `upper` ends of its 90% interval.
+    fn value_effects(&self) -> &[f64] {
+        if self.value_effects.is_empty() { &self.effects } else { &self.value_effects }
+    }
+
+    /// `channel`, `removal_effect`, the `lower` and `upper` ends of its 90% interval, and `value_effect`.
     pub fn removal_effects(&self) -> Result<DataFrame> {
         let intervals = (0..self.channels.len()).map(|channel| self.intervals.get(channel));
         Ok(DataFrame::new_infer_height(vec![
@@ -150,6 +160,10 @@ impl MarkovModel {
             frame::float_column("removal_effect", self.effects.iter().copied()),
             frame::float_column("lower", intervals.clone().map(|interval| interval.map(|ends| ends.0))),
             frame::float_column("upper", intervals.map(|interval| interval.map(|ends| ends.1))),
+            frame::float_column(
+                "value_effect",
+                (0..self.channels.len()).map(|channel| self.value_effects.get(channel).copied()),
+            ),
         ])?)
     }
 }

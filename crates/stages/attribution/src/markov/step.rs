@@ -33,7 +33,7 @@ pub struct MarkovStep {
     resamples: Option<usize>,
     /// A table to write the totals to: `model`, `channel`, `conversions` and `value`.
     totals: Option<String>,
-    /// A table to write `channel`, `removal_effect`, and the `lower` and `upper` ends of a 90% interval to.
+    /// A table to write `channel`, `removal_effect`, the `lower` and `upper` ends of its 90% interval, and `value_effect` to.
     removal_effects: Option<String>,
 }
 
@@ -66,7 +66,7 @@ impl MarkovStep {
         }
         if gap > NOTABLE_GAP {
             findings.warnings.push(format!(
-                "The Markov chain gives some channels more, or fewer, conversions than their own touches allow. Its credit by channel follows the chain; by touch, campaign and week, {} of it lies with other channels.",
+                "The Markov chain gives some channels more or less than their own touches allow. Its credit by channel follows the chain; by touch, campaign and week, {} of it lies with other channels.",
                 percent(gap)
             ));
         }

@@ -8,100 +8,88 @@ use std::collections::BTreeMap;
 use marketkit_core::money;
 
 use super::MarkovModel;
-use crate::credit::{SHARE_UNIT, Share};
-use crate::links::ChannelSet;
+use crate::credit::{self, Share};
+use crate::links::{ChannelSet, ChannelSets};
 use crate::{Credit, Links, UNATTRIBUTED};
 
 const MOST_ROUNDS: usize = 5_000;
 /// Rounds times the channels in all sets.
-const MOST_WORK: usize = 300_000_000;
-/// A share of the conversions below which touches and channels count as agreeing.
+const MOST_WORK: usize = 200_000_000;
+/// A share of the whole below which touches and channels count as agreeing.
 const NEGLIGIBLE: f64 = 1e-9;
 
 impl MarkovModel {
-    /// Channels share the attributed conversions in proportion to their removal effects.
+    /// Channels share the attributed conversions in proportion to their removal effects, and the value to their value effects.
     pub fn credit(&self, links: &Links) -> Credit {
         self.credit_with_gap(links).0
     }
 
-    /// Also the share of conversions that the channels' totals have elsewhere than their touches do.
+    /// Also the share of conversions or of value, whichever is more, that the channels have elsewhere than their touches do.
     pub(super) fn credit_with_gap(&self, links: &Links) -> (Credit, f64) {
-        let sets = links.channel_sets();
-        let (attributed, all_effects): (f64, f64) =
-            (sets.sets.iter().map(|set| set.conversions).sum(), self.effects.iter().sum());
-        let target = |name: &String| {
-            self.removal_effect(name)
-                .filter(|_| all_effects > 0.0)
-                .map_or(0.0, |effect| attributed * effect / all_effects)
+        let sets = std::sync::Arc::new(links.channel_sets());
+        let weigh = |effects: &[f64], amount: fn(&ChannelSet) -> f64| {
+            let effect = |name: &String| {
+                self.channels.binary_search(name).map_or(0.0, |channel| effects[channel] / effects.iter().sum::<f64>())
+            };
+            let weights = fit_weights(&sets, amount, links.channels.names.iter().map(effect).collect());
+            let shares =
+                sets.sets.iter().map(|set| set.channels.iter().map(|&channel| weights[channel as usize]).collect());
+            credit::by_sets(sets.clone(), shares.collect())
         };
-        let weights = fit_weights(&sets.sets, &links.channels.names.iter().map(target).collect::<Vec<_>>());
-        let shares = sets
-            .sets
-            .iter()
-            .map(|set| set.channels.iter().map(|&channel| weights[channel as usize]).collect())
-            .collect();
-        let mut credit = Credit::of_sets("markov", links, sets, shares);
-        if all_effects == 0.0 {
+        let (of_conversions, of_value) = rayon::join(
+            || weigh(&self.effects, |set| set.conversions),
+            || weigh(self.value_effects(), |set| set.value.max(0.0)),
+        );
+        let mut credit = Credit::with_value_weights("markov", links, of_conversions, Some(of_value));
+        if self.channels.is_empty() {
             return (credit, 0.0);
         }
 
-        let whole = links
+        let [mut attributed, mut untouched] = [Share::default(); 2];
+        links
             .conversions
             .iter()
-            .filter(|worth| worth.has_touches)
-            .map(|worth| worth.count * (SHARE_UNIT / money::UNIT))
-            .sum();
-        let mut wanted = credit.totals.keys().map(|name| (name.clone(), 0)).collect::<BTreeMap<_, _>>();
-        wanted.extend(self.channels.iter().cloned().zip(money::split(whole, &self.effects)));
-        let untouched: i128 = links
-            .conversions
-            .iter()
-            .filter(|worth| !worth.has_touches)
-            .map(|worth| worth.count * (SHARE_UNIT / money::UNIT))
-            .sum();
+            .for_each(|worth| *if worth.has_touches { &mut attributed } else { &mut untouched } += Share::of(worth));
+        let parts = money::split(attributed.conversions, &self.effects)
+            .zip(money::split(attributed.value, self.value_effects()));
+        let mut wanted: BTreeMap<String, Share> =
+            credit.totals.keys().map(|name| (name.clone(), Share::default())).collect();
+        wanted
+            .extend(self.channels.iter().cloned().zip(parts.map(|(conversions, value)| Share { conversions, value })));
         wanted.entry(UNATTRIBUTED.into()).and_modify(|total| *total += untouched);
         wanted.keys().for_each(|name| _ = credit.totals.entry(name.clone()).or_default());
-
-        let shortfalls: Vec<f64> = wanted
-            .values()
-            .zip(credit.totals.values())
-            .map(|(wanted, has)| (wanted - has.conversions).max(0) as f64)
-            .collect();
-        let gap = shortfalls.iter().sum::<f64>() / (whole as f64).max(1.0);
+        let gap = |part: fn(&Share) -> i128| {
+            let shortfall: i128 = wanted
+                .values()
+                .zip(credit.totals.values())
+                .map(|(wanted, has)| (part(wanted) - part(has)).max(0))
+                .sum();
+            // Each conversion's parts are rounded to a whole unit.
+            (shortfall - links.table().height() as i128).max(0) as f64 / (part(&attributed).abs() as f64).max(1.0)
+        };
+        let gap = gap(|share| share.conversions).max(gap(|share| share.value));
         if gap > NEGLIGIBLE {
-            // A channel gives up value with its conversions, at its own average, to those that fall short.
-            let mut released = 0;
-            for (has, &conversions) in credit.totals.values_mut().zip(wanted.values()) {
-                let surplus = (has.conversions - conversions).max(0) as f64 / (has.conversions as f64).max(1.0);
-                let value = money::split(has.value, &[surplus, 1.0 - surplus]).next().unwrap_or(0);
-                (*has, released) = (Share { conversions, value: has.value - value }, released + value);
-            }
-            credit
-                .totals
-                .values_mut()
-                .zip(money::split(released, &shortfalls))
-                .for_each(|(has, value)| has.value += value);
+            credit.totals = wanted;
         }
         (credit, gap)
     }
 }
 
-fn fit_weights(sets: &[ChannelSet], targets: &[f64]) -> Vec<f64> {
-    let size: usize = sets.iter().map(|set| set.channels.len()).sum();
+/// `targets` are the shares of all sets' `amount` that the channels should get.
+fn fit_weights(ChannelSets { sets, .. }: &ChannelSets, amount: fn(&ChannelSet) -> f64, targets: Vec<f64>) -> Vec<f64> {
+    let (size, whole): (usize, f64) = (sets.iter().map(|set| set.channels.len()).sum(), sets.iter().map(amount).sum());
     let mut weights = vec![1.0; targets.len()];
-    for _ in 0..(MOST_WORK / size.max(1)).clamp(100, MOST_ROUNDS) {
+    for _ in 0..if whole > 0.0 { (MOST_WORK / size).clamp(100, MOST_ROUNDS) } else { 0 } {
         let mut totals = vec![0.0; targets.len()];
         for set in sets {
-            let all: f64 = set.channels.iter().map(|&channel| weights[channel as usize]).sum();
-            set.channels
-                .iter()
-                .for_each(|&channel| totals[channel as usize] += set.conversions * weights[channel as usize] / all);
+            let each = amount(set) / whole / set.channels.iter().map(|&channel| weights[channel as usize]).sum::<f64>();
+            set.channels.iter().for_each(|&channel| totals[channel as usize] += each * weights[channel as usize]);
         }
-        if totals.iter().zip(targets).all(|(total, target)| (total - target).abs() <= target * 1e-12) {
+        if totals.iter().zip(&targets).all(|(total, target)| (total - target).abs() <= target * 1e-12) {
             break;
         }
         for ((weight, total), target) in
-            weights.iter_mut().zip(totals).zip(targets).filter(|((_, total), _)| *total > 0.0)
+            weights.iter_mut().zip(totals).zip(&targets).filter(|((_, total), _)| *total > 0.0)
         {
             // Where the totals cannot be met, weights drift apart without end.
             *weight = (*weight * target / total).clamp(1e-140, 1e140);

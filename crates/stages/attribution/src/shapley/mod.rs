@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 pub use step::ShapleyStep;
 
-use crate::credit::SHARE_UNIT;
+use crate::credit::{SHARE_UNIT, by_sets};
 use crate::links::{ChannelSet, distinct};
 use crate::{Credit, Links, Paths, UNATTRIBUTED, random};
 use game::{Coalition, Game};
@@ -94,7 +94,11 @@ impl Shapley {
             .zip(variances.into_iter().map(|variance| 1.96 * variance.sqrt()))
             .collect();
         ShapleyCredit {
-            credit: Credit::of_sets("shapley", links, sets, shares.into_iter().map(|own| own.shares).collect()),
+            credit: Credit::new(
+                "shapley",
+                links,
+                by_sets(Arc::new(sets), shares.into_iter().map(|own| own.shares).collect()),
+            ),
             sampled,
             margins,
         }

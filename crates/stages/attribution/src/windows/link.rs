@@ -1,25 +1,23 @@
 //! One pass over the touches that keeps those near a conversion, then each conversion's touches in order.
 
-use std::ops::Range;
-
 use marketkit_core::codes::Coded;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::{counted, percent, quoted, thousands};
-use marketkit_core::{Error, Result, calendar, frame, money, typed_fields};
+use marketkit_core::{Error, Result, calendar, frame, typed_fields};
 use rayon::prelude::*;
 
+use super::index::{NEXT_SALE, NONE, SaleIndex};
 use super::{Windows, milestone_fields, usable_touches};
+use crate::UNATTRIBUTED;
 use crate::conversions::{Conversion, Conversions};
-use crate::{UNATTRIBUTED, links};
 
 const MOST_LINKS_OF_A_CUSTOMER: usize = 2_000_000;
 const MOST_LINKS: usize = 50_000_000;
 /// Fewer conversions may all be at midnight by chance or by hand.
 const FEWEST_DATE_ONLY: usize = 20;
-const NEXT_SALE: &str = "_next_sale";
 
 pub(super) struct Linked {
-    pub rows: DataFrame,
+    pub rows: LazyFrame,
     /// For each conversion, sales first.
     pub touch_counts: Vec<usize>,
     pub is_cut: Vec<bool>,
@@ -44,34 +42,22 @@ struct Touch {
     sales: u32,
 }
 
-/// Finds the sale that follows a touch.
-struct SaleIndex {
-    customers: PlHashMap<PlSmallStr, Range<u32>>,
-    /// For each sale, the earliest and the latest time of a touch that may count.
-    reach: Vec<(i64, i64)>,
-}
-
-impl SaleIndex {
-    fn next_sale(&self, customer: &str, at: i64) -> Option<u32> {
-        let own = self.customers.get(customer)?;
-        let reach = &self.reach[own.start as usize..own.end as usize];
-        let next = reach.partition_point(|&(_, until)| until < at);
-        (reach.get(next)?.0 <= at).then_some(own.start + next as u32)
-    }
+struct Near {
+    /// Those within the longest window before some sale, each with the first such sale.
+    touches: DataFrame,
+    /// Of all touches.
+    span: Option<(i64, i64)>,
 }
 
 impl Windows {
     pub(super) fn link_rows(&self, touches: LazyFrame, conversions: &Conversions) -> Result<Linked> {
-        let time = || col("touched_at").to_physical();
-        let times = typed_fields(touches.clone(), &super::touch_fields(), self.timezone)?;
-        let span = frame::collect(times.select([time().min().alias("first"), time().max().alias("last")]))?;
-        let span = span.column("first")?.i64()?.get(0).zip(span.column("last")?.i64()?.get(0));
-
         let (sales, touches) = (&conversions.sales, usable_touches(touches, self.timezone)?);
         self.require_times(&touches, sales)?;
-        let near = self.near_sales(touches, sales)?;
+        let Near { touches: near, span } = self.near_sales(touches, sales)?;
         let channels = Coded::new(near.column("channel")?.str()?);
-        let (touches, windows_used) = self.counting(&near, &channels, sales)?;
+        let (counting, own) =
+            rayon::join(|| self.counting(&near, &channels, sales), || conversions.table(self.timezone));
+        let (touches, windows_used) = counting?;
         let mut touch_counts = count_links(&touches, sales)?;
         touch_counts.resize(sales.len() + conversions.stray_refunds.len(), 0);
 
@@ -92,32 +78,26 @@ impl Windows {
             index < sales.len() && span.is_none_or(|(first, _)| conversion.at - longest < first)
         };
         let is_cut: Vec<bool> = conversions.all().enumerate().map(is_cut).collect();
-        let (all, zone) = (conversions.all(), self.timezone);
-        let mut customers = StringChunkedBuilder::new("customer_id".into(), touch_counts.len());
-        all.clone().for_each(|conversion| customers.append_option(conversion.customer.as_deref()));
-        let own = DataFrame::new_infer_height(vec![
-            frame::text_column("conversion_id", all.clone().map(|conversion| &conversion.id)),
-            customers.finish().into_column(),
-            calendar::timestamps("converted_at", all.clone().map(|conversion| Some(conversion.at)).collect(), zone),
-            money::column(
-                "conversion_count",
-                all.clone().map(|conversion| Some(i128::from(conversion.counts()) * money::UNIT)),
-            ),
-            money::column("conversion_value", all.clone().map(|conversion| Some(conversion.value))),
-            calendar::timestamps("window_start", all.map(|conversion| Some(conversion.at - longest)).collect(), zone),
+        let window_starts = conversions.all().map(|conversion| Some(conversion.at - longest)).collect();
+        let own = own?.hstack(&[
+            calendar::timestamps("window_start", window_starts, self.timezone),
             Column::new("window_is_cut".into(), &is_cut),
         ])?;
-
         let owners = touch_counts.iter().zip(0..).flat_map(|(&count, owner)| std::iter::repeat_n(owner, count.max(1)));
         let positions = touch_counts.iter().flat_map(|&count| i64::from(count > 0)..=count as i64);
         let touch_rows: IdxCa = linked.iter().map(|touch| touch.map(|touch| touch.row)).collect();
-        let of_touches = near.select(["touched_at", "channel", "campaign", "kind"])?.take(&touch_rows)?;
-        let rows = (own.take(&IdxCa::from_vec("".into(), owners.collect()))?)
-            .hstack(&[frame::integer_column("position", positions)])?
-            .hstack(of_touches.columns())?
-            .hstack(&[Column::new("is_milestone".into(), self.mark_milestones(sales, &starts, &linked)?)])?;
-        let rows = rows.lazy().with_column(col("channel").fill_null(lit(UNATTRIBUTED))).collect()?;
-        debug_assert_eq!(**rows.schema(), links::schema(zone));
+        let rows = DataFrame::new_infer_height(vec![
+            IdxCa::from_vec("_conversion".into(), owners.collect()).into_column(),
+            Column::new("position".into(), positions.collect::<Vec<i64>>()),
+            touch_rows.with_name("_touch".into()).into_column(),
+            Column::new("is_milestone".into(), self.mark_milestones(sales, &starts, &linked)?),
+        ])?;
+        let looked_up = [look_up("_conversion", own), look_up("_touch", near.drop(NEXT_SALE)?)];
+        let rows = rows
+            .lazy()
+            .with_columns(looked_up)
+            .unnest(cols(["_conversion", "_touch"]), None)
+            .with_column(col("channel").fill_null(lit(UNATTRIBUTED)));
         Ok(Linked { rows, touch_counts, is_cut, span, windows_used, channels: channels.names })
     }
 
@@ -143,7 +123,7 @@ impl Windows {
         {
             return Ok(());
         }
-        let near = whole_days.near_sales(touches.clone(), sales)?;
+        let near = whole_days.near_sales(touches.clone(), sales)?.touches;
         let pairs = near
             .column(NEXT_SALE)?
             .u32()?
@@ -162,27 +142,13 @@ impl Windows {
         }
     }
 
-    /// The touches within the longest window before some sale, each with the first such sale.
-    fn near_sales(&self, touches: LazyFrame, sales: &[Conversion]) -> Result<DataFrame> {
-        let (mut customers, mut start, longest) = (PlHashMap::with_capacity(sales.len()), 0, self.longest());
-        for own in sales.chunk_by(|a, b| a.customer == b.customer) {
-            customers.extend(own[0].customer.clone().map(|customer| (customer, start..start + own.len() as u32)));
-            start += own.len() as u32;
-        }
-        let mut reach: Vec<(i64, i64)> = sales.iter().map(|sale| (sale.at - longest, self.until(sale))).collect();
-        // A sale with only a date reaches past a timed one of the same day, and the search needs them in order.
-        for sale in (1..sales.len())
-            .filter(|&sale| self.same_day_touches.is_some() && sales[sale].customer == sales[sale - 1].customer)
-        {
-            reach[sale].1 = reach[sale].1.max(reach[sale - 1].1);
-        }
-        let index = SaleIndex { customers, reach };
+    fn near_sales(&self, touches: LazyFrame, sales: &[Conversion]) -> Result<Near> {
+        let longest = self.longest();
+        let index =
+            Arc::new(SaleIndex::new(sales, sales.iter().map(|sale| (sale.at - longest, self.until(sale))).collect())?);
+        let shared = Arc::clone(&index);
         let next_sale = col("customer_id").map_many(
-            move |columns| {
-                let touches = columns[0].str()?.iter().zip(columns[1].i64()?.iter());
-                let sales: UInt32Chunked = touches.map(|(customer, at)| index.next_sale(customer?, at?)).collect();
-                Ok(sales.with_name(NEXT_SALE.into()).into_column())
-            },
+            move |columns| Ok(shared.next_sales(columns[0].str()?, columns[1].i64()?)?.into_column()),
             &[col("touched_at").to_physical()],
             |_, _| Ok(Field::new(NEXT_SALE.into(), DataType::UInt32)),
         );
@@ -193,9 +159,9 @@ impl Windows {
             col("campaign"),
             col("kind"),
         ]);
-        let mut near = frame::collect(near.filter(col(NEXT_SALE).is_not_null()))?;
+        let mut near = frame::collect(near.filter(col(NEXT_SALE).neq(lit(NONE))))?;
         near.rechunk_mut_par();
-        Ok(near)
+        Ok(Near { touches: near, span: index.span() })
     }
 
     /// Those of `near` that count for some sale, in order, and which windows of their own were used.
@@ -205,26 +171,34 @@ impl Windows {
         for own in sales.chunk_by(|a, b| a.customer == b.customer) {
             customer_ends.extend(std::iter::repeat_n(customer_ends.len() + own.len(), own.len()));
         }
-        let sale_times: Vec<i64> = sales.iter().map(|sale| sale.at).collect();
-        let (mut windows, mut touches) = (PlHashMap::new(), Vec::with_capacity(near.height()));
         let pairs = near
             .column(NEXT_SALE)?
             .u32()?
             .into_no_null_iter()
             .zip(frame::instants(near, "touched_at")?.into_no_null_iter());
-        for (row, (sale, at)) in pairs.enumerate() {
-            let (channel, campaign, kind) = (channels.codes[row], campaigns.codes[row], kinds.codes[row]);
-            let (_, length) = *windows.entry((channel, kind)).or_insert_with(|| {
-                let window = self.window_of(channels.name(row), kinds.name(row));
+        let touch = |(row, (sale, at))| Touch {
+            sale,
+            at,
+            channel: channels.codes[row],
+            campaign: campaigns.codes[row],
+            kind: kinds.codes[row],
+            row: row as IdxSize,
+            sales: 0,
+        };
+        let mut touches: Vec<Touch> = pairs.enumerate().map(touch).collect();
+        touches.par_sort_unstable();
+
+        let mut windows = PlHashMap::new();
+        touches.retain_mut(|touch| {
+            let (_, length) = *windows.entry((touch.channel, touch.kind)).or_insert_with(|| {
+                let window = self.window_of(channels.name(touch.row as usize), kinds.name(touch.row as usize));
                 (window, self.length(window).micros())
             });
-            let next = sale as usize;
-            let later = &sale_times[next..if self.reuse_touches { customer_ends[next] } else { next + 1 }];
-            if let sales @ 1.. = later.partition_point(|&sold_at| sold_at - length <= at) as u32 {
-                touches.push(Touch { sale, at, channel, campaign, kind, row: row as IdxSize, sales });
-            }
-        }
-        touches.par_sort_unstable();
+            let next = touch.sale as usize;
+            let later = &sales[next..if self.reuse_touches { customer_ends[next] } else { next + 1 }];
+            touch.sales = later.partition_point(|sale| sale.at - length <= touch.at) as u32;
+            touch.sales > 0
+        });
         Ok((
             touches,
             (0..self.windows.len()).map(|index| windows.values().any(|(used, _)| *used == Some(index))).collect(),
@@ -249,6 +223,20 @@ impl Windows {
         }
         Ok(marks)
     }
+}
+
+/// The rows of `table` that the column `index` names, batch by batch, so that they are never all in memory.
+fn look_up(index: &str, mut table: DataFrame) -> Expr {
+    let columns = DataType::Struct(table.schema().iter_fields().collect());
+    table.rechunk_mut_par();
+    col(index).map(
+        move |rows| {
+            let found =
+                table.columns().iter().map(|column| column.take(rows.idx()?)).collect::<PolarsResult<Vec<_>>>()?;
+            Ok(StructChunked::from_columns(rows.name().clone(), rows.len(), &found)?.into_column())
+        },
+        move |_, rows| Ok(Field::new(rows.name().clone(), columns.clone())),
+    )
 }
 
 /// The number of touches of each sale, found before any link is made.

@@ -2,6 +2,7 @@
 
 mod explain;
 mod findings;
+mod index;
 mod link;
 mod step;
 
@@ -112,7 +113,7 @@ impl Windows {
             .fix("convert `value` to one currency first, or keep the rows of one currency"));
         }
         let conversions = Conversions::read(conversions, self.timezone)?;
-        Links::read(self.link_rows(touches.lazy(), &conversions)?.rows.lazy(), self.timezone)
+        Links::read(self.link_rows(touches.lazy(), &conversions)?.rows, self.timezone)
     }
 
     /// The index of the window that covers such a touch, unless that is the usual one.

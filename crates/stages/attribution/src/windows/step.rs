@@ -91,7 +91,7 @@ impl Stage for WindowsStep {
         let (windows, conversions) = self.windows(inputs, context)?;
         let linked = windows.link_rows(inputs.get(&self.input)?, &conversions)?;
         let findings = findings::describe(&windows, inputs.get(&self.input)?, &conversions, &linked, context)?;
-        Ok(Outcome::new(linked.rows.lazy(), findings))
+        Ok(Outcome::new(linked.rows, findings))
     }
 
     fn explain(
