@@ -175,6 +175,8 @@ fn one_row_gives_one_row_or_one_for_each_thing_listed() {
             "funnel" | "model_accuracy" => 3,
             // The conversion's path, and that of a touch from another customer.
             "journeys" => 2,
+            // Each month from the event's to that of the as-of day.
+            "retention" => 3,
             // One stage has no next.
             "time_in_stage" => 0,
             _ => 1,
