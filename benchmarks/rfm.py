@@ -4,16 +4,12 @@ Run it with a Python that has the peers' packages, on a machine that is doing no
 """
 
 import argparse
-import csv
-import io
 import itertools
 import math
-import os
 import random
 import re
 import shutil
 import statistics
-import subprocess
 import sys
 import time
 from collections import defaultdict
@@ -21,31 +17,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from measuring import Measured, measure, median_seconds, query
+
 CLUSTERS = 6
 DAYS_IN_INPUT = 730
 NEXT_DAY = "2025-12-31"
-
-
-@dataclass(frozen=True)
-class Measured:
-    seconds: float
-    gigabytes: float
-    output: str
-
-
-def measure(*command: str | Path) -> Measured:
-    """Wall time and peak resident memory of one whole process."""
-    started = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
-        output = process.stdout.read() if process.stdout else ""
-        _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
-        sys.exit(f"{command} failed:\n{output}")
-    return Measured(time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9, output)
-
-
-def median_seconds(runs: list[Measured]) -> float:
-    return statistics.median(run.seconds for run in runs)
 
 
 @dataclass(frozen=True)
@@ -68,8 +44,7 @@ class Bench:
         return measure(self.marketkit, "-C", self.project, "run")
 
     def query(self, sql: str) -> list[list[str]]:
-        result = measure(self.marketkit, "-C", self.project, "query", "--format", "csv", sql)
-        return list(csv.reader(io.StringIO(result.output)))[1:]
+        return query(self.marketkit, self.project, sql)
 
     def inertia(self) -> float:
         """Of our clusters, on the peer's features: ln(1 + x) of values clipped at 0, standardised."""

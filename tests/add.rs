@@ -5,7 +5,9 @@ use crate::support::{MEASURES, ORDERS, RFM, Sandbox, assert_has};
 #[test]
 fn every_template_fits_into_one_project() {
     let shop = Sandbox::rfm(ORDERS);
-    for template in ["snapshots", "dead-letters", "backfill", "rolling-window", "attribution", "customer-journey"] {
+    for template in
+        ["snapshots", "dead-letters", "backfill", "rolling-window", "attribution", "customer-journey", "media-mix"]
+    {
         shop.ok(&format!("add {template}"));
     }
     assert_has(&shop.ok("add incremental-rollup --run"), &["reused: visits"]);

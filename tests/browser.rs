@@ -67,9 +67,11 @@ fn a_customer_called_script_is_text_and_every_report_fits_a_phone() {
         shop.ok(&format!("add {template}"));
     }
     let hostile = "<img src=x onerror=alert(3)>";
-    for (template, file, name) in
-        [("attribution", "jobs/attribution.toml", "Paid Search"), ("customer-journey", "data/events.csv", "catalog")]
-    {
+    for (template, file, name) in [
+        ("attribution", "jobs/attribution.toml", "Paid Search"),
+        ("customer-journey", "data/events.csv", "catalog"),
+        ("media-mix", "data/media.csv", "sale"),
+    ] {
         shop.ok(&format!("add {template}"));
         shop.write(file, shop.read(file).replace(name, hostile));
     }

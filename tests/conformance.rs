@@ -1,6 +1,8 @@
 //! The stage contract, held against every listed stage with the example that it gives of itself.
 
+use std::collections::BTreeMap;
 use std::process::Command;
+use std::sync::LazyLock;
 
 use marketkit::STAGES;
 use marketkit::core::calendar::Interval;
@@ -102,10 +104,49 @@ fn table(name: &str) -> DataFrame {
             Column::new("r_score".into(), numbers(1, 3)),
             Column::new("f_score".into(), numbers(1, 3)),
         ],
-        other => panic!("an example reads `{other}`, which the conformance test does not have"),
+        "media" => vec![
+            Column::new("date".into(), chrono::NaiveDate::default().iter_days().take(ROWS).collect::<Vec<_>>()),
+            amounts("revenue", numbers(90_000, 100_000)),
+            amounts("tv_spend", numbers(0, 2_000)),
+        ],
+        other => {
+            return MEDIA
+                .get(other)
+                .unwrap_or_else(|| panic!("an example reads `{other}`, which the conformance test does not have"))
+                .clone();
+        }
     };
     DataFrame::new_infer_height(columns).unwrap()
 }
+
+/// The media mix stages read one another's tables, which only they can make.
+static MEDIA: LazyLock<BTreeMap<String, DataFrame>> = LazyLock::new(|| {
+    let mut tables = BTreeMap::from([("media".to_owned(), table("media").head(Some(60)))]);
+    let more = "\ndraws = 200\ndiagnostics = 'fit_diagnostics'\nfuture_baseline = 'future_baseline'";
+    for (name, output, more) in [
+        ("media_rows", "media_rows", ""),
+        ("media_calendar", "media_calendar", ""),
+        ("media_mix", "media_draws", more),
+        ("media_back_test", "back_test", ""),
+    ] {
+        let kind = STAGES.iter().find(|kind| kind.name == name).unwrap();
+        let stage = (kind.configure)(toml::from_str(&format!("{}{more}", kind.example)).unwrap()).unwrap();
+        let inputs = tables.iter().map(|(name, rows)| (name.clone(), rows.clone().lazy())).collect();
+        let names = [output.to_owned()].into_iter().chain(stage.side_tables().into_iter().map(|(_, table)| table));
+        tables.extend(
+            names.zip(
+                stage
+                    .run(&inputs, &context())
+                    .unwrap()
+                    .tables
+                    .into_vec()
+                    .into_iter()
+                    .map(|plan| frame::collect(plan).unwrap()),
+            ),
+        );
+    }
+    tables
+});
 
 fn context() -> Context {
     Context { interval: Some(Interval::of_day("2025-01-01".parse().unwrap(), ZONE)), ..Context::new(ZONE) }
@@ -159,6 +200,17 @@ fn answers(change: impl Fn(DataFrame, bool) -> DataFrame) -> Vec<(&'static str, 
     stages().map(|(name, stage)| (name, answer(name, &*stage, inputs(&*stage, &change)))).collect()
 }
 
+/// A time series with holes cannot be fitted, so the media mix stages may refuse damaged input, with a fix.
+fn answers_to_damaged(change: impl Fn(DataFrame, bool) -> DataFrame) -> Vec<(&'static str, Answer)> {
+    let (media, others): (Vec<_>, Vec<_>) = stages().partition(|(name, _)| name.starts_with("media_"));
+    for (name, stage) in media {
+        if let Err(error) = stage.run(&inputs(&*stage, &change), &context()) {
+            assert!(error.to_string().contains("fix: "), "{name}: {error}");
+        }
+    }
+    others.into_iter().map(|(name, stage)| (name, answer(name, &*stage, inputs(&*stage, &change)))).collect()
+}
+
 #[test]
 fn no_rows_give_no_rows() {
     for (name, answer) in answers(|rows, _| rows.clear()) {
@@ -168,7 +220,7 @@ fn no_rows_give_no_rows() {
 
 #[test]
 fn one_row_gives_one_row_or_one_for_each_thing_listed() {
-    for (name, answer) in answers(|rows, _| rows.head(Some(1))) {
+    for (name, answer) in answers_to_damaged(|rows, _| rows.head(Some(1))) {
         let expected = match name {
             // A row for each model or stage.
             "credit" => 4,
@@ -189,14 +241,15 @@ fn one_row_gives_one_row_or_one_for_each_thing_listed() {
 fn nulls_give_no_error_and_no_nan() {
     let blank = |rows: DataFrame, every: usize| {
         let column = |(index, column): (usize, &Column)| {
-            let kept: IdxCa =
-                (0..ROWS).map(|row| (!(row + index).is_multiple_of(every)).then_some(row as IdxSize)).collect();
+            let kept: IdxCa = (0..rows.height())
+                .map(|row| (!(row + index).is_multiple_of(every)).then_some(row as IdxSize))
+                .collect();
             column.take(&kept).unwrap()
         };
         DataFrame::new_infer_height(rows.columns().iter().enumerate().map(column).collect()).unwrap()
     };
     for every in [1, 11] {
-        for (name, answer) in answers(|rows, _| blank(rows, every)) {
+        for (name, answer) in answers_to_damaged(|rows, _| blank(rows, every)) {
             assert!(!format!("{answer:?}").contains("NaN"), "{name}");
             assert!(every == 1 || !answer.tables[0].is_empty(), "{name}");
         }
@@ -205,9 +258,12 @@ fn nulls_give_no_error_and_no_nan() {
 
 #[test]
 fn shuffled_rows_give_the_same_answer() {
-    let mut order: Vec<IdxSize> = (0..ROWS as IdxSize).collect();
-    order.shuffle(&mut random(1));
-    assert_eq!(answers(|rows, _| rows.take(&IdxCa::from_slice("".into(), &order)).unwrap()), answers(|rows, _| rows));
+    let shuffled = |rows: DataFrame, _| {
+        let mut order: Vec<IdxSize> = (0..rows.height() as IdxSize).collect();
+        order.shuffle(&mut random(1));
+        rows.take(&IdxCa::from_slice("".into(), &order)).unwrap()
+    };
+    assert_eq!(answers(shuffled), answers(|rows, _| rows));
 }
 
 /// Thread pools are fixed when a process starts, so this test starts itself twice.

@@ -56,7 +56,7 @@ pub enum Chart {
     Ranges {
         rows: Vec<RangeRow>,
     },
-    /// Up to eight series. Points are spaced by `x`, and the two axes show `x_labels` and `y_labels` evenly.
+    /// From [`crate::plot::Plot`]. Each axis shows its labels evenly.
     Lines {
         x_labels: Vec<String>,
         /// From the top down to zero.
@@ -101,6 +101,13 @@ pub struct Line {
     pub name: String,
     /// Shares of the chart's width and height.
     pub points: Vec<(f64, f64)>,
+    #[serde(default)]
+    pub dashed: Vec<(f64, f64)>,
+    #[serde(default)]
+    pub marks: Vec<(f64, f64)>,
+    /// The outline of a shaded area.
+    #[serde(default)]
+    pub band: Vec<(f64, f64)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -10,6 +10,7 @@ mod field;
 pub mod findings;
 pub mod frame;
 pub mod money;
+pub mod plot;
 mod span;
 mod stage;
 mod table_ref;

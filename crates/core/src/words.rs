@@ -93,3 +93,12 @@ pub fn suggest<T: AsRef<str>>(name: &str, known: impl IntoIterator<Item = T>) ->
         None => "remove it: there is none to choose from".into(),
     }
 }
+
+/// Whether `name` fits `pattern` in any letter case, where one `*` stands for any text. If so, gives that text.
+pub fn wildcard<'a>(pattern: &str, name: &'a str) -> Option<&'a str> {
+    let is_same = |a: &str, b: &str| a.to_lowercase() == b.to_lowercase();
+    let Some((start, end)) = pattern.split_once('*') else { return is_same(pattern.trim(), name.trim()).then_some("") };
+    let (head, rest) = name.split_at_checked(start.len())?;
+    let (middle, tail) = rest.split_at_checked(rest.len().checked_sub(end.len())?)?;
+    (is_same(head, start) && is_same(tail, end)).then_some(middle)
+}

@@ -52,6 +52,8 @@ pub struct FieldHints {
     /// Few rows have a value, so a column with the right name counts whatever the first rows hold.
     #[serde(default)]
     sparse: bool,
+    /// An earlier field without which this one is not looked for.
+    only_with: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -85,6 +87,23 @@ impl SourceKind {
 }
 
 impl FieldHints {
+    /// A field that is mapped by hand, and may be empty.
+    pub fn plain(kind: FieldType) -> Self {
+        let (names, vague, avoid, identifies, product_of, only_with) = Default::default();
+        Self {
+            kind,
+            optional: true,
+            if_empty: IfEmpty::Keep,
+            names,
+            vague,
+            avoid,
+            identifies,
+            product_of,
+            sparse: true,
+            only_with,
+        }
+    }
+
     /// Lower is better.
     fn name_rank(&self, field: &str, header: &str) -> Option<usize> {
         let tier =
@@ -140,7 +159,9 @@ impl<'a> Matcher<'a> {
     }
 
     fn settle(&mut self, field: &'a str, hints: &'a FieldHints) -> Result<()> {
-        if self.matched.contains_key(field) {
+        if self.matched.contains_key(field)
+            || hints.only_with.as_ref().is_some_and(|other| !self.matched.contains_key(other.as_str()))
+        {
             return Ok(());
         }
         let factors = hints.product_of.as_ref().map_or(&[][..], |factors| factors);

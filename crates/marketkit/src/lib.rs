@@ -7,6 +7,7 @@ pub use marketkit_core as core;
 pub use marketkit_core::{Error, Result, polars};
 pub use marketkit_journey as journey;
 pub use marketkit_kmeans as kmeans;
+pub use marketkit_media_mix as media_mix;
 pub use marketkit_rfm as rfm;
 pub use marketkit_runner as runner;
 pub use marketkit_segmentation as segmentation;
@@ -41,6 +42,16 @@ pub const STAGES: &[StageKind] = &[
     StageKind::of::<journey::FlowStep>(),
     StageKind::of::<journey::CommonPathsStep>(),
     StageKind::of::<journey::RetentionStep>(),
+    StageKind::of::<media_mix::CollectStep>(),
+    StageKind::of::<media_mix::CalendarStep>(),
+    StageKind::of::<media_mix::FitStep>(),
+    StageKind::of::<media_mix::ViewStep>(),
+    StageKind::of::<media_mix::ForecastStep>(),
+    StageKind::of::<media_mix::ScenariosStep>(),
+    StageKind::of::<media_mix::BudgetStep>(),
+    StageKind::of::<media_mix::BackTestStep>(),
+    StageKind::of::<media_mix::MeasurabilityStep>(),
+    StageKind::of::<media_mix::VerdictStep>(),
 ];
 
 /// Runs the book's Rust as documentation tests.

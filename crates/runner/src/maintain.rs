@@ -1,6 +1,6 @@
 //! `rollback`, `vacuum` and `forget`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::slice::from_ref;
 
@@ -15,6 +15,10 @@ use crate::sources::{self, Corrections, Loader, Placing, SourceState};
 use crate::steps::StepState;
 use crate::time::Coverage;
 use crate::{Engine, Span, report};
+
+const DEVICE: &str = "anonymous_id";
+/// Starts the customer id of a device whose owner is unknown.
+const UNKNOWN_PREFIX: &str = "anon:";
 
 impl Engine {
     /// Makes an earlier snapshot of `table` current again, as a new snapshot. Unset, it is the one before the current.
@@ -86,7 +90,7 @@ impl Engine {
         let is_meant = |stored: &str| {
             Path::new(stored).ends_with(name) || resolve(&self.project.root.join(stored)) == resolve(Path::new(name))
         };
-        let (mut commit, mut names, mut matched) = (Commit::default(), Vec::new(), std::collections::BTreeSet::new());
+        let (mut commit, mut names, mut matched) = (Commit::default(), Vec::new(), BTreeSet::new());
         for source in self.project.file.sources.keys() {
             let mut state = SourceState::stored(&store, source)?;
             names.extend(state.entries.iter().map(|entry| entry.name.clone()));
@@ -130,8 +134,14 @@ impl Engine {
     pub fn forget_id(&self, column: &str, id: &str) -> Result<()> {
         let (store, id) = (self.write_store()?, marketkit_ingest::normal_id(id));
         let (mut all, mut only): (Forgotten, Forgotten) = (store.value(Forgotten::KEY)?, Forgotten::default());
-        all.add(column, &id);
-        only.add(column, &id);
+        let devices = if column == "customer_id" { own_devices(&store, &id)? } else { BTreeSet::new() };
+        for forgotten in [&mut all, &mut only] {
+            forgotten.add(column, &id);
+            for device in &devices {
+                forgotten.add(DEVICE, device);
+                forgotten.add(column, &format!("{UNKNOWN_PREFIX}{device}"));
+            }
+        }
 
         let (mut replacements, mut removed) = (BTreeMap::new(), BTreeMap::new());
         let mut has_column = false;
@@ -142,7 +152,7 @@ impl Engine {
                 schema.contains("raw") && schema.contains(FILE_COLUMN) && schema.contains(frame::AMOUNT_COLUMN);
             let names_id = schema.iter_names().any(|name| name.to_lowercase().ends_with(column));
             has_column |= names_id;
-            if is_rejects || names_id {
+            if is_rejects || names_id || (schema.contains(DEVICE) && !devices.is_empty()) {
                 let rows = frame::collect(plan)?;
                 let (kept, gone) =
                     if is_rejects { (only.redact(rows.clone())?, rows.clear()) } else { only.split(rows.clone())? };
@@ -209,6 +219,30 @@ impl Engine {
         self.log_quietly(&mut commit, None, None, Severity::Info, message.clone());
         store.commit(&commit).inspect(|()| self.say(Severity::Info, &message))
     }
+}
+
+/// The devices on which only `customer` has signed in. Their anonymous rows are that person's too.
+fn own_devices(store: &Store, customer: &str) -> Result<BTreeSet<String>> {
+    let mut is_own: BTreeMap<String, bool> = BTreeMap::new();
+    for part in store.all_parts()? {
+        let plan = store.files.scan_stored(from_ref(&part))?;
+        let (schema, ids) = (frame::schema_of(&plan)?, ["customer_id", DEVICE]);
+        if ids.iter().all(|id| schema.contains(id)) {
+            let pairs = frame::collect(
+                plan.select(ids.map(|id| col(id).cast(DataType::String)))
+                    .drop_nulls(None)
+                    .unique(None, UniqueKeepStrategy::Any),
+            )?;
+            for (owner, device) in
+                pairs.column(ids[0])?.str()?.iter().flatten().zip(pairs.column(DEVICE)?.str()?.iter().flatten())
+            {
+                if !owner.starts_with(UNKNOWN_PREFIX) {
+                    *is_own.entry(device.into()).or_insert(true) &= owner == customer;
+                }
+            }
+        }
+    }
+    Ok(is_own.into_iter().filter_map(|(device, is_own)| is_own.then_some(device)).collect())
 }
 
 /// Books the `removed` rows of a source's files as forgotten, so that its accounts still add up.

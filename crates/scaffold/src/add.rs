@@ -56,7 +56,8 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
     let is_simulated = choices.given().is_empty()
         && chosen.iter().all(|(name, source)| source.optional || !fitting.contains(&name.as_str()));
     for (name, template_source) in chosen {
-        let source = Source { name, template: template_source, choices: &choices.sources[name] };
+        let source =
+            Source { name, template: template_source, choices: &choices.sources[name], settings: &choices.template };
         stand_ins.push_str(&format!("[sources.{name}]\npath = \"\"\n"));
         let (own, has_fields) = (project.sources().get(name), !is_simulated && fitting.contains(&name.as_str()));
         let sample = template_source.sample.replace(name, &free(name));
@@ -65,6 +66,7 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
             .transpose()?;
         match proposal.filter(|proposal| !has_fields || own.is_none_or(|own| own.path != proposal.spec.path)) {
             Some(proposal) => {
+                choices.require_settings(&template, &proposal.other_columns)?;
                 filler.add_source(name, &proposal.spec);
                 sources.push_str(&source::to_toml(&free(name), &proposal)?);
                 decisions.extend(source::describe(&free(name), &source, &proposal)?);
@@ -83,9 +85,26 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
     queries.iter().try_for_each(|(name, text)| alone.show(&format!("sql/{name}.sql"), text))?;
     let alone = alone.check(request.stages)?;
     let wanted = alone.steps();
+    let mut same: Vec<_> = wanted.iter().filter(|step| steps.contains(step)).collect();
+    // A table is the same only if all its writers are, here and in the project, and so is all that they read.
+    while let Some(differs) = same.iter().position(|step| {
+        let is_same = |table: &str| {
+            let mut writers =
+                wanted.iter().chain(&steps).filter(|writer| writer.tables.iter().any(|own| own == table)).peekable();
+            if writers.peek().is_some() {
+                wanted.iter().any(|writer| writer.tables.iter().any(|own| own == table))
+                    && writers.all(|writer| same.contains(&writer))
+            } else {
+                reused.contains(table)
+            }
+        };
+        !step.reads.iter().copied().chain(step.tables.iter().map(String::as_str)).all(is_same)
+    }) {
+        same.remove(differs);
+    }
     for step in &wanted {
         let names = step.tables.iter().map(String::as_str).chain([step.name]);
-        if steps.contains(step) && step.reads.iter().all(|table| reused.contains(*table)) {
+        if same.contains(&step) {
             reused.extend(names.map(str::to_owned));
         } else {
             renames.extend(names.map(|name| (name.to_owned(), free(name))));

@@ -21,9 +21,11 @@ pub fn new(request: &Request) -> Result<Scaffolded> {
     let (mut draft, mut decisions) = (Draft::new()?, Vec::new());
     let mut project = filler.fill(template::text("_project/marketkit.toml")?)?;
     for (name, template_source) in template.chosen_sources(&choices.given(), &[])? {
-        let source = Source { name, template: template_source, choices: &choices.sources[name] };
+        let source =
+            Source { name, template: template_source, choices: &choices.sources[name], settings: &choices.template };
         let mut proposal = source.propose(request, timezone, &template_source.sample, &mut draft)?;
         proposal.spec.max_reject_share.take_if(|_| choices.project.contains_key("max_reject_share"));
+        choices.require_settings(&template, &proposal.other_columns)?;
         filler.add_source(name, &proposal.spec);
         project.push_str(&source::to_toml(name, &proposal)?);
         decisions.extend(source::describe(name, &source, &proposal)?);

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use marketkit_core::{Error, Result, words};
 use serde_json::{Map, Value};
 
+use crate::template::Setting;
 use crate::{Request, Template};
 
 /// The settings that every template takes, each with what it means.
@@ -42,8 +43,10 @@ pub(crate) struct Choices {
 
 impl Choices {
     pub fn new(request: &Request, template: &Template) -> Result<Self> {
-        let defaults =
-            template.settings.iter().map(|(name, setting)| (name.clone(), setting.default.clone())).collect();
+        let default = |setting: &Setting| {
+            setting.sample.clone().filter(|_| request.data.is_empty()).unwrap_or_else(|| setting.default.clone())
+        };
+        let defaults = template.settings.iter().map(|(name, setting)| (name.clone(), default(setting))).collect();
         let sources = template.sources.keys().map(|name| (name.clone(), SourceChoices::default())).collect();
         let mut choices = Self { project: Map::new(), template: defaults, sources };
         let first = template.sources.keys().next().map_or("SOURCE", String::as_str);
@@ -64,7 +67,30 @@ impl Choices {
             let (key, text) = split("--set", argument, '=', "KEY=VALUE")?;
             choices.set(key, text)?;
         }
+        if let Some((name, _)) =
+            choices.sources.iter().find(|(_, source)| source.path.is_none() && !source.mapped.is_empty())
+        {
+            return Err(Error::usage(format!("--map names `{name}`, which has no --data"))
+                .fix(format!("add --data {name}=PATH, or change that source's fields in marketkit.toml")));
+        }
         Ok(choices)
+    }
+
+    /// `columns` are those of the data that are still free to be named.
+    pub fn require_settings(&self, template: &Template, columns: &[String]) -> Result<()> {
+        let Some((name, setting)) = template
+            .settings
+            .iter()
+            .find(|(name, setting)| setting.required && self.template[*name] == setting.default)
+        else {
+            return Ok(());
+        };
+        let columns = words::list(columns.iter().take(40).map(|column| words::quoted(column)));
+        Err(Error::usage(format!(
+            "the setting `{name}` is missing: {}. The file's other columns are {columns}",
+            setting.description
+        ))
+        .fix(format!("add --set {name}=COLUMN; `marketkit templates` lists the other settings")))
     }
 
     /// The sources that `--data` names.

@@ -3,9 +3,10 @@
 use std::fmt::Write;
 use std::path::{Component, Path, PathBuf};
 
-use marketkit_core::{Error, Result, Tz, config, words};
-use marketkit_ingest::{IfEmpty, Proposal, Reader, SourceSpec, list_files, propose};
+use marketkit_core::{Error, FieldType, Result, Tz, config, words};
+use marketkit_ingest::{FieldHints, IfEmpty, Proposal, Reader, SourceSpec, list_files, propose};
 use marketkit_simulate::{SAMPLE_SEED, simulator};
+use serde_json::{Map, Value};
 
 use crate::Request;
 use crate::draft::Draft;
@@ -18,6 +19,8 @@ pub(crate) struct Source<'a> {
     pub name: &'a str,
     pub template: &'a TemplateSource,
     pub choices: &'a SourceChoices,
+    /// The template's.
+    pub settings: &'a Map<String, Value>,
 }
 
 impl Source<'_> {
@@ -39,7 +42,37 @@ impl Source<'_> {
             timezone,
             today: request.now.with_timezone(&timezone).date_naive(),
         };
-        propose(reader, &self.template.kind()?, &files, &self.choices.mapped).map_err(as_flags)
+        let (mut kind, mut mapped) = (self.template.kind()?, self.choices.mapped.clone());
+        let proposal = propose(reader, &kind, &files, &mapped).map_err(as_flags)?;
+        if self.template.fields_from.is_empty() {
+            return Ok(proposal);
+        }
+        for (column, field_type) in self.named_columns(&proposal.other_columns) {
+            if !kind.fields.contains_key(column) && !column.starts_with('_') {
+                kind.fields.insert(column.clone(), FieldHints::plain(field_type));
+                mapped.insert(column.clone(), column.clone());
+            }
+        }
+        propose(reader, &kind, &files, &mapped).map_err(as_flags)
+    }
+
+    /// Those of `columns` that a setting names. As fields, a cell of theirs that is no number is a reject with its line.
+    fn named_columns<'c>(&self, columns: &'c [String]) -> Vec<(&'c String, FieldType)> {
+        let mut named = Vec::new();
+        for (setting, &field_type) in &self.template.fields_from {
+            let value = &self.settings[setting];
+            let texts =
+                value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().filter_map(Value::as_str);
+            for pattern in texts.flat_map(|text| text.split(':')) {
+                named.extend(
+                    columns
+                        .iter()
+                        .filter(|column| words::wildcard(pattern, column).is_some())
+                        .map(|column| (column, field_type)),
+                );
+            }
+        }
+        named
     }
 
     /// Returns the folder that `sample` starts from.
@@ -117,7 +150,13 @@ pub(crate) fn to_toml(name: &str, Proposal { spec, dialect, .. }: &Proposal) -> 
             .as_object_mut()
             .into_iter()
             .for_each(|field| field.retain(|_, value| !value.is_null() && *value != "reject"));
-        let _ = writeln!(text, "{name} = {}", toml_text(&value));
+        let is_bare = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        let _ = writeln!(
+            text,
+            "{} = {}",
+            if is_bare { name.clone() } else { toml_text(&name.as_str().into()) },
+            toml_text(&value)
+        );
     }
     Ok(text)
 }
@@ -150,6 +189,10 @@ pub(crate) fn describe(
         };
         lines.push(format!("  {field:<15} {origin}"));
     }
+    let named: Vec<&str> =
+        spec.fields.keys().filter(|field| !kind.fields.contains_key(*field)).map(String::as_str).collect();
+    lines
+        .extend((!named.is_empty()).then(|| format!("  {:<15} {}", "as numbers", words::printable(&named.join(", ")))));
     let settings = serde_json::to_value(spec)?;
     lines.extend(
         ["date_order", "decimal_mark"]

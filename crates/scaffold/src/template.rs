@@ -2,7 +2,7 @@
 
 use include_dir::{Dir, File, include_dir};
 use marketkit_core::polars::prelude::PlIndexMap;
-use marketkit_core::{Error, Result, words};
+use marketkit_core::{Error, FieldType, Result, words};
 use marketkit_ingest::SourceKind;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -39,12 +39,20 @@ pub struct TemplateSource {
     #[serde(default)]
     pub optional: bool,
     pub(crate) max_reject_share: Option<f64>,
+    /// Settings whose values name columns, each with the type to read those as.
+    #[serde(default)]
+    pub(crate) fields_from: PlIndexMap<String, FieldType>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Setting {
     pub default: Value,
+    /// Its default for the simulated data.
+    pub(crate) sample: Option<Value>,
+    /// With `--data`, it must be given.
+    #[serde(default)]
+    pub(crate) required: bool,
     pub description: String,
 }
 

@@ -68,20 +68,24 @@ fn generate(random: &mut Random, people: u32) -> Simulated {
         let mut visitor =
             Visitor { rows: &mut rows, customer, device, is_signed_in: false, at: random.gen_range(0..END) };
         visitor.arrives(random);
+        let mut tags = ",,";
         for (stage, &(event, goes_on, longest)) in
             STAGES.iter().enumerate().take(if random.gen_bool(0.8) { STAGES.len() } else { 0 })
         {
             visitor.is_signed_in = stage >= 2;
             visitor.does(
                 event,
-                ",,",
+                tags,
                 &if event == "purchase" { cents(random.gen_range(2_000..25_000)) } else { String::new() },
             );
             reached[stage] += u32::from(visitor.at < END);
             if !random.gen_bool(goes_on) {
                 break;
             }
-            visitor.at += random.gen_range(1..=longest);
+            let wait = random.gen_range(1..=longest);
+            visitor.at += wait;
+            // After a long wait, they come back from somewhere.
+            tags = if wait > 1_800 { ARRIVALS[wait as usize % ARRIVALS.len()] } else { ",," };
         }
         // Some come back; a few buyers do so on one shop tablet, and leave a cart behind.
         while random.gen_bool(0.4) {

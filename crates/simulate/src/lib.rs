@@ -2,6 +2,7 @@
 
 mod attribution;
 mod journeys;
+mod media;
 mod orders;
 mod pageviews;
 mod prices;
@@ -32,6 +33,7 @@ pub struct Simulated {
 pub const SIMULATORS: &[Simulator] = &[
     attribution::SIMULATOR,
     journeys::SIMULATOR,
+    media::SIMULATOR,
     orders::SIMULATOR,
     pageviews::SIMULATOR,
     prices::SIMULATOR,

@@ -30,7 +30,7 @@ pub(super) fn step(
     };
     let step = Step::sql(project, &name, &query, constants, variables, place)
         .map_err(|error| Error { position: None, ..error })?;
-    Ok(Step { role: Role::Check(check.on_failure, promise), ..step })
+    Ok(Step { role: Role::Check(check.on_failure, check.promise.clone().unwrap_or(promise)), ..step })
 }
 
 struct Test {

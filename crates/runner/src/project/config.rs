@@ -236,9 +236,11 @@ pub(crate) enum WriteMode {
 pub(crate) struct CheckSpec {
     /// Unset, it is made from the table and the kind of test.
     pub name: Option<String>,
-    /// "block" fails the run and publishes nothing; "warn" publishes with a warning.
+    /// "block" fails the run and publishes nothing; "warn" publishes with a warning; "publish_and_fail" publishes, and the run then fails.
     #[serde(default)]
     pub on_failure: OnFailure,
+    /// What holds when it passes, for messages: "every order has a customer".
+    pub promise: Option<String>,
     /// The table to test, for all but `query`.
     pub table: Option<String>,
     /// Columns that must have a value in every row.
@@ -269,4 +271,5 @@ pub(crate) enum OnFailure {
     #[default]
     Block,
     Warn,
+    PublishAndFail,
 }

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use marketkit_core::calendar::{self, Interval};
-use marketkit_core::{Context, Result, Tz, Variable, words};
+use marketkit_core::{Context, Error, Result, Tz, Variable, words};
 use marketkit_store::{Commit, Parts, Record, RunEnd, RunStatus, Severity, Size, Snapshot, StepLog, Store};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -114,13 +114,17 @@ pub(crate) struct Run<'a> {
     produced: BTreeMap<String, Produced>,
     /// For the top of the report.
     pub warnings: Vec<String>,
+    /// What fails the run although it is published.
+    alarm: Option<Error>,
 }
 
 impl Engine {
     pub(crate) fn run_job(&self, store: &Store, job: &Job, request: Request) -> Result<()> {
         let id = store.start_run(&job.name, request.trigger, self.now())?;
         let mut run = Run::new(self, store, job, request, Some(id));
-        run.attempt().and_then(|()| run.publish()).map_err(|error| run.fail(error))
+        run.attempt().and_then(|()| run.publish()).map_err(|error| run.fail(error))?;
+        let Some(alarm) = run.alarm else { return Ok(()) };
+        run.request.reports.then(|| crate::report::write(self, store)).transpose().and(Err(alarm))
     }
 
     /// Computes the request's steps without logging or publishing anything.
@@ -149,6 +153,7 @@ impl<'a> Run<'a> {
             logs,
             produced,
             warnings,
+            alarm: None,
         }
     }
 
@@ -222,11 +227,18 @@ impl<'a> Run<'a> {
         if self.request.send_alerts {
             self.raise_on_rejects(&mut commit)?;
         }
-        if self.request.send_alerts && self.request.reports {
-            self.engine.raise_all(&mut commit, Occasion::Success, &Notice::new(self.job, self.id, message.clone()));
+        let (occasion, status, told) = match &self.alarm {
+            Some(alarm) => (Occasion::Failure, RunStatus::Failed, alarm.to_string()),
+            None => (Occasion::Success, RunStatus::Succeeded, message.clone()),
+        };
+        if self.request.send_alerts && (self.request.reports || self.alarm.is_some()) {
+            self.engine.raise_all(&mut commit, occasion, &Notice::new(self.job, self.id, told));
         }
         self.engine.log_quietly(&mut commit, Some(self.job), self.id, Severity::Info, message.clone());
-        self.store.commit(&Commit { run_end: self.end(RunStatus::Succeeded, None), ..commit })?;
+        self.store.commit(&Commit {
+            run_end: self.end(status, self.alarm.as_ref().map(|alarm| alarm.cause.clone())),
+            ..commit
+        })?;
         self.engine.say(Severity::Info, &message);
         Ok(())
     }

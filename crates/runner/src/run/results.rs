@@ -106,6 +106,14 @@ impl Run<'_> {
                     self.log(Severity::Warning, format!("{cause}; {look}"));
                     return Ok(StepLog { status: "warned", ..log });
                 }
+                if *on_failure == OnFailure::PublishAndFail {
+                    self.warnings.push(format!("{cause}; {look}"));
+                    self.alarm.get_or_insert(
+                        Error::failed(format!("{cause}; the tables are published"))
+                            .fix(format!("read the report, and {look}")),
+                    );
+                    return Ok(StepLog { status: "failed", ..log });
+                }
                 let snapshot = self.snapshot(&self.survivors.snapshots, table, parts, "replace")?;
                 self.survivors.snapshots.push(snapshot);
                 // Its table now differs from its last published result, so it must run again.

@@ -7,9 +7,16 @@ use marketkit_core::words::{counted, quoted};
 use marketkit_core::{Error, Field, FieldType, Result, Tz, calendar, frame, typed_fields};
 use rayon::prelude::*;
 
-/// How far back among its customer's sales a refund without an id looks.
-const MOST_SALES_SEARCHED: usize = 1_000;
+use crate::plain;
+use crate::refunds::{Refund, take_back};
 
+/// Statuses, as [`plain`] spells them, of rows that never became a sale.
+const NO_SALE: [&str; 9] =
+    ["cancelled", "canceled", "void", "voided", "failed", "declined", "rejected", "lost", "closedlost"];
+const REFUND: [&str; 3] = ["refund", "return", "chargeback"];
+const REFUNDED: [&str; 2] = ["refunded", "returned"];
+
+#[derive(Default)]
 pub(crate) struct Conversion {
     pub customer: Option<PlSmallStr>,
     /// Empty until one is made up, where the row has none.
@@ -18,15 +25,18 @@ pub(crate) struct Conversion {
     /// Net of `refunded`.
     pub value: i128,
     pub refunded: i128,
+    /// Refunded in full, or a refund without its sale.
+    pub is_undone: bool,
+    /// At midnight, with no timed sale of its customer on that day.
+    pub is_date_only: bool,
 }
 
 impl Conversion {
-    /// A sale that is refunded in full is no conversion any more, and a refund without its sale never was one.
     pub fn counts(&self) -> bool {
-        self.refunded == 0 || self.value > 0
+        !self.is_undone
     }
 
-    fn owner(&self) -> (&Option<PlSmallStr>, &PlSmallStr) {
+    pub fn owner(&self) -> (&Option<PlSmallStr>, &PlSmallStr) {
         (&self.customer, &self.id)
     }
 }
@@ -46,6 +56,8 @@ pub(crate) fn fields() -> Vec<Field> {
         Field::new("value", FieldType::Money).optional(),
         Field::new("conversion_id", FieldType::Id).optional(),
         Field::new("refund_of", FieldType::Id).optional(),
+        Field::new("status", FieldType::Text).optional(),
+        Field::new("converted", FieldType::Flag).optional(),
     ]
 }
 
@@ -56,32 +68,47 @@ impl Conversions {
         let values = money::millionths(rows.column("value")?)?;
         let ids = texts("conversion_id")?.zip(texts("refund_of")?);
         let times = frame::instants(&rows, "converted_at")?;
-        let (mut sales, mut refunds) = (Vec::with_capacity(rows.height()), Vec::new());
-        for ((customer, (id, refund_of)), (at, value)) in
-            texts("customer_id")?.zip(ids).zip(times.iter().zip(values.iter()))
+        let statuses = texts("status")?
+            .map(|status| status.map(plain).unwrap_or_default())
+            .zip(rows.column("converted")?.bool()?.iter());
+        let (mut sales, mut refunds, mut unsold, mut unvalued) = (Vec::with_capacity(rows.height()), Vec::new(), 0, 0);
+        for (((customer, (id, refund_of)), (at, given)), (status, converted)) in
+            texts("customer_id")?.zip(ids).zip(times.iter().zip(values.iter())).zip(statuses)
         {
-            let (Some(at), value, customer) = (at, value.unwrap_or(0), customer.map(Into::into)) else { continue };
-            if value < 0 || refund_of.is_some() {
-                let id = refund_of.or(id).unwrap_or_default().into();
-                refunds.push((
-                    Conversion { customer, id, at, value: -value.abs(), refunded: value.abs() },
-                    refund_of.is_some(),
-                ));
+            let (Some(at), value, status) = (at, given.unwrap_or(0), status.as_str()) else { continue };
+            let row = Conversion {
+                customer: customer.map(Into::into),
+                id: refund_of.or(id).unwrap_or_default().into(),
+                at,
+                ..Conversion::default()
+            };
+            let is_refund = value < 0 || refund_of.is_some() || REFUND.contains(&status);
+            if !is_refund && (converted == Some(false) || NO_SALE.contains(&status)) {
+                unsold += 1;
+            } else if is_refund {
+                refunds.push(Refund { row, amount: given.map(i128::abs), names_sale: refund_of.is_some() });
+            } else if REFUNDED.contains(&status) {
+                sales.push(Conversion { refunded: value, is_undone: true, ..row });
             } else {
-                sales.push(Conversion { customer, id: id.unwrap_or_default().into(), at, value, refunded: 0 });
+                unvalued += usize::from(given.is_none());
+                sales.push(Conversion { value, ..row });
             }
         }
         let mut findings = Findings::default();
         findings.drop_rows(times.null_count(), "a conversion without a date");
-        if values.null_count() > 0 && values.null_count() < values.len() {
-            findings.warnings.push(format!(
-                "The value is empty, and counts as 0, on {}.",
-                counted(values.null_count(), "conversion")
-            ));
+        findings.drop_rows(unsold, "cancelled, failed or lost");
+        findings.headlines.extend(
+            (unsold > 0)
+                .then(|| format!("Cancelled, failed or lost, and so no conversion: {}.", counted(unsold, "row"))),
+        );
+        if unvalued > 0 && values.null_count() < values.len() {
+            findings
+                .warnings
+                .push(format!("The value is empty, and counts as 0, on {}.", counted(unvalued, "conversion")));
         }
 
         combine_lines(&mut sales, &mut findings)?;
-        refunds.retain(|(refund, _)| refund.refunded > 0);
+        mark_date_only(&mut sales, timezone);
         let mut stray_refunds = take_back(&mut sales, refunds, &mut findings);
         combine_lines(&mut stray_refunds, &mut Findings::default())?;
         name_the_unnamed(&mut sales, "");
@@ -112,7 +139,7 @@ impl Conversions {
     pub fn describe_refunds(&self, currency: Option<&str>) -> Option<String> {
         let sum = |rows: &[Conversion]| Money(rows.iter().map(|row| row.refunded).sum());
         let in_full = self.sales.iter().filter(|sale| !sale.counts()).count();
-        let of_sales = (sum(&self.sales).0 > 0).then(|| {
+        let of_sales = (sum(&self.sales).0 > 0 || in_full > 0).then(|| {
             format!(
                 "Refunds took back {}, and with it {} refunded in full.",
                 sum(&self.sales).rounded(currency),
@@ -151,11 +178,17 @@ fn combine_lines(lines: &mut Vec<Conversion>, findings: &mut Findings) -> Result
             counted(twice, "row")
         ));
     }
+    let resent = clear_resent(lines.chunk_by_mut(is_same));
+    findings.drop_rows(resent, "a conversion sent again");
+    findings.headlines.extend((resent > 0).then(|| {
+        format!("Sent again within a day with the same id and value, and counted once: {}.", counted(resent, "row"))
+    }));
     let mut spread_out = PlHashMap::new();
     lines.dedup_by(|line, first| {
         let is_line = is_same(line, first);
         if is_line {
             (first.value, first.refunded) = (first.value + line.value, first.refunded + line.refunded);
+            first.is_undone &= line.is_undone;
             if line.at - first.at >= calendar::DAY && line.refunded == 0 {
                 spread_out.insert(line.id.clone(), line.customer.clone());
             }
@@ -176,57 +209,35 @@ fn combine_lines(lines: &mut Vec<Conversion>, findings: &mut Findings) -> Result
     Ok(())
 }
 
-/// Takes each refund off its sale, and returns those that have none. A flag says that the id is known to be the sale's.
-fn take_back(
-    sales: &mut [Conversion],
-    mut refunds: Vec<(Conversion, bool)>,
-    findings: &mut Findings,
-) -> Vec<Conversion> {
-    refunds.sort_unstable_by(|(a, x), (b, y)| (a.at, a.owner(), a.value, x).cmp(&(b.at, b.owner(), b.value, y)));
-    let mut by_id: PlHashMap<PlSmallStr, Vec<usize>> = refunds
-        .iter()
-        .filter(|(refund, _)| !refund.id.is_empty())
-        .map(|(refund, _)| (refund.id.clone(), Vec::new()))
-        .collect();
-    for (index, sale) in sales.iter().enumerate().take_while(|_| !refunds.is_empty()) {
-        by_id.get_mut(&sale.id).into_iter().for_each(|found| found.push(index));
+/// An order's lines share an instant, so a line that comes again soon after is a reloaded page. Its value becomes 0.
+fn clear_resent<'a>(orders: impl Iterator<Item = &'a mut [Conversion]>) -> usize {
+    let mut resent = 0;
+    for lines in orders {
+        let start = lines[0].at;
+        let (first, later) = lines.split_at_mut(lines.partition_point(|line| line.at == start));
+        for line in later.iter_mut().filter(|line| line.value > 0 && line.at - start < calendar::DAY) {
+            if first.binary_search_by_key(&line.value, |first| first.value).is_ok() {
+                (line.value, resent) = (0, resent + 1);
+            }
+        }
     }
-    let refund_sale = |sale: &mut Conversion, refund: &Conversion| {
-        (sale.value, sale.refunded) = (sale.value + refund.value, sale.refunded + refund.refunded);
-    };
+    resent
+}
 
-    let mut ids_are_of_sales = false;
-    refunds.retain(|(refund, is_named)| {
-        let found = by_id.get(&refund.id).map_or(&[][..], Vec::as_slice);
-        let sale = match found {
-            &[only] if *is_named || refund.customer.is_none() || sales[only].customer.is_none() => Some(only),
-            _ => found.binary_search_by(|&sale| sales[sale].customer.cmp(&refund.customer)).ok().map(|at| found[at]),
-        };
-        ids_are_of_sales |= sale.is_some() && !is_named;
-        sale.map(|sale| refund_sale(&mut sales[sale], refund)).is_none()
-    });
-
-    let before = refunds.len();
-    // Where refunds carry their sales' ids, an unknown one is a sale from before the data, and no other will do.
-    refunds.retain(|(refund, is_named)| {
-        let may_guess = refund.customer.is_some() && !is_named && (refund.id.is_empty() || !ids_are_of_sales);
-        let end = sales.partition_point(|sale| (&sale.customer, sale.at) <= (&refund.customer, refund.at));
-        let earlier = (0..end)
-            .rev()
-            .take(MOST_SALES_SEARCHED)
-            .take_while(|&sale| may_guess && sales[sale].customer == refund.customer);
-        let sale = earlier
-            .filter(|&sale| sales[sale].value >= refund.refunded)
-            .min_by_key(|&sale| sales[sale].value != refund.refunded);
-        sale.map(|sale| refund_sale(&mut sales[sale], refund)).is_none()
-    });
-    if let guessed @ 1.. = before - refunds.len() {
-        findings.warnings.push(format!(
-            "No sale's id is on {}. Each was taken from its customer's latest earlier sale of that amount, or else of more.",
-            counted(guessed, "refund")
-        ));
+fn mark_date_only(sales: &mut [Conversion], timezone: Tz) {
+    // Every zone's midnight is on a quarter of an hour, which spares most sales the calendar.
+    const QUARTER_HOUR: i64 = calendar::DAY / 96;
+    for own in sales.chunk_by_mut(|a, b| a.customer == b.customer) {
+        let mut next = i64::MAX;
+        for alike in own.chunk_by_mut(|a, b| a.at == b.at).rev() {
+            let (at, day) = (alike[0].at, |at: i64| calendar::day_of(at, timezone));
+            let is_date_only = at % QUARTER_HOUR == 0
+                && at == calendar::start_of_day(day(at), timezone)
+                && next >= calendar::end_of_day(day(at), timezone);
+            alike.iter_mut().for_each(|sale| sale.is_date_only = is_date_only);
+            next = at;
+        }
     }
-    refunds.into_iter().map(|(refund, _)| refund).collect()
 }
 
 /// An id from the customer and the time in UTC, which stays the same when other rows arrive.

@@ -28,6 +28,7 @@ mod credit;
 mod links;
 mod markov;
 mod paths;
+mod refunds;
 mod rules;
 mod shapley;
 mod windows;
@@ -51,4 +52,18 @@ pub const UNATTRIBUTED: &str = "(unattributed)";
 /// Resampling is seeded, so that the same input gives the same intervals.
 fn random(stream: u64) -> rand_xoshiro::Xoshiro256PlusPlus {
     rand::SeedableRng::seed_from_u64(stream)
+}
+
+/// A name without letter case, spacing and punctuation.
+fn plain(name: &str) -> String {
+    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+/// A warning, if two of `channels` differ only in letter case.
+fn two_spellings(channels: &[String]) -> Option<String> {
+    let mut spellings: Vec<(String, &String)> = channels.iter().map(|name| (name.to_lowercase(), name)).collect();
+    spellings.sort();
+    let pair = spellings.windows(2).find(|pair| pair[0].0 == pair[1].0)?;
+    let [a, b] = [0, 1].map(|index| marketkit_core::words::quoted(pair[index].1));
+    Some(format!("{a} and {b} count as two channels. Give them one spelling if they are one."))
 }

@@ -16,11 +16,11 @@ fn fields() -> Vec<Field> {
     IDS.map(|name| Field::new(name, FieldType::Id).optional()).into()
 }
 
-/// `events` with a `customer_id` on every row, and an `identity` that says how it was found.
+/// `events` with a `customer_id` on every row that has an id, and an `identity` that says how it was found.
 ///
 /// An event that has one is `known`. One from an `anonymous_id` on which exactly one customer was ever seen is `stitched` to them.
 /// The others get the id `anon:DEVICE`, and are `anonymous` or, where several customers were seen, on a `shared device`.
-/// Rows with neither id are left out.
+/// Rows with neither id have nulls.
 pub fn stitch(events: impl IntoLazy) -> Result<LazyFrame> {
     let events = with_ids(events.lazy())?;
     let (customer, device) = (|| col("customer_id"), || col("anonymous_id"));
@@ -33,10 +33,12 @@ pub fn stitch(events: impl IntoLazy) -> Result<LazyFrame> {
         .then(lit("stitched"))
         .when(col("_owners").gt(lit(1)))
         .then(lit("shared device"))
-        .otherwise(lit("anonymous"));
+        .when(device().is_not_null())
+        .then(lit("anonymous"))
+        .otherwise(lit(NULL));
     let found = when(is_stitched()).then(col("_owner")).otherwise(concat_str([lit("anon:"), device()], "", false));
     let in_order = JoinArgs { maintain_order: MaintainOrderJoin::Left, ..JoinArgs::new(JoinType::Left) };
-    Ok((events.filter(customer().is_not_null().or(device().is_not_null())))
+    Ok(events
         .join(owners, [device()], [device()], in_order)
         .with_columns([identity.alias("identity"), coalesce(&[customer(), found]).alias("customer_id")])
         .drop(cols(["_owner", "_owners"])))
@@ -56,7 +58,7 @@ fn with_ids(events: LazyFrame) -> Result<LazyFrame> {
 
 /// Gives anonymous events the id of the one customer who has signed in on their device.
 ///
-/// Writes the input's columns with a `customer_id` on every row, and an `identity`: "known", "stitched", "anonymous" or
+/// Writes the input's columns with a `customer_id` on every row that has an id, and an `identity`: "known", "stitched", "anonymous" or
 /// "shared device". The last two have the id `anon:DEVICE`. A device that two customers share merges nobody.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -88,7 +90,7 @@ impl Stage for StitchStep {
         let (stitched, mut findings) = (stitch(inputs.get(&self.input)?)?, Findings::default());
         let nameless = with_ids(inputs.get(&self.input)?)?.filter(col(IDS[0]).is_null().and(col(IDS[1]).is_null()));
         let nameless = frame::count(nameless)? as usize;
-        findings.drop_rows(nameless, "no id");
+
         if nameless > 0 {
             findings.headlines.push(format!("Without any id, and so in no journey: {}.", counted(nameless, "event")));
         }

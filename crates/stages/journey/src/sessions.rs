@@ -56,8 +56,9 @@ impl Sessions {
         let others = schema
             .iter()
             .filter(|(name, dtype)| !ORDER.contains(&name.as_str()) && !dtype.is_nested() && !dtype.is_null());
-        let order: Vec<PlSmallStr> =
+        let mut order: Vec<PlSmallStr> =
             ORDER.map(PlSmallStr::from).into_iter().chain(others.map(|(name, _)| name.clone())).collect();
+        order[ORDER.len()..].sort();
         let mut rows =
             frame::collect(events.with_columns(typed).filter(is_complete()))?.sort(order, Default::default())?;
 
@@ -89,9 +90,13 @@ impl Sessions {
         let starts: Vec<IdxSize> = firsts.chain([numbered.height() as IdxSize]).collect();
         let rows = |row: &dyn Fn(&[IdxSize]) -> Option<IdxSize>| starts.windows(2).map(row).collect::<IdxCa>();
         let (first, last) = (rows(&|ends| Some(ends[0])), rows(&|ends| Some(ends[1] - 1)));
-        let has_channel: Vec<bool> =
-            numbered.column("channel").map_or(Vec::new(), |channels| channels.is_not_null().iter().flatten().collect());
-        let tagged = rows(&|ends| (ends[0]..ends[1]).find(|&row| has_channel.get(row as usize) != Some(&false)));
+        let filled = |name: &str| {
+            numbered.column(name).map_or(Vec::new(), |tags| tags.is_not_null().iter().flatten().collect::<Vec<bool>>())
+        };
+        let tags = [filled("channel"), filled("campaign")];
+        let tagged = rows(&|ends| {
+            tags.iter().find_map(|is_filled| (ends[0]..ends[1]).find(|&row| is_filled.get(row as usize) == Some(&true)))
+        });
         let take =
             |name: &str, rows: &IdxCa, renamed: &str| Ok(numbered.column(name)?.take(rows)?.with_name(renamed.into()));
         let tag = |name: &str| match numbered.column(name) {

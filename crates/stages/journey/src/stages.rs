@@ -155,8 +155,10 @@ impl Stages {
 fn usual(known: &[String], timeline: &Timeline) -> Result<Vec<String>> {
     let find =
         |spellings: &[&str]| spellings.iter().find_map(|spelling| known.iter().position(|name| name == spelling));
-    let found: Vec<String> = SHOP.into_iter().filter_map(find).map(|index| timeline.names[index].clone()).collect();
-    if found.len() >= 2 && find(SHOP[SHOP.len() - 1]).is_some() {
+    let mut found: Vec<String> = SHOP.into_iter().filter_map(find).map(|index| timeline.names[index].clone()).collect();
+    if found.len() >= 2 {
+        // A shop that has sold nothing yet still has that goal.
+        found.extend(find(SHOP[SHOP.len() - 1]).is_none().then(|| "purchase".into()));
         return Ok(found);
     }
     let mut counts: Vec<(usize, &String)> = timeline.names.iter().map(|name| (0, name)).collect();

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use marketkit_core::findings::{Chart, Exhibit, Line};
+use marketkit_core::findings::Exhibit;
+use marketkit_core::money::{self, Money};
+use marketkit_core::plot::{Plot, Series};
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Field, FieldType, Result, Tz, calendar, frame, typed_fields, words};
+use marketkit_core::{Field, FieldType, Result, Tz, calendar, frame, typed_fields};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-const MOST_LINES: usize = 8;
 const MOST_POINTS: usize = 2_000;
 
 /// A line for each series. Rows with the same day and series add up, and a day without a row is 0.
@@ -38,7 +39,7 @@ impl LineChart {
     /// `None` with fewer than two days.
     pub fn draw(&self, rows: &DataFrame, timezone: Tz) -> Result<Option<Exhibit>> {
         let rows = typed_fields(rows.clone().lazy(), &self.fields(), timezone)?.collect()?;
-        let values = marketkit_core::money::millionths(rows.column(&self.y)?)?;
+        let values = money::millionths(rows.column(&self.y)?)?;
         let mut series: BTreeMap<&str, BTreeMap<i32, i128>> = BTreeMap::new();
         for ((name, at), value) in
             rows.column(&self.series)?.str()?.iter().zip(frame::instants(&rows, &self.x)?.iter()).zip(values.iter())
@@ -50,42 +51,17 @@ impl LineChart {
         days.sort_unstable();
         days.dedup();
         let days = &days[days.len().saturating_sub(MOST_POINTS)..];
-        let &[first, .., last] = days else { return Ok(None) };
-
         let mut series = Vec::from_iter(series);
         series.sort_by_cached_key(|(_, values)| std::cmp::Reverse(values.values().sum::<i128>()));
-        let caption = if series.len() > MOST_LINES {
-            format!("{} Showing the largest {MOST_LINES} of {}.", self.caption, series.len())
-        } else {
-            self.caption.clone()
+        let line = |(name, values): &(&str, BTreeMap<i32, i128>)| {
+            Series::new(
+                name,
+                days.iter()
+                    .map(|day| (f64::from(*day), Money(values.get(day).copied().unwrap_or(0)).to_f64()))
+                    .collect(),
+            )
         };
-        series.truncate(MOST_LINES);
-        let number = |values: &BTreeMap<i32, i128>, day: &i32| {
-            marketkit_core::money::Money(values.get(day).copied().unwrap_or(0).max(0)).to_f64()
-        };
-        let top = round_up(
-            series.iter().flat_map(|(_, values)| days.iter().map(|day| number(values, day))).fold(0.0, f64::max),
-        );
-        let line = |(name, values): &(&str, BTreeMap<i32, i128>)| Line {
-            name: name.to_string(),
-            points: days
-                .iter()
-                .map(|day| (f64::from(day - first) / f64::from(last - first), number(values, day) / top))
-                .collect(),
-        };
-        let chart = Chart::Lines {
-            x_labels: [first, first.midpoint(last), last]
-                .map(|day| calendar::day_from_number(day).unwrap_or_default().to_string())
-                .into(),
-            y_labels: [top, top / 2.0, 0.0].map(words::thousands).into(),
-            series: series.iter().map(line).collect(),
-        };
-        Ok(Some(Exhibit::new(&self.title, caption, chart)))
+        let plot = Plot::over_days(series.iter().map(line).collect());
+        Ok(plot.chart().map(|chart| Exhibit::new(&self.title, format!("{}{}", self.caption, plot.showing()), chart)))
     }
-}
-
-/// The next round number, and at least 1.
-fn round_up(value: f64) -> f64 {
-    let unit = 10_f64.powf(value.max(1.0).log10().floor());
-    (value / unit).ceil().max(1.0) * unit
 }

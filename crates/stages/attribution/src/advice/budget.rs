@@ -32,6 +32,7 @@ enum Verdict {
     NearAverage,
     Disputed,
     TooFew,
+    ByValueAlone,
     OneModel,
 }
 
@@ -43,6 +44,7 @@ impl Verdict {
             Self::NearAverage => "near the average",
             Self::Disputed => "the models disagree",
             Self::TooFew => "too few conversions to tell",
+            Self::ByValueAlone => "off the average by value, but not by conversions",
             Self::OneModel => "one model has none to agree with",
         }
     }
@@ -114,7 +116,8 @@ impl BudgetMoves {
                 .collect::<Vec<Money>>()
         };
         let (all_spend, all_earned) = (spend.values().copied().sum::<Money>(), totals(earned));
-        let fewest_conversions = totals(|own| own.conversions).into_iter().min().unwrap_or_default().to_f64();
+        let all_conversions = totals(|own| own.conversions);
+        let fewest_conversions = all_conversions.iter().copied().min().unwrap_or_default().to_f64();
         let judge = |(channel, own): (&String, &Vec<Credited>)| {
             let spend = spend[channel.as_str()];
             let share = spend.to_f64() / all_spend.to_f64();
@@ -126,10 +129,28 @@ impl BudgetMoves {
             let (lowest, highest) = (relative[extremes(&relative).0], relative[extremes(&relative).1]);
             // Two standard errors of the conversions that its share of the spend would bring at the average return.
             let noise = 2.0 * ((1.0 - share) / (share * fewest_conversions.max(1e-9))).sqrt();
+            // One large order can move value alone, so the conversions must lean the same way.
+            let leans = |sign: f64| {
+                own.iter().zip(&all_conversions).all(|(own, &all)| {
+                    sign * (own.conversions.share_of(all).unwrap_or(share) / share - 1.0) > noise / 2.0
+                })
+            };
             let verdict = match (lowest > 1.0 + self.margin, highest < 1.0 - self.margin) {
                 _ if own.len() < 2 => Verdict::OneModel,
-                (true, _) if lowest > 1.0 + noise => Verdict::Above,
-                (_, true) if highest < 1.0 - noise => Verdict::Below,
+                (true, _) if lowest > 1.0 + noise => {
+                    if leans(1.0) {
+                        Verdict::Above
+                    } else {
+                        Verdict::ByValueAlone
+                    }
+                }
+                (_, true) if highest < 1.0 - noise => {
+                    if leans(-1.0) {
+                        Verdict::Below
+                    } else {
+                        Verdict::ByValueAlone
+                    }
+                }
                 (false, false) if lowest >= 1.0 - self.margin && highest <= 1.0 + self.margin => Verdict::NearAverage,
                 (false, false) => Verdict::Disputed,
                 _ => Verdict::TooFew,

@@ -109,7 +109,7 @@ impl Comparison {
                 [low, high] => format!("{low} to {high}"),
             };
         let leads = (0..models.len())
-            .filter(|&model| self.channels.iter().all(|other| other.shares[model] <= largest.shares[model]))
+            .filter(|&model| self.channels[1..].iter().all(|other| other.shares[model] < largest.shares[model]))
             .count();
         let under = match models.as_slice() {
             [only] => only.clone(),
@@ -176,8 +176,9 @@ impl Comparison {
         groups.extend((!others.is_empty()).then(|| {
             (format!("{} others", others.len()), others.iter().map(|channel| channel.name.as_str()).collect())
         }));
-        groups
-            .extend(self.credits.channels.contains_key(UNATTRIBUTED).then(|| ("No touch".into(), vec![UNATTRIBUTED])));
+        groups.extend(
+            self.credits.channels.contains_key(UNATTRIBUTED).then(|| (UNATTRIBUTED.into(), vec![UNATTRIBUTED])),
+        );
         let row = |(model, name): (usize, &String)| {
             let total = |(_, members): &(String, Vec<&str>)| {
                 let conversions: Money =

@@ -3,6 +3,7 @@
 mod budget;
 mod comparison;
 mod returns;
+mod spend;
 
 use std::collections::BTreeMap;
 

@@ -1,8 +1,7 @@
 //! Cost per conversion and return on ad spend under each model.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use marketkit_core::chrono::{Datelike, Months, NaiveDate, TimeDelta};
 use marketkit_core::findings::{Chart, Exhibit, Findings, RangeRow};
 use marketkit_core::money::{self, Money};
 use marketkit_core::polars::prelude::*;
@@ -14,32 +13,27 @@ use marketkit_core::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::spend::{self, Period, Spend};
 use super::{Credited, Credits, SHOWN_CHANNELS, credit_fields, extremes, showing};
-use crate::UNATTRIBUTED;
+use crate::{UNATTRIBUTED, links, plain};
 
-/// The first and the last day.
-type Period = (NaiveDate, NaiveDate);
+/// Fewer conversions say little about when their file starts and ends.
+const FEWEST_TO_DATE: i64 = 30;
 
 struct Returns {
     credits: Credits,
     /// By the channel's name in the credit or, where it has none, in the spend.
     spend: BTreeMap<String, Money>,
+    /// Channels whose spend is known for only part of the time, so that their credit cannot be set against it.
+    partly_paid: BTreeSet<String>,
 }
 
 /// From credit by `model` and `channel`, and rows of `channel` and `spend` for the same period: `model`, `channel`, `spend`,
 /// `conversions`, `value`, `cost_per_conversion` and `roas`. Names match in any letter case and spacing. A channel that
 /// has spend and no credit at all keeps its rows, with nulls.
 pub fn returns(channel_credit: impl IntoLazy, spend: impl IntoLazy) -> Result<DataFrame> {
-    let spend = read_spend(spend.lazy(), None, &Context::new(Tz::UTC), &mut Findings::default())?;
+    let spend = Spend::read(spend.lazy(), Tz::UTC)?.within(None);
     Returns::new(Credits::read(channel_credit.lazy())?, spend).table()
-}
-
-fn spend_fields() -> Vec<Field> {
-    vec![
-        Field::new("channel", FieldType::Text),
-        Field::new("spend", FieldType::Money),
-        Field::new("spent_on", FieldType::Timestamp).optional(),
-    ]
 }
 
 fn reach_fields() -> Vec<Field> {
@@ -50,66 +44,8 @@ fn reach_fields() -> Vec<Field> {
     ]
 }
 
-/// Each channel's spend within `period`. A row for a week or a month counts by the share of its days that are in it.
-fn read_spend(
-    rows: LazyFrame,
-    period: Option<Period>,
-    context: &Context,
-    findings: &mut Findings,
-) -> Result<BTreeMap<String, Money>> {
-    let rows = frame::collect(typed_fields(rows, &spend_fields(), context.timezone)?)?;
-    let days: Vec<Option<NaiveDate>> =
-        frame::instants(&rows, "spent_on")?.iter().map(|at| Some(calendar::day_of(at?, context.timezone))).collect();
-    let amounts = money::millionths(rows.column("spend")?)?;
-    let mut channels: BTreeMap<&str, Vec<(Option<NaiveDate>, i128)>> = BTreeMap::new();
-    for ((channel, amount), &day) in rows.column("channel")?.str()?.iter().zip(amounts.iter()).zip(&days) {
-        channels.entry(channel.unwrap_or("(no channel)")).or_default().push((day, amount.unwrap_or(0)));
-    }
-    let mut dates: Vec<NaiveDate> = days.into_iter().flatten().collect();
-    dates.sort_unstable();
-    dates.dedup();
-    let covered = |day: NaiveDate| days_covered(&dates, day);
-    let within = |&(day, amount): &(Option<NaiveDate>, i128)| {
-        let Some(((from, to), (first, last))) = day.filter(|_| dates.len() > 1).map(covered).zip(period) else {
-            return amount;
-        };
-        let inside = ((to.min(last) - from.max(first)).num_days() + 1).max(0);
-        money::divide_rounding(amount * i128::from(inside), i128::from((to - from).num_days() + 1))
-    };
-    let spend: BTreeMap<String, Money> =
-        channels.iter().map(|(&name, rows)| (name.into(), Money(rows.iter().map(within).sum()))).collect();
-
-    if let (Some((first, last)), [start, .., end]) = (period, dates.as_slice()) {
-        let outside = Money(amounts.sum().unwrap_or(0)) - spend.values().copied().sum();
-        if outside.0 != 0 {
-            findings.headlines.push(format!(
-                "Spend of {} lies outside the touches' period, {first} to {last}, and is left out.",
-                outside.rounded(context.currency.as_deref())
-            ));
-        }
-        let (from, to) = (covered(*start).0, covered(*end).1);
-        if (to.min(last) - from.max(first)).num_days() * 10 < (last - first).num_days() * 9 {
-            findings.warnings.push(format!("The spend covers {from} to {to}, but the touches {first} to {last}. If money was spent on the other days too, costs are too low and returns too high."));
-        }
-    }
-    Ok(spend)
-}
-
-/// The days that a row dated `day` stands for, judged by all `dates`: a month, a week or that day.
-fn days_covered(dates: &[NaiveDate], day: NaiveDate) -> Period {
-    let (one, is_last) = (TimeDelta::days(1), |date: &NaiveDate| date.succ_opt().is_some_and(|next| next.day() == 1));
-    match day.checked_add_months(Months::new(1)) {
-        Some(next) if dates.iter().all(|date| date.day() == 1) => (day, next - one),
-        _ if dates.iter().all(is_last) => (day.with_day(1).unwrap_or(day), day),
-        _ if dates.iter().all(|date| date.weekday() == day.weekday()) => (day, day + one * 6),
-        _ => (day, day),
-    }
-}
-
 impl Returns {
     fn new(credits: Credits, given: BTreeMap<String, Money>) -> Self {
-        let plain =
-            |name: &str| name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect::<String>();
         let known: BTreeMap<String, &String> = credits.channels.keys().map(|name| (plain(name), name)).collect();
         let mut spend = BTreeMap::new();
         for (name, amount) in given {
@@ -119,7 +55,7 @@ impl Returns {
                 .map_or(name, |&known| known.clone());
             *spend.entry(name).or_default() += amount;
         }
-        Self { credits, spend }
+        Self { credits, spend, partly_paid: BTreeSet::new() }
     }
 
     fn roas(&self, credited: Credited, spend: Money) -> Option<f64> {
@@ -132,7 +68,10 @@ impl Returns {
         names.sort();
         names.dedup();
         let cell = |model: usize, name: &String| {
-            (self.credits.channels.get(name).map(|own| own[model]), self.spend.get(name).copied())
+            (
+                self.credits.channels.get(name).filter(|_| !self.partly_paid.contains(name)).map(|own| own[model]),
+                self.spend.get(name).copied(),
+            )
         };
         let rows: Vec<_> = self
             .credits
@@ -160,7 +99,9 @@ impl Returns {
     }
 
     fn describe(&self, findings: &mut Findings, currency: Option<&str>) {
-        let paid = self.spend.iter().filter(|(_, spend)| spend.0 > 0 && !self.credits.models.is_empty());
+        let paid = self.spend.iter().filter(|(name, spend)| {
+            spend.0 > 0 && !self.credits.models.is_empty() && !self.partly_paid.contains(*name)
+        });
         let (mut known, unknown): (Vec<_>, Vec<_>) =
             paid.partition(|(name, _)| self.credits.channels.contains_key(*name));
         if !unknown.is_empty() {
@@ -227,6 +168,8 @@ pub struct ReturnsStep {
     spend: String,
     /// The table of reach that the stage `journeys` writes. With it, only spend from the touches' period counts.
     reach: Option<String>,
+    /// The table that the stage `windows` writes. With it, that period is cut where the conversions cover clearly less.
+    links: Option<String>,
 }
 
 impl StageConfig for ReturnsStep {
@@ -238,8 +181,9 @@ impl StageConfig for ReturnsStep {
 impl Stage for ReturnsStep {
     fn inputs(&self) -> Result<Vec<Input>> {
         let mut inputs =
-            vec![Input::new("input", &self.input, credit_fields()), Input::new("spend", &self.spend, spend_fields())];
+            vec![Input::new("input", &self.input, credit_fields()), Input::new("spend", &self.spend, spend::fields())];
         inputs.extend(self.reach.iter().map(|table| Input::new("reach", table, reach_fields())));
+        inputs.extend(self.links.iter().map(|table| Input::new("links", table, links::fields())));
         Ok(inputs)
     }
 
@@ -253,26 +197,52 @@ impl Stage for ReturnsStep {
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
-        let (mut credits, mut period, mut findings) =
-            (Credits::read(inputs.get(&self.input)?)?, None, Findings::default());
+        let (mut credits, mut findings) = (Credits::read(inputs.get(&self.input)?)?, Findings::default());
+        let (spend, mut spans) = (Spend::read(inputs.get(&self.spend)?, context.timezone)?, BTreeMap::new());
+        let day = |instant: Option<i64>| Some(calendar::day_of(instant?, context.timezone));
         if let Some(table) = &self.reach {
             let reach = frame::collect(typed_fields(inputs.get(table)?, &reach_fields(), context.timezone)?)?;
-            let day = |instant: Option<i64>| Some(calendar::day_of(instant?, context.timezone));
-            period = day(frame::instants(&reach, "first_touch_at")?.min()).zip(day(frame::instants(
-                &reach,
-                "last_touch_at",
-            )?
-            .max()));
-            // A channel whose touches led to nothing has earned 0, which is not the same as being unknown.
-            for channel in reach.column("channel")?.str()?.iter().flatten() {
+            let ends =
+                frame::instants(&reach, "first_touch_at")?.iter().zip(frame::instants(&reach, "last_touch_at")?.iter());
+            for (channel, (first, last)) in reach.column("channel")?.str()?.iter().zip(ends) {
+                let Some(channel) = channel else { continue };
+                // A channel whose touches led to nothing has earned 0, which is not the same as being unknown.
                 credits
                     .channels
                     .entry(channel.into())
                     .or_insert_with(|| vec![Credited::default(); credits.models.len()]);
+                spans.extend(day(first).zip(day(last)).map(|span| (channel.to_owned(), span)));
             }
         }
-        let returns = Returns::new(credits, read_spend(inputs.get(&self.spend)?, period, context, &mut findings)?);
+        let mut period = spans.values().copied().reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        if let Some(table) = &self.links {
+            let sales = typed_fields(inputs.get(table)?, &links::fields(), context.timezone)?
+                .filter(col("position").lt_eq(lit(1)));
+            let sales = frame::collect(sales.select([col("converted_at")]))?;
+            let times = frame::instants(&sales, "converted_at")?;
+            if let Some((touched, sold)) =
+                period.zip(day(times.min()).zip(day(times.max()))).filter(|_| times.len() as i64 >= FEWEST_TO_DATE)
+            {
+                period = Some(shared_period(touched, sold));
+            }
+        }
+        spend.describe(period, context.currency.as_deref(), &mut findings);
+        let mut returns = Returns::new(credits, spend.within(period));
+        for (channel, span) in spans {
+            if let Some(warning) = period.and_then(|period| spend.shortfall(&channel, span, period)) {
+                findings.warnings.push(warning);
+                returns.partly_paid.insert(channel);
+            }
+        }
         returns.describe(&mut findings, context.currency.as_deref());
         Ok(Outcome::new(returns.table()?.lazy(), findings))
     }
+}
+
+/// The touches' period, less an end of over a tenth of it for which there are no conversions.
+fn shared_period(touched: Period, sold: Period) -> Period {
+    let tenth = (touched.1 - touched.0) / 10;
+    let first = if sold.0 - touched.0 > tenth { sold.0 } else { touched.0 };
+    let last = if touched.1 - sold.1 > tenth { sold.1 } else { touched.1 };
+    if first <= last { (first, last) } else { touched }
 }

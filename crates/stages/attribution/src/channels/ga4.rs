@@ -13,10 +13,13 @@ const UNSET: &str = r"|\(none\)";
 
 pub(super) fn sites() -> BTreeMap<String, String> {
     let sites = [
-        ("search", "google|bing|yahoo|duckduckgo|baidu|yandex|ecosia|naver|qwant|seznam|startpage|brave|aol|ask"),
+        (
+            "search",
+            "google|google_ads|googleads|adwords|bing|bing_ads|yahoo|duckduckgo|baidu|yandex|ecosia|naver|qwant|seznam|startpage|brave|aol|ask",
+        ),
         (
             "social",
-            "facebook|fb|meta|instagram|ig|twitter|x|t.co|linkedin|lnkd|pinterest|reddit|tiktok|snapchat|threads|quora|tumblr|whatsapp|vk|xing",
+            "facebook|facebook_ads|fb|meta|meta_ads|instagram|ig|twitter|x|t.co|linkedin|lnkd|pinterest|reddit|tiktok|snapchat|threads|quora|tumblr|whatsapp|vk|xing",
         ),
         ("video", "youtube|youtu.be|vimeo|twitch|dailymotion|netflix|hulu|ted|wistia"),
         (

@@ -66,7 +66,7 @@ impl MarkovStep {
         }
         if gap > NOTABLE_GAP {
             findings.warnings.push(format!(
-                "The Markov chain gives some channels more or less than their own touches allow. Its credit by channel follows the chain; by touch, campaign and week, {} of it lies with other channels.",
+                "Under markov, {} of the credit lies with other channels in the tables by touch, campaign and week than in the totals by channel, since no sharing among touches adds up to those. Go by the totals.",
                 percent(gap)
             ));
         }

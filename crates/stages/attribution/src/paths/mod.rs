@@ -1,5 +1,6 @@
 //! Sequences of channels, each with how often it did and did not end in a conversion.
 
+mod exported;
 mod journeys;
 mod steps;
 mod text;
@@ -74,9 +75,20 @@ impl Paths {
     /// From rows of `path` (such as `Search > Email`), `conversions` and optionally `value` and `non_conversions`.
     /// Unset, the `separator` is the one way in which the paths write `>` or an arrow.
     pub fn read(rows: impl IntoLazy, separator: Option<&str>) -> Result<Self> {
-        let rows = typed_fields(rows.lazy(), &fields(), Tz::UTC)?.collect()?;
+        Ok(Self::exported(rows.lazy(), separator)?.0)
+    }
+
+    /// As other tools write them, and whether a row of totals was left out.
+    fn exported(rows: LazyFrame, separator: Option<&str>) -> Result<(Self, bool)> {
+        let rows = typed_fields(rows, &fields(), Tz::UTC)?.collect()?;
+        let spelling = exported::Spelling::of(rows.column("path")?.str()?, separator)?;
+        let (coder, mut paths) = Self::parse(&rows, |path, coder| spelling.channels(path, coder))?;
+        let total = exported::total_row(&paths).map(|row| paths.swap_remove(row));
+        Ok((Self::new(coder, paths), total.is_some()))
+    }
+
+    fn parse(rows: &DataFrame, channels: impl Fn(&str, &mut Coder) -> Result<Vec<u32>>) -> Result<(Coder, Vec<Path>)> {
         let texts = rows.column("path")?.str()?;
-        let separator = separator.map_or_else(|| text::find_separator(texts), text::check_separator)?;
         let numbers = |name: &str| {
             Ok::<_, Error>(
                 money::millionths(rows.column(name)?)?
@@ -94,15 +106,19 @@ impl Paths {
             }
             let outcomes =
                 |first: usize| Outcomes { conversions: counts[first][row], non_conversions: counts[first + 1][row] };
-            let channels = text::split(path, separator).map(|name| coder.code(Some(&name))).collect();
+            let channels = channels(path, &mut coder)?;
             paths.push(Path { channels, all: outcomes(0), later: outcomes(2), value: values[row] });
         }
-        Ok(Self::new(coder, paths))
+        Ok((coder, paths))
     }
 
     /// From a table as [`Paths::table`] gives it.
     pub(crate) fn stored(table: LazyFrame) -> Result<Self> {
-        Self::read(table, Some(text::SEPARATOR))
+        let rows = typed_fields(table, &fields(), Tz::UTC)?.collect()?;
+        let (coder, paths) = Self::parse(&rows, |path, coder| {
+            Ok(text::split(path, text::SEPARATOR).map(|name| coder.code(Some(&name))).collect())
+        })?;
+        Ok(Self::new(coder, paths))
     }
 
     fn new(coder: Coder, mut paths: Vec<Path>) -> Self {

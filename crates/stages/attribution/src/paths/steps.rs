@@ -104,8 +104,14 @@ impl Stage for PathsStep {
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
-        let paths = Paths::read(inputs.get(&self.input)?, self.separator.as_deref())?;
+        let (paths, had_total) = Paths::exported(inputs.get(&self.input)?, self.separator.as_deref())?;
         let mut outcome = outcome(&paths, &self.reach, context.timezone)?;
+        outcome.findings.drop_rows(had_total.into(), "a row of totals");
+        outcome
+            .findings
+            .headlines
+            .extend(had_total.then(|| "A row without a path is the sum of the others, and is left out.".into()));
+        outcome.findings.warnings.extend(crate::two_spellings(&paths.channels));
         let sum = |number: fn(&Path) -> Money| paths.paths.iter().map(number).sum::<Money>();
         match (sum(|path| path.all.conversions), sum(|path| path.value)) {
             (Money(0), _) => {

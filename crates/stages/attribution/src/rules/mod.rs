@@ -16,7 +16,8 @@ use crate::credit::Weigh;
 use crate::{Credit, Links};
 
 const DEFAULT_HALF_LIFE: Span = Span::days(7);
-const DIRECT: [&str; 5] = ["direct", "(direct)", "(none)", "(direct) / (none)", "direct / none"];
+const DIRECT: [&str; 7] =
+    ["direct", "direct traffic", "direct_traffic", "(direct)", "(none)", "(direct) / (none)", "direct / none"];
 /// What the first touch, the milestone and the last touch each get under `w_shaped`.
 const W_PEAK: f64 = 0.3;
 

@@ -8,8 +8,8 @@ use marketkit_core::{Context, Result, calendar, frame, typed_fields};
 
 use super::link::Linked;
 use super::{Windows, is_incomplete, touch_fields};
-use crate::UNATTRIBUTED;
 use crate::conversions::Conversions;
+use crate::{UNATTRIBUTED, two_spellings};
 
 /// A flaw that touches at least this share of conversions is a warning.
 const NOTABLE: f64 = 0.2;
@@ -22,6 +22,7 @@ pub(super) fn describe(
     context: &Context,
 ) -> Result<Findings> {
     let (mut findings, currency) = (conversions.findings.clone(), context.currency.as_deref());
+    let total = frame::count(touches.clone())?;
     let incomplete = typed_fields(touches, &touch_fields(), context.timezone)?.filter(is_incomplete());
     let incomplete = frame::collect(incomplete.select([col("customer_id")]))?;
     let anonymous = incomplete.column("customer_id")?.null_count();
@@ -35,7 +36,7 @@ pub(super) fn describe(
     let (all, touched) = (counting().count(), counting().filter(|&(index, _)| linked.touch_counts[index] > 0).count());
     findings.headlines.splice(..0, conversions.describe_refunds(currency));
     if all == 0 {
-        findings.warnings.push("There is no conversion up to the as-of day, so there is no credit to share.".into());
+        findings.warnings.push("There is no conversion up to the as-of day, so there is no credit to share. For a log of events, check the names in sql/conversions.sql.".into());
         return Ok(findings);
     }
     let share = |count: usize| count as f64 / all as f64;
@@ -59,6 +60,16 @@ pub(super) fn describe(
         );
     }
 
+    if share(linked.tied) >= NOTABLE / 2.0 {
+        findings.warnings.push(format!("In {} of conversions, several channels have the first or the last touch at the same time, and the alphabet decides their order. Export the touches with times, or go by the models that ignore order: linear, time_decay and shapley.", percent(share(linked.tied).min(1.0))));
+    }
+    if linked.missing_same_day > 0 {
+        findings.warnings.push(format!("The conversions have no times, so touches later on the same day do not count for {}. Set `same_day_touches` to true if they should.", counted(linked.missing_same_day, "conversion")));
+    }
+    if anonymous as f64 >= NOTABLE / 2.0 * total as f64 && anonymous > 0 {
+        findings.warnings.push(format!("{} of the touches have no customer id and earn no credit, which favours channels that come after signing in.", percent(anonymous as f64 / total as f64)));
+    }
+
     if let Some((first, last)) = linked.span {
         let day = |instant| calendar::day_of(instant, context.timezone);
         if let cut @ 1.. = counting().filter(|&(index, _)| linked.is_cut[index]).count() {
@@ -79,21 +90,20 @@ pub(super) fn describe(
             ));
         }
     }
-    for (window, _) in windows.windows.iter().zip(&linked.windows_used).filter(|(_, is_used)| !**is_used) {
+    // Windows of one length are often several spellings of one thing, of which the data has one.
+    let usage = || windows.windows.iter().zip(&linked.windows_used);
+    for window in windows.windows.iter().filter(|window| {
+        !usage().any(|(other, is_used)| {
+            *is_used
+                && (other.lookback, other.kind.is_some()) == (window.lookback, window.kind.is_some())
+                && other.channel == window.channel
+        })
+    }) {
         let names = list([&window.channel, &window.kind].into_iter().flatten().map(|name| quoted(name)));
         findings.warnings.push(format!(
             "The window for {names} covers no touch near a conversion. Check its spelling, and the windows before it."
         ));
     }
-    let mut spellings: Vec<(String, &String)> =
-        linked.channels.iter().map(|name| (name.to_lowercase(), name)).collect();
-    spellings.sort();
-    if let Some([(_, a), (_, b)]) = spellings.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-        findings.warnings.push(format!(
-            "{} and {} count as two channels. Give them one spelling if they are one.",
-            quoted(a),
-            quoted(b)
-        ));
-    }
+    findings.warnings.extend(two_spellings(&linked.channels));
     Ok(findings)
 }

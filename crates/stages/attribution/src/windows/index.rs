@@ -64,7 +64,7 @@ fn keys(ids: &StringChunked) -> Vec<u128> {
 
 impl SaleIndex {
     /// `sales` are in order, and `reach` follows them.
-    pub fn new(sales: &[Conversion], mut reach: Vec<(i64, i64)>) -> PolarsResult<Self> {
+    pub fn new(sales: &[Conversion], reach: Vec<(i64, i64)>) -> PolarsResult<Self> {
         let longest = reach.iter().map(|(from, until)| until - from).max().unwrap_or(0);
         let words = vec![0; (sales.len() * FILTER_BITS_A_SALE / 64).next_power_of_two()];
         let mut filter = Filter { words, shift: (longest / STRETCHES).max(1).ilog2() };
@@ -72,17 +72,14 @@ impl SaleIndex {
         let keys = keys(frame::text_column("", sales.iter().flat_map(|sale| &sale.customer)).str()?);
         let mut customers = PlHashMap::with_capacity(keys.chunk_by(PartialEq::eq).count());
         for own in keys.chunk_by(PartialEq::eq) {
-            let (rows, mut latest) = (start..start + own.len(), i64::MIN);
+            let rows = start..start + own.len();
             start = rows.end;
             customers.insert(own[0], rows.start as u32..rows.end as u32);
-            for (from, until) in &mut reach[rows] {
+            for (from, until) in &reach[rows] {
                 for stretch in *from >> filter.shift..=*until >> filter.shift {
                     let (word, bits) = filter.place(own[0], stretch);
                     filter.words[word] |= bits;
                 }
-                // A sale with only a date reaches past a timed one of the same day, and the search needs them in order.
-                latest = latest.max(*until);
-                *until = latest;
             }
         }
         Ok(Self { customers, reach, filter, first: i64::MAX.into(), last: i64::MIN.into() })

@@ -26,6 +26,10 @@ pub(super) struct Linked {
     /// Whether each window of its own covered a touch near a conversion.
     pub windows_used: Vec<bool>,
     pub channels: Vec<String>,
+    /// Conversions that have only a date, and a touch later on it that does not count.
+    pub missing_same_day: usize,
+    /// Conversions whose first or last touch is one of several channels at one instant.
+    pub tied: usize,
 }
 
 /// A touch near a conversion. The derived order is the order of a journey, ties included.
@@ -52,7 +56,7 @@ struct Near {
 impl Windows {
     pub(super) fn link_rows(&self, touches: LazyFrame, conversions: &Conversions) -> Result<Linked> {
         let (sales, touches) = (&conversions.sales, usable_touches(touches, self.timezone)?);
-        self.require_times(&touches, sales)?;
+        let missing_same_day = self.require_times(&touches, sales)?;
         let Near { touches: near, span } = self.near_sales(touches, sales)?;
         let channels = Coded::new(near.column("channel")?.str()?);
         let (counting, own) =
@@ -98,30 +102,25 @@ impl Windows {
             .with_columns(looked_up)
             .unnest(cols(["_conversion", "_touch"]), None)
             .with_column(col("channel").fill_null(lit(UNATTRIBUTED)));
-        Ok(Linked { rows, touch_counts, is_cut, span, windows_used, channels: channels.names })
+        let tied = starts.windows(2).filter(|rows| has_tied_end(&linked[rows[0]..rows[1]])).count();
+        Ok(Linked { rows, touch_counts, is_cut, span, windows_used, channels: channels.names, missing_same_day, tied })
     }
 
     /// The time of the last touch that can count for `sale`.
     pub(super) fn until(&self, sale: &Conversion) -> i64 {
-        if self.same_day_touches != Some(true) {
-            return sale.at;
-        }
-        let day = calendar::day_of(sale.at, self.timezone);
-        if sale.at == calendar::start_of_day(day, self.timezone) {
-            calendar::end_of_day(day, self.timezone) - 1
+        if self.same_day_touches == Some(true) && sale.is_date_only {
+            calendar::end_of_day(calendar::day_of(sale.at, self.timezone), self.timezone) - 1
         } else {
             sale.at
         }
     }
 
     /// A date alone reads as midnight, which would lose the touches that led to the sale on its own day.
-    fn require_times(&self, touches: &LazyFrame, sales: &[Conversion]) -> Result<()> {
+    /// Returns how many sales lose some, where those are too few to stop for.
+    fn require_times(&self, touches: &LazyFrame, sales: &[Conversion]) -> Result<usize> {
         let whole_days = self.clone().same_day_touches(true);
-        if self.same_day_touches.is_some()
-            || sales.len() < FEWEST_DATE_ONLY
-            || sales.iter().any(|sale| whole_days.until(sale) == sale.at)
-        {
-            return Ok(());
+        if self.same_day_touches.is_some() || sales.is_empty() || !sales.iter().all(|sale| sale.is_date_only) {
+            return Ok(0);
         }
         let near = whole_days.near_sales(touches.clone(), sales)?.touches;
         let pairs = near
@@ -132,7 +131,7 @@ impl Windows {
         let missing: PlHashSet<u32> =
             pairs.filter(|&(sale, at)| at > sales[sale as usize].at).map(|(sale, _)| sale).collect();
         match missing.len() as f64 / sales.len() as f64 {
-            ..0.1 => Ok(()),
+            share if share < 0.1 || sales.len() < FEWEST_DATE_ONLY => Ok(missing.len()),
             share => Err(Error::failed(format!(
                 "the conversions have dates but no times, and {} of them have a touch later on the same day, which may have come before or after",
                 percent(share)
@@ -223,6 +222,15 @@ impl Windows {
         }
         Ok(marks)
     }
+}
+
+fn has_tied_end(journey: &[Option<&Touch>]) -> bool {
+    fn starts_tied<'a>(mut touches: impl Iterator<Item = &'a &'a Touch>) -> bool {
+        touches
+            .next()
+            .is_some_and(|end| touches.take_while(|touch| touch.at == end.at).any(|touch| touch.channel != end.channel))
+    }
+    starts_tied(journey.iter().flatten()) || starts_tied(journey.iter().flatten().rev())
 }
 
 /// The rows of `table` that the column `index` names, batch by batch, so that they are never all in memory.

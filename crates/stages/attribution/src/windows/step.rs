@@ -21,7 +21,7 @@ use crate::links;
 pub struct WindowsStep {
     /// The table of touches: `customer_id`, `touched_at`, `channel` and optionally `campaign` and `kind`.
     input: String,
-    /// The table of conversions: `customer_id`, `converted_at` and optionally `value`, `conversion_id` and `refund_of`.
+    /// The table of conversions: `customer_id`, `converted_at` and optionally `value`, `conversion_id`, `refund_of`, `status` and `converted`.
     conversions: String,
     /// A table of `customer_id` and `reached_at`, such as becoming a lead, for the model `w_shaped`.
     milestones: Option<String>,

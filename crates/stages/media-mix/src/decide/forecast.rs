@@ -1,0 +1,147 @@
+//! The KPI to come, if spend goes on as it has lately.
+
+use std::collections::BTreeMap;
+
+use marketkit_core::findings::{Exhibit, Findings};
+use marketkit_core::plot::{Plot, Series};
+use marketkit_core::polars::prelude::*;
+use marketkit_core::{
+    Context, Field, FieldType, Input, Outcome, Outputs, Result, Schemas, Scope, Stage, StageConfig, Tables, calendar,
+    frame, require_fields, words,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::data::{date_column, days, floats};
+use crate::interval::Interval;
+use crate::posterior::{Posterior, Stored};
+
+fn fields() -> Vec<Field> {
+    vec![
+        Field::new("draw", FieldType::Number),
+        Field::new("date", FieldType::Timestamp),
+        Field::new("baseline", FieldType::Number),
+    ]
+}
+
+impl Posterior {
+    /// For each draw, the KPI of all geos on each date to forecast.
+    fn futures(&self, future_baseline: LazyFrame) -> Result<Vec<Vec<f64>>> {
+        let (rows, ahead) = (frame::collect(future_baseline)?, &self.panel.dates[self.panel.periods..]);
+        require_fields(rows.schema(), &fields())?;
+        let mut draws: BTreeMap<i64, Vec<f64>> = BTreeMap::new();
+        for ((draw, date), baseline) in
+            floats(&rows, "draw")?.into_iter().zip(days(&rows, "date")?).zip(floats(&rows, "baseline")?)
+        {
+            if let (Some(draw), Some(Ok(date)), Some(baseline)) =
+                (draw, date.map(|date| ahead.binary_search(&date)), baseline)
+            {
+                draws.entry(draw as i64).or_insert_with(|| vec![0.0; ahead.len()])[date] = baseline;
+            }
+        }
+        let mut draws: Vec<Vec<f64>> = draws.into_values().collect();
+        for (effect, geo) in
+            self.effects.iter().flat_map(|effect| (0..self.panel.geos.len()).map(move |geo| (effect, geo)))
+        {
+            for (draw, path) in draws.iter_mut().zip(self.paths(effect, geo)) {
+                draw.iter_mut().zip(&path[self.panel.periods..]).for_each(|(kpi, added)| *kpi += added);
+            }
+        }
+        Ok(draws)
+    }
+
+    fn forecast_table(&self, intervals: &[Interval]) -> Result<DataFrame> {
+        let dates = date_column(self.panel.dates[self.panel.periods..].iter().copied().take(intervals.len()));
+        Ok(DataFrame::new_infer_height(
+            [dates].into_iter().chain(Interval::columns("", intervals.iter().copied())).collect(),
+        )?)
+    }
+
+    /// The KPI of all geos on each `date` after the data, with each channel at its mean of the last quarter: `mean`, and `lower` and
+    /// `upper` at 90%, noise included. `future_baseline` is from [`crate::Fit::future_baseline`].
+    pub fn forecast(&self, future_baseline: impl IntoLazy) -> Result<DataFrame> {
+        self.forecast_table(&by_date(&self.futures(future_baseline.lazy())?))
+    }
+}
+
+fn by_date(draws: &[Vec<f64>]) -> Vec<Interval> {
+    (0..draws.first().map_or(0, Vec::len))
+        .map(|date| Interval::of(&mut draws.iter().map(|draw| draw[date]).collect::<Vec<_>>()))
+        .collect()
+}
+
+fn describe(posterior: &Posterior, draws: &[Vec<f64>], intervals: &[Interval]) -> Option<Exhibit> {
+    let (panel, total) =
+        (&posterior.panel, Interval::of(&mut draws.iter().map(|draw| draw.iter().sum()).collect::<Vec<_>>()));
+    let day = |date: usize| f64::from(calendar::day_number(panel.dates[date]));
+    let past = (panel.periods.saturating_sub(4 * intervals.len())..panel.periods)
+        .filter_map(|date| Some((day(date), panel.kpi.iter().map(|kpi| kpi[date]).sum::<Option<f64>>()?)));
+    let ahead = |end: fn(&Interval) -> f64| {
+        intervals.iter().zip(panel.periods..).map(move |(interval, date)| (day(date), end(interval)))
+    };
+    let band = ahead(|interval| interval.upper)
+        .chain(ahead(|interval| interval.lower).collect::<Vec<_>>().into_iter().rev())
+        .collect();
+    let series = vec![
+        Series::new("So far", past.collect()),
+        Series { band, ..Series::new("Forecast", ahead(|interval| interval.mean).collect()) },
+    ];
+    let caption = format!(
+        "If each channel goes on at its mean of the last quarter, the next {} bring {} in {}.",
+        words::counted(intervals.len(), panel.period.noun()),
+        total.spelled(),
+        panel.kpi_name
+    );
+    Some(Exhibit::new("Forecast", caption, Plot::over_days(series).chart()?))
+}
+
+/// Forecasts the KPI of all geos, with each channel at its mean of the last quarter.
+///
+/// Writes `date`, `mean`, and `lower` and `upper` at 90%, noise included.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ForecastStep {
+    /// The table that the stage `media_mix` writes.
+    input: String,
+    /// The table that it read.
+    calendar: String,
+    /// Its table of checks.
+    checks: String,
+    /// Its table of that name.
+    future_baseline: String,
+}
+
+impl StageConfig for ForecastStep {
+    const NAME: &'static str = "media_forecast";
+    const REVISION: u32 = 1;
+    const EXAMPLE: &'static str = "input = \"media_draws\"\ncalendar = \"media_calendar\"\nchecks = \"channel_checks\"\nfuture_baseline = \"future_baseline\"";
+}
+
+impl ForecastStep {
+    fn stored(&self) -> Stored<'_> {
+        Stored { draws: &self.input, calendar: &self.calendar, checks: &self.checks }
+    }
+}
+
+impl Stage for ForecastStep {
+    fn inputs(&self) -> Result<Vec<Input>> {
+        Ok([self.stored().inputs(), vec![Input::new("future_baseline", &self.future_baseline, fields())]].concat())
+    }
+
+    fn schemas(&self, _: &Schemas, _: &Context) -> Result<Outputs<Schema>> {
+        Ok(Outputs::only(frame::columns_of(&Posterior::none().forecast_table(&[])?)))
+    }
+
+    fn scope(&self) -> Scope {
+        Scope::Global
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
+        let posterior = self.stored().read(inputs)?;
+        let draws =
+            if posterior.has_converged() { posterior.futures(inputs.get(&self.future_baseline)?)? } else { Vec::new() };
+        let intervals = by_date(&draws);
+        let exhibits = describe(&posterior, &draws, &intervals).into_iter().collect();
+        Ok(Outcome::new(posterior.forecast_table(&intervals)?.lazy(), Findings { exhibits, ..Findings::default() }))
+    }
+}

@@ -1,0 +1,41 @@
+//! What follows from the stored draws, with no refit.
+
+mod budget;
+mod budget_step;
+mod forecast;
+mod optimiser;
+mod scenarios;
+mod view_step;
+mod views;
+
+use std::ops::Range;
+
+pub use budget::{Budget, Limits, Plan};
+pub use budget_step::BudgetStep;
+pub use forecast::ForecastStep;
+pub use scenarios::{Scenario, ScenariosStep};
+pub use view_step::ViewStep;
+
+use crate::data::Panel;
+
+/// Draws for curves, where many levels of spend are tried.
+const CURVE_DRAWS: usize = 200;
+
+impl Panel {
+    /// The least and the most by which a channel's spend in `periods` can be multiplied, and still average a level that was
+    /// seen while it is on.
+    fn seen(&self, channel: usize, periods: Range<usize>) -> (f64, f64) {
+        let totals: Vec<f64> = (0..self.periods)
+            .map(|period| self.channels[channel].spend.iter().map(|spend| spend[period]).sum())
+            .collect();
+        let usual = crate::interval::mean(totals[periods].iter().copied().filter(|&spend| spend > 0.0));
+        let (least, most) =
+            totals.iter().fold((f64::INFINITY, 0.0_f64), |(least, most), &spend| (least.min(spend), most.max(spend)));
+        if usual > 0.0 { ((least / usual).min(1.0), (most / usual).max(1.0)) } else { (1.0, 1.0) }
+    }
+
+    /// What returns are in.
+    fn unit(&self) -> &str {
+        if self.value.is_some() { "value" } else { &self.kpi_name }
+    }
+}

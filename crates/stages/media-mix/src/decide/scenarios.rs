@@ -1,0 +1,201 @@
+//! What would have happened with other spend.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use marketkit_core::findings::{Chart, Exhibit, Findings, TableColumn};
+use marketkit_core::polars::prelude::*;
+use marketkit_core::words::{percent, quoted};
+use marketkit_core::{
+    Context, Error, Input, Outcome, Outputs, Result, Schemas, Scope, Stage, StageConfig, Tables, frame,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::interval::{Interval, figure, mean};
+use crate::posterior::{Posterior, Stored};
+
+/// Other spend than there was, in the same pattern over time and geos.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Scenario {
+    /// What to call it.
+    pub name: String,
+    /// For each channel, the change in its spend as a share: 0.2 is a fifth more, and -1 is none. "*" is all the other paid channels that have an estimate.
+    pub change: BTreeMap<String, f64>,
+}
+
+/// How other spend compares with today's.
+pub(super) struct Change {
+    pub spend: f64,
+    pub gain: Interval,
+    pub chance_of_gain: f64,
+    pub is_seen: bool,
+}
+
+impl Scenario {
+    fn check(&self) -> Result<()> {
+        match self.change.iter().find(|(_, change)| !(-1.0..=9.0).contains(*change)) {
+            Some((name, change)) => {
+                Err(Error::usage(format!("the spend of {} cannot change by {change}", quoted(name)))
+                    .fix("give a share from -1 to 9, such as 0.2 for 20% more"))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn factors(&self, posterior: &Posterior) -> Result<Vec<f64>> {
+        self.check()?;
+        let (panel, others) = (&posterior.panel, self.change.get("*").copied().unwrap_or(0.0));
+        let mut factors: Vec<f64> = (0..panel.channels.len())
+            .map(|channel| {
+                if panel.channels[channel].is_paid && posterior.estimated(channel).is_some() {
+                    1.0 + others
+                } else {
+                    1.0
+                }
+            })
+            .collect();
+        for (name, change) in self.change.iter().filter(|(name, _)| *name != "*") {
+            let channel = panel.channel(name)?;
+            if let Some(doubt) = posterior.doubts[channel].as_ref().filter(|doubt| doubt.is_hopeless) {
+                return Err(Error::failed(format!(
+                    "the scenario {} changes {}, which is not measurable: {}",
+                    quoted(&self.name),
+                    quoted(name),
+                    doubt.reason
+                ))
+                .fix("leave that channel out of it"));
+            }
+            factors[channel] = 1.0 + change;
+        }
+        Ok(factors)
+    }
+}
+
+impl Posterior {
+    /// With each channel's spend in `periods` multiplied by its factor.
+    pub(super) fn change(&self, factors: &[f64], periods: Range<usize>) -> Change {
+        let mut gains = vec![0.0; self.effects.first().map_or(0, |effect| effect.draws.len())];
+        let changed = self.effects.iter().filter(|effect| factors[effect.channel] != 1.0);
+        for effect in changed.clone() {
+            gains
+                .iter_mut()
+                .zip(self.returns(effect, periods.clone(), &[1.0, factors[effect.channel]], usize::MAX))
+                .for_each(|(gain, both)| *gain += both[1] - both[0]);
+        }
+        let is_seen = |channel: usize| {
+            Some(self.panel.seen(channel, periods.clone()))
+                .is_some_and(|(least, most)| (least - 1e-6..=most + 1e-6).contains(&factors[channel]))
+        };
+        Change {
+            spend: self
+                .panel
+                .channels
+                .iter()
+                .zip(factors)
+                .map(|(channel, factor)| channel.spend_in(periods.clone()) * (factor - 1.0))
+                .sum(),
+            chance_of_gain: mean(gains.iter().map(|&gain| f64::from(gain > 0.0))),
+            gain: Interval::of(&mut gains),
+            is_seen: changed.map(|effect| effect.channel).all(is_seen),
+        }
+    }
+
+    /// For each `scenario`, over the whole period: the `spend_change`, the change in the KPI or its value (`mean`, `lower` and `upper`),
+    /// the `chance_of_gain`, and whether such spend `is_seen` in the data.
+    pub fn what_if(&self, scenarios: &[Scenario]) -> Result<DataFrame> {
+        table(&self.changes(scenarios)?)
+    }
+
+    fn changes<'a>(&self, scenarios: &'a [Scenario]) -> Result<Vec<(&'a str, Change)>> {
+        let change = |(index, scenario): (usize, &'a Scenario)| {
+            let factors = scenario.factors(self).map_err(|error| error.about(index).about("scenarios"))?;
+            Ok((scenario.name.as_str(), self.change(&factors, 0..self.panel.periods)))
+        };
+        scenarios.iter().enumerate().map(change).collect()
+    }
+}
+
+fn table(changes: &[(&str, Change)]) -> Result<DataFrame> {
+    let mut columns = vec![
+        frame::text_column("scenario", changes.iter().map(|row| row.0)),
+        frame::float_column("spend_change", changes.iter().map(|row| row.1.spend)),
+    ];
+    columns.extend(Interval::columns("", changes.iter().map(|row| row.1.gain)));
+    columns.push(frame::float_column("chance_of_gain", changes.iter().map(|row| row.1.chance_of_gain)));
+    columns.push(Column::new("is_seen".into(), changes.iter().map(|row| row.1.is_seen).collect::<Vec<_>>()));
+    Ok(DataFrame::new_infer_height(columns)?)
+}
+
+/// Works out what other spend would have brought over the whole period, from the stored draws.
+///
+/// Writes `scenario`, `spend_change`, the change in the KPI or its value (`mean`, `lower` and `upper` at 90%), `chance_of_gain`, and whether
+/// such spend `is_seen` in the data. It writes no rows for a fit that has not converged.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ScenariosStep {
+    /// The table that the stage `media_mix` writes.
+    input: String,
+    /// The table that it read.
+    calendar: String,
+    /// Its table of checks.
+    checks: String,
+    /// The scenarios.
+    scenarios: Vec<Scenario>,
+}
+
+impl StageConfig for ScenariosStep {
+    const NAME: &'static str = "media_scenarios";
+    const REVISION: u32 = 1;
+    const EXAMPLE: &'static str = r#"input = "media_draws"
+calendar = "media_calendar"
+checks = "channel_checks"
+scenarios = [{ name = "A fifth less of everything", change = { "*" = -0.2 } }]"#;
+}
+
+impl ScenariosStep {
+    fn stored(&self) -> Stored<'_> {
+        Stored { draws: &self.input, calendar: &self.calendar, checks: &self.checks }
+    }
+}
+
+impl Stage for ScenariosStep {
+    fn inputs(&self) -> Result<Vec<Input>> {
+        self.scenarios.iter().enumerate().try_for_each(|(index, scenario)| {
+            scenario.check().map_err(|error| error.about(index).about("scenarios"))
+        })?;
+        Ok(self.stored().inputs())
+    }
+
+    fn schemas(&self, _: &Schemas, _: &Context) -> Result<Outputs<Schema>> {
+        Ok(Outputs::only(frame::columns_of(&table(&[])?)))
+    }
+
+    fn scope(&self) -> Scope {
+        Scope::Global
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
+        let (posterior, mut findings) = (self.stored().read(inputs)?, Findings::default());
+        let changes = posterior.changes(if posterior.has_converged() { &self.scenarios } else { &[] })?;
+        let row = |(name, change): &(&str, Change)| {
+            vec![
+                format!("{name}{}", if change.is_seen { "" } else { " (outside the spend seen)" }),
+                figure(change.spend),
+                change.gain.spelled(),
+                percent(change.chance_of_gain),
+            ]
+        };
+        let titles = ["Change in spend", &format!("Change in {}", posterior.panel.unit()), "Chance of a gain"]
+            .map(TableColumn::number);
+        let chart = Chart::Table {
+            columns: [TableColumn::text("Scenario")].into_iter().chain(titles).collect(),
+            rows: changes.iter().map(row).collect(),
+        };
+        findings.exhibits.extend((!changes.is_empty()).then(|| {
+            Exhibit::new("What if", "The whole period replayed with other spend, with 90% intervals.", chart)
+        }));
+        Ok(Outcome::new(table(&changes)?.lazy(), findings))
+    }
+}

@@ -1,0 +1,309 @@
+//! The log posterior density and its gradient, without allocating.
+//!
+//! A channel's parameter is its share of the whole KPI, and its curves are scaled to add up to that. The share then
+//! hardly moves with the curve's shape, and a prior on ROI is a prior on one parameter.
+
+use super::kernel::{Curve, add_scaled, carry, dot, vectorised};
+use super::model::{Channel, Model, STEP, SharePrior, priors};
+use super::noise::{Noise, normal};
+
+/// A geo's departure is its parameter times the spread to this power, halfway between the centred form, which
+/// suits geos with much data, and the non-centred, which suits those with little.
+pub(super) const CENTRING: f64 = 0.5;
+/// The shapes of the Beta prior on a delay, as a share of half the lags.
+pub(super) const DELAY: (f64, f64) = (1.5, 3.0);
+
+/// One channel at one position.
+pub(super) struct State {
+    pub share: f64,
+    pub ln_decay: f64,
+    pub delay: f64,
+    weights: Vec<f32>,
+    /// For each geo.
+    pub curves: Vec<Curve>,
+    /// For each geo, the most that the channel can add to its KPI, over the mean KPI.
+    pub sizes: Vec<f64>,
+    /// For each geo, the sum of its response.
+    sums: Vec<f64>,
+    /// For each series, one after another.
+    carried: Vec<f32>,
+    positions: Vec<f32>,
+    responses: Vec<f32>,
+    /// For each test, the gradient by its lift.
+    misses: Vec<f64>,
+}
+
+pub(crate) struct Density<'a> {
+    pub(super) model: &'a Model,
+    pub(super) states: Vec<State>,
+    /// For each geo, one after another.
+    pub(super) residuals: Vec<f32>,
+    pub(super) noise: Noise,
+    /// 1 for each period, and 0 in the padding.
+    ones: Vec<f32>,
+    upstream: Vec<f32>,
+    by_size: Vec<f64>,
+    by_weight: Vec<f64>,
+}
+
+fn sigmoid(x: f64) -> f64 {
+    1.0 / (1.0 + (-x).exp())
+}
+
+fn softplus(x: f64) -> f64 {
+    x.max(0.0) + (-x.abs()).exp().ln_1p()
+}
+
+/// The log density of a Beta prior on `sigmoid(position[at])`, with the Jacobian.
+fn beta(position: &[f64], gradient: &mut [f64], at: usize, (a, b): (f64, f64)) -> f64 {
+    gradient[at] += a - (a + b) * sigmoid(position[at]);
+    a * position[at] - (a + b) * softplus(position[at])
+}
+
+impl<'a> Density<'a> {
+    pub fn new(model: &'a Model) -> Self {
+        let (length, geos) = (model.basis.weights.len(), model.geos());
+        let state = |channel: &Channel| {
+            let cells = vec![0.0; channel.series.len() * length];
+            State {
+                share: 0.0,
+                ln_decay: 0.0,
+                delay: 0.0,
+                weights: vec![0.0; channel.plan.form.lags],
+                curves: vec![Curve::default(); geos],
+                sizes: vec![0.0; geos],
+                sums: vec![0.0; geos],
+                carried: cells.clone(),
+                positions: cells.clone(),
+                responses: cells,
+                misses: vec![0.0; channel.plan.tests.len()],
+            }
+        };
+        Self {
+            model,
+            states: model.channels.iter().map(state).collect(),
+            residuals: vec![0.0; geos * length],
+            noise: Noise::new(model),
+            ones: (0..length).map(|period| f32::from(period < model.basis.periods)).collect(),
+            upstream: vec![0.0; length],
+            by_size: vec![0.0; geos],
+            by_weight: vec![0.0; model.channels.iter().map(|channel| channel.plan.form.lags).max().unwrap_or(0)],
+        }
+    }
+
+    /// Up to a constant.
+    pub fn evaluate(&mut self, position: &[f64], gradient: &mut [f64]) -> f64 {
+        vectorised(
+            #[inline(always)]
+            || {
+                let (model, length) = (self.model, self.ones.len());
+                gradient.fill(0.0);
+                self.forward(position);
+                let mut density = self.noise.log_density(model, position, gradient, &mut self.residuals);
+                for (at, control) in (model.layout.controls..).zip(&model.controls) {
+                    for (values, by_kpi) in control.padded.iter().zip(self.residuals.chunks_exact(length)) {
+                        gradient[at] += STEP * dot(values, by_kpi);
+                    }
+                    density += normal(position, gradient, at, priors::CONTROL);
+                }
+                for (at, &(geo, period)) in (model.layout.missing..).zip(&model.missing) {
+                    gradient[at] -= STEP * f64::from(self.residuals[geo * length + period]);
+                    density += normal(position, gradient, at, priors::MISSING);
+                }
+                for channel in 0..model.channels.len() {
+                    density += self.backward(channel, position, gradient);
+                }
+                for (offset, prior) in [(2, priors::SPREAD), (3, priors::SPREAD), (4, priors::HABIT)]
+                    .into_iter()
+                    .filter(|_| model.geos() > 1)
+                {
+                    density += normal(position, gradient, model.layout.geos + offset, prior);
+                }
+                density
+            },
+        )
+    }
+
+    /// Fills in the channels' states, and the residuals that they and the local controls leave.
+    pub(super) fn settle(&mut self, position: &[f64]) {
+        vectorised(
+            #[inline(always)]
+            || self.forward(position),
+        );
+    }
+
+    /// The factors on the geos' parameters for size and half point, and the habit.
+    fn pooling(&self, position: &[f64]) -> Option<([f64; 2], f64)> {
+        let at = self.model.layout.geos;
+        (self.model.geos() > 1)
+            .then(|| ([2, 3].map(|offset| (CENTRING * position[at + offset]).exp()), position[at + 4]))
+    }
+
+    #[inline(always)]
+    fn forward(&mut self, position: &[f64]) {
+        let (model, length, pooling) = (self.model, self.ones.len(), self.pooling(position));
+        for (residuals, kpi) in self.residuals.chunks_exact_mut(length).zip(&model.kpi) {
+            residuals.copy_from_slice(kpi);
+        }
+        for (at, &(geo, period)) in (model.layout.missing..).zip(&model.missing) {
+            self.residuals[geo * length + period] += (STEP * position[at]) as f32;
+        }
+        for (at, control) in (model.layout.controls..).zip(&model.controls) {
+            for (residuals, values) in self.residuals.chunks_exact_mut(length).zip(&control.padded) {
+                add_scaled(residuals, (-STEP * position[at]) as f32, values);
+            }
+        }
+
+        for (channel, state) in model.channels.iter().zip(&mut self.states) {
+            let form = channel.plan.form;
+            state.share = channel.prior.knee() * softplus(position[channel.at]);
+            state.ln_decay = -softplus(-position[channel.at + 1]);
+            state.delay = channel.delay_at().map_or(0.0, |at| sigmoid(position[at]) * (form.lags - 1) as f64 / 2.0);
+            form.weigh(state.ln_decay, state.delay, &mut state.weights);
+            let slope = channel.slope_at().map(|at| position[at].exp() as f32);
+            for (geo, (curve, size)) in state.curves.iter_mut().zip(&mut state.sizes).enumerate() {
+                let own = channel.geos_at() + 2 * geo;
+                let shift = pooling
+                    .map_or(0.0, |(factors, habit)| factors[1] * position[own + 1] + habit * channel.series[geo].habit);
+                *curve = Curve { ln_half: (position[channel.at + 2] + shift) as f32, slope };
+                *size = pooling.map_or(1.0, |(factors, _)| (factors[0] * position[own]).exp());
+            }
+
+            let mut all = 0.0;
+            for (index, series) in channel.series.iter().enumerate() {
+                let cells = index * length..(index + 1) * length;
+                let (carried, response) = (&mut state.carried[cells.clone()], &mut state.responses[cells.clone()]);
+                carry(&series.exposure, &state.weights, carried);
+                state.curves[series.geo].saturate(carried, &mut state.positions[cells], response);
+                if index < state.sums.len() {
+                    state.sums[index] = dot(response, &self.ones);
+                    all += model.scales[index] * state.sizes[index] * state.sums[index];
+                }
+            }
+            let factor = state.share * model.total() / all;
+            for ((size, residuals), response) in state
+                .sizes
+                .iter_mut()
+                .zip(self.residuals.chunks_exact_mut(length))
+                .zip(state.responses.chunks_exact(length))
+            {
+                *size *= factor;
+                add_scaled(residuals, -*size as f32, response);
+            }
+        }
+    }
+
+    /// Adds one channel's gradient, given that by the expected KPI in `residuals`. Returns the log density of its priors and tests.
+    #[inline(always)]
+    fn backward(&mut self, index: usize, position: &[f64], gradient: &mut [f64]) -> f64 {
+        let (model, length, pooling) = (self.model, self.ones.len(), self.pooling(position));
+        let (channel, state, geos) = (&model.channels[index], &mut self.states[index], model.geos());
+        let (form, tests, mut density) = (channel.plan.form, &channel.plan.tests, 0.0);
+        let response = |series: usize| &state.responses[series * length..(series + 1) * length];
+        for (geo, by_kpi) in self.residuals.chunks_exact(length).enumerate() {
+            self.by_size[geo] = state.sizes[geo] * dot(by_kpi, response(geo));
+        }
+        let mut without = geos;
+        for (test, miss) in tests.iter().zip(&mut state.misses) {
+            let lifts = test.geos.iter().zip(without..).map(|(&geo, without)| {
+                let gaps =
+                    test.periods.clone().map(|period| f64::from(response(geo)[period] - response(without)[period]));
+                (geo, model.scales[geo] * state.sizes[geo] * gaps.sum::<f64>())
+            });
+            let score = (test.lift - lifts.clone().map(|(_, lift)| lift).sum::<f64>()) / test.error;
+            (*miss, density, without) = (score / test.error, density - 0.5 * score * score, without + test.geos.len());
+            lifts.for_each(|(geo, lift)| self.by_size[geo] += *miss * lift);
+        }
+        let by_ln_share: f64 = self.by_size.iter().sum();
+        // A response that grows makes the size shrink, so that the share stays.
+        let by_contribution = -by_ln_share / (state.share * model.total());
+
+        self.by_weight.fill(0.0);
+        let mut of_tests =
+            tests.iter().zip(&state.misses).flat_map(|(test, miss)| test.geos.iter().map(move |_| (test, miss)));
+        for (index, series) in channel.series.iter().enumerate() {
+            let (geo, cells) = (series.geo, index * length..(index + 1) * length);
+            let (size, scale) = (state.sizes[geo], model.scales[geo]);
+            self.upstream.fill(0.0);
+            if index < geos {
+                add_scaled(&mut self.upstream, size as f32, &self.residuals[cells.clone()]);
+                add_scaled(&mut self.upstream, (by_contribution * scale * size) as f32, &self.ones);
+                for (test, miss) in tests.iter().zip(&state.misses).filter(|(test, _)| test.geos.contains(&geo)) {
+                    add_scaled(&mut self.upstream[test.periods.clone()], (miss * scale * size) as f32, &self.ones);
+                }
+            } else if let Some((test, miss)) = of_tests.next() {
+                add_scaled(&mut self.upstream[test.periods.clone()], (-miss * scale * size) as f32, &self.ones);
+            }
+            let curve = state.curves[geo];
+            let (by_half, by_slope) = curve.pull_back(
+                &state.carried[cells.clone()],
+                &state.positions[cells.clone()],
+                &state.responses[cells],
+                &mut self.upstream,
+            );
+            for (lag, by_weight) in
+                self.by_weight[..form.lags].iter_mut().enumerate().filter(|(lag, _)| state.weights[*lag] > 0.0)
+            {
+                *by_weight += dot(&self.upstream, &series.exposure[form.lags - 1 - lag..]);
+            }
+            gradient[channel.at + 2] += by_half;
+            channel
+                .slope_at()
+                .zip(curve.slope)
+                .into_iter()
+                .for_each(|(at, slope)| gradient[at] += by_slope * f64::from(slope));
+
+            let Some((factors, _)) = pooling else { continue };
+            let by_ln_size =
+                if index < geos { self.by_size[geo] + by_contribution * scale * size * state.sums[geo] } else { 0.0 };
+            gradient[model.layout.geos + 4] += by_half * series.habit;
+            for (offset, by_departure) in [by_ln_size, by_half].into_iter().enumerate() {
+                let (own, spread) = (channel.geos_at() + 2 * geo + offset, model.layout.geos + 2 + offset);
+                gradient[own] += by_departure * factors[offset];
+                gradient[spread] += by_departure * factors[offset] * position[own] * CENTRING;
+            }
+        }
+        for offset in (0..2).filter(|_| geos > 1) {
+            let spread = model.layout.geos + 2 + offset;
+            let (ln_deviation, mut squares) = ((1.0 - CENTRING) * position[spread], 0.0);
+            let deviation = ln_deviation.exp();
+            for own in (0..geos).map(|geo| channel.geos_at() + 2 * geo + offset) {
+                squares -= 2.0 * normal(position, gradient, own, (0.0, deviation));
+            }
+            gradient[spread] += (1.0 - CENTRING) * (squares - geos as f64);
+            density -= 0.5 * squares + geos as f64 * ln_deviation;
+        }
+
+        // The weights are a softmax of the decay's logarithm times each lag's power.
+        let lags = state.weights.iter().zip(&self.by_weight).map(|(&weight, by_weight)| (f64::from(weight), by_weight));
+        let mean: f64 = lags.clone().map(|(weight, by_weight)| weight * by_weight).sum();
+        let (mut by_ln_decay, mut by_delay) = (0.0, 0.0);
+        for (lag, (weight, by_weight)) in lags.enumerate() {
+            let (power, change) = form.power(lag, state.delay);
+            by_ln_decay += weight * (by_weight - mean) * power;
+            by_delay += weight * (by_weight - mean) * change * state.ln_decay;
+        }
+        gradient[channel.at + 1] += by_ln_decay * sigmoid(-position[channel.at + 1]);
+        density += beta(position, gradient, channel.at + 1, model.fading)
+            + normal(position, gradient, channel.at + 2, priors::HALF);
+        density += channel.slope_at().map_or(0.0, |at| normal(position, gradient, at, priors::SLOPE));
+        if let Some(at) = channel.delay_at() {
+            gradient[at] += by_delay * state.delay * sigmoid(-position[at]);
+            density += beta(position, gradient, at, DELAY);
+        }
+
+        let (of_prior, by_prior) = match channel.prior {
+            SharePrior::HalfStudent { scale } => {
+                let (freedom, ratio) = (priors::SHARE_TAIL.0, (state.share / scale).powi(2));
+                (-0.5 * (freedom + 1.0) * (ratio / freedom).ln_1p(), -(freedom + 1.0) * ratio / (freedom + ratio))
+            }
+            SharePrior::LogNormal { mean, deviation } => {
+                let score = (state.share.ln() - mean) / deviation;
+                (-0.5 * score * score - state.share.ln(), -score / deviation - 1.0)
+            }
+        };
+        let rising = sigmoid(position[channel.at]);
+        gradient[channel.at] += (by_ln_share + by_prior) * channel.prior.knee() * rising / state.share + 1.0 - rising;
+        density + of_prior + rising.ln()
+    }
+}

@@ -1,0 +1,123 @@
+//! The inner loops: carry-over, saturation and their derivatives, on series padded to whole vectors.
+//!
+//! They are in single precision, which doubles the lanes and halves the polynomials. Sums that the sampler compares
+//! are added up in double precision. Everything is inlined into [`vectorised`], which compiles it for the processor at hand.
+
+pub(crate) const LANES: usize = 8;
+/// Keeps logarithms finite and products away from the slow subnormal range.
+const TINY: f32 = 1e-12;
+const LARGEST_EXPONENT: f32 = 30.0;
+const LN_3: f32 = 1.098_612_3;
+
+/// Runs `work` with the widest vectors that the processor has. The closure must be `#[inline(always)]`.
+pub(crate) fn vectorised<T>(work: impl FnOnce() -> T) -> T {
+    pulp::Arch::new().dispatch(work)
+}
+
+pub(crate) fn padded(length: usize) -> usize {
+    length.next_multiple_of(LANES)
+}
+
+#[inline(always)]
+pub(crate) fn ln(x: f32) -> f32 {
+    // x = 2^exponent · mantissa, with the mantissa between √½ and √2.
+    let exponent = (x.to_bits() as i32).wrapping_sub(0x3f35_04f3) >> 23;
+    let mantissa = f32::from_bits((x.to_bits() as i32).wrapping_sub(exponent << 23) as u32);
+    let s = (mantissa - 1.0) / (mantissa + 1.0);
+    let square = s * s;
+    exponent as f32 * std::f32::consts::LN_2 + s * (2.0 + square * (2.0 / 3.0 + square * (0.4 + square * (2.0 / 7.0))))
+}
+
+#[inline(always)]
+pub(crate) fn exp(x: f32) -> f32 {
+    // Adding this rounds to a whole number, which then stands in the low bits.
+    const ROUNDER: f32 = 12_582_912.0;
+    let x = x.clamp(-LARGEST_EXPONENT, LARGEST_EXPONENT);
+    let shifted = x * std::f32::consts::LOG2_E + ROUNDER;
+    let r = x - (shifted - ROUNDER) * std::f32::consts::LN_2;
+    let power =
+        1.0 + r * (1.0 + r * (0.5 + r * (1.0 / 6.0 + r * (1.0 / 24.0 + r * (1.0 / 120.0 + r * (1.0 / 720.0))))));
+    f32::from_bits(power.to_bits().wrapping_add(shifted.to_bits() << 23))
+}
+
+#[inline(always)]
+fn total(lanes: [f32; LANES]) -> f64 {
+    f64::from(((lanes[0] + lanes[4]) + (lanes[2] + lanes[6])) + ((lanes[1] + lanes[5]) + (lanes[3] + lanes[7])))
+}
+
+#[inline(always)]
+pub(crate) fn dot(a: &[f32], b: &[f32]) -> f64 {
+    let mut sums = [0.0; LANES];
+    for (a, b) in a.as_chunks::<LANES>().0.iter().zip(b.as_chunks::<LANES>().0) {
+        sums = std::array::from_fn(|lane| sums[lane] + a[lane] * b[lane]);
+    }
+    total(sums)
+}
+
+#[inline(always)]
+pub(crate) fn add_scaled(to: &mut [f32], factor: f32, values: &[f32]) {
+    for (to, value) in to.iter_mut().zip(values) {
+        *to += factor * value;
+    }
+}
+
+/// `exposure` starts with one period fewer of history than there are `weights`, which are by lag.
+#[inline(always)]
+pub(crate) fn carry(exposure: &[f32], weights: &[f32], carried: &mut [f32]) {
+    carried.fill(TINY);
+    for (start, &weight) in weights.iter().rev().enumerate().filter(|(_, weight)| **weight > 0.0) {
+        add_scaled(carried, weight, &exposure[start..]);
+    }
+}
+
+/// A channel's saturation in one geo.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Curve {
+    /// The logarithm of the exposure that gives half of the most.
+    pub ln_half: f32,
+    /// Hill's, or `None` for the logistic curve.
+    pub slope: Option<f32>,
+}
+
+impl Curve {
+    /// Fills `response`, from 0 to 1, and `position`, which the derivatives need.
+    #[inline(always)]
+    pub fn saturate(self, carried: &[f32], position: &mut [f32], response: &mut [f32]) {
+        let cells = carried.iter().zip(position).zip(response);
+        if let Some(slope) = self.slope {
+            for ((&carried, position), response) in cells {
+                *position = ln(carried) - self.ln_half;
+                *response = 1.0 / (1.0 + exp(-slope * *position));
+            }
+        } else {
+            let rate = LN_3 * exp(-self.ln_half);
+            for ((&carried, position), response) in cells {
+                *position = rate * carried;
+                let rest = exp(-*position);
+                *response = (1.0 - rest) / (1.0 + rest);
+            }
+        }
+    }
+
+    /// Turns `gradient` from that by the response into that by the carried exposure. Returns those by `ln_half` and the slope.
+    #[inline(always)]
+    pub fn pull_back(self, carried: &[f32], position: &[f32], response: &[f32], gradient: &mut [f32]) -> (f64, f64) {
+        let cells = gradient.iter_mut().zip(response).zip(position);
+        let by_slope = if let Some(slope) = self.slope {
+            for ((gradient, response), _) in cells {
+                *gradient *= slope * response * (1.0 - response);
+            }
+            dot(gradient, position) / f64::from(slope)
+        } else {
+            for ((gradient, response), position) in cells {
+                *gradient *= position * 0.5 * (1.0 - response * response);
+            }
+            0.0
+        };
+        // Both curves see only the ratio of exposure to its half point.
+        for (gradient, carried) in gradient.iter_mut().zip(carried) {
+            *gradient /= carried;
+        }
+        (-dot(gradient, carried), by_slope)
+    }
+}

@@ -1,0 +1,109 @@
+//! What the user knows, in the model's terms: ranges of ROI as priors, and lift tests as more data.
+
+use marketkit_core::chrono::NaiveDate;
+use marketkit_core::{Error, Result, words};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::model::{SharePrior, Test};
+use crate::data::Panel;
+
+/// An experiment that measured what some of a channel's spend added to the KPI while it ran.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LiftTest {
+    /// The channel.
+    pub channel: String,
+    /// The first date of the test.
+    #[schemars(with = "String")]
+    pub start: NaiveDate,
+    /// The last.
+    #[schemars(with = "String")]
+    pub end: NaiveDate,
+    /// The geos in which the spend ran. Unset, all.
+    #[serde(default)]
+    pub geos: Vec<String>,
+    /// The part of the channel's spend there and then that was on trial. Unset, all of it.
+    pub spend: Option<f64>,
+    /// What that spend added to the KPI, in the KPI's units.
+    pub lift: f64,
+    /// The standard error of the lift.
+    pub standard_error: f64,
+}
+
+impl LiftTest {
+    pub(super) fn check(&self) -> Result<()> {
+        let fault = match self {
+            Self { standard_error, .. } if *standard_error <= 0.0 => "`standard_error` is not above 0",
+            Self { spend: Some(..=0.0), .. } => "`spend` is not above 0",
+            Self { start, end, .. } if end < start => "it ends before it starts",
+            _ => return Ok(()),
+        };
+        Err(Error::usage(format!("the lift test of {} cannot be used: {fault}", words::quoted(&self.channel)))
+            .fix("correct it"))
+    }
+
+    pub(super) fn place(&self, panel: &Panel) -> Result<Test> {
+        let geo = |name: &String| {
+            panel.geos.iter().position(|geo| geo.to_lowercase() == name.to_lowercase()).ok_or_else(|| {
+                Error::usage(format!("there is no geo {}", words::quoted(name))).fix(words::suggest(name, &panel.geos))
+            })
+        };
+        let mut geos: Vec<usize> = if self.geos.is_empty() {
+            (0..panel.geos.len()).collect()
+        } else {
+            self.geos.iter().map(geo).collect::<Result<_>>()?
+        };
+        geos.sort_unstable();
+        geos.dedup();
+        let dates = &panel.dates[..panel.periods];
+        let periods = dates.partition_point(|date| *date < self.start)..dates.partition_point(|date| *date <= self.end);
+        let spend = &panel.channels[panel.channel(&self.channel)?].spend;
+        let all: f64 = geos.iter().flat_map(|&geo| &spend[geo][periods.clone()]).sum();
+        let margin = marketkit_core::chrono::TimeDelta::days(panel.period.days() as i64);
+        let fault = match self.spend {
+            _ if self.start <= dates[0] - margin || self.end >= dates[dates.len() - 1] + margin => {
+                format!("the data runs from {} to {}", dates[0], dates[dates.len() - 1])
+            }
+            _ if all == 0.0 => "the data has no spend there and then".into(),
+            Some(spend) if spend > all * 1.000_001 => format!("the data has only {all:.2} of spend there and then"),
+            spend => {
+                return Ok(Test {
+                    geos,
+                    periods,
+                    cut: spend.map_or(1.0, |spend| (spend / all).min(1.0)),
+                    lift: self.lift,
+                    error: self.standard_error,
+                });
+            }
+        };
+        Err(Error::usage(format!(
+            "the lift test of {} from {} does not fit: {fault}",
+            words::quoted(&self.channel),
+            self.start
+        ))
+        .fix("correct its dates, or state what it found as a range in `roi_priors`"))
+    }
+}
+
+pub(super) fn check_range([low, high]: [f64; 2]) -> Result<()> {
+    if 0.0 < low && low < high && high.is_finite() {
+        return Ok(());
+    }
+    Err(Error::usage(format!("[{low}, {high}] is not a range of ROI"))
+        .fix("give the 5% and the 95% point, both above 0, such as [0.5, 3]"))
+}
+
+/// The log-normal prior that puts 90% on the range.
+pub(super) fn prior(panel: &Panel, channel: usize, [low, high]: [f64; 2]) -> Result<SharePrior> {
+    let own = &panel.channels[channel];
+    if !own.is_paid {
+        return Err(
+            Error::usage(format!("{} is organic, and has no ROI", words::quoted(&own.name))).fix("remove its prior")
+        );
+    }
+    let worth =
+        |(geo, scale): (usize, f64)| (0..panel.periods).map(|period| scale * panel.worth(geo, period)).sum::<f64>();
+    let share = own.spend_in(0..panel.periods) / panel.scales()?.into_iter().enumerate().map(worth).sum::<f64>();
+    Ok(SharePrior::LogNormal { mean: (share * (low * high).sqrt()).ln(), deviation: (high / low).ln() / (2.0 * 1.645) })
+}

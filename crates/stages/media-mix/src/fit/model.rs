@@ -1,0 +1,282 @@
+//! The data as the sampler sees it, the priors, and where each parameter stands in a position.
+//!
+//! Each geo's KPI is divided by its mean, and each exposure by its usual level.
+
+use marketkit_core::{Error, Result, words};
+
+use super::basis::{Basis, pad};
+use super::form::{CarryOver, Form, Saturation};
+use super::kernel::padded;
+use crate::data::{Panel, Period};
+
+/// The means and standard deviations of the normal priors, on logarithms as far as the spread.
+pub(crate) mod priors {
+    /// Of the half-saturation point over the channel's usual exposure.
+    pub const HALF: (f64, f64) = (0.4, 0.8);
+    pub const SLOPE: (f64, f64) = (0.0, 0.3);
+    /// Of the noise over the mean KPI.
+    pub const NOISE: (f64, f64) = (-2.7, 1.5);
+    /// Of the variance of the drift's middle mode over the noise's.
+    pub const DRIFT: (f64, f64) = (-1.5, 3.0);
+    /// Of the spread between geos, in a channel's size and in its half-saturation point.
+    pub const SPREAD: (f64, f64) = (-1.6, 0.6);
+    /// The drift is a random walk at 1, and smoother above.
+    pub const SMOOTHNESS: (f64, f64) = (1.0, 0.4);
+    /// At 0 a geo saturates at the same exposure for its size as others, and at 1 in proportion to its own usual exposure.
+    pub const HABIT: (f64, f64) = (0.5, 0.5);
+    /// Of a local control's coefficient and of a missing KPI, both in [`super::STEP`]s.
+    pub const CONTROL: (f64, f64) = (0.0, 3.0);
+    pub const MISSING: (f64, f64) = (0.0, 20.0);
+    /// What all paid channels together are expected to bring, as a share of the KPI.
+    pub const MEDIA_SHARE: f64 = 0.35;
+    /// The degrees of freedom of the half-Student prior on a channel's share, and its 90th percentile.
+    pub const SHARE_TAIL: (f64, f64) = (3.0, 2.353);
+}
+
+/// On a channel's share of the whole KPI.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum SharePrior {
+    HalfStudent { scale: f64 },
+    LogNormal { mean: f64, deviation: f64 },
+}
+
+impl SharePrior {
+    /// Of its 90% interval.
+    pub fn width(self) -> f64 {
+        match self {
+            Self::HalfStudent { scale } => scale * priors::SHARE_TAIL.1,
+            Self::LogNormal { mean, deviation } => 2.0 * mean.exp() * (1.645 * deviation).sinh(),
+        }
+    }
+
+    /// The sampler's scale is logarithmic below this share and linear above, where channels trade off along straight lines.
+    pub fn knee(self) -> f64 {
+        match self {
+            Self::HalfStudent { scale } => scale / 2.0,
+            Self::LogNormal { mean, .. } => mean.exp(),
+        }
+    }
+}
+
+/// A channel to fit.
+#[derive(Clone, Debug)]
+pub(crate) struct Plan {
+    /// Among the panel's.
+    pub channel: usize,
+    pub form: Form,
+    /// Unset, the default.
+    pub prior: Option<SharePrior>,
+    pub tests: Vec<Test>,
+}
+
+/// A lift test: the KPI that the channel lost in some periods and geos when its exposure there was cut by a share.
+#[derive(Clone, Debug)]
+pub(crate) struct Test {
+    pub geos: Vec<usize>,
+    pub periods: std::ops::Range<usize>,
+    pub cut: f64,
+    pub lift: f64,
+    pub error: f64,
+}
+
+pub(crate) struct Channel {
+    pub plan: Plan,
+    pub prior: SharePrior,
+    /// The first of its parameters: share, decay, half point, then the slope and the delay that its form has, then each geo's two.
+    pub at: usize,
+    /// One for each geo, then one for each geo of each test.
+    pub series: Vec<Series>,
+}
+
+pub(crate) struct Series {
+    pub geo: usize,
+    /// The exposure that is 1 here.
+    pub unit: f64,
+    /// Its history first, and padded.
+    pub exposure: Vec<f32>,
+    /// The logarithm of the geo's usual exposure, for its size, over that of all geos.
+    pub habit: f64,
+}
+
+/// A control that differs between geos. It has one coefficient, which is sampled.
+pub(crate) struct LocalControl {
+    pub control: usize,
+    /// For each geo, standardised over the periods fitted, and running on into those to forecast.
+    pub values: Vec<Vec<f64>>,
+    pub padded: Vec<Vec<f32>>,
+}
+
+/// Where the parameters that belong to no channel stand.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Layout {
+    /// Noise, drift and smoothness of what the geos have in common.
+    pub common: usize,
+    /// With several geos: their drift and smoothness, the two spreads, the habit, then each one's noise.
+    pub geos: usize,
+    pub controls: usize,
+    pub missing: usize,
+    pub size: usize,
+}
+
+pub(crate) struct Model {
+    pub basis: Basis,
+    /// Each geo's mean KPI.
+    pub scales: Vec<f64>,
+    /// For each geo, padded. A missing value is the mean, from which its parameter counts.
+    pub kpi: Vec<Vec<f32>>,
+    /// The geo and period of each missing value.
+    pub missing: Vec<(usize, usize)>,
+    pub channels: Vec<Channel>,
+    pub controls: Vec<LocalControl>,
+    pub layout: Layout,
+    /// The shapes of the Beta prior on the decay. Over a week or more, many channels carry nothing over.
+    pub fading: (f64, f64),
+}
+
+/// A step of 1 in a missing value or a control's coefficient moves the KPI by this share of its mean.
+pub(crate) const STEP: f64 = 0.1;
+
+impl Channel {
+    pub fn slope_at(&self) -> Option<usize> {
+        (self.plan.form.saturation == Saturation::Hill).then_some(self.at + 3)
+    }
+
+    pub fn delay_at(&self) -> Option<usize> {
+        (self.plan.form.carry_over == CarryOver::Delayed).then(|| self.at + 3 + usize::from(self.slope_at().is_some()))
+    }
+
+    pub fn geos_at(&self) -> usize {
+        self.at + 3 + usize::from(self.slope_at().is_some()) + usize::from(self.delay_at().is_some())
+    }
+}
+
+/// `exposure` in units of `unit`, after its history. Before the data starts, a channel is taken to have run at
+/// the least of its first four periods: nothing for one that was off, and its floor for one that is always on.
+pub(crate) fn with_history(exposure: &[f64], unit: f64, lags: usize) -> Vec<f32> {
+    let before = exposure.iter().take(4).copied().fold(f64::INFINITY, f64::min);
+    let all =
+        std::iter::repeat_n(before, lags - 1).chain(exposure.iter().copied()).map(|exposure| (exposure / unit) as f32);
+    all.chain(std::iter::repeat(0.0)).take(lags - 1 + padded(exposure.len())).collect()
+}
+
+/// The level at which most of the exposure was bought, which for a channel that is often off is above its mean.
+fn usual(exposures: impl Iterator<Item = f64>) -> Option<f64> {
+    let (sum, squares) =
+        exposures.fold((0.0, 0.0), |(sum, squares), exposure| (sum + exposure, squares + exposure * exposure));
+    (sum > 0.0).then(|| squares / sum)
+}
+
+impl Model {
+    /// `noise` is each period's size of noise, up to a factor.
+    pub fn new(panel: &Panel, plans: &[Plan], noise: &[f64]) -> Result<Self> {
+        let (periods, geos, scales) = (panel.periods, panel.geos.len(), panel.scales()?);
+        let kpi = panel
+            .kpi
+            .iter()
+            .zip(&scales)
+            .map(|(kpi, scale)| {
+                pad(&kpi[..periods].iter().map(|kpi| kpi.map_or(1.0, |kpi| kpi / scale)).collect::<Vec<_>>())
+            })
+            .collect();
+        let missing: Vec<(usize, usize)> = (0..geos)
+            .flat_map(|geo| (0..periods).map(move |period| (geo, period)))
+            .filter(|&(geo, period)| panel.kpi[geo][period].is_none())
+            .collect();
+
+        let paid_spend: f64 = plans.iter().map(|plan| panel.channels[plan.channel].spend_in(0..periods)).sum();
+        let (mut channels, mut size) = (Vec::new(), 0);
+        for plan in plans {
+            let own = &panel.channels[plan.channel];
+            let for_size = |geo: usize| own.exposure[geo][..periods].iter().map(move |exposure| (exposure, geo));
+            let level = |geos: std::ops::Range<usize>| {
+                usual(geos.flat_map(for_size).map(|(exposure, geo)| exposure / scales[geo]))
+            };
+            let levels: Vec<f64> = (0..geos).filter_map(|geo| level(geo..geo + 1)).collect();
+            let overall = (levels.iter().map(|level| level.ln()).sum::<f64>() / levels.len().max(1) as f64).exp();
+            let series = |geo: usize, exposure: &[f64]| Series {
+                geo,
+                unit: overall * scales[geo],
+                exposure: with_history(exposure, overall * scales[geo], plan.form.lags),
+                habit: level(geo..geo + 1).map_or(0.0, |level| (level / overall).ln()),
+            };
+            let mut all: Vec<Series> = (0..geos).map(|geo| series(geo, &own.exposure[geo][..periods])).collect();
+            for (test, &geo) in plan.tests.iter().flat_map(|test| test.geos.iter().map(move |geo| (test, geo))) {
+                let mut without = series(geo, &own.exposure[geo][..periods]);
+                without.exposure[plan.form.lags - 1..][test.periods.clone()]
+                    .iter_mut()
+                    .for_each(|exposure| *exposure *= (1.0 - test.cut) as f32);
+                all.push(without);
+            }
+            // Halfway between the same share for every channel and the same return.
+            let even = 1.0 / plans.len() as f64;
+            let weight = if own.is_paid { (even * own.spend_in(0..periods) / paid_spend).sqrt() } else { even / 2.0 };
+            let prior = plan.prior.unwrap_or(SharePrior::HalfStudent { scale: priors::MEDIA_SHARE * weight });
+            let channel = Channel { plan: plan.clone(), prior, at: size, series: all };
+            size = channel.geos_at() + if geos > 1 { 2 * geos } else { 0 };
+            channels.push(channel);
+        }
+
+        let local = panel.controls.iter().enumerate().filter(|(_, control)| !control.is_shared());
+        let controls: Vec<LocalControl> =
+            local.map(|(control, own)| standardise(control, &own.values, periods)).collect();
+        let of_geos = size + 3;
+        let of_controls = of_geos + if geos > 1 { 5 + geos } else { 0 };
+        let layout = Layout {
+            common: size,
+            geos: of_geos,
+            controls: of_controls,
+            missing: of_controls + controls.len(),
+            size: of_controls + controls.len() + missing.len(),
+        };
+        let fading = match panel.period {
+            Period::Day => (1.0, 1.0),
+            Period::Week => (0.75, 2.0),
+            Period::Month => (0.75, 3.5),
+        };
+        let model = Self { basis: Basis::new(panel, noise)?, scales, kpi, missing, channels, controls, layout, fading };
+        model.require_rows().map(|()| model)
+    }
+
+    fn require_rows(&self) -> Result<()> {
+        let (geos, shapes) =
+            (self.scales.len(), self.channels.iter().map(|channel| channel.geos_at() - channel.at).sum::<usize>());
+        let (rows, parameters) = (
+            geos * self.basis.periods - self.missing.len(),
+            shapes + geos * self.basis.terms.len() + self.controls.len() + 3,
+        );
+        if rows > parameters && self.basis.periods > self.basis.terms.len() + 2 {
+            return Ok(());
+        }
+        let cause = format!(
+            "the model has {} for {} with a KPI: {shapes} for {}, and the rest for the baseline, seasons and controls",
+            words::counted(parameters, "parameter"),
+            words::counted(rows, "row"),
+            words::counted(self.channels.len(), "channel"),
+        );
+        Err(Error::failed(cause)
+            .fix("give a longer period or split it by geo, or combine channels and leave out controls"))
+    }
+
+    pub fn geos(&self) -> usize {
+        self.scales.len()
+    }
+
+    /// The KPI of all geos and periods.
+    pub fn total(&self) -> f64 {
+        self.scales.iter().sum::<f64>() * self.basis.periods as f64
+    }
+}
+
+fn standardise(control: usize, values: &[Vec<f64>], periods: usize) -> LocalControl {
+    let standard = |values: &Vec<f64>| {
+        let mean = values[..periods].iter().sum::<f64>() / periods as f64;
+        let deviation =
+            (values[..periods].iter().map(|value| (value - mean).powi(2)).sum::<f64>() / periods as f64).sqrt();
+        values
+            .iter()
+            .map(|value| if deviation > mean.abs() * 1e-9 { (value - mean) / deviation } else { 0.0 })
+            .collect::<Vec<f64>>()
+    };
+    let values: Vec<Vec<f64>> = values.iter().map(standard).collect();
+    LocalControl { control, padded: values.iter().map(|values| pad(&values[..periods])).collect(), values }
+}

@@ -1,0 +1,93 @@
+//! Data drawn from the model's own priors, for prior checks and simulation-based calibration.
+
+use rand::Rng;
+use rand_distr::{Beta, StudentT};
+
+use super::density::{CENTRING, DELAY, Density};
+use super::model::{Model, SharePrior, priors};
+use crate::interval::mean;
+use crate::{Random, gaussian};
+
+fn logit_of_beta(random: &mut Random, (a, b): (f64, f64)) -> f64 {
+    let share = Beta::new(a, b).map_or(0.5, |beta| random.sample(beta));
+    (share / (1.0 - share)).ln()
+}
+
+pub(super) fn position(model: &Model, random: &mut Random) -> Vec<f64> {
+    let (mut position, layout) = (vec![0.0; model.layout.size], model.layout);
+    let of_geos = [priors::DRIFT, priors::SMOOTHNESS, priors::SPREAD, priors::SPREAD, priors::HABIT]
+        .into_iter()
+        .chain(std::iter::repeat(priors::NOISE));
+    let shared = [priors::NOISE, priors::DRIFT, priors::SMOOTHNESS]
+        .into_iter()
+        .chain(of_geos.take(layout.controls - layout.geos))
+        .chain(std::iter::repeat(priors::CONTROL));
+    position[layout.common..layout.missing]
+        .iter_mut()
+        .zip(shared)
+        .for_each(|(value, (mean, deviation))| *value = mean + deviation * gaussian(random));
+    for channel in &model.channels {
+        let share = match channel.prior {
+            SharePrior::HalfStudent { scale } => {
+                scale
+                    * StudentT::new(priors::SHARE_TAIL.0).map_or(1.0, |student| random.sample::<f64, _>(student).abs())
+            }
+            SharePrior::LogNormal { mean, deviation } => (mean + deviation * gaussian(random)).exp(),
+        } / channel.prior.knee();
+        position[channel.at] = share + (-(-share).exp_m1()).ln();
+        position[channel.at + 1] = logit_of_beta(random, model.fading);
+        for (at, (mean, deviation)) in
+            [(channel.at + 2, priors::HALF)].into_iter().chain(channel.slope_at().map(|at| (at, priors::SLOPE)))
+        {
+            position[at] = mean + deviation * gaussian(random);
+        }
+        channel.delay_at().into_iter().for_each(|at| position[at] = logit_of_beta(random, DELAY));
+        for own in (0..2 * model.geos()).filter(|_| model.geos() > 1) {
+            position[channel.geos_at() + own] =
+                ((1.0 - CENTRING) * position[layout.geos + 2 + own % 2]).exp() * gaussian(random);
+        }
+    }
+    position
+}
+
+/// For each geo, a KPI that follows from `position`. It keeps the geo's mean, since priors are stated in shares of that.
+pub(super) fn kpi(model: &Model, position: &[f64], random: &mut Random) -> Vec<Vec<f64>> {
+    let (basis, layout, mut density) = (&model.basis, model.layout, Density::new(model));
+    density.settle(position);
+    let explained: Vec<Vec<f64>> = density
+        .residuals
+        .chunks_exact(basis.weights.len())
+        .zip(&model.kpi)
+        .map(|(residuals, kpi)| kpi.iter().zip(residuals).map(|(kpi, residual)| f64::from(kpi - residual)).collect())
+        .collect();
+    density.noise.prepare(model, position, &mut density.residuals);
+    let mut noise = |absorbed: &[f32], ln_deviation: f64| {
+        let mut series: Vec<f64> = (0..basis.periods).map(|_| gaussian(random)).collect();
+        for (direction, &absorbed) in
+            basis.directions.chunks_exact(basis.weights.len()).zip(absorbed).skip(basis.terms.len())
+        {
+            let amount = f64::from(absorbed / (1.0 - absorbed).max(1e-7)).sqrt() * gaussian(random);
+            series.iter_mut().zip(direction).for_each(|(value, &direction)| *value += amount * f64::from(direction));
+        }
+        series.iter().map(|value| value * ln_deviation.exp()).collect::<Vec<f64>>()
+    };
+    let common = noise(&density.noise.common.absorbed, position[layout.common]);
+    let own: Vec<Vec<f64>> = (0..model.geos())
+        .map(|geo| {
+            if model.geos() > 1 {
+                noise(&density.noise.local.absorbed, position[layout.geos + 5 + geo])
+            } else {
+                vec![0.0; basis.periods]
+            }
+        })
+        .collect();
+    let of_geo = |geo: usize| {
+        let value = |period: usize| {
+            explained[geo][period] + common[period] + own[geo][period]
+                - own.iter().zip(&density.noise.shares).map(|(own, share)| share * own[period]).sum::<f64>()
+        };
+        let level = 1.0 - mean((0..basis.periods).map(value));
+        (0..basis.periods).map(|period| (value(period) + level) * model.scales[geo]).collect()
+    };
+    (0..model.geos()).map(of_geo).collect()
+}

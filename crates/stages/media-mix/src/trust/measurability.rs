@@ -1,0 +1,253 @@
+//! Planting known effects on the user's own spend, to see how well this data can find them.
+
+use marketkit_core::findings::{Chart, Exhibit, Findings, TableColumn};
+use marketkit_core::polars::prelude::*;
+use marketkit_core::words::{list, percent};
+use marketkit_core::{
+    Context, Field, FieldType, Input, Outcome, Outputs, Result, Schemas, Scope, Stage, StageConfig, Tables, frame,
+    require_fields,
+};
+use rayon::prelude::*;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::data::{days, floats};
+use crate::fit::refit;
+use crate::interval::{Interval, figure, mean};
+use crate::posterior::{Effect, Posterior, Stored};
+
+/// Each channel is given each of these times the average ROI in turn.
+const PLANTED: [f64; 6] = [1.0, 0.0, 2.0, 0.5, 1.5, 1.0];
+/// The errors, as shares of the average ROI, below which a channel is found well and roughly.
+const RATINGS: [(f64, &str); 2] = [(0.25, "well"), (0.6, "roughly")];
+const POORLY: &str = "poorly";
+
+struct Found {
+    channel: String,
+    /// The planted ROI and what the refit made of it.
+    trials: Vec<(f64, Interval)>,
+    error: f64,
+}
+
+struct Trials {
+    average_roi: f64,
+    channels: Vec<Found>,
+}
+
+fn baseline_fields() -> Vec<Field> {
+    vec![
+        Field::new("date", FieldType::Timestamp),
+        Field::new("geo", FieldType::Text),
+        Field::new("mean", FieldType::Number),
+    ]
+}
+
+impl Posterior {
+    /// Adds known effects to the fitted baseline and the fit's own residuals, moved in time, and refits. For each paid `channel`: the `trials`,
+    /// the root mean squared `error` of its ROI, that as an `error_share` of the average ROI, the `covered_share` of trials whose interval held
+    /// the truth, and whether it is `found` well, roughly or poorly. `baseline` is from [`crate::Fit::baseline`].
+    pub fn measurability(&self, baseline: impl IntoLazy) -> Result<DataFrame> {
+        self.trials(baseline.lazy())?.table()
+    }
+
+    /// For each geo and period, the sum of the parts.
+    fn levels(&self, baseline: LazyFrame) -> Result<Vec<Vec<f64>>> {
+        let (panel, rows) = (&self.panel, frame::collect(baseline)?);
+        require_fields(rows.schema(), &baseline_fields())?;
+        let mut parts = vec![vec![Vec::new(); panel.periods]; panel.geos.len()];
+        for ((geo, date), part) in
+            rows.column("geo")?.str()?.iter().zip(days(&rows, "date")?).zip(floats(&rows, "mean")?)
+        {
+            let geo = geo.and_then(|geo| panel.geos.binary_search_by(|own| own.as_str().cmp(geo)).ok());
+            geo.zip(date.and_then(|date| panel.dates[..panel.periods].binary_search(&date).ok()))
+                .into_iter()
+                .for_each(|(geo, period)| parts[geo][period].extend(part));
+        }
+        let sum = |mut parts: Vec<f64>| {
+            parts.sort_by(f64::total_cmp);
+            parts.iter().sum()
+        };
+        Ok(parts.into_iter().map(|periods| periods.into_iter().map(sum).collect()).collect())
+    }
+
+    fn trials(&self, baseline: LazyFrame) -> Result<Trials> {
+        let (panel, levels) = (&self.panel, self.levels(baseline)?);
+        let paid: Vec<&Effect> = self.effects.iter().filter(|effect| panel.channels[effect.channel].is_paid).collect();
+        let spend = |effect: &Effect| panel.channels[effect.channel].spend_in(0..panel.periods);
+        let roi =
+            |posterior: &Self, effect: &Effect| Interval::of_effect(&mut posterior.roi_draws(effect, &[1.0]).concat());
+        let average_roi = paid.iter().map(|effect| roi(self, effect).mean * spend(effect)).sum::<f64>()
+            / paid.iter().map(|effect| spend(effect)).sum::<f64>();
+        let residuals = |geo: usize| {
+            panel.kpi[geo]
+                .iter()
+                .zip(&levels[geo])
+                .zip(self.expected(geo))
+                .map(|((kpi, level), media)| kpi.map_or(0.0, |kpi| kpi - level - media))
+                .collect()
+        };
+        let residuals: Vec<Vec<f64>> = (0..panel.geos.len()).into_par_iter().map(residuals).collect();
+
+        let count = if !average_roi.is_normal() {
+            0
+        } else if self.is_large() {
+            2
+        } else {
+            PLANTED.len()
+        };
+        let trial = |trial: usize| {
+            let mut truth = Self { effects: Vec::new(), panel: panel.clone(), doubts: self.doubts.clone() };
+            let planted = |index: usize| average_roi * PLANTED[(index + trial) % PLANTED.len()];
+            for effect in &self.effects {
+                let mut own =
+                    Effect { draws: vec![effect.draws[trial * effect.draws.len() / count].clone()], ..*effect };
+                if let Some(index) = paid.iter().position(|paid| paid.channel == effect.channel) {
+                    let factor = planted(index) / roi(self, &own).mean.max(f64::MIN_POSITIVE);
+                    own.draws[0].geos.iter_mut().for_each(|scale| scale.ceiling *= factor);
+                }
+                truth.effects.push(own);
+            }
+            let (mut data, shift) = (panel.clone(), (trial + 1) * panel.periods / (count + 1));
+            for (geo, kpi) in data.kpi.iter_mut().enumerate() {
+                for (period, (kpi, media)) in kpi.iter_mut().zip(truth.expected(geo)).enumerate() {
+                    *kpi = kpi
+                        .filter(|_| period < panel.periods)
+                        .map(|_| levels[geo][period] + media + residuals[geo][(period + shift) % panel.periods]);
+                }
+            }
+            let (fitted, _) = refit(data, &self.effects, trial as u64).ok()?;
+            paid.iter()
+                .enumerate()
+                .map(|(index, effect)| Some((planted(index), roi(&fitted, fitted.effect(effect.channel)?))))
+                .collect::<Option<Vec<_>>>()
+        };
+        let trials: Vec<Vec<(f64, Interval)>> = (0..count).into_par_iter().filter_map(trial).collect();
+        let found = |(index, effect): (usize, &&Effect)| {
+            let trials: Vec<(f64, Interval)> = trials.iter().map(|trial| trial[index]).collect();
+            Found {
+                channel: panel.channels[effect.channel].name.clone(),
+                error: mean(trials.iter().map(|(truth, found)| (found.mean - truth).powi(2))).sqrt(),
+                trials,
+            }
+        };
+        Ok(Trials {
+            average_roi,
+            channels: paid.iter().enumerate().filter(|_| !trials.is_empty()).map(found).collect(),
+        })
+    }
+}
+
+impl Found {
+    fn covered(&self) -> usize {
+        self.trials.iter().filter(|(truth, found)| (found.lower..=found.upper).contains(truth)).count()
+    }
+}
+
+impl Trials {
+    fn rating(&self, found: &Found) -> &'static str {
+        RATINGS.iter().find(|(most, _)| found.error < most * self.average_roi).map_or(POORLY, |(_, rating)| rating)
+    }
+
+    fn table(&self) -> Result<DataFrame> {
+        let channels = self.channels.iter();
+        Ok(DataFrame::new_infer_height(vec![
+            frame::text_column("channel", channels.clone().map(|found| &found.channel)),
+            frame::integer_column("trials", channels.clone().map(|found| found.trials.len() as i64)),
+            frame::float_column("error", channels.clone().map(|found| found.error)),
+            frame::float_column("error_share", channels.clone().map(|found| found.error / self.average_roi)),
+            frame::float_column(
+                "covered_share",
+                channels.clone().map(|found| found.covered() as f64 / found.trials.len() as f64),
+            ),
+            frame::text_column("found", channels.map(|found| self.rating(found))),
+        ])?)
+    }
+
+    fn describe(&self) -> Findings {
+        let mut findings = Findings::default();
+        let poor: Vec<&String> =
+            self.channels.iter().filter(|found| self.rating(found) == POORLY).map(|found| &found.channel).collect();
+        findings.headlines.extend((!poor.is_empty()).then(|| {
+            format!(
+                "Effects planted on your own spend are found poorly for {}. Vary that spend more, or run a lift test.",
+                list(poor)
+            )
+        }));
+        let row = |found: &Found| {
+            let error = format!(
+                "{} ({})",
+                figure(found.error),
+                percent((found.error / self.average_roi * 100.0).round() / 100.0)
+            );
+            vec![
+                found.channel.clone(),
+                self.rating(found).into(),
+                error,
+                format!("{} of {}", found.covered(), found.trials.len()),
+            ]
+        };
+        let columns = vec![
+            TableColumn::text("Channel"),
+            TableColumn::text("Found"),
+            TableColumn::number("Usual error in ROI"),
+            TableColumn::number("Truth in the interval"),
+        ];
+        let caption = format!(
+            "Known ROIs, from 0 to twice the average of {}, were planted on your own spend, baseline and noise, and the model was fitted again.",
+            figure(self.average_roi)
+        );
+        let chart = Chart::Table { columns, rows: self.channels.iter().map(row).collect() };
+        findings
+            .exhibits
+            .extend((!self.channels.is_empty()).then(|| Exhibit::new("What this data can measure", caption, chart)));
+        findings
+    }
+}
+
+/// Plants known effects on the data's own spend, baseline and noise, refits, and rates how well each channel's are found.
+///
+/// Writes `channel`, `trials`, the root mean squared `error` of its ROI, that as an `error_share` of the average ROI, the `covered_share` of
+/// trials whose interval held the truth, and whether it is `found` "well", "roughly" or "poorly".
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MeasurabilityStep {
+    /// The table that the stage `media_mix` writes.
+    input: String,
+    /// The table that it read.
+    calendar: String,
+    /// Its table of checks.
+    checks: String,
+    /// Its table of that name.
+    baseline: String,
+}
+
+impl StageConfig for MeasurabilityStep {
+    const NAME: &'static str = "media_measurability";
+    const REVISION: u32 = 1;
+    const EXAMPLE: &'static str = "input = \"media_draws\"\ncalendar = \"media_calendar\"\nchecks = \"channel_checks\"\nbaseline = \"baseline_parts\"";
+}
+
+impl MeasurabilityStep {
+    fn stored(&self) -> Stored<'_> {
+        Stored { draws: &self.input, calendar: &self.calendar, checks: &self.checks }
+    }
+}
+
+impl Stage for MeasurabilityStep {
+    fn inputs(&self) -> Result<Vec<Input>> {
+        Ok([self.stored().inputs(), vec![Input::new("baseline", &self.baseline, baseline_fields())]].concat())
+    }
+
+    fn schemas(&self, _: &Schemas, _: &Context) -> Result<Outputs<Schema>> {
+        Ok(Outputs::only(frame::columns_of(&Trials { average_roi: 1.0, channels: Vec::new() }.table()?)))
+    }
+
+    fn scope(&self) -> Scope {
+        Scope::Global
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
+        let trials = self.stored().read(inputs)?.trials(inputs.get(&self.baseline)?)?;
+        Ok(Outcome::new(trials.table()?.lazy(), trials.describe()))
+    }
+}

@@ -1,0 +1,20 @@
+//! Whether to believe a fit.
+
+mod back_test;
+mod measurability;
+mod verdict;
+
+pub use back_test::BackTestStep;
+pub use measurability::MeasurabilityStep;
+pub use verdict::VerdictStep;
+
+use crate::Posterior;
+
+/// Past this many channels times geos times periods, fewer refits are made.
+const LARGE: usize = 50_000;
+
+impl Posterior {
+    fn is_large(&self) -> bool {
+        self.effects.len() * self.panel.geos.len() * self.panel.periods > LARGE
+    }
+}

@@ -1,0 +1,119 @@
+//! The template `media-mix`, on planted truth and on the flaws that real tables have.
+
+use crate::support::{Sandbox, assert_has};
+
+const FIT: &str = "run --select channel_roi";
+const SETTINGS: &str = "--set kpi=revenue --set channels=tv,search,social,display --set controls=price,promotion";
+const ROI: &str = "select channel, mean, lower, upper from channel_roi order by 1";
+
+/// The simulated table, cell by cell: date, revenue, tv, search, social, display, price and promotion.
+fn sample() -> Vec<Vec<String>> {
+    Sandbox::template("media-mix")
+        .read("data/media.csv")
+        .lines()
+        .map(|line| line.split(',').map(str::to_owned).collect())
+        .collect()
+}
+
+fn project(rows: &[Vec<String>], settings: &str) -> Sandbox {
+    let shop = Sandbox::new();
+    shop.write("media.csv", rows.iter().map(|row| row.join(",") + "\n").collect::<String>());
+    shop.ok(&format!("new media-mix . --data media=media.csv {settings}"));
+    shop
+}
+
+fn changed(change: impl FnOnce(&mut Vec<Vec<String>>)) -> Sandbox {
+    let mut rows = sample();
+    change(&mut rows);
+    project(&rows, SETTINGS)
+}
+
+#[test]
+fn planted_returns_are_found_and_a_what_if_needs_no_refit() {
+    let shop = Sandbox::template("media-mix");
+    shop.ok("run");
+    // The simulator plants 0, 4, 3 and 2.
+    let planted = "case channel when 'display' then 0 when 'search' then 4 when 'social' then 3 else 2 end";
+    assert_eq!(
+        shop.value(&format!("select count(*) from channel_roi where abs(mean - {planted}) < upper - lower")),
+        "4"
+    );
+    assert_eq!(shop.value("select upper < 1 from channel_roi where channel = 'display'"), "true");
+    assert_eq!(shop.value("select sum(planned_spend) = sum(current_spend), sum(channel = 'display' and planned_spend < current_spend) from budget_plan"), "true,1");
+    assert_eq!(shop.value("select count(*) from verdict where stops_advice"), "0");
+    assert_eq!(shop.value("select count(*), min(date) from forecast"), "13,2025-12-29");
+
+    shop.edit("jobs/media-mix.toml", "# { name = \"No TV", "{ name = \"No TV");
+    shop.ok("run");
+    assert_has(&shop.statuses(), &["media_draws:skipped", "scenarios:ran"]);
+    assert_eq!(shop.value("select mean < 0 from scenarios where scenario like 'No TV%'"), "true");
+}
+
+#[test]
+fn a_fit_that_has_not_converged_publishes_diagnostics_and_no_plan() {
+    let shop = Sandbox::template("media-mix");
+    shop.ok("run --select budget_plan");
+    assert_eq!(shop.value("select count(*) from budget_plan"), "4");
+    shop.edit("jobs/media-mix.toml", "seed = 0", "draws = 10");
+    shop.fails("run", 1, &["converged"]);
+    assert_eq!(
+        shop.value("select value from fit_diagnostics where name in ('attempts', 'converged') order by name"),
+        "2|0"
+    );
+    assert_eq!(shop.value("select count(*) from budget_plan"), "0");
+    assert_eq!(shop.value("select count(*) from channel_roi where is_measurable"), "0");
+    shop.fails("run", 1, &["converged"]);
+}
+
+#[test]
+fn the_long_form_gives_the_wide_forms_result() {
+    let rows = sample();
+    let mut long = vec!["date,revenue,price,promotion,channel,spend".split(',').map(str::to_owned).collect::<Vec<_>>()];
+    for (row, channel) in rows[1..].iter().rev().flat_map(|row| (2..6).map(move |channel| (row, channel))) {
+        long.push([&row[0], &row[1], &row[6], &row[7], &rows[0][channel], &row[channel]].map(String::clone).into());
+    }
+    let [wide, long] = [project(&rows, SETTINGS), project(&long, "--set kpi=revenue --set controls=price,promotion")]
+        .map(|shop| {
+            shop.ok(FIT);
+            shop.query(ROI)
+        });
+    assert_eq!(wide, long);
+}
+
+#[test]
+fn channels_that_cannot_be_measured_get_a_reason_and_no_roi() {
+    let mut rows = sample();
+    for (index, row) in rows.iter_mut().enumerate() {
+        let more = if index == 0 { ["radio", "print", "video", "stores"] } else { ["0", "500", &row[2], "12"] }
+            .map(str::to_owned);
+        row.extend(more);
+    }
+    rows[40][1].clear();
+    let shop = project(&rows, &SETTINGS.replace("=tv", "=radio,print,video,tv").replace("=price", "=stores,price"));
+    assert_has(&shop.ok("run --select budget_plan"), &["`stores`"]);
+    let reasons =
+        shop.value("select channel, reason from channel_roi where not is_measurable and mean is null order by 1");
+    assert_has(
+        &reasons,
+        &[
+            "print,\"its spend is constant",
+            "radio,it has no spend",
+            "tv,\"it moves with `video`",
+            "video,\"it moves with `tv`",
+        ],
+    );
+    assert_eq!(shop.value("select count(*) from budget_plan where channel in ('print', 'tv', 'video') and planned_spend = current_spend"), "3");
+    assert_eq!(shop.value("select abs(mean - 3) < 1 from channel_roi where channel = 'social'"), "true");
+}
+
+#[test]
+fn flawed_tables_get_their_cause() {
+    let gap = changed(|rows| drop(rows.remove(10)));
+    gap.fails(FIT, 1, &["no row for", "2023-03-06", "fill_missing_dates"]);
+    gap.edit("jobs/media-mix.toml", "fill_missing_dates = false", "fill_missing_dates = true");
+    gap.ok(FIT);
+    changed(|rows| rows[5][0] = rows[4][0].clone()).fails(FIT, 1, &["2023-01-23 is repeated"]);
+    changed(|rows| rows[5][3] = "-20".into()).fails(FIT, 1, &["`search` is negative on 2023-01-30"]);
+    changed(|rows| rows.truncate(15)).fails(FIT, 1, &["parameters for 14 rows"]);
+    Sandbox::new().fails(&format!("new media-mix . {SETTINGS} --set saturation=steep"), 2, &["steep"]);
+}

@@ -1,0 +1,352 @@
+//! The media mix model as a library: its gradient, its diagnostics, its calibration, and what follows from a fit.
+
+use std::collections::BTreeMap;
+
+use chrono::{NaiveDate, TimeDelta};
+use marketkit::media_mix::{
+    Budget, Calendar, CarryOver, Columns, LiftTest, Limits, MediaMix, Mixing, Panel, Posterior, Saturation, Scenario,
+    least_squares, ridge,
+};
+use marketkit::polars::prelude::*;
+use rand::Rng;
+use rayon::prelude::*;
+
+use crate::support::{lines, random};
+
+const CHANNELS: [&str; 3] = ["a", "b", "c"];
+
+fn week(number: usize) -> NaiveDate {
+    NaiveDate::from_ymd_opt(2023, 1, 2).unwrap() + TimeDelta::weeks(number as i64)
+}
+
+fn numbers(table: &DataFrame, name: &str) -> Vec<f64> {
+    table
+        .column(name)
+        .unwrap()
+        .cast(&DataType::Float64)
+        .unwrap()
+        .f64()
+        .unwrap()
+        .iter()
+        .map(|value| value.unwrap_or(f64::NAN))
+        .collect()
+}
+
+/// Weekly data with planted returns. It shares no code with the model.
+#[derive(Clone, Copy)]
+struct World {
+    weeks: usize,
+    geos: usize,
+    rois: [f64; 3],
+    /// Forms that the model does not have: a humped carry-over, a root for a curve, and a baseline with a step and noise that lingers and has outliers.
+    is_foreign: bool,
+}
+
+impl World {
+    const USUAL: Self = Self { weeks: 104, geos: 1, rois: [1.0, 2.0, 4.0], is_foreign: false };
+
+    fn rows(self, seed: u64) -> DataFrame {
+        let mut random = random(seed);
+        let mut uniform = |low: f64, high: f64| random.gen_range(low..high);
+        let shapes = CHANNELS.map(|_| (uniform(0.05, 0.6), uniform(0.6, 3.0)));
+        let (mut spends, mut prices, mut sales) = ([const { Vec::new() }; 3], Vec::new(), Vec::new());
+        for size in (1..=self.geos).map(|geo| geo as f64) {
+            let (mut own, mut noise, step) = (Vec::new(), 0.0, uniform(0.0, self.weeks as f64));
+            for week in (0..self.weeks).map(|week| week as f64) {
+                let (price, shock) = (uniform(9.0, 11.0), (0..12).map(|_| uniform(-0.5, 0.5)).sum::<f64>());
+                noise = if self.is_foreign {
+                    0.4 * noise + shock * if uniform(0.0, 1.0) < 0.05 { 3.0 } else { 0.8 }
+                } else {
+                    shock
+                };
+                let jump = if self.is_foreign && week > step { 1_500.0 } else { 0.0 };
+                own.push(
+                    size * (30_000.0 + 20.0 * week + 2_000.0 * (week / 8.305).sin() - 800.0 * price
+                        + jump
+                        + 700.0 * noise),
+                );
+                prices.push(price);
+            }
+            for ((spend, roi), (decay, half)) in spends.iter_mut().zip(self.rois).zip(shapes) {
+                let flights: Vec<bool> = (0..self.weeks).map(|_| uniform(0.0, 1.0) < 0.6).collect();
+                let bought: Vec<f64> =
+                    (0..self.weeks).map(|week| f64::from(flights[week / 3]) * uniform(0.4, 2.0)).collect();
+                let weight = |lag: usize| {
+                    if self.is_foreign {
+                        (lag + 1) as f64 * (0.7 * decay).powi(lag as i32)
+                    } else {
+                        decay.powi(lag as i32)
+                    }
+                };
+                let response = |week: usize| {
+                    let carried = (0..=week).map(|lag| weight(lag) * bought[week - lag]).sum::<f64>()
+                        / (0..40).map(weight).sum::<f64>();
+                    if self.is_foreign {
+                        (carried + 0.1).powf(0.6) - 0.1_f64.powf(0.6)
+                    } else {
+                        carried / (carried + half)
+                    }
+                };
+                let responses: Vec<f64> = (0..self.weeks).map(response).collect();
+                let ceiling = roi * 1_500.0 * size * bought.iter().sum::<f64>() / responses.iter().sum::<f64>();
+                own.iter_mut().zip(responses).for_each(|(sales, response)| *sales += ceiling * response);
+                spend.extend(bought.iter().map(|bought| (1_500.0 * size * bought).round()));
+            }
+            sales.extend(own);
+        }
+        let places =
+            || (0..self.geos).flat_map(|geo| (0..self.weeks).map(move |number| (format!("g{geo}"), week(number))));
+        let (geos, dates): (Vec<String>, Vec<NaiveDate>) = places().unzip();
+        let [a, b, c] = spends;
+        df!("date" => dates, "geo" => geos, "sales" => sales, "price" => prices, "a" => a, "b" => b, "c" => c).unwrap()
+    }
+
+    fn panel(self, seed: u64) -> Panel {
+        arrange(self.rows(seed))
+    }
+}
+
+fn arrange(rows: DataFrame) -> Panel {
+    Calendar::new().arrange(Columns::new("sales", CHANNELS).controls(["price"]).collect(rows).unwrap()).unwrap()
+}
+
+fn posterior(model: MediaMix, panel: &Panel) -> Posterior {
+    let fit = model.fit(panel).unwrap();
+    assert!(fit.has_converged(), "{:?}", lines(&fit.diagnostics().unwrap()));
+    fit.posterior().clone()
+}
+
+fn lift_test(channel: &str, lift: f64, standard_error: f64) -> LiftTest {
+    LiftTest {
+        channel: channel.into(),
+        start: week(20),
+        end: week(50),
+        geos: Vec::new(),
+        spend: None,
+        lift,
+        standard_error,
+    }
+}
+
+#[test]
+fn gradients_match_finite_differences() {
+    let elaborate = MediaMix::new()
+        .carry_over("a", CarryOver::Delayed)
+        .saturation("b", Saturation::Logistic)
+        .roi_prior("c", 1.0, 5.0)
+        .lift_test(lift_test("a", 30_000.0, 20_000.0));
+    for (geos, model) in [(1, MediaMix::new()), (1, elaborate.clone()), (3, MediaMix::new()), (3, elaborate)] {
+        let one_missing = when(col("date").eq(lit(week(7)))).then(lit(NULL)).otherwise(col("sales")).alias("sales");
+        let rows = World { geos, weeks: 60, ..World::USUAL }.rows(1).lazy().with_column(one_missing).collect().unwrap();
+        let (density, position) = model.density(&arrange(rows)).unwrap();
+        let (mut gradient, mut unused) = (position.clone(), position.clone());
+        density(&position, &mut gradient);
+        for (at, exact) in gradient.into_iter().enumerate() {
+            let mut moved = |by: f64| {
+                let mut position = position.clone();
+                position[at] += by;
+                density(&position, &mut unused)
+            };
+            // The inner loops are in single precision, which calls for a wide step and so for a five-point rule.
+            let step = 0.03;
+            let numeric = (8.0 * (moved(step) - moved(-step)) - moved(2.0 * step) + moved(-2.0 * step)) / (12.0 * step);
+            assert!(
+                (exact - numeric).abs() < 0.01 + 1e-3 * exact.abs(),
+                "{geos} geos, parameter {at}: {exact} and {numeric}"
+            );
+        }
+    }
+}
+
+/// The expected values are from ArviZ 1.3's `rhat` and `ess` on the same draws.
+#[test]
+fn r_hat_and_ess_match_arviz() {
+    for (memory, shift, power, draws, expected) in [
+        (0.0, 0.0, 1, 500, [0.999_201_150_8, 2_096.250_048, 1_979.275_094]),
+        (0.9, 0.0, 1, 501, [1.030_434_427_8, 116.506_894, 232.399_044]),
+        (0.5, 0.2, 3, 300, [1.213_974_214_6, 14.162_729, 174.882_893]),
+        (-0.6, 0.0, 1, 200, [1.003_664_463_2, 2_322.471_990, 759.622_495]),
+    ] {
+        let mut state = 1_u64;
+        let mut chain = |chain: i32| {
+            let mut value = 0.0;
+            let draw = |_| {
+                state = state * 48_271 % 2_147_483_647;
+                value = memory * value + state as f64 / 2_147_483_647.0 - 0.5;
+                f64::powi(value + shift * f64::from(chain), power)
+            };
+            (0..draws).map(draw).collect::<Vec<f64>>()
+        };
+        let Mixing { rhat, ess_bulk, ess_tail } = Mixing::of(&[0, 1, 2, 3].map(&mut chain)).unwrap();
+        for (found, expected) in [rhat, ess_bulk, ess_tail].into_iter().zip(expected) {
+            assert!((found / expected - 1.0).abs() < 1e-6, "{found} and {expected}");
+        }
+    }
+}
+
+/// Talts and others (2018): where data comes from the prior, the truth's rank among the draws is uniform.
+fn ranks_are_uniform(world: World, runs: u64) {
+    const BINS: usize = 5;
+    /// Chi-squared with four degrees of freedom, at 0.1%.
+    const CRITICAL: f64 = 18.47;
+    const PARAMETERS: [&str; 4] = ["ceiling", "half_saturation", "slope", "decay"];
+    let bins_of_run = |seed: u64| {
+        let model = MediaMix::new().seed(seed).draws(100);
+        let (panel, truth) = model.simulate(&world.panel(seed)).unwrap();
+        let tables =
+            [truth.table().unwrap(), model.seed(seed + runs).fit(&panel).unwrap().posterior().table().unwrap()];
+        let of_channel = |table: &DataFrame, channel: &str, parameter: &str| {
+            let is_own = col("channel").eq(lit(channel)).and(col("geo").eq(lit("g0")));
+            numbers(&table.clone().lazy().filter(is_own).collect().unwrap(), parameter)
+        };
+        PARAMETERS.map(|parameter| {
+            CHANNELS.map(|channel| {
+                let [truth, draws] = tables.each_ref().map(|table| of_channel(table, channel, parameter));
+                draws.iter().filter(|&&draw| draw < truth[0]).count() * BINS / (draws.len() + 1)
+            })
+        })
+    };
+    let bins: Vec<_> = (0..runs).into_par_iter().map(bins_of_run).collect();
+    for (index, parameter) in PARAMETERS.iter().enumerate() {
+        let counts: Vec<usize> =
+            (0..BINS).map(|bin| bins.iter().flat_map(|run| run[index]).filter(|&own| own == bin).count()).collect();
+        let expected = (runs as usize * CHANNELS.len() / BINS) as f64;
+        let distance: f64 = counts.iter().map(|&count| (count as f64 - expected).powi(2) / expected).sum();
+        println!("{parameter}: {counts:?}");
+        assert!(distance < CRITICAL, "{parameter}: {counts:?}");
+    }
+}
+
+#[test]
+#[ignore = "takes a minute"]
+fn simulation_based_calibration() {
+    ranks_are_uniform(World { weeks: 52, ..World::USUAL }, 40);
+}
+
+#[test]
+#[ignore = "takes some minutes"]
+fn intervals_cover_the_truth_and_no_effect_is_no_winner() {
+    for (is_foreign, expected) in [(false, 0.85..=0.95), (true, 0.8..=1.0)] {
+        let covered = |seed: u64| {
+            let mut random = random(seed + 1_000);
+            let rois = CHANNELS.map(|_| random.gen_range(0.3..4.0));
+            let fit = MediaMix::new().seed(seed).fit(&World { rois, is_foreign, ..World::USUAL }.panel(seed)).unwrap();
+            let roi = fit.posterior().roi().unwrap().sort(["channel"], Default::default()).unwrap();
+            let (lower, upper) = (numbers(&roi, "lower"), numbers(&roi, "upper"));
+            (0..CHANNELS.len()).filter(|&channel| (lower[channel]..=upper[channel]).contains(&rois[channel])).count()
+        };
+        let share = (0..100).into_par_iter().map(covered).sum::<usize>() as f64 / 300.0;
+        println!("foreign: {is_foreign}, covered: {share:.3}");
+        assert!(expected.contains(&share), "foreign: {is_foreign}, covered: {share}");
+    }
+    for seed in 0..10 {
+        let posterior = posterior(
+            MediaMix::new(),
+            &World { rois: [0.0, 2.0, 2.0], is_foreign: seed % 2 == 1, ..World::USUAL }.panel(seed),
+        );
+        assert!(
+            of(&posterior, "a", "mean") < 0.6 && of(&posterior, "a", "upper") < of(&posterior, "b", "mean"),
+            "{seed}"
+        );
+    }
+}
+
+fn of(posterior: &Posterior, channel: &str, column: &str) -> f64 {
+    numbers(&posterior.roi().unwrap().lazy().filter(col("channel").eq(lit(channel))).collect().unwrap(), column)[0]
+}
+
+#[test]
+fn geos_are_pooled_and_neither_row_nor_column_order_matters() {
+    let rows = World { geos: 3, weeks: 60, ..World::USUAL }.rows(2);
+    let first = posterior(MediaMix::new(), &arrange(rows.clone()));
+    for (channel, roi) in CHANNELS.into_iter().zip(World::USUAL.rois) {
+        assert!((of(&first, channel, "mean") - roi).abs() < 0.5, "{channel}");
+    }
+    let turned = Columns::new("SALES", ["c", "a", "b"])
+        .controls(["price"])
+        .collect(rows.reverse().select(["c", "b", "price", "a", "sales", "geo", "date"]).unwrap());
+    let second = posterior(MediaMix::new(), &Calendar::new().arrange(turned.unwrap()).unwrap());
+    assert_eq!(first.table().unwrap(), second.table().unwrap());
+}
+
+#[test]
+fn a_prior_and_a_lift_test_pull_the_estimate() {
+    let (rows, world) = (World::USUAL.rows(3), World::USUAL.panel(3));
+    let pinned = posterior(MediaMix::new().roi_prior("a", 1.99, 2.01), &world);
+    assert!((of(&pinned, "a", "mean") - 2.0).abs() < 0.02);
+
+    // With b a copy of a, only a test of a can say which of them works.
+    let twins = arrange(
+        World { rois: [3.0, 0.0, 2.0], ..World::USUAL }
+            .rows(3)
+            .lazy()
+            .with_column(col("a").alias("b"))
+            .collect()
+            .unwrap(),
+    );
+    assert!(of(MediaMix::new().fit(&twins).unwrap().posterior(), "a", "mean").is_nan());
+    let spend: f64 = numbers(&rows, "a")[20..=50].iter().sum();
+    let tested = posterior(MediaMix::new().lift_test(lift_test("a", 0.5 * spend, 0.02 * spend)), &twins);
+    assert!((of(&tested, "a", "mean") - 0.5).abs() < 0.15, "{}", of(&tested, "a", "mean"));
+}
+
+#[test]
+fn plans_spend_their_budget_keep_their_limits_and_never_expect_to_lose() {
+    let posterior = posterior(MediaMix::new(), &World::USUAL.panel(4));
+    let plan = |budget: Budget| {
+        let plan = budget.plan(&posterior).unwrap();
+        let table = plan.table().unwrap().sort(["channel"], Default::default()).unwrap();
+        (
+            numbers(&table, "current_spend"),
+            numbers(&table, "planned_spend"),
+            numbers(&plan.outcome().unwrap(), "gain_mean")[0],
+        )
+    };
+    let (today, planned, gain) = plan(Budget::new());
+    assert!(planned[0] < today[0] && planned[2] > today[2] && gain > 0.0);
+
+    let change = CHANNELS
+        .iter()
+        .zip(&today)
+        .zip(&planned)
+        .map(|((name, today), planned)| (name.to_string(), planned / today - 1.0))
+        .collect();
+    let off = BTreeMap::from([("c".into(), -1.0)]);
+    let what_ifs = posterior
+        .what_if(&[Scenario { name: "plan".into(), change }, Scenario { name: "off".into(), change: off }])
+        .unwrap();
+    let changes = numbers(&what_ifs, "mean");
+    assert!(
+        (changes[0] / gain - 1.0).abs() < 0.02
+            && (changes[1] / today[2] / of(&posterior, "c", "mean") + 1.0).abs() < 0.02,
+        "{changes:?}"
+    );
+
+    let (mut random, total) = (random(5), today.iter().sum::<f64>());
+    for _ in 0..10 {
+        let (most_change, budget) =
+            (random.gen_range(0.0..0.9), (total * random.gen_range(90.0..110.0)).round() / 100.0);
+        let (_, planned, gain) = plan(Budget::new().most_change(most_change));
+        assert!(gain >= 0.0 && (planned.iter().sum::<f64>() - total).abs() < 0.001);
+        assert!(planned.iter().zip(&today).all(|(planned, today)| (planned / today - 1.0).abs() <= most_change + 1e-6));
+        let (_, planned, _) = plan(Budget::new().total(budget).limits("c", Limits { min: None, max: Some(today[2]) }));
+        assert!((planned.iter().sum::<f64>() - budget).abs() < 0.001 && planned[2] <= today[2]);
+    }
+    let refusal = Budget::new().total(total * 50.0).plan(&posterior).err().unwrap().to_string();
+    assert!(refusal.contains("budget"), "{refusal}");
+    let spend_at = |roi: f64| plan(Budget::new().target_roi(roi)).1.iter().sum::<f64>();
+    assert!(spend_at(2.7) < spend_at(2.0));
+}
+
+#[test]
+fn least_squares_and_ridge_by_hand() {
+    // Around the means 2 and 4, the sum of x·y is 3 and that of x·x is 2.
+    let rows = df!("x" => [Some(1.0), Some(2.0), Some(3.0), None], "y" => [2.0, 5.0, 5.0, 9.0]).unwrap();
+    for (fit, slope) in
+        [(least_squares(&rows, "y", &["x"]).unwrap(), 1.5), (ridge(&rows, "y", &["x"], 1.0).unwrap(), 1.0)]
+    {
+        assert!((fit.coefficients[0].1 - slope).abs() < 1e-12 && (fit.intercept - (4.0 - 2.0 * slope)).abs() < 1e-12);
+    }
+    let twins = df!("x" => [1, 2, 3, 4], "z" => [2, 4, 6, 8], "y" => [1, 3, 2, 5]).unwrap();
+    assert!(least_squares(&twins, "y", &["x", "z"]).is_err());
+}
