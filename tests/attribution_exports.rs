@@ -102,7 +102,7 @@ fn spend_that_covers_other_days_than_the_credit() {
     let (shop, said) = run(&[("touches", &touches), ("conversions", &conversions), ("spend", &spend)]);
     assert_eq!(
         shop.value("select channel, spend::integer, roas from channel_returns where model = 'linear' order by 1"),
-        "Search,590,2|Social,590,2|Video,190,"
+        "Search,590,2.0|Social,590,2.0|Video,190,"
     );
     assert_has(&said, &["`Video` has touches from 2025-01-01"]);
 }

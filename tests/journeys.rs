@@ -47,7 +47,8 @@ fn a_shared_device_merges_nobody() {
             "ann,known",
             "bob,known",
             "anon:tv,shared device",
-            "anon:bob,anonymous"
+            "anon:bob,anonymous",
+            ","
         ]
     );
 }

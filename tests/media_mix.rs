@@ -38,7 +38,7 @@ fn planted_returns_are_found_and_a_what_if_needs_no_refit() {
         shop.value(&format!("select count(*) from channel_roi where abs(mean - {planted}) < upper - lower")),
         "4"
     );
-    assert_eq!(shop.value("select upper < 1 from channel_roi where channel = 'display'"), "true");
+    assert_eq!(shop.value("select channel from channel_roi where lower = 0"), "display");
     assert_eq!(shop.value("select sum(planned_spend) = sum(current_spend), sum(channel = 'display' and planned_spend < current_spend) from budget_plan"), "true,1");
     assert_eq!(shop.value("select count(*) from verdict where stops_advice"), "0");
     assert_eq!(shop.value("select count(*), min(date) from forecast"), "13,2025-12-29");
@@ -58,7 +58,7 @@ fn a_fit_that_has_not_converged_publishes_diagnostics_and_no_plan() {
     shop.fails("run", 1, &["converged"]);
     assert_eq!(
         shop.value("select value from fit_diagnostics where name in ('attempts', 'converged') order by name"),
-        "2|0"
+        "2.0|0.0"
     );
     assert_eq!(shop.value("select count(*) from budget_plan"), "0");
     assert_eq!(shop.value("select count(*) from channel_roi where is_measurable"), "0");
@@ -72,6 +72,9 @@ fn the_long_form_gives_the_wide_forms_result() {
     for (row, channel) in rows[1..].iter().rev().flat_map(|row| (2..6).map(move |channel| (row, channel))) {
         long.push([&row[0], &row[1], &row[6], &row[7], &rows[0][channel], &row[channel]].map(String::clone).into());
     }
+    let mut twice = long.clone();
+    twice.extend_from_slice(&long[1..5]);
+    project(&twice, "--set kpi=revenue").fails(FIT, 1, &["2025-12-22 is repeated"]);
     let [wide, long] = [project(&rows, SETTINGS), project(&long, "--set kpi=revenue --set controls=price,promotion")]
         .map(|shop| {
             shop.ok(FIT);
@@ -91,6 +94,7 @@ fn channels_that_cannot_be_measured_get_a_reason_and_no_roi() {
     rows[40][1].clear();
     let shop = project(&rows, &SETTINGS.replace("=tv", "=radio,print,video,tv").replace("=price", "=stores,price"));
     assert_has(&shop.ok("run --select budget_plan"), &["`stores`"]);
+    shop.ok(FIT);
     let reasons =
         shop.value("select channel, reason from channel_roi where not is_measurable and mean is null order by 1");
     assert_has(
@@ -104,6 +108,18 @@ fn channels_that_cannot_be_measured_get_a_reason_and_no_roi() {
     );
     assert_eq!(shop.value("select count(*) from budget_plan where channel in ('print', 'tv', 'video') and planned_spend = current_spend"), "3");
     assert_eq!(shop.value("select abs(mean - 3) < 1 from channel_roi where channel = 'social'"), "true");
+}
+
+#[test]
+fn a_refit_names_the_returns_that_moved() {
+    let shop = Sandbox::template("media-mix");
+    shop.ok(FIT);
+    let mut rows = sample();
+    rows[1..].iter_mut().for_each(|row| row[2] = (row[2].parse::<f64>().unwrap() * 3.0).to_string());
+    shop.write("data/media.csv", rows.iter().map(|row| row.join(",") + "\n").collect::<String>());
+    let said = shop.ok(FIT);
+    assert_has(&said, &["has moved by more than its intervals allow: tv from"]);
+    assert!(!said.contains("social from"), "{said}");
 }
 
 #[test]

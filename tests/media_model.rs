@@ -285,6 +285,16 @@ fn a_prior_and_a_lift_test_pull_the_estimate() {
             .unwrap(),
     );
     assert!(of(MediaMix::new().fit(&twins).unwrap().posterior(), "a", "mean").is_nan());
+    let partial = LiftTest { end: week(21) + TimeDelta::days(2), ..lift_test("a", 1.0, 1.0) };
+    assert!(
+        MediaMix::new()
+            .lift_test(partial)
+            .fit(&twins)
+            .err()
+            .unwrap()
+            .to_string()
+            .contains("10 days are not whole weeks")
+    );
     let spend: f64 = numbers(&rows, "a")[20..=50].iter().sum();
     let tested = posterior(MediaMix::new().lift_test(lift_test("a", 0.5 * spend, 0.02 * spend)), &twins);
     assert!((of(&tested, "a", "mean") - 0.5).abs() < 0.15, "{}", of(&tested, "a", "mean"));
@@ -332,6 +342,8 @@ fn plans_spend_their_budget_keep_their_limits_and_never_expect_to_lose() {
         let (_, planned, _) = plan(Budget::new().total(budget).limits("c", Limits { min: None, max: Some(today[2]) }));
         assert!((planned.iter().sum::<f64>() - budget).abs() < 0.001 && planned[2] <= today[2]);
     }
+    let best_under = |max: f64| plan(Budget::new().limits("b", Limits { min: None, max: Some(max) })).2;
+    assert_eq!(best_under(1e9), best_under(total));
     let refusal = Budget::new().total(total * 50.0).plan(&posterior).err().unwrap().to_string();
     assert!(refusal.contains("budget"), "{refusal}");
     let spend_at = |roi: f64| plan(Budget::new().target_roi(roi)).1.iter().sum::<f64>();

@@ -155,3 +155,37 @@ fn the_clickstreams_funnel_and_flow_are_those_of_sqlite() {
         .replace("step <= 5 group by step, event, next", "step = 1 and event = 'home'"));
     assert_has(&shop.read("reports/index.html"), &[&format!("<b>home</b>{}</p>", starts[0])]);
 }
+
+fn media_mix(file: &str, flags: &str) -> Sandbox {
+    let shop = Sandbox::new();
+    shop.ok(&format!("new media-mix . --data 'media={}' {flags} --run", shared(&format!("media-mix/{file}.csv"))));
+    shop
+}
+
+#[test]
+#[ignore = "needs ../shared/data"]
+fn the_example_of_pymc_marketing_gives_back_its_planted_values() {
+    let shop = media_mix("pymc_example", "--set kpi=y --set channels=x1,x2 --set controls=event_1,event_2");
+    let total = "case channel when 'x1' then 274848 else 65906 end";
+    assert_eq!(
+        shop.value(&format!("select count(*) from channel_roi where {total} between lower * spend and upper * spend")),
+        "2"
+    );
+    let decay = "case channel when 'x1' then 0.4 else 0.2 end";
+    assert_eq!(
+        shop.value(&format!(
+            "select count(*) from carry_over_effects where {decay} between decay_lower and decay_upper"
+        )),
+        "2"
+    );
+}
+
+#[test]
+#[ignore = "needs ../shared/data"]
+fn the_demos_of_robyn_and_meridian_run_to_a_plan() {
+    let robyn = "--set kpi=revenue --set channels=*_S --set exposures=facebook_S:facebook_I,search_S:search_clicks_P --set organic=newsletter --set controls=competitor_sales_B,events";
+    let meridian = "--set kpi=conversions --set value=revenue_per_conversion --set channels=*_spend --set exposures=*_spend:*_impression --set organic=Organic* --set controls=*_control,Promo";
+    for shop in [media_mix("robyn_weekly", robyn), media_mix("meridian_national", meridian)] {
+        assert_eq!(shop.value("select count(*), sum(planned_spend) = sum(current_spend) from budget_plan"), "5,true");
+    }
+}

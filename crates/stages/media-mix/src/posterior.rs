@@ -72,12 +72,18 @@ pub(crate) struct Responder {
 
 impl Responder {
     pub fn new(panel: &Panel, effect: &Effect, geo: usize) -> Self {
-        let exposure = &panel.channels[effect.channel].exposure[geo];
+        Self::repeating(panel, effect, geo, &(0..panel.periods))
+    }
+
+    /// With `periods` also standing in for those before them, so that they get as much carry-over as they pass on.
+    fn repeating(panel: &Panel, effect: &Effect, geo: usize, periods: &Range<usize>) -> Self {
+        let mut exposure = panel.channels[effect.channel].exposure[geo].clone();
+        (0..periods.start).rev().for_each(|period| exposure[period] = exposure[period + periods.len()]);
         let (unit, cells) =
             (exposure.iter().copied().fold(f64::MIN_POSITIVE, f64::max), vec![0.0; padded(exposure.len())]);
         Self {
             unit,
-            exposure: with_history(exposure, unit, effect.form.lags),
+            exposure: with_history(&exposure, unit, effect.form.lags),
             carried: cells.clone(),
             positions: cells.clone(),
             response: cells,
@@ -140,7 +146,9 @@ impl Posterior {
                 .collect::<Vec<f32>>()
         };
         let worths: Vec<Vec<f32>> = (0..self.panel.geos.len()).map(worth).collect();
-        let responders = || (0..worths.len()).map(|geo| Responder::new(&self.panel, effect, geo)).collect::<Vec<_>>();
+        let responders = || {
+            (0..worths.len()).map(|geo| Responder::repeating(&self.panel, effect, geo, &periods)).collect::<Vec<_>>()
+        };
         let totals = |responders: &mut Vec<Responder>, draw: &Draw| {
             let (weights, mut totals) = (draw.weights(effect.form), vec![0.0; factors.len()]);
             for (geo, (responder, worth)) in responders.iter_mut().zip(&worths).enumerate() {

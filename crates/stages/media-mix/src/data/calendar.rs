@@ -14,7 +14,8 @@ pub(super) const DEFAULT_HORIZON: Span = Span::days(91);
 const MOST_PERIODS: usize = 4_000;
 const MOST_CELLS: usize = 5_000_000;
 const MOST_SERIES: usize = 300;
-const MOST_MISSING: f64 = 0.35;
+/// Of the KPI, as a share and in all. Each is a parameter to sample.
+const MOST_MISSING: (f64, f64) = (0.35, 5_000.0);
 
 /// Puts rows on a regular calendar of days, weeks or months, and extends it for a forecast.
 #[derive(Clone, Debug)]
@@ -257,7 +258,7 @@ impl Placed {
             kpi.iter().map(|values| values.iter().map(|value| value.flatten()).collect()).collect();
         match kpi.iter().flat_map(|values| &values[..periods]).filter(|value| value.is_none()).count() {
             0 => {}
-            unknown if unknown as f64 > MOST_MISSING * (periods * kpi.len()) as f64 => {
+            unknown if unknown as f64 > (MOST_MISSING.0 * (periods * kpi.len()) as f64).min(MOST_MISSING.1) => {
                 return Err(Error::failed(format!(
                     "the KPI {} is missing on {unknown} of {}",
                     quoted(kpi_name),
@@ -317,6 +318,16 @@ impl Placed {
             });
         }
         channels.sort_by(|a, b| a.name.cmp(&b.name));
+        for (name, grid) in of(Role::Value) {
+            if let Some(geo) = grid.iter().position(|values| values.iter().all(|value| value.flatten().is_none())) {
+                return Err(Error::failed(format!(
+                    "{} is empty on every date of the geo {}",
+                    quoted(name),
+                    quoted(&self.geos[geo])
+                ))
+                .fix("fill it in, or give `value` as a number"));
+            }
+        }
         let mut filled = |name: &String, grid: &Grid<Option<Option<f64>>>| {
             let is_flag = first(grid, &|value| value != 0.0 && value != 1.0).is_none();
             note_empty(name, grid, if is_flag { "counts as 0" } else { "takes the value before" });
@@ -359,7 +370,8 @@ impl Panel {
         if periods == 0 { Ok(None) } else { placed.into_panel(periods, &mut Vec::new()).map(Some) }
     }
 
-    /// Adds dates to forecast, on which spend runs at its mean of the last quarter and the rest at its median of the last five periods.
+    /// Adds dates to forecast, on which spend runs at its mean of the last quarter a flag that has lately changed at its overall mean,
+    /// and the rest at its median of the last five periods.
     fn extend(&mut self, count: usize) {
         let (periods, length) = (self.periods, self.periods + count);
         let recent = periods.saturating_sub(self.period.count(91.0))..periods;
@@ -372,7 +384,9 @@ impl Panel {
         for values in self.controls.iter_mut().map(|control| &mut control.values).chain(&mut self.value).flatten() {
             let mut last = values[periods.saturating_sub(5)..].to_vec();
             last.sort_by(f64::total_cmp);
-            values.resize(length, last[last.len() / 2]);
+            let comes_and_goes = values.iter().all(|&value| value == 0.0 || value == 1.0)
+                && values[recent.clone()].windows(2).any(|pair| pair[0] != pair[1]);
+            values.resize(length, if comes_and_goes { mean(values.iter().copied()) } else { last[last.len() / 2] });
         }
     }
 }

@@ -155,13 +155,27 @@ impl Columns {
                 .about("channels"));
         }
         let (spend, exposure) = (floats(rows, "spend")?, floats(rows, "exposure").ok());
+        let shown =
+            rows.columns().iter().filter(|column| !column.name().starts_with('_') && !column.dtype().is_nested());
+        let is_repeated = DataFrame::new_infer_height(shown.cloned().collect())?.is_duplicated()?;
+        let repeats = is_repeated
+            .iter()
+            .zip(&spend)
+            .zip(places)
+            .filter(|((is_repeated, spend), _)| *is_repeated == Some(true) && **spend > Some(0.0));
+        if let Some((date, _)) = repeats.map(|(_, place)| place).min() {
+            return Err(Error::failed(format!(
+                "a row of {date} is repeated in every column, which would double its spend"
+            ))
+            .fix("remove the repeat; if both are real, add them up or add a column that tells them apart"));
+        }
         let mut amounts: BTreeMap<_, Vec<f64>> = BTreeMap::new();
         for (row, (name, &(date, geo))) in names.iter().zip(places).enumerate() {
             let exposure = exposure.as_ref().and_then(|exposure| exposure[row]);
             let own = match name {
                 Some(name) if is_among(&self.organic, name) => vec![(Role::Organic, name, exposure.or(spend[row]))],
                 Some(name) if self.channels.is_empty() || is_among(&self.channels, name) => {
-                    vec![(Role::Spend, name, spend[row].or(Some(0.0))), (Role::Exposure, name, exposure)]
+                    vec![(Role::Spend, name, spend[row]), (Role::Exposure, name, exposure)]
                 }
                 None if spend[row].is_some_and(|spend| spend != 0.0) => {
                     return Err(
@@ -170,13 +184,16 @@ impl Columns {
                 }
                 _ => Vec::new(),
             };
-            own.into_iter()
-                .filter_map(|(role, name, value)| Some((role, name, value?)))
-                .for_each(|(role, name, value)| amounts.entry((role, name, geo, date)).or_default().push(value));
+            for (role, name, value) in
+                own.into_iter().filter(|(role, _, value)| value.is_some() || *role == Role::Spend)
+            {
+                amounts.entry((role, name, geo, date)).or_default().extend(value);
+            }
         }
         cells.extend(amounts.into_iter().map(|(key, mut values)| {
             values.sort_by(f64::total_cmp);
-            (key, Some(values.iter().sum()))
+            // A negative row stays in sight, for the calendar to refuse.
+            (key, values.first().map(|&least| if least < 0.0 { least } else { values.iter().sum() }))
         }));
         Ok(cells)
     }

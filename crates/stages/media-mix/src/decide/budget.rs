@@ -203,6 +203,14 @@ impl Budget {
             self.last.map_or(panel.periods, |last| panel.period.count(last.micros() as f64 / calendar::DAY as f64));
         let periods = panel.periods.saturating_sub(count)..panel.periods;
         let mut rows = self.rows(posterior, &periods)?;
+        let fixed = self.total.map_or(rows.iter().map(|row| row.current).sum(), amount);
+        let spare = fixed - rows.iter().map(|row| row.least).sum();
+        // A generous limit would spread the search's grid over spend that the budget cannot reach.
+        for row in rows.iter_mut().filter(|_| self.target_roi.is_none() && spare.0 > 0) {
+            row.most = row.most.min(row.least + spare);
+        }
+        let unknown: f64 =
+            rows.iter().filter(|row| posterior.effect(row.channel).is_none()).map(|row| row.current.to_f64()).sum();
         let choice = |row: &Row| {
             let (least, most, current) = (row.least.to_f64(), row.most.to_f64(), row.current.to_f64());
             let factors: Vec<f64> = (0..=CURVE_POINTS)
@@ -224,14 +232,14 @@ impl Budget {
         let (splits, sum) = (Splits::new(&choices), |part: fn(&Row) -> Money| rows.iter().map(part).sum::<Money>());
         let (today, least, most) = (sum(|row| row.current), sum(|row| row.least), sum(|row| row.most));
         let total = match self.target_roi {
-            None => self.total.map_or(today, amount),
+            None => fixed,
             Some(target) => splits
                 .totals()
                 .rev()
-                .find(|(total, best)| *best >= target * total)
+                .find(|(total, best)| *best >= target * (total - unknown))
                 .map(|(total, _)| Money(amount(total).0 / CENT * CENT).clamp(least, most))
                 .ok_or_else(|| {
-                    let best = splits.totals().map(|(total, best)| best / total).fold(0.0, f64::max);
+                    let best = splits.totals().map(|(total, best)| best / (total - unknown)).fold(0.0, f64::max);
                     Error::failed(format!(
                         "no plan within the limits reaches an ROI of {target}; the highest is {}",
                         figure(best)

@@ -224,9 +224,14 @@ fn curves(posterior: &Posterior, points: &[Point]) -> Option<Exhibit> {
             ..series
         }
     };
-    let measurable =
-        points.chunk_by(|a, b| a.channel == b.channel).filter(|own| posterior.doubts[own[0].channel].is_none());
-    let plot = Plot::over_numbers(measurable.map(line).collect());
+    let mut measurable: Vec<&[Point]> = points
+        .chunk_by(|a, b| a.channel == b.channel)
+        .filter(|own| posterior.doubts[own[0].channel].is_none())
+        .collect();
+    // The largest come first, since a chart cannot show them all.
+    let today = |own: &[Point]| own[own.len() / 2].response.mean;
+    measurable.sort_by(|a, b| today(b).total_cmp(&today(a)));
+    let plot = Plot::over_numbers(measurable.into_iter().map(line).collect());
     let caption = format!(
         "What each channel would have brought in {} (up) at other totals of spend (across). The dot is today, and a dashed line is outside the levels seen.{}",
         posterior.panel.unit(),

@@ -7,9 +7,6 @@ use super::kernel::{Curve, add_scaled, carry, dot, vectorised};
 use super::model::{Channel, Model, STEP, SharePrior, priors};
 use super::noise::{Noise, normal};
 
-/// A geo's departure is its parameter times the spread to this power, halfway between the centred form, which
-/// suits geos with much data, and the non-centred, which suits those with little.
-pub(super) const CENTRING: f64 = 0.5;
 /// The shapes of the Beta prior on a delay, as a share of half the lags.
 pub(super) const DELAY: (f64, f64) = (1.5, 3.0);
 
@@ -133,15 +130,16 @@ impl<'a> Density<'a> {
     }
 
     /// The factors on the geos' parameters for size and half point, and the habit.
-    fn pooling(&self, position: &[f64]) -> Option<([f64; 2], f64)> {
-        let at = self.model.layout.geos;
-        (self.model.geos() > 1)
-            .then(|| ([2, 3].map(|offset| (CENTRING * position[at + offset]).exp()), position[at + 4]))
+    fn pooling(model: &Model, channel: &Channel, position: &[f64]) -> Option<([f64; 2], f64)> {
+        let at = model.layout.geos;
+        (model.geos() > 1).then(|| {
+            ([0, 1].map(|offset| (channel.centring[offset] * position[at + 2 + offset]).exp()), position[at + 4])
+        })
     }
 
     #[inline(always)]
     fn forward(&mut self, position: &[f64]) {
-        let (model, length, pooling) = (self.model, self.ones.len(), self.pooling(position));
+        let (model, length) = (self.model, self.ones.len());
         for (residuals, kpi) in self.residuals.chunks_exact_mut(length).zip(&model.kpi) {
             residuals.copy_from_slice(kpi);
         }
@@ -155,7 +153,7 @@ impl<'a> Density<'a> {
         }
 
         for (channel, state) in model.channels.iter().zip(&mut self.states) {
-            let form = channel.plan.form;
+            let (form, pooling) = (channel.plan.form, Self::pooling(model, channel, position));
             state.share = channel.prior.knee() * softplus(position[channel.at]);
             state.ln_decay = -softplus(-position[channel.at + 1]);
             state.delay = channel.delay_at().map_or(0.0, |at| sigmoid(position[at]) * (form.lags - 1) as f64 / 2.0);
@@ -196,8 +194,9 @@ impl<'a> Density<'a> {
     /// Adds one channel's gradient, given that by the expected KPI in `residuals`. Returns the log density of its priors and tests.
     #[inline(always)]
     fn backward(&mut self, index: usize, position: &[f64], gradient: &mut [f64]) -> f64 {
-        let (model, length, pooling) = (self.model, self.ones.len(), self.pooling(position));
+        let (model, length) = (self.model, self.ones.len());
         let (channel, state, geos) = (&model.channels[index], &mut self.states[index], model.geos());
+        let pooling = Self::pooling(model, channel, position);
         let (form, tests, mut density) = (channel.plan.form, &channel.plan.tests, 0.0);
         let response = |series: usize| &state.responses[series * length..(series + 1) * length];
         for (geo, by_kpi) in self.residuals.chunks_exact(length).enumerate() {
@@ -260,17 +259,17 @@ impl<'a> Density<'a> {
             for (offset, by_departure) in [by_ln_size, by_half].into_iter().enumerate() {
                 let (own, spread) = (channel.geos_at() + 2 * geo + offset, model.layout.geos + 2 + offset);
                 gradient[own] += by_departure * factors[offset];
-                gradient[spread] += by_departure * factors[offset] * position[own] * CENTRING;
+                gradient[spread] += by_departure * factors[offset] * position[own] * channel.centring[offset];
             }
         }
         for offset in (0..2).filter(|_| geos > 1) {
             let spread = model.layout.geos + 2 + offset;
-            let (ln_deviation, mut squares) = ((1.0 - CENTRING) * position[spread], 0.0);
+            let (ln_deviation, mut squares) = ((1.0 - channel.centring[offset]) * position[spread], 0.0);
             let deviation = ln_deviation.exp();
             for own in (0..geos).map(|geo| channel.geos_at() + 2 * geo + offset) {
                 squares -= 2.0 * normal(position, gradient, own, (0.0, deviation));
             }
-            gradient[spread] += (1.0 - CENTRING) * (squares - geos as f64);
+            gradient[spread] += (1.0 - channel.centring[offset]) * (squares - geos as f64);
             density -= 0.5 * squares + geos as f64 * ln_deviation;
         }
 

@@ -60,12 +60,19 @@ impl LiftTest {
         let periods = dates.partition_point(|date| *date < self.start)..dates.partition_point(|date| *date <= self.end);
         let spend = &panel.channels[panel.channel(&self.channel)?].spend;
         let all: f64 = geos.iter().flat_map(|&geo| &spend[geo][periods.clone()]).sum();
-        let margin = marketkit_core::chrono::TimeDelta::days(panel.period.days() as i64);
+        let margin = marketkit_core::chrono::TimeDelta::days(panel.period.days().ceil() as i64);
+        let (days, covered) = ((self.end - self.start).num_days() + 1, periods.len() as f64 * panel.period.days());
+        let is_whole =
+            (days as f64 / covered - 1.0).abs() < 0.1 || [self.start, self.end].iter().all(|day| dates.contains(day));
         let fault = match self.spend {
             _ if self.start <= dates[0] - margin || self.end >= dates[dates.len() - 1] + margin => {
                 format!("the data runs from {} to {}", dates[0], dates[dates.len() - 1])
             }
             _ if all == 0.0 => "the data has no spend there and then".into(),
+            None if !is_whole => format!(
+                "its {days} days are not whole {}s, so it needs the `spend` that was on trial",
+                panel.period.noun()
+            ),
             Some(spend) if spend > all * 1.000_001 => format!("the data has only {all:.2} of spend there and then"),
             spend => {
                 return Ok(Test {

@@ -182,12 +182,15 @@ impl MediaMix {
         let mut model = Model::new(panel, &plans, &vec![1.0; panel.periods])?;
         let pilot = sample(&model, Effort::PILOT, self.seed)?;
         let noise = Baseline::new(panel, &model, &pilot.thinned(50), self.seed).noise(panel, &model);
+        let centring = model.best_centring(&pilot.thinned(50));
         if let Some(noise) = &noise {
             model = Model::new(panel, &plans, noise)?;
         }
+        model.channels.iter_mut().zip(centring).for_each(|(channel, centring)| channel.centring = centring);
         let [usual, careful] = Effort::attempts(self.draws);
         let (mut samples, mut attempts) = (sample(&model, usual, self.seed)?, 1.0);
         if !samples.has_converged() {
+            drop(samples);
             (samples, attempts) = (sample(&model, careful, self.seed)?, 2.0);
         }
         let seconds = started.elapsed().as_secs_f64();

@@ -8,6 +8,7 @@ use super::basis::{Basis, pad};
 use super::form::{CarryOver, Form, Saturation};
 use super::kernel::padded;
 use crate::data::{Panel, Period};
+use crate::interval::mean;
 
 /// The means and standard deviations of the normal priors, on logarithms as far as the spread.
 pub(crate) mod priors {
@@ -86,6 +87,9 @@ pub(crate) struct Channel {
     pub at: usize,
     /// One for each geo, then one for each geo of each test.
     pub series: Vec<Series>,
+    /// A geo's departure in size, and in half point, is its parameter times the spread to this power. At 0 that is the
+    /// centred form, which suits geos with much data, and at 1 the non-centred, which suits those with little.
+    pub centring: [f64; 2],
 }
 
 pub(crate) struct Series {
@@ -211,7 +215,7 @@ impl Model {
             let even = 1.0 / plans.len() as f64;
             let weight = if own.is_paid { (even * own.spend_in(0..periods) / paid_spend).sqrt() } else { even / 2.0 };
             let prior = plan.prior.unwrap_or(SharePrior::HalfStudent { scale: priors::MEDIA_SHARE * weight });
-            let channel = Channel { plan: plan.clone(), prior, at: size, series: all };
+            let channel = Channel { plan: plan.clone(), prior, at: size, series: all, centring: [0.7; 2] };
             size = channel.geos_at() + if geos > 1 { 2 * geos } else { 0 };
             channels.push(channel);
         }
@@ -257,6 +261,24 @@ impl Model {
             .fix("give a longer period or split it by geo, or combine channels and leave out controls"))
     }
 
+    /// For each channel, the centring that frees the spreads from the geos' parameters: the share of a departure's
+    /// prior variance that is left in `positions` (Gorinova, Moore and Hoffman 2020).
+    pub fn best_centring(&self, positions: &[&[f64]]) -> Vec<[f64; 2]> {
+        let left = |channel: &Channel, offset: usize| {
+            let variance = |geo: usize| {
+                let spread = |position: &[f64]| position[self.layout.geos + 2 + offset];
+                let standard = positions.iter().map(|position| {
+                    position[channel.geos_at() + 2 * geo + offset]
+                        * ((channel.centring[offset] - 1.0) * spread(position)).exp()
+                });
+                mean(standard.clone().map(|value| value * value)) - mean(standard).powi(2)
+            };
+            // A few draws in a row vary less than the posterior does.
+            (1.15 * mean((0..self.geos()).filter(|_| self.geos() > 1).map(variance))).clamp(0.0, 1.0)
+        };
+        self.channels.iter().map(|channel| [0, 1].map(|offset| left(channel, offset))).collect()
+    }
+
     pub fn geos(&self) -> usize {
         self.scales.len()
     }
@@ -267,16 +289,16 @@ impl Model {
     }
 }
 
+/// A flag counts as it is, and another control by its change for its level in each geo. One deviation then scales all geos.
 fn standardise(control: usize, values: &[Vec<f64>], periods: usize) -> LocalControl {
-    let standard = |values: &Vec<f64>| {
-        let mean = values[..periods].iter().sum::<f64>() / periods as f64;
-        let deviation =
-            (values[..periods].iter().map(|value| (value - mean).powi(2)).sum::<f64>() / periods as f64).sqrt();
-        values
-            .iter()
-            .map(|value| if deviation > mean.abs() * 1e-9 { (value - mean) / deviation } else { 0.0 })
-            .collect::<Vec<f64>>()
+    let is_flag = values.iter().flat_map(|values| &values[..periods]).all(|&value| value == 0.0 || value == 1.0);
+    let size = |values: &[f64]| mean(values[..periods].iter().map(|value| value * value)).sqrt();
+    let relative = |values: &Vec<f64>| {
+        let (middle, level) = (mean(values[..periods].iter().copied()), if is_flag { 1.0 } else { size(values) });
+        values.iter().map(|value| if level > 0.0 { (value - middle) / level } else { 0.0 }).collect::<Vec<f64>>()
     };
-    let values: Vec<Vec<f64>> = values.iter().map(standard).collect();
+    let mut values: Vec<Vec<f64>> = values.iter().map(relative).collect();
+    let deviation = mean(values.iter().map(|values| size(values).powi(2))).sqrt();
+    values.iter_mut().flatten().for_each(|value| *value = if deviation > 1e-9 { *value / deviation } else { 0.0 });
     LocalControl { control, padded: values.iter().map(|values| pad(&values[..periods])).collect(), values }
 }

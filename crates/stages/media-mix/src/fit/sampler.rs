@@ -37,8 +37,8 @@ impl Effort {
     pub const QUICK: Self =
         Self { chains: 1, warm_up: 150, draws: 150, rounds: 1, acceptance: 0.8, splits_steps: false };
 
-    /// A shorter one, for the size of the noise.
-    pub const PILOT: Self = Self { warm_up: 80, draws: 20, ..Self::QUICK };
+    /// A shorter one, for the size of the noise and the centring of geos.
+    pub const PILOT: Self = Self { warm_up: 80, draws: 30, ..Self::QUICK };
 
     /// The usual attempt, then a more careful one. `draws` fixes each chain's length.
     pub fn attempts(draws: Option<usize>) -> [Self; 2] {

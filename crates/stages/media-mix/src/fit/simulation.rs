@@ -3,7 +3,7 @@
 use rand::Rng;
 use rand_distr::{Beta, StudentT};
 
-use super::density::{CENTRING, DELAY, Density};
+use super::density::{DELAY, Density};
 use super::model::{Model, SharePrior, priors};
 use crate::interval::mean;
 use crate::{Random, gaussian};
@@ -44,7 +44,7 @@ pub(super) fn position(model: &Model, random: &mut Random) -> Vec<f64> {
         channel.delay_at().into_iter().for_each(|at| position[at] = logit_of_beta(random, DELAY));
         for own in (0..2 * model.geos()).filter(|_| model.geos() > 1) {
             position[channel.geos_at() + own] =
-                ((1.0 - CENTRING) * position[layout.geos + 2 + own % 2]).exp() * gaussian(random);
+                ((1.0 - channel.centring[own % 2]) * position[layout.geos + 2 + own % 2]).exp() * gaussian(random);
         }
     }
     position

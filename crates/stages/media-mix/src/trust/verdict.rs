@@ -16,7 +16,7 @@ use crate::fit::{LEAST_ESS, MOST_RHAT, NOT_CONVERGED};
 use crate::interval::mean;
 use crate::posterior::check_fields;
 
-/// A forecast this many times as far off as the one without media stops advice. A few stretches cannot tell less from chance.
+/// A forecast this many times as far off as the one without media stops advice, if it is worse in every stretch. A few stretches cannot tell less from chance.
 const MUCH_WORSE: f64 = 1.25;
 /// Of the residuals from one period to the next: what calls for caution, and what stops advice.
 const AUTOCORRELATION: (f64, f64) = (0.3, 0.7);
@@ -98,11 +98,15 @@ impl VerdictStep {
             Ok::<_, marketkit_core::Error>(mean(errors))
         };
         let (with, without) = (mean_of("error")?, mean_of("error_without_media")?);
+        let is_always_worse = floats(&back_test, "error")?
+            .into_iter()
+            .zip(floats(&back_test, "error_without_media")?)
+            .all(|(with, without)| with > without);
         let forecasts = match back_test.height() {
             0 => "There is too little data to hold any out.".into(),
             folds => format!(
-                "On {} held out, forecasts are off by {} with media and by {} without.",
-                counted(folds, "period"),
+                "In {} on data held out, forecasts are off by {} with media and by {} without.",
+                counted(folds, "test"),
                 percent(with),
                 percent(without)
             ),
@@ -115,13 +119,13 @@ impl VerdictStep {
             .collect();
         doubted.sort_unstable();
         let priors = if doubted.is_empty() {
-            "The data, and not the prior, sets every channel's effect.".into()
+            "The data, with any ranges and lift tests that you gave, sets every channel's effect.".into()
         } else {
             format!("The data does not set the effect of {}. The plan leaves that spend as it is.", list(&doubted))
         };
         Ok(vec![
             Test::new("convergence", number("converged") != 1.0, false, mixing),
-            Test::new("back-test", with > MUCH_WORSE * without, with >= without, forecasts),
+            Test::new("back-test", is_always_worse && with > MUCH_WORSE * without, with >= without, forecasts),
             Test::new(
                 "residuals",
                 autocorrelation > AUTOCORRELATION.1,
