@@ -16,14 +16,16 @@ MODELS = "first_touch,last_touch,linear,time_decay,u_shaped"
 CHANNEL_ATTRIBUTION = """
 import sys, time, pandas, ChannelAttribution
 paths = pandas.read_csv(sys.argv[1], sep=";")
-started = time.perf_counter()
-result = ChannelAttribution.markov_model(
-    paths, "path", "total_conversions", var_null="total_null", order=1, verbose=False, flg_pro=False
-)
-seconds = time.perf_counter() - started
+seconds = []
+for _ in range(11):
+    started = time.perf_counter()
+    result = ChannelAttribution.markov_model(
+        paths, "path", "total_conversions", var_null="total_null", order=1, verbose=False, flg_pro=False
+    )
+    seconds.append(time.perf_counter() - started)
 for row in result.itertuples():
     print(f"channel,{row.channel_name},{row.total_conversions}")
-print(seconds)
+print(sorted(seconds)[5])
 """
 
 
@@ -70,7 +72,8 @@ def markov(example: Path, paths: Path) -> None:
         for lines in (ours, theirs)
     )
     gap = max(abs(exact[channel] - simulated[channel]) for channel in exact) / sum(exact.values())
-    print(f"\nMarkov, order 1: {float(ours[-1]):.4f} s against {float(theirs[-1]):.4f} s.", end=" ")
+    reading, solving, peer = (1000 * float(seconds) for seconds in [*ours[-1].split(), theirs[-1]])
+    print(f"\nMarkov, order 1: {reading:.1f} ms to read and {solving:.1f} to solve, against {peer:.1f}.", end=" ")
     print(f"No channel's share differs by more than {gap:.2%}.")
 
 
