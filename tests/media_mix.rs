@@ -4,7 +4,7 @@ use crate::support::{Sandbox, assert_has};
 
 const FIT: &str = "run --select channel_roi";
 const SETTINGS: &str = "--set kpi=revenue --set channels=tv,search,social,display --set controls=price,promotion";
-const ROI: &str = "select channel, mean, lower, upper from channel_roi order by 1";
+const ROI: &str = "select lower(channel), mean, lower, upper from channel_roi order by 1";
 
 /// The simulated table, cell by cell: date, revenue, tv, search, social, display, price and promotion.
 fn sample() -> Vec<Vec<String>> {
@@ -72,9 +72,13 @@ fn the_long_form_gives_the_wide_forms_result() {
     for (row, channel) in rows[1..].iter().rev().flat_map(|row| (2..6).map(move |channel| (row, channel))) {
         long.push([&row[0], &row[1], &row[6], &row[7], &rows[0][channel], &row[channel]].map(String::clone).into());
     }
+    let mut damaged = long.clone();
+    damaged[9][5] = "12k".into();
+    project(&damaged, "--set kpi=revenue").fails("run", 1, &["no row is rejected"]);
     let mut twice = long.clone();
     twice.extend_from_slice(&long[1..5]);
     project(&twice, "--set kpi=revenue").fails(FIT, 1, &["2025-12-22 is repeated"]);
+    long[4][4] = "Display".into();
     let [wide, long] = [project(&rows, SETTINGS), project(&long, "--set kpi=revenue --set controls=price,promotion")]
         .map(|shop| {
             shop.ok(FIT);
@@ -120,6 +124,16 @@ fn a_refit_names_the_returns_that_moved() {
     let said = shop.ok(FIT);
     assert_has(&said, &["has moved by more than its intervals allow: tv from"]);
     assert!(!said.contains("social from"), "{said}");
+}
+
+#[test]
+fn an_unfinished_week_and_a_prior_that_the_data_contradicts_are_named() {
+    let shop = changed(|rows| rows[156][1] = "30000".into());
+    shop.edit("jobs/media-mix.toml", "# roi_priors = { tv = [0.5, 3] }", "roi_priors = { tv = [8, 8.5] }");
+    assert_has(
+        &shop.ok(FIT),
+        &["From 2025-12-22 the KPI is far below", "the ROI of `tv` is", "the data alone gives 2."],
+    );
 }
 
 #[test]

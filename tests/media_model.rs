@@ -9,7 +9,6 @@ use marketkit::media_mix::{
 };
 use marketkit::polars::prelude::*;
 use rand::Rng;
-use rayon::prelude::*;
 
 use crate::support::{lines, random};
 
@@ -48,10 +47,10 @@ impl World {
     fn rows(self, seed: u64) -> DataFrame {
         let mut random = random(seed);
         let mut uniform = |low: f64, high: f64| random.gen_range(low..high);
-        let shapes = CHANNELS.map(|_| (uniform(0.05, 0.6), uniform(0.6, 3.0)));
+        let shapes = CHANNELS.map(|_| (uniform(0.05, 0.6), uniform(0.6, 3.0), uniform(0.7, 1.4)));
         let (mut spends, mut prices, mut sales) = ([const { Vec::new() }; 3], Vec::new(), Vec::new());
         for size in (1..=self.geos).map(|geo| geo as f64) {
-            let (mut own, mut noise, step) = (Vec::new(), 0.0, uniform(0.0, self.weeks as f64));
+            let (mut own, mut noise, mut drift, step) = (Vec::new(), 0.0, 0.0, uniform(0.0, self.weeks as f64));
             for week in (0..self.weeks).map(|week| week as f64) {
                 let (price, shock) = (uniform(9.0, 11.0), (0..12).map(|_| uniform(-0.5, 0.5)).sum::<f64>());
                 noise = if self.is_foreign {
@@ -59,15 +58,17 @@ impl World {
                 } else {
                     shock
                 };
+                drift += uniform(-200.0, 200.0);
                 let jump = if self.is_foreign && week > step { 1_500.0 } else { 0.0 };
                 own.push(
                     size * (30_000.0 + 20.0 * week + 2_000.0 * (week / 8.305).sin() - 800.0 * price
+                        + drift
                         + jump
                         + 700.0 * noise),
                 );
                 prices.push(price);
             }
-            for ((spend, roi), (decay, half)) in spends.iter_mut().zip(self.rois).zip(shapes) {
+            for ((spend, roi), (decay, half, slope)) in spends.iter_mut().zip(self.rois).zip(shapes) {
                 let flights: Vec<bool> = (0..self.weeks).map(|_| uniform(0.0, 1.0) < 0.6).collect();
                 let bought: Vec<f64> =
                     (0..self.weeks).map(|week| f64::from(flights[week / 3]) * uniform(0.4, 2.0)).collect();
@@ -84,7 +85,7 @@ impl World {
                     if self.is_foreign {
                         (carried + 0.1).powf(0.6) - 0.1_f64.powf(0.6)
                     } else {
-                        carried / (carried + half)
+                        carried.powf(slope) / (carried.powf(slope) + half.powf(slope))
                     }
                 };
                 let responses: Vec<f64> = (0..self.weeks).map(response).collect();
@@ -206,7 +207,7 @@ fn ranks_are_uniform(world: World, runs: u64) {
             })
         })
     };
-    let bins: Vec<_> = (0..runs).into_par_iter().map(bins_of_run).collect();
+    let bins: Vec<_> = (0..runs).map(bins_of_run).collect();
     for (index, parameter) in PARAMETERS.iter().enumerate() {
         let counts: Vec<usize> =
             (0..BINS).map(|bin| bins.iter().flat_map(|run| run[index]).filter(|&own| own == bin).count()).collect();
@@ -235,7 +236,7 @@ fn intervals_cover_the_truth_and_no_effect_is_no_winner() {
             let (lower, upper) = (numbers(&roi, "lower"), numbers(&roi, "upper"));
             (0..CHANNELS.len()).filter(|&channel| (lower[channel]..=upper[channel]).contains(&rois[channel])).count()
         };
-        let share = (0..100).into_par_iter().map(covered).sum::<usize>() as f64 / 300.0;
+        let share = (0..100).map(covered).sum::<usize>() as f64 / 300.0;
         println!("foreign: {is_foreign}, covered: {share:.3}");
         assert!(expected.contains(&share), "foreign: {is_foreign}, covered: {share}");
     }

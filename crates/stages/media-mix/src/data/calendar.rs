@@ -14,6 +14,8 @@ pub(super) const DEFAULT_HORIZON: Span = Span::days(91);
 const MOST_PERIODS: usize = 4_000;
 const MOST_CELLS: usize = 5_000_000;
 const MOST_SERIES: usize = 300;
+/// Of the lowest KPI before the last periods.
+const UNFINISHED: f64 = 0.6;
 /// Of the KPI, as a share and in all. Each is a parameter to sample.
 const MOST_MISSING: (f64, f64) = (0.35, 5_000.0);
 
@@ -81,6 +83,7 @@ impl Calendar {
         placed.require_dates(self.fill_missing_dates)?;
         let periods = placed.dates.len();
         let mut panel = placed.into_panel(periods, notes)?;
+        panel.blank_unfinished(notes);
         panel.extend(panel.period.count(self.horizon.micros() as f64 / calendar::DAY as f64));
         for holiday in &self.holidays {
             let years = panel.dates[0].year() - 1..=panel.dates[panel.dates.len() - 1].year() + 1;
@@ -272,6 +275,22 @@ impl Placed {
             )),
         }
 
+        for (name, grid) in of(Role::Spend) {
+            let absent: Vec<usize> = self
+                .cells()
+                .filter(|&(geo, date)| date < periods && grid[geo][date].is_none() && kpi[geo][date].is_some())
+                .map(|(_, date)| date)
+                .collect();
+            notes.extend(absent.iter().min().zip(absent.iter().max()).map(|(&first, &last)| {
+                format!(
+                    "{} lacks {} between {} and {}, and counts as no spend there.",
+                    quoted(name),
+                    counted(absent.len(), "row"),
+                    self.dates[first],
+                    self.dates[last]
+                )
+            }));
+        }
         let mut note_empty = |name: &str, grid: &Grid<Option<Option<f64>>>, treatment: &str| {
             if let empty @ 1.. = grid.iter().flatten().filter(|cell| **cell == Some(None)).count() {
                 notes.push(format!("{} is empty on {}, and {treatment}.", quoted(name), counted(empty, "row")));
@@ -368,6 +387,22 @@ impl Panel {
         let first = days(&future, "date")?.into_iter().flatten().min();
         let periods = placed.dates.partition_point(|&date| first.is_none_or(|first| date < first));
         if periods == 0 { Ok(None) } else { placed.into_panel(periods, &mut Vec::new()).map(Some) }
+    }
+
+    /// An export often ends in a period that is not over, or in dates whose KPI is still 0.
+    fn blank_unfinished(&mut self, notes: &mut Vec<String>) {
+        let Some(settled) = self.periods.checked_sub(4).filter(|&settled| settled >= 16) else { return };
+        let total = |period: usize| self.kpi.iter().map(|kpi| kpi[period]).sum::<Option<f64>>();
+        let lowest = (0..settled).filter_map(total).reduce(f64::min).unwrap_or(0.0);
+        let is_low = |period: &usize| lowest > 0.0 && total(*period).is_some_and(|total| total < UNFINISHED * lowest);
+        if let Some(first) = (settled..self.periods).rev().take_while(is_low).last() {
+            self.kpi.iter_mut().for_each(|kpi| kpi[first..].fill(None));
+            notes.push(format!(
+                "From {} the KPI is far below any before it, as if that {} were not over, so it counts as unknown.",
+                self.dates[first],
+                self.period.noun()
+            ));
+        }
     }
 
     /// Adds dates to forecast, on which spend runs at its mean of the last quarter a flag that has lately changed at its overall mean,

@@ -170,7 +170,12 @@ impl Columns {
             .fix("remove the repeat; if both are real, add them up or add a column that tells them apart"));
         }
         let mut amounts: BTreeMap<_, Vec<f64>> = BTreeMap::new();
+        let mut spellings: BTreeMap<String, &str> = BTreeMap::new();
+        for name in names.iter().flatten() {
+            spellings.entry(name.to_lowercase()).and_modify(|known| *known = name.min(known)).or_insert(name);
+        }
         for (row, (name, &(date, geo))) in names.iter().zip(places).enumerate() {
+            let name = name.map(|name| spellings[&name.to_lowercase()]);
             let exposure = exposure.as_ref().and_then(|exposure| exposure[row]);
             let own = match name {
                 Some(name) if is_among(&self.organic, name) => vec![(Role::Organic, name, exposure.or(spend[row]))],

@@ -242,7 +242,7 @@ impl Budget {
                     let best = splits.totals().map(|(total, best)| best / (total - unknown)).fold(0.0, f64::max);
                     Error::failed(format!(
                         "no plan within the limits reaches an ROI of {target}; the highest is {}",
-                        figure(best)
+                        figure((best * 100.0).floor() / 100.0)
                     ))
                     .fix("lower `target_roi`, or raise `most_change`")
                     .about("target_roi")
@@ -250,13 +250,13 @@ impl Budget {
         };
         if !(least..=most).contains(&total) {
             let cause = format!(
-                "the budget is {}, but the limits and the spend seen allow {} to {} for {}",
+                "the budget is {}, but the limits and the spend seen allow at {} {} for {}",
                 total.rounded(None),
-                least.rounded(None),
-                most.rounded(None),
+                if total < least { "least" } else { "most" },
+                if total < least { least } else { most }.rounded(None),
                 marketkit_core::words::counted(periods.len(), panel.period.noun())
             );
-            return Err(Error::failed(cause).fix("set `last` to the length of time that the budget is for, widen the limits, or set `extrapolate = true`").about("budget"));
+            return Err(Error::failed(cause).fix("set `last` to the length of time that the budget is for, change `budget`, widen `limits` or `most_change`, or set `extrapolate = true`").about("budget"));
         }
 
         let today_fits = total == today && rows.iter().all(|row| (row.least..=row.most).contains(&row.current));

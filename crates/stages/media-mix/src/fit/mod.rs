@@ -212,7 +212,7 @@ impl MediaMix {
         for (channel, shares) in model.channels.iter().zip(&mut shares) {
             let doubt = &mut doubts[channel.plan.channel];
             if !samples.has_converged() {
-                *doubt = Some(Doubt { reason: NOT_CONVERGED.into(), is_hopeless: doubt.is_some() });
+                doubt.get_or_insert(Doubt { reason: NOT_CONVERGED.into(), is_hopeless: false });
             } else if channel.plan.prior.is_none()
                 && Interval::of_effect(shares).width() >= BARELY_NARROWED * channel.prior.width()
             {

@@ -11,8 +11,9 @@ use marketkit_core::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{CarryOver, Fit, LiftTest, MediaMix, NOT_CONVERGED, Saturation};
+use super::{CarryOver, Fit, LiftTest, MediaMix, NOT_CONVERGED, Saturation, refit};
 use crate::data::{self, Panel};
+use crate::{Posterior, interval::Interval};
 
 /// Fits the media mix model with four chains of NUTS, and tries again with more care if they have not converged.
 ///
@@ -111,6 +112,23 @@ fn describe(fit: &Fit) -> Findings {
     findings
 }
 
+/// A warning for each ROI that the user's priors and lift tests have moved clear of what the data alone says.
+fn conflicts(informed: &Posterior, seed: u64) -> Result<Vec<String>> {
+    let (alone, _) = refit(informed.panel.clone(), &informed.effects, seed)?;
+    let conflict = |(channel, own): (usize, &data::Channel)| {
+        let roi = |posterior: &Posterior| {
+            Some(Interval::of_effect(
+                &mut posterior.roi_draws(posterior.estimated(channel).filter(|_| own.is_paid)?, &[1.0]).concat(),
+            ))
+        };
+        let (with, without) = roi(informed).zip(roi(&alone))?;
+        (with.upper < without.lower || without.upper < with.lower).then(|| {
+            format!("With your priors and lift tests the ROI of {} is {}, but the data alone gives {}. Check their units and dates before you act.", quoted(&own.name), with.spelled(), without.spelled())
+        })
+    };
+    Ok(informed.panel.channels.iter().enumerate().filter_map(conflict).collect())
+}
+
 impl Stage for FitStep {
     fn inputs(&self) -> Result<Vec<Input>> {
         self.model().check().map(|()| vec![Input::new("input", &self.input, data::fields())])
@@ -136,6 +154,10 @@ impl Stage for FitStep {
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
         let fit =
             Panel::read(inputs.get(&self.input)?)?.map_or_else(|| Ok(Fit::none()), |panel| self.model().fit(&panel))?;
-        Ok(Outcome { tables: self.tables(&fit)?.map(IntoLazy::lazy), model: None, findings: describe(&fit) })
+        let mut findings = describe(&fit);
+        if fit.has_converged && !(self.roi_priors.is_empty() && self.lift_tests.is_empty()) {
+            findings.warnings.extend(conflicts(&fit.posterior, self.seed)?);
+        }
+        Ok(Outcome { tables: self.tables(&fit)?.map(IntoLazy::lazy), model: None, findings })
     }
 }
