@@ -287,7 +287,7 @@ pub(crate) fn refit(panel: Panel, effects: &[Effect], seed: u64) -> Result<(Post
         .map(|effect| Plan { channel: effect.channel, form: effect.form, prior: None, tests: Vec::new() })
         .collect();
     let model = Model::new(&panel, &plans, &vec![1.0; panel.periods])?;
-    let samples = sample(&model, Effort::QUICK, seed)?;
+    let samples = sampler::sample_quickly(&model, seed)?;
     let (effects, baseline) = (
         self::effects(&model, &samples.thinned(usize::MAX)).0,
         Baseline::new(&panel, &model, &samples.thinned(50), seed),

@@ -14,6 +14,7 @@ use rand::Rng;
 use super::Mixing;
 use super::density::Density;
 use super::model::{Model, priors};
+use crate::interval::mean;
 use crate::random;
 
 pub(crate) const MOST_RHAT: f64 = 1.01;
@@ -30,12 +31,14 @@ pub(crate) struct Effort {
     rounds: usize,
     acceptance: f64,
     splits_steps: bool,
+    /// A path has at most two to this power steps.
+    depth: u64,
 }
 
 impl Effort {
     /// One short chain, for the refits that only need a rough answer.
-    pub const QUICK: Self =
-        Self { chains: 1, warm_up: 150, draws: 150, rounds: 1, acceptance: 0.8, splits_steps: false };
+    const QUICK: Self =
+        Self { chains: 1, warm_up: 150, draws: 150, rounds: 1, acceptance: 0.8, splits_steps: false, depth: 8 };
 
     /// A shorter one, for the size of the noise and the centring of geos.
     pub const PILOT: Self = Self { warm_up: 80, draws: 30, ..Self::QUICK };
@@ -49,6 +52,7 @@ impl Effort {
             draws: draws.unwrap_or(600),
             rounds,
             acceptance: 0.85,
+            depth: 10,
             splits_steps: false,
         };
         [usual, Self { warm_up: 1_000, acceptance: 0.95, splits_steps: true, ..usual }]
@@ -121,8 +125,12 @@ impl CpuLogpFunc for Density<'_> {
 /// Near the middle of the priors, and different for each `seed` so that chains which disagree can show it.
 pub(crate) fn start(model: &Model, seed: u64) -> Vec<f64> {
     let (mut position, layout, mut random) = (vec![0.0; model.layout.size], model.layout, random(seed));
+    // Noise starts as large as it can be. From too little, the first steps are so steep that they throw a chain far off.
+    let all_noise = |kpi: &Vec<f32>| {
+        0.5 * mean(kpi[..model.basis.periods].iter().map(|&kpi| f64::from(kpi - 1.0).powi(2))).max(1e-12).ln()
+    };
     position[layout.common..layout.common + 3].copy_from_slice(&[
-        priors::NOISE.0,
+        mean(model.kpi.iter().map(all_noise)),
         priors::DRIFT.0,
         priors::SMOOTHNESS.0,
     ]);
@@ -134,7 +142,10 @@ pub(crate) fn start(model: &Model, seed: u64) -> Vec<f64> {
             priors::SPREAD.0,
             priors::HABIT.0,
         ]);
-        position[layout.geos + 5..layout.controls].fill(priors::NOISE.0);
+        position[layout.geos + 5..layout.controls]
+            .iter_mut()
+            .zip(&model.kpi)
+            .for_each(|(noise, kpi)| *noise = all_noise(kpi));
     }
     for channel in &model.channels {
         (position[channel.at + 1], position[channel.at + 2]) = (-1.0, priors::HALF.0);
@@ -184,6 +195,19 @@ pub(crate) fn sample(model: &Model, effort: Effort, seed: u64) -> Result<Samples
     })
 }
 
+/// One short chain, which has no other to show that it is lost. One that nearly always takes its longest path or often diverges starts again.
+pub(crate) fn sample_quickly(model: &Model, seed: u64) -> Result<Samples> {
+    let effort = Effort::QUICK;
+    let longest = (effort.warm_up + effort.draws as u64) << effort.depth;
+    for attempt in 0..3 {
+        let samples = sample(model, effort, seed.wrapping_add(attempt << 32))?;
+        if samples.gradients < longest * 3 / 4 && samples.divergences < effort.draws / 5 {
+            return Ok(samples);
+        }
+    }
+    Err(failed("a short refit did not settle"))
+}
+
 fn failed(cause: impl std::fmt::Display) -> Error {
     Error::failed(format!("the sampler stopped: {cause}")).fix("check the KPI and the channels for extreme values")
 }
@@ -196,7 +220,8 @@ fn run_chain(
     asked: &Receiver<()>,
     answer: &Sender<Result<Round>>,
 ) -> Result<()> {
-    let mut settings = DiagNutsSettings { num_tune: effort.warm_up, ..DiagNutsSettings::default() };
+    let mut settings =
+        DiagNutsSettings { num_tune: effort.warm_up, maxdepth: effort.depth, ..DiagNutsSettings::default() };
     settings.adapt_options.step_size_settings.target_accept = effort.acceptance;
     settings.walnuts = effort.splits_steps.then(|| WalnutsOptions { max_error: 0.5, ..WalnutsOptions::default() });
     let mut chain = settings

@@ -113,8 +113,8 @@ fn describe(fit: &Fit) -> Findings {
 }
 
 /// A warning for each ROI that the user's priors and lift tests have moved clear of what the data alone says.
-fn conflicts(informed: &Posterior, seed: u64) -> Result<Vec<String>> {
-    let (alone, _) = refit(informed.panel.clone(), &informed.effects, seed)?;
+fn conflicts(informed: &Posterior, seed: u64) -> Vec<String> {
+    let Ok((alone, _)) = refit(informed.panel.clone(), &informed.effects, seed) else { return Vec::new() };
     let conflict = |(channel, own): (usize, &data::Channel)| {
         let roi = |posterior: &Posterior| {
             Some(Interval::of_effect(
@@ -126,7 +126,7 @@ fn conflicts(informed: &Posterior, seed: u64) -> Result<Vec<String>> {
             format!("With your priors and lift tests the ROI of {} is {}, but the data alone gives {}. Check their units and dates before you act.", quoted(&own.name), with.spelled(), without.spelled())
         })
     };
-    Ok(informed.panel.channels.iter().enumerate().filter_map(conflict).collect())
+    informed.panel.channels.iter().enumerate().filter_map(conflict).collect()
 }
 
 impl Stage for FitStep {
@@ -156,7 +156,7 @@ impl Stage for FitStep {
             Panel::read(inputs.get(&self.input)?)?.map_or_else(|| Ok(Fit::none()), |panel| self.model().fit(&panel))?;
         let mut findings = describe(&fit);
         if fit.has_converged && !(self.roi_priors.is_empty() && self.lift_tests.is_empty()) {
-            findings.warnings.extend(conflicts(&fit.posterior, self.seed)?);
+            findings.warnings.extend(conflicts(&fit.posterior, self.seed));
         }
         Ok(Outcome { tables: self.tables(&fit)?.map(IntoLazy::lazy), model: None, findings })
     }
