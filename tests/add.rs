@@ -5,14 +5,22 @@ use crate::support::{MEASURES, ORDERS, RFM, Sandbox, assert_has};
 #[test]
 fn every_template_fits_into_one_project() {
     let shop = Sandbox::rfm(ORDERS);
-    for template in
-        ["snapshots", "dead-letters", "backfill", "rolling-window", "attribution", "customer-journey", "media-mix"]
-    {
+    for template in [
+        "snapshots",
+        "dead-letters",
+        "backfill",
+        "rolling-window",
+        "attribution",
+        "customer-journey",
+        "media-mix",
+        "ad-spend",
+        "campaign-reporting",
+    ] {
         shop.ok(&format!("add {template}"));
     }
     assert_has(&shop.ok("add incremental-rollup --run"), &["reused: visits"]);
     assert_eq!(shop.query(MEASURES), RFM);
-    assert_eq!(shop.value("select count(distinct job), count(distinct status) from run_log"), "9,1");
+    assert_eq!(shop.value("select count(distinct job), count(distinct status) from run_log"), "11,1");
     assert_eq!(shop.value("select count(*) from stock_prices union all select count(*) from records union all select count(*) from monthly_top_ten"), "90|10|20");
     assert_has(&shop.read("reports/index.html"), &["Customer segments", "Stock prices", "The last hour"]);
 }

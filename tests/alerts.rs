@@ -1,35 +1,14 @@
 //! Alerts by webhook and by mail, against servers on loopback.
 
-use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command};
-use std::thread::JoinHandle;
 
-use serde_json::Value;
-
+use crate::server::serve;
 use crate::support::{Sandbox, assert_has};
-
-/// Answers one request with each of `statuses`, and returns their bodies.
-fn webhook(statuses: &'static [u16]) -> (String, JoinHandle<Vec<Value>>) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}/hook/s3cret", listener.local_addr().unwrap());
-    let answer = move |status: &u16| {
-        let mut request = BufReader::new(listener.accept().unwrap().0);
-        let headers: Vec<String> =
-            request.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
-        let mut body =
-            vec![0; headers.iter().find_map(|line| line.strip_prefix("content-length: ")).unwrap().parse().unwrap()];
-        request.read_exact(&mut body).unwrap();
-        write!(request.get_mut(), "HTTP/1.1 {status} Status\r\ncontent-length: 0\r\nconnection: close\r\n\r\n")
-            .unwrap();
-        serde_json::from_slice(&body).unwrap()
-    };
-    (url, std::thread::spawn(move || statuses.iter().map(answer).collect()))
-}
 
 #[test]
 fn a_webhook_is_retried_until_delivered_and_its_url_stays_secret() {
-    let (url, server) = webhook(&[500, 429, 200]);
+    let (url, server) = serve(&["500", "429", "200"]);
     let mut shop = Sandbox::sales("1,<!channel>,2025-01-01,-5", "");
     shop.environment.push(("HOOK", url));
     let alert = "[[alert]]\nname = 'refunds'\non = 'query'\nquery = 'select who from sales where amount < 0'\nwebhook_env = 'HOOK'";
@@ -43,7 +22,7 @@ fn a_webhook_is_retried_until_delivered_and_its_url_stays_secret() {
     printed += &shop.ok("run");
     printed += &shop.ok("run");
 
-    let bodies = server.join().unwrap();
+    let bodies: Vec<_> = server.join().unwrap().into_iter().map(|request| request.body).collect();
     assert!(bodies.iter().all(|body| *body == bodies[0]));
     assert_eq!(bodies[0]["subject"], "1 refund by <!channel>");
     assert!(!bodies[0]["text"].as_str().unwrap().contains('<'));

@@ -71,6 +71,8 @@ fn a_customer_called_script_is_text_and_every_report_fits_a_phone() {
         ("attribution", "jobs/attribution.toml", "Paid Search"),
         ("customer-journey", "data/events.csv", "catalog"),
         ("media-mix", "data/media.csv", "sale"),
+        ("ad-spend", "data/ads/meta.csv", "Lookalikes"),
+        ("campaign-reporting", "data/ads/google.csv", "Shopping"),
     ] {
         shop.ok(&format!("add {template}"));
         shop.write(file, shop.read(file).replace(name, hostile));

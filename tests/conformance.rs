@@ -104,6 +104,29 @@ fn table(name: &str) -> DataFrame {
             Column::new("r_score".into(), numbers(1, 3)),
             Column::new("f_score".into(), numbers(1, 3)),
         ],
+        "ad_performance" | "budget_proposal" => {
+            // Ten campaigns for sixty days, each with one spike, and a plan for the week after.
+            let day =
+                |row: usize, end: i32| if name == "ad_performance" { 20_000 + row as i32 / 10 } else { 20_060 + end };
+            let spend = numbers(9_000, 11_000)
+                .into_iter()
+                .enumerate()
+                .map(|(row, cents)| if row / 10 == 30 { 5 * cents } else { cents });
+            vec![
+                texts("campaign", (0..ROWS as i64).map(|row| row % 10).collect()),
+                frame::day_column("period_start", (0..ROWS).map(|row| day(row, 0))),
+                frame::day_column("period_end", (0..ROWS).map(|row| day(row, 6))),
+                among("currency", &["EUR"], vec![0; ROWS]),
+                amounts(if name == "ad_performance" { "spend" } else { "planned_spend" }, spend.collect()),
+                Column::new("conversions".into(), numbers(5, 15)),
+                amounts("revenue", numbers(10_000, 50_000)),
+            ]
+        }
+        "recipients" => vec![
+            among("variant", &["Offer", "Control"], numbers(0, 1)),
+            frame::flag_column("converted", numbers(0, 4).into_iter().map(|number| number == 0)),
+            amounts("revenue", numbers(0, 5_000)),
+        ],
         "media" => vec![
             Column::new("date".into(), chrono::NaiveDate::default().iter_days().take(ROWS).collect::<Vec<_>>()),
             amounts("revenue", numbers(90_000, 100_000)),
@@ -231,6 +254,10 @@ fn one_row_gives_one_row_or_one_for_each_thing_listed() {
             "retention" => 3,
             // One stage has no next.
             "time_in_stage" => 0,
+            // One day is too few, and one person has no holdout.
+            "anomalies" | "reallocation" | "plan_forecast" | "lift" => 0,
+            // The plan is for days long after that one.
+            "proposal_review" => 0,
             _ => 1,
         };
         assert_eq!(answer.tables[0].len(), expected, "{name}");

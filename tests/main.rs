@@ -1,5 +1,7 @@
 //! The workspace's one test binary. Tests marked `ignore` need outside programs or `../shared/data`; `.ci/run` runs them.
 
+mod ad_exports;
+mod ad_spend;
 mod add;
 mod alerts;
 mod arrivals;
@@ -9,10 +11,12 @@ mod attribution_models;
 mod backfill;
 mod book;
 mod browser;
+mod campaigns;
 mod checks;
 mod conformance;
 mod crashes;
 mod explain_diff;
+mod exports;
 mod history;
 mod increments;
 mod ingest;
@@ -30,6 +34,8 @@ mod reference;
 mod rfm;
 mod schedule;
 mod segmentation;
+mod server;
+mod shop_exports;
 mod sql;
 mod sql_differential;
 mod stored_formats;

@@ -193,3 +193,102 @@ fn the_demos_of_robyn_and_meridian_run_to_a_report() {
         assert_eq!(shop.value("select count(*), sum(planned_spend) = sum(current_spend) from budget_plan"), planned);
     }
 }
+
+#[test]
+#[ignore = "needs ../shared/data"]
+fn ad_platforms_exports_give_their_figures_alone_and_in_one_folder() {
+    let totals = |files: &[&str]| {
+        let shop = Sandbox::new();
+        files.iter().for_each(|name| {
+            shop.write(&format!("in/{name}.csv"), std::fs::read(shared(&format!("exports/{name}.csv"))).unwrap())
+        });
+        shop.ok("new ad-spend . --data ads=in --run");
+        shop.value("select count(*), max(currency), sum(spend), sum(impressions), sum(clicks), min(period_start), max(period_end) from ad_performance")
+    };
+    let google = "12,USD,199421.15,14117313.00,167739.00,2026-03-01,2026-03-31";
+    assert_eq!([totals(&["google_ads_campaigns"]), totals(&["google_ads_campaigns_excel"])], [google; 2]);
+    assert_eq!(totals(&["meta_ads_daily"]), "992,USD,103255.29,5332650.00,52116.00,2025-08-12,2025-08-18");
+    assert_eq!(totals(&["google_ads_empty"]), "0,,,,,,");
+    assert_has(
+        &totals(&[
+            "google_ads_campaigns",
+            "google_ads_campaigns_excel",
+            "google_ads_empty",
+            "meta_ads_daily",
+            "shopify_orders",
+        ]),
+        &["1004,USD,302676.44,"],
+    );
+    let refused = format!("new ad-spend . --data 'ads={}'", shared("exports/microsoft_ads_layout.csv"));
+    Sandbox::new().fails(&refused, 2, &["a Microsoft Advertising report, but it has no spend column"]);
+}
+
+#[test]
+#[ignore = "needs ../shared/data"]
+fn shopify_and_ga4_give_their_figures() {
+    let shop = Sandbox::new();
+    shop.ok(&format!("new rfm . --data 'orders={}' --run", shared("exports/shopify_orders.csv")));
+    assert_eq!(shop.value("select count(*), sum(amount), max(currency) from orders"), "19,14089.04,EUR");
+    assert_eq!(
+        shop.value("select frequency, monetary from customer_rfm order by customer_id"),
+        "4,1184.90|2,1763.14|3,389.55"
+    );
+
+    let (site, events) = (Sandbox::new(), shared("exports/ga4_events.parquet"));
+    site.ok(&format!("new rfm . --data 'orders={events}'"));
+    site.ok(&format!("add attribution --data 'events={events}'"));
+    site.ok("add customer-journey --run");
+    assert_eq!(
+        site.value("select count(*), count(order_id), count(distinct customer_id), sum(amount) from orders"),
+        "618,525,599,41233.00"
+    );
+    assert_eq!(site.value("select rows_read, amount_read from reconciliation group by 1, 2"), "24219,41529.00");
+    assert_eq!(
+        site.value("select distinct sum(conversions), sum(value) from channel_credit group by model"),
+        "618.00,41233.00"
+    );
+    // The sessions are counted by DuckDB.
+    assert_eq!(site.value("select count(*) from touches union all select count(*) from sessions"), "20705|20705");
+
+    let sample = Sandbox::new();
+    sample.ok(&format!("new customer-journey . --data 'events={}' --run", shared("exports/ga4_events.jsonl.gz")));
+    let columns = "occurred_at, event, anonymous_id, session_id, source, medium, campaign, value";
+    let all = site.query(&format!("select {columns} from events"));
+    assert!(sample.query(&format!("select {columns} from events")).iter().all(|row| all.contains(row)));
+    assert_eq!(sample.value("select max(rows_read) from reconciliation"), "400");
+}
+
+/// The intervals are those of statsmodels 0.14 (Wilson, Newcombe, log) and scipy (Welch).
+#[test]
+#[ignore = "needs ../shared/data"]
+fn hillstrom_gives_its_rates_and_lifts() {
+    let shop = Sandbox::new();
+    shop.ok(&format!("new campaign-reporting . --data 'recipients={}' --run", shared("leads/hillstrom.csv.gz")));
+    let rates = "select variant, people, total, round(100 * rate, 3) from group_rates where outcome = 'visited'";
+    assert_eq!(
+        shop.value(rates),
+        "Mens E-Mail,21307,3894.00,18.276|Womens E-Mail,21387,3238.00,15.14|No E-Mail,21306,2262.00,10.617"
+    );
+    let rounded = |names: &str, from: &str| {
+        shop.value(&format!(
+            "select {} from {from}",
+            names.split(' ').map(|name| format!("round({name}, 6)")).collect::<Vec<_>>().join(", ")
+        ))
+    };
+    assert_eq!(
+        rounded("rate_lower rate_upper", "group_rates where outcome = 'visited' and not is_holdout"),
+        "0.177625,0.188003|0.146659,0.156267"
+    );
+    assert_eq!(
+        rounded("difference_lower difference_upper lift_lower lift_upper", "lift where outcome = 'visited'"),
+        "0.069953,0.083227,0.640385,0.806426|0.038894,0.051574,0.356171,0.49954"
+    );
+    assert_eq!(
+        rounded("difference_lower difference_upper", "lift where outcome = 'revenue'"),
+        "0.48514,1.054515|0.168957,0.679868"
+    );
+    assert_eq!(
+        shop.value("select conversions, revenue from campaign_results order by campaign"),
+        "267.00,30311.69|189.00,23038.11"
+    );
+}

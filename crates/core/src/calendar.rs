@@ -108,6 +108,11 @@ pub fn day_from_number(number: i32) -> Option<NaiveDate> {
     NaiveDate::from_epoch_days(number)
 }
 
+/// `2025-01-31`, from a day's number.
+pub fn spell_day(number: i32) -> String {
+    day_from_number(number).unwrap_or_default().to_string()
+}
+
 /// Any date or time column as timestamps in `timezone`. Values without a zone are local clock times.
 pub fn to_timestamp(values: Expr, found: &DataType, timezone: Tz) -> Expr {
     let wanted = timestamp_type(timezone);

@@ -47,6 +47,12 @@ impl Error {
         Self::failed(format!("cannot {verb} {}: {cause}", path.display()))
     }
 
+    pub fn not_a_share(parameter: &str) -> Self {
+        Self::usage(format!("`{parameter}` is not a share"))
+            .fix("give a number from 0 to 1, such as 0.1 for 10%")
+            .about(parameter)
+    }
+
     pub fn fix(mut self, fix: impl Into<String>) -> Self {
         self.fix = Some(fix.into());
         self

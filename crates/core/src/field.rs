@@ -17,6 +17,8 @@ pub enum FieldType {
     Money,
     /// A quantity or other measure, exact to six decimals.
     Number,
+    /// A number with any count of decimals, such as an exchange rate.
+    Float,
     /// A moment, or a day, in the project's time zone.
     Timestamp,
     /// A currency code or symbol.
@@ -31,6 +33,7 @@ impl FieldType {
         match self {
             Self::Id | Self::Text | Self::Currency => DataType::String,
             Self::Money | Self::Number => money::DATA_TYPE,
+            Self::Float => DataType::Float64,
             Self::Timestamp => calendar::timestamp_type(timezone),
             Self::Flag => DataType::Boolean,
         }
@@ -41,7 +44,7 @@ impl FieldType {
         match self {
             Self::Id => found.is_string() || found.is_integer(),
             Self::Text | Self::Currency => found.is_string(),
-            Self::Money | Self::Number => found.is_primitive_numeric() || found.is_decimal(),
+            Self::Money | Self::Number | Self::Float => found.is_primitive_numeric() || found.is_decimal(),
             Self::Timestamp => matches!(found, DataType::Date | DataType::Datetime(..)),
             Self::Flag => found.is_bool(),
         }
@@ -52,7 +55,7 @@ impl FieldType {
             Self::Id => "an id",
             Self::Text => "text",
             Self::Money => "an amount",
-            Self::Number => "a number",
+            Self::Number | Self::Float => "a number",
             Self::Timestamp => "a date",
             Self::Currency => "a currency",
             Self::Flag => "yes or no",

@@ -138,6 +138,18 @@ pub struct FlowBand {
 }
 
 impl Exhibit {
+    /// A table whose first `texts` columns are text, and the others numbers.
+    pub fn table(
+        title: impl Into<String>,
+        caption: impl Into<String>,
+        columns: &[&str],
+        texts: usize,
+        rows: Vec<Vec<String>>,
+    ) -> Self {
+        let column = |(index, title): (usize, &&str)| TableColumn { title: (*title).into(), numeric: index >= texts };
+        Self::new(title, caption, Chart::Table { columns: columns.iter().enumerate().map(column).collect(), rows })
+    }
+
     pub fn new(title: impl Into<String>, caption: impl Into<String>, chart: Chart) -> Self {
         Self { title: title.into(), caption: caption.into(), chart }
     }

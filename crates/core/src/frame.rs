@@ -13,8 +13,10 @@ pub const LINE_COLUMN: &str = "_line";
 pub const AMOUNT_COLUMN: &str = "_amount";
 /// The start of the interval whose run wrote the row.
 pub const INTERVAL_COLUMN: &str = "_interval";
+/// Why a source's row, such as a cancelled order, does not count.
+pub const ASIDE_COLUMN: &str = "_aside";
 /// Stored with rows for the engine's own use. Steps and queries do not see them.
-pub const HIDDEN_COLUMNS: [&str; 4] = [FILE_COLUMN, LINE_COLUMN, AMOUNT_COLUMN, INTERVAL_COLUMN];
+pub const HIDDEN_COLUMNS: [&str; 5] = [ASIDE_COLUMN, FILE_COLUMN, LINE_COLUMN, AMOUNT_COLUMN, INTERVAL_COLUMN];
 
 /// Runs a plan in batches, so that memory follows the size of the result and not of the input.
 pub fn collect(plan: LazyFrame) -> Result<DataFrame> {
@@ -89,6 +91,48 @@ pub fn float_column(name: &str, values: impl IntoIterator<Item = impl Into<Optio
 
 pub fn integer_column(name: &str, values: impl IntoIterator<Item = impl Into<Option<i64>>>) -> Column {
     values.into_iter().map(Into::into).collect::<Int64Chunked>().with_name(name.into()).into_column()
+}
+
+pub fn optional_text_column<T: AsRef<str>>(name: &str, values: impl IntoIterator<Item = Option<T>>) -> Column {
+    let mut texts = StringChunkedBuilder::new(name.into(), 0);
+    values.into_iter().for_each(|value| texts.append_option(value));
+    texts.finish().into_column()
+}
+
+pub fn flag_column(name: &str, values: impl IntoIterator<Item = impl Into<Option<bool>>>) -> Column {
+    values.into_iter().map(Into::into).collect::<BooleanChunked>().with_name(name.into()).into_column()
+}
+
+/// A column of dates from their [numbers](calendar::day_number).
+pub fn day_column(name: &str, days: impl IntoIterator<Item = impl Into<Option<i32>>>) -> Column {
+    days.into_iter().map(Into::into).collect::<Int32Chunked>().with_name(name.into()).into_date().into_column()
+}
+
+/// The [number](calendar::day_number) of each value's local day, in a column of dates or times.
+pub fn days(rows: &DataFrame, name: &str) -> Result<Vec<Option<i32>>> {
+    let column = rows.column(name)?;
+    let days = if column.dtype().is_date() {
+        column.clone()
+    } else {
+        rows.select([name])?.lazy().select([named(name).dt().date()]).collect()?.column(name)?.clone()
+    };
+    Ok(days.date()?.physical().iter().collect())
+}
+
+/// The values of any numeric column. One that is not finite is null.
+pub fn floats(rows: &DataFrame, name: &str) -> Result<Vec<Option<f64>>> {
+    Ok(rows
+        .column(name)?
+        .cast(&DataType::Float64)?
+        .f64()?
+        .iter()
+        .map(|value| value.filter(|value| value.is_finite()))
+        .collect())
+}
+
+/// The values of a column of text.
+pub fn texts<'a>(rows: &'a DataFrame, name: &str) -> Result<Vec<Option<&'a str>>> {
+    Ok(rows.column(name)?.str()?.iter().collect())
 }
 
 /// The instants of a timestamp column.

@@ -5,11 +5,15 @@
 pub mod calendar;
 pub mod codes;
 pub mod config;
+pub mod currency;
 mod error;
 mod field;
 pub mod findings;
 pub mod frame;
+pub mod identity;
 pub mod money;
+pub mod numbers;
+pub mod optimiser;
 pub mod plot;
 mod span;
 mod stage;

@@ -13,14 +13,19 @@ use crate::{Result, words};
 pub const SCALE: usize = 6;
 /// Millionths in one unit.
 pub const UNIT: i128 = 1_000_000;
+pub const CENT: i128 = UNIT / 100;
 pub const DATA_TYPE: DataType = DataType::Decimal(38, SCALE);
 
-/// An amount in millionths. Its currency is the project's: one project holds one currency.
+/// An amount in millionths. Its currency is the project's, unless its table has a column that says.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Money(pub i128);
 
 impl Money {
+    pub fn from_f64(amount: f64) -> Self {
+        Self((amount * UNIT as f64).round() as i128)
+    }
+
     pub fn to_f64(self) -> f64 {
         self.0 as f64 / UNIT as f64
     }
@@ -32,7 +37,7 @@ impl Money {
 
     /// Rounded to cents and grouped, for people: `GBP 1,234.50`.
     pub fn rounded(self, currency: Option<&str>) -> String {
-        let number = words::thousands(decimal_text(divide_rounding(self.0, UNIT / 100), 2));
+        let number = words::thousands(decimal_text(divide_rounding(self.0, CENT), 2));
         match currency {
             Some(code) if code.chars().count() > 1 => format!("{code}\u{a0}{number}"),
             Some(symbol) => format!("{symbol}{number}"),

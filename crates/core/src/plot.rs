@@ -93,11 +93,7 @@ impl Plot {
             band: place(&series.band),
         };
         let label = |x: f64| {
-            if self.is_over_days {
-                calendar::day_from_number(x as i32).unwrap_or_default().to_string()
-            } else {
-                spell(x)
-            }
+            if self.is_over_days { calendar::spell_day(x as i32) } else { spell(x) }
         };
         Some(Chart::Lines {
             x_labels: [first, first.midpoint(last), last].map(label).into(),

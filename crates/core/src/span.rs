@@ -56,6 +56,11 @@ impl Span {
         Duration::from_millis(u64::from(self.count) * UNITS[self.unit].2)
     }
 
+    /// Rounded down.
+    pub fn whole_days(self) -> i32 {
+        (self.duration().as_millis() / u128::from(DAY)) as i32
+    }
+
     pub fn micros(self) -> i64 {
         self.duration().as_micros() as i64
     }

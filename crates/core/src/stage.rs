@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use crate::calendar::Interval;
 use crate::findings::Findings;
-use crate::{Error, Field, Result, Variable, config};
+use crate::{Error, Field, Result, Variable, config, frame};
 
 /// A stage with its parameters set: one step of a job.
 ///
@@ -27,10 +27,16 @@ pub trait Stage: Send + Sync {
         Vec::new()
     }
 
-    /// What [`Stage::run`] will write, given inputs that have the declared fields.
-    fn schemas(&self, inputs: &Schemas, context: &Context) -> Result<Outputs<Schema>>;
+    /// What [`Stage::run`] will write, given inputs that have the declared fields. By default, it is run without rows.
+    fn schemas(&self, inputs: &Schemas, context: &Context) -> Result<Outputs<Schema>> {
+        let empty = inputs.0.keys().map(|table| Ok((table.clone(), inputs.empty(table)?))).collect::<Result<_>>()?;
+        let Outputs { main, side } = self.run(&self.reduce(empty, context)?, context)?.tables;
+        Ok(Outputs { main: frame::schema_of(&main)?, side: side.iter().map(frame::schema_of).collect::<Result<_>>()? })
+    }
 
-    fn scope(&self) -> Scope;
+    fn scope(&self) -> Scope {
+        Scope::Global
+    }
 
     /// Columns in which no two rows of the step's table agree, unless one of them is null.
     fn unique_key(&self) -> Vec<String> {

@@ -45,6 +45,27 @@ pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     }
 }
 
+/// The first `most` of `items` as a list, and how many more there are.
+pub fn short_list<T: Display>(items: impl IntoIterator<Item = T>, most: usize) -> String {
+    let mut items = items.into_iter();
+    let shown: Vec<String> = items.by_ref().take(most).map(|item| item.to_string()).collect();
+    list(
+        shown
+            .into_iter()
+            .chain(Some(items.count()).filter(|&more| more > 0).map(|more| format!("{} more", thousands(more)))),
+    )
+}
+
+/// An estimate to about three digits, or to the unit if it has more.
+pub fn figure(value: f64) -> String {
+    let decimals = if value == 0.0 { 0 } else { (2.0 - value.abs().log10().floor()).clamp(0.0, 6.0) as usize };
+    thousands(format!("{value:.decimals$}"))
+}
+/// A name without its letter case, spacing and punctuation.
+pub fn plain(name: &str) -> String {
+    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
 /// A value from a user's file, short and free of control characters, for a message.
 pub fn quoted(text: &str) -> String {
     const LONGEST: usize = 60;
@@ -101,4 +122,10 @@ pub fn wildcard<'a>(pattern: &str, name: &'a str) -> Option<&'a str> {
     let (head, rest) = name.split_at_checked(start.len())?;
     let (middle, tail) = rest.split_at_checked(rest.len().checked_sub(end.len())?)?;
     (is_same(head, start) && is_same(tail, end)).then_some(middle)
+}
+
+/// `top_customers` as `Top customers`.
+pub fn title(name: &str) -> String {
+    let mut letters = name.chars().map(|letter| if letter == '_' { ' ' } else { letter });
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }

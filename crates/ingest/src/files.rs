@@ -2,8 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use marketkit_core::{Error, Result};
+use marketkit_core::{Error, Result, words};
 use walkdir::{DirEntry, WalkDir};
+
+use crate::SourceSpec;
+use crate::cells::date;
 
 /// Old workbook formats are listed so that they are refused by name, not passed over.
 const EXTENSIONS: &[&str] = &[
@@ -19,7 +22,7 @@ pub struct Listing {
 }
 
 /// A file itself, the tables in and below a folder, or what a glob matches. `path` starts from `base`.
-pub fn list_files(base: &Path, path: &str) -> Result<Listing> {
+pub fn list_files(base: &Path, SourceSpec { path, skip, .. }: &SourceSpec) -> Result<Listing> {
     let literal = base.join(path);
     let mut listing = Listing::default();
     let matches: Vec<PathBuf> = if literal.exists() || !path.contains(['*', '?', '[']) {
@@ -50,9 +53,25 @@ pub fn list_files(base: &Path, path: &str) -> Result<Listing> {
             }
         }
     }
+    let is_skipped = |file: &PathBuf| {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        skip.iter().any(|pattern| file.ends_with(pattern) || words::wildcard(pattern, &name).is_some())
+    };
+    listing.files.retain(|file| !is_skipped(file));
     listing.files.sort();
     listing.files.dedup();
     Ok(listing)
+}
+
+/// The folders between a source's `path` and one of its files, without those that are named after a date.
+pub fn subfolder(base: &Path, path: &str, file: &Path) -> String {
+    let is_fixed = |part: &std::path::Component| {
+        base.join(path).exists() || !part.as_os_str().to_string_lossy().contains(['*', '?', '['])
+    };
+    let root = base.join(Path::new(path).components().take_while(is_fixed).collect::<PathBuf>());
+    let folders =
+        file.strip_prefix(root).ok().and_then(Path::parent).into_iter().flatten().map(|name| name.to_string_lossy());
+    folders.filter(|name| !date::names_a_time(name)).collect::<Vec<_>>().join("/")
 }
 
 fn is_table(file: &Path) -> bool {

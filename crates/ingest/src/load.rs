@@ -5,16 +5,16 @@ use std::path::Path;
 use std::sync::mpsc::sync_channel;
 
 use chrono::NaiveDate;
-use marketkit_core::polars::prelude::{DataFrame, Schema};
+use marketkit_core::polars::prelude::{DataFrame, PlHashSet, Schema};
 use marketkit_core::{Error, Result, Tz};
 use serde::{Deserialize, Serialize};
 
+use crate::binding::{Binding, Origin};
 use crate::evidence::{Conventions, DATE_ORDERS, DECIMAL_MARKS, Evidence};
 use crate::formats::BATCH_ROWS;
-use crate::layout::Layout;
 use crate::table::{Table, normal};
-use crate::typing::{Decisions, Provenance, Tally, Typist};
-use crate::{DateOrder, DecimalMark, SourceSpec};
+use crate::typing::{Decisions, Provenance, Typist};
+use crate::{DateOrder, DecimalMark, Layouts, SourceSpec, Tally};
 
 /// Takes a file's kept rows and rejects, batch by batch.
 pub trait Sink: Send {
@@ -30,7 +30,7 @@ pub struct Loaded<S> {
 /// How the `raw` text of a file's rejects is written, so that corrected ones can be read as that file was.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct RawForm {
-    /// `None` for JSON Lines.
+    /// With the lines above it. `None` for JSON Lines.
     header: Option<String>,
     separator: Option<char>,
     date_order: Option<DateOrder>,
@@ -41,9 +41,11 @@ impl RawForm {
     fn new(table: &Table, conventions: Conventions) -> Self {
         let is_json = table.dialect.format.ends_with("JSON Lines");
         let separator = table.dialect.separator.unwrap_or('\t');
-        let names: Vec<String> = table.header.iter().map(|name| format!("\"{}\"", name.replace('"', "\"\""))).collect();
+        let quote = |text: &str| format!("\"{}\"", text.replace('"', "\"\""));
+        let names: Vec<String> = table.header.iter().map(|name| quote(name)).collect();
+        let above: String = table.above_header().lines().map(|line| quote(line) + "\n").collect();
         Self {
-            header: (!is_json).then(|| names.join(&separator.to_string())),
+            header: (!is_json).then(|| above + &names.join(&separator.to_string())),
             separator: Some(separator),
             date_order: conventions.date_order.map(|order| DATE_ORDERS[order]),
             decimal_mark: conventions.decimal_mark.map(|mark| DECIMAL_MARKS[mark]),
@@ -72,6 +74,9 @@ impl RawForm {
 pub struct Reader<'a> {
     pub source: &'a str,
     pub spec: &'a SourceSpec,
+    pub layouts: &'a Layouts,
+    /// The file's [subfolder](crate::subfolder), which may name an account.
+    pub folder: &'a str,
     pub timezone: Tz,
     /// Events after this local day are rejects.
     pub today: NaiveDate,
@@ -81,9 +86,9 @@ impl Reader<'_> {
     /// The columns that the file would give, judged from its first rows.
     pub fn schema(&self, path: &Path, name: &str) -> Result<Schema> {
         let work = || {
-            let (table, layout) = self.open(path)?;
-            let decisions = self.guess(&table, &layout)?;
-            let (kept, _) = self.typist(&layout, &decisions).batch(
+            let (table, binding) = self.open(path)?;
+            let decisions = self.guess(&table, &binding)?;
+            let (kept, _) = self.typist(&binding, &decisions).batch(
                 &*table.sample,
                 table.sample.rows(),
                 self.provenance(name, 0),
@@ -105,18 +110,22 @@ impl Reader<'_> {
         new_sink: impl Fn() -> Result<S>,
     ) -> Result<Loaded<S>> {
         let work = || {
-            let (table, layout) = self.open(path)?;
-            let mut decisions = self.guess(&table, &layout)?;
+            let (table, mut binding) = self.open(path)?;
+            let time = binding.event_time.and_then(|field| {
+                if let Origin::Column(column) = binding.fields[field].origin { Some(column) } else { None }
+            });
+            binding.reading.iter_mut().try_for_each(|reading| reading.find_repeats(&table, time, self.today))?;
+            let mut decisions = self.guess(&table, &binding)?;
             // Conventions settle in one pass; which rows they keep can then still change a spare column's type.
             for _ in 0..3 {
                 let mut sink = new_sink()?;
                 let typist =
-                    self.pass(&table, self.typist(&layout, &decisions), self.provenance(name, file_id), &mut sink)?;
+                    self.pass(&table, self.typist(&binding, &decisions), self.provenance(name, file_id), &mut sink)?;
                 let settled = typist.decide(typist.evidence.settle(self.spec)?);
                 if settled == decisions {
                     return Ok(Loaded {
                         sink,
-                        tally: typist.tally,
+                        tally: typist.finish(),
                         raw_form: RawForm::new(&table, settled.conventions),
                     });
                 }
@@ -128,33 +137,37 @@ impl Reader<'_> {
     }
 
     /// The evidence of the first rows or, where that settles too little, of all rows.
-    pub(crate) fn survey(&self, table: &Table) -> Result<Evidence> {
+    pub(crate) fn survey(&self, table: &Table, binding: &Binding) -> Result<Evidence> {
         struct Discard;
         impl Sink for Discard {
             fn write(&mut self, _: DataFrame, _: DataFrame) -> Result<()> {
                 Ok(())
             }
         }
-        let (layout, undecided) = (Layout::new(table, self.spec)?, Decisions::default());
-        let mut typist = self.sample(table, self.typist(&layout, &undecided))?;
+        let undecided = Decisions::default();
+        let mut typist = self.sample(table, self.typist(binding, &undecided))?;
         if typist.evidence.settle(self.spec).is_err() {
-            typist = self.pass(table, self.typist(&layout, &undecided), self.provenance("", 0), &mut Discard)?;
+            typist = self.pass(table, self.typist(binding, &undecided), self.provenance("", 0), &mut Discard)?;
         }
         Ok(typist.evidence)
     }
 
-    pub(crate) fn open(&self, path: &Path) -> Result<(Table, Layout)> {
-        let known: Vec<String> = self.spec.columns().map(|(_, column)| normal(column)).collect();
-        let table = Table::open(path, self.spec, &|name| known.contains(&normal(name)))?;
-        let layout = Layout::new(&table, self.spec)?;
-        Ok((table, layout))
+    fn open(&self, path: &Path) -> Result<(Table, Binding)> {
+        let table = self.table(path)?;
+        Binding::new(&table, self).map(|binding| (table, binding))
     }
 
-    fn guess(&self, table: &Table, layout: &Layout) -> Result<Decisions> {
+    pub(crate) fn table(&self, path: &Path) -> Result<Table> {
+        let mut known: PlHashSet<String> = self.spec.columns().map(|(_, column)| normal(column)).collect();
+        known.extend(self.spec.kind.iter().flat_map(|_| self.layouts.headers()));
+        Table::open(path, self.spec, &|name| known.contains(&normal(name)))
+    }
+
+    fn guess(&self, table: &Table, binding: &Binding) -> Result<Decisions> {
         let undecided = Decisions::default();
-        let conventions = self.sample(table, self.typist(layout, &undecided))?.evidence.guess(self.spec);
+        let conventions = self.sample(table, self.typist(binding, &undecided))?.evidence.guess(self.spec);
         let decisions = Decisions { conventions, ..undecided };
-        Ok(self.sample(table, self.typist(layout, &decisions))?.decide(conventions))
+        Ok(self.sample(table, self.typist(binding, &decisions))?.decide(conventions))
     }
 
     fn sample<'t>(&self, table: &Table, mut typist: Typist<'t>) -> Result<Typist<'t>> {
@@ -169,13 +182,17 @@ impl Reader<'_> {
         from: Provenance,
         sink: &mut impl Sink,
     ) -> Result<Typist<'t>> {
-        let (send_batch, batches) = sync_channel(2);
+        let ((send_batch, batches), is_foreign) = (sync_channel(2), typist.tally.is_foreign);
         // The sink writes several batches at once, and typing should go on meanwhile.
         let (send_frames, frames) = sync_channel::<(DataFrame, DataFrame)>(6);
         std::thread::scope(|scope| {
             let reading = scope.spawn(move || {
                 table.rows.read(BATCH_ROWS, &mut |batch| {
-                    send_batch.send(batch).map_or(ControlFlow::Break(()), ControlFlow::Continue)
+                    if is_foreign || send_batch.send(batch).is_err() {
+                        ControlFlow::Break(())
+                    } else {
+                        ControlFlow::Continue(())
+                    }
                 })
             });
             let writing =
@@ -194,8 +211,8 @@ impl Reader<'_> {
         Ok(typist)
     }
 
-    fn typist<'t>(&self, layout: &'t Layout, decisions: &'t Decisions) -> Typist<'t> {
-        Typist::new(layout, decisions, self.timezone, self.today)
+    fn typist<'t>(&self, binding: &'t Binding, decisions: &'t Decisions) -> Typist<'t> {
+        Typist::new(binding, decisions, self.timezone, self.today)
     }
 
     fn provenance<'p>(&'p self, file: &'p str, file_id: u32) -> Provenance<'p> {

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use chrono::NaiveDate;
+use marketkit_core::currency;
 use marketkit_core::polars::prelude::{InitHashMaps, PlHashMap, PlHashSet, PlIndexMap};
 use marketkit_core::{Error, FieldType, Result, Tz, words};
 use serde::Deserialize;
 
-use crate::cells::{Cell, currency, date, flag, id, number};
+use crate::cells::{Cell, date, flag, id, number};
 use crate::table::{Table, normal};
 use crate::{IfEmpty, SourceSpec};
 
@@ -15,6 +16,16 @@ use crate::{IfEmpty, SourceSpec};
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SourceKind {
+    /// What layouts call it, if not by its file's name.
+    #[serde(default)]
+    pub name: String,
+    /// Files of several vendors add up, as ad platforms' do. A shop's and its payment provider's do not.
+    #[serde(default)]
+    pub mixes_vendors: bool,
+    #[serde(default)]
+    pub mixed_currencies: bool,
+    pub overlap: Option<crate::Overlap>,
+    pub period_start: Option<String>,
     pub event_time: Option<String>,
     pub value: Option<String>,
     pub key: Option<String>,
@@ -52,6 +63,9 @@ pub struct FieldHints {
     /// Few rows have a value, so a column with the right name counts whatever the first rows hold.
     #[serde(default)]
     sparse: bool,
+    /// Only a layout gives it.
+    #[serde(default)]
+    pub from_layout: bool,
     /// An earlier field without which this one is not looked for.
     only_with: Option<String>,
 }
@@ -100,6 +114,7 @@ impl FieldHints {
             identifies,
             product_of,
             sparse: true,
+            from_layout: false,
             only_with,
         }
     }
@@ -141,7 +156,7 @@ impl<'a> Matcher<'a> {
             matcher.matched.insert(field, table.column(column)?.ok_or_else(missing)?);
         }
         let mut problems = Vec::new();
-        for (field, hints) in kind.fields.iter().filter(|(field, _)| !kind.is_factor(field)) {
+        for (field, hints) in kind.fields.iter().filter(|(field, hints)| !kind.is_factor(field) && !hints.from_layout) {
             problems.extend(matcher.settle(field, hints).err());
         }
         for fields in kind.one_of.iter().filter(|_| problems.is_empty()).collect::<Vec<_>>() {
@@ -287,7 +302,7 @@ impl<'a> Matcher<'a> {
         self.mostly(column, by_name, |cell| match kind {
             FieldType::Id | FieldType::Text => true,
             FieldType::Flag => flag::read(cell).is_some(),
-            FieldType::Money | FieldType::Number => number::read(cell).0.mask() != 0,
+            FieldType::Money | FieldType::Number | FieldType::Float => number::read(cell).0.mask() != 0,
             FieldType::Timestamp if by_name => {
                 date::read(cell, self.today).mask() != 0 || date::counted(cell).is_some()
             }

@@ -11,12 +11,25 @@ use serde::{Deserialize, Serialize};
 pub struct SourceSpec {
     /// A file, a folder or a glob, absolute or from the project's folder.
     pub path: String,
+    /// Names of files in that folder to pass over. A `*` stands for any text.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skip: Vec<String>,
+    /// The kind of source, such as "ads" or "orders". A vendor's export is then read by its layout, and one of another kind is passed over.
+    pub kind: Option<String>,
+    /// The one layout to read, such as "shopify-orders". Other vendors' exports are passed over.
+    pub layout: Option<String>,
     /// The table's typed columns, by name. The files' other columns follow them.
     #[serde(default)]
     #[schemars(with = "std::collections::BTreeMap<String, FieldSpec>")]
     pub fields: PlIndexMap<String, FieldSpec>,
     /// The field that says when a row happened. A run sees no row after its as-of day, and a date in the future is a reject.
     pub event_time: Option<String>,
+    /// For reports of ad platforms: the field with the first day that a row covers, `event_time` being the last.
+    /// A newer file then replaces an older one's rows for the same platform, account, period and campaign, ad set or ad.
+    pub period_start: Option<String>,
+    /// Each row says its currency, and a step converts them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub mixed_currencies: bool,
     /// The field of money that `reconciliation` adds up.
     pub value: Option<String>,
     /// The field that names a thing of which a newer file may hold a newer version, such as an order.
@@ -47,10 +60,10 @@ pub struct SourceSpec {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FieldSpec {
-    /// "id", "text", "money", "number", "timestamp", "currency" or "flag".
+    /// "id", "text", "money", "number", "float", "timestamp", "currency" or "flag".
     #[serde(rename = "type")]
     pub kind: FieldType,
-    /// The column's header, in any letter case and spacing. Unset, it is the field's name.
+    /// The column's header, in any letter case and spacing. Unset, it is the field's name, or what the file's layout says.
     pub column: Option<String>,
     /// Two other fields to multiply, instead of a column.
     pub product_of: Option<[String; 2]>,
@@ -121,6 +134,7 @@ impl SourceSpec {
         };
         let references = [
             ("event_time", &self.event_time, &[FieldType::Timestamp][..]),
+            ("period_start", &self.period_start, &[FieldType::Timestamp]),
             ("value", &self.value, &numeric),
             ("key", &self.key, &[FieldType::Id, FieldType::Text]),
         ];
@@ -146,6 +160,11 @@ impl SourceSpec {
             }
         }
         self.max_reject_share.map_or(Ok(()), check_reject_share)?;
+        if self.period_start.is_some() && (self.event_time.is_none() || self.kind.is_none()) {
+            return Err(Error::usage("`period_start` needs `event_time` and `kind`")
+                .fix("set them as `marketkit new ad-spend` does")
+                .about("period_start"));
+        }
         if self.separator.is_some_and(|separator| !separator.is_ascii() || "\"\r\n".contains(separator)) {
             return Err(Error::usage("that character cannot separate cells")
                 .fix("use \",\", \";\", \"|\" or \"\\t\"")

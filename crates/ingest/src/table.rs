@@ -4,11 +4,12 @@ use std::fmt;
 use std::ops::ControlFlow;
 use std::path::Path;
 
+use marketkit_core::currency;
 use marketkit_core::polars::prelude::PlIndexMap;
 use marketkit_core::{Error, Result, words};
 
 use crate::SourceSpec;
-use crate::cells::{Cell, currency, number};
+use crate::cells::{Cell, number};
 use crate::formats::{self, Batch, Rows};
 
 /// The rows from which columns are matched and spellings first guessed.
@@ -49,6 +50,8 @@ pub(crate) struct Table {
     pub dialect: Dialect,
     /// Empty where a column has no name.
     pub header: Vec<String>,
+    /// The same, as [`normal`] spells them.
+    pub normal_header: Vec<String>,
     /// The start of the file; its data starts at `first_row`.
     pub sample: Box<dyn Batch>,
     pub first_row: usize,
@@ -64,7 +67,7 @@ pub(crate) fn normal(header: &str) -> String {
         }
         None => header,
     };
-    named.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    words::plain(named)
 }
 
 /// Whether a header says that its times are in UTC.
@@ -103,7 +106,7 @@ impl Table {
     /// Opens the file at `path`. `is_known` tells the header from titles and notes above it.
     pub fn open(path: &Path, spec: &SourceSpec, is_known: &dyn Fn(&str) -> bool) -> Result<Self> {
         let mut tables = Vec::new();
-        for rows in formats::open(path, spec)? {
+        for rows in formats::open(path, spec, is_known)? {
             tables.extend(Self::find(rows, is_known)?);
         }
         let best = tables.iter().map(|table| table.score).max();
@@ -138,41 +141,65 @@ impl Table {
             }
         };
         let dialect = Dialect { header_line, ..rows.dialect() };
-        Ok(Some(Self { score: score(&header), rows, dialect, header, sample, first_row }))
+        Ok(Some(Self {
+            score: score(&header),
+            normal_header: header.iter().map(|name| normal(name)).collect(),
+            rows,
+            dialect,
+            header,
+            sample,
+            first_row,
+        }))
     }
 
     /// The column called `wanted`: exactly, else in any letter case, else in any spacing too.
     pub fn column(&self, wanted: &str) -> Result<Option<usize>> {
-        let spellings: [fn(&str) -> String; 3] =
-            [|name| name.trim().to_owned(), |name| name.trim().to_lowercase(), normal];
-        for spell in spellings {
-            let found: Vec<usize> = (0..self.header.len())
-                .filter(|&column| spell(&self.header[column]) == spell(wanted) && !spell(wanted).is_empty())
-                .collect();
-            match found.as_slice() {
-                [] => {}
-                [only] => return Ok(Some(*only)),
-                several => {
-                    let numbers = words::list(several.iter().map(|column| column + 1));
-                    return Err(Error::failed(format!(
-                        "the columns {numbers} are all called {}",
-                        words::quoted(wanted)
-                    ))
-                    .fix("rename all but one of them"));
-                }
+        match self.columns(wanted).as_slice() {
+            several @ [_, _, ..] => {
+                let numbers = words::list(several.iter().map(|column| column + 1));
+                Err(Error::failed(format!("the columns {numbers} are all called {}", words::quoted(wanted)))
+                    .fix("rename all but one of them"))
             }
+            found => Ok(found.first().copied()),
         }
-        Ok(None)
+    }
+
+    /// The same, where a vendor may write one column twice.
+    pub fn repeated_column(&self, wanted: &str) -> Result<Option<usize>> {
+        match self.columns(wanted).as_slice() {
+            [first, others @ ..] if others.iter().all(|&other| self.sampled(other).eq(self.sampled(*first))) => {
+                Ok(Some(*first))
+            }
+            [] => Ok(None),
+            _ => self.column(wanted),
+        }
+    }
+
+    fn columns(&self, wanted: &str) -> Vec<usize> {
+        let (wanted, plain) = (wanted.trim(), normal(wanted));
+        let alike =
+            || (0..self.header.len()).filter(|&column| self.normal_header[column] == plain && !wanted.is_empty());
+        let tests: [&dyn Fn(&str) -> bool; 3] =
+            [&|name| name == wanted, &|name| name.to_lowercase() == wanted.to_lowercase(), &|_| !plain.is_empty()];
+        tests
+            .iter()
+            .map(|test| alike().filter(|&column| test(self.header[column].trim())).collect::<Vec<_>>())
+            .find(|found| !found.is_empty())
+            .unwrap_or_default()
+    }
+
+    /// The lines above the header, with commas between their cells.
+    pub fn above_header(&self) -> String {
+        let line = |row| {
+            spelled(&*self.sample, row).into_iter().filter(|cell| !cell.is_empty()).collect::<Vec<_>>().join(", ")
+        };
+        (0..self.first_row.saturating_sub(1)).map(line).filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n")
     }
 
     /// The header's names, for a message.
     pub fn names(&self) -> String {
-        const MOST: usize = 30;
-        let named = self.header.iter().filter(|name| !name.is_empty());
-        let more = named.clone().count().checked_sub(MOST).filter(|&more| more > 0).map(|more| format!("{more} more"));
-        words::list(named.take(MOST).map(|name| words::quoted(name)).chain(more))
+        words::short_list(self.header.iter().filter(|name| !name.is_empty()).map(|name| words::quoted(name)), 30)
     }
-
     /// The values of `column` in the sample.
     pub fn sampled(&self, column: usize) -> impl Iterator<Item = Cell<'_>> {
         (self.first_row..self.sample.rows()).map(move |row| self.sample.cell(row, column))

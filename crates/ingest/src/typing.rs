@@ -4,71 +4,23 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use chrono::{Datelike, NaiveDate};
-use marketkit_core::frame::{AMOUNT_COLUMN, FILE_COLUMN, LINE_COLUMN};
+use marketkit_core::currency;
+use marketkit_core::frame::{AMOUNT_COLUMN, ASIDE_COLUMN, FILE_COLUMN, LINE_COLUMN};
 use marketkit_core::money::{self, Money};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{FieldType, Result, Tz, calendar, frame, words};
-use serde::{Deserialize, Serialize};
 
-use crate::cells::{Cell, currency, date, flag, id, number};
+use crate::binding::{Binding, BoundField, Origin, Shape};
+use crate::cells::{Cell, date, flag, id, number};
 use crate::evidence::{Conventions, Evidence};
 use crate::extras::{ExtraEvidence, ExtraType};
-use crate::formats::Batch;
-use crate::layout::{BoundField, Layout, Origin, Shape};
+use crate::formats::{self, Batch};
 use crate::totals::{self, Totals};
-use crate::{DateOrder, IfEmpty};
+use crate::vendor::{Computed, Verdict};
+use crate::{Count, DateOrder, IfEmpty, Tally};
 
 /// Earlier event times are placeholders such as 1900-01-01 or 1970-01-01.
 const EARLIEST_EVENT: i64 = 2 * 86_400_000_000;
-
-/// Some rows and their value.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Count {
-    pub rows: u64,
-    pub amount: Money,
-}
-
-impl Count {
-    pub fn is_none(&self) -> bool {
-        self.rows == 0
-    }
-}
-
-impl std::ops::AddAssign for Count {
-    fn add_assign(&mut self, other: Self) {
-        self.rows += other.rows;
-        self.amount += other.amount;
-    }
-}
-
-impl std::ops::SubAssign for Count {
-    fn sub_assign(&mut self, other: Self) {
-        self.rows -= other.rows;
-        self.amount = self.amount - other.amount;
-    }
-}
-
-/// What became of a file's rows. Blank rows are not rows.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Tally {
-    pub read: Count,
-    #[serde(skip_serializing_if = "Count::is_none")]
-    pub rejected: Count,
-    /// Rows that are not data, such as totals, by reason. Their amounts would count twice, and are left out.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub set_aside: BTreeMap<String, u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub first_reject: Option<String>,
-    /// The earliest and the latest event time among the rows kept.
-    pub span: Option<(i64, i64)>,
-    /// The earliest event time that was rejected for being in the future.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub first_future: Option<i64>,
-    /// Each currency, with the first line that has it.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub currencies: BTreeMap<String, u64>,
-}
 
 /// The columns of the rejects that ingest writes.
 pub fn rejects_schema() -> Schema {
@@ -100,7 +52,7 @@ pub(crate) struct Provenance<'a> {
 
 /// Reads the batches of one file in order, gathering evidence on the way.
 pub(crate) struct Typist<'a> {
-    layout: &'a Layout,
+    binding: &'a Binding,
     decisions: &'a Decisions,
     timezone: Tz,
     today: NaiveDate,
@@ -111,6 +63,8 @@ pub(crate) struct Typist<'a> {
     /// The first currency that was written beside an amount.
     cell_currency: Option<&'static str>,
     totals: Totals,
+    /// The amounts in the rows of totals.
+    stated_totals: Vec<Money>,
 }
 
 enum Values {
@@ -118,17 +72,21 @@ enum Values {
     Exact(Vec<Option<i128>>),
     Instants(Vec<Option<i64>>),
     Flags(BooleanChunked),
+    Floats(Float64Chunked),
 }
 
 impl<'a> Typist<'a> {
-    pub fn new(layout: &'a Layout, decisions: &'a Decisions, timezone: Tz, today: NaiveDate) -> Self {
+    pub fn new(binding: &'a Binding, decisions: &'a Decisions, timezone: Tz, today: NaiveDate) -> Self {
         let tally = Tally {
-            currencies: layout.header_currencies().map(|code| (code.to_owned(), 1)).collect(),
+            currencies: binding.header_currencies().map(|code| (code.to_owned(), 1)).collect(),
+            layout: binding.foreign.clone().or(binding.reading.as_ref().map(|reading| reading.layout.title.clone())),
+            is_foreign: binding.foreign.is_some(),
             ..Tally::default()
         };
-        let extras = layout.extras.iter().map(|(_, name)| ExtraEvidence::new(name, layout.has_typed_columns)).collect();
+        let extras =
+            binding.extras.iter().map(|(_, name)| ExtraEvidence::new(name, binding.has_typed_columns)).collect();
         Self {
-            layout,
+            binding,
             decisions,
             timezone,
             today,
@@ -138,6 +96,7 @@ impl<'a> Typist<'a> {
             tally,
             cell_currency: None,
             totals: Totals::default(),
+            stated_totals: Vec::new(),
         }
     }
 
@@ -146,28 +105,53 @@ impl<'a> Typist<'a> {
         Decisions { conventions, extras: self.extras.iter().map(|extra| extra.settle(conventions)).collect() }
     }
 
+    /// The tally, once all batches are read.
+    pub fn finish(self) -> Tally {
+        let own_total = self.stated_totals.into_iter().min_by_key(|total| (total.0 - self.tally.read.amount.0).abs());
+        Tally { own_total, ..self.tally }
+    }
+
     /// The kept rows and the rejects among the rows of `batch` from `first_row` on.
+    /// Kept rows that do not count have their reason in [`ASIDE_COLUMN`], which is there only if there are any.
     pub fn batch(&mut self, batch: &dyn Batch, first_row: usize, from: Provenance) -> Result<(DataFrame, DataFrame)> {
-        let (mut rows, mut faults) = (Vec::with_capacity(batch.rows()), BTreeMap::new());
-        for row in first_row..batch.rows() {
-            self.layout.check_quotes(batch, row, self.today)?;
-            match self.layout.shape(batch, row) {
-                Shape::Data => rows.push(row),
-                Shape::Broken(reason) => _ = faults.insert(row, reason),
-                Shape::Blank => {}
+        let computed = self.binding.reading.as_ref().map(|reading| Computed::new(reading, batch));
+        let batch = computed.as_ref().map_or(batch, |computed| computed);
+        let (mut rows, mut faults, mut aside) = (Vec::with_capacity(batch.rows()), BTreeMap::new(), BTreeMap::new());
+        for row in
+            (first_row..batch.rows()).filter(|&row| self.binding.foreign.is_none() && !formats::is_blank(batch, row))
+        {
+            self.binding.check_quotes(batch, row, self.today)?;
+            let verdict = computed
+                .as_ref()
+                .filter(|_| batch.defect(row).is_none())
+                .map_or(Verdict::Counts, |computed| computed.verdict(row));
+            match (verdict, self.binding.shape(batch, row)) {
+                (Verdict::LeftOut(reason), _) => self.leave_out(reason),
+                (Verdict::Total, Shape::Data) => self.note_total(batch, row),
+                (_, Shape::Broken(reason)) => _ = faults.insert(row, reason),
+                (verdict, Shape::Data) => {
+                    rows.push(row);
+                    if let Verdict::SetAside(reason) = verdict {
+                        aside.insert(row, reason);
+                    }
+                }
             }
         }
         let mut values = self.fields(batch, &rows, &mut faults);
+        self.settle_periods(&rows, &mut values, &mut faults);
         self.find_totals(batch, &rows, &values, &mut faults);
+        // A failed payment has no amount, and needs none.
+        faults.retain(|row, _| !aside.contains_key(row));
         let mut amounts = BTreeMap::new();
         let is_kept: Vec<bool> = rows.iter().map(|row| faults.is_empty() || !faults.contains_key(row)).collect();
-        if let Some(Values::Exact(all)) = self.layout.value.map(|field| &values[field]) {
+        if let Some(Values::Exact(all)) = self.binding.value.map(|field| &values[field]) {
             for ((row, amount), &is_kept) in rows.iter().zip(all).zip(&is_kept) {
                 *if is_kept { &mut self.tally.read.amount } else { amounts.entry(*row).or_default() } +=
                     Money(amount.unwrap_or(0));
             }
         }
-        if let Some(Values::Instants(times)) = self.layout.event_time.map(|field| &values[field]) {
+        for field in self.binding.event_time.into_iter().chain(self.binding.period_start) {
+            let Values::Instants(times) = &values[field] else { continue };
             for time in times.iter().zip(&is_kept).filter_map(|(time, &is_kept)| time.filter(|_| is_kept)) {
                 self.tally.span =
                     Some(self.tally.span.map_or((time, time), |(first, last)| (first.min(time), last.max(time))));
@@ -177,17 +161,18 @@ impl<'a> Typist<'a> {
         let column = |(values, field): (Values, &BoundField)| match values {
             Values::Text(texts) => texts.with_name(field.name.as_str().into()).into_column(),
             Values::Exact(numbers) => money::column(&field.name, numbers),
+            Values::Floats(numbers) => numbers.with_name(field.name.as_str().into()).into_column(),
             Values::Flags(flags) => flags.with_name(field.name.as_str().into()).into_column(),
             Values::Instants(times) => calendar::timestamps(&field.name, times.into_iter().collect(), self.timezone),
         };
-        let mut kept = DataFrame::new(rows.len(), values.drain(..).zip(&self.layout.fields).map(column).collect())?;
+        let mut kept = DataFrame::new(rows.len(), values.drain(..).zip(&self.binding.fields).map(column).collect())?;
         if !faults.is_empty() {
             kept = kept.filter(&BooleanChunked::from_slice("".into(), &is_kept))?;
             rows.retain(|row| !faults.contains_key(row));
         }
         self.tally.read.rows += rows.len() as u64;
         let mut columns = kept.into_columns();
-        for (index, (column, name)) in self.layout.extras.iter().enumerate() {
+        for (index, (column, name)) in self.binding.extras.iter().enumerate() {
             let cells = rows
                 .iter()
                 .map(|&row| batch.cell(row, *column))
@@ -199,10 +184,29 @@ impl<'a> Typist<'a> {
                 self.today,
             ));
         }
+        if !aside.is_empty() {
+            columns.push(frame::optional_text_column(ASIDE_COLUMN, rows.iter().map(|row| aside.get(row))));
+        }
         columns.push(Column::new(FILE_COLUMN.into(), vec![from.file_id; rows.len()]));
         columns
             .push(Column::new(LINE_COLUMN.into(), rows.iter().map(|&row| batch.line(row) as u32).collect::<Vec<_>>()));
         Ok((DataFrame::new(rows.len(), columns)?, self.rejects(batch, faults, &amounts, from)?))
+    }
+
+    fn leave_out(&mut self, reason: &str) {
+        self.tally.read.rows += 1;
+        *self.tally.set_aside.entry(reason.into()).or_default() += 1;
+    }
+
+    fn note_total(&mut self, batch: &dyn Batch, row: usize) {
+        self.leave_out(Tally::TOTAL_ROW);
+        let binding = self.binding;
+        if let Some(field) = binding.value.map(|field| &binding.fields[field])
+            && let Origin::Column(column) = field.origin
+        {
+            let amount = self.amount(&mut FieldCells { batch, column, field, faults: &mut BTreeMap::new() }, row);
+            self.stated_totals.extend(amount.map(Money));
+        }
     }
 
     /// Where rows need no date, a total row reads well. It joins `faults`, from which it is set aside.
@@ -213,8 +217,10 @@ impl<'a> Typist<'a> {
         values: &[Values],
         faults: &mut BTreeMap<usize, String>,
     ) {
-        let layout = self.layout;
-        if layout.event_time.is_some_and(|field| layout.fields[field].if_empty == IfEmpty::Reject) {
+        let binding = self.binding;
+        if binding.reading.is_some()
+            || binding.event_time.is_some_and(|field| binding.fields[field].if_empty == IfEmpty::Reject)
+        {
             return;
         }
         let columns: Vec<_> = values
@@ -240,14 +246,18 @@ impl<'a> Typist<'a> {
     ) -> Result<DataFrame> {
         faults.retain(|&row, reason| {
             let set_aside =
-                batch.defect(row).map_or_else(|| self.layout.set_aside_reason(batch, row, self.today), |_| None);
+                batch.defect(row).map_or_else(|| self.binding.set_aside_reason(batch, row, self.today), |_| None);
             let count = Count {
                 rows: 1,
                 amount: amounts.get(&row).copied().filter(|_| set_aside.is_none()).unwrap_or_default(),
             };
             self.tally.read += count;
             match set_aside {
-                Some(reason) => *self.tally.set_aside.entry(reason.into()).or_default() += 1,
+                Some(reason) => {
+                    *self.tally.set_aside.entry(reason.into()).or_default() += 1;
+                    self.stated_totals
+                        .extend(amounts.get(&row).filter(|amount| reason == Tally::TOTAL_ROW && amount.0 != 0));
+                }
                 None => {
                     self.tally.rejected += count;
                     self.tally.first_reject.get_or_insert_with(|| format!("line {}: {reason}", batch.line(row)));
@@ -268,22 +278,29 @@ impl<'a> Typist<'a> {
 
     /// Each field's values in `rows`. A row's first fault joins `faults`.
     fn fields(&mut self, batch: &dyn Batch, rows: &[usize], faults: &mut BTreeMap<usize, String>) -> Vec<Values> {
-        let layout = self.layout;
+        let binding = self.binding;
         let mut values = Vec::new();
-        for (index, field) in layout.fields.iter().enumerate() {
+        for (index, field) in binding.fields.iter().enumerate() {
             let Origin::Column(column) = field.origin else {
                 values.push(Values::Exact(Vec::new()));
                 continue;
             };
             let mut cells = FieldCells { batch, column, field, faults };
             values.push(match field.kind {
-                FieldType::Money | FieldType::Number => Values::Exact(
+                FieldType::Money | FieldType::Number => {
+                    Values::Exact(rows.iter().map(|&row| self.amount(&mut cells, row)).collect())
+                }
+                FieldType::Float => Values::Floats(
                     rows.iter()
-                        .map(|&row| cells.read(row, |cell| self.number(cell, field, || batch.line(row))))
+                        .map(|&row| {
+                            cells.read(row, |cell| {
+                                self.number(cell, field, || batch.line(row)).map(number::Decimal::to_f64)
+                            })
+                        })
                         .collect(),
                 ),
                 FieldType::Timestamp => {
-                    let is_event = layout.event_time == Some(index);
+                    let is_event = binding.period_start.or(binding.event_time) == Some(index);
                     Values::Instants(
                         rows.iter()
                             .map(|&row| cells.read(row, |cell| self.instant(cell, field, is_event, || batch.line(row))))
@@ -313,7 +330,7 @@ impl<'a> Typist<'a> {
                 }
             });
         }
-        for (index, field) in layout.fields.iter().enumerate() {
+        for (index, field) in binding.fields.iter().enumerate() {
             if let Origin::Product(a, b) = field.origin
                 && let (Values::Exact(a), Values::Exact(b)) = (&values[a], &values[b])
             {
@@ -350,7 +367,44 @@ impl<'a> Typist<'a> {
         }
     }
 
-    fn number(&mut self, cell: &Cell, field: &BoundField, line: impl Fn() -> u64) -> Result<i128, &'static str> {
+    fn amount(&mut self, cells: &mut FieldCells, row: usize) -> Option<i128> {
+        let (batch, field) = (cells.batch, cells.field);
+        let mut read = |cell: &Cell| {
+            self.number(cell, field, || batch.line(row))?.millionths().ok_or("is 10^15 or more, the limit")
+        };
+        let amount = cells.read(row, &mut read)?;
+        let Some(column) = field.minus.filter(|&column| !batch.cell(row, column).is_missing()) else {
+            return Some(amount);
+        };
+        FieldCells { batch, column, field, faults: cells.faults }.read(row, read).map(|less| amount - less.abs())
+    }
+
+    /// Turns each row's first and last time into the local days that it covers.
+    fn settle_periods(&self, rows: &[usize], values: &mut [Values], faults: &mut BTreeMap<usize, String>) {
+        let period = self.binding.reading.as_ref().and_then(|reading| reading.period.as_ref());
+        let (Some(period), Some(start), Some(end)) = (period, self.binding.period_start, self.binding.event_time)
+        else {
+            return;
+        };
+        let Ok([Values::Instants(starts), Values::Instants(ends)]) = values.get_disjoint_mut([start, end]) else {
+            return;
+        };
+        let day = |instant: i64| calendar::day_of(instant, self.timezone);
+        for ((start, end), &row) in starts.iter_mut().zip(ends).zip(rows) {
+            let Some((first, last)) = start.map(|start| period.days(day(start), end.map(day))) else { continue };
+            if last < first {
+                faults.entry(row).or_insert_with(|| "the period ends before it starts".into());
+            }
+            [*start, *end] = [first, last].map(|day| Some(calendar::start_of_day(day, self.timezone)));
+        }
+    }
+
+    fn number(
+        &mut self,
+        cell: &Cell,
+        field: &BoundField,
+        line: impl Fn() -> u64,
+    ) -> Result<number::Decimal, &'static str> {
         let (readings, currency) = number::read(cell);
         self.evidence.numbers.add(&readings, cell, &field.label, &line);
         if let Some(code) = currency {
@@ -363,7 +417,8 @@ impl<'a> Typist<'a> {
             );
         }
         match readings.under(self.decisions.conventions.decimal_mark) {
-            Some(number) => number.millionths().ok_or("is 10^15 or more, the limit"),
+            Some(number) if field.micros => Ok(number::Decimal { scale: number.scale + 6, ..number }),
+            Some(number) => Ok(number),
             None if readings.differ() => Err("has another decimal mark than the rest of the file"),
             None => Err("is not a number"),
         }

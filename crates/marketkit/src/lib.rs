@@ -2,6 +2,7 @@
 
 pub mod cli;
 
+pub use marketkit_ads as ads;
 pub use marketkit_attribution as attribution;
 pub use marketkit_core as core;
 pub use marketkit_core::{Error, Result, polars};
@@ -52,6 +53,13 @@ pub const STAGES: &[StageKind] = &[
     StageKind::of::<media_mix::BackTestStep>(),
     StageKind::of::<media_mix::MeasurabilityStep>(),
     StageKind::of::<media_mix::VerdictStep>(),
+    StageKind::of::<ads::ConversionStep>(),
+    StageKind::of::<ads::RatiosStep>(),
+    StageKind::of::<ads::LiftStep>(),
+    StageKind::of::<ads::AnomaliesStep>(),
+    StageKind::of::<ads::ReallocationStep>(),
+    StageKind::of::<ads::ForecastStep>(),
+    StageKind::of::<ads::ReviewStep>(),
 ];
 
 /// Runs the book's Rust as documentation tests.

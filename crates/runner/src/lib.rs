@@ -4,6 +4,7 @@
 
 mod alerts;
 mod engine;
+mod exports;
 mod inspect;
 mod maintain;
 mod project;
@@ -13,13 +14,15 @@ mod sources;
 mod steps;
 mod tables;
 mod time;
+mod web;
 
 pub use marketkit_core::{Section, Span};
 pub use marketkit_store::{Severity, StepLog};
 
 pub use engine::{Engine, Observer, Progress};
+pub use exports::text;
 pub use inspect::{Chain, ChainLink};
-pub use project::{Project, StepOutline, config_schemas};
+pub use project::{Project, StepOutline, config_schemas, layouts};
 pub use run::RunOptions;
 pub use time::{Backfill, days_between, days_in_window};
 

@@ -5,20 +5,17 @@ use std::path::Path;
 use std::slice::from_ref;
 
 use marketkit_core::frame::{self, FILE_COLUMN};
+use marketkit_core::identity::{CUSTOMER, DEVICE, UNKNOWN_PREFIX, device_owners};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::{self, counted};
 use marketkit_core::{Error, Result};
 use marketkit_store::{Commit, Record, Severity, Snapshot, Store, row_count};
 
 use crate::sources::forgotten::Forgotten;
-use crate::sources::{self, Corrections, Loader, Placing, SourceState};
+use crate::sources::{self, Corrections, Loader, Placing, SourceState, Stored};
 use crate::steps::StepState;
 use crate::time::Coverage;
 use crate::{Engine, Span, report};
-
-const DEVICE: &str = "anonymous_id";
-/// Starts the customer id of a device whose owner is unknown.
-const UNKNOWN_PREFIX: &str = "anon:";
 
 impl Engine {
     /// Makes an earlier snapshot of `table` current again, as a new snapshot. Unset, it is the one before the current.
@@ -101,8 +98,8 @@ impl Engine {
             matched.extend(gone.iter().map(|entry| entry.name.clone()));
             state.ignored.extend(gone.iter().map(|entry| entry.content.clone()));
             let (loader, removed) = (Loader::new(self, &store, source)?, gone.iter().map(|entry| entry.id).collect());
-            Placing { loader: &loader, removed, new_rows: Vec::new(), new_rejects: Vec::new(), rearrange: true }
-                .apply(&mut state)?;
+            Placing { loader: &loader, removed, fresh: BTreeSet::new(), new: Stored::default(), rearrange: true }
+                .apply(&mut state, &mut Vec::new())?;
             let snapshot = store.next_snapshot(&commit.snapshots, source, state.rows.clone(), self.now())?;
             let origin = store.current(source)?.map(|current| current.origin).unwrap_or_default();
             commit.snapshots.push(Snapshot { operation: "forget".into(), origin, ..snapshot });
@@ -134,7 +131,7 @@ impl Engine {
     pub fn forget_id(&self, column: &str, id: &str) -> Result<()> {
         let (store, id) = (self.write_store()?, marketkit_ingest::normal_id(id));
         let (mut all, mut only): (Forgotten, Forgotten) = (store.value(Forgotten::KEY)?, Forgotten::default());
-        let devices = if column == "customer_id" { own_devices(&store, &id)? } else { BTreeSet::new() };
+        let devices = if column == CUSTOMER { own_devices(&store, &id)? } else { BTreeSet::new() };
         for forgotten in [&mut all, &mut only] {
             forgotten.add(column, &id);
             for device in &devices {
@@ -223,28 +220,26 @@ impl Engine {
 
 /// The devices on which only `customer` has signed in. Their anonymous rows are that person's too.
 fn own_devices(store: &Store, customer: &str) -> Result<BTreeSet<String>> {
-    let mut is_own: BTreeMap<String, bool> = BTreeMap::new();
+    let (mut pairs, ids) = (Vec::new(), [CUSTOMER, DEVICE]);
     for part in store.all_parts()? {
         let plan = store.files.scan_stored(from_ref(&part))?;
-        let (schema, ids) = (frame::schema_of(&plan)?, ["customer_id", DEVICE]);
+        let schema = frame::schema_of(&plan)?;
         if ids.iter().all(|id| schema.contains(id)) {
-            let pairs = frame::collect(
-                plan.select(ids.map(|id| col(id).cast(DataType::String)))
-                    .drop_nulls(None)
-                    .unique(None, UniqueKeepStrategy::Any),
-            )?;
-            for (owner, device) in
-                pairs.column(ids[0])?.str()?.iter().flatten().zip(pairs.column(DEVICE)?.str()?.iter().flatten())
-            {
-                if !owner.starts_with(UNKNOWN_PREFIX) {
-                    *is_own.entry(device.into()).or_insert(true) &= owner == customer;
-                }
-            }
+            pairs.push(
+                frame::collect(
+                    plan.select(ids.map(|id| col(id).cast(DataType::String))).unique(None, UniqueKeepStrategy::Any),
+                )?
+                .lazy(),
+            );
         }
     }
-    Ok(is_own.into_iter().filter_map(|(device, is_own)| is_own.then_some(device)).collect())
+    if pairs.is_empty() {
+        return Ok(BTreeSet::new());
+    }
+    let own =
+        frame::collect(device_owners(concat(pairs, UnionArgs::default())?).filter(col("_owner").eq(lit(customer))))?;
+    Ok(own.column(DEVICE)?.str()?.iter().flatten().map(str::to_owned).collect())
 }
-
 /// Books the `removed` rows of a source's files as forgotten, so that its accounts still add up.
 fn book_forgotten(
     mut state: SourceState,
@@ -252,7 +247,9 @@ fn book_forgotten(
     person: &Forgotten,
 ) -> Result<SourceState> {
     for entry in &mut state.entries {
-        for rows in state.rows.iter().chain(&state.replaced).filter_map(|part| removed.get(&part.file)) {
+        for rows in
+            state.rows.iter().chain(&state.replaced).chain(&state.aside).filter_map(|part| removed.get(&part.file))
+        {
             entry.forgotten += sources::count(
                 &rows.filter(&rows.column(FILE_COLUMN)?.u32()?.equal(entry.id))?,
                 state.value.as_deref(),

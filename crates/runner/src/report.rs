@@ -4,8 +4,9 @@ use std::io::Write;
 
 use marketkit_core::findings::{Chart, Exhibit, Findings, TableColumn};
 use marketkit_core::polars::prelude::*;
-use marketkit_core::words::{counted, list, thousands};
+use marketkit_core::words::{self, counted, list, thousands, title};
 use marketkit_core::{Error, Result, frame};
+use marketkit_ingest::Tally;
 use marketkit_report::{JobReport, Link};
 use marketkit_store::rows::fingerprint;
 use marketkit_store::{Record, Severity, Store, row_count};
@@ -45,15 +46,8 @@ pub(crate) fn write(engine: &Engine, store: &Store) -> Result<()> {
                 .map(|(_, report)| report),
         );
     }
-    let (page, folder) = (marketkit_report::render(&jobs)?, engine.project.root.join("reports"));
-    let path = folder.join("index.html");
-    let replace = || {
-        std::fs::create_dir_all(&folder)?;
-        let mut file = tempfile::Builder::new().make_in(&folder, |path| std::fs::File::create_new(path))?;
-        file.write_all(page.as_bytes())?;
-        file.persist(&path).map(drop).map_err(|error| error.error)
-    };
-    replace().map_err(|error| {
+    let (page, path) = (marketkit_report::render(&jobs)?, engine.project.root.join("reports/index.html"));
+    crate::exports::file::replace(&path, |out| out.write_all(page.as_bytes())).map_err(|error| {
         Error::io("write", &path, error).fix("the tables are published; free some space and run again for the report")
     })?;
     engine.say(Severity::Info, &format!("report: {}", path.strip_prefix(".").unwrap_or(&path).display()));
@@ -83,7 +77,7 @@ fn gather(run: &Run) -> Result<JobReport> {
     let (mut accounts, mut chain, mut whole) = (Vec::new(), Vec::new(), Vec::new());
     for source in &job.lineage {
         let rows = row_count(&run.catalogue().current(source)?.unwrap_or_default());
-        let facts = vec![format!("source of {}", counted(run.files_loaded[source], "file")), counted(rows, "row")];
+        let facts = vec![format!("source of {}", counted(run.files_loaded[source].0, "file")), counted(rows, "row")];
         chain.push(Link { name: source.clone(), description: None, facts });
         whole.extend(
             account(run, source, &mut findings, &mut accounts)?
@@ -105,6 +99,12 @@ fn gather(run: &Run) -> Result<JobReport> {
         chain.push(Link { name: step.name().into(), description: step.description(), facts });
     }
 
+    chain.extend(job.file.export.iter().map(|export| Link {
+        name: export.table.clone(),
+        description: None,
+        facts: vec![format!("export to {}", export.destination())],
+    }));
+
     let as_of = run.context.interval.map(|interval| format!("As of {}", run.engine.spell_as_of(interval.end)));
     let currency = run.context.currency.as_ref().map(|currency| format!("amounts in {currency}"));
     let facts = [as_of, Some(format!("days in {}", project.timezone)), currency, run.id.map(|id| format!("run {id}"))];
@@ -121,12 +121,19 @@ fn gather(run: &Run) -> Result<JobReport> {
 fn account(run: &Run, source: &str, findings: &mut Findings, accounts: &mut Vec<Exhibit>) -> Result<Option<i64>> {
     let of_source =
         |table: &str| Ok::<_, Error>(run.view(table)?.scan(&run.store.files)?.filter(col("source").eq(lit(source))));
-    let lines = frame::collect(of_source(RECONCILIATION)?)?;
+    let sums = [
+        col("rows").sum(),
+        when(col("amount").count().gt(lit(0))).then(col("amount").sum()).otherwise(lit(NULL)).alias("amount"),
+    ];
+    let lines = of_source(RECONCILIATION)?.group_by_stable([col("outcome"), col("reason")]).agg(sums).collect()?;
     let (outcomes, reasons, rows) =
         (lines.column("outcome")?.str()?, lines.column("reason")?.str()?, lines.column("rows")?.i64()?);
     let amounts = marketkit_core::money::millionths(lines.column("amount")?)?;
     let amount = |amount: Option<i128>| {
-        amount.map(|amount| marketkit_core::money::Money(amount).rounded(run.context.currency.as_deref()))
+        amount.map(|amount| {
+            marketkit_core::money::Money(amount)
+                .rounded(run.files_loaded[source].1.as_deref().or(run.context.currency.as_deref()))
+        })
     };
     let (mut table, mut left_out) = (Vec::new(), Vec::new());
     for (((outcome, reason), rows), value) in
@@ -140,7 +147,11 @@ fn account(run: &Run, source: &str, findings: &mut Findings, accounts: &mut Vec<
         );
         let worth =
             amount(value.filter(|&value| value != 0)).map_or(String::new(), |amount| format!(" worth {amount}"));
-        left_out.extend(reason.map(|reason| format!("{}{worth} ({reason})", counted(rows, "row"))));
+        left_out.extend(
+            reason
+                .filter(|reason| *reason != Tally::TOTAL_ROW)
+                .map(|reason| format!("{}{worth} ({reason})", counted(rows, "row"))),
+        );
     }
     let (all_rows, has_amounts) = (rows.sum().unwrap_or(0), amounts.null_count() < amounts.len());
     table.push(
@@ -167,12 +178,33 @@ fn account(run: &Run, source: &str, findings: &mut Findings, accounts: &mut Vec<
         chart: Chart::Table { columns, rows: table },
     });
 
+    let totals = of_source(RECONCILIATION)?;
+    if frame::schema_of(&totals)?.contains("difference") {
+        let totals = totals.filter(col("difference").is_not_null()).sort_by_exprs(
+            [col("difference").abs(), col("file")],
+            SortMultipleOptions::default().with_order_descending_multi([true, false]),
+        );
+        let totals = totals.select(["file", "sum_of_rows", "own_total", "difference"].map(col));
+        if let count @ 1.. = frame::count(totals.clone())? {
+            accounts.push(exhibit(
+                &format!("The files of {source} against their own totals"),
+                "Where they differ, the rows count.".into(),
+                totals,
+                count,
+            )?);
+        }
+    }
     let rejects = of_source(REJECTS)?.select([col("file"), col("line"), col("reason")]);
     let count = frame::count(rejects.clone())?;
     if count > 0 {
         accounts.push(exhibit(&format!("Rows of {source} that cannot be read"), String::new(), rejects, count)?);
     }
-    Ok(left_out.is_empty().then_some(all_rows))
+    let kept = outcomes
+        .iter()
+        .zip(rows.into_no_null_iter())
+        .filter_map(|(outcome, rows)| (outcome == Some("kept")).then_some(rows))
+        .sum();
+    Ok(Some(kept).filter(|&kept| left_out.is_empty() && kept > 0))
 }
 
 /// The first rows of a table with `rows` in all.
@@ -185,16 +217,10 @@ fn exhibit(title: &str, mut caption: String, plan: LazyFrame, rows: u64) -> Resu
     let columns = head
         .columns()
         .iter()
-        .map(|column| TableColumn { title: self::title(column.name()), numeric: column.dtype().is_numeric() })
+        .map(|column| TableColumn { title: words::title(column.name()), numeric: column.dtype().is_numeric() })
         .collect();
     let rows = (0..head.height())
         .map(|row| head.columns().iter().map(|column| cell(column, row)).collect())
         .collect::<Result<_>>()?;
     Ok(Exhibit { title: title.into(), caption, chart: Chart::Table { columns, rows } })
-}
-
-/// `top_customers` as `Top customers`.
-fn title(name: &str) -> String {
-    let mut letters = name.chars().map(|letter| if letter == '_' { ' ' } else { letter });
-    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }

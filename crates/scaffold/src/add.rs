@@ -54,7 +54,9 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
     }
     let chosen = template.chosen_sources(&choices.given(), &fitting)?;
     let is_simulated = choices.given().is_empty()
-        && chosen.iter().all(|(name, source)| source.optional || !fitting.contains(&name.as_str()));
+        && chosen.iter().all(|(name, source)| {
+            (source.optional && !template.one_of.contains(name)) || !fitting.contains(&name.as_str())
+        });
     for (name, template_source) in chosen {
         let source =
             Source { name, template: template_source, choices: &choices.sources[name], settings: &choices.template };

@@ -40,6 +40,16 @@ impl Draft {
             .map_err(|error| Error::io("write", &path, error))
     }
 
+    /// Shows the layouts that `folder` already has, since a source may name one.
+    pub fn show_layouts(&self, folder: &Path) -> Result<()> {
+        fs::read_dir(folder.join("layouts")).into_iter().flatten().flatten().try_for_each(|file| {
+            self.show(
+                &format!("layouts/{}", file.file_name().display()),
+                &fs::read_to_string(file.path()).unwrap_or_default(),
+            )
+        })
+    }
+
     pub fn check(&self, stages: &'static [StageKind]) -> Result<Project> {
         Project::load(self.folder(), stages)
     }

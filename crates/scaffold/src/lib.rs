@@ -1,4 +1,4 @@
-//! Templates to projects: `marketkit new` and `marketkit add`.
+//! Templates to projects: `marketkit new`, `add` and `suggest`.
 
 mod add;
 mod draft;
@@ -6,6 +6,7 @@ mod new;
 mod render;
 mod settings;
 mod source;
+mod suggest;
 mod template;
 
 use std::path::PathBuf;
@@ -16,6 +17,7 @@ use marketkit_core::StageKind;
 pub use add::add;
 pub use new::new;
 pub use settings::COMMON_SETTINGS;
+pub use suggest::{Suggestions, suggest};
 pub use template::{Template, templates};
 
 /// What the user asked for.

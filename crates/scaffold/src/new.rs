@@ -47,6 +47,7 @@ pub fn new(request: &Request) -> Result<Scaffolded> {
     if !choices.given().is_empty() && !request.folder.join("data").exists() {
         draft.create("data/.gitkeep", "")?;
     }
+    draft.show_layouts(&request.folder)?;
     draft.check(request.stages)?;
     draft.write(&request.folder)?;
     Ok(Scaffolded { job: template.name, decisions })

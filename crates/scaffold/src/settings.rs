@@ -9,7 +9,7 @@ use crate::template::Setting;
 use crate::{Request, Template};
 
 /// The settings that every template takes, each with what it means.
-pub const COMMON_SETTINGS: [(&str, &str); 12] = [
+pub const COMMON_SETTINGS: [(&str, &str); 14] = [
     ("timezone", "the zone of days, such as Europe/Berlin (UTC)"),
     ("currency", "the currency of all amounts (the data's one currency, else unnamed)"),
     ("max_reject_share", "the share of unreadable rows past which a run fails (0.05)"),
@@ -20,6 +20,8 @@ pub const COMMON_SETTINGS: [(&str, &str); 12] = [
     ("separator", "the character between cells, or tab"),
     ("encoding", "a label such as windows-1252"),
     ("sheet", "the sheet of a workbook"),
+    ("skip", "files in the folder to pass over; a * stands for any text"),
+    ("layout", "the one vendor's layout to read, where a folder has several"),
     ("overlap", "newer or keep_all, for files that share rows"),
     ("overwritten", "keep or drop, for the older rows of a file that now starts later"),
 ];
@@ -127,8 +129,11 @@ impl Choices {
                 self.project.insert(name.into(), value);
             }
             (Some(PROJECT_SETTINGS..), ..) => {
-                let value =
-                    Value::from(if name == "separator" && ["tab", "\\t"].contains(&text) { "\t" } else { text });
+                let value = match name {
+                    "separator" if ["tab", "\\t"].contains(&text) => "\t".into(),
+                    "skip" => text.split(',').map(str::trim).collect(),
+                    _ => Value::from(text),
+                };
                 match source {
                     Some(source) => _ = self.source(source)?.settings.insert(name.into(), value),
                     None => self

@@ -35,10 +35,13 @@ impl Source<'_> {
         let mut spec: SourceSpec = config::parse(settings.into())?;
         spec.check()?;
         spec.max_reject_share = self.template.max_reject_share;
-        let files = list_files(&base, &spec.path)?.files;
+        let files = list_files(&base, &spec)?.files;
+        let layouts = marketkit_runner::layouts(&request.folder)?;
         let reader = Reader {
             source: self.name,
             spec: &spec,
+            layouts: &layouts,
+            folder: "",
             timezone,
             today: request.now.with_timezone(&timezone).date_naive(),
         };
@@ -79,13 +82,15 @@ impl Source<'_> {
     fn simulate(&self, sample: &str, draft: &mut Draft) -> Result<PathBuf> {
         let simulator = simulator(self.template.simulator.as_ref().unwrap_or(&self.template.kind))
             .ok_or_else(|| Error::usage(format!("`{}` has no simulated data", self.name)).fix("give it with --data"))?;
-        let mut files = simulator.run(SAMPLE_SEED, None).files;
-        files.retain(|(name, _)| self.template.simulator.is_none() || Path::new(&self.template.sample).ends_with(name));
-        for (name, text) in files {
-            draft.create(
-                &if Path::new(sample).extension().is_some() { sample.into() } else { format!("{sample}/{name}") },
-                &text,
-            )?;
+        for (name, text) in simulator.run(SAMPLE_SEED, None).files {
+            let place =
+                match (&self.template.simulator, Path::new("data").join(&name).strip_prefix(&self.template.sample)) {
+                    (None, _) if Path::new(sample).extension().is_none() => format!("{sample}/{name}"),
+                    (None, _) => sample.into(),
+                    (Some(_), Ok(rest)) => format!("{sample}/{}", rest.display()).trim_end_matches('/').into(),
+                    (Some(_), Err(_)) => continue,
+                };
+            draft.create(&place, &text)?;
         }
         Ok(draft.folder().into())
     }
@@ -112,12 +117,13 @@ fn absolute(path: &Path) -> Result<PathBuf> {
 }
 
 /// Before there is a project, a setting is given by a flag, and a missing one is a fault of the call.
-fn as_flags(error: Error) -> Error {
+pub(crate) fn as_flags(error: Error) -> Error {
     let (Some(fix), [setting]) = (&error.fix, error.parameter.as_slice()) else { return error };
     let Ok(assignment) = regex::Regex::new(r#"(?:set )?`(\w+) = "([^"]*)"`"#) else { return error };
     let fix = assignment
         .replace_all(fix, "--set $1=$2")
-        .replace(&format!("the setting `{setting}`"), &format!("--set {setting}=NAME"));
+        .replace(&format!("the setting `{setting}`"), &format!("--set {setting}=NAME"))
+        .replace(" (in a project, as the field's `column`)", "");
     Error::usage(error.cause).fix(if fix.starts_with("--set") { format!("add {fix}") } else { fix })
 }
 
@@ -165,13 +171,23 @@ pub(crate) fn to_toml(name: &str, Proposal { spec, dialect, .. }: &Proposal) -> 
 pub(crate) fn describe(
     name: &str,
     source: &Source,
-    Proposal { spec, dialect, other_columns }: &Proposal,
+    Proposal { spec, dialect, other_columns, layouts }: &Proposal,
 ) -> Result<Vec<String>> {
     if source.choices.path.is_none() {
         return Ok(vec![format!("{name}: simulated data in {}", spec.path)]);
     }
-    let (kind, mut lines) = (source.template.kind()?, vec![format!("{name}: {} ({dialect})", spec.path)]);
-    for field in kind.fields.keys() {
+    let (kind, mut lines) = (
+        source.template.kind()?,
+        vec![if layouts.is_empty() {
+            format!("{name}: {} ({dialect})", spec.path)
+        } else {
+            format!("{name}: {}", spec.path)
+        }],
+    );
+    for (title, (files, columns)) in layouts {
+        lines.push(format!("  {} read as {title}: {}", words::counted(files, "file"), columns.join(", ")));
+    }
+    for field in kind.fields.keys().filter(|_| layouts.is_empty()) {
         let origin = match spec.fields.get(field) {
             Some(found) => {
                 let origin = found.product_of.as_ref().map_or_else(
@@ -200,7 +216,7 @@ pub(crate) fn describe(
             .filter(|key| !settings[**key].is_null())
             .map(|key| format!("  {key:<15} {}", settings[*key])),
     );
-    if !other_columns.is_empty() {
+    if !other_columns.is_empty() && layouts.is_empty() {
         lines.push(format!("  kept for SQL: {}", words::printable(&other_columns.join(", "))));
     }
     Ok(lines)

@@ -21,6 +21,12 @@ pub struct Template {
     /// Sets of sources, of which a project has exactly one. The first is simulated.
     #[serde(default)]
     pub forms: Vec<Vec<String>>,
+    /// Optional sources, of which a project has at least one.
+    #[serde(default)]
+    pub one_of: Vec<String>,
+    /// It shows how the runner works, and is suggested for nobody's files.
+    #[serde(default)]
+    pub(crate) teaches: bool,
     #[serde(default)]
     pub settings: PlIndexMap<String, Setting>,
 }
@@ -32,7 +38,7 @@ pub struct TemplateSource {
     pub(crate) kind: String,
     /// Unset, it is the one of the kind's name. Of its several files, the one named as `sample` is taken.
     pub(crate) simulator: Option<String>,
-    /// The file or folder that gets the simulated data.
+    /// The file or folder that gets the simulated data. An optional source without one is not simulated.
     #[serde(default)]
     pub(crate) sample: String,
     /// With `--data`, it is left out unless it is given.
@@ -106,8 +112,15 @@ impl Template {
                     || !self.forms.iter().flatten().any(|other| other == name))
         };
         let has = |name: &String| given.contains(&name.as_str()) || own.contains(&name.as_str());
-        let is_simulated =
-            given.is_empty() && !self.sources.iter().any(|(name, source)| is_needed(name, source) && has(name));
+        let is_simulated = given.is_empty()
+            && !self
+                .sources
+                .iter()
+                .any(|(name, source)| (is_needed(name, source) || self.one_of.contains(name)) && has(name));
+        if !is_simulated && !self.one_of.is_empty() && !self.one_of.iter().any(has) {
+            return Err(Error::usage(format!("the template needs one of the sources {}", words::list(&self.one_of)))
+                .fix(format!("add --data {}=PATH", self.one_of[0])));
+        }
         if let Some((name, _)) =
             self.sources.iter().find(|(name, source)| !is_simulated && is_needed(name, source) && !has(name))
         {
@@ -124,7 +137,10 @@ impl Template {
             .iter()
             .filter(|(name, source)| {
                 is_needed(name, source)
-                    || (source.optional && (is_simulated || given.contains(&name.as_str()) || (keeps_own && has(name))))
+                    || (source.optional
+                        && ((is_simulated && !source.sample.is_empty())
+                            || given.contains(&name.as_str())
+                            || (!is_simulated && keeps_own && has(name))))
             })
             .collect())
     }
@@ -137,16 +153,19 @@ impl TemplateSource {
         for field in fields.filter_map(|(_, field)| field.as_table_mut()) {
             inherit(field)?;
         }
+        kind.entry("name").or_insert(self.kind.as_str().into());
         kind.try_into().map_err(|error| Error::failed(format!("templates/_sources/{}.toml: {error}", self.kind)))
     }
 
     /// Such as `customer_id, order_id?, amount (or quantity and unit_price)`.
     pub fn fields(&self) -> Result<String> {
         let kind = self.kind()?;
-        let shown = kind.fields.iter().filter(|(name, _)| !kind.is_factor(name)).map(|(name, hints)| {
-            let product = hints.product_of.iter().map(|[a, b]| format!(" (or {a} and {b})")).collect::<String>();
-            format!("{name}{}{product}", if hints.optional { "?" } else { "" })
-        });
+        let shown = kind.fields.iter().filter(|(name, hints)| !kind.is_factor(name) && !hints.from_layout).map(
+            |(name, hints)| {
+                let product = hints.product_of.iter().map(|[a, b]| format!(" (or {a} and {b})")).collect::<String>();
+                format!("{name}{}{product}", if hints.optional { "?" } else { "" })
+            },
+        );
         Ok(shown.collect::<Vec<_>>().join(", "))
     }
 }

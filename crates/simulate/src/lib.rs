@@ -1,6 +1,8 @@
 //! Seeded data with known truth, for samples and tests. The same seed gives the same bytes.
 
+mod ads;
 mod attribution;
+mod campaigns;
 mod journeys;
 mod media;
 mod orders;
@@ -10,7 +12,7 @@ mod records;
 mod visits;
 
 use chrono::{NaiveDate, NaiveDateTime};
-use rand::SeedableRng;
+use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 type Random = Xoshiro256PlusPlus;
@@ -31,7 +33,9 @@ pub struct Simulated {
 }
 
 pub const SIMULATORS: &[Simulator] = &[
+    ads::SIMULATOR,
     attribution::SIMULATOR,
+    campaigns::SIMULATOR,
     journeys::SIMULATOR,
     media::SIMULATOR,
     orders::SIMULATOR,
@@ -57,6 +61,14 @@ impl Simulator {
 
 fn midnight(year: i32, month: u32, day: u32) -> NaiveDateTime {
     NaiveDate::from_ymd_opt(year, month, day).unwrap_or_default().into()
+}
+
+fn normal(random: &mut Random) -> f64 {
+    random.sample(rand_distr::StandardNormal)
+}
+
+fn poisson(random: &mut Random, mean: f64) -> u32 {
+    rand_distr::Poisson::new(mean).map_or(0, |counts| random.sample::<f64, _>(counts) as u32)
 }
 
 fn cents(amount: i64) -> String {

@@ -1,8 +1,4 @@
-{%- set fields = sources.events -%}
-{%- set column = "event" if "event" in fields else "kind" if "kind" in fields else "" -%}
-{%- set name = "replace(lower(" ~ column ~ "), ' ', '_')" if column else "" -%}
-{%- set is_refund = name ~ " in ('refund', 'order_refunded')" if name else "" -%}
-{%- set log = "identified_events" if "anonymous_id" in fields and "customer_id" in fields else "events" -%}
+{%- from "_project/event_log.sql" import fields, name, is_refund, log -%}
 select customer_id, occurred_at as converted_at
 {%- if "conversion_id" in fields %}, conversion_id{% endif %}
 {%- if "value" in fields %}, value{% endif %}

@@ -82,6 +82,16 @@ pub(crate) fn counted(cell: &Cell) -> Option<Moment> {
     Some(Moment::Instant((count * micros_each).round() as i64))
 }
 
+/// Whether a name such as `2025`, `2025-01-31`, `Q1` or `March 2025` is only a stretch of time.
+pub(crate) fn names_a_time(name: &str) -> bool {
+    let is_time = |word: &str| match word.as_bytes() {
+        [b'2', b'0', ..] if matches!(word.len(), 4 | 6 | 8) => digits(word.as_bytes()).is_some(),
+        [b'q', b'1'..=b'4'] | [b'0'..=b'3', b'0'..=b'9'] => true,
+        _ => word.parse::<chrono::Month>().is_ok(),
+    };
+    name.to_lowercase().split([' ', '-', '_', '.']).all(is_time)
+}
+
 fn digits(text: &[u8]) -> Option<u32> {
     let push = |value: u32, byte: &u8| byte.is_ascii_digit().then(|| value * 10 + u32::from(byte - b'0'));
     text.iter().try_fold(0, push).filter(|_| !text.is_empty())

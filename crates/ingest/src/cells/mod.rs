@@ -1,6 +1,5 @@
 //! One cell, and the ways to read it.
 
-pub(crate) mod currency;
 pub(crate) mod date;
 pub(crate) mod flag;
 pub(crate) mod id;
@@ -42,9 +41,16 @@ impl<'a> Cell<'a> {
     }
 
     pub fn owned_text(text: &str) -> Cell<'static> {
-        match Cell::text(text) {
-            Cell::Text(text) => Cell::Text(Cow::Owned(text.into_owned())),
-            _ => Cell::Empty,
+        Cell::text(text).into_owned()
+    }
+    pub fn into_owned(self) -> Cell<'static> {
+        match self {
+            Self::Empty => Cell::Empty,
+            Self::Text(text) => Cell::Text(Cow::Owned(text.into_owned())),
+            Self::Exact { digits, scale } => Cell::Exact { digits, scale },
+            Self::Float(value) => Cell::Float(value),
+            Self::Clock(clock) => Cell::Clock(clock),
+            Self::Instant(instant) => Cell::Instant(instant),
         }
     }
 

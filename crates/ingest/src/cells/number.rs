@@ -1,8 +1,9 @@
 //! Numbers as people write them, read under both decimal marks.
 
+use marketkit_core::currency;
 use marketkit_core::money;
 
-use super::{Cell, Readings, currency};
+use super::{Cell, Readings};
 
 /// In the order of [`crate::DecimalMark`].
 pub(crate) type NumberReadings = Readings<Decimal, 2>;

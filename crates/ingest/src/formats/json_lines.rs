@@ -8,11 +8,11 @@ use marketkit_core::{Error, Result};
 use serde_json::{Map, Value};
 
 use super::text::TextFile;
-use super::{MOST_COLUMNS, MOST_ROW_BYTES, OwnedBatch, OwnedRow, Receiver, Rows, too_long, too_wide, unreadable};
+use super::{
+    MOST_COLUMNS, MOST_ROW_BYTES, OwnedBatch, OwnedRow, Pairs, Receiver, Rows, too_long, too_wide, unreadable,
+};
 use crate::cells::Cell;
 use crate::table::Dialect;
-
-type Members = Vec<(String, Cell<'static>)>;
 
 pub(super) struct JsonLines {
     file: TextFile,
@@ -91,18 +91,29 @@ fn each_line(file: &TextFile, mut take: impl FnMut(u64, &str) -> Result<ControlF
     Ok(ControlFlow::Continue(()))
 }
 
-fn parse(text: &str) -> Result<Members, String> {
+fn parse(text: &str) -> Result<Pairs, String> {
     let object: Map<String, Value> = serde_json::from_str(text).map_err(|error| match error.to_string() {
         _ if error.is_eof() => "the JSON is cut short".into(),
         message if message.starts_with("recursion limit") => "the JSON is nested more than 127 deep, the limit".into(),
         message => format!("the line is not a JSON object: {}", message.replace(" line 1 ", " ")),
     })?;
-    let mut members = Members::new();
+    let mut members = Pairs::new();
     flatten("", object, &mut members);
     Ok(members)
 }
 
-fn flatten(prefix: &str, object: Map<String, Value>, members: &mut Members) {
+/// A value that is an object, with a member for each type, is the first member that is filled.
+pub(super) fn pairs(text: &str) -> Pairs {
+    let pair = |object: Map<String, Value>| {
+        let mut members = Pairs::new();
+        flatten("", object, &mut members);
+        let key = members.iter().find(|(name, _)| name == "key")?.1.spelled().into_owned();
+        Some((key, members.into_iter().find(|(name, cell)| name != "key" && *cell != Cell::Empty)?.1))
+    };
+    serde_json::from_str::<Vec<_>>(text).unwrap_or_default().into_iter().filter_map(pair).collect()
+}
+
+fn flatten(prefix: &str, object: Map<String, Value>, members: &mut Pairs) {
     for (key, value) in object {
         let name = format!("{prefix}{key}");
         let cell = match value {

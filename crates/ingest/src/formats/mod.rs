@@ -38,6 +38,15 @@ pub(crate) trait Batch: Send + Sync {
         tabbed(self, row)
     }
 
+    /// The keys and values that a cell lists as `[{"key": …, "value": …}]`.
+    fn pairs(&self, row: usize, column: usize) -> Pairs {
+        json_lines::pairs(&self.cell(row, column).spelled())
+    }
+
+    fn keyed(&self, row: usize, column: usize, key: &str) -> Cell<'_> {
+        value_of(&self.pairs(row, column), key)
+    }
+
     /// Why the row could not be split into cells.
     fn defect(&self, _row: usize) -> Option<&str> {
         None
@@ -47,6 +56,16 @@ pub(crate) trait Batch: Send + Sync {
     fn spans_lines(&self, _row: usize) -> bool {
         false
     }
+}
+
+pub(crate) type Pairs = Vec<(String, Cell<'static>)>;
+
+pub(crate) fn value_of(pairs: &Pairs, key: &str) -> Cell<'static> {
+    pairs.iter().find(|(own, _)| own == key).map_or(Cell::Empty, |(_, value)| value.clone())
+}
+
+pub(crate) fn is_blank(batch: &dyn Batch, row: usize) -> bool {
+    batch.defect(row).is_none() && (0..batch.width(row)).all(|column| batch.cell(row, column) == Cell::Empty)
 }
 
 fn tabbed(batch: &(impl Batch + ?Sized), row: usize) -> String {
@@ -69,7 +88,7 @@ pub(crate) trait Rows: Send + Sync {
 }
 
 /// The tables in the file at `path`: one, or one for each sheet of a workbook.
-pub(crate) fn open(path: &Path, spec: &SourceSpec) -> Result<Vec<Box<dyn Rows>>> {
+pub(crate) fn open(path: &Path, spec: &SourceSpec, is_known: &dyn Fn(&str) -> bool) -> Result<Vec<Box<dyn Rows>>> {
     let mut start = Vec::new();
     File::open(path).and_then(|file| file.take(8192).read_to_end(&mut start)).map_err(unreadable)?;
     let kind = infer::get(&start).filter(|_| !start.starts_with(&[0xff, 0xfe])).map(|kind| kind.extension());
@@ -92,10 +111,22 @@ pub(crate) fn open(path: &Path, spec: &SourceSpec) -> Result<Vec<Box<dyn Rows>>>
                 _ if head.matches('\0').count() * 20 > head.len() => Err(not_a_table(
                     "it is binary, or UTF-16 without a byte-order mark (then set `encoding = \"utf-16le\"`)",
                 )),
-                _ => Ok(vec![Box::new(delimited::Delimited::open(file, &head, spec.separator)?)]),
+                _ => Ok(vec![Box::new(delimited::Delimited::open(
+                    file,
+                    from_header_on(&head, is_known),
+                    spec.separator,
+                )?)]),
             }
         }
     }
+}
+
+/// The lines that a vendor writes above its table say nothing of the table's separator.
+fn from_header_on<'a>(head: &'a str, is_known: &dyn Fn(&str) -> bool) -> &'a str {
+    let is_header = |line: &&str| {
+        line.split([',', ';', '\t', '|']).filter(|name| is_known(name.trim().trim_matches('"'))).count() > 1
+    };
+    head.lines().take(100).find(is_header).and_then(|header| head.find(header)).map_or(head, |start| &head[start..])
 }
 
 pub(crate) fn no_rows() -> Box<dyn Batch> {

@@ -2,13 +2,14 @@
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use chrono::DateTime;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Result, frame, words};
 use serde_json::Value;
 
-use super::{BATCH_CELLS, Batch, MOST_COLUMNS, Receiver, Rows, too_wide, unreadable};
+use super::{BATCH_CELLS, Batch, MOST_COLUMNS, Pairs, Receiver, Rows, too_wide, unreadable};
 use crate::cells::Cell;
 use crate::table::Dialect;
 
@@ -112,6 +113,38 @@ enum Values {
     Float(Array<Float64Type>),
     Clock(Array<Int64Type>),
     Instant(Array<Int64Type>),
+    /// Spelled, or split into keys and values, only if something reads it.
+    List(ListChunked, OnceLock<Array<StringType>>, OnceLock<Option<Listed>>),
+}
+
+/// The items of a column that lists keys and values.
+struct Listed {
+    /// Where each row's items start, and where the last row's end.
+    offsets: Vec<usize>,
+    keys: Box<Values>,
+    values: Vec<Values>,
+}
+
+impl Listed {
+    fn new(lists: &ListChunked) -> Option<Self> {
+        let offsets = lists.downcast_as_array().offsets();
+        let items = lists.get_inner().slice(*offsets.first(), offsets.range() as usize).with_name("".into());
+        let (mut keys, values): (Vec<_>, Vec<_>) =
+            flatten(vec![items.into_column()]).into_iter().partition(|member| member.name() == ".key");
+        Some(Self {
+            offsets: offsets.iter().map(|offset| (offset - offsets.first()) as usize).collect(),
+            keys: Box::new(Values::new(keys.pop()?).ok()?),
+            values: values.into_iter().map(Values::new).collect::<Result<_>>().ok()?,
+        })
+    }
+
+    fn of(&self, row: usize) -> Pairs {
+        let pair = |item: usize| {
+            let value = self.values.iter().map(|values| values.cell(item)).find(|cell| *cell != Cell::Empty)?;
+            Some((self.keys.cell(item).spelled().into_owned(), value.into_owned()))
+        };
+        (self.offsets[row]..self.offsets[row + 1]).filter_map(pair).collect()
+    }
 }
 
 fn array<T: PolarsDataType>(values: &ChunkedArray<T>) -> Array<T> {
@@ -136,9 +169,30 @@ impl Values {
             DataType::Date | DataType::Datetime(_, None) => Self::Clock(micros(None)?),
             DataType::Datetime(_, zone) => Self::Instant(micros(zone.clone())?),
             integer if integer.is_integer() => Self::Exact(array(column.strict_cast(&DataType::Int128)?.i128()?), 0),
-            _ => Self::Text(array(&column.iter().map(|value| text(&value)).collect::<StringChunked>())),
+            DataType::List(_) => Self::List(column.list()?.clone(), OnceLock::new(), OnceLock::new()),
+            _ => Self::Text(texts(&column)),
         })
     }
+
+    fn cell(&self, row: usize) -> Cell<'_> {
+        let cell = match self {
+            Self::Text(values) => values.get(row).map(Cell::text),
+            Self::Exact(values, scale) => values.get(row).map(|digits| Cell::Exact { digits, scale: *scale }),
+            Self::Float(values) => values.get(row).map(Cell::Float),
+            Self::Clock(values) => {
+                values.get(row).and_then(DateTime::from_timestamp_micros).map(|time| Cell::Clock(time.naive_utc()))
+            }
+            Self::Instant(values) => values.get(row).map(Cell::Instant),
+            Self::List(lists, spelled, _) => {
+                spelled.get_or_init(|| texts(&lists.clone().into_series())).get(row).map(Cell::text)
+            }
+        };
+        cell.unwrap_or(Cell::Empty)
+    }
+}
+
+fn texts(column: &Series) -> Array<StringType> {
+    array(&column.iter().map(|value| text(&value)).collect::<StringChunked>())
 }
 
 /// Bytes that are not text are spelled in hexadecimal, and lists in JSON.
@@ -180,19 +234,17 @@ impl Batch for FrameBatch {
     }
 
     fn cell(&self, row: usize, column: usize) -> Cell<'_> {
-        let cell = match self.columns.get(column) {
-            Some(Values::Text(values)) => values.get(row).map(Cell::text),
-            Some(Values::Exact(values, scale)) => values.get(row).map(|digits| Cell::Exact { digits, scale: *scale }),
-            Some(Values::Float(values)) => values.get(row).map(Cell::Float),
-            Some(Values::Clock(values)) => {
-                values.get(row).and_then(DateTime::from_timestamp_micros).map(|time| Cell::Clock(time.naive_utc()))
-            }
-            Some(Values::Instant(values)) => values.get(row).map(Cell::Instant),
-            None => None,
-        };
-        cell.unwrap_or(Cell::Empty)
+        self.columns.get(column).map_or(Cell::Empty, |values| values.cell(row))
     }
 
+    fn pairs(&self, row: usize, column: usize) -> Pairs {
+        match self.columns.get(column) {
+            Some(Values::List(lists, _, listed)) if let Some(listed) = listed.get_or_init(|| Listed::new(lists)) => {
+                listed.of(row)
+            }
+            _ => super::json_lines::pairs(&self.cell(row, column).spelled()),
+        }
+    }
     fn line(&self, row: usize) -> u64 {
         (self.first + row + 1) as u64
     }

@@ -26,6 +26,12 @@ pub struct Arguments {
 pub(super) enum Command {
     /// List the templates with their sources and settings
     Templates,
+    /// Say what each file in a folder is, and print the `new` commands that would run on them
+    Suggest {
+        /// The folder, such as that of your downloads
+        #[arg(value_name = "FOLDER")]
+        dir: PathBuf,
+    },
     /// Write a project from a template
     New {
         /// One of `marketkit templates`
@@ -186,11 +192,11 @@ pub(super) enum Command {
     },
     /// Write simulated data with its planted truth
     Simulate {
-        /// orders, pageviews, prices, records or visits
+        /// ads, attribution, campaigns, journeys, media, orders, pageviews, prices, records or visits
         kind: String,
         /// The folder to write to
         dir: PathBuf,
-        /// How many customers or users, up to 5,000,000
+        /// How many customers, campaigns or weeks, up to 5,000,000
         #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=5_000_000))]
         size: Option<u32>,
         /// Another seed gives other data

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Result, frame, words};
 use marketkit_runner::{Chain, Section};
-use marketkit_scaffold::COMMON_SETTINGS;
+use marketkit_scaffold::{COMMON_SETTINGS, Suggestions};
 use serde_json::Value;
 
 use crate::STAGES;
@@ -21,6 +21,9 @@ pub(super) fn templates() -> Result<String> {
             let _ =
                 writeln!(text, "  give {}", template.forms.iter().map(words::list).collect::<Vec<_>>().join(", or "));
         }
+        if !template.one_of.is_empty() {
+            let _ = writeln!(text, "  give at least one of {}", words::list(&template.one_of));
+        }
         for (name, setting) in &template.settings {
             let default = setting.default.to_string().replace(['"', '[', ']'], "");
             let default = if default.is_empty() { default } else { format!(" ({default})") };
@@ -30,6 +33,31 @@ pub(super) fn templates() -> Result<String> {
     }
     text.push_str("Every template takes these settings:\n");
     Ok(COMMON_SETTINGS.iter().fold(text, |text, (name, meaning)| text + &format!("  {name:<17} {meaning}\n")))
+}
+
+pub(super) fn suggestions(Suggestions { files, commands }: &Suggestions) -> String {
+    let files = files.iter().map(|(name, what)| format!("{name}: {what}"));
+    let command = |words: &Vec<String>| {
+        // An equals sign needs no quotes, though shell-words would add them.
+        let quoted = words.iter().map(|word| {
+            if shell_words::quote(&word.replace('=', "")).starts_with('\'') {
+                shell_words::quote(word)
+            } else {
+                word.into()
+            }
+        });
+        format!("marketkit {}", quoted.collect::<Vec<_>>().join(" "))
+    };
+    let between = if commands.is_empty() {
+        "No template runs on these as they are; `marketkit templates` lists what each takes."
+    } else {
+        ""
+    };
+    files
+        .chain([between.into()])
+        .chain(commands.iter().map(command))
+        .map(|line| words::printable(&line) + "\n")
+        .collect()
 }
 
 pub(super) fn stages(only: Option<&str>, json: bool) -> Result<String> {

@@ -40,6 +40,9 @@ fn execute(Arguments { folder, command }: Arguments) -> Result<()> {
     let reader = || open(Project::load_to_read(&folder, STAGES)?);
     match command {
         Command::Templates => print_text(&describe::templates()?),
+        Command::Suggest { dir } => {
+            print_text(&describe::suggestions(&marketkit_scaffold::suggest(&folder, &dir, now()?.date_naive())?))
+        }
         Command::Stages { stage, json } => print_text(&describe::stages(stage.as_deref(), json)?),
         Command::Simulate { kind, dir, size, seed } => simulate(&kind, &folder.join(dir), size, seed),
         Command::New { template, dir, choices } => {
@@ -111,6 +114,10 @@ fn clock_setting(timezone: Tz) -> Result<Option<i64>> {
         .transpose()
 }
 
+fn now() -> Result<DateTime<chrono::Utc>> {
+    Ok(clock_setting(Tz::UTC)?.and_then(DateTime::from_timestamp_micros).unwrap_or_else(chrono::Utc::now))
+}
+
 fn within(folder: &Path, dir: &Path) -> std::path::PathBuf {
     if folder == Path::new(".") { dir.into() } else { folder.join(dir) }
 }
@@ -128,7 +135,7 @@ fn scaffold(
     choices: Choices,
 ) -> Result<()> {
     let Choices { data, map, set, run } = choices;
-    let now = clock_setting(Tz::UTC)?.and_then(DateTime::from_timestamp_micros).unwrap_or_else(chrono::Utc::now);
+    let now = now()?;
     let Scaffolded { job, decisions } =
         write(&Request { template, folder: folder.into(), base: base.into(), data, map, set, stages: STAGES, now })?;
     decisions.iter().for_each(|line| say(line));
@@ -198,7 +205,7 @@ fn simulate(kind: &str, folder: &Path, size: Option<u32>, seed: u64) -> Result<(
     }
     say(simulator.description);
     files.iter().try_for_each(|(path, text)| {
-        std::fs::create_dir_all(folder)
+        std::fs::create_dir_all(path.parent().unwrap_or(folder))
             .and_then(|()| std::fs::write(path, text))
             .map_err(|error| Error::io("write", path, error))?;
         say(&format!("wrote {}", path.display()));

@@ -1,7 +1,6 @@
 //! Sending stored alerts by SMTP and by webhook.
 
 use std::collections::BTreeSet;
-use std::net::IpAddr;
 use std::time::Duration;
 
 use lettre::message::Mailbox;
@@ -14,6 +13,7 @@ use reqwest::Url;
 
 use crate::Engine;
 use crate::project::config::{AlertSpec, MailSpec, Security};
+use crate::web::{self, Poster, parse_url, secret};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -78,14 +78,6 @@ pub(super) fn recipient(address: &str, settings: &MailSpec) -> Result<Mailbox> {
         .fix("add the address, or its domain as \"@example.com\", to `allowed_recipients` under [mail]"))
 }
 
-pub(super) fn parse_url(text: &str) -> Option<Url> {
-    Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()))
-}
-
-fn secret(variable: &str) -> Result<String, String> {
-    std::env::var(variable).map_err(|_| format!("the environment variable {variable} is not set"))
-}
-
 fn mail(pending: &PendingAlert, spec: &AlertSpec, settings: &MailSpec, key: &str) -> Result<(), String> {
     let server = settings.server.as_ref().ok_or("no `server` is set under [mail] in marketkit.toml")?;
     let from = settings
@@ -107,7 +99,7 @@ fn mail(pending: &PendingAlert, spec: &AlertSpec, settings: &MailSpec, key: &str
     let server = Url::parse(&format!("smtp://{server}"))
         .map_err(|_| "`server` under [mail] is not \"host\" or \"host:port\"")?;
     let host = server.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    let is_local = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
+    let is_local = web::is_local(host);
     let usual = match server.port() {
         Some(465) => Security::Tls,
         _ if is_local => Security::None,
@@ -145,21 +137,6 @@ fn post(pending: &PendingAlert, spec: &AlertSpec, key: &str) -> Result<(), Strin
     let text =
         format!("{}\n{}", alert.subject, alert.body).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
     let body = serde_json::json!({ "id": key, "alert": alert.name, "job": alert.job, "run_id": alert.run, "subject": alert.subject, "body": alert.body, "text": text });
-    let client =
-        reqwest::blocking::Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none()).build();
-    let request = |client: reqwest::blocking::Client| {
-        client
-            .post(url)
-            .header("Content-Type", "application/json")
-            .header("Idempotency-Key", key)
-            .body(body.to_string())
-            .send()
-    };
-    // The URL may be a secret, so no message has it.
-    match client.and_then(request).map(|response| response.status()) {
-        Ok(status) if status.is_success() => Ok(()),
-        Ok(status) => Err(format!("the server answered {status}")),
-        Err(error) if error.is_timeout() => Err("the server did not answer in time".into()),
-        Err(_) => Err("the server cannot be reached, or its certificate is not trusted".into()),
-    }
+    let status = Poster::new(url, None, TIMEOUT)?.post(key, &body.to_string())?.status();
+    if status.is_success() { Ok(()) } else { Err(format!("the server answered {status}")) }
 }

@@ -84,7 +84,7 @@ pub(crate) fn check(alert: &AlertSpec, file: &ProjectFile, jobs: &[String]) -> R
         }
         _ => {}
     }
-    if alert.webhook.as_ref().is_some_and(|url| alert.webhook_env.is_some() || deliver::parse_url(url).is_none()) {
+    if alert.webhook.as_ref().is_some_and(|url| alert.webhook_env.is_some() || crate::web::parse_url(url).is_none()) {
         return refuse(
             "webhook",
             "this is not a webhook",

@@ -73,6 +73,11 @@ impl Engine {
                 }
                 schemas.extend(declared);
             }
+            links.extend(job.file.export.iter().map(|export| ChainLink {
+                name: export.table.clone(),
+                summary: format!("export to {}", export.destination()),
+                columns: schemas.get(&export.table).map(columns).unwrap_or_default(),
+            }));
             let follows =
                 (!job.after.is_empty()).then(|| format!(", after {}", marketkit_core::words::list(&job.after)));
             chains.push(Chain { title: format!("job {}{}", job.name, follows.unwrap_or_default()), links });
@@ -83,7 +88,7 @@ impl Engine {
     /// The columns of the stored table and of the files that are not loaded yet, from their first rows.
     fn source_schema(&self, store: &Store, source: &str) -> Result<Schema> {
         let (loader, state) = (Loader::new(self, store, source)?, SourceState::stored(store, source)?);
-        let files = list_files(&self.project.root, &loader.spec.path).map_err(|error| error.about("path"))?.files;
+        let files = list_files(&self.project.root, loader.spec).map_err(|error| error.about("path"))?.files;
         if files.is_empty() && (state.rows.is_empty() || state.path != loader.spec.path) {
             return Err(Error::usage(format!("there is no data file at {}", loader.spec.path))
                 .fix("correct the path, or put the files there")

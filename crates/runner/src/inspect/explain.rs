@@ -31,6 +31,7 @@ impl Engine {
             for (parts, note) in [
                 (&state.rows, "as read from its files"),
                 (&state.replaced, "replaced by a newer file, and not counted"),
+                (&state.aside, "set aside, as cancelled or repeated, and not counted"),
             ] {
                 let Some(rows) = find(store.files.scan_stored(parts)?)? else { continue };
                 let rows = rows.sort([FILE_COLUMN, LINE_COLUMN], Default::default())?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use marketkit_core::Span;
-use marketkit_ingest::SourceSpec;
+use marketkit_ingest::{Layout, SourceSpec};
 use marketkit_store::Severity;
 use schemars::{JsonSchema, schema_for};
 use serde::{Deserialize, Serialize};
@@ -15,6 +15,7 @@ pub fn config_schemas() -> Vec<(&'static str, Value)> {
         ("marketkit.toml", schema_for!(ProjectFile).to_value()),
         ("jobs/NAME.toml", schema_for!(JobFile).to_value()),
         ("[[step]] and [[on_error]]", schema_for!(StepOptions).to_value()),
+        ("layouts/NAME.toml", schema_for!(Layout).to_value()),
     ]
 }
 
@@ -156,6 +157,9 @@ pub(crate) struct JobFile {
     /// What must hold before the tables are published.
     #[serde(default)]
     pub check: Vec<CheckSpec>,
+    /// Where tables go once they are published.
+    #[serde(default)]
+    pub export: Vec<ExportSpec>,
     /// Steps that run after a failure, with `$run_id` and `$error`.
     #[serde(default)]
     pub on_error: Vec<Map<String, Value>>,
@@ -163,6 +167,46 @@ pub(crate) struct JobFile {
 
 fn ten_seconds() -> Span {
     Span::seconds(10)
+}
+
+/// One table, and one destination.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ExportSpec {
+    /// The table.
+    pub table: String,
+    /// A file, from the project's folder, that ends in .csv, .jsonl, .parquet or .xlsx.
+    pub path: Option<String>,
+    /// A URL to post the rows to as JSON.
+    pub url: Option<String>,
+    /// The environment variable that holds such a URL, for one that is a secret.
+    pub url_env: Option<String>,
+    /// The environment variable that holds a bearer token.
+    pub token_env: Option<String>,
+    /// Post only the rows that are new or have changed, and not the whole table.
+    #[serde(default)]
+    pub only_changed: bool,
+    /// The rows in one request, up to 100,000.
+    #[serde(default = "five_hundred")]
+    pub batch_rows: usize,
+    /// How often a request is tried again after no answer, or a status of 408, 429 or 5xx.
+    #[serde(default = "five")]
+    pub retries: u32,
+    /// The wait before the first retry, unless the server names one in `Retry-After`. It doubles each time.
+    #[serde(default = "one_second")]
+    pub retry_wait: Span,
+}
+
+fn five_hundred() -> usize {
+    500
+}
+
+fn five() -> u32 {
+    5
+}
+
+fn one_second() -> Span {
+    Span::seconds(1)
 }
 
 /// Times in the project's zone. Give `cron` or `every`.

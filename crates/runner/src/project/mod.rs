@@ -4,6 +4,7 @@ mod checks;
 pub(crate) mod config;
 mod document;
 mod job;
+mod layouts;
 pub(crate) mod order;
 mod step;
 
@@ -11,11 +12,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use marketkit_core::{Error, Result, StageKind, Tz, calendar, words};
+use marketkit_ingest::Layouts;
 use marketkit_store::{LOG_TABLES, Store};
 
 pub use config::config_schemas;
 pub(crate) use document::{Document, Place};
 pub(crate) use job::Job;
+pub use layouts::layouts;
 pub(crate) use step::{Accumulation, Role, Step, Variables};
 
 use crate::alerts;
@@ -32,6 +35,7 @@ pub struct Project {
     pub(crate) document: Arc<Document>,
     /// Each after those that it follows.
     pub(crate) jobs: Vec<Job>,
+    pub(crate) layouts: Layouts,
     pub(crate) stages: &'static [StageKind],
 }
 
@@ -56,7 +60,15 @@ impl Project {
             };
             let (file, document) =
                 (marketkit_core::config::parse(serde_json::json!({}))?, Document::read(root, "marketkit.toml")?);
-            Ok(Self { root: root.into(), timezone, file, document, jobs: Vec::new(), stages })
+            Ok(Self {
+                root: root.into(),
+                timezone,
+                file,
+                document,
+                jobs: Vec::new(),
+                layouts: Layouts::default(),
+                stages,
+            })
         })
     }
 
@@ -68,21 +80,16 @@ impl Project {
         }
         let document = Document::read(root, "marketkit.toml")?;
         let file: ProjectFile = document.parse()?;
-        let timezone = check_settings(&file).map_err(|error| document.locate(&[], error))?;
-        let mut project = Self { root: root.into(), timezone, file, document, jobs: Vec::new(), stages };
+        let layouts =
+            if file.sources.values().any(|source| source.kind.is_some()) { layouts(root)? } else { Layouts::default() };
+        let timezone = check_settings(&file, &layouts).map_err(|error| document.locate(&[], error))?;
+        let mut project = Self { root: root.into(), timezone, file, document, jobs: Vec::new(), layouts, stages };
 
-        let mut names = Vec::new();
-        for entry in std::fs::read_dir(root.join("jobs")).into_iter().flatten() {
-            let name = entry.map_err(|error| Error::io("list", &root.join("jobs"), error))?.file_name();
-            names.extend(
-                name.to_string_lossy().strip_suffix(".toml").filter(|name| !name.starts_with('.')).map(str::to_owned),
-            );
-        }
+        let names = toml_files(&root.join("jobs"))?;
         if names.is_empty() {
             return Err(Error::usage("the project has no job")
                 .fix("add one with `marketkit add TEMPLATE`, or write jobs/NAME.toml"));
         }
-        names.sort();
         for (index, alert) in project.file.alert.iter().enumerate() {
             alerts::check(alert, &project.file, &names)
                 .map_err(|error| Place::new(&project.document, "alert", index).locate(error))?;
@@ -158,10 +165,26 @@ impl Project {
     }
 }
 
-fn check_settings(file: &ProjectFile) -> Result<Tz> {
+/// The names of the TOML files in `folder`, in order and without their ending.
+fn toml_files(folder: &Path) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    for entry in std::fs::read_dir(folder).into_iter().flatten() {
+        let name = entry.map_err(|error| Error::io("list", folder, error))?.file_name();
+        names.extend(
+            name.to_string_lossy().strip_suffix(".toml").filter(|name| !name.starts_with('.')).map(str::to_owned),
+        );
+    }
+    names.sort();
+    Ok(names)
+}
+
+fn check_settings(file: &ProjectFile, layouts: &Layouts) -> Result<Tz> {
     marketkit_ingest::check_reject_share(file.max_reject_share)?;
     for (name, source) in &file.sources {
-        check_table_name(name).and_then(|()| source.check()).map_err(|error| error.about(name).about("sources"))?;
+        check_table_name(name)
+            .and_then(|()| source.check())
+            .and_then(|()| layouts.check(source))
+            .map_err(|error| error.about(name).about("sources"))?;
     }
     calendar::parse_timezone(&file.timezone).map_err(|error| error.about("timezone"))
 }

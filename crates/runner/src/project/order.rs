@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use marketkit_core::{Error, Result, TableRef, words};
 
-use super::{Job, Project, Role, Step, is_built_in};
+use super::{Job, Place, Project, RECONCILIATION, REJECTS, Role, Step, is_built_in};
+use crate::exports::resolved;
 
 /// Sets what each step waits for: the writers of what it reads, earlier writers of its own tables,
 /// and earlier steps that set its variables. A step that sets one also waits for its earlier readers.
@@ -67,6 +68,7 @@ fn sort(needs: &[BTreeSet<usize>]) -> Result<Vec<usize>, Vec<usize>> {
 pub(super) fn arrange(project: &Project, mut jobs: Vec<Job>) -> Result<Vec<Job>> {
     let writers = writers(project, &jobs)?;
     let names: Vec<String> = jobs.iter().map(|job| job.name.clone()).collect();
+    let mut paths = BTreeSet::new();
     for job in &mut jobs {
         let known = || project.file.sources.keys().chain(writers.keys());
         for step in job.all_steps() {
@@ -105,7 +107,24 @@ pub(super) fn arrange(project: &Project, mut jobs: Vec<Job>) -> Result<Vec<Job>>
                     .about(key),
             ));
         }
-        let reads: BTreeSet<String> = job.steps.iter().flat_map(|step| step.tables_read()).map(str::to_owned).collect();
+        for (index, export) in job.file.export.iter().enumerate() {
+            let is_known =
+                known().any(|name| *name == export.table) || [REJECTS, RECONCILIATION].contains(&export.table.as_str());
+            let is_taken = export.path.as_ref().is_some_and(|path| !paths.insert(resolved(&project.root, path)));
+            let checked = match () {
+                () if !is_known => Err(Error::usage(format!("there is no table `{}`", export.table))
+                    .fix(words::suggest(&export.table, known()))
+                    .about("table")),
+                () if is_taken => {
+                    Err(Error::usage("two exports write this file").fix("give each its own").about("path"))
+                }
+                () => export.check(project),
+            };
+            checked.map_err(|error| Place::new(&job.document, "export", index).locate(error))?;
+        }
+        let exported = job.file.export.iter().map(|export| export.table.as_str());
+        let reads: BTreeSet<String> =
+            job.steps.iter().flat_map(|step| step.tables_read()).chain(exported).map(str::to_owned).collect();
         job.after.extend(
             reads
                 .iter()

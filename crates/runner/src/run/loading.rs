@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
+use marketkit_core::currency::same_currency;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Result, calendar, frame, words};
-use marketkit_ingest::{rejects_schema, same_currency};
+use marketkit_ingest::rejects_schema;
 use marketkit_store::rows::{fingerprint, only_in, split_shared};
 use marketkit_store::{Commit, Files, Parts, Record, Severity, Size, StepLog, row_count};
 use serde_json::json;
@@ -44,11 +45,23 @@ impl Run<'_> {
             Timing::Until(end) => Some(until(end)?),
             Timing::Interval(interval) | Timing::Scheduled { interval, .. } => Some(interval),
         };
-        self.context.currency = one_currency(project.file.currency.as_deref(), dated())
-            .map_err(|error| project.document.locate(&[], error))?;
+        let (converted, plain): (Vec<_>, Vec<_>) = states
+            .iter()
+            .filter(|(source, _)| job.lineage.contains(**source))
+            .partition(|(source, _)| project.file.sources[**source].mixed_currencies);
+        let currency = one_currency(project.file.currency.as_deref(), plain.into_iter().map(|(_, state)| state));
+        // Where a step converts, several currencies are no error, but then none of them is the data's.
+        let of_converted = || one_currency(None, converted.into_iter().map(|(_, state)| state)).unwrap_or(None);
+        self.context.currency = currency.map_err(|error| project.document.locate(&[], error))?.or_else(of_converted);
 
         for (&source, state) in &states {
-            self.files_loaded.insert(source.clone(), state.entries.len());
+            let currency = one_currency(None, [state].into_iter())
+                .unwrap_or(None)
+                .filter(|_| project.file.sources[source].mixed_currencies);
+            self.files_loaded.insert(
+                source.clone(),
+                (state.entries.iter().filter(|entry| !entry.tally.is_foreign).count(), currency),
+            );
             let cut = project.file.sources[source]
                 .event_time
                 .clone()
@@ -152,7 +165,7 @@ impl Run<'_> {
             .iter()
             .map(|entry| (entry.id, entry.tally.read, entry.tally.rejected, entry.forgotten))
             .collect::<Vec<_>>();
-        let basis = fingerprint(json!([state.rows, state.replaced, read, cut]).to_string());
+        let basis = fingerprint(json!([state.rows, state.replaced, state.aside, read, cut]).to_string());
         if self.record(&key)?.is_none_or(|record| *record.value != basis) {
             let part = self.store.files.write(sources::reconcile(
                 &Loader::new(self.engine, self.store, source)?,

@@ -104,8 +104,8 @@ pub(crate) struct Run<'a> {
     pub context: Context,
     /// For each source, what hides its rows after the as-of time.
     cuts: BTreeMap<String, Cut>,
-    /// For each source, how many files its rows come from.
-    pub files_loaded: BTreeMap<String, usize>,
+    /// For each source, how many files its rows come from, and their currency.
+    pub files_loaded: BTreeMap<String, (usize, Option<String>)>,
     /// What is published if the run succeeds.
     pub commit: Commit,
     /// What is kept if it fails: finished work to resume from, rejects, and the rows that failed checks.
@@ -123,7 +123,11 @@ impl Engine {
         let id = store.start_run(&job.name, request.trigger, self.now())?;
         let mut run = Run::new(self, store, job, request, Some(id));
         run.attempt().and_then(|()| run.publish()).map_err(|error| run.fail(error))?;
-        let Some(alarm) = run.alarm else { return Ok(()) };
+        let exports = || {
+            let is_of_past_day = matches!(run.request.timing, Timing::Until(_)) && !run.cuts.is_empty();
+            if run.request.reports { self.export(store, job, run.id, !is_of_past_day) } else { Ok(()) }
+        };
+        let Some(alarm) = run.alarm.clone().or_else(|| exports().err()) else { return Ok(()) };
         run.request.reports.then(|| crate::report::write(self, store)).transpose().and(Err(alarm))
     }
 

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use marketkit_core::frame::ASIDE_COLUMN;
 use marketkit_core::money::{self, Money};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Result, frame};
-use marketkit_ingest::{Count, IfEmpty};
+use marketkit_ingest::{Count, IfEmpty, Tally};
 use marketkit_store::Part;
 use serde::{Deserialize, Serialize};
 
@@ -77,6 +78,10 @@ pub(crate) fn reconciliation_schema() -> Schema {
         ("amount", money::DATA_TYPE),
         ("rows_read", DataType::Int64),
         ("amount_read", money::DATA_TYPE),
+        ("file", DataType::String),
+        ("sum_of_rows", money::DATA_TYPE),
+        ("own_total", money::DATA_TYPE),
+        ("difference", money::DATA_TYPE),
     ])
 }
 
@@ -98,8 +103,23 @@ pub(crate) fn reconcile(loader: &Loader, state: &SourceState, cut: Option<&Cut>)
     for part in &state.replaced {
         *set_aside.entry("replaced by a newer file".into()).or_default() += sums(part, None)?.all;
     }
-    for (reason, &rows) in state.entries.iter().flat_map(|entry| &entry.tally.set_aside) {
-        *set_aside.entry(reason.clone()).or_default() += Count { rows, amount: Money::default() };
+    for part in &state.aside {
+        let rows = frame::collect(loader.files.scan_stored(std::slice::from_ref(part))?)?;
+        for alike in rows.partition_by([ASIDE_COLUMN], true)? {
+            let reason = alike.column(ASIDE_COLUMN)?.str()?.get(0).unwrap_or_default();
+            *set_aside.entry(reason.into()).or_default() += count(&alike, loader.spec.value.as_deref())?;
+        }
+    }
+    // A file whose total can be compared has a line of its own.
+    let mut totals = Vec::new();
+    for entry in &state.entries {
+        for (reason, &rows) in &entry.tally.set_aside {
+            let count = Count { rows, amount: Money::default() };
+            match entry.tally.own_total.filter(|_| reason == Tally::TOTAL_ROW) {
+                Some(own_total) => totals.push((count, (&entry.name, entry.tally.read.amount, own_total))),
+                None => *set_aside.entry(reason.clone()).or_default() += count,
+            }
+        }
     }
     set_aside.insert("forgotten".into(), state.total(|entry| entry.forgotten));
 
@@ -107,6 +127,9 @@ pub(crate) fn reconcile(loader: &Loader, state: &SourceState, cut: Option<&Cut>)
     lines.extend(set_aside.iter().map(|(reason, count)| ("set aside", Some(reason.as_str()), *count)));
     lines.push(("rejected", Some("cannot be read"), state.total(|entry| entry.tally.rejected)));
     lines.retain(|(_, reason, count)| reason.is_none() || count.rows > 0);
+    let others = lines.len();
+    lines.extend(totals.iter().map(|(count, _)| ("set aside", Some(Tally::TOTAL_ROW), *count)));
+    let compared = || std::iter::repeat_n(None, others).chain(totals.iter().map(|(_, total)| Some(*total)));
     let (read, mut accounted) = (state.total(|entry| entry.tally.read), Count::default());
     lines.iter().for_each(|&(_, _, count)| accounted += count);
     if accounted != read {
@@ -117,7 +140,8 @@ pub(crate) fn reconcile(loader: &Loader, state: &SourceState, cut: Option<&Cut>)
         return Err(Error::failed(cause)
             .fix("the warehouse is damaged: restore it from a backup, or move it away to load the files afresh"));
     }
-    let amount = |count: Count| loader.spec.value.as_ref().map(|_| count.amount.0);
+    let adds_up = loader.spec.value.is_some() && !state.has_two_currencies();
+    let amount = |count: Count| adds_up.then_some(count.amount.0);
     Ok(DataFrame::new_infer_height(vec![
         Column::new("source".into(), vec![loader.source; lines.len()]),
         Column::new("outcome".into(), lines.iter().map(|line| line.0).collect::<Vec<_>>()),
@@ -126,5 +150,9 @@ pub(crate) fn reconcile(loader: &Loader, state: &SourceState, cut: Option<&Cut>)
         money::column("amount", lines.iter().map(|line| amount(line.2))),
         Column::new("rows_read".into(), vec![read.rows as i64; lines.len()]),
         money::column("amount_read", vec![amount(read); lines.len()]),
+        frame::optional_text_column("file", compared().map(|total| Some(total?.0))),
+        money::column("sum_of_rows", compared().map(|total| Some(total?.1.0))),
+        money::column("own_total", compared().map(|total| Some(total?.2.0))),
+        money::column("difference", compared().map(|total| total.map(|(_, summed, own)| (summed - own).0))),
     ])?)
 }

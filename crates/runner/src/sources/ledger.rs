@@ -30,11 +30,17 @@ pub(crate) struct SourceState {
     pub sums: BTreeMap<String, PartSums>,
     /// A fingerprint of the corrections that have been tried on the stored rejects.
     pub corrected: String,
+    /// About how the files fit together.
+    #[serde(default)]
+    pub warnings: Vec<String>,
     #[serde(skip)]
     pub rows: Parts,
     /// Rows that a newer file has replaced. They come back if that file goes.
     #[serde(skip)]
     pub replaced: Parts,
+    /// Rows that their layout sets aside, such as cancelled orders. They replace older rows, but never count.
+    #[serde(skip)]
+    pub aside: Parts,
     #[serde(skip)]
     pub rejects: Parts,
 }
@@ -45,6 +51,9 @@ pub(crate) struct Entry {
     pub id: u32,
     pub name: String,
     pub content: String,
+    /// The subfolder that its rows were read with, where that names an account.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub folder: String,
     pub status: Status,
     pub tally: Tally,
     /// For a file with rejects.
@@ -76,13 +85,15 @@ impl SourceState {
         Ok(Self {
             rows: record.parts("rows"),
             replaced: record.parts("replaced"),
+            aside: record.parts("aside"),
             rejects: record.parts("rejects"),
             ..record.read()?
         })
     }
 
     pub fn record(&self) -> Result<Record> {
-        let contents = [("rows", &self.rows), ("replaced", &self.replaced), ("rejects", &self.rejects)];
+        let contents =
+            [("rows", &self.rows), ("replaced", &self.replaced), ("aside", &self.aside), ("rejects", &self.rejects)];
         Ok(Record {
             contents: contents.map(|(name, parts)| (name.to_owned(), parts.clone())).into(),
             ..Record::of(self)?
@@ -94,13 +105,18 @@ impl SourceState {
     }
 
     pub fn file_name(&self, id: u32) -> &str {
-        self.entries.iter().find(|entry| entry.id == id).map_or("", |entry| &entry.name)
+        self.entries.binary_search_by_key(&id, |entry| entry.id).map_or("", |index| &self.entries[index].name)
     }
 
     pub fn total(&self, count: impl Fn(&Entry) -> Count) -> Count {
         let mut total = Count::default();
         self.entries.iter().for_each(|entry| total += count(entry));
         total
+    }
+
+    pub fn has_two_currencies(&self) -> bool {
+        let found = self.currencies();
+        found.keys().any(|a| found.keys().any(|b| !marketkit_core::currency::same_currency(a, b)))
     }
 
     /// Each currency in the files, with one place that has it.

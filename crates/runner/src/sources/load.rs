@@ -2,12 +2,13 @@
 
 use std::path::Path;
 
+use marketkit_core::frame::ASIDE_COLUMN;
 use marketkit_core::polars::prelude::*;
-use marketkit_core::words::{counted, list, percent, thousands};
+use marketkit_core::words::{counted, percent, thousands};
 use marketkit_core::{Error, Result};
-use marketkit_ingest::{Count, Reader, Sink, SourceSpec, list_files};
+use marketkit_ingest::{Count, Reader, Sink, SourceSpec, list_files, subfolder};
 use marketkit_store::rows::fingerprint;
-use marketkit_store::{Files, Part, PartWriter, Severity, Store};
+use marketkit_store::{Files, PartWriter, Parts, Severity, Store};
 use serde_json::json;
 
 use super::arrivals;
@@ -41,9 +42,26 @@ pub(crate) struct Synced {
     pub refusal: Option<Error>,
 }
 
+/// Where the rows of newly read files are.
+#[derive(Default)]
+pub(crate) struct Stored {
+    pub rows: Parts,
+    pub aside: Parts,
+    pub rejects: Parts,
+}
+
+impl Stored {
+    pub fn extend(&mut self, other: Self) {
+        self.rows.extend(other.rows);
+        self.aside.extend(other.aside);
+        self.rejects.extend(other.rejects);
+    }
+}
+
 struct PartSink<'a> {
     kept: PartWriter,
     rejects: PartWriter,
+    aside: Option<PartWriter>,
     loader: &'a Loader<'a>,
     forgotten: Count,
     rows: u64,
@@ -53,8 +71,12 @@ impl Sink for PartSink<'_> {
     fn write(&mut self, kept: DataFrame, rejects: DataFrame) -> Result<()> {
         self.rows += (kept.height() + rejects.height()) as u64;
         self.loader.engine.observer.observe(Progress::Working { on: self.loader.source, rows: Some(self.rows) });
-        let (kept, forgotten) = self.loader.forgotten.split(kept)?;
+        let (mut kept, forgotten) = self.loader.forgotten.split(kept)?;
         self.forgotten += super::accounts::count(&forgotten, self.loader.spec.value.as_deref())?;
+        if let Ok(is_aside) = kept.column(ASIDE_COLUMN).map(Column::is_not_null) {
+            self.aside.get_or_insert_with(|| self.loader.files.writer()).write(kept.filter(&is_aside)?)?;
+            kept = kept.filter(&!is_aside)?.drop(ASIDE_COLUMN)?;
+        }
         self.kept.write(kept)?;
         self.rejects.write(self.loader.forgotten.redact(rejects)?)
     }
@@ -81,6 +103,8 @@ impl<'a> Loader<'a> {
         Reader {
             source: self.source,
             spec: self.spec,
+            layouts: &self.engine.project.layouts,
+            folder: "",
             timezone: self.engine.project.timezone,
             today: self.engine.today(),
         }
@@ -93,7 +117,7 @@ impl<'a> Loader<'a> {
         unpublished: impl Fn(&str) -> Result<Option<SourceState>>,
     ) -> Result<Synced> {
         let (spec, project) = (self.spec, &self.engine.project);
-        let listing = list_files(&project.root, &spec.path).map_err(|error| error.about("path"))?;
+        let listing = list_files(&project.root, spec).map_err(|error| error.about("path"))?;
         if listing.files.is_empty() && (state.rows.is_empty() || state.path != spec.path) {
             return Err(Error::failed(format!("there is no data file at {}", spec.path))
                 .fix("correct the path, or put the files there")
@@ -111,6 +135,7 @@ impl<'a> Loader<'a> {
                 state.combining,
                 state.rows,
                 spec,
+                project.layouts.texts_for(spec),
                 project.timezone,
                 self.engine.today(),
                 REVISION
@@ -122,7 +147,7 @@ impl<'a> Loader<'a> {
             Some(loaded) => (loaded, Vec::new()),
             None => self.update(state, found, &mut notes)?,
         };
-        notes.extend(self.vanished_note(&state));
+        notes.extend(super::remarks::remarks(self.source, &state));
         let all: Vec<&Entry> = state.entries.iter().collect();
         let fresh: Vec<&Entry> = all.iter().copied().filter(|entry| fresh.contains(&entry.id)).collect();
         let refusal = self.too_many_rejects(&fresh).or_else(|| self.too_many_rejects(&all));
@@ -130,7 +155,16 @@ impl<'a> Loader<'a> {
         Ok(Synced { state: SourceState { identity, ..state }, rows_read, notes, refusal })
     }
 
-    /// One file as an entry, its rows and its rejects.
+    /// The subfolder of a file, for a source whose rows have it.
+    pub(super) fn folder_of(&self, path: &Path) -> String {
+        if self.spec.period_start.is_some() {
+            subfolder(&self.engine.project.root, &self.spec.path, path)
+        } else {
+            String::new()
+        }
+    }
+
+    /// Reads one file into the store.
     pub(super) fn load(
         &self,
         reader: Reader,
@@ -138,37 +172,37 @@ impl<'a> Loader<'a> {
         path: &Path,
         name: &str,
         content: &str,
-    ) -> Result<(Entry, Part, Part)> {
+    ) -> Result<(Entry, Stored)> {
         let sink = || {
             Ok(PartSink {
                 kept: self.files.writer(),
                 rejects: self.files.writer(),
+                aside: None,
                 loader: self,
                 forgotten: Count::default(),
                 rows: 0,
             })
         };
         let loaded = reader.load(path, name, id, sink)?;
-        let PartSink { kept, rejects, forgotten, .. } = loaded.sink;
+        let PartSink { kept, rejects, aside, forgotten, .. } = loaded.sink;
         let entry = Entry {
             id,
             name: name.into(),
             content: content.into(),
+            folder: reader.folder.into(),
             status: Status::Present,
             raw_form: (loaded.tally.rejected.rows > 0).then_some(loaded.raw_form),
             tally: loaded.tally,
             forgotten,
         };
-        Ok((entry, kept.finish()?, rejects.finish()?))
-    }
-
-    fn vanished_note(&self, state: &SourceState) -> Option<(Severity, String)> {
-        let vanished: Vec<&Entry> = state.entries.iter().filter(|entry| entry.status == Status::Vanished).collect();
-        let more = (vanished.len() > 5).then(|| format!("{} more", vanished.len() - 5));
-        let names = list(vanished.iter().take(5).map(|entry| entry.name.clone()).chain(more));
-        let rows = counted(vanished.iter().map(|entry| entry.tally.read.rows).sum::<u64>(), "row");
-        let kept = format!("the {rows} from there are kept (`marketkit forget file NAME` removes them)");
-        (!vanished.is_empty()).then(|| (Severity::Warning, format!("{}: {names} vanished; {kept}", self.source)))
+        Ok((
+            entry,
+            Stored {
+                rows: vec![kept.finish()?],
+                aside: aside.into_iter().map(PartWriter::finish).collect::<Result<_>>()?,
+                rejects: vec![rejects.finish()?],
+            },
+        ))
     }
 
     fn too_many_rejects(&self, entries: &[&Entry]) -> Option<Error> {

@@ -6,11 +6,13 @@ pub(crate) mod forgotten;
 mod ledger;
 mod load;
 mod overlap;
+mod remarks;
 mod replay;
+mod restated;
 mod update;
 
 pub(crate) use accounts::{count, reconcile, reconciliation_schema};
 pub(crate) use ledger::SourceState;
-pub(crate) use load::{Loader, Synced, example_reject};
+pub(crate) use load::{Loader, Stored, Synced, example_reject};
 pub(crate) use overlap::Placing;
 pub(crate) use replay::Corrections;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::slice::from_ref;
 
-use marketkit_core::frame::{self, FILE_COLUMN};
+use marketkit_core::frame::{self, FILE_COLUMN, LINE_COLUMN};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, FieldType, Result, words};
 use marketkit_ingest::Overlap;
@@ -11,14 +11,17 @@ use marketkit_store::{Part, Parts, rows};
 
 use super::Loader;
 use super::ledger::{SourceState, Status};
+use super::load::{Notes, Stored};
+use super::restated::{Contest, Losers};
 
 /// A change to a source's files, to be applied to its rows.
 pub(crate) struct Placing<'a> {
     pub loader: &'a Loader<'a>,
     /// The entries whose stored rows go.
     pub removed: BTreeSet<u32>,
-    pub new_rows: Parts,
-    pub new_rejects: Parts,
+    /// The entries that have just been read, and their rows.
+    pub fresh: BTreeSet<u32>,
+    pub new: Stored,
     /// Whether rows that are already stored may have to change places among themselves.
     pub rearrange: bool,
 }
@@ -43,29 +46,57 @@ impl Loader<'_> {
 }
 
 impl Placing<'_> {
-    pub fn apply(self, state: &mut SourceState) -> Result<()> {
+    pub fn apply(self, state: &mut SourceState, notes: &mut Notes) -> Result<()> {
         let files = self.loader.files;
-        for parts in [&mut state.rows, &mut state.replaced, &mut state.rejects] {
+        for parts in [&mut state.rows, &mut state.replaced, &mut state.aside, &mut state.rejects] {
             *parts = self.loader.without_files(parts, &self.removed)?;
         }
         let rearrange = self.rearrange || !self.removed.is_empty();
-        if rearrange || !self.new_rows.is_empty() {
+        if rearrange || !self.new.rows.is_empty() {
             let is_alone = matches!(state.entries.as_slice(), [only] if !matches!(only.status, Status::Overwritten(_)))
                 && state.replaced.is_empty();
-            let winners = if is_alone { PlHashMap::default() } else { self.winners(state, rearrange)? };
-            state.rows.extend(self.new_rows.iter().cloned());
-            state.rejects.extend(self.new_rejects.iter().cloned());
-            if !winners.is_empty() || (rearrange && !is_alone) {
-                self.sort_out(state, &winners, rearrange)?;
+            let is_by_period = self.loader.spec.period_start.is_some();
+            let winners = if is_alone || is_by_period { PlHashMap::default() } else { self.winners(state, rearrange)? };
+            state.rows.extend(self.new.rows.iter().cloned());
+            state.aside.extend(self.new.aside.iter().cloned());
+            state.rejects.extend(self.new.rejects.iter().cloned());
+            if is_by_period {
+                let losers;
+                (losers, state.warnings) = Contest::settle(self.loader, state, &self.fresh, notes)?;
+                if !losers.is_empty() || !state.replaced.is_empty() {
+                    self.sort_out(state, true, |part, _| self.standing(part, &losers))?;
+                }
+            } else if !winners.is_empty() || (rearrange && !is_alone) {
+                let counts = |claim: Claim| {
+                    !claim.is_cut_off
+                        && claim
+                            .identity
+                            .and_then(|identity| winners.get(&identity))
+                            .is_none_or(|&winner| winner == claim.file)
+                };
+                self.sort_out(state, rearrange, |part, state| {
+                    Ok(self.claims(part, state, &DataFrame::empty())?.into_iter().map(counts).collect())
+                })?;
             }
-            state.replaced.retain(|part| part.rows > 0);
-            for parts in [&mut state.rows, &mut state.replaced, &mut state.rejects] {
+            [&mut state.replaced, &mut state.aside].into_iter().for_each(|parts| parts.retain(|part| part.rows > 0));
+            for parts in [&mut state.rows, &mut state.replaced, &mut state.aside, &mut state.rejects] {
                 *parts = files.tidy(std::mem::take(parts))?;
             }
         }
         self.loader.update_sums(state)
     }
 
+    fn standing(&self, part: &Part, losers: &Losers) -> Result<Vec<bool>> {
+        let places = frame::collect(
+            self.loader.files.scan_stored(from_ref(part))?.select([col(FILE_COLUMN), col(LINE_COLUMN)]),
+        )?;
+        let places = places
+            .column(FILE_COLUMN)?
+            .u32()?
+            .into_no_null_iter()
+            .zip(places.column(LINE_COLUMN)?.u32()?.into_no_null_iter());
+        Ok(places.map(|place| !losers.contains(&place)).collect())
+    }
     /// For each identity that several files have, the newest of them. Unless `everything` is
     /// looked at, only the identities in the new rows are.
     fn winners(&self, state: &SourceState, everything: bool) -> Result<PlHashMap<u128, u32>> {
@@ -81,17 +112,22 @@ impl Placing<'_> {
             )
         };
         let mut claims: Vec<(u128, u32)> = Vec::new();
-        for part in &self.new_rows {
+        for part in self.new.rows.iter().chain(&self.new.aside) {
             claims.extend(standing(part, &DataFrame::empty())?);
         }
         let new_files: BTreeSet<u32> = claims.iter().map(|&(_, file)| file).collect();
         let is_narrow = !everything && !state.rows.is_empty();
         let touched: PlHashSet<u128> = claims.iter().filter(|_| is_narrow).map(|&(identity, _)| identity).collect();
         let new_keys = |key: &String| {
-            frame::collect(self.loader.files.scan(&self.new_rows)?.select([frame::named(key).drop_nulls()]))
+            frame::collect(
+                self.loader
+                    .files
+                    .scan(&[&self.new.rows[..], &self.new.aside].concat())?
+                    .select([frame::named(key).drop_nulls()]),
+            )
         };
         let near = spec.key.as_ref().filter(|_| is_narrow).map(new_keys).transpose()?.unwrap_or_default();
-        for part in state.rows.iter().chain(state.replaced.iter().filter(|_| everything)) {
+        for part in state.rows.iter().chain(state.replaced.iter().chain(&state.aside).filter(|_| everything)) {
             claims.extend(standing(part, &near)?.filter(|(identity, _)| everything || touched.contains(identity)));
         }
         claims.sort_unstable();
@@ -131,7 +167,7 @@ impl Placing<'_> {
             .as_ref()
             .map_or(lit(false), |value| frame::named(value).to_physical().max().lt(lit(0)))
             .alias("_refund");
-        let rows = files.scan_stored(&[&state.rows[..], &state.replaced, &self.new_rows].concat())?;
+        let rows = files.scan_stored(&[&state.rows[..], &state.replaced, &self.new.rows].concat())?;
         let of = |file: u32| {
             rows.clone()
                 .filter(col(FILE_COLUMN).eq(lit(file)))
@@ -157,23 +193,23 @@ impl Placing<'_> {
     }
 
     /// Moves the rows that lose to `replaced` and, with `both_ways`, those that no longer do back.
-    fn sort_out(&self, state: &mut SourceState, winners: &PlHashMap<u128, u32>, both_ways: bool) -> Result<()> {
+    fn sort_out(
+        &self,
+        state: &mut SourceState,
+        both_ways: bool,
+        counts: impl Fn(&Part, &SourceState) -> Result<Vec<bool>>,
+    ) -> Result<()> {
         let files = self.loader.files;
         let (mut rows, mut replaced) = (Parts::new(), if both_ways { Parts::new() } else { state.replaced.clone() });
         for part in state.rows.iter().chain(state.replaced.iter().filter(|_| both_ways)) {
-            let counts = |claim: Claim| {
-                !claim.is_cut_off
-                    && claim
-                        .identity
-                        .and_then(|identity| winners.get(&identity))
-                        .is_none_or(|&winner| winner == claim.file)
-            };
-            let counts = BooleanChunked::from_iter_values(
-                "".into(),
-                self.claims(part, state, &DataFrame::empty())?.into_iter().map(counts),
-            );
+            let counts = BooleanChunked::from_slice("".into(), &counts(part, state)?);
             if counts.all() {
                 rows.push(part.clone());
+                continue;
+            }
+            // The table keeps a file even where it loses every row, since that holds its columns.
+            if !counts.any() && !rows.is_empty() {
+                replaced.push(part.clone());
                 continue;
             }
             let stored = frame::collect(files.scan_stored(from_ref(part))?)?;

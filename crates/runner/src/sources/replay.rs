@@ -8,11 +8,12 @@ use marketkit_core::frame::{self, AMOUNT_COLUMN, FILE_COLUMN, LINE_COLUMN};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, FieldType, Result, money, words};
 use marketkit_ingest::{Count, FieldSpec, IfEmpty, Reader, Sink, SourceSpec};
-use marketkit_store::{Commit, Part, Parts, Record, Severity};
+use marketkit_store::{Commit, Parts, Record, Severity};
 use serde::{Deserialize, Serialize};
 
 use super::Loader;
 use super::ledger::Entry;
+use super::load::Stored;
 use crate::{Engine, RunOptions};
 
 /// Each correction is read on its own; more than this belong in the file itself.
@@ -105,7 +106,14 @@ impl Engine {
             fields: ["source", "file", "line", "raw"].map(field).into_iter().collect(),
             ..SourceSpec::default()
         };
-        let reader = Reader { source: "rejects", spec: &spec, timezone: self.project.timezone, today: self.today() };
+        let reader = Reader {
+            source: "rejects",
+            spec: &spec,
+            layouts: &self.project.layouts,
+            folder: "",
+            timezone: self.project.timezone,
+            today: self.today(),
+        };
         let loaded = reader.load(path, &path.to_string_lossy(), 0, || Ok(Collected::default()))?;
         if let Some(reject) = loaded.tally.first_reject {
             return Err(Error::usage(format!("{}, {reject}", path.display()))
@@ -129,8 +137,8 @@ impl Loader<'_> {
         entries: &mut [Entry],
         rejects: &mut Parts,
         notes: &mut Vec<(Severity, String)>,
-    ) -> Result<Parts> {
-        let mut corrected = Parts::new();
+    ) -> Result<Stored> {
+        let mut corrected = Stored::default();
         for part in rejects.iter_mut().filter(|part| part.rows > 0 && !self.corrections.0.is_empty()) {
             let rows = frame::collect(self.files.scan_stored(std::slice::from_ref(part))?)?;
             let (ids, lines, raws) =
@@ -149,7 +157,7 @@ impl Loader<'_> {
                 match self.correct(entry, line, text, was)? {
                     Ok(stored) => {
                         stays[row] = false;
-                        corrected.push(stored);
+                        corrected.extend(stored);
                     }
                     Err(reason) => {
                         notes.push((Severity::Warning, format!("{}, line {line}, as corrected: {reason}", entry.name)))
@@ -158,40 +166,53 @@ impl Loader<'_> {
             }
             *part = self.files.write(rows.filter(&BooleanChunked::from_slice("".into(), &stays))?)?;
         }
-        if !corrected.is_empty() {
+        if !corrected.rows.is_empty() {
             notes.push((
                 Severity::Info,
-                format!("{}: {} replayed", self.source, words::counted(corrected.len(), "corrected row")),
+                format!("{}: {} replayed", self.source, words::counted(corrected.rows.len(), "corrected row")),
             ));
         }
         Ok(corrected)
     }
 
     /// Reads `text` as `entry`'s file was read, in place of the reject that `was`; or says why it cannot be read.
-    fn correct(&self, entry: &mut Entry, line: i64, text: &str, was: Count) -> Result<Result<Part, String>> {
+    fn correct(&self, entry: &mut Entry, line: i64, text: &str, was: Count) -> Result<Result<Stored, String>> {
         let (text, spec) = entry.raw_form.clone().unwrap_or_default().as_file(text, self.spec);
         let file = tempfile::NamedTempFile::new().and_then(|mut file| file.write_all(text.as_bytes()).map(|()| file));
         let file = file.map_err(|error| Error::io("write in", &std::env::temp_dir(), error))?;
-        let (read, rows, _) =
-            match self.load(Reader { spec: &spec, ..self.reader() }, entry.id, file.path(), "the row", "") {
-                Ok((Entry { tally, .. }, ..))
-                    if tally.read.rows != 1 || tally.rejected.rows > 0 || !tally.set_aside.is_empty() =>
-                {
-                    let reason = tally.first_reject.as_ref().and_then(|reject| reject.split_once(": "));
-                    return Ok(Err(reason.map_or("`raw` must hold exactly one row", |(_, reason)| reason).into()));
-                }
-                Ok(loaded) => loaded,
-                Err(error) => {
-                    return Ok(Err(error.cause.trim_start_matches("the row: ").trim_start_matches("line 1: ").into()));
-                }
-            };
+        let (read, stored) = match self.load(
+            Reader { spec: &spec, folder: &entry.folder, ..self.reader() },
+            entry.id,
+            file.path(),
+            "the row",
+            "",
+        ) {
+            Ok((Entry { tally, .. }, ..))
+                if tally.read.rows != 1 || tally.rejected.rows > 0 || !tally.set_aside.is_empty() =>
+            {
+                let reason = tally.first_reject.as_ref().and_then(|reject| reject.split_once(": "));
+                return Ok(Err(reason.map_or("`raw` must hold exactly one row", |(_, reason)| reason).into()));
+            }
+            Ok(loaded) => loaded,
+            Err(error) => {
+                return Ok(Err(error.cause.trim_start_matches("the row: ").trim_start_matches("line 1: ").into()));
+            }
+        };
         entry.tally.rejected -= was;
         entry.tally.read -= was;
         entry.tally.read += read.tally.read;
         entry.tally.first_reject.take_if(|reject| reject.starts_with(&format!("line {line}:")));
         entry.tally.currencies.extend(read.tally.currencies.into_keys().map(|code| (code, line as u64)));
         entry.forgotten += read.forgotten;
+        let spans = entry.tally.span.into_iter().chain(read.tally.span);
+        entry.tally.span = spans.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
         let at_its_line = lit(line).cast(DataType::UInt32).alias(LINE_COLUMN);
-        self.files.sink(self.files.scan_stored(&[rows])?.with_column(at_its_line)).map(Ok)
+        let placed = |parts: Parts| {
+            parts
+                .into_iter()
+                .map(|part| self.files.sink(self.files.scan_stored(&[part])?.with_column(at_its_line.clone())))
+                .collect::<Result<Parts>>()
+        };
+        Ok(Ok(Stored { rows: placed(stored.rows)?, aside: placed(stored.aside)?, rejects: Parts::new() }))
     }
 }

@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use marketkit_core::words::{counted, thousands};
 use marketkit_core::{Error, Result, calendar};
-use marketkit_ingest::{Overwritten, Tally};
+use marketkit_ingest::{Overwritten, Reader, Tally};
 use marketkit_store::rows::fingerprint;
 use marketkit_store::{Severity, row_count};
 use serde_json::json;
 
 use super::arrivals::{self, Found};
 use super::ledger::{Entry, SourceState, Status};
-use super::load::{Loader, Notes, REVISION};
+use super::load::{Loader, Notes, REVISION, Stored};
 use super::overlap::Placing;
 
 /// Fingerprints of the settings, by what a change to them costs. [`SourceState`] keeps those that it was loaded with.
@@ -47,12 +47,12 @@ impl Loader<'_> {
         state.last_id += arrivals.new.len() as u32;
         state.entries.retain(|entry| !removed.contains(&entry.id));
 
-        let (mut new_rows, mut new_rejects) = (Vec::new(), Vec::new());
+        let mut stored = Stored::default();
         for &(id, file) in &wanted {
-            let (entry, rows, rejects) = self.load(self.reader(), id, &file.path, &file.name, &file.content)?;
+            let reader = Reader { folder: &self.folder_of(&file.path), ..self.reader() };
+            let (entry, parts) = self.load(reader, id, &file.path, &file.name, &file.content)?;
             state.entries.push(entry);
-            new_rows.push(rows);
-            new_rejects.push(rejects);
+            stored.extend(parts);
         }
         for (old, content) in &arrivals.changed {
             let new = state.entries.iter().find(|entry| entry.content == *content);
@@ -75,20 +75,22 @@ impl Loader<'_> {
         }
         state.entries.sort_by_key(|entry| entry.id);
 
-        new_rows.extend(self.apply_corrections(&mut state.entries, &mut new_rejects, notes)?);
+        let corrected = self.apply_corrections(&mut state.entries, &mut stored.rejects, notes)?;
+        stored.extend(corrected);
         let mut rearrange = state.combining != settings.combining || cuts(&state) != cuts_before;
         state.rejects = self.without_files(&state.rejects, &removed)?;
         let corrected = fingerprint(json!(self.corrections).to_string());
         if std::mem::replace(&mut state.corrected, corrected.clone()) != corrected {
             let rows = self.apply_corrections(&mut state.entries, &mut state.rejects, notes)?;
-            rearrange |= !rows.is_empty();
-            new_rows.extend(rows);
+            rearrange |= !rows.rows.is_empty();
+            stored.extend(rows);
         }
         (state.shape, state.spelling, state.combining) = (settings.shape, settings.spelling, settings.combining);
         (state.path, state.value) = (self.spec.path.clone(), self.spec.value.clone());
         let replaced_before = state.replaced.clone();
-        Placing { loader: self, removed, new_rows, new_rejects, rearrange }.apply(&mut state)?;
-        if state.replaced != replaced_before && !state.replaced.is_empty() {
+        let fresh = wanted.iter().map(|(id, _)| *id).collect();
+        Placing { loader: self, removed, fresh, new: stored, rearrange }.apply(&mut state, notes)?;
+        if self.spec.period_start.is_none() && state.replaced != replaced_before && !state.replaced.is_empty() {
             let rows = counted(row_count(&state.replaced), "row");
             notes.push((Severity::Info, format!("{}: newer files replace {rows} of older ones", self.source)));
         }
@@ -110,7 +112,11 @@ impl Loader<'_> {
         ]);
         Settings {
             shape: fingerprint(shape.to_string()),
-            spelling: fingerprint(spelling.to_string()),
+            spelling: fingerprint(
+                spelling.to_string()
+                    + &self.engine.project.layouts.texts_for(spec).concat()
+                    + spec.period_start.as_deref().unwrap_or_default(),
+            ),
             combining: fingerprint(format!(
                 "{}{}",
                 json!([spec.key, spec.overlap]),
@@ -121,7 +127,7 @@ impl Loader<'_> {
 
     /// The entries whose files are still there, but which the source's new path leaves out.
     fn outside_the_path(&self, state: &SourceState, notes: &mut Notes) -> BTreeSet<u32> {
-        if state.path == self.spec.path {
+        if state.path == self.spec.path && self.spec.skip.is_empty() {
             return BTreeSet::new();
         }
         let root = &self.engine.project.root;
@@ -136,7 +142,7 @@ impl Loader<'_> {
         ids
     }
 
-    /// The file of an `entry` that would load differently today: its settings changed, or its future rows are due.
+    /// The file of an `entry` that would load differently today: its settings or its subfolder changed, or its future rows are due.
     fn file_to_read_again<'f>(
         &self,
         entry: &Entry,
@@ -146,7 +152,9 @@ impl Loader<'_> {
     ) -> Result<Option<&'f Found>> {
         let tomorrow = calendar::end_of_day(self.engine.today(), self.engine.project.timezone);
         let has_due_rows = entry.tally.first_future.is_some_and(|first| first < tomorrow);
-        if state.shape == settings.shape && state.spelling == settings.spelling && !has_due_rows {
+        let has_moved = entry.status == Status::Present
+            && entry.folder != self.folder_of(&self.engine.project.root.join(&entry.name));
+        if state.shape == settings.shape && state.spelling == settings.spelling && !has_due_rows && !has_moved {
             return Ok(None);
         }
         let file = found.iter().find(|file| file.content == entry.content);

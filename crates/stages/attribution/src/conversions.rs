@@ -3,11 +3,11 @@
 use marketkit_core::findings::Findings;
 use marketkit_core::money::{self, Money};
 use marketkit_core::polars::prelude::*;
+use marketkit_core::words::plain;
 use marketkit_core::words::{counted, quoted};
 use marketkit_core::{Error, Field, FieldType, Result, Tz, calendar, frame, typed_fields};
 use rayon::prelude::*;
 
-use crate::plain;
 use crate::refunds::{Refund, take_back};
 
 /// Statuses, as [`plain`] spells them, of rows that never became a sale.

@@ -54,11 +54,6 @@ fn random(stream: u64) -> rand_xoshiro::Xoshiro256PlusPlus {
     rand::SeedableRng::seed_from_u64(stream)
 }
 
-/// A name without letter case, spacing and punctuation.
-fn plain(name: &str) -> String {
-    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
-}
-
 /// A warning, if two of `channels` differ only in letter case.
 fn two_spellings(channels: &[String]) -> Option<String> {
     let mut spellings: Vec<(String, &String)> = channels.iter().map(|name| (name.to_lowercase(), name)).collect();

@@ -1,6 +1,7 @@
 //! One id for each person, across the devices on which they have signed in.
 
 use marketkit_core::findings::Findings;
+use marketkit_core::identity::{CUSTOMER, DEVICE, UNKNOWN_PREFIX, device_owners};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::counted;
 use marketkit_core::{
@@ -10,7 +11,7 @@ use marketkit_core::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-const IDS: [&str; 2] = ["customer_id", "anonymous_id"];
+const IDS: [&str; 2] = [CUSTOMER, DEVICE];
 
 fn fields() -> Vec<Field> {
     IDS.map(|name| Field::new(name, FieldType::Id).optional()).into()
@@ -24,24 +25,23 @@ fn fields() -> Vec<Field> {
 pub fn stitch(events: impl IntoLazy) -> Result<LazyFrame> {
     let events = with_ids(events.lazy())?;
     let (customer, device) = (|| col("customer_id"), || col("anonymous_id"));
-    let pairs = events.clone().filter(customer().is_not_null().and(device().is_not_null()));
-    let owners =
-        pairs.group_by([device()]).agg([customer().min().alias("_owner"), customer().n_unique().alias("_owners")]);
-    let is_stitched = || col("_owners").eq(lit(1));
+    let owners = device_owners(events.clone()).with_column(lit(true).alias("_is_used"));
+    let is_stitched = || col("_owner").is_not_null();
     let identity = (when(customer().is_not_null()).then(lit("known")))
         .when(is_stitched())
         .then(lit("stitched"))
-        .when(col("_owners").gt(lit(1)))
+        .when(col("_is_used").is_not_null())
         .then(lit("shared device"))
         .when(device().is_not_null())
         .then(lit("anonymous"))
         .otherwise(lit(NULL));
-    let found = when(is_stitched()).then(col("_owner")).otherwise(concat_str([lit("anon:"), device()], "", false));
+    let found =
+        when(is_stitched()).then(col("_owner")).otherwise(concat_str([lit(UNKNOWN_PREFIX), device()], "", false));
     let in_order = JoinArgs { maintain_order: MaintainOrderJoin::Left, ..JoinArgs::new(JoinType::Left) };
     Ok(events
         .join(owners, [device()], [device()], in_order)
         .with_columns([identity.alias("identity"), coalesce(&[customer(), found]).alias("customer_id")])
-        .drop(cols(["_owner", "_owners"])))
+        .drop(cols(["_owner", "_is_used"])))
 }
 
 fn with_ids(events: LazyFrame) -> Result<LazyFrame> {

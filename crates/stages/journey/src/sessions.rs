@@ -18,6 +18,7 @@ const ORDER: [&str; 3] = ["customer_id", "occurred_at", "event"];
 #[derive(Clone, Debug)]
 pub struct Sessions {
     gap: Span,
+    id: Option<String>,
     timezone: Tz,
 }
 
@@ -30,11 +31,16 @@ impl Default for Sessions {
 impl Sessions {
     /// A gap of 30 minutes, in UTC.
     pub fn new() -> Self {
-        Self { gap: DEFAULT_GAP, timezone: Tz::UTC }
+        Self { gap: DEFAULT_GAP, id: None, timezone: Tz::UTC }
     }
 
     pub fn gap(self, gap: Span) -> Self {
         Self { gap, ..self }
+    }
+
+    /// A column with the tracker's own session ids. Between two events that have one, it decides in place of the gap.
+    pub fn id(self, column: &str) -> Self {
+        Self { id: Some(column.into()), ..self }
     }
 
     /// The zone of times that have none.
@@ -63,12 +69,18 @@ impl Sessions {
             frame::collect(events.with_columns(typed).filter(is_complete()))?.sort(order, Default::default())?;
 
         let (mut last, mut place, mut places) = (None, (0, 0), Vec::with_capacity(rows.height()));
+        let ids = self.id.as_ref().map(|name| rows.column(name)?.cast(&DataType::String)).transpose()?;
+        let mut ids = ids.as_ref().map(Column::str).transpose()?.into_iter().flat_map(StringChunked::iter);
         for (person, at) in
             rows.column("customer_id")?.str()?.iter().zip(frame::instants(&rows, "occurred_at")?.into_no_null_iter())
         {
-            place = match last.replace((person, at)) {
-                Some((same, before)) if same == person && at - before <= self.gap.micros() => (place.0, place.1 + 1),
-                Some((same, _)) if same == person => (place.0 + 1, 1),
+            let id = ids.next().flatten();
+            let goes_on = |before: i64, last_id: Option<&str>| {
+                id.zip(last_id).map_or(at - before <= self.gap.micros(), |(own, last)| own == last)
+            };
+            place = match last.replace((person, at, id)) {
+                Some((same, before, last_id)) if same == person && goes_on(before, last_id) => (place.0, place.1 + 1),
+                Some((same, ..)) if same == person => (place.0 + 1, 1),
                 _ => (1, 1),
             };
             places.push(place);
@@ -129,6 +141,8 @@ pub struct SessionsStep {
     /// A pause longer than this starts a session.
     #[serde(default = "default_gap")]
     gap: Span,
+    /// A column with the tracker's own session ids. Between two events that have one, it decides in place of `gap`.
+    id: Option<String>,
     /// A table to write each session to: `customer_id`, `session_number`, `started_at`, `ended_at`, `event_count`,
     /// `first_event`, `last_event`, and the `channel` and `campaign` of its first event that has a channel.
     summary: Option<String>,
@@ -146,14 +160,15 @@ impl StageConfig for SessionsStep {
 
 impl SessionsStep {
     fn tables(&self, events: LazyFrame, context: &Context) -> Result<(DataFrame, DataFrame)> {
-        let numbered = Sessions { gap: self.gap, timezone: context.timezone }.number(events)?;
+        let numbered = Sessions { gap: self.gap, id: self.id.clone(), timezone: context.timezone }.number(events)?;
         Sessions::summarise(&numbered).map(|sessions| (numbered, sessions))
     }
 }
 
 impl Stage for SessionsStep {
     fn inputs(&self) -> Result<Vec<Input>> {
-        Ok(vec![Input::new("input", &self.input, fields())])
+        let id = self.id.iter().map(|name| marketkit_core::Field::any(name).named_by("id"));
+        Ok(vec![Input::new("input", &self.input, fields().into_iter().chain(id).collect())])
     }
 
     fn side_tables(&self) -> Vec<(&'static str, String)> {

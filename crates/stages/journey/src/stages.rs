@@ -34,7 +34,7 @@ pub(crate) struct Stages {
 
 /// An event's name without letter case, spacing and punctuation.
 fn plain(name: &str) -> String {
-    let plain: String = name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect();
+    let plain: String = marketkit_core::words::plain(name);
     if plain.is_empty() { name.trim().into() } else { plain }
 }
 

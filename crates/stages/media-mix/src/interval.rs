@@ -1,7 +1,9 @@
 //! A mean with its 90% interval.
 
+use marketkit_core::frame;
+pub(crate) use marketkit_core::numbers::mean;
 use marketkit_core::polars::prelude::Column;
-use marketkit_core::{frame, words};
+pub(crate) use marketkit_core::words::figure;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -16,11 +18,6 @@ pub(crate) fn quantile(sorted: &[f64], share: f64) -> f64 {
     let place = share * (sorted.len() - 1) as f64;
     let (below, above) = (sorted[place.floor() as usize], sorted[place.ceil() as usize]);
     below + (above - below) * place.fract()
-}
-
-pub(crate) fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
-    let (sum, count) = values.into_iter().fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
-    sum / f64::max(count, 1.0)
 }
 
 impl Interval {
@@ -58,10 +55,4 @@ impl Interval {
         };
         [column("mean", |own| own.mean), column("lower", |own| own.lower), column("upper", |own| own.upper)]
     }
-}
-
-/// An estimate to about three digits, or to the unit if it has more.
-pub(crate) fn figure(value: f64) -> String {
-    let decimals = if value == 0.0 { 0 } else { (2.0 - value.abs().log10().floor()).clamp(0.0, 6.0) as usize };
-    words::thousands(format!("{value:.decimals$}"))
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use marketkit_core::findings::{Chart, Exhibit, Findings, TableColumn};
-use marketkit_core::money::{self, Money};
+use marketkit_core::money::{self, CENT, Money};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::{list, percent};
 use marketkit_core::{
@@ -16,7 +16,6 @@ use serde::Deserialize;
 use super::{Credited, Credits, SHOWN_CHANNELS, credit_fields, extremes, showing};
 
 const TENTH: f64 = 0.1;
-const CENT: i128 = money::UNIT / 100;
 
 /// Suggests moving part of the spend from channels that every model puts below the average return to those that every model puts above it.
 #[derive(Clone, Debug)]
@@ -91,13 +90,8 @@ impl BudgetMoves {
         let wrong = [("most_change", self.most_change), ("margin", self.margin)]
             .into_iter()
             .find(|(_, share)| !(0.0..=1.0).contains(share));
-        wrong.map_or(Ok(()), |(name, _)| {
-            Err(Error::usage(format!("`{name}` is not a share"))
-                .fix("give a number from 0 to 1, such as 0.1 for 10%")
-                .about(name))
-        })
+        wrong.map_or(Ok(()), |(name, _)| Err(Error::not_a_share(name)))
     }
-
     fn moves(&self, returns: LazyFrame) -> Result<Vec<Move>> {
         self.check()?;
         let is_paid = col("spend").to_physical().gt(lit(0)).and(col("channel").is_not_null());

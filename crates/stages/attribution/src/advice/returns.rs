@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use marketkit_core::findings::{Chart, Exhibit, Findings, RangeRow};
 use marketkit_core::money::{self, Money};
 use marketkit_core::polars::prelude::*;
+use marketkit_core::words::plain;
 use marketkit_core::words::{list, quoted};
 use marketkit_core::{
     Context, Field, FieldType, Input, Outcome, Outputs, Result, Schemas, Scope, Stage, StageConfig, Tables, Tz,
@@ -15,7 +16,7 @@ use serde::Deserialize;
 
 use super::spend::{self, Period, Spend};
 use super::{Credited, Credits, SHOWN_CHANNELS, credit_fields, extremes, showing};
-use crate::{UNATTRIBUTED, links, plain};
+use crate::{UNATTRIBUTED, links};
 
 /// Fewer conversions say little about when their file starts and ends.
 const FEWEST_TO_DATE: i64 = 30;

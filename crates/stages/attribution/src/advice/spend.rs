@@ -6,10 +6,9 @@ use marketkit_core::chrono::{Datelike, Months, NaiveDate, TimeDelta};
 use marketkit_core::findings::Findings;
 use marketkit_core::money::{self, Money};
 use marketkit_core::polars::prelude::*;
+use marketkit_core::words::plain;
 use marketkit_core::words::quoted;
 use marketkit_core::{Field, FieldType, Result, Tz, calendar, frame, typed_fields};
-
-use crate::plain;
 
 /// The first and the last day.
 pub(super) type Period = (NaiveDate, NaiveDate);

@@ -3,6 +3,8 @@
 //! Gauss-Seidel sweeps alone settle short journeys at once, but need as many sweeps as a bot's journey has touches.
 //! So they precondition a generalised conjugate residual method (Eisenstat, Elman and Schultz 1983).
 
+use marketkit_core::numbers::dot;
+
 use super::chain::{Chain, Counts};
 
 /// Search directions kept before a restart.
@@ -88,10 +90,6 @@ impl Removal<'_> {
         }
         imbalance <= tolerance + size * 16.0 * f64::EPSILON
     }
-}
-
-fn dot(a: &[f64], b: &[f64]) -> f64 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
 fn add(to: &mut [f64], factor: f64, values: &[f64]) {

@@ -5,11 +5,11 @@ use std::borrow::Cow;
 use marketkit_core::codes::Coder;
 use marketkit_core::money::Money;
 use marketkit_core::polars::prelude::StringChunked;
+use marketkit_core::words::plain;
 use marketkit_core::words::{quoted, thousands};
 use marketkit_core::{Error, Result};
 
 use super::{Path, text};
-use crate::plain;
 
 const MOST_REPEATS: usize = 1_000;
 const STARTS: [&str; 1] = ["start"];

@@ -3,32 +3,21 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use marketkit_core::money::{self, Money};
+use marketkit_core::money::{self, CENT, Money};
+use marketkit_core::optimiser::{Choice, Optimiser};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::quoted;
 use marketkit_core::{Error, Result, Span, calendar, frame};
-use schemars::JsonSchema;
-use serde::Deserialize;
+
+pub use marketkit_core::optimiser::Limits;
 
 use super::CURVE_DRAWS;
-use super::optimiser::{Choice, Splits};
 use super::scenarios::Change;
 use crate::interval::{Interval, figure, mean};
 use crate::posterior::Posterior;
 
 pub(super) const DEFAULT_CHANGE: f64 = 0.3;
 const CURVE_POINTS: usize = 24;
-const CENT: i128 = money::UNIT / 100;
-
-/// A channel's own limits, in money over the plan's period. They hold in place of the usual ones.
-#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Limits {
-    /// The least that it gets.
-    pub min: Option<f64>,
-    /// The most.
-    pub max: Option<f64>,
-}
 
 /// What a plan must meet.
 #[derive(Clone, Debug)]
@@ -56,10 +45,6 @@ pub(super) struct Row {
     most: Money,
     /// Why it is not free to move.
     pub note: Option<&'static str>,
-}
-
-fn amount(value: f64) -> Money {
-    Money((value * money::UNIT as f64).round() as i128)
 }
 
 impl Default for Budget {
@@ -111,21 +96,16 @@ impl Budget {
     }
 
     pub(super) fn check(&self) -> Result<()> {
-        let limits = self.limits.values().flat_map(|limits| [("limits", limits.min), ("limits", limits.max)]);
+        self.limits.iter().try_for_each(|(name, limits)| limits.check(name))?;
         let mut numbers =
             [("budget", self.total), ("target_roi", self.target_roi), ("most_change", Some(self.most_change))]
-                .into_iter()
-                .chain(limits);
+                .into_iter();
         let (parameter, cause, fix) = if let Some((name, _)) =
             numbers.find(|(_, number)| number.is_some_and(|number| !(0.0..1e15).contains(&number)))
         {
             (name, format!("`{name}` is negative or too large"), "give 0 or more")
         } else if self.total.is_some() && self.target_roi.is_some() {
             ("target_roi", "a plan cannot have both a budget and a target ROI".into(), "give one of them")
-        } else if let Some((name, _)) =
-            self.limits.iter().find(|(_, limits)| limits.min.zip(limits.max).is_some_and(|(min, max)| min > max))
-        {
-            ("limits", format!("the `min` of {} is above its `max`", quoted(name)), "swap them")
         } else {
             return Ok(());
         };
@@ -153,7 +133,7 @@ impl Budget {
                 (roi.channel, spend(roi.channel), own.get(&roi.channel).copied().unwrap_or_default());
             let seen = if self.extrapolate { (0.0, f64::INFINITY) } else { panel.seen(channel, periods.clone()) };
             let within = |factor: f64| {
-                if factor == 1.0 { current } else { amount(current.to_f64() * factor.clamp(seen.0, seen.1)) }
+                if factor == 1.0 { current } else { Money::from_f64(current.to_f64() * factor.clamp(seen.0, seen.1)) }
             };
             let (least, most, note) = match roi.average {
                 _ if !is_free(channel) => (
@@ -168,10 +148,7 @@ impl Budget {
                 ),
                 _ => (within(scale * (1.0 - self.most_change)), within(scale * (1.0 + self.most_change)), None),
             };
-            let (min, max) = (limits.min.map(amount), limits.max.map(amount));
-            // A limit of the user's on one side still leaves the spend seen as the bound on the other.
-            let (least, most) =
-                (min.unwrap_or(least.min(max.unwrap_or(least))), max.unwrap_or(most.max(min.unwrap_or(most))));
+            let (least, most) = limits.around(least, most);
             let (least, most) =
                 if is_free(channel) { (least, most) } else { (current.clamp(least, most), current.clamp(least, most)) };
             if least != current && least == most && (current.0 == 0 || posterior.estimated(channel).is_none()) {
@@ -203,7 +180,7 @@ impl Budget {
             self.last.map_or(panel.periods, |last| panel.period.count(last.micros() as f64 / calendar::DAY as f64));
         let periods = panel.periods.saturating_sub(count)..panel.periods;
         let mut rows = self.rows(posterior, &periods)?;
-        let fixed = self.total.map_or(rows.iter().map(|row| row.current).sum(), amount);
+        let fixed = self.total.map_or(rows.iter().map(|row| row.current).sum(), Money::from_f64);
         let spare = fixed - rows.iter().map(|row| row.least).sum();
         // A generous limit would spread the search's grid over spend that the budget cannot reach.
         for row in rows.iter_mut().filter(|_| self.target_roi.is_none() && spare.0 > 0) {
@@ -212,24 +189,18 @@ impl Budget {
         let unknown: f64 =
             rows.iter().filter(|row| posterior.effect(row.channel).is_none()).map(|row| row.current.to_f64()).sum();
         let choice = |row: &Row| {
-            let (least, most, current) = (row.least.to_f64(), row.most.to_f64(), row.current.to_f64());
-            let factors: Vec<f64> = (0..=CURVE_POINTS)
-                .map(|point| {
-                    (least + (most - least) * point as f64 / CURVE_POINTS as f64) / current.max(f64::MIN_POSITIVE)
-                })
-                .collect();
-            let draws = posterior
-                .effect(row.channel)
-                .filter(|_| current > 0.0)
-                .map_or(Vec::new(), |effect| posterior.returns(effect, periods.clone(), &factors, CURVE_DRAWS));
-            Choice {
-                least,
-                most,
-                returns: (0..factors.len()).map(|point| mean(draws.iter().map(|draw| draw[point]))).collect(),
-            }
+            let current = row.current.to_f64();
+            Choice::new(row.least, row.most, CURVE_POINTS, |spends| {
+                let factors: Vec<f64> = spends.iter().map(|spend| spend / current.max(f64::MIN_POSITIVE)).collect();
+                let draws = posterior
+                    .effect(row.channel)
+                    .filter(|_| current > 0.0)
+                    .map_or(Vec::new(), |effect| posterior.returns(effect, periods.clone(), &factors, CURVE_DRAWS));
+                (0..factors.len()).map(|point| mean(draws.iter().map(|draw| draw[point]))).collect()
+            })
         };
         let choices: Vec<Choice> = rows.iter().map(choice).collect();
-        let (splits, sum) = (Splits::new(&choices), |part: fn(&Row) -> Money| rows.iter().map(part).sum::<Money>());
+        let (splits, sum) = (Optimiser::new(&choices), |part: fn(&Row) -> Money| rows.iter().map(part).sum::<Money>());
         let (today, least, most) = (sum(|row| row.current), sum(|row| row.least), sum(|row| row.most));
         let total = match self.target_roi {
             None => fixed,
@@ -237,7 +208,7 @@ impl Budget {
                 .totals()
                 .rev()
                 .find(|(total, best)| *best >= target * (total - unknown))
-                .map(|(total, _)| Money(amount(total).0 / CENT * CENT).clamp(least, most))
+                .map(|(total, _)| Money(Money::from_f64(total).0 / CENT * CENT).clamp(least, most))
                 .ok_or_else(|| {
                     let best = splits.totals().map(|(total, best)| best / (total - unknown)).fold(0.0, f64::max);
                     Error::failed(format!(
@@ -260,17 +231,7 @@ impl Budget {
         }
 
         let today_fits = total == today && rows.iter().all(|row| (row.least..=row.most).contains(&row.current));
-        rows.iter_mut()
-            .zip(splits.split(total.to_f64()))
-            .for_each(|(row, spend)| row.planned = Money(amount(spend).0 / CENT * CENT).clamp(row.least, row.most));
-        // What the steps and the cents leave over goes first to those that lie between their limits.
-        let (mut left, mut order) = (total - rows.iter().map(|row| row.planned).sum(), Vec::from_iter(&mut rows));
-        order.sort_by_key(|row| std::cmp::Reverse((row.most - row.planned).min(row.planned - row.least)));
-        for row in order {
-            let planned = (row.planned + left).clamp(row.least, row.most);
-            (left, row.planned) = (left - (planned - row.planned), planned);
-        }
-
+        rows.iter_mut().zip(splits.split(total)).for_each(|(row, spend)| row.planned = spend);
         let mut factors = vec![1.0; panel.channels.len()];
         rows.iter()
             .filter(|row| row.current.0 > 0)

@@ -3,7 +3,6 @@
 mod budget;
 mod budget_step;
 mod forecast;
-mod optimiser;
 mod scenarios;
 mod view_step;
 mod views;

@@ -6,6 +6,7 @@
 use std::f64::consts::PI;
 
 use faer::{Mat, Side};
+use marketkit_core::numbers::dot;
 use marketkit_core::{Error, Result};
 
 use super::kernel::padded;
@@ -44,10 +45,6 @@ pub(crate) struct Parts {
     pub coefficients: Vec<f64>,
     /// Over the periods fitted.
     pub drift: Vec<f64>,
-}
-
-fn dot(a: &[f64], b: &[f64]) -> f64 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
 fn add_scaled(to: &mut [f64], factor: f64, values: &[f64]) {

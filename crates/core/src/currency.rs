@@ -1,8 +1,8 @@
 //! Currency codes and symbols beside amounts and in headers.
 
 /// ISO 4217 codes in wide use. Other letters beside a number, such as `CR` or `NET`, change its meaning.
-const CODES: &str = "AED ARS AUD BDT BGN BHD BRL CAD CHF CLP CNY COP CRC CZK DKK DOP EGP EUR GBP GEL GHS GTQ HKD HUF IDR ILS INR ISK JOD JPY \
-    KES KRW KWD KZT LKR MAD MXN MYR NGN NOK NZD OMR PEN PHP PKR PLN QAR RON RSD RUB SAR SEK SGD THB TND TRY TWD TZS UAH UGX USD UYU VND XAF XOF ZAR";
+const CODES: &str = "AED ARS AUD BDT BGN BHD BOB BRL CAD CHF CLP CNY COP CRC CZK DKK DOP DZD EGP EUR GBP GEL GHS GTQ HKD HNL HUF IDR ILS INR ISK JOD JPY \
+    KES KRW KWD KZT LKR MAD MOP MXN MYR NGN NIO NOK NZD OMR PEN PHP PKR PLN PYG QAR RON RSD RUB SAR SEK SGD THB TND TRY TWD TZS UAH UGX USD UYU VES VND XAF XOF ZAR";
 
 const SYMBOLS: [(&str, &str); 20] = [
     ("€", "EUR"),
@@ -32,14 +32,14 @@ const SHARED: [(&str, &str); 3] =
     [("$", "USD CAD AUD NZD SGD HKD TWD MXN ARS CLP COP UYU DOP"), ("¥", "JPY CNY"), ("kr", "SEK NOK DKK ISK")];
 
 /// The code, or the shared symbol, that `token` is.
-pub(crate) fn recognise(token: &str) -> Option<&'static str> {
+pub fn recognise(token: &str) -> Option<&'static str> {
     let symbol = SYMBOLS.iter().find(|(symbol, _)| *symbol == token).map(|(_, code)| *code);
     let shared = || SHARED.iter().map(|(symbol, _)| *symbol).find(|symbol| *symbol == token);
     symbol.or_else(shared).or_else(|| CODES.split(' ').find(|code| code.eq_ignore_ascii_case(token)))
 }
 
 /// The currency that ends a header such as `Amount (EUR)` or `total_usd`.
-pub(crate) fn in_header(header: &str) -> Option<&'static str> {
+pub fn in_header(header: &str) -> Option<&'static str> {
     let mut words = header.rsplit([' ', '_', '(', ')', '[', ']']).filter(|word| !word.is_empty());
     words.next().filter(|_| words.next().is_some()).and_then(recognise)
 }

@@ -1,20 +1,27 @@
 //! Which of a file's columns feeds which field, and which rows are data at all.
 
+use marketkit_core::currency;
 use marketkit_core::polars::prelude::PlHashSet;
 use marketkit_core::{Error, FieldType, Result, frame, words};
 
-use crate::cells::{Cell, currency, date};
-use crate::formats::Batch;
+use crate::cells::{Cell, date};
+use crate::formats::{Batch, MOST_COLUMNS};
 use crate::table::{Table, is_utc, normal};
-use crate::{IfEmpty, SourceSpec, totals};
+use crate::vendor::{Reading, Recognised};
+use crate::{FieldSpec, IfEmpty, Reader, Tally, totals};
 
-pub(crate) struct Layout {
+pub(crate) struct Binding {
     pub fields: Vec<BoundField>,
     /// The columns that feed no field, each with its name in the table.
     pub extras: Vec<(usize, String)>,
     /// Indexes into `fields`.
     pub event_time: Option<usize>,
     pub value: Option<usize>,
+    pub period_start: Option<usize>,
+    /// For a vendor's export.
+    pub reading: Option<Reading>,
+    /// What the file is, if it is an export that the source does not take.
+    pub foreign: Option<String>,
     /// The file says which of its columns are text.
     pub has_typed_columns: bool,
     header: Vec<String>,
@@ -33,6 +40,33 @@ pub(crate) struct BoundField {
     pub label: String,
     /// The header says that its times are in UTC.
     pub is_utc: bool,
+    /// The file's column that it mainly comes from.
+    pub column: Option<usize>,
+    /// A column to subtract.
+    pub minus: Option<usize>,
+    pub micros: bool,
+}
+
+impl BoundField {
+    pub fn new(name: &str, field: &FieldSpec, origin: Origin) -> Self {
+        let (kind, if_empty) = (field.kind, field.if_empty);
+        Self {
+            name: name.into(),
+            kind,
+            if_empty,
+            origin,
+            label: name.into(),
+            is_utc: false,
+            column: None,
+            minus: None,
+            micros: false,
+        }
+    }
+
+    pub fn reading(self, table: &Table, column: usize) -> Self {
+        let label = table.header[column].clone();
+        Self { is_utc: is_utc(&label), label, column: Some(column), ..self }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -45,34 +79,34 @@ pub(crate) enum Origin {
 /// What a row is, before its values are read.
 pub(crate) enum Shape {
     Data,
-    Blank,
     Broken(String),
 }
 
-impl Layout {
-    pub fn new(table: &Table, spec: &SourceSpec) -> Result<Self> {
+impl Binding {
+    pub fn new(table: &Table, reader: &Reader) -> Result<Self> {
+        let spec = reader.spec;
         let index = |name: &String| spec.fields.get_index_of(name).unwrap_or_default();
-        let mut fields = Vec::new();
-        for (name, field) in &spec.fields {
-            let (origin, label) = match &field.product_of {
-                Some([a, b]) => (Origin::Product(index(a), index(b)), name),
-                None => {
-                    let wanted = field.column.as_ref().unwrap_or(name);
-                    let column = table.column(wanted)?.ok_or_else(|| missing(table, name, wanted))?;
-                    (Origin::Column(column), &table.header[column])
-                }
-            };
-            fields.push(BoundField {
-                name: name.clone(),
-                kind: field.kind,
-                if_empty: field.if_empty,
-                origin,
-                label: label.clone(),
-                is_utc: is_utc(label),
-            });
-        }
-        let is_bound =
-            |column: usize| fields.iter().any(|field| matches!(field.origin, Origin::Column(own) if own == column));
+        let by_header = |(name, field): (&String, &FieldSpec)| match &field.product_of {
+            Some([a, b]) => Ok(BoundField::new(name, field, Origin::Product(index(a), index(b)))),
+            None => {
+                let wanted = field.column.as_ref().unwrap_or(name);
+                let column = table.column(wanted)?.ok_or_else(|| missing(table, name, wanted))?;
+                Ok(BoundField::new(name, field, Origin::Column(column)).reading(table, column))
+            }
+        };
+        let nowhere = |(name, field): (&String, &FieldSpec)| BoundField::new(name, field, Origin::Column(MOST_COLUMNS));
+        let (fields, reading, foreign) = match reader.layouts.recognise(table, spec) {
+            Recognised::In(layout) if let Some(feed) = layout.feed(spec) => {
+                Reading::bind(table, layout, feed, reader).map(|(reading, fields)| (fields, Some(reading), None))?
+            }
+            Recognised::Foreign(layout) => {
+                (spec.fields.iter().map(nowhere).collect(), None, Some(layout.title.clone()))
+            }
+            _ => (spec.fields.iter().map(by_header).collect::<Result<Vec<_>>>()?, None, None),
+        };
+        let keeps_others =
+            foreign.is_none() && reading.as_ref().is_none_or(|reading| reading.layout.keeps_other_columns);
+        let is_bound = |column: usize| !keeps_others || fields.iter().any(|field| field.column == Some(column));
         let is_vacant =
             |&column: &usize| table.header[column].is_empty() && table.sampled(column).all(|cell| cell == Cell::Empty);
         let (vacant, others): (Vec<usize>, Vec<usize>) =
@@ -99,6 +133,9 @@ impl Layout {
             extras: others.into_iter().map(|column| (column, name(column))).collect(),
             event_time: spec.event_time.as_ref().map(index),
             value: spec.value.as_ref().map(index),
+            period_start: spec.period_start.as_ref().map(index),
+            reading,
+            foreign,
             has_typed_columns: table.dialect.format == "Parquet",
             header: table.header.clone(),
             separator: table.dialect.separator,
@@ -122,9 +159,7 @@ impl Layout {
         if let Some(defect) = batch.defect(row) {
             return Shape::Broken(defect.into());
         }
-        if (0..width).all(is_empty) {
-            return Shape::Blank;
-        }
+
         let named = self.header.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
         let fits = width == self.header.len() || (width == self.usual_width && width >= named);
         if self.separator.is_none()
@@ -151,7 +186,7 @@ impl Layout {
         {
             return Some("repeated header");
         }
-        totals::is_labelled(batch, row, today).then_some("total row")
+        totals::is_labelled(batch, row, today).then_some(Tally::TOTAL_ROW)
     }
 
     /// A quote that is never closed swallows the rows after it into one cell, and the row may still look whole.
@@ -159,9 +194,7 @@ impl Layout {
         let Some(separator) = self.separator.filter(|_| batch.spans_lines(row)) else {
             return Ok(());
         };
-        let time_column = self
-            .event_time
-            .and_then(|field| if let Origin::Column(column) = self.fields[field].origin { Some(column) } else { None });
+        let time_column = self.event_time.and_then(|field| self.fields[field].column);
         let is_row = |line: &str| {
             let cells: Vec<Cell> = line.split(separator).map(|cell| Cell::text(cell.trim_matches('"'))).collect();
             let is_date = |cell: &Cell| date::read(cell, today).mask() != 0 || date::counted(cell).is_some();

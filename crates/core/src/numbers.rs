@@ -1,0 +1,23 @@
+//! Small statistics on floats. Each is 0 for no values.
+
+pub fn dot(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
+
+pub fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
+    let (sum, count) = values.into_iter().fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
+    if count > 0.0 { sum / count } else { 0.0 }
+}
+
+/// Between the two nearest values, in proportion.
+pub fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
+    let mut sorted: Vec<f64> = values.into_iter().collect();
+    sorted.sort_unstable_by(f64::total_cmp);
+    let place = share * sorted.len().saturating_sub(1) as f64;
+    let between = |(below, above): (&f64, &f64)| below + (above - below) * place.fract();
+    sorted.get(place.floor() as usize).zip(sorted.get(place.ceil() as usize)).map_or(0.0, between)
+}
+
+pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    quantile(values, 0.5)
+}

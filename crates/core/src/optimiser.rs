@@ -1,0 +1,172 @@
+//! The split of a budget with the highest return, for media mix and for campaigns alike.
+//!
+//! Curves that only ever flatten are filled steepest part first. Any others go through dynamic programming.
+
+use std::cell::OnceCell;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::money::{CENT, Money};
+use crate::{Error, Result, words};
+
+/// Dynamic programming cuts the room between the least and the most total into this many steps.
+const STEPS: f64 = 4_000.0;
+
+/// Limits in money over the plan's period. They hold in place of the usual ones.
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Limits {
+    /// The least that it gets.
+    pub min: Option<f64>,
+    /// The most.
+    pub max: Option<f64>,
+}
+
+impl Limits {
+    pub fn check(&self, name: &str) -> Result<()> {
+        let (fault, fix) = match (self.min, self.max) {
+            (min, max) if min.into_iter().chain(max).any(|limit| !(0.0..1e15).contains(&limit)) => {
+                ("is negative or too large", "give 0 or more")
+            }
+            (Some(min), Some(max)) if min > max => ("has its `min` above its `max`", "swap them"),
+            _ => return Ok(()),
+        };
+        Err(Error::usage(format!("the limit of {} {fault}", words::quoted(name))).fix(fix).about("limits"))
+    }
+
+    /// The least and the most. A limit on one side leaves the usual bound on the other.
+    pub fn around(&self, least: Money, most: Money) -> (Money, Money) {
+        let (min, max) = (self.min.map(Money::from_f64), self.max.map(Money::from_f64));
+        (min.unwrap_or(least.min(max.unwrap_or(least))), max.unwrap_or(most.max(min.unwrap_or(most))))
+    }
+}
+
+/// What one channel or campaign may get, and its expected return at even points from the least to the most.
+pub struct Choice {
+    least: Money,
+    most: Money,
+    returns: Vec<f64>,
+}
+
+impl Choice {
+    /// `returns` gives the return at each of the amounts that it is given.
+    pub fn new(least: Money, most: Money, points: usize, returns: impl FnOnce(&[f64]) -> Vec<f64>) -> Self {
+        let at = |point: usize| least.to_f64() + (most - least).to_f64() * point as f64 / points as f64;
+        Self { least, most, returns: returns(&(0..=points).map(at).collect::<Vec<_>>()) }
+    }
+
+    fn room(&self) -> f64 {
+        (self.most - self.least).to_f64()
+    }
+
+    fn at(&self, above_least: f64) -> f64 {
+        let place = (above_least / self.room().max(f64::MIN_POSITIVE)).min(1.0) * (self.returns.len() - 1) as f64;
+        let (below, above) = (self.returns[place.floor() as usize], self.returns[place.ceil() as usize]);
+        below + (above - below) * place.fract()
+    }
+
+    fn is_concave(&self) -> bool {
+        self.returns.windows(3).all(|three| three[0] + three[2] <= 2.0 * three[1] + 1e-12 * three[1].abs())
+    }
+}
+
+pub struct Optimiser<'a> {
+    choices: &'a [Choice],
+    grid: OnceCell<Grid>,
+}
+
+struct Grid {
+    step: f64,
+    /// The best return of each number of steps above the least total.
+    best: Vec<f64>,
+    /// For each choice and number of steps for it and those before it, how many it takes.
+    taken: Vec<Vec<usize>>,
+}
+
+impl<'a> Optimiser<'a> {
+    pub fn new(choices: &'a [Choice]) -> Self {
+        Self { choices, grid: OnceCell::new() }
+    }
+
+    /// Each total, from the least up, with its best return.
+    pub fn totals(&self) -> impl DoubleEndedIterator<Item = (f64, f64)> {
+        let (least, grid) = (self.least().to_f64(), self.grid());
+        grid.best.iter().enumerate().map(move |(steps, &best)| (least + steps as f64 * grid.step, best))
+    }
+
+    /// What each gets. Where the limits allow `total`, the parts add up to it exactly.
+    pub fn split(&self, total: Money) -> Vec<Money> {
+        let spare = (total - self.least()).to_f64().max(0.0);
+        let extras =
+            if self.choices.iter().all(Choice::is_concave) { self.steepest_first(spare) } else { self.on_grid(spare) };
+        let in_cents = |(choice, extra): (&Choice, f64)| {
+            Money((choice.least + Money::from_f64(extra)).0 / CENT * CENT).clamp(choice.least, choice.most)
+        };
+        let mut parts: Vec<Money> = self.choices.iter().zip(extras).map(in_cents).collect();
+        // What the steps and the cents leave over goes first to those that lie between their limits.
+        let (mut left, mut order) =
+            (total - parts.iter().copied().sum(), Vec::from_iter(parts.iter_mut().zip(self.choices)));
+        order.sort_by_key(|(part, choice)| std::cmp::Reverse((choice.most - **part).min(**part - choice.least)));
+        for (part, choice) in order {
+            let settled = (*part + left).clamp(choice.least, choice.most);
+            (left, *part) = (left - (settled - *part), settled);
+        }
+        parts
+    }
+
+    fn least(&self) -> Money {
+        self.choices.iter().map(|choice| choice.least).sum()
+    }
+
+    fn steepest_first(&self, mut spare: f64) -> Vec<f64> {
+        let mut pieces: Vec<(f64, f64, usize)> = Vec::new();
+        for (index, choice) in self.choices.iter().enumerate().filter(|(_, choice)| choice.room() > 0.0) {
+            let width = choice.room() / (choice.returns.len() - 1) as f64;
+            pieces.extend(choice.returns.windows(2).map(|two| ((two[1] - two[0]) / width, width, index)));
+        }
+        pieces.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let mut extras = vec![0.0; self.choices.len()];
+        for (_, width, index) in pieces {
+            extras[index] += width.min(spare);
+            spare -= width.min(spare);
+        }
+        extras
+    }
+
+    fn on_grid(&self, spare: f64) -> Vec<f64> {
+        let grid = self.grid();
+        let mut left = ((spare / grid.step) as usize).min(grid.best.len() - 1);
+        let take = |taken: &Vec<usize>| {
+            let own = taken[left];
+            left -= own;
+            own as f64 * grid.step
+        };
+        let mut extras: Vec<f64> = grid.taken.iter().rev().map(take).collect();
+        extras.reverse();
+        extras
+    }
+
+    fn grid(&self) -> &Grid {
+        self.grid.get_or_init(|| {
+            let step = (self.choices.iter().map(Choice::room).sum::<f64>() / STEPS).max(1e-9);
+            let (mut best, mut taken) = (vec![0.0], Vec::new());
+            for choice in self.choices {
+                let returns: Vec<f64> =
+                    (0..=(choice.room() / step) as usize).map(|steps| choice.at(steps as f64 * step)).collect();
+                let mut next = vec![(f64::NEG_INFINITY, 0); best.len() + returns.len() - 1];
+                for (own, value) in returns.iter().enumerate() {
+                    for (next, before) in
+                        next[own..].iter_mut().zip(&best).filter(|(next, before)| *before + value > next.0)
+                    {
+                        *next = (before + value, own);
+                    }
+                }
+                let steps;
+                (best, steps) = next.into_iter().unzip();
+                taken.push(steps);
+            }
+            Grid { step, best, taken }
+        })
+    }
+}

@@ -1,0 +1,73 @@
+//! What became of a file's rows.
+
+use std::collections::BTreeMap;
+
+use marketkit_core::money::Money;
+use serde::{Deserialize, Serialize};
+
+/// Some rows and their value.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Count {
+    pub rows: u64,
+    pub amount: Money,
+}
+
+impl Count {
+    pub fn is_none(&self) -> bool {
+        self.rows == 0
+    }
+}
+
+impl std::ops::AddAssign for Count {
+    fn add_assign(&mut self, other: Self) {
+        self.rows += other.rows;
+        self.amount += other.amount;
+    }
+}
+
+impl std::ops::SubAssign for Count {
+    fn sub_assign(&mut self, other: Self) {
+        self.rows -= other.rows;
+        self.amount = self.amount - other.amount;
+    }
+}
+
+/// What became of a file's rows. Blank rows are not rows.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Tally {
+    pub read: Count,
+    #[serde(skip_serializing_if = "Count::is_none")]
+    pub rejected: Count,
+    /// Rows that are not data, such as totals, by reason. Their amounts would count twice, and are left out.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub set_aside: BTreeMap<String, u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_reject: Option<String>,
+    /// The earliest and the latest event time among the rows kept.
+    pub span: Option<(i64, i64)>,
+    /// The earliest event time that was rejected for being in the future.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_future: Option<i64>,
+    /// Each currency, with the first line that has it.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub currencies: BTreeMap<String, u64>,
+    /// Of the amounts in its total rows, the nearest to the sum of the others.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub own_total: Option<Money>,
+    /// What the file is, if a layout recognised it: "a Google Ads report".
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub layout: Option<String>,
+    /// It is another kind of export, and none of its rows were read.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_foreign: bool,
+}
+
+impl Tally {
+    /// The reason under which total rows are set aside.
+    pub const TOTAL_ROW: &str = "total row";
+
+    pub fn data_rows(&self) -> u64 {
+        self.read.rows - self.set_aside.values().sum::<u64>()
+    }
+}

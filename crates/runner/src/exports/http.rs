@@ -1,0 +1,81 @@
+//! Posting one batch of rows until the server has taken it.
+
+use std::time::Duration;
+
+use chrono::DateTime;
+use marketkit_core::{Error, Result};
+use reqwest::blocking::Response;
+use reqwest::{StatusCode, Url};
+
+use crate::Engine;
+use crate::project::config::ExportSpec;
+use crate::web::{self, Poster};
+
+const TIMEOUT: Duration = Duration::from_secs(60);
+/// A server that asks for a longer wait is left until the next run.
+const LONGEST_WAIT: Duration = Duration::from_secs(600);
+
+pub(super) struct Receiver<'a> {
+    engine: &'a Engine,
+    spec: &'a ExportSpec,
+    poster: Poster,
+}
+
+impl<'a> Receiver<'a> {
+    pub fn new(engine: &'a Engine, spec: &'a ExportSpec) -> Result<Self> {
+        let secret = |variable: &String| {
+            web::secret(variable).map_err(|cause| Error::failed(cause).fix("set it, and run again"))
+        };
+        let url =
+            spec.url_env.as_ref().map(secret).transpose()?.or(spec.url.clone()).as_deref().and_then(web::parse_url);
+        let url: Url = url.ok_or_else(|| Error::failed("the address is not an http or https URL").fix("correct it"))?;
+        let token = spec.token_env.as_ref().map(secret).transpose()?;
+        if token.is_some() && url.scheme() == "http" && !web::is_local(url.host_str().unwrap_or_default()) {
+            return Err(Error::failed("a token is not sent without encryption").fix("use an https URL"));
+        }
+        Ok(Self { engine, spec, poster: Poster::new(url, token, TIMEOUT).map_err(Error::failed)? })
+    }
+
+    /// Every attempt has the same `key`, by which the server can tell a repeat.
+    pub fn send(&self, key: &str, body: &str) -> Result<()> {
+        let (mut backoff, mut retries_left) = (self.spec.retry_wait.duration(), self.spec.retries);
+        loop {
+            let (cause, wait) = match self.poster.post(key, body) {
+                Ok(response) if response.status().is_success() => return Ok(()),
+                Ok(response) if !may_pass(response.status()) => {
+                    return Err(Error::failed(format!("the server answered {}", response.status()))
+                        .fix("check the address, the token and the columns that it expects, and run again"));
+                }
+                Ok(response) => (format!("the server answered {}", response.status()), self.asked_wait(&response)),
+                Err(cause) => (cause, None),
+            };
+            let wait = wait.unwrap_or(backoff.min(LONGEST_WAIT));
+            if retries_left == 0 || wait > LONGEST_WAIT {
+                let asks = if wait > LONGEST_WAIT {
+                    format!(", and asks to wait {} s", wait.as_secs())
+                } else {
+                    String::new()
+                };
+                return Err(
+                    Error::failed(cause + &asks).fix("run again later: only the rows that have not arrived are sent")
+                );
+            }
+            self.engine
+                .say(marketkit_store::Severity::Info, &format!("{cause}; trying again in {:.0} s", wait.as_secs_f64()));
+            std::thread::sleep(wait);
+            (backoff, retries_left) = (backoff.saturating_mul(2), retries_left - 1);
+        }
+    }
+
+    /// `Retry-After` is a number of seconds or a time (RFC 9110, 10.2.3).
+    fn asked_wait(&self, response: &Response) -> Option<Duration> {
+        let text = response.headers().get("Retry-After")?.to_str().ok()?.trim();
+        let until =
+            || Some((DateTime::parse_from_rfc2822(text).ok()?.timestamp_micros() - self.engine.now()).max(0) as u64);
+        text.parse().ok().map(Duration::from_secs).or_else(|| until().map(Duration::from_micros))
+    }
+}
+
+fn may_pass(status: StatusCode) -> bool {
+    status.is_server_error() || [StatusCode::TOO_MANY_REQUESTS, StatusCode::REQUEST_TIMEOUT].contains(&status)
+}

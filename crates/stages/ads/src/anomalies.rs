@@ -1,0 +1,267 @@
+//! Days on which a campaign's spend, clicks or conversions are far from what that weekday usually brings.
+
+use marketkit_core::findings::{Exhibit, Findings};
+use marketkit_core::numbers::{mean, median};
+use marketkit_core::polars::prelude::*;
+use marketkit_core::words::{self, counted, figure};
+use marketkit_core::{Context, Error, Input, Outcome, Result, Stage, StageConfig, Tables, Tz, calendar, frame};
+use rayon::prelude::*;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use statrs::distribution::StudentsT;
+use statrs::function::gamma::{gamma_lr, gamma_ur};
+
+use crate::daily::{Campaign, Daily, Day, Metric, Name};
+use crate::intervals::t_quantile;
+use crate::{SHOWN, showing};
+
+const LEAST_DAYS: usize = 21;
+/// The days on each side that set a day's level, and those among which its weekday is looked at.
+const NEAR: usize = 10;
+const FAR: usize = 84;
+/// The chance of a false alarm on a day, for spend and for each count.
+const SPEND_CHANCE: f64 = 0.002;
+const COUNT_CHANCE: f64 = 0.0005;
+/// With fewer clicks a day, spend comes in lumps as a count does.
+const FEW_CLICKS: f64 = 10.0;
+const QUARTER: f64 = 0.25;
+
+struct Anomaly<'a> {
+    name: &'a Name,
+    day: i32,
+    metric: Metric,
+    value: f64,
+    expected: f64,
+    /// In standard deviations.
+    score: f64,
+}
+
+/// From a table like `ad_performance`: `day`, `platform`, `account`, `campaign`, `metric`, `direction` (spike or drop),
+/// `value`, `expected`, and a `score` in standard deviations. The latest come first.
+pub fn anomalies(performance: impl IntoLazy) -> Result<DataFrame> {
+    table(&find(&Daily::read(performance.lazy(), Tz::UTC)?, QUARTER))
+}
+
+fn find(daily: &Daily, least_change: f64) -> Vec<Anomaly<'_>> {
+    let of_campaign = |campaign| {
+        [Metric::Spend, Metric::Clicks, Metric::Conversions]
+            .into_iter()
+            .flat_map(move |metric| in_series(campaign, metric, least_change))
+    };
+    let mut found: Vec<Anomaly> = daily.campaigns.par_iter().flat_map_iter(of_campaign).collect();
+    found.sort_by_key(|anomaly| std::cmp::Reverse(anomaly.day));
+    found
+}
+
+/// The places within `reach` of `own`, without it.
+fn around(own: usize, reach: usize, count: usize) -> impl Iterator<Item = usize> + Clone {
+    (own.saturating_sub(reach)..count.min(own + reach + 1)).filter(move |&other| other != own)
+}
+
+/// A series in logarithms, as a level that may move and a pattern of weekdays. No day has a part in its own expectation.
+struct Usual {
+    /// Without the pattern.
+    adjusted: Vec<f64>,
+    levels: Vec<f64>,
+    /// What the weekday adds to the level.
+    effects: Vec<f64>,
+}
+
+impl Usual {
+    fn of(logs: &[f64], days: &[&Day]) -> Self {
+        let count = logs.len();
+        let of_weekday = |weekday: usize| (0..count).filter(move |&place| days[place].weekday() == weekday);
+        let off_week =
+            |place: usize| logs[place] - mean(logs[place.saturating_sub(3).min(count - 7)..][..7].iter().copied());
+        let pattern: Vec<f64> = (0..7).map(|weekday| median(of_weekday(weekday).map(off_week))).collect();
+        let adjusted: Vec<f64> = (0..count).map(|place| logs[place] - pattern[days[place].weekday()]).collect();
+        let levels: Vec<f64> =
+            (0..count).map(|place| median(around(place, NEAR, count).map(|other| adjusted[other]))).collect();
+
+        // A pattern that is no clearer than its own noise is shrunk towards none (James and Stein 1961).
+        let noise = 1.57 * spread((0..count).map(|place| adjusted[place] - levels[place]).collect()).powi(2)
+            / (count.min(2 * FAR) as f64 / 7.0 - 1.0);
+        let centre = mean(pattern.iter().copied());
+        let kept = (1.0 - 4.0 * noise / pattern.iter().map(|effect| (effect - centre).powi(2)).sum::<f64>().max(1e-12))
+            .max(0.0);
+        let effect = |place: usize| {
+            let alike = around(place, FAR, count).filter(|&other| days[other].weekday() == days[place].weekday());
+            centre + kept * (median(alike.map(|other| logs[other] - levels[other])) - centre)
+        };
+        Self { effects: (0..count).map(effect).collect(), adjusted, levels }
+    }
+}
+
+/// A standard deviation that outliers do not move: the median's estimate, refined on the errors within three of it.
+fn spread(errors: Vec<f64>) -> f64 {
+    let rough = 1.4826 * median(errors.iter().map(|error| error.abs()));
+    mean(errors.into_iter().filter(|error| error.abs() <= 3.0 * rough).map(|error| error * error)).sqrt() / 0.985
+}
+
+fn in_series(campaign: &Campaign, metric: Metric, least_change: f64) -> Vec<Anomaly<'_>> {
+    let (days, values): (Vec<&Day>, Vec<f64>) =
+        campaign.days.iter().filter_map(|day| Some((day, day.get(metric)?.max(0.0)))).unzip();
+    let (count, typical) = (days.len(), median(values.iter().copied().filter(|&value| value > 0.0)));
+    if count < LEAST_DAYS || typical == 0.0 {
+        return Vec::new();
+    }
+    let sum = |metric: Metric| days.iter().filter_map(|day| day.get(metric)).sum::<f64>();
+    let (chance, unit) = match (metric, sum(Metric::Clicks)) {
+        (Metric::Spend, clicks) => {
+            (SPEND_CHANCE, Some(sum(metric) / clicks).filter(|price| clicks > 0.0 && typical < FEW_CLICKS * price))
+        }
+        _ => (COUNT_CHANCE, Some(1.0)),
+    };
+    // The offset keeps a day of nothing finite, and small counts from swinging widely.
+    let offset = 0.1 * typical + 2.0 * unit.unwrap_or(0.0);
+    let logs: Vec<f64> = values.iter().map(|value| (value + offset).ln()).collect();
+    let usual = Usual::of(&logs, &days);
+    let error = |place: usize| logs[place] - usual.levels[place] - usual.effects[place];
+    let expected = |place: usize| ((usual.levels[place] + usual.effects[place]).exp() - offset).max(0.0);
+    // Days on which the campaign is off are all alike, and say nothing of its noise.
+    let errors: Vec<f64> =
+        (0..count).filter(|&place| values[place] > 0.0 || expected(place) > 0.1 * typical).map(error).collect();
+    let Ok(noise) = StudentsT::new(0.0, 1.0, errors.len() as f64 - 1.0) else { return Vec::new() };
+    let (limit, deviation) = (t_quantile(noise, 1.0 - chance / 2.0), spread(errors).max(0.02));
+
+    let is_odd = |&place: &usize| {
+        let (value, expected) = (values[place], expected(place));
+        // A day that is like those on one side of it is part of a change of level, such as a new budget.
+        let is_like = |side: std::ops::Range<usize>| {
+            side.len() >= NEAR / 2
+                && error(place).signum() * (usual.adjusted[place] - median(usual.adjusted[side].iter().copied()))
+                    < 1.5 * deviation
+        };
+        let could_be_luck = |unit: f64| {
+            let near = around(place, 2 * NEAR, count);
+            let by_mean = (near.clone().map(|other| values[other] / unit).sum::<f64>() + 1.0) / near.count() as f64
+                * usual.effects[place].exp();
+            let (seen, by_median) = (value / unit, expected / unit);
+            let tail = if value > expected {
+                gamma_lr(seen.max(1e-9), by_median.max(by_mean.min(by_median + 2.0)))
+            } else {
+                gamma_ur(seen + 1.0, by_median.max(1e-9))
+            };
+            tail > COUNT_CHANCE / 2.0
+        };
+        error(place).abs() > limit * deviation
+            && (value - expected).abs() >= least_change * expected
+            && !is_like(place.saturating_sub(NEAR)..place)
+            && !is_like(place + 1..count.min(place + NEAR + 1))
+            && !unit.is_some_and(could_be_luck)
+    };
+    let anomaly = |place: usize| Anomaly {
+        name: &campaign.name,
+        day: days[place].number,
+        metric,
+        value: values[place],
+        expected: expected(place),
+        score: error(place) / deviation,
+    };
+    (0..count).filter(is_odd).map(anomaly).collect()
+}
+
+impl Anomaly<'_> {
+    fn direction(&self) -> &'static str {
+        if self.score > 0.0 { "spike" } else { "drop" }
+    }
+}
+
+fn table(found: &[Anomaly]) -> Result<DataFrame> {
+    let mut columns = vec![frame::day_column("day", found.iter().map(|own| own.day))];
+    columns.extend(Name::columns(found.iter().map(|own| own.name)));
+    columns.extend([
+        frame::text_column("metric", found.iter().map(|own| own.metric.name())),
+        frame::text_column("direction", found.iter().map(Anomaly::direction)),
+        frame::float_column("value", found.iter().map(|own| own.value)),
+        frame::float_column("expected", found.iter().map(|own| own.expected)),
+        frame::float_column("score", found.iter().map(|own| own.score)),
+    ]);
+    Ok(DataFrame::new_infer_height(columns)?)
+}
+
+fn describe(daily: &Daily, found: &[Anomaly]) -> Findings {
+    let mut findings = Findings::default();
+    findings.drop_rows(daily.longer_rows, "not of a single day");
+    let watched = daily.campaigns.iter().filter(|campaign| campaign.days.len() >= LEAST_DAYS).count();
+    let Some(latest) = found.first() else {
+        let quiet =
+            || format!("No day stands out in the {} with {LEAST_DAYS} days or more.", counted(watched, "campaign"));
+        findings.headlines.extend(if watched > 0 {
+            Some(quiet())
+        } else {
+            daily.too_short(LEAST_DAYS).map(|why| format!("The search for spikes and drops is skipped: {why}"))
+        });
+        return findings;
+    };
+    let days = found.chunk_by(|a, b| (a.day, a.name) == (b.day, b.name)).count();
+    findings.headlines.push(format!(
+        "Spikes or drops show on {}. The latest is in the {} of {} on {}: {} where {} is usual.",
+        counted(days, "campaign day"),
+        latest.metric.name(),
+        latest.name.spelled(),
+        calendar::spell_day(latest.day),
+        figure(latest.value),
+        figure(latest.expected)
+    ));
+    let row = |own: &Anomaly| {
+        vec![
+            own.name.spelled(),
+            calendar::spell_day(own.day),
+            format!("{} in {}", words::title(own.direction()), own.metric.name()),
+            figure(own.value),
+            figure(own.expected),
+        ]
+    };
+    let caption = format!(
+        "Days far from the campaign's level for that weekday, the latest first. Platforms may still add conversions to the last days.{}",
+        showing(found.len())
+    );
+    findings.exhibits.push(Exhibit::table(
+        "Spikes and drops",
+        caption,
+        &["Campaign", "Day", "What", "Seen", "Usual"],
+        3,
+        found.iter().take(SHOWN).map(row).collect(),
+    ));
+    findings
+}
+
+/// Finds spikes and drops in each campaign's daily spend, clicks and conversions, allowing for the weekday and for small counts.
+///
+/// Writes `day`, `platform`, `account`, `campaign`, `metric`, `direction`, `value`, `expected`, and a `score` in standard deviations.
+/// A campaign needs 21 days.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AnomaliesStep {
+    /// A table like `ad_performance`.
+    input: String,
+    /// The least difference from the usual that is reported, as a share of it.
+    #[serde(default = "quarter")]
+    least_change: f64,
+}
+
+fn quarter() -> f64 {
+    QUARTER
+}
+
+impl StageConfig for AnomaliesStep {
+    const NAME: &'static str = "anomalies";
+    const REVISION: u32 = 1;
+    const EXAMPLE: &'static str = r#"input = "ad_performance""#;
+}
+
+impl Stage for AnomaliesStep {
+    fn inputs(&self) -> Result<Vec<Input>> {
+        if !(0.0..=1.0).contains(&self.least_change) {
+            return Err(Error::not_a_share("least_change"));
+        }
+        Ok(vec![Input::new("input", &self.input, Daily::fields())])
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
+        let daily = Daily::read(inputs.get(&self.input)?, context.timezone)?;
+        let found = find(&daily, self.least_change);
+        Ok(Outcome::new(table(&found)?.lazy(), describe(&daily, &found)))
+    }
+}

@@ -1,0 +1,287 @@
+//! What a plan should bring, with intervals as wide as the same forecast's past errors call for.
+
+use std::collections::BTreeMap;
+
+use marketkit_core::findings::{Exhibit, Findings};
+use marketkit_core::numbers::mean;
+use marketkit_core::polars::prelude::*;
+use marketkit_core::words::{self, figure, percent};
+use marketkit_core::{Context, Input, Outcome, Result, Stage, StageConfig, Tables, Tz, frame, side_tables};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::Planned;
+use super::outlook::Outlook;
+use crate::daily::{Daily, Day, Metric, Name};
+use crate::intervals::gamma_factor;
+
+const METRICS: [Metric; 2] = [Metric::Conversions, Metric::Revenue];
+const COVERAGE: f64 = 0.9;
+const Z: f64 = 1.644_853_626_951_472;
+/// A back-test forecasts at least a week from at least three, and starts anew each week.
+const LEAST_HISTORY: i32 = 21;
+const WEEK: i32 = 7;
+const MOST_ORIGINS: i32 = 12;
+
+pub struct Forecast {
+    /// The plan's `platform`, `account`, `campaign`, `period_start`, `period_end` and `planned_spend`, and for each `metric` a `mean`, `lower` and `upper`.
+    pub campaigns: DataFrame,
+    /// `metric`, `mean`, `lower` and `upper` of all campaigns.
+    pub totals: DataFrame,
+    /// For each `metric` and `level` (campaign or total): the `cases` tried, their `days`, the `error` of the mean, the `model_coverage`
+    /// of the intervals before they were widened by a `drift`, and their `coverage` after.
+    pub back_test: DataFrame,
+    findings: Findings,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Guess {
+    mean: f64,
+    variance: f64,
+}
+
+impl Guess {
+    /// With a level that may have moved by this share.
+    fn drifting(self, drift: f64) -> Self {
+        Self { variance: self.variance + (drift * self.mean).powi(2), ..self }
+    }
+
+    fn sum(guesses: impl Iterator<Item = Self>) -> Self {
+        guesses
+            .fold(Self::default(), |sum, own| Self { mean: sum.mean + own.mean, variance: sum.variance + own.variance })
+    }
+
+    /// The mean, and the ends of its 90% interval. A lower end below half a conversion is none.
+    fn estimate(self) -> [f64; 3] {
+        let end = |z: f64| self.mean * gamma_factor(self.variance / (self.mean * self.mean).max(1e-12), z);
+        [self.mean, Some(end(-Z)).filter(|&lower| lower >= 0.5).unwrap_or(0.0), end(Z)]
+    }
+}
+
+/// Past forecasts, each with what then happened.
+struct Trial {
+    metric: Metric,
+    level: &'static str,
+    cases: Vec<(Guess, f64)>,
+    drift: f64,
+}
+
+impl Trial {
+    fn new(metric: Metric, level: &'static str, cases: Vec<(Guess, f64)>) -> Self {
+        let trial = Self { metric, level, cases, drift: 0.0 };
+        Self {
+            drift: (0..200)
+                .map(|step| f64::from(step) / 100.0)
+                .find(|&drift| trial.coverage(drift) >= COVERAGE)
+                .unwrap_or(1.0),
+            ..trial
+        }
+    }
+
+    fn coverage(&self, drift: f64) -> f64 {
+        let covers = |&(guess, seen): &(Guess, f64)| {
+            let [_, lower, upper] = guess.drifting(drift).estimate();
+            f64::from((lower..=upper).contains(&seen))
+        };
+        mean(self.cases.iter().map(covers))
+    }
+
+    fn error(&self) -> Option<f64> {
+        let seen: f64 = self.cases.iter().map(|(_, seen)| seen).sum();
+        (seen > 0.0).then(|| self.cases.iter().map(|(guess, seen)| (guess.mean - seen).abs()).sum::<f64>() / seen)
+    }
+}
+
+/// For each past origin, each campaign's forecast of the next `days` at the spend that it really had.
+fn back_test(daily: &Daily, origins: &[Vec<Outlook>], days: i32, metric: Metric) -> [Trial; 2] {
+    let of_origin = |(outlooks, origin): (&Vec<Outlook>, i32)| {
+        let case = |outlook: &Outlook| {
+            let later = outlook.campaign.between(origin + 1, origin + days);
+            let (spend, seen) = (
+                later.iter().map(Day::spend).sum::<f64>(),
+                later.iter().map(|day| day.get(metric)).sum::<Option<f64>>()?,
+            );
+            let (mean, variance) = outlook.expect(metric, spend, later.len() as f64).filter(|_| spend > 0.0)?;
+            Some((Guess { mean, variance }, seen))
+        };
+        outlooks.iter().filter_map(case).collect::<Vec<_>>()
+    };
+    let starts = (0..).map(|weeks| daily.last_day().unwrap_or(0) - days - WEEK * weeks);
+    let cases: Vec<Vec<(Guess, f64)>> =
+        origins.iter().zip(starts).map(of_origin).filter(|cases| !cases.is_empty()).collect();
+    let each = Trial::new(metric, "campaign", cases.concat());
+    let total = |cases: &Vec<(Guess, f64)>| {
+        (
+            Guess::sum(cases.iter().map(|(guess, _)| guess.drifting(each.drift))),
+            cases.iter().map(|(_, seen)| seen).sum(),
+        )
+    };
+    let all = Trial::new(metric, "total", cases.iter().map(total).collect());
+    [each, all]
+}
+
+/// Forecasts `plan`, a table like that of [`crate::Reallocation::plan`], from a table like `ad_performance`.
+/// With under 28 days there is no back-test, and so no forecast.
+pub fn forecast(performance: impl IntoLazy, plan: impl IntoLazy) -> Result<Forecast> {
+    make(&Daily::read(performance.lazy(), Tz::UTC)?, &Planned::read(plan.lazy(), Tz::UTC)?)
+}
+
+fn make(daily: &Daily, plan: &[Planned]) -> Result<Forecast> {
+    let last = daily.last_day().unwrap_or(0);
+    let first =
+        daily.campaigns.iter().filter_map(|campaign| campaign.days.first()).map(|day| day.number).min().unwrap_or(last);
+    let (length, spare) = (plan.iter().map(Planned::length).fold(0.0, f64::max), last - first + 1 - LEAST_HISTORY);
+    let days = (length as i32).min(spare);
+    let starts = (0..MOST_ORIGINS)
+        .map(|weeks| last - days - WEEK * weeks)
+        .filter(|origin| !plan.is_empty() && spare >= WEEK && origin - first + 1 >= LEAST_HISTORY);
+    let origins: Vec<Vec<Outlook>> = starts.map(|origin| Outlook::all(daily, origin)).collect();
+    let outlooks: BTreeMap<&Name, Outlook> =
+        Outlook::all(daily, last).into_iter().map(|outlook| (&outlook.campaign.name, outlook)).collect();
+
+    let (mut rows, mut totals, mut trials) = (Vec::new(), Vec::new(), Vec::new());
+    for metric in METRICS {
+        let [each, all] = back_test(daily, &origins, days, metric);
+        // A level that wanders gets further in a longer time than was tried.
+        let reach = (length / f64::from(days.max(1))).sqrt();
+        let guess = |planned: &Planned| {
+            let (mean, variance) =
+                outlooks.get(&planned.name)?.expect(metric, planned.spend.to_f64(), planned.length())?;
+            Some(Guess { mean, variance }.drifting(each.drift * reach))
+        };
+        let guesses: Vec<(&Planned, Guess)> =
+            plan.iter().filter_map(|planned| Some((planned, guess(planned)?))).collect();
+        if !each.cases.is_empty() && !guesses.is_empty() {
+            totals.push((
+                metric,
+                Guess::sum(guesses.iter().map(|(_, guess)| *guess)).drifting(all.drift * reach).estimate(),
+                guesses.len(),
+            ));
+            rows.extend(guesses.into_iter().map(|(planned, guess)| (planned, metric, guess.estimate())));
+            trials.extend([each, all]);
+        }
+    }
+
+    let estimates = |estimates: Vec<(Metric, [f64; 3])>| {
+        let ends = ["mean", "lower", "upper"]
+            .into_iter()
+            .enumerate()
+            .map(|(end, name)| frame::float_column(name, estimates.iter().map(|(_, own)| own[end])));
+        [frame::text_column("metric", estimates.iter().map(|(metric, _)| metric.name()))]
+            .into_iter()
+            .chain(ends)
+            .collect::<Vec<_>>()
+    };
+    let back_test = vec![
+        frame::text_column("metric", trials.iter().map(|trial| trial.metric.name())),
+        frame::text_column("level", trials.iter().map(|trial| trial.level)),
+        frame::integer_column("cases", trials.iter().map(|trial| trial.cases.len() as i64)),
+        frame::integer_column("days", trials.iter().map(|_| i64::from(days))),
+        frame::float_column("error", trials.iter().map(Trial::error)),
+        frame::float_column("model_coverage", trials.iter().map(|trial| trial.coverage(0.0))),
+        frame::float_column("drift", trials.iter().map(|trial| trial.drift)),
+        frame::float_column("coverage", trials.iter().map(|trial| trial.coverage(trial.drift))),
+    ];
+    Ok(Forecast {
+        campaigns: DataFrame::new_infer_height(
+            [
+                Planned::columns(rows.iter().map(|row| row.0)),
+                estimates(rows.iter().map(|row| (row.1, row.2)).collect()),
+            ]
+            .concat(),
+        )?,
+        totals: DataFrame::new_infer_height(estimates(totals.iter().map(|total| (total.0, total.1)).collect()))?,
+        back_test: DataFrame::new_infer_height(back_test)?,
+        findings: describe(plan.len(), &totals, &trials, days),
+    })
+}
+
+fn describe(planned: usize, totals: &[(Metric, [f64; 3], usize)], trials: &[Trial], days: i32) -> Findings {
+    let mut findings = Findings::default();
+    if totals.is_empty() {
+        findings.headlines.extend((planned > 0).then(|| {
+            format!("The forecast is skipped: testing it on the past needs {} days of data.", LEAST_HISTORY + WEEK)
+        }));
+        return findings;
+    }
+    let spell = |(metric, estimate, campaigns): &(Metric, [f64; 3], usize)| {
+        let ([mean, lower, upper], among) = (
+            estimate.map(figure),
+            if *campaigns < planned { format!(" from {campaigns} of its {planned} campaigns") } else { String::new() },
+        );
+        format!("{} of {mean} ({lower} to {upper}){among}", metric.name())
+    };
+    findings
+        .headlines
+        .push(format!("With 90% intervals, the proposal should bring {}.", words::list(totals.iter().map(spell))));
+    let row = |trial: &Trial| {
+        let what = format!(
+            "{} of {}",
+            words::title(trial.metric.name()),
+            if trial.level == "total" { "all campaigns" } else { "a campaign" }
+        );
+        vec![
+            what,
+            words::thousands(trial.cases.len()),
+            trial.error().map_or("–".into(), percent),
+            percent(trial.coverage(0.0)),
+            percent(trial.coverage(trial.drift)),
+        ]
+    };
+    let caption = format!(
+        "The same forecast, made from earlier days for the {days} that followed. Where under 90% fell within its intervals, they are widened until 90% do."
+    );
+    let columns = ["Forecast", "Times tried", "Usual error", "Within the interval", "After widening"];
+    findings.exhibits.push(Exhibit::table(
+        "How the forecast did on the past",
+        caption,
+        &columns,
+        1,
+        trials.iter().map(row).collect(),
+    ));
+    findings
+}
+
+/// Forecasts the conversions and the revenue of a plan, with 90% intervals that are tested on the past.
+///
+/// Writes `platform`, `account`, `campaign`, `period_start`, `period_end`, `planned_spend`, `metric`, `mean`, `lower` and `upper`.
+/// It needs 28 days of data.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ForecastStep {
+    /// A table like `ad_performance`.
+    input: String,
+    /// The table that the stage `reallocation` writes, or one of your own with its first six columns.
+    plan: String,
+    /// A table to write the sum over all campaigns to: `metric`, `mean`, `lower` and `upper`.
+    totals: Option<String>,
+    /// A table to write the back-test to: `metric`, `level`, `cases`, `days`, `error`, `model_coverage`, `drift` and `coverage`.
+    back_test: Option<String>,
+}
+
+impl StageConfig for ForecastStep {
+    const NAME: &'static str = "plan_forecast";
+    const REVISION: u32 = 1;
+    const EXAMPLE: &'static str =
+        "input = \"ad_performance\"\nplan = \"budget_proposal\"\ntotals = \"forecast_totals\"";
+}
+
+impl Stage for ForecastStep {
+    fn inputs(&self) -> Result<Vec<Input>> {
+        Ok(vec![Input::new("input", &self.input, Daily::fields()), Input::new("plan", &self.plan, Planned::fields())])
+    }
+
+    fn side_tables(&self) -> Vec<(&'static str, String)> {
+        side_tables([("totals", &self.totals), ("back_test", &self.back_test)])
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
+        let made = make(
+            &Daily::read(inputs.get(&self.input)?, context.timezone)?,
+            &Planned::read(inputs.get(&self.plan)?, context.timezone)?,
+        )?;
+        Ok(Outcome::new(made.campaigns.lazy(), made.findings)
+            .with_side(&self.totals, made.totals.lazy())
+            .with_side(&self.back_test, made.back_test.lazy()))
+    }
+}

@@ -1,0 +1,210 @@
+//! People gathered into the groups of a test, and the check that they were split as planned.
+
+use std::collections::BTreeMap;
+
+use marketkit_core::money::{self, Money};
+use marketkit_core::polars::prelude::*;
+use marketkit_core::words::{self, counted, percent, plain};
+use marketkit_core::{Error, Field, FieldType, Result, Tz, frame, typed_fields};
+
+use super::Lift;
+use crate::intervals::{self, Sample};
+
+/// As [`plain`] spells them.
+const HOLDOUT_NAMES: [&str; 12] = [
+    "control",
+    "controlgroup",
+    "ctrl",
+    "holdout",
+    "holdoutgroup",
+    "heldout",
+    "noemail",
+    "nomail",
+    "nomessage",
+    "nocontact",
+    "notreatment",
+    "untreated",
+];
+/// The shares of a holdout that people plan.
+const ROUND_SHARES: [f64; 12] = [0.01, 0.02, 0.03, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 1.0 / 3.0, 0.4, 0.5];
+/// A split that chance would give less often than this is broken (Fabijan and others 2019).
+const BROKEN_BELOW: f64 = 0.001;
+
+/// By whether a group is the holdout and by its name, the id and the number of each of its rows.
+type Members<'a> = BTreeMap<(bool, String), Vec<(Option<&'a str>, usize)>>;
+
+pub(super) struct Group {
+    pub campaign: Option<String>,
+    pub variant: String,
+    pub is_holdout: bool,
+    pub people: usize,
+    /// One for each outcome.
+    pub samples: Vec<Sample>,
+}
+
+/// The groups of one campaign.
+pub(super) struct Test {
+    pub groups: Vec<Group>,
+    /// People who are in several of them.
+    crossed: usize,
+}
+
+pub(super) struct Split {
+    pub p_value: f64,
+    /// Why it cannot be trusted.
+    pub fault: Option<String>,
+}
+
+impl Lift {
+    pub(super) fn fields(&self) -> Vec<Field> {
+        let known = [
+            ("customer_id", FieldType::Id),
+            ("campaign", FieldType::Text),
+            ("variant", FieldType::Text),
+            ("holdout", FieldType::Flag),
+        ];
+        known
+            .map(|(name, kind)| Field::new(name, kind).optional())
+            .into_iter()
+            .chain(self.outcomes.iter().map(|name| Field::any(name).named_by("outcomes")))
+            .collect()
+    }
+
+    /// Also whether each outcome is a yes or no.
+    pub(super) fn read(&self, rows: LazyFrame) -> Result<(Vec<Test>, Vec<bool>)> {
+        let rows = frame::collect(typed_fields(rows, &self.fields(), Tz::UTC)?)?;
+        let (mut outcomes, mut are_flags) = (Vec::new(), Vec::new());
+        for name in &self.outcomes {
+            let column = rows.column(name)?;
+            if !column.dtype().is_bool() && !FieldType::Number.accepts(column.dtype()) {
+                return Err(Error::usage(format!("the outcome `{name}` is neither a yes or no nor a number"))
+                    .fix("name another column")
+                    .about("outcomes"));
+            }
+            are_flags.push(column.dtype().is_bool());
+            let numbers = if column.dtype().is_bool() { column.cast(&DataType::Int64)? } else { column.clone() };
+            outcomes.push(money::millionths(&numbers)?.iter().map(|value| value.unwrap_or(0)).collect::<Vec<i128>>());
+        }
+        let (ids, campaigns, variants) =
+            (frame::texts(&rows, "customer_id")?, frame::texts(&rows, "campaign")?, frame::texts(&rows, "variant")?);
+        let flags: Vec<Option<bool>> = rows.column("holdout")?.bool()?.iter().collect();
+        // With nothing else to tell groups apart, the campaigns are the groups of one test.
+        let is_one_test = variants.iter().all(Option::is_none) && flags.iter().all(Option::is_none);
+
+        type Key<'a> = (Option<&'a str>, Option<&'a str>, bool);
+        let mut members: BTreeMap<Key, Vec<(Option<&str>, usize)>> = BTreeMap::new();
+        for row in 0..rows.height() {
+            let (campaign, variant) =
+                if is_one_test { (None, campaigns[row]) } else { (campaigns[row], variants[row]) };
+            members.entry((campaign, variant, flags[row] == Some(true))).or_default().push((ids[row], row));
+        }
+        let is_named = |name: &str| {
+            self.holdout
+                .as_ref()
+                .map_or_else(|| HOLDOUT_NAMES.contains(&plain(name).as_str()), |wanted| plain(wanted) == plain(name))
+        };
+        let names = || members.keys().filter_map(|key| key.1);
+        if let Some(wanted) = self.holdout.as_ref().filter(|_| !members.is_empty() && !names().any(is_named)) {
+            return Err(Error::failed(format!("no group is called {}", words::quoted(wanted)))
+                .fix(words::suggest(wanted, names().take(50)))
+                .about("holdout"));
+        }
+
+        let mut tests: BTreeMap<Option<&str>, Members> = BTreeMap::new();
+        for ((campaign, variant, is_flagged), rows) in members {
+            let is_holdout = is_flagged || variant.is_some_and(is_named);
+            let name = variant.filter(|_| !is_flagged).unwrap_or(if is_holdout { "holdout" } else { "treated" });
+            let groups = tests.entry(campaign).or_default();
+            // Two spellings of a name, or two holdouts, are one group.
+            let known = groups
+                .keys()
+                .find(|(other, known)| {
+                    *other == is_holdout && (is_holdout || known.to_lowercase() == name.to_lowercase())
+                })
+                .cloned();
+            groups.entry(known.unwrap_or((is_holdout, name.into()))).or_default().extend(rows);
+        }
+        let test = |(campaign, groups): (Option<&str>, Members)| {
+            let (mut test, mut seen) = (Test { groups: Vec::new(), crossed: 0 }, PlHashMap::<&str, usize>::default());
+            for ((is_holdout, variant), mut rows) in groups {
+                rows.sort_unstable();
+                let people: Vec<_> = rows.chunk_by(|a, b| a.0.is_some() && a.0 == b.0).collect();
+                people.iter().filter_map(|rows| rows[0].0).for_each(|id| *seen.entry(id).or_default() += 1);
+                let sample = |(values, &is_flag): (&Vec<i128>, &bool)| {
+                    let of_person = |rows: &&[(Option<&str>, usize)]| {
+                        rows.iter().map(|&(_, row)| values[row]).sum::<i128>().min(if is_flag {
+                            money::UNIT
+                        } else {
+                            i128::MAX
+                        })
+                    };
+                    let mut each: Vec<Money> = people.iter().map(of_person).map(Money).collect();
+                    each.sort_unstable();
+                    Sample {
+                        count: each.len() as f64,
+                        total: each.iter().copied().sum::<Money>().to_f64(),
+                        squares: each.iter().map(|own| own.to_f64().powi(2)).sum(),
+                    }
+                };
+                let samples = outcomes.iter().zip(&are_flags).map(sample).collect();
+                test.groups.push(Group {
+                    campaign: campaign.map(str::to_owned),
+                    variant,
+                    is_holdout,
+                    people: people.len(),
+                    samples,
+                });
+            }
+            Test { crossed: seen.values().filter(|&&groups| groups > 1).count(), ..test }
+        };
+        Ok((tests.into_iter().map(test).collect(), are_flags))
+    }
+}
+
+impl Test {
+    pub fn holdout(&self) -> Option<&Group> {
+        self.groups.iter().find(|group| group.is_holdout)
+    }
+
+    /// Without a `planned` share, the holdout is held to the nearest of the round shares and an equal split.
+    pub fn split(&self, holdout: &Group, planned: Option<f64>) -> Split {
+        let (held, all) = (holdout.people as f64, self.groups.iter().map(|group| group.people as f64).sum::<f64>());
+        let shares = planned.map_or_else(
+            || ROUND_SHARES.into_iter().chain([1.0 / self.groups.len().max(2) as f64]).collect(),
+            |share| vec![share],
+        );
+        let tried = shares
+            .into_iter()
+            .map(|share| (intervals::split_p_value(held, all, share), -(share - held / all).abs(), share));
+        let (p_value, _, share) =
+            tried.max_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1))).unwrap_or_default();
+        let fault = match planned {
+            _ if self.crossed > 0 && self.crossed as f64 > 0.001 * all => Some(format!(
+                "{} in more than one group",
+                counted(self.crossed, "id") + if self.crossed == 1 { " is" } else { " are" }
+            )),
+            _ if p_value >= BROKEN_BELOW => None,
+            Some(_) => Some(format!(
+                "the holdout is {} of the people, too far from the planned {} to be chance",
+                percent(held / all),
+                percent(share)
+            )),
+            None => Some(format!(
+                "the holdout is {} of the people, too far from {} to be chance; if you planned another share, set `holdout_share`",
+                percent(held / all),
+                percent(share)
+            )),
+        };
+        Split { p_value, fault }
+    }
+}
+
+impl Group {
+    pub fn spelled(&self) -> String {
+        match &self.campaign {
+            Some(campaign) if self.variant == "treated" => campaign.clone(),
+            Some(campaign) => format!("{campaign}: {}", self.variant),
+            None => self.variant.clone(),
+        }
+    }
+}

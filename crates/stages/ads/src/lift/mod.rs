@@ -1,0 +1,168 @@
+//! What a campaign caused: the difference between the people who got it and a holdout who did not.
+
+mod groups;
+mod step;
+
+use marketkit_core::polars::prelude::*;
+use marketkit_core::{Error, Result, frame};
+
+pub use step::LiftStep;
+
+use crate::intervals::{self, Bounds, Contrast, Sample};
+use groups::{Group, Split, Test};
+
+/// Compares groups of people with their holdout.
+#[derive(Clone, Debug)]
+pub struct Lift {
+    outcomes: Vec<String>,
+    holdout: Option<String>,
+    holdout_share: Option<f64>,
+}
+
+pub struct Measured {
+    tests: Vec<(Test, Option<Split>)>,
+    /// Each with whether it is a yes or no.
+    outcomes: Vec<(String, bool)>,
+}
+
+/// One group against its holdout, on one outcome.
+struct Comparison<'a> {
+    group: &'a Group,
+    outcome: &'a (String, bool),
+    own: Sample,
+    held: Sample,
+    contrast: Contrast,
+    split: &'a Split,
+}
+
+impl Lift {
+    /// Each outcome is a column of yes or no, or of numbers. An empty cell is no, or 0.
+    pub fn on<'a>(outcomes: impl IntoIterator<Item = &'a str>) -> Self {
+        Self { outcomes: outcomes.into_iter().map(str::to_owned).collect(), holdout: None, holdout_share: None }
+    }
+
+    /// The name of the group that got nothing, unless it is a usual one such as `control`.
+    pub fn holdout(self, name: &str) -> Self {
+        Self { holdout: Some(name.into()), ..self }
+    }
+
+    /// The share of the people that the holdout was meant to be.
+    pub fn holdout_share(self, share: f64) -> Self {
+        Self { holdout_share: Some(share), ..self }
+    }
+
+    fn check(&self) -> Result<()> {
+        if self.holdout_share.is_some_and(|share| !(share > 0.0 && share < 1.0)) {
+            Err(Error::not_a_share("holdout_share"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// `people` has the outcomes, and any of `customer_id`, `campaign`, `variant` and a `holdout` flag. The rows of one id add up.
+    pub fn measure(&self, people: impl IntoLazy) -> Result<Measured> {
+        self.check()?;
+        let (tests, are_flags) = self.read(people.lazy())?;
+        let checked = |test: Test| {
+            let split = test.holdout().map(|holdout| test.split(holdout, self.holdout_share));
+            (test, split)
+        };
+        Ok(Measured {
+            tests: tests.into_iter().map(checked).collect(),
+            outcomes: self.outcomes.iter().cloned().zip(are_flags).collect(),
+        })
+    }
+}
+
+impl Comparison<'_> {
+    fn difference(&self) -> f64 {
+        self.own.mean() - self.held.mean()
+    }
+
+    fn lift(&self) -> Option<f64> {
+        (self.held.total > 0.0).then(|| self.difference() / self.held.mean())
+    }
+
+    fn verdict(&self) -> &'static str {
+        match self.contrast.difference {
+            _ if self.split.fault.is_some() => "broken split",
+            Some((lower, _)) if lower > 0.0 => "higher",
+            Some((_, upper)) if upper < 0.0 => "lower",
+            _ => "no clear difference",
+        }
+    }
+}
+
+fn with_bounds(name: &str, rows: impl Iterator<Item = (Option<f64>, Option<Bounds>)> + Clone) -> [Column; 3] {
+    [
+        frame::float_column(name, rows.clone().map(|(value, _)| value)),
+        frame::float_column(&format!("{name}_lower"), rows.clone().map(|(_, bounds)| Some(bounds?.0))),
+        frame::float_column(&format!("{name}_upper"), rows.map(|(_, bounds)| Some(bounds?.1))),
+    ]
+}
+
+fn naming<'a>(rows: impl Iterator<Item = (&'a Group, &'a (String, bool))> + Clone) -> Vec<Column> {
+    vec![
+        frame::optional_text_column("campaign", rows.clone().map(|(group, _)| group.campaign.as_ref())),
+        frame::text_column("variant", rows.clone().map(|(group, _)| &group.variant)),
+        frame::text_column("outcome", rows.clone().map(|(_, outcome)| &outcome.0)),
+        frame::integer_column("people", rows.map(|(group, _)| group.people as i64)),
+    ]
+}
+
+impl Measured {
+    fn comparisons(&self) -> Vec<Comparison<'_>> {
+        let mut all = Vec::new();
+        for (test, split) in &self.tests {
+            let Some((holdout, split)) = test.holdout().zip(split.as_ref()) else { continue };
+            for group in test.groups.iter().filter(|group| !group.is_holdout) {
+                for ((outcome, &own), &held) in self.outcomes.iter().zip(&group.samples).zip(&holdout.samples) {
+                    let contrast =
+                        if outcome.1 { intervals::of_shares(own, held) } else { intervals::of_means(own, held) };
+                    all.push(Comparison { group, outcome, own, held, contrast, split });
+                }
+            }
+        }
+        all
+    }
+
+    /// For each `campaign`, `variant` and `outcome`: `people`, whether it `is_holdout`, the `total`, and the `rate` per person with `rate_lower` and `rate_upper`.
+    pub fn rates(&self) -> Result<DataFrame> {
+        let groups = self.tests.iter().flat_map(|(test, _)| &test.groups);
+        let rows = groups.flat_map(|group| {
+            self.outcomes.iter().zip(&group.samples).map(move |(outcome, &own)| (group, outcome, own))
+        });
+        let bounds = |is_flag: bool, own: Sample| {
+            if is_flag { intervals::wilson(own.total, own.count) } else { intervals::mean_bounds(own) }
+        };
+        let mut columns = naming(rows.clone().map(|(group, outcome, _)| (group, outcome)));
+        columns.push(frame::flag_column("is_holdout", rows.clone().map(|(group, ..)| group.is_holdout)));
+        columns.push(marketkit_core::money::column(
+            "total",
+            rows.clone().map(|(.., own)| Some(marketkit_core::money::Money::from_f64(own.total).0)),
+        ));
+        columns.extend(with_bounds("rate", rows.map(|(_, outcome, own)| (Some(own.mean()), bounds(outcome.1, own)))));
+        Ok(DataFrame::new_infer_height(columns)?)
+    }
+
+    /// The table that [`LiftStep`] describes.
+    pub fn lifts(&self) -> Result<DataFrame> {
+        let all = self.comparisons();
+        let rows = || all.iter();
+        let mut columns = naming(rows().map(|row| (row.group, row.outcome)));
+        columns.extend([
+            frame::integer_column("holdout_people", rows().map(|row| row.held.count as i64)),
+            frame::float_column("rate", rows().map(|row| row.own.mean())),
+            frame::float_column("holdout_rate", rows().map(|row| row.held.mean())),
+        ]);
+        columns.extend(with_bounds("difference", rows().map(|row| (Some(row.difference()), row.contrast.difference))));
+        columns.extend(with_bounds("lift", rows().map(|row| (row.lift(), row.contrast.lift))));
+        columns.extend([
+            frame::float_column("incremental", rows().map(|row| row.difference() * row.own.count)),
+            frame::float_column("p_value", rows().map(|row| row.contrast.p_value)),
+            frame::float_column("split_p_value", rows().map(|row| row.split.p_value)),
+            frame::text_column("verdict", rows().map(Comparison::verdict)),
+        ]);
+        Ok(DataFrame::new_infer_height(columns)?)
+    }
+}

@@ -1,0 +1,336 @@
+//! Sums by group, and rates as ratios of those sums.
+
+use std::collections::BTreeSet;
+
+use marketkit_core::findings::{Chart, Exhibit, Findings, RangeRow};
+use marketkit_core::polars::prelude::*;
+use marketkit_core::{
+    Context, Error, Field, FieldType, Input, Outcome, Result, Stage, StageConfig, Tables, Tz, frame, typed_fields,
+    words,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::intervals::{self, Bounds};
+use crate::{SHOWN, showing};
+
+/// A ratio, and the ends of its interval.
+type Estimate = (Option<f64>, (Option<f64>, Option<f64>));
+
+/// One sum over another, taken over the rows that have both. It is null where the second is 0.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Ratio {
+    /// Its column. Its 95% interval is in the same name with `_lower` and `_upper`.
+    name: String,
+    /// The column that is divided.
+    of: String,
+    /// The column to divide by.
+    per: String,
+    /// "share" of the second that are the first, "cost" for each of a count, or "value" that comes from `events`.
+    kind: Kind,
+    /// For "value": the column that counts the orders behind it.
+    events: Option<String>,
+    /// Subtracts 1, as a return on investment does.
+    #[serde(default)]
+    net: bool,
+    /// Its heading in the report.
+    label: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Kind {
+    Share,
+    Cost,
+    Value,
+}
+
+impl Ratio {
+    /// Such as clicks per impression.
+    pub fn share(name: &str, of: &str, per: &str) -> Self {
+        Self {
+            name: name.into(),
+            of: of.into(),
+            per: per.into(),
+            kind: Kind::Share,
+            events: None,
+            net: false,
+            label: None,
+        }
+    }
+
+    /// Such as spend per conversion.
+    pub fn cost(name: &str, of: &str, per: &str) -> Self {
+        Self { kind: Kind::Cost, ..Self::share(name, of, per) }
+    }
+
+    /// Such as revenue per spend, where the revenue comes from `events` orders.
+    pub fn value(name: &str, of: &str, per: &str, events: &str) -> Self {
+        Self { kind: Kind::Value, events: Some(events.into()), ..Self::share(name, of, per) }
+    }
+
+    fn columns(&self) -> impl Iterator<Item = &String> {
+        [&self.of, &self.per].into_iter().chain(&self.events)
+    }
+
+    /// The ratio and its bounds. A cost with nothing to show for it has no ratio, but a least that it could be.
+    fn estimate(&self, of: f64, per: f64, events: Option<f64>) -> [Option<f64>; 3] {
+        let bounds: Option<Bounds> = match self.kind {
+            Kind::Share => intervals::wilson(of, per),
+            Kind::Cost => intervals::poisson(per).filter(|_| of > 0.0).map(|(fewest, most)| (of / most, of / fewest)),
+            // Orders' values vary by about their mean, which halves the information in their count.
+            Kind::Value => events.filter(|&events| events > 0.0 && of > 0.0).and_then(|events| {
+                intervals::poisson(events / 2.0)
+                    .map(|(fewest, most)| (2.0 * fewest / events * of / per, 2.0 * most / events * of / per))
+            }),
+        };
+        let (lower, upper) = bounds.unzip();
+        [Some(of / per), lower, upper]
+            .map(|value| value.filter(|value| value.is_finite()).map(|value| value - f64::from(self.net)))
+    }
+
+    fn spell(&self, value: f64) -> String {
+        match self.kind {
+            Kind::Share => format!("{}%", words::figure(100.0 * value)),
+            _ if self.net => format!("{}%", words::thousands(format!("{:.0}", 100.0 * value))),
+            _ => words::figure(value),
+        }
+    }
+
+    fn label(&self) -> String {
+        self.label.clone().unwrap_or_else(|| words::title(&self.name))
+    }
+}
+
+/// Adds up columns by group, and gives ratios of the sums with 95% intervals.
+#[derive(Clone, Debug, Default)]
+pub struct Ratios {
+    by: Vec<String>,
+    sums: Vec<String>,
+    ratios: Vec<Ratio>,
+}
+
+impl Ratios {
+    /// Without columns, all rows are one group.
+    pub fn by<'a>(columns: impl IntoIterator<Item = &'a str>) -> Self {
+        Self { by: columns.into_iter().map(str::to_owned).collect(), ..Self::default() }
+    }
+
+    /// A column whose sum is in the result. It is null where no row has a value.
+    pub fn sum(mut self, column: &str) -> Self {
+        self.sums.push(column.into());
+        self
+    }
+
+    pub fn ratio(mut self, ratio: Ratio) -> Self {
+        self.ratios.push(ratio);
+        self
+    }
+
+    fn fields(&self) -> Result<Vec<Field>> {
+        let mut names = BTreeSet::new();
+        if let Some(name) = self
+            .by
+            .iter()
+            .chain(&self.sums)
+            .chain(self.ratios.iter().map(|ratio| &ratio.name))
+            .find(|name| !names.insert(*name))
+        {
+            return Err(Error::usage(format!("the result would have `{name}` twice"))
+                .fix("name it once")
+                .about("ratios"));
+        }
+        let numbers: BTreeSet<&String> = self.sums.iter().chain(self.ratios.iter().flat_map(Ratio::columns)).collect();
+        let by = self.by.iter().map(|name| Field::any(name).named_by("by"));
+        Ok(by
+            .chain(
+                numbers
+                    .into_iter()
+                    .filter(|name| !self.by.contains(name))
+                    .map(|name| Field::new(name, FieldType::Number)),
+            )
+            .collect())
+    }
+
+    /// A row for each group, those with the largest first sum first.
+    pub fn compute(&self, rows: impl IntoLazy) -> Result<DataFrame> {
+        let sum = |values: Expr| when(values.clone().count().gt(lit(0))).then(values.sum()).otherwise(lit(NULL));
+        let mut sums: Vec<Expr> = self.sums.iter().map(|name| sum(frame::named(name)).alias(name)).collect();
+        for (index, ratio) in self.ratios.iter().enumerate() {
+            let has_both = frame::named(&ratio.of).is_not_null().and(frame::named(&ratio.per).is_not_null());
+            let part = |(part, name): (usize, &String)| {
+                sum(when(has_both.clone()).then(frame::named(name)).otherwise(lit(NULL)))
+                    .alias(format!("_{index}_{part}"))
+            };
+            sums.extend(ratio.columns().enumerate().map(part));
+        }
+        let by: Vec<Expr> = self.by.iter().map(|name| frame::named(name)).collect();
+        let rows = typed_fields(rows.lazy(), &self.fields()?, Tz::UTC)?.with_column(lit(0).alias("_all"));
+        let order: Vec<&str> = self.sums.iter().take(1).chain(&self.by).map(String::as_str).chain(["_all"]).collect();
+        let descending = (0..order.len()).map(|index| index == 0 && !self.sums.is_empty());
+        let options = SortMultipleOptions::default().with_order_descending_multi(descending).with_nulls_last(true);
+        let groups = frame::collect(rows.group_by([by, vec![col("_all")]].concat()).agg(sums))?.sort(order, options)?;
+
+        let mut columns = groups.select(self.by.iter().chain(&self.sums))?.into_columns();
+        for (index, ratio) in self.ratios.iter().enumerate() {
+            let parts = (0..ratio.columns().count())
+                .map(|part| frame::floats(&groups, &format!("_{index}_{part}")))
+                .collect::<Result<Vec<_>>>()?;
+            let estimate = |row: usize| {
+                parts[0][row]
+                    .zip(parts[1][row])
+                    .map_or([None; 3], |(of, per)| ratio.estimate(of, per, parts.get(2).and_then(|events| events[row])))
+            };
+            let estimates: Vec<[Option<f64>; 3]> = (0..groups.height()).map(estimate).collect();
+            for (end, suffix) in ["", "_lower", "_upper"].into_iter().enumerate() {
+                columns.push(frame::float_column(
+                    &format!("{}{suffix}", ratio.name),
+                    estimates.iter().map(|estimate| estimate[end]),
+                ));
+            }
+        }
+        Ok(DataFrame::new(groups.height(), columns)?)
+    }
+}
+
+/// Adds up columns by group, and gives rates as ratios of the sums, with 95% intervals.
+///
+/// Writes the columns of `by` and `sums`, and three for each ratio. The largest first sum comes first.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RatiosStep {
+    /// The table.
+    input: String,
+    /// The columns that make a group.
+    #[serde(default)]
+    by: Vec<String>,
+    /// The columns to add up. A sum is null where no row has a value.
+    #[serde(default)]
+    sums: Vec<String>,
+    /// The ratios.
+    ratios: Vec<Ratio>,
+    /// The heading of a table in the report, with the first sum and the ratios.
+    title: Option<String>,
+    /// A ratio to draw with its intervals.
+    chart: Option<String>,
+}
+
+impl StageConfig for RatiosStep {
+    const NAME: &'static str = "ratios";
+    const REVISION: u32 = 1;
+    const EXAMPLE: &'static str = r#"input = "ad_performance"
+by = ["campaign"]
+sums = ["spend"]
+ratios = [
+  { name = "cpa", of = "spend", per = "conversions", kind = "cost" },
+  { name = "roas", of = "revenue", per = "spend", kind = "value", events = "conversions" },
+]
+title = "Campaigns"
+chart = "cpa""#;
+}
+
+impl RatiosStep {
+    fn ratios(&self) -> Ratios {
+        Ratios { by: self.by.clone(), sums: self.sums.clone(), ratios: self.ratios.clone() }
+    }
+
+    fn exhibits(&self, groups: &DataFrame) -> Result<Vec<Exhibit>> {
+        let shown = groups.head(Some(SHOWN));
+        let cells = |name: &String| {
+            (0..shown.height())
+                .map(|row| Ok(frame::for_people(name, &shown.column(name)?.get(row)?)))
+                .collect::<Result<Vec<_>>>()
+        };
+        let by: Vec<Vec<String>> = self.by.iter().map(cells).collect::<Result<_>>()?;
+        // The last column names a group, and the others say where it belongs.
+        let name = |row: usize| by.last().map_or("All".into(), |names| names[row].clone());
+        let details = |row: usize| {
+            by.iter().rev().skip(1).rev().map(|names| names[row].clone()).filter(|name| name != "–").collect::<Vec<_>>()
+        };
+        let (mut titles, mut columns) =
+            (vec![self.by.last().map_or(String::new(), |name| words::title(name))], Vec::new());
+        let full_name = |row: usize| {
+            Some(details(row).join(", "))
+                .filter(|more| !more.is_empty())
+                .map_or(name(row), |more| format!("{} ({more})", name(row)))
+        };
+        columns.push((0..shown.height()).map(full_name).collect());
+        for sum in self.sums.iter().take(1) {
+            titles.push(words::title(sum));
+            columns.push(
+                frame::floats(&shown, sum)?
+                    .into_iter()
+                    .map(|sum| sum.map_or("–".into(), |sum| words::thousands(sum.round())))
+                    .collect::<Vec<_>>(),
+            );
+        }
+
+        let mut exhibits = Vec::new();
+        for ratio in &self.ratios {
+            let [values, lower, upper] =
+                ["", "_lower", "_upper"].map(|suffix| frame::floats(&shown, &format!("{}{suffix}", ratio.name)));
+            let estimates: Vec<_> = values?.into_iter().zip(lower?.into_iter().zip(upper?)).collect();
+            let spell = |estimate: &Estimate| match *estimate {
+                (Some(value), (Some(lower), Some(upper))) => {
+                    format!("{} ({} to {})", ratio.spell(value), ratio.spell(lower), ratio.spell(upper))
+                }
+                (Some(value), _) => ratio.spell(value),
+                (None, (Some(lower), _)) => format!("over {}", ratio.spell(lower)),
+                (None, _) => "–".into(),
+            };
+            if estimates.iter().any(|(value, _)| value.is_some()) {
+                titles.push(ratio.label());
+                columns.push(estimates.iter().map(spell).collect());
+            }
+            // One wide interval would squeeze the others into a corner.
+            let widest = 1.5 * estimates.iter().filter_map(|(value, _)| *value).fold(0.0, f64::max);
+            let range = |(row, estimate): (usize, &Estimate)| {
+                let (value, (low, high)) = *estimate;
+                Some(RangeRow {
+                    name: name(row),
+                    details: details(row),
+                    low: low.or(value)?,
+                    high: high.or(value)?.min(widest),
+                    marks: vec![value?],
+                    label: spell(estimate),
+                })
+            };
+            let rows: Vec<RangeRow> = estimates.iter().enumerate().filter_map(range).collect();
+            if self.chart.as_ref() == Some(&ratio.name) && rows.len() > 1 {
+                exhibits.push(Exhibit::new(
+                    ratio.label(),
+                    "Each bar is a 95% interval. Where two overlap widely, the data cannot rank them.",
+                    Chart::Ranges { rows },
+                ));
+            }
+        }
+        if let (Some(title), true) = (&self.title, shown.height() > 0) {
+            let rows =
+                (0..shown.height()).map(|row| columns.iter().map(|column| column[row].clone()).collect()).collect();
+            let caption = format!("Each rate is a ratio of sums, with its 95% interval.{}", showing(groups.height()));
+            exhibits.insert(
+                0,
+                Exhibit::table(title, caption, &titles.iter().map(String::as_str).collect::<Vec<_>>(), 1, rows),
+            );
+        }
+        Ok(exhibits)
+    }
+}
+
+impl Stage for RatiosStep {
+    fn inputs(&self) -> Result<Vec<Input>> {
+        let names = || self.ratios.iter().map(|ratio| &ratio.name);
+        if let Some(chart) = self.chart.as_ref().filter(|chart| !names().any(|name| name == *chart)) {
+            return Err(Error::usage(format!("there is no ratio `{chart}`"))
+                .fix(words::suggest(chart, names()))
+                .about("chart"));
+        }
+        Ok(vec![Input::new("input", &self.input, self.ratios().fields()?)])
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
+        let groups = self.ratios().compute(inputs.get(&self.input)?)?;
+        Ok(Outcome::new(groups.clone().lazy(), Findings { exhibits: self.exhibits(&groups)?, ..Findings::default() }))
+    }
+}
