@@ -273,3 +273,42 @@ fn suggest_names_each_file_and_every_command_that_it_prints_runs() {
     commands.into_iter().for_each(|command| _ = shop.ok(command));
     assert_has(&shop.ok(&format!("-C ad-spend query '{SPEND}'")), &["2401.50"]);
 }
+
+#[test]
+fn the_same_spend_in_another_shape_is_not_counted_twice() {
+    let spend = |files: &[(&str, &str)]| {
+        let shop = project(files);
+        shop.ok(NEW);
+        shop.value(SPEND)
+    };
+    let google = daily("01:Brand:10");
+    assert_eq!(spend(&[("old/a.csv", &google), ("week 14/b.csv", &daily("01:Brand:10 02:Brand:1"))]), "11.00");
+    assert_eq!(
+        spend(&[("a.csv", &google), ("b.csv", "date,platform,campaign,spend\n2025-03-01,google,Brand,10\n")]),
+        "10.00"
+    );
+    let pivot = "Campaign name,Gender,Amount spent (USD),Day\nV,All,100,2025-03-01\nV,male,60,2025-03-01\nV,female,40,2025-03-01\n";
+    assert_eq!(spend(&[("a.csv", pivot)]), "100.00");
+    let terms = "Day,Search term,Campaign,Cost,Impr.\n2025-03-01,shoes,Brand,4,3\n";
+    project(&[("a.csv", &google), ("b.csv", terms)]).fails(NEW, 1, &["two grains"]);
+}
+
+#[test]
+fn currencies_that_could_be_read_two_ways_are_refused() {
+    project(&[("a.csv", "date,campaign,Spend (GBP),Revenue (USD)\n2025-03-01,A,100,300\n")]).fails(
+        NEW,
+        1,
+        &["different currencies"],
+    );
+    let shop = project(&[(
+        "a.csv",
+        "Campaign name,Amount spent (USD),Reporting starts,Reporting ends\nV,100,2025-01-01,2025-03-31\n",
+    )]);
+    shop.write("rates.csv", "date,base,currency,rate\n2025-01-01,EUR,USD,1.25\n");
+    let new = "--data ads=in --data rates=rates.csv --set currency=EUR --run";
+    shop.fails(&format!("new ad-spend a {new}"), 2, &["direction open"]);
+    let new = format!("{new} --map rates.currency=base --map rates.to_currency=currency");
+    shop.fails(&format!("new ad-spend b {new}"), 1, &["no rate from USD to EUR from 2025-01-01 to 2025-03-31"]);
+    shop.ok(&format!("new ad-spend . {new} --set rates_valid_for=90d"));
+    assert_eq!(shop.value(SPEND), "80.00");
+}

@@ -147,7 +147,7 @@ fn ids_that_two_periods_share_by_chance_or_by_a_refund_need_a_choice() {
     {
         let shop = shop();
         shop.sell("b", rows);
-        shop.fails("run", 1, &["cover different times", sign, "overlap = \"keep_all\""]);
+        shop.fails("run", 1, &["of `id`", sign, "overlap = \"keep_all\""]);
         shop.append("marketkit.toml", "overlap = 'keep_all'");
         shop.ok("run");
         assert_eq!(shop.value(TOTAL), total);

@@ -169,3 +169,21 @@ fn the_template_finds_the_planted_rates_and_the_one_offer_that_works() {
         vec![shop.value("select sum(cost), sum(revenue), sum(clicks) from campaign_results"); 3]
     );
 }
+
+#[test]
+fn a_cost_of_several_channels_stands_apart_and_no_send_counts_twice() {
+    let shop = Sandbox::new();
+    shop.write(
+        "in/a.csv",
+        "campaign,channel,month,sends,revenue\nSale,Email,2025-01,100,500\nSale,SMS,2025-01,100,100\n",
+    );
+    shop.write("in/b.csv", "campaign,channel,month,sends,revenue\nSale,Email,2025-02,200,0\n");
+    shop.write("costs.csv", "campaign,cost\nSale,300\n");
+    shop.write("log.csv", "email,time,campaign,channel,event\na@x.org,2025-01-03,Sale,Email,Sent\n");
+    shop.fails("new campaign-reporting both --data reports=in --data messages=log.csv --run", 1, &["count twice"]);
+    shop.ok("new campaign-reporting . --data reports=in --data costs=costs.csv --run");
+    assert_eq!(
+        shop.value("select channel, sends, cost from campaign_results"),
+        "Email,300.00,|SMS,100.00,|(several channels),,300.00"
+    );
+}

@@ -111,3 +111,16 @@ fn ga4_feeds_three_templates_with_a_touch_for_each_session_and_each_purchase_onc
         "3,Paid Search|2,Email|1,"
     );
 }
+
+#[test]
+fn two_shops_that_number_their_orders_alike_need_a_choice() {
+    let shop = Sandbox::new();
+    for name in ["de", "uk"] {
+        let rows: String =
+            (1..=3).map(|number| format!("#{number},{name}{number}@x.org,paid,10,2025-03-0{number}\n")).collect();
+        shop.write(&format!("in/{name}.csv"), format!("Name,Email,Financial Status,Total,Created at\n{rows}"));
+    }
+    shop.fails("new rfm a --data orders=in --run", 1, &["someone else", "keep_all"]);
+    shop.ok("new rfm . --data orders=in --set overlap=keep_all --run");
+    assert_eq!(shop.value("select count(*), sum(monetary) from customer_rfm"), "6,60.00");
+}

@@ -63,7 +63,7 @@ pub fn list_files(base: &Path, SourceSpec { path, skip, .. }: &SourceSpec) -> Re
     Ok(listing)
 }
 
-/// The folders between a source's `path` and one of its files, without those that are named after a date.
+/// The folders between a source's `path` and one of its files, without those that are named after a date or an age.
 pub fn subfolder(base: &Path, path: &str, file: &Path) -> String {
     let is_fixed = |part: &std::path::Component| {
         base.join(path).exists() || !part.as_os_str().to_string_lossy().contains(['*', '?', '['])
@@ -71,7 +71,15 @@ pub fn subfolder(base: &Path, path: &str, file: &Path) -> String {
     let root = base.join(Path::new(path).components().take_while(is_fixed).collect::<PathBuf>());
     let folders =
         file.strip_prefix(root).ok().and_then(Path::parent).into_iter().flatten().map(|name| name.to_string_lossy());
-    folders.filter(|name| !date::names_a_time(name)).collect::<Vec<_>>().join("/")
+    folders.filter(|name| !date::names_a_time(name) && !names_an_age(name)).collect::<Vec<_>>().join("/")
+}
+
+/// Such as `old`, `Archive 2` or `week 14`.
+fn names_an_age(folder: &str) -> bool {
+    const WORDS: &str =
+        "old older new newer latest current previous archive archived backup copy done processed week wk kw cw month";
+    let word = words::plain(folder);
+    WORDS.split(' ').any(|known| known == word.trim_matches(|c: char| c.is_ascii_digit()))
 }
 
 fn is_table(file: &Path) -> bool {

@@ -60,7 +60,7 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
     for (name, template_source) in chosen {
         let source =
             Source { name, template: template_source, choices: &choices.sources[name], settings: &choices.template };
-        stand_ins.push_str(&format!("[sources.{name}]\npath = \"\"\n"));
+        stand_ins.push_str(&format!("[sources.{name}]\npath = \"data\"\n"));
         let (own, has_fields) = (project.sources().get(name), !is_simulated && fitting.contains(&name.as_str()));
         let sample = template_source.sample.replace(name, &free(name));
         let proposal = (source.choices.path.is_some() || !has_fields)

@@ -9,10 +9,11 @@
 with {% for part in parts %}{{ "" if loop.first else ",\n" }}of_{{ part }} as (
 {%- if part == "messages" %}
   select date(occurred_at) as first_day, date(occurred_at) as last_day, {{ "channel" if "channel" in sources.messages else "null as channel" }}, campaign, customer_id
-         {{- counts({"sends": "if(action = 'send' and not (is_receipt and has_sends), 1, 0)", "opens": "if(action = 'open', 1, 0)", "clicks": "if(action = 'click', 1, 0)", "conversions": "if(action = 'conversion', 1, 0)", "revenue": "if(action = 'conversion', value, 0)" if "value" in sources.messages else "null"}) }}
+         {{- counts({"sends": "if(action = 'send' and not (is_receipt and has_sends), 1, 0)", "opens": "if(has_opens, if(action = 'open', 1, 0), null)", "clicks": "if(action = 'click', 1, 0)", "conversions": "if(action = 'conversion', 1, 0)", "revenue": "if(action = 'conversion', value, 0)" if "value" in sources.messages else "null"}) }}
   from (
     -- Where a campaign logs both the send and the delivery, they are one message.
-    select *, max(if(action = 'send' and not is_receipt, 1, 0)) over (partition by campaign) = 1 as has_sends
+    select *, max(if(action = 'send' and not is_receipt, 1, 0)) over (partition by campaign) = 1 as has_sends,
+           max(if(action = 'open', 1, 0)) over (partition by lower(campaign)) = 1 as has_opens
     from (select *, regexp_like(lower(event), 'deliver|received') as is_receipt from message_events)
   )
   where action is not null and customer_id is not null
@@ -48,12 +49,15 @@ with {% for part in parts %}{{ "" if loop.first else ",\n" }}of_{{ part }} as (
 collected as (
   {% for part in parts + (["recipients"] if has_people else []) %}{{ "" if loop.first else "\n  union all " }}select * from of_{{ part }}{% endfor %}
 )
--- A row without a channel, such as a cost, takes that of its campaign.
+-- A row without a channel, such as a cost, takes that of its campaign, if there is just one.
 select first_day, last_day,
-       coalesce(cast(channel as text), min(cast(channel as text)) over (partition by lower(campaign)), '(no channel)') as channel,
+       coalesce(cast(channel as text), if(first_channel = last_channel, first_channel, null), if(first_channel is null, '(no channel)', '(several channels)')) as channel,
        coalesce(min(campaign) over (partition by lower(campaign)), '(no campaign)') as campaign,
        cast(customer_id as text) as customer_id
        {%- for name in ["sends", "recipients", "opens", "unique_opens", "clicks", "unique_clicks", "conversions", "converters", "revenue", "cost"] -%}
        {{ ",\n       " if loop.index0 % 2 == 0 else ", " }}cast({{ name }} as decimal(38, 6)) as {{ name }}
        {%- endfor %}
-from collected
+from (
+  select *, min(cast(channel as text)) over (partition by lower(campaign)) as first_channel, max(cast(channel as text)) over (partition by lower(campaign)) as last_channel
+  from collected
+)

@@ -148,13 +148,13 @@ impl Placing<'_> {
         Ok(contests.into_iter().filter_map(|claims| claims.last().copied()).collect())
     }
 
-    /// Files of different periods can share keys without one correcting the other: each may number its rows
+    /// Files can share keys without one correcting the other: two shops or two periods may each number their rows
     /// from 1, or a refund may carry its order's id. Replacing would then lose real rows.
     fn require_versions(&self, state: &SourceState, older: u32, newer: u32) -> Result<()> {
         let (spec, files) = (self.loader.spec, self.loader.files);
         let span = |id: u32| state.entries.iter().find(|entry| entry.id == id).and_then(|entry| entry.tally.span);
         let are_apart = span(older).zip(span(newer)).is_some_and(|(a, b)| a.1 < b.0 || b.1 < a.0);
-        let Some(key) = spec.key.as_ref().filter(|_| are_apart) else { return Ok(()) };
+        let Some(key) = &spec.key else { return Ok(()) };
 
         let ids = spec
             .fields
@@ -175,19 +175,23 @@ impl Placing<'_> {
                 .agg([who.clone(), is_refund.clone()])
         };
         let shared = of(older).inner_join(of(newer), frame::named(key), frame::named(key)).collect()?;
-        let all_differ = |name: &str| {
-            Ok::<_, Error>(shared.column(name)?.not_equal_missing(shared.column(&format!("{name}_right"))?)?.all())
-        };
+        let differ = |name: &str| shared.column(name)?.not_equal_missing(shared.column(&format!("{name}_right"))?);
+        let is_named = shared.column("_who")?.str()?.not_equal("") & shared.column("_who_right")?.str()?.not_equal("");
+        let strangers = (differ("_who")? & is_named).num_trues();
         let sign = match () {
-            () if shared.height() > 1 && all_differ("_who")? => "all of them belong to someone else in each",
-            () if shared.height() > 0 && all_differ("_refund")? => "all of them are refunds in one of the two",
+            () if 2 * strangers > shared.height() && (are_apart || strangers > 2) => {
+                "most of them belong to someone else in each"
+            }
+            () if are_apart && shared.height() > 0 && differ("_refund")?.all() => {
+                "all of them are refunds in one of the two"
+            }
             () => return Ok(()),
         };
         let (names, count) = (
             format!("{} and {}", state.file_name(older), state.file_name(newer)),
             words::counted(shared.height(), "value"),
         );
-        Err(Error::failed(format!("{names} cover different times but share {count} of `{key}`, and {sign}"))
+        Err(Error::failed(format!("{names} share {count} of `{key}`, and {sign}"))
             .fix(format!("under [sources.{}], set `overlap = \"keep_all\"` to count both files' rows, or `overlap = \"newer\"` if one corrects the other", self.loader.source))
             .about("overlap"))
     }

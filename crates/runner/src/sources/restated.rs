@@ -311,7 +311,7 @@ impl<'a> Contest<'a> {
 
     /// Rows of two files that count, and have the same figures under other names.
     fn twins(&self) -> Result<Option<String>> {
-        let figures = rows::hashes(self.rows.select(["platform", "first", "last", "spend", "impressions"])?.columns())?;
+        let figures = rows::hashes(self.rows.select(["first", "last", "spend", "impressions"])?.columns())?;
         let impressions = money::millionths(self.rows.column("impressions")?)?;
         let (mut first_seen, mut pairs) =
             (PlHashMap::<u128, u32>::default(), BTreeMap::<(u32, u32), BTreeSet<Money>>::new());

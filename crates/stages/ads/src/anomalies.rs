@@ -1,5 +1,7 @@
 //! Days on which a campaign's spend, clicks or conversions are far from what that weekday usually brings.
 
+use std::collections::BTreeMap;
+
 use marketkit_core::findings::{Exhibit, Findings};
 use marketkit_core::numbers::{mean, median};
 use marketkit_core::polars::prelude::*;
@@ -21,10 +23,10 @@ const NEAR: usize = 10;
 const FAR: usize = 84;
 /// The chance of a false alarm on a day, for spend and for each count.
 const SPEND_CHANCE: f64 = 0.002;
-const COUNT_CHANCE: f64 = 0.0005;
+const COUNT_CHANCE: f64 = 0.0003;
 /// With fewer clicks a day, spend comes in lumps as a count does.
 const FEW_CLICKS: f64 = 10.0;
-const QUARTER: f64 = 0.25;
+const LEAST_CHANGE: f64 = 0.4;
 
 struct Anomaly<'a> {
     name: &'a Name,
@@ -39,7 +41,7 @@ struct Anomaly<'a> {
 /// From a table like `ad_performance`: `day`, `platform`, `account`, `campaign`, `metric`, `direction` (spike or drop),
 /// `value`, `expected`, and a `score` in standard deviations. The latest come first.
 pub fn anomalies(performance: impl IntoLazy) -> Result<DataFrame> {
-    table(&find(&Daily::read(performance.lazy(), Tz::UTC)?, QUARTER))
+    table(&find(&Daily::read(performance.lazy(), Tz::UTC)?, LEAST_CHANGE))
 }
 
 fn find(daily: &Daily, least_change: f64) -> Vec<Anomaly<'_>> {
@@ -145,7 +147,7 @@ fn in_series(campaign: &Campaign, metric: Metric, least_change: f64) -> Vec<Anom
             tail > COUNT_CHANCE / 2.0
         };
         error(place).abs() > limit * deviation
-            && (value - expected).abs() >= least_change * expected
+            && value.max(expected) >= (1.0 + least_change) * value.min(expected)
             && !is_like(place.saturating_sub(NEAR)..place)
             && !is_like(place + 1..count.min(place + NEAR + 1))
             && !unit.is_some_and(could_be_luck)
@@ -180,6 +182,21 @@ fn table(found: &[Anomaly]) -> Result<DataFrame> {
     Ok(DataFrame::new_infer_height(columns)?)
 }
 
+/// The latest of each run of a campaign's odd days, with the run's first day.
+fn episodes<'a>(found: &'a [Anomaly]) -> Vec<(&'a Anomaly<'a>, i32)> {
+    let (mut episodes, mut open) = (Vec::<(&Anomaly, i32)>::new(), BTreeMap::<_, usize>::new());
+    for own in found {
+        match open.get(&(own.name, own.direction())).filter(|&&place| episodes[place].1 <= own.day + 1) {
+            Some(&place) => episodes[place].1 = own.day,
+            None => {
+                open.insert((own.name, own.direction()), episodes.len());
+                episodes.push((own, own.day));
+            }
+        }
+    }
+    episodes
+}
+
 fn describe(daily: &Daily, found: &[Anomaly]) -> Findings {
     let mut findings = Findings::default();
     findings.drop_rows(daily.longer_rows, "not of a single day");
@@ -204,25 +221,27 @@ fn describe(daily: &Daily, found: &[Anomaly]) -> Findings {
         figure(latest.value),
         figure(latest.expected)
     ));
-    let row = |own: &Anomaly| {
+    let episodes = episodes(found);
+    let row = |&(own, first): &(&Anomaly, i32)| {
+        let since = if first < own.day { format!(", since {}", calendar::spell_day(first)) } else { String::new() };
         vec![
             own.name.spelled(),
             calendar::spell_day(own.day),
-            format!("{} in {}", words::title(own.direction()), own.metric.name()),
+            format!("{} in {}{since}", words::title(own.direction()), own.metric.name()),
             figure(own.value),
             figure(own.expected),
         ]
     };
     let caption = format!(
-        "Days far from the campaign's level for that weekday, the latest first. Platforms may still add conversions to the last days.{}",
-        showing(found.len())
+        "Days far from the campaign's level for that weekday, the latest first. Several in a row may be a new budget. Platforms may still add conversions to the last days.{}",
+        showing(episodes.len())
     );
     findings.exhibits.push(Exhibit::table(
         "Spikes and drops",
         caption,
         &["Campaign", "Day", "What", "Seen", "Usual"],
         3,
-        found.iter().take(SHOWN).map(row).collect(),
+        episodes.iter().take(SHOWN).map(row).collect(),
     ));
     findings
 }
@@ -236,13 +255,13 @@ fn describe(daily: &Daily, found: &[Anomaly]) -> Findings {
 pub struct AnomaliesStep {
     /// A table like `ad_performance`.
     input: String,
-    /// The least difference from the usual that is reported, as a share of it.
-    #[serde(default = "quarter")]
+    /// Of the day and the usual, the larger must be this share above the smaller.
+    #[serde(default = "least_change")]
     least_change: f64,
 }
 
-fn quarter() -> f64 {
-    QUARTER
+fn least_change() -> f64 {
+    LEAST_CHANGE
 }
 
 impl StageConfig for AnomaliesStep {

@@ -16,6 +16,8 @@ use serde::Deserialize;
 
 /// A rate is applied in this many parts of 1.
 const RATE_UNIT: i128 = 1_000_000_000_000;
+/// The most days that a row of several may go without a rate.
+const LONGEST_GAP: i32 = 31;
 
 /// Converts the amounts of rows with a `currency`, a `period_start` and perhaps a `period_end`.
 #[derive(Clone, Debug)]
@@ -39,6 +41,18 @@ fn rate_fields() -> Vec<Field> {
     ]
 }
 
+/// Beside `currency`, a bank's base is what a rate converts from, and a ledger's what it converts to.
+fn require_direction(columns: &Schema) -> Result<()> {
+    let is_other =
+        |name: &&PlSmallStr| ["base", "basecurrency", "from", "fromcurrency"].contains(&words::plain(name).as_str());
+    match columns.iter_names().find(is_other).filter(|_| !columns.contains("to_currency")) {
+        None => Ok(()),
+        Some(other) => Err(Error::usage(format!("the rates have both `{other}` and `currency`, which leaves their direction open"))
+            .fix(format!("if 1 {other} is `rate` of currency, add --map rates.currency={other} --map rates.to_currency=currency; if the reverse, --map rates.to_currency={other}"))
+            .about("rates")),
+    }
+}
+
 fn code(text: &str) -> String {
     recognise(text.trim()).map_or_else(|| text.trim().to_uppercase(), str::to_owned)
 }
@@ -46,6 +60,7 @@ fn code(text: &str) -> String {
 impl Rates {
     /// A pair also gives its inverse, and two pairs with one currency in common give the third.
     fn read(rows: LazyFrame, target: &str, timezone: Tz) -> Result<Self> {
+        require_direction(&frame::schema_of(&rows)?)?;
         let rows = frame::collect(typed_fields(rows, &rate_fields(), timezone)?)?;
         let pairs = frame::texts(&rows, "currency")?.into_iter().zip(frame::texts(&rows, "to_currency")?);
         let mut days: BTreeMap<i32, BTreeMap<(String, String), f64>> = BTreeMap::new();
@@ -89,9 +104,13 @@ impl Rates {
     /// Over several days, the mean of the rates within them.
     fn over(&self, currency: &str, (first, last): (i32, i32), valid_for: i32) -> Option<f64> {
         let own = self.0.get(currency)?;
-        let within: Vec<f64> = own.range(first..=last.max(first)).map(|(_, rate)| *rate).collect();
-        if !within.is_empty() {
-            return Some(numbers::mean(within));
+        let within = || own.range(first..=last.max(first));
+        let days: Vec<i32> = [first].into_iter().chain(within().map(|(day, _)| *day)).chain([last + 1]).collect();
+        if days.windows(2).any(|pair| pair[1] - pair[0] > valid_for.max(LONGEST_GAP)) {
+            return None;
+        }
+        if within().next().is_some() {
+            return Some(numbers::mean(within().map(|(_, rate)| *rate)));
         }
         // Banks publish no rates on weekends. Day 0 was a Thursday.
         let days_after_friday = |day: i32| Some((day - 1).rem_euclid(7)).filter(|days| (1..=2).contains(days));
@@ -223,7 +242,7 @@ fn no_rate(currency: &str, target: &str, days: Option<(i32, i32)>, more: usize, 
 
 /// Converts amounts to the project's currency, by the rate of each row's day.
 ///
-/// Writes the input's columns, `original_currency` and `rate`. A row of several days takes the mean of the rates within them.
+/// Writes the input's columns, `original_currency` and `rate`. A row of several days takes the mean of the rates within them, and needs one for each month.
 /// Where the rates skip weekends, Friday's holds for those. A missing rate is an error.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -246,7 +246,13 @@ impl RatiosStep {
         // The last column names a group, and the others say where it belongs.
         let name = |row: usize| by.last().map_or("All".into(), |names| names[row].clone());
         let details = |row: usize| {
-            by.iter().rev().skip(1).rev().map(|names| names[row].clone()).filter(|name| name != "–").collect::<Vec<_>>()
+            by.iter()
+                .rev()
+                .skip(1)
+                .rev()
+                .map(|names| names[row].clone())
+                .filter(|name| name != "–" && !name.starts_with("(no "))
+                .collect::<Vec<_>>()
         };
         let (mut titles, mut columns) =
             (vec![self.by.last().map_or(String::new(), |name| words::title(name))], Vec::new());
@@ -273,7 +279,7 @@ impl RatiosStep {
             let estimates: Vec<_> = values?.into_iter().zip(lower?.into_iter().zip(upper?)).collect();
             let spell = |estimate: &Estimate| match *estimate {
                 (Some(value), (Some(lower), Some(upper))) => {
-                    format!("{} ({} to {})", ratio.spell(value), ratio.spell(lower), ratio.spell(upper))
+                    format!("{} ({}\u{a0}to\u{a0}{})", ratio.spell(value), ratio.spell(lower), ratio.spell(upper))
                 }
                 (Some(value), _) => ratio.spell(value),
                 (None, (Some(lower), _)) => format!("over {}", ratio.spell(lower)),

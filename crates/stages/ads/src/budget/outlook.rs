@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use marketkit_core::numbers::dot;
+use marketkit_core::numbers::{dot, mean};
 use rayon::prelude::*;
 
 use crate::daily::{Campaign, Daily, Day, Metric};
@@ -107,6 +107,15 @@ impl<'a> Outlook<'a> {
                 Some(Level { daily: daily * each, dispersion: noise, relative_variance: noise / (each * evidence) });
         }
         outlook
+    }
+
+    /// The spend of the last days as a multiple of the recent pace, where the two are far apart.
+    pub fn change_of_pace(&self) -> Option<f64> {
+        let pace = |days: i32| {
+            let until = self.campaign.known_until;
+            mean(self.campaign.between(until - days + 1, until).iter().map(Day::spend)) / self.daily_spend
+        };
+        Some(if pace(4) == 0.0 { 0.0 } else { pace(7) }).filter(|pace| !(0.5..=1.5).contains(pace))
     }
 
     pub fn level(&self, metric: Metric) -> Option<Level> {

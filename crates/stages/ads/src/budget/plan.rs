@@ -46,7 +46,7 @@ pub struct Reallocation {
 }
 
 pub(super) struct Row<'a> {
-    outlook: Outlook<'a>,
+    pub outlook: Outlook<'a>,
     pub planned: Planned,
     pub current: Money,
     /// Its part of the budget under today's split.
@@ -275,7 +275,11 @@ impl Plan<'_> {
             frame::float_column("elasticity", rows().map(|row| (!row.is_held).then_some(row.outlook.elasticity.0))),
             frame::optional_text_column(
                 "note",
-                rows().map(|row| row.is_held.then(|| format!("held: too few days with {}", self.metric.name()))),
+                rows().map(|row| match row.outlook.change_of_pace() {
+                    Some(0.0) => Some("no spend in the last 4 days".into()),
+                    Some(pace) => Some(format!("the last week ran at {pace:.1} times this pace")),
+                    None => row.is_held.then(|| format!("held: too few days with {}", self.metric.name())),
+                }),
             ),
         ]);
         Ok(DataFrame::new_infer_height(columns)?)

@@ -106,6 +106,18 @@ fn describe(daily: &Daily, plan: &Plan, currency: Option<&str>) -> Findings {
     if let Some(factor) = total.share_of(current).filter(|factor| !(0.5..=1.5).contains(factor)) {
         findings.warnings.push(format!("The budget is {} times the recent spend for as many days, so the plan and its forecast rest on levels that the data has not seen. Check that `budget` is for the plan's `period`.", figure(factor)));
     }
+    let changed: Vec<String> = plan
+        .rows
+        .iter()
+        .filter(|row| row.outlook.change_of_pace().is_some())
+        .map(|row| row.planned.name.spelled())
+        .collect();
+    findings.warnings.extend((!changed.is_empty()).then(|| {
+        format!(
+            "The plan starts from the last {RECENT} days, but the spend of {} has lately changed a lot. Set `limits` to keep that change.",
+            short_list(changed, 5)
+        )
+    }));
     let stale: std::collections::BTreeSet<_> = daily
         .campaigns
         .iter()
