@@ -15,12 +15,16 @@ fn every_template_fits_into_one_project() {
         "media-mix",
         "ad-spend",
         "campaign-reporting",
+        "churn-features",
+        "lead-scoring",
+        "recommendations",
+        "audience-segmentation",
     ] {
         shop.ok(&format!("add {template}"));
     }
     assert_has(&shop.ok("add incremental-rollup --run"), &["reused: visits"]);
     assert_eq!(shop.query(MEASURES), RFM);
-    assert_eq!(shop.value("select count(distinct job), count(distinct status) from run_log"), "11,1");
+    assert_eq!(shop.value("select count(distinct job), count(distinct status) from run_log"), "15,1");
     assert_eq!(shop.value("select count(*) from stock_prices union all select count(*) from records union all select count(*) from monthly_top_ten"), "90|10|20");
     assert_has(&shop.read("reports/index.html"), &["Customer segments", "Stock prices", "The last hour"]);
 }

@@ -73,10 +73,14 @@ fn a_customer_called_script_is_text_and_every_report_fits_a_phone() {
         ("media-mix", "data/media.csv", "sale"),
         ("ad-spend", "data/ads/meta.csv", "Lookalikes"),
         ("campaign-reporting", "data/ads/google.csv", "Shopping"),
+        ("lead-scoring", "data/leads.csv", "Referral"),
+        ("recommendations", "data/items.csv", "Tea"),
     ] {
         shop.ok(&format!("add {template}"));
         shop.write(file, shop.read(file).replace(name, hostile));
     }
+    shop.ok("add churn-features");
+    shop.ok("add audience-segmentation");
     shop.ok("run");
     for width in [360, 1_200] {
         // The two scripts are the test's own.

@@ -127,6 +127,55 @@ fn table(name: &str) -> DataFrame {
             frame::flag_column("converted", numbers(0, 4).into_iter().map(|number| number == 0)),
             amounts("revenue", numbers(0, 5_000)),
         ],
+        "customer_days" => vec![
+            texts("customer_id", numbers(1, 80)),
+            frame::day_column("day", numbers(19_600, 19_900).into_iter().map(|day| day as i32)),
+            Column::new("purchases".into(), numbers(0, 2)),
+            amounts("spend", numbers(-2_000, 20_000)),
+        ],
+        "cutoffs" => {
+            let days =
+                |name: &str, later: i32| frame::day_column(name, [19_900 + later, 19_700 + later, 19_800 + later]);
+            vec![days("cutoff", 0), among("part", &["test", "train"], vec![0, 1, 1]), days("outcome_end", 90)]
+        }
+        "leads" | "examples" => {
+            let sources = numbers(0, 2);
+            let outcomes =
+                sources.iter().zip(numbers(0, 4)).map(|(source, luck)| source + luck > 3).collect::<Vec<_>>();
+            vec![
+                texts("lead_id", (0..ROWS as i64).collect()),
+                among("source", &["Ad", "Search", "Referral"], sources),
+                Column::new("employees".into(), numbers(1, 90)),
+                Column::new("call_minutes".into(), numbers(1, 30)),
+                among("part", &["train", "train", "test"], (0..ROWS as i64).collect()),
+                frame::flag_column("converted", outcomes),
+            ]
+        }
+        "activities" => vec![
+            texts("lead_id", numbers(1, 80)),
+            times("occurred_at", numbers(0, 1_000)),
+            among("activity", &["demo", "open"], numbers(0, 1)),
+        ],
+        "item_interactions" => {
+            vec![
+                texts("customer_id", numbers(1, 80)),
+                texts("item_id", numbers(1, 30)),
+                times("occurred_at", numbers(0, 1_000)),
+            ]
+        }
+        "contacts" | "consent" | "suppressions" => {
+            let people = || (0..ROWS as i64).map(|row| if name == "suppressions" { row % 9 + 50 } else { row });
+            vec![
+                texts("customer_id", people().collect()),
+                frame::text_column("email", people().map(|row| format!("p{row}@example.com"))),
+                among("country", &["GB", "US"], people().collect()),
+                among("audience", &["all"], vec![0; ROWS]),
+                among("consent", &["yes", "no"], numbers(0, 1)),
+                frame::flag_column("is_holdout", people().map(|row| row % 10 == 9)),
+                frame::flag_column("may_contact", people().map(|row| row % 7 != 6)),
+                frame::flag_column("may_phone", vec![true; ROWS]),
+            ]
+        }
         "media" => vec![
             Column::new("date".into(), chrono::NaiveDate::default().iter_days().take(ROWS).collect::<Vec<_>>()),
             amounts("revenue", numbers(90_000, 100_000)),
@@ -258,6 +307,8 @@ fn one_row_gives_one_row_or_one_for_each_thing_listed() {
             "anomalies" | "reallocation" | "plan_forecast" | "lift" => 0,
             // The plan is for days long after that one.
             "proposal_review" => 0,
+            // One row is too few to judge a feature by, and the only item is already bought.
+            "select_features" | "recommend" => 0,
             _ => 1,
         };
         assert_eq!(answer.tables[0].len(), expected, "{name}");
@@ -338,7 +389,9 @@ fn a_scope_allows_the_splits_that_it_claims() {
                     _ => row % 2,
                 };
                 rows.filter(
-                    &(0..ROWS).map(|row| Some(!is_main || wanted.is_none_or(|wanted| side(row) == wanted))).collect(),
+                    &(0..rows.height())
+                        .map(|row| Some(!is_main || wanted.is_none_or(|wanted| side(row) == wanted)))
+                        .collect(),
                 )
                 .unwrap()
             });

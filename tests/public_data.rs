@@ -292,3 +292,50 @@ fn hillstrom_gives_its_rates_and_lifts() {
         "267.00,30311.69|189.00,23038.11"
     );
 }
+
+#[test]
+#[ignore = "needs ../shared/data"]
+fn cdnow_gives_the_published_parameters_and_predicts_its_holdout() {
+    let (shop, path) = (Sandbox::new(), shared("orders/cdnow_sample.csv"));
+    shop.ok(&format!(
+        "new churn-features . --data 'orders={path}' --map orders.customer_id=id --set value_horizon=273d"
+    ));
+    shop.ok("run --as-of 1997-09-30");
+    for (name, published) in
+        [("r", 0.243), ("alpha", 4.414), ("a", 0.793), ("b", 2.426), ("p", 6.25), ("q", 3.74), ("v", 15.44)]
+    {
+        let own = shop.number(&format!("select value from lifetime_value_parameters where name = '{name}'"));
+        assert!((own / published - 1.0).abs() < 0.01, "{name} is {own}");
+    }
+    let predicted = shop.number("select sum(expected_purchases) from customer_value");
+    assert!((predicted / 1_882.0 - 1.0).abs() < 0.15, "{predicted}");
+    shop.ok("run --select lifetime_value_holdout");
+    assert_eq!(shop.value("select sum(actual) from lifetime_value_holdout"), "1882");
+}
+
+#[test]
+#[ignore = "needs ../shared/data"]
+fn the_bank_scores_as_well_as_scikit_learn_and_its_leak_is_flagged() {
+    let (shop, path) = (Sandbox::new(), shared("leads/bank.csv"));
+    shop.ok(&format!("new lead-scoring . --data 'leads={path}' --map leads.converted=y --set exclude=duration --run"));
+    let metric = |name: &str| shop.number(&format!("select value from model_metrics where name = '{name}'"));
+    assert!(metric("auc") >= 0.738 && metric("likely_leaks") == 0.0, "{}", metric("auc"));
+    assert_eq!(shop.value("select count(*), sum(converted) from lead_scores"), "4521,521");
+    shop.edit("jobs/lead-scoring.toml", "exclude = [\"duration\"]", "exclude = []");
+    assert_has(&shop.ok("run"), &["`duration` is a likely leak"]);
+    assert_eq!(metric("likely_leaks"), 1.0);
+}
+
+#[test]
+#[ignore = "needs ../shared/data"]
+fn online_retail_recommendations_beat_popularity_and_churn_beats_recency() {
+    let (shop, path) = (Sandbox::new(), shared("orders/online_retail.csv.gz"));
+    shop.ok(&format!("new recommendations . --data 'interactions={path}' --set test_from=2011-10-01"));
+    shop.ok(&format!("add churn-features --data 'orders={path}' --run"));
+    shop.ok("run");
+    let metric = |table: &str, name: &str| shop.number(&format!("select value from {table} where name = '{name}'"));
+    assert_eq!(metric("recommendation_metrics", "tested_customers"), 1_753.0);
+    assert!((metric("recommendation_metrics", "popularity_hit_rate") - 0.288).abs() < 0.001);
+    assert!((metric("recommendation_metrics", "hit_rate") - 0.508).abs() < 0.001);
+    assert!(metric("model_metrics", "auc") > metric("model_metrics", "baseline_auc"));
+}

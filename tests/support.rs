@@ -162,6 +162,20 @@ impl Sandbox {
         ran.stderr
     }
 
+    /// The one number of a query.
+    #[track_caller]
+    pub fn number(&self, sql: &str) -> f64 {
+        self.value(sql).parse().unwrap_or_else(|_| panic!("{sql} gives {}", self.value(sql)))
+    }
+
+    /// Adds a simulator's truth for the sample as the source `truth`.
+    pub fn add_truth(&self, simulator: &str) {
+        let truth =
+            marketkit::simulate::simulator(simulator).unwrap().run(marketkit::simulate::SAMPLE_SEED, None).truth;
+        self.write("truth.csv", truth.unwrap());
+        self.append("marketkit.toml", "[sources.truth]\npath = 'truth.csv'");
+    }
+
     /// The result's CSV lines, without the header.
     #[track_caller]
     pub fn query(&self, sql: &str) -> Vec<String> {

@@ -103,6 +103,12 @@ pub fn flag_column(name: &str, values: impl IntoIterator<Item = impl Into<Option
     values.into_iter().map(Into::into).collect::<BooleanChunked>().with_name(name.into()).into_column()
 }
 
+/// A table of `name` and `value`.
+pub fn named_values<'a>(rows: impl IntoIterator<Item = (&'a str, f64)>) -> Result<DataFrame> {
+    let (names, values): (Vec<&str>, Vec<f64>) = rows.into_iter().unzip();
+    Ok(DataFrame::new_infer_height(vec![text_column("name", names), float_column("value", values)])?)
+}
+
 /// A column of dates from their [numbers](calendar::day_number).
 pub fn day_column(name: &str, days: impl IntoIterator<Item = impl Into<Option<i32>>>) -> Column {
     days.into_iter().map(Into::into).collect::<Int32Chunked>().with_name(name.into()).into_date().into_column()

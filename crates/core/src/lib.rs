@@ -5,6 +5,7 @@
 pub mod calendar;
 pub mod codes;
 pub mod config;
+pub mod contact;
 pub mod currency;
 mod error;
 mod field;

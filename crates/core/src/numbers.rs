@@ -21,3 +21,9 @@ pub fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
 pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     quantile(values, 0.5)
 }
+
+/// A gamma distribution's quantile over its mean, from its variance over the squared mean (Wilson and Hilferty 1931).
+pub fn gamma_factor(relative_variance: f64, z: f64) -> f64 {
+    let ninth = relative_variance.min(4.0) / 9.0;
+    (1.0 - ninth + z * ninth.sqrt()).max(0.0).powi(3)
+}

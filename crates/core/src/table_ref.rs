@@ -9,7 +9,8 @@ pub struct TableRef {
     pub version: Version,
 }
 
-/// Snapshots are named by an id, `head` (the start of history), `tail` (its newest) or a `$variable`.
+/// Snapshots are named by an id, `head` (the start of history), `tail` (its newest) or a `$variable`;
+/// for [`Version::AsOf`], also by `previous` or `published`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Version {
     Current,

@@ -34,6 +34,8 @@ pub struct SourceKind {
     /// Lists of optional fields, of each of which a file must have one.
     #[serde(default)]
     pub one_of: Vec<Vec<String>>,
+    /// `suggest` takes a file for this kind only if it has one of these fields. Unset, it needs none.
+    pub telling: Option<Vec<String>>,
     /// Matched in this order, so that the content of later fields can be judged against earlier ones.
     pub fields: PlIndexMap<String, FieldHints>,
 }
@@ -63,6 +65,9 @@ pub struct FieldHints {
     /// Few rows have a value, so a column with the right name counts whatever the first rows hold.
     #[serde(default)]
     sparse: bool,
+    /// Content alone is no evidence, as a lead's many dates are none of when it was created.
+    #[serde(default)]
+    by_name: bool,
     /// Only a layout gives it.
     #[serde(default)]
     pub from_layout: bool,
@@ -114,6 +119,7 @@ impl FieldHints {
             identifies,
             product_of,
             sparse: true,
+            by_name: false,
             from_layout: false,
             only_with,
         }
@@ -287,7 +293,7 @@ impl<'a> Matcher<'a> {
                 {
                     Some(50)
                 }
-                None if !is_ruled_out && !is_vague && self.is_evident(column, hints) => Some(200),
+                None if !is_ruled_out && !is_vague && !hints.by_name && self.is_evident(column, hints) => Some(200),
                 None => None,
             }
         };

@@ -4,11 +4,16 @@ pub mod cli;
 
 pub use marketkit_ads as ads;
 pub use marketkit_attribution as attribution;
+pub use marketkit_audience as audience;
 pub use marketkit_core as core;
 pub use marketkit_core::{Error, Result, polars};
+pub use marketkit_features as features;
 pub use marketkit_journey as journey;
 pub use marketkit_kmeans as kmeans;
+pub use marketkit_lifetime_value as lifetime_value;
 pub use marketkit_media_mix as media_mix;
+pub use marketkit_propensity as propensity;
+pub use marketkit_recommend as recommend;
 pub use marketkit_rfm as rfm;
 pub use marketkit_runner as runner;
 pub use marketkit_segmentation as segmentation;
@@ -60,6 +65,19 @@ pub const STAGES: &[StageKind] = &[
     StageKind::of::<ads::ReallocationStep>(),
     StageKind::of::<ads::ForecastStep>(),
     StageKind::of::<ads::ReviewStep>(),
+    StageKind::of::<features::CutoffsStep>(),
+    StageKind::of::<features::FeaturesStep>(),
+    StageKind::of::<features::EnrichStep>(),
+    StageKind::of::<lifetime_value::LifetimeValueStep>(),
+    StageKind::of::<propensity::ScalingStep>(),
+    StageKind::of::<propensity::SelectionStep>(),
+    StageKind::of::<propensity::PropensityStep>(),
+    StageKind::of::<recommend::RecommendStep>(),
+    StageKind::of::<audience::MergeLeadsStep>(),
+    StageKind::of::<audience::PointsStep>(),
+    StageKind::of::<audience::ConsentStep>(),
+    StageKind::of::<audience::AudiencesStep>(),
+    StageKind::of::<audience::DestinationStep>(),
 ];
 
 /// Runs the book's Rust as documentation tests.

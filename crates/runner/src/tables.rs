@@ -134,7 +134,20 @@ impl Catalogue<'_> {
             }
             found => Ok(found.and_then(|(_, snapshot)| snapshot).map(|snapshot| snapshot.parts.clone())),
         };
+        let or_empty = |snapshot: Option<&Snapshot>| {
+            snapshot.map_or_else(
+                || Rows::Added(newest.parts.clone(), newest.parts.clone()),
+                |own| Rows::Stored(own.parts.clone()),
+            )
+        };
         Ok(Some(match &table.version {
+            Version::AsOf(pin) if pin == "published" => or_empty(self.store.current(name)?.as_ref()),
+            Version::AsOf(pin) if pin == "previous" => {
+                let differs =
+                    |own: &&Snapshot| own.parts != newest.parts || own.origin["as_of"] != newest.origin["as_of"];
+                // Once vacuum has taken the earlier states, nothing counts as new.
+                or_empty(history.iter().rfind(differs).or(Some(oldest).filter(|oldest| oldest.generation > 1)))
+            }
             Version::AsOf(pin) => {
                 let too_early = || {
                     Error::usage(format!("`{name}` did not exist at snapshot {pin}"))

@@ -1,6 +1,6 @@
 //! Filling in a template's files.
 
-use marketkit_core::{Error, Result, StageKind};
+use marketkit_core::{Error, Result, Span, StageKind};
 use marketkit_ingest::SourceSpec;
 use minijinja::value::Serde;
 use minijinja::{Environment, UndefinedBehavior};
@@ -12,7 +12,7 @@ use crate::settings::Choices;
 /// What a template's files can use:
 /// - `{{ setting }}` is a TOML value, `plain.setting` the value itself, and `given` lists the settings that have one;
 /// - `sources` has the fields of each source that the project gets;
-/// - `value | toml` spells any value, and `default_of(stage, parameter)` a parameter's default, for the user to edit.
+/// - `value | toml` spells any value, `value | interval` a length of time in SQL, and `default_of(stage, parameter)` a parameter's default, for the user to edit.
 pub(crate) struct Filler {
     pub settings: Map<String, Value>,
     sources: Map<String, Value>,
@@ -60,6 +60,11 @@ impl Filler {
         environment.set_auto_escape_callback(|_| minijinja::AutoEscape::None);
         environment
             .add_filter("toml", |value: minijinja::Value| toml_text(&serde_json::to_value(value).unwrap_or_default()));
+        environment.add_filter("interval", |value: minijinja::Value| {
+            let span = value.to_string().parse::<Span>();
+            span.map(|span| format!("interval '{span}'"))
+                .map_err(|cause| minijinja::Error::new(minijinja::ErrorKind::InvalidOperation, cause))
+        });
         environment.add_function("default_of", move |stage: &str, parameter: &str| {
             let schema =
                 stages.iter().find(|kind| kind.name == stage).map(|kind| (kind.json_schema)()).unwrap_or_default();

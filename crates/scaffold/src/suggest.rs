@@ -123,6 +123,11 @@ impl Group {
             match propose(reader, kind, &group.files[..group.files.len().min(MOST_TRIED)], &BTreeMap::new())
                 .map_err(as_flags)
             {
+                Ok(proposal)
+                    if kind
+                        .telling
+                        .as_ref()
+                        .is_some_and(|fields| !fields.iter().any(|own| proposal.spec.fields.contains_key(own))) => {}
                 Ok(proposal) => {
                     _ = group.fits.insert(
                         name.clone(),
@@ -135,6 +140,7 @@ impl Group {
                     )
                 }
                 // Columns that are there but ambiguous are worth telling of; missing ones only in a vendor's export.
+                Err(_) if kind.telling.is_some() => {}
                 Err(error) if group.layout.is_some() || !error.cause.contains("was recognised") => {
                     group.refusal = group.refusal.or(Some(error))
                 }

@@ -4,11 +4,13 @@ mod ads;
 mod attribution;
 mod campaigns;
 mod journeys;
+mod leads;
 mod media;
 mod orders;
 mod pageviews;
 mod prices;
 mod records;
+mod shop;
 mod visits;
 
 use chrono::{NaiveDate, NaiveDateTime};
@@ -37,11 +39,13 @@ pub const SIMULATORS: &[Simulator] = &[
     attribution::SIMULATOR,
     campaigns::SIMULATOR,
     journeys::SIMULATOR,
+    leads::SIMULATOR,
     media::SIMULATOR,
     orders::SIMULATOR,
     pageviews::SIMULATOR,
     prices::SIMULATOR,
     records::SIMULATOR,
+    shop::SIMULATOR,
     visits::SIMULATOR,
 ];
 

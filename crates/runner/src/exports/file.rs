@@ -9,7 +9,7 @@ use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Result, Tz, calendar, frame, words};
 use rust_xlsxwriter::{Format as CellFormat, Workbook, XlsxError};
 
-use super::text::{each_object, each_row, write_csv};
+use super::text::{each_object, each_row, write_csv, write_csv_rows};
 
 const MOST_SHEET_ROWS: usize = 1_048_575;
 
@@ -46,23 +46,46 @@ pub(crate) fn replace(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> 
     file.persist(path).map(drop).map_err(|error| error.error)
 }
 
-pub(super) fn write(path: &Path, format: Format, mut rows: DataFrame, timezone: Tz) -> Result<()> {
-    if format == Format::Xlsx && rows.height() > MOST_SHEET_ROWS {
-        return Err(Error::failed(format!("a sheet cannot hold {}", words::counted(rows.height(), "row")))
+/// There is at least one batch, since it names the columns.
+pub(super) fn write(
+    path: &Path,
+    format: Format,
+    mut batches: impl Iterator<Item = Result<DataFrame>>,
+    timezone: Tz,
+) -> Result<()> {
+    let mut first = batches.next().transpose()?.unwrap_or_default();
+    while format == Format::Xlsx
+        && let Some(batch) = batches.next()
+    {
+        first.vstack_mut(&batch?)?;
+        if first.height() > MOST_SHEET_ROWS {
+            return Err(Error::failed(format!(
+                "a sheet cannot hold more than {}",
+                words::counted(MOST_SHEET_ROWS, "row")
+            ))
             .fix("export as .csv or .parquet"));
+        }
     }
+    let mut all = [Ok(first.clone())].into_iter().chain(batches).map(|batch| batch.map_err(io::Error::other));
     let written = replace(path, |out| match format {
-        Format::Csv => write_csv(out, &rows),
-        Format::JsonLines => each_object(&rows, |object| writeln!(out, "{object}")),
-        Format::Parquet => ParquetWriter::new(out).finish(&mut rows).map(drop).map_err(io::Error::other),
-        Format::Xlsx => out.write_all(&workbook(&rows, timezone).map_err(io::Error::other)?),
+        Format::Csv => {
+            write_csv(out, &first.clear()).and_then(|()| all.try_for_each(|rows| write_csv_rows(out, &rows?)))
+        }
+        Format::JsonLines => all.try_for_each(|rows| each_object(&rows?, |object| writeln!(out, "{object}"))),
+        Format::Parquet => {
+            let mut writer = ParquetWriter::new(out).batched(first.schema()).map_err(io::Error::other)?;
+            all.try_for_each(|rows| writer.write_batch(rows?.rechunk_mut()).map_err(io::Error::other))?;
+            writer.finish().map(drop).map_err(io::Error::other)
+        }
+        Format::Xlsx => out.write_all(&workbook(&first, timezone).map_err(io::Error::other)?),
     });
     written.map_err(|error| {
-        Error::io("write", path, error)
-            .fix("close the file if it is open, check the folder's permissions and free space, and run again")
+        error.downcast().unwrap_or_else(|error| {
+            Error::io("write", path, error)
+                .fix("close the file if it is open, check the folder's permissions and free space, and run again")
+        })
     })
 }
-
 /// Text is written as text, so that no cell is a formula. Times are those of local clocks.
 fn workbook(rows: &DataFrame, timezone: Tz) -> Result<Vec<u8>, XlsxError> {
     let mut workbook = Workbook::new();

@@ -2,8 +2,10 @@
 
 pub(crate) mod file;
 mod http;
+mod outgoing;
 pub mod text;
 
+use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
 use marketkit_core::polars::prelude::*;
@@ -13,6 +15,8 @@ use marketkit_store::rows::{fingerprint, only_in};
 use marketkit_store::{Commit, Parts, Record, Severity, Store};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+
+use outgoing::{Barred, Outgoing};
 
 use crate::alerts::Notice;
 use crate::project::config::{ExportSpec, Occasion};
@@ -30,6 +34,22 @@ struct Progress {
     /// When the delivery of those began, which tells it from an earlier one of the same rows.
     began: i64,
     is_done: bool,
+    /// The paths that it has written.
+    #[serde(default)]
+    files: BTreeSet<String>,
+}
+
+/// The run after which a job's exports are made. One of a past day `sends` nothing.
+#[derive(Clone, Copy)]
+pub(crate) struct Due {
+    pub run: Option<i64>,
+    pub sends: bool,
+}
+
+/// What an export has just done.
+struct Exported {
+    rows: usize,
+    barred: usize,
 }
 
 impl ExportSpec {
@@ -110,14 +130,22 @@ pub(crate) fn resolved(root: &Path, path: &str) -> PathBuf {
 }
 
 impl Engine {
-    /// Brings each of the job's exports up to date. One that fails holds back no other. A run of a past day `sends` nothing.
-    pub(crate) fn export(&self, store: &Store, job: &Job, run: Option<i64>, sends: bool) -> Result<()> {
-        let (mut commit, mut failures) = (Commit::default(), Vec::new());
+    /// Brings each of the job's exports up to date. One that fails holds back no other. `failed` names the jobs that have just failed.
+    pub(crate) fn export(
+        &self,
+        store: &Store,
+        job: &Job,
+        Due { run, sends }: Due,
+        failed: &BTreeSet<&String>,
+    ) -> Result<()> {
+        let (mut commit, mut failures, barred) =
+            (Commit::default(), Vec::new(), Barred::new(&self.project, store, failed)?);
         for (index, spec) in job.file.export.iter().enumerate() {
             let Some(table) = store.current(&spec.table)? else { continue };
+            let outgoing = Outgoing { store, spec, parts: &table.parts, barred: &barred };
             let outcome = match &spec.path {
-                Some(path) => self.export_file(store, &spec.key(job), path, &table.parts),
-                None if sends => self.export_over_http(store, job, spec, &table.parts),
+                Some(path) => self.export_files(&spec.key(job), path, &outgoing),
+                None if sends => self.export_over_http(job, &outgoing),
                 None => {
                     self.say(Severity::Info, &format!("{} is not sent, since the run is for a past day", spec.table));
                     Ok(None)
@@ -126,13 +154,20 @@ impl Engine {
             let what = format!("of {} to {}", spec.table, words::printable(&spec.destination()));
             match outcome {
                 Ok(None) => {}
-                Ok(Some(rows)) => self.log(
-                    &mut commit,
-                    Some(job),
-                    run,
-                    Severity::Info,
-                    format!("exported {} {what}", counted(rows, "row")),
-                ),
+                Ok(Some(Exported { rows, barred })) => {
+                    let without = if barred > 0 {
+                        format!(", without {} of people who must not be contacted", words::thousands(barred))
+                    } else {
+                        String::new()
+                    };
+                    self.log(
+                        &mut commit,
+                        Some(job),
+                        run,
+                        Severity::Info,
+                        format!("exported {} {what}{without}", counted(rows, "row")),
+                    );
+                }
                 Err(error) => {
                     let error = error.within(format!("the tables are published, but the export {what} failed"));
                     self.log_quietly(&mut commit, Some(job), run, Severity::Error, error.to_string());
@@ -147,31 +182,44 @@ impl Engine {
         self.first_failure(failures)
     }
 
-    /// The number of rows written, unless the file is up to date.
-    fn export_file(&self, store: &Store, key: &str, path: &str, parts: &Parts) -> Result<Option<usize>> {
-        let target = self.project.root.join(path);
-        let basis = || {
-            fingerprint(
-                json!([parts, target.metadata().ok().map(|file| (file.len(), file.modified().ok()))]).to_string(),
-            )
+    /// `None` if the files are up to date. The file of a value that has gone keeps only its header.
+    fn export_files(&self, key: &str, path: &str, outgoing: &Outgoing) -> Result<Option<Exported>> {
+        let (store, root) = (outgoing.store, &self.project.root);
+        let basis = |files: &BTreeSet<String>| {
+            let states =
+                files.iter().map(|file| root.join(file).metadata().ok().map(|own| (own.len(), own.modified().ok())));
+            fingerprint(json!([outgoing.basis(), states.collect::<Vec<_>>()]).to_string())
         };
-        if store.value::<Progress>(key)?.basis == basis() {
+        let mut progress: Progress = store.value(key)?;
+        if progress.basis == basis(&progress.files) {
             return Ok(None);
         }
-        let rows = frame::collect(store.files.scan(parts)?)?;
-        file::write(&target, file::Format::of(path)?, rows.clone(), self.project.timezone)?;
-        save(store, key, &Progress { basis: basis(), began: self.now(), is_done: true }, Parts::new())
-            .map(|()| Some(rows.height()))
+        let (files, mut exported) = (outgoing.files(path)?, Exported { rows: 0, barred: 0 });
+        let gone = progress.files.iter().filter(|file| !files.contains_key(*file) && root.join(file).exists());
+        for (file, is_kept) in
+            gone.map(|file| (file, lit(false))).chain(files.iter().map(|(file, is_kept)| (file, is_kept.clone())))
+        {
+            let batches = outgoing.batches(is_kept).map(|batch| {
+                let (rows, barred) = batch?;
+                exported = Exported { rows: exported.rows + rows.height(), barred: exported.barred + barred };
+                Ok(rows)
+            });
+            file::write(&root.join(file), file::Format::of(path)?, batches, self.project.timezone)?;
+        }
+        progress.files.extend(files.into_keys());
+        let progress = Progress { basis: basis(&progress.files), began: self.now(), is_done: true, ..progress };
+        save(store, key, &progress, Parts::new()).map(|()| Some(exported))
     }
 
-    fn export_over_http(&self, store: &Store, job: &Job, spec: &ExportSpec, parts: &Parts) -> Result<Option<usize>> {
-        let (key, basis) = (spec.key(job), fingerprint(json!(parts).to_string()));
+    fn export_over_http(&self, job: &Job, outgoing: &Outgoing) -> Result<Option<Exported>> {
+        let Outgoing { store, spec, parts, .. } = *outgoing;
+        let (key, basis) = (spec.key(job), outgoing.basis());
         let (mut progress, mut arrived): (Progress, Parts) =
             (store.value(&key)?, store.record(&key)?.unwrap_or_default().parts("arrived"));
         if progress.basis == basis && progress.is_done {
             return Ok(None);
         }
-        let rows = frame::collect(store.files.scan(parts)?)?;
+        let (rows, barred) = outgoing.allowed(store.files.scan(parts)?)?;
         let before = frame::collect(store.files.scan(&arrived)?)?;
         let (is_new, is_shorter) = match before.schema() == rows.schema() {
             true => (only_in(&rows, &before)?, only_in(&before, &rows)?.any()),
@@ -183,7 +231,7 @@ impl Engine {
             if !spec.only_changed && (is_new.any() || is_shorter) {
                 (is_due, arrived) = (vec![true; rows.height()], Parts::new());
             }
-            progress = Progress { basis, began: self.now(), is_done: false };
+            progress = Progress { basis, began: self.now(), ..Progress::default() };
             save(store, &key, &progress, arrived)?;
         }
 
@@ -207,11 +255,13 @@ impl Engine {
         };
         let sent = if due.is_empty() { Ok(()) } else { http::Receiver::new(self, spec).and_then(send) };
         progress.is_done = sent.is_ok();
-        let arrived = match progress.is_done {
+        let arrived = match progress.is_done && barred == 0 && spec.leave_out.is_empty() {
             true => parts.clone(),
             false => vec![store.files.write(rows.filter(&!BooleanChunked::from_slice("".into(), &is_due))?)?],
         };
-        save(store, &key, &progress, arrived).and(sent).map(|()| Some(due.len()).filter(|&rows| rows > 0))
+        save(store, &key, &progress, arrived)
+            .and(sent)
+            .map(|()| (!due.is_empty()).then_some(Exported { rows: due.len(), barred }))
     }
 }
 

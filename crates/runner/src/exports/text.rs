@@ -14,20 +14,23 @@ pub fn each_row<E>(rows: &DataFrame, mut take: impl FnMut(&[AnyValue]) -> Result
 
 /// Text that a spreadsheet would run as a formula gets an apostrophe in front.
 pub fn write_csv(out: &mut dyn Write, rows: &DataFrame) -> io::Result<()> {
+    let names = rows.columns().iter().map(|column| frame::text_column(column.name(), [column.name()]));
+    write_csv_rows(out, &DataFrame::new(1, names.collect()).map_err(io::Error::other)?)?;
+    write_csv_rows(out, rows)
+}
+
+/// The same without the header.
+pub(super) fn write_csv_rows(out: &mut dyn Write, rows: &DataFrame) -> io::Result<()> {
     let cell = |value: &AnyValue| {
         value.get_str().map_or_else(|| frame::text(value).unwrap_or_default(), words::with_formula_guard)
     };
     let mut writer = csv::Writer::from_writer(out);
-    let header = writer.write_record(rows.columns().iter().map(|column| words::with_formula_guard(column.name())));
-    header.and_then(|()| each_row(rows, |row| writer.write_record(row.iter().map(cell)))).map_err(
-        |error| match error.into_kind() {
-            csv::ErrorKind::Io(error) => error,
-            _ => io::Error::other("a row has another length"),
-        },
-    )?;
+    each_row(rows, |row| writer.write_record(row.iter().map(cell))).map_err(|error| match error.into_kind() {
+        csv::ErrorKind::Io(error) => error,
+        _ => io::Error::other("a row has another length"),
+    })?;
     writer.flush()
 }
-
 /// Gives each row to `take` as a JSON object. Amounts are written digit for digit, not by way of a float.
 pub fn each_object(rows: &DataFrame, mut take: impl FnMut(String) -> io::Result<()>) -> io::Result<()> {
     let keys: Vec<String> = rows.columns().iter().map(|column| json_text(column.name())).collect();

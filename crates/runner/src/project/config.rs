@@ -160,6 +160,8 @@ pub(crate) struct JobFile {
     /// Where tables go once they are published.
     #[serde(default)]
     pub export: Vec<ExportSpec>,
+    /// The `barred` table of a `consent` step. No export of the project, from any job, has a row that names someone in it.
+    pub suppresses: Option<String>,
     /// Steps that run after a failure, with `$run_id` and `$error`.
     #[serde(default)]
     pub on_error: Vec<Map<String, Value>>,
@@ -175,8 +177,11 @@ fn ten_seconds() -> Span {
 pub(crate) struct ExportSpec {
     /// The table.
     pub table: String,
-    /// A file, from the project's folder, that ends in .csv, .jsonl, .parquet or .xlsx.
+    /// A file, from the project's folder, that ends in .csv, .jsonl, .parquet or .xlsx. With a `{column}` in it, each of that column's values gets a file.
     pub path: Option<String>,
+    /// Columns that stay behind.
+    #[serde(default)]
+    pub leave_out: Vec<String>,
     /// A URL to post the rows to as JSON.
     pub url: Option<String>,
     /// The environment variable that holds such a URL, for one that is a secret.

@@ -107,6 +107,11 @@ pub(super) fn arrange(project: &Project, mut jobs: Vec<Job>) -> Result<Vec<Job>>
                     .about(key),
             ));
         }
+        if let Some(table) = job.file.suppresses.as_ref().filter(|table| writers.get(*table) != Some(&job.name)) {
+            let error = Error::usage(format!("this job does not write `{table}`"))
+                .fix("name the `barred` table of its `consent` step");
+            return Err(job.document.locate(&[], error.about("suppresses")));
+        }
         for (index, export) in job.file.export.iter().enumerate() {
             let is_known =
                 known().any(|name| *name == export.table) || [REJECTS, RECONCILIATION].contains(&export.table.as_str());

@@ -51,7 +51,7 @@ impl Engine {
             jobs.iter().map(|job| given_variables(job, &options.variables)).collect::<Result<_>>()?;
 
         let store = self.write_store()?;
-        let (mut failures, mut held) = (Vec::new(), BTreeSet::new());
+        let (mut failures, mut held, mut exports) = (Vec::new(), BTreeSet::new(), Vec::new());
         for (job, variables) in jobs.iter().zip(variables) {
             if let Some(leader) = job.after.iter().find(|leader| held.contains(leader)) {
                 self.say(Severity::Warning, &format!("{} is not run, because {leader} did not succeed", job.name));
@@ -67,11 +67,16 @@ impl Engine {
                 variables,
                 ..Request::new("run")
             };
-            if let Err(error) = self.run_job(&store, job, request) {
-                failures.push(error);
-                held.insert(&job.name);
+            match self.publish_job(&store, job, request) {
+                Ok(due) => exports.extend(due.map(|due| (job, due))),
+                Err(error) => {
+                    failures.push(error);
+                    held.insert(&job.name);
+                }
             }
         }
+        // Exports come last, since any job may bring new opt-outs.
+        failures.extend(exports.into_iter().filter_map(|(job, due)| self.export(&store, job, due, &held).err()));
         let finished = self.finish(&store, selection.is_none() && held.len() < jobs.len(), true);
         self.first_failure(failures).and(finished)
     }

@@ -19,6 +19,7 @@ use serde_json::Value;
 pub use command::RunOptions;
 
 use crate::alerts::Notice;
+use crate::exports::Due;
 use crate::project::config::Occasion;
 use crate::project::{Job, Variables};
 use crate::steps::Produced;
@@ -120,17 +121,22 @@ pub(crate) struct Run<'a> {
 
 impl Engine {
     pub(crate) fn run_job(&self, store: &Store, job: &Job, request: Request) -> Result<()> {
+        let Some(due) = self.publish_job(store, job, request)? else { return Ok(()) };
+        self.export(store, job, due, &BTreeSet::new())
+            .or_else(|error| crate::report::write(self, store).and(Err(error)))
+    }
+
+    /// All but the exports, which are then due unless the run was for a part of the job.
+    fn publish_job(&self, store: &Store, job: &Job, request: Request) -> Result<Option<Due>> {
         let id = store.start_run(&job.name, request.trigger, self.now())?;
         let mut run = Run::new(self, store, job, request, Some(id));
         run.attempt().and_then(|()| run.publish()).map_err(|error| run.fail(error))?;
-        let exports = || {
-            let is_of_past_day = matches!(run.request.timing, Timing::Until(_)) && !run.cuts.is_empty();
-            if run.request.reports { self.export(store, job, run.id, !is_of_past_day) } else { Ok(()) }
+        let is_of_past_day = matches!(run.request.timing, Timing::Until(_)) && !run.cuts.is_empty();
+        let Some(alarm) = run.alarm.clone() else {
+            return Ok(run.request.reports.then_some(Due { run: run.id, sends: !is_of_past_day }));
         };
-        let Some(alarm) = run.alarm.clone().or_else(|| exports().err()) else { return Ok(()) };
         run.request.reports.then(|| crate::report::write(self, store)).transpose().and(Err(alarm))
     }
-
     /// Computes the request's steps without logging or publishing anything.
     pub(crate) fn rehearse(&self, store: &Store, job: &Job, request: Request) -> Result<BTreeMap<String, Produced>> {
         let mut run = Run::new(self, store, job, request, None);

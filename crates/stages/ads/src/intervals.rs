@@ -1,5 +1,6 @@
 //! 95% intervals and tests for shares, counts and means.
 
+use marketkit_core::numbers::gamma_factor;
 use statrs::distribution::{ChiSquared, ContinuousCDF, Gamma, Normal, StudentsT};
 
 const TAIL: f64 = 0.025;
@@ -43,12 +44,6 @@ pub(crate) fn poisson(count: f64) -> Option<Bounds> {
         _ => Some(shape * gamma_factor(1.0 / shape, z)),
     };
     quantile(count, TAIL, -Z).zip(quantile(count + 1.0, 1.0 - TAIL, Z)).filter(|_| count >= 0.0)
-}
-
-/// A gamma distribution's quantile over its mean, from its variance over the squared mean (Wilson and Hilferty 1931).
-pub(crate) fn gamma_factor(relative_variance: f64, z: f64) -> f64 {
-    let ninth = relative_variance.min(4.0) / 9.0;
-    (1.0 - ninth + z * ninth.sqrt()).max(0.0).powi(3)
 }
 
 pub(crate) fn mean_bounds(own: Sample) -> Option<Bounds> {

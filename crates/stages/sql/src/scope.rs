@@ -4,7 +4,8 @@ use std::ops::ControlFlow;
 
 use marketkit_core::{Error, Result};
 use sqlparser::ast::{
-    Distinct, Expr, GroupByExpr, JoinOperator, Select, SelectItem, SetExpr, TableFactor, WindowType, visit_expressions,
+    Distinct, Expr, GroupByExpr, JoinOperator, Query, Select, SelectItem, SetExpr, TableFactor, WindowType,
+    visit_expressions,
 };
 
 use crate::Sql;
@@ -50,12 +51,34 @@ pub(crate) fn is_row_by_row(sql: &Sql) -> bool {
 
 /// Refuses a query in which rows with different values of `key` could affect one another.
 pub(crate) fn verify_key(sql: &Sql, key: &str) -> Result<()> {
+    verify_level(sql, &sql.query, key)
+}
+
+/// The query's one SELECT, and the subquery that it reads in place of a table.
+fn level(query: &Query) -> Option<(&Select, Option<&Query>)> {
+    let (SetExpr::Select(select), None, None) = (query.body.as_ref(), &query.with, &query.limit_clause) else {
+        return None;
+    };
+    let [from] = select.from.as_slice() else { return None };
+    match &from.relation {
+        _ if !from.joins.is_empty() => None,
+        TableFactor::Table { .. } => Some((select, None)),
+        TableFactor::Derived { subquery, alias, .. } if alias.iter().all(|alias| alias.columns.is_empty()) => {
+            Some((select, Some(subquery)))
+        }
+        _ => None,
+    }
+}
+
+fn verify_level(sql: &Sql, query: &Query, key: &str) -> Result<()> {
     let refuse = |reason: &str| {
         Err(Error::usage(format!("`{key}` is not a key of this query: {reason}"))
             .fix("change the query, or remove `key`"))
     };
-    let Some(select) = plain_select(sql).filter(|_| sql.tables.len() == 1) else {
-        return refuse("it must be one SELECT from one table, without WITH, joins, subqueries or LIMIT");
+    let Some((select, inner)) = level(query).filter(|_| sql.tables.len() == 1) else {
+        return refuse(
+            "it must be one SELECT from one table or from another such SELECT, without WITH, joins or LIMIT",
+        );
     };
     let is_key = |expr: &Expr| matches!(expr, Expr::Identifier(name) if name.value == key);
     let selects_key = |item: &SelectItem| matches!(item, SelectItem::UnnamedExpr(expr) if is_key(expr));
@@ -79,5 +102,5 @@ pub(crate) fn verify_key(sql: &Sql, key: &str) -> Result<()> {
     {
         return refuse("each window must PARTITION BY that column");
     }
-    Ok(())
+    inner.map_or(Ok(()), |inner| verify_level(sql, inner, key))
 }

@@ -24,13 +24,16 @@ fn clause(tokens: &[TokenWithSpan]) -> Result<Option<(TableRef, usize)>> {
     let snapshot = |index: usize| match token(index) {
         Some(Token::Number(id, _)) if id.parse::<u32>().is_ok() => Ok(id.clone()),
         Some(Token::Placeholder(variable)) => Ok(variable.clone()),
-        Some(Token::SingleQuotedString(end)) if ["head", "tail"].contains(&end.to_lowercase().as_str()) => {
+        Some(Token::SingleQuotedString(end))
+            if ["head", "tail", "previous", "published"][..if is(2, "as") { 4 } else { 2 }]
+                .contains(&end.to_lowercase().as_str()) =>
+        {
             Ok(end.to_lowercase())
         }
         _ => {
             let start = tokens[1].span.start;
             let error = Error::usage("SNAPSHOT is not followed by a snapshot")
-                .fix("give a snapshot_id from `marketkit history TABLE`, 'HEAD' or 'TAIL'");
+                .fix("give a snapshot_id from `marketkit history TABLE`, 'HEAD' or 'TAIL'; after AS OF, also 'PREVIOUS' or 'PUBLISHED'");
             Err(Error {
                 position: Some(Position { line: start.line as usize, column: start.column as usize }),
                 ..error

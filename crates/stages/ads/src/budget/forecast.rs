@@ -13,7 +13,7 @@ use serde::Deserialize;
 use super::Planned;
 use super::outlook::Outlook;
 use crate::daily::{Daily, Day, Metric, Name};
-use crate::intervals::gamma_factor;
+use marketkit_core::numbers::gamma_factor;
 
 const METRICS: [Metric; 2] = [Metric::Conversions, Metric::Revenue];
 const COVERAGE: f64 = 0.9;

@@ -1,0 +1,200 @@
+//! Audiences as the files that Google, Meta and e-mail tools take.
+
+use marketkit_core::findings::Findings;
+use marketkit_core::polars::prelude::*;
+use marketkit_core::{
+    Context, Error, Field, FieldType, Input, Outcome, Result, Stage, StageConfig, Tables, Tz, contact, frame,
+    typed_fields, words,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::consent;
+use crate::identifiers::{self, country, google_email, hashed, phone};
+
+const DETAILS: [&str; 6] = ["email", "phone", "first_name", "last_name", "country", "zip"];
+
+/// Whose rules to follow.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Format {
+    /// Customer Match.
+    Google,
+    /// Custom audiences.
+    Meta,
+    /// Plain addresses and names, under Mailchimp's headers.
+    Email,
+}
+
+/// Normalises and hashes people's details for one destination.
+#[derive(Clone, Debug)]
+pub struct Destination {
+    format: Format,
+    country: Option<&'static str>,
+}
+
+impl Format {
+    fn headers(self) -> &'static [&'static str] {
+        match self {
+            Self::Google => &["Email", "Phone", "First Name", "Last Name", "Country", "Zip"],
+            Self::Meta => &["email", "phone", "fn", "ln", "country", "zip"],
+            Self::Email => &["Email Address", "First Name", "Last Name"],
+        }
+    }
+}
+
+fn detail_fields() -> Vec<Field> {
+    DETAILS.map(|name| Field::new(name, FieldType::Id).optional()).into()
+}
+
+impl Destination {
+    /// `country` is that of people who have none, such as "US". It decides how a phone without a country's code is read.
+    pub fn new(format: Format, country: Option<&str>) -> Result<Self> {
+        Ok(Self { format, country: identifiers::default_country(country)? })
+    }
+
+    /// A row for each of `people`, who have any of `email`, `phone`, `first_name`, `last_name`, `country` and `zip`.
+    /// It is all null for someone whom the destination could not find. This call knows nothing of consent.
+    pub fn prepare(&self, people: impl IntoLazy) -> Result<DataFrame> {
+        let people = frame::collect(typed_fields(people.lazy(), &detail_fields(), Tz::UTC)?)?;
+        let columns = DETAILS.iter().map(|name| frame::texts(&people, name)).collect::<Result<Vec<_>>>()?;
+        let rows: Vec<_> =
+            (0..people.height()).map(|row| self.row(std::array::from_fn(|detail| columns[detail][row]))).collect();
+        let column = |(place, name): (usize, &&str)| {
+            frame::optional_text_column(name, rows.iter().map(|row| row.as_ref()?[place].as_ref()))
+        };
+        Ok(DataFrame::new_infer_height(self.format.headers().iter().enumerate().map(column).collect())?)
+    }
+
+    fn row(&self, [email, number, first, last, place, zip]: [Option<&str>; 6]) -> Option<Vec<Option<String>>> {
+        let land = place.map_or(self.country, country);
+        let hash = |text: Option<&str>, normalise: &dyn Fn(&str) -> Option<String>| hashed(text?, normalise);
+        let kept =
+            |keeps: fn(&char) -> bool| move |text: &str| Some(text.to_lowercase().chars().filter(keeps).collect());
+        let row = match self.format {
+            Format::Email => {
+                return Some(vec![Some(contact::email(email?)?), first.map(str::to_owned), last.map(str::to_owned)]);
+            }
+            Format::Google => {
+                let name = kept(|c| !c.is_whitespace());
+                let zip = zip.map(str::trim).filter(|zip| !zip.is_empty() && !contact::is_hash(zip));
+                let address =
+                    [hash(first, &name), hash(last, &name), land.map(str::to_owned), zip.map(|zip| padded(zip, land))];
+                // Google takes a postal address only whole.
+                let address = if address.contains(&None) { Default::default() } else { address };
+                [[hash(email, &google_email), hash(number, &|text| phone(text, land))].as_slice(), &address].concat()
+            }
+            Format::Meta => {
+                let (name, digits) =
+                    (kept(|c| c.is_alphabetic()), |text: &str| Some(phone(text, land)?.replace('+', "")));
+                let zip_code = |text: &str| {
+                    let code = kept(|c| c.is_alphanumeric())(&padded(text, land))?;
+                    Some(if land == Some("US") { code.chars().take(5).collect() } else { code })
+                };
+                vec![
+                    hash(email, &contact::email),
+                    hash(number, &digits),
+                    hash(first, &name),
+                    hash(last, &name),
+                    hash(place.or(land), &|_| land.map(str::to_lowercase)),
+                    hash(zip, &zip_code),
+                ]
+            }
+        };
+        (row[0].is_some() || row[1].is_some() || !row[2..].contains(&None)).then_some(row)
+    }
+}
+
+/// Spreadsheets drop the zeros that start a US postal code.
+fn padded(zip: &str, land: Option<&str>) -> String {
+    if land == Some("US") { format!("{zip:0>5}") } else { zip.into() }
+}
+
+/// Writes each audience's members as one destination takes them, without the holdout and without anyone who may not be contacted.
+///
+/// Writes `audience`, `customer_id`, the destination's columns, and those in `keep`. Values that are already hashed stay as they are.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct DestinationStep {
+    /// `audience`, `customer_id`, `is_holdout`, and any of `email`, `phone`, `first_name`, `last_name`, `country` and `zip`.
+    input: String,
+    /// The table of a `consent` step.
+    consent: String,
+    /// "google" for Customer Match, "meta" for custom audiences, or "email" for an e-mail tool.
+    format: Format,
+    /// The country of people who have none, such as "US". Without one, only phones that start with + or 00 can be read.
+    country: Option<String>,
+    /// For "email": more columns, such as the offer.
+    #[serde(default)]
+    keep: Vec<String>,
+}
+
+impl StageConfig for DestinationStep {
+    const NAME: &'static str = "destination";
+    const REVISION: u32 = 1;
+    const EXAMPLE: &'static str = "input = \"contacts\"\nconsent = \"consent\"\nformat = \"google\"\ncountry = \"US\"";
+}
+
+impl Stage for DestinationStep {
+    fn inputs(&self) -> Result<Vec<Input>> {
+        Destination::new(self.format, self.country.as_deref())?;
+        if let Some(name) = self
+            .keep
+            .iter()
+            .find(|name| self.format != Format::Email || ["phone", "audience", "customer_id"].contains(&name.as_str()))
+        {
+            return Err(Error::usage(format!("`{name}` cannot be added to this list"))
+                .fix("remove it from `keep`")
+                .about("keep"));
+        }
+        let own = [
+            Field::new("audience", FieldType::Text),
+            Field::new("customer_id", FieldType::Text),
+            Field::new("is_holdout", FieldType::Flag),
+        ];
+        let fields = own
+            .into_iter()
+            .chain(detail_fields())
+            .chain(self.keep.iter().map(|name| Field::any(name).named_by("keep")));
+        Ok(vec![Input::new("input", &self.input, fields.collect()), consent::input(&self.consent)])
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
+        let sent = inputs.get(&self.input)?.filter(col("is_holdout").not());
+        let mut rows = frame::collect(sent)?.sort(["audience", "customer_id"], Default::default())?;
+        let allows = |column: &str, rows: &DataFrame| {
+            let allowed = consent::allows(inputs.get(&self.consent)?, column, &frame::texts(rows, "customer_id")?)?;
+            Ok::<_, Error>(BooleanChunked::from_slice("".into(), &allowed))
+        };
+        rows = rows.filter(&allows("may_contact", &rows)?)?;
+        if let Ok(phones) = rows.column("phone") {
+            let none = Column::full_null("phone".into(), rows.height(), phones.dtype());
+            rows.with_column(phones.zip_with(&allows("may_phone", &rows)?, &none)?)?;
+        }
+        let prepared = Destination::new(self.format, self.country.as_deref())?.prepare(rows.clone())?;
+        let is_found = prepared.columns().iter().map(Column::is_not_null).reduce(|a, b| a | b).unwrap_or_default();
+
+        let mut findings = Findings::default();
+        findings.drop_rows(is_found.num_falses(), "no address or phone that this destination can use");
+        if rows.height() > 0 && !is_found.any() {
+            findings.warnings.push(format!(
+                "The {:?} list is empty: no member has an address or a phone that it can use.",
+                self.format
+            ));
+        }
+        if let (Ok(given), Ok(read)) = (rows.column("phone"), prepared.column("Phone"))
+            && let unread @ 1.. = read.null_count() - given.null_count()
+        {
+            let hint = if self.country.is_none() { " Set `country` for those without a country's code." } else { "" };
+            findings.warnings.push(format!(
+                "Left out of the ad lists as unreadable: {}.{hint}",
+                words::counted(unread, "phone number")
+            ));
+        }
+        let list = rows
+            .select(["audience", "customer_id"])?
+            .hstack(prepared.columns())?
+            .hstack(rows.select(&self.keep)?.columns())?;
+        Ok(Outcome::new(list.filter(&is_found)?.lazy(), findings))
+    }
+}

@@ -1,0 +1,162 @@
+//! One row for each lead, however often they were entered.
+
+use marketkit_core::findings::Findings;
+use marketkit_core::polars::prelude::*;
+use marketkit_core::{
+    Context, Field, FieldType, Input, Outcome, Result, Stage, StageConfig, Tables, contact, frame, require_fields,
+    side_tables, words,
+};
+use pathfinding::undirected::connected_components::separate_components;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::identifiers::sha256;
+
+fn fields() -> Vec<Field> {
+    [
+        ("lead_id", FieldType::Id),
+        ("email", FieldType::Text),
+        ("converted", FieldType::Flag),
+        ("created_at", FieldType::Timestamp),
+    ]
+    .map(|(name, kind)| Field::new(name, kind).optional())
+    .into()
+}
+
+/// Merges the rows that share a `lead_id` or an `email`. Gives the leads, and each `alias` (an id or an address) with its `lead_id`.
+///
+/// A lead has its first row's id and `created_at`, has `converted` if any row has, and otherwise has each column's latest value.
+/// Without an id, it is named by its address, or else by a hash of its values.
+pub fn merge_leads(leads: &DataFrame) -> Result<(DataFrame, DataFrame)> {
+    require_fields(leads.schema(), &fields())?;
+    let rows = in_order(cleaned(leads)?)?;
+    let texts = |name: &str| {
+        if rows.schema().contains(name) { frame::texts(&rows, name) } else { Ok(vec![None; rows.height()]) }
+    };
+    let (ids, emails) = (texts("lead_id")?, texts("email")?);
+    let keys = |row: usize| {
+        ids[row].and_then(contact::id_key).into_iter().chain(emails[row].and_then(contact::address_key)).collect()
+    };
+    let keys: Vec<Vec<String>> = (0..rows.height()).map(keys).collect();
+    let mut groups: PlIndexMap<Result<usize, usize>, Vec<usize>> = PlIndexMap::new();
+    for (row, group) in separate_components(&keys).1.into_iter().enumerate() {
+        groups.entry(if keys[row].is_empty() { Err(row) } else { Ok(group) }).or_default().push(row);
+    }
+
+    let mut seen = PlHashMap::new();
+    let mut name = |own: &Vec<usize>| {
+        let named =
+            own.iter().find_map(|&row| ids[row]).or_else(|| emails[own[0]].filter(|_| !keys[own[0]].is_empty()));
+        named.map_or_else(|| named_by_values(&rows, own[0], &mut seen), |name| Ok(name.to_owned()))
+    };
+    let names: Vec<String> = groups.values().map(&mut name).collect::<Result<_>>()?;
+    let mut columns = vec![frame::text_column("lead_id", &names)];
+    for column in rows.columns().iter().filter(|column| column.name() != "lead_id") {
+        let (has_value, flags) =
+            (column.is_not_null().rechunk().into_owned(), column.bool().ok().filter(|_| column.name() == "converted"));
+        let pick = |own: &Vec<usize>| {
+            let mut filled = own.iter().copied().filter(|&row| has_value.get(row) == Some(true));
+            let yes = own.iter().copied().find(|&row| flags.is_some_and(|flags| flags.get(row) == Some(true)));
+            let is_first = ["created_at", "converted_at"].contains(&column.name().as_str());
+            yes.or_else(|| if is_first { filled.next() } else { filled.next_back() }).map(|row| row as IdxSize)
+        };
+        columns.push(column.take(&groups.values().map(pick).collect())?);
+    }
+    let spellings = |own: &Vec<usize>| {
+        own.iter()
+            .flat_map(|&row| [ids[row], emails[row].filter(|text| text.contains('@'))])
+            .flatten()
+            .collect::<PlIndexSet<_>>()
+    };
+    let aliases: Vec<(&str, &String)> = groups
+        .values()
+        .zip(&names)
+        .flat_map(|(own, name)| spellings(own).into_iter().map(move |alias| (alias, name)))
+        .collect();
+    let aliases = vec![
+        frame::text_column("alias", aliases.iter().map(|own| own.0)),
+        frame::text_column("lead_id", aliases.iter().map(|own| own.1)),
+    ];
+    Ok((DataFrame::new_infer_height(columns)?, DataFrame::new_infer_height(aliases)?))
+}
+
+fn cleaned(leads: &DataFrame) -> Result<DataFrame> {
+    let clean = |column: &Column| {
+        let name = column.name().as_str();
+        if name != "lead_id" && !column.dtype().is_string() {
+            return Ok(column.clone());
+        }
+        let tidy = |text: &str| {
+            (name == "email").then(|| contact::email(text)).flatten().unwrap_or_else(|| text.trim().into())
+        };
+        let texts = column.cast(&DataType::String)?;
+        Ok(frame::optional_text_column(
+            name,
+            texts.str()?.iter().map(|text| text.map(tidy).filter(|text| !text.is_empty())),
+        ))
+    };
+    Ok(DataFrame::new(leads.height(), leads.columns().iter().map(clean).collect::<Result<_>>()?)?)
+}
+
+/// By time, and then by everything else, so that the order of the file decides nothing.
+fn in_order(rows: DataFrame) -> Result<DataFrame> {
+    let sortable = rows.columns().iter().filter(|column| !column.dtype().is_nested() && !column.dtype().is_null());
+    let mut order: Vec<PlSmallStr> = sortable.map(|column| column.name().clone()).collect();
+    order.sort_by_key(|name| (name != "created_at", name != "lead_id", name.clone()));
+    Ok(if order.is_empty() { rows } else { rows.sort(order, Default::default())? })
+}
+
+/// The outcome is left out, so that a lead keeps its name when it converts. Identical rows are numbered.
+fn named_by_values(rows: &DataFrame, row: usize, seen: &mut PlHashMap<String, usize>) -> Result<String> {
+    let cell =
+        |column: &Column| Ok(format!("{}={}", column.name(), frame::text(&column.get(row)?).unwrap_or_default()));
+    let mut cells: Vec<String> =
+        rows.columns().iter().filter(|column| column.name() != "converted").map(cell).collect::<Result<_>>()?;
+    cells.sort();
+    let name = format!("lead-{}", &sha256(&cells.join("\0"))[..12]);
+    let count = seen.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1);
+    Ok(if *count == 1 { name } else { format!("{name}-{count}") })
+}
+
+/// Trims texts, and merges the leads that share a `lead_id` or an `email`.
+///
+/// A lead has its first row's id and `created_at`, has `converted` if any row has, and otherwise has each column's latest value.
+/// Without an id, it is named by its address, or else by a hash of its values.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MergeLeadsStep {
+    /// The table, with any of `lead_id`, `email`, `created_at` and `converted`.
+    input: String,
+    /// A table to write each id and address to, as `alias`, with the `lead_id` that it now has.
+    aliases: Option<String>,
+}
+
+impl StageConfig for MergeLeadsStep {
+    const NAME: &'static str = "merge_leads";
+    const REVISION: u32 = 1;
+    const EXAMPLE: &'static str = "input = \"leads\"\naliases = \"lead_aliases\"";
+}
+
+impl Stage for MergeLeadsStep {
+    fn inputs(&self) -> Result<Vec<Input>> {
+        Ok(vec![Input::new("input", &self.input, fields())])
+    }
+
+    fn side_tables(&self) -> Vec<(&'static str, String)> {
+        side_tables([("aliases", &self.aliases)])
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
+        let rows = frame::collect(inputs.get(&self.input)?)?;
+        let ((leads, aliases), mut findings) = (merge_leads(&rows)?, Findings::default());
+        findings.drop_rows(rows.height() - leads.height(), "merged with another of the same id or address");
+        findings.headlines.extend((rows.height() > leads.height()).then(|| {
+            format!(
+                "{} are {}, once those with the same id or address are merged.",
+                words::counted(rows.height(), "row"),
+                words::counted(leads.height(), "lead")
+            )
+        }));
+        Ok(Outcome::new(leads.lazy(), findings).with_side(&self.aliases, aliases.lazy()))
+    }
+}

@@ -1,0 +1,33 @@
+//! Whom to contact: audiences by rules, consent, leads' points, and lists as ad platforms take them.
+//!
+//! ```
+//! use marketkit_audience::{Audiences, Rule, chrono::NaiveDate, polars::prelude::*};
+//!
+//! let people = df!("customer_id" => ["ann", "bob", "cy"], "spend" => [Some(900), Some(20), None])?;
+//! let audiences = Audiences::new().holdout(0.0).audience("small", !Rule::at_least("spend", 100.0));
+//!
+//! // Cy's spend is unknown, and so is whether it is under 100.
+//! let members = audiences.members(&people, None, NaiveDate::default())?;
+//! assert_eq!(members.column("customer_id")?.str()?.iter().collect::<Vec<_>>(), [Some("bob")]);
+//! # Ok::<(), marketkit_audience::Error>(())
+//! ```
+
+mod audiences;
+mod audiences_step;
+mod behaviour;
+mod consent;
+mod destination;
+mod identifiers;
+mod leads;
+mod points;
+mod rule;
+
+pub use marketkit_core::{Error, Result, Span, Tz, chrono, polars};
+
+pub use audiences::Audiences;
+pub use audiences_step::AudiencesStep;
+pub use consent::{Consent, ConsentStep, Permissions};
+pub use destination::{Destination, DestinationStep, Format};
+pub use leads::{MergeLeadsStep, merge_leads};
+pub use points::{Points, PointsStep};
+pub use rule::Rule;

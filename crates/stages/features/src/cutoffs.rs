@@ -1,0 +1,160 @@
+//! The days on which a model is trained, tested and used.
+
+use marketkit_core::chrono::NaiveDate;
+use marketkit_core::findings::Findings;
+use marketkit_core::polars::prelude::*;
+use marketkit_core::{
+    Context, Error, Field, FieldType, Input, Outcome, Result, Span, Stage, StageConfig, Tables, calendar, frame,
+    typed_fields, words,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+pub(crate) const MOST_CUTOFFS: usize = 100;
+
+/// Lays out cut-offs so that every training outcome has ended before the test begins.
+#[derive(Clone, Copy, Debug)]
+pub struct Cutoffs {
+    /// The length of the outcome period.
+    pub horizon: Span,
+    /// The time between two training cut-offs.
+    pub every: Span,
+    /// The data that a training cut-off needs before it.
+    pub history: Span,
+    /// The most training cut-offs.
+    pub training: usize,
+}
+
+impl Default for Cutoffs {
+    fn default() -> Self {
+        Self { horizon: Span::days(90), every: Span::days(30), history: Span::days(60), training: 6 }
+    }
+}
+
+impl Cutoffs {
+    fn check(&self) -> Result<()> {
+        for (name, span) in [("horizon", self.horizon), ("every", self.every)] {
+            if span.whole_days() < 1 {
+                return Err(Error::usage(format!("`{name}` is under a day"))
+                    .fix("give one such as \"90d\"")
+                    .about(name));
+            }
+        }
+        let out_of_range = || Error::usage("`training` is out of range").fix("give 1 to 98").about("training");
+        (1..MOST_CUTOFFS - 1).contains(&self.training).then_some(()).ok_or_else(out_of_range)
+    }
+
+    /// `cutoff`, `part` ("train", "test" or "current") and `outcome_end`, for data from `first` to `last`, seen on `as_of`.
+    /// Where the data is too short to train and test, there is only the current one.
+    pub fn plan(&self, first: NaiveDate, last: NaiveDate, as_of: NaiveDate) -> Result<DataFrame> {
+        self.check()?;
+        let [first, last, as_of] = [first, last, as_of].map(calendar::day_number);
+        table(&self.days(first, last, as_of))
+    }
+
+    fn days(&self, first: i32, last: i32, as_of: i32) -> Vec<(i32, &'static str, Option<i32>)> {
+        // Days after the last row may only be missing from the files, and would make everyone look gone.
+        let (horizon, end) = (self.horizon.whole_days(), last.min(as_of));
+        let mut days: Vec<_> =
+            std::iter::successors(Some(end - 2 * horizon), |day| Some(day - self.every.whole_days()))
+                .take(self.training)
+                .take_while(|day| *day >= first + self.history.whole_days())
+                .map(|day| (day, "train", Some(day + horizon)))
+                .collect();
+        days.reverse();
+        days.extend((!days.is_empty()).then_some((end - horizon, "test", Some(end))));
+        days.push((as_of, "current", None));
+        days
+    }
+}
+
+fn table(days: &[(i32, &str, Option<i32>)]) -> Result<DataFrame> {
+    Ok(DataFrame::new_infer_height(vec![
+        frame::day_column("cutoff", days.iter().map(|day| day.0)),
+        frame::text_column("part", days.iter().map(|day| day.1)),
+        frame::day_column("outcome_end", days.iter().map(|day| day.2)),
+    ])?)
+}
+
+/// Chooses the days to train on, a later one to test on, and the as-of day to predict from.
+///
+/// Writes `cutoff`, `part` ("train", "test" or "current") and `outcome_end`. Every training outcome ends by the test's cut-off.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CutoffsStep {
+    /// A table whose column `day` spans the time in which outcomes were recorded.
+    input: String,
+    /// The length of the outcome period.
+    #[serde(default = "horizon")]
+    horizon: Span,
+    /// The time between two training cut-offs.
+    #[serde(default = "every")]
+    every: Span,
+    /// The data that a training cut-off needs before it.
+    #[serde(default = "history")]
+    history: Span,
+    /// The most training cut-offs.
+    #[serde(default = "training")]
+    training: usize,
+}
+
+fn horizon() -> Span {
+    Cutoffs::default().horizon
+}
+
+fn every() -> Span {
+    Cutoffs::default().every
+}
+
+fn history() -> Span {
+    Cutoffs::default().history
+}
+
+fn training() -> usize {
+    Cutoffs::default().training
+}
+
+impl StageConfig for CutoffsStep {
+    const NAME: &'static str = "cutoffs";
+    const REVISION: u32 = 1;
+    const EXAMPLE: &'static str = "input = \"customer_days\"\nhorizon = \"90d\"";
+}
+
+impl CutoffsStep {
+    fn cutoffs(&self) -> Cutoffs {
+        Cutoffs { horizon: self.horizon, every: self.every, history: self.history, training: self.training }
+    }
+}
+
+fn fields() -> Vec<Field> {
+    vec![Field::new("day", FieldType::Timestamp)]
+}
+
+impl Stage for CutoffsStep {
+    fn inputs(&self) -> Result<Vec<Input>> {
+        self.cutoffs().check().map(|()| vec![Input::new("input", &self.input, fields())])
+    }
+
+    fn depends_on_time(&self) -> bool {
+        true
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
+        let ends = [col("day").min().alias("first"), col("day").max().alias("last")];
+        let ends = frame::collect(typed_fields(inputs.get(&self.input)?, &fields(), context.timezone)?.select(ends))?;
+        let mut findings = Findings::default();
+        let Some((first, last)) = frame::days(&ends, "first")?[0].zip(frame::days(&ends, "last")?[0]) else {
+            return Ok(Outcome::new(table(&[])?.lazy(), findings));
+        };
+        let days = self.cutoffs().days(first, last, context.as_of().map_or(last, calendar::day_number));
+        if days.len() == 1 {
+            findings.warnings.push(format!(
+                "No model is trained: the data spans {}, and a horizon of {} needs {}. Set a shorter `horizon`, or add older data.",
+                words::counted(last - first + 1, "day"),
+                self.horizon,
+                2 * self.horizon.whole_days() + self.history.whole_days() + 1,
+            ));
+        }
+        Ok(Outcome::new(table(&days)?.lazy(), findings))
+    }
+}

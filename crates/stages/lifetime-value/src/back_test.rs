@@ -1,0 +1,110 @@
+//! The model of buying, fitted on an earlier stretch and compared with what followed.
+
+use marketkit_core::findings::{Bar, BarGroup, Chart, Exhibit};
+use marketkit_core::plot::{Plot, Series};
+use marketkit_core::polars::prelude::*;
+use marketkit_core::{Result, calendar, frame, words};
+
+use crate::buying::{Buying, Patterns};
+use crate::purchases::Purchases;
+use crate::value::{LEAST_REPEAT_BUYERS, repeat_buyers};
+
+/// Customers with this many repeat purchases or more are one group.
+const MOST_REPEATS: usize = 7;
+const POINTS: usize = 6;
+
+#[derive(Clone, Copy, Default)]
+struct Group {
+    customers: f64,
+    actual: f64,
+    predicted: f64,
+}
+
+pub(crate) struct BackTest {
+    pub cutoff: i32,
+    /// By repeat purchases up to the cut-off.
+    groups: [Group; MOST_REPEATS + 1],
+    /// Days after the cut-off, and all customers' purchases up to each.
+    course: [(i32, Group); POINTS],
+}
+
+impl BackTest {
+    /// Holds back the last `horizon` days, or half of the data if that is less.
+    pub fn run(purchases: &Purchases, as_of: i32, horizon: i32) -> Option<Self> {
+        let end = purchases.last_day()?.min(as_of);
+        let length = horizon.min((end - purchases.first_day()? + 1) / 2);
+        let (cutoff, histories) = (end - length, purchases.histories(end - length));
+        if length < 1 || repeat_buyers(&histories) < LEAST_REPEAT_BUYERS {
+            return None;
+        }
+        let buying = Buying::fit(&Patterns::new(&histories), false)?;
+        let days: [i32; POINTS] = std::array::from_fn(|point| length * (point as i32 + 1) / POINTS as i32);
+        let mut test = Self { cutoff, groups: Default::default(), course: days.map(|days| (days, Group::default())) };
+        let mut outlooks: PlHashMap<(u32, u32), [f64; POINTS]> = PlHashMap::new();
+        for (customer, own) in histories.iter().enumerate().filter_map(|(customer, own)| Some((customer, (*own)?))) {
+            let outlook = outlooks
+                .entry((own.repeats, own.age))
+                .or_insert_with(|| days.map(|days| buying.at_least(own.repeats, own.age, days.into()).sum()));
+            let alive = buying.p_alive(own.repeats, own.last, own.age);
+            let add = |group: &mut Group, point: usize| {
+                let later = purchases.purchase_days(customer).skip(own.repeats as usize + 1);
+                group.customers += 1.0;
+                group.actual += later.take_while(|&day| day <= cutoff + days[point]).count() as f64;
+                group.predicted += alive * outlook[point];
+            };
+            test.course.iter_mut().enumerate().for_each(|(point, (_, group))| add(group, point));
+            add(&mut test.groups[MOST_REPEATS.min(own.repeats as usize)], POINTS - 1);
+        }
+        Some(test)
+    }
+
+    /// Purchase days: those that came, and those predicted.
+    pub fn totals(&self) -> (f64, f64) {
+        (self.course[POINTS - 1].1.actual, self.course[POINTS - 1].1.predicted)
+    }
+
+    fn filled(&self) -> impl Iterator<Item = (usize, &Group)> {
+        self.groups.iter().enumerate().filter(|(_, group)| group.customers > 0.0)
+    }
+
+    pub fn table(test: Option<&Self>) -> Result<DataFrame> {
+        let groups = || test.into_iter().flat_map(Self::filled);
+        Ok(DataFrame::new_infer_height(vec![
+            frame::integer_column("repeat_purchases", groups().map(|(repeats, _)| repeats as i64)),
+            frame::integer_column("customers", groups().map(|(_, group)| group.customers as i64)),
+            frame::integer_column("actual", groups().map(|(_, group)| group.actual as i64)),
+            frame::float_column("predicted", groups().map(|(_, group)| group.predicted)),
+        ])?)
+    }
+
+    pub fn exhibits(&self) -> Vec<Exhibit> {
+        let line = |name: &str, total: fn(&Group) -> f64| {
+            let points = self.course.iter().map(|(days, group)| (f64::from(self.cutoff + days), total(group)));
+            Series::new(name, [(f64::from(self.cutoff), 0.0)].into_iter().chain(points).collect())
+        };
+        let plot =
+            Plot::over_days(vec![line("Actual", |group| group.actual), line("Predicted", |group| group.predicted)]);
+        let bars = |(repeats, group): (usize, &Group)| BarGroup {
+            name: words::counted(repeats, "repeat purchase") + if repeats == MOST_REPEATS { " or more" } else { "" },
+            details: vec![words::counted(group.customers, "customer")],
+            bars: [group.actual, group.predicted]
+                .map(|total| Bar { value: total / group.customers, label: format!("{:.2}", total / group.customers) })
+                .into(),
+        };
+        let cutoff = calendar::spell_day(self.cutoff);
+        let course = plot.chart().map(|chart| {
+            let caption =
+                format!("Purchase days so far of those who were customers on {cutoff}. The model saw nothing later.");
+            Exhibit::new("Purchases in the holdout period", caption, chart)
+        });
+        let calibration = Exhibit::new(
+            "Holdout purchases by earlier purchases",
+            format!("Purchase days for each customer after {cutoff}, by how often they had come back until then."),
+            Chart::Bars {
+                series: vec!["Actual".into(), "Predicted".into()],
+                groups: self.filled().map(bars).collect(),
+            },
+        );
+        course.into_iter().chain([calibration]).collect()
+    }
+}

@@ -1,0 +1,114 @@
+//! Orders as each customer's purchase days.
+
+use marketkit_core::codes::Coder;
+use marketkit_core::polars::prelude::*;
+use marketkit_core::{Field, FieldType, Result, Tz, frame, money, typed_fields};
+use rayon::prelude::*;
+
+/// Each customer's days with a purchase or a refund.
+pub struct Purchases {
+    pub(crate) ids: Vec<String>,
+    /// Where each customer's days start, and where the last one's end.
+    starts: Vec<usize>,
+    days: Vec<Day>,
+}
+
+#[derive(Clone, Copy)]
+struct Day {
+    day: i32,
+    bought: f64,
+    refunded: f64,
+}
+
+/// What the models know of a customer. Times are days from their first purchase.
+#[derive(Clone, Copy)]
+pub(crate) struct History {
+    /// Purchase days after the first.
+    pub repeats: u32,
+    pub last: u32,
+    pub age: u32,
+    /// The sum over the repeats.
+    pub repeat_spend: f64,
+    pub bought: f64,
+    pub refunded: f64,
+}
+
+pub(crate) fn fields() -> Vec<Field> {
+    vec![
+        Field::new("customer_id", FieldType::Id),
+        Field::new("ordered_at", FieldType::Timestamp),
+        Field::new("amount", FieldType::Money),
+    ]
+}
+
+impl Purchases {
+    /// From a row for each order, with `customer_id`, `ordered_at` and `amount`. A positive amount is a purchase and a
+    /// negative one a refund. Purchases on one local day count as one. Rows that lack a field are left out.
+    pub fn new(orders: impl IntoLazy, timezone: Tz) -> Result<Self> {
+        let orders = typed_fields(orders.lazy(), &fields(), timezone)?.drop_nulls(None);
+        let orders = orders.with_column(col("ordered_at").dt().date());
+        let state = (Coder::default(), Vec::<(u32, i32, i64)>::new());
+        let (coder, mut rows) = frame::fold_batches(orders, false, state, |(coder, rows), batch| {
+            let (days, amounts) =
+                (batch.column("ordered_at")?.date()?.physical(), money::millionths(batch.column("amount")?)?);
+            let values = days.into_no_null_iter().zip(amounts.into_no_null_iter());
+            for (id, (day, amount)) in batch.column("customer_id")?.str()?.iter().zip(values) {
+                rows.push((coder.code(id), day, amount.clamp(i64::MIN.into(), i64::MAX.into()) as i64));
+            }
+            Ok(())
+        })?;
+        let (ids, places) = coder.sorted();
+        rows.par_iter_mut().for_each(|row| row.0 = places[row.0 as usize]);
+        rows.par_sort_unstable();
+
+        let (mut starts, mut days) = (vec![0], Vec::with_capacity(rows.len()));
+        for own in rows.chunk_by(|a, b| a.0 == b.0) {
+            days.extend(own.chunk_by(|a, b| a.1 == b.1).map(|orders| {
+                let amounts = || orders.iter().map(|order| order.2 as f64 / money::UNIT as f64);
+                Day {
+                    day: orders[0].1,
+                    bought: amounts().map(|amount| amount.max(0.0)).sum(),
+                    refunded: amounts().map(|amount| (-amount).max(0.0)).sum(),
+                }
+            }));
+            starts.push(days.len());
+        }
+        Ok(Self { ids, starts, days })
+    }
+
+    fn of(&self, customer: usize) -> &[Day] {
+        &self.days[self.starts[customer]..self.starts[customer + 1]]
+    }
+
+    pub(crate) fn purchase_days(&self, customer: usize) -> impl Iterator<Item = i32> {
+        self.of(customer).iter().filter(|day| day.bought > 0.0).map(|day| day.day)
+    }
+
+    pub(crate) fn first_day(&self) -> Option<i32> {
+        (0..self.ids.len()).filter_map(|customer| self.purchase_days(customer).next()).min()
+    }
+
+    pub(crate) fn last_day(&self) -> Option<i32> {
+        self.days.iter().map(|day| day.day).max()
+    }
+
+    /// For each customer, up to and including `until`. `None` for one without a purchase by then.
+    pub(crate) fn histories(&self, until: i32) -> Vec<Option<History>> {
+        let history = |customer| {
+            let known = || self.of(customer).iter().take_while(|day| day.day <= until);
+            let mut purchases = known().filter(|day| day.bought > 0.0);
+            let first = purchases.next()?;
+            let (repeats, last, repeat_spend) = purchases
+                .fold((0, first.day, 0.0), |(repeats, _, spend), day| (repeats + 1, day.day, spend + day.bought));
+            Some(History {
+                repeats,
+                last: last.abs_diff(first.day),
+                age: until.abs_diff(first.day),
+                repeat_spend,
+                bought: first.bought + repeat_spend,
+                refunded: known().map(|day| day.refunded).sum(),
+            })
+        };
+        (0..self.ids.len()).into_par_iter().map(history).collect()
+    }
+}

@@ -1,0 +1,113 @@
+//! The kinds of model, behind one pair of calls.
+
+use forust_ml::gradientbooster::ContributionsMethod;
+use forust_ml::{GradientBooster, Matrix};
+use marketkit_core::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::logistic::Logistic;
+use crate::ranking::shares;
+
+/// Encoded features, one after the other.
+pub(crate) struct Design {
+    pub values: Vec<f64>,
+    pub rows: usize,
+    /// For each feature that is a category, the number of its levels.
+    pub levels: Vec<Option<usize>>,
+}
+
+impl Design {
+    pub fn column(&self, feature: usize) -> &[f64] {
+        &self.values[feature * self.rows..][..self.rows]
+    }
+
+    /// With each level replaced by its share of yes, so that one split can set several levels apart.
+    fn ordered(&self, shares: &[Vec<f64>]) -> Vec<f64> {
+        let column = |(feature, shares): (usize, &'_ Vec<f64>)| -> Vec<f64> {
+            self.column(feature)
+                .iter()
+                .map(|&value| if shares.is_empty() { value } else { shares[value as usize] })
+                .collect()
+        };
+        shares.iter().enumerate().flat_map(column).collect()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Learner {
+    Logistic { ridge: f64 },
+    Trees,
+}
+
+/// The simplest first, since it wins a tie.
+pub(crate) const LEARNERS: [Learner; 3] =
+    [Learner::Logistic { ridge: 30.0 }, Learner::Logistic { ridge: 2.0 }, Learner::Trees];
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Learnt {
+    Logistic(Logistic),
+    Trees { booster: Box<GradientBooster>, shares: Vec<Vec<f64>> },
+}
+
+impl Learner {
+    pub fn fit(self, design: &Design, outcomes: &[bool]) -> Result<Learnt> {
+        if let Self::Logistic { ridge } = self {
+            return Ok(Learnt::Logistic(Logistic::fit(design, outcomes, ridge)));
+        }
+        let of_levels = |(feature, levels): (usize, &Option<usize>)| {
+            let pairs = design.column(feature).iter().map(|&level| level as usize).zip(outcomes.iter().copied());
+            levels.map_or(Vec::new(), |levels| shares(pairs, levels, 20.0))
+        };
+        let shares: Vec<Vec<f64>> = design.levels.iter().enumerate().map(of_levels).collect();
+        let mut booster = GradientBooster::default()
+            .set_iterations(150)
+            .set_learning_rate(0.04)
+            .set_max_depth(4)
+            .set_min_leaf_weight(2.0)
+            .set_l2(5.0)
+            // Of a few features, each tree must see all to find how they interact.
+            .set_colsample_bytree((6.0 / shares.len() as f64).clamp(0.6, 1.0))
+            .set_nbins(64)
+            .set_parallel(false);
+        let (values, targets) = (design.ordered(&shares), outcomes.iter().copied().map(f64::from).collect::<Vec<_>>());
+        booster
+            .fit_unweighted(&Matrix::new(&values, design.rows, shares.len()), &targets, None)
+            .map_err(|error| Error::failed(format!("the trees cannot be fitted: {error}")))?;
+        Ok(Learnt::Trees { booster: Box::new(booster), shares })
+    }
+}
+
+impl Learnt {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Logistic(_) => "logistic regression",
+            Self::Trees { .. } => "boosted trees",
+        }
+    }
+
+    pub fn logits(&self, design: &Design) -> Vec<f64> {
+        match self {
+            Self::Logistic(model) => model.logits(design),
+            Self::Trees { booster, shares } => {
+                booster.predict(&Matrix::new(&design.ordered(shares), design.rows, shares.len()), false)
+            }
+        }
+    }
+
+    /// For each row and feature, how far it moves the logit from the usual.
+    pub fn pushes(&self, design: &Design) -> Vec<f64> {
+        match self {
+            Self::Logistic(model) => model.pushes(design),
+            Self::Trees { booster, shares } => {
+                let (values, features) = (design.ordered(shares), shares.len());
+                let all = booster.predict_contributions(
+                    &Matrix::new(&values, design.rows, features),
+                    ContributionsMethod::Average,
+                    false,
+                );
+                all.chunks(features + 1).flat_map(|row| &row[..features]).copied().collect()
+            }
+        }
+    }
+}

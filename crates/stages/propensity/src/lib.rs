@@ -1,0 +1,42 @@
+//! The chance that a lead converts or a customer leaves: tested on rows that the model has not seen, calibrated, and with reasons.
+//!
+//! ```
+//! use marketkit_propensity::{Propensity, polars::prelude::*};
+//!
+//! let leads = df!(
+//!     "lead_id" => (0..400).collect::<Vec<_>>(),
+//!     "source" => (0..400).map(|id| ["referral", "ad"][id % 2]).collect::<Vec<_>>(),
+//!     "converted" => (0..400).map(|id| id % 4 == 0 || id % 20 == 1).collect::<Vec<_>>(),
+//! )?;
+//! let trained = Propensity::new("lead_id", "converted").train(&leads)?;
+//!
+//! let scores = trained.model.expect("it beats chance").score(&df!("source" => ["Referral", "ad"])?)?;
+//! let chances = scores.column("probability")?.f64()?;
+//! assert!((chances.get(0).unwrap() - 0.5).abs() < 0.05 && (chances.get(1).unwrap() - 0.1).abs() < 0.05);
+//! # Ok::<(), marketkit_propensity::Error>(())
+//! ```
+
+mod assessment;
+mod candidates;
+mod encoding;
+mod examples;
+mod findings;
+mod learners;
+mod logistic;
+mod model;
+mod ranking;
+mod scaling;
+mod selection;
+mod step;
+mod training;
+
+pub use marketkit_core::{Error, Result, polars};
+
+pub use assessment::{Assessment, Decile, Strength};
+pub use examples::Split;
+pub use model::PropensityModel;
+pub use ranking::auc;
+pub use scaling::{Scaler, ScalingStep};
+pub use selection::{Selection, SelectionStep};
+pub use step::PropensityStep;
+pub use training::{Propensity, Trained};

@@ -1,0 +1,123 @@
+//! Which features are worth keeping, by the training rows alone.
+
+use marketkit_core::findings::Findings;
+use marketkit_core::polars::prelude::*;
+use marketkit_core::{
+    Context, Field, FieldType, Input, Outcome, Result, Stage, StageConfig, Tables, frame, numbers, require_fields,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::encoding::{Encoding, Feature};
+use crate::model::MOST_TRAINING_ROWS;
+use crate::{candidates, examples, ranking};
+
+/// Drops features that say nothing of the outcome, or repeat a stronger one.
+#[derive(Clone, Copy, Debug)]
+pub struct Selection {
+    /// The least AUC that a feature must have alone.
+    pub least_auc: f64,
+    /// The most that it may correlate with a stronger one.
+    pub most_correlation: f64,
+}
+
+impl Default for Selection {
+    fn default() -> Self {
+        Self { least_auc: 0.51, most_correlation: 0.97 }
+    }
+}
+
+fn fields(key: &str, outcome: &str) -> Vec<Field> {
+    vec![Field::new(key, FieldType::Id).named_by("key"), Field::new(outcome, FieldType::Flag).named_by("outcome")]
+}
+
+impl Selection {
+    /// `feature`, `auc_alone`, `is_selected` and `reason` for each other column of `training`, the strongest first.
+    pub fn judge(&self, training: &DataFrame, key: &str, outcome: &str) -> Result<DataFrame> {
+        require_fields(training.schema(), &fields(key, outcome))?;
+        let mut labelled = examples::labelled(training, key, outcome)?;
+        labelled.truncate(MOST_TRAINING_ROWS);
+        let mut columns = candidates::columns(training, &[key, outcome], &[])?;
+        columns.retain(|_| examples::are_enough(&labelled));
+        let rows = examples::rows_of(&labelled);
+        let (features, unused) = candidates::screen(&columns, &rows)?;
+        let mut ranked: Vec<(&Feature, f64)> =
+            features.iter().map(|own| (own, ranking::alone(own, &labelled).auc)).collect();
+        ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
+
+        let (mut kept, mut verdicts) = (Vec::<(&str, Vec<f64>)>::new(), Vec::new());
+        for (feature, auc) in ranked {
+            let encoding = Encoding::fit(feature, &rows);
+            let scaled: Vec<f64> = encoding
+                .apply(feature, &rows)
+                .into_iter()
+                .map(|value| if value.is_nan() { 0.0 } else { value })
+                .collect();
+            let repeats = |(_, other): &&(&str, Vec<f64>)| {
+                numbers::dot(&scaled, other).abs()
+                    > self.most_correlation * (numbers::dot(&scaled, &scaled) * numbers::dot(other, other)).sqrt()
+            };
+            let fault = match kept.iter().filter(|_| encoding.levels().is_none()).find(repeats) {
+                _ if auc < self.least_auc => Some("says nothing alone".to_owned()),
+                stronger => stronger.map(|(name, _)| format!("repeats {name}")),
+            };
+            kept.extend((fault.is_none() && encoding.levels().is_none()).then_some((feature.name.as_str(), scaled)));
+            verdicts.push((feature.name.clone(), Some(auc), fault));
+        }
+        verdicts.extend(unused.into_iter().map(|(name, fault)| (name, None, Some(fault))));
+        Ok(DataFrame::new_infer_height(vec![
+            frame::text_column("feature", verdicts.iter().map(|own| &own.0)),
+            frame::float_column("auc_alone", verdicts.iter().map(|own| own.1)),
+            frame::flag_column("is_selected", verdicts.iter().map(|own| own.2.is_none())),
+            frame::optional_text_column("reason", verdicts.iter().map(|own| own.2.as_ref())),
+        ])?)
+    }
+}
+
+/// Keeps the features that say something of the outcome and do not repeat a stronger one, by the training rows alone.
+///
+/// Writes `feature`, `auc_alone`, `is_selected` and, for one that is dropped, the `reason`.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SelectionStep {
+    /// The table, whose column `part` says "train" in the rows to judge by.
+    input: String,
+    /// The column that names a person.
+    key: String,
+    /// The column of yes or no.
+    outcome: String,
+    /// The least AUC that a feature must have alone.
+    #[serde(default = "least_auc")]
+    least_auc: f64,
+    /// The most that it may correlate with a stronger one.
+    #[serde(default = "most_correlation")]
+    most_correlation: f64,
+}
+
+fn least_auc() -> f64 {
+    Selection::default().least_auc
+}
+
+fn most_correlation() -> f64 {
+    Selection::default().most_correlation
+}
+
+impl StageConfig for SelectionStep {
+    const NAME: &'static str = "select_features";
+    const REVISION: u32 = 1;
+    const EXAMPLE: &'static str = "input = \"examples\"\nkey = \"lead_id\"\noutcome = \"converted\"";
+}
+
+impl Stage for SelectionStep {
+    fn inputs(&self) -> Result<Vec<Input>> {
+        let part = vec![Field::new("part", FieldType::Text)];
+        Ok(vec![Input::new("input", &self.input, [fields(&self.key, &self.outcome), part].concat())])
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
+        let training =
+            frame::collect(inputs.get(&self.input)?.filter(col("part").eq(lit(examples::TRAIN))))?.drop("part")?;
+        let selection = Selection { least_auc: self.least_auc, most_correlation: self.most_correlation };
+        Ok(Outcome::new(selection.judge(&training, &self.key, &self.outcome)?.lazy(), Findings::default()))
+    }
+}

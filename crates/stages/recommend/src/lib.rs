@@ -1,0 +1,33 @@
+//! What to offer each customer, and what goes with each item.
+//!
+//! ```
+//! use marketkit_recommend::{Interactions, Recommender, Tz, chrono::NaiveDate, polars::prelude::*};
+//!
+//! let bought = df!(
+//!     "customer_id" => ["ann", "ann", "bob", "bob", "cy", "dee"],
+//!     "item_id" => ["tea", "pot", "tea", "pot", "tea", "hat"],
+//!     "occurred_at" => [NaiveDate::default(); 6],
+//! )?;
+//! let recommended = Recommender::new().top(1).recommend(&Interactions::new(bought, Tz::UTC)?)?;
+//!
+//! let for_cy = recommended.personal.filter(col("customer_id").eq(lit("cy"))).collect()?;
+//! assert_eq!(for_cy.column("item_id")?.str()?.get(0), Some("pot"));
+//! assert_eq!(for_cy.column("reason")?.str()?.get(0), Some("goes with tea"));
+//! # Ok::<(), marketkit_recommend::Error>(())
+//! ```
+
+mod catalogue;
+mod interactions;
+mod ranking;
+mod recommender;
+mod similarity;
+mod step;
+mod tables;
+mod trial;
+
+pub use marketkit_core::{Error, Result, Tz, chrono, polars};
+
+pub use interactions::Interactions;
+pub use recommender::{Recommended, Recommender};
+pub use step::RecommendStep;
+pub use trial::Trial;

@@ -1,0 +1,87 @@
+//! The model against popularity, on a period that neither has seen.
+
+use rayon::prelude::*;
+
+use crate::catalogue::Catalogue;
+use crate::interactions::{Event, Interactions};
+use crate::ranking::{Ranker, popular};
+use crate::similarity::{Similarity, Tally};
+
+/// With fewer customers, the result says nothing.
+pub(crate) const LEAST_CUSTOMERS: usize = 30;
+/// More would change the third decimal.
+const MOST_CUSTOMERS: usize = 100_000;
+
+/// How often a list held something that its customer went on to buy for the first time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Trial {
+    pub(crate) first_day: i32,
+    /// Known customers who bought a known item for the first time in the period.
+    pub customers: usize,
+    /// The share of them with a hit in their personal list.
+    pub hit_rate: f64,
+    /// The same with lists of the most popular items.
+    pub popularity_hit_rate: f64,
+    /// The standard error of the difference.
+    pub error: f64,
+}
+
+impl Trial {
+    /// Today's stock says nothing of that time, so no rule applies but that against what was already bought.
+    pub(crate) fn run(all: &Interactions, first_day: i32, top: usize, ridge: f64) -> Option<Self> {
+        let (known, items) = (all.before(first_day), all.items.len());
+        let (popular, mut is_known) = (popular(&known, items), vec![false; items]);
+        popular.iter().for_each(|&item| is_known[item as usize] = true);
+        let has_purchases = all.events.iter().any(|event| event.is_purchase);
+        let first_bought = |same: &[Event]| {
+            let first = same.iter().find(|event| event.is_purchase || !has_purchases)?;
+            (first.day >= first_day && is_known[first.item as usize]).then_some(first.item)
+        };
+        let wanted: Vec<(usize, Vec<u32>)> = (all.events.chunk_by(|a, b| a.customer == b.customer))
+            .map(|own| {
+                (
+                    own[0].customer as usize,
+                    own.chunk_by(|a, b| a.item == b.item).filter_map(first_bought).collect::<Vec<_>>(),
+                )
+            })
+            .filter(|(customer, wanted)| !wanted.is_empty() && !known.of(*customer).is_empty())
+            .collect();
+        if wanted.len() < LEAST_CUSTOMERS {
+            return None;
+        }
+        let (similarity, catalogue) = (Similarity::fit(&known, items, ridge), Catalogue::open(&all.items));
+        let plain = Ranker {
+            similarity: None,
+            popular: &popular,
+            catalogue: &catalogue,
+            top,
+            most_per_category: top,
+            repeats_bought: false,
+        };
+        let hits = |tally: &mut Tally, (customer, wanted): &(usize, Vec<u32>)| {
+            [Ranker { similarity: Some(&similarity), ..plain }, plain].map(|ranker| {
+                ranker.rank(known.of(*customer), tally).iter().any(|pick| wanted.binary_search(&pick.item).is_ok())
+            })
+        };
+        let hits: Vec<[bool; 2]> = wanted
+            .par_iter()
+            .step_by(wanted.len().div_ceil(MOST_CUSTOMERS))
+            .map_init(|| Tally::new(items), hits)
+            .collect();
+        let share = |test: fn(&&[bool; 2]) -> bool| hits.iter().filter(test).count() as f64 / hits.len() as f64;
+        let (hit_rate, popularity_hit_rate) = (share(|own| own[0]), share(|own| own[1]));
+        let variance = share(|own| own[0] != own[1]) - (hit_rate - popularity_hit_rate).powi(2);
+        Some(Self {
+            first_day,
+            customers: hits.len(),
+            hit_rate,
+            popularity_hit_rate,
+            error: (variance / hits.len() as f64).sqrt(),
+        })
+    }
+
+    /// Whether the personal lists did worse.
+    pub fn is_lost(&self) -> bool {
+        self.hit_rate < self.popularity_hit_rate
+    }
+}

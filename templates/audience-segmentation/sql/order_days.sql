@@ -1,0 +1,1 @@
+{% include "_project/order_days.sql" %}
