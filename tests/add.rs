@@ -19,12 +19,13 @@ fn every_template_fits_into_one_project() {
         "lead-scoring",
         "recommendations",
         "audience-segmentation",
+        "private-report",
     ] {
         shop.ok(&format!("add {template}"));
     }
     assert_has(&shop.ok("add incremental-rollup --run"), &["reused: visits"]);
     assert_eq!(shop.query(MEASURES), RFM);
-    assert_eq!(shop.value("select count(distinct job), count(distinct status) from run_log"), "15,1");
+    assert_eq!(shop.value("select count(distinct job), count(distinct status) from run_log"), "16,1");
     assert_eq!(shop.value("select count(*) from stock_prices union all select count(*) from records union all select count(*) from monthly_top_ten"), "90|10|20");
     assert_has(&shop.read("reports/index.html"), &["Customer segments", "Stock prices", "The last hour"]);
 }

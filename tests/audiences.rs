@@ -206,3 +206,21 @@ fn the_template_reaches_the_planted_people_and_campaign_reporting_reads_its_hold
     shop.ok("new campaign-reporting lift --data recipients=exports/audience-segmentation/assignments.csv --data orders=later.csv --run");
     assert_has(&shop.ok("-C lift query --format csv \"select rate, holdout_rate from lift where campaign = 'lapsed' and outcome = 'converted'\""), &["1.0,0.0"]);
 }
+
+#[test]
+fn opt_outs_are_found_however_the_files_hold_them() {
+    let shop = Sandbox::new();
+    shop.write(
+        "orders.csv",
+        "customer_id,date,amount,Email\n1,2025-01-01,5,a@x.org\n2,2025-01-01,5,B@x.org\n3,2025-01-01,5,c@x.org\n",
+    );
+    shop.write("list.csv", "email,Status\na@x.org,subscribed\nb@x.org,subscribed\nc@x.org,pending\nd@x.org,subscribed\ne@x.org,subscribed\nf@x.org,Subscribed\n");
+    shop.write("barred.csv", "email,Additional emails\n\"a@x.org; d@x.org\",\nother@x.org,e@x.org\n");
+    shop.ok("new audience-segmentation . --data orders=orders.csv --data customers=list.csv --data suppressions=barred.csv --set holdout=0 --run");
+    assert_eq!(
+        shop.value("select customer_id, \"Email Address\" from email_list where audience = 'everyone'"),
+        "2,b@x.org|f@x.org,f@x.org"
+    );
+    shop.append("barred.csv", "0cc175b9c0f1b6a831c399e269772661,");
+    shop.fails("run", 1, &["1 row", "not an MD5"]);
+}

@@ -75,6 +75,7 @@ fn a_customer_called_script_is_text_and_every_report_fits_a_phone() {
         ("campaign-reporting", "data/ads/google.csv", "Shopping"),
         ("lead-scoring", "data/leads.csv", "Referral"),
         ("recommendations", "data/items.csv", "Tea"),
+        ("private-report", "data/private_report_records.csv", "Coast"),
     ] {
         shop.ok(&format!("add {template}"));
         shop.write(file, shop.read(file).replace(name, hostile));

@@ -106,6 +106,7 @@ fn a_customer_with_ten_thousand_purchases_and_a_shop_with_one_price_stay_finite(
     let orders = df!("customer_id" => &ids, "ordered_at" => days, "amount" => vec![10; ids.len()]).unwrap();
     let purchases = Purchases::new(orders, Tz::UTC).unwrap();
     let values = LifetimeValue::default().predict(&purchases.fit(day(9_999)).unwrap(), &purchases, day(9_999)).unwrap();
+    let values = values.sort(["customer_id"], Default::default()).unwrap();
     let column = |name| {
         marketkit::core::frame::floats(&values, name).unwrap().into_iter().map(Option::unwrap).collect::<Vec<f64>>()
     };

@@ -17,6 +17,8 @@ use crate::support::{assert_has, lines, random, sorted};
 
 const ZONE: Tz = Tz::America__New_York;
 const ROWS: usize = 600;
+/// Noise differs from run to run, and a package refuses any damage. `privacy.rs` and `clean_room.rs` test these.
+const APART: [&str; 4] = ["private_totals", "blind", "reblind", "match_packages"];
 
 /// The tables that examples may read. A stage that needs another kind adds it here.
 fn table(name: &str) -> DataFrame {
@@ -229,7 +231,8 @@ fn parameters(kind: &StageKind) -> Value {
 }
 
 fn stages() -> impl Iterator<Item = (&'static str, Box<dyn Stage>)> {
-    STAGES.iter().map(|kind| (kind.name, (kind.configure)(parameters(kind)).unwrap()))
+    let all = STAGES.iter().map(|kind| (kind.name, (kind.configure)(parameters(kind)).unwrap()));
+    all.filter(|(name, _)| !APART.contains(name))
 }
 
 /// The stage's example inputs, each changed by `change`, which is told whether it has the main one.
@@ -368,7 +371,7 @@ fn one_thread_and_two_give_the_same_answer() {
         std::fs::read_to_string(file).unwrap()
     };
     let one = with("1");
-    assert_has(&one, &STAGES.iter().map(|kind| kind.name).collect::<Vec<_>>());
+    assert_has(&one, &stages().map(|(name, _)| name).collect::<Vec<_>>());
     assert_eq!(one, with("2"));
 }
 

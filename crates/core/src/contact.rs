@@ -1,4 +1,4 @@
-//! When two spellings name the same person. Consent and exports must agree on it.
+//! When two spellings name the same person. Consent, exports and the clean room must agree on it.
 
 use polars::prelude::*;
 
@@ -68,4 +68,41 @@ pub fn keys(column: &Column) -> Result<Vec<Option<String>>> {
         _ => return Ok(vec![None; column.len()]),
     };
     Ok(column.cast(&DataType::String)?.str()?.iter().map(|text| key(text?)).collect())
+}
+
+/// The two letters of ISO 3166, from a code or an English name.
+pub fn country(text: &str) -> Option<&'static str> {
+    match words::plain(text).as_str() {
+        "uk" => Some("GB"),
+        name => name.parse::<celes::Country>().ok().map(|country| country.alpha2),
+    }
+}
+
+/// E.164, such as `+16505551212`. A number without its country's code needs `country`.
+pub fn phone(text: &str, country: Option<&str>) -> Option<String> {
+    let text = text.trim().trim_start_matches('\'');
+    let parse = |text: &str| {
+        phonenumber::parse(country.filter(|_| !text.starts_with('+')).and_then(|code| code.parse().ok()), text).ok()
+    };
+    let number = match text.strip_prefix("00") {
+        _ if text.len() > 40 => None,
+        Some(rest) => parse(&format!("+{rest}")),
+        // Spreadsheets drop the plus. Without a country, adding one would turn a US number into a Singaporean one.
+        None => parse(text).map(|own| match own.is_valid() || text.starts_with('+') {
+            true => own,
+            false => parse(&format!("+{text}"))
+                .filter(|other| other.is_valid() && other.code().value() == own.code().value())
+                .unwrap_or(own),
+        }),
+    }?;
+    Some(number.format().mode(phonenumber::Mode::E164).to_string()).filter(|number| (9..=16).contains(&number.len()))
+}
+
+/// Bytes as hashes are written.
+pub fn hex(bytes: &[u8]) -> String {
+    bytes
+        .iter()
+        .flat_map(|byte| [byte >> 4, byte & 15])
+        .filter_map(|digit| char::from_digit(digit.into(), 16))
+        .collect()
 }

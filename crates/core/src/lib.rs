@@ -16,6 +16,7 @@ pub mod money;
 pub mod numbers;
 pub mod optimiser;
 pub mod plot;
+pub mod privacy;
 mod span;
 mod stage;
 mod table_ref;

@@ -12,12 +12,13 @@ use serde_json::Value;
 
 use crate::calendar::Interval;
 use crate::findings::Findings;
+use crate::privacy::{Disclosure, Passage, Secret};
 use crate::{Error, Field, Result, Variable, config, frame};
 
 /// A stage with its parameters set: one step of a job.
 ///
 /// A stage does no I/O and reads no clock, and its result does not depend on the order of rows or
-/// the number of threads. The conformance test holds every listed stage to this.
+/// the number of threads, privacy noise aside. The conformance test holds every listed stage to this.
 pub trait Stage: Send + Sync {
     /// Checks the parameters, and names the tables and fields that the step reads, main table first.
     fn inputs(&self) -> Result<Vec<Input>>;
@@ -45,6 +46,21 @@ pub trait Stage: Send + Sync {
 
     /// Whether [`Stage::run`] reads the context's interval or as-of day. [`Stage::reduce`] never may.
     fn depends_on_time(&self) -> bool {
+        false
+    }
+
+    /// For a private step, whose tables may leave the project although its input is protected.
+    fn disclosure(&self) -> Option<Disclosure> {
+        None
+    }
+
+    /// Whether protected rows may pass through it on their way to a private step that bounds each `person`.
+    fn passage(&self, person: &str) -> Option<Passage> {
+        (self.scope() == Scope::Key(vec![person.into()])).then_some(Passage::Computes)
+    }
+
+    /// Whether [`Stage::run`] reads the context's `secret`.
+    fn needs_secret(&self) -> bool {
         false
     }
 
@@ -213,6 +229,7 @@ pub struct Context {
     pub variables: BTreeMap<String, Variable>,
     /// What this step fitted in its last published run.
     pub model: Option<Model>,
+    pub secret: Option<Secret>,
 }
 
 impl Context {
@@ -225,6 +242,7 @@ impl Context {
             input_key: Vec::new(),
             variables: BTreeMap::new(),
             model: None,
+            secret: None,
         }
     }
 

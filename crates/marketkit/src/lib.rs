@@ -12,6 +12,7 @@ pub use marketkit_journey as journey;
 pub use marketkit_kmeans as kmeans;
 pub use marketkit_lifetime_value as lifetime_value;
 pub use marketkit_media_mix as media_mix;
+pub use marketkit_privacy as privacy;
 pub use marketkit_propensity as propensity;
 pub use marketkit_recommend as recommend;
 pub use marketkit_rfm as rfm;
@@ -78,6 +79,11 @@ pub const STAGES: &[StageKind] = &[
     StageKind::of::<audience::ConsentStep>(),
     StageKind::of::<audience::AudiencesStep>(),
     StageKind::of::<audience::DestinationStep>(),
+    StageKind::of::<privacy::PrivateTotalsStep>(),
+    StageKind::of::<privacy::NormaliseStep>(),
+    StageKind::of::<privacy::BlindStep>(),
+    StageKind::of::<privacy::ReblindStep>(),
+    StageKind::of::<privacy::MatchStep>(),
 ];
 
 /// Runs the book's Rust as documentation tests.

@@ -7,6 +7,7 @@ mod engine;
 mod exports;
 mod inspect;
 mod maintain;
+mod privacy;
 mod project;
 mod report;
 mod run;

@@ -13,7 +13,7 @@ use marketkit_store::{Record, Severity, Store, row_count};
 use serde_json::json;
 
 use crate::Engine;
-use crate::project::{RECONCILIATION, REJECTS, Role, Step};
+use crate::project::{Job, RECONCILIATION, REJECTS, Role, Step};
 use crate::run::Run;
 
 const MOST_ROWS: usize = 25;
@@ -22,11 +22,18 @@ pub(crate) const KEY_PREFIX: &str = "report/";
 
 /// Stages the job's part of the report, so that it is published with the tables that it describes.
 pub(crate) fn update(run: &mut Run) -> Result<()> {
-    let key = format!("{KEY_PREFIX}{}", run.job.name);
+    let key = key(run.job);
     let last_snapshot = run.commit.snapshots.last().map_or(run.store.last_snapshot_id()?, |snapshot| snapshot.id);
     let basis = fingerprint(
-        json!([last_snapshot, run.job.document.text, run.context.interval, run.warnings, env!("CARGO_PKG_VERSION")])
-            .to_string(),
+        json!([
+            last_snapshot,
+            run.job.document.text,
+            run.context.interval,
+            run.warnings,
+            run.engine.project.protected,
+            env!("CARGO_PKG_VERSION")
+        ])
+        .to_string(),
     );
     if run.record(&key)?.is_none_or(|record| record.value[0] != basis) {
         let report = gather(run)?;
@@ -36,30 +43,39 @@ pub(crate) fn update(run: &mut Run) -> Result<()> {
 }
 
 pub(crate) fn write(engine: &Engine, store: &Store) -> Result<()> {
-    let mut jobs = Vec::new();
-    for job in engine.project.job_names() {
-        jobs.extend(
-            store
-                .record(&format!("{KEY_PREFIX}{job}"))?
-                .map(|record| record.read::<(String, JobReport)>())
-                .transpose()?
-                .map(|(_, report)| report),
-        );
+    let save = |jobs: &[JobReport], file: &str| {
+        let (page, path) = (marketkit_report::render(jobs)?, engine.project.root.join(file));
+        crate::exports::file::replace(&path, |out| out.write_all(page.as_bytes())).map_err(|error| {
+            Error::io("write", &path, error)
+                .fix("the tables are published; free some space and run again for the report")
+        })?;
+        engine.say(Severity::Info, &format!("report: {}", path.strip_prefix(".").unwrap_or(&path).display()));
+        Ok(())
+    };
+    let mut reports = Vec::new();
+    for job in &engine.project.jobs {
+        let Some(record) = store.record(&key(job))? else { continue };
+        let (_, report): (String, JobReport) = record.read()?;
+        job.file.report_file.iter().try_for_each(|file| save(std::slice::from_ref(&report), file))?;
+        reports.push(report);
     }
-    let (page, path) = (marketkit_report::render(&jobs)?, engine.project.root.join("reports/index.html"));
-    crate::exports::file::replace(&path, |out| out.write_all(page.as_bytes())).map_err(|error| {
-        Error::io("write", &path, error).fix("the tables are published; free some space and run again for the report")
-    })?;
-    engine.say(Severity::Info, &format!("report: {}", path.strip_prefix(".").unwrap_or(&path).display()));
-    Ok(())
+    save(&reports, "reports/index.html")
 }
 
+/// A report from before the job's sources were protected is under another key, and so is never shown again.
+fn key(job: &Job) -> String {
+    format!("{KEY_PREFIX}{}{}", job.name, if job.is_guarded { "/guarded" } else { "" })
+}
 fn gather(run: &Run) -> Result<JobReport> {
     let (job, project) = (run.job, &run.engine.project);
-    let state = |step: &Step| run.state(step).map(Option::unwrap_or_default);
-    let mut findings = Findings { warnings: run.warnings.clone(), ..Findings::default() };
+    let is_protected = |step: &Step| project.protected.contains(&step.tables[0]);
+    let state = |step: &Step| Ok::<_, Error>(run.state(step)?.filter(|_| !is_protected(step)).unwrap_or_default());
+    let mut findings =
+        Findings { warnings: if job.is_guarded { Vec::new() } else { run.warnings.clone() }, ..Findings::default() };
     for step in job.steps.iter().filter(|step| step.role == Role::Table) {
-        findings.headlines.extend(state(step)?.findings.headlines);
+        let own = state(step)?.findings;
+        findings.headlines.extend(own.headlines);
+        findings.warnings.extend(own.warnings.into_iter().filter(|_| job.is_guarded));
     }
     for (table, step) in job.file.report.iter().filter_map(|table| Some((table, project.writers(table).next()?))) {
         let own = if *table == step.tables[0] { state(step)?.findings.exhibits } else { Vec::new() };
@@ -76,6 +92,10 @@ fn gather(run: &Run) -> Result<JobReport> {
 
     let (mut accounts, mut chain, mut whole) = (Vec::new(), Vec::new(), Vec::new());
     for source in &job.lineage {
+        if project.protected.contains(source) {
+            chain.push(Link { name: source.clone(), description: None, facts: vec!["protected source".into()] });
+            continue;
+        }
         let rows = row_count(&run.catalogue().current(source)?.unwrap_or_default());
         let facts = vec![format!("source of {}", counted(run.files_loaded[source].0, "file")), counted(rows, "row")];
         chain.push(Link { name: source.clone(), description: None, facts });
@@ -84,11 +104,13 @@ fn gather(run: &Run) -> Result<JobReport> {
                 .map(|rows| format!("{} of {source}", counted(rows, "row"))),
         );
     }
-    findings.headlines.extend((!whole.is_empty()).then(|| format!("All {} are in these figures.", list(whole))));
+    findings
+        .headlines
+        .extend((!whole.is_empty() && !job.is_guarded).then(|| format!("All {} are in these figures.", list(whole))));
     for step in job.steps.iter().filter(|step| step.is_published()) {
         let state = state(step)?;
-        let mut facts =
-            vec![step.summary(), format!("{} out", counted(row_count(&state.output(&step.tables[0])), "row"))];
+        let size = format!("{} out", counted(row_count(&state.output(&step.tables[0])), "row"));
+        let mut facts = vec![step.summary(), if is_protected(step) { "protected".into() } else { size }];
         facts.extend(
             state
                 .findings

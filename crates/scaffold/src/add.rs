@@ -22,6 +22,10 @@ type Renames = BTreeMap<String, String>;
 /// any other name that is taken gets the job's as a prefix.
 pub fn add(request: &Request) -> Result<Scaffolded> {
     let (template, project) = (Template::named(&request.template)?, Project::load(&request.folder, request.stages)?);
+    if template.parts.is_some() {
+        return Err(Error::usage(format!("each party of `{}` is a project of its own", template.name))
+            .fix("make it with `marketkit new`"));
+    }
     let choices = Choices::new(request, &template)?;
     if let Some(key) = choices.project.keys().find(|key| *key != "mail_to") {
         return Err(
@@ -116,7 +120,7 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
         return Err(Error::usage(format!("the project already has every step of `{}`", template.name))
             .fix("give other data with --data, or other settings with --set"));
     }
-    let alerts = filler.alerts(&template)?;
+    let alerts = filler.additions(&template)?;
     renames.extend(blocks(&alerts).filter_map(|block| name_in(&block)).map(|name| (name.clone(), free(&name))));
     decisions.extend((!reused.is_empty()).then(|| format!("reused: {}", words::list(&reused))));
     decisions.extend(
@@ -146,7 +150,8 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
     let appended =
         fs::File::options().append(true).open(&path).and_then(|mut file| file.write_all(addition.as_bytes()));
     appended.map_err(|error| Error::io("write", &path, error))?;
-    Ok(Scaffolded { job, decisions })
+    Project::load(&request.folder, request.stages)?.start_ledgers(&filler.fresh_id)?;
+    Ok(Scaffolded::of(request, job, decisions))
 }
 
 /// A TOML text cut before each `[[table]]`. A comment goes with the table below it.

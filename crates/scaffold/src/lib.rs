@@ -3,6 +3,7 @@
 mod add;
 mod draft;
 mod new;
+mod parts;
 mod render;
 mod settings;
 mod source;
@@ -42,4 +43,18 @@ pub struct Scaffolded {
     pub job: String,
     /// What was decided about the data, in lines for the user to check.
     pub decisions: Vec<String>,
+    /// What to run next, in order.
+    pub runs: Vec<Run>,
+}
+
+/// A project, and perhaps just one of its jobs.
+pub struct Run {
+    pub folder: PathBuf,
+    pub job: Option<String>,
+}
+
+impl Scaffolded {
+    fn of(request: &Request, job: String, decisions: Vec<String>) -> Self {
+        Self { job, decisions, runs: vec![Run { folder: request.folder.clone(), job: None }] }
+    }
 }

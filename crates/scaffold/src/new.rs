@@ -1,6 +1,7 @@
 //! `marketkit new`.
 
-use marketkit_core::{Result, Tz, calendar};
+use marketkit_core::{Result, Tz, calendar, words};
+use marketkit_runner::Project;
 use serde_json::Value;
 
 use crate::draft::Draft;
@@ -13,6 +14,9 @@ use crate::{Request, Scaffolded, Template, template};
 pub fn new(request: &Request) -> Result<Scaffolded> {
     let template = Template::named(&request.template)?;
     let choices = Choices::new(request, &template)?;
+    if let Some(parts) = template.parts.as_ref().filter(|parts| parts.are_wanted(request)) {
+        return parts.write(request);
+    }
     let timezone =
         choices.project.get("timezone").and_then(Value::as_str).map_or(Ok(Tz::UTC), calendar::parse_timezone)?;
     let mut filler = Filler::new(&template.name, &choices, request.stages);
@@ -30,15 +34,22 @@ pub fn new(request: &Request) -> Result<Scaffolded> {
         project.push_str(&source::to_toml(name, &proposal)?);
         decisions.extend(source::describe(name, &source, &proposal)?);
     }
-    project.push_str(&filler.alerts(&template)?);
+    project.push_str(&filler.additions(&template)?);
 
     draft.create("marketkit.toml", &project)?;
-    let job = filler.job(&template)?;
-    draft.create(&format!("jobs/{}.toml", template.name), &job)?;
-    filler
-        .queries(&template, &job)?
-        .iter()
-        .try_for_each(|(name, text)| draft.create(&format!("sql/{name}.sql"), text))?;
+    let own = template.file("job.toml").map(|text| (template.name.as_str(), text));
+    let mut written = Vec::new();
+    for (name, text) in own.into_iter().chain(template.files_in("jobs").map(|(name, text)| (name as &str, text))) {
+        let job = filler.fill(text)?;
+        if !job.trim().is_empty() {
+            draft.create(&format!("jobs/{name}.toml"), &job)?;
+            filler
+                .queries(&template, &job)?
+                .iter()
+                .try_for_each(|(name, text)| draft.create(&format!("sql/{name}.sql"), text))?;
+            written.push(name);
+        }
+    }
     draft.create(
         "README.md",
         &format!("{}\n{}", template.file("README.md").unwrap_or_default(), template::text("_project/README.md")?),
@@ -50,5 +61,6 @@ pub fn new(request: &Request) -> Result<Scaffolded> {
     draft.show_layouts(&request.folder)?;
     draft.check(request.stages)?;
     draft.write(&request.folder)?;
-    Ok(Scaffolded { job: template.name, decisions })
+    Project::load(&request.folder, request.stages)?.start_ledgers(&filler.fresh_id)?;
+    Ok(Scaffolded::of(request, words::list(written), decisions))
 }

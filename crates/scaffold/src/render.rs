@@ -11,12 +11,14 @@ use crate::settings::Choices;
 
 /// What a template's files can use:
 /// - `{{ setting }}` is a TOML value, `plain.setting` the value itself, and `given` lists the settings that have one;
+/// - `fresh_id` starts the id of a new ledger;
 /// - `sources` has the fields of each source that the project gets;
 /// - `value | toml` spells any value, `value | interval` a length of time in SQL, and `default_of(stage, parameter)` a parameter's default, for the user to edit.
 pub(crate) struct Filler {
     pub settings: Map<String, Value>,
     sources: Map<String, Value>,
     stages: &'static [StageKind],
+    pub fresh_id: String,
 }
 
 impl Filler {
@@ -27,7 +29,7 @@ impl Filler {
             ("max_reject_share".into(), 0.05.into()),
         ];
         let settings = standard.into_iter().chain(choices.project.clone()).chain(choices.template.clone()).collect();
-        Self { settings, sources: Map::new(), stages }
+        Self { settings, sources: Map::new(), stages, fresh_id: format!("{:032x}", rand::random::<u128>()) }
     }
 
     pub fn add_source(&mut self, name: &str, spec: &SourceSpec) {
@@ -40,12 +42,13 @@ impl Filler {
 
     /// The name and text of each query that `job` reads.
     pub fn queries(&self, template: &Template, job: &str) -> Result<Vec<(&'static str, String)>> {
-        let used = template.queries().filter(|(name, _)| job.contains(&format!("sql/{name}.sql")));
+        let used = template.files_in("sql").filter(|(name, _)| job.contains(&format!("sql/{name}.sql")));
         used.map(|(name, text)| Ok((name, self.fill(text)?))).collect()
     }
 
-    pub fn alerts(&self, template: &Template) -> Result<String> {
-        template.file("alerts.toml").map_or(Ok(String::new()), |text| Ok(format!("\n{}", self.fill(text)?)))
+    /// What the template adds to `marketkit.toml` besides its sources.
+    pub fn additions(&self, template: &Template) -> Result<String> {
+        template.file("project.toml").map_or(Ok(String::new()), |text| Ok(format!("\n{}", self.fill(text)?)))
     }
 
     pub fn fill(&self, text: &str) -> Result<String> {
@@ -53,6 +56,7 @@ impl Filler {
             self.settings.iter().map(|(name, value)| (name.clone(), toml_text(value).into())).collect();
         values.insert("given".into(), self.settings.keys().cloned().collect());
         values.insert("plain".into(), self.settings.clone().into());
+        values.insert("fresh_id".into(), self.fresh_id.clone().into());
         values.insert("sources".into(), self.sources.clone().into());
         let (mut environment, stages) = (Environment::new(), self.stages);
         environment.set_undefined_behavior(UndefinedBehavior::Strict);

@@ -174,7 +174,7 @@ impl Folder<'_> {
             }
             Vec::from_iter(sets.into_values())
         };
-        if template.settings.values().any(|setting| setting.required) {
+        if template.parts.is_some() || template.settings.values().any(|setting| setting.required) {
             return Vec::new();
         }
         if !template.one_of.is_empty() {

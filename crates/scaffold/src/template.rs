@@ -27,6 +27,8 @@ pub struct Template {
     /// It shows how the runner works, and is suggested for nobody's files.
     #[serde(default)]
     pub(crate) teaches: bool,
+    /// The projects that it is, unless the request is for one of them.
+    pub(crate) parts: Option<crate::parts::Parts>,
     #[serde(default)]
     pub settings: PlIndexMap<String, Setting>,
 }
@@ -83,9 +85,9 @@ impl Template {
         text(&format!("{}/{name}", self.name)).ok()
     }
 
-    /// The name and text of each file in the template's `sql` folder.
-    pub(crate) fn queries(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
-        let files = TEMPLATES.get_dir(format!("{}/sql", self.name)).into_iter().flat_map(Dir::files);
+    /// The name and text of each file in one of the template's folders.
+    pub(crate) fn files_in(&self, folder: &str) -> impl Iterator<Item = (&'static str, &'static str)> {
+        let files = TEMPLATES.get_dir(format!("{}/{folder}", self.name)).into_iter().flat_map(Dir::files);
         files.filter_map(|file| Some((file.path().file_stem()?.to_str()?, file.contents_utf8()?)))
     }
 

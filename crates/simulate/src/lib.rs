@@ -8,6 +8,8 @@ mod leads;
 mod media;
 mod orders;
 mod pageviews;
+mod partners;
+mod people;
 mod prices;
 mod records;
 mod shop;
@@ -43,6 +45,8 @@ pub const SIMULATORS: &[Simulator] = &[
     media::SIMULATOR,
     orders::SIMULATOR,
     pageviews::SIMULATOR,
+    partners::SIMULATOR,
+    people::SIMULATOR,
     prices::SIMULATOR,
     records::SIMULATOR,
     shop::SIMULATOR,

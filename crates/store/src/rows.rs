@@ -39,6 +39,33 @@ pub fn hashes(columns: &[Column]) -> Result<Vec<u128>> {
     })
 }
 
+/// A fingerprint of rows' values, whatever their order and files. It is stored, so it rests on XXH3 alone.
+pub fn digest(rows: LazyFrame) -> Result<String> {
+    let sum = marketkit_core::frame::fold_batches(rows, false, 0_u128, |sum, batch| {
+        let mut hashes = vec![0_u128; batch.height()];
+        for column in batch.columns() {
+            let mut places = hashes.iter_mut();
+            let mut add = |bytes: Option<&[u8]>| {
+                let own = bytes.map_or(0, xxh3_128);
+                places
+                    .next()
+                    .into_iter()
+                    .for_each(|hash| *hash = xxh3_128([hash.to_le_bytes(), own.to_le_bytes()].as_flattened()));
+            };
+            match column.decimal() {
+                Ok(amounts) => amounts
+                    .physical()
+                    .iter()
+                    .for_each(|amount| add(amount.map(i128::to_le_bytes).as_ref().map(|bytes| &bytes[..]))),
+                Err(_) => column.cast(&DataType::String)?.str()?.iter().for_each(|text| add(text.map(str::as_bytes))),
+            }
+        }
+        *sum = hashes.into_iter().fold(*sum, u128::wrapping_add);
+        Ok(())
+    })?;
+    Ok(format!("{sum:032x}"))
+}
+
 /// Rows that came and rows that went. A row that stands three times and then once went twice.
 pub struct Delta {
     pub added: DataFrame,

@@ -1,25 +1,40 @@
 {%- set logs = (["orders"] if "orders" in sources else []) + (["events"] if "events" in sources and "customer_id" in sources.events else []) -%}
 {%- set fields = sources.customers if "customers" in sources else [] -%}
-{%- set address = "if(contains(i.customer_id, '@'), i.customer_id, null)" -%}
+{%- set address = "if(contains(customer_id, '@'), customer_id, null)" -%}
 with {% if logs %}active as (
-  {% for log in logs %}{{ "" if loop.first else "\n  union\n  " }}select distinct customer_id from {{ log }} where customer_id is not null{% endfor %}
+  select customer_id, max(email) as email
+  from (
+    {%- for log in logs %}
+    {{ "" if loop.first else "union all " }}select customer_id, {{ "coalesce(email, " ~ address ~ ")" if "email" in sources[log] else address }} as email from {{ log }}
+    {%- endfor %}
+  )
+  where customer_id is not null
+  group by customer_id
 ){{ ",\n" if fields else "" }}{% endif %}
-{%- if fields %}listed as (
-  {%- if "email" in fields and logs %}
-  -- Orders may name a customer by their address.
-  select if(email in (select customer_id from active), email, coalesce(customer_id, email)) as customer_id, * exclude (customer_id)
-  {%- elif "email" in fields %}
-  select coalesce(customer_id, email) as customer_id, * exclude (customer_id)
-  {%- else %}
-  select *
-  {%- endif %}
+{%- if fields %}addressed as (
+  select {{ "coalesce(customer_id, email)" if "email" in fields else "customer_id" }} as customer_id,
+         {{ "coalesce(email, " ~ address ~ ")" if "email" in fields else address }} as email
+         {%- if "email" in fields %}, * exclude (customer_id, email){% else %}, * exclude (customer_id){% endif %}
   from customers
 ),
-details as (select * from listed where customer_id is not null qualify row_number() over (partition by customer_id order by customer_id) = 1)
-select i.customer_id, {{ "coalesce(d.email, " ~ address ~ ")" if "email" in fields else address }} as email, d.* exclude (customer_id{{ ", email" if "email" in fields else "" }})
-from (select customer_id from details{{ " union select customer_id from active" if logs else "" }}) as i
-left join details as d on d.customer_id = i.customer_id
+{%- if logs %}
+-- The list and the orders may name one customer differently, and share the address.
+listed as (
+  select if(c.customer_id in (select customer_id from active), c.customer_id, coalesce(a.customer_id, c.customer_id)) as customer_id, c.* exclude (customer_id)
+  from addressed as c
+  left join (select email, min(customer_id) as customer_id from active group by email) as a on a.email = c.email
+),
+{%- endif %}
+details as (
+  select * from {{ "listed" if logs else "addressed" }} where customer_id is not null qualify row_number() over (partition by customer_id order by customer_id) = 1
+)
+{%- if logs %}
+select coalesce(d.customer_id, a.customer_id) as customer_id, coalesce(d.email, a.email) as email, d.* exclude (customer_id, email)
+from details as d
+full join active as a on a.customer_id = d.customer_id
 {%- else %}
-select i.customer_id, {{ address }} as email
-from active as i
+select * from details
+{%- endif %}
+{%- else %}
+select * from active
 {%- endif %}

@@ -9,8 +9,8 @@ select *{{ " exclude (converted)" if "converted" in fields else "" }},
        {%- elif "converted_at" in fields %}
        converted_at is not null as converted
        {%- elif "status" in fields %}
-       case when regexp_like(lower(status), 'lost|unqualified|disqualified|not.?converted|unconverted|junk|dead') then false
-            when regexp_like(lower(status), '\bwon\b|_won|closedwon|converted|^customer$') then true
+       case when regexp_like(lower(status), 'lost|unqualified|disqualified|not.?converted|not.?won|unconverted|junk|dead') then false
+            when regexp_like(lower(status), '\bwon\b|_won|closedwon|converted|^customer$|evangelist') then true
             {%- if "created_at" in fields %}
             else false
             {%- endif %}

@@ -18,7 +18,7 @@ select l.* exclude (converted),
        coalesce(e.activities, 0) as first_week_activities, coalesce(e.buying_signs, 0) as first_week_buying_signs,
        {%- endif %}
        -- A young lead has no label, even if it has converted: keeping only the quick wins would flatter the rate.
-       if(l.created_at + {{ plain.outcome_within | interval }} > interval_end(), null, l.converted) as converted
+       if(l.created_at + {{ plain.outcome_within | interval }} > interval_end(), null, l.converted{{ " and coalesce(l.converted_at < interval_end(), true)" if "converted_at" in fields else "" }}) as converted
 from {{ profiles }} as l
 {%- if has_early %}
 left join early as e on e.lead_id = l.lead_id

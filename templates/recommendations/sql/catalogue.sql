@@ -5,6 +5,12 @@ select item_id, {{ "name" if "name" in fields else "item_id as name" }},{{ " cat
        {%- if "stock" in fields %}
        and not coalesce(regexp_like(lower(stock), '^(-.*|0+([.,]0+)?|no|n|false|f)$|out|^not|^un|discontinued'), false)
        {%- endif %}
+       {%- if "status" in fields %}
+       and not coalesce(regexp_like(lower(status), 'archiv|draft|inactive|disabled|discontinued|deleted|unlisted'), false)
+       {%- endif %}
+       {%- if "published" in fields %}
+       and published is not false
+       {%- endif %}
        {%- for flag in ["out_of_stock", "blocked"] if flag in fields %}
        and {{ flag }} is not true
        {%- endfor %} as is_offered

@@ -182,6 +182,16 @@ pub(super) enum Command {
         #[arg(allow_hyphen_values = true)]
         name: String,
     },
+    /// Show what has been spent of each privacy budget, and what is left
+    Budget {
+        /// Make a ledger for each protected source that has never had one
+        #[arg(long)]
+        start: bool,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Show the margins to expect of a private release, from sizes that you state; it reads no data and costs nothing
+    Margins(Margins),
     /// List the stages and their parameters
     Stages {
         /// Only this stage, with an example
@@ -192,7 +202,7 @@ pub(super) enum Command {
     },
     /// Write simulated data with its planted truth
     Simulate {
-        /// ads, attribution, campaigns, journeys, media, orders, pageviews, prices, records or visits
+        /// ads, attribution, campaigns, journeys, leads, media, orders, pageviews, partners, people, prices, records, shop or visits
         kind: String,
         /// The folder to write to
         dir: PathBuf,
@@ -203,6 +213,30 @@ pub(super) enum Command {
         #[arg(long, default_value_t = marketkit_simulate::SAMPLE_SEED)]
         seed: u64,
     },
+}
+
+#[derive(Args)]
+pub(super) struct Margins {
+    /// What the release would spend; give several to compare them
+    #[arg(long, value_delimiter = ',', default_value = "1")]
+    pub epsilon: Vec<f64>,
+    /// The chance that its guarantee fails
+    #[arg(long, default_value_t = 1e-6)]
+    pub delta: f64,
+    /// The sizes of groups
+    #[arg(long, value_name = "N", value_delimiter = ',', default_value = "100,1000,10000")]
+    pub people: Vec<u32>,
+    /// The most groups in which one person counts
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    pub max_segments: usize,
+    /// With totals too: the most that one person adds to a group's
+    #[arg(long, value_name = "AMOUNT")]
+    pub value_max: Option<f64>,
+    /// Gaussian noise in place of Laplace
+    #[arg(long)]
+    pub gaussian: bool,
+    #[command(flatten)]
+    pub output: Output,
 }
 
 #[derive(Args)]

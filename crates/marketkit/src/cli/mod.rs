@@ -11,9 +11,11 @@ use std::process::ExitCode;
 
 use chrono::DateTime;
 use clap::Parser;
+use marketkit_core::polars::prelude::DataFrame;
 use marketkit_core::{Error, Fault, Result, Tz, calendar, words};
+use marketkit_privacy::{Mechanism, Release};
 use marketkit_runner::{Backfill, Engine, Project, RunOptions, days_between, days_in_window};
-use marketkit_scaffold::{Request, Scaffolded};
+use marketkit_scaffold::{Request, Run, Scaffolded};
 
 pub use arguments::Arguments;
 pub use describe::parameter_rows;
@@ -91,6 +93,9 @@ fn execute(Arguments { folder, command }: Arguments) -> Result<()> {
         Command::Resume { job } => engine()?.set_suspended(&job, false),
         Command::Rollback { table, snapshot } => engine()?.rollback(&table, snapshot),
         Command::Vacuum { older_than } => engine()?.vacuum(older_than),
+        Command::Budget { start: true, .. } => print_text(&engine()?.start_ledgers()?),
+        Command::Budget { output, .. } => print_sections(&engine()?.budget()?, output.format),
+        Command::Margins(arguments) => margins(&arguments),
         Command::Forget { kind, name } => {
             let engine = engine()?;
             if kind == "file" { engine.forget_file(&name) } else { engine.forget_id(&id_column(&kind), &name) }?;
@@ -136,15 +141,34 @@ fn scaffold(
 ) -> Result<()> {
     let Choices { data, map, set, run } = choices;
     let now = now()?;
-    let Scaffolded { job, decisions } =
+    let Scaffolded { job, decisions, runs } =
         write(&Request { template, folder: folder.into(), base: base.into(), data, map, set, stages: STAGES, now })?;
     decisions.iter().for_each(|line| say(line));
     say(&format!("wrote the job {job} in {}; correct any of this in marketkit.toml", folder.display()));
-    if run {
-        return open(Project::load(folder, STAGES)?)?.run(&RunOptions::default());
+    for Run { folder, job } in runs {
+        if run {
+            open(Project::load(&folder, STAGES)?)?.run(&RunOptions { job, ..RunOptions::default() })?;
+        } else {
+            say(format!("next: marketkit -C {} run {}", folder.display(), job.unwrap_or_default()).trim_end());
+        }
     }
-    say(&format!("next: marketkit -C {} run", folder.display()));
     Ok(())
+}
+
+fn margins(arguments: &arguments::Margins) -> Result<()> {
+    let mechanism = if arguments.gaussian { Mechanism::Gaussian } else { Mechanism::Laplace };
+    let mut all = DataFrame::empty();
+    for &epsilon in &arguments.epsilon {
+        let release = Release::new(epsilon)
+            .delta(arguments.delta)
+            .mechanism(mechanism)
+            .by(["segment"])
+            .max_groups(arguments.max_segments);
+        let release = arguments.value_max.into_iter().fold(release, |release, most| release.sum("value", 0.0, most));
+        let plan = release.plan(&arguments.people)?;
+        all = if all.width() == 0 { plan } else { all.vstack(&plan)? };
+    }
+    print_table(&all, arguments.output.format)
 }
 
 fn runs(engine: &Engine, run: Option<i64>, last: u32, format: Format) -> Result<()> {

@@ -29,6 +29,11 @@ pub(crate) struct Notice<'a> {
 
 impl<'a> Notice<'a> {
     pub fn new(job: &'a Job, run: Option<i64>, message: String) -> Self {
+        let message = if job.is_guarded {
+            "The job reads protected data, so the details are only in `marketkit events`.".into()
+        } else {
+            message
+        };
         Self { job, run, message, rows: Vec::new(), row_count: 0 }
     }
 

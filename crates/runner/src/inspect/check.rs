@@ -67,7 +67,7 @@ impl Engine {
                     let step = &steps[index];
                     links.push(ChainLink {
                         name: step.name().into(),
-                        summary: step.summary(),
+                        summary: step.summary() + &self.price(&store, step)?.unwrap_or_default(),
                         columns: columns(&declared[&step.tables[0]]),
                     });
                 }

@@ -40,6 +40,9 @@ pub(crate) struct ProjectFile {
     /// The files to load, by the name of their table.
     #[serde(default)]
     pub sources: BTreeMap<String, SourceSpec>,
+    /// Sources from which nothing leaves but through a private step, by the name of their ledger.
+    #[serde(default)]
+    pub privacy: BTreeMap<String, PrivacySpec>,
     /// How alerts are mailed.
     #[serde(default)]
     #[schemars(!default)]
@@ -59,6 +62,27 @@ fn five_percent() -> f64 {
 
 fn four_weeks() -> Span {
     Span::days(28)
+}
+
+/// Protected sources, and what may be spent on them.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct PrivacySpec {
+    /// The sources.
+    pub sources: Vec<String>,
+    /// Their column that names the unit of privacy.
+    #[serde(default = "person_id")]
+    pub person: String,
+    /// The most epsilon of all releases together.
+    pub budget: f64,
+    /// The most delta.
+    pub delta_budget: f64,
+    /// The id of the ledger in the warehouse, from `new` or `budget --start`.
+    pub ledger: Option<String>,
+}
+
+fn person_id() -> String {
+    "person_id".into()
 }
 
 /// The SMTP server, and who may be written to.
@@ -135,6 +159,8 @@ pub(crate) struct JobFile {
     /// The steps that come first in the report, in order. One without charts of its own shows its table.
     #[serde(default)]
     pub report: Vec<String>,
+    /// A file for this job's part of the report alone, besides `reports/index.html`.
+    pub report_file: Option<String>,
     /// Jobs that run first. A job also follows those whose tables it reads.
     #[serde(default)]
     pub after: Vec<String>,

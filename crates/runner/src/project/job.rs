@@ -33,6 +33,8 @@ pub(crate) struct Job {
     pub loads: BTreeSet<String>,
     /// The sources behind everything that it reads, which set its as-of day.
     pub lineage: BTreeSet<String>,
+    /// Whether one of those is protected. Its alerts and its report then say nothing of how the run went.
+    pub is_guarded: bool,
 }
 
 impl Job {
@@ -41,6 +43,11 @@ impl Job {
         let file: JobFile = document.parse()?;
         let in_file = |error| document.locate(&[], error);
         let variables = variables(&file).map_err(in_file)?;
+        if file.report_file.as_ref().is_some_and(|path| !path.ends_with(".html")) {
+            return Err(in_file(
+                Error::usage("a report is a web page").fix("end its name in .html").about("report_file"),
+            ));
+        }
         let schedule = file.schedule.as_ref().map(|spec| Schedule::new(spec, project.timezone)).transpose();
         let schedule = schedule.map_err(|error| in_file(error.about("schedule")))?;
 
@@ -95,6 +102,7 @@ impl Job {
             after,
             loads: BTreeSet::new(),
             lineage: BTreeSet::new(),
+            is_guarded: false,
         })
     }
 

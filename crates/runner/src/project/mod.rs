@@ -8,6 +8,7 @@ mod layouts;
 pub(crate) mod order;
 mod step;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -19,7 +20,7 @@ pub use config::config_schemas;
 pub(crate) use document::{Document, Place};
 pub(crate) use job::Job;
 pub use layouts::layouts;
-pub(crate) use step::{Accumulation, Role, Step, Variables};
+pub(crate) use step::{Accumulation, Role, Step, Variables, filled};
 
 use crate::alerts;
 use crate::run::LastRun;
@@ -35,6 +36,8 @@ pub struct Project {
     pub(crate) document: Arc<Document>,
     /// Each after those that it follows.
     pub(crate) jobs: Vec<Job>,
+    /// The tables that come from protected sources without passing a private step.
+    pub(crate) protected: BTreeSet<String>,
     pub(crate) layouts: Layouts,
     pub(crate) stages: &'static [StageKind],
 }
@@ -66,6 +69,7 @@ impl Project {
                 file,
                 document,
                 jobs: Vec::new(),
+                protected: BTreeSet::new(),
                 layouts: Layouts::default(),
                 stages,
             })
@@ -83,7 +87,16 @@ impl Project {
         let layouts =
             if file.sources.values().any(|source| source.kind.is_some()) { layouts(root)? } else { Layouts::default() };
         let timezone = check_settings(&file, &layouts).map_err(|error| document.locate(&[], error))?;
-        let mut project = Self { root: root.into(), timezone, file, document, jobs: Vec::new(), layouts, stages };
+        let mut project = Self {
+            root: root.into(),
+            timezone,
+            file,
+            document,
+            jobs: Vec::new(),
+            protected: BTreeSet::new(),
+            layouts,
+            stages,
+        };
 
         let names = toml_files(&root.join("jobs"))?;
         if names.is_empty() {
@@ -96,6 +109,7 @@ impl Project {
         }
         let jobs = names.iter().map(|name| Job::read(&project, name)).collect::<Result<_>>()?;
         project.jobs = order::arrange(&project, jobs)?;
+        crate::privacy::protect(&mut project)?;
         Ok(project)
     }
 

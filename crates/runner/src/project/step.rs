@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path};
 
+use marketkit_core::privacy::Disclosure;
 use marketkit_core::{Error, Result, Scope, Stage, StageKind, TableRef, Variable, config, words};
 use marketkit_store::rows::fingerprint;
 use schemars::schema_for;
@@ -56,6 +57,9 @@ pub(crate) struct Step {
     pub scope: Scope,
     pub unique_key: Vec<String>,
     pub depends_on_time: bool,
+    /// For a private step, with the job's first values of its variables.
+    pub disclosure: Option<Disclosure>,
+    pub needs_secret: bool,
     pub accumulation: Accumulation,
     /// Changes with anything in the files that could change the result.
     pub logic: String,
@@ -163,6 +167,8 @@ impl Step {
             scope: stage.scope(),
             unique_key: stage.unique_key(),
             depends_on_time: stage.depends_on_time(),
+            disclosure: stage.disclosure(),
+            needs_secret: stage.needs_secret(),
             role: Role::Table,
             when: None,
             accumulation: Accumulation::None,
@@ -286,23 +292,24 @@ impl Step {
     }
 }
 
-/// A parameter that is exactly `"$name"` takes that variable's value.
 fn configure(kind: StageKind, parameters: &Value, variables: &Variables) -> Result<Box<dyn Stage>> {
-    fn fill(value: &Value, variables: &Variables) -> Value {
-        match value {
-            Value::String(text) if let Some(variable) = text.strip_prefix('$').and_then(|name| variables.get(name)) => {
-                variable.to_json()
-            }
-            Value::Array(items) => items.iter().map(|item| fill(item, variables)).collect(),
-            // A variable is a value in a query, never the query.
-            Value::Object(table) => table
-                .iter()
-                .map(|(key, item)| (key.clone(), if key == "query" { item.clone() } else { fill(item, variables) }))
-                .collect(),
-            other => other.clone(),
+    (kind.configure)(filled(parameters, variables))
+}
+
+/// A parameter that is exactly `"$name"` takes that variable's value.
+pub(crate) fn filled(value: &Value, variables: &Variables) -> Value {
+    match value {
+        Value::String(text) if let Some(variable) = text.strip_prefix('$').and_then(|name| variables.get(name)) => {
+            variable.to_json()
         }
+        Value::Array(items) => items.iter().map(|item| filled(item, variables)).collect(),
+        // A variable is a value in a query, never the query.
+        Value::Object(table) => table
+            .iter()
+            .map(|(key, item)| (key.clone(), if key == "query" { item.clone() } else { filled(item, variables) }))
+            .collect(),
+        other => other.clone(),
     }
-    (kind.configure)(fill(parameters, variables))
 }
 
 /// Tells the step's own options from its stage's parameters, and reads `NAME_file` into `NAME`.

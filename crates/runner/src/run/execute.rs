@@ -163,6 +163,12 @@ impl Run<'_> {
                 return Ok(Begun::Done(log));
             }
         }
+        if step.disclosure.is_some() {
+            let released = self
+                .release(&task)
+                .map_err(|error| if error.cause.contains("-->") { error } else { step.locate(error) })?;
+            return self.accept(&task, released).map(Begun::Done);
+        }
         Ok(Begun::Needed(Box::new(task)))
     }
 
@@ -211,6 +217,8 @@ impl Run<'_> {
         {
             context.input_key = writer.unique_key.clone();
         }
+        context.secret =
+            step.needs_secret.then(|| crate::privacy::own_secret(&self.engine.project.root)).transpose()?;
         context.variables.extend(step.constants.clone());
         context.variables.insert(
             "previous_rows".into(),

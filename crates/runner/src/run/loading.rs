@@ -36,7 +36,9 @@ impl Run<'_> {
                 if job.loads.contains(source) && !self.request.is_past { self.sync(source, stored)? } else { stored },
             );
         }
-        let dated = || states.iter().filter(|(source, _)| job.lineage.contains(**source)).map(|(_, state)| state);
+        // One person's last event must not set the day that every step and the report can see.
+        let is_telling = |source: &String| job.lineage.contains(source) && !project.protected.contains(source);
+        let dated = || states.iter().filter(|(source, _)| is_telling(source)).map(|(_, state)| state);
         let last_day =
             dated().filter_map(SourceState::last_event).max().map(|last| calendar::day_of(last, project.timezone));
         let until = |end| engine.with_calendar(job, |calendar| calendar.interval_until(end));
@@ -53,6 +55,9 @@ impl Run<'_> {
         // Where a step converts, several currencies are no error, but then none of them is the data's.
         let of_converted = || one_currency(None, converted.into_iter().map(|(_, state)| state)).unwrap_or(None);
         self.context.currency = currency.map_err(|error| project.document.locate(&[], error))?.or_else(of_converted);
+        if job.is_guarded {
+            self.context.currency = project.file.currency.clone();
+        }
 
         for (&source, state) in &states {
             let currency = one_currency(None, [state].into_iter())

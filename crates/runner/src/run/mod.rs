@@ -290,6 +290,10 @@ impl<'a> Run<'a> {
         Ok(self.request.is_past || (hides_seen_rows && !self.request.from_scratch))
     }
 
+    pub fn is_of_the_past(&self) -> bool {
+        self.request.is_past
+    }
+
     fn variables_key(&self) -> String {
         format!("variables/{}", self.job.name)
     }

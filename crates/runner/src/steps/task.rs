@@ -39,9 +39,11 @@ pub(crate) struct Produced {
 
 impl Task {
     /// The state that a run of this task starts from.
-    fn blank(&self) -> StepState {
+    pub fn blank(&self) -> StepState {
         let Self { step, context, .. } = self;
-        let variables: Vec<_> = step.uses.iter().map(|name| context.variables.get(name)).collect();
+        let key = context.secret.as_ref().map(|secret| Variable::Text(secret.id.to_string()));
+        let variables: Vec<_> =
+            step.uses.iter().map(|name| context.variables.get(name)).chain(key.iter().map(Some)).collect();
         StepState {
             logic: fingerprint(
                 json!([
@@ -156,7 +158,7 @@ impl Task {
     }
 
     /// A result with no row, or a null, leaves a variable as it was: the latest of no new rows is not a new latest.
-    fn variables_from(&self, result: &Parts) -> Result<Variables> {
+    pub fn variables_from(&self, result: &Parts) -> Result<Variables> {
         let names = &self.step.options.sets;
         if names.is_empty() {
             return Ok(Variables::new());

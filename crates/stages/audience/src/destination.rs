@@ -1,5 +1,6 @@
 //! Audiences as the files that Google, Meta and e-mail tools take.
 
+use marketkit_core::contact::{country, phone};
 use marketkit_core::findings::Findings;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{
@@ -10,7 +11,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::consent;
-use crate::identifiers::{self, country, google_email, hashed, phone};
+use crate::identifiers::{self, google_email, hashed};
 
 const DETAILS: [&str; 6] = ["email", "phone", "first_name", "last_name", "country", "zip"];
 
@@ -67,6 +68,7 @@ impl Destination {
     }
 
     fn row(&self, [email, number, first, last, place, zip]: [Option<&str>; 6]) -> Option<Vec<Option<String>>> {
+        let zip = zip.map(|zip| zip.trim().trim_start_matches('\''));
         let land = place.map_or(self.country, country);
         let hash = |text: Option<&str>, normalise: &dyn Fn(&str) -> Option<String>| hashed(text?, normalise);
         let kept =
@@ -77,7 +79,7 @@ impl Destination {
             }
             Format::Google => {
                 let name = kept(|c| !c.is_whitespace());
-                let zip = zip.map(str::trim).filter(|zip| !zip.is_empty() && !contact::is_hash(zip));
+                let zip = zip.filter(|zip| !zip.is_empty() && !contact::is_hash(zip));
                 let address =
                     [hash(first, &name), hash(last, &name), land.map(str::to_owned), zip.map(|zip| padded(zip, land))];
                 // Google takes a postal address only whole.

@@ -2,6 +2,7 @@
 
 use marketkit_core::findings::Findings;
 use marketkit_core::polars::prelude::*;
+use marketkit_core::privacy::Passage;
 use marketkit_core::{Context, Error, Field, Input, Outcome, Result, Stage, StageConfig, Tables, frame, words};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -109,6 +110,10 @@ impl Stage for EnrichStep {
     fn inputs(&self) -> Result<Vec<Input>> {
         let added = self.columns.iter().flatten().map(|name| Field::any(name).named_by("columns")).collect();
         Ok(vec![Input::new("input", &self.input, Vec::new()), Input::new("with", &self.with, added)])
+    }
+
+    fn passage(&self, _: &str) -> Option<Passage> {
+        Some(Passage::LooksUp(self.on.clone()))
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {

@@ -26,22 +26,31 @@ pub struct Buying {
 }
 
 /// Each distinct (repeats, last, age) with the number of customers who have it.
-pub(crate) struct Patterns(Vec<([u32; 3], f64)>);
+pub(crate) struct Patterns {
+    counts: Vec<([u32; 3], f64)>,
+    /// Of many customers, a few on which to take the first steps of a fit.
+    sample: Option<Box<Self>>,
+}
 
 impl Patterns {
     pub fn new(histories: &[Option<History>]) -> Self {
         let mut all: Vec<[u32; 3]> = histories.iter().flatten().map(|own| [own.repeats, own.last, own.age]).collect();
         all.par_sort_unstable();
-        Self(all.chunk_by(PartialEq::eq).map(|same| (same[0], same.len() as f64)).collect())
+        let sample =
+            (all.len() > 100_000).then(|| Box::new(Self::new(&Vec::from_iter(histories.iter().step_by(20).copied()))));
+        Self { counts: all.chunk_by(PartialEq::eq).map(|same| (same[0], same.len() as f64)).collect(), sample }
     }
 }
 
 impl Buying {
     pub(crate) fn fit(patterns: &Patterns, is_modified: bool) -> Option<Self> {
-        let total = |place: usize| patterns.0.iter().map(|(own, count)| f64::from(own[place]) * count).sum::<f64>();
-        let oldest = patterns.0.iter().map(|(own, _)| own[2]).max()?;
+        let total =
+            |place: usize| patterns.counts.iter().map(|(own, count)| f64::from(own[place]) * count).sum::<f64>();
+        let oldest = patterns.counts.iter().map(|(own, _)| own[2]).max()?;
         let model = |[r, alpha, a, b]: [f64; 4]| Self { r, alpha, a, b, is_modified };
-        let start = [0.5, 0.25 * total(2) / WEEK / total(0), 1.0, 3.0];
+        let rough = patterns.sample.as_ref().and_then(|sample| Self::fit(sample, is_modified));
+        let start =
+            rough.map_or([0.5, 0.25 * total(2) / WEEK / total(0), 1.0, 3.0], |own| [own.r, own.alpha, own.a, own.b]);
         maximise(start, |parameters| model(parameters).likelihood(patterns, oldest)).map(model)
     }
 
@@ -59,7 +68,7 @@ impl Buying {
         // The gamma and beta functions of the paper, as running products over the counts.
         let (mut shared, mut shared_slope) = (r * alpha.ln(), [alpha.ln(), r / alpha, 0.0, 0.0]);
         let (mut bought, mut stayed) = (0, 0);
-        for same in patterns.0.chunk_by(|x, y| x.0[0] == y.0[0]) {
+        for same in patterns.counts.chunk_by(|x, y| x.0[0] == y.0[0]) {
             let (repeats, chances) = (same[0].0[0], self.chances(same[0].0[0]));
             for count in (std::mem::replace(&mut bought, repeats)..repeats).map(f64::from) {
                 shared += (r + count).ln();
@@ -77,7 +86,7 @@ impl Buying {
                 let odds = stop + shape * (age.0 - last.0);
                 let small = (-odds.abs()).exp();
                 let gone = if odds > 0.0 { 1.0 } else { small } / (1.0 + small);
-                value += count * (shared - shape * age.0 + odds.max(0.0) + small.ln_1p());
+                value += count * (shared - shape * age.0 + odds.max(0.0) + (1.0 + small).ln());
                 slope[0] += count * (shared_slope[0] - age.0 + gone * (age.0 - last.0));
                 slope[1] += count * (shared_slope[1] - shape * (age.1 + gone * (last.1 - age.1)));
                 slope[2] += count * (shared_slope[2] + gone / a);

@@ -22,7 +22,7 @@ pub(crate) fn maximise<const N: usize>(
         let slope = |i: usize| gradient[i] * own[i] / (free[i] / LIMIT).cosh().powi(2) - free[i] / PRIOR_VARIANCE;
         (value - free.iter().map(|free| free * free).sum::<f64>() / (2.0 * PRIOR_VARIANCE), Col::from_fn(N, slope))
     };
-    let mut free = start.map(|start| start.ln().clamp(-LIMIT / 2.0, LIMIT / 2.0));
+    let mut free = start.map(|start| LIMIT * (start.ln() / LIMIT).clamp(-0.7, 0.7).atanh());
     let (mut value, mut gradient) = objective(free);
     for _ in 0..MOST_STEPS {
         const NUDGE: f64 = 1e-4;

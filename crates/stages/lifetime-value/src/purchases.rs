@@ -1,13 +1,16 @@
 //! Orders as each customer's purchase days.
 
-use marketkit_core::codes::Coder;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Field, FieldType, Result, Tz, frame, money, typed_fields};
 use rayon::prelude::*;
+use xxhash_rust::xxh3::xxh3_64;
+
+/// Orders are dealt into piles by customer, each small enough to be sorted within the cache.
+const PILES: usize = 256;
 
 /// Each customer's days with a purchase or a refund.
 pub struct Purchases {
-    pub(crate) ids: Vec<String>,
+    pub(crate) ids: Vec<PlSmallStr>,
     /// Where each customer's days start, and where the last one's end.
     starts: Vec<usize>,
     days: Vec<Day>,
@@ -47,22 +50,22 @@ impl Purchases {
     pub fn new(orders: impl IntoLazy, timezone: Tz) -> Result<Self> {
         let orders = typed_fields(orders.lazy(), &fields(), timezone)?.drop_nulls(None);
         let orders = orders.with_column(col("ordered_at").dt().date());
-        let state = (Coder::default(), Vec::<(u32, i32, i64)>::new());
-        let (coder, mut rows) = frame::fold_batches(orders, false, state, |(coder, rows), batch| {
+        let mut piles = frame::fold_batches(orders, false, vec![Vec::new(); PILES], |piles, batch| {
             let (days, amounts) =
                 (batch.column("ordered_at")?.date()?.physical(), money::millionths(batch.column("amount")?)?);
             let values = days.into_no_null_iter().zip(amounts.into_no_null_iter());
-            for (id, (day, amount)) in batch.column("customer_id")?.str()?.iter().zip(values) {
-                rows.push((coder.code(id), day, amount.clamp(i64::MIN.into(), i64::MAX.into()) as i64));
+            for (id, (day, amount)) in batch.column("customer_id")?.str()?.iter().flatten().zip(values) {
+                let (hash, amount) = (xxh3_64(id.as_bytes()), amount.clamp(i64::MIN.into(), i64::MAX.into()) as i64);
+                piles[hash as usize % PILES].push(((hash, PlSmallStr::from(id)), day, amount));
             }
             Ok(())
         })?;
-        let (ids, places) = coder.sorted();
-        rows.par_iter_mut().for_each(|row| row.0 = places[row.0 as usize]);
-        rows.par_sort_unstable();
+        piles.par_iter_mut().for_each(|pile| pile.sort_unstable());
 
-        let (mut starts, mut days) = (vec![0], Vec::with_capacity(rows.len()));
-        for own in rows.chunk_by(|a, b| a.0 == b.0) {
+        let (mut ids, mut starts, mut days) =
+            (Vec::new(), vec![0], Vec::with_capacity(piles.iter().map(Vec::len).sum()));
+        for own in piles.iter().flat_map(|pile| pile.chunk_by(|a, b| a.0 == b.0)) {
+            ids.push(own[0].0.1.clone());
             days.extend(own.chunk_by(|a, b| a.1 == b.1).map(|orders| {
                 let amounts = || orders.iter().map(|order| order.2 as f64 / money::UNIT as f64);
                 Day {

@@ -139,7 +139,7 @@ impl LifetimeValue {
     pub(crate) fn table(
         &self,
         model: Option<&ValueModel>,
-        ids: &[String],
+        ids: &[PlSmallStr],
         histories: &[Option<History>],
     ) -> Result<DataFrame> {
         let futures = model.map_or_else(|| vec![None; ids.len()], |model| self.futures(model, histories));

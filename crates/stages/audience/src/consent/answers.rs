@@ -3,7 +3,7 @@
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Result, words};
 
-const OPT_OUT_NAMES: &str = "optout optedout unsub donot dnc suppress blacklist blocklist bounced hardbounce noemail nomarketing nocontact spamcomplain abgemeldet";
+const OPT_OUT_NAMES: &str = "optout optedout unsub donot dnc suppress blacklist blocklist bounced hardbounce noemail nomarketing nocontact spamcomplain cleantime abgemeldet";
 const CONSENT_NAMES: &str = "consent optin optedin accepts acceptmarketing subscribed subscriber permission newsletter emailable marketable cancontact canemail \
     contactable okto marketingok allowmarketing marketingallowed emailmarketing marketingemail einwilligung";
 /// Columns about consent that hold no answer, and consent to other things than marketing.
@@ -13,7 +13,8 @@ const YES: &str =
     "true yes y t x 1 ja oui si sí wahr granted given subscribed optin optedin consented accepted confirmed";
 const NO: &str = "false no n f 0 nein non falsch";
 const REFUSALS: &str = "denied declined withdrawn revoked";
-const OPT_OUTS: &str = "unsubscribed unsubscribe optout optedout cleaned suppressed donotcontact";
+const OPT_OUTS: &str = "unsubscribed unsubscribe optout optedout cleaned suppressed donotcontact nonsubscribed notsubscribed neversubscribed \
+    transactional bounced complained nonmarketingcontact archived";
 
 /// The strongest last: a no outweighs a yes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,6 +53,16 @@ impl Question {
                 .then_some(Self::Consent)
                 .or(mentions(&name, "status subscription").then_some(Self::Status)),
         }
+    }
+
+    /// In a mailing list's status, whatever is not "subscribed", such as "pending", is no consent.
+    pub fn given(self, column: &Column) -> Self {
+        let subscribes = || {
+            column
+                .str()
+                .is_ok_and(|texts| texts.iter().flatten().any(|text| text.trim().eq_ignore_ascii_case("subscribed")))
+        };
+        if self == Self::Status && subscribes() { Self::Consent } else { self }
     }
 
     pub fn answers(self, column: &Column) -> Result<Vec<Answer>> {

@@ -6,10 +6,10 @@ mod step;
 use std::collections::BTreeSet;
 
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Field, FieldType, Input, Result, contact, frame};
+use marketkit_core::{Field, FieldType, Input, Result, contact, frame, words};
 use pathfinding::undirected::connected_components::separate_components;
 
-use crate::identifiers::{google_email, phone, sha256};
+use crate::identifiers::{google_email, sha256};
 use answers::{Answer, Question, is_about_phones};
 pub use step::ConsentStep;
 
@@ -32,6 +32,8 @@ pub struct Permissions {
     pub barred: DataFrame,
     /// The columns that were read as consent or as opt-outs.
     columns: BTreeSet<String>,
+    /// The rows of suppression lists that name nobody.
+    pub unread: usize,
 }
 
 /// One row of a table, as the keys that it names and what it says.
@@ -41,6 +43,7 @@ struct Record {
     names: Vec<String>,
     /// A household shares these, so they tie nobody together.
     phones: Vec<String>,
+    is_filled: bool,
     wish: Wish,
 }
 
@@ -87,6 +90,10 @@ impl Consent {
         for list in &self.lists {
             records.extend(self.read(list)?);
         }
+        let unread = records[listed..]
+            .iter()
+            .filter(|record| record.is_filled && record.names.is_empty() && record.phones.is_empty())
+            .count();
         records[listed..].iter_mut().for_each(|record| record.wish.is_listed = true);
         let phones: PlHashSet<String> = records[listed..].iter().flat_map(|record| record.phones.clone()).collect();
         records
@@ -117,6 +124,7 @@ impl Consent {
 
         let own = || records.iter().zip(&wishes).take(people.height());
         Ok(Permissions {
+            unread,
             people: DataFrame::new_infer_height(vec![
                 people.column("customer_id")?.cast(&DataType::String)?,
                 frame::flag_column("may_contact", own().map(|(_, wish)| reason(wish).is_none())),
@@ -149,7 +157,11 @@ impl Consent {
     }
 
     fn questions<'a>(&self, table: &'a DataFrame) -> Vec<(&'a Column, Question)> {
-        table.columns().iter().filter_map(|column| Some((column, self.question(column.name())?))).collect()
+        table
+            .columns()
+            .iter()
+            .filter_map(|column| Some((column, self.question(column.name())?.given(column))))
+            .collect()
     }
 
     /// Within one row, every column of consent must say yes.
@@ -194,25 +206,45 @@ impl Consent {
                 own.cast(&DataType::String)
             })
         };
-        let [ids, emails, phones, countries] =
-            [texts("customer_id")?, texts("email")?, texts("phone")?, texts("country")?];
-        let columns = [ids.str()?, emails.str()?, phones.str()?, countries.str()?];
+        let [ids, phones, countries] = [texts("customer_id")?, texts("phone")?, texts("country")?];
+        let emails = table
+            .columns()
+            .iter()
+            .filter(|column| holds_addresses(column.name()))
+            .filter_map(|column| column.str().ok());
+        let columns = [ids.str()?, phones.str()?, countries.str()?];
         let record = |row: usize| {
-            let [id, email, number, place] = columns.map(|column| column.get(row));
+            let [id, number, place] = columns.map(|column| column.get(row));
+            // A cell may list several.
+            let email = || {
+                emails
+                    .clone()
+                    .filter_map(|column| column.get(row))
+                    .flat_map(|cell| cell.split([';', ',', '|', '\n', ' ']).chain([cell]))
+            };
             let mut names: Vec<String> =
-                id.and_then(contact::id_key).into_iter().chain(email.and_then(contact::address_key)).collect();
-            let spellings = id.into_iter().chain(email).flat_map(|text| [contact::email(text), google_email(text)]);
+                id.and_then(contact::id_key).into_iter().chain(email().filter_map(contact::address_key)).collect();
+            let spellings = id.into_iter().chain(email()).flat_map(|text| [contact::email(text), google_email(text)]);
             names.extend(spellings.flatten().map(|address| sha256(&address)));
             names.sort_unstable();
             names.dedup();
-            let full = number.and_then(|number| phone(number, place.map_or(self.country, crate::identifiers::country)));
+            let full = number.and_then(|number| contact::phone(number, place.map_or(self.country, contact::country)));
             let hashes = full.iter().flat_map(|full| [sha256(full), sha256(&full[1..])]);
             let phones =
                 number.into_iter().chain(full.as_deref()).filter_map(contact::phone_key).chain(hashes).collect();
-            Record { names, phones, ..Record::default() }
+            Record { names, phones, is_filled: number.is_some() || email().next().is_some(), ..Record::default() }
         };
         Ok((0..table.height()).map(record).collect())
     }
+}
+
+/// Such as `email` and `Additional e-mail addresses`, but not the address of a colleague who owns the record.
+fn holds_addresses(name: &str) -> bool {
+    let name = words::plain(name);
+    let rest = ["additional", "secondary", "other", "alternate", "customer", "billing"]
+        .iter()
+        .fold(name.as_str(), |rest, word| rest.trim_start_matches(word));
+    ["email", "emails", "email2", "emailaddress", "emailaddresses"].contains(&rest)
 }
 
 /// For each record, all that is said by those that are tied to it, however indirectly.

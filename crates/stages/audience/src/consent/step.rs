@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::answers::Question;
-use super::{Consent, Permissions};
+use super::{Consent, Permissions, holds_addresses};
 use crate::behaviour::is_named;
 use crate::identifiers::default_country;
 
@@ -77,13 +77,17 @@ impl ConsentStep {
             let says = |column: &str| {
                 consent.question(column).is_some_and(|question| question != Question::Status || !is_of_orders)
             };
-            let is_needed =
-                |column: &str| NAMES.contains(&column) || ["ordered_at", "country"].contains(&column) || says(column);
+            let is_needed = |column: &str| {
+                NAMES.contains(&column)
+                    || holds_addresses(column)
+                    || ["ordered_at", "country"].contains(&column)
+                    || says(column)
+            };
             let needed: Vec<Expr> =
                 schema.iter_names().filter(|column| is_needed(column)).map(|column| frame::named(column)).collect();
             if parameter == "lists" {
                 consent.lists.push(frame::collect(table.select(needed))?);
-            } else if schema.contains("email") || schema.iter_names().any(|column| says(column)) {
+            } else if schema.iter_names().any(|column| says(column) || holds_addresses(column)) {
                 known.extend(schema.iter_names().cloned());
                 consent.records.push(frame::collect(table.select(needed))?);
             }
@@ -110,17 +114,14 @@ impl ConsentStep {
         let read =
             if columns.is_empty() { String::new() } else { format!(" The columns read are {}.", words::list(columns)) };
         let reasons = reasons.iter().map(|(reason, count)| format!("{reason} ({})", words::thousands(count)));
-        let others = if barred == 0 {
-            String::new()
-        } else {
-            format!(" The others are in no export: {}.", words::list(reasons))
-        };
+        let others =
+            if barred == 0 { String::new() } else { format!(" Barred from every export: {}.", words::list(reasons)) };
         match () {
             () if all == 0 => {}
             () if columns.is_empty() && self.lists.is_empty() => findings.warnings.push(
                 "No column of consent or of opt-outs was found, and there is no suppression list, so everyone counts as reachable. Name such a column in `consent_columns` or `opt_out_columns`.".into(),
             ),
-            () if barred == all => findings.warnings.push(format!("Nobody may be contacted.{read} If one of them is about something else, name it in `ignore`.")),
+            () if barred == all => findings.warnings.push(format!("Nobody may be contacted.{others}{read} Name a column that is about something else in `ignore`.")),
             () => findings.headlines.push(format!("Of {}, {} may be contacted.{others}{read}", words::people(all), words::thousands(all - barred))),
         }
         Ok(findings)
@@ -145,6 +146,15 @@ impl Stage for ConsentStep {
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
         let people = frame::collect(inputs.get(&self.input)?.filter(col("customer_id").is_not_null()))?;
         let permissions = self.consent(inputs)?.decide(&people)?;
+        if permissions.unread > 0 {
+            return Err(Error::failed(format!(
+                "in {}, no address, id or phone can be read on {}",
+                words::list(&self.lists),
+                words::counted(permissions.unread, "row")
+            ))
+            .fix("correct or remove those rows; a hash must be a SHA-256, not an MD5")
+            .about("lists"));
+        }
         Ok(Outcome::new(permissions.people.clone().lazy(), self.describe(&permissions)?)
             .with_side(&self.barred, permissions.barred.lazy()))
     }

@@ -1,0 +1,83 @@
+//! What the runner must know to keep protected data in: what a release costs, and which steps keep people apart.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// Two guarantees that one release has: (`epsilon`, `delta`)-DP, and `rho_delta`-approximate `rho`-zCDP.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cost {
+    pub epsilon: f64,
+    pub delta: f64,
+    pub rho: f64,
+    pub rho_delta: f64,
+}
+
+/// The epsilon at `delta` of `rho`-zCDP (Canonne, Kamath and Steinke 2020, corollary 13). Every order gives a true bound.
+pub fn zcdp_epsilon(rho: f64, delta: f64) -> f64 {
+    let at = |order: f64| order * rho + (-delta.ln() - order.ln()) / (order - 1.0) + (-order.recip()).ln_1p();
+    let orders = (-2_000..5_000).map(|step| 1.0 + (f64::from(step) / 300.0).exp());
+    if delta > 0.0 { orders.map(at).fold(f64::INFINITY, f64::min).max(0.0) } else { f64::INFINITY }
+}
+
+/// What `costs` come to with a delta of at most `delta`: their sum, or by zCDP where that is less. Infinite if delta has run out.
+pub fn total_epsilon(costs: &[Cost], delta: f64) -> f64 {
+    let sum = |part: fn(&Cost) -> f64| costs.iter().map(part).fold(0.0, |sum, own| sum + own);
+    let added = if sum(|cost| cost.delta) <= delta * (1.0 + 1e-9) { sum(|cost| cost.epsilon) } else { f64::INFINITY };
+    added.min(zcdp_epsilon(sum(|cost| cost.rho), delta - sum(|cost| cost.rho_delta)))
+}
+
+/// What a private step lets out of its main input.
+#[derive(Clone, Debug)]
+pub struct Disclosure {
+    pub cost: Cost,
+    /// The column that names the unit of privacy.
+    pub person: String,
+    /// The columns that it groups by, and those that it measures.
+    pub groups: Vec<String>,
+    pub measures: Vec<String>,
+}
+
+/// A step's promise that a person's rows out depend on that person's rows in, and on nobody else's.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Passage {
+    /// From its main input, it may compute any column.
+    Computes,
+    /// It keeps the main input's columns, and adds public ones that it looks up by these.
+    LooksUp(Vec<String>),
+    /// It joins all its inputs, and its model is a list of their owners' [`Terms`].
+    Joins,
+}
+
+/// What the owner of some columns allows.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Terms {
+    pub owner: String,
+    /// The most epsilon and delta, in all.
+    pub budget: f64,
+    pub delta_budget: f64,
+    /// The columns that may name groups, be measured, and be looked up in other tables.
+    pub groups: Vec<String>,
+    pub measures: Vec<String>,
+    pub lookups: Vec<String>,
+}
+
+impl Terms {
+    pub fn columns(&self) -> impl Iterator<Item = &String> {
+        self.groups.iter().chain(&self.measures).chain(&self.lookups)
+    }
+}
+
+/// A project's own key. It is never printed.
+#[derive(Clone, PartialEq)]
+pub struct Secret {
+    /// Tells keys apart, and says nothing of them.
+    pub id: u128,
+    pub bytes: [u8; 32],
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Secret({:032x})", self.id)
+    }
+}

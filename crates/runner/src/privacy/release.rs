@@ -1,0 +1,150 @@
+//! A private step: replayed if it has been answered, and otherwise paid for and stored in one commit.
+
+use marketkit_core::findings::Findings;
+use marketkit_core::polars::prelude::Expr;
+use marketkit_core::privacy::{Disclosure, Terms};
+use marketkit_core::{Context, Error, Result, frame, words};
+use marketkit_store::rows::{digest, fingerprint};
+use marketkit_store::{Commit, Record, Severity};
+use serde_json::json;
+
+use super::Route;
+use super::ledger::{Account, Spend, rounded};
+use crate::Project;
+use crate::project::{Step, filled};
+use crate::run::Run;
+use crate::steps::{Produced, StepState, Task};
+
+/// Parameters that change no figure.
+const COSMETIC: [&str; 2] = ["input", "title"];
+
+impl Project {
+    pub(super) fn paid_route<'a>(&'a self, step: &'a Step, disclosure: &Disclosure) -> Result<Route<'a>> {
+        let unpaid = || {
+            let error = Error::usage("a private step needs a ledger, and its input comes from no protected source");
+            step.locate(error.fix("name the source under [privacy.NAME] in marketkit.toml").about("input"))
+        };
+        Some(self.route(step, disclosure)?).filter(|route| !route.payers.is_empty()).ok_or_else(unpaid)
+    }
+}
+
+impl Run<'_> {
+    /// On the run's own thread and under the writer's lock, so that no two releases see the same balance.
+    pub(crate) fn release(&mut self, task: &Task) -> Result<Produced> {
+        let (step, project, store) = (&task.step, &self.engine.project, self.store);
+        let stage = step.stage(&task.context.variables)?;
+        let inputs = stage.inputs()?;
+        let disclosure = stage.disclosure().filter(|_| self.id.is_some() && !self.is_of_the_past());
+        let disclosure = disclosure.ok_or_else(|| {
+            Error::usage("a private step cannot be run for past intervals")
+                .fix("keep it in a job without steps that write by interval")
+        })?;
+        let route = project.paid_route(step, &disclosure)?;
+        let mut accounts = route
+            .payers
+            .iter()
+            .map(|name| Ok((*name, Account::open(project, store, name)?)))
+            .collect::<Result<Vec<_>>>()?;
+        let terms = self.terms(&route)?;
+        terms.iter().try_for_each(|terms| require_allowed(terms, &disclosure, &route.lookups))?;
+
+        // By what is asked and of which rows, so that no renaming, reordering or rollback makes it a new question.
+        let mut question = filled(&step.parameters, &task.context.variables);
+        let named: Vec<&str> = stage.side_tables().into_iter().map(|(parameter, _)| parameter).collect();
+        question
+            .as_object_mut()
+            .into_iter()
+            .for_each(|own| own.retain(|key, _| !COSMETIC.contains(&key.as_str()) && !named.contains(&key.as_str())));
+        question.sort_all_objects();
+        let rows = inputs.iter().map(|input| {
+            let columns: Vec<Expr> = input.fields.iter().map(|field| frame::named(&field.name)).collect();
+            digest(task.inputs[&input.table].scan(&task.files)?.select(columns))
+        });
+        let key = format!(
+            "privacy/release/{}",
+            fingerprint(json!([step.kind.name, question, named, rows.collect::<Result<Vec<_>>>()?]).to_string())
+        );
+        if let Some(record) = store.record(&key)? {
+            return replay(task, &record);
+        }
+
+        for (name, account) in &mut accounts {
+            account.ledger.owners_limit =
+                terms.iter().map(|own| (own.budget, own.delta_budget)).reduce(|a, b| (a.0.min(b.0), a.1.min(b.1)));
+            if !account.affords(disclosure.cost) {
+                let (spent, (epsilon, delta)) = (rounded(account.spent(None)), account.limit());
+                let whose = if terms.is_empty() { "" } else { ", or its owners have to allow more" };
+                return Err(Error::failed(format!(
+                    "this would overdraw the privacy budget of `{name}`: it has spent {spent} of an epsilon of {epsilon} (with a delta of {delta:e}), and the release costs {} and {:e}",
+                    disclosure.cost.epsilon, disclosure.cost.delta
+                ))
+                .fix(format!("no noise was drawn, and the last release stands; use a smaller `epsilon` or `delta`{whose}"))
+                .about("epsilon"));
+            }
+        }
+        let produced = task.produce()?;
+        let outputs = step
+            .tables
+            .iter()
+            .enumerate()
+            .map(|(place, table)| (place.to_string(), produced.state.output(table)))
+            .collect();
+        let mut commit = Commit {
+            records: [(key, Some(Record { contents: outputs, ..Record::of(&produced.state.findings)? }))].into(),
+            ..Commit::default()
+        };
+        let mut balances = Vec::new();
+        for (name, mut account) in accounts {
+            account.ledger.spends.push(Spend {
+                at: self.engine.now(),
+                step: step.name().into(),
+                cost: disclosure.cost,
+            });
+            balances.push(format!("{name} has {} left", rounded(account.limit().0 - account.spent(None))));
+            commit.records.insert(account.key, Some(Record::of(&account.ledger)?));
+        }
+        let message = format!("{} spent epsilon {}; {}", step.name(), disclosure.cost.epsilon, words::list(balances));
+        self.engine.log_quietly(&mut commit, Some(self.job), self.id, Severity::Info, message.clone());
+        store.commit(&commit)?;
+        self.engine.say(Severity::Info, &message);
+        Ok(produced)
+    }
+
+    fn terms(&self, route: &Route) -> Result<Vec<Terms>> {
+        let Some(join) = route.join else { return Ok(Vec::new()) };
+        let stored = Context { model: self.state(join)?.and_then(|state| state.model), ..self.engine.context() };
+        stored
+            .stored_model()?
+            .ok_or_else(|| Error::failed(format!("`{}` has not run", join.name())).fix("run its job first"))
+    }
+}
+
+fn replay(task: &Task, record: &Record) -> Result<Produced> {
+    let outputs = task
+        .step
+        .tables
+        .iter()
+        .enumerate()
+        .map(|(place, table)| (table.clone(), record.parts(&place.to_string())))
+        .collect();
+    let state = StepState { outputs, findings: record.read::<Findings>()?, ..task.blank() };
+    let state = StepState { sets: task.variables_from(&state.output(&task.step.tables[0]))?, ..state };
+    Ok(Produced { state, continues: false, shortcut: Some("replayed the stored release, at no cost".into()) })
+}
+
+fn require_allowed(terms: &Terms, disclosure: &Disclosure, lookups: &[String]) -> Result<()> {
+    let uses = [
+        ("group by", &disclosure.groups[..], &terms.groups),
+        ("add up", &disclosure.measures, &terms.measures),
+        ("look up", lookups, &terms.lookups),
+    ];
+    for (verb, used, allowed) in uses {
+        if let Some(column) =
+            used.iter().find(|column| terms.columns().any(|own| own == *column) && !allowed.contains(column))
+        {
+            return Err(Error::usage(format!("{} does not allow the room to {verb} `{column}`", terms.owner))
+                .fix(format!("it allows that for {}; ask it for a package with other terms", words::list(allowed))));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,68 @@
+//! A template that is several projects, written side by side on simulated data.
+
+use std::collections::BTreeMap;
+
+use marketkit_core::polars::prelude::PlIndexMap;
+use marketkit_core::{Error, Result};
+use marketkit_simulate::{SAMPLE_SEED, simulator};
+use serde::Deserialize;
+
+use crate::draft::Draft;
+use crate::{Request, Run, Scaffolded, new};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Parts {
+    simulator: String,
+    /// In order, each a project and perhaps one of its jobs.
+    runs: Vec<Vec<String>>,
+    projects: PlIndexMap<String, Part>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Part {
+    /// For each source, a file of the simulator.
+    data: BTreeMap<String, String>,
+    set: Vec<String>,
+}
+
+impl Parts {
+    /// Whether the request leaves open what makes one of the projects.
+    pub fn are_wanted(&self, request: &Request) -> bool {
+        let key = |setting: &String| setting.split('=').next().map(str::to_owned);
+        let is_in_all =
+            |given: &String| self.projects.values().all(|part| part.set.iter().any(|own| key(own) == key(given)));
+        request.data.is_empty() && !request.set.iter().any(is_in_all)
+    }
+
+    pub fn write(&self, request: &Request) -> Result<Scaffolded> {
+        let simulator = simulator(&self.simulator)
+            .ok_or_else(|| Error::failed(format!("there is no simulator `{}`", self.simulator)))?;
+        let (files, mut draft) = (BTreeMap::from_iter(simulator.run(SAMPLE_SEED, None).files), Draft::new()?);
+        for (name, file) in
+            self.projects.iter().flat_map(|(name, part)| part.data.values().map(move |file| (name, file)))
+        {
+            draft.create(&format!("{name}/data/{file}"), files.get(file).map_or("", String::as_str))?;
+        }
+        draft.write(&request.folder)?;
+        let mut decisions = Vec::new();
+        for (name, part) in &self.projects {
+            let folder = request.folder.join(name);
+            let data = part.data.iter().map(|(source, file)| format!("{source}=data/{file}")).collect();
+            let set = [&part.set[..], &request.set].concat();
+            new(&Request {
+                template: request.template.clone(),
+                base: folder.clone(),
+                folder,
+                data,
+                map: Vec::new(),
+                set,
+                ..*request
+            })?;
+            decisions.push(format!("{name}: a project on simulated data"));
+        }
+        let run = |words: &Vec<String>| Run { folder: request.folder.join(&words[0]), job: words.get(1).cloned() };
+        Ok(Scaffolded { job: request.template.clone(), decisions, runs: self.runs.iter().map(run).collect() })
+    }
+}

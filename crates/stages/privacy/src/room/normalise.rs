@@ -1,0 +1,79 @@
+//! One row for each person, with an address and a phone spelled as every party spells them.
+
+use marketkit_core::polars::prelude::*;
+use marketkit_core::{Error, Result, contact, frame, money, words};
+
+use super::IDS;
+
+/// `email`, `phone`, and the columns of `groups` and `measures`. `country`, such as "US", is that of phones without a country's code.
+///
+/// Rows with one address, or without any and with one phone, are one person: their measures add up, and of their groups the first by name counts.
+/// A phone that several people have is dropped, as is someone who then has neither.
+pub fn normalise_ids(
+    customers: &DataFrame,
+    country: Option<&str>,
+    groups: &[String],
+    measures: &[String],
+) -> Result<DataFrame> {
+    let unknown = |code: &str| {
+        Error::usage(format!("{} is not a country's code", words::quoted(code)))
+            .fix("give one such as \"US\"")
+            .about("country")
+    };
+    let country = country.map(|code| contact::country(code).ok_or_else(|| unknown(code))).transpose()?;
+    if !IDS.iter().any(|name| customers.schema().contains(name)) {
+        return Err(Error::usage("the table has neither `email` nor `phone`")
+            .fix("map a column to one of them")
+            .about("input"));
+    }
+    let texts = |name: &str| {
+        customers
+            .column(name)
+            .map_or(Ok(Column::full_null(name.into(), customers.height(), &DataType::String)), |own| {
+                own.cast(&DataType::String)
+            })
+    };
+    let (emails, phones, places) = (texts("email")?, texts("phone")?, texts("country")?);
+    if emails.str()?.iter().chain(phones.str()?.iter()).flatten().any(|text| contact::is_hash(text.trim())) {
+        return Err(Error::failed("an address or a phone is hashed, and would match nobody")
+            .fix("give them plain; they never leave this project")
+            .about("input"));
+    }
+    let phone = |(text, place): (Option<&str>, Option<&str>)| {
+        contact::phone(text?, place.and_then(contact::country).or(country))
+    };
+    let kept: PlIndexSet<&String> = groups.iter().chain(measures).collect();
+    let groups = kept.iter().copied().filter(|name| !measures.contains(name));
+    let rows =
+        DataFrame::new(customers.height(), customers.select(kept.iter().copied())?.into_columns())?.hstack(&[
+            frame::optional_text_column("email", emails.str()?.iter().map(|text| contact::address_key(text?))),
+            frame::optional_text_column("phone", phones.str()?.iter().zip(places.str()?.iter()).map(phone)),
+        ])?;
+
+    let measure = |name: &String| match rows.schema().get(name) {
+        Some(DataType::Boolean) => frame::named(name).max(),
+        _ => when(frame::named(name).count().gt(lit(0)))
+            .then(frame::named(name).cast(money::DATA_TYPE).sum())
+            .otherwise(lit(NULL))
+            .alias(name),
+    };
+    let group = |name: &String| frame::named(name).cast(DataType::String).min();
+    let merged: Vec<Expr> = IDS
+        .map(|name| col(name).min())
+        .into_iter()
+        .chain(groups.map(group))
+        .chain(measures.iter().map(measure))
+        .collect();
+    let people = frame::collect(rows.clone().lazy().group_by([coalesce(&IDS.map(col)).alias("_person")]).agg(merged))?
+        .drop("_person")?;
+    let own_phone = when(col("phone").count().over([col("phone")])?.eq(lit(1)))
+        .then(col("phone"))
+        .otherwise(lit(NULL))
+        .alias("phone");
+    Ok(people
+        .lazy()
+        .with_column(own_phone)
+        .filter(col("email").is_not_null().or(col("phone").is_not_null()))
+        .sort(IDS, Default::default())
+        .collect()?)
+}

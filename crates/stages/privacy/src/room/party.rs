@@ -1,0 +1,130 @@
+//! One company's side: its two rounds, and the only use of its key.
+
+use curve25519_dalek::ristretto::CompressedRistretto;
+use curve25519_dalek::{RistrettoPoint, Scalar};
+use marketkit_core::polars::prelude::*;
+use marketkit_core::privacy::{Secret, Terms};
+use marketkit_core::{Error, Result, contact, frame, words};
+use rayon::prelude::*;
+use sha2::{Digest, Sha512};
+
+use super::IDS;
+use super::package::{Kind, Manifest, Package, checksum};
+
+const BATCH: usize = 256;
+
+/// A company, with its key for one partner.
+pub struct Party {
+    name: String,
+    partner: String,
+    key: Scalar,
+}
+
+fn wide_hash(parts: &[&[u8]]) -> [u8; 64] {
+    let mut hash = Sha512::new().chain_update("marketkit clean room 1");
+    parts
+        .iter()
+        .for_each(|part| [&(part.len() as u64).to_le_bytes(), *part].iter().for_each(|bytes| hash.update(bytes)));
+    hash.finalize().into()
+}
+
+fn point(text: &str) -> Option<RistrettoPoint> {
+    let byte = |place: usize| u8::from_str_radix(text.get(2 * place..2 * place + 2)?, 16).ok();
+    let bytes: Vec<u8> = (0..32).map(byte).collect::<Option<_>>().filter(|_| text.len() == 64)?;
+    CompressedRistretto::from_slice(&bytes).ok()?.decompress()
+}
+
+impl Party {
+    /// Each partner gets another key, so that two rooms cannot link their rows.
+    pub fn new(name: &str, partner: &str, secret: &Secret) -> Self {
+        let key = Scalar::from_bytes_mod_order_wide(&wide_hash(&[
+            b"key",
+            &secret.bytes,
+            name.as_bytes(),
+            partner.as_bytes(),
+        ]));
+        Self { name: name.into(), partner: partner.into(), key }
+    }
+
+    /// Round one. From [`super::normalise_ids`], the offer for the partner, and for the room the columns that `terms` name.
+    pub fn blind(&self, people: &DataFrame, terms: &Terms) -> Result<(DataFrame, DataFrame)> {
+        let names: PlIndexSet<&String> = terms.columns().collect();
+        let attributes = people.select(names)?;
+        attributes.columns().iter().try_for_each(|column| {
+            refuse_identifiers(column, terms.measures.iter().any(|name| name == column.name().as_str()))
+        })?;
+        let hashed = |kind: &str, id: &str| {
+            Some(RistrettoPoint::from_uniform_bytes(&wide_hash(&[kind.as_bytes(), id.as_bytes()])))
+        };
+        let ids = self.raise(people, hashed)?;
+        // The order of the blinded ids says nothing of the people.
+        let order = ids.columns()[0].arg_sort_multiple(
+            &ids.columns()[1..],
+            &SortMultipleOptions::default().with_order_descending_multi([false; 2]).with_nulls_last_multi([true; 2]),
+        )?;
+        let (ids, attributes) = (
+            ids.take(&order)?,
+            if attributes.width() == 0 {
+                DataFrame::new(ids.height(), Vec::new())?
+            } else {
+                attributes.take(&order)?
+            },
+        );
+
+        let offer = Manifest::new(Kind::Offer, &self.name, &self.partner, checksum(&ids)?, vec![self.key_name()]);
+        let mut own = offer.clone();
+        (own.kind, own.terms) = (Kind::Attributes, Some(Terms { owner: self.name.clone(), ..terms.clone() }));
+        Ok((offer.seal(&ids)?, own.seal(&attributes)?))
+    }
+
+    /// Round two. From the partner's offer, the reply for the room. It must not go back to the partner.
+    pub fn reblind(&self, offer: &DataFrame) -> Result<DataFrame> {
+        let Package { mut manifest, rows } = Package::open(offer, Kind::Offer, &self.partner, &self.name)?;
+        manifest.kind = Kind::Reply;
+        manifest.keys.push(self.key_name());
+        manifest.seal(&self.raise(&rows, |_, text| point(text))?)
+    }
+
+    fn key_name(&self) -> String {
+        contact::hex(&wide_hash(&[b"name", self.key.as_bytes()])[..8])
+    }
+
+    /// Each id as a point, times the key. Doubling them too lets a batch share one inversion.
+    fn raise(&self, rows: &DataFrame, read: impl Fn(&str, &str) -> Option<RistrettoPoint> + Sync) -> Result<DataFrame> {
+        let column = |kind: &str| {
+            let texts = rows.column(kind)?.cast(&DataType::String)?;
+            let given: Vec<&str> = texts.str()?.iter().flatten().collect();
+            let raise = |batch: &[&str]| {
+                let points: Vec<RistrettoPoint> =
+                    batch.iter().map(|text| Some(read(kind, text)? * self.key)).collect::<Option<_>>()?;
+                (!points.contains(&RistrettoPoint::default()))
+                    .then(|| RistrettoPoint::double_and_compress_batch(&points))
+            };
+            let invalid = || {
+                Error::failed(format!("the offer package of {} holds something that is no blinded id", self.partner))
+                    .fix("ask for the file again")
+            };
+            let raised: Vec<Vec<CompressedRistretto>> =
+                given.par_chunks(BATCH).map(raise).collect::<Option<_>>().ok_or_else(invalid)?;
+            let mut raised = raised.iter().flatten().map(|point| contact::hex(point.as_bytes()));
+            Ok(frame::optional_text_column(kind, texts.str()?.iter().map(|text| text.and_then(|_| raised.next()))))
+        };
+        Ok(DataFrame::new_infer_height(IDS.into_iter().map(column).collect::<Result<_>>()?)?)
+    }
+}
+
+fn refuse_identifiers(column: &Column, is_measure: bool) -> Result<()> {
+    let name = words::plain(column.name());
+    let is_named = ["row", "manifest", "name", "firstname", "lastname", "fullname", "id"].contains(&name.as_str())
+        || column.name().to_lowercase().ends_with("_id");
+    let names_people = contact::keys(column)?.iter().any(Option::is_some);
+    let is_too_fine = !is_measure && column.len() > 20 && 2 * column.n_unique()? > column.len();
+    if is_named || names_people || is_too_fine {
+        return Err(Error::failed(format!(
+            "the column {} could identify people, so it cannot go to the room",
+            words::quoted(column.name())
+        ))
+        .fix("leave it out, or put its values into a few bands first"));
+    }
+    Ok(())
+}
