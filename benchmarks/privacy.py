@@ -24,7 +24,8 @@ context = dp.Context.compositor(
     split_evenly_over=1,
     margins=[dp.polars.Margin(by=["segment"], max_length=10_000_000)],
 )
-people = context.query().truncate_num_groups(1, by=["segment"]).group_by("person_id", "segment")
+# Version 0.16 keeps the ranks below k, so 2 keeps one group.
+people = context.query().truncate_num_groups(2, by=["segment"], keep="first").group_by("person_id", "segment")
 totals = people.agg(pl.col("value").sum()).group_by("segment").agg(dp.len(), pl.col("value").dp.sum((0, 400)))
 released = totals.release().collect()
 print(released.height, released["len"].sum(), released["value"].sum())

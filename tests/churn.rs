@@ -117,8 +117,8 @@ fn a_customer_with_ten_thousand_purchases_and_a_shop_with_one_price_stay_finite(
 
 #[test]
 fn the_template_finds_the_planted_lifetimes_and_its_intervals_cover() {
-    let shop = Sandbox::template("churn-features");
-    shop.edit("jobs/churn-features.toml", "discount_rate = 0.1", "discount_rate = 0.0");
+    let shop = Sandbox::new();
+    shop.ok("new churn-features . --set discount_rate=0 --set attributes=age,country");
     shop.add_truth("shop");
     shop.ok("run");
     let of_both = |what: &str| {

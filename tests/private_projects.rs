@@ -42,6 +42,10 @@ fn the_same_question_is_replayed_whatever_happens_and_only_a_new_one_spends() {
     std::fs::rename(shop.path(JOB), shop.path("jobs/other.toml")).unwrap();
     shop.edit("jobs/other.toml", "name = \"private_totals\"", "name = \"renamed\"\ninto = \"private_totals\"");
     shop.ok("run");
+    shop.edit("jobs/other.toml", "max_groups = 1\n", "");
+    shop.edit("jobs/other.toml", "title = \"Segments\"", "title = \"Regions\"");
+    shop.ok("run");
+    assert_has(&shop.read("reports/index.html"), &["Regions"]);
     shop.ok("vacuum --older-than 0s");
     let rows = shop.read("in/a.csv");
     shop.write(
@@ -173,4 +177,24 @@ fn the_template_finds_the_planted_regions_without_the_whale_or_the_hermit() {
         "6,6"
     );
     assert_has(&shop.ok("margins --epsilon 1 --people 100 --value-max 400 --format csv"), &["1.0,100,6,27,2396.59,"]);
+}
+
+#[test]
+fn exact_rows_leave_neither_from_history_nor_by_a_second_source() {
+    let shop = project("");
+    let (exact, safe) = ("select count(*) as n from records", "select count(*) as n from private_totals");
+    shop.append(JOB, &step("counted", exact, ""));
+    shop.ok("run");
+    shop.edit(JOB, exact, safe);
+    shop.append(JOB, "[[export]]\ntable = 'counted'\npath = 'out.csv'");
+    shop.ok("run");
+    shop.ok("rollback counted");
+    shop.fails("run", 1, &["was made from protected data"]);
+    shop.ok("run --full-refresh");
+    shop.append(JOB, &step("older", "select * from counted snapshot as of 'head'", ""));
+    shop.fails("run", 1, &["was made from protected data"]);
+    assert_eq!(shop.read("out.csv"), "n\n3\n");
+
+    shop.append("marketkit.toml", "[sources.again]\npath = 'in/a.csv'");
+    shop.fails("check", 2, &["`again` reads the files of the protected source"]);
 }

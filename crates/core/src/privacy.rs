@@ -31,6 +31,10 @@ pub fn total_epsilon(costs: &[Cost], delta: f64) -> f64 {
 #[derive(Clone, Debug)]
 pub struct Disclosure {
     pub cost: Cost,
+    /// What is asked, spelled the same whenever it means the same.
+    pub question: serde_json::Value,
+    /// The heading of its exhibits, which a replay takes anew.
+    pub title: String,
     /// The column that names the unit of privacy.
     pub person: String,
     /// The columns that it groups by, and those that it measures.

@@ -5,7 +5,7 @@ use std::io::Write;
 use marketkit_core::findings::{Chart, Exhibit, Findings, TableColumn};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::{self, counted, list, thousands, title};
-use marketkit_core::{Error, Result, frame};
+use marketkit_core::{Error, Result, TableRef, frame};
 use marketkit_ingest::Tally;
 use marketkit_report::{JobReport, Link};
 use marketkit_store::rows::fingerprint;
@@ -68,6 +68,8 @@ fn key(job: &Job) -> String {
 }
 fn gather(run: &Run) -> Result<JobReport> {
     let (job, project) = (run.job, &run.engine.project);
+    let shown = job.steps.iter().map(|step| &step.tables[0]).chain(&job.file.report);
+    shown.map(|table| TableRef::parse(table)).try_for_each(|table| run.refuse_old_secrets(&table))?;
     let is_protected = |step: &Step| project.protected.contains(&step.tables[0]);
     let state = |step: &Step| Ok::<_, Error>(run.state(step)?.filter(|_| !is_protected(step)).unwrap_or_default());
     let mut findings =

@@ -143,14 +143,14 @@ impl Engine {
         for (index, spec) in job.file.export.iter().enumerate() {
             let Some(table) = store.current(&spec.table)? else { continue };
             let outgoing = Outgoing { store, spec, parts: &table.parts, barred: &barred };
-            let outcome = match &spec.path {
+            let outcome = self.project.refuse_old_secrets([&table]).and_then(|()| match &spec.path {
                 Some(path) => self.export_files(&spec.key(job), path, &outgoing),
                 None if sends => self.export_over_http(job, &outgoing),
                 None => {
                     self.say(Severity::Info, &format!("{} is not sent, since the run is for a past day", spec.table));
                     Ok(None)
                 }
-            };
+            });
             let what = format!("of {} to {}", spec.table, words::printable(&spec.destination()));
             match outcome {
                 Ok(None) => {}

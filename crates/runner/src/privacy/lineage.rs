@@ -1,11 +1,14 @@
 //! Which tables are protected, and the refusal of every way out but a private step.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use marketkit_core::privacy::{Disclosure, Passage};
 use marketkit_core::{Error, Result, words};
+use marketkit_store::Snapshot;
 
 use crate::Project;
+use crate::exports::resolved;
 use crate::project::config::{Occasion, WriteMode};
 use crate::project::{Job, Place, RECONCILIATION, REJECTS, Role, Step};
 
@@ -22,6 +25,7 @@ pub(crate) fn protect(project: &mut Project) -> Result<()> {
     for job in &mut project.jobs {
         job.is_guarded = job.loads.union(&job.lineage).any(|source| sources.contains(source));
     }
+    refuse_twins(project, &sources)?;
     let logs = marketkit_store::LOG_TABLES.iter().map(|(name, _)| *name).chain([REJECTS, RECONCILIATION]);
     project.protected = sources.into_iter().chain(logs.map(str::to_owned)).collect();
     loop {
@@ -59,6 +63,27 @@ fn check_settings(project: &Project) -> Result<()> {
     Ok(())
 }
 
+/// A second source on the same files would load them unprotected.
+fn refuse_twins(project: &Project, protected: &BTreeSet<String>) -> Result<()> {
+    let place = |source: &String| resolved(&project.root, &project.file.sources[source].path);
+    let reads = |a: &Path, b: &Path| {
+        b.starts_with(a) || glob::Pattern::new(&a.to_string_lossy()).is_ok_and(|pattern| pattern.matches_path(b))
+    };
+    for other in project.file.sources.keys().filter(|source| !protected.contains(*source)) {
+        if let Some(source) =
+            protected.iter().find(|source| reads(&place(source), &place(other)) || reads(&place(other), &place(source)))
+        {
+            let error = Error::usage(format!(
+                "`{other}` reads the files of the protected source `{source}`, and is not protected"
+            ));
+            return Err(project.source_place(other).locate(
+                error.fix("add it to the same `sources` under [privacy], or use it in another project").about("path"),
+            ));
+        }
+    }
+    Ok(())
+}
+
 /// How a private step's rows come from protected sources.
 #[derive(Default)]
 pub(crate) struct Route<'a> {
@@ -70,6 +95,18 @@ pub(crate) struct Route<'a> {
 }
 
 impl Project {
+    /// A table that today's files make public may still hold rows from when it was not.
+    pub(crate) fn refuse_old_secrets<'a>(&self, snapshots: impl IntoIterator<Item = &'a Snapshot>) -> Result<()> {
+        let Some(old) = snapshots
+            .into_iter()
+            .find(|own| own.origin["is_protected"] == true && !self.protected.contains(&own.table))
+        else {
+            return Ok(());
+        };
+        Err(Error::failed(format!("snapshot {} of `{}` was made from protected data", old.id, old.table))
+            .fix("make the table anew with `marketkit run --full-refresh`; to read its history, also `marketkit vacuum --older-than 0s`"))
+    }
+
     fn sees_protected(&self, job: &Job, step: &Step) -> bool {
         step.tables_read().any(|table| self.protected.contains(table)) || self.protected_variable(job, step).is_some()
     }

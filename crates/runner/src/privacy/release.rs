@@ -11,12 +11,9 @@ use serde_json::json;
 use super::Route;
 use super::ledger::{Account, Spend, rounded};
 use crate::Project;
-use crate::project::{Step, filled};
+use crate::project::Step;
 use crate::run::Run;
 use crate::steps::{Produced, StepState, Task};
-
-/// Parameters that change no figure.
-const COSMETIC: [&str; 2] = ["input", "title"];
 
 impl Project {
     pub(super) fn paid_route<'a>(&'a self, step: &'a Step, disclosure: &Disclosure) -> Result<Route<'a>> {
@@ -49,23 +46,17 @@ impl Run<'_> {
         terms.iter().try_for_each(|terms| require_allowed(terms, &disclosure, &route.lookups))?;
 
         // By what is asked and of which rows, so that no renaming, reordering or rollback makes it a new question.
-        let mut question = filled(&step.parameters, &task.context.variables);
-        let named: Vec<&str> = stage.side_tables().into_iter().map(|(parameter, _)| parameter).collect();
-        question
-            .as_object_mut()
-            .into_iter()
-            .for_each(|own| own.retain(|key, _| !COSMETIC.contains(&key.as_str()) && !named.contains(&key.as_str())));
-        question.sort_all_objects();
+
         let rows = inputs.iter().map(|input| {
             let columns: Vec<Expr> = input.fields.iter().map(|field| frame::named(&field.name)).collect();
             digest(task.inputs[&input.table].scan(&task.files)?.select(columns))
         });
         let key = format!(
             "privacy/release/{}",
-            fingerprint(json!([step.kind.name, question, named, rows.collect::<Result<Vec<_>>>()?]).to_string())
+            fingerprint(json!([step.kind.name, disclosure.question, rows.collect::<Result<Vec<_>>>()?]).to_string())
         );
         if let Some(record) = store.record(&key)? {
-            return replay(task, &record);
+            return replay(task, &record, &disclosure.title);
         }
 
         for (name, account) in &mut accounts {
@@ -119,7 +110,13 @@ impl Run<'_> {
     }
 }
 
-fn replay(task: &Task, record: &Record) -> Result<Produced> {
+fn replay(task: &Task, record: &Record, title: &str) -> Result<Produced> {
+    if let Some(table) = task.step.tables.get(record.contents.len()) {
+        return Err(Error::usage(format!("this question has been answered, without the table `{table}`"))
+            .fix("remove that table until the data changes"));
+    }
+    let mut findings: Findings = record.read()?;
+    findings.exhibits.iter_mut().for_each(|exhibit| exhibit.title = title.into());
     let outputs = task
         .step
         .tables
@@ -127,7 +124,7 @@ fn replay(task: &Task, record: &Record) -> Result<Produced> {
         .enumerate()
         .map(|(place, table)| (table.clone(), record.parts(&place.to_string())))
         .collect();
-    let state = StepState { outputs, findings: record.read::<Findings>()?, ..task.blank() };
+    let state = StepState { outputs, findings, ..task.blank() };
     let state = StepState { sets: task.variables_from(&state.output(&task.step.tables[0]))?, ..state };
     Ok(Produced { state, continues: false, shortcut: Some("replayed the stored release, at no cost".into()) })
 }

@@ -20,7 +20,7 @@ pub use config::config_schemas;
 pub(crate) use document::{Document, Place};
 pub(crate) use job::Job;
 pub use layouts::layouts;
-pub(crate) use step::{Accumulation, Role, Step, Variables, filled};
+pub(crate) use step::{Accumulation, Role, Step, Variables};
 
 use crate::alerts;
 use crate::run::LastRun;

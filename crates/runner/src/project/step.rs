@@ -297,7 +297,7 @@ fn configure(kind: StageKind, parameters: &Value, variables: &Variables) -> Resu
 }
 
 /// A parameter that is exactly `"$name"` takes that variable's value.
-pub(crate) fn filled(value: &Value, variables: &Variables) -> Value {
+fn filled(value: &Value, variables: &Variables) -> Value {
     match value {
         Value::String(text) if let Some(variable) = text.strip_prefix('$').and_then(|name| variables.get(name)) => {
             variable.to_json()

@@ -238,6 +238,7 @@ impl Run<'_> {
     /// What a step that names `table` sees.
     pub(crate) fn view(&self, table: &str) -> Result<View> {
         let (table, files) = (TableRef::parse(table), &self.store.files);
+        self.refuse_old_secrets(&table)?;
         let by_interval = |job: &&Job| job.interval_tables().any(|own| *own == table.name);
         if let (Some(job), Some(interval), Version::Current) =
             (self.engine.project.jobs.iter().find(by_interval), self.context.interval, &table.version)

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use marketkit_core::calendar::{self, Interval};
-use marketkit_core::{Context, Error, Result, Tz, Variable, words};
+use marketkit_core::{Context, Error, Result, TableRef, Tz, Variable, Version, words};
 use marketkit_store::{Commit, Parts, Record, RunEnd, RunStatus, Severity, Size, Snapshot, StepLog, Store};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -93,6 +93,8 @@ pub(crate) struct Origin {
     pub inputs: Vec<String>,
     /// For a result that depends on it.
     pub as_of: Option<i64>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_protected: bool,
 }
 
 pub(crate) struct Run<'a> {
@@ -288,6 +290,17 @@ impl<'a> Run<'a> {
         let hides_seen_rows =
             !self.cuts.is_empty() && self.context.interval.map(|interval| interval.end) < self.kept()?.as_of;
         Ok(self.request.is_past || (hides_seen_rows && !self.request.from_scratch))
+    }
+
+    pub fn refuse_old_secrets(&self, table: &TableRef) -> Result<()> {
+        let (project, staged) =
+            (&self.engine.project, self.commit.snapshots.iter().rfind(|own| own.table == table.name));
+        match (&table.version, staged) {
+            _ if project.protected.is_empty() => Ok(()),
+            (Version::Current, Some(staged)) => project.refuse_old_secrets([staged]),
+            (Version::Current, None) => project.refuse_old_secrets(&self.store.current(&table.name)?),
+            _ => project.refuse_old_secrets(&self.store.history(&table.name)?),
+        }
     }
 
     pub fn is_of_the_past(&self) -> bool {

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use marketkit_core::polars::prelude::{DataFrame, Schema};
-use marketkit_core::{Error, Result, frame, words};
+use marketkit_core::{Error, Result, TableRef, frame, words};
 use marketkit_store::rows::fingerprint;
-use marketkit_store::{Parts, Record, Severity, Size, StepLog, row_count};
+use marketkit_store::{Parts, Record, Severity, Size, Snapshot, StepLog, row_count};
 
 use super::{Kept, Origin, Run};
 use crate::alerts::Notice;
@@ -115,7 +115,9 @@ impl Run<'_> {
                     return Ok(StepLog { status: "failed", ..log });
                 }
                 let snapshot = self.snapshot(&self.survivors.snapshots, table, parts, "replace")?;
-                self.survivors.snapshots.push(snapshot);
+                let origin =
+                    Origin { is_protected: self.engine.project.protected.contains(table), ..Origin::default() };
+                self.survivors.snapshots.push(Snapshot { origin: serde_json::to_value(origin)?, ..snapshot });
                 // Its table now differs from its last published result, so it must run again.
                 let unsettled =
                     self.store.record(&key)?.as_ref().map(StepState::from_record).transpose()?.unwrap_or_default();
@@ -215,7 +217,11 @@ impl Run<'_> {
             .filter_map(|name| Some((name.clone(), task.context.variables.get(name)?.clone())))
             .collect();
         let cut = task.inputs.values().find_map(|view| view.cut.as_ref()).map(|cut| cut.end);
+        let keeps_rows =
+            writers.iter().any(|writer| writer.accumulation != Accumulation::None) && !self.request.from_scratch;
         let origin = Origin {
+            is_protected: self.engine.project.protected.contains(table)
+                || (keeps_rows && self.refuse_old_secrets(&TableRef::parse(table)).is_err()),
             step: if writers.len() == 1 { step.name().into() } else { table.into() },
             parameters: if let [_] = writers.as_slice() {
                 step.parameters.clone()

@@ -169,11 +169,10 @@ impl Engine {
                     "{0} is quarantined after {FAILURES_TO_QUARANTINE} failures in a row; `marketkit resume {0}` puts it back",
                     leader.name
                 );
-                self.raise_all(
-                    &mut commit,
-                    Occasion::Quarantine,
-                    &Notice::new(leader, None, format!("{message}\n\n{error}")),
-                );
+                // The error may be that of a follower which reads protected data.
+                let told =
+                    if self.project.protected.is_empty() { format!("{message}\n\n{error}") } else { message.clone() };
+                self.raise_all(&mut commit, Occasion::Quarantine, &Notice::new(leader, None, told));
                 self.log(&mut commit, Some(leader), None, Severity::Error, message);
             }
             store.commit(&commit)?;

@@ -56,8 +56,12 @@ fn table(release: &Release, totals: &DataFrame, title: &str, caption: String) ->
     let largest = totals
         .sort(["people"], SortMultipleOptions::default().with_order_descending(true).with_maintain_order(true))?
         .head(Some(SHOWN));
-    let names: Vec<&str> =
-        largest.schema().iter_names().map(PlSmallStr::as_str).filter(|name| !name.ends_with("_margin")).collect();
+    let names: Vec<&str> = largest
+        .schema()
+        .iter_names()
+        .map(PlSmallStr::as_str)
+        .filter(|name| release.by.iter().any(|by| by == name) || !name.ends_with("_margin"))
+        .collect();
     let cell = |name: &str, row: usize| {
         let value = largest.column(name)?.get(row)?;
         let Ok(margin) = largest.column(&format!("{name}_margin")) else { return Ok(frame::for_people(name, &value)) };

@@ -10,12 +10,12 @@ use opendp::accuracy::{
 };
 use opendp::traits::samplers::{sample_discrete_gaussian, sample_discrete_laplace};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 pub(crate) const Z: f64 = 1.959_963_984_540_054;
 
 /// The distribution of the noise.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Mechanism {
     /// The smaller margins where a person adds to few figures.
@@ -78,6 +78,11 @@ impl Allowance {
         };
         // Rounding must never make the noise smaller.
         Noise { mechanism: self.mechanism, scale: scale * (1.0 + 1e-14) }
+    }
+
+    /// For counts that pool all groups, so that a person may add all of theirs to one.
+    pub fn pooled_noise(&self) -> Noise {
+        Self { groups: 1.0, ..*self }.noise(self.groups as i128)
     }
 
     /// A group is named if its noisy count of people is above this. One person's own groups then all stay unnamed, but for a chance of delta.

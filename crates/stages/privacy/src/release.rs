@@ -12,7 +12,7 @@ const MOST_BOUND: f64 = 1e15;
 const OWN_COLUMNS: [&str; 5] = ["people", "rows", "total", "mean", "rate"];
 
 /// Noisy figures by group. Distinct people are always counted, and each further kind of figure takes an equal share of epsilon.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize)]
 pub struct Release {
     pub(crate) epsilon: f64,
     pub(crate) delta: f64,
@@ -27,6 +27,10 @@ pub struct Release {
     pub(crate) value_max: Option<f64>,
     pub(crate) rate: Option<String>,
     pub(crate) quantiles: Vec<f64>,
+}
+
+pub(crate) fn quantile_name(share: f64) -> String {
+    format!("p{:.0}", share * 100.0)
 }
 
 impl Release {
@@ -173,6 +177,7 @@ impl Release {
             () if percents().any(|own| !(1.0..=99.0).contains(&own.round()) || (own - own.round()).abs() > 1e-9) => {
                 ("quantiles", "give whole percents as shares, such as 0.5")
             }
+            () if !self.quantiles.is_sorted_by(|a, b| a < b) => ("quantiles", "give each once, from the lowest up"),
             () => return self.columns(),
         };
         Err(Error::usage(format!("`{name}` cannot be so")).fix(fix).about(name))
@@ -184,8 +189,10 @@ impl Release {
         fields.extend(self.value.iter().map(|name| Field::new(name, FieldType::Money).named_by("value")));
         fields.extend(self.rate.iter().map(|name| Field::new(name, FieldType::Flag).named_by("rate")));
         let mut names = PlHashSet::new();
-        let is_taken =
-            |name: &String| self.by.contains(name) && OWN_COLUMNS.contains(&name.trim_end_matches("_margin"));
+        let is_own = |name: &str| {
+            OWN_COLUMNS.contains(&name) || self.quantiles.iter().any(|&share| quantile_name(share) == name)
+        };
+        let is_taken = |name: &String| self.by.contains(name) && is_own(name.trim_end_matches("_margin"));
         match fields.iter().find(|field| !names.insert(field.name.clone()) || is_taken(&field.name)) {
             Some(field) => Err(Error::usage(format!("the column {} has two uses", words::quoted(&field.name)))
                 .fix("rename it in an earlier step")

@@ -9,6 +9,7 @@ use crate::Release;
 use crate::bounding::{Bounded, Contribution, SEPARATOR};
 use crate::noise::Noise;
 use crate::quantiles::Histogram;
+use crate::release::quantile_name;
 
 /// What may be shown to anyone.
 pub struct Released {
@@ -49,7 +50,7 @@ impl Release {
         let (counts, threshold) =
             (allowance.noise(1), self.has_threshold().then(|| allowance.threshold()).transpose()?);
         let range = match self.estimates_bound() {
-            true => bounded.estimate_bound(counts)?.map(|most| self.range(most)),
+            true => bounded.estimate_bound(allowance.pooled_noise())?.map(|most| self.range(most)),
             false => self.given_range(),
         };
         let noisy = |group: usize| {
@@ -153,7 +154,7 @@ impl Release {
                 ))
             }));
             for (place, share) in self.quantiles.iter().enumerate() {
-                columns.extend(amounts(&format!("p{:.0}", share * 100.0), &|row| {
+                columns.extend(amounts(&quantile_name(*share), &|row| {
                     row.quantiles.get(place).map(|own| (own.0 as i128, own.1 as i128))
                 }));
             }

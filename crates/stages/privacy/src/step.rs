@@ -117,7 +117,16 @@ impl Stage for PrivateTotalsStep {
 
     fn disclosure(&self) -> Option<Disclosure> {
         let measures = self.value.iter().chain(&self.rate).cloned().collect();
-        Some(Disclosure { cost: self.release().cost(), person: self.person.clone(), groups: self.by.clone(), measures })
+        let mut release = self.release();
+        release.groups.iter_mut().for_each(|groups| groups.sort());
+        Some(Disclosure {
+            cost: release.cost(),
+            question: serde_json::json!(release),
+            title: self.title.clone(),
+            person: self.person.clone(),
+            groups: self.by.clone(),
+            measures,
+        })
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
