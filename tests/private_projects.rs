@@ -116,7 +116,7 @@ fn every_other_way_out_is_refused() {
     let through = |query: &str| step("x", query, "") + &export("x");
     for (addition, cause) in [
         (export("records"), "would let out `records`"),
-        (export("person_segments"), "would let out"),
+        (step("x", "select person_id from records", "key = 'person_id'") + &export("x"), "would let out"),
         (export("reconciliation"), "would let out"),
         (through("select count(*) as n from records"), "would let out `x`"),
         (through("select * from private_totals where segment in (select segment from records)"), "would let out"),
@@ -138,7 +138,7 @@ fn every_other_way_out_is_refused() {
         shop.write(JOB, format!("{job}\n{addition}"));
         shop.fails("check", 2, &[cause]);
     }
-    shop.write(JOB, job.replace("report = [", "report = ['person_segments', "));
+    shop.write(JOB, job.replace("report = [", "report = ['x', ") + &step("x", "select * from records", ""));
     shop.fails("run", 2, &["the report would let out"]);
     shop.write(JOB, job);
     for alert in ["on = 'query'\nquery = 'select * from records'", "on = 'rejects'"] {
@@ -175,6 +175,17 @@ fn the_template_finds_the_planted_regions_without_the_whale_or_the_hermit() {
     assert_eq!(
         shop.value(&format!("select count(*), sum({is_close}) from private_totals left join truth using (segment)")),
         "6,6"
+    );
+    let members = step(
+        "members",
+        "select person_id, sum(value) > 60 as is_large from records group by person_id",
+        "key = 'person_id'",
+    );
+    shop.append(JOB, &format!("{members}[[step]]\nname = 'large'\nstage = 'private_totals'\ninput = 'members'\nepsilon = 1\nrate = 'is_large'"));
+    shop.ok("run");
+    assert_eq!(
+        shop.value("select abs(rate - (select avg(if(is_large, 1, 0)) from members)) < 7 * rate_margin from large"),
+        "true"
     );
     assert_has(&shop.ok("margins --epsilon 1 --people 100 --value-max 400 --format csv"), &["1.0,100,6,27,2396.59,"]);
 }
