@@ -73,7 +73,7 @@ fn table(release: &Release, totals: &DataFrame, title: &str, caption: String) ->
         };
         Ok(number(value)
             .zip(number(margin.get(row)?))
-            .map_or("–".into(), |(value, margin)| format!("{}\u{a0}±\u{a0}{}", spell(value), spell(margin))))
+            .map_or("–".into(), |(value, margin)| format!("{} ±\u{a0}{}", spell(value), spell(margin))))
     };
     let rows =
         (0..largest.height()).map(|row| names.iter().map(|name| cell(name, row)).collect()).collect::<Result<_>>()?;
