@@ -187,3 +187,16 @@ fn a_cost_of_several_channels_stands_apart_and_no_send_counts_twice() {
         "Email,300.00,|SMS,100.00,|(several channels),,300.00"
     );
 }
+
+#[test]
+fn the_total_row_of_an_email_report_is_no_campaign() {
+    let shop = Sandbox::new();
+    shop.write(
+        "in/mailchimp.csv",
+        "Title,Send Date,Total Recipients\nNews,2025-03-05,110\nTotal,2025-03-06,40\nTotal,,150\n",
+    );
+    shop.write("in/klaviyo.csv", "Campaign Name,Send Time,Total Recipients\nText,2025-03-06,50\nTOTAL,,50\n");
+    shop.ok("new campaign-reporting . --data reports=in --run");
+    // The campaign that is called "Total" has a date, and stays.
+    assert_eq!(shop.value("select campaign, sends from reports order by 1"), "News,110.00|Text,50.00|Total,40.00");
+}
