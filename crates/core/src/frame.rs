@@ -1,7 +1,6 @@
 //! Small things that every stage does with frames.
 
-use std::sync::{Mutex, PoisonError};
-
+use parking_lot::Mutex;
 use polars::prelude::*;
 
 use crate::{Error, Result, calendar, money, words};
@@ -35,7 +34,7 @@ pub fn fold_batches<S: Send + 'static>(
     let own = Arc::clone(&shared);
     // The error is kept here, since Polars would wrap it.
     let callback = PlanCallback::new(move |batch: DataFrame| {
-        let mut state = own.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = own.lock();
         if let Ok(Err(error)) = state.as_mut().map(|state| take(state, batch)) {
             *state = Err(error);
         }
@@ -43,7 +42,7 @@ pub fn fold_batches<S: Send + 'static>(
     });
     plan.sink_batches(callback, in_order, None)?.collect_with_engine(Engine::Streaming)?;
     let taken = Err(Error::failed("a batch came after the last"));
-    std::mem::replace(&mut shared.lock().unwrap_or_else(PoisonError::into_inner), taken)
+    std::mem::replace(&mut shared.lock(), taken)
 }
 
 /// The rows of a plan's result, without holding them.

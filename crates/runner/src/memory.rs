@@ -1,9 +1,8 @@
 //! The project's memory limit, and sharing it among work that runs side by side.
 
-use std::sync::{Condvar, Mutex, PoisonError};
-
 use bytesize::ByteSize;
 use marketkit_core::{Error, Result};
+use parking_lot::{Condvar, Mutex};
 use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, RefreshKind, System};
 
 const VARIABLE: &str = "MARKETKIT_MEMORY_LIMIT";
@@ -51,9 +50,10 @@ impl Memory {
     /// Waits until `bytes` are free, or nothing else runs.
     pub fn reserve(&self, bytes: u64) -> Reservation<'_> {
         let bytes = bytes + STREAMING;
-        let reserved = self.reserved.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut reserved = self.reserved.lock();
         let is_full = |reserved: &mut u64| *reserved > 0 && *reserved + bytes + IDLE > self.limit;
-        *self.freed.wait_while(reserved, is_full).unwrap_or_else(PoisonError::into_inner) += bytes;
+        self.freed.wait_while(&mut reserved, is_full);
+        *reserved += bytes;
         Reservation(self, bytes)
     }
 
@@ -88,7 +88,7 @@ impl Memory {
 
 impl Drop for Reservation<'_> {
     fn drop(&mut self) {
-        *self.0.reserved.lock().unwrap_or_else(PoisonError::into_inner) -= self.1;
+        *self.0.reserved.lock() -= self.1;
         self.0.freed.notify_all();
     }
 }

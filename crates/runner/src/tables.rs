@@ -31,6 +31,11 @@ pub(crate) struct View {
 }
 
 impl View {
+    /// Every row of `parts`.
+    pub fn whole(parts: Parts) -> Self {
+        Self { parts, cut: None }
+    }
+
     pub fn scan(&self, files: &Files) -> Result<LazyFrame> {
         Ok(self.limit(files.scan(&self.parts)?))
     }

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use marketkit_core::polars::{self, prelude::*};
 use marketkit_core::{Error, Result, frame};
+use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 
 use crate::PartWriter;
@@ -169,7 +170,7 @@ impl Files {
 
     /// The files that this process has written, or has had written, and no commit has taken.
     pub fn unpublished(&self) -> MutexGuard<'_, BTreeSet<String>> {
-        self.unpublished.lock().unwrap_or_else(PoisonError::into_inner)
+        self.unpublished.lock()
     }
 
     /// Makes the names of new files as durable as their bytes.

@@ -1,11 +1,12 @@
 //! `run --profile`: where a run's time and memory went.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use marketkit_core::polars::prelude::DataFrame;
 use marketkit_core::{Result, frame, words};
 use marketkit_runner::Progress;
+use parking_lot::Mutex;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 const TICK: Duration = Duration::from_millis(10);
@@ -92,7 +93,7 @@ impl Profiler {
 
     /// Books the time since the last sample, and then calls `change`.
     fn sampled<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
-        let state = &mut *self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let state = &mut *self.state.lock();
         let (bytes, time) = own_use(&mut state.system).unwrap_or((0, state.processor_time));
         let steps = if state.under_way.is_empty() { vec![BETWEEN.into()] } else { state.under_way.clone() };
         let seconds = std::mem::replace(&mut state.sampled, Instant::now()).elapsed().as_secs_f64();

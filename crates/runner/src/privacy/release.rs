@@ -3,7 +3,7 @@
 use marketkit_core::findings::Findings;
 use marketkit_core::polars::prelude::Expr;
 use marketkit_core::privacy::{Disclosure, Terms};
-use marketkit_core::{Context, Error, Result, frame, words};
+use marketkit_core::{Context, Error, Input, Result, frame, words};
 use marketkit_store::rows::{digest, fingerprint};
 use marketkit_store::{Commit, Record, Severity};
 use serde_json::json;
@@ -27,26 +27,30 @@ impl Project {
 
 impl Run<'_> {
     /// On the run's own thread and under the writer's lock, so that no two releases see the same balance.
-    pub(crate) fn release(&mut self, task: &Task) -> Result<Produced> {
-        let (step, project, store) = (&task.step, &self.engine.project, self.store);
-        let stage = step.stage(&task.context.variables)?;
-        let inputs = stage.inputs()?;
+    pub(crate) fn release(&self, task: &Task) -> Result<Produced> {
+        let step = &task.step;
+        let stage = step.stage(&task.context.variables).map_err(|error| step.locate(error))?;
         let disclosure = stage.disclosure().filter(|_| self.id.is_some() && !self.is_of_the_past());
         let disclosure = disclosure.ok_or_else(|| {
-            Error::usage("a private step cannot be run for past intervals")
-                .fix("keep it in a job without steps that write by interval")
+            let error = Error::usage("a private step cannot be run for past intervals");
+            step.locate(error.fix("keep it in a job without steps that write by interval"))
         })?;
-        let route = project.paid_route(step, &disclosure)?;
+        let route = self.engine.project.paid_route(step, &disclosure)?;
+        (stage.inputs().and_then(|inputs| self.answer(task, &inputs, &disclosure, &route)))
+            .map_err(|error| step.locate(error))
+    }
+
+    fn answer(&self, task: &Task, inputs: &[Input], disclosure: &Disclosure, route: &Route) -> Result<Produced> {
+        let (step, project, store) = (&task.step, &self.engine.project, self.store);
         let mut accounts = route
             .payers
             .iter()
             .map(|name| Ok((*name, Account::open(project, store, name)?)))
             .collect::<Result<Vec<_>>>()?;
-        let terms = self.terms(&route)?;
-        terms.iter().try_for_each(|terms| require_allowed(terms, &disclosure, &route.lookups))?;
+        let terms = self.terms(route)?;
+        terms.iter().try_for_each(|terms| require_allowed(terms, disclosure, &route.lookups))?;
 
         // By what is asked and of which rows, so that no renaming, reordering or rollback makes it a new question.
-
         let rows = inputs.iter().map(|input| {
             let columns: Vec<Expr> = input.fields.iter().map(|field| frame::named(&field.name)).collect();
             digest(task.inputs[&input.table].scan(&task.files)?.select(columns))

@@ -55,6 +55,8 @@ pub(crate) struct Step {
     pub uses: BTreeSet<String>,
     pub when: Option<Box<Step>>,
     pub scope: Scope,
+    /// Whether its result is one table whose rows may come in any order, so that it can be put together from pieces.
+    pub can_be_pieced: bool,
     pub unique_key: Vec<String>,
     pub depends_on_time: bool,
     /// For a private step, with the job's first values of its variables.
@@ -165,6 +167,7 @@ impl Step {
             uses: mentioned.map(str::to_owned).collect(),
             logic: fingerprint(logic.to_string()),
             scope: stage.scope(),
+            can_be_pieced: stage.side_tables().is_empty() && !stage.sorts(),
             unique_key: stage.unique_key(),
             depends_on_time: stage.depends_on_time(),
             disclosure: stage.disclosure(),

@@ -164,9 +164,7 @@ impl Run<'_> {
             }
         }
         if step.disclosure.is_some() {
-            let released = self
-                .release(&task)
-                .map_err(|error| if error.cause.contains("-->") { error } else { step.locate(error) })?;
+            let released = self.release(&task)?;
             return self.accept(&task, released).map(Begun::Done);
         }
         Ok(Begun::Needed(Box::new(task)))
@@ -250,7 +248,7 @@ impl Run<'_> {
         {
             let parts = self.combined(&table.name, Some(interval.end))?;
             if !parts.is_empty() {
-                return Ok(View { parts, cut: None });
+                return Ok(View::whole(parts));
             }
         }
         let never_written = || {

@@ -36,8 +36,8 @@ impl Run<'_> {
         let (job, key) = (self.job, Coverage::key(&self.job.name));
         let (mut coverage, mut seen) = (self.coverage(job)?, self.record(&key)?.unwrap_or_default().contents);
         for source in &job.lineage {
-            let new = View { parts: self.catalogue().current(source)?.unwrap_or_default(), cut: None };
-            let old = View { parts: seen.insert(source.clone(), new.parts.clone()).unwrap_or_default(), cut: None };
+            let new = View::whole(self.catalogue().current(source)?.unwrap_or_default());
+            let old = View::whole(seen.insert(source.clone(), new.parts.clone()).unwrap_or_default());
             if old != new && !old.parts.is_empty() {
                 coverage.invalidate_from(self.earliest_change(source, &old, &new)?);
             }

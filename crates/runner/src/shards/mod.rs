@@ -8,11 +8,12 @@ mod plan;
 mod spark;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
 
 use marketkit_core::{Error, Result, StageKind};
 use marketkit_store::{Files, Parts};
+use parking_lot::Mutex;
 
 pub(crate) use demand::{Demand, row_bytes};
 pub use order::work;
@@ -48,7 +49,7 @@ impl Workers {
         }
         let (threads, has_failed) = (orders.len().min(crate::cores()), AtomicBool::new(false));
         let waiting = Mutex::new(orders.into_iter().enumerate());
-        let next = || waiting.lock().unwrap_or_else(PoisonError::into_inner).next();
+        let next = || waiting.lock().next();
         let take_turns = || {
             let mut replies = Vec::new();
             while let Some((index, (order, bytes))) = next().filter(|_| !has_failed.load(Ordering::Relaxed)) {

@@ -1,7 +1,6 @@
 //! Cutting a stage's inputs into shards, and putting their results together.
 
 use std::collections::BTreeMap;
-use std::sync::PoisonError;
 
 use marketkit_core::findings::Findings;
 use marketkit_core::{Error, Result, Scope, frame};
@@ -114,8 +113,8 @@ impl Task {
                     }
                     let parts = with_rows(by_number.concat());
                     if let (Some(column), 2..) = (key.first(), count) {
-                        let name = dealing(&View { parts: parts.clone(), cut: None }, column);
-                        self.workers.dealt.lock().unwrap_or_else(PoisonError::into_inner).insert(name, by_number);
+                        let name = dealing(&View::whole(parts.clone()), column);
+                        self.workers.dealt.lock().insert(name, by_number);
                     }
                     parts
                 }
@@ -137,7 +136,7 @@ impl Task {
         let mut shards: Vec<Shard> = (0..count).map(|number| Shard { number, pieces: BTreeMap::new() }).collect();
         for (table, _) in &demand.split {
             // Held while dealing, so that two steps on one table deal it once.
-            let mut dealt = self.workers.dealt.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut dealt = self.workers.dealt.lock();
             let name = dealing(&all[table].view, &key[0]);
             if dealt.get(&name).is_none_or(|known| known.len() < count) {
                 dealt.insert(name.clone(), self.deal(&all[table], &key[..1], count)?);
@@ -197,7 +196,7 @@ fn dealt_piece(table: &Piece, parts: Parts) -> Piece {
     if parts.is_empty() {
         return Piece { rows: Some((0, 0)), ..table.clone() };
     }
-    Piece { view: View { parts: with_rows(parts), cut: None }, rows: None, columns: table.columns.clone() }
+    Piece { view: View::whole(with_rows(parts)), rows: None, columns: table.columns.clone() }
 }
 
 /// `table` in at most `count` even stretches of rows.

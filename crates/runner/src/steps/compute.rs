@@ -31,6 +31,7 @@ impl Task {
         let demand = Demand::of_inputs(stage.scope(), stage.inputs()?, &given.frames)?;
         let (is_stored, passes) = (given.views.len() == given.frames.0.len() && !step.needs_secret, stage.passes());
         let (mut shards, mut last) = (1, Demand::of_inputs(Scope::Global, Vec::new(), &given.frames)?);
+        let mut is_reduced = true;
         match stage.scope() {
             Scope::KeyThenGlobal(key) if is_stored => {
                 let reduce = |frames: Tables<LazyFrame>| {
@@ -50,7 +51,7 @@ impl Task {
                         reduced.tables.remove(main).unwrap_or_default()
                     }
                 };
-                given.put(main, View { parts: produced.state.reduced.clone(), cut: None }, &self.files)?;
+                given.put(main, View::whole(produced.state.reduced.clone()), &self.files)?;
                 last.whole =
                     [vec![(main.into(), 2 * row_bytes(&given.frames.get(main)?, |_| true)?)], demand.whole].concat();
             }
@@ -63,37 +64,28 @@ impl Task {
                     shards = shards.max(made.shards);
                     made.tables
                         .into_iter()
-                        .try_for_each(|(table, parts)| given.put(&table, View { parts, cut: None }, &self.files))?;
+                        .try_for_each(|(table, parts)| given.put(&table, View::whole(parts), &self.files))?;
                 }
             }
             // Of two rows with one merge key the later counts, and shards by another key would change their order.
             Scope::Row | Scope::Key(_)
                 if is_stored
-                    && step.tables.len() == 1
-                    && !stage.sorts()
+                    && step.can_be_pieced
                     && (step.options.write != WriteMode::Merge || stage.scope() == Scope::Row)
                     && self.shard_count(&demand, &given.views)? > 1 =>
             {
                 let mut made = self.in_shards(Phase::Run, &demand, &given.views)?;
-                given.put(
-                    main,
-                    View { parts: made.tables.remove(main).unwrap_or_default(), cut: None },
-                    &self.files,
-                )?;
+                given.put(main, View::whole(made.tables.remove(main).unwrap_or_default()), &self.files)?;
                 self.store(Outcome::new(given.frames.get(main)?, made.findings), &given, &mut produced.state)?;
                 return Ok(made.shards);
             }
-            _ => {
-                let demand = demand.undivided();
-                memory.require(demand.bytes(&given.views), || demand.describe_whole(&given.views))?;
-                let _room = memory.reserve(demand.bytes(&given.views));
-                let outcome = stage.run(&stage.reduce(given.frames.clone(), &self.context)?, &self.context)?;
-                return self.store(outcome, &given, &mut produced.state).map(|()| 1);
-            }
+            _ => (last, is_reduced) = (demand.undivided(), false),
         }
         memory.require(last.bytes(&given.views), || last.describe_whole(&given.views))?;
         let _room = memory.reserve(last.bytes(&given.views));
-        self.store(stage.run(&given.frames, &self.context)?, &given, &mut produced.state).map(|()| shards)
+        let frames = given.frames.clone();
+        let frames = if is_reduced { frames } else { stage.reduce(frames, &self.context)? };
+        self.store(stage.run(&frames, &self.context)?, &given, &mut produced.state).map(|()| shards)
     }
 
     fn store(

@@ -110,11 +110,7 @@ impl Task {
                 }
             }
             Scope::Key(key)
-                if is_plain
-                    && step.tables.len() == 1
-                    && !stage.sorts()
-                    && !step.depends_on_time
-                    && step.options.sets.is_empty() =>
+                if is_plain && step.can_be_pieced && !step.depends_on_time && step.options.sets.is_empty() =>
             {
                 let run = |frames: Tables<LazyFrame>| {
                     stage.run(&frames, &self.context).map(|outcome| (outcome.tables.main, outcome.findings))
