@@ -69,11 +69,11 @@ fn a_spelling_that_shows_only_far_down_a_file_still_counts() {
     shop.fails("run", 1, &["two currencies never add"]);
 }
 
-#[test]
-fn stored_columns_come_back_as_they_were_whole_and_filtered() {
-    let (folder, mut random, rows) = (tempfile::tempdir().unwrap(), random(4), 450_000_i64);
+/// A column for each way of storing one.
+fn columns_of_every_kind() -> DataFrame {
+    let (mut random, rows) = (random(4), 450_000_i64);
     let extremes = [i64::MIN, i64::MAX, 0, -1];
-    let table = DataFrame::new_infer_height(vec![
+    DataFrame::new_infer_height(vec![
         frame::integer_column("rising", 0..rows),
         frame::integer_column("extreme", (0..rows).map(|_| *extremes.choose(&mut random).unwrap())),
         Column::new("unsigned".into(), (0..rows).map(|_| random.r#gen()).collect::<Vec<u32>>()),
@@ -93,8 +93,19 @@ fn stored_columns_come_back_as_they_were_whole_and_filtered() {
             (0..rows).map(|row| if row % 50 == 49 { String::new() } else { format!("{row:07}") }),
         ),
         frame::text_column("channel", (0..rows).map(|row| ["a", "a name of over twelve bytes"][row as usize % 2])),
+        frame::text_column("some_long", (0..rows).map(|row| format!("{row:0width$}", width = 9 + row as usize % 7))),
+        frame::text_column("one_start", (0..rows).map(|row| format!("same-twelve-{:03x}", row / 110))),
+        frame::text_column("scattered", (0..rows).map(|row| (row * 7_919 % 1_000_003).to_string())),
+        frame::day_column("day", (0..rows).map(|_| random.gen_range(-400..30_000))),
+        Column::new("line".into(), Vec::from_iter(0..rows as u32)),
+        frame::integer_column("constant", (0..rows).map(|_| -3)),
     ])
-    .unwrap();
+    .unwrap()
+}
+
+#[test]
+fn stored_columns_come_back_as_they_were_whole_and_filtered() {
+    let (folder, table) = (tempfile::tempdir().unwrap(), columns_of_every_kind());
     let files = Files::new(folder.path().into());
     let parts = files.sink(table.clone().lazy()).unwrap();
     assert_eq!(parts.len(), 2);
@@ -108,11 +119,42 @@ fn stored_columns_come_back_as_they_were_whole_and_filtered() {
         col("id").eq(lit("é7919")),
         col("id").is_null(),
         col("empty_or_rising").gt_eq(lit("0449000")),
+        // The first and the last row of a group, which its statistics must not hide.
+        col("one_start").eq(lit("same-twelve-38d")),
+        col("some_long").eq(lit("000000000100001")),
+        col("line").eq(lit(99_999_u32)).or(col("line").eq(lit(200_000_u32))),
+        col("day").eq(lit(NaiveDate::default() - TimeDelta::days(400))),
     ] {
         let read = frame::collect(files.scan(&parts).unwrap().filter(test.clone())).unwrap();
         let expected = table.clone().lazy().filter(test.clone()).collect().unwrap();
         assert!(expected.height() > 0 && read.equals_missing(&expected) && read.schema() == table.schema(), "{test}");
     }
+}
+
+#[test]
+#[ignore = "needs DuckDB and PyArrow"]
+fn other_programs_read_stored_columns_and_find_their_ranges_true() {
+    let (shop, mut table) = (Sandbox::new(), columns_of_every_kind());
+    ParquetWriter::new(std::fs::File::create(shop.path("by_polars")).unwrap()).finish(&mut table).unwrap();
+    Files::new(shop.path("")).sink(table.lazy()).unwrap();
+    let script = "
+import duckdb, glob, pyarrow.compute as pc, pyarrow.parquet as pq
+stored, original = \"from read_parquet('*.parquet', union_by_name = true)\", \"from read_parquet('by_polars')\"
+for a, b in [(stored, original), (original, stored)]:
+    assert duckdb.sql(f'select count(*) from ({a} except all {b})').fetchall() == [(0,)]
+ranges = 0
+for file in map(pq.ParquetFile, glob.glob('*.parquet')):
+    for group in range(file.num_row_groups):
+        for index, values in enumerate(file.read_row_group(group).columns):
+            values = values.cast('string') if values.type == 'string_view' else values
+            stated, found = file.metadata.row_group(group).column(index).statistics, pc.min_max(values).as_py()
+            assert stated.null_count == values.null_count
+            if stated.has_min_max:
+                assert (stated.min, stated.max) == (found['min'], found['max']), (group, index, stated, found)
+                ranges += 1
+assert ranges > 50, ranges";
+    let ran = shop.command("python3").args(["-c", script]).output().unwrap();
+    assert!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));
 }
 
 /// One refund in the first part of a row group, and none in the rest.

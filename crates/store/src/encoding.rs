@@ -5,10 +5,12 @@
 
 use marketkit_core::polars::io::parquet::write::get_encodings;
 use marketkit_core::polars::prelude::*;
-use polars_arrow::array::{Array, DictionaryArray, PrimitiveArray, Utf8ViewArray, View};
+use polars_arrow::array::{Array, DictionaryArray, PrimitiveArray, Utf8ViewArray};
 use polars_parquet::write::{
-    CompressedPage, CompressionOptions, Encoding, ParquetType, Version, WriteOptions, array_to_columns, compress,
+    CompressedPage, CompressionOptions, Encoding, Page, ParquetType, Version, WriteOptions, array_to_columns, compress,
 };
+
+use crate::pages;
 
 const SAMPLE_ROWS: usize = 1_000;
 /// Texts that are shorter on average are ids, which LZ4 barely shrinks.
@@ -46,33 +48,54 @@ pub(crate) fn pages(
     field: &ArrowField,
     stored: &ParquetType,
 ) -> PolarsResult<Vec<Vec<CompressedPage>>> {
-    let (mut values, mut options) = (column.clone().rechunk_to_arrow(CompatLevel::newest()), options());
-    if let Some(amounts) = values.as_any().downcast_ref::<PrimitiveArray<i128>>() {
-        values = amounts.clone().to(field.dtype.clone()).boxed();
-    }
-    let mut encodings: Vec<Encoding> = vec![Encoding::Plain];
-    if column.dtype().is_nested() || column.len() < 4 * SAMPLE_ROWS {
-        encodings = get_encodings(&[field.clone()].into_iter().collect()).iter().flatten().copied().collect();
-    } else if let Some(texts) = values.as_any().downcast_ref::<Utf8ViewArray>() {
-        let sample: Vec<&str> = (0..SAMPLE_ROWS).filter_map(|row| texts.get(row * texts.len() / SAMPLE_ROWS)).collect();
-        if !sample.is_empty() && PlHashSet::from_iter(&sample).len() * 2 < SAMPLE_ROWS {
-            (values, encodings) = (dictionary(texts)?, vec![Encoding::RleDictionary]);
-        } else {
+    let mut options = options();
+    let (values, encodings) = match (stored, column.str()) {
+        (ParquetType::PrimitiveType(kind), Ok(texts)) if column.len() >= 4 * SAMPLE_ROWS => {
+            let sample: Vec<&str> =
+                (0..SAMPLE_ROWS).filter_map(|row| texts.get(row * texts.len() / SAMPLE_ROWS)).collect();
             // A range of values lets a reader skip the group only where they rise or fall through the file.
             let rises = sample.windows(2).filter(|pair| pair[0] < pair[1]).count();
             let has_range = rises.abs_diff(sample.len() / 2) * 5 > sample.len() * 2;
-            options.statistics = StatisticsOptions { min_value: has_range, max_value: has_range, ..options.statistics };
-            if sample.iter().map(|text| text.len()).sum::<usize>() < SHORT_TEXT * sample.len() {
-                (encodings, options.compression) =
-                    (vec![Encoding::DeltaLengthByteArray], CompressionOptions::Uncompressed);
+            let is_short = sample.iter().map(|text| text.len()).sum::<usize>() < SHORT_TEXT * sample.len();
+            if !sample.is_empty() && PlHashSet::from_iter(&sample).len() * 2 < SAMPLE_ROWS {
+                (dictionary(texts)?, vec![Encoding::RleDictionary])
+            } else if is_short && !texts.has_nulls() {
+                return uncompressed(pages::texts(texts, has_range, kind)?);
+            } else {
+                options.statistics =
+                    StatisticsOptions { min_value: has_range, max_value: has_range, ..options.statistics };
+                (as_stored(column, field), vec![Encoding::Plain])
             }
         }
-    } else if is_whole_number(&field.dtype) && !column.has_nulls() {
-        (encodings, options.compression) = (vec![Encoding::DeltaBinaryPacked], CompressionOptions::Uncompressed);
-    }
+        (ParquetType::PrimitiveType(kind), _) if column.len() >= 4 * SAMPLE_ROWS => {
+            if is_whole_number(&field.dtype)
+                && !column.has_nulls()
+                && let Some(page) = pages::whole_numbers(column, kind)?
+            {
+                return uncompressed(page);
+            }
+            (as_stored(column, field), vec![Encoding::Plain])
+        }
+        _ => {
+            let usual = get_encodings(&[field.clone()].into_iter().collect());
+            (as_stored(column, field), usual.iter().flatten().copied().collect())
+        }
+    };
     let compressed = |page: PolarsResult<_>| Ok(compress(page?, Vec::new(), options.compression)?);
     let leaves = array_to_columns(values, stored.clone(), options, &encodings)?;
     leaves.into_iter().map(|pages| pages.map(compressed).collect()).collect()
+}
+
+fn uncompressed(page: Page) -> PolarsResult<Vec<Vec<CompressedPage>>> {
+    Ok(vec![vec![compress(page, Vec::new(), CompressionOptions::Uncompressed)?]])
+}
+
+fn as_stored(column: &Column, field: &ArrowField) -> ArrayRef {
+    let values = column.clone().rechunk_to_arrow(CompatLevel::newest());
+    match values.as_any().downcast_ref::<PrimitiveArray<i128>>() {
+        Some(amounts) => amounts.clone().to(field.dtype.clone()).boxed(),
+        None => values,
+    }
 }
 
 fn is_whole_number(dtype: &ArrowDataType) -> bool {
@@ -80,18 +103,18 @@ fn is_whole_number(dtype: &ArrowDataType) -> bool {
     matches!(dtype, Int32 | Int64 | UInt32 | Date32 | Timestamp(..) | Decimal(NARROW_DIGITS, _))
 }
 
-fn dictionary(texts: &Utf8ViewArray) -> PolarsResult<ArrayRef> {
-    let (mut distinct, mut by_view) = (PlIndexSet::<&str>::default(), PlHashMap::<u128, u32>::new());
-    // Equal views are equal texts, and compare without following a pointer.
-    let mut key = |(row, view): (usize, &View)| {
-        *by_view
-            .entry(view.as_u128())
-            .or_insert_with(|| texts.get(row).map_or(0, |text| distinct.insert_full(text).0 as u32))
-    };
-    let is_valid = |row: usize| texts.validity().is_none_or(|validity| validity.get_bit(row));
-    let keys: Vec<u32> =
-        texts.views().iter().enumerate().map(|entry| if is_valid(entry.0) { key(entry) } else { 0 }).collect();
-    let keys = PrimitiveArray::from_vec(keys).with_validity(texts.validity().cloned());
+fn dictionary(texts: &StringChunked) -> PolarsResult<ArrayRef> {
+    let (mut distinct, mut keys) = (PlIndexSet::<&str>::default(), Vec::with_capacity(texts.len()));
+    for chunk in texts.downcast_iter() {
+        // Within a chunk, equal views are equal texts, and compare without following a pointer.
+        let mut by_view = PlHashMap::<u128, u32>::new();
+        let is_valid = |row: usize| chunk.validity().is_none_or(|validity| validity.get_bit(row));
+        keys.extend(chunk.views().iter().enumerate().map(|(row, view)| {
+            let new_key = || distinct.insert_full(chunk.value(row)).0 as u32;
+            if is_valid(row) { *by_view.entry(view.as_u128()).or_insert_with(new_key) } else { 0 }
+        }));
+    }
+    let keys = PrimitiveArray::from_vec(keys).with_validity(texts.rechunk_validity());
     Ok(DictionaryArray::try_from_keys(keys, Utf8ViewArray::from_slice_values(Vec::from_iter(distinct)).boxed(), false)?
         .boxed())
 }

@@ -9,6 +9,7 @@ mod encoding;
 mod files;
 mod log;
 mod maintain;
+mod pages;
 pub mod rows;
 mod snapshots;
 mod writer;
