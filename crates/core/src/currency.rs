@@ -35,7 +35,8 @@ const SHARED: [(&str, &str); 3] =
 pub fn recognise(token: &str) -> Option<&'static str> {
     let symbol = SYMBOLS.iter().find(|(symbol, _)| *symbol == token).map(|(_, code)| *code);
     let shared = || SHARED.iter().map(|(symbol, _)| *symbol).find(|symbol| *symbol == token);
-    symbol.or_else(shared).or_else(|| CODES.split(' ').find(|code| code.eq_ignore_ascii_case(token)))
+    let code = || CODES.split(' ').take_while(|_| token.len() == 3).find(|code| code.eq_ignore_ascii_case(token));
+    symbol.or_else(shared).or_else(code)
 }
 
 /// The currency that ends a header such as `Amount (EUR)` or `total_usd`.

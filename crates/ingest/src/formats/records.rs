@@ -44,7 +44,7 @@ impl Records {
         let (bytes, mut cells, mut records) =
             (text.as_bytes(), Vec::with_capacity(4 * lines), Vec::with_capacity(lines));
         let (mut line, mut line_start, mut start, mut first_cell) = (first_line, 0, 0, 0);
-        for at in memchr::memchr2_iter(separator, b'\n', bytes).map(|at| at as u32) {
+        for at in cell_ends(bytes, separator) {
             if bytes[at as usize] == separator {
                 cells.push([std::mem::replace(&mut start, at + 1), at]);
                 continue;
@@ -62,6 +62,24 @@ impl Records {
         }
         Ok(Self { text, cells, raw: None, records })
     }
+}
+
+/// The places of separators and line feeds. They are too close together for `memchr`, which starts anew after each.
+fn cell_ends(bytes: &[u8], separator: u8) -> impl Iterator<Item = u32> {
+    bytes.chunks(64).zip((0..).step_by(64)).flat_map(move |(chunk, start): (_, u32)| {
+        let mut is_end = [0_u8; 64];
+        is_end.iter_mut().zip(chunk).for_each(|(is_end, &byte)| *is_end = u8::from(byte == separator || byte == b'\n'));
+        // The product gathers the low bit of each of eight bytes in its top byte.
+        let gather = |bits: u64, eight: &[u8; 8]| {
+            bits << 8 | u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56
+        };
+        let mut bits = is_end.as_chunks().0.iter().rev().fold(0, gather);
+        (0..bits.count_ones()).map(move |_| {
+            let at = bits.trailing_zeros();
+            bits &= bits - 1;
+            start + at
+        })
+    })
 }
 
 impl Batch for Records {

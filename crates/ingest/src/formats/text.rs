@@ -51,17 +51,19 @@ impl TextFile {
 
     /// The first blocks that are not plain ASCII. An export's first accent can be a million rows down.
     fn non_ascii_sample(&self) -> io::Result<Vec<u8>> {
-        let mut bytes = BufReader::new(self.bytes()?);
+        let mut bytes = BufReader::with_capacity(BLOCK as usize, self.bytes()?);
         let mut sample = Vec::new();
         while sample.len() < 4 * BLOCK as usize {
-            let start = sample.len();
+            while let plain @ [_, ..] = bytes.fill_buf()?
+                && plain.is_ascii()
+            {
+                let length = plain.len();
+                bytes.consume(length);
+            }
             if bytes.by_ref().take(BLOCK).read_to_end(&mut sample)? == 0 {
                 break;
             }
             bytes.by_ref().take(BLOCK).read_until(b'\n', &mut sample)?;
-            if sample[start..].is_ascii() {
-                sample.truncate(start);
-            }
         }
         Ok(sample)
     }
