@@ -116,8 +116,9 @@ impl Lines {
 impl Conversions {
     pub fn read(rows: LazyFrame, timezone: Tz) -> Result<Self> {
         let rows = typed_fields(rows, &fields(), timezone)?;
+        let lines = Lines { sales: Vec::with_capacity(frame::count(rows.clone())? as usize), ..Lines::default() };
         let Lines { mut sales, refunds, unsold, unvalued, undated, has_values } =
-            frame::fold_batches(rows, false, Lines::default(), |lines, mut batch| lines.add(batch.rechunk_mut()))?;
+            frame::fold_batches(rows, false, lines, |lines, mut batch| lines.add(batch.rechunk_mut()))?;
         let mut findings = Findings::default();
         findings.drop_rows(undated, "a conversion without a date");
         findings.drop_rows(unsold, "cancelled, failed or lost");

@@ -6,7 +6,7 @@ use marketkit_core::{Context, calendar};
 
 use super::Windows;
 use super::link::Tally;
-use super::passes::Survey;
+use super::passes::{Survey, TouchCounts};
 use crate::conversions::Conversions;
 use crate::{UNATTRIBUTED, two_spellings};
 
@@ -20,7 +20,8 @@ pub(super) fn of_conversions(conversions: &Conversions, currency: Option<&str>) 
 }
 
 pub(super) fn describe(windows: &Windows, survey: Survey, linked: Tally, context: &Context) -> Findings {
-    let Survey { of_conversions: mut findings, touches: total, anonymous, untagged, span, .. } = survey;
+    let Survey { of_conversions: mut findings, touches, .. } = survey;
+    let TouchCounts { all: total, anonymous, untagged, span } = touches;
     findings.drop_rows(anonymous as usize, "no customer id");
     findings.drop_rows(untagged as usize, "no channel or no date");
     if untagged > 0 {

@@ -28,13 +28,17 @@ struct Filter {
     words: Vec<u64>,
     /// A stretch is two to this power long.
     shift: u32,
+    /// A stretch's bits lie in this many neighbouring words, a power of two. Touches tend to come in order of time.
+    words_a_stretch: usize,
 }
 
 impl Filter {
     /// A word, and two bits in it.
     fn place(&self, customer: Key, stretch: i64) -> (usize, u64) {
         let hash = customer.mixed(stretch as u64);
-        ((hash >> 12) as usize & (self.words.len() - 1), 1 << (hash & 63) | 1 << (hash >> 6 & 63))
+        let word =
+            (stretch as usize).wrapping_mul(self.words_a_stretch) | (hash >> 12) as usize & (self.words_a_stretch - 1);
+        (word & (self.words.len() - 1), 1 << (hash & 63) | 1 << (hash >> 6 & 63))
     }
 }
 
@@ -49,7 +53,10 @@ impl SaleIndex {
         let reach: Vec<(i64, i64)> = times.map(|(at, until)| (at - longest, until)).collect();
         let longest = reach.iter().map(|(from, until)| until - from).max().unwrap_or(0);
         let words = vec![0; (reach.len() * FILTER_BITS_A_SALE / 64).next_power_of_two()];
-        let mut filter = Filter { words, shift: (longest / STRETCHES).max(1).ilog2() };
+        let shift = (longest / STRETCHES).max(1).ilog2();
+        let stretches: PlHashSet<i64> = reach.iter().step_by(100).map(|(_, until)| until >> shift).collect();
+        let words_a_stretch = (words.len() / stretches.len().max(1)).next_power_of_two();
+        let mut filter = Filter { words, shift, words_a_stretch };
         // Sales without a customer come first.
         let ids = sales.column("customer_id")?.str()?;
         let (mut start, keys) = (ids.null_count(), Key::of_each(&ids.drop_nulls()));
@@ -74,16 +81,14 @@ impl SaleIndex {
     pub fn next_sales(&self, customers: &StringChunked, times: &Int64Chunked) -> PolarsResult<UInt32Chunked> {
         let (keys, times) = (Key::of_each(customers), times.rechunk());
         let times = times.cont_slice()?;
-        let (mut candidates, mut found) = (vec![0; keys.len()], 0);
-        for (row, (&key, at)) in keys.iter().zip(times).enumerate() {
+        let passes = |(&key, at): (&Key, &i64)| {
             let (word, bits) = self.filter.place(key, at >> self.filter.shift);
-            candidates[found] = row;
-            found += usize::from(self.filter.words[word] & bits == bits);
-        }
-        let owned: Vec<Range<u32>> = candidates[..found]
-            .iter()
-            .map(|&row| self.customers.get(&keys[row]).cloned().unwrap_or_default())
-            .collect();
+            self.filter.words[word] & bits == bits
+        };
+        let passed: Vec<bool> = keys.iter().zip(times).map(passes).collect();
+        let candidates: Vec<usize> = (0..keys.len()).filter(|&row| passed[row]).collect();
+        let owned: Vec<Range<u32>> =
+            candidates.iter().map(|&row| self.customers.get(&keys[row]).cloned().unwrap_or_default()).collect();
         let mut sales = vec![NONE; keys.len()];
         for (row, own) in candidates.into_iter().zip(owned) {
             let reach = &self.reach[own.start as usize..own.end as usize];

@@ -141,7 +141,7 @@ impl Windows {
         }
 
         let is_cut = |(index, &at): (usize, &i64)| {
-            index < sales.len() && survey.span.is_none_or(|(first, _)| at - longest < first)
+            index < sales.len() && survey.touches.span.is_none_or(|(first, _)| at - longest < first)
         };
         let is_cut: Vec<bool> = sales.at.iter().enumerate().map(is_cut).collect();
         let counts = money::millionths(sales.rows.column("conversion_count")?)?;
@@ -149,7 +149,8 @@ impl Windows {
             tally.conversions += 1;
             tally.touched += usize::from(touch_counts[index] > 0);
             tally.cut += usize::from(is_cut[index]);
-            tally.late += usize::from(survey.span.is_some_and(|(_, last)| sales.at[index] > last + calendar::DAY));
+            tally.late +=
+                usize::from(survey.touches.span.is_some_and(|(_, last)| sales.at[index] > last + calendar::DAY));
         }
         tally.value = money::total(sales.rows.column("conversion_value")?)?;
         tally.tied = starts.windows(2).filter(|rows| has_tied_end(&linked[rows[0]..rows[1]])).count();

@@ -6,7 +6,7 @@
 use marketkit_core::findings::Findings;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::percent;
-use marketkit_core::{Context, Error, Pass, Result, Scope, Tables, frame, note, typed_fields};
+use marketkit_core::{Context, Error, Pass, Result, Scope, Tables, Tz, frame, note, typed_fields};
 use serde::{Deserialize, Serialize};
 
 use super::index::{NEXT_SALE, NONE, SaleIndex};
@@ -31,12 +31,36 @@ pub(super) struct Survey {
     pub sales: usize,
     /// The sales have no times, and nothing says whether touches later on their days count.
     pub is_unsettled: bool,
-    pub touches: u64,
+    pub touches: TouchCounts,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct TouchCounts {
+    pub all: u64,
     pub anonymous: u64,
     /// Touches with a customer, but without a channel or a time.
     pub untagged: u64,
     /// The times of the first and the last usable touch.
     pub span: Option<(i64, i64)>,
+}
+
+impl TouchCounts {
+    fn of(touches: LazyFrame, timezone: Tz) -> Result<Self> {
+        let touches = typed_fields(touches, &touch_fields(), timezone)?;
+        // As filters on nulls, these are answered from Parquet's statistics where there are none.
+        let anonymous = frame::count(touches.clone().filter(col("customer_id").is_null()))?;
+        let incomplete = frame::count(touches.clone().filter(is_incomplete()))?;
+        let time = || col("touched_at").to_physical();
+        let usable = if incomplete > 0 { touches.filter(is_incomplete().not()) } else { touches };
+        let ends = frame::collect(usable.select([time().min().alias("first"), time().max().alias("last"), len()]))?;
+        let end = |name: &str| Ok::<_, Error>(ends.column(name)?.get(0)?.extract::<i64>());
+        Ok(Self {
+            all: end("len")?.unwrap_or(0) as u64 + incomplete,
+            anonymous,
+            untagged: incomplete - anonymous,
+            span: end("first")?.zip(end("last")?),
+        })
+    }
 }
 
 /// The names of the tables to link.
@@ -72,15 +96,13 @@ impl Windows {
     }
 
     fn survey(self, names: &Names, tables: &Tables<LazyFrame>, context: &Context) -> Result<Tables<LazyFrame>> {
-        let conversions = Conversions::read(tables.get(names.conversions)?, self.timezone)?;
-        let touches = typed_fields(tables.get(names.touches)?, &touch_fields(), self.timezone)?;
-        // As filters on nulls, these are answered from Parquet's statistics where there are none.
-        let anonymous = frame::count(touches.clone().filter(col("customer_id").is_null()))?;
-        let incomplete = frame::count(touches.clone().filter(is_incomplete()))?;
-        let time = || col("touched_at").to_physical();
-        let usable = if incomplete > 0 { touches.filter(is_incomplete().not()) } else { touches };
-        let ends = frame::collect(usable.select([time().min().alias("first"), time().max().alias("last"), len()]))?;
-        let end = |name: &str| Ok::<_, Error>(ends.column(name)?.get(0)?.extract::<i64>());
+        let (conversions, touches) = (tables.get(names.conversions)?, tables.get(names.touches)?);
+        let (conversions, touches) = std::thread::scope(|scope| {
+            let touches = scope.spawn(|| TouchCounts::of(touches, self.timezone));
+            let conversions = Conversions::read(conversions, self.timezone);
+            (conversions, touches.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        });
+        let (conversions, touches) = (conversions?, touches?);
         let sales = &conversions.sales;
         let survey = Survey {
             of_conversions: findings::of_conversions(&conversions, context.currency.as_deref()),
@@ -88,10 +110,7 @@ impl Windows {
             is_unsettled: self.same_day_touches.is_none()
                 && !sales.is_empty()
                 && sales.iter().all(|sale| sale.is_date_only),
-            touches: end("len")?.unwrap_or(0) as u64 + incomplete,
-            anonymous,
-            untagged: incomplete - anonymous,
-            span: end("first")?.zip(end("last")?),
+            touches,
         };
         // Where it is unsettled, the touches later on the day are looked for too, to count the sales that would lose some.
         let reach = if survey.is_unsettled { self.same_day_touches(true) } else { self };
@@ -108,7 +127,7 @@ impl Windows {
             |_, _| Ok(Field::new(NEXT_SALE.into(), DataType::UInt32)),
         );
         let mut touches = typed_fields(given, &touch_fields(), self.timezone)?;
-        if survey.anonymous + survey.untagged > 0 {
+        if survey.touches.anonymous + survey.touches.untagged > 0 {
             touches = touches.filter(is_incomplete().not());
         }
         let kept = touch_fields().into_iter().filter(|field| schema.contains(&field.name)).map(|field| col(field.name));
