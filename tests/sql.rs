@@ -109,6 +109,21 @@ fn ties_do_not_depend_on_row_order() {
     }
 }
 
+/// In a step, the first rows are picked from each batch. 7,919 is prime, so the amount is each number below 250,000 once.
+#[test]
+fn the_first_rows_of_a_sort_are_found_across_batches() {
+    let sales: String =
+        (0..250_000_i64).map(|id| format!("{id},w{},2025-01-01,{} ", id % 3, id * 7_919 % 250_000)).collect();
+    let top = step("top", "select amount from sales order by amount desc limit 3 offset 2", "");
+    let tied = step("tied", "select nullif(who, 'w1') as who, amount from sales order by 1 nulls first limit 2", "");
+    let shop = Sandbox::sales(sales.trim_end(), &(top + &tied));
+    shop.ok("run");
+    assert_eq!(shop.value("select * from top"), "249997.00|249996.00|249995.00");
+    let mut of_w1: Vec<i64> = (1..250_000).step_by(3).map(|id| id * 7_919 % 250_000).collect();
+    of_w1.sort_unstable();
+    assert_eq!(shop.value("select * from tied"), format!(",{}.00|,{}.00", of_w1[0], of_w1[1]));
+}
+
 #[test]
 fn what_cannot_be_shown_right_is_refused() {
     let refusals = [

@@ -1,7 +1,7 @@
 //! SQL over the published tables, their history and the log.
 
 use marketkit_core::polars::prelude::DataFrame;
-use marketkit_core::{Context, Error, Result, TableRef, Tables, words};
+use marketkit_core::{Context, Error, Result, TableRef, Tables, frame, words};
 use marketkit_store::{LOG_TABLES, Snapshot, Store, history_frame};
 use serde_json::json;
 
@@ -40,7 +40,7 @@ impl Engine {
         drop(store);
         let tables: Tables<_> =
             tables.into_iter().map(|(name, rows)| Ok((name, rows.scan(&files)?))).collect::<Result<_>>()?;
-        Ok(stage.run(&tables, &context).map_err(in_query)?.tables.main.collect()?)
+        frame::collect(stage.run(&tables, &context).map_err(in_query)?.tables.main)
     }
 
     /// A row for each of the table's snapshots.

@@ -11,6 +11,9 @@ use crate::refuse::{at, none_of, shown, unsupported};
 use crate::relation::{Attribute, Relation, SortKey};
 use crate::types::{Typed, common_type};
 
+/// Up to this many first rows of a sort are picked batch by batch.
+const MOST_PICKED: usize = 10_000;
+
 #[derive(Clone)]
 pub(crate) struct Planner<'a> {
     tables: &'a Tables<LazyFrame>,
@@ -83,15 +86,15 @@ impl<'a> Planner<'a> {
             Some(_) => return Err(unsupported("this form of ORDER BY")),
         };
         let relation = match body.as_ref() {
-            SetExpr::Select(select) => planner.select(select, order)?,
-            other => planner.order_result(planner.set(other)?, order)?,
+            SetExpr::Select(select) => planner.select(select, order, few_wanted(query))?,
+            other => planner.order_result(planner.set(other)?, order, few_wanted(query))?,
         };
         limit(relation, limit_clause.as_ref())
     }
 
     fn set(&self, body: &SetExpr) -> Result<Relation> {
         match body {
-            SetExpr::Select(select) => self.select(select, &[]),
+            SetExpr::Select(select) => self.select(select, &[], None),
             SetExpr::Query(query) => self.query(query),
             SetExpr::Values(values) => {
                 self.stack(values.rows.iter().map(|row| self.values_row(&row.content)).collect::<Result<_>>()?)
@@ -155,7 +158,7 @@ impl<'a> Planner<'a> {
         Ok((parts.into_iter().map(convert).collect::<Result<_>>()?, attributes))
     }
 
-    fn order_result(&self, mut relation: Relation, order: &[OrderByExpr]) -> Result<Relation> {
+    fn order_result(&self, mut relation: Relation, order: &[OrderByExpr], wanted: Option<usize>) -> Result<Relation> {
         let outputs = relation.attributes.clone();
         let mut keys = Vec::new();
         for key in order {
@@ -165,7 +168,7 @@ impl<'a> Planner<'a> {
             };
             keys.push(SortKey::new(relation.compute("key", value), &key.options));
         }
-        Ok(relation.sorted(&keys, !keys.is_empty()).keep(outputs))
+        Ok(relation.first_sorted(&keys, !keys.is_empty(), wanted).keep(outputs))
     }
 }
 
@@ -211,14 +214,25 @@ pub(crate) fn position(expr: &ast::Expr, columns: usize) -> Result<Option<usize>
     }
 }
 
+/// The rows that LIMIT and OFFSET reach, if they are few.
+pub(crate) fn few_wanted(query: &Query) -> Option<usize> {
+    let (limit, offset) = limit_and_offset(query.limit_clause.as_ref()?).ok()?;
+    Some(limit? as usize + offset.unwrap_or(0) as usize).filter(|rows| (1..=MOST_PICKED).contains(rows))
+}
+
 fn limit(relation: Relation, clause: Option<&LimitClause>) -> Result<Relation> {
+    let Some((limit, offset)) = clause.map(limit_and_offset).transpose()? else { return Ok(relation) };
+    let plan = relation.plan.slice(offset.unwrap_or(0).into(), limit.unwrap_or(i32::MAX as IdxSize));
+    Ok(Relation { plan, ..relation })
+}
+
+fn limit_and_offset(clause: &LimitClause) -> Result<(Option<IdxSize>, Option<IdxSize>)> {
     let (limit, offset) = match clause {
-        None => return Ok(relation),
-        Some(LimitClause::LimitOffset { limit, offset, limit_by }) if limit_by.is_empty() => {
+        LimitClause::LimitOffset { limit, offset, limit_by } if limit_by.is_empty() => {
             (limit.as_ref(), offset.as_ref().map(|offset| &offset.value))
         }
-        Some(LimitClause::OffsetCommaLimit { offset, limit }) => (Some(limit), Some(offset)),
-        Some(_) => return Err(unsupported("LIMIT BY")),
+        LimitClause::OffsetCommaLimit { offset, limit } => (Some(limit), Some(offset)),
+        _ => return Err(unsupported("LIMIT BY")),
     };
     let rows = |expr: &ast::Expr| {
         let rows = whole_number(expr).map(|rows| rows.min(i32::MAX as usize) as IdxSize);
@@ -230,9 +244,5 @@ fn limit(relation: Relation, clause: Option<&LimitClause>) -> Result<Relation> {
             )
         })
     };
-    let (limit, offset) = (limit.map(rows).transpose()?, offset.map(rows).transpose()?);
-    Ok(Relation {
-        plan: relation.plan.slice(offset.unwrap_or(0).into(), limit.unwrap_or(i32::MAX as IdxSize)),
-        ..relation
-    })
+    Ok((limit.map(rows).transpose()?, offset.map(rows).transpose()?))
 }

@@ -115,6 +115,11 @@ impl Relation {
     /// Sorts by `keys`. With `settle_ties`, rows that tie follow their other columns, so that the
     /// order does not depend on the order of the input.
     pub fn sorted(self, keys: &[SortKey], settle_ties: bool) -> Self {
+        self.first_sorted(keys, settle_ties, None)
+    }
+
+    /// The same where no more than the first `wanted` rows are used, so that the others need not be held.
+    pub fn first_sorted(mut self, keys: &[SortKey], settle_ties: bool, wanted: Option<usize>) -> Self {
         let is_key = |attribute: &Attribute| keys.iter().any(|key| key.attribute.id == attribute.id);
         let others = self
             .attributes
@@ -129,6 +134,14 @@ impl Relation {
         let options = SortMultipleOptions::default()
             .with_order_descending_multi(keys.iter().map(|key| key.descending))
             .with_nulls_last_multi(keys.iter().map(|key| key.nulls_last));
+        if let Some(wanted) = wanted {
+            // Polars' own top-k keeps every batch that it has seen.
+            let (names, options) = (Vec::from_iter(keys.iter().map(|key| key.attribute.id.clone())), options.clone());
+            let trim = move |batch: DataFrame| {
+                batch.sort_impl(batch.select(&names)?.into_columns(), options.clone(), Some((0, wanted)))
+            };
+            self.plan = self.plan.map(trim, OptFlags::STREAMING, None, None);
+        }
         let by: Vec<Expr> = keys.iter().map(|key| key.attribute.expr()).collect();
         Self { plan: self.plan.sort_by_exprs(by, options), ..self }
     }

@@ -10,7 +10,7 @@ use sqlparser::ast::{
 
 use crate::Sql;
 use crate::aggregate::has_aggregate;
-use crate::query::whole_number;
+use crate::query::{few_wanted, whole_number};
 
 /// The query's one SELECT, if it starts from a table that it reads once, and only looks up in others.
 fn plain_select(sql: &Sql) -> Option<&Select> {
@@ -60,11 +60,11 @@ pub(crate) fn bytes_a_row(sql: &Sql, has_key: bool) -> u32 {
             && sql.tables.len() == 1
             && !aggregates(sql, select)
     };
+    let sorts_all = sql.query.order_by.is_some() && few_wanted(&sql.query).is_none();
     match sql.query.body.as_ref() {
         _ if has_key && !is_row_by_row(sql) => 300,
-        // A sort holds every row, also where LIMIT keeps only a few.
-        SetExpr::Select(select) if keeps_all(select) && sql.query.order_by.is_some() => 96,
-        SetExpr::Select(select) if keeps_all(select) && has_window(sql) => 48,
+        SetExpr::Select(select) if keeps_all(select) && sorts_all => 150,
+        SetExpr::Select(select) if keeps_all(select) && has_window(sql) => 100,
         _ => 0,
     }
 }

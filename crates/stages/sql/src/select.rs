@@ -14,7 +14,8 @@ use crate::relation::{Relation, SortKey};
 use crate::window::inline_named_windows;
 
 impl Planner<'_> {
-    pub fn select(&self, select: &Select, order: &[OrderByExpr]) -> Result<Relation> {
+    /// Only the first `wanted` rows are sure to be there.
+    pub fn select(&self, select: &Select, order: &[OrderByExpr], wanted: Option<usize>) -> Result<Relation> {
         refuse_other_clauses(select)?;
         let mut relation = self.from(&select.from)?;
         let mut items = self.items(select, &relation)?;
@@ -80,7 +81,7 @@ impl Planner<'_> {
             .zip(order)
             .map(|(key, order)| SortKey::new(key, &order.options))
             .collect();
-        Ok(relation.sorted(&keys, !keys.is_empty()).keep(outputs))
+        Ok(relation.first_sorted(&keys, !keys.is_empty(), wanted).keep(outputs))
     }
 
     /// The select list as names and resolved expressions. An item can use the names before it.

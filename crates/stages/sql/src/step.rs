@@ -1,5 +1,7 @@
 //! The job step over [`Sql`].
 
+use std::sync::OnceLock;
+
 use marketkit_core::findings::Findings;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{
@@ -26,6 +28,8 @@ pub struct SqlStep {
     say: Option<String>,
     /// Draws the result in the report as lines over time, in place of a table.
     chart: Option<LineChart>,
+    #[serde(skip)]
+    parsed: OnceLock<Result<Sql>>,
 }
 
 const MOST_SENTENCES: usize = 5;
@@ -41,17 +45,21 @@ group by 1""""#;
 }
 
 impl SqlStep {
+    fn sql(&self) -> Result<&Sql> {
+        self.parsed.get_or_init(|| Sql::parse(&self.query)).as_ref().map_err(|error| error.clone().about("query"))
+    }
+
     fn plan(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<LazyFrame> {
-        Sql::parse(&self.query).and_then(|sql| sql.plan(inputs, context)).map_err(|error| error.about("query"))
+        self.sql()?.plan(inputs, context).map_err(|error| error.about("query"))
     }
 }
 
 impl Stage for SqlStep {
     fn inputs(&self) -> Result<Vec<Input>> {
-        let sql = Sql::parse(&self.query).map_err(|error| error.about("query"))?;
-        self.key.iter().try_for_each(|key| scope::verify_key(&sql, key)).map_err(|error| error.about("key"))?;
+        let sql = self.sql()?;
+        self.key.iter().try_for_each(|key| scope::verify_key(sql, key)).map_err(|error| error.about("key"))?;
         let key: Vec<Field> = self.key.iter().map(|key| Field::any(key).named_by("key")).collect();
-        let held = [scope::bytes_a_row(&sql, self.key.is_some())].into_iter().chain(std::iter::repeat(0));
+        let held = [scope::bytes_a_row(sql, self.key.is_some())].into_iter().chain(std::iter::repeat(0));
         Ok(sql
             .tables()
             .zip(held)
@@ -72,17 +80,17 @@ impl Stage for SqlStep {
         match &self.key {
             _ if self.say.is_some() || self.chart.is_some() => Scope::Global,
             Some(key) => Scope::Key(vec![key.clone()]),
-            None if Sql::parse(&self.query).is_ok_and(|sql| scope::is_row_by_row(&sql)) => Scope::Row,
+            None if self.sql().is_ok_and(scope::is_row_by_row) => Scope::Row,
             None => Scope::Global,
         }
     }
 
     fn sorts(&self) -> bool {
-        Sql::parse(&self.query).is_ok_and(|sql| sql.query.order_by.is_some())
+        self.sql().is_ok_and(|sql| sql.query.order_by.is_some())
     }
 
     fn depends_on_time(&self) -> bool {
-        Sql::parse(&self.query).is_ok_and(|sql| sql.reads_run_time)
+        self.sql().is_ok_and(|sql| sql.reads_run_time)
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
