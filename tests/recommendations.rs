@@ -3,19 +3,23 @@
 use chrono::{Days, NaiveDate};
 use marketkit::core::frame;
 use marketkit::polars::prelude::*;
-use marketkit::recommend::{Interactions, Recommended, Recommender, Tz};
+use marketkit::recommend::{Interactions, ItemModel, Recommended, Recommender, Tz};
 
 use crate::support::{Sandbox, lines};
 
 /// From each purchase's customer, item and day.
-fn recommend(recommender: Recommender, rows: impl IntoIterator<Item = (u32, String, u64)>) -> Recommended {
+fn purchases(rows: impl IntoIterator<Item = (u32, String, u64)>) -> Interactions {
     let rows = Vec::from_iter(rows);
     let rows = df!(
         "customer_id" => Vec::from_iter(rows.iter().map(|row| row.0)),
         "item_id" => Vec::from_iter(rows.iter().map(|row| row.1.as_str())),
         "occurred_at" => Vec::from_iter(rows.iter().map(|row| NaiveDate::default() + Days::new(row.2))),
     );
-    recommender.recommend(&Interactions::new(rows.unwrap(), Tz::UTC).unwrap()).unwrap()
+    Interactions::new(rows.unwrap(), Tz::UTC).unwrap()
+}
+
+fn recommend(recommender: Recommender, rows: impl IntoIterator<Item = (u32, String, u64)>) -> Recommended {
+    recommender.recommend(&purchases(rows)).unwrap()
 }
 
 fn of(list: LazyFrame, column: &str, id: &str) -> Vec<String> {
@@ -33,6 +37,22 @@ fn few_items_get_the_weights_of_ease_and_many_those_of_the_cosine() {
     let many = recommend(Recommender::new().top(2), pairs().into_iter().chain(others));
     assert_eq!(of(many.personal, "customer_id", "3"), ["3,1,b,0.160649,goes with a", "3,2,x10,,popular"]);
     assert_eq!(of(many.similar, "for_item_id", "b")[0], "b,1,a,0.160649,goes with b");
+}
+
+#[test]
+fn a_model_survives_json_and_ranks_for_later_customers() {
+    let bought = |rows: &[(u32, &str)]| purchases(rows.iter().map(|&(customer, item)| (customer, item.to_owned(), 0)));
+    let model = Recommender::new().fit(&bought(&[(1, "a"), (1, "b"), (2, "a"), (2, "b"), (3, "a")])).unwrap();
+    let text = serde_json::to_string(&model).unwrap();
+    let apply = |text: &str| {
+        let model: ItemModel = serde_json::from_str(text).unwrap();
+        Recommender::new().apply(&model, &bought(&[(7, "0 is new"), (7, "a"), (8, "z")]))
+    };
+    let lists = apply(&text).unwrap().personal;
+    // 2 / 303, as above.
+    assert_eq!(of(lists.clone(), "customer_id", "7"), ["7,1,b,0.006601,goes with a"]);
+    assert_eq!(of(lists, "customer_id", "8"), ["8,1,a,,popular", "8,2,b,,popular"]);
+    assert!(apply(&text.replace(",\"b\"", "")).unwrap_err().cause.contains("do not match its items"));
 }
 
 #[test]

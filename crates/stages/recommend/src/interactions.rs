@@ -109,6 +109,16 @@ impl Interactions {
 
     /// Each customer's interests from the days before `end`, by item.
     pub(crate) fn before(&self, end: i32) -> Lists<Interest> {
+        self.interests(end, Some)
+    }
+
+    /// Each customer's interests in `items`, which are in order, by their places there.
+    pub(crate) fn among(&self, items: &[String]) -> Lists<Interest> {
+        let places: Vec<_> = self.items.iter().map(|id| items.binary_search(id).ok()).collect();
+        self.interests(i32::MAX, |item| places[item as usize].map(|place| place as u32))
+    }
+
+    fn interests(&self, end: i32, number: impl Fn(u32) -> Option<u32>) -> Lists<Interest> {
         let interest = |same: &[Event]| {
             let known = &same[..same.partition_point(|event| event.day < end)];
             let last = known.last()?;
@@ -116,7 +126,7 @@ impl Interactions {
                 known.iter().map(|event| event.weight).fold(0.0, f32::max),
                 known.iter().any(|event| event.is_purchase),
             );
-            Some((last.customer, Interest { item: last.item, weight, last_day: last.day, is_bought }))
+            Some((last.customer, Interest { item: number(last.item)?, weight, last_day: last.day, is_bought }))
         };
         let pairs = self.events.chunk_by(|a, b| (a.customer, a.item) == (b.customer, b.item));
         Lists::new(self.customers.len(), pairs.filter_map(interest))

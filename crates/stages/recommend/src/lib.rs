@@ -20,6 +20,7 @@
 
 mod catalogue;
 mod interactions;
+mod model;
 mod ranking;
 mod recommender;
 mod similarity;
@@ -30,6 +31,7 @@ mod trial;
 pub use marketkit_core::{self as core, Error, Result, Tz, chrono, polars};
 
 pub use interactions::Interactions;
+pub use model::ItemModel;
 pub use recommender::{Recommended, Recommender};
 pub use step::RecommendStep;
 pub use trial::Trial;

@@ -8,6 +8,7 @@ use marketkit_core::{Error, Result, calendar};
 
 use crate::catalogue::Catalogue;
 use crate::interactions::{Interactions, Interest};
+use crate::model::ItemModel;
 use crate::ranking::{Ranker, popular};
 use crate::similarity::Similarity;
 use crate::tables::{ranked, spelled};
@@ -107,21 +108,33 @@ impl Recommender {
 
     /// Tests the model against popularity, and then ranks by the better, fitted on all of `all`.
     pub fn recommend(&self, all: &Interactions) -> Result<Recommended> {
-        self.check()?;
-        let mut catalogue =
-            self.items.as_ref().map_or(Ok(Catalogue::open(&all.items)), |items| Catalogue::read(&all.items, items))?;
-        let blocked: PlHashSet<String> = self.blocked.iter().map(|id| id.trim().to_lowercase()).collect();
-        catalogue
-            .is_offered
-            .iter_mut()
-            .zip(&all.items)
-            .for_each(|(is_offered, id)| *is_offered &= !blocked.contains(&id.to_lowercase()));
+        self.apply(&self.fit(all)?, all)
+    }
 
+    /// The model that [`Recommender::recommend`] would use, to keep for later data.
+    pub fn fit(&self, all: &Interactions) -> Result<ItemModel> {
+        self.check()?;
         let trial = self.first_test_day(all).and_then(|day| Trial::run(all, day, self.top, self.ridge));
         let (interests, items) = (all.before(i32::MAX), all.items.len());
         let similarity =
             trial.is_none_or(|trial| !trial.is_lost()).then(|| Similarity::fit(&interests, items, self.ridge));
-        let mut popular = popular(&interests, items);
+        Ok(ItemModel { items: all.items.clone(), similarity, popular: popular(&interests, items), trial })
+    }
+
+    /// Lists for the customers in `all`, by a model that was fitted before. Items that it has not seen are passed over.
+    pub fn apply(&self, model: &ItemModel, all: &Interactions) -> Result<Recommended> {
+        self.check().and_then(|()| model.check())?;
+        let ItemModel { items: ids, similarity, trial, .. } = model;
+        let mut catalogue =
+            self.items.as_ref().map_or(Ok(Catalogue::open(ids)), |items| Catalogue::read(ids, items))?;
+        let blocked: PlHashSet<String> = self.blocked.iter().map(|id| id.trim().to_lowercase()).collect();
+        catalogue
+            .is_offered
+            .iter_mut()
+            .zip(ids)
+            .for_each(|(is_offered, id)| *is_offered &= !blocked.contains(&id.to_lowercase()));
+
+        let (interests, mut popular) = (all.among(ids), model.popular.clone());
         // A list that the rules keep short would otherwise try every item.
         popular.retain(|&item| catalogue.is_offered[item as usize]);
         popular.truncate(2_000);
@@ -135,16 +148,16 @@ impl Recommender {
         };
         let reasons = catalogue.names.iter().map(|name| format!("goes with {name}")).chain(["popular".into()]);
         let columns =
-            [col("rank"), spelled("item", "item_id", &all.items), col("score"), spelled("reason", "reason", reasons)];
+            [col("rank"), spelled("item", "item_id", ids), col("score"), spelled("reason", "reason", reasons)];
         let with_owner = |name: &str, owners: &[String]| [&[spelled("owner", name, owners)][..], &columns].concat();
         let alone = |item: usize| [Interest { item: item as u32, weight: 1.0, last_day: 0, is_bought: true }];
         Ok(Recommended {
             personal: ranked(&ranker, all.customers.len(), |own| interests.of(own))?
                 .select(with_owner("customer_id", &all.customers)),
-            similar: ranked(&Ranker { repeats_bought: false, ..ranker }, items, alone)?
-                .select(with_owner("for_item_id", &all.items)),
+            similar: ranked(&Ranker { repeats_bought: false, ..ranker }, ids.len(), alone)?
+                .select(with_owner("for_item_id", ids)),
             popular: ranked(&ranker, 1, |_| [])?.select(&columns[..2]),
-            trial,
+            trial: *trial,
             unlisted: catalogue.unlisted,
         })
     }

@@ -3,6 +3,7 @@
 use faer::linalg::solvers::DenseSolveCore;
 use faer::{Mat, Side};
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use crate::interactions::{Interest, Lists};
 
@@ -14,6 +15,7 @@ const MOST_LINKED: usize = 300;
 /// Added to the cosine's divisor, so that two items which one person bought are not a perfect match.
 const SHRINKAGE: f32 = 10.0;
 
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Similarity {
     /// EASE (Steck 2019): a row of weights for each item.
     Dense { items: usize, weights: Vec<f32> },

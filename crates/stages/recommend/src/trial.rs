@@ -1,6 +1,7 @@
 //! The model against popularity, on a period that neither has seen.
 
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use crate::catalogue::Catalogue;
 use crate::interactions::{Event, Interactions};
@@ -13,7 +14,7 @@ pub(crate) const LEAST_CUSTOMERS: usize = 30;
 const MOST_CUSTOMERS: usize = 100_000;
 
 /// How often a list held something that its customer went on to buy for the first time.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Trial {
     pub(crate) first_day: i32,
     /// Known customers who bought a known item for the first time in the period.
