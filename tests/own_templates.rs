@@ -106,6 +106,10 @@ fn a_template_writes_nothing_outside_its_project_and_sends_nothing_unread() {
     let shop = template("[sources.other]\nkind = 'orders'\nsample = 'data/../../outside.csv'", "");
     shop.fails("new ./t p", 2, &["outside the project"]);
 
+    let shop = template("", "");
+    shop.write("t/project.toml", "[spark]\nbinary = '/bin/false'");
+    shop.fails("new ./t p --run", 2, &["the cluster and program under `[spark]`", "written and not run"]);
+
     let shop = template("", &export("url = 'http://127.0.0.1:9/'\ntoken_env = 'HOME'"));
     shop.write("t/build.rs", "fn main() {}");
     shop.fails("new ./t p --run", 2, &["the server 127.0.0.1", "written and not run"]);

@@ -166,9 +166,11 @@ fn names_match_by_case_spacing_suffix_or_mapping_and_what_differs_is_said() {
 fn a_wrong_or_protected_table_is_refused() {
     let sound = |label: &str| view(label, "channel, spend, roas", "('TV', 1, 2)", "");
     let shop = project(&sound("One"), &sound("Two").replace("table = 'two'", "table = 'twoo'"));
-    shop.fails("check", 2, &["did you mean `two`?"]);
+    shop.fails("check", 2, &["did you mean `two`?", "table = 'twoo'"]);
     shop.write("jobs/other.toml", sound("Two").replace("roas", "roi"));
-    shop.fails("run", 2, &["there is no column `roas`", "table = 'two'"]);
+    for command in ["check", "run"] {
+        shop.fails(command, 2, &["there is no column `roas`", "table = 'two'"]);
+    }
 
     let own = "(select who, amount, amount as again from sales)";
     shop.write(
@@ -183,5 +185,5 @@ fn a_wrong_or_protected_table_is_refused() {
         "marketkit.toml",
         "[privacy.all]\nsources = ['sales']\nperson = 'who'\nbudget = 1\ndelta_budget = 0.001",
     );
-    shop.fails("run", 2, &["the report would let out `two`"]);
+    shop.fails("run", 2, &["the report would let out `two`", "table = 'two'"]);
 }

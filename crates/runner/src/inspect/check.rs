@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use crate::Engine;
 use crate::project::{RECONCILIATION, REJECTS, order};
+use crate::report::check_returns;
 use crate::sources::{Loader, SourceState, reconciliation_schema, sample_remote};
 use crate::steps::declared_schemas;
 
@@ -82,6 +83,7 @@ impl Engine {
                 }
                 schemas.extend(declared);
             }
+            check_returns(job, &schemas, &context)?;
             links.extend(job.file.export.iter().map(|export| ChainLink {
                 name: export.table.clone(),
                 summary: format!("export to {}", export.destination()),

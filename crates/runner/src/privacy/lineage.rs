@@ -132,9 +132,7 @@ impl Project {
                 .locate(leak("this export", &job.file.export[index].table).about("table")));
         }
         if let Some(index) = job.file.report.iter().position(|table| self.protected.contains(table)) {
-            return Err(job
-                .document
-                .locate(&[], leak("the report", &job.file.report[index]).about(index).about("report")));
+            return Err(job.locate_reported(index, leak("the report", &job.file.report[index])));
         }
         let tells_of_rejects = |alert: &crate::project::config::AlertSpec| {
             alert.on == Occasion::Rejects && alert.job.as_ref().is_none_or(|name| *name == job.name)

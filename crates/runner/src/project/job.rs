@@ -38,6 +38,13 @@ pub(crate) struct Job {
 }
 
 impl Job {
+    /// Points at the setting that puts the table number `index` in the report.
+    pub(crate) fn locate_reported(&self, index: usize, error: Error) -> Error {
+        let is_returns = self.file.returns.is_some() && index + 1 == self.file.report.len();
+        let error = if is_returns { error.about("table").about("returns") } else { error.about(index).about("report") };
+        self.document.locate(&[], error)
+    }
+
     pub(super) fn read(project: &Project, name: &str, document: Arc<Document>) -> Result<Self> {
         let mut file: JobFile = document.parse()?;
         // Like any table in the report, it must exist, be written before the report is, and not be protected.

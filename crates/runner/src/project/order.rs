@@ -86,26 +86,15 @@ pub(super) fn arrange(project: &Project, mut jobs: Vec<Job>) -> Result<Vec<Job>>
                 }
             }
         }
-        let unknown_job = job
-            .file
-            .after
-            .iter()
-            .position(|name| !names.contains(name))
-            .map(|index| ("after", index, &job.file.after[index], "job", names.clone()));
-        let unknown_step = job
-            .file
-            .report
-            .iter()
-            .position(|name| !writers.contains_key(name))
-            .map(|index| ("report", index, &job.file.report[index], "table", writers.keys().cloned().collect()));
-        if let Some((key, index, name, what, known)) = unknown_job.or(unknown_step) {
-            return Err(job.document.locate(
-                &[],
-                Error::usage(format!("there is no {what} `{name}`"))
-                    .fix(words::suggest(name, known))
-                    .about(index)
-                    .about(key),
-            ));
+        let (after, report) = (&job.file.after, &job.file.report);
+        if let Some(index) = after.iter().position(|name| !names.contains(name)) {
+            let error = Error::usage(format!("there is no job `{}`", after[index]));
+            let error = error.fix(words::suggest(&after[index], &names));
+            return Err(job.document.locate(&[], error.about(index).about("after")));
+        }
+        if let Some(index) = report.iter().position(|name| !writers.contains_key(name)) {
+            let error = Error::usage(format!("there is no table `{}`", report[index]));
+            return Err(job.locate_reported(index, error.fix(words::suggest(&report[index], writers.keys()))));
         }
         if let Some(table) = job.file.suppresses.as_ref().filter(|table| writers.get(*table) != Some(&job.name)) {
             let error = Error::usage(format!("this job does not write `{table}`"))

@@ -14,6 +14,8 @@ use marketkit_store::rows::fingerprint;
 use marketkit_store::{Record, Severity, Store, row_count};
 use serde_json::json;
 
+pub(crate) use returns::check_returns;
+
 use crate::Engine;
 use crate::project::{Job, RECONCILIATION, REJECTS, Role, Step};
 use crate::run::Run;

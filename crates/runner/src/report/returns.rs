@@ -1,17 +1,32 @@
 //! A job's view of each channel's return, read from the table that it declares.
 
-use marketkit_core::polars::prelude::LazyFrame;
-use marketkit_core::{Context, Field, FieldType, Result, calendar, frame, typed_fields};
+use std::collections::BTreeMap;
+
+use marketkit_core::polars::prelude::{DataFrame, IntoLazy, LazyFrame, Schema};
+use marketkit_core::{Context, Error, Field, FieldType, Result, calendar, frame, typed_fields};
 use marketkit_report::{ChannelReturn, ReturnsView, channel_key};
 
+use crate::project::Job;
 use crate::project::config::ReturnsSpec;
 use crate::run::Run;
 
 pub(super) fn view(run: &Run) -> Result<Option<ReturnsView>> {
     let Some(spec) = &run.job.file.returns else { return Ok(None) };
     let Some(parts) = run.catalogue().current(&spec.table)? else { return Ok(None) };
-    let view = read(spec, run.store.files.scan(&parts)?, &run.context);
-    view.map(Some).map_err(|error| run.job.document.locate(&[], error.about("table").about("returns")))
+    read(spec, run.store.files.scan(&parts)?, &run.context).map(Some).map_err(|error| in_setting(run.job, error))
+}
+
+/// Refuses a table that lacks what the view needs, from the `schemas` alone.
+pub(crate) fn check_returns(job: &Job, schemas: &BTreeMap<String, Schema>, context: &Context) -> Result<()> {
+    let Some((spec, schema)) = job.file.returns.as_ref().and_then(|spec| Some((spec, schemas.get(&spec.table)?)))
+    else {
+        return Ok(());
+    };
+    read(spec, DataFrame::empty_with_schema(schema).lazy(), context).map(drop).map_err(|error| in_setting(job, error))
+}
+
+fn in_setting(job: &Job, error: Error) -> Error {
+    job.document.locate(&[], error.about("table").about("returns"))
 }
 
 fn read(spec: &ReturnsSpec, rows: LazyFrame, context: &Context) -> Result<ReturnsView> {
