@@ -125,6 +125,19 @@ fn the_first_rows_of_a_sort_are_found_across_batches() {
 }
 
 #[test]
+fn a_limit_takes_the_rows_of_a_join_as_they_are_stored() {
+    let sales: String = (0..3_000).map(|id| format!("{id},w{id},2025-01-01,{id} ")).collect();
+    let shop = Sandbox::sales(sales.trim_end(), &step("few", "select who from sales where amount < 2", ""));
+    shop.ok("run");
+    let first = "select a.amount from sales a join sales b on a.who = b.who limit 10";
+    assert_eq!(shop.value(&format!("select sum(amount) from ({first}) as x")), "45.00");
+    for side in ["right", "full"] {
+        let rows = format!("select f.who, s.who from few f {side} join sales s on f.who = s.who limit 4 offset 1");
+        assert_eq!(shop.value(&rows), "w1,w1|,w2|,w3|,w4");
+    }
+}
+
+#[test]
 fn what_cannot_be_shown_right_is_refused() {
     let refusals = [
         ("select * from read_csv('orders.csv')", "only the project's tables"),

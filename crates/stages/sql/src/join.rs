@@ -141,15 +141,15 @@ impl Planner<'_> {
             };
             keep_where(left.join(right, &left_keys, &right_keys, arguments), &others, &both)
         };
+        let in_order = JoinArgs { maintain_order: MaintainOrderJoin::Left, ..JoinArgs::new(JoinType::Anti) };
         let plan = match (keeps.left, keeps.right) {
             (false, false) => pair_up(left.plan, right.plan, JoinType::Inner),
             _ if left_keys.is_empty() || !others.is_empty() => {
                 // Polars' outer joins take only equalities, so unmatched rows are found by row number.
                 let ((left, left_row), (right, right_row)) = (numbered(left)?, numbered(right)?);
                 let matches = pair_up(left.clone(), right.clone(), JoinType::Inner).collect()?.lazy();
-                let unmatched = |side: LazyFrame, row: Expr| {
-                    side.join(matches.clone(), [row.clone()], [row], JoinArgs::new(JoinType::Anti))
-                };
+                let unmatched =
+                    |side: LazyFrame, row: Expr| side.join(matches.clone(), [row.clone()], [row], in_order.clone());
                 let parts = [
                     Some(matches.clone()),
                     keeps.left.then(|| unmatched(left, left_row)),
@@ -158,8 +158,14 @@ impl Planner<'_> {
                 concat_lf_diagonal(parts.into_iter().flatten().collect::<Vec<_>>(), UnionArgs::default())?
             }
             (true, false) => pair_up(left.plan, right.plan, JoinType::Left),
-            (false, true) => pair_up(left.plan, right.plan, JoinType::Right),
-            (true, true) => pair_up(left.plan, right.plan, JoinType::Full),
+            // Polars' own right and full joins give the unmatched rows in an order that differs from run to run.
+            (keeps_left, true) => {
+                let rows = [(); 2].map(|()| Attribute::new("row", Type::Integer));
+                let (left, right) =
+                    (left.plan.with_row_index(&rows[0].id, None), right.plan.with_row_index(&rows[1].id, None));
+                let paired = pair_up(left, right, if keeps_left { JoinType::Full } else { JoinType::Right });
+                paired.sort_by_exprs(rows.map(|row| row.expr()), SortMultipleOptions::default().with_nulls_last(true))
+            }
         };
         Ok(Relation { plan, attributes: Vec::new() }.keep(both.attributes))
     }

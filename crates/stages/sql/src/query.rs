@@ -89,7 +89,7 @@ impl<'a> Planner<'a> {
             SetExpr::Select(select) => planner.select(select, order, few_wanted(query))?,
             other => planner.order_result(planner.set(other)?, order, few_wanted(query))?,
         };
-        limit(relation, limit_clause.as_ref())
+        limit(relation, limit_clause.as_ref(), !order.is_empty())
     }
 
     fn set(&self, body: &SetExpr) -> Result<Relation> {
@@ -220,9 +220,14 @@ pub(crate) fn few_wanted(query: &Query) -> Option<usize> {
     Some(limit? as usize + offset.unwrap_or(0) as usize).filter(|rows| (1..=MOST_PICKED).contains(rows))
 }
 
-fn limit(relation: Relation, clause: Option<&LimitClause>) -> Result<Relation> {
+fn limit(relation: Relation, clause: Option<&LimitClause>, is_sorted: bool) -> Result<Relation> {
     let Some((limit, offset)) = clause.map(limit_and_offset).transpose()? else { return Ok(relation) };
-    let plan = relation.plan.slice(offset.unwrap_or(0).into(), limit.unwrap_or(i32::MAX as IdxSize));
+    // Polars would move the slice into a join, and then drop the order that says which rows come first.
+    let mut plan = relation.plan;
+    if !is_sorted && plan.logical_plan.into_iter().any(|node| matches!(node, DslPlan::Join { .. })) {
+        plan = plan.map(Ok, OptFlags::STREAMING, None, None);
+    }
+    let plan = plan.slice(offset.unwrap_or(0).into(), limit.unwrap_or(i32::MAX as IdxSize));
     Ok(Relation { plan, ..relation })
 }
 
