@@ -120,6 +120,10 @@ fn an_export_is_exact_keeps_views_and_replaces_no_table_of_someone_elses() {
     shop.ok("run");
     assert_eq!(psql(&shop, "select * from ours where order_id = '9'"), "2025-03-01 23:00:00+00,9,1.000000");
 
+    psql(&shop, "drop table ours");
+    shop.ok("run --full-refresh");
+    assert_eq!(psql(&shop, "select count(*) from ours"), "8");
+
     shop.edit("jobs/rfm.toml", "public.ours", "theirs");
     shop.fails("run", 2, &["marketkit did not make it"]);
     assert_eq!(psql(&shop, "select count(*) from theirs"), "7");

@@ -45,6 +45,8 @@ struct Progress {
 pub(crate) struct Due {
     pub run: Option<i64>,
     pub sends: bool,
+    /// Files and tables are written even if they seem up to date, since a change on a server is not seen.
+    pub rewrites: bool,
 }
 
 /// What an export has just done.
@@ -152,14 +154,14 @@ impl Engine {
         &self,
         store: &Store,
         job: &Job,
-        Due { run, sends }: Due,
+        Due { run, sends, rewrites }: Due,
         failed: &BTreeSet<&String>,
     ) -> Result<()> {
         let (mut commit, mut failures, barred) =
             (Commit::default(), Vec::new(), Barred::new(&self.project, store, failed)?);
         for (index, spec) in job.file.export.iter().enumerate() {
             let Some(table) = store.current(&spec.table)? else { continue };
-            let outgoing = Outgoing { store, spec, parts: &table.parts, barred: &barred };
+            let outgoing = Outgoing { store, spec, parts: &table.parts, barred: &barred, rewrites };
             let outcome = self.project.refuse_old_secrets([&table]).and_then(|()| match &spec.path {
                 Some(path) if !is_remote(path) => self.export_files(&spec.key(job), path, &outgoing),
                 _ if !sends => {
@@ -212,7 +214,7 @@ impl Engine {
             fingerprint(json!([outgoing.basis(), states.collect::<Vec<_>>()]).to_string())
         };
         let mut progress: Progress = store.value(key)?;
-        if progress.basis == basis(&progress.files) {
+        if progress.basis == basis(&progress.files) && !outgoing.rewrites {
             return Ok(None);
         }
         let (files, mut exported) = (outgoing.files(path)?, Exported::default());
@@ -243,7 +245,7 @@ impl Engine {
 
     fn export_table(&self, key: &str, table: &Table, outgoing: &Outgoing) -> Result<Option<Exported>> {
         let (basis, mut exported) = (outgoing.basis(), Exported::default());
-        if outgoing.store.value::<Progress>(key)?.basis == basis {
+        if outgoing.store.value::<Progress>(key)?.basis == basis && !outgoing.rewrites {
             return Ok(None);
         }
         table.replace(outgoing.batches(lit(true)).map(|batch| exported.count(batch)))?;

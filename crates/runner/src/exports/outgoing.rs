@@ -72,6 +72,8 @@ pub(super) struct Outgoing<'a> {
     pub spec: &'a ExportSpec,
     pub parts: &'a Parts,
     pub barred: &'a Barred,
+    /// As [`Due::rewrites`](super::Due::rewrites).
+    pub rewrites: bool,
 }
 
 impl Outgoing<'_> {

@@ -144,7 +144,11 @@ impl Engine {
         run.attempt().and_then(|()| run.publish()).map_err(|error| run.fail(error))?;
         let is_of_past_day = matches!(run.request.timing, Timing::Until(_)) && !run.cuts.is_empty();
         let Some(alarm) = run.alarm.clone() else {
-            return Ok(run.request.reports.then_some(Due { run: run.id, sends: !is_of_past_day }));
+            return Ok(run.request.reports.then_some(Due {
+                run: run.id,
+                sends: !is_of_past_day,
+                rewrites: run.request.from_scratch,
+            }));
         };
         run.request.reports.then(|| crate::report::write(self, store)).transpose().and(Err(alarm))
     }
