@@ -32,6 +32,9 @@ fn a_saved_project_has_no_data_or_secret_and_runs_on_other_files() {
         "jobs/rfm.toml",
         "[[export]]\ntable = 'customer_rfm'\nurl = 'https://example.com/?key=s3cret'\ntoken_env = 'T'",
     );
+    for path in ["postgres://?table=s3cret", "s3://s3cret/by/{segment}.parquet"] {
+        shop.append("jobs/rfm.toml", &format!("[[export]]\ntable = 'customer_rfm'\npath = '{path}'"));
+    }
     shop.write("keys/secret", "s3cret");
     assert_has(
         &shop.ok("save shared/my-rfm"),
@@ -53,6 +56,8 @@ fn a_saved_project_has_no_data_or_secret_and_runs_on_other_files() {
     assert_eq!(other.value("select text from braces"), "{{{ x }}} {% y %} {#");
     assert_has(&other.read("marketkit.toml"), &["Europe/Berlin", "job = \"my-rfm\"", "Run {{ run_id }} {#1#}"]);
     assert_has(&other.read("exports/customer_rfm.csv"), &RFM);
+    assert_has(&other.read("exports/customer_rfm-2.csv"), &RFM);
+    assert_has(&other.read("jobs/my-rfm.toml"), &["exports/customer_rfm/{segment}.parquet"]);
 }
 
 #[test]

@@ -18,9 +18,11 @@ const HOLE: char = '\u{e000}';
 pub fn save(folder: &Path, target: &Path, stages: &'static [StageKind]) -> Result<Vec<String>> {
     let (project, mut draft, mut left_out) = (Project::load(folder, stages)?, Draft::new()?, Vec::new());
     let (files, is_one_job) = (outside::files_in(folder)?, project.job_names().count() == 1);
+    let mut taken: String = files.values().cloned().collect();
     for (name, text) in files.iter().filter(|(name, _)| name.contains('/') && !name.starts_with("kinds/")) {
         match name.strip_prefix("jobs/") {
-            Some(_) => draft.create(if is_one_job { "job.toml" } else { name }, &plain(&job(text, &mut left_out)?))?,
+            Some(_) => draft
+                .create(if is_one_job { "job.toml" } else { name }, &plain(&job(text, &mut taken, &mut left_out)?))?,
             None if name.starts_with("layouts/") => draft.create(name, text)?,
             None => draft.create(name, &plain(text))?,
         }
@@ -77,7 +79,7 @@ fn hole(expression: &str) -> Value {
 }
 
 /// A job file whose exports stay in the project. An address can be a secret.
-fn job(text: &str, left_out: &mut Vec<String>) -> Result<String> {
+fn job(text: &str, taken: &mut String, left_out: &mut Vec<String>) -> Result<String> {
     let mut job: DocumentMut = text.parse().map_err(|error: toml_edit::TomlError| Error::usage(error.message()))?;
     for step in ["step", "on_error"].map(str::to_owned) {
         let is_lost = |step: &&mut dyn TableLike| {
@@ -90,11 +92,13 @@ fn job(text: &str, left_out: &mut Vec<String>) -> Result<String> {
         }
     }
     for export in tables_in(&mut job, "export") {
-        let table = export.get("table").and_then(Item::as_str).unwrap_or_default().to_owned();
-        if !export.get("path").and_then(Item::as_str).is_some_and(is_output) {
-            ["path", "url", "url_env", "token_env", "only_changed"].into_iter().for_each(|key| _ = export.remove(key));
-            export.insert("path", toml_edit::value(format!("exports/{table}.csv")));
-            left_out.push(format!("the destination of `{table}`, which now goes to exports/{table}.csv"));
+        let text = |key: &str| export.get(key).and_then(Item::as_str).unwrap_or_default().to_owned();
+        let (table, path) = (text("table"), text("path"));
+        if !is_output(&path) {
+            let path = local_path(&table, &path, taken);
+            ["url", "url_env", "token_env", "only_changed"].into_iter().for_each(|key| _ = export.remove(key));
+            left_out.push(format!("the destination of `{table}`, which now goes to {path}"));
+            export.insert("path", toml_edit::value(path));
         }
     }
     if job.get("report_file").and_then(Item::as_str).is_some_and(|path| !is_output(path)) {
@@ -102,6 +106,17 @@ fn job(text: &str, left_out: &mut Vec<String>) -> Result<String> {
         left_out.push("a `report_file` outside reports/".into());
     }
     Ok(job.to_string())
+}
+
+/// A path under exports/ with the format and the `{column}`s of `path`. It joins the text `taken`, where it did not occur.
+fn local_path(table: &str, path: &str, taken: &mut String) -> String {
+    let columns = path.split('{').skip(1).filter_map(|rest| Some(format!("/{{{}}}", rest.split_once('}')?.0)));
+    let is_format = |ending: &&str| path.to_lowercase().ends_with(ending);
+    let format = [".parquet", ".jsonl", ".ndjson", ".xlsx"].into_iter().find(is_format).unwrap_or(".csv");
+    let ending = columns.collect::<String>() + format;
+    let names = [table.to_owned()].into_iter().chain((2..).map(|number| format!("{table}-{number}")));
+    let free = names.map(|name| format!("exports/{name}{ending}")).find(|path| !taken.contains(path));
+    free.inspect(|path| taken.push_str(path)).unwrap_or_default()
 }
 
 /// Written as `[[key]]` or as a list.
