@@ -42,6 +42,7 @@ fn project_errors_point_at_the_line_and_suggest_the_name() {
         ("jobs/rfm.toml", "bins = 5", "bins = 1", "from 2 to 100"),
         ("jobs/rfm.toml", "bins = 5", "bins = \"five\"", "a whole number"),
         ("jobs/rfm.toml", "bins = 5", "bins = = 5", "correct the TOML"),
+        ("jobs/rfm.toml", "bins = 5", "bins =\u{a0}5", "the special one (U+00A0)"),
         ("jobs/rfm.toml", "stage = \"kmeans\"", "stage = \"k-means\"", "did you mean `kmeans`"),
         ("jobs/rfm.toml", "stage = \"kmeans\"", "stge = \"kmeans\"", "did you mean `stage`"),
         ("jobs/rfm.toml", "input = \"orders\"", "input = \"order\"", "did you mean `orders`"),

@@ -43,9 +43,14 @@ impl Document {
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         let table: toml::Table = toml::from_str(&self.text).map_err(|error| {
-            let problem = Error::usage(error.message().trim())
-                .fix("correct the TOML; text goes in \"quotes\", and a Windows path in 'single quotes'");
-            self.point_at(error.span().unwrap_or(0..0), problem)
+            let span = error.span().unwrap_or(0..0);
+            let fix = match self.text.get(span.start..).and_then(|rest| rest.chars().next()) {
+                Some(space) if space.is_whitespace() && !space.is_ascii() => {
+                    format!("type a plain space here, in place of the special one (U+{:04X})", u32::from(space))
+                }
+                _ => "correct the TOML; text goes in \"quotes\", and a Windows path in 'single quotes'".into(),
+            };
+            self.point_at(span, Error::usage(error.message().trim()).fix(fix))
         })?;
         config::parse(to_json(toml::Value::Table(table))).map_err(|error| self.locate(&[], error))
     }
