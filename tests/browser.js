@@ -31,6 +31,15 @@ while (texts.nextNode()) {
     }
 }
 
+// On a phone, a wide table's labels are generated text, which has no node to measure.
+const pen = document.createElement('canvas').getContext('2d');
+for (const cell of document.querySelectorAll('td[data-label]')) {
+    const label = getComputedStyle(cell, '::before');
+    pen.font = label.font;
+    const isTooLong = word => word.length <= 18 && pen.measureText(word).width > parseFloat(label.width) + 1;
+    if (cell.dataset.label.split(' ').some(isTooLong)) fault('broken', cell, cell.dataset.label);
+}
+
 lines.sort((a, b) => a.box.top - b.box.top);
 lines.forEach((line, index) => {
     for (let next = index + 1; next < lines.length && lines[next].box.top < line.box.bottom; next++) {

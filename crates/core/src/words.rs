@@ -2,9 +2,12 @@
 
 use std::fmt::Display;
 
-/// `1234567` as `1,234,567`.
+/// `1234567` as `1,234,567`. What was rounded to zero has no sign.
 pub fn thousands(number: impl Display) -> String {
-    let text = number.to_string();
+    let mut text = number.to_string();
+    if text.starts_with("-0") && text.bytes().all(|byte| b"-0.".contains(&byte)) {
+        text.remove(0);
+    }
     let start = usize::from(text.starts_with('-'));
     let mut end = text.find('.').unwrap_or(text.len());
     let mut grouped = text;
