@@ -138,7 +138,9 @@ impl Relation {
             // Polars' own top-k keeps every batch that it has seen.
             let (names, options) = (Vec::from_iter(keys.iter().map(|key| key.attribute.id.clone())), options.clone());
             let trim = move |batch: DataFrame| {
-                batch.sort_impl(batch.select(&names)?.into_columns(), options.clone(), Some((0, wanted)))
+                let first =
+                    batch.sort_impl(batch.select(&names)?.into_columns(), options.clone(), Some((0, wanted)))?;
+                DataFrame::new(first.height(), first.columns().iter().map(apart_from_batch).collect())
             };
             self.plan = self.plan.map(trim, OptFlags::STREAMING, None, None);
         }
@@ -179,4 +181,9 @@ impl Relation {
             (only, _) => Ok(only),
         }
     }
+}
+
+/// Texts that are taken from a batch share all its bytes, and keep them in memory.
+fn apart_from_batch(column: &Column) -> Column {
+    column.str().map_or_else(|_| column.clone(), |texts| frame::optional_text_column(column.name(), texts.iter()))
 }
