@@ -78,17 +78,30 @@ impl ProfileStep {
     }
 
     /// The `customers` that are in `groups`, with their columns of it.
-    fn with_groups(&self, customers: DataFrame, groups: DataFrame) -> Result<DataFrame> {
-        let is_plain = customers.schema().iter_names().all(|name| *name == self.key || !groups.schema().contains(name));
-        let found = customers.column(&self.key)?.try_str().zip(groups.column(&self.key)?.try_str());
-        if let Some(is_in) = found.filter(|_| is_plain).and_then(|(all, some)| in_step(all, some)) {
-            let kept = customers.into_columns().into_iter().filter(|column| *column.name() != self.key);
-            let kept = kept.map(|column| column.filter(&is_in)).collect::<PolarsResult<Vec<_>>>()?;
-            return Ok(groups.hstack(&kept)?);
+    fn with_groups(&self, customers: LazyFrame, groups: LazyFrame) -> Result<DataFrame> {
+        let key = [frame::named(&self.key)];
+        let (own, of_groups) = (frame::schema_of(&customers)?, frame::schema_of(&groups)?);
+        // The keys are read on their own, and are gone before the other columns come.
+        let found = || {
+            let (all, some) = (customers.clone().select(&key), groups.clone().select(&key));
+            let (all, some) = (frame::collect(all)?, frame::collect(some)?);
+            let texts = all.column(&self.key)?.try_str().zip(some.column(&self.key)?.try_str());
+            Ok::<_, Error>(texts.and_then(|(all, some)| in_step(all, some)))
+        };
+        if own.iter_names().all(|name| *name == self.key || !of_groups.contains(name))
+            && let Some(is_in) = found()?
+        {
+            let measures = own.iter_names().filter(|name| **name != self.key).map(|name| frame::named(name));
+            let measures = frame::collect(customers.select(measures.collect::<Vec<_>>()))?.into_columns();
+            let kept = measures.into_iter().map(|column| column.filter(&is_in)).collect::<PolarsResult<Vec<_>>>()?;
+            let by: PlIndexSet<&str> = self.by.iter().map(String::as_str).collect();
+            return Ok(
+                frame::collect(groups.select(by.into_iter().map(frame::named).collect::<Vec<_>>()))?.hstack(&kept)?
+            );
         }
         // A key that repeats among the groups would count its customer's revenue twice.
         let one_group_each = JoinArgs { validation: JoinValidation::ManyToOne, ..JoinArgs::new(JoinType::Inner) };
-        let key = [frame::named(&self.key)];
+        let (customers, groups) = (frame::collect(customers)?, frame::collect(groups)?);
         Ok(customers.lazy().join(groups.lazy(), &key, &key, one_group_each).collect()?)
     }
 }
@@ -134,10 +147,11 @@ impl Stage for ProfileStep {
             let names: PlIndexSet<&str> = input.fields.iter().map(|field| field.name.as_str()).collect();
             Ok::<_, Error>(inputs.get(&input.table)?.select(names.into_iter().map(frame::named).collect::<Vec<_>>()))
         });
-        let mut customers = frame::collect(tables.next().transpose()?.unwrap_or_default())?;
-        if let Some(groups) = tables.next().transpose()? {
-            customers = self.with_groups(customers, frame::collect(groups)?)?;
-        }
+        let customers = tables.next().transpose()?.unwrap_or_default();
+        let customers = match tables.next().transpose()? {
+            Some(groups) => self.with_groups(customers, groups)?,
+            None => frame::collect(customers)?,
+        };
         let gathered = self.profile().gather(&customers)?;
         drop(customers);
         let profiles = self.profile().combine(gathered)?;
