@@ -23,9 +23,12 @@ pub(crate) fn keep_where(mut plan: LazyFrame, parts: &[Expr], rows: &Relation) -
         plan = plan.filter(safe);
     }
     // Pushed further down, a part would meet rows that are filtered out, and panic if it failed in the Parquet reader.
-    let barrier =
-        |plan: LazyFrame| plan.map(Ok, OptFlags::PROJECTION_PUSHDOWN | OptFlags::STREAMING, None, Some("barrier"));
     risky.into_iter().fold(plan, |plan, part| barrier(plan).filter(part))
+}
+
+/// The same rows, at a place that Polars moves no filter or slice past.
+pub(crate) fn barrier(plan: LazyFrame) -> LazyFrame {
+    plan.map(Ok, OptFlags::PROJECTION_PUSHDOWN | OptFlags::STREAMING, None, Some("barrier"))
 }
 
 /// Such a condition goes no further down than its join, which needs it to avoid making every pair.

@@ -6,6 +6,7 @@ use sqlparser::ast::{
     self, LimitClause, OrderByExpr, OrderByKind, Query, SetExpr, SetOperator, SetQuantifier, TableAlias,
 };
 
+use crate::filter::barrier;
 use crate::names::Names;
 use crate::refuse::{at, none_of, shown, unsupported};
 use crate::relation::{Attribute, Relation, SortKey};
@@ -225,7 +226,7 @@ fn limit(relation: Relation, clause: Option<&LimitClause>, is_sorted: bool) -> R
     // Polars would move the slice into a join, and then drop the order that says which rows come first.
     let mut plan = relation.plan;
     if !is_sorted && plan.logical_plan.into_iter().any(|node| matches!(node, DslPlan::Join { .. })) {
-        plan = plan.map(Ok, OptFlags::STREAMING, None, None);
+        plan = barrier(plan);
     }
     let plan = plan.slice(offset.unwrap_or(0).into(), limit.unwrap_or(i32::MAX as IdxSize));
     Ok(Relation { plan, ..relation })
