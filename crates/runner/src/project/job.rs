@@ -40,9 +40,15 @@ pub(crate) struct Job {
 impl Job {
     /// Points at the setting that puts the table number `index` in the report.
     pub(crate) fn locate_reported(&self, index: usize, error: Error) -> Error {
-        let is_returns = self.file.returns.is_some() && index + 1 == self.file.report.len();
-        let error = if is_returns { error.about("table").about("returns") } else { error.about(index).about("report") };
-        self.document.locate(&[], error)
+        if self.file.returns.is_some() && index + 1 == self.file.report.len() {
+            return self.locate_returns(error);
+        }
+        self.document.locate(&[], error.about(index).about("report"))
+    }
+
+    /// Points at the `table` under `[returns]`.
+    pub(crate) fn locate_returns(&self, error: Error) -> Error {
+        self.document.locate(&[], error.about("table").about("returns"))
     }
 
     pub(super) fn read(project: &Project, name: &str, document: Arc<Document>) -> Result<Self> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use marketkit_core::polars::prelude::{DataFrame, IntoLazy, LazyFrame, Schema};
-use marketkit_core::{Context, Error, Field, FieldType, Result, calendar, frame, typed_fields};
+use marketkit_core::{Context, Field, FieldType, Result, calendar, frame, typed_fields};
 use marketkit_report::{ChannelReturn, ReturnsView, channel_key};
 
 use crate::project::Job;
@@ -13,7 +13,7 @@ use crate::run::Run;
 pub(super) fn view(run: &Run) -> Result<Option<ReturnsView>> {
     let Some(spec) = &run.job.file.returns else { return Ok(None) };
     let Some(parts) = run.catalogue().current(&spec.table)? else { return Ok(None) };
-    read(spec, run.store.files.scan(&parts)?, &run.context).map(Some).map_err(|error| in_setting(run.job, error))
+    read(spec, run.store.files.scan(&parts)?, &run.context).map(Some).map_err(|error| run.job.locate_returns(error))
 }
 
 /// Refuses a table that lacks what the view needs, from the `schemas` alone.
@@ -22,11 +22,9 @@ pub(crate) fn check_returns(job: &Job, schemas: &BTreeMap<String, Schema>, conte
     else {
         return Ok(());
     };
-    read(spec, DataFrame::empty_with_schema(schema).lazy(), context).map(drop).map_err(|error| in_setting(job, error))
-}
-
-fn in_setting(job: &Job, error: Error) -> Error {
-    job.document.locate(&[], error.about("table").about("returns"))
+    read(spec, DataFrame::empty_with_schema(schema).lazy(), context)
+        .map(drop)
+        .map_err(|error| job.locate_returns(error))
 }
 
 fn read(spec: &ReturnsSpec, rows: LazyFrame, context: &Context) -> Result<ReturnsView> {
