@@ -20,8 +20,35 @@ pub const DATA_TYPE: DataType = DataType::Decimal(38, SCALE);
 
 /// An amount in millionths. Its currency is the project's, unless its table has a column that says.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(transparent)]
+#[serde(into = "StoredMoney", try_from = "StoredMoney")]
 pub struct Money(pub i128);
+
+/// A number in JSON has 64 bits, so a larger amount is stored as its digits.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum StoredMoney {
+    Signed(i64),
+    Unsigned(u64),
+    Digits(String),
+}
+
+impl From<Money> for StoredMoney {
+    fn from(Money(amount): Money) -> Self {
+        amount.try_into().map_or_else(|_| Self::Digits(amount.to_string()), Self::Signed)
+    }
+}
+
+impl TryFrom<StoredMoney> for Money {
+    type Error = std::num::ParseIntError;
+
+    fn try_from(stored: StoredMoney) -> Result<Self, Self::Error> {
+        Ok(Self(match stored {
+            StoredMoney::Signed(amount) => amount.into(),
+            StoredMoney::Unsigned(amount) => amount.into(),
+            StoredMoney::Digits(digits) => digits.parse()?,
+        }))
+    }
+}
 
 impl Money {
     /// Rounded to the nearest millionth.

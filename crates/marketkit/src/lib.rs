@@ -14,6 +14,7 @@
 //! Each family has one, named as its module is but with `-` for `_`, and `stages` is all of them. `runner` builds and
 //! runs projects. `cli`, the default, is everything and the command line.
 
+#![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
 #[cfg(feature = "cli")]

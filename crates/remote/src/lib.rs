@@ -39,6 +39,8 @@ pub struct Wish<'a> {
     pub is_listed: &'a dyn Fn(&str) -> bool,
     /// Whether the content is needed of the item with this name and stamp.
     pub is_wanted: &'a dyn Fn(&str, &str) -> bool,
+    /// The source's, with which a table's numbers are then written. It is meant for numbers that are stored as text.
+    pub decimal_mark: char,
     /// Where the files go.
     pub folder: &'a Path,
 }
@@ -88,9 +90,9 @@ impl Remote {
     }
 
     /// Enough to tell the columns by, in files that end as the items' names do.
-    pub fn sample(&self, is_listed: &dyn Fn(&str) -> bool) -> Result<Vec<TempPath>> {
+    pub fn sample(&self, is_listed: &dyn Fn(&str) -> bool, decimal_mark: char) -> Result<Vec<TempPath>> {
         match self {
-            Self::Table(table) => table.sample().map(|file| vec![file]),
+            Self::Table(table) => table.sample(decimal_mark).map(|file| vec![file]),
             Self::Objects(objects) => objects.sample(is_listed),
         }
     }

@@ -29,6 +29,7 @@ pub use marketkit_store::{Severity, StepLog};
 pub use engine::{Engine, Observer, Progress};
 pub use exports::text;
 pub use inspect::{Chain, ChainLink};
+pub use memory::{holds_more_than, machine_memory};
 pub use project::{
     JobBuilder, Project, ProjectBuilder, Reach, SourceBuilder, StepBuilder, StepOutline, config_schemas, is_output,
     job_schema, layouts, project_schema,

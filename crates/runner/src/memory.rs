@@ -75,10 +75,7 @@ impl Memory {
 
     /// An error if the system is about to end the process, which an estimate that was too low can lead to.
     pub fn check_use(&self) -> Result<()> {
-        let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-        let kilobytes =
-            status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.split_whitespace().next()?.parse().ok());
-        if kilobytes.is_none_or(|used: u64| used * 1024 < self.allowed / 100 * 93) {
+        if !holds_more_than(self.allowed / 100 * 93) {
             return Ok(());
         }
         Err(Error::failed(format!("it was about to use all the {} that this machine allows", spell(self.allowed)))
@@ -93,12 +90,32 @@ impl Drop for Reservation<'_> {
     }
 }
 
+/// Whether the process holds more than `bytes`, where the system tells.
+pub fn holds_more_than(bytes: u64) -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let kilobytes =
+        status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.split_whitespace().next()?.parse().ok());
+    kilobytes.is_some_and(|used: u64| used * 1024 > bytes)
+}
+
 fn spell(bytes: u64) -> String {
     ByteSize(bytes).display().si().to_string()
 }
 
-/// The least of the machine's memory, the container's, and any `ulimit`.
+/// The least of [`machine_memory`] and any `ulimit`.
 fn allowed() -> u64 {
+    let limits = [machine_memory()].into_iter();
+    #[cfg(unix)]
+    let limits = limits.chain({
+        // Address space also holds the program, stacks and mapped files.
+        let space = rlimit::Resource::AS.get_soft().map(|bytes| bytes / 2);
+        [space, rlimit::Resource::DATA.get_soft()].into_iter().flatten().filter(|&bytes| bytes > 0)
+    });
+    limits.min().unwrap_or_default()
+}
+
+/// The least of the machine's memory and the container's, past which the system ends a process without a word.
+pub fn machine_memory() -> u64 {
     let mut system =
         System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()));
     let own = sysinfo::get_current_pid().ok().and_then(|id| {
@@ -106,11 +123,5 @@ fn allowed() -> u64 {
         system.process(id)?.cgroup_limits()
     });
     let groups = [own, system.cgroup_limits()].into_iter().flatten().map(|group| group.total_memory);
-    #[cfg(unix)]
-    let groups = groups.chain({
-        // Address space also holds the program, stacks and mapped files.
-        let space = rlimit::Resource::AS.get_soft().map(|bytes| bytes / 2);
-        [space, rlimit::Resource::DATA.get_soft()].into_iter().flatten()
-    });
     groups.chain([system.total_memory()]).filter(|&bytes| bytes > 0).min().unwrap_or(u64::MAX / 2)
 }

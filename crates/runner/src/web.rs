@@ -27,7 +27,9 @@ pub(crate) struct Poster {
 
 impl Poster {
     pub fn new(url: Url, token: Option<String>, timeout: Duration) -> Result<Self, String> {
-        let client = Client::builder().timeout(timeout).redirect(reqwest::redirect::Policy::none()).build();
+        let client = Client::builder().timeout(timeout).redirect(reqwest::redirect::Policy::none());
+        // A token may go to this machine unencrypted, and a proxy is another machine.
+        let client = if url.host_str().is_some_and(is_local) { client.no_proxy() } else { client }.build();
         Ok(Self { client: client.map_err(|error| format!("cannot set up HTTP: {}", error.without_url()))?, url, token })
     }
 

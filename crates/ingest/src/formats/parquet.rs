@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 use chrono::DateTime;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Result, frame, words};
+use polars_parquet::parquet::schema::types::PrimitiveLogicalType;
 use serde_json::Value;
 
 use super::{Array, BATCH_CELLS, Batch, MOST_COLUMNS, Pairs, Plain, Receiver, Rows, too_wide, unreadable};
@@ -85,6 +86,17 @@ impl Rows for ParquetFile {
     fn read(&self, batch_rows: usize, receiver: Receiver) -> Result<()> {
         let metadata = reader(&self.path)?.get_metadata().map_err(unreadable)?.clone();
         let batch_rows = batch_rows.min(BATCH_CELLS / self.names.len().max(1));
+        let leaves = metadata.schema().columns().iter();
+        let uuids: Vec<String> = leaves
+            .filter(|leaf| leaf.descriptor.primitive_type.logical_type == Some(PrimitiveLogicalType::Uuid))
+            .map(|leaf| leaf.path_in_schema.iter().map(PlSmallStr::as_str).collect::<Vec<_>>().join("."))
+            .collect();
+        let values = |column: Column| match column.binary() {
+            Ok(bytes) if uuids.iter().any(|name| name == column.name().as_str()) => {
+                Ok(Values::Text(array(&bytes.iter().map(|bytes| bytes.map(uuid)).collect::<StringChunked>())))
+            }
+            _ => Values::new(column),
+        };
         let mut first = 0;
         for group in &metadata.row_groups {
             let file = File::open(&self.path).map_err(unreadable)?;
@@ -93,7 +105,7 @@ impl Rows for ParquetFile {
             let rows = reader.finish().map_err(unreadable)?;
             for start in (0..rows.height()).step_by(batch_rows) {
                 let slice = rows.slice(start as i64, batch_rows);
-                let columns = flatten(slice.columns().to_vec()).into_iter().map(Values::new).collect::<Result<_>>()?;
+                let columns = flatten(slice.columns().to_vec()).into_iter().map(values).collect::<Result<_>>()?;
                 if receiver(Box::new(FrameBatch { columns, rows: slice.height(), first: first + start })).is_break() {
                     return Ok(());
                 }
@@ -193,9 +205,17 @@ fn texts(column: &Series) -> Array<StringType> {
     array(&column.iter().map(|value| text(&value)).collect::<StringChunked>())
 }
 
+fn hexadecimal(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// As every other format spells one.
+fn uuid(bytes: &[u8]) -> String {
+    [0..4, 4..6, 6..8, 8..10, 10..16].map(|part| hexadecimal(bytes.get(part).unwrap_or_default())).join("-")
+}
+
 /// Bytes that are not text are spelled in hexadecimal, and lists in JSON.
 fn text(value: &AnyValue) -> Option<String> {
-    let hexadecimal = |bytes: &[u8]| bytes.iter().map(|byte| format!("{byte:02x}")).collect();
     match value {
         AnyValue::Binary(bytes) => Some(str::from_utf8(bytes).map_or_else(|_| hexadecimal(bytes), str::to_owned)),
         AnyValue::List(items) => Some(json(items).to_string()),

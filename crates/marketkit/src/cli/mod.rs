@@ -3,6 +3,7 @@
 mod arguments;
 mod describe;
 mod generate;
+mod memory;
 mod output;
 mod profile;
 mod schedule;
@@ -21,6 +22,7 @@ use marketkit_runner::{Backfill, Engine, Project, RunOptions, days_between, days
 
 pub use arguments::Arguments;
 pub use describe::parameter_rows;
+pub use memory::exit_out_of_memory;
 
 use arguments::{Command, Format, Place};
 use output::{print_json, print_sections, print_table, print_text};
@@ -37,6 +39,7 @@ pub fn main() -> ExitCode {
 /// The program with other `stages`, such as those of [`stages_with`](crate::stages_with). The first of `arguments` is its name.
 pub fn main_with(stages: Stages, arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitCode {
     let arguments = Arguments::parse_from(arguments);
+    memory::watch();
     let worker =
         std::thread::Builder::new().stack_size(marketkit_runner::STACK_BYTES).spawn(move || execute(arguments, stages));
     let crashed = || Err(Error::failed("marketkit crashed, which is a defect in it; nothing unfinished was published"));

@@ -5,6 +5,7 @@ use std::io::{BufWriter, Write};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Result, frame, words};
 use postgres::Transaction;
+use postgres::error::SqlState;
 
 use super::{Table, quote};
 
@@ -55,6 +56,16 @@ impl Table {
         }
         out.into_inner().map_err(|error| self.failed(error.error()))?.finish().map_err(failed)?;
         transaction.batch_execute(&after).and_then(|()| transaction.commit()).map_err(failed)
+    }
+
+    /// Whether the table is there with `rows` rows, as an export left it.
+    pub fn has_rows(&self, rows: usize) -> Result<bool> {
+        let mut client = self.connect()?;
+        let name = self.quoted(&mut client)?;
+        match client.query_one(&format!("select count(*) from {name}"), &[]).and_then(|row| row.try_get::<_, i64>(0)) {
+            Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => Ok(false),
+            counted => counted.map(|count| count as usize == rows).map_err(|error| self.failed(&error)),
+        }
     }
 
     /// The names and types of the table's columns, if there is such a table.

@@ -9,6 +9,7 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use marketkit_core::{Error, Result, words};
+use postgres::error::SqlState;
 use postgres::types::Type;
 use postgres::{Column, IsolationLevel, Transaction};
 use tempfile::TempPath;
@@ -20,6 +21,7 @@ const SAMPLE_ROWS: usize = 50_000;
 /// The stretch of a table without a cursor, and of the rows that have no value in it.
 const REST: &str = "rows";
 const MOST_STRETCHES: usize = 20_000;
+const CANNOT_LOCK: [SqlState; 2] = [SqlState::WRONG_OBJECT_TYPE, SqlState::INSUFFICIENT_PRIVILEGE];
 
 /// The table in one transaction.
 struct Reading<'a> {
@@ -37,7 +39,7 @@ struct Reading<'a> {
 impl Table {
     pub(crate) fn fetch(&self, wish: Wish) -> Result<Vec<Item>> {
         let mut client = self.connect()?;
-        let mut reading = Reading::start(self, &mut client)?;
+        let mut reading = Reading::start(self, &mut client, wish.decimal_mark)?;
         let name = |stretch: &str| format!("{}/{}/{stretch}", self.server, self.name());
         let stamps = reading.stamps()?;
         let wanted = stamps
@@ -59,9 +61,9 @@ impl Table {
         Ok(stamps.iter().map(item).collect())
     }
 
-    pub(crate) fn sample(&self) -> Result<TempPath> {
+    pub(crate) fn sample(&self, decimal_mark: char) -> Result<TempPath> {
         let mut client = self.connect()?;
-        let mut reading = Reading::start(self, &mut client)?;
+        let mut reading = Reading::start(self, &mut client, decimal_mark)?;
         let query = format!("select '{REST}', {} from {} as t limit {SAMPLE_ROWS}", reading.values, reading.name);
         let mut files = reading.copy(&query, &[&REST.into()], &std::env::temp_dir())?;
         files.remove(REST).ok_or_else(|| Error::failed("the table gave no sample"))
@@ -69,16 +71,25 @@ impl Table {
 }
 
 impl<'a> Reading<'a> {
-    fn start(table: &'a Table, client: &'a mut postgres::Client) -> Result<Self> {
+    fn start(table: &'a Table, client: &'a mut postgres::Client, decimal_mark: char) -> Result<Self> {
+        let name = table.quoted(client)?;
         let transaction =
             client.build_transaction().isolation_level(IsolationLevel::RepeatableRead).read_only(true).start();
         let mut transaction = transaction.map_err(|error| table.failed(&error))?;
-        let name = table.quoted(&mut transaction)?;
+        lock(&mut transaction, &name).map_err(|error| table.failed(&error))?;
         let statement = transaction.prepare(&format!("select * from {name}")).map_err(|error| table.failed(&error))?;
-        let value = |column: &Column| match *column.type_() {
-            Type::BOOL => format!("t.{}::text", quote(column.name())),
-            Type::MONEY => format!("t.{}::numeric", quote(column.name())),
-            _ => format!("t.{}", quote(column.name())),
+        let value = |column: &Column| {
+            let value = format!("t.{}", quote(column.name()));
+            let number = |value: String| match decimal_mark {
+                '.' => value,
+                mark => format!("replace({value}::text, '.', '{mark}')"),
+            };
+            match *column.type_() {
+                Type::BOOL => value + "::text",
+                Type::MONEY => number(value + "::numeric"),
+                Type::NUMERIC | Type::FLOAT4 | Type::FLOAT8 => number(value),
+                _ => value,
+            }
         };
         let columns = statement.columns();
         let stretch = match table.parameters.get("cursor") {
@@ -153,6 +164,16 @@ impl<'a> Reading<'a> {
             }
         }
         Ok(files)
+    }
+}
+
+/// Waits for a reload to commit. It must come before the first query, since to an older snapshot a table that has been
+/// through TRUNCATE is empty. What cannot be locked, such as a materialized view, is read as it is.
+fn lock(transaction: &mut Transaction, table: &str) -> Result<(), postgres::Error> {
+    let mut attempt = transaction.transaction()?;
+    match attempt.batch_execute(&format!("lock table {table} in access share mode")) {
+        Err(error) if error.code().is_some_and(|code| CANNOT_LOCK.contains(code)) => attempt.rollback(),
+        locked => locked.and(attempt.commit()),
     }
 }
 

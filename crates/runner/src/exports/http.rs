@@ -1,8 +1,7 @@
 //! Posting one batch of rows until the server has taken it.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use chrono::DateTime;
 use marketkit_core::{Error, Result};
 use reqwest::blocking::Response;
 use reqwest::{StatusCode, Url};
@@ -67,12 +66,12 @@ impl<'a> Receiver<'a> {
         }
     }
 
-    /// `Retry-After` is a number of seconds or a time (RFC 9110, 10.2.3).
+    /// `Retry-After` is a number of seconds or a time in one of three forms (RFC 9110, 10.2.3).
     fn asked_wait(&self, response: &Response) -> Option<Duration> {
         let text = response.headers().get("Retry-After")?.to_str().ok()?.trim();
-        let until =
-            || Some((DateTime::parse_from_rfc2822(text).ok()?.timestamp_micros() - self.engine.now()).max(0) as u64);
-        text.parse().ok().map(Duration::from_secs).or_else(|| until().map(Duration::from_micros))
+        let now = SystemTime::UNIX_EPOCH + Duration::from_micros(self.engine.now().max(0) as u64);
+        let until = || Some(httpdate::parse_http_date(text).ok()?.duration_since(now).unwrap_or_default());
+        text.parse().ok().map(Duration::from_secs).or_else(until)
     }
 }
 

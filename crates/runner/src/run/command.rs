@@ -97,9 +97,13 @@ impl Engine {
 
     /// Calls `work` with the job's schedule, or the one that it follows, or else with plain days.
     pub(crate) fn with_calendar<T>(&self, job: &Job, work: impl FnOnce(&Schedule) -> Result<T>) -> Result<T> {
-        let mut leaders =
-            std::iter::successors(Some(job), |job| job.after.first().and_then(|leader| self.project.job(leader).ok()));
-        work(leaders.find_map(|job| job.schedule.as_ref()).unwrap_or(&Schedule::daily(self.project.timezone)))
+        work(self.schedule_of(job).unwrap_or(&Schedule::daily(self.project.timezone)))
+    }
+
+    /// The job's schedule, or that of a job which it follows.
+    pub(crate) fn schedule_of<'a>(&'a self, job: &'a Job) -> Option<&'a Schedule> {
+        let of_leader = || job.after.iter().find_map(|leader| self.schedule_of(self.project.job(leader).ok()?));
+        job.schedule.as_ref().or_else(of_leader)
     }
 
     /// The day that ends at `end`, or the time if no day does.

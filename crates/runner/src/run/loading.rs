@@ -42,7 +42,9 @@ impl Run<'_> {
         let last_day =
             dated().filter_map(SourceState::last_event).max().map(|last| calendar::day_of(last, project.timezone));
         let until = |end| engine.with_calendar(job, |calendar| calendar.interval_until(end));
+        let scheduled = engine.schedule_of(job).map_or(Ok(None), |schedule| schedule.latest_interval(engine.now()));
         self.context.interval = match self.request.timing {
+            Timing::Latest if let Some(interval) = scheduled? => Some(interval),
             Timing::Latest => last_day.map(|day| until(calendar::end_of_day(day, project.timezone))).transpose()?,
             Timing::Until(end) => Some(until(end)?),
             Timing::Interval(interval) | Timing::Scheduled { interval, .. } => Some(interval),

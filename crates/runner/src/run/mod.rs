@@ -31,7 +31,7 @@ use crate::{Engine, Progress};
 /// The time that a run is for.
 #[derive(Clone, Copy, Default)]
 pub(crate) enum Timing {
-    /// Up to the end of the last day on which anything happened.
+    /// The latest interval of the job's schedule, or else up to the end of the last day on which anything happened.
     #[default]
     Latest,
     Until(i64),

@@ -19,7 +19,7 @@ use super::replay::Corrections;
 use crate::{Engine, Progress};
 
 /// Raise it when the same file starts to load differently, so that files are read again.
-pub(super) const REVISION: u32 = 1;
+pub(super) const REVISION: u32 = 2;
 
 const ARCHIVES: [&str; 7] = ["7z", "bz2", "rar", "tar", "xz", "zip", "zst"];
 

@@ -26,7 +26,12 @@ pub fn settle_remote(spec: &mut SourceSpec) -> Result<()> {
 
 /// Files to tell a remote source's columns by, which are removed when dropped. `None` for a source on this machine.
 pub fn sample_remote(spec: &SourceSpec) -> Result<Option<Vec<TempPath>>> {
-    Remote::parse(&spec.path)?.map(|remote| remote.sample(&|name| spec.takes(Path::new(name)))).transpose()
+    let sample = |remote: Remote| remote.sample(&|name| spec.takes(Path::new(name)), decimal_mark(spec));
+    Remote::parse(&spec.path)?.map(sample).transpose()
+}
+
+fn decimal_mark(spec: &SourceSpec) -> char {
+    if spec.decimal_mark == Some(DecimalMark::Comma) { ',' } else { '.' }
 }
 
 impl Loader<'_> {
@@ -48,6 +53,7 @@ impl Loader<'_> {
         let wish = Wish {
             is_listed: &|name| self.spec.takes(Path::new(name)),
             is_wanted: &|name, stamp| stored(name, stamp).is_none(),
+            decimal_mark: decimal_mark(self.spec),
             folder: self.files.folder(),
         };
         let mut found = Vec::new();

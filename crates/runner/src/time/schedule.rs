@@ -1,6 +1,6 @@
 //! When a job is due, and the interval that each run is for.
 
-use chrono::{DateTime, Datelike, Months, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta};
+use chrono::{DateTime, Datelike, FixedOffset, Months, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta, Utc};
 use croner::Cron;
 use marketkit_core::calendar::{self, Interval};
 use marketkit_core::{Error, Result, Stride, Tz, words};
@@ -102,9 +102,17 @@ impl Schedule {
         let now = calendar::local(instant, self.timezone);
         let tick = now.and_then(|now| match &self.rule {
             Rule::Cron { pattern, every_hour: true } => {
-                let minute = DateTime::from_timestamp(instant.div_euclid(60_000_000) * 60, 0)?
-                    .with_timezone(&now.offset().fix());
-                Some(pattern.find_next_occurrence(&minute, false).ok()?.timestamp_micros())
+                // Each offset that is in force at some time around now gives a candidate, which counts if it is then.
+                let minute = DateTime::from_timestamp(instant.div_euclid(60_000_000) * 60, 0)?;
+                let offset_at = |time: DateTime<Utc>| time.with_timezone(&self.timezone).offset().fix();
+                let first_in = |offset: FixedOffset| {
+                    let next = |after: &DateTime<FixedOffset>| pattern.find_next_occurrence(after, false).ok();
+                    std::iter::successors(next(&minute.with_timezone(&offset)), next)
+                };
+                let rough = first_in(now.offset().fix()).next()?.to_utc();
+                let offsets = [minute, rough - TimeDelta::days(1), rough + TimeDelta::days(1)].map(offset_at);
+                let in_force = |offset| first_in(offset).take(180).find(|tick| offset_at(tick.to_utc()) == offset);
+                offsets.into_iter().filter_map(in_force).map(|tick| tick.timestamp_micros()).min()
             }
             Rule::Cron { pattern, .. } => {
                 // From two hours back, since a skipped time takes effect after the clock has passed it.
@@ -164,6 +172,12 @@ impl Schedule {
     /// The interval that the run at `tick` is for.
     pub fn interval_of(&self, tick: i64) -> Result<Interval> {
         Ok(Interval { start: self.boundary(self.tick_up_to(tick - 1)?), end: self.boundary(tick) })
+    }
+
+    /// The interval of the last run that was due at `now`. `None` before the first.
+    pub fn latest_interval(&self, now: i64) -> Result<Option<Interval>> {
+        let tick = self.tick_up_to(self.end.map_or(now, |end| now.min(end - 1)))?;
+        self.start.is_none_or(|start| start <= tick).then(|| self.interval_of(tick)).transpose()
     }
 
     /// The intervals that overlap `range`, in order.

@@ -1,8 +1,12 @@
 //! Objects in S3, or in storage that speaks its protocol.
 
+mod credentials;
+mod keys;
+
 use std::fs::File;
 use std::io::{Read, Write};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::TryStreamExt;
@@ -20,15 +24,6 @@ const CHUNK: u64 = 16 << 20;
 const SAMPLE_BYTES: u64 = 100 << 20;
 const SAMPLE_OBJECTS: usize = 50;
 const SECRETS: [&str; 2] = ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
-/// Without one of these the library would ask a cloud's metadata server, which elsewhere is only a long wait.
-const CREDENTIALS: [&str; 6] = [
-    "AWS_ACCESS_KEY_ID",
-    "AWS_WEB_IDENTITY_TOKEN_FILE",
-    "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
-    "AWS_CONTAINER_CREDENTIALS_FULL_URI",
-    "AWS_METADATA_ENDPOINT",
-    "AWS_SKIP_SIGNATURE",
-];
 
 /// `s3://bucket/` and then an object, a folder or a glob.
 pub struct Objects {
@@ -46,7 +41,7 @@ impl Objects {
     pub(crate) fn parse(address: &str) -> Result<Self> {
         let (bucket, path) = address.split_once('/').unwrap_or((address, ""));
         let is_name = !bucket.is_empty() && bucket.chars().all(|c| c.is_ascii_alphanumeric() || ".-_".contains(c));
-        if !is_name || Key::parse(path).is_err() {
+        if !is_name || path.contains(char::is_control) {
             return Err(Error::usage("this is not the address of objects").fix("write it as s3://bucket/folder/"));
         }
         Ok(Self { bucket: bucket.into(), path: path.into() })
@@ -82,7 +77,7 @@ impl Objects {
 
     /// Puts the content of `file` in place of the object. A reader sees the old one or the new.
     pub fn upload(&self, file: &Path) -> Result<()> {
-        let (session, key) = (self.open()?, Key::parse(&self.path).unwrap_or_default());
+        let (session, key) = (self.open()?, key(&self.path));
         let mut source = File::open(file).map_err(|error| Error::io("read", file, error))?;
         let mut next = || {
             let mut chunk = Vec::new();
@@ -106,16 +101,22 @@ impl Objects {
         send().inspect_err(|_| _ = session.wait(upload.abort()))
     }
 
+    /// Whether the object is there.
+    pub fn exists(&self) -> Result<bool> {
+        Ok(self.open()?.head()?.is_some())
+    }
+
     fn name(&self, object: &ObjectMeta) -> String {
-        format!("s3://{}/{}", self.bucket, object.location)
+        format!("s3://{}/{}", self.bucket, keys::unmarked(object.location.as_ref()))
     }
 
     fn open(&self) -> Result<Session<'_>> {
-        if CREDENTIALS.into_iter().all(|name| variable(name).is_none()) {
-            return Err(Error::usage("there are no credentials for S3 in the environment")
-                .fix("set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and AWS_REGION or AWS_ENDPOINT_URL"));
-        }
-        let mut builder = AmazonS3Builder::from_env()
+        credentials::require()?;
+        let builder = AmazonS3Builder::from_env();
+        let region = builder.get_config_value(&AmazonS3ConfigKey::Region).unwrap_or("us-east-1".into());
+        let connector = keys::Connector { credentials: Arc::default(), region };
+        let mut builder = builder
+            .with_http_connector(connector.clone())
             .with_bucket_name(&self.bucket)
             .with_retry(RetryConfig {
                 max_retries: 4,
@@ -137,7 +138,9 @@ impl Objects {
         }
         let runtime =
             tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(|error| self.failed(&error))?;
-        Ok(Session { objects: self, store: builder.build().map_err(|error| self.failed(&error))?, runtime })
+        let store = builder.build().map_err(|error| self.failed(&error))?;
+        connector.credentials.get_or_init(|| Arc::clone(store.credentials()));
+        Ok(Session { objects: self, store, runtime })
     }
 
     fn failed(&self, error: &dyn std::error::Error) -> Error {
@@ -151,15 +154,23 @@ impl Session<'_> {
         self.runtime.block_on(request).map_err(|error| self.objects.failed(&error))
     }
 
+    fn head(&self) -> Result<Option<ObjectMeta>> {
+        match self.runtime.block_on(self.store.head(&key(&self.objects.path))) {
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            found => found.map(Some).map_err(|error| self.objects.failed(&error)),
+        }
+    }
+
     /// The object itself, else those below it or that it matches, from all pages of the listing.
     fn list(&self, is_listed: &dyn Fn(&str) -> bool) -> Result<Vec<ObjectMeta>> {
         let path = &self.objects.path;
         let glob_start = path.find(['*', '?', '[']);
-        if glob_start.is_none() && !path.is_empty() && !path.ends_with('/') {
-            match self.runtime.block_on(self.store.head(&Key::parse(path).unwrap_or_default())) {
-                Err(object_store::Error::NotFound { .. }) => {}
-                found => return found.map(|object| vec![object]).map_err(|error| self.objects.failed(&error)),
-            }
+        if glob_start.is_none()
+            && !path.is_empty()
+            && !path.ends_with('/')
+            && let Some(object) = self.head()?.filter(|object| !is_folder_marker(object))
+        {
+            return Ok(vec![object]);
         }
         let folder = glob_start.map_or(path.as_str(), |start| &path[..path[..start].rfind('/').unwrap_or(0)]);
         let pattern = glob_start.map(|_| glob::Pattern::new(path)).transpose();
@@ -171,9 +182,11 @@ impl Session<'_> {
             require_literal_separator: true,
             require_literal_leading_dot: true,
         };
-        let mut all: Vec<ObjectMeta> = self.wait(self.store.list(Key::parse(folder).ok().as_ref()).try_collect())?;
+        let prefix = (!folder.is_empty()).then(|| key(folder.strip_suffix('/').unwrap_or(folder)));
+        let mut all: Vec<ObjectMeta> = self.wait(self.store.list(prefix.as_ref()).try_collect())?;
+        all.retain(|object| !is_folder_marker(object));
         all.retain(|object| {
-            let key = object.location.as_ref();
+            let key = &keys::unmarked(object.location.as_ref());
             let matches = |pattern: &glob::Pattern| {
                 Path::new(key).ancestors().any(|part| pattern.matches_path_with(part, options))
             };
@@ -193,4 +206,14 @@ impl Session<'_> {
         }
         Ok(path)
     }
+}
+
+fn key(path: &str) -> Key {
+    Key::parse(keys::marked(path)).unwrap_or_default()
+}
+
+/// Consoles make `folder/`, and other tools an empty `folder` or `folder_$folder$`.
+fn is_folder_marker(object: &ObjectMeta) -> bool {
+    let name = keys::unmarked(object.location.filename().unwrap_or_default());
+    name.is_empty() || (object.size == 0 && (!name.contains('.') || name.ends_with("$folder$")))
 }
