@@ -267,16 +267,7 @@ fn suggest_names_each_file_and_every_command_that_it_prints_runs() {
     let commands: Vec<&str> = printed.lines().filter_map(|line| line.strip_prefix("marketkit ")).collect();
     assert_eq!(
         commands.iter().map(|command| command.split(' ').nth(1).unwrap()).collect::<Vec<_>>(),
-        [
-            "ad-spend",
-            "audience-segmentation",
-            "campaign-reporting",
-            "churn-features",
-            "churn-features",
-            "recommendations",
-            "rfm",
-            "rfm"
-        ],
+        ["ad-spend", "campaign-reporting", "churn-features", "churn-features", "recommendations", "rfm", "rfm"],
         "{printed}"
     );
     commands.into_iter().for_each(|command| _ = shop.ok(command));

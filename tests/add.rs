@@ -9,7 +9,9 @@ fn every_template_fits_into_one_project() {
     // Each party of a clean room is a project of its own.
     let apart = ["rfm", "clean-room", "incremental-rollup"];
     for template in template_names().iter().filter(|name| !apart.contains(&name.as_str())) {
-        shop.ok(&format!("add {template}"));
+        // These orders say nothing of consent.
+        let set = if template == "audience-segmentation" { "--set consent=assumed" } else { "" };
+        shop.ok(&format!("add {template} {set}"));
     }
     assert_has(&shop.ok("add incremental-rollup"), &["reused: visits"]);
     assert_has(&shop.ok("check"), &["the project is valid"]);

@@ -122,3 +122,23 @@ fn the_rollup_mails_its_own_failure_text() {
     let [mail] = mails(&shop).try_into().unwrap();
     assert_has(&mail, &["Subject: The monthly rollup failed in run 2", "The job incremental-rollup failed"]);
 }
+
+/// Relays such as Google's refuse a greeting with a loopback address.
+#[test]
+fn a_mail_server_is_greeted_with_this_machines_name() {
+    use std::io::{BufRead, Write};
+    let (shop, listener) = (Sandbox::sales("1,a,2025-01-01,5", ""), TcpListener::bind("127.0.0.1:0").unwrap());
+    let mail = format!("[mail]\nserver = '{}'\nallowed_recipients = ['@example.org']", listener.local_addr().unwrap());
+    shop.append(
+        "marketkit.toml",
+        &format!("{mail}\n[[alert]]\nname = 'a'\non = 'success'\nmail = ['ops@example.org']"),
+    );
+    let server = std::thread::spawn(move || {
+        let mut client = listener.accept().unwrap().0;
+        client.write_all(b"220 ready\r\n").unwrap();
+        std::io::BufReader::new(client).lines().next().unwrap().unwrap()
+    });
+    shop.ok("run");
+    let name = Command::new("uname").arg("-n").output().unwrap().stdout;
+    assert_eq!(server.join().unwrap(), format!("EHLO {}", String::from_utf8_lossy(&name).trim()));
+}

@@ -47,6 +47,16 @@ fn hashes_are_the_vendors_examples() {
     ] {
         assert!(prepared(format, column, value).starts_with(hash), "{value}");
     }
+    let person = df!("first_name" => [" Aa Bb"], "last_name" => ["De La Testa"], "zip" => ["10001"]).unwrap();
+    let names = &lines(&Destination::new(Format::Google, Some("US")).unwrap().prepare(person).unwrap())[0];
+    // `aa bb` and `de la testa`, by `sha256sum`.
+    assert_has(
+        names,
+        &[
+            "dc7497ab2b33eeca84dd29607ed1c6784634c35573840628e92adf18e2d99575",
+            "624f9df7132c5a1e6d0df2072ff05a740b6b84f2d0d4e2d19f455a5c0c70d5e6",
+        ],
+    );
     for (format, variant, plain) in [
         (Format::Google, "ma.ry@example.com", "mary@example.com"),
         (Format::Google, "mary+a@example.com", "mary@example.com"),
@@ -54,6 +64,28 @@ fn hashes_are_the_vendors_examples() {
         (Format::Meta, "mary+a@gmail.com", "mary@gmail.com"),
     ] {
         assert_ne!(prepared(format, "email", variant), prepared(format, "email", plain));
+    }
+}
+
+/// As libphonenumber reads them.
+#[test]
+fn phones_are_read_with_their_countrys_trunk_prefix_and_exit_code() {
+    for (country, typed, full) in [
+        ("RU", "8 (812) 000-00-00", "+78120000000"),
+        ("RU", "+7 812 000-00-00", "+78120000000"),
+        ("RU", "812 000-00-00", "+78120000000"),
+        ("RU", "8 800 555 35 35", "+78005553535"),
+        ("RU", "8 10 44 20 7946 0000", "+442079460000"),
+        ("RU", "8 916 123 45 67", "+79161234567"),
+        ("AU", "0011 44 20 7946 0000", "+442079460000"),
+        ("US", "011 49 151 23456789", "+4915123456789"),
+        ("US", "0044 20 7946 0000", "+442079460000"),
+        ("JP", "010 1 650 555 1212", "+16505551212"),
+        ("GB", "+44 (0)20 7946 0000", "+442079460000"),
+        ("IT", "02 1234 5678", "+390212345678"),
+        ("HU", "06 1 234 5678", "+3612345678"),
+    ] {
+        assert_eq!(marketkit_contacts::spelling::phone(typed, Some(country)).as_deref(), Some(full), "{typed}");
     }
 }
 
@@ -101,12 +133,6 @@ fn one_no_outweighs_every_yes_and_a_phone_has_its_own_consent() {
     assert_eq!(lines(&decided).join("|"), expected);
 }
 
-fn exported(shop: &Sandbox) -> String {
-    let files =
-        walkdir::WalkDir::new(shop.path("exports")).into_iter().flatten().filter(|entry| entry.file_type().is_file());
-    files.map(|file| std::fs::read_to_string(file.path()).unwrap()).collect::<String>().to_lowercase()
-}
-
 #[test]
 fn nobody_who_opted_out_is_in_any_export_however_their_address_is_spelled() {
     for seed in 0..3 {
@@ -147,7 +173,7 @@ fn nobody_who_opted_out_is_in_any_export_however_their_address_is_spelled() {
         shop.write("jobs/a.toml", "[[export]]\ntable = 'orders'\npath = 'exports/orders.jsonl'\n[[export]]\ntable = 'customers'\npath = 'exports/all.csv'\n");
         shop.fails("run a", 1, &["has not said who must not be contacted"]);
         shop.ok("run");
-        let text = exported(&shop);
+        let text = shop.exported();
         for (person, is_barred) in barred.into_iter().enumerate() {
             let hashes = [Format::Google, Format::Meta]
                 .map(|format| prepared(format, "email", &address(person))[..64].to_owned());
@@ -171,12 +197,13 @@ fn changes_are_listed_and_a_wild_one_stops_the_send() {
     shop.ok("run");
     shop.ok("run --full-refresh");
     assert_eq!(shop.value("select customer_id, change from audience_changes"), "101,entered|7,left");
-    let (sent, list) = (exported(&shop), "exports/audience-segmentation/email/everyone.csv");
+    let (sent, list) = (shop.exported(), "exports/audience-segmentation/email/everyone.csv");
     assert_has(&shop.read(list), &["Email Address,First Name,Last Name,offer\np1@x.org,,,news\n"]);
 
-    customers(101, |_| false);
+    // An export that has lost its answers is no opt-out.
+    shop.write("customers.csv", shop.read("customers.csv").replace("true", ""));
     shop.fails("run", 1, &["accept_sizes"]);
-    assert_eq!(exported(&shop), sent);
+    assert_eq!(shop.exported(), sent);
     shop.ok("run --var accept_sizes=true");
     shop.ok("run");
     assert_eq!(shop.read(list).lines().count(), 1);

@@ -137,12 +137,12 @@ fn past_intervals_follow_edits_new_days_and_a_forgotten_customer() {
 #[test]
 fn a_part_of_a_week_is_finished_later_and_a_new_calendar_recuts_it() {
     let shop = Sandbox::sales(DAYS, &format!("schedule = {{ every = '1 week' }}\n{}", totals_by_day("sales")));
-    shop.ok("run");
+    shop.ok("run --as-of 2025-01-03");
     shop.sell("b", "4,a,2025-01-04,100 5,a,2025-01-06,1");
-    shop.ok("run");
+    shop.ok("run --as-of 2025-01-06");
     assert_eq!(shop.value("select * from daily order by d"), "2024-12-30,160.00|2025-01-06,1.00");
     shop.edit("jobs/main.toml", "1 week", "1 day");
-    shop.ok("run");
+    shop.ok("run --as-of 2025-01-06");
     assert_eq!(shop.value("select t from daily where t > 0 order by d"), "10.00|20.00|30.00|100.00|1.00");
 }
 

@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use marketkit::STAGES;
 use marketkit::core::calendar::Interval;
 use marketkit::core::findings::Findings;
+use marketkit::core::lineage::{Identity, Lineage};
 use marketkit::core::{Context, Model, Scope, Stage, StageKind, Tables, Tz, calendar, frame, money, require_fields};
 use marketkit::polars::prelude::*;
 use rand::Rng;
@@ -284,6 +285,36 @@ fn answers_to_damaged(change: impl Fn(DataFrame, bool) -> DataFrame) -> Vec<(&'s
         }
     }
     others.into_iter().map(|(name, stage)| (name, answer(name, &*stage, inputs(&*stage, &change)))).collect()
+}
+
+/// An id that a stage passes on unannounced would get past the screen on exports, and past `forget`.
+#[test]
+fn lineage_knows_every_column_that_holds_a_persons_id_or_address() {
+    const PERSONAL: [&str; 5] = ["customer_id", "lead_id", "person_id", "anonymous_id", "email"];
+    for (name, stage) in stages() {
+        let (frames, mut values) = (inputs(&*stage, |rows, _| rows), std::collections::BTreeSet::new());
+        let lineage = |(table, plan): (&String, &LazyFrame)| {
+            let identity = |column: &str| if PERSONAL.contains(&column) { Identity::Subject } else { Identity::None };
+            (table.clone(), Lineage::of_source(table, frame::schema_of(plan).unwrap(), identity))
+        };
+        let lineages: Tables<Lineage> = frames.0.iter().map(lineage).collect();
+        for rows in frames.0.values().map(|plan| frame::collect(plan.clone()).unwrap()) {
+            values.extend(
+                PERSONAL.iter().flat_map(|column| frame::texts(&rows, column)).flatten().flatten().map(str::to_owned),
+            );
+        }
+        let tables = stage.run(&stage.reduce(frames, &context()).unwrap(), &context()).unwrap().tables;
+        let traced = stage.lineage(&lineages, tables.clone().map(|plan| frame::schema_of(&plan).unwrap()), &context());
+        for (plan, lineage) in tables.into_vec().into_iter().zip(traced.unwrap().into_vec()) {
+            assert!(!lineage.is_untraceable(), "{name}");
+            for column in frame::collect(plan).unwrap().columns() {
+                let holds = column.str().is_ok_and(|texts| texts.iter().flatten().any(|text| values.contains(text)));
+                let is_known =
+                    lineage.column(column.name()).copied().any(|source| source.identity == Identity::Subject);
+                assert!(is_known || !holds, "{name}: {}", column.name());
+            }
+        }
+    }
 }
 
 #[test]

@@ -132,3 +132,30 @@ fn a_delivery_that_fails_is_resumed_and_only_changes_follow() {
     // The last request has the rows of the third again, and is no repeat of it.
     assert!(key(1) == key(2) && key(2) != key(4));
 }
+
+#[test]
+fn retry_after_is_read_in_each_of_its_date_forms() {
+    const ANSWERS: [&[&str]; 3] = [
+        &["503 retry-after: Sat, 01 Mar 2025 10:00:00 GMT"],
+        &["503 retry-after: Saturday, 01-Mar-25 10:00:00 GMT"],
+        &["503 retry-after: Sat Mar  1 10:00:00 2025"],
+    ];
+    for answers in ANSWERS {
+        let mut shop = shop(&format!("[[export]]\ntable = 'out'\nurl = '{}'", serve(answers).0));
+        // Two hours before, less the moments that the run takes.
+        shop.set_clock("2025-03-01 08:00");
+        shop.fails("run", 1, &["asks to wait 71"]);
+    }
+}
+
+#[test]
+fn a_token_for_this_machine_goes_to_no_proxy() {
+    let ((url, server), proxy) = (serve(&["200"]), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let mut shop = shop(&format!("[[export]]\ntable = 'out'\nurl = '{url}'\ntoken_env = 'TOKEN'\nretries = 0"));
+    let address = format!("http://{}", proxy.local_addr().unwrap());
+    shop.environment.extend([("TOKEN", "t0ken".into()), ("NO_PROXY", String::new()), ("no_proxy", String::new())]);
+    shop.environment.extend([("HTTP_PROXY", address.clone()), ("http_proxy", address)]);
+    shop.ok("run");
+    assert_eq!(server.join().unwrap()[0].headers["authorization"], "Bearer t0ken");
+    assert!(proxy.set_nonblocking(true).and_then(|()| proxy.accept()).is_err());
+}

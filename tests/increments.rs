@@ -181,10 +181,11 @@ fn a_key_or_an_append_that_would_be_wrong_is_refused() {
         (
             "select who, amount / (select sum(amount) from sales) as part from sales",
             "key = 'who'",
-            "one SELECT from one table",
+            "a subquery only in FROM",
         ),
         ("select who, rank() over (order by amount) as place from sales", "key = 'who'", "PARTITION BY"),
-        ("select max(who) as who from sales", "key = 'who'", "must select that column"),
+        ("select max(who) as who from sales", "key = 'who'", "must GROUP BY that column"),
+        ("select upper(who) as who from sales", "key = 'who'", "must select that column"),
         (
             "select who, sum(amount) as total from sales group by who",
             "write = 'append'\nonly_new = true",

@@ -327,3 +327,16 @@ fn times_without_a_zone_are_local_and_others_are_converted() {
         load("a.csv", "customer,Created (UTC),amount\na,2025-01-05 02:30,1\n", "--set timezone=America/Los_Angeles");
     assert_eq!(shop.value("select ordered_at from orders"), "2025-01-04 18:30:00-08:00");
 }
+
+#[test]
+#[ignore = "needs DuckDB"]
+fn a_uuid_in_parquet_is_spelled_as_in_any_other_file() {
+    // The second one's bytes are also text.
+    let ids = ["f0e1d2c3-b4a5-4697-8879-6a5b4c3d2e12", "41424344-4546-4748-4950-515253545556"];
+    let rows = format!("select unnest({ids:?}::uuid[]) as customer_id, date '2025-01-01' as ordered_at, 5 as amount")
+        .replace('"', "'");
+    let (shop, script) = (Sandbox::new(), format!("import duckdb; duckdb.sql(\"copy ({rows}) to 'o.parquet'\")"));
+    assert!(shop.command("python3").args(["-c", &script]).status().unwrap().success());
+    shop.ok("new rfm . --data orders=o.parquet --run");
+    assert_eq!(shop.query("select customer_id from orders"), ids);
+}

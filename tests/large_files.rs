@@ -164,7 +164,9 @@ fn a_filter_on_amounts_misses_no_row_of_an_older_file_or_of_an_export() {
     let (shop, mut table) = (Sandbox::new(), DataFrame::new_infer_height(vec![amounts]).unwrap());
     let writer = ParquetWriter::new(std::fs::File::create(shop.path("older.parquet")).unwrap());
     let bytes = writer.finish(&mut table).unwrap();
-    let older = serde_json::json!([{ "file": "older.parquet", "rows": 100_000, "bytes": bytes, "shape": 1 }]);
+    let name = marketkit_store::rows::file_fingerprint(&shop.path("older.parquet")).unwrap() + ".parquet";
+    std::fs::copy(shop.path("older.parquet"), shop.path(&name)).unwrap();
+    let older = serde_json::json!([{ "file": name, "rows": 100_000, "bytes": bytes, "shape": 1 }]);
     let refunds = |rows: LazyFrame| frame::count(rows.filter(col("amount").lt(lit(0).cast(money::DATA_TYPE)))).unwrap();
     assert_eq!(refunds(Files::new(shop.path("")).scan(&serde_json::from_value::<Vec<_>>(older).unwrap()).unwrap()), 1);
 

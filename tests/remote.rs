@@ -244,3 +244,83 @@ fn a_download_or_an_upload_that_is_cut_off_changes_nothing() {
     assert_eq!(boto(&shop, lines), "20001");
     assert_no_secret(&shop, &printed);
 }
+
+/// Only the refusal is tested. Should it fail, every request goes to this test's own listener.
+#[test]
+fn incomplete_credentials_are_refused_before_anything_is_asked() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let own = format!("http://{}", listener.local_addr().unwrap());
+    for (name, value, missing) in [
+        ("AWS_WEB_IDENTITY_TOKEN_FILE", "token", "AWS_ROLE_ARN is not"),
+        ("AWS_CONTAINER_CREDENTIALS_FULL_URI", &own, "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE is not"),
+        ("AWS_ACCESS_KEY_ID", "a", "AWS_SECRET_ACCESS_KEY is not"),
+        ("AWS_SKIP_SIGNATURE", "false", "no credentials"),
+    ] {
+        let shop = Sandbox::new();
+        let mut command = shop.command(crate::support::BINARY);
+        command
+            .env_clear()
+            .env(name, value)
+            .envs(["HTTP_PROXY", "AWS_PROXY_URL", "AWS_ENDPOINT_URL"].map(|name| (name, &own)));
+        let ran = command.args(["new", "rfm", "p", "--data", "orders=s3://bucket/in"]).output().unwrap();
+        assert_eq!(ran.status.code(), Some(2));
+        assert_has(&String::from_utf8_lossy(&ran.stderr), &[missing, "\nfix: "]);
+    }
+    assert!(listener.set_nonblocking(true).and_then(|()| listener.accept()).is_err());
+}
+
+#[test]
+#[ignore = "needs moto"]
+fn odd_keys_are_read_markers_are_passed_over_and_a_removed_object_is_written_again() {
+    let shop = Sandbox::new();
+    let (header, rows) = ORDERS.split_once('\n').unwrap();
+    let (early, late) = rows.split_at(rows.find("3,00123").unwrap());
+    shop.write("a.csv", format!("{header}\n{early}"));
+    shop.write("z.csv", format!("{header}\n{late}"));
+    let markers = "[s3.put_object(Bucket='odd', Key=key, Body=b'') for key in ['in', 'in/', 'in/sub/', 'in/old.csv/', 'in/sub_$folder$', 'in//x.done']]";
+    boto(
+        &shop,
+        &format!(
+            "s3.create_bucket(Bucket='odd'); {markers}; s3.upload_file('a.csv', 'odd', 'in/a.csv'); s3.upload_file('z.csv', 'odd', 'in/sub//z.csv')"
+        ),
+    );
+    shop.ok("new rfm . --data orders=s3://odd/in");
+    shop.append("jobs/rfm.toml", "[[export]]\ntable = 'customer_rfm'\npath = 's3://odd/out/all.csv'");
+    shop.ok("run");
+    assert_eq!(shop.query(MEASURES), RFM);
+    assert!(!shop.ok("run").contains("exported"));
+    boto(&shop, "s3.delete_object(Bucket='odd', Key='out/all.csv')");
+    assert_has(&shop.ok("run"), &["exported 3 rows"]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn numbers_ignore_the_decimal_mark_a_reload_is_waited_for_and_a_dropped_export_is_written_again() {
+    let shop = with_table("reloaded", "order_id,customer_id,ordered_at,amount\n1,ann,2025-01-05,1.234\n");
+    psql(
+        &shop,
+        "alter table reloaded add fee text default '2,5'; create materialized view frozen as select * from reloaded",
+    );
+    shop.ok("new rfm view --data 'orders=postgres://?table=frozen' --run");
+    shop.ok("new rfm . --data 'orders=postgres://?table=reloaded' --set decimal_mark=,");
+    shop.append("jobs/rfm.toml", "[[export]]\ntable = 'customer_rfm'\npath = 'postgres://?table=dropped'");
+    shop.ok("run");
+    assert_eq!(shop.value("select amount, fee * 2 = 5 from orders"), "1.234,true");
+
+    let mut reload = shop.command("psql").arg("-XAtq").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let wait = "do $$ begin for i in 1..600 loop exit when exists (select from pg_locks where not granted and relation = 'reloaded'::regclass); perform pg_sleep(0.05); end loop; end $$";
+    let script = format!(
+        "begin; truncate reloaded; insert into reloaded values (1, 'ann', '2025-01-05', 1.234); select 1;\n{wait}; commit;"
+    );
+    writeln!(reload.stdin.take().unwrap(), "{script}").unwrap();
+    BufReader::new(reload.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+    shop.ok("run");
+    assert!(reload.wait().unwrap().success());
+    assert_eq!(shop.value("select count(*) from orders"), "1");
+
+    for removal in ["drop table dropped", "delete from dropped"] {
+        psql(&shop, removal);
+        shop.ok("run");
+        assert_eq!(psql(&shop, "select customer_id from dropped"), "ann");
+    }
+}

@@ -36,6 +36,9 @@ fn ticks_are_right_across_clock_changes_and_short_months() {
     assert_eq!(ticks("cron = '30 2 * * *'", "2025-03-29", 3), spring);
     assert_eq!(ticks("every = '1 day', at = '02:30'", "2025-03-29", 3), spring);
     assert_eq!(ticks("cron = '30 2 * * *'", "2025-10-26", 2), "25-10-26 02:30CEST, 25-10-27 02:30CET");
+    let weekdays = "cron = '0 * * * 1-5'";
+    assert_eq!(ticks(weekdays, "2024-03-29 22:30", 3), "24-03-29 23:00CET, 24-04-01 00:00CEST, 24-04-01 01:00CEST");
+    assert_eq!(ticks(weekdays, "2024-10-25 22:30", 3), "24-10-25 23:00CEST, 24-10-28 00:00CET, 24-10-28 01:00CET");
     let hourly = "25-10-26 02:00CEST, 25-10-26 02:00CET, 25-10-26 03:00CET";
     assert_eq!(ticks("cron = '0 * * * *'", "2025-10-26 01:30", 3), hourly);
     assert_eq!(ticks("every = '1 hour'", "2025-10-26 01:30", 3), hourly);
@@ -165,4 +168,14 @@ fn two_schedulers_at_once_run_each_interval_once() {
         [(); 2].map(|()| shop.command(BINARY).args(["schedule", "--once"]).stderr(Stdio::null()).spawn().unwrap());
     assert!(both.map(|mut child| child.wait().unwrap().success()) == [true; 2]);
     assert_eq!(shop.value("select count(*), (select count(*) from run_log) from days"), "8,8");
+}
+
+#[test]
+fn a_scheduled_job_has_the_same_as_of_day_however_it_is_started() {
+    let mut shop = scheduled("UTC", "cron = '30 2 * * *'", &step("today", "select as_of_date() as day", ""));
+    shop.set_clock("2020-03-10 12:00");
+    for command in ["run", "schedule --once", "run --full-refresh"] {
+        shop.ok(command);
+        assert_eq!(shop.value("select day from today"), "2020-03-09", "{command}");
+    }
 }

@@ -36,6 +36,35 @@ fn format_1_opens_whole_and_runs_on() {
     assert_eq!(shop.value(customers), "ann,3,41.00|bob,1,25.00|cy,1,100.00");
     assert_eq!(shop.value("select day(day), total from daily order by day"), "30,25.00|2,30.00|3,1.00");
     assert_eq!(kept.map(|sql| shop.query(sql)), before);
+    assert_eq!(shop.value(&format!("select sum(amount) from orders snapshot as of {first}")), "130.00");
+    assert_has(&shop.ok("verify"), &["are sound"]);
+}
+
+#[test]
+fn format_1_is_checked_before_it_is_migrated() {
+    let shop = fixture("format-1");
+    assert_has(&shop.ok("verify"), &["are sound"]);
+    for file in std::fs::read_dir(shop.path("warehouse/data")).unwrap().flatten() {
+        let mut bytes = std::fs::read(file.path()).unwrap();
+        bytes[30] ^= 1;
+        std::fs::write(file.path(), bytes).unwrap();
+    }
+    shop.fails("query 'select * from orders'", 1, &["is damaged"]);
+}
+
+/// Only the warehouse knows that bob, cy and dee are out.
+#[test]
+fn format_2_keeps_its_opt_outs() {
+    let shop = fixture("format-2");
+    assert_has(&shop.ok("verify"), &["are sound"]);
+    assert_eq!(shop.value("select customer_id from customers order by 1"), "1|2|4|5");
+    shop.append("in/customers.csv", "3,cy@example.org,yes\n6,CY@example.org,yes\n7,fay@example.org,yes\n");
+    shop.ok("run");
+    assert_eq!(
+        shop.read("exports/customers.csv"),
+        "customer_id,email,marketing_consent\n1,ann@example.org,yes\n5,eve@example.org,yes\n7,fay@example.org,yes\n"
+    );
+    assert_eq!(shop.value("select count(*) from customers where customer_id = '3'"), "0");
 }
 
 #[test]

@@ -114,6 +114,13 @@ impl Sandbox {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
+    /// The text of every file in `exports`, in lower case.
+    pub fn exported(&self) -> String {
+        let files = walkdir::WalkDir::new(self.path("exports")).sort_by_file_name().into_iter().flatten();
+        let files = files.filter(|entry| entry.file_type().is_file());
+        files.map(|file| fs::read_to_string(file.path()).unwrap()).collect::<String>().to_lowercase()
+    }
+
     pub fn append(&self, name: &str, text: &str) {
         self.write(name, format!("{}\n{text}\n", self.read(name).trim_end()));
     }

@@ -15,13 +15,13 @@
 pub mod calendar;
 pub mod codes;
 pub mod config;
-pub mod contact;
+pub mod consent;
 pub mod currency;
 mod error;
 mod field;
 pub mod findings;
 pub mod frame;
-pub mod identity;
+pub mod lineage;
 pub mod money;
 pub mod numbers;
 pub mod optimiser;

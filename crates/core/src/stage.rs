@@ -11,7 +11,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::calendar::Interval;
+use crate::consent::{ConsentRules, StoredOptOuts};
 use crate::findings::Findings;
+use crate::lineage::{self, Lineage};
 use crate::privacy::{Disclosure, Passage, Secret};
 use crate::{Error, Field, Pass, Result, Variable, config, frame};
 
@@ -33,6 +35,17 @@ pub trait Stage: Send + Sync {
         let empty = inputs.0.keys().map(|table| Ok((table.clone(), inputs.empty(table)?))).collect::<Result<_>>()?;
         let Outputs { main, side } = self.run(&self.reduce(empty, context)?, context)?.tables;
         Ok(Outputs { main: frame::schema_of(&main)?, side: side.iter().map(frame::schema_of).collect::<Result<_>>()? })
+    }
+
+    /// Where the columns of its tables come from, given their [schemas](Stage::schemas). By default a column that has
+    /// the name of an input's is that column. A stage that writes people's ids or addresses under new names says so here.
+    fn lineage(&self, inputs: &Tables<Lineage>, outputs: Outputs<Schema>, _: &Context) -> Result<Outputs<Lineage>> {
+        lineage::by_name(self, inputs, outputs)
+    }
+
+    /// For a step that decides who may be contacted. The runner then records opt-outs, and puts them in its context.
+    fn consent_rules(&self) -> Option<ConsentRules> {
+        None
     }
 
     /// Which rows it must see together. The runner derives increments and shards from it.
@@ -284,6 +297,9 @@ pub struct Context {
     /// For a stage that [needs it](Stage::needs_secret). It never leaves the process.
     #[serde(skip)]
     pub secret: Option<Secret>,
+    /// For a stage with [rules of consent](Stage::consent_rules): all that the project has ever taken in.
+    #[serde(skip)]
+    pub opt_outs: Option<StoredOptOuts>,
 }
 
 impl Context {
@@ -298,6 +314,7 @@ impl Context {
             variables: BTreeMap::new(),
             model: None,
             secret: None,
+            opt_outs: None,
         }
     }
 

@@ -134,3 +134,12 @@ pub fn title(name: &str) -> String {
     let mut letters = name.chars().map(|letter| if letter == '_' { ' ' } else { letter });
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }
+
+/// Whether `name` is `pattern`, in any letter case and spacing. A `*` stands for any text.
+pub fn is_named(pattern: &str, name: &str) -> bool {
+    let (name, mut pieces) = (plain(name), pattern.split('*').map(plain));
+    let rest = name.strip_prefix(&pieces.next().unwrap_or_default());
+    let Some(end) = pieces.next_back() else { return rest == Some("") };
+    let rest = pieces.fold(rest, |rest, piece| Some(rest?.split_once(&piece)?.1));
+    rest.is_some_and(|rest| rest.ends_with(&end))
+}

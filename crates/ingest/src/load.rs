@@ -50,6 +50,32 @@ impl RawForm {
         }
     }
 
+    /// The headers and the cells of the row `raw`, if it has one for each.
+    pub fn cells(&self, raw: &str) -> Option<(Vec<String>, Vec<String>)> {
+        let Some(header) = &self.header else {
+            let object: serde_json::Map<String, serde_json::Value> = serde_json::from_str(raw).ok()?;
+            let text = |value: serde_json::Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            return Some(
+                object.into_iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| (key, text(value))).unzip(),
+            );
+        };
+        let last_row = |text: &str| {
+            let mut reader = csv::ReaderBuilder::new();
+            reader.has_headers(false).flexible(true).delimiter(self.separator? as u8);
+            Some(
+                reader
+                    .from_reader(text.as_bytes())
+                    .into_records()
+                    .last()?
+                    .ok()?
+                    .iter()
+                    .map(str::to_owned)
+                    .collect::<Vec<_>>(),
+            )
+        };
+        last_row(header).zip(last_row(raw)).filter(|(header, cells)| header.len() == cells.len())
+    }
+
     /// The text of a file that holds just the row `raw`, and the spec that reads it.
     pub fn as_file(&self, raw: &str, spec: &SourceSpec) -> (String, SourceSpec) {
         let text = self.header.iter().map(|header| format!("{header}\n")).chain([raw.to_owned()]).collect();

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use chrono::{NaiveDate, Utc};
 use marketkit_core::{Context, Result, calendar};
 use marketkit_store::{Severity, StepLog, Store};
+use parking_lot::Mutex;
 
 use crate::Project;
+use crate::people::Tracing;
 use crate::shards::Spark;
 
 /// What the engine is doing, for a terminal or a log.
@@ -50,12 +52,14 @@ pub struct Engine {
     /// Microseconds from the system's clock to this engine's.
     clock_offset: i64,
     pub(crate) spark: Option<Arc<Spark>>,
+    /// It changes only with the sources' columns, and every run of a backfill asks for it.
+    pub(crate) last_tracing: Mutex<Option<Arc<Tracing>>>,
 }
 
 impl Engine {
     /// On the system's clock, and on this machine.
     pub fn new(project: Project, observer: impl Observer + 'static) -> Self {
-        Self { project, observer: Box::new(observer), clock_offset: 0, spark: None }
+        Self { project, observer: Box::new(observer), clock_offset: 0, spark: None, last_tracing: Mutex::default() }
     }
 
     /// Sets the clock to `now`, in microseconds since 1970, from where it runs on.
@@ -97,12 +101,13 @@ impl Engine {
     }
 
     pub(crate) fn write_store(&self) -> Result<Store> {
-        Store::write(&self.warehouse(), || {
+        let store = Store::write(&self.warehouse(), || {
             self.say(Severity::Warning, "waiting for another marketkit to finish with this project")
-        })
+        })?;
+        crate::people::prepare(&store).map(|()| store)
     }
 
-    fn warehouse(&self) -> PathBuf {
+    pub(crate) fn warehouse(&self) -> PathBuf {
         self.project.root.join("warehouse")
     }
 }

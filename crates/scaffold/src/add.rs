@@ -13,7 +13,7 @@ use crate::draft::Draft;
 use crate::render::Filler;
 use crate::settings::Choices;
 use crate::source::{self, Source};
-use crate::{Request, Scaffolded, Template, outside, schemas};
+use crate::{Request, Run, Scaffolded, Template, outside, schemas};
 
 /// Old names and new.
 type Renames = BTreeMap<String, String>;
@@ -156,12 +156,14 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
         .is_from_outside
         .then(|| outside::judge(&drafted, &[files, servers, choices.servers()].concat()))
         .transpose()?;
+    crate::consent::require(request, &template, &drafted)?;
     draft.write(&request.folder)?;
     let appended =
         fs::File::options().append(true).open(&path).and_then(|mut file| file.write_all(addition.as_bytes()));
     appended.map_err(|error| Error::io("write", &path, error))?;
     drafted.start_ledgers_in(&request.folder, &filler.fresh_id)?;
-    Ok(Scaffolded { servers: servers.unwrap_or_default(), ..Scaffolded::of(request, job, decisions) })
+    let runs = vec![Run { folder: request.folder.clone(), job: None, as_of: None }];
+    Ok(Scaffolded { job, decisions, runs, servers: servers.unwrap_or_default() })
 }
 
 /// A TOML text cut before each `[[table]]`. A comment goes with the table below it.

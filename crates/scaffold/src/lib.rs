@@ -1,6 +1,7 @@
 //! Templates to projects: `marketkit new`, `add`, `save` and `suggest`.
 
 mod add;
+mod consent;
 mod draft;
 mod new;
 mod outside;
@@ -62,10 +63,5 @@ pub struct Scaffolded {
 pub struct Run {
     pub folder: PathBuf,
     pub job: Option<String>,
-}
-
-impl Scaffolded {
-    fn of(request: &Request, job: String, decisions: Vec<String>) -> Self {
-        Self { job, decisions, servers: Vec::new(), runs: vec![Run { folder: request.folder.clone(), job: None }] }
-    }
+    pub as_of: Option<String>,
 }

@@ -7,7 +7,7 @@ use crate::draft::Draft;
 use crate::render::Filler;
 use crate::settings::Choices;
 use crate::source::{self, Source};
-use crate::{Request, Scaffolded, Template, outside, rust, schemas, template};
+use crate::{Request, Run, Scaffolded, Template, outside, rust, schemas, template};
 
 /// Writes a project from a template, or nothing at all.
 pub fn new(request: &Request) -> Result<Scaffolded> {
@@ -62,10 +62,13 @@ pub fn new(request: &Request) -> Result<Scaffolded> {
     }
     let drafted = draft.check(request.stages)?;
     let servers = template.is_from_outside.then(|| outside::judge(&drafted, &choices.servers())).transpose()?;
+    crate::consent::require(request, &template, &drafted)?;
     if let Some(origin) = &request.rust {
         rust::add_package(request, origin, &drafted, &mut filler, &mut draft)?;
     }
     draft.write(&request.folder)?;
     drafted.start_ledgers_in(&request.folder, &filler.fresh_id)?;
-    Ok(Scaffolded { servers: servers.unwrap_or_default(), ..Scaffolded::of(request, words::list(written), decisions) })
+    let as_of = template.sample_as_of.clone().filter(|_| choices.given().is_empty());
+    let runs = vec![Run { folder: request.folder.clone(), job: None, as_of }];
+    Ok(Scaffolded { job: words::list(written), decisions, runs, servers: servers.unwrap_or_default() })
 }

@@ -67,7 +67,11 @@ impl Parts {
             })?;
             decisions.push(format!("{name}: a project on simulated data"));
         }
-        let run = |words: &Vec<String>| Run { folder: request.folder.join(&words[0]), job: words.get(1).cloned() };
+        let run = |words: &Vec<String>| Run {
+            folder: request.folder.join(&words[0]),
+            job: words.get(1).cloned(),
+            as_of: None,
+        };
         Ok(Scaffolded {
             job: request.template.clone(),
             decisions,

@@ -60,12 +60,18 @@ pub fn suggest(base: &Path, given: &Path, today: NaiveDate) -> Result<Suggestion
             Err(error) => _ = told.insert(file.clone(), format!("cannot be read: {}", error.cause)),
         }
     }
+    let has_consent: Vec<bool> = by_header.keys().map(|(_, header)| crate::consent::is_in(header)).collect();
     let group = |((layout, _), files)| Group::new(files, layout, &kinds, &layouts, today);
     let folder = Folder { given, root, groups: by_header.into_iter().map(group).collect(), files };
     let mut commands = Vec::new();
     let mut used: BTreeMap<usize, BTreeSet<&str>> = BTreeMap::new();
     for template in &templates {
         for choice in folder.choices(template, &kinds) {
+            if crate::consent::is_needed_by(template)
+                && !choice.iter().flat_map(|own| &own.1).any(|&group| has_consent[group])
+            {
+                continue;
+            }
             let taken = commands.iter().filter(|words: &&Vec<String>| words[1] == template.name).count();
             let project = if taken == 0 { template.name.clone() } else { format!("{}-{}", template.name, taken + 1) };
             let mut words = vec!["new".into(), template.name.clone(), project];

@@ -39,6 +39,8 @@ pub struct Template {
     /// It shows how the runner works, and is suggested for nobody's files.
     #[serde(default)]
     pub(crate) teaches: bool,
+    /// The time that a first run on the simulated data is for, where the clock would find none of it.
+    pub(crate) sample_as_of: Option<String>,
     /// The projects that it is, unless the request is for one of them.
     pub(crate) parts: Option<crate::parts::Parts>,
     #[serde(default)]

@@ -7,15 +7,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use marketkit_core::{Error, Result};
-use rusqlite::{Connection, OptionalExtension, Params, Row, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, Row, TransactionBehavior};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{Alert, Event, Files, Parts, RunEnd, Snapshot, log, snapshots};
+use crate::{Alert, Event, Files, Part, Parts, RunEnd, Snapshot, log, seals, snapshots};
 
 /// Covers the catalogue's schema, the JSON in it, and the hash of [`crate::rows::fingerprint`].
-pub const FORMAT_VERSION: i64 = 1;
+pub const FORMAT_VERSION: i64 = 2;
+pub(crate) const CATALOGUE: &str = "catalogue.sqlite";
 
 pub struct Store {
     pub(crate) connection: Connection,
@@ -23,6 +24,8 @@ pub struct Store {
     pub files: Files,
     /// Held while this store may write. The system releases it if the process dies.
     lock: Option<File>,
+    /// A copy in memory has no seals, and nor has format 1 until it is next written.
+    pub(crate) is_sealed: bool,
 }
 
 /// Something kept between runs: a value, and named lists of files that stay with it.
@@ -61,23 +64,34 @@ pub struct Commit {
     pub run_end: Option<RunEnd>,
 }
 
+impl Commit {
+    /// The files that it publishes.
+    pub(crate) fn held(&self) -> impl Iterator<Item = &Part> {
+        let of_records = self.records.values().flatten().flat_map(|record| record.contents.values());
+        of_records.chain(self.snapshots.iter().map(|snapshot| &snapshot.parts)).flatten()
+    }
+}
+
 impl Store {
     /// Opens the warehouse to read one consistent state of it. A missing warehouse reads as empty.
     /// A commit waits for open readers, so drop or detach this before any long work on its files.
     pub fn read(folder: &Path) -> Result<Self> {
-        let path = folder.join("catalogue.sqlite");
-        let on_disk = path.exists().then(|| Self::connect(Connection::open(&path), folder)).transpose()?;
-        let store = match on_disk {
-            Some(store) if store.version()? > 0 => store,
-            _ => Self::connect(Connection::open_in_memory(), folder)?.created()?,
-        };
-        store.connection.execute_batch("begin").map_err(failed)?;
-        Ok(store)
+        // Looked at first, since a first run makes its catalogue before any file.
+        let has_files = has_stored_files(folder);
+        if folder.join(CATALOGUE).exists() {
+            let mut store = Self::open(folder)?;
+            store.connection.execute_batch("begin").map_err(failed)?;
+            if let version @ 1.. = store.version()? {
+                store.is_sealed = version > 1;
+                return store.check_seals(&seals::STATE).map(|()| store);
+            }
+        }
+        if has_files { Err(no_catalogue()) } else { Self::in_memory(folder) }
     }
 
     /// A copy in memory of the catalogue as this reader sees it, which holds up no commit.
     pub fn detached(self) -> Result<Self> {
-        let copy = Self::connect(Connection::open_in_memory(), &self.folder)?.created()?;
+        let copy = Self::in_memory(&self.folder)?;
         for table in ["snapshots", "tables", "records", "runs"] {
             let columns = self.connection.prepare(&format!("select * from {table}")).map_err(failed)?.column_count();
             let insert = format!("insert into {table} values ({})", vec!["?"; columns].join(", "));
@@ -93,16 +107,18 @@ impl Store {
     /// Opens the warehouse to change it, waiting for any other writer and calling `on_wait` if there is one.
     pub fn write(folder: &Path, on_wait: impl FnOnce()) -> Result<Self> {
         let path = folder.join("lock");
+        // Windows locks only a file that is open to be read or written, and not one that is open to be appended to.
         let lock = fs::create_dir_all(folder.join("data"))
-            .and_then(|()| File::options().create(true).append(true).open(&path));
+            .and_then(|()| File::options().create(true).truncate(false).read(true).write(true).open(&path));
         let lock = lock.map_err(|error| Error::io("write", &path, error))?;
         if lock.try_lock().is_err() {
             on_wait();
             lock.lock().map_err(|error| Error::io("lock", &path, error))?;
         }
-        let mut store = Self::connect(Connection::open(folder.join("catalogue.sqlite")), folder)?;
-        store.lock = Some(lock);
-        let store = if store.version()? == 0 { store.created()? } else { store };
+        let mut store = Self::open(folder)?;
+        (store.lock, store.is_sealed) = (Some(lock), true);
+        store.upgrade()?;
+        store.check_seals(&seals::STATE)?;
         // With the lock in hand, a run that is still open has died, and may have left files behind.
         if store.execute("update runs set status = 'interrupted' where status = 'running'", [])? > 0 {
             store.sweep()?;
@@ -112,32 +128,65 @@ impl Store {
 
     /// Another reader of this warehouse for another thread, whose new files are tidied up with this store's.
     pub fn companion(&self) -> Result<Self> {
-        let mut store = Self::connect(Connection::open(self.folder.join("catalogue.sqlite")), &self.folder)?;
+        let mut store = Self::open(&self.folder)?;
         store.files = self.files.clone();
         Ok(store)
     }
 
+    pub(crate) fn open(folder: &Path) -> Result<Self> {
+        let store = Self::connect(Connection::open(folder.join(CATALOGUE)), folder)?;
+        // A commit is the removal of the journal, which only `extra` syncs. On macOS, only a full sync reaches the disk.
+        store.connection.execute_batch("pragma synchronous = extra; pragma fullfsync = on").map_err(failed)?;
+        Ok(store)
+    }
+
+    fn in_memory(folder: &Path) -> Result<Self> {
+        let store = Self::connect(Connection::open_in_memory(), folder)?;
+        store.connection.execute_batch(include_str!("schema.sql")).map_err(failed).map(|()| store)
+    }
+
     fn connect(connection: rusqlite::Result<Connection>, folder: &Path) -> Result<Self> {
         let connection = connection.map_err(failed)?;
-        connection.busy_timeout(Duration::from_secs(60)).map_err(failed)?;
-        Ok(Self { connection, folder: folder.into(), files: Files::new(folder.join("data")), lock: None })
+        connection.busy_timeout(Duration::from_secs(60)).and(seals::register(&connection)).map_err(failed)?;
+        Ok(Self {
+            connection,
+            folder: folder.into(),
+            files: Files::new(folder.join("data")),
+            lock: None,
+            is_sealed: false,
+        })
     }
 
     fn version(&self) -> Result<i64> {
         match self.connection.query_row("pragma user_version", [], |row| row.get(0)).map_err(failed)? {
+            ..=0 if !self.select("select 1 from sqlite_schema", [], |_| Ok(()))?.is_empty() => {
+                Err(seals::damaged("it has no format version"))
+            }
             version @ ..=FORMAT_VERSION => Ok(version),
             newer => Err(Error::usage(format!(
                 "{} has format version {newer}, and this marketkit knows up to {FORMAT_VERSION}",
                 self.folder.display()
             ))
-            .fix("upgrade marketkit")),
+            .fix("upgrade marketkit; if no newer one has written it, it is damaged, so put back a backup")),
         }
     }
 
-    fn created(self) -> Result<Self> {
-        let script = format!("begin; {} pragma user_version = {FORMAT_VERSION}; commit;", include_str!("schema.sql"));
-        self.connection.execute_batch(&script).map_err(failed)?;
-        Ok(self)
+    /// Makes the catalogue, or brings an older one to this format.
+    fn upgrade(&self) -> Result<()> {
+        let version = self.version()?;
+        if version == FORMAT_VERSION {
+            return Ok(());
+        }
+        if version < 1 && has_stored_files(&self.folder) {
+            return Err(no_catalogue());
+        }
+        self.transaction(|| {
+            if version < 1 {
+                self.connection.execute_batch(include_str!("schema.sql")).map_err(failed)?;
+            }
+            self.add_seals()?;
+            self.connection.pragma_update(None, "user_version", FORMAT_VERSION).map_err(failed)
+        })
     }
 
     pub fn record(&self, key: &str) -> Result<Option<Record>> {
@@ -168,8 +217,7 @@ impl Store {
             self.apply_records(commit)?;
             log::append(self, commit)
         })?;
-        let held = commit.records.values().flatten().flat_map(|record| record.contents.values());
-        self.files.retain(held.chain(commit.snapshots.iter().map(|snapshot| &snapshot.parts)).flatten());
+        self.files.retain(commit.held());
         Ok(())
     }
 
@@ -222,6 +270,16 @@ impl Drop for Store {
     }
 }
 
+fn has_stored_files(folder: &Path) -> bool {
+    let mut files = fs::read_dir(folder.join("data")).into_iter().flatten().flatten();
+    files.any(|file| file.path().extension().is_some_and(|ending| ending == "parquet"))
+}
+
+/// Starting afresh would drop the opt-outs and the privacy ledger without a word.
+fn no_catalogue() -> Error {
+    seals::damaged("it is missing or empty, although warehouse/data has files")
+}
+
 pub(crate) fn json<T: DeserializeOwned>(row: &Row, column: usize) -> rusqlite::Result<T> {
     let invalid =
         |error| rusqlite::Error::FromSqlConversionFailure(column, rusqlite::types::Type::Text, Box::new(error));
@@ -229,6 +287,11 @@ pub(crate) fn json<T: DeserializeOwned>(row: &Row, column: usize) -> rusqlite::R
 }
 
 pub(crate) fn failed(error: rusqlite::Error) -> Error {
+    // The statements are our own, so one that SQLite cannot make sense of has met a damaged schema.
+    let is_damage = |code| matches!(code, ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown);
+    if error.sqlite_error_code().is_none_or(is_damage) {
+        return seals::damaged(error);
+    }
     Error::failed(format!("cannot use warehouse/catalogue.sqlite: {error}"))
         .fix("check the disk's free space and the folder's permissions, then run again")
 }

@@ -1,7 +1,7 @@
 //! The Parquet files. Each is named by a hash of its bytes and never changes.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -47,12 +47,14 @@ pub fn row_count(parts: &[Part]) -> u64 {
 pub struct Files {
     pub(crate) folder: PathBuf,
     unpublished: Arc<Mutex<BTreeSet<String>>>,
+    /// The files that this process has written, or has checked.
+    pub(crate) sound: Arc<Mutex<BTreeSet<String>>>,
 }
 
 impl Files {
     /// The files in `folder`, without their catalogue.
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, unpublished: Arc::default() }
+        Self { folder, unpublished: Arc::default(), sound: Arc::default() }
     }
 
     pub fn folder(&self) -> &Path {
@@ -101,6 +103,7 @@ impl Files {
 
     fn scan_as(&self, parts: &[Part], whole: &[Part]) -> Result<LazyFrame> {
         let scan = |alike: &[Part]| {
+            self.require_sound(alike)?;
             let paths = alike
                 .iter()
                 .map(|part| PlRefPath::try_from_pathbuf(self.folder.join(&part.file)))
@@ -175,12 +178,10 @@ impl Files {
 
     /// Makes the names of new files as durable as their bytes.
     pub(crate) fn sync(&self) -> Result<()> {
-        if cfg!(windows) || self.unpublished().is_empty() {
+        if self.unpublished().is_empty() {
             return Ok(());
         }
-        File::open(&self.folder)
-            .and_then(|folder| folder.sync_all())
-            .map_err(|error| Error::io("write", &self.folder, error))
+        crate::sync_folder(&self.folder).map_err(|error| Error::io("write", &self.folder, error))
     }
 
     pub(crate) fn retain<'a>(&self, published: impl Iterator<Item = &'a Part>) {
@@ -192,8 +193,13 @@ impl Files {
     pub fn discard_unpublished(&self) {
         for file in std::mem::take(&mut *self.unpublished()) {
             // One that stays is harmless, and `vacuum` takes it.
-            let _ = fs::remove_file(self.folder.join(file));
+            let _ = self.remove(&file);
         }
+    }
+
+    pub(crate) fn remove(&self, file: &str) -> std::io::Result<()> {
+        self.sound.lock().remove(file);
+        fs::remove_file(self.folder.join(file))
     }
 }
 

@@ -1,9 +1,11 @@
 //! The warehouse: immutable Parquet files, and one SQLite catalogue that says which of them make each table.
 //!
 //! Files are written and synced first. One [`Commit`] then publishes them, so a reader sees the
-//! old tables or the new and never a mix.
+//! old tables or the new and never a mix. Whatever is read is first checked against a checksum.
 
+mod backup;
 mod catalogue;
+mod checksums;
 mod deal;
 mod encoding;
 mod files;
@@ -11,9 +13,11 @@ mod log;
 mod maintain;
 mod pages;
 pub mod rows;
+mod seals;
 mod snapshots;
 mod writer;
 
+pub use backup::{copy_durably, sync_folder};
 pub use catalogue::{Commit, FORMAT_VERSION, Record, Store};
 pub use files::{Files, Part, Parts, as_shown, row_count, union_schema};
 pub use log::{Alert, Event, LOG_TABLES, PendingAlert, RunEnd, RunStatus, Severity, StepLog};

@@ -153,6 +153,7 @@ impl Store {
         let Some((_, sql)) = LOG_TABLES.iter().find(|(table, _)| *table == name) else {
             return Ok(None);
         };
+        self.check_seals(&crate::seals::LOG)?;
         let statement = self.connection.prepare(sql).map_err(crate::catalogue::failed)?;
         let names: Vec<&str> = statement.column_names().collect();
         let rows: Vec<Vec<Value>> =

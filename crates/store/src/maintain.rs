@@ -7,7 +7,7 @@ use marketkit_core::{Error, Result};
 
 use crate::catalogue::{failed, json};
 use crate::files::small_runs;
-use crate::{Commit, Part, Parts, Store};
+use crate::{Commit, Part, Parts, Snapshot, Store};
 
 #[derive(Debug, Default)]
 pub struct Vacuumed {
@@ -57,6 +57,21 @@ impl Store {
         Ok(Vacuumed { removed_files: files + more_files, freed_bytes: bytes + more_bytes, ..done })
     }
 
+    /// Drops those of `snapshots` that cannot be read, and returns them. A table whose current one goes is unpublished.
+    pub fn drop_damaged(&self, snapshots: Vec<Snapshot>) -> Result<Vec<Snapshot>> {
+        let mut damaged = Vec::new();
+        for snapshot in snapshots {
+            damaged.extend((!self.files.are_sound(&snapshot.parts)?).then_some(snapshot));
+        }
+        self.transaction(|| {
+            damaged.iter().try_for_each(|snapshot| {
+                self.execute("delete from tables where snapshot_id = ?", [snapshot.id])?;
+                self.execute("delete from snapshots where id = ?", [snapshot.id]).map(drop)
+            })
+        })?;
+        Ok(damaged)
+    }
+
     /// Every file that a snapshot or a record holds.
     pub fn all_parts(&self) -> Result<Parts> {
         let mut lists: Vec<Parts> = self.select("select parts from snapshots", [], |row| json(row, 0))?;
@@ -72,13 +87,13 @@ impl Store {
             .collect())
     }
 
-    /// Puts each replacement where its file stood, in all tables and all history, and removes `erased`
-    /// from the log's texts. The old bytes are gone from the disk when this returns.
+    /// Puts each replacement where its file stood, in all tables and all history, and blanks the log's texts that are
+    /// `erased`, which is told whether one may hold rows. The old bytes are gone from the disk when this returns.
     pub fn erase(
         &self,
         replacements: &BTreeMap<String, Part>,
         records: &Commit,
-        erased: impl Fn(&str) -> bool,
+        erased: impl Fn(bool, &str) -> bool,
     ) -> Result<()> {
         let replace = |parts: &mut Parts| {
             parts.iter_mut().for_each(|part| *part = replacements.get(&part.file).unwrap_or(part).clone())
@@ -97,7 +112,7 @@ impl Store {
                     [],
                     |row| row.try_into(),
                 )?;
-                for (row, _) in texts.iter().filter(|(_, text)| erased(text)) {
+                for (row, _) in texts.iter().filter(|(_, text)| erased(column == "body", text)) {
                     self.execute(&format!("update {table} set {column} = '(forgotten)' where rowid = ?"), [row])?;
                 }
             }
@@ -112,7 +127,7 @@ impl Store {
         &self,
         new_files: impl Iterator<Item = &'a Part>,
         edit: impl Fn(&mut Parts),
-        first: &Commit,
+        first: &'a Commit,
     ) -> Result<()> {
         self.files.sync()?;
         self.transaction(|| {
@@ -133,7 +148,7 @@ impl Store {
             }
             Ok(())
         })?;
-        self.files.retain(new_files);
+        self.files.retain(new_files.chain(first.held()));
         Ok(())
     }
 
@@ -146,7 +161,7 @@ impl Store {
                 let entry = entry?;
                 if !held.contains(entry.file_name().to_string_lossy().as_ref()) {
                     (files, bytes) = (files + 1, bytes + entry.metadata()?.len());
-                    fs::remove_file(entry.path())?;
+                    self.files.remove(&entry.file_name().to_string_lossy())?;
                 }
             }
             Ok((files, bytes))

@@ -1,4 +1,4 @@
--- Format version 1. Times are microseconds since 1970 in UTC. `parts` and `contents` are JSON.
+-- `seals.rs` adds a checksum for each table. Times are microseconds since 1970 in UTC. `parts` and `contents` are JSON.
 
 create table snapshots (
     id integer primary key autoincrement,

@@ -102,6 +102,11 @@ impl Store {
         self.select(&format!("select {COLUMNS} from snapshots where table_name = ? order by id"), [table], read)
     }
 
+    /// Of every table, those that have left the project included.
+    pub fn all_snapshots(&self) -> Result<Vec<Snapshot>> {
+        self.select(&format!("select {COLUMNS} from snapshots order by id"), [], read)
+    }
+
     pub fn last_snapshot_id(&self) -> Result<i64> {
         Ok(self
             .select("select seq from sqlite_sequence where name = 'snapshots'", [], |row| row.get(0))?

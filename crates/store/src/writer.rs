@@ -15,6 +15,7 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 use crate::files::{FULL_BYTES, FULL_ROWS};
 use crate::{Files, Part, Parts, encoding};
 
+pub(crate) const TRANSIENT_PREFIX: &str = "shard-";
 const GROUP_ROWS: usize = 100_000;
 /// A wide table has fewer rows in a group.
 const GROUP_CELLS: usize = 2_000_000;
@@ -195,14 +196,18 @@ impl OpenFile {
         let mut written = self.writer.into_inner();
         written.flush()?;
         // A file that was never synced must not be taken for a stored one with the same bytes.
-        let name = format!("{}{:032x}.parquet", if is_transient { "shard-" } else { "" }, written.hasher.digest128());
+        let name =
+            format!("{}{:032x}.parquet", if is_transient { TRANSIENT_PREFIX } else { "" }, written.hasher.digest128());
         let (path, bytes) = (files.folder.join(&name), self.file.as_file().metadata()?.len());
-        if is_transient || !path.exists() {
+        let is_new = is_transient || !path.exists();
+        // A damaged file is mended by writing the same rows again.
+        if is_new || !files.is_sound(&name)? {
             if !is_transient {
                 self.file.as_file().sync_all()?;
             }
             self.file.persist(&path).map_err(|error| error.error)?;
-            files.unpublished().insert(name.clone());
+            files.sound.lock().insert(name.clone());
+            files.unpublished().extend(is_new.then(|| name.clone()));
         }
         Ok(Part { file: name, rows: self.rows, bytes, shape: self.shape, has_sound_ranges: true })
     }

@@ -208,11 +208,48 @@ pub(super) enum Command {
         #[arg(long, value_name = "AGE")]
         older_than: Option<Span>,
     },
-    /// Remove a file's rows, or one customer from every table and all history, then run
+    /// Check every stored file against its checksum, and say what is lost or damaged
+    Verify {
+        /// Give up what is lost and cannot be made anew, such as old snapshots; a private release is then paid for again
+        #[arg(long)]
+        drop_lost: bool,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Copy the project and its warehouse into a new folder; a run may go on meanwhile
+    Backup {
+        /// The folder to write
+        dir: PathBuf,
+    },
+    /// Count the recorded opt-outs by where they came from
+    OptOuts {
+        /// Only those of the person with this customer id, address or phone
+        who: Option<String>,
+        /// Give up a record that is lost or damaged, and start one from today's files
+        #[arg(long, conflicts_with = "who")]
+        rebuild: bool,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Record that someone must not be contacted, and take them out of the exports
+    OptOut {
+        /// A customer id, an address, or a phone with its +
+        who: String,
+    },
+    /// Lift someone's opt-outs; the next run puts them back in the exports
+    OptIn {
+        /// A customer id, an address, or a phone with its +
+        #[arg(required_unless_present = "from")]
+        who: Option<String>,
+        /// Drop all that were read by mistake from this table, or TABLE.COLUMN
+        #[arg(long, value_name = "TABLE", conflicts_with = "who")]
+        from: Option<String>,
+    },
+    /// Remove a file's rows, or one customer from every table, all history and the exports, then run
     Forget {
-        /// `file`, or what the id is of, such as `customer`
+        /// `file`, `email`, or what the id is of, such as `customer`
         kind: String,
-        /// The file's name, or the id
+        /// The file's name, the address, or the id
         #[arg(allow_hyphen_values = true)]
         name: String,
     },

@@ -49,14 +49,18 @@ fn follow(request: &Request, Scaffolded { job, decisions, runs, servers }: Scaff
         }
         say(&format!("warning: {cause}"));
     }
-    for Run { folder, job } in runs {
+    for Run { folder, job, as_of } in runs {
         match (run, &request.rust) {
-            (true, None) => {
-                open(Project::load(&folder, request.stages)?)?.run(&RunOptions { job, ..RunOptions::default() })?
-            }
+            (true, None) => open(Project::load(&folder, request.stages)?)?.run(&RunOptions {
+                job,
+                as_of,
+                ..RunOptions::default()
+            })?,
             (true, Some(_)) => cargo_run(&folder)?,
             (false, None) => {
-                say(format!("next: marketkit -C {} run {}", folder.display(), job.unwrap_or_default()).trim_end())
+                let job = job.map(|job| format!(" {job}")).unwrap_or_default();
+                let as_of = as_of.map(|time| format!(" --as-of '{time}'")).unwrap_or_default();
+                say(&format!("next: marketkit -C {} run{job}{as_of}", folder.display()))
             }
             (false, Some(_)) => say(&format!("next: cd {} && cargo run", folder.display())),
         }

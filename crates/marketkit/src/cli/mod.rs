@@ -131,12 +131,24 @@ fn execute(Arguments { folder, command }: Arguments, stages: Stages) -> Result<(
         Command::Resume { job } => engine()?.set_suspended(&job, false),
         Command::Rollback { table, snapshot } => engine()?.rollback(&table, snapshot),
         Command::Vacuum { older_than } => engine()?.vacuum(older_than),
+        Command::Verify { drop_lost: true, .. } => engine()?.drop_lost(),
+        Command::Verify { output, .. } => verify(&reader()?, output.format()),
+        Command::Backup { dir } => reader()?.back_up(&dir),
+        Command::OptOuts { rebuild: true, .. } => engine()?.rebuild_opt_outs(),
+        Command::OptOuts { who, output, .. } => print_table(&reader()?.opt_outs(who.as_deref())?, output.format()),
+        Command::OptOut { who } => engine()?.opt_out(&who),
+        Command::OptIn { from: Some(from), .. } => engine()?.withdraw_opt_outs(&from),
+        Command::OptIn { who, .. } => engine()?.opt_in(&who.unwrap_or_default()),
         Command::Budget { start: true, .. } => print_text(&engine()?.start_ledgers()?),
         Command::Budget { output, .. } => print_sections(&engine()?.budget()?, output.format()),
         Command::Margins(arguments) => margins(&arguments),
         Command::Forget { kind, name } => {
             let engine = engine()?;
-            if kind == "file" { engine.forget_file(&name) } else { engine.forget_id(&id_column(&kind), &name) }?;
+            match kind.as_str() {
+                "file" => engine.forget_file(&name),
+                "email" => engine.forget_id(&kind, &name),
+                _ => engine.forget_id(&id_column(&kind), &name),
+            }?;
             engine.run(&RunOptions::default())
         }
     }
@@ -168,6 +180,17 @@ fn now() -> Result<DateTime<chrono::Utc>> {
 /// `customer` as `customer_id`.
 fn id_column(kind: &str) -> String {
     format!("{}_id", kind.to_lowercase().trim_end_matches("_id"))
+}
+
+fn verify(engine: &Engine, format: Format) -> Result<()> {
+    let damage = engine.verify()?;
+    if damage.height() > 0 || format != Format::Table {
+        print_table(&damage, format)?;
+    }
+    (damage.height() == 0).then_some(()).ok_or_else(|| {
+        Error::failed(format!("the warehouse has {} lost or damaged", words::counted(damage.height(), "file")))
+            .fix("see `remedy` above")
+    })
 }
 
 fn margins(arguments: &arguments::Margins) -> Result<()> {

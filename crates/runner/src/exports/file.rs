@@ -12,6 +12,8 @@ use rust_xlsxwriter::{Format as CellFormat, Workbook, XlsxError};
 use super::text::{each_object, each_row, write_csv, write_csv_rows};
 
 const MOST_SHEET_ROWS: usize = 1_048_575;
+/// Starts the name of a file that is being written.
+const UNFINISHED: &str = ".tmp";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Format {
@@ -39,11 +41,34 @@ impl Format {
 pub(crate) fn replace(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>) -> io::Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     std::fs::create_dir_all(folder)?;
-    let file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+    let prefix = format!("{UNFINISHED}-{}-", path.file_name().unwrap_or_default().display());
+    let file = tempfile::Builder::new().prefix(&prefix).make_in(folder, |path| File::create_new(path))?;
     let mut out = BufWriter::new(file.as_file());
     write(&mut out).and_then(|()| out.flush()).and_then(|()| file.as_file().sync_all())?;
     drop(out);
-    file.persist(path).map(drop).map_err(|error| error.error)
+    file.persist(path).map_err(|error| error.error)?;
+    // Otherwise a power cut could bring the old file back, with someone in it who has opted out. Not every
+    // network drive can do it.
+    _ = marketkit_store::sync_folder(folder);
+    Ok(())
+}
+
+/// Removes what [`replace`] left when it was killed on its way to `path`, which may have a `{column}` in it.
+pub(super) fn remove_unfinished(root: &Path, path: &str) -> Result<()> {
+    let target = super::resolved(root, path);
+    let pattern = |text: &str| {
+        let pieces = text.split_once('{').and_then(|(before, rest)| Some([before, rest.split_once('}')?.1]));
+        pieces.map_or(glob::Pattern::escape(text), |pieces| pieces.map(glob::Pattern::escape).join("*"))
+    };
+    // Outside the project, others may be writing too.
+    let name = match target.starts_with(super::resolved(root, ".")) {
+        true => format!("{UNFINISHED}*"),
+        false => format!("{UNFINISHED}-{}-*", pattern(&target.file_name().unwrap_or_default().to_string_lossy())),
+    };
+    let folder = pattern(&target.parent().unwrap_or(&target).to_string_lossy());
+    let mut left =
+        glob::glob(&format!("{folder}/{name}")).into_iter().flatten().flatten().filter(|file| file.is_file());
+    left.try_for_each(|file| std::fs::remove_file(&file).map_err(|error| Error::io("remove", &file, error)))
 }
 
 /// There is at least one batch, since it names the columns.

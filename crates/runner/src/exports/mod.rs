@@ -3,7 +3,9 @@
 pub(crate) mod file;
 mod http;
 mod outgoing;
+mod screen;
 pub mod text;
+mod written;
 
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
@@ -11,41 +13,33 @@ use std::path::{Component, Path, PathBuf};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::{self, counted};
 use marketkit_core::{Error, Result, frame};
-use marketkit_remote::{Remote, Table, is_remote};
+use marketkit_remote::{Remote, is_remote};
 use marketkit_store::rows::{fingerprint, only_in};
-use marketkit_store::{Commit, Parts, Record, Severity, Store};
-use serde::{Deserialize, Serialize};
+use marketkit_store::{Commit, Parts, Severity, Store};
 use serde_json::json;
 
-use outgoing::{Barred, Outgoing};
+use outgoing::{Outgoing, Target};
+use screen::Screen;
+pub(crate) use screen::untraceable;
+use written::Progress;
+pub(crate) use written::{mark_unscreened, written_table};
 
 use crate::alerts::Notice;
 use crate::project::config::{ExportSpec, Occasion};
 use crate::project::{Job, Place};
+use crate::tables::Catalogue;
 use crate::{Engine, Project, web};
 
+const KEY_PREFIX: &str = "export/";
 const MOST_BATCH_ROWS: usize = 100_000;
 const MOST_RETRIES: u32 = 100;
-
-/// How far an export has got. For one over HTTP, the record also holds the rows that have arrived.
-#[derive(Default, Serialize, Deserialize)]
-struct Progress {
-    /// A fingerprint of the table's files.
-    basis: String,
-    /// When the delivery of those began, which tells it from an earlier one of the same rows.
-    began: i64,
-    is_done: bool,
-    /// The paths that it has written.
-    #[serde(default)]
-    files: BTreeSet<String>,
-}
 
 /// The run after which a job's exports are made. One of a past day `sends` nothing.
 #[derive(Clone, Copy)]
 pub(crate) struct Due {
     pub run: Option<i64>,
     pub sends: bool,
-    /// Files and tables are written even if they seem up to date, since a change on a server is not seen.
+    /// Files and tables are written even if they seem up to date, since not every change on a server is seen.
     pub rewrites: bool,
 }
 
@@ -132,7 +126,7 @@ impl ExportSpec {
 
     fn key(&self, job: &Job) -> String {
         format!(
-            "export/{}/{}",
+            "{KEY_PREFIX}{}/{}",
             job.name,
             fingerprint(json!([self.table, self.path, self.url, self.url_env]).to_string())
         )
@@ -149,31 +143,50 @@ pub(crate) fn resolved(root: &Path, path: &str) -> PathBuf {
 }
 
 impl Engine {
-    /// Brings each of the job's exports up to date. One that fails holds back no other. `failed` names the jobs that have just failed.
+    /// Takes in the opt-outs that have arrived, brings the exports that are `due` up to date, and takes whoever has opted
+    /// out from all others. One that fails holds back no other. `failed` names the jobs that have just failed.
     pub(crate) fn export(
         &self,
         store: &Store,
-        job: &Job,
-        Due { run, sends, rewrites }: Due,
+        due: &[(&Job, Due)],
         failed: &BTreeSet<&String>,
+        sends: bool,
     ) -> Result<()> {
-        let (mut commit, mut failures, barred) =
-            (Commit::default(), Vec::new(), Barred::new(&self.project, store, failed)?);
+        let screen = Screen::new(self, store, failed, self.take_in_opt_outs(store, None))?;
+        let mut failures: Vec<Error> =
+            due.iter().filter_map(|(job, due)| self.export_job(store, job, *due, &screen).err()).collect();
+        failures.extend(self.screen_written_exports(store, false, sends).err());
+        self.first_failure(failures)
+    }
+
+    fn export_job(&self, store: &Store, job: &Job, Due { run, sends, rewrites }: Due, screen: &Screen) -> Result<()> {
+        let (mut commit, mut failures) = (Commit::default(), Vec::new());
+        let catalogue = Catalogue { store, staged: &[], timezone: self.project.timezone };
         for (index, spec) in job.file.export.iter().enumerate() {
             let Some(table) = store.current(&spec.table)? else { continue };
-            let outgoing = Outgoing { store, spec, parts: &table.parts, barred: &barred, rewrites };
-            let outcome = self.project.refuse_old_secrets([&table]).and_then(|()| match &spec.path {
-                Some(path) if !is_remote(path) => self.export_files(&spec.key(job), path, &outgoing),
-                _ if !sends => {
-                    self.say(Severity::Info, &format!("{} is not sent, since the run is for a past day", spec.table));
-                    Ok(None)
+            let export = || {
+                self.project.refuse_old_secrets([&table])?;
+                let traced = match screen.is_on {
+                    true => self.trace_stored(&catalogue, |_| true)?.snapshot(&table, &store.files)?,
+                    false => crate::people::Traced::stamped_on(&table)?.unwrap_or_default(),
+                };
+                let (target, parts) = (&Target::of(spec), &table.parts);
+                let outgoing = Outgoing { store, target, parts, traced: &traced, screen, is_rewrite: false };
+                match &spec.path {
+                    Some(path) if sends || !is_remote(path) => {
+                        self.export_whole(&spec.key(job), path, &outgoing, rewrites)
+                    }
+                    None if sends => self.export_over_http(&spec.key(job), spec, &outgoing),
+                    _ => {
+                        self.say(
+                            Severity::Info,
+                            &format!("{} is not sent, since the run is for a past day", spec.table),
+                        );
+                        Ok(None)
+                    }
                 }
-                Some(path) => match Remote::parse(path)? {
-                    Some(Remote::Table(table)) => self.export_table(&spec.key(job), &table, &outgoing),
-                    _ => self.export_files(&spec.key(job), path, &outgoing),
-                },
-                None => self.export_over_http(job, &outgoing),
-            });
+            };
+            let outcome = export();
             let what = format!("of {} to {}", spec.table, words::printable(&spec.destination()));
             match outcome {
                 Ok(None) => {}
@@ -205,31 +218,78 @@ impl Engine {
         self.first_failure(failures)
     }
 
-    /// `None` if the files are up to date. The file of a value that has gone keeps only its header.
-    fn export_files(&self, key: &str, path: &str, outgoing: &Outgoing) -> Result<Option<Exported>> {
-        let (store, root) = (outgoing.store, &self.project.root);
-        let basis = |files: &BTreeSet<String>| {
-            let states =
-                files.iter().map(|file| root.join(file).metadata().ok().map(|own| (own.len(), own.modified().ok())));
-            fingerprint(json!([outgoing.basis(), states.collect::<Vec<_>>()]).to_string())
-        };
-        let mut progress: Progress = store.value(key)?;
-        if progress.basis == basis(&progress.files) && !outgoing.rewrites {
+    /// `None` if what it wrote is still there and up to date.
+    fn export_whole(&self, key: &str, path: &str, outgoing: &Outgoing, rewrites: bool) -> Result<Option<Exported>> {
+        let mut progress = Progress::read(outgoing.store, key)?;
+        let is_current = progress.basis == outgoing.basis() && progress.screened.is_some();
+        if is_current && !rewrites && self.is_as_written(path, &progress)? {
             return Ok(None);
         }
-        let (files, mut exported) = (outgoing.files(path)?, Exported::default());
-        let gone = progress
-            .files
-            .iter()
-            .filter(|file| !files.contains_key(*file) && (is_remote(file) || root.join(file).exists()));
-        for (file, is_kept) in
-            gone.map(|file| (file, lit(false))).chain(files.iter().map(|(file, is_kept)| (file, is_kept.clone())))
+        let exported = self.write_export(path, outgoing, &mut progress)?;
+        progress.save(outgoing.store, key).map(|()| Some(exported))
+    }
+
+    fn is_as_written(&self, path: &str, progress: &Progress) -> Result<bool> {
+        match Remote::parse(path)? {
+            None => Ok(progress.stamps == written::stamps(&self.project.root, &progress.files)),
+            Some(Remote::Table(table)) => table.has_rows(progress.rows),
+            Some(Remote::Objects(_)) => progress.files.iter().try_fold(true, |all, file| match Remote::parse(file)? {
+                Some(Remote::Objects(object)) if all => object.exists(),
+                _ => Ok(false),
+            }),
+        }
+    }
+
+    /// Writes a table in a database, or files, and notes that in `progress`.
+    fn write_export(&self, path: &str, outgoing: &Outgoing, progress: &mut Progress) -> Result<Exported> {
+        let mut exported = Exported::default();
+        match Remote::parse(path)? {
+            Some(Remote::Table(table)) => {
+                table.replace(outgoing.batches(lit(true)).map(|batch| exported.count(batch)))?
+            }
+            _ => self.write_files(path, outgoing, &mut progress.files, &mut exported)?,
+        }
+        *progress = Progress {
+            stamps: written::stamps(&self.project.root, &progress.files),
+            files: std::mem::take(&mut progress.files),
+            rows: exported.rows,
+            is_done: true,
+            arrived: outgoing.parts.clone(),
+            ..self.begun(outgoing)
+        };
+        Ok(exported)
+    }
+
+    fn begun(&self, outgoing: &Outgoing) -> Progress {
+        let (written, screened) =
+            (Some((outgoing.target.clone(), outgoing.traced.clone())), Some(outgoing.screen.version()));
+        Progress { basis: outgoing.basis(), began: self.now(), written, screened, ..Progress::default() }
+    }
+
+    /// The file of a value that has gone keeps only its header. `known` are the paths that it has written.
+    fn write_files(
+        &self,
+        path: &str,
+        outgoing: &Outgoing,
+        known: &mut BTreeSet<String>,
+        exported: &mut Exported,
+    ) -> Result<()> {
+        let (root, mut files) = (&self.project.root, outgoing.files(path)?);
+        let is_there = |file: &String| is_remote(file) || root.join(file).exists();
+        for file in
+            known.iter().filter(|file| outgoing.names_people() && !files.contains_key(*file) && !is_remote(file))
         {
+            _ = std::fs::remove_file(root.join(file));
+        }
+        known.retain(is_there);
+        files.retain(|file, _| !outgoing.is_rewrite || known.contains(file));
+        let gone = known.iter().filter(|file| !files.contains_key(*file)).map(|file| (file, lit(false)));
+        for (file, is_kept) in gone.chain(files.iter().map(|(file, is_kept)| (file, is_kept.clone()))) {
             let batches = outgoing.batches(is_kept).map(|batch| exported.count(batch));
             let write = |place: &Path| file::write(place, file::Format::of(path)?, batches, self.project.timezone);
             match Remote::parse(file)? {
                 Some(Remote::Objects(object)) => {
-                    let folder = store.files.folder();
+                    let folder = outgoing.store.files.folder();
                     let copy = tempfile::NamedTempFile::new_in(folder)
                         .map_err(|error| Error::io("write in", folder, error))?;
                     let copy = copy.into_temp_path();
@@ -238,29 +298,19 @@ impl Engine {
                 _ => write(&root.join(file))?,
             }
         }
-        progress.files.extend(files.into_keys());
-        let progress = Progress { basis: basis(&progress.files), began: self.now(), is_done: true, ..progress };
-        save(store, key, &progress, Parts::new()).map(|()| Some(exported))
+        known.extend(files.into_keys());
+        Ok(())
     }
 
-    fn export_table(&self, key: &str, table: &Table, outgoing: &Outgoing) -> Result<Option<Exported>> {
-        let (basis, mut exported) = (outgoing.basis(), Exported::default());
-        if outgoing.store.value::<Progress>(key)?.basis == basis && !outgoing.rewrites {
-            return Ok(None);
-        }
-        table.replace(outgoing.batches(lit(true)).map(|batch| exported.count(batch)))?;
-        let progress = Progress { basis, began: self.now(), is_done: true, ..Progress::default() };
-        save(outgoing.store, key, &progress, Parts::new()).map(|()| Some(exported))
-    }
-
-    fn export_over_http(&self, job: &Job, outgoing: &Outgoing) -> Result<Option<Exported>> {
-        let Outgoing { store, spec, parts, .. } = *outgoing;
-        let (key, basis) = (spec.key(job), outgoing.basis());
-        let (mut progress, mut arrived): (Progress, Parts) =
-            (store.value(&key)?, store.record(&key)?.unwrap_or_default().parts("arrived"));
+    fn export_over_http(&self, key: &str, spec: &ExportSpec, outgoing: &Outgoing) -> Result<Option<Exported>> {
+        let (Outgoing { store, parts, .. }, basis) = (*outgoing, outgoing.basis());
+        let mut progress = Progress::read(store, key)?;
         if progress.basis == basis && progress.is_done {
             return Ok(None);
         }
+        // With no record of what has arrived, everything is sent again.
+        let mut arrived =
+            if store.files.are_sound(&progress.arrived)? { progress.arrived.clone() } else { Parts::new() };
         let (rows, barred) = outgoing.allowed(store.files.scan(parts)?)?;
         let before = frame::collect(store.files.scan(&arrived)?)?;
         let (is_new, is_shorter) = match before.schema() == rows.schema() {
@@ -273,8 +323,8 @@ impl Engine {
             if !spec.only_changed && (is_new.any() || is_shorter) {
                 (is_due, arrived) = (vec![true; rows.height()], Parts::new());
             }
-            progress = Progress { basis, began: self.now(), ..Progress::default() };
-            save(store, &key, &progress, arrived)?;
+            progress = Progress { arrived, ..self.begun(outgoing) };
+            progress.save(store, key)?;
         }
 
         let due: Vec<IdxSize> = (0..).zip(&is_due).filter_map(|(row, is_due)| is_due.then_some(row)).collect();
@@ -297,17 +347,10 @@ impl Engine {
         };
         let sent = if due.is_empty() { Ok(()) } else { http::Receiver::new(self, spec).and_then(send) };
         progress.is_done = sent.is_ok();
-        let arrived = match progress.is_done && barred == 0 && spec.leave_out.is_empty() {
+        progress.arrived = match progress.is_done && !outgoing.screen.is_on && spec.leave_out.is_empty() {
             true => parts.clone(),
             false => vec![store.files.write(rows.filter(&!BooleanChunked::from_slice("".into(), &is_due))?)?],
         };
-        save(store, &key, &progress, arrived)
-            .and(sent)
-            .map(|()| (!due.is_empty()).then_some(Exported { rows: due.len(), barred }))
+        progress.save(store, key).and(sent).map(|()| (!due.is_empty()).then_some(Exported { rows: due.len(), barred }))
     }
-}
-
-fn save(store: &Store, key: &str, progress: &Progress, arrived: Parts) -> Result<()> {
-    let record = Record { contents: [("arrived".into(), arrived)].into(), ..Record::of(progress)? };
-    store.commit(&Commit { records: [(key.into(), Some(record))].into(), ..Commit::default() })
 }

@@ -9,7 +9,8 @@ use marketkit_store::Store;
 use serde::Serialize;
 
 use crate::Engine;
-use crate::project::{RECONCILIATION, REJECTS, order};
+use crate::exports::untraceable;
+use crate::project::{Place, RECONCILIATION, REJECTS, order};
 use crate::report::check_returns;
 use crate::sources::{Loader, SourceState, reconciliation_schema, sample_remote};
 use crate::steps::declared_schemas;
@@ -62,6 +63,10 @@ impl Engine {
             *schema = frame::schema_of(&marketkit_store::as_shown(DataFrame::empty_with_schema(schema))?)?;
         }
 
+        let of_sources = schemas.iter().filter(|(table, _)| project.file.sources.contains_key(*table));
+        let of_sources = of_sources.map(|(source, schema)| (source.clone(), schema.clone())).collect();
+        let tracing = self.screens_exports(&store)?.then(|| self.trace(&store, of_sources)).transpose()?;
+
         let mut chains = vec![sources];
         for job in &project.jobs {
             let (context, mut links) = (Context { variables: job.variables.clone(), ..self.context() }, Vec::new());
@@ -84,6 +89,14 @@ impl Engine {
                 schemas.extend(declared);
             }
             check_returns(job, &schemas, &context)?;
+            for (index, export) in job.file.export.iter().enumerate().filter(|(_, export)| !export.anonymous) {
+                if tracing
+                    .as_ref()
+                    .map_or(Ok(false), |tracing| tracing.table(&export.table).map(|own| own.is_untraceable))?
+                {
+                    return Err(Place::new(&job.document, "export", index).locate(untraceable(&export.table)));
+                }
+            }
             links.extend(job.file.export.iter().map(|export| ChainLink {
                 name: export.table.clone(),
                 summary: format!("export to {}", export.destination()),

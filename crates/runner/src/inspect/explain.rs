@@ -1,5 +1,6 @@
 //! One customer or conversion, from lines in files to every table that has them.
 
+use marketkit_contacts::Identifier;
 use marketkit_core::frame::{self, FILE_COLUMN, LINE_COLUMN};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Result, words};
@@ -7,10 +8,10 @@ use marketkit_store::Store;
 
 use super::Section;
 use crate::Engine;
+use crate::people::Forgotten;
 use crate::project::{Job, REJECTS, Role, Step, order};
 use crate::run::Origin;
 use crate::sources::SourceState;
-use crate::sources::forgotten::Forgotten;
 use crate::steps::StepState;
 
 impl Engine {
@@ -53,7 +54,7 @@ impl Engine {
         }
         if let Some(rejects) = store.current(REJECTS)? {
             let (rejects, mut person) = (frame::collect(store.files.scan(&rejects.parts)?)?, Forgotten::default());
-            person.add(column, &id);
+            person.add(&Identifier::id(column), &id, None);
             let rows = rejects
                 .filter(&rejects.column("raw")?.str()?.iter().map(|raw| raw.map(|raw| person.is_in(raw))).collect())?;
             sections.extend(

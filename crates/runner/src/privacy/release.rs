@@ -36,8 +36,25 @@ impl Run<'_> {
             step.locate(error.fix("keep it in a job without steps that write by interval"))
         })?;
         let route = self.engine.project.paid_route(step, &disclosure)?;
+        self.require_own_person(step, &disclosure.person, &route)?;
         (stage.inputs().and_then(|inputs| self.answer(task, &inputs, &disclosure, &route)))
             .map_err(|error| step.locate(error))
+    }
+
+    /// Each person is bounded only if the column that names them is the protected source's own, whatever it is called.
+    fn require_own_person(&self, step: &Step, person: &str, route: &Route) -> Result<()> {
+        let tracing = self.engine.trace_stored(&self.catalogue(), |source| self.job.lineage.contains(source))?;
+        let (project, input) = (&self.engine.project, step.tables_read().next().unwrap_or_default());
+        let is_protected = |table: &str| {
+            route.payers.iter().any(|name| project.file.privacy[*name].sources.iter().any(|own| own == table))
+        };
+        let source = tracing.lineage(input)?.column(person).copy_of;
+        // The room's join makes its own ids.
+        if route.join.is_some() || source.is_some_and(|source| *source.name == *person && is_protected(&source.table)) {
+            return Ok(());
+        }
+        let error = Error::usage(format!("`{person}` in `{input}` is not the protected source's column of that name"));
+        Err(step.locate(error.fix("select that column as it is").about("person")))
     }
 
     fn answer(&self, task: &Task, inputs: &[Input], disclosure: &Disclosure, route: &Route) -> Result<Produced> {

@@ -211,7 +211,7 @@ pub(crate) struct JobFile {
     /// Where tables go once they are published.
     #[serde(default)]
     pub export: Vec<ExportSpec>,
-    /// The `barred` table of a `consent` step. No export of the project, from any job, has a row that names someone in it.
+    /// The `barred` table of a `consent` step. Besides those who opted out, every export of the project then leaves out those who have not said yes.
     pub suppresses: Option<String>,
     /// Steps that run after a failure, with `$run_id` and `$error`.
     #[serde(default)]
@@ -250,6 +250,9 @@ pub(crate) struct ExportSpec {
     /// Columns that stay behind.
     #[serde(default)]
     pub leave_out: Vec<String>,
+    /// The rows tell of nobody, although they are made from people's. In a project with opt-outs, they then need no id.
+    #[serde(default)]
+    pub anonymous: bool,
     /// A URL to post the rows to as JSON.
     pub url: Option<String>,
     /// The environment variable that holds such a URL, for one that is a secret.

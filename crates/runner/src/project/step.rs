@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path};
 
+use marketkit_core::consent::ConsentRules;
 use marketkit_core::privacy::Disclosure;
 use marketkit_core::{Error, Result, Scope, Stage, StageKind, TableRef, Variable, config, words};
 use marketkit_store::rows::fingerprint;
@@ -62,6 +63,8 @@ pub(crate) struct Step {
     /// For a private step, with the job's first values of its variables.
     pub disclosure: Option<Disclosure>,
     pub needs_secret: bool,
+    /// For a step that decides who may be contacted.
+    pub consent: Option<ConsentRules>,
     pub accumulation: Accumulation,
     /// Changes with anything in the files that could change the result.
     pub logic: String,
@@ -172,6 +175,7 @@ impl Step {
             depends_on_time: stage.depends_on_time(),
             disclosure: stage.disclosure(),
             needs_secret: stage.needs_secret(),
+            consent: stage.consent_rules(),
             role: Role::Table,
             when: None,
             accumulation: Accumulation::None,

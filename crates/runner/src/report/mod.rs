@@ -67,6 +67,14 @@ pub(crate) fn write(engine: &Engine, store: &Store) -> Result<()> {
     save(&reports, "reports/index.html")
 }
 
+/// Removes the pages, which may name someone who is being forgotten.
+pub(crate) fn remove(engine: &Engine) -> Result<()> {
+    let own = engine.project.jobs.iter().filter_map(|job| job.file.report_file.as_deref());
+    let mut pages =
+        own.chain(["reports/index.html"]).map(|file| engine.project.root.join(file)).filter(|page| page.exists());
+    pages.try_for_each(|page| std::fs::remove_file(&page).map_err(|error| Error::io("remove", &page, error)))
+}
+
 /// A report from before the job's sources were protected is under another key, and so is never shown again.
 fn key(job: &Job) -> String {
     format!("{KEY_PREFIX}{}{}", job.name, if job.is_guarded { "/guarded" } else { "" })

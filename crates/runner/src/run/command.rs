@@ -70,7 +70,7 @@ impl Engine {
                 ..Request::new("run")
             };
             match self.publish_job(&store, job, request) {
-                Ok(due) => exports.extend(due.map(|due| (job, due))),
+                Ok(due) => exports.extend(due.map(|due| (*job, due))),
                 Err(error) => {
                     failures.push(error);
                     held.insert(&job.name);
@@ -78,7 +78,7 @@ impl Engine {
             }
         }
         // Exports come last, since any job may bring new opt-outs.
-        failures.extend(exports.into_iter().filter_map(|(job, due)| self.export(&store, job, due, &held).err()));
+        failures.extend(self.export(&store, &exports, &held, options.as_of.is_none()).err());
         let finished = self.finish(&store, selection.is_none() && held.len() < jobs.len(), true);
         self.first_failure(failures).and(finished)
     }

@@ -11,6 +11,7 @@ use marketkit_core::{Error, Fault, Result, TableRef, Variable, Version, frame};
 use marketkit_store::StepLog;
 
 use super::Run;
+use crate::people::Register;
 use crate::project::config::WriteMode;
 use crate::project::{Accumulation, Job, Step};
 use crate::steps::{Produced, Task, declared_schemas};
@@ -135,6 +136,9 @@ impl Run<'_> {
             };
             return self.accept(&self.task_without_inputs(step, steps)?, produced).map(Begun::Done);
         }
+        if step.consent.is_some() && self.id.is_some() && !self.request.is_past {
+            self.engine.take_in_opt_outs(self.store, Some(self)).map_err(|error| step.locate(error))?;
+        }
         let task = self.task(step, steps).map_err(|error| step.locate(error))?;
         if step.when.is_none()
             && let Some(log) = self.reuse(&task)?
@@ -220,6 +224,7 @@ impl Run<'_> {
         }
         context.secret =
             step.needs_secret.then(|| crate::privacy::own_secret(&self.engine.project.root)).transpose()?;
+        context.opt_outs = step.consent.as_ref().map(|_| Register::read(self.store)?.stored(self.store)).transpose()?;
         context.variables.extend(step.constants.clone());
         context.variables.insert(
             "previous_rows".into(),

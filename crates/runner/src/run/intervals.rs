@@ -32,7 +32,7 @@ impl Run<'_> {
     }
 
     /// Marks the intervals that changes to the sources or to the steps have put out of date.
-    pub(super) fn invalidate(&mut self) -> Result<()> {
+    pub(super) fn invalidate(&mut self, is_damaged: bool) -> Result<()> {
         let (job, key) = (self.job, Coverage::key(&self.job.name));
         let (mut coverage, mut seen) = (self.coverage(job)?, self.record(&key)?.unwrap_or_default().contents);
         for source in &job.lineage {
@@ -68,7 +68,7 @@ impl Run<'_> {
             .into_iter()
             .zip(states)
             .any(|(index, state)| state.is_none() && job.steps[index].options.temporary);
-        if self.request.from_scratch || has_lost_rows || coverage.logic != logic {
+        if self.request.from_scratch || has_lost_rows || is_damaged || coverage.logic != logic {
             coverage.invalidate_from(i64::MIN);
         }
         coverage.logic = logic;
@@ -78,6 +78,9 @@ impl Run<'_> {
 
     fn earliest_change(&self, source: &str, old: &View, new: &View) -> Result<i64> {
         let Some(time) = &self.engine.project.file.sources[source].event_time else { return Ok(i64::MIN) };
+        if !self.store.files.are_sound(&old.parts)? {
+            return Ok(i64::MIN);
+        }
         let most = new.most_changed_rows(&self.store.files, &self.workers.memory)?;
         let Some(delta) = new.delta_from(old, &self.store.files, most)? else { return Ok(i64::MIN) };
         let earliest =

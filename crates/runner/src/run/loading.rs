@@ -29,12 +29,14 @@ impl Run<'_> {
                 .record(&SourceState::key(source))?
                 .as_ref()
                 .map_or(Ok(SourceState::default()), SourceState::from_record)?;
+            let (loader, is_loaded) =
+                (Loader::new(engine, self.store, source)?, job.loads.contains(source) && !self.request.is_past);
+            if is_loaded {
+                stored = loader.without_damage(stored)?;
+            }
             // `vacuum` and `forget` put new files in place of those that the sums are of.
-            Loader::new(engine, self.store, source)?.update_sums(&mut stored)?;
-            states.insert(
-                source,
-                if job.loads.contains(source) && !self.request.is_past { self.sync(source, stored)? } else { stored },
-            );
+            loader.update_sums(&mut stored)?;
+            states.insert(source, if is_loaded { self.sync(source, stored)? } else { stored });
         }
         // One person's last event must not set the day that every step and the report can see.
         let is_telling = |source: &String| job.lineage.contains(source) && !project.protected.contains(source);
@@ -91,13 +93,16 @@ impl Run<'_> {
         Ok(())
     }
 
+    /// The source as this run has loaded it, if it has.
+    pub(crate) fn loaded_state(&self, source: &str) -> Result<Option<SourceState>> {
+        let record = self.commit.records.get(&SourceState::key(source)).and_then(Option::as_ref);
+        record.map(SourceState::from_record).transpose()
+    }
+
     fn sync(&mut self, source: &str, stored: SourceState) -> Result<SourceState> {
         let (engine, store, started) = (self.engine, self.store, Instant::now());
         let (loader, resume_key) = (Loader::new(engine, store, source)?, self.resume_key(&SourceState::key(source)));
-        let unpublished = |identity: &str| {
-            let record = store.record(&resume_key)?.filter(|record| record.value["identity"] == identity);
-            record.map(|record| SourceState::from_record(&record)).transpose()
-        };
+        let unpublished = |identity: &str| SourceState::resumed(store, &resume_key, identity);
         engine.observer.observe(Progress::Working { on: source, rows: None });
         let (synced, attempts) = Patience::of(self.job, None).persist(|| loader.sync(stored.clone(), unpublished));
         let mut log =
@@ -129,7 +134,7 @@ impl Run<'_> {
         refusal.map_or(Ok(()), Err)?;
 
         let published = self.store.current(source)?;
-        let is_changed = state.rows != stored.rows || published.is_none();
+        let is_changed = state.rows != stored.rows || stored.is_damaged || !self.has_sound(source)?;
         let record = state.record()?;
         self.survivors.records.insert(resume_key.into(), Some(record.clone()));
         self.keep(&SourceState::key(source), record);
@@ -171,7 +176,8 @@ impl Run<'_> {
             .map(|entry| (entry.id, entry.tally.read, entry.tally.rejected, entry.forgotten))
             .collect::<Vec<_>>();
         let basis = fingerprint(json!([state.rows, state.replaced, state.aside, read, cut]).to_string());
-        if self.record(&key)?.is_none_or(|record| *record.value != basis) {
+        let record = self.record(&key)?.unwrap_or_default();
+        if *record.value != basis || !self.store.files.are_sound(&record.parts("rows"))? {
             let part = self.store.files.write(sources::reconcile(
                 &Loader::new(self.engine, self.store, source)?,
                 state,
@@ -198,7 +204,9 @@ impl Run<'_> {
         }
         let published = self.store.current(table)?.map(|snapshot| snapshot.parts);
         parts.retain(|part| part.rows > 0);
-        if published.is_some_and(|published| published.iter().filter(|part| part.rows > 0).eq(&parts)) {
+        if let Some(published) = published.filter(|published| published.iter().filter(|part| part.rows > 0).eq(&parts))
+            && (!parts.is_empty() || self.store.files.are_sound(&published)?)
+        {
             return Ok(None);
         }
         if parts.is_empty() {
@@ -214,7 +222,10 @@ impl Run<'_> {
             for source in &self.job.loads {
                 let Some(Some(now)) = commit.records.get(&part_key(REJECTS, source)).cloned() else { continue };
                 let key = format!("told/{}/{source}", alert.name);
-                let told = self.store.record(&key)?.unwrap_or_default();
+                let mut told = self.store.record(&key)?.unwrap_or_default();
+                if !self.store.files.are_sound(&told.parts("rows"))? {
+                    told = Record::default();
+                }
                 if told.parts("rows") == now.parts("rows") {
                     continue;
                 }

@@ -5,6 +5,7 @@ mod execute;
 mod failure;
 mod intervals;
 mod loading;
+mod mend;
 mod results;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -124,17 +125,34 @@ pub(crate) struct Run<'a> {
     survivors: Commit,
     logs: Vec<StepLog>,
     produced: BTreeMap<String, Produced>,
+    /// The tables whose stored rows are lost or damaged.
+    lost: BTreeSet<String>,
     /// For the top of the report.
     pub warnings: Vec<String>,
     /// What fails the run although it is published.
     alarm: Option<Error>,
 }
 
+/// Where finished work waits after a failed run.
+pub(crate) fn resume_key(job: &Job, key: &str) -> String {
+    format!("resume/{}/{key}", job.name)
+}
+
 impl Engine {
     pub(crate) fn run_job(&self, store: &Store, job: &Job, request: Request) -> Result<()> {
-        let Some(due) = self.publish_job(store, job, request)? else { return Ok(()) };
-        self.export(store, job, due, &BTreeSet::new())
-            .or_else(|error| crate::report::write(self, store).and(Err(error)))
+        let reports = request.reports;
+        match self.publish_job(store, job, request) {
+            Ok(None) if !reports => Ok(()),
+            Ok(due) => self
+                .export(store, due.map(|due| (job, due)).as_slice(), &BTreeSet::new(), true)
+                .or_else(|error| crate::report::write(self, store).and(Err(error))),
+            Err(error) => self.first_failure(
+                [Err(error), self.export(store, &[], &BTreeSet::new(), true)]
+                    .into_iter()
+                    .filter_map(Result::err)
+                    .collect(),
+            ),
+        }
     }
 
     /// All but the exports, which are then due unless the run was for a part of the job.
@@ -179,6 +197,7 @@ impl<'a> Run<'a> {
             survivors,
             logs,
             produced,
+            lost: BTreeSet::new(),
             warnings,
             alarm: None,
         }
@@ -201,12 +220,13 @@ impl<'a> Run<'a> {
         self.context.variables.insert("run_id".into(), Variable::Number(self.id.unwrap_or(0).to_string()));
 
         self.load()?;
+        let has_lost_intervals = !self.request.is_past && self.reset_damaged_steps()?;
         self.request.computed.iter().try_for_each(|computed| computed.as_ref().map(drop).map_err(Clone::clone))?;
         let chosen = self.request.steps.clone().unwrap_or_else(|| self.job.select(|_| true));
         let interval_steps = self.job.interval_steps();
         let writes_interval = !chosen.is_disjoint(&interval_steps);
         if !interval_steps.is_empty() && !self.request.is_past {
-            self.invalidate()?;
+            self.invalidate(has_lost_intervals)?;
             if writes_interval || self.request.reports {
                 self.redo_stale(writes_interval)?;
             }
@@ -249,6 +269,7 @@ impl<'a> Run<'a> {
         );
 
         let mut commit = self.commit.clone();
+        self.stamp_people(&mut commit)?;
         commit.records.extend(self.store.record_keys(&self.resume_key(""))?.into_iter().map(|key| (key, None)));
         commit.records.extend(self.request.records.clone());
         if self.request.send_alerts {
@@ -268,6 +289,16 @@ impl<'a> Run<'a> {
         })?;
         self.engine.say(Severity::Info, &message);
         Ok(())
+    }
+
+    /// Notes on each new snapshot whom its rows are about.
+    fn stamp_people(&self, commit: &mut Commit) -> Result<()> {
+        if commit.snapshots.is_empty() {
+            return Ok(());
+        }
+        let tracing = self.engine.trace_stored(&self.catalogue(), |source| self.job.lineage.contains(source))?;
+        let stamp = |snapshot: &mut Snapshot| tracing.table(&snapshot.table).map_or(Ok(()), |own| own.stamp(snapshot));
+        commit.snapshots.iter_mut().try_for_each(stamp)
     }
 
     fn end(&self, status: RunStatus, message: Option<String>) -> Option<RunEnd> {
@@ -326,9 +357,8 @@ impl<'a> Run<'a> {
         format!("variables/{}", self.job.name)
     }
 
-    /// Where finished work waits after a failed run.
     fn resume_key(&self, key: &str) -> String {
-        format!("resume/{}/{key}", self.job.name)
+        resume_key(self.job, key)
     }
 
     fn snapshot(&self, after: &[Snapshot], table: &str, parts: Parts, operation: &str) -> Result<Snapshot> {

@@ -21,7 +21,7 @@ impl Run<'_> {
             task.previous.as_ref().filter(|previous| !self.request.is_past && task.is_answered_by(previous))
         {
             for table in step.tables.iter().filter(|_| step.is_published()) {
-                if self.catalogue().current(table)?.is_none() {
+                if !self.has_sound(table)? {
                     self.write_table(task, table, Size::of(&previous.output(table)))?;
                 }
             }
@@ -31,6 +31,9 @@ impl Run<'_> {
         let (Some(record), basis) = (waiting, self.basis(task)?) else { return Ok(None) };
         let state = StepState::from_record(&record)?;
         if self.request.is_past || state.resumes != Some(basis) || !task.is_answered_by(&state) {
+            return Ok(None);
+        }
+        if !self.store.files.damaged(record.contents.values().flatten())?.is_empty() {
             return Ok(None);
         }
         let written = Size::of(&state.output(&step.tables[0]));
@@ -76,7 +79,12 @@ impl Run<'_> {
         reason: &str,
     ) -> Result<StepLog> {
         for table in &step.tables {
-            if self.catalogue().current(table)?.is_none() {
+            if self.lost.contains(table) {
+                let error =
+                    Error::failed(format!("`{table}` is lost or damaged, and cannot be made anew while {reason}"));
+                return Err(step.locate(error.fix("run once so that the step is not passed over, or leave it empty with `marketkit verify --drop-lost`")));
+            }
+            if !self.has_sound(table)? {
                 let mut parts = self.combined(table, None)?;
                 if parts.is_empty() {
                     parts.push(self.store.files.write(DataFrame::empty_with_schema(&schemas[table]))?);
@@ -130,7 +138,9 @@ impl Run<'_> {
                 ))
             }
             Role::Alert(index)
-                if self.request.send_alerts && !files.delta(&output(self.store.record(&key)?)?, &parts)?.is_empty() =>
+                if self.request.send_alerts
+                    && let told = output(self.store.record(&key)?)?
+                    && (!files.are_sound(&told)? || !files.delta(&told, &parts)?.is_empty()) =>
             {
                 let message = format!("Its query returned {}.", words::counted(rows, "row"));
                 let notice = Notice::new(self.job, self.id, message)
@@ -159,6 +169,11 @@ impl Run<'_> {
             rows_dropped: Some(state.findings.dropped.iter().map(|dropped| dropped.rows as u64).sum()),
             ..StepLog::default()
         })
+    }
+
+    /// Whether `table` has been written, and can still be read.
+    pub(super) fn has_sound(&self, table: &str) -> Result<bool> {
+        self.catalogue().current(table)?.map_or(Ok(false), |parts| self.store.files.are_sound(&parts))
     }
 
     /// A fingerprint of the published state that the task builds on.

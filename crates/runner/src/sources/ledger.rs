@@ -33,6 +33,9 @@ pub(crate) struct SourceState {
     /// About how the files fit together.
     #[serde(default)]
     pub warnings: Vec<String>,
+    /// Stored files have been lost, and their rows are not yet known to be back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_damaged: bool,
     #[serde(skip)]
     pub rows: Parts,
     /// Rows that a newer file has replaced. They come back if that file goes.
@@ -79,6 +82,18 @@ impl SourceState {
 
     pub fn stored(store: &Store, source: &str) -> Result<Self> {
         store.record(&Self::key(source))?.map_or(Ok(Self::default()), |record| Self::from_record(&record))
+    }
+
+    /// What a failed run loaded and left under `key`, if it has this identity and can still be read.
+    pub fn resumed(store: &Store, key: &str, identity: &str) -> Result<Option<Self>> {
+        let record = store.record(key)?.filter(|record| record.value["identity"] == identity);
+        let Some(state) = record.as_ref().map(Self::from_record).transpose()? else { return Ok(None) };
+        Ok(store.files.are_sound(&state.parts())?.then_some(state))
+    }
+
+    /// All its stored files.
+    pub fn parts(&self) -> Parts {
+        [&self.rows[..], &self.replaced, &self.aside, &self.rejects].concat()
     }
 
     pub fn from_record(record: &Record) -> Result<Self> {

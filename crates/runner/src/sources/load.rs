@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use marketkit_core::frame::ASIDE_COLUMN;
+use marketkit_contacts::IdColumns;
+use marketkit_core::frame::{self, ASIDE_COLUMN};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::{counted, percent, thousands};
 use marketkit_core::{Error, Result};
@@ -13,9 +14,9 @@ use marketkit_store::{Files, PartWriter, Parts, Severity, Store};
 use serde_json::json;
 
 use super::arrivals;
-use super::forgotten::Forgotten;
 use super::ledger::{Entry, SourceState, Status};
 use super::replay::Corrections;
+use crate::people::Forgotten;
 use crate::{Engine, Progress};
 
 /// Raise it when the same file starts to load differently, so that files are read again.
@@ -72,14 +73,15 @@ impl Sink for PartSink<'_> {
     fn write(&mut self, kept: DataFrame, rejects: DataFrame) -> Result<()> {
         self.rows += (kept.height() + rejects.height()) as u64;
         self.loader.engine.observer.observe(Progress::Working { on: self.loader.source, rows: Some(self.rows) });
-        let (mut kept, forgotten) = self.loader.forgotten.split(kept)?;
+        let (mut kept, forgotten) =
+            self.loader.forgotten.split(kept.clone(), &self.loader.id_columns(kept.schema()))?;
         self.forgotten += super::accounts::count(&forgotten, self.loader.spec.value.as_deref())?;
         if let Ok(is_aside) = kept.column(ASIDE_COLUMN).map(Column::is_not_null) {
             self.aside.get_or_insert_with(|| self.loader.files.writer()).write(kept.filter(&is_aside)?)?;
             kept = kept.filter(&!is_aside)?.drop(ASIDE_COLUMN)?;
         }
         self.kept.write(kept)?;
-        self.rejects.write(self.loader.forgotten.redact(rejects)?)
+        self.rejects.write(rejects)
     }
 }
 
@@ -95,9 +97,15 @@ impl<'a> Loader<'a> {
             files: &store.files,
             source,
             spec,
-            forgotten: store.value(Forgotten::KEY)?,
+            forgotten: Forgotten::read(store)?,
             corrections: store.value(&Corrections::key(source))?,
         })
+    }
+
+    fn id_columns(&self, schema: &Schema) -> IdColumns {
+        let mut columns = IdColumns::of_headers(schema);
+        self.forgotten.columns.get(self.source).into_iter().for_each(|known| columns.extend(known));
+        columns
     }
 
     pub fn reader(&self) -> Reader<'a> {
@@ -125,6 +133,9 @@ impl<'a> Loader<'a> {
                 (arrivals::identify(&project.root, &listing.files, &mut state.stamps)?, listing.passed_over)
             }
         };
+        if found.is_empty() && state.is_damaged {
+            self.require_whole(&state)?;
+        }
         if found.is_empty() && (state.rows.is_empty() || state.path != spec.path) {
             return Err(Error::failed(format!("there is no data file at {}", spec.path))
                 .fix("correct the path, or put the files there")
@@ -149,10 +160,17 @@ impl<'a> Loader<'a> {
             .to_string(),
         );
         let mut notes: Notes = passed_over.iter().map(|path| passed_over_note(path)).collect();
-        let (state, fresh) = match unpublished(&identity)? {
+        let (mut state, fresh) = match unpublished(&identity)? {
             Some(loaded) => (loaded, Vec::new()),
             None => self.update(state, found, &mut notes)?,
         };
+        if std::mem::take(&mut state.is_damaged) {
+            self.require_whole(&state)?;
+            notes.push((
+                Severity::Warning,
+                format!("stored files of `{}` were lost or damaged, so its files were read again", self.source),
+            ));
+        }
         notes.extend(super::remarks::remarks(self.source, &state));
         let all: Vec<&Entry> = state.entries.iter().collect();
         let fresh: Vec<&Entry> = all.iter().copied().filter(|entry| fresh.contains(&entry.id)).collect();
@@ -201,13 +219,16 @@ impl<'a> Loader<'a> {
             tally: loaded.tally,
             forgotten,
         };
+        let mut rejects = rejects.finish()?;
+        if entry.raw_form.is_some() && !self.forgotten.is_empty() {
+            let state = SourceState { entries: vec![entry.clone()], ..SourceState::default() };
+            let rows = frame::collect(self.files.scan_stored(&rejects)?)?;
+            let redacted = self.forgotten.redact(rows, &state, self.spec, &self.id_columns(&Schema::default()))?;
+            rejects = vec![self.files.write(redacted)?];
+        }
         Ok((
             entry,
-            Stored {
-                rows: kept.finish()?,
-                aside: aside.map_or(Ok(Parts::new()), PartWriter::finish)?,
-                rejects: rejects.finish()?,
-            },
+            Stored { rows: kept.finish()?, aside: aside.map_or(Ok(Parts::new()), PartWriter::finish)?, rejects },
         ))
     }
 

@@ -2,10 +2,11 @@
 
 mod accounts;
 mod arrivals;
-pub(crate) mod forgotten;
 mod ledger;
 mod load;
+mod mend;
 mod overlap;
+mod rejects;
 mod remarks;
 mod remote;
 mod replay;
@@ -16,5 +17,6 @@ pub(crate) use accounts::{count, reconcile, reconciliation_schema};
 pub(crate) use ledger::SourceState;
 pub(crate) use load::{Loader, Stored, Synced, example_reject};
 pub(crate) use overlap::Placing;
+pub(crate) use rejects::{REJECT_INDEX, reject_cells};
 pub use remote::{sample_remote, settle_remote};
 pub(crate) use replay::Corrections;

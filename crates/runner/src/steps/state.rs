@@ -63,6 +63,11 @@ impl StepState {
         Ok(Record { contents, ..Record::of(&(self, cuts))? })
     }
 
+    /// Without all by which the step could be skipped, or could do only part of its work.
+    pub fn restarted(self) -> Self {
+        Self { model: self.model, accumulation: self.accumulation, outputs: self.outputs, ..Self::default() }
+    }
+
     pub fn output(&self, table: &str) -> Parts {
         self.outputs.get(table).cloned().unwrap_or_default()
     }

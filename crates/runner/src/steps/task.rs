@@ -45,6 +45,7 @@ impl Task {
     pub fn blank(&self) -> StepState {
         let Self { step, context, .. } = self;
         let key = context.secret.as_ref().map(|secret| Variable::Text(secret.id.to_string()));
+        let key = key.or(context.opt_outs.as_ref().map(|opt_outs| Variable::Text(opt_outs.version.clone())));
         let variables: Vec<_> =
             step.uses.iter().map(|name| context.variables.get(name)).chain(key.iter().map(Some)).collect();
         StepState {

@@ -45,7 +45,7 @@ impl Behaviour {
     }
 
     fn matches(&self, event: &str) -> Vec<bool> {
-        self.names.iter().map(|name| is_named(event, name)).collect()
+        self.names.iter().map(|name| words::is_named(event, name)).collect()
     }
 
     /// For a name that no event has, the one that was probably meant.
@@ -69,13 +69,4 @@ impl Behaviour {
         }
         truths
     }
-}
-
-/// Whether `name` is `pattern`, in any letter case and spacing. A `*` stands for any text.
-pub(crate) fn is_named(pattern: &str, name: &str) -> bool {
-    let (name, mut pieces) = (words::plain(name), pattern.split('*').map(words::plain));
-    let rest = name.strip_prefix(&pieces.next().unwrap_or_default());
-    let Some(end) = pieces.next_back() else { return rest == Some("") };
-    let rest = pieces.fold(rest, |rest, piece| Some(rest?.split_once(&piece)?.1));
-    rest.is_some_and(|rest| rest.ends_with(&end))
 }

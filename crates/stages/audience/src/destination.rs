@@ -1,17 +1,17 @@
 //! Audiences as the files that Google, Meta and e-mail tools take.
 
-use marketkit_core::contact::{country, phone};
+use marketkit_contacts::spelling::{self, country, google_email, phone, sha256};
 use marketkit_core::findings::Findings;
+use marketkit_core::lineage::{self, ColumnLineage, Derivation, Lineage};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{
-    Context, Error, Field, FieldType, Input, Outcome, Result, Stage, StageConfig, Tables, Tz, contact, frame,
+    Context, Error, Field, FieldType, Input, Outcome, Outputs, Result, Stage, StageConfig, Tables, Tz, frame,
     typed_fields, words,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::consent;
-use crate::identifiers::{google_email, hashed};
 
 const DETAILS: [&str; 6] = ["email", "phone", "first_name", "last_name", "country", "zip"];
 
@@ -51,7 +51,7 @@ fn detail_fields() -> Vec<Field> {
 impl Destination {
     /// `country` is that of people who have none, such as "US". It decides how a phone without a country's code is read.
     pub fn new(format: Format, country: Option<&str>) -> Result<Self> {
-        Ok(Self { format, country: contact::default_country(country)? })
+        Ok(Self { format, country: spelling::default_country(country)? })
     }
 
     /// A row for each of `people`, who have any of `email`, `phone`, `first_name`, `last_name`, `country` and `zip`.
@@ -75,11 +75,11 @@ impl Destination {
             |keeps: fn(&char) -> bool| move |text: &str| Some(text.to_lowercase().chars().filter(keeps).collect());
         let row = match self.format {
             Format::Email => {
-                return Some(vec![Some(contact::email(email?)?), first.map(str::to_owned), last.map(str::to_owned)]);
+                return Some(vec![Some(spelling::email(email?)?), first.map(str::to_owned), last.map(str::to_owned)]);
             }
             Format::Google => {
-                let name = kept(|c| !c.is_whitespace());
-                let zip = zip.filter(|zip| !zip.is_empty() && !contact::is_hash(zip));
+                let name = |text: &str| Some(text.to_lowercase());
+                let zip = zip.filter(|zip| !zip.is_empty() && !spelling::is_hash(zip));
                 let address =
                     [hash(first, &name), hash(last, &name), land.map(str::to_owned), zip.map(|zip| padded(zip, land))];
                 // Google takes a postal address only whole.
@@ -90,11 +90,11 @@ impl Destination {
                 let (name, digits) =
                     (kept(|c| c.is_alphabetic()), |text: &str| Some(phone(text, land)?.replace('+', "")));
                 let zip_code = |text: &str| {
-                    let code = kept(|c| c.is_alphanumeric())(&padded(text, land))?;
+                    let code: String = kept(|c| c.is_alphanumeric())(&padded(text, land))?;
                     Some(if land == Some("US") { code.chars().take(5).collect() } else { code })
                 };
                 vec![
-                    hash(email, &contact::email),
+                    hash(email, &spelling::email),
                     hash(number, &digits),
                     hash(first, &name),
                     hash(last, &name),
@@ -104,6 +104,16 @@ impl Destination {
             }
         };
         (row[0].is_some() || row[1].is_some() || !row[2..].contains(&None)).then_some(row)
+    }
+}
+
+/// The hash of `text`, trimmed and as `normalise` spells it. A hash stays what it is.
+fn hashed(text: &str, normalise: impl FnOnce(&str) -> Option<String>) -> Option<String> {
+    let text = text.trim();
+    if spelling::is_hash(text) {
+        Some(text.to_lowercase())
+    } else {
+        normalise(text).filter(|text| !text.is_empty()).map(|text| sha256(&text))
     }
 }
 
@@ -133,7 +143,7 @@ pub struct DestinationStep {
 
 impl StageConfig for DestinationStep {
     const NAME: &'static str = "destination";
-    const REVISION: u32 = 1;
+    const REVISION: u32 = 2;
     const EXAMPLE: &'static str = "input = \"contacts\"\nconsent = \"consent\"\nformat = \"google\"\ncountry = \"US\"";
 }
 
@@ -159,6 +169,20 @@ impl Stage for DestinationStep {
             .chain(detail_fields())
             .chain(self.keep.iter().map(|name| Field::any(name).named_by("keep")));
         Ok(vec![Input::new("input", &self.input, fields.collect()), consent::input(&self.consent)])
+    }
+
+    fn lineage(&self, inputs: &Tables<Lineage>, outputs: Outputs<Schema>, _: &Context) -> Result<Outputs<Lineage>> {
+        let (input, mut tables) = (inputs.get(&self.input)?, lineage::by_name(self, inputs, outputs)?);
+        let details = DETAILS.into_iter().filter(|detail| self.format != Format::Email || *detail != "phone");
+        for (header, detail) in self.format.headers().iter().zip(details) {
+            let own = input.column(detail);
+            let is_kept = ["email", "phone"].contains(&detail);
+            tables.main.set(
+                header,
+                if is_kept { own.respelled() } else { ColumnLineage::derived(Derivation::Computed, [&own]) },
+            );
+        }
+        Ok(tables)
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {

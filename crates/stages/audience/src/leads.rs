@@ -1,16 +1,16 @@
 //! One row for each lead, however often they were entered.
 
+use marketkit_contacts::spelling::{self, sha256};
 use marketkit_core::findings::Findings;
+use marketkit_core::lineage::{self, ColumnLineage, Lineage};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{
-    Context, Field, FieldType, Input, Outcome, Result, Stage, StageConfig, Tables, contact, frame, require_fields,
+    Context, Field, FieldType, Input, Outcome, Outputs, Result, Stage, StageConfig, Tables, frame, require_fields,
     side_tables, words,
 };
 use pathfinding::undirected::connected_components::separate_components;
 use schemars::JsonSchema;
 use serde::Deserialize;
-
-use crate::identifiers::sha256;
 
 fn fields() -> Vec<Field> {
     [
@@ -35,7 +35,7 @@ pub fn merge_leads(leads: &DataFrame) -> Result<(DataFrame, DataFrame)> {
     };
     let (ids, emails) = (texts("lead_id")?, texts("email")?);
     let keys = |row: usize| {
-        ids[row].and_then(contact::id_key).into_iter().chain(emails[row].and_then(contact::address_key)).collect()
+        ids[row].and_then(spelling::id_key).into_iter().chain(emails[row].and_then(spelling::address_key)).collect()
     };
     let keys: Vec<Vec<String>> = (0..rows.height()).map(keys).collect();
     let mut groups: PlIndexMap<Result<usize, usize>, Vec<usize>> = PlIndexMap::new();
@@ -87,7 +87,7 @@ fn cleaned(leads: &DataFrame) -> Result<DataFrame> {
             return Ok(column.clone());
         }
         let tidy = |text: &str| {
-            (name == "email").then(|| contact::email(text)).flatten().unwrap_or_else(|| text.trim().into())
+            (name == "email").then(|| spelling::email(text)).flatten().unwrap_or_else(|| text.trim().into())
         };
         let texts = column.cast(&DataType::String)?;
         Ok(frame::optional_text_column(
@@ -144,6 +144,16 @@ impl Stage for MergeLeadsStep {
 
     fn side_tables(&self) -> Vec<(&'static str, String)> {
         side_tables([("aliases", &self.aliases)])
+    }
+
+    fn lineage(&self, inputs: &Tables<Lineage>, outputs: Outputs<Schema>, _: &Context) -> Result<Outputs<Lineage>> {
+        let names = ColumnLineage::first_of(&inputs.get(&self.input)?.columns_among(&["lead_id", "email"])).respelled();
+        let mut tables = lineage::by_name(self, inputs, outputs)?;
+        for table in [&mut tables.main].into_iter().chain(&mut tables.side) {
+            table.set("lead_id", names.clone());
+        }
+        tables.side.iter_mut().for_each(|aliases| aliases.set("alias", names.clone()));
+        Ok(tables)
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {

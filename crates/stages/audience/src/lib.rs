@@ -19,7 +19,6 @@ mod audiences_step;
 mod behaviour;
 mod consent;
 mod destination;
-mod identifiers;
 mod leads;
 mod points;
 mod rule;

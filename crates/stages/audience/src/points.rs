@@ -14,7 +14,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::Rule;
-use crate::behaviour::{Behaviour, is_named};
+use crate::behaviour::Behaviour;
 
 const REASONS: usize = 3;
 const DEFAULT_HALF_LIFE: Span = Span::days(30);
@@ -124,7 +124,9 @@ impl Points {
             let worth: Vec<Option<f64>> = names
                 .names
                 .iter()
-                .map(|name| Some(self.worth.iter().find(|own| is_named(&own.activity, name))?.points))
+                .map(|name| {
+                    Some(self.worth.iter().find(|own| marketkit_core::words::is_named(&own.activity, name))?.points)
+                })
                 .collect();
             let places: PlHashMap<&str, usize> =
                 ids.str()?.iter().zip(0..).filter_map(|(id, row)| Some((id?, row))).collect();

@@ -1,9 +1,12 @@
 //! Columns from another table, by a join that neither repeats nor loses a row.
 
 use marketkit_core::findings::Findings;
+use marketkit_core::lineage::{ColumnLineage, Derivation, Lineage};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::privacy::Passage;
-use marketkit_core::{Context, Error, Field, Input, Outcome, Result, Stage, StageConfig, Tables, frame, words};
+use marketkit_core::{
+    Context, Error, Field, Input, Outcome, Outputs, Result, Stage, StageConfig, Tables, frame, words,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -59,14 +62,20 @@ impl Enrich {
         }
         let (mut joined, places) = (rows.clone(), found.iter().copied().collect::<IdxCa>());
         for column in added.columns() {
-            let mut name = column.name().to_string();
-            while joined.schema().iter_names().any(|taken| taken.eq_ignore_ascii_case(&name)) {
-                name = format!("{}_{name}", self.prefix);
-            }
+            let name = free_name(column.name(), &self.prefix, joined.schema().iter_names());
             joined.with_column(column.take(&places)?.with_name(name.into()))?;
         }
         Ok((joined, found.iter().flatten().count()))
     }
+}
+
+/// `name`, with `prefix` in front as often as it takes to be none of `taken`.
+fn free_name<'a>(name: &str, prefix: &str, taken: impl Iterator<Item = &'a PlSmallStr>) -> String {
+    let (mut name, taken) = (name.to_owned(), Vec::from_iter(taken));
+    while taken.iter().any(|taken| taken.eq_ignore_ascii_case(&name)) {
+        name = format!("{prefix}_{name}");
+    }
+    name
 }
 
 /// Ids are exact. Names and addresses match in any letter case, and a web address by its domain.
@@ -115,6 +124,18 @@ impl Stage for EnrichStep {
 
     fn passage(&self, _: &str) -> Option<Passage> {
         Some(Passage::LooksUp(self.on.clone()))
+    }
+
+    fn lineage(&self, inputs: &Tables<Lineage>, outputs: Outputs<Schema>, _: &Context) -> Result<Outputs<Lineage>> {
+        let (mut joined, other) = (inputs.get(&self.input)?, inputs.get(&self.with)?);
+        let is_key = |name: &str| self.on.iter().any(|key| key == name) && joined.schema.contains(name);
+        let all = || other.schema.iter_names().filter(|name| !is_key(name)).map(ToString::to_string).collect();
+        for name in self.columns.clone().unwrap_or_else(all) {
+            // The row that was found, such as a company's, may be about someone else.
+            let added = ColumnLineage::derived(Derivation::Copied, [&other.column(&name)]);
+            joined.columns.insert(free_name(&name, &self.with, joined.columns.keys()).into(), added);
+        }
+        Ok(Outputs::only(Lineage { schema: outputs.main, ..joined }))
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {

@@ -1,7 +1,8 @@
 //! One id for each person, across the devices on which they have signed in.
 
+use marketkit_contacts::devices::{CUSTOMER, DEVICE, UNKNOWN_PREFIX, device_owners};
 use marketkit_core::findings::Findings;
-use marketkit_core::identity::{CUSTOMER, DEVICE, UNKNOWN_PREFIX, device_owners};
+use marketkit_core::lineage::{self, ColumnLineage, Derivation, Lineage};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::counted;
 use marketkit_core::{
@@ -80,6 +81,15 @@ impl Stage for StitchStep {
 
     fn schemas(&self, inputs: &Schemas, _: &Context) -> Result<Outputs<Schema>> {
         frame::schema_of(&stitch(inputs.empty(&self.input)?)?).map(Outputs::only)
+    }
+
+    fn lineage(&self, inputs: &Tables<Lineage>, outputs: Outputs<Schema>, _: &Context) -> Result<Outputs<Lineage>> {
+        let (input, mut tables) = (inputs.get(&self.input)?, lineage::by_name(self, inputs, outputs)?);
+        let (customer, device) = (input.column(CUSTOMER), input.column(DEVICE));
+        let (subject, prefixed) =
+            (customer.subject.max(device.subject), ColumnLineage::derived(Derivation::Computed, [&device]));
+        tables.main.set(CUSTOMER, ColumnLineage { subject, ..ColumnLineage::one_of(&[customer, prefixed]) });
+        Ok(tables)
     }
 
     fn scope(&self) -> Scope {

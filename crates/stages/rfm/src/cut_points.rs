@@ -1,5 +1,6 @@
 //! Cut points: fitted on one set of customers, applied to any.
 
+use marketkit_core::money::Money;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Result, frame, money};
 use rayon::prelude::*;
@@ -16,10 +17,10 @@ pub struct CutPoints {
     scales: [Scale; 3],
 }
 
-/// `scores[i]` goes to values above `cuts[i - 1]`, up to and including `cuts[i]`. Cuts are in millionths.
+/// `scores[i]` goes to values above `cuts[i - 1]`, up to and including `cuts[i]`. Days and counts are in millionths too.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Scale {
-    cuts: Vec<i128>,
+    cuts: Vec<Money>,
     scores: Vec<i64>,
 }
 
@@ -43,7 +44,7 @@ impl CutPoints {
         // One-time buyers score 1 even where all fitted customers are alike, here and on later data.
         if frequency.cuts.is_empty() {
             let repeat_score = if most_purchases == money::UNIT { bins.into() } else { frequency.scores[0].max(2) };
-            frequency = Scale { cuts: vec![money::UNIT], scores: vec![1, repeat_score] };
+            frequency = Scale { cuts: vec![Money(money::UNIT)], scores: vec![1, repeat_score] };
         }
         Ok(Some(Self { bins, scales: [recency, frequency, Scale::fit(&sorted("monetary")?, bins)] }))
     }
@@ -81,8 +82,8 @@ impl CutPoints {
             scale.scores.iter().enumerate().map(move |(index, &score)| Band {
                 measure,
                 score,
-                above: index.checked_sub(1).and_then(|below| scale.cuts.get(below)).copied(),
-                up_to: scale.cuts.get(index).copied(),
+                above: index.checked_sub(1).and_then(|below| scale.cuts.get(below)).map(|cut| cut.0),
+                up_to: scale.cuts.get(index).map(|cut| cut.0),
             })
         })
     }
@@ -139,7 +140,7 @@ impl Scale {
             let miss = |&index: &usize| ((ends[index] - taken) * bins_left).abs_diff(sorted.len() - taken);
             let chosen = (first..=ends.len() - bins_left).min_by_key(miss).unwrap_or(first);
             (first, taken) = (chosen + 1, ends[chosen]);
-            cuts.push(sorted[taken - 1]);
+            cuts.push(Money(sorted[taken - 1]));
         }
         // Too few distinct values for every score are spread over the whole scale.
         let spread = |index: usize| match used {
@@ -150,6 +151,6 @@ impl Scale {
     }
 
     fn score(&self, value: i128) -> Option<i64> {
-        self.scores.get(self.cuts.partition_point(|&cut| cut < value)).copied()
+        self.scores.get(self.cuts.partition_point(|cut| cut.0 < value)).copied()
     }
 }

@@ -1,5 +1,6 @@
 //! GROUP BY and aggregate functions, with SQL's rules for nulls and for no rows.
 
+use marketkit_core::lineage::Party;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Result};
 use sqlparser::ast;
@@ -61,7 +62,8 @@ impl Planner<'_> {
         let mut known: Vec<(ast::Expr, Attribute)> = Vec::new();
         for key in keys {
             let value = self.scalar(key, &rows)?;
-            known.push((key.clone(), rows.compute("key", value)));
+            let lineage = self.trace(key, value.ty, &rows);
+            known.push((key.clone(), rows.compute_traced("key", value, lineage)));
         }
         let mut aggregates = Vec::new();
         for output in outputs {
@@ -71,8 +73,16 @@ impl Planner<'_> {
                 {
                     *expr = reference(attribute);
                 } else if let Some(function) = as_aggregate(expr) {
-                    let value = self.reduce(&Call::new(function)?, &mut rows)?;
-                    let attribute = Attribute::new(&without_ids(&expr.to_string()), value.ty);
+                    let call = Call::new(function)?;
+                    let value = self.reduce(&call, &mut rows)?;
+                    let lineage = self.trace_call(
+                        &call,
+                        value.ty,
+                        &rows,
+                        known[..keys.len()].iter().map(|key| &key.1),
+                        Party::fresh,
+                    );
+                    let attribute = Attribute { lineage, ..Attribute::new(&without_ids(&expr.to_string()), value.ty) };
                     aggregates.push(value.expr.alias(&attribute.id));
                     known.push((std::mem::replace(expr, reference(&attribute)), attribute));
                 } else if matches!(expr, ast::Expr::Identifier(_)) {
@@ -86,12 +96,13 @@ impl Planner<'_> {
         }
         let attributes: Vec<Attribute> = known.into_iter().map(|(_, attribute)| attribute).collect();
         let keys = &attributes[..keys.len()];
+        rows.rows.group(keys, "it must GROUP BY that column");
         let plan = match keys {
             [] => rows.plan.select([aggregates, vec![len()]].concat()),
             _ => rows.plan.group_by(keys.iter().map(Attribute::expr).collect::<Vec<_>>()).agg(aggregates),
         };
         let order: Vec<SortKey> = keys.iter().map(SortKey::ascending).collect();
-        Ok(Relation { plan, attributes }.sorted(&order, false))
+        Ok(Relation { plan, attributes, rows: rows.rows }.sorted(&order, false))
     }
 
     /// What an aggregate or a window aggregate reads: its argument, null where FILTER leaves the row out.

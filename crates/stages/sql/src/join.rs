@@ -1,10 +1,12 @@
 //! The FROM clause: tables, subqueries and joins.
 
+use marketkit_core::lineage::ColumnLineage;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Result, TableRef, words};
 use sqlparser::ast::{self, BinaryOperator, JoinConstraint, JoinOperator, ObjectName, TableFactor, TableWithJoins};
 
 use crate::filter::{conjuncts, keep_where};
+use crate::lineage::{RowLineage, may_be_missing};
 use crate::names::{lower_name, reference, rewrite};
 use crate::query::{Planner, aliased};
 use crate::refuse::{at, shown, unsupported};
@@ -104,7 +106,12 @@ impl Planner<'_> {
         let mut joined = self.join(left, right, keeps, pairs.iter().map(equal).collect())?;
         for (a, b) in pairs.iter().rev() {
             let (values, ty) = unify(vec![a.typed(), b.typed()], self.timezone)?;
-            let merged = joined.compute(&a.name, Typed::new(coalesce(&values), ty));
+            // Where both sides have a value it is the same, so their order is free.
+            let mut sides: Vec<_> =
+                [a, b].iter().filter_map(|side| Some(joined.by_id(&side.id)?.lineage.clone())).collect();
+            sides.sort_by_key(|side| std::cmp::Reverse(side.subject));
+            let merged =
+                joined.compute_traced(&a.name, Typed::new(coalesce(&values), ty), ColumnLineage::first_of(&sides));
             joined.attributes.pop();
             joined.attributes.iter_mut().for_each(|column| column.hidden |= column.id == a.id || column.id == b.id);
             joined.attributes.insert(0, Attribute { hidden: false, ..merged });
@@ -119,6 +126,15 @@ impl Planner<'_> {
         keeps: Keeps,
         conditions: Vec<ast::Expr>,
     ) -> Result<Relation> {
+        let equal: Vec<_> =
+            conditions.iter().filter_map(|condition| equality_across(condition, &left, &right)).collect();
+        self.tell_sides_apart([&mut left, &mut right], equal.into_iter().map(<[_; 2]>::from));
+        if keeps.left && left.rows.is_personal {
+            may_be_missing(&mut right.attributes);
+        }
+        if keeps.right && right.rows.is_personal {
+            may_be_missing(&mut left.attributes);
+        }
         let both = side_by_side(&left, &right, LazyFrame::default());
         let (mut left_keys, mut right_keys, mut others) = (Vec::new(), Vec::new(), Vec::new());
         for condition in &conditions {
@@ -167,12 +183,14 @@ impl Planner<'_> {
                 paired.sort_by_exprs(rows.map(|row| row.expr()), SortMultipleOptions::default().with_nulls_last(true))
             }
         };
-        Ok(Relation { plan, attributes: Vec::new() }.keep(both.attributes))
+        Ok(Relation { plan, attributes: Vec::new(), rows: both.rows }.keep(both.attributes))
     }
 }
 
 fn side_by_side(left: &Relation, right: &Relation, plan: LazyFrame) -> Relation {
-    Relation { plan, attributes: [&left.attributes[..], &right.attributes].concat() }
+    let mut rows = RowLineage::of([&left.rows, &right.rows]);
+    rows.mix([], "it cannot have a join");
+    Relation { plan, attributes: [&left.attributes[..], &right.attributes].concat(), rows }
 }
 
 fn numbered(relation: Relation) -> Result<(LazyFrame, Expr)> {

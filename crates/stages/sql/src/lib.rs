@@ -26,6 +26,7 @@ mod filter;
 mod functions;
 mod join;
 mod limits;
+mod lineage;
 mod names;
 mod parse;
 mod query;

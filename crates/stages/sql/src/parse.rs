@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow;
 
+use marketkit_core::lineage::Lineage;
 use marketkit_core::polars::prelude::{DataFrame, IntoLazy, LazyFrame, PlIndexSet};
 use marketkit_core::{Context, Error, Position, Result, Tables, Tz};
 use sqlparser::ast::{Expr, Query, Statement, TableFactor, Visit, Visitor};
@@ -13,6 +14,7 @@ use sqlparser::tokenizer::{Token, Tokenizer};
 use crate::names::lower_name;
 use crate::query::Planner;
 use crate::refuse::at;
+use crate::relation::Relation;
 use crate::{limits, run_time, snapshots};
 
 /// Other dialects reserve these for clauses that are refused here, and analysts have columns of these names.
@@ -89,7 +91,20 @@ impl Sql {
 
     /// The plan under a run's time zone and as-of day. Subqueries and windows are computed here.
     pub fn plan(&self, tables: &Tables<LazyFrame>, context: &Context) -> Result<LazyFrame> {
-        Planner::new(tables, context).query(&self.query)?.into_named()
+        Planner::new(tables, &Tables::of([]), context).query(&self.query)?.into_named()
+    }
+
+    /// The query planned without rows, with the lineage that follows from that of its `tables`.
+    pub(crate) fn trace(&self, tables: &Tables<Lineage>, context: &Context) -> Result<Relation> {
+        let empty =
+            tables.0.iter().map(|(name, table)| (name.clone(), DataFrame::empty_with_schema(&table.schema).lazy()));
+        let empty = empty.collect();
+        let planner = Planner::new(&empty, tables, context);
+        let mut relation = planner.query(&self.query)?;
+        if !planner.notes.subqueries.borrow().is_empty() {
+            relation.rows.mix([], "it can have a subquery only in FROM");
+        }
+        Ok(relation)
     }
 }
 

@@ -1,5 +1,8 @@
 //! Whole queries: WITH, set operations, VALUES, ORDER BY and LIMIT.
 
+use std::rc::Rc;
+
+use marketkit_core::lineage::{ColumnLineage, Lineage, Party, Subject, stacked_column};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Context, Error, Result, Tables, Tz, words};
 use sqlparser::ast::{
@@ -7,10 +10,11 @@ use sqlparser::ast::{
 };
 
 use crate::filter::barrier;
+use crate::lineage::{Notes, RowLineage};
 use crate::names::Names;
 use crate::refuse::{at, none_of, shown, unsupported};
 use crate::relation::{Attribute, Relation, SortKey};
-use crate::types::{Typed, common_type};
+use crate::types::common_type;
 
 /// Up to this many first rows of a sort are picked batch by batch.
 const MOST_PICKED: usize = 10_000;
@@ -18,6 +22,9 @@ const MOST_PICKED: usize = 10_000;
 #[derive(Clone)]
 pub(crate) struct Planner<'a> {
     tables: &'a Tables<LazyFrame>,
+    /// Of those tables whose columns are to be traced.
+    lineages: &'a Tables<Lineage>,
+    pub notes: Rc<Notes>,
     pub context: &'a Context,
     pub timezone: Tz,
     /// The WITH queries in scope, innermost last.
@@ -28,8 +35,9 @@ pub(crate) struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(tables: &'a Tables<LazyFrame>, context: &'a Context) -> Self {
-        Self { tables, context, timezone: context.timezone, ctes: Vec::new(), outer: Vec::new(), taken: None }
+    pub fn new(tables: &'a Tables<LazyFrame>, lineages: &'a Tables<Lineage>, context: &'a Context) -> Self {
+        let (notes, ctes, outer) = Default::default();
+        Self { tables, lineages, notes, context, timezone: context.timezone, ctes, outer, taken: None }
     }
 
     pub fn names<'b>(&'b self, relation: &'b Relation, aliases: &'b [(String, ast::Expr)]) -> Names<'b> {
@@ -43,7 +51,7 @@ impl<'a> Planner<'a> {
         let known = self.tables.0.keys().chain(self.ctes.iter().map(|(cte, _)| cte));
         let missing =
             || Error::usage(format!("there is no table {}", words::quoted(name))).fix(words::suggest(name, known));
-        Relation::scan(self.tables.0.get(name).ok_or_else(missing)?.clone(), self.timezone)
+        Relation::scan(self.tables.0.get(name).ok_or_else(missing)?.clone(), self.lineages.0.get(name), self.timezone)
     }
 
     /// The planner for a branch of CASE that the rows in `taken` take.
@@ -53,7 +61,15 @@ impl<'a> Planner<'a> {
 
     /// Plans a subquery of an expression over `around`.
     pub fn subquery(&self, query: &Query, around: &Relation) -> Result<Relation> {
-        Self { outer: [&self.outer[..], &around.attributes].concat(), taken: None, ..self.clone() }.query(query)
+        let planner = Self { outer: [&self.outer[..], &around.attributes].concat(), taken: None, ..self.clone() };
+        let relation = planner.query(query)?;
+        let mut value = relation.visible().next().map(|column| column.lineage.respelled()).unwrap_or_default();
+        value.assign_to(Party::fresh());
+        self.notes
+            .subqueries
+            .borrow_mut()
+            .insert(query.to_string(), ColumnLineage { subject: Subject::Never, ..value });
+        Ok(relation)
     }
 
     pub fn query(&self, query: &Query) -> Result<Relation> {
@@ -111,13 +127,20 @@ impl<'a> Planner<'a> {
                     (SetOperator::Except, SetQuantifier::None | SetQuantifier::Distinct) => JoinType::Anti,
                     _ => return Err(unsupported(format!("{op} {set_quantifier}"))),
                 };
-                let (mut plans, attributes) = self.align(sides)?;
+                let (left, mut rows) = (sides[0].clone(), RowLineage::of(sides.iter().map(|side| &side.rows)));
+                let (mut plans, mut attributes) = self.align(sides)?;
+                // The right side only says which of the left one's rows stay.
+                rows.mix(&attributes, "both sides of INTERSECT or EXCEPT must select that column in the same place");
+                for (attribute, own) in attributes.iter_mut().zip(left.attributes) {
+                    attribute.lineage = ColumnLineage { copy_of: attribute.lineage.copy_of.take(), ..own.lineage };
+                }
                 let keys: Vec<Expr> = attributes.iter().map(Attribute::expr).collect();
                 let arguments =
                     JoinArgs { nulls_equal: true, maintain_order: MaintainOrderJoin::Left, ..JoinArgs::new(how) };
                 Ok(distinct(Relation {
                     plan: plans.remove(0).join(plans.remove(0), &keys, &keys, arguments),
                     attributes,
+                    rows,
                 }))
             }
             other => Err(unsupported(shown(other))),
@@ -127,15 +150,19 @@ impl<'a> Planner<'a> {
     fn values_row(&self, row: &[ast::Expr]) -> Result<Relation> {
         let relation = Relation::one_row()?;
         let value = |(index, expr)| {
-            Ok((format!("column{}", index + 1), self.scalar(&self.names(&relation, &[]).resolve(expr)?, &relation)?))
+            let expr = self.names(&relation, &[]).resolve(expr)?;
+            let value = self.scalar(&expr, &relation)?;
+            let lineage = self.trace(&expr, value.ty, &relation);
+            Ok((format!("column{}", index + 1), value, lineage))
         };
         let values = row.iter().enumerate().map(value).collect::<Result<_>>()?;
         Ok(relation.project(values))
     }
 
     fn stack(&self, parts: Vec<Relation>) -> Result<Relation> {
+        let rows = RowLineage::of(parts.iter().map(|part| &part.rows));
         let (plans, attributes) = self.align(parts)?;
-        Ok(Relation { plan: concat(plans, UnionArgs::default())?, attributes })
+        Ok(Relation { plan: concat(plans, UnionArgs::default())?, attributes, rows })
     }
 
     /// Gives all parts the first one's names and, column by column, one type.
@@ -147,7 +174,9 @@ impl<'a> Planner<'a> {
                 .fix("give each part the same columns"));
         }
         let column = |(index, attribute): (usize, &Attribute)| {
-            Ok(Attribute::new(&attribute.name, common_type(parts.iter().map(|part| part.attributes[index].ty))?))
+            let ty = common_type(parts.iter().map(|part| part.attributes[index].ty))?;
+            let own = parts.iter().map(|part| (part.attributes[index].lineage.clone(), part.rows.is_personal));
+            Ok(Attribute { lineage: stacked_column(own.collect()), ..Attribute::new(&attribute.name, ty) })
         };
         let attributes: Vec<Attribute> = first.iter().enumerate().map(column).collect::<Result<_>>()?;
         let convert = |part: Relation| {
@@ -182,8 +211,9 @@ pub(crate) fn aliased(relation: Relation, name: &str, alias: Option<&TableAlias>
             Error::usage(format!("`{name}` names more columns than it has")).fix("remove names from its column list")
         );
     }
-    let rename = |(index, attribute): (usize, &Attribute)| -> (String, Typed) {
-        (renames.get(index).map_or(&attribute.name, |column| &column.name.value).clone(), attribute.typed())
+    let rename = |(index, attribute): (usize, &Attribute)| {
+        let name = renames.get(index).map_or(&attribute.name, |column| &column.name.value);
+        (name.clone(), attribute.typed(), attribute.lineage.clone())
     };
     let values = relation.visible().enumerate().map(rename).collect();
     let mut relation = relation.project(values);
@@ -192,7 +222,8 @@ pub(crate) fn aliased(relation: Relation, name: &str, alias: Option<&TableAlias>
     Ok(relation)
 }
 
-pub(crate) fn distinct(relation: Relation) -> Relation {
+pub(crate) fn distinct(mut relation: Relation) -> Relation {
+    relation.rows.group(&relation.attributes, "each DISTINCT or UNION must select that column");
     Relation { plan: relation.plan.unique_stable(None, UniqueKeepStrategy::First), ..relation }
 }
 
@@ -221,8 +252,9 @@ pub(crate) fn few_wanted(query: &Query) -> Option<usize> {
     Some(limit? as usize + offset.unwrap_or(0) as usize).filter(|rows| (1..=MOST_PICKED).contains(rows))
 }
 
-fn limit(relation: Relation, clause: Option<&LimitClause>, is_sorted: bool) -> Result<Relation> {
+fn limit(mut relation: Relation, clause: Option<&LimitClause>, is_sorted: bool) -> Result<Relation> {
     let Some((limit, offset)) = clause.map(limit_and_offset).transpose()? else { return Ok(relation) };
+    relation.rows.mix([], "it cannot have LIMIT");
     // Polars would move the slice into a join, and then drop the order that says which rows come first.
     let mut plan = relation.plan;
     if !is_sorted && plan.logical_plan.into_iter().any(|node| matches!(node, DslPlan::Join { .. })) {

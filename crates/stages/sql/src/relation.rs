@@ -2,9 +2,11 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use marketkit_core::lineage::{ColumnLineage, Lineage};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Result, Tz, frame, words};
 
+use crate::lineage::RowLineage;
 use crate::types::{Type, Typed};
 
 /// Sets off the number that makes a column's name in the plan unique. No query contains it.
@@ -19,13 +21,14 @@ pub(crate) struct Attribute {
     pub ty: Type,
     /// Left out of `*` and of names without a table: working columns, and those merged by USING.
     pub hidden: bool,
+    pub lineage: ColumnLineage,
 }
 
 impl Attribute {
     pub fn new(name: &str, ty: Type) -> Self {
         static NEXT: AtomicUsize = AtomicUsize::new(0);
         let id = format!("{name}{ID_MARK}{}{ID_MARK}", NEXT.fetch_add(1, Ordering::Relaxed));
-        Self { table: None, name: name.into(), id, ty, hidden: false }
+        Self { table: None, name: name.into(), id, ty, hidden: false, lineage: ColumnLineage::default() }
     }
 
     pub fn expr(&self) -> Expr {
@@ -45,6 +48,7 @@ pub(crate) fn without_ids(text: &str) -> String {
 pub(crate) struct Relation {
     pub plan: LazyFrame,
     pub attributes: Vec<Attribute>,
+    pub rows: RowLineage,
 }
 
 /// A sort key. Nulls sort as the lowest value unless the query says otherwise.
@@ -67,41 +71,51 @@ impl SortKey {
 }
 
 impl Relation {
-    pub fn scan(table: LazyFrame, timezone: Tz) -> Result<Self> {
-        let schema = frame::schema_of(&table)?;
-        let values = schema
-            .iter()
-            .map(|(name, dtype)| (name.to_string(), Typed::from_stored(frame::named(name), dtype, timezone)));
-        Ok(Self { plan: table, attributes: Vec::new() }.project(values.collect()))
+    pub fn scan(table: LazyFrame, lineage: Option<&Lineage>, timezone: Tz) -> Result<Self> {
+        let (schema, mut rows) = (frame::schema_of(&table)?, RowLineage::default());
+        rows.is_personal = lineage.is_some_and(|lineage| lineage.has_personal_rows);
+        let value = |(name, dtype): (&PlSmallStr, &DataType)| {
+            let lineage = lineage.map(|lineage| lineage.column(name)).unwrap_or_default();
+            (name.to_string(), Typed::from_stored(frame::named(name), dtype, timezone), lineage)
+        };
+        Ok(Self { plan: table, attributes: Vec::new(), rows }.project(schema.iter().map(value).collect()))
     }
 
     /// What a SELECT without FROM reads.
     pub fn one_row() -> Result<Self> {
-        Ok(Self { plan: df!("row" => [true])?.lazy(), attributes: Vec::new() })
+        let mut rows = RowLineage::default();
+        rows.mix([], "each SELECT must read the table");
+        Ok(Self { plan: df!("row" => [true])?.lazy(), attributes: Vec::new(), rows })
     }
 
     /// Adds a working column.
     pub fn compute(&mut self, name: &str, value: Typed) -> Attribute {
-        let attribute = Attribute { hidden: true, ..Attribute::new(name, value.ty) };
+        self.compute_traced(name, value, ColumnLineage::default())
+    }
+
+    /// The same for one that may reach the result, or that rows are grouped by.
+    pub fn compute_traced(&mut self, name: &str, value: Typed, lineage: ColumnLineage) -> Attribute {
+        let attribute = Attribute { hidden: true, lineage, ..Attribute::new(name, value.ty) };
         self.plan = std::mem::take(&mut self.plan).with_column(value.expr.alias(&attribute.id));
         self.attributes.push(attribute.clone());
         attribute
     }
 
     /// A relation of just these named values.
-    pub fn project(self, values: Vec<(String, Typed)>) -> Self {
-        let attributes: Vec<Attribute> = values.iter().map(|(name, value)| Attribute::new(name, value.ty)).collect();
-        let columns: Vec<Expr> = values
-            .into_iter()
-            .zip(&attributes)
-            .map(|((_, value), attribute)| value.expr.alias(&attribute.id))
-            .collect();
+    pub fn project(self, values: Vec<(String, Typed, ColumnLineage)>) -> Self {
+        let (mut attributes, mut columns) = (Vec::new(), Vec::new());
+        for (name, value, lineage) in values {
+            let attribute = Attribute { lineage, ..Attribute::new(&name, value.ty) };
+            columns.push(value.expr.alias(&attribute.id));
+            attributes.push(attribute);
+        }
         // Adding before selecting repeats a constant for every row.
-        Self { plan: self.plan.with_columns(columns), attributes: Vec::new() }.keep(attributes)
+        Self { plan: self.plan.with_columns(columns), ..self }.keep(attributes)
     }
 
     pub fn keep(self, attributes: Vec<Attribute>) -> Self {
-        Self { plan: self.plan.select(attributes.iter().map(Attribute::expr).collect::<Vec<_>>()), attributes }
+        let plan = self.plan.select(attributes.iter().map(Attribute::expr).collect::<Vec<_>>());
+        Self { plan, attributes, rows: self.rows }
     }
 
     pub fn visible(&self) -> impl Iterator<Item = &Attribute> {
@@ -161,6 +175,13 @@ impl Relation {
             attribute.expr().alias(name.unwrap_or_default())
         };
         Ok(self.plan.select(self.attributes.iter().map(name).collect::<Vec<_>>()))
+    }
+
+    /// Of the plan that [`Relation::into_named`] gives.
+    pub fn lineage(&self) -> Result<Lineage> {
+        let schema = frame::schema_of(&self.clone().into_named()?)?;
+        let columns = schema.iter_names().cloned().zip(self.attributes.iter().map(|column| column.lineage.clone()));
+        Ok(Lineage { columns: columns.collect(), has_personal_rows: self.rows.is_personal, schema })
     }
 
     /// The column that `table.name` or `name` means, in any letter case.

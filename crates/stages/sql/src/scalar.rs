@@ -295,7 +295,7 @@ impl Planner<'_> {
     }
 
     fn one_column(&self, query: &ast::Query, rows: &Relation) -> Result<(Column, Type)> {
-        let Relation { plan, attributes } = self.subquery(query, rows)?;
+        let Relation { plan, attributes, .. } = self.subquery(query, rows)?;
         let [only] = attributes.as_slice() else {
             return Err(Error::usage(format!("the subquery gives {} columns where one is needed", attributes.len()))
                 .fix("select one column"));

@@ -1,16 +1,15 @@
-//! What the parse tree proves about which rows a query must see together.
+//! Which rows a query must see together.
 
 use std::ops::ControlFlow;
 
-use marketkit_core::{Error, Result};
-use sqlparser::ast::{
-    Distinct, Expr, GroupByExpr, JoinOperator, Query, Select, SelectItem, SetExpr, TableFactor, WindowType,
-    visit_expressions,
-};
+use marketkit_core::lineage::{Identity, Lineage};
+use marketkit_core::polars::prelude::Schema;
+use marketkit_core::{Context, Error, Result, Tables};
+use sqlparser::ast::{Distinct, Expr, GroupByExpr, JoinOperator, Select, SetExpr, TableFactor, visit_expressions};
 
 use crate::Sql;
 use crate::aggregate::has_aggregate;
-use crate::query::{few_wanted, whole_number};
+use crate::query::few_wanted;
 
 /// The query's one SELECT, if it starts from a table that it reads once, and only looks up in others.
 fn plain_select(sql: &Sql) -> Option<&Select> {
@@ -75,58 +74,23 @@ pub(crate) fn is_row_by_row(sql: &Sql) -> bool {
     })
 }
 
-/// Refuses a query in which rows with different values of `key` could affect one another.
-pub(crate) fn verify_key(sql: &Sql, key: &str) -> Result<()> {
-    verify_level(sql, &sql.query, key)
-}
-
-/// The query's one SELECT, and the subquery that it reads in place of a table.
-fn level(query: &Query) -> Option<(&Select, Option<&Query>)> {
-    let (SetExpr::Select(select), None, None) = (query.body.as_ref(), &query.with, &query.limit_clause) else {
-        return None;
-    };
-    let [from] = select.from.as_slice() else { return None };
-    match &from.relation {
-        _ if !from.joins.is_empty() => None,
-        TableFactor::Table { .. } => Some((select, None)),
-        TableFactor::Derived { subquery, alias, .. } if alias.iter().all(|alias| alias.columns.is_empty()) => {
-            Some((select, Some(subquery)))
-        }
-        _ => None,
+/// Refuses a query on the one table `input` in which rows that differ in `key` could affect one another, or whose
+/// column of that name is another.
+pub(crate) fn verify_key(sql: &Sql, key: &str, input: (&str, Schema), context: &Context) -> Result<()> {
+    let (table, schema) = input;
+    let source = Lineage::of_source(table, schema, |_| Identity::None);
+    let column = source.column(key).copy_of;
+    let result = sql.trace(&Tables::of([(table, source)]), context).map_err(|error| error.about("query"))?;
+    let is_selected = column.is_some() && result.lineage()?.column(key).copy_of == column;
+    match column.and_then(|column| result.rows.mixes(&column)) {
+        Some(rule) => Err(not_a_key(key, rule)),
+        None if !is_selected => Err(not_a_key(key, "it must select that column as it is, under its own name")),
+        None => Ok(()),
     }
 }
 
-fn verify_level(sql: &Sql, query: &Query, key: &str) -> Result<()> {
-    let refuse = |reason: &str| {
-        Err(Error::usage(format!("`{key}` is not a key of this query: {reason}"))
-            .fix("change the query, or remove `key`"))
-    };
-    let Some((select, inner)) = level(query).filter(|_| sql.tables.len() == 1) else {
-        return refuse(
-            "it must be one SELECT from one table or from another such SELECT, without WITH, joins or LIMIT",
-        );
-    };
-    let is_key = |expr: &Expr| matches!(expr, Expr::Identifier(name) if name.value == key);
-    let selects_key = |item: &SelectItem| matches!(item, SelectItem::UnnamedExpr(expr) if is_key(expr));
-    if !select.projection.iter().any(selects_key) {
-        return refuse("it must select that column as it is");
-    }
-    let names_key = |expr: &Expr| {
-        is_key(expr)
-            || whole_number(expr)
-                .and_then(|number| select.projection.get(number.checked_sub(1)?))
-                .is_some_and(selects_key)
-    };
-    if aggregates(sql, select)
-        && matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if !keys.iter().any(names_key))
-    {
-        return refuse("it must GROUP BY that column");
-    }
-    let mixes =
-        |window: &WindowType| !matches!(window, WindowType::WindowSpec(spec) if spec.partition_by.iter().any(is_key));
-    if any_expression(sql, |expr| matches!(expr, Expr::Function(function) if function.over.as_ref().is_some_and(mixes)))
-    {
-        return refuse("each window must PARTITION BY that column");
-    }
-    inner.map_or(Ok(()), |inner| verify_level(sql, inner, key))
+pub(crate) fn not_a_key(key: &str, rule: &str) -> Error {
+    Error::usage(format!("`{key}` is not a key of this query: {rule}"))
+        .fix("change the query, or remove `key`")
+        .about("key")
 }

@@ -68,8 +68,12 @@ impl Planner<'_> {
 
         let columns =
             items.iter().map(|(name, expr)| (name.as_str(), expr)).chain(sort_keys.iter().map(|expr| ("key", expr)));
-        let values =
-            columns.map(|(name, expr)| Ok((name.to_owned(), self.scalar(expr, &relation)?))).collect::<Result<_>>()?;
+        let value = |(name, expr): (&str, &Expr)| {
+            let value = self.scalar(expr, &relation)?;
+            let lineage = self.trace(expr, value.ty, &relation);
+            Ok((name.to_owned(), value, lineage))
+        };
+        let values = columns.map(value).collect::<Result<_>>()?;
         relation = relation.project(values);
         if is_distinct {
             relation = distinct(relation);

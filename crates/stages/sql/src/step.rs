@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 
 use marketkit_core::findings::Findings;
+use marketkit_core::lineage::Lineage;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{
     Context, Field, Input, Outcome, Outputs, Result, Schemas, Scope, Stage, StageConfig, Tables, frame, require_fields,
@@ -50,14 +51,20 @@ impl SqlStep {
     }
 
     fn plan(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<LazyFrame> {
-        self.sql()?.plan(inputs, context).map_err(|error| error.about("query"))
+        let sql = self.sql()?;
+        if let Some((key, table)) = self.key.as_ref().zip(sql.tables().next()) {
+            scope::verify_key(sql, key, (table, frame::schema_of(&inputs.get(table)?)?), context)?;
+        }
+        sql.plan(inputs, context).map_err(|error| error.about("query"))
     }
 }
 
 impl Stage for SqlStep {
     fn inputs(&self) -> Result<Vec<Input>> {
         let sql = self.sql()?;
-        self.key.iter().try_for_each(|key| scope::verify_key(sql, key)).map_err(|error| error.about("key"))?;
+        if let Some(key) = self.key.as_ref().filter(|_| sql.tables().count() != 1) {
+            return Err(scope::not_a_key(key, "it must read exactly one table"));
+        }
         let key: Vec<Field> = self.key.iter().map(|key| Field::any(key).named_by("key")).collect();
         let held = [scope::bytes_a_row(sql, self.key.is_some())].into_iter().chain(std::iter::repeat(0));
         Ok(sql
@@ -74,6 +81,10 @@ impl Stage for SqlStep {
         require_fields(&schema, &named.map(|column| Field::any(column).named_by("say")).collect::<Vec<_>>())?;
         require_fields(&schema, &self.chart.iter().flat_map(LineChart::fields).collect::<Vec<_>>())?;
         Ok(Outputs::only(schema))
+    }
+
+    fn lineage(&self, inputs: &Tables<Lineage>, _: Outputs<Schema>, context: &Context) -> Result<Outputs<Lineage>> {
+        self.sql()?.trace(inputs, context)?.lineage().map(Outputs::only)
     }
 
     fn scope(&self) -> Scope {

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use marketkit_core::lineage::{ColumnLineage, Subject};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Result, words};
 use sqlparser::ast::{
@@ -86,7 +87,11 @@ impl Planner<'_> {
         let mut work = rows.clone();
         let position = Attribute::new("position", Type::Integer);
         work.plan = work.plan.with_row_index(&position.id, None);
-        let mut key = |expr: &ast::Expr| self.scalar(expr, &work).map(|value| work.compute("key", value));
+        let mut key = |expr: &ast::Expr| {
+            let value = self.scalar(expr, &work)?;
+            let lineage = self.trace(expr, value.ty, &work);
+            Ok::<_, Error>(work.compute_traced("key", value, lineage))
+        };
         let partition: Vec<SortKey> =
             spec.partition_by.iter().map(|expr| Ok(SortKey::ascending(&key(expr)?))).collect::<Result<_>>()?;
         let order: Vec<SortKey> =
@@ -106,10 +111,15 @@ impl Planner<'_> {
         let layout = Layout::new(&sorted, &partition, &order)?;
         let values = compute(&computation, &sorted, &layout, || layout.frames(&sorted, &start, &end))?;
 
-        let result = Attribute { hidden: true, ..Attribute::new(&call.name, ty) };
+        // The value may be another row's, and so another person's.
+        let picked = self
+            .trace_call(call, ty, rows, partition.iter().map(|key| &key.attribute), || self.notes.party(call, spec));
+        let lineage = ColumnLineage { subject: Subject::Never, ..picked };
+        rows.rows.mix(partition.iter().map(|key| &key.attribute), "each window must PARTITION BY that column");
+        let result = Attribute { hidden: true, lineage, ..Attribute::new(&call.name, ty) };
         sorted.with_column(values.strict_cast(&ty.data_type(self.timezone))?.with_name(result.id.as_str().into()))?;
-        let restored =
-            Relation { plan: sorted.lazy(), attributes: Vec::new() }.sorted(&[SortKey::ascending(&position)], false);
+        let restored = Relation { plan: sorted.lazy(), attributes: Vec::new(), rows: rows.rows.clone() }
+            .sorted(&[SortKey::ascending(&position)], false);
         *rows = restored.keep([&rows.attributes[..], std::slice::from_ref(&result)].concat());
         Ok(result)
     }
@@ -213,7 +223,7 @@ impl Planner<'_> {
         };
         let (own, limit, ty) = unify_pair(key.attribute.typed(), moved, self.timezone)?;
         let [own, limit] = [own, limit].map(|expr| work.compute("value", Typed::new(expr, ty)));
-        Ok(Bound::Value { key: SortKey { attribute: own, ..key.clone() }, limit })
+        Ok(Bound::Value { key: SortKey { attribute: own, ..key.clone() }.into(), limit })
     }
 }
 

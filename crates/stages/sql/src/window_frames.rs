@@ -16,7 +16,7 @@ pub(crate) enum Bound {
     /// This many rows on from the current one.
     Rows(isize),
     /// The first or last row whose key is within the current row's `limit`.
-    Value { key: SortKey, limit: Attribute },
+    Value { key: Box<SortKey>, limit: Attribute },
 }
 
 /// Consecutive rows that are equal in some columns.

@@ -1,7 +1,8 @@
 //! One row for each person, with an address and a phone spelled as every party spells them.
 
+use marketkit_contacts::spelling;
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, contact, frame, money};
+use marketkit_core::{Error, Result, frame, money};
 
 use super::IDS;
 
@@ -15,7 +16,7 @@ pub fn normalise_ids(
     groups: &[String],
     measures: &[String],
 ) -> Result<DataFrame> {
-    let country = contact::default_country(country)?;
+    let country = spelling::default_country(country)?;
     if !IDS.iter().any(|name| customers.schema().contains(name)) {
         return Err(Error::usage("the table has neither `email` nor `phone`")
             .fix("map a column to one of them")
@@ -24,19 +25,19 @@ pub fn normalise_ids(
     let texts = ["email", "phone", "country"].map(|name| frame::text_or_null(customers.schema(), name).alias(name));
     let texts = customers.clone().lazy().with_columns(texts).collect()?;
     let (emails, phones, places) = (texts.column("email")?, texts.column("phone")?, texts.column("country")?);
-    if emails.str()?.iter().chain(phones.str()?.iter()).flatten().any(|text| contact::is_hash(text.trim())) {
+    if emails.str()?.iter().chain(phones.str()?.iter()).flatten().any(|text| spelling::is_hash(text.trim())) {
         return Err(Error::failed("an address or a phone is hashed, and would match nobody")
             .fix("give them plain; they never leave this project")
             .about("input"));
     }
     let phone = |(text, place): (Option<&str>, Option<&str>)| {
-        contact::phone(text?, place.and_then(contact::country).or(country))
+        spelling::phone(text?, place.and_then(spelling::country).or(country))
     };
     let kept: PlIndexSet<&String> = groups.iter().chain(measures).collect();
     let groups = kept.iter().copied().filter(|name| !measures.contains(name));
     let rows =
         DataFrame::new(customers.height(), customers.select(kept.iter().copied())?.into_columns())?.hstack(&[
-            frame::optional_text_column("email", emails.str()?.iter().map(|text| contact::address_key(text?))),
+            frame::optional_text_column("email", emails.str()?.iter().map(|text| spelling::address_key(text?))),
             frame::optional_text_column("phone", phones.str()?.iter().zip(places.str()?.iter()).map(phone)),
         ])?;
 

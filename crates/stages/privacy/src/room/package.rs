@@ -1,8 +1,9 @@
 //! A table that travels between parties. Its row 0 says what it is, and has a checksum of the others.
 
+use marketkit_contacts::spelling;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::privacy::Terms;
-use marketkit_core::{Error, Field, FieldType, Result, contact, frame, require_fields, words};
+use marketkit_core::{Error, Field, FieldType, Result, frame, require_fields, words};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -58,7 +59,7 @@ pub(super) fn checksum(rows: &DataFrame) -> Result<String> {
             [b"\0", text.unwrap_or_default().trim().as_bytes()].iter().for_each(|part| hash.update(part))
         });
     }
-    Ok(contact::hex(&hash.finalize()))
+    Ok(spelling::hex(&hash.finalize()))
 }
 
 impl Manifest {

@@ -4,9 +4,10 @@ use std::fmt;
 
 use curve25519_dalek::ristretto::CompressedRistretto;
 use curve25519_dalek::{RistrettoPoint, Scalar};
+use marketkit_contacts::{IdColumns, spelling};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::privacy::{Secret, Terms};
-use marketkit_core::{Error, Result, contact, frame, words};
+use marketkit_core::{Error, Result, frame, words};
 use rayon::prelude::*;
 use sha2::{Digest, Sha512};
 
@@ -96,7 +97,7 @@ impl Party {
     }
 
     fn key_name(&self) -> String {
-        contact::hex(&wide_hash(&[b"name", self.key.as_bytes()])[..8])
+        spelling::hex(&wide_hash(&[b"name", self.key.as_bytes()])[..8])
     }
 
     /// Each id as a point, times the key. Doubling them too lets a batch share one inversion.
@@ -116,7 +117,7 @@ impl Party {
             };
             let raised: Vec<Vec<CompressedRistretto>> =
                 given.par_chunks(BATCH).map(raise).collect::<Option<_>>().ok_or_else(invalid)?;
-            let mut raised = raised.iter().flatten().map(|point| contact::hex(point.as_bytes()));
+            let mut raised = raised.iter().flatten().map(|point| spelling::hex(point.as_bytes()));
             Ok(frame::optional_text_column(kind, texts.str()?.iter().map(|text| text.and_then(|_| raised.next()))))
         };
         Ok(DataFrame::new_infer_height(IDS.into_iter().map(column).collect::<Result<_>>()?)?)
@@ -127,7 +128,9 @@ fn refuse_identifiers(column: &Column, is_measure: bool) -> Result<()> {
     let name = words::plain(column.name());
     let is_named = ["row", "manifest", "name", "firstname", "lastname", "fullname", "id"].contains(&name.as_str())
         || column.name().to_lowercase().ends_with("_id");
-    let names_people = contact::keys(column)?.iter().any(Option::is_some);
+    let names_people =
+        IdColumns::of_headers(&Schema::from_iter([column.field().into_owned()])).subjects().next().is_some()
+            || column.str().is_ok_and(|texts| texts.iter().flatten().any(|text| spelling::address_key(text).is_some()));
     let is_too_fine = !is_measure && column.len() > 20 && 2 * column.n_unique()? > column.len();
     if is_named || names_people || is_too_fine {
         return Err(Error::failed(format!(

@@ -1,11 +1,9 @@
-//! When two spellings name the same person. Consent, exports and the clean room must agree on it.
+//! One spelling for each address, id, phone and country.
 
-use polars::prelude::*;
-
-use crate::{Error, Result, words};
-
-/// The column of a list of people who must not be contacted. It holds [`keys`].
-pub const KEY_COLUMN: &str = "contact";
+use marketkit_core::{Error, Result, words};
+use phonenumber::PhoneNumber;
+use phonenumber::metadata::DATABASE;
+use sha2::{Digest, Sha256};
 
 /// Enough to tell numbers apart, and no more than most have without a country's or a trunk prefix.
 const PHONE_DIGITS: usize = 9;
@@ -26,13 +24,18 @@ pub fn email(text: &str) -> Option<String> {
 }
 
 /// An [`email`] without the dots and the +suffix that Gmail ignores. Other domains' addresses stay as they are.
-pub fn without_gmail_variants(email: &str) -> String {
+fn without_gmail_variants(email: &str) -> String {
     match email.split_once('@') {
         Some((name, domain @ ("gmail.com" | "googlemail.com"))) => {
             format!("{}@{domain}", name.split('+').next().unwrap_or(name).replace('.', ""))
         }
         _ => email.into(),
     }
+}
+
+/// An [`email`] as Google wants it before hashing.
+pub fn google_email(text: &str) -> Option<String> {
+    email(text).map(|email| without_gmail_variants(&email))
 }
 
 /// What all spellings of an address, or of a hash, have in common.
@@ -46,7 +49,15 @@ pub fn address_key(text: &str) -> Option<String> {
 
 /// The same for a customer's id, which may be an address.
 pub fn id_key(text: &str) -> Option<String> {
-    address_key(text).or_else(|| Some(text.trim().to_owned()).filter(|id| !id.is_empty()))
+    address_key(text).or_else(|| uuid(text.trim())).or_else(|| Some(text.trim().to_owned()).filter(|id| !id.is_empty()))
+}
+
+/// In lower case and with its hyphens, also from `{ABCD…}`.
+pub fn uuid(text: &str) -> Option<String> {
+    let digits =
+        (32..=38).contains(&text.len()).then(|| text.trim_matches(['{', '}']).replace('-', "").to_lowercase())?;
+    (digits.len() == 32 && digits.bytes().all(|byte| byte.is_ascii_hexdigit()))
+        .then(|| [0..8, 8..12, 12..16, 16..20, 20..32].map(|part| &digits[part]).join("-"))
 }
 
 /// The same for a phone number, or its hash.
@@ -55,19 +66,6 @@ pub fn phone_key(text: &str) -> Option<String> {
         let digits: String = text.chars().filter(char::is_ascii_digit).collect();
         (digits.len() > 5).then(|| format!("tel:{}", &digits[digits.len().saturating_sub(PHONE_DIGITS)..]))
     })
-}
-
-/// For each cell, whom it names. Addresses and hashes count in any column; ids and phones by their column's name.
-pub fn keys(column: &Column) -> Result<Vec<Option<String>>> {
-    let name = words::plain(column.name());
-    let key = match name.as_str() {
-        _ if !column.dtype().is_string() && !column.dtype().is_integer() => return Ok(vec![None; column.len()]),
-        "customerid" | "userid" | "personid" | "contactid" => id_key,
-        _ if name.contains("phone") || name.contains("mobile") => phone_key,
-        _ if column.dtype().is_string() => address_key,
-        _ => return Ok(vec![None; column.len()]),
-    };
-    Ok(column.cast(&DataType::String)?.str()?.iter().map(|text| key(text?)).collect())
 }
 
 /// The two letters of ISO 3166, from a code or an English name.
@@ -94,18 +92,42 @@ pub fn phone(text: &str, country: Option<&str>) -> Option<String> {
     let parse = |text: &str| {
         phonenumber::parse(country.filter(|_| !text.starts_with('+')).and_then(|code| code.parse().ok()), text).ok()
     };
-    let number = match text.strip_prefix("00") {
-        _ if text.len() > 40 => None,
-        Some(rest) => parse(&format!("+{rest}")),
+    if text.len() > 40 {
+        return None;
+    }
+    let digits: String = text.chars().filter(char::is_ascii_digit).collect();
+    let exit_code = country.and_then(|code| DATABASE.by_id(code)?.international_prefix()?.find(&digits));
+    let exit_code = exit_code.filter(|code| code.start() == 0).map(|code| code.end());
+    let number = match exit_code.or(digits.starts_with("00").then_some(2)) {
+        _ if text.starts_with('+') => parse(text),
+        Some(length) => parse(&format!("+{}", &digits[length..])),
         // Spreadsheets drop the plus. Without a country, adding one would turn a US number into a Singaporean one.
-        None => parse(text).map(|own| match own.is_valid() || text.starts_with('+') {
+        None => parse(text).map(|own| match own.is_valid() {
             true => own,
             false => parse(&format!("+{text}"))
                 .filter(|other| other.is_valid() && other.code().value() == own.code().value())
                 .unwrap_or(own),
         }),
     }?;
-    Some(number.format().mode(phonenumber::Mode::E164).to_string()).filter(|number| (9..=16).contains(&number.len()))
+    let national = with_lost_digits(&number, &digits).unwrap_or_else(|| number.national().to_string());
+    Some(format!("+{}{national}", number.code().value())).filter(|number| (9..=16).contains(&number.len()))
+}
+
+/// The library takes a trunk prefix off up to twice, also where it is the area code's first digit, as in 8 812….
+fn with_lost_digits(number: &PhoneNumber, typed: &str) -> Option<String> {
+    let region = DATABASE.by_code(&number.code().value())?.into_iter().next()?;
+    let is_possible = |national: &str| {
+        let pattern = region.descriptors().general().national_number();
+        pattern.find(national).is_some_and(|found| found.len() == national.len())
+    };
+    let (trunk, national) = (region.national_prefix()?, number.national().to_string());
+    let mut longer = [1, 2].into_iter().map(|times| trunk.repeat(times) + &national);
+    longer.find(|longer| typed.ends_with(longer) && is_possible(longer) && !is_possible(&national))
+}
+
+/// The SHA-256 of `text`, as ad platforms take it.
+pub fn sha256(text: &str) -> String {
+    hex(&Sha256::digest(text))
 }
 
 /// Bytes as hashes are written.

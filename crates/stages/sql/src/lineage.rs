@@ -1,0 +1,177 @@
+//! Where an expression's values come from, and which rows a query puts together.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use marketkit_core::lineage::{ColumnLineage, Derivation, Party, SourceColumn, Subject};
+use sqlparser::ast::{self, Expr};
+
+use crate::call::Call;
+use crate::names::rewrite;
+use crate::query::Planner;
+use crate::relation::{Attribute, Relation};
+use crate::types::Type;
+
+/// What is known of a relation's rows, whatever its columns.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct RowLineage {
+    /// Whether each is about one person.
+    pub is_personal: bool,
+    /// For each clause that has let rows affect one another: the columns in which those rows agree, and what the
+    /// clause would have to do for another column to be among them.
+    mixed: BTreeSet<(BTreeSet<Arc<SourceColumn>>, &'static str)>,
+}
+
+impl RowLineage {
+    /// Of rows that come from those of all `parts`.
+    pub fn of<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Self {
+        let mut all = Self::default();
+        for part in parts {
+            all.is_personal |= part.is_personal;
+            all.mixed.extend(part.mixed.iter().cloned());
+        }
+        all
+    }
+
+    /// Notes that rows which agree in `keys` affect one another.
+    pub fn mix<'a>(&mut self, keys: impl IntoIterator<Item = &'a Attribute>, rule: &'static str) {
+        self.mixed.insert((keys.into_iter().filter_map(|key| key.lineage.copy_of.clone()).collect(), rule));
+    }
+
+    /// Notes that they become one row.
+    pub fn group(&mut self, keys: &[Attribute], rule: &'static str) {
+        self.mix(keys, rule);
+        self.is_personal = keys.iter().any(|key| key.lineage.is_personal());
+    }
+
+    /// The rule that the query breaks, if rows that differ in `column` could affect one another.
+    pub fn mixes(&self, column: &SourceColumn) -> Option<&'static str> {
+        self.mixed.iter().find(|(agreeing, _)| !agreeing.contains(column)).map(|(_, rule)| *rule)
+    }
+}
+
+/// What the parts of one query have found, by their text.
+#[derive(Default)]
+pub(crate) struct Notes {
+    /// The value of each subquery in an expression.
+    pub subqueries: RefCell<BTreeMap<String, ColumnLineage>>,
+    parties: RefCell<BTreeMap<String, Party>>,
+}
+
+impl Notes {
+    /// Window functions that differ only in their first argument pick from the same row.
+    pub fn party(&self, call: &Call, window: &ast::WindowSpec) -> Party {
+        let others: Vec<String> = call.arguments.iter().skip(1).map(ToString::to_string).collect();
+        let is_extreme = ["min", "max"].contains(&call.name.as_str());
+        let text = format!("{} {others:?} {window}", call.name);
+        if is_extreme { Party::fresh() } else { *self.parties.borrow_mut().entry(text).or_insert_with(Party::fresh) }
+    }
+}
+
+impl Planner<'_> {
+    /// Of an expression of the type `ty`, whose names are resolved against `rows` and which has been planned.
+    pub fn trace(&self, node: &Expr, ty: Type, rows: &Relation) -> ColumnLineage {
+        let lineage = self.trace_value(node, rows);
+        // A test of an address, unlike a part of one, tells nobody apart.
+        let is_test = ty == Type::Boolean && !matches!(node, Expr::Identifier(_));
+        if is_test { ColumnLineage::derived(Derivation::Summarised, [&lineage]) } else { lineage }
+    }
+
+    fn trace_value(&self, node: &Expr, rows: &Relation) -> ColumnLineage {
+        let value = |node: &Expr| self.trace_value(node, rows);
+        match node {
+            Expr::Identifier(id) => rows.by_id(&id.value).map(|column| column.lineage.clone()).unwrap_or_default(),
+            Expr::Subquery(query) => {
+                self.notes.subqueries.borrow().get(&query.to_string()).cloned().unwrap_or_default()
+            }
+            Expr::Cast { expr, data_type, .. } if keeps_ids(data_type) => value(expr).respelled(),
+            Expr::Trim { expr, trim_what: None, trim_characters: None, .. } => value(expr).respelled(),
+            Expr::Case { operand, conditions, else_result, .. } => {
+                let tests = conditions.iter().map(|branch| &branch.condition).chain(operand.as_deref());
+                let results = conditions.iter().map(|branch| value(&branch.result));
+                let otherwise = else_result.as_deref().map(value).unwrap_or_default();
+                chosen(tests.map(value).collect(), results.chain([otherwise]).collect())
+            }
+            Expr::Function(function) if let Ok(call) = Call::new(function) => {
+                let arguments: Vec<ColumnLineage> = call.arguments.iter().map(|argument| value(argument)).collect();
+                match (call.name.as_str(), arguments.as_slice()) {
+                    ("lower" | "upper" | "trim" | "ltrim" | "rtrim", [only]) => only.respelled(),
+                    ("nullif", [kept, _]) if matches!(call.arguments[1], Expr::Value(_)) => kept.respelled(),
+                    ("coalesce" | "ifnull", _) => ColumnLineage::first_of(&arguments),
+                    ("greatest" | "least", _) => ColumnLineage::one_of(&arguments),
+                    ("if" | "iif", [test, results @ ..]) => chosen(vec![test.clone()], results.into()),
+                    _ => ColumnLineage::derived(Derivation::Computed, &arguments),
+                }
+            }
+            _ => {
+                let (mut parts, mut is_root) = (Vec::new(), true);
+                let _ = rewrite(&mut node.clone(), |part| {
+                    let is_whole = !std::mem::take(&mut is_root)
+                        && matches!(part, Expr::Identifier(_) | Expr::Subquery(_) | Expr::Case { .. });
+                    parts.extend(is_whole.then(|| value(part)));
+                    Ok(is_whole)
+                });
+                ColumnLineage::derived(Derivation::Computed, &parts)
+            }
+        }
+    }
+
+    /// Of an aggregate or a window function over those of `rows` that agree in `keys`. Some pick a value, and the
+    /// others summarise. Unless a key names the person, a picked value is that of the party which `party` gives.
+    pub fn trace_call<'a>(
+        &self,
+        call: &Call,
+        ty: Type,
+        rows: &Relation,
+        mut keys: impl Iterator<Item = &'a Attribute>,
+        party: impl FnOnce() -> Party,
+    ) -> ColumnLineage {
+        let ordered = call.within_group.iter().map(|order| &order.expr);
+        let arguments = call.arguments.iter().copied().chain(ordered);
+        let arguments: Vec<ColumnLineage> = arguments.map(|argument| self.trace(argument, ty, rows)).collect();
+        let picks =
+            ["min", "max", "lag", "lead", "first_value", "last_value", "nth_value"].contains(&call.name.as_str());
+        let Some(value) = arguments.first().filter(|_| picks) else {
+            return ColumnLineage::derived(Derivation::Summarised, &arguments);
+        };
+        let mut picked =
+            ColumnLineage { subject: value.subject, ..ColumnLineage::derived(Derivation::Copied, &arguments) };
+        if keys.all(|key| key.lineage.subject == Subject::Never) {
+            picked.assign_to(party());
+        }
+        ColumnLineage { subject: if call.filter.is_none() { picked.subject } else { Subject::Never }, ..picked }
+    }
+
+    /// Marks each side of a join as about someone else, if both name people and no condition says that they are the same.
+    pub fn tell_sides_apart<'a>(&self, sides: [&mut Relation; 2], equal: impl IntoIterator<Item = [&'a Expr; 2]>) {
+        let names = |lineage: &ColumnLineage| lineage.subject > Subject::Never;
+        let is_same = |pair: [&Expr; 2]| pair.iter().zip(&sides).all(|(key, side)| names(&self.trace_value(key, side)));
+        if !equal.into_iter().any(is_same)
+            && sides.iter().all(|side| side.attributes.iter().any(|own| names(&own.lineage)))
+        {
+            for side in sides {
+                let party = Party::fresh();
+                side.attributes.iter_mut().for_each(|column| column.lineage.assign_to(party));
+            }
+        }
+    }
+}
+
+/// One of `results`, as `tests` decide.
+fn chosen(tests: Vec<ColumnLineage>, results: Vec<ColumnLineage>) -> ColumnLineage {
+    let (value, tested) = (ColumnLineage::one_of(&results), ColumnLineage::derived(Derivation::Summarised, &tests));
+    ColumnLineage { sources: ColumnLineage::derived(Derivation::Copied, [&value, &tested]).sources, ..value }
+}
+
+fn keeps_ids(target: &ast::DataType) -> bool {
+    use ast::DataType as T;
+    matches!(target, T::Text | T::String(_) | T::Varchar(_) | T::Int(_) | T::Integer(_) | T::BigInt(_) | T::Int64)
+}
+
+/// Marks the columns of the side of an outer join that may find no match.
+pub(crate) fn may_be_missing(attributes: &mut [Attribute]) {
+    for attribute in attributes {
+        attribute.lineage.subject = attribute.lineage.subject.min(Subject::IfMatched);
+    }
+}
