@@ -1,4 +1,5 @@
 fn main() {
-    // The layouts are embedded, and cargo does not see into `include_dir!`.
+    // The layouts and languages are embedded, and cargo does not see into `include_dir!`.
     println!("cargo::rerun-if-changed=layouts");
+    println!("cargo::rerun-if-changed=languages");
 }

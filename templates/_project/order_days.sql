@@ -1,3 +1,4 @@
+{%- from "_project/converted.toml" import orders -%}
 {%- set has_discounts = "discount" in sources.orders -%}
 {%- set id = "order_id" if "order_id" in sources.orders else "" -%}
 -- An order is added up within its day, so that a later line cannot change what was known before.
@@ -12,7 +13,7 @@ from (
          -- Anything but a zero or a no is a discount: an amount, a rate, a yes or a code.
          sum(if(regexp_like(lower(coalesce(discount, '0')), '^(([a-z]{3} )?[^0-9a-z]*(0[^1-9a-z]*([a-z]{3})?)?|no|n|false|f|none|null|na|n/a)$'), 0, 1)) as discounts
          {%- endif %}
-  from orders
+  from {{ orders }}
   where customer_id is not null
   group by customer_id, date(ordered_at){{ ", order_id" if id else "" }}
 )

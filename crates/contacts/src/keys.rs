@@ -17,7 +17,7 @@ const KIND_MARK: char = '\u{1f}';
 pub struct Keys {
     /// Ids and addresses, with the addresses' hashes. Rows that share one are one person.
     pub own: Vec<String>,
-    /// Phones and devices. A household shares these, so they tie nobody together.
+    /// Phones, devices and placeholder addresses. Several people share these, so they tie nobody together.
     pub shared: Vec<String>,
 }
 
@@ -107,8 +107,9 @@ impl Keys {
         }
         let words = cell.split(|c: char| c.is_whitespace() || ";,|:()[]{}\"=?&/".contains(c));
         for text in words.filter(|word| *word != cell).chain([cell]) {
-            self.own.extend(address_key(text));
-            self.own.extend([spelling::email(text), google_email(text)].into_iter().flatten().map(|own| sha256(&own)));
+            let keys = if spelling::is_placeholder_address(text) { &mut self.shared } else { &mut self.own };
+            keys.extend(address_key(text));
+            keys.extend([spelling::email(text), google_email(text)].into_iter().flatten().map(|own| sha256(&own)));
         }
     }
 

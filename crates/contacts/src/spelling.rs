@@ -47,7 +47,22 @@ pub fn address_key(text: &str) -> Option<String> {
     Some(without_gmail_variants(&email).replace("@googlemail.com", "@gmail.com"))
 }
 
-/// The same for a customer's id, which may be an address.
+/// Whether a word stands where a shop has no id.
+pub fn is_no_id(text: &str) -> bool {
+    const WORDS: &str = "guest|guest checkout|guest customer|gast|anonymous|unknown|undefined|(not set)|walk-in|walk in|walk-in customer|no customer";
+    text.len() <= 16 && WORDS.split('|').any(|word| text.eq_ignore_ascii_case(word))
+}
+
+/// Whether an address is one that staff type where a customer gives none, such as `noemail@example.com`.
+pub fn is_placeholder_address(text: &str) -> bool {
+    const NAMES: &str = "noemail nomail noreply donotreply none null na no nobody unknown guest anonymous placeholder notprovided walkin";
+    text.split_once('@').is_some_and(|(name, _)| {
+        let letters = || name.bytes().filter(|byte| !b"-_. /".contains(byte)).map(|byte| byte.to_ascii_lowercase());
+        NAMES.split(' ').any(|known| letters().eq(known.bytes()))
+    })
+}
+
+/// What all spellings of a customer's id have in common. It may be an address.
 pub fn id_key(text: &str) -> Option<String> {
     address_key(text).or_else(|| uuid(text.trim())).or_else(|| Some(text.trim().to_owned()).filter(|id| !id.is_empty()))
 }

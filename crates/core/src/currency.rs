@@ -4,7 +4,7 @@
 const CODES: &str = "AED ARS AUD BDT BGN BHD BOB BRL CAD CHF CLP CNY COP CRC CZK DKK DOP DZD EGP EUR GBP GEL GHS GTQ HKD HNL HUF IDR ILS INR ISK JOD JPY \
     KES KRW KWD KZT LKR MAD MOP MXN MYR NGN NIO NOK NZD OMR PEN PHP PKR PLN PYG QAR RON RSD RUB SAR SEK SGD THB TND TRY TWD TZS UAH UGX USD UYU VES VND XAF XOF ZAR";
 
-const SYMBOLS: [(&str, &str); 20] = [
+const SYMBOLS: [(&str, &str); 30] = [
     ("€", "EUR"),
     ("£", "GBP"),
     ("₹", "INR"),
@@ -25,14 +25,29 @@ const SYMBOLS: [(&str, &str); 20] = [
     ("NZ$", "NZD"),
     ("AU$", "AUD"),
     ("Ft", "HUF"),
+    ("MX$", "MXN"),
+    ("S$", "SGD"),
+    ("NT$", "TWD"),
+    ("Rp", "IDR"),
+    ("RM", "MYR"),
+    ("Fr", "CHF"),
+    ("₱", "PHP"),
+    ("฿", "THB"),
+    ("₦", "NGN"),
+    ("円", "JPY"),
 ];
 
 /// Symbols that several currencies use, which therefore stay symbols.
-const SHARED: [(&str, &str); 3] =
-    [("$", "USD CAD AUD NZD SGD HKD TWD MXN ARS CLP COP UYU DOP"), ("¥", "JPY CNY"), ("kr", "SEK NOK DKK ISK")];
+const SHARED: [(&str, &str); 4] = [
+    ("$", "USD CAD AUD NZD SGD HKD TWD MXN ARS CLP COP UYU DOP"),
+    ("¥", "JPY CNY"),
+    ("kr", "SEK NOK DKK ISK"),
+    ("Rs", "INR PKR LKR"),
+];
 
 /// The code, or the shared symbol, that `token` is.
 pub fn recognise(token: &str) -> Option<&'static str> {
+    let token = if token == "￥" { "¥" } else { token };
     let symbol = SYMBOLS.iter().find(|(symbol, _)| *symbol == token).map(|(_, code)| *code);
     let shared = || SHARED.iter().map(|(symbol, _)| *symbol).find(|symbol| *symbol == token);
     let code = || CODES.split(' ').take_while(|_| token.len() == 3).find(|code| code.eq_ignore_ascii_case(token));
@@ -41,7 +56,7 @@ pub fn recognise(token: &str) -> Option<&'static str> {
 
 /// The currency that ends a header such as `Amount (EUR)` or `total_usd`.
 pub fn in_header(header: &str) -> Option<&'static str> {
-    let mut words = header.rsplit([' ', '_', '(', ')', '[', ']']).filter(|word| !word.is_empty());
+    let mut words = header.rsplit([' ', '\u{a0}', '_', '(', ')', '（', '）', '[', ']']).filter(|word| !word.is_empty());
     words.next().filter(|_| words.next().is_some()).and_then(recognise)
 }
 

@@ -30,6 +30,11 @@ pub enum FieldType {
 }
 
 impl FieldType {
+    /// Whether it holds money or another number.
+    pub fn is_numeric(self) -> bool {
+        matches!(self, Self::Money | Self::Number | Self::Float)
+    }
+
     /// The type under which a field is stored.
     pub fn data_type(self, timezone: Tz) -> DataType {
         match self {

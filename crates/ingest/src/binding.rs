@@ -4,8 +4,10 @@ use marketkit_core::currency;
 use marketkit_core::polars::prelude::PlHashSet;
 use marketkit_core::{Error, FieldType, Result, frame, words};
 
+use crate::cancelled::Cancellations;
 use crate::cells::{Cell, date};
 use crate::formats::{Batch, MOST_COLUMNS};
+use crate::identity::{Holders, PERSON_FIELDS};
 use crate::table::{Table, is_utc, normal};
 use crate::vendor::{Reading, Recognised};
 use crate::{FieldSpec, IfEmpty, Reader, Tally, totals};
@@ -20,6 +22,8 @@ pub(crate) struct Binding {
     pub period_start: Option<usize>,
     /// For a vendor's export.
     pub reading: Option<Reading>,
+    /// For other files of sales.
+    pub cancellations: Option<Cancellations>,
     /// What the file is, if it is an export that the source does not take.
     pub foreign: Option<String>,
     /// The file says which of its columns are text.
@@ -27,6 +31,7 @@ pub(crate) struct Binding {
     header: Vec<String>,
     separator: Option<char>,
     usual_width: usize,
+    leaves_off_empty_cells: bool,
     /// Unnamed columns that are empty in the sample. A value in one means that its row has shifted.
     vacant: Vec<usize>,
 }
@@ -42,9 +47,18 @@ pub(crate) struct BoundField {
     pub is_utc: bool,
     /// The file's column that it mainly comes from.
     pub column: Option<usize>,
-    /// A column to subtract.
-    pub minus: Option<usize>,
+    pub minus: Vec<Deduction>,
     pub micros: bool,
+    /// For a field of people, the ids that are nobody's.
+    pub placeholders: Option<Vec<String>>,
+}
+
+/// A column to subtract.
+pub(crate) struct Deduction {
+    pub column: usize,
+    pub label: String,
+    /// Where it is in another currency, the column of the whole amount in that one.
+    pub share_of: Option<usize>,
 }
 
 impl BoundField {
@@ -58,8 +72,9 @@ impl BoundField {
             label: name.into(),
             is_utc: false,
             column: None,
-            minus: None,
+            minus: Vec::new(),
             micros: false,
+            placeholders: None,
         }
     }
 
@@ -95,7 +110,7 @@ impl Binding {
             }
         };
         let nowhere = |(name, field): (&String, &FieldSpec)| BoundField::new(name, field, Origin::Column(MOST_COLUMNS));
-        let (fields, reading, foreign) = match reader.layouts.recognise(table, spec) {
+        let (mut fields, reading, foreign) = match reader.layouts.recognise(table, spec) {
             Recognised::In(layout) if let Some(feed) = layout.feed(spec) => {
                 Reading::bind(table, layout, feed, reader).map(|(reading, fields)| (fields, Some(reading), None))?
             }
@@ -104,9 +119,20 @@ impl Binding {
             }
             _ => (spec.fields.iter().map(by_header).collect::<Result<Vec<_>>>()?, None, None),
         };
+        let is_personal =
+            |field: &BoundField| PERSON_FIELDS.contains(&field.name.as_str()) && field.if_empty != IfEmpty::Reject;
+        for field in fields.iter_mut().filter(|field| spec.event_time.is_some() && is_personal(field)) {
+            field.placeholders = field.column.map(|column| Holders::new(table, column).placeholders());
+        }
+        let dropped = reading.iter().filter_map(|reading| reading.layout.feed(spec)).flat_map(|feed| &feed.drop);
+        let dropped: Vec<String> = dropped.map(|header| normal(header)).collect();
         let keeps_others =
             foreign.is_none() && reading.as_ref().is_none_or(|reading| reading.layout.keeps_other_columns);
-        let is_bound = |column: usize| !keeps_others || fields.iter().any(|field| field.column == Some(column));
+        let is_bound = |column: usize| {
+            !keeps_others
+                || dropped.contains(&table.normal_header[column])
+                || fields.iter().any(|field| field.column == Some(column))
+        };
         let is_vacant =
             |&column: &usize| table.header[column].is_empty() && table.sampled(column).all(|cell| cell == Cell::Empty);
         let (vacant, others): (Vec<usize>, Vec<usize>) =
@@ -134,12 +160,15 @@ impl Binding {
             event_time: spec.event_time.as_ref().map(index),
             value: spec.value.as_ref().map(index),
             period_start: spec.period_start.as_ref().map(index),
+            cancellations: Cancellations::bind(table, reader, &fields)
+                .filter(|_| reading.is_none() && foreign.is_none()),
             reading,
             foreign,
             has_typed_columns: table.dialect.format == "Parquet",
             header: table.header.clone(),
             separator: table.dialect.separator,
             usual_width: table.usual_width(),
+            leaves_off_empty_cells: table.dialect.separator.is_some() && table.leaves_off_empty_cells(),
             fields,
             vacant,
         })
@@ -166,7 +195,8 @@ impl Binding {
         }
 
         let named = self.header.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-        let fits = width == self.header.len() || (width == self.usual_width && width >= named);
+        let is_left_off = self.leaves_off_empty_cells && width < self.header.len() && !batch.is_unended(row);
+        let fits = width == self.header.len() || (width == self.usual_width && width >= named) || is_left_off;
         if self.separator.is_none()
             || (fits && self.vacant.iter().copied().chain(self.header.len()..width).all(is_empty))
         {

@@ -56,6 +56,12 @@ impl Votes {
         }
     }
 
+    /// Counts the file's own total, which adds up under one convention alone.
+    pub fn add_proof(&mut self, convention: usize) {
+        self.counts[1 << convention] += 1;
+        self.examples[1 << convention].get_or_insert_with(|| "the file's total".into());
+    }
+
     /// Counts `cells` more that only the first convention can read, after one has been added.
     pub fn add_more_of_first(&mut self, cells: u64) {
         self.counts[1] += cells;
@@ -122,6 +128,8 @@ impl Votes {
 pub(crate) struct Evidence {
     pub dates: Votes,
     pub numbers: Votes,
+    /// What the vendor writes, for dates that cannot tell.
+    pub usual_order: Option<DateOrder>,
     pub spelled_dates: u64,
     pub counted_dates: u64,
     pub utc_times: bool,
@@ -142,7 +150,9 @@ impl Evidence {
     }
 
     pub fn date_order(&self, spec: &SourceSpec) -> Result<Option<usize>> {
-        let order = self.dates.settle(&DATE_ORDER, spec.date_order.map(|order| order as usize))?;
+        let is_open = self.dates.counts.iter().enumerate().all(|(mask, &cells)| cells == 0 || mask & 3 == 3);
+        let setting = spec.date_order.or(self.usual_order.filter(|_| is_open && self.dates.counts != [0; 8]));
+        let order = self.dates.settle(&DATE_ORDER, setting.map(|order| order as usize))?;
         // A spreadsheet that expects the other order swaps the dates it can, and leaves the rest as text.
         let left_as_text = self.dates.examples[..3].iter().flatten().next();
         if let Some(example) = left_as_text.filter(|_| self.stored_dates > 0 && self.stored_late_days == 0) {

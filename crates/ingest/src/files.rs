@@ -46,6 +46,7 @@ pub fn list_files(base: &Path, spec: &SourceSpec) -> Result<Listing> {
             let walk = WalkDir::new(&found).follow_links(true).into_iter();
             for entry in walk.filter_entry(|entry| entry.depth() == 0 || !is_foreign(entry)) {
                 let entry = entry.map_err(|error| Error::io("list", &found, error))?;
+                refuse_delta_history(&entry)?;
                 if entry.file_type().is_file() {
                     let file = entry.into_path();
                     if is_table(&file) { &mut listing.files } else { &mut listing.passed_over }.push(file);
@@ -97,9 +98,28 @@ fn is_table(file: &Path) -> bool {
         && !["readme", "notes", "license"].contains(&lower(file.file_stem()).as_str())
 }
 
-/// Hidden files, and the lock file of a workbook that is open.
+/// Hidden files, the lock file of a workbook that is open, and what Hadoop and Spark keep under a name that starts
+/// with `_`. People start the names of their own tables so too, to sort them first.
 fn is_scratch(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(['.', '~']))
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let is_table = [".csv", ".tsv", ".xlsx", ".parquet", ".jsonl", ".gz"].iter().any(|ending| name.ends_with(ending));
+    name.starts_with(['.', '~']) || (name.starts_with('_') && !is_table && !name.contains('='))
+}
+
+/// The folder of a Delta table keeps the files of rows that were changed or deleted.
+fn refuse_delta_history(folder: &DirEntry) -> Result<()> {
+    let log = folder.file_type().is_dir().then(|| std::fs::read_dir(folder.path().join("_delta_log")).ok()).flatten();
+    let removes = |commit: std::fs::DirEntry| {
+        std::fs::read_to_string(commit.path()).is_ok_and(|text| text.contains("\"remove\":"))
+    };
+    if log.into_iter().flatten().flatten().any(removes) {
+        return Err(Error::failed(format!(
+            "{} is a Delta table, whose files also hold rows that were replaced",
+            folder.path().display()
+        ))
+        .fix("write its current rows to another folder as Parquet or CSV"));
+    }
+    Ok(())
 }
 
 /// Also a project below the folder, and a project's warehouse: their tables are not exports.

@@ -5,11 +5,14 @@
 //! `vendor` reads the exports that a layout describes.
 
 mod binding;
+mod cancelled;
 mod cells;
 mod evidence;
 mod extras;
 mod files;
 mod formats;
+mod identity;
+mod languages;
 mod load;
 mod matching;
 mod pipeline;
@@ -19,15 +22,19 @@ mod table;
 mod tally;
 mod totals;
 mod typing;
+mod unmapped;
 mod vendor;
+mod wording;
 
 pub use cells::id::normal_id;
 pub use files::{Listing, list_files, subfolder};
 pub use load::{Loaded, RawForm, Reader, Sink};
 pub use matching::{FieldHints, SourceKind};
-pub use propose::{Glance, Proposal, glance, propose};
+pub use pipeline::side_by_side;
+pub use propose::{Glance, Proposal, glance, propose, sample_values};
 pub use spec::{DateOrder, DecimalMark, FieldSpec, IfEmpty, Overlap, Overwritten, SourceSpec, check_reject_share};
 pub use table::Dialect;
 pub use tally::{Count, Tally};
 pub use typing::rejects_schema;
 pub use vendor::{Layout, Layouts};
+pub use wording::{Wording, is_breakdown};

@@ -7,7 +7,7 @@ use marketkit_core::polars::prelude::{DataFrame, PlHashSet, Schema};
 use marketkit_core::{Error, Result, Tz};
 use serde::{Deserialize, Serialize};
 
-use crate::binding::{Binding, Origin};
+use crate::binding::Binding;
 use crate::evidence::{Conventions, DATE_ORDERS, DECIMAL_MARKS, Evidence};
 use crate::pipeline::pass;
 use crate::table::{Table, normal};
@@ -110,7 +110,7 @@ impl Reader<'_> {
     /// The columns that the file would give, judged from its first rows.
     pub fn schema(&self, path: &Path, name: &str) -> Result<Schema> {
         let work = || {
-            let (table, binding) = self.open(path)?;
+            let (table, binding) = self.open(path, name)?;
             let decisions = self.guess(&table, &binding)?;
             let (kept, _) = self.typist(&binding, &decisions).batch(
                 &*table.sample,
@@ -134,19 +134,16 @@ impl Reader<'_> {
         new_sink: impl Fn() -> Result<S>,
     ) -> Result<Loaded<S>> {
         let work = || {
-            let (table, mut binding) = self.open(path)?;
-            let time = binding.event_time.and_then(|field| {
-                if let Origin::Column(column) = binding.fields[field].origin { Some(column) } else { None }
-            });
-            binding.reading.iter_mut().try_for_each(|reading| reading.find_repeats(&table, time, self.today))?;
+            let (table, mut binding) = self.open(path, name)?;
+            binding.reading.iter_mut().try_for_each(|reading| reading.relate_rows(&table))?;
             let mut decisions = self.guess(&table, &binding)?;
-            // Conventions settle in one pass; which rows they keep can then still change a spare column's type.
-            for _ in 0..3 {
+            // Conventions settle in one pass; which rows they keep can then still change a total or a spare column's type.
+            for _ in 0..5 {
                 let mut sink = new_sink()?;
                 let typist =
                     pass(&table, self.typist(&binding, &decisions), self.provenance(name, file_id), &mut sink)?;
-                let settled = typist.decide(typist.evidence.settle(self.spec)?);
-                if settled == decisions {
+                let (settled, needs_orders) = (typist.decide(typist.evidence.settle(self.spec)?), typist.needs_orders);
+                if settled == decisions && !needs_orders {
                     return Ok(Loaded {
                         sink,
                         tally: typist.finish(),
@@ -154,14 +151,19 @@ impl Reader<'_> {
                     });
                 }
                 decisions = settled;
+                binding
+                    .cancellations
+                    .iter_mut()
+                    .filter(|_| needs_orders)
+                    .try_for_each(|own| own.read_orders(&table))?;
             }
             Err(Error::failed("the file changed while it was read").fix("run again once it is complete"))
         };
         work().map_err(|error| error.within(name))
     }
 
-    /// The evidence of the first rows or, where that settles too little, of all rows.
-    pub(crate) fn survey(&self, table: &Table, binding: &Binding) -> Result<Evidence> {
+    /// The evidence and the tally of the first rows or, where that settles too little, of all rows.
+    pub(crate) fn survey(&self, table: &Table, binding: &Binding) -> Result<(Evidence, Tally)> {
         struct Discard;
         impl Sink for Discard {
             fn write(&mut self, _: DataFrame, _: DataFrame) -> Result<()> {
@@ -173,18 +175,22 @@ impl Reader<'_> {
         if typist.evidence.settle(self.spec).is_err() {
             typist = pass(table, self.typist(binding, &undecided), self.provenance("", 0), &mut Discard)?;
         }
-        Ok(typist.evidence)
+        Ok((typist.evidence, typist.tally))
     }
 
-    fn open(&self, path: &Path) -> Result<(Table, Binding)> {
-        let table = self.table(path)?;
+    fn open(&self, path: &Path, name: &str) -> Result<(Table, Binding)> {
+        let table = self.table(path, name.as_ref())?;
         Binding::new(&table, self).map(|binding| (table, binding))
     }
 
-    pub(crate) fn table(&self, path: &Path) -> Result<Table> {
-        let mut known: PlHashSet<String> = self.spec.columns().map(|(_, column)| normal(column)).collect();
-        known.extend(self.spec.kind.iter().flat_map(|_| self.layouts.headers()));
-        Table::open(path, self.spec, &|name| known.contains(&normal(name)))
+    /// The table at `path`, of the file that the source has as `name`.
+    pub(crate) fn table(&self, path: &Path, name: &Path) -> Result<Table> {
+        let own: PlHashSet<String> = self.spec.columns().map(|(_, column)| normal(column)).collect();
+        let is_known = |name: &str| {
+            let name = normal(name);
+            own.contains(&name) || (self.spec.kind.is_some() && self.layouts.knows(&name))
+        };
+        Ok(Table::open(path, self.spec, &is_known)?.with_partitions(name))
     }
 
     fn guess(&self, table: &Table, binding: &Binding) -> Result<Decisions> {

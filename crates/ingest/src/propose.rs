@@ -3,15 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use marketkit_core::polars::prelude::PlHashSet;
+use marketkit_core::currency::same_currency;
+use marketkit_core::polars::prelude::PlIndexSet;
 use marketkit_core::{Error, Result, words};
 
 use crate::binding::Binding;
 use crate::evidence::{DATE_ORDERS, DECIMAL_MARKS, Evidence};
 use crate::matching::{Matcher, SourceKind};
 use crate::table::{Dialect, Table, normal};
+use crate::unmapped::unmapped;
 use crate::vendor::Recognised;
-use crate::{FieldSpec, Layouts, Reader, SourceSpec};
+use crate::{FieldSpec, Layouts, Reader, SourceSpec, side_by_side};
 
 pub struct Proposal {
     pub spec: SourceSpec,
@@ -19,6 +21,8 @@ pub struct Proposal {
     pub dialect: Dialect,
     /// The first file's columns that feed no field.
     pub other_columns: Vec<String>,
+    /// What else the user should check: columns that look like a field that has none, and rows that will not count.
+    pub remarks: Vec<String>,
     /// For each thing that layouts found the files to be: how many are, and each field of the first one with its column.
     pub layouts: BTreeMap<String, (usize, Vec<String>)>,
 }
@@ -32,13 +36,24 @@ pub struct Glance {
 }
 
 pub fn glance(layouts: &Layouts, path: &Path) -> Result<Glance> {
-    let known: PlHashSet<String> = layouts.headers().collect();
-    let table = Table::open(path, &SourceSpec::default(), &|name| known.contains(&normal(name)))?;
+    let table = Table::open(path, &SourceSpec::default(), &|name| layouts.knows(&normal(name)))?;
     Ok(Glance {
         layout: layouts.vendor_of(&table).map(|(name, layout)| (name.clone(), layout.title.clone())),
         header: table.normal_header,
     })
 }
+
+/// The headers of a file, each with its first few different values.
+pub fn sample_values(given: Reader, kind: &SourceKind, file: &Path) -> Result<Vec<(String, Vec<String>)>> {
+    let table = Table::open(file, given.spec, &|name| kind.knows(name) || given.layouts.knows(&normal(name)))?;
+    let values = |column: usize| {
+        let filled = table.sampled(column).filter(|cell| !cell.is_missing()).map(|cell| cell.spelled().into_owned());
+        filled.take(100).collect::<PlIndexSet<_>>().into_iter().take(3).collect()
+    };
+    let named = table.header.iter().enumerate().filter(|(_, name)| !name.is_empty());
+    Ok(named.map(|(column, name)| (name.clone(), values(column))).collect())
+}
+
 /// Completes `given.spec` for `files`. `mapped` settles fields by hand; an empty column means none.
 pub fn propose(
     given: Reader,
@@ -65,7 +80,7 @@ pub fn propose(
     let spec = SourceSpec {
         event_time: present(&kind.event_time),
         period_start: present(&kind.period_start),
-        mixed_currencies: kind.mixed_currencies,
+        mixed_currencies: kind.mixed_currencies || (spec.mixed_currencies && spec.fields.contains_key("currency")),
         overlap: spec.overlap.or(kind.overlap),
         refunds_share_key: (kind.refunds_share_key || spec.refunds_share_key) && key.is_some() && value.is_some(),
         key,
@@ -73,7 +88,7 @@ pub fn propose(
         ..spec.clone()
     };
     spec.check()?;
-    survey(Reader { spec: &spec, ..given }, files, table)
+    survey(Reader { spec: &spec, ..given }, kind, files, table)
 }
 
 /// `None` unless a layout reads one of the files.
@@ -91,11 +106,11 @@ fn by_layouts(
     if !kind.mixes_vendors {
         let reader = Reader { spec: &spec, ..given };
         let vendor = |file: &PathBuf| {
-            let table = reader.table(file).ok()?;
+            let table = reader.table(file, file).ok()?;
             matches!(layouts.recognise(&table, &spec), Recognised::In(_))
                 .then(|| Some(layouts.vendor_of(&table)?.0.clone()))?
         };
-        let vendors: BTreeSet<String> = files.iter().filter_map(vendor).collect();
+        let vendors: BTreeSet<String> = side_by_side(files, |file| Ok(vendor(file)))?.into_iter().flatten().collect();
         if vendors.len() > 1 {
             let flags: Vec<String> =
                 vendors.iter().map(|name| format!("--set {}.layout={name}", given.source)).collect();
@@ -137,7 +152,7 @@ fn by_matching(
     let is_known = |header: &str| {
         kind.knows(header) || mapped.values().any(|column| !column.is_empty() && normal(column) == normal(header))
     };
-    let table = Table::open(file, given.spec, &is_known)?;
+    let table = Table::open(file, given.spec, &is_known)?.with_partitions(file);
     let matched = Matcher::run(given.source, kind, &table, mapped, given.today)?;
     let mut spec = given.spec.clone();
     for (name, hints) in &kind.fields {
@@ -151,36 +166,91 @@ fn by_matching(
     Ok((spec, table))
 }
 
+/// What the start of one file shows.
+struct Sight {
+    dialect: Dialect,
+    header: Vec<String>,
+    other_columns: Vec<String>,
+    remarks: Vec<String>,
+    /// The title of its layout, and each field with its column.
+    layout: Option<(String, Vec<String>)>,
+    /// Its layout also has the amounts in one currency.
+    can_convert: bool,
+    currencies: Vec<String>,
+    evidence: Evidence,
+}
+
+/// The error is the title of an export that the source does not take.
+fn look(reader: &Reader, kind: &SourceKind, table: &Table) -> Result<Result<Sight, String>> {
+    let binding = Binding::new(table, reader)?;
+    if let Some(title) = binding.foreign {
+        return Ok(Err(title));
+    }
+    let (evidence, tally) = reader.survey(table, &binding)?;
+    let columns = binding.fields.iter().filter(|field| field.column.is_some()).map(|field| {
+        let less: String = field.minus.iter().map(|own| format!(" less {}", words::quoted(&own.label))).collect();
+        format!(
+            "{} {}{}{less}",
+            field.name,
+            words::quoted(&field.label),
+            if field.micros { " in millionths" } else { "" }
+        )
+    });
+    let statuses =
+        binding.cancellations.iter().flat_map(|own| own.columns()).map(|column| words::quoted(&table.header[column]));
+    let statuses = binding.cancellations.as_ref().map(|_| words::list(statuses));
+    let mut remarks = unmapped(table, &binding, kind, reader);
+    remarks.extend(
+        statuses.map(|columns| format!("orders that are cancelled, failed or voided by {columns} are set aside")),
+    );
+    let others = binding.extras.iter().map(|(column, _)| table.header[*column].clone()).filter(|name| !name.is_empty());
+    let layout = binding.reading.as_ref().map(|reading| &reading.layout);
+    Ok(Ok(Sight {
+        dialect: table.dialect.clone(),
+        header: table.header.clone(),
+        other_columns: others.collect(),
+        remarks,
+        layout: layout.map(|layout| (layout.title.clone(), columns.collect())),
+        can_convert: layout.and_then(|layout| layout.feed(reader.spec)).is_some_and(|feed| feed.converted.is_some()),
+        currencies: tally.currencies.into_keys().collect(),
+        evidence,
+    }))
+}
+
 /// Reads the start of every file, and settles how they spell dates and numbers. `opened` is the first, if it is open already.
-fn survey(reader: Reader, files: &[PathBuf], mut opened: Option<Table>) -> Result<Proposal> {
+fn survey(reader: Reader, kind: &SourceKind, files: &[PathBuf], opened: Option<Table>) -> Result<Proposal> {
     let mut spec = reader.spec.clone();
+    let sights = side_by_side(files, |file| {
+        let sight = match opened.as_ref().filter(|_| *file == files[0]) {
+            Some(table) => look(&reader, kind, table),
+            None => reader.table(file, file).and_then(|table| look(&reader, kind, &table)),
+        };
+        sight.map_err(|error| error.within(file.display()))
+    })?;
     let (mut first, mut layouts, mut foreign) = (None, BTreeMap::new(), Vec::new());
     let (mut evidence, mut headers): (Vec<(&PathBuf, Evidence)>, BTreeSet<String>) = Default::default();
-    for file in files {
-        let mut look = || {
-            let table = opened.take().map_or_else(|| reader.table(file), Ok)?;
-            let binding = Binding::new(&table, &reader)?;
-            if let Some(title) = &binding.foreign {
-                foreign.push(format!("{} is {title}", file.display()));
-                return Ok(());
-            }
-            evidence.push((file, reader.survey(&table, &binding)?));
-            if let Some(reading) = &binding.reading {
-                let columns = binding.fields.iter().filter(|field| field.column.is_some()).map(|field| {
-                    let less = field
-                        .minus
-                        .map_or(String::new(), |column| format!(" less {}", words::quoted(&table.header[column])));
-                    format!("{} {}{less}", field.name, words::quoted(&field.label))
-                });
-                layouts.entry(reading.layout.title.clone()).or_insert_with(|| (0, columns.collect())).0 += 1;
-            }
-            let others =
-                binding.extras.iter().map(|(column, _)| table.header[*column].clone()).filter(|name| !name.is_empty());
-            first.get_or_insert((table.dialect.clone(), others.collect()));
-            headers.extend(table.header);
-            Ok(())
-        };
-        look().map_err(|error: Error| error.within(file.display()))?;
+    let (mut remarks, mut currencies, mut can_convert) = (PlIndexSet::default(), BTreeSet::new(), true);
+    for (file, sight) in files.iter().zip(sights) {
+        let Ok(sight) = sight.map_err(|title| foreign.push(format!("{} is {title}", file.display()))) else { continue };
+        if let Some((title, columns)) = sight.layout {
+            layouts.entry(title).or_insert((0, columns)).0 += 1;
+        }
+        first.get_or_insert((sight.dialect, sight.other_columns));
+        evidence.push((file, sight.evidence));
+        headers.extend(sight.header);
+        remarks.extend(sight.remarks);
+        currencies.extend(sight.currencies);
+        can_convert &= sight.can_convert;
+    }
+    if can_convert
+        && !spec.mixed_currencies
+        && currencies.iter().any(|a| currencies.iter().any(|b| !same_currency(a, b)))
+    {
+        spec.converted = true;
+        remarks.insert(format!(
+            "the amounts are in {}, so the export's converted ones are read",
+            words::printable(&words::list(&currencies))
+        ));
     }
     let Some((dialect, other_columns)) = first else {
         return Err(Error::usage(format!("{}, which cannot feed `{}`", words::short_list(foreign, 3), reader.source))
@@ -208,5 +278,5 @@ fn survey(reader: Reader, files: &[PathBuf], mut opened: Option<Table>) -> Resul
     for (file, evidence) in &evidence {
         evidence.settle(&spec).map_err(|error| error.within(file.display()))?;
     }
-    Ok(Proposal { spec, dialect, other_columns, layouts })
+    Ok(Proposal { spec, dialect, other_columns, remarks: remarks.into_iter().collect(), layouts })
 }

@@ -30,6 +30,12 @@ pub struct SourceSpec {
     /// Each row says its currency, and a step converts them.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub mixed_currencies: bool,
+    /// The amounts are those that the layout has in one currency, such as GA4's in dollars.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub converted: bool,
+    /// In a file of orders that no layout describes, rows whose status is cancelled, failed or voided count too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keep_cancelled: bool,
     /// The field of money that `reconciliation` adds up.
     pub value: Option<String>,
     /// The field that names a thing of which a newer file may hold a newer version, such as an order.

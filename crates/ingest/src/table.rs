@@ -1,7 +1,7 @@
 //! The table in a file: its header, wherever that stands, and the rows below it.
 
 use std::fmt;
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::path::Path;
 
 use marketkit_core::currency;
@@ -10,7 +10,9 @@ use marketkit_core::{Error, Result, words};
 
 use crate::SourceSpec;
 use crate::cells::{Cell, number};
-use crate::formats::{self, Batch, Rows};
+use crate::formats::{self, BATCH_ROWS, Batch, Partitioned, Rows};
+use crate::languages::{self, Language};
+use crate::wording::Words;
 
 /// The rows from which columns are matched and spellings first guessed.
 const SAMPLE_ROWS: usize = 10_000;
@@ -52,8 +54,12 @@ pub(crate) struct Table {
     pub header: Vec<String>,
     /// The same, as [`normal`] spells them.
     pub normal_header: Vec<String>,
+    /// That of the header, unless it is English.
+    pub language: Option<&'static Language>,
     /// The start of the file; its data starts at `first_row`.
     pub sample: Box<dyn Batch>,
+    /// The sample is all of the file.
+    pub is_whole: bool,
     pub first_row: usize,
     /// How many of the header's names are known.
     score: usize,
@@ -62,9 +68,10 @@ pub(crate) struct Table {
 /// A header without its letter case, spacing, punctuation and currency: `Unit Price (EUR)` is `unitprice`.
 pub(crate) fn normal(header: &str) -> String {
     let named = match currency::in_header(header) {
-        Some(_) => {
-            header.trim_end_matches([')', ']', ' ']).rsplit_once([' ', '_', '(', '[']).map_or(header, |(name, _)| name)
-        }
+        Some(_) => header
+            .trim_end_matches([')', '）', ']', ' '])
+            .rsplit_once([' ', '\u{a0}', '_', '(', '（', '['])
+            .map_or(header, |(name, _)| name),
         None => header,
     };
     words::plain(named)
@@ -105,6 +112,8 @@ fn header_row(sample: &dyn Batch, known_names: &dyn Fn(&[String]) -> usize) -> O
 impl Table {
     /// Opens the file at `path`. `is_known` tells the header from titles and notes above it.
     pub fn open(path: &Path, spec: &SourceSpec, is_known: &dyn Fn(&str) -> bool) -> Result<Self> {
+        let is_known =
+            &|name: &str| is_known(name) || languages::english_headers(&normal(name)).any(|name| is_known(name));
         let mut tables = Vec::new();
         for rows in formats::open(path, spec, is_known)? {
             tables.extend(Self::find(rows, is_known)?);
@@ -126,10 +135,11 @@ impl Table {
     }
 
     fn find(rows: Box<dyn Rows>, is_known: &dyn Fn(&str) -> bool) -> Result<Option<Self>> {
-        let mut sample = None;
+        let (mut sample, mut is_whole) = (None::<Box<dyn Batch>>, true);
         rows.read(SAMPLE_ROWS, &mut |batch| {
-            sample = Some(batch);
-            ControlFlow::Break(())
+            is_whole = if sample.is_none() { batch.rows() < SAMPLE_ROWS } else { batch.rows() == 0 };
+            sample.get_or_insert(batch);
+            if is_whole { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         })?;
         let sample = sample.unwrap_or_else(formats::no_rows);
         let score = |names: &[String]| names.iter().filter(|name| is_known(name)).count();
@@ -141,38 +151,86 @@ impl Table {
             }
         };
         let dialect = Dialect { header_line, ..rows.dialect() };
+        let normal_header: Vec<String> = header.iter().map(|name| normal(name)).collect();
+        let language = Language::of(&normal_header);
         Ok(Some(Self {
             score: score(&header),
-            normal_header: header.iter().map(|name| normal(name)).collect(),
+            normal_header,
+            language,
             rows,
             dialect,
             header,
             sample,
+            is_whole,
             first_row,
         }))
     }
 
-    /// The column called `wanted`: exactly, else in any letter case, else in any spacing too.
+    /// With a column for each `key=value` folder above the file called `name`, unless it has that column.
+    pub fn with_partitions(mut self, name: &Path) -> Self {
+        let folders =
+            Partitioned::folders(name).into_iter().filter(|(key, _)| !self.normal_header.contains(&normal(key)));
+        let (keys, values): (Vec<String>, Vec<String>) = folders.unzip();
+        if keys.is_empty() {
+            return self;
+        }
+        let rows = Partitioned::new(self.rows, self.header.len(), values);
+        self.normal_header.extend(keys.iter().map(|key| normal(key)));
+        self.header.extend(keys);
+        Self { sample: rows.widen(self.sample), rows: Box::new(rows), ..self }
+    }
+
+    /// Shows all the file's data, batch by batch, each with the rows of it that are below the header.
+    pub fn scan(&self, mut look: impl FnMut(&dyn Batch, Range<usize>)) -> Result<()> {
+        if self.is_whole {
+            look(&*self.sample, self.first_row..self.sample.rows());
+            return Ok(());
+        }
+        let mut above_data = self.first_row;
+        self.rows.read(BATCH_ROWS, &mut |batch| {
+            look(&*batch, std::mem::take(&mut above_data)..batch.rows());
+            ControlFlow::Continue(())
+        })
+    }
+
+    /// The column called `wanted`: exactly, else in any letter case, else in any spacing too, else in the file's language.
+    /// Of several that never disagree, it is the fullest.
     pub fn column(&self, wanted: &str) -> Result<Option<usize>> {
-        match self.columns(wanted).as_slice() {
-            several @ [_, _, ..] => {
-                let numbers = words::list(several.iter().map(|column| column + 1));
+        let found = self.columns(wanted);
+        let agree = |a: usize, b: usize| {
+            self.sampled(a).zip(self.sampled(b)).all(|(a, b)| a == b || a.is_missing() || b.is_missing())
+        };
+        let filled = |column: &usize| self.sampled(*column).filter(|cell| !cell.is_missing()).count();
+        match found.as_slice() {
+            [] => Ok(self.translated(&normal(wanted))),
+            [only] => Ok(Some(*only)),
+            [first, others @ ..] if others.iter().all(|&other| agree(*first, other)) => {
+                Ok(found.iter().copied().rev().max_by_key(filled))
+            }
+            _ => {
+                let numbers = words::list(found.iter().map(|column| column + 1));
                 Err(Error::failed(format!("the columns {numbers} are all called {}", words::quoted(wanted)))
                     .fix("rename all but one of them"))
             }
-            found => Ok(found.first().copied()),
         }
     }
 
-    /// The same, where a vendor may write one column twice.
-    pub fn repeated_column(&self, wanted: &str) -> Result<Option<usize>> {
-        match self.columns(wanted).as_slice() {
-            [first, others @ ..] if others.iter().all(|&other| self.sampled(other).eq(self.sampled(*first))) => {
-                Ok(Some(*first))
-            }
-            [] => Ok(None),
-            _ => self.column(wanted),
-        }
+    /// Whether it has a column of this [`normal`] name, in English or in its own language.
+    pub fn has(&self, wanted: &str) -> bool {
+        self.normal_header.iter().any(|name| name == wanted) || self.translated(wanted).is_some()
+    }
+
+    fn translated(&self, wanted: &str) -> Option<usize> {
+        let language = self.language?;
+        self.normal_header
+            .iter()
+            .position(|name| language.english_headers(name).iter().any(|name| normal(name) == wanted))
+    }
+
+    /// The words of a column's header, in English where that is known.
+    pub fn words(&self, column: usize) -> Words {
+        let english = self.language.and_then(|language| language.english_headers(&self.normal_header[column]).first());
+        Words::of(english.unwrap_or(&self.header[column]))
     }
 
     fn columns(&self, wanted: &str) -> Vec<usize> {
@@ -186,6 +244,28 @@ impl Table {
             .map(|test| alike().filter(|&column| test(self.header[column].trim())).collect::<Vec<_>>())
             .find(|found| !found.is_empty())
             .unwrap_or_default()
+    }
+
+    /// Whether at least half of the first values of `column` pass `test`. `None` if it has none.
+    pub fn mostly(&self, column: usize, test: impl Fn(&Cell) -> bool) -> Option<bool> {
+        let values = self.sampled(column).filter(|cell| !cell.is_missing() && *cell != Cell::text("--")).take(1_000);
+        let (passed, all) = values.fold((0, 0), |(passed, all), cell| (passed + usize::from(test(&cell)), all + 1));
+        (all > 0).then_some(passed * 2 >= all)
+    }
+
+    /// Whether rows stop where their empty cells begin: several are short, and none ends in an empty cell.
+    pub fn leaves_off_empty_cells(&self) -> bool {
+        let (sample, width) = (&*self.sample, self.header.len());
+        let rows = || (self.first_row..sample.rows()).filter(|&row| !formats::is_blank(sample, row));
+        rows().filter(|&row| (2..width).contains(&sample.width(row)) && !sample.is_unended(row)).count() > 1
+            && rows().any(|row| sample.width(row) == width)
+            && rows().all(|row| sample.cell(row, sample.width(row) - 1) != Cell::Empty)
+    }
+
+    /// The lines above the header, with the words that layouts look for in English.
+    pub fn title(&self) -> String {
+        let above = self.above_header();
+        self.language.map_or(above.clone(), |language| format!("{above}\n{}", language.translate(&above)))
     }
 
     /// The lines above the header, with commas between their cells.

@@ -39,9 +39,12 @@ pub struct Tally {
     pub read: Count,
     #[serde(skip_serializing_if = "Count::is_none")]
     pub rejected: Count,
-    /// Rows that are not data, such as totals, by reason. Their amounts would count twice, and are left out.
+    /// Rows that are not data, such as totals, by reason.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub set_aside: BTreeMap<String, u64>,
+    /// Their amounts, which `read` leaves out so that it can be held against a total.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub amounts_aside: BTreeMap<String, Money>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub first_reject: Option<String>,
     /// The earliest and the latest event time among the rows kept.
@@ -74,11 +77,22 @@ impl Tally {
         }
     }
 
+    /// Counts a row that is not data.
+    pub(crate) fn leave_out(&mut self, reason: &str, amount: Option<Money>) {
+        self.read.rows += 1;
+        *self.set_aside.entry(reason.into()).or_default() += 1;
+        amount.into_iter().for_each(|amount| *self.amounts_aside.entry(reason.into()).or_default() += amount);
+    }
+
     /// Adds the tally of the file's next rows.
     pub(crate) fn absorb(&mut self, later: Self) {
         self.read += later.read;
         self.rejected += later.rejected;
         later.set_aside.into_iter().for_each(|(reason, rows)| *self.set_aside.entry(reason).or_default() += rows);
+        later
+            .amounts_aside
+            .into_iter()
+            .for_each(|(reason, amount)| *self.amounts_aside.entry(reason).or_default() += amount);
         self.first_reject = self.first_reject.take().or(later.first_reject);
         self.span = self.span.into_iter().chain(later.span).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
         self.first_future = self.first_future.into_iter().chain(later.first_future).min();

@@ -4,28 +4,14 @@ use chrono::NaiveDate;
 
 use crate::cells::{Cell, date};
 use crate::formats::Batch;
-use crate::table::normal;
-
-const TOTAL_WORDS: &[&str] = &[
-    "total",
-    "totals",
-    "grandtotal",
-    "subtotal",
-    "sum",
-    "summe",
-    "gesamt",
-    "gesamtsumme",
-    "totaal",
-    "totale",
-    "totalgénéral",
-];
+use crate::languages;
 
 /// Whether the row starts with a word such as `Total`, and has no date.
 pub(crate) fn is_labelled(batch: &dyn Batch, row: usize, today: NaiveDate) -> bool {
     let cells = || (0..batch.width(row)).map(|column| batch.cell(row, column));
     let is_date =
         |cell: Cell| !matches!(cell, Cell::Exact { .. } | Cell::Float(_)) && date::read(&cell, today).mask() != 0;
-    matches!(cells().find(|cell| *cell != Cell::Empty), Some(Cell::Text(text)) if TOTAL_WORDS.contains(&normal(&text).as_str()))
+    matches!(cells().find(|cell| *cell != Cell::Empty), Some(Cell::Text(text)) if languages::is_total(&text))
         && !cells().any(is_date)
 }
 

@@ -10,13 +10,14 @@ use marketkit_runner::{Project, Reach};
 use regex::{Captures, Regex};
 
 use crate::draft::Draft;
+use crate::origin::Origin;
 use crate::render::Filler;
 use crate::settings::Choices;
 use crate::source::{self, Source};
 use crate::{Request, Run, Scaffolded, Template, outside, schemas};
 
 /// Old names and new.
-type Renames = BTreeMap<String, String>;
+pub(crate) type Renames = BTreeMap<String, String>;
 
 /// Adds the template's job. A source or a step that means the same as the project's is reused, and
 /// any other name that is taken gets the job's as a prefix.
@@ -64,9 +65,15 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
         && chosen.iter().all(|(name, source)| {
             (source.optional && !template.one_of.contains(name)) || !fitting.contains(&name.as_str())
         });
-    for (name, template_source) in chosen {
-        let source =
-            Source { name, template: template_source, choices: &choices.sources[name], settings: &choices.template };
+    let names = &chosen.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>();
+    for &(name, template_source) in &chosen {
+        let source = Source {
+            name,
+            template: template_source,
+            choices: &choices.sources[name],
+            settings: &choices.template,
+            chosen: names,
+        };
         stand_ins.push_str(&format!("[sources.{name}]\npath = \"data\"\n"));
         let (own, has_fields) = (project.sources().get(name), !is_simulated && fitting.contains(&name.as_str()));
         let sample = template_source.sample.replace(name, &free(name));
@@ -133,21 +140,13 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
             .map(|(old, new)| format!("{old} is taken, so this job's is {new}")),
     );
 
-    let is_reused = |block: &String| {
-        name_in(block).is_some_and(|name| reused.contains(&name) || reused.contains(&format!("check_{name}")))
-    };
-    let job_text: String = blocks(&job_text).filter(|block| !is_reused(block)).collect();
     copy_project(&request.folder, &draft)?;
-    draft.create(&format!("jobs/{job}.toml"), &filler.job_file(&rename(&job_text, &renames)))?;
+    let origin = Origin { renames: renames.clone(), reused, ..Origin::new(&template, &job, &filler) };
+    origin.files(&template, &filler)?.iter().try_for_each(|(name, text)| draft.create(name, text))?;
+    origin.keep(&template, &mut draft)?;
     schemas::files(request.stages)
         .iter()
         .try_for_each(|(name, text)| draft.create_if_absent(&request.folder, name, text))?;
-    for (name, text) in queries.iter().filter(|(name, _)| !reused.contains(*name)) {
-        draft.create(
-            &format!("sql/{}.sql", renames.get(*name).map_or(*name, String::as_str)),
-            &rename(text, &renames),
-        )?;
-    }
     let (path, addition) =
         (request.folder.join("marketkit.toml"), format!("\n{}\n", (sources + &rename(&alerts, &renames)).trim_end()));
     draft.show("marketkit.toml", &(read(&path)? + &addition))?;
@@ -167,7 +166,7 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
 }
 
 /// A TOML text cut before each `[[table]]`. A comment goes with the table below it.
-fn blocks(text: &str) -> impl Iterator<Item = String> {
+pub(crate) fn blocks(text: &str) -> impl Iterator<Item = String> {
     let mut blocks: Vec<String> = Vec::new();
     for paragraph in text.split_inclusive("\n\n") {
         match blocks.last_mut() {
@@ -178,13 +177,13 @@ fn blocks(text: &str) -> impl Iterator<Item = String> {
     blocks.into_iter()
 }
 
-fn name_in(block: &str) -> Option<String> {
+pub(crate) fn name_in(block: &str) -> Option<String> {
     Some(block.lines().find_map(|line| line.strip_prefix("name = \""))?.split('"').next()?.into())
 }
 
 /// Replaces names where they stand for tables: as a whole TOML string, a query's file, or after FROM or JOIN.
 /// A column or a parameter may have a table's name, and keeps it.
-fn rename(text: &str, renames: &Renames) -> String {
+pub(crate) fn rename(text: &str, renames: &Renames) -> String {
     let Ok(name) = Regex::new(r#"(\bfrom |\bjoin |"sql/)(\w+)|"(\w+)""#) else { return text.into() };
     let new = |old: &str| {
         let of_check = || Some(renames.get(&format!("check_{old}"))?.replace(&format!("check_{old}"), old));
@@ -240,6 +239,6 @@ fn copy_project(folder: &Path, draft: &Draft) -> Result<()> {
     Ok(())
 }
 
-fn read(path: &Path) -> Result<String> {
+pub(crate) fn read(path: &Path) -> Result<String> {
     fs::read_to_string(path).map_err(|error| Error::io("read", path, error))
 }

@@ -4,8 +4,10 @@ mod add;
 mod consent;
 mod draft;
 mod new;
+mod origin;
 mod outside;
 mod parts;
+mod questions;
 mod render;
 mod rust;
 mod save;
@@ -22,6 +24,8 @@ use marketkit_core::StageKind;
 
 pub use add::add;
 pub use new::new;
+pub use origin::follow_fields;
+pub use questions::Ask;
 pub use save::save;
 pub use schemas::write_schemas;
 pub use settings::COMMON_SETTINGS;
@@ -46,6 +50,8 @@ pub struct Request {
     pub rust: Option<String>,
     pub stages: &'static [StageKind],
     pub now: DateTime<Utc>,
+    /// Unset, what the files leave open is an error.
+    pub ask: Option<Ask>,
 }
 
 /// What was written.

@@ -4,6 +4,7 @@ use marketkit_core::{Result, Tz, calendar, words};
 use serde_json::Value;
 
 use crate::draft::Draft;
+use crate::origin::Origin;
 use crate::render::Filler;
 use crate::settings::Choices;
 use crate::source::{self, Source};
@@ -24,9 +25,16 @@ pub fn new(request: &Request) -> Result<Scaffolded> {
     let (mut draft, mut decisions) = (Draft::new()?, Vec::new());
     draft.add_layouts(&request.folder, &template)?;
     let mut project = schemas::OF_PROJECT.to_owned() + &filler.fill(template::text("_project/marketkit.toml")?)?;
-    for (name, template_source) in template.chosen_sources(&choices.given(), &[])? {
-        let source =
-            Source { name, template: template_source, choices: &choices.sources[name], settings: &choices.template };
+    let sources = template.chosen_sources(&choices.given(), &[])?;
+    let chosen = &sources.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>();
+    for &(name, template_source) in &sources {
+        let source = Source {
+            name,
+            template: template_source,
+            choices: &choices.sources[name],
+            settings: &choices.template,
+            chosen,
+        };
         let mut proposal = source.propose(request, timezone, &template_source.sample, &mut draft)?;
         proposal.spec.max_reject_share.take_if(|_| choices.project.contains_key("max_reject_share"));
         choices.require_settings(&template, &proposal.other_columns)?;
@@ -37,19 +45,12 @@ pub fn new(request: &Request) -> Result<Scaffolded> {
     project.push_str(&filler.additions(&template)?);
 
     draft.create("marketkit.toml", &project)?;
-    let own = template.file("job.toml").map(|text| (template.name.as_str(), text));
-    let mut written = Vec::new();
-    for (name, text) in own.into_iter().chain(template.files_in("jobs")) {
-        let job = filler.fill(text)?;
-        if !job.trim().is_empty() {
-            draft.create(&format!("jobs/{name}.toml"), &filler.job_file(&job))?;
-            filler
-                .queries(&template, &job)?
-                .iter()
-                .try_for_each(|(name, text)| draft.create(&format!("sql/{name}.sql"), text))?;
-            written.push(name);
-        }
-    }
+    let origin = Origin::new(&template, &template.name, &filler);
+    let files = origin.files(&template, &filler)?;
+    let written: Vec<&str> =
+        files.iter().filter_map(|(name, _)| name.strip_prefix("jobs/")?.strip_suffix(".toml")).collect();
+    files.iter().try_for_each(|(name, text)| draft.create(name, text))?;
+    origin.keep(&template, &mut draft)?;
     draft.create(
         "README.md",
         &format!("{}\n{}", template.file("README.md").unwrap_or_default(), template::text("_project/README.md")?),

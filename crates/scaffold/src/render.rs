@@ -20,7 +20,7 @@ const MOST_INSTRUCTIONS: u64 = 1_000_000;
 /// - `value | toml` spells any value, `value | interval` a length of time in SQL, and `default_of(stage, parameter)` a parameter's default, for the user to edit.
 pub(crate) struct Filler {
     pub settings: Map<String, Value>,
-    sources: Map<String, Value>,
+    pub sources: Map<String, Value>,
     stages: &'static [StageKind],
     pub fresh_id: String,
 }
@@ -34,6 +34,11 @@ impl Filler {
         ];
         let settings = standard.into_iter().chain(choices.project.clone()).chain(choices.template.clone()).collect();
         Self { settings, sources: Map::new(), stages, fresh_id: format!("{:032x}", rand::random::<u128>()) }
+    }
+
+    /// As it was when a job was made.
+    pub fn restored(settings: Map<String, Value>, sources: Map<String, Value>, stages: &'static [StageKind]) -> Self {
+        Self { settings, sources, stages, fresh_id: String::new() }
     }
 
     pub fn add_source(&mut self, name: &str, spec: &SourceSpec) {

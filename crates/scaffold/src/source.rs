@@ -9,11 +9,11 @@ use marketkit_runner::{is_remote, sample_remote, settle_remote};
 use marketkit_simulate::{SAMPLE_SEED, simulator};
 use serde_json::{Map, Value};
 
-use crate::Request;
 use crate::draft::Draft;
 use crate::render::toml_text;
 use crate::settings::SourceChoices;
 use crate::template::TemplateSource;
+use crate::{Request, questions};
 
 pub(crate) struct Source<'a> {
     /// As the template calls it.
@@ -22,6 +22,8 @@ pub(crate) struct Source<'a> {
     pub choices: &'a SourceChoices,
     /// The template's.
     pub settings: &'a Map<String, Value>,
+    /// The names of all sources that the job gets.
+    pub chosen: &'a [&'a str],
 }
 
 impl Source<'_> {
@@ -36,6 +38,7 @@ impl Source<'_> {
         let mut spec: SourceSpec = config::parse(settings.into())?;
         spec.check()?;
         spec.max_reject_share = self.template.max_reject_share;
+        spec.mixed_currencies = self.template.converted_by.as_deref().is_some_and(|rates| self.chosen.contains(&rates));
         settle_remote(&mut spec)?;
         let fetched = sample_remote(&spec)?;
         let files = match &fetched {
@@ -43,16 +46,22 @@ impl Source<'_> {
             None => list_files(&base, &spec)?.files,
         };
         let layouts = marketkit_runner::layouts(draft.folder())?;
-        let reader = Reader {
-            source: self.name,
-            spec: &spec,
-            layouts: &layouts,
-            folder: "",
-            timezone,
-            today: request.now.with_timezone(&timezone).date_naive(),
-        };
+        let (today, unset) = (request.now.with_timezone(&timezone).date_naive(), spec.clone());
+        let reader = Reader { source: self.name, spec: &unset, layouts: &layouts, folder: "", timezone, today };
         let (mut kind, mut mapped) = (self.template.kind()?, self.choices.mapped.clone());
-        let proposal = propose(reader, &kind, &files, &mapped).map_err(as_flags)?;
+        let proposal = loop {
+            let error = match propose(Reader { spec: &spec, ..reader }, &kind, &files, &mapped) {
+                Ok(proposal) => break proposal,
+                Err(error) => error,
+            };
+            // A message starts with its file's path.
+            let file = files.iter().find(|file| error.cause.starts_with(&*file.to_string_lossy()));
+            let settled = request
+                .ask
+                .zip(file)
+                .and_then(|(ask, file)| questions::settle(ask, &error, (reader, &kind, file), &mut spec, &mut mapped));
+            settled.ok_or_else(|| as_flags(error))?;
+        };
         if self.template.fields_from.is_empty() {
             return Ok(proposal);
         }
@@ -62,7 +71,7 @@ impl Source<'_> {
                 mapped.insert(column.clone(), column.clone());
             }
         }
-        propose(reader, &kind, &files, &mapped).map_err(as_flags)
+        propose(Reader { spec: &spec, ..reader }, &kind, &files, &mapped).map_err(as_flags)
     }
 
     /// Those of `columns` that a setting names. As fields, a cell of theirs that is no number is a reject with its line.
@@ -131,7 +140,12 @@ fn absolute(path: &Path) -> Result<PathBuf> {
 
 /// Before there is a project, a setting is given by a flag, and a missing one is a fault of the call.
 pub(crate) fn as_flags(error: Error) -> Error {
-    let (Some(fix), [setting]) = (&error.fix, error.parameter.as_slice()) else { return error };
+    let setting = match error.parameter.as_slice() {
+        [setting] => setting.as_str(),
+        [fields, _] if fields == "fields" && error.fix.as_ref().is_some_and(|fix| fix.contains("--map")) => "skip",
+        _ => return error,
+    };
+    let Some(fix) = &error.fix else { return error };
     let Ok(assignment) = regex::Regex::new(r#"(?:set )?`(\w+) = "([^"]*)"`"#) else { return error };
     let fix = assignment
         .replace_all(fix, "--set $1=$2")
@@ -184,7 +198,7 @@ pub(crate) fn to_toml(name: &str, Proposal { spec, dialect, .. }: &Proposal) -> 
 pub(crate) fn describe(
     name: &str,
     source: &Source,
-    Proposal { spec, dialect, other_columns, layouts }: &Proposal,
+    Proposal { spec, dialect, other_columns, remarks, layouts }: &Proposal,
 ) -> Result<Vec<String>> {
     if source.choices.path.is_none() {
         return Ok(vec![format!("{name}: simulated data in {}", spec.path)]);
@@ -232,5 +246,6 @@ pub(crate) fn describe(
     if !other_columns.is_empty() && layouts.is_empty() {
         lines.push(format!("  kept for SQL: {}", words::printable(&other_columns.join(", "))));
     }
+    lines.extend(remarks.iter().map(|remark| format!("  note: {remark}")));
     Ok(lines)
 }

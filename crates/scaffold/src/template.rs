@@ -64,6 +64,8 @@ pub struct TemplateSource {
     #[serde(default)]
     pub optional: bool,
     pub(crate) max_reject_share: Option<f64>,
+    /// The source of rates. Where the project has that, a step converts this one's currencies.
+    pub(crate) converted_by: Option<String>,
     /// Settings whose values name columns, each with the type to read those as.
     #[serde(default)]
     pub(crate) fields_from: PlIndexMap<String, FieldType>,
@@ -112,7 +114,7 @@ impl Template {
         Ok(template)
     }
 
-    fn built_in(name: &str) -> Result<Self> {
+    pub(crate) fn built_in(name: &str) -> Result<Self> {
         let (mut files, mut waiting) =
             (BTreeMap::new(), Vec::from_iter(FILES.get_dir(name).into_iter().flat_map(Dir::entries)));
         while let Some(entry) = waiting.pop() {

@@ -2,6 +2,7 @@
 select customer_id, occurred_at as converted_at
 {%- if "conversion_id" in fields %}, conversion_id{% endif %}
 {%- if "value" in fields %}, value{% endif %}
+{%- if "rates" in sources and "currency" in fields %}, currency{% endif %}
 {%- if name %},
        if({{ is_refund }}, 'refund', null) as status{% endif %}
 from {{ log }}

@@ -1,3 +1,4 @@
+{%- from "_project/converted.toml" import orders -%}
 {%- set tags = ["campaign", "variant", "holdout"] | select("in", sources.recipients) | list -%}
 with people as (
   select customer_id, {{ tags | join(", ") }}, min(assigned_at) as assigned_at
@@ -9,7 +10,7 @@ with people as (
 bought as (
   select p.customer_id, p.assigned_at, bool_or(o.amount > 0) as converted, sum(o.amount) as revenue
   from (select distinct customer_id, assigned_at from people) as p
-  join orders as o on o.customer_id = p.customer_id
+  join {{ orders }} as o on o.customer_id = p.customer_id
   where o.ordered_at >= p.assigned_at and o.ordered_at < p.assigned_at + {{ plain.outcome_window | interval }}
   group by 1, 2
 )

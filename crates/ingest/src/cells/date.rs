@@ -1,9 +1,11 @@
 //! Dates and times as people write them, read under each order of day, month and year.
 
-use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta};
+use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Weekday};
 use marketkit_core::{Tz, calendar};
 
 use super::{Cell, Readings, number};
+use crate::languages;
+use crate::wording::Words;
 
 /// In the order of [`crate::DateOrder`].
 pub(crate) type DateReadings = Readings<Moment, 3>;
@@ -28,21 +30,6 @@ impl Moment {
     }
 }
 
-/// English, German, French, Spanish, Italian, Portuguese and Dutch, by how the name starts.
-const MONTHS: [&[&str]; 12] = [
-    &["jan", "ene", "gen", "jän"],
-    &["feb", "fév", "fev"],
-    &["mar", "mär", "mrz", "mrt", "maa"],
-    &["apr", "avr", "abr"],
-    &["may", "mai", "mag", "mei"],
-    &["jun", "juin", "giu"],
-    &["jul", "juil", "lug"],
-    &["aug", "aoû", "aou", "ago"],
-    &["sep", "set"],
-    &["oct", "okt", "ott", "out"],
-    &["nov"],
-    &["dec", "dez", "déc", "dic"],
-];
 const WEEKDAYS: [&str; 7] = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
 
 /// The readings of a date that is stored as one or spelled out. `today` places two-digit years.
@@ -66,8 +53,29 @@ pub(crate) fn read_past_or_future(cell: &Cell, today: NaiveDate) -> DateReadings
     if is_far_ahead { Readings::UNREADABLE } else { readings }
 }
 
-/// A date written as a count: a spreadsheet's days since 1900, or Unix seconds, milliseconds or microseconds.
+/// The first day of a month or a week that is written without one: `2021-01`, `202101`, `March 2021` or `2021-W05`.
+pub(crate) fn month_or_week(text: &str) -> Option<NaiveDate> {
+    let is_year = |word: &str| word.len() == 4 && (word.starts_with("19") || word.starts_with("20"));
+    let mut words = text.split([' ', '-', '/', '_', '年', '月']).filter(|word| !word.is_empty() && *word != "de");
+    let (year, part) = match (words.next()?, words.next(), words.next()) {
+        (both, None, _) if both.len() > 5 => both.split_at_checked(4)?,
+        (part, Some(year), None) if is_year(year) => (year, part),
+        (year, Some(part), None) => (year, part),
+        _ => return None,
+    };
+    let year = number_of(year, 4).filter(|_| is_year(year))? as i32;
+    if let Some(week) = part.strip_prefix(['W', 'w']) {
+        return NaiveDate::from_isoywd_opt(year, number_of(week, 2)?, Weekday::Mon);
+    }
+    NaiveDate::from_ymd_opt(year, number_of(part, 2).or_else(|| languages::month(&part.to_lowercase()))?, 1)
+}
+
+/// A date that is one only if its whole column is written so: a month, a week, a spreadsheet's days since 1900, or Unix
+/// seconds, milliseconds or microseconds.
 pub(crate) fn counted(cell: &Cell) -> Option<Moment> {
+    if let Some(day) = month_or_week(&cell.spelled()) {
+        return Some(Moment::Clock(day.and_time(NaiveTime::MIN)));
+    }
     let count = number::read(cell).0.0.into_iter().flatten().next()?.to_f64();
     let micros_each = match count {
         20_000.0..80_000.0 => {
@@ -82,14 +90,20 @@ pub(crate) fn counted(cell: &Cell) -> Option<Moment> {
     Some(Moment::Instant((count * micros_each).round() as i64))
 }
 
-/// Whether a name such as `2025`, `2025-01-31`, `Q1` or `March 2025` is only a stretch of time.
+/// Whether a name such as `2025`, `2025-01-31`, `Q1`, `March 2025` or `month=3` is only a stretch of time.
 pub(crate) fn names_a_time(name: &str) -> bool {
     let is_time = |word: &str| match word.as_bytes() {
         [b'2', b'0', ..] if matches!(word.len(), 4 | 6 | 8) => digits(word.as_bytes()).is_some(),
         [b'q', b'1'..=b'4'] | [b'0'..=b'3', b'0'..=b'9'] => true,
         _ => word.parse::<chrono::Month>().is_ok(),
     };
-    name.to_lowercase().split([' ', '-', '_', '.']).all(is_time)
+    match name.split_once('=') {
+        Some((key, value)) => {
+            Words::of(key).has_any("year month day hour week quarter date dt ds time")
+                || iso(value.as_bytes()).is_some()
+        }
+        None => name.to_lowercase().split([' ', '-', '_', '.']).all(is_time),
+    }
 }
 
 pub(crate) fn digits(text: &[u8]) -> Option<u32> {
@@ -145,14 +159,18 @@ fn days(text: &str, today: NaiveDate) -> Option<[Option<NaiveDate>; 3]> {
     let (mut numbers, mut named_month) = (Vec::with_capacity(3), None);
     for word in text.split([' ', '/', '-', '.', ',', '\u{a0}', '年', '月', '日']).filter(|word| !word.is_empty()) {
         if word.starts_with(|c: char| c.is_ascii_digit()) {
-            numbers.push(["st", "nd", "rd", "th"].iter().find_map(|suffix| word.strip_suffix(suffix)).unwrap_or(word));
+            numbers.push(
+                ["st", "nd", "rd", "th", "er", "º", "°"]
+                    .iter()
+                    .find_map(|suffix| word.strip_suffix(suffix))
+                    .unwrap_or(word),
+            );
             continue;
         }
         let word = word.to_lowercase();
-        let starts = |names: &[&str]| names.iter().any(|name| word.starts_with(name));
-        match MONTHS.iter().position(|names| starts(names)) {
-            Some(month) if named_month.is_none() => named_month = Some(month as u32 + 1),
-            _ if starts(&WEEKDAYS) || word == "de" || word == "at" => {}
+        match languages::month(&word) {
+            Some(month) if named_month.is_none() => named_month = Some(month),
+            _ if WEEKDAYS.iter().any(|name| word.starts_with(name)) || word == "de" || word == "at" => {}
             _ => return None,
         }
     }

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use marketkit_contacts::spelling;
+
 use super::Cell;
 
 const LOST_DIGITS: &str = "has lost digits in a spreadsheet; export the column as text";
@@ -22,8 +24,7 @@ pub(crate) fn read<'a>(cell: &'a Cell) -> Result<Cow<'a, str>, &'static str> {
 
 /// Words that shops write where there is no id. Counted as one customer, they would be the best of all.
 pub(crate) fn is_placeholder(cell: &Cell) -> bool {
-    const WORDS: [&str; 5] = ["guest", "anonymous", "unknown", "undefined", "(not set)"];
-    matches!(cell, Cell::Text(text) if WORDS.iter().any(|word| text.eq_ignore_ascii_case(word)))
+    matches!(cell, Cell::Text(text) if spelling::is_no_id(text))
 }
 
 /// An id that a user has typed, as it is stored.
@@ -32,6 +33,11 @@ pub fn normal_id(text: &str) -> String {
 }
 
 fn from_text(text: &str) -> Result<Cow<'_, str>, &'static str> {
+    // An apostrophe keeps a spreadsheet from rounding a long number.
+    let text = text
+        .strip_prefix('\'')
+        .filter(|rest| rest.len() > 15 && rest.bytes().all(|byte| byte.is_ascii_digit()))
+        .unwrap_or(text);
     if text.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
         return Ok(text.into());
     }

@@ -79,14 +79,23 @@ fn plain(text: &[u8]) -> Option<NumberReadings> {
     }
 }
 
-/// A number with any of: brackets or a minus on either side, a currency, grouping, an exponent.
+/// A number with any of: brackets or a minus on either side, a currency or a percent sign, grouping, an exponent, and
+/// the apostrophe that keeps a spreadsheet from running it.
 fn dressed(text: &str) -> (NumberReadings, Option<&'static str>) {
     let unreadable = (Readings::UNREADABLE, None);
+    let text = text.strip_prefix('\'').unwrap_or(text);
+    let (text, percent) = text.strip_suffix('%').map_or((text, 0), |rest| (rest, 2));
     let (Some(first), Some(last)) = (text.find(|c: char| c.is_ascii_digit()), text.rfind(|c: char| c.is_ascii_digit()))
     else {
-        return unreadable;
+        // Accounting formats write nothing as a dash beside the currency.
+        let symbol =
+            text.strip_suffix('-').or(text.strip_prefix('-')).and_then(|rest| currency::recognise(rest.trim()));
+        return symbol.map_or(unreadable, |_| (Readings::always(Some(Decimal { digits: 0, scale: 0 })), symbol));
     };
-    let first = if text[..first].ends_with(['.', ',']) { first - 1 } else { first };
+    // The point in `Rs.200` ends the abbreviation.
+    let has_bare_decimals =
+        text[..first].strip_suffix(['.', ',']).is_some_and(|rest| !rest.ends_with(char::is_alphabetic));
+    let first = first - usize::from(has_bare_decimals);
     let (before, after) = (&text[..first], &text[last + 1..]);
     let is_minus = |c: char| matches!(c, '-' | '\u{2212}' | '\u{2013}');
     let bracketed = before.contains('(') && after.contains(')');
@@ -94,7 +103,9 @@ fn dressed(text: &str) -> (NumberReadings, Option<&'static str>) {
     let is_sign = |c: char| is_minus(c) || c == '+' || c.is_whitespace() || (bracketed && matches!(c, '(' | ')'));
     let currency = match (before.trim_matches(is_sign), after.trim_matches(is_sign)) {
         ("", "") => None,
-        (token, "") | ("", token) if let Some(currency) = currency::recognise(token) => Some(currency),
+        (token, "") | ("", token) if let Some(currency) = currency::recognise(token.trim_end_matches('.')) => {
+            Some(currency)
+        }
         _ => return unreadable,
     };
     let body = &text[first..=last];
@@ -105,7 +116,7 @@ fn dressed(text: &str) -> (NumberReadings, Option<&'static str>) {
     let sign = if bracketed || minuses == 1 { -1 } else { 1 };
     let under = |mark, grouper| {
         let Decimal { digits, scale } = unsigned(mantissa, mark, grouper, mantissa.len() == body.len())?;
-        Some(Decimal { digits: sign * digits, scale: scale - i32::from(exponent) })
+        Some(Decimal { digits: sign * digits, scale: scale - i32::from(exponent) + percent })
     };
     (Readings([under('.', ','), under(',', '.')]), currency)
 }
@@ -123,4 +134,9 @@ fn unsigned(text: &str, mark: char, grouper: char, may_group: bool) -> Option<De
     let push = |digits: i128, c: char| digits.checked_mul(10)?.checked_add(c.to_digit(10)?.into());
     let digits = groups.iter().flat_map(|group| group.chars()).chain(decimals.chars()).try_fold(0, push)?;
     Some(Decimal { digits, scale: decimals.len() as i32 })
+}
+
+/// A share is a number, but never an amount of money.
+pub(crate) fn is_percentage(cell: &Cell) -> bool {
+    matches!(cell, Cell::Text(text) if text.ends_with('%'))
 }

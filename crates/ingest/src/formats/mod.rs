@@ -3,6 +3,7 @@
 mod delimited;
 mod json_lines;
 mod parquet;
+mod partitioned;
 mod records;
 mod text;
 mod workbook;
@@ -18,6 +19,7 @@ use marketkit_core::{Error, Result};
 use crate::SourceSpec;
 use crate::cells::Cell;
 use crate::table::Dialect;
+pub(crate) use partitioned::Partitioned;
 
 pub(crate) const BATCH_ROWS: usize = 100_000;
 /// A batch also ends at this many bytes or cells, so that wide files stay small in memory.
@@ -56,6 +58,11 @@ pub(crate) trait Batch: Send + Sync {
 
     /// Whether a quoted cell carries the row over a line break.
     fn spans_lines(&self, _row: usize) -> bool {
+        false
+    }
+
+    /// Whether the file ends in this row, without a line break.
+    fn is_unended(&self, _row: usize) -> bool {
         false
     }
 
@@ -144,22 +151,25 @@ pub(crate) fn open(path: &Path, spec: &SourceSpec, is_known: &dyn Fn(&str) -> bo
                 _ if head.matches('\0').count() * 20 > head.len() => Err(not_a_table(
                     "it is binary, or UTF-16 without a byte-order mark (then set `encoding = \"utf-16le\"`)",
                 )),
-                _ => Ok(vec![Box::new(delimited::Delimited::open(
-                    file,
-                    from_header_on(&head, is_known),
-                    spec.separator,
-                )?)]),
+                _ => {
+                    let separator = spec.separator.or_else(|| separator_of_header(&head, is_known));
+                    Ok(vec![Box::new(delimited::Delimited::open(file, &head, separator)?)])
+                }
             }
         }
     }
 }
 
-/// The lines that a vendor writes above its table say nothing of the table's separator.
-fn from_header_on<'a>(head: &'a str, is_known: &dyn Fn(&str) -> bool) -> &'a str {
-    let is_header = |line: &&str| {
-        line.split([',', ';', '\t', '|']).filter(|name| is_known(name.trim().trim_matches('"'))).count() > 1
-    };
-    head.lines().take(100).find(is_header).and_then(|header| head.find(header)).map_or(head, |start| &head[start..])
+/// What parts the known names of a header. The lines that a vendor writes above its table say nothing of that, and a
+/// sniffer takes over 100 columns for a sign of the wrong separator.
+fn separator_of_header(head: &str, is_known: &dyn Fn(&str) -> bool) -> Option<char> {
+    head.split(['\r', '\n']).take(200).find_map(|line| {
+        let known =
+            |separator: char| line.split(separator).filter(|name| is_known(name.trim().trim_matches('"'))).count();
+        let separators = [',', ';', '\t', '|'].into_iter().filter(|&separator| line.contains(separator));
+        let scored = separators.map(|separator| (known(separator), line.matches(separator).count(), separator));
+        scored.max().filter(|&(known, cells, _)| known > 1 || cells >= 100).map(|(_, _, separator)| separator)
+    })
 }
 
 pub(crate) fn no_rows() -> Box<dyn Batch> {

@@ -7,7 +7,9 @@ use std::sync::OnceLock;
 use chrono::DateTime;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Result, frame, words};
-use polars_parquet::parquet::schema::types::PrimitiveLogicalType;
+use polars_parquet::parquet::schema::types::{
+    PhysicalType, PrimitiveConvertedType, PrimitiveLogicalType, PrimitiveType,
+};
 use serde_json::Value;
 
 use super::{Array, BATCH_CELLS, Batch, MOST_COLUMNS, Pairs, Plain, Receiver, Rows, too_wide, unreadable};
@@ -86,16 +88,26 @@ impl Rows for ParquetFile {
     fn read(&self, batch_rows: usize, receiver: Receiver) -> Result<()> {
         let metadata = reader(&self.path)?.get_metadata().map_err(unreadable)?.clone();
         let batch_rows = batch_rows.min(BATCH_CELLS / self.names.len().max(1));
-        let leaves = metadata.schema().columns().iter();
-        let uuids: Vec<String> = leaves
-            .filter(|leaf| leaf.descriptor.primitive_type.logical_type == Some(PrimitiveLogicalType::Uuid))
-            .map(|leaf| leaf.path_in_schema.iter().map(PlSmallStr::as_str).collect::<Vec<_>>().join("."))
-            .collect();
-        let values = |column: Column| match column.binary() {
-            Ok(bytes) if uuids.iter().any(|name| name == column.name().as_str()) => {
-                Ok(Values::Text(array(&bytes.iter().map(|bytes| bytes.map(uuid)).collect::<StringChunked>())))
+        let named = |is_wanted: &dyn Fn(&PrimitiveType) -> bool| {
+            let leaves = metadata.schema().columns().iter().filter(|leaf| is_wanted(&leaf.descriptor.primitive_type));
+            leaves
+                .map(|leaf| leaf.path_in_schema.iter().map(PlSmallStr::as_str).collect::<Vec<_>>().join("."))
+                .collect()
+        };
+        let uuids: Vec<String> = named(&|leaf| leaf.logical_type == Some(PrimitiveLogicalType::Uuid));
+        let instants: Vec<String> = named(&is_legacy_instant);
+        let values = |column: Column| {
+            let is_among = |names: &[String]| names.iter().any(|name| name == column.name().as_str());
+            match column.binary() {
+                Ok(bytes) if is_among(&uuids) => {
+                    Ok(Values::Text(array(&bytes.iter().map(|bytes| bytes.map(uuid)).collect::<StringChunked>())))
+                }
+                _ if is_among(&instants) => Values::new(column).map(|values| match values {
+                    Values::Clock(times) => Values::Instant(times),
+                    other => other,
+                }),
+                _ => Values::new(column),
             }
-            _ => Values::new(column),
         };
         let mut first = 0;
         for group in &metadata.row_groups {
@@ -114,6 +126,13 @@ impl Rows for ParquetFile {
         }
         Ok(())
     }
+}
+
+/// Timestamps from before Parquet could say whether they have a zone are in UTC.
+fn is_legacy_instant(leaf: &PrimitiveType) -> bool {
+    use PrimitiveConvertedType::{TimestampMicros, TimestampMillis};
+    leaf.physical_type == PhysicalType::Int96
+        || (leaf.logical_type.is_none() && matches!(leaf.converted_type, Some(TimestampMillis | TimestampMicros)))
 }
 
 /// Plain arrays, since a Polars column looks for the chunk on every access.

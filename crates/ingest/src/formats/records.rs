@@ -114,6 +114,11 @@ impl Batch for Records {
         self.records[row].spans_lines
     }
 
+    fn is_unended(&self, row: usize) -> bool {
+        let end = self.records[row].raw.end as usize;
+        self.raw.as_ref().is_some_and(|raw| !matches!(raw[..end].last(), Some(b'\r' | b'\n')))
+    }
+
     fn is_regular(&self, width: usize) -> bool {
         let has_value =
             |&[start, end]: &[u32; 2]| start < end && self.text.as_bytes()[start as usize].is_ascii_graphic();

@@ -17,7 +17,7 @@ use crate::extras::{ExtraEvidence, ExtraType};
 use crate::formats::{self, Batch};
 use crate::totals::{self, Totals};
 use crate::vendor::{Computed, Verdict};
-use crate::{Count, IfEmpty, Tally};
+use crate::{Count, IfEmpty, Tally, cancelled};
 use values::{FieldCells, Values};
 
 /// The columns of the rejects that ingest writes.
@@ -38,6 +38,8 @@ pub fn rejects_schema() -> Schema {
 pub(crate) struct Decisions {
     pub conventions: Conventions,
     pub extras: Vec<ExtraType>,
+    /// The lines without a date whose amount is the sum of the file's rows.
+    pub total_lines: Vec<u64>,
 }
 
 /// What goes into the stored rows about where they come from.
@@ -61,8 +63,12 @@ pub(crate) struct Typist<'a> {
     /// The first currency that was written beside an amount, with its line.
     cell_currency: Option<(&'static str, u64)>,
     totals: Totals,
-    /// The amounts in the rows of totals.
-    stated_totals: Vec<Money>,
+    /// The amounts in the rows of totals, each with its label.
+    stated_totals: Vec<(String, Money)>,
+    /// The lines and amounts of the last rows that had no date.
+    undated: Vec<(u64, Money)>,
+    /// A row depends on its order's others, which the binding has not read.
+    pub needs_orders: bool,
 }
 
 impl<'a> Typist<'a> {
@@ -75,18 +81,27 @@ impl<'a> Typist<'a> {
         };
         let extras =
             binding.extras.iter().map(|(_, name)| ExtraEvidence::new(name, binding.has_typed_columns)).collect();
+        let mut evidence = Evidence::default();
+        binding
+            .reading
+            .iter()
+            .flat_map(|reading| reading.decimal_mark)
+            .for_each(|mark| evidence.numbers.add_proof(mark));
+        evidence.usual_order = binding.reading.as_ref().and_then(|reading| reading.usual_order);
         Self {
             binding,
             decisions,
             timezone,
             today,
             future: calendar::end_of_day(today, timezone),
-            evidence: Evidence::default(),
+            evidence,
             extras,
             tally,
             cell_currency: None,
             totals: Totals::default(),
             stated_totals: Vec::new(),
+            undated: Vec::new(),
+            needs_orders: false,
         }
     }
 
@@ -102,6 +117,8 @@ impl<'a> Typist<'a> {
         later.cell_currency.into_iter().for_each(|(code, line)| self.note_cell_currency(code, || line));
         self.tally.absorb(later.tally);
         self.stated_totals.extend(later.stated_totals);
+        later.undated.into_iter().for_each(|(line, amount)| self.note_undated(line, amount));
+        self.needs_orders |= later.needs_orders;
     }
 
     /// Where rows need no date, a total row is known by the sum of those before it, so batches depend on each other.
@@ -113,12 +130,25 @@ impl<'a> Typist<'a> {
 
     /// The decisions that follow from `conventions` and the values seen so far.
     pub fn decide(&self, conventions: Conventions) -> Decisions {
-        Decisions { conventions, extras: self.extras.iter().map(|extra| extra.settle(conventions)).collect() }
+        let kept = self.tally.read.amount - self.tally.rejected.amount;
+        let totals = self
+            .undated
+            .iter()
+            .filter(|(_, amount)| *amount == kept && self.tally.data_rows() > self.tally.rejected.rows + 1);
+        Decisions {
+            conventions,
+            extras: self.extras.iter().map(|extra| extra.settle(conventions)).collect(),
+            total_lines: totals.map(|(line, _)| *line).collect(),
+        }
     }
 
     /// The tally, once all batches are read.
     pub fn finish(self) -> Tally {
-        let own_total = self.stated_totals.into_iter().min_by_key(|total| (total.0 - self.tally.read.amount.0).abs());
+        // A report by day may have a total for each day, and none for all.
+        let mut by_label: BTreeMap<&str, Money> = BTreeMap::new();
+        self.stated_totals.iter().for_each(|(label, amount)| *by_label.entry(label).or_default() += *amount);
+        let totals = self.stated_totals.iter().map(|(_, amount)| *amount).chain(by_label.into_values());
+        let own_total = totals.min_by_key(|total| (total.0 - self.tally.read.amount.0).abs());
         Tally { own_total, ..self.tally }
     }
 
@@ -140,8 +170,14 @@ impl<'a> Typist<'a> {
                 .filter(|_| batch.defect(row).is_none())
                 .map_or(Verdict::Counts, |computed| computed.verdict(row));
             match (verdict, self.binding.shape(batch, row)) {
-                (Verdict::LeftOut(reason), _) => self.leave_out(reason),
-                (Verdict::Total, Shape::Data) => self.note_total(batch, row),
+                (Verdict::LeftOut(reason), _) => {
+                    let amount = self.stated_amount(batch, row);
+                    self.tally.leave_out(reason, amount);
+                }
+                (Verdict::Total, Shape::Data) => {
+                    let amount = self.stated_amount(batch, row);
+                    self.note_total(batch, row, amount);
+                }
                 (_, Shape::Broken(reason)) => _ = faults.insert(row, reason),
                 (verdict, Shape::Data) => {
                     rows.push(row);
@@ -149,6 +185,13 @@ impl<'a> Typist<'a> {
                         aside.insert(row, reason);
                     }
                 }
+            }
+        }
+        for (cancellations, &row) in self.binding.cancellations.iter().flat_map(|own| std::iter::repeat(own).zip(&rows))
+        {
+            match cancellations.covers(batch, row) {
+                Some(true) => _ = aside.insert(row, cancelled::REASON),
+                covers => self.needs_orders |= covers.is_none(),
             }
         }
         let mut values = self.fields(batch, &rows, is_regular, &mut faults);
@@ -207,20 +250,26 @@ impl<'a> Typist<'a> {
         Ok((DataFrame::new(rows.len(), columns)?, self.rejects(batch, faults, &amounts, from)?))
     }
 
-    fn leave_out(&mut self, reason: &str) {
-        self.tally.read.rows += 1;
-        *self.tally.set_aside.entry(reason.into()).or_default() += 1;
+    /// The amount of a row that is not data, if it can be read.
+    fn stated_amount(&mut self, batch: &dyn Batch, row: usize) -> Option<Money> {
+        let field = &self.binding.fields[self.binding.value?];
+        let Origin::Column(column) = field.origin else { return None };
+        self.amount(&mut FieldCells { batch, column, field, faults: &mut BTreeMap::new() }, row).map(Money)
     }
 
-    fn note_total(&mut self, batch: &dyn Batch, row: usize) {
-        self.leave_out(Tally::TOTAL_ROW);
-        let binding = self.binding;
-        if let Some(field) = binding.value.map(|field| &binding.fields[field])
-            && let Origin::Column(column) = field.origin
-        {
-            let amount = self.amount(&mut FieldCells { batch, column, field, faults: &mut BTreeMap::new() }, row);
-            self.stated_totals.extend(amount.map(Money));
+    fn note_total(&mut self, batch: &dyn Batch, row: usize, amount: Option<Money>) {
+        self.tally.leave_out(Tally::TOTAL_ROW, amount);
+        let cells = (0..batch.width(row)).map(|column| batch.cell(row, column).spelled().into_owned());
+        let label = cells.into_iter().find(|text| text.starts_with(char::is_alphabetic)).unwrap_or_default();
+        self.stated_totals.extend(amount.map(|amount| (label, amount)));
+    }
+
+    /// A total stands at the top or the end of a file, so the rows between need not be kept.
+    fn note_undated(&mut self, line: u64, amount: Money) {
+        if self.undated.len() == 20 {
+            self.undated.remove(10);
         }
+        self.undated.push((line, amount));
     }
 
     /// Where rows need no date, a total row reads well. It joins `faults`, from which it is set aside.
@@ -255,23 +304,27 @@ impl<'a> Typist<'a> {
         amounts: &BTreeMap<usize, Money>,
         from: Provenance,
     ) -> Result<DataFrame> {
+        let time =
+            self.binding.period_start.or(self.binding.event_time).and_then(|field| self.binding.fields[field].column);
         faults.retain(|&row, reason| {
-            let set_aside =
-                batch.defect(row).map_or_else(|| self.binding.set_aside_reason(batch, row, self.today), |_| None);
-            let count = Count {
-                rows: 1,
-                amount: amounts.get(&row).copied().filter(|_| set_aside.is_none()).unwrap_or_default(),
+            let (line, amount) = (batch.line(row), amounts.get(&row).copied().filter(|amount| amount.0 != 0));
+            let is_undated = |column| !batch.cell(row, column).spelled().starts_with(|c: char| c.is_ascii_digit());
+            if let Some(amount) = amount.filter(|_| time.is_some_and(is_undated)) {
+                self.note_undated(line, amount);
+            }
+            let set_aside = match batch.defect(row) {
+                None if self.decisions.total_lines.contains(&line) => Some(Tally::TOTAL_ROW),
+                None => self.binding.set_aside_reason(batch, row, self.today),
+                Some(_) => None,
             };
-            self.tally.read += count;
             match set_aside {
-                Some(reason) => {
-                    *self.tally.set_aside.entry(reason.into()).or_default() += 1;
-                    self.stated_totals
-                        .extend(amounts.get(&row).filter(|amount| reason == Tally::TOTAL_ROW && amount.0 != 0));
-                }
+                Some(Tally::TOTAL_ROW) => self.note_total(batch, row, amount),
+                Some(reason) => self.tally.leave_out(reason, None),
                 None => {
+                    let count = Count { rows: 1, amount: amount.unwrap_or_default() };
+                    self.tally.read += count;
                     self.tally.rejected += count;
-                    self.tally.first_reject.get_or_insert_with(|| format!("line {}: {reason}", batch.line(row)));
+                    self.tally.first_reject.get_or_insert_with(|| format!("line {line}: {reason}"));
                 }
             }
             set_aside.is_none()

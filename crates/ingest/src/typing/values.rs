@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use chrono::{Datelike, NaiveDate};
+use marketkit_contacts::spelling::is_placeholder_address;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{FieldType, Result, Tz, calendar, currency, money, words};
 
@@ -88,6 +89,15 @@ impl Typist<'_> {
             });
         }
         for (index, field) in binding.fields.iter().enumerate() {
+            if let (Some(placeholders), Values::Text(ids)) = (&field.placeholders, &mut values[index]) {
+                let is_nobody = |id: &str| {
+                    placeholders.iter().any(|own| own == id)
+                        || (id.ends_with(|c: char| c.is_ascii_alphabetic()) && is_placeholder_address(id))
+                };
+                if ids.iter().flatten().any(is_nobody) {
+                    *ids = ids.iter().map(|id| id.filter(|id| !is_nobody(id))).collect();
+                }
+            }
             if let Origin::Product(a, b) = field.origin
                 && let (Values::Exact(a), Values::Exact(b)) = (&values[a], &values[b])
             {
@@ -114,7 +124,7 @@ impl Typist<'_> {
             FieldType::Id | FieldType::Text => quick::texts(&cells, rows, field.kind == FieldType::Id)
                 .filter(|texts| may_be_empty || !texts.has_nulls())
                 .map(Values::Text),
-            FieldType::Money | FieldType::Number if !field.micros && field.minus.is_none() => {
+            FieldType::Money | FieldType::Number if !field.micros && field.minus.is_empty() => {
                 let (amounts, pointed, first) = quick::amounts(&cells, rows)?;
                 if (pointed > 0 && conventions.decimal_mark != Some(0)) || (!may_be_empty && amounts.contains(&None)) {
                     return None;
@@ -164,11 +174,17 @@ impl Typist<'_> {
         let mut read = |cell: &Cell| {
             self.number(cell, field, || batch.line(row))?.millionths().ok_or("is 10^15 or more, the limit")
         };
-        let amount = cells.read(row, &mut read)?;
-        let Some(column) = field.minus.filter(|&column| !batch.cell(row, column).is_missing()) else {
-            return Some(amount);
-        };
-        FieldCells { batch, column, field, faults: cells.faults }.read(row, read).map(|less| amount - less.abs())
+        let gross = cells.read(row, &mut read)?;
+        let mut amount = gross;
+        for deduction in field.minus.iter().filter(|deduction| !batch.cell(row, deduction.column).is_missing()) {
+            let mut at = |column| FieldCells { batch, column, field, faults: cells.faults }.read(row, &mut read);
+            let less = at(deduction.column)?.abs();
+            amount -= match deduction.share_of.map(at) {
+                Some(whole) => money::divide_rounding(less.saturating_mul(gross), whole?.abs().max(1)),
+                None => less,
+            };
+        }
+        Some(amount)
     }
 
     /// Turns each row's first and last time into the local days that it covers.
@@ -197,6 +213,9 @@ impl Typist<'_> {
         field: &BoundField,
         line: impl Fn() -> u64,
     ) -> Result<number::Decimal, &'static str> {
+        if field.kind == FieldType::Money && number::is_percentage(cell) {
+            return Err("is a share, not an amount");
+        }
         let (readings, currency) = number::read(cell);
         self.evidence.numbers.add(&readings, cell, &field.label, &line);
         currency.into_iter().for_each(|code| self.note_cell_currency(code, &line));

@@ -8,7 +8,7 @@ use marketkit_runner::{Project, RunOptions};
 use marketkit_scaffold::{Request, Run, Scaffolded};
 
 use super::arguments::Choices;
-use super::terminal::say;
+use super::terminal::{asker, say};
 use super::{Stages, now, open};
 
 /// `dir` and the paths in `choices` start from `base`.
@@ -22,7 +22,8 @@ pub(super) fn new(
 ) -> Result<()> {
     let (Choices { data, map, set, run }, folder) =
         (choices, if base == Path::new(".") { dir.into() } else { base.join(dir) });
-    let request = Request { template, folder, base: base.into(), data, map, set, rust, stages, now: now()? };
+    let request =
+        Request { template, folder, base: base.into(), data, map, set, rust, stages, now: now()?, ask: asker() };
     follow(&request, marketkit_scaffold::new(&request)?, run)
 }
 
@@ -32,8 +33,18 @@ pub(super) fn add(
     Choices { data, map, set, run }: Choices,
     stages: Stages,
 ) -> Result<()> {
-    let request =
-        Request { template, folder: folder.into(), base: ".".into(), data, map, set, rust: None, stages, now: now()? };
+    let request = Request {
+        template,
+        folder: folder.into(),
+        base: ".".into(),
+        data,
+        map,
+        set,
+        rust: None,
+        stages,
+        now: now()?,
+        ask: asker(),
+    };
     follow(&request, marketkit_scaffold::add(&request)?, run)
 }
 

@@ -51,7 +51,11 @@ pub fn main_with(stages: Stages, arguments: impl IntoIterator<Item = impl Into<O
 }
 
 fn execute(Arguments { folder, command }: Arguments, stages: Stages) -> Result<()> {
-    let engine = || open(Project::load(&folder, stages)?);
+    let project = || {
+        marketkit_scaffold::follow_fields(&folder, stages)?.iter().for_each(|line| say(line));
+        Project::load(&folder, stages)
+    };
+    let engine = || open(project()?);
     let reader = || open(Project::load_to_read(&folder, stages)?);
     match command {
         Command::Templates { json: true } => print_json(&describe::templates_json()?),
@@ -83,7 +87,7 @@ fn execute(Arguments { folder, command }: Arguments, stages: Stages) -> Result<(
         }
         Command::Run { job, as_of, select, full_refresh, variables, profile, json, engine: place, master } => {
             let profiler = profile.then(Profiler::start);
-            let engine = open_with(Project::load(&folder, stages)?, profiler.clone())?;
+            let engine = open_with(project()?, profiler.clone())?;
             let engine = if place == Place::Spark { engine.on_spark(master) } else { engine };
             let before = json.then(|| run_count(&engine)).transpose()?;
             let ran = engine.run(&RunOptions { job, as_of, select, full_refresh, variables });

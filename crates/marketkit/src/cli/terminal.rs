@@ -1,6 +1,6 @@
 //! Progress and messages on stderr.
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -76,4 +76,21 @@ fn step_line(log: &StepLog) -> String {
     let seconds = if ["ran", "loaded"].contains(&log.status) { format!("{:.2} s", log.seconds) } else { String::new() };
     let note = log.message.as_deref().filter(|_| log.status != "failed").unwrap_or_default();
     format!("  {:<11} {:<28} {rows:>15} {seconds:>8}  {note}", log.status, log.step).trim_end().into()
+}
+
+/// The way to put a question, if someone is there to answer.
+pub(super) fn asker() -> Option<marketkit_scaffold::Ask> {
+    (std::io::stdin().is_terminal() && std::io::stderr().is_terminal()).then_some(ask)
+}
+
+fn ask(question: &str, answers: &[String]) -> Option<usize> {
+    say(question);
+    answers.iter().zip(1..).for_each(|(answer, number)| say(&format!("{number:>4}  {answer}")));
+    loop {
+        say("Type its number, or nothing to stop:");
+        let line = std::io::stdin().lines().next()?.ok().filter(|line| !line.trim().is_empty())?;
+        if let Some(number) = line.trim().parse().ok().filter(|number| (1..=answers.len()).contains(number)) {
+            return Some(number - 1);
+        }
+    }
 }

@@ -111,10 +111,11 @@ pub(crate) fn reconcile(loader: &Loader, state: &SourceState, cut: Option<&Cut>)
         }
     }
     // A file whose total can be compared has a line of its own.
-    let mut totals = Vec::new();
+    let (mut totals, mut read) = (Vec::new(), state.total(|entry| entry.tally.read));
     for entry in &state.entries {
         for (reason, &rows) in &entry.tally.set_aside {
-            let count = Count { rows, amount: Money::default() };
+            let count = Count { rows, amount: entry.tally.amounts_aside.get(reason).copied().unwrap_or_default() };
+            read.amount += count.amount;
             match entry.tally.own_total.filter(|_| reason == Tally::TOTAL_ROW) {
                 Some(own_total) => totals.push((count, (&entry.name, entry.tally.read.amount, own_total))),
                 None => *set_aside.entry(reason.clone()).or_default() += count,
@@ -130,7 +131,7 @@ pub(crate) fn reconcile(loader: &Loader, state: &SourceState, cut: Option<&Cut>)
     let others = lines.len();
     lines.extend(totals.iter().map(|(count, _)| ("set aside", Some(Tally::TOTAL_ROW), *count)));
     let compared = || std::iter::repeat_n(None, others).chain(totals.iter().map(|(_, total)| Some(*total)));
-    let (read, mut accounted) = (state.total(|entry| entry.tally.read), Count::default());
+    let mut accounted = Count::default();
     lines.iter().for_each(|&(_, _, count)| accounted += count);
     if accounted != read {
         let cause = format!(

@@ -3,24 +3,23 @@
 use std::path::Path;
 
 use marketkit_contacts::IdColumns;
-use marketkit_core::frame::{self, ASIDE_COLUMN};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::{counted, percent, thousands};
 use marketkit_core::{Error, Result};
-use marketkit_ingest::{Count, Reader, Sink, SourceSpec, list_files, subfolder};
+use marketkit_ingest::{Reader, SourceSpec, list_files, subfolder};
 use marketkit_remote::Remote;
 use marketkit_store::rows::fingerprint;
-use marketkit_store::{Files, PartWriter, Parts, Severity, Store};
+use marketkit_store::{Files, Parts, Severity, Store};
 use serde_json::json;
 
 use super::arrivals;
-use super::ledger::{Entry, SourceState, Status};
+use super::ledger::{Entry, SourceState};
 use super::replay::Corrections;
+use crate::Engine;
 use crate::people::Forgotten;
-use crate::{Engine, Progress};
 
 /// Raise it when the same file starts to load differently, so that files are read again.
-pub(super) const REVISION: u32 = 2;
+pub(super) const REVISION: u32 = 3;
 
 const ARCHIVES: [&str; 7] = ["7z", "bz2", "rar", "tar", "xz", "zip", "zst"];
 
@@ -31,7 +30,7 @@ pub(crate) struct Loader<'a> {
     pub files: &'a Files,
     pub source: &'a str,
     pub spec: &'a SourceSpec,
-    forgotten: Forgotten,
+    pub(super) forgotten: Forgotten,
     pub(super) corrections: Corrections,
 }
 
@@ -60,31 +59,6 @@ impl Stored {
     }
 }
 
-struct PartSink<'a> {
-    kept: PartWriter,
-    rejects: PartWriter,
-    aside: Option<PartWriter>,
-    loader: &'a Loader<'a>,
-    forgotten: Count,
-    rows: u64,
-}
-
-impl Sink for PartSink<'_> {
-    fn write(&mut self, kept: DataFrame, rejects: DataFrame) -> Result<()> {
-        self.rows += (kept.height() + rejects.height()) as u64;
-        self.loader.engine.observer.observe(Progress::Working { on: self.loader.source, rows: Some(self.rows) });
-        let (mut kept, forgotten) =
-            self.loader.forgotten.split(kept.clone(), &self.loader.id_columns(kept.schema()))?;
-        self.forgotten += super::accounts::count(&forgotten, self.loader.spec.value.as_deref())?;
-        if let Ok(is_aside) = kept.column(ASIDE_COLUMN).map(Column::is_not_null) {
-            self.aside.get_or_insert_with(|| self.loader.files.writer()).write(kept.filter(&is_aside)?)?;
-            kept = kept.filter(&!is_aside)?.drop(ASIDE_COLUMN)?;
-        }
-        self.kept.write(kept)?;
-        self.rejects.write(rejects)
-    }
-}
-
 impl<'a> Loader<'a> {
     pub fn new(engine: &'a Engine, store: &'a Store, source: &'a str) -> Result<Self> {
         let missing = || {
@@ -102,7 +76,7 @@ impl<'a> Loader<'a> {
         })
     }
 
-    fn id_columns(&self, schema: &Schema) -> IdColumns {
+    pub(super) fn id_columns(&self, schema: &Schema) -> IdColumns {
         let mut columns = IdColumns::of_headers(schema);
         self.forgotten.columns.get(self.source).into_iter().for_each(|known| columns.extend(known));
         columns
@@ -186,50 +160,6 @@ impl<'a> Loader<'a> {
         } else {
             String::new()
         }
-    }
-
-    /// Reads one file into the store.
-    pub(super) fn load(
-        &self,
-        reader: Reader,
-        id: u32,
-        path: &Path,
-        name: &str,
-        content: &str,
-    ) -> Result<(Entry, Stored)> {
-        let sink = || {
-            Ok(PartSink {
-                kept: self.files.writer(),
-                rejects: self.files.writer(),
-                aside: None,
-                loader: self,
-                forgotten: Count::default(),
-                rows: 0,
-            })
-        };
-        let loaded = reader.load(path, name, id, sink)?;
-        let PartSink { kept, rejects, aside, forgotten, .. } = loaded.sink;
-        let entry = Entry {
-            id,
-            name: name.into(),
-            content: content.into(),
-            folder: reader.folder.into(),
-            status: Status::Present,
-            raw_form: (loaded.tally.rejected.rows > 0).then_some(loaded.raw_form),
-            tally: loaded.tally,
-            forgotten,
-        };
-        let mut rejects = rejects.finish()?;
-        if entry.raw_form.is_some() && !self.forgotten.is_empty() {
-            let state = SourceState { entries: vec![entry.clone()], ..SourceState::default() };
-            let rows = frame::collect(self.files.scan_stored(&rejects)?)?;
-            let redacted = self.forgotten.redact(rows, &state, self.spec, &self.id_columns(&Schema::default()))?;
-            rejects = vec![self.files.write(redacted)?];
-        }
-        Ok((
-            entry,
-            Stored { rows: kept.finish()?, aside: aside.map_or(Ok(Parts::new()), PartWriter::finish)?, rejects },
-        ))
     }
 
     fn too_many_rejects(&self, entries: &[&Entry]) -> Option<Error> {

@@ -64,6 +64,7 @@ impl Placing<'_> {
             state.aside.extend(self.new.aside.iter().cloned());
             state.rejects.extend(self.new.rejects.iter().cloned());
             if is_by_period {
+                super::renamed::follow_renames(self.loader, state, notes)?;
                 let losers;
                 (losers, state.warnings) = Contest::settle(self.loader, state, &self.fresh, notes)?;
                 if !losers.is_empty() || !state.replaced.is_empty() {
@@ -148,12 +149,23 @@ impl Placing<'_> {
             claims.extend(own.chunk_by(|a, b| a.0 == b.0).filter(|claims| claims.len() > 1).flatten().copied());
         }
         claims.sort_unstable();
-        let contests: Vec<&[(u128, u32)]> = claims.chunk_by(|a: &(u128, u32), b| a.0 == b.0).collect();
+        let mut contests: Vec<&[(u128, u32)]> = claims.chunk_by(|a: &(u128, u32), b| a.0 == b.0).collect();
         if let (Some([a, b, ..]), None, None) = (contests.first(), &spec.key, spec.overlap) {
             let (a, b, rows) = (state.file_name(a.1), state.file_name(b.1), words::counted(contests.len(), "row"));
             return Err(Error::failed(format!("files of `{}` share {rows}, such as {a} and {b}, and without a key these may be repeats or separate events", self.loader.source))
                 .fix(format!("under [sources.{}], set `overlap = \"newer\"` to count them once or `overlap = \"keep_all\"` to count each", self.loader.source))
                 .about("overlap"));
+        }
+        let mut shared: BTreeMap<[u32; 2], usize> = BTreeMap::new();
+        contests
+            .iter()
+            .flat_map(|claims| claims.windows(2))
+            .for_each(|pair| *shared.entry([pair[0].1, pair[1].1]).or_default() += 1);
+        for (&pair, _) in shared.iter().filter(|&(_, &keys)| keys == 1 && spec.overlap.is_none()) {
+            let rows = self.loader.files.scan_stored(&[&state.rows[..], &state.replaced, &self.new.rows].concat())?;
+            if super::paged::continues(rows, spec, pair)? {
+                contests.retain(|claims| !claims.iter().map(|claim| claim.1).eq(pair));
+            }
         }
         let pairs: BTreeSet<(u32, u32)> =
             contests.iter().flat_map(|claims| claims.windows(2)).map(|pair| (pair[0].1, pair[1].1)).collect();

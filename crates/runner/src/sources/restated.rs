@@ -25,12 +25,14 @@ const OTHER_TEXTS: [&str; 3] = ["platform", "folder", "currency"];
 const OPEN_DAYS: i32 = 3;
 /// Two reports of one account differ on settled days by less than this share of the larger.
 const WIDE: f64 = 1.0 / 3.0;
+/// A platform takes back less than this share of a spend, for invalid clicks.
+const RESTATED: f64 = 0.03;
 /// This many rows with the same figures under other names are no coincidence.
 const TWINS: usize = 3;
 
 /// Rows by their file and line.
 pub(super) type Losers = PlHashSet<(u32, u32)>;
-type Form = BTreeSet<&'static str>;
+type Form = BTreeSet<String>;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Claim {
@@ -51,6 +53,8 @@ struct Replacement {
     /// Over the settled days of an account that nothing names: the larger of the two spends, and their difference.
     settled: (f64, f64),
     changes_currency: bool,
+    /// A breakdown that only the newer file has.
+    narrower: Option<String>,
     example: u32,
 }
 
@@ -58,6 +62,8 @@ pub(super) struct Contest<'a> {
     loader: &'a Loader<'a>,
     state: &'a SourceState,
     rows: DataFrame,
+    /// The columns by which some file is broken down, such as the device.
+    breakdowns: Vec<String>,
     files: Vec<u32>,
     /// A row without dates covers all time.
     days: Vec<(i32, i32)>,
@@ -113,10 +119,17 @@ impl<'a> Contest<'a> {
             col(FILE_COLUMN),
             col(LINE_COLUMN),
         ]);
+        let stored = loader.files.scan_stored(&[&state.rows[..], &state.replaced].concat())?;
+        let is_breakdown = |(name, kind): &(&PlSmallStr, &DataType)| {
+            !spec.fields.contains_key(name.as_str())
+                && (kind.is_string() || kind.is_integer())
+                && marketkit_ingest::is_breakdown(name)
+        };
+        let breakdowns: Vec<String> =
+            frame::schema_of(&stored)?.iter().filter(is_breakdown).map(|(name, _)| name.to_string()).collect();
+        columns.extend(breakdowns.iter().map(|name| frame::named(name).cast(DataType::String)));
         let is_wanted = col(FILE_COLUMN).is_in(lit(Series::new("".into(), files).implode()?.into_series()), false);
-        let rows = frame::collect(
-            loader.files.scan_stored(&[&state.rows[..], &state.replaced].concat())?.filter(is_wanted).select(columns),
-        )?;
+        let rows = frame::collect(stored.filter(is_wanted).select(columns))?;
 
         let files: Vec<u32> = rows.column(FILE_COLUMN)?.u32()?.into_no_null_iter().collect();
         let days: Vec<(i32, i32)> = (frame::days(&rows, "first")?.into_iter().zip(frame::days(&rows, "last")?))
@@ -144,6 +157,7 @@ impl<'a> Contest<'a> {
             loader,
             state,
             rows,
+            breakdowns,
             files,
             days,
         })
@@ -152,7 +166,12 @@ impl<'a> Contest<'a> {
     /// The rows that stand, by the naming fields that their file fills.
     fn forms(&self) -> Result<BTreeMap<Form, Vec<IdxSize>>> {
         let mut of_file: BTreeMap<u32, Form> = BTreeMap::new();
-        for name in LEVELS.iter().flat_map(|(fields, _)| *fields).chain(ACCOUNT) {
+        for name in LEVELS
+            .iter()
+            .flat_map(|(fields, _)| *fields)
+            .chain(ACCOUNT)
+            .chain(self.breakdowns.iter().map(String::as_str))
+        {
             let filled = self
                 .files
                 .iter()
@@ -161,7 +180,7 @@ impl<'a> Contest<'a> {
             filled
                 .collect::<PlHashSet<u32>>()
                 .into_iter()
-                .for_each(|file| _ = of_file.entry(file).or_default().insert(name));
+                .for_each(|file| _ = of_file.entry(file).or_default().insert(name.into()));
         }
         let (mut forms, mut row) = (BTreeMap::<Form, Vec<IdxSize>>::new(), 0);
         for run in self.files.chunk_by(|a, b| a == b) {
@@ -179,20 +198,26 @@ impl<'a> Contest<'a> {
         (second, second_rows): &(Form, Vec<IdxSize>),
     ) -> Result<()> {
         let shared = |fields: &[&'static str; 2]| {
-            fields.iter().copied().find(|name| first.contains(name) && second.contains(name))
+            fields.iter().copied().find(|name| first.contains(*name) && second.contains(*name))
         };
-        let finest = |form: &Form| LEVELS.iter().rposition(|(fields, _)| fields.iter().any(|name| form.contains(name)));
+        let finest =
+            |form: &Form| LEVELS.iter().rposition(|(fields, _)| fields.iter().any(|name| form.contains(*name)));
         let (account, grains, is_one_form) = (shared(&ACCOUNT), [first, second].map(finest), first == second);
+        let breakdowns = self.breakdowns.clone();
+        let only_in =
+            |own: &Form, other: &Form| breakdowns.iter().find(|name| own.contains(*name) && !other.contains(*name));
+        let narrower = [only_in(first, second), only_in(second, first)];
         let key: Vec<&str> = ["platform", account.unwrap_or("folder")]
             .into_iter()
             .chain(LEVELS.iter().filter_map(|(fields, _)| shared(fields)))
+            .chain(breakdowns.iter().filter(|name| first.contains(*name) && second.contains(*name)).map(String::as_str))
             .collect();
         let is_comparable = grains[0] == grains[1] && grains[0].is_none_or(|level| shared(&LEVELS[level].0).is_some());
 
         let mut claims = Vec::new();
         for (side, rows) in [(false, first_rows), (true, second_rows)].into_iter().take(if is_one_form { 1 } else { 2 })
         {
-            let lower: Vec<Expr> = key.iter().map(|name| col(*name).str().to_lowercase()).collect();
+            let lower: Vec<Expr> = key.iter().map(|name| frame::named(name).str().to_lowercase()).collect();
             let names = self
                 .rows
                 .select(key.iter().copied())?
@@ -231,7 +256,7 @@ impl<'a> Contest<'a> {
                 }
                 for (index, old) in versions.iter().enumerate() {
                     if let Some(new) = versions[index + 1..].iter().find(|new| are_rivals(&old[0], &new[0])) {
-                        self.replace(old, new, account.is_some());
+                        self.replace(old, new, account.is_some(), narrower[usize::from(new[0].side)]);
                     }
                 }
             }
@@ -239,7 +264,7 @@ impl<'a> Contest<'a> {
         Ok(())
     }
 
-    fn replace(&mut self, old: &[Claim], new: &[Claim], names_account: bool) {
+    fn replace(&mut self, old: &[Claim], new: &[Claim], names_account: bool, narrower: Option<&String>) {
         let [before, after] =
             [old, new].map(|claims| claims.iter().map(|claim| self.spend[claim.row as usize]).sum::<Money>());
         let ((first, last), older) = (old[0].days, old[0].file);
@@ -252,6 +277,7 @@ impl<'a> Contest<'a> {
         let replacement = self.replacements.entry((older, new[0].file)).or_default();
         (replacement.rows, replacement.example) = (replacement.rows + old.len(), old[0].row);
         (replacement.old, replacement.new) = (replacement.old + before, replacement.new + after);
+        replacement.narrower = narrower.cloned();
         if is_unnamed {
             let larger = before.to_f64().abs().max(after.to_f64().abs());
             replacement.settled.0 += settled * larger;
@@ -266,7 +292,8 @@ impl<'a> Contest<'a> {
         for (&(older, newer), replacement) in
             self.replacements.iter().filter(|((older, newer), _)| fresh.contains(older) || fresh.contains(newer))
         {
-            let Replacement { rows, old, new, settled: (larger, difference), changes_currency, example } = *replacement;
+            let Replacement { rows, old, new, settled: (larger, difference), changes_currency, example, .. } =
+                *replacement;
             let (older, newer, currency) =
                 (self.state.file_name(older), self.state.file_name(newer), self.text("currency", example));
             let told = format!(
@@ -275,6 +302,14 @@ impl<'a> Contest<'a> {
                 old.rounded(currency),
                 new.rounded(None)
             );
+            let is_less = new.to_f64() < (1.0 - RESTATED) * old.to_f64();
+            if let Some(breakdown) =
+                replacement.narrower.as_ref().filter(|_| is_less && self.loader.spec.overlap.is_none())
+            {
+                return Err(Error::failed(format!("{told}. It is broken down by {}, and may be filtered to a part of the spend", quoted(breakdown)))
+                    .fix(format!("export it without the filter, or move it away; if it is the whole spend, set `overlap = \"newer\"` under [sources.{}]", self.loader.source))
+                    .about("overlap"));
+            }
             if self.loader.spec.overlap.is_none() && (changes_currency || difference > WIDE * larger) {
                 let sign = if changes_currency {
                     "The currency differs"
@@ -325,7 +360,7 @@ impl<'a> Contest<'a> {
         }
         Ok(pairs.iter().find(|(_, spends)| spends.len() >= TWINS).map(|(&(a, b), _)| {
             let (a, b) = (self.state.file_name(a), self.state.file_name(b));
-            format!("{a} and {b} have rows with the same days, spend and impressions, under other names or accounts, and both count. If a campaign was renamed, export with its id; if they are of one account, put them in one folder.")
+            format!("{a} and {b} have rows with the same days, spend and impressions, under other names or accounts, and both count. If an ad set or an ad was renamed, export with its id; if they are of one account, put them in one folder.")
         }))
     }
 
@@ -335,7 +370,7 @@ impl<'a> Contest<'a> {
 }
 
 /// The files that share a day with another, or were overwritten. A folder of daily exports has none.
-fn contenders(state: &SourceState) -> Vec<u32> {
+pub(super) fn contenders(state: &SourceState) -> Vec<u32> {
     let filled = state.entries.iter().filter(|entry| entry.tally.data_rows() > 0);
     let mut spans: Vec<((i64, i64), u32)> =
         filled.map(|entry| (entry.tally.span.unwrap_or((i64::MIN, i64::MAX)), entry.id)).collect();

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use marketkit_core::words::{counted, thousands};
 use marketkit_core::{Error, Result, calendar};
-use marketkit_ingest::{Overwritten, Reader, Tally};
+use marketkit_ingest::{Overwritten, Tally};
 use marketkit_remote::is_remote;
 use marketkit_store::rows::fingerprint;
 use marketkit_store::{Severity, row_count};
@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::arrivals::{self, Found};
 use super::ledger::{Entry, SourceState, Status};
-use super::load::{Loader, Notes, REVISION, Stored};
+use super::load::{Loader, Notes, REVISION};
 use super::overlap::Placing;
 
 /// Fingerprints of the settings, by what a change to them costs. [`SourceState`] keeps those that it was loaded with.
@@ -51,13 +51,8 @@ impl Loader<'_> {
         state.last_id += arrivals.new.len() as u32;
         state.entries.retain(|entry| !removed.contains(&entry.id));
 
-        let mut stored = Stored::default();
-        for &(id, file) in &wanted {
-            let reader = Reader { folder: &self.folder_of(&file.path), ..self.reader() };
-            let (entry, parts) = self.load(reader, id, file.readable(), &file.name, &file.content)?;
-            state.entries.push(entry);
-            stored.extend(parts);
-        }
+        let (entries, mut stored) = self.load_all(&wanted)?;
+        state.entries.extend(entries);
         for (old, content) in &arrivals.changed {
             let new = state.entries.iter().find(|entry| entry.content == *content);
             let new = new.map(|entry| entry.tally.clone()).unwrap_or_default();
@@ -112,6 +107,8 @@ impl Loader<'_> {
             spec.separator,
             spec.encoding,
             spec.sheet,
+            spec.converted,
+            spec.keep_cancelled,
             REVISION
         ]);
         Settings {

@@ -25,6 +25,7 @@ const LONGEST_GAP: i32 = 31;
 pub struct Conversion {
     target: Option<String>,
     amounts: Vec<String>,
+    date: String,
     valid_for: i32,
 }
 
@@ -124,7 +125,13 @@ impl Rates {
 impl Conversion {
     /// Converts the columns `amounts` to `currency`.
     pub fn to<'a>(currency: &str, amounts: impl IntoIterator<Item = &'a str>) -> Self {
-        Self { target: Some(currency.into()), amounts: amounts.into_iter().map(str::to_owned).collect(), valid_for: 1 }
+        let amounts = amounts.into_iter().map(str::to_owned).collect();
+        Self { target: Some(currency.into()), amounts, date: period_start(), valid_for: 1 }
+    }
+
+    /// The column of each row's date, if it is not `period_start`.
+    pub fn date(self, column: &str) -> Self {
+        Self { date: column.into(), ..self }
     }
 
     /// How long a rate holds where no later one follows, counting its own day.
@@ -140,7 +147,7 @@ impl Conversion {
 
     fn fields(&self) -> Vec<Field> {
         let days = [
-            Field::new("period_start", FieldType::Timestamp),
+            Field::new(&self.date, FieldType::Timestamp).named_by("date"),
             Field::new("period_end", FieldType::Timestamp).optional(),
         ];
         let amounts = self.amounts.iter().map(|name| Field::new(name, FieldType::Money).named_by("amounts"));
@@ -165,7 +172,7 @@ impl Conversion {
         let foreign: BTreeMap<&str, String> =
             found.iter().filter(|own| !same_currency(own, name)).map(|own| (*own, code(own))).collect();
 
-        let firsts = frame::days(&rows, "period_start")?;
+        let firsts = frame::days(&rows, &self.date)?;
         let lasts =
             if rows.schema().contains("period_end") { frame::days(&rows, "period_end")? } else { firsts.clone() };
         let amounts: Vec<Vec<Option<i128>>> = self
@@ -249,8 +256,11 @@ fn no_rate(currency: &str, target: &str, days: Option<(i32, i32)>, more: usize, 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ConversionStep {
-    /// The table, with `currency`, `period_start` and optionally `period_end`.
+    /// The table, with `currency`, a date and optionally `period_end`.
     input: String,
+    /// The column of each row's date, or of its first day.
+    #[serde(default = "period_start")]
+    date: String,
     /// The columns of money.
     amounts: Vec<String>,
     /// A table of `date`, `currency` and `rate`: what one unit is worth in the project's currency, or in a `to_currency`.
@@ -258,6 +268,10 @@ pub struct ConversionStep {
     /// How long a rate holds where no later one follows, counting its own day.
     #[serde(default = "one_day")]
     valid_for: Span,
+}
+
+fn period_start() -> String {
+    "period_start".into()
 }
 
 fn one_day() -> Span {
@@ -272,7 +286,12 @@ impl StageConfig for ConversionStep {
 
 impl ConversionStep {
     fn conversion(&self, target: Option<String>) -> Conversion {
-        Conversion { target, amounts: self.amounts.clone(), valid_for: self.valid_for.whole_days() }
+        Conversion {
+            target,
+            amounts: self.amounts.clone(),
+            date: self.date.clone(),
+            valid_for: self.valid_for.whole_days(),
+        }
     }
 }
 

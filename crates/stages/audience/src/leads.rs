@@ -12,6 +12,9 @@ use pathfinding::undirected::connected_components::separate_components;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+/// An address that more ids than this have is a shop's or an office's, and not one lead's.
+const MAX_ENTRIES: usize = 20;
+
 fn fields() -> Vec<Field> {
     [
         ("lead_id", FieldType::Id),
@@ -34,6 +37,14 @@ pub fn merge_leads(leads: &DataFrame) -> Result<(DataFrame, DataFrame)> {
         if rows.schema().contains(name) { frame::texts(&rows, name) } else { Ok(vec![None; rows.height()]) }
     };
     let (ids, emails) = (texts("lead_id")?, texts("email")?);
+    let mut holders: PlHashMap<&str, PlHashSet<&str>> = PlHashMap::new();
+    for (email, id) in emails.iter().zip(&ids).filter_map(|(email, id)| email.zip(*id)) {
+        holders.entry(email).or_default().insert(id);
+    }
+    let is_own = |email: &&str| {
+        !spelling::is_placeholder_address(email) && holders.get(email).is_none_or(|ids| ids.len() <= MAX_ENTRIES)
+    };
+    let emails: Vec<Option<&str>> = emails.iter().map(|email| email.filter(is_own)).collect();
     let keys = |row: usize| {
         ids[row].and_then(spelling::id_key).into_iter().chain(emails[row].and_then(spelling::address_key)).collect()
     };

@@ -90,7 +90,8 @@ impl Placed {
         let missing =
             self.cells().filter(|&(geo, date)| !may_fill && self.series.values().all(|grid| grid[geo][date].is_none()));
         match missing.clone().count() {
-            0 => Ok(()),
+            0 if may_fill => Ok(()),
+            0 => self.require_last_spend(),
             count => Err(Error::failed(format!(
                 "there is no row for {}, such as {}, so the spend then is not known",
                 counted(count, self.period.noun()),
@@ -99,6 +100,34 @@ impl Placed {
             .fix("add the rows, with an empty KPI if that is not known (`marketkit rejects` lists unreadable ones); if nothing was spent, set `fill_missing_dates = true`")
             .about("fill_missing_dates")),
         }
+    }
+
+    /// A channel whose rows stop before the KPI's do has more likely been exported earlier than switched off, unless
+    /// it has paused as long before.
+    fn require_last_spend(&self) -> Result<()> {
+        let dates_of = |grid: &Grid<Option<Option<f64>>>| -> Vec<usize> {
+            (0..self.dates.len()).filter(|&date| grid.iter().any(|values| values[date].flatten().is_some())).collect()
+        };
+        let of = |wanted: Role| self.series.iter().filter(move |((role, _), _)| *role == wanted);
+        let Some(end) = of(Role::Kpi).filter_map(|(_, grid)| dates_of(grid).last().copied()).max() else {
+            return Ok(());
+        };
+        for ((_, name), grid) in of(Role::Spend) {
+            let dates = dates_of(grid);
+            let longest_pause = dates.windows(2).map(|pair| pair[1] - pair[0] - 1).max().unwrap_or(0);
+            if let Some(&last) = dates.last().filter(|&&last| last + longest_pause < end) {
+                let cause = format!(
+                    "the spend of {} stops on {}, {} before the KPI does, so it is not known after that",
+                    quoted(name),
+                    self.dates[last],
+                    counted(end - last, self.period.noun())
+                );
+                return Err(Error::failed(cause)
+                    .fix("export it up to the same date; if nothing was spent, write 0 or set `fill_missing_dates = true`")
+                    .about("fill_missing_dates"));
+            }
+        }
+        Ok(())
     }
 
     /// The first `periods` dates have data.

@@ -1,135 +1,56 @@
 //! Which column is which field, by its name and by what it holds.
 
+mod amounts;
+mod kind;
+
 use std::collections::BTreeMap;
 
 use chrono::NaiveDate;
 use marketkit_core::currency;
 use marketkit_core::polars::prelude::{InitHashMaps, PlHashMap, PlHashSet, PlIndexMap};
 use marketkit_core::{Error, FieldType, Result, Tz, words};
-use serde::Deserialize;
+
+use kind::Identifies;
+pub use kind::{FieldHints, SourceKind};
 
 use crate::cells::{Cell, date, flag, id, number};
+use crate::identity::Holders;
 use crate::table::{Table, normal};
-use crate::{IfEmpty, SourceSpec};
 
-/// What a kind of source, such as orders, holds and how its columns can be recognised.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct SourceKind {
-    /// What layouts call it, if not by its file's name.
-    #[serde(default)]
-    pub name: String,
-    /// Files of several vendors add up, as ad platforms' do. A shop's and its payment provider's do not.
-    #[serde(default)]
-    pub mixes_vendors: bool,
-    #[serde(default)]
-    pub mixed_currencies: bool,
-    pub overlap: Option<crate::Overlap>,
-    pub period_start: Option<String>,
-    pub event_time: Option<String>,
-    pub value: Option<String>,
-    pub key: Option<String>,
-    #[serde(default)]
-    pub refunds_share_key: bool,
-    /// Lists of optional fields, of each of which a file must have one.
-    #[serde(default)]
-    pub one_of: Vec<Vec<String>>,
-    /// `suggest` takes a file for this kind only if it has one of these fields. Unset, it needs none.
-    pub telling: Option<Vec<String>>,
-    /// Matched in this order, so that the content of later fields can be judged against earlier ones.
-    pub fields: PlIndexMap<String, FieldHints>,
+/// How well a column fits a field. Lower is better.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Fit {
+    Name(usize),
+    Words((usize, usize)),
+    Vague,
+    /// People's names, where any id would be better.
+    PersonalName(usize),
+    /// Better rejects that say so than another column.
+    NameOverWrongContent(usize),
+    Content,
 }
 
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct FieldHints {
-    #[serde(rename = "type")]
-    pub kind: FieldType,
-    #[serde(default)]
-    pub optional: bool,
-    #[serde(default)]
-    pub if_empty: IfEmpty,
-    /// Tiers of headers, best first. Within a tier they fit equally well.
-    #[serde(default)]
-    names: Vec<Vec<String>>,
-    /// Headers such as `id` or `total`, which count only where the content agrees.
-    #[serde(default)]
-    vague: Vec<String>,
-    /// Words that rule out a column whose header is not among the names.
-    #[serde(default)]
-    avoid: Vec<String>,
-    /// What an id stands for, which tells how its values repeat.
-    identifies: Option<Identifies>,
-    /// Two optional fields whose product stands in when no column fits.
-    pub product_of: Option<[String; 2]>,
-    /// Few rows have a value, so a column with the right name counts whatever the first rows hold.
-    #[serde(default)]
-    sparse: bool,
-    /// Content alone is no evidence, as a lead's many dates are none of when it was created.
-    #[serde(default)]
-    by_name: bool,
-    /// Only a layout gives it.
-    #[serde(default)]
-    pub from_layout: bool,
-    /// An earlier field without which this one is not looked for.
-    only_with: Option<String>,
+/// Whether most values of `column` can be read as `kind`. Counts and months pass for dates only `by_name`.
+pub(crate) fn holds(table: &Table, column: usize, kind: FieldType, by_name: bool, today: NaiveDate) -> bool {
+    let fits = table.mostly(column, |cell| match kind {
+        FieldType::Id | FieldType::Text => true,
+        FieldType::Flag => flag::read(cell).is_some(),
+        FieldType::Money if number::is_percentage(cell) => false,
+        FieldType::Money | FieldType::Number | FieldType::Float => number::read(cell).0.mask() != 0,
+        FieldType::Timestamp if by_name => date::read(cell, today).mask() != 0 || date::counted(cell).is_some(),
+        FieldType::Timestamp => date::read(cell, today).mask() != 0 && number::read(cell).0.mask() == 0,
+        FieldType::Currency => currency::recognise(&cell.spelled()).is_some() || (by_name && cell.spelled().len() == 3),
+    });
+    fits.unwrap_or_else(|| by_name && table.sampled(column).next().is_none())
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Identifies {
-    /// Comes back on other days.
-    Person,
-    /// Happens on one day.
-    Event,
-}
-
-impl SourceKind {
-    /// Whether `field` is read only to be multiplied.
-    pub fn is_factor(&self, field: &str) -> bool {
-        self.fields.values().any(|hints| hints.product_of.iter().flatten().any(|factor| factor == field))
-    }
-
-    /// Whether a source has the fields that this kind needs.
-    pub fn is_met_by(&self, source: &SourceSpec) -> bool {
-        let has = |field: &String| source.fields.get(field).is_some_and(|own| own.kind == self.fields[field].kind);
-        self.fields.iter().all(|(field, hints)| hints.optional || has(field))
-            && self.one_of.iter().all(|fields| fields.iter().any(has))
-    }
-
-    pub(crate) fn knows(&self, header: &str) -> bool {
-        let header = normal(header);
-        self.fields.iter().any(|(field, hints)| {
-            hints.name_rank(field, &header).is_some() || hints.vague.iter().any(|name| normal(name) == header)
-        })
-    }
-}
-
-impl FieldHints {
-    /// A field that is mapped by hand, and may be empty.
-    pub fn plain(kind: FieldType) -> Self {
-        let (names, vague, avoid, identifies, product_of, only_with) = Default::default();
-        Self {
-            kind,
-            optional: true,
-            if_empty: IfEmpty::Keep,
-            names,
-            vague,
-            avoid,
-            identifies,
-            product_of,
-            sparse: true,
-            by_name: false,
-            from_layout: false,
-            only_with,
-        }
-    }
-
-    /// Lower is better.
-    fn name_rank(&self, field: &str, header: &str) -> Option<usize> {
-        let tier =
-            || self.names.iter().position(|tier| tier.iter().any(|name| normal(name) == header)).map(|tier| tier + 1);
-        if normal(field) == header { Some(0) } else { tier() }
+/// The flag that maps a column, as a shell takes it.
+pub(crate) fn map_flag(source: &str, field: &str, column: &str) -> String {
+    let assignment = format!("{source}.{field}={column}");
+    if column.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c)) {
+        format!("--map {assignment}")
+    } else {
+        format!("--map {}", shell_words::quote(&words::printable(&assignment)))
     }
 }
 
@@ -163,20 +84,23 @@ impl<'a> Matcher<'a> {
         }
         let mut problems = Vec::new();
         for (field, hints) in kind.fields.iter().filter(|(field, hints)| !kind.is_factor(field) && !hints.from_layout) {
-            problems.extend(matcher.settle(field, hints).err());
+            problems.extend(matcher.settle(field, hints).err().map(|error| (field, error)));
         }
         for fields in kind.one_of.iter().filter(|_| problems.is_empty()).collect::<Vec<_>>() {
             if !fields.iter().any(|field| matcher.matched.contains_key(field.as_str())) {
-                problems.push(matcher.missing(&fields[0], &kind.fields[&fields[0]]));
+                problems.push((&fields[0], matcher.missing(&fields[0], &kind.fields[&fields[0]])));
             }
         }
-        if problems.is_empty() {
+        let Some((first, _)) = problems.first() else {
+            matcher.prefer_one_currency();
             return Ok(matcher.matched);
-        }
-        let causes: Vec<&str> = problems.iter().map(|problem| problem.cause.as_str()).collect();
-        let fixes: Vec<&str> = problems.iter().flat_map(|problem| problem.fix.as_deref()).collect();
+        };
+        let causes: Vec<&str> = problems.iter().map(|(_, problem)| problem.cause.as_str()).collect();
+        let fixes: Vec<&str> = problems.iter().flat_map(|(_, problem)| problem.fix.as_deref()).collect();
         Err(Error::usage(format!("{}. The file ({}) has {}", causes.join("; "), table.dialect, table.names()))
-            .fix(fixes.join("\n     ")))
+            .fix(fixes.join("\n     "))
+            .about(first)
+            .about("fields"))
     }
 
     fn settle(&mut self, field: &'a str, hints: &'a FieldHints) -> Result<()> {
@@ -189,6 +113,11 @@ impl<'a> Matcher<'a> {
         let wants_product =
             self.mapped.contains_key(field) || factors.iter().any(|factor| self.matched.contains_key(factor.as_str()));
         let mut best = if wants_product { Vec::new() } else { self.candidates(field, hints) };
+        // Beside the same amount in a named currency, the plain one is the original.
+        let has_currency = |column: &usize| currency::in_header(&self.table.header[*column]).is_some();
+        if self.table.has("currency") && best.iter().any(|column| !has_currency(column)) {
+            best.retain(|column| !has_currency(column));
+        }
         let repeated_total =
             best.iter().copied().find(|&column| !factors.is_empty() && self.repeats_on_lines(column, factors));
         let is_vague = best.iter().all(|&column| hints.name_rank(field, &normal(&self.table.header[column])).is_none());
@@ -202,6 +131,10 @@ impl<'a> Matcher<'a> {
             let options: Vec<Vec<usize>> = factors.iter().map(options).collect();
             // A vague `total` may be the order's or the line's, but `price` beside `quantity` is a unit price.
             let is_unit_price = best.iter().all(|column| options.concat().contains(column));
+            if is_vague {
+                best.retain(|&column| options.concat().contains(&column) || self.follows_product(column, &options));
+            }
+            let is_unit_price = is_unit_price || best.is_empty();
             if options.iter().all(|columns| !columns.is_empty()) && (is_unit_price || repeated_total.is_some()) {
                 for (factor, columns) in factors.iter().zip(options) {
                     self.take(factor, &columns)?;
@@ -229,12 +162,35 @@ impl<'a> Matcher<'a> {
             }
             (None, true) if hints.optional => Ok(()),
             (None, true) => Err(self.missing(field, hints)),
-            (None, false) => self.take(field, &best),
+            (None, false) if !factors.is_empty() => self.take(field, &self.line_totals(best)),
+            (None, false) => self.take(field, &best).and_then(|()| self.require_more_than_names(field, hints)),
         }
     }
 
+    /// A name stands for a person only while nothing in the file says that two people have it.
+    fn require_more_than_names(&self, field: &str, hints: &FieldHints) -> Result<()> {
+        let column = self.matched[field];
+        if hints.identifies != Some(Identifies::Person) || !self.table.words(column).has_any("name") {
+            return Ok(());
+        }
+        let Some((_, other)) = Holders::new(self.table, column).namesake() else { return Ok(()) };
+        let [names, other] = [column, other].map(|column| &self.table.header[column]);
+        let cause = format!(
+            "a name in {} has several values of {}, so it may be several people's",
+            words::quoted(names),
+            words::quoted(other)
+        );
+        Err(Error::usage(cause).fix(format!(
+            "add {}, or if each name is one person, {}",
+            self.flag(field, other),
+            self.flag(field, names)
+        )))
+    }
+
     fn take(&mut self, field: &'a str, columns: &[usize]) -> Result<()> {
-        if let [only] = columns {
+        if let [only, others @ ..] = columns
+            && others.iter().all(|&other| self.table.sampled(other).eq(self.table.sampled(*only)))
+        {
             self.matched.insert(field, *only);
             return Ok(());
         }
@@ -258,19 +214,10 @@ impl<'a> Matcher<'a> {
     }
 
     fn flag(&self, field: &str, column: &str) -> String {
-        let assignment = format!("{}.{field}={column}", self.source);
-        let is_plain = column.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
-        format!(
-            "--map {}",
-            if is_plain {
-                assignment.as_str().into()
-            } else {
-                shell_words::quote(&words::printable(&assignment)).into_owned()
-            }
-        )
+        map_flag(self.source, field, column)
     }
 
-    /// The free columns that fit `field` best: by name, else by a vague name, else by content alone.
+    /// The free columns that fit `field` best: by name, else by its words, else by a vague name, else by content alone.
     fn candidates(&self, field: &str, hints: &FieldHints) -> Vec<usize> {
         let rank = |column: usize| {
             let header = normal(&self.table.header[column]);
@@ -283,62 +230,55 @@ impl<'a> Matcher<'a> {
             let is_ruled_out =
                 belongs_elsewhere || header.is_empty() || hints.avoid.iter().any(|word| header.contains(word.as_str()));
             let is_vague = hints.vague.iter().any(|name| normal(name) == header);
-            match named {
-                Some(rank) if self.holds(column, hints.kind, true) => Some(rank),
-                // The right name over the wrong content: better rejects that say so than another column.
-                Some(rank) => (hints.sparse || (!hints.optional && hints.kind != FieldType::Id)).then_some(100 + rank),
-                None if is_vague
-                    && self.holds(column, hints.kind, true)
-                    && self.repeats_like(column, hints.identifies) =>
-                {
-                    Some(50)
+            let (words, kind) = (self.table.words(column), hints.kind);
+            let worded =
+                hints.words.as_ref().filter(|_| !is_ruled_out).and_then(|own| own.rank(&words, kind.is_numeric()));
+            let is_personal_name = hints.identifies == Some(Identifies::Person) && words.has_any("name");
+            let holds = || self.holds(column, kind, true);
+            match (named, worded) {
+                (Some(rank), _) if holds() => {
+                    Some(if is_personal_name { Fit::PersonalName(rank) } else { Fit::Name(rank) })
                 }
-                None if !is_ruled_out && !is_vague && !hints.by_name && self.is_evident(column, hints) => Some(200),
-                None => None,
+                (Some(rank), _) => (hints.sparse || (!hints.optional && kind != FieldType::Id))
+                    .then_some(Fit::NameOverWrongContent(rank)),
+                (None, Some(rank))
+                    if holds()
+                        && (hints.identifies != Some(Identifies::Event)
+                            || self.repeats_like(column, hints.identifies)) =>
+                {
+                    Some(Fit::Words(rank))
+                }
+                _ if is_vague && holds() && self.repeats_like(column, hints.identifies) => Some(Fit::Vague),
+                _ => (!is_ruled_out && !is_vague && !hints.by_name && self.is_evident(column, hints))
+                    .then_some(Fit::Content),
             }
         };
         let free = (0..self.table.header.len()).filter(|column| !self.matched.values().any(|taken| taken == column));
-        let ranked: Vec<(usize, usize)> = free.filter_map(|column| Some((rank(column)?, column))).collect();
+        let ranked: Vec<(Fit, usize)> = free.filter_map(|column| Some((rank(column)?, column))).collect();
         let best = ranked.iter().map(|&(rank, _)| rank).min();
         ranked.into_iter().filter(|&(rank, _)| Some(rank) == best).map(|(_, column)| column).collect()
     }
 
-    /// Whether most values of `column` can be read as `kind`. Counts pass for dates only `by_name`.
     fn holds(&self, column: usize, kind: FieldType, by_name: bool) -> bool {
-        self.mostly(column, by_name, |cell| match kind {
-            FieldType::Id | FieldType::Text => true,
-            FieldType::Flag => flag::read(cell).is_some(),
-            FieldType::Money | FieldType::Number | FieldType::Float => number::read(cell).0.mask() != 0,
-            FieldType::Timestamp if by_name => {
-                date::read(cell, self.today).mask() != 0 || date::counted(cell).is_some()
-            }
-            FieldType::Timestamp => date::read(cell, self.today).mask() != 0 && number::read(cell).0.mask() == 0,
-            FieldType::Currency => {
-                currency::recognise(&cell.spelled()).is_some() || (by_name && cell.spelled().len() == 3)
-            }
-        })
+        holds(self.table, column, kind, by_name, self.today)
     }
 
     /// Whether a column has small whole numbers, and is not named as an id.
     fn holds_counts(&self, column: usize) -> bool {
         let is_count = |cell: &Cell| cell.spelled().parse::<u16>().is_ok_and(|count| (1..1_000).contains(&count));
         let header = normal(&self.table.header[column]);
-        !header.is_empty() && !header.ends_with("id") && self.mostly(column, false, is_count)
+        !header.is_empty() && !header.ends_with("id") && self.mostly(column, is_count)
     }
 
-    fn mostly(&self, column: usize, if_empty: bool, test: impl Fn(&Cell) -> bool) -> bool {
-        let values = self.table.sampled(column).filter(|cell| !cell.is_missing()).take(1_000);
-        let (passed, all) = values.fold((0, 0), |(passed, all), cell| (passed + usize::from(test(&cell)), all + 1));
-        if all == 0 { if_empty && self.table.sampled(column).next().is_none() } else { passed * 2 >= all }
+    fn mostly(&self, column: usize, test: impl Fn(&Cell) -> bool) -> bool {
+        self.table.mostly(column, test) == Some(true)
     }
 
     /// Whether content alone shows what the column is.
     fn is_evident(&self, column: usize, hints: &FieldHints) -> bool {
         match (hints.kind, hints.identifies) {
             (FieldType::Timestamp | FieldType::Currency, _) => self.holds(column, hints.kind, false),
-            (FieldType::Id, Some(Identifies::Person)) => {
-                self.mostly(column, false, |cell| id::is_email(&cell.spelled()))
-            }
+            (FieldType::Id, Some(Identifies::Person)) => self.mostly(column, |cell| id::is_email(&cell.spelled())),
             (FieldType::Id, Some(Identifies::Event)) => self.groups_lines(column),
             _ => false,
         }
@@ -398,7 +338,7 @@ impl<'a> Matcher<'a> {
         let groups = self.groups(column);
         let rows = groups.concat();
         let is_other_type = self.holds(column, FieldType::Timestamp, false)
-            || self.mostly(column, false, |cell| cell.spelled().contains(['.', ',', ':', ' ']));
+            || self.mostly(column, |cell| cell.spelled().contains(['.', ',', ':', ' ']));
         let fills = rows.len() * 10 >= self.table.sampled(column).count() * 9;
         let days = self.distinct(&rows, |row| self.day(row));
         let comes_back = groups.len() > self.distinct(&rows, |row| self.event(row).replace(&self.day(row), ""));
@@ -408,30 +348,5 @@ impl<'a> Matcher<'a> {
             && comes_back
             && groups.len() * 10 <= rows.len() * 9
             && self.repeats_like(column, Some(Identifies::Event))
-    }
-
-    /// Whether `column` holds each order's total on all of its lines.
-    fn repeats_on_lines(&self, column: usize, factors: &[String]) -> bool {
-        let Some(&key) = self.kind.key.as_ref().and_then(|key| self.matched.get(key.as_str())) else {
-            return false;
-        };
-        let mut orders = self.groups(key);
-        orders.retain(|rows| self.distinct(rows, |row| self.table.sample.raw(row)) > 1);
-        let amounts = |rows: &[usize]| self.distinct(rows, |row| self.text(row, column));
-        // One order is proof if its lines cost different amounts, or if the header says whose total it is.
-        let factors: Vec<usize> = factors
-            .iter()
-            .flat_map(|factor| self.candidates(factor, &self.kind.fields[factor]))
-            .filter(|&other| other != column)
-            .collect();
-        let costs_differ = |rows: &Vec<usize>| {
-            self.distinct(rows, |row| factors.iter().map(|&factor| self.text(row, factor) + " ").collect()) > 1
-        };
-        let header = normal(&self.table.header[column]);
-        let is_proof = (factors.len() > 1 && orders.iter().any(costs_differ))
-            || header.contains("order")
-            || header.contains("grand");
-        let is_likely = orders.len() >= 3 && amounts(&orders.concat()) * 2 > orders.len();
-        !orders.is_empty() && orders.iter().all(|rows| amounts(rows) == 1) && (is_proof || is_likely)
     }
 }

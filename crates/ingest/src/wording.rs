@@ -1,0 +1,90 @@
+//! What a header says, word by word, for columns that no list of names has.
+
+use marketkit_core::currency;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+/// Words of a figure that is derived from the one that is wanted, or is that of another period.
+const DERIVED: &str = "per rate ratio avg average mean median min max pct percent percentage share index score rank cpc cpm cpa ctr roas roi acos \
+    previous prior last change diff growth cumulative target goal forecast predicted expected lifetime";
+
+/// Words that say what a column is. Case, order and a plural's s do not matter.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Wording {
+    /// Ways to say it, best first. Each lists the words that a header must have, with `|` between synonyms: "customer|member id|number".
+    has: Vec<String>,
+    /// Words that rule a header out. For a number, those of a rate, an average or another period always do.
+    #[serde(default)]
+    not: String,
+}
+
+/// The words of a header, in lower case and without a currency.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Words(Vec<String>);
+
+fn stem(word: &str) -> &str {
+    word.strip_suffix('s').filter(|stem| stem.len() > 2).unwrap_or(word)
+}
+
+impl Words {
+    pub fn of(header: &str) -> Self {
+        let (mut spaced, mut last) = (String::new(), ' ');
+        for own in header.chars() {
+            if (last.is_lowercase() && own.is_uppercase()) || last.is_ascii_digit() != own.is_ascii_digit() {
+                spaced.push(' ');
+            }
+            match own {
+                '/' => spaced.push_str(" per "),
+                '%' => spaced.push_str(" percent "),
+                '#' | '№' => spaced.push_str(" number "),
+                _ => spaced.push(own),
+            }
+            last = own;
+        }
+        let words = spaced.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+        Self(
+            words
+                .filter(|word| currency::recognise(word).is_none())
+                .map(|word| stem(&word.to_lowercase()).into())
+                .collect(),
+        )
+    }
+
+    /// Whether it has one of `words`, which have spaces or `|` between them.
+    pub fn has_any(&self, words: &str) -> bool {
+        words.split([' ', '|']).any(|word| self.0.iter().any(|own| own == stem(word)))
+    }
+
+    /// Whether it has no word but `words`.
+    pub fn is_within(&self, words: &str) -> bool {
+        self.0.iter().all(|own| words.split(' ').any(|word| own == stem(word)))
+    }
+
+    pub fn is_derived(&self) -> bool {
+        self.has_any(DERIVED)
+    }
+}
+
+impl Wording {
+    /// How well a header fits, if it does. Lower is better: an earlier way to say it, then fewer other words.
+    pub(crate) fn rank(&self, words: &Words, is_number: bool) -> Option<(usize, usize)> {
+        if words.has_any(&self.not) || (is_number && words.is_derived()) {
+            return None;
+        }
+        let way = self.has.iter().position(|way| way.split(' ').all(|synonyms| words.has_any(synonyms)))?;
+        Some((way, words.0.len()))
+    }
+}
+
+/// Whether a header names something by which a report is broken down, such as the device.
+pub fn is_breakdown(header: &str) -> bool {
+    const BREAKDOWNS: &str = "device network age gender country region city dma placement publisher hour language";
+    let is_one = |name: &str| {
+        let words = Words::of(name);
+        words.has_any(BREAKDOWNS)
+            && !words.is_derived()
+            && !words.has_any("bid adj targeted targeting clicks conversions cross")
+    };
+    is_one(header) || crate::languages::english_headers(&crate::table::normal(header)).any(|name| is_one(name))
+}

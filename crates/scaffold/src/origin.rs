@@ -1,0 +1,169 @@
+//! How a job was made from its template, so that it can follow when a source gains or loses a field.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::Path;
+
+use marketkit_core::{Error, Result, StageKind, words};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use toml_edit::DocumentMut;
+
+use crate::Template;
+use crate::add::{Renames, blocks, name_in, read, rename};
+use crate::draft::Draft;
+use crate::render::Filler;
+
+const FOLDER: &str = "jobs/.origins";
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Origin {
+    pub template: String,
+    pub job: String,
+    pub settings: Map<String, Value>,
+    /// The fields of each source, under the template's name for it.
+    pub sources: Map<String, Value>,
+    /// For a job that was added: the names that it changed, and the steps that the project already had.
+    pub renames: Renames,
+    pub reused: BTreeSet<String>,
+}
+
+impl Origin {
+    pub fn new(template: &Template, job: &str, filler: &Filler) -> Self {
+        let (settings, sources, (renames, reused)) =
+            (filler.settings.clone(), filler.sources.clone(), Default::default());
+        Self { template: template.name.clone(), job: job.into(), settings, sources, renames, reused }
+    }
+
+    /// The path and text of each job and query.
+    pub fn files(&self, template: &Template, filler: &Filler) -> Result<Vec<(String, String)>> {
+        let is_reused = |block: &String| {
+            name_in(block)
+                .is_some_and(|name| self.reused.contains(&name) || self.reused.contains(&format!("check_{name}")))
+        };
+        let (own, mut files) = (template.file("job.toml").map(|text| (self.job.as_str(), text)), Vec::new());
+        for (name, text) in own.into_iter().chain(template.files_in("jobs")) {
+            let job = filler.fill(text)?;
+            if job.trim().is_empty() {
+                continue;
+            }
+            let kept: String = blocks(&job).filter(|block| !is_reused(block)).collect();
+            files.push((format!("jobs/{name}.toml"), filler.job_file(&rename(&kept, &self.renames))));
+            for (name, text) in
+                filler.queries(template, &job)?.into_iter().filter(|(name, _)| !self.reused.contains(*name))
+            {
+                files.push((
+                    format!("sql/{}.sql", self.renames.get(name).map_or(name, String::as_str)),
+                    rename(&text, &self.renames),
+                ));
+            }
+        }
+        Ok(files)
+    }
+
+    /// A template from outside may be gone or changed later, so its jobs stay as they were written.
+    pub fn keep(&self, template: &Template, draft: &mut Draft) -> Result<()> {
+        if template.is_from_outside {
+            Ok(())
+        } else {
+            draft.create(&format!("{FOLDER}/{}.json", self.job), &self.text()?)
+        }
+    }
+
+    fn text(&self) -> Result<String> {
+        Ok(format!("{}\n", serde_json::to_string(self)?))
+    }
+
+    /// Takes the fields that `project` has now, and sets what `--map` would have. Returns those that came or went.
+    fn take_fields(&mut self, template: &Template, project: &mut DocumentMut) -> Result<Vec<String>> {
+        let mut changed = Vec::new();
+        for (name, known) in &mut self.sources {
+            let own_name = self.renames.get(name).unwrap_or(name);
+            let source = project
+                .get_mut("sources")
+                .and_then(|all| all.as_table_like_mut()?.get_mut(own_name)?.as_table_like_mut());
+            let Some(source) = source else { continue };
+            let fields = source.get("fields").and_then(|fields| fields.as_table_like());
+            let now: BTreeSet<String> =
+                fields.iter().flat_map(|fields| fields.iter()).map(|(name, _)| name.into()).collect();
+            let before: BTreeSet<String> = serde_json::from_value(known.clone())?;
+            let Some(kind) = template.sources.get(name).filter(|_| now != before).map(|own| own.kind()).transpose()?
+            else {
+                continue;
+            };
+            for (setting, field) in [("key", &kind.key), ("value", &kind.value), ("event_time", &kind.event_time)] {
+                if let Some(field) = field
+                    .as_ref()
+                    .filter(|field| now.contains(*field) && !before.contains(*field) && !source.contains_key(setting))
+                {
+                    source.insert(setting, toml_edit::value(field));
+                }
+            }
+            let differing = now.symmetric_difference(&before).filter(|field| kind.fields.contains_key(*field));
+            changed.extend(differing.map(|field| format!("`{own_name}.{field}`")));
+            *known = now.into_iter().collect();
+        }
+        Ok(changed)
+    }
+}
+
+/// Changes the jobs and queries in `folder` to what `--map` would have written for the fields that its sources have now,
+/// and keeps the user's edits. Returns a line for each job that it changed.
+pub fn follow_fields(folder: &Path, stages: &'static [StageKind]) -> Result<Vec<String>> {
+    let mut told = Vec::new();
+    for path in fs::read_dir(folder.join(FOLDER)).into_iter().flatten().flatten().map(|file| file.path()) {
+        // Loading the project says what is wrong with its settings.
+        let Some(text) = read(&folder.join("marketkit.toml")).ok() else { break };
+        let (Ok(mut project), Ok(mut origin)) =
+            (text.parse::<DocumentMut>(), serde_json::from_str::<Origin>(&read(&path)?))
+        else {
+            continue;
+        };
+        let (template, before) = (Template::built_in(&origin.template)?, origin.sources.clone());
+        let changed = origin.take_fields(&template, &mut project)?;
+        if changed.is_empty() || !folder.join(format!("jobs/{}.toml", origin.job)).exists() {
+            continue;
+        }
+        let render = |sources: &Map<String, Value>| {
+            let files = origin.files(&template, &Filler::restored(origin.settings.clone(), sources.clone(), stages));
+            files.map(BTreeMap::from_iter)
+        };
+        let (old, mut writes) = (render(&before)?, Vec::new());
+        for (name, new) in render(&origin.sources)?.into_iter().filter(|(name, new)| old.get(name) != Some(new)) {
+            let merged = match (old.get(&name), read(&folder.join(&name))) {
+                (None, Err(_)) => new,
+                (_, Err(_)) => continue,
+                (old, Ok(own)) => {
+                    let old = old.map_or("", String::as_str);
+                    diffy::merge(old, &own.replace("\r\n", "\n"), &new).map_err(|_| {
+                        conflict(&name, &changed, &diffy::create_patch(old, &new).to_string(), &origin.job)
+                    })?
+                }
+            };
+            writes.push((name, merged));
+        }
+        if !writes.is_empty() {
+            told.push(format!(
+                "changed {} to go with the change of {}",
+                words::list(writes.iter().map(|(name, _)| name)),
+                words::list(&changed)
+            ));
+        }
+        writes.extend(Some(("marketkit.toml".into(), project.to_string())).filter(|(_, new)| *new != text));
+        writes.push((format!("{FOLDER}/{}.json", origin.job), origin.text()?));
+        for (path, text) in writes.into_iter().map(|(name, text)| (folder.join(name), text)) {
+            let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, text));
+            written.map_err(|error| Error::io("write", &path, error))?;
+        }
+    }
+    Ok(told)
+}
+
+fn conflict(file: &str, fields: &[String], patch: &str, job: &str) -> Error {
+    Error::usage(format!(
+        "{file} must change with {}, in lines that you have edited:\n{}",
+        words::list(fields),
+        patch.trim_end()
+    ))
+    .fix(format!("make that change yourself, then delete {FOLDER}/{job}.json"))
+}
