@@ -130,7 +130,8 @@ fn titles_blank_rows_totals_and_repeated_headers() {
         shop.value("select reason, rows from reconciliation where reason <> 'no customer id'"),
         "repeated header,1|total row,1"
     );
-    assert_eq!(shop.value("select sum(amount), max(amount_read) from reconciliation"), "1363.49,1363.49");
+    assert_eq!(shop.value("select amount from reconciliation where reason = 'total row'"), "1363.49");
+    assert_eq!(shop.value("select sum(amount), max(amount_read) from reconciliation"), "2726.98,2726.98");
 }
 
 #[test]

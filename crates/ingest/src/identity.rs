@@ -41,7 +41,9 @@ impl<'a> Holders<'a> {
         let most_besides = |id: &str| {
             self.rows.iter().filter(|(other, _)| *other != id).map(|(_, rows)| rows.len()).max().unwrap_or(0)
         };
-        let counts_from_zero = count("1") > 0 && count("2") > 0 && count("0") <= most_besides("0");
+        let reach = if self.rows.len() < FAR_MORE { 2 } else { 9 };
+        let small_ids = (1..=reach).filter(|id| count(&id.to_string()) > 0).count();
+        let counts_from_zero = small_ids > 1 && count("0") <= most_besides("0");
         let mut found: Vec<String> =
             ["-1", "0"].into_iter().take(if counts_from_zero { 1 } else { 2 }).map(str::to_owned).collect();
         found.extend(self.shared(MANY_DETAILS, true).map(|(id, _)| id.into()));

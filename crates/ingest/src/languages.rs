@@ -90,6 +90,13 @@ pub(crate) fn is_total(text: &str) -> bool {
     (1..30).contains(&label.len()) && TOTALS.contains(&plain(label))
 }
 
+/// Whether a cell ends as `Search total` does. So can the name of a campaign.
+pub(crate) fn ends_in_total(text: &str) -> bool {
+    text.rsplit_once(' ').is_some_and(|(_, word)| {
+        word.len() > 4 && word.starts_with(['T', 't', 'G', 'g']) && TOTALS.contains(&plain(word))
+    })
+}
+
 /// Whether a cell says `All`, as a pivot table's subtotals do.
 pub(crate) fn is_all(text: &str, language: Option<&Language>) -> bool {
     let own = language.and_then(|language| language.cells.get("All")).into_iter().flatten();

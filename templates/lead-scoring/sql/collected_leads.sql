@@ -10,7 +10,7 @@ select *{{ " exclude (converted)" if "converted" in fields else "" }},
        converted_at is not null as converted
        {%- elif "status" in fields %}
        case when regexp_like(lower(status), 'lost|unqualified|disqualified|not.?converted|not.?won|unconverted|junk|dead') then false
-            when regexp_like(lower(status), '\bwon\b|_won|closedwon|converted|^customer$|evangelist') then true
+            when regexp_like(lower(status), '\bwon\b|_won|closedwon|converted|^customer$|^(paid|sold)$|payment.?(done|received|complete)|evangelist') then true
             {%- if "created_at" in fields %}
             else false
             {%- endif %}

@@ -163,8 +163,20 @@ impl<'a> Matcher<'a> {
             (None, true) if hints.optional => Ok(()),
             (None, true) => Err(self.missing(field, hints)),
             (None, false) if !factors.is_empty() => self.take(field, &self.line_totals(best)),
+            (None, false) if hints.kind == FieldType::Timestamp => self.take(field, &self.finest(best)),
             (None, false) => self.take(field, &best).and_then(|()| self.require_more_than_names(field, hints)),
         }
+    }
+
+    /// Of a date and the same date with its time, the latter.
+    fn finest(&self, columns: Vec<usize>) -> Vec<usize> {
+        let refines = |fine: usize, coarse: usize| {
+            let pairs = self.table.sampled(fine).zip(self.table.sampled(coarse));
+            let others = pairs.filter(|(fine, coarse)| !fine.spelled().starts_with(&*coarse.spelled())).count();
+            others * 20 <= self.table.sampled(fine).count()
+        };
+        let finest = columns.iter().find(|&&fine| columns.iter().all(|&coarse| refines(fine, coarse)));
+        finest.map_or(columns.clone(), |&column| vec![column])
     }
 
     /// A name stands for a person only while nothing in the file says that two people have it.
