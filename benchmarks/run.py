@@ -12,6 +12,7 @@ from pathlib import Path
 import beside_peers
 import floor
 import larger_than_memory
+import many_reports
 import one_more_day
 from bench import Bench
 from measuring import measure
@@ -21,6 +22,7 @@ from table import HEADER, Row
 PARTS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "rfm": beside_peers.rfm,
     "attribution": beside_peers.attribution,
+    "reports": many_reports.rows,
     "day": one_more_day.rows,
     "large": larger_than_memory.even,
     "skew": larger_than_memory.skewed,

@@ -116,3 +116,32 @@ fn a_second_job_with_another_order_keeps_its_own_credit() {
         assert_eq!(shop.value(&format!("select count(distinct model) from {table}")), "11");
     }
 }
+
+#[test]
+fn ga4_counts_a_click_id_as_paid_and_an_inherited_source_as_no_touch() {
+    let event = |minute: i64, session: i64, collected: [Option<&str>; 2], page: &str| {
+        let parameter = |key, value: String| serde_json::json!({ "key": key, "value": { "string_value": value } });
+        let event = serde_json::json!({
+            "event_name": "page_view", "event_timestamp": (1_742_029_200 + minute * 60) * 1_000_000, "user_pseudo_id": "1.1",
+            "event_params": [parameter("ga_session_id", session.to_string()), parameter("page_location", format!("https://shop.example/{page}"))],
+            "collected_traffic_source": { "manual_source": collected[0], "manual_medium": collected[1] },
+            "session_traffic_source_last_click": { "manual_campaign": { "source": "google", "medium": "cpc" } },
+        });
+        format!("{event}\n")
+    };
+    let events = [
+        event(0, 1, [Some("google"), Some("organic")], "tea?a=1&gclid=abc"),
+        event(100, 2, [None, None], ""),
+        event(200, 3, [Some("google"), None], ""),
+        event(201, 3, [Some("newsletter"), Some("email")], ""),
+        event(300, 4, [None, None], "?ttclid=x"),
+    ];
+    let shop = Sandbox::new();
+    shop.write("e.jsonl", events.concat());
+    shop.ok("new attribution . --data events=e.jsonl");
+    shop.ok("run --select channel_touches");
+    assert_eq!(
+        shop.value("select channel from channel_touches order by touched_at"),
+        "Paid Search|Direct|Email|Paid Social"
+    );
+}

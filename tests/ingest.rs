@@ -341,3 +341,15 @@ fn a_uuid_in_parquet_is_spelled_as_in_any_other_file() {
     shop.ok("new rfm . --data orders=o.parquet --run");
     assert_eq!(shop.query("select customer_id from orders"), ids);
 }
+
+#[test]
+#[ignore = "needs PyArrow"]
+fn int96_timestamps_are_instants() {
+    let script = "import datetime, pyarrow as pa, pyarrow.parquet as pq
+rows = pa.table({'customer_id': ['a'], 'ordered_at': [datetime.datetime(2025, 3, 1, 2)], 'amount': [5]})
+pq.write_table(rows, 'o.parquet', use_deprecated_int96_timestamps=True)";
+    let shop = Sandbox::new();
+    assert!(shop.command("python3").args(["-c", script]).status().unwrap().success());
+    shop.ok("new rfm . --data orders=o.parquet --set timezone=America/New_York --run");
+    assert_eq!(shop.value("select strftime(ordered_at, '%Y-%m-%d %H') from orders"), "2025-02-28 21");
+}

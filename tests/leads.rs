@@ -108,3 +108,12 @@ fn the_template_finds_the_planted_chances_and_a_frozen_model_stays() {
     assert_eq!(shop.query(scores), before);
     assert_eq!(shop.value("select count(probability) from lead_scores where lead_id = 'N1'"), "1");
 }
+
+#[test]
+fn a_placeholder_address_merges_no_leads() {
+    let shop = Sandbox::new();
+    shop.write("l.csv", "lead_id,email\n1,noemail@x.org\n2,noemail@x.org\n3,a@x.org\n4,A@x.org\n");
+    shop.ok("new lead-scoring . --data leads=l.csv");
+    shop.ok("run --select merged_leads");
+    assert_eq!(shop.value("select lead_id from merged_leads order by 1"), "1|2|3");
+}

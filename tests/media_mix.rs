@@ -152,3 +152,25 @@ fn flawed_tables_get_their_cause() {
     changed(|rows| rows.truncate(15)).fails(FIT, 1, &["parameters for 14 rows"]);
     Sandbox::new().fails(&format!("new media-mix . {SETTINGS} --set saturation=steep"), 2, &["steep"]);
 }
+
+#[test]
+fn a_channel_whose_rows_stop_early_is_missing_unless_it_has_paused_as_long() {
+    for (absent, stops) in [(&[11, 12][..], true), (&[3, 4, 11, 12], false)] {
+        let rows = |month: i32| {
+            let radio =
+                if absent.contains(&month) { String::new() } else { format!("2024-{month:02},radio,5,{month}00\n") };
+            format!("2024-{month:02},search,{month},{month}00\n{radio}")
+        };
+        let shop = Sandbox::new();
+        shop.write("m.csv", format!("Year_Month,channel,spend,revenue\n{}", (1..=12).map(rows).collect::<String>()));
+        shop.ok("new media-mix . --data media=m.csv --set kpi=revenue");
+        let ran = shop.call("run --select media_calendar");
+        assert_eq!(
+            ran.stderr.contains("`radio` stops on 2024-10-01, 2 months before the KPI does"),
+            stops,
+            "{}",
+            ran.stderr
+        );
+        assert_eq!(ran.status, i32::from(stops), "{}", ran.stderr);
+    }
+}

@@ -144,10 +144,18 @@ impl Binding {
             .map(|name| name.to_lowercase())
             .chain(frame::HIDDEN_COLUMNS.map(str::to_owned))
             .collect();
+        // Steps take a column called `currency` for that of the amounts.
+        let amounts = spec.value.as_ref().and_then(|name| fields[index(name)].column);
+        let is_converted = amounts.is_some_and(|column| table.names_one_currency(column));
         let mut name = |column: usize| {
             let header = Some(table.header[column].clone())
                 .filter(|name| !name.is_empty())
                 .unwrap_or(format!("column_{}", column + 1));
+            let header = if is_converted && header.eq_ignore_ascii_case("currency") {
+                "original_currency".into()
+            } else {
+                header
+            };
             let numbered = (2..).map(|number| format!("{header}_{number}"));
             [header.clone()]
                 .into_iter()

@@ -233,6 +233,11 @@ impl Table {
         Words::of(english.unwrap_or(&self.header[column]))
     }
 
+    /// Whether a header says that all its amounts are in one currency, as `Amount (USD)` and `Converted amount` do.
+    pub fn names_one_currency(&self, column: usize) -> bool {
+        currency::in_header(&self.header[column]).is_some() || self.words(column).has_any("converted")
+    }
+
     fn columns(&self, wanted: &str) -> Vec<usize> {
         let (wanted, plain) = (wanted.trim(), normal(wanted));
         let alike =

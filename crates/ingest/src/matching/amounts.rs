@@ -1,7 +1,7 @@
 //! Telling a line's amount from a unit price, an order's total or another currency's, by the figures.
 
+use marketkit_core::FieldType;
 use marketkit_core::polars::prelude::PlHashSet;
-use marketkit_core::{FieldType, currency};
 
 use super::Matcher;
 use crate::cells::number;
@@ -65,10 +65,8 @@ impl Matcher<'_> {
             .map(|cell| cell.spelled().to_uppercase())
             .collect();
         let is_converted = |column: &usize| {
-            let (header, words) = (&self.table.normal_header[*column], self.table.words(*column));
-            let says_so = currency::in_header(&self.table.header[*column]).is_some() || words.has_any("converted");
-            says_so
-                && header.replace("converted", "") == self.table.normal_header[amount]
+            self.table.names_one_currency(*column)
+                && self.table.normal_header[*column].replace("converted", "") == self.table.normal_header[amount]
                 && self.holds(*column, FieldType::Money, false)
         };
         let converted: Vec<usize> = (0..self.table.header.len()).filter(is_converted).collect();
