@@ -187,6 +187,9 @@ fn rates_convert_orders_and_conversions() {
         "new attribution b --data touches=touches.csv --data conversions=in {rates} --set models=linear --run"
     ));
     assert_has(&shop.ok("-C b query 'select sum(value) from channel_credit'"), &["100.00"]);
+    shop.write("symbols.csv", "customer_id,date,amount\n7,2025-01-13,€10\n7,2025-01-14,US$100\n");
+    shop.ok(&format!("new rfm d --data orders=symbols.csv {rates} --run"));
+    assert_has(&shop.ok("-C d query 'select monetary from customer_rfm'"), &["100.00"]);
     shop.fails("new rfm c --data orders=in --run", 1, &["never add without a rate", "--data rates=FILE"]);
 }
 
@@ -260,4 +263,42 @@ fn on_a_terminal_new_asks_and_shows_values() {
     );
     shop.ok(RUN);
     assert_eq!(shop.value("select month(ordered_at), amount from orders"), "2,12.50");
+}
+
+#[test]
+fn statuses_and_details_that_only_look_like_evidence() {
+    let reps: String = (1..6).map(|day| format!("7,2025-01-1{day},1,rep{day}@x.org\n")).collect();
+    let statuses = [
+        "Cancelled before delivery",
+        "falhou",
+        "refunded",
+        "Cancellation rejected",
+        "Delivery failed",
+        "not cancelled",
+    ];
+    let orders: String = (0..)
+        .zip(statuses)
+        .map(|(power, status)| format!("7,2025-01-15,{},{status},2025-06-01\n", 1 << power))
+        .collect();
+    assert_customers(&[
+        (&format!("customer_id,date,amount,sales_rep_email\n{reps}"), "7,5,5.00"),
+        (&format!("customer_id,date,amount,txn_status,cancellation_date\n{orders}"), "7,3,56.00"),
+        ("customer,date,quantity,unit_price,total_cost\n7,2025-01-13,2,50,60\n", "7,1,100.00"),
+        ("ID_Client,Date,Quantite,Prix_Unitaire\n7,\"mar. 14 janv. 2025\",2,50\n", "7,1,100.00"),
+        ("customer,date,amount_cents\n7,2025-01-13,3050\n", "7,1,30.50"),
+    ]);
+}
+
+#[test]
+fn later_files_link_a_device_and_add_to_an_order_of_a_sales_report() {
+    let report = |rows: &str| format!("Day,Order name,Customer email,Total sales\n{rows}");
+    for (first, second, customers) in [
+        (purchase("1.1", "", 0, "EUR"), purchase("1.1", "ann", 1, "EUR"), "ann,2,20.00"),
+        (report("2025-03-13,#1,a@x.org,100\n"), report("2025-04-13,#1,a@x.org,60\n"), "a@x.org,1,160.00"),
+    ] {
+        let shop = project(&[("1.txt", &first), ("2.txt", &second)]);
+        shop.ok(NEW);
+        shop.ok(RUN);
+        assert_eq!(shop.value(CUSTOMERS), customers);
+    }
 }

@@ -47,6 +47,8 @@ fn a_total_has_a_label_in_place_of_its_keys_or_adds_up_the_others() {
             "15.00",
             "15.00",
         ),
+        ("Campaign,Ad group,Cost\nA,x,10\nA,y,20\nA Total,,30\nB,x,1\nB Total,,1\n", "31.00", "31.00"),
+        ("Campaign,Spend,Clicks\nBrand,600,60\nShoes,300,30\nHats,200,20\nBags,100,10\n", "1200.00", "0.00"),
         // The file's own total shows that `All` is an audience here, and then that the points are not decimal.
         ("Campaign name,Gender,Amount spent (USD)\n,,30\nA,All,10\nB,female,20\n", "30.00", "30.00"),
         ("Campaign,Spend\nA,1.200\nB,300\nTotal,1.500\n", "1500.00", "1500.00"),
@@ -88,7 +90,7 @@ fn a_renamed_campaign_is_known_by_its_past_days_or_its_id() {
     };
     let by_campaign = "select campaign, sum(spend) from ad_performance group by 1 order by 1";
     let shop = loaded(&report("Brand", 1..5));
-    shop.write("in/b.csv", &report("Brand DE", 2..6));
+    shop.write("in/b.csv", report("Brand DE", 2..6));
     assert_has(&shop.ok(RUN), &["`Brand` is `Brand DE` in in/b.csv"]);
     assert_eq!(shop.value(by_campaign), "Brand DE,65.00|Shoes,25.00");
 
@@ -200,4 +202,40 @@ fn a_header_written_twice_and_folders_named_after_days() {
     shop.ok(NEW);
     shop.ok(RUN);
     assert_eq!(shop.value(SPEND), "11.00");
+}
+
+#[test]
+fn a_newer_report_with_fewer_rows_and_less_spend_stops() {
+    let shop = loaded("Day,Campaign,Click type,Cost,Impr.\n2025-03-01,A,Headline,70,7\n2025-03-01,A,Sitelink,20,3\n");
+    shop.write("in/b.csv", "Day,Campaign,Click type,Cost,Impr.\n2025-03-01,A,Headline,70,7\n");
+    shop.fails(RUN, 1, &["fewer rows for the same days"]);
+}
+
+#[test]
+fn partitions_with_the_same_bytes_and_the_parts_of_one_all_count() {
+    let shop = Sandbox::new();
+    for (name, spend) in [("day=1/part-00000.csv", 50), ("day=2/part-00000.csv", 50), ("day=2/part-00001.csv", 7)] {
+        shop.write(&format!("in/year=2025/month=3/{name}"), format!("campaign,spend\nBrand,{spend}\n"));
+    }
+    shop.ok(NEW);
+    shop.ok(RUN);
+    assert_eq!(
+        shop.value("select period_start, sum(spend) from ad_performance group by 1 order by 1"),
+        "2025-03-01,50.00|2025-03-02,57.00"
+    );
+}
+
+#[test]
+fn a_merged_label_holds_for_its_rows() {
+    let mut workbook = rust_xlsxwriter::Workbook::new();
+    let sheet = workbook.add_worksheet();
+    sheet.write_row(0, 0, ["Campaign name", "Placement", "Amount spent (USD)"]).unwrap();
+    sheet.merge_range(1, 0, 3, 0, "Kites", &Default::default()).unwrap();
+    sheet.write_column(1, 1, ["All", "Feed", "Stories"]).unwrap();
+    sheet.write_column(1, 2, [30, 10, 20]).unwrap();
+    let shop = Sandbox::new();
+    shop.write("in/a.xlsx", workbook.save_to_buffer().unwrap());
+    shop.ok(NEW);
+    shop.ok(RUN);
+    assert_eq!(shop.value("select campaign, sum(spend) from ad_performance group by 1"), "Kites,30.00");
 }

@@ -1,4 +1,4 @@
-{%- from "_project/converted.toml" import orders -%}
+{%- from "_project/prepared.toml" import orders -%}
 {%- set has_discounts = "discount" in sources.orders -%}
 {%- set id = "order_id" if "order_id" in sources.orders else "" -%}
 -- An order is added up within its day, so that a later line cannot change what was known before.

@@ -49,7 +49,7 @@ pub fn address_key(text: &str) -> Option<String> {
 
 /// Whether a word stands where a shop has no id.
 pub fn is_no_id(text: &str) -> bool {
-    const WORDS: &str = "guest|guest checkout|guest customer|gast|anonymous|unknown|undefined|(not set)|walk-in|walk in|walk-in customer|no customer";
+    const WORDS: &str = "guest|guest checkout|guest customer|gast|anonymous|unknown|undefined|(not set)|walk-in|walk in|walk-in customer|no customer|guest user|cash customer|deleted|[deleted]|invité|invitado|convidado|ospite";
     text.len() <= 16 && WORDS.split('|').any(|word| text.eq_ignore_ascii_case(word))
 }
 

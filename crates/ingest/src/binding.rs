@@ -5,7 +5,7 @@ use marketkit_core::polars::prelude::PlHashSet;
 use marketkit_core::{Error, FieldType, Result, frame, words};
 
 use crate::cancelled::Cancellations;
-use crate::cells::{Cell, date};
+use crate::cells::{Cell, date, number};
 use crate::formats::{Batch, MOST_COLUMNS};
 use crate::identity::{Holders, PERSON_FIELDS};
 use crate::table::{Table, is_utc, normal};
@@ -31,7 +31,8 @@ pub(crate) struct Binding {
     header: Vec<String>,
     separator: Option<char>,
     usual_width: usize,
-    leaves_off_empty_cells: bool,
+    /// Where rows stop as their empty cells begin: the columns that hold no numbers. One there shows a shifted row.
+    worded: Option<Vec<usize>>,
     /// Unnamed columns that are empty in the sample. A value in one means that its row has shifted.
     vacant: Vec<usize>,
 }
@@ -48,7 +49,8 @@ pub(crate) struct BoundField {
     /// The file's column that it mainly comes from.
     pub column: Option<usize>,
     pub minus: Vec<Deduction>,
-    pub micros: bool,
+    /// The decimal places by which its unit is smaller than the field's: 2 for cents, and -3 for thousands.
+    pub shift: i32,
     /// For a field of people, the ids that are nobody's.
     pub placeholders: Option<Vec<String>>,
 }
@@ -73,14 +75,23 @@ impl BoundField {
             is_utc: false,
             column: None,
             minus: Vec::new(),
-            micros: false,
+            shift: 0,
             placeholders: None,
         }
     }
 
     pub fn reading(self, table: &Table, column: usize) -> Self {
         let label = table.header[column].clone();
-        Self { is_utc: is_utc(&label), label, column: Some(column), ..self }
+        let units = [("micro", 6), ("cents pence", 2), ("000 thousands", -3)];
+        let unit =
+            units.into_iter().find(|(words, _)| self.kind == FieldType::Money && table.words(column).has_any(words));
+        Self {
+            is_utc: is_utc(&label),
+            shift: unit.map_or(self.shift, |(_, shift)| shift),
+            label,
+            column: Some(column),
+            ..self
+        }
     }
 }
 
@@ -176,7 +187,8 @@ impl Binding {
             header: table.header.clone(),
             separator: table.dialect.separator,
             usual_width: table.usual_width(),
-            leaves_off_empty_cells: table.dialect.separator.is_some() && table.leaves_off_empty_cells(),
+            worded: (table.dialect.separator.is_some() && table.leaves_off_empty_cells())
+                .then(|| table.worded_columns()),
             fields,
             vacant,
         })
@@ -203,7 +215,11 @@ impl Binding {
         }
 
         let named = self.header.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-        let is_left_off = self.leaves_off_empty_cells && width < self.header.len() && !batch.is_unended(row);
+        let has_number =
+            |columns: &Vec<usize>| columns.iter().any(|&column| number::read(&batch.cell(row, column)).0.mask() != 0);
+        let is_left_off = width < self.header.len()
+            && !batch.is_unended(row)
+            && self.worded.as_ref().is_some_and(|own| !has_number(own));
         let fits = width == self.header.len() || (width == self.usual_width && width >= named) || is_left_off;
         if self.separator.is_none()
             || (fits && self.vacant.iter().copied().chain(self.header.len()..width).all(is_empty))

@@ -12,31 +12,19 @@ use crate::{Reader, SourceSpec};
 
 /// A source with one of these fields holds sales.
 const TIMES_OF_SALES: [&str; 2] = ["ordered_at", "converted_at"];
-const STATUS: &str =
-    "status state statut estado stato situação situacao bestellstatus orderstatus zahlungsstatus ステータス";
-/// Other words make it the status of something else, such as the customer's subscription.
-const OF_A_SALE: &str = "order payment financial transaction invoice purchase sale booking line item name desc description current final \
-    de del do da du la commande pedido ordine pago pagamento paiement is flag at on date";
-const CANCELLED: &str = "cancelled canceled cancellation void voided";
+const STATUS: &str = "state stage result statut estado stato situacao";
+/// With one of these, it is the status of something else, such as the customer's subscription.
+const OF_OTHERS: &str = "customer client cliente user member membership subscription account contract plan email mail sms consent marital loyalty \
+    stock product return refund review survey fraud verification previous last date time at reason";
+const CANCELLED: &str = "cancelled canceled void voided";
+const WITH_CANCELLED: &str = "cancelled canceled void voided order is flag at on date";
 /// How the words for it start, in the languages of `languages/`.
-const STEMS: [&str; 13] = [
-    "cancel",
-    "void",
-    "fail",
-    "declin",
-    "storn",
-    "fehlgeschl",
-    "annul",
-    "anulad",
-    "geannul",
-    "mislukt",
-    "échou",
-    "Échou",
-    "キャンセル",
-];
-/// With one of these, the sale itself still stands.
-const QUALIFIERS: [&str; 9] =
-    ["not", "non", "no", "partial", "partially", "request", "requested", "delivery", "refund"];
+const STEMS: &str = "cancel void fail declin reject storn fehlgeschl abgebroch abgelehnt annul refusé échou Échou anulad fallid rechazad \
+    falh recusad fallit geannul mislukt キャンセル";
+/// The money went back, though no row of the file takes it off.
+const REFUNDED: [&str; 5] = ["refunded", "fully refunded", "chargeback", "dispute lost", "lost dispute"];
+/// Ahead of such a word, or with its noun, the sale itself still stands.
+const QUALIFIERS: &str = "not non no partial partially pending delivery refund return cancellation";
 
 pub(crate) const REASON: &str = "cancelled or failed";
 
@@ -44,6 +32,8 @@ pub(crate) struct Cancellations {
     /// Columns of statuses, and of flags or dates of cancelling.
     statuses: Vec<usize>,
     marks: Vec<usize>,
+    /// The file has no negative rows, so only a status can take a refund off.
+    takes_refunded: bool,
     order: Option<usize>,
     /// Those of which one is negative on a refund.
     signed: Vec<usize>,
@@ -53,9 +43,12 @@ pub(crate) struct Cancellations {
 
 fn says_cancelled(status: &str) -> bool {
     let starts = |word: &str, stem: &str| word.get(..stem.len()).is_some_and(|start| start.eq_ignore_ascii_case(stem));
-    let mut words = status.split(|c: char| !c.is_alphanumeric());
-    words.clone().any(|word| STEMS.iter().any(|stem| starts(word, stem)))
-        && !words.any(|word| QUALIFIERS.iter().any(|other| word.eq_ignore_ascii_case(other)))
+    let mut words = status.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    let is_qualifier = |word: &str| QUALIFIERS.split(' ').any(|other| word.eq_ignore_ascii_case(other));
+    let is_stem = |word: &str| word.len() > 3 && STEMS.split_whitespace().any(|stem| starts(word, stem));
+    let first = words.find(|word| is_qualifier(word) || is_stem(word));
+    status.eq_ignore_ascii_case("cancellation")
+        || (first.is_some_and(|word| !is_qualifier(word)) && !words.next().is_some_and(|next| starts(next, "request")))
 }
 
 impl SourceSpec {
@@ -69,21 +62,32 @@ impl SourceSpec {
 impl Cancellations {
     pub fn bind(table: &Table, reader: &Reader, fields: &[BoundField]) -> Option<Self> {
         let spec = Some(reader.spec).filter(|spec| spec.holds_sales())?;
-        let columns = |kind: &str| -> Vec<usize> {
-            let fits = |words: &Words| words.has_any(kind) && words.is_within(&format!("{kind} {OF_A_SALE}"));
-            (0..table.header.len()).filter(|&column| fits(&table.words(column))).collect()
+        let columns = |fits: &dyn Fn(usize, Words) -> bool| -> Vec<usize> {
+            (0..table.header.len()).filter(|&column| fits(column, table.words(column))).collect()
+        };
+        let is_status = |column: usize, words: Words| {
+            let is_named = ["status", "ステータス"].iter().any(|word| table.normal_header[column].contains(word));
+            (is_named || (words.has_any(STATUS) && !words.has_any("ship shipping billing address")))
+                && !words.has_any(OF_OTHERS)
         };
         let column_of = |name: &String| fields.iter().find(|field| field.name == *name)?.column;
         let value = spec.value.as_ref();
         let factors = value.and_then(|name| spec.fields[name].product_of.as_ref()).into_iter().flatten();
-        let own = Self {
-            statuses: columns(STATUS),
-            marks: columns(CANCELLED),
+        let mut own = Self {
+            statuses: columns(&is_status),
+            marks: columns(&|_, words| words.has_any(CANCELLED) && words.is_within(WITH_CANCELLED)),
+            takes_refunded: false,
             order: spec.key.as_ref().and_then(column_of),
             signed: value.into_iter().chain(factors).filter_map(column_of).collect(),
             orders: None,
         };
+        let has_refunds = (table.first_row..table.sample.rows()).any(|row| own.is_negative(&*table.sample, row));
+        own.takes_refunded = spec.fields.contains_key("ordered_at") && !has_refunds;
         (!own.statuses.is_empty() || !own.marks.is_empty()).then_some(own)
+    }
+
+    pub fn are_in_sample(&self, table: &Table) -> bool {
+        (table.first_row..table.sample.rows()).any(|row| self.is_marked(&*table.sample, row))
     }
 
     /// The headers that it goes by.
@@ -124,7 +128,9 @@ impl Cancellations {
         let is_set = |cell: Cell| {
             flag::read(&cell).unwrap_or_else(|| is_date(&cell.spelled()) || says_cancelled(&cell.spelled()))
         };
-        self.statuses.iter().any(|&column| matches!(batch.cell(row, column), Cell::Text(text) if says_cancelled(&text)))
+        let is_refunded =
+            |text: &str| self.takes_refunded && REFUNDED.iter().any(|word| text.eq_ignore_ascii_case(word));
+        self.statuses.iter().any(|&column| matches!(batch.cell(row, column), Cell::Text(text) if says_cancelled(&text) || is_refunded(&text)))
             || self.marks.iter().any(|&column| is_set(batch.cell(row, column)))
     }
 

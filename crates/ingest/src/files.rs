@@ -7,6 +7,7 @@ use walkdir::{DirEntry, WalkDir};
 
 use crate::SourceSpec;
 use crate::cells::date;
+use crate::formats::Partitioned;
 
 /// Old workbook formats are listed so that they are refused by name, not passed over.
 const EXTENSIONS: &[&str] = &[
@@ -82,6 +83,11 @@ pub fn subfolder(base: &Path, path: &str, file: &Path) -> String {
     let folders =
         file.strip_prefix(root).ok().and_then(Path::parent).into_iter().flatten().map(|name| name.to_string_lossy());
     folders.filter(|name| !date::names_a_time(name) && !names_an_age(name)).collect::<Vec<_>>().join("/")
+}
+
+/// The `key=value` folders just above a file, which are as much its content as its bytes.
+pub fn partition(file: &Path) -> String {
+    Partitioned::folders(file).into_iter().map(|(key, value)| format!("/{key}={value}")).collect()
 }
 
 /// Such as `old`, `Archive 2` or `week 14`.

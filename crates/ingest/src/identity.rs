@@ -10,10 +10,12 @@ use crate::table::Table;
 pub(crate) const PERSON_FIELDS: [&str; 4] = ["customer_id", "user_id", "person_id", "anonymous_id"];
 /// One person does not have this many addresses, phones or names where others have one.
 const MANY_DETAILS: usize = 5;
-/// Nor this many times the rows of anyone else, among as many people.
-const FAR_MORE: usize = 50;
+/// Among this many people, any two of the ids 1 to 9 show that they are numbered from the start.
+const MANY_PEOPLE: usize = 50;
 const DETAILS: &str = "email mail phone telephone mobile";
-const NAMES: &str = "customer client buyer billing first last full user name";
+/// With any other word, a detail may be someone else's, such as the sales representative's.
+const OWN_DETAILS: &str =
+    "customer client buyer billing first last full user name e email mail phone telephone mobile number address";
 
 /// The first rows of a file by the id in one column.
 pub(crate) struct Holders<'a> {
@@ -41,14 +43,21 @@ impl<'a> Holders<'a> {
         let most_besides = |id: &str| {
             self.rows.iter().filter(|(other, _)| *other != id).map(|(_, rows)| rows.len()).max().unwrap_or(0)
         };
-        let reach = if self.rows.len() < FAR_MORE { 2 } else { 9 };
+        let reach = if self.rows.len() < MANY_PEOPLE { 2 } else { 9 };
         let small_ids = (1..=reach).filter(|id| count(&id.to_string()) > 0).count();
         let counts_from_zero = small_ids > 1 && count("0") <= most_besides("0");
         let mut found: Vec<String> =
             ["-1", "0"].into_iter().take(if counts_from_zero { 1 } else { 2 }).map(str::to_owned).collect();
         found.extend(self.shared(MANY_DETAILS, true).map(|(id, _)| id.into()));
-        let largest = self.rows.iter().max_by_key(|(_, rows)| rows.len()).filter(|_| self.rows.len() >= FAR_MORE);
-        found.extend(largest.filter(|(id, rows)| rows.len() >= FAR_MORE * most_besides(id)).map(|(id, _)| id.clone()));
+        let is_filler =
+            |id: &&String| id.len() > 3 && ["0-", "9-"].iter().any(|digits| id.chars().all(|c| digits.contains(c)));
+        found.extend(
+            self.rows
+                .keys()
+                .filter(is_filler)
+                .filter(|id| id.starts_with('0') || count(id) > 2 * most_besides(id))
+                .cloned(),
+        );
         found.sort();
         found.dedup();
         found
@@ -63,8 +72,8 @@ impl<'a> Holders<'a> {
     fn shared(&self, least: usize, by_names: bool) -> impl Iterator<Item = (&str, usize)> {
         let is_detail = move |column: &usize| {
             let words = self.table.words(*column);
-            let is_name = by_names && words.has_any("name") && words.is_within(NAMES) && !words.is_within("name");
-            *column != self.column && (words.has_any(DETAILS) || is_name)
+            let is_name = by_names && words.has_any("name") && !words.is_within("name");
+            *column != self.column && words.is_within(OWN_DETAILS) && (words.has_any(DETAILS) || is_name)
         };
         (0..self.table.header.len()).filter(is_detail).flat_map(move |column| {
             let details = |rows: &[usize]| {

@@ -5,8 +5,9 @@ use std::sync::LazyLock;
 
 use include_dir::{Dir, include_dir};
 use marketkit_core::polars::prelude::{PlHashMap, PlHashSet};
-use marketkit_core::words::plain;
 use serde::Deserialize;
+
+use crate::table::plain;
 
 static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/languages");
 static ALL: LazyLock<Vec<Language>> = LazyLock::new(|| {
@@ -22,6 +23,8 @@ pub(crate) struct Language {
     pub day_first: bool,
     /// How each month's name can start.
     months: Vec<Vec<String>>,
+    /// The same for the days of the week.
+    weekdays: Vec<String>,
     /// The labels of total rows.
     totals: Vec<String>,
     /// For each English header, what it can be called.
@@ -76,6 +79,10 @@ pub(crate) fn english_headers(header: &str) -> impl Iterator<Item = &'static Str
 pub(crate) fn month(word: &str) -> Option<u32> {
     let is_named = |names: &Vec<String>| names.iter().any(|start| word.starts_with(start.as_str()));
     ALL.iter().find_map(|language| language.months.iter().position(is_named)).map(|index| index as u32 + 1)
+}
+
+pub(crate) fn is_weekday(word: &str) -> bool {
+    ALL.iter().flat_map(|language| &language.weekdays).any(|start| word.starts_with(start.as_str()))
 }
 
 /// Whether a cell is a label such as `Total`, `Gesamt: Konto`, `Total of 12 results` or `Grand Totals (9 records)`.

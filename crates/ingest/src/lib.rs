@@ -27,7 +27,7 @@ mod vendor;
 mod wording;
 
 pub use cells::id::normal_id;
-pub use files::{Listing, list_files, subfolder};
+pub use files::{Listing, list_files, partition, subfolder};
 pub use load::{Loaded, RawForm, Reader, Sink};
 pub use matching::{FieldHints, SourceKind};
 pub use pipeline::side_by_side;

@@ -144,6 +144,7 @@ impl Reader<'_> {
                     pass(&table, self.typist(&binding, &decisions), self.provenance(name, file_id), &mut sink)?;
                 let (settled, needs_orders) = (typist.decide(typist.evidence.settle(self.spec)?), typist.needs_orders);
                 if settled == decisions && !needs_orders {
+                    typist.tally.require_more_than_totals()?;
                     return Ok(Loaded {
                         sink,
                         tally: typist.finish(),

@@ -3,17 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use marketkit_core::currency::same_currency;
+use marketkit_core::currency::{self, same_currency};
 use marketkit_core::polars::prelude::PlIndexSet;
 use marketkit_core::{Error, Result, words};
 
 use crate::binding::Binding;
+use crate::cells::number;
 use crate::evidence::{DATE_ORDERS, DECIMAL_MARKS, Evidence};
 use crate::matching::{Matcher, SourceKind};
 use crate::table::{Dialect, Table, normal};
 use crate::unmapped::unmapped;
 use crate::vendor::Recognised;
-use crate::{FieldSpec, Layouts, Reader, SourceSpec, side_by_side};
+use crate::{FieldSpec, Layouts, Overlap, Reader, SourceSpec, side_by_side};
 
 pub struct Proposal {
     pub spec: SourceSpec,
@@ -76,12 +77,13 @@ pub fn propose(
             .map_err(|error| error.within(first.display()))?,
     };
     let present = |field: &Option<String>| field.clone().filter(|field| spec.fields.contains_key(field));
-    let (key, value) = (present(&spec.key).or(present(&kind.key)), present(&kind.value));
+    let is_keyless = spec.key.as_deref() == Some("");
+    let (key, value) = (present(&spec.key).or(present(&kind.key)).filter(|_| !is_keyless), present(&kind.value));
     let spec = SourceSpec {
         event_time: present(&kind.event_time),
         period_start: present(&kind.period_start),
         mixed_currencies: kind.mixed_currencies || (spec.mixed_currencies && spec.fields.contains_key("currency")),
-        overlap: spec.overlap.or(kind.overlap),
+        overlap: spec.overlap.or(kind.overlap).or(is_keyless.then_some(Overlap::Newer)),
         refunds_share_key: (kind.refunds_share_key || spec.refunds_share_key) && key.is_some() && value.is_some(),
         key,
         value,
@@ -153,7 +155,17 @@ fn by_matching(
         kind.knows(header) || mapped.values().any(|column| !column.is_empty() && normal(column) == normal(header))
     };
     let table = Table::open(file, given.spec, &is_known)?.with_partitions(file);
-    let matched = Matcher::run(given.source, kind, &table, mapped, given.today)?;
+    let mut matched = Matcher::run(given.source, kind, &table, mapped, given.today)?;
+    // Rates need each row's currency, which may stand only in the amounts' header or cells.
+    let amounts =
+        kind.value.iter().map(String::as_str).chain(["unit_price"]).find_map(|field| matched.get(field).copied());
+    let has_currency = |column: &usize| {
+        currency::in_header(&table.header[*column]).is_some()
+            || table.mostly(*column, |cell| number::read(cell).1.is_some()) == Some(true)
+    };
+    if let Some(column) = amounts.filter(|_| given.spec.mixed_currencies).filter(has_currency) {
+        matched.entry("currency").or_insert(column);
+    }
     let mut spec = given.spec.clone();
     for (name, hints) in &kind.fields {
         let column = matched.get(name.as_str()).map(|&column| table.header[column].clone());
@@ -193,16 +205,23 @@ fn look(reader: &Reader, kind: &SourceKind, table: &Table) -> Result<Result<Sigh
             "{} {}{}{less}",
             field.name,
             words::quoted(&field.label),
-            if field.micros { " in millionths" } else { "" }
+            if field.shift == 6 { " in millionths" } else { "" }
         )
     });
     let statuses =
         binding.cancellations.iter().flat_map(|own| own.columns()).map(|column| words::quoted(&table.header[column]));
-    let statuses = binding.cancellations.as_ref().map(|_| words::list(statuses));
+    let statuses = binding.cancellations.as_ref().filter(|own| own.are_in_sample(table)).map(|_| words::list(statuses));
     let mut remarks = unmapped(table, &binding, kind, reader);
     remarks.extend(
-        statuses.map(|columns| format!("orders that are cancelled, failed or voided by {columns} are set aside")),
+        statuses.map(|columns| format!("orders that {columns} shows as cancelled, failed or voided are set aside")),
     );
+    let nobody = binding
+        .fields
+        .iter()
+        .flat_map(|field| field.placeholders.iter().flatten())
+        .filter(|id| !["0", "-1"].contains(&id.as_str()));
+    remarks
+        .extend(nobody.map(|id| format!("the id {} is many people's, so its rows are anonymous", words::quoted(id))));
     let others = binding.extras.iter().map(|(column, _)| table.header[*column].clone()).filter(|name| !name.is_empty());
     let layout = binding.reading.as_ref().map(|reading| &reading.layout);
     Ok(Ok(Sight {

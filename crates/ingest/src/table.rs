@@ -7,6 +7,7 @@ use std::path::Path;
 use marketkit_core::currency;
 use marketkit_core::polars::prelude::PlIndexMap;
 use marketkit_core::{Error, Result, words};
+use unicode_normalization::UnicodeNormalization;
 
 use crate::SourceSpec;
 use crate::cells::{Cell, number};
@@ -74,7 +75,15 @@ pub(crate) fn normal(header: &str) -> String {
             .map_or(header, |(name, _)| name),
         None => header,
     };
-    words::plain(named)
+    plain(named)
+}
+
+/// Without letter case, spacing, punctuation and accents, which people leave off.
+pub(crate) fn plain(text: &str) -> String {
+    if text.is_ascii() {
+        return words::plain(text);
+    }
+    words::plain(&text.nfd().filter(|letter| !('\u{300}'..='\u{36f}').contains(letter)).nfc().collect::<String>())
 }
 
 /// Whether a header says that its times are in UTC.
@@ -265,6 +274,14 @@ impl Table {
         rows().filter(|&row| (2..width).contains(&sample.width(row)) && !sample.is_unended(row)).count() > 1
             && rows().any(|row| sample.width(row) == width)
             && rows().all(|row| sample.cell(row, sample.width(row) - 1) != Cell::Empty)
+    }
+
+    /// The columns in which no whole row has a number.
+    pub fn worded_columns(&self) -> Vec<usize> {
+        let whole = || (self.first_row..self.sample.rows()).filter(|&row| self.sample.width(row) == self.header.len());
+        (0..self.header.len())
+            .filter(|&column| whole().all(|row| number::read(&self.sample.cell(row, column)).0.mask() == 0))
+            .collect()
     }
 
     /// The lines above the header, with the words that layouts look for in English.

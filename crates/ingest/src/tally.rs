@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use marketkit_core::money::Money;
+use marketkit_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 /// Some rows and their value.
@@ -97,6 +98,16 @@ impl Tally {
         self.span = self.span.into_iter().chain(later.span).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
         self.first_future = self.first_future.into_iter().chain(later.first_future).min();
         later.currencies.iter().for_each(|(code, &line)| self.note_currency(code, || line));
+    }
+
+    /// A report without rows has a few totals. One with many and nothing else has not been understood.
+    pub(crate) fn require_more_than_totals(&self) -> Result<()> {
+        let is_worth_something = self.amounts_aside.get(Self::TOTAL_ROW).is_some_and(|amount| amount.0 != 0);
+        if self.data_rows() == 0 && is_worth_something && self.set_aside[Self::TOTAL_ROW] > 10 {
+            return Err(Error::failed("every row is a total, or has no names and so looks like one")
+                .fix("export it as a plain table, with the names on every row"));
+        }
+        Ok(())
     }
 
     pub fn data_rows(&self) -> u64 {

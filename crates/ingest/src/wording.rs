@@ -46,7 +46,7 @@ impl Words {
         Self(
             words
                 .filter(|word| currency::recognise(word).is_none())
-                .map(|word| stem(&word.to_lowercase()).into())
+                .map(|word| stem(&crate::table::plain(word)).into())
                 .collect(),
         )
     }
@@ -79,12 +79,12 @@ impl Wording {
 
 /// Whether a header names something by which a report is broken down, such as the device.
 pub fn is_breakdown(header: &str) -> bool {
-    const BREAKDOWNS: &str = "device network age gender country region city dma placement publisher hour language";
+    const BREAKDOWNS: &str =
+        "device network age gender country region city dma market placement publisher hour language audience segment";
     let is_one = |name: &str| {
         let words = Words::of(name);
         words.has_any(BREAKDOWNS)
-            && !words.is_derived()
-            && !words.has_any("bid adj targeted targeting clicks conversions cross")
+            && !words.has_any("bid adj targeted targeting clicks conversions cross rate share percent")
     };
     is_one(header) || crate::languages::english_headers(&crate::table::normal(header)).any(|name| is_one(name))
 }

@@ -1,4 +1,4 @@
-{%- from "_project/converted.toml" import orders -%}
+{%- from "_project/prepared.toml" import orders -%}
 {%- set tags = ["campaign", "variant", "holdout"] | select("in", sources.recipients) | list -%}
 with people as (
   select customer_id, {{ tags | join(", ") }}, min(assigned_at) as assigned_at

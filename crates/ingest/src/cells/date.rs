@@ -30,8 +30,6 @@ impl Moment {
     }
 }
 
-const WEEKDAYS: [&str; 7] = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
-
 /// The readings of a date that is stored as one or spelled out. `today` places two-digit years.
 pub(crate) fn read(cell: &Cell, today: NaiveDate) -> DateReadings {
     match cell {
@@ -156,7 +154,7 @@ fn compact_time(text: &str) -> Option<NaiveTime> {
 }
 
 fn days(text: &str, today: NaiveDate) -> Option<[Option<NaiveDate>; 3]> {
-    let (mut numbers, mut named_month) = (Vec::with_capacity(3), None);
+    let (mut numbers, mut named_month, mut may_be_weekday) = (Vec::with_capacity(3), None, false);
     for word in text.split([' ', '/', '-', '.', ',', '\u{a0}', '年', '月', '日']).filter(|word| !word.is_empty()) {
         if word.starts_with(|c: char| c.is_ascii_digit()) {
             numbers.push(
@@ -169,8 +167,13 @@ fn days(text: &str, today: NaiveDate) -> Option<[Option<NaiveDate>; 3]> {
         }
         let word = word.to_lowercase();
         match languages::month(&word) {
-            Some(month) if named_month.is_none() => named_month = Some(month),
-            _ if WEEKDAYS.iter().any(|name| word.starts_with(name)) || word == "de" || word == "at" => {}
+            // `mar.` before the day is Tuesday if a month follows.
+            Some(month) if named_month.is_none() || may_be_weekday => {
+                (named_month, may_be_weekday) = (Some(month), numbers.is_empty() && languages::is_weekday(&word))
+            }
+            _ if (numbers.is_empty() || word.is_ascii() && word.len() > 2) && languages::is_weekday(&word)
+                || word == "de"
+                || word == "at" => {}
             _ => return None,
         }
     }

@@ -27,7 +27,7 @@ pub(crate) struct Partitioned {
 struct Widened(Box<dyn Batch>, Arc<Added>);
 
 impl Partitioned {
-    /// The keys and values of the folders just above the file called `name`, the outermost first.
+    /// The keys and values of the folders just above the file called `name`, the outermost first. A day of a month is its date.
     pub fn folders(name: &Path) -> Vec<(String, String)> {
         let pair = |folder: &Path| {
             let (key, value) = folder.file_name()?.to_str()?.split_once('=')?;
@@ -36,6 +36,10 @@ impl Partitioned {
         };
         let mut pairs: Vec<_> = name.ancestors().skip(1).map_while(pair).collect();
         pairs.reverse();
+        let place = |key: &str| pairs.iter().position(|(own, _)| own.eq_ignore_ascii_case(key));
+        if let [Some(year), Some(month), Some(day)] = ["year", "month", "day"].map(place) {
+            pairs[day] = ("date".into(), format!("{}-{:0>2}-{:0>2}", pairs[year].1, pairs[month].1, pairs[day].1));
+        }
         pairs
     }
 

@@ -5,15 +5,18 @@ use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
+use marketkit_core::polars::prelude::PlHashMap;
 use marketkit_core::{Error, Result, words};
 
 use super::{MOST_COLUMNS, OwnedBatch, OwnedRow, Receiver, Rows, not_a_table, too_wide, unreadable};
-use crate::cells::Cell;
+use crate::cells::{Cell, number};
 use crate::table::Dialect;
 
 struct Sheet {
     path: PathBuf,
     name: String,
+    /// For the first cell of each range that is merged downwards, its last row.
+    merged: PlHashMap<(u32, u32), u32>,
 }
 
 fn workbook(path: &Path) -> Result<Xlsx<BufReader<File>>> {
@@ -23,14 +26,20 @@ fn workbook(path: &Path) -> Result<Xlsx<BufReader<File>>> {
 
 /// The sheet called `wanted`, or else all that are not hidden.
 pub(super) fn sheets(path: &Path, wanted: Option<&str>) -> Result<Vec<Box<dyn Rows>>> {
-    let workbook = workbook(path)?;
+    let mut workbook = workbook(path)?;
     let is_wanted = |sheet: &&calamine::Sheet| match wanted {
         Some(name) => sheet.name.to_lowercase() == name.to_lowercase(),
         None => sheet.visible == SheetVisible::Visible && sheet.typ == SheetType::WorkSheet,
     };
-    let open =
-        |sheet: &calamine::Sheet| Box::new(Sheet { path: path.into(), name: sheet.name.clone() }) as Box<dyn Rows>;
-    let sheets: Vec<_> = workbook.sheets_metadata().iter().filter(is_wanted).map(open).collect();
+    let names: Vec<String> =
+        workbook.sheets_metadata().iter().filter(is_wanted).map(|sheet| sheet.name.clone()).collect();
+    let open = |name: String| {
+        let ranges = workbook.merge_cells_by_sheet_name(&name).unwrap_or_default().into_iter();
+        let merged =
+            ranges.filter(|range| range.end.0 > range.start.0).map(|range| (range.start, range.end.0)).collect();
+        Box::new(Sheet { path: path.into(), name, merged }) as Box<dyn Rows>
+    };
+    let sheets: Vec<_> = names.into_iter().map(open).collect();
     match wanted {
         Some(name) if sheets.is_empty() => Err(Error::failed(format!("there is no sheet `{name}`"))
             .fix(words::suggest(name, workbook.sheet_names()))
@@ -48,6 +57,7 @@ impl Rows for Sheet {
         let mut workbook = workbook(&self.path)?;
         let mut cells = workbook.worksheet_cells_reader(&self.name).map_err(unreadable)?;
         let (mut batch, mut row) = (OwnedBatch::default(), OwnedRow::default());
+        let mut labels: Vec<(u64, usize, Cell<'static>)> = Vec::new();
         while let Some(cell) = cells.next_cell().map_err(unreadable)? {
             let (line, column, value) =
                 (u64::from(cell.get_position().0) + 1, cell.get_position().1 as usize, convert(cell.get_value()));
@@ -64,12 +74,26 @@ impl Rows for Sheet {
             {
                 return Ok(());
             }
-            row.cells.resize(row.cells.len().max(column + 1), Cell::Empty);
-            row.cells[column] = value;
+            if row.cells.is_empty() {
+                labels.retain(|(last_line, ..)| *last_line >= line);
+                labels.iter().for_each(|(_, column, label)| row.set(*column, label.clone()));
+            }
+            // A merged label holds for each of its rows, and a merged amount counts once.
+            if let Some(&last) = self.merged.get(&cell.get_position()).filter(|_| number::read(&value).0.mask() == 0) {
+                labels.push((u64::from(last) + 1, column, value.clone()));
+            }
+            row.set(column, value);
         }
         batch.rows.push(row);
         let _ = receiver(Box::new(batch));
         Ok(())
+    }
+}
+
+impl OwnedRow {
+    fn set(&mut self, column: usize, value: Cell<'static>) {
+        self.cells.resize(self.cells.len().max(column + 1), Cell::Empty);
+        self.cells[column] = value;
     }
 }
 

@@ -26,11 +26,12 @@ impl Matcher<'_> {
         rows.filter_map(ratio).collect()
     }
 
-    /// Whether `column` is the quantity times the price, give or take tax and discounts. It is where `factors` lack one.
+    /// Whether `column` is the quantity times the price, give or take tax and discounts, and not their cost. It is where `factors` lack one.
     pub(super) fn follows_product(&self, column: usize, factors: &[Vec<usize>]) -> bool {
         let (Some(&quantity), Some(&price)) = (factors[0].first(), factors[1].first()) else { return true };
         let ratios = self.ratios(column, quantity, price);
-        ratios.iter().filter(|ratio| (0.5001..1.6).contains(*ratio)).count() * 5 >= ratios.len() * 4
+        !self.table.words(column).has_any("cost")
+            && ratios.iter().filter(|ratio| (0.5001..1.6).contains(*ratio)).count() * 5 >= ratios.len() * 4
     }
 
     /// `best`, unless the file shows one of them to be a unit price: another column is that times a count.

@@ -124,7 +124,7 @@ impl Typist<'_> {
             FieldType::Id | FieldType::Text => quick::texts(&cells, rows, field.kind == FieldType::Id)
                 .filter(|texts| may_be_empty || !texts.has_nulls())
                 .map(Values::Text),
-            FieldType::Money | FieldType::Number if !field.micros && field.minus.is_empty() => {
+            FieldType::Money | FieldType::Number if field.shift == 0 && field.minus.is_empty() => {
                 let (amounts, pointed, first) = quick::amounts(&cells, rows)?;
                 if (pointed > 0 && conventions.decimal_mark != Some(0)) || (!may_be_empty && amounts.contains(&None)) {
                     return None;
@@ -160,8 +160,13 @@ impl Typist<'_> {
         match field.kind {
             FieldType::Id => id::read(cell),
             FieldType::Currency => {
-                let code = currency::recognise(&cell.spelled())
-                    .map_or_else(|| cell.spelled().to_uppercase().into(), Cow::Borrowed);
+                let beside_amount = || match number::read(cell) {
+                    (readings, _) if readings.mask() == 0 => Ok(cell.spelled().to_uppercase().into()),
+                    (_, code) => {
+                        code.or(currency::in_header(&field.label)).map(Cow::Borrowed).ok_or("names no currency")
+                    }
+                };
+                let code = currency::recognise(&cell.spelled()).map_or_else(beside_amount, |code| Ok(code.into()))?;
                 self.tally.note_currency(&code, line);
                 Ok(code)
             }
@@ -220,8 +225,7 @@ impl Typist<'_> {
         self.evidence.numbers.add(&readings, cell, &field.label, &line);
         currency.into_iter().for_each(|code| self.note_cell_currency(code, &line));
         match readings.under(self.decisions.conventions.decimal_mark) {
-            Some(number) if field.micros => Ok(number::Decimal { scale: number.scale + 6, ..number }),
-            Some(number) => Ok(number),
+            Some(number) => Ok(number::Decimal { scale: number.scale + field.shift, ..number }),
             None if readings.differ() => Err("has another decimal mark than the rest of the file"),
             None => Err("is not a number"),
         }

@@ -274,7 +274,7 @@ fn one_currency<'a>(setting: Option<&'a str>, states: impl Iterator<Item = &'a S
             words::printable(first),
             words::printable(other)
         ))
-        .fix("make the project with --set currency=CODE --data rates=FILE, which takes a column of currencies, or convert the amounts first")
+        .fix("make the project with --set currency=CODE --data rates=FILE, which converts ads, orders and conversions, or convert the amounts first")
         .about(if setting.is_some() { "currency" } else { "sources" })),
     }
 }

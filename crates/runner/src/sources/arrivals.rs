@@ -55,7 +55,7 @@ pub(super) fn identify(
         let is_settled = changed.elapsed().is_ok_and(|age| age > SETTLED);
         let content = match known.get(&name) {
             Some((old, content)) if *old == stamp => content.clone(),
-            _ => file_fingerprint(path)?,
+            _ => file_fingerprint(path)? + &marketkit_ingest::partition(path),
         };
         if is_settled {
             stamps.insert(name.clone(), (stamp, content.clone()));

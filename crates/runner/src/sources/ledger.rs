@@ -123,6 +123,16 @@ impl SourceState {
         self.entries.binary_search_by_key(&id, |entry| entry.id).map_or("", |index| &self.entries[index].name)
     }
 
+    /// Whether two files are parts of one export, as Spark's `part-00000-….csv` and `part-00001-….csv` are.
+    pub fn are_parts(&self, a: u32, b: u32) -> bool {
+        let export = |id: u32| {
+            let (folder, rest) = self.file_name(id).rsplit_once("part-")?;
+            let after_number = rest.trim_start_matches(|c: char| c.is_ascii_digit());
+            (rest.len() >= after_number.len() + 5).then_some((folder, after_number))
+        };
+        self.file_name(a) != self.file_name(b) && export(a).is_some_and(|own| Some(own) == export(b))
+    }
+
     pub fn total(&self, count: impl Fn(&Entry) -> Count) -> Count {
         let mut total = Count::default();
         self.entries.iter().for_each(|entry| total += count(entry));

@@ -150,6 +150,7 @@ impl Placing<'_> {
         }
         claims.sort_unstable();
         let mut contests: Vec<&[(u128, u32)]> = claims.chunk_by(|a: &(u128, u32), b| a.0 == b.0).collect();
+        contests.retain(|claims| !claims[1..].iter().all(|claim| state.are_parts(claims[0].1, claim.1)));
         if let (Some([a, b, ..]), None, None) = (contests.first(), &spec.key, spec.overlap) {
             let (a, b, rows) = (state.file_name(a.1), state.file_name(b.1), words::counted(contests.len(), "row"));
             return Err(Error::failed(format!("files of `{}` share {rows}, such as {a} and {b}, and without a key these may be repeats or separate events", self.loader.source))

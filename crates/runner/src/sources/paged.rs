@@ -32,13 +32,16 @@ pub(super) fn continues(rows: LazyFrame, spec: &SourceSpec, files: [u32; 2]) -> 
         };
         let plain = words::plain(name);
         ITEM_WORDS.iter().any(|word| plain.contains(word))
-            && !["status", "count", "quantity", "qty", "items"].iter().any(|word| plain.contains(word))
+            && !["status", "count", "quantity", "qty", "items", "category", "type"]
+                .iter()
+                .any(|word| plain.contains(word))
             && *name != LINE_COLUMN
             && is_label(&a)
             && is_label(&b)
     };
     let mut compared: Vec<PlSmallStr> = a.schema().iter_names().filter(is_item).cloned().collect();
-    if compared.is_empty() {
+    let names_items = !compared.is_empty();
+    if !names_items {
         // Where every other order has one row, a second row is a newer version.
         let has_lines = |rows: &DataFrame| {
             rows.column(key).map(Column::drop_nulls).and_then(|keys| Ok(keys.n_unique()? < keys.len()))
@@ -53,6 +56,6 @@ pub(super) fn continues(rows: LazyFrame, spec: &SourceSpec, files: [u32; 2]) -> 
     };
     let first: PlHashSet<u128> = lines(&a)?.into_iter().collect();
     let second = lines(&b)?;
-    // A file of that order alone is more likely its correction.
-    Ok(b.height() > second.len() && !second.iter().any(|line| first.contains(line)))
+    // Without items to go by, a file of that order alone is more likely its correction.
+    Ok((names_items || b.height() > second.len()) && !second.iter().any(|line| first.contains(line)))
 }

@@ -15,7 +15,7 @@ use super::ledger::SourceState;
 use super::load::Notes;
 use super::restated::contenders;
 
-/// This many days with the same figures are no coincidence, and nor is one with large figures that are not round.
+/// This many days with the same figures are no coincidence, and nor are fewer whose figures are not round.
 const PROOF: usize = 3;
 const OWNER: [&str; 3] = ["platform", "account", "folder"];
 
@@ -25,8 +25,10 @@ type Campaign = (u128, String);
 /// Gives the stored rows of a renamed campaign its newest name, so that the newer report replaces them and they add up with it.
 pub(super) fn follow_renames(loader: &Loader, state: &mut SourceState, notes: &mut Notes) -> Result<()> {
     let (spec, files) = (loader.spec, contenders(state));
-    let has_fields =
-        OWNER.iter().chain(&["campaign", "campaign_id", "impressions"]).all(|name| spec.fields.contains_key(*name));
+    let has_fields = OWNER
+        .iter()
+        .chain(&["campaign", "campaign_id", "impressions", "clicks"])
+        .all(|name| spec.fields.contains_key(*name));
     let (Some(first), Some(last), Some(spend)) = (&spec.period_start, &spec.event_time, &spec.value) else {
         return Ok(());
     };
@@ -39,7 +41,8 @@ pub(super) fn follow_renames(loader: &Loader, state: &mut SourceState, notes: &m
         .files
         .scan_stored(&[&state.rows[..], &state.replaced].concat())?
         .filter(is_wanted.and(col("campaign").is_not_null()));
-    let sums = [frame::named(spend).sum(), col("impressions").sum(), col("campaign_id").min()];
+    let sums =
+        [frame::named(spend).sum(), coalesce(&[col("impressions"), col("clicks")]).sum(), col("campaign_id").min()];
     let renames = find_renames(&frame::collect(days.group_by(keys).agg(sums))?, [first, last, spend])?;
     if renames.is_empty() {
         return Ok(());
@@ -87,8 +90,7 @@ fn find_renames(days: &DataFrame, [first, last, spend]: [&str; 3]) -> Result<BTr
     let (spends, impressions) = (whole(spend)?, whole("impressions")?);
     let present: PlHashSet<_> = (0..days.height()).map(|row| (files[row], owners[row], names[row])).collect();
     let has_cents = |row: usize| spends[row] % money::UNIT != 0;
-    let mut order: Vec<usize> =
-        (0..days.height()).filter(|&row| spends[row] > 0 && (impressions[row] > 0 || has_cents(row))).collect();
+    let mut order: Vec<usize> = (0..days.height()).filter(|&row| spends[row] > 0 && impressions[row] > 0).collect();
     order.sort_unstable_by_key(|&row| (figures[row], files[row]));
 
     let mut matches: BTreeMap<(Campaign, u32, String), BTreeSet<_>> = BTreeMap::new();
@@ -103,7 +105,7 @@ fn find_renames(days: &DataFrame, [first, last, spend]: [&str; 3]) -> Result<BTr
             let is_rare =
                 has_cents(old) && impressions[old] > 1_000 * money::UNIT && impressions[old] % (10 * money::UNIT) != 0;
             let seen = matches.entry(((owners[old], old_name.into()), files[new], new_name.into())).or_default();
-            seen.insert((spends[old], impressions[old], if is_rare { PROOF } else { 1 }));
+            seen.insert((spends[old], impressions[old], if is_rare { PROOF } else { 1 + usize::from(has_cents(old)) }));
         }
     }
     let proven =

@@ -55,6 +55,8 @@ struct Replacement {
     changes_currency: bool,
     /// A breakdown that only the newer file has.
     narrower: Option<String>,
+    /// The spend that went where the newer file has fewer rows.
+    thinned: f64,
     example: u32,
 }
 
@@ -235,7 +237,10 @@ impl<'a> Contest<'a> {
             claims.extend(rows::hashes(names.columns())?.into_iter().zip(rows).map(claim));
         }
         claims.sort_unstable();
-        let are_rivals = |a: &Claim, b: &Claim| a.file != b.file && (is_one_form || a.side != b.side);
+        let state = self.state;
+        let are_rivals = |a: &Claim, b: &Claim| {
+            a.file != b.file && (is_one_form || a.side != b.side) && !state.are_parts(a.file, b.file)
+        };
         for same_thing in claims.chunk_by(|a, b| a.identity == b.identity) {
             let mut open: Vec<Claim> = Vec::new();
             for period in same_thing.chunk_by(|a, b| a.days == b.days) {
@@ -277,6 +282,7 @@ impl<'a> Contest<'a> {
         let replacement = self.replacements.entry((older, new[0].file)).or_default();
         (replacement.rows, replacement.example) = (replacement.rows + old.len(), old[0].row);
         (replacement.old, replacement.new) = (replacement.old + before, replacement.new + after);
+        replacement.thinned += if new.len() < old.len() { (before - after).to_f64() } else { 0.0 };
         replacement.narrower = narrower.cloned();
         if is_unnamed {
             let larger = before.to_f64().abs().max(after.to_f64().abs());
@@ -302,11 +308,15 @@ impl<'a> Contest<'a> {
                 old.rounded(currency),
                 new.rounded(None)
             );
-            let is_less = new.to_f64() < (1.0 - RESTATED) * old.to_f64();
-            if let Some(breakdown) =
-                replacement.narrower.as_ref().filter(|_| is_less && self.loader.spec.overlap.is_none())
-            {
-                return Err(Error::failed(format!("{told}. It is broken down by {}, and may be filtered to a part of the spend", quoted(breakdown)))
+            let sign = match &replacement.narrower {
+                Some(breakdown) if new.to_f64() < (1.0 - RESTATED) * old.to_f64() => {
+                    Some(format!("It is broken down by {}", quoted(breakdown)))
+                }
+                _ => (replacement.thinned > RESTATED * old.to_f64())
+                    .then(|| "It has fewer rows for the same days".into()),
+            };
+            if let Some(sign) = sign.filter(|_| self.loader.spec.overlap.is_none()) {
+                return Err(Error::failed(format!("{told}. {sign}, and may be filtered to a part of the spend"))
                     .fix(format!("export it without the filter, or move it away; if it is the whole spend, set `overlap = \"newer\"` under [sources.{}]", self.loader.source))
                     .about("overlap"));
             }
