@@ -1,6 +1,6 @@
 //! What platforms write in an account's own language. All layouts share the tables in `languages/`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use include_dir::{Dir, include_dir};
@@ -15,6 +15,17 @@ static ALL: LazyLock<Vec<Language>> = LazyLock::new(|| {
 });
 static TOTALS: LazyLock<PlHashSet<String>> =
     LazyLock::new(|| ALL.iter().flat_map(|language| &language.totals).map(|label| plain(label)).collect());
+
+/// Their first three bytes, by which nearly every other cell is told from them at once.
+static TOTAL_STARTS: LazyLock<Vec<[u8; 3]>> = LazyLock::new(|| {
+    let labels = ALL.iter().flat_map(|language| &language.totals);
+    labels.filter_map(|label| label.as_bytes().first_chunk().copied()).collect::<BTreeSet<_>>().into_iter().collect()
+});
+
+fn may_be_total(text: &str) -> bool {
+    let start = text.as_bytes().first_chunk::<3>().map(|start| start.map(|byte| byte.to_ascii_lowercase()));
+    start.is_some_and(|start| !start.is_ascii() || (!start[0].is_ascii_digit() && TOTAL_STARTS.contains(&start)))
+}
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -87,6 +98,9 @@ pub(crate) fn is_weekday(word: &str) -> bool {
 
 /// Whether a cell is a label such as `Total`, `Gesamt: Konto`, `Total of 12 results` or `Grand Totals (9 records)`.
 pub(crate) fn is_total(text: &str) -> bool {
+    if !may_be_total(text) {
+        return false;
+    }
     let end = text.find([':', '：', '(']).or_else(|| {
         let (start, rest) = text.split_at(text.find(|c: char| c.is_ascii_digit())?);
         // A count and its noun, but not the year in `Total 2025 Sale`.
@@ -99,13 +113,19 @@ pub(crate) fn is_total(text: &str) -> bool {
 
 /// Whether a cell ends as `Search total` does. So can the name of a campaign.
 pub(crate) fn ends_in_total(text: &str) -> bool {
-    text.rsplit_once(' ').is_some_and(|(_, word)| {
-        word.len() > 4 && word.starts_with(['T', 't', 'G', 'g']) && TOTALS.contains(&plain(word))
-    })
+    let last = text.bytes().rposition(|byte| byte == b' ').map_or("", |space| &text[space + 1..]);
+    last.len() > 4 && last.starts_with(['T', 't', 'G', 'g']) && is_total(last)
 }
 
 /// Whether a cell says `All`, as a pivot table's subtotals do.
 pub(crate) fn is_all(text: &str, language: Option<&Language>) -> bool {
     let own = language.and_then(|language| language.cells.get("All")).into_iter().flatten();
-    ["all", "(all)"].into_iter().chain(own.map(String::as_str)).any(|word| text.eq_ignore_ascii_case(word))
+    let is_word = |word: &str| {
+        if text.is_ascii() {
+            text.trim_matches(['(', ')', '.']).eq_ignore_ascii_case(word)
+        } else {
+            plain(text) == plain(word)
+        }
+    };
+    text.len() < 13 && ["all"].into_iter().chain(own.map(String::as_str)).any(is_word)
 }

@@ -111,7 +111,7 @@ impl Reader<'_> {
     pub fn schema(&self, path: &Path, name: &str) -> Result<Schema> {
         let work = || {
             let (table, binding) = self.open(path, name)?;
-            let decisions = self.guess(&table, &binding)?;
+            let decisions = self.guess(&table, &binding, table.first_row)?;
             let (kept, _) = self.typist(&binding, &decisions).batch(
                 &*table.sample,
                 table.sample.rows(),
@@ -136,7 +136,9 @@ impl Reader<'_> {
         let work = || {
             let (table, mut binding) = self.open(path, name)?;
             binding.reading.iter_mut().try_for_each(|reading| reading.relate_rows(&table))?;
-            let mut decisions = self.guess(&table, &binding)?;
+            // A small file is cheap to read again, so its last rows will do for the guess.
+            let last_rows = if table.is_whole { table.sample.rows().saturating_sub(100) } else { 0 };
+            let mut decisions = self.guess(&table, &binding, table.first_row.max(last_rows))?;
             // Conventions settle in one pass; which rows they keep can then still change a total or a spare column's type.
             for _ in 0..5 {
                 let mut sink = new_sink()?;
@@ -171,10 +173,15 @@ impl Reader<'_> {
                 Ok(())
             }
         }
-        let undecided = Decisions::default();
-        let mut typist = self.sample(table, self.typist(binding, &undecided))?;
-        if typist.evidence.settle(self.spec).is_err() {
-            typist = pass(table, self.typist(binding, &undecided), self.provenance("", 0), &mut Discard)?;
+        // Rows that wait for a convention would each be described as a reject, which takes longer than reading them.
+        let guessed = self.guess(table, binding, table.first_row.max(table.sample.rows().saturating_sub(20)))?;
+        let guessed = Decisions {
+            conventions: Conventions { counted_dates: false, ..guessed.conventions },
+            ..Decisions::default()
+        };
+        let mut typist = self.sample(table, table.first_row, self.typist(binding, &guessed))?;
+        if !table.is_whole && typist.evidence.settle(self.spec).is_err() {
+            typist = pass(table, self.typist(binding, &guessed), self.provenance("", 0), &mut Discard)?;
         }
         Ok((typist.evidence, typist.tally))
     }
@@ -194,15 +201,16 @@ impl Reader<'_> {
         Ok(Table::open(path, self.spec, &is_known)?.with_partitions(name))
     }
 
-    fn guess(&self, table: &Table, binding: &Binding) -> Result<Decisions> {
+    /// From the sample's rows from `first_row` on.
+    fn guess(&self, table: &Table, binding: &Binding, first_row: usize) -> Result<Decisions> {
         let undecided = Decisions::default();
-        let conventions = self.sample(table, self.typist(binding, &undecided))?.evidence.guess(self.spec);
+        let conventions = self.sample(table, first_row, self.typist(binding, &undecided))?.evidence.guess(self.spec);
         let decisions = Decisions { conventions, ..undecided };
-        Ok(self.sample(table, self.typist(binding, &decisions))?.decide(conventions))
+        Ok(self.sample(table, first_row, self.typist(binding, &decisions))?.decide(conventions))
     }
 
-    fn sample<'t>(&self, table: &Table, mut typist: Typist<'t>) -> Result<Typist<'t>> {
-        typist.batch(&*table.sample, table.first_row, self.provenance("", 0)).map(|_| typist)
+    fn sample<'t>(&self, table: &Table, first_row: usize, mut typist: Typist<'t>) -> Result<Typist<'t>> {
+        typist.batch(&*table.sample, first_row, self.provenance("", 0)).map(|_| typist)
     }
 
     fn typist<'t>(&self, binding: &'t Binding, decisions: &'t Decisions) -> Typist<'t> {

@@ -83,7 +83,7 @@ pub(crate) fn plain(text: &str) -> String {
     if text.is_ascii() {
         return words::plain(text);
     }
-    words::plain(&text.nfd().filter(|letter| !('\u{300}'..='\u{36f}').contains(letter)).nfc().collect::<String>())
+    words::plain(&text.nfkd().filter(|letter| !('\u{300}'..='\u{36f}').contains(letter)).nfc().collect::<String>())
 }
 
 /// Whether a header says that its times are in UTC.
@@ -121,8 +121,10 @@ fn header_row(sample: &dyn Batch, known_names: &dyn Fn(&[String]) -> usize) -> O
 impl Table {
     /// Opens the file at `path`. `is_known` tells the header from titles and notes above it.
     pub fn open(path: &Path, spec: &SourceSpec, is_known: &dyn Fn(&str) -> bool) -> Result<Self> {
-        let is_known =
-            &|name: &str| is_known(name) || languages::english_headers(&normal(name)).any(|name| is_known(name));
+        let is_known = &|name: &str| {
+            name.contains(char::is_alphabetic)
+                && (is_known(name) || languages::english_headers(&normal(name)).any(|name| is_known(name)))
+        };
         let mut tables = Vec::new();
         for rows in formats::open(path, spec, is_known)? {
             tables.extend(Self::find(rows, is_known)?);

@@ -12,6 +12,9 @@ use super::{MOST_COLUMNS, OwnedBatch, OwnedRow, Receiver, Rows, not_a_table, too
 use crate::cells::{Cell, number};
 use crate::table::Dialect;
 
+/// Meta's workbooks have this sheet, at times hidden, behind one that leaves most names out.
+const RAW_REPORT: &str = "Raw Data Report";
+
 struct Sheet {
     path: PathBuf,
     name: String,
@@ -27,6 +30,7 @@ fn workbook(path: &Path) -> Result<Xlsx<BufReader<File>>> {
 /// The sheet called `wanted`, or else all that are not hidden.
 pub(super) fn sheets(path: &Path, wanted: Option<&str>) -> Result<Vec<Box<dyn Rows>>> {
     let mut workbook = workbook(path)?;
+    let wanted = wanted.or_else(|| workbook.sheet_names().iter().any(|name| name == RAW_REPORT).then_some(RAW_REPORT));
     let is_wanted = |sheet: &&calamine::Sheet| match wanted {
         Some(name) => sheet.name.to_lowercase() == name.to_lowercase(),
         None => sheet.visible == SheetVisible::Visible && sheet.typ == SheetType::WorkSheet,
