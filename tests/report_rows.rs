@@ -49,6 +49,7 @@ fn a_total_has_a_label_in_place_of_its_keys_or_adds_up_the_others() {
         ),
         ("Campaign,Ad group,Cost\nA,x,10\nA,y,20\nA Total,,30\nB,x,1\nB Total,,1\n", "31.00", "31.00"),
         ("Campaign,Spend,Clicks\nBrand,600,60\nShoes,300,30\nHats,200,20\nBags,100,10\n", "1200.00", "0.00"),
+        ("Campaign,Spend\nA,10\nB,20\n,7\n", "37.00", "0.00"),
         // The file's own total shows that `All` is an audience here, and then that the points are not decimal.
         ("Campaign name,Gender,Amount spent (USD)\n,,30\nA,All,10\nB,female,20\n", "30.00", "30.00"),
         ("Campaign,Spend\nA,1.200\nB,300\nTotal,1.500\n", "1500.00", "1500.00"),
