@@ -112,7 +112,7 @@ fn a_customer_called_script_is_text_and_every_report_fits_a_phone() {
         shop.write(file, shop.read(file).replace(name, hostile));
     }
     shop.ok("add churn-features");
-    shop.ok("add audience-segmentation");
+    shop.ok("add audience-segmentation --set consent=assumed");
     shop.ok("run");
     for width in [360, 1_200] {
         assert_eq!(probe(&shop, "reports/index.html", width), sound(width, true));

@@ -65,7 +65,8 @@ fn every_templates_job_fits_the_schema_that_it_names_and_a_slip_does_not() {
         json(&shop, "templates --json").as_array().unwrap().iter().filter_map(|template| template["name"].as_str())
     {
         if !["rfm", "clean-room"].contains(&template) {
-            shop.ok(&format!("add {template}"));
+            let set = if template == "audience-segmentation" { "--set consent=assumed" } else { "" };
+            shop.ok(&format!("add {template} {set}"));
         }
     }
     assert_eq!(faults(), "");
