@@ -24,7 +24,10 @@ static TOTAL_STARTS: LazyLock<Vec<[u8; 3]>> = LazyLock::new(|| {
 
 fn may_be_total(text: &str) -> bool {
     let start = text.as_bytes().first_chunk::<3>().map(|start| start.map(|byte| byte.to_ascii_lowercase()));
-    start.is_some_and(|start| !start.is_ascii() || (!start[0].is_ascii_digit() && TOTAL_STARTS.contains(&start)))
+    start.is_some_and(|start| {
+        !start.is_ascii()
+            || (!start[0].is_ascii_digit() && TOTAL_STARTS.iter().any(|own| own[0] == start[0] && *own == start))
+    })
 }
 
 #[derive(Default, Deserialize)]

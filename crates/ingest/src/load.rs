@@ -165,24 +165,22 @@ impl Reader<'_> {
         work().map_err(|error| error.within(name))
     }
 
-    /// The evidence and the tally of the first rows or, where that settles too little, of all rows.
-    pub(crate) fn survey(&self, table: &Table, binding: &Binding) -> Result<(Evidence, Tally)> {
+    /// The evidence and the tally of at most `rows` of the first rows or, where that settles too little, of all rows.
+    pub(crate) fn survey(&self, table: &Table, binding: &mut Binding, rows: usize) -> Result<(Evidence, Tally)> {
         struct Discard;
         impl Sink for Discard {
             fn write(&mut self, _: DataFrame, _: DataFrame) -> Result<()> {
                 Ok(())
             }
         }
-        // Rows that wait for a convention would each be described as a reject, which takes longer than reading them.
-        let guessed = self.guess(table, binding, table.first_row.max(table.sample.rows().saturating_sub(20)))?;
-        let guessed = Decisions {
-            conventions: Conventions { counted_dates: false, ..guessed.conventions },
-            ..Decisions::default()
-        };
-        let mut typist = self.sample(table, table.first_row, self.typist(binding, &guessed))?;
-        if !table.is_whole && typist.evidence.settle(self.spec).is_err() {
-            typist = pass(table, self.typist(binding, &guessed), self.provenance("", 0), &mut Discard)?;
+        let undecided = Decisions::default();
+        let first_row = table.first_row.max(table.sample.rows().saturating_sub(rows));
+        let typist = self.sample(table, first_row, self.typist(binding, &undecided))?;
+        if typist.evidence.settle(self.spec).is_ok() {
+            return Ok((typist.evidence, typist.tally));
         }
+        binding.reading.iter_mut().try_for_each(|reading| reading.relate_rows(table))?;
+        let typist = pass(table, self.typist(binding, &undecided), self.provenance("", 0), &mut Discard)?;
         Ok((typist.evidence, typist.tally))
     }
 

@@ -16,6 +16,9 @@ use crate::unmapped::unmapped;
 use crate::vendor::Recognised;
 use crate::{FieldSpec, Layouts, Overlap, Reader, SourceSpec, side_by_side};
 
+/// About as many rows of all files together are looked at.
+const SURVEYED_ROWS: usize = 100_000;
+
 pub struct Proposal {
     pub spec: SourceSpec,
     /// Of the first file.
@@ -193,12 +196,12 @@ struct Sight {
 }
 
 /// The error is the title of an export that the source does not take.
-fn look(reader: &Reader, kind: &SourceKind, table: &Table) -> Result<Result<Sight, String>> {
-    let binding = Binding::new(table, reader)?;
+fn look(reader: &Reader, kind: &SourceKind, table: &Table, rows: usize) -> Result<Result<Sight, String>> {
+    let mut binding = Binding::new(table, reader)?;
     if let Some(title) = binding.foreign {
         return Ok(Err(title));
     }
-    let (evidence, tally) = reader.survey(table, &binding)?;
+    let (evidence, tally) = reader.survey(table, &mut binding, rows)?;
     let columns = binding.fields.iter().filter(|field| field.column.is_some()).map(|field| {
         let less: String = field.minus.iter().map(|own| format!(" less {}", words::quoted(&own.label))).collect();
         format!(
@@ -239,10 +242,11 @@ fn look(reader: &Reader, kind: &SourceKind, table: &Table) -> Result<Result<Sigh
 /// Reads the start of every file, and settles how they spell dates and numbers. `opened` is the first, if it is open already.
 fn survey(reader: Reader, kind: &SourceKind, files: &[PathBuf], opened: Option<Table>) -> Result<Proposal> {
     let mut spec = reader.spec.clone();
+    let rows = (SURVEYED_ROWS / files.len()).max(100);
     let sights = side_by_side(files, |file| {
         let sight = match opened.as_ref().filter(|_| *file == files[0]) {
-            Some(table) => look(&reader, kind, table),
-            None => reader.table(file, file).and_then(|table| look(&reader, kind, &table)),
+            Some(table) => look(&reader, kind, table, rows),
+            None => reader.table(file, file).and_then(|table| look(&reader, kind, &table, rows)),
         };
         sight.map_err(|error| error.within(file.display()))
     })?;

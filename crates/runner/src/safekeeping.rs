@@ -16,7 +16,7 @@ use crate::sources::SourceState;
 use crate::steps::StepState;
 
 /// What a project needs besides its warehouse, its sources, and the files that its steps name.
-const PROJECT_FILES: [&str; 6] = ["marketkit.toml", ".gitignore", "jobs", "sql", "layouts", "keys"];
+const PROJECT_FILES: [&str; 7] = ["marketkit.toml", ".gitignore", ".origins", "jobs", "sql", "layouts", "keys"];
 
 /// What can be done about a lost file. The gravest comes last.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -14,7 +14,7 @@ use crate::add::{Renames, blocks, name_in, read, rename};
 use crate::draft::Draft;
 use crate::render::Filler;
 
-const FOLDER: &str = "jobs/.origins";
+const FOLDER: &str = ".origins";
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Origin {
