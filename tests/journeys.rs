@@ -67,6 +67,14 @@ fn sessions_end_after_a_pause_and_make_paths_and_flows() {
 }
 
 #[test]
+fn a_links_own_tags_beat_a_bare_referrer() {
+    let mut numbered = Sessions::new().number(events(&["ann start@0 view@1"])).unwrap();
+    numbered.with_column(frame::text_column("channel", ["Organic Search", "Email"])).unwrap();
+    numbered.with_column(frame::optional_text_column("medium", [None, Some("email")])).unwrap();
+    assert_eq!(shown(Sessions::summarise(&numbered).unwrap(), ["channel"]), ["Email"]);
+}
+
+#[test]
 fn a_funnel_is_ordered_and_limited_and_takes_the_best_attempt() {
     let people = events(&[
         "just_in_time view@0 other@1 cart@2 buy@60",

@@ -97,7 +97,7 @@ fn query(random: &mut impl Rng, depth: usize) -> String {
 
 #[test]
 fn whenever_a_key_is_accepted_shards_give_what_the_whole_gives() {
-    let thread = std::thread::Builder::new().stack_size(marketkit::runner::STACK_BYTES);
+    let thread = std::thread::Builder::new().stack_size(marketkit::core::threads::STACK_BYTES);
     thread.spawn(compare_shards_with_the_whole).unwrap().join().unwrap();
 }
 

@@ -61,6 +61,25 @@ fn placeholders_join_nobody() {
 }
 
 #[test]
+fn what_starts_after_the_first_rows_is_seen() {
+    let start: String =
+        (0..12_000).map(|order| format!("{order},c{order},c{order}@x.org,2025-01-15,1,paid\n")).collect();
+    let till: String = (0..300).map(|sale| format!("t{sale},TILL,p{sale}@x.org,2025-01-16,1,paid\n")).collect();
+    let refund = "r1,ann,ann@x.org,2025-01-16,50,refunded\nr2,ann,ann@x.org,2025-01-17,-20,paid\n";
+    let shop = loaded(&format!("order,customer_id,email,date,amount,status\n{start}{till}{refund}"));
+    assert_eq!(shop.value(&CUSTOMERS.replace("order by", "where customer_id not like 'c%' order by")), "ann,1,30.00");
+}
+
+#[test]
+fn a_return_or_a_reason_for_cancelling_is_no_revenue() {
+    assert_customers(&[
+        ("customer,date,amount,status\n7,2025-01-13,1,Delivered\n7,2025-01-14,2,Returned\n", "7,1,1.00"),
+        ("customer,date,amount,cancel_reason\n7,2025-01-13,1,\n7,2025-01-14,2,fraud\n", "7,1,1.00"),
+        ("customer,date,amount,status,cancel_reason\n7,2025-01-13,1,paid,\n7,2025-01-14,2,paid,asked\n", "7,2,3.00"),
+    ]);
+}
+
+#[test]
 fn a_name_alone_is_no_identity() {
     let woo = "Date,Order #,Status,Customer,Customer type,Net sales\n2025-01-15,1,completed,Jo Lee,new,10\n\
         2025-01-16,2,completed,Jo Lee,returning,1\n2025-01-17,3,completed,Jo Lee,new,20\n2025-01-18,4,refunded,Jo Lee,returning,'-5\n";
@@ -153,6 +172,10 @@ fn more_shops() {
             "jo,2,64.00",
         ),
         (
+            "Sale Date,Order ID,Listing ID,Buyer,Discount Amount,Item Total\n03/02/25,1,7,Jo (jo),5,50\n03/02/25,1,8,Jo (jo),5,10\n03/04/25,2,7,Jo (jo),0,2\n",
+            "jo,2,57.00",
+        ),
+        (
             "amazon-order-id\tpurchase-date\torder-status\tbuyer-email\tquantity\titem-price\n1-1\t2025-03-02T14:03:22+00:00\tShipped\tb@x.org\t2\t30.0\n\
         1-2\t2025-03-03T14:03:22+00:00\tCancelled\tb@x.org\t1\t9.0\n",
             "b@x.org,1,30.00",
@@ -183,9 +206,10 @@ fn rates_convert_orders_and_conversions() {
     let rates = "--data rates=rates.csv --set currency=EUR";
     shop.ok(&format!("new rfm a --data orders=in {rates} --run"));
     assert_has(&shop.ok("-C a query 'select monetary from customer_rfm'"), &["100.00"]);
-    shop.ok(&format!(
-        "new attribution b --data touches=touches.csv --data conversions=in {rates} --set models=linear --run"
-    ));
+    shop.write("spend.csv", "date,channel,spend,currency\n2025-01-14,Email,10,USD\n2025-01-14,Email,1,EUR\n");
+    let data = "--data touches=touches.csv --data conversions=in --data spend=spend.csv";
+    shop.ok(&format!("new attribution b {data} {rates} --set models=linear --run"));
+    assert_has(&shop.ok("-C b query 'select sum(spend) from converted_spend'"), &["10.00"]);
     assert_has(&shop.ok("-C b query 'select sum(value) from channel_credit'"), &["100.00"]);
     shop.write("symbols.csv", "customer_id,date,amount\n7,2025-01-13,€10\n7,2025-01-14,US$100\n");
     shop.ok(&format!("new rfm d --data orders=symbols.csv {rates} --run"));

@@ -3,7 +3,7 @@
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Result, words};
 
-use crate::columns::{is_among, split_words};
+use crate::columns::is_among;
 
 /// These mean an opt-out in any table.
 const OPT_OUT_NAMES: &str = "optout optedout unsub donotcontact donotemail donotmail donotcall spamcomplain abgemeldet";
@@ -69,13 +69,13 @@ pub(crate) fn is_about_phones(name: &str) -> bool {
 /// Whether the column says when someone agreed. Imported contacts have no such date, and have agreed all the same.
 pub(crate) fn is_date(column: &Column) -> bool {
     column.dtype().is_temporal()
-        || split_words(column.name()).last().is_some_and(|word| is_among(word, "at date time timestamp"))
+        || words::split(column.name()).last().is_some_and(|word| is_among(word, "at date time timestamp"))
 }
 
 impl Question {
     /// `is_of_contacts` says that the table is known to record wishes. In another, `consent` may be to cookies.
     pub fn of(name: &str, is_of_contacts: bool) -> Option<Self> {
-        let (parts, plain) = (split_words(name), words::plain(name));
+        let (parts, plain) = (words::split(name), words::plain(name));
         let has_word = |known: &str| parts.iter().any(|part| is_among(part, known));
         let is_marketing = mentions(&plain, MARKETING_NAMES);
         let is_consent = mentions(&plain, CONSENT_NAMES) || plain == "marketing";
@@ -147,7 +147,7 @@ impl Question {
 /// What an event of this name says.
 pub(crate) fn of_event(name: &str) -> Answer {
     let plain = words::plain(name);
-    let core = split_words(name).into_iter().filter(|part| !is_among(part, "to email sms marketing newsletter list"));
+    let core = words::split(name).into_iter().filter(|part| !is_among(part, "to email sms marketing newsletter list"));
     let core: String = core.collect();
     match () {
         () if mentions(&plain, TRACKING_NAMES) || mentions(&plain, "pageview viewed") => Answer::Unknown,
@@ -169,7 +169,7 @@ pub(crate) fn of_event(name: &str) -> Answer {
 /// What the name of a file of contacts says of everyone in it. Mailchimp gives their status nowhere else.
 pub(crate) fn of_file(path: &str) -> Answer {
     let name = path.rsplit(['/', '\\']).next().unwrap_or(path);
-    let (parts, plain) = (split_words(name), words::plain(name));
+    let (parts, plain) = (words::split(name), words::plain(name));
     let has_word = |known: &str| parts.iter().any(|part| is_among(part, known));
     // `customers_cleaned.csv` has only been tidied.
     let status = parts.first().filter(|_| has_word("export")).map_or("", String::as_str);
@@ -191,6 +191,6 @@ pub(crate) fn of_file(path: &str) -> Answer {
 
 /// Whether a column that is not read as consent is worth offering as such.
 pub(crate) fn hints_at_consent(name: &str) -> bool {
-    let has_word = split_words(name).iter().any(|part| is_among(part, "ok may can allow allowed agree agreed doi"));
+    let has_word = words::split(name).iter().any(|part| is_among(part, "ok may can allow allowed agree agreed doi"));
     has_word || mentions(&words::plain(name), "marketing promo offers gdpr mailing werbung")
 }

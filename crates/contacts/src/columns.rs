@@ -41,7 +41,7 @@ impl Identifier {
     pub fn id(name: &str) -> Self {
         let plain = words::plain(name);
         let known = CUSTOMER_IDS.into_iter().chain(OTHER_PERSON_IDS).find(|id| words::plain(id) == plain);
-        Self::Id(known.map_or_else(|| split_words(name).join("_"), str::to_owned))
+        Self::Id(known.map_or_else(|| words::split(name).join("_"), str::to_owned))
     }
 
     /// Whether it leads to a person.
@@ -55,7 +55,7 @@ impl Identifier {
 
     /// What a source's column holds, and whether that is of the person whom the row is about.
     fn of_header(name: &str, dtype: &DataType) -> Option<(Self, bool)> {
-        let (parts, plain) = (split_words(name), words::plain(name));
+        let (parts, plain) = (words::split(name), words::plain(name));
         let is_own = |names: &str| {
             let own = parts.iter().take_while(|part| is_among(part, OWN)).count();
             (0..=own).any(|skipped| is_among(&parts[skipped..].concat(), names))
@@ -146,15 +146,4 @@ pub fn source_identity(columns: &IdColumns, name: &str) -> Identity {
 
 pub(crate) fn is_among(word: &str, known: &str) -> bool {
     known.split_whitespace().any(|own| own == word)
-}
-
-/// In lower case, from `HasOptedOut`, `has_opted_out` or `Has opted out`.
-pub(crate) fn split_words(name: &str) -> Vec<String> {
-    let (mut spaced, mut previous) = (String::new(), ' ');
-    for c in name.chars() {
-        spaced.extend((c.is_uppercase() && previous.is_lowercase()).then_some(' '));
-        spaced.push(c);
-        previous = c;
-    }
-    spaced.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_lowercase).collect()
 }

@@ -31,6 +31,7 @@ pub mod privacy;
 mod span;
 mod stage;
 mod table_ref;
+pub mod threads;
 mod variable;
 pub mod words;
 

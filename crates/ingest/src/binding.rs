@@ -194,6 +194,17 @@ impl Binding {
         })
     }
 
+    /// Those of the `frequent` ids that rows past the sample show to be placeholders, each with its field.
+    pub fn later_placeholders(&self, table: &Table, frequent: &PlHashSet<String>) -> Result<Vec<(usize, String)>> {
+        let mut found = Vec::new();
+        for (index, field) in self.fields.iter().enumerate().filter(|_| !table.is_whole && !frequent.is_empty()) {
+            let Some((known, column)) = field.placeholders.as_ref().zip(field.column) else { continue };
+            let all = Holders::new(table, column).following(frequent)?.placeholders();
+            found.extend(all.into_iter().filter(|id| !known.contains(id)).map(|id| (index, id)));
+        }
+        Ok(found)
+    }
+
     /// The currencies in the headers of money columns, such as `Amount (EUR)`.
     pub fn header_currencies(&self) -> impl Iterator<Item = &'static str> {
         self.fields

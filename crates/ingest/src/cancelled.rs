@@ -1,7 +1,9 @@
 //! Cancelled, failed and voided orders in a file that no layout describes.
 
+use std::ops::Range;
+
 use marketkit_core::Result;
-use marketkit_core::polars::prelude::PlHashSet;
+use marketkit_core::polars::prelude::PlHashMap;
 
 use crate::binding::BoundField;
 use crate::cells::{Cell, flag, number};
@@ -18,11 +20,12 @@ const OF_OTHERS: &str = "customer client cliente user member membership subscrip
     stock product return refund review survey fraud verification previous last date time at reason";
 const CANCELLED: &str = "cancelled canceled void voided";
 const WITH_CANCELLED: &str = "cancelled canceled void voided order is flag at on date";
+const WITH_REASON: &str = "cancel cancelled canceled cancellation void order reason";
 /// How the words for it start, in the languages of `languages/`.
 const STEMS: &str = "cancel void fail declin reject storn fehlgeschl abgebroch abgelehnt annul refusé échou Échou anulad fallid rechazad \
     falh recusad fallit geannul mislukt キャンセル";
 /// The money went back, though no row of the file takes it off.
-const REFUNDED: [&str; 5] = ["refunded", "fully refunded", "chargeback", "dispute lost", "lost dispute"];
+const REFUNDED: [&str; 6] = ["refunded", "fully refunded", "returned", "chargeback", "dispute lost", "lost dispute"];
 /// Ahead of such a word, or with its noun, the sale itself still stands.
 const QUALIFIERS: &str = "not non no partial partially pending delivery refund return cancellation";
 
@@ -32,13 +35,39 @@ pub(crate) struct Cancellations {
     /// Columns of statuses, and of flags or dates of cancelling.
     statuses: Vec<usize>,
     marks: Vec<usize>,
-    /// The file has no negative rows, so only a status can take a refund off.
-    takes_refunded: bool,
+    /// A column of reasons for cancelling, in a file that has neither of those.
+    reason: Option<usize>,
+    /// Conversions keep a refunded sale, with its status.
+    holds_orders: bool,
     order: Option<usize>,
     /// Those of which one is negative on a refund.
     signed: Vec<usize>,
-    /// The orders with a cancelled sale, once the whole file has been read for them.
-    orders: Option<PlHashSet<String>>,
+    whole_file: Option<WholeFile>,
+}
+
+/// What a row's own cells cannot show.
+#[derive(Default)]
+struct WholeFile {
+    /// Without negative rows, only a status can take a refund off.
+    has_negative_rows: bool,
+    /// The orders with a sale that did not stand.
+    orders: PlHashMap<String, Fate>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Fate {
+    Stands,
+    Refunded,
+    Cancelled,
+}
+
+/// What each status that has been seen says. A file has few.
+type Statuses = PlHashMap<String, Fate>;
+
+impl WholeFile {
+    fn sets_aside(&self, fate: Fate) -> bool {
+        fate == Fate::Cancelled || (fate == Fate::Refunded && !self.has_negative_rows)
+    }
 }
 
 fn says_cancelled(status: &str) -> bool {
@@ -73,65 +102,103 @@ impl Cancellations {
         let column_of = |name: &String| fields.iter().find(|field| field.name == *name)?.column;
         let value = spec.value.as_ref();
         let factors = value.and_then(|name| spec.fields[name].product_of.as_ref()).into_iter().flatten();
-        let mut own = Self {
-            statuses: columns(&is_status),
-            marks: columns(&|_, words| words.has_any(CANCELLED) && words.is_within(WITH_CANCELLED)),
-            takes_refunded: false,
+        let statuses = columns(&is_status);
+        let marks = columns(&|_, words| words.has_any(CANCELLED) && words.is_within(WITH_CANCELLED));
+        let is_reason = |column: usize, words: Words| {
+            let is_named = words.has_any("reason") && words.is_within(WITH_REASON) && !words.is_within("order reason");
+            is_named && table.sampled(column).any(|cell| cell.is_missing())
+        };
+        let reason = columns(&is_reason).pop().filter(|_| statuses.is_empty() && marks.is_empty());
+        let own = Self {
+            statuses,
+            marks,
+            reason,
+            holds_orders: spec.fields.contains_key("ordered_at"),
             order: spec.key.as_ref().and_then(column_of),
             signed: value.into_iter().chain(factors).filter_map(column_of).collect(),
-            orders: None,
+            whole_file: None,
         };
-        let has_refunds = (table.first_row..table.sample.rows()).any(|row| own.is_negative(&*table.sample, row));
-        own.takes_refunded = spec.fields.contains_key("ordered_at") && !has_refunds;
-        (!own.statuses.is_empty() || !own.marks.is_empty()).then_some(own)
+        let has_columns = own.columns().next().is_some();
+        has_columns.then_some(own)
     }
 
     pub fn are_in_sample(&self, table: &Table) -> bool {
-        (table.first_row..table.sample.rows()).any(|row| self.is_marked(&*table.sample, row))
+        let (mut found, rows) = (WholeFile::default(), table.first_row..table.sample.rows());
+        self.note(&*table.sample, rows, &mut found);
+        found.orders.values().any(|&fate| found.sets_aside(fate))
     }
 
     /// The headers that it goes by.
     pub fn columns(&self) -> impl Iterator<Item = usize> {
-        self.statuses.iter().chain(&self.marks).copied()
+        self.statuses.iter().chain(&self.marks).chain(&self.reason).copied()
     }
 
-    /// Whether the row is set aside, or `None` if that depends on its order's other rows and those have not been read.
+    /// Those of `rows` that are set aside, or `None` if that depends on the whole file and it has not been read.
     ///
     /// A line without a status has its order's. A negative row takes back a sale, and so counts unless that sale does not.
-    pub fn covers(&self, batch: &dyn Batch, row: usize) -> Option<bool> {
-        let is_cancelled = self.is_marked(batch, row);
-        if is_cancelled && !self.is_negative(batch, row) {
-            return Some(true);
+    pub fn among(&self, batch: &dyn Batch, rows: &[usize]) -> Option<Vec<usize>> {
+        let (mut seen, mut aside) = (Statuses::default(), Vec::new());
+        for &row in rows {
+            let fate = self.fate(batch, row, &mut seen);
+            let lacks_status = || {
+                !self.statuses.is_empty() && self.statuses.iter().all(|&column| batch.cell(row, column) == Cell::Empty)
+            };
+            let is_aside = if fate != Fate::Stands && !self.is_negative(batch, row) {
+                fate == Fate::Cancelled || self.whole_file.as_ref()?.sets_aside(fate)
+            } else if let Some(order) = self.order.filter(|_| fate != Fate::Stands || lacks_status()) {
+                let (file, order) = (self.whole_file.as_ref()?, batch.cell(row, order));
+                order != Cell::Empty && file.orders.get(&*order.spelled()).is_some_and(|&fate| file.sets_aside(fate))
+            } else {
+                false
+            };
+            aside.extend(is_aside.then_some(row));
         }
-        let lacks_status =
-            || !self.statuses.is_empty() && self.statuses.iter().all(|&column| batch.cell(row, column) == Cell::Empty);
-        match self.order.filter(|_| is_cancelled || lacks_status()) {
-            Some(order) => Some(self.orders.as_ref()?.contains(&*batch.cell(row, order).spelled())),
-            None => Some(false),
-        }
+        Some(aside)
     }
 
-    pub fn read_orders(&mut self, table: &Table) -> Result<()> {
-        let mut orders = PlHashSet::default();
-        table.scan(|batch, rows| {
-            let sales = rows.filter(|&row| self.is_marked(batch, row) && !self.is_negative(batch, row));
-            orders.extend(sales.filter_map(|row| Some(batch.cell(row, self.order?).spelled().into_owned())));
-        })?;
-        orders.remove("");
-        self.orders = Some(orders);
+    pub fn read_whole_file(&mut self, table: &Table) -> Result<()> {
+        let mut found = WholeFile::default();
+        table.scan(|batch, rows| self.note(batch, rows, &mut found))?;
+        self.whole_file = Some(found);
         Ok(())
     }
 
-    fn is_marked(&self, batch: &dyn Batch, row: usize) -> bool {
+    fn note(&self, batch: &dyn Batch, rows: Range<usize>, found: &mut WholeFile) {
+        let mut seen = Statuses::default();
+        for row in rows {
+            if self.is_negative(batch, row) {
+                found.has_negative_rows = true;
+            } else if let fate @ (Fate::Refunded | Fate::Cancelled) = self.fate(batch, row, &mut seen) {
+                let order = self.order.map_or(Cell::Empty, |column| batch.cell(row, column));
+                let known = found.orders.entry(order.spelled().into_owned()).or_insert(fate);
+                *known = fate.max(*known);
+            }
+        }
+    }
+
+    fn fate(&self, batch: &dyn Batch, row: usize, seen: &mut Statuses) -> Fate {
         let is_date =
             |text: &str| text.len() > 5 && !text.starts_with("0000") && text.starts_with(|c: char| c.is_ascii_digit());
         let is_set = |cell: Cell| {
             flag::read(&cell).unwrap_or_else(|| is_date(&cell.spelled()) || says_cancelled(&cell.spelled()))
         };
-        let is_refunded =
-            |text: &str| self.takes_refunded && REFUNDED.iter().any(|word| text.eq_ignore_ascii_case(word));
-        self.statuses.iter().any(|&column| matches!(batch.cell(row, column), Cell::Text(text) if says_cancelled(&text) || is_refunded(&text)))
-            || self.marks.iter().any(|&column| is_set(batch.cell(row, column)))
+        let is_given = |cell: Cell| !cell.is_missing() && flag::read(&cell) != Some(false);
+        if self.marks.iter().any(|&column| is_set(batch.cell(row, column)))
+            || self.reason.is_some_and(|column| is_given(batch.cell(row, column)))
+        {
+            return Fate::Cancelled;
+        }
+        let of_status = |&column: &usize| {
+            let Cell::Text(status) = batch.cell(row, column) else { return Fate::Stands };
+            *seen.entry_ref(&*status).or_insert_with(|| match () {
+                () if says_cancelled(&status) => Fate::Cancelled,
+                () if self.holds_orders && REFUNDED.iter().any(|word| status.eq_ignore_ascii_case(word)) => {
+                    Fate::Refunded
+                }
+                () => Fate::Stands,
+            })
+        };
+        self.statuses.iter().map(of_status).max().unwrap_or(Fate::Stands)
     }
 
     fn is_negative(&self, batch: &dyn Batch, row: usize) -> bool {

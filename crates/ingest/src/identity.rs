@@ -1,9 +1,13 @@
 //! Values in a column of people's ids that are not one person's.
 
+use std::ops::Range;
+
 use marketkit_contacts::spelling::is_placeholder_address;
-use marketkit_core::polars::prelude::{PlHashMap, PlHashSet};
+use marketkit_core::Result;
+use marketkit_core::polars::prelude::{PlHashMap, PlHashSet, StringChunked};
 
 use crate::cells::id;
+use crate::formats::Batch;
 use crate::table::Table;
 
 /// The fields that say whose a row is.
@@ -17,47 +21,93 @@ const DETAILS: &str = "email mail phone telephone mobile";
 const OWN_DETAILS: &str =
     "customer client buyer billing first last full user name e email mail phone telephone mobile number address";
 
-/// The first rows of a file by the id in one column.
+/// The ids that have about 60 or more of these rows. Counting one row in 13 is enough to find them, and costs little.
+pub(crate) fn frequent(ids: &StringChunked) -> impl Iterator<Item = String> {
+    let mut counts: PlHashMap<&str, usize> = PlHashMap::default();
+    (0..ids.len()).step_by(13).filter_map(|row| ids.get(row)).for_each(|id| *counts.entry(id).or_default() += 1);
+    counts.into_iter().filter(|(_, count)| *count >= 4).map(|(id, _)| id.to_owned())
+}
+
+fn is_filler(id: &str) -> bool {
+    id.len() > 3 && ["0-", "9-"].iter().any(|digits| id.chars().all(|c| digits.contains(c)))
+}
+
+#[derive(Default)]
+struct Holder {
+    rows: usize,
+    /// Up to [`MANY_DETAILS`] values for each column of details.
+    details: Vec<Vec<String>>,
+}
+
+/// What the first rows of a file have beside each id in one column.
 pub(crate) struct Holders<'a> {
     table: &'a Table,
     column: usize,
-    rows: PlHashMap<String, Vec<usize>>,
+    /// The columns of people's details, each with whether it holds names.
+    details: Vec<(usize, bool)>,
+    holders: PlHashMap<String, Holder>,
 }
 
 impl<'a> Holders<'a> {
     pub fn new(table: &'a Table, column: usize) -> Self {
-        let mut rows: PlHashMap<String, Vec<usize>> = PlHashMap::default();
-        for (cell, row) in table
-            .sampled(column)
-            .zip(table.first_row..)
-            .filter(|(cell, _)| !cell.is_missing() && !id::is_placeholder(cell))
-        {
-            id::read(&cell).into_iter().for_each(|id| rows.entry(id.into_owned()).or_default().push(row));
+        let detail = |other: usize| {
+            let words = table.words(other);
+            let is_name = words.has_any("name") && !words.is_within("name");
+            let is_detail = other != column && words.is_within(OWN_DETAILS) && (words.has_any(DETAILS) || is_name);
+            is_detail.then_some((other, !words.has_any(DETAILS)))
+        };
+        let details = (0..table.header.len()).filter_map(detail).collect();
+        let mut own = Self { table, column, details, holders: PlHashMap::default() };
+        own.note(&*table.sample, table.first_row..table.sample.rows(), |_| true);
+        own
+    }
+
+    /// With all the file's rows of these `ids`, if those could show a placeholder.
+    pub fn following(mut self, ids: &PlHashSet<String>) -> Result<Self> {
+        if !self.details.is_empty() || ids.iter().any(|id| is_filler(id)) {
+            self.holders.retain(|id, _| !ids.contains(id));
+            self.table.scan(|batch, rows| self.note(batch, rows, |id| ids.contains(id)))?;
         }
-        Self { table, column, rows }
+        Ok(self)
+    }
+
+    fn note(&mut self, batch: &dyn Batch, rows: Range<usize>, is_wanted: impl Fn(&str) -> bool) {
+        for row in rows {
+            let cell = batch.cell(row, self.column);
+            let Some(id) = id::read(&cell).ok().filter(|id| is_wanted(id)) else { continue };
+            if cell.is_missing() || id::is_placeholder(&cell) {
+                continue;
+            }
+            let holder = self.holders.entry_ref(&*id).or_default();
+            holder.rows += 1;
+            holder.details.resize(self.details.len(), Vec::new());
+            for (seen, &(column, _)) in holder.details.iter_mut().zip(&self.details) {
+                let cell = batch.cell(row, column);
+                if seen.len() == MANY_DETAILS || cell.is_missing() {
+                    continue;
+                }
+                let text = cell.spelled().to_lowercase();
+                if !seen.contains(&text) && !is_placeholder_address(&text) {
+                    seen.push(text);
+                }
+            }
+        }
     }
 
     /// The ids that join nobody. `0` is one unless the file numbers its people from there.
     pub fn placeholders(&self) -> Vec<String> {
-        let count = |id: &str| self.rows.get(id).map_or(0, Vec::len);
+        let count = |id: &str| self.holders.get(id).map_or(0, |holder| holder.rows);
         let most_besides = |id: &str| {
-            self.rows.iter().filter(|(other, _)| *other != id).map(|(_, rows)| rows.len()).max().unwrap_or(0)
+            self.holders.iter().filter(|(other, _)| *other != id).map(|(_, holder)| holder.rows).max().unwrap_or(0)
         };
-        let reach = if self.rows.len() < MANY_PEOPLE { 2 } else { 9 };
+        let reach = if self.holders.len() < MANY_PEOPLE { 2 } else { 9 };
         let small_ids = (1..=reach).filter(|id| count(&id.to_string()) > 0).count();
         let counts_from_zero = small_ids > 1 && count("0") <= most_besides("0");
         let mut found: Vec<String> =
             ["-1", "0"].into_iter().take(if counts_from_zero { 1 } else { 2 }).map(str::to_owned).collect();
         found.extend(self.shared(MANY_DETAILS, true).map(|(id, _)| id.into()));
-        let is_filler =
-            |id: &&String| id.len() > 3 && ["0-", "9-"].iter().any(|digits| id.chars().all(|c| digits.contains(c)));
-        found.extend(
-            self.rows
-                .keys()
-                .filter(is_filler)
-                .filter(|id| id.starts_with('0') || count(id) > 2 * most_besides(id))
-                .cloned(),
-        );
+        let fillers = self.holders.keys().filter(|id| is_filler(id));
+        found.extend(fillers.filter(|id| id.starts_with('0') || count(id) > 2 * most_besides(id)).cloned());
         found.sort();
         found.dedup();
         found
@@ -70,21 +120,11 @@ impl<'a> Holders<'a> {
 
     /// The ids that have at least `least` values in a column of details in which most have one.
     fn shared(&self, least: usize, by_names: bool) -> impl Iterator<Item = (&str, usize)> {
-        let is_detail = move |column: &usize| {
-            let words = self.table.words(*column);
-            let is_name = by_names && words.has_any("name") && !words.is_within("name");
-            *column != self.column && words.is_within(OWN_DETAILS) && (words.has_any(DETAILS) || is_name)
-        };
-        (0..self.table.header.len()).filter(is_detail).flat_map(move |column| {
-            let details = |rows: &[usize]| {
-                let cells =
-                    rows.iter().map(|&row| self.table.sample.cell(row, column)).filter(|cell| !cell.is_missing());
-                let texts =
-                    cells.map(|cell| cell.spelled().to_lowercase()).filter(|text| !is_placeholder_address(text));
-                texts.collect::<PlHashSet<_>>().len()
-            };
-            let repeated = self.rows.iter().filter(|(_, rows)| rows.len() > 1);
-            let counts: Vec<(&str, usize)> = repeated.map(|(id, rows)| (id.as_str(), details(rows))).collect();
+        let columns = self.details.iter().enumerate().filter(move |(_, (_, is_name))| by_names || !is_name);
+        columns.flat_map(move |(index, &(column, _))| {
+            let repeated = self.holders.iter().filter(|(_, holder)| holder.rows > 1);
+            let counts: Vec<(&str, usize)> =
+                repeated.map(|(id, own)| (id.as_str(), own.details[index].len())).collect();
             let is_telling = counts.iter().filter(|(_, count)| *count > 1).count() <= 1.max(counts.len() / 2);
             counts.into_iter().filter(move |&(_, count)| is_telling && count >= least).map(move |(id, _)| (id, column))
         })

@@ -30,7 +30,6 @@ pub use cells::id::normal_id;
 pub use files::{Listing, list_files, partition, subfolder};
 pub use load::{Loaded, RawForm, Reader, Sink};
 pub use matching::{FieldHints, SourceKind};
-pub use pipeline::side_by_side;
 pub use propose::{Glance, Proposal, glance, propose, sample_values};
 pub use spec::{DateOrder, DecimalMark, FieldSpec, IfEmpty, Overlap, Overwritten, SourceSpec, check_reject_share};
 pub use table::Dialect;

@@ -144,8 +144,10 @@ impl Reader<'_> {
                 let mut sink = new_sink()?;
                 let typist =
                     pass(&table, self.typist(&binding, &decisions), self.provenance(name, file_id), &mut sink)?;
-                let (settled, needs_orders) = (typist.decide(typist.evidence.settle(self.spec)?), typist.needs_orders);
-                if settled == decisions && !needs_orders {
+                let settled = typist.decide(typist.evidence.settle(self.spec)?);
+                let needs_whole_file = typist.needs_whole_file;
+                let placeholders = binding.later_placeholders(&table, &typist.frequent_ids)?;
+                if settled == decisions && !needs_whole_file && placeholders.is_empty() {
                     typist.tally.require_more_than_totals()?;
                     return Ok(Loaded {
                         sink,
@@ -154,11 +156,12 @@ impl Reader<'_> {
                     });
                 }
                 decisions = settled;
-                binding
-                    .cancellations
-                    .iter_mut()
-                    .filter(|_| needs_orders)
-                    .try_for_each(|own| own.read_orders(&table))?;
+                for (field, id) in placeholders {
+                    binding.fields[field].placeholders.get_or_insert_default().push(id);
+                }
+                if let Some(cancellations) = binding.cancellations.as_mut().filter(|_| needs_whole_file) {
+                    cancellations.read_whole_file(&table)?;
+                }
             }
             Err(Error::failed("the file changed while it was read").fix("run again once it is complete"))
         };

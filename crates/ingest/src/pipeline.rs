@@ -1,7 +1,6 @@
 //! One pass over a file. Batches are split and typed on all cores, and written in order meanwhile.
 
 use std::ops::ControlFlow;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
 use marketkit_core::polars::prelude::DataFrame;
@@ -83,24 +82,4 @@ fn hand_out<'t>(table: &Table, blank: &Typist<'t>, from: Provenance, queue: Sync
             if queue.send(turn).is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         })
     })
-}
-
-/// `read` of each of `files`, in their order, on all cores. These are threads of their own, since a pass waits for rayon's.
-pub fn side_by_side<F: Sync, T: Send>(files: &[F], read: impl Fn(&F) -> Result<T> + Sync) -> Result<Vec<T>> {
-    if files.len() < 2 {
-        return files.iter().map(read).collect();
-    }
-    let next = AtomicUsize::new(0);
-    let work = || {
-        let indexes = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        indexes.map_while(|index| Some((index, read(files.get(index)?)))).collect::<Vec<_>>()
-    };
-    let mut results = std::thread::scope(|scope| {
-        let threads: Vec<_> = (0..rayon::current_num_threads().min(files.len())).map(|_| scope.spawn(work)).collect();
-        let joined =
-            threads.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        joined.flatten().collect::<Vec<_>>()
-    });
-    results.sort_by_key(|(index, _)| *index);
-    results.into_iter().map(|(_, result)| result).collect()
 }

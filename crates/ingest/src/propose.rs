@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use marketkit_core::currency::{self, same_currency};
 use marketkit_core::polars::prelude::PlIndexSet;
+use marketkit_core::threads::side_by_side;
 use marketkit_core::{Error, Result, words};
 
 use crate::binding::Binding;
@@ -14,7 +15,7 @@ use crate::matching::{Matcher, SourceKind};
 use crate::table::{Dialect, Table, normal};
 use crate::unmapped::unmapped;
 use crate::vendor::Recognised;
-use crate::{FieldSpec, Layouts, Overlap, Reader, SourceSpec, side_by_side};
+use crate::{FieldSpec, Layouts, Overlap, Reader, SourceSpec};
 
 /// About as many rows of all files together are looked at.
 const SURVEYED_ROWS: usize = 100_000;

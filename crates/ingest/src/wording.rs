@@ -1,6 +1,6 @@
 //! What a header says, word by word, for columns that no list of names has.
 
-use marketkit_core::currency;
+use marketkit_core::{currency, words};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -31,7 +31,7 @@ impl Words {
     pub fn of(header: &str) -> Self {
         let (mut spaced, mut last) = (String::new(), ' ');
         for own in header.chars() {
-            if (last.is_lowercase() && own.is_uppercase()) || last.is_ascii_digit() != own.is_ascii_digit() {
+            if last.is_ascii_digit() != own.is_ascii_digit() {
                 spaced.push(' ');
             }
             match own {
@@ -42,13 +42,10 @@ impl Words {
             }
             last = own;
         }
-        let words = spaced.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-        Self(
-            words
-                .filter(|word| currency::recognise(word).is_none())
-                .map(|word| stem(&crate::table::plain(word)).into())
-                .collect(),
-        )
+        let is_currency =
+            |word: &String| currency::recognise(word).or(currency::recognise(&words::title(word))).is_some();
+        let words = words::split(&spaced).into_iter().filter(|word| !is_currency(word));
+        Self(words.map(|word| stem(&crate::table::plain(&word)).into()).collect())
     }
 
     /// Whether it has one of `words`, which have spaces or `|` between them.

@@ -40,10 +40,3 @@ pub use run::RunOptions;
 pub use shards::work;
 pub use sources::{sample_remote, settle_remote};
 pub use time::{Backfill, days_between, days_in_window};
-
-/// The stack of a thread that plans queries. The deepest that is allowed needs far more without optimisation.
-pub const STACK_BYTES: usize = if cfg!(debug_assertions) { 128 << 20 } else { 16 << 20 };
-
-fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
-}

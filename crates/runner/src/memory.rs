@@ -43,7 +43,7 @@ impl Memory {
 
     /// What each of as many pieces of work as there are cores may hold.
     pub fn share(&self) -> u64 {
-        let cores = crate::cores() as u64;
+        let cores = marketkit_core::threads::cores() as u64;
         (self.room() / cores).saturating_sub(STREAMING).max((self.room() / 3).min(4 * STREAMING))
     }
 

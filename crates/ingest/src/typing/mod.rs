@@ -67,8 +67,10 @@ pub(crate) struct Typist<'a> {
     stated_totals: Vec<(String, Money)>,
     /// The lines and amounts of the last rows that had no date.
     undated: Vec<(u64, Money)>,
-    /// A row depends on its order's others, which the binding has not read.
-    pub needs_orders: bool,
+    /// Whether a row is cancelled depends on others, which the binding has not read.
+    pub needs_whole_file: bool,
+    /// The ids that have many rows in some batch.
+    pub frequent_ids: PlHashSet<String>,
 }
 
 impl<'a> Typist<'a> {
@@ -101,7 +103,8 @@ impl<'a> Typist<'a> {
             totals: Totals::default(),
             stated_totals: Vec::new(),
             undated: Vec::new(),
-            needs_orders: false,
+            needs_whole_file: false,
+            frequent_ids: PlHashSet::default(),
         }
     }
 
@@ -118,7 +121,8 @@ impl<'a> Typist<'a> {
         self.tally.absorb(later.tally);
         self.stated_totals.extend(later.stated_totals);
         later.undated.into_iter().for_each(|(line, amount)| self.note_undated(line, amount));
-        self.needs_orders |= later.needs_orders;
+        self.needs_whole_file |= later.needs_whole_file;
+        self.frequent_ids.extend(later.frequent_ids);
     }
 
     /// Where rows need no date, a total row is known by the sum of those before it, so batches depend on each other.
@@ -187,12 +191,10 @@ impl<'a> Typist<'a> {
                 }
             }
         }
-        for (cancellations, &row) in self.binding.cancellations.iter().flat_map(|own| std::iter::repeat(own).zip(&rows))
-        {
-            match cancellations.covers(batch, row) {
-                Some(true) => _ = aside.insert(row, cancelled::REASON),
-                covers => self.needs_orders |= covers.is_none(),
-            }
+        match self.binding.cancellations.as_ref().map(|own| own.among(batch, &rows)) {
+            Some(Some(cancelled)) => aside.extend(cancelled.into_iter().map(|row| (row, cancelled::REASON))),
+            Some(None) => self.needs_whole_file = true,
+            None => {}
         }
         let mut values = self.fields(batch, &rows, is_regular, &mut faults);
         self.settle_periods(&rows, &mut values, &mut faults);

@@ -12,6 +12,7 @@ use super::{Typist, quick};
 use crate::binding::{BoundField, Origin};
 use crate::cells::{Cell, date, flag, id, number};
 use crate::formats::{Batch, Plain};
+use crate::identity;
 use crate::{DateOrder, IfEmpty};
 
 /// Earlier event times are placeholders such as 1900-01-01 or 1970-01-01.
@@ -94,6 +95,7 @@ impl Typist<'_> {
                     placeholders.iter().any(|own| own == id)
                         || (id.ends_with(|c: char| c.is_ascii_alphabetic()) && is_placeholder_address(id))
                 };
+                self.frequent_ids.extend(identity::frequent(ids));
                 if ids.iter().flatten().any(is_nobody) {
                     *ids = ids.iter().map(|id| id.filter(|id| !is_nobody(id))).collect();
                 }

@@ -40,8 +40,9 @@ pub fn main() -> ExitCode {
 pub fn main_with(stages: Stages, arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitCode {
     let arguments = Arguments::parse_from(arguments);
     memory::watch();
-    let worker =
-        std::thread::Builder::new().stack_size(marketkit_runner::STACK_BYTES).spawn(move || execute(arguments, stages));
+    let worker = std::thread::Builder::new()
+        .stack_size(marketkit_core::threads::STACK_BYTES)
+        .spawn(move || execute(arguments, stages));
     let crashed = || Err(Error::failed("marketkit crashed, which is a defect in it; nothing unfinished was published"));
     let Err(error) = worker.map_or_else(|_| crashed(), |worker| worker.join().unwrap_or_else(|_| crashed())) else {
         return ExitCode::SUCCESS;

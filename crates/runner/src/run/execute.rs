@@ -66,7 +66,7 @@ struct Finished {
 impl Run<'_> {
     /// Runs the `chosen` of `steps`. After the first error no step starts, and those under way finish.
     pub(super) fn execute(&mut self, steps: &[Arc<Step>], chosen: &BTreeSet<usize>) -> Result<()> {
-        let most_at_once = crate::cores();
+        let most_at_once = marketkit_core::threads::cores();
         let (sender, finished) = channel();
         let (mut open, mut waiting) = (chosen.clone(), chosen.clone());
         let mut running: BTreeMap<usize, (Task, Instant)> = BTreeMap::new();
@@ -183,7 +183,7 @@ impl Run<'_> {
             let (outcome, attempts) = patience.persist(|| task.produce());
             let _ = sender.send(Finished { index, outcome, attempts });
         };
-        if let Err(error) = std::thread::Builder::new().stack_size(crate::STACK_BYTES).spawn(work) {
+        if let Err(error) = std::thread::Builder::new().stack_size(marketkit_core::threads::STACK_BYTES).spawn(work) {
             let _ = fallback.send(Finished {
                 index,
                 outcome: Err(Error::failed(format!("cannot start a thread: {error}"))),

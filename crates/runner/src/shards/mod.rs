@@ -9,9 +9,9 @@ mod spark;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use marketkit_core::{Error, Result, StageKind};
+use marketkit_core::threads::side_by_side;
+use marketkit_core::{Result, StageKind};
 use marketkit_store::{Files, Parts};
 use parking_lot::Mutex;
 
@@ -47,31 +47,9 @@ impl Workers {
         if let Some(spark) = self.spark.as_ref().filter(|_| orders.len() > 1) {
             return spark.carry_out(orders.into_iter().map(|(order, _)| order), files);
         }
-        let (threads, has_failed) = (orders.len().min(crate::cores()), AtomicBool::new(false));
-        let waiting = Mutex::new(orders.into_iter().enumerate());
-        let next = || waiting.lock().next();
-        let take_turns = || {
-            let mut replies = Vec::new();
-            while let Some((index, (order, bytes))) = next().filter(|_| !has_failed.load(Ordering::Relaxed)) {
-                let _room = self.memory.reserve(bytes);
-                let reply = order.carry_out(&[kind], files);
-                has_failed.fetch_or(reply.is_err(), Ordering::Relaxed);
-                replies.push((index, reply));
-            }
-            replies
-        };
-        let replies = std::thread::scope(|scope| {
-            let start = |_| std::thread::Builder::new().stack_size(crate::STACK_BYTES).spawn_scoped(scope, take_turns);
-            let others = (1..threads).map(start).collect::<Result<Vec<_>, _>>();
-            let others = others.map_err(|error| Error::failed(format!("cannot start a thread: {error}")))?;
-            let mut replies = BTreeMap::from_iter(take_turns());
-            replies.extend(
-                others
-                    .into_iter()
-                    .flat_map(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
-            );
-            Ok::<_, Error>(replies)
-        })?;
-        replies.into_values().collect()
+        side_by_side(orders, |(order, bytes)| {
+            let _room = self.memory.reserve(bytes);
+            order.carry_out(&[kind], files)
+        })
     }
 }

@@ -19,7 +19,7 @@ use crate::Engine;
 use crate::people::Forgotten;
 
 /// Raise it when the same file starts to load differently, so that files are read again.
-pub(super) const REVISION: u32 = 3;
+pub(super) const REVISION: u32 = 4;
 
 const ARCHIVES: [&str; 7] = ["7z", "bz2", "rar", "tar", "xz", "zip", "zst"];
 

@@ -93,7 +93,7 @@ impl Sessions {
     }
 
     /// From the result of [`Sessions::number`], a row for each session: `customer_id`, `session_number`, `started_at`,
-    /// `ended_at`, `event_count`, `first_event`, `last_event`, and the `channel` and `campaign` of its first event that has a channel.
+    /// `ended_at`, `event_count`, `first_event`, `last_event`, and the `channel` and `campaign` of its first event that has a medium or a click id, or else a channel.
     pub fn summarise(numbered: &DataFrame) -> Result<DataFrame> {
         let firsts = numbered
             .column("event_number")?
@@ -107,9 +107,15 @@ impl Sessions {
         let filled = |name: &str| {
             numbered.column(name).map_or(Vec::new(), |tags| tags.is_not_null().iter().flatten().collect::<Vec<bool>>())
         };
-        let tags = [filled("channel"), filled("campaign")];
+        // A tracker's first events can have a bare referrer, and a later one the link's own tags.
+        let (channels, marks) = (filled("channel"), ["medium", "gclid", "dclid", "ttclid"].map(filled));
+        let campaigns = filled("campaign");
         let tagged = rows(&|ends| {
-            tags.iter().find_map(|is_filled| (ends[0]..ends[1]).find(|&row| is_filled.get(row as usize) == Some(&true)))
+            let has = |tags: &[bool], row: IdxSize| tags.get(row as usize) == Some(&true);
+            let mut events = ends[0]..ends[1];
+            (events.clone().find(|&row| has(&channels, row) && marks.iter().any(|marks| has(marks, row))))
+                .or_else(|| events.clone().find(|&row| has(&channels, row)))
+                .or_else(|| events.find(|&row| has(&campaigns, row)))
         });
         let take =
             |name: &str, rows: &IdxCa, renamed: &str| Ok(numbered.column(name)?.take(rows)?.with_name(renamed.into()));
@@ -145,7 +151,7 @@ pub struct SessionsStep {
     /// A column with the tracker's own session ids. Between two events that have one, it decides in place of `gap`.
     id: Option<String>,
     /// A table to write each session to: `customer_id`, `session_number`, `started_at`, `ended_at`, `event_count`,
-    /// `first_event`, `last_event`, and the `channel` and `campaign` of its first event that has a channel.
+    /// `first_event`, `last_event`, and the `channel` and `campaign` of its first event that has a medium or a click id, or else a channel.
     summary: Option<String>,
 }
 
@@ -155,7 +161,7 @@ fn default_gap() -> Span {
 
 impl StageConfig for SessionsStep {
     const NAME: &'static str = "sessions";
-    const REVISION: u32 = 1;
+    const REVISION: u32 = 2;
     const EXAMPLE: &'static str = "input = \"events\"\ngap = \"30 minutes\"\nsummary = \"sessions\"";
 }
 
