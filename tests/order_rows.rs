@@ -74,6 +74,14 @@ fn what_starts_after_the_first_rows_is_seen() {
 fn a_return_or_a_reason_for_cancelling_is_no_revenue() {
     assert_customers(&[
         ("customer,date,amount,status\n7,2025-01-13,1,Delivered\n7,2025-01-14,2,Returned\n", "7,1,1.00"),
+        (
+            "customer,date,amount,refund_amount,status\n7,2025-01-13,10,10,refunded\n7,2025-01-14,20,5,refunded\n",
+            "7,1,15.00",
+        ),
+        (
+            "customer,date,net_revenue,refund_amount,status\n7,2025-01-13,5,5,refunded\n7,2025-01-14,15,5,refunded\n",
+            "7,2,20.00",
+        ),
         ("customer,date,amount,cancel_reason\n7,2025-01-13,1,\n7,2025-01-14,2,fraud\n", "7,1,1.00"),
         ("customer,date,amount,status,cancel_reason\n7,2025-01-13,1,paid,\n7,2025-01-14,2,paid,asked\n", "7,2,3.00"),
     ]);
@@ -149,6 +157,10 @@ fn columns_are_known_by_their_words_and_figures() {
             "customer,date,Items,Amount,Total_Amount\n7,2025-01-13,2,5,10\n7,2025-01-14,3,7,21\n7,2025-01-15,4,1,4\n",
             "7,3,35.00",
         ),
+        ("orderID,customer-email,OrderAmt,tax_$,created\n1,a@x.org,5.5,1,2025-01-13\n", "a@x.org,1,5.50"),
+        ("cliente_id,monto,descuento,fecha\n7,5.5,1,2025-01-13\n", "7,1,5.50"),
+        ("data_venda,cliente,quantidade,preço_unitário\n2025-01-13,7,2,5.5\n", "7,1,11.00"),
+        ("Kundencode,Verkaufsdatum,Lieferdatum,Versandkosten,Gesamtpreis\n7,2025-01-13,2025-01-15,1,6\n", "7,1,6.00"),
         ("customer,date,quantity,price,Loyalty amount\n7,2025-01-13,2,5,100\n7,2025-01-14,3,7,300\n", "7,2,31.00"),
         ("customer,date,amount,currency,Amount (USD)\n7,2025-01-13,10,EUR,11\n7,2025-01-14,200,MXN,12\n", "7,2,23.00"),
     ]);

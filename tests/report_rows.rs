@@ -29,6 +29,8 @@ fn a_total_has_a_label_in_place_of_its_keys_or_adds_up_the_others() {
             "0.00",
         ),
         ("Day,Campaign,Impr.,Cost\n2025-03-01,Total: Home,5,10\n2025-03-01,Brand,7,25\n", "35.00", "0.00"),
+        ("Date,Spend_Meta,Spend_Google,Spend_Total,Clicks\n2025-03-01,1,2,3,9\n", "3.00", "0.00"),
+        ("Semaine,Clics,Coût\nSemaine du 28 juil. 2025,3,\"1,50 €\"\n", "1.50", "0.00"),
         ("Campaign,Spend\nA,10\nB,20\nC,30\nTotal 2025 Sale,7\n", "67.00", "0.00"),
         (
             "Date,Campaign,Spend\n2025-03-01,A,10\n2025-03-01,B,25\n2025-03-01,Total,35\n2025-03-02,A,1\n2025-03-02,Total,1\n",

@@ -8,6 +8,7 @@ use crate::cancelled::Cancellations;
 use crate::cells::{Cell, date, number};
 use crate::formats::{Batch, MOST_COLUMNS};
 use crate::identity::{Holders, PERSON_FIELDS};
+use crate::refunds::Refunds;
 use crate::table::{Table, is_utc, normal};
 use crate::vendor::{Reading, Recognised};
 use crate::{FieldSpec, IfEmpty, Reader, Tally, totals};
@@ -135,6 +136,14 @@ impl Binding {
         for field in fields.iter_mut().filter(|field| spec.event_time.is_some() && is_personal(field)) {
             field.placeholders = field.column.map(|column| Holders::new(table, column).placeholders());
         }
+        let is_plain = reading.is_none() && foreign.is_none();
+        let amount = spec.value.as_ref().map(index).filter(|_| is_plain && spec.fields.contains_key("ordered_at"));
+        let key = spec.key.as_ref().and_then(|key| fields[index(key)].column);
+        let refunds = amount.and_then(|amount| Refunds::find(table, &fields[amount], key));
+        let cancellations = is_plain.then(|| Cancellations::bind(table, reader, &fields, refunds.as_ref())).flatten();
+        if let Some((amount, Refunds::ToTakeOff(refunds))) = amount.zip(refunds) {
+            fields[amount].minus.push(refunds);
+        }
         let dropped = reading.iter().filter_map(|reading| reading.layout.feed(spec)).flat_map(|feed| &feed.drop);
         let dropped: Vec<String> = dropped.map(|header| normal(header)).collect();
         let keeps_others =
@@ -179,8 +188,7 @@ impl Binding {
             event_time: spec.event_time.as_ref().map(index),
             value: spec.value.as_ref().map(index),
             period_start: spec.period_start.as_ref().map(index),
-            cancellations: Cancellations::bind(table, reader, &fields)
-                .filter(|_| reading.is_none() && foreign.is_none()),
+            cancellations,
             reading,
             foreign,
             has_typed_columns: table.dialect.format == "Parquet",

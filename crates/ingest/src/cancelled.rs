@@ -8,6 +8,7 @@ use marketkit_core::polars::prelude::PlHashMap;
 use crate::binding::BoundField;
 use crate::cells::{Cell, flag, number};
 use crate::formats::Batch;
+use crate::refunds::Refunds;
 use crate::table::Table;
 use crate::wording::Words;
 use crate::{Reader, SourceSpec};
@@ -37,8 +38,8 @@ pub(crate) struct Cancellations {
     marks: Vec<usize>,
     /// A column of reasons for cancelling, in a file that has neither of those.
     reason: Option<usize>,
-    /// Conversions keep a refunded sale, with its status.
-    holds_orders: bool,
+    /// Not where a column has the amounts refunded, nor for conversions, which keep a refunded sale with its status.
+    takes_refunded: bool,
     order: Option<usize>,
     /// Those of which one is negative on a refund.
     signed: Vec<usize>,
@@ -89,7 +90,7 @@ impl SourceSpec {
 }
 
 impl Cancellations {
-    pub fn bind(table: &Table, reader: &Reader, fields: &[BoundField]) -> Option<Self> {
+    pub fn bind(table: &Table, reader: &Reader, fields: &[BoundField], refunds: Option<&Refunds>) -> Option<Self> {
         let spec = Some(reader.spec).filter(|spec| spec.holds_sales())?;
         let columns = |fits: &dyn Fn(usize, Words) -> bool| -> Vec<usize> {
             (0..table.header.len()).filter(|&column| fits(column, table.words(column))).collect()
@@ -113,7 +114,7 @@ impl Cancellations {
             statuses,
             marks,
             reason,
-            holds_orders: spec.fields.contains_key("ordered_at"),
+            takes_refunded: spec.fields.contains_key("ordered_at") && refunds.is_none(),
             order: spec.key.as_ref().and_then(column_of),
             signed: value.into_iter().chain(factors).filter_map(column_of).collect(),
             whole_file: None,
@@ -192,7 +193,7 @@ impl Cancellations {
             let Cell::Text(status) = batch.cell(row, column) else { return Fate::Stands };
             *seen.entry_ref(&*status).or_insert_with(|| match () {
                 () if says_cancelled(&status) => Fate::Cancelled,
-                () if self.holds_orders && REFUNDED.iter().any(|word| status.eq_ignore_ascii_case(word)) => {
+                () if self.takes_refunded && REFUNDED.iter().any(|word| status.eq_ignore_ascii_case(word)) => {
                     Fate::Refunded
                 }
                 () => Fate::Stands,

@@ -16,6 +16,11 @@ static ALL: LazyLock<Vec<Language>> = LazyLock::new(|| {
 static TOTALS: LazyLock<PlHashSet<String>> =
     LazyLock::new(|| ALL.iter().flat_map(|language| &language.totals).map(|label| plain(label)).collect());
 
+static ENGLISH_WORDS: LazyLock<PlHashMap<&str, &str>> = LazyLock::new(|| {
+    let entries = ALL.iter().flat_map(|language| &language.words);
+    entries.flat_map(|(english, own)| own.split(' ').map(|own| (own, english.as_str()))).collect()
+});
+
 /// Their first three bytes, by which nearly every other cell is told from them at once.
 static TOTAL_STARTS: LazyLock<Vec<[u8; 3]>> = LazyLock::new(|| {
     let labels = ALL.iter().flat_map(|language| &language.totals);
@@ -41,6 +46,8 @@ pub(crate) struct Language {
     weekdays: Vec<String>,
     /// The labels of total rows.
     totals: Vec<String>,
+    /// For the English words of headers, the same in this language, without accents. Those that another table has are left out.
+    words: BTreeMap<String, String>,
     /// For each English header, what it can be called.
     headers: BTreeMap<String, Vec<String>>,
     /// The same for the words in cells and titles that layouts look for.
@@ -87,6 +94,18 @@ impl Language {
 /// The English headers that a plain one can stand for in any language.
 pub(crate) fn english_headers(header: &str) -> impl Iterator<Item = &'static String> {
     ALL.iter().flat_map(move |language| language.english_headers(header))
+}
+
+/// A header's plain word in English, which may be several or none. German and Dutch write two words as one.
+pub(crate) fn english_words(word: &str) -> Option<String> {
+    let known = |word: &str| ENGLISH_WORDS.get(word).copied();
+    let compound = |(at, _)| {
+        let (first, second) = word.split_at(at);
+        let is_shared = |word: &str| ["order", "id", "nr", "name", "code"].contains(&word);
+        let part = |word| known(word).filter(|own| !own.is_empty()).or(is_shared(word).then_some(word));
+        (!is_shared(first) || !is_shared(second)).then_some(format!("{} {}", part(first)?, part(second)?))
+    };
+    known(word).map(str::to_owned).or_else(|| word.char_indices().skip(4).find_map(compound))
 }
 
 /// The number of the month whose name `word`, in lower case, is.

@@ -17,6 +17,7 @@ mod load;
 mod matching;
 mod pipeline;
 mod propose;
+mod refunds;
 mod spec;
 mod table;
 mod tally;

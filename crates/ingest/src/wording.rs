@@ -4,6 +4,9 @@ use marketkit_core::{currency, words};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::languages;
+use crate::table::{normal, plain};
+
 /// Words of a figure that is derived from the one that is wanted, or is that of another period.
 const DERIVED: &str = "per rate ratio avg average mean median min max pct percent percentage share index score rank cpc cpm cpa ctr roas roi acos \
     previous prior last change diff growth cumulative target goal forecast predicted expected lifetime";
@@ -19,7 +22,7 @@ pub struct Wording {
     not: String,
 }
 
-/// The words of a header, in lower case and without a currency.
+/// The words of a header, in lower case, in English where that is known, and without a currency.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Words(Vec<String>);
 
@@ -45,7 +48,8 @@ impl Words {
         let is_currency =
             |word: &String| currency::recognise(word).or(currency::recognise(&words::title(word))).is_some();
         let words = words::split(&spaced).into_iter().filter(|word| !is_currency(word));
-        Self(words.map(|word| stem(&crate::table::plain(&word)).into()).collect())
+        let english = words.map(|word| plain(&word)).map(|word| languages::english_words(&word).unwrap_or(word));
+        Self(english.flat_map(|own| own.split_whitespace().map(|word| stem(word).into()).collect::<Vec<_>>()).collect())
     }
 
     /// Whether it has one of `words`, which have spaces or `|` between them.
@@ -56,6 +60,11 @@ impl Words {
     /// Whether it has no word but `words`.
     pub fn is_within(&self, words: &str) -> bool {
         self.0.iter().all(|own| words.split(' ').any(|word| own == stem(word)))
+    }
+
+    /// As one plain name.
+    pub fn joined(&self) -> String {
+        self.0.concat()
     }
 
     pub fn is_derived(&self) -> bool {
@@ -83,5 +92,5 @@ pub fn is_breakdown(header: &str) -> bool {
         words.has_any(BREAKDOWNS)
             && !words.has_any("bid adj targeted targeting clicks conversions cross rate share percent")
     };
-    is_one(header) || crate::languages::english_headers(&crate::table::normal(header)).any(|name| is_one(name))
+    is_one(header) || languages::english_headers(&normal(header)).any(|name| is_one(name))
 }

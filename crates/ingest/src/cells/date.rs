@@ -7,6 +7,9 @@ use super::{Cell, Readings, number};
 use crate::languages;
 use crate::wording::Words;
 
+/// The words that can come before a week's first day, as in `Week of 28 July 2025`.
+const WEEK_OF: &str = "week of commencing starting woche vom ab semaine du semana del settimana van";
+
 /// In the order of [`crate::DateOrder`].
 pub(crate) type DateReadings = Readings<Moment, 3>;
 
@@ -172,8 +175,8 @@ fn days(text: &str, today: NaiveDate) -> Option<[Option<NaiveDate>; 3]> {
                 (named_month, may_be_weekday) = (Some(month), numbers.is_empty() && languages::is_weekday(&word))
             }
             _ if (numbers.is_empty() || word.is_ascii() && word.len() > 2) && languages::is_weekday(&word)
-                || word == "de"
-                || word == "at" => {}
+                || ["de", "at"].contains(&word.as_str()) => {}
+            _ if numbers.is_empty() && WEEK_OF.split(' ').any(|own| own == word) => {}
             _ => return None,
         }
     }

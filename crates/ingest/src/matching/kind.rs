@@ -1,12 +1,12 @@
 //! Kinds of source, as the templates describe them.
 
-use marketkit_core::FieldType;
 use marketkit_core::polars::prelude::PlIndexMap;
+use marketkit_core::{FieldType, words};
 use serde::Deserialize;
 
-use crate::table::normal;
+use crate::table::{normal, plain};
 use crate::wording::{Wording, Words};
-use crate::{IfEmpty, SourceSpec};
+use crate::{IfEmpty, SourceSpec, languages};
 
 /// What a kind of source, such as orders, holds and how its columns can be recognised.
 #[derive(Clone, Debug, Deserialize)]
@@ -96,11 +96,11 @@ impl SourceKind {
     }
 
     pub(crate) fn knows(&self, header: &str) -> bool {
-        let (words, header) = (Words::of(header), normal(header));
+        let (words, header) = (Words::of(header), Spellings::of(header));
         self.fields.iter().any(|(field, hints)| {
             hints.name_rank(field, &header).is_some()
                 || hints.words.as_ref().is_some_and(|own| own.rank(&words, false).is_some_and(|(_, length)| length < 5))
-                || hints.vague.iter().any(|name| normal(name) == header)
+                || hints.is_vague(&header)
         })
     }
 }
@@ -127,9 +127,32 @@ impl FieldHints {
     }
 
     /// Lower is better.
-    pub(super) fn name_rank(&self, field: &str, header: &str) -> Option<usize> {
-        let tier =
-            || self.names.iter().position(|tier| tier.iter().any(|name| normal(name) == header)).map(|tier| tier + 1);
-        if normal(field) == header { Some(0) } else { tier() }
+    pub(super) fn name_rank(&self, field: &str, header: &Spellings) -> Option<usize> {
+        let rank = |header: &String| {
+            let tier = || self.names.iter().position(|tier| tier.iter().any(|name| normal(name) == *header));
+            if normal(field) == *header { Some(0) } else { tier().map(|tier| tier + 1) }
+        };
+        rank(&header.own).or_else(|| rank(header.english.as_ref()?))
+    }
+
+    pub(super) fn is_vague(&self, header: &Spellings) -> bool {
+        self.vague.iter().map(|name| normal(name)).any(|name| name == header.own || Some(name) == header.english)
+    }
+}
+
+/// A header as it is compared with names: as it stands, and word by word in English if that differs.
+pub(super) struct Spellings {
+    pub own: String,
+    english: Option<String>,
+}
+
+impl Spellings {
+    pub fn of(header: &str) -> Self {
+        let is_translated = words::split(header).iter().any(|word| languages::english_words(&plain(word)).is_some());
+        Self { own: normal(header), english: is_translated.then(|| Words::of(header).joined()) }
+    }
+
+    pub fn contains(&self, text: &str) -> bool {
+        self.own.contains(text) || self.english.as_ref().is_some_and(|english| english.contains(text))
     }
 }

@@ -10,8 +10,8 @@ use marketkit_core::currency;
 use marketkit_core::polars::prelude::{InitHashMaps, PlHashMap, PlHashSet, PlIndexMap};
 use marketkit_core::{Error, FieldType, Result, Tz, words};
 
-use kind::Identifies;
 pub use kind::{FieldHints, SourceKind};
+use kind::{Identifies, Spellings};
 
 use crate::cells::{Cell, date, flag, id, number};
 use crate::identity::Holders;
@@ -120,7 +120,8 @@ impl<'a> Matcher<'a> {
         }
         let repeated_total =
             best.iter().copied().find(|&column| !factors.is_empty() && self.repeats_on_lines(column, factors));
-        let is_vague = best.iter().all(|&column| hints.name_rank(field, &normal(&self.table.header[column])).is_none());
+        let is_vague =
+            best.iter().all(|&column| hints.name_rank(field, &Spellings::of(&self.table.header[column])).is_none());
 
         if !factors.is_empty() && (is_vague || best.len() > 1 || repeated_total.is_some()) {
             let options = |factor: &String| {
@@ -232,7 +233,7 @@ impl<'a> Matcher<'a> {
     /// The free columns that fit `field` best: by name, else by its words, else by a vague name, else by content alone.
     fn candidates(&self, field: &str, hints: &FieldHints) -> Vec<usize> {
         let rank = |column: usize| {
-            let header = normal(&self.table.header[column]);
+            let header = Spellings::of(&self.table.header[column]);
             let named = hints.name_rank(field, &header);
             let belongs_elsewhere = self
                 .kind
@@ -240,8 +241,8 @@ impl<'a> Matcher<'a> {
                 .iter()
                 .any(|(other, hints)| other != field && hints.name_rank(other, &header).is_some());
             let is_ruled_out =
-                belongs_elsewhere || header.is_empty() || hints.avoid.iter().any(|word| header.contains(word.as_str()));
-            let is_vague = hints.vague.iter().any(|name| normal(name) == header);
+                belongs_elsewhere || header.own.is_empty() || hints.avoid.iter().any(|word| header.contains(word));
+            let is_vague = hints.is_vague(&header);
             let (words, kind) = (self.table.words(column), hints.kind);
             let worded =
                 hints.words.as_ref().filter(|_| !is_ruled_out).and_then(|own| own.rank(&words, kind.is_numeric()));
