@@ -196,6 +196,14 @@ fn more_shops() {
 }
 
 #[test]
+fn a_row_of_units_or_totals_is_no_lead() {
+    let shop = project(&[("a.csv", "id,status,size\n,,$\na,1,$10.50\nb,0,$2.00\nTotal,,$12.50\n")]);
+    shop.ok("new lead-scoring . --data leads=in");
+    shop.ok("run --select collected_leads");
+    assert_eq!(shop.value("select count(*), sum(converted), sum(size) from collected_leads"), "2,1,12.50");
+}
+
+#[test]
 fn a_crms_stage_is_the_outcome_and_what_follows_from_it_is_no_feature() {
     for text in [
         "Record ID,Deal Name,Deal Stage,Is Closed Won,Create Date,Close Date\n1,A,Signed,true,2025-01-02 09:05,2025-01-20 14:00\n2,B,Closed Lost,false,2025-01-03 09:05,\n",

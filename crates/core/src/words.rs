@@ -131,9 +131,9 @@ pub fn suggest<T: AsRef<str>>(name: &str, known: impl IntoIterator<Item = T>) ->
     }
 }
 
-/// Whether `name` fits `pattern` in any letter case, where one `*` stands for any text. If so, gives that text.
+/// Whether `name` fits `pattern` in any letter case and with a space for `_`, where one `*` stands for any text. If so, gives that text.
 pub fn wildcard<'a>(pattern: &str, name: &'a str) -> Option<&'a str> {
-    let is_same = |a: &str, b: &str| a.to_lowercase() == b.to_lowercase();
+    let is_same = |a: &str, b: &str| a.to_lowercase().replace(' ', "_") == b.to_lowercase().replace(' ', "_");
     let Some((start, end)) = pattern.split_once('*') else { return is_same(pattern.trim(), name.trim()).then_some("") };
     let (head, rest) = name.split_at_checked(start.len())?;
     let (middle, tail) = rest.split_at_checked(rest.len().checked_sub(end.len())?)?;

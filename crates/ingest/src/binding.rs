@@ -21,6 +21,8 @@ pub(crate) struct Binding {
     pub event_time: Option<usize>,
     pub value: Option<usize>,
     pub period_start: Option<usize>,
+    /// The file's column of the source's `key`.
+    pub key: Option<usize>,
     /// For a vendor's export.
     pub reading: Option<Reading>,
     /// For other files of sales.
@@ -188,6 +190,7 @@ impl Binding {
             event_time: spec.event_time.as_ref().map(index),
             value: spec.value.as_ref().map(index),
             period_start: spec.period_start.as_ref().map(index),
+            key,
             cancellations,
             reading,
             foreign,

@@ -9,7 +9,7 @@ use crate::binding::BoundField;
 use crate::cells::{Cell, flag, number};
 use crate::formats::Batch;
 use crate::refunds::Refunds;
-use crate::table::Table;
+use crate::table::{Table, plain};
 use crate::wording::Words;
 use crate::{Reader, SourceSpec};
 
@@ -26,7 +26,8 @@ const WITH_REASON: &str = "cancel cancelled canceled cancellation void order rea
 const STEMS: &str = "cancel void fail declin reject storn fehlgeschl abgebroch abgelehnt annul refusé échou Échou anulad fallid rechazad \
     falh recusad fallit geannul mislukt キャンセル";
 /// The money went back, though no row of the file takes it off.
-const REFUNDED: [&str; 6] = ["refunded", "fully refunded", "returned", "chargeback", "dispute lost", "lost dispute"];
+const REFUNDED: &str = "refunded fullyrefunded returned chargeback disputelost lostdispute erstattet retourniert rembourse remboursee \
+    retourne retournee reembolsado reembolsada devuelto devuelta devolvido devolvida estornado rimborsato reso terugbetaald geretourneerd";
 /// Ahead of such a word, or with its noun, the sale itself still stands.
 const QUALIFIERS: &str = "not non no partial partially pending delivery refund return cancellation";
 
@@ -193,7 +194,7 @@ impl Cancellations {
             let Cell::Text(status) = batch.cell(row, column) else { return Fate::Stands };
             *seen.entry_ref(&*status).or_insert_with(|| match () {
                 () if says_cancelled(&status) => Fate::Cancelled,
-                () if self.takes_refunded && REFUNDED.iter().any(|word| status.eq_ignore_ascii_case(word)) => {
+                () if self.takes_refunded && REFUNDED.split_whitespace().any(|word| word == plain(&status)) => {
                     Fate::Refunded
                 }
                 () => Fate::Stands,

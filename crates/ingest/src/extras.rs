@@ -30,6 +30,8 @@ pub(crate) struct ExtraEvidence {
     marks: Agreement,
     /// Under each decimal mark, the most decimals seen.
     decimals: [i32; 2],
+    /// The one that is written beside the numbers. With two they are text, since they do not add up.
+    currency: Option<&'static str>,
     orders: Agreement,
     has_times: bool,
     /// The file stores numbers as numbers, so its text is no number.
@@ -69,6 +71,7 @@ impl ExtraEvidence {
             boolean: !is_id,
             marks: open(2),
             decimals: [0; 2],
+            currency: None,
             orders: open(3),
             has_times: false,
             is_typed,
@@ -89,7 +92,8 @@ impl ExtraEvidence {
             let (readings, currency) = number::read(cell);
             let is_code = matches!(cell, Cell::Text(text) if self.is_typed || looks_like_code(text));
             let fits = readings.0.iter().flatten().all(|number| number.millionths().is_some());
-            self.marks.mask &= if is_code || !fits || currency.is_some() { 0 } else { readings.mask() };
+            self.marks.mask &= if is_code || !fits { 0 } else { readings.mask() };
+            self.note_currency(currency);
             self.marks.differ |= readings.differ();
             self.decimals =
                 [0, 1].map(|mark| self.decimals[mark].max(readings.0[mark].map_or(0, |number| number.scale)));
@@ -102,7 +106,14 @@ impl ExtraEvidence {
         }
     }
 
+    fn note_currency(&mut self, currency: Option<&'static str>) {
+        if currency.is_some_and(|code| *self.currency.get_or_insert(code) != code) {
+            self.marks.mask = 0;
+        }
+    }
+
     pub fn absorb(&mut self, other: &Self) {
+        self.note_currency(other.currency);
         let both = |a: Agreement, b: Agreement| Agreement { mask: a.mask & b.mask, differ: a.differ || b.differ };
         self.has_values |= other.has_values;
         self.boolean &= other.boolean;

@@ -9,15 +9,16 @@ use chrono::NaiveDate;
 use marketkit_core::frame::{AMOUNT_COLUMN, ASIDE_COLUMN, FILE_COLUMN, LINE_COLUMN};
 use marketkit_core::money::{self, Money};
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Result, Tz, calendar, frame};
+use marketkit_core::{Result, Tz, calendar, currency, frame};
 
 use crate::binding::{Binding, BoundField, Origin, Shape};
+use crate::cells::Cell;
 use crate::evidence::{Conventions, Evidence};
 use crate::extras::{ExtraEvidence, ExtraType};
 use crate::formats::{self, Batch};
 use crate::totals::{self, Totals};
 use crate::vendor::{Computed, Verdict};
-use crate::{Count, IfEmpty, Tally, cancelled};
+use crate::{Count, IfEmpty, Tally, cancelled, languages};
 use values::{FieldCells, Values};
 
 /// The columns of the rejects that ingest writes.
@@ -71,6 +72,16 @@ pub(crate) struct Typist<'a> {
     pub needs_whole_file: bool,
     /// The ids that have many rows in some batch.
     pub frequent_ids: PlHashSet<String>,
+}
+
+/// Whether a row has nothing but signs such as `$`, `%` and `(EUR)`, as some have below their header.
+fn has_only_units(batch: &dyn Batch, row: usize) -> bool {
+    (0..batch.width(row)).all(|column| {
+        let cell = batch.cell(row, column);
+        let text = cell.spelled();
+        let unit = text.trim_matches(['(', ')', '[', ']']);
+        !unit.contains(char::is_alphanumeric) || currency::recognise(unit).is_some()
+    })
 }
 
 impl<'a> Typist<'a> {
@@ -174,6 +185,7 @@ impl<'a> Typist<'a> {
                 .filter(|_| batch.defect(row).is_none())
                 .map_or(Verdict::Counts, |computed| computed.verdict(row));
             match (verdict, self.binding.shape(batch, row)) {
+                _ if row == first_row && row > 0 && has_only_units(batch, row) => self.tally.leave_out("units", None),
                 (Verdict::LeftOut(reason), _) => {
                     let amount = self.stated_amount(batch, row);
                     self.tally.leave_out(reason, amount);
@@ -263,7 +275,7 @@ impl<'a> Typist<'a> {
         self.tally.leave_out(Tally::TOTAL_ROW, amount);
         let cells = (0..batch.width(row)).map(|column| batch.cell(row, column).spelled().into_owned());
         let label = cells.into_iter().find(|text| text.starts_with(char::is_alphabetic)).unwrap_or_default();
-        self.stated_totals.extend(amount.map(|amount| (label, amount)));
+        self.stated_totals.extend(amount.filter(|amount| amount.0 != 0).map(|amount| (label, amount)));
     }
 
     /// A total stands at the top or the end of a file, so the rows between need not be kept.
@@ -282,6 +294,11 @@ impl<'a> Typist<'a> {
         values: &[Values],
         faults: &mut BTreeMap<usize, String>,
     ) {
+        if let Some(key) = self.binding.key.filter(|_| self.binding.value.is_none()) {
+            let is_label = |row: usize| matches!(batch.cell(row, key), Cell::Text(text) if languages::is_total(&text));
+            let labelled = rows.iter().filter(|&&row| is_label(row) && totals::is_labelled(batch, row, self.today));
+            faults.extend(labelled.map(|&row| (row, String::new())));
+        }
         if !self.seeks_totals() {
             return;
         }
