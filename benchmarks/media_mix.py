@@ -61,7 +61,7 @@ def main() -> None:
     parser.add_argument("--peer", type=Path, nargs=2, metavar=("PYTHON", "SCRIPT"), help="also run the peer")
     parser.add_argument("--marketkit", type=Path, default=Path("target/release/marketkit"))
     arguments = parser.parse_args()
-    print("| data | program | seconds to ROI | whole job | peak GB | least ESS | ESS a second | error |")
+    print("| data | program | seconds to ROAS | whole job | peak GB | least ESS | ESS a second | error |")
     print("|---|---|--:|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
         for data in (path.resolve() for path in arguments.files):

@@ -126,7 +126,7 @@ fn a_plan_spends_its_budget_within_its_limits_and_does_no_worse_under_the_plante
         let (rows, truth) = simulated(seed, 8);
         let (budget, limit) = (60_000.01 + 1_000.0 * seed as f64, Limits { min: None, max: Some(4_000.0) });
         for is_given in [false, true] {
-            let usual = Reallocation::new().goal(Goal::Conversions);
+            let usual = Reallocation::new().goal(Goal::Conversions).follows_demand([""; 0]);
             let plan = if is_given { usual.budget(budget).limits("brand search", limit) } else { usual }
                 .plan(rows.clone())
                 .unwrap();

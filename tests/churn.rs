@@ -131,6 +131,8 @@ fn the_template_finds_the_planted_lifetimes_and_its_intervals_cover() {
     assert!(of_both("avg(if(is_alive, p_alive, null)) / avg(if(is_alive, null, p_alive))") > 2.0);
     assert!((0.02..0.07).contains(&of_both("avg(if(spend_next_year > value_upper, 1, 0))")));
     assert!(of_both("avg(if(purchase_days_next_year between purchases_lower and purchases_upper, 1, 0))") > 0.9);
+    let page = shop.read("reports/index.html");
+    assert!(page.contains("days between them") && !page.contains("still customers"));
     assert!(of_both("max(if(purchase_days = 1, p_alive, 0))") < 1.0);
 
     let metric = |name: &str| shop.number(&format!("select value from model_metrics where name = '{name}'"));

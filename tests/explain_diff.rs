@@ -35,8 +35,8 @@ fn explain_traces_a_customer_from_file_lines_to_segment() {
     assert_eq!(places(&found[1]), ["in/a.csv:5"]);
     let last = &found.iter().find(|section| section["title"].as_str().unwrap().starts_with("customer_rfm")).unwrap()["rows"]
         [0];
-    // The middle recency of three, and the highest frequency.
-    assert_eq!((&last["monetary"], &last["segment"]), (&json!(1260.75), &json!("Loyal")));
+    // The last purchase is under half of the usual gap ago, and the frequency is the highest.
+    assert_eq!((&last["monetary"], &last["segment"]), (&json!(1260.75), &json!("Champions")));
     shop.fails("explain customer 123", 1, &["leading zeros"]);
 }
 
@@ -67,7 +67,7 @@ fn diff_tells_data_from_parameters_and_sql() {
         row_of(&found[0], "top_customers")["cause"],
         "SQL of top_customers and parameter `bins` of customer_scores"
     );
-    // Three rows go by the limit, and the first has another segment on the new scale.
+    // Three rows go by the limit, and the first keeps its segment on the new scale.
     let rows = sections(&shop, "diff 3 4 --table top_customers");
-    assert_eq!([2, 3].map(|section| rows[section]["rows"].as_array().unwrap().len()), [4, 1]);
+    assert_eq!([2, 3].map(|section| rows[section]["rows"].as_array().unwrap().len()), [3, 0]);
 }

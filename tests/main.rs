@@ -3,6 +3,7 @@
 mod ad_exports;
 mod ad_spend;
 mod add;
+mod advice;
 mod alerts;
 mod arrivals;
 mod attribution;
@@ -18,6 +19,7 @@ mod churn;
 mod clean_room;
 mod conformance;
 mod crashes;
+mod customer_figures;
 mod damage;
 mod explain_diff;
 mod exports;

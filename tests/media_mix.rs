@@ -137,7 +137,7 @@ fn an_unfinished_week_and_a_prior_that_the_data_contradicts_are_named() {
     );
     assert_has(
         &shop.ok(FIT),
-        &["From 2025-12-22 the KPI is far below", "the ROI of `paid_video` is", "the data alone gives 2."],
+        &["From 2025-12-22 the KPI is far below", "the ROAS of `paid_video` is", "the data alone gives 2."],
     );
 }
 

@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 
 use chrono::{NaiveDate, TimeDelta};
+use marketkit::core::numbers::mean;
 use marketkit::media_mix::{
     Budget, Calendar, CarryOver, Columns, LiftTest, Limits, MediaMix, Mixing, Panel, Posterior, Saturation, Scenario,
-    least_squares, ridge,
+    Sign, least_squares, ridge,
 };
 use marketkit::polars::prelude::*;
 use rand::Rng;
 
-use crate::support::{lines, random};
+use crate::support::{assert_has, lines, random};
 
 const CHANNELS: [&str; 3] = ["a", "b", "c"];
 
@@ -135,11 +136,18 @@ fn gradients_match_finite_differences() {
         .carry_over("a", CarryOver::Delayed)
         .saturation("b", Saturation::Logistic)
         .roi_prior("c", 1.0, 5.0)
-        .lift_test(lift_test("a", 30_000.0, 20_000.0));
-    for (geos, model) in [(1, MediaMix::new()), (1, elaborate.clone()), (3, MediaMix::new()), (3, elaborate)] {
-        let one_missing = when(col("date").eq(lit(week(7)))).then(lit(NULL)).otherwise(col("sales")).alias("sales");
-        let rows = World { geos, weeks: 60, ..World::USUAL }.rows(1).lazy().with_column(one_missing).collect().unwrap();
-        let (density, position) = model.density(&arrange(rows)).unwrap();
+        .sign("price", Sign::Negative)
+        .follows_demand(["a"])
+        .lift_test(lift_test("a", 30_000.0, 20_000.0))
+        .lift_test(LiftTest { spend: Some(-9_000.0), ..lift_test("a", -9_000.0, 8_000.0) })
+        .lift_test(lift_test("c", 90_000.0, 30_000.0));
+    let one_missing = when(col("date").eq(lit(week(7)))).then(lit(NULL)).otherwise(col("sales")).alias("sales");
+    let rows = |geos| World { geos, weeks: 60, ..World::USUAL }.rows(1).lazy().with_column(one_missing.clone());
+    let panels = [arrange(rows(1).collect().unwrap()), arrange(rows(3).collect().unwrap()), fading(1)];
+    for ((number, panel), model) in
+        panels.iter().enumerate().flat_map(|own| [(own, MediaMix::new()), (own, elaborate.clone())])
+    {
+        let (density, position) = model.density(panel).unwrap();
         let (mut gradient, mut unused) = (position.clone(), position.clone());
         density(&position, &mut gradient);
         for (at, exact) in gradient.into_iter().enumerate() {
@@ -153,7 +161,7 @@ fn gradients_match_finite_differences() {
             let numeric = (8.0 * (moved(step) - moved(-step)) - moved(2.0 * step) + moved(-2.0 * step)) / (12.0 * step);
             assert!(
                 (exact - numeric).abs() < 0.01 + 1e-3 * exact.abs(),
-                "{geos} geos, parameter {at}: {exact} and {numeric}"
+                "panel {number}, parameter {at}: {exact} and {numeric}"
             );
         }
     }
@@ -301,6 +309,76 @@ fn a_prior_and_a_lift_test_pull_the_estimate() {
     assert!((of(&tested, "a", "mean") - 0.5).abs() < 0.15, "{}", of(&tested, "a", "mean"));
 }
 
+/// The usual world, with `change` made to each week's sales and spend on a.
+fn altered(weeks: usize, seed: u64, change: impl Fn(usize, f64, f64) -> (f64, f64)) -> Panel {
+    let mut rows = World { weeks, rois: [0.0, 2.0, 4.0], ..World::USUAL }.rows(seed);
+    let both = numbers(&rows, "sales").into_iter().zip(numbers(&rows, "a")).enumerate();
+    let (sales, a): (Vec<f64>, Vec<f64>) = both.map(|(week, (sales, a))| change(week, sales, a)).unzip();
+    rows.with_column(Column::new("sales".into(), sales)).unwrap().with_column(Column::new("a".into(), a)).unwrap();
+    arrange(rows)
+}
+
+/// The return of a falls from 6 to 2, which is half above and below the middle.
+fn fading(seed: u64) -> Panel {
+    altered(104, seed, |week, sales, a| (sales + a * (6.0 - 4.0 * week as f64 / 103.0), a))
+}
+
+#[test]
+fn holidays_events_and_shifts_go_to_the_baseline_though_spend_rose_with_them() {
+    // Weeks 46 and 99 have Black Friday, and 17 and 69 the Germans' Labour Day.
+    let rises: [(&dyn Fn(usize) -> bool, &str); 4] = [
+        (&|week| [46, 99].contains(&week), "black_friday"),
+        (&|week| [17, 69].contains(&week), "Tag der Arbeit"),
+        (&|week| [30, 74].contains(&week), "one-off events"),
+        (&|week| week > 60, "trend"),
+    ];
+    for (has_risen, part) in rises {
+        let panel = altered(
+            104,
+            6,
+            |week, sales, a| if has_risen(week) { (sales + 15_000.0, a + 4_000.0) } else { (sales, a) },
+        );
+        let fit = MediaMix::new().country("DE").fit(&panel).unwrap();
+        assert!(of(fit.posterior(), "a", "mean") < 0.5, "{part}: {}", of(fit.posterior(), "a", "mean"));
+        assert_has(&lines(&fit.baseline().unwrap()).concat(), &[part]);
+    }
+}
+
+#[test]
+fn spend_that_follows_demand_is_held_until_a_test_sets_its_size() {
+    // Demand adds ten times what it makes a spend, and a itself brings 1.
+    let demand = |week: usize| 1_500.0 + 500.0 * ((week * week * 7 + week) as f64).sin();
+    let panel = altered(104, 7, |week, sales, _| (sales + 11.0 * demand(week), demand(week)));
+    let model = MediaMix::new().follows_demand(["a"]);
+    let change_of_a = |posterior: &Posterior| {
+        let plan = Budget::new().plan(posterior).unwrap().table().unwrap();
+        (numbers(&plan, "planned_spend")[0] - numbers(&plan, "current_spend")[0], lines(&plan)[0].clone())
+    };
+    let untested = posterior(model.clone(), &panel);
+    assert!(of(&untested, "a", "lower") <= 1.0 && change_of_a(&untested).0 == 0.0);
+    assert_has(&change_of_a(&untested).1, &["follows demand", "lift test"]);
+    let spend: f64 = (20..=50).map(demand).sum();
+    let tested = posterior(model.lift_test(lift_test("a", spend, 0.1 * spend)), &panel);
+    assert!((of(&tested, "a", "mean") - 1.0).abs() < 0.2 && change_of_a(&tested).0 < 0.0);
+}
+
+#[test]
+fn a_test_can_withhold_spend_and_a_channel_can_fade() {
+    // Without the test, a's few ups and downs say little of the 2 that it brings.
+    let spend = |week: usize| if (20..=22).contains(&week) { 0.0 } else { 300.0 + (week % 5) as f64 * 10.0 };
+    let dark = altered(104, 8, |week, sales, _| (sales + 2.0 * spend(week), spend(week)));
+    let test = LiftTest { end: week(22), spend: Some(-960.0), ..lift_test("a", -1_920.0, 50.0) };
+    let found = of(&posterior(MediaMix::new().lags(1).lift_test(test), &dark), "a", "mean");
+    assert!((found - 2.0).abs() < 0.3, "{found}");
+
+    let change = |seed: u64| {
+        let draws = posterior(MediaMix::new(), &fading(seed)).table().unwrap();
+        mean(numbers(&draws.lazy().filter(col("channel").eq(lit("a"))).collect().unwrap(), "change"))
+    };
+    let changes: Vec<f64> = (8..13).map(change).collect();
+    assert!((mean(changes.clone()) + 0.5).abs() < 0.05, "{changes:?}");
+}
+
 #[test]
 fn plans_spend_their_budget_keep_their_limits_and_never_expect_to_lose() {
     let posterior = posterior(MediaMix::new(), &World::USUAL.panel(4));
@@ -343,6 +421,12 @@ fn plans_spend_their_budget_keep_their_limits_and_never_expect_to_lose() {
         let (_, planned, _) = plan(Budget::new().total(budget).limits("c", Limits { min: None, max: Some(today[2]) }));
         assert!((planned.iter().sum::<f64>() - budget).abs() < 0.001 && planned[2] <= today[2]);
     }
+    // With a smaller budget, the limit holds around each channel's part of it, and the saving is part of the gain.
+    let cut = Budget::new().total(0.75 * total).plan(&posterior).unwrap();
+    let planned = numbers(&cut.table().unwrap(), "planned_spend");
+    assert!(planned.iter().zip(&today).all(|(planned, today)| (planned / (0.75 * today) - 1.0).abs() <= 0.300_001));
+    let outcome = |name: &str| numbers(&cut.outcome().unwrap(), name)[0];
+    assert!((outcome("gain_lower") - outcome("change_lower") - 0.25 * total).abs() < 0.1);
     let best_under = |max: f64| plan(Budget::new().limits("b", Limits { min: None, max: Some(max) })).2;
     assert_eq!(best_under(1e9), best_under(total));
     let refusal = Budget::new().total(total * 50.0).plan(&posterior).err().unwrap().to_string();

@@ -46,7 +46,7 @@ fn project_errors_point_at_the_line_and_suggest_the_name() {
         ("jobs/rfm.toml", "stage = \"kmeans\"", "stage = \"k-means\"", "did you mean `kmeans`"),
         ("jobs/rfm.toml", "stage = \"kmeans\"", "stge = \"kmeans\"", "did you mean `stage`"),
         ("jobs/rfm.toml", "input = \"orders\"", "input = \"order\"", "did you mean `orders`"),
-        ("jobs/rfm.toml", "grid.rows = \"r_score\"", "grid.rowz = \"r_score\"", "did you mean `rows`"),
+        ("jobs/rfm.toml", "grid.rows = \"activity_score\"", "grid.rowz = \"activity_score\"", "did you mean `rows`"),
         ("jobs/rfm.toml", "value = \"monetary\"", "value = \"monetry\"", "did you mean `monetary`"),
         ("jobs/rfm.toml", "value = \"monetary\"", "value = \"segment\"", "must hold an amount"),
         ("jobs/rfm.toml", "name = \"top_customers\"", "name = \"rejects\"", "writes itself"),

@@ -206,6 +206,7 @@ fn a_row_of_units_or_totals_is_no_lead() {
 #[test]
 fn a_crms_stage_is_the_outcome_and_what_follows_from_it_is_no_feature() {
     for text in [
+        "deal_id,created_at,where_it_stands\n1,2025-01-13,won\n2,2025-01-14,lost\n",
         "Record ID,Deal Name,Deal Stage,Is Closed Won,Create Date,Close Date\n1,A,Signed,true,2025-01-02 09:05,2025-01-20 14:00\n2,B,Closed Lost,false,2025-01-03 09:05,\n",
         "Opportunity ID,Opportunity Name,Stage,Probability (%),Created Date,Close Date\n1,A,Closed Won,100,1/13/2025,1/20/2025\n2,B,Closed Lost,0,1/14/2025,1/20/2025\n\n\
         Confidential Information - Do Not Distribute\n",

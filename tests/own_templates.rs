@@ -89,7 +89,7 @@ fn a_saved_project_of_several_jobs_gets_a_ledger_of_its_own_and_reads_vendors_fi
         project.sources().iter().map(|(name, source)| format!(" --data {name}={}", source.path)).collect();
     shop.ok(&format!("new ./t copy{data} --run"));
     shop.ok("run ad-spend");
-    let spend = "query 'select sum(spend) from ad_performance'";
+    let spend = "query --format csv 'select sum(spend) from ad_performance'";
     assert_eq!(shop.ok(&format!("-C copy {spend}")), shop.ok(spend));
     shop.fails("add ./t", 2, &["several jobs"]);
 }

@@ -63,7 +63,13 @@ fn a_model_that_loses_to_popularity_is_not_used() {
         10..50 => vec![(id, "hat", 0), (id, "tea", 100)],
         _ => vec![(id, "tea", 0)],
     });
-    let lists = recommend(Recommender::new().top(1), early.map(|(id, item, day)| (id, item.to_owned(), day)));
+    let early = early.map(|(id, item, day)| (id, item.to_owned(), day));
+    // The test is of the lists as they are made: without the scarf both have the tea, and without the tea neither does.
+    for (blocked, hit_rate) in [("scarf", 1.0), ("tea", 0.0)] {
+        let trial = recommend(Recommender::new().top(1).blocked([blocked]), early.clone()).trial.unwrap();
+        assert_eq!([trial.hit_rate, trial.popularity_hit_rate], [hit_rate; 2]);
+    }
+    let lists = recommend(Recommender::new().top(1), early);
     let trial = lists.trial.unwrap();
     assert_eq!((trial.customers, trial.hit_rate, trial.popularity_hit_rate), (40, 0.0, 1.0));
     assert_eq!(of(lists.personal, "customer_id", "0"), ["0,1,tea,,popular"]);

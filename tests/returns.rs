@@ -111,7 +111,9 @@ fn on_a_users_files_nothing_is_guessed_and_add_renames_the_declared_table() {
 
 #[test]
 fn a_kpi_that_is_not_money_is_not_compared() {
-    let shop = Sandbox::template("ad-spend");
+    let shop = Sandbox::new();
+    shop.ok("simulate ads downloads");
+    shop.ok("new ad-spend . --data ads=downloads/ads");
     shop.ok("simulate media downloads");
     shop.write("media.csv", shop.read("downloads/media.csv").replace("revenue", "signups"));
     shop.ok("add media-mix --data media=media.csv --set kpi=signups --set channels=paid_*,display --set controls=price,promotion --run");

@@ -36,10 +36,10 @@ fn lines_refunds_and_anonymous_sales() {
         "amount" => [0.1, 0.2, 5.0, -5.0, -4.0, 1.0, 1.0, 1.0, 100.0],
     )
     .unwrap();
-    // Order 2 nets to nothing, so a's last purchase is order 1, dated by its first line.
+    // Order 2 nets to nothing, so a's last purchase is order 1, dated by its first line. The usual gap is c's one day, so both are long overdue.
     assert_eq!(
         lines(&Rfm::new().score(orders.clone()).unwrap()),
-        ["a,19,1,0.30,1,1,1", "b,,0,-4.00,,,", "c,15,3,3.00,5,5,5"]
+        ["a,19,1,0.30,1,1,1,19,1,false", "b,,0,-4.00,,,,,,false", "c,15,3,3.00,5,5,5,17,1,true"]
     );
     assert_eq!(
         lines(

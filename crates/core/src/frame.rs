@@ -183,7 +183,9 @@ pub fn for_people(name: &str, value: &AnyValue) -> String {
     const LONGEST: usize = 200;
     match (value, text(value)) {
         (_, None) => "–".into(),
-        (AnyValue::Float64(share), _) if name.ends_with("share") || name.ends_with("_rate") => words::percent(*share),
+        (AnyValue::Float64(share), _) if ["share", "_rate", "_chance"].iter().any(|end| name.ends_with(end)) => {
+            words::percent(*share)
+        }
         (AnyValue::Float64(number), _) => {
             words::thousands(format!("{number:.*}", if number.abs() >= 1.0 { 2 } else { 4 }))
         }

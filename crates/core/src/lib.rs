@@ -12,6 +12,7 @@
 
 #![warn(missing_docs)]
 
+pub mod advice;
 pub mod calendar;
 pub mod codes;
 pub mod config;

@@ -58,6 +58,15 @@ impl Choice {
         Self { least, most, returns: returns(&(0..=points).map(at).collect::<Vec<_>>()) }
     }
 
+    /// With no room around `amount`, which is within its limits.
+    pub(crate) fn held_at(&self, amount: Money) -> Self {
+        Self { least: amount, most: amount, returns: vec![self.at((amount - self.least).to_f64()); 2] }
+    }
+
+    pub(crate) fn can_move(&self) -> bool {
+        self.least < self.most
+    }
+
     fn room(&self) -> f64 {
         (self.most - self.least).to_f64()
     }
@@ -119,6 +128,11 @@ impl<'a> Optimiser<'a> {
             (left, *part) = (left - (settled - *part), settled);
         }
         parts
+    }
+
+    /// The totals that the limits allow.
+    pub fn range(&self) -> std::ops::RangeInclusive<Money> {
+        self.least()..=self.choices.iter().map(|choice| choice.most).sum()
     }
 
     fn least(&self) -> Money {

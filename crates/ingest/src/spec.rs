@@ -14,6 +14,9 @@ pub struct SourceSpec {
     /// Names of files in that folder to pass over. A `*` stands for any text.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub skip: Vec<String>,
+    /// Marks of the simulated files that `new` wrote. While the source has one of those files, its figures are labelled as simulated.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub simulated: Vec<String>,
     /// The kind of source, such as "ads" or "orders". A vendor's export is then read by its layout, and one of another kind is passed over.
     pub kind: Option<String>,
     /// The one layout to read, such as "shopify-orders". Other vendors' exports are passed over.

@@ -16,6 +16,9 @@ pub struct JobReport {
     pub title: String,
     /// Short facts under the title, such as the as-of day.
     pub facts: Vec<String>,
+    /// The sources that are simulated.
+    #[serde(default)]
+    pub simulated: Vec<String>,
     pub findings: Findings,
     /// What became of each source's rows.
     pub accounts: Vec<Exhibit>,
@@ -45,12 +48,15 @@ pub fn render(jobs: &[JobReport]) -> Result<String> {
     environment.add_filter("longest_word", longest_word);
     environment.add_function("percent", |share: f64| (share * 10_000.0).round() / 100.0);
     environment.set_loader(|name| Ok((name == "returns.html").then(|| include_str!("returns.html").to_owned())));
-    let returns = returns::compare(jobs.iter().filter_map(|job| job.returns.as_ref()));
+    // Simulated returns never stand beside real ones.
+    let has_real_returns = jobs.iter().any(|job| job.returns.is_some() && job.simulated.is_empty());
+    let compared = jobs.iter().filter(|job| job.simulated.is_empty() == has_real_returns);
+    let returns = returns::compare(compared.filter_map(|job| job.returns.as_ref()));
     // The name's `.html` is what makes every value be escaped.
     let page = environment.render_named_str(
         "page.html",
         include_str!("page.html"),
-        context! { jobs => Serde(jobs), returns => Serde(&returns), style => include_str!("style.css") },
+        context! { jobs => Serde(jobs), returns => Serde(&returns), has_real_returns, style => include_str!("style.css") },
     );
     page.map_err(|error| Error::failed(format!("cannot draw the report: {error}")))
 }

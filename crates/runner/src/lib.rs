@@ -38,5 +38,6 @@ pub use project::{
 };
 pub use run::RunOptions;
 pub use shards::work;
+pub use sources::simulated::{file_mark, is_simulated};
 pub use sources::{sample_remote, settle_remote};
 pub use time::{Backfill, days_between, days_in_window};

@@ -60,6 +60,11 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
         let kind = template_source.kind()?;
         fitting.extend(project.sources().get(name).filter(|own| kind.is_met_by(own)).map(|_| name.as_str()));
     }
+    // Simulated rows never join real ones.
+    let is_real = |name: &&str| !marketkit_runner::is_simulated(&request.folder, &project.sources()[*name]);
+    if !choices.given().is_empty() || fitting.iter().any(is_real) {
+        fitting.retain(is_real);
+    }
     let chosen = template.chosen_sources(&choices.given(), &fitting)?;
     let is_simulated = choices.given().is_empty()
         && chosen.iter().all(|(name, source)| {

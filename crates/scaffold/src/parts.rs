@@ -1,12 +1,15 @@
 //! A template that is several projects, written side by side on simulated data.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use marketkit_core::polars::prelude::PlIndexMap;
 use marketkit_core::{Error, Result};
 use marketkit_simulate::{SAMPLE_SEED, simulator};
 use serde::Deserialize;
+use toml_edit::{Array, DocumentMut};
 
+use crate::add::read;
 use crate::draft::Draft;
 use crate::{Request, Run, Scaffolded, new};
 
@@ -25,6 +28,19 @@ struct Part {
     /// For each source, a file of the simulator.
     data: BTreeMap<String, String>,
     set: Vec<String>,
+}
+
+impl Part {
+    /// `new` was given its files as a user's would be.
+    fn mark_simulated(&self, folder: &Path) -> Result<()> {
+        let path = folder.join("marketkit.toml");
+        let mut project: DocumentMut = read(&path)?.parse().map_err(|error| Error::failed(format!("{error}")))?;
+        for (source, file) in &self.data {
+            let marks = Array::from_iter(marketkit_runner::file_mark(&folder.join("data").join(file)));
+            project["sources"][source]["simulated"] = toml_edit::value(marks);
+        }
+        std::fs::write(&path, project.to_string()).map_err(|error| Error::io("write", &path, error))
+    }
 }
 
 impl Parts {
@@ -65,6 +81,7 @@ impl Parts {
                 rust: None,
                 ..*request
             })?;
+            part.mark_simulated(&request.folder.join(name))?;
             decisions.push(format!("{name}: a project on simulated data"));
         }
         let run = |words: &Vec<String>| Run {

@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use marketkit_core::{Error, FieldType, Result, Tz, config, words};
 use marketkit_ingest::{FieldHints, IfEmpty, Proposal, Reader, SourceSpec, list_files, propose};
-use marketkit_runner::{is_remote, sample_remote, settle_remote};
+use marketkit_runner::{file_mark, is_remote, sample_remote, settle_remote};
 use marketkit_simulate::{SAMPLE_SEED, simulator};
 use serde_json::{Map, Value};
 
@@ -45,6 +45,11 @@ impl Source<'_> {
             Some(files) => files.iter().map(|file| file.to_path_buf()).collect(),
             None => list_files(&base, &spec)?.files,
         };
+        if self.choices.path.is_none() {
+            let mut marks: Vec<String> = files.iter().filter_map(|file| file_mark(file)).collect();
+            marks.dedup();
+            spec.simulated = marks;
+        }
         let layouts = marketkit_runner::layouts(draft.folder())?;
         let (today, unset) = (request.now.with_timezone(&timezone).date_naive(), spec.clone());
         let reader = Reader { source: self.name, spec: &unset, layouts: &layouts, folder: "", timezone, today };

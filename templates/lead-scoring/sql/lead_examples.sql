@@ -16,6 +16,7 @@ with early as (
 select l.* exclude (converted),
        {%- if has_early %}
        coalesce(e.activities, 0) as first_week_activities, coalesce(e.buying_signs, 0) as first_week_buying_signs,
+       e.lead_id is not null as in_activities,
        {%- endif %}
        -- A young lead has no label, even if it has converted: keeping only the quick wins would flatter the rate.
        if(l.created_at + {{ plain.outcome_within | interval }} > interval_end(), null, l.converted{{ " and coalesce(l.converted_at < interval_end(), true)" if "converted_at" in fields else "" }}) as converted

@@ -3,8 +3,7 @@ with fit as (
          min(date) as first_day,
          coalesce(date(min(if(is_future, date, null)) - interval '1 day'), max(date)) as last_day,
          max(if(role = 'kpi', name, null)) as kpi,
-         -- The KPI counts as money if it has a `value`, or its name leaves no doubt.
-         bool_or(role = 'value' or (role = 'kpi' and regexp_like(lower(name), '^((total|net|gross|online|weekly)[ _]?)?(revenue|turnover|umsatz|gmv)$'))) as is_money
+         (select count(*) from fit_diagnostics where name = 'kpi_is_money' and value = 1) > 0 as is_money
   from media_calendar
 )
 select r.channel, r.spend,

@@ -53,6 +53,9 @@ pub struct FieldHints {
     /// Headers such as `id` or `total`, which count only where the content agrees.
     #[serde(default)]
     pub(super) vague: Vec<String>,
+    /// Cells, such as `won`, that show a column to be this field whatever it is called.
+    #[serde(default)]
+    pub(super) cells: Vec<String>,
     /// Words that rule out a column whose header is not among the names.
     #[serde(default)]
     pub(super) avoid: Vec<String>,
@@ -108,7 +111,7 @@ impl SourceKind {
 impl FieldHints {
     /// A field that is mapped by hand, and may be empty.
     pub fn plain(kind: FieldType) -> Self {
-        let (names, words, vague, avoid, identifies, product_of, only_with) = Default::default();
+        let (names, words, vague, cells, avoid, identifies, product_of, only_with) = Default::default();
         Self {
             kind,
             optional: true,
@@ -116,6 +119,7 @@ impl FieldHints {
             names,
             words,
             vague,
+            cells,
             avoid,
             identifies,
             product_of,

@@ -293,7 +293,8 @@ impl<'a> Matcher<'a> {
             (FieldType::Timestamp | FieldType::Currency, _) => self.holds(column, hints.kind, false),
             (FieldType::Id, Some(Identifies::Person)) => self.mostly(column, |cell| id::is_email(&cell.spelled())),
             (FieldType::Id, Some(Identifies::Event)) => self.groups_lines(column),
-            _ => false,
+            _ if hints.cells.is_empty() => false,
+            _ => self.table.sampled(column).any(|cell| hints.cells.contains(&words::plain(&cell.spelled()))),
         }
     }
 

@@ -100,7 +100,14 @@ fn execute(Arguments { folder, command }: Arguments, stages: Stages) -> Result<(
                 .map_err(|error| Error::io("read", "stdin".as_ref(), error))?;
             print_text(&marketkit_runner::work(&order, stages)?)
         }
-        Command::Query { sql, output } => print_table(&reader()?.query(&sql)?, output.format()),
+        Command::Query { sql, output } => {
+            let engine = reader()?;
+            print_table(&engine.query(&sql)?, output.format())?;
+            if output.format() == Format::Table && engine.reads_simulated(&sql)? {
+                say("note: this comes from simulated data");
+            }
+            Ok(())
+        }
         Command::History { table, output } => print_table(&reader()?.history(&table)?, output.format()),
         Command::Explain { kind, id, output } => {
             print_sections(&engine()?.explain(&id_column(&kind), &id)?, output.format())

@@ -43,6 +43,15 @@ impl Engine {
         frame::collect(stage.run(&tables, &context).map_err(in_query)?.tables.main)
     }
 
+    /// Whether a query reads a source that is simulated, or a table of a job that has one.
+    pub fn reads_simulated(&self, sql: &str) -> Result<bool> {
+        let inputs = (self.project.stage("sql")?.configure)(json!({ "query": sql }))?.inputs()?;
+        let is_read = |name: &String| inputs.iter().any(|input| TableRef::parse(&input.table).name == *name);
+        let jobs = self.project.jobs.iter().filter(|job| job.all_steps().flat_map(|step| &step.tables).any(is_read));
+        let sources = self.project.sources().keys().filter(|name| is_read(name));
+        Ok(!self.project.simulated(jobs.flat_map(|job| &job.lineage).chain(sources)).is_empty())
+    }
+
     /// A row for each of the table's snapshots.
     pub fn history(&self, table: &str) -> Result<DataFrame> {
         history_frame(&self.history_of(&self.read_store()?, &table.to_lowercase())?, self.project.timezone)

@@ -155,6 +155,13 @@ impl Project {
         &self.file.sources
     }
 
+    /// Those of `sources` that have simulated files.
+    pub(crate) fn simulated<'a>(&self, sources: impl IntoIterator<Item = &'a String>) -> Vec<String> {
+        let is_simulated =
+            |name: &&String| self.sources().get(*name).is_some_and(|spec| crate::is_simulated(&self.root, spec));
+        sources.into_iter().filter(is_simulated).cloned().collect()
+    }
+
     /// Every step, each after those of its job that it waits for.
     pub fn steps(&self) -> Vec<StepOutline<'_>> {
         let lists = self.jobs.iter().flat_map(|job| [&job.steps, &job.handlers]);

@@ -35,6 +35,7 @@ pub(crate) fn update(run: &mut Run) -> Result<()> {
             run.context.interval,
             run.warnings,
             run.engine.project.protected,
+            run.engine.project.simulated(&run.job.lineage),
             env!("CARGO_PKG_VERSION")
         ])
         .to_string(),
@@ -151,6 +152,7 @@ fn gather(run: &Run) -> Result<JobReport> {
     Ok(JobReport {
         title: job.file.title.clone().unwrap_or(job.name.clone()),
         facts: facts.into_iter().flatten().collect(),
+        simulated: project.simulated(&job.lineage),
         findings,
         accounts,
         chain,

@@ -14,6 +14,7 @@ mod remote;
 mod renamed;
 mod replay;
 mod restated;
+pub(crate) mod simulated;
 mod update;
 
 pub(crate) use accounts::{count, reconcile, reconciliation_schema};

@@ -4,11 +4,13 @@ use marketkit_core::chrono::NaiveDate;
 use marketkit_core::findings::Findings;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{
-    Context, Error, Field, FieldType, Input, Outcome, Result, Span, Stage, StageConfig, Tables, calendar, frame,
+    Context, Error, Field, FieldType, Input, Model, Outcome, Result, Span, Stage, StageConfig, Tables, calendar, frame,
     typed_fields, words,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
+
+use crate::horizon::{self, Horizon};
 
 pub(crate) const MOST_CUTOFFS: usize = 100;
 
@@ -110,9 +112,12 @@ fn table(days: &[(i32, &str, Option<i32>)]) -> Result<DataFrame> {
 pub struct CutoffsStep {
     /// A table whose column `day` spans the time in which outcomes were recorded.
     input: String,
-    /// The length of the outcome period.
+    /// The length of the outcome period, or "auto" for a round one within which nine in ten returns come. That needs a `customer_id`.
     #[serde(default = "horizon")]
-    horizon: Span,
+    horizon: Horizon,
+    /// Keep the "auto" horizon of the last published run, as a frozen model needs.
+    #[serde(default)]
+    freeze: bool,
     /// The time between two training cut-offs.
     #[serde(default = "every")]
     every: Span,
@@ -124,8 +129,8 @@ pub struct CutoffsStep {
     training: usize,
 }
 
-fn horizon() -> Span {
-    Cutoffs::default().horizon
+fn horizon() -> Horizon {
+    Horizon(Some(Cutoffs::default().horizon))
 }
 
 fn every() -> Span {
@@ -148,7 +153,12 @@ impl StageConfig for CutoffsStep {
 
 impl CutoffsStep {
     fn cutoffs(&self) -> Cutoffs {
-        Cutoffs { horizon: self.horizon, every: self.every, history: self.history, training: self.training }
+        Cutoffs {
+            horizon: self.horizon.0.unwrap_or(Cutoffs::default().horizon),
+            every: self.every,
+            history: self.history,
+            training: self.training,
+        }
     }
 }
 
@@ -172,15 +182,22 @@ impl Stage for CutoffsStep {
         let Some((first, last)) = frame::days(&ends, "first")?[0].zip(frame::days(&ends, "last")?[0]) else {
             return Ok(Outcome::new(table(&[])?.lazy(), findings));
         };
-        let days = self.cutoffs().days(first, last, context.as_of().map_or(last, calendar::day_number));
+        let longest = (last - first - self.history.whole_days()) / 2;
+        let horizon = match self.horizon.0.or(context.stored_model()?.filter(|_| self.freeze)) {
+            None => horizon::usual(inputs.get(&self.input)?, longest)?.unwrap_or(self.cutoffs().horizon),
+            Some(horizon) => horizon,
+        };
+        let days =
+            self.cutoffs().horizon(horizon).days(first, last, context.as_of().map_or(last, calendar::day_number));
         if days.len() == 1 {
             findings.warnings.push(format!(
                 "No model is trained: the data spans {}, and a horizon of {} needs {}. Set a shorter `horizon`, or add older data.",
                 words::counted(last - first + 1, "day"),
-                self.horizon,
-                2 * self.horizon.whole_days() + self.history.whole_days() + 1,
+                horizon,
+                2 * horizon.whole_days() + self.history.whole_days() + 1,
             ));
         }
-        Ok(Outcome::new(table(&days)?.lazy(), findings))
+        let model = (days.len() > 1).then(|| Model::of(&horizon)).transpose()?;
+        Ok(Outcome { model, ..Outcome::new(table(&days)?.lazy(), findings) })
     }
 }

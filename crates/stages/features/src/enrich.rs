@@ -32,6 +32,10 @@ impl Enrich {
 
     /// `rows` with the columns of `other`, and how many found a row there. Rows of `other` that share a key must agree.
     pub fn join(&self, rows: &DataFrame, other: &DataFrame) -> Result<(DataFrame, usize)> {
+        self.look_up(rows, other).map(|(joined, is_found)| (joined, is_found.num_trues()))
+    }
+
+    fn look_up(&self, rows: &DataFrame, other: &DataFrame) -> Result<(DataFrame, BooleanChunked)> {
         let keys: Vec<&String> =
             self.on.iter().filter(|key| rows.schema().contains(key) && other.schema().contains(key)).collect();
         if keys.is_empty() {
@@ -65,7 +69,7 @@ impl Enrich {
             let name = free_name(column.name(), &self.prefix, joined.schema().iter_names());
             joined.with_column(column.take(&places)?.with_name(name.into()))?;
         }
-        Ok((joined, found.iter().flatten().count()))
+        Ok((joined, places.is_not_null()))
     }
 }
 
@@ -107,6 +111,8 @@ pub struct EnrichStep {
     on: Vec<String>,
     /// The columns to add. Unset, all of them.
     columns: Option<Vec<String>>,
+    /// A column to add that says whether the row was found.
+    found: Option<String>,
 }
 
 impl StageConfig for EnrichStep {
@@ -141,7 +147,11 @@ impl Stage for EnrichStep {
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
         let enrich = Enrich { on: self.on.clone(), columns: self.columns.clone(), prefix: self.with.clone() };
         let (rows, other) = (frame::collect(inputs.get(&self.input)?)?, frame::collect(inputs.get(&self.with)?)?);
-        let (joined, found) = enrich.join(&rows, &other)?;
+        let (mut joined, is_found) = enrich.look_up(&rows, &other)?;
+        let found = is_found.num_trues();
+        if let Some(name) = &self.found {
+            joined.with_column(is_found.with_name(name.into()).into_column())?;
+        }
         let mut findings = Findings::default();
         if 2 * found < rows.height().min(other.height()) {
             findings.warnings.push(format!(

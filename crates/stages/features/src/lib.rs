@@ -20,6 +20,7 @@ mod enrich;
 mod feature;
 mod features;
 mod features_step;
+mod horizon;
 
 pub use marketkit_core::{self as core, Error, Result, Span, Tz, chrono, polars};
 

@@ -31,7 +31,7 @@ pub(crate) fn describe(model: &KMeansModel, frozen: bool) -> Findings {
         };
         findings.exhibits.push(Exhibit {
             title: "Why this number of clusters".into(),
-            caption: "A higher silhouette means more distinct clusters. For finer ones, set k in the job file.".into(),
+            caption: "A higher silhouette means more distinct clusters. Unless they are really apart, the choice is among three to six that come back on other samples. For another number, set k in the job file.".into(),
             chart: Chart::Table {
                 columns: vec![TableColumn::text("Clusters"), TableColumn::number("Silhouette")],
                 rows: model.silhouettes.iter().map(row).collect(),

@@ -11,6 +11,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{self, Unexpected};
 use serde::{Deserialize, Deserializer};
 
+use crate::choice::{self, Tried};
 use crate::features::{Features, Scaler, Skew, each_point, in_canonical_order};
 use crate::fit;
 use crate::identity::{self, Words};
@@ -23,7 +24,7 @@ const MOST_AUTO_CLUSTERS: usize = 8;
 /// How many clusters to make.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ClusterCount {
-    /// The k from 2 to 8 with the highest silhouette on a sample.
+    /// The k from 2 to 8 with the highest silhouette on a sample, if its clusters are really apart, and else the best from 3 to 6 that is stable.
     #[default]
     Auto,
     /// Just this many.
@@ -104,10 +105,10 @@ impl KMeans {
             // A sample can miss rare values, and so have too few for k clusters.
             let enough = distinct_rows(&in_canonical_order(&searched)) >= k;
             let centres = fit::search(if enough { &searched } else { &points }, k, self.seed)?;
-            tried.push((silhouette(&compared, &fit::rows_of(&centres)), centres));
+            tried.push(Tried { silhouette: silhouette(&compared, &fit::rows_of(&centres)), centres });
         }
-        let silhouettes = tried.iter().map(|(width, centres)| (centres.nrows(), *width)).collect();
-        let (_, best) = tried.into_iter().rev().max_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default();
+        let silhouettes = tried.iter().map(|own| (own.centres.nrows(), own.silhouette)).collect();
+        let best = choice::choose(tried, &searched, &compared, self.seed);
         let centres = fit::rows_of(&fit::refine(&points, best)?);
 
         let previous = previous.filter(|model| model.features.names == self.features.names);

@@ -19,6 +19,7 @@
 
 #![warn(missing_docs)]
 
+mod choice;
 mod features;
 mod findings;
 mod fit;

@@ -27,7 +27,7 @@ pub struct KMeansStep {
     key: String,
     /// The numeric columns to cluster on.
     features: Vec<String>,
-    /// The number of clusters, up to 100, or "auto" for the best silhouette from 2 to 8.
+    /// The number of clusters, up to 100, or "auto" for the most distinct from 2 to 8 if they are really apart, and else the best from 3 to 6 that is stable.
     #[serde(default)]
     #[schemars(extend("default" = "auto"))]
     k: ClusterCount,
@@ -60,7 +60,7 @@ struct Stored {
 
 impl StageConfig for KMeansStep {
     const NAME: &'static str = "kmeans";
-    const REVISION: u32 = 1;
+    const REVISION: u32 = 2;
     const EXAMPLE: &'static str = r#"input = "customers"
 features = ["recency_days", "frequency", "monetary"]
 k = "auto"

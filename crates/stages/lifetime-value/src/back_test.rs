@@ -47,7 +47,7 @@ impl BackTest {
                 .or_insert_with(|| days.map(|days| buying.at_least(own.repeats, own.age, days.into()).sum()));
             let alive = buying.p_alive(own.repeats, own.last, own.age);
             let add = |group: &mut Group, point: usize| {
-                let later = purchases.purchase_days(customer).skip(own.repeats as usize + 1);
+                let later = purchases.purchase_days(customer).filter(|&day| day > cutoff);
                 group.customers += 1.0;
                 group.actual += later.take_while(|&day| day <= cutoff + days[point]).count() as f64;
                 group.predicted += alive * outlook[point];

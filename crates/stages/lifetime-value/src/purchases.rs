@@ -7,6 +7,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 /// Orders are dealt into piles by customer, each small enough to be sorted within the cache.
 const PILES: usize = 256;
+/// Less than a cent, which is what sums of floats can leave.
+const NOTHING: f64 = 1e-4;
 
 /// Each customer's days with a purchase or a refund.
 #[derive(Clone, Debug)]
@@ -31,10 +33,10 @@ pub(crate) struct History {
     pub repeats: u32,
     pub last: u32,
     pub age: u32,
-    /// The sum over the repeats.
+    /// The sum over the repeats, net of refunds.
     pub repeat_spend: f64,
-    pub bought: f64,
-    pub refunded: f64,
+    /// Everything that they bought was refunded.
+    pub kept_nothing: bool,
 }
 
 pub(crate) fn fields() -> Vec<Field> {
@@ -47,7 +49,7 @@ pub(crate) fn fields() -> Vec<Field> {
 
 impl Purchases {
     /// From a row for each order, with `customer_id`, `ordered_at` and `amount`. A positive amount is a purchase and a
-    /// negative one a refund. Purchases on one local day count as one. Rows that lack a field are left out.
+    /// negative one a refund, which comes off the purchases before it. Purchases on one local day count as one. Rows that lack a field are left out.
     pub fn new(orders: impl IntoLazy, timezone: Tz) -> Result<Self> {
         let orders = typed_fields(orders.lazy(), &fields(), timezone)?.drop_nulls(None);
         let orders = orders.with_column(col("ordered_at").dt().date());
@@ -84,12 +86,35 @@ impl Purchases {
         &self.days[self.starts[customer]..self.starts[customer + 1]]
     }
 
+    /// The days with a purchase up to `until`, each with what was kept of it. The first stays though nothing was.
+    ///
+    /// A refund comes off the latest purchase of just its amount, or else off the latest purchases in turn.
+    fn kept(&self, customer: usize, until: i32) -> Vec<(i32, f64)> {
+        let mut kept: Vec<(i32, f64)> = Vec::new();
+        for day in self.of(customer).iter().take_while(|day| day.day <= until) {
+            kept.extend((day.bought > 0.0).then_some((day.day, day.bought)));
+            let mut left = day.refunded;
+            let same = kept.iter().rposition(|own| left > 0.0 && (own.1 - left).abs() < NOTHING);
+            let end = same.map_or(kept.len(), |place| place + 1);
+            for own in kept[..end].iter_mut().rev().take_while(|_| day.refunded > 0.0) {
+                let taken = left.min(own.1);
+                (own.1, left) = (own.1 - taken, left - taken);
+            }
+        }
+        let first = kept.first().map(|own| own.0);
+        kept.retain(|own| own.1 >= NOTHING || Some(own.0) == first);
+        kept
+    }
+
     pub(crate) fn purchase_days(&self, customer: usize) -> impl Iterator<Item = i32> {
-        self.of(customer).iter().filter(|day| day.bought > 0.0).map(|day| day.day)
+        self.kept(customer, i32::MAX).into_iter().map(|own| own.0)
     }
 
     pub(crate) fn first_day(&self) -> Option<i32> {
-        (0..self.ids.len()).filter_map(|customer| self.purchase_days(customer).next()).min()
+        (0..self.ids.len())
+            .filter_map(|customer| self.of(customer).iter().find(|day| day.bought > 0.0))
+            .map(|day| day.day)
+            .min()
     }
 
     pub(crate) fn last_day(&self) -> Option<i32> {
@@ -99,18 +124,14 @@ impl Purchases {
     /// For each customer, up to and including `until`. `None` for one without a purchase by then.
     pub(crate) fn histories(&self, until: i32) -> Vec<Option<History>> {
         let history = |customer| {
-            let known = || self.of(customer).iter().take_while(|day| day.day <= until);
-            let mut purchases = known().filter(|day| day.bought > 0.0);
-            let first = purchases.next()?;
-            let (repeats, last, repeat_spend) = purchases
-                .fold((0, first.day, 0.0), |(repeats, _, spend), day| (repeats + 1, day.day, spend + day.bought));
+            let kept = self.kept(customer, until);
+            let ((first, repeats), last) = (kept.split_first()?, kept.last()?);
             Some(History {
-                repeats,
-                last: last.abs_diff(first.day),
-                age: until.abs_diff(first.day),
-                repeat_spend,
-                bought: first.bought + repeat_spend,
-                refunded: known().map(|day| day.refunded).sum(),
+                repeats: repeats.len() as u32,
+                last: last.0.abs_diff(first.0),
+                age: until.abs_diff(first.0),
+                repeat_spend: repeats.iter().map(|own| own.1).sum(),
+                kept_nothing: repeats.is_empty() && first.1 < NOTHING,
             })
         };
         (0..self.ids.len()).into_par_iter().map(history).collect()

@@ -19,7 +19,7 @@ const TOLERATED_MISS: f64 = 0.25;
 /// Predicts each customer's purchases and their discounted value, and tests that on a held-back period.
 ///
 /// Writes `customer_id`, `purchase_days`, `p_alive`, `expected_purchases` (`purchases_lower`, `purchases_upper`), `purchase_value` and
-/// `lifetime_value` (`value_lower`, `value_upper`). Intervals are 90%. Values are revenue net of refunds, not profit.
+/// `lifetime_value` (`value_lower`, `value_upper`). Purchases count days with one. Intervals are 90%. Values are revenue net of refunds, not profit.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LifetimeValueStep {
@@ -50,7 +50,7 @@ fn discount_rate() -> f64 {
 
 impl StageConfig for LifetimeValueStep {
     const NAME: &'static str = "lifetime_value";
-    const REVISION: u32 = 1;
+    const REVISION: u32 = 2;
     const EXAMPLE: &'static str = "input = \"orders\"\nhorizon = \"1 year\"\nparameters = \"lifetime_value_parameters\"\nholdout = \"lifetime_value_holdout\"";
 }
 
@@ -64,10 +64,9 @@ impl LifetimeValueStep {
         let sum = |name| Ok::<f64, marketkit_core::Error>(frame::floats(values, name)?.into_iter().flatten().sum());
         let buyers = values.height() - values.column("p_alive")?.null_count();
         findings.headlines.push(format!(
-            "About {} of {} are still customers. In the next {} they are expected to buy {} times, which is worth {} today.",
-            thousands(sum("p_alive")?.round()),
-            words::counted(buyers, "buyer"),
+            "In the next {}, the {} so far are expected to buy on {} days between them, which is worth {} today, net of refunds.",
             self.horizon.to_string().trim_start_matches("1 "),
+            words::counted(buyers, "buyer"),
             thousands(sum("expected_purchases")?.round()),
             money::total(values.column("lifetime_value")?)?.rounded(context.currency.as_deref()),
         ));

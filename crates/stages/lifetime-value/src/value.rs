@@ -27,8 +27,6 @@ pub struct ValueModel {
     pub modified: Buying,
     /// For the value of a purchase.
     pub spending: Spending,
-    /// The share of their purchases' value that a usual customer does not get refunded.
-    pub kept_share: f64,
 }
 
 impl Purchases {
@@ -57,14 +55,13 @@ impl ValueModel {
             || Buying::fit(&patterns, false),
             || rayon::join(|| Buying::fit(&patterns, true), || Spending::fit(histories)),
         );
-        let kept_share = numbers::mean(histories.iter().flatten().map(kept_share));
-        let model = || Some(Self { buying: buying?, modified: modified?, spending: spending?, kept_share });
+        let model = || Some(Self { buying: buying?, modified: modified?, spending: spending? });
         model().ok_or_else(|| Error::failed("the likelihood has no clear maximum").fix("add more orders"))
     }
 
     /// `name` and `value`.
     pub(crate) fn table(model: Option<&Self>) -> Result<DataFrame> {
-        let rows = |Self { buying, modified, spending, kept_share }: &Self| {
+        let rows = |Self { buying, modified, spending }: &Self| {
             [
                 ("r", buying.r),
                 ("alpha", buying.alpha),
@@ -77,15 +74,10 @@ impl ValueModel {
                 ("modified_alpha", modified.alpha),
                 ("modified_a", modified.a),
                 ("modified_b", modified.b),
-                ("kept_share", *kept_share),
             ]
         };
         frame::named_values(model.into_iter().flat_map(rows))
     }
-}
-
-fn kept_share(own: &History) -> f64 {
-    (1.0 - own.refunded / own.bought).max(0.0)
 }
 
 /// How far to look ahead, and what later money is worth today.
@@ -206,10 +198,8 @@ impl LifetimeValue {
 
 fn future(model: &ValueModel, own: &History, outlook: &Outlook) -> Future {
     let alive = model.buying.p_alive(own.repeats, own.last, own.age);
-    // The usual share counts as one more purchase, so that one refund does not write a customer off.
-    let purchase_days = f64::from(own.repeats + 1);
-    let kept = (purchase_days * kept_share(own) + model.kept_share) / (purchase_days + 1.0);
-    let purchase_value = kept * model.spending.expected_value(own.repeats, own.repeat_spend);
+    let purchase_value =
+        if own.kept_nothing { 0.0 } else { model.spending.expected_value(own.repeats, own.repeat_spend) };
 
     // Given any purchase, the total is taken for a gamma variable with its exact mean and variance.
     let any = outlook.at_least.first().copied().unwrap_or(0.0);

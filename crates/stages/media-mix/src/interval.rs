@@ -6,18 +6,14 @@ use marketkit_core::polars::prelude::Column;
 pub(crate) use marketkit_core::words::figure;
 use serde::{Deserialize, Serialize};
 
+/// As a share of an interval's upper end.
+const NEXT_TO_NOTHING: f64 = 0.08;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Interval {
     pub mean: f64,
     pub lower: f64,
     pub upper: f64,
-}
-
-/// Interpolated between the draws, which are in order.
-pub(crate) fn quantile(sorted: &[f64], share: f64) -> f64 {
-    let place = share * (sorted.len() - 1) as f64;
-    let (below, above) = (sorted[place.floor() as usize], sorted[place.ceil() as usize]);
-    below + (above - below) * place.fract()
 }
 
 impl Interval {
@@ -31,12 +27,10 @@ impl Interval {
         Self { mean, lower: nth(tail), upper: nth(last - tail) }
     }
 
-    /// Of an effect, which cannot be negative. Where it is shorter, the interval starts at 0: the data cannot rule out no effect at all.
+    /// Of an effect, which cannot be negative. A lower end that is next to nothing is 0: the data cannot rule out no effect at all.
     pub fn of_effect(draws: &mut [f64]) -> Self {
         let central = Self::of(draws);
-        draws.sort_unstable_by(f64::total_cmp);
-        let upper = if draws.is_empty() { 0.0 } else { quantile(draws, 0.9) };
-        if upper < central.width() { Self { lower: 0.0, upper: upper.max(central.mean), ..central } } else { central }
+        if central.lower < NEXT_TO_NOTHING * central.upper { Self { lower: 0.0, ..central } } else { central }
     }
 
     pub fn width(self) -> f64 {

@@ -29,7 +29,7 @@ pub use marketkit_core::{self as core, Error, Result, Span, chrono, polars};
 
 pub use data::{Calendar, CalendarStep, CollectStep, Columns, Panel};
 pub use decide::{Budget, BudgetStep, ForecastStep, Limits, Plan, Scenario, ScenariosStep, ViewStep};
-pub use fit::{CarryOver, Fit, FitStep, LiftTest, LogDensity, MediaMix, Mixing, Saturation};
+pub use fit::{CarryOver, Fit, FitStep, LiftTest, LogDensity, MediaMix, Mixing, Saturation, Sign};
 pub use posterior::Posterior;
 pub use regression::{Regression, least_squares, ridge};
 pub use trust::{BackTestStep, MeasurabilityStep, VerdictStep};

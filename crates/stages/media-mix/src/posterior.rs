@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::data::{Panel, floats};
 use crate::fit::form::Form;
-use crate::fit::kernel::{Curve, carry, dot, padded, vectorised};
-use crate::fit::{NOT_CONVERGED, with_history};
+use crate::fit::kernel::{Curve, carry, dot, padded, strengthen, vectorised};
+use crate::fit::{NOT_CONVERGED, time_line, with_history};
 use crate::{CarryOver, Saturation};
 
 /// Draws of every channel's effect, with the data that they were fitted to. Everything that follows a fit comes from this, with no refit.
@@ -38,15 +38,18 @@ pub(crate) struct Effect {
     pub draws: Vec<Draw>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Draw {
     pub decay: f64,
     pub delay: f64,
+    /// The ceiling is this share lower at the start of the data, and higher at its end.
+    #[serde(default)]
+    pub change: f64,
     pub slope: Option<f64>,
     pub geos: Vec<Scale>,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Scale {
     /// The most KPI that the channel can add in a period.
     pub ceiling: f64,
@@ -66,6 +69,7 @@ impl Draw {
 pub(crate) struct Responder {
     unit: f64,
     exposure: Vec<f32>,
+    times: Vec<f32>,
     carried: Vec<f32>,
     positions: Vec<f32>,
     response: Vec<f32>,
@@ -85,6 +89,7 @@ impl Responder {
         Self {
             unit,
             exposure: with_history(&exposure, unit, effect.form.lags),
+            times: time_line(panel.periods, exposure.len()),
             carried: cells.clone(),
             positions: cells.clone(),
             response: cells,
@@ -108,6 +113,7 @@ impl Responder {
             #[inline(always)]
             || {
                 curve.saturate(&self.carried, &mut self.positions, &mut self.response);
+                strengthen(&mut self.response, draw.change, &self.times);
                 // What stands in for no exposure must give no effect at all.
                 self.response.iter_mut().zip(&self.carried).for_each(|(response, &carried)| {
                     *response = if carried > 2e-12 && factor > 0.0 { *response } else { 0.0 }
@@ -121,7 +127,12 @@ impl Responder {
 pub(crate) fn fields() -> Vec<Field> {
     let numbers = ["draw", "ceiling", "half_saturation", "slope", "decay", "delay", "lags"]
         .map(|name| Field::new(name, FieldType::Number));
-    ["channel", "geo"].map(|name| Field::new(name, FieldType::Text)).into_iter().chain(numbers).collect()
+    ["channel", "geo"]
+        .map(|name| Field::new(name, FieldType::Text))
+        .into_iter()
+        .chain(numbers)
+        .chain([Field::new("change", FieldType::Number).optional()])
+        .collect()
 }
 
 pub(crate) fn check_fields() -> Vec<Field> {
@@ -206,7 +217,7 @@ impl Posterior {
     }
 
     /// A row for each `draw`, `channel` and `geo`: `ceiling`, `half_saturation`, `slope` (null for a logistic curve), `decay`,
-    /// `delay` (null for geometric carry-over) and `lags`.
+    /// `delay` (null for geometric carry-over), `lags`, and the `change` in the ceiling from the middle of the data to its end.
     pub fn table(&self) -> Result<DataFrame> {
         let geos = &self.panel.geos;
         let rows = self.effects.iter().flat_map(|effect| {
@@ -229,7 +240,8 @@ impl Posterior {
                 rows.clone()
                     .map(|(effect, draw, ..)| (effect.form.carry_over == CarryOver::Delayed).then_some(draw.delay)),
             ),
-            frame::integer_column("lags", rows.map(|row| row.0.form.lags as i64)),
+            frame::integer_column("lags", rows.clone().map(|row| row.0.form.lags as i64)),
+            frame::float_column("change", rows.map(|row| row.1.change)),
         ])?)
     }
 
@@ -258,6 +270,7 @@ impl Posterior {
             ["draw", "ceiling", "half_saturation", "slope", "decay", "delay", "lags"].map(|name| floats(&rows, name));
         let (number, ceiling, half, slope, decay, delay, lags) =
             (number?, ceiling?, half?, slope?, decay?, delay?, lags?);
+        let changes = floats(&rows, "change").unwrap_or_default();
         let mut channels: BTreeMap<&str, (Form, BTreeMap<i64, Draw>)> = BTreeMap::new();
         for (row, (channel, geo)) in
             rows.column("channel")?.str()?.iter().zip(rows.column("geo")?.str()?.iter()).enumerate()
@@ -282,6 +295,7 @@ impl Posterior {
             let draw = || Draw {
                 decay,
                 delay: delay[row].unwrap_or(0.0),
+                change: changes.get(row).copied().flatten().unwrap_or(0.0),
                 slope: slope[row],
                 geos: vec![Scale { ceiling: 0.0, half: 1.0 }; panel.geos.len()],
             };

@@ -26,6 +26,7 @@ mod findings;
 mod learners;
 mod logistic;
 mod model;
+mod presence;
 mod ranking;
 mod scaling;
 mod selection;

@@ -1,5 +1,7 @@
 //! The job step over [`Propensity`].
 
+use std::collections::BTreeMap;
+
 use marketkit_core::findings::Findings;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{
@@ -37,6 +39,9 @@ pub struct PropensityStep {
     /// Features that are surely known beforehand, and so never flagged as leaks.
     #[serde(default)]
     trusted: Vec<String>,
+    /// For each table that features came from, a column that is empty or false for those whom it lacks. The report says if the model leans on that.
+    #[serde(default)]
+    side_tables: BTreeMap<String, String>,
     /// A column of numbers by which people would rank without a model, to compare with.
     baseline: Option<String>,
     /// What a yes does, for the report.
@@ -116,7 +121,9 @@ impl Stage for PropensityStep {
         }
         let chosen = || vec![Field::new("feature", FieldType::Text), Field::new("is_selected", FieldType::Flag)];
         let selection = self.selection.iter().map(|table| Input::new("selection", table, chosen()));
-        Ok([Input::new("input", &self.input, self.propensity().fields())].into_iter().chain(selection).collect())
+        let flags = self.side_tables.values().map(|column| Field::any(column).named_by("side_tables"));
+        let fields = self.propensity().fields().into_iter().chain(flags).collect();
+        Ok([Input::new("input", &self.input, fields)].into_iter().chain(selection).collect())
     }
 
     fn side_tables(&self) -> Vec<(&'static str, String)> {
@@ -146,7 +153,13 @@ impl Stage for PropensityStep {
             );
             Findings { warnings: Vec::from_iter((rows.height() > 0).then_some(cause)), ..Findings::default() }
         };
-        let findings = assessment.as_ref().map_or_else(untrained, |own| findings::describe(own, &self.verb));
+        let mut findings = assessment.as_ref().map_or_else(untrained, |own| findings::describe(own, &self.verb));
+        if model.is_some() && !self.side_tables.is_empty() {
+            let examples = crate::examples::labelled(&rows, &self.key, &self.outcome)?;
+            for (table, column) in &self.side_tables {
+                crate::presence::describe(table, rows.column(column)?, &examples, &self.verb, &mut findings)?;
+            }
+        }
         let outcome = Outcome::new(scored.lazy(), findings)
             .with_side(&self.metrics, Assessment::metrics(assessment.as_ref())?.lazy())
             .with_side(&self.gains, Assessment::gains(assessment.as_ref())?.lazy());

@@ -23,6 +23,11 @@ pub(crate) fn fields() -> Vec<Field> {
 }
 
 impl Catalogue {
+    /// The first of `items` that are offered. A list that the rules keep short would otherwise try every item.
+    pub fn offered(&self, items: &[u32]) -> Vec<u32> {
+        items.iter().copied().filter(|&item| self.is_offered[item as usize]).take(2_000).collect()
+    }
+
     /// Everything may be offered.
     pub fn open(ids: &[String]) -> Self {
         Self { names: ids.to_vec(), categories: vec![None; ids.len()], is_offered: vec![true; ids.len()], unlisted: 0 }

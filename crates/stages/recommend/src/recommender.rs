@@ -114,7 +114,8 @@ impl Recommender {
     /// The model that [`Recommender::recommend`] would use, to keep for later data.
     pub fn fit(&self, all: &Interactions) -> Result<ItemModel> {
         self.check()?;
-        let trial = self.first_test_day(all).and_then(|day| Trial::run(all, day, self.top, self.ridge));
+        let catalogue = self.catalogue(&all.items)?;
+        let trial = self.first_test_day(all).and_then(|day| Trial::run(all, day, self, &catalogue));
         let (interests, items) = (all.before(i32::MAX), all.items.len());
         let similarity =
             trial.is_none_or(|trial| !trial.is_lost()).then(|| Similarity::fit(&interests, items, self.ridge));
@@ -125,27 +126,9 @@ impl Recommender {
     pub fn apply(&self, model: &ItemModel, all: &Interactions) -> Result<Recommended> {
         self.check().and_then(|()| model.check())?;
         let ItemModel { items: ids, similarity, trial, .. } = model;
-        let mut catalogue =
-            self.items.as_ref().map_or(Ok(Catalogue::open(ids)), |items| Catalogue::read(ids, items))?;
-        let blocked: PlHashSet<String> = self.blocked.iter().map(|id| id.trim().to_lowercase()).collect();
-        catalogue
-            .is_offered
-            .iter_mut()
-            .zip(ids)
-            .for_each(|(is_offered, id)| *is_offered &= !blocked.contains(&id.to_lowercase()));
-
-        let (interests, mut popular) = (all.among(ids), model.popular.clone());
-        // A list that the rules keep short would otherwise try every item.
-        popular.retain(|&item| catalogue.is_offered[item as usize]);
-        popular.truncate(2_000);
-        let ranker = Ranker {
-            similarity: similarity.as_ref(),
-            popular: &popular,
-            catalogue: &catalogue,
-            top: self.top,
-            most_per_category: self.most_per_category.unwrap_or(self.top),
-            repeats_bought: self.repeats_bought,
-        };
+        let catalogue = self.catalogue(ids)?;
+        let (interests, popular) = (all.among(ids), catalogue.offered(&model.popular));
+        let ranker = self.ranker(similarity.as_ref(), &popular, &catalogue);
         let reasons = catalogue.names.iter().map(|name| format!("goes with {name}")).chain(["popular".into()]);
         let columns =
             [col("rank"), spelled("item", "item_id", ids), col("score"), spelled("reason", "reason", reasons)];
@@ -160,6 +143,33 @@ impl Recommender {
             trial: *trial,
             unlisted: catalogue.unlisted,
         })
+    }
+
+    fn catalogue(&self, ids: &[String]) -> Result<Catalogue> {
+        let mut catalogue =
+            self.items.as_ref().map_or(Ok(Catalogue::open(ids)), |items| Catalogue::read(ids, items))?;
+        let blocked: PlHashSet<String> = self.blocked.iter().map(|id| id.trim().to_lowercase()).collect();
+        for (is_offered, id) in catalogue.is_offered.iter_mut().zip(ids) {
+            *is_offered &= !blocked.contains(&id.to_lowercase());
+        }
+        Ok(catalogue)
+    }
+
+    pub(crate) fn ranker<'a>(
+        &self,
+        similarity: Option<&'a Similarity>,
+        popular: &'a [u32],
+        catalogue: &'a Catalogue,
+    ) -> Ranker<'a> {
+        let (top, repeats_bought) = (self.top, self.repeats_bought);
+        Ranker {
+            similarity,
+            popular,
+            catalogue,
+            top,
+            most_per_category: self.most_per_category.unwrap_or(top),
+            repeats_bought,
+        }
     }
 
     /// By default the last fifth of the time, which one stray old row must not stretch.

@@ -58,7 +58,7 @@ fn ridge() -> f64 {
 
 impl StageConfig for RecommendStep {
     const NAME: &'static str = "recommend";
-    const REVISION: u32 = 1;
+    const REVISION: u32 = 2;
     const EXAMPLE: &'static str = r#"input = "item_interactions"
 top = 5
 blocked = ["POSTAGE"]
@@ -87,10 +87,11 @@ impl RecommendStep {
 
     fn describe(&self, trial: &Trial, findings: &mut Findings) {
         let result = format!(
-            "From {} on, {} of {} bought something new that was in their personal top {}, against {} for the most popular items",
+            "From {} on, {} of {} bought something{} that was in their personal top {}, against {} for the most popular items",
             calendar::spell_day(trial.first_day),
             percent(trial.hit_rate),
             counted(trial.customers, "returning customer"),
+            if self.repeats_bought { "" } else { " new" },
             self.top,
             percent(trial.popularity_hit_rate),
         );

@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use crate::Recommender;
 use crate::catalogue::Catalogue;
 use crate::interactions::{Event, Interactions};
 use crate::ranking::{Ranker, popular};
@@ -13,11 +14,11 @@ pub(crate) const LEAST_CUSTOMERS: usize = 30;
 /// More would change the third decimal.
 const MOST_CUSTOMERS: usize = 100_000;
 
-/// How often a list held something that its customer went on to buy for the first time.
+/// How often a list held something that its customer went on to buy: for the first time, unless lists repeat what was bought.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Trial {
     pub(crate) first_day: i32,
-    /// Known customers who bought a known item for the first time in the period.
+    /// Known customers who so bought a known item in the period.
     pub customers: usize,
     /// The share of them with a hit in their personal list.
     pub hit_rate: f64,
@@ -28,14 +29,20 @@ pub struct Trial {
 }
 
 impl Trial {
-    /// Today's stock says nothing of that time, so no rule applies but that against what was already bought.
-    pub(crate) fn run(all: &Interactions, first_day: i32, top: usize, ridge: f64) -> Option<Self> {
+    /// Of lists under the same rules as those that `recommender` makes.
+    pub(crate) fn run(
+        all: &Interactions,
+        first_day: i32,
+        recommender: &Recommender,
+        catalogue: &Catalogue,
+    ) -> Option<Self> {
         let (known, items) = (all.before(first_day), all.items.len());
         let (popular, mut is_known) = (popular(&known, items), vec![false; items]);
         popular.iter().for_each(|&item| is_known[item as usize] = true);
         let has_purchases = all.events.iter().any(|event| event.is_purchase);
         let first_bought = |same: &[Event]| {
-            let first = same.iter().find(|event| event.is_purchase || !has_purchases)?;
+            let mut bought = same.iter().filter(|event| event.is_purchase || !has_purchases);
+            let first = if recommender.repeats_bought { bought.next_back() } else { bought.next() }?;
             (first.day >= first_day && is_known[first.item as usize]).then_some(first.item)
         };
         let wanted: Vec<(usize, Vec<u32>)> = (all.events.chunk_by(|a, b| a.customer == b.customer))
@@ -50,15 +57,8 @@ impl Trial {
         if wanted.len() < LEAST_CUSTOMERS {
             return None;
         }
-        let (similarity, catalogue) = (Similarity::fit(&known, items, ridge), Catalogue::open(&all.items));
-        let plain = Ranker {
-            similarity: None,
-            popular: &popular,
-            catalogue: &catalogue,
-            top,
-            most_per_category: top,
-            repeats_bought: false,
-        };
+        let (similarity, offered) = (Similarity::fit(&known, items, recommender.ridge), catalogue.offered(&popular));
+        let plain = recommender.ranker(None, &offered, catalogue);
         let hits = |tally: &mut Tally, (customer, wanted): &(usize, Vec<u32>)| {
             [Ranker { similarity: Some(&similarity), ..plain }, plain].map(|ranker| {
                 ranker.rank(known.of(*customer), tally).iter().any(|pick| wanted.binary_search(&pick.item).is_ok())

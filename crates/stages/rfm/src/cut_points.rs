@@ -6,6 +6,8 @@ use marketkit_core::{Result, frame, money};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use crate::activity;
+
 /// Each measure with the column of its score.
 const MEASURES: [(&str, &str); 3] = [("recency_days", "r_score"), ("frequency", "f_score"), ("monetary", "m_score")];
 
@@ -15,6 +17,8 @@ pub struct CutPoints {
     bins: u32,
     /// In the order of [`MEASURES`].
     scales: [Scale; 3],
+    /// The usual days between two purchases. Without it, that of the customers being scored holds.
+    usual_gap: Option<f64>,
 }
 
 /// `scores[i]` goes to values above `cuts[i - 1]`, up to and including `cuts[i]`. Days and counts are in millionths too.
@@ -46,7 +50,12 @@ impl CutPoints {
             let repeat_score = if most_purchases == money::UNIT { bins.into() } else { frequency.scores[0].max(2) };
             frequency = Scale { cuts: vec![Money(money::UNIT)], scores: vec![1, repeat_score] };
         }
-        Ok(Some(Self { bins, scales: [recency, frequency, Scale::fit(&sorted("monetary")?, bins)] }))
+        let scales = [recency, frequency, Scale::fit(&sorted("monetary")?, bins)];
+        Ok(Some(Self { bins, scales, usual_gap: Some(activity::usual_gap(measures)?) }))
+    }
+
+    pub(crate) fn usual_gap(&self, measures: &DataFrame) -> Result<f64> {
+        self.usual_gap.map_or_else(|| activity::usual_gap(measures), Ok)
     }
 
     /// The highest score.
@@ -96,7 +105,7 @@ pub(crate) struct Band {
     pub up_to: Option<i128>,
 }
 
-/// Adds the three scores to `measures`. They are null for a customer without a purchase.
+/// Adds the scores to `measures`. They are null for a customer without a purchase.
 pub(crate) fn add_scores(mut measures: DataFrame, cut_points: Option<&CutPoints>) -> Result<DataFrame> {
     for (index, (measure, name)) in MEASURES.into_iter().enumerate() {
         let mut scores = PrimitiveChunkedBuilder::<Int64Type>::new(name.into(), measures.height());
@@ -104,7 +113,10 @@ pub(crate) fn add_scores(mut measures: DataFrame, cut_points: Option<&CutPoints>
         of_buyers(&measures, measure, |value| scores.append_option(score(value)))?;
         measures.with_column(scores.finish().into_column())?;
     }
-    Ok(measures)
+    let (gap, bins) = cut_points.map_or(Ok((1.0, 2)), |own| own.usual_gap(&measures).map(|gap| (gap, own.bins)))?;
+    let [activity, is_new] = activity::columns(&measures, gap, bins)?;
+    let tenure = measures.drop_in_place("tenure_days")?;
+    Ok(measures.hstack(&[tenure, activity, is_new])?)
 }
 
 /// Gives `take` each customer's `measure` in millionths, or `None` for one without a purchase.

@@ -6,6 +6,7 @@ use marketkit_core::polars::prelude::*;
 use marketkit_core::words::{counted, percent, thousands};
 use marketkit_core::{Context, Result};
 
+use crate::activity;
 use crate::cut_points::{Band, CutPoints};
 
 /// A heat map with more scores a side no longer fits a phone.
@@ -45,6 +46,15 @@ pub(crate) fn describe(
             .warnings
             .push("Nobody bought twice. Check that `customer_id` is a customer and not an order or a row.".into());
     }
+    if one_time < buyers {
+        let gap = cut_points.usual_gap(scored)?;
+        findings.headlines.push(format!(
+            "Those who come back usually take {} between purchases. So a customer is overdue after {} without one, and new for {}.",
+            counted(gap, "day"),
+            counted((activity::LEVEL_ENDS[2] * gap).floor(), "day"),
+            counted(activity::new_days(gap), "day"),
+        ));
+    }
     if let Some(days) = scored.column("recency_days")?.i64()?.min().filter(|&days| days > MOST_QUIET_DAYS) {
         findings.warnings.push(format!(
             "Nobody bought in the last {}, so \"recent\" is only relative. Check that the newest export is there.",
@@ -67,7 +77,8 @@ fn heat_map(scored: &DataFrame, bins: i64) -> Result<Exhibit> {
     }
     Ok(Exhibit {
         title: "Customers by recency and frequency".into(),
-        caption: "The top right bought lately and often. The bottom right used to buy often and has stopped.".into(),
+        caption: "The top right bought lately and often. The bottom right used to buy often and has been away longest."
+            .into(),
         chart: Chart::HeatMap {
             row_title: "Recency score (high is recent)".into(),
             column_title: "Frequency score (high is often)".into(),

@@ -19,6 +19,7 @@
 
 #![warn(missing_docs)]
 
+mod activity;
 mod customers;
 mod cut_points;
 mod findings;

@@ -51,7 +51,7 @@ impl Rfm {
     }
 
     /// A row per customer: `customer_id`, `recency_days`, `frequency`, `monetary`, `r_score`,
-    /// `f_score` and `m_score`.
+    /// `f_score`, `m_score`, `tenure_days`, `activity_score` and `is_new`.
     pub fn score(&self, orders: impl IntoLazy) -> Result<DataFrame> {
         check_bins(self.bins)?;
         let measures = self.measure(orders.lazy())?;

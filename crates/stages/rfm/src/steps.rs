@@ -53,7 +53,8 @@ impl Stage for OrderTotalsStep {
 
 /// Recency, frequency, monetary value and their scores for each customer.
 ///
-/// Writes `customer_id`, `recency_days`, `frequency`, `monetary`, `r_score`, `f_score` and `m_score`.
+/// Writes `customer_id`, `recency_days`, `frequency`, `monetary`, `r_score`, `f_score` and `m_score`, which rank customers;
+/// and `tenure_days`, `activity_score` and `is_new`, which go by the usual time between two purchases.
 /// A customer with no purchase keeps a row, with frequency 0 and no recency or scores.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -76,7 +77,7 @@ fn default_bins() -> u32 {
 
 impl StageConfig for RfmStep {
     const NAME: &'static str = "rfm";
-    const REVISION: u32 = 1;
+    const REVISION: u32 = 2;
     const EXAMPLE: &'static str = "input = \"orders\"\nbins = 5\ncut_points = \"rfm_cut_points\"";
 }
 
@@ -112,6 +113,9 @@ impl Stage for RfmStep {
             ("r_score", DataType::Int64),
             ("f_score", DataType::Int64),
             ("m_score", DataType::Int64),
+            ("tenure_days", DataType::Int64),
+            ("activity_score", DataType::Int64),
+            ("is_new", DataType::Boolean),
         ]);
         Ok(Outputs { main, side: self.cut_points.iter().map(|_| CutPoints::table_schema()).collect() })
     }

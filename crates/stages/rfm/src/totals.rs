@@ -13,6 +13,7 @@ const MOST_WAITING: usize = 1_500_000;
 const NEVER: i64 = i64::MIN;
 
 struct Total {
+    first_purchase: i64,
     last_purchase: i64,
     frequency: i64,
     monetary: i128,
@@ -28,7 +29,7 @@ struct Pile {
     long_ids: PlHashMap<Key, Box<str>>,
 }
 
-/// `last_purchase`, `frequency` and `monetary` for each customer, from `orders` without nulls. None depends on the
+/// `first_purchase`, `last_purchase`, `frequency` and `monetary` for each customer, from `orders` without nulls. None depends on the
 /// as-of day or on other customers, so this part can be split by customer and kept from day to day.
 pub(crate) fn totals(orders: LazyFrame, timezone: Tz) -> Result<LazyFrame> {
     let piles: Vec<Pile> = (0..PILES).map(|_| Pile::default()).collect();
@@ -70,10 +71,11 @@ impl Pile {
             end += if key.is_short() { 0 } else { key.length() };
             let total = self.totals.entry(key).or_insert_with(|| {
                 self.long_ids.extend((start < end).then(|| (key, self.waiting_ids[start..end].into())));
-                Total { last_purchase: NEVER, frequency: 0, monetary: 0 }
+                Total { first_purchase: i64::MAX, last_purchase: NEVER, frequency: 0, monetary: 0 }
             });
             total.monetary = total.monetary.checked_add(amount).ok_or_else(too_large)?;
             total.frequency += i64::from(amount > 0);
+            total.first_purchase = total.first_purchase.min(if amount > 0 { time } else { i64::MAX });
             total.last_purchase = total.last_purchase.max(if amount > 0 { time } else { NEVER });
         }
         self.waiting_ids.clear();
@@ -86,10 +88,14 @@ impl Pile {
         for key in self.totals.keys() {
             ids.append_option(key.text(&mut buffer).or_else(|| self.long_ids.get(key).map(AsRef::as_ref)));
         }
-        let last_purchases = self.totals.values().map(|total| Some(total.last_purchase).filter(|&time| time != NEVER));
+        let times = |name: &str, time: fn(&Total) -> i64| {
+            let times = self.totals.values().map(|total| (total.frequency > 0).then(|| time(total)));
+            calendar::timestamps(name, times.collect(), timezone)
+        };
         let columns = vec![
             ids.finish().into_column(),
-            calendar::timestamps("last_purchase", last_purchases.collect(), timezone),
+            times("first_purchase", |total| total.first_purchase),
+            times("last_purchase", |total| total.last_purchase),
             frame::integer_column("frequency", self.totals.values().map(|total| total.frequency)),
             money::filled_column("monetary", self.totals.values().map(|total| total.monetary).collect()),
         ];

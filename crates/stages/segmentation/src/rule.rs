@@ -28,6 +28,8 @@ struct Condition {
     max: Option<f64>,
     /// A text is exactly one of these.
     one_of: Option<Vec<String>>,
+    /// A yes or no is this.
+    is: Option<bool>,
 }
 
 impl Rule {
@@ -54,9 +56,17 @@ impl Rule {
         self
     }
 
+    /// The yes or no in `column` must be `wanted`.
+    pub fn is(mut self, column: &str, wanted: bool) -> Self {
+        self.when.entry(column.into()).or_default().is = Some(wanted);
+        self
+    }
+
     pub(crate) fn fields(&self) -> Result<Vec<Field>> {
         let field = |(column, condition): (&String, &Condition)| {
             let kind = match (condition.min, condition.max, &condition.one_of) {
+                (None, None, None) => condition.is.map(|_| FieldType::Flag),
+                _ if condition.is.is_some() => None,
                 (None, None, Some(_)) => Some(FieldType::Text),
                 (Some(min), Some(max), None) => (min <= max).then_some(FieldType::Number),
                 (Some(_), None, None) | (None, Some(_), None) => Some(FieldType::Number),
@@ -64,7 +74,7 @@ impl Rule {
             };
             kind.map(|kind| Field::new(column, kind).named_by("rules")).ok_or_else(|| {
                 Error::usage(format!("the condition on `{column}` can never be met"))
-                    .fix("give `min`, `max` or both (with min up to max) for a number, or `one_of` for a text")
+                    .fix("give `min`, `max` or both (with min up to max) for a number, `one_of` for a text, or `is` for a yes or no")
                     .about(column)
                     .about("when")
             })
@@ -76,7 +86,12 @@ impl Rule {
         let mut matches = vec![true; table.height()];
         for (column, condition) in &self.when {
             let values = table.column(column)?;
-            if let Some(texts) = &condition.one_of {
+            if condition.is.is_some() {
+                matches
+                    .iter_mut()
+                    .zip(values.bool()?.iter())
+                    .for_each(|(matches, value)| *matches &= value == condition.is);
+            } else if let Some(texts) = &condition.one_of {
                 let texts: PlHashSet<&str> = texts.iter().map(String::as_str).collect();
                 let pairs = matches.iter_mut().zip(values.str()?.iter());
                 pairs.for_each(|(matches, value)| *matches &= value.is_some_and(|value| texts.contains(value)));

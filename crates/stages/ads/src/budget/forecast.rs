@@ -263,7 +263,7 @@ pub struct ForecastStep {
 
 impl StageConfig for ForecastStep {
     const NAME: &'static str = "plan_forecast";
-    const REVISION: u32 = 1;
+    const REVISION: u32 = 2;
     const EXAMPLE: &'static str =
         "input = \"ad_performance\"\nplan = \"budget_proposal\"\ntotals = \"forecast_totals\"";
 }

@@ -46,17 +46,24 @@ fn sums(days: &[Day]) -> Sums {
         .map(|metric| tracked().filter_map(|day| day.get(metric)).sum::<f64>().max(0.0))
 }
 
+/// Whether the days end in a pause of two or more that is longer than any before it, such as those of weekends.
+fn is_switched_off(days: &[Day]) -> bool {
+    let mut pauses = days.split(|day| day.spend() > 0.0).map(<[Day]>::len);
+    pauses.next_back().is_some_and(|last| last >= 2 && pauses.skip(1).all(|earlier| earlier < last))
+}
+
 impl<'a> Outlook<'a> {
     /// Of each campaign that was running on `day`, from nothing later. A platform's data may end up to two weeks before it.
     pub fn all(daily: &'a Daily, day: i32) -> Vec<Self> {
         let until = |campaign: &Campaign| campaign.known_until.min(day);
         let recent = |campaign: &'a Campaign| campaign.between(until(campaign) - RECENT + 1, until(campaign));
-        let is_running = |campaign: &&Campaign| {
+        let is_running = |campaign: &&'a Campaign| {
             until(campaign) > day - 2 * ENDED_AFTER
                 && campaign
                     .between(until(campaign) - ENDED_AFTER + 1, until(campaign))
                     .iter()
                     .any(|day| day.spend() > 0.0)
+                && !is_switched_off(recent(campaign))
         };
         let running: Vec<&Campaign> = daily.campaigns.iter().filter(is_running).collect();
         let mut platforms: BTreeMap<Option<&str>, Sums> = BTreeMap::new();
@@ -109,13 +116,11 @@ impl<'a> Outlook<'a> {
         outlook
     }
 
-    /// The spend of the last days as a multiple of the recent pace, where the two are far apart.
+    /// The spend of the last week as a multiple of the recent pace, where the two are far apart.
     pub fn change_of_pace(&self) -> Option<f64> {
-        let pace = |days: i32| {
-            let until = self.campaign.known_until;
-            mean(self.campaign.between(until - days + 1, until).iter().map(Day::spend)) / self.daily_spend
-        };
-        Some(if pace(4) == 0.0 { 0.0 } else { pace(7) }).filter(|pace| !(0.5..=1.5).contains(pace))
+        let until = self.campaign.known_until;
+        let pace = mean(self.campaign.between(until - 6, until).iter().map(Day::spend)) / self.daily_spend;
+        Some(pace).filter(|pace| !(0.5..=1.5).contains(pace))
     }
 
     pub fn level(&self, metric: Metric) -> Option<Level> {

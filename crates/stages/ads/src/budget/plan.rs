@@ -7,7 +7,7 @@ use marketkit_core::numbers::{mean, quantile};
 use marketkit_core::optimiser::{Choice, Optimiser};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::{self, quoted};
-use marketkit_core::{Error, Result, Span, Tz, frame};
+use marketkit_core::{Error, Result, Span, Tz, advice, frame};
 use rand::{Rng, SeedableRng};
 use rand_distr::StandardNormal;
 use schemars::JsonSchema;
@@ -21,8 +21,6 @@ use crate::daily::{Daily, Metric};
 
 const CURVE_POINTS: usize = 60;
 const DRAWS: usize = 1_000;
-/// A plan that is less sure than this to gain leaves the split as it is.
-pub(super) const LEAST_CHANCE: f64 = 0.8;
 
 /// What a plan seeks the most of.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -46,6 +44,7 @@ pub struct Reallocation {
     pub(super) most_change: f64,
     pub(super) limits: BTreeMap<String, Limits>,
     pub(super) goal: Goal,
+    pub(super) follows_demand: Vec<String>,
 }
 
 pub(super) struct Row<'a> {
@@ -56,7 +55,11 @@ pub(super) struct Row<'a> {
     usual: Money,
     least: Money,
     most: Money,
+    /// No move is considered for it.
     pub is_held: bool,
+    pub follows_demand: bool,
+    /// Why no move is proposed, where one was considered.
+    note: Option<String>,
 }
 
 pub(super) struct Plan<'a> {
@@ -79,7 +82,14 @@ fn in_cents(amount: f64) -> Money {
 impl Reallocation {
     /// Today's total over the next 28 days, with no campaign moving by more than 30%.
     pub fn new() -> Self {
-        Self { budget: None, period: Span::days(28), most_change: 0.3, limits: BTreeMap::new(), goal: Goal::Auto }
+        Self {
+            budget: None,
+            period: Span::days(28),
+            most_change: 0.3,
+            limits: BTreeMap::new(),
+            goal: Goal::Auto,
+            follows_demand: advice::follows_demand(),
+        }
     }
 
     /// For the whole period.
@@ -106,6 +116,11 @@ impl Reallocation {
     /// What to seek the most of.
     pub fn goal(self, goal: Goal) -> Self {
         Self { goal, ..self }
+    }
+
+    /// Patterns for the campaigns that are held since their spend follows demand, in place of those for brand, retargeting and affiliates.
+    pub fn follows_demand(self, patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { follows_demand: patterns.into_iter().map(Into::into).collect(), ..self }
     }
 
     /// From a table like `ad_performance`, the table that [`crate::ReallocationStep`] describes. It is empty if the data is too short.
@@ -143,8 +158,11 @@ impl Reallocation {
             let current = in_cents(outlook.daily_spend * f64::from(days));
             let planned =
                 Planned { name: outlook.campaign.name.clone(), days: (last + 1, last + days), spend: current };
+            let follows_demand = advice::is_among(planned.name.campaign(), &self.follows_demand);
             Row {
-                is_held: outlook.level(metric).is_none() || current.0 == 0,
+                is_held: follows_demand || outlook.level(metric).is_none() || current.0 == 0,
+                follows_demand,
+                note: None,
                 outlook,
                 planned,
                 current,
@@ -154,7 +172,7 @@ impl Reallocation {
             }
         };
         let mut plan = Plan { rows: outlooks.into_iter().map(row).collect(), metric, gains: Vec::new() };
-        if plan.rows.iter().all(|row| row.is_held) {
+        if plan.rows.iter().all(|row| row.outlook.level(metric).is_none() || row.current.0 == 0) {
             return Ok(Plan { rows: Vec::new(), ..plan });
         }
         let total = self.bound(&mut plan.rows)?;
@@ -164,13 +182,15 @@ impl Reallocation {
                 |&spend: &f64| row.outlook.expect(metric, spend, f64::from(days)).map_or(0.0, |(mean, _)| mean);
             Choice::new(row.least, row.most, CURVE_POINTS, |spends| spends.iter().map(result).collect())
         };
-        let spends = Optimiser::new(&plan.rows.iter().map(choice).collect::<Vec<_>>()).split(total);
-        plan.rows.iter_mut().zip(spends).for_each(|(row, spend)| row.planned.spend = spend);
-        plan.gains = plan.draw_gains();
-        let usual_fits = plan.rows.iter().all(|row| (row.least..=row.most).contains(&row.usual));
-        if usual_fits && plan.chance_of_gain() < LEAST_CHANCE {
-            plan.rows.iter_mut().for_each(|row| row.planned.spend = row.usual);
-            plan.gains.clear();
+        let usual: Vec<Money> = plan.rows.iter().map(|row| row.usual.clamp(row.least, row.most)).collect();
+        let fixed = |splits: &Optimiser| splits.range().contains(&total).then_some(total);
+        let moved = |index: usize, spend: Money| plan.draw_gains(index, usual[index], spend);
+        let advised = advice::split(plan.rows.iter().map(choice).collect(), &usual, fixed, moved).unwrap_or_default();
+        for (index, advised) in advised.into_iter().enumerate() {
+            let gains = plan.draw_gains(index, plan.rows[index].usual, advised.amount);
+            plan.gains.resize(gains.len().max(plan.gains.len()), 0.0);
+            plan.gains.iter_mut().zip(gains).for_each(|(sum, gain)| *sum += gain);
+            (plan.rows[index].planned.spend, plan.rows[index].note) = (advised.amount, advised.note);
         }
         plan.rows.sort_by_key(|row| std::cmp::Reverse(row.planned.spend));
         Ok(plan)
@@ -179,11 +199,15 @@ impl Reallocation {
     /// Sets each row's room, and returns the budget.
     fn bound(&self, rows: &mut [Row]) -> Result<Money> {
         let total = self.budget.map_or(rows.iter().map(|row| row.current).sum(), in_cents);
-        let free = total - rows.iter().filter(|row| row.is_held).map(|row| row.current).sum();
-        let weights: Vec<f64> = rows.iter().filter(|row| !row.is_held).map(|row| row.current.to_f64()).collect();
-        for (row, cents) in rows.iter_mut().filter(|row| !row.is_held).zip(money::split(free.0.max(0) / CENT, &weights))
+        // A campaign that follows demand gets no more from a larger budget, but bears its part of a cut.
+        let is_cut = total < rows.iter().map(|row| row.current).sum();
+        let takes_part = |row: &Row| !row.is_held || (row.follows_demand && is_cut);
+        let free = total - rows.iter().filter(|row| !takes_part(row)).map(|row| row.current).sum();
+        let weights: Vec<f64> = rows.iter().filter(|row| takes_part(row)).map(|row| row.current.to_f64()).collect();
+        for (row, cents) in
+            rows.iter_mut().filter(|row| takes_part(row)).zip(money::split(free.0.max(0) / CENT, &weights))
         {
-            let room = Money((cents as f64 * self.most_change) as i128 * CENT);
+            let room = Money(if row.is_held { 0 } else { (cents as f64 * self.most_change) as i128 * CENT });
             row.usual = Money(cents * CENT);
             (row.least, row.most) = (row.usual - room, row.usual + room);
         }
@@ -200,7 +224,7 @@ impl Reallocation {
                     (row.least, row.most) = limits.around(row.least, row.most);
                     if row.is_held {
                         (row.least, row.most) =
-                            (row.current.clamp(row.least, row.most), row.current.clamp(row.least, row.most));
+                            (row.usual.clamp(row.least, row.most), row.usual.clamp(row.least, row.most));
                     }
                     continue;
                 }
@@ -230,30 +254,22 @@ impl Reallocation {
 }
 
 impl Plan<'_> {
-    fn draw_gains(&self) -> Vec<f64> {
-        let (mut random, mut gains) = (rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(0), vec![0.0; DRAWS]);
-        for (row, level) in self
-            .rows
-            .iter()
-            .filter(|row| row.planned.spend != row.usual)
-            .filter_map(|row| Some((row, row.outlook.level(self.metric)?)))
-        {
-            let (days, spread) = (row.planned.length(), level.relative_variance.ln_1p().sqrt());
-            let [planned, usual] = [row.planned.spend, row.usual].map(|spend| row.outlook.factor(spend.to_f64(), days));
-            for gain in &mut gains {
-                let [first, second]: [f64; 2] = [(); 2].map(|()| random.sample(StandardNormal));
-                let elasticity = (row.outlook.elasticity.0 + first * row.outlook.elasticity.1).clamp(0.01, 1.0);
-                *gain += level.daily
-                    * days
-                    * (spread * (second - spread / 2.0)).exp()
-                    * (planned.powf(elasticity) - usual.powf(elasticity));
-            }
-        }
-        gains
-    }
-
-    pub fn chance_of_gain(&self) -> f64 {
-        mean(self.gains.iter().map(|&gain| f64::from(gain > 0.0)))
+    /// What one row gains by spending `to` in place of `from`, in each draw. A row's draws are the same for any amounts.
+    fn draw_gains(&self, index: usize, from: Money, to: Money) -> Vec<f64> {
+        let row = &self.rows[index];
+        let Some(level) = row.outlook.level(self.metric).filter(|_| from != to) else { return Vec::new() };
+        let mut random = rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(index as u64);
+        let (days, spread) = (row.planned.length(), level.relative_variance.ln_1p().sqrt());
+        let [from, to] = [from, to].map(|spend| row.outlook.factor(spend.to_f64(), days));
+        let draw = |_| {
+            let [first, second]: [f64; 2] = [(); 2].map(|()| random.sample(StandardNormal));
+            let elasticity = (row.outlook.elasticity.0 + first * row.outlook.elasticity.1).clamp(0.01, 1.0);
+            level.daily
+                * days
+                * (spread * (second - spread / 2.0)).exp()
+                * (to.powf(elasticity) - from.powf(elasticity))
+        };
+        (0..DRAWS).map(draw).collect()
     }
 
     /// The mean, and the ends of a 90% interval.
@@ -281,9 +297,15 @@ impl Plan<'_> {
             frame::optional_text_column(
                 "note",
                 rows().map(|row| match row.outlook.change_of_pace() {
-                    Some(0.0) => Some("no spend in the last 4 days".into()),
-                    Some(pace) => Some(format!("the last week ran at {pace:.1} times this pace")),
-                    None => row.is_held.then(|| format!("held: too few days with {}", self.metric.name())),
+                    _ if row.follows_demand => {
+                        Some(format!("held, as its spend follows demand: to test it, {}", advice::SETTLING_TEST))
+                    }
+                    _ if row.is_held => Some(format!("held: too few days with {}", self.metric.name())),
+                    Some(pace) => {
+                        let held = row.note.iter().map(|note| format!("; {note}")).collect::<String>();
+                        Some(format!("the last week ran at {pace:.1} times this pace{held}"))
+                    }
+                    None => row.note.clone(),
                 }),
             ),
         ]);

@@ -6,12 +6,12 @@ use marketkit_core::findings::{Bar, BarGroup, Chart, Exhibit, Findings};
 use marketkit_core::money::Money;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::{counted, figure, percent, short_list, thousands};
-use marketkit_core::{Context, Input, Outcome, Result, Span, Stage, StageConfig, Tables, calendar};
+use marketkit_core::{Context, Input, Outcome, Result, Span, Stage, StageConfig, Tables, advice, calendar};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::outlook::{LEAST_DAYS, RECENT};
-use super::plan::{Goal, LEAST_CHANCE, Limits, Plan, Reallocation, Row};
+use super::plan::{Goal, Limits, Plan, Reallocation, Row};
 use crate::daily::Daily;
 use crate::{SHOWN, showing};
 
@@ -38,6 +38,9 @@ pub struct ReallocationStep {
     /// "conversions", "revenue", or "auto" for revenue where every campaign has it.
     #[serde(default)]
     goal: Goal,
+    /// Patterns for the campaigns that are held since their spend follows demand. A `*` stands for any text, and a `!` makes an exception.
+    #[serde(default = "advice::follows_demand")]
+    follows_demand: Vec<String>,
 }
 
 fn usual_period() -> Span {
@@ -50,7 +53,7 @@ fn usual_change() -> f64 {
 
 impl StageConfig for ReallocationStep {
     const NAME: &'static str = "reallocation";
-    const REVISION: u32 = 1;
+    const REVISION: u32 = 2;
     const EXAMPLE: &'static str = "input = \"ad_performance\"\nperiod = \"30 days\"\nmost_change = 0.2";
 }
 
@@ -62,6 +65,7 @@ impl ReallocationStep {
             most_change: self.most_change,
             limits: self.limits.clone(),
             goal: self.goal,
+            follows_demand: self.follows_demand.clone(),
         }
     }
 }
@@ -96,12 +100,14 @@ fn describe(daily: &Daily, plan: &Plan, currency: Option<&str>) -> Findings {
         format!("{} from {} to {}", total.rounded(currency), calendar::spell_day(first), calendar::spell_day(last));
     let [gain, lower, upper] = plan.gain().map(figure);
     findings.headlines.push(match plan.moved() {
-        Money(0) => format!("The proposal spends {budget} in today's split: no move has a chance of {} or more to gain.", percent(LEAST_CHANCE)),
+        Money(0) => format!("The proposal spends {budget} in today's split: no move has a chance of {} or more to gain.", percent(advice::MIN_CHANCE)),
         moved => format!(
             "The proposal spends {budget}, and moves {} between campaigns. That should change the {metric} that the platforms report by {gain} (90% interval {lower} to {upper}). Try it as a test: the curves come from past days, not from an experiment.",
             moved.rounded(currency)
         ),
     });
+    let following = plan.rows.iter().filter(|row| row.follows_demand).map(|row| row.planned.name.spelled());
+    findings.headlines.extend(advice::held_for_demand(following.collect(), "platforms"));
     if let Some(factor) = total.share_of(current).filter(|factor| !(0.5..=1.5).contains(factor)) {
         findings.warnings.push(format!("The budget is {} times the recent spend for as many days, so the plan and its forecast rest on levels that the data has not seen. Check that `budget` is for the plan's `period`.", figure(factor)));
     }
@@ -136,13 +142,18 @@ fn describe(daily: &Daily, plan: &Plan, currency: Option<&str>) -> Findings {
 
     let group = |row: &Row| BarGroup {
         name: row.planned.name.campaign().into(),
-        details: row.planned.name.0[..2].iter().flatten().cloned().chain(row.is_held.then(|| "held".into())).collect(),
+        details: row.planned.name.0[..2]
+            .iter()
+            .flatten()
+            .cloned()
+            .chain((row.planned.spend == row.current).then(|| "held".into()))
+            .collect(),
         bars: [row.current, row.planned.spend]
             .map(|spend| Bar { value: spend.to_f64(), label: thousands(spend.to_f64().round()) })
             .into(),
     };
     let caption = format!(
-        "Current is the pace of the last {RECENT} days. A campaign with too few days of {metric} is held.{}",
+        "Current is the pace of the last {RECENT} days. A campaign that was switched off is left out. The plan's `note` says why one is held.{}",
         showing(plan.rows.len())
     );
     let chart = Chart::Bars {

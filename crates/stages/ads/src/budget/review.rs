@@ -90,7 +90,7 @@ pub struct ReviewStep {
 
 impl StageConfig for ReviewStep {
     const NAME: &'static str = "proposal_review";
-    const REVISION: u32 = 1;
+    const REVISION: u32 = 2;
     const EXAMPLE: &'static str = "input = \"ad_performance\"\nplan = \"budget_proposal\"";
 }
 

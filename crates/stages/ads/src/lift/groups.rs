@@ -1,6 +1,6 @@
 //! People gathered into the groups of a test, and the check that they were split as planned.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use marketkit_core::money::{self, Money};
 use marketkit_core::polars::prelude::*;
@@ -8,6 +8,7 @@ use marketkit_core::words::{self, counted, percent, plain};
 use marketkit_core::{Error, Field, FieldType, Result, Tz, frame, typed_fields};
 
 use super::Lift;
+use super::before::Before;
 use crate::intervals::{self, Sample};
 
 /// As [`plain`] spells them.
@@ -41,6 +42,7 @@ pub(super) struct Group {
     pub people: usize,
     /// One for each outcome.
     pub samples: Vec<Sample>,
+    pub before: Vec<Option<Before>>,
 }
 
 /// The groups of one campaign.
@@ -58,6 +60,33 @@ pub(super) struct Split {
     pub fault: Option<String>,
 }
 
+/// One outcome on every row, in millionths.
+struct Values {
+    own: Vec<i128>,
+    before: Option<Vec<i128>>,
+    is_flag: bool,
+}
+
+impl Values {
+    /// A person's rows add up, but each repeats their value from before.
+    fn of(&self, people: &[&[(Option<&str>, usize)]]) -> (Sample, Option<Before>) {
+        let of_person = |rows: &&[(Option<&str>, usize)]| {
+            let own: i128 = rows.iter().map(|&(_, row)| self.own[row]).sum();
+            let before = self.before.iter().flat_map(|values| rows.iter().map(|&(_, row)| values[row])).max();
+            [if self.is_flag { own.min(money::UNIT) } else { own }, before.unwrap_or(0)].map(Money)
+        };
+        let mut each: Vec<[Money; 2]> = people.iter().map(of_person).collect();
+        each.sort_unstable();
+        let products = |a: usize, b: usize| each.iter().map(|own| own[a].to_f64() * own[b].to_f64()).sum();
+        let sample = |side: usize| Sample {
+            count: each.len() as f64,
+            total: each.iter().map(|own| own[side]).sum::<Money>().to_f64(),
+            squares: products(side, side),
+        };
+        (sample(0), self.before.is_some().then(|| Before { sample: sample(1), products: products(0, 1) }))
+    }
+}
+
 impl Lift {
     pub(super) fn fields(&self) -> Vec<Field> {
         let known = [
@@ -70,23 +99,36 @@ impl Lift {
             .map(|(name, kind)| Field::new(name, kind).optional())
             .into_iter()
             .chain(self.outcomes.iter().map(|name| Field::any(name).named_by("outcomes")))
+            .chain(
+                self.before
+                    .values()
+                    .collect::<BTreeSet<_>>()
+                    .into_iter()
+                    .map(|name| Field::any(name).named_by("before")),
+            )
             .collect()
     }
 
     /// Also whether each outcome is a yes or no.
     pub(super) fn read(&self, rows: LazyFrame) -> Result<(Vec<Test>, Vec<bool>)> {
         let rows = frame::collect(typed_fields(rows, &self.fields(), Tz::UTC)?)?;
-        let (mut outcomes, mut are_flags) = (Vec::new(), Vec::new());
-        for name in &self.outcomes {
+        let numbers = |name: &String, parameter: &str| {
             let column = rows.column(name)?;
             if !column.dtype().is_bool() && !FieldType::Number.accepts(column.dtype()) {
                 return Err(Error::usage(format!("the outcome `{name}` is neither a yes or no nor a number"))
                     .fix("name another column")
-                    .about("outcomes"));
+                    .about(parameter));
             }
-            are_flags.push(column.dtype().is_bool());
             let numbers = if column.dtype().is_bool() { column.cast(&DataType::Int64)? } else { column.clone() };
-            outcomes.push(money::millionths(&numbers)?.iter().map(|value| value.unwrap_or(0)).collect::<Vec<i128>>());
+            Ok(money::millionths(&numbers)?.iter().map(|value| value.unwrap_or(0)).collect::<Vec<i128>>())
+        };
+        let mut outcomes = Vec::new();
+        for name in &self.outcomes {
+            outcomes.push(Values {
+                own: numbers(name, "outcomes")?,
+                before: self.before.get(name).map(|earlier| numbers(earlier, "before")).transpose()?,
+                is_flag: rows.column(name)?.dtype().is_bool(),
+            });
         }
         let (ids, campaigns, variants) =
             (frame::texts(&rows, "customer_id")?, frame::texts(&rows, "campaign")?, frame::texts(&rows, "variant")?);
@@ -133,34 +175,19 @@ impl Lift {
                 rows.sort_unstable();
                 let people: Vec<_> = rows.chunk_by(|a, b| a.0.is_some() && a.0 == b.0).collect();
                 people.iter().filter_map(|rows| rows[0].0).for_each(|id| *seen.entry(id).or_default() += 1);
-                let sample = |(values, &is_flag): (&Vec<i128>, &bool)| {
-                    let of_person = |rows: &&[(Option<&str>, usize)]| {
-                        rows.iter().map(|&(_, row)| values[row]).sum::<i128>().min(if is_flag {
-                            money::UNIT
-                        } else {
-                            i128::MAX
-                        })
-                    };
-                    let mut each: Vec<Money> = people.iter().map(of_person).map(Money).collect();
-                    each.sort_unstable();
-                    Sample {
-                        count: each.len() as f64,
-                        total: each.iter().copied().sum::<Money>().to_f64(),
-                        squares: each.iter().map(|own| own.to_f64().powi(2)).sum(),
-                    }
-                };
-                let samples = outcomes.iter().zip(&are_flags).map(sample).collect();
+                let (samples, before) = outcomes.iter().map(|values| values.of(&people)).unzip();
                 test.groups.push(Group {
                     campaign: campaign.map(str::to_owned),
                     variant,
                     is_holdout,
                     people: people.len(),
                     samples,
+                    before,
                 });
             }
             Test { crossed: seen.values().filter(|&&groups| groups > 1).count(), ..test }
         };
-        Ok((tests.into_iter().map(test).collect(), are_flags))
+        Ok((tests.into_iter().map(test).collect(), outcomes.iter().map(|values| values.is_flag).collect()))
     }
 }
 

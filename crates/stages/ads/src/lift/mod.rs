@@ -1,10 +1,13 @@
 //! What a campaign caused: the difference between the people who got it and a holdout who did not.
 
+mod before;
 mod groups;
 mod step;
 
+use std::collections::BTreeMap;
+
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, frame};
+use marketkit_core::{Error, Result, frame, words};
 
 pub use step::LiftStep;
 
@@ -16,6 +19,7 @@ use groups::{Group, Split, Test};
 #[must_use]
 pub struct Lift {
     outcomes: Vec<String>,
+    before: BTreeMap<String, String>,
     holdout: Option<String>,
     holdout_share: Option<f64>,
 }
@@ -34,14 +38,29 @@ struct Comparison<'a> {
     outcome: &'a (String, bool),
     own: Sample,
     held: Sample,
+    /// Both less what their past predicts, and the share of the variance that this takes away.
+    adjusted: Option<([Sample; 2], f64)>,
     contrast: Contrast,
+    /// The least chance, over the values from before, of groups as different as these.
+    before_p_value: Option<f64>,
     split: &'a Split,
 }
 
 impl Lift {
     /// Each outcome is a column of yes or no, or of numbers. An empty cell is no, or 0.
     pub fn on<'a>(outcomes: impl IntoIterator<Item = &'a str>) -> Self {
-        Self { outcomes: outcomes.into_iter().map(str::to_owned).collect(), holdout: None, holdout_share: None }
+        Self {
+            outcomes: outcomes.into_iter().map(str::to_owned).collect(),
+            before: BTreeMap::new(),
+            holdout: None,
+            holdout_share: None,
+        }
+    }
+
+    /// A column of what each person did before they were assigned. It checks the groups, and narrows the outcome's interval.
+    pub fn before(mut self, outcome: &str, column: &str) -> Self {
+        self.before.insert(outcome.into(), column.into());
+        self
     }
 
     /// The name of the group that got nothing, unless it is a usual one such as `control`.
@@ -55,6 +74,10 @@ impl Lift {
     }
 
     fn check(&self) -> Result<()> {
+        if let Some(name) = self.before.keys().find(|name| !self.outcomes.contains(name)) {
+            let fix = words::suggest(name, &self.outcomes);
+            return Err(Error::usage(format!("{} is not an outcome", words::quoted(name))).fix(fix).about("before"));
+        }
         if self.holdout_share.is_some_and(|share| !(share > 0.0 && share < 1.0)) {
             Err(Error::not_a_share("holdout_share"))
         } else {
@@ -78,17 +101,32 @@ impl Lift {
 }
 
 impl Comparison<'_> {
+    fn compared(&self) -> [Sample; 2] {
+        self.adjusted.map_or([self.own, self.held], |adjusted| adjusted.0)
+    }
+
     fn difference(&self) -> f64 {
-        self.own.mean() - self.held.mean()
+        let [own, held] = self.compared();
+        own.mean() - held.mean()
     }
 
     fn lift(&self) -> Option<f64> {
-        (self.held.total > 0.0).then(|| self.difference() / self.held.mean())
+        let [_, held] = self.compared();
+        (held.total > 0.0).then(|| self.difference() / held.mean())
+    }
+
+    fn differed_before(&self) -> bool {
+        self.before_p_value.is_some_and(|chance| chance < before::DIFFERED_BELOW)
+    }
+
+    fn shows_cause(&self) -> bool {
+        self.split.fault.is_none() && !self.differed_before()
     }
 
     fn verdict(&self) -> &'static str {
         match self.contrast.difference {
             _ if self.split.fault.is_some() => "broken split",
+            _ if self.differed_before() => "groups differed before",
             Some((lower, _)) if lower > 0.0 => "higher",
             Some((_, upper)) if upper < 0.0 => "lower",
             _ => "no clear difference",
@@ -119,10 +157,18 @@ impl Measured {
         for (test, split) in &self.tests {
             let Some((holdout, split)) = test.holdout().zip(split.as_ref()) else { continue };
             for group in test.groups.iter().filter(|group| !group.is_holdout) {
-                for ((outcome, &own), &held) in self.outcomes.iter().zip(&group.samples).zip(&holdout.samples) {
-                    let contrast =
-                        if outcome.1 { intervals::of_shares(own, held) } else { intervals::of_means(own, held) };
-                    all.push(Comparison { group, outcome, own, held, contrast, split });
+                let before = |index: usize| group.before[index].zip(holdout.before[index]);
+                let chances = (0..self.outcomes.len()).filter_map(before).filter_map(|(a, b)| before::p_value(a, b));
+                let before_p_value = chances.reduce(f64::min);
+                for (index, outcome) in self.outcomes.iter().enumerate() {
+                    let (own, held) = (group.samples[index], holdout.samples[index]);
+                    let adjusted = before(index).and_then(|(a, b)| before::adjust([(own, a), (held, b)], outcome.1));
+                    let contrast = match adjusted {
+                        Some(([own, held], _)) => intervals::of_means(own, held),
+                        None if outcome.1 => intervals::of_shares(own, held),
+                        None => intervals::of_means(own, held),
+                    };
+                    all.push(Comparison { group, outcome, own, held, adjusted, contrast, before_p_value, split });
                 }
             }
         }
@@ -165,6 +211,8 @@ impl Measured {
             frame::float_column("p_value", rows().map(|row| row.contrast.p_value)),
             frame::float_column("split_p_value", rows().map(|row| row.split.p_value)),
             frame::text_column("verdict", rows().map(Comparison::verdict)),
+            frame::float_column("before_p_value", rows().map(|row| row.before_p_value)),
+            frame::float_column("variance_reduction", rows().map(|row| Some(row.adjusted?.1))),
         ]);
         Ok(DataFrame::new_infer_height(columns)?)
     }

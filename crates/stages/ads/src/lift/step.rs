@@ -1,5 +1,7 @@
 //! The job step over [`Lift`].
 
+use std::collections::BTreeMap;
+
 use marketkit_core::findings::{Exhibit, Findings};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::{self, figure};
@@ -15,7 +17,8 @@ const MOST_HEADLINES: usize = 4;
 /// Compares each group of people with the holdout of its campaign, with 95% intervals and a check of the split.
 ///
 /// Writes `campaign`, `variant`, `outcome`, `people`, `holdout_people`, `rate`, `holdout_rate`, the `difference` and the relative `lift`
-/// (each with `_lower` and `_upper`), the `incremental` total, `p_value`, `split_p_value` and a `verdict`.
+/// (each with `_lower` and `_upper`), the `incremental` total, `p_value`, `split_p_value` and a `verdict`. With `before`, also the `before_p_value`
+/// of the groups being alike then, and the `variance_reduction` where the difference is adjusted for it.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LiftStep {
@@ -23,6 +26,9 @@ pub struct LiftStep {
     input: String,
     /// Columns of yes or no, or of numbers. An empty cell is no, or 0.
     outcomes: Vec<String>,
+    /// For an outcome, a column of what each person did before they were assigned. It checks the groups, and narrows the interval.
+    #[serde(default)]
+    before: BTreeMap<String, String>,
     /// The name of the group that got nothing. Unset, it is a usual one such as "control", "holdout" or "No E-Mail".
     holdout: Option<String>,
     /// The share of the people that the holdout was meant to be. Unset, it is the nearest round share, or an equal split.
@@ -33,14 +39,19 @@ pub struct LiftStep {
 
 impl StageConfig for LiftStep {
     const NAME: &'static str = "lift";
-    const REVISION: u32 = 1;
+    const REVISION: u32 = 2;
     const EXAMPLE: &'static str =
         "input = \"recipients\"\noutcomes = [\"converted\", \"revenue\"]\nrates = \"group_rates\"";
 }
 
 impl LiftStep {
     fn lift(&self) -> Lift {
-        Lift { outcomes: self.outcomes.clone(), holdout: self.holdout.clone(), holdout_share: self.holdout_share }
+        Lift {
+            outcomes: self.outcomes.clone(),
+            before: self.before.clone(),
+            holdout: self.holdout.clone(),
+            holdout_share: self.holdout_share,
+        }
     }
 }
 
@@ -83,16 +94,19 @@ fn describe(measured: &Measured) -> Findings {
         let of = test.groups[0].campaign.as_ref().map_or(String::new(), |campaign| format!(" of {campaign}"));
         findings.warnings.push(format!("The split{of} is broken, so its lift cannot be trusted: {fault}."));
     }
+    let groups = || all.chunk_by(|a, b| std::ptr::eq(a.group, b.group));
+    for rows in groups().filter(|rows| rows[0].differed_before()).take(MOST_HEADLINES) {
+        findings.warnings.push(format!(
+            "{} and its holdout already differed before they were assigned, by more than chance allows, so what followed shows no cause. Draw the groups by lot.",
+            words::title(&rows[0].group.spelled())
+        ));
+    }
     if all.is_empty() && !measured.tests.is_empty() {
         findings
             .headlines
             .push("Lift is skipped: no group is a holdout. Name the one that got nothing in `holdout`.".into());
     }
-    for rows in all
-        .chunk_by(|a, b| std::ptr::eq(a.group, b.group))
-        .filter(|rows| rows[0].split.fault.is_none())
-        .take(MOST_HEADLINES)
-    {
+    for rows in groups().filter(|rows| rows[0].shows_cause()).take(MOST_HEADLINES) {
         let part = |row: &Comparison| {
             let (outcome, rates) = (
                 row.outcome.0.replace('_', " "),
@@ -112,7 +126,7 @@ fn describe(measured: &Measured) -> Findings {
         ));
     }
     let row = |row: &Comparison| {
-        let lift = row.spell_lift().filter(|_| row.split.fault.is_none()).unwrap_or("–".into());
+        let lift = row.spell_lift().filter(|_| row.shows_cause()).unwrap_or("–".into());
         vec![
             row.group.spelled(),
             words::title(&row.outcome.0),
@@ -124,7 +138,12 @@ fn describe(measured: &Measured) -> Findings {
     };
     if !all.is_empty() {
         let caption = format!(
-            "Only this part of the report shows cause. Lift is relative to the holdout, with its 95% interval.{}",
+            "Only this part of the report shows cause. Lift is relative to the holdout, with its 95% interval.{}{}",
+            if all.iter().any(|row| row.adjusted.is_some()) {
+                " It allows for what people did beforehand, so it can differ from the ratio of the rates."
+            } else {
+                ""
+            },
             showing(all.len())
         );
         findings.exhibits.push(Exhibit::table(

@@ -8,7 +8,7 @@ use marketkit_core::polars::prelude::*;
 use marketkit_core::words::{list, percent};
 use marketkit_core::{
     Context, Error, Field, FieldType, Input, Outcome, Outputs, Result, Schemas, Scope, Stage, StageConfig, Tables, Tz,
-    frame, typed_fields,
+    advice, frame, typed_fields,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -23,6 +23,7 @@ const TENTH: f64 = 0.1;
 pub struct BudgetMoves {
     most_change: f64,
     margin: f64,
+    follows_demand: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -34,6 +35,7 @@ enum Verdict {
     TooFew,
     ByValueAlone,
     OneModel,
+    FollowsDemand,
 }
 
 impl Verdict {
@@ -46,6 +48,7 @@ impl Verdict {
             Self::TooFew => "too few conversions to tell",
             Self::ByValueAlone => "off the average by value, but not by conversions",
             Self::OneModel => "one model has none to agree with",
+            Self::FollowsDemand => "overstated, as its spend follows demand",
         }
     }
 }
@@ -68,7 +71,7 @@ impl Default for BudgetMoves {
 impl BudgetMoves {
     /// At most a tenth of a channel's spend, where it is a tenth or more from the average.
     pub fn new() -> Self {
-        Self { most_change: TENTH, margin: TENTH }
+        Self { most_change: TENTH, margin: TENTH, follows_demand: advice::follows_demand() }
     }
 
     /// The largest share by which a channel's spend changes.
@@ -79,6 +82,11 @@ impl BudgetMoves {
     /// How far from the average a return must be, as a share of it.
     pub fn margin(self, margin: f64) -> Self {
         Self { margin, ..self }
+    }
+
+    /// Patterns for the channels that are held since their spend follows demand, in place of those for brand, retargeting and affiliates.
+    pub fn follows_demand(self, patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { follows_demand: patterns.into_iter().map(Into::into).collect(), ..self }
     }
 
     /// From the table of [`crate::returns`]: `channel`, `spend`, `change`, `planned_spend`, `verdict`, and its return over
@@ -104,13 +112,19 @@ impl BudgetMoves {
         }
         spend.retain(|channel, _| credits.channels.contains_key(*channel));
 
+        // Their credit would also make every other channel look below the average.
+        let follows_demand = |channel: &str| advice::is_among(channel, &self.follows_demand);
+        let has_others = spend.keys().any(|channel| !follows_demand(channel));
+        let is_compared = |channel: &str| !has_others || !follows_demand(channel);
+        let compared = || credits.channels.iter().filter(|(channel, _)| is_compared(channel));
         let earned: fn(&Credited) -> Money = if credits.has_values() { |own| own.value } else { |own| own.conversions };
         let totals = |measure: fn(&Credited) -> Money| {
             (0..credits.models.len())
-                .map(|model| credits.channels.values().map(|own| measure(&own[model])).sum())
+                .map(|model| compared().map(|(_, own)| measure(&own[model])).sum())
                 .collect::<Vec<Money>>()
         };
-        let (all_spend, all_earned) = (spend.values().copied().sum::<Money>(), totals(earned));
+        let (all_spend, all_earned) =
+            (compared().map(|(channel, _)| spend[channel.as_str()]).sum::<Money>(), totals(earned));
         let all_conversions = totals(|own| own.conversions);
         let fewest_conversions = all_conversions.iter().copied().min().unwrap_or_default().to_f64();
         let judge = |(channel, own): (&String, &Vec<Credited>)| {
@@ -131,6 +145,7 @@ impl BudgetMoves {
                 })
             };
             let verdict = match (lowest > 1.0 + self.margin, highest < 1.0 - self.margin) {
+                _ if follows_demand(channel) => Verdict::FollowsDemand,
                 _ if own.len() < 2 => Verdict::OneModel,
                 (true, _) if lowest > 1.0 + noise => {
                     if leans(1.0) {
@@ -201,6 +216,8 @@ fn describe(moves: &[Move], most_change: f64, currency: Option<&str>) -> Finding
         Money(0) => "No budget move is suggested: the models do not all agree on both a channel to take from and one to give to.".into(),
         moved => format!("Every model supports moving {} from {} to {}. Try it as a test, since the next unit spent earns less than the average one.", moved.rounded(currency), side(-1), side(1)),
     });
+    let following = moves.iter().filter(|own| own.verdict == Verdict::FollowsDemand).map(|own| own.channel.clone());
+    findings.headlines.extend(advice::held_for_demand(following.collect(), "paths"));
     let row = |own: &Move| {
         let change = match own.change {
             Money(0) => "none".into(),
@@ -242,6 +259,9 @@ pub struct BudgetMovesStep {
     /// How far from the average a return must be under every model, as a share of it.
     #[serde(default = "tenth")]
     margin: f64,
+    /// Patterns for the channels that are held, and left out of the average, since their spend follows demand. A `*` stands for any text, and a `!` makes an exception.
+    #[serde(default = "advice::follows_demand")]
+    follows_demand: Vec<String>,
 }
 
 fn tenth() -> f64 {
@@ -250,13 +270,13 @@ fn tenth() -> f64 {
 
 impl StageConfig for BudgetMovesStep {
     const NAME: &'static str = "budget_moves";
-    const REVISION: u32 = 1;
+    const REVISION: u32 = 2;
     const EXAMPLE: &'static str = "input = \"channel_returns\"\nmost_change = 0.2";
 }
 
 impl BudgetMovesStep {
     fn budget(&self) -> BudgetMoves {
-        BudgetMoves { most_change: self.most_change, margin: self.margin }
+        BudgetMoves { most_change: self.most_change, margin: self.margin, follows_demand: self.follows_demand.clone() }
     }
 }
 

@@ -1,12 +1,11 @@
 //! A panel's calendar: where its data ends, the dates to forecast, and holidays.
 
-use marketkit_core::chrono::{Datelike, NaiveDate};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Result, Span, calendar, frame};
 
 use super::dates::step;
 use super::placed::Placed;
-use super::{Control, Panel, Period, holidays};
+use super::{Panel, holidays};
 use crate::interval::mean;
 
 pub(super) const DEFAULT_HORIZON: Span = Span::days(91);
@@ -74,17 +73,7 @@ impl Calendar {
         panel.blank_unfinished(notes);
         panel.extend(panel.period.count(self.horizon.micros() as f64 / calendar::DAY as f64));
         for holiday in &self.holidays {
-            let years = panel.dates[0].year() - 1..=panel.dates[panel.dates.len() - 1].year() + 1;
-            let spans: Vec<(NaiveDate, NaiveDate)> =
-                years.filter_map(|year| holidays::days_in(holiday, year).transpose()).collect::<Result<_>>()?;
-            let has_it = |&date: &NaiveDate| {
-                let start = if panel.period == Period::Month { date.with_day(1).unwrap_or(date) } else { date };
-                f64::from(spans.iter().any(|&(first, last)| first < step(panel.period, start, 1) && last >= start))
-            };
-            panel.controls.push(Control {
-                name: holiday.clone(),
-                values: vec![panel.dates.iter().map(has_it).collect(); panel.geos.len()],
-            });
+            panel.controls.push(panel.holiday(holiday)?);
         }
         panel.controls.sort_by(|a, b| a.name.cmp(&b.name));
         panel.controls.dedup_by(|a, b| a.name == b.name);

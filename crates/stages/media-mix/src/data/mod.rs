@@ -3,7 +3,7 @@
 mod calendar;
 mod columns;
 mod dates;
-mod holidays;
+pub(crate) mod holidays;
 mod placed;
 mod steps;
 

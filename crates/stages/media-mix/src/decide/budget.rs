@@ -7,7 +7,7 @@ use marketkit_core::money::{self, CENT, Money};
 use marketkit_core::optimiser::{Choice, Optimiser};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::quoted;
-use marketkit_core::{Error, Result, Span, calendar, frame};
+use marketkit_core::{Error, Result, Span, advice, calendar, frame};
 
 pub use marketkit_core::optimiser::Limits;
 
@@ -46,8 +46,10 @@ pub(super) struct Row {
     pub planned: Money,
     least: Money,
     most: Money,
+    /// Its part of the budget under today's mix, within its limits.
+    usual: Money,
     /// Why it is not free to move.
-    pub note: Option<&'static str>,
+    pub note: Option<String>,
 }
 
 impl Default for Budget {
@@ -74,7 +76,7 @@ impl Budget {
         Self { total: Some(total), ..self }
     }
 
-    /// In place of a total: the most that can be spent with this expected ROI overall.
+    /// In place of a total: the most that can be spent with this expected ROAS overall.
     pub fn target_roi(self, target_roi: f64) -> Self {
         Self { target_roi: Some(target_roi), ..self }
     }
@@ -126,37 +128,40 @@ impl Budget {
             .map(|(name, &limits)| Ok((panel.channel(name)?, limits)))
             .collect::<Result<_>>()
             .map_err(|error| error.about("limits"))?;
-        let rois = posterior.rois();
+        let paid = || (0..panel.channels.len()).filter(|&channel| panel.channels[channel].is_paid);
         let spend = |channel: usize| panel.channels[channel].exact_spend(periods.clone());
-        let is_free = |channel: usize| posterior.doubts[channel].is_none() && spend(channel).0 > 0;
-        let sum = |free: bool| {
-            rois.iter().filter(|roi| is_free(roi.channel) == free).map(|roi| spend(roi.channel).to_f64()).sum::<f64>()
+        let is_known = |channel: usize| posterior.estimated(channel).is_some() && spend(channel).0 > 0;
+        let sum = |known: bool| {
+            paid().filter(|&channel| is_known(channel) == known).map(|channel| spend(channel).to_f64()).sum::<f64>()
         };
         let scale = self.total.map_or(1.0, |total| ((total - sum(false)) / sum(true).max(f64::MIN_POSITIVE)).max(0.0));
-        let row = |roi: &super::views::Roi| {
-            let (channel, current, limits) =
-                (roi.channel, spend(roi.channel), own.get(&roi.channel).copied().unwrap_or_default());
-            let seen = if self.extrapolate { (0.0, f64::INFINITY) } else { panel.seen(channel, periods.clone()) };
+        let seen =
+            |channel: usize| if self.extrapolate { (0.0, f64::INFINITY) } else { panel.seen(channel, periods.clone()) };
+        let at_bound = |bound: fn((f64, f64)) -> f64| {
+            paid().filter(|&channel| is_known(channel)).map(|own| spend(own).to_f64() * bound(seen(own))).sum::<f64>()
+        };
+        let is_seen = (at_bound(|seen| seen.0)..=at_bound(|seen| seen.1)).contains(&(scale * sum(true)));
+        let row = |channel: usize| {
+            let (current, limits) = (spend(channel), own.get(&channel).copied().unwrap_or_default());
+            let seen = seen(channel);
+            let times = |factor: f64| if factor == 1.0 { current } else { Money::from_f64(current.to_f64() * factor) };
+            // The spend seen narrows a channel's room, but never moves it by more than `most_change`. A budget beyond it is refused.
+            let room = (scale * (1.0 - self.most_change).max(0.0), scale * (1.0 + self.most_change));
             let within = |factor: f64| {
-                if factor == 1.0 { current } else { Money::from_f64(current.to_f64() * factor.clamp(seen.0, seen.1)) }
+                let factor = factor.clamp(seen.0, seen.1);
+                times(if is_seen { factor.clamp(room.0, room.1) } else { factor })
             };
-            let (least, most, note) = match roi.average {
-                _ if !is_free(channel) => (
-                    current,
-                    current,
-                    Some(if current.0 > 0 { "held, as it is not measurable" } else { "held, as it has no spend" }),
-                ),
-                Some(Interval { lower: 0.0, .. }) => (
-                    within(scale * (1.0 - self.most_change)),
-                    within(scale),
-                    Some("not raised, as it may have no effect"),
-                ),
-                _ => (within(scale * (1.0 - self.most_change)), within(scale * (1.0 + self.most_change)), None),
+            let (usual, least, most, note) = match &posterior.doubts[channel] {
+                _ if current.0 == 0 => (current, current, current, Some("held, as it has no spend".into())),
+                Some(doubt) => {
+                    let usual = if is_known(channel) { times(scale) } else { current };
+                    (usual, usual, usual, Some(format!("held, as {}", doubt.reason)))
+                }
+                None => (times(scale), within(room.0), within(room.1), None),
             };
             let (least, most) = limits.around(least, most);
-            let (least, most) =
-                if is_free(channel) { (least, most) } else { (current.clamp(least, most), current.clamp(least, most)) };
-            if least != current && least == most && (current.0 == 0 || posterior.estimated(channel).is_none()) {
+            let usual = usual.clamp(least, most);
+            if usual != current && !is_known(channel) {
                 return Err(Error::failed(format!(
                     "the limits move {}, whose effect is not known",
                     quoted(&panel.channels[channel].name)
@@ -164,17 +169,11 @@ impl Budget {
                 .fix("remove its limits, and plan its spend apart")
                 .about("limits"));
             }
-            Ok(Row {
-                name: panel.channels[channel].name.clone(),
-                channel,
-                current,
-                planned: current,
-                least,
-                most,
-                note,
-            })
+            let (least, most) = if note.is_some() { (usual, usual) } else { (least, most) };
+            let name = panel.channels[channel].name.clone();
+            Ok(Row { name, channel, current, planned: current, least, most, usual, note })
         };
-        rois.iter().map(row).collect()
+        paid().map(row).collect()
     }
 
     /// The plan spends its budget to the cent. Where today's spend meets the same limits, it is never expected to do worse.
@@ -205,48 +204,60 @@ impl Budget {
             })
         };
         let choices: Vec<Choice> = rows.iter().map(choice).collect();
-        let (splits, sum) = (Optimiser::new(&choices), |part: fn(&Row) -> Money| rows.iter().map(part).sum::<Money>());
-        let (today, least, most) = (sum(|row| row.current), sum(|row| row.least), sum(|row| row.most));
-        let total = match self.target_roi {
-            None => fixed,
-            Some(target) => splits
-                .totals()
-                .rev()
-                .find(|(total, best)| *best >= target * (total - unknown))
-                .map(|(total, _)| Money(Money::from_f64(total).0 / CENT * CENT).clamp(least, most))
-                .ok_or_else(|| {
-                    let best = splits.totals().map(|(total, best)| best / (total - unknown)).fold(0.0, f64::max);
-                    Error::failed(format!(
-                        "no plan within the limits reaches an ROI of {target}; the highest is {}",
-                        figure((best * 100.0).floor() / 100.0)
-                    ))
-                    .fix("lower `target_roi`, or raise `most_change`")
-                    .about("target_roi")
-                })?,
+        let total = |splits: &Optimiser| match self.target_roi {
+            None => splits.range().contains(&fixed).then_some(fixed),
+            Some(target) => {
+                splits.totals().rev().find(|(total, best)| *best >= target * (total - unknown)).map(|(total, _)| {
+                    Money(Money::from_f64(total).0 / CENT * CENT).clamp(*splits.range().start(), *splits.range().end())
+                })
+            }
         };
-        if !(least..=most).contains(&total) {
-            let cause = format!(
-                "the budget is {}, but the limits and the spend seen allow at {} {} for {}",
-                total.rounded(None),
-                if total < least { "least" } else { "most" },
-                if total < least { least } else { most }.rounded(None),
-                marketkit_core::words::counted(periods.len(), panel.period.noun())
-            );
-            return Err(Error::failed(cause).fix("set `last` to the length of time that the budget is for, change `budget`, widen `limits` or `most_change`, or set `extrapolate = true`").about("budget"));
+        let moved = |index: usize, spend: Money| {
+            let row = &rows[index];
+            let factors = [row.usual, spend].map(|spend| spend.to_f64() / row.current.to_f64());
+            let returns = |effect| posterior.returns(effect, periods.clone(), &factors, usize::MAX);
+            posterior.effect(row.channel).map_or(Vec::new(), returns).iter().map(|both| both[1] - both[0]).collect()
+        };
+        let usual: Vec<Money> = rows.iter().map(|row| row.usual).collect();
+        let advised = advice::split(choices.clone(), &usual, total, moved).ok_or_else(|| {
+            let length = marketkit_core::words::counted(periods.len(), panel.period.noun());
+            self.out_of_reach(&Optimiser::new(&choices), fixed, unknown, &length)
+        })?;
+        for (row, advised) in rows.iter_mut().zip(advised) {
+            (row.planned, row.note) = (advised.amount, row.note.take().or(advised.note));
         }
-
-        let today_fits = total == today && rows.iter().all(|row| (row.least..=row.most).contains(&row.current));
-        rows.iter_mut().zip(splits.split(total)).for_each(|(row, spend)| row.planned = spend);
+        let sum = |part: fn(&Row) -> Money| rows.iter().map(part).sum::<Money>();
+        let today_fits = sum(|row| row.planned) == sum(|row| row.current)
+            && rows.iter().all(|row| (row.least..=row.most).contains(&row.current));
         let mut factors = vec![1.0; panel.channels.len()];
         rows.iter()
             .filter(|row| row.current.0 > 0)
             .for_each(|row| factors[row.channel] = row.planned.to_f64() / row.current.to_f64());
         let mut change = posterior.change(&factors, periods.clone());
-        if today_fits && change.gain.mean <= 0.0 {
+        if today_fits && change.kpi.mean <= 0.0 {
             rows.iter_mut().for_each(|row| row.planned = row.current);
             change = posterior.change(&vec![1.0; factors.len()], periods);
         }
         Ok(Plan { rows, change: Some(change) })
+    }
+
+    /// `unknown` is the spend whose return is not known, and `length` the time that the plan is for.
+    fn out_of_reach(&self, splits: &Optimiser, total: Money, unknown: f64, length: &str) -> Error {
+        if let Some(target) = self.target_roi {
+            let best = splits.totals().map(|(total, best)| best / (total - unknown)).fold(0.0, f64::max);
+            let best = figure((best * 100.0).floor() / 100.0);
+            return Error::failed(format!(
+                "no plan within the limits reaches a ROAS of {target}; the highest is {best}"
+            ))
+            .fix("lower `target_roi`, or raise `most_change`")
+            .about("target_roi");
+        }
+        let (least, most) = splits.range().into_inner();
+        let (side, bound) = if total < least { ("least", least) } else { ("most", most) };
+        let [total, bound] = [total, bound].map(|amount| amount.rounded(None));
+        Error::failed(format!("the budget is {total}, but the limits and the spend seen allow at {side} {bound} for {length}"))
+            .fix("set `last` to the length of time that the budget is for, change `budget`, widen `limits` or `most_change`, or set `extrapolate = true`")
+            .about("budget")
     }
 }
 
@@ -261,19 +272,20 @@ impl Plan {
             frame::text_column("channel", self.rows.iter().map(|row| &row.name)),
             money::column("current_spend", self.rows.iter().map(|row| Some(row.current.0))),
             money::column("planned_spend", self.rows.iter().map(|row| Some(row.planned.0))),
-            Column::new("note".into(), self.rows.iter().map(|row| row.note).collect::<Vec<_>>()),
+            Column::new("note".into(), self.rows.iter().map(|row| row.note.as_deref()).collect::<Vec<_>>()),
         ])?)
     }
 
-    /// One row: the `budget`, the change in the KPI or its value from today's spend (`gain_mean`, `gain_lower` and `gain_upper`), and the `chance_of_gain`.
+    /// One row: the `budget`, the change in the KPI or its value from today's spend (`change_mean`, `change_lower` and `change_upper`),
+    /// that less the extra spend (`gain_mean` and so on), and the `chance_of_gain`.
     pub fn outcome(&self) -> Result<DataFrame> {
         let change = self.change.iter();
         let mut columns = vec![money::column(
             "budget",
             change.clone().map(|_| Some(self.rows.iter().map(|row| row.planned.0).sum())),
         )];
-        columns.extend(Interval::columns("gain_", change.clone().map(|change| change.gain)));
-        columns.push(frame::float_column("chance_of_gain", change.map(|change| change.chance_of_gain)));
+        columns.extend(Change::gain_columns(change.clone()));
+        columns.extend(Interval::columns("change_", change.map(|change| change.kpi)));
         Ok(DataFrame::new_infer_height(columns)?)
     }
 }

@@ -16,7 +16,7 @@ use serde::Deserialize;
 use super::budget::{Budget, DEFAULT_CHANGE, Limits, Plan, Row};
 use crate::posterior::{Posterior, Stored};
 
-/// Finds the mix of spend with the highest expected return, from the stored draws.
+/// Finds the mix of spend with the highest expected return, moving money only where that is likely to pay.
 ///
 /// Writes `channel`, `current_spend`, `planned_spend` and a `note`. The plan spends its budget to the cent. It has no rows if the
 /// fit has not converged, or if the verdict stops advice.
@@ -33,7 +33,7 @@ pub struct BudgetStep {
     verdict: Option<String>,
     /// The total to spend. Unset, it is today's.
     budget: Option<f64>,
-    /// In place of a budget: spend the most that has this expected ROI overall.
+    /// In place of a budget: spend the most that has this expected ROAS overall.
     target_roi: Option<f64>,
     /// Plan for a period like this last stretch of the data, such as "13 weeks". Unset, like all of it.
     last: Option<Span>,
@@ -46,7 +46,7 @@ pub struct BudgetStep {
     /// Whether spend may go outside the levels seen.
     #[serde(default)]
     extrapolate: bool,
-    /// A table to write the `budget`, `gain_mean`, `gain_lower`, `gain_upper` and `chance_of_gain` to.
+    /// A table to write the `budget`, `gain_mean`, `gain_lower`, `gain_upper` and `chance_of_gain` to. A gain is net of extra spend; `change_mean`, `change_lower` and `change_upper` are not.
     outcome: Option<String>,
 }
 
@@ -56,7 +56,7 @@ fn default_change() -> f64 {
 
 impl StageConfig for BudgetStep {
     const NAME: &'static str = "media_budget";
-    const REVISION: u32 = 2;
+    const REVISION: u32 = 3;
     const EXAMPLE: &'static str = "input = \"media_draws\"\ncalendar = \"media_calendar\"\nchecks = \"channel_checks\"\nlast = \"13 weeks\"\noutcome = \"plan_outcome\"";
 }
 
@@ -90,14 +90,23 @@ impl BudgetStep {
         } else {
             format!("{} in place of {}", planned.rounded(currency), today.rounded(currency))
         };
+        let gain = change.gain.map_or(String::new(), |(gain, chance)| {
+            let net = if planned == today {
+                String::new()
+            } else {
+                format!(" After the change in spend, that is {}.", gain.spelled())
+            };
+            format!("{net} It beats today's spend with a chance of {}.", percent(chance.min(0.9999)))
+        });
         findings.headlines.push(match plan.rows.iter().all(|row| row.planned == row.current) {
-            true => "No other mix within the limits is expected to beat today's.".into(),
-            false => format!(
-                "With {budget}, the best mix changes {} by {}. It beats today's spend with a chance of {}.",
-                posterior.panel.unit(),
-                change.gain.spelled(),
-                percent(change.chance_of_gain.min(0.9999))
-            ),
+            true => "The plan keeps today's mix: no move within the limits is likely to pay.".into(),
+            false => {
+                format!(
+                    "With {budget}, the best mix changes {} by {}.{gain}",
+                    posterior.panel.unit(),
+                    change.kpi.spelled()
+                )
+            }
         });
         findings.warnings.extend(
             (!change.is_seen)
@@ -111,7 +120,7 @@ impl BudgetStep {
                 // Adding zero turns a rounded -0 into 0.
                 .map(|share| format!("{:+}%", (share * 100.0).round() + 0.0))
                 .into_iter()
-                .chain(row.note.map(Into::into))
+                .chain(row.note.clone())
                 .collect(),
             bars: [row.current, row.planned]
                 .map(|spend| Bar { value: spend.to_f64(), label: spend.rounded(currency) })

@@ -113,7 +113,7 @@ pub struct ForecastStep {
 
 impl StageConfig for ForecastStep {
     const NAME: &'static str = "media_forecast";
-    const REVISION: u32 = 1;
+    const REVISION: u32 = 2;
     const EXAMPLE: &'static str = "input = \"media_draws\"\ncalendar = \"media_calendar\"\nchecks = \"channel_checks\"\nfuture_baseline = \"future_baseline\"";
 }
 

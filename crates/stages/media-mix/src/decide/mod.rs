@@ -33,6 +33,17 @@ impl Panel {
         if usual > 0.0 { ((least / usual).min(1.0), (most / usual).max(1.0)) } else { (1.0, 1.0) }
     }
 
+    /// Whether returns can be set against spend. `sales` can be units, but those would seldom exceed the spend.
+    pub(crate) fn is_money(&self) -> bool {
+        let words = marketkit_core::words::split(&self.kpi_name);
+        let has = |wanted: &str| words.iter().any(|word| wanted.split(' ').any(|own| own == word));
+        let kpi: f64 = self.kpi.iter().flatten().flatten().sum();
+        let spend: f64 = self.channels.iter().map(|channel| channel.spend_in(0..self.periods)).sum();
+        let is_named =
+            has("revenue turnover umsatz gmv profit margin") || (has("sales ventas vendas ventes") && kpi > spend);
+        self.value.is_some() || (is_named && !has("units unit volume count number quantity qty"))
+    }
+
     /// What returns are in.
     fn unit(&self) -> &str {
         if self.value.is_some() { "value" } else { &self.kpi_name }

@@ -12,6 +12,7 @@ use marketkit_core::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::data::Channel;
 use crate::interval::{Interval, figure, mean};
 use crate::posterior::{Posterior, Stored};
 
@@ -29,9 +30,19 @@ pub struct Scenario {
 #[derive(Clone, Debug)]
 pub(super) struct Change {
     pub spend: f64,
-    pub gain: Interval,
-    pub chance_of_gain: f64,
+    pub kpi: Interval,
+    /// That less the extra spend, and the chance that it is above 0. `None` where spend changes and the KPI is not money.
+    pub gain: Option<(Interval, f64)>,
     pub is_seen: bool,
+}
+
+impl Change {
+    /// `gain_mean`, `gain_lower`, `gain_upper` and `chance_of_gain`.
+    pub fn gain_columns<'a>(changes: impl Iterator<Item = &'a Self> + Clone) -> impl Iterator<Item = Column> {
+        let gains = changes.map(|change| change.gain);
+        let chance = frame::float_column("chance_of_gain", gains.clone().map(|gain| Some(gain?.1)));
+        Interval::columns("gain_", gains.map(|gain| Some(gain?.0))).into_iter().chain([chance])
+    }
 }
 
 impl Scenario {
@@ -89,22 +100,20 @@ impl Posterior {
             Some(self.panel.seen(channel, periods.clone()))
                 .is_some_and(|(least, most)| (least - 1e-6..=most + 1e-6).contains(&factors[channel]))
         };
+        let extra = |(channel, factor): (&Channel, &f64)| channel.spend_in(periods.clone()) * (factor - 1.0);
+        let spend: f64 = self.panel.channels.iter().zip(factors).map(extra).sum();
+        let mut net: Vec<f64> = gains.iter().map(|gain| gain - spend).collect();
+        let chance = mean(net.iter().map(|&gain| f64::from(gain > 0.0)));
         Change {
-            spend: self
-                .panel
-                .channels
-                .iter()
-                .zip(factors)
-                .map(|(channel, factor)| channel.spend_in(periods.clone()) * (factor - 1.0))
-                .sum(),
-            chance_of_gain: mean(gains.iter().map(|&gain| f64::from(gain > 0.0))),
-            gain: Interval::of(&mut gains),
+            spend,
+            kpi: Interval::of(&mut gains),
+            gain: (spend.abs() < 0.005 || self.panel.is_money()).then(|| (Interval::of(&mut net), chance)),
             is_seen: changed.map(|effect| effect.channel).all(is_seen),
         }
     }
 
     /// For each `scenario`, over the whole period: the `spend_change`, the change in the KPI or its value (`mean`, `lower` and `upper`),
-    /// the `chance_of_gain`, and whether such spend `is_seen` in the data.
+    /// that less the extra spend (`gain_mean` and so on), the `chance_of_gain`, and whether such spend `is_seen` in the data.
     pub fn what_if(&self, scenarios: &[Scenario]) -> Result<DataFrame> {
         table(&self.changes(scenarios)?)
     }
@@ -123,16 +132,16 @@ fn table(changes: &[(&str, Change)]) -> Result<DataFrame> {
         frame::text_column("scenario", changes.iter().map(|row| row.0)),
         frame::float_column("spend_change", changes.iter().map(|row| row.1.spend)),
     ];
-    columns.extend(Interval::columns("", changes.iter().map(|row| row.1.gain)));
-    columns.push(frame::float_column("chance_of_gain", changes.iter().map(|row| row.1.chance_of_gain)));
+    columns.extend(Interval::columns("", changes.iter().map(|row| row.1.kpi)));
+    columns.extend(Change::gain_columns(changes.iter().map(|row| &row.1)));
     columns.push(Column::new("is_seen".into(), changes.iter().map(|row| row.1.is_seen).collect::<Vec<_>>()));
     Ok(DataFrame::new_infer_height(columns)?)
 }
 
 /// Works out what other spend would have brought over the whole period, from the stored draws.
 ///
-/// Writes `scenario`, `spend_change`, the change in the KPI or its value (`mean`, `lower` and `upper` at 90%), `chance_of_gain`, and whether
-/// such spend `is_seen` in the data. It writes no rows for a fit that has not converged.
+/// Writes `scenario`, `spend_change`, the change in the KPI or its value (`mean`, `lower` and `upper` at 90%), that less the extra spend (`gain_mean`,
+/// `gain_lower` and `gain_upper`), the `chance_of_gain`, and whether such spend `is_seen` in the data. It writes no rows for a fit that has not converged.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ScenariosStep {
@@ -148,7 +157,7 @@ pub struct ScenariosStep {
 
 impl StageConfig for ScenariosStep {
     const NAME: &'static str = "media_scenarios";
-    const REVISION: u32 = 1;
+    const REVISION: u32 = 2;
     const EXAMPLE: &'static str = r#"input = "media_draws"
 calendar = "media_calendar"
 checks = "channel_checks"
@@ -184,18 +193,24 @@ impl Stage for ScenariosStep {
             vec![
                 format!("{name}{}", if change.is_seen { "" } else { " (outside the spend seen)" }),
                 figure(change.spend),
-                change.gain.spelled(),
-                percent(change.chance_of_gain),
+                change.kpi.spelled(),
+                change.gain.map_or("–".into(), |gain| gain.0.spelled()),
+                change.gain.map_or("–".into(), |gain| percent(gain.1)),
             ]
         };
-        let titles = ["Change in spend", &format!("Change in {}", posterior.panel.unit()), "Chance of a gain"]
-            .map(TableColumn::number);
+        let titles = [
+            "Change in spend",
+            &format!("Change in {}", posterior.panel.unit()),
+            "Gain after spend",
+            "Chance of a gain",
+        ]
+        .map(TableColumn::number);
         let chart = Chart::Table {
             columns: [TableColumn::text("Scenario")].into_iter().chain(titles).collect(),
             rows: changes.iter().map(row).collect(),
         };
         findings.exhibits.extend((!changes.is_empty()).then(|| {
-            Exhibit::new("What if", "The whole period replayed with other spend, with 90% intervals.", chart)
+            Exhibit::new("What if", "The whole period replayed with other spend, with 90% intervals. A gain is before the cost of the goods, and needs a KPI in money or a `value`.", chart)
         }));
         Ok(Outcome::new(table(&changes)?.lazy(), findings))
     }

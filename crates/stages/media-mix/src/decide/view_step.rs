@@ -19,7 +19,7 @@ use crate::posterior::{Posterior, Stored};
 /// Writes one view of a fitted media mix model, from its stored draws. Intervals are 90%.
 ///
 /// "contributions" has `date`, `geo`, `channel`, `mean`, `lower` and `upper`, in units of the KPI. "roi" has `channel`, `spend`, `mean`,
-/// `lower`, `upper`, the same with `marginal_`, `is_measurable` and `reason`. "carry_over" has each channel's decay and its short and long ROI.
+/// `lower`, `upper`, the same with `marginal_`, `is_measurable` and `reason`. "carry_over" has each channel's decay and its short and long ROAS.
 /// "curves" has `channel`, `multiple`, `spend`, `mean`, `lower`, `upper` and `is_seen`.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -45,7 +45,7 @@ enum View {
 
 impl StageConfig for ViewStep {
     const NAME: &'static str = "media_view";
-    const REVISION: u32 = 1;
+    const REVISION: u32 = 2;
     const EXAMPLE: &'static str =
         "input = \"media_draws\"\ncalendar = \"media_calendar\"\nchecks = \"channel_checks\"\nview = \"roi\"";
 }
@@ -170,9 +170,11 @@ fn describe_roi(posterior: &Posterior, rois: &[Roi], currency: Option<&str>) -> 
     let caption = format!(
         "What each unit spent has brought in {unit}, with 90% intervals. Where to spend more depends on the next unit, which brings less."
     );
-    findings.exhibits.extend((!rois.is_empty()).then(|| {
-        Exhibit::new("Return on investment", caption, Chart::Ranges { rows: ranked.iter().map(row).collect() })
-    }));
+    findings.exhibits.extend(
+        (!rois.is_empty()).then(|| {
+            Exhibit::new("Incremental ROAS", caption, Chart::Ranges { rows: ranked.iter().map(row).collect() })
+        }),
+    );
     findings
 }
 
@@ -184,7 +186,7 @@ fn moved(before: &BTreeMap<String, Interval>, now: &BTreeMap<String, Interval>) 
     let moved: Vec<String> =
         moved.map(|(name, before, now)| format!("{name} from {} to {}", before.spelled(), now.spelled())).collect();
     (!moved.is_empty())
-        .then(|| format!("Since the last fit, ROI has moved by more than its intervals allow: {}.", list(moved)))
+        .then(|| format!("Since the last fit, ROAS has moved by more than its intervals allow: {}.", list(moved)))
 }
 
 fn short_and_long(posterior: &Posterior, rows: &[Lasting]) -> Exhibit {
@@ -199,7 +201,8 @@ fn short_and_long(posterior: &Posterior, rows: &[Lasting]) -> Exhibit {
         );
         [name(posterior, row.channel), at_once, format!("{:.1}", row.periods)].into_iter().chain(roi).collect()
     };
-    let titles = [format!("In the same {noun}"), format!("More {noun}s to 90%"), "Short ROI".into(), "Long ROI".into()];
+    let titles =
+        [format!("In the same {noun}"), format!("More {noun}s to 90%"), "Short ROAS".into(), "Long ROAS".into()];
     let columns = [TableColumn::text("Channel")]
         .into_iter()
         .chain(titles.iter().map(|title| TableColumn::number(title)))

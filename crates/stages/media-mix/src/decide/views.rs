@@ -1,4 +1,4 @@
-//! Contributions, ROI, carry-over and response curves.
+//! Contributions, ROAS, carry-over and response curves.
 
 use marketkit_core::money::{self, Money};
 use marketkit_core::polars::prelude::*;
@@ -10,7 +10,7 @@ use crate::data::date_column;
 use crate::interval::{Interval, mean};
 use crate::posterior::{Effect, Posterior};
 
-/// Marginal ROI is the slope between this much less and this much more spend.
+/// Marginal ROAS is the slope between this much less and this much more spend.
 const NUDGE: f64 = 0.01;
 /// Curves run from no spend to twice today's.
 const CURVE_POINTS: usize = 20;
@@ -29,7 +29,7 @@ pub(super) struct Lasting {
     pub at_once: Interval,
     /// The periods after that until nine tenths have come.
     pub periods: f64,
-    /// The ROI in that period, and after it.
+    /// The ROAS in that period, and after it.
     pub roi: Option<(Interval, Interval)>,
 }
 
@@ -175,7 +175,7 @@ impl Posterior {
     }
 
     /// For each `channel`: its `decay_mean`, the share of its effect that comes in the same period (`at_once_mean`), the
-    /// `periods_to_90_percent`, and its ROI in that period (`short_roi_mean`) and after it (`long_roi_mean`). Each mean has a `lower` and an `upper`.
+    /// `periods_to_90_percent`, and its ROAS in that period (`short_roi_mean`) and after it (`long_roi_mean`). Each mean has a `lower` and an `upper`.
     pub fn carry_over(&self) -> Result<DataFrame> {
         self.carry_over_table(&self.lasting())
     }

@@ -10,7 +10,7 @@ use super::kernel::add_scaled;
 use super::model::{Model, STEP};
 use crate::data::{Panel, date_column};
 use crate::interval::mean;
-use crate::{gaussian, random};
+use crate::{Posterior, gaussian, random};
 
 /// In units of the KPI.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -31,7 +31,7 @@ impl Baseline {
         let (mut amounts, mut residuals) = (vec![vec![0.0; basis.width()]; geos], vec![vec![0.0; basis.periods]; geos]);
         let (mut futures, all_scale) = (Vec::new(), model.scales.iter().sum::<f64>());
         let local = |position: &[f64], control: usize, geo: usize, date: usize| {
-            STEP * position[model.layout.controls + control]
+            STEP * model.controls[control].coefficient(position[model.layout.controls + control])
                 * model.controls[control].values[geo][date]
                 * model.scales[geo]
         };
@@ -105,6 +105,23 @@ impl Baseline {
             add(&panel.controls[control.control].name, &|geo, date| local(&middle, index, geo, date));
         }
         Self { parts: parts.into_iter().map(|(name, values)| (name.into(), values)).collect(), futures, residuals }
+    }
+
+    /// Takes in what moves with the channels, as in `apparent`, but is not `causal`.
+    pub fn add_demand(&mut self, apparent: &Posterior, causal: &Posterior) {
+        let (panel, draws) = (&apparent.panel, self.futures.len() as f64);
+        let mut demand = vec![vec![0.0; panel.dates.len()]; panel.geos.len()];
+        let differing = apparent.effects.iter().zip(&causal.effects).filter(|(a, b)| a.draws != b.draws);
+        for ((all, own), geo) in differing.flat_map(|pair| (0..panel.geos.len()).map(move |geo| (pair, geo))) {
+            for ((all, own), future) in apparent.paths(all, geo).zip(causal.paths(own, geo)).zip(&mut self.futures) {
+                let gaps = || all.iter().zip(&own).map(|(all, own)| all - own);
+                demand[geo].iter_mut().zip(gaps()).for_each(|(sum, gap)| *sum += gap / draws);
+                future.iter_mut().zip(gaps().skip(panel.periods)).for_each(|(sum, gap)| *sum += gap);
+            }
+        }
+        if demand.iter().flatten().any(|&value| value != 0.0) {
+            self.parts.push(("demand that spend follows".into(), demand));
+        }
     }
 
     pub fn none() -> Self {

@@ -10,6 +10,7 @@ use marketkit_core::numbers::dot;
 use marketkit_core::{Error, Result};
 
 use super::kernel::padded;
+use super::model::Setup;
 use crate::data::{Panel, Period};
 
 const MOST_COSINES: usize = 48;
@@ -19,6 +20,7 @@ pub(crate) const TREND: &str = "trend";
 pub(crate) const SEASON: &str = "season";
 
 /// A column with a flat prior, over the periods fitted and those to forecast.
+#[derive(Clone)]
 pub(crate) struct Term {
     pub part: String,
     pub values: Vec<f64>,
@@ -51,16 +53,23 @@ fn add_scaled(to: &mut [f64], factor: f64, values: &[f64]) {
     to.iter_mut().zip(values).for_each(|(to, value)| *to += factor * value);
 }
 
+fn years(panel: &Panel) -> f64 {
+    ((panel.dates[panel.periods - 1] - panel.dates[0]).num_days() as f64 + panel.period.days()) / 365.25
+}
+
 /// Seasons need half a year more than one cycle to be told from drift.
+pub(super) fn has_seasons(panel: &Panel) -> bool {
+    years(panel) >= 1.45
+}
+
 fn calendar_terms(panel: &Panel) -> Vec<Term> {
     let days: Vec<f64> = panel.dates.iter().map(|date| (*date - panel.dates[0]).num_days() as f64).collect();
-    let years = (days[panel.periods - 1] + panel.period.days()) / 365.25;
     let term = |part: &str, value: &dyn Fn(f64) -> f64| Term {
         part: part.into(),
         values: days.iter().map(|&day| value(day)).collect(),
     };
     let mut terms = vec![term(TREND, &|_| 1.0), term(TREND, &|day| day / 365.25)];
-    let harmonics = if years < 1.45 { 0 } else { (years as usize).clamp(2, 4) };
+    let harmonics = if has_seasons(panel) { (years(panel) as usize).clamp(2, 4) } else { 0 };
     for angle in (1..=harmonics).map(|harmonic| 2.0 * PI * harmonic as f64 / 365.25) {
         terms.extend([term(SEASON, &|day| (angle * day).sin()), term(SEASON, &|day| (angle * day).cos())]);
     }
@@ -71,13 +80,13 @@ fn calendar_terms(panel: &Panel) -> Vec<Term> {
 }
 
 impl Basis {
-    /// `noise` is each period's size of noise, up to a factor.
-    pub fn new(panel: &Panel, noise: &[f64]) -> Result<Self> {
-        let periods = panel.periods;
-        let shared = panel.controls.iter().filter(|control| control.is_shared());
+    pub fn new(panel: &Panel, setup: &Setup) -> Result<Self> {
+        let (periods, noise) = (panel.periods, &setup.noise);
+        let shared = panel.controls.iter().enumerate().filter(|&(index, _)| !setup.is_sampled(panel, index));
         let candidates = calendar_terms(panel)
             .into_iter()
-            .chain(shared.map(|control| Term { part: control.name.clone(), values: control.values[0].clone() }));
+            .chain(shared.map(|(_, control)| Term { part: control.name.clone(), values: control.values[0].clone() }))
+            .chain(setup.events.terms.iter().cloned());
         let weighted =
             |values: &[f64]| values.iter().zip(noise).map(|(value, noise)| value / noise).collect::<Vec<f64>>();
 

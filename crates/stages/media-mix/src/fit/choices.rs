@@ -2,14 +2,45 @@
 
 use std::collections::BTreeMap;
 
-use marketkit_core::{Error, Result};
+use marketkit_core::{Error, Result, advice, words};
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use super::form::{self, CarryOver, Form, Saturation};
 use super::knowledge::{self, LiftTest};
-use super::model::Plan;
+use super::model::{Plan, Setup};
 use super::screening::{self, Finding};
-use crate::data::Panel;
+use crate::data::{Panel, holidays};
 use crate::posterior::Doubt;
+
+/// Which way the KPI goes when a control rises.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Sign {
+    /// Up, or not at all.
+    Positive,
+    /// Down, or not at all.
+    Negative,
+}
+
+/// All search is bought by the click, so its spend follows demand as brand search's does.
+pub(super) fn follows_demand() -> Vec<String> {
+    let search = ["*search*", "sem*", "*sem", "*ppc*", "*shopping*", "*pmax*", "*performance max*", "*google ads*"];
+    let wanted = advice::FOLLOWS_DEMAND.into_iter().filter(|pattern| !pattern.contains("brand"));
+    search.into_iter().chain(wanted).map(String::from).collect()
+}
+
+/// Before the data, the chance that demand drives both a channel's spend and the KPI. Flights are planned ahead.
+fn chance_of_demand(panel: &Panel, channel: usize, patterns: &[String], is_tested: bool) -> f64 {
+    let own = &panel.channels[channel];
+    let periods_on = (0..panel.periods).filter(|&period| own.spend.iter().any(|spend| spend[period] > 0.0)).count();
+    match () {
+        () if advice::is_among(&own.name, patterns) => 0.28,
+        () if is_tested => 0.1,
+        () if periods_on * 10 >= panel.periods * 9 => 0.005,
+        () => 0.0,
+    }
+}
 
 /// A media mix model to fit. Every choice for a channel goes by its name, and `*` is all the others.
 #[derive(Clone, Debug, Default)]
@@ -20,6 +51,9 @@ pub struct MediaMix {
     pub(super) lags: Option<usize>,
     pub(super) roi_priors: BTreeMap<String, [f64; 2]>,
     pub(super) lift_tests: Vec<LiftTest>,
+    pub(super) follows_demand: Option<Vec<String>>,
+    pub(super) signs: BTreeMap<String, Sign>,
+    pub(super) country: Option<String>,
     pub(super) seed: u64,
     pub(super) draws: Option<usize>,
 }
@@ -47,7 +81,7 @@ impl MediaMix {
         Self { lags: Some(lags), ..self }
     }
 
-    /// Before this data, the channel's ROI is 90% sure to be in the range.
+    /// Before this data, the channel's ROAS is 90% sure to be in the range.
     pub fn roi_prior(mut self, channel: &str, low: f64, high: f64) -> Self {
         self.roi_priors.insert(channel.into(), [low, high]);
         self
@@ -57,6 +91,22 @@ impl MediaMix {
     pub fn lift_test(mut self, test: LiftTest) -> Self {
         self.lift_tests.push(test);
         self
+    }
+
+    /// Patterns for the channels whose spend is likely to follow demand, in place of those for search, retargeting and affiliates.
+    pub fn follows_demand(self, patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { follows_demand: Some(patterns.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Which way a control moves the KPI, as a higher price lowers units sold.
+    pub fn sign(mut self, control: &str, sign: Sign) -> Self {
+        self.signs.insert(control.into(), sign);
+        self
+    }
+
+    /// The code or name of the country whose public holidays count where the data shows them.
+    pub fn country(self, country: &str) -> Self {
+        Self { country: Some(country.into()), ..self }
     }
 
     /// Fits with the same seed give the same draws.
@@ -77,6 +127,7 @@ impl MediaMix {
                     .about(name));
             }
         }
+        self.country.as_deref().map(holidays::of_country).transpose()?;
         self.roi_priors.iter().try_for_each(|(name, range)| {
             knowledge::check_range(*range).map_err(|error| error.about(name).about("roi_priors"))
         })?;
@@ -87,7 +138,7 @@ impl MediaMix {
     }
 
     /// The channels that can be fitted, and the doubts about all.
-    pub(super) fn plans(&self, panel: &Panel) -> Result<(Vec<Plan>, Vec<Option<Doubt>>)> {
+    pub(super) fn setup(&self, panel: &Panel) -> Result<(Setup, Vec<Option<Doubt>>)> {
         fn by_channel<T: Copy>(
             panel: &Panel,
             choices: &BTreeMap<String, T>,
@@ -108,9 +159,12 @@ impl MediaMix {
             let placed = test.place(panel).map_err(|error| error.about(index).about("lift_tests"))?;
             tests[panel.channel(&test.channel)?].push(placed);
         }
+        let patterns = self.follows_demand.clone().unwrap_or_else(follows_demand);
         let (mut plans, mut doubts) = (Vec::new(), Vec::new());
         for ((channel, finding), tests) in screening::screen(panel).into_iter().enumerate().zip(tests) {
             let is_absent = matches!(finding, Some(Finding::Absent(_)));
+            // What a test does not confirm can then be the other channel's, so demand need not explain it.
+            let is_entangled = matches!(finding, Some(Finding::Entangled(_)));
             doubts.push(match finding {
                 Some(Finding::Entangled(_)) if !tests.is_empty() => None,
                 finding => finding
@@ -129,9 +183,21 @@ impl MediaMix {
                     self.lags,
                     panel.period,
                 );
-                plans.push(Plan { channel, form, prior, tests });
+                let chance_of_demand =
+                    if is_entangled { 0.0 } else { chance_of_demand(panel, channel, &patterns, !tests.is_empty()) };
+                plans.push(Plan { channel, form, prior, chance_of_demand, tests });
             }
         }
-        Ok((plans, doubts))
+        let mut setup = Setup::new(panel, plans);
+        for (name, sign) in &self.signs {
+            let names = || panel.controls.iter().map(|control| &control.name);
+            let control = names().position(|own| own.to_lowercase() == name.to_lowercase()).ok_or_else(|| {
+                Error::usage(format!("there is no control {}", words::quoted(name)))
+                    .fix(words::suggest(name, names()))
+                    .about("signs")
+            })?;
+            setup.signs[control] = Some(if *sign == Sign::Positive { 1.0 } else { -1.0 });
+        }
+        Ok((setup, doubts))
     }
 }

@@ -3,8 +3,6 @@
 use rayon::prelude::*;
 use statrs::distribution::{ContinuousCDF, Normal};
 
-use crate::interval::quantile;
-
 /// How well chains of draws have mixed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Mixing {
@@ -121,4 +119,11 @@ fn effective_size(draws: &[f64], length: usize) -> f64 {
         (time, lag) = (time + 2.0 * least, lag + 2);
     };
     count / (time + last).max(1.0 / count.log10())
+}
+
+/// Interpolated between the draws, which are in order.
+fn quantile(sorted: &[f64], share: f64) -> f64 {
+    let place = share * (sorted.len() - 1) as f64;
+    let (below, above) = (sorted[place.floor() as usize], sorted[place.ceil() as usize]);
+    below + (above - below) * place.fract()
 }

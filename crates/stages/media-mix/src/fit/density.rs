@@ -1,11 +1,12 @@
 //! The log posterior density and its gradient, without allocating.
 //!
 //! A channel's parameter is its share of the whole KPI, and its curves are scaled to add up to that. The share then
-//! hardly moves with the curve's shape, and a prior on ROI is a prior on one parameter.
+//! hardly moves with the curve's shape, and a prior on ROAS is a prior on one parameter.
 
-use super::kernel::{Curve, add_scaled, carry, dot, vectorised};
-use super::model::{Channel, Model, STEP, SharePrior, priors};
+use super::kernel::{Curve, add_scaled, carry, dot, dot3, strengthen, vectorised};
+use super::model::{Channel, LocalControl, Model, STEP, Test, priors, time_line};
 use super::noise::{Noise, normal};
+use super::size::{Lifts, Weighed};
 
 /// The shapes of the Beta prior on a delay, as a share of half the lags.
 pub(super) const DELAY: (f64, f64) = (1.5, 3.0);
@@ -15,6 +16,8 @@ pub(super) struct State {
     pub share: f64,
     pub ln_decay: f64,
     pub delay: f64,
+    /// Its strength runs from 1 less this to 1 plus this.
+    pub change: f64,
     weights: Vec<f32>,
     /// For each geo.
     pub curves: Vec<Curve>,
@@ -25,8 +28,10 @@ pub(super) struct State {
     /// For each series, one after another.
     carried: Vec<f32>,
     positions: Vec<f32>,
-    responses: Vec<f32>,
-    /// For each test, the gradient by its lift.
+    saturated: Vec<f32>,
+    pub responses: Vec<f32>,
+    /// For each test, the lift that the model gives it, and the gradient by that.
+    lifts: Vec<f64>,
     misses: Vec<f64>,
 }
 
@@ -38,6 +43,7 @@ pub(crate) struct Density<'a> {
     pub(super) noise: Noise,
     /// 1 for each period, and 0 in the padding.
     ones: Vec<f32>,
+    times: Vec<f32>,
     upstream: Vec<f32>,
     by_size: Vec<f64>,
     by_weight: Vec<f64>,
@@ -47,8 +53,34 @@ fn sigmoid(x: f64) -> f64 {
     1.0 / (1.0 + (-x).exp())
 }
 
-fn softplus(x: f64) -> f64 {
+pub(super) fn softplus(x: f64) -> f64 {
     x.max(0.0) + (-x.abs()).exp().ln_1p()
+}
+
+pub(super) fn unsoftplus(y: f64) -> f64 {
+    y + (-(-y).exp_m1()).ln()
+}
+
+/// The log density of the prior on the logarithm of a slope.
+fn slope_prior(position: &[f64], gradient: &mut [f64], at: usize, usual: usize) -> f64 {
+    let (mut density, mut change) = (0.0, 0.0);
+    for (chance, (mean, deviation)) in priors::OWN_SLOPES {
+        let score = (position[at] - position[usual] - mean) / deviation;
+        let own = chance / deviation * (-0.5 * score * score).exp();
+        (density, change) = (density + own, change - own * score / deviation);
+    }
+    gradient[at] += change / density;
+    gradient[usual] -= change / density;
+    density.ln()
+}
+
+impl State {
+    /// What the series `with` adds over the series `without` in a test's periods, over the geo's mean KPI.
+    #[inline(always)]
+    fn gap(&self, test: &Test, (with, without): (usize, usize), length: usize) -> f64 {
+        let gap = |period: usize| self.responses[with * length + period] - self.responses[without * length + period];
+        self.sizes[with] * test.periods.clone().map(|period| f64::from(gap(period))).sum::<f64>()
+    }
 }
 
 /// The log density of a Beta prior on `sigmoid(position[at])`, with the Jacobian.
@@ -66,13 +98,16 @@ impl<'a> Density<'a> {
                 share: 0.0,
                 ln_decay: 0.0,
                 delay: 0.0,
+                change: 0.0,
                 weights: vec![0.0; channel.plan.form.lags],
                 curves: vec![Curve::default(); geos],
                 sizes: vec![0.0; geos],
                 sums: vec![0.0; geos],
                 carried: cells.clone(),
                 positions: cells.clone(),
+                saturated: cells.clone(),
                 responses: cells,
+                lifts: vec![0.0; channel.plan.tests.len()],
                 misses: vec![0.0; channel.plan.tests.len()],
             }
         };
@@ -82,6 +117,7 @@ impl<'a> Density<'a> {
             residuals: vec![0.0; geos * length],
             noise: Noise::new(model),
             ones: (0..length).map(|period| f32::from(period < model.basis.periods)).collect(),
+            times: time_line(model.basis.periods, length),
             upstream: vec![0.0; length],
             by_size: vec![0.0; geos],
             by_weight: vec![0.0; model.channels.iter().map(|channel| channel.plan.form.lags).max().unwrap_or(0)],
@@ -98,10 +134,18 @@ impl<'a> Density<'a> {
                 self.forward(position);
                 let mut density = self.noise.log_density(model, position, gradient, &mut self.residuals);
                 for (at, control) in (model.layout.controls..).zip(&model.controls) {
-                    for (values, by_kpi) in control.padded.iter().zip(self.residuals.chunks_exact(length)) {
-                        gradient[at] += STEP * dot(values, by_kpi);
+                    let series = control.padded.iter().zip(self.residuals.chunks_exact(length));
+                    let mut by_coefficient = [STEP * series.map(|(values, by_kpi)| dot(values, by_kpi)).sum::<f64>()];
+                    density += normal(&[control.coefficient(position[at])], &mut by_coefficient, 0, priors::CONTROL);
+                    gradient[at] = by_coefficient[0];
+                    if let Some(sign) = control.sign {
+                        let rising = sigmoid(position[at]);
+                        gradient[at] = by_coefficient[0] * sign * LocalControl::KNEE * rising + 1.0 - rising;
+                        density += rising.ln();
                     }
-                    density += normal(position, gradient, at, priors::CONTROL);
+                }
+                for (at, prior) in (model.layout.pool..).zip(priors::POOL) {
+                    density += normal(position, gradient, at, prior);
                 }
                 for (at, &(geo, period)) in (model.layout.missing..).zip(&model.missing) {
                     gradient[at] -= STEP * f64::from(self.residuals[geo * length + period]);
@@ -148,7 +192,7 @@ impl<'a> Density<'a> {
         }
         for (at, control) in (model.layout.controls..).zip(&model.controls) {
             for (residuals, values) in self.residuals.chunks_exact_mut(length).zip(&control.padded) {
-                add_scaled(residuals, (-STEP * position[at]) as f32, values);
+                add_scaled(residuals, (-STEP * control.coefficient(position[at])) as f32, values);
             }
         }
 
@@ -157,6 +201,9 @@ impl<'a> Density<'a> {
             state.share = channel.prior.knee() * softplus(position[channel.at]);
             state.ln_decay = -softplus(-position[channel.at + 1]);
             state.delay = channel.delay_at().map_or(0.0, |at| sigmoid(position[at]) * (form.lags - 1) as f64 / 2.0);
+            state.change = (channel.changes[0] * position[model.layout.change_at()]
+                + channel.changes[1] * position[channel.at + 3])
+                .tanh();
             form.weigh(state.ln_decay, state.delay, &mut state.weights);
             let slope = channel.slope_at().map(|at| position[at].exp() as f32);
             for (geo, (curve, size)) in state.curves.iter_mut().zip(&mut state.sizes).enumerate() {
@@ -171,8 +218,11 @@ impl<'a> Density<'a> {
             for (index, series) in channel.series.iter().enumerate() {
                 let cells = index * length..(index + 1) * length;
                 let (carried, response) = (&mut state.carried[cells.clone()], &mut state.responses[cells.clone()]);
+                let saturated = &mut state.saturated[cells.clone()];
                 carry(&series.exposure, &state.weights, carried);
-                state.curves[series.geo].saturate(carried, &mut state.positions[cells], response);
+                state.curves[series.geo].saturate(carried, &mut state.positions[cells], saturated);
+                response.copy_from_slice(saturated);
+                strengthen(response, state.change, &self.times);
                 if index < state.sums.len() {
                     state.sums[index] = dot(response, &self.ones);
                     all += model.scales[index] * state.sizes[index] * state.sums[index];
@@ -191,33 +241,45 @@ impl<'a> Density<'a> {
         }
     }
 
+    /// After [`Density::settle`], one channel's share under its prior and its tests.
+    #[inline(always)]
+    pub(super) fn weigh(&mut self, index: usize, position: &[f64]) -> Weighed {
+        let (model, length) = (self.model, self.ones.len());
+        let (channel, state) = (&model.channels[index], &mut self.states[index]);
+        let (mut sums, mut without) = ([0.0; 3], model.geos()..);
+        for (number, test) in channel.plan.tests.iter().enumerate() {
+            let series = test.geos.iter().copied().zip(&mut without);
+            state.lifts[number] = series.map(|pair| model.scales[pair.0] * state.gap(test, pair, length)).sum();
+            let (modelled, measured) = (state.lifts[number] / test.error, test.lift / test.error);
+            sums = [sums[0] + modelled * modelled, sums[1] + modelled * measured, sums[2] + measured * measured];
+        }
+        channel.prior.weigh(state.share, &position[model.layout.pool..], Lifts(sums))
+    }
+
     /// Adds one channel's gradient, given that by the expected KPI in `residuals`. Returns the log density of its priors and tests.
     #[inline(always)]
     fn backward(&mut self, index: usize, position: &[f64], gradient: &mut [f64]) -> f64 {
-        let (model, length) = (self.model, self.ones.len());
+        let (model, length, weighed) = (self.model, self.ones.len(), self.weigh(index, position));
         let (channel, state, geos) = (&model.channels[index], &mut self.states[index], model.geos());
         let pooling = Self::pooling(model, channel, position);
-        let (form, tests, mut density) = (channel.plan.form, &channel.plan.tests, 0.0);
+        let (form, tests, mut density) = (channel.plan.form, &channel.plan.tests, weighed.density);
         let response = |series: usize| &state.responses[series * length..(series + 1) * length];
         for (geo, by_kpi) in self.residuals.chunks_exact(length).enumerate() {
             self.by_size[geo] = state.sizes[geo] * dot(by_kpi, response(geo));
         }
-        let mut without = geos;
-        for (test, miss) in tests.iter().zip(&mut state.misses) {
-            let lifts = test.geos.iter().zip(without..).map(|(&geo, without)| {
-                let gaps =
-                    test.periods.clone().map(|period| f64::from(response(geo)[period] - response(without)[period]));
-                (geo, model.scales[geo] * state.sizes[geo] * gaps.sum::<f64>())
-            });
-            let score = (test.lift - lifts.clone().map(|(_, lift)| lift).sum::<f64>()) / test.error;
-            (*miss, density, without) = (score / test.error, density - 0.5 * score * score, without + test.geos.len());
-            lifts.for_each(|(geo, lift)| self.by_size[geo] += *miss * lift);
+        let (mut without, (causal, causal_square)) = (geos.., weighed.causal_moments());
+        for (number, test) in tests.iter().enumerate() {
+            state.misses[number] = (test.lift * causal - state.lifts[number] * causal_square) / test.error.powi(2);
+            for pair in test.geos.iter().copied().zip(&mut without) {
+                self.by_size[pair.0] += state.misses[number] * model.scales[pair.0] * state.gap(test, pair, length);
+            }
         }
         let by_ln_share: f64 = self.by_size.iter().sum();
         // A response that grows makes the size shrink, so that the share stays.
         let by_contribution = -by_ln_share / (state.share * model.total());
 
         self.by_weight.fill(0.0);
+        let mut by_change = 0.0;
         let mut of_tests =
             tests.iter().zip(&state.misses).flat_map(|(test, miss)| test.geos.iter().map(move |_| (test, miss)));
         for (index, series) in channel.series.iter().enumerate() {
@@ -233,11 +295,15 @@ impl<'a> Density<'a> {
             } else if let Some((test, miss)) = of_tests.next() {
                 add_scaled(&mut self.upstream[test.periods.clone()], (-miss * scale * size) as f32, &self.ones);
             }
+            if channel.changes != [0.0; 2] {
+                by_change += dot3(&self.upstream, &state.saturated[cells.clone()], &self.times);
+                strengthen(&mut self.upstream, state.change, &self.times);
+            }
             let curve = state.curves[geo];
             let (by_half, by_slope) = curve.pull_back(
                 &state.carried[cells.clone()],
                 &state.positions[cells.clone()],
-                &state.responses[cells],
+                &state.saturated[cells],
                 &mut self.upstream,
             );
             for (lag, by_weight) in
@@ -273,6 +339,11 @@ impl<'a> Density<'a> {
             density -= 0.5 * squares + geos as f64 * ln_deviation;
         }
 
+        for (at, factor) in [model.layout.change_at(), channel.at + 3].into_iter().zip(channel.changes) {
+            gradient[at] += factor * by_change * (1.0 - state.change * state.change);
+        }
+        density += normal(position, gradient, channel.at + 3, priors::STANDARD);
+
         // The weights are a softmax of the decay's logarithm times each lag's power.
         let lags = state.weights.iter().zip(&self.by_weight).map(|(&weight, by_weight)| (f64::from(weight), by_weight));
         let mean: f64 = lags.clone().map(|(weight, by_weight)| weight * by_weight).sum();
@@ -284,25 +355,19 @@ impl<'a> Density<'a> {
         }
         gradient[channel.at + 1] += by_ln_decay * sigmoid(-position[channel.at + 1]);
         density += beta(position, gradient, channel.at + 1, model.fading)
-            + normal(position, gradient, channel.at + 2, priors::HALF);
-        density += channel.slope_at().map_or(0.0, |at| normal(position, gradient, at, priors::SLOPE));
+            + normal(position, gradient, channel.at + 2, (position[model.layout.half_at()], priors::OWN_HALF));
+        gradient[model.layout.half_at()] +=
+            (position[channel.at + 2] - position[model.layout.half_at()]) / priors::OWN_HALF.powi(2);
+        density += channel.slope_at().map_or(0.0, |at| slope_prior(position, gradient, at, model.layout.slope_at()));
         if let Some(at) = channel.delay_at() {
             gradient[at] += by_delay * state.delay * sigmoid(-position[at]);
             density += beta(position, gradient, at, DELAY);
         }
 
-        let (of_prior, by_prior) = match channel.prior {
-            SharePrior::HalfStudent { scale } => {
-                let (freedom, ratio) = (priors::SHARE_TAIL.0, (state.share / scale).powi(2));
-                (-0.5 * (freedom + 1.0) * (ratio / freedom).ln_1p(), -(freedom + 1.0) * ratio / (freedom + ratio))
-            }
-            SharePrior::LogNormal { mean, deviation } => {
-                let score = (state.share.ln() - mean) / deviation;
-                (-0.5 * score * score - state.share.ln(), -score / deviation - 1.0)
-            }
-        };
+        (model.layout.pool..).zip(weighed.by_pool).for_each(|(at, change)| gradient[at] += change);
         let rising = sigmoid(position[channel.at]);
-        gradient[channel.at] += (by_ln_share + by_prior) * channel.prior.knee() * rising / state.share + 1.0 - rising;
-        density + of_prior + rising.ln()
+        gradient[channel.at] +=
+            (by_ln_share + weighed.by_ln_share) * channel.prior.knee() * rising / state.share + 1.0 - rising;
+        density + rising.ln()
     }
 }

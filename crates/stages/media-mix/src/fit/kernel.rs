@@ -55,6 +55,26 @@ pub(crate) fn dot(a: &[f32], b: &[f32]) -> f64 {
 }
 
 #[inline(always)]
+pub(crate) fn dot3(a: &[f32], b: &[f32], c: &[f32]) -> f64 {
+    let mut sums = [0.0; LANES];
+    for ((a, b), c) in a.as_chunks::<LANES>().0.iter().zip(b.as_chunks::<LANES>().0).zip(c.as_chunks::<LANES>().0) {
+        sums = std::array::from_fn(|lane| sums[lane] + a[lane] * b[lane] * c[lane]);
+    }
+    total(sums)
+}
+
+/// Multiplies `values` by a strength that changes along `times`, which run from -1 to 1.
+#[inline(always)]
+pub(crate) fn strengthen(values: &mut [f32], change: f64, times: &[f32]) {
+    if change == 0.0 {
+        return;
+    }
+    for (value, time) in values.iter_mut().zip(times) {
+        *value *= 1.0 + change as f32 * time;
+    }
+}
+
+#[inline(always)]
 pub(crate) fn add_scaled(to: &mut [f32], factor: f32, values: &[f32]) {
     for (to, value) in to.iter_mut().zip(values) {
         *to += factor * value;

@@ -1,14 +1,15 @@
-//! What the user knows, in the model's terms: ranges of ROI as priors, and lift tests as more data.
+//! What the user knows, in the model's terms: ranges of ROAS as priors, and lift tests as more data.
 
 use marketkit_core::chrono::NaiveDate;
 use marketkit_core::{Error, Result, words};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::model::{SharePrior, Test};
+use super::model::Test;
+use super::size::SharePrior;
 use crate::data::Panel;
 
-/// An experiment that measured what some of a channel's spend added to the KPI while it ran.
+/// An experiment that measured how the KPI changed while a channel's spend was changed.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LiftTest {
@@ -23,9 +24,9 @@ pub struct LiftTest {
     /// The geos in which the spend ran. Unset, all.
     #[serde(default)]
     pub geos: Vec<String>,
-    /// The part of the channel's spend there and then that was on trial. Unset, all of it.
+    /// The change in spend, which is negative for spend that was withheld. Unset, all of the channel's spend there and then.
     pub spend: Option<f64>,
-    /// What that spend added to the KPI, in the KPI's units.
+    /// The change in the KPI that followed, in the KPI's units. It is negative where withheld spend lost some.
     pub lift: f64,
     /// The standard error of the lift.
     pub standard_error: f64,
@@ -35,7 +36,10 @@ impl LiftTest {
     pub(super) fn check(&self) -> Result<()> {
         let fault = match self {
             Self { standard_error, .. } if *standard_error <= 0.0 => "`standard_error` is not above 0",
-            Self { spend: Some(..=0.0), .. } => "`spend` is not above 0",
+            Self { spend: Some(0.0), .. } => "`spend` is 0",
+            Self { spend: Some(..0.0), lift, standard_error, .. } if *lift > 2.0 * standard_error => {
+                "it says that less spend brought clearly more, though a loss is a negative `lift`"
+            }
             Self { start, end, .. } if end < start => "it ends before it starts",
             _ => return Ok(()),
         };
@@ -58,27 +62,39 @@ impl LiftTest {
         geos.dedup();
         let dates = &panel.dates[..panel.periods];
         let periods = dates.partition_point(|date| *date < self.start)..dates.partition_point(|date| *date <= self.end);
-        let spend = &panel.channels[panel.channel(&self.channel)?].spend;
-        let all: f64 = geos.iter().flat_map(|&geo| &spend[geo][periods.clone()]).sum();
+        let channel = &panel.channels[panel.channel(&self.channel)?];
+        let all: f64 = geos.iter().flat_map(|&geo| &channel.spend[geo][periods.clone()]).sum();
         let margin = marketkit_core::chrono::TimeDelta::days(panel.period.days().ceil() as i64);
         let (days, covered) = ((self.end - self.start).num_days() + 1, periods.len() as f64 * panel.period.days());
         let is_whole =
             (days as f64 / covered - 1.0).abs() < 0.1 || [self.start, self.end].iter().all(|day| dates.contains(day));
-        let fault = match self.spend {
+        // Where the data has no spend, the test's can only have been withheld.
+        let sign = if all == 0.0 && self.spend > Some(0.0) { -1.0 } else { 1.0 };
+        let fault = match self.spend.map(|spend| sign * spend) {
             _ if self.start <= dates[0] - margin || self.end >= dates[dates.len() - 1] + margin => {
                 format!("the data runs from {} to {}", dates[0], dates[dates.len() - 1])
             }
-            _ if all == 0.0 => "the data has no spend there and then".into(),
+            _ if periods.is_empty() => format!("no {} starts within it", panel.period.noun()),
+            Some(spend @ ..0.0) if let spent @ 1e-9.. = channel.spend_in(0..panel.periods) => {
+                let bought: f64 = channel.exposure.iter().flat_map(|own| &own[..panel.periods]).sum();
+                let scales = panel.scales()?;
+                let size = geos.iter().map(|&geo| scales[geo]).sum::<f64>() * periods.len() as f64;
+                let other = (1.0, -spend * bought / spent / size);
+                return Ok(Test { geos, periods, other, lift: sign * self.lift, error: self.standard_error });
+            }
+            _ if all == 0.0 => "the data has no spend there and then, so it needs the `spend` that was withheld".into(),
             None if !is_whole => format!(
                 "its {days} days are not whole {}s, so it needs the `spend` that was on trial",
                 panel.period.noun()
             ),
-            Some(spend) if spend > all * 1.000_001 => format!("the data has only {all:.2} of spend there and then"),
+            Some(spend) if spend > all * 1.000_001 => {
+                format!("the data has only {all:.2} of spend there and then, and spend that was withheld is negative")
+            }
             spend => {
                 return Ok(Test {
                     geos,
                     periods,
-                    cut: spend.map_or(1.0, |spend| (spend / all).min(1.0)),
+                    other: (spend.map_or(0.0, |spend| (1.0 - spend / all).max(0.0)), 0.0),
                     lift: self.lift,
                     error: self.standard_error,
                 });
@@ -97,7 +113,7 @@ pub(super) fn check_range([low, high]: [f64; 2]) -> Result<()> {
     if 0.0 < low && low < high && high.is_finite() {
         return Ok(());
     }
-    Err(Error::usage(format!("[{low}, {high}] is not a range of ROI"))
+    Err(Error::usage(format!("[{low}, {high}] is not a range of ROAS"))
         .fix("give the 5% and the 95% point, both above 0, such as [0.5, 3]"))
 }
 
@@ -106,7 +122,7 @@ pub(super) fn prior(panel: &Panel, channel: usize, [low, high]: [f64; 2]) -> Res
     let own = &panel.channels[channel];
     if !own.is_paid {
         return Err(
-            Error::usage(format!("{} is organic, and has no ROI", words::quoted(&own.name))).fix("remove its prior")
+            Error::usage(format!("{} is organic, and has no ROAS", words::quoted(&own.name))).fix("remove its prior")
         );
     }
     let worth =

@@ -2,10 +2,12 @@
 
 mod baseline;
 mod basis;
+mod causal;
 mod choices;
 mod convergence;
 mod density;
 mod diagnostics;
+mod events;
 pub(crate) mod form;
 pub(crate) mod kernel;
 mod knowledge;
@@ -14,6 +16,7 @@ mod noise;
 mod sampler;
 mod screening;
 mod simulation;
+mod size;
 mod step;
 
 use std::time::Instant;
@@ -22,27 +25,28 @@ use marketkit_core::polars::prelude::*;
 use marketkit_core::{Result, frame};
 use serde::{Deserialize, Serialize};
 
-pub use choices::MediaMix;
+pub use choices::{MediaMix, Sign};
 pub use convergence::Mixing;
 pub use form::{CarryOver, Saturation};
 pub use knowledge::LiftTest;
-pub(crate) use model::with_history;
+pub(crate) use model::{time_line, with_history};
 pub(crate) use sampler::{LEAST_ESS, MOST_RHAT};
 pub use step::FitStep;
 
-use crate::data::Panel;
+use crate::data::{Control, Panel};
 use crate::interval::Interval;
-use crate::posterior::{Doubt, Draw, Effect, Posterior, Scale};
+use crate::posterior::{Doubt, Effect, Posterior};
 use baseline::Baseline;
+use causal::Found;
 use density::Density;
-use model::{Model, Plan};
-use sampler::{Effort, sample};
+use model::{Model, Plan, Setup};
+use sampler::{Effort, Samples, sample};
 use screening::Finding;
 
 /// The most draws that are kept, and of those times series.
 const MOST_KEPT: (usize, usize) = (1_000, 600_000);
-/// A channel whose interval is still this share of its prior's has hardly been measured.
-const BARELY_NARROWED: f64 = 0.7;
+const FOLLOWS_DEMAND: &str =
+    "it seems to bring far more than the others, as spend that follows demand does. A lift test would settle it";
 pub(crate) const NOT_CONVERGED: &str = "the fit has not converged";
 
 /// A fitted model, with what is known of its soundness.
@@ -63,15 +67,8 @@ impl MediaMix {
     /// Samples the posterior with four chains of NUTS. A fit that has not converged is tried again with more care, and
     /// is returned either way: see [`Fit::has_converged`].
     pub fn fit(&self, panel: &Panel) -> Result<Fit> {
-        let (started, (plans, mut doubts)) = (Instant::now(), self.plans(panel)?);
-        let mut model = Model::new(panel, &plans, &vec![1.0; panel.periods])?;
-        let pilot = sample(&model, Effort::PILOT, self.seed)?;
-        let noise = Baseline::new(panel, &model, &pilot.thinned(50), self.seed).noise(panel, &model);
-        let centring = model.best_centring(&pilot.thinned(50));
-        if let Some(noise) = &noise {
-            model = Model::new(panel, &plans, noise)?;
-        }
-        model.channels.iter_mut().zip(centring).for_each(|(channel, centring)| channel.centring = centring);
+        let (started, (setup, mut doubts)) = (Instant::now(), self.setup(panel)?);
+        let (model, setup) = self.prepare(panel, setup)?;
         let [usual, careful] = Effort::attempts(self.draws);
         let (mut samples, mut attempts) = (sample(&model, usual, self.seed)?, 1.0);
         if !samples.has_converged() {
@@ -82,35 +79,32 @@ impl MediaMix {
 
         let positions =
             samples.thinned((MOST_KEPT.1 / (model.channels.len() * model.geos()).max(1)).clamp(200, MOST_KEPT.0));
-        let ((effects, mut shares), baseline) =
-            rayon::join(|| effects(&model, &positions), || Baseline::new(panel, &model, &positions, self.seed));
-        let paid = |draw: usize| {
-            model
-                .channels
-                .iter()
-                .zip(&shares)
-                .filter(|(own, _)| panel.channels[own.plan.channel].is_paid)
-                .map(|(_, shares)| shares[draw])
-                .sum()
+        let of_channels = || {
+            let (causal, chances_of_demand) = causal::positions(&model, &positions, self.seed);
+            (causal::effects(&model, &positions), causal::effects(&model, &causal), chances_of_demand)
         };
-        let media = Interval::of(&mut (0..positions.len()).map(paid).collect::<Vec<f64>>());
-        for (channel, shares) in model.channels.iter().zip(&mut shares) {
-            let doubt = &mut doubts[channel.plan.channel];
-            if !samples.has_converged() {
-                doubt.get_or_insert(Doubt { reason: NOT_CONVERGED.into(), is_hopeless: false });
-            } else if channel.plan.prior.is_none()
-                && Interval::of_effect(shares).width() >= BARELY_NARROWED * channel.prior.width()
-            {
-                doubt.get_or_insert(Doubt { reason: "the data adds little to the prior".into(), is_hopeless: false });
+        let ((apparent, found, chances_of_demand), mut baseline) =
+            rayon::join(of_channels, || Baseline::new(panel, &model, &positions, self.seed));
+        let paid = found.iter().filter(|own| panel.channels[own.effect.channel].is_paid);
+        let paid_share = |draw: usize| paid.clone().map(|own| own.shares[draw]).sum();
+        let media = Interval::of(&mut (0..positions.len()).map(paid_share).collect::<Vec<f64>>());
+        for ((channel, found), chance_of_demand) in model.channels.iter().zip(&apparent).zip(chances_of_demand) {
+            if let Some(reason) = doubt(&model, channel, &samples, found, chance_of_demand) {
+                doubts[channel.plan.channel].get_or_insert(Doubt { reason: reason.into(), is_hopeless: false });
             }
         }
+        let (apparent, mut posterior) = (posterior(panel, apparent, &doubts), posterior(panel, found, &doubts));
+        baseline.add_demand(&apparent, &posterior);
+        causal::allow_for_form(&model, &mut posterior.effects, self.seed);
         let mut diagnostics = diagnostics::of_sampling(&samples, attempts, seconds);
         diagnostics.extend(diagnostics::of_residuals(panel, &model, &baseline));
         diagnostics.extend([
             ("paid_share", media.mean),
             ("paid_share_lower", media.lower),
             ("paid_share_upper", media.upper),
-            ("noise_follows_level", f64::from(noise.is_some())),
+            ("noise_follows_level", f64::from(setup.noise.iter().any(|&noise| noise != 1.0))),
+            ("kpi_is_money", f64::from(panel.is_money())),
+            ("events", (setup.events.terms.len() + setup.events.changes.len()) as f64),
         ]);
         let constant = model
             .controls
@@ -126,7 +120,7 @@ impl MediaMix {
             .chain(constant)
             .collect();
         Ok(Fit {
-            posterior: Posterior { panel: panel.clone(), effects, doubts },
+            posterior,
             baseline,
             diagnostics: diagnostics.into_iter().map(|(name, value)| (name.into(), value)).collect(),
             has_converged: samples.has_converged(),
@@ -134,10 +128,25 @@ impl MediaMix {
         })
     }
 
+    /// A short first fit settles the events, the size of each period's noise, and the centring of geos.
+    fn prepare(&self, panel: &Panel, mut setup: Setup) -> Result<(Model, Setup)> {
+        let holidays = panel.likely_holidays(self.country.as_deref())?;
+        let first = with_events(panel, &holidays, setup.clone())?;
+        let pilot = sample(&first, Effort::PILOT, self.seed)?;
+        if let Some(noise) = Baseline::new(panel, &first, &pilot.thinned(50), self.seed).noise(panel, &first) {
+            setup.noise = noise;
+        }
+        setup.events = events::find(panel, &holidays, &Model::new(panel, &setup)?, &pilot.mean());
+        let mut model = Model::new(panel, &setup)?;
+        let centring = first.best_centring(&pilot.thinned(50));
+        model.channels.iter_mut().zip(centring).for_each(|(channel, centring)| channel.centring = centring);
+        Ok((model, setup))
+    }
+
     /// The log posterior density up to a constant, which also fills in its gradient, and a position to start from.
     /// It is for other samplers, and for checking this one.
     pub fn density(&self, panel: &Panel) -> Result<(LogDensity, Vec<f64>)> {
-        let model = Model::new(panel, &self.plans(panel)?.0, &vec![1.0; panel.periods])?;
+        let model = with_events(panel, &panel.likely_holidays(self.country.as_deref())?, self.setup(panel)?.0)?;
         let start = sampler::start(&model, self.seed);
         let size = start.len();
         Ok((
@@ -154,13 +163,51 @@ impl MediaMix {
 
     /// One draw from the priors on the panel's own spend: the panel with a KPI that follows from it, and that draw as the truth.
     pub fn simulate(&self, panel: &Panel) -> Result<(Panel, Posterior)> {
-        let ((plans, doubts), mut random) = (self.plans(panel)?, crate::random(self.seed));
-        let (model, mut panel) = (Model::new(panel, &plans, &vec![1.0; panel.periods])?, panel.clone());
+        let ((setup, doubts), mut random) = (self.setup(panel)?, crate::random(self.seed));
+        let (model, mut panel) = (Model::new(panel, &setup)?, panel.clone());
         let position = simulation::position(&model, &mut random);
         for (kpi, drawn) in panel.kpi.iter_mut().zip(simulation::kpi(&model, &position, &mut random)) {
             kpi.iter_mut().zip(drawn).for_each(|(kpi, drawn)| *kpi = Some(drawn));
         }
-        Ok((panel.clone(), Posterior { panel, effects: effects(&model, &[&position]).0, doubts }))
+        let causal = causal::positions(&model, &[&position], self.seed.wrapping_add(1)).0;
+        let mut truth = posterior(&panel, causal::effects(&model, &causal), &doubts);
+        causal::allow_for_form(&model, &mut truth.effects, self.seed);
+        Ok((panel, truth))
+    }
+}
+
+/// The model with the events that show before any fit.
+fn with_events(panel: &Panel, holidays: &[Control], mut setup: Setup) -> Result<Model> {
+    let model = Model::new(panel, &setup)?;
+    if events::needs_no_fit(&model) {
+        setup.events = events::find(panel, holidays, &model, &sampler::start(&model, 0));
+    }
+    Model::new(panel, &setup)
+}
+
+fn posterior(panel: &Panel, found: Vec<Found>, doubts: &[Option<Doubt>]) -> Posterior {
+    let effects = found.into_iter().map(|own| own.effect).collect();
+    Posterior { panel: panel.clone(), effects, doubts: doubts.to_vec() }
+}
+
+/// Why a channel's estimate is not to be acted on.
+fn doubt(
+    model: &Model,
+    channel: &model::Channel,
+    samples: &Samples,
+    found: &Found,
+    chance_of_demand: f64,
+) -> Option<&'static str> {
+    let prior_width = || channel.prior.width(&samples.mean()[model.layout.pool..]);
+    if !samples.has_converged() {
+        Some(NOT_CONVERGED)
+    } else if channel.plan.prior.is_some() || !channel.plan.tests.is_empty() {
+        None
+    } else if chance_of_demand > 0.5 {
+        Some(FOLLOWS_DEMAND)
+    } else {
+        let is_wide = Interval::of(&mut found.shares.clone()).width() >= prior_width();
+        is_wide.then_some("the data adds little to the prior")
     }
 }
 
@@ -169,44 +216,21 @@ pub(crate) fn refit(panel: Panel, effects: &[Effect], seed: u64) -> Result<(Post
     let findings = screening::screen(&panel);
     let present = effects.iter().filter(|effect| !matches!(findings[effect.channel], Some(Finding::Absent(_))));
     let plans: Vec<Plan> = present
-        .map(|effect| Plan { channel: effect.channel, form: effect.form, prior: None, tests: Vec::new() })
+        .map(|effect| Plan {
+            channel: effect.channel,
+            form: effect.form,
+            prior: None,
+            chance_of_demand: 0.05,
+            tests: Vec::new(),
+        })
         .collect();
-    let model = Model::new(&panel, &plans, &vec![1.0; panel.periods])?;
+    let model = with_events(&panel, &panel.likely_holidays(None)?, Setup::new(&panel, plans))?;
     let samples = sampler::sample_quickly(&model, seed)?;
-    let (effects, baseline) = (
-        self::effects(&model, &samples.thinned(usize::MAX)).0,
-        Baseline::new(&panel, &model, &samples.thinned(50), seed),
-    );
+    let found = causal::effects(&model, &samples.thinned(usize::MAX));
+    let baseline = Baseline::new(&panel, &model, &samples.thinned(50), seed);
     let baseline =
         (0..panel.geos.len()).map(|geo| (0..panel.dates.len()).map(|date| baseline.at(geo, date)).collect()).collect();
-    Ok((Posterior { doubts: vec![None; panel.channels.len()], panel, effects }, baseline))
-}
-
-/// Each channel's draws in the data's own units, and its share of the KPI in each.
-fn effects(model: &Model, positions: &[&[f64]]) -> (Vec<Effect>, Vec<Vec<f64>>) {
-    let mut density = Density::new(model);
-    let mut all: Vec<_> = model
-        .channels
-        .iter()
-        .map(|own| (Effect { channel: own.plan.channel, form: own.plan.form, draws: Vec::new() }, Vec::new()))
-        .collect();
-    for position in positions {
-        density.settle(position);
-        for (((effect, shares), state), channel) in all.iter_mut().zip(&density.states).zip(&model.channels) {
-            let scale = |geo: usize| Scale {
-                ceiling: state.sizes[geo] * model.scales[geo],
-                half: f64::from(state.curves[geo].ln_half).exp() * channel.series[geo].unit,
-            };
-            effect.draws.push(Draw {
-                decay: state.ln_decay.exp(),
-                delay: state.delay,
-                slope: state.curves[0].slope.map(f64::from),
-                geos: (0..model.geos()).map(scale).collect(),
-            });
-            shares.push(state.share);
-        }
-    }
-    all.into_iter().unzip()
+    Ok((posterior(&panel, found, &vec![None; panel.channels.len()]), baseline))
 }
 
 impl Fit {

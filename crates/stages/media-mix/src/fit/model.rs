@@ -5,22 +5,36 @@
 use marketkit_core::{Error, Result, words};
 
 use super::basis::{Basis, pad};
+use super::density::softplus;
+use super::events::Events;
 use super::form::{CarryOver, Form, Saturation};
 use super::kernel::padded;
+use super::size::SharePrior;
 use crate::data::{Panel, Period};
 use crate::interval::mean;
 
 /// The means and standard deviations of the normal priors, on logarithms as far as the spread.
 pub(crate) mod priors {
-    /// Of the half-saturation point over the channel's usual exposure.
-    pub const HALF: (f64, f64) = (0.4, 0.8);
-    pub const SLOPE: (f64, f64) = (0.0, 0.3);
+    use crate::fit::size::POOL as SIZES;
+
+    /// Of the channels' usual half-saturation point, over their usual exposure.
+    pub const HALF: (f64, f64) = (0.25, 0.5);
+    /// The deviation of each channel's from that.
+    pub const OWN_HALF: f64 = 0.55;
+    /// Of the channels' usual slope.
+    pub const SLOPE: (f64, f64) = (0.08, 0.22);
+    /// Of each channel's over that, with their chances: most curves are like the others, and a few need a threshold of exposure.
+    pub const OWN_SLOPES: [(f64, (f64, f64)); 2] = [(0.85, (0.0, 0.23)), (0.15, (0.45, 0.4))];
     /// Of the noise over the mean KPI.
     pub const NOISE: (f64, f64) = (-2.7, 1.5);
     /// Of the variance of the drift's middle mode over the noise's.
-    pub const DRIFT: (f64, f64) = (-1.5, 3.0);
+    pub const DRIFT: (f64, f64) = (-2.5, 3.0);
     /// Of the spread between geos, in a channel's size and in its half-saturation point.
     pub const SPREAD: (f64, f64) = (-1.6, 0.6);
+    /// The deviation of the change in a channel's strength from the middle of the data to its end, where the data shows one.
+    pub const CHANGE: f64 = 0.4;
+    /// Of a change, in those deviations.
+    pub const STANDARD: (f64, f64) = (0.0, 1.0);
     /// The drift is a random walk at 1, and smoother above.
     pub const SMOOTHNESS: (f64, f64) = (1.0, 0.4);
     /// At 0 a geo saturates at the same exposure for its size as others, and at 1 in proportion to its own usual exposure.
@@ -28,34 +42,36 @@ pub(crate) mod priors {
     /// Of a local control's coefficient and of a missing KPI, both in [`super::STEP`]s.
     pub const CONTROL: (f64, f64) = (0.0, 3.0);
     pub const MISSING: (f64, f64) = (0.0, 20.0);
-    /// What all paid channels together are expected to bring, as a share of the KPI.
-    pub const MEDIA_SHARE: f64 = 0.35;
-    /// The degrees of freedom of the half-Student prior on a channel's share, and its 90th percentile.
-    pub const SHARE_TAIL: (f64, f64) = (3.0, 2.353);
+    /// Of all that the channels share, in the order of [`super::Layout::pool`].
+    pub const POOL: [(f64, f64); 6] = [SIZES[0], SIZES[1], SIZES[2], STANDARD, HALF, SLOPE];
+    /// The scale of an organic channel's share of the KPI, where it is the only channel.
+    pub const ORGANIC_SHARE: f64 = 0.175;
 }
 
-/// On a channel's share of the whole KPI.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum SharePrior {
-    HalfStudent { scale: f64 },
-    LogNormal { mean: f64, deviation: f64 },
+/// All that is settled before sampling.
+#[derive(Clone)]
+pub(crate) struct Setup {
+    pub plans: Vec<Plan>,
+    /// For each of the panel's controls, 1 or -1 if the sign of its effect is known.
+    pub signs: Vec<Option<f64>>,
+    pub events: Events,
+    /// Each period's size of noise, up to a factor.
+    pub noise: Vec<f64>,
 }
 
-impl SharePrior {
-    /// Of its 90% interval.
-    pub fn width(self) -> f64 {
-        match self {
-            Self::HalfStudent { scale } => scale * priors::SHARE_TAIL.1,
-            Self::LogNormal { mean, deviation } => 2.0 * mean.exp() * (1.645 * deviation).sinh(),
+impl Setup {
+    pub fn new(panel: &Panel, plans: Vec<Plan>) -> Self {
+        Self {
+            plans,
+            signs: vec![None; panel.controls.len()],
+            events: Events::default(),
+            noise: vec![1.0; panel.periods],
         }
     }
 
-    /// The sampler's scale is logarithmic below this share and linear above, where channels trade off along straight lines.
-    pub fn knee(self) -> f64 {
-        match self {
-            Self::HalfStudent { scale } => scale / 2.0,
-            Self::LogNormal { mean, .. } => mean.exp(),
-        }
+    /// Whether a control's coefficient is sampled, and not integrated out with the baseline.
+    pub fn is_sampled(&self, panel: &Panel, control: usize) -> bool {
+        self.signs[control].is_some() || !panel.controls[control].is_shared()
     }
 }
 
@@ -67,15 +83,18 @@ pub(crate) struct Plan {
     pub form: Form,
     /// Unset, the default.
     pub prior: Option<SharePrior>,
+    /// Before the data, that demand drives both its spend and the KPI.
+    pub chance_of_demand: f64,
     pub tests: Vec<Test>,
 }
 
-/// A lift test: the KPI that the channel lost in some periods and geos when its exposure there was cut by a share.
+/// A lift test: how much more KPI there was in some periods and geos than with another exposure there.
 #[derive(Clone, Debug)]
 pub(crate) struct Test {
     pub geos: Vec<usize>,
     pub periods: std::ops::Range<usize>,
-    pub cut: f64,
+    /// That exposure is this multiple of the data's, plus this much for each unit of a geo's mean KPI.
+    pub other: (f64, f64),
     pub lift: f64,
     pub error: f64,
 }
@@ -83,13 +102,15 @@ pub(crate) struct Test {
 pub(crate) struct Channel {
     pub plan: Plan,
     pub prior: SharePrior,
-    /// The first of its parameters: share, decay, half point, then the slope and the delay that its form has, then each geo's two.
+    /// The first of its parameters: share, decay, half point, change, then the slope and the delay that its form has, then each geo's two.
     pub at: usize,
     /// One for each geo, then one for each geo of each test.
     pub series: Vec<Series>,
     /// A geo's departure in size, and in half point, is its parameter times the spread to this power. At 0 that is the
     /// centred form, which suits geos with much data, and at 1 the non-centred, which suits those with little.
     pub centring: [f64; 2],
+    /// The factors on the change that all channels share and on its own. 0 where the data shows none.
+    pub changes: [f64; 2],
 }
 
 pub(crate) struct Series {
@@ -102,17 +123,30 @@ pub(crate) struct Series {
     pub habit: f64,
 }
 
-/// A control that differs between geos. It has one coefficient, which is sampled.
+/// A control that differs between geos, or whose sign is known. It has one coefficient, which is sampled.
 pub(crate) struct LocalControl {
     pub control: usize,
     /// For each geo, standardised over the periods fitted, and running on into those to forecast.
     pub values: Vec<Vec<f64>>,
     pub padded: Vec<Vec<f32>>,
+    pub sign: Option<f64>,
+}
+
+impl LocalControl {
+    /// Below this many [`STEP`]s, a coefficient with a sign is sampled on a logarithmic scale.
+    pub const KNEE: f64 = 0.1;
+
+    /// In [`STEP`]s.
+    pub fn coefficient(&self, parameter: f64) -> f64 {
+        self.sign.map_or(parameter, |sign| sign * Self::KNEE * softplus(parameter))
+    }
 }
 
 /// Where the parameters that belong to no channel stand.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Layout {
+    /// What the paid channels' sizes share, then the change, the half point and the slope that all channels share.
+    pub pool: usize,
     /// Noise, drift and smoothness of what the geos have in common.
     pub common: usize,
     /// With several geos: their drift and smoothness, the two spreads, the habit, then each one's noise.
@@ -120,6 +154,20 @@ pub(crate) struct Layout {
     pub controls: usize,
     pub missing: usize,
     pub size: usize,
+}
+
+impl Layout {
+    pub fn change_at(self) -> usize {
+        self.pool + 3
+    }
+
+    pub fn half_at(self) -> usize {
+        self.pool + 4
+    }
+
+    pub fn slope_at(self) -> usize {
+        self.pool + 5
+    }
 }
 
 pub(crate) struct Model {
@@ -142,15 +190,15 @@ pub(crate) const STEP: f64 = 0.1;
 
 impl Channel {
     pub fn slope_at(&self) -> Option<usize> {
-        (self.plan.form.saturation == Saturation::Hill).then_some(self.at + 3)
+        (self.plan.form.saturation == Saturation::Hill).then_some(self.at + 4)
     }
 
     pub fn delay_at(&self) -> Option<usize> {
-        (self.plan.form.carry_over == CarryOver::Delayed).then(|| self.at + 3 + usize::from(self.slope_at().is_some()))
+        (self.plan.form.carry_over == CarryOver::Delayed).then(|| self.at + 4 + usize::from(self.slope_at().is_some()))
     }
 
     pub fn geos_at(&self) -> usize {
-        self.at + 3 + usize::from(self.slope_at().is_some()) + usize::from(self.delay_at().is_some())
+        self.at + 4 + usize::from(self.slope_at().is_some()) + usize::from(self.delay_at().is_some())
     }
 }
 
@@ -163,6 +211,11 @@ pub(crate) fn with_history(exposure: &[f64], unit: f64, lags: usize) -> Vec<f32>
     all.chain(std::iter::repeat(0.0)).take(lags - 1 + padded(exposure.len())).collect()
 }
 
+/// For each of `dates`, padded: from -1 at the first period fitted to 1 at the last, where it stays.
+pub(crate) fn time_line(periods: usize, dates: usize) -> Vec<f32> {
+    (0..padded(dates)).map(|date| ((2 * date + 1) as f32 / periods as f32 - 1.0).min(1.0)).collect()
+}
+
 /// The level at which most of the exposure was bought, which for a channel that is often off is above its mean.
 fn usual(exposures: impl Iterator<Item = f64>) -> Option<f64> {
     let (sum, squares) =
@@ -171,8 +224,8 @@ fn usual(exposures: impl Iterator<Item = f64>) -> Option<f64> {
 }
 
 impl Model {
-    /// `noise` is each period's size of noise, up to a factor.
-    pub fn new(panel: &Panel, plans: &[Plan], noise: &[f64]) -> Result<Self> {
+    pub fn new(panel: &Panel, setup: &Setup) -> Result<Self> {
+        let plans = &setup.plans;
         let (periods, geos, scales) = (panel.periods, panel.geos.len(), panel.scales()?);
         let kpi = panel
             .kpi
@@ -188,6 +241,7 @@ impl Model {
             .collect();
 
         let paid_spend: f64 = plans.iter().map(|plan| panel.channels[plan.channel].spend_in(0..periods)).sum();
+        let paid = plans.iter().filter(|plan| panel.channels[plan.channel].is_paid).count();
         let (mut channels, mut size) = (Vec::new(), 0);
         for plan in plans {
             let own = &panel.channels[plan.channel];
@@ -208,42 +262,47 @@ impl Model {
                 let mut without = series(geo, &own.exposure[geo][..periods]);
                 without.exposure[plan.form.lags - 1..][test.periods.clone()]
                     .iter_mut()
-                    .for_each(|exposure| *exposure *= (1.0 - test.cut) as f32);
+                    .for_each(|exposure| *exposure = *exposure * test.other.0 as f32 + (test.other.1 / overall) as f32);
                 all.push(without);
             }
-            // Halfway between the same share for every channel and the same return.
-            let even = 1.0 / plans.len() as f64;
-            let weight = if own.is_paid { (even * own.spend_in(0..periods) / paid_spend).sqrt() } else { even / 2.0 };
-            let prior = plan.prior.unwrap_or(SharePrior::HalfStudent { scale: priors::MEDIA_SHARE * weight });
-            let channel = Channel { plan: plan.clone(), prior, at: size, series: all, centring: [0.7; 2] };
+            let prior = plan.prior.unwrap_or(if own.is_paid {
+                let spend = own.spend_in(0..periods) / paid_spend;
+                SharePrior::Pooled { channels: paid as f64, spend, chance_of_demand: plan.chance_of_demand }
+            } else {
+                SharePrior::HalfStudent { scale: priors::ORGANIC_SHARE / plans.len() as f64 }
+            });
+            let changes = [None, Some(plan.channel)]
+                .map(|whose| priors::CHANGE * f64::from(setup.events.changes.contains(&whose)));
+            let channel = Channel { plan: plan.clone(), prior, at: size, series: all, centring: [0.7; 2], changes };
             size = channel.geos_at() + if geos > 1 { 2 * geos } else { 0 };
             channels.push(channel);
         }
 
-        let local = panel.controls.iter().enumerate().filter(|(_, control)| !control.is_shared());
+        let local = panel.controls.iter().enumerate().filter(|&(control, _)| setup.is_sampled(panel, control));
         let controls: Vec<LocalControl> =
-            local.map(|(control, own)| standardise(control, &own.values, periods)).collect();
-        let of_geos = size + 3;
+            local.map(|(control, own)| standardise(control, &own.values, periods, setup.signs[control])).collect();
+        let of_geos = size + priors::POOL.len() + 3;
         let of_controls = of_geos + if geos > 1 { 5 + geos } else { 0 };
         let layout = Layout {
-            common: size,
+            pool: size,
+            common: size + priors::POOL.len(),
             geos: of_geos,
             controls: of_controls,
             missing: of_controls + controls.len(),
             size: of_controls + controls.len() + missing.len(),
         };
         let fading = match panel.period {
-            Period::Day => (1.0, 1.0),
+            Period::Day => (2.0, 1.0),
             Period::Week => (0.75, 2.0),
             Period::Month => (0.75, 3.5),
         };
-        let model = Self { basis: Basis::new(panel, noise)?, scales, kpi, missing, channels, controls, layout, fading };
+        let model = Self { basis: Basis::new(panel, setup)?, scales, kpi, missing, channels, controls, layout, fading };
         model.require_rows().map(|()| model)
     }
 
     fn require_rows(&self) -> Result<()> {
         let (geos, shapes) =
-            (self.scales.len(), self.channels.iter().map(|channel| channel.geos_at() - channel.at).sum::<usize>());
+            (self.scales.len(), self.channels.iter().map(|channel| channel.geos_at() - channel.at - 1).sum::<usize>());
         let (rows, parameters) = (
             geos * self.basis.periods - self.missing.len(),
             shapes + geos * self.basis.terms.len() + self.controls.len() + 3,
@@ -290,7 +349,7 @@ impl Model {
 }
 
 /// A flag counts as it is, and another control by its change for its level in each geo. One deviation then scales all geos.
-fn standardise(control: usize, values: &[Vec<f64>], periods: usize) -> LocalControl {
+fn standardise(control: usize, values: &[Vec<f64>], periods: usize, sign: Option<f64>) -> LocalControl {
     let is_flag = values.iter().flat_map(|values| &values[..periods]).all(|&value| value == 0.0 || value == 1.0);
     let size = |values: &[f64]| mean(values[..periods].iter().map(|value| value * value)).sqrt();
     let relative = |values: &Vec<f64>| {
@@ -300,5 +359,5 @@ fn standardise(control: usize, values: &[Vec<f64>], periods: usize) -> LocalCont
     let mut values: Vec<Vec<f64>> = values.iter().map(relative).collect();
     let deviation = mean(values.iter().map(|values| size(values).powi(2))).sqrt();
     values.iter_mut().flatten().for_each(|value| *value = if deviation > 1e-9 { *value / deviation } else { 0.0 });
-    LocalControl { control, padded: values.iter().map(|values| pad(&values[..periods])).collect(), values }
+    LocalControl { control, padded: values.iter().map(|values| pad(&values[..periods])).collect(), values, sign }
 }

@@ -53,9 +53,9 @@ impl Effort {
             rounds,
             acceptance: 0.85,
             depth: 10,
-            splits_steps: false,
+            splits_steps: true,
         };
-        [usual, Self { warm_up: 1_000, acceptance: 0.95, splits_steps: true, ..usual }]
+        [usual, Self { warm_up: 1_000, acceptance: 0.95, ..usual }]
     }
 }
 
@@ -73,6 +73,11 @@ impl Samples {
             && self
                 .mixing
                 .is_some_and(|mixing| mixing.rhat <= MOST_RHAT && mixing.ess_bulk.min(mixing.ess_tail) >= LEAST_ESS)
+    }
+
+    pub fn mean(&self) -> Vec<f64> {
+        let positions = self.thinned(usize::MAX);
+        (0..positions[0].len()).map(|at| mean(positions.iter().map(|position| position[at]))).collect()
     }
 
     /// At most `most` positions, evenly from all chains.
@@ -134,6 +139,7 @@ pub(crate) fn start(model: &Model, seed: u64) -> Vec<f64> {
         priors::DRIFT.0,
         priors::SMOOTHNESS.0,
     ]);
+    position[layout.pool..layout.common].copy_from_slice(&priors::POOL.map(|prior| prior.0));
     if model.geos() > 1 {
         position[layout.geos..layout.geos + 5].copy_from_slice(&[
             priors::DRIFT.0,

@@ -1,10 +1,10 @@
 //! Data drawn from the model's own priors, for prior checks and simulation-based calibration.
 
 use rand::Rng;
-use rand_distr::{Beta, StudentT};
+use rand_distr::Beta;
 
-use super::density::{DELAY, Density};
-use super::model::{Model, SharePrior, priors};
+use super::density::{DELAY, Density, unsoftplus};
+use super::model::{Channel, LocalControl, Model, priors};
 use crate::interval::mean;
 use crate::{Random, gaussian};
 
@@ -13,34 +13,40 @@ fn logit_of_beta(random: &mut Random, (a, b): (f64, f64)) -> f64 {
     (share / (1.0 - share)).ln()
 }
 
+/// Sets the half point and the slope.
+pub(super) fn draw_curve(model: &Model, channel: &Channel, position: &mut [f64], random: &mut Random) {
+    let [(chance, flattening), (_, threshold)] = priors::OWN_SLOPES;
+    let slope = if random.gen_bool(chance) { flattening } else { threshold };
+    for (at, (mean, deviation)) in [(channel.at + 2, (position[model.layout.half_at()], priors::OWN_HALF))]
+        .into_iter()
+        .chain(channel.slope_at().zip(Some((position[model.layout.slope_at()] + slope.0, slope.1))))
+    {
+        position[at] = mean + deviation * gaussian(random);
+    }
+}
+
 pub(super) fn position(model: &Model, random: &mut Random) -> Vec<f64> {
     let (mut position, layout) = (vec![0.0; model.layout.size], model.layout);
     let of_geos = [priors::DRIFT, priors::SMOOTHNESS, priors::SPREAD, priors::SPREAD, priors::HABIT]
         .into_iter()
         .chain(std::iter::repeat(priors::NOISE));
-    let shared = [priors::NOISE, priors::DRIFT, priors::SMOOTHNESS]
+    let shared = priors::POOL
         .into_iter()
+        .chain([priors::NOISE, priors::DRIFT, priors::SMOOTHNESS])
         .chain(of_geos.take(layout.controls - layout.geos))
         .chain(std::iter::repeat(priors::CONTROL));
-    position[layout.common..layout.missing]
+    position[layout.pool..layout.missing]
         .iter_mut()
         .zip(shared)
         .for_each(|(value, (mean, deviation))| *value = mean + deviation * gaussian(random));
+    for (at, _) in (layout.controls..).zip(&model.controls).filter(|(_, control)| control.sign.is_some()) {
+        position[at] = unsoftplus(position[at].abs() / LocalControl::KNEE);
+    }
     for channel in &model.channels {
-        let share = match channel.prior {
-            SharePrior::HalfStudent { scale } => {
-                scale
-                    * StudentT::new(priors::SHARE_TAIL.0).map_or(1.0, |student| random.sample::<f64, _>(student).abs())
-            }
-            SharePrior::LogNormal { mean, deviation } => (mean + deviation * gaussian(random)).exp(),
-        } / channel.prior.knee();
-        position[channel.at] = share + (-(-share).exp_m1()).ln();
+        position[channel.at] = unsoftplus(channel.prior.draw(&position[layout.pool..], random) / channel.prior.knee());
         position[channel.at + 1] = logit_of_beta(random, model.fading);
-        for (at, (mean, deviation)) in
-            [(channel.at + 2, priors::HALF)].into_iter().chain(channel.slope_at().map(|at| (at, priors::SLOPE)))
-        {
-            position[at] = mean + deviation * gaussian(random);
-        }
+        position[channel.at + 3] = gaussian(random);
+        draw_curve(model, channel, &mut position, random);
         channel.delay_at().into_iter().for_each(|at| position[at] = logit_of_beta(random, DELAY));
         for own in (0..2 * model.geos()).filter(|_| model.geos() > 1) {
             position[channel.geos_at() + own] =

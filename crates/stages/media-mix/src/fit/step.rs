@@ -11,13 +11,14 @@ use marketkit_core::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{CarryOver, Fit, LiftTest, MediaMix, NOT_CONVERGED, Saturation, refit};
+use super::choices::follows_demand;
+use super::{CarryOver, Fit, LiftTest, MediaMix, NOT_CONVERGED, Saturation, Sign, refit};
 use crate::data::{self, Panel};
 use crate::{Posterior, interval::Interval};
 
 /// Fits the media mix model with four chains of NUTS, and tries again with more care if they have not converged.
 ///
-/// Writes a row for each `draw`, `channel` and `geo`: `ceiling`, `half_saturation`, `slope`, `decay`, `delay` and `lags`.
+/// Writes a row for each `draw`, `channel` and `geo`: `ceiling`, `half_saturation`, `slope`, `decay`, `delay`, `lags` and `change`.
 /// Choices for a channel go by its name, and "*" is all the others.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -32,12 +33,20 @@ pub struct FitStep {
     saturation: BTreeMap<String, Saturation>,
     /// Over how many periods, its own included, exposure has an effect. Unset, 42 days, 13 weeks or 4 months.
     lags: Option<usize>,
-    /// For each channel, a range such as [0.5, 3] that its ROI is 90% sure to be in, before this data.
+    /// For each channel, a range such as [0.5, 3] that its ROAS is 90% sure to be in, before this data.
     #[serde(default)]
     roi_priors: BTreeMap<String, [f64; 2]>,
     /// Experiments that the fit must also agree with.
     #[serde(default)]
     lift_tests: Vec<LiftTest>,
+    /// Patterns for the channels whose spend is likely to follow demand. A `*` stands for any text.
+    #[serde(default = "follows_demand")]
+    follows_demand: Vec<String>,
+    /// For a control, "positive" or "negative": which way the KPI goes when it rises.
+    #[serde(default)]
+    signs: BTreeMap<String, Sign>,
+    /// The code or name of the country whose public holidays count where the data shows them. Unset, that of the project's currency or time zone.
+    country: Option<String>,
     /// The same seed gives the same draws.
     #[serde(default)]
     seed: u64,
@@ -55,7 +64,7 @@ pub struct FitStep {
 
 impl StageConfig for FitStep {
     const NAME: &'static str = "media_mix";
-    const REVISION: u32 = 1;
+    const REVISION: u32 = 2;
     const EXAMPLE: &'static str = r#"input = "media_calendar"
 carry_over.tv_spend = "delayed"
 roi_priors.tv_spend = [0.5, 4]
@@ -71,6 +80,9 @@ impl FitStep {
             saturation: saturation.clone(),
             roi_priors: roi_priors.clone(),
             lift_tests: lift_tests.clone(),
+            follows_demand: Some(self.follows_demand.clone()),
+            signs: self.signs.clone(),
+            country: self.country.clone(),
             lags: self.lags,
             seed: self.seed,
             draws: self.draws,
@@ -112,7 +124,7 @@ fn describe(fit: &Fit) -> Findings {
     findings
 }
 
-/// A warning for each ROI that the user's priors and lift tests have moved clear of what the data alone says.
+/// A warning for each ROAS that the user's priors and lift tests have moved clear of what the data alone says.
 fn conflicts(informed: &Posterior, seed: u64) -> Vec<String> {
     let Ok((alone, _)) = refit(informed.panel.clone(), &informed.effects, seed) else { return Vec::new() };
     let conflict = |(channel, own): (usize, &data::Channel)| {
@@ -123,7 +135,7 @@ fn conflicts(informed: &Posterior, seed: u64) -> Vec<String> {
         };
         let (with, without) = roi(informed).zip(roi(&alone))?;
         (with.upper < without.lower || without.upper < with.lower).then(|| {
-            format!("With your priors and lift tests the ROI of {} is {}, but the data alone gives {}. Check their units and dates before you act.", quoted(&own.name), with.spelled(), without.spelled())
+            format!("With your priors and lift tests the ROAS of {} is {}, but the data alone gives {}. That is to be expected where spend follows demand. Otherwise, check their units and dates before you act.", quoted(&own.name), with.spelled(), without.spelled())
         })
     };
     informed.panel.channels.iter().enumerate().filter_map(conflict).collect()
@@ -151,9 +163,10 @@ impl Stage for FitStep {
         Scope::Global
     }
 
-    fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
-        let fit =
-            Panel::read(inputs.get(&self.input)?)?.map_or_else(|| Ok(Fit::none()), |panel| self.model().fit(&panel))?;
+    fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
+        let mut model = self.model();
+        model.country = model.country.or_else(|| data::holidays::usual_country(context));
+        let fit = Panel::read(inputs.get(&self.input)?)?.map_or_else(|| Ok(Fit::none()), |panel| model.fit(&panel))?;
         let mut findings = describe(&fit);
         if fit.has_converged && !(self.roi_priors.is_empty() && self.lift_tests.is_empty()) {
             findings.warnings.extend(conflicts(&fit.posterior, self.seed));

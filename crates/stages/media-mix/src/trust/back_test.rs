@@ -78,7 +78,7 @@ pub struct BackTestStep {
 
 impl StageConfig for BackTestStep {
     const NAME: &'static str = "media_back_test";
-    const REVISION: u32 = 1;
+    const REVISION: u32 = 2;
     const EXAMPLE: &'static str = "input = \"media_draws\"\ncalendar = \"media_calendar\"\nchecks = \"channel_checks\"";
 }
 

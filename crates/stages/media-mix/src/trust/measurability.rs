@@ -16,15 +16,15 @@ use crate::fit::refit;
 use crate::interval::{Interval, figure, mean};
 use crate::posterior::{Effect, Posterior, Stored};
 
-/// Each channel is given each of these times the average ROI in turn.
+/// Each channel is given each of these times the average ROAS in turn.
 const PLANTED: [f64; 6] = [1.0, 0.0, 2.0, 0.5, 1.5, 1.0];
-/// The errors, as shares of the average ROI, below which a channel is found well and roughly.
+/// The errors, as shares of the average ROAS, below which a channel is found well and roughly.
 const RATINGS: [(f64, &str); 2] = [(0.25, "well"), (0.6, "roughly")];
 const POORLY: &str = "poorly";
 
 struct Found {
     channel: String,
-    /// The planted ROI and what the refit made of it.
+    /// The planted ROAS and what the refit made of it.
     trials: Vec<(f64, Interval)>,
     error: f64,
 }
@@ -44,7 +44,7 @@ fn baseline_fields() -> Vec<Field> {
 
 impl Posterior {
     /// Adds known effects to the fitted baseline and the fit's own residuals, moved in time, and refits. For each paid `channel`: the `trials`,
-    /// the root mean squared `error` of its ROI, that as an `error_share` of the average ROI, the `covered_share` of trials whose interval held
+    /// the root mean squared `error` of its ROAS, that as an `error_share` of the average ROAS, the `covered_share` of trials whose interval held
     /// the truth, and whether it is `found` well, roughly or poorly. `baseline` is from [`crate::Fit::baseline`].
     pub fn measurability(&self, baseline: impl IntoLazy) -> Result<DataFrame> {
         self.trials(baseline.lazy())?.table()
@@ -189,11 +189,11 @@ impl Trials {
         let columns = vec![
             TableColumn::text("Channel"),
             TableColumn::text("Found"),
-            TableColumn::number("Usual error in ROI"),
+            TableColumn::number("Usual error in ROAS"),
             TableColumn::number("Truth in the interval"),
         ];
         let caption = format!(
-            "Known ROIs, from 0 to twice the average of {}, were planted on your own spend, baseline and noise, and the model was fitted again.",
+            "Known returns, from 0 to twice the average of {}, were planted on your own spend, baseline and noise, and the model was fitted again.",
             figure(self.average_roi)
         );
         let chart = Chart::Table { columns, rows: self.channels.iter().map(row).collect() };
@@ -206,7 +206,7 @@ impl Trials {
 
 /// Plants known effects on the data's own spend, baseline and noise, refits, and rates how well each channel's are found.
 ///
-/// Writes `channel`, `trials`, the root mean squared `error` of its ROI, that as an `error_share` of the average ROI, the `covered_share` of
+/// Writes `channel`, `trials`, the root mean squared `error` of its ROAS, that as an `error_share` of the average ROAS, the `covered_share` of
 /// trials whose interval held the truth, and whether it is `found` "well", "roughly" or "poorly".
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -223,7 +223,7 @@ pub struct MeasurabilityStep {
 
 impl StageConfig for MeasurabilityStep {
     const NAME: &'static str = "media_measurability";
-    const REVISION: u32 = 1;
+    const REVISION: u32 = 2;
     const EXAMPLE: &'static str = "input = \"media_draws\"\ncalendar = \"media_calendar\"\nchecks = \"channel_checks\"\nbaseline = \"baseline_parts\"";
 }
 
