@@ -33,8 +33,11 @@ fn brand_and_retargeting_are_known_by_rules() {
     assert!(!["Non-Brand search", "Brand awareness", "Prospecting"].into_iter().any(follows));
 }
 
-/// Sixty days of campaigns, each with its platform, name, conversions for 100 a day, and the days on which it runs.
-fn ads(campaigns: &[(&str, &str, u32, &dyn Fn(u64) -> bool)], settings: &str) -> Sandbox {
+/// Its platform, name, conversions for 100 a day, and the days on which it runs.
+type Campaign<'a> = (&'a str, &'a str, u32, &'a dyn Fn(u64) -> bool);
+
+/// With sixty days of data.
+fn ads(campaigns: &[Campaign], settings: &str) -> Sandbox {
     let (shop, mut text) = (Sandbox::new(), String::from("date,platform,campaign,spend,conversions\n"));
     for day in 0..60 {
         let date = chrono::NaiveDate::from_ymd_opt(2025, 1, 2).unwrap() + chrono::Days::new(day);
@@ -52,7 +55,7 @@ fn a_plan_holds_what_follows_demand_and_gives_nothing_to_what_was_switched_off()
     const CHANGES: &str = "select campaign, sign(change) from budget_proposal order by 1";
     // The data ends on a Sunday.
     let (always, stopped, weekdays) = (|_| true, |day| day < 57, |day| !(2..4).contains(&(day % 7)));
-    let campaigns: [(_, _, _, &dyn Fn(u64) -> bool); 5] = [
+    let campaigns: [Campaign; 5] = [
         ("A", "Brand", 90, &always),
         ("A", "Good", 30, &always),
         ("A", "Poor", 5, &always),

@@ -97,7 +97,7 @@ fn auto_cuts_one_long_cloud_finer_than_two_and_keeps_two_that_are_apart() {
 #[test]
 fn a_model_that_leans_on_who_is_in_a_side_table_says_so() {
     let shop = Sandbox::new();
-    let has_converted = |lead: u32| lead % 4 == 0;
+    let has_converted = |lead: u32| lead.is_multiple_of(4);
     let leads: String = (0..400).map(|lead| format!("l{lead},k{lead},{}\n", has_converted(lead))).collect();
     let listed = (0..400).filter(|&lead| has_converted(lead) || lead % 8 == 1);
     let companies: String = listed.map(|lead| format!("k{lead},{}\n", 10 + lead % 7)).collect();

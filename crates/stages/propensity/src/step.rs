@@ -91,6 +91,9 @@ impl PropensityStep {
     /// Keeps the baseline for the comparison, although it may be no feature.
     fn with_selection(&self, inputs: &Tables<LazyFrame>, rows: &DataFrame) -> Result<Propensity> {
         let mut propensity = self.propensity();
+        // A flag of who is in a side table is there to be watched, not to be learnt from.
+        let is_flag = |name: &&String| rows.schema().get(name).is_some_and(DataType::is_bool);
+        propensity.exclude.extend(self.side_tables.values().filter(is_flag).cloned());
         if let Some(table) = &self.selection {
             let dropped = frame::collect(inputs.get(table)?.filter(col("is_selected").not()))?;
             let dropped = frame::texts(&dropped, "feature")?.into_iter().flatten();
