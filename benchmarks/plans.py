@@ -43,8 +43,8 @@ class Business:
     def returns(self) -> Array:
         """For each channel, what would be lost without it, over its spend."""
         without = [self.total(1 - own) for own in np.eye(len(CHANNELS))]
-        lost: Array = self.total(np.ones(len(CHANNELS))) - np.array(without)
-        return lost / self.spend.sum(axis=0)
+        returns: Array = (self.total(np.ones(len(CHANNELS))) - np.array(without)) / self.spend.sum(axis=0)
+        return returns
 
 
 def lingering(random: np.random.Generator, memory: float) -> Array:
@@ -93,7 +93,7 @@ def simulate(world: str, seed: int) -> Business:
 
 
 def score(marketkit: Path, business: Business, folder: Path) -> list[float]:
-    """The median error of the returns, their coverage, the claimed and the true gain, and whether it was sure and lost."""
+    """The returns' median error and coverage, the claimed and the true gain, and whether the plan was sure and lost."""
     data, project = folder / "media.csv", folder / "project"
     sales = business.baseline + business.brings(business.spend)
     with data.open("w", newline="") as file:
