@@ -1,7 +1,7 @@
 //! Plans that move money only where it is likely to pay, and figures that claim no more than they show.
 
 use marketkit::ads::Lift;
-use marketkit::core::advice;
+use marketkit::core::advice::{self, Freedom};
 use marketkit::core::frame;
 use marketkit::core::money::Money;
 use marketkit::core::optimiser::{Choice, Optimiser};
@@ -27,10 +27,22 @@ fn a_move_that_is_not_likely_to_pay_is_held_and_the_rest_planned_again() {
 }
 
 #[test]
+fn a_doubted_channel_bears_a_cut_and_gets_only_what_the_limits_force_on_it() {
+    let today = [Freedom::Free, Freedom::Doubted, Freedom::Fixed].map(|freedom| (Money::from_f64(100.0), freedom));
+    let usual = |total: f64| {
+        advice::rooms(&today, Money::from_f64(total), 0.3).iter().map(|room| room.usual.to_f64()).collect::<Vec<_>>()
+    };
+    assert_eq!(usual(200.0), [50.0, 50.0, 100.0]);
+    assert_eq!(usual(340.0), [140.0, 100.0, 100.0]);
+    // Each one's part is 200, so the free one can take 260.
+    assert!((usual(500.0)[1] - 140.0).abs() < 0.05 && usual(500.0).iter().sum::<f64>() == 500.0);
+}
+
+#[test]
 fn brand_and_retargeting_are_known_by_rules() {
     let follows = |name: &str| advice::is_among(name, &advice::follows_demand());
-    assert!(["UK | Brand | Exact", "DPA_ReTargeting", "Affiliates"].into_iter().all(follows));
-    assert!(!["Non-Brand search", "Brand awareness", "Prospecting"].into_iter().any(follows));
+    assert!(["UK | Brand | Exact", "DPA_ReTargeting", "Affiliates", "Non-brand Retargeting"].into_iter().all(follows));
+    assert!(!["Non-Brand search", "Brand awareness", "Brandenburg", "Generic (excl. brand)"].into_iter().any(follows));
 }
 
 /// Its platform, name, conversions for 100 a day, and the days on which it runs.
@@ -54,7 +66,8 @@ fn ads(campaigns: &[Campaign], settings: &str) -> Sandbox {
 fn a_plan_holds_what_follows_demand_and_gives_nothing_to_what_was_switched_off() {
     const CHANGES: &str = "select campaign, sign(change) from budget_proposal order by 1";
     // The data ends on a Sunday.
-    let (always, stopped, weekdays) = (|_| true, |day| day < 57, |day| !(2..4).contains(&(day % 7)));
+    let (always, stopped, weekdays) =
+        (|_| true, |day| day < 57 && !(40..46).contains(&day), |day| !(2..4).contains(&(day % 7)));
     let campaigns: [Campaign; 5] = [
         ("A", "Brand", 90, &always),
         ("A", "Good", 30, &always),
@@ -72,10 +85,10 @@ fn a_plan_holds_what_follows_demand_and_gives_nothing_to_what_was_switched_off()
     );
     assert_eq!(
         shop.value("select campaign, round(threshold, 1), verdict from campaign_verdicts where campaign in ('Poor', 'Weekdays') order by 1"),
-        // The others spent 17,700 on 10,620 conversions.
+        // The others spent 17,100 on 10,260 conversions.
         "Poor,1.7,loser|Weekdays,,nothing to compare with"
     );
-    shop.edit("jobs/ad-spend.toml", "\"*brand*\"", "\"*harvest*\"");
+    shop.edit("jobs/ad-spend.toml", "\"brand\",", "");
     shop.ok("run");
     assert_eq!(shop.query(CHANGES)[0], "Brand,1");
 
@@ -98,7 +111,7 @@ fn attribution_moves_nothing_to_channels_that_follow_demand() {
         shop.value("select channel, change from budget_moves order by 1"),
         "Brand Search,0.00|Social,100.00|Video,-100.00"
     );
-    assert_has(&shop.read("reports/index.html"), &["The plan holds Brand Search", "random holdout"]);
+    assert_has(&shop.read("reports/index.html"), &["The plan gives no more to Brand Search", "random holdout"]);
 }
 
 #[test]

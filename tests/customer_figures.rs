@@ -44,6 +44,20 @@ fn segments_go_by_the_shops_own_rhythm() {
 }
 
 #[test]
+fn a_short_export_makes_nobody_new_or_overdue() {
+    // Purchases come once in 30 days on average, and the export has 30 days.
+    let mut random = random(3);
+    let days = (0..2_000).flat_map(|id| (0..30).map(move |ago| (id, ago)));
+    let rows: String =
+        days.filter(|_| random.gen_bool(1.0 / 30.0)).map(|(id, ago)| format!("c{id},{},20\n", days_ago(ago))).collect();
+    let shop = Sandbox::new();
+    shop.write("o.csv", format!("customer_id,date,amount\n{rows}"));
+    shop.ok("new rfm . --data orders=o.csv --run");
+    assert_eq!(shop.value("select count(*) from customer_rfm where is_new or activity_score < 3"), "0");
+    assert_has(&shop.read("reports/index.html"), &["too short to tell who is new"]);
+}
+
+#[test]
 fn the_horizon_of_churn_suits_the_shop_and_the_page_defines_it() {
     for (gap, years, horizon) in [(7, 1, 14.0), (100, 3, 120.0)] {
         let shop = shop("churn-features", gap, years, &[]);
@@ -63,6 +77,7 @@ fn a_refunded_order_adds_nothing_to_lifetime_value() {
         ("kept", &[(200, 3), (50, 8)][..]),
         ("same day", &[(200, 3), (50, 8), (10, 90_000), (10, -90_000)]),
         ("later", &[(200, 3), (100, 500), (50, 8), (10, -500)]),
+        ("of an order before the data", &[(300, -70), (200, 73), (50, 8)]),
         ("in part", &[(200, 3), (50, 30), (10, -22)]),
     ];
     rows.extend(own.iter().flat_map(|(id, orders)| orders.iter().map(|&(ago, amount)| (id.to_string(), ago, amount))));
@@ -78,7 +93,7 @@ fn a_refunded_order_adds_nothing_to_lifetime_value() {
         frame::floats(&own, "lifetime_value").unwrap()[0].unwrap()
     };
     assert!(of("kept") > 0.0);
-    assert_eq!(own.map(|(id, _)| of(id)), [of("kept"); 4]);
+    assert_eq!(own.map(|(id, _)| of(id)), [of("kept"); 5]);
 }
 
 #[test]

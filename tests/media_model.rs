@@ -368,6 +368,8 @@ fn a_test_can_withhold_spend_and_a_channel_can_fade() {
     let spend = |week: usize| if (20..=22).contains(&week) { 0.0 } else { 300.0 + (week % 5) as f64 * 10.0 };
     let dark = altered(104, 8, |week, sales, _| (sales + 2.0 * spend(week), spend(week)));
     let test = LiftTest { end: week(22), spend: Some(-960.0), ..lift_test("a", -1_920.0, 50.0) };
+    let mixed = MediaMix::new().lift_test(LiftTest { spend: Some(960.0), ..test.clone() });
+    assert_has(&mixed.fit(&dark).unwrap_err().cause, &["both negative"]);
     let found = of(&posterior(MediaMix::new().lags(1).lift_test(test), &dark), "a", "mean");
     assert!((found - 2.0).abs() < 0.3, "{found}");
 

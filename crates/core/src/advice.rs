@@ -1,6 +1,6 @@
 //! The bar that every budget plan meets: money moves only where that is likely to pay.
 
-use crate::money::Money;
+use crate::money::{self, CENT, Money};
 use crate::numbers::mean;
 use crate::optimiser::{Choice, Optimiser};
 use crate::words;
@@ -8,45 +8,114 @@ use crate::words;
 /// The chance with which a channel's or a campaign's move must pay.
 pub const MIN_CHANCE: f64 = 0.65;
 
-/// Names of channels and campaigns that reach people who were about to buy, so that their spend follows demand.
-/// A `*` stands for any text, and a name that meets a pattern with `!` before it is not one of them.
-pub const FOLLOWS_DEMAND: [&str; 14] = [
-    "*brand*",
-    "!*nonbrand*",
-    "!*unbrand*",
-    "!*nobrand*",
-    "!*brand*awareness*",
-    "!*brand*video*",
-    "*retarget*",
-    "*remarket*",
-    "*rmkt*",
-    "*abandon*",
-    "*affiliate*",
-    "*coupon*",
-    "*voucher*",
-    "*cashback*",
+/// Brand search reaches people who were about to buy, so its spend follows demand. These are patterns for [`is_among`].
+pub const BRAND: [&str; 9] = [
+    "brand",
+    "branded",
+    "brandsearch",
+    "!non brand*",
+    "!no brand*",
+    "!ex* brand*",
+    "!without brand*",
+    "!brand awareness",
+    "!brand video",
 ];
+/// So do retargeting and affiliates.
+pub const HARVESTING: [&str; 9] =
+    ["retarget*", "re target*", "remarket*", "rmkt", "abandon*", "affiliate*", "coupon*", "voucher*", "cashback"];
 
-/// [`FOLLOWS_DEMAND`] as a parameter's default.
+/// The default patterns for channels and campaigns whose spend follows demand.
 pub fn follows_demand() -> Vec<String> {
-    FOLLOWS_DEMAND.map(String::from).into()
+    BRAND.into_iter().chain(HARVESTING).map(String::from).collect()
 }
 
-/// Whether `name` meets one of `patterns`, and none of those with `!` before them.
+/// Whether `name` has the words of one of `patterns`, in which a `*` stands for any letters. The last pattern that fits
+/// decides, and one with `!` before it says no.
 pub fn is_among(name: &str, patterns: &[String]) -> bool {
-    let (except, wanted): (Vec<&String>, Vec<&String>) = patterns.iter().partition(|pattern| pattern.starts_with('!'));
-    let meets = |patterns: Vec<&String>| patterns.into_iter().any(|pattern| words::is_named(pattern, name));
-    meets(wanted) && !meets(except)
+    let own = words::split(name);
+    let fits = |pattern: &&String| {
+        let wanted: Vec<&str> = pattern.split([' ', '_', '-']).filter(|word| !word.is_empty()).collect();
+        let is_wanted = |words: &[String]| wanted.iter().zip(words).all(|(wanted, word)| words::is_named(wanted, word));
+        !wanted.is_empty() && (own.windows(wanted.len()).any(is_wanted) || words::is_named(pattern, name))
+    };
+    patterns.iter().rfind(fits).is_some_and(|pattern| !pattern.starts_with('!'))
+}
+
+/// What a plan may do with a channel or a campaign.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Freedom {
+    /// It moves where that is likely to pay.
+    Free,
+    /// Its return is in doubt. It bears its part of a cut, and gets no more than the limits on all force on it.
+    Doubted,
+    /// Its return is not known, so it stays whatever the budget.
+    Fixed,
+}
+
+/// What one of them gets before any move, and its limits.
+#[derive(Clone, Copy, Debug)]
+pub struct Room {
+    /// Before any move.
+    pub usual: Money,
+    /// The least.
+    pub least: Money,
+    /// The most.
+    pub most: Money,
+}
+
+/// For each of today's amounts: its room under a budget of `total`, within `most_change` of its part under today's mix.
+pub fn rooms(today: &[(Money, Freedom)], total: Money, most_change: f64) -> Vec<Room> {
+    let sum = |freedom: Freedom| today.iter().filter(|own| own.1 == freedom).map(|own| own.0).sum::<Money>();
+    let (free, doubted) = (sum(Freedom::Free), sum(Freedom::Doubted));
+    let rest = (total - sum(Freedom::Fixed)).max(Money(0));
+    let scale = rest.share_of(free + doubted).unwrap_or(1.0);
+    let (lowest, highest) = (scale * (1.0 - most_change).max(0.0), scale * (1.0 + most_change));
+    let times = |amount: Money, factor: f64| {
+        if factor == 1.0 {
+            amount
+        } else {
+            Money(money::divide_rounding(Money::from_f64(amount.to_f64() * factor).0, CENT) * CENT)
+        }
+    };
+    // A cent for each keeps rounding from putting the budget out of reach.
+    let spare = times(free, highest) - Money(CENT * today.len() as i128);
+    let forced = (rest - spare).share_of(doubted).unwrap_or(0.0).max(lowest);
+    let of_doubted = if scale <= 1.0 { scale } else { forced.clamp(1.0, scale) };
+    let of_free = (rest - times(doubted, of_doubted)).share_of(free).unwrap_or(1.0);
+    let mut usual: Vec<Money> =
+        today.iter().map(|&(amount, freedom)| times(amount, [of_free, of_doubted, 1.0][freedom as usize])).collect();
+    let left = total - usual.iter().copied().sum();
+    let movable = (0..today.len()).filter(|&index| today[index].1 != Freedom::Fixed && rest.0 > 0);
+    if let Some(largest) = movable.max_by_key(|&index| (today[index].1 == Freedom::Free, usual[index])) {
+        usual[largest] += left;
+    }
+    let room = |(&(amount, freedom), usual): (&(Money, Freedom), Money)| match freedom {
+        Freedom::Free => {
+            let [least, most] = [lowest, highest].map(|factor| Money::from_f64(amount.to_f64() * factor).0);
+            let (least, most) = (Money((least + CENT - 1) / CENT * CENT), Money(most / CENT * CENT));
+            Room { usual, least: least.min(usual), most: most.max(usual) }
+        }
+        _ => Room { usual, least: usual, most: usual },
+    };
+    today.iter().zip(usual).map(room).collect()
+}
+
+/// The note on one for which no move was considered, for this `reason`.
+pub fn held_note(reason: &str, is_unchanged: bool) -> String {
+    format!(
+        "{}, as {reason}",
+        if is_unchanged { "held" } else { "changed only as far as the budget and the limits require" }
+    )
 }
 
 /// The test that would show what a channel or campaign adds, where its spend follows demand.
 pub const SETTLING_TEST: &str = "pause it in some regions, or for a random holdout, and compare total sales";
 
-/// The finding on `names`, which are held since their spend follows demand. `witnesses` are what gives them their credit.
+/// The finding on `names`, which get no more since their spend follows demand. `witnesses` are what gives them their credit.
 pub fn held_for_demand(names: Vec<String>, witnesses: &str) -> Option<String> {
     (!names.is_empty()).then(|| {
         format!(
-            "The plan holds {}: such ads reach people who were about to buy, so the {witnesses} overstate what they add. To find out, {SETTLING_TEST}.",
+            "The plan gives no more to {}: such ads reach people who were about to buy, so the {witnesses} overstate what they add. To find out, {SETTLING_TEST}.",
             words::short_list(names, 5)
         )
     })
@@ -62,7 +131,7 @@ struct Move {
 }
 
 /// For each of `moves`, the chance that it pays: that a unit brings more there than where the plan takes it from, or
-/// less than where the plan puts it. It is 1 where nothing moves the other way, since the budget then forces it.
+/// less than where the plan puts it. It is 1 where nothing moves the other way, since the budget or the target then asks for it.
 fn chances(moves: &[Move]) -> Vec<f64> {
     let per_unit = |sign: f64| {
         let side = || moves.iter().filter(move |own| own.spend * sign > 0.0);
@@ -138,7 +207,9 @@ pub fn split(
     }
     let advised = |(index, note): (usize, Option<String>)| {
         let is_left = amounts[index] == usual[index] && choices[index].can_move();
-        let note = note.or_else(|| is_left.then(|| "held, as no move to or from it is likely to pay".into()));
+        let note = note.or_else(|| {
+            is_left.then(|| "held at its part of the budget, as no move to or from it is likely to pay".into())
+        });
         Advised { amount: amounts[index], note }
     };
     Some(notes.into_iter().enumerate().map(advised).collect())
@@ -147,5 +218,7 @@ pub fn split(
 fn unlikely(own: &Move, chance: f64) -> String {
     let [chance, bar] = [(chance * 100.0).floor() / 100.0, MIN_CHANCE].map(words::percent);
     let verb = if own.spend > 0.0 { "raise" } else { "cut" };
-    format!("held, as a {verb} would pay with a chance of only {chance}, and a move needs {bar}")
+    format!(
+        "held at its part of the budget, as a {verb} would pay with a chance of only {chance}, and a move needs {bar}"
+    )
 }

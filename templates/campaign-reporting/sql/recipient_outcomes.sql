@@ -11,7 +11,9 @@ bought as (
   select p.customer_id, p.assigned_at, bool_or(o.amount > 0) as converted, sum(o.amount) as revenue
   from (select distinct customer_id, assigned_at from people) as p
   join {{ orders }} as o on o.customer_id = p.customer_id
-  where o.ordered_at >= p.assigned_at and o.ordered_at < p.assigned_at + {{ plain.outcome_window | interval }}
+  -- An order without a time counts on the day of assignment too, in both groups alike.
+  where (o.ordered_at >= p.assigned_at or o.ordered_at = date_trunc('day', p.assigned_at))
+    and o.ordered_at < p.assigned_at + {{ plain.outcome_window | interval }}
   group by 1, 2
 )
 select p.*, coalesce(b.converted, false) as converted, coalesce(b.revenue, 0) as revenue

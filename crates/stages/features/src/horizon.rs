@@ -30,7 +30,7 @@ impl serde::Serialize for Horizon {
     }
 }
 
-/// The round number of days within which nine in ten returns come, but at most `longest`. `None` with too few returns.
+/// The round number of days within which nine in ten returns come, or down to half of that to fit `longest`. `None` with too few returns.
 /// `days` has `customer_id`, `day`, and optionally the `purchases` then.
 pub(crate) fn usual(days: LazyFrame, longest: i32) -> Result<Option<Span>> {
     let schema = frame::schema_of(&days)?;
@@ -52,9 +52,8 @@ pub(crate) fn usual(days: LazyFrame, longest: i32) -> Result<Option<Span>> {
         return Ok(None);
     }
     let wanted = numbers::quantile(gaps.column("day")?.f64()?.into_no_null_iter(), WAITS_FOR);
-    let mut possible = ROUND_DAYS.into_iter().filter(|&days| days <= longest);
-    let days = possible.clone().find(|&days| f64::from(days) >= wanted).or(possible.next_back());
-    // Data that is too short for a horizon near the usual gaps trains no model, and says so.
     let fitting = ROUND_DAYS.into_iter().find(|&days| f64::from(days) >= wanted).unwrap_or(365);
-    Ok(Some(Span::days(days.filter(|&days| 2 * days >= fitting).unwrap_or(fitting).unsigned_abs())))
+    // Data that is too short for even half of that trains no model, and says so.
+    let possible = ROUND_DAYS.into_iter().rfind(|&days| days <= longest.min(fitting) && 2 * days >= fitting);
+    Ok(Some(Span::days(possible.unwrap_or(fitting).unsigned_abs())))
 }

@@ -16,6 +16,8 @@ const RESAMPLES: u64 = 4;
 const RESAMPLE_POINTS: usize = 3_000;
 /// The mean adjusted Rand index from which clusters count as stable.
 const STABLE: f64 = 0.8;
+/// In silhouette.
+const CLEAR_LEAD: f64 = 0.03;
 /// Two clusters are apart if the middle between their centres has under this share of the points around either.
 const VALLEY: f64 = 0.6;
 
@@ -72,7 +74,9 @@ pub(crate) fn choose(mut tried: Vec<Tried>, points: &Array2<f64>, compared: &Arr
     tried.sort_by(|a, b| b.silhouette.total_cmp(&a.silhouette));
     let is_stable = |own: &Tried| stability(points, compared, &own.centres, seed) >= STABLE;
     let is_settled = tried.len() < 2 || (are_apart(compared, &tried[0].centres) && is_stable(&tried[0]));
-    let is_workable = |own: &Tried| WORKABLE.contains(&own.centres.nrows()) && is_stable(own);
+    // Many clusters that are clearly more distinct than fewer are real, though they touch.
+    let is_rival = |own: &Tried| tried[0].centres.nrows() == 2 || own.silhouette > tried[0].silhouette - CLEAR_LEAD;
+    let is_workable = |own: &Tried| WORKABLE.contains(&own.centres.nrows()) && is_rival(own) && is_stable(own);
     let place = if is_settled { None } else { tried.iter().position(is_workable) };
     tried.into_iter().nth(place.unwrap_or(0)).map(|own| own.centres).unwrap_or_default()
 }

@@ -35,8 +35,6 @@ pub(crate) struct History {
     pub age: u32,
     /// The sum over the repeats, net of refunds.
     pub repeat_spend: f64,
-    /// Everything that they bought was refunded.
-    pub kept_nothing: bool,
 }
 
 pub(crate) fn fields() -> Vec<Field> {
@@ -88,15 +86,19 @@ impl Purchases {
 
     /// The days with a purchase up to `until`, each with what was kept of it. The first stays though nothing was.
     ///
-    /// A refund comes off the latest purchase of just its amount, or else off the latest purchases in turn.
+    /// A refund comes off the latest purchase of just its amount, or else off the latest purchases in turn. What is
+    /// left of it comes off the next.
     fn kept(&self, customer: usize, until: i32) -> Vec<(i32, f64)> {
-        let mut kept: Vec<(i32, f64)> = Vec::new();
+        let (mut kept, mut left) = (Vec::<(i32, f64)>::new(), 0.0);
         for day in self.of(customer).iter().take_while(|day| day.day <= until) {
             kept.extend((day.bought > 0.0).then_some((day.day, day.bought)));
-            let mut left = day.refunded;
+            left += day.refunded;
             let same = kept.iter().rposition(|own| left > 0.0 && (own.1 - left).abs() < NOTHING);
             let end = same.map_or(kept.len(), |place| place + 1);
-            for own in kept[..end].iter_mut().rev().take_while(|_| day.refunded > 0.0) {
+            for own in kept[..end].iter_mut().rev() {
+                if left <= 0.0 {
+                    break;
+                }
                 let taken = left.min(own.1);
                 (own.1, left) = (own.1 - taken, left - taken);
             }
@@ -131,7 +133,6 @@ impl Purchases {
                 last: last.0.abs_diff(first.0),
                 age: until.abs_diff(first.0),
                 repeat_spend: repeats.iter().map(|own| own.1).sum(),
-                kept_nothing: repeats.is_empty() && first.1 < NOTHING,
             })
         };
         (0..self.ids.len()).into_par_iter().map(history).collect()

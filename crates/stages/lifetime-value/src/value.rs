@@ -198,8 +198,7 @@ impl LifetimeValue {
 
 fn future(model: &ValueModel, own: &History, outlook: &Outlook) -> Future {
     let alive = model.buying.p_alive(own.repeats, own.last, own.age);
-    let purchase_value =
-        if own.kept_nothing { 0.0 } else { model.spending.expected_value(own.repeats, own.repeat_spend) };
+    let purchase_value = model.spending.expected_value(own.repeats, own.repeat_spend);
 
     // Given any purchase, the total is taken for a gamma variable with its exact mean and variance.
     let any = outlook.at_least.first().copied().unwrap_or(0.0);

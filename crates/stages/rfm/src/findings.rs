@@ -49,10 +49,12 @@ pub(crate) fn describe(
     if one_time < buyers {
         let gap = cut_points.usual_gap(scored)?;
         findings.headlines.push(format!(
-            "Those who come back usually take {} between purchases. So a customer is overdue after {} without one, and new for {}.",
+            "The usual time between two purchases is {}. So a customer is overdue after {} without one{}.",
             counted(gap, "day"),
             counted((activity::LEVEL_ENDS[2] * gap).floor(), "day"),
-            counted(activity::new_days(gap), "day"),
+            activity::new_days(scored, gap)?.map_or(". The data is too short to tell who is new".into(), |days| {
+                format!(", and new for {}", counted(days, "day"))
+            }),
         ));
     }
     if let Some(days) = scored.column("recency_days")?.i64()?.min().filter(|&days| days > MOST_QUIET_DAYS) {

@@ -46,10 +46,10 @@ fn sums(days: &[Day]) -> Sums {
         .map(|metric| tracked().filter_map(|day| day.get(metric)).sum::<f64>().max(0.0))
 }
 
-/// Whether the days end in a pause of two or more that is longer than any before it, such as those of weekends.
+/// Whether the days end in a pause of two or more that is no habit, as one on weekends is.
 fn is_switched_off(days: &[Day]) -> bool {
     let mut pauses = days.split(|day| day.spend() > 0.0).map(<[Day]>::len);
-    pauses.next_back().is_some_and(|last| last >= 2 && pauses.skip(1).all(|earlier| earlier < last))
+    pauses.next_back().is_some_and(|last| last >= 2 && pauses.filter(|&earlier| earlier >= last).count() < 2)
 }
 
 impl<'a> Outlook<'a> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use marketkit_core::advice::Freedom;
 use marketkit_core::money::{self, CENT, Money};
 use marketkit_core::numbers::{mean, quantile};
 use marketkit_core::optimiser::{Choice, Optimiser};
@@ -55,9 +56,8 @@ pub(super) struct Row<'a> {
     usual: Money,
     least: Money,
     most: Money,
-    /// No move is considered for it.
-    pub is_held: bool,
-    pub follows_demand: bool,
+    /// One that follows demand is doubted.
+    pub freedom: Freedom,
     /// Why no move is proposed, where one was considered.
     note: Option<String>,
 }
@@ -158,21 +158,15 @@ impl Reallocation {
             let current = in_cents(outlook.daily_spend * f64::from(days));
             let planned =
                 Planned { name: outlook.campaign.name.clone(), days: (last + 1, last + days), spend: current };
-            let follows_demand = advice::is_among(planned.name.campaign(), &self.follows_demand);
-            Row {
-                is_held: follows_demand || outlook.level(metric).is_none() || current.0 == 0,
-                follows_demand,
-                note: None,
-                outlook,
-                planned,
-                current,
-                usual: current,
-                least: current,
-                most: current,
-            }
+            let freedom = match () {
+                () if outlook.level(metric).is_none() || current.0 == 0 => Freedom::Fixed,
+                () if advice::is_among(planned.name.campaign(), &self.follows_demand) => Freedom::Doubted,
+                () => Freedom::Free,
+            };
+            Row { freedom, note: None, outlook, planned, current, usual: current, least: current, most: current }
         };
         let mut plan = Plan { rows: outlooks.into_iter().map(row).collect(), metric, gains: Vec::new() };
-        if plan.rows.iter().all(|row| row.outlook.level(metric).is_none() || row.current.0 == 0) {
+        if plan.rows.iter().all(|row| row.freedom == Freedom::Fixed) {
             return Ok(Plan { rows: Vec::new(), ..plan });
         }
         let total = self.bound(&mut plan.rows)?;
@@ -199,17 +193,9 @@ impl Reallocation {
     /// Sets each row's room, and returns the budget.
     fn bound(&self, rows: &mut [Row]) -> Result<Money> {
         let total = self.budget.map_or(rows.iter().map(|row| row.current).sum(), in_cents);
-        // A campaign that follows demand gets no more from a larger budget, but bears its part of a cut.
-        let is_cut = total < rows.iter().map(|row| row.current).sum();
-        let takes_part = |row: &Row| !row.is_held || (row.follows_demand && is_cut);
-        let free = total - rows.iter().filter(|row| !takes_part(row)).map(|row| row.current).sum();
-        let weights: Vec<f64> = rows.iter().filter(|row| takes_part(row)).map(|row| row.current.to_f64()).collect();
-        for (row, cents) in
-            rows.iter_mut().filter(|row| takes_part(row)).zip(money::split(free.0.max(0) / CENT, &weights))
-        {
-            let room = Money(if row.is_held { 0 } else { (cents as f64 * self.most_change) as i128 * CENT });
-            row.usual = Money(cents * CENT);
-            (row.least, row.most) = (row.usual - room, row.usual + room);
+        let today: Vec<(Money, Freedom)> = rows.iter().map(|row| (row.current, row.freedom)).collect();
+        for (row, room) in rows.iter_mut().zip(advice::rooms(&today, total, self.most_change)) {
+            (row.usual, row.least, row.most) = (room.usual, room.least, room.most);
         }
         for (name, limits) in &self.limits {
             let is_meant = |row: &&mut Row| {
@@ -222,7 +208,7 @@ impl Reallocation {
             let (row, fix) = match rows.iter_mut().filter(is_meant).collect::<Vec<_>>().as_mut_slice() {
                 [row] => {
                     (row.least, row.most) = limits.around(row.least, row.most);
-                    if row.is_held {
+                    if row.freedom != Freedom::Free {
                         (row.least, row.most) =
                             (row.usual.clamp(row.least, row.most), row.usual.clamp(row.least, row.most));
                     }
@@ -255,9 +241,12 @@ impl Reallocation {
 
 impl Plan<'_> {
     /// What one row gains by spending `to` in place of `from`, in each draw. A row's draws are the same for any amounts.
+    /// Nothing is claimed for one that follows demand.
     fn draw_gains(&self, index: usize, from: Money, to: Money) -> Vec<f64> {
         let row = &self.rows[index];
-        let Some(level) = row.outlook.level(self.metric).filter(|_| from != to) else { return Vec::new() };
+        let Some(level) = row.outlook.level(self.metric).filter(|_| from != to && row.freedom == Freedom::Free) else {
+            return Vec::new();
+        };
         let mut random = rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(index as u64);
         let (days, spread) = (row.planned.length(), level.relative_variance.ln_1p().sqrt());
         let [from, to] = [from, to].map(|spend| row.outlook.factor(spend.to_f64(), days));
@@ -293,14 +282,20 @@ impl Plan<'_> {
             amounts("change", |row| row.planned.spend - row.current),
             amounts("min_spend", |row| row.least),
             amounts("max_spend", |row| row.most),
-            frame::float_column("elasticity", rows().map(|row| (!row.is_held).then_some(row.outlook.elasticity.0))),
+            frame::float_column(
+                "elasticity",
+                rows().map(|row| (row.freedom == Freedom::Free).then_some(row.outlook.elasticity.0)),
+            ),
             frame::optional_text_column(
                 "note",
                 rows().map(|row| match row.outlook.change_of_pace() {
-                    _ if row.follows_demand => {
-                        Some(format!("held, as its spend follows demand: to test it, {}", advice::SETTLING_TEST))
+                    _ if row.freedom == Freedom::Doubted => {
+                        let reason = format!("its spend follows demand: to test it, {}", advice::SETTLING_TEST);
+                        Some(advice::held_note(&reason, row.planned.spend == row.current))
                     }
-                    _ if row.is_held => Some(format!("held: too few days with {}", self.metric.name())),
+                    _ if row.freedom == Freedom::Fixed => {
+                        Some(format!("held: too few days with {}", self.metric.name()))
+                    }
                     Some(pace) => {
                         let held = row.note.iter().map(|note| format!("; {note}")).collect::<String>();
                         Some(format!("the last week ran at {pace:.1} times this pace{held}"))

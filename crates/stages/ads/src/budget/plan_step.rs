@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use marketkit_core::advice::Freedom;
 use marketkit_core::findings::{Bar, BarGroup, Chart, Exhibit, Findings};
 use marketkit_core::money::Money;
 use marketkit_core::polars::prelude::*;
@@ -38,7 +39,7 @@ pub struct ReallocationStep {
     /// "conversions", "revenue", or "auto" for revenue where every campaign has it.
     #[serde(default)]
     goal: Goal,
-    /// Patterns for the campaigns that are held since their spend follows demand. A `*` stands for any text, and a `!` makes an exception.
+    /// Words in the names of campaigns that are held since their spend follows demand. A `*` stands for any letters, and a `!` makes an exception to those before it.
     #[serde(default = "advice::follows_demand")]
     follows_demand: Vec<String>,
 }
@@ -100,13 +101,20 @@ fn describe(daily: &Daily, plan: &Plan, currency: Option<&str>) -> Findings {
         format!("{} from {} to {}", total.rounded(currency), calendar::spell_day(first), calendar::spell_day(last));
     let [gain, lower, upper] = plan.gain().map(figure);
     findings.headlines.push(match plan.moved() {
-        Money(0) => format!("The proposal spends {budget} in today's split: no move has a chance of {} or more to gain.", percent(advice::MIN_CHANCE)),
+        Money(0) if plan.rows.iter().all(|row| row.freedom != Freedom::Free) => {
+            format!("The proposal spends {budget}, and has no campaign that it may move.")
+        }
+        Money(0) => format!("The proposal spends {budget}, and moves nothing between campaigns: no move has a chance of {} or more to gain.", percent(advice::MIN_CHANCE)),
         moved => format!(
-            "The proposal spends {budget}, and moves {} between campaigns. That should change the {metric} that the platforms report by {gain} (90% interval {lower} to {upper}). Try it as a test: the curves come from past days, not from an experiment.",
+            "The proposal spends {budget}, and moves {} between campaigns. Against the same budget without those moves, that should change the {metric} that the platforms report by {gain} (90% interval {lower} to {upper}). Try it as a test: the curves come from past days, not from an experiment.",
             moved.rounded(currency)
         ),
     });
-    let following = plan.rows.iter().filter(|row| row.follows_demand).map(|row| row.planned.name.spelled());
+    let following = plan
+        .rows
+        .iter()
+        .filter(|row| row.freedom == Freedom::Doubted && row.planned.spend <= row.current)
+        .map(|row| row.planned.name.spelled());
     findings.headlines.extend(advice::held_for_demand(following.collect(), "platforms"));
     if let Some(factor) = total.share_of(current).filter(|factor| !(0.5..=1.5).contains(factor)) {
         findings.warnings.push(format!("The budget is {} times the recent spend for as many days, so the plan and its forecast rest on levels that the data has not seen. Check that `budget` is for the plan's `period`.", figure(factor)));

@@ -259,7 +259,7 @@ pub struct BudgetMovesStep {
     /// How far from the average a return must be under every model, as a share of it.
     #[serde(default = "tenth")]
     margin: f64,
-    /// Patterns for the channels that are held, and left out of the average, since their spend follows demand. A `*` stands for any text, and a `!` makes an exception.
+    /// Words in the names of channels that are held, and left out of the average, since their spend follows demand. A `*` stands for any letters, and a `!` makes an exception to those before it.
     #[serde(default = "advice::follows_demand")]
     follows_demand: Vec<String>,
 }

@@ -56,7 +56,14 @@ fn day(date: holidays_rs::Date) -> Option<NaiveDate> {
 
 /// The public holidays of the country with this code or name.
 pub(crate) fn of_country(name: &str) -> Result<holidays_rs::Calendar> {
-    let code = |name: &str| words::plain(name).parse::<celes::Country>().ok().map(|country| country.alpha2);
+    let code = |name: &str| {
+        Some(words::plain(name))
+            .filter(|name| name != "uk")
+            .unwrap_or("gb".into())
+            .parse::<celes::Country>()
+            .ok()
+            .map(|country| country.alpha2)
+    };
     let is_meant = |country: &&holidays_rs::Country| {
         words::plain(country.name()) == words::plain(name)
             || code(name).is_some_and(|own| Some(own) == code(country.name()))

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use marketkit_core::advice::{Freedom, Room};
 use marketkit_core::money::{self, CENT, Money};
 use marketkit_core::optimiser::{Choice, Optimiser};
 use marketkit_core::polars::prelude::*;
@@ -112,7 +113,7 @@ impl Budget {
         {
             (name, format!("`{name}` is negative or too large"), "give 0 or more")
         } else if self.total.is_some() && self.target_roi.is_some() {
-            ("target_roi", "a plan cannot have both a budget and a target ROI".into(), "give one of them")
+            ("target_roi", "a plan cannot have both a budget and a target ROAS".into(), "give one of them")
         } else {
             return Ok(());
         };
@@ -128,52 +129,48 @@ impl Budget {
             .map(|(name, &limits)| Ok((panel.channel(name)?, limits)))
             .collect::<Result<_>>()
             .map_err(|error| error.about("limits"))?;
-        let paid = || (0..panel.channels.len()).filter(|&channel| panel.channels[channel].is_paid);
-        let spend = |channel: usize| panel.channels[channel].exact_spend(periods.clone());
-        let is_known = |channel: usize| posterior.estimated(channel).is_some() && spend(channel).0 > 0;
-        let sum = |known: bool| {
-            paid().filter(|&channel| is_known(channel) == known).map(|channel| spend(channel).to_f64()).sum::<f64>()
+        let paid: Vec<usize> = (0..panel.channels.len()).filter(|&channel| panel.channels[channel].is_paid).collect();
+        let today = |&channel: &usize| {
+            let spend = panel.channels[channel].exact_spend(periods.clone());
+            let is_known = posterior.estimated(channel).is_some() && spend.0 > 0;
+            let freedom = if posterior.doubts[channel].is_some() { Freedom::Doubted } else { Freedom::Free };
+            (spend, if is_known { freedom } else { Freedom::Fixed })
         };
-        let scale = self.total.map_or(1.0, |total| ((total - sum(false)) / sum(true).max(f64::MIN_POSITIVE)).max(0.0));
-        let seen =
-            |channel: usize| if self.extrapolate { (0.0, f64::INFINITY) } else { panel.seen(channel, periods.clone()) };
-        let at_bound = |bound: fn((f64, f64)) -> f64| {
-            paid().filter(|&channel| is_known(channel)).map(|own| spend(own).to_f64() * bound(seen(own))).sum::<f64>()
-        };
-        let is_seen = (at_bound(|seen| seen.0)..=at_bound(|seen| seen.1)).contains(&(scale * sum(true)));
-        let row = |channel: usize| {
-            let (current, limits) = (spend(channel), own.get(&channel).copied().unwrap_or_default());
-            let seen = seen(channel);
-            let times = |factor: f64| if factor == 1.0 { current } else { Money::from_f64(current.to_f64() * factor) };
-            // The spend seen narrows a channel's room, but never moves it by more than `most_change`. A budget beyond it is refused.
-            let room = (scale * (1.0 - self.most_change).max(0.0), scale * (1.0 + self.most_change));
-            let within = |factor: f64| {
-                let factor = factor.clamp(seen.0, seen.1);
-                times(if is_seen { factor.clamp(room.0, room.1) } else { factor })
-            };
-            let (usual, least, most, note) = match &posterior.doubts[channel] {
-                _ if current.0 == 0 => (current, current, current, Some("held, as it has no spend".into())),
-                Some(doubt) => {
-                    let usual = if is_known(channel) { times(scale) } else { current };
-                    (usual, usual, usual, Some(format!("held, as {}", doubt.reason)))
-                }
-                None => (times(scale), within(room.0), within(room.1), None),
-            };
-            let (least, most) = limits.around(least, most);
-            let usual = usual.clamp(least, most);
-            if usual != current && !is_known(channel) {
-                return Err(Error::failed(format!(
-                    "the limits move {}, whose effect is not known",
-                    quoted(&panel.channels[channel].name)
-                ))
-                .fix("remove its limits, and plan its spend apart")
-                .about("limits"));
+        let today: Vec<(Money, Freedom)> = paid.iter().map(today).collect();
+        let total = self.total.map_or(today.iter().map(|own| own.0).sum(), Money::from_f64);
+        let seen = |(&channel, &(spend, freedom)): (&usize, &(Money, Freedom))| {
+            let (least, most) = panel.seen(channel, periods.clone());
+            let times = |factor: f64| if factor == 1.0 { spend } else { Money::from_f64(spend.to_f64() * factor) };
+            match freedom {
+                Freedom::Fixed => (spend, spend),
+                _ if self.extrapolate => (Money(0), Money::from_f64(1e15)),
+                _ => (times(least), times(most)),
             }
+        };
+        let seen: Vec<(Money, Money)> = paid.iter().zip(&today).map(seen).collect();
+        let is_seen = (seen.iter().map(|own| own.0).sum()..=seen.iter().map(|own| own.1).sum()).contains(&total);
+        let row = |(index, room): (usize, Room)| {
+            let (channel, (current, freedom), seen) = (paid[index], today[index], seen[index]);
+            // The spend seen narrows a channel's room, but does not move it. A budget beyond all that was seen is refused.
+            let within = |amount: Money| {
+                let amount = amount.clamp(seen.0, seen.1);
+                if is_seen { amount.clamp(room.least, room.most) } else { amount }
+            };
+            let limits = own.get(&channel).copied().unwrap_or_default();
+            let (least, most) = limits.around(within(room.least), within(room.most));
+            let (name, usual) = (panel.channels[channel].name.clone(), room.usual.clamp(least, most));
+            if usual != current && freedom == Freedom::Fixed {
+                return Err(Error::failed(format!("the limits move {}, whose effect is not known", quoted(&name)))
+                    .fix("remove its limits, and plan its spend apart")
+                    .about("limits"));
+            }
+            let doubt = posterior.doubts[channel].as_ref().map(|doubt| doubt.reason.as_str());
+            let reason = if current.0 == 0 { Some("it has no spend") } else { doubt };
+            let note = reason.map(|reason| advice::held_note(reason, usual == current));
             let (least, most) = if note.is_some() { (usual, usual) } else { (least, most) };
-            let name = panel.channels[channel].name.clone();
             Ok(Row { name, channel, current, planned: current, least, most, usual, note })
         };
-        paid().map(row).collect()
+        advice::rooms(&today, total, self.most_change).into_iter().enumerate().map(row).collect()
     }
 
     /// The plan spends its budget to the cent. Where today's spend meets the same limits, it is never expected to do worse.

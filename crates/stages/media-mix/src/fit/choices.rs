@@ -23,11 +23,10 @@ pub enum Sign {
     Negative,
 }
 
-/// All search is bought by the click, so its spend follows demand as brand search's does.
+/// All search is bought by the click, so its spend follows demand. In a media mix, `brand` alone is mostly advertising for awareness.
 pub(super) fn follows_demand() -> Vec<String> {
-    let search = ["*search*", "sem*", "*sem", "*ppc*", "*shopping*", "*pmax*", "*performance max*", "*google ads*"];
-    let wanted = advice::FOLLOWS_DEMAND.into_iter().filter(|pattern| !pattern.contains("brand"));
-    search.into_iter().chain(wanted).map(String::from).collect()
+    let search = ["search*", "paidsearch", "sem", "ppc", "shopping", "pmax", "performance max", "google ads"];
+    search.into_iter().chain(advice::HARVESTING).map(String::from).collect()
 }
 
 /// Before the data, the chance that demand drives both a channel's spend and the KPI. Flights are planned ahead.

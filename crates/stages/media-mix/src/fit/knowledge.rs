@@ -37,8 +37,10 @@ impl LiftTest {
         let fault = match self {
             Self { standard_error, .. } if *standard_error <= 0.0 => "`standard_error` is not above 0",
             Self { spend: Some(0.0), .. } => "`spend` is 0",
-            Self { spend: Some(..0.0), lift, standard_error, .. } if *lift > 2.0 * standard_error => {
-                "it says that less spend brought clearly more, though a loss is a negative `lift`"
+            Self { spend, lift, standard_error, .. }
+                if spend.map_or(1.0, f64::signum) * lift < -3.0 * standard_error =>
+            {
+                "it says that more spend brings clearly less. For spend that was withheld, `spend` and `lift` are both negative"
             }
             Self { start, end, .. } if end < start => "it ends before it starts",
             _ => return Ok(()),

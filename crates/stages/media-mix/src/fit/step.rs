@@ -39,7 +39,7 @@ pub struct FitStep {
     /// Experiments that the fit must also agree with.
     #[serde(default)]
     lift_tests: Vec<LiftTest>,
-    /// Patterns for the channels whose spend is likely to follow demand. A `*` stands for any text.
+    /// Words in the names of channels whose spend is likely to follow demand. A `*` stands for any letters.
     #[serde(default = "follows_demand")]
     follows_demand: Vec<String>,
     /// For a control, "positive" or "negative": which way the KPI goes when it rises.

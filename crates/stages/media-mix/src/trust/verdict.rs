@@ -121,7 +121,10 @@ impl VerdictStep {
         let priors = if doubted.is_empty() {
             "The data, with any ranges and lift tests that you gave, sets every channel's effect.".into()
         } else {
-            format!("The data does not set the effect of {}. The plan leaves that spend as it is.", list(&doubted))
+            format!(
+                "The data does not set the effect of {}. The plan holds that spend as far as the budget allows.",
+                list(&doubted)
+            )
         };
         Ok(vec![
             Test::new("convergence", number("converged") != 1.0, false, mixing),
