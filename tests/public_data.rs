@@ -186,7 +186,7 @@ fn the_demos_of_robyn_and_meridian_run_to_a_report() {
     let robyn = "--set kpi=revenue --set channels=*_S --set exposures=facebook_S:facebook_I,search_S:search_clicks_P --set organic=newsletter --set controls=competitor_sales_B,events";
     let meridian = "--set kpi=conversions --set value=revenue_per_conversion --set channels=*_spend --set exposures=*_spend:*_impression --set organic=Organic* --set controls=*_control,Promo";
     for shop in [media_mix("robyn_weekly", robyn), media_mix("meridian_national", meridian)] {
-        assert_has(&shop.read("reports/index.html"), &["Whether to trust it", "Return on investment"]);
+        assert_has(&shop.read("reports/index.html"), &["Whether to trust it", "Incremental ROAS"]);
         assert_eq!(shop.value("select count(*) from channel_roi where lower <= mean and mean <= upper"), "5");
         // No truth is published, so either verdict may be right; the plan must follow it.
         let planned = if shop.value("select bool_or(stops_advice) from verdict") == "true" { "0," } else { "5,true" };
