@@ -168,7 +168,7 @@ fn describe_roi(posterior: &Posterior, rois: &[Roi], currency: Option<&str>) -> 
         }
     };
     let caption = format!(
-        "What each unit spent has brought in {unit}, with 90% intervals. Where to spend more depends on the next unit, which brings less."
+        "What each unit spent has brought in {unit}, with 90% intervals. Where to spend more depends on the next unit, which usually brings less."
     );
     findings.exhibits.extend(
         (!rois.is_empty()).then(|| {
