@@ -82,8 +82,12 @@ pub fn rooms(today: &[(Money, Freedom)], total: Money, most_change: f64) -> Vec<
     let forced = (rest - spare).share_of(doubted).unwrap_or(0.0).max(lowest);
     let of_doubted = if scale <= 1.0 { scale } else { forced.clamp(1.0, scale) };
     let of_free = (rest - times(doubted, of_doubted)).share_of(free).unwrap_or(1.0);
-    let mut usual: Vec<Money> =
-        today.iter().map(|&(amount, freedom)| times(amount, [of_free, of_doubted, 1.0][freedom as usize])).collect();
+    let scaled = |&(amount, freedom): &(Money, Freedom)| match freedom {
+        Freedom::Free => times(amount, of_free),
+        Freedom::Doubted => times(amount, of_doubted),
+        Freedom::Fixed => amount,
+    };
+    let mut usual: Vec<Money> = today.iter().map(scaled).collect();
     let left = total - usual.iter().copied().sum();
     let movable = (0..today.len()).filter(|&index| today[index].1 != Freedom::Fixed && rest.0 > 0);
     if let Some(largest) = movable.max_by_key(|&index| (today[index].1 == Freedom::Free, usual[index])) {

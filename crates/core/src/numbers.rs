@@ -18,6 +18,11 @@ pub fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
 pub fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
     let mut sorted: Vec<f64> = values.into_iter().collect();
     sorted.sort_unstable_by(f64::total_cmp);
+    quantile_of_sorted(&sorted, share)
+}
+
+/// The [`quantile`] of values that are in order already.
+pub fn quantile_of_sorted(sorted: &[f64], share: f64) -> f64 {
     let place = share * sorted.len().saturating_sub(1) as f64;
     let between = |(below, above): (&f64, &f64)| below + (above - below) * place.fract();
     sorted.get(place.floor() as usize).zip(sorted.get(place.ceil() as usize)).map_or(0.0, between)

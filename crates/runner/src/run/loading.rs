@@ -42,13 +42,16 @@ impl Run<'_> {
         let was_simulated = |source: &String| !project.file.sources[source].simulated.is_empty();
         let real: Vec<&String> =
             job.lineage.iter().filter(|source| !simulated.contains(source) && was_simulated(source)).collect();
-        match (words::list(&simulated), simulated.is_empty(), real.is_empty()) {
-            (_, true, _) => {}
-            (names, _, true) => engine.say(Severity::Info, &format!("simulated data: {names}")),
-            (names, ..) => self.log(
-                Severity::Warning,
-                format!("The job mixes simulated data ({names}) with your own ({}), so its figures mean nothing. Give files for all.", words::list(real)),
-            ),
+        if !simulated.is_empty() {
+            let names = words::list(&simulated);
+            if real.is_empty() {
+                engine.say(Severity::Info, &format!("simulated data: {names}"));
+            } else {
+                self.log(
+                    Severity::Warning,
+                    format!("The job mixes simulated data ({names}) with your own ({}), so its figures mean nothing. Give files for all.", words::list(real)),
+                );
+            }
         }
         // One person's last event must not set the day that every step and the report can see.
         let is_telling = |source: &String| job.lineage.contains(source) && !project.protected.contains(source);

@@ -1,5 +1,6 @@
 //! Rank-normalised R-hat and effective sample sizes (Vehtari, Gelman, Simpson, Carpenter and Bürkner 2021).
 
+use marketkit_core::numbers::quantile_of_sorted;
 use rayon::prelude::*;
 use statrs::distribution::{ContinuousCDF, Normal};
 
@@ -47,10 +48,10 @@ impl Mixing {
             chains.iter().flat_map(|chain| chain[..half].iter().chain(&chain[chain.len() - half..])).copied().collect();
         let mut sorted = chains.concat();
         sorted.sort_unstable_by(f64::total_cmp);
-        let (bulk, median) = (normalised(&split, scores), quantile(&sorted, 0.5));
+        let (bulk, median) = (normalised(&split, scores), quantile_of_sorted(&sorted, 0.5));
         let folded = normalised(&split.iter().map(|draw| (draw - median).abs()).collect::<Vec<_>>(), scores);
         let tail = |share: f64| {
-            let limit = quantile(&sorted, share);
+            let limit = quantile_of_sorted(&sorted, share);
             effective_size(&split.iter().map(|&draw| f64::from(draw <= limit)).collect::<Vec<_>>(), half)
         };
         Self {
@@ -119,11 +120,4 @@ fn effective_size(draws: &[f64], length: usize) -> f64 {
         (time, lag) = (time + 2.0 * least, lag + 2);
     };
     count / (time + last).max(1.0 / count.log10())
-}
-
-/// Interpolated between the draws, which are in order.
-fn quantile(sorted: &[f64], share: f64) -> f64 {
-    let place = share * (sorted.len() - 1) as f64;
-    let (below, above) = (sorted[place.floor() as usize], sorted[place.ceil() as usize]);
-    below + (above - below) * place.fract()
 }

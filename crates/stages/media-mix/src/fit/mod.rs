@@ -88,8 +88,9 @@ impl MediaMix {
         let paid = found.iter().filter(|own| panel.channels[own.effect.channel].is_paid);
         let paid_share = |draw: usize| paid.clone().map(|own| own.shares[draw]).sum();
         let media = Interval::of(&mut (0..positions.len()).map(paid_share).collect::<Vec<f64>>());
+        let pool = samples.mean().split_off(model.layout.pool);
         for ((channel, found), chance_of_demand) in model.channels.iter().zip(&apparent).zip(chances_of_demand) {
-            if let Some(reason) = doubt(&model, channel, &samples, found, chance_of_demand) {
+            if let Some(reason) = doubt(channel, &samples, &pool, found, chance_of_demand) {
                 doubts[channel.plan.channel].get_or_insert(Doubt { reason: reason.into(), is_hopeless: false });
             }
         }
@@ -179,9 +180,10 @@ impl MediaMix {
 /// The model with the events that show before any fit.
 fn with_events(panel: &Panel, holidays: &[Control], mut setup: Setup) -> Result<Model> {
     let model = Model::new(panel, &setup)?;
-    if events::needs_no_fit(&model) {
-        setup.events = events::find(panel, holidays, &model, &sampler::start(&model, 0));
+    if !events::needs_no_fit(&model) {
+        return Ok(model);
     }
+    setup.events = events::find(panel, holidays, &model, &sampler::start(&model, 0));
     Model::new(panel, &setup)
 }
 
@@ -190,15 +192,14 @@ fn posterior(panel: &Panel, found: Vec<Found>, doubts: &[Option<Doubt>]) -> Post
     Posterior { panel: panel.clone(), effects, doubts: doubts.to_vec() }
 }
 
-/// Why a channel's estimate is not to be acted on.
+/// Why a channel's estimate is not to be acted on. `pool` has the means of what the channels share.
 fn doubt(
-    model: &Model,
     channel: &model::Channel,
     samples: &Samples,
+    pool: &[f64],
     found: &Found,
     chance_of_demand: f64,
 ) -> Option<&'static str> {
-    let prior_width = || channel.prior.width(&samples.mean()[model.layout.pool..]);
     if !samples.has_converged() {
         Some(NOT_CONVERGED)
     } else if channel.plan.prior.is_some() || !channel.plan.tests.is_empty() {
@@ -206,7 +207,7 @@ fn doubt(
     } else if chance_of_demand > 0.5 {
         Some(FOLLOWS_DEMAND)
     } else {
-        let is_wide = Interval::of(&mut found.shares.clone()).width() >= prior_width();
+        let is_wide = Interval::of(&mut found.shares.clone()).width() >= channel.prior.width(pool);
         is_wide.then_some("the data adds little to the prior")
     }
 }
