@@ -20,7 +20,7 @@ fn a_move_that_is_not_likely_to_pay_is_held_and_the_rest_planned_again() {
     };
     let total = |splits: &Optimiser| splits.range().contains(&money(300.0)).then_some(money(300.0));
     let returns = |index: usize, spend: Money| draws[index].map(|each| each * (spend.to_f64() - 100.0)).into();
-    let plan = advice::split(draws.iter().map(choice).collect(), &[money(100.0); 3], total, returns).unwrap();
+    let plan = advice::split(draws.iter().map(choice).collect(), &[money(100.0); 3], None, total, returns).unwrap();
     assert_eq!(plan.iter().map(|own| own.amount).collect::<Vec<_>>(), [110.0, 100.0, 90.0].map(money));
     assert_has(plan[1].note.as_ref().unwrap(), &["a raise would pay with a chance of only 40%"]);
     assert!(plan[0].note.is_none() && plan[2].note.is_none());
@@ -179,4 +179,13 @@ fn simulated_figures_are_marked_and_never_stand_beside_real_ones() {
     shop.write("data/orders.csv", own);
     shop.ok("run");
     assert!(!shop.read("reports/index.html").contains(MARK));
+}
+
+#[test]
+fn new_money_must_pay_for_itself_where_the_plan_chooses_its_total() {
+    use marketkit::core::advice::{Move, chances};
+    let raise = [Move { spend: 10.0, returns: vec![5.0, 9.0, 11.0, 30.0] }];
+    assert_eq!(chances(&raise, Some(1.0)), [0.5]);
+    assert_eq!(chances(&raise, Some(0.8)), [0.75]);
+    assert_eq!(chances(&raise, None), [1.0]);
 }

@@ -610,3 +610,21 @@ fn budget_moves_only_where_every_model_agrees() {
     assert_eq!(moves(tiny)[0], "Bad,0.00,too few conversions to tell");
     assert_eq!(moves(returns.lazy().filter(col("model").eq(lit("x"))))[0], "Bad,0.00,one model has none to agree with");
 }
+
+/// With equal spend and many conversions, a move pays with the chance Φ(ln(better / worse) / (0.5 √2)).
+#[test]
+fn a_budget_move_needs_the_same_chance_as_in_any_plan() {
+    let changes = |better: i32, worse: i32| {
+        let credit = df!(
+            "model" => ["x", "x", "y", "y"],
+            "channel" => ["A", "B", "A", "B"],
+            "conversions" => [better, worse, better, worse],
+            "value" => [better, worse, better, worse],
+        );
+        let returns = returns(credit.unwrap(), df!("channel" => ["A", "B"], "spend" => [100, 100]).unwrap()).unwrap();
+        lines(&BudgetMoves::new().suggest(returns).unwrap().select(["change"]).unwrap())
+    };
+    // 62% and 72%.
+    assert_eq!(changes(111_000, 89_000), ["0.00", "0.00"]);
+    assert_eq!(changes(120_000, 80_000), ["10.00", "-10.00"]);
+}

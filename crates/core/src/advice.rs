@@ -127,16 +127,17 @@ pub fn held_for_demand(names: Vec<String>, witnesses: &str) -> Option<String> {
 
 /// A change in one channel's spend, from its part of the budget under today's mix.
 #[derive(Clone, Debug, Default)]
-struct Move {
+pub struct Move {
     /// Negative for a cut.
-    spend: f64,
+    pub spend: f64,
     /// The change in its return, in each draw.
-    returns: Vec<f64>,
+    pub returns: Vec<f64>,
 }
 
 /// For each of `moves`, the chance that it pays: that a unit brings more there than where the plan takes it from, or
-/// less than where the plan puts it. It is 1 where nothing moves the other way, since the budget or the target then asks for it.
-fn chances(moves: &[Move]) -> Vec<f64> {
+/// less than where the plan puts it. New money must bring more than `break_even` a unit, where the plan chooses its own
+/// total. Any other move with none the other way has a chance of 1, since the budget or the target asks for it.
+pub fn chances(moves: &[Move], break_even: Option<f64>) -> Vec<f64> {
     let per_unit = |sign: f64| {
         let side = || moves.iter().filter(move |own| own.spend * sign > 0.0);
         let (spend, mut sums) = (side().map(|own| own.spend).sum::<f64>(), Vec::new());
@@ -146,7 +147,10 @@ fn chances(moves: &[Move]) -> Vec<f64> {
         }
         sums
     };
-    let (of_raises, of_cuts) = (per_unit(1.0), per_unit(-1.0));
+    let (of_raises, mut of_cuts) = (per_unit(1.0), per_unit(-1.0));
+    if let Some(break_even) = break_even.filter(|_| of_cuts.is_empty()) {
+        of_cuts = vec![break_even; of_raises.len()];
+    }
     let chance = |own: &Move| {
         let others = if own.spend > 0.0 { &of_cuts } else { &of_raises };
         let pays = own.returns.iter().zip(others).map(|(gain, price)| f64::from(*gain > price * own.spend));
@@ -168,10 +172,11 @@ pub struct Advised {
 /// rest planned again, until all pass or limits leave no other way.
 ///
 /// `total` gives the budget for some choices, or `None` if they cannot meet it. `returns` gives the change in one choice's
-/// return from its usual amount to another, in each draw.
+/// return from its usual amount to another, in each draw. `break_even` is that of [`chances`].
 pub fn split(
     mut choices: Vec<Choice>,
     usual: &[Money],
+    break_even: Option<f64>,
     total: impl Fn(&Optimiser) -> Option<Money>,
     mut returns: impl FnMut(usize, Money) -> Vec<f64>,
 ) -> Option<Vec<Advised>> {
@@ -190,7 +195,8 @@ pub fn split(
             }
         }
         let is_doubtful = |&(chance, index): &(f64, usize)| chance < MIN_CHANCE && !is_tried[index];
-        let mut doubtful: Vec<(f64, usize)> = chances(&moves).into_iter().zip(0..).filter(is_doubtful).collect();
+        let mut doubtful: Vec<(f64, usize)> =
+            chances(&moves, break_even).into_iter().zip(0..).filter(is_doubtful).collect();
         if doubtful.is_empty() {
             break;
         }

@@ -179,7 +179,8 @@ impl Reallocation {
         let usual: Vec<Money> = plan.rows.iter().map(|row| row.usual.clamp(row.least, row.most)).collect();
         let fixed = |splits: &Optimiser| splits.range().contains(&total).then_some(total);
         let moved = |index: usize, spend: Money| plan.draw_gains(index, usual[index], spend);
-        let advised = advice::split(plan.rows.iter().map(choice).collect(), &usual, fixed, moved).unwrap_or_default();
+        let advised =
+            advice::split(plan.rows.iter().map(choice).collect(), &usual, None, fixed, moved).unwrap_or_default();
         for (index, advised) in advised.into_iter().enumerate() {
             let gains = plan.draw_gains(index, plan.rows[index].usual, advised.amount);
             plan.gains.resize(gains.len().max(plan.gains.len()), 0.0);

@@ -10,12 +10,16 @@ use marketkit_core::{
     Context, Error, Field, FieldType, Input, Outcome, Outputs, Result, Schemas, Scope, Stage, StageConfig, Tables, Tz,
     advice, frame, typed_fields,
 };
+use rand_distr::{Distribution, StandardNormal};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Credited, Credits, SHOWN_CHANNELS, credit_fields, extremes, showing};
 
 const TENTH: f64 = 0.1;
+const DRAWS: usize = 4_000;
+/// Credit is not effect. With this spread in logs, the next unit's return is from half to double the credited one in five cases of six.
+const CREDIT_DOUBT: f64 = 0.5;
 
 /// Suggests moving part of the spend from channels that every model puts below the average return to those that every model puts above it.
 #[derive(Clone, Debug)]
@@ -36,6 +40,7 @@ enum Verdict {
     ByValueAlone,
     OneModel,
     FollowsDemand,
+    Unlikely,
 }
 
 impl Verdict {
@@ -49,6 +54,7 @@ impl Verdict {
             Self::ByValueAlone => "off the average by value, but not by conversions",
             Self::OneModel => "one model has none to agree with",
             Self::FollowsDemand => "overstated, as its spend follows demand",
+            Self::Unlikely => "too near the others' for a move to be likely to pay",
         }
     }
 }
@@ -59,6 +65,8 @@ struct Move {
     verdict: Verdict,
     /// The least and the most, among the models, of its return over that of all paid channels.
     relative_return: (f64, f64),
+    /// Draws of what one more unit brings, on that scale.
+    marginal_returns: Vec<f64>,
     change: Money,
 }
 
@@ -127,6 +135,7 @@ impl BudgetMoves {
             (compared().map(|(channel, _)| spend[channel.as_str()]).sum::<Money>(), totals(earned));
         let all_conversions = totals(|own| own.conversions);
         let fewest_conversions = all_conversions.iter().copied().min().unwrap_or_default().to_f64();
+        let mut random = crate::random(0);
         let judge = |(channel, own): (&String, &Vec<Credited>)| {
             let spend = spend[channel.as_str()];
             let share = spend.to_f64() / all_spend.to_f64();
@@ -165,15 +174,35 @@ impl BudgetMoves {
                 (false, false) => Verdict::Disputed,
                 _ => Verdict::TooFew,
             };
-            Move { channel: channel.clone(), spend, verdict, relative_return: (lowest, highest), change: Money(0) }
+            let draw = |(relative, own): (&f64, &Credited)| {
+                let spread = (CREDIT_DOUBT.powi(2) + own.conversions.to_f64().max(1.0).recip()).sqrt();
+                let error: f64 = StandardNormal.sample(&mut random);
+                relative * (spread * error).exp()
+            };
+            let marginal_returns = relative.iter().zip(own).cycle().take(DRAWS).map(draw).collect();
+            let relative_return = (lowest, highest);
+            Move { channel: channel.clone(), spend, verdict, relative_return, marginal_returns, change: Money(0) }
         };
         let mut moves: Vec<Move> = credits.channels.iter().map(judge).collect();
+        loop {
+            self.shift(&mut moves);
+            match least_likely(&moves) {
+                Some((index, chance)) if chance < advice::MIN_CHANCE => moves[index].verdict = Verdict::Unlikely,
+                _ => break,
+            }
+        }
+        moves.sort_by_key(|own| std::cmp::Reverse((own.change.0 != 0, own.change, own.spend)));
+        Ok(moves)
+    }
 
+    /// Sets each change: from the channels below the average to those above it, shared by spend.
+    fn shift(&self, moves: &mut [Move]) {
         let side = |verdict: Verdict| {
             moves.iter().map(|own| if own.verdict == verdict { own.spend.to_f64() } else { 0.0 }).collect::<Vec<f64>>()
         };
         let (gaining, losing) = (side(Verdict::Above), side(Verdict::Below));
         let cents = (gaining.iter().sum::<f64>().min(losing.iter().sum()) * self.most_change * 100.0 + 1e-6) as i128;
+        moves.iter_mut().for_each(|own| own.change = Money(0));
         if cents > 0 {
             for (own, (gained, lost)) in
                 moves.iter_mut().zip(money::split(cents, &gaining).zip(money::split(cents, &losing)))
@@ -181,9 +210,17 @@ impl BudgetMoves {
                 own.change = Money((gained - lost) * CENT);
             }
         }
-        moves.sort_by_key(|own| std::cmp::Reverse((own.change.0 != 0, own.change, own.spend)));
-        Ok(moves)
     }
+}
+
+/// The place of the move that is least likely to pay, and its chance.
+fn least_likely(moves: &[Move]) -> Option<(usize, f64)> {
+    let drawn = |own: &Move| {
+        let spend = own.change.to_f64();
+        advice::Move { spend, returns: own.marginal_returns.iter().map(|marginal| marginal * spend).collect() }
+    };
+    let chances = advice::chances(&moves.iter().map(drawn).collect::<Vec<_>>(), None);
+    chances.into_iter().enumerate().min_by(|a, b| a.1.total_cmp(&b.1))
 }
 
 fn fields() -> Vec<Field> {
@@ -213,6 +250,7 @@ fn describe(moves: &[Move], most_change: f64, currency: Option<&str>) -> Finding
         if names.len() > 4 { format!("{} channels", names.len()) } else { list(names) }
     };
     findings.headlines.push(match moves.iter().map(|own| own.change.max(Money(0))).sum() {
+        Money(0) if moves.iter().any(|own| own.verdict == Verdict::Unlikely) => format!("No budget move is suggested: the channels' returns are too close for one to pay with a chance of {}.", percent(advice::MIN_CHANCE)),
         Money(0) => "No budget move is suggested: the models do not all agree on both a channel to take from and one to give to.".into(),
         moved => format!("Every model supports moving {} from {} to {}. Try it as a test, since the next unit spent earns less than the average one.", moved.rounded(currency), side(-1), side(1)),
     });
@@ -270,7 +308,7 @@ fn tenth() -> f64 {
 
 impl StageConfig for BudgetMovesStep {
     const NAME: &'static str = "budget_moves";
-    const REVISION: u32 = 2;
+    const REVISION: u32 = 3;
     const EXAMPLE: &'static str = "input = \"channel_returns\"\nmost_change = 0.2";
 }
 

@@ -216,7 +216,8 @@ impl Budget {
             posterior.effect(row.channel).map_or(Vec::new(), returns).iter().map(|both| both[1] - both[0]).collect()
         };
         let usual: Vec<Money> = rows.iter().map(|row| row.usual).collect();
-        let advised = advice::split(choices.clone(), &usual, total, moved).ok_or_else(|| {
+        let break_even = self.target_roi.filter(|_| panel.is_money()).map(|target| target.min(1.0));
+        let advised = advice::split(choices.clone(), &usual, break_even, total, moved).ok_or_else(|| {
             let length = marketkit_core::words::counted(periods.len(), panel.period.noun());
             self.out_of_reach(&Optimiser::new(&choices), fixed, unknown, &length)
         })?;

@@ -56,7 +56,7 @@ fn default_change() -> f64 {
 
 impl StageConfig for BudgetStep {
     const NAME: &'static str = "media_budget";
-    const REVISION: u32 = 3;
+    const REVISION: u32 = 4;
     const EXAMPLE: &'static str = "input = \"media_draws\"\ncalendar = \"media_calendar\"\nchecks = \"channel_checks\"\nlast = \"13 weeks\"\noutcome = \"plan_outcome\"";
 }
 
