@@ -77,7 +77,7 @@ pub fn day_of(instant: i64, timezone: Tz) -> NaiveDate {
 }
 
 /// An instant as local clocks show it, with their offset: `2025-01-31 09:30:00+01:00`.
-pub fn spell(instant: i64, timezone: Tz) -> String {
+pub fn format_time(instant: i64, timezone: Tz) -> String {
     local(instant, timezone).map(|time| time.format("%Y-%m-%d %H:%M:%S%.f%:z").to_string()).unwrap_or_default()
 }
 
@@ -117,7 +117,7 @@ pub fn day_from_number(number: i32) -> Option<NaiveDate> {
 }
 
 /// `2025-01-31`, from a day's number.
-pub fn spell_day(number: i32) -> String {
+pub fn format_day(number: i32) -> String {
     day_from_number(number).unwrap_or_default().to_string()
 }
 

@@ -22,6 +22,10 @@ pub fn parse<T: DeserializeOwned>(value: Value) -> Result<T> {
     })
 }
 
+pub(crate) fn missing(name: &str) -> Error {
+    Error::usage(format!("the parameter `{name}` is missing")).fix(format!("add `{name} = …`"))
+}
+
 /// Serde's messages put names in backticks: the offending one first, then those it expected.
 fn reword(message: &str, key: &str) -> Error {
     let names: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
@@ -32,9 +36,7 @@ fn reword(message: &str, key: &str) -> Error {
         Some((name, known)) if message.starts_with("unknown variant") => {
             Error::usage(format!("`{key}` cannot be `{name}`")).fix(words::suggest(name, known))
         }
-        Some((name, _)) if message.starts_with("missing field") => {
-            Error::usage(format!("the parameter `{name}` is missing")).fix(format!("add `{name} = …`"))
-        }
+        Some((name, _)) if message.starts_with("missing field") => missing(name),
         _ => {
             let (found, expected) = message.split_once(", expected ").unwrap_or((message, "another value"));
             let expected = match expected {

@@ -3,7 +3,7 @@
 use parking_lot::Mutex;
 use polars::prelude::*;
 
-use crate::{Error, Result, calendar, money, words};
+use crate::{Cancellation, Error, Result, calendar, money, words};
 
 /// The load that a source's row came from.
 pub const FILE_COLUMN: &str = "_file";
@@ -20,7 +20,18 @@ pub const HIDDEN_COLUMNS: [&str; 5] = [ASIDE_COLUMN, FILE_COLUMN, LINE_COLUMN, A
 
 /// Runs a plan in batches, so that memory follows the size of the result and not of the input.
 pub fn collect(plan: LazyFrame) -> Result<DataFrame> {
+    Cancellation::current().check()?;
     Ok(plan.collect_with_engine(Engine::Streaming)?.unwrap_single())
+}
+
+/// The same rows, from a plan that fails at its next batch once this thread's work is [cancelled](Cancellation).
+pub fn cancellable(plan: LazyFrame) -> LazyFrame {
+    let cancellation = Cancellation::current();
+    if !cancellation.is_possible() {
+        return plan;
+    }
+    let check = move |batch| cancellation.check().map(|()| batch).map_err(|error| polars_err!(ComputeError: "{error}"));
+    plan.map(check, OptFlags::default() | OptFlags::STREAMING, None, Some("cancellable"))
 }
 
 /// Gives each batch of a plan's result to `take`, one at a time, and returns the state that it leaves.
@@ -31,11 +42,11 @@ pub fn fold_batches<S: Send + 'static>(
     take: impl Fn(&mut S, DataFrame) -> Result<()> + Send + Sync + 'static,
 ) -> Result<S> {
     let shared = Arc::new(Mutex::new(Ok(state)));
-    let own = Arc::clone(&shared);
+    let (own, cancellation) = (Arc::clone(&shared), Cancellation::current());
     // The error is kept here, since Polars would wrap it.
     let callback = PlanCallback::new(move |batch: DataFrame| {
         let mut state = own.lock();
-        if let Ok(Err(error)) = state.as_mut().map(|state| take(state, batch)) {
+        if let Ok(Err(error)) = state.as_mut().map(|state| cancellation.check().and_then(|()| take(state, batch))) {
             *state = Err(error);
         }
         Ok(state.is_err())
@@ -171,7 +182,7 @@ pub fn text(value: &AnyValue) -> Option<String> {
         AnyValue::Decimal(value, _, scale) => money::decimal_text(*value, *scale),
         AnyValue::Float64(value) => format!("{value:?}"),
         AnyValue::Datetime(instant, TimeUnit::Microseconds, Some(zone)) => {
-            calendar::spell(*instant, zone.parse().ok()?)
+            calendar::format_time(*instant, zone.parse().ok()?)
         }
         AnyValue::DatetimeOwned(instant, unit, zone) => text(&AnyValue::Datetime(*instant, *unit, zone.as_deref()))?,
         other => other.get_str().map_or_else(|| other.to_string(), str::to_owned),

@@ -12,11 +12,12 @@
 
 #![warn(missing_docs)]
 
-pub mod advice;
 pub mod calendar;
+mod cancel;
 pub mod codes;
 pub mod config;
 pub mod consent;
+mod context;
 pub mod currency;
 mod error;
 mod field;
@@ -24,14 +25,14 @@ pub mod findings;
 pub mod frame;
 pub mod lineage;
 pub mod money;
-pub mod numbers;
-pub mod optimiser;
 mod pass;
 pub mod plot;
 pub mod privacy;
 mod span;
 mod stage;
+mod step;
 mod table_ref;
+mod tables;
 pub mod threads;
 mod variable;
 pub mod words;
@@ -40,13 +41,14 @@ pub use chrono;
 pub use chrono_tz::Tz;
 pub use polars;
 
+pub use cancel::Cancellation;
+pub use context::{Context, Model};
 pub use error::{Error, Fault, Position, Result};
 pub use field::{Field, FieldType, require_fields, typed_fields};
 pub use pass::{Pass, note};
 pub use span::{Span, Stride};
-pub use stage::{
-    Context, Input, Model, Outcome, Outputs, Schemas, Scope, Section, Stage, StageConfig, StageKind, Tables,
-    side_tables,
-};
+pub use stage::{Input, Outcome, Properties, Scope, Section, Stage, StageConfig, TableParameter, TableRole};
+pub use step::{StageKind, StageStep};
 pub use table_ref::{TableRef, Version};
+pub use tables::{IntoFrame, Outputs, Schemas, Tables};
 pub use variable::Variable;

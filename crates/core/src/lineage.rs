@@ -93,7 +93,7 @@ impl ColumnLineage {
 
     /// The same values, in another spelling or picked from among several rows.
     #[must_use]
-    pub fn respelled(&self) -> Self {
+    pub fn reformatted(&self) -> Self {
         Self { copy_of: None, ..self.clone() }
     }
 
@@ -220,7 +220,7 @@ pub fn by_name<S: Stage + ?Sized>(
 ) -> Result<Outputs<Lineage>> {
     let (mut tables, mut fields) = (Vec::new(), Vec::new());
     for input in stage.inputs()? {
-        let table = inputs.get(&input.table)?;
+        let Some(table) = inputs.optional(&input.table) else { continue };
         fields.extend(input.fields.iter().map(|field| table.column(&field.name)));
         tables.push(table);
     }

@@ -1,4 +1,4 @@
-//! The parts of a stage that alternates between work on each key and work on everything.
+//! The parts of a stage's work, each of which says how it can be split.
 
 use polars::prelude::*;
 use serde::Serialize;
@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use crate::{Context, Error, Result, Scope, Tables, frame};
 
 type Work<'a> = Box<dyn Fn(&Tables<LazyFrame>, &Context) -> Result<Tables<LazyFrame>> + 'a>;
+type Merge<'a> = Box<dyn Fn(LazyFrame, &Context) -> Option<LazyFrame> + 'a>;
 
 /// One of [`Stage::passes`](crate::Stage::passes). Its work sees the step's inputs and the tables of earlier passes,
 /// and returns new tables. Their names start with `#`, which no table of a project does.
@@ -20,24 +21,45 @@ pub struct Pass<'a> {
     pub whole: Vec<(String, u32)>,
     /// What it does.
     pub work: Work<'a>,
+    /// See [`Pass::merging`].
+    pub merge: Option<Merge<'a>>,
 }
 
 impl<'a> Pass<'a> {
+    /// The table of a [mergeable](Pass::merging) pass.
+    pub const MERGED: &'static str = "#totals";
+
     /// A pass that reads no table yet.
     pub fn new(scope: Scope, work: impl Fn(&Tables<LazyFrame>, &Context) -> Result<Tables<LazyFrame>> + 'a) -> Self {
-        Self { scope, split: Vec::new(), whole: Vec::new(), work: Box::new(work) }
+        Self { scope, split: Vec::new(), whole: Vec::new(), work: Box::new(work), merge: None }
     }
 
     /// Adds a table that the scope is about.
-    pub fn over(mut self, table: &str, bytes_a_row: u32) -> Self {
-        self.split.push((table.into(), bytes_a_row));
+    pub fn over(mut self, table: &str, bytes_per_row: u32) -> Self {
+        self.split.push((table.into(), bytes_per_row));
         self
     }
 
     /// Adds a table that is needed whole.
-    pub fn with(mut self, table: &str, bytes_a_row: u32) -> Self {
-        self.whole.push((table.into(), bytes_a_row));
+    pub fn with(mut self, table: &str, bytes_per_row: u32) -> Self {
+        self.whole.push((table.into(), bytes_per_row));
         self
+    }
+
+    /// For a stage's only pass, if it is by key over the main input and returns just [`Pass::MERGED`]. That table is then
+    /// kept from run to run, and only the keys that changed are redone. `merge` combines its rows from earlier and from
+    /// added input rows, where that equals working on them together, so that no old row is read.
+    pub fn merging(self, merge: impl Fn(LazyFrame, &Context) -> Option<LazyFrame> + 'a) -> Self {
+        Self { merge: Some(Box::new(merge)), ..self }
+    }
+
+    /// `tables` with those that each of `passes` makes in turn, on all rows at once.
+    pub fn run_all(passes: &[Self], mut tables: Tables<LazyFrame>, context: &Context) -> Result<Tables<LazyFrame>> {
+        for pass in passes {
+            let made = (pass.work)(&tables, context)?;
+            tables.0.extend(made.0);
+        }
+        Ok(tables)
     }
 }
 

@@ -41,14 +41,14 @@ pub struct Plot {
 
 impl Plot {
     /// As many as colours can tell apart.
-    pub const MOST_SERIES: usize = 8;
+    pub const MAX_SERIES: usize = 8;
 
     /// Of too many series, those that reach highest are kept.
     pub fn over_numbers(mut series: Vec<Series>) -> Self {
         let (given, top) = (series.len(), |series: &Series| series.all().map(|point| point.1).fold(0.0, f64::max));
-        if given > Self::MOST_SERIES {
+        if given > Self::MAX_SERIES {
             series.sort_by(|a, b| top(b).total_cmp(&top(a)));
-            series.truncate(Self::MOST_SERIES);
+            series.truncate(Self::MAX_SERIES);
         }
         Self { series, given, is_over_days: false }
     }
@@ -100,7 +100,7 @@ impl Plot {
             band: place(&series.band),
         };
         let label = |x: f64| {
-            if self.is_over_days { calendar::spell_day(x as i32) } else { spell(x) }
+            if self.is_over_days { calendar::format_day(x as i32) } else { spell(x) }
         };
         Some(Chart::Lines {
             x_labels: [first, first.midpoint(last), last].map(label).into(),

@@ -1,40 +1,29 @@
-//! The contract between a stage and the runner.
+//! The contract between a stage and whatever runs it.
 
-use std::collections::BTreeMap;
-
-use chrono::NaiveDate;
-use chrono_tz::Tz;
-use polars::prelude::{DataFrame, IntoLazy, LazyFrame, Schema};
+use polars::prelude::{DataFrame, LazyFrame, Schema};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use crate::calendar::Interval;
-use crate::consent::{ConsentRules, StoredOptOuts};
+use crate::consent::ConsentRules;
 use crate::findings::Findings;
 use crate::lineage::{self, Lineage};
-use crate::privacy::{Disclosure, Passage, Secret};
-use crate::{Error, Field, Pass, Result, Variable, config, frame};
+use crate::privacy::{Disclosure, Passage};
+use crate::{Context, Field, Model, Outputs, Pass, Result, Schemas, Tables, frame};
 
-/// A stage with its parameters set: one step of a job.
+/// A stage with its parameters set.
 ///
 /// A stage does no I/O and reads no clock, and its result does not depend on the order of rows or
 /// the number of threads, privacy noise aside. The conformance test holds every listed stage to this.
 pub trait Stage: Send + Sync {
-    /// Checks the parameters, and names the tables and fields that the step reads, main table first.
+    /// Checks the parameters, and names the tables and fields that it reads, main table first.
     fn inputs(&self) -> Result<Vec<Input>>;
-
-    /// The tables written besides the step's own, each as (parameter, table name).
-    fn side_tables(&self) -> Vec<(&'static str, String)> {
-        Vec::new()
-    }
 
     /// What [`Stage::run`] will write, given inputs that have the declared fields. By default, it is run without rows.
     fn schemas(&self, inputs: &Schemas, context: &Context) -> Result<Outputs<Schema>> {
         let empty = inputs.0.keys().map(|table| Ok((table.clone(), inputs.empty(table)?))).collect::<Result<_>>()?;
-        let Outputs { main, side } = self.run(&self.reduce(empty, context)?, context)?.tables;
-        Ok(Outputs { main: frame::schema_of(&main)?, side: side.iter().map(frame::schema_of).collect::<Result<_>>()? })
+        let tables = Pass::run_all(&self.passes(), empty, context)?;
+        self.run(&tables, context)?.tables.try_map(|plan| frame::schema_of(&plan))
     }
 
     /// Where the columns of its tables come from, given their [schemas](Stage::schemas). By default a column that has
@@ -43,71 +32,28 @@ pub trait Stage: Send + Sync {
         lineage::by_name(self, inputs, outputs)
     }
 
-    /// For a step that decides who may be contacted. The runner then records opt-outs, and puts them in its context.
-    fn consent_rules(&self) -> Option<ConsentRules> {
-        None
+    /// What a runner must know of it before it runs.
+    fn properties(&self) -> Properties {
+        Properties::default()
     }
 
-    /// Which rows it must see together. The runner derives increments and shards from it.
-    fn scope(&self) -> Scope {
-        Scope::Global
-    }
-
-    /// Columns in which no two rows of the step's table agree, unless one of them is null.
-    fn unique_key(&self) -> Vec<String> {
-        Vec::new()
-    }
-
-    /// Whether the order of its rows is part of its result, which then cannot be put together from pieces.
-    fn sorts(&self) -> bool {
-        false
-    }
-
-    /// Whether [`Stage::run`] reads the context's interval or as-of day. [`Stage::reduce`] never may.
-    fn depends_on_time(&self) -> bool {
-        false
-    }
-
-    /// For a private step, whose tables may leave the project although its input is protected.
-    fn disclosure(&self) -> Option<Disclosure> {
-        None
-    }
-
-    /// Whether protected rows may pass through it on their way to a private step that bounds each `person`.
-    fn passage(&self, person: &str) -> Option<Passage> {
-        (self.scope() == Scope::Key(vec![person.into()])).then_some(Passage::Computes)
-    }
-
-    /// Whether [`Stage::run`] reads the context's `secret`.
-    fn needs_secret(&self) -> bool {
-        false
-    }
-
-    /// The work that comes before [`Stage::run`] in a global stage, so that most of it can be split.
+    /// Work that comes before [`Stage::run`], in parts that each have a scope of their own. A stage that works on each
+    /// person and then sums up does the first part here.
     fn passes(&self) -> Vec<Pass<'_>> {
         Vec::new()
     }
 
-    /// The per-key first part of a stage whose scope is [`Scope::KeyThenGlobal`], and otherwise its passes in turn.
-    /// [`Stage::run`] gets what this returns.
-    fn reduce(&self, mut inputs: Tables<LazyFrame>, context: &Context) -> Result<Tables<LazyFrame>> {
-        for pass in self.passes() {
-            let made = (pass.work)(&inputs, context)?;
-            inputs.0.extend(made.0);
-        }
-        Ok(inputs)
+    /// Which rows of the main input [`Stage::run`] must see together. Increments and shards follow from it.
+    /// Unless it is global, the findings may count dropped rows, but say nothing else that depends on the rows.
+    fn scope(&self) -> Scope {
+        Scope::Global
     }
 
-    /// Combines rows from [`Stage::reduce`] of earlier and of added input rows, where that equals reducing
-    /// them together. New rows then update the reduction without the old ones being read.
-    fn merge(&self, _reduced: LazyFrame, _context: &Context) -> Option<LazyFrame> {
-        None
-    }
-
-    /// Computes the step's tables. One that is an input as it was given, or all its columns in another order, is not copied.
+    /// Computes its tables, from its inputs and the tables of its passes. One of those that it hands back as it was
+    /// given, or with its columns in another order, is not copied.
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome>;
 
-    /// What `marketkit explain` shows in place of `rows`, which are those of the step's table for one id in `column`.
+    /// What `marketkit explain` shows in place of `rows`, which are those of its own table for one id in `column`.
     /// With nothing, it shows the rows.
     fn explain(
         &self,
@@ -120,21 +66,8 @@ pub trait Stage: Send + Sync {
     }
 }
 
-/// For [`Stage::side_tables`]: those of these parameters that name a table.
-pub fn side_tables<const N: usize>(tables: [(&'static str, &Option<String>); N]) -> Vec<(&'static str, String)> {
-    tables.into_iter().filter_map(|(parameter, table)| Some((parameter, table.clone()?))).collect()
-}
-
-/// A table with a line that says what it is.
-pub struct Section {
-    /// The line.
-    pub title: String,
-    /// The table.
-    pub rows: DataFrame,
-}
-
-/// A stage's parameters as a job file spells them. Doc comments on the type and its fields
-/// become the JSON Schema, `marketkit stages` and the book's reference.
+/// A stage as a job file names it. The struct's fields are its parameters, and the doc comments on both become the
+/// JSON Schema, `marketkit stages` and the book's reference.
 pub trait StageConfig: Stage + DeserializeOwned + JsonSchema + 'static {
     /// What a job file writes after `stage =`.
     const NAME: &'static str;
@@ -142,51 +75,99 @@ pub trait StageConfig: Stage + DeserializeOwned + JsonSchema + 'static {
     const REVISION: u32;
     /// Parameters in TOML, shown in the reference and run by the conformance test.
     const EXAMPLE: &'static str;
+    /// The parameters that name tables. They are not fields of the struct: a [`StageStep`](crate::StageStep) keeps the
+    /// names, and the stage knows each table by its parameter.
+    const TABLES: &'static [TableParameter] = &[];
+    /// The parameter that holds a SELECT, if the stage runs one. A runner uses such a stage for checks and conditions,
+    /// and never puts a variable in place of the query.
+    const QUERY: Option<&'static str> = None;
 }
 
-/// An entry in the list of stages.
-#[derive(Clone, Copy)]
-pub struct StageKind {
-    /// [`StageConfig::NAME`].
+/// A parameter that names a table.
+#[derive(Clone, Copy, Debug)]
+pub struct TableParameter {
+    /// Such as `input`.
     pub name: &'static str,
-    /// [`StageConfig::REVISION`].
-    pub revision: u32,
-    /// [`StageConfig::EXAMPLE`].
-    pub example: &'static str,
-    /// Describes its parameters.
-    pub json_schema: fn() -> Value,
-    /// Makes a step from parameters.
-    pub configure: fn(Value) -> Result<Box<dyn Stage>>,
+    /// What the table is for.
+    pub role: TableRole,
+    /// For the reference.
+    pub description: &'static str,
 }
 
-impl StageKind {
-    /// The entry for the stage `S`.
-    pub const fn of<S: StageConfig>() -> Self {
-        Self {
-            name: S::NAME,
-            revision: S::REVISION,
-            example: S::EXAMPLE,
-            json_schema: || schemars::schema_for!(S).to_value(),
-            configure: |parameters| Ok(Box::new(config::parse::<S>(parameters)?)),
-        }
+/// Whether a stage reads a table or writes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TableRole {
+    /// It is read, and must be named.
+    Input,
+    /// It is read if it is named.
+    OptionalInput,
+    /// It is written, besides the step's own, if it is named.
+    Output,
+}
+
+impl TableParameter {
+    /// A table that the stage needs.
+    pub const fn input(name: &'static str, description: &'static str) -> Self {
+        Self { name, role: TableRole::Input, description }
+    }
+
+    /// A table that the stage can do without.
+    pub const fn optional(name: &'static str, description: &'static str) -> Self {
+        Self { name, role: TableRole::OptionalInput, description }
+    }
+
+    /// A side table that the stage can write.
+    pub const fn output(name: &'static str, description: &'static str) -> Self {
+        Self { name, role: TableRole::Output, description }
     }
 }
 
-/// Which rows of the main input a stage must see together. Other inputs are always whole.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// What a runner must know of a stage before it runs. Most stages keep the defaults.
+#[derive(Clone, Debug, Default)]
+pub struct Properties {
+    /// Columns in which no two rows of its table agree, unless one of them is null.
+    pub unique_key: Vec<String>,
+    /// The order of its rows is part of its result, which then cannot be put together from pieces.
+    pub sorts: bool,
+    /// It reads the context's interval or as-of day. A [mergeable](Pass::merging) pass never may.
+    pub depends_on_time: bool,
+    /// It reads the context's `secret`.
+    pub needs_secret: bool,
+    /// For a stage that decides who may be contacted. The runner then records opt-outs, and puts them in its context.
+    pub consent: Option<ConsentRules>,
+    /// For a private stage, whose tables may leave the project although its input is protected.
+    pub disclosure: Option<Disclosure>,
+    /// How protected rows pass through it on their way to a private step, where its scope does not say.
+    pub passage: Option<Passage>,
+}
+
+impl Properties {
+    /// Those of a stage that reads the run's time, and has no other.
+    pub fn time_dependent() -> Self {
+        Self { depends_on_time: true, ..Self::default() }
+    }
+}
+
+/// Which rows of a table some work must see together.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Scope {
     /// Any split of the rows gives the same output rows.
     Row,
     /// Any split that keeps together the rows which agree in these columns gives the same output rows.
     /// The output has the columns too. One that the input lacks is passed over.
     Key(Vec<String>),
-    /// [`Stage::reduce`] can be split in that way; [`Stage::run`] then needs all reduced rows.
-    KeyThenGlobal(Vec<String>),
-    /// It needs all rows at once, unless its [`Stage::passes`] say otherwise.
+    /// It needs all rows at once.
     Global,
 }
 
-/// A table that a step reads.
+impl Scope {
+    /// By one column, such as `customer_id`.
+    pub fn key(column: &str) -> Self {
+        Self::Key(vec![column.into()])
+    }
+}
+
+/// A table that a stage reads.
 #[derive(Clone, Debug)]
 pub struct Input {
     /// The parameter that named the table.
@@ -196,152 +177,28 @@ pub struct Input {
     /// The columns that it must or may have.
     pub fields: Vec<Field>,
     /// The memory that the stage holds for each row. Unset, it is taken to be twice the row's `fields`.
-    pub bytes_a_row: Option<u32>,
+    pub bytes_per_row: Option<u32>,
 }
 
 impl Input {
-    /// The `table` that `parameter` names.
+    /// The table of one of [`StageConfig::TABLES`]. An optional one that is not named is passed over.
+    pub fn of(parameter: &'static str, fields: Vec<Field>) -> Self {
+        Self::new(parameter, parameter, fields)
+    }
+
+    /// A `table` that the stage's own `parameter` names, such as one in a query or a list.
     pub fn new(parameter: &'static str, table: &str, fields: Vec<Field>) -> Self {
-        Self { parameter, table: table.into(), fields, bytes_a_row: None }
+        Self { parameter, table: table.into(), fields, bytes_per_row: None }
     }
 
     /// Says how much memory the stage holds for each row: 0 if it only streams them.
     #[must_use]
-    pub fn holding(self, bytes_a_row: u32) -> Self {
-        Self { bytes_a_row: Some(bytes_a_row), ..self }
+    pub fn holding(self, bytes_per_row: u32) -> Self {
+        Self { bytes_per_row: Some(bytes_per_row), ..self }
     }
 }
 
-/// Frames or schemas by table name.
-#[derive(Clone, Debug)]
-pub struct Tables<T>(pub BTreeMap<String, T>);
-
-/// The columns of each table.
-pub type Schemas = Tables<Schema>;
-
-impl<T: Clone> Tables<T> {
-    /// From names and tables.
-    pub fn of<const N: usize>(tables: [(&str, T); N]) -> Self {
-        tables.into_iter().map(|(name, table)| (name.to_owned(), table)).collect()
-    }
-
-    /// An error if there is no such table.
-    pub fn get(&self, table: &str) -> Result<T> {
-        self.0.get(table).cloned().ok_or_else(|| Error::usage(format!("the table `{table}` was not given")))
-    }
-}
-
-impl Schemas {
-    /// The table without rows.
-    pub fn empty(&self, table: &str) -> Result<LazyFrame> {
-        Ok(DataFrame::empty_with_schema(&self.get(table)?).lazy())
-    }
-}
-
-impl<T> FromIterator<(String, T)> for Tables<T> {
-    fn from_iter<I: IntoIterator<Item = (String, T)>>(tables: I) -> Self {
-        Self(tables.into_iter().collect())
-    }
-}
-
-/// A step's own table, then its side tables in the order of [`Stage::side_tables`].
-#[derive(Clone, Debug)]
-pub struct Outputs<T> {
-    /// The step's own.
-    pub main: T,
-    /// The others.
-    pub side: Vec<T>,
-}
-
-impl<T> Outputs<T> {
-    /// Without side tables.
-    pub fn only(main: T) -> Self {
-        Self { main, side: Vec::new() }
-    }
-
-    /// Adds a side table, if the step has given it a name.
-    pub fn with_side(mut self, name: &Option<String>, table: T) -> Self {
-        self.side.extend(name.as_ref().map(|_| table));
-        self
-    }
-
-    /// Changes each table.
-    pub fn map<U>(self, change: impl Fn(T) -> U) -> Outputs<U> {
-        Outputs { main: change(self.main), side: self.side.into_iter().map(change).collect() }
-    }
-
-    /// The step's own table first.
-    pub fn into_vec(self) -> Vec<T> {
-        std::iter::once(self.main).chain(self.side).collect()
-    }
-}
-
-/// All that a stage may know about the run.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Context {
-    /// The zone of days.
-    pub timezone: Tz,
-    /// That of all amounts, if it has a name.
-    pub currency: Option<String>,
-    /// The stretch of time that the run is for. It sees nothing from the end on.
-    /// `None` when no source has a dated row.
-    pub interval: Option<Interval>,
-    /// The names of the sources' event-time fields.
-    pub time_columns: Vec<String>,
-    /// The [`Stage::unique_key`] of the step that wrote the main input.
-    pub input_key: Vec<String>,
-    /// The job's variables, by name.
-    pub variables: BTreeMap<String, Variable>,
-    /// What this step fitted in its last published run.
-    pub model: Option<Model>,
-    /// For a stage that [needs it](Stage::needs_secret). It never leaves the process.
-    #[serde(skip)]
-    pub secret: Option<Secret>,
-    /// For a stage with [rules of consent](Stage::consent_rules): all that the project has ever taken in.
-    #[serde(skip)]
-    pub opt_outs: Option<StoredOptOuts>,
-}
-
-impl Context {
-    /// A run that has no time, variables or history.
-    pub fn new(timezone: Tz) -> Self {
-        Self {
-            timezone,
-            currency: None,
-            interval: None,
-            time_columns: Vec::new(),
-            input_key: Vec::new(),
-            variables: BTreeMap::new(),
-            model: None,
-            secret: None,
-            opt_outs: None,
-        }
-    }
-
-    /// The last local day that the run sees.
-    pub fn as_of(&self) -> Option<NaiveDate> {
-        self.interval.map(|interval| interval.last_day(self.timezone))
-    }
-
-    /// [`Context::model`] as the type that it was made from.
-    pub fn stored_model<M: DeserializeOwned>(&self) -> Result<Option<M>> {
-        Ok(self.model.as_ref().map(|model| M::deserialize(&model.0)).transpose()?)
-    }
-}
-
-/// Something fitted, in the form in which it is stored.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Model(Value);
-
-impl Model {
-    /// From any type that serialises.
-    pub fn of(model: &impl Serialize) -> Result<Self> {
-        Ok(Self(serde_json::to_value(model)?))
-    }
-}
-
-/// What a step gives.
+/// What a stage gives.
 pub struct Outcome {
     /// Plans, not frames, so that a large table streams into the store.
     pub tables: Outputs<LazyFrame>,
@@ -352,14 +209,28 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    /// Adds a side table, if the step has given it a name.
-    pub fn with_side(mut self, name: &Option<String>, table: LazyFrame) -> Self {
-        self.tables = self.tables.with_side(name, table);
-        self
-    }
-
     /// One table, and no model.
     pub fn new(table: LazyFrame, findings: Findings) -> Self {
         Self { tables: Outputs::only(table), model: None, findings }
     }
+
+    /// Adds the side table of an [output](TableParameter::output) parameter. It is dropped if the step gives it no name.
+    #[must_use]
+    pub fn with_side(mut self, parameter: &'static str, table: LazyFrame) -> Self {
+        self.tables = self.tables.with_side(parameter, table);
+        self
+    }
+
+    /// Adds what was fitted, if anything was.
+    pub fn with_model(self, model: Option<&impl Serialize>) -> Result<Self> {
+        Ok(Self { model: model.map(Model::of).transpose()?, ..self })
+    }
+}
+
+/// A table with a line that says what it is.
+pub struct Section {
+    /// The line.
+    pub title: String,
+    /// The table.
+    pub rows: DataFrame,
 }

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::{Error, Result};
+use crate::{Cancellation, Error, Result};
 
 /// The stack of a thread that plans queries. The deepest that is allowed needs far more without optimisation.
 pub const STACK_BYTES: usize = if cfg!(debug_assertions) { 128 << 20 } else { 16 << 20 };
@@ -22,10 +22,11 @@ where
     let threads = tasks.len().min(cores());
     let (waiting, has_failed) = (Mutex::new(tasks.enumerate()), AtomicBool::new(false));
     let next = || waiting.lock().ok()?.next().filter(|_| !has_failed.load(Ordering::Relaxed));
+    let cancellation = Cancellation::current();
     let take_turns = || {
         let mut results = Vec::new();
         while let Some((index, task)) = next() {
-            let result = work(task);
+            let result = cancellation.check().and_then(|()| cancellation.during(|| work(task)));
             has_failed.fetch_or(result.is_err(), Ordering::Relaxed);
             results.push((index, result));
         }

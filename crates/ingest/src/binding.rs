@@ -6,7 +6,7 @@ use marketkit_core::{Error, FieldType, Result, frame, words};
 
 use crate::cancelled::Cancellations;
 use crate::cells::{Cell, date, number};
-use crate::formats::{Batch, MOST_COLUMNS};
+use crate::formats::{Batch, MAX_COLUMNS};
 use crate::identity::{Holders, PERSON_FIELDS};
 use crate::refunds::Refunds;
 use crate::table::{Table, is_utc, normal};
@@ -123,7 +123,7 @@ impl Binding {
                 Ok(BoundField::new(name, field, Origin::Column(column)).reading(table, column))
             }
         };
-        let nowhere = |(name, field): (&String, &FieldSpec)| BoundField::new(name, field, Origin::Column(MOST_COLUMNS));
+        let nowhere = |(name, field): (&String, &FieldSpec)| BoundField::new(name, field, Origin::Column(MAX_COLUMNS));
         let (mut fields, reading, foreign) = match reader.layouts.recognise(table, spec) {
             Recognised::In(layout) if let Some(feed) = layout.feed(spec) => {
                 Reading::bind(table, layout, feed, reader).map(|(reading, fields)| (fields, Some(reading), None))?

@@ -17,7 +17,7 @@ use crate::wording::Words;
 
 /// The rows from which columns are matched and spellings first guessed.
 const SAMPLE_ROWS: usize = 10_000;
-const MOST_ROWS_ABOVE_HEADER: usize = 100;
+const MAX_ROWS_ABOVE_HEADER: usize = 100;
 
 /// How a file is written.
 #[derive(Clone, Debug)]
@@ -106,7 +106,7 @@ fn header_row(sample: &dyn Batch, known_names: &dyn Fn(&[String]) -> usize) -> O
         known @ 2.. => (known, 0),
         known => (0, words(row) + known),
     };
-    let best = (0..sample.rows().min(MOST_ROWS_ABOVE_HEADER)).rev().filter(|&row| words(row) > 0).max_by_key(rank)?;
+    let best = (0..sample.rows().min(MAX_ROWS_ABOVE_HEADER)).rev().filter(|&row| words(row) > 0).max_by_key(rank)?;
     if known(best) > 0 {
         return Some(best);
     }

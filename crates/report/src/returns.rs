@@ -7,8 +7,8 @@ use marketkit_core::money::Money;
 use marketkit_core::words::{self, list, short_list};
 use serde::{Deserialize, Serialize};
 
-const MOST_CHANNELS: usize = 25;
-const MOST_NAMED: usize = 5;
+const MAX_CHANNELS: usize = 25;
+const MAX_NAMED: usize = 5;
 /// Spend, and the ends of a period, count as the same within this share of the larger.
 const TOLERANCE: f64 = 0.01;
 
@@ -109,7 +109,7 @@ pub(crate) fn compare<'a>(views: impl Iterator<Item = &'a ReturnsView>) -> Optio
         return None;
     }
     let channels = matched(&views);
-    let rows: Vec<Row> = channels.iter().take(MOST_CHANNELS).map(Channel::row).collect();
+    let rows: Vec<Row> = channels.iter().take(MAX_CHANNELS).map(Channel::row).collect();
     let cells = rows.iter().flat_map(|row| row.cells.iter().flatten());
     let ends = cells.flat_map(|cell| [cell.bar, cell.whisker.map(|ends| ends.1)]).flatten();
     Some(Comparison {
@@ -292,7 +292,7 @@ fn losses(channels: &[Channel]) -> Option<String> {
         (!labels.is_empty()).then(|| format!("{} ({})", channel.name, labels.join(", ")))
     };
     let losses: Vec<String> = channels.iter().filter_map(loss).collect();
-    (!losses.is_empty()).then(|| format!("Less comes back than is spent on {}.", short_list(losses, MOST_NAMED)))
+    (!losses.is_empty()).then(|| format!("Less comes back than is spent on {}.", short_list(losses, MAX_NAMED)))
 }
 
 fn cautions(view: &ReturnsView) -> Vec<String> {
@@ -308,7 +308,7 @@ fn cautions(view: &ReturnsView) -> Vec<String> {
 fn mismatches(views: &[ReturnsView], channels: &[Channel]) -> Vec<String> {
     let named = |test: &dyn Fn(&Channel) -> bool| {
         let names: Vec<&str> = channels.iter().filter(|channel| test(channel)).map(|channel| channel.name).collect();
-        (!names.is_empty()).then(|| short_list(names, MOST_NAMED))
+        (!names.is_empty()).then(|| short_list(names, MAX_NAMED))
     };
     let each = |fact: &dyn Fn(&ReturnsView) -> Option<String>| {
         list(views.iter().filter_map(|view| Some(format!("{} ({})", fact(view)?, view.label))))

@@ -8,8 +8,8 @@ use marketkit_core::{Error, Result, words};
 use marketkit_runner::Project;
 use walkdir::WalkDir;
 
-const MOST_FILES: usize = 1_000;
-const MOST_BYTES: u64 = 4 << 20;
+const MAX_FILES: usize = 1_000;
+const MAX_BYTES: u64 = 4 << 20;
 const FILES: [&str; 4] = ["template.toml", "job.toml", "project.toml", "README.md"];
 const FOLDERS: [(&str, &str); 4] = [("jobs", "toml"), ("sql", "sql"), ("kinds", "toml"), ("layouts", "toml")];
 
@@ -104,9 +104,9 @@ pub(crate) fn files_in(folder: &Path) -> Result<BTreeMap<String, String>> {
             continue;
         }
         bytes += entry.metadata().map_or(0, |file| file.len());
-        if bytes > MOST_BYTES || files.len() >= MOST_FILES {
+        if bytes > MAX_BYTES || files.len() >= MAX_FILES {
             return Err(
-                Error::usage(format!("a template has at most {MOST_FILES} files and 4 MB")).fix("leave data out of it")
+                Error::usage(format!("a template has at most {MAX_FILES} files and 4 MB")).fix("leave data out of it")
             );
         }
         let text = std::fs::read_to_string(entry.path())

@@ -11,7 +11,7 @@ use crate::schemas::OF_JOB;
 use crate::settings::Choices;
 
 /// Stops a template that would loop for long.
-const MOST_INSTRUCTIONS: u64 = 1_000_000;
+const MAX_INSTRUCTIONS: u64 = 1_000_000;
 
 /// What a template's files can use:
 /// - `{{ setting }}` is a TOML value, `plain.setting` the value itself, and `given` lists the settings that have one;
@@ -76,7 +76,7 @@ impl Filler {
         values.insert("sources".into(), self.sources.clone().into());
         let (mut environment, stages) = (Environment::new(), self.stages);
         environment.set_undefined_behavior(UndefinedBehavior::Strict);
-        environment.set_fuel(Some(MOST_INSTRUCTIONS));
+        environment.set_fuel(Some(MAX_INSTRUCTIONS));
         environment.set_loader(|name| Ok(crate::template::text(name).ok().map(str::to_owned)));
         environment.set_auto_escape_callback(|_| minijinja::AutoEscape::None);
         environment

@@ -11,7 +11,7 @@ use crate::source::as_flags;
 use crate::{Template, templates};
 
 /// Of files that are alike, this many are read.
-const MOST_TRIED: usize = 20;
+const MAX_TRIED: usize = 20;
 
 pub struct Suggestions {
     /// Each file's name, and what it is.
@@ -126,7 +126,7 @@ impl Group {
             .filter(|(_, kind)| group.layout.as_ref().is_none_or(|(layout, _)| layouts.feeds(layout, &kind.name)))
         {
             let reader = Reader { source: name, spec: &spec, layouts, folder: "", timezone: Tz::UTC, today };
-            match propose(reader, kind, &group.files[..group.files.len().min(MOST_TRIED)], &BTreeMap::new())
+            match propose(reader, kind, &group.files[..group.files.len().min(MAX_TRIED)], &BTreeMap::new())
                 .map_err(as_flags)
             {
                 Ok(proposal)

@@ -16,7 +16,7 @@ pub(crate) struct Decimal {
 }
 
 /// Larger amounts are refused, which leaves room to multiply two and to add up any number of them.
-const MOST_MILLIONTHS: i128 = 10_i128.pow(21);
+const MAX_MILLIONTHS: i128 = 10_i128.pow(21);
 
 impl Decimal {
     /// Rounded to six decimals; `None` from 10^15 up.
@@ -25,7 +25,7 @@ impl Decimal {
             up @ 0.. => self.digits.checked_mul(10_i128.checked_pow(up as u32)?)?,
             down => 10_i128.checked_pow(down.unsigned_abs()).map_or(0, |by| money::divide_rounding(self.digits, by)),
         };
-        (millionths.abs() < MOST_MILLIONTHS).then_some(millionths)
+        (millionths.abs() < MAX_MILLIONTHS).then_some(millionths)
     }
 
     pub fn to_f64(self) -> f64 {

@@ -10,7 +10,7 @@ use marketkit_core::Result;
 use super::records::{Record, Records};
 use super::text::TextFile;
 use super::{
-    BATCH_BYTES, BATCH_CELLS, BATCH_ROWS, Batch, MOST_COLUMNS, MOST_ROW_BYTES, Pending, Receiver, Rows, not_a_table,
+    BATCH_BYTES, BATCH_CELLS, BATCH_ROWS, Batch, MAX_COLUMNS, MAX_ROW_BYTES, Pending, Receiver, Rows, not_a_table,
     too_long, too_wide, unreadable,
 };
 use crate::table::Dialect;
@@ -112,8 +112,8 @@ impl Parser {
     fn new(separator: u8, batch_rows: usize) -> Self {
         Self {
             csv: csv_core::ReaderBuilder::new().delimiter(separator).build(),
-            text: (vec![0; MOST_ROW_BYTES], 0),
-            ends: (vec![0; MOST_COLUMNS], 0),
+            text: (vec![0; MAX_ROW_BYTES], 0),
+            ends: (vec![0; MAX_COLUMNS], 0),
             batch: Builder::default(),
             batch_rows,
             lines: Lines::default(),
@@ -130,7 +130,7 @@ impl Parser {
             batch.raw.extend_from_slice(&bytes[..read]);
             (bytes, *text_used, *ends_used) = (&bytes[read..], *text_used + written, *ends_used + ended);
             match result {
-                ReadRecordResult::InputEmpty if batch.unfinished().len() < 16 * MOST_ROW_BYTES => {}
+                ReadRecordResult::InputEmpty if batch.unfinished().len() < 16 * MAX_ROW_BYTES => {}
                 ReadRecordResult::InputEmpty | ReadRecordResult::OutputFull => {
                     return Err(too_long(lines.pass(batch.unfinished()).0));
                 }

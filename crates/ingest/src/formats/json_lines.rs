@@ -8,9 +8,7 @@ use marketkit_core::{Error, Result};
 use serde_json::{Map, Value};
 
 use super::text::TextFile;
-use super::{
-    MOST_COLUMNS, MOST_ROW_BYTES, OwnedBatch, OwnedRow, Pairs, Receiver, Rows, too_long, too_wide, unreadable,
-};
+use super::{MAX_COLUMNS, MAX_ROW_BYTES, OwnedBatch, OwnedRow, Pairs, Receiver, Rows, too_long, too_wide, unreadable};
 use crate::cells::Cell;
 use crate::table::Dialect;
 
@@ -28,7 +26,7 @@ impl JsonLines {
                 Ok(members) => names.extend(members.into_iter().map(|(name, _)| name)),
                 Err(defect) => _ = first_defect.get_or_insert(format!("line {line}: {defect}")),
             }
-            if names.len() > MOST_COLUMNS { Err(too_wide(line)) } else { Ok(ControlFlow::Continue(())) }
+            if names.len() > MAX_COLUMNS { Err(too_wide(line)) } else { Ok(ControlFlow::Continue(())) }
         })?;
         match first_defect {
             Some(defect) if names.is_empty() => {
@@ -77,9 +75,9 @@ fn each_line(file: &TextFile, mut take: impl FnMut(u64, &str) -> Result<ControlF
     let (mut input, mut bytes) = (file.reader()?, Vec::new());
     for line in 1.. {
         bytes.clear();
-        match input.by_ref().take(MOST_ROW_BYTES as u64).read_until(b'\n', &mut bytes).map_err(unreadable)? {
+        match input.by_ref().take(MAX_ROW_BYTES as u64).read_until(b'\n', &mut bytes).map_err(unreadable)? {
             0 => break,
-            MOST_ROW_BYTES => return Err(too_long(line)),
+            MAX_ROW_BYTES => return Err(too_long(line)),
             _ => {}
         }
         for text in String::from_utf8_lossy(&bytes).split('\r').map(str::trim).filter(|text| !text.is_empty()) {

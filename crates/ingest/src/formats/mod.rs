@@ -25,8 +25,8 @@ pub(crate) const BATCH_ROWS: usize = 100_000;
 /// A batch also ends at this many bytes or cells, so that wide files stay small in memory.
 const BATCH_BYTES: usize = 16 << 20;
 const BATCH_CELLS: usize = 1 << 20;
-pub(crate) const MOST_ROW_BYTES: usize = 4 << 20;
-pub(crate) const MOST_COLUMNS: usize = 2_000;
+pub(crate) const MAX_ROW_BYTES: usize = 4 << 20;
+pub(crate) const MAX_COLUMNS: usize = 2_000;
 
 /// Some consecutive rows of a file.
 pub(crate) trait Batch: Send + Sync {
@@ -192,12 +192,12 @@ fn unreadable(cause: impl std::fmt::Display) -> Error {
 }
 
 fn too_long(line: u64) -> Error {
-    Error::failed(format!("line {line}: a row is longer than {} MB, the limit", MOST_ROW_BYTES >> 20))
+    Error::failed(format!("line {line}: a row is longer than {} MB, the limit", MAX_ROW_BYTES >> 20))
         .fix("look for a quote that is never closed, or for missing line ends")
 }
 
 fn too_wide(line: u64) -> Error {
-    Error::failed(format!("line {line}: there are more than {MOST_COLUMNS} columns, the limit"))
+    Error::failed(format!("line {line}: there are more than {MAX_COLUMNS} columns, the limit"))
         .fix("export fewer columns")
 }
 

@@ -12,7 +12,7 @@ use polars_parquet::parquet::schema::types::{
 };
 use serde_json::Value;
 
-use super::{Array, BATCH_CELLS, Batch, MOST_COLUMNS, Pairs, Plain, Receiver, Rows, too_wide, unreadable};
+use super::{Array, BATCH_CELLS, Batch, MAX_COLUMNS, Pairs, Plain, Receiver, Rows, too_wide, unreadable};
 use crate::cells::Cell;
 use crate::table::Dialect;
 
@@ -33,7 +33,7 @@ impl ParquetFile {
         }
         let schema = Schema::from_arrow_schema(&stored);
         let columns = flatten(DataFrame::empty_with_schema(&schema).into_columns());
-        if columns.len() > MOST_COLUMNS {
+        if columns.len() > MAX_COLUMNS {
             return Err(too_wide(1));
         }
         Ok(Self { path: path.into(), names: columns.iter().map(|column| column.name().to_string()).collect() })

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use marketkit_core::Result;
 
-use super::{Batch, MOST_COLUMNS, Plain, too_wide, unreadable};
+use super::{Batch, MAX_COLUMNS, Plain, too_wide, unreadable};
 use crate::cells::Cell;
 
 pub(super) struct Record {
@@ -53,7 +53,7 @@ impl Records {
             if end > line_start {
                 cells.push([start, end]);
                 let width = cells.len() as u32 - first_cell;
-                if width as usize > MOST_COLUMNS {
+                if width as usize > MAX_COLUMNS {
                     return Err(too_wide(line));
                 }
                 records.push(Record { first_cell, width, raw: line_start..end, line, spans_lines: false });

@@ -8,7 +8,7 @@ use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
 use marketkit_core::polars::prelude::PlHashMap;
 use marketkit_core::{Error, Result, words};
 
-use super::{MOST_COLUMNS, OwnedBatch, OwnedRow, Receiver, Rows, not_a_table, too_wide, unreadable};
+use super::{MAX_COLUMNS, OwnedBatch, OwnedRow, Receiver, Rows, not_a_table, too_wide, unreadable};
 use crate::cells::{Cell, number};
 use crate::table::Dialect;
 
@@ -68,7 +68,7 @@ impl Rows for Sheet {
             if value == Cell::Empty {
                 continue;
             }
-            if column >= MOST_COLUMNS {
+            if column >= MAX_COLUMNS {
                 return Err(too_wide(line));
             }
             if line != row.line

@@ -10,7 +10,7 @@ use marketkit_runner::Engine;
 use super::terminal::say;
 
 /// The project is read again this often, so that an edit takes effect without a restart.
-const LONGEST_SLEEP: Duration = Duration::from_secs(30);
+const MAX_SLEEP: Duration = Duration::from_secs(30);
 
 /// Calls `schedule --once` at each tick. Each call is a process of its own, so one that crashes or
 /// overruns its time limit takes nothing else with it, and years of runs leave nothing in memory.
@@ -25,7 +25,7 @@ pub(super) fn stay(folder: &Path, open: impl Fn() -> Result<Engine>) -> Result<(
             let mut once = Command::new(&program);
             once.arg("-C").arg(folder).args(["schedule", "--once"]);
             if std::env::var_os("MARKETKIT_NOW").is_some() {
-                once.env("MARKETKIT_NOW", calendar::spell(now, clock.project.timezone));
+                once.env("MARKETKIT_NOW", calendar::format_time(now, clock.project.timezone));
             }
             has_run = once.status().inspect_err(|error| say(&format!("error: cannot start a run: {error}"))).is_ok();
         }
@@ -33,12 +33,12 @@ pub(super) fn stay(folder: &Path, open: impl Fn() -> Result<Engine>) -> Result<(
         let after = open().and_then(|engine| engine.starting_at(now).next_due());
         next = after
             .inspect_err(|error| say(&format!("error: {error}")))
-            .unwrap_or(Some(now + LONGEST_SLEEP.as_micros() as i64));
+            .unwrap_or(Some(now + MAX_SLEEP.as_micros() as i64));
         if let Some(next) = next {
             if has_run {
-                say(&format!("next run at {}", calendar::spell(next, clock.project.timezone)));
+                say(&format!("next run at {}", calendar::format_time(next, clock.project.timezone)));
             }
-            std::thread::sleep(Duration::from_micros((next - clock.now()).max(0) as u64).min(LONGEST_SLEEP));
+            std::thread::sleep(Duration::from_micros((next - clock.now()).max(0) as u64).min(MAX_SLEEP));
         }
     }
     say("every schedule has ended");

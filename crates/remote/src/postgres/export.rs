@@ -12,16 +12,16 @@ use super::{Table, quote};
 /// The comment by which a table is known to be an export's, and so safe to replace.
 const MARK: &str = "written by marketkit";
 /// PostgreSQL cuts a longer name short without an error.
-const LONGEST_NAME: usize = 63;
+const MAX_NAME: usize = 63;
 
 impl Table {
     /// Readers see the old rows until the new are all there. A table whose columns stay the same keeps its grants,
     /// indexes and views. There is at least one batch, since it names the columns.
     pub fn replace(&self, mut batches: impl Iterator<Item = Result<DataFrame>>) -> Result<()> {
         let first = batches.next().transpose()?.unwrap_or_default();
-        if let Some(name) = first.schema().iter_names().find(|name| name.len() > LONGEST_NAME) {
+        if let Some(name) = first.schema().iter_names().find(|name| name.len() > MAX_NAME) {
             return Err(Error::usage(format!(
-                "the column name {} is longer than {LONGEST_NAME} bytes",
+                "the column name {} is longer than {MAX_NAME} bytes",
                 words::quoted(name)
             ))
             .fix("rename it in a step"));

@@ -20,7 +20,7 @@ use crate::{Item, Wish, scratch};
 const SAMPLE_ROWS: usize = 50_000;
 /// The stretch of a table without a cursor, and of the rows that have no value in it.
 const REST: &str = "rows";
-const MOST_STRETCHES: usize = 20_000;
+const MAX_STRETCHES: usize = 20_000;
 const CANNOT_LOCK: [SqlState; 2] = [SqlState::WRONG_OBJECT_TYPE, SqlState::INSUFFICIENT_PRIVILEGE];
 
 /// The table in one transaction.
@@ -113,13 +113,13 @@ impl<'a> Reading<'a> {
         let sums = format!("count(*) || ' ' || sum(hashtextextended(row({values})::text, 0))");
         let rows = self
             .transaction
-            .query(&format!("select {stretch}, {sums} from {name} as t group by 1 limit {MOST_STRETCHES} + 1"), &[]);
+            .query(&format!("select {stretch}, {sums} from {name} as t group by 1 limit {MAX_STRETCHES} + 1"), &[]);
         let stamp = |row: &postgres::Row| Ok((row.try_get(0)?, format!("{} {values}", row.try_get::<_, String>(1)?)));
         let stamps = rows.and_then(|rows| rows.iter().map(stamp).collect());
         let stamps: BTreeMap<String, String> = stamps.map_err(|error| self.table.failed(&error))?;
-        if stamps.len() > MOST_STRETCHES {
+        if stamps.len() > MAX_STRETCHES {
             return Err(Error::usage(format!(
-                "the cursor's values fall in more than {MOST_STRETCHES} stretches, the limit"
+                "the cursor's values fall in more than {MAX_STRETCHES} stretches, the limit"
             ))
             .fix("use a time, or a number that counts rows, as the `cursor`"));
         }

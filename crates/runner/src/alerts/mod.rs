@@ -16,7 +16,7 @@ use crate::project::{Job, check_name};
 const SUBJECT: &str = "[marketkit] {{ job }}: {{ alert }}";
 const BODY: &str =
     "{{ message }}\n{% for row in rows %}\n{% for name in row %}{{ name }}: {{ row[name] }}\n{% endfor %}{% endfor %}";
-const MOST_ROWS: usize = 20;
+const MAX_ROWS: usize = 20;
 
 /// What an alert's templates can say.
 pub(crate) struct Notice<'a> {
@@ -43,7 +43,7 @@ impl<'a> Notice<'a> {
             let text = column.get(row).ok().and_then(|value| frame::text(&value)).unwrap_or_default();
             (column.name().to_string(), words::printable(&text.chars().take(500).collect::<String>()).into())
         };
-        let rows = (0..rows.height().min(MOST_ROWS))
+        let rows = (0..rows.height().min(MAX_ROWS))
             .map(|row| rows.columns().iter().map(|column| cell(row, column)).collect())
             .collect();
         Self { rows, row_count, ..self }

@@ -11,7 +11,7 @@ use rust_xlsxwriter::{Format as CellFormat, Workbook, XlsxError};
 
 use super::text::{each_object, each_row, write_csv, write_csv_rows};
 
-const MOST_SHEET_ROWS: usize = 1_048_575;
+const MAX_SHEET_ROWS: usize = 1_048_575;
 /// Starts the name of a file that is being written.
 const UNFINISHED: &str = ".tmp";
 
@@ -83,10 +83,10 @@ pub(super) fn write(
         && let Some(batch) = batches.next()
     {
         first.vstack_mut(&batch?)?;
-        if first.height() > MOST_SHEET_ROWS {
+        if first.height() > MAX_SHEET_ROWS {
             return Err(Error::failed(format!(
                 "a sheet cannot hold more than {}",
-                words::counted(MOST_SHEET_ROWS, "row")
+                words::counted(MAX_SHEET_ROWS, "row")
             ))
             .fix("export as .csv or .parquet"));
         }

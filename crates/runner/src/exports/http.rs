@@ -12,7 +12,7 @@ use crate::web::{self, Poster};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// A server that asks for a longer wait is left until the next run.
-const LONGEST_WAIT: Duration = Duration::from_secs(600);
+const MAX_WAIT: Duration = Duration::from_secs(600);
 
 pub(super) struct Receiver<'a> {
     engine: &'a Engine,
@@ -48,13 +48,10 @@ impl<'a> Receiver<'a> {
                 Ok(response) => (format!("the server answered {}", response.status()), self.asked_wait(&response)),
                 Err(cause) => (cause, None),
             };
-            let wait = wait.unwrap_or(backoff.min(LONGEST_WAIT));
-            if retries_left == 0 || wait > LONGEST_WAIT {
-                let asks = if wait > LONGEST_WAIT {
-                    format!(", and asks to wait {} s", wait.as_secs())
-                } else {
-                    String::new()
-                };
+            let wait = wait.unwrap_or(backoff.min(MAX_WAIT));
+            if retries_left == 0 || wait > MAX_WAIT {
+                let asks =
+                    if wait > MAX_WAIT { format!(", and asks to wait {} s", wait.as_secs()) } else { String::new() };
                 return Err(
                     Error::failed(cause + &asks).fix("run again later: only the rows that have not arrived are sent")
                 );

@@ -31,8 +31,8 @@ use crate::tables::Catalogue;
 use crate::{Engine, Project, web};
 
 const KEY_PREFIX: &str = "export/";
-const MOST_BATCH_ROWS: usize = 100_000;
-const MOST_RETRIES: u32 = 100;
+const MAX_BATCH_ROWS: usize = 100_000;
+const MAX_RETRIES: u32 = 100;
 
 /// The run after which a job's exports are made. One of a past day `sends` nothing.
 #[derive(Clone, Copy)]
@@ -111,7 +111,7 @@ impl ExportSpec {
                 "correct it; a secret one goes in the environment, as `url_env`",
             ),
             (None, Some(_), None) | (None, None, Some(_))
-                if !(1..=MOST_BATCH_ROWS).contains(&self.batch_rows) || self.retries > MOST_RETRIES =>
+                if !(1..=MAX_BATCH_ROWS).contains(&self.batch_rows) || self.retries > MAX_RETRIES =>
             {
                 refuse(
                     "batch_rows",

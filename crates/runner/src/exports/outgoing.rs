@@ -14,7 +14,7 @@ use crate::people::Traced;
 use crate::project::config::ExportSpec;
 
 const BATCH_ROWS: u64 = 500_000;
-const MOST_FILES: usize = 1_000;
+const MAX_FILES: usize = 1_000;
 
 /// What an export's settings say of its rows and files.
 #[derive(Clone, Serialize, Deserialize)]
@@ -81,9 +81,9 @@ impl Outgoing<'_> {
                 .collect();
             let safe = if safe.is_empty() || (cfg!(windows) && is_device_name(&safe)) { safe + "_" } else { safe };
             let file = path.replacen(&format!("{{{column}}}"), &safe, 1);
-            if files.insert(file.clone(), name.clone().eq(lit(value))).is_some() || files.len() > MOST_FILES {
+            if files.insert(file.clone(), name.clone().eq(lit(value))).is_some() || files.len() > MAX_FILES {
                 let cause = format!(
-                    "two values of `{column}` give the file {}, or there are over {MOST_FILES}",
+                    "two values of `{column}` give the file {}, or there are over {MAX_FILES}",
                     words::quoted(&file)
                 );
                 return Err(Error::failed(cause).fix("split by another column").about("path"));

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use toml::de::{DeTable, DeValue};
 
-const MOST_BYTES: u64 = 4 << 20;
+const MAX_BYTES: u64 = 4 << 20;
 
 #[derive(Debug)]
 pub(crate) struct Document {
@@ -22,7 +22,7 @@ pub(crate) struct Document {
 impl Document {
     pub fn read(root: &Path, name: &str) -> Result<Arc<Self>> {
         let path = root.join(name);
-        if path.metadata().is_ok_and(|file| file.len() > MOST_BYTES) {
+        if path.metadata().is_ok_and(|file| file.len() > MAX_BYTES) {
             return Err(Error::usage(format!("{name} is larger than 4 MB, the limit for a project file"))
                 .fix("move data into a source"));
         }

@@ -11,8 +11,8 @@ use super::step::Variables;
 use super::{Accumulation, Document, Place, Project, Role, Step, check_name, checks};
 use crate::time::Schedule;
 
-const MOST_STEPS: usize = 2_000;
-const MOST_RETRIES: u32 = 100;
+const MAX_STEPS: usize = 2_000;
+const MAX_RETRIES: u32 = 100;
 /// Variables that the runner sets, with values of their types.
 const RUNNER_VARIABLES: [(&str, &str); 5] =
     [("run_id", "0"), ("previous_rows", "0"), ("due", "\"2000-01-01 00:00\""), ("error", "\"\""), ("item", "null")];
@@ -69,9 +69,9 @@ impl Job {
             let mut steps = Vec::new();
             for (index, entry) in entries.iter().enumerate() {
                 let items = entry.get("for_each").and_then(Value::as_array).map_or(1, Vec::len);
-                if steps.len() + items > MOST_STEPS {
+                if steps.len() + items > MAX_STEPS {
                     return Err(in_file(
-                        Error::usage(format!("the job has more than {MOST_STEPS} steps, the limit"))
+                        Error::usage(format!("the job has more than {MAX_STEPS} steps, the limit"))
                             .fix("use GROUP BY instead of a long `for_each`"),
                     ));
                 }
@@ -174,7 +174,7 @@ impl Job {
 }
 
 fn variables(file: &JobFile) -> Result<Variables> {
-    if file.retries > MOST_RETRIES {
+    if file.retries > MAX_RETRIES {
         return Err(too_many_retries());
     }
     let mut variables = Variables::new();
@@ -196,7 +196,7 @@ fn variables(file: &JobFile) -> Result<Variables> {
 }
 
 fn too_many_retries() -> Error {
-    Error::usage(format!("more than {MOST_RETRIES} retries"))
+    Error::usage(format!("more than {MAX_RETRIES} retries"))
         .fix("use fewer, with a longer `retry_wait`")
         .about("retries")
 }
@@ -231,7 +231,7 @@ fn settle_writes(steps: &mut [Step], file: &JobFile, are_handlers: bool) -> Resu
                     .about("name"),
             )
         } else {
-            step.options.retries.filter(|&retries| retries > MOST_RETRIES).map(|_| too_many_retries())
+            step.options.retries.filter(|&retries| retries > MAX_RETRIES).map(|_| too_many_retries())
         };
         let remembers = are_handlers || reads_kept_value || step.uses.contains("run_id");
         let settled = fault.map_or_else(|| steps[index].settle_writes(remembers, writers.len() > 1), Err);

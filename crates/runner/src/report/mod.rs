@@ -20,7 +20,7 @@ use crate::Engine;
 use crate::project::{Job, RECONCILIATION, REJECTS, Role, Step};
 use crate::run::Run;
 
-const MOST_ROWS: usize = 25;
+const MAX_ROWS: usize = 25;
 
 pub(crate) const KEY_PREFIX: &str = "report/";
 
@@ -249,8 +249,8 @@ fn account(run: &Run, source: &str, findings: &mut Findings, accounts: &mut Vec<
 
 /// The first rows of a table with `rows` in all.
 fn exhibit(title: &str, mut caption: String, plan: LazyFrame, rows: u64) -> Result<Exhibit> {
-    let head = frame::collect(plan.limit(MOST_ROWS as IdxSize))?;
-    if rows > MOST_ROWS as u64 || rows == 0 {
+    let head = frame::collect(plan.limit(MAX_ROWS as IdxSize))?;
+    if rows > MAX_ROWS as u64 || rows == 0 {
         caption = format!("{caption} Showing {} of {}.", head.height(), counted(rows, "row")).trim_start().into();
     }
     let cell = |column: &Column, row: usize| Ok(frame::for_people(column.name(), &column.get(row)?));

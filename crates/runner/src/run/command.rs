@@ -109,7 +109,7 @@ impl Engine {
     /// The day that ends at `end`, or the time if no day does.
     pub(crate) fn spell_as_of(&self, end: i64) -> String {
         let (timezone, day) = (self.project.timezone, calendar::day_of(end - 1, self.project.timezone));
-        if calendar::end_of_day(day, timezone) == end { day.to_string() } else { calendar::spell(end, timezone) }
+        if calendar::end_of_day(day, timezone) == end { day.to_string() } else { calendar::format_time(end, timezone) }
     }
 
     fn parse_as_of(&self, text: &str) -> Result<i64> {

@@ -18,7 +18,7 @@ use crate::steps::{Produced, Task, declared_schemas};
 use crate::tables::{Rows, View};
 use crate::{Progress, Span};
 
-const LONGEST_WAIT: Duration = Duration::from_secs(3_600);
+const MAX_WAIT: Duration = Duration::from_secs(3_600);
 
 /// How long and how often work is tried.
 #[derive(Clone, Copy)]
@@ -47,7 +47,7 @@ impl Patience {
             };
             match catch_unwind(AssertUnwindSafe(&work)).unwrap_or_else(crashed) {
                 Err(error) if error.fault == Fault::Failed && attempts <= self.retries => {
-                    std::thread::sleep(wait.min(LONGEST_WAIT))
+                    std::thread::sleep(wait.min(MAX_WAIT))
                 }
                 outcome => return (outcome, attempts),
             }

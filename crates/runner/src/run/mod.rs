@@ -216,7 +216,7 @@ impl<'a> Run<'a> {
             Timing::Until(end) | Timing::Interval(Interval { end, .. }) | Timing::Scheduled { tick: end, .. } => end,
         };
         self.context.variables.extend(self.request.variables.clone());
-        self.context.variables.insert("due".into(), Variable::Text(calendar::spell(due, self.context.timezone)));
+        self.context.variables.insert("due".into(), Variable::Text(calendar::format_time(due, self.context.timezone)));
         self.context.variables.insert("run_id".into(), Variable::Number(self.id.unwrap_or(0).to_string()));
 
         self.load()?;

@@ -20,10 +20,10 @@ impl Demand {
     /// Of a stage's `inputs`, of which a scope is about the first.
     pub fn of_inputs(scope: Scope, inputs: Vec<Input>, frames: &Tables<LazyFrame>) -> Result<Self> {
         let mut whole = Held::new();
-        for Input { table, fields, bytes_a_row, .. } in inputs {
+        for Input { table, fields, bytes_per_row, .. } in inputs {
             let is_read = |name: &str| fields.is_empty() || fields.iter().any(|field| field.name == name);
             let bytes =
-                bytes_a_row.map_or_else(|| row_bytes(&frames.get(&table)?, is_read).map(|bytes| 2 * bytes), Ok)?;
+                bytes_per_row.map_or_else(|| row_bytes(&frames.get(&table)?, is_read).map(|bytes| 2 * bytes), Ok)?;
             whole.push((table, bytes));
         }
         // A table that is also looked up in has to stay whole.

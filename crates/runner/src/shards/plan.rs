@@ -15,9 +15,9 @@ use crate::tables::View;
 
 pub(crate) type Views = BTreeMap<String, View>;
 
-const MOST_SHARDS: u64 = 4_096;
+const MAX_SHARDS: u64 = 4_096;
 /// Fewer rows are not worth a trip to Spark.
-const FEWEST_TO_SEND: u64 = 1_000;
+const MIN_TO_SEND: u64 = 1_000;
 
 /// The result of a phase over all its shards.
 pub(crate) struct Gathered {
@@ -39,14 +39,14 @@ impl Task {
         let (memory, share) = (&self.workers.memory, self.workers.share());
         let (split, whole) = (demand::bytes(&demand.split, views), demand::bytes(&demand.whole, views));
         memory.require(whole, || demand.describe_whole(views))?;
-        let is_large = demand.split.iter().any(|(table, _)| demand::rows(table, views) >= FEWEST_TO_SEND);
+        let is_large = demand.split.iter().any(|(table, _)| demand::rows(table, views) >= MIN_TO_SEND);
         let fewest = match &self.workers.spark {
             Some(spark) if is_large && !self.step.needs_secret => spark.parallelism()?.max(2),
             _ if split + whole <= memory.room() => return Ok(1),
             _ => 2,
         };
         let needed = split.div_ceil(share.saturating_sub(whole).max(share / 4).max(1));
-        Ok(needed.max(fewest).min(MOST_SHARDS).next_power_of_two() as usize)
+        Ok(needed.max(fewest).min(MAX_SHARDS).next_power_of_two() as usize)
     }
 
     /// Runs a `phase` of the stage on `views`, in as many shards as it needs.
@@ -148,7 +148,7 @@ impl Task {
         }
         let (share, mut even) = (self.workers.share(), Vec::new());
         for shard in shards {
-            let count = held(&demand.split, &shard.pieces).div_ceil(share).min(MOST_SHARDS) as usize;
+            let count = held(&demand.split, &shard.pieces).div_ceil(share).min(MAX_SHARDS) as usize;
             if count <= 2 || key.len() == 1 {
                 even.push(shard);
                 continue;
@@ -174,7 +174,7 @@ impl Task {
         let stored: u64 = table.view.parts.iter().map(|part| part.bytes).sum();
         // Long texts show in the files' size.
         let bytes = (stored_rows(table) * u64::from(row_bytes(&table.scan(&self.files)?, |_| true)?)).max(4 * stored);
-        let slices = slices(table, bytes.div_ceil(self.workers.share() / 2).clamp(2, MOST_SHARDS));
+        let slices = slices(table, bytes.div_ceil(self.workers.share() / 2).clamp(2, MAX_SHARDS));
         let each = 2 * bytes / slices.len() as u64;
         let orders = slices.into_iter().map(|piece| (Order::Deal { piece, key: key.to_vec(), count }, each));
         let mut shards = vec![Parts::new(); count];

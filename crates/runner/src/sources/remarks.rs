@@ -7,14 +7,14 @@ use marketkit_store::Severity;
 use super::ledger::{Entry, SourceState, Status};
 use super::load::Notes;
 
-const MOST_NAMED: usize = 5;
+const MAX_NAMED: usize = 5;
 
 pub(super) fn remarks(source: &str, state: &SourceState) -> Notes {
     let mut notes: Notes = state.warnings.iter().map(|warning| (Severity::Warning, warning.clone())).collect();
     let mut tell = |severity: Severity, each: &dyn Fn(&Entry) -> Option<String>, then: &str| {
         let parts: Vec<String> = state.entries.iter().filter_map(each).collect();
         notes.extend(
-            (!parts.is_empty()).then(|| (severity, format!("{source}: {}{then}", short_list(parts, MOST_NAMED)))),
+            (!parts.is_empty()).then(|| (severity, format!("{source}: {}{then}", short_list(parts, MAX_NAMED)))),
         );
     };
     let vanished = || state.entries.iter().filter(|entry| entry.status == Status::Vanished);

@@ -17,7 +17,7 @@ use super::load::Stored;
 use crate::{Engine, RunOptions};
 
 /// Each correction is read on its own; more than this belong in the file itself.
-const MOST_CORRECTIONS: u64 = 10_000;
+const MAX_CORRECTIONS: u64 = 10_000;
 
 /// For one source, the text of each corrected reject with its correction. It applies whenever that text
 /// is read, so it outlasts other changes to the file.
@@ -119,10 +119,10 @@ impl Engine {
             return Err(Error::usage(format!("{}, {reject}", path.display()))
                 .fix("start from `marketkit rejects --format csv`, and change only `raw`"));
         }
-        if loaded.tally.read.rows > MOST_CORRECTIONS {
+        if loaded.tally.read.rows > MAX_CORRECTIONS {
             return Err(Error::usage(format!(
                 "more than {} corrections, the limit",
-                words::thousands(MOST_CORRECTIONS)
+                words::thousands(MAX_CORRECTIONS)
             ))
             .fix("correct the source's file instead"));
         }

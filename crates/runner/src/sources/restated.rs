@@ -341,8 +341,8 @@ impl<'a> Contest<'a> {
             let name = names.filter_map(|field| self.text(field, claim.row)).next().map_or("all".into(), quoted);
             let days = match claim.days {
                 (i32::MIN, _) => "without dates".into(),
-                (first, last) if first == last => format!("on {}", calendar::spell_day(first)),
-                (first, last) => format!("from {} to {}", calendar::spell_day(first), calendar::spell_day(last)),
+                (first, last) if first == last => format!("on {}", calendar::format_day(first)),
+                (first, last) => format!("from {} to {}", calendar::format_day(first), calendar::format_day(last)),
             };
             let grain = grains[usize::from(claim.side)].map_or("account", |level| LEVELS[level].1);
             format!("{} has the {grain} {name} {days}", self.state.file_name(claim.file))

@@ -191,7 +191,7 @@ impl Loader<'_> {
         else {
             return Ok(None);
         };
-        let spell = |instant| calendar::spell(instant, self.engine.project.timezone);
+        let spell = |instant| calendar::format_time(instant, self.engine.project.timezone);
         match self.spec.overwritten {
             Some(Overwritten::Keep) => Ok(Some(start.unwrap_or(i64::MAX))),
             Some(Overwritten::Drop) => Ok(None),

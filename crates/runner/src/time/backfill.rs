@@ -9,7 +9,7 @@ use marketkit_store::rows::fingerprint;
 use marketkit_store::{Record, Severity, Store};
 use serde::{Deserialize, Serialize};
 
-use super::MOST_INTERVALS;
+use super::MAX_INTERVALS;
 use crate::Engine;
 use crate::project::{Accumulation, Job, Role};
 use crate::run::{Request, Timing};
@@ -98,10 +98,10 @@ impl Engine {
                     .into_iter()
                     .filter(|interval| interval.start >= after),
             );
-            if intervals.len() > MOST_INTERVALS {
+            if intervals.len() > MAX_INTERVALS {
                 return Err(Error::usage(format!(
                     "that makes more than {} runs, the limit",
-                    words::thousands(MOST_INTERVALS)
+                    words::thousands(MAX_INTERVALS)
                 ))
                 .fix("backfill fewer days"));
             }

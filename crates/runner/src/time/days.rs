@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use chrono::{NaiveDate, TimeDelta};
 use marketkit_core::{Error, Result, words};
 
-use super::MOST_INTERVALS;
+use super::MAX_INTERVALS;
 
 /// From `first` to `last`, both included.
 pub fn days_between(first: NaiveDate, last: NaiveDate) -> Result<Vec<NaiveDate>> {
@@ -42,11 +42,11 @@ pub fn days_in_window(base: NaiveDate, window: &str) -> Result<Vec<NaiveDate>> {
 
 fn days(base: NaiveDate, ranges: &[(i64, i64)]) -> Result<Vec<NaiveDate>> {
     let count: i64 = ranges.iter().map(|(first, last)| (last - first + 1).max(0)).sum();
-    if count > MOST_INTERVALS as i64 {
+    if count > MAX_INTERVALS as i64 {
         let cause = format!(
             "the window has {}, and the limit is {}",
             words::counted(count, "day"),
-            words::thousands(MOST_INTERVALS)
+            words::thousands(MAX_INTERVALS)
         );
         return Err(Error::usage(cause).fix("check the dates, or backfill in parts"));
     }

@@ -13,4 +13,4 @@ pub use days::{days_between, days_in_window};
 pub(crate) use schedule::Schedule;
 
 /// More intervals than this in one go are a slip, such as a wrong year.
-const MOST_INTERVALS: usize = 100_000;
+const MAX_INTERVALS: usize = 100_000;

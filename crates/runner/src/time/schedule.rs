@@ -5,7 +5,7 @@ use croner::Cron;
 use marketkit_core::calendar::{self, Interval};
 use marketkit_core::{Error, Result, Stride, Tz, words};
 
-use super::MOST_INTERVALS;
+use super::MAX_INTERVALS;
 use crate::project::config::ScheduleSpec;
 
 const DAY: i64 = 86_400_000_000;
@@ -190,7 +190,7 @@ impl Schedule {
                 Some(Interval { start: self.boundary(tick), end: self.boundary(next) })
                     .filter(|interval| interval.end > range.start),
             );
-            if intervals.len() > MOST_INTERVALS {
+            if intervals.len() > MAX_INTERVALS {
                 return Err(too_many());
             }
             tick = next;
@@ -216,7 +216,7 @@ impl Schedule {
         let mut due = Vec::new();
         while tick <= now {
             due.push(tick);
-            if due.len() > MOST_INTERVALS {
+            if due.len() > MAX_INTERVALS {
                 return Err(too_many());
             }
             tick = self.tick_after(tick)?;
@@ -234,6 +234,6 @@ impl Schedule {
 }
 
 fn too_many() -> Error {
-    Error::usage(format!("that makes more than {} runs, the limit", words::thousands(MOST_INTERVALS)))
+    Error::usage(format!("that makes more than {} runs, the limit", words::thousands(MAX_INTERVALS)))
         .fix("give the schedule a later `start`, or backfill fewer days")
 }

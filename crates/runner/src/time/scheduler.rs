@@ -191,7 +191,7 @@ impl Engine {
                 let message = format!(
                     "the run of {} that was due at {} is not done",
                     job.name,
-                    calendar::spell(oldest, self.project.timezone)
+                    calendar::format_time(oldest, self.project.timezone)
                 );
                 self.raise(&mut commit, alert, &Notice::new(job, None, message));
             }

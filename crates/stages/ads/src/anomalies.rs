@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use marketkit_core::findings::{Exhibit, Findings};
-use marketkit_core::numbers::{mean, median};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::{self, counted, figure};
 use marketkit_core::{Context, Error, Input, Outcome, Result, Stage, StageConfig, Tables, Tz, calendar, frame};
+use marketkit_numeric::statistics::{mean, median};
 use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -17,7 +17,7 @@ use crate::daily::{Campaign, Daily, Day, Metric, Name};
 use crate::intervals::t_quantile;
 use crate::{SHOWN, showing};
 
-const LEAST_DAYS: usize = 21;
+const MIN_DAYS: usize = 21;
 /// The days on each side that set a day's level, and those among which its weekday is looked at.
 const NEAR: usize = 10;
 const FAR: usize = 84;
@@ -26,7 +26,7 @@ const SPEND_CHANCE: f64 = 0.002;
 const COUNT_CHANCE: f64 = 0.0003;
 /// With fewer clicks a day, spend comes in lumps as a count does.
 const FEW_CLICKS: f64 = 10.0;
-const LEAST_CHANGE: f64 = 0.4;
+const MIN_CHANGE: f64 = 0.4;
 
 struct Anomaly<'a> {
     name: &'a Name,
@@ -41,7 +41,7 @@ struct Anomaly<'a> {
 /// From a table like `ad_performance`: `day`, `platform`, `account`, `campaign`, `metric`, `direction` (spike or drop),
 /// `value`, `expected`, and a `score` in standard deviations. The latest come first.
 pub fn anomalies(performance: impl IntoLazy) -> Result<DataFrame> {
-    table(&find(&Daily::read(performance.lazy(), Tz::UTC)?, LEAST_CHANGE))
+    table(&find(&Daily::read(performance.lazy(), Tz::UTC)?, MIN_CHANGE))
 }
 
 fn find(daily: &Daily, least_change: f64) -> Vec<Anomaly<'_>> {
@@ -104,7 +104,7 @@ fn in_series(campaign: &Campaign, metric: Metric, least_change: f64) -> Vec<Anom
     let (days, values): (Vec<&Day>, Vec<f64>) =
         campaign.days.iter().filter_map(|day| Some((day, day.get(metric)?.max(0.0)))).unzip();
     let (count, typical) = (days.len(), median(values.iter().copied().filter(|&value| value > 0.0)));
-    if count < LEAST_DAYS || typical == 0.0 {
+    if count < MIN_DAYS || typical == 0.0 {
         return Vec::new();
     }
     let sum = |metric: Metric| days.iter().filter_map(|day| day.get(metric)).sum::<f64>();
@@ -200,14 +200,14 @@ fn episodes<'a>(found: &'a [Anomaly]) -> Vec<(&'a Anomaly<'a>, i32)> {
 fn describe(daily: &Daily, found: &[Anomaly]) -> Findings {
     let mut findings = Findings::default();
     findings.drop_rows(daily.longer_rows, "not of a single day");
-    let watched = daily.campaigns.iter().filter(|campaign| campaign.days.len() >= LEAST_DAYS).count();
+    let watched = daily.campaigns.iter().filter(|campaign| campaign.days.len() >= MIN_DAYS).count();
     let Some(latest) = found.first() else {
         let quiet =
-            || format!("No day stands out in the {} with {LEAST_DAYS} days or more.", counted(watched, "campaign"));
+            || format!("No day stands out in the {} with {MIN_DAYS} days or more.", counted(watched, "campaign"));
         findings.headlines.extend(if watched > 0 {
             Some(quiet())
         } else {
-            daily.too_short(LEAST_DAYS).map(|why| format!("The search for spikes and drops is skipped: {why}"))
+            daily.too_short(MIN_DAYS).map(|why| format!("The search for spikes and drops is skipped: {why}"))
         });
         return findings;
     };
@@ -217,16 +217,16 @@ fn describe(daily: &Daily, found: &[Anomaly]) -> Findings {
         counted(days, "campaign day"),
         latest.metric.name(),
         latest.name.spelled(),
-        calendar::spell_day(latest.day),
+        calendar::format_day(latest.day),
         figure(latest.value),
         figure(latest.expected)
     ));
     let episodes = episodes(found);
     let row = |&(own, first): &(&Anomaly, i32)| {
-        let since = if first < own.day { format!(", since {}", calendar::spell_day(first)) } else { String::new() };
+        let since = if first < own.day { format!(", since {}", calendar::format_day(first)) } else { String::new() };
         vec![
             own.name.spelled(),
-            calendar::spell_day(own.day),
+            calendar::format_day(own.day),
             format!("{} in {}{since}", words::title(own.direction()), own.metric.name()),
             figure(own.value),
             figure(own.expected),
@@ -261,7 +261,7 @@ pub struct AnomaliesStep {
 }
 
 fn least_change() -> f64 {
-    LEAST_CHANGE
+    MIN_CHANGE
 }
 
 impl StageConfig for AnomaliesStep {

@@ -9,15 +9,16 @@ use marketkit_core::polars::prelude::*;
 use marketkit_core::words::{self, printable};
 use marketkit_core::{
     Context, Error, Field, FieldType, Input, Outcome, Result, Span, Stage, StageConfig, Tables, Tz, calendar, frame,
-    numbers, require_fields, typed_fields,
+    require_fields, typed_fields,
 };
+use marketkit_numeric::statistics;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 /// A rate is applied in this many parts of 1.
 const RATE_UNIT: i128 = 1_000_000_000_000;
 /// The most days that a row of several may go without a rate.
-const LONGEST_GAP: i32 = 31;
+const MAX_GAP: i32 = 31;
 
 /// Converts the amounts of rows with a `currency`, a `period_start` and perhaps a `period_end`.
 #[derive(Clone, Debug)]
@@ -80,7 +81,7 @@ impl Rates {
                 return Err(Error::failed(format!(
                     "the rate of {} on {} {fault}",
                     printable(from),
-                    calendar::spell_day(day)
+                    calendar::format_day(day)
                 ))
                 .fix("correct the file of rates")
                 .about("rates"));
@@ -108,11 +109,11 @@ impl Rates {
         let own = self.0.get(currency)?;
         let within = || own.range(first..=last.max(first));
         let days: Vec<i32> = [first].into_iter().chain(within().map(|(day, _)| *day)).chain([last + 1]).collect();
-        if days.windows(2).any(|pair| pair[1] - pair[0] > valid_for.max(LONGEST_GAP)) {
+        if days.windows(2).any(|pair| pair[1] - pair[0] > valid_for.max(MAX_GAP)) {
             return None;
         }
         if within().next().is_some() {
-            return Some(numbers::mean(within().map(|(_, rate)| *rate)));
+            return Some(statistics::mean(within().map(|(_, rate)| *rate)));
         }
         // Banks publish no rates on weekends. Day 0 was a Thursday.
         let days_after_friday = |day: i32| Some((day - 1).rem_euclid(7)).filter(|days| (1..=2).contains(days));
@@ -238,8 +239,8 @@ impl Conversion {
 fn no_rate(currency: &str, target: &str, days: Option<(i32, i32)>, more: usize, has_rates: bool) -> Error {
     let days = match days {
         None => "for rows without a date".into(),
-        Some((first, last)) if first == last => format!("on {}", calendar::spell_day(first)),
-        Some((first, last)) => format!("from {} to {}", calendar::spell_day(first), calendar::spell_day(last)),
+        Some((first, last)) if first == last => format!("on {}", calendar::format_day(first)),
+        Some((first, last)) => format!("from {} to {}", calendar::format_day(first), calendar::format_day(last)),
     };
     let more = if more > 0 { format!(", and {} more are missing", words::thousands(more)) } else { String::new() };
     Error::failed(format!("there is no rate from {} to {target} {days}{more}", printable(currency))).fix(if has_rates {

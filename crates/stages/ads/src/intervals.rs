@@ -1,6 +1,6 @@
 //! 95% intervals and tests for shares, counts and means.
 
-use marketkit_core::numbers::{Z_95, gamma_factor};
+use marketkit_numeric::statistics::{Z_95, gamma_factor};
 use statrs::distribution::{ChiSquared, ContinuousCDF, Gamma, Normal, StudentsT};
 
 const TAIL: f64 = 0.025;

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::Links;
-use crate::links::{BYTES_A_ROW, Worth};
+use crate::links::{BYTES_PER_ROW, Worth};
 
 /// Shares of a conversion are exact too, so that their sums do not depend on the order of adding.
 const SHARE_SCALE: usize = 12;
@@ -239,7 +239,7 @@ pub(crate) fn by_conversion<'a>(
 ) -> Pass<'a> {
     let scope = Scope::Key(vec!["customer_id".into(), "conversion_id".into()]);
     Pass::new(scope, move |tables, context| work(Links::read(tables.get(links)?, context.timezone)?, tables))
-        .over(links, BYTES_A_ROW)
+        .over(links, BYTES_PER_ROW)
 }
 
 /// What a pass leaves of some conversions' `credits`, for [`gathered`].

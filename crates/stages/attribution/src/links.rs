@@ -34,7 +34,7 @@ pub(crate) struct Worth {
 }
 
 /// The memory that [`Links`] take for a row, with what is worked out from them.
-pub(crate) const BYTES_A_ROW: u32 = 240;
+pub(crate) const BYTES_PER_ROW: u32 = 240;
 
 pub(crate) fn fields() -> Vec<Field> {
     vec![

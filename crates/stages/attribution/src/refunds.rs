@@ -7,7 +7,7 @@ use marketkit_core::words::counted;
 use crate::conversions::Conversion;
 
 /// How far back among its customer's sales a refund without an id looks.
-const MOST_SALES_SEARCHED: usize = 1_000;
+const MAX_SALES_SEARCHED: usize = 1_000;
 
 pub(crate) struct Refund {
     /// Its customer, id and time.
@@ -86,7 +86,7 @@ pub(crate) fn take_back(
         let end = sales.partition_point(|sale| (&sale.customer, sale.at) <= (&row.customer, row.at));
         let earlier = (0..end)
             .rev()
-            .take(MOST_SALES_SEARCHED)
+            .take(MAX_SALES_SEARCHED)
             .take_while(|&sale| may_guess && sales[sale].customer == row.customer);
         match earlier.filter(|&sale| sales[sale].value >= amount).min_by_key(|&sale| sales[sale].value != amount) {
             Some(sale) => {

@@ -11,7 +11,7 @@ use crate::Rule;
 use crate::behaviour::Behaviour;
 
 pub(crate) const DEFAULT_HOLDOUT: f64 = 0.1;
-const MOST_AUDIENCES: usize = 200;
+const MAX_AUDIENCES: usize = 200;
 
 /// Those for whom a rule is true.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -93,8 +93,8 @@ impl Audiences {
         if !(0.0..1.0).contains(&self.holdout) {
             return Err(Error::not_a_share("holdout"));
         }
-        if self.audiences.len() > MOST_AUDIENCES {
-            return Err(Error::usage(format!("there are more than {MOST_AUDIENCES} audiences, the limit"))
+        if self.audiences.len() > MAX_AUDIENCES {
+            return Err(Error::usage(format!("there are more than {MAX_AUDIENCES} audiences, the limit"))
                 .fix("use several steps")
                 .about("audiences"));
         }

@@ -179,7 +179,7 @@ impl Stage for DestinationStep {
             let is_kept = ["email", "phone"].contains(&detail);
             tables.main.set(
                 header,
-                if is_kept { own.respelled() } else { ColumnLineage::derived(Derivation::Computed, [&own]) },
+                if is_kept { own.reformatted() } else { ColumnLineage::derived(Derivation::Computed, [&own]) },
             );
         }
         Ok(tables)

@@ -158,7 +158,8 @@ impl Stage for MergeLeadsStep {
     }
 
     fn lineage(&self, inputs: &Tables<Lineage>, outputs: Outputs<Schema>, _: &Context) -> Result<Outputs<Lineage>> {
-        let names = ColumnLineage::first_of(&inputs.get(&self.input)?.columns_among(&["lead_id", "email"])).respelled();
+        let names =
+            ColumnLineage::first_of(&inputs.get(&self.input)?.columns_among(&["lead_id", "email"])).reformatted();
         let mut tables = lineage::by_name(self, inputs, outputs)?;
         for table in [&mut tables.main].into_iter().chain(&mut tables.side) {
             table.set("lead_id", names.clone());

@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 use crate::horizon::{self, Horizon};
 
-pub(crate) const MOST_CUTOFFS: usize = 100;
+pub(crate) const MAX_CUTOFFS: usize = 100;
 
 /// Lays out cut-offs so that every training outcome has ended before the test begins.
 #[derive(Clone, Copy, Debug)]
@@ -69,7 +69,7 @@ impl Cutoffs {
             }
         }
         let out_of_range = || Error::usage("`training` is out of range").fix("give 1 to 98").about("training");
-        (1..MOST_CUTOFFS - 1).contains(&self.training).then_some(()).ok_or_else(out_of_range)
+        (1..MAX_CUTOFFS - 1).contains(&self.training).then_some(()).ok_or_else(out_of_range)
     }
 
     /// `cutoff`, `part` ("train", "test" or "current") and `outcome_end`, for data from `first` to `last`, seen on `as_of`.

@@ -4,7 +4,7 @@ use marketkit_core::chrono::NaiveDate;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Field, FieldType, Result, Tz, calendar, frame, typed_fields};
 
-use crate::cutoffs::MOST_CUTOFFS;
+use crate::cutoffs::MAX_CUTOFFS;
 use crate::feature::{Feature, Label, is_positive};
 
 const OWN_COLUMNS: [&str; 3] = ["customer_id", "cutoff", "part"];
@@ -51,8 +51,8 @@ impl Features {
         let (days, as_of) = (self.typed(days.lazy())?, calendar::day_number(as_of));
         let cutoffs = typed_fields(cutoffs.lazy(), &cutoff_fields(), self.timezone)?;
         let cutoffs = cutoffs.sort(["cutoff", "part", "outcome_end"], Default::default()).collect()?;
-        if cutoffs.height() > MOST_CUTOFFS {
-            return Err(Error::failed(format!("there are more than {MOST_CUTOFFS} cut-offs, the limit"))
+        if cutoffs.height() > MAX_CUTOFFS {
+            return Err(Error::failed(format!("there are more than {MAX_CUTOFFS} cut-offs, the limit"))
                 .fix("keep fewer rows in the table of cut-offs")
                 .about("cutoffs"));
         }

@@ -1,7 +1,8 @@
 //! How long a customer must stay away to count as gone.
 
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, Span, frame, numbers};
+use marketkit_core::{Error, Result, Span, frame};
+use marketkit_numeric::statistics;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -51,7 +52,7 @@ pub(crate) fn usual(days: LazyFrame, longest: i32) -> Result<Option<Span>> {
     if gaps.height() < MIN_RETURNS {
         return Ok(None);
     }
-    let wanted = numbers::quantile(gaps.column("day")?.f64()?.into_no_null_iter(), WAITS_FOR);
+    let wanted = statistics::quantile(gaps.column("day")?.f64()?.into_no_null_iter(), WAITS_FOR);
     let fitting = ROUND_DAYS.into_iter().find(|&days| f64::from(days) >= wanted).unwrap_or(365);
     // Data that is too short for even half of that trains no model, and says so.
     let possible = ROUND_DAYS.into_iter().rfind(|&days| days <= longest.min(fitting) && 2 * days >= fitting);

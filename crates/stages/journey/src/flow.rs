@@ -14,7 +14,7 @@ use crate::flow_chart;
 use crate::timeline::{self, Timeline};
 
 pub(crate) const EXIT: &str = "(exit)";
-const MOST_STEPS: usize = 100;
+const MAX_STEPS: usize = 100;
 
 /// The sessions by step from 0, the event at it, and the next event if there is one.
 pub(crate) type Moves = BTreeMap<(usize, u32, Option<u32>), usize>;
@@ -28,8 +28,8 @@ pub fn flow(session_events: impl IntoLazy, steps: usize) -> Result<DataFrame> {
 
 pub(crate) fn check_steps(steps: usize) -> Result<()> {
     let error =
-        || Error::usage(format!("`steps` cannot be {steps}")).fix(format!("use 1 to {MOST_STEPS}")).about("steps");
-    (1..=MOST_STEPS).contains(&steps).then_some(()).ok_or_else(error)
+        || Error::usage(format!("`steps` cannot be {steps}")).fix(format!("use 1 to {MAX_STEPS}")).about("steps");
+    (1..=MAX_STEPS).contains(&steps).then_some(()).ok_or_else(error)
 }
 
 fn moves(timeline: &Timeline, steps: usize) -> Moves {

@@ -8,7 +8,7 @@ use marketkit_core::{Error, Field, FieldType, Result, Tz, frame, typed_fields};
 
 use crate::timeline::{Event, Timeline};
 
-const MOST_STAGES: usize = 32;
+const MAX_STAGES: usize = 32;
 /// What shops and their trackers call each stage, likeliest first. The last stage is the goal.
 const SHOP: [&[&str]; 4] = [
     &["viewitem", "productview", "productviewed", "viewproduct", "viewedproduct", "viewcontent", "view"],
@@ -40,9 +40,9 @@ fn plain(name: &str) -> String {
 }
 
 pub(crate) fn check(stages: &[String]) -> Result<()> {
-    if stages.len() == 1 || stages.len() > MOST_STAGES {
+    if stages.len() == 1 || stages.len() > MAX_STAGES {
         return Err(Error::usage(format!("a funnel cannot have {} stages", stages.len()))
-            .fix(format!("list 2 to {MOST_STAGES} events, in order"))
+            .fix(format!("list 2 to {MAX_STAGES} events, in order"))
             .about("stages"));
     }
     Ok(())

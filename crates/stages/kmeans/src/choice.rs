@@ -5,7 +5,7 @@
 
 use std::ops::RangeInclusive;
 
-use marketkit_core::numbers::mean;
+use marketkit_numeric::statistics::mean;
 use ndarray::Array2;
 
 use crate::features::each_point;

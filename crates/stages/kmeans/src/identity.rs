@@ -11,7 +11,7 @@ use crate::model::Cluster;
 const NOTABLE: f64 = 0.35;
 /// A centre that moves further than this is another kind of customer, which its old name would misdescribe.
 const SAME_KIND: f64 = 0.75;
-const MOST_WORDS: usize = 3;
+const MAX_WORDS: usize = 3;
 
 /// The words for a low and a high value of each feature.
 pub(crate) type Words = BTreeMap<String, [String; 2]>;
@@ -69,7 +69,7 @@ pub(crate) fn new_name(
 fn describe(centre: &[f64], features: &[String], words: &Words) -> String {
     let mut notable: Vec<usize> = (0..centre.len()).filter(|&index| centre[index].abs() >= NOTABLE).collect();
     notable.sort_by(|&a, &b| centre[b].abs().total_cmp(&centre[a].abs()));
-    notable.truncate(MOST_WORDS);
+    notable.truncate(MAX_WORDS);
     notable.sort_unstable();
     let word = |index: usize| {
         let (feature, side) = (&features[index], usize::from(centre[index] > 0.0));

@@ -18,8 +18,8 @@ use crate::identity::{self, Words};
 use crate::model::KMeansModel;
 use crate::silhouette::{self, silhouette};
 
-const MOST_CLUSTERS: usize = 100;
-const MOST_AUTO_CLUSTERS: usize = 8;
+const MAX_CLUSTERS: usize = 100;
+const MAX_AUTO_CLUSTERS: usize = 8;
 
 /// How many clusters to make.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -142,15 +142,15 @@ impl KMeans {
         match self.count {
             // A silhouette needs a cluster with two points in it.
             ClusterCount::Auto if distinct < 2 || rows < 3 => Ok(vec![1]),
-            ClusterCount::Auto => Ok((2..=MOST_AUTO_CLUSTERS.min(distinct).min(rows - 1)).collect()),
-            ClusterCount::Fixed(k) if k > distinct.min(MOST_CLUSTERS) => {
+            ClusterCount::Auto => Ok((2..=MAX_AUTO_CLUSTERS.min(distinct).min(rows - 1)).collect()),
+            ClusterCount::Fixed(k) if k > distinct.min(MAX_CLUSTERS) => {
                 let limit = match () {
                     () if k > rows => format!("there are only {} to cluster", counted(rows, "customer")),
                     () if k > distinct => format!("the customers have only {}", counted(distinct, "different profile")),
-                    () => format!("the most clusters that can be made is {MOST_CLUSTERS}"),
+                    () => format!("the most clusters that can be made is {MAX_CLUSTERS}"),
                 };
                 Err(Error::failed(format!("`k` is {k}, but {limit}"))
-                    .fix(format!("set `k` to at most {}, or to \"auto\"", distinct.min(MOST_CLUSTERS)))
+                    .fix(format!("set `k` to at most {}, or to \"auto\"", distinct.min(MAX_CLUSTERS)))
                     .about("k"))
             }
             ClusterCount::Fixed(k) => Ok(vec![k]),
@@ -195,6 +195,6 @@ impl JsonSchema for ClusterCount {
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({ "anyOf": [{ "type": "integer", "minimum": 1, "maximum": MOST_CLUSTERS }, { "const": "auto" }] })
+        json_schema!({ "anyOf": [{ "type": "integer", "minimum": 1, "maximum": MAX_CLUSTERS }, { "const": "auto" }] })
     }
 }

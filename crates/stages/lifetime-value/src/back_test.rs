@@ -7,10 +7,10 @@ use marketkit_core::{Result, calendar, frame, words};
 
 use crate::buying::{Buying, Patterns};
 use crate::purchases::Purchases;
-use crate::value::{LEAST_REPEAT_BUYERS, repeat_buyers};
+use crate::value::{MIN_REPEAT_BUYERS, repeat_buyers};
 
 /// Customers with this many repeat purchases or more are one group.
-const MOST_REPEATS: usize = 7;
+const MAX_REPEATS: usize = 7;
 const POINTS: usize = 6;
 
 #[derive(Clone, Copy, Default)]
@@ -23,7 +23,7 @@ struct Group {
 pub(crate) struct BackTest {
     pub cutoff: i32,
     /// By repeat purchases up to the cut-off.
-    groups: [Group; MOST_REPEATS + 1],
+    groups: [Group; MAX_REPEATS + 1],
     /// Days after the cut-off, and all customers' purchases up to each.
     course: [(i32, Group); POINTS],
 }
@@ -34,7 +34,7 @@ impl BackTest {
         let end = purchases.last_day()?.min(as_of);
         let length = horizon.min((end - purchases.first_day()? + 1) / 2);
         let (cutoff, histories) = (end - length, purchases.histories(end - length));
-        if length < 1 || repeat_buyers(&histories) < LEAST_REPEAT_BUYERS {
+        if length < 1 || repeat_buyers(&histories) < MIN_REPEAT_BUYERS {
             return None;
         }
         let buying = Buying::fit(&Patterns::new(&histories), false)?;
@@ -53,7 +53,7 @@ impl BackTest {
                 group.predicted += alive * outlook[point];
             };
             test.course.iter_mut().enumerate().for_each(|(point, (_, group))| add(group, point));
-            add(&mut test.groups[MOST_REPEATS.min(own.repeats as usize)], POINTS - 1);
+            add(&mut test.groups[MAX_REPEATS.min(own.repeats as usize)], POINTS - 1);
         }
         Some(test)
     }
@@ -85,13 +85,13 @@ impl BackTest {
         let plot =
             Plot::over_days(vec![line("Actual", |group| group.actual), line("Predicted", |group| group.predicted)]);
         let bars = |(repeats, group): (usize, &Group)| BarGroup {
-            name: words::counted(repeats, "repeat purchase") + if repeats == MOST_REPEATS { " or more" } else { "" },
+            name: words::counted(repeats, "repeat purchase") + if repeats == MAX_REPEATS { " or more" } else { "" },
             details: vec![words::counted(group.customers, "customer")],
             bars: [group.actual, group.predicted]
                 .map(|total| Bar { value: total / group.customers, label: format!("{:.2}", total / group.customers) })
                 .into(),
         };
-        let cutoff = calendar::spell_day(self.cutoff);
+        let cutoff = calendar::format_day(self.cutoff);
         let course = plot.chart().map(|chart| {
             let caption =
                 format!("Purchase days so far of those who were customers on {cutoff}. The model saw nothing later.");

@@ -8,7 +8,7 @@ use crate::newton::maximise;
 use crate::purchases::History;
 
 const WEEK: f64 = 7.0;
-const MOST_TERMS: usize = 100_000;
+const MAX_TERMS: usize = 100_000;
 
 /// Purchase rates follow Gamma(`r`, `alpha`) with time in weeks, and the chance of stopping after a purchase Beta(`a`, `b`).
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -125,6 +125,6 @@ impl Buying {
             stays *= (b + count) / (a + b + count);
             (chance > 1e-9).then_some(chance)
         };
-        (0..MOST_TERMS).map_while(term)
+        (0..MAX_TERMS).map_while(term)
     }
 }

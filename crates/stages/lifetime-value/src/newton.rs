@@ -7,7 +7,7 @@ use faer::{Col, Mat, Side};
 const LIMIT: f64 = 12.0;
 /// Of a wide normal prior, which settles only what the data leaves open.
 const PRIOR_VARIANCE: f64 = 400.0;
-const MOST_STEPS: usize = 300;
+const MAX_STEPS: usize = 300;
 
 /// Newton's method on the parameters' logarithms. `likelihood` gives the log-likelihood and its gradient.
 /// `None` if it does not settle.
@@ -24,7 +24,7 @@ pub(crate) fn maximise<const N: usize>(
     };
     let mut free = start.map(|start| LIMIT * (start.ln() / LIMIT).clamp(-0.7, 0.7).atanh());
     let (mut value, mut gradient) = objective(free);
-    for _ in 0..MOST_STEPS {
+    for _ in 0..MAX_STEPS {
         const NUDGE: f64 = 1e-4;
         let nudged: [Col<f64>; N] =
             std::array::from_fn(|j| objective(std::array::from_fn(|i| free[i] + if i == j { NUDGE } else { 0.0 })).1);

@@ -1,6 +1,6 @@
 //! What customers spend on a purchase: Gamma-Gamma (Fader and Hardie 2013).
 
-use marketkit_core::numbers;
+use marketkit_numeric::statistics;
 use serde::{Deserialize, Serialize};
 use statrs::function::gamma::{digamma, ln_gamma};
 
@@ -31,7 +31,7 @@ impl Spending {
             .collect();
         buyers.sort_by_key(|buyer| buyer.0);
         // In units of the mean, the fit is the same in any currency.
-        let unit = numbers::mean(buyers.iter().map(|&(repeats, spend)| spend / f64::from(repeats)));
+        let unit = statistics::mean(buyers.iter().map(|&(repeats, spend)| spend / f64::from(repeats)));
         let groups: Vec<(f64, Vec<f64>, f64)> = (buyers.chunk_by(|a, b| a.0 == b.0))
             .map(|same| {
                 let spends: Vec<f64> = same.iter().map(|buyer| buyer.1 / unit).collect();

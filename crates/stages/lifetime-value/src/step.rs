@@ -77,7 +77,7 @@ impl LifetimeValueStep {
         let (actual, predicted) = test.totals();
         let sentence = format!(
             "Fitted up to {}, the model of lifetime value predicted {} purchase days since, and there were {}.",
-            calendar::spell_day(test.cutoff),
+            calendar::format_day(test.cutoff),
             thousands(predicted.round()),
             thousands(actual),
         );

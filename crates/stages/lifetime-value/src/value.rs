@@ -3,7 +3,8 @@
 use marketkit_core::chrono::NaiveDate;
 use marketkit_core::money::{self, CENT};
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, Span, calendar, frame, numbers, words};
+use marketkit_core::{Error, Result, Span, calendar, frame, words};
+use marketkit_numeric::statistics;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use statrs::distribution::{ContinuousCDF, Normal};
@@ -12,7 +13,7 @@ use crate::buying::{Buying, Patterns};
 use crate::purchases::{History, Purchases};
 use crate::spending::Spending;
 
-pub(crate) const LEAST_REPEAT_BUYERS: usize = 30;
+pub(crate) const MIN_REPEAT_BUYERS: usize = 30;
 /// Of a 90% interval.
 const TAILS: [f64; 2] = [0.05, 0.95];
 /// The horizon is discounted in this many equal parts, each from its middle.
@@ -43,11 +44,9 @@ pub(crate) fn repeat_buyers(histories: &[Option<History>]) -> usize {
 impl ValueModel {
     pub(crate) fn fit(histories: &[Option<History>]) -> Result<Self> {
         let buyers = repeat_buyers(histories);
-        if buyers < LEAST_REPEAT_BUYERS {
-            let cause = format!(
-                "{} bought on two days, and it takes {LEAST_REPEAT_BUYERS}",
-                words::counted(buyers, "customer")
-            );
+        if buyers < MIN_REPEAT_BUYERS {
+            let cause =
+                format!("{} bought on two days, and it takes {MIN_REPEAT_BUYERS}", words::counted(buyers, "customer"));
             return Err(Error::failed(cause).fix("add more orders"));
         }
         let patterns = Patterns::new(histories);
@@ -208,7 +207,7 @@ fn future(model: &ValueModel, own: &History, outlook: &Outlook) -> Future {
     let value_bound = |tail: f64| match 1.0 - (1.0 - tail) / buys {
         share if share > 0.0 => {
             purchase_value * outlook.discounted / any
-                * numbers::gamma_factor(spread - 1.0, Normal::standard().inverse_cdf(share))
+                * statistics::gamma_factor(spread - 1.0, Normal::standard().inverse_cdf(share))
         }
         _ => 0.0,
     };

@@ -1,9 +1,9 @@
 //! A mean with its 90% interval.
 
 use marketkit_core::frame;
-pub(crate) use marketkit_core::numbers::mean;
 use marketkit_core::polars::prelude::Column;
 pub(crate) use marketkit_core::words::figure;
+pub(crate) use marketkit_numeric::statistics::mean;
 use serde::{Deserialize, Serialize};
 
 /// As a share of an interval's upper end.

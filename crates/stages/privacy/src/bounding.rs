@@ -13,7 +13,7 @@ use crate::noise::Noise;
 /// Parts the values of a group's columns. It is taken out of the values themselves.
 pub(crate) const SEPARATOR: char = '\u{1f}';
 /// A row's value is held within this, so that no sum of rows can overflow.
-const MOST_VALUE: i128 = 1_000_000_000_000_000 * UNIT;
+const MAX_VALUE: i128 = 1_000_000_000_000_000 * UNIT;
 
 /// One person in one group. Two people with one hash are bounded as one, which is only stricter.
 #[derive(Clone, Copy)]
@@ -65,7 +65,7 @@ impl Release {
                 batch.column("0")?.str()?.iter().zip(batch.column("1")?.str()?.iter()).zip(values)
             {
                 let Some(person) = person.map(|person| xxh3_64(person.as_bytes())) else { continue };
-                let sum = value.map(|value| value.clamp(-MOST_VALUE, MOST_VALUE));
+                let sum = value.map(|value| value.clamp(-MAX_VALUE, MAX_VALUE));
                 all.push(Contribution { person, group: coder.code(group), rows: 1, sum, is_yes: is_yes == Some(true) });
             }
             Ok(())

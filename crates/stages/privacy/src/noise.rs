@@ -2,9 +2,9 @@
 
 use dashu::integer::UBig;
 use dashu::rational::RBig;
-use marketkit_core::numbers::Z_95;
 use marketkit_core::privacy::{Cost, zcdp_epsilon};
 use marketkit_core::{Error, Result};
+use marketkit_numeric::statistics::Z_95;
 use opendp::accuracy::{
     conservative_discrete_gaussian_tail_to_alpha, conservative_discrete_laplacian_tail_to_alpha,
     discrete_gaussian_scale_to_accuracy,

@@ -1,7 +1,7 @@
 //! Quantiles from a noisy histogram.
 
 use marketkit_core::Result;
-use marketkit_core::numbers::Z_95;
+use marketkit_numeric::statistics::Z_95;
 
 use crate::noise::Noise;
 

@@ -8,7 +8,7 @@ use marketkit_core::{Error, Field, FieldType, Result, words};
 use crate::noise::{Allowance, Mechanism};
 
 pub(crate) const DEFAULT_DELTA: f64 = 1e-6;
-const MOST_BOUND: f64 = 1e15;
+const MAX_BOUND: f64 = 1e15;
 const OWN_COLUMNS: [&str; 5] = ["people", "rows", "total", "mean", "rate"];
 
 /// Noisy figures by group. Distinct people are always counted, and each further kind of figure takes an equal share of epsilon.
@@ -168,7 +168,7 @@ impl Release {
                 .value_min
                 .iter()
                 .chain(&self.value_max)
-                .any(|bound| !(-MOST_BOUND..=MOST_BOUND).contains(bound)) =>
+                .any(|bound| !(-MAX_BOUND..=MAX_BOUND).contains(bound)) =>
             {
                 ("value_max", "give bounds within 10^15")
             }

@@ -1,7 +1,8 @@
 //! How a model did on rows that it had not seen.
 
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Result, frame, numbers};
+use marketkit_core::{Result, frame};
+use marketkit_numeric::statistics;
 use serde::{Deserialize, Serialize};
 
 use crate::ranking::{Alone, auc, auc_error};
@@ -67,7 +68,7 @@ impl Assessment {
         all.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
         let (mut deciles, mut place) = (vec![Decile::default(); 10], 0);
         for tied in all.chunk_by(|a, b| a.0 == b.0) {
-            let share = numbers::mean(tied.iter().map(|own| f64::from(own.1)));
+            let share = statistics::mean(tied.iter().map(|own| f64::from(own.1)));
             for (probability, _) in tied {
                 let own = &mut deciles[place * 10 / all.len()];
                 *own =
@@ -76,12 +77,12 @@ impl Assessment {
             }
         }
         let aucs: Vec<f64> = trials.iter().filter_map(|trial| auc(trial.iter().copied())).collect();
-        let auc = if aucs.is_empty() { 0.5 } else { numbers::mean(aucs) };
+        let auc = if aucs.is_empty() { 0.5 } else { statistics::mean(aucs) };
         let yes = all.iter().filter(|own| own.1).count() as f64;
         Self {
             auc,
             auc_error: auc_error(auc, yes, all.len() as f64 - yes),
-            brier: numbers::mean(all.iter().map(|&(probability, is_yes)| (probability - f64::from(is_yes)).powi(2))),
+            brier: statistics::mean(all.iter().map(|&(probability, is_yes)| (probability - f64::from(is_yes)).powi(2))),
             is_later: trials.len() == 1,
             deciles,
             ..Self::default()
@@ -94,7 +95,7 @@ impl Assessment {
     }
 
     pub(crate) fn bounds(&self) -> [f64; 2] {
-        [-numbers::Z_95, numbers::Z_95].map(|z| (self.auc + z * self.auc_error).clamp(0.0, 1.0))
+        [-statistics::Z_95, statistics::Z_95].map(|z| (self.auc + z * self.auc_error).clamp(0.0, 1.0))
     }
 
     pub(crate) fn total(&self) -> Decile {

@@ -5,7 +5,7 @@ use marketkit_core::{Error, Result, words};
 
 use crate::encoding::{Feature, Values};
 
-const MOST_COLUMNS: usize = 2_000;
+const MAX_COLUMNS: usize = 2_000;
 /// Fewer values than this cannot show that a column is an id.
 const ENOUGH: usize = 30;
 
@@ -24,9 +24,9 @@ pub(crate) fn columns<'a>(rows: &'a DataFrame, own: &[&str], exclude: &[String])
         let error = Error::usage(format!("there is no column {} to exclude", words::quoted(pattern)));
         return Err(error.fix(words::suggest(pattern, names())).about("exclude"));
     }
-    if rows.width() > MOST_COLUMNS {
+    if rows.width() > MAX_COLUMNS {
         return Err(
-            Error::failed(format!("the table has more than {MOST_COLUMNS} columns, the limit")).fix("select fewer")
+            Error::failed(format!("the table has more than {MAX_COLUMNS} columns, the limit")).fix("select fewer")
         );
     }
     let is_free = |name: &str| !own.contains(&name) && !exclude.iter().any(|pattern| fits(pattern, name));

@@ -2,11 +2,12 @@
 
 use marketkit_core::codes::Coded;
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, numbers, words};
+use marketkit_core::{Error, Result, words};
+use marketkit_numeric::statistics;
 use serde::{Deserialize, Serialize};
 
-const MOST_LEVELS: usize = 30;
-const LEAST_LEVEL_ROWS: usize = 5;
+const MAX_LEVELS: usize = 30;
+const MIN_LEVEL_ROWS: usize = 5;
 const BINS: usize = 10;
 
 pub(crate) struct Feature {
@@ -99,10 +100,9 @@ impl Encoding {
             Values::Texts(texts) => {
                 let mut counts = vec![0; texts.names.len()];
                 training.iter().for_each(|&row| counts[texts.codes[row] as usize] += 1);
-                let mut common: Vec<usize> =
-                    (0..counts.len()).filter(|&code| counts[code] >= LEAST_LEVEL_ROWS).collect();
+                let mut common: Vec<usize> = (0..counts.len()).filter(|&code| counts[code] >= MIN_LEVEL_ROWS).collect();
                 common.sort_by_key(|&code| std::cmp::Reverse(counts[code]));
-                Self::Category(common.into_iter().take(MOST_LEVELS).map(|code| texts.names[code].clone()).collect())
+                Self::Category(common.into_iter().take(MAX_LEVELS).map(|code| texts.names[code].clone()).collect())
             }
         }
     }
@@ -113,8 +113,8 @@ impl Encoding {
         let (low, high) = Some(ends(sorted.len() / 200)).filter(|(low, high)| low < high).unwrap_or(ends(0));
         let moments = |is_logged: bool| {
             let values = || sorted.iter().map(|&value| tamed(value, low, high, is_logged));
-            let mean = numbers::mean(values());
-            let moment = |power: i32| numbers::mean(values().map(|value| (value - mean).powi(power)));
+            let mean = statistics::mean(values());
+            let moment = |power: i32| statistics::mean(values().map(|value| (value - mean).powi(power)));
             (mean, moment(2).sqrt(), moment(3))
         };
         let (_, deviation, third) = moments(false);

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64;
 
 /// Of each outcome, to learn from or to test on.
-pub(crate) const LEAST_OF_EACH: usize = 20;
+pub(crate) const MIN_OF_EACH: usize = 20;
 pub(crate) const TRAIN: &str = "train";
 const TEST: &str = "test";
 
@@ -58,7 +58,7 @@ pub(crate) fn outcomes_of(examples: &[Example]) -> Vec<bool> {
 
 pub(crate) fn are_enough(examples: &[Example]) -> bool {
     let yes = examples.iter().filter(|example| example.is_yes).count();
-    yes.min(examples.len() - yes) >= LEAST_OF_EACH
+    yes.min(examples.len() - yes) >= MIN_OF_EACH
 }
 
 /// Rows to learn from, and rows to test on.

@@ -11,12 +11,12 @@ use crate::learners::{Design, LEARNERS, Learnt};
 use crate::logistic::{Logistic, chance, loss};
 
 /// More rows than this change a model of this size very little.
-pub(crate) const MOST_TRAINING_ROWS: usize = 100_000;
+pub(crate) const MAX_TRAINING_ROWS: usize = 100_000;
 /// From here on, one fold is enough to choose by.
 const MANY_ROWS: usize = 15_000;
 const REASONS: usize = 3;
 /// A smaller move of the logit is no reason.
-const LEAST_PUSH: f64 = 0.05;
+const MIN_PUSH: f64 = 0.05;
 
 /// All that is needed to score new rows.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -65,7 +65,7 @@ fn calibrate(logits: Vec<f64>, outcomes: &[bool]) -> ([f64; 2], f64) {
 
 impl PropensityModel {
     pub(crate) fn fit(features: &[Feature], examples: &[Example]) -> Result<Self> {
-        let examples = &examples[..examples.len().min(MOST_TRAINING_ROWS)];
+        let examples = &examples[..examples.len().min(MAX_TRAINING_ROWS)];
         let mut trials = folds(examples, 3);
         trials.retain(|(train, _)| train.iter().any(|own| own.is_yes) && train.iter().any(|own| !own.is_yes));
         trials.truncate(if examples.len() < MANY_ROWS { 3 } else { 1 });
@@ -121,7 +121,7 @@ impl PropensityModel {
                 let mut strong: Vec<(&Feature, f64)> =
                     features.iter().zip(pushes.iter().map(|push| slope * push)).collect();
                 strong.sort_by(|a, b| b.1.abs().total_cmp(&a.1.abs()));
-                let reasons = (strong.iter().take(REASONS).filter(|(_, push)| push.abs() >= LEAST_PUSH))
+                let reasons = (strong.iter().take(REASONS).filter(|(_, push)| push.abs() >= MIN_PUSH))
                     .map(|(feature, push)| format!("{} ({})", feature.spell(row), if *push > 0.0 { '+' } else { '-' }));
                 Score {
                     probability: chance(intercept + slope * logit),

@@ -1,6 +1,6 @@
 //! How well scores, or one feature alone, tell the outcomes apart.
 
-use marketkit_core::numbers;
+use marketkit_numeric::statistics;
 
 use crate::encoding::Feature;
 use crate::examples::{Example, folds, rows_of};
@@ -61,7 +61,7 @@ pub(crate) fn alone(feature: &Feature, examples: &[Example]) -> Alone {
     let rare = counts(pairs(&placed).map(|(group, is_yes)| (group, is_yes == is_yes_rare)), count);
     let certain: f64 = rare.iter().filter(|own| own.0 >= 0.98 * own.1 && own.1 >= 10.0).map(|own| own.0).sum();
     Alone {
-        auc: numbers::mean(aucs).max(0.5),
+        auc: statistics::mean(aucs).max(0.5),
         gives_away: certain >= f64::max(20.0, 0.2 * rare.iter().map(|own| own.0).sum::<f64>()),
     }
 }

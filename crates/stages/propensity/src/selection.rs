@@ -3,13 +3,14 @@
 use marketkit_core::findings::Findings;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{
-    Context, Field, FieldType, Input, Outcome, Result, Stage, StageConfig, Tables, frame, numbers, require_fields,
+    Context, Field, FieldType, Input, Outcome, Result, Stage, StageConfig, Tables, frame, require_fields,
 };
+use marketkit_numeric::statistics;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::encoding::{Encoding, Feature};
-use crate::model::MOST_TRAINING_ROWS;
+use crate::model::MAX_TRAINING_ROWS;
 use crate::{candidates, examples, ranking};
 
 /// Drops features that say nothing of the outcome, or repeat a stronger one.
@@ -52,7 +53,7 @@ impl Selection {
     pub fn judge(&self, training: &DataFrame, key: &str, outcome: &str) -> Result<DataFrame> {
         require_fields(training.schema(), &fields(key, outcome))?;
         let mut labelled = examples::labelled(training, key, outcome)?;
-        labelled.truncate(MOST_TRAINING_ROWS);
+        labelled.truncate(MAX_TRAINING_ROWS);
         let mut columns = candidates::columns(training, &[key, outcome], &[])?;
         columns.retain(|_| examples::are_enough(&labelled));
         let rows = examples::rows_of(&labelled);
@@ -70,8 +71,8 @@ impl Selection {
                 .map(|value| if value.is_nan() { 0.0 } else { value })
                 .collect();
             let repeats = |(_, other): &&(&str, Vec<f64>)| {
-                numbers::dot(&scaled, other).abs()
-                    > self.most_correlation * (numbers::dot(&scaled, &scaled) * numbers::dot(other, other)).sqrt()
+                statistics::dot(&scaled, other).abs()
+                    > self.most_correlation * (statistics::dot(&scaled, &scaled) * statistics::dot(other, other)).sqrt()
             };
             let fault = match kept.iter().filter(|_| encoding.levels().is_none()).find(repeats) {
                 _ if auc < self.least_auc => Some("says nothing alone".to_owned()),

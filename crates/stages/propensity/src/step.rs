@@ -11,7 +11,7 @@ use marketkit_core::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::examples::LEAST_OF_EACH;
+use crate::examples::MIN_OF_EACH;
 use crate::{Assessment, Propensity, PropensityModel, Split, findings, training};
 
 /// Learns the chance of a yes-or-no outcome from the other columns, and tests it on rows that the model has not seen.
@@ -151,7 +151,7 @@ impl Stage for PropensityStep {
 
         let untrained = || {
             let cause = format!(
-                "There is no model of who will {}: it takes a feature, and {LEAST_OF_EACH} rows with each outcome to learn from and to test on.",
+                "There is no model of who will {}: it takes a feature, and {MIN_OF_EACH} rows with each outcome to learn from and to test on.",
                 self.verb
             );
             Findings { warnings: Vec::from_iter((rows.height() > 0).then_some(cause)), ..Findings::default() }

@@ -8,10 +8,10 @@ use crate::assessment::{Assessment, Strength, is_likely_leak};
 use crate::candidates;
 use crate::encoding::Feature;
 use crate::examples::{self, Example, Split, Trial, rows_of};
-use crate::model::{self, MOST_TRAINING_ROWS, PropensityModel, Score};
+use crate::model::{self, MAX_TRAINING_ROWS, PropensityModel, Score};
 use crate::ranking::{Alone, alone, auc};
 
-const MOST_FEATURES: usize = 100;
+const MAX_FEATURES: usize = 100;
 
 /// Learns a yes-or-no outcome from every other column, except ids and dates.
 #[derive(Clone, Debug)]
@@ -107,7 +107,7 @@ impl Propensity {
         let trials = self.split.trials(rows, &labelled)?;
         // Test rows of a later period have no say in which columns count.
         let training = if let [(train, _)] = trials.as_slice() { train } else { &labelled };
-        let sample = &training[..training.len().min(MOST_TRAINING_ROWS)];
+        let sample = &training[..training.len().min(MAX_TRAINING_ROWS)];
         let (features, mut unused) = candidates::screen(&columns, &rows_of(sample))?;
         let (mut scores, mut is_tested) = (vec![None; rows.height()], vec![false; rows.height()]);
         if trials.is_empty() || features.is_empty() {
@@ -181,10 +181,10 @@ fn strongest(
             (feature, alone)
         })
         .collect();
-    if ranked.len() > MOST_FEATURES {
+    if ranked.len() > MAX_FEATURES {
         ranked.sort_by(|a, b| b.1.auc.total_cmp(&a.1.auc));
-        let reason = format!("not among the {MOST_FEATURES} strongest");
-        unused.extend(ranked.drain(MOST_FEATURES..).map(|(feature, _)| (feature.name, reason.clone())));
+        let reason = format!("not among the {MAX_FEATURES} strongest");
+        unused.extend(ranked.drain(MAX_FEATURES..).map(|(feature, _)| (feature.name, reason.clone())));
     }
     ranked.into_iter().unzip()
 }

@@ -16,7 +16,7 @@ use crate::trial::Trial;
 
 pub(crate) const DEFAULT_TOP: usize = 10;
 pub(crate) const DEFAULT_RIDGE: f64 = 300.0;
-const MOST_TOP: usize = 100;
+const MAX_TOP: usize = 100;
 
 /// EASE for up to 5,000 items, and each item's 100 nearest by cosine for more.
 #[derive(Clone, Debug)]
@@ -98,7 +98,7 @@ impl Recommender {
     pub(crate) fn check(&self) -> Result<()> {
         let (name, fix) = match self {
             Self { top: 0, .. } => ("top", "give 1 to 100"),
-            Self { top, .. } if *top > MOST_TOP => ("top", "give 1 to 100"),
+            Self { top, .. } if *top > MAX_TOP => ("top", "give 1 to 100"),
             Self { most_per_category: Some(0), .. } => ("most_per_category", "give 1 or more"),
             Self { ridge, .. } if !(1e-3..1e12).contains(ridge) => ("ridge", "give a positive number, such as 300"),
             _ => return Ok(()),

@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use crate::interactions::{Interest, Lists};
 
 /// Above this, no item-by-item matrix is made.
-pub(crate) const MOST_DENSE_ITEMS: usize = 5_000;
+pub(crate) const MAX_DENSE_ITEMS: usize = 5_000;
 const NEIGHBOURS: usize = 100;
 /// Only someone's latest items link to one another, so that a crawler cannot make the work quadratic.
-const MOST_LINKED: usize = 300;
+const MAX_LINKED: usize = 300;
 /// Added to the cosine's divisor, so that two items which one person bought are not a perfect match.
 const SHRINKAGE: f32 = 10.0;
 
@@ -61,7 +61,7 @@ pub(crate) fn sort_best(scored: &mut [(u32, f32)], count: usize) -> &[(u32, f32)
 
 impl Similarity {
     pub fn fit(interests: &Lists<Interest>, items: usize, ridge: f64) -> Self {
-        (items <= MOST_DENSE_ITEMS)
+        (items <= MAX_DENSE_ITEMS)
             .then(|| ease(interests, items, ridge))
             .flatten()
             .unwrap_or_else(|| cosine(interests, items))
@@ -121,10 +121,10 @@ fn ease(interests: &Lists<Interest>, items: usize, ridge: f64) -> Option<Similar
 fn cosine(interests: &Lists<Interest>, items: usize) -> Similarity {
     let (mut pairs, mut latest, mut lengths) = (Vec::new(), PerCustomer::new(), vec![0.0_f32; items]);
     for (mut own, customer) in interests.iter().zip(0..) {
-        if own.len() > MOST_LINKED {
+        if own.len() > MAX_LINKED {
             let mut cut = own.to_vec();
             cut.sort_by_key(|interest| -interest.last_day);
-            cut.truncate(MOST_LINKED);
+            cut.truncate(MAX_LINKED);
             own = latest.entry(customer).or_insert(cut);
         }
         pairs.extend(own.iter().map(|interest| (interest.item, customer, interest.weight)));
@@ -137,7 +137,7 @@ fn cosine(interests: &Lists<Interest>, items: usize) -> Similarity {
     let nearest = |tally: &mut Tally, item: usize| {
         for &(customer, weight) in fans.of(item) {
             let own = interests.of(customer as usize);
-            let own = if own.len() > MOST_LINKED { &latest[&customer] } else { own };
+            let own = if own.len() > MAX_LINKED { &latest[&customer] } else { own };
             own.iter()
                 .filter(|other| other.item as usize != item)
                 .for_each(|other| tally.add(other.item, weight * other.weight));

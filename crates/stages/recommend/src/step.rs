@@ -1,17 +1,17 @@
 //! The job step over [`Recommender`].
 
 use marketkit_core::findings::{Bar, BarGroup, Chart, Exhibit, Findings};
-use marketkit_core::numbers::Z_95;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::{self, counted, percent};
 use marketkit_core::{
     Context, Error, Input, Outcome, Result, Stage, StageConfig, Tables, calendar, frame, side_tables,
 };
+use marketkit_numeric::statistics::Z_95;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::recommender::{DEFAULT_RIDGE, DEFAULT_TOP};
-use crate::trial::{LEAST_CUSTOMERS, Trial};
+use crate::trial::{MIN_CUSTOMERS, Trial};
 use crate::{Interactions, Recommender, catalogue, interactions};
 
 /// Ranks items for each customer and for each item, and tests that against popularity on a later period.
@@ -88,7 +88,7 @@ impl RecommendStep {
     fn describe(&self, trial: &Trial, findings: &mut Findings) {
         let result = format!(
             "From {} on, {} of {} bought something{} that was in their personal top {}, against {} for the most popular items",
-            calendar::spell_day(trial.first_day),
+            calendar::format_day(trial.first_day),
             percent(trial.hit_rate),
             counted(trial.customers, "returning customer"),
             if self.repeats_bought { "" } else { " new" },
@@ -141,7 +141,7 @@ impl Stage for RecommendStep {
             Some(trial) => self.describe(trial, &mut findings),
             None if all.events.is_empty() => {}
             None => findings.warnings.push(format!(
-                "The recommendations are untested: fewer than {LEAST_CUSTOMERS} known customers bought something new in the test period."
+                "The recommendations are untested: fewer than {MIN_CUSTOMERS} known customers bought something new in the test period."
             )),
         }
         if lists.unlisted > 0 {

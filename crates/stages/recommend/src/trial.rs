@@ -10,9 +10,9 @@ use crate::ranking::{Ranker, popular};
 use crate::similarity::{Similarity, Tally};
 
 /// With fewer customers, the result says nothing.
-pub(crate) const LEAST_CUSTOMERS: usize = 30;
+pub(crate) const MIN_CUSTOMERS: usize = 30;
 /// More would change the third decimal.
-const MOST_CUSTOMERS: usize = 100_000;
+const MAX_CUSTOMERS: usize = 100_000;
 
 /// How often a list held something that its customer went on to buy: for the first time, unless lists repeat what was bought.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,7 +54,7 @@ impl Trial {
             })
             .filter(|(customer, wanted)| !wanted.is_empty() && !known.of(*customer).is_empty())
             .collect();
-        if wanted.len() < LEAST_CUSTOMERS {
+        if wanted.len() < MIN_CUSTOMERS {
             return None;
         }
         let (similarity, offered) = (Similarity::fit(&known, items, recommender.ridge), catalogue.offered(&popular));
@@ -66,7 +66,7 @@ impl Trial {
         };
         let hits: Vec<[bool; 2]> = wanted
             .par_iter()
-            .step_by(wanted.len().div_ceil(MOST_CUSTOMERS))
+            .step_by(wanted.len().div_ceil(MAX_CUSTOMERS))
             .map_init(|| Tally::new(items), hits)
             .collect();
         let share = |test: fn(&&[bool; 2]) -> bool| hits.iter().filter(test).count() as f64 / hits.len() as f64;

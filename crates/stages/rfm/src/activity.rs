@@ -1,7 +1,8 @@
 //! Whether a customer is new or overdue, by how often this shop's customers buy and not by rank among them.
 
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Result, frame, numbers};
+use marketkit_core::{Result, frame};
+use marketkit_numeric::statistics;
 
 /// For a shop where nobody has bought on two days.
 const FALLBACK_GAP_DAYS: f64 = 90.0;
@@ -35,12 +36,12 @@ pub(crate) fn usual_gap(measures: &DataFrame) -> Result<f64> {
     if gaps.is_empty() {
         return Ok(FALLBACK_GAP_DAYS);
     }
-    let (seen, span) = (numbers::median(gaps), span(measures)?);
+    let (seen, span) = (statistics::median(gaps), span(measures)?);
     if span >= MIN_GAPS_SEEN * seen {
         return Ok(seen.round().max(1.0));
     }
     let counts = measures.column("frequency")?.i64()?.iter().flatten().filter(|&count| count > 0);
-    let each = numbers::mean(counts.map(|count| count as f64));
+    let each = statistics::mean(counts.map(|count| count as f64));
     // The mean of a Poisson count that is not 0 is rate / (1 - exp(-rate)).
     let rate = (0..200).fold(each, |rate, _| each * -(-rate).exp_m1());
     Ok((span / rate.max(0.5)).max(seen).round().max(1.0))

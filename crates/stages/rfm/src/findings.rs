@@ -10,10 +10,10 @@ use crate::activity;
 use crate::cut_points::{Band, CutPoints};
 
 /// A heat map with more scores a side no longer fits a phone.
-const MOST_DRAWN_BINS: u32 = 10;
+const MAX_DRAWN_BINS: u32 = 10;
 
 /// So long without any purchase, the exports have more likely stopped than the shop.
-const MOST_QUIET_DAYS: i64 = 30;
+const MAX_QUIET_DAYS: i64 = 30;
 
 pub(crate) fn describe(
     scored: &DataFrame,
@@ -57,13 +57,13 @@ pub(crate) fn describe(
             }),
         ));
     }
-    if let Some(days) = scored.column("recency_days")?.i64()?.min().filter(|&days| days > MOST_QUIET_DAYS) {
+    if let Some(days) = scored.column("recency_days")?.i64()?.min().filter(|&days| days > MAX_QUIET_DAYS) {
         findings.warnings.push(format!(
             "Nobody bought in the last {}, so \"recent\" is only relative. Check that the newest export is there.",
             counted(days, "day"),
         ));
     }
-    if cut_points.bins() <= MOST_DRAWN_BINS {
+    if cut_points.bins() <= MAX_DRAWN_BINS {
         findings.exhibits.push(heat_map(scored, cut_points.bins().into())?);
     }
     findings.exhibits.push(score_table(cut_points, frozen));
@@ -94,7 +94,7 @@ fn heat_map(scored: &DataFrame, bins: i64) -> Result<Exhibit> {
 fn score_table(cut_points: &CutPoints, frozen: bool) -> Exhibit {
     let range = |measure: &str, score: i64| {
         let band = cut_points.bands().find(|band| band.measure == measure && band.score == score);
-        band.map_or("–".into(), |band| spell(&band))
+        band.map_or("–".into(), |band| format_band(&band))
     };
     let row = |score: i64| {
         vec![score.to_string(), range("recency_days", score), range("frequency", score), range("monetary", score)]
@@ -119,7 +119,7 @@ fn score_table(cut_points: &CutPoints, frozen: bool) -> Exhibit {
     }
 }
 
-fn spell(band: &Band) -> String {
+fn format_band(band: &Band) -> String {
     if band.measure == "monetary" {
         let amount = |value| thousands(Money(value));
         return match (band.above, band.up_to) {

@@ -25,12 +25,10 @@ mod cut_points;
 mod findings;
 mod orders;
 mod rfm;
-mod steps;
 mod totals;
 
 pub use marketkit_core::{self as core, Error, Result, Tz, chrono, polars};
 
 pub use cut_points::CutPoints;
-pub use orders::order_totals;
+pub use orders::{OrderTotals, order_totals};
 pub use rfm::Rfm;
-pub use steps::{OrderTotalsStep, RfmStep};

@@ -3,8 +3,13 @@
 use marketkit_core::codes::{self, Key};
 use marketkit_core::findings::Findings;
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Field, FieldType, Result, Tz, calendar, frame, money, require_fields};
+use marketkit_core::{
+    Context, Error, Field, FieldType, Input, IntoFrame, Outcome, Outputs, Properties, Result, Schemas, Scope, Stage,
+    StageConfig, TableParameter, Tables, Tz, calendar, frame, money, require_fields,
+};
 use rayon::prelude::*;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 /// What makes an order.
 pub(crate) const KEY: [&str; 2] = ["customer_id", "order_id"];
@@ -18,7 +23,7 @@ pub(crate) fn fields() -> Vec<Field> {
     ]
 }
 
-pub(crate) fn schema(timezone: Tz) -> Schema {
+fn schema(timezone: Tz) -> Schema {
     frame::schema([
         ("customer_id", DataType::String),
         ("order_id", DataType::String),
@@ -31,8 +36,49 @@ pub(crate) fn schema(timezone: Tz) -> Schema {
 ///
 /// A line without an order id is an order of its own. Lines without a customer, a date or an amount
 /// are left out. Times without a zone are local to `timezone`.
-pub fn order_totals(lines: impl IntoLazy, timezone: Tz) -> Result<LazyFrame> {
-    combine(complete(typed(lines.lazy(), timezone)?)?.0)
+pub fn order_totals(lines: impl IntoFrame, timezone: Tz) -> Result<LazyFrame> {
+    combine(complete(typed(lines.into_plan(), timezone)?)?.0)
+}
+
+/// Combines order lines into one row per order.
+///
+/// Writes `customer_id`, `order_id`, `ordered_at` (of the first line) and `amount`. A line without an
+/// order id is an order of its own. Lines without a customer are left out and counted.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OrderTotals {}
+
+impl StageConfig for OrderTotals {
+    const NAME: &'static str = "order_totals";
+    const REVISION: u32 = 1;
+    const EXAMPLE: &'static str = r#"input = "orders""#;
+    const TABLES: &'static [TableParameter] = &[TableParameter::input(
+        "input",
+        "The table of lines: `customer_id`, `ordered_at`, `amount` and optionally `order_id`.",
+    )];
+}
+
+impl Stage for OrderTotals {
+    fn inputs(&self) -> Result<Vec<Input>> {
+        Ok(vec![Input::of("input", fields())])
+    }
+
+    fn schemas(&self, _: &Schemas, context: &Context) -> Result<Outputs<Schema>> {
+        Ok(Outputs::only(schema(context.timezone)))
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { unique_key: KEY.map(str::to_owned).into(), ..Properties::default() }
+    }
+
+    fn scope(&self) -> Scope {
+        Scope::Key(self.properties().unique_key)
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
+        let (lines, findings) = complete(typed(inputs.get("input")?, context.timezone)?)?;
+        Ok(Outcome::new(combine(lines)?, findings))
+    }
 }
 
 /// The four fields under their stored types, whatever types the caller used.

@@ -1,31 +1,40 @@
-//! The library call.
+//! The stage `rfm`.
 
 use marketkit_core::chrono::NaiveDate;
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, Tz, calendar, frame};
+use marketkit_core::{
+    Context, Error, Input, IntoFrame, Outcome, Outputs, Pass, Properties, Result, Schemas, Scope, Stage, StageConfig,
+    TableParameter, Tables, Tz, calendar, frame, money,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use crate::cut_points::{CutPoints, add_scores};
 use crate::totals::totals;
-use crate::{customers, orders};
+use crate::{customers, findings, orders};
 
-pub(crate) const DEFAULT_BINS: u32 = 5;
-
-/// Scores customers from orders or order lines: `customer_id`, `ordered_at`, `amount` and
-/// optionally `order_id`.
+/// Recency, frequency, monetary value and their scores for each customer.
 ///
-/// An order with a positive total is a purchase. Frequency counts purchases, recency is local days
-/// since the last one, and monetary value is the net of all orders, refunds included.
-#[derive(Clone, Debug)]
+/// Writes `customer_id`, `recency_days`, `frequency`, `monetary`, `r_score`, `f_score` and `m_score`, which rank customers;
+/// and `tenure_days`, `activity_score` and `is_new`, which go by the usual time between two purchases.
+/// A customer with no purchase keeps a row, with frequency 0 and no recency or scores.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 #[must_use]
 pub struct Rfm {
+    /// The highest score, from 2 to 100.
     bins: u32,
+    /// Score with the cut points of the last published run instead of fitting new ones.
+    freeze: bool,
+    #[serde(skip)]
     timezone: Tz,
+    #[serde(skip)]
     as_of: Option<NaiveDate>,
 }
 
 impl Default for Rfm {
     fn default() -> Self {
-        Self { bins: DEFAULT_BINS, timezone: Tz::UTC, as_of: None }
+        Self { bins: 5, freeze: false, timezone: Tz::UTC, as_of: None }
     }
 }
 
@@ -50,30 +59,31 @@ impl Rfm {
         Self { as_of: Some(day), ..self }
     }
 
-    /// A row per customer: `customer_id`, `recency_days`, `frequency`, `monetary`, `r_score`,
-    /// `f_score`, `m_score`, `tenure_days`, `activity_score` and `is_new`.
-    pub fn score(&self, orders: impl IntoLazy) -> Result<DataFrame> {
-        check_bins(self.bins)?;
-        let measures = self.measure(orders.lazy())?;
+    /// A row per customer, from orders or order lines: `customer_id`, `ordered_at`, `amount` and optionally `order_id`.
+    ///
+    /// An order with a positive total is a purchase. Frequency counts purchases, recency is local days
+    /// since the last one, and monetary value is the net of all orders, refunds included.
+    pub fn score(&self, orders: impl IntoFrame) -> Result<DataFrame> {
+        let measures = self.measure(orders.into_plan())?;
         let cut_points = CutPoints::fit(&measures, self.bins)?;
         add_scores(measures, cut_points.as_ref())
     }
 
     /// The cut points that [`Rfm::score`] would use, to keep for later data.
-    pub fn fit(&self, orders: impl IntoLazy) -> Result<CutPoints> {
-        check_bins(self.bins)?;
-        CutPoints::fit(&self.measure(orders.lazy())?, self.bins)?.ok_or_else(|| {
+    pub fn fit(&self, orders: impl IntoFrame) -> Result<CutPoints> {
+        CutPoints::fit(&self.measure(orders.into_plan())?, self.bins)?.ok_or_else(|| {
             Error::failed("no customer has a purchase, so there are no cut points to fit")
                 .fix("give orders that have a customer id and a positive amount")
         })
     }
 
     /// Like [`Rfm::score`], with cut points that were fitted before.
-    pub fn apply(&self, cut_points: &CutPoints, orders: impl IntoLazy) -> Result<DataFrame> {
-        add_scores(self.measure(orders.lazy())?, Some(cut_points))
+    pub fn apply(&self, cut_points: &CutPoints, orders: impl IntoFrame) -> Result<DataFrame> {
+        add_scores(self.measure(orders.into_plan())?, Some(cut_points))
     }
 
     fn measure(&self, lines: LazyFrame) -> Result<DataFrame> {
+        self.check()?;
         let lines = orders::typed(lines, self.timezone)?;
         let as_of = match self.as_of {
             Some(day) => day,
@@ -83,13 +93,96 @@ impl Rfm {
         let orders = orders::combine(orders::complete(lines.filter(seen))?.0)?;
         customers::measures(totals(orders, self.timezone)?, as_of)
     }
+
+    fn check(&self) -> Result<()> {
+        if (2..=100).contains(&self.bins) {
+            return Ok(());
+        }
+        Err(Error::usage(format!("`bins` is {}", self.bins)).fix("set `bins` to a number from 2 to 100").about("bins"))
+    }
+
+    fn frozen(&self, context: &Context) -> Result<Option<CutPoints>> {
+        match context.stored_model::<CutPoints>()?.filter(|_| self.freeze) {
+            Some(stored) if stored.bins() != self.bins => {
+                Err(Error::usage(format!("`bins` is {}, but the frozen cut points have {}", self.bins, stored.bins()))
+                    .fix("run once with `freeze = false` to fit new cut points, or set `bins` back")
+                    .about("bins"))
+            }
+            stored => Ok(stored),
+        }
+    }
 }
 
-pub(crate) fn check_bins(bins: u32) -> Result<()> {
-    if (2..=100).contains(&bins) {
-        return Ok(());
+impl StageConfig for Rfm {
+    const NAME: &'static str = "rfm";
+    const REVISION: u32 = 2;
+    const EXAMPLE: &'static str = "input = \"orders\"\nbins = 5\ncut_points = \"rfm_cut_points\"";
+    const TABLES: &'static [TableParameter] = &[
+        TableParameter::input(
+            "input",
+            "The table of orders or order lines: `customer_id`, `ordered_at`, `amount` and optionally `order_id`.",
+        ),
+        TableParameter::output(
+            "cut_points",
+            "A table to write the cut points to: `measure`, `score`, `above`, `up_to` and `bins`.",
+        ),
+    ];
+}
+
+impl Stage for Rfm {
+    fn inputs(&self) -> Result<Vec<Input>> {
+        self.check()?;
+        Ok(vec![Input::of("input", orders::fields())])
     }
-    Err(Error::usage(format!("`bins` is {bins}")).fix("set `bins` to a number from 2 to 100").about("bins"))
+
+    fn schemas(&self, _: &Schemas, _: &Context) -> Result<Outputs<Schema>> {
+        let main = frame::schema([
+            ("customer_id", DataType::String),
+            ("recency_days", DataType::Int64),
+            ("frequency", DataType::Int64),
+            ("monetary", money::DATA_TYPE),
+            ("r_score", DataType::Int64),
+            ("f_score", DataType::Int64),
+            ("m_score", DataType::Int64),
+            ("tenure_days", DataType::Int64),
+            ("activity_score", DataType::Int64),
+            ("is_new", DataType::Boolean),
+        ]);
+        Ok(Outputs::only(main).with_side("cut_points", CutPoints::table_schema()))
+    }
+
+    fn properties(&self) -> Properties {
+        Properties::time_dependent()
+    }
+
+    fn passes(&self) -> Vec<Pass<'_>> {
+        let add_up = |inputs: &Tables<LazyFrame>, context: &Context| {
+            let (lines, _) = orders::complete(orders::typed(inputs.get("input")?, context.timezone)?)?;
+            let orders = if context.input_key == orders::KEY { lines } else { orders::combine(lines)? };
+            Ok(Tables::of([(Pass::MERGED, totals(orders, context.timezone)?)]))
+        };
+        // An added row must be a whole order: one more line could turn a purchase into none.
+        let merge = |totals, context: &Context| (context.input_key == orders::KEY).then(|| customers::add_up(totals));
+        vec![Pass::new(Scope::key("customer_id"), add_up).over("input", 144).merging(merge)]
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
+        let as_of = context.as_of().ok_or_else(|| {
+            Error::failed("no source of this job has a dated row, so there is no day to count recency from")
+                .fix("check that the files have rows below their header, and that the source has `event_time`")
+        })?;
+        let measures = customers::measures(inputs.get(Pass::MERGED)?, as_of)?;
+        let frozen = self.frozen(context)?;
+        let is_frozen = frozen.is_some();
+        let cut_points = if is_frozen { frozen } else { CutPoints::fit(&measures, self.bins)? };
+        let scored = add_scores(measures, cut_points.as_ref())?;
+        let cut_table = match &cut_points {
+            Some(cut_points) => cut_points.table()?,
+            None => DataFrame::empty_with_schema(&CutPoints::table_schema()),
+        };
+        let findings = findings::describe(&scored, cut_points.as_ref(), is_frozen, context)?;
+        Outcome::new(scored.lazy(), findings).with_side("cut_points", cut_table.lazy()).with_model(cut_points.as_ref())
+    }
 }
 
 fn last_day(lines: LazyFrame) -> Result<Option<NaiveDate>> {

@@ -1,15 +1,15 @@
 //! Orders to one row per customer.
 //!
 //! With a million customers, one hash table misses the cache on every order, as Polars' group-by does.
-//! So orders are first dealt into piles by customer, and each pile is added to a table small enough to stay in it.
+//! So orders are first partitioned into buckets by customer, and each bucket is added to a table small enough to stay in it.
 
 use marketkit_core::codes::{Key, sorted_by};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Result, Tz, calendar, frame, money};
 use rayon::prelude::*;
 
-const PILES: usize = 128;
-const MOST_WAITING: usize = 1_500_000;
+const BUCKETS: usize = 128;
+const MAX_WAITING: usize = 1_500_000;
 const NEVER: i64 = i64::MIN;
 
 struct Total {
@@ -20,7 +20,7 @@ struct Total {
 }
 
 #[derive(Default)]
-struct Pile {
+struct Bucket {
     /// The customer, time and amount of the orders that are not yet in `totals`.
     waiting: Vec<(Key, i64, i128)>,
     /// Their ids that a key does not hold, end to end.
@@ -32,36 +32,37 @@ struct Pile {
 /// `first_purchase`, `last_purchase`, `frequency` and `monetary` for each customer, from `orders` without nulls. None depends on the
 /// as-of day or on other customers, so this part can be split by customer and kept from day to day.
 pub(crate) fn totals(orders: LazyFrame, timezone: Tz) -> Result<LazyFrame> {
-    let piles: Vec<Pile> = (0..PILES).map(|_| Pile::default()).collect();
+    let buckets: Vec<Bucket> = (0..BUCKETS).map(|_| Bucket::default()).collect();
     let orders = orders.select([col("customer_id"), col("ordered_at").to_physical(), col("amount").to_physical()]);
-    let piles = frame::fold_batches(orders, false, piles, |piles, mut batch| deal(batch.rechunk_mut(), piles))?;
-    let tables = piles.into_par_iter().map(|pile| pile.table(timezone)).collect::<Result<Vec<_>>>()?;
+    let buckets =
+        frame::fold_batches(orders, false, buckets, |buckets, mut batch| partition(batch.rechunk_mut(), buckets))?;
+    let tables = buckets.into_par_iter().map(|bucket| bucket.table(timezone)).collect::<Result<Vec<_>>>()?;
     let all = tables
         .into_iter()
         .try_fold(DataFrame::empty(), |mut all, table| all.vstack_mut_owned(table).map(drop).map(|()| all))?;
     Ok(sorted_by(all, "customer_id")?.lazy())
 }
 
-fn deal(orders: &DataFrame, piles: &mut [Pile]) -> Result<()> {
+fn partition(orders: &DataFrame, buckets: &mut [Bucket]) -> Result<()> {
     let ids = orders.column("customer_id")?.str()?;
     let (times, amounts) = (orders.column("ordered_at")?.i64()?, orders.column("amount")?.i128()?);
     let (times, amounts) = (times.downcast_as_array().values(), amounts.downcast_as_array().values());
     for (row, (key, (&time, &amount))) in
         Key::of_each(ids).into_iter().zip(times.iter().zip(amounts.iter())).enumerate()
     {
-        let pile = &mut piles[key.mixed(0) as usize % PILES];
-        pile.waiting.push((key, time, amount));
+        let bucket = &mut buckets[key.mixed(0) as usize % BUCKETS];
+        bucket.waiting.push((key, time, amount));
         if !key.is_short() {
-            pile.waiting_ids.push_str(ids.get(row).unwrap_or_default());
+            bucket.waiting_ids.push_str(ids.get(row).unwrap_or_default());
         }
     }
-    if piles.iter().map(|pile| pile.waiting.len()).sum::<usize>() >= MOST_WAITING {
-        piles.par_iter_mut().try_for_each(Pile::add_waiting)?;
+    if buckets.iter().map(|bucket| bucket.waiting.len()).sum::<usize>() >= MAX_WAITING {
+        buckets.par_iter_mut().try_for_each(Bucket::add_waiting)?;
     }
     Ok(())
 }
 
-impl Pile {
+impl Bucket {
     fn add_waiting(&mut self) -> Result<()> {
         let too_large =
             || Error::failed("a customer's amounts are too large to add up").fix("check the column `amount`");

@@ -9,7 +9,7 @@ use marketkit_core::{Result, frame};
 use crate::ProfileStep;
 use crate::profile::median_name;
 
-const MOST_DRAWN_GROUPS: usize = 30;
+const MAX_DRAWN_GROUPS: usize = 30;
 
 /// Some customers, with their revenue where the profile has any.
 #[derive(Clone, Copy)]
@@ -59,7 +59,7 @@ pub(crate) fn describe(step: &ProfileStep, profiles: &DataFrame, currency: Optio
     }
 
     let mut groups = Vec::new();
-    for (row, (name, &size)) in names.into_iter().zip(&sizes).take(MOST_DRAWN_GROUPS).enumerate() {
+    for (row, (name, &size)) in names.into_iter().zip(&sizes).take(MAX_DRAWN_GROUPS).enumerate() {
         let (customer_share, revenue_share) = shares(size);
         let mut bars =
             vec![Bar { value: customer_share, label: with_share(thousands(size.customers), Some(customer_share)) }];

@@ -5,7 +5,7 @@ use marketkit_core::{Result, Tz, money};
 use sqlparser::ast::BinaryOperator as Op;
 
 use crate::refuse::unsupported;
-use crate::types::{MOST_DECIMALS, Type, Typed, common_type, map_column, mismatch, narrow};
+use crate::types::{MAX_DECIMALS, Type, Typed, common_type, map_column, mismatch, narrow};
 
 /// Null counts as an integer, which any other number absorbs.
 pub(crate) fn number_type(value: &Typed) -> Result<Type> {
@@ -21,7 +21,7 @@ pub(crate) fn binary(left: Typed, op: &Op, right: Typed, timezone: Tz) -> Result
     let ty = match (op, left_type, right_type) {
         // As in DuckDB and BigQuery: 1 / 2 giving 0 is the classic silent error in a rate.
         (Op::Divide, ..) => Type::Float,
-        (Op::Multiply, Type::Decimal(a), Type::Decimal(b)) if a + b > MOST_DECIMALS => Type::Float,
+        (Op::Multiply, Type::Decimal(a), Type::Decimal(b)) if a + b > MAX_DECIMALS => Type::Float,
         (Op::Multiply, Type::Decimal(a), Type::Decimal(b)) => Type::Decimal(a + b),
         _ => common_type([left_type, right_type])?,
     };

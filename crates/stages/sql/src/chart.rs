@@ -10,7 +10,7 @@ use marketkit_core::{Field, FieldType, Result, Tz, calendar, frame, typed_fields
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-const MOST_POINTS: usize = 2_000;
+const MAX_POINTS: usize = 2_000;
 
 /// A line for each series. Rows with the same day and series add up, and a day without a row is 0.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -50,7 +50,7 @@ impl LineChart {
         let mut days: Vec<i32> = series.values().flat_map(BTreeMap::keys).copied().collect();
         days.sort_unstable();
         days.dedup();
-        let days = &days[days.len().saturating_sub(MOST_POINTS)..];
+        let days = &days[days.len().saturating_sub(MAX_POINTS)..];
         let mut series = Vec::from_iter(series);
         series.sort_by_cached_key(|(_, values)| std::cmp::Reverse(values.values().sum::<i128>()));
         let line = |(name, values): &(&str, BTreeMap<i32, i128>)| {

@@ -6,12 +6,12 @@ use marketkit_core::polars::prelude::Expr;
 use marketkit_core::{Error, Result};
 use sqlparser::ast::{self, Query, SetExpr, Visit, Visitor};
 
-pub(crate) const MOST_BYTES: usize = 1_000_000;
-const MOST_DEPTH: usize = 500;
-const MOST_NODES: usize = 100_000;
+pub(crate) const MAX_BYTES: usize = 1_000_000;
+const MAX_DEPTH: usize = 500;
+const MAX_NODES: usize = 100_000;
 
 fn too_large() -> Error {
-    Error::usage(format!("the query chains or nests more than {MOST_DEPTH} operations, or repeats too many"))
+    Error::usage(format!("the query chains or nests more than {MAX_DEPTH} operations, or repeats too many"))
         .fix("use IN (…) or a joined table for a long list of cases, or split the query into steps")
 }
 
@@ -22,7 +22,7 @@ pub(crate) fn check_tree(tree: &impl Visit) -> Result<()> {
 
 /// Some translations repeat an operand, which doubles the plan at each level of nesting.
 pub(crate) fn check_plan(expr: &Expr) -> Result<()> {
-    expr.into_iter().nth(MOST_NODES).map_or(Ok(()), |_| Err(too_large()))
+    expr.into_iter().nth(MAX_NODES).map_or(Ok(()), |_| Err(too_large()))
 }
 
 #[derive(Default)]
@@ -48,12 +48,12 @@ impl Visitor for Gauge {
             SetExpr::SetOperation { left, .. } => Some(left.as_ref()),
             _ => None,
         });
-        stop_if(chain.count() > MOST_DEPTH)
+        stop_if(chain.count() > MAX_DEPTH)
     }
 
     fn pre_visit_expr(&mut self, expr: &ast::Expr) -> ControlFlow<()> {
         (self.depth, self.nodes) = (self.depth + levels(expr), self.nodes + 1);
-        stop_if(self.depth > MOST_DEPTH || self.nodes > MOST_NODES)
+        stop_if(self.depth > MAX_DEPTH || self.nodes > MAX_NODES)
     }
 
     fn post_visit_expr(&mut self, expr: &ast::Expr) -> ControlFlow<()> {

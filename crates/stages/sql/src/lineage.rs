@@ -85,8 +85,8 @@ impl Planner<'_> {
             Expr::Subquery(query) => {
                 self.notes.subqueries.borrow().get(&query.to_string()).cloned().unwrap_or_default()
             }
-            Expr::Cast { expr, data_type, .. } if keeps_ids(data_type) => value(expr).respelled(),
-            Expr::Trim { expr, trim_what: None, trim_characters: None, .. } => value(expr).respelled(),
+            Expr::Cast { expr, data_type, .. } if keeps_ids(data_type) => value(expr).reformatted(),
+            Expr::Trim { expr, trim_what: None, trim_characters: None, .. } => value(expr).reformatted(),
             Expr::Case { operand, conditions, else_result, .. } => {
                 let tests = conditions.iter().map(|branch| &branch.condition).chain(operand.as_deref());
                 let results = conditions.iter().map(|branch| value(&branch.result));
@@ -96,8 +96,8 @@ impl Planner<'_> {
             Expr::Function(function) if let Ok(call) = Call::new(function) => {
                 let arguments: Vec<ColumnLineage> = call.arguments.iter().map(|argument| value(argument)).collect();
                 match (call.name.as_str(), arguments.as_slice()) {
-                    ("lower" | "upper" | "trim" | "ltrim" | "rtrim", [only]) => only.respelled(),
-                    ("nullif", [kept, _]) if matches!(call.arguments[1], Expr::Value(_)) => kept.respelled(),
+                    ("lower" | "upper" | "trim" | "ltrim" | "rtrim", [only]) => only.reformatted(),
+                    ("nullif", [kept, _]) if matches!(call.arguments[1], Expr::Value(_)) => kept.reformatted(),
                     ("coalesce" | "ifnull", _) => ColumnLineage::first_of(&arguments),
                     ("greatest" | "least", _) => ColumnLineage::one_of(&arguments),
                     ("if" | "iif", [test, results @ ..]) => chosen(vec![test.clone()], results.into()),

@@ -45,7 +45,7 @@ pub struct Sql {
 impl Sql {
     /// Reads exactly one `SELECT`. Its tables and columns are looked up when it runs.
     pub fn parse(text: &str) -> Result<Self> {
-        if text.len() > limits::MOST_BYTES {
+        if text.len() > limits::MAX_BYTES {
             return Err(Error::usage("the query is longer than 1 MB")
                 .fix("put long lists of values in a source table, and join it"));
         }

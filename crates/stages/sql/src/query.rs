@@ -17,7 +17,7 @@ use crate::relation::{Attribute, Relation, SortKey};
 use crate::types::common_type;
 
 /// Up to this many first rows of a sort are picked batch by batch.
-const MOST_PICKED: usize = 10_000;
+const MAX_PICKED: usize = 10_000;
 
 #[derive(Clone)]
 pub(crate) struct Planner<'a> {
@@ -63,7 +63,7 @@ impl<'a> Planner<'a> {
     pub fn subquery(&self, query: &Query, around: &Relation) -> Result<Relation> {
         let planner = Self { outer: [&self.outer[..], &around.attributes].concat(), taken: None, ..self.clone() };
         let relation = planner.query(query)?;
-        let mut value = relation.visible().next().map(|column| column.lineage.respelled()).unwrap_or_default();
+        let mut value = relation.visible().next().map(|column| column.lineage.reformatted()).unwrap_or_default();
         value.assign_to(Party::fresh());
         self.notes
             .subqueries
@@ -249,7 +249,7 @@ pub(crate) fn position(expr: &ast::Expr, columns: usize) -> Result<Option<usize>
 /// The rows that LIMIT and OFFSET reach, if they are few.
 pub(crate) fn few_wanted(query: &Query) -> Option<usize> {
     let (limit, offset) = limit_and_offset(query.limit_clause.as_ref()?).ok()?;
-    Some(limit? as usize + offset.unwrap_or(0) as usize).filter(|rows| (1..=MOST_PICKED).contains(rows))
+    Some(limit? as usize + offset.unwrap_or(0) as usize).filter(|rows| (1..=MAX_PICKED).contains(rows))
 }
 
 fn limit(mut relation: Relation, clause: Option<&LimitClause>, is_sorted: bool) -> Result<Relation> {

@@ -12,7 +12,7 @@ use crate::dates::{self, Unit};
 use crate::query::Planner;
 use crate::refuse::{at, shown, unsupported};
 use crate::relation::Relation;
-use crate::types::{MOST_DECIMALS, Type, Typed, convert, mismatch, unify, unify_pair};
+use crate::types::{MAX_DECIMALS, Type, Typed, convert, mismatch, unify, unify_pair};
 use crate::{arithmetic, limits, text};
 
 fn boolean(expr: Expr, negated: bool) -> Typed {
@@ -331,7 +331,7 @@ impl Planner<'_> {
             T::Decimal(digits) | T::Numeric(digits) => match *digits {
                 ExactNumberInfo::None => Type::Decimal(marketkit_core::money::SCALE),
                 ExactNumberInfo::Precision(_) => Type::Decimal(0),
-                ExactNumberInfo::PrecisionAndScale(_, scale) if (0..=MOST_DECIMALS as i64).contains(&scale) => {
+                ExactNumberInfo::PrecisionAndScale(_, scale) if (0..=MAX_DECIMALS as i64).contains(&scale) => {
                     Type::Decimal(scale as usize)
                 }
                 ExactNumberInfo::PrecisionAndScale(..) => return Err(unsupported(shown(target))),
@@ -348,8 +348,8 @@ impl Planner<'_> {
                 self.function("round", vec![value, Typed::integer(scale as i64)])?.expr
             }
             // Polars would take a half to the even digit.
-            (Type::Text, Type::Decimal(scale)) if scale < MOST_DECIMALS => {
-                let widest = T::Decimal(ExactNumberInfo::PrecisionAndScale(38, MOST_DECIMALS as i64));
+            (Type::Text, Type::Decimal(scale)) if scale < MAX_DECIMALS => {
+                let widest = T::Decimal(ExactNumberInfo::PrecisionAndScale(38, MAX_DECIMALS as i64));
                 return self.cast(self.cast(value, &widest, strict)?, target, strict);
             }
             (Type::Boolean, _) => value.expr.cast(DataType::Int64),
@@ -391,7 +391,7 @@ fn number(text: &str) -> Result<Typed> {
     let scale = text.split_once('.').map_or(0, |(_, decimals)| decimals.len());
     let (scalar, ty) = match (text.parse::<i64>(), text.replace('.', "").parse::<i128>(), text.parse::<f64>()) {
         (Ok(whole), ..) => (Scalar::from(whole), Type::Integer),
-        (_, Ok(digits), _) if scale <= MOST_DECIMALS && text.len() <= 38 => {
+        (_, Ok(digits), _) if scale <= MAX_DECIMALS && text.len() <= 38 => {
             (Scalar::new_decimal(digits, 38, scale), Type::Decimal(scale))
         }
         (.., Ok(float)) => (Scalar::from(float), Type::Float),

@@ -48,7 +48,7 @@ fn has_window(sql: &Sql) -> bool {
 
 /// The memory that it holds for each row of its first table, where the tree tells. Most queries stream, and a
 /// grouping by the key has about a row for each.
-pub(crate) fn bytes_a_row(sql: &Sql, has_key: bool) -> u32 {
+pub(crate) fn bytes_per_row(sql: &Sql, has_key: bool) -> u32 {
     let keeps_all = |select: &Select| {
         select.selection.is_none()
             && select

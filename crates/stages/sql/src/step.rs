@@ -33,7 +33,7 @@ pub struct SqlStep {
     parsed: OnceLock<Result<Sql>>,
 }
 
-const MOST_SENTENCES: usize = 5;
+const MAX_SENTENCES: usize = 5;
 
 impl StageConfig for SqlStep {
     const NAME: &'static str = "sql";
@@ -66,7 +66,7 @@ impl Stage for SqlStep {
             return Err(scope::not_a_key(key, "it must read exactly one table"));
         }
         let key: Vec<Field> = self.key.iter().map(|key| Field::any(key).named_by("key")).collect();
-        let held = [scope::bytes_a_row(sql, self.key.is_some())].into_iter().chain(std::iter::repeat(0));
+        let held = [scope::bytes_per_row(sql, self.key.is_some())].into_iter().chain(std::iter::repeat(0));
         Ok(sql
             .tables()
             .zip(held)
@@ -112,7 +112,7 @@ impl Stage for SqlStep {
         let (rows, mut findings) = (plan.collect()?, Findings::default());
         if let Some(sentence) = &self.say {
             findings.headlines =
-                (0..rows.height().min(MOST_SENTENCES)).map(|row| fill(sentence, &rows, row)).collect::<Result<_>>()?;
+                (0..rows.height().min(MAX_SENTENCES)).map(|row| fill(sentence, &rows, row)).collect::<Result<_>>()?;
         }
         if let Some(chart) = &self.chart {
             findings.exhibits.extend(chart.draw(&rows, context.timezone)?);

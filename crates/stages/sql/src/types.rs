@@ -6,7 +6,7 @@ use marketkit_core::{Error, Result, Tz, calendar, frame, words};
 use crate::dates;
 
 /// Past this many decimals a number is a float: it leaves 20 digits before the point.
-pub(crate) const MOST_DECIMALS: usize = 18;
+pub(crate) const MAX_DECIMALS: usize = 18;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Type {

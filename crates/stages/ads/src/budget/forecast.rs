@@ -3,25 +3,25 @@
 use std::collections::BTreeMap;
 
 use marketkit_core::findings::{Exhibit, Findings};
-use marketkit_core::numbers::mean;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::{self, figure, percent};
 use marketkit_core::{Context, Input, Outcome, Result, Stage, StageConfig, Tables, Tz, frame, side_tables};
+use marketkit_numeric::statistics::mean;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Planned;
 use super::outlook::Outlook;
 use crate::daily::{Daily, Day, Metric, Name};
-use marketkit_core::numbers::gamma_factor;
+use marketkit_numeric::statistics::gamma_factor;
 
 const METRICS: [Metric; 2] = [Metric::Conversions, Metric::Revenue];
 const COVERAGE: f64 = 0.9;
 const Z: f64 = 1.644_853_626_951_472;
 /// A back-test forecasts at least a week from at least three, and starts anew each week.
-const LEAST_HISTORY: i32 = 21;
+const MIN_HISTORY: i32 = 21;
 const WEEK: i32 = 7;
-const MOST_ORIGINS: i32 = 12;
+const MAX_ORIGINS: i32 = 12;
 
 /// What a plan is expected to bring, with 90% intervals, from [`forecast`].
 #[derive(Clone, Debug)]
@@ -132,11 +132,11 @@ fn make(daily: &Daily, plan: &[Planned]) -> Result<Forecast> {
     let last = daily.last_day().unwrap_or(0);
     let first =
         daily.campaigns.iter().filter_map(|campaign| campaign.days.first()).map(|day| day.number).min().unwrap_or(last);
-    let (length, spare) = (plan.iter().map(Planned::length).fold(0.0, f64::max), last - first + 1 - LEAST_HISTORY);
+    let (length, spare) = (plan.iter().map(Planned::length).fold(0.0, f64::max), last - first + 1 - MIN_HISTORY);
     let days = (length as i32).min(spare);
-    let starts = (0..MOST_ORIGINS)
+    let starts = (0..MAX_ORIGINS)
         .map(|weeks| last - days - WEEK * weeks)
-        .filter(|origin| !plan.is_empty() && spare >= WEEK && origin - first + 1 >= LEAST_HISTORY);
+        .filter(|origin| !plan.is_empty() && spare >= WEEK && origin - first + 1 >= MIN_HISTORY);
     let origins: Vec<Vec<Outlook>> = starts.map(|origin| Outlook::all(daily, origin)).collect();
     let outlooks: BTreeMap<&Name, Outlook> =
         Outlook::all(daily, last).into_iter().map(|outlook| (&outlook.campaign.name, outlook)).collect();
@@ -202,7 +202,7 @@ fn describe(planned: usize, totals: &[(Metric, [f64; 3], usize)], trials: &[Tria
     let mut findings = Findings::default();
     if totals.is_empty() {
         findings.headlines.extend((planned > 0).then(|| {
-            format!("The forecast is skipped: testing it on the past needs {} days of data.", LEAST_HISTORY + WEEK)
+            format!("The forecast is skipped: testing it on the past needs {} days of data.", MIN_HISTORY + WEEK)
         }));
         return findings;
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use marketkit_core::numbers::{dot, mean};
+use marketkit_numeric::statistics::{dot, mean};
 use rayon::prelude::*;
 
 use crate::daily::{Campaign, Daily, Day, Metric};
@@ -10,7 +10,7 @@ use crate::daily::{Campaign, Daily, Day, Metric};
 /// The days that set a campaign's level, and those from which its elasticity is learnt.
 pub(super) const RECENT: i32 = 28;
 const LEARNT_FROM: i32 = 91;
-pub(super) const LEAST_DAYS: usize = 14;
+pub(super) const MIN_DAYS: usize = 14;
 /// A campaign without spend in this many last days has ended.
 const ENDED_AFTER: i32 = 7;
 /// The mean and the standard deviation of the prior of the elasticity. It lies between 0 and 1, so returns always diminish.
@@ -85,7 +85,7 @@ impl<'a> Outlook<'a> {
         let daily_spend = recent.iter().map(Day::spend).sum::<f64>() / recent.len() as f64;
         let mut outlook = Self { campaign, daily_spend, elasticity: PRIOR, conversions: None, revenue: None };
         let [spend, conversions, revenue] = sums(recent);
-        let is_tracked = |metric: Metric| recent.iter().filter(|day| day.get(metric).is_some()).count() >= LEAST_DAYS;
+        let is_tracked = |metric: Metric| recent.iter().filter(|day| day.get(metric).is_some()).count() >= MIN_DAYS;
         if !is_tracked(Metric::Conversions) || spend == 0.0 || all_conversions == 0.0 {
             return outlook;
         }

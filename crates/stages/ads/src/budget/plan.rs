@@ -2,19 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use marketkit_core::advice::Freedom;
 use marketkit_core::money::{self, CENT, Money};
-use marketkit_core::numbers::{mean, quantile};
-use marketkit_core::optimiser::{Choice, Optimiser};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::{self, quoted};
-use marketkit_core::{Error, Result, Span, Tz, advice, frame};
+use marketkit_core::{Error, Result, Span, Tz, frame};
+use marketkit_numeric::advice;
+use marketkit_numeric::advice::Freedom;
+use marketkit_numeric::optimiser::{Choice, Optimiser};
+use marketkit_numeric::statistics::{mean, quantile};
 use rand::{Rng, SeedableRng};
 use rand_distr::StandardNormal;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use marketkit_core::optimiser::Limits;
+pub use marketkit_numeric::optimiser::Limits;
 
 use super::Planned;
 use super::outlook::Outlook;

@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use marketkit_core::advice::Freedom;
 use marketkit_core::findings::{Bar, BarGroup, Chart, Exhibit, Findings};
 use marketkit_core::money::Money;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::{counted, figure, percent, short_list, thousands};
-use marketkit_core::{Context, Input, Outcome, Result, Span, Stage, StageConfig, Tables, advice, calendar};
+use marketkit_core::{Context, Input, Outcome, Result, Span, Stage, StageConfig, Tables, calendar};
+use marketkit_numeric::advice;
+use marketkit_numeric::advice::Freedom;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::outlook::{LEAST_DAYS, RECENT};
+use super::outlook::{MIN_DAYS, RECENT};
 use super::plan::{Goal, Limits, Plan, Reallocation, Row};
 use crate::daily::Daily;
 use crate::{SHOWN, showing};
@@ -87,7 +88,7 @@ fn describe(daily: &Daily, plan: &Plan, currency: Option<&str>) -> Findings {
     let (mut findings, metric) = (Findings::default(), plan.metric.name());
     findings.drop_rows(daily.longer_rows, "not of a single day");
     let Some((first, last)) = plan.rows.first().map(|row| row.planned.days) else {
-        findings.headlines.extend(daily.too_short(LEAST_DAYS).map(|why| {
+        findings.headlines.extend(daily.too_short(MIN_DAYS).map(|why| {
             format!(
                 "The budget proposal and its forecast are skipped: {}",
                 why.replace("with spend", "with spend and conversions")
@@ -98,7 +99,7 @@ fn describe(daily: &Daily, plan: &Plan, currency: Option<&str>) -> Findings {
     let [total, current] = [|row: &Row| row.planned.spend, |row: &Row| row.current]
         .map(|spend| plan.rows.iter().map(spend).sum::<Money>());
     let budget =
-        format!("{} from {} to {}", total.rounded(currency), calendar::spell_day(first), calendar::spell_day(last));
+        format!("{} from {} to {}", total.rounded(currency), calendar::format_day(first), calendar::format_day(last));
     let [gain, lower, upper] = plan.gain().map(figure);
     findings.headlines.push(match plan.moved() {
         Money(0) if plan.rows.iter().all(|row| row.freedom != Freedom::Free) => {

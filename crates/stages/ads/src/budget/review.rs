@@ -15,7 +15,7 @@ use super::Planned;
 use crate::daily::{Campaign, Daily, Day, Metric, Name};
 use crate::{SHOWN, showing};
 
-const MOST_PROPOSALS: usize = 100;
+const MAX_PROPOSALS: usize = 100;
 /// A campaign followed the proposal if its spend was within this share of it.
 const CLOSE: f64 = 0.1;
 const ENDS: [&str; 3] = ["mean", "lower", "upper"];
@@ -142,7 +142,7 @@ impl Stage for ReviewStep {
         {
             proposals.insert(start, newest);
         }
-        while proposals.len() > MOST_PROPOSALS {
+        while proposals.len() > MAX_PROPOSALS {
             proposals.pop_first();
         }
 
@@ -195,7 +195,7 @@ fn describe(reviewed: &[Reviewed]) -> Findings {
         let sum =
             |part: &dyn Fn(&Reviewed) -> Option<f64>| figure(rows.iter().filter_map(part).fold(0.0, |a, b| a + b));
         vec![
-            calendar::spell_day(rows[0].proposed.planned.days.0),
+            calendar::format_day(rows[0].proposed.planned.days.0),
             format!(
                 "{} of {}",
                 rows.iter().map(|row| row.days_seen).max().unwrap_or(0),

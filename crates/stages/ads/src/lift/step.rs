@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::{Comparison, Lift, Measured};
 use crate::{SHOWN, showing};
 
-const MOST_HEADLINES: usize = 4;
+const MAX_HEADLINES: usize = 4;
 
 /// Compares each group of people with the holdout of its campaign, with 95% intervals and a check of the split.
 ///
@@ -89,13 +89,13 @@ fn describe(measured: &Measured) -> Findings {
         .tests
         .iter()
         .filter_map(|(test, split)| Some((test, split.as_ref()?.fault.as_ref()?)))
-        .take(MOST_HEADLINES)
+        .take(MAX_HEADLINES)
     {
         let of = test.groups[0].campaign.as_ref().map_or(String::new(), |campaign| format!(" of {campaign}"));
         findings.warnings.push(format!("The split{of} is broken, so its lift cannot be trusted: {fault}."));
     }
     let groups = || all.chunk_by(|a, b| std::ptr::eq(a.group, b.group));
-    for rows in groups().filter(|rows| rows[0].differed_before()).take(MOST_HEADLINES) {
+    for rows in groups().filter(|rows| rows[0].differed_before()).take(MAX_HEADLINES) {
         findings.warnings.push(format!(
             "{} and its holdout already differed before they were assigned, by more than chance allows, so what followed shows no cause. Draw the groups by lot.",
             words::title(&rows[0].group.spelled())
@@ -106,7 +106,7 @@ fn describe(measured: &Measured) -> Findings {
             .headlines
             .push("Lift is skipped: no group is a holdout. Name the one that got nothing in `holdout`.".into());
     }
-    for rows in groups().filter(|rows| rows[0].shows_cause()).take(MOST_HEADLINES) {
+    for rows in groups().filter(|rows| rows[0].shows_cause()).take(MAX_HEADLINES) {
         let part = |row: &Comparison| {
             let (outcome, rates) = (
                 row.outcome.0.replace('_', " "),

@@ -8,8 +8,9 @@ use marketkit_core::polars::prelude::*;
 use marketkit_core::words::{list, percent};
 use marketkit_core::{
     Context, Error, Field, FieldType, Input, Outcome, Outputs, Result, Schemas, Scope, Stage, StageConfig, Tables, Tz,
-    advice, frame, typed_fields,
+    frame, typed_fields,
 };
+use marketkit_numeric::advice;
 use rand_distr::{Distribution, StandardNormal};
 use schemars::JsonSchema;
 use serde::Deserialize;

@@ -19,7 +19,7 @@ use super::{Credited, Credits, SHOWN_CHANNELS, credit_fields, extremes, showing}
 use crate::{UNATTRIBUTED, links};
 
 /// Fewer conversions say little about when their file starts and ends.
-const FEWEST_TO_DATE: i64 = 30;
+const MIN_TO_DATE: i64 = 30;
 
 struct Returns {
     credits: Credits,
@@ -222,7 +222,7 @@ impl Stage for ReturnsStep {
             let sales = frame::collect(sales.select([col("converted_at")]))?;
             let times = frame::instants(&sales, "converted_at")?;
             if let Some((touched, sold)) =
-                period.zip(day(times.min()).zip(day(times.max()))).filter(|_| times.len() as i64 >= FEWEST_TO_DATE)
+                period.zip(day(times.min()).zip(day(times.max()))).filter(|_| times.len() as i64 >= MIN_TO_DATE)
             {
                 period = Some(shared_period(touched, sold));
             }

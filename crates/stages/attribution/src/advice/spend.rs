@@ -14,7 +14,7 @@ use marketkit_core::{Field, FieldType, Result, Tz, calendar, frame, typed_fields
 pub(super) type Period = (NaiveDate, NaiveDate);
 
 /// A channel with fewer dates takes the grain of the whole file.
-const FEWEST_FOR_A_GRAIN: usize = 3;
+const MIN_FOR_A_GRAIN: usize = 3;
 /// Spend falls short when it misses this many days of a channel's touches, and a quarter of them.
 const MISSING_DAYS: i64 = 14;
 
@@ -69,7 +69,7 @@ impl Spend {
         let usual = grain(&all);
         let dated = |(name, rows): (&str, Vec<(Option<NaiveDate>, i128)>)| {
             let own: BTreeSet<NaiveDate> = rows.iter().filter_map(|row| row.0).collect();
-            let covered = if own.len() < FEWEST_FOR_A_GRAIN { usual } else { grain(&own) };
+            let covered = if own.len() < MIN_FOR_A_GRAIN { usual } else { grain(&own) };
             (
                 name.to_owned(),
                 rows.into_iter().map(|(day, amount)| (day.filter(|_| all.len() > 1).map(covered), amount)).collect(),

@@ -6,9 +6,9 @@ use marketkit_core::{Error, Result};
 
 use crate::Paths;
 
-const MOST_STATES: usize = 1_000_000;
+const MAX_STATES: usize = 1_000_000;
 /// Of [`Chain::work`]. It takes about ten seconds.
-const MOST_WORK: usize = 1_000_000_000;
+const MAX_WORK: usize = 1_000_000_000;
 
 /// State 0 is the start. Each other is the last `order` touches of a journey.
 pub(super) struct Chain {
@@ -42,7 +42,7 @@ impl Chain {
                 state = *entry.or_insert_with(|| {
                     states.insert_full(&path.channels[(at + 1).saturating_sub(order)..=at]).0 as u32
                 });
-                if states.len() > MOST_STATES || work(paths.channels.len(), states.len(), moves.len()) > MOST_WORK {
+                if states.len() > MAX_STATES || work(paths.channels.len(), states.len(), moves.len()) > MAX_WORK {
                     let cause = format!(
                         "a Markov chain of order {order} over {} has more than {} states and {} moves, which is past the limit for solving it",
                         counted(paths.channels.len(), "channel"),

@@ -18,11 +18,11 @@ use chain::{Chain, Counts};
 use solve::Removal;
 
 const HIGHEST_ORDER: usize = 100;
-const MOST_RESAMPLES: usize = 10_000;
+const MAX_RESAMPLES: usize = 10_000;
 /// The most by which a removal effect is off, and one in a resample.
 const TOLERANCES: [f64; 2] = [1e-12, 1e-6];
 /// The solver's rounds times [`Chain::work`].
-const MOST_EFFORT: usize = 40_000_000_000;
+const MAX_EFFORT: usize = 40_000_000_000;
 
 /// Fits a chain whose state is a journey's last `order` touches.
 #[derive(Clone, Debug)]
@@ -73,12 +73,10 @@ impl Markov {
                 .fix(format!("use 1 to {HIGHEST_ORDER}; 1 or 2 is usual"))
                 .about("order"));
         }
-        if self
-            .resamples
-            .is_some_and(|resamples| resamples > MOST_RESAMPLES || (1..FEWEST_RESAMPLES).contains(&resamples))
+        if self.resamples.is_some_and(|resamples| resamples > MAX_RESAMPLES || (1..MIN_RESAMPLES).contains(&resamples))
         {
             return Err(Error::usage("that number of resamples cannot be used")
-                .fix(format!("use {FEWEST_RESAMPLES} to {MOST_RESAMPLES}, or 0 for no intervals"))
+                .fix(format!("use {MIN_RESAMPLES} to {MAX_RESAMPLES}, or 0 for no intervals"))
                 .about("resamples"));
         }
         Ok(())
@@ -120,16 +118,16 @@ impl Markov {
     }
 }
 
-const FEWEST_RESAMPLES: usize = 40;
+const MIN_RESAMPLES: usize = 40;
 
 fn affordable_resamples(chain: &Chain) -> usize {
-    Some((1_000_000_000 / chain.work()).min(200)).filter(|&resamples| resamples >= FEWEST_RESAMPLES).unwrap_or(0)
+    Some((1_000_000_000 / chain.work()).min(200)).filter(|&resamples| resamples >= MIN_RESAMPLES).unwrap_or(0)
 }
 
 /// None if there is no conversion. The whole chain needs no solving: it converts as often as its journeys did.
 fn removal_effects(chain: &Chain, counts: &Counts, channels: usize, tolerance: f64) -> Result<Vec<f64>> {
     let conversions: f64 = counts.conversions.iter().sum();
-    let rounds = (MOST_EFFORT / chain.work()).min(100_000);
+    let rounds = (MAX_EFFORT / chain.work()).min(100_000);
     let effect = |channel: usize| {
         let remaining = Removal { chain, counts, channel: channel as u32 }
             .conversions(tolerance * conversions, rounds)

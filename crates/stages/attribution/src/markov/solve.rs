@@ -3,7 +3,7 @@
 //! Gauss-Seidel sweeps alone settle short journeys at once, but need as many sweeps as a bot's journey has touches.
 //! So they precondition a generalised conjugate residual method (Eisenstat, Elman and Schultz 1983).
 
-use marketkit_core::numbers::dot;
+use marketkit_numeric::statistics::dot;
 
 use super::chain::{Chain, Counts};
 

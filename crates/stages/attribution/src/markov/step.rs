@@ -107,7 +107,7 @@ impl Stage for MarkovStep {
     fn inputs(&self) -> Result<Vec<Input>> {
         self.markov().check()?;
         Ok(vec![
-            Input::new("input", &self.input, links::fields()).holding(links::BYTES_A_ROW),
+            Input::new("input", &self.input, links::fields()).holding(links::BYTES_PER_ROW),
             Input::new("paths", &self.paths, paths::fields()),
         ])
     }
@@ -128,7 +128,7 @@ impl Stage for MarkovStep {
             let model = self.markov().fit(&Paths::stored(tables.get(&self.paths)?)?)?;
             Ok(Tables::of([(SHARING, note(&model.sharing(ChannelSets::gathered(tables)?))?), (MODEL, note(&model)?)]))
         };
-        let fit = Pass::new(Scope::Global, fit).with(&self.paths, paths::BYTES_A_ROW).with(SETS, 0);
+        let fit = Pass::new(Scope::Global, fit).with(&self.paths, paths::BYTES_PER_ROW).with(SETS, 0);
         vec![ChannelSets::pass(&self.input), fit, Sharing::pass("markov", &self.input)]
     }
 

@@ -11,9 +11,9 @@ use crate::links::Worth;
 use crate::sets::{ChannelSet, ChannelSets, Sharing, Sums};
 use crate::{Credit, Links, UNATTRIBUTED};
 
-const MOST_ROUNDS: usize = 5_000;
+const MAX_ROUNDS: usize = 5_000;
 /// Rounds times the channels in all sets.
-const MOST_WORK: usize = 200_000_000;
+const MAX_WORK: usize = 200_000_000;
 /// A share of the whole below which touches and channels count as agreeing.
 const NEGLIGIBLE: f64 = 1e-9;
 
@@ -79,7 +79,7 @@ impl MarkovModel {
 fn fit_weights(ChannelSets { sets, .. }: &ChannelSets, amount: fn(&ChannelSet) -> f64, targets: Vec<f64>) -> Vec<f64> {
     let (size, whole): (usize, f64) = (sets.iter().map(|set| set.channels.len()).sum(), sets.iter().map(amount).sum());
     let mut weights = vec![1.0; targets.len()];
-    for _ in 0..if whole > 0.0 { (MOST_WORK / size).clamp(100, MOST_ROUNDS) } else { 0 } {
+    for _ in 0..if whole > 0.0 { (MAX_WORK / size).clamp(100, MAX_ROUNDS) } else { 0 } {
         let mut totals = vec![0.0; targets.len()];
         for set in sets {
             let each = amount(set) / whole / set.channels.iter().map(|&channel| weights[channel as usize]).sum::<f64>();

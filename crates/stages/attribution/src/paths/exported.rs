@@ -11,7 +11,7 @@ use marketkit_core::{Error, Result};
 
 use super::{Path, text};
 
-const MOST_REPEATS: usize = 1_000;
+const MAX_REPEATS: usize = 1_000;
 const STARTS: [&str; 1] = ["start"];
 const ENDS: [&str; 4] = ["conversion", "null", "noconversion", "nonconversion"];
 
@@ -78,11 +78,11 @@ impl<'a> Spelling<'a> {
                 continue;
             }
             let (name, count) = repeats(piece).unwrap_or((piece, 1));
-            if count > MOST_REPEATS {
+            if count > MAX_REPEATS {
                 let cause = format!(
                     "{} repeats a channel more than the limit of {} times",
                     quoted(piece),
-                    thousands(MOST_REPEATS)
+                    thousands(MAX_REPEATS)
                 );
                 return Err(Error::failed(cause).fix("take that path out; it is probably a bot's"));
             }

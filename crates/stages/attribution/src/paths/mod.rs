@@ -62,7 +62,7 @@ impl std::ops::AddAssign for Outcomes {
 }
 
 /// The memory that a path of usual length takes, with what is worked out from it.
-pub(crate) const BYTES_A_ROW: u32 = 300;
+pub(crate) const BYTES_PER_ROW: u32 = 300;
 
 const COUNTS: [&str; 4] = ["conversions", "non_conversions", "later_conversions", "later_non_conversions"];
 

@@ -14,7 +14,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::journeys::Timing;
-use super::{BYTES_A_ROW, Path, Paths, fields, text};
+use super::{BYTES_PER_ROW, Path, Paths, fields, text};
 use crate::{Links, links, windows};
 
 const TIMING: &str = "#timing";
@@ -55,7 +55,7 @@ impl Stage for JourneysStep {
     fn inputs(&self) -> Result<Vec<Input>> {
         Ok(vec![
             Input::new("input", &self.input, windows::touch_fields()).holding(TOUCH_BYTES),
-            Input::new("links", &self.links, links::fields()).holding(links::BYTES_A_ROW),
+            Input::new("links", &self.links, links::fields()).holding(links::BYTES_PER_ROW),
         ])
     }
 
@@ -80,8 +80,8 @@ impl Stage for JourneysStep {
         let follow = Pass::new(Scope::Key(vec!["customer_id".into()]), follow).with(TIMING, 0);
         vec![
             Pass::new(Scope::Global, time).with(&self.links, 16),
-            follow.over(&self.input, TOUCH_BYTES).over(&self.links, links::BYTES_A_ROW),
-            Pass::new(Scope::Global, add_up).with(SOME_PATHS, BYTES_A_ROW).with(SPANS, 0),
+            follow.over(&self.input, TOUCH_BYTES).over(&self.links, links::BYTES_PER_ROW),
+            Pass::new(Scope::Global, add_up).with(SOME_PATHS, BYTES_PER_ROW).with(SPANS, 0),
         ]
     }
 

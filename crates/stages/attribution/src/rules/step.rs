@@ -128,7 +128,7 @@ impl CreditStep {
 
 impl Stage for CreditStep {
     fn inputs(&self) -> Result<Vec<Input>> {
-        self.rules().map(|_| vec![Input::new("input", &self.input, links::fields()).holding(links::BYTES_A_ROW)])
+        self.rules().map(|_| vec![Input::new("input", &self.input, links::fields()).holding(links::BYTES_PER_ROW)])
     }
 
     fn side_tables(&self) -> Vec<(&'static str, String)> {

@@ -12,9 +12,9 @@ use crate::{Paths, random};
 
 /// A set's own rate and its channels' independent one weigh the same at as many journeys as usually bring this many conversions.
 const PRIOR_CONVERSIONS: f64 = 10.0;
-const MOST_ROUNDS: usize = 1_000;
+const MAX_ROUNDS: usize = 1_000;
 /// Rounds times the channels in all converting sets.
-const MOST_WORK: usize = 200_000_000;
+const MAX_WORK: usize = 200_000_000;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Game {
@@ -81,7 +81,7 @@ fn independent_chances(sets: &BTreeMap<Vec<u32>, Outcomes>, channels: usize, rat
         .collect();
     let size: usize = converting.iter().map(|(set, _)| set.len()).sum();
     let mut chances = vec![rate; channels];
-    for _ in 0..(MOST_WORK / size.max(1)).clamp(50, MOST_ROUNDS) {
+    for _ in 0..(MAX_WORK / size.max(1)).clamp(50, MAX_ROUNDS) {
         let mut caused = vec![0.0; channels];
         for (set, conversions) in &converting {
             let chance = set.iter().fold(0.0, |chance, &channel| chance + (1.0 - chance) * chances[channel as usize]);

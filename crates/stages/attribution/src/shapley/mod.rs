@@ -3,9 +3,9 @@
 mod game;
 mod step;
 
-use marketkit_core::numbers::Z_95;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Result, frame};
+use marketkit_numeric::statistics::Z_95;
 use rand::seq::SliceRandom;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -19,7 +19,7 @@ use crate::{Credit, Links, Paths, UNATTRIBUTED, random};
 use game::{Coalition, Game};
 
 /// A conversion with more distinct channels than this is sampled.
-const MOST_EXACT: usize = 12;
+const MAX_EXACT: usize = 12;
 /// Each is an order of the channels and its reverse.
 const SAMPLES: usize = 100;
 
@@ -83,7 +83,7 @@ impl Shapley {
         let share = |(number, set): (usize, &ChannelSet)| {
             let players: Vec<Coalition> = set.channels.iter().map(|&channel| players[channel as usize]).collect();
             let Shares { shares, variances } =
-                if players.len() <= MOST_EXACT { self.exact(&players) } else { self.sampled(&players, number as u64) };
+                if players.len() <= MAX_EXACT { self.exact(&players) } else { self.sampled(&players, number as u64) };
             // A channel that lowers the rate gets nothing, and the others share the conversion.
             let all = shares.iter().map(|share| share.max(0.0)).sum::<f64>().max(1e-100);
             Shares {

@@ -9,7 +9,7 @@ use marketkit_core::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{MOST_EXACT, Margins, Shapley, values};
+use super::{MAX_EXACT, Margins, Shapley, values};
 use crate::sets::{ChannelSets, SETS, SHARING, Sharing};
 use crate::{Paths, credit, links, paths};
 
@@ -43,7 +43,7 @@ impl StageConfig for ShapleyStep {
 impl Stage for ShapleyStep {
     fn inputs(&self) -> Result<Vec<Input>> {
         Ok(vec![
-            Input::new("input", &self.input, links::fields()).holding(links::BYTES_A_ROW),
+            Input::new("input", &self.input, links::fields()).holding(links::BYTES_PER_ROW),
             Input::new("paths", &self.paths, paths::fields()),
         ])
     }
@@ -69,7 +69,7 @@ impl Stage for ShapleyStep {
             let (sharing, sampled, margins) = shapley.sharing(ChannelSets::gathered(tables)?);
             Ok(Tables::of([(SHARING, note(&sharing)?), (SAMPLING, note(&(sampled, margins))?)]))
         };
-        let fit = Pass::new(Scope::Global, fit).with(&self.paths, paths::BYTES_A_ROW).with(SETS, 0);
+        let fit = Pass::new(Scope::Global, fit).with(&self.paths, paths::BYTES_PER_ROW).with(SETS, 0);
         vec![ChannelSets::pass(&self.input), fit, Sharing::pass("shapley", &self.input)]
     }
 
@@ -79,7 +79,7 @@ impl Stage for ShapleyStep {
         let mut findings = Findings::default();
         if sampled > 0.0 {
             findings.headlines.push(format!(
-                "Shapley values are sampled for {} with more than {MOST_EXACT} channels. That moves no channel by more than {:.2} conversions, at 95%.",
+                "Shapley values are sampled for {} with more than {MAX_EXACT} channels. That moves no channel by more than {:.2} conversions, at 95%.",
                 words::counted(sampled.round(), "conversion"),
                 margins.iter().map(|&(_, margin)| margin).fold(0.01, f64::max)
             ));

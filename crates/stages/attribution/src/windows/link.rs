@@ -17,8 +17,8 @@ use crate::conversions::{Conversion, Conversions};
 use crate::{UNATTRIBUTED, links};
 
 /// Links beyond one for each touch, which only reuse makes.
-const MOST_REUSED_BY_A_CUSTOMER: usize = 2_000_000;
-const MOST_REUSED: usize = 50_000_000;
+const MAX_REUSED_BY_A_CUSTOMER: usize = 2_000_000;
+const MAX_REUSED: usize = 50_000_000;
 
 /// A conversion's place among all of them, in which a touch's [`NEXT_SALE`] counts.
 const NUMBER: &str = "_number";
@@ -305,22 +305,22 @@ fn count_links(touches: &[Touch], sales: &Sales) -> Result<Vec<usize>> {
     for own in touches.chunk_by(|a, b| end_of(a) == end_of(b)) {
         let links: usize = own.iter().map(|touch| touch.sales as usize).sum();
         all_reused += links - own.len();
-        if links - own.len() > MOST_REUSED_BY_A_CUSTOMER {
+        if links - own.len() > MAX_REUSED_BY_A_CUSTOMER {
             let cause = format!(
                 "the customer {} has {} touches in the windows of {}, and for one customer {} may be reused; it is probably a bot or a shared id",
                 quoted(sales.rows.column("customer_id")?.str()?.get(own[0].sale as usize).unwrap_or_default()),
                 thousands(links),
                 counted(sales.customer_ends.iter().filter(|&&end| end == end_of(&own[0])).count(), "conversion"),
-                thousands(MOST_REUSED_BY_A_CUSTOMER)
+                thousands(MAX_REUSED_BY_A_CUSTOMER)
             );
             return Err(Error::failed(cause).fix(
                 "remove it with `marketkit forget customer ID`, set `reuse_touches = false`, or shorten `lookback`",
             ));
         }
     }
-    if all_reused > MOST_REUSED {
+    if all_reused > MAX_REUSED {
         let cause =
-            format!("touches are reused {} times, and the limit is {}", thousands(all_reused), thousands(MOST_REUSED));
+            format!("touches are reused {} times, and the limit is {}", thousands(all_reused), thousands(MAX_REUSED));
         return Err(
             Error::failed(cause).fix("set `reuse_touches = false`, shorten `lookback`, or use a shorter period")
         );

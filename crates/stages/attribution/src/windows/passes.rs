@@ -22,7 +22,7 @@ pub(super) const TALLIES: &str = "#tallies";
 pub(super) const LINKS: &str = "#links";
 
 /// Fewer conversions may all be at midnight by chance or by hand.
-const FEWEST_DATE_ONLY: usize = 20;
+const MIN_DATE_ONLY: usize = 20;
 
 /// What is known before any touch is linked.
 #[derive(Serialize, Deserialize)]
@@ -163,7 +163,7 @@ impl Survey {
     /// `missing` sales would lose some.
     pub fn require_times(&self, missing: usize) -> Result<()> {
         match missing as f64 / self.sales as f64 {
-            share if self.sales < FEWEST_DATE_ONLY || share < 0.1 => Ok(()),
+            share if self.sales < MIN_DATE_ONLY || share < 0.1 => Ok(()),
             share => Err(Error::failed(format!(
                 "the conversions have dates but no times, and {} of them have a touch later on the same day, which may have come before or after",
                 percent(share)

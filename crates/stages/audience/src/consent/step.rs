@@ -143,7 +143,7 @@ impl Stage for ConsentStep {
     fn lineage(&self, inputs: &Tables<Lineage>, outputs: Outputs<Schema>, _: &Context) -> Result<Outputs<Lineage>> {
         let of_table =
             |table: &Lineage| Vec::from_iter(subjects(&table.schema).0.keys().map(|name| table.column(name)));
-        let contacts = ColumnLineage::one_of(&inputs.0.values().flat_map(of_table).collect::<Vec<_>>()).respelled();
+        let contacts = ColumnLineage::one_of(&inputs.0.values().flat_map(of_table).collect::<Vec<_>>()).reformatted();
         let mut tables = lineage::by_name(self, inputs, outputs)?;
         for barred in &mut tables.side {
             barred.set(KEY_COLUMN, ColumnLineage { subject: Subject::Always, ..contacts.clone() });

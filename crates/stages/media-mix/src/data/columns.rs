@@ -9,7 +9,7 @@ use marketkit_core::{Error, Field, FieldType, Result, frame, require_fields};
 
 use super::{ALL, Cell, Role, days, floats, long_table};
 
-const MOST_CATEGORIES: usize = 60;
+const MAX_CATEGORIES: usize = 60;
 /// The columns of the long form.
 const LONG: [&str; 3] = ["channel", "spend", "exposure"];
 
@@ -340,9 +340,9 @@ fn categories(name: &str, values: &StringChunked) -> Result<Vec<(String, Numbers
         .fix("correct that cell, or list the column under the source's fields with `type = \"number\"`")
         .about("controls"));
     }
-    if counts.len() > MOST_CATEGORIES {
+    if counts.len() > MAX_CATEGORIES {
         return Err(Error::failed(format!(
-            "the control {} has {} categories, and the limit is {MOST_CATEGORIES}",
+            "the control {} has {} categories, and the limit is {MAX_CATEGORIES}",
             quoted(name),
             counts.len()
         ))

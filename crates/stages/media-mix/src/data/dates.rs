@@ -5,7 +5,7 @@ use marketkit_core::{Error, Result};
 
 use super::Period;
 
-const MOST_PERIODS: usize = 4_000;
+const MAX_PERIODS: usize = 4_000;
 
 /// The date `count` periods after `first`. The last of a month stays the last.
 pub(super) fn step(period: Period, first: NaiveDate, count: usize) -> NaiveDate {
@@ -30,13 +30,13 @@ pub(super) fn regular(given: &[NaiveDate]) -> Result<(Period, Vec<NaiveDate>)> {
                 .fix("give a row for each day, each week or each month"));
         }
     };
-    let all: Vec<NaiveDate> = (0..=MOST_PERIODS + 731)
+    let all: Vec<NaiveDate> = (0..=MAX_PERIODS + 731)
         .map(|count| step(period, given[0], count))
         .take_while(|date| Some(date) <= given.last())
         .collect();
-    if all.len() > MOST_PERIODS + 731 {
+    if all.len() > MAX_PERIODS + 731 {
         return Err(Error::failed(format!(
-            "the dates run from {} to {}, and the limit is {MOST_PERIODS} {}s",
+            "the dates run from {} to {}, and the limit is {MAX_PERIODS} {}s",
             given[0],
             given[given.len() - 1],
             period.noun()

@@ -10,10 +10,10 @@ use marketkit_core::{Error, Result, frame, require_fields};
 use super::dates::regular;
 use super::{Channel, Control, Grid, Panel, Period, Role, days, fields, floats};
 
-const MOST_CELLS: usize = 5_000_000;
-const MOST_SERIES: usize = 300;
+const MAX_CELLS: usize = 5_000_000;
+const MAX_SERIES: usize = 300;
 /// Of the KPI, as a share and in all. Each is a parameter to sample.
-const MOST_MISSING: (f64, f64) = (0.35, 5_000.0);
+const MAX_MISSING: (f64, f64) = (0.35, 5_000.0);
 
 /// Rows in their places. A cell is `None` without a row, and `Some(None)` where the row is empty.
 pub(super) struct Placed {
@@ -42,9 +42,9 @@ impl Placed {
         let ((period, dates), geos) =
             (regular(&given)?, Vec::from_iter(cells.iter().map(|cell| cell.geo).collect::<BTreeSet<_>>()));
         let names: BTreeSet<(Role, &str)> = cells.iter().map(|cell| (cell.role, cell.name)).collect();
-        if names.len() > MOST_SERIES || names.len() * geos.len() * dates.len() > MOST_CELLS {
+        if names.len() > MAX_SERIES || names.len() * geos.len() * dates.len() > MAX_CELLS {
             let cause = format!(
-                "{} series in {} on {} are past the limit of {MOST_SERIES} series and 5 million values",
+                "{} series in {} on {} are past the limit of {MAX_SERIES} series and 5 million values",
                 names.len(),
                 counted(geos.len(), "geo"),
                 counted(dates.len(), "date")
@@ -162,7 +162,7 @@ impl Placed {
             kpi.iter().map(|values| values.iter().map(|value| value.flatten()).collect()).collect();
         match kpi.iter().flat_map(|values| &values[..periods]).filter(|value| value.is_none()).count() {
             0 => {}
-            unknown if unknown as f64 > (MOST_MISSING.0 * (periods * kpi.len()) as f64).min(MOST_MISSING.1) => {
+            unknown if unknown as f64 > (MAX_MISSING.0 * (periods * kpi.len()) as f64).min(MAX_MISSING.1) => {
                 return Err(Error::failed(format!(
                     "the KPI {} is missing on {unknown} of {}",
                     quoted(kpi_name),

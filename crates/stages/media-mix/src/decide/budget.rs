@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use marketkit_core::advice::{Freedom, Room};
 use marketkit_core::money::{self, CENT, Money};
-use marketkit_core::optimiser::{Choice, Optimiser};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::quoted;
-use marketkit_core::{Error, Result, Span, advice, calendar, frame};
+use marketkit_core::{Error, Result, Span, calendar, frame};
+use marketkit_numeric::advice;
+use marketkit_numeric::advice::{Freedom, Room};
+use marketkit_numeric::optimiser::{Choice, Optimiser};
 
-pub use marketkit_core::optimiser::Limits;
+pub use marketkit_numeric::optimiser::Limits;
 
 use super::CURVE_DRAWS;
 use super::scenarios::Change;

@@ -111,8 +111,8 @@ fn decomposition(posterior: &Posterior, added: &[Vec<Vec<Option<Interval>>>]) ->
         (0..panel.periods).map(|period| channels.iter().map(|(_, values)| values[period]).sum()).collect::<Vec<f64>>()
     };
     let (media, kpi) = (sum(&channels), over_time(&|geo, period| panel.kpi[geo][period].unwrap_or(f64::NAN)));
-    if channels.len() > Plot::MOST_SERIES - 1 {
-        let others = channels.split_off(Plot::MOST_SERIES - 2);
+    if channels.len() > Plot::MAX_SERIES - 1 {
+        let others = channels.split_off(Plot::MAX_SERIES - 2);
         channels.push((format!("{} others", others.len()), sum(&others)));
     }
     channels.insert(0, ("Baseline and noise".into(), kpi.iter().zip(media).map(|(kpi, media)| kpi - media).collect()));

@@ -6,14 +6,14 @@
 use std::f64::consts::PI;
 
 use faer::{Mat, Side};
-use marketkit_core::numbers::dot;
 use marketkit_core::{Error, Result};
+use marketkit_numeric::statistics::dot;
 
 use super::kernel::padded;
 use super::model::Setup;
 use crate::data::{Panel, Period};
 
-const MOST_COSINES: usize = 48;
+const MAX_COSINES: usize = 48;
 /// The mode whose variance the sampler sets directly. The others follow by a power of their size beside it.
 const MIDDLE_MODE: usize = 5;
 pub(crate) const TREND: &str = "trend";
@@ -117,7 +117,7 @@ impl Basis {
             terms.push(term);
         }
 
-        let count = (periods.saturating_sub(terms.len()) / 3).clamp(1, MOST_COSINES);
+        let count = (periods.saturating_sub(terms.len()) / 3).clamp(1, MAX_COSINES);
         let cosine = |k: usize| {
             (0..periods)
                 .map(|t| (PI * k as f64 * (t as f64 + 0.5) / periods as f64).cos() / k as f64)

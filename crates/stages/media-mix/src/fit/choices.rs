@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use marketkit_core::{Error, Result, advice, words};
+use marketkit_core::{Error, Result, words};
+use marketkit_numeric::advice;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -119,7 +120,7 @@ impl MediaMix {
     }
 
     pub(super) fn check(&self) -> Result<()> {
-        for (name, number, range) in [("lags", self.lags, 1..=form::MOST_LAGS), ("draws", self.draws, 10..=20_000)] {
+        for (name, number, range) in [("lags", self.lags, 1..=form::MAX_LAGS), ("draws", self.draws, 10..=20_000)] {
             if number.is_some_and(|number| !range.contains(&number)) {
                 return Err(Error::usage(format!("`{name}` is out of range"))
                     .fix(format!("use {} to {}", range.start(), range.end()))

@@ -1,6 +1,6 @@
 //! Rank-normalised R-hat and effective sample sizes (Vehtari, Gelman, Simpson, Carpenter and Bürkner 2021).
 
-use marketkit_core::numbers::quantile_of_sorted;
+use marketkit_numeric::statistics::quantile_of_sorted;
 use rayon::prelude::*;
 use statrs::distribution::{ContinuousCDF, Normal};
 

@@ -7,7 +7,7 @@
 use faer::linalg::solvers::DenseSolveCore;
 use faer::{Mat, Side};
 use marketkit_core::chrono::Datelike;
-use marketkit_core::numbers::dot;
+use marketkit_numeric::statistics::dot;
 
 use super::basis::{Basis, SEASON, TREND, Term, has_seasons};
 use super::density::{Density, State};

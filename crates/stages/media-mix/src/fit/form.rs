@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::data::Period;
 
-pub(crate) const MOST_LAGS: usize = 366;
+pub(crate) const MAX_LAGS: usize = 366;
 /// A weight below this is left out, which spares most lags of a channel that fades quickly.
 const FAINTEST: f64 = 1e-9;
 
@@ -48,7 +48,7 @@ impl Form {
             Period::Week => (13, 1.0),
             Period::Month => (4, 1.0),
         };
-        Self { carry_over, saturation, lags: lags.unwrap_or(usual).clamp(1, MOST_LAGS), stretch }
+        Self { carry_over, saturation, lags: lags.unwrap_or(usual).clamp(1, MAX_LAGS), stretch }
     }
 
     /// The power of the decay at `lag`, and its derivative by the delay.

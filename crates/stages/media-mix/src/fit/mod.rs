@@ -30,7 +30,7 @@ pub use convergence::Mixing;
 pub use form::{CarryOver, Saturation};
 pub use knowledge::LiftTest;
 pub(crate) use model::{time_line, with_history};
-pub(crate) use sampler::{LEAST_ESS, MOST_RHAT};
+pub(crate) use sampler::{MAX_RHAT, MIN_ESS};
 pub use step::FitStep;
 
 use crate::data::{Control, Panel};
@@ -44,7 +44,7 @@ use sampler::{Effort, Samples, sample};
 use screening::Finding;
 
 /// The most draws that are kept, and of those times series.
-const MOST_KEPT: (usize, usize) = (1_000, 600_000);
+const MAX_KEPT: (usize, usize) = (1_000, 600_000);
 const FOLLOWS_DEMAND: &str =
     "it seems to bring far more than the others, as spend that follows demand does. A lift test would settle it";
 pub(crate) const NOT_CONVERGED: &str = "the fit has not converged";
@@ -78,7 +78,7 @@ impl MediaMix {
         let seconds = started.elapsed().as_secs_f64();
 
         let positions =
-            samples.thinned((MOST_KEPT.1 / (model.channels.len() * model.geos()).max(1)).clamp(200, MOST_KEPT.0));
+            samples.thinned((MAX_KEPT.1 / (model.channels.len() * model.geos()).max(1)).clamp(200, MAX_KEPT.0));
         let of_channels = || {
             let (causal, chances_of_demand) = causal::positions(&model, &positions, self.seed);
             (causal::effects(&model, &positions), causal::effects(&model, &causal), chances_of_demand)

@@ -17,8 +17,8 @@ use super::model::{Model, priors};
 use crate::interval::mean;
 use crate::random;
 
-pub(crate) const MOST_RHAT: f64 = 1.01;
-pub(crate) const LEAST_ESS: f64 = 400.0;
+pub(crate) const MAX_RHAT: f64 = 1.01;
+pub(crate) const MIN_ESS: f64 = 400.0;
 const CHAINS: usize = 4;
 
 /// How hard one attempt tries.
@@ -72,7 +72,7 @@ impl Samples {
         self.divergences == 0
             && self
                 .mixing
-                .is_some_and(|mixing| mixing.rhat <= MOST_RHAT && mixing.ess_bulk.min(mixing.ess_tail) >= LEAST_ESS)
+                .is_some_and(|mixing| mixing.rhat <= MAX_RHAT && mixing.ess_bulk.min(mixing.ess_tail) >= MIN_ESS)
     }
 
     pub fn mean(&self) -> Vec<f64> {

@@ -10,7 +10,7 @@ use crate::interval::mean;
 /// A series that varies by less than this share of its mean is constant.
 const CONSTANT: f64 = 0.02;
 /// The share of a channel's variation that others may explain.
-const MOST_EXPLAINED: f64 = 0.95;
+const MAX_EXPLAINED: f64 = 0.95;
 
 pub(super) enum Finding {
     /// It cannot be fitted; any effect that it has is part of the baseline.
@@ -70,10 +70,9 @@ pub(super) fn screen(panel: &Panel) -> Vec<Option<Finding>> {
         let closest = (0..series.len())
             .filter(|&other| other != own)
             .max_by(|&a, &b| correlations[(own, a)].abs().total_cmp(&correlations[(own, b)].abs()));
-        if let (Some(channel), Some(other), true) =
-            (*channel, closest, 1.0 - 1.0 / inverse[(own, own)] > MOST_EXPLAINED)
+        if let (Some(channel), Some(other), true) = (*channel, closest, 1.0 - 1.0 / inverse[(own, own)] > MAX_EXPLAINED)
         {
-            let more = if correlations[(own, other)].powi(2) > MOST_EXPLAINED { "" } else { " and others" };
+            let more = if correlations[(own, other)].powi(2) > MAX_EXPLAINED { "" } else { " and others" };
             findings[channel] = Some(Finding::Entangled(format!(
                 "it moves with {}{more}, so their effects cannot be told apart",
                 quoted(series[other].1)

@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::data::floats;
-use crate::fit::{LEAST_ESS, MOST_RHAT, NOT_CONVERGED};
+use crate::fit::{MAX_RHAT, MIN_ESS, NOT_CONVERGED};
 use crate::interval::mean;
 use crate::posterior::check_fields;
 
@@ -20,7 +20,7 @@ use crate::posterior::check_fields;
 const MUCH_WORSE: f64 = 1.25;
 /// Of the residuals from one period to the next: what calls for caution, and what stops advice.
 const AUTOCORRELATION: (f64, f64) = (0.3, 0.7);
-const MOST_NEGATIVE: f64 = 0.1;
+const MAX_NEGATIVE: f64 = 0.1;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Grade {
@@ -86,7 +86,7 @@ impl VerdictStep {
         }
         let number = |name: &str| numbers.get(name).copied().unwrap_or(0.0);
         let mixing = format!(
-            "R-hat is at most {:.3} and the effective draws at least {}, with {}. It takes {MOST_RHAT}, {LEAST_ESS} and none.",
+            "R-hat is at most {:.3} and the effective draws at least {}, with {}. It takes {MAX_RHAT}, {MIN_ESS} and none.",
             number("max_rhat").min(99.0),
             thousands(number("min_ess_bulk").min(number("min_ess_tail")).floor()),
             counted(number("divergences"), "divergence")
@@ -140,7 +140,7 @@ impl VerdictStep {
             ),
             Test::new(
                 "baseline",
-                negative > MOST_NEGATIVE,
+                negative > MAX_NEGATIVE,
                 negative > 0.0,
                 format!(
                     "Without media, the KPI would be negative on {} of the dates.",

@@ -7,8 +7,8 @@ use std::cell::OnceCell;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::money::{CENT, Money};
-use crate::{Error, Result, words};
+use marketkit_core::money::{CENT, Money};
+use marketkit_core::{Error, Result, words};
 
 /// Dynamic programming cuts the room between the least and the most total into this many steps.
 const STEPS: f64 = 4_000.0;

@@ -1,9 +1,9 @@
 //! The bar that every budget plan meets: money moves only where that is likely to pay.
 
-use crate::money::{self, CENT, Money};
-use crate::numbers::mean;
 use crate::optimiser::{Choice, Optimiser};
-use crate::words;
+use crate::statistics::mean;
+use marketkit_core::money::{self, CENT, Money};
+use marketkit_core::words;
 
 /// The chance with which a channel's or a campaign's move must pay.
 pub const MIN_CHANCE: f64 = 0.65;
