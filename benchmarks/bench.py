@@ -1,4 +1,4 @@
-"""One sitting of the benchmark: its folders, and its calls of marketkit.
+"""One run of the benchmark: its folders, and its calls of marketkit.
 
 A child's peak memory starts from its parent's, so this process never holds a table or imports Polars.
 """
@@ -14,15 +14,17 @@ from pathlib import Path
 from jobs import Job
 from measuring import Command, Measured, timed
 
+PEERS = Path(__file__).with_name("peers")
+
 
 @dataclass(frozen=True)
 class Bench:
     marketkit: Path
-    peers: Path
     inputs: Path
     scratch: Path
     rows: int
     large_rows: int
+    reports: int
     repeats: int
 
     @property

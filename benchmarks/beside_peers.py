@@ -5,10 +5,10 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from bench import Bench, script
+from bench import PEERS, Bench, script
 from jobs import ATTRIBUTION, RFM
 from measuring import Command, Measured, measure, timed
-from table import Comparison, Row, Target
+from table import Comparison, Row
 
 ENGINES = {"duckdb": "DuckDB", "polars": "Polars", "pandas": "pandas"}
 FORMATS = {"csv": "CSV", "parquet": "Parquet"}
@@ -36,26 +36,26 @@ def rfm(bench: Bench) -> Iterator[Row]:
     for extension, name in FORMATS.items():
         data = RFM.files(bench.inputs, extension)
         peers: dict[str, Command] = {
-            label: [sys.executable, bench.peers / "rfm.py", engine, data["orders"], bench.scratch]
+            label: [sys.executable, PEERS / f"rfm_{engine}.py", data["orders"], bench.scratch]
             for engine, label in ENGINES.items()
         }
         _, fastest = min((timed(warmed(peer)).seconds, label) for label, peer in peers.items())
         runs = in_turns(bench, partial(bench.first_run, RFM, data), peers[fastest])
         script("check_against_peer.py", "rfm", bench.export(CUSTOMERS), bench.scratch)
-        target = Target(time=0.5, memory=1, checked="inertia within 1%")
-        yield Comparison(f"`rfm`, from {name}", f"{fastest} and scikit-learn", *runs, target)
+        yield Comparison(f"`rfm`, from {name}", f"{fastest} and scikit-learn", *runs)
 
 
 def attribution(bench: Bench) -> Iterator[Row]:
     first_run = partial(bench.first_run, ATTRIBUTION, ATTRIBUTION.files(bench.inputs))
-    for work, ours, extension, target in [
-        ("from CSV", first_run, "csv", Target(time=1)),
-        ("after changing `lookback`", partial(new_lookback, bench), "parquet", Target(time=0.5)),
+    for work, ours, extension in [
+        ("from CSV", first_run, "csv"),
+        ("after changing `lookback`", partial(new_lookback, bench), "parquet"),
     ]:
         files = ATTRIBUTION.files(bench.inputs, extension).values()
-        runs = in_turns(bench, ours, warmed([sys.executable, bench.peers / "attribution.py", *files, bench.scratch]))
+        peer: Command = [sys.executable, PEERS / "attribution_duckdb.py", *files, bench.scratch]
+        runs = in_turns(bench, ours, warmed(peer))
         script("check_against_peer.py", "attribution", bench.export(CHANNELS), bench.scratch)
-        yield Comparison(f"`attribution`, {work}", f"DuckDB, from {FORMATS[extension]}", *runs, target)
+        yield Comparison(f"`attribution`, {work}", f"DuckDB, from {FORMATS[extension]}", *runs)
 
 
 def new_lookback(bench: Bench) -> Measured:
@@ -83,4 +83,4 @@ def start(bench: Bench) -> Iterator[Row]:
 
     imports = "import pandas, sklearn.cluster"
     runs = in_turns(bench, demo, warmed([sys.executable, "-c", imports]))
-    yield Comparison("`new rfm demo --run`", f"`{imports}`", *runs, Target(time=1))
+    yield Comparison("`new rfm demo --run`", f"`{imports}`", *runs)

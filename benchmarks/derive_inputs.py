@@ -1,4 +1,4 @@
-"""Make one more day, or large inputs, from the peers' inputs."""
+"""Make one more day, or large inputs, from the simulated inputs."""
 
 import argparse
 import datetime

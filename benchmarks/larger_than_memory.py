@@ -7,10 +7,9 @@ from digests import digests, require_same
 from floor import floor
 from jobs import ATTRIBUTION, RFM, Job
 from memory_cap import memory_cap
-from table import Comparison, Row, Target
+from table import Comparison, Row
 
 CAP_BYTES = 2_000_000_000
-CHECKED = f"the same tables under a {CAP_BYTES / 1e9:g} GB cap"
 
 
 def even(bench: Bench) -> Iterator[Row]:
@@ -39,9 +38,9 @@ def under_cap(bench: Bench, job: Job, skew: bool) -> Iterator[Row]:
                 large_runs.append(bench.first_run(job, data, prefix=capped))
         require_same(digests(bench, job), uncapped, "the runs with and without the cap")
 
-        work = f"`{job.template}`, {size}" + (", a tenth from one customer" if skew else "")
-        target = Target(time=None if skew else 1.2 * copies, checked=CHECKED)
-        yield Comparison(work, f"our {bench.rows:,}", large_runs, small_runs, target)
+        work = f"`{job.template}`, {size} under a {CAP_BYTES / 1e9:g} GB cap"
+        work += ", a tenth from one customer" if skew else ""
+        yield Comparison(work, f"our {bench.rows:,}", large_runs, small_runs)
         # Now, since these inputs are too large to keep.
         if not skew:
             yield from floor(bench, size, list(data.values()))

@@ -4,7 +4,9 @@ Run it with a Python that has that package, on a machine that is doing nothing e
 """
 
 import argparse
+import random
 import sys
+import tempfile
 from pathlib import Path
 
 from measuring import measure
@@ -25,6 +27,18 @@ print(sorted(seconds)[5])
 """
 
 
+def write_paths(file: Path) -> None:
+    """10,000 paths over 12 channels, in the layout of ChannelAttribution's sample."""
+    draw, channels = random.Random(1), [f"channel_{number:02}" for number in range(12)]
+    weights = [1 / rank for rank in range(1, len(channels) + 1)]
+    lines = ["path;total_conversions;total_conversion_value;total_null"]
+    for _ in range(10_000):
+        path = " > ".join(draw.choices(channels, weights, k=1 + int(draw.expovariate(1 / 5))))
+        conversions = draw.randint(0, 4)
+        lines.append(f"{path};{conversions};{conversions * draw.uniform(1, 7):.2f};{draw.randint(1, 13)}")
+    file.write_text("\n".join(lines) + "\n")
+
+
 def markov(example: Path, paths: Path) -> None:
     """Both time the library call alone, from a table in memory."""
     ours, theirs = (
@@ -43,7 +57,13 @@ def markov(example: Path, paths: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("paths", type=Path, help="ChannelAttribution's sample paths, as CSV")
+    parser.add_argument(
+        "paths", type=Path, nargs="?", help="ChannelAttribution's sample, as CSV; without it, simulated paths"
+    )
     parser.add_argument("--example", type=Path, default=Path("target/release/examples/markov"))
     arguments = parser.parse_args()
-    markov(arguments.example.resolve(), arguments.paths)
+    with tempfile.TemporaryDirectory() as folder:
+        simulated_paths = Path(folder, "paths.csv")
+        if not arguments.paths:
+            write_paths(simulated_paths)
+        markov(arguments.example.resolve(), arguments.paths or simulated_paths)

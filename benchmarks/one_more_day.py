@@ -8,7 +8,7 @@ from bench import Bench, script
 from digests import digests, require_same
 from jobs import ATTRIBUTION, RFM, Job
 from measuring import measure, timed
-from table import Comparison, Row, Target
+from table import Comparison, Row
 
 
 def rows(bench: Bench) -> Iterator[Row]:
@@ -38,4 +38,4 @@ def one_more_day(bench: Bench, job: Job, *settings: str) -> Row:
             sys.exit(f"one more day changed none of the results of {job.template}")
         measure(*bench.run(job), "--full-refresh")
         require_same(after, digests(bench, job), "one more day and a full refresh")
-    return Comparison(f"`{job.template}`, one more day", "our first run", next_runs, first_runs, Target(time=0.1))
+    return Comparison(f"`{job.template}`, one more day", "our first run", next_runs, first_runs)

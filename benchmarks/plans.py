@@ -93,7 +93,7 @@ def simulate(world: str, seed: int) -> Business:
 
 
 def score(marketkit: Path, business: Business, folder: Path) -> list[float]:
-    """The returns' median error and coverage, the claimed and the true gain, and whether the plan was sure and lost."""
+    """The median error and coverage of ROAS, the claimed and true gain, and whether the plan was confident but lost."""
     data, project = folder / "media.csv", folder / "project"
     sales = business.baseline + business.brings(business.spend)
     with data.open("w", newline="") as file:
@@ -122,7 +122,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=12)
     parser.add_argument("--marketkit", type=Path, default=Path("target/release/marketkit"))
     arguments = parser.parse_args()
-    print("| business | error | coverage | claimed gain | true gain | sure, and lost |\n|---|--:|--:|--:|--:|--:|")
+    print("| business | error | coverage | claimed gain | true gain | confident, but lost |\n|---|--:|--:|--:|--:|--:|")
     for world, description in WORLDS.items():
         runs = []
         for seed in range(arguments.seeds):

@@ -1,6 +1,6 @@
 """Run marketkit beside its peers, check its results, and print the table of the book's benchmark page.
 
-Run it with a Python that has the peers' packages, on a machine that is doing nothing else.
+Run it with a Python that has the packages in peers/requirements.txt, on a machine that is doing nothing else.
 """
 
 import argparse
@@ -9,12 +9,12 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import ad_reports
 import beside_peers
 import floor
 import larger_than_memory
-import many_reports
 import one_more_day
-from bench import Bench
+from bench import PEERS, Bench
 from measuring import measure
 from memory_cap import memory_cap
 from table import HEADER, Row
@@ -22,7 +22,8 @@ from table import HEADER, Row
 PARTS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "rfm": beside_peers.rfm,
     "attribution": beside_peers.attribution,
-    "reports": many_reports.rows,
+    "reports": ad_reports.beside_duckdb,
+    "folder": ad_reports.at_two_sizes,
     "day": one_more_day.rows,
     "large": larger_than_memory.even,
     "skew": larger_than_memory.skewed,
@@ -30,24 +31,23 @@ PARTS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "floor": floor.rows,
 }
 CAPPED = {"large", "skew"}
+WITHOUT_INPUTS = {"reports", "folder", "start"}
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="a folder for inputs, which are kept, and projects, which are not")
-    parser.add_argument("--peers", type=Path, required=True, help="the folder with the peers' scripts")
     parser.add_argument("--marketkit", type=Path, default=Path("target/release/marketkit"))
     parser.add_argument("--rows", type=int, default=10_000_000, help="orders, and touches")
     parser.add_argument("--large-rows", type=int, default=100_000_000, help="a multiple of --rows")
+    parser.add_argument("--reports", type=int, default=1_000, help="files in the folder of ad reports")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     arguments = parser.parse_args()
-    scripts = [arguments.peers / name for name in ("make_inputs.py", "rfm.py", "attribution.py")]
-    for path in [arguments.marketkit, *scripts]:
-        if not path.is_file():
-            parser.error(f"there is no file {path}")
-    if min(arguments.rows, arguments.large_rows, arguments.repeats) < 1:
-        parser.error("--rows, --large-rows and --repeats must be at least 1")
+    if not arguments.marketkit.is_file():
+        parser.error(f"there is no file {arguments.marketkit}")
+    if min(arguments.rows, arguments.large_rows, arguments.reports, arguments.repeats) < 1:
+        parser.error("--rows, --large-rows, --reports and --repeats must be at least 1")
     if CAPPED.intersection(arguments.only) and arguments.large_rows % arguments.rows:
         parser.error("--large-rows must be a multiple of --rows")
     return arguments
@@ -55,8 +55,8 @@ def parse_arguments() -> argparse.Namespace:
 
 def make_inputs(bench: Bench) -> None:
     if not bench.inputs.exists():
-        # Renamed when complete, so that an interrupted sitting leaves no half of a file for the next.
-        measure(sys.executable, bench.peers / "make_inputs.py", bench.scratch / "inputs", str(bench.rows))
+        # Renamed when complete, so that an interrupted run leaves no half of a file for the next.
+        measure(sys.executable, PEERS / "simulate_inputs.py", bench.scratch / "inputs", "--rows", str(bench.rows))
         (bench.scratch / "inputs").rename(bench.inputs)
 
 
@@ -71,14 +71,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="scratch-", dir=folder) as scratch:
         bench = Bench(
             marketkit=arguments.marketkit.resolve(),
-            peers=arguments.peers,
             inputs=folder / f"inputs-{arguments.rows}",
             scratch=Path(scratch),
             rows=arguments.rows,
             large_rows=arguments.large_rows,
+            reports=arguments.reports,
             repeats=arguments.repeats,
         )
-        if set(arguments.only) != {"start"}:
+        if set(arguments.only) - WITHOUT_INPUTS:
             make_inputs(bench)
         print(HEADER, flush=True)
         for name in arguments.only:
