@@ -28,8 +28,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         "non_conversions" => records.iter().map(|record| record.3).collect::<Vec<_>>(),
     )?;
 
-    let (paths, reading) = timed(|| Paths::read(rows.clone(), None))?;
-    let (effects, solving) = timed(|| Markov::new().fit(&paths)?.removal_effects())?;
+    let (paths, reading) = timed(|| Paths::read(&rows, None))?;
+    let (effects, solving) = timed(|| Markov::new().resamples(0).fit(&paths)?.removal_effects())?;
 
     let (channels, effects) = (effects.column("channel")?.str()?, effects.column("removal_effect")?.f64()?);
     let for_each_effect = records.iter().map(|record| record.1).sum::<f64>() / effects.sum().unwrap_or(1.0);

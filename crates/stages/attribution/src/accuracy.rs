@@ -4,7 +4,7 @@ use marketkit_core::findings::{Chart, Exhibit, Findings, RangeRow};
 use marketkit_core::money::{self, Money};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::{percent, thousands};
-use marketkit_core::{Context, Input, Outcome, Outputs, Result, Schemas, Scope, Stage, StageConfig, Tables, frame};
+use marketkit_core::{Context, Input, Outcome, Result, Stage, StageConfig, TableParameter, Tables, frame};
 use rand_distr::{Binomial, Distribution};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -14,7 +14,7 @@ use crate::{Markov, Paths, Shapley, markov, random};
 
 const HELD_OUT: f64 = 0.25;
 /// Of conversions, and of non-conversions, on each side.
-const FEWEST: f64 = 10.0;
+const MIN_JOURNEYS: f64 = 10.0;
 /// The baseline: journeys with more touches convert more.
 const BASELINE: &str = "number of touches";
 
@@ -24,7 +24,7 @@ struct Score {
     margin: f64,
 }
 
-struct Trial {
+struct Validation {
     scores: Vec<Score>,
     /// The conversions and non-conversions tested on.
     tested: [f64; 2],
@@ -37,18 +37,20 @@ struct Trial {
 /// of its 90% interval, and the `journeys` tested on. The model "number of touches" is a baseline. Too few journeys give no rows.
 pub fn accuracy(paths: &Paths, markov_order: usize) -> Result<DataFrame> {
     Markov::new().order(markov_order).check()?;
-    Trial::new(paths, markov_order).table()
+    Validation::new(paths, markov_order).table()
 }
 
-impl Trial {
+impl Validation {
     fn new(paths: &Paths, markov_order: usize) -> Self {
-        let (is_later, mut random) = (paths.taken().any(|path| path.later.journeys().0 > 0), random(0));
+        let is_later = paths.taken().any(|path| path.later.journeys().0 > 0);
+        let mut random = random(0);
         let mut hold_out = |count: Money| {
             let held =
                 Binomial::new((count.0 / money::UNIT) as u64, HELD_OUT).map_or(0, |counts| counts.sample(&mut random));
             Money(i128::from(held) * money::UNIT)
         };
-        let (mut training, mut tests) = (paths.clone(), Vec::new());
+        let mut training = paths.clone();
+        let mut tests = Vec::new();
         for path in training.paths.iter_mut().filter(|path| !path.channels.is_empty()) {
             let Outcomes { conversions, non_conversions } = path.all;
             let test = if is_later {
@@ -64,7 +66,7 @@ impl Trial {
             tests.extend((test.journeys().0 > 0).then(|| (path.channels.clone(), test.to_f64())));
         }
         let tested = [0, 1].map(|outcome| tests.iter().map(|(_, counts)| counts[outcome]).sum::<f64>());
-        if tested.into_iter().chain(training.outcomes().to_f64()).any(|count| count < FEWEST) {
+        if tested.into_iter().chain(training.outcomes().to_f64()).any(|count| count < MIN_JOURNEYS) {
             return Self { scores: Vec::new(), tested, is_later };
         }
         let (chain, shapley) = (markov::predictor(&training, markov_order), Shapley::fit(&training));
@@ -137,7 +139,9 @@ fn area_under_curve(mut scored: Vec<(f64, [f64; 2])>) -> f64 {
     let (mut area, mut conversions, mut others) = (0.0, 0.0, 0.0);
     for tied in scored.chunk_by(|a, b| a.0 == b.0) {
         let [yes, no] = [0, 1].map(|outcome| tied.iter().map(|(_, counts)| counts[outcome]).sum::<f64>());
-        (area, conversions, others) = (area + yes * (others + no / 2.0), conversions + yes, others + no);
+        area += yes * (others + no / 2.0);
+        conversions += yes;
+        others += no;
     }
     area / (conversions * others)
 }
@@ -154,40 +158,43 @@ fn standard_error(auc: f64, [conversions, others]: [f64; 2]) -> f64 {
 ///
 /// Writes `model`, `auc`, the `lower` and `upper` ends of its 90% interval, and the `journeys` tested on.
 #[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct AccuracyStep {
-    /// The table that the stage `journeys` or `paths` writes.
-    input: String,
+#[serde(default, deny_unknown_fields)]
+pub struct ModelAccuracy {
     /// The order of the Markov chain.
-    #[serde(default = "first")]
     order: usize,
 }
 
-fn first() -> usize {
-    1
+impl Default for ModelAccuracy {
+    fn default() -> Self {
+        Self { order: Markov::new().order }
+    }
 }
 
-impl StageConfig for AccuracyStep {
+impl StageConfig for ModelAccuracy {
     const NAME: &'static str = "model_accuracy";
     const REVISION: u32 = 1;
     const EXAMPLE: &'static str = r#"input = "paths""#;
+    const TABLES: &'static [TableParameter] =
+        &[TableParameter::input("input", "The table that the stage `journeys` or `paths` writes.")];
 }
 
-impl Stage for AccuracyStep {
+impl Stage for ModelAccuracy {
     fn inputs(&self) -> Result<Vec<Input>> {
-        Markov::new().order(self.order).check().map(|()| vec![Input::new("input", &self.input, paths::fields())])
-    }
-
-    fn schemas(&self, _: &Schemas, _: &Context) -> Result<Outputs<Schema>> {
-        Ok(Outputs::only(frame::columns_of(&accuracy(&Paths::none(), self.order)?)))
-    }
-
-    fn scope(&self) -> Scope {
-        Scope::Global
+        Markov::new().order(self.order).check()?;
+        Ok(vec![Input::of("input", paths::fields())])
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
-        let trial = Trial::new(&Paths::stored(inputs.get(&self.input)?)?, self.order);
-        Ok(Outcome::new(trial.table()?.lazy(), trial.describe()))
+        let validation = Validation::new(&Paths::stored(inputs.get("input")?)?, self.order);
+        Ok(Outcome::new(validation.table()?.lazy(), validation.describe()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_tie_counts_as_half() {
+        // Of 4 × 4 pairs, 3 × 3 are ranked rightly and 3 + 3 are tied.
+        assert_eq!(super::area_under_curve(vec![(0.9, [3.0, 1.0]), (0.1, [1.0, 3.0])]), 0.75);
     }
 }

@@ -3,14 +3,13 @@
 use marketkit_core::findings::Findings;
 use marketkit_core::money::{self, Money};
 use marketkit_core::polars::prelude::*;
-use marketkit_core::words::plain;
-use marketkit_core::words::{counted, quoted};
+use marketkit_core::words::{counted, plain, quoted};
 use marketkit_core::{Error, Field, FieldType, Result, Tz, calendar, frame, typed_fields};
 use rayon::prelude::*;
 
 use crate::refunds::{Refund, take_back};
 
-/// Statuses, as [`plain`] spells them, of rows that never became a sale.
+/// Statuses, as [`plain`] normalises them, of rows that never became a sale.
 const NO_SALE: [&str; 9] =
     ["cancelled", "canceled", "void", "voided", "failed", "declined", "rejected", "lost", "closedlost"];
 const REFUND: [&str; 3] = ["refund", "return", "chargeback"];
@@ -45,7 +44,7 @@ pub(crate) struct Conversions {
     /// By customer, time and id.
     pub sales: Vec<Conversion>,
     /// Refunds whose sale is not in the data.
-    pub stray_refunds: Vec<Conversion>,
+    pub unmatched_refunds: Vec<Conversion>,
     pub findings: Findings,
 }
 
@@ -122,10 +121,9 @@ impl Conversions {
         let mut findings = Findings::default();
         findings.drop_rows(undated, "a conversion without a date");
         findings.drop_rows(unsold, "cancelled, failed or lost");
-        findings.headlines.extend(
-            (unsold > 0)
-                .then(|| format!("Cancelled, failed or lost, and so no conversion: {}.", counted(unsold, "row"))),
-        );
+        if unsold > 0 {
+            findings.headlines.push(format!("Left out as cancelled, failed or lost: {}.", counted(unsold, "row")));
+        }
         if unvalued > 0 && has_values {
             findings
                 .warnings
@@ -134,15 +132,15 @@ impl Conversions {
 
         combine_lines(&mut sales, &mut findings)?;
         mark_date_only(&mut sales, timezone);
-        let mut stray_refunds = take_back(&mut sales, refunds, &mut findings);
-        combine_lines(&mut stray_refunds, &mut Findings::default())?;
-        name_the_unnamed(&mut sales, "");
-        name_the_unnamed(&mut stray_refunds, "refund-");
-        Ok(Self { sales, stray_refunds, findings })
+        let mut unmatched_refunds = take_back(&mut sales, refunds, &mut findings);
+        combine_lines(&mut unmatched_refunds, &mut Findings::default())?;
+        fill_missing_ids(&mut sales, "");
+        fill_missing_ids(&mut unmatched_refunds, "refund-");
+        Ok(Self { sales, unmatched_refunds, findings })
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Conversion> + Clone {
-        self.sales.iter().chain(&self.stray_refunds)
+        self.sales.iter().chain(&self.unmatched_refunds)
     }
 
     /// `conversion_id`, `customer_id`, `converted_at`, `conversion_count` and `conversion_value`.
@@ -166,18 +164,18 @@ impl Conversions {
         let in_full = self.sales.iter().filter(|sale| !sale.counts()).count();
         let of_sales = (sum(&self.sales).0 > 0 || in_full > 0).then(|| {
             format!(
-                "Refunds took back {}, and with it {} refunded in full.",
+                "Refunds took back {}, including {} refunded in full.",
                 sum(&self.sales).rounded(currency),
                 counted(in_full, "conversion")
             )
         });
-        let of_strays = (!self.stray_refunds.is_empty()).then(|| {
+        let of_unmatched = (!self.unmatched_refunds.is_empty()).then(|| {
             format!(
                 "Refunds of {} have no sale in the data, and lower the unattributed value.",
-                sum(&self.stray_refunds).rounded(currency)
+                sum(&self.unmatched_refunds).rounded(currency)
             )
         });
-        [of_sales, of_strays].into_iter().flatten().reduce(|a, b| format!("{a} {b}"))
+        [of_sales, of_unmatched].into_iter().flatten().reduce(|a, b| format!("{a} {b}"))
     }
 }
 
@@ -213,9 +211,12 @@ fn combine_lines(lines: &mut Vec<Conversion>, findings: &mut Findings) -> Result
     }
     let resent = clear_resent(lines.chunk_by_mut(is_same));
     findings.drop_rows(resent, "a conversion sent again");
-    findings.headlines.extend((resent > 0).then(|| {
-        format!("Sent again within a day with the same id and value, and counted once: {}.", counted(resent, "row"))
-    }));
+    if resent > 0 {
+        findings.headlines.push(format!(
+            "Left out as duplicates, sent again within a day with the same id and value: {}.",
+            counted(resent, "row")
+        ));
+    }
     let mut spread_out = PlHashMap::new();
     lines.dedup_by(|line, first| {
         let is_line = is_same(line, first);
@@ -250,7 +251,8 @@ fn clear_resent<'a>(orders: impl Iterator<Item = &'a mut [Conversion]>) -> usize
         let (first, later) = lines.split_at_mut(lines.partition_point(|line| line.at == start));
         for line in later.iter_mut().filter(|line| line.value > 0 && line.at - start < calendar::DAY) {
             if first.binary_search_by_key(&line.value, |first| first.value).is_ok() {
-                (line.value, resent) = (0, resent + 1);
+                line.value = 0;
+                resent += 1;
             }
         }
     }
@@ -263,7 +265,8 @@ fn mark_date_only(sales: &mut [Conversion], timezone: Tz) {
     for own in sales.chunk_by_mut(|a, b| a.customer == b.customer) {
         let mut next = i64::MAX;
         for alike in own.chunk_by_mut(|a, b| a.at == b.at).rev() {
-            let (at, day) = (alike[0].at, |at: i64| calendar::day_of(at, timezone));
+            let at = alike[0].at;
+            let day = |at: i64| calendar::day_of(at, timezone);
             let is_date_only = at % QUARTER_HOUR == 0
                 && at == calendar::start_of_day(day(at), timezone)
                 && next >= calendar::end_of_day(day(at), timezone);
@@ -274,7 +277,7 @@ fn mark_date_only(sales: &mut [Conversion], timezone: Tz) {
 }
 
 /// An id from the customer and the time in UTC, which stays the same when other rows arrive.
-fn name_the_unnamed(conversions: &mut [Conversion], prefix: &str) {
+fn fill_missing_ids(conversions: &mut [Conversion], prefix: &str) {
     let second = |conversion: &Conversion| conversion.at.div_euclid(1_000_000);
     for alike in conversions.chunk_by_mut(|a, b| a.customer == b.customer && second(a) == second(b)) {
         for (conversion, number) in alike.iter_mut().filter(|conversion| conversion.id.is_empty()).zip(1..) {

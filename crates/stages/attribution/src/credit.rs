@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Pass, Result, Scope, Section, Tables, Tz, calendar, frame, money, note};
+use marketkit_core::{
+    Error, Outputs, Pass, Result, Scope, Section, TableParameter, Tables, Tz, calendar, frame, money, note,
+};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +18,12 @@ pub(crate) const SHARE_UNIT: i128 = 1_000_000_000_000;
 const SHARE_TYPE: DataType = DataType::Decimal(38, SHARE_SCALE);
 const COPIED: [&str; 7] =
     ["conversion_id", "customer_id", "converted_at", "position", "touched_at", "channel", "campaign"];
+
+/// The tables that every stage which gives credit has as parameters.
+pub(crate) const LINKS_TABLE: TableParameter =
+    TableParameter::input("input", "The table that the stage `windows` writes.");
+pub(crate) const TOTALS_TABLE: TableParameter =
+    TableParameter::output("totals", "A table to write the totals to: `model`, `channel`, `conversions` and `value`.");
 
 /// Fills in the weights, which start at zero, of one conversion's touches.
 pub(crate) type Weigh = Arc<dyn Fn(&Links, usize, &mut [f64]) + Send + Sync>;
@@ -35,7 +43,8 @@ impl Share {
 
 impl std::ops::AddAssign for Share {
     fn add_assign(&mut self, other: Self) {
-        (self.conversions, self.value) = (self.conversions + other.conversions, self.value + other.value);
+        self.conversions += other.conversions;
+        self.value += other.value;
     }
 }
 
@@ -116,8 +125,8 @@ impl Credit {
         of_conversions: Weigh,
         of_value: Option<Weigh>,
     ) -> Self {
-        let (weights, none) =
-            (Weights { of_conversions, of_value }, || vec![Share::default(); links.channels.names.len()]);
+        let weights = Weights { of_conversions, of_value };
+        let none = || vec![Share::default(); links.channels.names.len()];
         let add = |(mut totals, mut scratch): (Vec<Share>, Scratch), conversion: usize| {
             scratch.split(links, &weights, conversion);
             for (share, &channel) in scratch.shares.iter().zip(&links.channels.codes[links.rows_of(conversion)]) {
@@ -151,7 +160,8 @@ impl Credit {
     pub fn by_touch(&self) -> Result<LazyFrame> {
         let (links, weights) = (self.links.clone(), self.weights.clone());
         let shares_at = move |rows: Column| {
-            let (mut scratch, mut conversion, mut own) = (Scratch::default(), 0, 0..0);
+            let mut scratch = Scratch::default();
+            let (mut conversion, mut own) = (0, 0..0);
             let (mut conversions, mut values) = (Vec::with_capacity(rows.len()), Vec::with_capacity(rows.len()));
             let mut has_credit = Vec::with_capacity(rows.len());
             for &row in rows.idx()?.rechunk().cont_slice()? {
@@ -192,7 +202,7 @@ fn share_column(shares: Vec<i128>) -> Column {
     Int128Chunked::from_vec("conversions".into(), shares).into_decimal_unchecked(38, SHARE_SCALE).into_column()
 }
 
-pub(crate) fn touch_schema(timezone: Tz) -> Schema {
+fn touch_schema(timezone: Tz) -> Schema {
     let (text, time) = (|name| (name, DataType::String), |name| (name, calendar::timestamp_type(timezone)));
     frame::schema([
         text("model"),
@@ -208,13 +218,10 @@ pub(crate) fn touch_schema(timezone: Tz) -> Schema {
     ])
 }
 
-pub(crate) fn channel_schema() -> Schema {
-    frame::schema([
-        ("model", DataType::String),
-        ("channel", DataType::String),
-        ("conversions", SHARE_TYPE),
-        ("value", money::DATA_TYPE),
-    ])
+/// The tables that every stage which gives credit writes.
+pub(crate) fn schemas(timezone: Tz) -> Result<Outputs<Schema>> {
+    let totals = by_channel::<&str>([])?;
+    Ok(Outputs::only(touch_schema(timezone)).with_side("totals", frame::columns_of(&totals)))
 }
 
 pub(crate) fn by_channel<'a, M: AsRef<str>>(models: impl IntoIterator<Item = (M, &'a Totals)>) -> Result<DataFrame> {
@@ -230,20 +237,19 @@ pub(crate) fn by_channel<'a, M: AsRef<str>>(models: impl IntoIterator<Item = (M,
 }
 
 const BY_TOUCH: &str = "#credit";
-const TOTALS: &str = "#totals";
+const TOTALS: &str = "#credit totals";
 
-/// A pass over the table `links` that needs only one conversion at a time.
+/// A pass over the links in `input` that needs only one conversion at a time.
 pub(crate) fn by_conversion<'a>(
-    links: &'a str,
     work: impl Fn(Links, &Tables<LazyFrame>) -> Result<Tables<LazyFrame>> + 'a,
 ) -> Pass<'a> {
     let scope = Scope::Key(vec!["customer_id".into(), "conversion_id".into()]);
-    Pass::new(scope, move |tables, context| work(Links::read(tables.get(links)?, context.timezone)?, tables))
-        .over(links, BYTES_PER_ROW)
+    Pass::new(scope, move |tables, context| work(Links::read(tables.get("input")?, context.timezone)?, tables))
+        .over("input", BYTES_PER_ROW)
 }
 
 /// What a pass leaves of some conversions' `credits`, for [`gathered`].
-pub(crate) fn made(credits: &[Credit], timezone: Tz) -> Result<Tables<LazyFrame>> {
+pub(crate) fn pass_tables(credits: &[Credit], timezone: Tz) -> Result<Tables<LazyFrame>> {
     let none = Ok(DataFrame::empty_with_schema(&touch_schema(timezone)).lazy());
     let by_touch = [none].into_iter().chain(credits.iter().map(Credit::by_touch)).collect::<Result<Vec<_>>>()?;
     let totals: Vec<(&String, &Totals)> = credits.iter().map(|credit| (&credit.model, &credit.totals)).collect();

@@ -11,7 +11,7 @@
 //! )?;
 //! let conversions = df!("customer_id" => ["ann"], "converted_at" => [day(10)], "value" => [80.0])?;
 //!
-//! let links = Windows::new().link(touches.clone(), conversions)?;
+//! let links = Windows::new().link(&touches, conversions)?;
 //! let credit = Rule::J_SHAPED.credit(&links)?.by_channel()?;
 //! assert_eq!(credit.column("value")?.get(0)?.to_string(), "60.000000");
 //!
@@ -38,16 +38,16 @@ mod windows;
 
 pub use marketkit_core::{self as core, Error, Result, Span, Tz, chrono, polars};
 
-pub use accuracy::{AccuracyStep, accuracy};
-pub use advice::{BudgetMoves, BudgetMovesStep, ComparisonStep, ReturnsStep, compare_models, returns};
-pub use channels::{ChannelRule, Channels, ChannelsStep};
+pub use accuracy::{ModelAccuracy, accuracy};
+pub use advice::{BudgetMoves, ChannelReturns, ModelComparison, compare_models, returns};
+pub use channels::{ChannelRule, Channels};
 pub use credit::Credit;
 pub use links::Links;
-pub use markov::{Markov, MarkovModel, MarkovStep};
-pub use paths::{JourneysStep, Paths, PathsStep};
-pub use rules::{CreditStep, Rule, Weights};
-pub use shapley::{Shapley, ShapleyCredit, ShapleyStep};
-pub use windows::{Window, Windows, WindowsStep};
+pub use markov::{Markov, MarkovModel};
+pub use paths::{CountedPaths, Journeys, Paths};
+pub use rules::{Rule, RuleCredit, Weights};
+pub use shapley::{Shapley, ShapleyCredit, ShapleyValues};
+pub use windows::{Window, Windows};
 
 /// The channel of conversions that had no touch in their window.
 pub const UNATTRIBUTED: &str = "(unattributed)";
@@ -58,7 +58,7 @@ fn random(stream: u64) -> rand_xoshiro::Xoshiro256PlusPlus {
 }
 
 /// A warning, if two of `channels` differ only in letter case.
-fn two_spellings(channels: &[String]) -> Option<String> {
+fn case_warning(channels: &[String]) -> Option<String> {
     let mut spellings: Vec<(String, &String)> = channels.iter().map(|name| (name.to_lowercase(), name)).collect();
     spellings.sort();
     let pair = spellings.windows(2).find(|pair| pair[0].0 == pair[1].0)?;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use marketkit_core::codes::Coded;
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Field, FieldType, Result, Tz, calendar, frame, money, typed_fields};
+use marketkit_core::{Error, Field, FieldType, Input, IntoFrame, Result, Tz, calendar, frame, money, typed_fields};
 
 use crate::UNATTRIBUTED;
 
@@ -54,6 +54,11 @@ pub(crate) fn fields() -> Vec<Field> {
     ]
 }
 
+/// A table of links as a stage's input.
+pub(crate) fn input(parameter: &'static str) -> Input {
+    Input::of(parameter, fields()).holding(BYTES_PER_ROW)
+}
+
 pub(crate) fn schema(timezone: Tz) -> Schema {
     let fields = fields();
     frame::schema(
@@ -65,8 +70,8 @@ pub(crate) fn schema(timezone: Tz) -> Schema {
 
 impl Links {
     /// From a table as [`Links::table`] gives it, in any order of rows.
-    pub fn read(table: impl IntoLazy, timezone: Tz) -> Result<Self> {
-        let typed = typed_fields(table.lazy(), &fields(), timezone)?;
+    pub fn read(table: impl IntoFrame, timezone: Tz) -> Result<Self> {
+        let typed = typed_fields(table.into_plan(), &fields(), timezone)?;
         let filled = [
             col("position").strict_cast(DataType::Int64).fill_null(lit(0_i64)),
             col("channel").fill_null(lit(UNATTRIBUTED)),
@@ -74,12 +79,14 @@ impl Links {
         let mut rows = frame::collect(typed.with_columns(filled))?;
         let code = |rows: &DataFrame| Ok::<_, Error>(Arc::new(Coded::new(rows.column("channel")?.str()?)));
         let (starts, channels) = rayon::join(|| find_starts(&rows), || code(&rows));
-        let ((mut starts, is_in_order), mut channels) = (starts?, channels?);
+        let (mut starts, is_in_order) = starts?;
+        let mut channels = channels?;
         if !is_in_order {
             let names = ["customer_id", "conversion_id", "position"].map(PlSmallStr::from);
             let others = rows.get_column_names_owned().into_iter().filter(|name| !names.contains(name));
             rows = rows.sort(names.iter().cloned().chain(others).collect::<Vec<_>>(), Default::default())?;
-            (starts, channels) = (find_starts(&rows)?.0, code(&rows)?);
+            starts = find_starts(&rows)?.0;
+            channels = code(&rows)?;
         }
         let first_rows = IdxCa::from_vec("".into(), starts.iter().map(|&row| row as IdxSize).collect());
         let own = rows.select(["conversion_count", "conversion_value", "position"])?.take(&first_rows)?;

@@ -30,7 +30,7 @@ impl Refund {
         amount - taken
     }
 
-    fn stray(&self, id: PlSmallStr, amount: i128) -> Conversion {
+    fn unmatched(&self, id: PlSmallStr, amount: i128) -> Conversion {
         Conversion {
             customer: self.row.customer.clone(),
             id,
@@ -61,16 +61,18 @@ pub(crate) fn take_back(
         by_id.get_mut(&sale.id).into_iter().for_each(|found| found.push(index));
     }
 
-    let (mut strays, mut ids_are_of_sales) = (Vec::new(), false);
+    let mut unmatched = Vec::new();
+    let mut ids_are_of_sales = false;
     refunds.retain(|refund| {
-        let (found, customer) = (by_id.get(&refund.row.id).map_or(&[][..], Vec::as_slice), &refund.row.customer);
+        let found = by_id.get(&refund.row.id).map_or(&[][..], Vec::as_slice);
+        let customer = &refund.row.customer;
         let sale = match found {
             &[only] if refund.names_sale || customer.is_none() || sales[only].customer.is_none() => Some(only),
             _ => found.binary_search_by(|&sale| sales[sale].customer.cmp(customer)).ok().map(|at| found[at]),
         };
         ids_are_of_sales |= sale.is_some() && !refund.names_sale;
         if let Some(excess @ 1..) = sale.map(|sale| refund.take_from(&mut sales[sale])) {
-            strays.push(refund.stray(PlSmallStr::EMPTY, excess));
+            unmatched.push(refund.unmatched(PlSmallStr::EMPTY, excess));
         }
         sale.is_none()
     });
@@ -93,16 +95,17 @@ pub(crate) fn take_back(
                 refund.take_from(&mut sales[sale]);
                 guessed += 1;
             }
-            None => strays.push(refund.stray(row.id.clone(), amount)),
+            None => unmatched.push(refund.unmatched(row.id.clone(), amount)),
         }
     }
     if guessed > 0 {
-        findings.warnings.push(format!("No sale's id is on {}. Each was taken from its customer's latest earlier sale of that amount, or else of more.", counted(guessed, "refund")));
+        findings.warnings.push(format!("No sale id matches {}. Each was subtracted from its customer's latest earlier sale of the same amount, or else of a larger one.", counted(guessed, "refund")));
     }
     findings.drop_rows(unknown, "a refund with no amount and no known sale");
-    findings.warnings.extend(
-        (unknown > 0)
-            .then(|| format!("With no amount and no known sale, and so left out: {}.", counted(unknown, "refund"))),
-    );
-    strays
+    if unknown > 0 {
+        findings
+            .warnings
+            .push(format!("Left out for having no amount and no matching sale: {}.", counted(unknown, "refund")));
+    }
+    unmatched
 }

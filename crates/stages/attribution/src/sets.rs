@@ -38,7 +38,8 @@ pub(crate) struct Sums {
 
 impl std::ops::AddAssign for Sums {
     fn add_assign(&mut self, other: Self) {
-        (self.conversions, self.value) = (self.conversions + other.conversions, self.value + other.value);
+        self.conversions += other.conversions;
+        self.value += other.value;
     }
 }
 
@@ -70,16 +71,18 @@ impl ChannelSets {
         Self { channels, sets, untouched, links }
     }
 
-    /// Leaves the sets of the table `links` for [`ChannelSets::gathered`].
-    pub fn pass(links: &str) -> Pass<'_> {
-        credit::by_conversion(links, |links, _| Ok(Tables::of([(SETS, note(&Self::of(&links))?)])))
+    /// Leaves the sets of the links in `input` for [`ChannelSets::gathered`].
+    pub fn pass() -> Pass<'static> {
+        credit::by_conversion(|links, _| Ok(Tables::of([(SETS, note(&Self::of(&links))?)])))
     }
 
     pub fn gathered(tables: &Tables<LazyFrame>) -> Result<Self> {
-        let (parts, mut coder): (Vec<Self>, _) = (tables.notes(SETS)?, Coder::default());
+        let parts: Vec<Self> = tables.notes(SETS)?;
+        let mut coder = Coder::default();
         let mut codes = |part: &Self| part.channels.iter().map(|name| coder.code(Some(name))).collect();
         let codes: Vec<Vec<u32>> = parts.iter().map(&mut codes).collect();
-        let ((channels, places), mut sums) = (coder.sorted(), BTreeMap::<Vec<u32>, Sums>::new());
+        let (channels, places) = coder.sorted();
+        let mut sums = BTreeMap::<Vec<u32>, Sums>::new();
         for (part, codes) in parts.iter().zip(codes) {
             *sums.entry(Vec::new()).or_default() += part.untouched;
             for set in &part.sets {
@@ -115,21 +118,20 @@ impl Sharing {
                 let members = codes.map(|&own| channels.partition_point(|&other| other < places[own as usize]));
                 let mut touches = vec![0.0; channels.len()];
                 members.clone().for_each(|member| touches[member] += 1.0);
-                weights
-                    .iter_mut()
-                    .zip(members)
-                    .for_each(|(weight, member)| *weight = shares[set][member] / touches[member]);
+                for (weight, member) in weights.iter_mut().zip(members) {
+                    *weight = shares[set][member] / touches[member];
+                }
             })
         };
         crate::Credit::with_value_weights(model, links, weigh(self.of_conversions), self.of_value.map(weigh))
     }
 
-    /// Credits the table `links` by the sharing that an earlier pass has noted as [`SHARING`].
-    pub fn pass<'a>(model: &'a str, links: &'a str) -> Pass<'a> {
+    /// Credits the links in `input` by the sharing that an earlier pass has noted as [`SHARING`].
+    pub fn pass(model: &str) -> Pass<'_> {
         let work = move |links: Links, tables: &Tables<LazyFrame>| {
-            credit::made(&[tables.note::<Self>(SHARING)?.credit(model, &links)], links.timezone)
+            credit::pass_tables(&[tables.note::<Self>(SHARING)?.credit(model, &links)], links.timezone)
         };
-        credit::by_conversion(links, work).with(SHARING, 0)
+        credit::by_conversion(work).with(SHARING, 0)
     }
 }
 

@@ -7,8 +7,8 @@ use marketkit_core::money::{self, CENT, Money};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::{list, percent};
 use marketkit_core::{
-    Context, Error, Field, FieldType, Input, Outcome, Outputs, Result, Schemas, Scope, Stage, StageConfig, Tables, Tz,
-    frame, typed_fields,
+    Context, Error, Field, FieldType, Input, IntoFrame, Outcome, Result, Stage, StageConfig, TableParameter, Tables,
+    Tz, frame, typed_fields,
 };
 use marketkit_numeric::advice;
 use rand_distr::{Distribution, StandardNormal};
@@ -17,17 +17,23 @@ use serde::Deserialize;
 
 use super::{Credited, Credits, SHOWN_CHANNELS, credit_fields, extremes, showing};
 
-const TENTH: f64 = 0.1;
 const DRAWS: usize = 4_000;
 /// Credit is not effect. With this spread in logs, the next unit's return is from half to double the credited one in five cases of six.
-const CREDIT_DOUBT: f64 = 0.5;
+const CREDIT_LOG_SD: f64 = 0.5;
 
-/// Suggests moving part of the spend from channels that every model puts below the average return to those that every model puts above it.
-#[derive(Clone, Debug)]
+/// Suggests moving spend from channels that every model puts below the average return to those that every model puts above it.
+///
+/// Writes `channel`, `spend`, `change`, `planned_spend`, `verdict`, and its return over that of all paid channels as
+/// `lowest_relative_return` and `highest_relative_return`. The changes add up to 0.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 #[must_use]
 pub struct BudgetMoves {
+    /// The largest share by which a channel's spend changes.
     most_change: f64,
+    /// How far from the average a return must be under every model, as a share of it.
     margin: f64,
+    /// Words in the names of channels that are held, and left out of the average, since their spend follows demand. A `*` stands for any letters, and a `!` makes an exception to those before it.
     follows_demand: Vec<String>,
 }
 
@@ -45,7 +51,7 @@ enum Verdict {
 }
 
 impl Verdict {
-    fn spelled(self) -> &'static str {
+    fn label(self) -> &'static str {
         match self {
             Self::Above => "above average under every model",
             Self::Below => "below average under every model",
@@ -73,14 +79,14 @@ struct Move {
 
 impl Default for BudgetMoves {
     fn default() -> Self {
-        Self::new()
+        Self { most_change: 0.1, margin: 0.1, follows_demand: advice::follows_demand() }
     }
 }
 
 impl BudgetMoves {
     /// At most a tenth of a channel's spend, where it is a tenth or more from the average.
     pub fn new() -> Self {
-        Self { most_change: TENTH, margin: TENTH, follows_demand: advice::follows_demand() }
+        Self::default()
     }
 
     /// The largest share by which a channel's spend changes.
@@ -100,21 +106,25 @@ impl BudgetMoves {
 
     /// From the table of [`crate::returns`]: `channel`, `spend`, `change`, `planned_spend`, `verdict`, and its return over
     /// that of all paid channels as `lowest_relative_return` and `highest_relative_return`. The changes add up to 0.
-    pub fn suggest(&self, returns: impl IntoLazy) -> Result<DataFrame> {
-        table(&self.moves(returns.lazy())?)
+    pub fn suggest(&self, returns: impl IntoFrame) -> Result<DataFrame> {
+        table(&self.moves(returns.into_plan())?)
     }
 
     fn check(&self) -> Result<()> {
-        let wrong = [("most_change", self.most_change), ("margin", self.margin)]
-            .into_iter()
-            .find(|(_, share)| !(0.0..=1.0).contains(share));
-        wrong.map_or(Ok(()), |(name, _)| Err(Error::not_a_share(name)))
+        for (name, share) in [("most_change", self.most_change), ("margin", self.margin)] {
+            if !(0.0..=1.0).contains(&share) {
+                return Err(Error::not_a_share(name));
+            }
+        }
+        Ok(())
     }
+
     fn moves(&self, returns: LazyFrame) -> Result<Vec<Move>> {
         self.check()?;
         let is_paid = col("spend").to_physical().gt(lit(0)).and(col("channel").is_not_null());
         let paid = frame::collect(typed_fields(returns, &fields(), Tz::UTC)?.filter(is_paid))?;
-        let (credits, amounts) = (Credits::read(paid.clone().lazy())?, money::millionths(paid.column("spend")?)?);
+        let credits = Credits::read(paid.clone().lazy())?;
+        let amounts = money::millionths(paid.column("spend")?)?;
         let mut spend: BTreeMap<&str, Money> = BTreeMap::new();
         for (channel, amount) in paid.column("channel")?.str()?.iter().flatten().zip(amounts.into_no_null_iter()) {
             spend.entry(channel).and_modify(|spend| *spend = Money(amount).max(*spend)).or_insert(Money(amount));
@@ -132,10 +142,10 @@ impl BudgetMoves {
                 .map(|model| compared().map(|(_, own)| measure(&own[model])).sum())
                 .collect::<Vec<Money>>()
         };
-        let (all_spend, all_earned) =
-            (compared().map(|(channel, _)| spend[channel.as_str()]).sum::<Money>(), totals(earned));
+        let all_spend: Money = compared().map(|(channel, _)| spend[channel.as_str()]).sum();
+        let all_earned = totals(earned);
         let all_conversions = totals(|own| own.conversions);
-        let fewest_conversions = all_conversions.iter().copied().min().unwrap_or_default().to_f64();
+        let min_conversions = all_conversions.iter().copied().min().unwrap_or_default().to_f64();
         let mut random = crate::random(0);
         let judge = |(channel, own): (&String, &Vec<Credited>)| {
             let spend = spend[channel.as_str()];
@@ -147,7 +157,7 @@ impl BudgetMoves {
                 .collect();
             let (lowest, highest) = (relative[extremes(&relative).0], relative[extremes(&relative).1]);
             // Two standard errors of the conversions that its share of the spend would bring at the average return.
-            let noise = 2.0 * ((1.0 - share) / (share * fewest_conversions.max(1e-9))).sqrt();
+            let noise = 2.0 * ((1.0 - share) / (share * min_conversions.max(1e-9))).sqrt();
             // One large order can move value alone, so the conversions must lean the same way.
             let leans = |sign: f64| {
                 own.iter().zip(&all_conversions).all(|(own, &all)| {
@@ -157,26 +167,16 @@ impl BudgetMoves {
             let verdict = match (lowest > 1.0 + self.margin, highest < 1.0 - self.margin) {
                 _ if follows_demand(channel) => Verdict::FollowsDemand,
                 _ if own.len() < 2 => Verdict::OneModel,
-                (true, _) if lowest > 1.0 + noise => {
-                    if leans(1.0) {
-                        Verdict::Above
-                    } else {
-                        Verdict::ByValueAlone
-                    }
-                }
-                (_, true) if highest < 1.0 - noise => {
-                    if leans(-1.0) {
-                        Verdict::Below
-                    } else {
-                        Verdict::ByValueAlone
-                    }
-                }
+                (true, _) if lowest > 1.0 + noise && leans(1.0) => Verdict::Above,
+                (true, _) if lowest > 1.0 + noise => Verdict::ByValueAlone,
+                (_, true) if highest < 1.0 - noise && leans(-1.0) => Verdict::Below,
+                (_, true) if highest < 1.0 - noise => Verdict::ByValueAlone,
                 (false, false) if lowest >= 1.0 - self.margin && highest <= 1.0 + self.margin => Verdict::NearAverage,
                 (false, false) => Verdict::Disputed,
                 _ => Verdict::TooFew,
             };
             let draw = |(relative, own): (&f64, &Credited)| {
-                let spread = (CREDIT_DOUBT.powi(2) + own.conversions.to_f64().max(1.0).recip()).sqrt();
+                let spread = (CREDIT_LOG_SD.powi(2) + own.conversions.to_f64().max(1.0).recip()).sqrt();
                 let error: f64 = StandardNormal.sample(&mut random);
                 relative * (spread * error).exp()
             };
@@ -234,13 +234,13 @@ fn table(moves: &[Move]) -> Result<DataFrame> {
         money::column("spend", moves.iter().map(|own| Some(own.spend.0))),
         money::column("change", moves.iter().map(|own| Some(own.change.0))),
         money::column("planned_spend", moves.iter().map(|own| Some((own.spend + own.change).0))),
-        frame::text_column("verdict", moves.iter().map(|own| own.verdict.spelled())),
+        frame::text_column("verdict", moves.iter().map(|own| own.verdict.label())),
         frame::float_column("lowest_relative_return", moves.iter().map(|own| own.relative_return.0)),
         frame::float_column("highest_relative_return", moves.iter().map(|own| own.relative_return.1)),
     ])?)
 }
 
-fn describe(moves: &[Move], most_change: f64, currency: Option<&str>) -> Findings {
+fn describe(moves: &[Move], max_change: f64, currency: Option<&str>) -> Findings {
     let mut findings = Findings::default();
     if moves.is_empty() {
         return findings;
@@ -262,7 +262,7 @@ fn describe(moves: &[Move], most_change: f64, currency: Option<&str>) -> Finding
             Money(0) => "none".into(),
             Money(change) => format!("{}{}", if change > 0 { "+" } else { "−" }, Money(change.abs()).rounded(None)),
         };
-        vec![own.channel.clone(), own.verdict.spelled().into(), own.spend.rounded(None), change]
+        vec![own.channel.clone(), own.verdict.label().into(), own.spend.rounded(None), change]
     };
     let columns = vec![
         TableColumn::text("Channel"),
@@ -272,7 +272,7 @@ fn describe(moves: &[Move], most_change: f64, currency: Option<&str>) -> Finding
     ];
     let caption = format!(
         "The total stays the same, and no channel changes by more than {}.{}",
-        percent(most_change),
+        percent(max_change),
         showing(moves.len())
     );
     findings.exhibits.push(Exhibit::new(
@@ -283,57 +283,22 @@ fn describe(moves: &[Move], most_change: f64, currency: Option<&str>) -> Finding
     findings
 }
 
-/// Suggests moving spend from channels that every model puts below the average return to those that every model puts above it.
-///
-/// Writes `channel`, `spend`, `change`, `planned_spend`, `verdict`, and its return over that of all paid channels as
-/// `lowest_relative_return` and `highest_relative_return`. The changes add up to 0.
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct BudgetMovesStep {
-    /// The table that the stage `channel_returns` writes.
-    input: String,
-    /// The largest share by which a channel's spend changes.
-    #[serde(default = "tenth")]
-    most_change: f64,
-    /// How far from the average a return must be under every model, as a share of it.
-    #[serde(default = "tenth")]
-    margin: f64,
-    /// Words in the names of channels that are held, and left out of the average, since their spend follows demand. A `*` stands for any letters, and a `!` makes an exception to those before it.
-    #[serde(default = "advice::follows_demand")]
-    follows_demand: Vec<String>,
-}
-
-fn tenth() -> f64 {
-    TENTH
-}
-
-impl StageConfig for BudgetMovesStep {
+impl StageConfig for BudgetMoves {
     const NAME: &'static str = "budget_moves";
     const REVISION: u32 = 3;
     const EXAMPLE: &'static str = "input = \"channel_returns\"\nmost_change = 0.2";
+    const TABLES: &'static [TableParameter] =
+        &[TableParameter::input("input", "The table that the stage `channel_returns` writes.")];
 }
 
-impl BudgetMovesStep {
-    fn budget(&self) -> BudgetMoves {
-        BudgetMoves { most_change: self.most_change, margin: self.margin, follows_demand: self.follows_demand.clone() }
-    }
-}
-
-impl Stage for BudgetMovesStep {
+impl Stage for BudgetMoves {
     fn inputs(&self) -> Result<Vec<Input>> {
-        self.budget().check().map(|()| vec![Input::new("input", &self.input, fields())])
-    }
-
-    fn schemas(&self, _: &Schemas, _: &Context) -> Result<Outputs<Schema>> {
-        Ok(Outputs::only(frame::columns_of(&table(&[])?)))
-    }
-
-    fn scope(&self) -> Scope {
-        Scope::Global
+        self.check()?;
+        Ok(vec![Input::of("input", fields())])
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
-        let moves = self.budget().moves(inputs.get(&self.input)?)?;
+        let moves = self.moves(inputs.get("input")?)?;
         Ok(Outcome::new(table(&moves)?.lazy(), describe(&moves, self.most_change, context.currency.as_deref())))
     }
 }

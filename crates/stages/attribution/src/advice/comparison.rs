@@ -4,14 +4,12 @@ use marketkit_core::findings::{Chart, Exhibit, Findings, RangeRow, TableColumn};
 use marketkit_core::money::Money;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::{percent, thousands};
-use marketkit_core::{
-    Context, Input, Outcome, Outputs, Result, Schemas, Scope, Stage, StageConfig, Tables, frame, side_tables,
-};
+use marketkit_core::{Context, Input, IntoFrame, Outcome, Result, Stage, StageConfig, TableParameter, Tables, frame};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Credits, SHOWN_CHANNELS, credit_fields, extremes, showing};
-use crate::{UNATTRIBUTED, credit};
+use crate::UNATTRIBUTED;
 
 /// More channels than this do not fit a page as columns.
 const SHOWN_COLUMNS: usize = 7;
@@ -39,8 +37,8 @@ struct Comparison {
 
 /// From rows of `model`, `channel`, `conversions` and `value`, each channel's share of the attributed conversions:
 /// `mean_share`, `lowest_share`, `lowest_model`, `highest_share` and `highest_model`.
-pub fn compare_models(channel_credit: impl IntoLazy) -> Result<DataFrame> {
-    Comparison::new(channel_credit.lazy())?.table()
+pub fn compare_models(channel_credit: impl IntoFrame) -> Result<DataFrame> {
+    Comparison::new(channel_credit.into_plan())?.table()
 }
 
 impl Comparison {
@@ -101,7 +99,8 @@ impl Comparison {
     }
 
     fn describe(&self) -> Findings {
-        let (mut findings, models) = (Findings::default(), &self.credits.models);
+        let mut findings = Findings::default();
+        let models = &self.credits.models;
         let Some(largest) = self.channels.first() else { return findings };
         let range =
             |channel: &Channel| match [channel.lowest, channel.highest].map(|model| percent(channel.shares[model])) {
@@ -202,41 +201,29 @@ impl Comparison {
 /// `highest_share` and `highest_model`.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct ComparisonStep {
-    /// The table of `model`, `channel`, `conversions` and `value`.
-    input: String,
-    /// A table to write each `model` and `other_model` to, with the `moved_share` of credit that changes channel between them.
-    distances: Option<String>,
-}
+pub struct ModelComparison {}
 
-impl StageConfig for ComparisonStep {
+impl StageConfig for ModelComparison {
     const NAME: &'static str = "model_comparison";
     const REVISION: u32 = 1;
     const EXAMPLE: &'static str = "input = \"channel_credit\"\ndistances = \"model_distances\"";
+    const TABLES: &'static [TableParameter] = &[
+        TableParameter::input("input", "The table of `model`, `channel`, `conversions` and `value`."),
+        TableParameter::output(
+            "distances",
+            "A table to write each `model` and `other_model` to, with the `moved_share` of credit that changes channel between them.",
+        ),
+    ];
 }
 
-impl Stage for ComparisonStep {
+impl Stage for ModelComparison {
     fn inputs(&self) -> Result<Vec<Input>> {
-        Ok(vec![Input::new("input", &self.input, credit_fields())])
-    }
-
-    fn side_tables(&self) -> Vec<(&'static str, String)> {
-        side_tables([("distances", &self.distances)])
-    }
-
-    fn schemas(&self, _: &Schemas, _: &Context) -> Result<Outputs<Schema>> {
-        let none = Comparison::new(DataFrame::empty_with_schema(&credit::channel_schema()).lazy())?;
-        Ok(Outputs::only(frame::columns_of(&none.table()?))
-            .with_side(&self.distances, frame::columns_of(&none.distances()?)))
-    }
-
-    fn scope(&self) -> Scope {
-        Scope::Global
+        Ok(vec![Input::of("input", credit_fields())])
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
-        let comparison = Comparison::new(inputs.get(&self.input)?)?;
+        let comparison = Comparison::new(inputs.get("input")?)?;
         Ok(Outcome::new(comparison.table()?.lazy(), comparison.describe())
-            .with_side(&self.distances, comparison.distances()?.lazy()))
+            .with_side("distances", comparison.distances()?.lazy()))
     }
 }

@@ -11,9 +11,9 @@ use marketkit_core::money::{self, Money};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Field, FieldType, Result, Tz, frame, typed_fields, words};
 
-pub use budget::{BudgetMoves, BudgetMovesStep};
-pub use comparison::{ComparisonStep, compare_models};
-pub use returns::{ReturnsStep, returns};
+pub use budget::BudgetMoves;
+pub use comparison::{ModelComparison, compare_models};
+pub use returns::{ChannelReturns, returns};
 
 use crate::Rule;
 

@@ -5,10 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use marketkit_core::findings::{Chart, Exhibit, Findings, RangeRow};
 use marketkit_core::money::{self, Money};
 use marketkit_core::polars::prelude::*;
-use marketkit_core::words::plain;
-use marketkit_core::words::{list, quoted};
+use marketkit_core::words::{list, plain, quoted, thousands};
 use marketkit_core::{
-    Context, Field, FieldType, Input, Outcome, Outputs, Result, Schemas, Scope, Stage, StageConfig, Tables, Tz,
+    Context, Field, FieldType, Input, IntoFrame, Outcome, Result, Stage, StageConfig, TableParameter, Tables, Tz,
     calendar, frame, typed_fields,
 };
 use schemars::JsonSchema;
@@ -19,7 +18,7 @@ use super::{Credited, Credits, SHOWN_CHANNELS, credit_fields, extremes, showing}
 use crate::{UNATTRIBUTED, links};
 
 /// Fewer conversions say little about when their file starts and ends.
-const MIN_TO_DATE: i64 = 30;
+const MIN_CONVERSIONS_FOR_PERIOD: i64 = 30;
 
 struct Returns {
     credits: Credits,
@@ -32,9 +31,9 @@ struct Returns {
 /// From credit by `model` and `channel`, and rows of `channel` and `spend` for the same period: `model`, `channel`, `spend`,
 /// `conversions`, `value`, `cost_per_conversion` and `roas`. Names match in any letter case and spacing. A channel that
 /// has spend and no credit at all keeps its rows, with nulls.
-pub fn returns(channel_credit: impl IntoLazy, spend: impl IntoLazy) -> Result<DataFrame> {
-    let spend = Spend::read(spend.lazy(), Tz::UTC)?.within(None);
-    Returns::new(Credits::read(channel_credit.lazy())?, spend).table()
+pub fn returns(channel_credit: impl IntoFrame, spend: impl IntoFrame) -> Result<DataFrame> {
+    let spend = Spend::read(spend.into_plan(), Tz::UTC)?.within(None);
+    Returns::new(Credits::read(channel_credit.into_plan())?, spend).table()
 }
 
 fn reach_fields() -> Vec<Field> {
@@ -81,7 +80,8 @@ impl Returns {
             .enumerate()
             .flat_map(|(index, model)| names.iter().map(move |name| (model, name, cell(index, name))))
             .collect();
-        let (cells, has_values) = (rows.iter().map(|row| row.2), self.credits.has_values());
+        let cells = rows.iter().map(|row| row.2);
+        let has_values = self.credits.has_values();
         Ok(DataFrame::new_infer_height(vec![
             frame::text_column("model", rows.iter().map(|row| row.0)),
             frame::text_column("channel", rows.iter().map(|row| row.1)),
@@ -122,21 +122,21 @@ impl Returns {
                 if has_values { own.iter().filter_map(|&own| self.roas(own, spend)).collect() } else { costs.clone() };
             let ends =
                 |values: &[f64]| values.get(extremes(values).0).copied().zip(values.get(extremes(values).1).copied());
-            let spell = |values: &[f64]| match ends(values)
-                .map(|(low, high)| [low, high].map(|end| marketkit_core::words::thousands(format!("{end:.2}"))))
+            let format_range = |values: &[f64]| match ends(values)
+                .map(|(low, high)| [low, high].map(|end| thousands(format!("{end:.2}"))))
             {
                 Some([low, high]) if low != high => format!("{low} to {high}"),
                 Some([only, _]) => only,
                 None => "no conversions".into(),
             };
-            let cost = (has_values && !costs.is_empty()).then(|| format!("{} a conversion", spell(&costs)));
+            let cost = (has_values && !costs.is_empty()).then(|| format!("{} a conversion", format_range(&costs)));
             let (low, high) = ends(&marks).unwrap_or_default();
             RangeRow {
                 name: name.clone(),
                 details: [format!("spend {}", spend.rounded(currency))].into_iter().chain(cost).collect(),
                 low,
                 high,
-                label: spell(&marks),
+                label: format_range(&marks),
                 marks,
             }
         };
@@ -162,47 +162,43 @@ impl Returns {
 /// letter case and spacing. A channel with spend that no touch has gets nulls.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct ReturnsStep {
-    /// The table of `model`, `channel`, `conversions` and `value`.
-    input: String,
-    /// The table of `channel`, `spend` and optionally `spent_on`.
-    spend: String,
-    /// The table of reach that the stage `journeys` writes. With it, only spend from the touches' period counts.
-    reach: Option<String>,
-    /// The table that the stage `windows` writes. With it, that period is cut where the conversions cover clearly less.
-    links: Option<String>,
-}
+pub struct ChannelReturns {}
 
-impl StageConfig for ReturnsStep {
+impl StageConfig for ChannelReturns {
     const NAME: &'static str = "channel_returns";
     const REVISION: u32 = 1;
     const EXAMPLE: &'static str = "input = \"channel_credit\"\nspend = \"spend\"";
+    const TABLES: &'static [TableParameter] = &[
+        TableParameter::input("input", "The table of `model`, `channel`, `conversions` and `value`."),
+        TableParameter::input("spend", "The table of `channel`, `spend` and optionally `spent_on`."),
+        TableParameter::optional(
+            "reach",
+            "The table of reach that the stage `journeys` writes. With it, only spend from the touches' period counts.",
+        ),
+        TableParameter::optional(
+            "links",
+            "The table that the stage `windows` writes. With it, that period is cut where the conversions cover clearly less.",
+        ),
+    ];
 }
 
-impl Stage for ReturnsStep {
+impl Stage for ChannelReturns {
     fn inputs(&self) -> Result<Vec<Input>> {
-        let mut inputs =
-            vec![Input::new("input", &self.input, credit_fields()), Input::new("spend", &self.spend, spend::fields())];
-        inputs.extend(self.reach.iter().map(|table| Input::new("reach", table, reach_fields())));
-        inputs.extend(self.links.iter().map(|table| Input::new("links", table, links::fields()).holding(8)));
-        Ok(inputs)
-    }
-
-    fn schemas(&self, _: &Schemas, _: &Context) -> Result<Outputs<Schema>> {
-        let none = Returns::new(Credits { models: Vec::new(), channels: BTreeMap::new() }, BTreeMap::new());
-        Ok(Outputs::only(frame::columns_of(&none.table()?)))
-    }
-
-    fn scope(&self) -> Scope {
-        Scope::Global
+        Ok(vec![
+            Input::of("input", credit_fields()),
+            Input::of("spend", spend::fields()),
+            Input::of("reach", reach_fields()),
+            Input::of("links", links::fields()).holding(8),
+        ])
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
-        let (mut credits, mut findings) = (Credits::read(inputs.get(&self.input)?)?, Findings::default());
-        let (spend, mut spans) = (Spend::read(inputs.get(&self.spend)?, context.timezone)?, BTreeMap::new());
+        let mut credits = Credits::read(inputs.get("input")?)?;
+        let spend = Spend::read(inputs.get("spend")?, context.timezone)?;
+        let mut spans = BTreeMap::new();
         let day = |instant: Option<i64>| Some(calendar::day_of(instant?, context.timezone));
-        if let Some(table) = &self.reach {
-            let reach = frame::collect(typed_fields(inputs.get(table)?, &reach_fields(), context.timezone)?)?;
+        if let Some(table) = inputs.optional("reach") {
+            let reach = frame::collect(typed_fields(table, &reach_fields(), context.timezone)?)?;
             let ends =
                 frame::instants(&reach, "first_touch_at")?.iter().zip(frame::instants(&reach, "last_touch_at")?.iter());
             for (channel, (first, last)) in reach.column("channel")?.str()?.iter().zip(ends) {
@@ -216,17 +212,18 @@ impl Stage for ReturnsStep {
             }
         }
         let mut period = spans.values().copied().reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
-        if let Some(table) = &self.links {
-            let sales = typed_fields(inputs.get(table)?, &links::fields(), context.timezone)?
-                .filter(col("position").lt_eq(lit(1)));
+        if let Some(table) = inputs.optional("links") {
+            let sales = typed_fields(table, &links::fields(), context.timezone)?.filter(col("position").lt_eq(lit(1)));
             let sales = frame::collect(sales.select([col("converted_at")]))?;
             let times = frame::instants(&sales, "converted_at")?;
-            if let Some((touched, sold)) =
-                period.zip(day(times.min()).zip(day(times.max()))).filter(|_| times.len() as i64 >= MIN_TO_DATE)
+            if let Some((touched, sold)) = period
+                .zip(day(times.min()).zip(day(times.max())))
+                .filter(|_| times.len() as i64 >= MIN_CONVERSIONS_FOR_PERIOD)
             {
                 period = Some(shared_period(touched, sold));
             }
         }
+        let mut findings = Findings::default();
         spend.describe(period, context.currency.as_deref(), &mut findings);
         let mut returns = Returns::new(credits, spend.within(period));
         for (channel, span) in spans {

@@ -6,15 +6,14 @@ use marketkit_core::chrono::{Datelike, Months, NaiveDate, TimeDelta};
 use marketkit_core::findings::Findings;
 use marketkit_core::money::{self, Money};
 use marketkit_core::polars::prelude::*;
-use marketkit_core::words::plain;
-use marketkit_core::words::quoted;
+use marketkit_core::words::{plain, quoted};
 use marketkit_core::{Field, FieldType, Result, Tz, calendar, frame, typed_fields};
 
 /// The first and the last day.
 pub(super) type Period = (NaiveDate, NaiveDate);
 
 /// A channel with fewer dates takes the grain of the whole file.
-const MIN_FOR_A_GRAIN: usize = 3;
+const MIN_DATES_FOR_GRAIN: usize = 3;
 /// Spend falls short when it misses this many days of a channel's touches, and a quarter of them.
 const MISSING_DAYS: i64 = 14;
 
@@ -69,7 +68,7 @@ impl Spend {
         let usual = grain(&all);
         let dated = |(name, rows): (&str, Vec<(Option<NaiveDate>, i128)>)| {
             let own: BTreeSet<NaiveDate> = rows.iter().filter_map(|row| row.0).collect();
-            let covered = if own.len() < MIN_FOR_A_GRAIN { usual } else { grain(&own) };
+            let covered = if own.len() < MIN_DATES_FOR_GRAIN { usual } else { grain(&own) };
             (
                 name.to_owned(),
                 rows.into_iter().map(|(day, amount)| (day.filter(|_| all.len() > 1).map(covered), amount)).collect(),

@@ -1,17 +1,17 @@
 //! Channels from source, medium, campaign and click ids.
 
 mod ga4;
-mod step;
 
 use std::collections::BTreeMap;
 
+use marketkit_core::findings::Findings;
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, frame, words};
+use marketkit_core::{
+    Context, Error, Input, IntoFrame, Outcome, Result, Scope, Stage, StageConfig, TableParameter, Tables, frame, words,
+};
 use regex::{Regex, RegexBuilder};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-pub use step::ChannelsStep;
 
 const UNASSIGNED: &str = "Unassigned";
 const TAGS: [&str; 3] = ["source", "medium", "campaign"];
@@ -72,14 +72,22 @@ impl ChannelRule {
     }
 }
 
-/// Gives each row the channel of the first rule that it meets. A `channel` that it already has stays as it is.
-#[derive(Clone, Debug)]
+/// Groups rows into channels by their `source`, `medium`, `campaign` and click ids.
+///
+/// Writes the input's columns and `channel`. A channel that a row already has stays as it is. Otherwise the first
+/// rule that the row meets gives it, and without one it is "Unassigned".
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 #[must_use]
 pub struct Channels {
-    rules: Vec<ChannelRule>,
-    sites: BTreeMap<String, String>,
-    given: String,
+    /// The column that holds a channel already, if it is not `channel`.
+    given: Option<String>,
+    /// The channel of a row with no tag at all. Unset, it stays empty, and the row is no touch.
     untagged: Option<String>,
+    /// The rules, in order. Unset, they follow the default channel groups of Google Analytics 4.
+    rules: Vec<ChannelRule>,
+    /// Lists of sites by kind, with `|` between names. A name also stands for its domains, such as `www.google.co.uk`.
+    sites: BTreeMap<String, String>,
 }
 
 /// A rule's tests, each of the tag with that index, and the columns of click ids that it accepts.
@@ -91,14 +99,14 @@ struct Matcher {
 
 impl Default for Channels {
     fn default() -> Self {
-        Self::ga4()
+        Self { given: None, untagged: None, rules: ga4::rules(), sites: ga4::sites() }
     }
 }
 
 impl Channels {
-    /// The default channel groups of Google Analytics 4. A row without any tag is direct.
+    /// The default channel groups of Google Analytics 4. As there, a row without any tag is direct.
     pub fn ga4() -> Self {
-        Self { rules: ga4::rules(), sites: ga4::sites(), given: "channel".into(), untagged: Some("Direct".into()) }
+        Self::default().untagged(Some("Direct"))
     }
 
     /// Puts a rule before all others.
@@ -113,16 +121,17 @@ impl Channels {
     }
 
     /// `rows` with the column `channel`. Of `source`, `medium`, `campaign` and the click ids, it reads those that are there.
-    pub fn assign(&self, rows: impl IntoLazy) -> Result<LazyFrame> {
-        let rows = rows.lazy();
+    pub fn assign(&self, rows: impl IntoFrame) -> Result<LazyFrame> {
+        let rows = rows.into_plan();
         let schema = frame::schema_of(&rows)?;
         let (matchers, click_columns) = self.matchers(&schema)?;
         let text = |name: &str| frame::named(name).cast(DataType::String);
-        let given = if schema.contains(&self.given) { text(&self.given) } else { lit(NULL).cast(DataType::String) };
+        let given_column = self.given.as_deref().unwrap_or("channel");
+        let given = frame::text_or_null(&schema, given_column);
         let tags: Vec<usize> = (0..TAGS.len()).filter(|&tag| schema.contains(TAGS[tag])).collect();
         let untagged = self.untagged.clone();
         if click_columns.is_empty() && tags.is_empty() {
-            let is_given = self.given == "channel" && schema.get("channel") == Some(&DataType::String);
+            let is_given = given_column == "channel" && schema.get("channel") == Some(&DataType::String);
             if is_given && (untagged.is_none() || frame::count(rows.clone().filter(col("channel").is_null()))? == 0) {
                 return Ok(rows);
             }
@@ -133,8 +142,8 @@ impl Channels {
             tags.iter().map(|&tag| TAGS[tag]).chain(click_columns.iter().map(String::as_str)).map(text).collect();
         let group = move |columns: &mut [Column]| {
             let mut cells = columns.iter().map(|column| Ok(column.str()?.iter())).collect::<PolarsResult<Vec<_>>>()?;
-            let (mut known, mut channels) =
-                (PlHashMap::new(), StringChunkedBuilder::new("channel".into(), columns[0].len()));
+            let mut known = PlHashMap::new();
+            let mut channels = StringChunkedBuilder::new("channel".into(), columns[0].len());
             for _ in 0..columns[0].len() {
                 let (mut values, mut clicks) = ([""; 3], 0);
                 for (index, cell) in
@@ -169,14 +178,9 @@ impl Channels {
             let in_rule = |key: &'static str| move |error: Error| error.about(key).about(index).about("rules");
             let mut tests = Vec::new();
             for (tag, pattern) in [&rule.source, &rule.medium, &rule.campaign].into_iter().enumerate() {
-                tests.extend(
-                    pattern
-                        .as_deref()
-                        .map(whole)
-                        .transpose()
-                        .map_err(in_rule(TAGS[tag]))?
-                        .map(|pattern| (tag, pattern)),
-                );
+                if let Some(pattern) = pattern {
+                    tests.push((tag, full_match(pattern).map_err(in_rule(TAGS[tag]))?));
+                }
             }
             if let Some(kind) = &rule.site {
                 let unknown = || {
@@ -196,12 +200,12 @@ impl Channels {
                 // Subdomains of one or two letters are languages and link shims; `mail.google.com` is no search.
                 tests.push((
                     0,
-                    whole(&format!(
+                    full_match(&format!(
                         r"(https?://)?((www|search|mobile|web|out|[a-z]{{1,2}})\.)*({names})(\.[a-z]{{2,3}}){{0,2}}/?"
                     ))?,
                 ));
             }
-            let click_id = rule.click_id.as_deref().map(whole).transpose().map_err(in_rule("click_id"))?;
+            let click_id = rule.click_id.as_deref().map(full_match).transpose().map_err(in_rule("click_id"))?;
             let columns = click_id.map(|pattern| {
                 schema
                     .iter_names()
@@ -211,7 +215,8 @@ impl Channels {
             });
             if click_columns.len() > 64 {
                 return Err(in_rule("click_id")(
-                    Error::usage("more than 64 columns are click ids, the limit").fix("name fewer"),
+                    Error::usage("the `click_id` patterns match more than 64 columns")
+                        .fix("make them match at most 64"),
                 ));
             }
             matchers.push(Matcher {
@@ -221,6 +226,33 @@ impl Channels {
             });
         }
         Ok((matchers, click_columns.into_iter().collect()))
+    }
+}
+
+impl StageConfig for Channels {
+    const NAME: &'static str = "channels";
+    const REVISION: u32 = 1;
+    const EXAMPLE: &'static str = r#"input = "visits"
+untagged = "Direct"
+rules = [
+  { channel = "Brand Search", site = "search", medium = "cpc", campaign = "brand.*" },
+  { channel = "Paid Search", click_id = "gclid" },
+]"#;
+    const TABLES: &'static [TableParameter] = &[TableParameter::input("input", "The table of touches or events.")];
+}
+
+impl Stage for Channels {
+    fn inputs(&self) -> Result<Vec<Input>> {
+        let given = self.given.iter().map(|name| marketkit_core::Field::any(name).named_by("given"));
+        Ok(vec![Input::of("input", given.collect()).holding(0)])
+    }
+
+    fn scope(&self) -> Scope {
+        Scope::Row
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
+        Ok(Outcome::new(self.assign(inputs.get("input")?)?, Findings::default()))
     }
 }
 
@@ -238,7 +270,7 @@ fn is_unset(cell: &str) -> bool {
         .any(|word| cell.eq_ignore_ascii_case(word))
 }
 
-fn whole(pattern: &str) -> Result<Regex> {
+fn full_match(pattern: &str) -> Result<Regex> {
     let checked =
         Regex::new(pattern).and_then(|_| RegexBuilder::new(&format!("^(?:{pattern})$")).case_insensitive(true).build());
     checked.map_err(|error| {

@@ -22,7 +22,7 @@ impl MarkovModel {
     pub fn credit(&self, links: &Links) -> Credit {
         let sets = ChannelSets::of(links);
         let mut credit = self.sharing(sets.clone()).credit("markov", links);
-        self.settle(&sets, &mut credit.totals);
+        self.reconcile(&sets, &mut credit.totals);
         credit
     }
 
@@ -46,7 +46,7 @@ impl MarkovModel {
 
     /// Puts the chain's own totals in place of the touches' `totals`, where they differ. Returns the share of
     /// conversions or of value, whichever is more, that the channels then have elsewhere than their touches do.
-    pub(super) fn settle(&self, sets: &ChannelSets, totals: &mut Totals) -> f64 {
+    pub(super) fn reconcile(&self, sets: &ChannelSets, totals: &mut Totals) -> f64 {
         if self.channels.is_empty() {
             return 0.0;
         }
@@ -77,7 +77,8 @@ impl MarkovModel {
 
 /// `targets` are the shares of all sets' `amount` that the channels should get.
 fn fit_weights(ChannelSets { sets, .. }: &ChannelSets, amount: fn(&ChannelSet) -> f64, targets: Vec<f64>) -> Vec<f64> {
-    let (size, whole): (usize, f64) = (sets.iter().map(|set| set.channels.len()).sum(), sets.iter().map(amount).sum());
+    let size: usize = sets.iter().map(|set| set.channels.len()).sum();
+    let whole: f64 = sets.iter().map(amount).sum();
     let mut weights = vec![1.0; targets.len()];
     for _ in 0..if whole > 0.0 { (MAX_WORK / size).clamp(100, MAX_ROUNDS) } else { 0 } {
         let mut totals = vec![0.0; targets.len()];

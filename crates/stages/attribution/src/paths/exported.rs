@@ -5,8 +5,7 @@ use std::borrow::Cow;
 use marketkit_core::codes::Coder;
 use marketkit_core::money::Money;
 use marketkit_core::polars::prelude::StringChunked;
-use marketkit_core::words::plain;
-use marketkit_core::words::{quoted, thousands};
+use marketkit_core::words::{plain, quoted, thousands};
 use marketkit_core::{Error, Result};
 
 use super::{Path, text};
@@ -15,7 +14,7 @@ const MAX_REPEATS: usize = 1_000;
 const STARTS: [&str; 1] = ["start"];
 const ENDS: [&str; 4] = ["conversion", "null", "noconversion", "nonconversion"];
 
-pub(super) struct Spelling<'a> {
+pub(super) struct PathFormat<'a> {
     separator: &'a str,
     is_list: bool,
     /// Whether every path has the marker. Otherwise only one in brackets is a marker, since "Conversion" can be a channel.
@@ -37,7 +36,7 @@ fn repeats(piece: &str) -> Option<(&str, usize)> {
     (count > 1 && !last_word.chars().all(|c| c.is_ascii_digit())).then_some((name, count))
 }
 
-impl<'a> Spelling<'a> {
+impl<'a> PathFormat<'a> {
     pub fn of(paths: &StringChunked, separator: Option<&'a str>) -> Result<Self> {
         let given = || paths.iter().flatten().map(str::trim).filter(|path| !path.is_empty());
         let is_list = given().all(|path| path.starts_with('[') && path.ends_with(']') && !path.contains("] >"));
@@ -69,7 +68,8 @@ impl<'a> Spelling<'a> {
     }
 
     pub fn channels(&self, path: &str, coder: &mut Coder) -> Result<Vec<u32>> {
-        let (pieces, mut channels) = (self.pieces(path), Vec::new());
+        let pieces = self.pieces(path);
+        let mut channels = Vec::new();
         for (place, piece) in pieces.iter().enumerate() {
             let is_bracketed = piece.starts_with('(');
             if (place == 0 && (self.has_start || is_bracketed) && is_marker(piece, &STARTS))
@@ -99,4 +99,17 @@ pub(super) fn total_row(paths: &[Path]) -> Option<usize> {
     let sums = figures.map(|figure| paths.iter().map(figure).sum::<Money>());
     let is_total = |path: &Path| path.channels.is_empty() && figures.map(|figure| figure(path) + figure(path)) == sums;
     paths.iter().position(is_total).filter(|_| paths.len() > 2 && sums[0].0 > 0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::repeats;
+
+    #[test]
+    fn a_count_repeats_a_channel_but_a_banner_size_does_not() {
+        for piece in ["Search × 3", "Search x 3", "Search (x3)"] {
+            assert_eq!(repeats(piece), Some(("Search", 3)));
+        }
+        assert_eq!(repeats("Banner 300 x 250"), None);
+    }
 }

@@ -3,7 +3,7 @@
 use marketkit_core::codes::Coder;
 use marketkit_core::money::{self, Money};
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Result, Tz, frame, typed_fields};
+use marketkit_core::{IntoFrame, Result, Tz, frame, typed_fields};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -74,9 +74,9 @@ impl Timing {
 
 impl Paths {
     /// `links` must come from these `touches`. Touches that count for no conversion make the journeys that did not
-    /// convert: a customer's are cut at each conversion and then, from the last one back, into stretches as long as the window.
-    pub fn of_journeys(touches: impl IntoLazy, links: &Links) -> Result<Self> {
-        Self::of_customers(touches.lazy(), links, Timing::of(links.table().clone().lazy(), links.timezone)?)
+    /// convert: a customer's are cut at each conversion and then, from the last one back, into periods as long as the window.
+    pub fn of_journeys(touches: impl IntoFrame, links: &Links) -> Result<Self> {
+        Self::of_customers(touches.into_plan(), links, Timing::of(links.table().clone().lazy(), links.timezone)?)
     }
 
     pub(super) fn of_customers(

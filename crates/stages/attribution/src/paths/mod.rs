@@ -2,16 +2,16 @@
 
 mod exported;
 mod journeys;
-mod steps;
+mod stages;
 mod text;
 
 use marketkit_core::codes::Coder;
 use marketkit_core::money::{self, Money};
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Field, FieldType, Result, Tz, calendar, frame, typed_fields, words};
+use marketkit_core::{Error, Field, FieldType, IntoFrame, Result, Tz, calendar, frame, typed_fields, words};
 use rayon::prelude::*;
 
-pub use steps::{JourneysStep, PathsStep};
+pub use stages::{CountedPaths, Journeys};
 
 use crate::links::distinct;
 use crate::{Links, UNATTRIBUTED};
@@ -77,15 +77,15 @@ pub(crate) fn fields() -> Vec<Field> {
 impl Paths {
     /// From rows of `path` (such as `Search > Email`), `conversions` and optionally `value` and `non_conversions`.
     /// Unset, the `separator` is the one way in which the paths write `>` or an arrow.
-    pub fn read(rows: impl IntoLazy, separator: Option<&str>) -> Result<Self> {
-        Ok(Self::exported(rows.lazy(), separator)?.0)
+    pub fn read(rows: impl IntoFrame, separator: Option<&str>) -> Result<Self> {
+        Ok(Self::exported(rows.into_plan(), separator)?.0)
     }
 
     /// As other tools write them, and whether a row of totals was left out.
     fn exported(rows: LazyFrame, separator: Option<&str>) -> Result<(Self, bool)> {
         let rows = typed_fields(rows, &fields(), Tz::UTC)?.collect()?;
-        let spelling = exported::Spelling::of(rows.column("path")?.str()?, separator)?;
-        let (coder, mut paths) = Self::parse(&rows, |path, coder| spelling.channels(path, coder))?;
+        let format = exported::PathFormat::of(rows.column("path")?.str()?, separator)?;
+        let (coder, mut paths) = Self::parse(&rows, |path, coder| format.channels(path, coder))?;
         let total = exported::total_row(&paths).map(|row| paths.swap_remove(row));
         Ok((Self::new(coder, paths), total.is_some()))
     }
@@ -100,8 +100,10 @@ impl Paths {
                     .collect::<Vec<_>>(),
             )
         };
-        let (counts, values) = (COUNTS.into_iter().map(numbers).collect::<Result<Vec<_>>>()?, numbers("value")?);
-        let (mut coder, mut paths) = (Coder::default(), Vec::with_capacity(rows.height()));
+        let counts = COUNTS.into_iter().map(numbers).collect::<Result<Vec<_>>>()?;
+        let values = numbers("value")?;
+        let mut coder = Coder::default();
+        let mut paths = Vec::with_capacity(rows.height());
         for (row, path) in texts.iter().map(Option::unwrap_or_default).enumerate() {
             if let Some(negative) = counts.iter().position(|counts| counts[row].0 < 0) {
                 let cause = format!("the path {} has a negative number of {}", words::quoted(path), COUNTS[negative]);
@@ -151,7 +153,7 @@ impl Paths {
         all
     }
 
-    fn spell(&self, path: &Path) -> String {
+    fn label(&self, path: &Path) -> String {
         text::join(path.channels.iter().map(|&channel| self.channels[channel as usize].as_str()))
     }
 
@@ -161,7 +163,7 @@ impl Paths {
             money::column(name, self.paths.iter().map(|path| Some(number(path).0)))
         };
         Ok(DataFrame::new_infer_height(vec![
-            frame::text_column("path", self.paths.iter().map(|path| self.spell(path))),
+            frame::text_column("path", self.paths.iter().map(|path| self.label(path))),
             column("value", |path| path.value),
             column(COUNTS[0], |path| path.all.conversions),
             column(COUNTS[1], |path| path.all.non_conversions),

@@ -53,19 +53,20 @@ pub(super) fn check_separator(separator: &str) -> Result<&str> {
     Some(separator).filter(|separator| !separator.is_empty()).ok_or_else(error)
 }
 
-/// The one way in which `paths` part their channels. With two, either may belong to a name.
+/// The one way in which `paths` separate their channels. With two, either may belong to a name.
 pub(super) fn find_separator(paths: &StringChunked) -> Result<&'static str> {
-    let mut spellings: BTreeMap<&str, &str> = BTreeMap::new();
+    let mut separators: BTreeMap<&str, &str> = BTreeMap::new();
     for path in paths.iter().flatten() {
-        let spelling = |at: usize| match (path.as_bytes()[..at].last(), path.as_bytes().get(at + 1)) {
+        let separator_at = |at: usize| match (path.as_bytes()[..at].last(), path.as_bytes().get(at + 1)) {
             (Some(b' '), Some(b' ')) => SEPARATOR,
             (Some(b'-'), _) => "->",
             (Some(b'='), _) => "=>",
             _ => ">",
         };
-        for found in unescaped(path, b'>').map(spelling).chain((!path.is_ascii() && path.contains('→')).then_some("→"))
+        for found in
+            unescaped(path, b'>').map(separator_at).chain((!path.is_ascii() && path.contains('→')).then_some("→"))
         {
-            let example = spellings.entry(found).or_insert(path);
+            let example = separators.entry(found).or_insert(path);
             if path.len() < example.len() || (path.len() == example.len() && path < *example) {
                 *example = path;
             }
@@ -76,7 +77,7 @@ pub(super) fn find_separator(paths: &StringChunked) -> Result<&'static str> {
             .fix(format!("set `separator` to {choices} (--set separator_in_paths=… for a new project)"))
             .about("separator"))
     };
-    match Vec::from_iter(spellings).as_slice() {
+    match Vec::from_iter(separators).as_slice() {
         [(only, _)] => Ok(only),
         [(a, first), (b, second), ..] => unclear(
             format!(

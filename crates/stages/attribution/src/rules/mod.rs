@@ -1,6 +1,6 @@
 //! Models that share credit by a fixed rule.
 
-mod step;
+mod stage;
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use marketkit_core::{Error, Result, Span, calendar, frame, typed_fields};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-pub use step::CreditStep;
+pub use stage::RuleCredit;
 
 use crate::credit::Weigh;
 use crate::{Credit, Links, Tz, links};
@@ -62,7 +62,7 @@ impl Weights {
         if all.all(|weight| (0.0..=1e9).contains(weight)) && self.positions != Some([0.0; 3]) {
             return Ok(());
         }
-        Err(Error::usage("these weights cannot share a conversion")
+        Err(Error::usage("a weight is out of range, or every position has the weight 0")
             .fix("use numbers from 0 to a billion, and give some position more than 0"))
     }
 }
@@ -106,7 +106,7 @@ impl Rule {
 
     /// An error where `links` lack what the rule needs: times, or milestones.
     pub fn credit(&self, links: &Links) -> Result<Credit> {
-        match self.lack(links.table().clone().lazy())? {
+        match self.missing_data(links.table().clone().lazy())? {
             None => self.apply(links),
             Some(reason) => {
                 Err(Error::usage(format!("`{}` cannot be used: {reason}", self.name())).fix("use another model"))
@@ -115,7 +115,7 @@ impl Rule {
     }
 
     /// Why a table of links cannot support the rule, if so.
-    fn lack(&self, links: LazyFrame) -> Result<Option<&'static str>> {
+    fn missing_data(&self, links: LazyFrame) -> Result<Option<&'static str>> {
         let links = typed_fields(links, &links::fields(), Tz::UTC)?;
         let has = |test: Expr| frame::count(links.clone().filter(test).limit(1)).map(|rows| rows > 0);
         Ok(match self {
@@ -135,6 +135,12 @@ impl Rule {
                 Err(Error::usage("`half_life` is 0").fix("give a length such as \"7d\"").about("half_life"))
             }
             Self::Shaped(_, positions) => Weights { positions: Some(*positions), ..Weights::default() }.check(),
+            Self::Custom(name, _) if built_in_names().contains(name) => {
+                Err(Error::usage(format!("`{name}` is already a model"))
+                    .fix("give yours another name")
+                    .about(name)
+                    .about("custom"))
+            }
             Self::Custom(name, weights) => weights.check().map_err(|error| error.about(name).about("custom")),
             _ => Ok(()),
         }
@@ -151,10 +157,8 @@ impl Rule {
                 let factors = factors(&links.channels, &direct.iter().map(|name| (name.clone(), 0.0)).collect());
                 Arc::new(move |links, conversion, weights| {
                     let channels = &links.channels.codes[links.rows_of(conversion)];
-                    weights[channels
-                        .iter()
-                        .rposition(|&channel| factors[channel as usize] > 0.0)
-                        .unwrap_or(channels.len() - 1)] = 1.0;
+                    let last = channels.iter().rposition(|&channel| factors[channel as usize] > 0.0);
+                    weights[last.unwrap_or(channels.len() - 1)] = 1.0;
                 })
             }
             Self::TimeDecay(half_life) => {
@@ -164,10 +168,9 @@ impl Rule {
                     // Ages count from the youngest touch, so that old ones cannot all round to nothing.
                     let ages = &ages[links.rows_of(conversion)];
                     let youngest = ages.iter().copied().fold(f64::INFINITY, f64::min);
-                    weights
-                        .iter_mut()
-                        .zip(ages)
-                        .for_each(|(weight, age)| *weight = ((youngest - age) / half_life).exp2());
+                    for (weight, age) in weights.iter_mut().zip(ages) {
+                        *weight = ((youngest - age) / half_life).exp2();
+                    }
                 })
             }
             Self::WShaped => {
@@ -190,6 +193,11 @@ impl Rule {
         };
         Ok(Credit::new(self.name(), links, weigh))
     }
+}
+
+/// The names of the standard rules and of the data-driven models.
+fn built_in_names() -> Vec<String> {
+    Rule::standard().iter().map(Rule::name).chain(["markov", "shapley"]).map(str::to_owned).collect()
 }
 
 /// Two touches have no middle, and share in the proportion of first to last.

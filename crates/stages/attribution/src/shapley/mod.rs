@@ -1,7 +1,7 @@
 //! Shapley values of each conversion's channels.
 
 mod game;
-mod step;
+mod stage;
 
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Result, frame};
@@ -10,7 +10,7 @@ use rand::seq::SliceRandom;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-pub use step::ShapleyStep;
+pub use stage::ShapleyValues;
 
 use crate::credit::{SHARE_UNIT, Totals};
 use crate::links::distinct;
@@ -71,16 +71,18 @@ impl Shapley {
 
     /// Shares each of the conversions among its own channels.
     pub fn credit(&self, links: &Links) -> ShapleyCredit {
-        let (sharing, sampled, margins) = self.sharing(ChannelSets::of(links));
+        let sets = ChannelSets::of(links);
+        let shares = self.shares(&sets).collect();
+        let (sharing, sampled, margins) = sharing(sets, shares);
         ShapleyCredit { credit: sharing.credit("shapley", links), sampled, margins }
     }
 
-    /// Also the conversions that are sampled, and the margins.
-    fn sharing(&self, sets: ChannelSets) -> (Sharing, f64, Margins) {
+    /// The shares within each of `sets`, in their order.
+    fn shares(&self, sets: &ChannelSets) -> impl ParallelIterator<Item = Shares> {
         let player =
             |name: &String| self.index(name).map_or(Coalition::EMPTY, |index| self.game.players[index as usize]);
         let players: Vec<Coalition> = sets.channels.iter().map(player).collect();
-        let share = |(number, set): (usize, &ChannelSet)| {
+        let share = move |(number, set): (usize, &ChannelSet)| {
             let players: Vec<Coalition> = set.channels.iter().map(|&channel| players[channel as usize]).collect();
             let Shares { shares, variances } =
                 if players.len() <= MAX_EXACT { self.exact(&players) } else { self.sampled(&players, number as u64) };
@@ -91,24 +93,7 @@ impl Shapley {
                 variances: variances.iter().map(|variance| (variance / (all * all)).min(0.25)).collect(),
             }
         };
-        let shares: Vec<Shares> = sets.sets.par_iter().enumerate().map(share).collect();
-
-        let (mut variances, mut sampled) = (vec![0.0; players.len()], 0.0);
-        for (set, own) in sets.sets.iter().zip(&shares).filter(|(_, own)| !own.variances.is_empty()) {
-            let conversions = set.worth.conversions.to_f64();
-            sampled += conversions;
-            set.channels
-                .iter()
-                .zip(&own.variances)
-                .for_each(|(&channel, variance)| variances[channel as usize] += conversions.powi(2) * variance);
-        }
-        let margins =
-            sets.channels.iter().cloned().zip(variances.iter().map(|variance| Z_95 * variance.sqrt())).collect();
-        (
-            Sharing { sets, of_conversions: shares.into_iter().map(|own| own.shares).collect(), of_value: None },
-            sampled,
-            margins,
-        )
+        sets.sets.par_iter().enumerate().map(share)
     }
 
     fn exact(&self, players: &[Coalition]) -> Shares {
@@ -131,7 +116,8 @@ impl Shapley {
     }
 
     fn sampled(&self, players: &[Coalition], seed: u64) -> Shares {
-        let (mut order, mut random): (Vec<usize>, _) = ((0..players.len()).collect(), random(seed));
+        let mut order: Vec<usize> = (0..players.len()).collect();
+        let mut random = random(seed);
         let (mut sums, mut squares) = (vec![0.0; players.len()], vec![0.0; players.len()]);
         for _ in 0..SAMPLES {
             order.shuffle(&mut random);
@@ -165,6 +151,22 @@ impl ShapleyCredit {
     pub fn values(&self) -> Result<DataFrame> {
         values(&self.margins, &self.credit.totals)
     }
+}
+
+/// Also the conversions that are sampled, and the margins.
+fn sharing(sets: ChannelSets, shares: Vec<Shares>) -> (Sharing, f64, Margins) {
+    let mut variances = vec![0.0; sets.channels.len()];
+    let mut sampled = 0.0;
+    for (set, own) in sets.sets.iter().zip(&shares).filter(|(_, own)| !own.variances.is_empty()) {
+        let conversions = set.worth.conversions.to_f64();
+        sampled += conversions;
+        for (&channel, variance) in set.channels.iter().zip(&own.variances) {
+            variances[channel as usize] += conversions.powi(2) * variance;
+        }
+    }
+    let margins = sets.channels.iter().cloned().zip(variances.iter().map(|variance| Z_95 * variance.sqrt())).collect();
+    let of_conversions = shares.into_iter().map(|own| own.shares).collect();
+    (Sharing { sets, of_conversions, of_value: None }, sampled, margins)
 }
 
 fn values(margins: &Margins, totals: &Totals) -> Result<DataFrame> {

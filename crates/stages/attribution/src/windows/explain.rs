@@ -8,13 +8,14 @@ use crate::conversions::{Conversion, Conversions};
 
 impl Windows {
     /// `links` are the rows of one conversion id, which several customers may have.
-    pub(super) fn explain(
+    pub(super) fn explain_conversion(
         &self,
         links: &DataFrame,
         touches: LazyFrame,
         conversions: &Conversions,
     ) -> Result<Vec<Section>> {
-        let (id, mut sections) = (links.column("conversion_id")?.str()?.get(0).unwrap_or_default(), Vec::new());
+        let id = links.column("conversion_id")?.str()?.get(0).unwrap_or_default();
+        let mut sections = Vec::new();
         for (index, conversion) in conversions.all().enumerate().filter(|(_, conversion)| conversion.id == id) {
             let own = DataFrame::new_infer_height(vec![
                 Column::new("customer_id".into(), [conversion.customer.as_deref()]),

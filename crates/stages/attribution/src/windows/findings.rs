@@ -8,7 +8,7 @@ use super::Windows;
 use super::link::Tally;
 use super::passes::{Survey, TouchCounts};
 use crate::conversions::Conversions;
-use crate::{UNATTRIBUTED, two_spellings};
+use crate::{UNATTRIBUTED, case_warning};
 
 /// A flaw that touches at least this share of conversions is a warning.
 const NOTABLE: f64 = 0.2;
@@ -25,11 +25,13 @@ pub(super) fn describe(windows: &Windows, survey: Survey, linked: Tally, context
     findings.drop_rows(anonymous as usize, "no customer id");
     findings.drop_rows(untagged as usize, "no channel or no date");
     if untagged > 0 {
-        findings.headlines.push(format!("Without a channel, and so not a touch: {}.", counted(untagged, "row")));
+        findings
+            .headlines
+            .push(format!("Not counted as touches, for having no channel or no date: {}.", counted(untagged, "row")));
     }
 
-    let (all, touched, value, currency) =
-        (linked.conversions, linked.touched, linked.value, context.currency.as_deref());
+    let Tally { conversions: all, touched, value, .. } = linked;
+    let currency = context.currency.as_deref();
     if all == 0 {
         findings.warnings.push("There is no conversion up to the as-of day, so there is no credit to share. For a log of events, check the names in sql/conversions.sql.".into());
         return findings;
@@ -55,7 +57,7 @@ pub(super) fn describe(windows: &Windows, survey: Survey, linked: Tally, context
     }
 
     if share(linked.tied) >= NOTABLE / 2.0 {
-        findings.warnings.push(format!("In {} of conversions, several channels have the first or the last touch at the same time, and the alphabet decides their order. Export the touches with times, or go by the models that ignore order: linear, time_decay and shapley.", percent(share(linked.tied).min(1.0))));
+        findings.warnings.push(format!("In {} of conversions, several channels have the first or the last touch at the same time, so they are put in alphabetical order. Export the touches with times, or go by the models that ignore order: linear, time_decay and shapley.", percent(share(linked.tied).min(1.0))));
     }
     if linked.missing_same_day > 0 {
         findings.warnings.push(format!("The conversions have no times, so touches later on the same day do not count for {}. Set `same_day_touches` to true if they should.", counted(linked.missing_same_day, "conversion")));
@@ -96,6 +98,6 @@ pub(super) fn describe(windows: &Windows, survey: Survey, linked: Tally, context
             "The window for {names} covers no touch near a conversion. Check its spelling, and the windows before it."
         ));
     }
-    findings.warnings.extend(two_spellings(&Vec::from_iter(linked.channels)));
+    findings.warnings.extend(case_warning(&Vec::from_iter(linked.channels)));
     findings
 }

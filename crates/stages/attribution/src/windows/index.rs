@@ -11,9 +11,9 @@ use super::link::{IS_SALE, UNTIL};
 pub(super) const NEXT_SALE: &str = "_next_sale";
 /// In [`NEXT_SALE`], for a touch that counts for no sale.
 pub(super) const NONE: u32 = u32::MAX;
-/// The filter cuts a window into at least this many stretches of time.
-const STRETCHES: i64 = 2;
-const FILTER_BITS_A_SALE: usize = 32;
+/// The filter cuts a window into at least this many periods.
+const PERIODS: i64 = 2;
+const FILTER_BITS_PER_SALE: usize = 32;
 
 pub(super) struct SaleIndex {
     customers: PlHashMap<Key, Range<u32>>,
@@ -22,22 +22,22 @@ pub(super) struct SaleIndex {
     filter: Filter,
 }
 
-/// A Bloom filter of the customers and stretches of time that some sale reaches into. It is small enough to stay in
+/// A Bloom filter of the customers and periods that some sale reaches into. It is small enough to stay in
 /// the cache, where `customers` is not, and turns most touches away.
 struct Filter {
     words: Vec<u64>,
-    /// A stretch is two to this power long.
+    /// A period is two to this power long.
     shift: u32,
-    /// A stretch's bits lie in this many neighbouring words, a power of two. Touches tend to come in order of time.
-    words_a_stretch: usize,
+    /// A period's bits lie in this many neighbouring words, a power of two. Touches tend to come in order of time.
+    words_per_period: usize,
 }
 
 impl Filter {
     /// A word, and two bits in it.
-    fn place(&self, customer: Key, stretch: i64) -> (usize, u64) {
-        let hash = customer.mixed(stretch as u64);
+    fn place(&self, customer: Key, period: i64) -> (usize, u64) {
+        let hash = customer.mixed(period as u64);
         let word =
-            (stretch as usize).wrapping_mul(self.words_a_stretch) | (hash >> 12) as usize & (self.words_a_stretch - 1);
+            (period as usize).wrapping_mul(self.words_per_period) | (hash >> 12) as usize & (self.words_per_period - 1);
         (word & (self.words.len() - 1), 1 << (hash & 63) | 1 << (hash >> 6 & 63))
     }
 }
@@ -52,14 +52,15 @@ impl SaleIndex {
             .zip(sales.column(UNTIL)?.i64()?.into_no_null_iter());
         let reach: Vec<(i64, i64)> = times.map(|(at, until)| (at - longest, until)).collect();
         let longest = reach.iter().map(|(from, until)| until - from).max().unwrap_or(0);
-        let words = vec![0; (reach.len() * FILTER_BITS_A_SALE / 64).next_power_of_two()];
-        let shift = (longest / STRETCHES).max(1).ilog2();
-        let stretches: PlHashSet<i64> = reach.iter().step_by(100).map(|(_, until)| until >> shift).collect();
-        let words_a_stretch = (words.len() / stretches.len().max(1)).next_power_of_two();
-        let mut filter = Filter { words, shift, words_a_stretch };
+        let words = vec![0; (reach.len() * FILTER_BITS_PER_SALE / 64).next_power_of_two()];
+        let shift = (longest / PERIODS).max(1).ilog2();
+        let periods: PlHashSet<i64> = reach.iter().step_by(100).map(|(_, until)| until >> shift).collect();
+        let words_per_period = (words.len() / periods.len().max(1)).next_power_of_two();
+        let mut filter = Filter { words, shift, words_per_period };
         // Sales without a customer come first.
         let ids = sales.column("customer_id")?.str()?;
-        let (mut start, keys) = (ids.null_count(), Key::of_each(&ids.drop_nulls()));
+        let mut start = ids.null_count();
+        let keys = Key::of_each(&ids.drop_nulls());
         drop(sales);
         let mut customers = PlHashMap::with_capacity(keys.chunk_by(PartialEq::eq).count());
         for own in keys.chunk_by(PartialEq::eq) {
@@ -67,8 +68,8 @@ impl SaleIndex {
             start = rows.end;
             customers.insert(own[0], rows.start as u32..rows.end as u32);
             for (from, until) in &reach[rows] {
-                for stretch in *from >> filter.shift..=*until >> filter.shift {
-                    let (word, bits) = filter.place(own[0], stretch);
+                for period in *from >> filter.shift..=*until >> filter.shift {
+                    let (word, bits) = filter.place(own[0], period);
                     filter.words[word] |= bits;
                 }
             }

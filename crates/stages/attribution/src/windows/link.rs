@@ -17,7 +17,7 @@ use crate::conversions::{Conversion, Conversions};
 use crate::{UNATTRIBUTED, links};
 
 /// Links beyond one for each touch, which only reuse makes.
-const MAX_REUSED_BY_A_CUSTOMER: usize = 2_000_000;
+const MAX_REUSED_PER_CUSTOMER: usize = 2_000_000;
 const MAX_REUSED: usize = 50_000_000;
 
 /// A conversion's place among all of them, in which a touch's [`NEXT_SALE`] counts.
@@ -205,9 +205,11 @@ impl Windows {
             numbers.zip(frame::instants(near, "touched_at")?.into_no_null_iter()).enumerate().map(touch).collect();
         touches.par_sort_unstable();
 
-        let (numbers, mut next) = (sales.rows.column(NUMBER)?.u32()?.downcast_as_array().values(), 0);
-        let (mut windows, mut missing, mut used) =
-            (PlHashMap::new(), PlHashSet::new(), vec![false; channels.names.len()]);
+        let numbers = sales.rows.column(NUMBER)?.u32()?.downcast_as_array().values();
+        let mut next = 0;
+        let mut windows = PlHashMap::new();
+        let mut missing = PlHashSet::new();
+        let mut used = vec![false; channels.names.len()];
         touches.retain_mut(|touch| {
             next += numbers[next..].iter().take_while(|&&number| number < touch.sale).count();
             let (mut first, end) = (next, sales.customer_ends[next] as usize);
@@ -305,13 +307,13 @@ fn count_links(touches: &[Touch], sales: &Sales) -> Result<Vec<usize>> {
     for own in touches.chunk_by(|a, b| end_of(a) == end_of(b)) {
         let links: usize = own.iter().map(|touch| touch.sales as usize).sum();
         all_reused += links - own.len();
-        if links - own.len() > MAX_REUSED_BY_A_CUSTOMER {
+        if links - own.len() > MAX_REUSED_PER_CUSTOMER {
             let cause = format!(
-                "the customer {} has {} touches in the windows of {}, and for one customer {} may be reused; it is probably a bot or a shared id",
+                "the customer {} has {} touches in the windows of {}, but at most {} may be reused for one customer; it is probably a bot or a shared id",
                 quoted(sales.rows.column("customer_id")?.str()?.get(own[0].sale as usize).unwrap_or_default()),
                 thousands(links),
                 counted(sales.customer_ends.iter().filter(|&&end| end == end_of(&own[0])).count(), "conversion"),
-                thousands(MAX_REUSED_BY_A_CUSTOMER)
+                thousands(MAX_REUSED_PER_CUSTOMER)
             );
             return Err(Error::failed(cause).fix(
                 "remove it with `marketkit forget customer ID`, set `reuse_touches = false`, or shorten `lookback`",

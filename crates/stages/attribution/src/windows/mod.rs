@@ -5,20 +5,19 @@ mod findings;
 mod index;
 mod link;
 mod passes;
-mod step;
 
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Context, Error, Field, FieldType, Result, Span, Tables, Tz, frame, typed_fields};
+use marketkit_core::{
+    Context, Error, Field, FieldType, Input, IntoFrame, Outcome, Outputs, Pass, Result, Schemas, Section, Span, Stage,
+    StageConfig, TableParameter, Tables, Tz, frame, typed_fields,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-pub use step::WindowsStep;
-
-use crate::Links;
+use crate::conversions::{self, Conversions};
+use crate::{Links, links};
 use link::Tally;
-use passes::{LINKS, Names, SURVEY, Survey, TALLIES};
-
-const DEFAULT_LOOKBACK: Span = Span::days(30);
+use passes::{LINKS, SURVEY, Survey, TALLIES};
 
 /// A window of its own for some touches. Names match in any letter case.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -41,16 +40,26 @@ impl Window {
     }
 }
 
-/// Links touches to conversions. A touch counts from exactly the lookback before a conversion, up to and
-/// including the conversion's instant.
-#[derive(Clone)]
+/// Links each conversion to the touches in its window, net of refunds.
+///
+/// Writes a row for each such touch: `conversion_id`, `customer_id`, `converted_at`, `conversion_count` (0 once it is
+/// refunded in full), `conversion_value`, `window_start`, `window_is_cut` (it starts before the touches do), `position`,
+/// `touched_at`, `channel`, `campaign`, `kind` and `is_milestone`. A conversion without a touch has one row, at position 0.
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 #[must_use]
 pub struct Windows {
+    /// How long before a conversion a touch counts. A day is 24 hours.
     lookback: Span,
+    /// Other lengths for some touches. Of those that cover a touch, the first holds.
     windows: Vec<Window>,
+    /// Whether a touch counts for each conversion that follows it, or only for the next.
     reuse_touches: bool,
+    /// For conversions that have a date and no time: whether touches later on that day count. Unset, the step stops where it matters.
     same_day_touches: Option<bool>,
+    #[serde(skip)]
     milestones: Option<LazyFrame>,
+    #[serde(skip)]
     timezone: Tz,
 }
 
@@ -65,15 +74,8 @@ impl std::fmt::Debug for Windows {
 
 impl Default for Windows {
     fn default() -> Self {
-        Self::new()
-    }
-}
-
-impl Windows {
-    /// Thirty days, with touches reused, in UTC.
-    pub fn new() -> Self {
         Self {
-            lookback: DEFAULT_LOOKBACK,
+            lookback: Span::days(30),
             windows: Vec::new(),
             reuse_touches: true,
             same_day_touches: None,
@@ -81,8 +83,15 @@ impl Windows {
             timezone: Tz::UTC,
         }
     }
+}
 
-    /// How long before a conversion a touch counts.
+impl Windows {
+    /// Thirty days, with touches reused, in UTC.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A touch counts from exactly this long before a conversion, up to and including the conversion's instant.
     pub fn lookback(self, lookback: Span) -> Self {
         Self { lookback, ..self }
     }
@@ -104,8 +113,8 @@ impl Windows {
     }
 
     /// Rows of `customer_id` and `reached_at`, such as becoming a lead, for [`crate::Rule::WShaped`].
-    pub fn milestones(self, milestones: impl IntoLazy) -> Self {
-        Self { milestones: Some(milestones.lazy()), ..self }
+    pub fn milestones(self, milestones: impl IntoFrame) -> Self {
+        Self { milestones: Some(milestones.into_plan()), ..self }
     }
 
     /// The zone of days, and of times that have none.
@@ -115,8 +124,8 @@ impl Windows {
 
     /// `touches` has `customer_id`, `touched_at`, `channel` and optionally `campaign` and `kind`. `conversions` has
     /// `customer_id`, `converted_at` and optionally `value`, `conversion_id` and `refund_of`; a negative value is a refund.
-    pub fn link(&self, touches: impl IntoLazy, conversions: impl IntoLazy) -> Result<Links> {
-        let conversions = conversions.lazy();
+    pub fn link(&self, touches: impl IntoFrame, conversions: impl IntoFrame) -> Result<Links> {
+        let conversions = conversions.into_plan();
         if frame::schema_of(&conversions)?.get("currency").is_some_and(DataType::is_string)
             && frame::count(conversions.clone().select([col("currency").drop_nulls().unique()]))? > 1
         {
@@ -125,11 +134,9 @@ impl Windows {
             )
             .fix("convert `value` to one currency first, or keep the rows of one currency"));
         }
-        let mut tables = Tables::of([("touches", touches.lazy()), ("conversions", conversions)]);
-        for pass in self.passes(Names { touches: "touches", conversions: "conversions", milestones: None }) {
-            let made = (pass.work)(&tables, &Context::new(self.timezone))?;
-            tables.0.extend(made.0);
-        }
+        let mut tables = Tables::of([("input", touches.into_plan()), ("conversions", conversions)]);
+        tables.0.extend(self.milestones.clone().map(|rows| ("milestones".into(), rows)));
+        let tables = Pass::run_all(&self.passes(), tables, &Context::new(self.timezone))?;
         Links::read(linked(&tables)?.0, self.timezone)
     }
 
@@ -147,9 +154,70 @@ impl Windows {
     }
 }
 
-/// What [`Windows::passes`] have left in `tables`.
+impl StageConfig for Windows {
+    const NAME: &'static str = "windows";
+    const REVISION: u32 = 1;
+    const EXAMPLE: &'static str = r#"input = "touches"
+conversions = "conversions"
+lookback = "30d"
+windows = [{ kind = "view", lookback = "1d" }]"#;
+    const TABLES: &'static [TableParameter] = &[
+        TableParameter::input(
+            "input",
+            "The table of touches: `customer_id`, `touched_at`, `channel` and optionally `campaign` and `kind`.",
+        ),
+        TableParameter::input(
+            "conversions",
+            "The table of conversions: `customer_id`, `converted_at` and optionally `value`, `conversion_id`, `refund_of`, `status` and `converted`.",
+        ),
+        TableParameter::optional(
+            "milestones",
+            "A table of `customer_id` and `reached_at`, such as becoming a lead, for the model `w_shaped`.",
+        ),
+    ];
+}
+
+impl Stage for Windows {
+    fn inputs(&self) -> Result<Vec<Input>> {
+        Ok(vec![
+            Input::of("input", touch_fields()).holding(100),
+            Input::of("conversions", conversions::fields()).holding(400),
+            Input::of("milestones", milestone_fields()),
+        ])
+    }
+
+    fn schemas(&self, _: &Schemas, context: &Context) -> Result<Outputs<Schema>> {
+        Ok(Outputs::only(links::schema(context.timezone)))
+    }
+
+    fn passes(&self) -> Vec<Pass<'_>> {
+        passes::of(self)
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
+        let (links, survey, tally) = linked(inputs)?;
+        Ok(Outcome::new(links, findings::describe(self, survey, tally, context)))
+    }
+
+    fn explain(
+        &self,
+        column: &str,
+        rows: &DataFrame,
+        inputs: &Tables<LazyFrame>,
+        context: &Context,
+    ) -> Result<Vec<Section>> {
+        if column != "conversion_id" {
+            return Ok(Vec::new());
+        }
+        let conversions = Conversions::read(inputs.get("conversions")?, context.timezone)?;
+        self.clone().timezone(context.timezone).explain_conversion(rows, inputs.get("input")?, &conversions)
+    }
+}
+
+/// What the passes have left in `tables`.
 fn linked(tables: &Tables<LazyFrame>) -> Result<(LazyFrame, Survey, Tally)> {
-    let (survey, tally): (Survey, _) = (tables.note(SURVEY)?, Tally::sum(tables.notes(TALLIES)?));
+    let survey: Survey = tables.note(SURVEY)?;
+    let tally = Tally::sum(tables.notes(TALLIES)?);
     survey.require_times(tally.missing_same_day)?;
     Ok((tables.get(LINKS)?, survey, tally))
 }

@@ -1,6 +1,6 @@
 //! Linking in four passes, of which the two that hold the most can be split.
 //!
-//! Refunds cross customers, so conversions are settled whole. Touches are then sifted row by row, which leaves about
+//! Refunds cross customers, so conversions are settled whole. Touches are then filtered row by row, which leaves about
 //! a tenth of them, and only those are linked customer by customer.
 
 use marketkit_core::findings::Findings;
@@ -63,40 +63,25 @@ impl TouchCounts {
     }
 }
 
-/// The names of the tables to link.
-pub(super) struct Names<'a> {
-    pub touches: &'a str,
-    pub conversions: &'a str,
-    pub milestones: Option<&'a str>,
+type Work = fn(Windows, &Tables<LazyFrame>, &Context) -> Result<Tables<LazyFrame>>;
+
+/// They leave [`LINKS`], [`SURVEY`] and [`TALLIES`].
+pub(super) fn of(windows: &Windows) -> Vec<Pass<'_>> {
+    let pass = |scope: Scope, work: Work| {
+        Pass::new(scope, move |tables, context| work(windows.clone().timezone(context.timezone), tables, context))
+    };
+    let link = pass(Scope::key("customer_id"), Windows::link_customers);
+    vec![
+        pass(Scope::Global, Windows::survey).with("conversions", 190).with("input", 0),
+        pass(Scope::Row, Windows::filter_touches).over("input", 0).with(SALES, 100).with(SURVEY, 0),
+        pass(Scope::Global, Windows::find_longest).with(NEAR, 0),
+        link.over(NEAR, 150).over(SALES, 150).over("milestones", 60).with(SURVEY, 0).with(LONGEST, 0),
+    ]
 }
 
-type Work = fn(Windows, &Names, &Tables<LazyFrame>, &Context) -> Result<Tables<LazyFrame>>;
-
 impl Windows {
-    /// They leave [`LINKS`], [`SURVEY`] and [`TALLIES`].
-    pub(super) fn passes<'a>(&self, Names { touches, conversions, milestones }: Names<'a>) -> Vec<Pass<'a>> {
-        let pass = |scope: Scope, work: Work| {
-            let own = self.clone();
-            Pass::new(scope, move |tables, context| {
-                work(
-                    own.clone().timezone(context.timezone),
-                    &Names { touches, conversions, milestones },
-                    tables,
-                    context,
-                )
-            })
-        };
-        let link = pass(Scope::Key(vec!["customer_id".into()]), Self::link_customers).over(NEAR, 150).over(SALES, 150);
-        vec![
-            pass(Scope::Global, Self::survey).with(conversions, 190).with(touches, 0),
-            pass(Scope::Row, Self::sift).over(touches, 0).with(SALES, 100).with(SURVEY, 0),
-            pass(Scope::Global, Self::find_longest).with(NEAR, 0),
-            milestones.into_iter().fold(link, |link, table| link.over(table, 60)).with(SURVEY, 0).with(LONGEST, 0),
-        ]
-    }
-
-    fn survey(self, names: &Names, tables: &Tables<LazyFrame>, context: &Context) -> Result<Tables<LazyFrame>> {
-        let (conversions, touches) = (tables.get(names.conversions)?, tables.get(names.touches)?);
+    fn survey(self, tables: &Tables<LazyFrame>, context: &Context) -> Result<Tables<LazyFrame>> {
+        let (conversions, touches) = (tables.get("conversions")?, tables.get("input")?);
         let (conversions, touches) = std::thread::scope(|scope| {
             let touches = scope.spawn(|| TouchCounts::of(touches, self.timezone));
             let conversions = Conversions::read(conversions, self.timezone);
@@ -118,9 +103,11 @@ impl Windows {
     }
 
     /// The touches within the longest window before some sale, each with the number of the first such sale.
-    fn sift(self, names: &Names, tables: &Tables<LazyFrame>, _: &Context) -> Result<Tables<LazyFrame>> {
-        let (given, survey): (_, Survey) = (tables.get(names.touches)?, tables.note(SURVEY)?);
-        let (schema, index) = (frame::schema_of(&given)?, SaleIndex::new(tables.get(SALES)?, self.longest())?);
+    fn filter_touches(self, tables: &Tables<LazyFrame>, _: &Context) -> Result<Tables<LazyFrame>> {
+        let given = tables.get("input")?;
+        let survey: Survey = tables.note(SURVEY)?;
+        let schema = frame::schema_of(&given)?;
+        let index = SaleIndex::new(tables.get(SALES)?, self.longest())?;
         let next_sale = col("customer_id").map_many(
             move |columns| Ok(index.next_sales(columns[0].str()?, columns[1].i64()?)?.into_column()),
             &[col("touched_at").to_physical()],
@@ -136,7 +123,7 @@ impl Windows {
     }
 
     /// The longest window that covers a touch near a conversion.
-    fn find_longest(self, _: &Names, tables: &Tables<LazyFrame>, _: &Context) -> Result<Tables<LazyFrame>> {
+    fn find_longest(self, tables: &Tables<LazyFrame>, _: &Context) -> Result<Tables<LazyFrame>> {
         let mut longest = self.lookback.micros();
         if self.longest() > longest {
             let near = tables.get(NEAR)?;
@@ -150,9 +137,10 @@ impl Windows {
         Ok(Tables::of([(LONGEST, note(&longest)?)]))
     }
 
-    fn link_customers(mut self, names: &Names, tables: &Tables<LazyFrame>, _: &Context) -> Result<Tables<LazyFrame>> {
-        self.milestones = names.milestones.map(|table| tables.get(table)).transpose()?.or(self.milestones);
-        let (sales, survey) = (Sales::read(tables.get(SALES)?)?, tables.note(SURVEY)?);
+    fn link_customers(mut self, tables: &Tables<LazyFrame>, _: &Context) -> Result<Tables<LazyFrame>> {
+        self.milestones = tables.optional("milestones");
+        let sales = Sales::read(tables.get(SALES)?)?;
+        let survey = tables.note(SURVEY)?;
         let (links, tally) = self.link_rows(tables.get(NEAR)?, sales, &survey, tables.note(LONGEST)?)?;
         Ok(Tables::of([(LINKS, links), (TALLIES, note(&tally)?)]))
     }

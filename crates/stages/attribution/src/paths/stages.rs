@@ -1,4 +1,4 @@
-//! The job steps that make [`Paths`].
+//! The stages that make [`Paths`].
 
 use std::collections::BTreeMap;
 
@@ -7,8 +7,8 @@ use marketkit_core::money::Money;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::{percent, thousands};
 use marketkit_core::{
-    Context, Input, Outcome, Outputs, Pass, Result, Schemas, Scope, Stage, StageConfig, Tables, Tz, frame, note,
-    side_tables,
+    Context, Input, Outcome, Outputs, Pass, Result, Schemas, Scope, Stage, StageConfig, TableParameter, Tables, Tz,
+    frame, note,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -36,62 +36,57 @@ const TOUCH_BYTES: u32 = 80;
 /// that ended during the last quarter of conversions. A `>` in a channel's name is written `\>`.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct JourneysStep {
-    /// The table of all touches, which the stage `windows` read.
-    input: String,
-    /// The table that the stage `windows` wrote.
-    links: String,
-    /// A table to write each channel's `journeys`, `converted`, `conversion_rate`, `first_touch_at` and `last_touch_at` to.
-    reach: Option<String>,
-}
+pub struct Journeys {}
 
-impl StageConfig for JourneysStep {
+impl StageConfig for Journeys {
     const NAME: &'static str = "journeys";
     const REVISION: u32 = 1;
     const EXAMPLE: &'static str = "input = \"touches\"\nlinks = \"conversion_touches\"\nreach = \"channel_reach\"";
+    const TABLES: &'static [TableParameter] = &[
+        TableParameter::input("input", "The table of all touches, which the stage `windows` read."),
+        TableParameter::input("links", "The table that the stage `windows` wrote."),
+        TableParameter::output(
+            "reach",
+            "A table to write each channel's `journeys`, `converted`, `conversion_rate`, `first_touch_at` and `last_touch_at` to.",
+        ),
+    ];
 }
 
-impl Stage for JourneysStep {
+impl Stage for Journeys {
     fn inputs(&self) -> Result<Vec<Input>> {
-        Ok(vec![
-            Input::new("input", &self.input, windows::touch_fields()).holding(TOUCH_BYTES),
-            Input::new("links", &self.links, links::fields()).holding(links::BYTES_PER_ROW),
-        ])
-    }
-
-    fn side_tables(&self) -> Vec<(&'static str, String)> {
-        side_tables([("reach", &self.reach)])
+        Ok(vec![Input::of("input", windows::touch_fields()).holding(TOUCH_BYTES), links::input("links")])
     }
 
     fn schemas(&self, _: &Schemas, context: &Context) -> Result<Outputs<Schema>> {
-        schemas(&self.reach, context.timezone)
+        schemas(context.timezone)
     }
 
     fn passes(&self) -> Vec<Pass<'_>> {
         let time = |tables: &Tables<LazyFrame>, context: &Context| {
-            Ok(Tables::of([(TIMING, note(&Timing::of(tables.get(&self.links)?, context.timezone)?)?)]))
+            Ok(Tables::of([(TIMING, note(&Timing::of(tables.get("links")?, context.timezone)?)?)]))
         };
         let follow = |tables: &Tables<LazyFrame>, context: &Context| {
-            let links = Links::read(tables.get(&self.links)?, context.timezone)?;
-            let paths = Paths::of_customers(tables.get(&self.input)?, &links, tables.note(TIMING)?)?;
+            let links = Links::read(tables.get("links")?, context.timezone)?;
+            let paths = Paths::of_customers(tables.get("input")?, &links, tables.note(TIMING)?)?;
             let spans: Vec<_> = paths.channels.iter().zip(&paths.spans).collect();
             Ok(Tables::of([(SOME_PATHS, paths.table()?.lazy()), (SPANS, note(&spans)?)]))
         };
-        let follow = Pass::new(Scope::Key(vec!["customer_id".into()]), follow).with(TIMING, 0);
+        let follow = Pass::new(Scope::key("customer_id"), follow).with(TIMING, 0);
         vec![
-            Pass::new(Scope::Global, time).with(&self.links, 16),
-            follow.over(&self.input, TOUCH_BYTES).over(&self.links, links::BYTES_PER_ROW),
+            Pass::new(Scope::Global, time).with("links", 16),
+            follow.over("input", TOUCH_BYTES).over("links", links::BYTES_PER_ROW),
             Pass::new(Scope::Global, add_up).with(SOME_PATHS, BYTES_PER_ROW).with(SPANS, 0),
         ]
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
-        Ok(Outcome::new(inputs.get(PATHS)?, inputs.note(FINDINGS)?).with_side(&self.reach, inputs.get(REACH)?))
+        Ok(Outcome::new(inputs.get(PATHS)?, inputs.note(FINDINGS)?).with_side("reach", inputs.get(REACH)?))
     }
 }
 
 fn add_up(tables: &Tables<LazyFrame>, context: &Context) -> Result<Tables<LazyFrame>> {
-    let (mut paths, mut spans) = (Paths::stored(tables.get(SOME_PATHS)?)?, BTreeMap::new());
+    let mut paths = Paths::stored(tables.get(SOME_PATHS)?)?;
+    let mut spans = BTreeMap::new();
     for (channel, (first, last)) in tables.notes::<Vec<(String, (i64, i64))>>(SPANS)?.into_iter().flatten() {
         let span = spans.entry(channel.trim().to_owned()).or_insert((first, last));
         *span = (first.min(span.0), last.max(span.1));
@@ -106,82 +101,73 @@ fn add_up(tables: &Tables<LazyFrame>, context: &Context) -> Result<Tables<LazyFr
 /// Writes what `journeys` writes, with one row for each distinct path. Conversions with an empty path are unattributed.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct PathsStep {
-    /// The table of `path`, `conversions` and optionally `value` and `non_conversions`.
-    input: String,
+pub struct CountedPaths {
     /// The text between two channels. Unset, it is the one way in which the paths write `>` or an arrow.
     separator: Option<String>,
-    /// A table to write what `windows` writes to, for the models to credit.
-    links: Option<String>,
-    /// A table to write each channel's reach to, as `journeys` does.
-    reach: Option<String>,
 }
 
-impl StageConfig for PathsStep {
+impl StageConfig for CountedPaths {
     const NAME: &'static str = "paths";
     const REVISION: u32 = 1;
     const EXAMPLE: &'static str = "input = \"paths\"\nlinks = \"conversion_touches\"";
+    const TABLES: &'static [TableParameter] = &[
+        TableParameter::input(
+            "input",
+            "The table of `path`, `conversions` and optionally `value` and `non_conversions`.",
+        ),
+        TableParameter::output("reach", "A table to write each channel's reach to, as `journeys` does."),
+        TableParameter::output("links", "A table to write what `windows` writes to, for the models to credit."),
+    ];
 }
 
-impl Stage for PathsStep {
+impl Stage for CountedPaths {
     fn inputs(&self) -> Result<Vec<Input>> {
         self.separator.as_deref().map(text::check_separator).transpose()?;
-        Ok(vec![Input::new("input", &self.input, fields())])
-    }
-
-    fn side_tables(&self) -> Vec<(&'static str, String)> {
-        side_tables([("reach", &self.reach), ("links", &self.links)])
+        Ok(vec![Input::of("input", fields())])
     }
 
     fn schemas(&self, _: &Schemas, context: &Context) -> Result<Outputs<Schema>> {
-        Ok(schemas(&self.reach, context.timezone)?.with_side(&self.links, links::schema(context.timezone)))
+        Ok(schemas(context.timezone)?.with_side("links", links::schema(context.timezone)))
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
-        let (paths, had_total) = Paths::exported(inputs.get(&self.input)?, self.separator.as_deref())?;
-        let mut outcome = Outcome::new(paths.table()?.lazy(), describe(&paths))
-            .with_side(&self.reach, paths.reach(context.timezone)?.lazy());
-        outcome.findings.drop_rows(had_total.into(), "a row of totals");
-        outcome
-            .findings
-            .headlines
-            .extend(had_total.then(|| "A row without a path is the sum of the others, and is left out.".into()));
-        outcome.findings.warnings.extend(crate::two_spellings(&paths.channels));
-        let sum = |number: fn(&Path) -> Money| paths.paths.iter().map(number).sum::<Money>();
-        match (sum(|path| path.all.conversions), sum(|path| path.value)) {
-            (Money(0), _) => {
-                outcome.findings.warnings.push("No path has a conversion, so there is no credit to share.".into())
-            }
-            (conversions, value) => {
-                let worth = if value.0 == 0 {
-                    String::new()
-                } else {
-                    format!(" worth {}", value.rounded(context.currency.as_deref()))
-                };
-                outcome
-                    .findings
-                    .headlines
-                    .insert(0, format!("The paths hold {} conversions{worth}.", whole(conversions)));
-            }
+        let (paths, had_total) = Paths::exported(inputs.get("input")?, self.separator.as_deref())?;
+        let mut findings = describe(&paths);
+        if had_total {
+            findings.drop_rows(1, "a row of totals");
+            findings.headlines.push("A row without a path is the sum of the others, and is left out.".into());
         }
-        Ok(outcome.with_side(&self.links, paths.links(context.timezone)?.table().clone().lazy()))
+        findings.warnings.extend(crate::case_warning(&paths.channels));
+        let conversions: Money = paths.paths.iter().map(|path| path.all.conversions).sum();
+        let value: Money = paths.paths.iter().map(|path| path.value).sum();
+        if conversions.0 == 0 {
+            findings.warnings.push("No path has a conversion, so there is no credit to share.".into());
+        } else {
+            let currency = context.currency.as_deref();
+            let worth = if value.0 == 0 { String::new() } else { format!(" worth {}", value.rounded(currency)) };
+            findings.headlines.insert(0, format!("The paths hold {} conversions{worth}.", format_count(conversions)));
+        }
+        Ok(Outcome::new(paths.table()?.lazy(), findings)
+            .with_side("reach", paths.reach(context.timezone)?.lazy())
+            .with_side("links", paths.links(context.timezone)?.table().clone().lazy()))
     }
 }
 
-fn schemas(reach: &Option<String>, timezone: Tz) -> Result<Outputs<Schema>> {
+fn schemas(timezone: Tz) -> Result<Outputs<Schema>> {
     let none = Paths::none();
-    Ok(Outputs::only(frame::columns_of(&none.table()?)).with_side(reach, frame::columns_of(&none.reach(timezone)?)))
+    Ok(Outputs::only(frame::columns_of(&none.table()?)).with_side("reach", frame::columns_of(&none.reach(timezone)?)))
 }
 
-fn whole(count: Money) -> String {
+fn format_count(count: Money) -> String {
     thousands(count.to_string().trim_end_matches(".00"))
 }
 
 fn describe(paths: &Paths) -> Findings {
-    let (all, mut findings) = (paths.outcomes(), Findings::default());
+    let all = paths.outcomes();
+    let mut findings = Findings::default();
     let has_rates = all.non_conversions.0 > 0;
     match all.conversions.share_of(all.journeys()).filter(|_| all.conversions.0 > 0) {
-        Some(rate) if has_rates => findings.headlines.push(format!("Of {} journeys with a touch, {} converted.", whole(all.journeys()), percent(rate))),
+        Some(rate) if has_rates => findings.headlines.push(format!("Of {} journeys with a touch, {} converted.", format_count(all.journeys()), percent(rate))),
         Some(_) => findings.warnings.push(
             "Every journey in the data converted. Without those that did not, the data-driven models can only see which channels are common, not which ones work.".into(),
         ),
@@ -199,7 +185,7 @@ fn describe(paths: &Paths) -> Findings {
         let rate = path.all.conversions.share_of(path.all.journeys()).filter(|_| has_rates).map_or("–".into(), percent);
         vec![
             names.join(" → ") + if path.channels.len() > SHOWN_TOUCHES { " → …" } else { "" },
-            whole(path.all.conversions),
+            format_count(path.all.conversions),
             rate,
         ]
     };
