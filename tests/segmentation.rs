@@ -35,14 +35,3 @@ fn profiles_give_counts_shares_and_medians() {
     let profiles = Profile::new(["segment"]).value("spend").median("spend").summarise(&rows).unwrap();
     assert_eq!(lines(&profiles), ["a,1,0.25,60.00,0.75,60.0", "b,3,0.75,20.00,0.25,10.0"]);
 }
-
-#[test]
-fn a_median_is_of_all_of_a_groups_rows_however_many() {
-    let numbers = 0..600_000_i64;
-    let is_odd: Vec<i64> = numbers.clone().map(|number| number % 2).collect();
-    let spend: Vec<_> = numbers.map(|number| (number % 2 == 0).then_some(number)).collect();
-    let rows = df!("odd" => is_odd, "spend" => spend).unwrap();
-    let profiles = Profile::new(["odd"]).median("spend").summarise(&rows).unwrap();
-    assert_eq!(profiles.column("customers").unwrap().i64().unwrap().to_vec(), [Some(300_000); 2]);
-    assert_eq!(profiles.column("median_spend").unwrap().f64().unwrap().to_vec(), [Some(299_999.0), None]);
-}

@@ -21,16 +21,12 @@
 mod grid;
 mod profile;
 mod profile_findings;
-mod profile_step;
 mod rule;
 mod segmentation;
-mod segmentation_step;
 
 pub use marketkit_core::{self as core, Error, Result, polars};
 
 pub use grid::Grid;
 pub use profile::Profile;
-pub use profile_step::ProfileStep;
 pub use rule::Rule;
 pub use segmentation::Segmentation;
-pub use segmentation_step::SegmentationStep;

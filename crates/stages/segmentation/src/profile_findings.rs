@@ -6,7 +6,7 @@ use marketkit_core::polars::prelude::*;
 use marketkit_core::words::{counted, list, percent, thousands};
 use marketkit_core::{Result, frame};
 
-use crate::ProfileStep;
+use crate::Profile;
 use crate::profile::median_name;
 
 const MAX_DRAWN_GROUPS: usize = 30;
@@ -27,7 +27,7 @@ impl Size {
     }
 }
 
-pub(crate) fn describe(step: &ProfileStep, profiles: &DataFrame, currency: Option<&str>) -> Result<Findings> {
+pub(crate) fn describe(profile: &Profile, profiles: &DataFrame, currency: Option<&str>) -> Result<Findings> {
     let mut findings = Findings::default();
     if profiles.height() == 0 {
         return Ok(findings);
@@ -36,7 +36,7 @@ pub(crate) fn describe(step: &ProfileStep, profiles: &DataFrame, currency: Optio
     let sizes: Vec<Size> = (profiles.column("customers")?.i64()?.into_no_null_iter().enumerate())
         .map(|(row, customers)| Size { customers, revenue: revenues.as_ref().and_then(|all| all.get(row)).map(Money) })
         .collect();
-    let names: Vec<String> = (0..profiles.height()).map(|row| name(step, profiles, row)).collect::<Result<_>>()?;
+    let names: Vec<String> = (0..profiles.height()).map(|row| name(profile, profiles, row)).collect::<Result<_>>()?;
     let all = Size::sum(&sizes);
     let shares = |size: Size| {
         let revenue_share = size.revenue.zip(all.revenue).and_then(|(part, whole)| part.share_of(whole));
@@ -45,7 +45,7 @@ pub(crate) fn describe(step: &ProfileStep, profiles: &DataFrame, currency: Optio
     let with_share =
         |text: String, share: Option<f64>| share.map_or(text.clone(), |share| format!("{text} ({})", percent(share)));
 
-    for highlight in &step.highlights {
+    for highlight in &profile.highlights {
         let (names, sizes): (Vec<&String>, Vec<Size>) =
             names.iter().zip(&sizes).filter(|(name, _)| highlight.groups.contains(name)).unzip();
         if !names.is_empty() {
@@ -67,29 +67,29 @@ pub(crate) fn describe(step: &ProfileStep, profiles: &DataFrame, currency: Optio
             value: revenue_share.unwrap_or(0.0),
             label: with_share(revenue.rounded(currency), revenue_share),
         }));
-        groups.push(BarGroup { name, bars, details: medians(step, profiles, row)? });
+        groups.push(BarGroup { name, bars, details: medians(profile, profiles, row)? });
     }
     let mut caption = format!("Shares are of {}.", counted(all.customers, "customer"));
-    if !step.medians.is_empty() {
+    if !profile.medians.is_empty() {
         caption.push_str(" Under each name are the medians of its customers.");
     }
     if sizes.len() > groups.len() {
         caption.push_str(&format!(" These are the largest {} of {} groups.", groups.len(), thousands(sizes.len())));
     }
     let series = ["Customers"].into_iter().chain(all.revenue.map(|_| "Revenue")).map(str::to_owned).collect();
-    let title = step.title.clone().unwrap_or_else(|| format!("Customers by {}", list(&step.by)));
+    let title = profile.title.clone().unwrap_or_else(|| format!("Customers by {}", list(&profile.by)));
     findings.exhibits.push(Exhibit { title, caption, chart: Chart::Bars { series, groups } });
     Ok(findings)
 }
 
-fn name(step: &ProfileStep, profiles: &DataFrame, row: usize) -> Result<String> {
+fn name(profile: &Profile, profiles: &DataFrame, row: usize) -> Result<String> {
     let part = |column: &String| Ok(frame::text(&profiles.column(column)?.get(row)?).unwrap_or("(empty)".into()));
-    Ok(step.by.iter().map(part).collect::<Result<Vec<_>>>()?.join(" · "))
+    Ok(profile.by.iter().map(part).collect::<Result<Vec<_>>>()?.join(" · "))
 }
 
-fn medians(step: &ProfileStep, profiles: &DataFrame, row: usize) -> Result<Vec<String>> {
+fn medians(profile: &Profile, profiles: &DataFrame, row: usize) -> Result<Vec<String>> {
     let mut details = Vec::new();
-    for median in &step.medians {
+    for median in &profile.medians {
         if let Some(value) = profiles.column(&median_name(&median.column))?.f64()?.get(row) {
             let value = thousands(format!("{value:.2}").trim_end_matches(".00"));
             details.push(format!("{}: {value}", median.label.as_ref().unwrap_or(&median.column)));

@@ -1,26 +1,37 @@
-//! The library call that gives each row its segment.
+//! The stage `segmentation`.
 
+use marketkit_core::findings::Findings;
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Field, Result, frame, require_fields};
+use marketkit_core::{
+    Context, Error, Field, FieldType, Input, IntoFrame, Outcome, Outputs, Result, Schemas, Scope, Stage, StageConfig,
+    TableParameter, Tables, frame, require_fields,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use crate::{Grid, Rule};
 
-pub(crate) const DEFAULT_COLUMN: &str = "segment";
-pub(crate) const DEFAULT_OTHERWISE: &str = "Other";
-
-/// Gives each row the segment of the first rule that it meets, else of its cell in the grid, else `otherwise`.
-#[derive(Clone, Debug)]
+/// Names each row's segment from rules, a grid of two scores, or both.
+///
+/// Writes the input with one more column. The first rule that a row meets wins, then its cell in the
+/// grid, then `otherwise`.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 #[must_use]
 pub struct Segmentation {
-    pub(crate) rules: Vec<Rule>,
-    pub(crate) grid: Option<Grid>,
-    pub(crate) otherwise: String,
-    pub(crate) column: String,
+    /// Segments defined by conditions, tried in order.
+    rules: Vec<Rule>,
+    /// Segments laid out over two scores.
+    grid: Option<Grid>,
+    /// The segment of rows that nothing else places, such as those without scores.
+    otherwise: String,
+    /// The column to write.
+    column: String,
 }
 
 impl Default for Segmentation {
     fn default() -> Self {
-        Self { rules: Vec::new(), grid: None, otherwise: DEFAULT_OTHERWISE.into(), column: DEFAULT_COLUMN.into() }
+        Self { rules: Vec::new(), grid: None, otherwise: "Other".into(), column: "segment".into() }
     }
 }
 
@@ -52,17 +63,18 @@ impl Segmentation {
     }
 
     /// `table` with each row's segment.
-    pub fn assign(&self, table: &DataFrame) -> Result<DataFrame> {
+    pub fn assign(&self, table: impl IntoFrame) -> Result<DataFrame> {
+        let mut table = table.into_rows()?;
         require_fields(table.schema(), &self.fields()?)?;
         let mut names = match &self.grid {
-            Some(grid) => grid.names(table)?,
+            Some(grid) => grid.names(&table)?,
             None => vec![None; table.height()],
         };
         for rule in self.rules.iter().rev() {
-            let matched = names.iter_mut().zip(rule.matches(table)?).filter(|(_, matches)| *matches);
+            let matched = names.iter_mut().zip(rule.matches(&table)?).filter(|(_, matches)| *matches);
             matched.for_each(|(name, _)| *name = Some(&rule.name));
         }
-        // Each name is spelled once, and rows point to it.
+        // Each name is stored once, and rows point to it.
         let mut distinct: PlIndexMap<(usize, usize), &str> = PlIndexMap::default();
         let place = |name: &'_ str| (name.as_ptr().addr(), name.len());
         let names = names.into_iter().map(|name| name.unwrap_or(&self.otherwise));
@@ -70,13 +82,12 @@ impl Segmentation {
             "".into(),
             names.map(|name| distinct.insert_full(place(name), name).0 as IdxSize).collect(),
         );
-        let mut table = table.clone();
         table.with_column(frame::text_column(&self.column, distinct.values()).take(&codes)?)?;
         Ok(table)
     }
 
     /// Checks the rules and the grid, and returns the columns that they read.
-    pub(crate) fn fields(&self) -> Result<Vec<Field>> {
+    fn fields(&self) -> Result<Vec<Field>> {
         if self.rules.is_empty() && self.grid.is_none() {
             return Err(Error::usage("there is nothing to segment by").fix("add a `grid`, `rules`, or both"));
         }
@@ -90,5 +101,57 @@ impl Segmentation {
             fields.extend(rule.fields().map_err(|error| error.about(index).about("rules"))?);
         }
         Ok(fields)
+    }
+}
+
+impl StageConfig for Segmentation {
+    const NAME: &'static str = "segmentation";
+    const REVISION: u32 = 1;
+    const EXAMPLE: &'static str = r#"input = "customers"
+rules = [{ name = "VIP", when = { monetary = { min = 1000 } } }]
+grid.rows = "r_score"
+grid.columns = "f_score"
+grid.cells = [
+  ["New", "Active", "Champions"],
+  ["Cooling", "Active", "Loyal"],
+  ["Lost", "At risk", "At risk"],
+]"#;
+    const TABLES: &'static [TableParameter] = &[
+        TableParameter::input("input", "The table, with one row per customer."),
+        TableParameter::optional(
+            "cut_points",
+            "The `rfm` stage's table of cut points. With it, the grid stretches to fit any number of `bins`.",
+        ),
+    ];
+}
+
+impl Stage for Segmentation {
+    fn inputs(&self) -> Result<Vec<Input>> {
+        Ok(vec![
+            Input::of("input", self.fields()?).holding(200),
+            Input::of("cut_points", vec![Field::new("bins", FieldType::Number)]),
+        ])
+    }
+
+    fn schemas(&self, inputs: &Schemas, _: &Context) -> Result<Outputs<Schema>> {
+        let mut schema = inputs.get("input")?;
+        schema.with_column(self.column.as_str().into(), DataType::String);
+        Ok(Outputs::only(schema))
+    }
+
+    fn scope(&self) -> Scope {
+        Scope::Row
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
+        let mut segmentation = self.clone();
+        if let Some(cut_points) = inputs.optional("cut_points") {
+            let bins = frame::collect(cut_points.select([col("bins").max()]))?;
+            if let Some(bins) = bins.column("bins")?.get(0)?.extract() {
+                segmentation.grid = segmentation.grid.map(|grid| grid.top_score(bins));
+            }
+        }
+        let segmented = segmentation.assign(inputs.get("input")?)?;
+        Ok(Outcome::new(segmented.lazy(), Findings::default()))
     }
 }
