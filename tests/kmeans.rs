@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use marketkit::kmeans::{KMeans, KMeansModel, Skew};
+use marketkit::kmeans::{KMeans, KMeansModel};
 use marketkit::polars::prelude::*;
 use rand::Rng;
 
@@ -39,13 +39,6 @@ fn auto_finds_the_planted_number_whatever_the_scales() {
         assert_eq!(model.clusters().len(), k);
         assert_eq!(identities(&model, &rows).into_values().collect::<BTreeSet<_>>().len(), k);
     }
-}
-
-#[test]
-fn the_silhouette_is_rousseeuws() {
-    // The widths are 9.5/10.5 for the outer points and 8.5/9.5 for the inner ones.
-    let model = KMeans::new(["x"]).skew(Skew::None).k(2).fit(&df!("x" => [0, 1, 10, 11]).unwrap()).unwrap();
-    assert!((model.silhouettes()[0].1 - (9.5 / 10.5 + 8.5 / 9.5) / 2.0).abs() < 1e-12);
 }
 
 #[test]

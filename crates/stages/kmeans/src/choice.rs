@@ -22,7 +22,7 @@ const CLEAR_LEAD: f64 = 0.03;
 const VALLEY: f64 = 0.6;
 
 /// The centres for one number of clusters.
-pub(crate) struct Tried {
+pub(crate) struct Candidate {
     pub centres: Array2<f64>,
     pub silhouette: f64,
 }
@@ -70,13 +70,18 @@ fn are_apart(points: &Array2<f64>, centres: &Array2<f64>) -> bool {
 }
 
 /// The centres to use among `tried`, which are in order of their number.
-pub(crate) fn choose(mut tried: Vec<Tried>, points: &Array2<f64>, compared: &Array2<f64>, seed: u64) -> Array2<f64> {
+pub(crate) fn choose(
+    mut tried: Vec<Candidate>,
+    points: &Array2<f64>,
+    compared: &Array2<f64>,
+    seed: u64,
+) -> Array2<f64> {
     tried.sort_by(|a, b| b.silhouette.total_cmp(&a.silhouette));
-    let is_stable = |own: &Tried| stability(points, compared, &own.centres, seed) >= STABLE;
+    let is_stable = |own: &Candidate| stability(points, compared, &own.centres, seed) >= STABLE;
     let is_settled = tried.len() < 2 || (are_apart(compared, &tried[0].centres) && is_stable(&tried[0]));
     // Many clusters that are clearly more distinct than fewer are real, though they touch.
-    let is_rival = |own: &Tried| tried[0].centres.nrows() == 2 || own.silhouette > tried[0].silhouette - CLEAR_LEAD;
-    let is_workable = |own: &Tried| WORKABLE.contains(&own.centres.nrows()) && is_rival(own) && is_stable(own);
+    let is_rival = |own: &Candidate| tried[0].centres.nrows() == 2 || own.silhouette > tried[0].silhouette - CLEAR_LEAD;
+    let is_workable = |own: &Candidate| WORKABLE.contains(&own.centres.nrows()) && is_rival(own) && is_stable(own);
     let place = if is_settled { None } else { tried.iter().position(is_workable) };
     tried.into_iter().nth(place.unwrap_or(0)).map(|own| own.centres).unwrap_or_default()
 }

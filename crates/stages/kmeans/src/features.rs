@@ -1,4 +1,4 @@
-//! Columns to points: skew tamed, then each feature scaled to mean 0 and deviation 1.
+//! Columns to points: skew reduced, then each feature scaled to mean 0 and deviation 1.
 
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Field, FieldType, Result, require_fields};
@@ -50,7 +50,7 @@ impl Features {
                     rows.column(name)?.slice((batch * BATCH_ROWS) as i64, BATCH_ROWS).cast(&DataType::Float64)?;
                 for (point, value) in values.chunks_exact_mut(width).zip(column.rechunk().f64()?.downcast_as_array()) {
                     point[feature] =
-                        value.filter(|value| value.is_finite()).map_or(f64::NAN, |&value| self.tame(value));
+                        value.filter(|value| value.is_finite()).map_or(f64::NAN, |&value| self.transform(value));
                 }
             }
             PolarsResult::Ok(())
@@ -63,7 +63,7 @@ impl Features {
         Ok(Points { values: values.map_err(|error| Error::failed(error.to_string()))?, is_complete })
     }
 
-    fn tame(&self, value: f64) -> f64 {
+    fn transform(&self, value: f64) -> f64 {
         let value = self.floor.map_or(value, |floor| value.max(floor));
         // Adding zero turns -0 into 0, so that equal values sort as equal.
         0.0 + match self.skew {
@@ -93,8 +93,8 @@ pub(crate) fn each_point(points: &Array2<f64>) -> std::slice::ChunksExact<'_, f6
 }
 
 pub(crate) fn take_rows(points: &Array2<f64>, rows: impl ExactSizeIterator<Item = usize>) -> Array2<f64> {
-    let (values, width, mut taken) =
-        (points.as_slice().unwrap_or_default(), points.ncols(), Array2::zeros((rows.len(), points.ncols())));
+    let (values, width) = (points.as_slice().unwrap_or_default(), points.ncols());
+    let mut taken = Array2::zeros((rows.len(), width));
     for (point, row) in taken.as_slice_mut().unwrap_or_default().chunks_exact_mut(width).zip(rows) {
         point.iter_mut().zip(&values[row * width..]).for_each(|(own, value)| *own = *value);
     }

@@ -17,7 +17,7 @@ pub(crate) fn describe(model: &KMeansModel, frozen: bool) -> Findings {
     };
     let verdict = match width {
         _ if width <= NO_STRUCTURE => "They have no natural borders, so treat them as convenient slices",
-        _ if width <= WEAK_STRUCTURE => "They shade into one another",
+        _ if width <= WEAK_STRUCTURE => "They overlap",
         _ => "They are well apart",
     };
     let origin = if frozen { "Centres frozen from an earlier run sort" } else { "k-means sorts" };
@@ -31,7 +31,7 @@ pub(crate) fn describe(model: &KMeansModel, frozen: bool) -> Findings {
         };
         findings.exhibits.push(Exhibit {
             title: "Why this number of clusters".into(),
-            caption: "A higher silhouette means more distinct clusters. Unless they are really apart, the choice is among three to six that come back on other samples. For another number, set k in the job file.".into(),
+            caption: "A higher silhouette means more distinct clusters. Unless the clusters are clearly separated, the choice is the best number from three to six that is stable on other samples. For another number, set k in the job file.".into(),
             chart: Chart::Table {
                 columns: vec![TableColumn::text("Clusters"), TableColumn::number("Silhouette")],
                 rows: model.silhouettes.iter().map(row).collect(),

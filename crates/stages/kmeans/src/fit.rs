@@ -3,7 +3,7 @@
 use linfa::DatasetBase;
 use linfa::traits::Fit;
 use linfa_clustering::{KMeans, KMeansAlgorithm, KMeansInit};
-use marketkit_core::{Error, Result};
+use marketkit_core::{Cancellation, Error, Result};
 use ndarray::Array2;
 use rand::SeedableRng;
 use rand_xoshiro::Xoshiro256Plus;
@@ -30,12 +30,17 @@ pub(crate) fn sample(points: &Array2<f64>, size: usize, seed: u64) -> Array2<f64
 
 /// The best centres from several k-means++ starts.
 pub(crate) fn search(points: &Array2<f64>, k: usize, seed: u64) -> Result<Array2<f64>> {
-    let start = |start| converge(points, k, KMeansInit::KMeansPlusPlus, seed.wrapping_mul(STARTS).wrapping_add(start));
+    let cancellation = Cancellation::current();
+    let start = |start| {
+        cancellation.check()?;
+        converge(points, k, KMeansInit::KMeansPlusPlus, seed.wrapping_mul(STARTS).wrapping_add(start))
+    };
     let fits: Vec<(f64, Array2<f64>)> = (0..STARTS).into_par_iter().map(start).collect::<Result<_>>()?;
     Ok(fits.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default().1)
 }
 
 pub(crate) fn refine(points: &Array2<f64>, centres: Array2<f64>) -> Result<Array2<f64>> {
+    Cancellation::current().check()?;
     Ok(converge(points, centres.nrows(), KMeansInit::Precomputed(centres), 0)?.1)
 }
 

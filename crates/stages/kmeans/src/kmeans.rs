@@ -1,56 +1,85 @@
-//! The library call: parameters to a fitted model.
+//! The stage `kmeans`: parameters to a fitted model.
 
-use std::borrow::Cow;
-use std::fmt;
-
-use marketkit_core::polars::prelude::DataFrame;
-use marketkit_core::words::{counted, suggest};
-use marketkit_core::{Error, Result};
+use marketkit_core::findings::Findings;
+use marketkit_core::polars::prelude::*;
+use marketkit_core::words::{counted, list, suggest};
+use marketkit_core::{
+    Context, Error, Field, Input, IntoFrame, Outcome, Outputs, Result, Schemas, Stage, StageConfig, TableParameter,
+    Tables, frame,
+};
 use ndarray::Array2;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::de::{self, Unexpected};
-use serde::{Deserialize, Deserializer};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use crate::choice::{self, Tried};
+use crate::choice::{self, Candidate};
 use crate::features::{Features, Scaler, Skew, each_point, in_canonical_order};
-use crate::fit;
 use crate::identity::{self, Words};
 use crate::model::KMeansModel;
 use crate::silhouette::{self, silhouette};
+use crate::{ClusterCount, findings, fit};
 
-const MAX_CLUSTERS: usize = 100;
-const MAX_AUTO_CLUSTERS: usize = 8;
-
-/// How many clusters to make.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum ClusterCount {
-    /// The k from 2 to 8 with the highest silhouette on a sample, if its clusters are really apart, and else the best from 3 to 6 that is stable.
-    #[default]
-    Auto,
-    /// Just this many.
-    Fixed(usize),
-}
-
-/// Clusters rows by numeric columns. The same rows and seed give the same clusters in any row order.
-#[derive(Clone, Debug)]
+/// Clusters customers by k-means on scaled features.
+///
+/// Writes the key, `cluster` (a number from 1) and `cluster_name`. A cluster keeps its number and name
+/// from one run to the next. Rows with an empty feature are left out and counted.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 #[must_use]
 pub struct KMeans {
-    pub(crate) features: Features,
-    pub(crate) count: ClusterCount,
-    pub(crate) seed: u64,
-    pub(crate) words: Words,
+    /// The column that identifies a row.
+    #[serde(default = "customer_id")]
+    key: String,
+    /// The numeric columns to cluster on.
+    features: Vec<String>,
+    /// The number of clusters, up to 100, or "auto" for the most distinct from 2 to 8 if they are really apart, and else the best from 3 to 6 that is stable.
+    #[serde(default)]
+    #[schemars(extend("default" = "auto"))]
+    k: ClusterCount,
+    /// How long tails are tamed before scaling: "log" or "none".
+    #[serde(default)]
+    skew: Skew,
+    /// Values below this count as this.
+    floor: Option<f64>,
+    /// Another seed gives other starting centres.
+    #[serde(default)]
+    seed: u64,
+    /// Assign rows to the centres of the last published run instead of fitting new ones.
+    #[serde(default)]
+    freeze: bool,
+    /// For each feature, the words for a low and a high value in cluster names.
+    #[serde(default)]
+    words: Words,
+}
+
+fn customer_id() -> String {
+    "customer_id".into()
+}
+
+/// With the model go the words that named it, so that new words give new names.
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    model: KMeansModel,
+    words: Words,
 }
 
 impl KMeans {
-    /// Clusters on the columns `features`.
+    /// Clusters on the columns `features`. The same rows and seed give the same clusters in any row order.
     pub fn new<S: Into<String>>(features: impl IntoIterator<Item = S>) -> Self {
-        let features = Features { names: features.into_iter().map(Into::into).collect(), skew: Skew::Log, floor: None };
-        Self { features, count: ClusterCount::Auto, seed: 0, words: Words::new() }
+        Self {
+            key: customer_id(),
+            features: features.into_iter().map(Into::into).collect(),
+            k: ClusterCount::default(),
+            skew: Skew::default(),
+            floor: None,
+            seed: 0,
+            freeze: false,
+            words: Words::new(),
+        }
     }
 
     /// The number of clusters, from 1 to 100. The default is [`ClusterCount::Auto`].
     pub fn k(self, k: usize) -> Self {
-        Self { count: ClusterCount::Fixed(k), ..self }
+        Self { k: ClusterCount::Fixed(k), ..self }
     }
 
     /// Another seed gives other starting centres. The default is 0.
@@ -59,15 +88,13 @@ impl KMeans {
     }
 
     /// How long tails are tamed. The default is [`Skew::Log`].
-    pub fn skew(mut self, skew: Skew) -> Self {
-        self.features.skew = skew;
-        self
+    pub fn skew(self, skew: Skew) -> Self {
+        Self { skew, ..self }
     }
 
     /// Values below `floor` count as `floor`.
-    pub fn floor(mut self, floor: f64) -> Self {
-        self.features.floor = Some(floor);
-        self
+    pub fn floor(self, floor: f64) -> Self {
+        Self { floor: Some(floor), ..self }
     }
 
     /// What cluster names call a low and a high value of `feature`.
@@ -77,21 +104,22 @@ impl KMeans {
     }
 
     /// Fits on the rows that have a value for every feature.
-    pub fn fit(&self, rows: &DataFrame) -> Result<KMeansModel> {
-        self.fit_after(rows, None)?.ok_or_else(nothing_to_cluster)
+    pub fn fit(&self, rows: impl IntoFrame) -> Result<KMeansModel> {
+        self.fit_after(&rows.into_rows()?, None)?.ok_or_else(nothing_to_cluster)
     }
 
     /// Like [`KMeans::fit`], but each cluster takes the number and name of the one in `previous`
     /// that it continues. Which rows belong together does not depend on `previous`.
-    pub fn refit(&self, rows: &DataFrame, previous: &KMeansModel) -> Result<KMeansModel> {
-        self.fit_after(rows, Some(previous))?.ok_or_else(nothing_to_cluster)
+    pub fn refit(&self, rows: impl IntoFrame, previous: &KMeansModel) -> Result<KMeansModel> {
+        self.fit_after(&rows.into_rows()?, Some(previous))?.ok_or_else(nothing_to_cluster)
     }
 
     /// `None` where there are no rows and no k was asked for.
-    pub(crate) fn fit_after(&self, rows: &DataFrame, previous: Option<&KMeansModel>) -> Result<Option<KMeansModel>> {
+    fn fit_after(&self, rows: &DataFrame, previous: Option<&KMeansModel>) -> Result<Option<KMeansModel>> {
         self.check()?;
-        let mut points = in_canonical_order(&self.features.points(rows)?.values);
-        let candidates = self.candidates(&points)?;
+        let features = self.transform();
+        let mut points = in_canonical_order(&features.points(rows)?.values);
+        let candidates = self.k.candidates(points.nrows(), distinct_rows(&points))?;
         if points.is_empty() {
             return Ok(None);
         }
@@ -105,20 +133,33 @@ impl KMeans {
             // A sample can miss rare values, and so have too few for k clusters.
             let enough = distinct_rows(&in_canonical_order(&searched)) >= k;
             let centres = fit::search(if enough { &searched } else { &points }, k, self.seed)?;
-            tried.push(Tried { silhouette: silhouette(&compared, &fit::rows_of(&centres)), centres });
+            tried.push(Candidate { silhouette: silhouette(&compared, &fit::rows_of(&centres)), centres });
         }
         let silhouettes = tried.iter().map(|own| (own.centres.nrows(), own.silhouette)).collect();
         let best = choice::choose(tried, &searched, &compared, self.seed);
         let centres = fit::rows_of(&fit::refine(&points, best)?);
 
-        let previous = previous.filter(|model| model.features.names == self.features.names);
+        let previous = previous.filter(|model| model.features.names == self.features);
         let previous = previous.map_or(&[][..], KMeansModel::clusters);
-        let clusters = identity::identify(centres, previous, &self.features.names, &self.words);
-        Ok(Some(KMeansModel { features: self.features.clone(), scaler, clusters, silhouettes }))
+        let clusters = identity::identify(centres, previous, &self.features, &self.words);
+        Ok(Some(KMeansModel { features, scaler, clusters, silhouettes }))
     }
 
-    pub(crate) fn check(&self) -> Result<()> {
-        let names = &self.features.names;
+    fn transform(&self) -> Features {
+        Features { names: self.features.clone(), skew: self.skew, floor: self.floor }
+    }
+
+    fn schema(&self, input: &Schema) -> Result<Schema> {
+        let key_type = input.try_get(&self.key)?.clone();
+        Ok(frame::schema([
+            (self.key.as_str(), key_type),
+            ("cluster", DataType::Int64),
+            ("cluster_name", DataType::String),
+        ]))
+    }
+
+    fn check(&self) -> Result<()> {
+        let names = &self.features;
         if names.is_empty() {
             return Err(Error::usage("`features` is empty")
                 .fix("list the numeric columns to cluster on")
@@ -128,7 +169,7 @@ impl KMeans {
             let error = Error::usage(format!("`{unknown}` is not one of the features"));
             return Err(error.fix(suggest(unknown, names)).about(unknown).about("words"));
         }
-        match self.count {
+        match self.k {
             ClusterCount::Fixed(0) => {
                 Err(Error::usage("`k` is 0").fix("set `k` to 1 or more, or to \"auto\"").about("k"))
             }
@@ -136,25 +177,73 @@ impl KMeans {
         }
     }
 
-    /// The values of k to try on `points`, which are in canonical order.
-    fn candidates(&self, points: &Array2<f64>) -> Result<Vec<usize>> {
-        let (rows, distinct) = (points.nrows(), distinct_rows(points));
-        match self.count {
-            // A silhouette needs a cluster with two points in it.
-            ClusterCount::Auto if distinct < 2 || rows < 3 => Ok(vec![1]),
-            ClusterCount::Auto => Ok((2..=MAX_AUTO_CLUSTERS.min(distinct).min(rows - 1)).collect()),
-            ClusterCount::Fixed(k) if k > distinct.min(MAX_CLUSTERS) => {
-                let limit = match () {
-                    () if k > rows => format!("there are only {} to cluster", counted(rows, "customer")),
-                    () if k > distinct => format!("the customers have only {}", counted(distinct, "different profile")),
-                    () => format!("the most clusters that can be made is {MAX_CLUSTERS}"),
-                };
-                Err(Error::failed(format!("`k` is {k}, but {limit}"))
-                    .fix(format!("set `k` to at most {}, or to \"auto\"", distinct.min(MAX_CLUSTERS)))
-                    .about("k"))
+    fn check_frozen(&self, model: &KMeansModel) -> Result<()> {
+        let k = model.clusters.len();
+        let changed = match self.k {
+            ClusterCount::Fixed(wanted) if wanted != k => "k",
+            _ if model.features != self.transform() => "features",
+            _ => return Ok(()),
+        };
+        let fitted = format!("{} on {}", counted(k, "cluster"), list(&model.features.names));
+        Err(Error::usage(format!("the frozen centres ({fitted}) were fitted with other parameters"))
+            .fix("run once with `freeze = false` to fit new centres, or set `k`, `features`, `skew` and `floor` back")
+            .about(changed))
+    }
+}
+
+impl StageConfig for KMeans {
+    const NAME: &'static str = "kmeans";
+    const REVISION: u32 = 2;
+    const EXAMPLE: &'static str = r#"input = "customers"
+features = ["recency_days", "frequency", "monetary"]
+k = "auto"
+words = { monetary = ["low spend", "high spend"] }"#;
+    const TABLES: &'static [TableParameter] =
+        &[TableParameter::input("input", "The table, with one row per customer.")];
+}
+
+impl Stage for KMeans {
+    fn inputs(&self) -> Result<Vec<Input>> {
+        self.check()?;
+        let mut fields = self.transform().fields();
+        fields.push(Field::any(&self.key).named_by("key"));
+        Ok(vec![Input::of("input", fields)])
+    }
+
+    fn schemas(&self, inputs: &Schemas, _: &Context) -> Result<Outputs<Schema>> {
+        self.schema(&inputs.get("input")?).map(Outputs::only)
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
+        let needed: PlIndexSet<&String> = self.features.iter().chain([&self.key]).collect();
+        let needed: Vec<Expr> = needed.into_iter().map(|name| frame::named(name)).collect();
+        let rows = frame::collect(inputs.get("input")?.select(needed))?;
+
+        let stored = context.stored_model::<Stored>()?;
+        let frozen = self.freeze && stored.is_some();
+        let model = match stored {
+            Some(Stored { model, .. }) if frozen => self.check_frozen(&model).map(|()| Some(model))?,
+            stored => {
+                let previous = stored.map(|Stored { mut model, words }| {
+                    if words != self.words {
+                        model.rename(&self.words);
+                    }
+                    model
+                });
+                self.fit_after(&rows, previous.as_ref())?
             }
-            ClusterCount::Fixed(k) => Ok(vec![k]),
-        }
+        };
+
+        let mut findings = model.as_ref().map_or_else(Findings::default, |model| findings::describe(model, frozen));
+        let assigned = match &model {
+            Some(model) => {
+                model.assign(&rows)?.select([&self.key, "cluster", "cluster_name"])?.drop_nulls(Some(&["cluster"]))?
+            }
+            None => DataFrame::empty_with_schema(&self.schema(rows.schema())?),
+        };
+        findings.drop_rows(rows.height() - assigned.height(), format!("no value for one of {}", list(&self.features)));
+        let fitted = model.filter(|_| !frozen).map(|model| Stored { model, words: self.words.clone() });
+        Outcome::new(assigned.lazy(), findings).with_model(fitted.as_ref())
     }
 }
 
@@ -166,35 +255,14 @@ fn nothing_to_cluster() -> Error {
     Error::failed("no row has a value for every feature").fix("fill the empty values, or cluster on other columns")
 }
 
-impl<'de> Deserialize<'de> for ClusterCount {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct NumberOrAuto;
-        impl de::Visitor<'_> for NumberOrAuto {
-            type Value = ClusterCount;
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                f.write_str("a whole number or \"auto\"")
-            }
-
-            fn visit_u64<E: de::Error>(self, k: u64) -> Result<ClusterCount, E> {
-                Ok(ClusterCount::Fixed(k as usize))
-            }
-
-            fn visit_str<E: de::Error>(self, text: &str) -> Result<ClusterCount, E> {
-                let is_auto = text.eq_ignore_ascii_case("auto");
-                is_auto.then_some(ClusterCount::Auto).ok_or_else(|| E::invalid_value(Unexpected::Str(text), &self))
-            }
-        }
-        deserializer.deserialize_any(NumberOrAuto)
-    }
-}
-
-impl JsonSchema for ClusterCount {
-    fn schema_name() -> Cow<'static, str> {
-        "ClusterCount".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({ "anyOf": [{ "type": "integer", "minimum": 1, "maximum": MAX_CLUSTERS }, { "const": "auto" }] })
+    #[test]
+    fn the_silhouette_is_rousseeuws() {
+        // The widths are 9.5/10.5 for the outer points and 8.5/9.5 for the inner ones.
+        let model = KMeans::new(["x"]).skew(Skew::None).k(2).fit(df!("x" => [0, 1, 10, 11]).unwrap()).unwrap();
+        assert!((model.silhouettes()[0].1 - (9.5 / 10.5 + 8.5 / 9.5) / 2.0).abs() < 1e-12);
     }
 }

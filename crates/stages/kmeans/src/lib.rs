@@ -1,4 +1,4 @@
-//! k-means that scales its inputs, tames skew, is seeded, and keeps its clusters' numbers and names
+//! k-means that scales its inputs, reduces skew, is seeded, and keeps its clusters' numbers and names
 //! from one fit to the next.
 //!
 //! ```
@@ -20,6 +20,7 @@
 #![warn(missing_docs)]
 
 mod choice;
+mod count;
 mod features;
 mod findings;
 mod fit;
@@ -27,11 +28,10 @@ mod identity;
 mod kmeans;
 mod model;
 mod silhouette;
-mod step;
 
 pub use marketkit_core::{self as core, Error, Result, polars};
 
+pub use count::ClusterCount;
 pub use features::Skew;
-pub use kmeans::{ClusterCount, KMeans};
+pub use kmeans::KMeans;
 pub use model::{Cluster, KMeansModel};
-pub use step::KMeansStep;

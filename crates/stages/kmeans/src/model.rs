@@ -1,7 +1,7 @@
 //! A fitted model, and applying it to rows.
 
-use marketkit_core::Result;
 use marketkit_core::polars::prelude::*;
+use marketkit_core::{IntoFrame, Result};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -49,8 +49,9 @@ impl KMeansModel {
     }
 
     /// `rows` with the columns `cluster` and `cluster_name`, which are null where a feature is.
-    pub fn assign(&self, rows: &DataFrame) -> Result<DataFrame> {
-        let mut points = self.features.points(rows)?;
+    pub fn assign(&self, rows: impl IntoFrame) -> Result<DataFrame> {
+        let rows = rows.into_rows()?;
+        let mut points = self.features.points(&rows)?;
         self.scaler.scale(&mut points.values);
         let centres: Vec<Vec<f64>> = self.clusters.iter().map(|cluster| cluster.centre.clone()).collect();
         let each = points.values.as_slice().unwrap_or_default().par_chunks_exact(points.values.ncols());
