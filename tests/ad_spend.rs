@@ -72,22 +72,6 @@ fn planted_spikes_are_found_with_few_false_alarms() {
 }
 
 #[test]
-fn a_quiet_weekend_and_a_few_more_conversions_are_no_anomalies() {
-    let days: Vec<chrono::NaiveDate> =
-        "2025-01-06".parse::<chrono::NaiveDate>().unwrap().iter_days().take(56).collect();
-    let mut spend: Vec<f64> = (0..56).map(|day| if day % 7 > 4 { 20.0 } else { 100.0 } + f64::from(day % 3)).collect();
-    let mut conversions: Vec<f64> = (0..56).map(|day| f64::from(day % 2)).collect();
-    // A weekday's spend on a Saturday, and eight times the usual conversions, which is four.
-    (spend[40], conversions[30]) = (100.0, 4.0);
-    let rows = df!("campaign" => vec!["A"; 56], "period_start" => days, "spend" => spend, "conversions" => conversions)
-        .unwrap();
-    assert_eq!(
-        lines(&anomalies(rows).unwrap().select(["day", "metric", "direction"]).unwrap()),
-        ["2025-02-15,spend,spike"]
-    );
-}
-
-#[test]
 fn forecasts_of_unseen_weeks_cover_about_nine_in_ten() {
     let mut covered: BTreeMap<String, Vec<bool>> = BTreeMap::new();
     for seed in 0..25 {

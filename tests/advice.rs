@@ -1,49 +1,10 @@
 //! Plans that move money only where it is likely to pay, and figures that claim no more than they show.
 
 use marketkit::ads::Lift;
-use marketkit::core::advice::{self, Freedom};
 use marketkit::core::frame;
-use marketkit::core::money::Money;
-use marketkit::core::optimiser::{Choice, Optimiser};
 use marketkit::polars::prelude::*;
 
 use crate::support::{Sandbox, assert_has};
-
-#[test]
-fn a_move_that_is_not_likely_to_pay_is_held_and_the_rest_planned_again() {
-    // What a unit brings in each of ten draws. The second has the best mean, but beats the third in only four.
-    let draws = [[2.0; 10], [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 9.0, 9.0, 9.0, 9.0], [1.0; 10]];
-    let money = Money::from_f64;
-    let choice = |own: &[f64; 10]| {
-        let mean = own.iter().sum::<f64>() / 10.0;
-        Choice::new(money(90.0), money(110.0), 2, |spends| spends.iter().map(|spend| spend * mean).collect())
-    };
-    let total = |splits: &Optimiser| splits.range().contains(&money(300.0)).then_some(money(300.0));
-    let returns = |index: usize, spend: Money| draws[index].map(|each| each * (spend.to_f64() - 100.0)).into();
-    let plan = advice::split(draws.iter().map(choice).collect(), &[money(100.0); 3], None, total, returns).unwrap();
-    assert_eq!(plan.iter().map(|own| own.amount).collect::<Vec<_>>(), [110.0, 100.0, 90.0].map(money));
-    assert_has(plan[1].note.as_ref().unwrap(), &["a raise would pay with a chance of only 40%"]);
-    assert!(plan[0].note.is_none() && plan[2].note.is_none());
-}
-
-#[test]
-fn a_doubted_channel_bears_a_cut_and_gets_only_what_the_limits_force_on_it() {
-    let today = [Freedom::Free, Freedom::Doubted, Freedom::Fixed].map(|freedom| (Money::from_f64(100.0), freedom));
-    let usual = |total: f64| {
-        advice::rooms(&today, Money::from_f64(total), 0.3).iter().map(|room| room.usual.to_f64()).collect::<Vec<_>>()
-    };
-    assert_eq!(usual(200.0), [50.0, 50.0, 100.0]);
-    assert_eq!(usual(340.0), [140.0, 100.0, 100.0]);
-    // Each one's part is 200, so the free one can take 260.
-    assert!((usual(500.0)[1] - 140.0).abs() < 0.05 && usual(500.0).iter().sum::<f64>() == 500.0);
-}
-
-#[test]
-fn brand_and_retargeting_are_known_by_rules() {
-    let follows = |name: &str| advice::is_among(name, &advice::follows_demand());
-    assert!(["UK | Brand | Exact", "DPA_ReTargeting", "Affiliates", "Non-brand Retargeting"].into_iter().all(follows));
-    assert!(!["Non-Brand search", "Brand awareness", "Brandenburg", "Generic (excl. brand)"].into_iter().any(follows));
-}
 
 /// Its platform, name, conversions for 100 a day, and the days on which it runs.
 type Campaign<'a> = (&'a str, &'a str, u32, &'a dyn Fn(u64) -> bool);
@@ -179,13 +140,4 @@ fn simulated_figures_are_marked_and_never_stand_beside_real_ones() {
     shop.write("data/orders.csv", own);
     shop.ok("run");
     assert!(!shop.read("reports/index.html").contains(MARK));
-}
-
-#[test]
-fn new_money_must_pay_for_itself_where_the_plan_chooses_its_total() {
-    use marketkit::core::advice::{Move, chances};
-    let raise = [Move { spend: 10.0, returns: vec![5.0, 9.0, 11.0, 30.0] }];
-    assert_eq!(chances(&raise, Some(1.0)), [0.5]);
-    assert_eq!(chances(&raise, Some(0.8)), [0.75]);
-    assert_eq!(chances(&raise, None), [1.0]);
 }

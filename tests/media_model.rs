@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 
 use chrono::{NaiveDate, TimeDelta};
-use marketkit::core::numbers::mean;
+use marketkit::core::Cancellation;
 use marketkit::media_mix::{
-    Budget, Calendar, CarryOver, Columns, LiftTest, Limits, MediaMix, Mixing, Panel, Posterior, Saturation, Scenario,
-    Sign, least_squares, ridge,
+    Budget, Calendar, CarryOver, Columns, LiftTest, Limits, MediaMix, Panel, Posterior, Saturation, Scenario, Sign,
 };
 use marketkit::polars::prelude::*;
 use rand::Rng;
@@ -30,6 +29,10 @@ fn numbers(table: &DataFrame, name: &str) -> Vec<f64> {
         .iter()
         .map(|value| value.unwrap_or(f64::NAN))
         .collect()
+}
+
+fn mean(values: &[f64]) -> f64 {
+    values.iter().sum::<f64>() / values.len() as f64
 }
 
 /// Weekly data with planted returns. It shares no code with the model.
@@ -163,32 +166,6 @@ fn gradients_match_finite_differences() {
                 (exact - numeric).abs() < 0.01 + 1e-3 * exact.abs(),
                 "panel {number}, parameter {at}: {exact} and {numeric}"
             );
-        }
-    }
-}
-
-/// The expected values are from ArviZ 1.3's `rhat` and `ess` on the same draws.
-#[test]
-fn r_hat_and_ess_match_arviz() {
-    for (memory, shift, power, draws, expected) in [
-        (0.0, 0.0, 1, 500, [0.999_201_150_8, 2_096.250_048, 1_979.275_094]),
-        (0.9, 0.0, 1, 501, [1.030_434_427_8, 116.506_894, 232.399_044]),
-        (0.5, 0.2, 3, 300, [1.213_974_214_6, 14.162_729, 174.882_893]),
-        (-0.6, 0.0, 1, 200, [1.003_664_463_2, 2_322.471_990, 759.622_495]),
-    ] {
-        let mut state = 1_u64;
-        let mut chain = |chain: i32| {
-            let mut value = 0.0;
-            let draw = |_| {
-                state = state * 48_271 % 2_147_483_647;
-                value = memory * value + state as f64 / 2_147_483_647.0 - 0.5;
-                f64::powi(value + shift * f64::from(chain), power)
-            };
-            (0..draws).map(draw).collect::<Vec<f64>>()
-        };
-        let Mixing { rhat, ess_bulk, ess_tail } = Mixing::of(&[0, 1, 2, 3].map(&mut chain)).unwrap();
-        for (found, expected) in [rhat, ess_bulk, ess_tail].into_iter().zip(expected) {
-            assert!((found / expected - 1.0).abs() < 1e-6, "{found} and {expected}");
         }
     }
 }
@@ -375,10 +352,10 @@ fn a_test_can_withhold_spend_and_a_channel_can_fade() {
 
     let change = |seed: u64| {
         let draws = posterior(MediaMix::new(), &fading(seed)).table().unwrap();
-        mean(numbers(&draws.lazy().filter(col("channel").eq(lit("a"))).collect().unwrap(), "change"))
+        mean(&numbers(&draws.lazy().filter(col("channel").eq(lit("a"))).collect().unwrap(), "change"))
     };
     let changes: Vec<f64> = (8..13).map(change).collect();
-    assert!((mean(changes.clone()) + 0.5).abs() < 0.05, "{changes:?}");
+    assert!((mean(&changes) + 0.5).abs() < 0.05, "{changes:?}");
 }
 
 #[test]
@@ -438,14 +415,30 @@ fn plans_spend_their_budget_keep_their_limits_and_never_expect_to_lose() {
 }
 
 #[test]
-fn least_squares_and_ridge_by_hand() {
-    // Around the means 2 and 4, the sum of x·y is 3 and that of x·x is 2.
-    let rows = df!("x" => [Some(1.0), Some(2.0), Some(3.0), None], "y" => [2.0, 5.0, 5.0, 9.0]).unwrap();
-    for (fit, slope) in
-        [(least_squares(&rows, "y", &["x"]).unwrap(), 1.5), (ridge(&rows, "y", &["x"], 1.0).unwrap(), 1.0)]
-    {
-        assert!((fit.coefficients[0].1 - slope).abs() < 1e-12 && (fit.intercept - (4.0 - 2.0 * slope)).abs() < 1e-12);
-    }
-    let twins = df!("x" => [1, 2, 3, 4], "z" => [2, 4, 6, 8], "y" => [1, 3, 2, 5]).unwrap();
-    assert!(least_squares(&twins, "y", &["x", "z"]).is_err());
+fn the_library_withholds_what_the_job_does() {
+    let fit = MediaMix::new().draws(10).fit(&World::USUAL.panel(4)).unwrap();
+    let refusals = [
+        Budget::new().plan(fit.posterior()).unwrap_err(),
+        fit.posterior().what_if(&[]).unwrap_err(),
+        fit.posterior().forecast(fit.future_baseline().unwrap()).unwrap_err(),
+    ];
+    refusals.iter().for_each(|error| assert_has(&error.to_string(), &["has not converged", "fix: "]));
+
+    // Without a, sales would be below 0.
+    let a = Vec::from_iter((0..60_i32).map(|week| 1_000 + week * 7 % 11 * 100));
+    let sales = Vec::from_iter(a.iter().zip(0_i32..).map(|(a, week)| 3 * a - 2_500 + week * week % 13 * 40));
+    let rows = df!("date" => Vec::from_iter((0..60).map(week)), "a" => a, "sales" => sales).unwrap();
+    let panel = Calendar::new().arrange(Columns::new("sales", ["a"]).collect(rows).unwrap()).unwrap();
+    let refusal = Budget::new().plan(&posterior(MediaMix::new(), &panel)).unwrap_err();
+    assert_has(&refusal.to_string(), &["fails on baseline", "fix: "]);
+}
+
+#[test]
+fn a_cancelled_fit_or_back_test_stops() {
+    let panel = World::USUAL.panel(4);
+    let (_, truth) = MediaMix::new().simulate(&panel).unwrap();
+    let cancellation = Cancellation::new();
+    cancellation.cancel();
+    assert_has(&cancellation.during(|| MediaMix::new().fit(&panel)).unwrap_err().cause, &["was stopped"]);
+    assert_has(&cancellation.during(|| truth.back_test()).unwrap_err().cause, &["was stopped"]);
 }

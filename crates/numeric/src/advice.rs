@@ -1,4 +1,4 @@
-//! The bar that every budget plan meets: money moves only where that is likely to pay.
+//! The rule that every budget plan meets: money moves only where that is likely to pay.
 
 use crate::optimiser::{Choice, Optimiser};
 use crate::statistics::mean;
@@ -57,19 +57,19 @@ pub enum Freedom {
 pub struct Room {
     /// Before any move.
     pub usual: Money,
-    /// The least.
-    pub least: Money,
-    /// The most.
-    pub most: Money,
+    /// Its lower limit.
+    pub min_spend: Money,
+    /// Its upper limit.
+    pub max_spend: Money,
 }
 
-/// For each of today's amounts: its room under a budget of `total`, within `most_change` of its part under today's mix.
-pub fn rooms(today: &[(Money, Freedom)], total: Money, most_change: f64) -> Vec<Room> {
+/// For each of today's amounts: its room under a budget of `total`, within `max_change` of its part under today's mix.
+pub fn rooms(today: &[(Money, Freedom)], total: Money, max_change: f64) -> Vec<Room> {
     let sum = |freedom: Freedom| today.iter().filter(|own| own.1 == freedom).map(|own| own.0).sum::<Money>();
     let (free, doubted) = (sum(Freedom::Free), sum(Freedom::Doubted));
     let rest = (total - sum(Freedom::Fixed)).max(Money(0));
     let scale = rest.share_of(free + doubted).unwrap_or(1.0);
-    let (lowest, highest) = (scale * (1.0 - most_change).max(0.0), scale * (1.0 + most_change));
+    let (lowest, highest) = (scale * (1.0 - max_change).max(0.0), scale * (1.0 + max_change));
     let times = |amount: Money, factor: f64| {
         if factor == 1.0 {
             amount
@@ -95,11 +95,11 @@ pub fn rooms(today: &[(Money, Freedom)], total: Money, most_change: f64) -> Vec<
     }
     let room = |(&(amount, freedom), usual): (&(Money, Freedom), Money)| match freedom {
         Freedom::Free => {
-            let [least, most] = [lowest, highest].map(|factor| Money::from_f64(amount.to_f64() * factor).0);
-            let (least, most) = (Money((least + CENT - 1) / CENT * CENT), Money(most / CENT * CENT));
-            Room { usual, least: least.min(usual), most: most.max(usual) }
+            let [min_spend, max_spend] = [lowest, highest].map(|factor| Money::from_f64(amount.to_f64() * factor).0);
+            let (min_spend, max_spend) = (Money((min_spend + CENT - 1) / CENT * CENT), Money(max_spend / CENT * CENT));
+            Room { usual, min_spend: min_spend.min(usual), max_spend: max_spend.max(usual) }
         }
-        _ => Room { usual, least: usual, most: usual },
+        _ => Room { usual, min_spend: usual, max_spend: usual },
     };
     today.iter().zip(usual).map(room).collect()
 }
@@ -226,9 +226,62 @@ pub fn split(
 }
 
 fn unlikely(own: &Move, chance: f64) -> String {
-    let [chance, bar] = [(chance * 100.0).floor() / 100.0, MIN_CHANCE].map(words::percent);
+    let [chance, needed] = [(chance * 100.0).floor() / 100.0, MIN_CHANCE].map(words::percent);
     let verb = if own.spend > 0.0 { "raise" } else { "cut" };
     format!(
-        "held at its part of the budget, as a {verb} would pay with a chance of only {chance}, and a move needs {bar}"
+        "held at its part of the budget, as a {verb} would pay with a chance of only {chance}, and a move needs {needed}"
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_move_that_is_not_likely_to_pay_is_held_and_the_rest_planned_again() {
+        // What a unit brings in each of ten draws. The second has the best mean, but beats the third in only four.
+        let draws = [[2.0; 10], [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 9.0, 9.0, 9.0, 9.0], [1.0; 10]];
+        let money = Money::from_f64;
+        let choice = |own: &[f64; 10]| {
+            let mean = own.iter().sum::<f64>() / 10.0;
+            Choice::new(money(90.0), money(110.0), 2, |spends| spends.iter().map(|spend| spend * mean).collect())
+        };
+        let total = |splits: &Optimiser| splits.range().contains(&money(300.0)).then_some(money(300.0));
+        let returns = |index: usize, spend: Money| draws[index].map(|each| each * (spend.to_f64() - 100.0)).into();
+        let plan = split(draws.iter().map(choice).collect(), &[money(100.0); 3], None, total, returns).unwrap();
+        assert_eq!(plan.iter().map(|own| own.amount).collect::<Vec<_>>(), [110.0, 100.0, 90.0].map(money));
+        assert!(plan[1].note.as_ref().unwrap().contains("a raise would pay with a chance of only 40%"));
+        assert!(plan[0].note.is_none() && plan[2].note.is_none());
+    }
+
+    #[test]
+    fn a_doubted_channel_bears_a_cut_and_gets_only_what_the_limits_force_on_it() {
+        let today = [Freedom::Free, Freedom::Doubted, Freedom::Fixed].map(|freedom| (Money::from_f64(100.0), freedom));
+        let usual = |total: f64| {
+            rooms(&today, Money::from_f64(total), 0.3).iter().map(|room| room.usual.to_f64()).collect::<Vec<_>>()
+        };
+        assert_eq!(usual(200.0), [50.0, 50.0, 100.0]);
+        assert_eq!(usual(340.0), [140.0, 100.0, 100.0]);
+        // Each one's part is 200, so the free one can take 260.
+        assert!((usual(500.0)[1] - 140.0).abs() < 0.05 && usual(500.0).iter().sum::<f64>() == 500.0);
+    }
+
+    #[test]
+    fn brand_and_retargeting_are_known_by_rules() {
+        let follows = |name: &str| is_among(name, &follows_demand());
+        assert!(
+            ["UK | Brand | Exact", "DPA_ReTargeting", "Affiliates", "Non-brand Retargeting"].into_iter().all(follows)
+        );
+        assert!(
+            !["Non-Brand search", "Brand awareness", "Brandenburg", "Generic (excl. brand)"].into_iter().any(follows)
+        );
+    }
+
+    #[test]
+    fn new_money_must_pay_for_itself_where_the_plan_chooses_its_total() {
+        let raise = [Move { spend: 10.0, returns: vec![5.0, 9.0, 11.0, 30.0] }];
+        assert_eq!(chances(&raise, Some(1.0)), [0.5]);
+        assert_eq!(chances(&raise, Some(0.8)), [0.75]);
+        assert_eq!(chances(&raise, None), [1.0]);
+    }
 }

@@ -37,42 +37,42 @@ impl Limits {
     }
 
     /// The least and the most. A limit on one side leaves the usual bound on the other.
-    pub fn around(&self, least: Money, most: Money) -> (Money, Money) {
+    pub fn around(&self, min_spend: Money, max_spend: Money) -> (Money, Money) {
         let (min, max) = (self.min.map(Money::from_f64), self.max.map(Money::from_f64));
-        (min.unwrap_or(least.min(max.unwrap_or(least))), max.unwrap_or(most.max(min.unwrap_or(most))))
+        (min.unwrap_or(min_spend.min(max.unwrap_or(min_spend))), max.unwrap_or(max_spend.max(min.unwrap_or(max_spend))))
     }
 }
 
 /// What one channel or campaign may get, and its expected return at even points from the least to the most.
 #[derive(Clone, Debug)]
 pub struct Choice {
-    least: Money,
-    most: Money,
+    min_spend: Money,
+    max_spend: Money,
     returns: Vec<f64>,
 }
 
 impl Choice {
     /// `returns` gives the return at each of the amounts that it is given.
-    pub fn new(least: Money, most: Money, points: usize, returns: impl FnOnce(&[f64]) -> Vec<f64>) -> Self {
-        let at = |point: usize| least.to_f64() + (most - least).to_f64() * point as f64 / points as f64;
-        Self { least, most, returns: returns(&(0..=points).map(at).collect::<Vec<_>>()) }
+    pub fn new(min_spend: Money, max_spend: Money, points: usize, returns: impl FnOnce(&[f64]) -> Vec<f64>) -> Self {
+        let at = |point: usize| min_spend.to_f64() + (max_spend - min_spend).to_f64() * point as f64 / points as f64;
+        Self { min_spend, max_spend, returns: returns(&(0..=points).map(at).collect::<Vec<_>>()) }
     }
 
     /// With no room around `amount`, which is within its limits.
     pub(crate) fn held_at(&self, amount: Money) -> Self {
-        Self { least: amount, most: amount, returns: vec![self.at((amount - self.least).to_f64()); 2] }
+        Self { min_spend: amount, max_spend: amount, returns: vec![self.at((amount - self.min_spend).to_f64()); 2] }
     }
 
     pub(crate) fn can_move(&self) -> bool {
-        self.least < self.most
+        self.min_spend < self.max_spend
     }
 
     fn room(&self) -> f64 {
-        (self.most - self.least).to_f64()
+        (self.max_spend - self.min_spend).to_f64()
     }
 
-    fn at(&self, above_least: f64) -> f64 {
-        let place = (above_least / self.room().max(f64::MIN_POSITIVE)).min(1.0) * (self.returns.len() - 1) as f64;
+    fn at(&self, above_min: f64) -> f64 {
+        let place = (above_min / self.room().max(f64::MIN_POSITIVE)).min(1.0) * (self.returns.len() - 1) as f64;
         let (below, above) = (self.returns[place.floor() as usize], self.returns[place.ceil() as usize]);
         below + (above - below) * place.fract()
     }
@@ -106,25 +106,28 @@ impl<'a> Optimiser<'a> {
 
     /// Each total, from the least up, with its best return.
     pub fn totals(&self) -> impl DoubleEndedIterator<Item = (f64, f64)> {
-        let (least, grid) = (self.least().to_f64(), self.grid());
-        grid.best.iter().enumerate().map(move |(steps, &best)| (least + steps as f64 * grid.step, best))
+        let min_total = self.min_total().to_f64();
+        let grid = self.grid();
+        grid.best.iter().enumerate().map(move |(steps, &best)| (min_total + steps as f64 * grid.step, best))
     }
 
     /// What each gets. Where the limits allow `total`, the parts add up to it exactly.
     pub fn split(&self, total: Money) -> Vec<Money> {
-        let spare = (total - self.least()).to_f64().max(0.0);
+        let spare = (total - self.min_total()).to_f64().max(0.0);
         let extras =
             if self.choices.iter().all(Choice::is_concave) { self.steepest_first(spare) } else { self.on_grid(spare) };
         let in_cents = |(choice, extra): (&Choice, f64)| {
-            Money((choice.least + Money::from_f64(extra)).0 / CENT * CENT).clamp(choice.least, choice.most)
+            Money((choice.min_spend + Money::from_f64(extra)).0 / CENT * CENT).clamp(choice.min_spend, choice.max_spend)
         };
         let mut parts: Vec<Money> = self.choices.iter().zip(extras).map(in_cents).collect();
         // What the steps and the cents leave over goes first to those that lie between their limits.
-        let (mut left, mut order) =
-            (total - parts.iter().copied().sum(), Vec::from_iter(parts.iter_mut().zip(self.choices)));
-        order.sort_by_key(|(part, choice)| std::cmp::Reverse((choice.most - **part).min(**part - choice.least)));
+        let mut left = total - parts.iter().copied().sum();
+        let mut order = Vec::from_iter(parts.iter_mut().zip(self.choices));
+        order.sort_by_key(|(part, choice)| {
+            std::cmp::Reverse((choice.max_spend - **part).min(**part - choice.min_spend))
+        });
         for (part, choice) in order {
-            let settled = (*part + left).clamp(choice.least, choice.most);
+            let settled = (*part + left).clamp(choice.min_spend, choice.max_spend);
             (left, *part) = (left - (settled - *part), settled);
         }
         parts
@@ -132,11 +135,11 @@ impl<'a> Optimiser<'a> {
 
     /// The totals that the limits allow.
     pub fn range(&self) -> std::ops::RangeInclusive<Money> {
-        self.least()..=self.choices.iter().map(|choice| choice.most).sum()
+        self.min_total()..=self.choices.iter().map(|choice| choice.max_spend).sum()
     }
 
-    fn least(&self) -> Money {
-        self.choices.iter().map(|choice| choice.least).sum()
+    fn min_total(&self) -> Money {
+        self.choices.iter().map(|choice| choice.min_spend).sum()
     }
 
     fn steepest_first(&self, mut spare: f64) -> Vec<f64> {

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use marketkit_core::findings::{Exhibit, Findings};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::{self, counted, figure};
-use marketkit_core::{Context, Error, Input, Outcome, Result, Stage, StageConfig, Tables, Tz, calendar, frame};
+use marketkit_core::{
+    Context, Error, Input, IntoFrame, Outcome, Result, Stage, StageConfig, TableParameter, Tables, Tz, calendar, frame,
+};
 use marketkit_numeric::statistics::{mean, median};
 use rayon::prelude::*;
 use schemars::JsonSchema;
@@ -15,7 +17,7 @@ use statrs::function::gamma::{gamma_lr, gamma_ur};
 
 use crate::daily::{Campaign, Daily, Day, Metric, Name};
 use crate::intervals::t_quantile;
-use crate::{SHOWN, showing};
+use crate::{MAX_SHOWN, showing};
 
 const MIN_DAYS: usize = 21;
 /// The days on each side that set a day's level, and those among which its weekday is looked at.
@@ -26,7 +28,6 @@ const SPEND_CHANCE: f64 = 0.002;
 const COUNT_CHANCE: f64 = 0.0003;
 /// With fewer clicks a day, spend comes in lumps as a count does.
 const FEW_CLICKS: f64 = 10.0;
-const MIN_CHANGE: f64 = 0.4;
 
 struct Anomaly<'a> {
     name: &'a Name,
@@ -40,15 +41,15 @@ struct Anomaly<'a> {
 
 /// From a table like `ad_performance`: `day`, `platform`, `account`, `campaign`, `metric`, `direction` (spike or drop),
 /// `value`, `expected`, and a `score` in standard deviations. The latest come first.
-pub fn anomalies(performance: impl IntoLazy) -> Result<DataFrame> {
-    table(&find(&Daily::read(performance.lazy(), Tz::UTC)?, MIN_CHANGE))
+pub fn anomalies(performance: impl IntoFrame) -> Result<DataFrame> {
+    table(&find(&Daily::read(performance.into_plan(), Tz::UTC)?, Anomalies::default().min_change))
 }
 
-fn find(daily: &Daily, least_change: f64) -> Vec<Anomaly<'_>> {
+fn find(daily: &Daily, min_change: f64) -> Vec<Anomaly<'_>> {
     let of_campaign = |campaign| {
         [Metric::Spend, Metric::Clicks, Metric::Conversions]
             .into_iter()
-            .flat_map(move |metric| in_series(campaign, metric, least_change))
+            .flat_map(move |metric| in_series(campaign, metric, min_change))
     };
     let mut found: Vec<Anomaly> = daily.campaigns.par_iter().flat_map_iter(of_campaign).collect();
     found.sort_by_key(|anomaly| std::cmp::Reverse(anomaly.day));
@@ -100,7 +101,7 @@ fn spread(errors: Vec<f64>) -> f64 {
     mean(errors.into_iter().filter(|error| error.abs() <= 3.0 * rough).map(|error| error * error)).sqrt() / 0.985
 }
 
-fn in_series(campaign: &Campaign, metric: Metric, least_change: f64) -> Vec<Anomaly<'_>> {
+fn in_series(campaign: &Campaign, metric: Metric, min_change: f64) -> Vec<Anomaly<'_>> {
     let (days, values): (Vec<&Day>, Vec<f64>) =
         campaign.days.iter().filter_map(|day| Some((day, day.get(metric)?.max(0.0)))).unzip();
     let (count, typical) = (days.len(), median(values.iter().copied().filter(|&value| value > 0.0)));
@@ -126,7 +127,7 @@ fn in_series(campaign: &Campaign, metric: Metric, least_change: f64) -> Vec<Anom
     let Ok(noise) = StudentsT::new(0.0, 1.0, errors.len() as f64 - 1.0) else { return Vec::new() };
     let (limit, deviation) = (t_quantile(noise, 1.0 - chance / 2.0), spread(errors).max(0.02));
 
-    let is_odd = |&place: &usize| {
+    let is_anomaly = |&place: &usize| {
         let (value, expected) = (values[place], expected(place));
         // A day that is like those on one side of it is part of a change of level, such as a new budget.
         let is_like = |side: std::ops::Range<usize>| {
@@ -147,7 +148,7 @@ fn in_series(campaign: &Campaign, metric: Metric, least_change: f64) -> Vec<Anom
             tail > COUNT_CHANCE / 2.0
         };
         error(place).abs() > limit * deviation
-            && value.max(expected) >= (1.0 + least_change) * value.min(expected)
+            && value.max(expected) >= (1.0 + min_change) * value.min(expected)
             && !is_like(place.saturating_sub(NEAR)..place)
             && !is_like(place + 1..count.min(place + NEAR + 1))
             && !unit.is_some_and(could_be_luck)
@@ -160,7 +161,7 @@ fn in_series(campaign: &Campaign, metric: Metric, least_change: f64) -> Vec<Anom
         expected: expected(place),
         score: error(place) / deviation,
     };
-    (0..count).filter(is_odd).map(anomaly).collect()
+    (0..count).filter(is_anomaly).map(anomaly).collect()
 }
 
 impl Anomaly<'_> {
@@ -182,7 +183,7 @@ fn table(found: &[Anomaly]) -> Result<DataFrame> {
     Ok(DataFrame::new_infer_height(columns)?)
 }
 
-/// The latest of each run of a campaign's odd days, with the run's first day.
+/// The latest of each run of a campaign's anomalous days, with the run's first day.
 fn episodes<'a>(found: &'a [Anomaly]) -> Vec<(&'a Anomaly<'a>, i32)> {
     let (mut episodes, mut open) = (Vec::<(&Anomaly, i32)>::new(), BTreeMap::<_, usize>::new());
     for own in found {
@@ -207,7 +208,7 @@ fn describe(daily: &Daily, found: &[Anomaly]) -> Findings {
         findings.headlines.extend(if watched > 0 {
             Some(quiet())
         } else {
-            daily.too_short(MIN_DAYS).map(|why| format!("The search for spikes and drops is skipped: {why}"))
+            daily.too_short(MIN_DAYS, "spend").map(|why| format!("The search for spikes and drops is skipped: {why}"))
         });
         return findings;
     };
@@ -216,7 +217,7 @@ fn describe(daily: &Daily, found: &[Anomaly]) -> Findings {
         "Spikes or drops show on {}. The latest is in the {} of {} on {}: {} where {} is usual.",
         counted(days, "campaign day"),
         latest.metric.name(),
-        latest.name.spelled(),
+        latest.name.label(),
         calendar::format_day(latest.day),
         figure(latest.value),
         figure(latest.expected)
@@ -225,7 +226,7 @@ fn describe(daily: &Daily, found: &[Anomaly]) -> Findings {
     let row = |&(own, first): &(&Anomaly, i32)| {
         let since = if first < own.day { format!(", since {}", calendar::format_day(first)) } else { String::new() };
         vec![
-            own.name.spelled(),
+            own.name.label(),
             calendar::format_day(own.day),
             format!("{} in {}{since}", words::title(own.direction()), own.metric.name()),
             figure(own.value),
@@ -241,7 +242,7 @@ fn describe(daily: &Daily, found: &[Anomaly]) -> Findings {
         caption,
         &["Campaign", "Day", "What", "Seen", "Usual"],
         3,
-        episodes.iter().take(SHOWN).map(row).collect(),
+        episodes.iter().take(MAX_SHOWN).map(row).collect(),
     ));
     findings
 }
@@ -250,37 +251,61 @@ fn describe(daily: &Daily, found: &[Anomaly]) -> Findings {
 ///
 /// Writes `day`, `platform`, `account`, `campaign`, `metric`, `direction`, `value`, `expected`, and a `score` in standard deviations.
 /// A campaign needs 21 days.
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct AnomaliesStep {
-    /// A table like `ad_performance`.
-    input: String,
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Anomalies {
     /// Of the day and the usual, the larger must be this share above the smaller.
-    #[serde(default = "least_change")]
-    least_change: f64,
+    #[serde(rename = "least_change")]
+    min_change: f64,
 }
 
-fn least_change() -> f64 {
-    MIN_CHANGE
+impl Default for Anomalies {
+    fn default() -> Self {
+        Self { min_change: 0.4 }
+    }
 }
 
-impl StageConfig for AnomaliesStep {
+impl StageConfig for Anomalies {
     const NAME: &'static str = "anomalies";
     const REVISION: u32 = 1;
     const EXAMPLE: &'static str = r#"input = "ad_performance""#;
+    const TABLES: &'static [TableParameter] = &[TableParameter::input("input", "A table like `ad_performance`.")];
 }
 
-impl Stage for AnomaliesStep {
+impl Stage for Anomalies {
     fn inputs(&self) -> Result<Vec<Input>> {
-        if !(0.0..=1.0).contains(&self.least_change) {
+        if !(0.0..=1.0).contains(&self.min_change) {
             return Err(Error::not_a_share("least_change"));
         }
-        Ok(vec![Input::new("input", &self.input, Daily::fields())])
+        Ok(vec![Input::of("input", Daily::fields())])
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
-        let daily = Daily::read(inputs.get(&self.input)?, context.timezone)?;
-        let found = find(&daily, self.least_change);
+        let daily = Daily::read(inputs.get("input")?, context.timezone)?;
+        let found = find(&daily, self.min_change);
         Ok(Outcome::new(table(&found)?.lazy(), describe(&daily, &found)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use marketkit_core::chrono::NaiveDate;
+
+    use super::*;
+
+    #[test]
+    fn a_quiet_weekend_and_a_few_more_conversions_are_no_anomalies() {
+        let days: Vec<NaiveDate> = "2025-01-06".parse::<NaiveDate>().unwrap().iter_days().take(56).collect();
+        let mut spend: Vec<f64> =
+            (0..56).map(|day| if day % 7 > 4 { 20.0 } else { 100.0 } + f64::from(day % 3)).collect();
+        let mut conversions: Vec<f64> = (0..56).map(|day| f64::from(day % 2)).collect();
+        // A weekday's spend on a Saturday, and eight times the usual conversions, which is four.
+        (spend[40], conversions[30]) = (100.0, 4.0);
+        let rows =
+            df!("campaign" => vec!["A"; 56], "period_start" => days, "spend" => spend, "conversions" => conversions)
+                .unwrap();
+        let found = anomalies(rows).unwrap();
+        let expected = df!("day" => [NaiveDate::from_ymd_opt(2025, 2, 15).unwrap()], "metric" => ["spend"], "direction" => ["spike"]);
+        assert_eq!(found.select(["day", "metric", "direction"]).unwrap(), expected.unwrap());
     }
 }

@@ -2,124 +2,79 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use marketkit_core::currency::{recognise, same_currency};
+use marketkit_core::currency::same_currency;
 use marketkit_core::findings::Findings;
 use marketkit_core::money::{self, Money};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::{self, printable};
 use marketkit_core::{
-    Context, Error, Field, FieldType, Input, Outcome, Result, Span, Stage, StageConfig, Tables, Tz, calendar, frame,
-    require_fields, typed_fields,
+    Context, Error, Field, FieldType, Input, IntoFrame, Outcome, Pass, Result, Scope, Span, Stage, StageConfig,
+    TableParameter, Tables, Tz, calendar, frame, note, require_fields,
 };
-use marketkit_numeric::statistics;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+
+use crate::rates::{Rates, code, rate_fields};
 
 /// A rate is applied in this many parts of 1.
 const RATE_UNIT: i128 = 1_000_000_000_000;
-/// The most days that a row of several may go without a rate.
-const MAX_GAP: i32 = 31;
+const TARGET: &str = "#target";
+const CONVERTED: &str = "#converted";
+const TALLIES: &str = "#tallies";
 
-/// Converts the amounts of rows with a `currency`, a `period_start` and perhaps a `period_end`.
-#[derive(Clone, Debug)]
+/// Converts amounts to the project's currency, by the rate of each row's day.
+///
+/// Writes the input's columns, `original_currency` and `rate`. A row of several days takes the mean of the rates within them, and needs one for each month.
+/// Where the rates skip weekends, Friday's holds for those. A missing rate is an error.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 #[must_use]
 pub struct Conversion {
-    target: Option<String>,
-    amounts: Vec<String>,
+    /// The column of each row's date, or of its first day.
+    #[serde(default = "period_start")]
     date: String,
-    valid_for: i32,
+    /// The columns of money.
+    amounts: Vec<String>,
+    /// How long a rate holds where no later one follows, counting its own day.
+    #[serde(default = "one_day")]
+    valid_for: Span,
+    /// Unset, the project's currency.
+    #[serde(skip)]
+    target: Option<String>,
 }
 
-/// For each currency and day, what one unit is worth in the target.
-#[derive(Default)]
-struct Rates(BTreeMap<String, BTreeMap<i32, f64>>);
-
-fn rate_fields() -> Vec<Field> {
-    let text = |name| Field::new(name, FieldType::Text);
-    vec![
-        Field::new("date", FieldType::Timestamp),
-        text("currency"),
-        text("to_currency").optional(),
-        Field::new("rate", FieldType::Float),
-    ]
+fn period_start() -> String {
+    "period_start".into()
 }
 
-/// Beside `currency`, a bank's base is what a rate converts from, and a ledger's what it converts to.
-fn require_direction(columns: &Schema) -> Result<()> {
-    let is_other =
-        |name: &&PlSmallStr| ["base", "basecurrency", "from", "fromcurrency"].contains(&words::plain(name).as_str());
-    match columns.iter_names().find(is_other).filter(|_| !columns.contains("to_currency")) {
-        None => Ok(()),
-        Some(other) => Err(Error::usage(format!("the rates have both `{other}` and `currency`, which leaves their direction open"))
-            .fix(format!("if 1 {other} is `rate` of currency, add --map rates.currency={other} --map rates.to_currency=currency; if the reverse, --map rates.to_currency={other}"))
-            .about("rates")),
-    }
+fn one_day() -> Span {
+    Span::days(1)
 }
 
-fn code(text: &str) -> String {
-    recognise(text.trim()).map_or_else(|| text.trim().to_uppercase(), str::to_owned)
+/// What all rows are converted to.
+#[derive(Serialize, Deserialize)]
+struct Target {
+    currency: Option<String>,
+    /// Whether any row names a currency.
+    rows_name_any: bool,
 }
 
-impl Rates {
-    /// A pair also gives its inverse, and two pairs with one currency in common give the third.
-    fn read(rows: LazyFrame, target: &str, timezone: Tz) -> Result<Self> {
-        require_direction(&frame::schema_of(&rows)?)?;
-        let rows = frame::collect(typed_fields(rows, &rate_fields(), timezone)?)?;
-        let pairs = frame::texts(&rows, "currency")?.into_iter().zip(frame::texts(&rows, "to_currency")?);
-        let mut days: BTreeMap<i32, BTreeMap<(String, String), f64>> = BTreeMap::new();
-        for ((day, (from, to)), rate) in
-            frame::days(&rows, "date")?.into_iter().zip(pairs).zip(frame::floats(&rows, "rate")?)
-        {
-            let (Some(day), Some(from), Some(rate)) = (day, from, rate) else { continue };
-            let other = days.entry(day).or_default().insert((code(from), code(to.unwrap_or(target))), rate);
-            if !(1e-9..1e7).contains(&rate) || other.is_some_and(|other| other != rate) {
-                let fault = if other.is_some() {
-                    "is given twice, and differs"
-                } else {
-                    "is 0, negative or beyond any currency"
-                };
-                return Err(Error::failed(format!(
-                    "the rate of {} on {} {fault}",
-                    printable(from),
-                    calendar::format_day(day)
-                ))
-                .fix("correct the file of rates")
-                .about("rates"));
-            }
-        }
-        let mut rates = Self::default();
-        for (day, pairs) in days {
-            let mut worth = BTreeMap::from([(code(target), 1.0)]);
-            for _hop in 0..2 {
-                let known = worth.clone();
-                let direct = pairs.iter().filter_map(|((from, to), rate)| Some((from, known.get(to)? * rate)));
-                for (currency, rate) in
-                    direct.chain(pairs.iter().filter_map(|((from, to), rate)| Some((to, known.get(from)? / rate))))
-                {
-                    worth.entry(currency.clone()).or_insert(rate);
-                }
-            }
-            worth.into_iter().for_each(|(currency, rate)| _ = rates.0.entry(currency).or_default().insert(day, rate));
-        }
-        Ok(rates)
-    }
+/// What converting some of the rows found.
+#[derive(Default, Serialize, Deserialize)]
+struct Tally {
+    /// The first and last day, and the currency, of each rate that is needed and not given.
+    missing: BTreeSet<(Option<(i32, i32)>, String)>,
+    /// By each foreign currency as the rows write it, the first amount before and after.
+    totals: BTreeMap<String, (Money, Money)>,
+    /// The rows without a currency.
+    unnamed: usize,
+}
 
-    /// Over several days, the mean of the rates within them.
-    fn over(&self, currency: &str, (first, last): (i32, i32), valid_for: i32) -> Option<f64> {
-        let own = self.0.get(currency)?;
-        let within = || own.range(first..=last.max(first));
-        let days: Vec<i32> = [first].into_iter().chain(within().map(|(day, _)| *day)).chain([last + 1]).collect();
-        if days.windows(2).any(|pair| pair[1] - pair[0] > valid_for.max(MAX_GAP)) {
-            return None;
-        }
-        if within().next().is_some() {
-            return Some(statistics::mean(within().map(|(_, rate)| *rate)));
-        }
-        // Banks publish no rates on weekends. Day 0 was a Thursday.
-        let days_after_friday = |day: i32| Some((day - 1).rem_euclid(7)).filter(|days| (1..=2).contains(days));
-        let has_weekdays_only = own.len() >= 5 && own.keys().all(|&day| days_after_friday(day).is_none());
-        let reach = (valid_for - 1).max(days_after_friday(first).filter(|_| has_weekdays_only).unwrap_or(0));
-        own.range(first.saturating_sub(reach)..=first).next_back().map(|(_, rate)| *rate)
+impl Tally {
+    fn add(&mut self, currency: &str, before: Money, after: Money) {
+        let totals = self.totals.entry(currency.into()).or_default();
+        totals.0 += before;
+        totals.1 += after;
     }
 }
 
@@ -127,7 +82,7 @@ impl Conversion {
     /// Converts the columns `amounts` to `currency`.
     pub fn to<'a>(currency: &str, amounts: impl IntoIterator<Item = &'a str>) -> Self {
         let amounts = amounts.into_iter().map(str::to_owned).collect();
-        Self { target: Some(currency.into()), amounts, date: period_start(), valid_for: 1 }
+        Self { target: Some(currency.into()), amounts, date: period_start(), valid_for: one_day() }
     }
 
     /// The column of each row's date, if it is not `period_start`.
@@ -137,13 +92,15 @@ impl Conversion {
 
     /// How long a rate holds where no later one follows, counting its own day.
     pub fn valid_for(self, span: Span) -> Self {
-        Self { valid_for: span.whole_days(), ..self }
+        Self { valid_for: span, ..self }
     }
 
     /// `rows` in the one currency, with their `original_currency` and the `rate`.
     /// `rates` has `date`, `currency` and `rate`: what one unit is worth in the target, or in a `to_currency`.
-    pub fn convert(&self, rows: impl IntoLazy, rates: impl IntoLazy) -> Result<DataFrame> {
-        self.describe(rows.lazy(), Some(rates.lazy()), Tz::UTC).map(|(rows, _)| rows)
+    pub fn convert(&self, rows: impl IntoFrame, rates: impl IntoFrame) -> Result<DataFrame> {
+        let context = Context::new(Tz::UTC);
+        let inputs = Tables::of([("input", rows.into_rows()?.lazy()), ("rates", rates.into_plan())]);
+        self.run(&Pass::run_all(&self.passes(), inputs, &context)?, &context)?.tables.main.into_rows()
     }
 
     fn fields(&self) -> Vec<Field> {
@@ -155,12 +112,15 @@ impl Conversion {
         amounts.chain(days).chain([Field::new("currency", FieldType::Text)]).collect()
     }
 
-    fn describe(&self, rows: LazyFrame, rates: Option<LazyFrame>, timezone: Tz) -> Result<(DataFrame, Findings)> {
-        let (mut rows, mut findings) = (frame::collect(rows)?, Findings::default());
-        require_fields(rows.schema(), &self.fields())?;
-        let given = rows.column("currency")?.clone();
-        let found: BTreeSet<&str> = given.str()?.iter().flatten().collect();
-        let target = match (&self.target, found.iter().max_by_key(|code| code.len())) {
+    fn find_target(&self, tables: &Tables<LazyFrame>, context: &Context) -> Result<Tables<LazyFrame>> {
+        let rows = tables.get("input")?;
+        require_fields(&frame::schema_of(&rows)?, &self.fields())?;
+        let given = frame::collect(rows.select([col("currency").unique()]))?;
+        let found: BTreeSet<&str> = frame::texts(&given, "currency")?.into_iter().flatten().collect();
+        let currency = match (
+            self.target.as_ref().or(context.currency.as_ref()),
+            found.iter().max_by_key(|code| code.len()),
+        ) {
             (Some(target), _) => Some(code(target)),
             (None, Some(first)) if found.iter().any(|other| !same_currency(first, other)) => {
                 return Err(Error::failed(format!("there are amounts in {}, and two currencies never add without a rate", printable(&words::list(&found))))
@@ -168,8 +128,20 @@ impl Conversion {
             }
             (None, first) => first.map(|first| code(first)),
         };
+        Ok(Tables::of([(TARGET, note(&Target { currency, rows_name_any: !found.is_empty() })?)]))
+    }
+
+    fn convert_rows(&self, tables: &Tables<LazyFrame>, context: &Context) -> Result<Tables<LazyFrame>> {
+        let target = tables.note::<Target>(TARGET)?.currency;
         let name = target.as_deref().unwrap_or_default();
-        let table = rates.clone().map(|rates| Rates::read(rates, name, timezone)).transpose()?.unwrap_or_default();
+        let rates = tables
+            .optional("rates")
+            .map(|rates| Rates::read(rates, name, context.timezone))
+            .transpose()?
+            .unwrap_or_default();
+        let mut rows = tables.get("input")?.into_rows()?;
+        let given = rows.column("currency")?.clone();
+        let found: BTreeSet<&str> = given.str()?.iter().flatten().collect();
         let foreign: BTreeMap<&str, String> =
             found.iter().filter(|own| !same_currency(own, name)).map(|own| (*own, code(own))).collect();
 
@@ -181,58 +153,36 @@ impl Conversion {
             .iter()
             .map(|name| Ok(money::millionths(rows.column(name)?)?.iter().collect()))
             .collect::<Result<_>>()?;
-        let (mut known, mut missing, mut applied) = (BTreeMap::new(), BTreeSet::new(), vec![Some(1.0); rows.height()]);
-        for (row, currency) in given.str()?.iter().enumerate().filter_map(|(row, own)| Some((row, foreign.get(own?)?)))
-        {
-            let days = firsts[row].map(|first| (first, lasts[row].unwrap_or(first)));
-            applied[row] =
-                *known.entry((currency, days)).or_insert_with(|| table.over(currency, days?, self.valid_for));
-            if applied[row].is_none() && amounts.iter().any(|amounts| amounts[row].is_some_and(|amount| amount != 0)) {
-                missing.insert((days, currency));
-            }
-        }
-        if let Some(&(days, currency)) = missing.first() {
-            return Err(no_rate(currency, name, days, missing.len() - 1, rates.is_some()));
-        }
-
-        let convert = |(amount, rate): (&Option<i128>, &Option<f64>)| {
-            Some(money::divide_rounding(
-                amount.as_ref()?.saturating_mul((rate.unwrap_or(0.0) * RATE_UNIT as f64).round() as i128),
-                RATE_UNIT,
-            ))
+        let convert = |amount: i128, rate: Option<f64>| {
+            let rate = (rate.unwrap_or(0.0) * RATE_UNIT as f64).round() as i128;
+            money::divide_rounding(amount.saturating_mul(rate), RATE_UNIT)
         };
+
+        let valid_for = self.valid_for.whole_days();
+        let mut tally = Tally { unnamed: given.null_count(), ..Tally::default() };
+        let mut known = BTreeMap::new();
+        let mut applied = vec![Some(1.0); rows.height()];
+        for (row, own) in given.str()?.iter().enumerate() {
+            let Some((own, currency)) = own.and_then(|own| foreign.get_key_value(own)) else { continue };
+            let days = firsts[row].map(|first| (first, lasts[row].unwrap_or(first)));
+            let rate = *known.entry((currency, days)).or_insert_with(|| rates.over(currency, days?, valid_for));
+            if rate.is_none() && amounts.iter().any(|amounts| amounts[row].is_some_and(|amount| amount != 0)) {
+                tally.missing.insert((days, currency.clone()));
+            }
+            if let Some(amount) = amounts.first().and_then(|amounts| amounts[row]) {
+                tally.add(own, Money(amount), Money(convert(amount, rate)));
+            }
+            applied[row] = rate;
+        }
         for (name, amounts) in self.amounts.iter().zip(&amounts) {
-            rows.with_column(money::column(name, amounts.iter().zip(&applied).map(convert)))?;
-        }
-        for (own, currency) in foreign.iter().filter(|_| !amounts.is_empty()) {
-            let of_own = || {
-                amounts[0]
-                    .iter()
-                    .zip(&applied)
-                    .zip(given.str().into_iter().flat_map(StringChunked::iter))
-                    .filter(|(_, other)| other == &Some(*own))
-            };
-            let (before, after) = (
-                Money(of_own().filter_map(|((amount, _), _)| *amount).sum()),
-                Money(of_own().filter_map(|(pair, _)| convert(pair)).sum()),
-            );
-            findings.headlines.extend(after.share_of(before).map(|rate| {
-                format!(
-                    "{} of {} became {}, at a mean of {} {name} for 1 {currency}.",
-                    before.rounded(Some(currency)),
-                    self.amounts[0],
-                    after.rounded(Some(name)),
-                    words::figure(rate)
-                )
-            }));
-        }
-        if let (unnamed @ 1.., false) = (given.null_count(), found.is_empty()) {
-            findings.warnings.push(format!("No currency is named on {}, which count as {name}. If they are not, export them with a currency column.", words::counted(unnamed, "row")));
+            let converted =
+                amounts.iter().zip(&applied).map(|(amount, &rate)| amount.map(|amount| convert(amount, rate)));
+            rows.with_column(money::column(name, converted))?;
         }
         rows.with_column(frame::optional_text_column("currency", vec![target.as_deref(); rows.height()]))?;
         rows.with_column(given.clone().with_name("original_currency".into()))?;
         rows.with_column(frame::float_column("rate", applied))?;
-        Ok((rows, findings))
+        Ok(Tables::of([(CONVERTED, rows.lazy()), (TALLIES, note(&tally)?)]))
     }
 }
 
@@ -250,62 +200,79 @@ fn no_rate(currency: &str, target: &str, days: Option<(i32, i32)>, more: usize, 
     })
 }
 
-/// Converts amounts to the project's currency, by the rate of each row's day.
-///
-/// Writes the input's columns, `original_currency` and `rate`. A row of several days takes the mean of the rates within them, and needs one for each month.
-/// Where the rates skip weekends, Friday's holds for those. A missing rate is an error.
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct ConversionStep {
-    /// The table, with `currency`, a date and optionally `period_end`.
-    input: String,
-    /// The column of each row's date, or of its first day.
-    #[serde(default = "period_start")]
-    date: String,
-    /// The columns of money.
-    amounts: Vec<String>,
-    /// A table of `date`, `currency` and `rate`: what one unit is worth in the project's currency, or in a `to_currency`.
-    rates: Option<String>,
-    /// How long a rate holds where no later one follows, counting its own day.
-    #[serde(default = "one_day")]
-    valid_for: Span,
-}
-
-fn period_start() -> String {
-    "period_start".into()
-}
-
-fn one_day() -> Span {
-    Span::days(1)
-}
-
-impl StageConfig for ConversionStep {
+impl StageConfig for Conversion {
     const NAME: &'static str = "convert_currency";
     const REVISION: u32 = 1;
     const EXAMPLE: &'static str = "input = \"ad_performance\"\namounts = [\"spend\", \"revenue\"]";
+    const TABLES: &'static [TableParameter] = &[
+        TableParameter::input("input", "The table, with `currency`, a date and optionally `period_end`."),
+        TableParameter::optional(
+            "rates",
+            "A table of `date`, `currency` and `rate`: what one unit is worth in the project's currency, or in a `to_currency`.",
+        ),
+    ];
 }
 
-impl ConversionStep {
-    fn conversion(&self, target: Option<String>) -> Conversion {
-        Conversion {
-            target,
-            amounts: self.amounts.clone(),
-            date: self.date.clone(),
-            valid_for: self.valid_for.whole_days(),
-        }
-    }
-}
-
-impl Stage for ConversionStep {
+impl Stage for Conversion {
     fn inputs(&self) -> Result<Vec<Input>> {
-        let rates = self.rates.iter().map(|rates| Input::new("rates", rates, rate_fields()));
-        Ok([Input::new("input", &self.input, self.conversion(None).fields())].into_iter().chain(rates).collect())
+        Ok(vec![Input::of("input", self.fields()), Input::of("rates", rate_fields())])
     }
 
-    fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
-        let rates = self.rates.as_ref().map(|rates| inputs.get(rates)).transpose()?;
-        let (rows, findings) =
-            self.conversion(context.currency.clone()).describe(inputs.get(&self.input)?, rates, context.timezone)?;
-        Ok(Outcome::new(rows.lazy(), findings))
+    fn passes(&self) -> Vec<Pass<'_>> {
+        let find_target = Pass::new(Scope::Global, |tables, context| self.find_target(tables, context));
+        let convert = Pass::new(Scope::Row, |tables, context| self.convert_rows(tables, context));
+        vec![find_target.with("input", 0), convert.over("input", 320).with("rates", 128).with(TARGET, 0)]
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
+        let target: Target = inputs.note(TARGET)?;
+        let name = target.currency.as_deref().unwrap_or_default();
+        let mut all = Tally::default();
+        for tally in inputs.notes::<Tally>(TALLIES)? {
+            all.missing.extend(tally.missing);
+            all.unnamed += tally.unnamed;
+            for (currency, (before, after)) in tally.totals {
+                all.add(&currency, before, after);
+            }
+        }
+        if let Some((days, currency)) = all.missing.first() {
+            return Err(no_rate(currency, name, *days, all.missing.len() - 1, inputs.optional("rates").is_some()));
+        }
+
+        let mut findings = Findings::default();
+        for (given, (before, after)) in all.totals {
+            let Some(rate) = after.share_of(before) else { continue };
+            let currency = code(&given);
+            findings.headlines.push(format!(
+                "{} of {} became {}, at a mean of {} {name} for 1 {currency}.",
+                before.rounded(Some(&currency)),
+                self.amounts[0],
+                after.rounded(Some(name)),
+                words::figure(rate)
+            ));
+        }
+        if all.unnamed > 0 && target.rows_name_any {
+            findings.warnings.push(format!("No currency is named on {}, which count as {name}. If they are not, export them with a currency column.", words::counted(all.unnamed, "row")));
+        }
+        Ok(Outcome::new(inputs.get(CONVERTED)?, findings))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use marketkit_core::chrono::NaiveDate;
+
+    use super::*;
+
+    #[test]
+    fn each_row_takes_the_rate_of_its_day() {
+        let day = |day| NaiveDate::from_ymd_opt(2025, 3, day).unwrap();
+        let rows = df!("period_start" => [day(3), day(4), day(4)], "currency" => ["EUR", "EUR", "USD"], "spend" => [10, 10, 10]).unwrap();
+        let rates = df!("date" => [day(3), day(4)], "currency" => ["EUR", "EUR"], "rate" => [1.5, 2.0]).unwrap();
+        let conversion = Conversion::to("USD", ["spend"]);
+        let converted = conversion.convert(&rows, &rates).unwrap();
+        assert_eq!(frame::floats(&converted, "spend").unwrap(), [15.0, 20.0, 10.0].map(Some));
+        let error = conversion.convert(&rows, rates.head(Some(1))).unwrap_err();
+        assert_eq!(error.cause, "there is no rate from EUR to USD on 2025-03-04");
     }
 }

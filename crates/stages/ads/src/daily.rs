@@ -57,7 +57,7 @@ impl Name {
     }
 
     /// `Brand (Google Ads)`.
-    pub fn spelled(&self) -> String {
+    pub fn label(&self) -> String {
         match self.0[..2].iter().flatten().map(String::as_str).collect::<Vec<_>>().join(", ") {
             place if place.is_empty() => self.campaign().into(),
             place => format!("{} ({place})", self.campaign()),
@@ -148,8 +148,8 @@ impl Daily {
                     .reduce(|a, b| a + b)
                     .map(|sum| Money(sum).to_f64())
             };
-            let (known, idle) =
-                (&of_account[&[name[0], name[1]]], [0, 1, 2, 3].map(|metric| sum(&rows, metric).map(|_| 0.0)));
+            let known = &of_account[&[name[0], name[1]]];
+            let idle = [0, 1, 2, 3].map(|metric| sum(&rows, metric).map(|_| 0.0));
             let mut own = rows.chunk_by(|a, b| a.0 == b.0).peekable();
             let day = |&number: &i32| Day {
                 number,
@@ -173,12 +173,15 @@ impl Daily {
         self.campaigns.iter().map(|campaign| campaign.known_until).max()
     }
 
-    /// Why a step that needs `needed` days of a campaign cannot be done, for a sentence that starts with the step's name.
-    pub fn too_short(&self, needed: usize) -> Option<String> {
+    /// Why a step that needs `needed` days of a campaign with `figures` cannot be done, for a sentence that starts with the step's name.
+    pub fn too_short(&self, needed: usize, figures: &str) -> Option<String> {
         match self.campaigns.iter().map(|campaign| campaign.days.len()).max() {
             None if self.longer_rows == 0 => None,
             None => Some("it needs figures by day, and the data has only totals over longer periods. Export with a row for each day.".into()),
-            Some(most) => Some(format!("it needs {needed} recent days of a campaign with spend, and the data has {}.", if most < needed { format!("at most {most}") } else { "none".into() })),
+            Some(max_days) => {
+                let found = if max_days < needed { format!("at most {max_days}") } else { "none".into() };
+                Some(format!("it needs {needed} recent days of a campaign with {figures}, and the data has {found}."))
+            }
         }
     }
 }

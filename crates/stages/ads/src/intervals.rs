@@ -29,10 +29,8 @@ impl Sample {
 /// For a share (Wilson 1927).
 pub(crate) fn wilson(successes: f64, trials: f64) -> Option<Bounds> {
     (trials > 0.0 && (0.0..=trials).contains(&successes)).then(|| {
-        let (centre, half) = (
-            successes + Z_95 * Z_95 / 2.0,
-            Z_95 * (successes * (trials - successes) / trials + Z_95 * Z_95 / 4.0).sqrt(),
-        );
+        let centre = successes + Z_95 * Z_95 / 2.0;
+        let half = Z_95 * (successes * (trials - successes) / trials + Z_95 * Z_95 / 4.0).sqrt();
         (((centre - half) / (trials + Z_95 * Z_95)).max(0.0), ((centre + half) / (trials + Z_95 * Z_95)).min(1.0))
     })
 }

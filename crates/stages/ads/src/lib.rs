@@ -18,24 +18,25 @@ mod currency;
 mod daily;
 mod intervals;
 mod lift;
+mod rates;
 mod ratios;
 
 pub use marketkit_core::money::Money;
 pub use marketkit_core::{self as core, Error, Result, Span, chrono, polars};
 
-pub use anomalies::{AnomaliesStep, anomalies};
-pub use budget::{Forecast, ForecastStep, Goal, Limits, Reallocation, ReallocationStep, ReviewStep, forecast};
-pub use currency::{Conversion, ConversionStep};
-pub use lift::{Lift, LiftStep, Measured};
-pub use ratios::{Ratio, Ratios, RatiosStep};
+pub use anomalies::{Anomalies, anomalies};
+pub use budget::{Forecast, Goal, Limits, PlanForecast, ProposalReview, Reallocation, forecast};
+pub use currency::Conversion;
+pub use lift::{Lift, Measured};
+pub use ratios::{Ratio, Ratios};
 
 /// The rows of a table or chart in the report.
-const SHOWN: usize = 20;
+const MAX_SHOWN: usize = 20;
 
 /// The end of a caption, if not all of `rows` are shown.
 fn showing(rows: usize) -> String {
-    if rows > SHOWN {
-        format!(" Showing {SHOWN} of {}.", marketkit_core::words::thousands(rows))
+    if rows > MAX_SHOWN {
+        format!(" Showing {MAX_SHOWN} of {}.", marketkit_core::words::thousands(rows))
     } else {
         String::new()
     }

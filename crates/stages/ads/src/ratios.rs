@@ -5,14 +5,17 @@ use std::collections::BTreeSet;
 use marketkit_core::findings::{Chart, Exhibit, Findings, RangeRow};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{
-    Context, Error, Field, FieldType, Input, Outcome, Result, Stage, StageConfig, Tables, Tz, frame, typed_fields,
-    words,
+    Context, Error, Field, FieldType, Input, IntoFrame, Outcome, Result, Stage, StageConfig, TableParameter, Tables,
+    Tz, frame, typed_fields, words,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::intervals::{self, Bounds};
-use crate::{SHOWN, showing};
+use crate::{MAX_SHOWN, showing};
+
+/// How a value starts that a query has put in place of a null, such as "(no account)".
+const PLACEHOLDER: &str = "(no ";
 
 /// A ratio, and the ends of its interval.
 type Estimate = (Option<f64>, (Option<f64>, Option<f64>));
@@ -75,15 +78,15 @@ impl Ratio {
         [&self.of, &self.per].into_iter().chain(&self.events)
     }
 
-    /// The ratio and its bounds. A cost with nothing to show for it has no ratio, but a least that it could be.
+    /// The ratio and its bounds. A cost with nothing to show for it has no ratio, but a lower bound.
     fn estimate(&self, of: f64, per: f64, events: Option<f64>) -> [Option<f64>; 3] {
         let bounds: Option<Bounds> = match self.kind {
             Kind::Share => intervals::wilson(of, per),
-            Kind::Cost => intervals::poisson(per).filter(|_| of > 0.0).map(|(fewest, most)| (of / most, of / fewest)),
+            Kind::Cost => intervals::poisson(per).filter(|_| of > 0.0).map(|(lower, upper)| (of / upper, of / lower)),
             // Orders' values vary by about their mean, which halves the information in their count.
             Kind::Value => events.filter(|&events| events > 0.0 && of > 0.0).and_then(|events| {
                 intervals::poisson(events / 2.0)
-                    .map(|(fewest, most)| (2.0 * fewest / events * of / per, 2.0 * most / events * of / per))
+                    .map(|(lower, upper)| (2.0 * lower / events * of / per, 2.0 * upper / events * of / per))
             }),
         };
         let (lower, upper) = bounds.unzip();
@@ -91,7 +94,7 @@ impl Ratio {
             .map(|value| value.filter(|value| value.is_finite()).map(|value| value - f64::from(self.net)))
     }
 
-    fn spell(&self, value: f64) -> String {
+    fn format(&self, value: f64) -> String {
         match self.kind {
             Kind::Share => format!("{}%", words::figure(100.0 * value)),
             _ if self.net => format!("{}%", words::thousands(format!("{:.0}", 100.0 * value))),
@@ -104,13 +107,25 @@ impl Ratio {
     }
 }
 
-/// Adds up columns by group, and gives ratios of the sums with 95% intervals.
-#[derive(Clone, Debug, Default)]
+/// Adds up columns by group, and gives rates as ratios of the sums, with 95% intervals.
+///
+/// Writes the columns of `by` and `sums`, and three for each ratio. The largest first sum comes first.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 #[must_use]
 pub struct Ratios {
+    /// The columns that make a group.
+    #[serde(default)]
     by: Vec<String>,
+    /// The columns to add up. A sum is null where no row has a value.
+    #[serde(default)]
     sums: Vec<String>,
+    /// The ratios.
     ratios: Vec<Ratio>,
+    /// The heading of a table in the report, with the first sum and the ratios.
+    title: Option<String>,
+    /// A ratio to draw with its intervals.
+    chart: Option<String>,
 }
 
 impl Ratios {
@@ -157,7 +172,7 @@ impl Ratios {
     }
 
     /// A row for each group, those with the largest first sum first.
-    pub fn compute(&self, rows: impl IntoLazy) -> Result<DataFrame> {
+    pub fn compute(&self, rows: impl IntoFrame) -> Result<DataFrame> {
         let mut sums: Vec<Expr> =
             self.sums.iter().map(|name| frame::sum_or_null(frame::named(name)).alias(name)).collect();
         for (index, ratio) in self.ratios.iter().enumerate() {
@@ -169,7 +184,7 @@ impl Ratios {
             sums.extend(ratio.columns().enumerate().map(part));
         }
         let by: Vec<Expr> = self.by.iter().map(|name| frame::named(name)).collect();
-        let rows = typed_fields(rows.lazy(), &self.fields()?, Tz::UTC)?.with_column(lit(0).alias("_all"));
+        let rows = typed_fields(rows.into_plan(), &self.fields()?, Tz::UTC)?.with_column(lit(0).alias("_all"));
         let order: Vec<&str> = self.sums.iter().take(1).chain(&self.by).map(String::as_str).chain(["_all"]).collect();
         let descending = (0..order.len()).map(|index| index == 0 && !self.sums.is_empty());
         let options = SortMultipleOptions::default().with_order_descending_multi(descending).with_nulls_last(true);
@@ -195,76 +210,29 @@ impl Ratios {
         }
         Ok(DataFrame::new(groups.height(), columns)?)
     }
-}
-
-/// Adds up columns by group, and gives rates as ratios of the sums, with 95% intervals.
-///
-/// Writes the columns of `by` and `sums`, and three for each ratio. The largest first sum comes first.
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct RatiosStep {
-    /// The table.
-    input: String,
-    /// The columns that make a group.
-    #[serde(default)]
-    by: Vec<String>,
-    /// The columns to add up. A sum is null where no row has a value.
-    #[serde(default)]
-    sums: Vec<String>,
-    /// The ratios.
-    ratios: Vec<Ratio>,
-    /// The heading of a table in the report, with the first sum and the ratios.
-    title: Option<String>,
-    /// A ratio to draw with its intervals.
-    chart: Option<String>,
-}
-
-impl StageConfig for RatiosStep {
-    const NAME: &'static str = "ratios";
-    const REVISION: u32 = 1;
-    const EXAMPLE: &'static str = r#"input = "ad_performance"
-by = ["campaign"]
-sums = ["spend"]
-ratios = [
-  { name = "cpa", of = "spend", per = "conversions", kind = "cost" },
-  { name = "roas", of = "revenue", per = "spend", kind = "value", events = "conversions" },
-]
-title = "Campaigns"
-chart = "cpa""#;
-}
-
-impl RatiosStep {
-    fn ratios(&self) -> Ratios {
-        Ratios { by: self.by.clone(), sums: self.sums.clone(), ratios: self.ratios.clone() }
-    }
 
     fn exhibits(&self, groups: &DataFrame) -> Result<Vec<Exhibit>> {
-        let shown = groups.head(Some(SHOWN));
-        let cells = |name: &String| {
-            (0..shown.height())
-                .map(|row| Ok(frame::for_people(name, &shown.column(name)?.get(row)?)))
-                .collect::<Result<Vec<_>>>()
-        };
-        let by: Vec<Vec<String>> = self.by.iter().map(cells).collect::<Result<_>>()?;
+        let shown = groups.head(Some(MAX_SHOWN));
         // The last column names a group, and the others say where it belongs.
-        let name = |row: usize| by.last().map_or("All".into(), |names| names[row].clone());
-        let details = |row: usize| {
-            by.iter()
-                .rev()
-                .skip(1)
-                .rev()
-                .map(|names| names[row].clone())
-                .filter(|name| name != "–" && !name.starts_with("(no "))
-                .collect::<Vec<_>>()
+        let mut names = vec!["All".to_owned(); shown.height()];
+        let mut details = vec![Vec::new(); shown.height()];
+        for (index, column) in self.by.iter().enumerate() {
+            for row in 0..shown.height() {
+                let value = shown.column(column)?.get(row)?;
+                let text = frame::for_people(column, &value);
+                if index + 1 == self.by.len() {
+                    names[row] = text;
+                } else if !value.is_null() && !text.starts_with(PLACEHOLDER) {
+                    details[row].push(text);
+                }
+            }
+        }
+        let full_name = |(name, details): (&String, &Vec<String>)| match details.join(", ") {
+            more if more.is_empty() => name.clone(),
+            more => format!("{name} ({more})"),
         };
-        let (mut titles, mut columns) =
-            (vec![self.by.last().map_or(String::new(), |name| words::title(name))], Vec::new());
-        let full_name = |row: usize| {
-            Some(details(row).join(", "))
-                .filter(|more| !more.is_empty())
-                .map_or(name(row), |more| format!("{} ({more})", name(row)))
-        };
-        columns.push((0..shown.height()).map(full_name).collect());
+        let mut titles = vec![self.by.last().map_or(String::new(), |name| words::title(name))];
+        let mut columns: Vec<Vec<String>> = vec![names.iter().zip(&details).map(full_name).collect()];
         for sum in self.sums.iter().take(1) {
             titles.push(words::title(sum));
             columns.push(
@@ -280,29 +248,29 @@ impl RatiosStep {
             let [values, lower, upper] =
                 ["", "_lower", "_upper"].map(|suffix| frame::floats(&shown, &format!("{}{suffix}", ratio.name)));
             let estimates: Vec<_> = values?.into_iter().zip(lower?.into_iter().zip(upper?)).collect();
-            let spell = |estimate: &Estimate| match *estimate {
+            let label = |estimate: &Estimate| match *estimate {
                 (Some(value), (Some(lower), Some(upper))) => {
-                    format!("{} ({}\u{a0}to\u{a0}{})", ratio.spell(value), ratio.spell(lower), ratio.spell(upper))
+                    format!("{} ({}\u{a0}to\u{a0}{})", ratio.format(value), ratio.format(lower), ratio.format(upper))
                 }
-                (Some(value), _) => ratio.spell(value),
-                (None, (Some(lower), _)) => format!("over {}", ratio.spell(lower)),
+                (Some(value), _) => ratio.format(value),
+                (None, (Some(lower), _)) => format!("over {}", ratio.format(lower)),
                 (None, _) => "–".into(),
             };
             if estimates.iter().any(|(value, _)| value.is_some()) {
                 titles.push(ratio.label());
-                columns.push(estimates.iter().map(spell).collect());
+                columns.push(estimates.iter().map(label).collect());
             }
             // One wide interval would squeeze the others into a corner.
             let widest = 1.5 * estimates.iter().filter_map(|(value, _)| *value).fold(0.0, f64::max);
             let range = |(row, estimate): (usize, &Estimate)| {
                 let (value, (low, high)) = *estimate;
                 Some(RangeRow {
-                    name: name(row),
-                    details: details(row),
+                    name: names[row].clone(),
+                    details: details[row].clone(),
                     low: low.or(value)?,
                     high: high.or(value)?.min(widest),
                     marks: vec![value?],
-                    label: spell(estimate),
+                    label: label(estimate),
                 })
             };
             let rows: Vec<RangeRow> = estimates.iter().enumerate().filter_map(range).collect();
@@ -327,7 +295,22 @@ impl RatiosStep {
     }
 }
 
-impl Stage for RatiosStep {
+impl StageConfig for Ratios {
+    const NAME: &'static str = "ratios";
+    const REVISION: u32 = 1;
+    const EXAMPLE: &'static str = r#"input = "ad_performance"
+by = ["campaign"]
+sums = ["spend"]
+ratios = [
+  { name = "cpa", of = "spend", per = "conversions", kind = "cost" },
+  { name = "roas", of = "revenue", per = "spend", kind = "value", events = "conversions" },
+]
+title = "Campaigns"
+chart = "cpa""#;
+    const TABLES: &'static [TableParameter] = &[TableParameter::input("input", "The table.")];
+}
+
+impl Stage for Ratios {
     fn inputs(&self) -> Result<Vec<Input>> {
         let names = || self.ratios.iter().map(|ratio| &ratio.name);
         if let Some(chart) = self.chart.as_ref().filter(|chart| !names().any(|name| name == *chart)) {
@@ -335,11 +318,11 @@ impl Stage for RatiosStep {
                 .fix(words::suggest(chart, names()))
                 .about("chart"));
         }
-        Ok(vec![Input::new("input", &self.input, self.ratios().fields()?)])
+        Ok(vec![Input::of("input", self.fields()?)])
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
-        let groups = self.ratios().compute(inputs.get(&self.input)?)?;
+        let groups = self.compute(inputs.get("input")?)?;
         Ok(Outcome::new(groups.clone().lazy(), Findings { exhibits: self.exhibits(&groups)?, ..Findings::default() }))
     }
 }

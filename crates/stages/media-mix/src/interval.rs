@@ -1,5 +1,7 @@
 //! A mean with its 90% interval.
 
+use std::fmt;
+
 use marketkit_core::frame;
 use marketkit_core::polars::prelude::Column;
 pub(crate) use marketkit_core::words::figure;
@@ -19,9 +21,8 @@ pub(crate) struct Interval {
 impl Interval {
     /// With 5% of the draws on each side.
     pub fn of(draws: &mut [f64]) -> Self {
-        let (mean, Some(last)) = (mean(draws.iter().copied()), draws.len().checked_sub(1)) else {
-            return Self::default();
-        };
+        let Some(last) = draws.len().checked_sub(1) else { return Self::default() };
+        let mean = mean(draws.iter().copied());
         let tail = (0.05 * draws.len() as f64 - 0.5).max(0.0) as usize;
         let mut nth = |rank: usize| *draws.select_nth_unstable_by(rank, f64::total_cmp).1;
         Self { mean, lower: nth(tail), upper: nth(last - tail) }
@@ -37,16 +38,18 @@ impl Interval {
         self.upper - self.lower
     }
 
-    /// `2.4 (1.9 to 3.0)`.
-    pub fn spelled(self) -> String {
-        format!("{} ({} to {})", figure(self.mean), figure(self.lower), figure(self.upper))
-    }
-
     /// The columns `mean`, `lower` and `upper`, each after `prefix`.
     pub fn columns(prefix: &str, intervals: impl Iterator<Item = impl Into<Option<Self>>> + Clone) -> [Column; 3] {
         let column = |name: &str, end: fn(Self) -> f64| {
             frame::float_column(&format!("{prefix}{name}"), intervals.clone().map(|own| own.into().map(end)))
         };
         [column("mean", |own| own.mean), column("lower", |own| own.lower), column("upper", |own| own.upper)]
+    }
+}
+
+/// `2.4 (1.9 to 3.0)`.
+impl fmt::Display for Interval {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({} to {})", figure(self.mean), figure(self.lower), figure(self.upper))
     }
 }

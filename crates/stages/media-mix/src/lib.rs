@@ -22,17 +22,18 @@ mod fit;
 mod interval;
 mod posterior;
 mod regression;
+mod stored;
 mod trust;
 
 pub use marketkit_core::money::Money;
 pub use marketkit_core::{self as core, Error, Result, Span, chrono, polars};
 
-pub use data::{Calendar, CalendarStep, CollectStep, Columns, Panel};
-pub use decide::{Budget, BudgetStep, ForecastStep, Limits, Plan, Scenario, ScenariosStep, ViewStep};
-pub use fit::{CarryOver, Fit, FitStep, LiftTest, LogDensity, MediaMix, Mixing, Saturation, Sign};
+pub use data::{Calendar, Columns, Panel};
+pub use decide::{Budget, Forecast, Limits, Plan, Scenario, Scenarios, View};
+pub use fit::{CarryOver, Fit, LiftTest, LogDensity, MediaMix, Mixing, Saturation, Sign};
 pub use posterior::Posterior;
 pub use regression::{Regression, least_squares, ridge};
-pub use trust::{BackTestStep, MeasurabilityStep, VerdictStep};
+pub use trust::{BackTest, Measurability, Verdict};
 
 type Random = rand_xoshiro::Xoshiro256PlusPlus;
 

@@ -3,7 +3,7 @@
 use faer::Mat;
 use faer::linalg::solvers::SolveLstsq;
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Field, FieldType, Result, frame, require_fields, words};
+use marketkit_core::{Error, Field, FieldType, IntoFrame, Result, frame, require_fields, words};
 use serde::{Deserialize, Serialize};
 
 use crate::data::floats;
@@ -21,17 +21,18 @@ pub struct Regression {
 }
 
 /// Fits `outcome` on `columns` and an intercept. Rows with a null are left out.
-pub fn least_squares(rows: &DataFrame, outcome: &str, columns: &[&str]) -> Result<Regression> {
+pub fn least_squares(rows: impl IntoFrame, outcome: &str, columns: &[&str]) -> Result<Regression> {
     ridge(rows, outcome, columns, 0.0)
 }
 
 /// The same, adding `penalty` times the sum of the squared coefficients to the squared errors. The columns are not scaled,
 /// and the intercept is free.
-pub fn ridge(rows: &DataFrame, outcome: &str, columns: &[&str], penalty: f64) -> Result<Regression> {
+pub fn ridge(rows: impl IntoFrame, outcome: &str, columns: &[&str], penalty: f64) -> Result<Regression> {
     if !(0.0..f64::INFINITY).contains(&penalty) {
         return Err(Error::usage("the penalty is negative or not a number").fix("give 0 or more"));
     }
-    let all = numbers(rows, &[&[outcome], columns].concat())?;
+    let rows = rows.into_rows()?;
+    let all = numbers(&rows, &[&[outcome], columns].concat())?;
     let whole: Vec<usize> =
         (0..rows.height()).filter(|&row| all.iter().all(|values| values[row].is_some_and(f64::is_finite))).collect();
     let means: Vec<f64> = all.iter().map(|values| mean(whole.iter().filter_map(|&row| values[row]))).collect();
@@ -41,10 +42,8 @@ pub fn ridge(rows: &DataFrame, outcome: &str, columns: &[&str], penalty: f64) ->
         None => penalty.sqrt() * f64::from(row - whole.len() + 1 == column),
     };
     let height = whole.len() + columns.len();
-    let (design, target) = (
-        Mat::from_fn(height, columns.len(), |row, column| cell(row, column + 1)),
-        Mat::from_fn(height, 1, |row, _| cell(row, 0)),
-    );
+    let design = Mat::from_fn(height, columns.len(), |row, column| cell(row, column + 1));
+    let target = Mat::from_fn(height, 1, |row, _| cell(row, 0));
     let factors = design.qr();
     if let Some(column) = (0..columns.len())
         .find(|&column| factors.thin_R()[(column, column)].abs() <= 1e-10 * design.col(column).norm_l2())
@@ -75,13 +74,34 @@ fn numbers(rows: &DataFrame, names: &[&str]) -> Result<Vec<Vec<Option<f64>>>> {
 
 impl Regression {
     /// A column `predicted`, which is null where a row has a null.
-    pub fn predict(&self, rows: &DataFrame) -> Result<Column> {
-        let all = numbers(rows, &self.coefficients.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>())?;
+    pub fn predict(&self, rows: impl IntoFrame) -> Result<Column> {
+        let rows = rows.into_rows()?;
+        let all = numbers(&rows, &self.coefficients.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>())?;
         let predict = |row: usize| {
             all.iter()
                 .zip(&self.coefficients)
                 .try_fold(self.intercept, |sum, (values, (_, coefficient))| Some(sum + coefficient * values[row]?))
         };
         Ok(frame::float_column("predicted", (0..rows.height()).map(predict)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn least_squares_and_ridge_by_hand() {
+        // Around the means 2 and 4, the sum of x·y is 3 and that of x·x is 2.
+        let rows = df!("x" => [Some(1.0), Some(2.0), Some(3.0), None], "y" => [2.0, 5.0, 5.0, 9.0]).unwrap();
+        for (fit, slope) in
+            [(least_squares(&rows, "y", &["x"]).unwrap(), 1.5), (ridge(&rows, "y", &["x"], 1.0).unwrap(), 1.0)]
+        {
+            assert!(
+                (fit.coefficients[0].1 - slope).abs() < 1e-12 && (fit.intercept - (4.0 - 2.0 * slope)).abs() < 1e-12
+            );
+        }
+        let twins = df!("x" => [1, 2, 3, 4], "z" => [2, 4, 6, 8], "y" => [1, 3, 2, 5]).unwrap();
+        assert!(least_squares(&twins, "y", &["x", "z"]).is_err());
     }
 }

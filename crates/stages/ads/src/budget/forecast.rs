@@ -5,15 +5,16 @@ use std::collections::BTreeMap;
 use marketkit_core::findings::{Exhibit, Findings};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::{self, figure, percent};
-use marketkit_core::{Context, Input, Outcome, Result, Stage, StageConfig, Tables, Tz, frame, side_tables};
-use marketkit_numeric::statistics::mean;
+use marketkit_core::{
+    Context, Input, IntoFrame, Outcome, Result, Stage, StageConfig, TableParameter, Tables, Tz, frame,
+};
+use marketkit_numeric::statistics::{gamma_factor, mean};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Planned;
 use super::outlook::Outlook;
 use crate::daily::{Daily, Day, Metric, Name};
-use marketkit_numeric::statistics::gamma_factor;
 
 const METRICS: [Metric; 2] = [Metric::Conversions, Metric::Revenue];
 const COVERAGE: f64 = 0.9;
@@ -37,19 +38,19 @@ pub struct Forecast {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Guess {
+struct Prediction {
     mean: f64,
     variance: f64,
 }
 
-impl Guess {
+impl Prediction {
     /// With a level that may have moved by this share.
     fn drifting(self, drift: f64) -> Self {
         Self { variance: self.variance + (drift * self.mean).powi(2), ..self }
     }
 
-    fn sum(guesses: impl Iterator<Item = Self>) -> Self {
-        guesses
+    fn sum(predictions: impl Iterator<Item = Self>) -> Self {
+        predictions
             .fold(Self::default(), |sum, own| Self { mean: sum.mean + own.mean, variance: sum.variance + own.variance })
     }
 
@@ -60,16 +61,29 @@ impl Guess {
     }
 }
 
+/// What one forecast is of.
+#[derive(Clone, Copy, PartialEq)]
+enum Level {
+    Campaign,
+    Total,
+}
+
+impl Level {
+    fn label(self) -> &'static str {
+        ["campaign", "total"][self as usize]
+    }
+}
+
 /// Past forecasts, each with what then happened.
 struct Trial {
     metric: Metric,
-    level: &'static str,
-    cases: Vec<(Guess, f64)>,
+    level: Level,
+    cases: Vec<(Prediction, f64)>,
     drift: f64,
 }
 
 impl Trial {
-    fn new(metric: Metric, level: &'static str, cases: Vec<(Guess, f64)>) -> Self {
+    fn new(metric: Metric, level: Level, cases: Vec<(Prediction, f64)>) -> Self {
         let trial = Self { metric, level, cases, drift: 0.0 };
         Self {
             drift: (0..200)
@@ -81,8 +95,8 @@ impl Trial {
     }
 
     fn coverage(&self, drift: f64) -> f64 {
-        let covers = |&(guess, seen): &(Guess, f64)| {
-            let [_, lower, upper] = guess.drifting(drift).estimate();
+        let covers = |&(prediction, seen): &(Prediction, f64)| {
+            let [_, lower, upper] = prediction.drifting(drift).estimate();
             f64::from((lower..=upper).contains(&seen))
         };
         mean(self.cases.iter().map(covers))
@@ -90,7 +104,8 @@ impl Trial {
 
     fn error(&self) -> Option<f64> {
         let seen: f64 = self.cases.iter().map(|(_, seen)| seen).sum();
-        (seen > 0.0).then(|| self.cases.iter().map(|(guess, seen)| (guess.mean - seen).abs()).sum::<f64>() / seen)
+        (seen > 0.0)
+            .then(|| self.cases.iter().map(|(prediction, seen)| (prediction.mean - seen).abs()).sum::<f64>() / seen)
     }
 }
 
@@ -99,40 +114,39 @@ fn back_test(daily: &Daily, origins: &[Vec<Outlook>], days: i32, metric: Metric)
     let of_origin = |(outlooks, origin): (&Vec<Outlook>, i32)| {
         let case = |outlook: &Outlook| {
             let later = outlook.campaign.between(origin + 1, origin + days);
-            let (spend, seen) = (
-                later.iter().map(Day::spend).sum::<f64>(),
-                later.iter().map(|day| day.get(metric)).sum::<Option<f64>>()?,
-            );
+            let spend: f64 = later.iter().map(Day::spend).sum();
+            let seen = later.iter().map(|day| day.get(metric)).sum::<Option<f64>>()?;
             let (mean, variance) = outlook.expect(metric, spend, later.len() as f64).filter(|_| spend > 0.0)?;
-            Some((Guess { mean, variance }, seen))
+            Some((Prediction { mean, variance }, seen))
         };
         outlooks.iter().filter_map(case).collect::<Vec<_>>()
     };
     let starts = (0..).map(|weeks| daily.last_day().unwrap_or(0) - days - WEEK * weeks);
-    let cases: Vec<Vec<(Guess, f64)>> =
+    let cases: Vec<Vec<(Prediction, f64)>> =
         origins.iter().zip(starts).map(of_origin).filter(|cases| !cases.is_empty()).collect();
-    let each = Trial::new(metric, "campaign", cases.concat());
-    let total = |cases: &Vec<(Guess, f64)>| {
+    let each = Trial::new(metric, Level::Campaign, cases.concat());
+    let total = |cases: &Vec<(Prediction, f64)>| {
         (
-            Guess::sum(cases.iter().map(|(guess, _)| guess.drifting(each.drift))),
+            Prediction::sum(cases.iter().map(|(prediction, _)| prediction.drifting(each.drift))),
             cases.iter().map(|(_, seen)| seen).sum(),
         )
     };
-    let all = Trial::new(metric, "total", cases.iter().map(total).collect());
+    let all = Trial::new(metric, Level::Total, cases.iter().map(total).collect());
     [each, all]
 }
 
 /// Forecasts `plan`, a table like that of [`crate::Reallocation::plan`], from a table like `ad_performance`.
 /// With under 28 days there is no back-test, and so no forecast.
-pub fn forecast(performance: impl IntoLazy, plan: impl IntoLazy) -> Result<Forecast> {
-    make(&Daily::read(performance.lazy(), Tz::UTC)?, &Planned::read(plan.lazy(), Tz::UTC)?)
+pub fn forecast(performance: impl IntoFrame, plan: impl IntoFrame) -> Result<Forecast> {
+    make(&Daily::read(performance.into_plan(), Tz::UTC)?, &Planned::read(plan.into_plan(), Tz::UTC)?)
 }
 
 fn make(daily: &Daily, plan: &[Planned]) -> Result<Forecast> {
     let last = daily.last_day().unwrap_or(0);
     let first =
         daily.campaigns.iter().filter_map(|campaign| campaign.days.first()).map(|day| day.number).min().unwrap_or(last);
-    let (length, spare) = (plan.iter().map(Planned::length).fold(0.0, f64::max), last - first + 1 - MIN_HISTORY);
+    let length = plan.iter().map(Planned::length).fold(0.0, f64::max);
+    let spare = last - first + 1 - MIN_HISTORY;
     let days = (length as i32).min(spare);
     let starts = (0..MAX_ORIGINS)
         .map(|weeks| last - days - WEEK * weeks)
@@ -146,20 +160,22 @@ fn make(daily: &Daily, plan: &[Planned]) -> Result<Forecast> {
         let [each, all] = back_test(daily, &origins, days, metric);
         // A level that wanders gets further in a longer time than was tried.
         let reach = (length / f64::from(days.max(1))).sqrt();
-        let guess = |planned: &Planned| {
+        let prediction = |planned: &Planned| {
             let (mean, variance) =
                 outlooks.get(&planned.name)?.expect(metric, planned.spend.to_f64(), planned.length())?;
-            Some(Guess { mean, variance }.drifting(each.drift * reach))
+            Some(Prediction { mean, variance }.drifting(each.drift * reach))
         };
-        let guesses: Vec<(&Planned, Guess)> =
-            plan.iter().filter_map(|planned| Some((planned, guess(planned)?))).collect();
-        if !each.cases.is_empty() && !guesses.is_empty() {
+        let predictions: Vec<(&Planned, Prediction)> =
+            plan.iter().filter_map(|planned| Some((planned, prediction(planned)?))).collect();
+        if !each.cases.is_empty() && !predictions.is_empty() {
             totals.push((
                 metric,
-                Guess::sum(guesses.iter().map(|(_, guess)| *guess)).drifting(all.drift * reach).estimate(),
-                guesses.len(),
+                Prediction::sum(predictions.iter().map(|(_, prediction)| *prediction))
+                    .drifting(all.drift * reach)
+                    .estimate(),
+                predictions.len(),
             ));
-            rows.extend(guesses.into_iter().map(|(planned, guess)| (planned, metric, guess.estimate())));
+            rows.extend(predictions.into_iter().map(|(planned, prediction)| (planned, metric, prediction.estimate())));
             trials.extend([each, all]);
         }
     }
@@ -176,7 +192,7 @@ fn make(daily: &Daily, plan: &[Planned]) -> Result<Forecast> {
     };
     let back_test = vec![
         frame::text_column("metric", trials.iter().map(|trial| trial.metric.name())),
-        frame::text_column("level", trials.iter().map(|trial| trial.level)),
+        frame::text_column("level", trials.iter().map(|trial| trial.level.label())),
         frame::integer_column("cases", trials.iter().map(|trial| trial.cases.len() as i64)),
         frame::integer_column("days", trials.iter().map(|_| i64::from(days))),
         frame::float_column("error", trials.iter().map(Trial::error)),
@@ -206,21 +222,20 @@ fn describe(planned: usize, totals: &[(Metric, [f64; 3], usize)], trials: &[Tria
         }));
         return findings;
     }
-    let spell = |(metric, estimate, campaigns): &(Metric, [f64; 3], usize)| {
-        let ([mean, lower, upper], among) = (
-            estimate.map(figure),
-            if *campaigns < planned { format!(" from {campaigns} of its {planned} campaigns") } else { String::new() },
-        );
+    let phrase = |(metric, estimate, campaigns): &(Metric, [f64; 3], usize)| {
+        let [mean, lower, upper] = estimate.map(figure);
+        let among =
+            if *campaigns < planned { format!(" from {campaigns} of its {planned} campaigns") } else { String::new() };
         format!("{} of {mean} ({lower} to {upper}){among}", metric.name())
     };
     findings
         .headlines
-        .push(format!("With 90% intervals, the proposal should bring {}.", words::list(totals.iter().map(spell))));
+        .push(format!("With 90% intervals, the proposal should bring {}.", words::list(totals.iter().map(phrase))));
     let row = |trial: &Trial| {
         let what = format!(
             "{} of {}",
             words::title(trial.metric.name()),
-            if trial.level == "total" { "all campaigns" } else { "a campaign" }
+            if trial.level == Level::Total { "all campaigns" } else { "a campaign" }
         );
         vec![
             what,
@@ -248,42 +263,44 @@ fn describe(planned: usize, totals: &[(Metric, [f64; 3], usize)], trials: &[Tria
 ///
 /// Writes `platform`, `account`, `campaign`, `period_start`, `period_end`, `planned_spend`, `metric`, `mean`, `lower` and `upper`.
 /// It needs 28 days of data.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct ForecastStep {
-    /// A table like `ad_performance`.
-    input: String,
-    /// The table that the stage `reallocation` writes, or one of your own with its first six columns.
-    plan: String,
-    /// A table to write the sum over all campaigns to: `metric`, `mean`, `lower` and `upper`.
-    totals: Option<String>,
-    /// A table to write the back-test to: `metric`, `level`, `cases`, `days`, `error`, `model_coverage`, `drift` and `coverage`.
-    back_test: Option<String>,
-}
+pub struct PlanForecast {}
 
-impl StageConfig for ForecastStep {
+impl StageConfig for PlanForecast {
     const NAME: &'static str = "plan_forecast";
     const REVISION: u32 = 2;
     const EXAMPLE: &'static str =
         "input = \"ad_performance\"\nplan = \"budget_proposal\"\ntotals = \"forecast_totals\"";
+    const TABLES: &'static [TableParameter] = &[
+        TableParameter::input("input", "A table like `ad_performance`."),
+        TableParameter::input(
+            "plan",
+            "The table that the stage `reallocation` writes, or one of your own with its first six columns.",
+        ),
+        TableParameter::output(
+            "totals",
+            "A table to write the sum over all campaigns to: `metric`, `mean`, `lower` and `upper`.",
+        ),
+        TableParameter::output(
+            "back_test",
+            "A table to write the back-test to: `metric`, `level`, `cases`, `days`, `error`, `model_coverage`, `drift` and `coverage`.",
+        ),
+    ];
 }
 
-impl Stage for ForecastStep {
+impl Stage for PlanForecast {
     fn inputs(&self) -> Result<Vec<Input>> {
-        Ok(vec![Input::new("input", &self.input, Daily::fields()), Input::new("plan", &self.plan, Planned::fields())])
-    }
-
-    fn side_tables(&self) -> Vec<(&'static str, String)> {
-        side_tables([("totals", &self.totals), ("back_test", &self.back_test)])
+        Ok(vec![Input::of("input", Daily::fields()), Input::of("plan", Planned::fields())])
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
         let made = make(
-            &Daily::read(inputs.get(&self.input)?, context.timezone)?,
-            &Planned::read(inputs.get(&self.plan)?, context.timezone)?,
+            &Daily::read(inputs.get("input")?, context.timezone)?,
+            &Planned::read(inputs.get("plan")?, context.timezone)?,
         )?;
         Ok(Outcome::new(made.campaigns.lazy(), made.findings)
-            .with_side(&self.totals, made.totals.lazy())
-            .with_side(&self.back_test, made.back_test.lazy()))
+            .with_side("totals", made.totals.lazy())
+            .with_side("back_test", made.back_test.lazy()))
     }
 }

@@ -1,9 +1,9 @@
 //! Where the next budget should go, what it should bring, and how earlier proposals turned out.
 
+mod findings;
 mod forecast;
 mod outlook;
 mod plan;
-mod plan_step;
 mod review;
 
 use marketkit_core::money::{self, Money};
@@ -11,10 +11,9 @@ use marketkit_core::polars::prelude::*;
 use marketkit_core::{Field, FieldType, Result, Tz, frame, typed_fields};
 use serde::{Deserialize, Serialize};
 
-pub use forecast::{Forecast, ForecastStep, forecast};
+pub use forecast::{Forecast, PlanForecast, forecast};
 pub use plan::{Goal, Limits, Reallocation};
-pub use plan_step::ReallocationStep;
-pub use review::ReviewStep;
+pub use review::ProposalReview;
 
 use crate::daily::Name;
 

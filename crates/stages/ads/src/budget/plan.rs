@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use marketkit_core::money::{self, CENT, Money};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::{self, quoted};
-use marketkit_core::{Error, Result, Span, Tz, frame};
-use marketkit_numeric::advice;
-use marketkit_numeric::advice::Freedom;
+use marketkit_core::{
+    Context, Error, Input, IntoFrame, Outcome, Result, Span, Stage, StageConfig, TableParameter, Tables, Tz, frame,
+};
+use marketkit_numeric::advice::{self, Freedom};
 use marketkit_numeric::optimiser::{Choice, Optimiser};
 use marketkit_numeric::statistics::{mean, quantile};
 use rand::{Rng, SeedableRng};
@@ -17,8 +18,8 @@ use serde::{Deserialize, Serialize};
 
 pub use marketkit_numeric::optimiser::Limits;
 
-use super::Planned;
 use super::outlook::Outlook;
+use super::{Planned, findings};
 use crate::daily::{Daily, Metric};
 
 const CURVE_POINTS: usize = 60;
@@ -37,16 +38,26 @@ pub enum Goal {
     Revenue,
 }
 
-/// Moves budget to the campaigns where the next unit is expected to bring the most.
-#[derive(Clone, Debug)]
+/// Splits a budget among the running campaigns, under diminishing returns and within limits.
+///
+/// Writes `platform`, `account`, `campaign`, `period_start`, `period_end`, `planned_spend`, `current_spend`, `change`, `min_spend`,
+/// `max_spend`, `elasticity`, and a `note` on a campaign that is held. The plan spends the budget to the cent.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 #[must_use]
 pub struct Reallocation {
-    pub(super) budget: Option<f64>,
-    pub(super) period: Span,
-    pub(super) most_change: f64,
-    pub(super) limits: BTreeMap<String, Limits>,
-    pub(super) goal: Goal,
-    pub(super) follows_demand: Vec<String>,
+    /// What to spend in the period. Unset, it goes on as in the last 28 days.
+    budget: Option<f64>,
+    /// How long the plan is for, from the day after the data ends.
+    period: Span,
+    /// The largest share by which a campaign moves from its part of the budget under today's split.
+    most_change: f64,
+    /// Limits for single campaigns, by "NAME" or "PLATFORM/NAME".
+    limits: BTreeMap<String, Limits>,
+    /// "conversions", "revenue", or "auto" for revenue where every campaign has it.
+    goal: Goal,
+    /// Words in the names of campaigns that are held since their spend follows demand. A `*` stands for any letters, and a `!` makes an exception to those before it.
+    follows_demand: Vec<String>,
 }
 
 pub(super) struct Row<'a> {
@@ -55,8 +66,8 @@ pub(super) struct Row<'a> {
     pub current: Money,
     /// Its part of the budget under today's split.
     usual: Money,
-    least: Money,
-    most: Money,
+    min_spend: Money,
+    max_spend: Money,
     /// One that follows demand is doubted.
     pub freedom: Freedom,
     /// Why no move is proposed, where one was considered.
@@ -72,7 +83,14 @@ pub(super) struct Plan<'a> {
 
 impl Default for Reallocation {
     fn default() -> Self {
-        Self::new()
+        Self {
+            budget: None,
+            period: Span::days(28),
+            most_change: 0.3,
+            limits: BTreeMap::new(),
+            goal: Goal::Auto,
+            follows_demand: advice::follows_demand(),
+        }
     }
 }
 
@@ -83,14 +101,7 @@ fn in_cents(amount: f64) -> Money {
 impl Reallocation {
     /// Today's total over the next 28 days, with no campaign moving by more than 30%.
     pub fn new() -> Self {
-        Self {
-            budget: None,
-            period: Span::days(28),
-            most_change: 0.3,
-            limits: BTreeMap::new(),
-            goal: Goal::Auto,
-            follows_demand: advice::follows_demand(),
-        }
+        Self::default()
     }
 
     /// For the whole period.
@@ -124,12 +135,12 @@ impl Reallocation {
         Self { follows_demand: patterns.into_iter().map(Into::into).collect(), ..self }
     }
 
-    /// From a table like `ad_performance`, the table that [`crate::ReallocationStep`] describes. It is empty if the data is too short.
-    pub fn plan(&self, performance: impl IntoLazy) -> Result<DataFrame> {
-        self.make(&Daily::read(performance.lazy(), Tz::UTC)?)?.table()
+    /// From a table like `ad_performance`, the table that [`Reallocation`] describes. It is empty if the data is too short.
+    pub fn plan(&self, performance: impl IntoFrame) -> Result<DataFrame> {
+        self.make(&Daily::read(performance.into_plan(), Tz::UTC)?)?.table()
     }
 
-    pub(super) fn check(&self) -> Result<()> {
+    fn check(&self) -> Result<()> {
         if !(0.0..=1.0).contains(&self.most_change) {
             return Err(Error::not_a_share("most_change"));
         }
@@ -144,9 +155,10 @@ impl Reallocation {
         self.limits.iter().try_for_each(|(name, limits)| limits.check(name))
     }
 
-    pub(super) fn make<'a>(&self, daily: &'a Daily) -> Result<Plan<'a>> {
+    fn make<'a>(&self, daily: &'a Daily) -> Result<Plan<'a>> {
         self.check()?;
-        let (last, days) = (daily.last_day().unwrap_or(0), self.period.whole_days());
+        let last = daily.last_day().unwrap_or(0);
+        let days = self.period.whole_days();
         let outlooks = Outlook::all(daily, last);
         let lacks_revenue =
             |own: &Outlook| own.level(Metric::Conversions).is_some() && own.level(Metric::Revenue).is_none();
@@ -164,7 +176,16 @@ impl Reallocation {
                 () if advice::is_among(planned.name.campaign(), &self.follows_demand) => Freedom::Doubted,
                 () => Freedom::Free,
             };
-            Row { freedom, note: None, outlook, planned, current, usual: current, least: current, most: current }
+            Row {
+                freedom,
+                note: None,
+                outlook,
+                planned,
+                current,
+                usual: current,
+                min_spend: current,
+                max_spend: current,
+            }
         };
         let mut plan = Plan { rows: outlooks.into_iter().map(row).collect(), metric, gains: Vec::new() };
         if plan.rows.iter().all(|row| row.freedom == Freedom::Fixed) {
@@ -175,9 +196,9 @@ impl Reallocation {
         let choice = |row: &Row| {
             let result =
                 |&spend: &f64| row.outlook.expect(metric, spend, f64::from(days)).map_or(0.0, |(mean, _)| mean);
-            Choice::new(row.least, row.most, CURVE_POINTS, |spends| spends.iter().map(result).collect())
+            Choice::new(row.min_spend, row.max_spend, CURVE_POINTS, |spends| spends.iter().map(result).collect())
         };
-        let usual: Vec<Money> = plan.rows.iter().map(|row| row.usual.clamp(row.least, row.most)).collect();
+        let usual: Vec<Money> = plan.rows.iter().map(|row| row.usual.clamp(row.min_spend, row.max_spend)).collect();
         let fixed = |splits: &Optimiser| splits.range().contains(&total).then_some(total);
         let moved = |index: usize, spend: Money| plan.draw_gains(index, usual[index], spend);
         let advised =
@@ -197,7 +218,7 @@ impl Reallocation {
         let total = self.budget.map_or(rows.iter().map(|row| row.current).sum(), in_cents);
         let today: Vec<(Money, Freedom)> = rows.iter().map(|row| (row.current, row.freedom)).collect();
         for (row, room) in rows.iter_mut().zip(advice::rooms(&today, total, self.most_change)) {
-            (row.usual, row.least, row.most) = (room.usual, room.least, room.most);
+            (row.usual, row.min_spend, row.max_spend) = (room.usual, room.min_spend, room.max_spend);
         }
         for (name, limits) in &self.limits {
             let is_meant = |row: &&mut Row| {
@@ -207,27 +228,27 @@ impl Reallocation {
                     .any(|own| own.to_lowercase() == name.to_lowercase())
             };
             let known: Vec<String> = rows.iter().take(200).map(|row| row.planned.name.campaign().into()).collect();
-            let (row, fix) = match rows.iter_mut().filter(is_meant).collect::<Vec<_>>().as_mut_slice() {
-                [row] => {
-                    (row.least, row.most) = limits.around(row.least, row.most);
-                    if row.freedom != Freedom::Free {
-                        (row.least, row.most) =
-                            (row.usual.clamp(row.least, row.most), row.usual.clamp(row.least, row.most));
-                    }
-                    continue;
-                }
-                [] => ("no running campaign is", words::suggest(name, known)),
-                _ => ("several campaigns are", "write it as \"PLATFORM/NAME\"".into()),
+            let refusal = |subject: &str, fix: String| {
+                Error::failed(format!("{subject} called {}", quoted(name))).fix(fix).about("limits")
             };
-            return Err(Error::failed(format!("{row} called {}", quoted(name))).fix(fix).about("limits"));
+            let mut meant = rows.iter_mut().filter(is_meant);
+            let row = meant.next().ok_or_else(|| refusal("no running campaign is", words::suggest(name, known)))?;
+            if meant.next().is_some() {
+                return Err(refusal("several campaigns are", "write it as \"PLATFORM/NAME\"".into()));
+            }
+            (row.min_spend, row.max_spend) = limits.around(row.min_spend, row.max_spend);
+            if row.freedom != Freedom::Free {
+                let held = row.usual.clamp(row.min_spend, row.max_spend);
+                (row.min_spend, row.max_spend) = (held, held);
+            }
         }
-        let [least, most] =
-            [|row: &Row| row.least, |row: &Row| row.most].map(|bound| rows.iter().map(bound).sum::<Money>());
-        if !(least..=most).contains(&total) {
-            let bound = if total < least {
-                format!("at least {}", least.rounded(None))
+        let [min_spend, max_spend] =
+            [|row: &Row| row.min_spend, |row: &Row| row.max_spend].map(|bound| rows.iter().map(bound).sum::<Money>());
+        if !(min_spend..=max_spend).contains(&total) {
+            let bound = if total < min_spend {
+                format!("at least {}", min_spend.rounded(None))
             } else {
-                format!("at most {}", most.rounded(None))
+                format!("at most {}", max_spend.rounded(None))
             };
             return Err(Error::failed(format!(
                 "the budget is {}, but the limits and the campaigns that are held take {bound} in {}",
@@ -241,6 +262,26 @@ impl Reallocation {
     }
 }
 
+impl StageConfig for Reallocation {
+    const NAME: &'static str = "reallocation";
+    const REVISION: u32 = 2;
+    const EXAMPLE: &'static str = "input = \"ad_performance\"\nperiod = \"30 days\"\nmost_change = 0.2";
+    const TABLES: &'static [TableParameter] = &[TableParameter::input("input", "A table like `ad_performance`.")];
+}
+
+impl Stage for Reallocation {
+    fn inputs(&self) -> Result<Vec<Input>> {
+        self.check()?;
+        Ok(vec![Input::of("input", Daily::fields())])
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
+        let daily = Daily::read(inputs.get("input")?, context.timezone)?;
+        let plan = self.make(&daily)?;
+        Ok(Outcome::new(plan.table()?.lazy(), findings::describe(&daily, &plan, context.currency.as_deref())))
+    }
+}
+
 impl Plan<'_> {
     /// What one row gains by spending `to` in place of `from`, in each draw. A row's draws are the same for any amounts.
     /// Nothing is claimed for one that follows demand.
@@ -250,7 +291,8 @@ impl Plan<'_> {
             return Vec::new();
         };
         let mut random = rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(index as u64);
-        let (days, spread) = (row.planned.length(), level.relative_variance.ln_1p().sqrt());
+        let days = row.planned.length();
+        let spread = level.relative_variance.ln_1p().sqrt();
         let [from, to] = [from, to].map(|spend| row.outlook.factor(spend.to_f64(), days));
         let draw = |_| {
             let [first, second]: [f64; 2] = [(); 2].map(|()| random.sample(StandardNormal));
@@ -282,8 +324,8 @@ impl Plan<'_> {
         columns.extend([
             amounts("current_spend", |row| row.current),
             amounts("change", |row| row.planned.spend - row.current),
-            amounts("min_spend", |row| row.least),
-            amounts("max_spend", |row| row.most),
+            amounts("min_spend", |row| row.min_spend),
+            amounts("max_spend", |row| row.max_spend),
             frame::float_column(
                 "elasticity",
                 rows().map(|row| (row.freedom == Freedom::Free).then_some(row.outlook.elasticity.0)),

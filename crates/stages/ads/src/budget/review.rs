@@ -6,14 +6,15 @@ use marketkit_core::findings::{Exhibit, Findings};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::{counted, figure, percent};
 use marketkit_core::{
-    Context, Field, FieldType, Input, Model, Outcome, Result, Stage, StageConfig, Tables, calendar, frame, typed_fields,
+    Context, Field, FieldType, Input, Outcome, Result, Stage, StageConfig, TableParameter, Tables, calendar, frame,
+    typed_fields,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Planned;
 use crate::daily::{Campaign, Daily, Day, Metric, Name};
-use crate::{SHOWN, showing};
+use crate::{MAX_SHOWN, showing};
 
 const MAX_PROPOSALS: usize = 100;
 /// A campaign followed the proposal if its spend was within this share of it.
@@ -77,21 +78,19 @@ impl Reviewed<'_> {
 ///
 /// Writes, for each of the last 100 proposals and its campaigns, the plan's first six columns, `forecast_conversions` with `forecast_lower`
 /// and `forecast_upper`, `days_seen`, `actual_spend`, `actual_conversions`, whether it `was_followed` within 10%, and whether the result `is_within` the interval.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct ReviewStep {
-    /// A table like `ad_performance`.
-    input: String,
-    /// The table that the stage `reallocation` writes.
-    plan: String,
-    /// The table that the stage `plan_forecast` writes.
-    forecast: Option<String>,
-}
+pub struct ProposalReview {}
 
-impl StageConfig for ReviewStep {
+impl StageConfig for ProposalReview {
     const NAME: &'static str = "proposal_review";
     const REVISION: u32 = 2;
     const EXAMPLE: &'static str = "input = \"ad_performance\"\nplan = \"budget_proposal\"";
+    const TABLES: &'static [TableParameter] = &[
+        TableParameter::input("input", "A table like `ad_performance`."),
+        TableParameter::input("plan", "The table that the stage `reallocation` writes."),
+        TableParameter::optional("forecast", "The table that the stage `plan_forecast` writes."),
+    ];
 }
 
 fn forecast_fields() -> Vec<Field> {
@@ -102,40 +101,39 @@ fn forecast_fields() -> Vec<Field> {
         .collect()
 }
 
-impl ReviewStep {
-    fn newest(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Vec<Proposed>> {
-        let mut forecasts = BTreeMap::new();
-        if let Some(table) = &self.forecast {
-            let rows = typed_fields(inputs.get(table)?, &forecast_fields(), context.timezone)?;
-            let rows = frame::collect(rows.filter(col("metric").eq(lit(Metric::Conversions.name()))))?;
-            let ends = ENDS.iter().map(|name| frame::floats(&rows, name)).collect::<Result<Vec<_>>>()?;
-            forecasts.extend(
-                Name::read(&rows)?
-                    .into_iter()
-                    .enumerate()
-                    .filter_map(|(row, name)| Some((name, [ends[0][row]?, ends[1][row]?, ends[2][row]?]))),
-            );
-        }
-        let plan = Planned::read(inputs.get(&self.plan)?, context.timezone)?;
-        Ok(plan
-            .into_iter()
-            .map(|planned| Proposed { conversions: forecasts.get(&planned.name).copied(), planned })
-            .collect())
+/// The proposal of this run.
+fn newest(inputs: &Tables<LazyFrame>, context: &Context) -> Result<Vec<Proposed>> {
+    let mut forecasts = BTreeMap::new();
+    if let Some(forecast) = inputs.optional("forecast") {
+        let rows = typed_fields(forecast, &forecast_fields(), context.timezone)?;
+        let rows = frame::collect(rows.filter(col("metric").eq(lit(Metric::Conversions.name()))))?;
+        let ends = ENDS.iter().map(|name| frame::floats(&rows, name)).collect::<Result<Vec<_>>>()?;
+        forecasts.extend(
+            Name::read(&rows)?
+                .into_iter()
+                .enumerate()
+                .filter_map(|(row, name)| Some((name, [ends[0][row]?, ends[1][row]?, ends[2][row]?]))),
+        );
     }
+    let plan = Planned::read(inputs.get("plan")?, context.timezone)?;
+    Ok(plan
+        .into_iter()
+        .map(|planned| Proposed { conversions: forecasts.get(&planned.name).copied(), planned })
+        .collect())
 }
 
-impl Stage for ReviewStep {
+impl Stage for ProposalReview {
     fn inputs(&self) -> Result<Vec<Input>> {
-        let forecast = self.forecast.iter().map(|table| Input::new("forecast", table, forecast_fields()));
-        Ok([Input::new("input", &self.input, Daily::fields()), Input::new("plan", &self.plan, Planned::fields())]
-            .into_iter()
-            .chain(forecast)
-            .collect())
+        Ok(vec![
+            Input::of("input", Daily::fields()),
+            Input::of("plan", Planned::fields()),
+            Input::of("forecast", forecast_fields()),
+        ])
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
-        let (mut proposals, newest): (Proposals, _) =
-            (context.stored_model()?.unwrap_or_default(), self.newest(inputs, context)?);
+        let mut proposals: Proposals = context.stored_model()?.unwrap_or_default();
+        let newest = newest(inputs, context)?;
         // A run for a past day does not change what was proposed then.
         if let Some(start) = newest.first().map(|own| own.planned.days.0)
             && (!proposals.contains_key(&start) || proposals.keys().next_back() == Some(&start))
@@ -146,7 +144,7 @@ impl Stage for ReviewStep {
             proposals.pop_first();
         }
 
-        let daily = Daily::read(inputs.get(&self.input)?, context.timezone)?;
+        let daily = Daily::read(inputs.get("input")?, context.timezone)?;
         let campaigns: BTreeMap<&Name, &Campaign> =
             daily.campaigns.iter().map(|campaign| (&campaign.name, campaign)).collect();
 
@@ -156,8 +154,7 @@ impl Stage for ReviewStep {
             .flat_map(|(_, rows)| rows)
             .map(|proposed| proposed.review(campaigns.get(&proposed.planned.name).copied()))
             .collect();
-        let outcome = Outcome::new(table(&reviewed)?.lazy(), describe(&reviewed));
-        Ok(Outcome { model: Some(Model::of(&proposals)?), ..outcome })
+        Outcome::new(table(&reviewed)?.lazy(), describe(&reviewed)).with_model(Some(&proposals))
     }
 }
 
@@ -224,7 +221,7 @@ fn describe(reviewed: &[Reviewed]) -> Findings {
             caption,
             &columns,
             1,
-            begun.iter().take(SHOWN).map(row).collect(),
+            begun.iter().take(MAX_SHOWN).map(row).collect(),
         ));
     }
     findings

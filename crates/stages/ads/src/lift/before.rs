@@ -16,7 +16,7 @@ pub(super) struct Before {
     pub products: f64,
 }
 
-/// The chance of groups that differed at least this much beforehand, if they were drawn by lot.
+/// The chance of groups that differed at least this much beforehand, if they were drawn at random.
 pub(super) fn p_value(a: Before, b: Before) -> Option<f64> {
     let are_apart = a.sample.mean() != b.sample.mean() && a.sample.count.min(b.sample.count) > 10.0;
     intervals::of_means(a.sample, b.sample).p_value.or(are_apart.then_some(0.0))

@@ -11,7 +11,7 @@ use super::Lift;
 use super::before::Before;
 use crate::intervals::{self, Sample};
 
-/// As [`plain`] spells them.
+/// As [`plain`] writes them.
 const HOLDOUT_NAMES: [&str; 12] = [
     "control",
     "controlgroup",
@@ -26,6 +26,8 @@ const HOLDOUT_NAMES: [&str; 12] = [
     "notreatment",
     "untreated",
 ];
+/// The name of a group that has none, and is not the holdout.
+const TREATED: &str = "treated";
 /// The shares of a holdout that people plan.
 const ROUND_SHARES: [f64; 12] = [0.01, 0.02, 0.03, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 1.0 / 3.0, 0.4, 0.5];
 /// A split that chance would give less often than this is broken (Fabijan and others 2019).
@@ -158,7 +160,7 @@ impl Lift {
         let mut tests: BTreeMap<Option<&str>, Members> = BTreeMap::new();
         for ((campaign, variant, is_flagged), rows) in members {
             let is_holdout = is_flagged || variant.is_some_and(is_named);
-            let name = variant.filter(|_| !is_flagged).unwrap_or(if is_holdout { "holdout" } else { "treated" });
+            let name = variant.filter(|_| !is_flagged).unwrap_or(if is_holdout { "holdout" } else { TREATED });
             let groups = tests.entry(campaign).or_default();
             // Two spellings of a name, or two holdouts, are one group.
             let known = groups
@@ -230,9 +232,9 @@ impl Test {
 }
 
 impl Group {
-    pub fn spelled(&self) -> String {
+    pub fn label(&self) -> String {
         match &self.campaign {
-            Some(campaign) if self.variant == "treated" => campaign.clone(),
+            Some(campaign) if self.variant == TREATED => campaign.clone(),
             Some(campaign) => format!("{campaign}: {}", self.variant),
             None => self.variant.clone(),
         }

@@ -1,26 +1,38 @@
 //! What a campaign caused: the difference between the people who got it and a holdout who did not.
 
 mod before;
+mod findings;
 mod groups;
-mod step;
 
 use std::collections::BTreeMap;
 
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, frame, words};
-
-pub use step::LiftStep;
+use marketkit_core::{
+    Context, Error, Input, IntoFrame, Outcome, Result, Stage, StageConfig, TableParameter, Tables, frame, words,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use crate::intervals::{self, Bounds, Contrast, Sample};
 use groups::{Group, Split, Test};
 
-/// Compares groups of people with their holdout.
-#[derive(Clone, Debug)]
+/// Compares each group of people with the holdout of its campaign, with 95% intervals and a check of the split.
+///
+/// Writes `campaign`, `variant`, `outcome`, `people`, `holdout_people`, `rate`, `holdout_rate`, the `difference` and the relative `lift`
+/// (each with `_lower` and `_upper`), the `incremental` total, `p_value`, `split_p_value` and a `verdict`. With `before`, also the `before_p_value`
+/// of the groups being alike then, and the `variance_reduction` where the difference is adjusted for it.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 #[must_use]
 pub struct Lift {
+    /// Columns of yes or no, or of numbers. An empty cell is no, or 0.
     outcomes: Vec<String>,
+    /// For an outcome, a column of what each person did before they were assigned. It checks the groups, and narrows the interval.
+    #[serde(default)]
     before: BTreeMap<String, String>,
+    /// The name of the group that got nothing. Unset, it is a usual one such as "control", "holdout" or "No E-Mail".
     holdout: Option<String>,
+    /// The share of the people that the holdout was meant to be. Unset, it is the nearest round share, or an equal split.
     holdout_share: Option<f64>,
 }
 
@@ -41,9 +53,30 @@ struct Comparison<'a> {
     /// Both less what their past predicts, and the share of the variance that this takes away.
     adjusted: Option<([Sample; 2], f64)>,
     contrast: Contrast,
-    /// The least chance, over the values from before, of groups as different as these.
+    /// The lowest chance, over the values from before, of groups as different as these.
     before_p_value: Option<f64>,
     split: &'a Split,
+}
+
+#[derive(Clone, Copy)]
+enum Verdict {
+    BrokenSplit,
+    DifferedBefore,
+    Higher,
+    Lower,
+    Unclear,
+}
+
+impl Verdict {
+    fn label(self) -> &'static str {
+        match self {
+            Self::BrokenSplit => "broken split",
+            Self::DifferedBefore => "groups differed before",
+            Self::Higher => "higher",
+            Self::Lower => "lower",
+            Self::Unclear => "no clear difference",
+        }
+    }
 }
 
 impl Lift {
@@ -86,9 +119,9 @@ impl Lift {
     }
 
     /// `people` has the outcomes, and any of `customer_id`, `campaign`, `variant` and a `holdout` flag. The rows of one id add up.
-    pub fn measure(&self, people: impl IntoLazy) -> Result<Measured> {
+    pub fn measure(&self, people: impl IntoFrame) -> Result<Measured> {
         self.check()?;
-        let (tests, are_flags) = self.read(people.lazy())?;
+        let (tests, are_flags) = self.read(people.into_plan())?;
         let checked = |test: Test| {
             let split = test.holdout().map(|holdout| test.split(holdout, self.holdout_share));
             (test, split)
@@ -97,6 +130,36 @@ impl Lift {
             tests: tests.into_iter().map(checked).collect(),
             outcomes: self.outcomes.iter().cloned().zip(are_flags).collect(),
         })
+    }
+}
+
+impl StageConfig for Lift {
+    const NAME: &'static str = "lift";
+    const REVISION: u32 = 2;
+    const EXAMPLE: &'static str =
+        "input = \"recipients\"\noutcomes = [\"converted\", \"revenue\"]\nrates = \"group_rates\"";
+    const TABLES: &'static [TableParameter] = &[
+        TableParameter::input(
+            "input",
+            "A table of people, with any of `customer_id`, `campaign`, `variant` and a `holdout` flag.",
+        ),
+        TableParameter::output(
+            "rates",
+            "A table to write each group's own figures to: `campaign`, `variant`, `outcome`, `people`, `is_holdout`, `total`, `rate`, `rate_lower` and `rate_upper`.",
+        ),
+    ];
+}
+
+impl Stage for Lift {
+    fn inputs(&self) -> Result<Vec<Input>> {
+        self.check()?;
+        Ok(vec![Input::of("input", self.fields())])
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
+        let measured = self.measure(inputs.get("input")?)?;
+        Ok(Outcome::new(measured.lifts()?.lazy(), findings::describe(&measured))
+            .with_side("rates", measured.rates()?.lazy()))
     }
 }
 
@@ -123,13 +186,13 @@ impl Comparison<'_> {
         self.split.fault.is_none() && !self.differed_before()
     }
 
-    fn verdict(&self) -> &'static str {
+    fn verdict(&self) -> Verdict {
         match self.contrast.difference {
-            _ if self.split.fault.is_some() => "broken split",
-            _ if self.differed_before() => "groups differed before",
-            Some((lower, _)) if lower > 0.0 => "higher",
-            Some((_, upper)) if upper < 0.0 => "lower",
-            _ => "no clear difference",
+            _ if self.split.fault.is_some() => Verdict::BrokenSplit,
+            _ if self.differed_before() => Verdict::DifferedBefore,
+            Some((lower, _)) if lower > 0.0 => Verdict::Higher,
+            Some((_, upper)) if upper < 0.0 => Verdict::Lower,
+            _ => Verdict::Unclear,
         }
     }
 }
@@ -194,7 +257,7 @@ impl Measured {
         Ok(DataFrame::new_infer_height(columns)?)
     }
 
-    /// The table that [`LiftStep`] describes.
+    /// The table that [`Lift`] describes.
     pub fn lifts(&self) -> Result<DataFrame> {
         let all = self.comparisons();
         let rows = || all.iter();
@@ -210,7 +273,7 @@ impl Measured {
             frame::float_column("incremental", rows().map(|row| row.difference() * row.own.count)),
             frame::float_column("p_value", rows().map(|row| row.contrast.p_value)),
             frame::float_column("split_p_value", rows().map(|row| row.split.p_value)),
-            frame::text_column("verdict", rows().map(Comparison::verdict)),
+            frame::text_column("verdict", rows().map(|row| row.verdict().label())),
             frame::float_column("before_p_value", rows().map(|row| row.before_p_value)),
             frame::float_column("variance_reduction", rows().map(|row| Some(row.adjusted?.1))),
         ]);

@@ -1,36 +1,50 @@
 //! A panel's calendar: where its data ends, the dates to forecast, and holidays.
 
+use marketkit_core::findings::Findings;
+use marketkit_core::money::Money;
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, Span, calendar, frame};
+use marketkit_core::words::counted;
+use marketkit_core::{
+    Context, Error, Input, IntoFrame, Outcome, Result, Span, Stage, StageConfig, TableParameter, Tables, calendar,
+    frame,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use super::dates::step;
 use super::placed::Placed;
-use super::{Panel, holidays};
+use super::{Panel, fields, holidays, long_table};
 use crate::interval::mean;
 
-pub(super) const DEFAULT_HORIZON: Span = Span::days(91);
 /// Of the lowest KPI before the last periods.
 const UNFINISHED: f64 = 0.6;
 
-/// Puts rows on a regular calendar of days, weeks or months, and extends it for a forecast.
-#[derive(Clone, Debug)]
+/// Puts every series on one calendar of days, weeks or months, adds holidays, and extends it for the forecast.
+///
+/// Writes `date`, `geo`, `role`, `name`, `value` and `is_future`. It stops at a repeated date, a missing one and negative spend.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 #[must_use]
 pub struct Calendar {
-    pub(super) holidays: Vec<String>,
-    pub(super) horizon: Span,
-    pub(super) fill_missing_dates: bool,
+    /// Each is a day of each year such as "12-26", a date, two of those with ".." between them, or one of "new_year", "valentines_day",
+    /// "easter", "singles_day", "thanksgiving", "black_friday", "cyber_monday" and "christmas". A week is dated by its first day.
+    holidays: Vec<String>,
+    /// How far to forecast.
+    horizon: Span,
+    /// Whether a date without a row had no spend and an unknown KPI.
+    fill_missing_dates: bool,
 }
 
 impl Default for Calendar {
     fn default() -> Self {
-        Self::new()
+        Self { holidays: Vec::new(), horizon: Span::days(91), fill_missing_dates: false }
     }
 }
 
 impl Calendar {
     /// No holidays, and a forecast of 13 weeks.
     pub fn new() -> Self {
-        Self { holidays: Vec::new(), horizon: DEFAULT_HORIZON, fill_missing_dates: false }
+        Self::default()
     }
 
     /// Each is a name such as `easter`, a day of each year such as `12-26`, a date, or two of those with `..` between them.
@@ -49,12 +63,12 @@ impl Calendar {
     }
 
     /// `rows` are from [`crate::Columns::collect`].
-    pub fn arrange(&self, rows: impl IntoLazy) -> Result<Panel> {
-        let panel = self.arrange_noting(rows.lazy(), &mut Vec::new())?;
+    pub fn arrange(&self, rows: impl IntoFrame) -> Result<Panel> {
+        let panel = self.arrange_noting(rows.into_plan(), &mut Vec::new())?;
         panel.ok_or_else(|| Error::failed("there are no rows").fix("check that the table has rows below its header"))
     }
 
-    pub(super) fn check(&self) -> Result<()> {
+    fn check(&self) -> Result<()> {
         if self.horizon.micros() > 731 * calendar::DAY {
             return Err(Error::usage("the forecast is for more than two years, the limit")
                 .fix("use a shorter `horizon`")
@@ -64,7 +78,7 @@ impl Calendar {
     }
 
     /// `None` without rows. `notes` gets what was filled in.
-    pub(super) fn arrange_noting(&self, rows: LazyFrame, notes: &mut Vec<String>) -> Result<Option<Panel>> {
+    fn arrange_noting(&self, rows: LazyFrame, notes: &mut Vec<String>) -> Result<Option<Panel>> {
         self.check()?;
         let Some(placed) = Placed::new(&frame::collect(rows)?)? else { return Ok(None) };
         placed.require_dates(self.fill_missing_dates)?;
@@ -78,6 +92,43 @@ impl Calendar {
         panel.controls.sort_by(|a, b| a.name.cmp(&b.name));
         panel.controls.dedup_by(|a, b| a.name == b.name);
         Ok(Some(panel))
+    }
+}
+
+impl StageConfig for Calendar {
+    const NAME: &'static str = "media_calendar";
+    const REVISION: u32 = 1;
+    const EXAMPLE: &'static str =
+        "input = \"media_rows\"\nholidays = [\"black_friday\", \"12-20..12-26\"]\nfill_missing_dates = true";
+    const TABLES: &'static [TableParameter] =
+        &[TableParameter::input("input", "The table that the stage `media_rows` writes.")];
+}
+
+impl Stage for Calendar {
+    fn inputs(&self) -> Result<Vec<Input>> {
+        self.check()?;
+        Ok(vec![Input::of("input", fields())])
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
+        let mut findings = Findings::default();
+        let Some(panel) = self.arrange_noting(inputs.get("input")?, &mut findings.warnings)? else {
+            findings.warnings.push("There is no row up to the as-of day, so there is nothing to fit.".into());
+            let is_future = Column::new_empty("is_future".into(), &DataType::Boolean);
+            return Ok(Outcome::new(long_table(std::iter::empty())?.hstack(&[is_future])?.lazy(), findings));
+        };
+        let paid = panel.channels.iter().filter(|channel| channel.is_paid);
+        let spend: Money = paid.clone().map(|channel| channel.exact_spend(0..panel.periods)).sum();
+        let geos =
+            if panel.geos.len() > 1 { format!(" in {}", counted(panel.geos.len(), "geo")) } else { String::new() };
+        findings.headlines.push(format!(
+            "The data has {} from {}{geos}, with {} spent on {}.",
+            counted(panel.periods, panel.period.noun()),
+            panel.dates[0],
+            spend.rounded(context.currency.as_deref()),
+            counted(paid.count(), "channel")
+        ));
+        Ok(Outcome::new(panel.table()?.lazy(), findings))
     }
 }
 

@@ -3,27 +3,52 @@
 use std::collections::BTreeMap;
 
 use marketkit_core::chrono::NaiveDate;
+use marketkit_core::findings::Findings;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::{quoted, suggest, wildcard};
-use marketkit_core::{Error, Field, FieldType, Result, frame, require_fields};
+use marketkit_core::{
+    Context, Error, Field, FieldType, Input, IntoFrame, Outcome, Outputs, Result, Schemas, Stage, StageConfig,
+    TableParameter, Tables, frame, require_fields,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
 
+use super::long_form::{LONG, is_long};
 use super::{ALL, Cell, Role, days, floats, long_table};
 
 const MAX_CATEGORIES: usize = 60;
-/// The columns of the long form.
-const LONG: [&str; 3] = ["channel", "spend", "exposure"];
 
-/// Which column holds what. Names match in any letter case, and a `*` stands for any text.
-#[derive(Clone, Debug, Default)]
+/// Collects spend, the KPI and controls from a wide or a long table.
+///
+/// Writes one number a row: `date`, `geo`, `role`, `name` and `value`. Column names match in any letter case, and a `*` stands for any text.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 #[must_use]
 pub struct Columns {
-    pub(super) kpi: String,
+    /// The column of the outcome, such as revenue or conversions.
+    kpi: String,
+    /// The columns of spend. In the long form, the channels to keep; unset, all.
+    #[serde(default)]
     pub(super) channels: Vec<String>,
-    pub(super) exposures: Vec<String>,
+    /// Each is "SPEND:IMPRESSIONS" or "SPEND:REACH:FREQUENCY", by their columns. "*_spend:*_impressions" pairs many.
+    #[serde(default)]
+    exposures: Vec<String>,
+    /// Channels that have exposure and no spend.
+    #[serde(default)]
     pub(super) organic: Vec<String>,
-    pub(super) controls: Vec<String>,
-    pub(super) value: Option<String>,
-    pub(super) fixed_value: Option<f64>,
+    /// Columns of numbers or of categories that also move the KPI.
+    #[serde(default)]
+    controls: Vec<String>,
+    /// For a KPI that is not money: the column of what one unit is worth, or a number.
+    value: Option<Worth>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged)]
+#[schemars(inline)]
+enum Worth {
+    Fixed(f64),
+    Column(String),
 }
 
 /// The columns of one series: one, or a reach and a frequency.
@@ -33,9 +58,7 @@ struct Found {
     columns: Vec<String>,
 }
 
-type Numbers = Vec<Option<f64>>;
-/// Each value by its role, name, geo and date.
-type Gathered<'a> = BTreeMap<(Role, &'a str, &'a str, NaiveDate), Option<f64>>;
+pub(super) type Numbers = Vec<Option<f64>>;
 
 fn texts(names: impl IntoIterator<Item = impl Into<String>>) -> Vec<String> {
     names.into_iter().map(Into::into).collect()
@@ -65,33 +88,35 @@ impl Columns {
 
     /// The column of what one unit of the KPI is worth.
     pub fn value(self, column: &str) -> Self {
-        Self { value: Some(column.into()), ..self }
+        Self { value: Some(Worth::Column(column.into())), ..self }
     }
 
     /// What one unit of the KPI is always worth.
     pub fn fixed_value(self, value: f64) -> Self {
-        Self { fixed_value: Some(value), ..self }
+        Self { value: Some(Worth::Fixed(value)), ..self }
     }
 
     /// `date`, `geo`, `role`, `name` and `value`. A category becomes a control of 0 and 1, such as `event=launch`, except the most common.
-    pub fn collect(&self, rows: impl IntoLazy) -> Result<DataFrame> {
-        let rows = frame::collect(rows.lazy())?;
-        let (found, dates) = (self.find(rows.schema())?, days(&rows, "date")?);
+    /// Rows without a date are left out.
+    pub fn collect(&self, rows: impl IntoFrame) -> Result<DataFrame> {
+        self.check()?;
+        let rows = rows.into_plan();
+        let found = self.find(&frame::schema_of(&rows)?)?;
+        let rows = frame::collect(rows.filter(col("date").is_not_null()))?;
+        let dates = days(&rows, "date")?;
         let geos = rows.column("geo").map_or_else(
             |_| Ok(frame::text_column("geo", vec![ALL; rows.height()])),
             |geos| geos.cast(&DataType::String),
         )?;
         let place = |(date, geo): (&Option<NaiveDate>, _)| {
-            date.zip(geo)
-                .ok_or_else(|| Error::failed("a row has no date or no geo").fix("fill it in, or remove the row"))
+            date.zip(geo).ok_or_else(|| Error::failed("a row has no geo").fix("fill it in, or remove the row"))
         };
         let places: Vec<(NaiveDate, &str)> = dates.iter().zip(geos.str()?.iter()).map(place).collect::<Result<_>>()?;
 
-        let mut series: Vec<(Role, String, Numbers)> = self
-            .fixed_value
-            .iter()
-            .map(|&value| (Role::Value, "value".into(), vec![Some(value); rows.height()]))
-            .collect();
+        let mut series: Vec<(Role, String, Numbers)> = Vec::new();
+        if let Some(Worth::Fixed(value)) = self.value {
+            series.push((Role::Value, "value".into(), vec![Some(value); rows.height()]));
+        }
         for Found { role, name, columns } in found {
             match columns.as_slice() {
                 [column] if rows.column(column)?.dtype().is_string() && role == Role::Control => {
@@ -123,90 +148,13 @@ impl Columns {
         long_table(cells.iter().map(|(&(role, name, geo, date), &value)| Cell { date, geo, role, name, value }))
     }
 
-    /// In the long form, a channel's rows add up, and the KPI and controls may repeat on each or stand on one.
-    fn gather<'a>(
-        &self,
-        rows: &'a DataFrame,
-        places: &[(NaiveDate, &'a str)],
-        series: &'a [(Role, String, Numbers)],
-    ) -> Result<Gathered<'a>> {
-        let mut cells = BTreeMap::new();
-        for (role, name, values) in series {
-            for (&(date, geo), &value) in places.iter().zip(values) {
-                let known: &mut Option<f64> = cells.entry((*role, name.as_str(), geo, date)).or_default();
-                if known.zip(value).is_some_and(|(known, value)| known != value) {
-                    return Err(Error::failed(format!("{} differs between the rows of {date}", quoted(name)))
-                        .fix("give the total of all channels, on each row of a date or on one; if the rows are of several regions, add a `geo` column"));
-                }
-                *known = known.or(value);
-            }
+    fn check(&self) -> Result<()> {
+        if matches!(self.value, Some(Worth::Fixed(value)) if value <= 0.0) {
+            return Err(Error::usage("`value` is not above 0")
+                .fix("give what one unit of the KPI is worth")
+                .about("value"));
         }
-        let names = rows.column("channel")?.str()?;
-        let is_among =
-            |patterns: &[String], name: &str| patterns.iter().any(|pattern| wildcard(pattern, name).is_some());
-        if let Some(unknown) = self
-            .channels
-            .iter()
-            .chain(&self.organic)
-            .find(|pattern| !names.iter().flatten().any(|name| wildcard(pattern, name).is_some()))
-            .filter(|_| rows.height() > 0)
-        {
-            return Err(Error::usage(format!("no row has the channel {}", quoted(unknown)))
-                .fix(suggest(unknown, names.unique()?.iter().flatten()))
-                .about("channels"));
-        }
-        let (spend, exposure) = (floats(rows, "spend")?, floats(rows, "exposure").ok());
-        let shown =
-            rows.columns().iter().filter(|column| !column.name().starts_with('_') && !column.dtype().is_nested());
-        let is_repeated = DataFrame::new_infer_height(shown.cloned().collect())?.is_duplicated()?;
-        let repeats = is_repeated
-            .iter()
-            .zip(&spend)
-            .zip(places)
-            .filter(|((is_repeated, spend), _)| *is_repeated == Some(true) && **spend > Some(0.0));
-        if let Some((date, _)) = repeats.map(|(_, place)| place).min() {
-            return Err(Error::failed(format!(
-                "a row of {date} is repeated in every column, which would double its spend"
-            ))
-            .fix("remove the repeat; if both are real, add them up or add a column that tells them apart"));
-        }
-        let mut amounts: BTreeMap<_, Vec<f64>> = BTreeMap::new();
-        let mut spellings: BTreeMap<String, &str> = BTreeMap::new();
-        for name in names.iter().flatten() {
-            spellings.entry(name.to_lowercase()).and_modify(|known| *known = name.min(known)).or_insert(name);
-        }
-        for (row, (name, &(date, geo))) in names.iter().zip(places).enumerate() {
-            let name = name.map(|name| spellings[&name.to_lowercase()]);
-            let exposure = exposure.as_ref().and_then(|exposure| exposure[row]);
-            let own = match name {
-                Some(name) if is_among(&self.organic, name) => vec![(Role::Organic, name, exposure.or(spend[row]))],
-                Some(name) if self.channels.is_empty() || is_among(&self.channels, name) => {
-                    vec![(Role::Spend, name, spend[row]), (Role::Exposure, name, exposure)]
-                }
-                None if spend[row].is_some_and(|spend| spend != 0.0) => {
-                    return Err(
-                        Error::failed(format!("a row of {date} has spend and no channel")).fix("name its channel")
-                    );
-                }
-                _ => Vec::new(),
-            };
-            for (role, name, value) in
-                own.into_iter().filter(|(role, _, value)| value.is_some() || *role == Role::Spend)
-            {
-                amounts.entry((role, name, geo, date)).or_default().extend(value);
-            }
-        }
-        cells.extend(amounts.into_iter().map(|(key, mut values)| {
-            values.sort_by(f64::total_cmp);
-            // A negative row stays in sight, for the calendar to refuse.
-            (key, values.first().map(|&least| if least < 0.0 { least } else { values.iter().sum() }))
-        }));
-        Ok(cells)
-    }
-
-    /// Checks that the table has the columns.
-    pub(super) fn check(&self, schema: &Schema) -> Result<()> {
-        self.find(schema).map(drop)
+        Ok(())
     }
 
     fn find(&self, schema: &Schema) -> Result<Vec<Found>> {
@@ -228,13 +176,9 @@ impl Columns {
         };
         let one = |role: Role, name: &str| Found { role, name: name.into(), columns: vec![name.into()] };
         let mut found = vec![one(Role::Kpi, matching(&self.kpi, "kpi")?[0].0)];
-        found.extend(
-            self.value
-                .as_ref()
-                .map(|value| matching(value, "value"))
-                .transpose()?
-                .map(|columns| one(Role::Value, columns[0].0)),
-        );
+        if let Some(Worth::Column(column)) = &self.value {
+            found.push(one(Role::Value, matching(column, "value")?[0].0));
+        }
         for entry in self.exposures.iter().filter(|_| !is_long(schema)) {
             let parts: Vec<&str> = entry.split(':').map(str::trim).collect();
             if !(2..=3).contains(&parts.len()) {
@@ -305,8 +249,33 @@ impl Columns {
     }
 }
 
-fn is_long(schema: &Schema) -> bool {
-    schema.get(LONG[0]).is_some_and(DataType::is_string) && schema.contains(LONG[1])
+impl StageConfig for Columns {
+    const NAME: &'static str = "media_rows";
+    const REVISION: u32 = 1;
+    const EXAMPLE: &'static str = "input = \"media\"\nkpi = \"revenue\"\nchannels = [\"*_spend\"]";
+    const TABLES: &'static [TableParameter] = &[TableParameter::input(
+        "input",
+        "The table of `date`, optionally `geo`, and the columns below. In the long form it has `channel`, `spend` and optionally `exposure`.",
+    )];
+}
+
+impl Stage for Columns {
+    fn inputs(&self) -> Result<Vec<Input>> {
+        self.check()?;
+        Ok(vec![Input::of("input", vec![Field::new("date", FieldType::Timestamp)])])
+    }
+
+    fn schemas(&self, inputs: &Schemas, _: &Context) -> Result<Outputs<Schema>> {
+        self.find(&inputs.get("input")?)?;
+        Ok(Outputs::only(frame::columns_of(&long_table(std::iter::empty())?)))
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
+        let rows = inputs.get("input")?;
+        let mut findings = Findings::default();
+        findings.drop_rows(frame::count(rows.clone().filter(col("date").is_null()))? as usize, "no date");
+        Ok(Outcome::new(self.collect(rows)?.lazy(), findings))
+    }
 }
 
 /// Each person reached counts, and further views of theirs count less: half the most at the median frequency.

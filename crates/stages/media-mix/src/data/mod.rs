@@ -4,8 +4,8 @@ mod calendar;
 mod columns;
 mod dates;
 pub(crate) mod holidays;
+mod long_form;
 mod placed;
-mod steps;
 
 use std::ops::Range;
 
@@ -17,7 +17,6 @@ use serde::{Deserialize, Serialize};
 
 pub use calendar::Calendar;
 pub use columns::Columns;
-pub use steps::{CalendarStep, CollectStep};
 
 /// The geo of data that has none.
 const ALL: &str = "all";
@@ -182,10 +181,8 @@ impl Panel {
     pub(crate) fn scales(&self) -> Result<Vec<f64>> {
         let scale = |(geo, kpi): (&String, &Vec<Option<f64>>)| {
             let known = kpi[..self.periods].iter().flatten().copied();
-            let (mean, place) = (
-                crate::interval::mean(known.clone()),
-                if self.geos.len() > 1 { format!(" in {}", words::quoted(geo)) } else { String::new() },
-            );
+            let mean = crate::interval::mean(known.clone());
+            let place = if self.geos.len() > 1 { format!(" in {}", words::quoted(geo)) } else { String::new() };
             let fault = if mean <= 0.0 {
                 "is not above 0 on average"
             } else if known.clone().all(|value| (value - mean).abs() <= mean * 1e-9) {

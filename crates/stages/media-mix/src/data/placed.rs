@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use marketkit_core::chrono::NaiveDate;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::{counted, list, quoted};
-use marketkit_core::{Error, Result, frame, require_fields};
+use marketkit_core::{Error, IntoFrame, Result, require_fields};
 
 use super::dates::regular;
 use super::{Channel, Control, Grid, Panel, Period, Role, days, fields, floats};
@@ -39,8 +39,8 @@ impl Placed {
         if given.is_empty() {
             return Ok(None);
         }
-        let ((period, dates), geos) =
-            (regular(&given)?, Vec::from_iter(cells.iter().map(|cell| cell.geo).collect::<BTreeSet<_>>()));
+        let (period, dates) = regular(&given)?;
+        let geos = Vec::from_iter(cells.iter().map(|cell| cell.geo).collect::<BTreeSet<_>>());
         let names: BTreeSet<(Role, &str)> = cells.iter().map(|cell| (cell.role, cell.name)).collect();
         if names.len() > MAX_SERIES || names.len() * geos.len() * dates.len() > MAX_CELLS {
             let cause = format!(
@@ -281,8 +281,8 @@ fn carried_forward(values: &[Option<Option<f64>>]) -> Vec<f64> {
 
 impl Panel {
     /// From a table as [`Panel::table`] gives it. `None` without rows.
-    pub fn read(table: impl IntoLazy) -> Result<Option<Self>> {
-        let rows = frame::collect(table.lazy())?;
+    pub fn read(table: impl IntoFrame) -> Result<Option<Self>> {
+        let rows = table.into_rows()?;
         let Some(placed) = Placed::new(&rows)? else { return Ok(None) };
         let future = rows.column("is_future").map_or(Ok(rows.clear()), |is_future| rows.filter(is_future.bool()?))?;
         let first = days(&future, "date")?.into_iter().flatten().min();

@@ -3,74 +3,68 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use marketkit_core::money::{self, CENT, Money};
+use marketkit_core::money::{CENT, Money};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::quoted;
-use marketkit_core::{Error, Result, Span, calendar, frame};
-use marketkit_numeric::advice;
-use marketkit_numeric::advice::{Freedom, Room};
+use marketkit_core::{
+    Context, Error, Field, FieldType, Input, Outcome, Result, Span, Stage, StageConfig, TableParameter, Tables,
+    calendar, frame,
+};
+use marketkit_numeric::advice::{self, Freedom, Room};
 use marketkit_numeric::optimiser::{Choice, Optimiser};
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 pub use marketkit_numeric::optimiser::Limits;
 
 use super::CURVE_DRAWS;
-use super::scenarios::Change;
-use crate::interval::{Interval, figure, mean};
+use super::plan::{Plan, Row};
+use crate::interval::{figure, mean};
 use crate::posterior::Posterior;
+use crate::stored::{self, CALENDAR, CHECKS, DRAWS};
 
-pub(super) const DEFAULT_CHANGE: f64 = 0.3;
 const CURVE_POINTS: usize = 24;
 
-/// What a plan must meet.
-#[derive(Clone, Debug)]
+/// Finds the mix of spend with the highest expected return, moving money only where that is likely to pay.
+///
+/// Writes `channel`, `current_spend`, `planned_spend` and a `note`. The plan spends its budget to the cent. It has no rows if the
+/// fit has not converged, or if the verdict stops advice.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 #[must_use]
 pub struct Budget {
-    pub(super) total: Option<f64>,
-    pub(super) target_roi: Option<f64>,
-    pub(super) last: Option<Span>,
-    pub(super) most_change: f64,
-    pub(super) limits: BTreeMap<String, Limits>,
-    pub(super) extrapolate: bool,
-}
-
-/// Spend for each paid channel, and how it compares with today's.
-#[derive(Clone, Debug)]
-pub struct Plan {
-    pub(super) rows: Vec<Row>,
-    pub(super) change: Option<Change>,
-}
-
-#[derive(Clone, Debug)]
-pub(super) struct Row {
-    pub name: String,
-    channel: usize,
-    pub current: Money,
-    pub planned: Money,
-    least: Money,
-    most: Money,
-    /// Its part of the budget under today's mix, within its limits.
-    usual: Money,
-    /// Why it is not free to move.
-    pub note: Option<String>,
+    /// The total to spend. Unset, it is today's.
+    #[serde(rename = "budget")]
+    total: Option<f64>,
+    /// In place of a budget: spend the most that has this expected ROAS overall.
+    target_roi: Option<f64>,
+    /// Plan for a period like this last part of the data, such as "13 weeks". Unset, like all of it.
+    last: Option<Span>,
+    /// The largest share by which a channel moves from its part of the total under today's mix.
+    most_change: f64,
+    /// For some channels, limits in money that hold in place of the usual ones.
+    limits: BTreeMap<String, Limits>,
+    /// Whether spend may go outside the levels seen.
+    extrapolate: bool,
 }
 
 impl Default for Budget {
     fn default() -> Self {
-        Self::new()
+        Self {
+            total: None,
+            target_roi: None,
+            last: None,
+            most_change: 0.3,
+            limits: BTreeMap::new(),
+            extrapolate: false,
+        }
     }
 }
 
 impl Budget {
     /// Today's total over the whole period, with no channel moving by more than 30% or outside the spend seen.
     pub fn new() -> Self {
-        Self {
-            total: None,
-            target_roi: None,
-            last: None,
-            most_change: DEFAULT_CHANGE,
-            limits: BTreeMap::new(),
-            extrapolate: false,
-        }
+        Self::default()
     }
 
     /// The amount to split among the paid channels. Unset, it is today's.
@@ -83,7 +77,7 @@ impl Budget {
         Self { target_roi: Some(target_roi), ..self }
     }
 
-    /// Plans for a period like the last stretch of the data, and not like all of it.
+    /// Plans for a period like the last part of the data, and not like all of it.
     pub fn last(self, last: Span) -> Self {
         Self { last: Some(last), ..self }
     }
@@ -104,21 +98,23 @@ impl Budget {
         Self { extrapolate, ..self }
     }
 
-    pub(super) fn check(&self) -> Result<()> {
+    fn check(&self) -> Result<()> {
         self.limits.iter().try_for_each(|(name, limits)| limits.check(name))?;
-        let mut numbers =
+        for (name, number) in
             [("budget", self.total), ("target_roi", self.target_roi), ("most_change", Some(self.most_change))]
-                .into_iter();
-        let (parameter, cause, fix) = if let Some((name, _)) =
-            numbers.find(|(_, number)| number.is_some_and(|number| !(0.0..1e15).contains(&number)))
         {
-            (name, format!("`{name}` is negative or too large"), "give 0 or more")
-        } else if self.total.is_some() && self.target_roi.is_some() {
-            ("target_roi", "a plan cannot have both a budget and a target ROAS".into(), "give one of them")
-        } else {
-            return Ok(());
-        };
-        Err(Error::usage(cause).fix(fix).about(parameter))
+            if number.is_some_and(|number| !(0.0..1e15).contains(&number)) {
+                return Err(Error::usage(format!("`{name}` is negative or too large"))
+                    .fix("give 0 or more")
+                    .about(name));
+            }
+        }
+        if self.total.is_some() && self.target_roi.is_some() {
+            return Err(Error::usage("a plan cannot have both a budget and a target ROAS")
+                .fix("give one of them")
+                .about("target_roi"));
+        }
+        Ok(())
     }
 
     /// Each paid channel with the room that it has.
@@ -140,12 +136,12 @@ impl Budget {
         let today: Vec<(Money, Freedom)> = paid.iter().map(today).collect();
         let total = self.total.map_or(today.iter().map(|own| own.0).sum(), Money::from_f64);
         let seen = |(&channel, &(spend, freedom)): (&usize, &(Money, Freedom))| {
-            let (least, most) = panel.seen(channel, periods.clone());
+            let (lowest, highest) = panel.seen(channel, periods.clone());
             let times = |factor: f64| if factor == 1.0 { spend } else { Money::from_f64(spend.to_f64() * factor) };
             match freedom {
                 Freedom::Fixed => (spend, spend),
                 _ if self.extrapolate => (Money(0), Money::from_f64(1e15)),
-                _ => (times(least), times(most)),
+                _ => (times(lowest), times(highest)),
             }
         };
         let seen: Vec<(Money, Money)> = paid.iter().zip(&today).map(seen).collect();
@@ -155,11 +151,12 @@ impl Budget {
             // The spend seen narrows a channel's room, but does not move it. A budget beyond all that was seen is refused.
             let within = |amount: Money| {
                 let amount = amount.clamp(seen.0, seen.1);
-                if is_seen { amount.clamp(room.least, room.most) } else { amount }
+                if is_seen { amount.clamp(room.min_spend, room.max_spend) } else { amount }
             };
             let limits = own.get(&channel).copied().unwrap_or_default();
-            let (least, most) = limits.around(within(room.least), within(room.most));
-            let (name, usual) = (panel.channels[channel].name.clone(), room.usual.clamp(least, most));
+            let (min_spend, max_spend) = limits.around(within(room.min_spend), within(room.max_spend));
+            let name = panel.channels[channel].name.clone();
+            let usual = room.usual.clamp(min_spend, max_spend);
             if usual != current && freedom == Freedom::Fixed {
                 return Err(Error::failed(format!("the limits move {}, whose effect is not known", quoted(&name)))
                     .fix("remove its limits, and plan its spend apart")
@@ -168,31 +165,40 @@ impl Budget {
             let doubt = posterior.doubts[channel].as_ref().map(|doubt| doubt.reason.as_str());
             let reason = if current.0 == 0 { Some("it has no spend") } else { doubt };
             let note = reason.map(|reason| advice::held_note(reason, usual == current));
-            let (least, most) = if note.is_some() { (usual, usual) } else { (least, most) };
-            Ok(Row { name, channel, current, planned: current, least, most, usual, note })
+            let (min_spend, max_spend) = if note.is_some() { (usual, usual) } else { (min_spend, max_spend) };
+            Ok(Row { name, channel, current, planned: current, min_spend, max_spend, usual, note })
         };
         advice::rooms(&today, total, self.most_change).into_iter().enumerate().map(row).collect()
     }
 
     /// The plan spends its budget to the cent. Where today's spend meets the same limits, it is never expected to do worse.
+    ///
+    /// It is an error if the fit has not converged, or fails another test of the [`crate::Verdict`]. The first plan from a posterior
+    /// runs its [back-test](Posterior::back_test). A posterior that was stored apart from its [`crate::Fit`] has no residuals or
+    /// baseline, so those two tests are passed over.
     pub fn plan(&self, posterior: &Posterior) -> Result<Plan> {
         self.check()?;
+        posterior.require_sound()?;
+        self.optimise(posterior)
+    }
+
+    fn optimise(&self, posterior: &Posterior) -> Result<Plan> {
         let panel = &posterior.panel;
         let count =
             self.last.map_or(panel.periods, |last| panel.period.count(last.micros() as f64 / calendar::DAY as f64));
         let periods = panel.periods.saturating_sub(count)..panel.periods;
         let mut rows = self.rows(posterior, &periods)?;
         let fixed = self.total.map_or(rows.iter().map(|row| row.current).sum(), Money::from_f64);
-        let spare = fixed - rows.iter().map(|row| row.least).sum();
+        let spare = fixed - rows.iter().map(|row| row.min_spend).sum();
         // A generous limit would spread the search's grid over spend that the budget cannot reach.
         for row in rows.iter_mut().filter(|_| self.target_roi.is_none() && spare.0 > 0) {
-            row.most = row.most.min(row.least + spare);
+            row.max_spend = row.max_spend.min(row.min_spend + spare);
         }
         let unknown: f64 =
             rows.iter().filter(|row| posterior.effect(row.channel).is_none()).map(|row| row.current.to_f64()).sum();
         let choice = |row: &Row| {
             let current = row.current.to_f64();
-            Choice::new(row.least, row.most, CURVE_POINTS, |spends| {
+            Choice::new(row.min_spend, row.max_spend, CURVE_POINTS, |spends| {
                 let factors: Vec<f64> = spends.iter().map(|spend| spend / current.max(f64::MIN_POSITIVE)).collect();
                 let draws = posterior
                     .effect(row.channel)
@@ -227,11 +233,11 @@ impl Budget {
         }
         let sum = |part: fn(&Row) -> Money| rows.iter().map(part).sum::<Money>();
         let today_fits = sum(|row| row.planned) == sum(|row| row.current)
-            && rows.iter().all(|row| (row.least..=row.most).contains(&row.current));
+            && rows.iter().all(|row| (row.min_spend..=row.max_spend).contains(&row.current));
         let mut factors = vec![1.0; panel.channels.len()];
-        rows.iter()
-            .filter(|row| row.current.0 > 0)
-            .for_each(|row| factors[row.channel] = row.planned.to_f64() / row.current.to_f64());
+        for row in rows.iter().filter(|row| row.current.0 > 0) {
+            factors[row.channel] = row.planned.to_f64() / row.current.to_f64();
+        }
         let mut change = posterior.change(&factors, periods.clone());
         if today_fits && change.kpi.mean <= 0.0 {
             rows.iter_mut().for_each(|row| row.planned = row.current);
@@ -251,8 +257,8 @@ impl Budget {
             .fix("lower `target_roi`, or raise `most_change`")
             .about("target_roi");
         }
-        let (least, most) = splits.range().into_inner();
-        let (side, bound) = if total < least { ("least", least) } else { ("most", most) };
+        let (min_spend, max_spend) = splits.range().into_inner();
+        let (side, bound) = if total < min_spend { ("least", min_spend) } else { ("most", max_spend) };
         let [total, bound] = [total, bound].map(|amount| amount.rounded(None));
         Error::failed(format!("the budget is {total}, but the limits and the spend seen allow at {side} {bound} for {length}"))
             .fix("set `last` to the length of time that the budget is for, change `budget`, widen `limits` or `most_change`, or set `extrapolate = true`")
@@ -260,31 +266,36 @@ impl Budget {
     }
 }
 
-impl Plan {
-    pub(super) fn none() -> Self {
-        Self { rows: Vec::new(), change: None }
+impl StageConfig for Budget {
+    const NAME: &'static str = "media_budget";
+    const REVISION: u32 = 4;
+    const EXAMPLE: &'static str = "input = \"media_draws\"\ncalendar = \"media_calendar\"\nchecks = \"channel_checks\"\nlast = \"13 weeks\"\noutcome = \"plan_outcome\"";
+    const TABLES: &'static [TableParameter] = &[
+        DRAWS,
+        CALENDAR,
+        CHECKS,
+        TableParameter::optional("verdict", "The table that the stage `media_verdict` writes."),
+        TableParameter::output(
+            "outcome",
+            "A table to write the `budget`, `gain_mean`, `gain_lower`, `gain_upper` and `chance_of_gain` to. A gain is net of extra spend; `change_mean`, `change_lower` and `change_upper` are not.",
+        ),
+    ];
+}
+
+impl Stage for Budget {
+    fn inputs(&self) -> Result<Vec<Input>> {
+        self.check()?;
+        Ok(stored::inputs([Input::of("verdict", vec![Field::new("stops_advice", FieldType::Flag)])]))
     }
 
-    /// `channel`, `current_spend`, `planned_spend`, and a `note` on a channel that is not free to move.
-    pub fn table(&self) -> Result<DataFrame> {
-        Ok(DataFrame::new_infer_height(vec![
-            frame::text_column("channel", self.rows.iter().map(|row| &row.name)),
-            money::column("current_spend", self.rows.iter().map(|row| Some(row.current.0))),
-            money::column("planned_spend", self.rows.iter().map(|row| Some(row.planned.0))),
-            Column::new("note".into(), self.rows.iter().map(|row| row.note.as_deref()).collect::<Vec<_>>()),
-        ])?)
-    }
-
-    /// One row: the `budget`, the change in the KPI or its value from today's spend (`change_mean`, `change_lower` and `change_upper`),
-    /// that less the extra spend (`gain_mean` and so on), and the `chance_of_gain`.
-    pub fn outcome(&self) -> Result<DataFrame> {
-        let change = self.change.iter();
-        let mut columns = vec![money::column(
-            "budget",
-            change.clone().map(|_| Some(self.rows.iter().map(|row| row.planned.0).sum())),
-        )];
-        columns.extend(Change::gain_columns(change.clone()));
-        columns.extend(Interval::columns("change_", change.map(|change| change.kpi)));
-        Ok(DataFrame::new_infer_height(columns)?)
+    fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
+        let posterior = stored::posterior(inputs)?;
+        let is_stopped = match inputs.optional("verdict") {
+            Some(verdict) => frame::count(verdict.filter(col("stops_advice")))? > 0,
+            None => false,
+        };
+        let plan = if posterior.has_converged() && !is_stopped { self.optimise(&posterior)? } else { Plan::none() };
+        let findings = plan.describe(posterior.panel.unit(), self.last, context.currency.as_deref());
+        Ok(Outcome::new(plan.table()?.lazy(), findings).with_side("outcome", plan.outcome()?.lazy()))
     }
 }

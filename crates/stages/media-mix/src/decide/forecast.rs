@@ -6,7 +6,7 @@ use marketkit_core::findings::{Exhibit, Findings};
 use marketkit_core::plot::{Plot, Series};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{
-    Context, Field, FieldType, Input, Outcome, Outputs, Result, Schemas, Scope, Stage, StageConfig, Tables, calendar,
+    Context, Field, FieldType, Input, IntoFrame, Outcome, Result, Stage, StageConfig, TableParameter, Tables, calendar,
     frame, require_fields, words,
 };
 use schemars::JsonSchema;
@@ -14,7 +14,8 @@ use serde::Deserialize;
 
 use crate::data::{date_column, days, floats};
 use crate::interval::Interval;
-use crate::posterior::{Posterior, Stored};
+use crate::posterior::Posterior;
+use crate::stored::{self, CALENDAR, CHECKS, DRAWS};
 
 fn fields() -> Vec<Field> {
     vec![
@@ -27,7 +28,8 @@ fn fields() -> Vec<Field> {
 impl Posterior {
     /// For each draw, the KPI of all geos on each date to forecast.
     fn futures(&self, future_baseline: LazyFrame) -> Result<Vec<Vec<f64>>> {
-        let (rows, ahead) = (frame::collect(future_baseline)?, &self.panel.dates[self.panel.periods..]);
+        let rows = frame::collect(future_baseline)?;
+        let ahead = &self.panel.dates[self.panel.periods..];
         require_fields(rows.schema(), &fields())?;
         let mut draws: BTreeMap<i64, Vec<f64>> = BTreeMap::new();
         for ((draw, date), baseline) in
@@ -59,8 +61,10 @@ impl Posterior {
 
     /// The KPI of all geos on each `date` after the data, with each channel at its mean of the last quarter: `mean`, and `lower` and
     /// `upper` at 90%, noise included. `future_baseline` is from [`crate::Fit::future_baseline`].
-    pub fn forecast(&self, future_baseline: impl IntoLazy) -> Result<DataFrame> {
-        self.forecast_table(&by_date(&self.futures(future_baseline.lazy())?))
+    /// It is an error if the fit has not converged.
+    pub fn forecast(&self, future_baseline: impl IntoFrame) -> Result<DataFrame> {
+        self.require_converged()?;
+        self.forecast_table(&by_date(&self.futures(future_baseline.into_plan())?))
     }
 }
 
@@ -71,8 +75,8 @@ fn by_date(draws: &[Vec<f64>]) -> Vec<Interval> {
 }
 
 fn describe(posterior: &Posterior, draws: &[Vec<f64>], intervals: &[Interval]) -> Option<Exhibit> {
-    let (panel, total) =
-        (&posterior.panel, Interval::of(&mut draws.iter().map(|draw| draw.iter().sum()).collect::<Vec<_>>()));
+    let panel = &posterior.panel;
+    let total = Interval::of(&mut draws.iter().map(|draw| draw.iter().sum()).collect::<Vec<_>>());
     let day = |date: usize| f64::from(calendar::day_number(panel.dates[date]));
     let past = (panel.periods.saturating_sub(4 * intervals.len())..panel.periods)
         .filter_map(|date| Some((day(date), panel.kpi.iter().map(|kpi| kpi[date]).sum::<Option<f64>>()?)));
@@ -87,9 +91,8 @@ fn describe(posterior: &Posterior, draws: &[Vec<f64>], intervals: &[Interval]) -
         Series { band, ..Series::new("Forecast", ahead(|interval| interval.mean).collect()) },
     ];
     let caption = format!(
-        "If each channel goes on at its mean of the last quarter, the next {} bring {} in {}.",
+        "If each channel goes on at its mean of the last quarter, the next {} bring {total} in {}.",
         words::counted(intervals.len(), panel.period.noun()),
-        total.spelled(),
         panel.kpi_name
     );
     Some(Exhibit::new("Forecast", caption, Plot::over_days(series).chart()?))
@@ -98,48 +101,27 @@ fn describe(posterior: &Posterior, draws: &[Vec<f64>], intervals: &[Interval]) -
 /// Forecasts the KPI of all geos, with each channel at its mean of the last quarter.
 ///
 /// Writes `date`, `mean`, and `lower` and `upper` at 90%, noise included.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct ForecastStep {
-    /// The table that the stage `media_mix` writes.
-    input: String,
-    /// The table that it read.
-    calendar: String,
-    /// Its table of checks.
-    checks: String,
-    /// Its table of that name.
-    future_baseline: String,
-}
+pub struct Forecast {}
 
-impl StageConfig for ForecastStep {
+impl StageConfig for Forecast {
     const NAME: &'static str = "media_forecast";
     const REVISION: u32 = 2;
     const EXAMPLE: &'static str = "input = \"media_draws\"\ncalendar = \"media_calendar\"\nchecks = \"channel_checks\"\nfuture_baseline = \"future_baseline\"";
+    const TABLES: &'static [TableParameter] =
+        &[DRAWS, CALENDAR, CHECKS, TableParameter::input("future_baseline", "Its table of that name.")];
 }
 
-impl ForecastStep {
-    fn stored(&self) -> Stored<'_> {
-        Stored { draws: &self.input, calendar: &self.calendar, checks: &self.checks }
-    }
-}
-
-impl Stage for ForecastStep {
+impl Stage for Forecast {
     fn inputs(&self) -> Result<Vec<Input>> {
-        Ok([self.stored().inputs(), vec![Input::new("future_baseline", &self.future_baseline, fields())]].concat())
-    }
-
-    fn schemas(&self, _: &Schemas, _: &Context) -> Result<Outputs<Schema>> {
-        Ok(Outputs::only(frame::columns_of(&Posterior::none().forecast_table(&[])?)))
-    }
-
-    fn scope(&self) -> Scope {
-        Scope::Global
+        Ok(stored::inputs([Input::of("future_baseline", fields())]))
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
-        let posterior = self.stored().read(inputs)?;
+        let posterior = stored::posterior(inputs)?;
         let draws =
-            if posterior.has_converged() { posterior.futures(inputs.get(&self.future_baseline)?)? } else { Vec::new() };
+            if posterior.has_converged() { posterior.futures(inputs.get("future_baseline")?)? } else { Vec::new() };
         let intervals = by_date(&draws);
         let exhibits = describe(&posterior, &draws, &intervals).into_iter().collect();
         Ok(Outcome::new(posterior.forecast_table(&intervals)?.lazy(), Findings { exhibits, ..Findings::default() }))

@@ -1,19 +1,19 @@
 //! What follows from the stored draws, with no refit.
 
 mod budget;
-mod budget_step;
 mod forecast;
+mod plan;
 mod scenarios;
-mod view_step;
+mod view_stage;
 mod views;
 
 use std::ops::Range;
 
-pub use budget::{Budget, Limits, Plan};
-pub use budget_step::BudgetStep;
-pub use forecast::ForecastStep;
-pub use scenarios::{Scenario, ScenariosStep};
-pub use view_step::ViewStep;
+pub use budget::{Budget, Limits};
+pub use forecast::Forecast;
+pub use plan::Plan;
+pub use scenarios::{Scenario, Scenarios};
+pub use view_stage::View;
 
 use crate::data::Panel;
 
@@ -21,16 +21,17 @@ use crate::data::Panel;
 const CURVE_DRAWS: usize = 200;
 
 impl Panel {
-    /// The least and the most by which a channel's spend in `periods` can be multiplied, and still average a level that was
+    /// The lowest and the highest factor by which a channel's spend in `periods` can be multiplied, and still average a level that was
     /// seen while it is on.
     fn seen(&self, channel: usize, periods: Range<usize>) -> (f64, f64) {
         let totals: Vec<f64> = (0..self.periods)
             .map(|period| self.channels[channel].spend.iter().map(|spend| spend[period]).sum())
             .collect();
         let usual = crate::interval::mean(totals[periods].iter().copied().filter(|&spend| spend > 0.0));
-        let (least, most) =
-            totals.iter().fold((f64::INFINITY, 0.0_f64), |(least, most), &spend| (least.min(spend), most.max(spend)));
-        if usual > 0.0 { ((least / usual).min(1.0), (most / usual).max(1.0)) } else { (1.0, 1.0) }
+        let (lowest, highest) = totals
+            .iter()
+            .fold((f64::INFINITY, 0.0_f64), |(lowest, highest), &spend| (lowest.min(spend), highest.max(spend)));
+        if usual > 0.0 { ((lowest / usual).min(1.0), (highest / usual).max(1.0)) } else { (1.0, 1.0) }
     }
 
     /// Whether returns can be set against spend. `sales` can be units, but those would seldom exceed the spend.

@@ -6,15 +6,14 @@ use std::ops::Range;
 use marketkit_core::findings::{Chart, Exhibit, Findings, TableColumn};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::{percent, quoted};
-use marketkit_core::{
-    Context, Error, Input, Outcome, Outputs, Result, Schemas, Scope, Stage, StageConfig, Tables, frame,
-};
+use marketkit_core::{Context, Error, Input, Outcome, Result, Stage, StageConfig, TableParameter, Tables, frame};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::data::Channel;
 use crate::interval::{Interval, figure, mean};
-use crate::posterior::{Posterior, Stored};
+use crate::posterior::Posterior;
+use crate::stored::{self, CALENDAR, CHECKS, DRAWS};
 
 /// Other spend than there was, in the same pattern over time and geos.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -58,7 +57,8 @@ impl Scenario {
 
     fn factors(&self, posterior: &Posterior) -> Result<Vec<f64>> {
         self.check()?;
-        let (panel, others) = (&posterior.panel, self.change.get("*").copied().unwrap_or(0.0));
+        let panel = &posterior.panel;
+        let others = self.change.get("*").copied().unwrap_or(0.0);
         let mut factors: Vec<f64> = (0..panel.channels.len())
             .map(|channel| {
                 if panel.channels[channel].is_paid && posterior.estimated(channel).is_some() {
@@ -75,7 +75,7 @@ impl Scenario {
                     "the scenario {} changes {}, which is not measurable: {}",
                     quoted(&self.name),
                     quoted(name),
-                    doubt.reason
+                    doubt.reason.as_str()
                 ))
                 .fix("leave that channel out of it"));
             }
@@ -97,8 +97,8 @@ impl Posterior {
                 .for_each(|(gain, both)| *gain += both[1] - both[0]);
         }
         let is_seen = |channel: usize| {
-            Some(self.panel.seen(channel, periods.clone()))
-                .is_some_and(|(least, most)| (least - 1e-6..=most + 1e-6).contains(&factors[channel]))
+            let (lowest, highest) = self.panel.seen(channel, periods.clone());
+            (lowest - 1e-6..=highest + 1e-6).contains(&factors[channel])
         };
         let extra = |(channel, factor): (&Channel, &f64)| channel.spend_in(periods.clone()) * (factor - 1.0);
         let spend: f64 = self.panel.channels.iter().zip(factors).map(extra).sum();
@@ -114,7 +114,9 @@ impl Posterior {
 
     /// For each `scenario`, over the whole period: the `spend_change`, the change in the KPI or its value (`mean`, `lower` and `upper`),
     /// that less the extra spend (`gain_mean` and so on), the `chance_of_gain`, and whether such spend `is_seen` in the data.
+    /// It is an error if the fit has not converged.
     pub fn what_if(&self, scenarios: &[Scenario]) -> Result<DataFrame> {
+        self.require_converged()?;
         table(&self.changes(scenarios)?)
     }
 
@@ -142,59 +144,41 @@ fn table(changes: &[(&str, Change)]) -> Result<DataFrame> {
 ///
 /// Writes `scenario`, `spend_change`, the change in the KPI or its value (`mean`, `lower` and `upper` at 90%), that less the extra spend (`gain_mean`,
 /// `gain_lower` and `gain_upper`), the `chance_of_gain`, and whether such spend `is_seen` in the data. It writes no rows for a fit that has not converged.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct ScenariosStep {
-    /// The table that the stage `media_mix` writes.
-    input: String,
-    /// The table that it read.
-    calendar: String,
-    /// Its table of checks.
-    checks: String,
+pub struct Scenarios {
     /// The scenarios.
     scenarios: Vec<Scenario>,
 }
 
-impl StageConfig for ScenariosStep {
+impl StageConfig for Scenarios {
     const NAME: &'static str = "media_scenarios";
     const REVISION: u32 = 2;
     const EXAMPLE: &'static str = r#"input = "media_draws"
 calendar = "media_calendar"
 checks = "channel_checks"
 scenarios = [{ name = "A fifth less of everything", change = { "*" = -0.2 } }]"#;
+    const TABLES: &'static [TableParameter] = &[DRAWS, CALENDAR, CHECKS];
 }
 
-impl ScenariosStep {
-    fn stored(&self) -> Stored<'_> {
-        Stored { draws: &self.input, calendar: &self.calendar, checks: &self.checks }
-    }
-}
-
-impl Stage for ScenariosStep {
+impl Stage for Scenarios {
     fn inputs(&self) -> Result<Vec<Input>> {
-        self.scenarios.iter().enumerate().try_for_each(|(index, scenario)| {
-            scenario.check().map_err(|error| error.about(index).about("scenarios"))
-        })?;
-        Ok(self.stored().inputs())
-    }
-
-    fn schemas(&self, _: &Schemas, _: &Context) -> Result<Outputs<Schema>> {
-        Ok(Outputs::only(frame::columns_of(&table(&[])?)))
-    }
-
-    fn scope(&self) -> Scope {
-        Scope::Global
+        for (index, scenario) in self.scenarios.iter().enumerate() {
+            scenario.check().map_err(|error| error.about(index).about("scenarios"))?;
+        }
+        Ok(stored::inputs([]))
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
-        let (posterior, mut findings) = (self.stored().read(inputs)?, Findings::default());
+        let posterior = stored::posterior(inputs)?;
+        let mut findings = Findings::default();
         let changes = posterior.changes(if posterior.has_converged() { &self.scenarios } else { &[] })?;
         let row = |(name, change): &(&str, Change)| {
             vec![
                 format!("{name}{}", if change.is_seen { "" } else { " (outside the spend seen)" }),
                 figure(change.spend),
-                change.kpi.spelled(),
-                change.gain.map_or("–".into(), |gain| gain.0.spelled()),
+                change.kpi.to_string(),
+                change.gain.map_or("–".into(), |gain| gain.0.to_string()),
                 change.gain.map_or("–".into(), |gain| percent(gain.1)),
             ]
         };

@@ -22,7 +22,7 @@ pub(super) struct Roi {
     pub marginal: Option<Interval>,
 }
 
-pub(super) struct Lasting {
+pub(super) struct CarryOverRow {
     pub channel: usize,
     pub decay: Interval,
     /// The share of the effect that comes in the period of the exposure.
@@ -94,9 +94,8 @@ impl Posterior {
 
     /// For each draw.
     pub(crate) fn roi_draws(&self, effect: &Effect, factors: &[f64]) -> Vec<Vec<f64>> {
-        let (periods, mut returns) =
-            (0..self.panel.periods, self.returns(effect, 0..self.panel.periods, factors, usize::MAX));
-        let spend = self.panel.channels[effect.channel].spend_in(periods);
+        let mut returns = self.returns(effect, 0..self.panel.periods, factors, usize::MAX);
+        let spend = self.panel.channels[effect.channel].spend_in(0..self.panel.periods);
         returns.iter_mut().flatten().for_each(|value| *value /= spend);
         returns
     }
@@ -130,24 +129,17 @@ impl Posterior {
             self.names(rois.iter().map(|roi| roi.channel)),
             money::column("spend", rois.iter().map(|roi| Some(roi.spend.0))),
         ];
-        columns.extend(
-            Interval::columns("", rois.iter().map(|roi| roi.average))
-                .into_iter()
-                .chain(Interval::columns("marginal_", rois.iter().map(|roi| roi.marginal))),
-        );
-        columns
-            .push(Column::new("is_measurable".into(), doubts.clone().map(|doubt| doubt.is_none()).collect::<Vec<_>>()));
-        columns.push(Column::new(
-            "reason".into(),
-            doubts.map(|doubt| doubt.map(|doubt| doubt.reason.as_str())).collect::<Vec<_>>(),
-        ));
+        columns.extend(Interval::columns("", rois.iter().map(|roi| roi.average)));
+        columns.extend(Interval::columns("marginal_", rois.iter().map(|roi| roi.marginal)));
+        columns.push(frame::flag_column("is_measurable", doubts.clone().map(|doubt| doubt.is_none())));
+        columns.push(frame::optional_text_column("reason", doubts.map(|doubt| Some(doubt?.reason.as_str()))));
         Ok(DataFrame::new_infer_height(columns)?)
     }
 
-    pub(super) fn lasting(&self) -> Vec<Lasting> {
-        let lasting = |effect: &Effect| {
+    pub(super) fn carry_over_rows(&self) -> Vec<CarryOverRow> {
+        let row = |effect: &Effect| {
             let weights: Vec<Vec<f32>> = effect.draws.iter().map(|draw| draw.weights(effect.form)).collect();
-            let until_most = |weights: &Vec<f32>| {
+            let periods_to_90 = |weights: &Vec<f32>| {
                 (1..weights.len()).take_while(|&lags| weights[..lags].iter().sum::<f32>() < 0.9).count() as f64
             };
             let at_once: Vec<f64> = weights.iter().map(|weights| f64::from(weights[0])).collect();
@@ -163,30 +155,27 @@ impl Posterior {
                 };
                 (part(|at_once| at_once), part(|at_once| 1.0 - at_once))
             };
-            Lasting {
+            CarryOverRow {
                 channel: effect.channel,
                 decay: Interval::of(&mut effect.draws.iter().map(|draw| draw.decay).collect::<Vec<_>>()),
-                periods: mean(weights.iter().map(until_most)),
+                periods: mean(weights.iter().map(periods_to_90)),
                 roi: self.panel.channels[effect.channel].is_paid.then(|| split(self.roi_draws(effect, &[1.0]))),
                 at_once: Interval::of(&mut at_once.clone()),
             }
         };
-        (0..self.panel.channels.len()).filter_map(|channel| self.estimated(channel)).map(lasting).collect()
+        (0..self.panel.channels.len()).filter_map(|channel| self.estimated(channel)).map(row).collect()
     }
 
     /// For each `channel`: its `decay_mean`, the share of its effect that comes in the same period (`at_once_mean`), the
     /// `periods_to_90_percent`, and its ROAS in that period (`short_roi_mean`) and after it (`long_roi_mean`). Each mean has a `lower` and an `upper`.
     pub fn carry_over(&self) -> Result<DataFrame> {
-        self.carry_over_table(&self.lasting())
+        self.carry_over_table(&self.carry_over_rows())
     }
 
-    pub(super) fn carry_over_table(&self, rows: &[Lasting]) -> Result<DataFrame> {
+    pub(super) fn carry_over_table(&self, rows: &[CarryOverRow]) -> Result<DataFrame> {
         let mut columns = vec![self.names(rows.iter().map(|row| row.channel))];
-        columns.extend(
-            Interval::columns("decay_", rows.iter().map(|row| row.decay))
-                .into_iter()
-                .chain(Interval::columns("at_once_", rows.iter().map(|row| row.at_once))),
-        );
+        columns.extend(Interval::columns("decay_", rows.iter().map(|row| row.decay)));
+        columns.extend(Interval::columns("at_once_", rows.iter().map(|row| row.at_once)));
         columns.push(frame::float_column("periods_to_90_percent", rows.iter().map(|row| row.periods)));
         columns.extend(Interval::columns("short_roi_", rows.iter().map(|row| row.roi.map(|roi| roi.0))));
         columns.extend(Interval::columns("long_roi_", rows.iter().map(|row| row.roi.map(|roi| roi.1))));
@@ -194,19 +183,20 @@ impl Posterior {
     }
 
     pub(super) fn points(&self) -> Vec<Point> {
-        let (factors, periods): (Vec<f64>, _) =
-            ((0..=CURVE_POINTS).map(|point| 2.0 * point as f64 / CURVE_POINTS as f64).collect(), 0..self.panel.periods);
+        let factors: Vec<f64> = (0..=CURVE_POINTS).map(|point| 2.0 * point as f64 / CURVE_POINTS as f64).collect();
+        let periods = 0..self.panel.periods;
         let mut points = Vec::new();
         for effect in self.paid().filter_map(|channel| self.estimated(channel)) {
-            let (draws, channel) = (self.returns(effect, periods.clone(), &factors, 5 * CURVE_DRAWS), effect.channel);
-            let (spend, (least, most)) =
-                (self.panel.channels[channel].spend_in(periods.clone()), self.panel.seen(channel, periods.clone()));
+            let channel = effect.channel;
+            let draws = self.returns(effect, periods.clone(), &factors, 5 * CURVE_DRAWS);
+            let spend = self.panel.channels[channel].spend_in(periods.clone());
+            let (lowest, highest) = self.panel.seen(channel, periods.clone());
             points.extend(factors.iter().enumerate().map(|(index, &factor)| Point {
                 channel,
                 factor,
                 spend: spend * factor,
                 response: Interval::of_effect(&mut draws.iter().map(|draw| draw[index]).collect::<Vec<_>>()),
-                is_seen: (least..=most).contains(&factor),
+                is_seen: (lowest..=highest).contains(&factor),
             }));
         }
         points

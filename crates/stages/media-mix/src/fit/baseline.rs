@@ -61,7 +61,7 @@ impl Baseline {
                 });
             }
 
-            // The drift goes on as it has over some stretch of the past, upwards or downwards.
+            // The drift goes on as it has over some period of the past, upwards or downwards.
             let (parts, last) = (basis.parts(&total), basis.periods - 1);
             let (start, sign) = (
                 rand::Rng::gen_range(&mut random, 0..=last.saturating_sub(panel.dates.len() - basis.periods)),

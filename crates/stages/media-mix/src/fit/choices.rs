@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use marketkit_core::{Error, Result, words};
+use marketkit_core::polars::prelude::{IntoLazy, LazyFrame};
+use marketkit_core::{Context, Error, Input, Outcome, Result, Stage, StageConfig, TableParameter, Tables, words};
 use marketkit_numeric::advice;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -11,8 +12,9 @@ use super::form::{self, CarryOver, Form, Saturation};
 use super::knowledge::{self, LiftTest};
 use super::model::{Plan, Setup};
 use super::screening::{self, Finding};
-use crate::data::{Panel, holidays};
-use crate::posterior::Doubt;
+use super::{Fit, findings};
+use crate::data::{self, Panel, holidays};
+use crate::posterior::{Doubt, Reason};
 
 /// Which way the KPI goes when a control rises.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
@@ -25,10 +27,7 @@ pub enum Sign {
 }
 
 /// All search is bought by the click, so its spend follows demand. In a media mix, `brand` alone is mostly advertising for awareness.
-pub(super) fn follows_demand() -> Vec<String> {
-    let search = ["search*", "paidsearch", "sem", "ppc", "shopping", "pmax", "performance max", "google ads"];
-    search.into_iter().chain(advice::HARVESTING).map(String::from).collect()
-}
+const SEARCH: [&str; 8] = ["search*", "paidsearch", "sem", "ppc", "shopping", "pmax", "performance max", "google ads"];
 
 /// Before the data, the chance that demand drives both a channel's spend and the KPI. Flights are planned ahead.
 fn chance_of_demand(panel: &Panel, channel: usize, patterns: &[String], is_tested: bool) -> f64 {
@@ -42,20 +41,51 @@ fn chance_of_demand(panel: &Panel, channel: usize, patterns: &[String], is_teste
     }
 }
 
-/// A media mix model to fit. Every choice for a channel goes by its name, and `*` is all the others.
-#[derive(Clone, Debug, Default)]
+/// Fits the media mix model with four chains of NUTS, and tries again with more care if they have not converged.
+///
+/// Writes a row for each `draw`, `channel` and `geo`: `ceiling`, `half_saturation`, `slope`, `decay`, `delay`, `lags` and `change`.
+/// Choices for a channel go by its name, and "*" is all the others.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 #[must_use]
 pub struct MediaMix {
-    pub(super) carry_over: BTreeMap<String, CarryOver>,
-    pub(super) saturation: BTreeMap<String, Saturation>,
-    pub(super) lags: Option<usize>,
-    pub(super) roi_priors: BTreeMap<String, [f64; 2]>,
-    pub(super) lift_tests: Vec<LiftTest>,
-    pub(super) follows_demand: Option<Vec<String>>,
-    pub(super) signs: BTreeMap<String, Sign>,
+    /// For each channel, "geometric" (the default) or "delayed".
+    carry_over: BTreeMap<String, CarryOver>,
+    /// For each channel, "hill" (the default) or "logistic".
+    saturation: BTreeMap<String, Saturation>,
+    /// Over how many periods, its own included, exposure has an effect. Unset, 42 days, 13 weeks or 4 months.
+    lags: Option<usize>,
+    /// For each channel, a range such as [0.5, 3] that its ROAS is 90% sure to be in, before this data.
+    roi_priors: BTreeMap<String, [f64; 2]>,
+    /// Experiments that the fit must also agree with.
+    lift_tests: Vec<LiftTest>,
+    /// Words in the names of channels whose spend is likely to follow demand. A `*` stands for any letters.
+    follows_demand: Vec<String>,
+    /// For a control, "positive" or "negative": which way the KPI goes when it rises.
+    signs: BTreeMap<String, Sign>,
+    /// The code or name of the country whose public holidays count where the data shows them. Unset, that of the project's currency or time zone.
     pub(super) country: Option<String>,
+    /// The same seed gives the same draws.
     pub(super) seed: u64,
+    /// The draws of each chain. Unset, they run until they have mixed.
     pub(super) draws: Option<usize>,
+}
+
+impl Default for MediaMix {
+    fn default() -> Self {
+        Self {
+            carry_over: BTreeMap::new(),
+            saturation: BTreeMap::new(),
+            lags: None,
+            roi_priors: BTreeMap::new(),
+            lift_tests: Vec::new(),
+            follows_demand: SEARCH.into_iter().chain(advice::HARVESTING).map(String::from).collect(),
+            signs: BTreeMap::new(),
+            country: None,
+            seed: 0,
+            draws: None,
+        }
+    }
 }
 
 impl MediaMix {
@@ -95,7 +125,7 @@ impl MediaMix {
 
     /// Patterns for the channels whose spend is likely to follow demand, in place of those for search, retargeting and affiliates.
     pub fn follows_demand(self, patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { follows_demand: Some(patterns.into_iter().map(Into::into).collect()), ..self }
+        Self { follows_demand: patterns.into_iter().map(Into::into).collect(), ..self }
     }
 
     /// Which way a control moves the KPI, as a higher price lowers units sold.
@@ -119,7 +149,7 @@ impl MediaMix {
         Self { draws: Some(draws), ..self }
     }
 
-    pub(super) fn check(&self) -> Result<()> {
+    fn check(&self) -> Result<()> {
         for (name, number, range) in [("lags", self.lags, 1..=form::MAX_LAGS), ("draws", self.draws, 10..=20_000)] {
             if number.is_some_and(|number| !range.contains(&number)) {
                 return Err(Error::usage(format!("`{name}` is out of range"))
@@ -128,13 +158,13 @@ impl MediaMix {
             }
         }
         self.country.as_deref().map(holidays::of_country).transpose()?;
-        self.roi_priors.iter().try_for_each(|(name, range)| {
-            knowledge::check_range(*range).map_err(|error| error.about(name).about("roi_priors"))
-        })?;
-        self.lift_tests
-            .iter()
-            .enumerate()
-            .try_for_each(|(index, test)| test.check().map_err(|error| error.about(index).about("lift_tests")))
+        for (name, range) in &self.roi_priors {
+            knowledge::check_range(*range).map_err(|error| error.about(name).about("roi_priors"))?;
+        }
+        for (index, test) in self.lift_tests.iter().enumerate() {
+            test.check().map_err(|error| error.about(index).about("lift_tests"))?;
+        }
+        Ok(())
     }
 
     /// The channels that can be fitted, and the doubts about all.
@@ -151,15 +181,14 @@ impl MediaMix {
             Ok(chosen)
         }
         self.check()?;
-        let (carry_over, saturation) =
-            (by_channel(panel, &self.carry_over, "carry_over")?, by_channel(panel, &self.saturation, "saturation")?);
+        let carry_over = by_channel(panel, &self.carry_over, "carry_over")?;
+        let saturation = by_channel(panel, &self.saturation, "saturation")?;
         let ranges = by_channel(panel, &self.roi_priors, "roi_priors")?;
         let mut tests = vec![Vec::new(); panel.channels.len()];
         for (index, test) in self.lift_tests.iter().enumerate() {
             let placed = test.place(panel).map_err(|error| error.about(index).about("lift_tests"))?;
             tests[panel.channel(&test.channel)?].push(placed);
         }
-        let patterns = self.follows_demand.clone().unwrap_or_else(follows_demand);
         let (mut plans, mut doubts) = (Vec::new(), Vec::new());
         for ((channel, finding), tests) in screening::screen(panel).into_iter().enumerate().zip(tests) {
             let is_absent = matches!(finding, Some(Finding::Absent(_)));
@@ -167,8 +196,10 @@ impl MediaMix {
             let is_entangled = matches!(finding, Some(Finding::Entangled(_)));
             doubts.push(match finding {
                 Some(Finding::Entangled(_)) if !tests.is_empty() => None,
-                finding => finding
-                    .map(|(Finding::Absent(reason) | Finding::Entangled(reason))| Doubt { reason, is_hopeless: true }),
+                finding => finding.map(|(Finding::Absent(reason) | Finding::Entangled(reason))| Doubt {
+                    reason: Reason::OfChannel(reason),
+                    is_hopeless: true,
+                }),
             });
             if !is_absent {
                 let range =
@@ -183,8 +214,11 @@ impl MediaMix {
                     self.lags,
                     panel.period,
                 );
-                let chance_of_demand =
-                    if is_entangled { 0.0 } else { chance_of_demand(panel, channel, &patterns, !tests.is_empty()) };
+                let chance_of_demand = if is_entangled {
+                    0.0
+                } else {
+                    chance_of_demand(panel, channel, &self.follows_demand, !tests.is_empty())
+                };
                 plans.push(Plan { channel, form, prior, chance_of_demand, tests });
             }
         }
@@ -199,5 +233,52 @@ impl MediaMix {
             setup.signs[control] = Some(if *sign == Sign::Positive { 1.0 } else { -1.0 });
         }
         Ok((setup, doubts))
+    }
+}
+
+impl StageConfig for MediaMix {
+    const NAME: &'static str = "media_mix";
+    const REVISION: u32 = 2;
+    const EXAMPLE: &'static str = r#"input = "media_calendar"
+carry_over.tv_spend = "delayed"
+roi_priors.tv_spend = [0.5, 4]
+checks = "channel_checks"
+baseline = "baseline_parts""#;
+    const TABLES: &'static [TableParameter] = &[
+        TableParameter::input("input", "The table that the stage `media_calendar` writes."),
+        TableParameter::output(
+            "checks",
+            "A table to write each `channel` to, with whether it `is_measurable` and `has_estimate`, and the `reason` if not.",
+        ),
+        TableParameter::output("diagnostics", "A table to write the diagnostics to, by `name` and `value`."),
+        TableParameter::output("baseline", "A table to write what is not media to: `date`, `geo`, `part` and `mean`."),
+        TableParameter::output(
+            "future_baseline",
+            "A table to write each `draw` of the `baseline` on each `date` to forecast to.",
+        ),
+    ];
+}
+
+impl Stage for MediaMix {
+    fn inputs(&self) -> Result<Vec<Input>> {
+        self.check()?;
+        Ok(vec![Input::of("input", data::fields())])
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
+        let country = self.country.clone().or_else(|| holidays::usual_country(context));
+        let fit = match Panel::read(inputs.get("input")?)? {
+            Some(panel) => Self { country, ..self.clone() }.fit(&panel)?,
+            None => Fit::none(),
+        };
+        let mut findings = findings::describe(&fit);
+        if fit.has_converged && !(self.roi_priors.is_empty() && self.lift_tests.is_empty()) {
+            findings.warnings.extend(findings::conflicts(&fit.posterior, self.seed)?);
+        }
+        Ok(Outcome::new(fit.posterior.table()?.lazy(), findings)
+            .with_side("checks", fit.posterior.checks()?.lazy())
+            .with_side("diagnostics", fit.diagnostics()?.lazy())
+            .with_side("baseline", fit.baseline()?.lazy())
+            .with_side("future_baseline", fit.future_baseline()?.lazy()))
     }
 }

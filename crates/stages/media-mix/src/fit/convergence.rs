@@ -85,10 +85,8 @@ fn variances(draws: &[f64], length: usize) -> (Vec<f64>, f64, f64) {
     let means: Vec<f64> = draws.chunks(length).map(|chain| chain.iter().sum::<f64>() / length as f64).collect();
     let centred: Vec<f64> = draws.iter().enumerate().map(|(at, draw)| draw - means[at / length]).collect();
     let (chains, length) = (means.len() as f64, length as f64);
-    let (within, mean) = (
-        centred.iter().map(|draw| draw * draw).sum::<f64>() / chains / (length - 1.0),
-        means.iter().sum::<f64>() / chains,
-    );
+    let within = centred.iter().map(|draw| draw * draw).sum::<f64>() / chains / (length - 1.0);
+    let mean = means.iter().sum::<f64>() / chains;
     let between = means.iter().map(|own| (own - mean).powi(2)).sum::<f64>() / (chains - 1.0);
     (centred, within, within * (length - 1.0) / length + between)
 }
@@ -101,7 +99,8 @@ fn rhat(draws: &[f64], length: usize) -> f64 {
 
 /// With Geyer's initial monotone sequence of pairs of autocorrelations.
 fn effective_size(draws: &[f64], length: usize) -> f64 {
-    let ((centred, within, whole), count) = (variances(draws, length), draws.len() as f64);
+    let (centred, within, whole) = variances(draws, length);
+    let count = draws.len() as f64;
     if whole == 0.0 {
         return count;
     }
@@ -110,14 +109,45 @@ fn effective_size(draws: &[f64], length: usize) -> f64 {
             centred.chunks(length).map(|chain| chain.iter().zip(&chain[lag..]).map(|(a, b)| a * b).sum::<f64>()).sum();
         if lag == 0 { 1.0 } else { 1.0 - (within - products / count) / whole }
     };
-    let (mut time, mut least, mut lag) = (-1.0, f64::INFINITY, 0);
+    let (mut time, mut min_pair, mut lag) = (-1.0, f64::INFINITY, 0);
     let last = loop {
         let (even, odd) = (correlation(lag), correlation(lag + 1));
         if even + odd <= 0.0 || lag + 4 >= length {
             break if even + odd >= 0.0 { even } else { even.max(0.0) };
         }
-        least = least.min(even + odd);
-        (time, lag) = (time + 2.0 * least, lag + 2);
+        min_pair = min_pair.min(even + odd);
+        (time, lag) = (time + 2.0 * min_pair, lag + 2);
     };
     count / (time + last).max(1.0 / count.log10())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The expected values are from ArviZ 1.3's `rhat` and `ess` on the same draws.
+    #[test]
+    fn r_hat_and_ess_match_arviz() {
+        for (memory, shift, power, draws, expected) in [
+            (0.0, 0.0, 1, 500, [0.999_201_150_8, 2_096.250_048, 1_979.275_094]),
+            (0.9, 0.0, 1, 501, [1.030_434_427_8, 116.506_894, 232.399_044]),
+            (0.5, 0.2, 3, 300, [1.213_974_214_6, 14.162_729, 174.882_893]),
+            (-0.6, 0.0, 1, 200, [1.003_664_463_2, 2_322.471_990, 759.622_495]),
+        ] {
+            let mut state = 1_u64;
+            let mut chain = |chain: i32| {
+                let mut value = 0.0;
+                let draw = |_| {
+                    state = state * 48_271 % 2_147_483_647;
+                    value = memory * value + state as f64 / 2_147_483_647.0 - 0.5;
+                    f64::powi(value + shift * f64::from(chain), power)
+                };
+                (0..draws).map(draw).collect::<Vec<f64>>()
+            };
+            let Mixing { rhat, ess_bulk, ess_tail } = Mixing::of(&[0, 1, 2, 3].map(&mut chain)).unwrap();
+            for (found, expected) in [rhat, ess_bulk, ess_tail].into_iter().zip(expected) {
+                assert!((found / expected - 1.0).abs() < 1e-6, "{found} and {expected}");
+            }
+        }
+    }
 }

@@ -38,26 +38,27 @@ pub(crate) struct Form {
     /// The period itself, and those after it.
     pub lags: usize,
     /// Periods in the unit of a delayed curve's width, which is a week for daily data.
-    pub stretch: f64,
+    #[serde(rename = "stretch")]
+    pub width_unit: f64,
 }
 
 impl Form {
     pub fn new(carry_over: CarryOver, saturation: Saturation, lags: Option<usize>, period: Period) -> Self {
-        let (usual, stretch) = match period {
+        let (usual, width_unit) = match period {
             Period::Day => (42, 7.0),
             Period::Week => (13, 1.0),
             Period::Month => (4, 1.0),
         };
-        Self { carry_over, saturation, lags: lags.unwrap_or(usual).clamp(1, MAX_LAGS), stretch }
+        Self { carry_over, saturation, lags: lags.unwrap_or(usual).clamp(1, MAX_LAGS), width_unit }
     }
 
     /// The power of the decay at `lag`, and its derivative by the delay.
     #[inline(always)]
     pub fn power(self, lag: usize, delay: f64) -> (f64, f64) {
-        let distance = (lag as f64 - delay) / self.stretch;
+        let distance = (lag as f64 - delay) / self.width_unit;
         match self.carry_over {
             CarryOver::Geometric => (lag as f64, 0.0),
-            CarryOver::Delayed => (distance * distance, -2.0 * distance / self.stretch),
+            CarryOver::Delayed => (distance * distance, -2.0 * distance / self.width_unit),
         }
     }
 

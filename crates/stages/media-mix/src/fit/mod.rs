@@ -8,6 +8,7 @@ mod convergence;
 mod density;
 mod diagnostics;
 mod events;
+mod findings;
 pub(crate) mod form;
 pub(crate) mod kernel;
 mod knowledge;
@@ -17,12 +18,11 @@ mod sampler;
 mod screening;
 mod simulation;
 mod size;
-mod step;
 
 use std::time::Instant;
 
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Result, frame};
+use marketkit_core::{Cancellation, Result, frame};
 use serde::{Deserialize, Serialize};
 
 pub use choices::{MediaMix, Sign};
@@ -31,11 +31,10 @@ pub use form::{CarryOver, Saturation};
 pub use knowledge::LiftTest;
 pub(crate) use model::{time_line, with_history};
 pub(crate) use sampler::{MAX_RHAT, MIN_ESS};
-pub use step::FitStep;
 
 use crate::data::{Control, Panel};
 use crate::interval::Interval;
-use crate::posterior::{Doubt, Effect, Posterior};
+use crate::posterior::{Doubt, Effect, Posterior, Reason};
 use baseline::Baseline;
 use causal::Found;
 use density::Density;
@@ -43,11 +42,11 @@ use model::{Model, Plan, Setup};
 use sampler::{Effort, Samples, sample};
 use screening::Finding;
 
-/// The most draws that are kept, and of those times series.
-const MAX_KEPT: (usize, usize) = (1_000, 600_000);
+const MAX_KEPT_DRAWS: usize = 1_000;
+/// Of the draws that are kept, times the channels and the geos.
+const MAX_KEPT_ROWS: usize = 600_000;
 const FOLLOWS_DEMAND: &str =
     "it seems to bring far more than the others, as spend that follows demand does. A lift test would settle it";
-pub(crate) const NOT_CONVERGED: &str = "the fit has not converged";
 
 /// A fitted model, with what is known of its soundness.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -67,18 +66,20 @@ impl MediaMix {
     /// Samples the posterior with four chains of NUTS. A fit that has not converged is tried again with more care, and
     /// is returned either way: see [`Fit::has_converged`].
     pub fn fit(&self, panel: &Panel) -> Result<Fit> {
-        let (started, (setup, mut doubts)) = (Instant::now(), self.setup(panel)?);
-        let (model, setup) = self.prepare(panel, setup)?;
+        let started = Instant::now();
+        let cancellation = Cancellation::current();
+        let (setup, mut doubts) = self.setup(panel)?;
+        let (model, setup) = self.prepare(panel, setup, &cancellation)?;
         let [usual, careful] = Effort::attempts(self.draws);
-        let (mut samples, mut attempts) = (sample(&model, usual, self.seed)?, 1.0);
+        let (mut samples, mut attempts) = (sample(&model, usual, self.seed, &cancellation)?, 1.0);
         if !samples.has_converged() {
             drop(samples);
-            (samples, attempts) = (sample(&model, careful, self.seed)?, 2.0);
+            (samples, attempts) = (sample(&model, careful, self.seed, &cancellation)?, 2.0);
         }
         let seconds = started.elapsed().as_secs_f64();
 
         let positions =
-            samples.thinned((MAX_KEPT.1 / (model.channels.len() * model.geos()).max(1)).clamp(200, MAX_KEPT.0));
+            samples.thinned((MAX_KEPT_ROWS / (model.channels.len() * model.geos()).max(1)).clamp(200, MAX_KEPT_DRAWS));
         let of_channels = || {
             let (causal, chances_of_demand) = causal::positions(&model, &positions, self.seed);
             (causal::effects(&model, &positions), causal::effects(&model, &causal), chances_of_demand)
@@ -91,7 +92,7 @@ impl MediaMix {
         let pool = samples.mean().split_off(model.layout.pool);
         for ((channel, found), chance_of_demand) in model.channels.iter().zip(&apparent).zip(chances_of_demand) {
             if let Some(reason) = doubt(channel, &samples, &pool, found, chance_of_demand) {
-                doubts[channel.plan.channel].get_or_insert(Doubt { reason: reason.into(), is_hopeless: false });
+                doubts[channel.plan.channel].get_or_insert(Doubt { reason, is_hopeless: false });
             }
         }
         let (apparent, mut posterior) = (posterior(panel, apparent, &doubts), posterior(panel, found, &doubts));
@@ -130,10 +131,10 @@ impl MediaMix {
     }
 
     /// A short first fit settles the events, the size of each period's noise, and the centring of geos.
-    fn prepare(&self, panel: &Panel, mut setup: Setup) -> Result<(Model, Setup)> {
+    fn prepare(&self, panel: &Panel, mut setup: Setup, cancellation: &Cancellation) -> Result<(Model, Setup)> {
         let holidays = panel.likely_holidays(self.country.as_deref())?;
         let first = with_events(panel, &holidays, setup.clone())?;
-        let pilot = sample(&first, Effort::PILOT, self.seed)?;
+        let pilot = sample(&first, Effort::PILOT, self.seed, cancellation)?;
         if let Some(noise) = Baseline::new(panel, &first, &pilot.thinned(50), self.seed).noise(panel, &first) {
             setup.noise = noise;
         }
@@ -164,8 +165,10 @@ impl MediaMix {
 
     /// One draw from the priors on the panel's own spend: the panel with a KPI that follows from it, and that draw as the truth.
     pub fn simulate(&self, panel: &Panel) -> Result<(Panel, Posterior)> {
-        let ((setup, doubts), mut random) = (self.setup(panel)?, crate::random(self.seed));
-        let (model, mut panel) = (Model::new(panel, &setup)?, panel.clone());
+        let (setup, doubts) = self.setup(panel)?;
+        let model = Model::new(panel, &setup)?;
+        let mut random = crate::random(self.seed);
+        let mut panel = panel.clone();
         let position = simulation::position(&model, &mut random);
         for (kpi, drawn) in panel.kpi.iter_mut().zip(simulation::kpi(&model, &position, &mut random)) {
             kpi.iter_mut().zip(drawn).for_each(|(kpi, drawn)| *kpi = Some(drawn));
@@ -189,7 +192,7 @@ fn with_events(panel: &Panel, holidays: &[Control], mut setup: Setup) -> Result<
 
 fn posterior(panel: &Panel, found: Vec<Found>, doubts: &[Option<Doubt>]) -> Posterior {
     let effects = found.into_iter().map(|own| own.effect).collect();
-    Posterior { panel: panel.clone(), effects, doubts: doubts.to_vec() }
+    Posterior::new(panel.clone(), effects, doubts.to_vec())
 }
 
 /// Why a channel's estimate is not to be acted on. `pool` has the means of what the channels share.
@@ -199,21 +202,31 @@ fn doubt(
     pool: &[f64],
     found: &Found,
     chance_of_demand: f64,
-) -> Option<&'static str> {
+) -> Option<Reason> {
     if !samples.has_converged() {
-        Some(NOT_CONVERGED)
+        Some(Reason::NotConverged)
     } else if channel.plan.prior.is_some() || !channel.plan.tests.is_empty() {
         None
     } else if chance_of_demand > 0.5 {
-        Some(FOLLOWS_DEMAND)
+        Some(Reason::OfChannel(FOLLOWS_DEMAND.into()))
     } else {
         let is_wide = Interval::of(&mut found.shares.clone()).width() >= channel.prior.width(pool);
-        is_wide.then_some("the data adds little to the prior")
+        is_wide.then(|| Reason::OfChannel("the data adds little to the prior".into()))
     }
 }
 
-/// A rough fit of `effects`' channels with the default priors, and for each geo the baseline on each date.
-pub(crate) fn refit(panel: Panel, effects: &[Effect], seed: u64) -> Result<(Posterior, Vec<Vec<f64>>)> {
+/// A posterior, and for each geo the baseline on each date.
+type Refit = (Posterior, Vec<Vec<f64>>);
+
+/// A rough fit of `effects`' channels with the default priors. `None` if the data does not allow one. The only error is a cancellation.
+pub(crate) fn refit(panel: Panel, effects: &[Effect], seed: u64, cancellation: &Cancellation) -> Result<Option<Refit>> {
+    let fitted = try_refit(panel, effects, seed, cancellation);
+    cancellation.check()?;
+    Ok(fitted.ok())
+}
+
+fn try_refit(panel: Panel, effects: &[Effect], seed: u64, cancellation: &Cancellation) -> Result<Refit> {
+    cancellation.check()?;
     let findings = screening::screen(&panel);
     let present = effects.iter().filter(|effect| !matches!(findings[effect.channel], Some(Finding::Absent(_))));
     let plans: Vec<Plan> = present
@@ -226,7 +239,7 @@ pub(crate) fn refit(panel: Panel, effects: &[Effect], seed: u64) -> Result<(Post
         })
         .collect();
     let model = with_events(&panel, &panel.likely_holidays(None)?, Setup::new(&panel, plans))?;
-    let samples = sampler::sample_quickly(&model, seed)?;
+    let samples = sampler::sample_quickly(&model, seed, cancellation)?;
     let found = causal::effects(&model, &samples.thinned(usize::MAX));
     let baseline = Baseline::new(&panel, &model, &samples.thinned(50), seed);
     let baseline =
@@ -242,6 +255,8 @@ impl Fit {
 
     /// The draws, from which returns, curves, scenarios and plans follow.
     pub fn posterior(&self) -> &Posterior {
+        // Only the fit stores them, so this also serves one that was read from JSON.
+        self.posterior.diagnostics.get_or_init(|| self.diagnostics.clone());
         &self.posterior
     }
 

@@ -301,12 +301,10 @@ impl Model {
     }
 
     fn require_rows(&self) -> Result<()> {
-        let (geos, shapes) =
-            (self.scales.len(), self.channels.iter().map(|channel| channel.geos_at() - channel.at - 1).sum::<usize>());
-        let (rows, parameters) = (
-            geos * self.basis.periods - self.missing.len(),
-            shapes + geos * self.basis.terms.len() + self.controls.len() + 3,
-        );
+        let geos = self.scales.len();
+        let shapes: usize = self.channels.iter().map(|channel| channel.geos_at() - channel.at - 1).sum();
+        let rows = geos * self.basis.periods - self.missing.len();
+        let parameters = shapes + geos * self.basis.terms.len() + self.controls.len() + 3;
         if rows > parameters && self.basis.periods > self.basis.terms.len() + 2 {
             return Ok(());
         }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
-use marketkit_core::{Error, Result};
+use marketkit_core::{Cancellation, Error, Result};
 use nuts_rs::rand::SeedableRng;
 use nuts_rs::rand::rngs::ChaCha8Rng;
 use nuts_rs::{
@@ -80,10 +80,10 @@ impl Samples {
         (0..positions[0].len()).map(|at| mean(positions.iter().map(|position| position[at]))).collect()
     }
 
-    /// At most `most` positions, evenly from all chains.
-    pub fn thinned(&self, most: usize) -> Vec<&[f64]> {
+    /// At most `max_count` positions, evenly from all chains.
+    pub fn thinned(&self, max_count: usize) -> Vec<&[f64]> {
         let all: Vec<&[f64]> = self.chains.iter().flatten().map(AsRef::as_ref).collect();
-        let count = most.min(all.len());
+        let count = max_count.min(all.len());
         (0..count).map(|draw| all[draw * all.len() / count]).collect()
     }
 }
@@ -129,7 +129,9 @@ impl CpuLogpFunc for Density<'_> {
 
 /// Near the middle of the priors, and different for each `seed` so that chains which disagree can show it.
 pub(crate) fn start(model: &Model, seed: u64) -> Vec<f64> {
-    let (mut position, layout, mut random) = (vec![0.0; model.layout.size], model.layout, random(seed));
+    let layout = model.layout;
+    let mut position = vec![0.0; layout.size];
+    let mut random = random(seed);
     // Noise starts as large as it can be. From too little, the first steps are so steep that they throw a chain far off.
     let all_noise = |kpi: &Vec<f32>| {
         0.5 * mean(kpi[..model.basis.periods].iter().map(|&kpi| f64::from(kpi - 1.0).powi(2))).max(1e-12).ln()
@@ -167,13 +169,15 @@ struct Round {
     gradients: u64,
 }
 
-pub(crate) fn sample(model: &Model, effort: Effort, seed: u64) -> Result<Samples> {
+pub(crate) fn sample(model: &Model, effort: Effort, seed: u64, cancellation: &Cancellation) -> Result<Samples> {
     std::thread::scope(|scope| {
         let start_chain = |chain: usize| {
             let ((ask, asked), (answer, answers)) = (channel(), channel());
             let seed = seed.wrapping_mul(CHAINS as u64).wrapping_add(chain as u64);
             scope.spawn(move || {
-                run_chain(model, effort, seed, &asked, &answer).map_err(|error| answer.send(Err(error))).is_ok()
+                run_chain(model, effort, seed, cancellation, &asked, &answer)
+                    .map_err(|error| answer.send(Err(error)))
+                    .is_ok()
             });
             (ask, answers)
         };
@@ -185,8 +189,8 @@ pub(crate) fn sample(model: &Model, effort: Effort, seed: u64) -> Result<Samples
             for ((_, answers), positions) in chains.iter().zip(&mut samples.chains) {
                 let round = answers.recv().map_err(failed)??;
                 positions.extend(round.positions);
-                (samples.divergences, samples.gradients) =
-                    (samples.divergences + round.divergences, samples.gradients + round.gradients);
+                samples.divergences += round.divergences;
+                samples.gradients += round.gradients;
             }
             samples.mixing = (effort.chains > 1).then(|| Mixing::worst(&samples.chains));
             // More draws cure neither a divergence nor chains that are far apart.
@@ -202,16 +206,16 @@ pub(crate) fn sample(model: &Model, effort: Effort, seed: u64) -> Result<Samples
 }
 
 /// One short chain, which has no other to show that it is lost. One that nearly always takes its longest path or often diverges starts again.
-pub(crate) fn sample_quickly(model: &Model, seed: u64) -> Result<Samples> {
+pub(crate) fn sample_quickly(model: &Model, seed: u64, cancellation: &Cancellation) -> Result<Samples> {
     let effort = Effort::QUICK;
     let longest = (effort.warm_up + effort.draws as u64) << effort.depth;
     for attempt in 0..3 {
-        let samples = sample(model, effort, seed.wrapping_add(attempt << 32))?;
+        let samples = sample(model, effort, seed.wrapping_add(attempt << 32), cancellation)?;
         if samples.gradients < longest * 3 / 4 && samples.divergences < effort.draws / 5 {
             return Ok(samples);
         }
     }
-    Err(failed("a short refit did not settle"))
+    Err(failed("a short refit did not converge"))
 }
 
 fn failed(cause: impl std::fmt::Display) -> Error {
@@ -223,6 +227,7 @@ fn run_chain(
     model: &Model,
     effort: Effort,
     seed: u64,
+    cancellation: &Cancellation,
     asked: &Receiver<()>,
     answer: &Sender<Result<Round>>,
 ) -> Result<()> {
@@ -237,6 +242,7 @@ fn run_chain(
     for () in asked {
         let mut round = Round { positions: Vec::with_capacity(effort.draws), divergences: 0, gradients: 0 };
         while round.positions.len() < effort.draws {
+            cancellation.check()?;
             let (position, progress) = chain.draw().map_err(failed)?;
             round.gradients += progress.num_gradients;
             if !progress.tuning {

@@ -20,7 +20,7 @@ pub(super) enum Finding {
 }
 
 /// A series' departures from each geo's mean, each geo in units of its own size, with length 1. `None` if it is constant.
-fn variation(values: &[Vec<f64>], periods: usize, least: f64) -> Option<Vec<f64>> {
+fn variation(values: &[Vec<f64>], periods: usize, min_share: f64) -> Option<Vec<f64>> {
     let own = |values: &Vec<f64>| {
         let (values, middle) = (&values[..periods], mean(values[..periods].iter().copied()));
         let size = mean(values.iter().map(|value| value * value)).sqrt().max(f64::MIN_POSITIVE);
@@ -31,7 +31,7 @@ fn variation(values: &[Vec<f64>], periods: usize, least: f64) -> Option<Vec<f64>
     let length = squares.clone().sum::<f64>().sqrt();
     squares
         .into_iter()
-        .any(|squares| (squares / periods as f64).sqrt() > least)
+        .any(|squares| (squares / periods as f64).sqrt() > min_share)
         .then(|| all.concat().iter().map(|value| value / length).collect())
 }
 
@@ -39,9 +39,9 @@ fn variation(values: &[Vec<f64>], periods: usize, least: f64) -> Option<Vec<f64>
 pub(super) fn screen(panel: &Panel) -> Vec<Option<Finding>> {
     let (mut findings, mut series) = (Vec::new(), Vec::new());
     for (index, channel) in panel.channels.iter().enumerate() {
-        let (noun, is_empty) = (if channel.is_paid { "spend" } else { "exposure" }, |values: &[Vec<f64>]| {
-            values.iter().all(|values| values[..panel.periods].iter().all(|&value| value == 0.0))
-        });
+        let noun = if channel.is_paid { "spend" } else { "exposure" };
+        let is_empty =
+            |values: &[Vec<f64>]| values.iter().all(|values| values[..panel.periods].iter().all(|&value| value == 0.0));
         findings.push(match variation(&channel.exposure, panel.periods, CONSTANT) {
             _ if is_empty(&channel.exposure) || (channel.is_paid && is_empty(&channel.spend)) => {
                 Some(Finding::Absent(format!("it has no {noun}")))

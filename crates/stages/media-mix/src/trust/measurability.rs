@@ -4,8 +4,8 @@ use marketkit_core::findings::{Chart, Exhibit, Findings, TableColumn};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::{list, percent};
 use marketkit_core::{
-    Context, Field, FieldType, Input, Outcome, Outputs, Result, Schemas, Scope, Stage, StageConfig, Tables, frame,
-    require_fields,
+    Cancellation, Context, Field, FieldType, Input, IntoFrame, Outcome, Result, Stage, StageConfig, TableParameter,
+    Tables, frame, require_fields,
 };
 use rayon::prelude::*;
 use schemars::JsonSchema;
@@ -14,13 +14,26 @@ use serde::Deserialize;
 use crate::data::{days, floats};
 use crate::fit::refit;
 use crate::interval::{Interval, figure, mean};
-use crate::posterior::{Effect, Posterior, Stored};
+use crate::posterior::{Effect, Posterior};
+use crate::stored::{self, CALENDAR, CHECKS, DRAWS};
 
 /// Each channel is given each of these times the average ROAS in turn.
 const PLANTED: [f64; 6] = [1.0, 0.0, 2.0, 0.5, 1.5, 1.0];
 /// The errors, as shares of the average ROAS, below which a channel is found well and roughly.
-const RATINGS: [(f64, &str); 2] = [(0.25, "well"), (0.6, "roughly")];
-const POORLY: &str = "poorly";
+const RATINGS: [(f64, Rating); 2] = [(0.25, Rating::Well), (0.6, Rating::Roughly)];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Rating {
+    Well,
+    Roughly,
+    Poorly,
+}
+
+impl Rating {
+    fn label(self) -> &'static str {
+        ["well", "roughly", "poorly"][self as usize]
+    }
+}
 
 struct Found {
     channel: String,
@@ -46,22 +59,24 @@ impl Posterior {
     /// Adds known effects to the fitted baseline and the fit's own residuals, moved in time, and refits. For each paid `channel`: the `trials`,
     /// the root mean squared `error` of its ROAS, that as an `error_share` of the average ROAS, the `covered_share` of trials whose interval held
     /// the truth, and whether it is `found` well, roughly or poorly. `baseline` is from [`crate::Fit::baseline`].
-    pub fn measurability(&self, baseline: impl IntoLazy) -> Result<DataFrame> {
-        self.trials(baseline.lazy())?.table()
+    pub fn measurability(&self, baseline: impl IntoFrame) -> Result<DataFrame> {
+        self.trials(baseline.into_plan())?.table()
     }
 
     /// For each geo and period, the sum of the parts.
     fn levels(&self, baseline: LazyFrame) -> Result<Vec<Vec<f64>>> {
-        let (panel, rows) = (&self.panel, frame::collect(baseline)?);
+        let panel = &self.panel;
+        let rows = frame::collect(baseline)?;
         require_fields(rows.schema(), &baseline_fields())?;
         let mut parts = vec![vec![Vec::new(); panel.periods]; panel.geos.len()];
         for ((geo, date), part) in
             rows.column("geo")?.str()?.iter().zip(days(&rows, "date")?).zip(floats(&rows, "mean")?)
         {
             let geo = geo.and_then(|geo| panel.geos.binary_search_by(|own| own.as_str().cmp(geo)).ok());
-            geo.zip(date.and_then(|date| panel.dates[..panel.periods].binary_search(&date).ok()))
-                .into_iter()
-                .for_each(|(geo, period)| parts[geo][period].extend(part));
+            let period = date.and_then(|date| panel.dates[..panel.periods].binary_search(&date).ok());
+            if let Some((geo, period)) = geo.zip(period) {
+                parts[geo][period].extend(part);
+            }
         }
         let sum = |mut parts: Vec<f64>| {
             parts.sort_by(f64::total_cmp);
@@ -71,7 +86,9 @@ impl Posterior {
     }
 
     fn trials(&self, baseline: LazyFrame) -> Result<Trials> {
-        let (panel, levels) = (&self.panel, self.levels(baseline)?);
+        let cancellation = Cancellation::current();
+        let panel = &self.panel;
+        let levels = self.levels(baseline)?;
         let paid: Vec<&Effect> = self.effects.iter().filter(|effect| panel.channels[effect.channel].is_paid).collect();
         let spend = |effect: &Effect| panel.channels[effect.channel].spend_in(0..panel.periods);
         let roi =
@@ -96,7 +113,7 @@ impl Posterior {
             PLANTED.len()
         };
         let trial = |trial: usize| {
-            let mut truth = Self { effects: Vec::new(), panel: panel.clone(), doubts: self.doubts.clone() };
+            let mut truth = Self::new(panel.clone(), Vec::new(), self.doubts.clone());
             let planted = |index: usize| average_roi * PLANTED[(index + trial) % PLANTED.len()];
             for effect in &self.effects {
                 let mut own =
@@ -115,13 +132,14 @@ impl Posterior {
                         .map(|_| levels[geo][period] + media + residuals[geo][(period + shift) % panel.periods]);
                 }
             }
-            let (fitted, _) = refit(data, &self.effects, trial as u64).ok()?;
-            paid.iter()
-                .enumerate()
-                .map(|(index, effect)| Some((planted(index), roi(&fitted, fitted.effect(effect.channel)?))))
-                .collect::<Option<Vec<_>>>()
+            let Some((fitted, _)) = refit(data, &self.effects, trial as u64, &cancellation)? else { return Ok(None) };
+            let found = |(index, effect): (usize, &&Effect)| {
+                Some((planted(index), roi(&fitted, fitted.effect(effect.channel)?)))
+            };
+            Ok(paid.iter().enumerate().map(found).collect::<Option<Vec<_>>>())
         };
-        let trials: Vec<Vec<(f64, Interval)>> = (0..count).into_par_iter().filter_map(trial).collect();
+        let trials: Vec<Vec<(f64, Interval)>> =
+            (0..count).into_par_iter().filter_map(|number| trial(number).transpose()).collect::<Result<_>>()?;
         let found = |(index, effect): (usize, &&Effect)| {
             let trials: Vec<(f64, Interval)> = trials.iter().map(|trial| trial[index]).collect();
             Found {
@@ -144,8 +162,11 @@ impl Found {
 }
 
 impl Trials {
-    fn rating(&self, found: &Found) -> &'static str {
-        RATINGS.iter().find(|(most, _)| found.error < most * self.average_roi).map_or(POORLY, |(_, rating)| rating)
+    fn rating(&self, found: &Found) -> Rating {
+        RATINGS
+            .iter()
+            .find(|(max_error, _)| found.error < max_error * self.average_roi)
+            .map_or(Rating::Poorly, |own| own.1)
     }
 
     fn table(&self) -> Result<DataFrame> {
@@ -159,14 +180,18 @@ impl Trials {
                 "covered_share",
                 channels.clone().map(|found| found.covered() as f64 / found.trials.len() as f64),
             ),
-            frame::text_column("found", channels.map(|found| self.rating(found))),
+            frame::text_column("found", channels.map(|found| self.rating(found).label())),
         ])?)
     }
 
     fn describe(&self) -> Findings {
         let mut findings = Findings::default();
-        let poor: Vec<&String> =
-            self.channels.iter().filter(|found| self.rating(found) == POORLY).map(|found| &found.channel).collect();
+        let poor: Vec<&String> = self
+            .channels
+            .iter()
+            .filter(|found| self.rating(found) == Rating::Poorly)
+            .map(|found| &found.channel)
+            .collect();
         findings.headlines.extend((!poor.is_empty()).then(|| {
             format!(
                 "Effects planted on your own spend are found poorly for {}. Vary that spend more, or run a lift test.",
@@ -181,7 +206,7 @@ impl Trials {
             );
             vec![
                 found.channel.clone(),
-                self.rating(found).into(),
+                self.rating(found).label().into(),
                 error,
                 format!("{} of {}", found.covered(), found.trials.len()),
             ]
@@ -208,46 +233,25 @@ impl Trials {
 ///
 /// Writes `channel`, `trials`, the root mean squared `error` of its ROAS, that as an `error_share` of the average ROAS, the `covered_share` of
 /// trials whose interval held the truth, and whether it is `found` "well", "roughly" or "poorly".
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct MeasurabilityStep {
-    /// The table that the stage `media_mix` writes.
-    input: String,
-    /// The table that it read.
-    calendar: String,
-    /// Its table of checks.
-    checks: String,
-    /// Its table of that name.
-    baseline: String,
-}
+pub struct Measurability {}
 
-impl StageConfig for MeasurabilityStep {
+impl StageConfig for Measurability {
     const NAME: &'static str = "media_measurability";
     const REVISION: u32 = 2;
     const EXAMPLE: &'static str = "input = \"media_draws\"\ncalendar = \"media_calendar\"\nchecks = \"channel_checks\"\nbaseline = \"baseline_parts\"";
+    const TABLES: &'static [TableParameter] =
+        &[DRAWS, CALENDAR, CHECKS, TableParameter::input("baseline", "Its table of that name.")];
 }
 
-impl MeasurabilityStep {
-    fn stored(&self) -> Stored<'_> {
-        Stored { draws: &self.input, calendar: &self.calendar, checks: &self.checks }
-    }
-}
-
-impl Stage for MeasurabilityStep {
+impl Stage for Measurability {
     fn inputs(&self) -> Result<Vec<Input>> {
-        Ok([self.stored().inputs(), vec![Input::new("baseline", &self.baseline, baseline_fields())]].concat())
-    }
-
-    fn schemas(&self, _: &Schemas, _: &Context) -> Result<Outputs<Schema>> {
-        Ok(Outputs::only(frame::columns_of(&Trials { average_roi: 1.0, channels: Vec::new() }.table()?)))
-    }
-
-    fn scope(&self) -> Scope {
-        Scope::Global
+        Ok(stored::inputs([Input::of("baseline", baseline_fields())]))
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
-        let trials = self.stored().read(inputs)?.trials(inputs.get(&self.baseline)?)?;
+        let trials = stored::posterior(inputs)?.trials(inputs.get("baseline")?)?;
         Ok(Outcome::new(trials.table()?.lazy(), trials.describe()))
     }
 }

@@ -4,9 +4,9 @@ mod back_test;
 mod measurability;
 mod verdict;
 
-pub use back_test::BackTestStep;
-pub use measurability::MeasurabilityStep;
-pub use verdict::VerdictStep;
+pub use back_test::BackTest;
+pub use measurability::Measurability;
+pub use verdict::Verdict;
 
 use crate::Posterior;
 

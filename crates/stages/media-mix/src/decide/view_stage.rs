@@ -1,4 +1,4 @@
-//! The job step over the views of a fit, and what each says in the report.
+//! The stage `media_view`, and what each view says in the report.
 
 use std::collections::BTreeMap;
 
@@ -7,64 +7,57 @@ use marketkit_core::plot::{Plot, Series};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::{list, percent};
 use marketkit_core::{
-    Context, Input, Model, Outcome, Outputs, Result, Schemas, Scope, Stage, StageConfig, Tables, calendar, frame,
+    Context, Input, Model, Outcome, Outputs, Result, Schemas, Stage, StageConfig, TableParameter, Tables, calendar,
+    frame,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::views::{Lasting, Point, Roi};
+use super::views::{CarryOverRow, Point, Roi};
 use crate::interval::{Interval, figure};
-use crate::posterior::{Posterior, Stored};
+use crate::posterior::Posterior;
+use crate::stored::{self, CALENDAR, CHECKS, DRAWS};
 
 /// Writes one view of a fitted media mix model, from its stored draws. Intervals are 90%.
 ///
 /// "contributions" has `date`, `geo`, `channel`, `mean`, `lower` and `upper`, in units of the KPI. "roi" has `channel`, `spend`, `mean`,
 /// `lower`, `upper`, the same with `marginal_`, `is_measurable` and `reason`. "carry_over" has each channel's decay and its short and long ROAS.
 /// "curves" has `channel`, `multiple`, `spend`, `mean`, `lower`, `upper` and `is_seen`.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct ViewStep {
-    /// The table that the stage `media_mix` writes.
-    input: String,
-    /// The table that it read.
-    calendar: String,
-    /// Its table of checks.
-    checks: String,
+pub struct View {
     /// "contributions", "roi", "carry_over" or "curves".
-    view: View,
+    view: ViewKind,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-enum View {
+enum ViewKind {
     Contributions,
     Roi,
     CarryOver,
     Curves,
 }
 
-impl StageConfig for ViewStep {
+impl StageConfig for View {
     const NAME: &'static str = "media_view";
     const REVISION: u32 = 2;
     const EXAMPLE: &'static str =
         "input = \"media_draws\"\ncalendar = \"media_calendar\"\nchecks = \"channel_checks\"\nview = \"roi\"";
+    const TABLES: &'static [TableParameter] = &[DRAWS, CALENDAR, CHECKS];
 }
 
-impl ViewStep {
-    fn stored(&self) -> Stored<'_> {
-        Stored { draws: &self.input, calendar: &self.calendar, checks: &self.checks }
-    }
-
+impl View {
     fn outcome(&self, posterior: &Posterior, context: &Context) -> Result<Outcome> {
         let (mut findings, mut model) = (Findings::default(), None);
         let table = match self.view {
-            View::Contributions => {
+            ViewKind::Contributions => {
                 let added: Vec<_> =
                     (0..posterior.panel.channels.len()).map(|channel| posterior.added(channel)).collect();
                 findings.exhibits.extend(decomposition(posterior, &added));
                 posterior.contributions_table(&added)
             }
-            View::Roi => {
+            ViewKind::Roi => {
                 let rois = posterior.rois();
                 let trusted = rois.iter().filter(|roi| posterior.doubts[roi.channel].is_none());
                 let now: BTreeMap<String, Interval> =
@@ -74,12 +67,12 @@ impl ViewStep {
                 model = (!now.is_empty()).then(|| Model::of(&now)).transpose()?;
                 posterior.roi_table(&rois)
             }
-            View::CarryOver => {
-                let rows = posterior.lasting();
+            ViewKind::CarryOver => {
+                let rows = posterior.carry_over_rows();
                 findings.exhibits.extend((!rows.is_empty()).then(|| short_and_long(posterior, &rows)));
                 posterior.carry_over_table(&rows)
             }
-            View::Curves => {
+            ViewKind::Curves => {
                 let points = posterior.points();
                 findings.exhibits.extend(curves(posterior, &points));
                 posterior.curves_table(&points)
@@ -133,7 +126,8 @@ fn decomposition(posterior: &Posterior, added: &[Vec<Vec<Option<Interval>>>]) ->
 }
 
 fn describe_roi(posterior: &Posterior, rois: &[Roi], currency: Option<&str>) -> Findings {
-    let (mut findings, unit) = (Findings::default(), posterior.panel.unit());
+    let mut findings = Findings::default();
+    let unit = posterior.panel.unit();
     let mut ranked: Vec<&Roi> = rois.iter().collect();
     let standing = |roi: &Roi| {
         roi.average.filter(|_| posterior.doubts[roi.channel].is_none()).map_or(-1.0, |average| average.lower)
@@ -143,9 +137,8 @@ fn describe_roi(posterior: &Posterior, rois: &[Roi], currency: Option<&str>) -> 
         ranked.first().filter(|roi| standing(roi) > 0.0).and_then(|roi| Some((roi, roi.average?)))
     {
         findings.headlines.push(format!(
-            "The highest return that the data is sure of is {}'s: {} in {unit} for each unit spent.",
-            name(posterior, roi.channel),
-            average.spelled()
+            "The highest return that the data is sure of is {}'s: {average} in {unit} for each unit spent.",
+            name(posterior, roi.channel)
         ));
     }
     let unproven: Vec<String> =
@@ -154,17 +147,18 @@ fn describe_roi(posterior: &Posterior, rois: &[Roi], currency: Option<&str>) -> 
         (!unproven.is_empty()).then(|| format!("The data cannot rule out that {} did nothing at all.", list(unproven))),
     );
     let row = |roi: &&Roi| {
-        let (doubt, shown) = (posterior.doubts[roi.channel].as_ref(), roi.average.filter(|_| standing(roi) >= 0.0));
+        let doubt = posterior.doubts[roi.channel].as_ref();
+        let shown = roi.average.filter(|_| standing(roi) >= 0.0);
         let note = doubt
-            .map(|doubt| doubt.reason.clone())
-            .or(roi.marginal.map(|marginal| format!("next unit {}", marginal.spelled())));
+            .map(|doubt| doubt.reason.as_str().to_owned())
+            .or(roi.marginal.map(|marginal| format!("next unit {marginal}")));
         RangeRow {
             name: name(posterior, roi.channel),
             details: [format!("spend {}", roi.spend.rounded(currency))].into_iter().chain(note).collect(),
             low: shown.map_or(0.0, |shown| shown.lower),
             high: shown.map_or(0.0, |shown| shown.upper),
             marks: shown.iter().map(|shown| shown.mean).collect(),
-            label: shown.map_or("not measurable".into(), Interval::spelled),
+            label: shown.map_or("not measurable".into(), |shown| shown.to_string()),
         }
     };
     let caption = format!(
@@ -183,15 +177,14 @@ fn moved(before: &BTreeMap<String, Interval>, now: &BTreeMap<String, Interval>) 
     let pairs = now.iter().filter_map(|(name, now)| Some((name, before.get(name)?, now)));
     let moved =
         pairs.filter(|(_, before, now)| (now.mean - before.mean).abs() > before.width().hypot(now.width()) / 2.0);
-    let moved: Vec<String> =
-        moved.map(|(name, before, now)| format!("{name} from {} to {}", before.spelled(), now.spelled())).collect();
+    let moved: Vec<String> = moved.map(|(name, before, now)| format!("{name} from {before} to {now}")).collect();
     (!moved.is_empty())
         .then(|| format!("Since the last fit, ROAS has moved by more than its intervals allow: {}.", list(moved)))
 }
 
-fn short_and_long(posterior: &Posterior, rows: &[Lasting]) -> Exhibit {
+fn short_and_long(posterior: &Posterior, rows: &[CarryOverRow]) -> Exhibit {
     let noun = posterior.panel.period.noun();
-    let row = |row: &Lasting| {
+    let row = |row: &CarryOverRow| {
         let roi = row.roi.map_or(["–".into(), "–".into()], |(short, long)| [figure(short.mean), figure(long.mean)]);
         let at_once = format!(
             "{} ({} to {})",
@@ -243,9 +236,9 @@ fn curves(posterior: &Posterior, points: &[Point]) -> Option<Exhibit> {
     Some(Exhibit::new("Response curves", caption, plot.chart()?))
 }
 
-impl Stage for ViewStep {
+impl Stage for View {
     fn inputs(&self) -> Result<Vec<Input>> {
-        Ok(self.stored().inputs())
+        Ok(stored::inputs([]))
     }
 
     fn schemas(&self, _: &Schemas, context: &Context) -> Result<Outputs<Schema>> {
@@ -253,11 +246,7 @@ impl Stage for ViewStep {
             .map(Outputs::only)
     }
 
-    fn scope(&self) -> Scope {
-        Scope::Global
-    }
-
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
-        self.outcome(&self.stored().read(inputs)?, context)
+        self.outcome(&stored::posterior(inputs)?, context)
     }
 }
