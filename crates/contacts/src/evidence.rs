@@ -138,8 +138,10 @@ impl Evidence {
         let names: Vec<&str> = questions.iter().map(|(name, _)| name.as_str()).collect();
         let has_answers = !names.is_empty() || matches!(table.role, Role::List | Role::Records);
         if has_answers || subjects.0.len() > 1 {
-            let more = [&names[..], &[FILE_COLUMN][..usize::from(has_answers)], &[ORDERED_AT][..names.len().min(1)]];
-            let (rows, first) = self.add_records(table, table.rows.clone(), &more.concat())?;
+            let mut more = names.clone();
+            more.extend(has_answers.then_some(FILE_COLUMN));
+            more.extend((!names.is_empty()).then_some(ORDERED_AT));
+            let (rows, first) = self.add_records(table, table.rows.clone(), &more)?;
             for (name, question) in &mut questions {
                 *question = question.given(rows.column(name)?);
             }
@@ -277,7 +279,8 @@ impl Evidence {
         // For each row, without and with phones: whether every column of consent says yes, if any but an empty date is there.
         let mut consents = vec![[None; 2]; rows.height()];
         for (name, question) in questions {
-            let (own_dates, is_phone) = (dates(rows, name)?, is_about_phones(name));
+            let own_dates = dates(rows, name)?;
+            let is_phone = is_about_phones(name);
             let place = self.place(table, name, Reason::SaidNo, is_phone);
             let is_date = answers::is_date(rows.column(name)?);
             for (row, answer) in question.answers(rows.column(name)?)?.into_iter().enumerate() {
@@ -285,8 +288,8 @@ impl Evidence {
                 // An order has a time, so its no is not put off to the end of the day.
                 let date = own_dates[row].or(of_order.map(|date| Date { latest: date.earliest, ..date }));
                 self.say(first + row, place, answer, date, came[row]);
-                let (all, is_yes) =
-                    (&mut consents[row][usize::from(is_phone)], matches!(answer, Answer::Yes | Answer::OptIn));
+                let all = &mut consents[row][usize::from(is_phone)];
+                let is_yes = matches!(answer, Answer::Yes | Answer::OptIn);
                 if *question == Question::Consent && (is_yes || !is_date) {
                     *all = Some(is_yes && all.unwrap_or(true));
                 }
@@ -300,7 +303,7 @@ impl Evidence {
         Ok(())
     }
 
-    /// What it says of people that they are in a list, or in a file of a telling name.
+    /// What it says of people that they are in a list, or in a file whose name gives their status.
     fn read_membership(&mut self, table: &Table, rows: &DataFrame, first: usize) -> Result<()> {
         let came = arrival_times(table, rows)?;
         if table.role == Role::List {
@@ -328,8 +331,8 @@ impl Evidence {
 
     fn read_events(&mut self, table: &Table, column: &str) -> Result<()> {
         let time = table.event_time.unwrap_or("occurred_at");
-        let telling = table.rows.clone().filter(frame::named(column).str().contains(lit(answers::EVENTS), true));
-        let (rows, first) = self.add_records(table, telling, &[column, time, FILE_COLUMN])?;
+        let relevant = table.rows.clone().filter(frame::named(column).str().contains(lit(answers::EVENTS), true));
+        let (rows, first) = self.add_records(table, relevant, &[column, time, FILE_COLUMN])?;
         let (came, happened) = (arrival_times(table, &rows)?, dates(&rows, time)?);
         let places = [false, true].map(|is_phone| self.place(table, column, Reason::Event, is_phone));
         for (row, event) in frame::texts(&rows, column)?.into_iter().enumerate() {

@@ -7,9 +7,9 @@ use siphasher::sip128::SipHasher24;
 
 use crate::columns::{IdColumns, Identifier};
 use crate::devices::{CUSTOMER, DEVICE, UNKNOWN_PREFIX};
-use crate::spelling::{self, address_key, google_email, id_key, phone_key, sha256};
+use crate::normalise::{self, address_key, google_email, id_key, phone_key, sha256};
 
-/// Parts the kind of an id from the id, unless it is a customer's.
+/// Separates the kind of an id from the id, unless it is a customer's.
 const KIND_MARK: char = '\u{1f}';
 
 /// Whom one row names.
@@ -34,19 +34,18 @@ impl Keys {
         let stand_in = columns.subjects().flat_map(|(_, column)| &column.holds).find(|own| own.may_be_customer());
         let stand_in = stand_in.filter(|_| !has_customer);
         let of_row = |row: usize| {
-            let place = countries.as_ref().and_then(|countries| countries.get(row));
+            let country = match countries.as_ref().and_then(|countries| countries.get(row)) {
+                Some(place) => normalise::country(place),
+                None => country,
+            };
             let mut keys = Self::default();
             for (text, column) in cells.iter().filter_map(|(texts, column)| Some((texts.get(row)?, column))) {
                 for identifier in column.holds.iter().filter(|identifier| identifier.is_personal()) {
                     let identifier = if Some(identifier) == stand_in { &customer } else { identifier };
-                    keys.add(
-                        identifier,
-                        text,
-                        if let Some(place) = place { spelling::country(place) } else { country },
-                    );
+                    keys.add(identifier, text, country);
                 }
             }
-            keys.tidy()
+            keys.deduplicated()
         };
         Ok((0..rows.height()).into_par_iter().map(of_row).collect())
     }
@@ -55,7 +54,7 @@ impl Keys {
     pub fn of(identifier: &Identifier, text: &str, country: Option<&str>) -> Self {
         let mut keys = Self::default();
         keys.add(identifier, text, country);
-        keys.tidy()
+        keys.deduplicated()
     }
 
     /// For each of `rows`, the addresses and hashes in any text but that of `columns`, such as in a note.
@@ -86,7 +85,7 @@ impl Keys {
             Identifier::Email => self.add_addresses(text),
             Identifier::Phone if text.contains('@') => {}
             Identifier::Phone => {
-                let full = spelling::phone(text, country);
+                let full = normalise::phone(text, country);
                 self.shared.extend([Some(text), full.as_deref()].into_iter().flatten().filter_map(phone_key));
                 self.shared.extend(full.iter().flat_map(|full| [sha256(full), sha256(&full[1..])]));
             }
@@ -107,13 +106,13 @@ impl Keys {
         }
         let words = cell.split(|c: char| c.is_whitespace() || ";,|:()[]{}\"=?&/".contains(c));
         for text in words.filter(|word| *word != cell).chain([cell]) {
-            let keys = if spelling::is_placeholder_address(text) { &mut self.shared } else { &mut self.own };
+            let keys = if normalise::is_placeholder_address(text) { &mut self.shared } else { &mut self.own };
             keys.extend(address_key(text));
-            keys.extend([spelling::email(text), google_email(text)].into_iter().flatten().map(|own| sha256(&own)));
+            keys.extend([normalise::email(text), google_email(text)].into_iter().flatten().map(|own| sha256(&own)));
         }
     }
 
-    fn tidy(mut self) -> Self {
+    fn deduplicated(mut self) -> Self {
         for keys in [&mut self.own, &mut self.shared] {
             keys.sort_unstable();
             keys.dedup();
@@ -132,7 +131,7 @@ impl HashKey {
         SipHasher24::new_with_key(&self.0).hash(bytes).as_u128()
     }
 
-    /// The same for all that could be spellings of one of [`Keys`]: `004` and `4`, or `AB7` and `ab7`.
+    /// The same for all that could be variants of one of [`Keys`]: `004` and `4`, or `AB7` and `ab7`.
     /// Such doubt is enough to keep someone out, and never to let them in.
     pub fn loose_hash(self, key: &str) -> u128 {
         let (kind, id) = key.split_once(KIND_MARK).unwrap_or(("", key));

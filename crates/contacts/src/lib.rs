@@ -1,7 +1,7 @@
 //! Who a row is about, and who has opted out. Consent, exports, `forget` and the clean room all go by this crate.
 //!
 //! ```
-//! use marketkit_contacts::spelling::{address_key, phone};
+//! use marketkit_contacts::normalise::{address_key, phone};
 //!
 //! assert_eq!(address_key("Ann <A.nn+shop@Gmail.com>").as_deref(), Some("ann@gmail.com"));
 //! assert_eq!(phone("020 7946 0000", Some("GB")).as_deref(), Some("+442079460000"));
@@ -14,12 +14,13 @@ mod columns;
 pub mod devices;
 mod evidence;
 mod keys;
+pub mod normalise;
 mod opt_outs;
-pub mod spelling;
 
 pub use columns::{IdColumn, IdColumns, Identifier, source_identity};
 pub use evidence::{Arrivals, Evidence, Record, Role, Table};
 pub use keys::{HashKey, Keys};
+pub use normalise as spelling;
 pub use opt_outs::{OptOuts, Reason};
 
 /// The column of a list of people who must not be contacted. It holds [`Keys`].

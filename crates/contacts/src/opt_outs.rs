@@ -16,7 +16,7 @@ use crate::{Evidence, HashKey, Keys};
 /// Why someone is out. Where there are several, the first is given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reason {
-    /// They are on a list, or in a file of a telling name.
+    /// They are on a list, or in a file whose name says so.
     Listed,
     /// A column says so.
     SaidNo,
@@ -52,7 +52,7 @@ struct Entry {
     /// All that has ever been known to be the person's.
     own: BTreeSet<u128>,
     shared: BTreeSet<u128>,
-    /// Those of `shared` that bar everyone who has them, since it is not known which of them is meant.
+    /// Those of `shared` that suppress everyone who has them, since it is not known which of them is meant.
     spreading: BTreeSet<u128>,
 }
 
@@ -61,12 +61,12 @@ struct Entry {
 pub struct OptOuts {
     key: HashKey,
     entries: Vec<Entry>,
-    /// Each hash in an opt-out, with how it bears on a person who has it.
-    index: PlHashMap<u128, Bearing>,
+    /// Each hash in an opt-out, with what it suppresses for a person who has it.
+    index: PlHashMap<u128, Suppression>,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Bearing {
+struct Suppression {
     /// They are out.
     on_person: Option<Reason>,
     /// It is of someone who is out, who may be another member of their household.
@@ -87,20 +87,20 @@ impl OptOuts {
 
     /// Why the person with these keys must not be contacted.
     pub fn reason(&self, keys: &Keys) -> Option<Reason> {
-        self.bearings(keys).filter_map(|bearing| bearing.on_person).min()
+        self.suppressions(keys).filter_map(|suppression| suppression.on_person).min()
     }
 
     /// Whether any of the keys is that of someone who is out.
-    pub fn bars_row(&self, keys: &Keys) -> bool {
-        self.bearings(keys).any(|bearing| bearing.on_row)
+    pub fn suppresses_row(&self, keys: &Keys) -> bool {
+        self.suppressions(keys).any(|suppression| suppression.on_row)
     }
 
     /// Whether the phone of the person with these keys must not be used.
-    pub fn bars_phone(&self, keys: &Keys) -> bool {
-        self.bearings(keys).any(|bearing| bearing.on_phone)
+    pub fn suppresses_phone(&self, keys: &Keys) -> bool {
+        self.suppressions(keys).any(|suppression| suppression.on_phone)
     }
 
-    fn bearings(&self, keys: &Keys) -> impl Iterator<Item = &Bearing> {
+    fn suppressions(&self, keys: &Keys) -> impl Iterator<Item = &Suppression> {
         keys.all().filter(|_| !self.is_empty()).filter_map(|key| self.index.get(&self.key.loose_hash(key)))
     }
 
@@ -154,7 +154,7 @@ impl OptOuts {
 
     /// A record is known by its id, which outlasts a change of address. The id is exact: `04` does not answer for `4`.
     fn origin(&self, place: &str, keys: &Keys) -> u128 {
-        let is_id = |key: &&String| crate::spelling::address_key(key).is_none();
+        let is_id = |key: &&String| crate::normalise::address_key(key).is_none();
         let name = keys.own.iter().find(is_id).or_else(|| keys.own.iter().find(|key| key.contains('@')));
         self.key.hash(format!("{place}\0{}", name.or(keys.all().next()).map_or("", String::as_str)).as_bytes())
     }
@@ -206,8 +206,12 @@ impl OptOuts {
             }
         }
         for (person, entry) in entries.iter().filter(|(_, entry)| entry.is_opt_in) {
-            [false, true].into_iter().for_each(|phones| raise(&mut lifts.of_person, (*person, phones), entry.time));
-            known[person][1].iter().for_each(|key| raise(&mut lifts.of_shared, *key, entry.time));
+            for is_about_phones in [false, true] {
+                raise(&mut lifts.of_person, (*person, is_about_phones), entry.time);
+            }
+            for key in &known[person][1] {
+                raise(&mut lifts.of_shared, *key, entry.time);
+            }
         }
         entries.retain(|(person, entry)| entry.is_opt_in || !lifts.covers(*person, entry));
 
@@ -220,11 +224,11 @@ impl OptOuts {
         self.index.clear();
         for entry in self.entries.iter().filter(|entry| !entry.is_opt_in) {
             for key in entry.own.iter().chain(&entry.shared) {
-                let bearing = self.index.entry(*key).or_default();
-                bearing.on_phone = true;
-                bearing.on_row |= !entry.is_about_phones;
+                let suppression = self.index.entry(*key).or_default();
+                suppression.on_phone = true;
+                suppression.on_row |= !entry.is_about_phones;
                 if !entry.is_about_phones && (entry.own.contains(key) || entry.spreading.contains(key)) {
-                    bearing.on_person = bearing.on_person.into_iter().chain([entry.reason]).min();
+                    suppression.on_person = suppression.on_person.into_iter().chain([entry.reason]).min();
                 }
             }
         }
@@ -331,7 +335,8 @@ fn merged(mut entries: Vec<(Person, Entry)>, known: &PlHashMap<Person, [BTreeSet
         entry.spreading.extend(latest.remove(&place).into_iter().flat_map(|(_, earlier)| earlier.spreading));
         latest.insert(place, (person, entry));
     }
-    let (mut entries, mut served) = (Vec::from_iter(latest.into_values()), PlHashSet::new());
+    let mut entries = Vec::from_iter(latest.into_values());
+    let mut served = PlHashSet::new();
     entries.sort_by_key(|(_, entry)| (entry.reason, entry.origin));
     for (person, entry) in &mut entries {
         let [own, shared] = &known[&*person];
@@ -364,8 +369,8 @@ fn spread(entries: &[(Person, Entry)], people: &[Person], shared: &[Vec<u128>]) 
 
 fn as_rows(entries: &[&Entry]) -> Result<DataFrame> {
     let hashes = |name: &str, pick: fn(&Entry) -> &BTreeSet<u128>| {
-        let spell = |entry: &&Entry| pick(entry).iter().map(|hash| format!("{hash:x}")).collect::<Vec<_>>().join(" ");
-        frame::text_column(name, entries.iter().map(spell))
+        let to_hex = |entry: &&Entry| pick(entry).iter().map(|hash| format!("{hash:x}")).collect::<Vec<_>>().join(" ");
+        frame::text_column(name, entries.iter().map(to_hex))
     };
     Ok(DataFrame::new_infer_height(vec![
         frame::text_column("origin", entries.iter().map(|entry| format!("{:x}", entry.origin))),

@@ -1,4 +1,4 @@
-//! One spelling for each address, id, phone and country.
+//! One normal form for each address, id, phone and country.
 
 use marketkit_core::{Error, Result, words};
 use phonenumber::PhoneNumber;
@@ -38,7 +38,7 @@ pub fn google_email(text: &str) -> Option<String> {
     email(text).map(|email| without_gmail_variants(&email))
 }
 
-/// What all spellings of an address, or of a hash, have in common.
+/// The normal form of an address or of a hash, by which its variants match.
 pub fn address_key(text: &str) -> Option<String> {
     if is_hash(text.trim()) {
         return Some(text.trim().to_lowercase());
@@ -62,7 +62,7 @@ pub fn is_placeholder_address(text: &str) -> bool {
     })
 }
 
-/// What all spellings of a customer's id have in common. It may be an address.
+/// The normal form of a customer's id. It may be an address.
 pub fn id_key(text: &str) -> Option<String> {
     address_key(text).or_else(|| uuid(text.trim())).or_else(|| Some(text.trim().to_owned()).filter(|id| !id.is_empty()))
 }
@@ -152,4 +152,31 @@ pub fn hex(bytes: &[u8]) -> String {
         .flat_map(|byte| [byte >> 4, byte & 15])
         .filter_map(|digit| char::from_digit(digit.into(), 16))
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// As libphonenumber reads them.
+    #[test]
+    fn phones_are_read_with_their_countrys_trunk_prefix_and_exit_code() {
+        for (country, typed, full) in [
+            ("RU", "8 (812) 000-00-00", "+78120000000"),
+            ("RU", "+7 812 000-00-00", "+78120000000"),
+            ("RU", "812 000-00-00", "+78120000000"),
+            ("RU", "8 800 555 35 35", "+78005553535"),
+            ("RU", "8 10 44 20 7946 0000", "+442079460000"),
+            ("RU", "8 916 123 45 67", "+79161234567"),
+            ("AU", "0011 44 20 7946 0000", "+442079460000"),
+            ("US", "011 49 151 23456789", "+4915123456789"),
+            ("US", "0044 20 7946 0000", "+442079460000"),
+            ("JP", "010 1 650 555 1212", "+16505551212"),
+            ("GB", "+44 (0)20 7946 0000", "+442079460000"),
+            ("IT", "02 1234 5678", "+390212345678"),
+            ("HU", "06 1 234 5678", "+3612345678"),
+        ] {
+            assert_eq!(phone(typed, Some(country)).as_deref(), Some(full), "{typed}");
+        }
+    }
 }
