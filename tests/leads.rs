@@ -2,18 +2,11 @@
 
 use marketkit::core::frame;
 use marketkit::polars::prelude::*;
-use marketkit::propensity::{Propensity, auc};
+use marketkit::propensity::Propensity;
 use rand::Rng;
 
 use crate::server::serve;
 use crate::support::{Sandbox, assert_has, random};
-
-#[test]
-fn auc_counts_ties_as_halves() {
-    // Of four pairs, three are won and one is tied.
-    assert_eq!(auc([(0.1, false), (0.4, false), (0.4, true), (0.8, true)]), Some(0.875));
-    assert_eq!(auc([(0.1, true)]), None);
-}
 
 #[test]
 fn trees_win_where_features_interact_and_new_or_missing_values_get_a_score() {

@@ -25,9 +25,8 @@ pub(crate) fn columns<'a>(rows: &'a DataFrame, own: &[&str], exclude: &[String])
         return Err(error.fix(words::suggest(pattern, names())).about("exclude"));
     }
     if rows.width() > MAX_COLUMNS {
-        return Err(
-            Error::failed(format!("the table has more than {MAX_COLUMNS} columns, the limit")).fix("select fewer")
-        );
+        return Err(Error::failed(format!("the table has more than {MAX_COLUMNS} columns, the limit"))
+            .fix("select fewer columns in an earlier step"));
     }
     let is_free = |name: &str| !own.contains(&name) && !exclude.iter().any(|pattern| fits(pattern, name));
     let mut columns: Vec<&Column> = rows.columns().iter().filter(|column| is_free(column.name())).collect();
@@ -76,11 +75,18 @@ pub(crate) fn fault_of_values(feature: &Feature, training: &[usize]) -> Option<&
 pub(crate) fn screen(columns: &[&Column], training: &[usize]) -> Result<(Vec<Feature>, Vec<Unused>)> {
     let (mut features, mut unused) = (Vec::new(), Vec::new());
     for column in columns {
-        let feature = fault_of_name(column).map_or_else(|| Feature::read(column).map(Ok), |fault| Ok(Err(fault)))?;
-        match feature.and_then(|feature| fault_of_values(&feature, training).map_or(Ok(feature), Err)) {
-            Ok(feature) => features.push(feature),
-            Err(fault) => unused.push((column.name().to_string(), fault.to_owned())),
-        }
+        let fault = match fault_of_name(column) {
+            Some(fault) => fault,
+            None => {
+                let feature = Feature::read(column)?;
+                let Some(fault) = fault_of_values(&feature, training) else {
+                    features.push(feature);
+                    continue;
+                };
+                fault
+            }
+        };
+        unused.push((column.name().to_string(), fault.to_owned()));
     }
     Ok((features, unused))
 }

@@ -33,7 +33,7 @@ impl Feature {
     }
 
     /// Such as `job is student`.
-    pub fn spell(&self, row: usize) -> String {
+    pub fn label(&self, row: usize) -> String {
         let value = match &self.values {
             Values::Numbers(numbers) if numbers[row].is_nan() => String::new(),
             Values::Numbers(numbers) if numbers[row].fract() == 0.0 => words::thousands(numbers[row]),
@@ -112,7 +112,7 @@ impl Encoding {
         // Cutting must not flatten a flag that is seldom set.
         let (low, high) = Some(ends(sorted.len() / 200)).filter(|(low, high)| low < high).unwrap_or(ends(0));
         let moments = |is_logged: bool| {
-            let values = || sorted.iter().map(|&value| tamed(value, low, high, is_logged));
+            let values = || sorted.iter().map(|&value| clipped(value, low, high, is_logged));
             let mean = statistics::mean(values());
             let moment = |power: i32| statistics::mean(values().map(|value| (value - mean).powi(power)));
             (mean, moment(2).sqrt(), moment(3))
@@ -145,7 +145,7 @@ impl Encoding {
     pub fn apply(&self, feature: &Feature, rows: &[usize]) -> Vec<f64> {
         match (self, &feature.values) {
             (&Self::Number { low, high, is_logged, mean, deviation }, Values::Numbers(numbers)) => {
-                rows.iter().map(|&row| (tamed(numbers[row], low, high, is_logged) - mean) / deviation).collect()
+                rows.iter().map(|&row| (clipped(numbers[row], low, high, is_logged) - mean) / deviation).collect()
             }
             (Self::Category(levels), Values::Texts(texts)) => {
                 let numbered = levels.iter().zip(1..);
@@ -167,7 +167,7 @@ impl Encoding {
     }
 }
 
-fn tamed(value: f64, low: f64, high: f64, is_logged: bool) -> f64 {
+fn clipped(value: f64, low: f64, high: f64, is_logged: bool) -> f64 {
     let value = value.clamp(low, high);
     if is_logged { value.abs().ln_1p().copysign(value) } else { value }
 }

@@ -1,7 +1,7 @@
 //! The rows with a known outcome, and which of them to learn from and to test on.
 
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Result, frame};
+use marketkit_core::{Field, FieldType, Result, frame};
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -28,6 +28,10 @@ pub(crate) struct Example {
     pub is_yes: bool,
     /// A hash of the key. One person's rows stay in one fold.
     group: u64,
+}
+
+pub(crate) fn fields(key: &str, outcome: &str) -> Vec<Field> {
+    vec![Field::new(key, FieldType::Id).named_by("key"), Field::new(outcome, FieldType::Flag).named_by("outcome")]
 }
 
 /// In an order that looks random, and does not depend on that of the rows.
@@ -66,13 +70,14 @@ pub(crate) type Trial = (Vec<Example>, Vec<Example>);
 
 /// Each fold has about the same share of each outcome.
 pub(crate) fn folds(examples: &[Example], count: usize) -> Vec<Trial> {
-    let (mut trials, mut dealt) = (vec![Trial::default(); count], [0, 0]);
+    let mut trials = vec![Trial::default(); count];
+    let mut assigned = [0, 0];
     for group in examples.chunk_by(|a, b| a.group == b.group) {
-        let dealt = &mut dealt[usize::from(group[0].is_yes)];
+        let assigned = &mut assigned[usize::from(group[0].is_yes)];
         for (fold, (train, test)) in trials.iter_mut().enumerate() {
-            if *dealt % count == fold { test } else { train }.extend(group);
+            if *assigned % count == fold { test } else { train }.extend(group);
         }
-        *dealt += 1;
+        *assigned += 1;
     }
     trials
 }
@@ -83,13 +88,6 @@ pub(crate) fn is_training(rows: &DataFrame, part: &str) -> Result<Vec<bool>> {
 }
 
 impl Split {
-    pub(crate) fn column(&self) -> Option<&str> {
-        match self {
-            Self::Folds => None,
-            Self::Time(column) | Self::Parts(column) => Some(column),
-        }
-    }
-
     /// One trial on a later period, five folds, or none where there are too few outcomes.
     pub(crate) fn trials(&self, rows: &DataFrame, examples: &[Example]) -> Result<Vec<Trial>> {
         let later: Trial = match self {

@@ -121,9 +121,9 @@ impl Learnt {
     }
 
     /// For each row and feature, how far it moves the logit from the usual.
-    pub fn pushes(&self, design: &Design) -> Vec<f64> {
+    pub fn contributions(&self, design: &Design) -> Vec<f64> {
         match self {
-            Self::Logistic(model) => model.pushes(design),
+            Self::Logistic(model) => model.contributions(design),
             Self::Trees { booster, shares } => {
                 let (values, features) = (design.ordered(shares), shares.len());
                 let all = booster.0.predict_contributions(

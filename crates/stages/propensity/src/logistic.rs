@@ -51,7 +51,8 @@ impl Logistic {
             fit + weights.iter().enumerate().map(|(place, weight)| penalty(place) * weight * weight / 2.0).sum::<f64>()
         };
         let mut weights = vec![0.0; size];
-        let (mut least, mut own) = (cost(&weights), Vec::new());
+        let mut min_cost = cost(&weights);
+        let mut own = Vec::new();
         for _ in 0..50 {
             let mut gradient = Col::from_fn(size, |place| penalty(place) * weights[place]);
             let mut curvature = vec![0.0; size * size];
@@ -71,17 +72,16 @@ impl Logistic {
             let better = (0..10).find_map(|halvings| {
                 let next: Vec<f64> =
                     (0..size).map(|place| weights[place] - step[place] * 0.5_f64.powi(halvings)).collect();
-                Some((cost(&next), next)).filter(|(cost, _)| *cost < least - 1e-7)
+                Some((cost(&next), next)).filter(|(cost, _)| *cost < min_cost - 1e-7)
             });
             let Some(better) = better else { break };
-            (least, weights) = better;
+            (min_cost, weights) = better;
         }
         let mut usual = vec![0.0; design.levels.len()];
         for row in 0..design.rows {
-            usual
-                .iter_mut()
-                .zip(terms(design, row))
-                .for_each(|(sum, term)| *sum += weights[term.0] * term.1 / design.rows as f64);
+            for (sum, (weight, factor)) in usual.iter_mut().zip(terms(design, row)) {
+                *sum += weights[weight] * factor / design.rows as f64;
+            }
         }
         Self { weights, usual }
     }
@@ -91,7 +91,7 @@ impl Logistic {
     }
 
     /// For each row and feature, how far it moves the logit from the usual.
-    pub fn pushes(&self, design: &Design) -> Vec<f64> {
+    pub fn contributions(&self, design: &Design) -> Vec<f64> {
         let of = |row| {
             terms(design, row).zip(&self.usual).map(|((weight, factor), usual)| self.weights[weight] * factor - usual)
         };

@@ -1,13 +1,13 @@
 //! A learner chosen by validation, with its encodings and its calibration.
 
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, frame, words};
+use marketkit_core::{Cancellation, Error, IntoFrame, Result, frame, words};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::encoding::{Encoding, Feature};
 use crate::examples::{Example, folds, outcomes_of, rows_of};
-use crate::learners::{Design, LEARNERS, Learnt};
+use crate::learners::{Design, LEARNERS, Learner, Learnt};
 use crate::logistic::{Logistic, chance, loss};
 
 /// More rows than this change a model of this size very little.
@@ -16,7 +16,7 @@ pub(crate) const MAX_TRAINING_ROWS: usize = 100_000;
 const MANY_ROWS: usize = 15_000;
 const REASONS: usize = 3;
 /// A smaller move of the logit is no reason.
-const MIN_PUSH: f64 = 0.05;
+const MIN_CONTRIBUTION: f64 = 0.05;
 
 /// All that is needed to score new rows.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -64,7 +64,7 @@ fn calibrate(logits: Vec<f64>, outcomes: &[bool]) -> ([f64; 2], f64) {
 }
 
 impl PropensityModel {
-    pub(crate) fn fit(features: &[Feature], examples: &[Example]) -> Result<Self> {
+    pub(crate) fn fit(features: &[Feature], examples: &[Example], cancellation: &Cancellation) -> Result<Self> {
         let examples = &examples[..examples.len().min(MAX_TRAINING_ROWS)];
         let mut trials = folds(examples, 3);
         trials.retain(|(train, _)| train.iter().any(|own| own.is_yes) && train.iter().any(|own| !own.is_yes));
@@ -73,17 +73,28 @@ impl PropensityModel {
         let validated = trials.par_iter().map(|(train, test)| {
             let encodings = encode(features, train);
             let [seen, unseen] = [train, test].map(|part| design(&encodings, features, &rows_of(part)));
-            LEARNERS.par_iter().map(|learner| Ok(learner.fit(&seen, &outcomes_of(train))?.logits(&unseen))).collect()
+            let logits = |learner: &Learner| {
+                cancellation.check()?;
+                Ok(learner.fit(&seen, &outcomes_of(train))?.logits(&unseen))
+            };
+            LEARNERS.par_iter().map(logits).collect()
         });
         let validated: Vec<Vec<Vec<f64>>> = validated.collect::<Result<_>>()?;
-        let judged = |learner: usize| {
-            (learner, calibrate(validated.iter().flat_map(|trial| &trial[learner]).copied().collect(), &outcomes))
+        let calibrated = |learner: usize| {
+            calibrate(validated.iter().flat_map(|trial| &trial[learner]).copied().collect(), &outcomes)
         };
-        let best =
-            (1..LEARNERS.len()).map(judged).fold(judged(0), |best, next| if next.1.1 < best.1.1 { next } else { best });
+        let mut best = LEARNERS[0];
+        let (mut calibration, mut min_loss) = calibrated(0);
+        for (index, learner) in LEARNERS.into_iter().enumerate().skip(1) {
+            let (own, loss) = calibrated(index);
+            if loss < min_loss {
+                (best, calibration, min_loss) = (learner, own, loss);
+            }
+        }
+        cancellation.check()?;
         let encodings = encode(features, examples);
-        let learnt = LEARNERS[best.0].fit(&design(&encodings, features, &rows_of(examples)), &outcomes_of(examples))?;
-        Ok(Self { encodings, learnt, calibration: best.1.0 })
+        let learnt = best.fit(&design(&encodings, features, &rows_of(examples)), &outcomes_of(examples))?;
+        Ok(Self { encodings, learnt, calibration })
     }
 
     /// "logistic regression" or "boosted trees".
@@ -97,8 +108,9 @@ impl PropensityModel {
     }
 
     /// `probability` and `reasons` for each of `rows`. Values may be missing, and categories new.
-    pub fn score(&self, rows: &DataFrame) -> Result<DataFrame> {
-        let scores = self.scores(&self.read(rows)?, &Vec::from_iter(0..rows.height()));
+    pub fn score(&self, rows: impl IntoFrame) -> Result<DataFrame> {
+        let rows = rows.into_rows()?;
+        let scores = self.scores(&self.read(&rows)?, &Vec::from_iter(0..rows.height()));
         Ok(DataFrame::new_infer_height(columns(&scores.into_iter().map(Some).collect::<Vec<_>>()).into())?)
     }
 
@@ -116,29 +128,35 @@ impl PropensityModel {
         let [intercept, slope] = self.calibration;
         let of_batch = |rows: &[usize]| -> Vec<Score> {
             let design = design(&self.encodings, features, rows);
-            let (logits, pushes) = (self.learnt.logits(&design), self.learnt.pushes(&design));
-            let score = |((&row, logit), pushes): ((&usize, f64), &[f64])| {
+            let (logits, contributions) = (self.learnt.logits(&design), self.learnt.contributions(&design));
+            let score = |((&row, logit), contributions): ((&usize, f64), &[f64])| {
                 let mut strong: Vec<(&Feature, f64)> =
-                    features.iter().zip(pushes.iter().map(|push| slope * push)).collect();
+                    features.iter().zip(contributions.iter().map(|contribution| slope * contribution)).collect();
                 strong.sort_by(|a, b| b.1.abs().total_cmp(&a.1.abs()));
-                let reasons = (strong.iter().take(REASONS).filter(|(_, push)| push.abs() >= MIN_PUSH))
-                    .map(|(feature, push)| format!("{} ({})", feature.spell(row), if *push > 0.0 { '+' } else { '-' }));
+                let reasons =
+                    (strong.iter().take(REASONS).filter(|(_, contribution)| contribution.abs() >= MIN_CONTRIBUTION))
+                        .map(|(feature, contribution)| {
+                            format!("{} ({})", feature.label(row), if *contribution > 0.0 { '+' } else { '-' })
+                        });
                 Score {
                     probability: chance(intercept + slope * logit),
                     reasons: reasons.collect::<Vec<_>>().join("; "),
                 }
             };
-            rows.iter().zip(logits).zip(pushes.chunks(features.len())).map(score).collect()
+            rows.iter().zip(logits).zip(contributions.chunks(features.len())).map(score).collect()
         };
         rows.par_chunks(4_096).flat_map_iter(of_batch).collect()
     }
 
     /// Each feature's share of all that moves the scores of `rows`.
     pub(crate) fn influence(&self, features: &[Feature], rows: &[usize]) -> Vec<f64> {
-        let pushes = self.learnt.pushes(&design(&self.encodings, features, &rows[..rows.len().min(5_000)]));
-        let all = pushes.iter().map(|push| push.abs()).sum::<f64>().max(1e-12);
+        let contributions =
+            self.learnt.contributions(&design(&self.encodings, features, &rows[..rows.len().min(5_000)]));
+        let all = contributions.iter().map(|contribution| contribution.abs()).sum::<f64>().max(1e-12);
         (0..features.len())
-            .map(|own| pushes[own..].iter().step_by(features.len()).map(|push| push.abs() / all).sum())
+            .map(|own| {
+                contributions[own..].iter().step_by(features.len()).map(|contribution| contribution.abs() / all).sum()
+            })
             .collect()
     }
 }

@@ -65,3 +65,15 @@ pub(crate) fn alone(feature: &Feature, examples: &[Example]) -> Alone {
         gives_away: certain >= f64::max(20.0, 0.2 * rare.iter().map(|own| own.0).sum::<f64>()),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn auc_counts_ties_as_halves() {
+        // Of four pairs, three are won and one is tied.
+        assert_eq!(auc([(0.1, false), (0.4, false), (0.4, true), (0.8, true)]), Some(0.875));
+        assert_eq!(auc([(0.1, true)]), None);
+    }
+}

@@ -3,7 +3,8 @@
 use marketkit_core::findings::Findings;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{
-    Context, Field, FieldType, Input, Model, Outcome, Result, Stage, StageConfig, Tables, frame, side_tables,
+    Context, Field, FieldType, Input, IntoFrame, Outcome, Result, Stage, StageConfig, TableParameter, Tables, frame,
+    require_fields,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -15,24 +16,31 @@ use crate::{candidates, examples};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Scaler(Vec<(String, Encoding)>);
 
+fn kept_fields<'a>(keep: impl Iterator<Item = &'a str>) -> Vec<Field> {
+    keep.map(|name| Field::any(name).named_by("keep")).collect()
+}
+
 impl Scaler {
     /// On `training`, for each column that is no id, no date, and not among `keep`.
-    pub fn fit(training: &DataFrame, keep: &[&str]) -> Result<Self> {
-        let (columns, rows) = (candidates::columns(training, keep, &[])?, Vec::from_iter(0..training.height()));
-        let fit = |column: &Column| Ok((column.name().to_string(), Encoding::fit(&Feature::read(column)?, &rows)));
-        columns
-            .into_iter()
-            .filter(|column| candidates::fault_of_name(column).is_none())
-            .map(fit)
-            .collect::<Result<_>>()
-            .map(Self)
+    pub fn fit(training: impl IntoFrame, keep: &[&str]) -> Result<Self> {
+        let training = training.into_rows()?;
+        require_fields(training.schema(), &kept_fields(keep.iter().copied()))?;
+        let rows = Vec::from_iter(0..training.height());
+        let mut encodings = Vec::new();
+        for column in candidates::columns(&training, keep, &[])? {
+            if candidates::fault_of_name(column).is_none() {
+                encodings.push((column.name().to_string(), Encoding::fit(&Feature::read(column)?, &rows)));
+            }
+        }
+        Ok(Self(encodings))
     }
 
     /// `rows` with each of those columns replaced. A category that training did not have is 0.
-    pub fn apply(&self, rows: &DataFrame) -> Result<DataFrame> {
-        let (mut scaled, places) = (rows.clone(), Vec::from_iter(0..rows.height()));
+    pub fn apply(&self, rows: impl IntoFrame) -> Result<DataFrame> {
+        let mut scaled = rows.into_rows()?;
+        let places = Vec::from_iter(0..scaled.height());
         for (name, encoding) in &self.0 {
-            let values = encoding.apply(&encoding.read(rows.column(name)?)?, &places);
+            let values = encoding.apply(&encoding.read(scaled.column(name)?)?, &places);
             scaled.with_column(frame::float_column(
                 name,
                 values.into_iter().map(|value| if value.is_nan() { 0.0 } else { value }),
@@ -70,39 +78,37 @@ impl Scaler {
 ///
 /// A number is held between `low` and `high`, taken as ln(1 + x) if it has a long tail, centred and scaled; a missing one is 0.
 /// A category becomes its place among the `levels`, from 1, or 0. Ids and dates stay as they are.
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct ScalingStep {
-    /// The table, whose column `part` says "train" in the rows to fit on.
-    input: String,
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Scaling {
     /// Other columns that stay as they are, such as the outcome.
-    #[serde(default)]
     keep: Vec<String>,
     /// Use the scaling of the last published run instead of fitting a new one.
-    #[serde(default)]
     freeze: bool,
-    /// A table to write each `feature` to, with `low`, `high`, `is_logged`, `mean`, `deviation` and `levels`.
-    scaling: Option<String>,
 }
 
-impl StageConfig for ScalingStep {
+impl StageConfig for Scaling {
     const NAME: &'static str = "scale";
     const REVISION: u32 = 1;
     const EXAMPLE: &'static str = "input = \"examples\"\nkeep = [\"converted\"]\nscaling = \"feature_scaling\"";
+    const TABLES: &'static [TableParameter] = &[
+        TableParameter::input("input", "The table, whose column `part` says \"train\" in the rows to fit on."),
+        TableParameter::output(
+            "scaling",
+            "A table to write each `feature` to, with `low`, `high`, `is_logged`, `mean`, `deviation` and `levels`.",
+        ),
+    ];
 }
 
-impl Stage for ScalingStep {
+impl Stage for Scaling {
     fn inputs(&self) -> Result<Vec<Input>> {
-        let kept = self.keep.iter().map(|name| Field::any(name).named_by("keep"));
-        Ok(vec![Input::new("input", &self.input, kept.chain([Field::new("part", FieldType::Text)]).collect())])
-    }
-
-    fn side_tables(&self) -> Vec<(&'static str, String)> {
-        side_tables([("scaling", &self.scaling)])
+        let mut fields = kept_fields(self.keep.iter().map(String::as_str));
+        fields.push(Field::new("part", FieldType::Text));
+        Ok(vec![Input::of("input", fields)])
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
-        let rows = frame::collect(inputs.get(&self.input)?)?;
+        let rows = frame::collect(inputs.get("input")?)?;
         let training = rows.filter(&BooleanChunked::from_slice("".into(), &examples::is_training(&rows, "part")?))?;
         let frozen: Option<Scaler> = context.stored_model()?.filter(|_| self.freeze);
         let is_fitted = frozen.is_some() || training.height() > 0;
@@ -110,11 +116,8 @@ impl Stage for ScalingStep {
         let scaler = frozen.map_or_else(|| Scaler::fit(&training, &keep), Ok)?;
         let mut findings = Findings::default();
         findings.drop_rows(if is_fitted { 0 } else { rows.height() }, "no training rows to scale by");
-        let scaled = scaler.apply(&if is_fitted { rows } else { rows.clear() })?;
-        Ok(Outcome {
-            model: is_fitted.then(|| Model::of(&scaler)).transpose()?,
-            ..Outcome::new(scaled.lazy(), findings)
-        }
-        .with_side(&self.scaling, scaler.table(is_fitted)?.lazy()))
+        let scaled = scaler.apply(if is_fitted { rows } else { rows.clear() })?;
+        let outcome = Outcome::new(scaled.lazy(), findings).with_side("scaling", scaler.table(is_fitted)?.lazy());
+        outcome.with_model(is_fitted.then_some(&scaler))
     }
 }

@@ -3,7 +3,8 @@
 use marketkit_core::findings::Findings;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{
-    Context, Field, FieldType, Input, Outcome, Result, Stage, StageConfig, Tables, frame, require_fields,
+    Cancellation, Context, Field, FieldType, Input, IntoFrame, Outcome, Result, Stage, StageConfig, TableParameter,
+    Tables, frame, require_fields,
 };
 use marketkit_numeric::statistics;
 use schemars::JsonSchema;
@@ -13,24 +14,42 @@ use crate::encoding::{Encoding, Feature};
 use crate::model::MAX_TRAINING_ROWS;
 use crate::{candidates, examples, ranking};
 
-/// Drops features that say nothing of the outcome, or repeat a stronger one.
-#[derive(Clone, Copy, Debug)]
+/// Keeps the features that say something of the outcome and do not repeat a stronger one, by the training rows alone.
+///
+/// Writes `feature`, `auc_alone`, `is_selected` and, for one that is dropped, the `reason`.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 #[must_use]
 pub struct Selection {
+    /// The column that names a person.
+    key: String,
+    /// The column of yes or no.
+    outcome: String,
     /// The least AUC that a feature must have alone.
+    #[serde(default = "least_auc")]
     pub least_auc: f64,
     /// The most that it may correlate with a stronger one.
+    #[serde(default = "most_correlation")]
     pub most_correlation: f64,
+}
+
+fn least_auc() -> f64 {
+    0.51
+}
+
+fn most_correlation() -> f64 {
+    0.97
 }
 
 impl Default for Selection {
     fn default() -> Self {
-        Self { least_auc: 0.51, most_correlation: 0.97 }
+        Self {
+            key: String::new(),
+            outcome: String::new(),
+            least_auc: least_auc(),
+            most_correlation: most_correlation(),
+        }
     }
-}
-
-fn fields(key: &str, outcome: &str) -> Vec<Field> {
-    vec![Field::new(key, FieldType::Id).named_by("key"), Field::new(outcome, FieldType::Flag).named_by("outcome")]
 }
 
 impl Selection {
@@ -50,8 +69,9 @@ impl Selection {
     }
 
     /// `feature`, `auc_alone`, `is_selected` and `reason` for each other column of `training`, the strongest first.
-    pub fn judge(&self, training: &DataFrame, key: &str, outcome: &str) -> Result<DataFrame> {
-        require_fields(training.schema(), &fields(key, outcome))?;
+    pub fn judge(&self, training: impl IntoFrame, key: &str, outcome: &str) -> Result<DataFrame> {
+        let training = &training.into_rows()?;
+        require_fields(training.schema(), &examples::fields(key, outcome))?;
         let mut labelled = examples::labelled(training, key, outcome)?;
         labelled.truncate(MAX_TRAINING_ROWS);
         let mut columns = candidates::columns(training, &[key, outcome], &[])?;
@@ -64,6 +84,7 @@ impl Selection {
 
         let (mut kept, mut verdicts) = (Vec::<(&str, Vec<f64>)>::new(), Vec::new());
         for (feature, auc) in ranked {
+            Cancellation::current().check()?;
             let encoding = Encoding::fit(feature, &rows);
             let scaled: Vec<f64> = encoding
                 .apply(feature, &rows)
@@ -91,50 +112,23 @@ impl Selection {
     }
 }
 
-/// Keeps the features that say something of the outcome and do not repeat a stronger one, by the training rows alone.
-///
-/// Writes `feature`, `auc_alone`, `is_selected` and, for one that is dropped, the `reason`.
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct SelectionStep {
-    /// The table, whose column `part` says "train" in the rows to judge by.
-    input: String,
-    /// The column that names a person.
-    key: String,
-    /// The column of yes or no.
-    outcome: String,
-    /// The least AUC that a feature must have alone.
-    #[serde(default = "least_auc")]
-    least_auc: f64,
-    /// The most that it may correlate with a stronger one.
-    #[serde(default = "most_correlation")]
-    most_correlation: f64,
-}
-
-fn least_auc() -> f64 {
-    Selection::default().least_auc
-}
-
-fn most_correlation() -> f64 {
-    Selection::default().most_correlation
-}
-
-impl StageConfig for SelectionStep {
+impl StageConfig for Selection {
     const NAME: &'static str = "select_features";
     const REVISION: u32 = 1;
     const EXAMPLE: &'static str = "input = \"examples\"\nkey = \"lead_id\"\noutcome = \"converted\"";
+    const TABLES: &'static [TableParameter] =
+        &[TableParameter::input("input", "The table, whose column `part` says \"train\" in the rows to judge by.")];
 }
 
-impl Stage for SelectionStep {
+impl Stage for Selection {
     fn inputs(&self) -> Result<Vec<Input>> {
         let part = vec![Field::new("part", FieldType::Text)];
-        Ok(vec![Input::new("input", &self.input, [fields(&self.key, &self.outcome), part].concat())])
+        Ok(vec![Input::of("input", [examples::fields(&self.key, &self.outcome), part].concat())])
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
         let training =
-            frame::collect(inputs.get(&self.input)?.filter(col("part").eq(lit(examples::TRAIN))))?.drop("part")?;
-        let selection = Selection { least_auc: self.least_auc, most_correlation: self.most_correlation };
-        Ok(Outcome::new(selection.judge(&training, &self.key, &self.outcome)?.lazy(), Findings::default()))
+            frame::collect(inputs.get("input")?.filter(col("part").eq(lit(examples::TRAIN))))?.drop("part")?;
+        Ok(Outcome::new(self.judge(training, &self.key, &self.outcome)?.lazy(), Findings::default()))
     }
 }

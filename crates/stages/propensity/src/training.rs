@@ -1,29 +1,17 @@
 //! Training, testing and scoring in one call.
 
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Field, FieldType, Result, frame, require_fields};
+use marketkit_core::{Cancellation, Error, IntoFrame, Result, frame, require_fields};
 use rayon::prelude::*;
 
 use crate::assessment::{Assessment, Strength, is_likely_leak};
-use crate::candidates;
 use crate::encoding::Feature;
 use crate::examples::{self, Example, Split, Trial, rows_of};
 use crate::model::{self, MAX_TRAINING_ROWS, PropensityModel, Score};
 use crate::ranking::{Alone, alone, auc};
+use crate::{Propensity, candidates};
 
 const MAX_FEATURES: usize = 100;
-
-/// Learns a yes-or-no outcome from every other column, except ids and dates.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct Propensity {
-    pub(crate) key: String,
-    pub(crate) outcome: String,
-    pub(crate) split: Split,
-    pub(crate) exclude: Vec<String>,
-    pub(crate) trusted: Vec<String>,
-    pub(crate) baseline: Option<String>,
-}
 
 /// What training gives.
 #[derive(Clone, Debug)]
@@ -38,57 +26,20 @@ pub struct Trained {
 }
 
 impl Propensity {
-    /// `key` names a person, and `outcome` is a column of yes, no, or null where it is not yet known.
-    pub fn new(key: &str, outcome: &str) -> Self {
-        let (split, exclude, trusted, baseline) = Default::default();
-        Self { key: key.into(), outcome: outcome.into(), split, exclude, trusted, baseline }
-    }
-
-    /// How the model is tested.
-    pub fn split(self, split: Split) -> Self {
-        Self { split, ..self }
-    }
-
-    /// Columns that are no features. A `*` stands for any text.
-    pub fn exclude<'a>(self, columns: impl IntoIterator<Item = &'a str>) -> Self {
-        Self { exclude: columns.into_iter().map(str::to_owned).collect(), ..self }
-    }
-
-    /// A column of numbers by which people would rank without a model.
-    pub fn baseline(self, column: &str) -> Self {
-        Self { baseline: Some(column.into()), ..self }
-    }
-
-    pub(crate) fn fields(&self) -> Vec<Field> {
-        let split = match &self.split {
-            Split::Folds => None,
-            Split::Time(column) => Some(Field::new(column, FieldType::Timestamp).named_by("time")),
-            Split::Parts(column) => Some(Field::new(column, FieldType::Text).named_by("part")),
-        };
-        let baseline = self.baseline.iter().map(|column| Field::new(column, FieldType::Number).named_by("baseline"));
-        [
-            Field::new(&self.key, FieldType::Id).named_by("key"),
-            Field::new(&self.outcome, FieldType::Flag).named_by("outcome"),
-        ]
-        .into_iter()
-        .chain(split)
-        .chain(baseline)
-        .collect()
-    }
-
     pub(crate) fn candidates<'a>(&self, rows: &'a DataFrame) -> Result<Vec<&'a Column>> {
-        let own: Vec<&str> = [self.key.as_str(), &self.outcome].into_iter().chain(self.split.column()).collect();
+        let own = [&self.key, &self.outcome].into_iter().chain(&self.part).chain(&self.time);
+        let own: Vec<&str> = own.map(String::as_str).collect();
         candidates::columns(rows, &own, &self.exclude)
     }
 
     /// Whether each row is to get a score.
     pub(crate) fn is_scored(&self, rows: &DataFrame) -> Result<Vec<bool>> {
-        let Split::Parts(part) = &self.split else { return Ok(vec![true; rows.height()]) };
+        let Some(part) = &self.part else { return Ok(vec![true; rows.height()]) };
         Ok(examples::is_training(rows, part)?.into_iter().map(|is_training| !is_training).collect())
     }
 
     /// The model alone, as [`train`](Self::train) finds it. It is an error if there is none that clearly beats chance.
-    pub fn fit(&self, rows: &DataFrame) -> Result<PropensityModel> {
+    pub fn fit(&self, rows: impl IntoFrame) -> Result<PropensityModel> {
         let Trained { model, assessment, .. } = self.train(rows)?;
         model.ok_or_else(|| match assessment {
             Some(Assessment { auc, .. }) => {
@@ -101,10 +52,12 @@ impl Propensity {
     }
 
     /// Chooses between logistic regression and boosted trees, tests the choice, and scores `rows`.
-    pub fn train(&self, rows: &DataFrame) -> Result<Trained> {
-        require_fields(rows.schema(), &self.fields())?;
-        let (columns, labelled) = (self.candidates(rows)?, examples::labelled(rows, &self.key, &self.outcome)?);
-        let trials = self.split.trials(rows, &labelled)?;
+    pub fn train(&self, rows: impl IntoFrame) -> Result<Trained> {
+        let rows = &rows.into_rows()?;
+        require_fields(rows.schema(), &self.fields()?)?;
+        let columns = self.candidates(rows)?;
+        let labelled = examples::labelled(rows, &self.key, &self.outcome)?;
+        let trials = self.test_split().trials(rows, &labelled)?;
         // Test rows of a later period have no say in which columns count.
         let training = if let [(train, _)] = trials.as_slice() { train } else { &labelled };
         let sample = &training[..training.len().min(MAX_TRAINING_ROWS)];
@@ -115,15 +68,16 @@ impl Propensity {
         }
         let (features, alone) = strongest(features, sample, &mut unused);
 
+        let cancellation = Cancellation::current();
         let tried = trials.par_iter().map(|(train, test)| {
-            let model = PropensityModel::fit(&features, train)?;
+            let model = PropensityModel::fit(&features, train, &cancellation)?;
             Ok((model.scores(&features, &rows_of(test)), model))
         });
         let (tested, mut models): (Vec<Vec<Score>>, Vec<PropensityModel>) =
             tried.collect::<Result<Vec<_>>>()?.into_iter().unzip();
-        let model = match self.split {
+        let model = match self.test_split() {
             Split::Parts(_) => models.swap_remove(0),
-            _ => PropensityModel::fit(&features, &labelled)?,
+            _ => PropensityModel::fit(&features, &labelled, &cancellation)?,
         };
         let paired = |(scores, (_, test)): (&Vec<Score>, &Trial)| {
             scores.iter().zip(test).map(|(score, example)| (score.probability, example.is_yes)).collect()
@@ -142,7 +96,9 @@ impl Propensity {
             }
             let is_scored = self.is_scored(rows)?;
             let others: Vec<usize> = (0..rows.height()).filter(|&row| is_scored[row] && !is_tested[row]).collect();
-            others.iter().zip(model.scores(&features, &others)).for_each(|(&row, score)| scores[row] = Some(score));
+            for (&row, score) in others.iter().zip(model.scores(&features, &others)) {
+                scores[row] = Some(score);
+            }
         }
         Ok(Trained { model, assessment: Some(assessment), scores: table(&scores, is_tested)? })
     }
