@@ -1,8 +1,6 @@
 //! Rules, consent, hashed lists, and the template `audience-segmentation`.
 
-use chrono::NaiveDate;
-use marketkit::audience::{Audiences, Consent, Destination, Format, Rule, Span};
-use marketkit::core::frame;
+use marketkit::audience::{Consent, Destination, Format};
 use marketkit::polars::prelude::*;
 use rand::Rng;
 use rand::seq::SliceRandom;
@@ -67,55 +65,6 @@ fn hashes_are_the_vendors_examples() {
     }
 }
 
-/// As libphonenumber reads them.
-#[test]
-fn phones_are_read_with_their_countrys_trunk_prefix_and_exit_code() {
-    for (country, typed, full) in [
-        ("RU", "8 (812) 000-00-00", "+78120000000"),
-        ("RU", "+7 812 000-00-00", "+78120000000"),
-        ("RU", "812 000-00-00", "+78120000000"),
-        ("RU", "8 800 555 35 35", "+78005553535"),
-        ("RU", "8 10 44 20 7946 0000", "+442079460000"),
-        ("RU", "8 916 123 45 67", "+79161234567"),
-        ("AU", "0011 44 20 7946 0000", "+442079460000"),
-        ("US", "011 49 151 23456789", "+4915123456789"),
-        ("US", "0044 20 7946 0000", "+442079460000"),
-        ("JP", "010 1 650 555 1212", "+16505551212"),
-        ("GB", "+44 (0)20 7946 0000", "+442079460000"),
-        ("IT", "02 1234 5678", "+390212345678"),
-        ("HU", "06 1 234 5678", "+3612345678"),
-    ] {
-        assert_eq!(marketkit_contacts::spelling::phone(typed, Some(country)).as_deref(), Some(full), "{typed}");
-    }
-}
-
-#[test]
-fn a_missing_value_is_unknown_and_events_count_within_their_days() {
-    let day = |day| NaiveDate::from_ymd_opt(2025, 3, day).unwrap();
-    let people =
-        df!("customer_id" => ["a", "b", "c"], "age" => [Some(20), Some(50), None], "land" => ["DE", "fr", "de "])
-            .unwrap();
-    let events = df!(
-        "customer_id" => ["a", "a", "a", "b", "b", "b", "c"],
-        "occurred_at" => [21, 22, 23, 20, 21, 22, 31].map(day),
-        "event" => ["Add to cart", "add_to_cart", "purchase", "add_to_cart", "purchase", "add_to_cart", "add_to_cart"],
-    )
-    .unwrap();
-    let members = |rule: Rule| {
-        let members =
-            Audiences::new().audience("x", rule).members(&people, Some(events.clone().lazy()), day(30)).unwrap();
-        frame::texts(&members, "customer_id").unwrap().into_iter().flatten().collect::<String>()
-    };
-    let (young, german) = (|| Rule::at_most("age", 30.0), || Rule::one_of("land", ["de"]));
-    assert_eq!([members(young()), members(!young())], ["a", "b"]);
-    assert_eq!([members(Rule::any([young(), german()])), members(Rule::all([young(), german()]))], ["ac", "a"]);
-    assert_eq!(members(!Rule::all([young(), !german()])), "abc");
-    let carts = |times, days| Rule::did("add to cart", times, Span::days(days));
-    assert_eq!([members(carts(2, 10)), members(carts(2, 11)), members(!carts(1, 10))], ["a", "ab", "c"]);
-    assert_eq!(members(carts(1, 30).then_not("purchase")), "b");
-    assert_eq!(members(carts(1, 30).then_not("purchse")), "");
-}
-
 #[test]
 fn one_no_outweighs_every_yes_and_a_phone_has_its_own_consent() {
     let people = df!(
@@ -131,19 +80,22 @@ fn one_no_outweighs_every_yes_and_a_phone_has_its_own_consent() {
     let expected = "1,false,false,said no|2,false,false,said no|3,false,false,no consent on record|4,true,false,|\
         5,false,false,on a suppression list|6,false,false,on a suppression list|7,true,true,";
     assert_eq!(lines(&decided).join("|"), expected);
+
+    let nameless = Consent::new().records(&people).suppress(df!("who" => ["a@x.org"]).unwrap()).decide(&people);
+    assert_has(&nameless.unwrap_err().to_string(), &["does not say whom it is about"]);
 }
 
 #[test]
-fn nobody_who_opted_out_is_in_any_export_however_their_address_is_spelled() {
+fn nobody_who_opted_out_is_in_any_export_however_their_address_is_written() {
     for seed in 0..3 {
         let (shop, mut random) = (Sandbox::new(), random(seed));
         let address = |person: usize| format!("per.son{person}x@{}", ["gmail.com", "example.com"][person % 2]);
         let [mut customers, mut orders, mut list] =
             ["id,email,consent,unsubscribed_at\n", "email,date,amount\n", "email\n"].map(String::from);
-        let mut barred = Vec::new();
+        let mut suppressed = Vec::new();
         for person in 0..60 {
             let way = *[0, 0, 0, 1, 2, 3, 4, 5].choose(&mut random).unwrap();
-            let mut spelled = || {
+            let mut variant = || {
                 address(person)
                     .chars()
                     .map(|c| if random.r#gen() { c.to_ascii_uppercase() } else { c })
@@ -151,19 +103,19 @@ fn nobody_who_opted_out_is_in_any_export_however_their_address_is_spelled() {
             };
             let (consent, left) =
                 [("Yes", ""), ("NO", ""), ("", ""), ("yes", "2025-01-01"), ("yes", ""), ("yes", "")][way];
-            customers += &format!("id{person}x,{},{consent},{left}\n", spelled());
-            orders += &format!("{},2025-03-01,5\n", spelled());
+            customers += &format!("id{person}x,{},{consent},{left}\n", variant());
+            orders += &format!("{},2025-03-01,5\n", variant());
             match way {
                 4 => {
                     list += &format!(
                         " {} \n",
-                        if person % 2 == 0 { spelled().replacen('.', "", 1).replace('@', "+ads@") } else { spelled() }
+                        if person % 2 == 0 { variant().replacen('.', "", 1).replace('@', "+ads@") } else { variant() }
                     )
                 }
-                5 => customers += &format!("twin{person}x,{},no,\n", spelled()),
+                5 => customers += &format!("twin{person}x,{},no,\n", variant()),
                 _ => {}
             }
-            barred.push(way > 0);
+            suppressed.push(way > 0);
         }
         [("customers.csv", customers), ("orders.csv", orders), ("list.csv", list)]
             .iter()
@@ -174,11 +126,11 @@ fn nobody_who_opted_out_is_in_any_export_however_their_address_is_spelled() {
         shop.fails("run a", 1, &["has not said who must not be contacted"]);
         shop.ok("run");
         let text = shop.exported();
-        for (person, is_barred) in barred.into_iter().enumerate() {
+        for (person, is_suppressed) in suppressed.into_iter().enumerate() {
             let hashes = [Format::Google, Format::Meta]
                 .map(|format| prepared(format, "email", &address(person))[..64].to_owned());
             for name in hashes.into_iter().chain([address(person), format!("id{person}x")]) {
-                assert_eq!(text.contains(&name), !is_barred, "seed {seed}: {name} of person {person}");
+                assert_eq!(text.contains(&name), !is_suppressed, "seed {seed}: {name} of person {person}");
             }
         }
     }
@@ -242,12 +194,12 @@ fn opt_outs_are_found_however_the_files_hold_them() {
         "customer_id,date,amount,Email\n1,2025-01-01,5,a@x.org\n2,2025-01-01,5,B@x.org\n3,2025-01-01,5,c@x.org\n",
     );
     shop.write("list.csv", "email,Status\na@x.org,subscribed\nb@x.org,subscribed\nc@x.org,pending\nd@x.org,subscribed\ne@x.org,subscribed\nf@x.org,Subscribed\n");
-    shop.write("barred.csv", "email,Additional emails\n\"a@x.org; d@x.org\",\nother@x.org,e@x.org\n");
-    shop.ok("new audience-segmentation . --data orders=orders.csv --data customers=list.csv --data suppressions=barred.csv --set holdout=0 --run");
+    shop.write("suppressed.csv", "email,Additional emails\n\"a@x.org; d@x.org\",\nother@x.org,e@x.org\n");
+    shop.ok("new audience-segmentation . --data orders=orders.csv --data customers=list.csv --data suppressions=suppressed.csv --set holdout=0 --run");
     assert_eq!(
         shop.value("select customer_id, \"Email Address\" from email_list where audience = 'everyone'"),
         "2,b@x.org|f@x.org,f@x.org"
     );
-    shop.append("barred.csv", "0cc175b9c0f1b6a831c399e269772661,");
+    shop.append("suppressed.csv", "0cc175b9c0f1b6a831c399e269772661,");
     shop.fails("run", 1, &["1 row", "not an MD5"]);
 }

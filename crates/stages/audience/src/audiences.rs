@@ -1,17 +1,25 @@
-//! Who is in each audience, and who is held out.
+//! The stage `audiences`: who is in each audience, and who is held out.
 
 use marketkit_core::chrono::NaiveDate;
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Field, FieldType, Result, Tz, frame, require_fields, words};
+use marketkit_core::{
+    Context, Error, Field, FieldType, Input, IntoFrame, Outcome, Pass, Properties, Result, Scope, Stage, StageConfig,
+    TableParameter, Tables, Tz, frame, note, require_fields, words,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
-use crate::Rule;
-use crate::behaviour::Behaviour;
+use crate::behaviour::{self, Behaviour};
+use crate::sizes::{Size, Sizes, Tally};
+use crate::{Rule, consent};
 
-pub(crate) const DEFAULT_HOLDOUT: f64 = 0.1;
 const MAX_AUDIENCES: usize = 200;
+
+const PEOPLE: &str = "#people";
+const EVENTS: &str = "#events";
+const MEMBERS: &str = "#members";
+const TALLIES: &str = "#tallies";
 
 /// Those for whom a rule is true.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -23,28 +31,27 @@ pub(crate) struct Audience {
     pub when: Rule,
 }
 
-/// Named rules, and one holdout across all of them.
-#[derive(Clone, Debug)]
+/// Puts people who may be contacted into audiences by rules, and holds a share of them out.
+///
+/// Writes `audience`, `customer_id` and `is_holdout`. Someone for whom a rule is unknown is not in its audience.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 #[must_use]
 pub struct Audiences {
-    pub(crate) audiences: Vec<Audience>,
-    pub(crate) holdout: f64,
-    pub(crate) salt: String,
-    pub(crate) timezone: Tz,
+    /// The audiences.
+    audiences: Vec<Audience>,
+    /// The share of all people who get nothing, so that lift can be measured.
+    #[serde(default = "holdout")]
+    holdout: f64,
+    /// Another text holds other people out.
+    #[serde(default)]
+    salt: String,
+    #[serde(skip)]
+    timezone: Tz,
 }
 
-/// What one audience's rule says of each person.
-pub(crate) struct Verdicts<'a> {
-    pub name: &'a str,
-    pub truths: Vec<Option<bool>>,
-    /// Why it is left empty.
-    pub fault: Option<String>,
-}
-
-impl Verdicts<'_> {
-    pub fn members(&self) -> impl Iterator<Item = usize> {
-        (0..self.truths.len()).filter(|&row| self.truths[row] == Some(true))
-    }
+fn holdout() -> f64 {
+    0.1
 }
 
 impl Default for Audiences {
@@ -56,7 +63,7 @@ impl Default for Audiences {
 impl Audiences {
     /// None yet, with a tenth of all people held out, in UTC.
     pub fn new() -> Self {
-        Self { audiences: Vec::new(), holdout: DEFAULT_HOLDOUT, salt: String::new(), timezone: Tz::UTC }
+        Self { audiences: Vec::new(), holdout: holdout(), salt: String::new(), timezone: Tz::UTC }
     }
 
     /// Adds one.
@@ -77,10 +84,12 @@ impl Audiences {
 
     /// `audience`, `customer_id` and `is_holdout`. `people` has a row for each `customer_id`, and `events` has `customer_id`,
     /// `occurred_at` and `event`. A rule that names an event which nobody has had gets no members.
-    pub fn members(&self, people: &DataFrame, events: Option<LazyFrame>, as_of: NaiveDate) -> Result<DataFrame> {
-        let people = self.people(people.clone().lazy())?;
-        let ids = frame::texts(&people, "customer_id")?;
-        self.table(&self.judge(&people, events, as_of)?, &ids, &vec![true; ids.len()])
+    /// This call knows nothing of consent.
+    pub fn members(&self, people: impl IntoFrame, events: Option<LazyFrame>, as_of: NaiveDate) -> Result<DataFrame> {
+        let people = self.typed_people(people.into_plan())?;
+        let events = self.typed_events(events, self.timezone)?;
+        let (members, tally) = self.assign(people, events, None, as_of, self.timezone)?;
+        frame::collect(Sizes::new(&self.audiences, vec![tally]).without_faulty(members.lazy()))
     }
 
     /// By the SHA-256 of the salt and the id, so that it never changes, and a larger holdout contains a smaller one.
@@ -89,7 +98,7 @@ impl Audiences {
         f64::from(u32::from_be_bytes([hash[0], hash[1], hash[2], hash[3]])) < self.holdout * 2_f64.powi(32)
     }
 
-    pub(crate) fn fields(&self) -> Result<Vec<Field>> {
+    fn fields(&self) -> Result<Vec<Field>> {
         if !(0.0..1.0).contains(&self.holdout) {
             return Err(Error::not_a_share("holdout"));
         }
@@ -98,14 +107,16 @@ impl Audiences {
                 .fix("use several steps")
                 .about("audiences"));
         }
-        let (mut fields, mut names) = (vec![Field::new("customer_id", FieldType::Id)], PlHashSet::new());
+        let mut fields = vec![Field::new("customer_id", FieldType::Id)];
+        let mut names = PlHashSet::new();
         for (index, Audience { name, when }) in self.audiences.iter().enumerate() {
             let here = |error: Error| error.about(index).about("audiences");
             if name.is_empty()
                 || !name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
                 || !names.insert(name)
             {
-                let error = Error::usage(format!("{} cannot name this audience", words::quoted(name)));
+                let error =
+                    Error::usage(format!("the audience name {} is invalid or already taken", words::quoted(name)));
                 return Err(here(error.fix("give each its own name, of lower-case letters, digits and `_`")));
             }
             fields.extend(when.fields().map_err(here)?.into_iter().map(|field| field.named_by("audiences")));
@@ -113,54 +124,175 @@ impl Audiences {
         Ok(fields)
     }
 
-    /// In order of their ids.
-    pub(crate) fn people(&self, people: LazyFrame) -> Result<DataFrame> {
+    fn typed_people(&self, people: LazyFrame) -> Result<LazyFrame> {
         require_fields(&frame::schema_of(&people)?, &self.fields()?)?;
-        let named =
-            people.with_column(col("customer_id").cast(DataType::String)).filter(col("customer_id").is_not_null());
-        let people = frame::collect(named)?.sort(["customer_id"], Default::default())?;
-        if let Some(pair) = frame::texts(&people, "customer_id")?.windows(2).find(|pair| pair[0] == pair[1]) {
-            return Err(Error::failed(format!(
-                "the customer {} has two rows",
-                words::quoted(pair[0].unwrap_or_default())
-            ))
-            .fix("keep one row for each person")
-            .about("input"));
-        }
-        Ok(people)
+        Ok(people.with_column(col("customer_id").cast(DataType::String)).filter(col("customer_id").is_not_null()))
     }
 
-    pub(crate) fn judge(
+    fn typed_events(&self, events: Option<LazyFrame>, timezone: Tz) -> Result<LazyFrame> {
+        let asks = self.audiences.iter().position(|audience| audience.when.events().next().is_some());
+        if let (Some(index), None) = (asks, &events) {
+            return Err(Error::usage("`did` needs a table of events")
+                .fix("name one in `events`")
+                .about(index)
+                .about("audiences"));
+        }
+        behaviour::typed_or_empty(events, &behaviour::fields(), timezone)
+    }
+
+    /// The members among `people`, by audience and then by id. Each person's rows depend on nobody else's.
+    fn assign(
         &self,
-        people: &DataFrame,
-        events: Option<LazyFrame>,
+        people: LazyFrame,
+        events: LazyFrame,
+        consent: Option<LazyFrame>,
         as_of: NaiveDate,
-    ) -> Result<Vec<Verdicts<'_>>> {
-        let ids = frame::texts(people, "customer_id")?;
-        let behaviour =
-            events.map(|events| Behaviour::read(events, &ids, as_of, self.timezone)).transpose()?.unwrap_or_default();
-        let mut all = Vec::new();
-        for Audience { name, when } in &self.audiences {
-            // Under `not` or `then_not`, a misspelt event would let everyone in.
-            let fault = when.events().find_map(|event| {
-                Some(format!("nobody has had the event {}; {}", words::quoted(event), behaviour.lacks(event)?))
-            });
-            let truths = if fault.is_some() { vec![None; ids.len()] } else { when.holds(people, &behaviour)? };
-            all.push(Verdicts { name, truths, fault });
+        timezone: Tz,
+    ) -> Result<(DataFrame, Tally)> {
+        let people = frame::collect(people)?.sort(["customer_id"], Default::default())?;
+        let ids = frame::texts(&people, "customer_id")?;
+        let id = |row: usize| ids[row].unwrap_or_default();
+        if let Some(row) = ids.windows(2).position(|pair| pair[0] == pair[1]) {
+            return Err(Error::failed(format!("the customer {} has two rows", words::quoted(id(row))))
+                .fix("keep one row for each person")
+                .about("input"));
         }
-        Ok(all)
+        let behaviour = Behaviour::read(events, &ids, as_of, timezone)?;
+        let is_allowed = match consent {
+            Some(consent) => consent::allows(consent, "may_contact", &ids)?,
+            None => vec![true; ids.len()],
+        };
+
+        let mut members: Vec<Vec<usize>> = Vec::new();
+        let mut is_holdout = Vec::new();
+        let mut sizes = Vec::new();
+        for audience in &self.audiences {
+            let mut size = Size::default();
+            let mut rows = Vec::new();
+            for (row, truth) in audience.when.holds(&people, &behaviour)?.into_iter().enumerate() {
+                match truth {
+                    None => size.unknown += 1,
+                    Some(false) => {}
+                    Some(true) if !is_allowed[row] => size.suppressed += 1,
+                    Some(true) => {
+                        let is_held_out = self.is_held_out(id(row));
+                        size.held_out += usize::from(is_held_out);
+                        size.reachable += usize::from(!is_held_out);
+                        is_holdout.push(is_held_out);
+                        rows.push(row);
+                    }
+                }
+            }
+            sizes.push(size);
+            members.push(rows);
+        }
+        let names = self.audiences.iter().zip(&members).flat_map(|(own, rows)| rows.iter().map(|_| &own.name));
+        let table = DataFrame::new_infer_height(vec![
+            frame::text_column("audience", names),
+            frame::text_column("customer_id", members.iter().flatten().map(|&row| id(row))),
+            frame::flag_column("is_holdout", is_holdout),
+        ])?;
+        let event_names = behaviour.names_for(self.audiences.iter().flat_map(|own| own.when.events()));
+        Ok((table, Tally::new(ids.len(), sizes, &members, event_names)))
+    }
+}
+
+impl StageConfig for Audiences {
+    const NAME: &'static str = "audiences";
+    const REVISION: u32 = 1;
+    const EXAMPLE: &'static str = r#"input = "contacts"
+consent = "consent"
+events = "events"
+audiences = [
+  { name = "abroad", when = { not = { column = "country", one_of = ["US"] } } },
+  { name = "hesitant", when = { any = [{ did = "view", at_least = 3, within = "60d" }, { did = "cart", then_not = "purchase" }] } },
+]
+sizes = "audience_sizes"
+overlaps = "audience_overlaps""#;
+    const TABLES: &'static [TableParameter] = &[
+        TableParameter::input("input", "A row for each `customer_id`, with the columns that the rules test."),
+        TableParameter::input("consent", "The table of a `consent` step. Whoever it does not allow is in no audience."),
+        TableParameter::optional("events", "For `did`: a table of `customer_id`, `occurred_at` and `event`."),
+        TableParameter::output(
+            "sizes",
+            "A table to write each `audience` to, with the people who are `matched`, of them `barred`, `held_out` and `reachable`, and the `unknown`.",
+        ),
+        TableParameter::output(
+            "overlaps",
+            "A table to write each pair to that shares members: `audience`, `other`, `people`, and their `share` of the first.",
+        ),
+    ];
+}
+
+impl Stage for Audiences {
+    fn inputs(&self) -> Result<Vec<Input>> {
+        Ok(vec![Input::of("input", self.fields()?), consent::input(), Input::of("events", behaviour::fields())])
     }
 
-    pub(crate) fn table(&self, verdicts: &[Verdicts], ids: &[Option<&str>], is_allowed: &[bool]) -> Result<DataFrame> {
-        let rows = || {
-            verdicts.iter().flat_map(|own| {
-                own.members().filter(|&row| is_allowed[row]).map(|row| (own.name, ids[row].unwrap_or_default()))
-            })
+    fn properties(&self) -> Properties {
+        Properties::time_dependent()
+    }
+
+    fn passes(&self) -> Vec<Pass<'_>> {
+        // Ids become text first, so that all three tables are split alike.
+        let people =
+            Pass::new(Scope::Row, |tables, _| Ok(Tables::of([(PEOPLE, self.typed_people(tables.get("input")?)?)])));
+        let events = Pass::new(Scope::Row, |tables, context| {
+            Ok(Tables::of([(EVENTS, self.typed_events(tables.optional("events"), context.timezone)?)]))
+        });
+        let assign = Pass::new(Scope::key("customer_id"), |tables, context| {
+            let consent = Some(tables.get("consent")?);
+            let as_of = context.as_of().unwrap_or_default();
+            let (members, tally) =
+                self.assign(tables.get(PEOPLE)?, tables.get(EVENTS)?, consent, as_of, context.timezone)?;
+            Ok(Tables::of([(MEMBERS, members.lazy()), (TALLIES, note(&tally)?)]))
+        });
+        vec![
+            people.over("input", 0),
+            events.over("events", 0),
+            assign.over(PEOPLE, 400).over(EVENTS, 112).over("consent", 52),
+        ]
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
+        let sizes = Sizes::new(&self.audiences, inputs.notes(TALLIES)?);
+        Ok(Outcome::new(sizes.without_faulty(inputs.get(MEMBERS)?), sizes.describe())
+            .with_side("sizes", sizes.table()?.lazy())
+            .with_side("overlaps", sizes.overlap_table()?.lazy()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Span;
+
+    #[test]
+    fn a_missing_value_is_unknown_and_events_count_within_their_days() {
+        let day = |day| NaiveDate::from_ymd_opt(2025, 3, day).unwrap();
+        let people =
+            df!("customer_id" => ["a", "b", "c"], "age" => [Some(20), Some(50), None], "land" => ["DE", "fr", "de "])
+                .unwrap();
+        let events = df!(
+        "customer_id" => ["a", "a", "a", "b", "b", "b", "c"],
+        "occurred_at" => [21, 22, 23, 20, 21, 22, 31].map(day),
+        "event" => ["Add to cart", "add_to_cart", "purchase", "add_to_cart", "purchase", "add_to_cart", "add_to_cart"],
+    )
+    .unwrap();
+        let members = |rule: Rule| {
+            let members =
+                Audiences::new().audience("x", rule).members(&people, Some(events.clone().lazy()), day(30)).unwrap();
+            frame::texts(&members, "customer_id").unwrap().into_iter().flatten().collect::<String>()
         };
-        Ok(DataFrame::new_infer_height(vec![
-            frame::text_column("audience", rows().map(|row| row.0)),
-            frame::text_column("customer_id", rows().map(|row| row.1)),
-            frame::flag_column("is_holdout", rows().map(|row| self.is_held_out(row.1))),
-        ])?)
+        let (young, german) = (|| Rule::at_most("age", 30.0), || Rule::one_of("land", ["de"]));
+        assert_eq!([members(young()), members(!young())], ["a", "b"]);
+        assert_eq!([members(Rule::any([young(), german()])), members(Rule::all([young(), german()]))], ["ac", "a"]);
+        assert_eq!(members(!Rule::all([young(), !german()])), "abc");
+        let carts = |times, days| Rule::did("add to cart", times, Span::days(days));
+        assert_eq!([members(carts(2, 10)), members(carts(2, 11)), members(!carts(1, 10))], ["a", "ab", "c"]);
+        assert_eq!(members(carts(1, 30).then_not("purchase")), "b");
+        assert_eq!(members(carts(1, 30).then_not("purchse")), "");
+        let error = Audiences::new().audience("x", carts(1, 30)).members(&people, None, day(30)).unwrap_err();
+        assert_eq!(error.cause, "`did` needs a table of events");
     }
 }

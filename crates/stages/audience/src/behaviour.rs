@@ -1,5 +1,7 @@
 //! What people did and when, for rules to ask about.
 
+use std::collections::BTreeSet;
+
 use marketkit_core::chrono::NaiveDate;
 use marketkit_core::codes::Coded;
 use marketkit_core::polars::prelude::*;
@@ -7,11 +9,22 @@ use marketkit_core::{Field, FieldType, Result, Tz, calendar, frame, typed_fields
 
 use crate::Rule;
 
+/// How many names of events a message may suggest from.
+pub(crate) const MAX_SUGGESTIONS: usize = 40;
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Event {
+    person: usize,
+    instant: i64,
+    day: i32,
+    name: u32,
+}
+
 #[derive(Default)]
 pub(crate) struct Behaviour {
     names: Vec<String>,
-    /// Each event's person, instant, day and name, in order.
-    events: Vec<(usize, i64, i32, u32)>,
+    /// In order.
+    events: Vec<Event>,
     as_of: i32,
     timezone: Tz,
 }
@@ -24,16 +37,26 @@ pub(crate) fn fields() -> Vec<Field> {
     ]
 }
 
+/// The `fields` of an optional table under their stored types. Without the table, there are no rows.
+pub(crate) fn typed_or_empty(table: Option<LazyFrame>, fields: &[Field], timezone: Tz) -> Result<LazyFrame> {
+    let Some(table) = table else {
+        let columns = fields.iter().filter_map(|field| Some((field.name.as_str(), field.kind?.data_type(timezone))));
+        return Ok(DataFrame::empty_with_schema(&frame::schema(columns)).lazy());
+    };
+    typed_fields(table, fields, timezone)
+}
+
 impl Behaviour {
-    /// Of the people `ids`, up to and including `as_of`.
+    /// From typed `events`, those of the people `ids` up to and including `as_of`.
     pub fn read(events: LazyFrame, ids: &[Option<&str>], as_of: NaiveDate, timezone: Tz) -> Result<Self> {
-        let rows = frame::collect(typed_fields(events, &fields(), timezone)?.drop_nulls(None))?;
-        let (names, as_of) = (Coded::new(rows.column("event")?.str()?), calendar::day_number(as_of));
+        let rows = frame::collect(events.drop_nulls(None))?;
+        let names = Coded::new(rows.column("event")?.str()?);
+        let as_of = calendar::day_number(as_of);
         let places: PlHashMap<Option<&str>, usize> = ids.iter().copied().zip(0..).collect();
         let times = frame::instants(&rows, "occurred_at")?.into_no_null_iter().zip(frame::days(&rows, "occurred_at")?);
         let mut events: Vec<_> = (rows.column("customer_id")?.str()?.iter().zip(times).zip(&names.codes))
-            .filter_map(|((id, (at, day)), name)| {
-                Some((*places.get(&id)?, at, day.filter(|&day| day <= as_of)?, *name))
+            .filter_map(|((id, (instant, day)), name)| {
+                Some(Event { person: *places.get(&id)?, instant, day: day.filter(|&day| day <= as_of)?, name: *name })
             })
             .collect();
         events.sort_unstable();
@@ -48,24 +71,26 @@ impl Behaviour {
         self.names.iter().map(|name| words::is_named(event, name)).collect()
     }
 
-    /// For a name that no event has, the one that was probably meant.
-    pub fn lacks(&self, event: &str) -> Option<String> {
-        (!self.matches(event).contains(&true)).then(|| words::suggest(event, self.names.iter().take(40)))
+    /// Enough of the events' names to tell whether each of `wanted` occurs, and to suggest another if it does not.
+    pub fn names_for<'a>(&self, wanted: impl Iterator<Item = &'a String>) -> BTreeSet<String> {
+        let found = wanted.filter_map(|event| self.names.iter().find(|name| words::is_named(event, name)));
+        self.names.iter().take(MAX_SUGGESTIONS).chain(found).cloned().collect()
     }
 
     pub fn did(&self, rule: &Rule, people: usize) -> Vec<bool> {
         let [is_wanted, is_ending] = [&rule.did, &rule.then_not]
             .map(|event| event.as_ref().map_or_else(|| vec![false; self.names.len()], |event| self.matches(event)));
-        let (start, mut truths) =
-            (rule.within.map_or(i32::MIN, |span| self.as_of - span.whole_days()), vec![false; people]);
-        for own in self.events.chunk_by(|a, b| a.0 == b.0) {
-            let wanted = own.iter().filter(|event| event.2 > start && is_wanted[event.3 as usize]);
+        let start = rule.within.map_or(i32::MIN, |span| self.as_of - span.whole_days());
+        let mut truths = vec![false; people];
+        for own in self.events.chunk_by(|a, b| a.person == b.person) {
+            let wanted = own.iter().filter(|event| event.day > start && is_wanted[event.name as usize]);
             let Some(last) = wanted.clone().next_back() else { continue };
             // An order that has only a date may have come at any time of that day.
-            let is_after =
-                |event: &(usize, i64, i32, u32)| event.1 >= last.1 || (event.2 == last.2 && self.is_midnight(event.1));
-            truths[last.0] = wanted.count() >= rule.at_least.unwrap_or(1)
-                && !own.iter().any(|event| is_ending[event.3 as usize] && is_after(event));
+            let is_after = |event: &Event| {
+                event.instant >= last.instant || (event.day == last.day && self.is_midnight(event.instant))
+            };
+            truths[last.person] = wanted.count() >= rule.at_least.unwrap_or(1)
+                && !own.iter().any(|event| is_ending[event.name as usize] && is_after(event));
         }
         truths
     }

@@ -1,12 +1,12 @@
 //! One row for each lead, however often they were entered.
 
-use marketkit_contacts::spelling::{self, sha256};
+use marketkit_contacts::normalise::{self, sha256};
 use marketkit_core::findings::Findings;
 use marketkit_core::lineage::{self, ColumnLineage, Lineage};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{
-    Context, Field, FieldType, Input, Outcome, Outputs, Result, Stage, StageConfig, Tables, frame, require_fields,
-    side_tables, words,
+    Context, Field, FieldType, Input, IntoFrame, Outcome, Outputs, Result, Stage, StageConfig, TableParameter, Tables,
+    frame, require_fields, words,
 };
 use pathfinding::undirected::connected_components::separate_components;
 use schemars::JsonSchema;
@@ -30,9 +30,10 @@ fn fields() -> Vec<Field> {
 ///
 /// A lead has its first row's id and `created_at`, has `converted` if any row has, and otherwise has each column's latest value.
 /// Without an id, it is named by its address, or else by a hash of its values.
-pub fn merge_leads(leads: &DataFrame) -> Result<(DataFrame, DataFrame)> {
+pub fn merge_leads(leads: impl IntoFrame) -> Result<(DataFrame, DataFrame)> {
+    let leads = leads.into_rows()?;
     require_fields(leads.schema(), &fields())?;
-    let rows = in_order(cleaned(leads)?)?;
+    let rows = in_order(cleaned(&leads)?)?;
     let texts = |name: &str| {
         if rows.schema().contains(name) { frame::texts(&rows, name) } else { Ok(vec![None; rows.height()]) }
     };
@@ -42,11 +43,11 @@ pub fn merge_leads(leads: &DataFrame) -> Result<(DataFrame, DataFrame)> {
         holders.entry(email).or_default().insert(id);
     }
     let is_own = |email: &&str| {
-        !spelling::is_placeholder_address(email) && holders.get(email).is_none_or(|ids| ids.len() <= MAX_ENTRIES)
+        !normalise::is_placeholder_address(email) && holders.get(email).is_none_or(|ids| ids.len() <= MAX_ENTRIES)
     };
     let emails: Vec<Option<&str>> = emails.iter().map(|email| email.filter(is_own)).collect();
     let keys = |row: usize| {
-        ids[row].and_then(spelling::id_key).into_iter().chain(emails[row].and_then(spelling::address_key)).collect()
+        ids[row].and_then(normalise::id_key).into_iter().chain(emails[row].and_then(normalise::address_key)).collect()
     };
     let keys: Vec<Vec<String>> = (0..rows.height()).map(keys).collect();
     let mut groups: PlIndexMap<Result<usize, usize>, Vec<usize>> = PlIndexMap::new();
@@ -63,8 +64,8 @@ pub fn merge_leads(leads: &DataFrame) -> Result<(DataFrame, DataFrame)> {
     let names: Vec<String> = groups.values().map(&mut name).collect::<Result<_>>()?;
     let mut columns = vec![frame::text_column("lead_id", &names)];
     for column in rows.columns().iter().filter(|column| column.name() != "lead_id") {
-        let (has_value, flags) =
-            (column.is_not_null().rechunk().into_owned(), column.bool().ok().filter(|_| column.name() == "converted"));
+        let has_value = column.is_not_null().rechunk().into_owned();
+        let flags = column.bool().ok().filter(|_| column.name() == "converted");
         let pick = |own: &Vec<usize>| {
             let mut filled = own.iter().copied().filter(|&row| has_value.get(row) == Some(true));
             let yes = own.iter().copied().find(|&row| flags.is_some_and(|flags| flags.get(row) == Some(true)));
@@ -73,7 +74,7 @@ pub fn merge_leads(leads: &DataFrame) -> Result<(DataFrame, DataFrame)> {
         };
         columns.push(column.take(&groups.values().map(pick).collect())?);
     }
-    let spellings = |own: &Vec<usize>| {
+    let aliases_of = |own: &Vec<usize>| {
         own.iter()
             .flat_map(|&row| [ids[row], emails[row].filter(|text| text.contains('@'))])
             .flatten()
@@ -82,7 +83,7 @@ pub fn merge_leads(leads: &DataFrame) -> Result<(DataFrame, DataFrame)> {
     let aliases: Vec<(&str, &String)> = groups
         .values()
         .zip(&names)
-        .flat_map(|(own, name)| spellings(own).into_iter().map(move |alias| (alias, name)))
+        .flat_map(|(own, name)| aliases_of(own).into_iter().map(move |alias| (alias, name)))
         .collect();
     let aliases = vec![
         frame::text_column("alias", aliases.iter().map(|own| own.0)),
@@ -98,7 +99,7 @@ fn cleaned(leads: &DataFrame) -> Result<DataFrame> {
             return Ok(column.clone());
         }
         let tidy = |text: &str| {
-            (name == "email").then(|| spelling::email(text)).flatten().unwrap_or_else(|| text.trim().into())
+            (name == "email").then(|| normalise::email(text)).flatten().unwrap_or_else(|| text.trim().into())
         };
         let texts = column.cast(&DataType::String)?;
         Ok(frame::optional_text_column(
@@ -135,42 +136,41 @@ fn named_by_values(rows: &DataFrame, row: usize, seen: &mut PlHashMap<String, us
 /// Without an id, it is named by its address, or else by a hash of its values.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct MergeLeadsStep {
-    /// The table, with any of `lead_id`, `email`, `created_at` and `converted`.
-    input: String,
-    /// A table to write each id and address to, as `alias`, with the `lead_id` that it now has.
-    aliases: Option<String>,
-}
+pub struct MergeLeads {}
 
-impl StageConfig for MergeLeadsStep {
+impl StageConfig for MergeLeads {
     const NAME: &'static str = "merge_leads";
     const REVISION: u32 = 1;
     const EXAMPLE: &'static str = "input = \"leads\"\naliases = \"lead_aliases\"";
+    const TABLES: &'static [TableParameter] = &[
+        TableParameter::input("input", "The table, with any of `lead_id`, `email`, `created_at` and `converted`."),
+        TableParameter::output(
+            "aliases",
+            "A table to write each id and address to, as `alias`, with the `lead_id` that it now has.",
+        ),
+    ];
 }
 
-impl Stage for MergeLeadsStep {
+impl Stage for MergeLeads {
     fn inputs(&self) -> Result<Vec<Input>> {
-        Ok(vec![Input::new("input", &self.input, fields())])
-    }
-
-    fn side_tables(&self) -> Vec<(&'static str, String)> {
-        side_tables([("aliases", &self.aliases)])
+        Ok(vec![Input::of("input", fields())])
     }
 
     fn lineage(&self, inputs: &Tables<Lineage>, outputs: Outputs<Schema>, _: &Context) -> Result<Outputs<Lineage>> {
-        let names =
-            ColumnLineage::first_of(&inputs.get(&self.input)?.columns_among(&["lead_id", "email"])).reformatted();
+        let names = ColumnLineage::first_of(&inputs.get("input")?.columns_among(&["lead_id", "email"])).reformatted();
         let mut tables = lineage::by_name(self, inputs, outputs)?;
-        for table in [&mut tables.main].into_iter().chain(&mut tables.side) {
-            table.set("lead_id", names.clone());
+        tables.main.set("lead_id", names.clone());
+        for (_, aliases) in &mut tables.side {
+            aliases.set("lead_id", names.clone());
+            aliases.set("alias", names.clone());
         }
-        tables.side.iter_mut().for_each(|aliases| aliases.set("alias", names.clone()));
         Ok(tables)
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
-        let rows = frame::collect(inputs.get(&self.input)?)?;
-        let ((leads, aliases), mut findings) = (merge_leads(&rows)?, Findings::default());
+        let rows = frame::collect(inputs.get("input")?)?;
+        let (leads, aliases) = merge_leads(&rows)?;
+        let mut findings = Findings::default();
         findings.drop_rows(rows.height() - leads.height(), "merged with another of the same id or address");
         findings.headlines.extend((rows.height() > leads.height()).then(|| {
             format!(
@@ -179,6 +179,6 @@ impl Stage for MergeLeadsStep {
                 words::counted(leads.height(), "lead")
             )
         }));
-        Ok(Outcome::new(leads.lazy(), findings).with_side(&self.aliases, aliases.lazy()))
+        Ok(Outcome::new(leads.lazy(), findings).with_side("aliases", aliases.lazy()))
     }
 }

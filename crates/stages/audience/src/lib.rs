@@ -15,20 +15,19 @@
 #![warn(missing_docs)]
 
 mod audiences;
-mod audiences_step;
 mod behaviour;
 mod consent;
 mod destination;
 mod leads;
 mod points;
 mod rule;
+mod sizes;
 
 pub use marketkit_core::{self as core, Error, Result, Span, Tz, chrono, polars};
 
 pub use audiences::Audiences;
-pub use audiences_step::AudiencesStep;
-pub use consent::{Consent, ConsentStep, Permissions};
-pub use destination::{Destination, DestinationStep, Format};
-pub use leads::{MergeLeadsStep, merge_leads};
-pub use points::{Points, PointsStep};
+pub use consent::{Consent, Permissions};
+pub use destination::{Destination, Format};
+pub use leads::{MergeLeads, merge_leads};
+pub use points::Points;
 pub use rule::Rule;

@@ -7,17 +7,21 @@ use marketkit_core::codes::Coded;
 use marketkit_core::findings::Findings;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{
-    Context, Error, Field, FieldType, Input, Outcome, Result, Span, Stage, StageConfig, Tables, Tz, calendar, frame,
-    require_fields, typed_fields, words,
+    Context, Error, Field, FieldType, Input, IntoFrame, Outcome, Pass, Properties, Result, Scope, Span, Stage,
+    StageConfig, TableParameter, Tables, Tz, calendar, frame, note, require_fields, words,
 };
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::Rule;
-use crate::behaviour::Behaviour;
+use crate::behaviour::{Behaviour, typed_or_empty};
 
 const REASONS: usize = 3;
-const DEFAULT_HALF_LIFE: Span = Span::days(30);
+
+const LEADS: &str = "#leads";
+const ACTIVITIES: &str = "#activities";
+const SCORES: &str = "#scores";
+const UNSCORED: &str = "#unscored";
 
 /// What an activity is worth on its day.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -42,14 +46,34 @@ struct Trait {
     points: f64,
 }
 
-/// Scores leads by rules.
-#[derive(Clone, Debug)]
+/// Gives leads points for who they are and for what they did. An activity counts once a day, and its points fade.
+///
+/// Writes `lead_id`, `points` and their top `reasons`.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 #[must_use]
 pub struct Points {
+    /// The points of each activity.
     worth: Vec<Worth>,
+    /// Points by the lead's columns.
     traits: Vec<Trait>,
+    /// The time in which an activity's points halve.
     half_life: Span,
-    timezone: Tz,
+}
+
+impl Default for Points {
+    fn default() -> Self {
+        Self::new(Span::days(30))
+    }
+}
+
+/// The activities that earned nothing.
+#[derive(Default, Serialize, Deserialize)]
+struct Unscored {
+    /// Those of no known lead, or without a time.
+    rows: usize,
+    /// The quoted names that have no worth.
+    names: BTreeSet<String>,
 }
 
 fn activity_fields() -> Vec<Field> {
@@ -63,7 +87,7 @@ fn activity_fields() -> Vec<Field> {
 impl Points {
     /// An activity's points halve in `half_life`.
     pub fn new(half_life: Span) -> Self {
-        Self { worth: Vec::new(), traits: Vec::new(), half_life, timezone: Tz::UTC }
+        Self { worth: Vec::new(), traits: Vec::new(), half_life }
     }
 
     /// Points for each activity of this name. A `*` stands for any text, and the first that fits counts.
@@ -79,8 +103,9 @@ impl Points {
     }
 
     /// `lead_id`, `points` and their top `reasons`. `activities` has `lead_id`, `occurred_at` and `activity`.
-    pub fn score(&self, leads: &DataFrame, activities: Option<LazyFrame>, as_of: NaiveDate) -> Result<DataFrame> {
-        self.describe(leads, activities, as_of).map(|(scores, _)| scores)
+    pub fn score(&self, leads: impl IntoFrame, activities: Option<LazyFrame>, as_of: NaiveDate) -> Result<DataFrame> {
+        let leads = self.typed_leads(leads.into_plan())?;
+        Ok(self.add_up(leads, typed_or_empty(activities, &activity_fields(), Tz::UTC)?, as_of)?.0)
     }
 
     fn fields(&self) -> Result<Vec<Field>> {
@@ -89,148 +114,118 @@ impl Points {
         }
         let mut fields = vec![Field::new("lead_id", FieldType::Id)];
         for (index, own) in self.traits.iter().enumerate() {
-            let asks = own
-                .when
-                .events()
-                .next()
-                .map(|_| Error::usage("a trait cannot ask what a lead did").fix("give that its `worth`"));
-            let own =
-                asks.map_or_else(|| own.when.fields(), Err).map_err(|error| error.about(index).about("traits"))?;
-            fields.extend(own.into_iter().map(|field| field.named_by("traits")));
+            let here = |error: Error| error.about(index).about("traits");
+            if own.when.events().next().is_some() {
+                return Err(here(Error::usage("a trait cannot use `did`").fix("give the activity points in `worth`")));
+            }
+            fields.extend(own.when.fields().map_err(here)?.into_iter().map(|field| field.named_by("traits")));
         }
         Ok(fields)
     }
 
-    fn describe(
-        &self,
-        leads: &DataFrame,
-        activities: Option<LazyFrame>,
-        as_of: NaiveDate,
-    ) -> Result<(DataFrame, Findings)> {
-        require_fields(leads.schema(), &self.fields()?)?;
-        let (ids, mut findings) = (leads.column("lead_id")?.cast(&DataType::String)?, Findings::default());
-        let mut earned: Vec<Vec<(String, f64)>> = vec![Vec::new(); leads.height()];
+    fn typed_leads(&self, leads: LazyFrame) -> Result<LazyFrame> {
+        require_fields(&frame::schema_of(&leads)?, &self.fields()?)?;
+        Ok(leads.with_column(col("lead_id").cast(DataType::String)))
+    }
+
+    /// Each lead's row depends on no other lead's.
+    fn add_up(&self, leads: LazyFrame, activities: LazyFrame, as_of: NaiveDate) -> Result<(DataFrame, Unscored)> {
+        let leads = frame::collect(leads)?;
+        let mut earned: Vec<Vec<(&str, f64)>> = vec![Vec::new(); leads.height()];
         for own in &self.traits {
-            let truths = own.when.holds(leads, &Behaviour::default())?;
-            earned
-                .iter_mut()
-                .zip(truths)
-                .filter(|(_, truth)| *truth == Some(true))
-                .for_each(|(all, _)| all.push((own.name.clone(), own.points)));
-        }
-        if let Some(activities) = activities {
-            let rows = frame::collect(typed_fields(activities, &activity_fields(), self.timezone)?)?;
-            let (names, as_of) = (Coded::new(rows.column("activity")?.str()?), calendar::day_number(as_of));
-            let worth: Vec<Option<f64>> = names
-                .names
-                .iter()
-                .map(|name| {
-                    Some(self.worth.iter().find(|own| marketkit_core::words::is_named(&own.activity, name))?.points)
-                })
-                .collect();
-            let places: PlHashMap<&str, usize> =
-                ids.str()?.iter().zip(0..).filter_map(|(id, row)| Some((id?, row))).collect();
-            let mut done: Vec<(usize, u32, i32)> =
-                (rows.column("lead_id")?.str()?.iter().zip(&names.codes).zip(frame::days(&rows, "occurred_at")?))
-                    .filter_map(|((id, name), day)| Some((*places.get(id?)?, *name, day.filter(|&day| day <= as_of)?)))
-                    .collect();
-            findings.drop_rows(rows.height() - done.len(), "activities of no known lead, or without a time");
-            done.sort_unstable();
-            // Twenty page views on one day are one visit.
-            done.dedup();
-            let mut unscored = BTreeSet::new();
-            for same in done.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
-                let (name, left) = (&names.names[same[0].1 as usize], |day: i32| {
-                    0.5_f64.powf(f64::from(as_of - day) / f64::from(self.half_life.whole_days()))
-                });
-                match worth[same[0].1 as usize] {
-                    Some(points) => {
-                        earned[same[0].0].push((name.clone(), points * same.iter().map(|own| left(own.2)).sum::<f64>()))
-                    }
-                    None => _ = unscored.insert(words::quoted(name)),
+            for (row, truth) in own.when.holds(&leads, &Behaviour::default())?.into_iter().enumerate() {
+                if truth == Some(true) {
+                    earned[row].push((&own.name, own.points));
                 }
             }
-            findings.warnings.extend((!unscored.is_empty()).then(|| {
-                format!("These activities have no `worth`, and earn no points: {}.", words::short_list(unscored, 8))
-            }));
         }
-        let reasons = |own: &mut Vec<(String, f64)>| {
-            own.sort_by(|a, b| b.1.abs().total_cmp(&a.1.abs()));
-            let top = own.iter().take(REASONS).filter(|own| own.1.abs() >= 0.5);
-            top.map(|(name, points)| format!("{name} ({points:+.0})")).collect::<Vec<_>>().join("; ")
-        };
-        let points = frame::float_column(
-            "points",
-            earned.iter().map(|own| (100.0 * own.iter().map(|own| own.1).sum::<f64>()).round() / 100.0 + 0.0),
-        );
-        Ok((
-            DataFrame::new_infer_height(vec![
-                ids,
-                points,
-                frame::text_column("reasons", earned.iter_mut().map(reasons)),
-            ])?,
-            findings,
-        ))
+
+        let rows = frame::collect(activities)?;
+        let names = Coded::new(rows.column("activity")?.str()?);
+        let as_of = calendar::day_number(as_of);
+        let worth_of = |name: &String| Some(self.worth.iter().find(|own| words::is_named(&own.activity, name))?.points);
+        let worth: Vec<Option<f64>> = names.names.iter().map(worth_of).collect();
+        let ids = leads.column("lead_id")?;
+        let places: PlHashMap<&str, usize> =
+            ids.str()?.iter().zip(0..).filter_map(|(id, row)| Some((id?, row))).collect();
+        let mut done: Vec<(usize, u32, i32)> =
+            (rows.column("lead_id")?.str()?.iter().zip(&names.codes).zip(frame::days(&rows, "occurred_at")?))
+                .filter_map(|((id, name), day)| Some((*places.get(id?)?, *name, day.filter(|&day| day <= as_of)?)))
+                .collect();
+        let mut unscored = Unscored { rows: rows.height() - done.len(), ..Unscored::default() };
+        done.sort_unstable();
+        // Twenty page views on one day are one visit.
+        done.dedup();
+        let decay = |day: i32| 0.5_f64.powf(f64::from(as_of - day) / f64::from(self.half_life.whole_days()));
+        for same in done.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
+            let (lead, code, _) = same[0];
+            let name = &names.names[code as usize];
+            match worth[code as usize] {
+                Some(points) => earned[lead].push((name, points * same.iter().map(|own| decay(own.2)).sum::<f64>())),
+                None => _ = unscored.names.insert(words::quoted(name)),
+            }
+        }
+
+        let total = |own: &Vec<(&str, f64)>| (100.0 * own.iter().map(|own| own.1).sum::<f64>()).round() / 100.0 + 0.0;
+        let points = frame::float_column("points", earned.iter().map(total));
+        let reasons = frame::text_column("reasons", earned.into_iter().map(top_reasons));
+        Ok((DataFrame::new_infer_height(vec![ids.clone(), points, reasons])?, unscored))
     }
 }
 
-/// Gives leads points for who they are and for what they did. An activity counts once a day, and its points fade.
-///
-/// Writes `lead_id`, `points` and their top `reasons`.
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct PointsStep {
-    /// A row for each `lead_id`.
-    input: String,
-    /// A table of `lead_id`, `occurred_at` and `activity`.
-    activities: Option<String>,
-    /// The points of each activity.
-    #[serde(default)]
-    worth: Vec<Worth>,
-    /// Points by the lead's columns.
-    #[serde(default)]
-    traits: Vec<Trait>,
-    /// The time in which an activity's points halve.
-    #[serde(default = "half_life")]
-    half_life: Span,
+fn top_reasons(mut earned: Vec<(&str, f64)>) -> String {
+    earned.sort_by(|a, b| b.1.abs().total_cmp(&a.1.abs()));
+    let top = earned.iter().take(REASONS).filter(|(_, points)| points.abs() >= 0.5);
+    top.map(|(name, points)| format!("{name} ({points:+.0})")).collect::<Vec<_>>().join("; ")
 }
 
-fn half_life() -> Span {
-    DEFAULT_HALF_LIFE
-}
-
-impl StageConfig for PointsStep {
+impl StageConfig for Points {
     const NAME: &'static str = "points";
     const REVISION: u32 = 1;
     const EXAMPLE: &'static str = r#"input = "leads"
 activities = "activities"
 worth = [{ activity = "*demo*", points = 30 }, { activity = "*", points = 2 }]
 traits = [{ name = "referred", when = { column = "source", one_of = ["referral"] }, points = 15 }]"#;
+    const TABLES: &'static [TableParameter] = &[
+        TableParameter::input("input", "A row for each `lead_id`."),
+        TableParameter::optional("activities", "A table of `lead_id`, `occurred_at` and `activity`."),
+    ];
 }
 
-impl PointsStep {
-    fn points(&self, timezone: Tz) -> Points {
-        Points { worth: self.worth.clone(), traits: self.traits.clone(), half_life: self.half_life, timezone }
-    }
-}
-
-impl Stage for PointsStep {
+impl Stage for Points {
     fn inputs(&self) -> Result<Vec<Input>> {
-        let activities = self.activities.iter().map(|table| Input::new("activities", table, activity_fields()));
-        Ok([Input::new("input", &self.input, self.points(Tz::UTC).fields()?)].into_iter().chain(activities).collect())
+        Ok(vec![Input::of("input", self.fields()?), Input::of("activities", activity_fields())])
     }
 
-    fn depends_on_time(&self) -> bool {
-        true
+    fn properties(&self) -> Properties {
+        Properties::time_dependent()
     }
 
-    fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
-        let (leads, activities) = (
-            frame::collect(inputs.get(&self.input)?)?,
-            self.activities.as_ref().map(|table| inputs.get(table)).transpose()?,
-        );
-        let (scores, findings) =
-            self.points(context.timezone).describe(&leads, activities, context.as_of().unwrap_or_default())?;
-        Ok(Outcome::new(scores.lazy(), findings))
+    fn passes(&self) -> Vec<Pass<'_>> {
+        // Ids become text first, so that both tables are split alike.
+        let leads =
+            Pass::new(Scope::Row, |tables, _| Ok(Tables::of([(LEADS, self.typed_leads(tables.get("input")?)?)])));
+        let activities = Pass::new(Scope::Row, |tables, context| {
+            let activities = typed_or_empty(tables.optional("activities"), &activity_fields(), context.timezone)?;
+            Ok(Tables::of([(ACTIVITIES, activities)]))
+        });
+        let add_up = Pass::new(Scope::key("lead_id"), |tables, context| {
+            let as_of = context.as_of().unwrap_or_default();
+            let (scores, unscored) = self.add_up(tables.get(LEADS)?, tables.get(ACTIVITIES)?, as_of)?;
+            Ok(Tables::of([(SCORES, scores.lazy()), (UNSCORED, note(&unscored)?)]))
+        });
+        vec![leads.over("input", 0), activities.over("activities", 0), add_up.over(LEADS, 400).over(ACTIVITIES, 112)]
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
+        let unscored: Vec<Unscored> = inputs.notes(UNSCORED)?;
+        let mut findings = Findings::default();
+        findings.drop_rows(unscored.iter().map(|own| own.rows).sum(), "activities of no known lead, or without a time");
+        let names: BTreeSet<String> = unscored.into_iter().flat_map(|own| own.names).collect();
+        if !names.is_empty() {
+            let names = words::short_list(names, 8);
+            findings.warnings.push(format!("These activities have no `worth`, and earn no points: {names}."));
+        }
+        Ok(Outcome::new(inputs.get(SCORES)?, findings))
     }
 }

@@ -133,7 +133,7 @@ impl Rule {
                     .map(|name| Field { kind: is_range.then_some(FieldType::Number), ..Field::any(name) }));
             }
         };
-        Err(Error::usage("this is not a rule").fix(fix))
+        Err(Error::usage("the rule is invalid").fix(fix))
     }
 
     /// For each of `people`.
@@ -163,9 +163,10 @@ impl Rule {
             let range = self.min.unwrap_or(f64::NEG_INFINITY)..=self.max.unwrap_or(f64::INFINITY);
             return Ok(frame::floats(people, name)?.into_iter().map(|value| Some(range.contains(&value?))).collect());
         }
-        let (column, tidy) = (people.column(name)?, |text: &str| text.trim().to_lowercase());
-        let spelled = |value: &Value| value.as_str().map_or_else(|| value.to_string(), tidy);
-        let wanted: PlHashSet<String> = self.one_of.iter().flatten().map(spelled).collect();
+        let column = people.column(name)?;
+        let tidy = |text: &str| text.trim().to_lowercase();
+        let as_text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), tidy);
+        let wanted: PlHashSet<String> = self.one_of.iter().flatten().map(as_text).collect();
         let numbers: Vec<f64> =
             wanted.iter().filter(|_| column.dtype().is_numeric()).filter_map(|text| text.parse().ok()).collect();
         let pieces: Vec<String> = self.contains.iter().flatten().map(|piece| piece.to_lowercase()).collect();
