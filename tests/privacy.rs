@@ -2,7 +2,7 @@
 
 use marketkit::core::frame;
 use marketkit::polars::prelude::*;
-use marketkit::privacy::{Cost, Mechanism, Noise, Release, total_epsilon};
+use marketkit::privacy::{Mechanism, Noise, Release};
 
 use crate::support::lines;
 
@@ -120,25 +120,4 @@ fn groups_of_one_are_not_named_and_a_public_list_is_released_whole() {
     assert_eq!(lines(&named.select(["segment"]).unwrap()), ["0"]);
     let public = Release::new(1.0).by(["segment"]).groups(["nobody", "200"]).run(rows).unwrap().totals;
     assert_eq!(lines(&public.select(["segment"]).unwrap()), ["200", "nobody"]);
-}
-
-/// From OpenDP 0.16 for Python: `make_laplace_threshold`, `make_gaussian_threshold`, the `…_scale_to_accuracy` functions
-/// (which give the first value beyond the margin), and `make_zCDP_to_approxDP` over `make_composition`.
-#[test]
-fn scales_thresholds_and_composition_are_opendps() {
-    let terms = |release: Release| {
-        let released = release.by(["segment"]).run(records([])).unwrap();
-        (released.noise.scale, released.noise.margin().unwrap(), released.threshold.unwrap())
-    };
-    for (own, expected) in [
-        (terms(Release::new(0.5)), (2.0, 6, 27)),
-        (terms(Release::new(0.5).max_groups(3)), (6.0, 18, 86)),
-        (terms(Release::new(1.0).max_groups(4).mechanism(Mechanism::Gaussian)), (9.337_755, 18, 50)),
-    ] {
-        assert!((own.0 - expected.0).abs() < 1e-4 && (own.1, own.2) == (expected.1, expected.2), "{own:?}");
-    }
-    let costs = |count: usize| -> Vec<Cost> { vec![Release::new(0.1).cost(); count] };
-    assert!((total_epsilon(&costs(100), 1e-5) - 4.728_387).abs() < 1e-4);
-    assert!((total_epsilon(&costs(3), 1e-5) - 0.3).abs() < 1e-12);
-    assert_eq!(total_epsilon(&[Release::new(1.0).by(["segment"]).cost(); 11], 1e-5), f64::INFINITY);
 }

@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use crate::Release;
 use crate::noise::Noise;
 
-/// Parts the values of a group's columns. It is taken out of the values themselves.
+/// Separates the values of a group's columns. It is taken out of the values themselves.
 pub(crate) const SEPARATOR: char = '\u{1f}';
 /// A row's value is held within this, so that no sum of rows can overflow.
 const MAX_VALUE: i128 = 1_000_000_000_000_000 * UNIT;

@@ -9,12 +9,7 @@ use crate::{Release, Released};
 
 const SHOWN: usize = 25;
 
-pub(crate) fn describe(
-    release: &Release,
-    released: &Released,
-    title: &str,
-    currency: Option<&str>,
-) -> Result<Findings> {
+pub(crate) fn describe(release: &Release, released: &Released, currency: Option<&str>) -> Result<Findings> {
     let mut findings = Findings::default();
     if let (Some(value), None) = (&release.value, released.range) {
         findings.warnings.push(format!(
@@ -48,11 +43,11 @@ pub(crate) fn describe(
         (released.totals.height() > SHOWN)
             .then(|| format!("Showing the largest {SHOWN} of {}.", thousands(released.totals.height()))),
     );
-    findings.exhibits.push(table(release, &released.totals, title, caption.join(" "))?);
+    findings.exhibits.push(table(release, &released.totals, caption.join(" "))?);
     Ok(findings)
 }
 
-fn table(release: &Release, totals: &DataFrame, title: &str, caption: String) -> Result<Exhibit> {
+fn table(release: &Release, totals: &DataFrame, caption: String) -> Result<Exhibit> {
     let largest = totals
         .sort(["people"], SortMultipleOptions::default().with_order_descending(true).with_maintain_order(true))?
         .head(Some(SHOWN));
@@ -66,18 +61,24 @@ fn table(release: &Release, totals: &DataFrame, title: &str, caption: String) ->
         let value = largest.column(name)?.get(row)?;
         let Ok(margin) = largest.column(&format!("{name}_margin")) else { return Ok(frame::for_people(name, &value)) };
         let number = |value: AnyValue| frame::text(&value)?.parse::<f64>().ok();
-        let spell = |number: f64| match name {
+        let format = |number: f64| match name {
             "rate" => words::percent(number),
             "people" | "rows" => thousands(number),
             _ => figure(number),
         };
         Ok(number(value)
             .zip(number(margin.get(row)?))
-            .map_or("–".into(), |(value, margin)| format!("{} ±\u{a0}{}", spell(value), spell(margin))))
+            .map_or("–".into(), |(value, margin)| format!("{} ±\u{a0}{}", format(value), format(margin))))
     };
     let rows =
         (0..largest.height()).map(|row| names.iter().map(|name| cell(name, row)).collect()).collect::<Result<_>>()?;
     let titles: Vec<String> =
         names.iter().map(|name| words::title(if *name == "mean" { "mean for each person" } else { name })).collect();
-    Ok(Exhibit::table(title, caption, &titles.iter().map(String::as_str).collect::<Vec<_>>(), release.by.len(), rows))
+    Ok(Exhibit::table(
+        &release.title,
+        caption,
+        &titles.iter().map(String::as_str).collect::<Vec<_>>(),
+        release.by.len(),
+        rows,
+    ))
 }

@@ -24,14 +24,13 @@ mod quantiles;
 mod release;
 mod released;
 mod room;
-mod step;
 
 pub use marketkit_core::money::Money;
-pub use marketkit_core::privacy::{Cost, Secret, Terms, total_epsilon};
+pub use marketkit_core::privacy::{Cost, Secret, Terms};
 pub use marketkit_core::{self as core, Error, Result, polars};
+pub use marketkit_numeric::composition::total_epsilon;
 
 pub use noise::{Mechanism, Noise};
 pub use release::Release;
 pub use released::Released;
-pub use room::{BlindStep, MatchStep, NormaliseStep, Party, ReblindStep, join_packages, normalise_ids};
-pub use step::PrivateTotalsStep;
+pub use room::{Blind, MatchPackages, NormaliseIds, Party, Reblind, join_packages, normalise_ids};

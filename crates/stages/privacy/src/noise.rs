@@ -2,8 +2,9 @@
 
 use dashu::integer::UBig;
 use dashu::rational::RBig;
-use marketkit_core::privacy::{Cost, zcdp_epsilon};
+use marketkit_core::privacy::Cost;
 use marketkit_core::{Error, Result};
+use marketkit_numeric::composition::zcdp_epsilon;
 use marketkit_numeric::statistics::Z_95;
 use opendp::accuracy::{
     conservative_discrete_gaussian_tail_to_alpha, conservative_discrete_laplacian_tail_to_alpha,
@@ -52,7 +53,8 @@ impl Allowance {
         shares: usize,
         groups: usize,
     ) -> Self {
-        let (shares, for_names) = (shares as f64, if has_threshold { delta } else { 0.0 });
+        let shares = shares as f64;
+        let for_names = if has_threshold { delta } else { 0.0 };
         let cost = match mechanism {
             // Epsilon-DP is epsilon²/2-zCDP (Bun and Steinke 2016), for each share.
             Mechanism::Laplace => {
@@ -69,11 +71,11 @@ impl Allowance {
         Self { mechanism, shares, groups: groups as f64, cost }
     }
 
-    /// For a figure to which a person adds at most `most` in each group.
-    pub fn noise(&self, most: i128) -> Noise {
+    /// For a figure to which a person adds at most `sensitivity` in each group.
+    pub fn noise(&self, sensitivity: i128) -> Noise {
         let scale = match self.mechanism {
-            Mechanism::Laplace => most as f64 * self.groups * self.shares / self.cost.epsilon,
-            Mechanism::Gaussian => most as f64 * (self.groups * self.shares / (2.0 * self.cost.rho)).sqrt(),
+            Mechanism::Laplace => sensitivity as f64 * self.groups * self.shares / self.cost.epsilon,
+            Mechanism::Gaussian => sensitivity as f64 * (self.groups * self.shares / (2.0 * self.cost.rho)).sqrt(),
         };
         // Rounding must never make the noise smaller.
         Noise { mechanism: self.mechanism, scale: scale * (1.0 + 1e-14) }
@@ -91,7 +93,7 @@ impl Allowance {
 }
 
 fn failed(error: impl std::fmt::Display) -> Error {
-    Error::failed(format!("cannot make noise: {error}")).fix("check `epsilon` and the bounds")
+    Error::failed(format!("cannot sample the privacy noise: {error}")).fix("check `epsilon` and the bounds")
 }
 
 impl Noise {
@@ -141,5 +143,35 @@ impl Noise {
     /// Never less than the discrete distribution's.
     pub(crate) fn deviation(&self) -> f64 {
         if self.mechanism == Mechanism::Laplace { self.scale * 2_f64.sqrt() } else { self.scale }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use marketkit_core::polars::prelude::*;
+
+    use super::*;
+    use crate::{Release, total_epsilon};
+
+    /// From OpenDP 0.16 for Python: `make_laplace_threshold`, `make_gaussian_threshold`, the `…_scale_to_accuracy` functions
+    /// (which give the first value beyond the margin), and `make_zCDP_to_approxDP` over `make_composition`.
+    #[test]
+    fn scales_thresholds_and_composition_are_opendps() {
+        let nobody = df!("person_id" => [0_u32; 0], "segment" => [0_u32; 0]).unwrap();
+        let terms = |release: Release| {
+            let released = release.by(["segment"]).run(&nobody).unwrap();
+            (released.noise.scale, released.noise.margin().unwrap(), released.threshold.unwrap())
+        };
+        for (own, expected) in [
+            (terms(Release::new(0.5)), (2.0, 6, 27)),
+            (terms(Release::new(0.5).max_groups(3)), (6.0, 18, 86)),
+            (terms(Release::new(1.0).max_groups(4).mechanism(Mechanism::Gaussian)), (9.337_755, 18, 50)),
+        ] {
+            assert!((own.0 - expected.0).abs() < 1e-4 && (own.1, own.2) == (expected.1, expected.2), "{own:?}");
+        }
+        let costs = |count: usize| -> Vec<Cost> { vec![Release::new(0.1).cost(); count] };
+        assert!((total_epsilon(&costs(100), 1e-5) - 4.728_387).abs() < 1e-4);
+        assert!((total_epsilon(&costs(3), 1e-5) - 0.3).abs() < 1e-12);
+        assert_eq!(total_epsilon(&[Release::new(1.0).by(["segment"]).cost(); 11], 1e-5), f64::INFINITY);
     }
 }

@@ -17,10 +17,11 @@ pub(crate) struct Histogram {
 impl Histogram {
     /// `sums` lie within `range`. Each person is in one bin, so all bins together cost one share of epsilon.
     pub fn new(sums: impl Iterator<Item = i128>, (least, most): (i128, i128), noise: Noise) -> Result<Self> {
-        let (mut counts, mut below) = ([0; BINS], vec![0.0]);
-        sums.for_each(|sum| {
-            counts[(((sum - least) * BINS as i128 / (most - least).max(1)) as usize).min(BINS - 1)] += 1
-        });
+        let mut counts = [0; BINS];
+        for sum in sums {
+            counts[(((sum - least) * BINS as i128 / (most - least).max(1)) as usize).min(BINS - 1)] += 1;
+        }
+        let mut below = vec![0.0];
         for count in counts {
             below.push(below[below.len() - 1] + noise.add(count)? as f64);
         }

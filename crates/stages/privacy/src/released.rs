@@ -2,7 +2,7 @@
 
 use marketkit_core::money::{self, CENT, Money, UNIT};
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Result, frame};
+use marketkit_core::{Cancellation, IntoFrame, Result, frame};
 use rayon::prelude::*;
 
 use crate::Release;
@@ -46,15 +46,18 @@ pub(crate) fn ratio_margin(sum_margin: i128, people_margin: i128, most: i128, pe
 
 impl Release {
     /// Bounds each person, chooses the groups that may be named, and adds noise.
-    pub fn run(&self, records: impl IntoLazy) -> Result<Released> {
-        let (bounded, allowance) = (self.bound(records.lazy())?, self.allowance());
-        let (counts, threshold) =
-            (allowance.noise(1), self.has_threshold().then(|| allowance.threshold()).transpose()?);
+    pub fn run(&self, records: impl IntoFrame) -> Result<Released> {
+        let bounded = self.bound(records.into_plan())?;
+        let allowance = self.allowance();
+        let counts = allowance.noise(1);
+        let threshold = self.has_threshold().then(|| allowance.threshold()).transpose()?;
         let range = match self.estimates_bound() {
             true => bounded.estimate_bound(allowance.pooled_noise())?.map(|most| self.range(most)),
             false => self.given_range(),
         };
+        let cancellation = Cancellation::current();
         let noisy = |group: usize| {
+            cancellation.check()?;
             let (own, exact) = (bounded.of(group), self.add_up(&bounded, group, range));
             // A group that lost all its people to their bounds must be as unknown as one that nobody is in.
             let people = if threshold.is_some() && own.is_empty() { 0 } else { counts.add(exact.people)? };
@@ -90,13 +93,11 @@ impl Release {
     }
 
     /// The same table before any noise or threshold, to see what the bounds do. It is **not private**, and has totals only with given bounds.
-    pub fn without_noise(&self, records: impl IntoLazy) -> Result<DataFrame> {
-        let (bounded, range) = (self.bound(records.lazy())?, self.given_range());
-        self.table(
-            &bounded.names,
-            &Vec::from_iter((0..bounded.names.len()).map(|group| self.add_up(&bounded, group, range))),
-            range,
-        )
+    pub fn without_noise(&self, records: impl IntoFrame) -> Result<DataFrame> {
+        let bounded = self.bound(records.into_plan())?;
+        let range = self.given_range();
+        let rows = Vec::from_iter((0..bounded.names.len()).map(|group| self.add_up(&bounded, group, range)));
+        self.table(&bounded.names, &rows, range)
     }
 
     fn add_up(&self, bounded: &Bounded, group: usize, range: Option<(i128, i128)>) -> Row {

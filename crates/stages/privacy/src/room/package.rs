@@ -1,6 +1,6 @@
 //! A table that travels between parties. Its row 0 says what it is, and has a checksum of the others.
 
-use marketkit_contacts::spelling;
+use marketkit_contacts::normalise;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::privacy::Terms;
 use marketkit_core::{Error, Field, FieldType, Result, frame, require_fields, words};
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 const FORMAT: u32 = 1;
-const OWN_COLUMNS: [&str; 2] = ["row", "manifest"];
+pub(super) const OWN_COLUMNS: [&str; 2] = ["row", "manifest"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -48,18 +48,20 @@ pub(super) fn fields() -> Vec<Field> {
 
 /// Of the values as text, which stays the same in any format that the package is saved in.
 pub(super) fn checksum(rows: &DataFrame) -> Result<String> {
-    let (mut hash, mut columns) = (Sha256::new(), Vec::from_iter(rows.columns()));
+    let mut hash = Sha256::new();
+    let mut columns = Vec::from_iter(rows.columns());
     columns.sort_by_key(|column| column.name());
     for column in columns {
         hash.update(column.name().as_bytes());
         let texts =
             if column.dtype().is_numeric() { column.cast(&marketkit_core::money::DATA_TYPE)? } else { column.clone() }
                 .cast(&DataType::String)?;
-        texts.str()?.iter().for_each(|text| {
-            [b"\0", text.unwrap_or_default().trim().as_bytes()].iter().for_each(|part| hash.update(part))
-        });
+        for text in texts.str()?.iter() {
+            hash.update(b"\0");
+            hash.update(text.unwrap_or_default().trim().as_bytes());
+        }
     }
-    Ok(spelling::hex(&hash.finalize()))
+    Ok(normalise::hex(&hash.finalize()))
 }
 
 impl Manifest {
@@ -111,10 +113,8 @@ impl Package {
             .filter(|own| own.format == FORMAT)
             .ok_or_else(|| refuse("has no manifest that this version can read".into()))?;
         if (manifest.kind, manifest.owner.as_str(), manifest.partner.as_str()) != (kind, owner, partner) {
-            let (kind, [owner, other]) = (
-                format!("{:?}", manifest.kind).to_lowercase(),
-                [&manifest.owner, &manifest.partner].map(|name| words::quoted(name)),
-            );
+            let kind = format!("{:?}", manifest.kind).to_lowercase();
+            let [owner, other] = [&manifest.owner, &manifest.partner].map(|name| words::quoted(name));
             return Err(refuse(format!("is in fact the {kind} package of {owner}, for a match with {other}")));
         }
         let rows =

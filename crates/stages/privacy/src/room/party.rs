@@ -4,15 +4,15 @@ use std::fmt;
 
 use curve25519_dalek::ristretto::CompressedRistretto;
 use curve25519_dalek::{RistrettoPoint, Scalar};
-use marketkit_contacts::{IdColumns, spelling};
+use marketkit_contacts::{IdColumns, normalise};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::privacy::{Secret, Terms};
-use marketkit_core::{Error, Result, frame, words};
+use marketkit_core::{Cancellation, Error, IntoFrame, Result, frame, words};
 use rayon::prelude::*;
 use sha2::{Digest, Sha512};
 
-use super::IDS;
 use super::package::{Kind, Manifest, Package, checksum};
+use super::{IDS, check_names};
 
 const BATCH: usize = 256;
 
@@ -33,9 +33,10 @@ impl fmt::Debug for Party {
 
 fn wide_hash(parts: &[&[u8]]) -> [u8; 64] {
     let mut hash = Sha512::new().chain_update("marketkit clean room 1");
-    parts
-        .iter()
-        .for_each(|part| [&(part.len() as u64).to_le_bytes(), *part].iter().for_each(|bytes| hash.update(bytes)));
+    for part in parts {
+        hash.update((part.len() as u64).to_le_bytes());
+        hash.update(part);
+    }
     hash.finalize().into()
 }
 
@@ -58,29 +59,29 @@ impl Party {
     }
 
     /// Round one. From [`super::normalise_ids`], the offer for the partner, and for the room the columns that `terms` name.
-    pub fn blind(&self, people: &DataFrame, terms: &Terms) -> Result<(DataFrame, DataFrame)> {
+    pub fn blind(&self, people: impl IntoFrame, terms: &Terms) -> Result<(DataFrame, DataFrame)> {
+        check_names([&self.name, &self.partner], "company")?;
+        let people = people.into_rows()?;
         let names: PlIndexSet<&String> = terms.columns().collect();
         let attributes = people.select(names)?;
-        attributes.columns().iter().try_for_each(|column| {
-            refuse_identifiers(column, terms.measures.iter().any(|name| name == column.name().as_str()))
-        })?;
+        for column in attributes.columns() {
+            refuse_identifiers(column, terms.measures.iter().any(|name| name == column.name().as_str()))?;
+        }
         let hashed = |kind: &str, id: &str| {
             Some(RistrettoPoint::from_uniform_bytes(&wide_hash(&[kind.as_bytes(), id.as_bytes()])))
         };
-        let ids = self.raise(people, hashed)?;
+        let ids = self.raise(&people, hashed)?;
         // The order of the blinded ids says nothing of the people.
         let order = ids.columns()[0].arg_sort_multiple(
             &ids.columns()[1..],
             &SortMultipleOptions::default().with_order_descending_multi([false; 2]).with_nulls_last_multi([true; 2]),
         )?;
-        let (ids, attributes) = (
-            ids.take(&order)?,
-            if attributes.width() == 0 {
-                DataFrame::new(ids.height(), Vec::new())?
-            } else {
-                attributes.take(&order)?
-            },
-        );
+        let ids = ids.take(&order)?;
+        let attributes = if attributes.width() == 0 {
+            DataFrame::new(ids.height(), Vec::new())?
+        } else {
+            attributes.take(&order)?
+        };
 
         let offer = Manifest::new(Kind::Offer, &self.name, &self.partner, checksum(&ids)?, vec![self.key_name()]);
         let mut own = offer.clone();
@@ -89,19 +90,22 @@ impl Party {
     }
 
     /// Round two. From the partner's offer, the reply for the room. It must not go back to the partner.
-    pub fn reblind(&self, offer: &DataFrame) -> Result<DataFrame> {
-        let Package { mut manifest, rows } = Package::open(offer, Kind::Offer, &self.partner, &self.name)?;
+    pub fn reblind(&self, offer: impl IntoFrame) -> Result<DataFrame> {
+        check_names([&self.name, &self.partner], "company")?;
+        let Package { mut manifest, rows } =
+            Package::open(&offer.into_rows()?, Kind::Offer, &self.partner, &self.name)?;
         manifest.kind = Kind::Reply;
         manifest.keys.push(self.key_name());
         manifest.seal(&self.raise(&rows, |_, text| point(text))?)
     }
 
     fn key_name(&self) -> String {
-        spelling::hex(&wide_hash(&[b"name", self.key.as_bytes()])[..8])
+        normalise::hex(&wide_hash(&[b"name", self.key.as_bytes()])[..8])
     }
 
     /// Each id as a point, times the key. Doubling them too lets a batch share one inversion.
     fn raise(&self, rows: &DataFrame, read: impl Fn(&str, &str) -> Option<RistrettoPoint> + Sync) -> Result<DataFrame> {
+        let cancellation = Cancellation::current();
         let column = |kind: &str| {
             let texts = rows.column(kind)?.cast(&DataType::String)?;
             let given: Vec<&str> = texts.str()?.iter().flatten().collect();
@@ -112,12 +116,15 @@ impl Party {
                     .then(|| RistrettoPoint::double_and_compress_batch(&points))
             };
             let invalid = || {
-                Error::failed(format!("the offer package of {} holds something that is no blinded id", self.partner))
+                Error::failed(format!("the offer package of {} holds something that is not a blinded id", self.partner))
                     .fix("ask for the file again")
             };
-            let raised: Vec<Vec<CompressedRistretto>> =
-                given.par_chunks(BATCH).map(raise).collect::<Option<_>>().ok_or_else(invalid)?;
-            let mut raised = raised.iter().flatten().map(|point| spelling::hex(point.as_bytes()));
+            let batches = given.par_chunks(BATCH).map(|batch| {
+                cancellation.check()?;
+                raise(batch).ok_or_else(invalid)
+            });
+            let raised: Vec<Vec<CompressedRistretto>> = batches.collect::<Result<_>>()?;
+            let mut raised = raised.iter().flatten().map(|point| normalise::hex(point.as_bytes()));
             Ok(frame::optional_text_column(kind, texts.str()?.iter().map(|text| text.and_then(|_| raised.next()))))
         };
         Ok(DataFrame::new_infer_height(IDS.into_iter().map(column).collect::<Result<_>>()?)?)
@@ -128,9 +135,11 @@ fn refuse_identifiers(column: &Column, is_measure: bool) -> Result<()> {
     let name = words::plain(column.name());
     let is_named = ["row", "manifest", "name", "firstname", "lastname", "fullname", "id"].contains(&name.as_str())
         || column.name().to_lowercase().ends_with("_id");
-    let names_people =
-        IdColumns::of_headers(&Schema::from_iter([column.field().into_owned()])).subjects().next().is_some()
-            || column.str().is_ok_and(|texts| texts.iter().flatten().any(|text| spelling::address_key(text).is_some()));
+    let names_people = IdColumns::of_headers(&Schema::from_iter([column.field().into_owned()]))
+        .subjects()
+        .next()
+        .is_some()
+        || column.str().is_ok_and(|texts| texts.iter().flatten().any(|text| normalise::address_key(text).is_some()));
     let is_too_fine = !is_measure && column.len() > 20 && 2 * column.n_unique()? > column.len();
     if is_named || names_people || is_too_fine {
         return Err(Error::failed(format!(
