@@ -5,10 +5,10 @@ use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Result};
 use sqlparser::ast;
 
-use crate::call::{Call, wrong_arguments};
+use crate::call::Call;
 use crate::names::{lower_name, reference, rewrite};
-use crate::query::Planner;
-use crate::refuse::shown;
+use crate::planner::Planner;
+use crate::refuse::{shown, wrong_arguments};
 use crate::relation::{Attribute, Relation, SortKey, without_ids};
 use crate::types::{Type, Typed, mismatch};
 

@@ -1,12 +1,12 @@
 //! A function call taken apart, with every modifier either handed on or refused.
 
-use marketkit_core::{Error, Result};
+use marketkit_core::Result;
 use sqlparser::ast::{
     DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, NullTreatment, OrderByExpr,
 };
 
 use crate::names::lower_name;
-use crate::refuse::{none_of, shown, unsupported};
+use crate::refuse::{none_of, shown, unsupported, wrong_arguments};
 
 pub(crate) struct Call<'a> {
     pub name: String,
@@ -47,9 +47,4 @@ impl<'a> Call<'a> {
     pub fn exactly<const N: usize>(&self) -> Result<[&'a Expr; N]> {
         self.arguments.as_slice().try_into().map_err(|_| wrong_arguments(&self.name))
     }
-}
-
-pub(crate) fn wrong_arguments(function: &str) -> Error {
-    Error::usage(format!("`{function}` does not take these arguments"))
-        .fix("see the book's SQL page for the forms that it takes")
 }

@@ -13,7 +13,7 @@ use serde::Deserialize;
 const MAX_POINTS: usize = 2_000;
 
 /// A line for each series. Rows with the same day and series add up, and a day without a row is 0.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct LineChart {
     /// Its heading.

@@ -5,9 +5,8 @@ use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Result, Tz, calendar, words};
 use sqlparser::ast;
 
-use crate::call::wrong_arguments;
-use crate::refuse::{shown, unsupported};
-use crate::types::{Type, Typed, map_column, mismatch};
+use crate::refuse::{shown, unsupported, wrong_arguments};
+use crate::types::{Type, Typed, date_literal, map_column, mismatch};
 
 pub(crate) const FUNCTIONS: &[&str] = &[
     "date",
@@ -121,8 +120,10 @@ pub(crate) fn function(name: &str, arguments: &[Typed], timezone: Tz) -> Result<
         ("datediff" | "date_diff", [by, start, end]) => difference(unit(by)?, start.clone(), end.clone(), timezone),
         ("datediff", [end, start]) => difference(Unit::Day, start.clone(), end.clone(), timezone),
         ("dateadd", [by, count, value]) => add(value.clone(), count.clone(), unit(by)?, timezone),
-        ("strftime", [value, format]) if value.ty.is_temporal() => spell(value.clone(), &word(format)?, timezone),
-        ("strftime", [format, value]) => spell(value.clone(), &word(format)?, timezone),
+        ("strftime", [value, format]) if value.ty.is_temporal() => {
+            self::format(value.clone(), &word(format)?, timezone)
+        }
+        ("strftime", [format, value]) => self::format(value.clone(), &word(format)?, timezone),
         _ => Err(wrong_arguments(name)),
     }
 }
@@ -177,7 +178,7 @@ pub(crate) fn part(field: &str, value: Typed, timezone: Tz) -> Result<Typed> {
 /// Adds `count` units. Days and months keep the clock time; a month too short for the day gives its last.
 pub(crate) fn add(value: Typed, count: Typed, unit: Unit, timezone: Tz) -> Result<Typed> {
     let value = match &value.literal {
-        Some(text) if value.ty == Type::Text => literal(text, timezone)?,
+        Some(text) if value.ty == Type::Text => date_literal(text, timezone)?,
         _ => value,
     };
     let stays_date = value.ty == Type::Date && unit >= Unit::Day;
@@ -217,19 +218,19 @@ pub(crate) fn interval(interval: &ast::Interval) -> Result<(i64, Unit)> {
     }
 }
 
-pub(crate) fn spell(value: Typed, format: &str, timezone: Tz) -> Result<Typed> {
+pub(crate) fn format(value: Typed, format: &str, timezone: Tz) -> Result<Typed> {
     let items = chrono::format::StrftimeItems::new(format).parse_to_owned();
     let items = items.map_err(|_| {
         Error::usage(format!("'{format}' is not a date format")).fix("use codes such as %Y, %m, %d, %H, %M and %S")
     })?;
-    let spelled = map_column(value.widen(Type::Timestamp, timezone)?, DataType::String, move |values| {
-        let spell = |instant: Option<i64>| {
+    let texts = map_column(value.widen(Type::Timestamp, timezone)?, DataType::String, move |values| {
+        let to_text = |instant: Option<i64>| {
             let mut text = String::new();
             calendar::local(instant?, timezone)?.format_with_items(items.iter()).write_to(&mut text).ok().map(|()| text)
         };
-        Ok(values.datetime()?.physical().iter().map(spell).collect::<StringChunked>().into_column())
+        Ok(values.datetime()?.physical().iter().map(to_text).collect::<StringChunked>().into_column())
     });
-    Ok(Typed::new(spelled, Type::Text))
+    Ok(Typed::new(texts, Type::Text))
 }
 
 pub(crate) fn to_date(value: Typed, strict: bool, timezone: Tz) -> Result<Typed> {
@@ -253,17 +254,4 @@ pub(crate) fn to_timestamp(value: Typed, strict: bool, timezone: Tz) -> Result<T
         other => return Err(mismatch(Type::Date, other).fix("give text such as '2025-01-31'")),
     };
     Ok(Typed::new(expr, Type::Timestamp))
-}
-
-/// `'2025-01-31'` as a date, or `'2025-01-31 09:30'` as a timestamp.
-pub(crate) fn literal(text: &str, timezone: Tz) -> Result<Typed> {
-    let (value, ty) = match (calendar::parse_day(text), calendar::parse_instant(text, timezone)) {
-        (Some(day), _) => (lit(calendar::day_number(day)), Type::Date),
-        (_, Some(instant)) => (lit(Scalar::from(instant)), Type::Timestamp),
-        _ => {
-            return Err(Error::usage(format!("{} is not a date", words::quoted(text)))
-                .fix("write it as '2025-01-31' or '2025-01-31 09:30:00'"));
-        }
-    };
-    Ok(Typed::new(value.cast(ty.data_type(timezone)), ty))
 }

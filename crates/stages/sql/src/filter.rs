@@ -4,7 +4,7 @@ use marketkit_core::Result;
 use marketkit_core::polars::prelude::*;
 use sqlparser::ast::{BinaryOperator, Expr as Node};
 
-use crate::query::Planner;
+use crate::planner::Planner;
 use crate::relation::Relation;
 
 impl Planner<'_> {

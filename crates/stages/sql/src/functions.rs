@@ -7,9 +7,8 @@ use sqlparser::ast::BinaryOperator;
 
 use crate::aggregate::AGGREGATES;
 use crate::arithmetic::{self, Rounding, map_floats, number_type};
-use crate::call::wrong_arguments;
-use crate::query::Planner;
-use crate::refuse::unsupported;
+use crate::planner::Planner;
+use crate::refuse::{unsupported, wrong_arguments};
 use crate::types::{Type, Typed, unify};
 use crate::window::WINDOW_FUNCTIONS;
 use crate::{dates, run_time, text};

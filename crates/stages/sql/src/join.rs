@@ -2,15 +2,16 @@
 
 use marketkit_core::lineage::ColumnLineage;
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, TableRef, words};
+use marketkit_core::{Error, Result, TableRef, frame, words};
 use sqlparser::ast::{self, BinaryOperator, JoinConstraint, JoinOperator, ObjectName, TableFactor, TableWithJoins};
 
 use crate::filter::{conjuncts, keep_where};
-use crate::lineage::{RowLineage, may_be_missing};
+use crate::lineage::may_be_missing;
 use crate::names::{lower_name, reference, rewrite};
-use crate::query::{Planner, aliased};
+use crate::planner::Planner;
+use crate::query::aliased;
 use crate::refuse::{at, shown, unsupported};
-use crate::relation::{Attribute, Relation};
+use crate::relation::{Attribute, Relation, RowLineage};
 use crate::types::{Type, Typed, unify, unify_pair};
 
 /// Whether each side keeps its rows that have no match.
@@ -155,7 +156,7 @@ impl Planner<'_> {
                 maintain_order: MaintainOrderJoin::LeftRight,
                 ..JoinArgs::new(how)
             };
-            keep_where(left.join(right, &left_keys, &right_keys, arguments), &others, &both)
+            keep_where(frame::cancellable(left.join(right, &left_keys, &right_keys, arguments)), &others, &both)
         };
         let in_order = JoinArgs { maintain_order: MaintainOrderJoin::Left, ..JoinArgs::new(JoinType::Anti) };
         let plan = match (keeps.left, keeps.right) {

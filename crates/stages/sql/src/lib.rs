@@ -29,15 +29,17 @@ mod limits;
 mod lineage;
 mod names;
 mod parse;
+mod planner;
 mod query;
 mod refuse;
 mod relation;
+mod rename;
 mod run_time;
 mod scalar;
 mod scope;
 mod select;
 mod snapshots;
-mod step;
+mod sql;
 mod text;
 mod types;
 mod window;
@@ -45,5 +47,5 @@ mod window_frames;
 
 pub use marketkit_core::{self as core, Context, Error, Result, Tables, Tz, chrono, polars};
 
-pub use parse::Sql;
-pub use step::SqlStep;
+pub use rename::rename_tables;
+pub use sql::Sql;

@@ -52,7 +52,8 @@ impl Visitor for Gauge {
     }
 
     fn pre_visit_expr(&mut self, expr: &ast::Expr) -> ControlFlow<()> {
-        (self.depth, self.nodes) = (self.depth + levels(expr), self.nodes + 1);
+        self.depth += levels(expr);
+        self.nodes += 1;
         stop_if(self.depth > MAX_DEPTH || self.nodes > MAX_NODES)
     }
 

@@ -1,73 +1,13 @@
-//! Where an expression's values come from, and which rows a query puts together.
+//! Where an expression's values come from.
 
-use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-
-use marketkit_core::lineage::{ColumnLineage, Derivation, Party, SourceColumn, Subject};
+use marketkit_core::lineage::{ColumnLineage, Derivation, Party, Subject};
 use sqlparser::ast::{self, Expr};
 
 use crate::call::Call;
 use crate::names::rewrite;
-use crate::query::Planner;
+use crate::planner::Planner;
 use crate::relation::{Attribute, Relation};
 use crate::types::Type;
-
-/// What is known of a relation's rows, whatever its columns.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct RowLineage {
-    /// Whether each is about one person.
-    pub is_personal: bool,
-    /// For each clause that has let rows affect one another: the columns in which those rows agree, and what the
-    /// clause would have to do for another column to be among them.
-    mixed: BTreeSet<(BTreeSet<Arc<SourceColumn>>, &'static str)>,
-}
-
-impl RowLineage {
-    /// Of rows that come from those of all `parts`.
-    pub fn of<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Self {
-        let mut all = Self::default();
-        for part in parts {
-            all.is_personal |= part.is_personal;
-            all.mixed.extend(part.mixed.iter().cloned());
-        }
-        all
-    }
-
-    /// Notes that rows which agree in `keys` affect one another.
-    pub fn mix<'a>(&mut self, keys: impl IntoIterator<Item = &'a Attribute>, rule: &'static str) {
-        self.mixed.insert((keys.into_iter().filter_map(|key| key.lineage.copy_of.clone()).collect(), rule));
-    }
-
-    /// Notes that they become one row.
-    pub fn group(&mut self, keys: &[Attribute], rule: &'static str) {
-        self.mix(keys, rule);
-        self.is_personal = keys.iter().any(|key| key.lineage.is_personal());
-    }
-
-    /// The rule that the query breaks, if rows that differ in `column` could affect one another.
-    pub fn mixes(&self, column: &SourceColumn) -> Option<&'static str> {
-        self.mixed.iter().find(|(agreeing, _)| !agreeing.contains(column)).map(|(_, rule)| *rule)
-    }
-}
-
-/// What the parts of one query have found, by their text.
-#[derive(Default)]
-pub(crate) struct Notes {
-    /// The value of each subquery in an expression.
-    pub subqueries: RefCell<BTreeMap<String, ColumnLineage>>,
-    parties: RefCell<BTreeMap<String, Party>>,
-}
-
-impl Notes {
-    /// Window functions that differ only in their first argument pick from the same row.
-    pub fn party(&self, call: &Call, window: &ast::WindowSpec) -> Party {
-        let others: Vec<String> = call.arguments.iter().skip(1).map(ToString::to_string).collect();
-        let is_extreme = ["min", "max"].contains(&call.name.as_str());
-        let text = format!("{} {others:?} {window}", call.name);
-        if is_extreme { Party::fresh() } else { *self.parties.borrow_mut().entry(text).or_insert_with(Party::fresh) }
-    }
-}
 
 impl Planner<'_> {
     /// Of an expression of the type `ty`, whose names are resolved against `rows` and which has been planned.

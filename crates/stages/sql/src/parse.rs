@@ -1,18 +1,18 @@
-//! The library call: text to a checked parse tree, and that to a result.
+//! Text to a checked parse tree, and that to a plan.
 
 use std::ops::ControlFlow;
 
 use marketkit_core::lineage::Lineage;
 use marketkit_core::polars::prelude::{DataFrame, IntoLazy, LazyFrame, PlIndexSet};
-use marketkit_core::{Context, Error, Position, Result, Tables, Tz};
-use sqlparser::ast::{Expr, Query, Statement, TableFactor, Visit, Visitor};
+use marketkit_core::{Context, Error, Position, Result, Tables};
+use sqlparser::ast::{Expr, Query, Spanned, Statement, TableFactor, Visit, Visitor};
 use sqlparser::dialect::GenericDialect;
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::Parser;
-use sqlparser::tokenizer::{Token, Tokenizer};
+use sqlparser::tokenizer::{Span, Token, TokenWithSpan, Tokenizer};
 
 use crate::names::lower_name;
-use crate::query::Planner;
+use crate::planner::Planner;
 use crate::refuse::at;
 use crate::relation::Relation;
 use crate::{limits, run_time, snapshots};
@@ -34,23 +34,29 @@ const COLUMN_WORDS: [Keyword; 11] = [
 
 /// One parsed `SELECT`.
 #[derive(Clone, Debug)]
-pub struct Sql {
-    pub(crate) query: Box<Query>,
-    /// In the order in which they appear, repeats included.
-    pub(crate) tables: Vec<String>,
-    pub(crate) reads_run_time: bool,
-    timezone: Tz,
+pub(crate) struct Parsed {
+    pub query: Box<Query>,
+    /// In the order in which they appear, repeats included. `WITH` names are not among them.
+    pub references: Vec<TableReference>,
+    pub reads_run_time: bool,
 }
 
-impl Sql {
-    /// Reads exactly one `SELECT`. Its tables and columns are looked up when it runs.
-    pub fn parse(text: &str) -> Result<Self> {
+/// A place where a query reads a table.
+#[derive(Clone, Debug)]
+pub(crate) struct TableReference {
+    /// In lower case, with any snapshot clause.
+    pub table: String,
+    pub span: Span,
+    pub has_alias: bool,
+}
+
+impl Parsed {
+    pub fn new(text: &str) -> Result<Self> {
         if text.len() > limits::MAX_BYTES {
             return Err(Error::usage("the query is longer than 1 MB")
                 .fix("put long lists of values in a source table, and join it"));
         }
-        let tokens = Tokenizer::new(&GenericDialect, text.trim_start_matches('\u{feff}')).tokenize_with_location();
-        let mut tokens = snapshots::fold_clauses(tokens.map_err(|error| syntax_error(error.into()))?)?;
+        let mut tokens = snapshots::fold_clauses(&tokenize(text)?)?;
         for token in &mut tokens {
             if let Token::Word(word) = &mut token.token
                 && COLUMN_WORDS.contains(&word.keyword)
@@ -65,28 +71,16 @@ impl Sql {
                 .fix("tables are written by the steps of a job, not by statements"));
         };
         limits::check_tree(&query)?;
-        let mut survey = Survey::default();
-        if let ControlFlow::Break(error) = query.visit(&mut survey) {
+        let mut finder = TableFinder::default();
+        if let ControlFlow::Break(error) = query.visit(&mut finder) {
             return Err(error);
         }
-        Ok(Self { query, tables: survey.tables, reads_run_time: survey.reads_run_time, timezone: Tz::UTC })
-    }
-
-    /// The zone of days and of times written without one. The default is UTC.
-    #[must_use]
-    pub fn timezone(self, timezone: Tz) -> Self {
-        Self { timezone, ..self }
+        Ok(Self { query, references: finder.references, reads_run_time: finder.reads_run_time })
     }
 
     /// The tables that the query reads, in lower case.
     pub fn tables(&self) -> impl Iterator<Item = &str> {
-        self.tables.iter().map(String::as_str).collect::<PlIndexSet<_>>().into_iter()
-    }
-
-    /// The result on `tables`, whose names match in any letter case.
-    pub fn run<'a>(&self, tables: impl IntoIterator<Item = (&'a str, impl IntoLazy)>) -> Result<DataFrame> {
-        let tables = tables.into_iter().map(|(name, table)| (name.to_lowercase(), table.lazy())).collect();
-        Ok(self.plan(&tables, &Context::new(self.timezone))?.collect()?)
+        self.references.iter().map(|reference| reference.table.as_str()).collect::<PlIndexSet<_>>().into_iter()
     }
 
     /// The plan under a run's time zone and as-of day. Subqueries and windows are computed here.
@@ -95,7 +89,7 @@ impl Sql {
     }
 
     /// The query planned without rows, with the lineage that follows from that of its `tables`.
-    pub(crate) fn trace(&self, tables: &Tables<Lineage>, context: &Context) -> Result<Relation> {
+    pub fn trace(&self, tables: &Tables<Lineage>, context: &Context) -> Result<Relation> {
         let empty =
             tables.0.iter().map(|(name, table)| (name.clone(), DataFrame::empty_with_schema(&table.schema).lazy()));
         let empty = empty.collect();
@@ -106,6 +100,14 @@ impl Sql {
         }
         Ok(relation)
     }
+}
+
+/// Without spaces and comments.
+pub(crate) fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>> {
+    let tokens = Tokenizer::new(&GenericDialect, text.trim_start_matches('\u{feff}')).tokenize_with_location();
+    let mut tokens = tokens.map_err(|error| syntax_error(error.into()))?;
+    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    Ok(tokens)
 }
 
 fn syntax_error(error: sqlparser::parser::ParserError) -> Error {
@@ -120,14 +122,14 @@ fn syntax_error(error: sqlparser::parser::ParserError) -> Error {
 
 /// Finds the tables that are read, and whether the run's time is.
 #[derive(Default)]
-struct Survey {
-    tables: Vec<String>,
+struct TableFinder {
+    references: Vec<TableReference>,
     reads_run_time: bool,
     /// For each open query, its `WITH` names, each with its own query and whether that has ended.
     scopes: Vec<Vec<(String, *const Query, bool)>>,
 }
 
-impl Visitor for Survey {
+impl Visitor for TableFinder {
     type Break = Error;
 
     fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<Error> {
@@ -153,10 +155,10 @@ impl Visitor for Survey {
                 let error = Error::usage(format!("`{name}(…)` is refused: a query reads only the project's tables"));
                 return ControlFlow::Break(at(factor, error.fix("add the file as a source in marketkit.toml")));
             }
-            TableFactor::Table { name, .. } => {
-                let name = lower_name(name);
-                if !self.scopes.iter().flatten().any(|(cte, _, is_defined)| *is_defined && *cte == name) {
-                    self.tables.push(name);
+            TableFactor::Table { name, alias, .. } => {
+                let table = lower_name(name);
+                if !self.scopes.iter().flatten().any(|(cte, _, is_defined)| *is_defined && *cte == table) {
+                    self.references.push(TableReference { table, span: name.span(), has_alias: alias.is_some() });
                 }
             }
             _ => {}

@@ -1,67 +1,25 @@
 //! Whole queries: WITH, set operations, VALUES, ORDER BY and LIMIT.
 
-use std::rc::Rc;
-
-use marketkit_core::lineage::{ColumnLineage, Lineage, Party, Subject, stacked_column};
+use marketkit_core::lineage::{ColumnLineage, Party, Subject, stacked_column};
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Context, Error, Result, Tables, Tz, words};
+use marketkit_core::{Error, Result};
 use sqlparser::ast::{
     self, LimitClause, OrderByExpr, OrderByKind, Query, SetExpr, SetOperator, SetQuantifier, TableAlias,
 };
 
 use crate::filter::barrier;
-use crate::lineage::{Notes, RowLineage};
-use crate::names::Names;
+use crate::planner::Planner;
 use crate::refuse::{at, none_of, shown, unsupported};
-use crate::relation::{Attribute, Relation, SortKey};
+use crate::relation::{Attribute, Relation, RowLineage, SortKey};
 use crate::types::common_type;
 
 /// Up to this many first rows of a sort are picked batch by batch.
-const MAX_PICKED: usize = 10_000;
+const MAX_TOP_K: usize = 10_000;
 
-#[derive(Clone)]
-pub(crate) struct Planner<'a> {
-    tables: &'a Tables<LazyFrame>,
-    /// Of those tables whose columns are to be traced.
-    lineages: &'a Tables<Lineage>,
-    pub notes: Rc<Notes>,
-    pub context: &'a Context,
-    pub timezone: Tz,
-    /// The WITH queries in scope, innermost last.
-    ctes: Vec<(String, Relation)>,
-    outer: Vec<Attribute>,
-    /// Inside a branch of CASE, the rows that take it.
-    pub taken: Option<Expr>,
-}
-
-impl<'a> Planner<'a> {
-    pub fn new(tables: &'a Tables<LazyFrame>, lineages: &'a Tables<Lineage>, context: &'a Context) -> Self {
-        let (notes, ctes, outer) = Default::default();
-        Self { tables, lineages, notes, context, timezone: context.timezone, ctes, outer, taken: None }
-    }
-
-    pub fn names<'b>(&'b self, relation: &'b Relation, aliases: &'b [(String, ast::Expr)]) -> Names<'b> {
-        Names { relation, aliases, outer: &self.outer }
-    }
-
-    pub fn table(&self, name: &str) -> Result<Relation> {
-        if let Some((_, relation)) = self.ctes.iter().rfind(|(cte, _)| cte == name) {
-            return Ok(relation.clone());
-        }
-        let known = self.tables.0.keys().chain(self.ctes.iter().map(|(cte, _)| cte));
-        let missing =
-            || Error::usage(format!("there is no table {}", words::quoted(name))).fix(words::suggest(name, known));
-        Relation::scan(self.tables.0.get(name).ok_or_else(missing)?.clone(), self.lineages.0.get(name), self.timezone)
-    }
-
-    /// The planner for a branch of CASE that the rows in `taken` take.
-    pub fn in_branch(&self, taken: Expr) -> Self {
-        Self { taken: Some(taken), ..self.clone() }
-    }
-
+impl Planner<'_> {
     /// Plans a subquery of an expression over `around`.
     pub fn subquery(&self, query: &Query, around: &Relation) -> Result<Relation> {
-        let planner = Self { outer: [&self.outer[..], &around.attributes].concat(), taken: None, ..self.clone() };
+        let planner = self.in_subquery(around);
         let relation = planner.query(query)?;
         let mut value = relation.visible().next().map(|column| column.lineage.reformatted()).unwrap_or_default();
         value.assign_to(Party::fresh());
@@ -103,8 +61,8 @@ impl<'a> Planner<'a> {
             Some(_) => return Err(unsupported("this form of ORDER BY")),
         };
         let relation = match body.as_ref() {
-            SetExpr::Select(select) => planner.select(select, order, few_wanted(query))?,
-            other => planner.order_result(planner.set(other)?, order, few_wanted(query))?,
+            SetExpr::Select(select) => planner.select(select, order, small_limit(query))?,
+            other => planner.order_result(planner.set(other)?, order, small_limit(query))?,
         };
         limit(relation, limit_clause.as_ref(), !order.is_empty())
     }
@@ -127,7 +85,8 @@ impl<'a> Planner<'a> {
                     (SetOperator::Except, SetQuantifier::None | SetQuantifier::Distinct) => JoinType::Anti,
                     _ => return Err(unsupported(format!("{op} {set_quantifier}"))),
                 };
-                let (left, mut rows) = (sides[0].clone(), RowLineage::of(sides.iter().map(|side| &side.rows)));
+                let left = sides[0].clone();
+                let mut rows = RowLineage::of(sides.iter().map(|side| &side.rows));
                 let (mut plans, mut attributes) = self.align(sides)?;
                 // The right side only says which of the left one's rows stay.
                 rows.mix(&attributes, "both sides of INTERSECT or EXCEPT must select that column in the same place");
@@ -247,9 +206,9 @@ pub(crate) fn position(expr: &ast::Expr, columns: usize) -> Result<Option<usize>
 }
 
 /// The rows that LIMIT and OFFSET reach, if they are few.
-pub(crate) fn few_wanted(query: &Query) -> Option<usize> {
+pub(crate) fn small_limit(query: &Query) -> Option<usize> {
     let (limit, offset) = limit_and_offset(query.limit_clause.as_ref()?).ok()?;
-    Some(limit? as usize + offset.unwrap_or(0) as usize).filter(|rows| (1..=MAX_PICKED).contains(rows))
+    Some(limit? as usize + offset.unwrap_or(0) as usize).filter(|rows| (1..=MAX_TOP_K).contains(rows))
 }
 
 fn limit(mut relation: Relation, clause: Option<&LimitClause>, is_sorted: bool) -> Result<Relation> {

@@ -31,3 +31,8 @@ pub(crate) fn unsupported(what: impl Display) -> Error {
 pub(crate) fn none_of<'a>(clauses: impl IntoIterator<Item = (&'a str, bool)>) -> Result<()> {
     clauses.into_iter().find(|(_, present)| *present).map_or(Ok(()), |(name, _)| Err(unsupported(name)))
 }
+
+pub(crate) fn wrong_arguments(function: &str) -> Error {
+    Error::usage(format!("`{function}` does not take these arguments"))
+        .fix("see the book's SQL page for the forms that it takes")
+}

@@ -1,12 +1,13 @@
 //! A plan, with the SQL names and types of its columns.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use marketkit_core::lineage::{ColumnLineage, Lineage};
+use marketkit_core::lineage::{ColumnLineage, Lineage, SourceColumn};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Result, Tz, frame, words};
 
-use crate::lineage::RowLineage;
 use crate::types::{Type, Typed};
 
 /// Sets off the number that makes a column's name in the plan unique. No query contains it.
@@ -44,6 +45,44 @@ pub(crate) fn without_ids(text: &str) -> String {
     text.split(ID_MARK).step_by(2).collect()
 }
 
+/// What is known of a relation's rows, whatever its columns.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct RowLineage {
+    /// Whether each is about one person.
+    pub is_personal: bool,
+    /// For each clause that has let rows affect one another: the columns in which those rows agree, and what the
+    /// clause would have to do for another column to be among them.
+    mixed: BTreeSet<(BTreeSet<Arc<SourceColumn>>, &'static str)>,
+}
+
+impl RowLineage {
+    /// Of rows that come from those of all `parts`.
+    pub fn of<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Self {
+        let mut all = Self::default();
+        for part in parts {
+            all.is_personal |= part.is_personal;
+            all.mixed.extend(part.mixed.iter().cloned());
+        }
+        all
+    }
+
+    /// Notes that rows which agree in `keys` affect one another.
+    pub fn mix<'a>(&mut self, keys: impl IntoIterator<Item = &'a Attribute>, rule: &'static str) {
+        self.mixed.insert((keys.into_iter().filter_map(|key| key.lineage.copy_of.clone()).collect(), rule));
+    }
+
+    /// Notes that they become one row.
+    pub fn group(&mut self, keys: &[Attribute], rule: &'static str) {
+        self.mix(keys, rule);
+        self.is_personal = keys.iter().any(|key| key.lineage.is_personal());
+    }
+
+    /// The rule that the query breaks, if rows that differ in `column` could affect one another.
+    pub fn mixes(&self, column: &SourceColumn) -> Option<&'static str> {
+        self.mixed.iter().find(|(agreeing, _)| !agreeing.contains(column)).map(|(_, rule)| *rule)
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Relation {
     pub plan: LazyFrame,
@@ -72,8 +111,9 @@ impl SortKey {
 
 impl Relation {
     pub fn scan(table: LazyFrame, lineage: Option<&Lineage>, timezone: Tz) -> Result<Self> {
-        let (schema, mut rows) = (frame::schema_of(&table)?, RowLineage::default());
-        rows.is_personal = lineage.is_some_and(|lineage| lineage.has_personal_rows);
+        let schema = frame::schema_of(&table)?;
+        let is_personal = lineage.is_some_and(|lineage| lineage.has_personal_rows);
+        let rows = RowLineage { is_personal, ..RowLineage::default() };
         let value = |(name, dtype): (&PlSmallStr, &DataType)| {
             let lineage = lineage.map(|lineage| lineage.column(name)).unwrap_or_default();
             (name.to_string(), Typed::from_stored(frame::named(name), dtype, timezone), lineage)

@@ -4,9 +4,9 @@ use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Result, calendar};
 use sqlparser::ast::{self, BinaryOperator};
 
-use crate::call::wrong_arguments;
 use crate::dates;
-use crate::query::Planner;
+use crate::planner::Planner;
+use crate::refuse::wrong_arguments;
 use crate::relation::{Attribute, Relation};
 use crate::types::{Type, Typed};
 
@@ -20,7 +20,7 @@ impl Planner<'_> {
             ("as_of_date", []) => dates::to_date(self.instant(|interval| interval.end - 1), true, self.timezone),
             ("interval_date", []) => dates::to_date(self.instant(|interval| interval.start), true, self.timezone),
             ("interval_date", [Typed { literal: Some(format), .. }]) => {
-                dates::spell(self.instant(|interval| interval.start), format, self.timezone)
+                dates::format(self.instant(|interval| interval.start), format, self.timezone)
             }
             _ => Err(wrong_arguments(name)),
         }

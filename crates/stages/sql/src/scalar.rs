@@ -9,7 +9,7 @@ use sqlparser::ast::{
 
 use crate::call::Call;
 use crate::dates::{self, Unit};
-use crate::query::Planner;
+use crate::planner::Planner;
 use crate::refuse::{at, shown, unsupported};
 use crate::relation::Relation;
 use crate::types::{MAX_DECIMALS, Type, Typed, convert, mismatch, unify, unify_pair};
@@ -200,7 +200,7 @@ impl Planner<'_> {
                 boolean(self.compare(value(left)?, op, value(right)?)?, false)
             }
             (_, Op::StringConcat, _) => Typed::new(
-                text::spell(value(left)?, self.timezone)? + text::spell(value(right)?, self.timezone)?,
+                text::to_text(value(left)?, self.timezone)? + text::to_text(value(right)?, self.timezone)?,
                 Type::Text,
             ),
             (moment, Op::Plus | Op::Minus, Node::Interval(interval)) | (Node::Interval(interval), Op::Plus, moment) => {
@@ -321,7 +321,7 @@ impl Planner<'_> {
         use ast::DataType as T;
         let wanted = match target {
             T::Text | T::String(None) | T::Varchar(None) => {
-                return Ok(Typed::new(text::spell(value, self.timezone)?, Type::Text));
+                return Ok(Typed::new(text::to_text(value, self.timezone)?, Type::Text));
             }
             T::Date => return dates::to_date(value, strict, self.timezone),
             T::Timestamp(None, _) | T::Datetime(None) => return dates::to_timestamp(value, strict, self.timezone),

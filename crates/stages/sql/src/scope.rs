@@ -7,12 +7,12 @@ use marketkit_core::polars::prelude::Schema;
 use marketkit_core::{Context, Error, Result, Tables};
 use sqlparser::ast::{Distinct, Expr, GroupByExpr, JoinOperator, Select, SetExpr, TableFactor, visit_expressions};
 
-use crate::Sql;
 use crate::aggregate::has_aggregate;
-use crate::query::few_wanted;
+use crate::parse::Parsed;
+use crate::query::small_limit;
 
 /// The query's one SELECT, if it starts from a table that it reads once, and only looks up in others.
-fn plain_select(sql: &Sql) -> Option<&Select> {
+fn plain_select(sql: &Parsed) -> Option<&Select> {
     let (SetExpr::Select(select), None, None) = (sql.query.body.as_ref(), &sql.query.with, &sql.query.limit_clause)
     else {
         return None;
@@ -26,29 +26,30 @@ fn plain_select(sql: &Sql) -> Option<&Select> {
         )
     };
     let joins_are_plain = from.joins.iter().all(|join| is_table(&join.relation) && looks_up(&join.join_operator));
-    let has_no_subquery = sql.tables.len() == from.joins.len() + 1;
-    (is_table(&from.relation) && joins_are_plain && has_no_subquery && !sql.tables[1..].contains(&sql.tables[0]))
-        .then_some(select)
+    let has_no_subquery = sql.references.len() == from.joins.len() + 1;
+    let (first, others) = sql.references.split_first()?;
+    let is_read_once = others.iter().all(|other| other.table != first.table);
+    (is_table(&from.relation) && joins_are_plain && has_no_subquery && is_read_once).then_some(select)
 }
 
-fn any_expression(sql: &Sql, test: impl Fn(&Expr) -> bool) -> bool {
+fn any_expression(sql: &Parsed, test: impl Fn(&Expr) -> bool) -> bool {
     visit_expressions(&sql.query, |expr| if test(expr) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         .is_break()
 }
 
-fn aggregates(sql: &Sql, select: &Select) -> bool {
+fn aggregates(sql: &Parsed, select: &Select) -> bool {
     select.having.is_some()
         || !matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty())
         || any_expression(sql, has_aggregate)
 }
 
-fn has_window(sql: &Sql) -> bool {
+fn has_window(sql: &Parsed) -> bool {
     any_expression(sql, |expr| matches!(expr, Expr::Function(function) if function.over.is_some()))
 }
 
 /// The memory that it holds for each row of its first table, where the tree tells. Most queries stream, and a
 /// grouping by the key has about a row for each.
-pub(crate) fn bytes_per_row(sql: &Sql, has_key: bool) -> u32 {
+pub(crate) fn bytes_per_row(sql: &Parsed, has_key: bool) -> u32 {
     let keeps_all = |select: &Select| {
         select.selection.is_none()
             && select
@@ -56,10 +57,10 @@ pub(crate) fn bytes_per_row(sql: &Sql, has_key: bool) -> u32 {
                 .iter()
                 .all(|from| from.joins.is_empty() && matches!(from.relation, TableFactor::Table { .. }))
             && sql.query.with.is_none()
-            && sql.tables.len() == 1
+            && sql.references.len() == 1
             && !aggregates(sql, select)
     };
-    let sorts_all = sql.query.order_by.is_some() && few_wanted(&sql.query).is_none();
+    let sorts_all = sql.query.order_by.is_some() && small_limit(&sql.query).is_none();
     match sql.query.body.as_ref() {
         _ if has_key && !is_row_by_row(sql) => 300,
         SetExpr::Select(select) if keeps_all(select) && sorts_all => 150,
@@ -68,7 +69,7 @@ pub(crate) fn bytes_per_row(sql: &Sql, has_key: bool) -> u32 {
     }
 }
 
-pub(crate) fn is_row_by_row(sql: &Sql) -> bool {
+pub(crate) fn is_row_by_row(sql: &Parsed) -> bool {
     plain_select(sql).is_some_and(|select| {
         select.distinct != Some(Distinct::Distinct) && !aggregates(sql, select) && !has_window(sql)
     })
@@ -76,7 +77,7 @@ pub(crate) fn is_row_by_row(sql: &Sql) -> bool {
 
 /// Refuses a query on the one table `input` in which rows that differ in `key` could affect one another, or whose
 /// column of that name is another.
-pub(crate) fn verify_key(sql: &Sql, key: &str, input: (&str, Schema), context: &Context) -> Result<()> {
+pub(crate) fn verify_key(sql: &Parsed, key: &str, input: (&str, Schema), context: &Context) -> Result<()> {
     let (table, schema) = input;
     let source = Lineage::of_source(table, schema, |_| Identity::None);
     let column = source.column(key).copy_of;

@@ -8,7 +8,8 @@ use sqlparser::ast::{
 
 use crate::aggregate::{as_aggregate, has_aggregate};
 use crate::names::{Names, lower_name, reference, rewrite};
-use crate::query::{Planner, distinct, position};
+use crate::planner::Planner;
+use crate::query::{distinct, position};
 use crate::refuse::{at, none_of, shown, unsupported};
 use crate::relation::{Relation, SortKey};
 use crate::window::inline_named_windows;

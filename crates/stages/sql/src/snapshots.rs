@@ -3,15 +3,15 @@
 use marketkit_core::{Error, Position, Result, TableRef, Version};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-pub(crate) fn fold_clauses(mut tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> {
-    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
-    let (mut folded, mut rest) = (Vec::new(), tokens.as_slice());
+pub(crate) fn fold_clauses(tokens: &[TokenWithSpan]) -> Result<Vec<TokenWithSpan>> {
+    let mut folded = Vec::new();
+    let mut rest = tokens;
     while let [first, ..] = rest {
         let (token, used) = match clause(rest)? {
             Some((table, used)) => (Token::make_word(&table.to_string(), Some('"')), used),
             None => (first.token.clone(), 1),
         };
-        folded.push(TokenWithSpan { token, span: first.span });
+        folded.push(TokenWithSpan { token, span: first.span.union(&rest[used - 1].span) });
         rest = &rest[used..];
     }
     Ok(folded)

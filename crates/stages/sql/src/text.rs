@@ -3,8 +3,7 @@
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Result, Tz, frame};
 
-use crate::call::wrong_arguments;
-use crate::refuse::unsupported;
+use crate::refuse::{unsupported, wrong_arguments};
 use crate::types::{Type, Typed, map_column, mismatch};
 
 pub(crate) const FUNCTIONS: &[&str] = &[
@@ -54,7 +53,7 @@ pub(crate) fn function(name: &str, arguments: &[Typed], timezone: Tz) -> Result<
         ("regexp_like", [value, pattern]) => (text(value)?.str().contains(lit(fixed(pattern)?), true), Type::Boolean),
         ("concat", [_, ..]) => {
             let parts: Vec<Expr> =
-                arguments.iter().map(|value| spell(value.clone(), timezone)).collect::<Result<_>>()?;
+                arguments.iter().map(|value| to_text(value.clone(), timezone)).collect::<Result<_>>()?;
             (concat_str(parts, "", true), Type::Text)
         }
         ("replace", [value, from, to]) => {
@@ -119,7 +118,7 @@ fn map_text(values: Expr, function: impl Fn(&str) -> String + Send + Sync + 'sta
 }
 
 /// Any value as the text that `marketkit query` would print for it.
-pub(crate) fn spell(value: Typed, timezone: Tz) -> Result<Expr> {
+pub(crate) fn to_text(value: Typed, timezone: Tz) -> Result<Expr> {
     match value.ty {
         Type::Opaque => Err(mismatch(Type::Text, value.ty)),
         Type::Null | Type::Text => value.widen(Type::Text, timezone),

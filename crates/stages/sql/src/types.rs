@@ -3,8 +3,6 @@
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Result, Tz, calendar, frame, words};
 
-use crate::dates;
-
 /// Past this many decimals a number is a float: it leaves 20 digits before the point.
 pub(crate) const MAX_DECIMALS: usize = 18;
 
@@ -122,7 +120,7 @@ impl Typed {
         let found = self.ty;
         match (found, &self.literal) {
             _ if found == wanted => Ok(self.expr),
-            (Type::Text, Some(text)) if wanted.is_temporal() => dates::literal(text, timezone)?.widen(wanted, timezone),
+            (Type::Text, Some(text)) if wanted.is_temporal() => date_literal(text, timezone)?.widen(wanted, timezone),
             (Type::Date, _) if wanted == Type::Timestamp => {
                 Ok(calendar::to_timestamp(self.expr, &DataType::Date, timezone))
             }
@@ -133,11 +131,24 @@ impl Typed {
     }
 }
 
+/// `'2025-01-31'` as a date, or `'2025-01-31 09:30'` as a timestamp.
+pub(crate) fn date_literal(text: &str, timezone: Tz) -> Result<Typed> {
+    let (value, ty) = match (calendar::parse_day(text), calendar::parse_instant(text, timezone)) {
+        (Some(day), _) => (lit(calendar::day_number(day)), Type::Date),
+        (_, Some(instant)) => (lit(Scalar::from(instant)), Type::Timestamp),
+        _ => {
+            return Err(Error::usage(format!("{} is not a date", words::quoted(text)))
+                .fix("write it as '2025-01-31' or '2025-01-31 09:30:00'"));
+        }
+    };
+    Ok(Typed::new(value.cast(ty.data_type(timezone)), ty))
+}
+
 /// Brings `values` to the one type that holds them all. Text literals among dates are dates.
 pub(crate) fn unify(values: Vec<Typed>, timezone: Tz) -> Result<(Vec<Expr>, Type)> {
     let has_dates = values.iter().any(|value| value.ty.is_temporal());
     let read = |value: Typed| match &value.literal {
-        Some(text) if has_dates && value.ty == Type::Text => dates::literal(text, timezone),
+        Some(text) if has_dates && value.ty == Type::Text => date_literal(text, timezone),
         _ => Ok(value),
     };
     let values: Vec<Typed> = values.into_iter().map(read).collect::<Result<_>>()?;

@@ -11,10 +11,11 @@ use sqlparser::ast::{
 };
 
 use crate::arithmetic;
-use crate::call::{Call, wrong_arguments};
+use crate::call::Call;
 use crate::names::{reference, rewrite};
-use crate::query::{Planner, whole_number};
-use crate::refuse::{none_of, shown, unsupported};
+use crate::planner::Planner;
+use crate::query::whole_number;
+use crate::refuse::{none_of, shown, unsupported, wrong_arguments};
 use crate::relation::{Attribute, Relation, SortKey};
 use crate::types::{Type, Typed, unify_pair};
 use crate::window_frames::{Bound, Layout, fold_frames, ordinals};

@@ -1,4 +1,4 @@
-//! The job step over [`Sql`].
+//! The library call and the stage.
 
 use std::sync::OnceLock;
 
@@ -6,20 +6,22 @@ use marketkit_core::findings::Findings;
 use marketkit_core::lineage::Lineage;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{
-    Context, Field, Input, Outcome, Outputs, Result, Schemas, Scope, Stage, StageConfig, Tables, frame, require_fields,
+    Context, Field, Input, IntoFrame, Outcome, Outputs, Properties, Result, Schemas, Scope, Stage, StageConfig, Tables,
+    Tz, frame, require_fields,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::chart::LineChart;
-use crate::{Sql, scope};
+use crate::parse::Parsed;
+use crate::scope;
 
 /// Runs one SELECT over the project's tables.
 ///
 /// The step runs after those whose tables it reads.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct SqlStep {
+pub struct Sql {
     /// The query. `query_file = "sql/name.sql"` reads it from a file of the project instead.
     query: String,
     /// A column whose values the query keeps apart, such as `customer_id`. After a change, only the
@@ -30,12 +32,14 @@ pub struct SqlStep {
     /// Draws the result in the report as lines over time, in place of a table.
     chart: Option<LineChart>,
     #[serde(skip)]
-    parsed: OnceLock<Result<Sql>>,
+    timezone: Tz,
+    #[serde(skip)]
+    parsed: OnceLock<Result<Parsed>>,
 }
 
 const MAX_SENTENCES: usize = 5;
 
-impl StageConfig for SqlStep {
+impl StageConfig for Sql {
     const NAME: &'static str = "sql";
     const REVISION: u32 = 1;
     const EXAMPLE: &'static str = r#"query = """
@@ -43,35 +47,59 @@ select date_trunc('month', ordered_at) as month, sum(amount) as revenue,
        sum(sum(amount)) over (order by date_trunc('month', ordered_at)) as to_date
 from orders
 group by 1""""#;
+    const QUERY: Option<&'static str> = Some("query");
 }
 
-impl SqlStep {
-    fn sql(&self) -> Result<&Sql> {
-        self.parsed.get_or_init(|| Sql::parse(&self.query)).as_ref().map_err(|error| error.clone().about("query"))
+impl Sql {
+    /// Reads exactly one `SELECT`. Its tables and columns are looked up when it runs.
+    pub fn parse(text: &str) -> Result<Self> {
+        let parsed = OnceLock::from(Ok(Parsed::new(text)?));
+        Ok(Self { query: text.into(), key: None, say: None, chart: None, timezone: Tz::UTC, parsed })
     }
 
-    fn plan(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<LazyFrame> {
-        let sql = self.sql()?;
+    /// The zone of days and of times written without one. The default is UTC.
+    #[must_use]
+    pub fn timezone(self, timezone: Tz) -> Self {
+        Self { timezone, ..self }
+    }
+
+    /// The tables that the query reads, in lower case.
+    pub fn tables(&self) -> impl Iterator<Item = &str> {
+        self.parsed().into_iter().flat_map(Parsed::tables)
+    }
+
+    /// The result on `tables`, whose names match in any letter case.
+    pub fn run<'a>(&self, tables: impl IntoIterator<Item = (&'a str, impl IntoFrame)>) -> Result<DataFrame> {
+        let tables = tables.into_iter().map(|(name, table)| (name.to_lowercase(), table.into_plan())).collect();
+        Ok(self.plan(&tables, &Context::new(self.timezone))?.collect()?)
+    }
+
+    /// The plan under a run's time zone and as-of day. Subqueries and windows are computed here.
+    pub fn plan(&self, tables: &Tables<LazyFrame>, context: &Context) -> Result<LazyFrame> {
+        let sql = self.parsed()?;
         if let Some((key, table)) = self.key.as_ref().zip(sql.tables().next()) {
-            scope::verify_key(sql, key, (table, frame::schema_of(&inputs.get(table)?)?), context)?;
+            scope::verify_key(sql, key, (table, frame::schema_of(&tables.get(table)?)?), context)?;
         }
-        sql.plan(inputs, context).map_err(|error| error.about("query"))
+        sql.plan(tables, context).map_err(|error| error.about("query"))
+    }
+
+    fn parsed(&self) -> Result<&Parsed> {
+        self.parsed.get_or_init(|| Parsed::new(&self.query)).as_ref().map_err(|error| error.clone().about("query"))
     }
 }
 
-impl Stage for SqlStep {
+impl Stage for Sql {
     fn inputs(&self) -> Result<Vec<Input>> {
-        let sql = self.sql()?;
+        let sql = self.parsed()?;
         if let Some(key) = self.key.as_ref().filter(|_| sql.tables().count() != 1) {
             return Err(scope::not_a_key(key, "it must read exactly one table"));
         }
         let key: Vec<Field> = self.key.iter().map(|key| Field::any(key).named_by("key")).collect();
-        let held = [scope::bytes_per_row(sql, self.key.is_some())].into_iter().chain(std::iter::repeat(0));
-        Ok(sql
-            .tables()
-            .zip(held)
-            .map(|(table, bytes)| Input::new("query", table, key.clone()).holding(bytes))
-            .collect())
+        let input = |(index, table)| {
+            let bytes = if index == 0 { scope::bytes_per_row(sql, self.key.is_some()) } else { 0 };
+            Input::new("query", table, key.clone()).holding(bytes)
+        };
+        Ok(sql.tables().enumerate().map(input).collect())
     }
 
     fn schemas(&self, inputs: &Schemas, context: &Context) -> Result<Outputs<Schema>> {
@@ -84,24 +112,21 @@ impl Stage for SqlStep {
     }
 
     fn lineage(&self, inputs: &Tables<Lineage>, _: Outputs<Schema>, context: &Context) -> Result<Outputs<Lineage>> {
-        self.sql()?.trace(inputs, context)?.lineage().map(Outputs::only)
+        self.parsed()?.trace(inputs, context)?.lineage().map(Outputs::only)
+    }
+
+    fn properties(&self) -> Properties {
+        let Ok(sql) = self.parsed() else { return Properties::default() };
+        Properties { sorts: sql.query.order_by.is_some(), depends_on_time: sql.reads_run_time, ..Properties::default() }
     }
 
     fn scope(&self) -> Scope {
         match &self.key {
             _ if self.say.is_some() || self.chart.is_some() => Scope::Global,
             Some(key) => Scope::Key(vec![key.clone()]),
-            None if self.sql().is_ok_and(scope::is_row_by_row) => Scope::Row,
+            None if self.parsed().is_ok_and(scope::is_row_by_row) => Scope::Row,
             None => Scope::Global,
         }
-    }
-
-    fn sorts(&self) -> bool {
-        self.sql().is_ok_and(|sql| sql.query.order_by.is_some())
-    }
-
-    fn depends_on_time(&self) -> bool {
-        self.sql().is_ok_and(|sql| sql.reads_run_time)
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
@@ -109,7 +134,8 @@ impl Stage for SqlStep {
         if self.say.is_none() && self.chart.is_none() {
             return Ok(Outcome::new(plan, Findings::default()));
         }
-        let (rows, mut findings) = (plan.collect()?, Findings::default());
+        let rows = plan.collect()?;
+        let mut findings = Findings::default();
         if let Some(sentence) = &self.say {
             findings.headlines =
                 (0..rows.height().min(MAX_SENTENCES)).map(|row| fill(sentence, &rows, row)).collect::<Result<_>>()?;
