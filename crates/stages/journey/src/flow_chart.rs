@@ -11,19 +11,19 @@ const COLUMNS: usize = 5;
 const EVENTS_SHOWN: usize = 5;
 /// Shares of the height: that of all sessions, the least that a node takes so that its label fits, and the gap below it.
 const ALL: f64 = 0.62;
-const LEAST: f64 = 0.06;
+const MIN_HEIGHT: f64 = 0.06;
 const GAP: f64 = 0.02;
 
 /// In order from the top.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Node {
+enum Node<'a> {
     /// With its rank in its column.
-    Event(usize, u32),
+    Event(usize, &'a str),
     Other,
     Exit,
 }
 
-pub(crate) fn exhibit(moves: &Moves, names: &[String]) -> Option<Exhibit> {
+pub(crate) fn exhibit<'a>(moves: &Moves<'a>) -> Option<Exhibit> {
     let columns = COLUMNS.min(moves.keys().next_back()?.0 + 1);
     let at = |column: usize| {
         moves
@@ -32,25 +32,25 @@ pub(crate) fn exhibit(moves: &Moves, names: &[String]) -> Option<Exhibit> {
             .map(|(&(_, event, next), &sessions)| (event, next, sessions))
     };
     let largest = |column: usize| {
-        let mut sessions: BTreeMap<u32, usize> = BTreeMap::new();
+        let mut sessions: BTreeMap<&str, usize> = BTreeMap::new();
         at(column).for_each(|(event, _, count)| *sessions.entry(event).or_default() += count);
-        let mut events: Vec<u32> = sessions.keys().copied().collect();
+        let mut events: Vec<&str> = sessions.keys().copied().collect();
         events.sort_by_key(|event| std::cmp::Reverse(sessions[event]));
         events.truncate(if events.len() == EVENTS_SHOWN + 1 { events.len() } else { EVENTS_SHOWN });
         events
     };
-    let shown: Vec<Vec<u32>> = (0..columns).map(largest).collect();
-    let node = |column: usize, event: u32| {
+    let shown: Vec<Vec<&str>> = (0..columns).map(largest).collect();
+    let node = |column: usize, event: &'a str| {
         shown[column].iter().position(|&other| other == event).map_or(Node::Other, |rank| Node::Event(rank, event))
     };
-    let name = |node: Node| match node {
-        Node::Event(_, event) => names[event as usize].as_str(),
+    let name = |node: Node<'a>| match node {
+        Node::Event(_, event) => event,
         Node::Other => "(other)",
         Node::Exit => EXIT,
     };
 
-    let (mut nodes, mut bands) =
-        (vec![BTreeMap::<Node, usize>::new(); columns], vec![BTreeMap::<(Node, Node), usize>::new(); columns]);
+    let mut nodes = vec![BTreeMap::<Node, usize>::new(); columns];
+    let mut bands = vec![BTreeMap::<(Node, Node), usize>::new(); columns];
     for column in 0..columns {
         for (event, next, sessions) in at(column) {
             *nodes[column].entry(node(column, event)).or_default() += sessions;
@@ -58,18 +58,20 @@ pub(crate) fn exhibit(moves: &Moves, names: &[String]) -> Option<Exhibit> {
                 *bands[column]
                     .entry((node(column, event), next.map_or(Node::Exit, |next| node(column + 1, next))))
                     .or_default() += sessions;
-                next.is_none().then(|| *nodes[column + 1].entry(Node::Exit).or_default() += sessions);
+                if next.is_none() {
+                    *nodes[column + 1].entry(Node::Exit).or_default() += sessions;
+                }
             }
         }
     }
 
     let all: usize = nodes[0].values().sum();
-    let slot = |sessions: usize| (ALL * sessions as f64 / all as f64).max(LEAST) + GAP;
+    let slot = |sessions: usize| (ALL * sessions as f64 / all as f64).max(MIN_HEIGHT) + GAP;
     let tallest = nodes.iter().map(|nodes| nodes.values().map(|&sessions| slot(sessions)).sum()).fold(0.0, f64::max);
     let height = |sessions: usize| ALL * sessions as f64 / all as f64 / tallest;
-    let tops = |nodes: &BTreeMap<Node, usize>| {
+    let tops = |nodes: &BTreeMap<Node<'a>, usize>| {
         let mut next = 0.0;
-        let place = |(&node, &sessions): (&Node, &usize)| {
+        let place = |(&node, &sessions): (&Node<'a>, &usize)| {
             let top = next;
             next += slot(sessions) / tallest;
             (node, top)
@@ -77,10 +79,11 @@ pub(crate) fn exhibit(moves: &Moves, names: &[String]) -> Option<Exhibit> {
         nodes.iter().map(place).collect::<BTreeMap<Node, f64>>()
     };
     let column = |column: usize| {
-        let (own, mut leaving, mut arriving) =
-            (tops(&nodes[column]), tops(&nodes[column]), nodes.get(column + 1).map(tops).unwrap_or_default());
-        let mut band = |(&(from, to), &sessions): (&(Node, Node), &usize)| {
-            let take = |tops: &mut BTreeMap<Node, f64>, node: Node| {
+        let own = tops(&nodes[column]);
+        let mut leaving = own.clone();
+        let mut arriving = nodes.get(column + 1).map(tops).unwrap_or_default();
+        let mut band = |(&(from, to), &sessions): (&(Node<'a>, Node<'a>), &usize)| {
+            let take = |tops: &mut BTreeMap<Node<'a>, f64>, node: Node<'a>| {
                 *tops.entry(node).and_modify(|top| *top += height(sessions)).or_default() - height(sessions)
             };
             let label = format!("{} → {}: {}", name(from), name(to), counted(sessions, "session"));
@@ -92,7 +95,7 @@ pub(crate) fn exhibit(moves: &Moves, names: &[String]) -> Option<Exhibit> {
                 label,
             }
         };
-        let node = |(&node, &sessions): (&Node, &usize)| FlowNode {
+        let node = |(&node, &sessions): (&Node<'a>, &usize)| FlowNode {
             name: name(node).into(),
             label: thousands(sessions),
             top: own[&node],

@@ -6,13 +6,14 @@ use marketkit_core::lineage::{self, ColumnLineage, Derivation, Lineage};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::counted;
 use marketkit_core::{
-    Context, Error, Field, FieldType, Input, Outcome, Outputs, Result, Schemas, Scope, Stage, StageConfig, Tables,
-    frame, require_fields,
+    Context, Error, Field, FieldType, Input, IntoFrame, Outcome, Outputs, Pass, Result, Scope, Stage, StageConfig,
+    TableParameter, Tables, frame, require_fields,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 const IDS: [&str; 2] = [CUSTOMER, DEVICE];
+const STITCHED: &str = "#stitched events";
 
 fn fields() -> Vec<Field> {
     IDS.map(|name| Field::new(name, FieldType::Id).optional()).into()
@@ -23,8 +24,8 @@ fn fields() -> Vec<Field> {
 /// An event that has one is `known`. One from an `anonymous_id` on which exactly one customer was ever seen is `stitched` to them.
 /// The others get the id `anon:DEVICE`, and are `anonymous` or, where several customers were seen, on a `shared device`.
 /// Rows with neither id have nulls.
-pub fn stitch(events: impl IntoLazy) -> Result<LazyFrame> {
-    let events = with_ids(events.lazy())?;
+pub fn stitch(events: impl IntoFrame) -> Result<LazyFrame> {
+    let events = with_ids(events.into_plan())?;
     let (customer, device) = (|| col("customer_id"), || col("anonymous_id"));
     let owners = device_owners(events.clone()).with_column(lit(true).alias("_is_used"));
     let is_stitched = || col("_owner").is_not_null();
@@ -63,62 +64,56 @@ fn with_ids(events: LazyFrame) -> Result<LazyFrame> {
 /// "shared device". The last two have the id `anon:DEVICE`. A device that two customers share merges nobody.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct StitchStep {
-    /// The table of events, with `customer_id`, `anonymous_id` or both.
-    input: String,
-}
+pub struct Stitch {}
 
-impl StageConfig for StitchStep {
+impl StageConfig for Stitch {
     const NAME: &'static str = "stitch";
     const REVISION: u32 = 1;
     const EXAMPLE: &'static str = r#"input = "events""#;
+    const TABLES: &'static [TableParameter] =
+        &[TableParameter::input("input", "The table of events, with `customer_id`, `anonymous_id` or both.")];
 }
 
-impl Stage for StitchStep {
+impl Stage for Stitch {
     fn inputs(&self) -> Result<Vec<Input>> {
-        Ok(vec![Input::new("input", &self.input, fields())])
-    }
-
-    fn schemas(&self, inputs: &Schemas, _: &Context) -> Result<Outputs<Schema>> {
-        frame::schema_of(&stitch(inputs.empty(&self.input)?)?).map(Outputs::only)
+        Ok(vec![Input::of("input", fields())])
     }
 
     fn lineage(&self, inputs: &Tables<Lineage>, outputs: Outputs<Schema>, _: &Context) -> Result<Outputs<Lineage>> {
-        let (input, mut tables) = (inputs.get(&self.input)?, lineage::by_name(self, inputs, outputs)?);
+        let input = inputs.get("input")?;
+        let mut tables = lineage::by_name(self, inputs, outputs)?;
         let (customer, device) = (input.column(CUSTOMER), input.column(DEVICE));
-        let (subject, prefixed) =
-            (customer.subject.max(device.subject), ColumnLineage::derived(Derivation::Computed, [&device]));
+        let subject = customer.subject.max(device.subject);
+        let prefixed = ColumnLineage::derived(Derivation::Computed, [&device]);
         tables.main.set(CUSTOMER, ColumnLineage { subject, ..ColumnLineage::one_of(&[customer, prefixed]) });
         Ok(tables)
     }
 
-    fn scope(&self) -> Scope {
-        Scope::Global
+    /// By device, not by customer: an event's identity depends only on who has signed in on its own device.
+    fn passes(&self) -> Vec<Pass<'_>> {
+        let work =
+            |inputs: &Tables<LazyFrame>, _: &Context| Ok(Tables::of([(STITCHED, stitch(inputs.get("input")?)?)]));
+        vec![Pass::new(Scope::key(DEVICE), work).over("input", 96)]
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
-        let (stitched, mut findings) = (stitch(inputs.get(&self.input)?)?, Findings::default());
-        let nameless = with_ids(inputs.get(&self.input)?)?.filter(col(IDS[0]).is_null().and(col(IDS[1]).is_null()));
-        let nameless = frame::count(nameless)? as usize;
-
-        if nameless > 0 {
-            findings.headlines.push(format!("Without any id, and so in no journey: {}.", counted(nameless, "event")));
-        }
-        let tally =
-            frame::collect(stitched.clone().group_by([col("identity")]).agg([len(), col("customer_id").n_unique()]))?;
-        let of = |identity: &str, measure: &str| {
-            let row = tally.column("identity")?.str()?.iter().position(|name| name == Some(identity));
-            row.map_or(Ok::<u64, Error>(0), |row| Ok(tally.column(measure)?.get(row)?.extract().unwrap_or(0)))
+        let stitched = inputs.get(STITCHED)?;
+        let counts =
+            frame::collect(stitched.clone().group_by([col("identity")]).agg([len(), col(CUSTOMER).n_unique()]))?;
+        let of = |identity: Option<&str>, measure: &str| {
+            let row = counts.column("identity")?.str()?.iter().position(|name| name == identity);
+            row.map_or(Ok::<u64, Error>(0), |row| Ok(counts.column(measure)?.get(row)?.extract().unwrap_or(0)))
         };
-        if let events @ 1.. = of("stitched", "len")? {
-            findings.headlines.push(format!(
-                "Signing in ties {} to {}.",
-                counted(events, "anonymous event"),
-                counted(of("stitched", "customer_id")?, "customer")
-            ));
+        let mut findings = Findings::default();
+        if let events @ 1.. = of(None, "len")? {
+            findings.headlines.push(format!("Without any id, and so in no journey: {}.", counted(events, "event")));
         }
-        if let events @ 1.. = of("shared device", "len")? {
-            let devices = counted(of("shared device", "customer_id")?, "device");
+        if let events @ 1.. = of(Some("stitched"), "len")? {
+            let customers = counted(of(Some("stitched"), CUSTOMER)?, "customer");
+            findings.headlines.push(format!("Signing in ties {} to {customers}.", counted(events, "anonymous event")));
+        }
+        if let events @ 1.. = of(Some("shared device"), "len")? {
+            let devices = counted(of(Some("shared device"), CUSTOMER)?, "device");
             findings.headlines.push(format!(
                 "On {devices} that several customers share, {} could be anyone's and stay anonymous.",
                 counted(events, "event")

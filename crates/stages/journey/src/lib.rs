@@ -20,7 +20,7 @@
 mod flow;
 mod flow_chart;
 mod funnel;
-mod funnel_step;
+mod funnel_findings;
 mod identity;
 mod paths;
 mod retention;
@@ -32,11 +32,10 @@ mod timeline;
 
 pub use marketkit_core::{self as core, Error, Result, Span, Tz, chrono, polars};
 
-pub use flow::{FlowStep, flow};
+pub use flow::{Flow, flow};
 pub use funnel::{Funnel, FunnelCounts};
-pub use funnel_step::FunnelStep;
-pub use identity::{StitchStep, stitch};
-pub use paths::{CommonPathsStep, common_paths};
-pub use retention::{Period, RetentionStep, retention};
-pub use sessions::{Sessions, SessionsStep};
-pub use time_in_stage::{StageTimes, TimeInStageStep};
+pub use identity::{Stitch, stitch};
+pub use paths::{CommonPaths, common_paths};
+pub use retention::{Period, Retention, retention};
+pub use sessions::Sessions;
+pub use time_in_stage::{StageTimes, TimeInStage};

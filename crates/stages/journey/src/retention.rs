@@ -7,17 +7,19 @@ use marketkit_core::findings::{Chart, Exhibit, Findings, TableColumn};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::{percent, thousands};
 use marketkit_core::{
-    Context, Input, Outcome, Outputs, Result, Schemas, Scope, Stage, StageConfig, Tables, Tz, calendar, frame,
+    Context, Input, IntoFrame, Outcome, Pass, Properties, Result, Scope, Stage, StageConfig, TableParameter, Tables,
+    Tz, calendar, frame, note,
 };
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use crate::timeline::{self, Timeline};
+use crate::timeline::{self, BYTES_PER_EVENT, Timeline};
 
 /// Data that spans fewer days has weekly cohorts.
 const MONTHLY_FROM: i64 = 120;
 const SHOWN_COHORTS: usize = 12;
 const SHOWN_PERIODS: i32 = 6;
+const ACTIVITY: &str = "#activity";
 
 /// The length of a cohort. Weeks start on Monday.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
@@ -47,6 +49,41 @@ impl Period {
     }
 }
 
+/// Some people's activity. Whether cohorts are weeks or months may depend on everyone's, so it can hold both.
+#[derive(Default, Serialize, Deserialize)]
+struct Activity {
+    /// The times of the first event and the last.
+    span: Option<(i64, i64)>,
+    /// For weeks and for months: by cohort and then by period, the people who were active.
+    active: [BTreeMap<i32, BTreeMap<i32, usize>>; 2],
+}
+
+impl Activity {
+    fn count(events: LazyFrame, every: Option<Period>, timezone: Tz) -> Result<Self> {
+        let timeline = Timeline::read(events, timezone)?;
+        let first_time = timeline.events.iter().map(|event| event.at).min();
+        let mut activity = Self { span: first_time.zip(timeline.last_time()), ..Self::default() };
+        let periods = every.map_or(vec![Period::Week, Period::Month], |period| vec![period]);
+        let (mut days, mut numbers) = (Vec::new(), Vec::new());
+        for events in timeline.by_person() {
+            days.clear();
+            days.extend(events.iter().map(|event| calendar::day_of(event.at, timezone)));
+            days.sort_unstable();
+            days.dedup();
+            for &period in &periods {
+                numbers.clear();
+                numbers.extend(days.iter().map(|&day| period.number(day)));
+                numbers.dedup();
+                let cohort = activity.active[period as usize].entry(numbers[0]).or_default();
+                for &number in &numbers {
+                    *cohort.entry(number).or_default() += 1;
+                }
+            }
+        }
+        Ok(activity)
+    }
+}
+
 struct Cohorts {
     period: Period,
     /// For each cohort, the people who were active in each period since.
@@ -57,25 +94,25 @@ struct Cohorts {
 
 /// From `customer_id`, `occurred_at` and `event`: each `cohort`'s first day, `period` (0 is its own), `people`, how many were
 /// `active`, their `active_share`, and whether the period `is_complete` by the last event's day.
-pub fn retention(events: impl IntoLazy, period: Period, timezone: Tz) -> Result<DataFrame> {
-    Cohorts::new(&Timeline::read(events.lazy(), timezone)?, Some(period), None, timezone).table()
+pub fn retention(events: impl IntoFrame, period: Period, timezone: Tz) -> Result<DataFrame> {
+    let activity = Activity::count(events.into_plan(), Some(period), timezone)?;
+    Cohorts::new(&[activity], Some(period), None, timezone).table()
 }
 
 impl Cohorts {
-    fn new(timeline: &Timeline, period: Option<Period>, as_of: Option<NaiveDate>, timezone: Tz) -> Self {
+    fn new(shards: &[Activity], period: Option<Period>, as_of: Option<NaiveDate>, timezone: Tz) -> Self {
         let day = |at: i64| calendar::day_of(at, timezone);
-        let last = as_of.max(timeline.last_time().map(day)).unwrap_or_default();
-        let first = timeline.events.iter().map(|event| event.at).min().map_or(last, day);
+        let spans = || shards.iter().filter_map(|shard| shard.span);
+        let last = as_of.max(spans().map(|span| span.1).max().map(day)).unwrap_or_default();
+        let first = spans().map(|span| span.0).min().map_or(last, day);
         let period =
             period.unwrap_or(if (last - first).num_days() < MONTHLY_FROM { Period::Week } else { Period::Month });
         let mut active: BTreeMap<i32, Vec<usize>> = BTreeMap::new();
-        for events in timeline.by_person() {
-            let mut periods: Vec<i32> = events.iter().map(|event| period.number(day(event.at))).collect();
-            periods.sort_unstable();
-            periods.dedup();
-            let counts =
-                active.entry(periods[0]).or_insert_with(|| vec![0; (period.number(last) - periods[0]) as usize + 1]);
-            periods.iter().for_each(|own| counts[(own - periods[0]) as usize] += 1);
+        for (&cohort, own) in shards.iter().flat_map(|shard| &shard.active[period as usize]) {
+            let counts = active.entry(cohort).or_insert_with(|| vec![0; (period.number(last) - cohort) as usize + 1]);
+            for (number, people) in own {
+                counts[(number - cohort) as usize] += people;
+            }
         }
         Self { period, active, open: period.number(last.succ_opt().unwrap_or(last)) }
     }
@@ -102,9 +139,13 @@ impl Cohorts {
     }
 
     fn describe(&self) -> Findings {
-        let (mut findings, unit) = (Findings::default(), if self.period == Period::Week { "week" } else { "month" });
-        let watched = self.active.iter().filter(|(cohort, _)| **cohort + 1 < self.open);
-        let (people, back) = watched.fold((0, 0), |(people, back), (_, counts)| (people + counts[0], back + counts[1]));
+        let mut findings = Findings::default();
+        let unit = if self.period == Period::Week { "week" } else { "month" };
+        let (mut people, mut back) = (0, 0);
+        for (_, counts) in self.active.iter().filter(|(cohort, _)| **cohort + 1 < self.open) {
+            people += counts[0];
+            back += counts[1];
+        }
         if people == 0 {
             return findings;
         }
@@ -150,43 +191,36 @@ impl Cohorts {
 /// whether the period `is_complete` by the as-of day.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct RetentionStep {
-    /// The table of events: `customer_id`, `occurred_at` and `event`.
-    input: String,
+pub struct Retention {
     /// "week" or "month". Unset, it is weeks for under 120 days of data.
     every: Option<Period>,
 }
 
-impl StageConfig for RetentionStep {
+impl StageConfig for Retention {
     const NAME: &'static str = "retention";
     const REVISION: u32 = 1;
     const EXAMPLE: &'static str = "input = \"events\"\nevery = \"month\"";
+    const TABLES: &'static [TableParameter] = &[timeline::EVENTS];
 }
 
-impl Stage for RetentionStep {
+impl Stage for Retention {
     fn inputs(&self) -> Result<Vec<Input>> {
-        Ok(vec![Input::new("input", &self.input, timeline::fields())])
+        Ok(vec![Input::of("input", timeline::fields())])
     }
 
-    fn schemas(&self, inputs: &Schemas, context: &Context) -> Result<Outputs<Schema>> {
-        Ok(Outputs::only(frame::columns_of(&retention(inputs.empty(&self.input)?, Period::Month, context.timezone)?)))
+    fn properties(&self) -> Properties {
+        Properties::time_dependent()
     }
 
-    fn scope(&self) -> Scope {
-        Scope::Global
-    }
-
-    fn depends_on_time(&self) -> bool {
-        true
+    fn passes(&self) -> Vec<Pass<'_>> {
+        let work = |inputs: &Tables<LazyFrame>, context: &Context| {
+            Ok(Tables::of([(ACTIVITY, note(&Activity::count(inputs.get("input")?, self.every, context.timezone)?)?)]))
+        };
+        vec![Pass::new(Scope::key("customer_id"), work).over("input", BYTES_PER_EVENT)]
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
-        let cohorts = Cohorts::new(
-            &Timeline::read(inputs.get(&self.input)?, context.timezone)?,
-            self.every,
-            context.as_of(),
-            context.timezone,
-        );
+        let cohorts = Cohorts::new(&inputs.notes(ACTIVITY)?, self.every, context.as_of(), context.timezone);
         Ok(Outcome::new(cohorts.table()?.lazy(), cohorts.describe()))
     }
 }

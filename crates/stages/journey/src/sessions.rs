@@ -3,36 +3,55 @@
 use marketkit_core::findings::Findings;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{
-    Context, Input, Outcome, Outputs, Result, Schemas, Scope, Span, Stage, StageConfig, Tables, Tz, calendar, frame,
-    require_fields, side_tables, words,
+    Context, Field, Input, IntoFrame, Outcome, Pass, Result, Scope, Span, Stage, StageConfig, TableParameter, Tables,
+    Tz, calendar, frame, note, require_fields, words,
 };
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use crate::timeline::{fields, is_complete};
+use crate::timeline::{self, is_complete};
 
-const DEFAULT_GAP: Span = Span::minutes(30);
 const ORDER: [&str; 3] = ["customer_id", "occurred_at", "event"];
+const NUMBERED: &str = "#numbered events";
+const SUMMARY: &str = "#sessions";
+const COUNTS: &str = "#counts";
+/// Every column is kept, and is held twice while the rows are sorted.
+const BYTES_PER_EVENT: u32 = 320;
 
-/// Cuts sessions at pauses longer than a gap.
-#[derive(Clone, Debug)]
+/// Puts each person's events in order, and starts a session after each pause.
+///
+/// Writes the input's columns with `session_number` and `event_number`, both from 1.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 #[must_use]
 pub struct Sessions {
+    /// A pause longer than this starts a session.
     gap: Span,
+    /// A column with the tracker's own session ids. Between two events that have one, it decides in place of `gap`.
     id: Option<String>,
+    #[serde(skip)]
     timezone: Tz,
+}
+
+/// Of one shard.
+#[derive(Serialize, Deserialize)]
+struct Counts {
+    people: usize,
+    sessions: usize,
+    events: usize,
+    dropped: usize,
 }
 
 impl Default for Sessions {
     fn default() -> Self {
-        Self::new()
+        Self { gap: Span::minutes(30), id: None, timezone: Tz::UTC }
     }
 }
 
 impl Sessions {
     /// A gap of 30 minutes, in UTC.
     pub fn new() -> Self {
-        Self { gap: DEFAULT_GAP, id: None, timezone: Tz::UTC }
+        Self::default()
     }
 
     /// The pause that ends a session.
@@ -52,10 +71,10 @@ impl Sessions {
 
     /// `events` (`customer_id`, `occurred_at`, `event`) in order, with the person's `session_number` and the `event_number`
     /// within it, both from 1. Events at one instant follow their names. Rows without one of the three are left out.
-    pub fn number(&self, events: impl IntoLazy) -> Result<DataFrame> {
-        let events = events.lazy();
+    pub fn number(&self, events: impl IntoFrame) -> Result<DataFrame> {
+        let events = events.into_plan();
         let schema = frame::schema_of(&events)?;
-        require_fields(&schema, &fields())?;
+        require_fields(&schema, &self.fields())?;
         let typed = [
             col("customer_id").cast(DataType::String),
             calendar::to_timestamp(col("occurred_at"), schema.try_get("occurred_at")?, self.timezone),
@@ -70,7 +89,10 @@ impl Sessions {
         let mut rows =
             frame::collect(events.with_columns(typed).filter(is_complete()))?.sort(order, Default::default())?;
 
-        let (mut last, mut place, mut places) = (None, (0, 0), Vec::with_capacity(rows.height()));
+        let mut last = None;
+        // The number of the session, and of the event within it.
+        let mut place = (0, 0);
+        let mut places = Vec::with_capacity(rows.height());
         let ids = self.id.as_ref().map(|name| rows.column(name)?.cast(&DataType::String)).transpose()?;
         let mut ids = ids.as_ref().map(Column::str).transpose()?.into_iter().flat_map(StringChunked::iter);
         for (person, at) in
@@ -94,7 +116,8 @@ impl Sessions {
 
     /// From the result of [`Sessions::number`], a row for each session: `customer_id`, `session_number`, `started_at`,
     /// `ended_at`, `event_count`, `first_event`, `last_event`, and the `channel` and `campaign` of its first event that has a medium or a click id, or else a channel.
-    pub fn summarise(numbered: &DataFrame) -> Result<DataFrame> {
+    pub fn summarise(numbered: impl IntoFrame) -> Result<DataFrame> {
+        let numbered = numbered.into_rows()?;
         let firsts = numbered
             .column("event_number")?
             .i64()?
@@ -108,7 +131,8 @@ impl Sessions {
             numbered.column(name).map_or(Vec::new(), |tags| tags.is_not_null().iter().flatten().collect::<Vec<bool>>())
         };
         // A tracker's first events can have a bare referrer, and a later one the link's own tags.
-        let (channels, marks) = (filled("channel"), ["medium", "gclid", "dclid", "ttclid"].map(filled));
+        let marks = ["medium", "gclid", "dclid", "ttclid"].map(filled);
+        let channels = filled("channel");
         let campaigns = filled("campaign");
         let tagged = rows(&|ends| {
             let has = |tags: &[bool], row: IdxSize| tags.get(row as usize) == Some(&true);
@@ -135,74 +159,60 @@ impl Sessions {
         ];
         Ok(DataFrame::new_infer_height(columns.into_iter().collect::<PolarsResult<_>>()?)?)
     }
+
+    fn fields(&self) -> Vec<Field> {
+        timeline::fields().into_iter().chain(self.id.iter().map(|name| Field::any(name).named_by("id"))).collect()
+    }
 }
 
-/// Puts each person's events in order, and starts a session after each pause.
-///
-/// Writes the input's columns with `session_number` and `event_number`, both from 1.
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct SessionsStep {
-    /// The table of events: `customer_id`, `occurred_at`, `event` and optionally `channel` and `campaign`.
-    input: String,
-    /// A pause longer than this starts a session.
-    #[serde(default = "default_gap")]
-    gap: Span,
-    /// A column with the tracker's own session ids. Between two events that have one, it decides in place of `gap`.
-    id: Option<String>,
-    /// A table to write each session to: `customer_id`, `session_number`, `started_at`, `ended_at`, `event_count`,
-    /// `first_event`, `last_event`, and the `channel` and `campaign` of its first event that has a medium or a click id, or else a channel.
-    summary: Option<String>,
-}
-
-fn default_gap() -> Span {
-    DEFAULT_GAP
-}
-
-impl StageConfig for SessionsStep {
+impl StageConfig for Sessions {
     const NAME: &'static str = "sessions";
     const REVISION: u32 = 2;
     const EXAMPLE: &'static str = "input = \"events\"\ngap = \"30 minutes\"\nsummary = \"sessions\"";
+    const TABLES: &'static [TableParameter] = &[
+        TableParameter::input(
+            "input",
+            "The table of events: `customer_id`, `occurred_at`, `event` and optionally `channel` and `campaign`.",
+        ),
+        TableParameter::output(
+            "summary",
+            "A table to write each session to: `customer_id`, `session_number`, `started_at`, `ended_at`, `event_count`, \
+             `first_event`, `last_event`, and the `channel` and `campaign` of its first event that has a medium or a click id, or else a channel.",
+        ),
+    ];
 }
 
-impl SessionsStep {
-    fn tables(&self, events: LazyFrame, context: &Context) -> Result<(DataFrame, DataFrame)> {
-        let numbered = Sessions { gap: self.gap, id: self.id.clone(), timezone: context.timezone }.number(events)?;
-        Sessions::summarise(&numbered).map(|sessions| (numbered, sessions))
-    }
-}
-
-impl Stage for SessionsStep {
+impl Stage for Sessions {
     fn inputs(&self) -> Result<Vec<Input>> {
-        let id = self.id.iter().map(|name| marketkit_core::Field::any(name).named_by("id"));
-        Ok(vec![Input::new("input", &self.input, fields().into_iter().chain(id).collect())])
+        Ok(vec![Input::of("input", self.fields()).holding(BYTES_PER_EVENT)])
     }
 
-    fn side_tables(&self) -> Vec<(&'static str, String)> {
-        side_tables([("summary", &self.summary)])
+    fn passes(&self) -> Vec<Pass<'_>> {
+        let work = |inputs: &Tables<LazyFrame>, context: &Context| {
+            let events = inputs.get("input")?;
+            let numbered = self.clone().timezone(context.timezone).number(&events)?;
+            let summary = Self::summarise(&numbered)?;
+            let counts = Counts {
+                people: summary.column("session_number")?.i64()?.equal(1).num_trues(),
+                sessions: summary.height(),
+                events: numbered.height(),
+                dropped: frame::count(events)? as usize - numbered.height(),
+            };
+            Ok(Tables::of([(NUMBERED, numbered.lazy()), (SUMMARY, summary.lazy()), (COUNTS, note(&counts)?)]))
+        };
+        vec![Pass::new(Scope::key("customer_id"), work).over("input", BYTES_PER_EVENT)]
     }
 
-    fn schemas(&self, inputs: &Schemas, context: &Context) -> Result<Outputs<Schema>> {
-        let (numbered, sessions) = self.tables(inputs.empty(&self.input)?, context)?;
-        Ok(Outputs::only(frame::columns_of(&numbered)).with_side(&self.summary, frame::columns_of(&sessions)))
-    }
-
-    fn scope(&self) -> Scope {
-        Scope::Global
-    }
-
-    fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
-        let ((numbered, sessions), mut findings) =
-            (self.tables(inputs.get(&self.input)?, context)?, Findings::default());
-        findings.drop_rows(
-            frame::count(inputs.get(&self.input)?)? as usize - numbered.height(),
-            "no person, time or event",
-        );
-        if let people @ 1.. = sessions.column("session_number")?.i64()?.equal(1).num_trues() {
-            let (sessions, events) =
-                (words::counted(sessions.height(), "session"), words::counted(numbered.height(), "event"));
+    fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
+        let shards: Vec<Counts> = inputs.notes(COUNTS)?;
+        let total = |count: fn(&Counts) -> usize| shards.iter().map(count).sum::<usize>();
+        let mut findings = Findings::default();
+        findings.drop_rows(total(|own| own.dropped), "no person, time or event");
+        if let people @ 1.. = total(|own| own.people) {
+            let sessions = words::counted(total(|own| own.sessions), "session");
+            let events = words::counted(total(|own| own.events), "event");
             findings.headlines.push(format!("{} had {sessions} with {events}.", words::people(people)));
         }
-        Ok(Outcome::new(numbered.lazy(), findings).with_side(&self.summary, sessions.lazy()))
+        Ok(Outcome::new(inputs.get(NUMBERED)?, findings).with_side("summary", inputs.get(SUMMARY)?))
     }
 }

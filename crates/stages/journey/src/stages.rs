@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use marketkit_core::polars::prelude::*;
-use marketkit_core::words::{list, quoted, suggest};
+use marketkit_core::words::{counted, list, quoted};
 use marketkit_core::{Error, Field, FieldType, Result, Tz, frame, typed_fields};
 
-use crate::timeline::{Event, Timeline};
+use crate::timeline::{self, Event};
 
 const MAX_STAGES: usize = 32;
 /// What shops and their trackers call each stage, likeliest first. The last stage is the goal.
@@ -29,7 +29,7 @@ const SHOP: [&[&str]; 4] = [
 #[derive(Clone, Debug)]
 pub(crate) struct Stages {
     pub names: Vec<String>,
-    /// For each of the timeline's event names, a bit for each stage that it is.
+    /// For each event name, by its number, a bit for each stage that it is.
     of_event: Vec<u32>,
 }
 
@@ -41,7 +41,7 @@ fn plain(name: &str) -> String {
 
 pub(crate) fn check(stages: &[String]) -> Result<()> {
     if stages.len() == 1 || stages.len() > MAX_STAGES {
-        return Err(Error::usage(format!("a funnel cannot have {} stages", stages.len()))
+        return Err(Error::usage(format!("a funnel cannot have {}", counted(stages.len(), "stage")))
             .fix(format!("list 2 to {MAX_STAGES} events, in order"))
             .about("stages"));
     }
@@ -53,60 +53,54 @@ pub(crate) fn table_fields() -> Vec<Field> {
 }
 
 impl Stages {
-    /// Each of `wanted` is an event's name, or several with `|` between them. With none, they are a shop's usual ones.
-    pub fn new(wanted: &[String], timeline: &Timeline) -> Result<Self> {
-        check(wanted)?;
-        let known: Vec<String> = timeline.names.iter().map(|name| plain(name)).collect();
-        let names = match wanted {
-            _ if known.is_empty() => Vec::new(),
-            [] => usual(&known, timeline)?,
-            _ => wanted.to_vec(),
-        };
+    /// Each of `wanted` is one of `events`, or several with `|` between them. Without events there are no stages.
+    pub fn new(wanted: &[String], events: &[String]) -> Self {
+        let known: Vec<String> = events.iter().map(|name| plain(name)).collect();
+        let names = if known.is_empty() { Vec::new() } else { wanted.to_vec() };
         let mut of_event = vec![0; known.len()];
         for (stage, name) in names.iter().enumerate() {
-            let spellings: Vec<String> = name.split('|').chain([name.as_str()]).map(plain).collect();
-            of_event
-                .iter_mut()
-                .zip(&known)
-                .for_each(|(stages, event)| *stages |= u32::from(spellings.contains(event)) << stage);
+            let aliases: Vec<String> = name.split('|').chain([name.as_str()]).map(plain).collect();
+            for (stages, event) in of_event.iter_mut().zip(&known) {
+                *stages |= u32::from(aliases.contains(event)) << stage;
+            }
         }
-        Ok(Self { names, of_event })
+        Self { names, of_event }
     }
 
     /// From a table as [`Stages::table`] gives it.
-    pub fn read(table: LazyFrame, timeline: &Timeline) -> Result<Self> {
+    pub fn read(table: LazyFrame, events: &[String]) -> Result<Self> {
         let rows = frame::collect(
             typed_fields(table, &table_fields(), Tz::UTC)?.with_column(col("step").strict_cast(DataType::Int64)),
         )?;
         let mut stages: BTreeMap<(i64, &str), Vec<&str>> = BTreeMap::new();
-        for ((step, stage), event) in rows
-            .column("step")?
-            .i64()?
-            .iter()
-            .zip(rows.column("stage")?.str()?.iter())
-            .zip(rows.column("event")?.str()?.iter())
-        {
-            step.zip(stage).into_iter().for_each(|stage| stages.entry(stage).or_default().extend(event));
+        let (names, own_events) = (frame::texts(&rows, "stage")?, frame::texts(&rows, "event")?);
+        for (row, step) in rows.column("step")?.i64()?.iter().enumerate() {
+            if let Some(stage) = step.zip(names[row]) {
+                stages.entry(stage).or_default().extend(own_events[row]);
+            }
         }
         let names: Vec<String> = stages.keys().map(|(_, name)| name.to_string()).collect();
-        check(&names).or_else(|error| if names.len() == 1 { Ok(()) } else { Err(error) })?;
+        if names.len() > 1 {
+            check(&names)?;
+        }
         let bits = |name: &String| {
             stages.values().enumerate().map(|(stage, events)| u32::from(events.contains(&name.as_str())) << stage).sum()
         };
-        Ok(Self { of_event: timeline.names.iter().map(bits).collect(), names })
+        Ok(Self { of_event: events.iter().map(bits).collect(), names })
     }
 
     /// `step`, `stage`, each `event` that is the stage, and whether it `is_goal`. A stage without events has a null.
-    pub fn table(&self, timeline: &Timeline) -> Result<DataFrame> {
+    pub fn table(&self, events: &[String]) -> Result<DataFrame> {
         let mut rows: Vec<(usize, Option<&str>)> = Vec::new();
         for stage in 0..self.names.len() {
-            let events = timeline
-                .names
-                .iter()
-                .zip(0..)
-                .filter(|&(_, name)| self.is(name, stage))
-                .map(|(name, _)| Some(name.as_str()));
-            rows.extend(events.chain(self.is_unseen(stage).then_some(None)).map(|event| (stage, event)));
+            for (name, number) in events.iter().zip(0..) {
+                if self.is(number, stage) {
+                    rows.push((stage, Some(name)));
+                }
+            }
+            if self.is_unseen(stage) {
+                rows.push((stage, None));
+            }
         }
         Ok(DataFrame::new_infer_height(vec![
             frame::integer_column("step", rows.iter().map(|row| row.0 as i64 + 1)),
@@ -140,7 +134,8 @@ impl Stages {
         let places = |stage: usize| (0..own.len()).filter(|&place| own[place].1 >> stage & 1 == 1).collect();
         let places: Vec<Vec<usize>> = (0..if own.is_empty() { 0 } else { self.names.len() }).map(places).collect();
         (0..places.first().map_or(0, Vec::len)).map(move |entry| {
-            let (mut place, mut times) = (places[0][entry], vec![own[places[0][entry]].0]);
+            let mut place = places[0][entry];
+            let mut times = vec![own[place].0];
             for later in &places[1..] {
                 match later.get(later.partition_point(|&other| other <= place)) {
                     Some(&next) if own[next].0 - times[0] <= within => place = next,
@@ -153,30 +148,27 @@ impl Stages {
     }
 }
 
-fn usual(known: &[String], timeline: &Timeline) -> Result<Vec<String>> {
-    let find =
-        |spellings: &[&str]| spellings.iter().find_map(|spelling| known.iter().position(|name| name == spelling));
-    let mut found: Vec<String> = SHOP.into_iter().filter_map(find).map(|index| timeline.names[index].clone()).collect();
+/// A shop's usual stages, under the names that `events` has for them. None if there are no events.
+pub(crate) fn usual(events: LazyFrame, timezone: Tz) -> Result<Vec<String>> {
+    let events = typed_fields(events, &timeline::fields(), timezone)?.filter(timeline::is_complete());
+    let rows = frame::collect(events.group_by([col("event")]).agg([len().cast(DataType::Int64)]))?;
+    let names = rows.column("event")?.str()?.iter().flatten();
+    let mut counts: Vec<(&str, i64)> = names.zip(rows.column("len")?.i64()?.into_no_null_iter()).collect();
+    if counts.is_empty() {
+        return Ok(Vec::new());
+    }
+    counts.sort_unstable();
+    let known: Vec<String> = counts.iter().map(|(name, _)| plain(name)).collect();
+    let find = |aliases: &[&str]| aliases.iter().find_map(|alias| known.iter().position(|name| name == alias));
+    let mut found: Vec<String> = SHOP.into_iter().filter_map(find).map(|index| counts[index].0.into()).collect();
     if found.len() >= 2 {
         // A shop that has sold nothing yet still has that goal.
         found.extend(find(SHOP[SHOP.len() - 1]).is_none().then(|| "purchase".into()));
         return Ok(found);
     }
-    let mut counts: Vec<(usize, &String)> = timeline.names.iter().map(|name| (0, name)).collect();
-    timeline.events.iter().for_each(|event| counts[event.name as usize].0 += 1);
-    counts.sort_by_key(|&(count, _)| std::cmp::Reverse(count));
-    let common = list(counts.iter().take(15).map(|(_, name)| quoted(name)));
+    counts.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
+    let common = list(counts.iter().take(15).map(|(name, _)| quoted(name)));
     Err(Error::usage(format!("the funnel has no stages, and the events are not a shop's usual ones; the most common are {common}"))
         .fix("list its events in order, as in `stages = [\"visit\", \"sign_up\"]` (--set funnel=visit,sign_up for a new project)")
         .about("stages"))
-}
-
-/// What to say of a stage that no event is.
-pub(crate) fn unseen(stage: &str, timeline: &Timeline) -> String {
-    let meant = Some(suggest(stage, timeline.names.iter().take(1_000))).filter(|fix| fix.starts_with("did"));
-    format!(
-        "No event is called {}, so nobody reaches that stage of the funnel{}",
-        quoted(stage),
-        meant.map_or(".".into(), |meant| format!("; {meant}"))
-    )
 }

@@ -17,7 +17,10 @@ pub(crate) struct Point {
 /// Each wait has its length and whether it ended. One that has not is at risk up to and including its length.
 pub(crate) fn curve(mut waits: Vec<(i64, bool)>) -> Vec<Point> {
     waits.sort_unstable();
-    let (mut points, mut at_risk, mut waiting, mut greenwood) = (Vec::new(), waits.len(), 1.0, 0.0);
+    let mut points = Vec::new();
+    let mut at_risk = waits.len();
+    let mut waiting = 1.0;
+    let mut greenwood = 0.0;
     for tied in waits.chunk_by(|a, b| a.0 == b.0) {
         if let moved_on @ 1.. = tied.iter().filter(|wait| wait.1).count() {
             let (risk, moved) = (at_risk as f64, moved_on as f64);
@@ -39,4 +42,18 @@ pub(crate) fn curve(mut waits: Vec<(i64, bool)>) -> Vec<Point> {
 /// The first time at which `share` is at most a half, if it gets there.
 pub(crate) fn median(curve: &[Point], share: impl Fn(&Point) -> f64) -> Option<i64> {
     curve.iter().find(|point| share(point) <= 0.5 + 1e-12).map(|point| point.time)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wait_that_has_not_ended_is_at_risk_up_to_its_length() {
+        let points = curve(vec![(5, true), (1, true), (1, false), (9, false)]);
+        let found: Vec<_> = points.iter().map(|point| (point.time, point.at_risk, point.waiting)).collect();
+        // 3/4, and then 3/4 × 1/2.
+        assert_eq!(found, [(1, 4, 0.75), (5, 2, 0.375)]);
+        assert_eq!(median(&points, |point| point.waiting), Some(5));
+    }
 }

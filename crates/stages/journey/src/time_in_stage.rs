@@ -1,20 +1,22 @@
 //! How long people stay in each stage of a funnel, counting those who are still in it.
 
 use marketkit_core::calendar::DAY;
-use marketkit_core::findings::{Chart, Exhibit, Findings, TableColumn};
+use marketkit_core::findings::{Exhibit, Findings};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::{percent, thousands};
 use marketkit_core::{
-    Context, Input, Outcome, Outputs, Result, Schemas, Scope, Stage, StageConfig, Tables, frame, side_tables,
+    Context, Input, Outcome, Pass, Properties, Result, Scope, Stage, StageConfig, TableParameter, Tables, frame, note,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::stages::{self, Stages};
 use crate::survival::{self, Point};
-use crate::timeline::{self, Timeline};
+use crate::timeline::{self, BYTES_PER_EVENT, Timeline};
 
 const HOUR: i64 = DAY / 24;
+const STAYS: &str = "#stays";
+const LAST_TIMES: &str = "#last times";
 
 /// For each stage but the last, the time from a person's first arrival to their reaching the next.
 #[derive(Clone, Debug)]
@@ -36,22 +38,40 @@ impl StageTime {
     fn median(&self, share: impl Fn(&Point) -> f64) -> Option<i64> {
         survival::median(&self.curve, share)
     }
+
+    /// The share who have, or a dash if nobody has been watched for that long.
+    fn moved_on_by(&self, time: i64) -> String {
+        let waiting = self.curve.iter().rfind(|point| point.time <= time).map_or(1.0, |point| point.waiting);
+        if self.longest < time && waiting > 0.0 { "–".into() } else { percent(1.0 - waiting) }
+    }
 }
 
 fn hours(time: i64) -> f64 {
     time as f64 / HOUR as f64
 }
 
+/// For each person and each stage but the last that they reached: the `stage` from 0, and the times `since` and `until`
+/// which they were in it. `until` is null if they still are.
+pub(crate) fn stays(timeline: &Timeline, stages: &Stages) -> Result<DataFrame> {
+    let (mut stage, mut since, mut until) = (Vec::new(), Vec::new(), Vec::new());
+    for times in timeline.by_person().filter_map(|events| stages.attempts(events, i64::MAX).next()) {
+        for (number, &at) in times.iter().enumerate().take(stages.names.len() - 1) {
+            stage.push(number as u32);
+            since.push(at);
+            until.push(times.get(number + 1).copied());
+        }
+    }
+    Ok(df!("stage" => stage, "since" => since, "until" => until)?)
+}
+
 impl StageTimes {
-    /// Those who have not moved on are watched until `end`, or else the last event.
-    pub(crate) fn new(timeline: &Timeline, stages: &Stages, end: Option<i64>) -> Self {
-        let end = end.max(timeline.last_time()).unwrap_or(0);
-        let mut waits =
-            vec![Vec::new(); if timeline.events.is_empty() { 0 } else { stages.names.len().saturating_sub(1) }];
-        for times in timeline.by_person().filter_map(|events| stages.attempts(events, i64::MAX).next()) {
-            for (stage, (waits, at)) in waits.iter_mut().zip(&times).enumerate() {
-                waits.push(times.get(stage + 1).map_or((end - at, false), |next| (next - at, true)));
-            }
+    /// From [`stays`]. Those who have not moved on are watched until `end`, which is `None` if there are no events.
+    pub(crate) fn new(names: &[String], stays: &DataFrame, end: Option<i64>) -> Result<Self> {
+        let Some(end) = end else { return Ok(Self(Vec::new())) };
+        let mut waits = vec![Vec::new(); names.len().saturating_sub(1)];
+        let times = stays.column("since")?.i64()?.into_no_null_iter().zip(stays.column("until")?.i64()?.iter());
+        for (stage, (since, until)) in stays.column("stage")?.u32()?.into_no_null_iter().zip(times) {
+            waits[stage as usize].push((until.unwrap_or(end) - since, until.is_some()));
         }
         let time = |(waits, name): (Vec<(i64, bool)>, &String)| StageTime {
             name: name.clone(),
@@ -59,7 +79,7 @@ impl StageTimes {
             longest: waits.iter().map(|wait| wait.0).max().unwrap_or(0),
             curve: survival::curve(waits),
         };
-        Self(waits.into_iter().zip(&stages.names).map(time).collect())
+        Ok(Self(waits.into_iter().zip(names).map(time).collect()))
     }
 
     /// `step`, `stage`, the `people` who reached it, how many `moved_on` and are `still_in`, and `median_hours` with the
@@ -103,44 +123,30 @@ impl StageTimes {
     }
 
     fn describe(&self) -> Findings {
-        const HORIZONS: [(&str, i64); 3] = [("Within an hour", HOUR), ("A day", DAY), ("30 days", 30 * DAY)];
-        let row = |stage: &StageTime| {
-            let gone_by = |(_, time): (&str, i64)| match stage
-                .curve
-                .iter()
-                .rfind(|point| point.time <= time)
-                .map_or(1.0, |point| point.waiting)
-            {
-                // Nobody has been watched for that long.
-                waiting if stage.longest < time && waiting > 0.0 => "–".into(),
-                waiting => percent(1.0 - waiting),
-            };
-            let median = stage.median(|point| point.waiting).map_or("not reached".into(), spell);
-            [stage.name.clone(), thousands(stage.people), thousands(stage.people - stage.moved_on()), median]
-                .into_iter()
-                .chain(HORIZONS.map(gone_by))
-                .collect()
-        };
-        let numbers = ["People", "Still in it", "Median time"]
-            .into_iter()
-            .chain(HORIZONS.map(|(title, _)| title))
-            .map(TableColumn::number);
-        let chart = Chart::Table {
-            columns: [TableColumn::text("Stage")].into_iter().chain(numbers).collect(),
-            rows: self.0.iter().map(row).collect(),
-        };
-        let caption = "The time from first reaching a stage until the next, and the share who have moved on by then. Those who are still in a stage count for as long as they have waited (Kaplan-Meier). The funnel's time limit does not apply.";
-        Findings {
-            exhibits: (!self.0.is_empty())
-                .then(|| Exhibit::new("Time in each stage", caption, chart))
-                .into_iter()
-                .collect(),
-            ..Findings::default()
+        let mut findings = Findings::default();
+        if self.0.is_empty() {
+            return findings;
         }
+        let row = |stage: &StageTime| {
+            let median = stage.median(|point| point.waiting).map_or("not reached".into(), format_duration);
+            let counts =
+                [stage.name.clone(), thousands(stage.people), thousands(stage.people - stage.moved_on()), median];
+            counts.into_iter().chain([HOUR, DAY, 30 * DAY].map(|time| stage.moved_on_by(time))).collect()
+        };
+        let columns = ["Stage", "People", "Still in it", "Median time", "Within an hour", "A day", "30 days"];
+        let caption = "The time from first reaching a stage until the next, and the share who have moved on by then. Those who are still in a stage count for as long as they have waited (Kaplan-Meier). The funnel's time limit does not apply.";
+        findings.exhibits.push(Exhibit::table(
+            "Time in each stage",
+            caption,
+            &columns,
+            1,
+            self.0.iter().map(row).collect(),
+        ));
+        findings
     }
 }
 
-fn spell(time: i64) -> String {
+fn format_duration(time: i64) -> String {
     match hours(time) {
         hours if hours < 2.0 / 60.0 => format!("{:.0} s", hours * 3_600.0),
         hours if hours < 2.0 => format!("{:.0} min", hours * 60.0),
@@ -155,50 +161,45 @@ fn spell(time: i64) -> String {
 /// `lower` and `upper` ends of its 90% interval.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct TimeInStageStep {
-    /// The table of events: `customer_id`, `occurred_at` and `event`.
-    input: String,
-    /// The table of that name that the stage `funnel` writes.
-    stage_events: String,
-    /// A table to write the curves to: `step`, `stage`, `hours`, `at_risk`, `moved_on`, `still_in_share`, `lower` and `upper`.
-    curves: Option<String>,
-}
+pub struct TimeInStage {}
 
-impl StageConfig for TimeInStageStep {
+impl StageConfig for TimeInStage {
     const NAME: &'static str = "time_in_stage";
     const REVISION: u32 = 1;
     const EXAMPLE: &'static str = "input = \"events\"\nstage_events = \"funnel_stages\"\ncurves = \"stage_curves\"";
+    const TABLES: &'static [TableParameter] = &[
+        timeline::EVENTS,
+        TableParameter::input("stage_events", "The table of that name that the stage `funnel` writes."),
+        TableParameter::output(
+            "curves",
+            "A table to write the curves to: `step`, `stage`, `hours`, `at_risk`, `moved_on`, `still_in_share`, `lower` and `upper`.",
+        ),
+    ];
 }
 
-impl Stage for TimeInStageStep {
+impl Stage for TimeInStage {
     fn inputs(&self) -> Result<Vec<Input>> {
-        Ok(vec![
-            Input::new("input", &self.input, timeline::fields()),
-            Input::new("stage_events", &self.stage_events, stages::table_fields()),
-        ])
+        Ok(vec![Input::of("input", timeline::fields()), Input::of("stage_events", stages::table_fields())])
     }
 
-    fn side_tables(&self) -> Vec<(&'static str, String)> {
-        side_tables([("curves", &self.curves)])
+    fn properties(&self) -> Properties {
+        Properties::time_dependent()
     }
 
-    fn schemas(&self, _: &Schemas, _: &Context) -> Result<Outputs<Schema>> {
-        let none = StageTimes(Vec::new());
-        Ok(Outputs::only(frame::columns_of(&none.table()?)).with_side(&self.curves, frame::columns_of(&none.curves()?)))
-    }
-
-    fn scope(&self) -> Scope {
-        Scope::Global
-    }
-
-    fn depends_on_time(&self) -> bool {
-        true
+    fn passes(&self) -> Vec<Pass<'_>> {
+        let work = |inputs: &Tables<LazyFrame>, context: &Context| {
+            let timeline = Timeline::read(inputs.get("input")?, context.timezone)?;
+            let stages = Stages::read(inputs.get("stage_events")?, &timeline.names)?;
+            Ok(Tables::of([(STAYS, stays(&timeline, &stages)?.lazy()), (LAST_TIMES, note(&timeline.last_time())?)]))
+        };
+        vec![Pass::new(Scope::key("customer_id"), work).over("input", BYTES_PER_EVENT).with("stage_events", 112)]
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
-        let timeline = Timeline::read(inputs.get(&self.input)?, context.timezone)?;
-        let stages = Stages::read(inputs.get(&self.stage_events)?, &timeline)?;
-        let times = StageTimes::new(&timeline, &stages, context.interval.map(|interval| interval.end));
-        Ok(Outcome::new(times.table()?.lazy(), times.describe()).with_side(&self.curves, times.curves()?.lazy()))
+        let names = Stages::read(inputs.get("stage_events")?, &[])?.names;
+        let last_event = inputs.notes::<Option<i64>>(LAST_TIMES)?.into_iter().flatten().max();
+        let end = last_event.map(|last| context.interval.map_or(last, |interval| interval.end.max(last)));
+        let times = StageTimes::new(&names, &frame::collect(inputs.get(STAYS)?)?, end)?;
+        Ok(Outcome::new(times.table()?.lazy(), times.describe()).with_side("curves", times.curves()?.lazy()))
     }
 }

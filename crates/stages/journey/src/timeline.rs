@@ -2,8 +2,17 @@
 
 use marketkit_core::codes::Coded;
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Field, FieldType, Result, Tz, frame, typed_fields};
+use marketkit_core::{Field, FieldType, Result, TableParameter, Tz, frame, typed_fields};
 use rayon::prelude::*;
+
+/// The parameter of a stage that reads [`fields`].
+pub(crate) const EVENTS: TableParameter =
+    TableParameter::input("input", "The table of events: `customer_id`, `occurred_at` and `event`.");
+/// The parameter of one that reads [`session_fields`].
+pub(crate) const SESSION_EVENTS: TableParameter =
+    TableParameter::input("input", "The table that the stage `sessions` writes.");
+/// The memory that an event takes while a [`Timeline`] is read.
+pub(crate) const BYTES_PER_EVENT: u32 = 112;
 
 /// The derived order is that of a person's events.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,6 +24,7 @@ pub(crate) struct Event {
     pub name: u32,
 }
 
+/// People and names are numbered in the order of their texts, so a person's events are in the same order in any shard.
 #[derive(Clone, Debug)]
 pub(crate) struct Timeline {
     pub people: Vec<String>,
@@ -51,20 +61,14 @@ impl Timeline {
     fn new(rows: LazyFrame) -> Result<Self> {
         let rows =
             frame::collect(rows.filter(is_complete()).with_column(col("session_number").strict_cast(DataType::Int64)))?;
-        let (people, names) =
-            (Coded::new(rows.column("customer_id")?.str()?), Coded::new(rows.column("event")?.str()?));
-        let times = rows
-            .column("session_number")?
-            .i64()?
-            .iter()
-            .zip(frame::instants(&rows, "occurred_at")?.into_no_null_iter());
-        let event = |((&person, &name), (session, at)): ((&u32, &u32), (Option<i64>, i64))| Event {
-            person,
-            session: session.unwrap_or(0),
-            at,
-            name,
-        };
-        let mut events: Vec<Event> = people.codes.iter().zip(&names.codes).zip(times).map(event).collect();
+        let (people, names) = (rows.column("customer_id")?.str()?, rows.column("event")?.str()?);
+        let (people, names) = rayon::join(|| Coded::new(people), || Coded::new(names));
+        let sessions = rows.column("session_number")?.i64()?.iter();
+        let times = frame::instants(&rows, "occurred_at")?.into_no_null_iter();
+        let mut events = Vec::with_capacity(rows.height());
+        for (row, (session, at)) in sessions.zip(times).enumerate() {
+            events.push(Event { person: people.codes[row], session: session.unwrap_or(0), at, name: names.codes[row] });
+        }
         events.par_sort_unstable();
         Ok(Self { people: people.names, names: names.names, events })
     }
