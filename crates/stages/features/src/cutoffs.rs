@@ -4,8 +4,8 @@ use marketkit_core::chrono::NaiveDate;
 use marketkit_core::findings::Findings;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{
-    Context, Error, Field, FieldType, Input, Model, Outcome, Result, Span, Stage, StageConfig, Tables, calendar, frame,
-    typed_fields, words,
+    Context, Error, Field, FieldType, Input, Outcome, Properties, Result, Span, Stage, StageConfig, TableParameter,
+    Tables, calendar, frame, typed_fields, words,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -13,24 +13,32 @@ use serde::Deserialize;
 use crate::horizon::{self, Horizon};
 
 pub(crate) const MAX_CUTOFFS: usize = 100;
+/// Also what "auto" falls back on.
+const DEFAULT_HORIZON: Span = Span::days(90);
 
-/// Lays out cut-offs so that every training outcome has ended before the test begins.
-#[derive(Clone, Copy, Debug)]
+/// Chooses the days to train on, a later one to test on, and the as-of day to predict from.
+///
+/// Writes `cutoff`, `part` ("train", "test" or "current") and `outcome_end`. Every training outcome ends by the test's cut-off.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 #[must_use]
 pub struct Cutoffs {
-    /// The length of the outcome period.
-    pub horizon: Span,
+    /// The length of the outcome period, or "auto" for a round one within which nine in ten returns come. That needs a `customer_id`.
+    horizon: Horizon,
+    /// Keep the "auto" horizon of the last published run, as a frozen model needs.
+    freeze: bool,
     /// The time between two training cut-offs.
-    pub every: Span,
+    every: Span,
     /// The data that a training cut-off needs before it.
-    pub history: Span,
+    history: Span,
     /// The most training cut-offs.
-    pub training: usize,
+    training: usize,
 }
 
 impl Default for Cutoffs {
     fn default() -> Self {
-        Self { horizon: Span::days(90), every: Span::days(30), history: Span::days(60), training: 6 }
+        let horizon = Horizon(Some(DEFAULT_HORIZON));
+        Self { horizon, freeze: false, every: Span::days(30), history: Span::days(60), training: 6 }
     }
 }
 
@@ -42,7 +50,7 @@ impl Cutoffs {
 
     /// The length of the outcome period, from a day up.
     pub fn horizon(self, horizon: Span) -> Self {
-        Self { horizon, ..self }
+        Self { horizon: Horizon(Some(horizon)), ..self }
     }
 
     /// The time between two training cut-offs, from a day up.
@@ -60,16 +68,24 @@ impl Cutoffs {
         Self { training, ..self }
     }
 
+    fn outcome_period(&self) -> Span {
+        self.horizon.0.unwrap_or(DEFAULT_HORIZON)
+    }
+
     fn check(&self) -> Result<()> {
-        for (name, span) in [("horizon", self.horizon), ("every", self.every)] {
+        for (name, span) in [("horizon", self.outcome_period()), ("every", self.every)] {
             if span.whole_days() < 1 {
-                return Err(Error::usage(format!("`{name}` is under a day"))
+                return Err(Error::usage(format!("`{name}` must be at least a day"))
                     .fix("give one such as \"90d\"")
                     .about(name));
             }
         }
-        let out_of_range = || Error::usage("`training` is out of range").fix("give 1 to 98").about("training");
-        (1..MAX_CUTOFFS - 1).contains(&self.training).then_some(()).ok_or_else(out_of_range)
+        if !(1..MAX_CUTOFFS - 1).contains(&self.training) {
+            return Err(Error::usage(format!("`training` cannot be {}", self.training))
+                .fix("give 1 to 98")
+                .about("training"));
+        }
+        Ok(())
     }
 
     /// `cutoff`, `part` ("train", "test" or "current") and `outcome_end`, for data from `first` to `last`, seen on `as_of`.
@@ -81,8 +97,9 @@ impl Cutoffs {
     }
 
     fn days(&self, first: i32, last: i32, as_of: i32) -> Vec<(i32, &'static str, Option<i32>)> {
+        let horizon = self.outcome_period().whole_days();
         // Days after the last row may only be missing from the files, and would make everyone look gone.
-        let (horizon, end) = (self.horizon.whole_days(), last.min(as_of));
+        let end = last.min(as_of);
         let mut days: Vec<_> =
             std::iter::successors(Some(end - 2 * horizon), |day| Some(day - self.every.whole_days()))
                 .take(self.training)
@@ -104,91 +121,41 @@ fn table(days: &[(i32, &str, Option<i32>)]) -> Result<DataFrame> {
     ])?)
 }
 
-/// Chooses the days to train on, a later one to test on, and the as-of day to predict from.
-///
-/// Writes `cutoff`, `part` ("train", "test" or "current") and `outcome_end`. Every training outcome ends by the test's cut-off.
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct CutoffsStep {
-    /// A table whose column `day` spans the time in which outcomes were recorded.
-    input: String,
-    /// The length of the outcome period, or "auto" for a round one within which nine in ten returns come. That needs a `customer_id`.
-    #[serde(default = "horizon")]
-    horizon: Horizon,
-    /// Keep the "auto" horizon of the last published run, as a frozen model needs.
-    #[serde(default)]
-    freeze: bool,
-    /// The time between two training cut-offs.
-    #[serde(default = "every")]
-    every: Span,
-    /// The data that a training cut-off needs before it.
-    #[serde(default = "history")]
-    history: Span,
-    /// The most training cut-offs.
-    #[serde(default = "training")]
-    training: usize,
-}
-
-fn horizon() -> Horizon {
-    Horizon(Some(Cutoffs::default().horizon))
-}
-
-fn every() -> Span {
-    Cutoffs::default().every
-}
-
-fn history() -> Span {
-    Cutoffs::default().history
-}
-
-fn training() -> usize {
-    Cutoffs::default().training
-}
-
-impl StageConfig for CutoffsStep {
+impl StageConfig for Cutoffs {
     const NAME: &'static str = "cutoffs";
     const REVISION: u32 = 1;
     const EXAMPLE: &'static str = "input = \"customer_days\"\nhorizon = \"90d\"";
-}
-
-impl CutoffsStep {
-    fn cutoffs(&self) -> Cutoffs {
-        Cutoffs {
-            horizon: self.horizon.0.unwrap_or(Cutoffs::default().horizon),
-            every: self.every,
-            history: self.history,
-            training: self.training,
-        }
-    }
+    const TABLES: &'static [TableParameter] =
+        &[TableParameter::input("input", "A table whose column `day` spans the time in which outcomes were recorded.")];
 }
 
 fn fields() -> Vec<Field> {
     vec![Field::new("day", FieldType::Timestamp)]
 }
 
-impl Stage for CutoffsStep {
+impl Stage for Cutoffs {
     fn inputs(&self) -> Result<Vec<Input>> {
-        self.cutoffs().check().map(|()| vec![Input::new("input", &self.input, fields())])
+        self.check()?;
+        Ok(vec![Input::of("input", fields())])
     }
 
-    fn depends_on_time(&self) -> bool {
-        true
+    fn properties(&self) -> Properties {
+        Properties::time_dependent()
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
         let ends = [col("day").min().alias("first"), col("day").max().alias("last")];
-        let ends = frame::collect(typed_fields(inputs.get(&self.input)?, &fields(), context.timezone)?.select(ends))?;
+        let ends = frame::collect(typed_fields(inputs.get("input")?, &fields(), context.timezone)?.select(ends))?;
         let mut findings = Findings::default();
         let Some((first, last)) = frame::days(&ends, "first")?[0].zip(frame::days(&ends, "last")?[0]) else {
             return Ok(Outcome::new(table(&[])?.lazy(), findings));
         };
         let longest = (last - first - self.history.whole_days()) / 2;
         let horizon = match self.horizon.0.or(context.stored_model()?.filter(|_| self.freeze)) {
-            None => horizon::usual(inputs.get(&self.input)?, longest)?.unwrap_or(self.cutoffs().horizon),
+            None => horizon::usual(inputs.get("input")?, longest)?.unwrap_or(DEFAULT_HORIZON),
             Some(horizon) => horizon,
         };
-        let days =
-            self.cutoffs().horizon(horizon).days(first, last, context.as_of().map_or(last, calendar::day_number));
+        let days = self.horizon(horizon).days(first, last, context.as_of().map_or(last, calendar::day_number));
         if days.len() == 1 {
             findings.warnings.push(format!(
                 "No model is trained: the data spans {}, and a horizon of {} needs {}. Set a shorter `horizon`, or add older data.",
@@ -197,7 +164,6 @@ impl Stage for CutoffsStep {
                 2 * horizon.whole_days() + self.history.whole_days() + 1,
             ));
         }
-        let model = (days.len() > 1).then(|| Model::of(&horizon)).transpose()?;
-        Ok(Outcome { model, ..Outcome::new(table(&days)?.lazy(), findings) })
+        Outcome::new(table(&days)?.lazy(), findings).with_model((days.len() > 1).then_some(&horizon))
     }
 }

@@ -5,24 +5,36 @@ use marketkit_core::lineage::{ColumnLineage, Derivation, Lineage};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::privacy::Passage;
 use marketkit_core::{
-    Context, Error, Field, Input, Outcome, Outputs, Result, Stage, StageConfig, Tables, frame, words,
+    Context, Error, Field, Input, IntoFrame, Outcome, Outputs, Pass, Properties, Result, Scope, Stage, StageConfig,
+    TableParameter, Tables, frame, note, words,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-/// Looks each row up in another table.
-#[derive(Clone, Debug)]
+const JOINED: &str = "#joined";
+const COUNTS: &str = "#counts";
+/// What the other table is called where no step names it.
+const OTHER: &str = "other";
+
+/// Adds columns from another table, without repeating or losing a row.
+///
+/// A column whose name is taken gets the other table's name in front. Rows of that table which share a key must agree.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 #[must_use]
 pub struct Enrich {
+    /// Columns to match by, tried in turn. Those that a table lacks are passed over. All but ids match in any letter case.
     on: Vec<String>,
+    /// The columns to add. Unset, all of them.
     columns: Option<Vec<String>>,
-    prefix: String,
+    /// A column to add that says whether the row was found.
+    found: Option<String>,
 }
 
 impl Enrich {
     /// Matches by the first of the columns `on` that finds a row. Those that a table lacks are passed over.
     pub fn on<'a>(on: impl IntoIterator<Item = &'a str>) -> Self {
-        Self { on: on.into_iter().map(str::to_owned).collect(), columns: None, prefix: "other".into() }
+        Self { on: on.into_iter().map(str::to_owned).collect(), columns: None, found: None }
     }
 
     /// Adds only these columns.
@@ -31,11 +43,11 @@ impl Enrich {
     }
 
     /// `rows` with the columns of `other`, and how many found a row there. Rows of `other` that share a key must agree.
-    pub fn join(&self, rows: &DataFrame, other: &DataFrame) -> Result<(DataFrame, usize)> {
-        self.look_up(rows, other).map(|(joined, is_found)| (joined, is_found.num_trues()))
+    pub fn join(&self, rows: impl IntoFrame, other: impl IntoFrame) -> Result<(DataFrame, usize)> {
+        self.look_up(&rows.into_rows()?, &other.into_rows()?, OTHER)
     }
 
-    fn look_up(&self, rows: &DataFrame, other: &DataFrame) -> Result<(DataFrame, BooleanChunked)> {
+    fn look_up(&self, rows: &DataFrame, other: &DataFrame, prefix: &str) -> Result<(DataFrame, usize)> {
         let keys: Vec<&String> =
             self.on.iter().filter(|key| rows.schema().contains(key) && other.schema().contains(key)).collect();
         if keys.is_empty() {
@@ -49,7 +61,7 @@ impl Enrich {
 
         let mut found: Vec<Option<IdxSize>> = vec![None; rows.height()];
         for key in keys {
-            let own = spelled(other, key)?;
+            let own = match_keys(other, key)?;
             let mut places = PlHashMap::new();
             for (value, place) in own.iter().zip(0..).filter_map(|(value, place)| Some((value.as_ref()?, place))) {
                 let first = *places.entry(value).or_insert(place);
@@ -60,22 +72,31 @@ impl Enrich {
                     return Err(Error::failed(cause).fix(format!("keep one row for each {key}")).about("with"));
                 }
             }
-            for (found, value) in found.iter_mut().zip(spelled(rows, key)?) {
+            for (found, value) in found.iter_mut().zip(match_keys(rows, key)?) {
                 *found = found.or_else(|| places.get(&value?).copied());
             }
         }
-        let (mut joined, places) = (rows.clone(), found.iter().copied().collect::<IdxCa>());
+        let places: IdxCa = found.into_iter().collect();
+        let mut joined = rows.clone();
         for column in added.columns() {
-            let name = free_name(column.name(), &self.prefix, joined.schema().iter_names());
+            let name = free_name(column.name(), prefix, joined.schema().iter_names());
             joined.with_column(column.take(&places)?.with_name(name.into()))?;
         }
-        Ok((joined, places.is_not_null()))
+        if let Some(name) = &self.found {
+            joined.with_column(places.is_not_null().with_name(name.into()).into_column())?;
+        }
+        Ok((joined, places.len() - places.null_count()))
     }
+}
+
+fn other_name(context: &Context) -> &str {
+    context.table_name("with").unwrap_or(OTHER)
 }
 
 /// `name`, with `prefix` in front as often as it takes to be none of `taken`.
 fn free_name<'a>(name: &str, prefix: &str, taken: impl Iterator<Item = &'a PlSmallStr>) -> String {
-    let (mut name, taken) = (name.to_owned(), Vec::from_iter(taken));
+    let taken = Vec::from_iter(taken);
+    let mut name = name.to_owned();
     while taken.iter().any(|taken| taken.eq_ignore_ascii_case(&name)) {
         name = format!("{prefix}_{name}");
     }
@@ -83,8 +104,8 @@ fn free_name<'a>(name: &str, prefix: &str, taken: impl Iterator<Item = &'a PlSma
 }
 
 /// Ids are exact. Names and addresses match in any letter case, and a web address by its domain.
-fn spelled(rows: &DataFrame, key: &str) -> Result<Vec<Option<String>>> {
-    let spell = |text: &str| match key {
+fn match_keys(rows: &DataFrame, key: &str) -> Result<Vec<Option<String>>> {
+    let normalise = |text: &str| match key {
         _ if key.ends_with("id") => text.to_owned(),
         "domain" => {
             let lower = text.to_lowercase();
@@ -94,75 +115,73 @@ fn spelled(rows: &DataFrame, key: &str) -> Result<Vec<Option<String>>> {
         _ => text.to_lowercase(),
     };
     let texts = rows.column(key)?.cast(&DataType::String)?;
-    Ok(texts.str()?.iter().map(|text| Some(spell(text?.trim())).filter(|text| !text.is_empty())).collect())
+    Ok(texts.str()?.iter().map(|text| Some(normalise(text?.trim())).filter(|text| !text.is_empty())).collect())
 }
 
-/// Adds columns from another table, without repeating or losing a row.
-///
-/// A column whose name is taken gets the other table's name in front. Rows of that table which share a key must agree.
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct EnrichStep {
-    /// The table whose rows are kept.
-    input: String,
-    /// The table to look them up in.
-    with: String,
-    /// Columns to match by, tried in turn. Those that a table lacks are passed over. All but ids match in any letter case.
-    on: Vec<String>,
-    /// The columns to add. Unset, all of them.
-    columns: Option<Vec<String>>,
-    /// A column to add that says whether the row was found.
-    found: Option<String>,
-}
-
-impl StageConfig for EnrichStep {
+impl StageConfig for Enrich {
     const NAME: &'static str = "enrich";
     const REVISION: u32 = 1;
     const EXAMPLE: &'static str =
         "input = \"orders\"\nwith = \"customers\"\non = [\"customer_id\"]\ncolumns = [\"country\"]";
+    const TABLES: &'static [TableParameter] = &[
+        TableParameter::input("input", "The table whose rows are kept."),
+        TableParameter::input("with", "The table to look them up in."),
+    ];
 }
 
-impl Stage for EnrichStep {
+impl Stage for Enrich {
     fn inputs(&self) -> Result<Vec<Input>> {
         let added = self.columns.iter().flatten().map(|name| Field::any(name).named_by("columns")).collect();
-        Ok(vec![Input::new("input", &self.input, Vec::new()), Input::new("with", &self.with, added)])
+        Ok(vec![Input::of("input", Vec::new()), Input::of("with", added)])
     }
 
-    fn passage(&self, _: &str) -> Option<Passage> {
-        Some(Passage::LooksUp(self.on.clone()))
+    fn properties(&self) -> Properties {
+        Properties { passage: Some(Passage::LooksUp(self.on.clone())), ..Properties::default() }
     }
 
-    fn lineage(&self, inputs: &Tables<Lineage>, outputs: Outputs<Schema>, _: &Context) -> Result<Outputs<Lineage>> {
-        let (mut joined, other) = (inputs.get(&self.input)?, inputs.get(&self.with)?);
+    fn lineage(
+        &self,
+        inputs: &Tables<Lineage>,
+        outputs: Outputs<Schema>,
+        context: &Context,
+    ) -> Result<Outputs<Lineage>> {
+        let (mut joined, other) = (inputs.get("input")?, inputs.get("with")?);
         let is_key = |name: &str| self.on.iter().any(|key| key == name) && joined.schema.contains(name);
         let all = || other.schema.iter_names().filter(|name| !is_key(name)).map(ToString::to_string).collect();
         for name in self.columns.clone().unwrap_or_else(all) {
             // The row that was found, such as a company's, may be about someone else.
             let added = ColumnLineage::derived(Derivation::Copied, [&other.column(&name)]);
-            joined.columns.insert(free_name(&name, &self.with, joined.columns.keys()).into(), added);
+            joined.columns.insert(free_name(&name, other_name(context), joined.columns.keys()).into(), added);
         }
         Ok(Outputs::only(Lineage { schema: outputs.main, ..joined }))
     }
 
-    fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
-        let enrich = Enrich { on: self.on.clone(), columns: self.columns.clone(), prefix: self.with.clone() };
-        let (rows, other) = (frame::collect(inputs.get(&self.input)?)?, frame::collect(inputs.get(&self.with)?)?);
-        let (mut joined, is_found) = enrich.look_up(&rows, &other)?;
-        let found = is_found.num_trues();
-        if let Some(name) = &self.found {
-            joined.with_column(is_found.with_name(name.into()).into_column())?;
+    fn passes(&self) -> Vec<Pass<'_>> {
+        let work = |inputs: &Tables<LazyFrame>, context: &Context| {
+            let (rows, other) = (frame::collect(inputs.get("input")?)?, frame::collect(inputs.get("with")?)?);
+            let (joined, found) = self.look_up(&rows, &other, other_name(context))?;
+            Ok(Tables::of([(JOINED, joined.lazy()), (COUNTS, note(&(found, rows.height()))?)]))
+        };
+        vec![Pass::new(Scope::Row, work).over("input", 400).with("with", 200)]
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
+        let (mut found, mut rows) = (0, 0);
+        for (own_found, own_rows) in inputs.notes::<(u64, u64)>(COUNTS)? {
+            found += own_found;
+            rows += own_rows;
         }
         let mut findings = Findings::default();
-        if 2 * found < rows.height().min(other.height()) {
+        if 2 * found < rows && 2 * found < frame::count(inputs.get("with")?)? {
             findings.warnings.push(format!(
-                "Only {} of the {} in {} are found in {}. Check that both spell {} alike.",
+                "Only {} of the {} in {} are found in {}. Check that both write {} in the same way.",
                 words::thousands(found),
-                words::counted(rows.height(), "row"),
-                self.input,
-                self.with,
+                words::counted(rows, "row"),
+                context.table_name("input").unwrap_or("the input"),
+                other_name(context),
                 self.on.join(" or "),
             ));
         }
-        Ok(Outcome::new(joined.lazy(), findings))
+        Ok(Outcome::new(inputs.get(JOINED)?, findings))
     }
 }

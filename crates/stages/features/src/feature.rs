@@ -58,10 +58,11 @@ impl Feature {
         if self.columns().count() != 1 + usize::from(self.sum.is_some() && self.per.is_some())
             || (self.per.is_some() && self.sum.is_none())
         {
-            return Err(Error::usage(format!("the feature `{}` is not one measure", self.name))
+            return Err(Error::usage(format!("the feature `{}` must have exactly one measure", self.name))
                 .fix("give one of `sum` (with or without `per`), `days_since_last` and `days_since_first`"));
         }
-        let too_short = || Error::usage("`within` is under a day").fix("give one such as \"30d\"").about("within");
+        let too_short =
+            || Error::usage("`within` must be at least a day").fix("give one such as \"30d\"").about("within");
         self.within.is_none_or(|span| span.whole_days() > 0).then_some(()).ok_or_else(too_short)
     }
 
@@ -82,12 +83,15 @@ impl Feature {
 
     /// The feature, from its [`Feature::aggregates`].
     pub(crate) fn value(&self) -> Expr {
-        let (own, float) = (frame::named(&self.name), |values: Expr| values.cast(DataType::Float64));
+        let own = frame::named(&self.name);
         if self.per.is_none() {
             return own;
         }
-        let divisor = float(frame::named(&self.divisor()));
-        when(divisor.clone().neq(lit(0.0))).then(float(own) / divisor).otherwise(lit(NULL)).alias(self.name.as_str())
+        let divisor = frame::named(&self.divisor()).cast(DataType::Float64);
+        when(divisor.clone().neq(lit(0.0)))
+            .then(own.cast(DataType::Float64) / divisor)
+            .otherwise(lit(NULL))
+            .alias(self.name.as_str())
     }
 
     fn divisor(&self) -> String {
@@ -124,7 +128,9 @@ impl Label {
         match (&self.any, &self.none) {
             (Some(column), None) => Ok((column, true)),
             (None, Some(column)) => Ok((column, false)),
-            _ => Err(Error::usage("the label is not one test").fix("give `any` or `none`").about("label")),
+            _ => Err(Error::usage("the label must have exactly one of `any` and `none`")
+                .fix("give one of them, such as `none = \"purchases\"`")
+                .about("label")),
         }
     }
 }

@@ -1,22 +1,35 @@
 //! Features at cut-offs. A feature is computed from rows that are already cut, so it cannot see later ones.
 
 use marketkit_core::chrono::NaiveDate;
+use marketkit_core::findings::Findings;
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Field, FieldType, Result, Tz, calendar, frame, typed_fields};
+use marketkit_core::{
+    Context, Error, Field, FieldType, Input, IntoFrame, Outcome, Properties, Result, Scope, Stage, StageConfig,
+    TableParameter, Tables, Tz, calendar, frame, typed_fields,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use crate::cutoffs::MAX_CUTOFFS;
 use crate::feature::{Feature, Label, is_positive};
 
 const OWN_COLUMNS: [&str; 3] = ["customer_id", "cutoff", "part"];
 
-/// Measures customers from rows with `customer_id`, `day` and columns of numbers.
-#[derive(Clone, Debug)]
+/// Measures each customer from what was known on a day, and labels them by what followed.
+///
+/// Writes `customer_id` and each feature; with `cutoffs`, also `cutoff`, `part` and the label, which is null until its period has ended.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 #[must_use]
 pub struct Features {
-    pub(crate) features: Vec<Feature>,
-    pub(crate) known_by: Option<String>,
-    pub(crate) label: Option<Label>,
-    pub(crate) timezone: Tz,
+    /// The columns to compute.
+    features: Vec<Feature>,
+    /// A customer has a row once this column has been positive. Unset, once they are in the input.
+    known_by: Option<String>,
+    /// What to predict.
+    label: Option<Label>,
+    #[serde(skip)]
+    timezone: Tz,
 }
 
 impl Features {
@@ -40,16 +53,22 @@ impl Features {
         Self { timezone, ..self }
     }
 
-    /// `customer_id` and each feature, from the rows up to and including `day`.
-    pub fn as_of(&self, days: impl IntoLazy, day: NaiveDate) -> Result<DataFrame> {
-        frame::collect(self.known(&self.typed(days.lazy())?, calendar::day_number(day)))
+    /// `customer_id` and each feature, from the rows up to and including `day`. A label is refused, since nothing later is known.
+    pub fn as_of(&self, days: impl IntoFrame, day: NaiveDate) -> Result<DataFrame> {
+        if self.label.is_some() {
+            return Err(Error::usage("a label needs cut-offs, since nothing is known of the time after the as-of day")
+                .fix("name a table of earlier days in `cutoffs`, or remove `label`")
+                .about("label"));
+        }
+        frame::collect(self.known(&self.typed(days.into_plan())?, calendar::day_number(day)))
     }
 
     /// The same for each row of `cutoffs` (see [`crate::Cutoffs`]), with its `cutoff`, `part` and the label.
     /// The label is null where the outcome period has not ended by `as_of`.
-    pub fn at_cutoffs(&self, days: impl IntoLazy, cutoffs: impl IntoLazy, as_of: NaiveDate) -> Result<DataFrame> {
-        let (days, as_of) = (self.typed(days.lazy())?, calendar::day_number(as_of));
-        let cutoffs = typed_fields(cutoffs.lazy(), &cutoff_fields(), self.timezone)?;
+    pub fn at_cutoffs(&self, days: impl IntoFrame, cutoffs: impl IntoFrame, as_of: NaiveDate) -> Result<DataFrame> {
+        let days = self.typed(days.into_plan())?;
+        let as_of = calendar::day_number(as_of);
+        let cutoffs = typed_fields(cutoffs.into_plan(), &cutoff_fields(), self.timezone)?;
         let cutoffs = cutoffs.sort(["cutoff", "part", "outcome_end"], Default::default()).collect()?;
         if cutoffs.height() > MAX_CUTOFFS {
             return Err(Error::failed(format!("there are more than {MAX_CUTOFFS} cut-offs, the limit"))
@@ -60,17 +79,13 @@ impl Features {
         let (parts, ends) = (frame::texts(&cutoffs, "part")?, frame::days(&cutoffs, "outcome_end")?);
         for ((cutoff, part), end) in frame::days(&cutoffs, "cutoff")?.into_iter().zip(parts).zip(ends) {
             let Some(cutoff) = cutoff.filter(|&cutoff| cutoff <= as_of) else { continue };
-            stacked.vstack_mut(&self.labelled(
-                &days,
-                cutoff,
-                part,
-                end.filter(|&end| cutoff < end && end <= as_of),
-            )?)?;
+            let end = end.filter(|&end| cutoff < end && end <= as_of);
+            stacked.vstack_mut(&self.labelled(&days, cutoff, part, end)?)?;
         }
         Ok(stacked)
     }
 
-    pub(crate) fn fields(&self) -> Result<Vec<Field>> {
+    fn fields(&self) -> Result<Vec<Field>> {
         let mut names = PlHashSet::from_iter(OWN_COLUMNS);
         for (index, feature) in self.features.iter().enumerate() {
             feature.check().map_err(|error| error.about(index).about("features"))?;
@@ -78,7 +93,9 @@ impl Features {
         let written =
             self.features.iter().map(|feature| &feature.name).chain(self.label.iter().map(|label| &label.name));
         if let Some(name) = written.into_iter().find(|name| name.starts_with('_') || !names.insert(name)) {
-            return Err(Error::usage(format!("the name `{name}` is taken")).fix("choose another").about("features"));
+            return Err(Error::usage(format!("the name `{name}` is taken"))
+                .fix("choose another, which does not start with `_`")
+                .about("features"));
         }
         let label = self.label.as_ref().map(Label::test).transpose()?.map(|(column, _)| column);
         let read: PlIndexSet<&String> =
@@ -92,7 +109,8 @@ impl Features {
 
     /// Counts stay whole, and other numbers become decimals, whose sums do not depend on their order.
     fn typed(&self, days: LazyFrame) -> Result<LazyFrame> {
-        let (schema, fields) = (frame::schema_of(&days)?, self.fields()?);
+        let schema = frame::schema_of(&days)?;
+        let fields = self.fields()?;
         let counts = fields[2..].iter().filter(|field| schema.get(&field.name).is_some_and(DataType::is_integer));
         let whole: Vec<Expr> = counts.map(|field| frame::named(&field.name).cast(DataType::Int64)).collect();
         Ok(typed_fields(days, &fields, self.timezone)?
@@ -134,10 +152,57 @@ impl Features {
     }
 }
 
-pub(crate) fn cutoff_fields() -> Vec<Field> {
+fn cutoff_fields() -> Vec<Field> {
     vec![
         Field::new("cutoff", FieldType::Timestamp),
         Field::new("part", FieldType::Text).optional(),
         Field::new("outcome_end", FieldType::Timestamp).optional(),
     ]
+}
+
+impl StageConfig for Features {
+    const NAME: &'static str = "features";
+    const REVISION: u32 = 1;
+    const EXAMPLE: &'static str = r#"input = "customer_days"
+cutoffs = "cutoffs"
+features = [
+  { name = "recency_days", days_since_last = "purchases" },
+  { name = "spend_90d", sum = "spend", within = "90d" },
+  { name = "order_value", sum = "spend", per = "purchases" },
+]
+label = { name = "churned", none = "purchases" }"#;
+    const TABLES: &'static [TableParameter] = &[
+        TableParameter::input(
+            "input",
+            "A table with `customer_id`, `day` and columns of numbers. A row holds only what was known on its day.",
+        ),
+        TableParameter::optional(
+            "cutoffs",
+            "The table of a `cutoffs` step. Unset, the features are those of the as-of day.",
+        ),
+    ];
+}
+
+impl Stage for Features {
+    fn inputs(&self) -> Result<Vec<Input>> {
+        Ok(vec![Input::of("input", self.fields()?), Input::of("cutoffs", cutoff_fields())])
+    }
+
+    fn properties(&self) -> Properties {
+        Properties::time_dependent()
+    }
+
+    fn scope(&self) -> Scope {
+        Scope::key("customer_id")
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
+        let features = self.clone().timezone(context.timezone);
+        let as_of = context.as_of().unwrap_or_default();
+        let rows = match inputs.optional("cutoffs") {
+            Some(cutoffs) => features.at_cutoffs(inputs.get("input")?, cutoffs, as_of)?,
+            None => features.as_of(inputs.get("input")?, as_of)?,
+        };
+        Ok(Outcome::new(rows.lazy(), Findings::default()))
+    }
 }

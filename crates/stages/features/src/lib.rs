@@ -19,13 +19,11 @@ mod cutoffs;
 mod enrich;
 mod feature;
 mod features;
-mod features_step;
 mod horizon;
 
 pub use marketkit_core::{self as core, Error, Result, Span, Tz, chrono, polars};
 
-pub use cutoffs::{Cutoffs, CutoffsStep};
-pub use enrich::{Enrich, EnrichStep};
+pub use cutoffs::Cutoffs;
+pub use enrich::Enrich;
 pub use feature::{Feature, Label};
 pub use features::Features;
-pub use features_step::FeaturesStep;
