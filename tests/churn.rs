@@ -1,8 +1,5 @@
 //! Features as of a date, lifetime value, and the template `churn-features`.
 
-use chrono::{Days, NaiveDate};
-use marketkit::lifetime_value::{Buying, LifetimeValue, Purchases, Spending, Tz};
-use marketkit::polars::prelude::*;
 use rand::Rng;
 
 use crate::support::{Sandbox, assert_has, random};
@@ -83,36 +80,6 @@ fn no_row_after_a_cutoff_changes_its_features_and_increments_equal_a_rebuild() {
     let updated = shop.query(all);
     shop.ok("run --select feature_rows --full-refresh");
     assert_eq!(shop.query(all), updated);
-}
-
-/// The customer of Fader, Hardie and Lee's note on the spreadsheet: 2 repeats, the last in week 30.43 of 38.86.
-#[test]
-fn the_published_customer_expects_the_published_purchases() {
-    let buying = Buying { r: 0.2426, alpha: 4.4136, a: 0.7929, b: 2.4259, is_modified: false };
-    assert!((buying.expected_purchases(2, 213, 272, 273.0) - 1.226).abs() < 0.001);
-    assert_eq!(buying.p_alive(0, 0, 272), 1.0);
-    // 1 / (1 + a / b × ((alpha + 38.857) / alpha)^r)
-    assert!((Buying { is_modified: true, ..buying }.p_alive(0, 0, 272) - 0.6375).abs() < 0.0001);
-    // 6 × (15 + 100) / (6 × 2 + 4 − 1)
-    assert_eq!(Spending { p: 6.0, q: 4.0, v: 15.0, usual: 30.0 }.expected_value(2, 100.0), 46.0);
-}
-
-#[test]
-fn a_customer_with_ten_thousand_purchases_and_a_shop_with_one_price_stay_finite() {
-    let day = |days: u64| NaiveDate::default() + Days::new(days);
-    let ordinary = (1..100_u64).flat_map(|id| (0..=id % 5).map(move |order| (id, 9_000 + id + order * (20 + id))));
-    let (ids, days): (Vec<u64>, Vec<NaiveDate>) =
-        (0..10_000).map(|days| (0, days)).chain(ordinary).map(|(id, days)| (id, day(days))).unzip();
-    let orders = df!("customer_id" => &ids, "ordered_at" => days, "amount" => vec![10; ids.len()]).unwrap();
-    let purchases = Purchases::new(orders, Tz::UTC).unwrap();
-    let values = LifetimeValue::default().predict(&purchases.fit(day(9_999)).unwrap(), &purchases, day(9_999)).unwrap();
-    let values = values.sort(["customer_id"], Default::default()).unwrap();
-    let column = |name| {
-        marketkit::core::frame::floats(&values, name).unwrap().into_iter().map(Option::unwrap).collect::<Vec<f64>>()
-    };
-    assert!((340.0..366.0).contains(&column("expected_purchases")[0]) && column("p_alive")[0] > 0.99);
-    assert!(column("purchase_value").iter().all(|value| (value - 10.0).abs() < 0.02));
-    assert!(column("value_upper")[0] > column("lifetime_value")[0] && column("lifetime_value")[0] > 3_000.0);
 }
 
 #[test]

@@ -1,9 +1,7 @@
 //! Segments, churn, lifetime value and clusters that mean what they say, in shops with very different rhythms.
 
 use chrono::{Days, NaiveDate};
-use marketkit::core::{Tz, frame};
 use marketkit::kmeans::{KMeans, Skew};
-use marketkit::lifetime_value::{LifetimeValue, Purchases};
 use marketkit::polars::prelude::*;
 use rand::Rng;
 
@@ -66,34 +64,6 @@ fn the_horizon_of_churn_suits_the_shop_and_the_page_defines_it() {
         let page = shop.read("reports/index.html");
         assert_has(&page, &[&format!("buy nothing in the next {horizon} days")]);
     }
-}
-
-#[test]
-fn a_refunded_order_adds_nothing_to_lifetime_value() {
-    let ordinary = (0..99_u64)
-        .flat_map(|id| (0..=id % 5).map(move |order| (format!("c{id}"), id + 40 * order, 10 + (id + order) % 7)));
-    let mut rows: Vec<(String, u64, i64)> = ordinary.map(|(id, ago, amount)| (id, ago, amount as i64)).collect();
-    let own = [
-        ("kept", &[(200, 3), (50, 8)][..]),
-        ("same day", &[(200, 3), (50, 8), (10, 90_000), (10, -90_000)]),
-        ("later", &[(200, 3), (100, 500), (50, 8), (10, -500)]),
-        ("of an order before the data", &[(300, -70), (200, 73), (50, 8)]),
-        ("in part", &[(200, 3), (50, 30), (10, -22)]),
-    ];
-    rows.extend(own.iter().flat_map(|(id, orders)| orders.iter().map(|&(ago, amount)| (id.to_string(), ago, amount))));
-    let orders = df!(
-        "customer_id" => rows.iter().map(|row| row.0.clone()).collect::<Vec<_>>(),
-        "ordered_at" => rows.iter().map(|row| days_ago(row.1)).collect::<Vec<_>>(),
-        "amount" => rows.iter().map(|row| row.2).collect::<Vec<_>>(),
-    );
-    let purchases = Purchases::new(orders.unwrap(), Tz::UTC).unwrap();
-    let values = LifetimeValue::new().predict(&purchases.fit(days_ago(0)).unwrap(), &purchases, days_ago(0)).unwrap();
-    let of = |id: &str| {
-        let own = values.clone().lazy().filter(col("customer_id").eq(lit(id))).collect().unwrap();
-        frame::floats(&own, "lifetime_value").unwrap()[0].unwrap()
-    };
-    assert!(of("kept") > 0.0);
-    assert_eq!(own.map(|(id, _)| of(id)), [of("kept"); 5]);
 }
 
 #[test]

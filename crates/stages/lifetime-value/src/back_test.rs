@@ -1,17 +1,45 @@
-//! The model of buying, fitted on an earlier stretch and compared with what followed.
+//! The model of buying, fitted on an earlier period and compared with what followed.
 
 use marketkit_core::findings::{Bar, BarGroup, Chart, Exhibit};
 use marketkit_core::plot::{Plot, Series};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Result, calendar, frame, words};
+use serde::{Deserialize, Serialize};
 
 use crate::buying::{Buying, Patterns};
-use crate::purchases::Purchases;
-use crate::value::{MIN_REPEAT_BUYERS, repeat_buyers};
+use crate::model::{MIN_REPEAT_BUYERS, repeat_buyers};
+use crate::purchases::{History, Purchases};
 
 /// Customers with this many repeat purchases or more are one group.
 const MAX_REPEATS: usize = 7;
-const POINTS: usize = 6;
+/// The days of the held-back period on which purchases so far are compared.
+pub(crate) const POINTS: usize = 6;
+
+/// The days after `cutoff` that are held back from the fit.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Holdout {
+    pub cutoff: i32,
+    length: i32,
+}
+
+impl Holdout {
+    /// The last `horizon` days up to `end`, or half of the data if that is less.
+    pub fn new(first_purchase: i32, end: i32, horizon: i32) -> Option<Self> {
+        let length = horizon.min((end - first_purchase + 1) / 2);
+        (length >= 1).then_some(Self { cutoff: end - length, length })
+    }
+
+    /// In days after the cut-off.
+    fn points(self) -> [i32; POINTS] {
+        std::array::from_fn(|point| self.length * (point as i32 + 1) / POINTS as i32)
+    }
+
+    /// A customer's purchase days after the cut-off, up to each point.
+    pub fn actual(self, purchases: &Purchases, customer: usize) -> [u32; POINTS] {
+        let later: Vec<i32> = purchases.purchase_days(customer).filter(|&day| day > self.cutoff).collect();
+        self.points().map(|days| later.partition_point(|&day| day <= self.cutoff + days) as u32)
+    }
+}
 
 #[derive(Clone, Copy, Default)]
 struct Group {
@@ -29,27 +57,28 @@ pub(crate) struct BackTest {
 }
 
 impl BackTest {
-    /// Holds back the last `horizon` days, or half of the data if that is less.
-    pub fn run(purchases: &Purchases, as_of: i32, horizon: i32) -> Option<Self> {
-        let end = purchases.last_day()?.min(as_of);
-        let length = horizon.min((end - purchases.first_day()? + 1) / 2);
-        let (cutoff, histories) = (end - length, purchases.histories(end - length));
-        if length < 1 || repeat_buyers(&histories) < MIN_REPEAT_BUYERS {
+    /// From each customer's history at the cut-off, and their [actual](Holdout::actual) purchases since.
+    pub fn run(holdout: Holdout, histories: &[Option<History>], actual: &[[u32; POINTS]]) -> Option<Self> {
+        if repeat_buyers(histories) < MIN_REPEAT_BUYERS {
             return None;
         }
-        let buying = Buying::fit(&Patterns::new(&histories), false)?;
-        let days: [i32; POINTS] = std::array::from_fn(|point| length * (point as i32 + 1) / POINTS as i32);
-        let mut test = Self { cutoff, groups: Default::default(), course: days.map(|days| (days, Group::default())) };
+        let buying = Buying::fit(&Patterns::new(histories), false)?;
+        let days = holdout.points();
+        let mut test = Self {
+            cutoff: holdout.cutoff,
+            groups: Default::default(),
+            course: days.map(|days| (days, Group::default())),
+        };
         let mut outlooks: PlHashMap<(u32, u32), [f64; POINTS]> = PlHashMap::new();
-        for (customer, own) in histories.iter().enumerate().filter_map(|(customer, own)| Some((customer, (*own)?))) {
+        for (own, actual) in histories.iter().zip(actual) {
+            let Some(own) = own else { continue };
             let outlook = outlooks
                 .entry((own.repeats, own.age))
                 .or_insert_with(|| days.map(|days| buying.at_least(own.repeats, own.age, days.into()).sum()));
             let alive = buying.p_alive(own.repeats, own.last, own.age);
             let add = |group: &mut Group, point: usize| {
-                let later = purchases.purchase_days(customer).filter(|&day| day > cutoff);
                 group.customers += 1.0;
-                group.actual += later.take_while(|&day| day <= cutoff + days[point]).count() as f64;
+                group.actual += f64::from(actual[point]);
                 group.predicted += alive * outlook[point];
             };
             test.course.iter_mut().enumerate().for_each(|(point, (_, group))| add(group, point));

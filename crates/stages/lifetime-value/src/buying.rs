@@ -128,3 +128,18 @@ impl Buying {
         (0..MAX_TERMS).map_while(term)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The customer of Fader, Hardie and Lee's note on the spreadsheet: 2 repeats, the last in week 30.43 of 38.86.
+    #[test]
+    fn the_published_customer_expects_the_published_purchases() {
+        let buying = Buying { r: 0.2426, alpha: 4.4136, a: 0.7929, b: 2.4259, is_modified: false };
+        assert!((buying.expected_purchases(2, 213, 272, 273.0) - 1.226).abs() < 0.001);
+        assert_eq!(buying.p_alive(0, 0, 272), 1.0);
+        // 1 / (1 + a / b × ((alpha + 38.857) / alpha)^r)
+        assert!((Buying { is_modified: true, ..buying }.p_alive(0, 0, 272) - 0.6375).abs() < 0.0001);
+    }
+}

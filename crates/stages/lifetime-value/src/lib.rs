@@ -22,16 +22,18 @@
 
 mod back_test;
 mod buying;
+mod findings;
+mod model;
 mod newton;
 mod purchases;
 mod spending;
-mod step;
+mod summary;
 mod value;
 
 pub use marketkit_core::{self as core, Error, Result, Span, Tz, chrono, polars};
 
 pub use buying::Buying;
+pub use model::ValueModel;
 pub use purchases::Purchases;
 pub use spending::Spending;
-pub use step::LifetimeValueStep;
-pub use value::{LifetimeValue, ValueModel};
+pub use value::LifetimeValue;

@@ -66,7 +66,18 @@ impl Spending {
     }
 
     /// The variance of that customer's mean value over its square, at most 1.
-    pub(crate) fn doubt(&self, repeats: u32) -> f64 {
+    pub(crate) fn relative_variance(&self, repeats: u32) -> f64 {
         (self.p * f64::from(repeats) + self.q - 2.0).max(1.0).recip()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_customers_own_spend_is_weighed_against_everyones() {
+        // 6 × (15 + 100) / (6 × 2 + 4 − 1)
+        assert_eq!(Spending { p: 6.0, q: 4.0, v: 15.0, usual: 30.0 }.expected_value(2, 100.0), 46.0);
     }
 }

@@ -1,97 +1,51 @@
-//! The fitted models, and each customer's future under them.
+//! The stage `lifetime_value`: each customer's future under the fitted models.
 
 use marketkit_core::chrono::NaiveDate;
 use marketkit_core::money::{self, CENT};
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, Span, calendar, frame, words};
+use marketkit_core::{
+    Cancellation, Context, Error, Input, Outcome, Pass, Properties, Result, Scope, Span, Stage, StageConfig,
+    TableParameter, Tables, calendar, frame, note,
+};
 use marketkit_numeric::statistics;
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
+use schemars::JsonSchema;
+use serde::Deserialize;
 use statrs::distribution::{ContinuousCDF, Normal};
 
-use crate::buying::{Buying, Patterns};
-use crate::purchases::{History, Purchases};
-use crate::spending::Spending;
+use crate::back_test::BackTest;
+use crate::buying::Buying;
+use crate::findings;
+use crate::model::ValueModel;
+use crate::purchases::{self, History, Purchases};
+use crate::summary::{Periods, Summary};
 
-pub(crate) const MIN_REPEAT_BUYERS: usize = 30;
+const PERIODS: &str = "#periods";
+const CUSTOMERS: &str = "#customers";
 /// Of a 90% interval.
 const TAILS: [f64; 2] = [0.05, 0.95];
 /// The horizon is discounted in this many equal parts, each from its middle.
 const PARTS: u32 = 4;
 
-/// All that is fitted.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ValueModel {
-    /// For expected purchases.
-    pub buying: Buying,
-    /// For the chance of still being a customer, which the plain model puts at 1 for a one-time buyer.
-    pub modified: Buying,
-    /// For the value of a purchase.
-    pub spending: Spending,
-}
-
-impl Purchases {
-    /// By maximum likelihood, on the days up to and including `as_of`. It needs 30 customers who bought on two days.
-    pub fn fit(&self, as_of: NaiveDate) -> Result<ValueModel> {
-        ValueModel::fit(&self.histories(calendar::day_number(as_of)))
-    }
-}
-
-pub(crate) fn repeat_buyers(histories: &[Option<History>]) -> usize {
-    histories.iter().flatten().filter(|own| own.repeats > 0).count()
-}
-
-impl ValueModel {
-    pub(crate) fn fit(histories: &[Option<History>]) -> Result<Self> {
-        let buyers = repeat_buyers(histories);
-        if buyers < MIN_REPEAT_BUYERS {
-            let cause =
-                format!("{} bought on two days, and it takes {MIN_REPEAT_BUYERS}", words::counted(buyers, "customer"));
-            return Err(Error::failed(cause).fix("add more orders"));
-        }
-        let patterns = Patterns::new(histories);
-        let (buying, (modified, spending)) = rayon::join(
-            || Buying::fit(&patterns, false),
-            || rayon::join(|| Buying::fit(&patterns, true), || Spending::fit(histories)),
-        );
-        let model = || Some(Self { buying: buying?, modified: modified?, spending: spending? });
-        model().ok_or_else(|| Error::failed("the likelihood has no clear maximum").fix("add more orders"))
-    }
-
-    /// `name` and `value`.
-    pub(crate) fn table(model: Option<&Self>) -> Result<DataFrame> {
-        let rows = |Self { buying, modified, spending }: &Self| {
-            [
-                ("r", buying.r),
-                ("alpha", buying.alpha),
-                ("a", buying.a),
-                ("b", buying.b),
-                ("p", spending.p),
-                ("q", spending.q),
-                ("v", spending.v),
-                ("modified_r", modified.r),
-                ("modified_alpha", modified.alpha),
-                ("modified_a", modified.a),
-                ("modified_b", modified.b),
-            ]
-        };
-        frame::named_values(model.into_iter().flat_map(rows))
-    }
-}
-
-/// How far to look ahead, and what later money is worth today.
-#[derive(Clone, Copy, Debug)]
+/// Predicts each customer's purchases and their discounted value, and tests that on a held-back period.
+///
+/// Writes `customer_id`, `purchase_days`, `p_alive`, `expected_purchases` (`purchases_lower`, `purchases_upper`), `purchase_value` and
+/// `lifetime_value` (`value_lower`, `value_upper`). Purchases count days with one. Intervals are 90%. Values are revenue net of refunds, not profit.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 #[must_use]
 pub struct LifetimeValue {
     /// The time after the as-of day that counts.
-    pub horizon: Span,
-    /// For a year, such as 0.1.
-    pub discount_rate: f64,
+    horizon: Span,
+    /// The yearly rate at which later revenue is discounted.
+    discount_rate: f64,
+    /// Predict with the parameters of the last published run instead of fitting new ones.
+    freeze: bool,
 }
 
 impl Default for LifetimeValue {
     fn default() -> Self {
-        Self { horizon: Span::days(365), discount_rate: 0.1 }
+        Self { horizon: Span::days(365), discount_rate: 0.1, freeze: false }
     }
 }
 
@@ -129,9 +83,11 @@ impl LifetimeValue {
         Self { discount_rate, ..self }
     }
 
-    pub(crate) fn check(&self) -> Result<()> {
+    fn check(&self) -> Result<()> {
         if !(1..=3_660).contains(&self.horizon.whole_days()) {
-            return Err(Error::usage("`horizon` is out of range").fix("give from a day to ten years").about("horizon"));
+            return Err(Error::usage(format!("`horizon` cannot be {}", self.horizon))
+                .fix("give from a day to ten years")
+                .about("horizon"));
         }
         (0.0..=1.0).contains(&self.discount_rate).then_some(()).ok_or_else(|| Error::not_a_share("discount_rate"))
     }
@@ -140,22 +96,18 @@ impl LifetimeValue {
     /// for the purchases and the value that will come. Someone without a purchase has nulls.
     pub fn predict(&self, model: &ValueModel, purchases: &Purchases, as_of: NaiveDate) -> Result<DataFrame> {
         self.check()?;
-        self.table(Some(model), &purchases.ids, &purchases.histories(calendar::day_number(as_of)))
+        let ids = frame::text_column("customer_id", &purchases.ids);
+        self.table(Some(model), ids, &purchases.histories(calendar::day_number(as_of)))
     }
 
-    pub(crate) fn table(
-        &self,
-        model: Option<&ValueModel>,
-        ids: &[PlSmallStr],
-        histories: &[Option<History>],
-    ) -> Result<DataFrame> {
+    fn table(&self, model: Option<&ValueModel>, ids: Column, histories: &[Option<History>]) -> Result<DataFrame> {
         let futures = model.map_or_else(|| vec![None; ids.len()], |model| self.futures(model, histories));
         let each = || futures.iter().map(Option::as_ref);
         let amounts = |name: &str, amount: fn(&Future) -> f64| {
             money::column(name, each().map(|own| Some(i128::from((amount(own?) * 100.0).round() as i64) * CENT)))
         };
         Ok(DataFrame::new_infer_height(vec![
-            frame::text_column("customer_id", ids),
+            ids,
             frame::integer_column(
                 "purchase_days",
                 histories.iter().map(|own| own.map_or(0, |own| i64::from(own.repeats) + 1)),
@@ -181,7 +133,8 @@ impl LifetimeValue {
 
     fn outlook(&self, buying: &Buying, (repeats, age): (u32, u32)) -> Outlook {
         let days = f64::from(self.horizon.whole_days());
-        let (part, mut purchases, mut discounted) = (days / f64::from(PARTS), 0.0, 0.0);
+        let part = days / f64::from(PARTS);
+        let (mut purchases, mut discounted) = (0.0, 0.0);
         for end in (1..=PARTS).map(|count| part * f64::from(count)) {
             let before = std::mem::replace(&mut purchases, buying.at_least(repeats, age, end).sum());
             discounted += (purchases - before) / (1.0 + self.discount_rate).powf((end - part / 2.0) / 365.0);
@@ -201,8 +154,9 @@ fn future(model: &ValueModel, own: &History, outlook: &Outlook) -> Future {
 
     // Given any purchase, the total is taken for a gamma variable with its exact mean and variance.
     let any = outlook.at_least.first().copied().unwrap_or(0.0);
-    let (count, buys) = (outlook.purchases / any, alive * any);
-    let spread = (1.0 + model.spending.doubt(own.repeats))
+    let count = outlook.purchases / any;
+    let buys = alive * any;
+    let spread = (1.0 + model.spending.relative_variance(own.repeats))
         * (outlook.squares / any / count.powi(2) + (model.spending.p * count).recip());
     let value_bound = |tail: f64| match 1.0 - (1.0 - tail) / buys {
         share if share > 0.0 => {
@@ -219,5 +173,67 @@ fn future(model: &ValueModel, own: &History, outlook: &Outlook) -> Future {
         purchase_value,
         value: alive * outlook.discounted * purchase_value,
         value_bounds: TAILS.map(value_bound),
+    }
+}
+
+impl StageConfig for LifetimeValue {
+    const NAME: &'static str = "lifetime_value";
+    const REVISION: u32 = 2;
+    const EXAMPLE: &'static str = "input = \"orders\"\nhorizon = \"1 year\"\nparameters = \"lifetime_value_parameters\"\nholdout = \"lifetime_value_holdout\"";
+    const TABLES: &'static [TableParameter] = &[
+        TableParameter::input("input", "A row for each order: `customer_id`, `ordered_at` and `amount`."),
+        TableParameter::output(
+            "parameters",
+            "A table to write `name` and `value` to: `r`, `alpha` (in weeks), `a`, `b`, `p`, `q`, `v`, and those of the modified model.",
+        ),
+        TableParameter::output(
+            "holdout",
+            "A table to write the back-test to: `repeat_purchases` (7 is 7 or more), `customers`, and their `actual` and `predicted` purchase days.",
+        ),
+    ];
+}
+
+impl Stage for LifetimeValue {
+    fn inputs(&self) -> Result<Vec<Input>> {
+        self.check()?;
+        Ok(vec![Input::of("input", purchases::fields())])
+    }
+
+    fn properties(&self) -> Properties {
+        Properties::time_dependent()
+    }
+
+    fn passes(&self) -> Vec<Pass<'_>> {
+        let find_periods = |inputs: &Tables<LazyFrame>, context: &Context| {
+            let periods = Periods::of(inputs.get("input")?, self.horizon.whole_days(), context)?;
+            Ok(Tables::of([(PERIODS, note(&periods)?)]))
+        };
+        let summarise = |inputs: &Tables<LazyFrame>, context: &Context| {
+            let purchases = Purchases::new(inputs.get("input")?, context.timezone)?;
+            Ok(Tables::of([(CUSTOMERS, Summary::table(&purchases, inputs.note(PERIODS)?)?.lazy())]))
+        };
+        vec![
+            Pass::new(Scope::Global, find_periods).with("input", 0),
+            Pass::new(Scope::key("customer_id"), summarise).over("input", 96).with(PERIODS, 0),
+        ]
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
+        let periods = inputs.note(PERIODS)?;
+        let Summary { ids, histories, earlier, actual } =
+            Summary::read(frame::collect(inputs.get(CUSTOMERS)?)?, periods)?;
+        let frozen = context.stored_model()?.filter(|_| self.freeze);
+        let (model, test) = rayon::join(
+            || frozen.map_or_else(|| ValueModel::fit(&histories), Ok),
+            || BackTest::run(periods.holdout?, &earlier, &actual),
+        );
+        Cancellation::current().check()?;
+        let values = self.table(model.as_ref().ok(), ids, &histories)?;
+        let findings = findings::describe(&values, model.as_ref().err(), test.as_ref(), self.horizon, context)?;
+        let model = model.ok();
+        Outcome::new(values.lazy(), findings)
+            .with_side("parameters", ValueModel::table(model.as_ref())?.lazy())
+            .with_side("holdout", BackTest::table(test.as_ref())?.lazy())
+            .with_model(model.as_ref())
     }
 }
