@@ -1,8 +1,21 @@
 //! What is known of the items, and which may be offered.
 
+use std::fmt;
+
 use marketkit_core::codes::Coder;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Field, FieldType, Result, Tz, frame, typed_fields};
+
+/// A table with [`fields`].
+#[derive(Clone)]
+pub(crate) struct Items(pub LazyFrame);
+
+/// A plan has no `Debug`.
+impl fmt::Debug for Items {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Items").finish_non_exhaustive()
+    }
+}
 
 /// For each item of the interactions.
 pub(crate) struct Catalogue {
@@ -34,13 +47,14 @@ impl Catalogue {
     }
 
     /// An item may be offered if one of its rows does not say otherwise.
-    pub fn read(ids: &[String], items: &DataFrame) -> Result<Self> {
-        let items = typed_fields(items.clone().lazy(), &fields(), Tz::UTC)?
+    pub fn read(ids: &[String], items: &Items) -> Result<Self> {
+        let items = typed_fields(items.0.clone(), &fields(), Tz::UTC)?
             .sort(["item_id", "name", "category"], Default::default())
             .collect()?;
-        let (mut own, mut coder) = (Self { is_offered: vec![false; ids.len()], ..Self::open(ids) }, Coder::default());
-        let (names, categories, offered) =
-            (frame::texts(&items, "name")?, frame::texts(&items, "category")?, items.column("is_offered")?.bool()?);
+        let (names, categories) = (frame::texts(&items, "name")?, frame::texts(&items, "category")?);
+        let offered = items.column("is_offered")?.bool()?;
+        let mut own = Self { is_offered: vec![false; ids.len()], ..Self::open(ids) };
+        let mut coder = Coder::default();
         let mut is_listed = vec![false; ids.len()];
         for (row, id) in frame::texts(&items, "item_id")?.into_iter().enumerate() {
             let Some(item) = id.and_then(|id| ids.binary_search_by(|known| known.as_str().cmp(id)).ok()) else {

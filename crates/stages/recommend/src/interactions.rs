@@ -2,7 +2,7 @@
 
 use marketkit_core::codes::Coder;
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Field, FieldType, Result, Tz, frame, typed_fields};
+use marketkit_core::{Field, FieldType, IntoFrame, Result, Tz, frame, typed_fields};
 use rayon::prelude::*;
 
 /// Views, carts and purchases, with customers and items as numbers.
@@ -70,13 +70,13 @@ pub(crate) fn fields() -> Vec<Field> {
 impl Interactions {
     /// From `customer_id`, `item_id`, `occurred_at`, and optionally a `weight` up to 1 and `is_purchase`. Without those, each row is a
     /// purchase. Rows that lack one of the first three, or a positive weight, are left out.
-    pub fn new(rows: impl IntoLazy, timezone: Tz) -> Result<Self> {
+    pub fn new(rows: impl IntoFrame, timezone: Tz) -> Result<Self> {
         let filled = [
             col("occurred_at").dt().date(),
             col("weight").fill_null(lit(1.0)),
             col("is_purchase").fill_null(lit(true)),
         ];
-        let rows = typed_fields(rows.lazy(), &fields(), timezone)?.with_columns(filled).drop_nulls(None);
+        let rows = typed_fields(rows.into_plan(), &fields(), timezone)?.with_columns(filled).drop_nulls(None);
         let state = (Coder::default(), Coder::default(), Vec::new());
         let (customers, items, mut events) =
             frame::fold_batches(rows, false, state, |(customers, items, events), batch| {
@@ -122,10 +122,8 @@ impl Interactions {
         let interest = |same: &[Event]| {
             let known = &same[..same.partition_point(|event| event.day < end)];
             let last = known.last()?;
-            let (weight, is_bought) = (
-                known.iter().map(|event| event.weight).fold(0.0, f32::max),
-                known.iter().any(|event| event.is_purchase),
-            );
+            let weight = known.iter().map(|event| event.weight).fold(0.0, f32::max);
+            let is_bought = known.iter().any(|event| event.is_purchase);
             Some((last.customer, Interest { item: number(last.item)?, weight, last_day: last.day, is_bought }))
         };
         let pairs = self.events.chunk_by(|a, b| (a.customer, a.item) == (b.customer, b.item));

@@ -19,12 +19,12 @@
 #![warn(missing_docs)]
 
 mod catalogue;
+mod findings;
 mod interactions;
 mod model;
 mod ranking;
 mod recommender;
 mod similarity;
-mod step;
 mod tables;
 mod trial;
 
@@ -33,5 +33,4 @@ pub use marketkit_core::{self as core, Error, Result, Tz, chrono, polars};
 pub use interactions::Interactions;
 pub use model::ItemModel;
 pub use recommender::{Recommended, Recommender};
-pub use step::RecommendStep;
 pub use trial::Trial;

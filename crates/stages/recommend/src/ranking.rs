@@ -18,7 +18,7 @@ pub(crate) struct Ranker<'a> {
     pub popular: &'a [u32],
     pub catalogue: &'a Catalogue,
     pub top: usize,
-    pub most_per_category: usize,
+    pub max_per_category: usize,
     pub repeats_bought: bool,
 }
 
@@ -47,14 +47,17 @@ impl Ranker<'_> {
             if self.catalogue.is_offered[item as usize]
                 && (self.repeats_bought || !is_bought())
                 && picks.iter().all(|pick| pick.item != item)
-                && alike().count() < self.most_per_category
+                && alike().count() < self.max_per_category
             {
                 picks.push(Pick { item, score });
             }
             picks.len() == self.top
         };
-        self.similarity.iter().for_each(|similarity| own.iter().for_each(|interest| similarity.add(interest, tally)));
-        let (mut scored, mut is_full) = (tally.take(), false);
+        if let Some(similarity) = self.similarity {
+            own.iter().for_each(|interest| similarity.add(interest, tally));
+        }
+        let mut scored = tally.take();
+        let mut is_full = false;
         // The rules seldom pass over many, so only the first few are put in order.
         let (mut rest, mut count) = (scored.as_mut_slice(), 2 * self.top);
         while !is_full && !rest.is_empty() {
@@ -62,7 +65,12 @@ impl Ranker<'_> {
             let done = count.min(rest.len());
             (rest, count) = (&mut rest[done..], 4 * count);
         }
-        let _ = is_full || self.popular.iter().any(|&item| offer(item, 0.0));
+        for &item in self.popular {
+            if is_full {
+                break;
+            }
+            is_full = offer(item, 0.0);
+        }
         picks
     }
 

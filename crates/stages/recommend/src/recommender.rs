@@ -4,31 +4,46 @@ use std::fmt;
 
 use marketkit_core::chrono::NaiveDate;
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, calendar};
+use marketkit_core::{
+    Cancellation, Context, Error, Input, IntoFrame, Outcome, Result, Stage, StageConfig, TableParameter, Tables,
+    calendar, frame, words,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
 
-use crate::catalogue::Catalogue;
-use crate::interactions::{Interactions, Interest};
+use crate::catalogue::{self, Catalogue, Items};
+use crate::findings;
+use crate::interactions::{self, Interactions, Interest};
 use crate::model::ItemModel;
 use crate::ranking::{Ranker, popular};
 use crate::similarity::Similarity;
-use crate::tables::{ranked, spelled};
+use crate::tables::{labels, ranked};
 use crate::trial::Trial;
 
-pub(crate) const DEFAULT_TOP: usize = 10;
-pub(crate) const DEFAULT_RIDGE: f64 = 300.0;
 const MAX_TOP: usize = 100;
 
-/// EASE for up to 5,000 items, and each item's 100 nearest by cosine for more.
-#[derive(Clone, Debug)]
+/// Ranks items for each customer and for each item, and tests that against popularity on a later period.
+///
+/// Writes `customer_id`, `rank`, `item_id`, `score` and `reason`. Popular items fill a short list, and all lists if the model loses the test.
+/// The model is EASE for up to 5,000 items, and each item's 100 nearest by cosine for more.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 #[must_use]
 pub struct Recommender {
+    /// The length of a list, up to 100.
     pub(crate) top: usize,
-    pub(crate) ridge: f64,
-    pub(crate) test_from: Option<NaiveDate>,
-    pub(crate) items: Option<DataFrame>,
-    pub(crate) blocked: Vec<String>,
-    pub(crate) most_per_category: Option<usize>,
+    /// Items that are never offered.
+    blocked: Vec<String>,
+    /// The most items of one category in a list.
+    most_per_category: Option<usize>,
+    /// Offer what the customer has already bought, too.
     pub(crate) repeats_bought: bool,
+    /// The first day to test on, such as "2025-10-01". Unset, the test is on the last fifth of the time.
+    test_from: Option<String>,
+    /// EASE's penalty. A larger one leans towards popular items.
+    pub(crate) ridge: f64,
+    #[serde(skip)]
+    items: Option<Items>,
 }
 
 /// The lists, each with `rank` and `item_id`.
@@ -54,15 +69,22 @@ impl fmt::Debug for Recommended {
 
 impl Default for Recommender {
     fn default() -> Self {
-        Self::new()
+        Self {
+            top: 10,
+            blocked: Vec::new(),
+            most_per_category: None,
+            repeats_bought: false,
+            test_from: None,
+            ridge: 300.0,
+            items: None,
+        }
     }
 }
 
 impl Recommender {
     /// Ten items that the customer has not bought, tested on the last fifth of the time.
     pub fn new() -> Self {
-        let (test_from, items, blocked, most_per_category, repeats_bought) = Default::default();
-        Self { top: DEFAULT_TOP, ridge: DEFAULT_RIDGE, test_from, items, blocked, most_per_category, repeats_bought }
+        Self::default()
     }
 
     /// The length of a list, up to 100.
@@ -72,12 +94,12 @@ impl Recommender {
 
     /// The first day of the period to test on.
     pub fn test_from(self, day: NaiveDate) -> Self {
-        Self { test_from: Some(day), ..self }
+        Self { test_from: Some(day.to_string()), ..self }
     }
 
     /// Offers only what this table lists: `item_id`, and optionally `name`, `category` and `is_offered`.
-    pub fn items(self, items: DataFrame) -> Self {
-        Self { items: Some(items), ..self }
+    pub fn items(self, items: impl IntoFrame) -> Self {
+        Self { items: Some(Items(items.into_plan())), ..self }
     }
 
     /// Never offers these.
@@ -86,8 +108,8 @@ impl Recommender {
     }
 
     /// The most items of one category in a list.
-    pub fn most_per_category(self, most: usize) -> Self {
-        Self { most_per_category: Some(most), ..self }
+    pub fn most_per_category(self, max: usize) -> Self {
+        Self { most_per_category: Some(max), ..self }
     }
 
     /// Whether to offer what the customer has already bought.
@@ -95,15 +117,27 @@ impl Recommender {
         Self { repeats_bought, ..self }
     }
 
-    pub(crate) fn check(&self) -> Result<()> {
-        let (name, fix) = match self {
-            Self { top: 0, .. } => ("top", "give 1 to 100"),
-            Self { top, .. } if *top > MAX_TOP => ("top", "give 1 to 100"),
-            Self { most_per_category: Some(0), .. } => ("most_per_category", "give 1 or more"),
-            Self { ridge, .. } if !(1e-3..1e12).contains(ridge) => ("ridge", "give a positive number, such as 300"),
+    fn check(&self) -> Result<()> {
+        self.test_day()?;
+        let (name, value, fix) = match self {
+            Self { top, .. } if !(1..=MAX_TOP).contains(top) => ("top", top.to_string(), "give 1 to 100"),
+            Self { most_per_category: Some(0), .. } => ("most_per_category", "0".into(), "give 1 or more"),
+            Self { ridge, .. } if !(1e-3..1e12).contains(ridge) => {
+                ("ridge", ridge.to_string(), "give a number from 0.001 to under 1e12, such as 300")
+            }
             _ => return Ok(()),
         };
-        Err(Error::usage(format!("`{name}` is out of range")).fix(fix).about(name))
+        Err(Error::usage(format!("`{name}` cannot be {value}")).fix(fix).about(name))
+    }
+
+    fn test_day(&self) -> Result<Option<i32>> {
+        let Some(text) = &self.test_from else { return Ok(None) };
+        let day = calendar::parse_day(text).ok_or_else(|| {
+            Error::usage(format!("{} is not a date", words::quoted(text)))
+                .fix("write it as \"2025-10-01\"")
+                .about("test_from")
+        })?;
+        Ok(Some(calendar::day_number(day)))
     }
 
     /// Tests the model against popularity, and then ranks by the better, fitted on all of `all`.
@@ -115,8 +149,11 @@ impl Recommender {
     pub fn fit(&self, all: &Interactions) -> Result<ItemModel> {
         self.check()?;
         let catalogue = self.catalogue(&all.items)?;
-        let trial = self.first_test_day(all).and_then(|day| Trial::run(all, day, self, &catalogue));
-        let (interests, items) = (all.before(i32::MAX), all.items.len());
+        let first_day = self.test_day()?.or_else(|| usual_test_day(all));
+        let trial = first_day.and_then(|day| Trial::run(all, day, self, &catalogue));
+        Cancellation::current().check()?;
+        let interests = all.before(i32::MAX);
+        let items = all.items.len();
         let similarity =
             trial.is_none_or(|trial| !trial.is_lost()).then(|| Similarity::fit(&interests, items, self.ridge));
         Ok(ItemModel { items: all.items.clone(), similarity, popular: popular(&interests, items), trial })
@@ -124,15 +161,16 @@ impl Recommender {
 
     /// Lists for the customers in `all`, by a model that was fitted before. Items that it has not seen are passed over.
     pub fn apply(&self, model: &ItemModel, all: &Interactions) -> Result<Recommended> {
-        self.check().and_then(|()| model.check())?;
+        self.check()?;
+        model.check()?;
         let ItemModel { items: ids, similarity, trial, .. } = model;
         let catalogue = self.catalogue(ids)?;
-        let (interests, popular) = (all.among(ids), catalogue.offered(&model.popular));
+        let interests = all.among(ids);
+        let popular = catalogue.offered(&model.popular);
         let ranker = self.ranker(similarity.as_ref(), &popular, &catalogue);
         let reasons = catalogue.names.iter().map(|name| format!("goes with {name}")).chain(["popular".into()]);
-        let columns =
-            [col("rank"), spelled("item", "item_id", ids), col("score"), spelled("reason", "reason", reasons)];
-        let with_owner = |name: &str, owners: &[String]| [&[spelled("owner", name, owners)][..], &columns].concat();
+        let columns = [col("rank"), labels("item", "item_id", ids), col("score"), labels("reason", "reason", reasons)];
+        let with_owner = |name: &str, owners: &[String]| [&[labels("owner", name, owners)][..], &columns].concat();
         let alone = |item: usize| [Interest { item: item as u32, weight: 1.0, last_day: 0, is_bought: true }];
         Ok(Recommended {
             personal: ranked(&ranker, all.customers.len(), |own| interests.of(own))?
@@ -161,22 +199,66 @@ impl Recommender {
         popular: &'a [u32],
         catalogue: &'a Catalogue,
     ) -> Ranker<'a> {
-        let (top, repeats_bought) = (self.top, self.repeats_bought);
-        Ranker {
-            similarity,
-            popular,
-            catalogue,
-            top,
-            most_per_category: self.most_per_category.unwrap_or(top),
-            repeats_bought,
-        }
+        let Self { top, repeats_bought, .. } = *self;
+        let max_per_category = self.most_per_category.unwrap_or(top);
+        Ranker { similarity, popular, catalogue, top, max_per_category, repeats_bought }
+    }
+}
+
+/// The start of the last fifth of the time, which one stray old row must not lengthen.
+fn usual_test_day(all: &Interactions) -> Option<i32> {
+    let mut days: Vec<i32> = all.events.iter().map(|event| event.day).collect();
+    let last = *days.iter().max()?;
+    let early = days.len() / 100;
+    let first = *days.select_nth_unstable(early).1;
+    Some(last - (last - first) / 5)
+}
+
+impl StageConfig for Recommender {
+    const NAME: &'static str = "recommend";
+    const REVISION: u32 = 2;
+    const EXAMPLE: &'static str = r#"input = "item_interactions"
+top = 5
+blocked = ["POSTAGE"]
+similar = "similar_items"
+popular = "popular_items"
+metrics = "recommendation_metrics""#;
+    const TABLES: &'static [TableParameter] = &[
+        TableParameter::input(
+            "input",
+            "`customer_id`, `item_id`, `occurred_at`, and optionally a `weight` up to 1 and `is_purchase`.",
+        ),
+        TableParameter::optional(
+            "items",
+            "A table with `item_id`, and optionally `name`, `category` and `is_offered`. What it does not list is not offered.",
+        ),
+        TableParameter::output(
+            "similar",
+            "A table to write each item's list to: `for_item_id`, `rank`, `item_id`, `score` and `reason`.",
+        ),
+        TableParameter::output("popular", "A table to write the list for newcomers to: `rank` and `item_id`."),
+        TableParameter::output(
+            "metrics",
+            "A table to write `name` and `value` to: `hit_rate`, `popularity_hit_rate`, `tested_customers` and `uses_popularity`.",
+        ),
+    ];
+}
+
+impl Stage for Recommender {
+    fn inputs(&self) -> Result<Vec<Input>> {
+        self.check()?;
+        Ok(vec![Input::of("input", interactions::fields()), Input::of("items", catalogue::fields())])
     }
 
-    /// By default the last fifth of the time, which one stray old row must not stretch.
-    fn first_test_day(&self, all: &Interactions) -> Option<i32> {
-        let mut days: Vec<i32> = all.events.iter().map(|event| event.day).collect();
-        let (last, early) = (*days.iter().max()?, days.len() / 100);
-        let first = *days.select_nth_unstable(early).1;
-        Some(self.test_from.map_or(last - (last - first) / 5, calendar::day_number))
+    fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
+        let all = Interactions::new(inputs.get("input")?, context.timezone)?;
+        let lists = Self { items: inputs.optional("items").map(Items), ..self.clone() }.recommend(&all)?;
+        let mut findings = findings::describe(self, &lists, &all);
+        let left_out = frame::count(inputs.get("input")?)? as usize - all.events.len();
+        findings.drop_rows(left_out, "no customer, item or time, or a weight of 0");
+        Ok(Outcome::new(lists.personal, findings)
+            .with_side("similar", lists.similar)
+            .with_side("popular", lists.popular)
+            .with_side("metrics", findings::metrics(lists.trial)?.lazy()))
     }
 }

@@ -1,5 +1,7 @@
 //! How strongly one item speaks for another.
 
+use std::collections::BTreeMap;
+
 use faer::linalg::solvers::DenseSolveCore;
 use faer::{Mat, Side};
 use rayon::prelude::*;
@@ -50,8 +52,8 @@ impl Tally {
 
 /// Moves the `count` best to the front, in order. Of equals, the lower number is first.
 pub(crate) fn sort_best(scored: &mut [(u32, f32)], count: usize) -> &[(u32, f32)] {
-    let (order, count) =
-        (|a: &(u32, f32), b: &(u32, f32)| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)), count.min(scored.len()));
+    let order = |a: &(u32, f32), b: &(u32, f32)| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0));
+    let count = count.min(scored.len());
     if count < scored.len() {
         scored.select_nth_unstable_by(count, order);
     }
@@ -119,7 +121,9 @@ fn ease(interests: &Lists<Interest>, items: usize, ridge: f64) -> Option<Similar
 }
 
 fn cosine(interests: &Lists<Interest>, items: usize) -> Similarity {
-    let (mut pairs, mut latest, mut lengths) = (Vec::new(), PerCustomer::new(), vec![0.0_f32; items]);
+    let mut pairs = Vec::new();
+    let mut latest: BTreeMap<u32, Vec<Interest>> = BTreeMap::new();
+    let mut lengths = vec![0.0_f32; items];
     for (mut own, customer) in interests.iter().zip(0..) {
         if own.len() > MAX_LINKED {
             let mut cut = own.to_vec();
@@ -150,5 +154,3 @@ fn cosine(interests: &Lists<Interest>, items: usize) -> Similarity {
     };
     Similarity::Sparse((0..items).into_par_iter().map_init(|| Tally::new(items), nearest).collect())
 }
-
-type PerCustomer = std::collections::BTreeMap<u32, Vec<Interest>>;

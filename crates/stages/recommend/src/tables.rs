@@ -1,7 +1,7 @@
 //! Lists as tables. They stay numbers until they are written, since their texts take several times the memory.
 
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Result, frame};
+use marketkit_core::{Cancellation, Result, frame};
 use rayon::prelude::*;
 
 use crate::interactions::Interest;
@@ -17,27 +17,25 @@ pub(crate) fn ranked<L: AsRef<[Interest]>>(
     interests: impl Fn(usize) -> L + Sync,
 ) -> Result<LazyFrame> {
     let items = ranker.catalogue.names.len();
+    let cancellation = Cancellation::current();
     let batch = |start: usize| {
-        let (mut tally, mut numbers, mut scores) = (Tally::new(items), [const { Vec::<u32>::new() }; 4], Vec::new());
+        cancellation.check()?;
+        let mut tally = Tally::new(items);
+        let [mut owners, mut ranks, mut picked, mut reasons] = [const { Vec::<u32>::new() }; 4];
+        let mut scores = Vec::new();
         for owner in start..count.min(start + BATCH) {
             let own = interests(owner);
             for (pick, rank) in ranker.rank(own.as_ref(), &mut tally).into_iter().zip(1..) {
-                let reason = ranker.reason(own.as_ref(), pick).unwrap_or(items as u32);
-                numbers
-                    .iter_mut()
-                    .zip([owner as u32, rank, pick.item, reason])
-                    .for_each(|(column, number)| column.push(number));
+                owners.push(owner as u32);
+                ranks.push(rank);
+                picked.push(pick.item);
+                reasons.push(ranker.reason(own.as_ref(), pick).unwrap_or(items as u32));
                 scores.push(pick.score);
             }
         }
-        let numbers = ["owner", "rank", "item", "reason"]
-            .into_iter()
-            .zip(numbers)
-            .map(|(name, own)| Column::new(name.into(), own));
-        DataFrame::new_infer_height(numbers.chain([Column::new("score".into(), scores)]).collect())
+        Ok(df!("owner" => owners, "rank" => ranks, "item" => picked, "reason" => reasons, "score" => scores)?)
     };
-    let batches: Vec<DataFrame> =
-        (0..count.max(1)).into_par_iter().step_by(BATCH).map(batch).collect::<PolarsResult<_>>()?;
+    let batches: Vec<DataFrame> = (0..count.max(1)).into_par_iter().step_by(BATCH).map(batch).collect::<Result<_>>()?;
     let mut all = batches[0].clear();
     batches.iter().try_for_each(|batch| all.vstack_mut(batch).map(drop))?;
     let score = col("score").cast(DataType::Float64);
@@ -46,7 +44,7 @@ pub(crate) fn ranked<L: AsRef<[Interest]>>(
 }
 
 /// The column of numbers `from` as the column `name` of their texts.
-pub(crate) fn spelled<T: AsRef<str>>(from: &str, name: &str, texts: impl IntoIterator<Item = T>) -> Expr {
+pub(crate) fn labels<T: AsRef<str>>(from: &str, name: &str, texts: impl IntoIterator<Item = T>) -> Expr {
     let texts = frame::text_column(from, texts);
     col(from)
         .map(

@@ -36,8 +36,10 @@ impl Trial {
         recommender: &Recommender,
         catalogue: &Catalogue,
     ) -> Option<Self> {
-        let (known, items) = (all.before(first_day), all.items.len());
-        let (popular, mut is_known) = (popular(&known, items), vec![false; items]);
+        let known = all.before(first_day);
+        let items = all.items.len();
+        let popular = popular(&known, items);
+        let mut is_known = vec![false; items];
         popular.iter().for_each(|&item| is_known[item as usize] = true);
         let has_purchases = all.events.iter().any(|event| event.is_purchase);
         let first_bought = |same: &[Event]| {
@@ -45,19 +47,19 @@ impl Trial {
             let first = if recommender.repeats_bought { bought.next_back() } else { bought.next() }?;
             (first.day >= first_day && is_known[first.item as usize]).then_some(first.item)
         };
-        let wanted: Vec<(usize, Vec<u32>)> = (all.events.chunk_by(|a, b| a.customer == b.customer))
-            .map(|own| {
-                (
-                    own[0].customer as usize,
-                    own.chunk_by(|a, b| a.item == b.item).filter_map(first_bought).collect::<Vec<_>>(),
-                )
-            })
-            .filter(|(customer, wanted)| !wanted.is_empty() && !known.of(*customer).is_empty())
-            .collect();
+        let mut wanted: Vec<(usize, Vec<u32>)> = Vec::new();
+        for own in all.events.chunk_by(|a, b| a.customer == b.customer) {
+            let customer = own[0].customer as usize;
+            let bought: Vec<u32> = own.chunk_by(|a, b| a.item == b.item).filter_map(first_bought).collect();
+            if !bought.is_empty() && !known.of(customer).is_empty() {
+                wanted.push((customer, bought));
+            }
+        }
         if wanted.len() < MIN_CUSTOMERS {
             return None;
         }
-        let (similarity, offered) = (Similarity::fit(&known, items, recommender.ridge), catalogue.offered(&popular));
+        let similarity = Similarity::fit(&known, items, recommender.ridge);
+        let offered = catalogue.offered(&popular);
         let plain = recommender.ranker(None, &offered, catalogue);
         let hits = |tally: &mut Tally, (customer, wanted): &(usize, Vec<u32>)| {
             [Ranker { similarity: Some(&similarity), ..plain }, plain].map(|ranker| {
