@@ -39,7 +39,9 @@ window by_recency as (order by recency_days desc), by_frequency as (order by fre
 def main(orders: Path, output: Path) -> None:
     read = duckdb.read_parquet if orders.suffix == ".parquet" else duckdb.read_csv
     read(str(orders)).create_view("order_lines")
-    customers: pa.Table = duckdb.execute(SCORES).to_arrow_table()
+    result = duckdb.sql(SCORES)
+    assert result is not None
+    customers: pa.Table = result.to_arrow_table()
     pq.write_table(customers, output / "customer_rfm.parquet")
     labels = cluster_labels(np.column_stack([customers[name] for name in MEASURES]))
     clusters = pa.table({"customer_id": customers["customer_id"], "cluster": labels})
