@@ -6,10 +6,12 @@ use marketkit_core::{Error, FieldType, Result, frame, words};
 
 use crate::cancelled::Cancellations;
 use crate::cells::{Cell, date, number};
+use crate::field::{BoundField, Origin};
 use crate::formats::{Batch, MAX_COLUMNS};
 use crate::identity::{Holders, PERSON_FIELDS};
+use crate::names::normal;
 use crate::refunds::Refunds;
-use crate::table::{Table, is_utc, normal};
+use crate::table::Table;
 use crate::vendor::{Reading, Recognised};
 use crate::{FieldSpec, IfEmpty, Reader, Tally, totals};
 
@@ -38,71 +40,6 @@ pub(crate) struct Binding {
     worded: Option<Vec<usize>>,
     /// Unnamed columns that are empty in the sample. A value in one means that its row has shifted.
     vacant: Vec<usize>,
-}
-
-pub(crate) struct BoundField {
-    pub name: String,
-    pub kind: FieldType,
-    pub if_empty: IfEmpty,
-    pub origin: Origin,
-    /// The column's header, or the field's name.
-    pub label: String,
-    /// The header says that its times are in UTC.
-    pub is_utc: bool,
-    /// The file's column that it mainly comes from.
-    pub column: Option<usize>,
-    pub minus: Vec<Deduction>,
-    /// The decimal places by which its unit is smaller than the field's: 2 for cents, and -3 for thousands.
-    pub shift: i32,
-    /// For a field of people, the ids that are nobody's.
-    pub placeholders: Option<Vec<String>>,
-}
-
-/// A column to subtract.
-pub(crate) struct Deduction {
-    pub column: usize,
-    pub label: String,
-    /// Where it is in another currency, the column of the whole amount in that one.
-    pub share_of: Option<usize>,
-}
-
-impl BoundField {
-    pub fn new(name: &str, field: &FieldSpec, origin: Origin) -> Self {
-        let (kind, if_empty) = (field.kind, field.if_empty);
-        Self {
-            name: name.into(),
-            kind,
-            if_empty,
-            origin,
-            label: name.into(),
-            is_utc: false,
-            column: None,
-            minus: Vec::new(),
-            shift: 0,
-            placeholders: None,
-        }
-    }
-
-    pub fn reading(self, table: &Table, column: usize) -> Self {
-        let label = table.header[column].clone();
-        let units = [("micro", 6), ("cents pence", 2), ("000 thousands", -3)];
-        let unit =
-            units.into_iter().find(|(words, _)| self.kind == FieldType::Money && table.words(column).has_any(words));
-        Self {
-            is_utc: is_utc(&label),
-            shift: unit.map_or(self.shift, |(_, shift)| shift),
-            label,
-            column: Some(column),
-            ..self
-        }
-    }
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Origin {
-    Column(usize),
-    /// Two indexes into the fields.
-    Product(usize, usize),
 }
 
 /// What a row is, before its values are read.
@@ -262,7 +199,7 @@ impl Binding {
     /// Why a row that cannot be read as data is no error: it is a total, or the header again.
     pub fn set_aside_reason(&self, batch: &dyn Batch, row: usize, today: chrono::NaiveDate) -> Option<&'static str> {
         let cells = || (0..batch.width(row)).map(|column| batch.cell(row, column));
-        if cells().zip(&self.header).all(|(cell, name)| normal(&cell.spelled()) == normal(name))
+        if cells().zip(&self.header).all(|(cell, name)| normal(&cell.to_text()) == normal(name))
             && batch.width(row) >= self.header.len()
         {
             return Some("repeated header");

@@ -5,11 +5,12 @@ use std::ops::Range;
 use marketkit_core::Result;
 use marketkit_core::polars::prelude::PlHashMap;
 
-use crate::binding::BoundField;
 use crate::cells::{Cell, flag, number};
+use crate::field::BoundField;
 use crate::formats::Batch;
+use crate::names::plain;
 use crate::refunds::Refunds;
-use crate::table::{Table, plain};
+use crate::table::Table;
 use crate::wording::Words;
 use crate::{Reader, SourceSpec};
 
@@ -149,7 +150,7 @@ impl Cancellations {
                 fate == Fate::Cancelled || self.whole_file.as_ref()?.sets_aside(fate)
             } else if let Some(order) = self.order.filter(|_| fate != Fate::Stands || lacks_status()) {
                 let (file, order) = (self.whole_file.as_ref()?, batch.cell(row, order));
-                order != Cell::Empty && file.orders.get(&*order.spelled()).is_some_and(|&fate| file.sets_aside(fate))
+                order != Cell::Empty && file.orders.get(&*order.to_text()).is_some_and(|&fate| file.sets_aside(fate))
             } else {
                 false
             };
@@ -172,7 +173,7 @@ impl Cancellations {
                 found.has_negative_rows = true;
             } else if let fate @ (Fate::Refunded | Fate::Cancelled) = self.fate(batch, row, &mut seen) {
                 let order = self.order.map_or(Cell::Empty, |column| batch.cell(row, column));
-                let known = found.orders.entry(order.spelled().into_owned()).or_insert(fate);
+                let known = found.orders.entry(order.to_text().into_owned()).or_insert(fate);
                 *known = fate.max(*known);
             }
         }
@@ -182,7 +183,7 @@ impl Cancellations {
         let is_date =
             |text: &str| text.len() > 5 && !text.starts_with("0000") && text.starts_with(|c: char| c.is_ascii_digit());
         let is_set = |cell: Cell| {
-            flag::read(&cell).unwrap_or_else(|| is_date(&cell.spelled()) || says_cancelled(&cell.spelled()))
+            flag::read(&cell).unwrap_or_else(|| is_date(&cell.to_text()) || says_cancelled(&cell.to_text()))
         };
         let is_given = |cell: Cell| !cell.is_missing() && flag::read(&cell) != Some(false);
         if self.marks.iter().any(|&column| is_set(batch.cell(row, column)))

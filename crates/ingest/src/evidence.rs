@@ -1,4 +1,4 @@
-//! How a file spells dates and numbers, settled from whole columns and never cell by cell.
+//! How a file writes dates and numbers, settled from whole columns and never cell by cell.
 
 use marketkit_core::{Error, Result, words};
 
@@ -8,7 +8,7 @@ use crate::{DateOrder, DecimalMark, SourceSpec};
 pub(crate) const DATE_ORDERS: [DateOrder; 3] = [DateOrder::Dmy, DateOrder::Mdy, DateOrder::Ymd];
 pub(crate) const DECIMAL_MARKS: [DecimalMark; 2] = [DecimalMark::Point, DecimalMark::Comma];
 
-/// A setting, and the spelling and meaning of each of its values.
+/// A setting, and the text and meaning of each of its values.
 struct Question {
     setting: &'static str,
     answers: &'static [(&'static str, &'static str)],
@@ -51,7 +51,7 @@ impl Votes {
         if readings.differ() {
             self.counts[readings.mask()] += 1;
             self.examples[readings.mask()].get_or_insert_with(|| {
-                format!("{} (line {}, column {})", words::quoted(&cell.spelled()), line(), words::quoted(column))
+                format!("{} (line {}, column {})", words::quoted(&cell.to_text()), line(), words::quoted(column))
             });
         }
     }
@@ -130,7 +130,7 @@ pub(crate) struct Evidence {
     pub numbers: Votes,
     /// What the vendor writes, for dates that cannot tell.
     pub usual_order: Option<DateOrder>,
-    pub spelled_dates: u64,
+    pub text_dates: u64,
     pub counted_dates: u64,
     pub utc_times: bool,
     /// Dates that the file stores as dates, and how many of those have a day above 12.
@@ -142,7 +142,7 @@ impl Evidence {
     pub fn absorb(&mut self, later: Self) {
         self.dates.absorb(later.dates);
         self.numbers.absorb(later.numbers);
-        self.spelled_dates += later.spelled_dates;
+        self.text_dates += later.text_dates;
         self.counted_dates += later.counted_dates;
         self.utc_times |= later.utc_times;
         self.stored_dates += later.stored_dates;
@@ -177,7 +177,7 @@ impl Evidence {
         Conventions {
             date_order: self.date_order(spec).unwrap_or(None),
             decimal_mark: self.decimal_mark(spec).unwrap_or(None),
-            counted_dates: self.counted_dates > self.spelled_dates,
+            counted_dates: self.counted_dates > self.text_dates,
             utc_times: self.utc_times,
         }
     }

@@ -7,7 +7,7 @@ use marketkit_core::{Tz, calendar, money};
 use crate::cells::date;
 use crate::cells::{Cell, number};
 use crate::evidence::Conventions;
-use crate::table::is_utc;
+use crate::names::is_utc;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum ExtraType {
@@ -182,7 +182,7 @@ impl ExtraType {
             }
             Self::Text => {
                 let mut texts = StringChunkedBuilder::new(name.into(), cells.size_hint().0);
-                cells.for_each(|cell| texts.append_option((cell != Cell::Empty).then(|| cell.spelled())));
+                cells.for_each(|cell| texts.append_option((cell != Cell::Empty).then(|| cell.to_text())));
                 texts.finish().into_column()
             }
         };

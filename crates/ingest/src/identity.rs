@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use marketkit_contacts::spelling::is_placeholder_address;
+use marketkit_contacts::normalise::is_placeholder_address;
 use marketkit_core::Result;
 use marketkit_core::polars::prelude::{PlHashMap, PlHashSet, StringChunked};
 
@@ -86,7 +86,7 @@ impl<'a> Holders<'a> {
                 if seen.len() == MANY_DETAILS || cell.is_missing() {
                     continue;
                 }
-                let text = cell.spelled().to_lowercase();
+                let text = cell.to_text().to_lowercase();
                 if !seen.contains(&text) && !is_placeholder_address(&text) {
                     seen.push(text);
                 }
@@ -97,17 +97,17 @@ impl<'a> Holders<'a> {
     /// The ids that join nobody. `0` is one unless the file numbers its people from there.
     pub fn placeholders(&self) -> Vec<String> {
         let count = |id: &str| self.holders.get(id).map_or(0, |holder| holder.rows);
-        let most_besides = |id: &str| {
+        let max_count_besides = |id: &str| {
             self.holders.iter().filter(|(other, _)| *other != id).map(|(_, holder)| holder.rows).max().unwrap_or(0)
         };
         let reach = if self.holders.len() < MANY_PEOPLE { 2 } else { 9 };
         let small_ids = (1..=reach).filter(|id| count(&id.to_string()) > 0).count();
-        let counts_from_zero = small_ids > 1 && count("0") <= most_besides("0");
+        let counts_from_zero = small_ids > 1 && count("0") <= max_count_besides("0");
         let mut found: Vec<String> =
             ["-1", "0"].into_iter().take(if counts_from_zero { 1 } else { 2 }).map(str::to_owned).collect();
         found.extend(self.shared(MANY_DETAILS, true).map(|(id, _)| id.into()));
         let fillers = self.holders.keys().filter(|id| is_filler(id));
-        found.extend(fillers.filter(|id| id.starts_with('0') || count(id) > 2 * most_besides(id)).cloned());
+        found.extend(fillers.filter(|id| id.starts_with('0') || count(id) > 2 * max_count_besides(id)).cloned());
         found.sort();
         found.dedup();
         found

@@ -7,7 +7,7 @@ use include_dir::{Dir, include_dir};
 use marketkit_core::polars::prelude::{PlHashMap, PlHashSet};
 use serde::Deserialize;
 
-use crate::table::plain;
+use crate::names::plain;
 
 static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/languages");
 static ALL: LazyLock<Vec<Language>> = LazyLock::new(|| {

@@ -2,22 +2,17 @@
 
 use std::path::Path;
 
-use chrono::NaiveDate;
 use marketkit_core::polars::prelude::{DataFrame, PlHashSet, Schema};
-use marketkit_core::{Error, Result, Tz};
+use marketkit_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::binding::Binding;
 use crate::evidence::{Conventions, DATE_ORDERS, DECIMAL_MARKS, Evidence};
-use crate::pipeline::pass;
-use crate::table::{Table, normal};
-use crate::typing::{Decisions, Provenance, Typist};
-use crate::{DateOrder, DecimalMark, Layouts, SourceSpec, Tally};
-
-/// Takes a file's kept rows and rejects, batch by batch.
-pub trait Sink: Send {
-    fn write(&mut self, kept: DataFrame, rejects: DataFrame) -> Result<()>;
-}
+use crate::names::normal;
+use crate::pipeline::{Sink, pass};
+use crate::table::Table;
+use crate::typing::{Converter, Decisions, Provenance};
+use crate::{DateOrder, DecimalMark, Reader, SourceSpec, Tally};
 
 pub struct Loaded<S> {
     pub sink: S,
@@ -62,16 +57,8 @@ impl RawForm {
         let last_row = |text: &str| {
             let mut reader = csv::ReaderBuilder::new();
             reader.has_headers(false).flexible(true).delimiter(self.separator? as u8);
-            Some(
-                reader
-                    .from_reader(text.as_bytes())
-                    .into_records()
-                    .last()?
-                    .ok()?
-                    .iter()
-                    .map(str::to_owned)
-                    .collect::<Vec<_>>(),
-            )
+            let record = reader.from_reader(text.as_bytes()).into_records().last()?.ok()?;
+            Some(Vec::from_iter(record.iter().map(str::to_owned)))
         };
         last_row(header).zip(last_row(raw)).filter(|(header, cells)| header.len() == cells.len())
     }
@@ -93,26 +80,13 @@ impl RawForm {
     }
 }
 
-/// Reads the files of one source.
-#[derive(Clone, Copy)]
-pub struct Reader<'a> {
-    pub source: &'a str,
-    pub spec: &'a SourceSpec,
-    pub layouts: &'a Layouts,
-    /// The file's [subfolder](crate::subfolder), which may name an account.
-    pub folder: &'a str,
-    pub timezone: Tz,
-    /// Events after this local day are rejects.
-    pub today: NaiveDate,
-}
-
 impl Reader<'_> {
     /// The columns that the file would give, judged from its first rows.
     pub fn schema(&self, path: &Path, name: &str) -> Result<Schema> {
         let work = || {
             let (table, binding) = self.open(path, name)?;
             let decisions = self.guess(&table, &binding, table.first_row)?;
-            let (kept, _) = self.typist(&binding, &decisions).batch(
+            let (kept, _) = self.converter(&binding, &decisions).batch(
                 &*table.sample,
                 table.sample.rows(),
                 self.provenance(name, 0),
@@ -124,7 +98,7 @@ impl Reader<'_> {
 
     /// Streams the file into a sink from `new_sink`. `name` and `file_id` are stored with its rows.
     ///
-    /// The first rows give a guess at how each column is spelled, and the whole column then checks it.
+    /// The first rows give a guess at how each column is written, and the whole column then checks it.
     /// Where the guess was wrong, the file is read again into a new sink.
     pub fn load<S: Sink>(
         &self,
@@ -142,16 +116,16 @@ impl Reader<'_> {
             // Conventions settle in one pass; which rows they keep can then still change a total or a spare column's type.
             for _ in 0..5 {
                 let mut sink = new_sink()?;
-                let typist =
-                    pass(&table, self.typist(&binding, &decisions), self.provenance(name, file_id), &mut sink)?;
-                let settled = typist.decide(typist.evidence.settle(self.spec)?);
-                let needs_whole_file = typist.needs_whole_file;
-                let placeholders = binding.later_placeholders(&table, &typist.frequent_ids)?;
+                let converter =
+                    pass(&table, self.converter(&binding, &decisions), self.provenance(name, file_id), &mut sink)?;
+                let settled = converter.decide(converter.evidence.settle(self.spec)?);
+                let needs_whole_file = converter.needs_whole_file;
+                let placeholders = binding.later_placeholders(&table, &converter.frequent_ids)?;
                 if settled == decisions && !needs_whole_file && placeholders.is_empty() {
-                    typist.tally.require_more_than_totals()?;
+                    converter.tally.require_more_than_totals()?;
                     return Ok(Loaded {
                         sink,
-                        tally: typist.finish(),
+                        tally: converter.finish(),
                         raw_form: RawForm::new(&table, settled.conventions),
                     });
                 }
@@ -178,13 +152,13 @@ impl Reader<'_> {
         }
         let undecided = Decisions::default();
         let first_row = table.first_row.max(table.sample.rows().saturating_sub(rows));
-        let typist = self.sample(table, first_row, self.typist(binding, &undecided))?;
-        if typist.evidence.settle(self.spec).is_ok() {
-            return Ok((typist.evidence, typist.tally));
+        let converter = self.sample(table, first_row, self.converter(binding, &undecided))?;
+        if converter.evidence.settle(self.spec).is_ok() {
+            return Ok((converter.evidence, converter.tally));
         }
         binding.reading.iter_mut().try_for_each(|reading| reading.relate_rows(table))?;
-        let typist = pass(table, self.typist(binding, &undecided), self.provenance("", 0), &mut Discard)?;
-        Ok((typist.evidence, typist.tally))
+        let converter = pass(table, self.converter(binding, &undecided), self.provenance("", 0), &mut Discard)?;
+        Ok((converter.evidence, converter.tally))
     }
 
     fn open(&self, path: &Path, name: &str) -> Result<(Table, Binding)> {
@@ -205,17 +179,17 @@ impl Reader<'_> {
     /// From the sample's rows from `first_row` on.
     fn guess(&self, table: &Table, binding: &Binding, first_row: usize) -> Result<Decisions> {
         let undecided = Decisions::default();
-        let conventions = self.sample(table, first_row, self.typist(binding, &undecided))?.evidence.guess(self.spec);
+        let conventions = self.sample(table, first_row, self.converter(binding, &undecided))?.evidence.guess(self.spec);
         let decisions = Decisions { conventions, ..undecided };
-        Ok(self.sample(table, first_row, self.typist(binding, &decisions))?.decide(conventions))
+        Ok(self.sample(table, first_row, self.converter(binding, &decisions))?.decide(conventions))
     }
 
-    fn sample<'t>(&self, table: &Table, first_row: usize, mut typist: Typist<'t>) -> Result<Typist<'t>> {
-        typist.batch(&*table.sample, first_row, self.provenance("", 0)).map(|_| typist)
+    fn sample<'t>(&self, table: &Table, first_row: usize, mut converter: Converter<'t>) -> Result<Converter<'t>> {
+        converter.batch(&*table.sample, first_row, self.provenance("", 0)).map(|_| converter)
     }
 
-    fn typist<'t>(&self, binding: &'t Binding, decisions: &'t Decisions) -> Typist<'t> {
-        Typist::new(binding, decisions, self.timezone, self.today)
+    fn converter<'t>(&self, binding: &'t Binding, decisions: &'t Decisions) -> Converter<'t> {
+        Converter::new(binding, decisions, self.timezone, self.today)
     }
 
     fn provenance<'p>(&'p self, file: &'p str, file_id: u32) -> Provenance<'p> {

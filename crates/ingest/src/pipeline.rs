@@ -6,48 +6,53 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use marketkit_core::polars::prelude::DataFrame;
 use marketkit_core::{Error, Result};
 
-use crate::Sink;
 use crate::formats::{self, Batch, Pending};
 use crate::table::Table;
-use crate::typing::{Provenance, Typist};
+use crate::typing::{Converter, Provenance};
+
+/// Takes a file's kept rows and rejects, batch by batch.
+pub trait Sink: Send {
+    fn write(&mut self, kept: DataFrame, rejects: DataFrame) -> Result<()>;
+}
 
 /// How far a batch has got when its turn comes.
 enum Ready<'t> {
     /// With the rows at its start that are not data.
     Split(Box<dyn Batch>, usize),
-    /// By a typist of its own, with its kept rows and rejects.
-    Typed(Box<Typist<'t>>, (DataFrame, DataFrame)),
+    /// By a converter of its own, with its kept rows and rejects.
+    Typed(Box<Converter<'t>>, (DataFrame, DataFrame)),
 }
 
 type Turn<'t> = Receiver<Result<Ready<'t>>>;
 
-/// Gives `sink` all of `table`, and returns `typist` with what it has learnt.
+/// Gives `sink` all of `table`, and returns `converter` with what it has learnt.
 pub(crate) fn pass<'t>(
     table: &Table,
-    mut typist: Typist<'t>,
+    mut converter: Converter<'t>,
     from: Provenance,
     sink: &mut impl Sink,
-) -> Result<Typist<'t>> {
+) -> Result<Converter<'t>> {
     // An empty batch first gives the sink its columns even if the file has no rows.
-    let (kept, rejects) = typist.batch(&*formats::no_rows(), 0, from)?;
+    let (kept, rejects) = converter.batch(&*formats::no_rows(), 0, from)?;
     sink.write(kept, rejects)?;
-    if typist.tally.is_foreign {
-        return Ok(typist);
+    if converter.tally.is_foreign {
+        return Ok(converter);
     }
     if table.is_whole {
-        let (kept, rejects) = typist.batch(&*table.sample, table.first_row, from)?;
-        return sink.write(kept, rejects).map(|()| typist);
+        let (kept, rejects) = converter.batch(&*table.sample, table.first_row, from)?;
+        return sink.write(kept, rejects).map(|()| converter);
     }
     // The sink encodes several batches at once, and typing should go on meanwhile.
-    let ((queue, turns), blank) = (sync_channel(8 + 2 * rayon::current_num_threads().min(16)), typist.blank());
+    let (queue, turns) = sync_channel(8 + 2 * rayon::current_num_threads().min(16));
+    let blank = converter.blank();
     let damaged = || Error::failed("the file is damaged").fix("export it again");
     std::thread::scope(|scope| {
         let reading = scope.spawn(|| hand_out(table, &blank, from, queue));
         let written = turns.into_iter().try_for_each(|turn: Turn<'t>| {
             let (kept, rejects) = match turn.recv().map_err(|_| damaged())?? {
-                Ready::Split(batch, skipped) => typist.batch(&*batch, skipped, from)?,
+                Ready::Split(batch, skipped) => converter.batch(&*batch, skipped, from)?,
                 Ready::Typed(own, frames) => {
-                    typist.absorb(*own);
+                    converter.absorb(*own);
                     frames
                 }
             };
@@ -55,10 +60,10 @@ pub(crate) fn pass<'t>(
         });
         written.and(reading.join().unwrap_or_else(|_| Err(damaged())))
     })?;
-    Ok(typist)
+    Ok(converter)
 }
 
-fn hand_out<'t>(table: &Table, blank: &Typist<'t>, from: Provenance, queue: SyncSender<Turn<'t>>) -> Result<()> {
+fn hand_out<'t>(table: &Table, blank: &Converter<'t>, from: Provenance, queue: SyncSender<Turn<'t>>) -> Result<()> {
     let mut above_data = table.first_row;
     let prepare = |pending: Pending| {
         let (batch, mut own) = (pending()?, blank.blank());

@@ -11,8 +11,10 @@ use marketkit_core::{Error, Result, words};
 use crate::binding::Binding;
 use crate::cells::number;
 use crate::evidence::{DATE_ORDERS, DECIMAL_MARKS, Evidence};
+use crate::formats::Dialect;
 use crate::matching::{Matcher, SourceKind};
-use crate::table::{Dialect, Table, normal};
+use crate::names::normal;
+use crate::table::Table;
 use crate::unmapped::unmapped;
 use crate::vendor::Recognised;
 use crate::{FieldSpec, Layouts, Overlap, Reader, SourceSpec};
@@ -52,7 +54,7 @@ pub fn glance(layouts: &Layouts, path: &Path) -> Result<Glance> {
 pub fn sample_values(given: Reader, kind: &SourceKind, file: &Path) -> Result<Vec<(String, Vec<String>)>> {
     let table = Table::open(file, given.spec, &|name| kind.knows(name) || given.layouts.knows(&normal(name)))?;
     let values = |column: usize| {
-        let filled = table.sampled(column).filter(|cell| !cell.is_missing()).map(|cell| cell.spelled().into_owned());
+        let filled = table.sampled(column).filter(|cell| !cell.is_missing()).map(|cell| cell.to_text().into_owned());
         filled.take(100).collect::<PlIndexSet<_>>().into_iter().take(3).collect()
     };
     let named = table.header.iter().enumerate().filter(|(_, name)| !name.is_empty());
@@ -240,7 +242,7 @@ fn look(reader: &Reader, kind: &SourceKind, table: &Table, rows: usize) -> Resul
     }))
 }
 
-/// Reads the start of every file, and settles how they spell dates and numbers. `opened` is the first, if it is open already.
+/// Reads the start of every file, and settles how they write dates and numbers. `opened` is the first, if it is open already.
 fn survey(reader: Reader, kind: &SourceKind, files: &[PathBuf], opened: Option<Table>) -> Result<Proposal> {
     let mut spec = reader.spec.clone();
     let rows = (SURVEYED_ROWS / files.len()).max(100);

@@ -2,8 +2,8 @@
 
 use marketkit_core::polars::prelude::PlHashSet;
 
-use crate::binding::{BoundField, Deduction};
 use crate::cells::number;
+use crate::field::{BoundField, Deduction};
 use crate::table::Table;
 
 const REFUND: &str = "refund refunded";
@@ -36,7 +36,7 @@ impl Refunds {
             return Some(Self::TakenOff);
         }
         let mut orders = PlHashSet::default();
-        let is_once = |row| key.is_none_or(|key| orders.insert(table.sample.cell(row, key).spelled().into_owned()));
+        let is_once = |row| key.is_none_or(|key| orders.insert(table.sample.cell(row, key).to_text().into_owned()));
         let is_gross = refunded().all(|(amount, refund, _)| refund <= amount)
             && refunded().any(|(amount, refund, _)| refund == amount)
             && refunded().map(|(.., row)| row).all(is_once);

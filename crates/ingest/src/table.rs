@@ -1,59 +1,28 @@
 //! The table in a file: its header, wherever that stands, and the rows below it.
 
-use std::fmt;
 use std::ops::{ControlFlow, Range};
 use std::path::Path;
 
-use marketkit_core::currency;
 use marketkit_core::polars::prelude::PlIndexMap;
-use marketkit_core::{Error, Result, words};
-use unicode_normalization::UnicodeNormalization;
+use marketkit_core::{Error, Result, currency, words};
 
 use crate::SourceSpec;
 use crate::cells::{Cell, number};
-use crate::formats::{self, BATCH_ROWS, Batch, Partitioned, Rows};
+use crate::formats::{self, BATCH_ROWS, Batch, Dialect, Partitioned, Rows};
 use crate::languages::{self, Language};
+use crate::names::normal;
 use crate::wording::Words;
 
-/// The rows from which columns are matched and spellings first guessed.
+/// The rows from which columns are matched and formats first guessed.
 const SAMPLE_ROWS: usize = 10_000;
 const MAX_ROWS_ABOVE_HEADER: usize = 100;
-
-/// How a file is written.
-#[derive(Clone, Debug)]
-pub struct Dialect {
-    pub format: &'static str,
-    pub separator: Option<char>,
-    pub encoding: Option<&'static str>,
-    pub sheet: Option<String>,
-    pub header_line: Option<u64>,
-}
-
-impl Dialect {
-    pub(crate) fn new(format: &'static str) -> Self {
-        Self { format, separator: None, encoding: None, sheet: None, header_line: None }
-    }
-}
-
-impl fmt::Display for Dialect {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let parts = [
-            Some(self.format.to_owned()),
-            self.separator.map(|separator| format!("separator {}", words::quoted(&separator.to_string()))),
-            self.encoding.map(str::to_owned),
-            self.sheet.as_ref().map(|sheet| format!("sheet {}", words::quoted(sheet))),
-            self.header_line.map(|line| format!("header on line {line}")),
-        ];
-        f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
-    }
-}
 
 pub(crate) struct Table {
     pub rows: Box<dyn Rows>,
     pub dialect: Dialect,
     /// Empty where a column has no name.
     pub header: Vec<String>,
-    /// The same, as [`normal`] spells them.
+    /// The same, as [`normal`] gives them.
     pub normal_header: Vec<String>,
     /// That of the header, unless it is English.
     pub language: Option<&'static Language>,
@@ -66,33 +35,8 @@ pub(crate) struct Table {
     score: usize,
 }
 
-/// A header without its letter case, spacing, punctuation and currency: `Unit Price (EUR)` is `unitprice`.
-pub(crate) fn normal(header: &str) -> String {
-    let named = match currency::in_header(header) {
-        Some(_) => header
-            .trim_end_matches([')', '）', ']', ' '])
-            .rsplit_once([' ', '\u{a0}', '_', '(', '（', '['])
-            .map_or(header, |(name, _)| name),
-        None => header,
-    };
-    plain(named)
-}
-
-/// Without letter case, spacing, punctuation and accents, which people leave off.
-pub(crate) fn plain(text: &str) -> String {
-    if text.is_ascii() {
-        return words::plain(text);
-    }
-    words::plain(&text.nfkd().filter(|letter| !('\u{300}'..='\u{36f}').contains(letter)).nfc().collect::<String>())
-}
-
-/// Whether a header says that its times are in UTC.
-pub(crate) fn is_utc(header: &str) -> bool {
-    normal(header).ends_with("utc")
-}
-
-fn spelled(sample: &dyn Batch, row: usize) -> Vec<String> {
-    (0..sample.width(row)).map(|column| sample.cell(row, column).spelled().into_owned()).collect()
+fn row_texts(sample: &dyn Batch, row: usize) -> Vec<String> {
+    (0..sample.width(row)).map(|column| sample.cell(row, column).to_text().into_owned()).collect()
 }
 
 /// The row with the most known names, or else the top of the table that holds the wordiest row.
@@ -100,7 +44,7 @@ fn header_row(sample: &dyn Batch, known_names: &dyn Fn(&[String]) -> usize) -> O
     let cells = |row| (0..sample.width(row)).map(move |column| sample.cell(row, column));
     let is_word = |cell: &Cell| matches!(cell, Cell::Text(_)) && !cell.is_missing() && number::read(cell).0.mask() == 0;
     let words = |row| cells(row).filter(is_word).count();
-    let known = |row| known_names(&spelled(sample, row));
+    let known = |row| known_names(&row_texts(sample, row));
     // One known name may be a label in the title, such as `Date: 1 May`.
     let rank = |&row: &usize| match known(row) {
         known @ 2.. => (known, 0),
@@ -158,7 +102,7 @@ impl Table {
             Some(names) => (names.to_vec(), 0, None),
             None => {
                 let Some(row) = header_row(&*sample, &score) else { return Ok(None) };
-                (spelled(&*sample, row), row + 1, Some(sample.line(row)))
+                (row_texts(&*sample, row), row + 1, Some(sample.line(row)))
             }
         };
         let dialect = Dialect { header_line, ..rows.dialect() };
@@ -295,7 +239,7 @@ impl Table {
     /// The lines above the header, with commas between their cells.
     pub fn above_header(&self) -> String {
         let line = |row| {
-            spelled(&*self.sample, row).into_iter().filter(|cell| !cell.is_empty()).collect::<Vec<_>>().join(", ")
+            row_texts(&*self.sample, row).into_iter().filter(|cell| !cell.is_empty()).collect::<Vec<_>>().join(", ")
         };
         (0..self.first_row.saturating_sub(1)).map(line).filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n")
     }
@@ -304,6 +248,7 @@ impl Table {
     pub fn names(&self) -> String {
         words::short_list(self.header.iter().filter(|name| !name.is_empty()).map(|name| words::quoted(name)), 30)
     }
+
     /// The values of `column` in the sample.
     pub fn sampled(&self, column: usize) -> impl Iterator<Item = Cell<'_>> {
         (self.first_row..self.sample.rows()).map(move |row| self.sample.cell(row, column))

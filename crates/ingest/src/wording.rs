@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::languages;
-use crate::table::{normal, plain};
+use crate::names::{normal, plain};
 
 /// Words of a figure that is derived from the one that is wanted, or is that of another period.
 const DERIVED: &str = "per rate ratio avg average mean median min max pct percent percentage share index score rank cpc cpm cpa ctr roas roi acos \

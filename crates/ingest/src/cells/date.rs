@@ -33,16 +33,16 @@ impl Moment {
     }
 }
 
-/// The readings of a date that is stored as one or spelled out. `today` places two-digit years.
+/// The readings of a date that is stored as one or written as text. `today` places two-digit years.
 pub(crate) fn read(cell: &Cell, today: NaiveDate) -> DateReadings {
     match cell {
         Cell::Clock(clock) => Readings::always(Some(Moment::Clock(*clock))),
         Cell::Instant(instant) => Readings::always(Some(Moment::Instant(*instant))),
         Cell::Text(text) => match iso(text.as_bytes()) {
             Some(clock) => Readings::always(Some(Moment::Clock(clock))),
-            None => spelled(text, today).unwrap_or(Readings::UNREADABLE),
+            None => parse_text(text, today).unwrap_or(Readings::UNREADABLE),
         },
-        Cell::Exact { .. } | Cell::Float(_) => spelled(&cell.spelled(), today).unwrap_or(Readings::UNREADABLE),
+        Cell::Exact { .. } | Cell::Float(_) => parse_text(&cell.to_text(), today).unwrap_or(Readings::UNREADABLE),
         Cell::Empty => Readings::UNREADABLE,
     }
 }
@@ -74,7 +74,7 @@ pub(crate) fn month_or_week(text: &str) -> Option<NaiveDate> {
 /// A date that is one only if its whole column is written so: a month, a week, a spreadsheet's days since 1900, or Unix
 /// seconds, milliseconds or microseconds.
 pub(crate) fn counted(cell: &Cell) -> Option<Moment> {
-    if let Some(day) = month_or_week(&cell.spelled()) {
+    if let Some(day) = month_or_week(&cell.to_text()) {
         return Some(Moment::Clock(day.and_time(NaiveTime::MIN)));
     }
     let count = number::read(cell).0.0.into_iter().flatten().next()?.to_f64();
@@ -91,7 +91,7 @@ pub(crate) fn counted(cell: &Cell) -> Option<Moment> {
     Some(Moment::Instant((count * micros_each).round() as i64))
 }
 
-/// Whether a name such as `2025`, `2025-01-31`, `Q1`, `March 2025` or `month=3` is only a stretch of time.
+/// Whether a name such as `2025`, `2025-01-31`, `Q1`, `March 2025` or `month=3` is only a period.
 pub(crate) fn names_a_time(name: &str) -> bool {
     let is_time = |word: &str| match word.as_bytes() {
         [b'2', b'0', ..] if matches!(word.len(), 4 | 6 | 8) => digits(word.as_bytes()).is_some(),
@@ -112,8 +112,8 @@ pub(crate) fn digits(text: &[u8]) -> Option<u32> {
     text.iter().try_fold(0, push).filter(|_| !text.is_empty())
 }
 
-fn number_of(text: &str, most_digits: usize) -> Option<u32> {
-    if text.len() <= most_digits { digits(text.as_bytes()) } else { None }
+fn number_of(text: &str, max_digits: usize) -> Option<u32> {
+    if text.len() <= max_digits { digits(text.as_bytes()) } else { None }
 }
 
 /// The common case, `2025-01-31` or `2025-01-31 09:30:00`.
@@ -131,7 +131,7 @@ fn iso(text: &[u8]) -> Option<NaiveDateTime> {
     )
 }
 
-fn spelled(text: &str, today: NaiveDate) -> Option<DateReadings> {
+fn parse_text(text: &str, today: NaiveDate) -> Option<DateReadings> {
     let (date, time, offset) = match text.find(':') {
         Some(colon) => {
             let date = text[..colon].trim_end_matches(|c: char| c.is_ascii_digit());

@@ -1,4 +1,4 @@
-//! Yes or no, as programs and spreadsheets spell it.
+//! Yes or no, as programs and spreadsheets write it.
 
 use super::Cell;
 
@@ -6,7 +6,7 @@ const YES: [&str; 11] = ["true", "yes", "y", "t", "x", "wahr", "ja", "vrai", "ou
 const NO: [&str; 10] = ["false", "no", "n", "f", "falsch", "nein", "nee", "faux", "non", "falso"];
 
 pub(crate) fn read(cell: &Cell) -> Option<bool> {
-    let text = cell.spelled();
+    let text = cell.to_text();
     let is_among = |words: &[&str]| words.iter().any(|word| text.eq_ignore_ascii_case(word));
     match text
         .split_once(['.', ','])

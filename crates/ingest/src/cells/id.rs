@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use marketkit_contacts::spelling;
+use marketkit_contacts::normalise;
 
 use super::Cell;
 
@@ -14,9 +14,9 @@ pub(crate) fn read<'a>(cell: &'a Cell) -> Result<Cow<'a, str>, &'static str> {
         // Spreadsheets keep 15 digits, so longer ids that differ may have become equal.
         Cell::Float(value) if value.abs() >= 1e15 => Err(LOST_DIGITS),
         Cell::Text(text) => from_text(text),
-        Cell::Exact { scale: 0, .. } => Ok(cell.spelled()),
+        Cell::Exact { scale: 0, .. } => Ok(cell.to_text()),
         other => {
-            let text = other.spelled();
+            let text = other.to_text();
             Ok(without_zero_decimals(&text).map(str::to_owned).map_or(text, Cow::Owned))
         }
     }
@@ -24,7 +24,7 @@ pub(crate) fn read<'a>(cell: &'a Cell) -> Result<Cow<'a, str>, &'static str> {
 
 /// Words that shops write where there is no id. Counted as one customer, they would be the best of all.
 pub(crate) fn is_placeholder(cell: &Cell) -> bool {
-    matches!(cell, Cell::Text(text) if spelling::is_no_id(text))
+    matches!(cell, Cell::Text(text) if normalise::is_no_id(text))
 }
 
 /// An id that a user has typed, as it is stored.

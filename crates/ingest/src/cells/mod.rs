@@ -9,7 +9,7 @@ use std::borrow::Cow;
 
 use chrono::NaiveDateTime;
 
-/// A value as its file stores it. Only `Text` depends on how people spell dates and numbers.
+/// A value as its file stores it. Only `Text` depends on how people write dates and numbers.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Cell<'a> {
     Empty,
@@ -73,7 +73,7 @@ impl<'a> Cell<'a> {
         }
     }
 
-    pub fn spelled(&self) -> Cow<'_, str> {
+    pub fn to_text(&self) -> Cow<'_, str> {
         match self {
             Self::Empty => "".into(),
             Self::Text(text) => text.as_ref().into(),

@@ -7,13 +7,11 @@ use csv_core::ReadRecordResult;
 use csv_nose::{Quote, SampleSize, Sniffer};
 use marketkit_core::Result;
 
+use super::batch::{BATCH_BYTES, BATCH_CELLS, BATCH_ROWS, Batch, Pending, Receiver, Rows};
+use super::dialect::Dialect;
+use super::limits::{MAX_COLUMNS, MAX_ROW_BYTES, not_a_table, too_long, too_wide, unreadable};
 use super::records::{Record, Records};
 use super::text::TextFile;
-use super::{
-    BATCH_BYTES, BATCH_CELLS, BATCH_ROWS, Batch, MAX_COLUMNS, MAX_ROW_BYTES, Pending, Receiver, Rows, not_a_table,
-    too_long, too_wide, unreadable,
-};
-use crate::table::Dialect;
 
 /// What one core splits and types at a time, while it is in that core's cache.
 const BLOCK: usize = 1 << 20;

@@ -7,10 +7,12 @@ use marketkit_core::polars::prelude::{InitHashMaps, PlIndexSet};
 use marketkit_core::{Error, Result};
 use serde_json::{Map, Value};
 
+use super::batch::{OwnedBatch, OwnedRow, Receiver, Rows};
+use super::dialect::Dialect;
+use super::limits::{MAX_COLUMNS, MAX_ROW_BYTES, too_long, too_wide, unreadable};
+use super::pairs::{Pairs, flatten};
 use super::text::TextFile;
-use super::{MAX_COLUMNS, MAX_ROW_BYTES, OwnedBatch, OwnedRow, Pairs, Receiver, Rows, too_long, too_wide, unreadable};
 use crate::cells::Cell;
-use crate::table::Dialect;
 
 pub(super) struct JsonLines {
     file: TextFile,
@@ -98,34 +100,4 @@ fn parse(text: &str) -> Result<Pairs, String> {
     let mut members = Pairs::new();
     flatten("", object, &mut members);
     Ok(members)
-}
-
-/// A value that is an object, with a member for each type, is the first member that is filled.
-pub(super) fn pairs(text: &str) -> Pairs {
-    let pair = |object: Map<String, Value>| {
-        let mut members = Pairs::new();
-        flatten("", object, &mut members);
-        let key = members.iter().find(|(name, _)| name == "key")?.1.spelled().into_owned();
-        Some((key, members.into_iter().find(|(name, cell)| name != "key" && *cell != Cell::Empty)?.1))
-    };
-    serde_json::from_str::<Vec<_>>(text).unwrap_or_default().into_iter().filter_map(pair).collect()
-}
-
-fn flatten(prefix: &str, object: Map<String, Value>, members: &mut Pairs) {
-    for (key, value) in object {
-        let name = format!("{prefix}{key}");
-        let cell = match value {
-            Value::Object(inner) => {
-                flatten(&format!("{name}."), inner, members);
-                continue;
-            }
-            Value::Null => Cell::Empty,
-            Value::String(text) => Cell::owned_text(&text),
-            Value::Number(number) => {
-                number.as_i128().map_or_else(|| Cell::Float(number.as_f64().unwrap_or(f64::NAN)), Cell::integer)
-            }
-            other => Cell::owned_text(&other.to_string()),
-        };
-        members.push((name, cell));
-    }
 }

@@ -12,9 +12,11 @@ use polars_parquet::parquet::schema::types::{
 };
 use serde_json::Value;
 
-use super::{Array, BATCH_CELLS, Batch, MAX_COLUMNS, Pairs, Plain, Receiver, Rows, too_wide, unreadable};
+use super::batch::{Array, BATCH_CELLS, Batch, Plain, Receiver, Rows};
+use super::dialect::Dialect;
+use super::limits::{MAX_COLUMNS, too_wide, unreadable};
+use super::pairs::{Pairs, parse_pairs};
 use crate::cells::Cell;
-use crate::table::Dialect;
 
 pub(super) struct ParquetFile {
     path: PathBuf,
@@ -142,7 +144,7 @@ enum Values {
     Float(Array<Float64Type>),
     Clock(Array<Int64Type>),
     Instant(Array<Int64Type>),
-    /// Spelled, or split into keys and values, only if something reads it.
+    /// Turned into text, or split into keys and values, only if something reads it.
     List(ListChunked, OnceLock<Array<StringType>>, OnceLock<Option<Listed>>),
 }
 
@@ -170,7 +172,7 @@ impl Listed {
     fn of(&self, row: usize) -> Pairs {
         let pair = |item: usize| {
             let value = self.values.iter().map(|values| values.cell(item)).find(|cell| *cell != Cell::Empty)?;
-            Some((self.keys.cell(item).spelled().into_owned(), value.into_owned()))
+            Some((self.keys.cell(item).to_text().into_owned(), value.into_owned()))
         };
         (self.offsets[row]..self.offsets[row + 1]).filter_map(pair).collect()
     }
@@ -212,8 +214,8 @@ impl Values {
                 values.get(row).and_then(DateTime::from_timestamp_micros).map(|time| Cell::Clock(time.naive_utc()))
             }
             Self::Instant(values) => values.get(row).map(Cell::Instant),
-            Self::List(lists, spelled, _) => {
-                spelled.get_or_init(|| texts(&lists.clone().into_series())).get(row).map(Cell::text)
+            Self::List(lists, json, _) => {
+                json.get_or_init(|| texts(&lists.clone().into_series())).get(row).map(Cell::text)
             }
         };
         cell.unwrap_or(Cell::Empty)
@@ -228,12 +230,12 @@ fn hexadecimal(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// As every other format spells one.
+/// As every other format writes one.
 fn uuid(bytes: &[u8]) -> String {
     [0..4, 4..6, 6..8, 8..10, 10..16].map(|part| hexadecimal(bytes.get(part).unwrap_or_default())).join("-")
 }
 
-/// Bytes that are not text are spelled in hexadecimal, and lists in JSON.
+/// Bytes that are not text are written in hexadecimal, and lists in JSON.
 fn text(value: &AnyValue) -> Option<String> {
     match value {
         AnyValue::Binary(bytes) => Some(str::from_utf8(bytes).map_or_else(|_| hexadecimal(bytes), str::to_owned)),
@@ -279,7 +281,7 @@ impl Batch for FrameBatch {
             Some(Values::List(lists, _, listed)) if let Some(listed) = listed.get_or_init(|| Listed::new(lists)) => {
                 listed.of(row)
             }
-            _ => super::json_lines::pairs(&self.cell(row, column).spelled()),
+            _ => parse_pairs(&self.cell(row, column).to_text()),
         }
     }
 

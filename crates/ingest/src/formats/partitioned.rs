@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use marketkit_core::Result;
 
-use super::{Batch, Pairs, Pending, Plain, Receiver, Rows, is_blank};
+use super::batch::{Batch, Pending, Plain, Receiver, Rows, is_blank};
+use super::dialect::Dialect;
+use super::pairs::Pairs;
 use crate::cells::Cell;
-use crate::table::Dialect;
 
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 

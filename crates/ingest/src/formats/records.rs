@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use marketkit_core::Result;
 
-use super::{Batch, MAX_COLUMNS, Plain, too_wide, unreadable};
+use super::batch::{Batch, Plain};
+use super::limits::{MAX_COLUMNS, too_wide, unreadable};
 use crate::cells::Cell;
 
 pub(super) struct Record {

@@ -9,7 +9,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 use marketkit_core::Result;
 
-use super::unreadable;
+use super::limits::unreadable;
 
 const BLOCK: u64 = 1 << 16;
 

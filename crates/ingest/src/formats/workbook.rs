@@ -8,9 +8,10 @@ use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
 use marketkit_core::polars::prelude::PlHashMap;
 use marketkit_core::{Error, Result, words};
 
-use super::{MAX_COLUMNS, OwnedBatch, OwnedRow, Receiver, Rows, not_a_table, too_wide, unreadable};
+use super::batch::{OwnedBatch, OwnedRow, Receiver, Rows};
+use super::dialect::Dialect;
+use super::limits::{MAX_COLUMNS, not_a_table, too_wide, unreadable};
 use crate::cells::{Cell, number};
-use crate::table::Dialect;
 
 /// Meta's workbooks have this sheet, at times hidden, behind one that leaves most names out.
 const RAW_REPORT: &str = "Raw Data Report";

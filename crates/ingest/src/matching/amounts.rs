@@ -5,7 +5,7 @@ use marketkit_core::polars::prelude::PlHashSet;
 
 use super::Matcher;
 use crate::cells::number;
-use crate::table::normal;
+use crate::names::normal;
 
 /// The rows in which figures are compared.
 const ROWS: usize = 200;
@@ -63,7 +63,7 @@ impl Matcher<'_> {
             .table
             .sampled(codes)
             .filter(|cell| !cell.is_missing())
-            .map(|cell| cell.spelled().to_uppercase())
+            .map(|cell| cell.to_text().to_uppercase())
             .collect();
         let is_converted = |column: &usize| {
             self.table.names_one_currency(*column)

@@ -4,7 +4,7 @@ use marketkit_core::polars::prelude::PlIndexMap;
 use marketkit_core::{FieldType, words};
 use serde::Deserialize;
 
-use crate::table::{normal, plain};
+use crate::names::{normal, plain};
 use crate::wording::{Wording, Words};
 use crate::{IfEmpty, SourceSpec, languages};
 
@@ -99,7 +99,7 @@ impl SourceKind {
     }
 
     pub(crate) fn knows(&self, header: &str) -> bool {
-        let (words, header) = (Words::of(header), Spellings::of(header));
+        let (words, header) = (Words::of(header), HeaderNames::of(header));
         self.fields.iter().any(|(field, hints)| {
             hints.name_rank(field, &header).is_some()
                 || hints.words.as_ref().is_some_and(|own| own.rank(&words, false).is_some_and(|(_, length)| length < 5))
@@ -131,7 +131,7 @@ impl FieldHints {
     }
 
     /// Lower is better.
-    pub(super) fn name_rank(&self, field: &str, header: &Spellings) -> Option<usize> {
+    pub(super) fn name_rank(&self, field: &str, header: &HeaderNames) -> Option<usize> {
         let rank = |header: &String| {
             let tier = || self.names.iter().position(|tier| tier.iter().any(|name| normal(name) == *header));
             if normal(field) == *header { Some(0) } else { tier().map(|tier| tier + 1) }
@@ -139,18 +139,18 @@ impl FieldHints {
         rank(&header.own).or_else(|| rank(header.english.as_ref()?))
     }
 
-    pub(super) fn is_vague(&self, header: &Spellings) -> bool {
+    pub(super) fn is_vague(&self, header: &HeaderNames) -> bool {
         self.vague.iter().map(|name| normal(name)).any(|name| name == header.own || Some(name) == header.english)
     }
 }
 
 /// A header as it is compared with names: as it stands, and word by word in English if that differs.
-pub(super) struct Spellings {
+pub(super) struct HeaderNames {
     pub own: String,
     english: Option<String>,
 }
 
-impl Spellings {
+impl HeaderNames {
     pub fn of(header: &str) -> Self {
         let is_translated = words::split(header).iter().any(|word| languages::english_words(&plain(word)).is_some());
         Self { own: normal(header), english: is_translated.then(|| Words::of(header).joined()) }

@@ -11,11 +11,12 @@ use marketkit_core::polars::prelude::{InitHashMaps, PlHashMap, PlHashSet, PlInde
 use marketkit_core::{Error, FieldType, Result, Tz, words};
 
 pub use kind::{FieldHints, SourceKind};
-use kind::{Identifies, Spellings};
+use kind::{HeaderNames, Identifies};
 
 use crate::cells::{Cell, date, flag, id, number};
 use crate::identity::Holders;
-use crate::table::{Table, normal};
+use crate::names::normal;
+use crate::table::Table;
 
 /// How well a column fits a field. Lower is better.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,7 +40,7 @@ pub(crate) fn holds(table: &Table, column: usize, kind: FieldType, by_name: bool
         FieldType::Money | FieldType::Number | FieldType::Float => number::read(cell).0.mask() != 0,
         FieldType::Timestamp if by_name => date::read(cell, today).mask() != 0 || date::counted(cell).is_some(),
         FieldType::Timestamp => date::read(cell, today).mask() != 0 && number::read(cell).0.mask() == 0,
-        FieldType::Currency => currency::recognise(&cell.spelled()).is_some() || (by_name && cell.spelled().len() == 3),
+        FieldType::Currency => currency::recognise(&cell.to_text()).is_some() || (by_name && cell.to_text().len() == 3),
     });
     fits.unwrap_or_else(|| by_name && table.sampled(column).next().is_none())
 }
@@ -121,7 +122,7 @@ impl<'a> Matcher<'a> {
         let repeated_total =
             best.iter().copied().find(|&column| !factors.is_empty() && self.repeats_on_lines(column, factors));
         let is_vague =
-            best.iter().all(|&column| hints.name_rank(field, &Spellings::of(&self.table.header[column])).is_none());
+            best.iter().all(|&column| hints.name_rank(field, &HeaderNames::of(&self.table.header[column])).is_none());
 
         if !factors.is_empty() && (is_vague || best.len() > 1 || repeated_total.is_some()) {
             let options = |factor: &String| {
@@ -173,7 +174,7 @@ impl<'a> Matcher<'a> {
     fn finest(&self, columns: Vec<usize>) -> Vec<usize> {
         let refines = |fine: usize, coarse: usize| {
             let pairs = self.table.sampled(fine).zip(self.table.sampled(coarse));
-            let others = pairs.filter(|(fine, coarse)| !fine.spelled().starts_with(&*coarse.spelled())).count();
+            let others = pairs.filter(|(fine, coarse)| !fine.to_text().starts_with(&*coarse.to_text())).count();
             others * 20 <= self.table.sampled(fine).count()
         };
         let finest = columns.iter().find(|&&fine| columns.iter().all(|&coarse| refines(fine, coarse)));
@@ -233,7 +234,7 @@ impl<'a> Matcher<'a> {
     /// The free columns that fit `field` best: by name, else by its words, else by a vague name, else by content alone.
     fn candidates(&self, field: &str, hints: &FieldHints) -> Vec<usize> {
         let rank = |column: usize| {
-            let header = Spellings::of(&self.table.header[column]);
+            let header = HeaderNames::of(&self.table.header[column]);
             let named = hints.name_rank(field, &header);
             let belongs_elsewhere = self
                 .kind
@@ -278,7 +279,7 @@ impl<'a> Matcher<'a> {
 
     /// Whether a column has small whole numbers, and is not named as an id.
     fn holds_counts(&self, column: usize) -> bool {
-        let is_count = |cell: &Cell| cell.spelled().parse::<u16>().is_ok_and(|count| (1..1_000).contains(&count));
+        let is_count = |cell: &Cell| cell.to_text().parse::<u16>().is_ok_and(|count| (1..1_000).contains(&count));
         let header = normal(&self.table.header[column]);
         !header.is_empty() && !header.ends_with("id") && self.mostly(column, is_count)
     }
@@ -291,10 +292,10 @@ impl<'a> Matcher<'a> {
     fn is_evident(&self, column: usize, hints: &FieldHints) -> bool {
         match (hints.kind, hints.identifies) {
             (FieldType::Timestamp | FieldType::Currency, _) => self.holds(column, hints.kind, false),
-            (FieldType::Id, Some(Identifies::Person)) => self.mostly(column, |cell| id::is_email(&cell.spelled())),
+            (FieldType::Id, Some(Identifies::Person)) => self.mostly(column, |cell| id::is_email(&cell.to_text())),
             (FieldType::Id, Some(Identifies::Event)) => self.groups_lines(column),
             _ if hints.cells.is_empty() => false,
-            _ => self.table.sampled(column).any(|cell| hints.cells.contains(&words::plain(&cell.spelled()))),
+            _ => self.table.sampled(column).any(|cell| hints.cells.contains(&words::plain(&cell.to_text()))),
         }
     }
 
@@ -303,7 +304,7 @@ impl<'a> Matcher<'a> {
         let mut groups: PlHashMap<String, Vec<usize>> = PlHashMap::new();
         for (cell, row) in self.table.sampled(column).zip(self.table.first_row..).filter(|(cell, _)| !cell.is_missing())
         {
-            groups.entry(cell.spelled().into_owned()).or_default().push(row);
+            groups.entry(cell.to_text().into_owned()).or_default().push(row);
         }
         groups.into_values().collect()
     }
@@ -313,7 +314,7 @@ impl<'a> Matcher<'a> {
     }
 
     fn text(&self, row: usize, column: usize) -> String {
-        self.table.sample.cell(row, column).spelled().into_owned()
+        self.table.sample.cell(row, column).to_text().into_owned()
     }
 
     fn day(&self, row: usize) -> String {
@@ -352,7 +353,7 @@ impl<'a> Matcher<'a> {
         let groups = self.groups(column);
         let rows = groups.concat();
         let is_other_type = self.holds(column, FieldType::Timestamp, false)
-            || self.mostly(column, |cell| cell.spelled().contains(['.', ',', ':', ' ']));
+            || self.mostly(column, |cell| cell.to_text().contains(['.', ',', ':', ' ']));
         let fills = rows.len() * 10 >= self.table.sampled(column).count() * 9;
         let days = self.distinct(&rows, |row| self.day(row));
         let comes_back = groups.len() > self.distinct(&rows, |row| self.event(row).replace(&self.day(row), ""));

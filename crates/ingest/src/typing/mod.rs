@@ -11,10 +11,11 @@ use marketkit_core::money::{self, Money};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Result, Tz, calendar, currency, frame};
 
-use crate::binding::{Binding, BoundField, Origin, Shape};
+use crate::binding::{Binding, Shape};
 use crate::cells::Cell;
 use crate::evidence::{Conventions, Evidence};
 use crate::extras::{ExtraEvidence, ExtraType};
+use crate::field::{BoundField, Origin};
 use crate::formats::{self, Batch};
 use crate::totals::{self, Totals};
 use crate::vendor::{Computed, Verdict};
@@ -52,7 +53,7 @@ pub(crate) struct Provenance<'a> {
 }
 
 /// Reads the batches of one file in order, gathering evidence on the way.
-pub(crate) struct Typist<'a> {
+pub(crate) struct Converter<'a> {
     binding: &'a Binding,
     decisions: &'a Decisions,
     timezone: Tz,
@@ -78,13 +79,13 @@ pub(crate) struct Typist<'a> {
 fn has_only_units(batch: &dyn Batch, row: usize) -> bool {
     (0..batch.width(row)).all(|column| {
         let cell = batch.cell(row, column);
-        let text = cell.spelled();
+        let text = cell.to_text();
         let unit = text.trim_matches(['(', ')', '[', ']']);
         !unit.contains(char::is_alphanumeric) || currency::recognise(unit).is_some()
     })
 }
 
-impl<'a> Typist<'a> {
+impl<'a> Converter<'a> {
     pub fn new(binding: &'a Binding, decisions: &'a Decisions, timezone: Tz, today: NaiveDate) -> Self {
         let tally = Tally {
             currencies: binding.header_currencies().map(|code| (code.to_owned(), 1)).collect(),
@@ -95,11 +96,9 @@ impl<'a> Typist<'a> {
         let extras =
             binding.extras.iter().map(|(_, name)| ExtraEvidence::new(name, binding.has_typed_columns)).collect();
         let mut evidence = Evidence::default();
-        binding
-            .reading
-            .iter()
-            .flat_map(|reading| reading.decimal_mark)
-            .for_each(|mark| evidence.numbers.add_proof(mark));
+        if let Some(mark) = binding.reading.as_ref().and_then(|reading| reading.decimal_mark) {
+            evidence.numbers.add_proof(mark);
+        }
         evidence.usual_order = binding.reading.as_ref().and_then(|reading| reading.usual_order);
         Self {
             binding,
@@ -172,7 +171,9 @@ impl<'a> Typist<'a> {
     pub fn batch(&mut self, batch: &dyn Batch, first_row: usize, from: Provenance) -> Result<(DataFrame, DataFrame)> {
         let computed = self.binding.reading.as_ref().map(|reading| Computed::new(reading, batch));
         let batch = computed.as_ref().map_or(batch, |computed| computed);
-        let (mut rows, mut faults, mut aside) = (Vec::with_capacity(batch.rows()), BTreeMap::new(), BTreeMap::new());
+        let mut rows = Vec::with_capacity(batch.rows());
+        let mut faults = BTreeMap::new();
+        let mut aside = BTreeMap::new();
         let is_regular = first_row == 0 && self.binding.is_regular(batch);
         if is_regular {
             rows.extend(0..batch.rows());
@@ -273,7 +274,7 @@ impl<'a> Typist<'a> {
 
     fn note_total(&mut self, batch: &dyn Batch, row: usize, amount: Option<Money>) {
         self.tally.leave_out(Tally::TOTAL_ROW, amount);
-        let cells = (0..batch.width(row)).map(|column| batch.cell(row, column).spelled().into_owned());
+        let cells = (0..batch.width(row)).map(|column| batch.cell(row, column).to_text().into_owned());
         let label = cells.into_iter().find(|text| text.starts_with(char::is_alphabetic)).unwrap_or_default();
         self.stated_totals.extend(amount.filter(|amount| amount.0 != 0).map(|amount| (label, amount)));
     }
@@ -327,7 +328,7 @@ impl<'a> Typist<'a> {
             self.binding.period_start.or(self.binding.event_time).and_then(|field| self.binding.fields[field].column);
         faults.retain(|&row, reason| {
             let (line, amount) = (batch.line(row), amounts.get(&row).copied().filter(|amount| amount.0 != 0));
-            let is_undated = |column| !batch.cell(row, column).spelled().starts_with(|c: char| c.is_ascii_digit());
+            let is_undated = |column| !batch.cell(row, column).to_text().starts_with(|c: char| c.is_ascii_digit());
             if let Some(amount) = amount.filter(|_| time.is_some_and(is_undated)) {
                 self.note_undated(line, amount);
             }

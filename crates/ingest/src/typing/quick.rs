@@ -1,4 +1,4 @@
-//! Whole columns in their commonest spellings, read without the cost of trying every other.
+//! Whole columns in their commonest formats, read without the cost of trying every other.
 //!
 //! Each reader gives up at the first cell that it is not sure of. That column of the batch is then read cell by cell.
 
@@ -30,7 +30,7 @@ pub(crate) fn texts(column: &Plain, rows: usize, are_ids: bool) -> Option<String
         let value: Option<Cow<str>> = match are_ids {
             true if cell.is_missing() || id::is_placeholder(&cell) => None,
             true => Some(id::read(&cell).ok()?),
-            false => (cell != Cell::Empty).then(|| cell.spelled()),
+            false => (cell != Cell::Empty).then(|| cell.to_text()),
         };
         texts.append_option(value);
         Some(())
@@ -51,14 +51,14 @@ pub(crate) fn texts(column: &Plain, rows: usize, are_ids: bool) -> Option<String
     Some(texts.finish())
 }
 
-/// Amounts in millionths, and the rows that spell theirs with a decimal point: how many, and the first.
+/// Amounts in millionths, and the rows that write theirs with a decimal point: how many, and the first.
 pub(crate) fn amounts(column: &Plain, rows: usize) -> Option<(Vec<Option<i128>>, u64, usize)> {
     let (mut amounts, mut pointed, mut first) = (Vec::with_capacity(rows), 0, usize::MAX);
     let stored = |cell: Cell| number::read(&cell).0.under(None)?.millionths();
     match column {
         Plain::Fields(fields) => {
             for text in fields.iter() {
-                let read = if text.is_empty() { None } else { Some(spelled_amount(text.as_bytes())?) };
+                let read = if text.is_empty() { None } else { Some(parse_amount(text.as_bytes())?) };
                 if read.is_some_and(|(_, has_point)| has_point) {
                     (pointed, first) = (pointed + 1, first.min(amounts.len()));
                 }
@@ -91,7 +91,7 @@ pub(crate) fn amounts(column: &Plain, rows: usize) -> Option<(Vec<Option<i128>>,
 }
 
 /// `-123` or `-123.45`, and whether it has a point. Three decimals could be thousands, and are left.
-fn spelled_amount(text: &[u8]) -> Option<(i128, bool)> {
+fn parse_amount(text: &[u8]) -> Option<(i128, bool)> {
     const TO_MILLIONTHS: [i64; 7] = [1_000_000, 100_000, 10_000, 1_000, 100, 10, 1];
     let body = text.strip_prefix(b"-").unwrap_or(text);
     let (mut digits, mut decimals) = (0_i64, 0);
@@ -113,7 +113,7 @@ pub(crate) fn instants(column: &Plain, rows: usize, timezone: Tz) -> Option<(Vec
     match column {
         Plain::Fields(fields) => {
             for text in fields.iter() {
-                instants.push(if text.is_empty() { None } else { Some(clocks.spelled(text.as_bytes())?) });
+                instants.push(if text.is_empty() { None } else { Some(clocks.parse(text.as_bytes())?) });
             }
         }
         Plain::Clocks(values) => {
@@ -158,7 +158,7 @@ impl Clocks {
     }
 
     /// `2025-01-31` or `2025-01-31 09:30:00`, perhaps with a fraction and an offset.
-    fn spelled(&mut self, text: &[u8]) -> Option<i64> {
+    fn parse(&mut self, text: &[u8]) -> Option<i64> {
         let (&day, time) = text.split_first_chunk::<10>()?;
         if self.last_day.is_none_or(|(last, _)| last != day) {
             let [_, _, _, _, b'-', _, _, b'-', _, _] = day else { return None };

@@ -4,13 +4,13 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use chrono::{Datelike, NaiveDate};
-use marketkit_contacts::spelling::is_placeholder_address;
+use marketkit_contacts::normalise::is_placeholder_address;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{FieldType, Result, Tz, calendar, currency, money, words};
 
-use super::{Typist, quick};
-use crate::binding::{BoundField, Origin};
+use super::{Converter, quick};
 use crate::cells::{Cell, date, flag, id, number};
+use crate::field::{BoundField, Origin};
 use crate::formats::{Batch, Plain};
 use crate::identity;
 use crate::{DateOrder, IfEmpty};
@@ -26,7 +26,7 @@ pub(super) enum Values {
     Floats(Float64Chunked),
 }
 
-impl Typist<'_> {
+impl Converter<'_> {
     /// Each field's values in `rows`. A row's first fault joins `faults`.
     pub(super) fn fields(
         &mut self,
@@ -144,7 +144,7 @@ impl Typist<'_> {
                     return None;
                 }
                 let dates = instants.iter().flatten().count() as u64;
-                self.evidence.spelled_dates += dates;
+                self.evidence.text_dates += dates;
                 self.evidence.stored_dates += if matches!(cells, Plain::Clocks(_)) { dates } else { 0 };
                 self.evidence.stored_late_days += late_days;
                 Some(Values::Instants(instants))
@@ -163,16 +163,16 @@ impl Typist<'_> {
             FieldType::Id => id::read(cell),
             FieldType::Currency => {
                 let beside_amount = || match number::read(cell) {
-                    (readings, _) if readings.mask() == 0 => Ok(cell.spelled().to_uppercase().into()),
+                    (readings, _) if readings.mask() == 0 => Ok(cell.to_text().to_uppercase().into()),
                     (_, code) => {
                         code.or(currency::in_header(&field.label)).map(Cow::Borrowed).ok_or("names no currency")
                     }
                 };
-                let code = currency::recognise(&cell.spelled()).map_or_else(beside_amount, |code| Ok(code.into()))?;
+                let code = currency::recognise(&cell.to_text()).map_or_else(beside_amount, |code| Ok(code.into()))?;
                 self.tally.note_currency(&code, line);
                 Ok(code)
             }
-            _ => Ok(cell.spelled()),
+            _ => Ok(cell.to_text()),
         }
     }
 
@@ -246,7 +246,7 @@ impl Typist<'_> {
         let readings = read(cell, self.today);
         let counted = if readings.mask() == 0 || conventions.counted_dates { date::counted(cell) } else { None };
         self.evidence.dates.add(&readings, cell, &field.label, line);
-        self.evidence.spelled_dates += u64::from(readings.mask() != 0);
+        self.evidence.text_dates += u64::from(readings.mask() != 0);
         self.evidence.counted_dates += u64::from(counted.is_some() && readings.mask() == 0);
         if let Cell::Clock(clock) = cell {
             self.evidence.stored_dates += 1;
@@ -264,7 +264,7 @@ impl Typist<'_> {
             Some(instant) if is_event && instant < EARLIEST_EVENT => Err("is too long ago to be a real date"),
             Some(instant) => Ok(instant),
             None if readings.differ() => Err("has another order of day and month than the rest of the file"),
-            None if cell.spelled().contains(':') && cell.spelled().ends_with('T') => {
+            None if cell.to_text().contains(':') && cell.to_text().ends_with('T') => {
                 Err("names a zone; only UTC and offsets such as -08:00 are read")
             }
             None if date::read(cell, NaiveDate::MAX).mask() != 0 => Err("needs a year of four digits"),
@@ -303,7 +303,7 @@ impl FieldCells<'_> {
             Ok(value) => return Some(value),
             Err(_) if is_missing && self.field.if_empty != IfEmpty::Reject => return None,
             Err(_) if is_missing => "has no value".into(),
-            Err(fault) => format!("is {}, which {fault}", words::quoted(&cell.spelled())),
+            Err(fault) => format!("is {}, which {fault}", words::quoted(&cell.to_text())),
         };
         self.faults.entry(row).or_insert_with(|| format!("{} {fault}", words::quoted(&self.field.label)));
         None
