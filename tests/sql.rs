@@ -177,13 +177,6 @@ fn what_cannot_be_shown_right_is_refused() {
 #[test]
 fn a_with_name_hides_a_table_only_after_its_own_query() {
     assert_eq!(run("with t as (select x from t where id = 2) select * from t"), "20");
-    assert_eq!(
-        Sql::parse("with a as (select 1 from b), b as (select 1 from a) select 1 from b, c")
-            .unwrap()
-            .tables()
-            .collect::<Vec<_>>(),
-        ["b", "c"]
-    );
 }
 
 #[test]

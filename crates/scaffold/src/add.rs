@@ -1,33 +1,32 @@
 //! `marketkit add`: a second template's job in a project.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::Write;
 use std::path::Path;
 
 use marketkit_core::{Error, Result, words};
-use marketkit_runner::{Project, Reach};
-use regex::{Captures, Regex};
+use marketkit_runner::{Project, Reach, StepOutline};
 
-use crate::draft::Draft;
+use crate::draft::{Draft, read};
 use crate::origin::Origin;
+use crate::rename::{self, Renamer, Renames};
 use crate::render::Filler;
 use crate::settings::Choices;
 use crate::source::{self, Source};
 use crate::{Request, Run, Scaffolded, Template, outside, schemas};
 
-/// Old names and new.
-pub(crate) type Renames = BTreeMap<String, String>;
-
 /// Adds the template's job. A source or a step that means the same as the project's is reused, and
 /// any other name that is taken gets the job's as a prefix.
 pub fn add(request: &Request) -> Result<Scaffolded> {
-    let (template, project) =
-        (Template::find(&request.template, &request.base)?, Project::load(&request.folder, request.stages)?);
+    let template = Template::find(&request.template, &request.base)?;
+    let project = Project::load(&request.folder, request.stages)?;
     if template.parts.is_some() || template.file("job.toml").is_none() {
-        let what = if template.parts.is_some() { "each party of" } else { "with its several jobs," };
-        return Err(Error::usage(format!("{what} `{}` is a project of its own", template.name))
-            .fix("make it with `marketkit new`"));
+        let cause = match template.parts {
+            Some(_) => format!("each party of `{}` is a project of its own", template.name),
+            None => format!("`{}` has several jobs, so it is a project of its own", template.name),
+        };
+        return Err(Error::usage(cause).fix("make it with `marketkit new`"));
     }
     let choices = Choices::new(request, &template, &[])?;
     if let Some(key) = choices.project.keys().find(|key| !["mail_to", "schedule"].contains(&key.as_str())) {
@@ -47,13 +46,14 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
     let of_steps = steps.iter().flat_map(|step| step.tables.iter().map(String::as_str).chain([step.name]));
     let taken: BTreeSet<&str> =
         of_steps.chain(project.sources().keys().map(String::as_str)).chain(project.alert_names()).collect();
-    let free =
-        |name: &str| if taken.contains(name) { format!("{}_{name}", job.replace('-', "_")) } else { name.into() };
+    let prefixed = |name: &str| format!("{}_{name}", job.replace('-', "_"));
+    let free = |name: &str| if taken.contains(name) { prefixed(name) } else { name.into() };
 
-    // The template alone, under its own names, shows which of its steps the project already has.
-    let (mut draft, alone) = (Draft::new()?, Draft::new()?);
+    let mut draft = Draft::new()?;
     draft.add_layouts(&request.folder, &template)?;
-    let (mut reused, mut renames, mut decisions) = (BTreeSet::new(), Renames::new(), Vec::new());
+    let mut reused = BTreeSet::new();
+    let mut renames = Renames::new();
+    let mut decisions = Vec::new();
     let (mut sources, mut stand_ins) = (String::new(), String::new());
     let mut fitting = Vec::new();
     for (name, template_source) in &template.sources {
@@ -80,7 +80,8 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
             chosen: names,
         };
         stand_ins.push_str(&format!("[sources.{name}]\npath = \"data\"\n"));
-        let (own, has_fields) = (project.sources().get(name), !is_simulated && fitting.contains(&name.as_str()));
+        let own = project.sources().get(name);
+        let has_fields = !is_simulated && fitting.contains(&name.as_str());
         let sample = template_source.sample.replace(name, &free(name));
         let proposal = (source.choices.path.is_some() || !has_fields)
             .then(|| source.propose(request, project.timezone, &sample, &mut draft))
@@ -101,28 +102,14 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
     }
     let job_text = filler.job(&template)?;
     let queries = filler.queries(&template, &job_text)?;
+    // The template alone, under its own names, shows which of its steps the project already has.
+    let alone = Draft::new()?;
     alone.show("marketkit.toml", &stand_ins)?;
     alone.show("jobs/alone.toml", &job_text)?;
     queries.iter().try_for_each(|(name, text)| alone.show(&format!("sql/{name}.sql"), text))?;
     let alone = alone.check(request.stages)?;
     let wanted = alone.steps();
-    let mut same: Vec<_> = wanted.iter().filter(|step| steps.contains(step)).collect();
-    // A table is the same only if all its writers are, here and in the project, and so is all that they read.
-    while let Some(differs) = same.iter().position(|step| {
-        let is_same = |table: &str| {
-            let mut writers =
-                wanted.iter().chain(&steps).filter(|writer| writer.tables.iter().any(|own| own == table)).peekable();
-            if writers.peek().is_some() {
-                wanted.iter().any(|writer| writer.tables.iter().any(|own| own == table))
-                    && writers.all(|writer| same.contains(&writer))
-            } else {
-                reused.contains(table)
-            }
-        };
-        !step.reads.iter().copied().chain(step.tables.iter().map(String::as_str)).all(is_same)
-    }) {
-        same.remove(differs);
-    }
+    let same = same_steps(&wanted, &steps, &reused);
     for step in &wanted {
         let names = step.tables.iter().map(String::as_str).chain([step.name]);
         if same.contains(&step) {
@@ -135,27 +122,46 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
         return Err(Error::usage(format!("the project already has every step of `{}`", template.name))
             .fix("give other data with --data, or other settings with --set"));
     }
-    let alerts = filler.additions(&template)?;
-    renames.extend(blocks(&alerts).filter_map(|block| name_in(&block)).map(|name| (name.clone(), free(&name))));
+    // The steps of one `for_each` are reused or renamed together.
+    for (name, made) in rename::repeated_steps(&job_text)? {
+        if made.iter().all(|step| reused.contains(step)) {
+            reused.insert(name);
+        } else if made.iter().any(|step| taken.contains(step.as_str())) {
+            reused.retain(|step| !made.contains(step));
+            renames.extend(made.iter().chain([&name]).map(|name| (name.clone(), prefixed(name))));
+        }
+    }
+    for name in rename::query_files(&rename::without_steps(&job_text, &reused)?)? {
+        if request.folder.join(rename::query_path(&name, &renames)).exists() {
+            renames.insert(format!("sql/{name}.sql"), format!("sql/{}.sql", prefixed(&name)));
+        }
+    }
+    let renamer = Renamer::new(&job_text, &renames, request.stages)?;
+    let additions = filler.additions(&template)?;
+    let alerts: Renames = rename::alert_names(&additions)?.iter().map(|name| (name.clone(), free(name))).collect();
+    let additions = renamer.additions(&additions, &alerts)?;
     decisions.extend((!reused.is_empty()).then(|| format!("reused: {}", words::list(&reused))));
-    decisions.extend(
-        renames
-            .iter()
-            .filter(|(old, new)| old != new)
-            .map(|(old, new)| format!("{old} is taken, so this job's is {new}")),
-    );
+    let changed: BTreeSet<_> = renamer.renames.iter().chain(&alerts).filter(|(old, new)| old != new).collect();
+    decisions.extend(changed.into_iter().map(|(old, new)| format!("{old} is taken, so this job's is {new}")));
+    // An alert may have the name of a table that keeps its own.
+    let is_table = |name: &str| reused.contains(name) || wanted.iter().any(|step| step.reads.contains(&name));
+    renames.extend(alerts.into_iter().filter(|(name, _)| !is_table(name)));
 
     copy_project(&request.folder, &draft)?;
-    let origin = Origin { renames: renames.clone(), reused, ..Origin::new(&template, &job, &filler) };
+    let origin = Origin { renames, reused, ..Origin::new(&template, &job, &filler) };
     origin.files(&template, &filler)?.iter().try_for_each(|(name, text)| draft.create(name, text))?;
     origin.keep(&template, &mut draft)?;
     schemas::files(request.stages)
         .iter()
         .try_for_each(|(name, text)| draft.create_if_absent(&request.folder, name, text))?;
-    let (path, addition) =
-        (request.folder.join("marketkit.toml"), format!("\n{}\n", (sources + &rename(&alerts, &renames)).trim_end()));
+    let path = request.folder.join("marketkit.toml");
+    let addition = format!("\n{}\n", (sources + &additions).trim_end());
     draft.show("marketkit.toml", &(read(&path)? + &addition))?;
-    let (drafted, Reach { files, servers }) = (draft.check(request.stages)?, project.reach());
+    let drafted = draft.check(request.stages)?;
+    for step in drafted.steps().iter().filter(|step| !taken.contains(step.name)) {
+        require_renamed(step, &renamer.renames)?;
+    }
+    let Reach { files, servers } = project.reach();
     let servers = template
         .is_from_outside
         .then(|| outside::judge(&drafted, &[files, servers, choices.servers()].concat()))
@@ -170,54 +176,40 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
     Ok(Scaffolded { job, decisions, runs, servers: servers.unwrap_or_default() })
 }
 
-/// A TOML text cut before each `[[table]]`. A comment goes with the table below it.
-pub(crate) fn blocks(text: &str) -> impl Iterator<Item = String> {
-    let mut blocks: Vec<String> = Vec::new();
-    for paragraph in text.split_inclusive("\n\n") {
-        match blocks.last_mut() {
-            Some(block) if !paragraph.lines().any(|line| line.starts_with("[[")) => block.push_str(paragraph),
-            _ => blocks.push(paragraph.into()),
-        }
+/// Those of the `wanted` steps that the project has as its `own`. A table is the same only if all its writers are,
+/// here and in the project, and so is all that they read.
+fn same_steps<'a>(
+    wanted: &'a [StepOutline<'a>],
+    own: &'a [StepOutline<'a>],
+    reused_sources: &BTreeSet<String>,
+) -> Vec<&'a StepOutline<'a>> {
+    let mut same: Vec<_> = wanted.iter().filter(|step| own.contains(step)).collect();
+    loop {
+        let is_same = |table: &str| {
+            let writes = |step: &&StepOutline| step.tables.iter().any(|written| written == table);
+            let writers: Vec<_> = wanted.iter().chain(own).filter(writes).collect();
+            if writers.is_empty() {
+                return reused_sources.contains(table);
+            }
+            wanted.iter().any(|step| writes(&step)) && writers.iter().all(|writer| same.contains(writer))
+        };
+        let differs = |step: &&StepOutline| {
+            !step.reads.iter().copied().chain(step.tables.iter().map(String::as_str)).all(is_same)
+        };
+        let Some(index) = same.iter().position(differs) else { return same };
+        same.remove(index);
     }
-    blocks.into_iter()
 }
 
-pub(crate) fn name_in(block: &str) -> Option<String> {
-    Some(block.lines().find_map(|line| line.strip_prefix("name = \""))?.split('"').next()?.into())
-}
-
-/// Replaces names where they stand for tables: as a whole TOML string, a query's file, or after FROM or JOIN.
-/// A column or a parameter may have a table's name, and keeps it.
-pub(crate) fn rename(text: &str, renames: &Renames) -> String {
-    let Ok(name) = Regex::new(r#"(\bfrom |\bjoin |"sql/)(\w+)|"(\w+)""#) else { return text.into() };
-    let new = |old: &str| {
-        let of_check = || Some(renames.get(&format!("check_{old}"))?.replace(&format!("check_{old}"), old));
-        renames.get(old).cloned().or_else(of_check).unwrap_or_else(|| old.into())
-    };
-    let replace = |found: &Captures| match found.get(3) {
-        Some(whole) => format!("\"{}\"", new(whole.as_str())),
-        None => format!("{}{}", &found[1], new(&found[2])),
-    };
-    let is_kept = |line: &str| {
-        let keys = [
-            "#",
-            "--",
-            "{",
-            "stage ",
-            "stages ",
-            "description ",
-            "title ",
-            "job ",
-            "on ",
-            "subject ",
-            "say ",
-            "chart ",
-        ];
-        keys.iter().any(|start| line.trim_start().starts_with(start))
-    };
-    text.split_inclusive('\n')
-        .map(|line| if is_kept(line) { line.into() } else { name.replace_all(line, replace) })
-        .collect()
+/// A new step that kept an old name would read another job's table, and give a wrong result without a word.
+fn require_renamed(step: &StepOutline, renames: &Renames) -> Result<()> {
+    match step.reads.iter().find(|table| renames.contains_key(**table)) {
+        Some(table) => {
+            Err(Error::usage(format!("the step `{}` would read the project's `{table}`, not its own job's", step.name))
+                .fix("name that table in the template's step, or make a separate project with `marketkit new`"))
+        }
+        None => Ok(()),
+    }
 }
 
 /// Shows the draft the project's jobs and queries, so that the new job is checked among them.
@@ -242,8 +234,4 @@ fn copy_project(folder: &Path, draft: &Draft) -> Result<()> {
         }
     }
     Ok(())
-}
-
-pub(crate) fn read(path: &Path) -> Result<String> {
-    fs::read_to_string(path).map_err(|error| Error::io("read", path, error))
 }

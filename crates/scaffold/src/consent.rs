@@ -13,9 +13,9 @@ use crate::{Request, Template};
 /// The template's setting that names the column, or is "assumed".
 const SETTING: &str = "consent";
 
-struct Survey(Evidence);
+struct ConsentFinder(Evidence);
 
-impl Sink for Survey {
+impl Sink for ConsentFinder {
     fn write(&mut self, kept: DataFrame, _: DataFrame) -> Result<()> {
         self.0.survey(&kept)
     }
@@ -54,7 +54,7 @@ pub(crate) fn require(request: &Request, template: &Template, drafted: &Project)
             own.survey(&columns).and(evidence.survey(&columns))?;
             // Whether a status is one of consent shows only in its values.
             if own.consent_columns.is_empty() && own.has_status {
-                own = reader.load(file, &name, 0, || Ok(Survey(Evidence::new(rules.clone()))))?.sink.0;
+                own = reader.load(file, &name, 0, || Ok(ConsentFinder(Evidence::new(rules.clone()))))?.sink.0;
             }
             if !own.consent_columns.is_empty() {
                 return Ok(());

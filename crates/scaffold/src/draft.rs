@@ -92,3 +92,7 @@ impl Draft {
         })
     }
 }
+
+pub(crate) fn read(path: &Path) -> Result<String> {
+    fs::read_to_string(path).map_err(|error| Error::io("read", path, error))
+}

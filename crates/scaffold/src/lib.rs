@@ -8,6 +8,7 @@ mod origin;
 mod outside;
 mod parts;
 mod questions;
+mod rename;
 mod render;
 mod rust;
 mod save;
@@ -16,6 +17,7 @@ mod settings;
 mod source;
 mod suggest;
 mod template;
+mod toml_file;
 
 use std::path::PathBuf;
 

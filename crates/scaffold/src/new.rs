@@ -22,7 +22,8 @@ pub fn new(request: &Request) -> Result<Scaffolded> {
     let mut filler = Filler::new(&template.name, &choices, request.stages);
     filler.settings.insert("timezone".into(), timezone.name().into());
 
-    let (mut draft, mut decisions) = (Draft::new()?, Vec::new());
+    let mut draft = Draft::new()?;
+    let mut decisions = Vec::new();
     draft.add_layouts(&request.folder, &template)?;
     let mut project = schemas::OF_PROJECT.to_owned() + &filler.fill(template::text("_project/marketkit.toml")?)?;
     let sources = template.chosen_sources(&choices.given(), &[])?;

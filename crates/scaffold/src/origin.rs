@@ -10,8 +10,8 @@ use serde_json::{Map, Value};
 use toml_edit::DocumentMut;
 
 use crate::Template;
-use crate::add::{Renames, blocks, name_in, read, rename};
-use crate::draft::Draft;
+use crate::draft::{Draft, read};
+use crate::rename::{self, Renamer, Renames};
 use crate::render::Filler;
 
 const FOLDER: &str = ".origins";
@@ -30,32 +30,33 @@ pub(crate) struct Origin {
 
 impl Origin {
     pub fn new(template: &Template, job: &str, filler: &Filler) -> Self {
-        let (settings, sources, (renames, reused)) =
-            (filler.settings.clone(), filler.sources.clone(), Default::default());
-        Self { template: template.name.clone(), job: job.into(), settings, sources, renames, reused }
+        Self {
+            template: template.name.clone(),
+            job: job.into(),
+            settings: filler.settings.clone(),
+            sources: filler.sources.clone(),
+            renames: Renames::new(),
+            reused: BTreeSet::new(),
+        }
     }
 
     /// The path and text of each job and query.
     pub fn files(&self, template: &Template, filler: &Filler) -> Result<Vec<(String, String)>> {
-        let is_reused = |block: &String| {
-            name_in(block)
-                .is_some_and(|name| self.reused.contains(&name) || self.reused.contains(&format!("check_{name}")))
-        };
-        let (own, mut files) = (template.file("job.toml").map(|text| (self.job.as_str(), text)), Vec::new());
+        let own = template.file("job.toml").map(|text| (self.job.as_str(), text));
+        let mut files = Vec::new();
         for (name, text) in own.into_iter().chain(template.files_in("jobs")) {
             let job = filler.fill(text)?;
             if job.trim().is_empty() {
                 continue;
             }
-            let kept: String = blocks(&job).filter(|block| !is_reused(block)).collect();
-            files.push((format!("jobs/{name}.toml"), filler.job_file(&rename(&kept, &self.renames))));
-            for (name, text) in
-                filler.queries(template, &job)?.into_iter().filter(|(name, _)| !self.reused.contains(*name))
+            let kept = rename::without_steps(&job, &self.reused)?;
+            let renamer = Renamer::new(&job, &self.renames, filler.stages)?;
+            files.push((format!("jobs/{name}.toml"), filler.job_file(&renamer.job(&kept)?)));
+            let unused =
+                if kept == job { BTreeSet::new() } else { &rename::query_files(&job)? - &rename::query_files(&kept)? };
+            for (name, text) in filler.queries(template, &job)?.into_iter().filter(|(name, _)| !unused.contains(*name))
             {
-                files.push((
-                    format!("sql/{}.sql", self.renames.get(name).map_or(name, String::as_str)),
-                    rename(&text, &self.renames),
-                ));
+                files.push((rename::query_path(name, &self.renames), renamer.query(&text)?));
             }
         }
         Ok(files)
@@ -119,7 +120,8 @@ pub fn follow_fields(folder: &Path, stages: &'static [StageKind]) -> Result<Vec<
         else {
             continue;
         };
-        let (template, before) = (Template::built_in(&origin.template)?, origin.sources.clone());
+        let template = Template::built_in(&origin.template)?;
+        let before = origin.sources.clone();
         let changed = origin.take_fields(&template, &mut project)?;
         if changed.is_empty() || !folder.join(format!("jobs/{}.toml", origin.job)).exists() {
             continue;
@@ -128,7 +130,8 @@ pub fn follow_fields(folder: &Path, stages: &'static [StageKind]) -> Result<Vec<
             let files = origin.files(&template, &Filler::restored(origin.settings.clone(), sources.clone(), stages));
             files.map(BTreeMap::from_iter)
         };
-        let (old, mut writes) = (render(&before)?, Vec::new());
+        let old = render(&before)?;
+        let mut writes = Vec::new();
         for (name, new) in render(&origin.sources)?.into_iter().filter(|(name, new)| old.get(name) != Some(new)) {
             let merged = match (old.get(&name), read(&folder.join(&name))) {
                 (None, Err(_)) => new,

@@ -3,32 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use marketkit_core::polars::prelude::PlIndexMap;
 use marketkit_core::{Error, Result};
 use marketkit_simulate::{SAMPLE_SEED, simulator};
-use serde::Deserialize;
 use toml_edit::{Array, DocumentMut};
 
-use crate::add::read;
-use crate::draft::Draft;
+use crate::draft::{Draft, read};
+use crate::template::{Part, Parts};
 use crate::{Request, Run, Scaffolded, new};
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Parts {
-    simulator: String,
-    /// In order, each a project and perhaps one of its jobs.
-    runs: Vec<Vec<String>>,
-    projects: PlIndexMap<String, Part>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Part {
-    /// For each source, a file of the simulator.
-    data: BTreeMap<String, String>,
-    set: Vec<String>,
-}
 
 impl Part {
     /// `new` was given its files as a user's would be.
@@ -59,7 +40,8 @@ impl Parts {
         }
         let simulator = simulator(&self.simulator)
             .ok_or_else(|| Error::failed(format!("there is no simulator `{}`", self.simulator)))?;
-        let (files, mut draft) = (BTreeMap::from_iter(simulator.run(SAMPLE_SEED, None).files), Draft::new()?);
+        let files = BTreeMap::from_iter(simulator.run(SAMPLE_SEED, None).files);
+        let mut draft = Draft::new()?;
         for (name, file) in
             self.projects.iter().flat_map(|(name, part)| part.data.values().map(move |file| (name, file)))
         {

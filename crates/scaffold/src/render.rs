@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 use crate::Template;
 use crate::schemas::OF_JOB;
 use crate::settings::Choices;
+use crate::toml_file::TomlFile;
 
 /// Stops a template that would loop for long.
 const MAX_INSTRUCTIONS: u64 = 1_000_000;
@@ -17,11 +18,11 @@ const MAX_INSTRUCTIONS: u64 = 1_000_000;
 /// - `{{ setting }}` is a TOML value, `plain.setting` the value itself, and `given` lists the settings that have one;
 /// - `fresh_id` starts the id of a new ledger;
 /// - `sources` has the fields of each source that the project gets;
-/// - `value | toml` spells any value, `value | interval` a length of time in SQL, and `default_of(stage, parameter)` a parameter's default, for the user to edit.
+/// - `value | toml` writes any value, `value | interval` a length of time in SQL, and `default_of(stage, parameter)` a parameter's default, for the user to edit.
 pub(crate) struct Filler {
     pub settings: Map<String, Value>,
     pub sources: Map<String, Value>,
-    stages: &'static [StageKind],
+    pub stages: &'static [StageKind],
     pub fresh_id: String,
 }
 
@@ -51,12 +52,14 @@ impl Filler {
 
     /// A filled-in `job` under the line that names its schema, with the schedule that the user has set.
     pub fn job_file(&self, job: &str) -> String {
-        let Some(cron) = self.settings.get("schedule") else { return format!("{OF_JOB}{job}") };
-        let others = job.split_inclusive('\n').filter(|line| !line.trim_start_matches("# ").starts_with("schedule = "));
-        format!("{OF_JOB}schedule = {{ cron = {} }}\n{}", toml_text(cron), others.collect::<String>())
+        let (Some(cron), Ok(mut file)) = (self.settings.get("schedule"), TomlFile::parse(job)) else {
+            return format!("{OF_JOB}{job}");
+        };
+        file.remove_key("schedule");
+        format!("{OF_JOB}schedule = {{ cron = {} }}\n{}", toml_text(cron), file.finish())
     }
 
-    /// The name and text of each query that `job` reads.
+    /// The name and text of each query that `job` names, if only in a comment.
     pub fn queries<'t>(&self, template: &'t Template, job: &str) -> Result<Vec<(&'t str, String)>> {
         let used = template.files_in("sql").filter(|(name, _)| job.contains(&format!("sql/{name}.sql")));
         used.map(|(name, text)| Ok((name, self.fill(text)?))).collect()
@@ -74,7 +77,8 @@ impl Filler {
         values.insert("plain".into(), self.settings.clone().into());
         values.insert("fresh_id".into(), self.fresh_id.clone().into());
         values.insert("sources".into(), self.sources.clone().into());
-        let (mut environment, stages) = (Environment::new(), self.stages);
+        let stages = self.stages;
+        let mut environment = Environment::new();
         environment.set_undefined_behavior(UndefinedBehavior::Strict);
         environment.set_fuel(Some(MAX_INSTRUCTIONS));
         environment.set_loader(|name| Ok(crate::template::text(name).ok().map(str::to_owned)));
@@ -88,7 +92,7 @@ impl Filler {
         });
         environment.add_function("default_of", move |stage: &str, parameter: &str| {
             let schema =
-                stages.iter().find(|kind| kind.name == stage).map(|kind| (kind.json_schema)()).unwrap_or_default();
+                stages.iter().find(|kind| kind.name == stage).map(|kind| kind.json_schema()).unwrap_or_default();
             toml_lines(parameter, &schema["properties"][parameter]["default"])
         });
         let filled = environment.render_str(text, Serde(&values)).map_err(|error| {

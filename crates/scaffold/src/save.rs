@@ -8,33 +8,36 @@ use marketkit_runner::{Project, is_output};
 use toml::{Table, Value};
 use toml_edit::{DocumentMut, Item, TableLike};
 
-use crate::draft::Draft;
+use crate::draft::{Draft, read};
 use crate::{outside, template};
 
-/// Stands around a template's expression until the rest of the text has been made plain.
+/// Stands around a template's expression until the rest of the text has been escaped.
 const HOLE: char = '\u{e000}';
 
 /// Writes the project in `folder` as a template in `target`. Returns a line for each thing that was left out.
 pub fn save(folder: &Path, target: &Path, stages: &'static [StageKind]) -> Result<Vec<String>> {
-    let (project, mut draft, mut left_out) = (Project::load(folder, stages)?, Draft::new()?, Vec::new());
-    let (files, is_one_job) = (outside::files_in(folder)?, project.job_names().count() == 1);
+    let project = Project::load(folder, stages)?;
+    let files = outside::files_in(folder)?;
+    let is_one_job = project.job_names().count() == 1;
+    let mut draft = Draft::new()?;
+    let mut left_out = Vec::new();
     let mut taken: String = files.values().cloned().collect();
     for (name, text) in files.iter().filter(|(name, _)| name.contains('/') && !name.starts_with("kinds/")) {
         match name.strip_prefix("jobs/") {
             Some(_) => draft
-                .create(if is_one_job { "job.toml" } else { name }, &plain(&job(text, &mut taken, &mut left_out)?))?,
+                .create(if is_one_job { "job.toml" } else { name }, &escape(&job(text, &mut taken, &mut left_out)?))?,
             None if name.starts_with("layouts/") => draft.create(name, text)?,
-            None => draft.create(name, &plain(text))?,
+            None => draft.create(name, &escape(text))?,
         }
     }
 
     let path = folder.join("marketkit.toml");
-    let settings = std::fs::read_to_string(&path).map_err(|error| Error::io("read", &path, error))?;
+    let settings = read(&path)?;
     let settings: Table =
         settings.trim_start_matches('\u{feff}').parse().map_err(|error| Error::io("read", &path, error))?;
     let mut sources = Table::new();
     for (name, spec) in project.sources() {
-        draft.create(&format!("kinds/{name}.toml"), &spell(&kind(name, spec)?)?)?;
+        draft.create(&format!("kinds/{name}.toml"), &to_toml(&kind(name, spec)?)?)?;
         let share = spec.max_reject_share.map(|share| ("max_reject_share".into(), share.into()));
         sources.insert(
             name.clone(),
@@ -48,19 +51,19 @@ pub fn save(folder: &Path, target: &Path, stages: &'static [StageKind]) -> Resul
     let description = format!("The jobs {}.", words::list(project.job_names()));
     let about =
         [("description", description.clone().into()), ("set", defaults.into()), ("sources", Value::from(sources))];
-    draft.create("template.toml", &spell(&about.map(|(key, value)| (key.into(), value)).into_iter().collect())?)?;
-    draft.create("project.toml", &plain(&spell(&additions(settings, is_one_job, &mut left_out))?))?;
+    draft.create("template.toml", &to_toml(&about.map(|(key, value)| (key.into(), value)).into_iter().collect())?)?;
+    draft.create("project.toml", &escape(&to_toml(&additions(settings, is_one_job, &mut left_out))?))?;
     draft.create("README.md", &format!("{description}\n"))?;
     draft.write(target)?;
     Ok(left_out)
 }
 
-fn spell(table: &Table) -> Result<String> {
+fn to_toml(table: &Table) -> Result<String> {
     toml::to_string(table).map_err(|error| Error::failed(error.to_string()))
 }
 
 /// `text` as a template that gives it back, with its holes filled.
-fn plain(text: &str) -> String {
+fn escape(text: &str) -> String {
     let escaped = text
         .replace('{', "\u{e001}")
         .replace("\u{e001}\u{e001}", "{{ '{{' }}")
@@ -71,7 +74,10 @@ fn plain(text: &str) -> String {
         .replace('\u{e001}', "{")
         .replace(&format!("\"{HOLE}"), "{{ ")
         .replace(&format!("{HOLE}\""), " }}");
-    pieces.lines().filter(|line| !line.starts_with("#:schema")).map(|line| format!("{line}\n")).collect()
+    // The line that names the schema is among the opening comments, and `new` writes it again.
+    let lines: Vec<&str> = pieces.lines().collect();
+    let (head, body) = lines.split_at(lines.iter().take_while(|line| line.is_empty() || line.starts_with('#')).count());
+    head.iter().filter(|line| !line.starts_with("#:schema")).chain(body).map(|line| format!("{line}\n")).collect()
 }
 
 fn hole(expression: &str) -> Value {
@@ -81,14 +87,15 @@ fn hole(expression: &str) -> Value {
 /// A job file whose exports stay in the project. An address can be a secret.
 fn job(text: &str, taken: &mut String, left_out: &mut Vec<String>) -> Result<String> {
     let mut job: DocumentMut = text.parse().map_err(|error: toml_edit::TomlError| Error::usage(error.message()))?;
-    for step in ["step", "on_error"].map(str::to_owned) {
+    for step in ["step", "on_error"] {
         let is_lost = |step: &&mut dyn TableLike| {
             step.get("query_file")
                 .and_then(Item::as_str)
                 .is_some_and(|path| !path.starts_with("sql/") || !path.ends_with(".sql"))
         };
-        if tables_in(&mut job, &step).iter().any(is_lost) {
-            return Err(Error::usage("a step reads a query from elsewhere than sql/NAME.sql").fix("move it there"));
+        if tables_in(&mut job, step).iter().any(is_lost) {
+            return Err(Error::usage("a template can hold a step's `query_file` only as sql/NAME.sql")
+                .fix("move the file there"));
         }
     }
     for export in tables_in(&mut job, "export") {
@@ -140,14 +147,16 @@ fn additions(mut settings: Table, is_one_job: bool, left_out: &mut Vec<String>) 
             left_out.push(format!("the webhook of the alert {}", alert["name"]));
         }
         alert.insert("mail".into(), hole("mail_to"));
-        alert.get_mut("job").filter(|_| is_one_job).into_iter().for_each(|job| *job = hole("job"));
+        if is_one_job && let Some(job) = alert.get_mut("job") {
+            *job = hole("job");
+        }
     }
     for (number, (_, budget)) in
         settings.get_mut("privacy").and_then(Value::as_table_mut).into_iter().flatten().enumerate()
     {
-        budget.as_table_mut().into_iter().for_each(|budget| {
-            _ = budget.insert("ledger".into(), hole(&format!("[fresh_id, {number}] | join | toml")))
-        });
+        if let Some(budget) = budget.as_table_mut() {
+            budget.insert("ledger".into(), hole(&format!("[fresh_id, {number}] | join | toml")));
+        }
     }
     settings
 }

@@ -208,14 +208,9 @@ pub(crate) fn describe(
     if source.choices.path.is_none() {
         return Ok(vec![format!("{name}: simulated data in {}", spec.path)]);
     }
-    let (kind, mut lines) = (
-        source.template.kind()?,
-        vec![if layouts.is_empty() && !is_remote(&spec.path) {
-            format!("{name}: {} ({dialect})", spec.path)
-        } else {
-            format!("{name}: {}", spec.path)
-        }],
-    );
+    let kind = source.template.kind()?;
+    let format = if layouts.is_empty() && !is_remote(&spec.path) { format!(" ({dialect})") } else { String::new() };
+    let mut lines = vec![format!("{name}: {}{format}", spec.path)];
     for (title, (files, columns)) in layouts {
         lines.push(format!("  {} read as {title}: {}", words::counted(files, "file"), columns.join(", ")));
     }

@@ -42,7 +42,7 @@ pub struct Template {
     /// The time that a first run on the simulated data is for, where the clock would find none of it.
     pub(crate) sample_as_of: Option<String>,
     /// The projects that it is, unless the request is for one of them.
-    pub(crate) parts: Option<crate::parts::Parts>,
+    pub(crate) parts: Option<Parts>,
     #[serde(default)]
     pub settings: PlIndexMap<String, Setting>,
 }
@@ -83,6 +83,24 @@ pub struct Setting {
     pub description: String,
 }
 
+/// The projects of a template that is several.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Parts {
+    pub simulator: String,
+    /// In order, each a project and perhaps one of its jobs.
+    pub runs: Vec<Vec<String>>,
+    pub projects: PlIndexMap<String, Part>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Part {
+    /// For each source, a file of the simulator.
+    pub data: BTreeMap<String, String>,
+    pub set: Vec<String>,
+}
+
 /// In order of their names.
 pub fn templates() -> Result<Vec<Template>> {
     built_in_names().map(Template::built_in).collect()
@@ -107,9 +125,10 @@ impl Template {
         let template = Self { is_from_outside: true, ..Self::of(&name, files)? };
         let is_misplaced = |source: &TemplateSource| !source.sample.is_empty() && !source.sample.starts_with("data/");
         if template.parts.is_some() || template.sources.values().any(is_misplaced) {
-            return Err(
-                Error::usage("the template has `parts`, or a `sample` outside data/").fix("correct its template.toml")
-            );
+            return Err(Error::usage(
+                "only a built-in template may have `parts`, and each `sample` must be a path in data/",
+            )
+            .fix("correct its template.toml"));
         }
         Ok(template)
     }

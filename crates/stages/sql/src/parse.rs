@@ -171,3 +171,15 @@ impl Visitor for TableFinder {
         ControlFlow::Continue(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_with_name_is_a_table_until_its_own_query_has_ended() -> Result<()> {
+        let parsed = Parsed::new("with a as (select 1 from b), b as (select 1 from a) select 1 from b, c")?;
+        assert_eq!(Vec::from_iter(parsed.tables()), ["b", "c"]);
+        Ok(())
+    }
+}
