@@ -2,7 +2,7 @@
 
 use marketkit::STAGES;
 use marketkit::core::lineage::{Derivation, Identity, Lineage};
-use marketkit::core::{Context, Stage, Tables, Tz, frame};
+use marketkit::core::{Context, StageStep, Tables, Tz, frame};
 use marketkit::polars::prelude::*;
 use rand::Rng;
 use rand::seq::SliceRandom;
@@ -10,8 +10,8 @@ use serde_json::json;
 
 use crate::support::{Sandbox, lines, random, sorted, step};
 
-fn sql(parameters: serde_json::Value) -> Box<dyn Stage> {
-    (STAGES.iter().find(|kind| kind.name == "sql").unwrap().configure)(parameters).unwrap()
+fn sql(parameters: serde_json::Value) -> StageStep {
+    STAGES.iter().find(|kind| kind.name == "sql").unwrap().configure(parameters).unwrap()
 }
 
 #[test]
@@ -33,7 +33,8 @@ fn each_column_knows_its_sources() {
         ("select lag(a) over (order by k), (select max(b) from u) from t", "=t.a, =u.b"),
     ] {
         let (stage, context) = (sql(json!({ "query": query })), Context::new(Tz::UTC));
-        let lineage = stage.lineage(&inputs, stage.schemas(&schemas, &context).unwrap(), &context).unwrap().main;
+        let lineage =
+            stage.lineage(&inputs, stage.schemas(&schemas, &context).unwrap().into_vec(), &context).unwrap().remove(0);
         let column = |column: &marketkit::core::lineage::ColumnLineage| {
             let sign = |how: Derivation| ["=", "+", "#"][how as usize];
             column
@@ -112,7 +113,7 @@ fn compare_shards_with_the_whole() {
         let query = query(&mut random, 2);
         let stage = sql(json!({ "query": query, "key": "k" }));
         let run = |rows: &DataFrame| {
-            frame::collect(stage.run(&Tables::of([("t", rows.clone().lazy())]), &context)?.tables.main)
+            frame::collect(stage.run(Tables::of([("t", rows.clone().lazy())]), &context)?.tables.main)
         };
         match run(&rows) {
             Ok(whole) => {

@@ -34,7 +34,7 @@ fn stages() {
     let stage = |kind: &marketkit::core::StageKind| {
         format!(
             "{}\n```ini\nstage = \"{}\"\n{}\n```\n",
-            section(kind.name, &(kind.json_schema)()),
+            section(kind.name, &kind.json_schema()),
             kind.name,
             kind.example
         )

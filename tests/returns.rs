@@ -107,6 +107,10 @@ fn on_a_users_files_nothing_is_guessed_and_add_renames_the_declared_table() {
     shop.ok("run");
     let cells = cells(&front_page(&shop), "Paid Search");
     assert!(cells[0].starts_with("9.00 ") && cells.iter().any(|cell| cell.starts_with("3.00 ")), "{cells:?}");
+    assert_eq!(
+        shop.value("select channel, view, spend, roas, mapped_from from return_comparison"),
+        "Paid Search,Platform-reported,100.00,9.0,Google Ads|Paid Search,Attributed 2,100.00,3.0,"
+    );
 }
 
 #[test]

@@ -3,7 +3,6 @@
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta, TimeZone as _};
 use chrono_tz::Tz;
 use polars::prelude::*;
-
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result, words};

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use crate::{Error, Result};
 
@@ -41,6 +42,16 @@ impl Cancellation {
     /// Whether anyone could ask it to.
     pub fn is_possible(&self) -> bool {
         self.0.is_some()
+    }
+
+    /// Waits for `time`, or fails as soon as the work is asked to stop.
+    pub fn sleep(&self, mut time: Duration) -> Result<()> {
+        while self.check().is_ok() && !time.is_zero() {
+            let nap = time.min(Duration::from_millis(50));
+            std::thread::sleep(nap);
+            time -= nap;
+        }
+        self.check()
     }
 
     /// An error once the work has been asked to stop.

@@ -2,14 +2,14 @@
 
 use polars::prelude::{DataFrame, LazyFrame, Schema};
 use schemars::JsonSchema;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
 use crate::consent::ConsentRules;
 use crate::findings::Findings;
 use crate::lineage::{self, Lineage};
 use crate::privacy::{Disclosure, Passage};
-use crate::{Context, Field, Model, Outputs, Pass, Result, Schemas, Tables, frame};
+use crate::{Context, Field, Model, Outputs, Pass, Result, Schemas, Scope, Tables, frame};
 
 /// A stage with its parameters set.
 ///
@@ -88,37 +88,33 @@ pub trait StageConfig: Stage + DeserializeOwned + JsonSchema + 'static {
 pub struct TableParameter {
     /// Such as `input`.
     pub name: &'static str,
-    /// What the table is for.
-    pub role: TableRole,
+    /// Whether the stage writes the table, besides its own, and does not read it.
+    pub is_output: bool,
+    /// Whether a step must name it.
+    pub is_required: bool,
     /// For the reference.
     pub description: &'static str,
-}
-
-/// Whether a stage reads a table or writes it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum TableRole {
-    /// It is read, and must be named.
-    Input,
-    /// It is read if it is named.
-    OptionalInput,
-    /// It is written, besides the step's own, if it is named.
-    Output,
 }
 
 impl TableParameter {
     /// A table that the stage needs.
     pub const fn input(name: &'static str, description: &'static str) -> Self {
-        Self { name, role: TableRole::Input, description }
+        Self { name, is_output: false, is_required: true, description }
     }
 
     /// A table that the stage can do without.
     pub const fn optional(name: &'static str, description: &'static str) -> Self {
-        Self { name, role: TableRole::OptionalInput, description }
+        Self { name, is_output: false, is_required: false, description }
     }
 
     /// A side table that the stage can write.
     pub const fn output(name: &'static str, description: &'static str) -> Self {
-        Self { name, role: TableRole::Output, description }
+        Self { name, is_output: true, is_required: false, description }
+    }
+
+    /// The same, where a step must name it.
+    pub const fn required(self) -> Self {
+        Self { is_required: true, ..self }
     }
 }
 
@@ -145,25 +141,6 @@ impl Properties {
     /// Those of a stage that reads the run's time, and has no other.
     pub fn time_dependent() -> Self {
         Self { depends_on_time: true, ..Self::default() }
-    }
-}
-
-/// Which rows of a table some work must see together.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Scope {
-    /// Any split of the rows gives the same output rows.
-    Row,
-    /// Any split that keeps together the rows which agree in these columns gives the same output rows.
-    /// The output has the columns too. One that the input lacks is passed over.
-    Key(Vec<String>),
-    /// It needs all rows at once.
-    Global,
-}
-
-impl Scope {
-    /// By one column, such as `customer_id`.
-    pub fn key(column: &str) -> Self {
-        Self::Key(vec![column.into()])
     }
 }
 

@@ -9,7 +9,7 @@ use crate::lineage::Lineage;
 use crate::privacy::Passage;
 use crate::{
     Context, Error, Input, Outcome, Outputs, Pass, Properties, Result, Schemas, Scope, Section, Stage, StageConfig,
-    TableParameter, TableRole, Tables, config,
+    TableParameter, Tables, config, words,
 };
 
 /// An entry in the list of stages.
@@ -43,14 +43,22 @@ impl StageKind {
         }
     }
 
+    /// The one of `stages` that has this `name`.
+    pub fn named(stages: &[Self], name: &str) -> Result<Self> {
+        stages.iter().find(|kind| kind.name == name).copied().ok_or_else(|| {
+            let known = stages.iter().map(|kind| kind.name);
+            Error::usage(format!("there is no stage `{name}`")).fix(words::suggest(name, known))
+        })
+    }
+
     /// Describes its parameters: the tables that it reads, its own, and then the tables that it writes.
     pub fn json_schema(&self) -> Value {
         let mut schema = (self.own_schema)();
         let describe = |table: &TableParameter| {
             (table.name.to_owned(), json!({ "description": table.description, "type": "string" }))
         };
-        let (outputs, inputs): (Vec<&TableParameter>, Vec<_>) = self.tables.iter().partition(|own| own.role == TableRole::Output);
-        let needed = inputs.iter().filter(|own| own.role == TableRole::Input).map(|own| json!(own.name));
+        let (outputs, inputs): (Vec<&TableParameter>, Vec<_>) = self.tables.iter().partition(|own| own.is_output);
+        let needed = self.tables.iter().filter(|own| own.is_required).map(|own| json!(own.name));
         schema["required"] = needed.chain(schema["required"].as_array().cloned().unwrap_or_default()).collect();
         let mut properties: Map<String, Value> = inputs.into_iter().map(describe).collect();
         properties.extend(schema["properties"].as_object().cloned().unwrap_or_default());
@@ -68,7 +76,7 @@ impl StageKind {
         }
         let stage = (self.parse)(parameters)?;
         let names: BTreeMap<String, String> = config::parse(given.into())?;
-        match self.tables.iter().find(|own| own.role == TableRole::Input && !names.contains_key(own.name)) {
+        match self.tables.iter().find(|own| own.is_required && !names.contains_key(own.name)) {
             Some(missing) => Err(config::missing(missing.name)),
             None => Ok(StageStep { stage, parameters: self.tables, names }),
         }
@@ -102,7 +110,7 @@ impl StageStep {
 
     /// The tables that it writes besides its own, each as (parameter, name), in the order of its [`Outputs`].
     pub fn side_tables(&self) -> Vec<(&'static str, String)> {
-        let outputs = self.parameters.iter().filter(|own| own.role == TableRole::Output);
+        let outputs = self.parameters.iter().filter(|own| own.is_output);
         outputs.filter_map(|own| Some((own.name, self.names.get(own.name)?.clone()))).collect()
     }
 
@@ -182,7 +190,7 @@ impl StageStep {
     }
 
     fn is_input_parameter(&self, name: &str) -> bool {
-        self.parameters.iter().any(|own| own.name == name && own.role != TableRole::Output)
+        self.parameters.iter().any(|own| own.name == name && !own.is_output)
     }
 
     /// `None` for an optional table that is not named.
@@ -192,7 +200,7 @@ impl StageStep {
 
     fn inner<T: Clone>(&self, outer: &Tables<T>) -> Tables<T> {
         let mut inner = outer.clone();
-        for parameter in self.parameters.iter().filter(|own| own.role != TableRole::Output) {
+        for parameter in self.parameters.iter().filter(|own| !own.is_output) {
             match self.names.get(parameter.name).and_then(|table| outer.optional(table)) {
                 Some(table) => inner.0.insert(parameter.name.into(), table),
                 None => inner.0.remove(parameter.name),

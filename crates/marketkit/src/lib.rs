@@ -56,134 +56,149 @@ pub use marketkit_simulate as simulate;
 #[cfg(feature = "sql")]
 pub use marketkit_sql as sql;
 
+#[cfg(feature = "runner")]
+pub use {marketkit_runner::CallOptions, marketkit_runner::CallResult, serde_json::json};
+
 use marketkit_core::StageKind;
 
 /// The stages that a job can name. A new one is a line here.
 pub const STAGES: &[StageKind] = &[
     #[cfg(feature = "kmeans")]
-    StageKind::of::<kmeans::KMeansStep>(),
+    StageKind::of::<kmeans::KMeans>(),
     #[cfg(feature = "rfm")]
-    StageKind::of::<rfm::OrderTotalsStep>(),
+    StageKind::of::<rfm::OrderTotals>(),
     #[cfg(feature = "segmentation")]
-    StageKind::of::<segmentation::ProfileStep>(),
+    StageKind::of::<segmentation::Profile>(),
     #[cfg(feature = "rfm")]
-    StageKind::of::<rfm::RfmStep>(),
+    StageKind::of::<rfm::Rfm>(),
     #[cfg(feature = "segmentation")]
-    StageKind::of::<segmentation::SegmentationStep>(),
+    StageKind::of::<segmentation::Segmentation>(),
     #[cfg(feature = "sql")]
-    StageKind::of::<sql::SqlStep>(),
+    StageKind::of::<sql::Sql>(),
     #[cfg(feature = "attribution")]
-    StageKind::of::<attribution::ChannelsStep>(),
+    StageKind::of::<attribution::Channels>(),
     #[cfg(feature = "attribution")]
-    StageKind::of::<attribution::WindowsStep>(),
+    StageKind::of::<attribution::Windows>(),
     #[cfg(feature = "attribution")]
-    StageKind::of::<attribution::JourneysStep>(),
+    StageKind::of::<attribution::Journeys>(),
     #[cfg(feature = "attribution")]
-    StageKind::of::<attribution::PathsStep>(),
+    StageKind::of::<attribution::CountedPaths>(),
     #[cfg(feature = "attribution")]
-    StageKind::of::<attribution::CreditStep>(),
+    StageKind::of::<attribution::RuleCredit>(),
     #[cfg(feature = "attribution")]
-    StageKind::of::<attribution::MarkovStep>(),
+    StageKind::of::<attribution::Markov>(),
     #[cfg(feature = "attribution")]
-    StageKind::of::<attribution::ShapleyStep>(),
+    StageKind::of::<attribution::ShapleyValues>(),
     #[cfg(feature = "attribution")]
-    StageKind::of::<attribution::ComparisonStep>(),
+    StageKind::of::<attribution::ModelComparison>(),
     #[cfg(feature = "attribution")]
-    StageKind::of::<attribution::AccuracyStep>(),
+    StageKind::of::<attribution::ModelAccuracy>(),
     #[cfg(feature = "attribution")]
-    StageKind::of::<attribution::ReturnsStep>(),
+    StageKind::of::<attribution::ChannelReturns>(),
     #[cfg(feature = "attribution")]
-    StageKind::of::<attribution::BudgetMovesStep>(),
+    StageKind::of::<attribution::BudgetMoves>(),
     #[cfg(feature = "journey")]
-    StageKind::of::<journey::StitchStep>(),
+    StageKind::of::<journey::Stitch>(),
     #[cfg(feature = "journey")]
-    StageKind::of::<journey::SessionsStep>(),
+    StageKind::of::<journey::Sessions>(),
     #[cfg(feature = "journey")]
-    StageKind::of::<journey::FunnelStep>(),
+    StageKind::of::<journey::Funnel>(),
     #[cfg(feature = "journey")]
-    StageKind::of::<journey::TimeInStageStep>(),
+    StageKind::of::<journey::TimeInStage>(),
     #[cfg(feature = "journey")]
-    StageKind::of::<journey::FlowStep>(),
+    StageKind::of::<journey::Flow>(),
     #[cfg(feature = "journey")]
-    StageKind::of::<journey::CommonPathsStep>(),
+    StageKind::of::<journey::CommonPaths>(),
     #[cfg(feature = "journey")]
-    StageKind::of::<journey::RetentionStep>(),
+    StageKind::of::<journey::Retention>(),
     #[cfg(feature = "media-mix")]
-    StageKind::of::<media_mix::CollectStep>(),
+    StageKind::of::<media_mix::Columns>(),
     #[cfg(feature = "media-mix")]
-    StageKind::of::<media_mix::CalendarStep>(),
+    StageKind::of::<media_mix::Calendar>(),
     #[cfg(feature = "media-mix")]
-    StageKind::of::<media_mix::FitStep>(),
+    StageKind::of::<media_mix::MediaMix>(),
     #[cfg(feature = "media-mix")]
-    StageKind::of::<media_mix::ViewStep>(),
+    StageKind::of::<media_mix::View>(),
     #[cfg(feature = "media-mix")]
-    StageKind::of::<media_mix::ForecastStep>(),
+    StageKind::of::<media_mix::Forecast>(),
     #[cfg(feature = "media-mix")]
-    StageKind::of::<media_mix::ScenariosStep>(),
+    StageKind::of::<media_mix::Scenarios>(),
     #[cfg(feature = "media-mix")]
-    StageKind::of::<media_mix::BudgetStep>(),
+    StageKind::of::<media_mix::Budget>(),
     #[cfg(feature = "media-mix")]
-    StageKind::of::<media_mix::BackTestStep>(),
+    StageKind::of::<media_mix::BackTest>(),
     #[cfg(feature = "media-mix")]
-    StageKind::of::<media_mix::MeasurabilityStep>(),
+    StageKind::of::<media_mix::Measurability>(),
     #[cfg(feature = "media-mix")]
-    StageKind::of::<media_mix::VerdictStep>(),
+    StageKind::of::<media_mix::Verdict>(),
     #[cfg(feature = "ads")]
-    StageKind::of::<ads::ConversionStep>(),
+    StageKind::of::<ads::Conversion>(),
     #[cfg(feature = "ads")]
-    StageKind::of::<ads::RatiosStep>(),
+    StageKind::of::<ads::Ratios>(),
     #[cfg(feature = "ads")]
-    StageKind::of::<ads::LiftStep>(),
+    StageKind::of::<ads::Lift>(),
     #[cfg(feature = "ads")]
-    StageKind::of::<ads::AnomaliesStep>(),
+    StageKind::of::<ads::Anomalies>(),
     #[cfg(feature = "ads")]
-    StageKind::of::<ads::ReallocationStep>(),
+    StageKind::of::<ads::Reallocation>(),
     #[cfg(feature = "ads")]
-    StageKind::of::<ads::ForecastStep>(),
+    StageKind::of::<ads::PlanForecast>(),
     #[cfg(feature = "ads")]
-    StageKind::of::<ads::ReviewStep>(),
+    StageKind::of::<ads::ProposalReview>(),
     #[cfg(feature = "features")]
-    StageKind::of::<features::CutoffsStep>(),
+    StageKind::of::<features::Cutoffs>(),
     #[cfg(feature = "features")]
-    StageKind::of::<features::FeaturesStep>(),
+    StageKind::of::<features::Features>(),
     #[cfg(feature = "features")]
-    StageKind::of::<features::EnrichStep>(),
+    StageKind::of::<features::Enrich>(),
     #[cfg(feature = "lifetime-value")]
-    StageKind::of::<lifetime_value::LifetimeValueStep>(),
+    StageKind::of::<lifetime_value::LifetimeValue>(),
     #[cfg(feature = "propensity")]
-    StageKind::of::<propensity::ScalingStep>(),
+    StageKind::of::<propensity::Scaling>(),
     #[cfg(feature = "propensity")]
-    StageKind::of::<propensity::SelectionStep>(),
+    StageKind::of::<propensity::Selection>(),
     #[cfg(feature = "propensity")]
-    StageKind::of::<propensity::PropensityStep>(),
+    StageKind::of::<propensity::Propensity>(),
     #[cfg(feature = "recommend")]
-    StageKind::of::<recommend::RecommendStep>(),
+    StageKind::of::<recommend::Recommender>(),
     #[cfg(feature = "audience")]
-    StageKind::of::<audience::MergeLeadsStep>(),
+    StageKind::of::<audience::MergeLeads>(),
     #[cfg(feature = "audience")]
-    StageKind::of::<audience::PointsStep>(),
+    StageKind::of::<audience::Points>(),
     #[cfg(feature = "audience")]
-    StageKind::of::<audience::ConsentStep>(),
+    StageKind::of::<audience::Consent>(),
     #[cfg(feature = "audience")]
-    StageKind::of::<audience::AudiencesStep>(),
+    StageKind::of::<audience::Audiences>(),
     #[cfg(feature = "audience")]
-    StageKind::of::<audience::DestinationStep>(),
+    StageKind::of::<audience::Destination>(),
     #[cfg(feature = "privacy")]
-    StageKind::of::<privacy::PrivateTotalsStep>(),
+    StageKind::of::<privacy::Release>(),
     #[cfg(feature = "privacy")]
-    StageKind::of::<privacy::NormaliseStep>(),
+    StageKind::of::<privacy::NormaliseIds>(),
     #[cfg(feature = "privacy")]
-    StageKind::of::<privacy::BlindStep>(),
+    StageKind::of::<privacy::Blind>(),
     #[cfg(feature = "privacy")]
-    StageKind::of::<privacy::ReblindStep>(),
+    StageKind::of::<privacy::Reblind>(),
     #[cfg(feature = "privacy")]
-    StageKind::of::<privacy::MatchStep>(),
+    StageKind::of::<privacy::MatchPackages>(),
 ];
 
 /// [`STAGES`] and a program's `own`, which take the place of any with the same name. Call it once, since the list is never freed.
 pub fn stages_with(own: &[StageKind]) -> &'static [StageKind] {
     let others = STAGES.iter().filter(|kind| own.iter().all(|own| own.name != kind.name));
     Vec::from_iter(others.chain(own).copied()).leak()
+}
+
+/// Runs one of [`STAGES`] by its `name`, with `parameters` as in a job file. Each of `frames` comes with the parameter
+/// that it is for, such as `input`, or with the name by which the parameters know it, as in a query.
+#[cfg(feature = "runner")]
+pub fn call<'a>(
+    name: &str,
+    parameters: serde_json::Value,
+    frames: impl IntoIterator<Item = (&'a str, impl core::IntoFrame)>,
+    options: &CallOptions,
+) -> Result<CallResult> {
+    runner::call(STAGES, name, parameters, frames, options)
 }
 
 /// Runs the book's Rust as documentation tests.

@@ -3,16 +3,16 @@
 //! What is fetched goes through the same reader as any file, and so gives the same rows. Credentials come from the
 //! environment, and no error has them.
 
+mod connection;
+mod item;
 mod postgres;
 mod s3;
-
-use std::fs::File;
-use std::path::Path;
-use std::time::SystemTime;
 
 use marketkit_core::{Error, Result};
 use tempfile::TempPath;
 
+pub use connection::is_local;
+pub use item::{FetchOptions, Item};
 pub use postgres::Table;
 pub use s3::Objects;
 
@@ -20,29 +20,6 @@ pub use s3::Objects;
 pub enum Remote {
     Table(Table),
     Objects(Objects),
-}
-
-/// An object, or some rows of a table.
-pub struct Item {
-    pub name: String,
-    /// It changes whenever the content may have.
-    pub stamp: String,
-    pub modified: SystemTime,
-    /// Its content, if that was wanted.
-    pub file: Option<TempPath>,
-}
-
-/// What to fetch.
-#[derive(Clone, Copy)]
-pub struct Wish<'a> {
-    /// Whether an object's name is that of one of the source's files.
-    pub is_listed: &'a dyn Fn(&str) -> bool,
-    /// Whether the content is needed of the item with this name and stamp.
-    pub is_wanted: &'a dyn Fn(&str, &str) -> bool,
-    /// The source's, with which a table's numbers are then written. It is meant for numbers that are stored as text.
-    pub decimal_mark: char,
-    /// Where the files go.
-    pub folder: &'a Path,
 }
 
 /// Whether `path` is meant for [`Remote::parse`].
@@ -82,10 +59,10 @@ impl Remote {
     }
 
     /// Every item, from one state of a table.
-    pub fn fetch(&self, wish: Wish) -> Result<Vec<Item>> {
+    pub fn fetch(&self, options: FetchOptions) -> Result<Vec<Item>> {
         match self {
-            Self::Table(table) => table.fetch(wish),
-            Self::Objects(objects) => objects.fetch(wish),
+            Self::Table(table) => table.fetch(options),
+            Self::Objects(objects) => objects.fetch(options),
         }
     }
 
@@ -96,39 +73,4 @@ impl Remote {
             Self::Objects(objects) => objects.sample(is_listed),
         }
     }
-}
-
-/// A file in `folder` for the item `name`, which is removed when its path is dropped.
-fn scratch(folder: &Path, name: &str) -> Result<(File, TempPath)> {
-    let ending: String = name
-        .rsplit('/')
-        .next()
-        .unwrap_or_default()
-        .chars()
-        .filter(|c| c.is_ascii_alphanumeric() || ".-_".contains(*c))
-        .take(100)
-        .collect();
-    let file = tempfile::Builder::new().suffix(&format!("-{ending}")).tempfile_in(folder);
-    Ok(file.map_err(|error| Error::io("write in", folder, error))?.into_parts())
-}
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}
-
-/// `error` with its causes, and without the values of the `secret` variables.
-fn explain(error: &dyn std::error::Error, secret: &[&str]) -> String {
-    let mut text = String::new();
-    for cause in std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string) {
-        if !text.contains(&cause) {
-            text = if text.is_empty() { cause } else { format!("{text}: {cause}") };
-        }
-    }
-    let text = secret.iter().filter_map(|name| variable(name)).fold(text, |text, secret| text.replace(&secret, "***"));
-    text.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(600).collect()
-}
-
-fn is_local(host: &str) -> bool {
-    host == "localhost"
-        || host.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback())
 }

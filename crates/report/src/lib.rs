@@ -3,6 +3,7 @@
 mod returns;
 
 use marketkit_core::findings::{Exhibit, Findings};
+use marketkit_core::polars::prelude::DataFrame;
 use marketkit_core::{Error, Result, words};
 use minijinja::value::Serde;
 use minijinja::{Environment, context};
@@ -41,6 +42,22 @@ fn longest_word(text: &str) -> usize {
     text.split(' ').map(|word| word.chars().count()).max().unwrap_or(0)
 }
 
+/// Whether some job has a view of returns from data that is not simulated.
+pub fn has_real_returns(jobs: &[JobReport]) -> bool {
+    jobs.iter().any(|job| job.returns.is_some() && job.simulated.is_empty())
+}
+
+/// Simulated returns never stand beside real ones.
+fn compared(jobs: &[JobReport]) -> impl Iterator<Item = &ReturnsView> {
+    let is_real = has_real_returns(jobs);
+    jobs.iter().filter(move |job| job.simulated.is_empty() == is_real).filter_map(|job| job.returns.as_ref())
+}
+
+/// The comparison of returns on the front page, as a table.
+pub fn return_comparison(jobs: &[JobReport]) -> Result<DataFrame> {
+    returns::table(compared(jobs))
+}
+
 /// The whole page.
 pub fn render(jobs: &[JobReport]) -> Result<String> {
     let mut environment = Environment::new();
@@ -48,15 +65,12 @@ pub fn render(jobs: &[JobReport]) -> Result<String> {
     environment.add_filter("longest_word", longest_word);
     environment.add_function("percent", |share: f64| (share * 10_000.0).round() / 100.0);
     environment.set_loader(|name| Ok((name == "returns.html").then(|| include_str!("returns.html").to_owned())));
-    // Simulated returns never stand beside real ones.
-    let has_real_returns = jobs.iter().any(|job| job.returns.is_some() && job.simulated.is_empty());
-    let compared = jobs.iter().filter(|job| job.simulated.is_empty() == has_real_returns);
-    let returns = returns::compare(compared.filter_map(|job| job.returns.as_ref()));
+    let returns = returns::compare(compared(jobs));
     // The name's `.html` is what makes every value be escaped.
     let page = environment.render_named_str(
         "page.html",
         include_str!("page.html"),
-        context! { jobs => Serde(jobs), returns => Serde(&returns), has_real_returns, style => include_str!("style.css") },
+        context! { jobs => Serde(jobs), returns => Serde(&returns), has_real_returns => has_real_returns(jobs), style => include_str!("style.css") },
     );
     page.map_err(|error| Error::failed(format!("cannot draw the report: {error}")))
 }

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 
 use marketkit_core::chrono::NaiveDate;
-use marketkit_core::money::Money;
+use marketkit_core::money::{self, Money};
+use marketkit_core::polars::prelude::DataFrame;
 use marketkit_core::words::{self, list, short_list};
+use marketkit_core::{Result, calendar, frame};
 use serde::{Deserialize, Serialize};
 
 const MAX_CHANNELS: usize = 25;
@@ -58,7 +60,7 @@ pub fn channel_key(name: &str) -> String {
     words.strip_suffix(&["spend"]).filter(|rest| !rest.is_empty()).unwrap_or(&words).concat()
 }
 
-/// The front page, with everything spelled.
+/// The front page, with everything as text.
 #[derive(Serialize)]
 pub(crate) struct Comparison {
     headlines: Vec<String>,
@@ -100,11 +102,45 @@ struct Channel<'a> {
     seen: Vec<(&'a ReturnsView, Option<ChannelReturn>)>,
 }
 
-/// `None` for fewer than two views. Two jobs that share a table have one view.
-pub(crate) fn compare<'a>(views: impl Iterator<Item = &'a ReturnsView>) -> Option<Comparison> {
+/// Two jobs that share a table have one view.
+fn distinct<'a>(views: impl Iterator<Item = &'a ReturnsView>) -> Vec<ReturnsView> {
     let mut distinct: Vec<&ReturnsView> = Vec::new();
-    views.for_each(|view| distinct.extend((!distinct.contains(&view)).then_some(view)));
-    let views: Vec<ReturnsView> = (0..distinct.len()).map(|index| numbered(&distinct, index)).collect();
+    for view in views {
+        if !distinct.contains(&view) {
+            distinct.push(view);
+        }
+    }
+    (0..distinct.len()).map(|index| numbered(&distinct, index)).collect()
+}
+
+/// What [`compare`] shows, unrounded and with every channel: a row for each channel and each view that has it.
+pub(crate) fn table<'a>(views: impl Iterator<Item = &'a ReturnsView>) -> Result<DataFrame> {
+    let views = distinct(views);
+    let channels = matched(&views);
+    let cells: Vec<(&Channel, &ReturnsView, &ChannelReturn)> =
+        channels.iter().flat_map(|channel| channel.present().map(move |(view, own)| (channel, view, own))).collect();
+    let returns = || cells.iter().map(|(_, _, own)| own);
+    let views = || cells.iter().map(|(_, view, _)| view);
+    let periods = || returns().map(|own| own.period.map(|(first, last)| [first, last].map(calendar::day_number)));
+    Ok(DataFrame::new_infer_height(vec![
+        frame::text_column("channel", cells.iter().map(|(channel, ..)| channel.name)),
+        frame::text_column("view", views().map(|view| &view.label)),
+        money::column("spend", returns().map(|own| own.spend.map(|spend| Money::from_f64(spend).0))),
+        frame::float_column("roas", returns().map(|own| own.figure)),
+        frame::float_column("lower", returns().map(|own| own.interval.map(|ends| ends.0))),
+        frame::float_column("upper", returns().map(|own| own.interval.map(|ends| ends.1))),
+        frame::day_column("first_day", periods().map(|days| days.map(|days| days[0]))),
+        frame::day_column("last_day", periods().map(|days| days.map(|days| days[1]))),
+        frame::optional_text_column("currency", views().map(|view| view.currency.as_ref())),
+        frame::optional_text_column("unit", views().map(|view| view.unit.as_ref())),
+        frame::optional_text_column("mapped_from", returns().map(|own| own.mapped_from.as_ref())),
+        frame::optional_text_column("note", returns().map(|own| own.note.as_ref())),
+    ])?)
+}
+
+/// `None` for fewer than two views.
+pub(crate) fn compare<'a>(views: impl Iterator<Item = &'a ReturnsView>) -> Option<Comparison> {
+    let views = distinct(views);
     if views.len() < 2 {
         return None;
     }
@@ -172,7 +208,7 @@ fn span<'a>(channels: impl Iterator<Item = &'a ChannelReturn>) -> Option<(NaiveD
     channels.filter_map(|own| own.period).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
 }
 
-fn spell_period((first, last): (NaiveDate, NaiveDate)) -> String {
+fn format_period((first, last): (NaiveDate, NaiveDate)) -> String {
     format!("{first} to {last}")
 }
 
@@ -181,7 +217,7 @@ fn periods_differ(a: (NaiveDate, NaiveDate), b: (NaiveDate, NaiveDate)) -> bool 
     apart as f64 > TOLERANCE * (a.1 - a.0).max(b.1 - b.0).num_days() as f64
 }
 
-fn spell_return(figure: f64) -> String {
+fn format_return(figure: f64) -> String {
     words::thousands(format!("{figure:.2}"))
 }
 
@@ -214,7 +250,7 @@ impl Channel<'_> {
 
 fn cell(view: &ReturnsView, own: &ChannelReturn) -> Cell {
     let is_money = view.unit.is_none();
-    let spell = if is_money { spell_return } else { words::figure };
+    let format = if is_money { format_return } else { words::figure };
     let interval = own.interval.filter(|_| own.figure.is_some());
     let details = [
         view.unit.as_ref().filter(|_| own.figure.is_some()).map(|unit| format!("in {unit}")),
@@ -222,12 +258,12 @@ fn cell(view: &ReturnsView, own: &ChannelReturn) -> Cell {
         own.mapped_from.as_ref().map(|name| format!("from {name}")),
         own.period
             .filter(|&own| span(view.channels.iter()).is_some_and(|all| periods_differ(own, all)))
-            .map(spell_period),
+            .map(format_period),
         own.note.clone(),
     ];
     Cell {
-        figure: own.figure.map(spell),
-        range: interval.map(|(lower, upper)| format!("{} to {}", spell(lower), spell(upper))),
+        figure: own.figure.map(format),
+        range: interval.map(|(lower, upper)| format!("{} to {}", format(lower), format(upper))),
         bar: own.figure.filter(|_| is_money).map(|figure| figure.max(0.0)),
         whisker: interval.filter(|_| is_money).map(|(lower, upper)| (lower.max(0.0), upper.max(0.0))),
         details: details.into_iter().flatten().collect(),
@@ -235,7 +271,7 @@ fn cell(view: &ReturnsView, own: &ChannelReturn) -> Cell {
 }
 
 fn heading(view: &ReturnsView) -> Heading {
-    let period = span(view.channels.iter()).map_or("period not known".into(), spell_period);
+    let period = span(view.channels.iter()).map_or("period not known".into(), format_period);
     let interval = view.interval.clone().filter(|_| view.channels.iter().any(|own| own.interval.is_some()));
     Heading {
         label: view.label.clone(),
@@ -279,7 +315,7 @@ fn widest_gap(channels: &[Channel]) -> Option<String> {
         channel.figures().flat_map(|a| channel.figures().map(move |b| a.1 - b.1)).fold(0.0, f64::max)
     };
     let widest = channels.iter().max_by(|a, b| gap(a).total_cmp(&gap(b))).filter(|widest| gap(widest) >= 0.01)?;
-    let figures = widest.figures().map(|(label, figure)| format!("{} ({label})", spell_return(figure)));
+    let figures = widest.figures().map(|(label, figure)| format!("{} ({label})", format_return(figure)));
     Some(format!("The views are furthest apart on {}: {}.", widest.name, list(figures)))
 }
 
@@ -325,7 +361,7 @@ fn mismatches(views: &[ReturnsView], channels: &[Channel]) -> Vec<String> {
     let has_others = views.iter().filter(|view| !view.channels.is_empty()).count() > 1;
     let warnings = [
         periods.map(|names| {
-            let spans = each(&|view| span(view.channels.iter()).map(spell_period));
+            let spans = each(&|view| span(view.channels.iter()).map(format_period));
             format!("The periods differ for {names}, which may explain part of a gap. The views cover {spans}.")
         }),
         spend.map(|names| format!("The spend differs for {names}, so the views are not of quite the same ads.")),

@@ -4,13 +4,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use chrono::{NaiveDate, Utc};
-use marketkit_core::{Context, Result, calendar};
-use marketkit_store::{Severity, StepLog, Store};
-use parking_lot::Mutex;
-
-use crate::Project;
-use crate::people::Tracing;
-use crate::shards::Spark;
+use marketkit_core::{Error, Result, calendar, words};
+use marketkit_delivery::Host;
+use marketkit_delivery::alerts::{AlertSpec, Occasion, send_pending};
+use marketkit_exec::Spark;
+use marketkit_project::{Job, Project};
+use marketkit_sources::{LoadObserver, Loader, Settings, prepare_hash_key};
+use marketkit_store::{Commit, Event, Severity, StepLog, Store};
 
 /// What the engine is doing, for a terminal or a log.
 pub enum Progress<'a> {
@@ -52,14 +52,12 @@ pub struct Engine {
     /// Microseconds from the system's clock to this engine's.
     clock_offset: i64,
     pub(crate) spark: Option<Arc<Spark>>,
-    /// It changes only with the sources' columns, and every run of a backfill asks for it.
-    pub(crate) last_tracing: Mutex<Option<Arc<Tracing>>>,
 }
 
 impl Engine {
     /// On the system's clock, and on this machine.
     pub fn new(project: Project, observer: impl Observer + 'static) -> Self {
-        Self { project, observer: Box::new(observer), clock_offset: 0, spark: None, last_tracing: Mutex::default() }
+        Self { project, observer: Box::new(observer), clock_offset: 0, spark: None }
     }
 
     /// Sets the clock to `now`, in microseconds since 1970, from where it runs on.
@@ -89,11 +87,87 @@ impl Engine {
         }
     }
 
-    /// What every stage knows, whichever run it is in.
-    pub(crate) fn context(&self) -> Context {
-        let sources = self.project.file.sources.values();
-        let time_columns = sources.filter_map(|source| source.event_time.clone()).collect();
-        Context { time_columns, currency: self.project.file.currency.clone(), ..Context::new(self.project.timezone) }
+    /// Prints an event and adds it to `commit`, if it is as severe as the project's log level.
+    pub(crate) fn log(
+        &self,
+        commit: &mut Commit,
+        job: Option<&Job>,
+        run: Option<i64>,
+        severity: Severity,
+        message: String,
+    ) {
+        self.say(severity, &message);
+        self.log_quietly(commit, job, run, severity, message);
+    }
+
+    pub(crate) fn log_quietly(
+        &self,
+        commit: &mut Commit,
+        job: Option<&Job>,
+        run: Option<i64>,
+        severity: Severity,
+        message: String,
+    ) {
+        if severity >= self.project.file.log_level {
+            commit.events.push(Event { at: self.now(), run, job: job.map(|job| job.name.clone()), severity, message });
+        }
+    }
+
+    pub(crate) fn commit_event(&self, store: &Store, mut commit: Commit, message: String) -> Result<()> {
+        self.log_quietly(&mut commit, None, None, Severity::Info, message.clone());
+        store.commit(&commit).inspect(|()| self.say(Severity::Info, &message))
+    }
+
+    /// Fails with the first of `failures`, after telling of the others.
+    pub(crate) fn first_failure(&self, failures: Vec<Error>) -> Result<()> {
+        failures.iter().skip(1).for_each(|error| self.say(Severity::Error, &error.to_string()));
+        failures.into_iter().next().map_or(Ok(()), Err)
+    }
+
+    pub(crate) fn alerts_on<'a>(&'a self, occasion: Occasion, job: &'a Job) -> impl Iterator<Item = &'a AlertSpec> {
+        self.project.file.alert.iter().filter(move |alert| alert.watches(occasion, &job.name))
+    }
+
+    /// Adds the alerts on this `occasion` to `commit`.
+    pub(crate) fn raise_all(
+        &self,
+        commit: &mut Commit,
+        occasion: Occasion,
+        job: &Job,
+        run: Option<i64>,
+        message: String,
+    ) {
+        let notice = job.notice(run, message);
+        commit.alerts.extend(self.alerts_on(occasion, job).flat_map(|alert| alert.raise(&notice, self.now())));
+    }
+
+    /// Tries the alerts that are still waiting. Returns how many still are.
+    pub fn send_alerts(&self) -> Result<usize> {
+        self.deliver(&self.write_store()?)
+    }
+
+    pub(crate) fn deliver(&self, store: &Store) -> Result<usize> {
+        send_pending(store, &self.project.file.alert, &self.project.file.mail, self)
+    }
+
+    pub(crate) fn source_settings(&self) -> Settings<'_> {
+        let project = &self.project;
+        Settings {
+            root: &project.root,
+            layouts: &project.layouts,
+            timezone: project.timezone,
+            today: self.today(),
+            max_reject_share: project.file.max_reject_share,
+            memory: project.memory.room(),
+            observer: self,
+        }
+    }
+
+    pub(crate) fn loader<'a>(&'a self, store: &'a Store, source: &'a str) -> Result<Loader<'a>> {
+        let sources = self.project.sources();
+        let missing =
+            || Error::usage(format!("there is no source `{source}`")).fix(words::suggest(source, sources.keys()));
+        Loader::new(self.source_settings(), store, source, sources.get(source).ok_or_else(missing)?)
     }
 
     pub(crate) fn read_store(&self) -> Result<Store> {
@@ -104,10 +178,26 @@ impl Engine {
         let store = Store::write(&self.warehouse(), || {
             self.say(Severity::Warning, "waiting for another marketkit to finish with this project")
         })?;
-        crate::people::prepare(&store).map(|()| store)
+        prepare_hash_key(&store).map(|()| store)
     }
 
     pub(crate) fn warehouse(&self) -> PathBuf {
         self.project.root.join("warehouse")
+    }
+}
+
+impl Host for Engine {
+    fn now(&self) -> i64 {
+        self.now()
+    }
+
+    fn say(&self, severity: Severity, message: &str) {
+        self.say(severity, message);
+    }
+}
+
+impl LoadObserver for Engine {
+    fn rows_read(&self, source: &str, rows: u64) {
+        self.observer.observe(Progress::Working { on: source, rows: Some(rows) });
     }
 }

@@ -5,11 +5,12 @@ use std::path::Path;
 
 use marketkit_core::words::{self, counted};
 use marketkit_core::{Error, Result};
-use marketkit_store::{Commit, Severity, Snapshot, Store, row_count};
+use marketkit_exec::StepState;
+use marketkit_sources::SourceState;
+use marketkit_store::{Commit, Severity, Snapshot, row_count};
 
-use crate::sources::{Loader, Placing, SourceState, Stored};
-use crate::steps::StepState;
-use crate::{Engine, Span};
+use crate::people::take_in_opt_outs;
+use crate::{Engine, Span, exports};
 
 impl Engine {
     /// Makes an earlier snapshot of `table` current again, as a new snapshot. Unset, it is the one before the current.
@@ -46,7 +47,7 @@ impl Engine {
     /// Drops history and temporary tables older than `lifetime` (unset, the project's), and merges small files.
     pub fn vacuum(&self, lifetime: Option<Span>) -> Result<()> {
         let store = self.write_store()?;
-        self.remove_unfinished_exports(&store)?;
+        exports::remove_unfinished(&self.project, &store)?;
         let steps = || self.project.jobs.iter().flat_map(|job| job.all_steps());
         let records_of = |table: &str| self.project.writers(table).map(|step| StepState::key(step.name())).collect();
         let mut commit = Commit::default();
@@ -79,7 +80,7 @@ impl Engine {
     pub fn forget_file(&self, name: &str) -> Result<()> {
         let store = self.write_store()?;
         // The file's opt-outs stay.
-        if let Err(error) = self.take_in_opt_outs(&store, None) {
+        if let Err(error) = take_in_opt_outs(self, &store, None) {
             self.say(Severity::Warning, &error.cause);
         }
         let resolve = |path: &Path| std::path::absolute(path).unwrap_or(path.into());
@@ -96,10 +97,8 @@ impl Engine {
             }
             matched.extend(gone.iter().map(|entry| entry.name.clone()));
             state.ignored.extend(gone.iter().map(|entry| entry.content.clone()));
-            let (loader, removed) = (Loader::new(self, &store, source)?, gone.iter().map(|entry| entry.id).collect());
-            let mut state = loader.without_damage(state)?;
-            Placing { loader: &loader, removed, fresh: BTreeSet::new(), new: Stored::default(), rearrange: true }
-                .apply(&mut state, &mut Vec::new())?;
+            let state =
+                self.loader(&store, source)?.forget_files(state, gone.iter().map(|entry| entry.id).collect())?;
             // A damaged table is published once its other files have been read again.
             if !state.is_damaged {
                 let snapshot = store.next_snapshot(&commit.snapshots, source, state.rows.clone(), self.now())?;
@@ -128,10 +127,5 @@ impl Engine {
                 Err(Error::usage(format!("{} could each be meant", words::list(&matched))).fix("give more of the path"))
             }
         }
-    }
-
-    pub(crate) fn commit_event(&self, store: &Store, mut commit: Commit, message: String) -> Result<()> {
-        self.log_quietly(&mut commit, None, None, Severity::Info, message.clone());
-        store.commit(&commit).inspect(|()| self.say(Severity::Info, &message))
     }
 }

@@ -7,13 +7,13 @@ use std::path::Path;
 use marketkit_core::polars::prelude::DataFrame;
 use marketkit_core::words::{self, counted};
 use marketkit_core::{Error, Result, frame};
+use marketkit_delivery::exports::resolved;
+use marketkit_exec::{Accumulation, StepState};
+use marketkit_sources::SourceState;
 use marketkit_store::{Commit, Part, Severity, Store, copy_durably};
 
 use crate::Engine;
 use crate::people::Register;
-use crate::project::Accumulation;
-use crate::sources::SourceState;
-use crate::steps::StepState;
 
 /// What a project needs besides its warehouse, its sources, and the files that its steps name.
 const PROJECT_FILES: [&str; 7] = ["marketkit.toml", ".gitignore", ".origins", "jobs", "sql", "layouts", "keys"];
@@ -109,10 +109,9 @@ impl Engine {
                     note(&snapshot.parts, Remedy::Drop, format!("the history of {table}"))
                 }
                 () if self.project.file.sources.contains_key(&table) => note(&snapshot.parts, Remedy::Reload, table),
-                () if self
-                    .project
-                    .writers(&table)
-                    .any(|step| step.accumulation == Accumulation::EveryRun || step.disclosure.is_some()) =>
+                () if self.project.writers(&table).any(|step| {
+                    step.accumulation == Accumulation::EveryRun || step.properties.disclosure.is_some()
+                }) =>
                 {
                     note(&snapshot.parts, Remedy::GiveUp, table)
                 }
@@ -163,9 +162,8 @@ impl Engine {
             .fix("name a new folder, such as one with today's date"));
         }
         let whole = std::path::absolute(target).map_err(|error| Error::io("write", target, error))?;
-        let mut own_folders =
-            PROJECT_FILES.into_iter().chain(["warehouse"]).map(|name| crate::exports::resolved(root, name));
-        if own_folders.any(|folder| crate::exports::resolved(&whole, ".").starts_with(folder)) {
+        let mut own_folders = PROJECT_FILES.into_iter().chain(["warehouse"]).map(|name| resolved(root, name));
+        if own_folders.any(|folder| resolved(&whole, ".").starts_with(folder)) {
             return Err(
                 Error::usage("a backup cannot lie inside what it copies").fix("name a folder outside the project")
             );

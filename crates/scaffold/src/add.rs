@@ -171,7 +171,7 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
     let appended =
         fs::File::options().append(true).open(&path).and_then(|mut file| file.write_all(addition.as_bytes()));
     appended.map_err(|error| Error::io("write", &path, error))?;
-    drafted.start_ledgers_in(&request.folder, &filler.fresh_id)?;
+    marketkit_runner::start_ledgers_in(&drafted, &request.folder, &filler.fresh_id)?;
     let runs = vec![Run { folder: request.folder.clone(), job: None, as_of: None }];
     Ok(Scaffolded { job, decisions, runs, servers: servers.unwrap_or_default() })
 }

@@ -69,7 +69,7 @@ pub fn new(request: &Request) -> Result<Scaffolded> {
         rust::add_package(request, origin, &drafted, &mut filler, &mut draft)?;
     }
     draft.write(&request.folder)?;
-    drafted.start_ledgers_in(&request.folder, &filler.fresh_id)?;
+    marketkit_runner::start_ledgers_in(&drafted, &request.folder, &filler.fresh_id)?;
     let as_of = template.sample_as_of.clone().filter(|_| choices.given().is_empty());
     let runs = vec![Run { folder: request.folder.clone(), job: None, as_of }];
     Ok(Scaffolded { job: words::list(written), decisions, runs, servers: servers.unwrap_or_default() })

@@ -5,8 +5,9 @@ use std::fmt::Write;
 use rand::Rng;
 
 use crate::ad_exports::{AdDay, AdExports};
+use crate::draws::{Random, cents, normal, poisson};
 use crate::market::{Market, date};
-use crate::{Random, Simulated, Simulator, cents, normal, poisson, shop};
+use crate::{Simulated, Simulator, shop};
 
 pub(crate) const SIMULATOR: Simulator = Simulator {
     name: "ads",

@@ -6,9 +6,10 @@ use chrono::{NaiveDateTime, TimeDelta};
 use rand::Rng;
 use rand::seq::SliceRandom;
 
+use crate::draws::{Random, cents};
 use crate::market::{Market, date};
 use crate::shop::{self, CHANNELS, WEEKS};
-use crate::{Random, Simulated, Simulator, cents};
+use crate::{Simulated, Simulator};
 
 pub(crate) const SIMULATOR: Simulator = Simulator {
     name: "attribution",

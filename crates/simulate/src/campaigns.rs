@@ -5,7 +5,8 @@ use std::fmt::Write;
 use chrono::TimeDelta;
 use rand::Rng;
 
-use crate::{Random, Simulated, Simulator, cents, midnight, shop};
+use crate::draws::{Random, cents, midnight};
+use crate::{Simulated, Simulator, shop};
 
 pub(crate) const SIMULATOR: Simulator = Simulator {
     name: "campaigns",

@@ -7,8 +7,9 @@ use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 use rand_distr::{Beta, Exp1, Gamma};
 
+use crate::draws::{Random, cents};
 use crate::shop::{self, CATEGORIES};
-use crate::{Random, Simulated, Simulator, cents};
+use crate::{Simulated, Simulator};
 
 pub(crate) const SHOP: Simulator = Simulator {
     name: "shop",

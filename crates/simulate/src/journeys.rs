@@ -6,7 +6,8 @@ use chrono::TimeDelta;
 use rand::Rng;
 use rand::seq::SliceRandom;
 
-use crate::{Random, Simulated, Simulator, cents, midnight, shop};
+use crate::draws::{Random, cents, midnight};
+use crate::{Simulated, Simulator, shop};
 
 pub(crate) const SIMULATOR: Simulator = Simulator {
     name: "journeys",

@@ -5,8 +5,8 @@ use std::f64::consts::TAU;
 use chrono::{NaiveDate, TimeDelta};
 use rand::Rng;
 
+use crate::draws::{Random, normal};
 use crate::shop::{self, CHANNELS, Campaign, Channel, WEEKS};
-use crate::{Random, normal};
 
 /// Budgets are set for this many weeks at a time.
 const STRETCH: usize = 4;

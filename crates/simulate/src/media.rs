@@ -2,8 +2,9 @@
 
 use std::fmt::Write;
 
+use crate::draws::{Random, cents};
 use crate::market::{Market, date};
-use crate::{Random, Simulated, Simulator, cents, shop};
+use crate::{Simulated, Simulator, shop};
 
 pub(crate) const SIMULATOR: Simulator = Simulator {
     name: "media",

@@ -4,7 +4,8 @@ use std::fmt::Write;
 
 use rand::Rng;
 
-use crate::{Random, Simulated, Simulator, normal};
+use crate::draws::{Random, normal};
+use crate::{Simulated, Simulator};
 
 pub(crate) const SIMULATOR: Simulator = Simulator {
     name: "partners",

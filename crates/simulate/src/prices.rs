@@ -4,7 +4,8 @@ use std::fmt::Write;
 
 use rand::Rng;
 
-use crate::{Random, Simulated, Simulator, cents, midnight};
+use crate::draws::{Random, cents, midnight};
+use crate::{Simulated, Simulator};
 
 pub(crate) const SIMULATOR: Simulator = Simulator {
     name: "prices",

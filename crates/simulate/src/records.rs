@@ -2,7 +2,8 @@
 
 use rand::Rng;
 
-use crate::{Random, Simulated, Simulator, cents};
+use crate::draws::{Random, cents};
+use crate::{Simulated, Simulator};
 
 pub(crate) const SIMULATOR: Simulator = Simulator {
     name: "records",

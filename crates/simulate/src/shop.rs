@@ -3,7 +3,7 @@
 use chrono::NaiveDateTime;
 use rand::Rng;
 
-use crate::{Random, midnight};
+use crate::draws::{Random, midnight};
 
 pub(crate) const CURRENCY: &str = "EUR";
 /// Its size. The spend and the revenue grow with the number of customers.

@@ -5,7 +5,8 @@ use std::fmt::Write;
 use chrono::TimeDelta;
 use rand::Rng;
 
-use crate::{Random, Simulated, Simulator, midnight};
+use crate::draws::{Random, midnight};
+use crate::{Simulated, Simulator};
 
 pub(crate) const SIMULATOR: Simulator = Simulator {
     name: "visits",

@@ -6,8 +6,8 @@ use std::path::Path;
 
 use marketkit_core::{Error, Result};
 
-use crate::catalogue::CATALOGUE;
-use crate::{Parts, Store};
+use crate::open::CATALOGUE;
+use crate::{Parts, Store, sync_folder};
 
 impl Store {
     /// Copies the warehouse in `folder`, as one commit left it, into the new folder `target`.
@@ -48,9 +48,4 @@ pub fn copy_durably(from: &Path, to: &Path) -> io::Result<()> {
     let mut copy = File::create_new(to)?;
     copy.set_permissions(original.metadata()?.permissions())?;
     io::copy(&mut original, &mut copy).and_then(|_| copy.sync_all())
-}
-
-/// Makes the names in `folder` as durable as their files' bytes. Windows has no call for it, and needs none.
-pub fn sync_folder(folder: &Path) -> io::Result<()> {
-    if cfg!(windows) { Ok(()) } else { File::open(folder)?.sync_all() }
 }

@@ -181,7 +181,7 @@ impl Files {
         if self.unpublished().is_empty() {
             return Ok(());
         }
-        crate::sync_folder(&self.folder).map_err(|error| Error::io("write", &self.folder, error))
+        sync_folder(&self.folder).map_err(|error| Error::io("write", &self.folder, error))
     }
 
     pub(crate) fn retain<'a>(&self, published: impl Iterator<Item = &'a Part>) {
@@ -252,4 +252,9 @@ fn convert(values: Expr, found: &DataType, wanted: &DataType) -> Expr {
         }
         _ => values.cast(wanted.clone()),
     }
+}
+
+/// Makes the names in `folder` as durable as their files' bytes. Windows has no call for it, and needs none.
+pub fn sync_folder(folder: &Path) -> std::io::Result<()> {
+    if cfg!(windows) { Ok(()) } else { fs::File::open(folder)?.sync_all() }
 }

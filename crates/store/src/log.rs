@@ -7,7 +7,7 @@ use rusqlite::types::Value;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Commit, Store};
+use crate::Store;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -94,19 +94,19 @@ fn lower(name: impl std::fmt::Debug) -> String {
     format!("{name:?}").to_lowercase()
 }
 
-pub(crate) fn append(store: &Store, commit: &Commit) -> Result<()> {
-    for Event { at, run, job, severity, message } in &commit.events {
+pub(crate) fn append(store: &Store, events: &[Event], alerts: &[Alert], run_end: Option<&RunEnd>) -> Result<()> {
+    for Event { at, run, job, severity, message } in events {
         store.execute(
             "insert into events (at, run_id, job, severity, message) values (?, ?, ?, ?, ?)",
             (at, run, job, lower(severity), message),
         )?;
     }
-    for Alert { raised_at, run, job, name, channel, subject, body } in &commit.alerts {
+    for Alert { raised_at, run, job, name, channel, subject, body } in alerts {
         let sql =
             "insert into alerts (raised_at, run_id, job, name, channel, subject, body) values (?, ?, ?, ?, ?, ?, ?)";
         store.execute(sql, (raised_at, run, job, name, channel, subject, body))?;
     }
-    let Some(RunEnd { run, status, seconds, interval, message, steps }) = &commit.run_end else {
+    let Some(RunEnd { run, status, seconds, interval, message, steps }) = run_end else {
         return Ok(());
     };
     let (start, end) = interval.map(|interval| (interval.start, interval.end)).unzip();

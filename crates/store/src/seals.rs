@@ -2,14 +2,14 @@
 //!
 //! A seal is the sum of its rows' hashes, so triggers keep it up to date row by row, in the same transaction.
 
-use marketkit_core::{Error, Result};
+use marketkit_core::Result;
 use rusqlite::Connection;
 use rusqlite::functions::{Context, FunctionFlags};
 use rusqlite::types::ValueRef;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::Store;
-use crate::catalogue::failed;
+use crate::catalogue::{damaged, failed};
 
 /// What says which rows a table has. It is checked whenever the store is opened.
 pub(crate) const STATE: [&str; 3] = ["snapshots", "tables", "records"];
@@ -93,11 +93,4 @@ impl Store {
         }
         Ok(sum)
     }
-}
-
-pub(crate) fn damaged(detail: impl std::fmt::Display) -> Error {
-    Error::failed(format!("warehouse/catalogue.sqlite is damaged: {detail}")).fix(
-        "put back the folder `warehouse` of a `marketkit backup`; moving it away loads the files afresh, \
-         but loses the history, the recorded opt-outs and the privacy ledger",
-    )
 }

@@ -87,14 +87,11 @@ pub(super) fn stages(all: &[StageKind], only: Option<&str>, json: bool) -> Resul
             .fix(words::suggest(name, all.iter().map(|stage| stage.name))));
     }
     if json {
-        return Ok(format!(
-            "{:#}\n",
-            stages.iter().map(|stage| (stage.name, (stage.json_schema)())).collect::<Value>()
-        ));
+        return Ok(format!("{:#}\n", stages.iter().map(|stage| (stage.name, stage.json_schema())).collect::<Value>()));
     }
     let mut text = String::new();
     for stage in stages {
-        let schema = (stage.json_schema)();
+        let schema = stage.json_schema();
         let _ = writeln!(
             text,
             "{}\n  {}",

@@ -1,7 +1,7 @@
-//! Reading a table as CSV files, one for each stretch of its cursor column.
+//! Reading a table as CSV files, one for each range of its cursor column.
 //!
 //! Remembering the highest cursor would miss a row that commits after a later one, and every update and delete. So the
-//! server sums a hash of each stretch's rows, and only the stretches whose sums have changed are sent.
+//! server sums a hash of each range's rows, and only the ranges whose sums have changed are sent.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -15,12 +15,12 @@ use postgres::{Column, IsolationLevel, Transaction};
 use tempfile::TempPath;
 
 use super::{Table, quote};
-use crate::{Item, Wish, scratch};
+use crate::item::{FetchOptions, Item, scratch};
 
 const SAMPLE_ROWS: usize = 50_000;
-/// The stretch of a table without a cursor, and of the rows that have no value in it.
+/// The range of a table without a cursor, and of the rows that have no value in it.
 const REST: &str = "rows";
-const MAX_STRETCHES: usize = 20_000;
+const MAX_RANGES: usize = 20_000;
 const CANNOT_LOCK: [SqlState; 2] = [SqlState::WRONG_OBJECT_TYPE, SqlState::INSUFFICIENT_PRIVILEGE];
 
 /// The table in one transaction.
@@ -32,31 +32,30 @@ struct Reading<'a> {
     header: Vec<String>,
     /// Each column as it is to be spelled.
     values: String,
-    /// Names a row's stretch.
-    stretch: String,
+    /// Names a row's range.
+    range: String,
 }
 
 impl Table {
-    pub(crate) fn fetch(&self, wish: Wish) -> Result<Vec<Item>> {
+    pub(crate) fn fetch(&self, options: FetchOptions) -> Result<Vec<Item>> {
         let mut client = self.connect()?;
-        let mut reading = Reading::start(self, &mut client, wish.decimal_mark)?;
-        let name = |stretch: &str| format!("{}/{}/{stretch}", self.server, self.name());
+        let mut reading = Reading::start(self, &mut client, options.decimal_mark)?;
+        let name = |range: &str| format!("{}/{}/{range}", self.server, self.name());
         let stamps = reading.stamps()?;
-        let wanted = stamps
-            .iter()
-            .filter(|(stretch, stamp)| (wish.is_wanted)(&name(stretch), stamp))
-            .map(|(stretch, _)| stretch);
+        let wanted =
+            stamps.iter().filter(|(range, stamp)| (options.is_wanted)(&name(range), stamp)).map(|(range, _)| range);
         let wanted: Vec<&String> = wanted.collect();
         let listed =
-            wanted.iter().map(|stretch| format!("'{}'", stretch.replace('\'', "''"))).collect::<Vec<_>>().join(", ");
-        let Reading { stretch, values, name: table, .. } = &reading;
-        let query = format!("select {stretch}, {values} from {table} as t where {stretch} in ({listed}) order by 1");
-        let mut files = if wanted.is_empty() { BTreeMap::new() } else { reading.copy(&query, &wanted, wish.folder)? };
-        let item = |(stretch, stamp): (&String, &String)| Item {
-            name: name(stretch),
+            wanted.iter().map(|range| format!("'{}'", range.replace('\'', "''"))).collect::<Vec<_>>().join(", ");
+        let Reading { range, values, name: table, .. } = &reading;
+        let query = format!("select {range}, {values} from {table} as t where {range} in ({listed}) order by 1");
+        let mut files =
+            if wanted.is_empty() { BTreeMap::new() } else { reading.copy(&query, &wanted, options.folder)? };
+        let item = |(range, stamp): (&String, &String)| Item {
+            name: name(range),
             stamp: stamp.clone(),
             modified: SystemTime::UNIX_EPOCH,
-            file: files.remove(stretch),
+            file: files.remove(range),
         };
         Ok(stamps.iter().map(item).collect())
     }
@@ -92,8 +91,8 @@ impl<'a> Reading<'a> {
             }
         };
         let columns = statement.columns();
-        let stretch = match table.parameters.get("cursor") {
-            Some(cursor) => format!("coalesce({}, '{REST}')", stretch_of(cursor, columns, &name)?),
+        let range = match table.parameters.get("cursor") {
+            Some(cursor) => format!("coalesce({}, '{REST}')", range_of(cursor, columns, &name)?),
             None => format!("'{REST}'::text"),
         };
         let values = columns.iter().map(value).collect::<Vec<_>>().join(", ");
@@ -103,37 +102,35 @@ impl<'a> Reading<'a> {
             name,
             header: columns.iter().map(|column| column.name().into()).collect(),
             values,
-            stretch,
+            range,
         })
     }
 
-    /// For each stretch, its rows counted and hashed. An empty table has one, which gives its columns.
+    /// For each range, its rows counted and hashed. An empty table has one, which gives its columns.
     fn stamps(&mut self) -> Result<BTreeMap<String, String>> {
-        let Self { stretch, name, values, .. } = self;
+        let Self { range, name, values, .. } = self;
         let sums = format!("count(*) || ' ' || sum(hashtextextended(row({values})::text, 0))");
         let rows = self
             .transaction
-            .query(&format!("select {stretch}, {sums} from {name} as t group by 1 limit {MAX_STRETCHES} + 1"), &[]);
+            .query(&format!("select {range}, {sums} from {name} as t group by 1 limit {MAX_RANGES} + 1"), &[]);
         let stamp = |row: &postgres::Row| Ok((row.try_get(0)?, format!("{} {values}", row.try_get::<_, String>(1)?)));
         let stamps = rows.and_then(|rows| rows.iter().map(stamp).collect());
         let stamps: BTreeMap<String, String> = stamps.map_err(|error| self.table.failed(&error))?;
-        if stamps.len() > MAX_STRETCHES {
-            return Err(Error::usage(format!(
-                "the cursor's values fall in more than {MAX_STRETCHES} stretches, the limit"
-            ))
-            .fix("use a time, or a number that counts rows, as the `cursor`"));
+        if stamps.len() > MAX_RANGES {
+            return Err(Error::usage(format!("the cursor's values fall in more than {MAX_RANGES} ranges, the limit"))
+                .fix("use a time, or a number that counts rows, as the `cursor`"));
         }
         Ok(if stamps.is_empty() { [(REST.into(), values.clone())].into() } else { stamps })
     }
 
-    /// A file for each of `stretches`, from a query whose first column is the stretch, in order.
-    fn copy(&mut self, query: &str, stretches: &[&String], folder: &Path) -> Result<BTreeMap<String, TempPath>> {
+    /// A file for each of `ranges`, from a query whose first column is the range, in order.
+    fn copy(&mut self, query: &str, ranges: &[&String], folder: &Path) -> Result<BTreeMap<String, TempPath>> {
         let (table, mut files) = (self.table, BTreeMap::new());
         let unwritable =
             |error: &dyn std::fmt::Display| Error::io("write in", folder, error).fix("free some disk space");
-        let start = |stretch: &str, files: &mut BTreeMap<String, TempPath>| {
+        let start = |range: &str, files: &mut BTreeMap<String, TempPath>| {
             let (file, path) = scratch(folder, &format!("{}.csv", table.name()))?;
-            files.insert(stretch.into(), path);
+            files.insert(range.into(), path);
             let mut writer = csv::Writer::from_writer(file);
             writer.write_record(&self.header).map(|()| writer).map_err(|error| unwritable(&error))
         };
@@ -158,9 +155,9 @@ impl<'a> Reading<'a> {
                 .map_err(|error| unwritable(&error))?;
         }
         finish(writer)?;
-        for stretch in stretches {
-            if !files.contains_key(*stretch) {
-                finish(Some(start(stretch, &mut files)?))?;
+        for range in ranges {
+            if !files.contains_key(*range) {
+                finish(Some(start(range, &mut files)?))?;
             }
         }
         Ok(files)
@@ -177,8 +174,8 @@ fn lock(transaction: &mut Transaction, table: &str) -> Result<(), postgres::Erro
     }
 }
 
-/// Stretches are short near the cursor's highest value, where rows arrive, and long before it.
-fn stretch_of(cursor: &str, columns: &[Column], table: &str) -> Result<String> {
+/// Ranges are short near the cursor's highest value, where rows arrive, and long before it.
+fn range_of(cursor: &str, columns: &[Column], table: &str) -> Result<String> {
     let names = || columns.iter().map(Column::name);
     let column = columns
         .iter()

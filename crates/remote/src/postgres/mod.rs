@@ -15,7 +15,7 @@ use rustls::pki_types::pem::PemObject;
 use tokio_postgres_rustls::MakeRustlsConnect;
 use url::Url;
 
-use crate::{explain, is_local, variable};
+use crate::connection::{explain, is_local, variable};
 
 const PARAMETERS: [&str; 6] = ["table", "cursor", "sslmode", "sslrootcert", "password_env", "host"];
 const FORM: &str = "write it as postgres://user@host/database?table=orders&cursor=updated_at";

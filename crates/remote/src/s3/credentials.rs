@@ -4,7 +4,7 @@
 
 use marketkit_core::{Error, Result, words};
 
-use crate::variable;
+use crate::connection::variable;
 
 /// The sets of variables that the library takes, in the order in which it tries them.
 const WAYS: [&[&str]; 5] = [

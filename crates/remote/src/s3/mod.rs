@@ -17,7 +17,8 @@ use object_store::{ClientConfigKey, GetOptions, ObjectMeta, ObjectStore, ObjectS
 use tempfile::TempPath;
 use tokio::runtime::Runtime;
 
-use crate::{Item, Wish, explain, is_local, scratch, variable};
+use crate::connection::{explain, is_local, variable};
+use crate::item::{FetchOptions, Item, scratch};
 
 /// One request moves this much, so that each can have a time limit.
 const CHUNK: u64 = 16 << 20;
@@ -47,15 +48,16 @@ impl Objects {
         Ok(Self { bucket: bucket.into(), path: path.into() })
     }
 
-    pub(crate) fn fetch(&self, wish: Wish) -> Result<Vec<Item>> {
+    pub(crate) fn fetch(&self, options: FetchOptions) -> Result<Vec<Item>> {
         let session = self.open()?;
         let item = |object: ObjectMeta| {
             let (name, tag) = (self.name(&object), object.e_tag.as_deref().unwrap_or_default());
             let stamp = format!("{} {} {tag}", object.size, object.last_modified.timestamp());
-            let file = (wish.is_wanted)(&name, &stamp).then(|| session.download(&object, wish.folder)).transpose()?;
+            let file =
+                (options.is_wanted)(&name, &stamp).then(|| session.download(&object, options.folder)).transpose()?;
             Ok(Item { name, stamp, modified: object.last_modified.into(), file })
         };
-        session.list(wish.is_listed)?.into_iter().map(item).collect()
+        session.list(options.is_listed)?.into_iter().map(item).collect()
     }
 
     /// The newest objects.

@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 
 use marketkit_core::polars::prelude::{DataFrame, Schema};
 use marketkit_core::{Context, Error, Result, frame};
+use marketkit_delivery::exports::untraceable;
 use marketkit_ingest::{list_files, rejects_schema};
+use marketkit_project::{Place, RECONCILIATION, REJECTS, declared_schemas, order};
+use marketkit_sources::{SourceState, reconciliation_schema, sample_remote};
 use marketkit_store::Store;
 use serde::Serialize;
 
 use crate::Engine;
-use crate::exports::untraceable;
-use crate::project::{Place, RECONCILIATION, REJECTS, order};
+use crate::people::Register;
 use crate::report::check_returns;
-use crate::sources::{Loader, SourceState, reconciliation_schema, sample_remote};
-use crate::steps::declared_schemas;
 
 /// The sources, or one job's steps in the order in which they can run.
 #[derive(Clone, Debug, Serialize)]
@@ -65,11 +65,13 @@ impl Engine {
 
         let of_sources = schemas.iter().filter(|(table, _)| project.file.sources.contains_key(*table));
         let of_sources = of_sources.map(|(source, schema)| (source.clone(), schema.clone())).collect();
-        let tracing = self.screens_exports(&store)?.then(|| self.trace(&store, of_sources)).transpose()?;
+        let tracing =
+            Register::screens_exports(project, &store)?.then(|| project.trace(&store, of_sources)).transpose()?;
 
         let mut chains = vec![sources];
         for job in &project.jobs {
-            let (context, mut links) = (Context { variables: job.variables.clone(), ..self.context() }, Vec::new());
+            let (context, mut links) =
+                (Context { variables: job.variables.clone(), ..self.project.context() }, Vec::new());
             for steps in [&job.steps, &job.handlers] {
                 let outside = |table: &str| match store.log_table(table, project.timezone)? {
                     Some(log) => Ok(log.schema().as_ref().clone()),
@@ -111,7 +113,7 @@ impl Engine {
 
     /// The columns of the stored table and of the files that are not loaded yet, from their first rows.
     fn source_schema(&self, store: &Store, source: &str) -> Result<Schema> {
-        let (loader, state) = (Loader::new(self, store, source)?, SourceState::stored(store, source)?);
+        let (loader, state) = (self.loader(store, source)?, SourceState::stored(store, source)?);
         let sample = sample_remote(loader.spec).map_err(|error| error.about("path"))?;
         let files = match &sample {
             Some(sample) => sample.iter().map(|file| file.to_path_buf()).collect(),

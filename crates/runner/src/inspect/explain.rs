@@ -4,15 +4,14 @@ use marketkit_contacts::Identifier;
 use marketkit_core::frame::{self, FILE_COLUMN, LINE_COLUMN};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Result, words};
+use marketkit_exec::StepState;
+use marketkit_project::{Job, REJECTS, Role, Step, order};
+use marketkit_sources::{Forgotten, SourceState};
 use marketkit_store::Store;
 
 use super::Section;
 use crate::Engine;
-use crate::people::Forgotten;
-use crate::project::{Job, REJECTS, Role, Step, order};
 use crate::run::Origin;
-use crate::sources::SourceState;
-use crate::steps::StepState;
 
 impl Engine {
     /// The rows whose `column` is `id`: in the sources with file and line, then in each step's table.
@@ -116,6 +115,6 @@ impl Engine {
             inputs.into_iter().map(|(table, view)| Ok((table, view.scan(&store.files)?))).collect::<Result<_>>()?;
         let variables =
             job.variables.clone().into_iter().chain(step.constants.clone()).chain(origin.variables).collect();
-        step.stage(&variables)?.explain(column, rows, &inputs, &self.context())
+        step.stage(&variables)?.explain(column, rows, &inputs, &self.project.context())
     }
 }

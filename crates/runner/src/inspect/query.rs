@@ -1,14 +1,15 @@
 //! SQL over the published tables, their history and the log.
 
 use marketkit_core::polars::prelude::DataFrame;
-use marketkit_core::{Context, Error, Result, TableRef, Tables, frame, words};
+use marketkit_core::{Context, Error, Result, StageStep, TableRef, Tables, frame, words};
+use marketkit_exec::{Catalogue, Rows, Variables};
+use marketkit_project::{Document, LastRun, query_stage};
+use marketkit_report::{JobReport, has_real_returns, return_comparison};
 use marketkit_store::{LOG_TABLES, Snapshot, Store, history_frame};
-use serde_json::json;
 
 use crate::Engine;
-use crate::project::{Document, Variables};
-use crate::run::LastRun;
-use crate::tables::Catalogue;
+
+const RETURN_COMPARISON: &str = "return_comparison";
 
 impl Engine {
     /// All tables are read as one commit left them, whatever is published meanwhile.
@@ -20,32 +21,37 @@ impl Engine {
                 error
             }
         };
-        let stage = (self.project.stage("sql")?.configure)(json!({ "query": sql }))?;
+        let stage = self.query_step(sql)?;
         let store = self.read_store()?;
-        let catalogue = Catalogue { store: &store, staged: &[], timezone: self.project.timezone };
+        let catalogue = Catalogue::published(&store, self.project.timezone);
         let mut tables = Vec::new();
         for input in stage.inputs().map_err(in_query)? {
             let table = TableRef::parse(&input.table);
-            tables.push((
-                input.table,
-                catalogue
-                    .rows(&table, &Variables::new())?
-                    .map_or_else(|| Err(self.no_table(&store, &table.name)), Ok)?,
-            ));
+            let rows = match catalogue.rows(&table, &Variables::new())? {
+                Some(rows) => rows,
+                None if self.is_comparison(&input.table) => Rows::Computed(return_comparison(&self.reports(&store)?)?),
+                None => return Err(self.no_table(&store, &table.name)),
+            };
+            tables.push((input.table, rows));
         }
         let (context, files) = (
-            Context { interval: store.value::<LastRun>(LastRun::KEY)?.interval, ..self.context() },
+            Context { interval: store.value::<LastRun>(LastRun::KEY)?.interval, ..self.project.context() },
             store.files.clone(),
         );
         drop(store);
         let tables: Tables<_> =
             tables.into_iter().map(|(name, rows)| Ok((name, rows.scan(&files)?))).collect::<Result<_>>()?;
-        frame::collect(stage.run(&tables, &context).map_err(in_query)?.tables.main)
+        frame::collect(stage.run(tables, &context).map_err(in_query)?.tables.main)
     }
 
     /// Whether a query reads a source that is simulated, or a table of a job that has one.
     pub fn reads_simulated(&self, sql: &str) -> Result<bool> {
-        let inputs = (self.project.stage("sql")?.configure)(json!({ "query": sql }))?.inputs()?;
+        let inputs = self.query_step(sql)?.inputs()?;
+        if inputs.iter().any(|input| self.is_comparison(&input.table))
+            && !has_real_returns(&self.reports(&self.read_store()?)?)
+        {
+            return Ok(true);
+        }
         let is_read = |name: &String| inputs.iter().any(|input| TableRef::parse(&input.table).name == *name);
         let jobs = self.project.jobs.iter().filter(|job| job.all_steps().flat_map(|step| &step.tables).any(is_read));
         let sources = self.project.sources().keys().filter(|name| is_read(name));
@@ -59,6 +65,21 @@ impl Engine {
 
     pub(crate) fn history_of(&self, store: &Store, table: &str) -> Result<Vec<Snapshot>> {
         Some(store.history(table)?).filter(|history| !history.is_empty()).ok_or_else(|| self.no_table(store, table))
+    }
+
+    /// A project's own table of that name comes first.
+    fn is_comparison(&self, table: &str) -> bool {
+        let has_views = self.project.jobs.iter().any(|job| job.file.returns.is_some());
+        table == RETURN_COMPARISON && has_views && !self.project.tables().iter().any(|own| own == table)
+    }
+
+    fn reports(&self, store: &Store) -> Result<Vec<JobReport>> {
+        Ok(crate::report::published(&self.project, store)?.into_iter().map(|(_, report)| report).collect())
+    }
+
+    fn query_step(&self, sql: &str) -> Result<StageStep> {
+        let (kind, parameters) = query_stage(self.project.stages, sql)?;
+        kind.configure(parameters)
     }
 
     fn no_table(&self, store: &Store, table: &str) -> Error {

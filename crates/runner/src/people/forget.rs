@@ -3,20 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::slice::from_ref;
 
-use marketkit_contacts::spelling::address_key;
+use marketkit_contacts::normalise::address_key;
 use marketkit_contacts::{IdColumns, Identifier, Keys, Reason};
 use marketkit_core::frame::{self, FILE_COLUMN};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::words::{self, counted};
 use marketkit_core::{Error, Result, TableRef};
+use marketkit_delivery::exports::{Servers, Traced, mark_unscreened, written_table};
+use marketkit_exec::{Accumulation, Catalogue, StepState};
+use marketkit_project::Tracing;
+use marketkit_sources::{self as sources, Corrections, Forgotten, SourceState};
 use marketkit_store::{Commit, Part, Record, Severity, Store};
 
 use super::own_names::own_names;
-use super::{Forgotten, Register, Traced, Tracing};
-use crate::project::Accumulation;
-use crate::sources::{self, Corrections, SourceState};
-use crate::steps::StepState;
-use crate::tables::Catalogue;
+use super::{Register, take_in_opt_outs};
 use crate::time::Coverage;
 use crate::{Engine, exports, report};
 
@@ -52,11 +52,11 @@ impl Engine {
             return Err(Error::usage(format!("{} is not an address", words::quoted(&id))).fix("check its spelling"));
         }
         // Their rows in a list are about to go, and their opt-out must not go with them.
-        if let Err(error) = self.take_in_opt_outs(&store, None) {
+        if let Err(error) = take_in_opt_outs(self, &store, None) {
             self.say(Severity::Warning, &error.cause);
         }
-        let catalogue = Catalogue { store: &store, staged: &[], timezone: self.project.timezone };
-        let tracing = self.trace_stored(&catalogue, |_| true)?;
+        let catalogue = Catalogue::published(&store, self.project.timezone);
+        let tracing = self.project.trace_stored(&catalogue, |_| true)?;
         let (parts, holdings) = (store.all_parts()?, self.holdings(&store, &tracing)?);
         if !holdings.values().flat_map(|holding| holding.columns.0.values()).any(|own| own.holds.contains(&kind)) {
             return Err(Error::usage(format!("no table has a column `{column}`"))
@@ -92,7 +92,7 @@ impl Engine {
             opt_outs.opt_out(&contacts, Reason::Forgotten, register.tick(self.now()));
             register.stage(&opt_outs, &store, &mut commit)?;
         }
-        exports::mark_unscreened(&store, &mut commit)?;
+        mark_unscreened(&store, &mut commit)?;
         report::remove(self)?;
         store.erase(
             &replacements,
@@ -117,7 +117,7 @@ impl Engine {
         let files = counted(replacements.len(), "stored file");
         let message = format!("forgot one value of `{column}`: removed {} from {files}", counted(rows, "row"));
         self.commit_event(&store, Commit::default(), message)?;
-        self.screen_written_exports(&store, true, true)
+        exports::rescreen(self, &store, Servers::Require)
     }
 
     /// Writes the files that take the place of those in `parts` which hold `person`. The sources' come first.
@@ -187,7 +187,7 @@ impl Engine {
         for key in store.record_keys("")?.into_iter().filter(|key| key != Register::KEY) {
             let record = store.record(&key)?.unwrap_or_default();
             let source = self.project.file.sources.keys().find(|source| key.ends_with(&SourceState::key(source)));
-            let exported = exports::written_table(&key, &record)?;
+            let exported = written_table(&key, &record)?;
             for (name, parts) in &record.contents {
                 let of_step = name.strip_prefix("in/").or(name.strip_prefix("out/"));
                 let table = source.cloned().unwrap_or_else(|| TableRef::parse(of_step.unwrap_or(name)).name);

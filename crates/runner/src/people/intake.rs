@@ -5,19 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use marketkit_contacts::{Arrivals, Evidence, IdColumns, Role, Table};
 use marketkit_core::consent::ConsentRules;
 use marketkit_core::polars::prelude::*;
-use marketkit_core::{Context, Error, Result, TableRef, calendar, frame, words};
+use marketkit_core::{Context, Error, Result, calendar, frame, words};
+use marketkit_exec::Catalogue;
+use marketkit_project::{Job, Step};
+use marketkit_project::{Tracing, schema_of};
+use marketkit_sources::{SourceState, reject_cells};
 use marketkit_store::rows::fingerprint;
 use marketkit_store::{Commit, Parts, Store, row_count};
 use serde_json::json;
 
-use super::trace::schema_of;
-use super::{Register, Tracing};
-use crate::project::config::WriteMode;
-use crate::project::{Job, Step};
-use crate::run::Run;
-use crate::sources::{Loader, SourceState, reject_cells};
-use crate::tables::Catalogue;
-use crate::{Engine, Project};
+use super::register::Register;
+use crate::engine::Engine;
 
 struct Intake<'a> {
     engine: &'a Engine,
@@ -28,13 +26,24 @@ struct Intake<'a> {
     doubt: Option<Error>,
 }
 
+/// What a run has loaded and computed, and not yet published.
+#[derive(Clone, Copy)]
+pub(crate) struct Staged<'a>(pub &'a Commit);
+
+impl Staged<'_> {
+    fn source(self, source: &str) -> Result<Option<SourceState>> {
+        let record = self.0.records.get(&SourceState::key(source)).and_then(Option::as_ref);
+        record.map(SourceState::from_record).transpose()
+    }
+}
+
 /// Which sources' files are looked at.
 #[derive(Clone, Copy)]
 enum Reach<'a> {
     /// None: the sources count as they were last loaded.
     Stored,
     /// Those that the run has loaded, and those that a `consent` step reads.
-    Run(&'a Run<'a>),
+    Run(Staged<'a>),
     /// All that are about people.
     All,
 }
@@ -54,76 +63,42 @@ impl Source {
     }
 }
 
-impl Project {
-    /// Those of all its `consent` steps together.
-    pub fn consent_rules(&self) -> ConsentRules {
-        let mut all = ConsentRules::default();
-        for own in self.consent_steps().filter_map(|step| step.consent.clone()) {
-            let name = |table: String| TableRef::parse(&table).name;
-            all.records.extend(own.records.into_iter().map(name));
-            all.lists.extend(own.lists.into_iter().map(name));
-            all.consent_columns.extend(own.consent_columns);
-            all.opt_out_columns.extend(own.opt_out_columns);
-            all.ignore.extend(own.ignore);
-            all.is_assumed |= own.is_assumed;
-            all.country = all.country.or(own.country);
-        }
-        all
+/// Commits all the opt-outs that can be read, whatever becomes of any run, and then fails if some may not have
+/// been.
+pub(crate) fn take_in_opt_outs(engine: &Engine, store: &Store, run: Option<Staged>) -> Result<()> {
+    if !Register::screens_exports(&engine.project, store)? {
+        return Ok(());
     }
-
-    fn consent_steps(&self) -> impl Iterator<Item = &Step> {
-        self.jobs.iter().flat_map(Job::all_steps).filter(|step| step.consent.is_some())
+    // Rows that were loaded before there was a record may be gone from the files by now.
+    if !Register::read(store)?.is_enforced && !store.record_keys(&SourceState::key(""))?.is_empty() {
+        _ = take_in(engine, store, Reach::Stored);
     }
+    take_in(engine, store, run.map_or(Reach::All, Reach::Run))
 }
 
-impl Engine {
-    /// Whether the project has opt-outs to honour.
-    pub(crate) fn screens_exports(&self, store: &Store) -> Result<bool> {
-        Ok(self.project.consent_steps().next().is_some() || Register::read(store)?.is_enforced)
-    }
-
-    /// Commits all the opt-outs that can be read, whatever becomes of any run, and then fails if some may not have
-    /// been.
-    pub(crate) fn take_in_opt_outs(&self, store: &Store, run: Option<&Run>) -> Result<()> {
-        if !self.screens_exports(store)? {
-            return Ok(());
+fn take_in(engine: &Engine, store: &Store, reach: Reach) -> Result<()> {
+    let staged = if let Reach::Run(Staged(commit)) = reach { &commit.snapshots[..] } else { &[] };
+    let catalogue = Catalogue { store, staged, timezone: engine.project.timezone };
+    let mut intake =
+        Intake { engine, catalogue, rules: engine.project.consent_rules(), sources: BTreeMap::new(), doubt: None };
+    let before = Register::read(store)?;
+    let mut register = before.clone();
+    register.is_enforced = true;
+    intake.open_sources(reach, &mut register)?;
+    let tracing = intake.trace()?;
+    register.basis = intake.basis(&tracing)?;
+    if register != before {
+        let (mut opt_outs, mut commit) = (register.opt_outs(store)?, Commit::default());
+        let evidence = intake.read(&tracing)?;
+        opt_outs.take_in(&evidence);
+        // The same doubt must come up again.
+        if intake.doubt.is_some() {
+            register.basis.clear();
         }
-        // Rows that were loaded before there was a record may be gone from the files by now.
-        if !Register::read(store)?.is_enforced && !store.record_keys(&SourceState::key(""))?.is_empty() {
-            _ = self.take_in(store, Reach::Stored);
-        }
-        self.take_in(store, run.map_or(Reach::All, Reach::Run))
+        register.stage(&opt_outs, store, &mut commit)?;
+        store.commit(&commit)?;
     }
-
-    fn take_in(&self, store: &Store, reach: Reach) -> Result<()> {
-        let run = if let Reach::Run(run) = reach { Some(run) } else { None };
-        let catalogue = run.map_or(Catalogue { store, staged: &[], timezone: self.project.timezone }, Run::catalogue);
-        let mut intake = Intake {
-            engine: self,
-            catalogue,
-            rules: self.project.consent_rules(),
-            sources: BTreeMap::new(),
-            doubt: None,
-        };
-        let before = Register::read(store)?;
-        let mut register = before.clone();
-        register.is_enforced = true;
-        intake.open_sources(reach, &mut register)?;
-        let tracing = intake.trace()?;
-        register.basis = intake.basis(&tracing)?;
-        if register != before {
-            let (mut opt_outs, mut commit) = (register.opt_outs(store)?, Commit::default());
-            let evidence = intake.read(&tracing)?;
-            opt_outs.take_in(&evidence);
-            // The same doubt must come up again.
-            if intake.doubt.is_some() {
-                register.basis.clear();
-            }
-            register.stage(&opt_outs, store, &mut commit)?;
-            store.commit(&commit)?;
-        }
-        intake.doubt.map_or(Ok(()), Err)
-    }
+    intake.doubt.map_or(Ok(()), Err)
 }
 
 impl Intake<'_> {
@@ -161,7 +136,7 @@ impl Intake<'_> {
                 // An export must not tell who is in a protected source.
                 _ if engine.project.protected.contains(name) && !is_named => continue,
                 Reach::Stored => source.is_fresh = true,
-                Reach::Run(run) if let Some(state) = run.loaded_state(name)? => {
+                Reach::Run(run) if let Some(state) = run.source(name)? => {
                     (source.state, source.is_fresh) = (state, true)
                 }
                 _ if is_named || (matches!(reach, Reach::All) && has_people) => match self
@@ -191,11 +166,10 @@ impl Intake<'_> {
     fn sync(&self, source: &str, stored: SourceState) -> Result<(SourceState, Option<Error>)> {
         let store = self.catalogue.store;
         let left_by_failed_run = |identity: &str| {
-            let mut keys =
-                self.engine.project.jobs.iter().map(|job| crate::run::resume_key(job, &SourceState::key(source)));
+            let mut keys = self.engine.project.jobs.iter().map(|job| job.resume_key(&SourceState::key(source)));
             keys.find_map(|key| SourceState::resumed(store, &key, identity).transpose()).transpose()
         };
-        let loader = Loader::new(self.engine, store, source)?;
+        let loader = self.engine.loader(store, source)?;
         let synced = loader.sync(loader.without_damage(stored)?, left_by_failed_run)?;
         Ok((synced.state, synced.refusal))
     }
@@ -205,7 +179,7 @@ impl Intake<'_> {
         for (name, source) in self.sources.iter().filter(|(_, source)| !source.state.rows.is_empty()) {
             schemas.extend(schema_of(&store.files, &source.state.rows).ok().map(|schema| ((*name).clone(), schema)));
         }
-        self.engine.trace(store, schemas)
+        self.engine.project.trace(store, schemas)
     }
 
     fn basis(&self, tracing: &Tracing) -> Result<String> {
@@ -311,10 +285,10 @@ impl Intake<'_> {
         let writers = self.engine.project.jobs.iter().flat_map(|job| job.all_steps().map(move |step| (job, step)));
         let writers: Vec<_> = writers.filter(|(_, step)| step.tables.iter().any(|own| own == table)).collect();
         let [(job, step)] = writers[..] else { return None };
-        let is_whole = step.options.write == WriteMode::Replace && !step.options.only_new && step.when.is_none();
+        let is_whole = step.replaces_all() && step.when.is_none();
         let is_set = |name: &String| job.all_steps().any(|setter| setter.options.sets.contains(name));
         let has_past = step.reads.iter().any(|(_, table)| table.contains('@')) || step.uses.iter().any(is_set);
-        (step.kind.name == "sql" && is_whole && !has_past).then_some((job, step))
+        (step.kind.query.is_some() && is_whole && !has_past).then_some((job, step))
     }
 
     /// What `table` would be if it were made now, from every row of the sources.
@@ -328,11 +302,11 @@ impl Intake<'_> {
                 step.reads.iter().map(|(_, read)| Ok((read.clone(), self.rows_now(read)?))).collect::<Result<_>>()?;
             let end = calendar::end_of_day(self.engine.today(), self.catalogue.timezone);
             let context = Context {
-                interval: Some(self.engine.with_calendar(job, |calendar| calendar.interval_until(end))?),
+                interval: Some(self.engine.project.with_calendar(job, |calendar| calendar.interval_until(end))?),
                 variables: job.variables.clone().into_iter().chain(step.constants.clone()).collect(),
-                ..self.engine.context()
+                ..self.engine.project.context()
             };
-            let outcome = step.stage(&context.variables).and_then(|stage| stage.run(&inputs, &context));
+            let outcome = step.stage(&context.variables).and_then(|stage| stage.run(inputs, &context));
             return outcome.map(|outcome| outcome.tables.main).map_err(|error| step.locate(error));
         }
         let (behind, mut parts) = (self.behind(table), self.catalogue.current(table)?);

@@ -1,72 +1,14 @@
-//! The store's record of opt-outs, and the commands that show and change it. No run, rollback or vacuum removes it.
-
-use std::collections::BTreeMap;
+//! The commands that show and change opt-outs.
 
 use marketkit_contacts::devices::CUSTOMER;
 use marketkit_contacts::{Identifier, Keys, OptOuts, Reason};
-use marketkit_core::consent::StoredOptOuts;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Result, calendar, frame, words};
-use marketkit_store::{Commit, Parts, Record, Severity, Store};
-use serde::{Deserialize, Serialize};
+use marketkit_delivery::exports::Servers;
+use marketkit_store::{Commit, Severity};
 
-use crate::Engine;
-
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Register {
-    /// Whether exports are screened. Once they are, they stay so.
-    pub is_enforced: bool,
-    /// A fingerprint of all that was last taken in.
-    pub(super) basis: String,
-    /// The last time that it has given out.
-    clock: i64,
-    /// For each source, when each of its files' contents was first seen.
-    pub(super) arrivals: BTreeMap<String, BTreeMap<String, i64>>,
-    #[serde(skip)]
-    rows: Parts,
-}
-
-impl Register {
-    pub const KEY: &str = "opt_outs";
-
-    pub fn read(store: &Store) -> Result<Self> {
-        let Some(record) = store.record(Self::KEY)? else { return Ok(Self::default()) };
-        Ok(Self { rows: record.parts("rows"), ..record.read()? })
-    }
-
-    /// Changes whenever the opt-outs do.
-    pub fn version(&self) -> String {
-        self.rows.iter().filter(|_| self.is_enforced).map(|part| part.file.as_str()).collect()
-    }
-
-    pub fn stored(&self, store: &Store) -> Result<StoredOptOuts> {
-        if let Some(part) = store.files.damaged(&self.rows)?.pop() {
-            return Err(Error::failed(format!("the record of opt-outs, warehouse/data/{}, is lost or damaged", part.file))
-                .fix("copy that file from a backup; or `marketkit opt-outs --rebuild` starts anew with only those that are still in your files"));
-        }
-        let rows =
-            if self.rows.is_empty() { DataFrame::empty() } else { frame::collect(store.files.scan(&self.rows)?)? };
-        Ok(StoredOptOuts { key: super::hash_key(store)?.0, version: self.version(), rows })
-    }
-
-    pub fn opt_outs(&self, store: &Store) -> Result<OptOuts> {
-        OptOuts::from_stored(&self.stored(store)?)
-    }
-
-    /// `now`, or just after the last time given, so that the order of events survives a clock that is set back.
-    pub(super) fn tick(&mut self, now: i64) -> i64 {
-        self.clock = now.max(self.clock + 1);
-        self.clock
-    }
-
-    /// Puts `opt_outs` in its place, and itself in `commit`.
-    pub(super) fn stage(&mut self, opt_outs: &OptOuts, store: &Store, commit: &mut Commit) -> Result<()> {
-        self.rows = vec![store.files.write(opt_outs.to_rows()?)?];
-        let record = Record { contents: [("rows".into(), self.rows.clone())].into(), ..Record::of(self)? };
-        commit.records.insert(Self::KEY.into(), Some(record));
-        Ok(())
-    }
-}
+use super::{Register, take_in_opt_outs};
+use crate::{Engine, exports};
 
 impl Engine {
     /// The recorded opt-outs, counted by where they came from; or each of those of the person `who`.
@@ -104,7 +46,7 @@ impl Engine {
             }
             opt_outs.opt_in(&keys, time);
             Ok(format!(
-                "lifted {}; take the person off your lists too, since a file that is saved with them in it bars them again",
+                "lifted {}; take the person off your lists too, since a file that is saved with them in it opts them out again",
                 words::counted(lifted, "opt-out")
             ))
         })
@@ -134,21 +76,21 @@ impl Engine {
         register.stage(&OptOuts::default(), &store, &mut commit)?;
         let message = "the record of opt-outs starts anew: those that are no longer in any file are lost";
         self.log(&mut commit, None, None, Severity::Warning, message.into());
-        store.commit(&commit).and_then(|()| self.take_in_opt_outs(&store, None))
+        store.commit(&commit).and_then(|()| take_in_opt_outs(self, &store, None))
     }
 
     fn change_opt_outs(&self, change: impl FnOnce(&mut OptOuts, i64) -> Result<String>) -> Result<()> {
         let store = self.write_store()?;
         // What has arrived comes before the command. A source that cannot be read stops exports, and not this.
-        _ = self.take_in_opt_outs(&store, None);
+        _ = take_in_opt_outs(self, &store, None);
         let (mut register, mut commit) = (Register::read(&store)?, Commit::default());
         let mut opt_outs = register.opt_outs(&store)?;
         let message = change(&mut opt_outs, register.tick(self.now()))?;
         (register.is_enforced, register.basis) = (true, String::new());
         register.stage(&opt_outs, &store, &mut commit)?;
         self.commit_event(&store, commit, message)?;
-        let taken = self.take_in_opt_outs(&store, None);
-        self.screen_written_exports(&store, false, true).and(taken)
+        let taken = take_in_opt_outs(self, &store, None);
+        exports::rescreen(self, &store, Servers::Try).and(taken)
     }
 
     /// What someone typed may be an id, an address or a phone, and a long number both the first and the last.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::slice::from_ref;
 
 use marketkit_contacts::devices::{CUSTOMER, DEVICE};
-use marketkit_contacts::spelling::{address_key, id_key, phone_key};
+use marketkit_contacts::normalise::{address_key, id_key, phone_key};
 use marketkit_contacts::{IdColumns, Identifier};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Result, frame, words};

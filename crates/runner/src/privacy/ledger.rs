@@ -1,12 +1,13 @@
 //! What has been spent on each protected source. Entries are only ever added.
 
 use marketkit_core::polars::prelude::*;
-use marketkit_core::privacy::{Cost, total_epsilon};
+use marketkit_core::privacy::Cost;
 use marketkit_core::{Error, Result, Section, calendar, frame, words};
+use marketkit_numeric::composition::total_epsilon;
+use marketkit_project::{Place, Step};
 use marketkit_store::{Commit, Record, Store};
 use serde::{Deserialize, Serialize};
 
-use crate::project::{Place, Step};
 use crate::{Engine, Project};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -80,23 +81,21 @@ pub(super) fn rounded(epsilon: f64) -> f64 {
     (epsilon * 1e6).round() / 1e6
 }
 
-impl Project {
-    /// Makes the empty ledgers whose ids start with `fresh`, which the caller has just drawn, in the warehouse of the folder `root`.
-    pub fn start_ledgers_in(&self, root: &std::path::Path, fresh: &str) -> Result<()> {
-        let ids = self.file.privacy.values().filter_map(|spec| spec.ledger.as_ref()).filter(|id| id.starts_with(fresh));
-        Self::start(root, ids.cloned().collect())
-    }
+/// Makes the empty ledgers whose ids start with `fresh`, which the caller has just drawn, in the warehouse of the folder `root`.
+pub fn start_ledgers_in(project: &Project, root: &std::path::Path, fresh: &str) -> Result<()> {
+    let ids = project.file.privacy.values().filter_map(|spec| spec.ledger.as_ref()).filter(|id| id.starts_with(fresh));
+    start(root, ids.cloned().collect())
+}
 
-    fn start(root: &std::path::Path, ids: Vec<String>) -> Result<()> {
-        if ids.is_empty() {
-            return Ok(());
-        }
-        let (store, mut commit) = (Store::write(&root.join("warehouse"), || {})?, Commit::default());
-        for key in ids.iter().map(|id| key(id)) {
-            commit.records.insert(key.clone(), store.record(&key)?.or(Some(Record::of(&Ledger::default())?)));
-        }
-        store.commit(&commit)
+fn start(root: &std::path::Path, ids: Vec<String>) -> Result<()> {
+    if ids.is_empty() {
+        return Ok(());
     }
+    let (store, mut commit) = (Store::write(&root.join("warehouse"), || {})?, Commit::default());
+    for key in ids.iter().map(|id| key(id)) {
+        commit.records.insert(key.clone(), store.record(&key)?.or(Some(Record::of(&Ledger::default())?)));
+    }
+    store.commit(&commit)
 }
 
 impl Engine {
@@ -109,7 +108,7 @@ impl Engine {
             return Err(Error::usage("no entry under [privacy] lacks a ledger")
                 .fix("add one for a source that has never been released"));
         }
-        Project::start(&self.project.root, fresh.iter().map(|(_, id)| id.clone()).collect())?;
+        start(&self.project.root, fresh.iter().map(|(_, id)| id.clone()).collect())?;
         Ok(fresh.iter().map(|(name, id)| format!("# under [privacy.{name}]\nledger = \"{id}\"\n")).collect())
     }
 
@@ -153,7 +152,7 @@ impl Engine {
 
     /// For `check`: what a private step would cost.
     pub(crate) fn price(&self, store: &Store, step: &Step) -> Result<Option<String>> {
-        let Some(disclosure) = &step.disclosure else { return Ok(None) };
+        let Some(disclosure) = &step.properties.disclosure else { return Ok(None) };
         let left = |name: &&String| {
             let account = Account::open(&self.project, store, name)?;
             let (left, verdict) = (

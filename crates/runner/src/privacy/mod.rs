@@ -1,9 +1,8 @@
-//! Protected sources: what may leave them, and the ledgers that pay for it.
+//! Protected sources: releasing from them, and the ledgers that pay for it.
 
 mod ledger;
-mod lineage;
 mod release;
 mod secret;
 
-pub(crate) use lineage::{Route, protect};
+pub use ledger::start_ledgers_in;
 pub(crate) use secret::own_secret;

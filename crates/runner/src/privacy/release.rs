@@ -4,46 +4,35 @@ use marketkit_core::findings::Findings;
 use marketkit_core::polars::prelude::Expr;
 use marketkit_core::privacy::{Disclosure, Terms};
 use marketkit_core::{Context, Error, Input, Result, frame, words};
+use marketkit_exec::{Produced, StepState, Task};
+use marketkit_project::Route;
+use marketkit_project::Step;
 use marketkit_store::rows::{digest, fingerprint};
 use marketkit_store::{Commit, Record, Severity};
 use serde_json::json;
 
-use super::Route;
 use super::ledger::{Account, Spend, rounded};
-use crate::Project;
-use crate::project::Step;
 use crate::run::Run;
-use crate::steps::{Produced, StepState, Task};
-
-impl Project {
-    pub(super) fn paid_route<'a>(&'a self, step: &'a Step, disclosure: &Disclosure) -> Result<Route<'a>> {
-        let unpaid = || {
-            let error = Error::usage("a private step needs a ledger, and its input comes from no protected source");
-            step.locate(error.fix("name the source under [privacy.NAME] in marketkit.toml").about("input"))
-        };
-        Some(self.route(step, disclosure)?).filter(|route| !route.payers.is_empty()).ok_or_else(unpaid)
-    }
-}
 
 impl Run<'_> {
     /// On the run's own thread and under the writer's lock, so that no two releases see the same balance.
-    pub(crate) fn release(&self, task: &Task) -> Result<Produced> {
-        let step = &task.step;
+    pub(crate) fn release(&self, step: &Step, task: &Task) -> Result<Produced> {
         let stage = step.stage(&task.context.variables).map_err(|error| step.locate(error))?;
-        let disclosure = stage.disclosure().filter(|_| self.id.is_some() && !self.is_of_the_past());
+        let disclosure = stage.properties().disclosure.filter(|_| self.id.is_some() && !self.is_of_the_past());
         let disclosure = disclosure.ok_or_else(|| {
             let error = Error::usage("a private step cannot be run for past intervals");
             step.locate(error.fix("keep it in a job without steps that write by interval"))
         })?;
         let route = self.engine.project.paid_route(step, &disclosure)?;
         self.require_own_person(step, &disclosure.person, &route)?;
-        (stage.inputs().and_then(|inputs| self.answer(task, &inputs, &disclosure, &route)))
+        (stage.inputs().and_then(|inputs| self.answer(step, task, &inputs, &disclosure, &route)))
             .map_err(|error| step.locate(error))
     }
 
     /// Each person is bounded only if the column that names them is the protected source's own, whatever it is called.
     fn require_own_person(&self, step: &Step, person: &str, route: &Route) -> Result<()> {
-        let tracing = self.engine.trace_stored(&self.catalogue(), |source| self.job.lineage.contains(source))?;
+        let tracing =
+            self.engine.project.trace_stored(&self.catalogue(), |source| self.job.lineage.contains(source))?;
         let (project, input) = (&self.engine.project, step.tables_read().next().unwrap_or_default());
         let is_protected = |table: &str| {
             route.payers.iter().any(|name| project.file.privacy[*name].sources.iter().any(|own| own == table))
@@ -57,8 +46,15 @@ impl Run<'_> {
         Err(step.locate(error.fix("select that column as it is").about("person")))
     }
 
-    fn answer(&self, task: &Task, inputs: &[Input], disclosure: &Disclosure, route: &Route) -> Result<Produced> {
-        let (step, project, store) = (&task.step, &self.engine.project, self.store);
+    fn answer(
+        &self,
+        step: &Step,
+        task: &Task,
+        inputs: &[Input],
+        disclosure: &Disclosure,
+        route: &Route,
+    ) -> Result<Produced> {
+        let (project, store) = (&self.engine.project, self.store);
         let mut accounts = route
             .payers
             .iter()
@@ -124,7 +120,8 @@ impl Run<'_> {
 
     fn terms(&self, route: &Route) -> Result<Vec<Terms>> {
         let Some(join) = route.join else { return Ok(Vec::new()) };
-        let stored = Context { model: self.state(join)?.and_then(|state| state.model), ..self.engine.context() };
+        let stored =
+            Context { model: self.state(join)?.and_then(|state| state.model), ..self.engine.project.context() };
         stored
             .stored_model()?
             .ok_or_else(|| Error::failed(format!("`{}` has not run", join.name())).fix("run its job first"))

@@ -17,8 +17,8 @@ use serde_json::json;
 pub(crate) use returns::check_returns;
 
 use crate::Engine;
-use crate::project::{Job, RECONCILIATION, REJECTS, Role, Step};
 use crate::run::Run;
+use marketkit_project::{Job, Project, RECONCILIATION, REJECTS, Role, Step};
 
 const MAX_ROWS: usize = 25;
 
@@ -50,22 +50,30 @@ pub(crate) fn update(run: &mut Run) -> Result<()> {
 pub(crate) fn write(engine: &Engine, store: &Store) -> Result<()> {
     let save = |jobs: &[JobReport], file: &str| {
         let (page, path) = (marketkit_report::render(jobs)?, engine.project.root.join(file));
-        crate::exports::file::replace(&path, |out| out.write_all(page.as_bytes())).map_err(|error| {
+        marketkit_delivery::exports::replace_file(&path, |out| out.write_all(page.as_bytes())).map_err(|error| {
             Error::io("write", &path, error)
                 .fix("the tables are published; free some space and run again for the report")
         })?;
         engine.say(Severity::Info, &format!("report: {}", path.strip_prefix(".").unwrap_or(&path).display()));
         Ok(())
     };
+    let (jobs, reports): (Vec<&Job>, Vec<JobReport>) = published(&engine.project, store)?.into_iter().unzip();
+    for (job, report) in jobs.iter().zip(&reports) {
+        job.file.report_file.iter().try_for_each(|file| save(std::slice::from_ref(report), file))?;
+    }
+    save(&reports, "reports/index.html")
+}
+
+/// The jobs that have a part of the report, each with its part.
+pub(crate) fn published<'a>(project: &'a Project, store: &Store) -> Result<Vec<(&'a Job, JobReport)>> {
     let mut reports = Vec::new();
-    for job in &engine.project.jobs {
+    for job in &project.jobs {
         let Some(record) = store.record(&key(job))? else { continue };
         let (_, mut report): (String, JobReport) = record.read()?;
         report.returns.take_if(|_| job.file.returns.is_none());
-        job.file.report_file.iter().try_for_each(|file| save(std::slice::from_ref(&report), file))?;
-        reports.push(report);
+        reports.push((job, report));
     }
-    save(&reports, "reports/index.html")
+    Ok(reports)
 }
 
 /// Removes the pages, which may name someone who is being forgotten.
@@ -146,7 +154,7 @@ fn gather(run: &Run) -> Result<JobReport> {
         facts: vec![format!("export to {}", export.destination())],
     }));
 
-    let as_of = run.context.interval.map(|interval| format!("As of {}", run.engine.spell_as_of(interval.end)));
+    let as_of = run.context.interval.map(|interval| format!("As of {}", run.engine.project.format_as_of(interval.end)));
     let currency = run.context.currency.as_ref().map(|currency| format!("amounts in {currency}"));
     let facts = [as_of, Some(format!("days in {}", project.timezone)), currency, run.id.map(|id| format!("run {id}"))];
     Ok(JobReport {

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use marketkit_core::polars::prelude::{DataFrame, IntoLazy, LazyFrame, Schema};
 use marketkit_core::{Context, Field, FieldType, Result, calendar, frame, typed_fields};
+use marketkit_project::Job;
+use marketkit_project::config::ReturnsSpec;
 use marketkit_report::{ChannelReturn, ReturnsView, channel_key};
 
-use crate::project::Job;
-use crate::project::config::ReturnsSpec;
 use crate::run::Run;
 
 pub(super) fn view(run: &Run) -> Result<Option<ReturnsView>> {

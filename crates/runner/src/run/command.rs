@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use marketkit_core::{Error, Result, Variable, calendar, words};
+use marketkit_delivery::exports::Servers;
+use marketkit_exec::Variables;
+use marketkit_project::{Job, is_built_in};
 use marketkit_store::{Severity, Store};
 
+use super::publish::publish_job;
 use super::{Request, Timing};
-use crate::Engine;
-use crate::project::{Job, Variables, is_built_in};
-use crate::time::Schedule;
+use crate::{Engine, exports};
 
 /// The arguments of `marketkit run`.
 #[derive(Clone, Debug, Default)]
@@ -53,7 +55,7 @@ impl Engine {
             jobs.iter().map(|job| given_variables(job, &options.variables)).collect::<Result<_>>()?;
 
         let store = self.write_store()?;
-        let (mut failures, mut held, mut exports) = (Vec::new(), BTreeSet::new(), Vec::new());
+        let (mut failures, mut held, mut due) = (Vec::new(), BTreeSet::new(), Vec::new());
         for (job, variables) in jobs.iter().zip(variables) {
             if let Some(leader) = job.after.iter().find(|leader| held.contains(leader)) {
                 self.say(Severity::Warning, &format!("{} is not run, because {leader} did not succeed", job.name));
@@ -69,8 +71,8 @@ impl Engine {
                 variables,
                 ..Request::new("run")
             };
-            match self.publish_job(&store, job, request) {
-                Ok(due) => exports.extend(due.map(|due| (*job, due))),
+            match publish_job(self, &store, job, request) {
+                Ok(own) => due.extend(own.map(|own| (*job, own))),
                 Err(error) => {
                     failures.push(error);
                     held.insert(&job.name);
@@ -78,7 +80,8 @@ impl Engine {
             }
         }
         // Exports come last, since any job may bring new opt-outs.
-        failures.extend(self.export(&store, &exports, &held, options.as_of.is_none()).err());
+        let servers = if options.as_of.is_some() { Servers::Skip } else { Servers::Try };
+        failures.extend(exports::export(self, &store, &due, &held, servers).err());
         let finished = self.finish(&store, selection.is_none() && held.len() < jobs.len(), true);
         self.first_failure(failures).and(finished)
     }
@@ -87,29 +90,6 @@ impl Engine {
     pub(crate) fn finish(&self, store: &Store, write_report: bool, send_alerts: bool) -> Result<()> {
         let written = if write_report { crate::report::write(self, store) } else { Ok(()) };
         written.and(if send_alerts { self.deliver(store).map(drop) } else { Ok(()) })
-    }
-
-    /// Fails with the first of `failures`, after telling of the others.
-    pub(crate) fn first_failure(&self, failures: Vec<Error>) -> Result<()> {
-        failures.iter().skip(1).for_each(|error| self.say(Severity::Error, &error.to_string()));
-        failures.into_iter().next().map_or(Ok(()), Err)
-    }
-
-    /// Calls `work` with the job's schedule, or the one that it follows, or else with plain days.
-    pub(crate) fn with_calendar<T>(&self, job: &Job, work: impl FnOnce(&Schedule) -> Result<T>) -> Result<T> {
-        work(self.schedule_of(job).unwrap_or(&Schedule::daily(self.project.timezone)))
-    }
-
-    /// The job's schedule, or that of a job which it follows.
-    pub(crate) fn schedule_of<'a>(&'a self, job: &'a Job) -> Option<&'a Schedule> {
-        let of_leader = || job.after.iter().find_map(|leader| self.schedule_of(self.project.job(leader).ok()?));
-        job.schedule.as_ref().or_else(of_leader)
-    }
-
-    /// The day that ends at `end`, or the time if no day does.
-    pub(crate) fn spell_as_of(&self, end: i64) -> String {
-        let (timezone, day) = (self.project.timezone, calendar::day_of(end - 1, self.project.timezone));
-        if calendar::end_of_day(day, timezone) == end { day.to_string() } else { calendar::format_time(end, timezone) }
     }
 
     fn parse_as_of(&self, text: &str) -> Result<i64> {

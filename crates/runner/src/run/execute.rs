@@ -1,58 +1,38 @@
 //! Running a job's steps side by side, each as soon as those that it waits for are done.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::mpsc::{Sender, channel};
+use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
 use marketkit_core::polars::prelude::Schema;
-use marketkit_core::{Error, Fault, Result, TableRef, Variable, Version, frame};
+use marketkit_core::{Cancellation, Error, Result, Span, TableRef, Variable, Version, frame};
+use marketkit_exec::{Accumulation, Produced, Rows, Task, View, WriteMode};
+use marketkit_project::{Job, Step, declared_schemas};
 use marketkit_store::StepLog;
 
 use super::Run;
-use crate::people::Register;
-use crate::project::config::WriteMode;
-use crate::project::{Accumulation, Job, Step};
-use crate::steps::{Produced, Task, declared_schemas};
-use crate::tables::{Rows, View};
-use crate::{Progress, Span};
+use super::retry::RetryPolicy;
+use crate::Progress;
+use crate::people::{Register, Staged, take_in_opt_outs};
 
-const MAX_WAIT: Duration = Duration::from_secs(3_600);
+/// How long a step that is told to stop is waited for. Its files are never published, even if it ends later.
+const STOPPING_TIME: Duration = Duration::from_secs(5);
 
-/// How long and how often work is tried.
-#[derive(Clone, Copy)]
-pub(super) struct Patience {
-    retries: u32,
-    first_wait: Duration,
+/// A step whose worker has started.
+struct Running {
+    task: Task,
+    started: Instant,
     time_limit: Option<Span>,
+    cancellation: Cancellation,
+    /// Why it was told to stop, and when.
+    stopped: Option<(Error, Instant)>,
 }
 
-impl Patience {
-    pub fn of(job: &Job, step: Option<&Step>) -> Self {
-        let own = step.map(|step| &step.options);
-        Self {
-            retries: own.and_then(|own| own.retries).unwrap_or(job.file.retries),
-            first_wait: own.and_then(|own| own.retry_wait).unwrap_or(job.file.retry_wait).duration(),
-            time_limit: own.and_then(|own| own.time_limit).or(job.file.time_limit),
-        }
-    }
-
-    /// The outcome of `work`, and the attempts that it took. A fault in the project is not tried again.
-    pub fn persist<T>(self, work: impl Fn() -> Result<T>) -> (Result<T>, u32) {
-        let (mut attempts, mut wait) = (1, self.first_wait);
-        loop {
-            let crashed = |_| {
-                Err(Error::failed("marketkit crashed, which is a defect in it").fix("report it with the message above"))
-            };
-            match catch_unwind(AssertUnwindSafe(&work)).unwrap_or_else(crashed) {
-                Err(error) if error.fault == Fault::Failed && attempts <= self.retries => {
-                    std::thread::sleep(wait.min(MAX_WAIT))
-                }
-                outcome => return (outcome, attempts),
-            }
-            (attempts, wait) = (attempts + 1, wait.saturating_mul(2));
-        }
+impl Running {
+    fn stop(&mut self, cause: Error) {
+        self.cancellation.cancel();
+        self.stopped.get_or_insert((cause, Instant::now()));
     }
 }
 
@@ -66,42 +46,38 @@ struct Finished {
 impl Run<'_> {
     /// Runs the `chosen` of `steps`. After the first error no step starts, and those under way finish.
     pub(super) fn execute(&mut self, steps: &[Arc<Step>], chosen: &BTreeSet<usize>) -> Result<()> {
-        let most_at_once = marketkit_core::threads::cores();
+        let max_at_once = marketkit_core::threads::cores();
         let (sender, finished) = channel();
         let (mut open, mut waiting) = (chosen.clone(), chosen.clone());
-        let mut running: BTreeMap<usize, (Task, Instant)> = BTreeMap::new();
+        let mut running: BTreeMap<usize, Running> = BTreeMap::new();
         let (mut schemas, mut failure) = (None, None);
         loop {
             let is_ready = |index: &&usize| steps[**index].needs.is_disjoint(&open);
             let ready =
-                waiting.iter().find(is_ready).copied().filter(|_| failure.is_none() && running.len() < most_at_once);
+                waiting.iter().find(is_ready).copied().filter(|_| failure.is_none() && running.len() < max_at_once);
             let (index, started, attempts, outcome) = if let Some(index) = ready {
                 waiting.remove(&index);
                 let started = Instant::now();
                 match self.begin(steps, index, chosen, &mut schemas) {
                     Ok(Begun::Needed(task)) => {
-                        self.start(index, &task, sender.clone());
-                        running.insert(index, (*task, started));
+                        running.insert(
+                            index,
+                            Running { started, ..self.start(index, &steps[index], *task, sender.clone()) },
+                        );
                         continue;
                     }
                     Ok(Begun::Done(log)) => (index, started, 0, Ok(log)),
                     Err(error) => (index, started, 0, Err(error)),
                 }
             } else if !running.is_empty() {
-                // The timeout is a tick on which time limits and memory are looked at.
-                let next = self.overdue(&running).or_else(|| finished.recv_timeout(Duration::from_millis(10)).ok());
-                let Some(Finished { index, outcome, attempts }) = next else { continue };
-                let Some((task, started)) = running.remove(&index) else { continue };
-                (
-                    index,
-                    started,
-                    attempts,
-                    outcome
-                        .map_err(|error| {
-                            task.step.locate(error.within(format!("the step `{}` failed", task.step.name())))
-                        })
-                        .and_then(|produced| self.accept(&task, produced)),
-                )
+                let Some(Finished { index, outcome, attempts }) = self.watch(&mut running, &finished) else { continue };
+                let Some(Running { task, started, stopped, .. }) = running.remove(&index) else { continue };
+                let step = &steps[index];
+                let outcome = match stopped.map_or(outcome, |(cause, _)| Err(cause)) {
+                    Ok(produced) => self.accept(step, &task, produced),
+                    Err(error) => Err(step.locate(error.within(format!("the step `{}` failed", step.name())))),
+                };
+                (index, started, attempts, outcome)
             } else {
                 break;
             };
@@ -134,14 +110,15 @@ impl Run<'_> {
             let Some(produced) = computed.get(step.name()).cloned() else {
                 return Ok(Begun::Done(StepLog { status: "passed over", ..StepLog::default() }));
             };
-            return self.accept(&self.task_without_inputs(step, steps)?, produced).map(Begun::Done);
+            return self.accept(step, &self.task_without_inputs(step, steps)?, produced).map(Begun::Done);
         }
-        if step.consent.is_some() && self.id.is_some() && !self.request.is_past {
-            self.engine.take_in_opt_outs(self.store, Some(self)).map_err(|error| step.locate(error))?;
+        if step.properties.consent.is_some() && self.id.is_some() && !self.request.is_past {
+            take_in_opt_outs(self.engine, self.store, Some(Staged(&self.commit)))
+                .map_err(|error| step.locate(error))?;
         }
         let task = self.task(step, steps).map_err(|error| step.locate(error))?;
         if step.when.is_none()
-            && let Some(log) = self.reuse(&task)?
+            && let Some(log) = self.reuse(step, &task)?
         {
             return Ok(Begun::Done(log));
         }
@@ -156,63 +133,66 @@ impl Run<'_> {
             return self.pass_over(step, schemas, "it has already seen later rows").map(Begun::Done);
         }
         if let Some(when) = &step.when {
-            let condition =
-                self.task(&Arc::new((**when).clone()), &[]).and_then(|task| Task { previous: None, ..task }.is_true());
+            let condition = self.task(when, &[]).and_then(|task| Task { previous: None, ..task }.is_true());
             if !condition
                 .map_err(|error| step.locate(Error { parameter: vec!["when".into()], position: None, ..error }))?
             {
                 return self.pass_over(step, schemas, "its condition is not true").map(Begun::Done);
             }
-            if let Some(log) = self.reuse(&task)? {
+            if let Some(log) = self.reuse(step, &task)? {
                 return Ok(Begun::Done(log));
             }
         }
-        if step.disclosure.is_some() {
-            let released = self.release(&task)?;
-            return self.accept(&task, released).map(Begun::Done);
+        if step.properties.disclosure.is_some() {
+            let released = self.release(step, &task)?;
+            return self.accept(step, &task, released).map(Begun::Done);
         }
         Ok(Begun::Needed(Box::new(task)))
     }
 
-    /// The worker is not joined: one that passes its time limit is left behind, and its files are never published.
-    fn start(&self, index: usize, task: &Task, sender: Sender<Finished>) {
-        self.engine.observer.observe(Progress::Working { on: task.step.name(), rows: None });
-        let (task, patience) = (task.clone(), Patience::of(self.job, Some(&task.step)));
-        let fallback = sender.clone();
+    fn start(&self, index: usize, step: &Step, task: Task, sender: Sender<Finished>) -> Running {
+        self.engine.observer.observe(Progress::Working { on: step.name(), rows: None });
+        let policy = RetryPolicy::of(self.job, Some(step));
+        let cancellation = if policy.time_limit.is_some() { Cancellation::new() } else { Cancellation::default() };
+        let (own_task, own_cancellation, own_sender) = (task.clone(), cancellation.clone(), sender.clone());
         let work = move || {
-            let (outcome, attempts) = patience.persist(|| task.produce());
-            let _ = sender.send(Finished { index, outcome, attempts });
+            let (outcome, attempts) = own_cancellation.during(|| policy.attempt(|| own_task.produce()));
+            let _ = own_sender.send(Finished { index, outcome, attempts });
         };
         if let Err(error) = std::thread::Builder::new().stack_size(marketkit_core::threads::STACK_BYTES).spawn(work) {
-            let _ = fallback.send(Finished {
-                index,
-                outcome: Err(Error::failed(format!("cannot start a thread: {error}"))),
-                attempts: 0,
-            });
+            let outcome = Err(Error::failed(format!("cannot start a thread: {error}")));
+            let _ = sender.send(Finished { index, outcome, attempts: 0 });
         }
+        Running { task, started: Instant::now(), time_limit: policy.time_limit, cancellation, stopped: None }
     }
 
-    fn overdue(&self, running: &BTreeMap<usize, (Task, Instant)>) -> Option<Finished> {
+    /// Looks at memory and the time limits, and then waits a moment for a step to end.
+    fn watch(&self, running: &mut BTreeMap<usize, Running>, finished: &Receiver<Finished>) -> Option<Finished> {
+        // There is no time to wait for a step that is about to take all memory.
         if let Err(error) = self.workers.memory.check_use() {
-            return running.keys().next().map(|&index| Finished { index, outcome: Err(error), attempts: 1 });
+            let (&index, step) = running.iter_mut().next()?;
+            step.stop(error.clone());
+            return Some(Finished { index, outcome: Err(error), attempts: 1 });
         }
-        running.iter().find_map(|(&index, (task, started))| {
-            let limit = Patience::of(self.job, Some(&task.step))
-                .time_limit
-                .filter(|limit| started.elapsed() > limit.duration())?;
-            let error = Error::failed(format!("it took longer than its time limit of {limit}"))
-                .fix("raise `time_limit`, or give the step less to do");
-            Some(Finished { index, outcome: Err(error.about("time_limit")), attempts: 1 })
-        })
+        for (&index, step) in running {
+            if let Some(limit) = step.time_limit.filter(|limit| step.started.elapsed() > limit.duration()) {
+                let error = Error::failed(format!("it took longer than its time limit of {limit}"));
+                step.stop(error.fix("raise `time_limit`, or give the step less to do").about("time_limit"));
+            }
+            if let Some((error, _)) = step.stopped.as_ref().filter(|(_, since)| since.elapsed() > STOPPING_TIME) {
+                return Some(Finished { index, outcome: Err(error.clone()), attempts: 1 });
+            }
+        }
+        finished.recv_timeout(Duration::from_millis(10)).ok()
     }
 
-    fn task(&self, step: &Arc<Step>, siblings: &[Arc<Step>]) -> Result<Task> {
+    fn task(&self, step: &Step, siblings: &[Arc<Step>]) -> Result<Task> {
         let inputs =
             step.reads.iter().map(|(_, table)| Ok((table.clone(), self.view(table)?))).collect::<Result<_>>()?;
         Ok(Task { inputs, ..self.task_without_inputs(step, siblings)? })
     }
 
-    pub(super) fn task_without_inputs(&self, step: &Arc<Step>, siblings: &[Arc<Step>]) -> Result<Task> {
+    pub(super) fn task_without_inputs(&self, step: &Step, siblings: &[Arc<Step>]) -> Result<Task> {
         let previous = self.state(step)?;
         let mut context = self.context.clone();
         context.model = previous.as_ref().and_then(|previous| previous.model.clone());
@@ -220,11 +200,12 @@ impl Run<'_> {
         if let [writer] = step.reads.first().map_or(Vec::new(), |(_, main)| writers_of(main)).as_slice()
             && writer.options.write == WriteMode::Replace
         {
-            context.input_key = writer.unique_key.clone();
+            context.input_key = writer.properties.unique_key.clone();
         }
         context.secret =
-            step.needs_secret.then(|| crate::privacy::own_secret(&self.engine.project.root)).transpose()?;
-        context.opt_outs = step.consent.as_ref().map(|_| Register::read(self.store)?.stored(self.store)).transpose()?;
+            step.properties.needs_secret.then(|| crate::privacy::own_secret(&self.engine.project.root)).transpose()?;
+        context.opt_outs =
+            step.properties.consent.as_ref().map(|_| Register::read(self.store)?.stored(self.store)).transpose()?;
         context.variables.extend(step.constants.clone());
         context.variables.insert(
             "previous_rows".into(),
@@ -234,7 +215,7 @@ impl Run<'_> {
             inputs: BTreeMap::new(),
             workers: Arc::clone(&self.workers),
             writers: writers_of(&step.tables[0]).iter().map(|other| other.name().into()).collect(),
-            step: Arc::clone(step),
+            step: step.plan.clone(),
             files: self.store.files.clone(),
             from_scratch: self.request.from_scratch,
             context,

@@ -1,12 +1,11 @@
 //! A failed run: nothing is published, and what explains it or saves work next time is kept.
 
 use marketkit_core::{Error, Result, Variable};
+use marketkit_delivery::alerts::Occasion;
+use marketkit_project::REJECTS;
 use marketkit_store::{Commit, RunStatus, Severity};
 
 use super::Run;
-use crate::alerts::Notice;
-use crate::project::REJECTS;
-use crate::project::config::Occasion;
 
 impl Run<'_> {
     /// Records the failure and runs the job's `on_error` steps. The run has failed whatever they do.
@@ -15,7 +14,7 @@ impl Run<'_> {
         let mut notes = Commit { events, ..Commit::default() };
         self.engine.log_quietly(&mut notes, Some(self.job), self.id, Severity::Error, error.to_string());
         if self.request.send_alerts {
-            self.engine.raise_all(&mut notes, Occasion::Failure, &Notice::new(self.job, self.id, error.to_string()));
+            self.engine.raise_all(&mut notes, Occasion::Failure, self.job, self.id, error.to_string());
         }
         notes.run_end = self.end(RunStatus::Failed, Some(error.cause.clone()));
         // On a full disk, giving up the finished work makes room for the log.

@@ -5,14 +5,13 @@ use std::collections::BTreeSet;
 use marketkit_core::calendar::{self, Interval};
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Result, words};
+use marketkit_exec::{StepState, View};
+use marketkit_project::Job;
 use marketkit_store::rows::fingerprint;
 use marketkit_store::{Record, Severity, Size};
 use serde_json::json;
 
 use super::{Request, Run, Timing};
-use crate::project::Job;
-use crate::steps::StepState;
-use crate::tables::View;
 use crate::time::Coverage;
 
 /// Where a calendar is sampled to tell it from another: the first days of 2020.
@@ -57,7 +56,7 @@ impl Run<'_> {
                 ])
             })
             .collect();
-        let logic = fingerprint(json!([steps, self.engine.intervals(job, [SAMPLE])?]).to_string());
+        let logic = fingerprint(json!([steps, self.engine.project.intervals(job, [SAMPLE])?]).to_string());
         let states: Vec<_> = job
             .interval_steps()
             .into_iter()
@@ -81,8 +80,8 @@ impl Run<'_> {
         if !self.store.files.are_sound(&old.parts)? {
             return Ok(i64::MIN);
         }
-        let most = new.most_changed_rows(&self.store.files, &self.workers.memory)?;
-        let Some(delta) = new.delta_from(old, &self.store.files, most)? else { return Ok(i64::MIN) };
+        let max_rows = new.max_changed_rows(&self.store.files, &self.workers.memory)?;
+        let Some(delta) = new.delta_from(old, &self.store.files, max_rows)? else { return Ok(i64::MIN) };
         let earliest =
             |rows: &DataFrame| Ok::<_, Error>(rows.column(time)?.datetime()?.physical().min().unwrap_or(i64::MAX));
         Ok(earliest(&delta.added)?.min(earliest(&delta.removed)?))
@@ -92,7 +91,7 @@ impl Run<'_> {
     /// `runs_own` says that the run goes on to compute its own interval.
     pub(super) fn redo_stale(&mut self, runs_own: bool) -> Result<()> {
         let (job, own) = (self.job, self.context.interval);
-        let mut stale = self.engine.intervals(job, self.coverage(job)?.stale().iter().copied())?;
+        let mut stale = self.engine.project.intervals(job, self.coverage(job)?.stale().iter().copied())?;
         stale.retain(|interval| {
             matches!(self.request.timing, Timing::Latest) || own.is_none_or(|own| interval.end <= own.start)
         });
@@ -113,7 +112,8 @@ impl Run<'_> {
                 ..Request::default()
             };
             let mut past = Run { commit: self.commit.clone(), ..Run::new(self.engine, self.store, job, request, None) };
-            past.attempt().map_err(|error| error.within(format!("for {}", self.engine.spell_as_of(interval.end))))?;
+            past.attempt()
+                .map_err(|error| error.within(format!("for {}", self.engine.project.format_as_of(interval.end))))?;
             for key in targets.iter().map(|&index| StepState::key(job.steps[index].name())) {
                 self.commit.records.extend(past.commit.records.remove_entry(&key));
             }
@@ -123,7 +123,7 @@ impl Run<'_> {
         for step in targets.iter().map(|&index| &job.steps[index]).filter(|step| staged.insert(&step.tables[0])) {
             let task = self.task_without_inputs(step, &job.steps)?;
             if let Some(state) = &task.previous {
-                self.write_table(&task, &step.tables[0], Size::of(&state.output(&step.tables[0])))?;
+                self.write_table(step, &task, &step.tables[0], Size::of(&state.output(&step.tables[0])))?;
             }
         }
         Ok(())
@@ -132,7 +132,7 @@ impl Run<'_> {
     /// Notes that the job's tables now hold `interval`, which puts the intervals that read it out of date.
     pub(super) fn mark_written(&mut self, interval: Interval) -> Result<()> {
         let (job, engine) = (self.job, self.engine);
-        let whole = engine.intervals(job, [interval])?.into_iter().next().unwrap_or(interval);
+        let whole = engine.project.intervals(job, [interval])?.into_iter().next().unwrap_or(interval);
         let before = self.coverage(job)?;
         if before.holds(whole) && whole == interval {
             return Ok(());

@@ -6,19 +6,17 @@ use std::time::Instant;
 use marketkit_core::currency::same_currency;
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Result, calendar, frame, words};
+use marketkit_delivery::alerts::Occasion;
 use marketkit_ingest::rejects_schema;
+use marketkit_project::{RECONCILIATION, REJECTS};
+use marketkit_sources::{self as sources, SourceState, Synced};
 use marketkit_store::rows::{fingerprint, only_in, split_shared};
-use marketkit_store::{Commit, Files, Parts, Record, Severity, Size, StepLog, row_count};
+use marketkit_store::{Commit, Cut, Files, Parts, Record, Severity, Size, StepLog, row_count};
 use serde_json::json;
 
-use super::execute::Patience;
+use super::retry::RetryPolicy;
 use super::{Loaded, Origin, Run, Timing};
 use crate::Progress;
-use crate::alerts::Notice;
-use crate::project::config::Occasion;
-use crate::project::{RECONCILIATION, REJECTS};
-use crate::sources::{self, Loader, SourceState, Synced};
-use crate::tables::Cut;
 
 impl Run<'_> {
     pub(super) fn load(&mut self) -> Result<()> {
@@ -30,7 +28,7 @@ impl Run<'_> {
                 .as_ref()
                 .map_or(Ok(SourceState::default()), SourceState::from_record)?;
             let (loader, is_loaded) =
-                (Loader::new(engine, self.store, source)?, job.loads.contains(source) && !self.request.is_past);
+                (engine.loader(self.store, source)?, job.loads.contains(source) && !self.request.is_past);
             if is_loaded {
                 stored = loader.without_damage(stored)?;
             }
@@ -58,8 +56,9 @@ impl Run<'_> {
         let dated = || states.iter().filter(|(source, _)| is_telling(source)).map(|(_, state)| state);
         let last_day =
             dated().filter_map(SourceState::last_event).max().map(|last| calendar::day_of(last, project.timezone));
-        let until = |end| engine.with_calendar(job, |calendar| calendar.interval_until(end));
-        let scheduled = engine.schedule_of(job).map_or(Ok(None), |schedule| schedule.latest_interval(engine.now()));
+        let until = |end| engine.project.with_calendar(job, |calendar| calendar.interval_until(end));
+        let scheduled =
+            engine.project.schedule_of(job).map_or(Ok(None), |schedule| schedule.latest_interval(engine.now()));
         self.context.interval = match self.request.timing {
             Timing::Latest if let Some(interval) = scheduled? => Some(interval),
             Timing::Latest => last_day.map(|day| until(calendar::end_of_day(day, project.timezone))).transpose()?,
@@ -108,18 +107,12 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// The source as this run has loaded it, if it has.
-    pub(crate) fn loaded_state(&self, source: &str) -> Result<Option<SourceState>> {
-        let record = self.commit.records.get(&SourceState::key(source)).and_then(Option::as_ref);
-        record.map(SourceState::from_record).transpose()
-    }
-
     fn sync(&mut self, source: &str, stored: SourceState) -> Result<SourceState> {
         let (engine, store, started) = (self.engine, self.store, Instant::now());
-        let (loader, resume_key) = (Loader::new(engine, store, source)?, self.resume_key(&SourceState::key(source)));
+        let (loader, resume_key) = (engine.loader(store, source)?, self.resume_key(&SourceState::key(source)));
         let unpublished = |identity: &str| SourceState::resumed(store, &resume_key, identity);
         engine.observer.observe(Progress::Working { on: source, rows: None });
-        let (synced, attempts) = Patience::of(self.job, None).persist(|| loader.sync(stored.clone(), unpublished));
+        let (synced, attempts) = RetryPolicy::of(self.job, None).attempt(|| loader.sync(stored.clone(), unpublished));
         let mut log =
             StepLog { step: source.into(), stage: "source".into(), status: "failed", attempts, ..StepLog::default() };
         let in_source = |error: Error| {
@@ -193,11 +186,8 @@ impl Run<'_> {
         let basis = fingerprint(json!([state.rows, state.replaced, state.aside, read, cut]).to_string());
         let record = self.record(&key)?.unwrap_or_default();
         if *record.value != basis || !self.store.files.are_sound(&record.parts("rows"))? {
-            let part = self.store.files.write(sources::reconcile(
-                &Loader::new(self.engine, self.store, source)?,
-                state,
-                cut,
-            )?)?;
+            let part =
+                self.store.files.write(sources::reconcile(&self.engine.loader(self.store, source)?, state, cut)?)?;
             self.keep(&key, Record { contents: [("rows".into(), vec![part])].into(), ..Record::of(&basis)? });
         }
         Ok(())
@@ -250,12 +240,9 @@ impl Run<'_> {
                         "{} of `{source}` cannot be read; `marketkit rejects` lists them.",
                         words::counted(new.height(), "new row")
                     );
-                    self.engine.raise(
-                        commit,
-                        alert,
-                        &Notice::new(self.job, self.id, message)
-                            .with_rows(&new.select(["file", "line", "reason"])?, new.height()),
-                    );
+                    let rows = new.select(["file", "line", "reason"])?;
+                    let notice = self.job.notice(self.id, message).with_rows(&rows, new.height());
+                    commit.alerts.extend(alert.raise(&notice, self.engine.now()));
                 }
                 commit.records.insert(key, Some(now));
             }

@@ -1,11 +1,10 @@
 //! Making a job's steps start over where what they stored is lost or damaged.
 
 use marketkit_core::{Error, Result};
+use marketkit_exec::{Accumulation, StepState};
 use marketkit_store::Severity;
 
 use super::Run;
-use crate::project::Accumulation;
-use crate::steps::StepState;
 
 impl Run<'_> {
     /// After the sources are loaded, since that may bring the very same files back. Returns whether a step that

@@ -1,4 +1,4 @@
-//! One run of one job: load, compute, check, then publish everything or nothing.
+//! One run of one job: what it is asked for, and what it has staged so far.
 
 mod command;
 mod execute;
@@ -6,28 +6,26 @@ mod failure;
 mod intervals;
 mod loading;
 mod mend;
+mod publish;
 mod results;
+mod retry;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
-use marketkit_core::calendar::{self, Interval};
-use marketkit_core::{Context, Error, Result, TableRef, Tz, Variable, Version, words};
-use marketkit_store::{Commit, Parts, Record, RunEnd, RunStatus, Severity, Size, Snapshot, StepLog, Store};
+use marketkit_core::calendar::Interval;
+use marketkit_core::{Context, Error, Result, TableRef, Version};
+use marketkit_store::{Commit, Cut, Parts, Record, RunEnd, RunStatus, Severity, Size, Snapshot, StepLog, Store};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use command::RunOptions;
+pub(crate) use publish::{rehearse, run_job};
 
-use crate::alerts::Notice;
-use crate::exports::Due;
-use crate::project::config::Occasion;
-use crate::project::{Job, Variables};
-use crate::shards::Workers;
-use crate::steps::Produced;
-use crate::tables::{Catalogue, Cut};
 use crate::{Engine, Progress};
+use marketkit_exec::{Catalogue, Produced, Variables, Workers};
+use marketkit_project::Job;
 
 /// The time that a run is for.
 #[derive(Clone, Copy, Default)]
@@ -56,7 +54,7 @@ pub(crate) struct Request {
     pub reports: bool,
     /// A past interval: it loads nothing, and leaves variables, models and accounts as they are.
     pub is_past: bool,
-    /// Results by step, from [`Engine::rehearse`].
+    /// Results by step, from [`rehearse`].
     pub computed: Option<Result<BTreeMap<String, Produced>>>,
     /// Cursors to commit with the tables.
     pub records: Vec<(String, Option<Record>)>,
@@ -66,17 +64,6 @@ impl Request {
     pub fn new(trigger: &'static str) -> Self {
         Self { trigger, send_alerts: true, ..Self::default() }
     }
-}
-
-/// What queries outside a run know of the last one.
-#[derive(Default, Serialize, Deserialize)]
-pub(crate) struct LastRun {
-    pub timezone: Tz,
-    pub interval: Option<Interval>,
-}
-
-impl LastRun {
-    pub const KEY: &str = "last_run";
 }
 
 /// The variables that steps have set, and the end of the run in which they last did.
@@ -133,51 +120,6 @@ pub(crate) struct Run<'a> {
     alarm: Option<Error>,
 }
 
-/// Where finished work waits after a failed run.
-pub(crate) fn resume_key(job: &Job, key: &str) -> String {
-    format!("resume/{}/{key}", job.name)
-}
-
-impl Engine {
-    pub(crate) fn run_job(&self, store: &Store, job: &Job, request: Request) -> Result<()> {
-        let reports = request.reports;
-        match self.publish_job(store, job, request) {
-            Ok(None) if !reports => Ok(()),
-            Ok(due) => self
-                .export(store, due.map(|due| (job, due)).as_slice(), &BTreeSet::new(), true)
-                .or_else(|error| crate::report::write(self, store).and(Err(error))),
-            Err(error) => self.first_failure(
-                [Err(error), self.export(store, &[], &BTreeSet::new(), true)]
-                    .into_iter()
-                    .filter_map(Result::err)
-                    .collect(),
-            ),
-        }
-    }
-
-    /// All but the exports, which are then due unless the run was for a part of the job.
-    fn publish_job(&self, store: &Store, job: &Job, request: Request) -> Result<Option<Due>> {
-        let id = store.start_run(&job.name, request.trigger, self.now())?;
-        let mut run = Run::new(self, store, job, request, Some(id));
-        run.attempt().and_then(|()| run.publish()).map_err(|error| run.fail(error))?;
-        let is_of_past_day = matches!(run.request.timing, Timing::Until(_)) && !run.cuts.is_empty();
-        let Some(alarm) = run.alarm.clone() else {
-            return Ok(run.request.reports.then_some(Due {
-                run: run.id,
-                sends: !is_of_past_day,
-                rewrites: run.request.from_scratch,
-            }));
-        };
-        run.request.reports.then(|| crate::report::write(self, store)).transpose().and(Err(alarm))
-    }
-
-    /// Computes the request's steps without logging or publishing anything.
-    pub(crate) fn rehearse(&self, store: &Store, job: &Job, request: Request) -> Result<BTreeMap<String, Produced>> {
-        let mut run = Run::new(self, store, job, request, None);
-        run.attempt().map(|()| run.produced)
-    }
-}
-
 impl<'a> Run<'a> {
     fn new(engine: &'a Engine, store: &'a Store, job: &'a Job, request: Request, id: Option<i64>) -> Self {
         let (commit, survivors, loaded) = Default::default();
@@ -190,7 +132,7 @@ impl<'a> Run<'a> {
             id,
             started: Instant::now(),
             workers: Arc::new(Workers::new(Arc::clone(&engine.project.memory), engine.spark.clone())),
-            context: engine.context(),
+            context: engine.project.context(),
             cuts,
             loaded,
             commit,
@@ -201,104 +143,6 @@ impl<'a> Run<'a> {
             warnings,
             alarm: None,
         }
-    }
-
-    fn attempt(&mut self) -> Result<()> {
-        self.context.variables = self.job.variables.clone();
-        if !self.request.from_scratch {
-            let kept = self.kept()?.values;
-            self.context.variables.extend(
-                kept.into_iter().filter(|(name, _)| self.job.all_steps().any(|step| step.options.sets.contains(name))),
-            );
-        }
-        let due = match self.request.timing {
-            Timing::Latest => self.engine.now(),
-            Timing::Until(end) | Timing::Interval(Interval { end, .. }) | Timing::Scheduled { tick: end, .. } => end,
-        };
-        self.context.variables.extend(self.request.variables.clone());
-        self.context.variables.insert("due".into(), Variable::Text(calendar::format_time(due, self.context.timezone)));
-        self.context.variables.insert("run_id".into(), Variable::Number(self.id.unwrap_or(0).to_string()));
-
-        self.load()?;
-        let has_lost_intervals = !self.request.is_past && self.reset_damaged_steps()?;
-        self.request.computed.iter().try_for_each(|computed| computed.as_ref().map(drop).map_err(Clone::clone))?;
-        let chosen = self.request.steps.clone().unwrap_or_else(|| self.job.select(|_| true));
-        let interval_steps = self.job.interval_steps();
-        let writes_interval = !chosen.is_disjoint(&interval_steps);
-        if !interval_steps.is_empty() && !self.request.is_past {
-            self.invalidate(has_lost_intervals)?;
-            if writes_interval || self.request.reports {
-                self.redo_stale(writes_interval)?;
-            }
-        }
-        self.execute(&self.job.steps, &chosen)?;
-        self.context.interval.filter(|_| writes_interval).map_or(Ok(()), |interval| self.mark_written(interval))
-    }
-
-    fn publish(&mut self) -> Result<()> {
-        if self.request.steps.is_none() {
-            // A table that nothing writes any more would go on looking current.
-            let known = self.engine.project.tables();
-            self.commit.dropped_tables =
-                self.store.table_names()?.into_iter().filter(|table| !known.contains(table)).collect();
-        }
-        if !self.request.is_past {
-            self.keep(
-                LastRun::KEY,
-                Record::of(&LastRun { timezone: self.context.timezone, interval: self.context.interval })?,
-            );
-        }
-        if self.request.reports {
-            crate::report::update(self)?;
-        }
-        let tables: BTreeSet<&String> = self.commit.snapshots.iter().map(|snapshot| &snapshot.table).collect();
-        let outcome = if tables.is_empty() {
-            "nothing new".into()
-        } else {
-            format!("published {}", words::counted(tables.len(), "table"))
-        };
-        let as_of = self
-            .context
-            .interval
-            .map_or(String::new(), |interval| format!(" as of {}", self.engine.spell_as_of(interval.end)));
-        let message = format!(
-            "{}{as_of}: {outcome} in {:.2} s (run {})",
-            self.job.name,
-            self.started.elapsed().as_secs_f64(),
-            self.id.unwrap_or(0)
-        );
-
-        let mut commit = self.commit.clone();
-        self.stamp_people(&mut commit)?;
-        commit.records.extend(self.store.record_keys(&self.resume_key(""))?.into_iter().map(|key| (key, None)));
-        commit.records.extend(self.request.records.clone());
-        if self.request.send_alerts {
-            self.raise_on_rejects(&mut commit)?;
-        }
-        let (occasion, status, told) = match &self.alarm {
-            Some(alarm) => (Occasion::Failure, RunStatus::Failed, alarm.to_string()),
-            None => (Occasion::Success, RunStatus::Succeeded, message.clone()),
-        };
-        if self.request.send_alerts && (self.request.reports || self.alarm.is_some()) {
-            self.engine.raise_all(&mut commit, occasion, &Notice::new(self.job, self.id, told));
-        }
-        self.engine.log_quietly(&mut commit, Some(self.job), self.id, Severity::Info, message.clone());
-        self.store.commit(&Commit {
-            run_end: self.end(status, self.alarm.as_ref().map(|alarm| alarm.cause.clone())),
-            ..commit
-        })?;
-        self.engine.say(Severity::Info, &message);
-        Ok(())
-    }
-
-    /// Notes on each new snapshot whom its rows are about.
-    fn stamp_people(&self, commit: &mut Commit) -> Result<()> {
-        if commit.snapshots.is_empty() {
-            return Ok(());
-        }
-        let tracing = self.engine.trace_stored(&self.catalogue(), |source| self.job.lineage.contains(source))?;
-        let stamp = |snapshot: &mut Snapshot| tracing.table(&snapshot.table).map_or(Ok(()), |own| own.stamp(snapshot));
-        commit.snapshots.iter_mut().try_for_each(stamp)
     }
 
     fn end(&self, status: RunStatus, message: Option<String>) -> Option<RunEnd> {
@@ -358,7 +202,7 @@ impl<'a> Run<'a> {
     }
 
     fn resume_key(&self, key: &str) -> String {
-        resume_key(self.job, key)
+        self.job.resume_key(key)
     }
 
     fn snapshot(&self, after: &[Snapshot], table: &str, parts: Parts, operation: &str) -> Result<Snapshot> {

@@ -4,25 +4,23 @@ use std::collections::BTreeMap;
 
 use marketkit_core::polars::prelude::{DataFrame, Schema};
 use marketkit_core::{Error, Result, TableRef, frame, words};
+use marketkit_exec::{Accumulation, Produced, StepState, Task, WriteMode, writes};
+use marketkit_project::config::OnFailure;
+use marketkit_project::{Role, Step};
 use marketkit_store::rows::fingerprint;
 use marketkit_store::{Parts, Record, Severity, Size, Snapshot, StepLog, row_count};
 
 use super::{Kept, Origin, Run};
-use crate::alerts::Notice;
-use crate::project::config::{OnFailure, WriteMode};
-use crate::project::{Accumulation, Role, Step};
-use crate::steps::{Produced, StepState, Task, writes};
 
 impl Run<'_> {
     /// Settles a step whose result is already there: published, or left by a run that failed later.
-    pub(super) fn reuse(&mut self, task: &Task) -> Result<Option<StepLog>> {
-        let step = &task.step;
+    pub(super) fn reuse(&mut self, step: &Step, task: &Task) -> Result<Option<StepLog>> {
         if let Some(previous) =
             task.previous.as_ref().filter(|previous| !self.request.is_past && task.is_answered_by(previous))
         {
             for table in step.tables.iter().filter(|_| step.is_published()) {
                 if !self.has_sound(table)? {
-                    self.write_table(task, table, Size::of(&previous.output(table)))?;
+                    self.write_table(step, task, table, Size::of(&previous.output(table)))?;
                 }
             }
             return self.conclude(step, previous, "skipped").map(Some);
@@ -37,12 +35,12 @@ impl Run<'_> {
             return Ok(None);
         }
         let written = Size::of(&state.output(&step.tables[0]));
-        self.stage_state(task, &state, written)?;
+        self.stage_state(step, task, &state, written)?;
         self.conclude(step, &state, "resumed").map(Some)
     }
 
-    pub(super) fn accept(&mut self, task: &Task, produced: Produced) -> Result<StepLog> {
-        let (step, table) = (&task.step, &task.step.tables[0]);
+    pub(super) fn accept(&mut self, step: &Step, task: &Task, produced: Produced) -> Result<StepLog> {
+        let table = &step.tables[0];
         self.produced.insert(step.name().into(), produced.clone());
         let Produced { mut state, continues, shortcut } = produced;
         let written = Size::of(&state.output(table));
@@ -67,7 +65,7 @@ impl Run<'_> {
                 ..task.previous.clone().unwrap_or_default()
             };
         }
-        self.stage_state(task, &state, written)?;
+        self.stage_state(step, task, &state, written)?;
         Ok(StepLog { rows_out: Some(written.rows), message: shortcut, ..log })
     }
 
@@ -143,9 +141,11 @@ impl Run<'_> {
                     && (!files.are_sound(&told)? || !files.delta(&told, &parts)?.is_empty()) =>
             {
                 let message = format!("Its query returned {}.", words::counted(rows, "row"));
-                let notice = Notice::new(self.job, self.id, message)
+                let notice = self
+                    .job
+                    .notice(self.id, message)
                     .with_rows(&frame::collect(files.scan(&parts)?.limit(100))?, rows as usize);
-                self.engine.raise(&mut self.commit, &self.engine.project.file.alert[*index], &notice);
+                self.commit.alerts.extend(self.engine.project.file.alert[*index].raise(&notice, self.engine.now()));
                 Ok(log)
             }
             _ => Ok(log),
@@ -182,8 +182,8 @@ impl Run<'_> {
         Ok(fingerprint(serde_json::to_string(&(&*record.value, record.contents))?))
     }
 
-    fn stage_state(&mut self, task: &Task, state: &StepState, written: Size) -> Result<()> {
-        let (step, key) = (&task.step, StepState::key(task.step.name()));
+    fn stage_state(&mut self, step: &Step, task: &Task, state: &StepState, written: Size) -> Result<()> {
+        let key = StepState::key(step.name());
         self.keep(&key, StepState { resumes: None, ..state.clone() }.record()?);
         if step.role == Role::Table && !self.request.is_past {
             let resumable = StepState { resumes: Some(self.basis(task)?), ..state.clone() }.record()?;
@@ -192,7 +192,7 @@ impl Run<'_> {
         for (index, table) in step.tables.iter().enumerate().filter(|_| step.is_published()) {
             // A check that finds what it found before is no news.
             if step.role == Role::Table || self.catalogue().current(table)? != Some(state.output(table)) {
-                self.write_table(task, table, if index == 0 { written } else { Size::of(&state.output(table)) })?;
+                self.write_table(step, task, table, if index == 0 { written } else { Size::of(&state.output(table)) })?;
             }
         }
         Ok(())
@@ -220,8 +220,8 @@ impl Run<'_> {
         self.record(&StepState::key(step.name()))?.as_ref().map(StepState::from_record).transpose()
     }
 
-    pub(super) fn write_table(&mut self, task: &Task, table: &str, written: Size) -> Result<()> {
-        let (step, parts) = (&task.step, self.combined(table, None)?);
+    pub(super) fn write_table(&mut self, step: &Step, task: &Task, table: &str, written: Size) -> Result<()> {
+        let parts = self.combined(table, None)?;
         let writers: Vec<&Step> = self.engine.project.writers(table).collect();
         if writers.iter().any(|writer| writer.options.temporary) {
             self.commit.temporary_tables.insert(table.into());
@@ -244,7 +244,12 @@ impl Run<'_> {
                 serde_json::json!({ "query": writers.iter().map(|writer| &writer.logic).collect::<Vec<_>>() })
             },
             inputs: writers.iter().flat_map(|writer| writer.tables_read()).map(str::to_owned).collect(),
-            as_of: self.context.interval.filter(|_| step.depends_on_time).map(|interval| interval.end).or(cut),
+            as_of: self
+                .context
+                .interval
+                .filter(|_| step.properties.depends_on_time)
+                .map(|interval| interval.end)
+                .or(cut),
             variables,
         };
         let mode = if table == step.tables[0] { step.options.write } else { WriteMode::Replace };

@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 use chrono::NaiveDate;
 use marketkit_core::calendar::Interval;
 use marketkit_core::{Error, Result, words};
+use marketkit_exec::Accumulation;
+use marketkit_project::{Job, Role};
 use marketkit_store::rows::fingerprint;
 use marketkit_store::{Record, Severity, Store};
 use serde::{Deserialize, Serialize};
 
-use super::MAX_INTERVALS;
 use crate::Engine;
-use crate::project::{Accumulation, Job, Role};
-use crate::run::{Request, Timing};
+use crate::run::{Request, Timing, rehearse, run_job};
 
 /// The arguments of `marketkit backfill`.
 pub struct Backfill {
@@ -41,7 +41,8 @@ impl Engine {
         if let Some(day) = backfill.days.iter().find(|&&day| day > self.today()) {
             return Err(Error::usage(format!("{day} has not come yet")).fix("backfill up to today"));
         }
-        let mut intervals = self.intervals(job, backfill.days.iter().map(|&day| Interval::of_day(day, timezone)))?;
+        let mut intervals =
+            self.project.intervals(job, backfill.days.iter().map(|&day| Interval::of_day(day, timezone)))?;
         let store = self.write_store()?;
         let key = format!("backfill/{}", job.name);
         let request = fingerprint(serde_json::to_string(&(
@@ -63,16 +64,22 @@ impl Engine {
         };
         let others = job
             .select(|step| step.accumulation != Accumulation::Intervals && (base.send_alerts || step.is_published()));
-        let outcome = self
-            .run_job(&store, job, Request { steps: Some(job.with_checks(BTreeSet::new())), ..base.clone() })
-            .and_then(|()| self.fill(&store, job, &intervals, backfill.parallel, &base, cursor))
-            .and_then(|()| {
-                self.run_job(
-                    &store,
-                    job,
-                    Request { steps: Some(others), reports: true, records: vec![(key.clone(), None)], ..base.clone() },
-                )
-            });
+        let outcome =
+            run_job(self, &store, job, Request { steps: Some(job.with_checks(BTreeSet::new())), ..base.clone() })
+                .and_then(|()| self.fill(&store, job, &intervals, backfill.parallel, &base, cursor))
+                .and_then(|()| {
+                    run_job(
+                        self,
+                        &store,
+                        job,
+                        Request {
+                            steps: Some(others),
+                            reports: true,
+                            records: vec![(key.clone(), None)],
+                            ..base.clone()
+                        },
+                    )
+                });
         let finished = self.finish(&store, outcome.is_ok(), backfill.send_alerts);
         outcome.and(finished)
     }
@@ -86,27 +93,6 @@ impl Engine {
                 .fix("give a step `time_filter()` and `write = \"partitions\"`; to see one past day, use `marketkit run --as-of DATE`")),
             several => Err(Error::usage("several jobs write by interval").fix(format!("name one of {}", words::list(several.iter().map(|job| &job.name))))),
         }
-    }
-
-    /// The job's own intervals that overlap `ranges`.
-    pub(crate) fn intervals(&self, job: &Job, ranges: impl IntoIterator<Item = Interval>) -> Result<Vec<Interval>> {
-        let mut intervals: Vec<Interval> = Vec::new();
-        for range in ranges {
-            let after = intervals.last().map_or(i64::MIN, |last| last.end);
-            intervals.extend(
-                self.with_calendar(job, |calendar| calendar.intervals_in(range))?
-                    .into_iter()
-                    .filter(|interval| interval.start >= after),
-            );
-            if intervals.len() > MAX_INTERVALS {
-                return Err(Error::usage(format!(
-                    "that makes more than {} runs, the limit",
-                    words::thousands(MAX_INTERVALS)
-                ))
-                .fix("backfill fewer days"));
-            }
-        }
-        Ok(intervals)
     }
 
     /// Computes intervals side by side and publishes them one by one, in order, each with its `cursor`.
@@ -136,7 +122,7 @@ impl Engine {
                 let steps = Some(job.with_needs(targets.clone()));
                 let start = |(&interval, store): (&Interval, Store)| {
                     let request = Request { steps: steps.clone(), ..request(interval) };
-                    scope.spawn(move || self.rehearse(&store, job, request))
+                    scope.spawn(move || rehearse(self, &store, job, request))
                 };
                 let workers: Vec<_> = batch.iter().zip(stores).map(start).collect();
                 workers
@@ -146,7 +132,8 @@ impl Engine {
             });
             for (&interval, computed) in batch.iter().zip(computed) {
                 let steps = Some(published.clone());
-                self.run_job(
+                run_job(
+                    self,
                     store,
                     job,
                     Request { steps, computed: Some(computed), records: cursor(interval)?, ..request(interval) },

@@ -3,14 +3,7 @@
 
 mod backfill;
 mod coverage;
-mod days;
-mod schedule;
 mod scheduler;
 
 pub use backfill::Backfill;
 pub(crate) use coverage::Coverage;
-pub use days::{days_between, days_in_window};
-pub(crate) use schedule::Schedule;
-
-/// More intervals than this in one go are a slip, such as a wrong year.
-const MAX_INTERVALS: usize = 100_000;

@@ -4,14 +4,13 @@ use std::collections::BTreeSet;
 
 use marketkit_core::polars::prelude::*;
 use marketkit_core::{Error, Result, calendar, words};
+use marketkit_delivery::alerts::Occasion;
+use marketkit_project::Job;
 use marketkit_store::{Commit, Record, Severity, Store};
 use serde::{Deserialize, Serialize};
 
 use crate::Engine;
-use crate::alerts::Notice;
-use crate::project::Job;
-use crate::project::config::Occasion;
-use crate::run::{Request, Timing};
+use crate::run::{Request, Timing, run_job};
 
 const FAILURES_TO_QUARANTINE: u32 = 10;
 
@@ -151,13 +150,15 @@ impl Engine {
         }
         let before: Standing = store.value(&Standing::key(leader))?;
         let done = Standing { done: Some(tick), ..Standing::default() };
-        let timing =
-            Timing::Scheduled { tick, interval: self.with_calendar(leader, |schedule| schedule.interval_of(tick))? };
+        let timing = Timing::Scheduled {
+            tick,
+            interval: self.project.with_calendar(leader, |schedule| schedule.interval_of(tick))?,
+        };
         let outcome =
             chain.iter().enumerate().skip(before.jobs_done.min(chain.len() - 1)).try_for_each(|(index, job)| {
                 let under_way = Standing { jobs_done: index + 1, done: Some(tick - 1), ..before.clone() };
                 let records = vec![if index + 1 == chain.len() { &done } else { &under_way }.record(leader)?];
-                self.run_job(store, job, Request { timing, records, reports: true, ..Request::new("schedule") })
+                run_job(self, store, job, Request { timing, records, reports: true, ..Request::new("schedule") })
             });
         if let Err(error) = &outcome {
             let stored: Standing = store.value(&Standing::key(leader))?;
@@ -172,7 +173,7 @@ impl Engine {
                 // The error may be that of a follower which reads protected data.
                 let told =
                     if self.project.protected.is_empty() { format!("{message}\n\n{error}") } else { message.clone() };
-                self.raise_all(&mut commit, Occasion::Quarantine, &Notice::new(leader, None, told));
+                self.raise_all(&mut commit, Occasion::Quarantine, leader, None, told);
                 self.log(&mut commit, Some(leader), None, Severity::Error, message);
             }
             store.commit(&commit)?;
@@ -193,7 +194,7 @@ impl Engine {
                     job.name,
                     calendar::format_time(oldest, self.project.timezone)
                 );
-                self.raise(&mut commit, alert, &Notice::new(job, None, message));
+                commit.alerts.extend(alert.raise(&job.notice(None, message), self.now()));
             }
         }
         if !commit.alerts.is_empty() {

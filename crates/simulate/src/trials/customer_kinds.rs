@@ -8,7 +8,8 @@ use rand::Rng;
 use rand::seq::SliceRandom;
 use rand_distr::{Distribution, StandardNormal};
 
-use crate::{Random, Simulated, Simulator, cents, midnight};
+use crate::draws::{Random, cents, midnight};
+use crate::{Simulated, Simulator};
 
 pub(crate) const SIMULATOR: Simulator = Simulator {
     name: "customer-kinds",

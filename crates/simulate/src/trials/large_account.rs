@@ -6,8 +6,9 @@ use chrono::{Datelike, TimeDelta};
 use rand::Rng;
 
 use crate::ad_exports::{AdDay, AdExports};
+use crate::draws::{Random, midnight, normal, poisson};
 use crate::shop::Platform;
-use crate::{Random, Simulated, Simulator, midnight, normal, poisson};
+use crate::{Simulated, Simulator};
 
 pub(crate) const SIMULATOR: Simulator = Simulator {
     name: "large-account",

@@ -30,7 +30,6 @@ fn ids_schema() -> Schema {
 /// Writes the offer, for the partner. Neither package holds an id or its plain hash.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[schemars(extend("required" = ["company", "partner", "attributes", "budget", "delta_budget"]))]
 pub struct Blind {
     /// This company's name, in lower-case letters and digits.
     company: String,
@@ -63,7 +62,8 @@ budget = 5.0
 delta_budget = 1e-5"#;
     const TABLES: &'static [TableParameter] = &[
         TableParameter::input("input", "The table of a `normalise_ids` step."),
-        TableParameter::output("attributes", "The table to write the package of columns to, for the room alone."),
+        TableParameter::output("attributes", "The table to write the package of columns to, for the room alone.")
+            .required(),
     ];
 }
 
@@ -96,10 +96,7 @@ impl Stage for Blind {
         Properties { needs_secret: true, ..Properties::default() }
     }
 
-    fn schemas(&self, inputs: &Schemas, context: &Context) -> Result<Outputs<Schema>> {
-        if context.table_name("attributes").is_none() {
-            return Err(Error::usage("the parameter `attributes` is missing").fix("add `attributes = …`"));
-        }
+    fn schemas(&self, inputs: &Schemas, _: &Context) -> Result<Outputs<Schema>> {
         let people = inputs.get("input")?;
         let terms = self.terms();
         let columns = terms.columns().filter_map(|name| Some((name.as_str(), people.get(name)?.clone())));

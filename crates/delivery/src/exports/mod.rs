@@ -1,0 +1,20 @@
+//! Published tables, written to files or databases or posted to a server, without those who must not be contacted.
+
+mod exporter;
+mod file;
+mod http;
+mod outgoing;
+mod progress;
+mod rescreen;
+mod screen;
+mod spec;
+pub mod text;
+mod traced;
+
+pub use exporter::{Exported, Exporter};
+pub use file::{replace as replace_file, resolved};
+pub use progress::{mark_unscreened, written_table};
+pub use rescreen::{Servers, has_exported, remove_unfinished};
+pub use screen::{Screen, Suppression, untraceable};
+pub use spec::ExportSpec;
+pub use traced::Traced;

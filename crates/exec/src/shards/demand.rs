@@ -1,0 +1,72 @@
+//! How much memory a piece of work will take, from the sizes of its tables.
+
+use marketkit_core::polars::prelude::LazyFrame;
+use marketkit_core::{Input, Pass, Result, Scope, Tables, words};
+use marketkit_store::row_count;
+
+use crate::view::{Views, row_bytes};
+
+/// Tables, each with the bytes that are held for a row.
+type Held = Vec<(String, u32)>;
+
+pub(crate) struct Demand {
+    pub scope: Scope,
+    /// The tables that the scope lets be split, and the others.
+    pub split: Held,
+    pub whole: Held,
+}
+
+impl Demand {
+    /// Of a stage's `inputs`, of which a scope is about the first.
+    pub fn of_inputs(scope: Scope, inputs: Vec<Input>, frames: &Tables<LazyFrame>) -> Result<Self> {
+        let mut whole = Held::new();
+        for Input { table, fields, bytes_per_row, .. } in inputs {
+            let is_read = |name: &str| fields.is_empty() || fields.iter().any(|field| field.name == name);
+            let bytes =
+                bytes_per_row.map_or_else(|| row_bytes(&frames.get(&table)?, is_read).map(|bytes| 2 * bytes), Ok)?;
+            whole.push((table, bytes));
+        }
+        let main = whole.drain(..whole.len().min(1)).collect();
+        Ok(Self::new(scope, main, whole))
+    }
+
+    pub fn of_pass(pass: &Pass) -> Self {
+        Self::new(pass.scope.clone(), pass.split.clone(), pass.whole.clone())
+    }
+
+    /// A table that is also looked up in has to stay whole.
+    fn new(scope: Scope, split: Held, whole: Held) -> Self {
+        let is_looked_up = split.iter().any(|(table, _)| whole.iter().any(|(other, _)| other == table));
+        let demand = Self { scope, split, whole };
+        if is_looked_up || demand.scope == Scope::Global { demand.undivided() } else { demand }
+    }
+
+    /// The same work, where nothing may be split.
+    pub fn undivided(self) -> Self {
+        Self::of_whole([self.split, self.whole].concat())
+    }
+
+    pub fn of_whole(whole: Held) -> Self {
+        Self { scope: Scope::Global, split: Held::new(), whole }
+    }
+
+    pub fn bytes(&self, views: &Views) -> u64 {
+        bytes(&self.split, views) + bytes(&self.whole, views)
+    }
+
+    /// Such as `12,000 rows of orders`.
+    pub fn describe_whole(&self, views: &Views) -> String {
+        let largest = self.whole.iter().max_by_key(|held| bytes(std::slice::from_ref(held), views));
+        largest.map_or(String::new(), |(table, _)| {
+            format!("{} of {}", words::counted(rows(table, views), "row"), table.trim_start_matches('#'))
+        })
+    }
+}
+
+pub(super) fn rows(table: &str, views: &Views) -> u64 {
+    views.get(table).map_or(0, |view| row_count(&view.parts))
+}
+
+pub(super) fn bytes(held: &[(String, u32)], views: &Views) -> u64 {
+    held.iter().map(|(table, bytes)| rows(table, views) * u64::from(*bytes)).sum()
+}
