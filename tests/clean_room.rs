@@ -13,7 +13,7 @@ fn company(name: &str, partner: &str, key: u8, customers: DataFrame) -> (Party, 
     let party = Party::new(name, partner, &Secret { id: 0, bytes: [key; 32] });
     let terms = Terms { measures: vec!["n".into()], ..Terms::default() };
     let (offer, attributes) =
-        party.blind(&normalise_ids(&customers, Some("US"), &[], &terms.measures).unwrap(), &terms).unwrap();
+        party.blind(normalise_ids(&customers, Some("US"), &[], &terms.measures).unwrap(), &terms).unwrap();
     (party, offer, attributes)
 }
 

@@ -73,7 +73,7 @@ fn auto_cuts_one_long_cloud_finer_than_two_and_keeps_two_that_are_apart() {
     let mut count = |place: &mut dyn FnMut(u32, f64) -> f64| {
         let points: Vec<[f64; 2]> = (0..2_000).map(|row| [place(row, noise()); 2].map(|own| own + noise())).collect();
         let rows = df!("a" => points.iter().map(|own| own[0]).collect::<Vec<_>>(), "b" => points.iter().map(|own| own[1]).collect::<Vec<_>>());
-        KMeans::new(["a", "b"]).skew(Skew::None).fit(&rows.unwrap()).unwrap().clusters().len()
+        KMeans::new(["a", "b"]).skew(Skew::None).fit(rows.unwrap()).unwrap().clusters().len()
     };
     assert!((3..=6).contains(&count(&mut |_, noise| 4.0 * noise)));
     assert_eq!(count(&mut |row, _| 3.0 * f64::from(row % 2)), 2);

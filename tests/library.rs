@@ -98,14 +98,14 @@ fn both_propensity_learners_and_the_scaler_survive_json() {
 
 #[test]
 fn a_propensity_fit_without_a_model_says_why() {
-    let error = Propensity::new("lead_id", "converted").fit(&leads(|_, _| 0.5).head(Some(10))).unwrap_err();
+    let error = Propensity::new("lead_id", "converted").fit(leads(|_, _| 0.5).head(Some(10))).unwrap_err();
     assert_has(&error.to_string(), &["too little to learn from"]);
 }
 
 #[test]
 fn a_regression_survives_json() {
-    let line = ridge(&weeks(), "sales", &["tv"], 0.1).unwrap();
-    assert_eq!(line.predict(&weeks()).unwrap(), reloaded!(line).predict(&weeks()).unwrap());
+    let line = ridge(weeks(), "sales", &["tv"], 0.1).unwrap();
+    assert_eq!(line.predict(weeks()).unwrap(), reloaded!(line).predict(weeks()).unwrap());
 }
 
 #[test]

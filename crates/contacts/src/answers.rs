@@ -1,7 +1,6 @@
 //! The columns, events and file names that record people's wishes, and what they say.
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Result, words};
+use marketkit_core::prelude::*;
 
 use crate::columns::is_among;
 

@@ -4,9 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use marketkit_core::lineage::Identity;
-use marketkit_core::polars::prelude::{DataType, Schema};
-use marketkit_core::words;
-use serde::{Deserialize, Serialize};
+use marketkit_core::prelude::*;
 
 use crate::devices::{CUSTOMER, DEVICE};
 

@@ -1,6 +1,6 @@
 //! Whose device an anonymous event came from. Stitching and forgetting must agree on it.
 
-use marketkit_core::polars::prelude::*;
+use marketkit_core::prelude::*;
 
 /// The column that names who was signed in.
 pub const CUSTOMER: &str = "customer_id";

@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use marketkit_core::consent::ConsentRules;
-use marketkit_core::frame::{self, FILE_COLUMN};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, calendar, words};
+use marketkit_core::frame::FILE_COLUMN;
+use marketkit_core::prelude::*;
 
 use crate::answers::{self, Answer, Question, is_about_phones};
 use crate::{IdColumns, Identifier, Keys, Reason};

@@ -1,7 +1,6 @@
 //! The keys by which rows are known to be about the same person, and their keyed hashes.
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, frame};
+use marketkit_core::prelude::*;
 use rayon::prelude::*;
 use siphasher::sip128::SipHasher24;
 

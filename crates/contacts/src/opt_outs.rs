@@ -5,8 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use marketkit_core::consent::StoredOptOuts;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, frame};
+use marketkit_core::prelude::*;
 use pathfinding::undirected::connected_components::separate_components;
 use rayon::prelude::*;
 

@@ -10,7 +10,7 @@ use crate::{Error, Result, words};
 /// Microseconds in 24 hours.
 pub const DAY: i64 = 86_400_000_000;
 
-/// A stretch of time that includes its start and excludes its end.
+/// A period that includes its start and excludes its end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Interval {
     /// Its first instant.

@@ -37,7 +37,7 @@ impl Key {
         self.length() <= SHORT
     }
 
-    /// The text of a short key, spelled in `buffer`.
+    /// The text of a short key, written in `buffer`.
     #[inline]
     pub fn text(self, buffer: &mut [u8; 16]) -> Option<&str> {
         *buffer = self.0.to_le_bytes();

@@ -27,6 +27,7 @@ pub mod lineage;
 pub mod money;
 mod pass;
 pub mod plot;
+pub mod prelude;
 pub mod privacy;
 mod scope;
 mod span;

@@ -22,7 +22,7 @@ pub struct Cost {
 pub struct Disclosure {
     /// What the release spends.
     pub cost: Cost,
-    /// What is asked, spelled the same whenever it means the same.
+    /// What is asked, written the same whenever it means the same.
     pub question: serde_json::Value,
     /// The heading of its exhibits, which a replay takes anew.
     pub title: String,

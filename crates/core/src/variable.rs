@@ -16,7 +16,7 @@ pub enum Variable {
     Boolean(bool),
     /// In digits, so that money stays exact.
     Number(String),
-    /// Also a date or a time, spelled as ISO 8601.
+    /// Also a date or a time, written as ISO 8601.
     Text(String),
 }
 
@@ -52,7 +52,7 @@ impl Variable {
     }
 
     /// The value as it reads within text, without quotes.
-    pub fn spelled(&self) -> String {
+    pub fn to_text(&self) -> String {
         match self {
             Self::Number(text) | Self::Text(text) => text.clone(),
             other => other.to_json().to_string(),

@@ -1,4 +1,4 @@
-//! Numbers and names as messages and reports spell them.
+//! Numbers and names as messages and reports write them.
 
 use std::fmt::Display;
 
@@ -93,8 +93,8 @@ pub fn quoted(text: &str) -> String {
 
 /// Text that cannot drive a terminal: control characters are written as escapes.
 pub fn printable(text: &str) -> String {
-    let spell = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
-    text.chars().map(spell).collect()
+    let escape = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
+    text.chars().map(escape).collect()
 }
 
 /// Text for a CSV file, with an apostrophe before anything that a spreadsheet would run as a formula.

@@ -2,14 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use marketkit_core::calendar::{self, Interval};
+use marketkit_core::calendar::Interval;
 use marketkit_core::chrono::NaiveDate;
-use marketkit_core::findings::Findings;
-use marketkit_core::polars::prelude::*;
+use marketkit_core::prelude::*;
 use marketkit_core::privacy::Secret;
-use marketkit_core::{
-    Context, Error, FieldType, Input, IntoFrame, Model, Result, StageKind, Tables, Tz, frame, require_fields,
-};
+use marketkit_core::{Model, StageKind};
 use serde_json::Value;
 
 /// What a call takes in place of a project.

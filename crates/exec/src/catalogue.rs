@@ -1,7 +1,7 @@
 //! The rows that a table's name stands for: now, or at a snapshot.
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, TableRef, Tz, Version};
+use marketkit_core::prelude::*;
+use marketkit_core::{TableRef, Version};
 use marketkit_store::rows::split_shared;
 use marketkit_store::{Files, Parts, Snapshot, Store, history_frame, row_count};
 
@@ -63,7 +63,7 @@ impl<'a> Catalogue<'a> {
             let pin = pin
                 .strip_prefix('$')
                 .and_then(|name| variables.get(name))
-                .map_or(pin.into(), |value| value.spelled().to_lowercase());
+                .map_or(pin.into(), |value| value.to_text().to_lowercase());
             match (pin.as_str(), pin.parse::<i64>()) {
                 ("head", _) => Ok(None),
                 ("tail", _) => Ok(Some(newest.id)),

@@ -1,7 +1,7 @@
 //! Computing a step's result with the least work, within the memory limit.
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Outcome, Outputs, Pass, Result, Scope, StageStep, Tables, frame, words};
+use marketkit_core::StageStep;
+use marketkit_core::prelude::*;
 use marketkit_store::Files;
 
 use crate::plan::{Accumulation, WriteMode};

@@ -1,8 +1,6 @@
 //! Doing only the work that a change in a step's main input calls for.
 
-use marketkit_core::findings::Findings;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, Tables, frame, words};
+use marketkit_core::prelude::*;
 use marketkit_store::Parts;
 use marketkit_store::rows::Delta;
 

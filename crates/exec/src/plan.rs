@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use marketkit_core::{Error, Properties, Result, Scope, StageKind, StageStep, Variable};
+use marketkit_core::prelude::*;
+use marketkit_core::{StageKind, StageStep, Variable};
 use marketkit_store::rows::fingerprint;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub type Variables = BTreeMap<String, Variable>;

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use marketkit_core::Model;
 use marketkit_core::calendar::Interval;
-use marketkit_core::findings::Findings;
-use marketkit_core::{Model, Result};
+use marketkit_core::prelude::*;
 use marketkit_store::{Cut, Parts, Record};
-use serde::{Deserialize, Serialize};
 
 use crate::plan::{Accumulation, Variables};
 use crate::view::View;

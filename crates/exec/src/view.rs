@@ -2,11 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Result, frame};
+use marketkit_core::prelude::*;
 use marketkit_store::rows::{Delta, split_shared};
 use marketkit_store::{Cut, Files, Parts, row_count};
-use serde::{Deserialize, Serialize};
 
 use crate::memory::Memory;
 

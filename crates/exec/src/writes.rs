@@ -4,9 +4,8 @@
 //! Running one writer again therefore never doubles or loses what another wrote.
 
 use marketkit_core::calendar::Interval;
-use marketkit_core::frame::{self, INTERVAL_COLUMN};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result};
+use marketkit_core::frame::INTERVAL_COLUMN;
+use marketkit_core::prelude::*;
 use marketkit_store::{Files, Parts};
 
 use crate::plan::{Accumulation, StepPlan, WriteMode};

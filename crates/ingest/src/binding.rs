@@ -1,8 +1,7 @@
 //! Which of a file's columns feeds which field, and which rows are data at all.
 
 use marketkit_core::currency;
-use marketkit_core::polars::prelude::PlHashSet;
-use marketkit_core::{Error, FieldType, Result, frame, words};
+use marketkit_core::prelude::*;
 
 use crate::cancelled::Cancellations;
 use crate::cells::{Cell, date, number};

@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use marketkit_core::Result;
-use marketkit_core::polars::prelude::PlHashMap;
+use marketkit_core::prelude::*;
 
 use crate::cells::{Cell, flag, number};
 use crate::field::BoundField;

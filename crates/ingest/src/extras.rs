@@ -1,8 +1,7 @@
 //! Columns that feed no field. Each gets the narrowest type that all its values have, else text.
 
 use chrono::NaiveDate;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Tz, calendar, money};
+use marketkit_core::prelude::*;
 
 use crate::cells::date;
 use crate::cells::{Cell, number};

@@ -3,8 +3,7 @@
 use std::ops::Range;
 
 use marketkit_contacts::normalise::is_placeholder_address;
-use marketkit_core::Result;
-use marketkit_core::polars::prelude::{PlHashMap, PlHashSet, StringChunked};
+use marketkit_core::prelude::*;
 
 use crate::cells::id;
 use crate::formats::Batch;

@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use include_dir::{Dir, include_dir};
-use marketkit_core::polars::prelude::{PlHashMap, PlHashSet};
-use serde::Deserialize;
+use marketkit_core::prelude::*;
 
 use crate::names::plain;
 

@@ -2,9 +2,7 @@
 
 use std::path::Path;
 
-use marketkit_core::polars::prelude::{DataFrame, PlHashSet, Schema};
-use marketkit_core::{Error, Result};
-use serde::{Deserialize, Serialize};
+use marketkit_core::prelude::*;
 
 use crate::binding::Binding;
 use crate::evidence::{Conventions, DATE_ORDERS, DECIMAL_MARKS, Evidence};

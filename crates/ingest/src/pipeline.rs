@@ -3,8 +3,7 @@
 use std::ops::ControlFlow;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
-use marketkit_core::polars::prelude::DataFrame;
-use marketkit_core::{Error, Result};
+use marketkit_core::prelude::*;
 
 use crate::formats::{self, Batch, Pending};
 use crate::table::Table;

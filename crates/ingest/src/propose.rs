@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use marketkit_core::currency::{self, same_currency};
-use marketkit_core::polars::prelude::PlIndexSet;
+use marketkit_core::prelude::*;
 use marketkit_core::threads::side_by_side;
-use marketkit_core::{Error, Result, words};
 
 use crate::binding::Binding;
 use crate::cells::number;

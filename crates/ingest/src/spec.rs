@@ -1,9 +1,6 @@
 //! A source as `marketkit.toml` describes it.
 
-use marketkit_core::polars::prelude::PlIndexMap;
-use marketkit_core::{Error, FieldType, Result, words};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use marketkit_core::prelude::*;
 
 /// Files that load into the table of the source's name.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

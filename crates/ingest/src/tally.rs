@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use marketkit_core::money::Money;
-use marketkit_core::{Error, Result};
-use serde::{Deserialize, Serialize};
+use marketkit_core::prelude::*;
 
 /// Some rows and their value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

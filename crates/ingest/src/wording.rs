@@ -1,8 +1,7 @@
 //! What a header says, word by word, for columns that no list of names has.
 
-use marketkit_core::{currency, words};
-use schemars::JsonSchema;
-use serde::Deserialize;
+use marketkit_core::currency;
+use marketkit_core::prelude::*;
 
 use crate::languages;
 use crate::names::{normal, plain};

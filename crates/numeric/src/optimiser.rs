@@ -4,11 +4,9 @@
 
 use std::cell::OnceCell;
 
-use schemars::JsonSchema;
-use serde::Deserialize;
+use marketkit_core::prelude::*;
 
-use marketkit_core::money::{CENT, Money};
-use marketkit_core::{Error, Result, words};
+use marketkit_core::money::CENT;
 
 /// Dynamic programming cuts the room between the least and the most total into this many steps.
 const STEPS: f64 = 4_000.0;

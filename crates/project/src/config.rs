@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 
 use bytesize::ByteSize;
-use marketkit_core::Span;
+use marketkit_core::prelude::*;
 use marketkit_delivery::alerts::{AlertSpec, MailSpec};
 use marketkit_delivery::exports::ExportSpec;
 use marketkit_exec::{SparkSpec, WriteMode};
 use marketkit_ingest::{Layout, SourceSpec};
 use marketkit_store::Severity;
-use schemars::{JsonSchema, schema_for};
-use serde::{Deserialize, Serialize};
+use schemars::schema_for;
 use serde_json::{Map, Value};
 
 /// Each kind of table in a project's files, with its JSON Schema.

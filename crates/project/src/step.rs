@@ -69,7 +69,7 @@ impl Step {
                 Error::usage("an item is a list or a table").fix("list texts or numbers").about("for_each")
             })?;
             let suffix: String = item
-                .spelled()
+                .to_text()
                 .to_lowercase()
                 .chars()
                 .map(|c| if c.is_ascii_alphanumeric() { c } else { '_' })

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use marketkit_contacts::{IdColumns, Identifier};
 use marketkit_core::lineage::{Identity, Lineage, Subject};
-use marketkit_core::polars::prelude::Schema;
-use marketkit_core::{Error, Result, frame};
+use marketkit_core::prelude::*;
 use marketkit_delivery::exports::Traced;
 use marketkit_store::{Files, Part, Snapshot};
 

@@ -3,11 +3,8 @@
 use std::collections::BTreeMap;
 
 use marketkit_core::chrono::NaiveDate;
-use marketkit_core::money::{self, Money};
-use marketkit_core::polars::prelude::DataFrame;
-use marketkit_core::words::{self, list, short_list};
-use marketkit_core::{Result, calendar, frame};
-use serde::{Deserialize, Serialize};
+use marketkit_core::prelude::*;
+use marketkit_core::words::{list, short_list};
 
 const MAX_CHANNELS: usize = 25;
 const MAX_NAMED: usize = 5;

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, FieldType, Result, frame, words};
+use marketkit_core::prelude::*;
 use marketkit_ingest::{FieldSpec, IfEmpty, Sink, SourceSpec};
 use marketkit_sources::Corrections;
 use marketkit_store::{Commit, Record};

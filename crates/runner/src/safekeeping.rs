@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
-use marketkit_core::polars::prelude::DataFrame;
-use marketkit_core::words::{self, counted};
-use marketkit_core::{Error, Result, frame};
+use marketkit_core::prelude::*;
+use marketkit_core::words::counted;
 use marketkit_delivery::exports::resolved;
 use marketkit_exec::{Accumulation, StepState};
 use marketkit_sources::SourceState;

@@ -3,8 +3,7 @@
 use std::path::Path;
 
 use marketkit_contacts::Evidence;
-use marketkit_core::polars::prelude::{DataFrame, DataType};
-use marketkit_core::{Result, frame, words};
+use marketkit_core::prelude::*;
 use marketkit_ingest::{Reader, Sink, list_files};
 use marketkit_runner::{Project, sample_remote};
 

@@ -4,11 +4,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use include_dir::{Dir, DirEntry, File};
-use marketkit_core::polars::prelude::PlIndexMap;
-use marketkit_core::{Error, FieldType, Result, words};
+use marketkit_core::prelude::*;
 use marketkit_ingest::SourceKind;
 use marketkit_templates::FILES;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 

@@ -1,4 +1,4 @@
-//! Rows of campaigns' days, spelled as each platform exports them.
+//! Rows of campaigns' days, written as each platform exports them.
 
 use std::fmt::Write;
 

@@ -9,7 +9,7 @@ use crate::draws::{Random, normal};
 use crate::shop::{self, CHANNELS, Campaign, Channel, WEEKS};
 
 /// Budgets are set for this many weeks at a time.
-const STRETCH: usize = 4;
+const WEEKS_PER_BUDGET: usize = 4;
 
 pub(crate) struct Market {
     /// In the order of [`CHANNELS`].
@@ -63,17 +63,18 @@ impl Market {
 
 impl Bought {
     fn draw(random: &mut Random, channel: &'static Channel, customers: u32) -> Self {
-        let stretches = WEEKS / STRETCH;
+        let periods = WEEKS / WEEKS_PER_BUDGET;
         // Every campaign runs at both ends, so that all views cover the same days and there is a budget to propose.
-        let budget = |stretch: usize| {
-            let is_on = random.gen_bool(channel.on) || stretch == 0 || stretch + 2 >= stretches;
+        let budget = |period: usize| {
+            let is_on = random.gen_bool(channel.on) || period == 0 || period + 2 >= periods;
             f64::from(is_on) * channel.weekly_spend * f64::from(customers) / 7.0 * (0.4 * normal(random)).exp()
         };
-        let budgets: Vec<f64> = (0..stretches).map(budget).collect();
+        let budgets: Vec<f64> = (0..periods).map(budget).collect();
         let spent = |campaign: &'static Campaign| {
             let (weekend, mut odd_days) = (random.gen_range(0.7..1.2), Vec::new());
             let cents = |day: usize| {
-                let usual = campaign.share * budgets[day / 7 / STRETCH] * if day % 7 > 4 { weekend } else { 1.0 };
+                let usual =
+                    campaign.share * budgets[day / 7 / WEEKS_PER_BUDGET] * if day % 7 > 4 { weekend } else { 1.0 };
                 let mut spend = usual * (0.1 * normal(random)).exp();
                 if usual > 0.0 && random.gen_bool(0.004) {
                     spend *= if random.gen_bool(0.6) { random.gen_range(2.5..4.0) } else { random.gen_range(0.1..0.3) };

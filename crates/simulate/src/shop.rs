@@ -47,7 +47,7 @@ pub(crate) struct Channel {
     pub true_return: f64,
     /// For each customer, while it is on.
     pub weekly_spend: f64,
-    /// The chance of being on in a stretch of weeks.
+    /// The chance of being on in a period of weeks.
     pub on: f64,
     /// The share of its effect that carries over to the next week.
     pub decay: f64,

@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 
 use marketkit_core::frame::ASIDE_COLUMN;
-use marketkit_core::money::{self, Money};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, frame};
+use marketkit_core::prelude::*;
 use marketkit_ingest::{Count, IfEmpty, Tally};
 use marketkit_store::{Cut, Part};
 

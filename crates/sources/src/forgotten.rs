@@ -7,12 +7,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use marketkit_contacts::devices::{DEVICE, UNKNOWN_PREFIX};
 use marketkit_contacts::normalise::{address_key, phone_key, uuid};
 use marketkit_contacts::{HashKey, IdColumn, IdColumns, Identifier, Keys};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, frame};
+use marketkit_core::prelude::*;
 use marketkit_ingest::SourceSpec;
 use marketkit_store::{Commit, Record, Store};
 use rand::RngCore;
-use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::ledger::SourceState;

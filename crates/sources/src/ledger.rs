@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use marketkit_core::Result;
+use marketkit_core::prelude::*;
 use marketkit_ingest::{Count, RawForm, Tally};
 use marketkit_store::{Parts, Record, Store};
-use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct SourceState {

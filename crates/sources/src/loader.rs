@@ -5,11 +5,9 @@ use std::path::Path;
 
 use chrono::NaiveDate;
 use marketkit_contacts::IdColumns;
-use marketkit_core::polars::prelude::Schema;
-use marketkit_core::{Result, Tz};
+use marketkit_core::prelude::*;
 use marketkit_ingest::{Layouts, Reader, SourceSpec, subfolder};
 use marketkit_store::{Files, Parts, Severity, Store};
-use serde::{Deserialize, Serialize};
 
 use crate::forgotten::Forgotten;
 

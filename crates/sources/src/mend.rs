@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use marketkit_core::frame::{self, FILE_COLUMN};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, words};
+use marketkit_core::frame::FILE_COLUMN;
+use marketkit_core::prelude::*;
 use marketkit_store::Parts;
 
 use crate::{Loader, SourceState};

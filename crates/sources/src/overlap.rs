@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::slice::from_ref;
 
-use marketkit_core::frame::{self, FILE_COLUMN, LINE_COLUMN};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, FieldType, Result, words};
+use marketkit_core::frame::{FILE_COLUMN, LINE_COLUMN};
+use marketkit_core::prelude::*;
 use marketkit_ingest::{IfEmpty, Overlap};
 use marketkit_store::{Part, Parts, row_count, rows};
 

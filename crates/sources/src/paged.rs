@@ -1,8 +1,7 @@
 //! An export in pages can end one file in the middle of an order, and go on with it in the next.
 
-use marketkit_core::frame::{self, FILE_COLUMN, LINE_COLUMN};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Result, words};
+use marketkit_core::frame::{FILE_COLUMN, LINE_COLUMN};
+use marketkit_core::prelude::*;
 use marketkit_ingest::SourceSpec;
 use marketkit_store::rows::hashes;
 

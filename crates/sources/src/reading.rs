@@ -2,9 +2,8 @@
 
 use std::path::Path;
 
-use marketkit_core::Result;
 use marketkit_core::frame::ASIDE_COLUMN;
-use marketkit_core::polars::prelude::*;
+use marketkit_core::prelude::*;
 use marketkit_core::threads::side_by_side;
 use marketkit_ingest::{Count, Reader, Sink};
 use marketkit_store::{Files, PartWriter, Parts};

@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::slice::from_ref;
 
-use marketkit_core::frame::{self, FILE_COLUMN};
-use marketkit_core::polars::prelude::*;
+use marketkit_core::frame::FILE_COLUMN;
+use marketkit_core::prelude::*;
 use marketkit_core::words::quoted;
-use marketkit_core::{Result, money};
 use marketkit_ingest::Overlap;
 use marketkit_store::{Severity, rows};
 

@@ -2,9 +2,8 @@
 
 use std::io::Write;
 
-use marketkit_core::frame::{self, AMOUNT_COLUMN, FILE_COLUMN, LINE_COLUMN};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, money, words};
+use marketkit_core::frame::{AMOUNT_COLUMN, FILE_COLUMN, LINE_COLUMN};
+use marketkit_core::prelude::*;
 use marketkit_ingest::{Count, Reader};
 use marketkit_store::{Parts, Severity};
 

@@ -4,11 +4,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use marketkit_core::frame::{self, FILE_COLUMN, LINE_COLUMN};
-use marketkit_core::money::{self, Money};
-use marketkit_core::polars::prelude::*;
+use marketkit_core::frame::{FILE_COLUMN, LINE_COLUMN};
+use marketkit_core::prelude::*;
 use marketkit_core::words::{counted, quoted};
-use marketkit_core::{Error, Result, calendar};
 use marketkit_ingest::Overlap;
 use marketkit_store::{Severity, rows};
 

@@ -5,9 +5,8 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use marketkit_core::{Error, Result};
+use marketkit_core::prelude::*;
 use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, Row, TransactionBehavior};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 

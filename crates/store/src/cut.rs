@@ -1,8 +1,6 @@
 //! A table as of a time.
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{calendar, frame};
-use serde::{Deserialize, Serialize};
+use marketkit_core::prelude::*;
 
 /// Hides the rows whose time is at or after `end`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -4,7 +4,7 @@
 //! the time that Polars' writer takes. Here a sample says which of them is worth doing.
 
 use marketkit_core::polars::io::parquet::write::get_encodings;
-use marketkit_core::polars::prelude::*;
+use marketkit_core::prelude::*;
 use polars_arrow::array::{Array, DictionaryArray, PrimitiveArray, Utf8ViewArray};
 use polars_parquet::write::{
     CompressedPage, CompressionOptions, Encoding, Page, ParquetType, Version, WriteOptions, array_to_columns, compress,

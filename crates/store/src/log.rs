@@ -1,11 +1,8 @@
 //! What happened: runs, their steps, events and alerts.
 
-use marketkit_core::calendar::{self, Interval};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Result, Tz};
+use marketkit_core::calendar::Interval;
+use marketkit_core::prelude::*;
 use rusqlite::types::Value;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 use crate::Store;
 

@@ -4,7 +4,7 @@
 
 use marketkit_core::codes::leads;
 use marketkit_core::polars::chunked_array::cast::CastOptions;
-use marketkit_core::polars::prelude::*;
+use marketkit_core::prelude::*;
 use polars_parquet::parquet::CowBuffer;
 use polars_parquet::parquet::encoding::{bitpacked, uleb128, zigzag_leb128};
 use polars_parquet::parquet::page::{DataPage, DataPageHeader, DataPageHeaderV1};
@@ -40,13 +40,13 @@ pub(crate) fn whole_numbers(column: &Column, stored: &PrimitiveType) -> PolarsRe
 
 fn add_differences(values: &[i64], bytes: &mut Vec<u8>) {
     let add_signed = |number: i64, bytes: &mut Vec<u8>| {
-        let (spelled, length) = zigzag_leb128::encode(number);
-        bytes.extend(&spelled[..length]);
+        let (encoded, length) = zigzag_leb128::encode(number);
+        bytes.extend(&encoded[..length]);
     };
-    let (mut spelled, miniblocks) = ([0; 10], 1);
+    let (mut encoded, miniblocks) = ([0; 10], 1);
     for number in [BLOCK, miniblocks, values.len()] {
-        let length = uleb128::encode(number as u64, &mut spelled);
-        bytes.extend(&spelled[..length]);
+        let length = uleb128::encode(number as u64, &mut encoded);
+        bytes.extend(&encoded[..length]);
     }
     add_signed(values[0], bytes);
     for (earlier, later) in values.chunks(BLOCK).zip(values[1..].chunks(BLOCK)) {

@@ -1,7 +1,6 @@
 //! Partitioning rows into shards by a hash of their key.
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Result, frame};
+use marketkit_core::prelude::*;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::{Files, Part};

@@ -5,8 +5,7 @@ use std::io;
 use std::path::Path;
 
 use marketkit_core::polars::chunked_array::ops::row_encode::encode_rows_unordered;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Result, frame};
+use marketkit_core::prelude::*;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 use crate::{Files, Part, Parts};

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Result, Tz, calendar};
+use marketkit_core::prelude::*;
 use rusqlite::Row;
 use serde_json::Value;
 

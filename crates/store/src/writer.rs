@@ -4,8 +4,7 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::thread::JoinHandle;
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result};
+use marketkit_core::prelude::*;
 use polars_parquet::parquet::fallible_streaming_iterator;
 use polars_parquet::write::{DynIter, DynStreamingIterator, FileWriter, to_parquet_schema};
 use rayon::prelude::*;

@@ -1,7 +1,6 @@
 //! An alert's subject and text, from its templates.
 
-use marketkit_core::polars::prelude::DataFrame;
-use marketkit_core::{Error, Result, frame, words};
+use marketkit_core::prelude::*;
 use marketkit_store::Alert;
 use minijinja::value::Serde;
 use minijinja::{Environment, UndefinedBehavior};

@@ -1,9 +1,7 @@
 //! What `marketkit.toml` says of alerts. The doc comments are the book's reference.
 
 use lettre::message::Mailbox;
-use marketkit_core::{Error, Result, Span, words};
-use schemars::JsonSchema;
-use serde::Deserialize;
+use marketkit_core::prelude::*;
 
 /// The SMTP server, and who may be written to.
 #[derive(Debug, Default, Deserialize, JsonSchema)]

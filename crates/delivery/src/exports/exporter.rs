@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, Tz, frame};
+use marketkit_core::prelude::*;
 use marketkit_remote::{Remote, is_remote};
 use marketkit_store::rows::{fingerprint, only_in};
 use marketkit_store::{Parts, Store};

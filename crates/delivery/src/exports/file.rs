@@ -5,8 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Component, Path, PathBuf};
 
 use chrono::DateTime;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, Tz, calendar, frame, words};
+use marketkit_core::prelude::*;
 use rust_xlsxwriter::{Format as CellFormat, Workbook, XlsxError};
 
 use super::text::{each_object, each_row, write_csv, write_csv_rows};

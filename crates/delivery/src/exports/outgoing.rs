@@ -2,11 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Field, Result, frame, require_fields, words};
+use marketkit_core::prelude::*;
 use marketkit_store::rows::fingerprint;
 use marketkit_store::{Parts, Store, row_count};
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::screen::{Screen, untraceable};

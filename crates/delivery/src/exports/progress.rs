@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use marketkit_core::Result;
+use marketkit_core::prelude::*;
 use marketkit_store::rows::fingerprint;
 use marketkit_store::{Commit, Parts, Record, Store};
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::outgoing::Target;

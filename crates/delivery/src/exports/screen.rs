@@ -4,8 +4,7 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 use marketkit_contacts::{Identifier, KEY_COLUMN, Keys, OptOuts};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, frame};
+use marketkit_core::prelude::*;
 use marketkit_store::{Parts, Store};
 use serde_json::{Value, json};
 

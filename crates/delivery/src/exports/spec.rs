@@ -2,11 +2,9 @@
 
 use std::path::Path;
 
-use marketkit_core::{Error, Result, Span};
+use marketkit_core::prelude::*;
 use marketkit_remote::{Remote, is_remote};
 use marketkit_store::rows::fingerprint;
-use schemars::JsonSchema;
-use serde::Deserialize;
 use serde_json::json;
 
 use super::file::{Format, resolved};

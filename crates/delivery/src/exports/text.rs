@@ -2,8 +2,7 @@
 
 use std::io::{self, Write};
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{frame, words};
+use marketkit_core::prelude::*;
 
 /// Gives each row's values to `take`.
 pub fn each_row<E>(rows: &DataFrame, mut take: impl FnMut(&[AnyValue]) -> Result<(), E>) -> Result<(), E> {

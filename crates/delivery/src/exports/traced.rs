@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 
 use marketkit_contacts::IdColumns;
-use marketkit_core::Result;
+use marketkit_core::prelude::*;
 use marketkit_store::Snapshot;
-use serde::{Deserialize, Serialize};
 
 /// What one table says of people. Each snapshot keeps it, since the query that made it may change.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

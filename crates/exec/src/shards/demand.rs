@@ -1,7 +1,6 @@
 //! How much memory a piece of work will take, from the sizes of its tables.
 
-use marketkit_core::polars::prelude::LazyFrame;
-use marketkit_core::{Input, Pass, Result, Scope, Tables, words};
+use marketkit_core::prelude::*;
 use marketkit_store::row_count;
 
 use crate::view::{Views, row_bytes};

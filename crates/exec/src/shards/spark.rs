@@ -7,11 +7,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 use bytesize::ByteSize;
-use marketkit_core::{Error, Result};
+use marketkit_core::prelude::*;
 use marketkit_store::Files;
 use parking_lot::Mutex;
-use schemars::JsonSchema;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 

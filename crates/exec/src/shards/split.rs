@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use marketkit_core::findings::Findings;
-use marketkit_core::{Context, Error, Result, Scope, frame};
+use marketkit_core::prelude::*;
 use marketkit_store::rows::fingerprint;
 use marketkit_store::{Files, Parts, row_count};
 use serde_json::json;

@@ -3,11 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use marketkit_core::findings::Findings;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Context, Error, Result, StageKind, Tables, frame};
+use marketkit_core::StageKind;
+use marketkit_core::prelude::*;
 use marketkit_store::{Files, Parts};
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::plan::configure;

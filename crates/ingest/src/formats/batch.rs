@@ -2,8 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use marketkit_core::Result;
-use marketkit_core::polars::prelude::{Float64Type, Int64Type, Int128Type, PolarsDataType, StringType};
+use marketkit_core::prelude::*;
 
 use super::dialect::Dialect;
 use super::pairs::{Pairs, parse_pairs, value_of};

@@ -3,8 +3,7 @@
 use std::io::{BufRead, Read};
 use std::ops::ControlFlow;
 
-use marketkit_core::polars::prelude::{InitHashMaps, PlIndexSet};
-use marketkit_core::{Error, Result};
+use marketkit_core::prelude::*;
 use serde_json::{Map, Value};
 
 use super::batch::{OwnedBatch, OwnedRow, Receiver, Rows};

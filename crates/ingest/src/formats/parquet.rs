@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use chrono::DateTime;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, frame, words};
+use marketkit_core::prelude::*;
 use polars_parquet::parquet::schema::types::{
     PhysicalType, PrimitiveConvertedType, PrimitiveLogicalType, PrimitiveType,
 };

@@ -5,8 +5,7 @@ use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
-use marketkit_core::polars::prelude::PlHashMap;
-use marketkit_core::{Error, Result, words};
+use marketkit_core::prelude::*;
 
 use super::batch::{OwnedBatch, OwnedRow, Receiver, Rows};
 use super::dialect::Dialect;

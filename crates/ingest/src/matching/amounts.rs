@@ -1,7 +1,6 @@
 //! Telling a line's amount from a unit price, an order's total or another currency's, by the figures.
 
-use marketkit_core::FieldType;
-use marketkit_core::polars::prelude::PlHashSet;
+use marketkit_core::prelude::*;
 
 use super::Matcher;
 use crate::cells::number;

@@ -1,8 +1,6 @@
 //! Kinds of source, as the templates describe them.
 
-use marketkit_core::polars::prelude::PlIndexMap;
-use marketkit_core::{FieldType, words};
-use serde::Deserialize;
+use marketkit_core::prelude::*;
 
 use crate::names::{normal, plain};
 use crate::wording::{Wording, Words};

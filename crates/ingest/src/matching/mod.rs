@@ -7,8 +7,7 @@ use std::collections::BTreeMap;
 
 use chrono::NaiveDate;
 use marketkit_core::currency;
-use marketkit_core::polars::prelude::{InitHashMaps, PlHashMap, PlHashSet, PlIndexMap};
-use marketkit_core::{Error, FieldType, Result, Tz, words};
+use marketkit_core::prelude::*;
 
 pub use kind::{FieldHints, SourceKind};
 use kind::{HeaderNames, Identifies};

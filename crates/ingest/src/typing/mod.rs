@@ -6,10 +6,9 @@ mod values;
 use std::collections::BTreeMap;
 
 use chrono::NaiveDate;
+use marketkit_core::currency;
 use marketkit_core::frame::{AMOUNT_COLUMN, ASIDE_COLUMN, FILE_COLUMN, LINE_COLUMN};
-use marketkit_core::money::{self, Money};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Result, Tz, calendar, currency, frame};
+use marketkit_core::prelude::*;
 
 use crate::binding::{Binding, Shape};
 use crate::cells::Cell;

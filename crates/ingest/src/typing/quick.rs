@@ -5,9 +5,8 @@
 use std::borrow::Cow;
 
 use chrono::{DateTime, Datelike, NaiveDate, NaiveTime};
-use marketkit_core::calendar::{self, DAY};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Tz, frame, money};
+use marketkit_core::calendar::DAY;
+use marketkit_core::prelude::*;
 
 use crate::cells::{Cell, date, id, number};
 use crate::formats::Plain;

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use chrono::{Datelike, NaiveDate};
 use marketkit_contacts::normalise::is_placeholder_address;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{FieldType, Result, Tz, calendar, currency, money, words};
+use marketkit_core::currency;
+use marketkit_core::prelude::*;
 
 use super::{Converter, quick};
 use crate::cells::{Cell, date, flag, id, number};

@@ -2,8 +2,7 @@
 
 use std::io::{BufWriter, Write};
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, frame, words};
+use marketkit_core::prelude::*;
 use postgres::Transaction;
 use postgres::error::SqlState;
 

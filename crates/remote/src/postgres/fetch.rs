@@ -30,7 +30,7 @@ struct Reading<'a> {
     /// Quoted.
     name: String,
     header: Vec<String>,
-    /// Each column as it is to be spelled.
+    /// Each column as it is to be written.
     values: String,
     /// Names a row's range.
     range: String,

@@ -2,14 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use marketkit_core::polars::prelude::{DataFrame, Schema};
-use marketkit_core::{Context, Error, Result, frame};
+use marketkit_core::prelude::*;
 use marketkit_delivery::exports::untraceable;
 use marketkit_ingest::{list_files, rejects_schema};
 use marketkit_project::{Place, RECONCILIATION, REJECTS, declared_schemas, order};
 use marketkit_sources::{SourceState, reconciliation_schema, sample_remote};
 use marketkit_store::Store;
-use serde::Serialize;
 
 use crate::Engine;
 use crate::people::Register;

@@ -2,12 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use marketkit_core::money::{self, Money};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, frame, words};
+use marketkit_core::prelude::*;
 use marketkit_store::rows::{Delta, hashes};
 use marketkit_store::{Files, Snapshot, Store, row_count};
-use serde::Deserialize;
 
 use super::Section;
 use crate::Engine;

@@ -1,9 +1,8 @@
 //! One customer or conversion, from lines in files to every table that has them.
 
 use marketkit_contacts::Identifier;
-use marketkit_core::frame::{self, FILE_COLUMN, LINE_COLUMN};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, words};
+use marketkit_core::frame::{FILE_COLUMN, LINE_COLUMN};
+use marketkit_core::prelude::*;
 use marketkit_exec::StepState;
 use marketkit_project::{Job, REJECTS, Role, Step, order};
 use marketkit_sources::{Forgotten, SourceState};

@@ -5,10 +5,10 @@ use std::slice::from_ref;
 
 use marketkit_contacts::normalise::address_key;
 use marketkit_contacts::{IdColumns, Identifier, Keys, Reason};
-use marketkit_core::frame::{self, FILE_COLUMN};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::words::{self, counted};
-use marketkit_core::{Error, Result, TableRef};
+use marketkit_core::TableRef;
+use marketkit_core::frame::FILE_COLUMN;
+use marketkit_core::prelude::*;
+use marketkit_core::words::counted;
 use marketkit_delivery::exports::{Servers, Traced, mark_unscreened, written_table};
 use marketkit_exec::{Accumulation, Catalogue, StepState};
 use marketkit_project::Tracing;

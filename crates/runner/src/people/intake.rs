@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use marketkit_contacts::{Arrivals, Evidence, IdColumns, Role, Table};
 use marketkit_core::consent::ConsentRules;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Context, Error, Result, calendar, frame, words};
+use marketkit_core::prelude::*;
 use marketkit_exec::Catalogue;
 use marketkit_project::{Job, Step};
 use marketkit_project::{Tracing, schema_of};

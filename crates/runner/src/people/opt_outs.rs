@@ -2,8 +2,7 @@
 
 use marketkit_contacts::devices::CUSTOMER;
 use marketkit_contacts::{Identifier, Keys, OptOuts, Reason};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, calendar, frame, words};
+use marketkit_core::prelude::*;
 use marketkit_delivery::exports::Servers;
 use marketkit_store::{Commit, Severity};
 

@@ -6,8 +6,7 @@ use std::slice::from_ref;
 use marketkit_contacts::devices::{CUSTOMER, DEVICE};
 use marketkit_contacts::normalise::{address_key, id_key, phone_key};
 use marketkit_contacts::{IdColumns, Identifier};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, frame, words};
+use marketkit_core::prelude::*;
 use marketkit_store::{Files, Part};
 
 /// An id, an address or a phone.
@@ -42,12 +41,12 @@ pub(super) fn own_names<'a>(
         };
         rows.extend((0..distinct.height()).map(row));
     }
-    let spelled: Vec<(&Vec<Name>, Vec<Name>)> =
+    let normalised: Vec<(&Vec<Name>, Vec<Name>)> =
         rows.iter().map(|row| (row, row.iter().filter_map(common_spelling).collect())).collect();
     let is_shared = |name: &Name| name.0 == Identifier::Phone || name.0 == Identifier::id(DEVICE);
     let (first, customer) = (common_spelling(start), Identifier::id(CUSTOMER));
     // An address stands for the one customer who has it.
-    let with_address = spelled
+    let with_address = normalised
         .iter()
         .filter(|(_, row)| start.0 == Identifier::Email && row.iter().any(|name| Some(name) == first.as_ref()));
     let owners: BTreeSet<&Name> = with_address.flat_map(|(_, row)| row).filter(|name| name.0 == customer).collect();
@@ -60,13 +59,13 @@ pub(super) fn own_names<'a>(
         if start.0 == Identifier::Email { (&customer, owners.first().copied()) } else { (&start.0, first.as_ref()) };
     let is_another = |name: &Name| name.0 == *kind && Some(name) != person;
     let of_others: PlHashSet<&Name> =
-        spelled.iter().filter(|(_, row)| row.iter().any(is_another)).flat_map(|(_, row)| row).collect();
+        normalised.iter().filter(|(_, row)| row.iter().any(is_another)).flat_map(|(_, row)| row).collect();
 
     let mut own: PlHashSet<&Name> = first.iter().collect();
     let is_theirs =
         |row: &[Name], own: &PlHashSet<&Name>| row.iter().any(|name| own.contains(name)) && !row.iter().any(is_another);
     loop {
-        let names = spelled.iter().filter(|(_, row)| is_theirs(row, &own)).flat_map(|(_, row)| row);
+        let names = normalised.iter().filter(|(_, row)| is_theirs(row, &own)).flat_map(|(_, row)| row);
         let more: Vec<&Name> =
             names.filter(|name| !is_shared(name) && !of_others.contains(name) && !own.contains(name)).collect();
         if more.is_empty() {
@@ -74,7 +73,7 @@ pub(super) fn own_names<'a>(
         }
         own.extend(more);
     }
-    let (theirs, others): (Vec<_>, Vec<_>) = spelled.iter().partition(|(_, row)| is_theirs(row, &own));
+    let (theirs, others): (Vec<_>, Vec<_>) = normalised.iter().partition(|(_, row)| is_theirs(row, &own));
     let named_others = others.iter().filter(|(_, row)| !row.iter().all(is_shared));
     let elsewhere: PlHashSet<&Name> = named_others.flat_map(|(_, row)| row).collect();
     let (mut names, mut shared) = (vec![start.clone()], PlHashSet::new());

@@ -4,12 +4,10 @@ use std::collections::BTreeMap;
 
 use marketkit_contacts::OptOuts;
 use marketkit_core::consent::StoredOptOuts;
-use marketkit_core::polars::prelude::DataFrame;
-use marketkit_core::{Error, Result, frame};
+use marketkit_core::prelude::*;
 use marketkit_project::Project;
 use marketkit_sources::hash_key;
 use marketkit_store::{Commit, Parts, Record, Store};
-use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Register {

@@ -1,12 +1,11 @@
 //! What has been spent on each protected source. Entries are only ever added.
 
-use marketkit_core::polars::prelude::*;
+use marketkit_core::Section;
+use marketkit_core::prelude::*;
 use marketkit_core::privacy::Cost;
-use marketkit_core::{Error, Result, Section, calendar, frame, words};
 use marketkit_numeric::composition::total_epsilon;
 use marketkit_project::{Place, Step};
 use marketkit_store::{Commit, Record, Store};
-use serde::{Deserialize, Serialize};
 
 use crate::{Engine, Project};
 

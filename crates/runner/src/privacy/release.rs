@@ -1,9 +1,7 @@
 //! A private step: replayed if it has been answered, and otherwise paid for and stored in one commit.
 
-use marketkit_core::findings::Findings;
-use marketkit_core::polars::prelude::Expr;
+use marketkit_core::prelude::*;
 use marketkit_core::privacy::{Disclosure, Terms};
-use marketkit_core::{Context, Error, Input, Result, frame, words};
 use marketkit_exec::{Produced, StepState, Task};
 use marketkit_project::Route;
 use marketkit_project::Step;

@@ -4,10 +4,9 @@ mod returns;
 
 use std::io::Write;
 
-use marketkit_core::findings::{Chart, Exhibit, Findings, TableColumn};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::words::{self, counted, list, thousands, title};
-use marketkit_core::{Error, Result, TableRef, frame};
+use marketkit_core::TableRef;
+use marketkit_core::prelude::*;
+use marketkit_core::words::{counted, list, thousands, title};
 use marketkit_ingest::Tally;
 use marketkit_report::{JobReport, Link};
 use marketkit_store::rows::fingerprint;

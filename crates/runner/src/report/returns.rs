@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use marketkit_core::polars::prelude::{DataFrame, IntoLazy, LazyFrame, Schema};
-use marketkit_core::{Context, Field, FieldType, Result, calendar, frame, typed_fields};
+use marketkit_core::prelude::*;
 use marketkit_project::Job;
 use marketkit_project::config::ReturnsSpec;
 use marketkit_report::{ChannelReturn, ReturnsView, channel_key};

@@ -132,7 +132,7 @@ fn given_variables(job: &Job, given: &[(String, String)]) -> Result<Variables> {
         };
         let wrong = || {
             Error::usage(format!("{} cannot be the value of `{name}`", words::quoted(text)))
-                .fix(format!("give one like {}", job.variables[name].spelled()))
+                .fix(format!("give one like {}", job.variables[name].to_text()))
         };
         Some(value.map(|value| (name.clone(), value)).ok_or_else(wrong))
     };

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use marketkit_core::calendar::{self, Interval};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, words};
+use marketkit_core::calendar::Interval;
+use marketkit_core::prelude::*;
 use marketkit_exec::{StepState, View};
 use marketkit_project::Job;
 use marketkit_store::rows::fingerprint;

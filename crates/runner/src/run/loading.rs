@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use marketkit_core::currency::same_currency;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, calendar, frame, words};
+use marketkit_core::prelude::*;
 use marketkit_delivery::alerts::Occasion;
 use marketkit_ingest::rejects_schema;
 use marketkit_project::{RECONCILIATION, REJECTS};

@@ -4,12 +4,11 @@ use std::collections::BTreeSet;
 
 use chrono::NaiveDate;
 use marketkit_core::calendar::Interval;
-use marketkit_core::{Error, Result, words};
+use marketkit_core::prelude::*;
 use marketkit_exec::Accumulation;
 use marketkit_project::{Job, Role};
 use marketkit_store::rows::fingerprint;
 use marketkit_store::{Record, Severity, Store};
-use serde::{Deserialize, Serialize};
 
 use crate::Engine;
 use crate::run::{Request, Timing, rehearse, run_job};

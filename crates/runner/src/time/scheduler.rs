@@ -2,12 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, calendar, words};
+use marketkit_core::prelude::*;
 use marketkit_delivery::alerts::Occasion;
 use marketkit_project::Job;
 use marketkit_store::{Commit, Record, Severity, Store};
-use serde::{Deserialize, Serialize};
 
 use crate::Engine;
 use crate::run::{Request, Timing, run_job};

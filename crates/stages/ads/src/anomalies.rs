@@ -2,16 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use marketkit_core::findings::{Exhibit, Findings};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::words::{self, counted, figure};
-use marketkit_core::{
-    Context, Error, Input, IntoFrame, Outcome, Result, Stage, StageConfig, TableParameter, Tables, Tz, calendar, frame,
-};
+use marketkit_core::prelude::*;
+use marketkit_core::words::{counted, figure};
 use marketkit_numeric::statistics::{mean, median};
 use rayon::prelude::*;
-use schemars::JsonSchema;
-use serde::Deserialize;
 use statrs::distribution::StudentsT;
 use statrs::function::gamma::{gamma_lr, gamma_ur};
 

@@ -3,16 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use marketkit_core::currency::same_currency;
-use marketkit_core::findings::Findings;
-use marketkit_core::money::{self, Money};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::words::{self, printable};
-use marketkit_core::{
-    Context, Error, Field, FieldType, Input, IntoFrame, Outcome, Pass, Result, Scope, Span, Stage, StageConfig,
-    TableParameter, Tables, Tz, calendar, frame, note, require_fields,
-};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use marketkit_core::prelude::*;
+use marketkit_core::words::printable;
 
 use crate::rates::{Rates, code, rate_fields};
 

@@ -2,10 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use marketkit_core::money::{self, Money};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Field, FieldType, Result, Tz, frame, typed_fields};
-use serde::{Deserialize, Serialize};
+use marketkit_core::prelude::*;
 
 /// Platforms leave out a campaign's days without spend. After its last row, this many of them are filled in.
 const TRAILING_DAYS: i32 = 28;

@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 
 use marketkit_core::currency::recognise;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::words::{self, printable};
-use marketkit_core::{Error, Field, FieldType, Result, Tz, calendar, frame, typed_fields};
+use marketkit_core::prelude::*;
+use marketkit_core::words::printable;
 use marketkit_numeric::statistics;
 
 /// The most days that a row of several may go without a rate.

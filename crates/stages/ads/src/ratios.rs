@@ -2,14 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use marketkit_core::findings::{Chart, Exhibit, Findings, RangeRow};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{
-    Context, Error, Field, FieldType, Input, IntoFrame, Outcome, Result, Stage, StageConfig, TableParameter, Tables,
-    Tz, frame, typed_fields, words,
-};
-use schemars::JsonSchema;
-use serde::Deserialize;
+use marketkit_core::findings::RangeRow;
+use marketkit_core::prelude::*;
 
 use crate::intervals::{self, Bounds};
 use crate::{MAX_SHOWN, showing};

@@ -1,13 +1,9 @@
 //! How well the data-driven models tell journeys that convert from those that do not, on journeys that they have not seen.
 
-use marketkit_core::findings::{Chart, Exhibit, Findings, RangeRow};
-use marketkit_core::money::{self, Money};
-use marketkit_core::polars::prelude::*;
+use marketkit_core::findings::RangeRow;
+use marketkit_core::prelude::*;
 use marketkit_core::words::{percent, thousands};
-use marketkit_core::{Context, Input, Outcome, Result, Stage, StageConfig, TableParameter, Tables, frame};
 use rand_distr::{Binomial, Distribution};
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use crate::paths::{self, Outcomes};
 use crate::{Markov, Paths, Shapley, markov, random};

@@ -1,10 +1,7 @@
 //! Rows of sales and refunds to one conversion each, net of what was refunded.
 
-use marketkit_core::findings::Findings;
-use marketkit_core::money::{self, Money};
-use marketkit_core::polars::prelude::*;
+use marketkit_core::prelude::*;
 use marketkit_core::words::{counted, plain, quoted};
-use marketkit_core::{Error, Field, FieldType, Result, Tz, calendar, frame, typed_fields};
 use rayon::prelude::*;
 
 use crate::refunds::{Refund, take_back};

@@ -2,12 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{
-    Error, Outputs, Pass, Result, Scope, Section, TableParameter, Tables, Tz, calendar, frame, money, note,
-};
+use marketkit_core::Section;
+use marketkit_core::polars::prelude::Field;
+use marketkit_core::prelude::*;
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
 use crate::Links;
 use crate::links::{BYTES_PER_ROW, Worth};

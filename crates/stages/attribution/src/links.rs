@@ -3,8 +3,7 @@
 use std::ops::Range;
 
 use marketkit_core::codes::Coded;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Field, FieldType, Input, IntoFrame, Result, Tz, calendar, frame, money, typed_fields};
+use marketkit_core::prelude::*;
 
 use crate::UNATTRIBUTED;
 

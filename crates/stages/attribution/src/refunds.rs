@@ -1,7 +1,6 @@
 //! Finding each refund's sale.
 
-use marketkit_core::findings::Findings;
-use marketkit_core::polars::prelude::*;
+use marketkit_core::prelude::*;
 use marketkit_core::words::counted;
 
 use crate::conversions::Conversion;

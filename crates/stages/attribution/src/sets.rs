@@ -3,10 +3,7 @@
 use std::collections::BTreeMap;
 
 use marketkit_core::codes::Coder;
-use marketkit_core::money::Money;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Pass, Result, Tables, note};
-use serde::{Deserialize, Serialize};
+use marketkit_core::prelude::*;
 
 use crate::Links;
 use crate::credit::{self, Weigh};

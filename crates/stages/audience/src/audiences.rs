@@ -1,13 +1,7 @@
 //! The stage `audiences`: who is in each audience, and who is held out.
 
 use marketkit_core::chrono::NaiveDate;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{
-    Context, Error, Field, FieldType, Input, IntoFrame, Outcome, Pass, Properties, Result, Scope, Stage, StageConfig,
-    TableParameter, Tables, Tz, frame, note, require_fields, words,
-};
-use schemars::JsonSchema;
-use serde::Deserialize;
+use marketkit_core::prelude::*;
 use sha2::{Digest, Sha256};
 
 use crate::behaviour::{self, Behaviour};

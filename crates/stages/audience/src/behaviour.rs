@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use marketkit_core::chrono::NaiveDate;
 use marketkit_core::codes::Coded;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Field, FieldType, Result, Tz, calendar, frame, typed_fields, words};
+use marketkit_core::prelude::*;
 
 use crate::Rule;
 

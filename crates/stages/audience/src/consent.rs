@@ -8,16 +8,9 @@ use marketkit_contacts::{
     Arrivals, Evidence, HashKey, IdColumns, Identifier, KEY_COLUMN, OptOuts, Reason, Record, Role, Table,
 };
 use marketkit_core::consent::ConsentRules;
-use marketkit_core::findings::Findings;
 use marketkit_core::lineage::{self, ColumnLineage, Lineage, Subject};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{
-    Context, Error, Field, FieldType, Input, IntoFrame, Outcome, Outputs, Properties, Result, Stage, StageConfig,
-    TableParameter, Tables, frame, require_fields, words,
-};
+use marketkit_core::prelude::*;
 use pathfinding::undirected::connected_components::separate_components;
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 const NO_CONSENT: &str = "no consent on record";
 

@@ -1,15 +1,8 @@
 //! Audiences as the files that Google, Meta and e-mail tools take.
 
 use marketkit_contacts::normalise::{self, country, google_email, phone, sha256};
-use marketkit_core::findings::Findings;
 use marketkit_core::lineage::{self, ColumnLineage, Derivation, Lineage};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{
-    Context, Error, Field, FieldType, Input, IntoFrame, Outcome, Outputs, Pass, Result, Scope, Stage, StageConfig,
-    TableParameter, Tables, Tz, frame, note, typed_fields, words,
-};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use marketkit_core::prelude::*;
 
 use crate::consent;
 

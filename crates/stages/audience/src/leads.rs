@@ -1,16 +1,9 @@
 //! One row for each lead, however often they were entered.
 
 use marketkit_contacts::normalise::{self, sha256};
-use marketkit_core::findings::Findings;
 use marketkit_core::lineage::{self, ColumnLineage, Lineage};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{
-    Context, Field, FieldType, Input, IntoFrame, Outcome, Outputs, Result, Stage, StageConfig, TableParameter, Tables,
-    frame, require_fields, words,
-};
+use marketkit_core::prelude::*;
 use pathfinding::undirected::connected_components::separate_components;
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 /// An address that more ids than this have is a shop's or an office's, and not one lead's.
 const MAX_ENTRIES: usize = 20;

@@ -4,14 +4,7 @@ use std::collections::BTreeSet;
 
 use marketkit_core::chrono::NaiveDate;
 use marketkit_core::codes::Coded;
-use marketkit_core::findings::Findings;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{
-    Context, Error, Field, FieldType, Input, IntoFrame, Outcome, Pass, Properties, Result, Scope, Span, Stage,
-    StageConfig, TableParameter, Tables, Tz, calendar, frame, note, require_fields, words,
-};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use marketkit_core::prelude::*;
 
 use crate::Rule;
 use crate::behaviour::{Behaviour, typed_or_empty};

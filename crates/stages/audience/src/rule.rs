@@ -1,9 +1,6 @@
 //! The rule language. A rule is true, false, or unknown where a value is missing.
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Field, FieldType, Result, Span, frame};
-use schemars::JsonSchema;
-use serde::Deserialize;
+use marketkit_core::prelude::*;
 use serde_json::Value;
 
 use crate::behaviour::Behaviour;

@@ -2,11 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use marketkit_core::findings::{Bar, BarGroup, Chart, Exhibit, Findings};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::words::{self, percent, thousands};
-use marketkit_core::{Result, frame};
-use serde::{Deserialize, Serialize};
+use marketkit_core::findings::{Bar, BarGroup};
+use marketkit_core::prelude::*;
+use marketkit_core::words::{percent, thousands};
 
 use crate::audiences::Audience;
 use crate::behaviour::MAX_SUGGESTIONS;

@@ -1,14 +1,7 @@
 //! The days on which a model is trained, tested and used.
 
 use marketkit_core::chrono::NaiveDate;
-use marketkit_core::findings::Findings;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{
-    Context, Error, Field, FieldType, Input, Outcome, Properties, Result, Span, Stage, StageConfig, TableParameter,
-    Tables, calendar, frame, typed_fields, words,
-};
-use schemars::JsonSchema;
-use serde::Deserialize;
+use marketkit_core::prelude::*;
 
 use crate::horizon::{self, Horizon};
 

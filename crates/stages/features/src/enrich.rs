@@ -1,15 +1,8 @@
 //! Columns from another table, by a join that neither repeats nor loses a row.
 
-use marketkit_core::findings::Findings;
 use marketkit_core::lineage::{ColumnLineage, Derivation, Lineage};
-use marketkit_core::polars::prelude::*;
+use marketkit_core::prelude::*;
 use marketkit_core::privacy::Passage;
-use marketkit_core::{
-    Context, Error, Field, Input, IntoFrame, Outcome, Outputs, Pass, Properties, Result, Scope, Stage, StageConfig,
-    TableParameter, Tables, frame, note, words,
-};
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 const JOINED: &str = "#joined";
 const COUNTS: &str = "#counts";

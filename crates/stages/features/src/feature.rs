@@ -1,9 +1,6 @@
 //! One measure of a customer's past, and the label of their future.
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, Span, frame};
-use schemars::JsonSchema;
-use serde::Deserialize;
+use marketkit_core::prelude::*;
 
 /// One column to compute. Give one of `sum`, `days_since_last` and `days_since_first`.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]

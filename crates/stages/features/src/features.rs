@@ -1,14 +1,7 @@
 //! Features at cut-offs. A feature is computed from rows that are already cut, so it cannot see later ones.
 
 use marketkit_core::chrono::NaiveDate;
-use marketkit_core::findings::Findings;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{
-    Context, Error, Field, FieldType, Input, IntoFrame, Outcome, Properties, Result, Scope, Stage, StageConfig,
-    TableParameter, Tables, Tz, calendar, frame, typed_fields,
-};
-use schemars::JsonSchema;
-use serde::Deserialize;
+use marketkit_core::prelude::*;
 
 use crate::cutoffs::MAX_CUTOFFS;
 use crate::feature::{Feature, Label, is_positive};

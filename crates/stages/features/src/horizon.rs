@@ -1,10 +1,7 @@
 //! How long a customer must stay away to count as gone.
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, Span, frame};
+use marketkit_core::prelude::*;
 use marketkit_numeric::statistics;
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 const ROUND_DAYS: [i32; 10] = [14, 21, 30, 45, 60, 90, 120, 180, 270, 365];
 /// The share of returns that the horizon waits for.

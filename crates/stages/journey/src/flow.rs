@@ -2,13 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use marketkit_core::findings::Findings;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{
-    Context, Error, Input, IntoFrame, Outcome, Pass, Result, Scope, Stage, StageConfig, TableParameter, Tables, frame,
-};
-use schemars::JsonSchema;
-use serde::Deserialize;
+use marketkit_core::prelude::*;
 
 use crate::flow_chart;
 use crate::timeline::{self, BYTES_PER_EVENT, Timeline};

@@ -1,12 +1,6 @@
 //! How many people pass each of some stages, in order and in time.
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{
-    Context, Input, IntoFrame, Outcome, Pass, Result, Scope, Span, Stage, StageConfig, TableParameter, Tables, Tz,
-    calendar, frame, note,
-};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use marketkit_core::prelude::*;
 
 use crate::stages::{self, Stages};
 use crate::time_in_stage::{self, StageTimes};

@@ -1,9 +1,8 @@
 //! What the report says of a funnel.
 
-use marketkit_core::findings::{Bar, BarGroup, Chart, Exhibit, Findings};
-use marketkit_core::polars::prelude::*;
+use marketkit_core::findings::{Bar, BarGroup};
+use marketkit_core::prelude::*;
 use marketkit_core::words::{people, percent, quoted, suggest, thousands};
-use marketkit_core::{Result, frame};
 
 use crate::funnel::{Funnel, Totals};
 use crate::stages::Stages;

@@ -1,16 +1,9 @@
 //! One id for each person, across the devices on which they have signed in.
 
 use marketkit_contacts::devices::{CUSTOMER, DEVICE, UNKNOWN_PREFIX, device_owners};
-use marketkit_core::findings::Findings;
 use marketkit_core::lineage::{self, ColumnLineage, Derivation, Lineage};
-use marketkit_core::polars::prelude::*;
+use marketkit_core::prelude::*;
 use marketkit_core::words::counted;
-use marketkit_core::{
-    Context, Error, Field, FieldType, Input, IntoFrame, Outcome, Outputs, Pass, Result, Scope, Stage, StageConfig,
-    TableParameter, Tables, frame, require_fields,
-};
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 const IDS: [&str; 2] = [CUSTOMER, DEVICE];
 const STITCHED: &str = "#stitched events";

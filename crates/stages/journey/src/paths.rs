@@ -2,14 +2,8 @@
 
 use std::cmp::Reverse;
 
-use marketkit_core::findings::{Exhibit, Findings};
-use marketkit_core::polars::prelude::*;
+use marketkit_core::prelude::*;
 use marketkit_core::words::{percent, thousands};
-use marketkit_core::{
-    Context, Input, IntoFrame, Outcome, Pass, Result, Scope, Stage, StageConfig, TableParameter, Tables, frame,
-};
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use crate::flow::{DEFAULT_STEPS, check_steps};
 use crate::stages::{self, Stages};

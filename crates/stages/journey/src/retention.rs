@@ -3,15 +3,8 @@
 use std::collections::BTreeMap;
 
 use marketkit_core::chrono::{Datelike, NaiveDate};
-use marketkit_core::findings::{Chart, Exhibit, Findings, TableColumn};
-use marketkit_core::polars::prelude::*;
+use marketkit_core::prelude::*;
 use marketkit_core::words::{percent, thousands};
-use marketkit_core::{
-    Context, Input, IntoFrame, Outcome, Pass, Properties, Result, Scope, Stage, StageConfig, TableParameter, Tables,
-    Tz, calendar, frame, note,
-};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 use crate::timeline::{self, BYTES_PER_EVENT, Timeline};
 

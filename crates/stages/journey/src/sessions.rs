@@ -1,13 +1,6 @@
 //! Each person's events in order, cut into sessions where they pause.
 
-use marketkit_core::findings::Findings;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{
-    Context, Field, Input, IntoFrame, Outcome, Pass, Result, Scope, Span, Stage, StageConfig, TableParameter, Tables,
-    Tz, calendar, frame, note, require_fields, words,
-};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use marketkit_core::prelude::*;
 
 use crate::timeline::{self, is_complete};
 

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use marketkit_core::polars::prelude::*;
+use marketkit_core::prelude::*;
 use marketkit_core::words::{counted, list, quoted};
-use marketkit_core::{Error, Field, FieldType, Result, Tz, frame, typed_fields};
 
 use crate::timeline::{self, Event};
 

@@ -1,14 +1,8 @@
 //! How long people stay in each stage of a funnel, counting those who are still in it.
 
 use marketkit_core::calendar::DAY;
-use marketkit_core::findings::{Exhibit, Findings};
-use marketkit_core::polars::prelude::*;
+use marketkit_core::prelude::*;
 use marketkit_core::words::{percent, thousands};
-use marketkit_core::{
-    Context, Input, Outcome, Pass, Properties, Result, Scope, Stage, StageConfig, TableParameter, Tables, frame, note,
-};
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use crate::stages::{self, Stages};
 use crate::survival::{self, Point};

@@ -1,8 +1,7 @@
 //! Each person's events in order, as numbers.
 
 use marketkit_core::codes::Coded;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Field, FieldType, Result, TableParameter, Tz, frame, typed_fields};
+use marketkit_core::prelude::*;
 use rayon::prelude::*;
 
 /// The parameter of a stage that reads [`fields`].

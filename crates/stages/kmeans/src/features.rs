@@ -1,11 +1,8 @@
 //! Columns to points: skew reduced, then each feature scaled to mean 0 and deviation 1.
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Field, FieldType, Result, require_fields};
+use marketkit_core::prelude::*;
 use ndarray::{Array2, Axis};
 use rayon::prelude::*;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 const BATCH_ROWS: usize = 16_384;
 

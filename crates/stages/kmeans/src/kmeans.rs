@@ -1,15 +1,8 @@
 //! The stage `kmeans`: parameters to a fitted model.
 
-use marketkit_core::findings::Findings;
-use marketkit_core::polars::prelude::*;
+use marketkit_core::prelude::*;
 use marketkit_core::words::{counted, list, suggest};
-use marketkit_core::{
-    Context, Error, Field, Input, IntoFrame, Outcome, Outputs, Result, Schemas, Stage, StageConfig, TableParameter,
-    Tables, frame,
-};
 use ndarray::Array2;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 use crate::choice::{self, Candidate};
 use crate::features::{Features, Scaler, Skew, each_point, in_canonical_order};

@@ -1,9 +1,7 @@
 //! A fitted model, and applying it to rows.
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{IntoFrame, Result};
+use marketkit_core::prelude::*;
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
 use crate::features::{Features, Scaler};
 use crate::fit::nearest;

@@ -1,10 +1,8 @@
 //! The model of buying, fitted on an earlier period and compared with what followed.
 
-use marketkit_core::findings::{Bar, BarGroup, Chart, Exhibit};
+use marketkit_core::findings::{Bar, BarGroup};
 use marketkit_core::plot::{Plot, Series};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Result, calendar, frame, words};
-use serde::{Deserialize, Serialize};
+use marketkit_core::prelude::*;
 
 use crate::buying::{Buying, Patterns};
 use crate::model::{MIN_REPEAT_BUYERS, repeat_buyers};

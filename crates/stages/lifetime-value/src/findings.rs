@@ -1,9 +1,7 @@
 //! What the report says of lifetime value.
 
-use marketkit_core::findings::Findings;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::words::{self, thousands};
-use marketkit_core::{Context, Error, Result, Span, calendar, frame, money};
+use marketkit_core::prelude::*;
+use marketkit_core::words::thousands;
 
 use crate::back_test::BackTest;
 

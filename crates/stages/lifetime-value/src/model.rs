@@ -1,9 +1,7 @@
 //! The models of buying and spending, fitted together.
 
 use marketkit_core::chrono::NaiveDate;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, calendar, frame};
-use serde::{Deserialize, Serialize};
+use marketkit_core::prelude::*;
 
 use crate::buying::{Buying, Patterns};
 use crate::purchases::{History, Purchases};

@@ -1,7 +1,6 @@
 //! Orders as each customer's purchase days.
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Field, FieldType, IntoFrame, Result, Tz, frame, money, typed_fields};
+use marketkit_core::prelude::*;
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64;
 

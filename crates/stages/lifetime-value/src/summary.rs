@@ -1,9 +1,7 @@
 //! All that the fit and the back-test need of each customer, as a table that can be made in shards.
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Context, Result, calendar, frame};
+use marketkit_core::prelude::*;
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
 use crate::back_test::{Holdout, POINTS};
 use crate::purchases::{self, History, Purchases};

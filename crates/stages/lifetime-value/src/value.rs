@@ -1,16 +1,11 @@
 //! The stage `lifetime_value`: each customer's future under the fitted models.
 
+use marketkit_core::Cancellation;
 use marketkit_core::chrono::NaiveDate;
-use marketkit_core::money::{self, CENT};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{
-    Cancellation, Context, Error, Input, Outcome, Pass, Properties, Result, Scope, Span, Stage, StageConfig,
-    TableParameter, Tables, calendar, frame, note,
-};
+use marketkit_core::money::CENT;
+use marketkit_core::prelude::*;
 use marketkit_numeric::statistics;
 use rayon::prelude::*;
-use schemars::JsonSchema;
-use serde::Deserialize;
 use statrs::distribution::{ContinuousCDF, Normal};
 
 use crate::back_test::BackTest;

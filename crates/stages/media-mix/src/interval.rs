@@ -2,11 +2,9 @@
 
 use std::fmt;
 
-use marketkit_core::frame;
-use marketkit_core::polars::prelude::Column;
+use marketkit_core::prelude::*;
 pub(crate) use marketkit_core::words::figure;
 pub(crate) use marketkit_numeric::statistics::mean;
-use serde::{Deserialize, Serialize};
 
 /// As a share of an interval's upper end.
 const NEXT_TO_NOTHING: f64 = 0.08;

@@ -2,9 +2,7 @@
 
 use faer::Mat;
 use faer::linalg::solvers::SolveLstsq;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Field, FieldType, IntoFrame, Result, frame, require_fields, words};
-use serde::{Deserialize, Serialize};
+use marketkit_core::prelude::*;
 
 use crate::data::floats;
 use crate::interval::mean;

@@ -2,10 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{
-    Error, Field, FieldType, Input, IntoFrame, Result, TableParameter, Tables, frame, require_fields, words,
-};
+use marketkit_core::prelude::*;
 
 use crate::data::{self, Panel, floats};
 use crate::fit::form::Form;

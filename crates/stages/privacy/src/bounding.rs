@@ -1,9 +1,8 @@
 //! Each person's rows as one contribution to each of a few groups. What is kept of a person depends on nobody else.
 
 use marketkit_core::codes::Coder;
-use marketkit_core::money::{self, UNIT};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Result, frame, require_fields};
+use marketkit_core::money::UNIT;
+use marketkit_core::prelude::*;
 use rayon::prelude::*;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 

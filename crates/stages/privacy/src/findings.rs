@@ -1,9 +1,7 @@
 //! A release in plain words. Only what is released, and the settings, may be used here.
 
-use marketkit_core::findings::{Exhibit, Findings};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::words::{self, counted, figure, thousands};
-use marketkit_core::{Result, frame};
+use marketkit_core::prelude::*;
+use marketkit_core::words::{counted, figure, thousands};
 
 use crate::{Release, Released};
 

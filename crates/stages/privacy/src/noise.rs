@@ -2,8 +2,8 @@
 
 use dashu::integer::UBig;
 use dashu::rational::RBig;
+use marketkit_core::prelude::*;
 use marketkit_core::privacy::Cost;
-use marketkit_core::{Error, Result};
 use marketkit_numeric::composition::zcdp_epsilon;
 use marketkit_numeric::statistics::Z_95;
 use opendp::accuracy::{
@@ -11,8 +11,6 @@ use opendp::accuracy::{
     discrete_gaussian_scale_to_accuracy,
 };
 use opendp::traits::samplers::{sample_discrete_gaussian, sample_discrete_laplace};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 /// The distribution of the noise.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -1,8 +1,6 @@
 //! The margins to expect, from sizes that someone states. It reads no data, and so costs nothing.
 
-use marketkit_core::money::Money;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Result, frame};
+use marketkit_core::prelude::*;
 
 use crate::Release;
 use crate::released::{largest, ratio_margin};

@@ -1,14 +1,7 @@
 //! The stage `private_totals`: what to release, and how much any one person may add to it.
 
-use marketkit_core::money::Money;
-use marketkit_core::polars::prelude::*;
+use marketkit_core::prelude::*;
 use marketkit_core::privacy::{Cost, Disclosure};
-use marketkit_core::{
-    Context, Error, Field, FieldType, Input, Outcome, Properties, Result, Stage, StageConfig, TableParameter, Tables,
-    frame, words,
-};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::findings;

@@ -1,8 +1,8 @@
 //! Bounded totals with noise. After the noise, nothing here looks at the data again.
 
-use marketkit_core::money::{self, CENT, Money, UNIT};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Cancellation, IntoFrame, Result, frame};
+use marketkit_core::Cancellation;
+use marketkit_core::money::{CENT, UNIT};
+use marketkit_core::prelude::*;
 use rayon::prelude::*;
 
 use crate::Release;

@@ -1,9 +1,7 @@
 //! How a model did on rows that it had not seen.
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Result, frame};
+use marketkit_core::prelude::*;
 use marketkit_numeric::statistics;
-use serde::{Deserialize, Serialize};
 
 use crate::ranking::{Alone, auc, auc_error};
 

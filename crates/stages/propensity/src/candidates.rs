@@ -1,7 +1,6 @@
 //! Which columns may be features.
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, words};
+use marketkit_core::prelude::*;
 
 use crate::encoding::{Feature, Values};
 

@@ -1,10 +1,8 @@
 //! Columns as they come, to numbers. All that is learnt here is learnt from the training rows.
 
 use marketkit_core::codes::Coded;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, words};
+use marketkit_core::prelude::*;
 use marketkit_numeric::statistics;
-use serde::{Deserialize, Serialize};
 
 const MAX_LEVELS: usize = 30;
 const MIN_LEVEL_ROWS: usize = 5;

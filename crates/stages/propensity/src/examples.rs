@@ -1,7 +1,6 @@
 //! The rows with a known outcome, and which of them to learn from and to test on.
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Field, FieldType, Result, frame};
+use marketkit_core::prelude::*;
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64;
 

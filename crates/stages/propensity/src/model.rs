@@ -1,9 +1,8 @@
 //! A learner chosen by validation, with its encodings and its calibration.
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Cancellation, Error, IntoFrame, Result, frame, words};
+use marketkit_core::Cancellation;
+use marketkit_core::prelude::*;
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
 use crate::encoding::{Encoding, Feature};
 use crate::examples::{Example, folds, outcomes_of, rows_of};

@@ -1,8 +1,6 @@
 //! Whether a model leans on who appears in a side table, which is often filled only after the outcome.
 
-use marketkit_core::Result;
-use marketkit_core::findings::Findings;
-use marketkit_core::polars::prelude::*;
+use marketkit_core::prelude::*;
 use marketkit_core::words::percent;
 
 use crate::examples::Example;

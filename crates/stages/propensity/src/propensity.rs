@@ -2,13 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use marketkit_core::findings::Findings;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{
-    Context, Error, Field, FieldType, Input, Outcome, Result, Stage, StageConfig, TableParameter, Tables, frame, words,
-};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use marketkit_core::prelude::*;
 
 use crate::examples::{self, MIN_OF_EACH};
 use crate::{Assessment, PropensityModel, Split, findings, presence, training};

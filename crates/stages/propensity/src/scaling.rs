@@ -1,13 +1,6 @@
 //! Features as numbers on one scale, for other tools to learn from.
 
-use marketkit_core::findings::Findings;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{
-    Context, Field, FieldType, Input, IntoFrame, Outcome, Result, Stage, StageConfig, TableParameter, Tables, frame,
-    require_fields,
-};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use marketkit_core::prelude::*;
 
 use crate::encoding::{Encoding, Feature};
 use crate::{candidates, examples};

@@ -1,14 +1,8 @@
 //! Which features are worth keeping, by the training rows alone.
 
-use marketkit_core::findings::Findings;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{
-    Cancellation, Context, Field, FieldType, Input, IntoFrame, Outcome, Result, Stage, StageConfig, TableParameter,
-    Tables, frame, require_fields,
-};
+use marketkit_core::Cancellation;
+use marketkit_core::prelude::*;
 use marketkit_numeric::statistics;
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use crate::encoding::{Encoding, Feature};
 use crate::model::MAX_TRAINING_ROWS;

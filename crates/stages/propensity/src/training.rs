@@ -1,7 +1,7 @@
 //! Training, testing and scoring in one call.
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Cancellation, Error, IntoFrame, Result, frame, require_fields};
+use marketkit_core::Cancellation;
+use marketkit_core::prelude::*;
 use rayon::prelude::*;
 
 use crate::assessment::{Assessment, Strength, is_likely_leak};

@@ -3,8 +3,7 @@
 use std::fmt;
 
 use marketkit_core::codes::Coder;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Field, FieldType, Result, Tz, frame, typed_fields};
+use marketkit_core::prelude::*;
 
 /// A table with [`fields`].
 #[derive(Clone)]

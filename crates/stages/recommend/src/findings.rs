@@ -1,9 +1,8 @@
 //! What the report says of the lists and their test.
 
-use marketkit_core::findings::{Bar, BarGroup, Chart, Exhibit, Findings};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::words::{self, counted, percent};
-use marketkit_core::{Result, calendar, frame};
+use marketkit_core::findings::{Bar, BarGroup};
+use marketkit_core::prelude::*;
+use marketkit_core::words::{counted, percent};
 use marketkit_numeric::statistics::Z_95;
 
 use crate::trial::{MIN_CUSTOMERS, Trial};

@@ -1,8 +1,7 @@
 //! Who has touched which item, as a sparse matrix.
 
 use marketkit_core::codes::Coder;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Field, FieldType, IntoFrame, Result, Tz, frame, typed_fields};
+use marketkit_core::prelude::*;
 use rayon::prelude::*;
 
 /// Views, carts and purchases, with customers and items as numbers.

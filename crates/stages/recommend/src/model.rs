@@ -2,8 +2,7 @@
 
 use std::fmt;
 
-use marketkit_core::{Error, Result};
-use serde::{Deserialize, Serialize};
+use marketkit_core::prelude::*;
 
 use crate::Trial;
 use crate::similarity::Similarity;

@@ -2,14 +2,9 @@
 
 use std::fmt;
 
+use marketkit_core::Cancellation;
 use marketkit_core::chrono::NaiveDate;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{
-    Cancellation, Context, Error, Input, IntoFrame, Outcome, Result, Stage, StageConfig, TableParameter, Tables,
-    calendar, frame, words,
-};
-use schemars::JsonSchema;
-use serde::Deserialize;
+use marketkit_core::prelude::*;
 
 use crate::catalogue::{self, Catalogue, Items};
 use crate::findings;

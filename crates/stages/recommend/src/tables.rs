@@ -1,7 +1,8 @@
 //! Lists as tables. They stay numbers until they are written, since their texts take several times the memory.
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Cancellation, Result, frame};
+use marketkit_core::Cancellation;
+use marketkit_core::polars::prelude::Field;
+use marketkit_core::prelude::*;
 use rayon::prelude::*;
 
 use crate::interactions::Interest;

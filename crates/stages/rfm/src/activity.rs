@@ -1,7 +1,6 @@
 //! Whether a customer is new or overdue, by how often this shop's customers buy and not by rank among them.
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Result, frame};
+use marketkit_core::prelude::*;
 use marketkit_numeric::statistics;
 
 /// For a shop where nobody has bought on two days.

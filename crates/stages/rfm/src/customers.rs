@@ -2,8 +2,7 @@
 
 use marketkit_core::chrono::NaiveDate;
 use marketkit_core::codes::sorted_by;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, calendar, frame};
+use marketkit_core::prelude::*;
 
 /// The totals of several sets of orders as one.
 pub(crate) fn add_up(totals: LazyFrame) -> LazyFrame {

@@ -1,10 +1,7 @@
 //! Cut points: fitted on one set of customers, applied to any.
 
-use marketkit_core::money::Money;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Result, frame, money};
+use marketkit_core::prelude::*;
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
 use crate::activity;
 
@@ -38,7 +35,7 @@ impl CutPoints {
             Ok::<_, marketkit_core::Error>(values)
         };
         let frequencies = sorted("frequency").map(|all| Some((*all.last()?, Scale::fit(&all, bins))))?;
-        let Some((most_purchases, mut frequency)) = frequencies else {
+        let Some((max_purchases, mut frequency)) = frequencies else {
             return Ok(None);
         };
         let mut recency = Scale::fit(&sorted("recency_days")?, bins);
@@ -47,7 +44,7 @@ impl CutPoints {
         }
         // One-time buyers score 1 even where all fitted customers are alike, here and on later data.
         if frequency.cuts.is_empty() {
-            let repeat_score = if most_purchases == money::UNIT { bins.into() } else { frequency.scores[0].max(2) };
+            let repeat_score = if max_purchases == money::UNIT { bins.into() } else { frequency.scores[0].max(2) };
             frequency = Scale { cuts: vec![Money(money::UNIT)], scores: vec![1, repeat_score] };
         }
         let scales = [recency, frequency, Scale::fit(&sorted("monetary")?, bins)];

@@ -1,10 +1,7 @@
 //! What the scores say, for the report.
 
-use marketkit_core::findings::{Chart, Exhibit, Findings, TableColumn};
-use marketkit_core::money::{self, Money};
-use marketkit_core::polars::prelude::*;
+use marketkit_core::prelude::*;
 use marketkit_core::words::{counted, percent, thousands};
-use marketkit_core::{Context, Result};
 
 use crate::activity;
 use crate::cut_points::{Band, CutPoints};

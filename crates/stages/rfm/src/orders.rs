@@ -1,15 +1,8 @@
 //! Order lines to orders.
 
 use marketkit_core::codes::{self, Key};
-use marketkit_core::findings::Findings;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{
-    Context, Error, Field, FieldType, Input, IntoFrame, Outcome, Outputs, Properties, Result, Schemas, Scope, Stage,
-    StageConfig, TableParameter, Tables, Tz, calendar, frame, money, require_fields,
-};
+use marketkit_core::prelude::*;
 use rayon::prelude::*;
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 /// What makes an order.
 pub(crate) const KEY: [&str; 2] = ["customer_id", "order_id"];

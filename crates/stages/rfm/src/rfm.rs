@@ -1,13 +1,7 @@
 //! The stage `rfm`.
 
 use marketkit_core::chrono::NaiveDate;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{
-    Context, Error, Input, IntoFrame, Outcome, Outputs, Pass, Properties, Result, Schemas, Scope, Stage, StageConfig,
-    TableParameter, Tables, Tz, calendar, frame, money,
-};
-use schemars::JsonSchema;
-use serde::Deserialize;
+use marketkit_core::prelude::*;
 
 use crate::cut_points::{CutPoints, add_scores};
 use crate::totals::totals;

@@ -4,8 +4,7 @@
 //! So orders are first partitioned into buckets by customer, and each bucket is added to a table small enough to stay in it.
 
 use marketkit_core::codes::{Key, sorted_by};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, Tz, calendar, frame, money};
+use marketkit_core::prelude::*;
 use rayon::prelude::*;
 
 const BUCKETS: usize = 128;

@@ -1,9 +1,6 @@
 //! A table of segment names over two scores.
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Field, FieldType, Result};
-use schemars::JsonSchema;
-use serde::Deserialize;
+use marketkit_core::prelude::*;
 
 /// Segment names laid out as on a chart.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

@@ -1,12 +1,7 @@
 //! The stage `profile`.
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{
-    Context, Error, Field, FieldType, Input, IntoFrame, Outcome, Outputs, Result, Schemas, Stage, StageConfig,
-    TableParameter, Tables, codes, frame, money, require_fields,
-};
-use schemars::JsonSchema;
-use serde::Deserialize;
+use marketkit_core::codes;
+use marketkit_core::prelude::*;
 
 use crate::profile_findings;
 

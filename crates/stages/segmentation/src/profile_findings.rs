@@ -1,10 +1,8 @@
 //! A table of profiles as a chart and sentences.
 
-use marketkit_core::findings::{Bar, BarGroup, Chart, Exhibit, Findings};
-use marketkit_core::money::{self, Money};
-use marketkit_core::polars::prelude::*;
+use marketkit_core::findings::{Bar, BarGroup};
+use marketkit_core::prelude::*;
 use marketkit_core::words::{counted, list, percent, thousands};
-use marketkit_core::{Result, frame};
 
 use crate::Profile;
 use crate::profile::median_name;

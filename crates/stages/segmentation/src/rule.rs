@@ -2,10 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Field, FieldType, Result};
-use schemars::JsonSchema;
-use serde::Deserialize;
+use marketkit_core::prelude::*;
 
 /// A segment for the rows that meet every condition. A null value meets none.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

@@ -1,13 +1,6 @@
 //! The stage `segmentation`.
 
-use marketkit_core::findings::Findings;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{
-    Context, Error, Field, FieldType, Input, IntoFrame, Outcome, Outputs, Result, Schemas, Scope, Stage, StageConfig,
-    TableParameter, Tables, frame, require_fields,
-};
-use schemars::JsonSchema;
-use serde::Deserialize;
+use marketkit_core::prelude::*;
 
 use crate::{Grid, Rule};
 

@@ -1,8 +1,7 @@
 //! GROUP BY and aggregate functions, with SQL's rules for nulls and for no rows.
 
 use marketkit_core::lineage::Party;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result};
+use marketkit_core::prelude::*;
 use sqlparser::ast;
 
 use crate::call::Call;

@@ -1,7 +1,6 @@
 //! Operators and functions on numbers. Integers and decimals stay exact, and overflow is an error.
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Result, Tz, money};
+use marketkit_core::prelude::*;
 use sqlparser::ast::BinaryOperator as Op;
 
 use crate::refuse::unsupported;

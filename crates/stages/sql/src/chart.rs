@@ -2,13 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use marketkit_core::findings::Exhibit;
-use marketkit_core::money::{self, Money};
 use marketkit_core::plot::{Plot, Series};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Field, FieldType, Result, Tz, calendar, frame, typed_fields};
-use schemars::JsonSchema;
-use serde::Deserialize;
+use marketkit_core::prelude::*;
 
 const MAX_POINTS: usize = 2_000;
 

@@ -1,8 +1,7 @@
 //! Functions on dates and timestamps. Days, weeks and months are those of the project's time zone.
 
 use chrono::{DateTime, Datelike, Days, Months, NaiveDate, TimeDelta, Timelike};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, Tz, calendar, words};
+use marketkit_core::prelude::*;
 use sqlparser::ast;
 
 use crate::refuse::{shown, unsupported, wrong_arguments};

@@ -1,7 +1,6 @@
 //! WHERE and its relatives, in an order that keeps errors to the rows which they concern.
 
-use marketkit_core::Result;
-use marketkit_core::polars::prelude::*;
+use marketkit_core::prelude::*;
 use sqlparser::ast::{BinaryOperator, Expr as Node};
 
 use crate::planner::Planner;

@@ -1,8 +1,7 @@
 //! The list of scalar functions, and those on numbers and nulls.
 
 use marketkit_core::polars::lazy::dsl;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, words};
+use marketkit_core::prelude::*;
 use sqlparser::ast::BinaryOperator;
 
 use crate::aggregate::AGGREGATES;

@@ -1,8 +1,8 @@
 //! The FROM clause: tables, subqueries and joins.
 
+use marketkit_core::TableRef;
 use marketkit_core::lineage::ColumnLineage;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, TableRef, frame, words};
+use marketkit_core::prelude::*;
 use sqlparser::ast::{self, BinaryOperator, JoinConstraint, JoinOperator, ObjectName, TableFactor, TableWithJoins};
 
 use crate::filter::{conjuncts, keep_where};

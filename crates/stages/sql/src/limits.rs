@@ -2,8 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use marketkit_core::polars::prelude::Expr;
-use marketkit_core::{Error, Result};
+use marketkit_core::prelude::*;
 use sqlparser::ast::{self, Query, SetExpr, Visit, Visitor};
 
 pub(crate) const MAX_BYTES: usize = 1_000_000;

@@ -6,8 +6,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use marketkit_core::lineage::{ColumnLineage, Lineage, Party};
-use marketkit_core::polars::prelude::{Expr, LazyFrame};
-use marketkit_core::{Context, Error, Result, Tables, Tz, words};
+use marketkit_core::prelude::*;
 use sqlparser::ast;
 
 use crate::call::Call;

@@ -1,8 +1,7 @@
 //! Whole queries: WITH, set operations, VALUES, ORDER BY and LIMIT.
 
 use marketkit_core::lineage::{ColumnLineage, Party, Subject, stacked_column};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result};
+use marketkit_core::prelude::*;
 use sqlparser::ast::{
     self, LimitClause, OrderByExpr, OrderByKind, Query, SetExpr, SetOperator, SetQuantifier, TableAlias,
 };

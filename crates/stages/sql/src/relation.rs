@@ -5,8 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use marketkit_core::lineage::{ColumnLineage, Lineage, SourceColumn};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, Tz, frame, words};
+use marketkit_core::prelude::*;
 
 use crate::types::{Type, Typed};
 

@@ -1,7 +1,6 @@
 //! Functions that see the run's interval. They stand in for the clock, so a rerun gives the same answer.
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, calendar};
+use marketkit_core::prelude::*;
 use sqlparser::ast::{self, BinaryOperator};
 
 use crate::dates;

@@ -1,7 +1,7 @@
 //! Expressions over one row: literals, logic, comparisons, CASE, CAST and subqueries.
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, Variable, frame, words};
+use marketkit_core::Variable;
+use marketkit_core::prelude::*;
 use sqlparser::ast::{
     self, BinaryOperator as Op, CastKind, CeilFloorKind, DateTimeField, ExactNumberInfo, Expr as Node, UnaryOperator,
     Value,

@@ -3,8 +3,7 @@
 use std::ops::ControlFlow;
 
 use marketkit_core::lineage::{Identity, Lineage};
-use marketkit_core::polars::prelude::Schema;
-use marketkit_core::{Context, Error, Result, Tables};
+use marketkit_core::prelude::*;
 use sqlparser::ast::{Distinct, Expr, GroupByExpr, JoinOperator, Select, SetExpr, TableFactor, visit_expressions};
 
 use crate::aggregate::has_aggregate;

@@ -2,15 +2,8 @@
 
 use std::sync::OnceLock;
 
-use marketkit_core::findings::Findings;
 use marketkit_core::lineage::Lineage;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{
-    Context, Field, Input, IntoFrame, Outcome, Outputs, Properties, Result, Schemas, Scope, Stage, StageConfig, Tables,
-    Tz, frame, require_fields,
-};
-use schemars::JsonSchema;
-use serde::Deserialize;
+use marketkit_core::prelude::*;
 
 use crate::chart::LineChart;
 use crate::parse::Parsed;

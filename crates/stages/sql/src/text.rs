@@ -1,7 +1,6 @@
 //! Functions on text. Positions count characters, from 1.
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, Tz, frame};
+use marketkit_core::prelude::*;
 
 use crate::refuse::{unsupported, wrong_arguments};
 use crate::types::{Type, Typed, map_column, mismatch};

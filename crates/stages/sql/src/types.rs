@@ -1,7 +1,7 @@
 //! SQL's types, and the conversions between them that lose nothing.
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, Tz, calendar, frame, words};
+use marketkit_core::polars::prelude::Field;
+use marketkit_core::prelude::*;
 
 /// Past this many decimals a number is a float: it leaves 20 digits before the point.
 pub(crate) const MAX_DECIMALS: usize = 18;

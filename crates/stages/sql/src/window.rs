@@ -3,8 +3,7 @@
 use std::ops::Range;
 
 use marketkit_core::lineage::{ColumnLineage, Subject};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, words};
+use marketkit_core::prelude::*;
 use sqlparser::ast::{
     self, BinaryOperator, NamedWindowDefinition, NamedWindowExpr, WindowFrameBound, WindowFrameUnits, WindowSpec,
     WindowType,

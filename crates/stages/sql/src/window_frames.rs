@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use marketkit_core::Result;
-use marketkit_core::polars::prelude::*;
+use marketkit_core::prelude::*;
 
 use crate::relation::{Attribute, SortKey};
 

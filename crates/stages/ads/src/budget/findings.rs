@@ -1,8 +1,7 @@
 //! What the report says of a budget proposal.
 
-use marketkit_core::calendar;
-use marketkit_core::findings::{Bar, BarGroup, Chart, Exhibit, Findings};
-use marketkit_core::money::Money;
+use marketkit_core::findings::{Bar, BarGroup};
+use marketkit_core::prelude::*;
 use marketkit_core::words::{counted, figure, percent, short_list, thousands};
 use marketkit_numeric::advice::{self, Freedom};
 

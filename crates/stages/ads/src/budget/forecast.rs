@@ -2,15 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use marketkit_core::findings::{Exhibit, Findings};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::words::{self, figure, percent};
-use marketkit_core::{
-    Context, Input, IntoFrame, Outcome, Result, Stage, StageConfig, TableParameter, Tables, Tz, frame,
-};
+use marketkit_core::prelude::*;
+use marketkit_core::words::{figure, percent};
 use marketkit_numeric::statistics::{gamma_factor, mean};
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use super::Planned;
 use super::outlook::Outlook;

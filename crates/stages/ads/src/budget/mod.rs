@@ -6,10 +6,7 @@ mod outlook;
 mod plan;
 mod review;
 
-use marketkit_core::money::{self, Money};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Field, FieldType, Result, Tz, frame, typed_fields};
-use serde::{Deserialize, Serialize};
+use marketkit_core::prelude::*;
 
 pub use forecast::{Forecast, PlanForecast, forecast};
 pub use plan::{Goal, Limits, Reallocation};

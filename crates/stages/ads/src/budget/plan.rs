@@ -2,19 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use marketkit_core::money::{self, CENT, Money};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::words::{self, quoted};
-use marketkit_core::{
-    Context, Error, Input, IntoFrame, Outcome, Result, Span, Stage, StageConfig, TableParameter, Tables, Tz, frame,
-};
+use marketkit_core::money::CENT;
+use marketkit_core::prelude::*;
+use marketkit_core::words::quoted;
 use marketkit_numeric::advice::{self, Freedom};
 use marketkit_numeric::optimiser::{Choice, Optimiser};
 use marketkit_numeric::statistics::{mean, quantile};
 use rand::{Rng, SeedableRng};
 use rand_distr::StandardNormal;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 pub use marketkit_numeric::optimiser::Limits;
 

@@ -2,15 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use marketkit_core::findings::{Exhibit, Findings};
-use marketkit_core::polars::prelude::*;
+use marketkit_core::prelude::*;
 use marketkit_core::words::{counted, figure, percent};
-use marketkit_core::{
-    Context, Field, FieldType, Input, Outcome, Result, Stage, StageConfig, TableParameter, Tables, calendar, frame,
-    typed_fields,
-};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 use super::Planned;
 use crate::daily::{Campaign, Daily, Day, Metric, Name};

@@ -2,10 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use marketkit_core::money::{self, Money};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::words::{self, counted, percent, plain};
-use marketkit_core::{Error, Field, FieldType, Result, Tz, frame, typed_fields};
+use marketkit_core::prelude::*;
+use marketkit_core::words::{counted, percent, plain};
 
 use super::Lift;
 use super::before::Before;

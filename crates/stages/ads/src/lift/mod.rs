@@ -6,12 +6,7 @@ mod groups;
 
 use std::collections::BTreeMap;
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{
-    Context, Error, Input, IntoFrame, Outcome, Result, Stage, StageConfig, TableParameter, Tables, frame, words,
-};
-use schemars::JsonSchema;
-use serde::Deserialize;
+use marketkit_core::prelude::*;
 
 use crate::intervals::{self, Bounds, Contrast, Sample};
 use groups::{Group, Split, Test};

@@ -2,18 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use marketkit_core::findings::{Chart, Exhibit, Findings, TableColumn};
-use marketkit_core::money::{self, CENT, Money};
-use marketkit_core::polars::prelude::*;
+use marketkit_core::money::CENT;
+use marketkit_core::prelude::*;
 use marketkit_core::words::{list, percent};
-use marketkit_core::{
-    Context, Error, Field, FieldType, Input, IntoFrame, Outcome, Result, Stage, StageConfig, TableParameter, Tables,
-    Tz, frame, typed_fields,
-};
 use marketkit_numeric::advice;
 use rand_distr::{Distribution, StandardNormal};
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use super::{Credited, Credits, SHOWN_CHANNELS, credit_fields, extremes, showing};
 

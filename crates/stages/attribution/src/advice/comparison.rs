@@ -1,12 +1,8 @@
 //! Where the models disagree, and by how much.
 
-use marketkit_core::findings::{Chart, Exhibit, Findings, RangeRow, TableColumn};
-use marketkit_core::money::Money;
-use marketkit_core::polars::prelude::*;
+use marketkit_core::findings::RangeRow;
+use marketkit_core::prelude::*;
 use marketkit_core::words::{percent, thousands};
-use marketkit_core::{Context, Input, IntoFrame, Outcome, Result, Stage, StageConfig, TableParameter, Tables, frame};
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use super::{Credits, SHOWN_CHANNELS, credit_fields, extremes, showing};
 use crate::UNATTRIBUTED;

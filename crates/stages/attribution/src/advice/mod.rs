@@ -7,9 +7,7 @@ mod spend;
 
 use std::collections::BTreeMap;
 
-use marketkit_core::money::{self, Money};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Field, FieldType, Result, Tz, frame, typed_fields, words};
+use marketkit_core::prelude::*;
 
 pub use budget::BudgetMoves;
 pub use comparison::{ModelComparison, compare_models};

@@ -2,16 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use marketkit_core::findings::{Chart, Exhibit, Findings, RangeRow};
-use marketkit_core::money::{self, Money};
-use marketkit_core::polars::prelude::*;
+use marketkit_core::findings::RangeRow;
+use marketkit_core::prelude::*;
 use marketkit_core::words::{list, plain, quoted, thousands};
-use marketkit_core::{
-    Context, Field, FieldType, Input, IntoFrame, Outcome, Result, Stage, StageConfig, TableParameter, Tables, Tz,
-    calendar, frame, typed_fields,
-};
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use super::spend::{self, Period, Spend};
 use super::{Credited, Credits, SHOWN_CHANNELS, credit_fields, extremes, showing};

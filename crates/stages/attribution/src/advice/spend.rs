@@ -3,11 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use marketkit_core::chrono::{Datelike, Months, NaiveDate, TimeDelta};
-use marketkit_core::findings::Findings;
-use marketkit_core::money::{self, Money};
-use marketkit_core::polars::prelude::*;
+use marketkit_core::prelude::*;
 use marketkit_core::words::{plain, quoted};
-use marketkit_core::{Field, FieldType, Result, Tz, calendar, frame, typed_fields};
 
 /// The first and the last day.
 pub(super) type Period = (NaiveDate, NaiveDate);

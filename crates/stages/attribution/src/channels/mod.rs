@@ -4,14 +4,9 @@ mod ga4;
 
 use std::collections::BTreeMap;
 
-use marketkit_core::findings::Findings;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{
-    Context, Error, Input, IntoFrame, Outcome, Result, Scope, Stage, StageConfig, TableParameter, Tables, frame, words,
-};
+use marketkit_core::polars::prelude::Field;
+use marketkit_core::prelude::*;
 use regex::{Regex, RegexBuilder};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 const UNASSIGNED: &str = "Unassigned";
 const TAGS: [&str; 3] = ["source", "medium", "campaign"];

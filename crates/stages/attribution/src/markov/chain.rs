@@ -1,8 +1,7 @@
 //! The states and moves that paths pass through, and how often each is taken.
 
-use marketkit_core::polars::prelude::*;
+use marketkit_core::prelude::*;
 use marketkit_core::words::{counted, thousands};
-use marketkit_core::{Error, Result};
 
 use crate::Paths;
 

@@ -5,15 +5,10 @@ mod findings;
 mod solve;
 mod touches;
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{
-    Cancellation, Context, Error, Input, Outcome, Outputs, Pass, Result, Schemas, Scope, Section, Stage, StageConfig,
-    TableParameter, Tables, frame, note,
-};
+use marketkit_core::prelude::*;
+use marketkit_core::{Cancellation, Section};
 use rand_distr::{Distribution, Poisson};
 use rayon::prelude::*;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 use crate::sets::{ChannelSets, SETS, SHARING, Sharing};
 use crate::{Paths, credit, links, paths, random};

@@ -3,10 +3,8 @@
 use std::borrow::Cow;
 
 use marketkit_core::codes::Coder;
-use marketkit_core::money::Money;
-use marketkit_core::polars::prelude::StringChunked;
+use marketkit_core::prelude::*;
 use marketkit_core::words::{plain, quoted, thousands};
-use marketkit_core::{Error, Result};
 
 use super::{Path, text};
 

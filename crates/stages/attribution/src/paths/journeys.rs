@@ -1,11 +1,8 @@
 //! Paths from timed touches: one for each conversion, and those that the remaining touches make.
 
 use marketkit_core::codes::Coder;
-use marketkit_core::money::{self, Money};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{IntoFrame, Result, Tz, frame, typed_fields};
+use marketkit_core::prelude::*;
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
 use super::{Outcomes, Path, Paths};
 use crate::windows::usable_touches;

@@ -6,9 +6,7 @@ mod stages;
 mod text;
 
 use marketkit_core::codes::Coder;
-use marketkit_core::money::{self, Money};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Field, FieldType, IntoFrame, Result, Tz, calendar, frame, typed_fields, words};
+use marketkit_core::prelude::*;
 use rayon::prelude::*;
 
 pub use stages::{CountedPaths, Journeys};

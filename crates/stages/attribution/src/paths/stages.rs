@@ -2,16 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use marketkit_core::findings::{Chart, Exhibit, Findings, TableColumn};
-use marketkit_core::money::Money;
-use marketkit_core::polars::prelude::*;
+use marketkit_core::prelude::*;
 use marketkit_core::words::{percent, thousands};
-use marketkit_core::{
-    Context, Input, Outcome, Outputs, Pass, Result, Schemas, Scope, Stage, StageConfig, TableParameter, Tables, Tz,
-    frame, note,
-};
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use super::journeys::Timing;
 use super::{BYTES_PER_ROW, Path, Paths, fields, text};

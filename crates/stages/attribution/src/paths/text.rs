@@ -3,9 +3,8 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use marketkit_core::polars::prelude::StringChunked;
+use marketkit_core::prelude::*;
 use marketkit_core::words::quoted;
-use marketkit_core::{Error, Result};
 
 pub(super) const SEPARATOR: &str = " > ";
 

@@ -5,10 +5,7 @@ mod stage;
 use std::collections::BTreeMap;
 
 use marketkit_core::codes::Coded;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, Span, calendar, frame, typed_fields};
-use schemars::JsonSchema;
-use serde::Deserialize;
+use marketkit_core::prelude::*;
 
 pub use stage::RuleCredit;
 

@@ -2,14 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use marketkit_core::findings::Findings;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{
-    Context, Error, Input, Outcome, Outputs, Pass, Result, Schemas, Scope, Section, Span, Stage, StageConfig,
-    TableParameter, Tables, frame, note, typed_fields, words,
-};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use marketkit_core::Section;
+use marketkit_core::prelude::*;
 
 use super::{DEFAULT_HALF_LIFE, Rule, Weights, built_in_names};
 use crate::{Tz, credit, links};

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use marketkit_core::polars::prelude::PlHashMap;
+use marketkit_core::prelude::*;
 use rand::Rng;
-use serde::{Deserialize, Serialize};
 
 use crate::links::distinct;
 use crate::paths::Outcomes;

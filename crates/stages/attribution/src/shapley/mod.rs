@@ -3,12 +3,10 @@
 mod game;
 mod stage;
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Result, frame};
+use marketkit_core::prelude::*;
 use marketkit_numeric::statistics::Z_95;
 use rand::seq::SliceRandom;
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
 pub use stage::ShapleyValues;
 

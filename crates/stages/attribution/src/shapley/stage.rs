@@ -1,14 +1,8 @@
 //! The stage `shapley`, which fits a [`Shapley`] model and gives credit by it.
 
-use marketkit_core::findings::Findings;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{
-    Cancellation, Context, Input, Outcome, Outputs, Pass, Result, Schemas, Scope, Section, Stage, StageConfig,
-    TableParameter, Tables, frame, note, words,
-};
+use marketkit_core::prelude::*;
+use marketkit_core::{Cancellation, Section};
 use rayon::prelude::*;
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use super::{MAX_EXACT, Margins, Shapley, sharing, values};
 use crate::credit::Totals;

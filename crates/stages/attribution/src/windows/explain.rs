@@ -1,7 +1,7 @@
 //! Why each of a customer's touches is in or out of one conversion's window.
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Result, Section, calendar, frame, money, typed_fields};
+use marketkit_core::Section;
+use marketkit_core::prelude::*;
 
 use super::{Windows, touch_fields};
 use crate::conversions::{Conversion, Conversions};

@@ -1,8 +1,7 @@
 //! What the windows caught and missed, for the report.
 
-use marketkit_core::findings::Findings;
+use marketkit_core::prelude::*;
 use marketkit_core::words::{counted, list, percent, quoted, thousands};
-use marketkit_core::{Context, calendar};
 
 use super::Windows;
 use super::link::Tally;

@@ -3,8 +3,7 @@
 use std::ops::Range;
 
 use marketkit_core::codes::Key;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Result, frame};
+use marketkit_core::prelude::*;
 
 use super::link::{IS_SALE, UNTIL};
 

@@ -3,12 +3,10 @@
 use std::collections::BTreeSet;
 
 use marketkit_core::codes::{Coded, Key};
-use marketkit_core::money::{self, Money};
-use marketkit_core::polars::prelude::*;
+use marketkit_core::polars::prelude::Field;
+use marketkit_core::prelude::*;
 use marketkit_core::words::{counted, quoted, thousands};
-use marketkit_core::{Error, Result, calendar, frame, typed_fields};
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
 use super::index::NEXT_SALE;
 use super::passes::Survey;

@@ -6,13 +6,8 @@ mod index;
 mod link;
 mod passes;
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{
-    Context, Error, Field, FieldType, Input, IntoFrame, Outcome, Outputs, Pass, Result, Schemas, Section, Span, Stage,
-    StageConfig, TableParameter, Tables, Tz, frame, typed_fields,
-};
-use schemars::JsonSchema;
-use serde::Deserialize;
+use marketkit_core::Section;
+use marketkit_core::prelude::*;
 
 use crate::conversions::{self, Conversions};
 use crate::{Links, links};

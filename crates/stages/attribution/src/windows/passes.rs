@@ -3,11 +3,9 @@
 //! Refunds cross customers, so conversions are settled whole. Touches are then filtered row by row, which leaves about
 //! a tenth of them, and only those are linked customer by customer.
 
-use marketkit_core::findings::Findings;
-use marketkit_core::polars::prelude::*;
+use marketkit_core::polars::prelude::Field;
+use marketkit_core::prelude::*;
 use marketkit_core::words::percent;
-use marketkit_core::{Context, Error, Pass, Result, Scope, Tables, Tz, frame, note, typed_fields};
-use serde::{Deserialize, Serialize};
 
 use super::index::{NEXT_SALE, NONE, SaleIndex};
 use super::link::Sales;

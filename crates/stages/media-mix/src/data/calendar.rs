@@ -1,15 +1,7 @@
 //! A panel's calendar: where its data ends, the dates to forecast, and holidays.
 
-use marketkit_core::findings::Findings;
-use marketkit_core::money::Money;
-use marketkit_core::polars::prelude::*;
+use marketkit_core::prelude::*;
 use marketkit_core::words::counted;
-use marketkit_core::{
-    Context, Error, Input, IntoFrame, Outcome, Result, Span, Stage, StageConfig, TableParameter, Tables, calendar,
-    frame,
-};
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use super::dates::step;
 use super::placed::Placed;

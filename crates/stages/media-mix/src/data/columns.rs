@@ -3,15 +3,8 @@
 use std::collections::BTreeMap;
 
 use marketkit_core::chrono::NaiveDate;
-use marketkit_core::findings::Findings;
-use marketkit_core::polars::prelude::*;
+use marketkit_core::prelude::*;
 use marketkit_core::words::{quoted, suggest, wildcard};
-use marketkit_core::{
-    Context, Error, Field, FieldType, Input, IntoFrame, Outcome, Outputs, Result, Schemas, Stage, StageConfig,
-    TableParameter, Tables, frame, require_fields,
-};
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use super::long_form::{LONG, is_long};
 use super::{ALL, Cell, Role, days, floats, long_table};

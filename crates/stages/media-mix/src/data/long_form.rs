@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 
 use marketkit_core::chrono::NaiveDate;
-use marketkit_core::polars::prelude::*;
+use marketkit_core::prelude::*;
 use marketkit_core::words::{quoted, suggest, wildcard};
-use marketkit_core::{Error, Result};
 
 use super::columns::Numbers;
 use super::{Columns, Role, floats};

@@ -10,10 +10,7 @@ mod placed;
 use std::ops::Range;
 
 use marketkit_core::chrono::NaiveDate;
-use marketkit_core::money::{self, Money};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Error, Field, FieldType, Result, frame, words};
-use serde::{Deserialize, Serialize};
+use marketkit_core::prelude::*;
 
 pub use calendar::Calendar;
 pub use columns::Columns;

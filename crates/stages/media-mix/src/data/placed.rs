@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use marketkit_core::chrono::NaiveDate;
-use marketkit_core::polars::prelude::*;
+use marketkit_core::prelude::*;
 use marketkit_core::words::{counted, list, quoted};
-use marketkit_core::{Error, IntoFrame, Result, require_fields};
 
 use super::dates::regular;
 use super::{Channel, Control, Grid, Panel, Period, Role, days, fields, floats};

@@ -3,17 +3,11 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use marketkit_core::money::{CENT, Money};
-use marketkit_core::polars::prelude::*;
+use marketkit_core::money::CENT;
+use marketkit_core::prelude::*;
 use marketkit_core::words::quoted;
-use marketkit_core::{
-    Context, Error, Field, FieldType, Input, Outcome, Result, Span, Stage, StageConfig, TableParameter, Tables,
-    calendar, frame,
-};
 use marketkit_numeric::advice::{self, Freedom, Room};
 use marketkit_numeric::optimiser::{Choice, Optimiser};
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 pub use marketkit_numeric::optimiser::Limits;
 

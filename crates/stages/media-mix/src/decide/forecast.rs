@@ -2,15 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use marketkit_core::findings::{Exhibit, Findings};
 use marketkit_core::plot::{Plot, Series};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{
-    Context, Field, FieldType, Input, IntoFrame, Outcome, Result, Stage, StageConfig, TableParameter, Tables, calendar,
-    frame, require_fields, words,
-};
-use schemars::JsonSchema;
-use serde::Deserialize;
+use marketkit_core::prelude::*;
 
 use crate::data::{date_column, days, floats};
 use crate::interval::Interval;

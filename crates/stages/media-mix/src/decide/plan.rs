@@ -1,10 +1,8 @@
 //! A budget plan, as tables and in the report.
 
-use marketkit_core::findings::{Bar, BarGroup, Chart, Exhibit, Findings};
-use marketkit_core::money::{self, Money};
-use marketkit_core::polars::prelude::*;
+use marketkit_core::findings::{Bar, BarGroup};
+use marketkit_core::prelude::*;
 use marketkit_core::words::percent;
-use marketkit_core::{Result, Span, frame};
 
 use super::scenarios::Change;
 use crate::interval::Interval;

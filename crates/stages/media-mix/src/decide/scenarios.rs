@@ -3,12 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use marketkit_core::findings::{Chart, Exhibit, Findings, TableColumn};
-use marketkit_core::polars::prelude::*;
+use marketkit_core::prelude::*;
 use marketkit_core::words::{percent, quoted};
-use marketkit_core::{Context, Error, Input, Outcome, Result, Stage, StageConfig, TableParameter, Tables, frame};
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use crate::data::Channel;
 use crate::interval::{Interval, figure, mean};

@@ -2,16 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use marketkit_core::findings::{Chart, Exhibit, Findings, RangeRow, TableColumn};
+use marketkit_core::Model;
+use marketkit_core::findings::RangeRow;
 use marketkit_core::plot::{Plot, Series};
-use marketkit_core::polars::prelude::*;
+use marketkit_core::prelude::*;
 use marketkit_core::words::{list, percent};
-use marketkit_core::{
-    Context, Input, Model, Outcome, Outputs, Result, Schemas, Stage, StageConfig, TableParameter, Tables, calendar,
-    frame,
-};
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use super::views::{CarryOverRow, Point, Roi};
 use crate::interval::{Interval, figure};

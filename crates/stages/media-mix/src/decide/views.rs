@@ -1,8 +1,6 @@
 //! Contributions, ROAS, carry-over and response curves.
 
-use marketkit_core::money::{self, Money};
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Result, frame};
+use marketkit_core::prelude::*;
 use rayon::prelude::*;
 
 use super::CURVE_DRAWS;

@@ -1,8 +1,6 @@
 //! The baseline, recovered from the draws after it was integrated out.
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Result, frame};
-use serde::{Deserialize, Serialize};
+use marketkit_core::prelude::*;
 
 use super::basis::{SEASON, TREND};
 use super::density::Density;

@@ -2,11 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use marketkit_core::polars::prelude::{IntoLazy, LazyFrame};
-use marketkit_core::{Context, Error, Input, Outcome, Result, Stage, StageConfig, TableParameter, Tables, words};
+use marketkit_core::prelude::*;
 use marketkit_numeric::advice;
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use super::form::{self, CarryOver, Form, Saturation};
 use super::knowledge::{self, LiftTest};

@@ -1,7 +1,6 @@
 //! The shapes that a channel's effect can take over time and over spend.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use marketkit_core::prelude::*;
 
 use crate::data::Period;
 

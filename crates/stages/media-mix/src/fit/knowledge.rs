@@ -1,9 +1,7 @@
 //! What the user knows, in the model's terms: ranges of ROAS as priors, and lift tests as more data.
 
 use marketkit_core::chrono::NaiveDate;
-use marketkit_core::{Error, Result, words};
-use schemars::JsonSchema;
-use serde::Deserialize;
+use marketkit_core::prelude::*;
 
 use super::model::Test;
 use super::size::SharePrior;

@@ -21,9 +21,8 @@ mod size;
 
 use std::time::Instant;
 
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{Cancellation, Result, frame};
-use serde::{Deserialize, Serialize};
+use marketkit_core::Cancellation;
+use marketkit_core::prelude::*;
 
 pub use choices::{MediaMix, Sign};
 pub use convergence::Mixing;

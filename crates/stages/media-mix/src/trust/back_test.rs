@@ -1,13 +1,8 @@
 //! Forecasts of the last periods of the data from what came before, with and without media.
 
-use marketkit_core::findings::Findings;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{
-    Cancellation, Context, Input, Outcome, Result, Stage, StageConfig, TableParameter, Tables, frame,
-};
+use marketkit_core::Cancellation;
+use marketkit_core::prelude::*;
 use rayon::prelude::*;
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use crate::Panel;
 use crate::fit::refit;

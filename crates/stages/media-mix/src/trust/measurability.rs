@@ -1,15 +1,9 @@
 //! Planting known effects on the user's own spend, to see how well this data can find them.
 
-use marketkit_core::findings::{Chart, Exhibit, Findings, TableColumn};
-use marketkit_core::polars::prelude::*;
+use marketkit_core::Cancellation;
+use marketkit_core::prelude::*;
 use marketkit_core::words::{list, percent};
-use marketkit_core::{
-    Cancellation, Context, Field, FieldType, Input, IntoFrame, Outcome, Result, Stage, StageConfig, TableParameter,
-    Tables, frame, require_fields,
-};
 use rayon::prelude::*;
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use crate::data::{days, floats};
 use crate::fit::refit;

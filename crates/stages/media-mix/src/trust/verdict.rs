@@ -2,15 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use marketkit_core::findings::{Chart, Exhibit, Findings, TableColumn};
-use marketkit_core::polars::prelude::*;
+use marketkit_core::prelude::*;
 use marketkit_core::words::{counted, list, percent, thousands};
-use marketkit_core::{
-    Context, Error, Field, FieldType, Input, IntoFrame, Outcome, Result, Stage, StageConfig, TableParameter, Tables,
-    frame,
-};
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use crate::data::floats;
 use crate::fit::{MAX_RHAT, MIN_ESS};

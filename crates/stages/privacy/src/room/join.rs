@@ -1,13 +1,7 @@
 //! The room's side: where the two companies' rows meet.
 
-use marketkit_core::findings::Findings;
-use marketkit_core::polars::prelude::*;
+use marketkit_core::prelude::*;
 use marketkit_core::privacy::{Passage, Terms};
-use marketkit_core::{
-    Context, Error, Input, IntoFrame, Outcome, Outputs, Properties, Result, Schemas, Stage, StageConfig, Tables, frame,
-};
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use super::package::{self, Kind, Package};
 use super::{IDS, check_names};

@@ -1,14 +1,7 @@
 //! One row for each person, with an address and a phone in the form that every party uses.
 
 use marketkit_contacts::normalise;
-use marketkit_core::findings::Findings;
-use marketkit_core::polars::prelude::*;
-use marketkit_core::{
-    Context, Error, Field, Input, IntoFrame, Outcome, Result, Stage, StageConfig, TableParameter, Tables, frame, money,
-    require_fields, words,
-};
-use schemars::JsonSchema;
-use serde::Deserialize;
+use marketkit_core::prelude::*;
 
 use super::{IDS, named};
 

@@ -1,10 +1,8 @@
 //! A table that travels between parties. Its row 0 says what it is, and has a checksum of the others.
 
 use marketkit_contacts::normalise;
-use marketkit_core::polars::prelude::*;
+use marketkit_core::prelude::*;
 use marketkit_core::privacy::Terms;
-use marketkit_core::{Error, Field, FieldType, Result, frame, require_fields, words};
-use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 const FORMAT: u32 = 1;

@@ -5,9 +5,9 @@ use std::fmt;
 use curve25519_dalek::ristretto::CompressedRistretto;
 use curve25519_dalek::{RistrettoPoint, Scalar};
 use marketkit_contacts::{IdColumns, normalise};
-use marketkit_core::polars::prelude::*;
+use marketkit_core::Cancellation;
+use marketkit_core::prelude::*;
 use marketkit_core::privacy::{Secret, Terms};
-use marketkit_core::{Cancellation, Error, IntoFrame, Result, frame, words};
 use rayon::prelude::*;
 use sha2::{Digest, Sha512};
 

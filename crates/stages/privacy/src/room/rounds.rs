@@ -1,14 +1,7 @@
 //! The stages `blind` and `reblind`: a [`Party`]'s two rounds, with the project's key.
 
-use marketkit_core::findings::Findings;
-use marketkit_core::polars::prelude::*;
+use marketkit_core::prelude::*;
 use marketkit_core::privacy::Terms;
-use marketkit_core::{
-    Context, Error, Field, Input, Outcome, Outputs, Properties, Result, Schemas, Stage, StageConfig, TableParameter,
-    Tables, frame, words,
-};
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use super::{IDS, Party, check_names, named, package};
 
