@@ -358,7 +358,7 @@ fn dates(rows: &DataFrame, name: &str) -> Result<Vec<Option<Date>>> {
         Some(DataType::Date) => None,
         _ => return Ok(vec![None; rows.height()]),
     };
-    let timezone = zone.as_ref().and_then(|zone| zone.parse().ok()).unwrap_or(marketkit_core::Tz::UTC);
+    let timezone = zone.as_ref().and_then(|zone| zone.parse().ok()).unwrap_or(Tz::UTC);
     let times = rows.column(name)?.cast(&DataType::Datetime(TimeUnit::Microseconds, zone))?;
     let date = |earliest: i64| {
         let is_day = earliest == calendar::start_of_day(calendar::day_of(earliest, timezone), timezone);

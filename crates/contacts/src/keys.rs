@@ -1,6 +1,9 @@
 //! The keys by which rows are known to be about the same person, and their keyed hashes.
 
+use std::hash::Hash;
+
 use marketkit_core::prelude::*;
+use pathfinding::undirected::connected_components::separate_components;
 use rayon::prelude::*;
 use siphasher::sip128::SipHasher24;
 
@@ -118,6 +121,15 @@ impl Keys {
         }
         self
     }
+}
+
+/// A group of records that share ids or addresses, or else one record that has neither.
+pub type Person = Result<usize, usize>;
+
+/// For each record, from its ids and addresses. Someone with neither is on their own.
+pub fn people_of<K: Clone + Hash + Eq>(keys: &[Vec<K>]) -> Vec<Person> {
+    let groups = separate_components(keys).1.into_iter().enumerate();
+    groups.map(|(index, group)| if keys[index].is_empty() { Err(index) } else { Ok(group) }).collect()
 }
 
 /// The key of a project's hashes, without which they cannot be looked up or matched with another project's.

@@ -19,7 +19,7 @@ mod opt_outs;
 
 pub use columns::{IdColumn, IdColumns, Identifier, source_identity};
 pub use evidence::{Arrivals, Evidence, Record, Role, Table};
-pub use keys::{HashKey, Keys};
+pub use keys::{HashKey, Keys, Person, people_of};
 pub use opt_outs::{OptOuts, Reason};
 
 /// The column of a list of people who must not be contacted. It holds [`Keys`].

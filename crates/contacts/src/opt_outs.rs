@@ -6,11 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use marketkit_core::consent::StoredOptOuts;
 use marketkit_core::prelude::*;
-use pathfinding::undirected::connected_components::separate_components;
 use rayon::prelude::*;
 
 use crate::answers::Answer;
-use crate::{Evidence, HashKey, Keys};
+use crate::{Evidence, HashKey, Keys, Person, people_of};
 
 /// Why someone is out. Where there are several, the first is given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -165,10 +164,7 @@ impl OptOuts {
         let (mut groups, shared): (Vec<_>, Vec<_>) =
             evidence.records.par_iter().map(|record| (hashes(&record.keys.own), hashes(&record.keys.shared))).unzip();
         groups.extend(self.entries.iter().map(|entry| entry.own.iter().copied().collect()));
-        // Someone without an id or an address is on their own.
-        let people = separate_components(&groups).1.into_iter().enumerate();
-        let people: Vec<Person> =
-            people.map(|(index, person)| if groups[index].is_empty() { Err(index) } else { Ok(person) }).collect();
+        let people = people_of(&groups);
 
         let stored = std::mem::take(&mut self.entries);
         let mut entries: Vec<(Person, Entry)> = people[shared.len()..].iter().copied().zip(stored).collect();
@@ -297,9 +293,6 @@ impl OptOuts {
         Ok(all)
     }
 }
-
-/// A group of records that share ids or addresses, or else one record that has neither.
-type Person = Result<usize, usize>;
 
 /// The latest times at which opt-outs were taken back.
 #[derive(Default)]

@@ -5,12 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use marketkit_contacts::devices::CUSTOMER;
 use marketkit_contacts::normalise::default_country;
 use marketkit_contacts::{
-    Arrivals, Evidence, HashKey, IdColumns, Identifier, KEY_COLUMN, OptOuts, Reason, Record, Role, Table,
+    Arrivals, Evidence, HashKey, IdColumns, Identifier, KEY_COLUMN, OptOuts, Reason, Record, Role, Table, people_of,
 };
 use marketkit_core::consent::ConsentRules;
 use marketkit_core::lineage::{self, ColumnLineage, Lineage, Subject};
 use marketkit_core::prelude::*;
-use pathfinding::undirected::connected_components::separate_components;
 
 const NO_CONSENT: &str = "no consent on record";
 
@@ -304,17 +303,13 @@ fn no_consent(evidence: &Evidence) -> Error {
 /// For each record, whether one that is tied to it, however indirectly, consents: in general, and by phone.
 fn pooled(records: &[Record]) -> Vec<(bool, bool)> {
     let groups: Vec<Vec<&String>> = records.iter().map(|record| record.keys.own.iter().collect()).collect();
-    let people = separate_components(&groups).1;
-    let mut consents = PlHashMap::<usize, (bool, bool)>::new();
+    let people = people_of(&groups);
+    let mut consents = PlHashMap::<_, (bool, bool)>::new();
     for (record, &person) in records.iter().zip(&people) {
         let all = consents.entry(person).or_default();
         *all = (all.0 || record.consents, all.1 || record.consents_by_phone);
     }
-    let of_record = |(record, person): (&Record, usize)| match record.keys.own.is_empty() {
-        true => (record.consents, record.consents_by_phone),
-        false => consents[&person],
-    };
-    records.iter().zip(people).map(of_record).collect()
+    people.iter().map(|person| consents[person]).collect()
 }
 
 /// The table of a `consent` step, as another step reads it.

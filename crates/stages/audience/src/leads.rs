@@ -1,9 +1,9 @@
 //! One row for each lead, however often they were entered.
 
 use marketkit_contacts::normalise::{self, sha256};
+use marketkit_contacts::{Person, people_of};
 use marketkit_core::lineage::{self, ColumnLineage, Lineage};
 use marketkit_core::prelude::*;
-use pathfinding::undirected::connected_components::separate_components;
 
 /// An address that more ids than this have is a shop's or an office's, and not one lead's.
 const MAX_ENTRIES: usize = 20;
@@ -43,9 +43,9 @@ pub fn merge_leads(leads: impl IntoFrame) -> Result<(DataFrame, DataFrame)> {
         ids[row].and_then(normalise::id_key).into_iter().chain(emails[row].and_then(normalise::address_key)).collect()
     };
     let keys: Vec<Vec<String>> = (0..rows.height()).map(keys).collect();
-    let mut groups: PlIndexMap<Result<usize, usize>, Vec<usize>> = PlIndexMap::new();
-    for (row, group) in separate_components(&keys).1.into_iter().enumerate() {
-        groups.entry(if keys[row].is_empty() { Err(row) } else { Ok(group) }).or_default().push(row);
+    let mut groups: PlIndexMap<Person, Vec<usize>> = PlIndexMap::new();
+    for (row, person) in people_of(&keys).into_iter().enumerate() {
+        groups.entry(person).or_default().push(row);
     }
 
     let mut seen = PlHashMap::new();
