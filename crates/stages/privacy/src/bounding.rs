@@ -75,13 +75,9 @@ impl Release {
         all.dedup_by(|next, kept| {
             let is_same = (next.person, next.group) == (kept.person, kept.group);
             if is_same {
-                let sum = kept.sum.into_iter().chain(next.sum).reduce(|a, b| a + b);
-                *kept = Contribution {
-                    rows: kept.rows.saturating_add(1),
-                    sum,
-                    is_yes: kept.is_yes || next.is_yes,
-                    ..*kept
-                };
+                kept.rows = kept.rows.saturating_add(1);
+                kept.sum = kept.sum.into_iter().chain(next.sum).reduce(|a, b| a + b);
+                kept.is_yes |= next.is_yes;
             }
             is_same
         });

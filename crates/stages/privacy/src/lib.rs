@@ -19,11 +19,10 @@
 mod bounding;
 mod findings;
 mod noise;
-mod planner;
 mod quantiles;
 mod release;
-mod released;
 mod room;
+mod totals;
 
 pub use marketkit_core::money::Money;
 pub use marketkit_core::privacy::{Cost, Secret, Terms};
@@ -31,6 +30,5 @@ pub use marketkit_core::{self as core, Error, Result, polars};
 pub use marketkit_numeric::composition::total_epsilon;
 
 pub use noise::{Mechanism, Noise};
-pub use release::Release;
-pub use released::Released;
+pub use release::{Release, Released};
 pub use room::{Blind, MatchPackages, NormaliseIds, Party, Reblind, join_packages, normalise_ids};

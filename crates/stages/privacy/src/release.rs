@@ -1,11 +1,12 @@
 //! The stage `private_totals`: what to release, and how much any one person may add to it.
 
+use derive_setters::Setters;
 use marketkit_core::prelude::*;
 use marketkit_core::privacy::{Cost, Disclosure};
 use serde_json::Value;
 
 use crate::findings;
-use crate::noise::{Allowance, Mechanism};
+use crate::noise::{Allowance, Mechanism, Noise};
 
 const MAX_BOUND: f64 = 1e15;
 const OWN_COLUMNS: [&str; 5] = ["people", "rows", "total", "mean", "rate"];
@@ -14,20 +15,24 @@ const OWN_COLUMNS: [&str; 5] = ["people", "rows", "total", "mean", "rate"];
 ///
 /// Writes the columns of `by` as text, `people`, and any of `rows`, `total`, `mean`, `rate` and quantiles such as `p50`, each with its 95% `_margin`.
 /// Each kind of figure takes an equal share of `epsilon`. The input must come from a protected source, whose ledger pays.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, Setters)]
 #[serde(deny_unknown_fields)]
+#[setters(generate = false)]
 #[must_use]
 pub struct Release {
     /// What this release spends. A smaller one gives more privacy and wider margins.
     pub(crate) epsilon: f64,
     /// The chance that the guarantee fails, as by naming a group of one person.
     #[serde(default = "delta")]
+    #[setters(generate)]
     pub(crate) delta: f64,
     /// "laplace", or "gaussian" where a person counts in dozens of groups.
     #[serde(default, rename(deserialize = "noise"))]
+    #[setters(generate)]
     pub(crate) mechanism: Mechanism,
     /// The column that names a person.
     #[serde(default = "person")]
+    #[setters(generate, into)]
     pub(crate) person: String,
     /// The columns that name a group.
     #[serde(default)]
@@ -36,8 +41,10 @@ pub struct Release {
     pub(crate) groups: Option<Vec<String>>,
     /// The most groups in which one person counts.
     #[serde(default = "one")]
+    #[setters(generate)]
     pub(crate) max_groups: usize,
     /// Count rows too, up to this many for a person in a group.
+    #[setters(generate, strip_option, rename = "count_rows")]
     pub(crate) max_rows: Option<u32>,
     /// A column to give the total of, and the mean for each person.
     pub(crate) value: Option<String>,
@@ -46,6 +53,7 @@ pub struct Release {
     /// The most. Unset, it is estimated for a share of epsilon. Choose it without looking at the data.
     pub(crate) value_max: Option<f64>,
     /// A column of yes or no, to give the share of the people with a yes.
+    #[setters(generate, into, strip_option)]
     pub(crate) rate: Option<String>,
     /// Quantiles of people's sums, such as 0.5 for the median.
     #[serde(default)]
@@ -53,6 +61,19 @@ pub struct Release {
     /// The heading of its table in the report.
     #[serde(default = "title")]
     pub(crate) title: String,
+}
+
+/// What may be shown to anyone.
+#[derive(Clone, Debug)]
+pub struct Released {
+    /// The columns of `by` as text, `people`, and any of `rows`, `total`, `mean`, `rate` and `p50`, each with its 95% `_margin`.
+    pub totals: DataFrame,
+    /// The noise on the counts of people.
+    pub noise: Noise,
+    /// Without a public list, a group is named if its noisy count is above this.
+    pub threshold: Option<i64>,
+    /// The bounds of a person's sum. `None` if they were to be estimated, and there are too few people.
+    pub range: Option<(Money, Money)>,
 }
 
 fn delta() -> f64 {
@@ -96,21 +117,6 @@ impl Release {
         }
     }
 
-    /// The chance that the guarantee fails, as by naming a group of one person.
-    pub fn delta(self, delta: f64) -> Self {
-        Self { delta, ..self }
-    }
-
-    /// The distribution of the noise.
-    pub fn mechanism(self, mechanism: Mechanism) -> Self {
-        Self { mechanism, ..self }
-    }
-
-    /// The column that names a person.
-    pub fn person(self, column: &str) -> Self {
-        Self { person: column.into(), ..self }
-    }
-
     /// The columns that name a group. Without [`Release::groups`], only groups above a noisy threshold are named.
     pub fn by<'a>(self, columns: impl IntoIterator<Item = &'a str>) -> Self {
         Self { by: columns.into_iter().map(str::to_owned).collect(), ..self }
@@ -121,16 +127,6 @@ impl Release {
         Self { groups: Some(groups.into_iter().map(str::to_owned).collect()), ..self }
     }
 
-    /// The most groups in which one person counts.
-    pub fn max_groups(self, max_groups: usize) -> Self {
-        Self { max_groups, ..self }
-    }
-
-    /// Also counts rows, up to `max` for a person in a group.
-    pub fn count_rows(self, max: u32) -> Self {
-        Self { max_rows: Some(max), ..self }
-    }
-
     /// Also gives the total and the mean for each person of `column`. A person's sum in a group is held from `min` to `max`.
     pub fn sum(self, column: &str, min: f64, max: f64) -> Self {
         Self { value: Some(column.into()), value_min: Some(min), value_max: Some(max), ..self }
@@ -139,11 +135,6 @@ impl Release {
     /// The same with a bound that is estimated, for a share of epsilon.
     pub fn sum_unbounded(self, column: &str) -> Self {
         Self { value: Some(column.into()), value_min: None, value_max: None, ..self }
-    }
-
-    /// Also gives the share of the people who have a yes in `column`.
-    pub fn rate(self, column: &str) -> Self {
-        Self { rate: Some(column.into()), ..self }
     }
 
     /// Also gives these quantiles of people's sums.

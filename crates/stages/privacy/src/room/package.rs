@@ -51,9 +51,8 @@ pub(super) fn checksum(rows: &DataFrame) -> Result<String> {
     columns.sort_by_key(|column| column.name());
     for column in columns {
         hash.update(column.name().as_bytes());
-        let texts =
-            if column.dtype().is_numeric() { column.cast(&marketkit_core::money::DATA_TYPE)? } else { column.clone() }
-                .cast(&DataType::String)?;
+        let texts = if column.dtype().is_numeric() { column.cast(&money::DATA_TYPE)? } else { column.clone() }
+            .cast(&DataType::String)?;
         for text in texts.str()?.iter() {
             hash.update(b"\0");
             hash.update(text.unwrap_or_default().trim().as_bytes());
@@ -100,14 +99,9 @@ impl Package {
         };
         require_fields(table.schema(), &fields())?;
         let table = table.sort(["row"], Default::default())?;
-        let manifest = table
-            .column("manifest")?
-            .str()?
-            .iter()
-            .next()
-            .flatten()
-            .and_then(|text| serde_json::from_str::<Manifest>(text).ok());
-        let manifest = manifest
+        let text = table.column("manifest")?.str()?.iter().next().flatten();
+        let manifest = text
+            .and_then(|text| serde_json::from_str::<Manifest>(text).ok())
             .filter(|own| own.format == FORMAT)
             .ok_or_else(|| refuse("has no manifest that this version can read".into()))?;
         if (manifest.kind, manifest.owner.as_str(), manifest.partner.as_str()) != (kind, owner, partner) {

@@ -5,24 +5,9 @@ use marketkit_core::money::{CENT, UNIT};
 use marketkit_core::prelude::*;
 use rayon::prelude::*;
 
-use crate::Release;
 use crate::bounding::{Bounded, Contribution, SEPARATOR};
-use crate::noise::Noise;
 use crate::quantiles::Histogram;
-use crate::release::quantile_name;
-
-/// What may be shown to anyone.
-#[derive(Clone, Debug)]
-pub struct Released {
-    /// The columns of `by` as text, `people`, and any of `rows`, `total`, `mean`, `rate` and `p50`, each with its 95% `_margin`.
-    pub totals: DataFrame,
-    /// The noise on the counts of people.
-    pub noise: Noise,
-    /// Without a public list, a group is named if its noisy count is above this.
-    pub threshold: Option<i64>,
-    /// The bounds of a person's sum. `None` if they were to be estimated, and there are too few people.
-    pub range: Option<(Money, Money)>,
-}
+use crate::release::{Release, Released, quantile_name};
 
 /// One group's figures.
 #[derive(Default)]
@@ -35,12 +20,12 @@ struct Row {
     quantiles: Vec<(f64, f64)>,
 }
 
-pub(crate) fn largest((least, most): (i128, i128)) -> i128 {
+fn largest((least, most): (i128, i128)) -> i128 {
     least.abs().max(most.abs())
 }
 
 /// The margin of a noisy sum over a noisy count of `people`, who add at most `most` each.
-pub(crate) fn ratio_margin(sum_margin: i128, people_margin: i128, most: i128, people: i128) -> f64 {
+fn ratio_margin(sum_margin: i128, people_margin: i128, most: i128, people: i128) -> f64 {
     (sum_margin as f64).hypot(most as f64 * people_margin as f64) / people as f64
 }
 
@@ -98,6 +83,33 @@ impl Release {
         let range = self.given_range();
         let rows = Vec::from_iter((0..bounded.names.len()).map(|group| self.add_up(&bounded, group, range)));
         self.table(&bounded.names, &rows, range)
+    }
+
+    /// The margins to expect, from sizes that someone states. It reads no data, and so costs nothing.
+    ///
+    /// For groups of each of `sizes`: `epsilon`, `people`, `people_margin`, `named_above`, and with bounds `total_margin` and `mean_margin`.
+    pub fn plan(&self, sizes: &[u32]) -> Result<DataFrame> {
+        self.fields()?;
+        let allowance = self.allowance();
+        let each = || sizes.iter().map(|&size| i128::from(size.max(1)));
+        let margin = allowance.noise(1).margin()?;
+        let threshold = self.has_threshold().then(|| allowance.threshold()).transpose()?;
+        let mut columns = vec![
+            frame::float_column("epsilon", each().map(|_| self.epsilon)),
+            frame::integer_column("people", each().map(|size| size as i64)),
+            frame::integer_column("people_margin", each().map(|_| margin as i64)),
+            frame::integer_column("named_above", each().map(|_| threshold.map(|threshold| threshold as i64))),
+        ];
+        if let Some(most) = self.given_range().map(largest) {
+            let total = allowance.noise(most).margin()?;
+            let rounded_up = |millionths: i128| (Money(millionths).to_f64() * 100.0).ceil() / 100.0;
+            columns.push(frame::float_column("total_margin", each().map(|_| rounded_up(total))));
+            columns.push(frame::float_column(
+                "mean_margin",
+                each().map(|size| rounded_up(ratio_margin(total, margin, most, size) as i128)),
+            ));
+        }
+        Ok(DataFrame::new_infer_height(columns)?)
     }
 
     fn add_up(&self, bounded: &Bounded, group: usize, range: Option<(i128, i128)>) -> Row {
