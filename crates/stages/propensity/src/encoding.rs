@@ -156,6 +156,11 @@ impl Encoding {
         }
     }
 
+    /// The same with a missing number as 0, which is the mean.
+    pub fn filled(&self, feature: &Feature, rows: &[usize]) -> Vec<f64> {
+        self.apply(feature, rows).into_iter().map(|value| if value.is_nan() { 0.0 } else { value }).collect()
+    }
+
     /// For a category, how many numbers its levels have.
     pub fn levels(&self) -> Option<usize> {
         match self {

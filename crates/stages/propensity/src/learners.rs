@@ -6,7 +6,7 @@ use std::sync::Arc;
 use forust_ml::gradientbooster::ContributionsMethod;
 use forust_ml::{GradientBooster, Matrix};
 use marketkit_core::{Error, Result};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 use crate::logistic::Logistic;
 use crate::ranking::shares;
@@ -54,24 +54,13 @@ pub(crate) enum Learnt {
 }
 
 /// Forust's own type has neither `Clone` nor `Debug`.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(transparent)]
 pub(crate) struct Booster(Arc<GradientBooster>);
 
 impl fmt::Debug for Booster {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Booster").field("trees", &self.0.trees.len()).finish_non_exhaustive()
-    }
-}
-
-impl Serialize for Booster {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        GradientBooster::serialize(&self.0, serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Booster {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        GradientBooster::deserialize(deserializer).map(|booster| Self(Arc::new(booster)))
     }
 }
 

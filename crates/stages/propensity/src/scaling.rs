@@ -33,11 +33,8 @@ impl Scaler {
         let mut scaled = rows.into_rows()?;
         let places = Vec::from_iter(0..scaled.height());
         for (name, encoding) in &self.0 {
-            let values = encoding.apply(&encoding.read(scaled.column(name)?)?, &places);
-            scaled.with_column(frame::float_column(
-                name,
-                values.into_iter().map(|value| if value.is_nan() { 0.0 } else { value }),
-            ))?;
+            let values = encoding.filled(&encoding.read(scaled.column(name)?)?, &places);
+            scaled.with_column(frame::float_column(name, values))?;
         }
         Ok(scaled)
     }

@@ -80,11 +80,7 @@ impl Selection {
         for (feature, auc) in ranked {
             Cancellation::current().check()?;
             let encoding = Encoding::fit(feature, &rows);
-            let scaled: Vec<f64> = encoding
-                .apply(feature, &rows)
-                .into_iter()
-                .map(|value| if value.is_nan() { 0.0 } else { value })
-                .collect();
+            let scaled = encoding.filled(feature, &rows);
             let repeats = |(_, other): &&(&str, Vec<f64>)| {
                 statistics::dot(&scaled, other).abs()
                     > self.most_correlation * (statistics::dot(&scaled, &scaled) * statistics::dot(other, other)).sqrt()

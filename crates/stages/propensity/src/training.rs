@@ -130,13 +130,8 @@ fn strongest(
     examples: &[Example],
     unused: &mut Vec<(String, String)>,
 ) -> (Vec<Feature>, Vec<Alone>) {
-    let mut ranked: Vec<(Feature, Alone)> = features
-        .into_par_iter()
-        .map(|feature| {
-            let alone = alone(&feature, examples);
-            (feature, alone)
-        })
-        .collect();
+    let strengths: Vec<Alone> = features.par_iter().map(|feature| alone(feature, examples)).collect();
+    let mut ranked: Vec<(Feature, Alone)> = features.into_iter().zip(strengths).collect();
     if ranked.len() > MAX_FEATURES {
         ranked.sort_by(|a, b| b.1.auc.total_cmp(&a.1.auc));
         let reason = format!("not among the {MAX_FEATURES} strongest");
