@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use derive_setters::Setters;
 use marketkit_core::Cancellation;
 use marketkit_core::chrono::NaiveDate;
 use marketkit_core::prelude::*;
@@ -21,22 +22,26 @@ const MAX_TOP: usize = 100;
 ///
 /// Writes `customer_id`, `rank`, `item_id`, `score` and `reason`. Popular items fill a short list, and all lists if the model loses the test.
 /// The model is EASE for up to 5,000 items, and each item's 100 nearest by cosine for more.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, Setters)]
 #[serde(default, deny_unknown_fields)]
+#[setters(generate = false)]
 #[must_use]
 pub struct Recommender {
     /// The length of a list, up to 100.
+    #[setters(generate)]
     pub(crate) top: usize,
     /// Items that are never offered.
     blocked: Vec<String>,
     /// The most items of one category in a list.
+    #[setters(generate, strip_option)]
     most_per_category: Option<usize>,
     /// Offer what the customer has already bought, too.
+    #[setters(generate)]
     pub(crate) repeats_bought: bool,
     /// The first day to test on, such as "2025-10-01". Unset, the test is on the last fifth of the time.
     test_from: Option<String>,
     /// EASE's penalty. A larger one leans towards popular items.
-    pub(crate) ridge: f64,
+    ridge: f64,
     #[serde(skip)]
     items: Option<Items>,
 }
@@ -82,11 +87,6 @@ impl Recommender {
         Self::default()
     }
 
-    /// The length of a list, up to 100.
-    pub fn top(self, top: usize) -> Self {
-        Self { top, ..self }
-    }
-
     /// The first day of the period to test on.
     pub fn test_from(self, day: NaiveDate) -> Self {
         Self { test_from: Some(day.to_string()), ..self }
@@ -100,16 +100,6 @@ impl Recommender {
     /// Never offers these.
     pub fn blocked<'a>(self, items: impl IntoIterator<Item = &'a str>) -> Self {
         Self { blocked: items.into_iter().map(str::to_owned).collect(), ..self }
-    }
-
-    /// The most items of one category in a list.
-    pub fn most_per_category(self, max: usize) -> Self {
-        Self { most_per_category: Some(max), ..self }
-    }
-
-    /// Whether to offer what the customer has already bought.
-    pub fn repeats_bought(self, repeats_bought: bool) -> Self {
-        Self { repeats_bought, ..self }
     }
 
     fn check(&self) -> Result<()> {
@@ -145,7 +135,7 @@ impl Recommender {
         self.check()?;
         let catalogue = self.catalogue(&all.items)?;
         let first_day = self.test_day()?.or_else(|| usual_test_day(all));
-        let trial = first_day.and_then(|day| Trial::run(all, day, self, &catalogue));
+        let trial = first_day.and_then(|day| Trial::run(all, day, self.rules(&catalogue), self.ridge));
         Cancellation::current().check()?;
         let interests = all.before(i32::MAX);
         let items = all.items.len();
@@ -162,7 +152,7 @@ impl Recommender {
         let catalogue = self.catalogue(ids)?;
         let interests = all.among(ids);
         let popular = catalogue.offered(&model.popular);
-        let ranker = self.ranker(similarity.as_ref(), &popular, &catalogue);
+        let ranker = Ranker { similarity: similarity.as_ref(), popular: &popular, ..self.rules(&catalogue) };
         let reasons = catalogue.names.iter().map(|name| format!("goes with {name}")).chain(["popular".into()]);
         let columns = [col("rank"), labels("item", "item_id", ids), col("score"), labels("reason", "reason", reasons)];
         let with_owner = |name: &str, owners: &[String]| [&[labels("owner", name, owners)][..], &columns].concat();
@@ -188,15 +178,11 @@ impl Recommender {
         Ok(catalogue)
     }
 
-    pub(crate) fn ranker<'a>(
-        &self,
-        similarity: Option<&'a Similarity>,
-        popular: &'a [u32],
-        catalogue: &'a Catalogue,
-    ) -> Ranker<'a> {
+    /// The rules of a list, with nothing yet to fill it from.
+    fn rules<'a>(&self, catalogue: &'a Catalogue) -> Ranker<'a> {
         let Self { top, repeats_bought, .. } = *self;
         let max_per_category = self.most_per_category.unwrap_or(top);
-        Ranker { similarity, popular, catalogue, top, max_per_category, repeats_bought }
+        Ranker { similarity: None, popular: &[], catalogue, top, max_per_category, repeats_bought }
     }
 }
 

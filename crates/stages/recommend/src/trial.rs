@@ -3,8 +3,6 @@
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::Recommender;
-use crate::catalogue::Catalogue;
 use crate::interactions::{Event, Interactions};
 use crate::ranking::{Ranker, popular};
 use crate::similarity::{Similarity, Tally};
@@ -29,13 +27,8 @@ pub struct Trial {
 }
 
 impl Trial {
-    /// Of lists under the same rules as those that `recommender` makes.
-    pub(crate) fn run(
-        all: &Interactions,
-        first_day: i32,
-        recommender: &Recommender,
-        catalogue: &Catalogue,
-    ) -> Option<Self> {
+    /// Of lists under the same `rules` as those that will be offered.
+    pub(crate) fn run(all: &Interactions, first_day: i32, rules: Ranker, ridge: f64) -> Option<Self> {
         let known = all.before(first_day);
         let items = all.items.len();
         let popular = popular(&known, items);
@@ -44,7 +37,7 @@ impl Trial {
         let has_purchases = all.events.iter().any(|event| event.is_purchase);
         let first_bought = |same: &[Event]| {
             let mut bought = same.iter().filter(|event| event.is_purchase || !has_purchases);
-            let first = if recommender.repeats_bought { bought.next_back() } else { bought.next() }?;
+            let first = if rules.repeats_bought { bought.next_back() } else { bought.next() }?;
             (first.day >= first_day && is_known[first.item as usize]).then_some(first.item)
         };
         let mut wanted: Vec<(usize, Vec<u32>)> = Vec::new();
@@ -58,9 +51,9 @@ impl Trial {
         if wanted.len() < MIN_CUSTOMERS {
             return None;
         }
-        let similarity = Similarity::fit(&known, items, recommender.ridge);
-        let offered = catalogue.offered(&popular);
-        let plain = recommender.ranker(None, &offered, catalogue);
+        let similarity = Similarity::fit(&known, items, ridge);
+        let offered = rules.catalogue.offered(&popular);
+        let plain = Ranker { popular: &offered, ..rules };
         let hits = |tally: &mut Tally, (customer, wanted): &(usize, Vec<u32>)| {
             [Ranker { similarity: Some(&similarity), ..plain }, plain].map(|ranker| {
                 ranker.rank(known.of(*customer), tally).iter().any(|pick| wanted.binary_search(&pick.item).is_ok())
