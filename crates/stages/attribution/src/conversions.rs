@@ -185,17 +185,9 @@ fn combine_lines(lines: &mut Vec<Conversion>, findings: &mut Findings) -> Result
         lead
     };
     lines.par_sort_by_cached_key(lead);
-    lines.par_chunk_by_mut(|a, b| lead(a) == lead(b)).for_each(|alike| {
-        alike.par_sort_unstable_by(|a, b| {
-            (a.owner(), a.at, a.value, a.refunded, a.is_undone).cmp(&(
-                b.owner(),
-                b.at,
-                b.value,
-                b.refunded,
-                b.is_undone,
-            ))
-        })
-    });
+    let amounts = |line: &Conversion| (line.value, line.refunded, line.is_undone);
+    let order = |a: &Conversion, b: &Conversion| (a.owner(), a.at, amounts(a)).cmp(&(b.owner(), b.at, amounts(b)));
+    lines.par_chunk_by_mut(|a, b| lead(a) == lead(b)).for_each(|alike| alike.par_sort_unstable_by(order));
     let is_same = |a: &Conversion, b: &Conversion| !a.id.is_empty() && a.owner() == b.owner();
     let twice = lines
         .windows(2)

@@ -113,16 +113,7 @@ impl Scratch {
 }
 
 impl Credit {
-    pub(crate) fn new(model: &str, links: &Links, weigh: Weigh) -> Self {
-        Self::with_value_weights(model, links, weigh, None)
-    }
-
-    pub(crate) fn with_value_weights(
-        model: &str,
-        links: &Links,
-        of_conversions: Weigh,
-        of_value: Option<Weigh>,
-    ) -> Self {
+    pub(crate) fn new(model: &str, links: &Links, of_conversions: Weigh, of_value: Option<Weigh>) -> Self {
         let weights = Weights { of_conversions, of_value };
         let none = || vec![Share::default(); links.channels.names.len()];
         let add = |(mut totals, mut scratch): (Vec<Share>, Scratch), conversion: usize| {
@@ -214,12 +205,6 @@ fn touch_schema(timezone: Tz) -> Schema {
         ("conversions", SHARE_TYPE),
         ("value", money::DATA_TYPE),
     ])
-}
-
-/// The tables that every stage which gives credit writes.
-pub(crate) fn schemas(timezone: Tz) -> Result<Outputs<Schema>> {
-    let totals = by_channel::<&str>([])?;
-    Ok(Outputs::only(touch_schema(timezone)).with_side("totals", frame::columns_of(&totals)))
 }
 
 pub(crate) fn by_channel<'a, M: AsRef<str>>(models: impl IntoIterator<Item = (M, &'a Totals)>) -> Result<DataFrame> {

@@ -58,15 +58,6 @@ pub(crate) fn input(parameter: &'static str) -> Input {
     Input::of(parameter, fields()).holding(BYTES_PER_ROW)
 }
 
-pub(crate) fn schema(timezone: Tz) -> Schema {
-    let fields = fields();
-    frame::schema(
-        fields
-            .iter()
-            .map(|field| (field.name.as_str(), field.kind.map_or(DataType::Int64, |kind| kind.data_type(timezone)))),
-    )
-}
-
 impl Links {
     /// From a table as [`Links::table`] gives it, in any order of rows.
     pub fn read(table: impl IntoFrame, timezone: Tz) -> Result<Self> {

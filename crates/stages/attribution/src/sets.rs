@@ -120,7 +120,7 @@ impl Sharing {
                 }
             })
         };
-        crate::Credit::with_value_weights(model, links, weigh(self.of_conversions), self.of_value.map(weigh))
+        crate::Credit::new(model, links, weigh(self.of_conversions), self.of_value.map(weigh))
     }
 
     /// Credits the links in `input` by the sharing that an earlier pass has noted as [`SHARING`].

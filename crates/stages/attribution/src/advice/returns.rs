@@ -56,23 +56,15 @@ impl Returns {
     }
 
     fn table(&self) -> Result<DataFrame> {
-        let mut names: Vec<&String> =
+        let names: BTreeSet<&String> =
             self.credits.channels.keys().chain(self.spend.keys()).filter(|name| *name != UNATTRIBUTED).collect();
-        names.sort();
-        names.dedup();
-        let cell = |model: usize, name: &String| {
-            (
-                self.credits.channels.get(name).filter(|_| !self.partly_paid.contains(name)).map(|own| own[model]),
-                self.spend.get(name).copied(),
-            )
-        };
-        let rows: Vec<_> = self
-            .credits
-            .models
-            .iter()
-            .enumerate()
-            .flat_map(|(index, model)| names.iter().map(move |name| (model, name, cell(index, name))))
-            .collect();
+        let mut rows = Vec::new();
+        for (index, model) in self.credits.models.iter().enumerate() {
+            for &name in &names {
+                let own = self.credits.channels.get(name).filter(|_| !self.partly_paid.contains(name));
+                rows.push((model, name, (own.map(|own| own[index]), self.spend.get(name).copied())));
+            }
+        }
         let cells = rows.iter().map(|row| row.2);
         let has_values = self.credits.has_values();
         Ok(DataFrame::new_infer_height(vec![

@@ -4,6 +4,7 @@ mod ga4;
 
 use std::collections::BTreeMap;
 
+use derive_setters::Setters;
 use marketkit_core::polars::prelude::Field;
 use marketkit_core::prelude::*;
 use regex::{Regex, RegexBuilder};
@@ -12,11 +13,13 @@ const UNASSIGNED: &str = "Unassigned";
 const TAGS: [&str; 3] = ["source", "medium", "campaign"];
 
 /// A channel, and what a row must have to be in it. Each pattern is a regular expression for the whole value, in any letter case.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema, Setters)]
 #[serde(deny_unknown_fields)]
+#[setters(strip_option, into)]
 #[must_use]
 pub struct ChannelRule {
     /// The channel.
+    #[setters(skip)]
     channel: String,
     /// One of `sites` that the source must be.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -39,31 +42,6 @@ impl ChannelRule {
     /// A rule for `channel`, without conditions yet.
     pub fn new(channel: &str) -> Self {
         Self { channel: channel.into(), ..Self::default() }
-    }
-
-    /// The source is one of the search, social, video or shopping sites.
-    pub fn site(self, kind: &str) -> Self {
-        Self { site: Some(kind.into()), ..self }
-    }
-
-    /// The source fits the pattern.
-    pub fn source(self, pattern: &str) -> Self {
-        Self { source: Some(pattern.into()), ..self }
-    }
-
-    /// The medium fits the pattern.
-    pub fn medium(self, pattern: &str) -> Self {
-        Self { medium: Some(pattern.into()), ..self }
-    }
-
-    /// The campaign fits the pattern.
-    pub fn campaign(self, pattern: &str) -> Self {
-        Self { campaign: Some(pattern.into()), ..self }
-    }
-
-    /// A column whose name fits the pattern has a value.
-    pub fn click_id(self, pattern: &str) -> Self {
-        Self { click_id: Some(pattern.into()), ..self }
     }
 }
 
@@ -178,27 +156,16 @@ impl Channels {
                 }
             }
             if let Some(kind) = &rule.site {
-                let unknown = || {
-                    in_rule("site")(
-                        Error::usage(format!("there are no sites called {}", words::quoted(kind)))
-                            .fix(words::suggest(kind, self.sites.keys())),
-                    )
+                let Some(names) = self.sites.get(kind) else {
+                    let error = Error::usage(format!("there are no sites called {}", words::quoted(kind)));
+                    return Err(in_rule("site")(error.fix(words::suggest(kind, self.sites.keys()))));
                 };
-                let names = self
-                    .sites
-                    .get(kind)
-                    .ok_or_else(unknown)?
-                    .split('|')
-                    .map(regex::escape)
-                    .collect::<Vec<_>>()
-                    .join("|");
+                let names = names.split('|').map(regex::escape).collect::<Vec<_>>().join("|");
                 // Subdomains of one or two letters are languages and link shims; `mail.google.com` is no search.
-                tests.push((
-                    0,
-                    full_match(&format!(
-                        r"(https?://)?((www|search|mobile|web|out|[a-z]{{1,2}})\.)*({names})(\.[a-z]{{2,3}}){{0,2}}/?"
-                    ))?,
-                ));
+                let site = format!(
+                    r"(https?://)?((www|search|mobile|web|out|[a-z]{{1,2}})\.)*({names})(\.[a-z]{{2,3}}){{0,2}}/?"
+                );
+                tests.push((0, full_match(&site)?));
             }
             let click_id = rule.click_id.as_deref().map(full_match).transpose().map_err(in_rule("click_id"))?;
             let columns = click_id.map(|pattern| {

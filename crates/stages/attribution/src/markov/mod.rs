@@ -154,11 +154,6 @@ impl Stage for Markov {
         Ok(vec![links::input("input"), Input::of("paths", paths::fields())])
     }
 
-    fn schemas(&self, _: &Schemas, context: &Context) -> Result<Outputs<Schema>> {
-        let effects = frame::columns_of(&MarkovModel::default().removal_effects()?);
-        Ok(credit::schemas(context.timezone)?.with_side("removal_effects", effects))
-    }
-
     fn passes(&self) -> Vec<Pass<'_>> {
         let fit = |tables: &Tables<LazyFrame>, _: &Context| {
             let model = self.fit(&Paths::stored(tables.get("paths")?)?)?;

@@ -91,12 +91,8 @@ impl Paths {
     fn parse(rows: &DataFrame, channels: impl Fn(&str, &mut Coder) -> Result<Vec<u32>>) -> Result<(Coder, Vec<Path>)> {
         let texts = rows.column("path")?.str()?;
         let numbers = |name: &str| {
-            Ok::<_, Error>(
-                money::millionths(rows.column(name)?)?
-                    .iter()
-                    .map(|number| Money(number.unwrap_or(0)))
-                    .collect::<Vec<_>>(),
-            )
+            let numbers = money::millionths(rows.column(name)?)?;
+            Ok::<Vec<Money>, Error>(numbers.iter().map(|number| Money(number.unwrap_or(0))).collect())
         };
         let counts = COUNTS.into_iter().map(numbers).collect::<Result<Vec<_>>>()?;
         let values = numbers("value")?;
@@ -151,17 +147,14 @@ impl Paths {
         all
     }
 
-    fn label(&self, path: &Path) -> String {
-        text::join(path.channels.iter().map(|&channel| self.channels[channel as usize].as_str()))
-    }
-
     /// `path`, `value`, `conversions`, `non_conversions`, and the two counts of the later journeys alone.
     pub fn table(&self) -> Result<DataFrame> {
+        let label = |path: &Path| text::join(path.channels.iter().map(|&code| self.channels[code as usize].as_str()));
         let column = |name: &str, number: fn(&Path) -> Money| {
             money::column(name, self.paths.iter().map(|path| Some(number(path).0)))
         };
         Ok(DataFrame::new_infer_height(vec![
-            frame::text_column("path", self.paths.iter().map(|path| self.label(path))),
+            frame::text_column("path", self.paths.iter().map(label)),
             column("value", |path| path.value),
             column(COUNTS[0], |path| path.all.conversions),
             column(COUNTS[1], |path| path.all.non_conversions),
@@ -216,9 +209,5 @@ impl Paths {
             times("first_touch_at", |span| span.0),
             times("last_touch_at", |span| span.1),
         ])?)
-    }
-
-    pub(crate) fn none() -> Self {
-        Self::new(Coder::default(), Vec::new())
     }
 }

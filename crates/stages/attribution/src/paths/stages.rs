@@ -49,10 +49,6 @@ impl Stage for Journeys {
         Ok(vec![Input::of("input", windows::touch_fields()).holding(TOUCH_BYTES), links::input("links")])
     }
 
-    fn schemas(&self, _: &Schemas, context: &Context) -> Result<Outputs<Schema>> {
-        schemas(context.timezone)
-    }
-
     fn passes(&self) -> Vec<Pass<'_>> {
         let time = |tables: &Tables<LazyFrame>, context: &Context| {
             Ok(Tables::of([(TIMING, note(&Timing::of(tables.get("links")?, context.timezone)?)?)]))
@@ -118,10 +114,6 @@ impl Stage for CountedPaths {
         Ok(vec![Input::of("input", fields())])
     }
 
-    fn schemas(&self, _: &Schemas, context: &Context) -> Result<Outputs<Schema>> {
-        Ok(schemas(context.timezone)?.with_side("links", links::schema(context.timezone)))
-    }
-
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
         let (paths, had_total) = Paths::exported(inputs.get("input")?, self.separator.as_deref())?;
         let mut findings = describe(&paths);
@@ -143,11 +135,6 @@ impl Stage for CountedPaths {
             .with_side("reach", paths.reach(context.timezone)?.lazy())
             .with_side("links", paths.links(context.timezone)?.table().clone().lazy()))
     }
-}
-
-fn schemas(timezone: Tz) -> Result<Outputs<Schema>> {
-    let none = Paths::none();
-    Ok(Outputs::only(frame::columns_of(&none.table()?)).with_side("reach", frame::columns_of(&none.reach(timezone)?)))
 }
 
 fn format_count(count: Money) -> String {

@@ -188,7 +188,7 @@ impl Rule {
                 })
             }
         };
-        Ok(Credit::new(self.name(), links, weigh))
+        Ok(Credit::new(self.name(), links, weigh, None))
     }
 }
 

@@ -123,10 +123,6 @@ impl Stage for RuleCredit {
         self.rules().map(|_| vec![links::input("input")])
     }
 
-    fn schemas(&self, _: &Schemas, context: &Context) -> Result<Outputs<Schema>> {
-        credit::schemas(context.timezone)
-    }
-
     fn passes(&self) -> Vec<Pass<'_>> {
         let support = |tables: &Tables<LazyFrame>, _: &Context| {
             Ok(Tables::of([(SUPPORT, note(&self.support(tables.get("input")?)?)?)]))

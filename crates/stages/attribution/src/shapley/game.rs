@@ -51,10 +51,9 @@ impl Game {
         let players = independent_chances(&sets, paths.channels.len(), rate).into_iter().map(player).collect();
         let mut game =
             Self { players, seen: PlHashMap::default(), prior_journeys: PRIOR_CONVERSIONS / rate.max(1e-12) };
-        game.seen = sets
-            .iter()
-            .map(|(set, own)| (game.coalition(set).key, [own.conversions.to_f64(), own.journeys().to_f64()]))
-            .collect();
+        for (set, own) in &sets {
+            game.seen.insert(game.coalition(set).key, [own.conversions.to_f64(), own.journeys().to_f64()]);
+        }
         game
     }
 

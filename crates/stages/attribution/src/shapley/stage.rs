@@ -5,7 +5,6 @@ use marketkit_core::{Cancellation, Section};
 use rayon::prelude::*;
 
 use super::{MAX_EXACT, Margins, Shapley, sharing, values};
-use crate::credit::Totals;
 use crate::sets::{ChannelSets, SETS, SHARING, Sharing};
 use crate::{Paths, credit, links, paths};
 
@@ -39,11 +38,6 @@ impl StageConfig for ShapleyValues {
 impl Stage for ShapleyValues {
     fn inputs(&self) -> Result<Vec<Input>> {
         Ok(vec![links::input("input"), Input::of("paths", paths::fields())])
-    }
-
-    fn schemas(&self, _: &Schemas, context: &Context) -> Result<Outputs<Schema>> {
-        let values = values(&Margins::new(), &Totals::new())?;
-        Ok(credit::schemas(context.timezone)?.with_side("values", frame::columns_of(&values)))
     }
 
     fn passes(&self) -> Vec<Pass<'_>> {

@@ -5,7 +5,7 @@ use marketkit_core::words::{counted, list, percent, quoted, thousands};
 
 use super::Windows;
 use super::link::Tally;
-use super::passes::{Survey, TouchCounts};
+use super::survey::{Survey, TouchCounts};
 use crate::conversions::Conversions;
 use crate::{UNATTRIBUTED, case_warning};
 

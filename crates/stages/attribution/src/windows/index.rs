@@ -5,8 +5,10 @@ use std::ops::Range;
 use marketkit_core::codes::Key;
 use marketkit_core::prelude::*;
 
-use super::link::{IS_SALE, UNTIL};
-
+/// The time of the last touch that is looked for.
+pub(super) const UNTIL: &str = "_until";
+/// False for a refund without its sale.
+pub(super) const IS_SALE: &str = "_is_sale";
 pub(super) const NEXT_SALE: &str = "_next_sale";
 /// In [`NEXT_SALE`], for a touch that counts for no sale.
 pub(super) const NONE: u32 = u32::MAX;
@@ -42,7 +44,7 @@ impl Filter {
 }
 
 impl SaleIndex {
-    /// Of a table from [`Sales::table`](super::link::Sales::table), for windows of up to `longest`.
+    /// Of a table from `Sales::table`, for windows of up to `longest`.
     pub fn new(sales: LazyFrame, longest: i64) -> Result<Self> {
         let sales =
             frame::collect(sales.filter(col(IS_SALE)).select([col("customer_id"), col("converted_at"), col(UNTIL)]))?;

@@ -8,8 +8,8 @@ use marketkit_core::prelude::*;
 use marketkit_core::words::{counted, quoted, thousands};
 use rayon::prelude::*;
 
-use super::index::NEXT_SALE;
-use super::passes::Survey;
+use super::index::{IS_SALE, NEXT_SALE, UNTIL};
+use super::survey::Survey;
 use super::{Windows, milestone_fields};
 use crate::conversions::{Conversion, Conversions};
 use crate::{UNATTRIBUTED, links};
@@ -20,10 +20,6 @@ const MAX_REUSED: usize = 50_000_000;
 
 /// A conversion's place among all of them, in which a touch's [`NEXT_SALE`] counts.
 const NUMBER: &str = "_number";
-/// The time of the last touch that is looked for.
-pub(super) const UNTIL: &str = "_until";
-/// False for a refund without its sale.
-pub(super) const IS_SALE: &str = "_is_sale";
 
 /// What linking some customers has found. All but the last two are of conversions that count.
 #[derive(Default, Serialize, Deserialize)]
