@@ -46,9 +46,7 @@ fn with_ids(events: LazyFrame) -> Result<LazyFrame> {
         return Err(Error::usage("there is no column `customer_id` or `anonymous_id`")
             .fix("give the events at least one of them"));
     }
-    Ok(events.with_columns(
-        IDS.map(|name| if schema.contains(name) { col(name) } else { lit(NULL) }.cast(DataType::String).alias(name)),
-    ))
+    Ok(events.with_columns(IDS.map(|name| frame::text_or_null(&schema, name).alias(name))))
 }
 
 /// Gives anonymous events the id of the one customer who has signed in on their device.

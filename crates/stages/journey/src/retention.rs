@@ -124,10 +124,7 @@ impl Cohorts {
                 "active_share",
                 cells.clone().map(|(.., people, active)| active as f64 / people as f64),
             ),
-            Column::new(
-                "is_complete".into(),
-                cells.map(|(cohort, since, ..)| cohort + since < self.open).collect::<Vec<_>>(),
-            ),
+            frame::flag_column("is_complete", cells.map(|(cohort, since, ..)| cohort + since < self.open)),
         ])?)
     }
 

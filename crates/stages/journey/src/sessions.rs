@@ -1,5 +1,6 @@
 //! Each person's events in order, cut into sessions where they pause.
 
+use derive_setters::Setters;
 use marketkit_core::prelude::*;
 
 use crate::timeline::{self, is_complete};
@@ -14,14 +15,17 @@ const BYTES_PER_EVENT: u32 = 320;
 /// Puts each person's events in order, and starts a session after each pause.
 ///
 /// Writes the input's columns with `session_number` and `event_number`, both from 1.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, Setters)]
 #[serde(default, deny_unknown_fields)]
+#[setters(strip_option)]
 #[must_use]
 pub struct Sessions {
     /// A pause longer than this starts a session.
     gap: Span,
     /// A column with the tracker's own session ids. Between two events that have one, it decides in place of `gap`.
+    #[setters(into)]
     id: Option<String>,
+    /// The zone of times that have none.
     #[serde(skip)]
     timezone: Tz,
 }
@@ -45,21 +49,6 @@ impl Sessions {
     /// A gap of 30 minutes, in UTC.
     pub fn new() -> Self {
         Self::default()
-    }
-
-    /// The pause that ends a session.
-    pub fn gap(self, gap: Span) -> Self {
-        Self { gap, ..self }
-    }
-
-    /// A column with the tracker's own session ids. Between two events that have one, it decides in place of the gap.
-    pub fn id(self, column: &str) -> Self {
-        Self { id: Some(column.into()), ..self }
-    }
-
-    /// The zone of times that have none.
-    pub fn timezone(self, timezone: Tz) -> Self {
-        Self { timezone, ..self }
     }
 
     /// `events` (`customer_id`, `occurred_at`, `event`) in order, with the person's `session_number` and the `event_number`

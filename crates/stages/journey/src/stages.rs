@@ -104,8 +104,8 @@ impl Stages {
         Ok(DataFrame::new_infer_height(vec![
             frame::integer_column("step", rows.iter().map(|row| row.0 as i64 + 1)),
             frame::text_column("stage", rows.iter().map(|row| &self.names[row.0])),
-            Column::new("event".into(), rows.iter().map(|row| row.1).collect::<Vec<_>>()),
-            Column::new("is_goal".into(), rows.iter().map(|row| row.0 + 1 == self.names.len()).collect::<Vec<_>>()),
+            frame::optional_text_column("event", rows.iter().map(|row| row.1)),
+            frame::flag_column("is_goal", rows.iter().map(|row| row.0 + 1 == self.names.len())),
         ])?)
     }
 
