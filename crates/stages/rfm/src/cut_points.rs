@@ -75,8 +75,8 @@ impl CutPoints {
     pub fn table(&self) -> Result<DataFrame> {
         let bands: Vec<Band> = self.bands().collect();
         Ok(DataFrame::new_infer_height(vec![
-            Column::new("measure".into(), bands.iter().map(|band| band.measure).collect::<Vec<_>>()),
-            Column::new("score".into(), bands.iter().map(|band| band.score).collect::<Vec<_>>()),
+            frame::text_column("measure", bands.iter().map(|band| band.measure)),
+            frame::integer_column("score", bands.iter().map(|band| band.score)),
             money::column("above", bands.iter().map(|band| band.above)),
             money::column("up_to", bands.iter().map(|band| band.up_to)),
             Column::new("bins".into(), vec![i64::from(self.bins); bands.len()]),
@@ -126,12 +126,9 @@ fn of_buyers(measures: &DataFrame, measure: &str, mut take: impl FnMut(Option<i1
         whole.zip(is_buyer).for_each(|(&value, is_buyer)| take(is_buyer.then(|| i128::from(value) * money::UNIT)));
     } else {
         let amounts = money::millionths(&values)?;
-        amounts
-            .downcast_as_array()
-            .values()
-            .iter()
-            .zip(is_buyer)
-            .for_each(|(&value, is_buyer)| take(is_buyer.then_some(value)));
+        for (&value, is_buyer) in amounts.downcast_as_array().values().iter().zip(is_buyer) {
+            take(is_buyer.then_some(value));
+        }
     }
     Ok(())
 }

@@ -20,7 +20,6 @@
 #![warn(missing_docs)]
 
 mod activity;
-mod customers;
 mod cut_points;
 mod findings;
 mod orders;

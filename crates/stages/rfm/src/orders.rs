@@ -16,15 +16,6 @@ pub(crate) fn fields() -> Vec<Field> {
     ]
 }
 
-fn schema(timezone: Tz) -> Schema {
-    frame::schema([
-        ("customer_id", DataType::String),
-        ("order_id", DataType::String),
-        ("ordered_at", calendar::timestamp_type(timezone)),
-        ("amount", money::DATA_TYPE),
-    ])
-}
-
 /// One row per order: `customer_id`, `order_id`, `ordered_at` (of its first line) and `amount`.
 ///
 /// A line without an order id is an order of its own. Lines without a customer, a date or an amount
@@ -56,10 +47,6 @@ impl Stage for OrderTotals {
         Ok(vec![Input::of("input", fields())])
     }
 
-    fn schemas(&self, _: &Schemas, context: &Context) -> Result<Outputs<Schema>> {
-        Ok(Outputs::only(schema(context.timezone)))
-    }
-
     fn properties(&self) -> Properties {
         Properties { unique_key: KEY.map(str::to_owned).into(), ..Properties::default() }
     }
@@ -86,16 +73,11 @@ pub(crate) fn typed(lines: LazyFrame, timezone: Tz) -> Result<LazyFrame> {
         }
     }
     // As it is, so that a table of orders that needs nothing is not copied.
-    if self::schema(timezone).iter().all(|(name, dtype)| schema.get(name) == Some(dtype)) {
-        return Ok(lines.select(self::schema(timezone).iter_names().cloned().map(col).collect::<Vec<_>>()));
+    let is_stored = |field: &Field| schema.get(&field.name) == field.kind.map(|kind| kind.data_type(timezone)).as_ref();
+    if fields().iter().all(is_stored) {
+        return Ok(lines.select(fields().into_iter().map(|field| col(field.name)).collect::<Vec<_>>()));
     }
-    let order_id = if schema.contains("order_id") { col("order_id") } else { lit(NULL) };
-    Ok(lines.with_column(order_id.cast(DataType::String).alias("order_id")).select([
-        col("customer_id").cast(DataType::String),
-        col("order_id"),
-        calendar::to_timestamp(col("ordered_at"), schema.try_get("ordered_at")?, timezone),
-        col("amount").strict_cast(money::DATA_TYPE),
-    ]))
+    typed_fields(lines, &fields(), timezone)
 }
 
 /// The lines that have a customer, a date and an amount, and the count of the others.

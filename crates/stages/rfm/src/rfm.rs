@@ -1,27 +1,32 @@
 //! The stage `rfm`.
 
+use derive_setters::Setters;
 use marketkit_core::chrono::NaiveDate;
 use marketkit_core::prelude::*;
 
 use crate::cut_points::{CutPoints, add_scores};
-use crate::totals::totals;
-use crate::{customers, findings, orders};
+use crate::totals::{self, totals};
+use crate::{findings, orders};
 
 /// Recency, frequency, monetary value and their scores for each customer.
 ///
 /// Writes `customer_id`, `recency_days`, `frequency`, `monetary`, `r_score`, `f_score` and `m_score`, which rank customers;
 /// and `tenure_days`, `activity_score` and `is_new`, which go by the usual time between two purchases.
 /// A customer with no purchase keeps a row, with frequency 0 and no recency or scores.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, Setters)]
 #[serde(default, deny_unknown_fields)]
+#[setters(strip_option)]
 #[must_use]
 pub struct Rfm {
     /// The highest score, from 2 to 100.
     bins: u32,
     /// Score with the cut points of the last published run instead of fitting new ones.
+    #[setters(skip)]
     freeze: bool,
+    /// The zone in which days are counted. The default is UTC.
     #[serde(skip)]
     timezone: Tz,
+    /// The last day that is seen. The default is the day of the last order.
     #[serde(skip)]
     as_of: Option<NaiveDate>,
 }
@@ -36,21 +41,6 @@ impl Rfm {
     /// Five scores, in UTC, as of the last order.
     pub fn new() -> Self {
         Self::default()
-    }
-
-    /// The highest score, from 2 to 100. The default is 5.
-    pub fn bins(self, bins: u32) -> Self {
-        Self { bins, ..self }
-    }
-
-    /// The zone in which days are counted. The default is UTC.
-    pub fn timezone(self, timezone: Tz) -> Self {
-        Self { timezone, ..self }
-    }
-
-    /// The last day that is seen. The default is the day of the last order.
-    pub fn as_of(self, day: NaiveDate) -> Self {
-        Self { as_of: Some(day), ..self }
     }
 
     /// A row per customer, from orders or order lines: `customer_id`, `ordered_at`, `amount` and optionally `order_id`.
@@ -85,7 +75,7 @@ impl Rfm {
         };
         let seen = calendar::is_before(col("ordered_at"), calendar::end_of_day(as_of, self.timezone));
         let orders = orders::combine(orders::complete(lines.filter(seen))?.0)?;
-        customers::measures(totals(orders, self.timezone)?, as_of)
+        totals::measures(totals(orders, self.timezone)?, as_of)
     }
 
     fn check(&self) -> Result<()> {
@@ -156,7 +146,7 @@ impl Stage for Rfm {
             Ok(Tables::of([(Pass::MERGED, totals(orders, context.timezone)?)]))
         };
         // An added row must be a whole order: one more line could turn a purchase into none.
-        let merge = |totals, context: &Context| (context.input_key == orders::KEY).then(|| customers::add_up(totals));
+        let merge = |totals, context: &Context| (context.input_key == orders::KEY).then(|| totals::add_up(totals));
         vec![Pass::new(Scope::key("customer_id"), add_up).over("input", 144).merging(merge)]
     }
 
@@ -165,7 +155,7 @@ impl Stage for Rfm {
             Error::failed("no source of this job has a dated row, so there is no day to count recency from")
                 .fix("check that the files have rows below their header, and that the source has `event_time`")
         })?;
-        let measures = customers::measures(inputs.get(Pass::MERGED)?, as_of)?;
+        let measures = totals::measures(inputs.get(Pass::MERGED)?, as_of)?;
         let frozen = self.frozen(context)?;
         let is_frozen = frozen.is_some();
         let cut_points = if is_frozen { frozen } else { CutPoints::fit(&measures, self.bins)? };

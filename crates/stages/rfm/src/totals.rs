@@ -3,6 +3,7 @@
 //! With a million customers, one hash table misses the cache on every order, as Polars' group-by does.
 //! So orders are first partitioned into buckets by customer, and each bucket is added to a table small enough to stay in it.
 
+use marketkit_core::chrono::NaiveDate;
 use marketkit_core::codes::{Key, sorted_by};
 use marketkit_core::prelude::*;
 use rayon::prelude::*;
@@ -40,6 +41,28 @@ pub(crate) fn totals(orders: LazyFrame, timezone: Tz) -> Result<LazyFrame> {
         .into_iter()
         .try_fold(DataFrame::empty(), |mut all, table| all.vstack_mut_owned(table).map(drop).map(|()| all))?;
     Ok(sorted_by(all, "customer_id")?.lazy())
+}
+
+/// The totals of several sets of orders as one.
+pub(crate) fn add_up(totals: LazyFrame) -> LazyFrame {
+    let sums = [col("first_purchase").min(), col("last_purchase").max(), col("frequency").sum(), col("monetary").sum()];
+    totals.group_by([col("customer_id")]).agg(sums).sort(["customer_id"], Default::default())
+}
+
+/// `recency_days`, `frequency`, `monetary` and `tenure_days` from the totals, in order of `customer_id`.
+pub(crate) fn measures(totals: LazyFrame, as_of: NaiveDate) -> Result<DataFrame> {
+    let days_since =
+        |name: &str| lit(i64::from(calendar::day_number(as_of))) - col(name).dt().date().cast(DataType::Int64);
+    let (recency, tenure) =
+        (days_since("last_purchase").alias("recency_days"), days_since("first_purchase").alias("tenure_days"));
+    let columns = [col("customer_id"), recency, col("frequency"), col("monetary"), tenure];
+    let measures = sorted_by(frame::collect(totals.select(columns))?, "customer_id")?;
+    if measures.column("recency_days")?.i64()?.min().is_some_and(|days| days < 0) {
+        return Err(Error::failed(format!("a purchase is dated after the as-of day, {as_of}")).fix(
+            "take `ordered_at` from the source's event time, or leave later rows out with `ordered_at < interval_end()`",
+        ));
+    }
+    Ok(measures)
 }
 
 fn partition(orders: &DataFrame, buckets: &mut [Bucket]) -> Result<()> {
