@@ -1,5 +1,6 @@
 //! The stage `segmentation`.
 
+use derive_setters::Setters;
 use marketkit_core::prelude::*;
 
 use crate::{Grid, Rule};
@@ -8,17 +9,21 @@ use crate::{Grid, Rule};
 ///
 /// Writes the input with one more column. The first rule that a row meets wins, then its cell in the
 /// grid, then `otherwise`.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, Setters)]
 #[serde(default, deny_unknown_fields)]
+#[setters(strip_option)]
 #[must_use]
 pub struct Segmentation {
     /// Segments defined by conditions, tried in order.
+    #[setters(skip)]
     rules: Vec<Rule>,
     /// Segments laid out over two scores.
     grid: Option<Grid>,
     /// The segment of rows that nothing else places, such as those without scores.
+    #[setters(into)]
     otherwise: String,
     /// The column to write.
+    #[setters(into)]
     column: String,
 }
 
@@ -29,7 +34,7 @@ impl Default for Segmentation {
 }
 
 impl Segmentation {
-    /// Without rules or a grid yet.
+    /// Without rules or a grid yet. It writes the column `segment`, with `Other` for rows that nothing places.
     pub fn new() -> Self {
         Self::default()
     }
@@ -38,21 +43,6 @@ impl Segmentation {
     pub fn rule(mut self, rule: Rule) -> Self {
         self.rules.push(rule);
         self
-    }
-
-    /// For the rows that meet no rule.
-    pub fn grid(self, grid: Grid) -> Self {
-        Self { grid: Some(grid), ..self }
-    }
-
-    /// The segment of rows that nothing else places. The default is `Other`.
-    pub fn otherwise(self, segment: &str) -> Self {
-        Self { otherwise: segment.into(), ..self }
-    }
-
-    /// The column to write. The default is `segment`.
-    pub fn column(self, name: &str) -> Self {
-        Self { column: name.into(), ..self }
     }
 
     /// `table` with each row's segment.
@@ -124,12 +114,6 @@ impl Stage for Segmentation {
             Input::of("input", self.fields()?).holding(200),
             Input::of("cut_points", vec![Field::new("bins", FieldType::Number)]),
         ])
-    }
-
-    fn schemas(&self, inputs: &Schemas, _: &Context) -> Result<Outputs<Schema>> {
-        let mut schema = inputs.get("input")?;
-        schema.with_column(self.column.as_str().into(), DataType::String);
-        Ok(Outputs::only(schema))
     }
 
     fn scope(&self) -> Scope {
