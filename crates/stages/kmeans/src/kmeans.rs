@@ -1,5 +1,6 @@
 //! The stage `kmeans`: parameters to a fitted model.
 
+use derive_setters::Setters;
 use marketkit_core::prelude::*;
 use marketkit_core::words::{counted, list, suggest};
 use ndarray::Array2;
@@ -15,8 +16,9 @@ use crate::{ClusterCount, findings, fit};
 ///
 /// Writes the key, `cluster` (a number from 1) and `cluster_name`. A cluster keeps its number and name
 /// from one run to the next. Rows with an empty feature are left out and counted.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, Setters)]
 #[serde(deny_unknown_fields)]
+#[setters(generate = false, strip_option)]
 #[must_use]
 pub struct KMeans {
     /// The column that identifies a row.
@@ -30,11 +32,14 @@ pub struct KMeans {
     k: ClusterCount,
     /// How long tails are tamed before scaling: "log" or "none".
     #[serde(default)]
+    #[setters(generate)]
     skew: Skew,
     /// Values below this count as this.
+    #[setters(generate)]
     floor: Option<f64>,
     /// Another seed gives other starting centres.
     #[serde(default)]
+    #[setters(generate)]
     seed: u64,
     /// Assign rows to the centres of the last published run instead of fitting new ones.
     #[serde(default)]
@@ -57,6 +62,7 @@ struct Stored {
 
 impl KMeans {
     /// Clusters on the columns `features`. The same rows and seed give the same clusters in any row order.
+    /// The seed is 0 and the skew is [`Skew::Log`].
     pub fn new<S: Into<String>>(features: impl IntoIterator<Item = S>) -> Self {
         Self {
             key: customer_id(),
@@ -73,21 +79,6 @@ impl KMeans {
     /// The number of clusters, from 1 to 100. The default is [`ClusterCount::Auto`].
     pub fn k(self, k: usize) -> Self {
         Self { k: ClusterCount::Fixed(k), ..self }
-    }
-
-    /// Another seed gives other starting centres. The default is 0.
-    pub fn seed(self, seed: u64) -> Self {
-        Self { seed, ..self }
-    }
-
-    /// How long tails are tamed. The default is [`Skew::Log`].
-    pub fn skew(self, skew: Skew) -> Self {
-        Self { skew, ..self }
-    }
-
-    /// Values below `floor` count as `floor`.
-    pub fn floor(self, floor: f64) -> Self {
-        Self { floor: Some(floor), ..self }
     }
 
     /// What cluster names call a low and a high value of `feature`.
