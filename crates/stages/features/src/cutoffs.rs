@@ -1,5 +1,6 @@
 //! The days on which a model is trained, tested and used.
 
+use derive_setters::Setters;
 use marketkit_core::chrono::NaiveDate;
 use marketkit_core::prelude::*;
 
@@ -12,13 +13,15 @@ const DEFAULT_HORIZON: Span = Span::days(90);
 /// Chooses the days to train on, a later one to test on, and the as-of day to predict from.
 ///
 /// Writes `cutoff`, `part` ("train", "test" or "current") and `outcome_end`. Every training outcome ends by the test's cut-off.
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, Setters)]
 #[serde(default, deny_unknown_fields)]
 #[must_use]
 pub struct Cutoffs {
     /// The length of the outcome period, or "auto" for a round one within which nine in ten returns come. That needs a `customer_id`.
+    #[setters(skip)]
     horizon: Horizon,
     /// Keep the "auto" horizon of the last published run, as a frozen model needs.
+    #[setters(skip)]
     freeze: bool,
     /// The time between two training cut-offs.
     every: Span,
@@ -37,6 +40,7 @@ impl Default for Cutoffs {
 
 impl Cutoffs {
     /// Outcomes over 90 days, and up to six training cut-offs, 30 days apart, with 60 days of history.
+    /// There may be 1 to 98 training cut-offs, a day or more apart.
     pub fn new() -> Self {
         Self::default()
     }
@@ -44,21 +48,6 @@ impl Cutoffs {
     /// The length of the outcome period, from a day up.
     pub fn horizon(self, horizon: Span) -> Self {
         Self { horizon: Horizon(Some(horizon)), ..self }
-    }
-
-    /// The time between two training cut-offs, from a day up.
-    pub fn every(self, every: Span) -> Self {
-        Self { every, ..self }
-    }
-
-    /// The data that a training cut-off needs before it.
-    pub fn history(self, history: Span) -> Self {
-        Self { history, ..self }
-    }
-
-    /// The most training cut-offs, from 1 to 98.
-    pub fn training(self, training: usize) -> Self {
-        Self { training, ..self }
     }
 
     fn outcome_period(&self) -> Span {

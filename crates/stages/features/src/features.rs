@@ -1,5 +1,6 @@
 //! Features at cut-offs. A feature is computed from rows that are already cut, so it cannot see later ones.
 
+use derive_setters::Setters;
 use marketkit_core::chrono::NaiveDate;
 use marketkit_core::prelude::*;
 
@@ -11,16 +12,20 @@ const OWN_COLUMNS: [&str; 3] = ["customer_id", "cutoff", "part"];
 /// Measures each customer from what was known on a day, and labels them by what followed.
 ///
 /// Writes `customer_id` and each feature; with `cutoffs`, also `cutoff`, `part` and the label, which is null until its period has ended.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, Setters)]
 #[serde(deny_unknown_fields)]
+#[setters(strip_option)]
 #[must_use]
 pub struct Features {
     /// The columns to compute.
+    #[setters(skip)]
     features: Vec<Feature>,
     /// A customer has a row once this column has been positive. Unset, once they are in the input.
+    #[setters(into)]
     known_by: Option<String>,
     /// What to predict.
     label: Option<Label>,
+    /// The zone of days.
     #[serde(skip)]
     timezone: Tz,
 }
@@ -29,21 +34,6 @@ impl Features {
     /// For everyone with a row by the cut-off, in UTC, without a label.
     pub fn new(features: impl IntoIterator<Item = Feature>) -> Self {
         Self { features: features.into_iter().collect(), known_by: None, label: None, timezone: Tz::UTC }
-    }
-
-    /// Only for those for whom `column` has been positive by the cut-off, such as those who have bought.
-    pub fn known_by(self, column: &str) -> Self {
-        Self { known_by: Some(column.into()), ..self }
-    }
-
-    /// What [`Features::at_cutoffs`] says of the time after each cut-off.
-    pub fn label(self, label: Label) -> Self {
-        Self { label: Some(label), ..self }
-    }
-
-    /// The zone of days.
-    pub fn timezone(self, timezone: Tz) -> Self {
-        Self { timezone, ..self }
     }
 
     /// `customer_id` and each feature, from the rows up to and including `day`. A label is refused, since nothing later is known.

@@ -3,6 +3,8 @@
 use marketkit_core::prelude::*;
 use marketkit_numeric::statistics;
 
+use crate::feature::is_positive;
+
 const ROUND_DAYS: [i32; 10] = [14, 21, 30, 45, 60, 90, 120, 180, 270, 365];
 /// The share of returns that the horizon waits for.
 const WAITS_FOR: f64 = 0.9;
@@ -37,11 +39,7 @@ pub(crate) fn usual(days: LazyFrame, longest: i32) -> Result<Option<Span>> {
             .fix("give a length such as \"90d\"")
             .about("horizon"));
     }
-    let days = if schema.contains("purchases") {
-        days.filter(col("purchases").cast(DataType::Float64).gt(lit(0.0)))
-    } else {
-        days
-    };
+    let days = if schema.contains("purchases") { days.filter(is_positive("purchases")) } else { days };
     let days = days.select([col("customer_id"), col("day").dt().date().cast(DataType::Int32)]).drop_nulls(None);
     let gap = (col("day") - col("day").shift(lit(1))).cast(DataType::Float64);
     let is_return = col("customer_id").eq(col("customer_id").shift(lit(1))).and(gap.clone().gt(lit(0.0)));
