@@ -63,6 +63,11 @@ pub struct Room {
     pub max_spend: Money,
 }
 
+/// Rounded to the nearest cent.
+pub fn in_cents(amount: f64) -> Money {
+    Money(money::divide_rounding(Money::from_f64(amount).0, CENT) * CENT)
+}
+
 /// For each of today's amounts: its room under a budget of `total`, within `max_change` of its part under today's mix.
 pub fn rooms(today: &[(Money, Freedom)], total: Money, max_change: f64) -> Vec<Room> {
     let sum = |freedom: Freedom| today.iter().filter(|own| own.1 == freedom).map(|own| own.0).sum::<Money>();
@@ -70,13 +75,7 @@ pub fn rooms(today: &[(Money, Freedom)], total: Money, max_change: f64) -> Vec<R
     let rest = (total - sum(Freedom::Fixed)).max(Money(0));
     let scale = rest.share_of(free + doubted).unwrap_or(1.0);
     let (lowest, highest) = (scale * (1.0 - max_change).max(0.0), scale * (1.0 + max_change));
-    let times = |amount: Money, factor: f64| {
-        if factor == 1.0 {
-            amount
-        } else {
-            Money(money::divide_rounding(Money::from_f64(amount.to_f64() * factor).0, CENT) * CENT)
-        }
-    };
+    let times = |amount: Money, factor: f64| if factor == 1.0 { amount } else { in_cents(amount.to_f64() * factor) };
     // A cent for each keeps rounding from putting the budget out of reach.
     let spare = times(free, highest) - Money(CENT * today.len() as i128);
     let forced = (rest - spare).share_of(doubted).unwrap_or(0.0).max(lowest);

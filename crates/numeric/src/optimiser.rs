@@ -11,6 +11,14 @@ use marketkit_core::money::CENT;
 /// Dynamic programming cuts the room between the least and the most total into this many steps.
 const STEPS: f64 = 4_000.0;
 
+/// Refuses the parameter `name` of a plan if it is negative or too large.
+pub fn check_amount(name: &str, amount: Option<f64>) -> Result<()> {
+    if amount.is_some_and(|amount| !(0.0..1e15).contains(&amount)) {
+        return Err(Error::usage(format!("`{name}` is negative or too large")).fix("give 0 or more").about(name));
+    }
+    Ok(())
+}
+
 /// Limits in money over the plan's period. They hold in place of the usual ones.
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

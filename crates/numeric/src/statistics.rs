@@ -4,6 +4,7 @@
 pub const Z_95: f64 = 1.959_963_984_540_054;
 
 /// The sum of products, as far as the shorter goes.
+#[inline]
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
