@@ -154,15 +154,11 @@ impl Ratios {
                 .about("ratios"));
         }
         let numbers: BTreeSet<&String> = self.sums.iter().chain(self.ratios.iter().flat_map(Ratio::columns)).collect();
-        let by = self.by.iter().map(|name| Field::any(name).named_by("by"));
-        Ok(by
-            .chain(
-                numbers
-                    .into_iter()
-                    .filter(|name| !self.by.contains(name))
-                    .map(|name| Field::new(name, FieldType::Number)),
-            )
-            .collect())
+        let mut fields: Vec<Field> = self.by.iter().map(|name| Field::any(name).named_by("by")).collect();
+        for name in numbers.into_iter().filter(|name| !self.by.contains(name)) {
+            fields.push(Field::new(name, FieldType::Number));
+        }
+        Ok(fields)
     }
 
     /// A row for each group, those with the largest first sum first.

@@ -79,13 +79,8 @@ struct Trial {
 impl Trial {
     fn new(metric: Metric, level: Level, cases: Vec<(Prediction, f64)>) -> Self {
         let trial = Self { metric, level, cases, drift: 0.0 };
-        Self {
-            drift: (0..200)
-                .map(|step| f64::from(step) / 100.0)
-                .find(|&drift| trial.coverage(drift) >= COVERAGE)
-                .unwrap_or(1.0),
-            ..trial
-        }
+        let drift = (0..200).map(|step| f64::from(step) / 100.0).find(|&drift| trial.coverage(drift) >= COVERAGE);
+        Self { drift: drift.unwrap_or(1.0), ..trial }
     }
 
     fn coverage(&self, drift: f64) -> f64 {
@@ -175,15 +170,14 @@ fn make(daily: &Daily, plan: &[Planned]) -> Result<Forecast> {
     }
 
     let estimates = |estimates: Vec<(Metric, [f64; 3])>| {
-        let ends = ["mean", "lower", "upper"]
-            .into_iter()
-            .enumerate()
-            .map(|(end, name)| frame::float_column(name, estimates.iter().map(|(_, own)| own[end])));
-        [frame::text_column("metric", estimates.iter().map(|(metric, _)| metric.name()))]
-            .into_iter()
-            .chain(ends)
-            .collect::<Vec<_>>()
+        let mut columns = vec![frame::text_column("metric", estimates.iter().map(|(metric, _)| metric.name()))];
+        for (end, name) in ["mean", "lower", "upper"].into_iter().enumerate() {
+            columns.push(frame::float_column(name, estimates.iter().map(|(_, own)| own[end])));
+        }
+        columns
     };
+    let mut campaigns = Planned::columns(rows.iter().map(|row| row.0));
+    campaigns.extend(estimates(rows.iter().map(|row| (row.1, row.2)).collect()));
     let back_test = vec![
         frame::text_column("metric", trials.iter().map(|trial| trial.metric.name())),
         frame::text_column("level", trials.iter().map(|trial| trial.level.label())),
@@ -195,13 +189,7 @@ fn make(daily: &Daily, plan: &[Planned]) -> Result<Forecast> {
         frame::float_column("coverage", trials.iter().map(|trial| trial.coverage(trial.drift))),
     ];
     Ok(Forecast {
-        campaigns: DataFrame::new_infer_height(
-            [
-                Planned::columns(rows.iter().map(|row| row.0)),
-                estimates(rows.iter().map(|row| (row.1, row.2)).collect()),
-            ]
-            .concat(),
-        )?,
+        campaigns: DataFrame::new_infer_height(campaigns)?,
         totals: DataFrame::new_infer_height(estimates(totals.iter().map(|total| (total.0, total.1)).collect()))?,
         back_test: DataFrame::new_infer_height(back_test)?,
         findings: describe(plan.len(), &totals, &trials, days),

@@ -68,12 +68,10 @@ impl<'a> Outlook<'a> {
         let running: Vec<&Campaign> = daily.campaigns.iter().filter(is_running).collect();
         let mut platforms: BTreeMap<Option<&str>, Sums> = BTreeMap::new();
         for campaign in &running {
-            platforms
-                .entry(campaign.name.platform())
-                .or_default()
-                .iter_mut()
-                .zip(sums(recent(campaign)))
-                .for_each(|(all, own)| *all += own);
+            let platform = platforms.entry(campaign.name.platform()).or_default();
+            for (all, own) in platform.iter_mut().zip(sums(recent(campaign))) {
+                *all += own;
+            }
         }
         let outlook = |campaign: &'a Campaign| {
             Self::of(campaign, recent(campaign), until(campaign), platforms[&campaign.name.platform()])

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use marketkit_core::money::CENT;
+use derive_setters::Setters;
 use marketkit_core::prelude::*;
 use marketkit_core::words::quoted;
-use marketkit_numeric::advice::{self, Freedom};
-use marketkit_numeric::optimiser::{Choice, Optimiser};
+use marketkit_numeric::advice::{self, Freedom, in_cents};
+use marketkit_numeric::optimiser::{Choice, Optimiser, check_amount};
 use marketkit_numeric::statistics::{mean, quantile};
 use rand::{Rng, SeedableRng};
 use rand_distr::StandardNormal;
@@ -37,8 +37,9 @@ pub enum Goal {
 ///
 /// Writes `platform`, `account`, `campaign`, `period_start`, `period_end`, `planned_spend`, `current_spend`, `change`, `min_spend`,
 /// `max_spend`, `elasticity`, and a `note` on a campaign that is held. The plan spends the budget to the cent.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, Setters)]
 #[serde(default, deny_unknown_fields)]
+#[setters(strip_option)]
 #[must_use]
 pub struct Reallocation {
     /// What to spend in the period. Unset, it goes on as in the last 28 days.
@@ -48,10 +49,12 @@ pub struct Reallocation {
     /// The largest share by which a campaign moves from its part of the budget under today's split.
     most_change: f64,
     /// Limits for single campaigns, by "NAME" or "PLATFORM/NAME".
+    #[setters(skip)]
     limits: BTreeMap<String, Limits>,
     /// "conversions", "revenue", or "auto" for revenue where every campaign has it.
     goal: Goal,
     /// Words in the names of campaigns that are held since their spend follows demand. A `*` stands for any letters, and a `!` makes an exception to those before it.
+    #[setters(skip)]
     follows_demand: Vec<String>,
 }
 
@@ -89,40 +92,16 @@ impl Default for Reallocation {
     }
 }
 
-fn in_cents(amount: f64) -> Money {
-    Money(money::divide_rounding(Money::from_f64(amount).0, CENT) * CENT)
-}
-
 impl Reallocation {
     /// Today's total over the next 28 days, with no campaign moving by more than 30%.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// For the whole period.
-    pub fn budget(self, budget: f64) -> Self {
-        Self { budget: Some(budget), ..self }
-    }
-
-    /// The time that the plan covers. The default is 28 days.
-    pub fn period(self, period: Span) -> Self {
-        Self { period, ..self }
-    }
-
-    /// The largest share by which a campaign moves from its part of the budget under today's split.
-    pub fn most_change(self, most_change: f64) -> Self {
-        Self { most_change, ..self }
-    }
-
     /// `campaign` is a name, or `PLATFORM/NAME`.
     pub fn limits(mut self, campaign: &str, limits: Limits) -> Self {
         self.limits.insert(campaign.into(), limits);
         self
-    }
-
-    /// What to seek the most of.
-    pub fn goal(self, goal: Goal) -> Self {
-        Self { goal, ..self }
     }
 
     /// Patterns for the campaigns that are held since their spend follows demand, in place of those for brand, retargeting and affiliates.
@@ -144,9 +123,7 @@ impl Reallocation {
                 .fix("give from a day to a year")
                 .about("period"));
         }
-        if self.budget.is_some_and(|budget| !(0.0..1e15).contains(&budget)) {
-            return Err(Error::usage("`budget` is negative or too large").fix("give 0 or more").about("budget"));
-        }
+        check_amount("budget", self.budget)?;
         self.limits.iter().try_for_each(|(name, limits)| limits.check(name))
     }
 
@@ -240,14 +217,11 @@ impl Reallocation {
         let [min_spend, max_spend] =
             [|row: &Row| row.min_spend, |row: &Row| row.max_spend].map(|bound| rows.iter().map(bound).sum::<Money>());
         if !(min_spend..=max_spend).contains(&total) {
-            let bound = if total < min_spend {
-                format!("at least {}", min_spend.rounded(None))
-            } else {
-                format!("at most {}", max_spend.rounded(None))
-            };
+            let (side, bound) = if total < min_spend { ("least", min_spend) } else { ("most", max_spend) };
             return Err(Error::failed(format!(
-                "the budget is {}, but the limits and the campaigns that are held take {bound} in {}",
+                "the budget is {}, but the limits and the campaigns that are held take at {side} {} in {}",
                 total.rounded(None),
+                bound.rounded(None),
                 self.period
             ))
             .fix("change `budget` or `period`, or widen `limits` or `most_change`")

@@ -101,12 +101,11 @@ fn newest(inputs: &Tables<LazyFrame>, context: &Context) -> Result<Vec<Proposed>
         let rows = typed_fields(forecast, &forecast_fields(), context.timezone)?;
         let rows = frame::collect(rows.filter(col("metric").eq(lit(Metric::Conversions.name()))))?;
         let ends = ENDS.iter().map(|name| frame::floats(&rows, name)).collect::<Result<Vec<_>>>()?;
-        forecasts.extend(
-            Name::read(&rows)?
-                .into_iter()
-                .enumerate()
-                .filter_map(|(row, name)| Some((name, [ends[0][row]?, ends[1][row]?, ends[2][row]?]))),
-        );
+        for (row, name) in Name::read(&rows)?.into_iter().enumerate() {
+            if let (Some(mean), Some(lower), Some(upper)) = (ends[0][row], ends[1][row], ends[2][row]) {
+                forecasts.insert(name, [mean, lower, upper]);
+            }
+        }
     }
     let plan = Planned::read(inputs.get("plan")?, context.timezone)?;
     Ok(plan

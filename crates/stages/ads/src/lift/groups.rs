@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use marketkit_core::prelude::*;
 use marketkit_core::words::{counted, percent, plain};
 
-use super::Lift;
 use super::before::Before;
 use crate::intervals::{self, Sample};
 
@@ -33,6 +32,26 @@ const BROKEN_BELOW: f64 = 0.001;
 
 /// By whether a group is the holdout and by its name, the id and the number of each of its rows.
 type Members<'a> = BTreeMap<(bool, String), Vec<(Option<&'a str>, usize)>>;
+
+/// Compares each group of people with the holdout of its campaign, with 95% intervals and a check of the split.
+///
+/// Writes `campaign`, `variant`, `outcome`, `people`, `holdout_people`, `rate`, `holdout_rate`, the `difference` and the relative `lift`
+/// (each with `_lower` and `_upper`), the `incremental` total, `p_value`, `split_p_value` and a `verdict`. With `before`, also the `before_p_value`
+/// of the groups being alike then, and the `variance_reduction` where the difference is adjusted for it.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[must_use]
+pub struct Lift {
+    /// Columns of yes or no, or of numbers. An empty cell is no, or 0.
+    pub(super) outcomes: Vec<String>,
+    /// For an outcome, a column of what each person did before they were assigned. It checks the groups, and narrows the interval.
+    #[serde(default)]
+    before: BTreeMap<String, String>,
+    /// The name of the group that got nothing. Unset, it is a usual one such as "control", "holdout" or "No E-Mail".
+    holdout: Option<String>,
+    /// The share of the people that the holdout was meant to be. Unset, it is the nearest round share, or an equal split.
+    pub(super) holdout_share: Option<f64>,
+}
 
 #[derive(Clone, Debug)]
 pub(super) struct Group {
@@ -88,6 +107,44 @@ impl Values {
 }
 
 impl Lift {
+    /// Each outcome is a column of yes or no, or of numbers. An empty cell is no, or 0.
+    pub fn on<'a>(outcomes: impl IntoIterator<Item = &'a str>) -> Self {
+        Self {
+            outcomes: outcomes.into_iter().map(str::to_owned).collect(),
+            before: BTreeMap::new(),
+            holdout: None,
+            holdout_share: None,
+        }
+    }
+
+    /// A column of what each person did before they were assigned. It checks the groups, and narrows the outcome's interval.
+    pub fn before(mut self, outcome: &str, column: &str) -> Self {
+        self.before.insert(outcome.into(), column.into());
+        self
+    }
+
+    /// The name of the group that got nothing, unless it is a usual one such as `control`.
+    pub fn holdout(self, name: &str) -> Self {
+        Self { holdout: Some(name.into()), ..self }
+    }
+
+    /// The share of the people that the holdout was meant to be.
+    pub fn holdout_share(self, share: f64) -> Self {
+        Self { holdout_share: Some(share), ..self }
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        if let Some(name) = self.before.keys().find(|name| !self.outcomes.contains(name)) {
+            let fix = words::suggest(name, &self.outcomes);
+            return Err(Error::usage(format!("{} is not an outcome", words::quoted(name))).fix(fix).about("before"));
+        }
+        if self.holdout_share.is_some_and(|share| !(share > 0.0 && share < 1.0)) {
+            Err(Error::not_a_share("holdout_share"))
+        } else {
+            Ok(())
+        }
+    }
+
     pub(super) fn fields(&self) -> Vec<Field> {
         let known = [
             ("customer_id", FieldType::Id),
@@ -95,18 +152,11 @@ impl Lift {
             ("variant", FieldType::Text),
             ("holdout", FieldType::Flag),
         ];
-        known
-            .map(|(name, kind)| Field::new(name, kind).optional())
-            .into_iter()
-            .chain(self.outcomes.iter().map(|name| Field::any(name).named_by("outcomes")))
-            .chain(
-                self.before
-                    .values()
-                    .collect::<BTreeSet<_>>()
-                    .into_iter()
-                    .map(|name| Field::any(name).named_by("before")),
-            )
-            .collect()
+        let mut fields = Vec::from(known.map(|(name, kind)| Field::new(name, kind).optional()));
+        fields.extend(self.outcomes.iter().map(|name| Field::any(name).named_by("outcomes")));
+        let before: BTreeSet<&String> = self.before.values().collect();
+        fields.extend(before.into_iter().map(|name| Field::any(name).named_by("before")));
+        fields
     }
 
     /// Also whether each outcome is a yes or no.

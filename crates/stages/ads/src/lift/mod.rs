@@ -4,32 +4,11 @@ mod before;
 mod findings;
 mod groups;
 
-use std::collections::BTreeMap;
-
 use marketkit_core::prelude::*;
 
 use crate::intervals::{self, Bounds, Contrast, Sample};
+pub use groups::Lift;
 use groups::{Group, Split, Test};
-
-/// Compares each group of people with the holdout of its campaign, with 95% intervals and a check of the split.
-///
-/// Writes `campaign`, `variant`, `outcome`, `people`, `holdout_people`, `rate`, `holdout_rate`, the `difference` and the relative `lift`
-/// (each with `_lower` and `_upper`), the `incremental` total, `p_value`, `split_p_value` and a `verdict`. With `before`, also the `before_p_value`
-/// of the groups being alike then, and the `variance_reduction` where the difference is adjusted for it.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[must_use]
-pub struct Lift {
-    /// Columns of yes or no, or of numbers. An empty cell is no, or 0.
-    outcomes: Vec<String>,
-    /// For an outcome, a column of what each person did before they were assigned. It checks the groups, and narrows the interval.
-    #[serde(default)]
-    before: BTreeMap<String, String>,
-    /// The name of the group that got nothing. Unset, it is a usual one such as "control", "holdout" or "No E-Mail".
-    holdout: Option<String>,
-    /// The share of the people that the holdout was meant to be. Unset, it is the nearest round share, or an equal split.
-    holdout_share: Option<f64>,
-}
 
 /// Each campaign's groups and their outcomes, from [`Lift::measure`].
 #[derive(Clone, Debug)]
@@ -75,44 +54,6 @@ impl Verdict {
 }
 
 impl Lift {
-    /// Each outcome is a column of yes or no, or of numbers. An empty cell is no, or 0.
-    pub fn on<'a>(outcomes: impl IntoIterator<Item = &'a str>) -> Self {
-        Self {
-            outcomes: outcomes.into_iter().map(str::to_owned).collect(),
-            before: BTreeMap::new(),
-            holdout: None,
-            holdout_share: None,
-        }
-    }
-
-    /// A column of what each person did before they were assigned. It checks the groups, and narrows the outcome's interval.
-    pub fn before(mut self, outcome: &str, column: &str) -> Self {
-        self.before.insert(outcome.into(), column.into());
-        self
-    }
-
-    /// The name of the group that got nothing, unless it is a usual one such as `control`.
-    pub fn holdout(self, name: &str) -> Self {
-        Self { holdout: Some(name.into()), ..self }
-    }
-
-    /// The share of the people that the holdout was meant to be.
-    pub fn holdout_share(self, share: f64) -> Self {
-        Self { holdout_share: Some(share), ..self }
-    }
-
-    fn check(&self) -> Result<()> {
-        if let Some(name) = self.before.keys().find(|name| !self.outcomes.contains(name)) {
-            let fix = words::suggest(name, &self.outcomes);
-            return Err(Error::usage(format!("{} is not an outcome", words::quoted(name))).fix(fix).about("before"));
-        }
-        if self.holdout_share.is_some_and(|share| !(share > 0.0 && share < 1.0)) {
-            Err(Error::not_a_share("holdout_share"))
-        } else {
-            Ok(())
-        }
-    }
-
     /// `people` has the outcomes, and any of `customer_id`, `campaign`, `variant` and a `holdout` flag. The rows of one id add up.
     pub fn measure(&self, people: impl IntoFrame) -> Result<Measured> {
         self.check()?;
@@ -244,10 +185,7 @@ impl Measured {
         };
         let mut columns = naming(rows.clone().map(|(group, outcome, _)| (group, outcome)));
         columns.push(frame::flag_column("is_holdout", rows.clone().map(|(group, ..)| group.is_holdout)));
-        columns.push(marketkit_core::money::column(
-            "total",
-            rows.clone().map(|(.., own)| Some(marketkit_core::money::Money::from_f64(own.total).0)),
-        ));
+        columns.push(money::column("total", rows.clone().map(|(.., own)| Some(Money::from_f64(own.total).0))));
         columns.extend(with_bounds("rate", rows.map(|(_, outcome, own)| (Some(own.mean()), bounds(outcome.1, own)))));
         Ok(DataFrame::new_infer_height(columns)?)
     }
