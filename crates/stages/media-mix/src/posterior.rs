@@ -113,10 +113,6 @@ pub(crate) struct Responder {
 }
 
 impl Responder {
-    pub fn new(panel: &Panel, effect: &Effect, geo: usize) -> Self {
-        Self::repeating(panel, effect, geo, &(0..panel.periods))
-    }
-
     /// With `periods` also standing in for those before them, so that they get as much carry-over as they pass on.
     fn repeating(panel: &Panel, effect: &Effect, geo: usize, periods: &Range<usize>) -> Self {
         let mut exposure = panel.channels[effect.channel].exposure[geo].clone();
@@ -204,7 +200,7 @@ impl Posterior {
 
     /// For each draw, what the channel adds to one geo's KPI on each date.
     pub(crate) fn paths<'a>(&self, effect: &'a Effect, geo: usize) -> impl Iterator<Item = Vec<f64>> + use<'a> {
-        let mut responder = Responder::new(&self.panel, effect, geo);
+        let mut responder = Responder::repeating(&self.panel, effect, geo, &(0..self.panel.periods));
         let dates = self.panel.dates.len();
         effect.draws.iter().map(move |draw| {
             responder.carry(&draw.weights(effect.form));

@@ -12,6 +12,7 @@ use crate::{CarryOver, Saturation};
 pub(crate) const DRAWS: TableParameter = TableParameter::input("input", "The table that the stage `media_mix` writes.");
 pub(crate) const CALENDAR: TableParameter = TableParameter::input("calendar", "The table that it read.");
 pub(crate) const CHECKS: TableParameter = TableParameter::input("checks", "Its table of checks.");
+const NUMBERS: [&str; 7] = ["draw", "ceiling", "half_saturation", "slope", "decay", "delay", "lags"];
 
 /// Those of [`DRAWS`], [`CALENDAR`] and [`CHECKS`], then `more`.
 pub(crate) fn inputs(more: impl IntoIterator<Item = Input>) -> Vec<Input> {
@@ -33,14 +34,10 @@ pub(crate) fn posterior(inputs: &Tables<LazyFrame>) -> Result<Posterior> {
 }
 
 fn draw_fields() -> Vec<Field> {
-    let numbers = ["draw", "ceiling", "half_saturation", "slope", "decay", "delay", "lags"]
-        .map(|name| Field::new(name, FieldType::Number));
-    ["channel", "geo"]
-        .map(|name| Field::new(name, FieldType::Text))
-        .into_iter()
-        .chain(numbers)
-        .chain([Field::new("change", FieldType::Number).optional()])
-        .collect()
+    let mut fields = vec![Field::new("channel", FieldType::Text), Field::new("geo", FieldType::Text)];
+    fields.extend(NUMBERS.map(|name| Field::new(name, FieldType::Number)));
+    fields.push(Field::new("change", FieldType::Number).optional());
+    fields
 }
 
 pub(crate) fn check_fields() -> Vec<Field> {
@@ -112,8 +109,7 @@ impl Posterior {
     pub fn read(panel: Panel, draws: impl IntoFrame, checks: impl IntoFrame) -> Result<Self> {
         let (rows, checks) = (draws.into_rows()?, checks.into_rows()?);
         require_fields(rows.schema(), &draw_fields()).and(require_fields(checks.schema(), &check_fields()))?;
-        let [number, ceiling, half, slope, decay, delay, lags] =
-            ["draw", "ceiling", "half_saturation", "slope", "decay", "delay", "lags"].map(|name| floats(&rows, name));
+        let [number, ceiling, half, slope, decay, delay, lags] = NUMBERS.map(|name| floats(&rows, name));
         let (number, ceiling, half, slope, decay, delay, lags) =
             (number?, ceiling?, half?, slope?, decay?, delay?, lags?);
         let changes = floats(&rows, "change").unwrap_or_default();

@@ -113,11 +113,9 @@ impl Columns {
         for Found { role, name, columns } in found {
             match columns.as_slice() {
                 [column] if rows.column(column)?.dtype().is_string() && role == Role::Control => {
-                    series.extend(
-                        categories(&name, rows.column(column)?.str()?)?
-                            .into_iter()
-                            .map(|(name, values)| (role, name, values)),
-                    );
+                    for (name, values) in categories(&name, rows.column(column)?.str()?)? {
+                        series.push((role, name, values));
+                    }
                 }
                 [reach, frequency] => {
                     series.push((role, name, effective_reach(floats(&rows, reach)?, floats(&rows, frequency)?)))

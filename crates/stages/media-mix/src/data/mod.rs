@@ -106,13 +106,7 @@ impl Channel {
     }
 
     pub fn exact_spend(&self, periods: Range<usize>) -> Money {
-        Money(
-            self.spend
-                .iter()
-                .flat_map(|spend| &spend[periods.clone()])
-                .map(|spend| (spend * money::UNIT as f64).round() as i128)
-                .sum(),
-        )
+        self.spend.iter().flat_map(|spend| &spend[periods.clone()]).map(|&spend| Money::from_f64(spend)).sum()
     }
 }
 
@@ -154,6 +148,11 @@ pub(crate) fn floats(rows: &DataFrame, name: &str) -> Result<Vec<Option<f64>>> {
         .collect())
 }
 
+/// For a message, the geo if it is one of several.
+fn in_geo(geo: &str, geos: usize) -> String {
+    if geos > 1 { format!(" in {}", words::quoted(geo)) } else { String::new() }
+}
+
 /// One number of the long form.
 struct Cell<'a> {
     date: NaiveDate,
@@ -179,7 +178,7 @@ impl Panel {
         let scale = |(geo, kpi): (&String, &Vec<Option<f64>>)| {
             let known = kpi[..self.periods].iter().flatten().copied();
             let mean = crate::interval::mean(known.clone());
-            let place = if self.geos.len() > 1 { format!(" in {}", words::quoted(geo)) } else { String::new() };
+            let place = in_geo(geo, self.geos.len());
             let fault = if mean <= 0.0 {
                 "is not above 0 on average"
             } else if known.clone().all(|value| (value - mean).abs() <= mean * 1e-9) {

@@ -7,7 +7,7 @@ use marketkit_core::prelude::*;
 use marketkit_core::words::{counted, list, quoted};
 
 use super::dates::regular;
-use super::{Channel, Control, Grid, Panel, Period, Role, days, fields, floats};
+use super::{Channel, Control, Grid, Panel, Period, Role, days, fields, floats, in_geo};
 
 const MAX_CELLS: usize = 5_000_000;
 const MAX_SERIES: usize = 300;
@@ -56,15 +56,12 @@ impl Placed {
         for cell in &cells {
             let (geo, date) =
                 (geos.partition_point(|geo| *geo < cell.geo), dates.partition_point(|date| *date < cell.date));
-            repeats.extend(
-                series
-                    .get_mut(&(cell.role, cell.name))
-                    .and_then(|grid| grid[geo][date].replace(cell.value))
-                    .map(|_| (cell.date, cell.geo)),
-            );
+            if series.get_mut(&(cell.role, cell.name)).and_then(|grid| grid[geo][date].replace(cell.value)).is_some() {
+                repeats.insert((cell.date, cell.geo));
+            }
         }
         if let Some((date, geo)) = repeats.first() {
-            let place = if geos.len() > 1 { format!(" in {}", quoted(geo)) } else { String::new() };
+            let place = in_geo(geo, geos.len());
             return Err(Error::failed(format!("the date {date} is repeated{place} ({} in all)", counted(repeats.len(), "repeated date")))
                 .fix("keep one row for each date; if the rows are of several regions, give the source a `geo` field (--map media.geo=COLUMN)"));
         }
@@ -73,11 +70,11 @@ impl Placed {
     }
 
     fn place(&self, geo: usize, date: usize) -> String {
-        format!(
-            "{}{}",
-            self.dates[date],
-            if self.geos.len() > 1 { format!(" in {}", quoted(&self.geos[geo])) } else { String::new() }
-        )
+        format!("{}{}", self.dates[date], in_geo(&self.geos[geo], self.geos.len()))
+    }
+
+    fn of(&self, wanted: Role) -> impl Iterator<Item = (&String, &Grid<Option<Option<f64>>>)> {
+        self.series.iter().filter(move |((role, _), _)| *role == wanted).map(|((_, name), grid)| (name, grid))
     }
 
     fn cells(&self) -> impl Iterator<Item = (usize, usize)> + Clone + use<> {
@@ -107,11 +104,10 @@ impl Placed {
         let dates_of = |grid: &Grid<Option<Option<f64>>>| -> Vec<usize> {
             (0..self.dates.len()).filter(|&date| grid.iter().any(|values| values[date].flatten().is_some())).collect()
         };
-        let of = |wanted: Role| self.series.iter().filter(move |((role, _), _)| *role == wanted);
-        let Some(end) = of(Role::Kpi).filter_map(|(_, grid)| dates_of(grid).last().copied()).max() else {
+        let Some(end) = self.of(Role::Kpi).filter_map(|(_, grid)| dates_of(grid).last().copied()).max() else {
             return Ok(());
         };
-        for ((_, name), grid) in of(Role::Spend) {
+        for (name, grid) in self.of(Role::Spend) {
             let dates = dates_of(grid);
             let longest_pause = dates.windows(2).map(|pair| pair[1] - pair[0] - 1).max().unwrap_or(0);
             if let Some(&last) = dates.last().filter(|&&last| last + longest_pause < end) {
@@ -131,9 +127,6 @@ impl Placed {
 
     /// The first `periods` dates have data.
     pub fn into_panel(self, periods: usize, notes: &mut Vec<String>) -> Result<Panel> {
-        let of = |wanted: Role| {
-            self.series.iter().filter(move |((role, _), _)| *role == wanted).map(|((_, name), grid)| (name, grid))
-        };
         let first = |grid: &Grid<Option<Option<f64>>>, test: &dyn Fn(f64) -> bool| {
             self.cells().find(|&(geo, date)| grid[geo][date].flatten().is_some_and(test))
         };
@@ -154,7 +147,7 @@ impl Placed {
                 .fix("take a credit or refund off the period in which the ads ran, or set the cell to 0"));
             }
         }
-        let (kpi_name, kpi) = of(Role::Kpi).next().ok_or_else(|| {
+        let (kpi_name, kpi) = self.of(Role::Kpi).next().ok_or_else(|| {
             Error::failed("no row has the role `kpi`").fix("collect the rows with the stage `media_rows`")
         })?;
         let kpi: Grid<Option<f64>> =
@@ -175,7 +168,7 @@ impl Placed {
             )),
         }
 
-        for (name, grid) in of(Role::Spend) {
+        for (name, grid) in self.of(Role::Spend) {
             let absent: Vec<usize> = self
                 .cells()
                 .filter(|&(geo, date)| date < periods && grid[geo][date].is_none() && kpi[geo][date].is_some())
@@ -202,7 +195,7 @@ impl Placed {
                 .collect::<Grid>()
         };
         let mut channels = Vec::new();
-        for (name, grid) in of(Role::Spend) {
+        for (name, grid) in self.of(Role::Spend) {
             note_empty(name, grid, "counts as no spend");
             let exposure = self
                 .series
@@ -227,7 +220,7 @@ impl Placed {
                 exposure: zeros(exposure.unwrap_or(grid)),
             });
         }
-        for (name, grid) in of(Role::Organic) {
+        for (name, grid) in self.of(Role::Organic) {
             note_empty(name, grid, "counts as 0");
             channels.push(Channel {
                 name: name.clone(),
@@ -237,7 +230,7 @@ impl Placed {
             });
         }
         channels.sort_by(|a, b| a.name.cmp(&b.name));
-        for (name, grid) in of(Role::Value) {
+        for (name, grid) in self.of(Role::Value) {
             if let Some(geo) = grid.iter().position(|values| values.iter().all(|value| value.flatten().is_none())) {
                 return Err(Error::failed(format!(
                     "{} is empty on every date of the geo {}",
@@ -252,9 +245,11 @@ impl Placed {
             note_empty(name, grid, if is_flag { "counts as 0" } else { "takes the value before" });
             if is_flag { zeros(grid) } else { grid.iter().map(|values| carried_forward(values)).collect() }
         };
-        let value = of(Role::Value).next().map(|(name, grid)| filled(name, grid));
-        let controls =
-            of(Role::Control).map(|(name, grid)| Control { name: name.clone(), values: filled(name, grid) }).collect();
+        let value = self.of(Role::Value).next().map(|(name, grid)| filled(name, grid));
+        let controls = self
+            .of(Role::Control)
+            .map(|(name, grid)| Control { name: name.clone(), values: filled(name, grid) })
+            .collect();
         Ok(Panel {
             kpi_name: kpi_name.clone(),
             dates: self.dates,

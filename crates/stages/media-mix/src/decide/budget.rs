@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use derive_setters::Setters;
 use marketkit_core::money::CENT;
 use marketkit_core::prelude::*;
 use marketkit_core::words::quoted;
 use marketkit_numeric::advice::{self, Freedom, Room};
-use marketkit_numeric::optimiser::{Choice, Optimiser};
+use marketkit_numeric::optimiser::{Choice, Optimiser, check_amount};
 
 pub use marketkit_numeric::optimiser::Limits;
 
@@ -23,8 +24,9 @@ const CURVE_POINTS: usize = 24;
 ///
 /// Writes `channel`, `current_spend`, `planned_spend` and a `note`. The plan spends its budget to the cent. It has no rows if the
 /// fit has not converged, or if the verdict stops advice.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, Setters)]
 #[serde(default, deny_unknown_fields)]
+#[setters(strip_option)]
 #[must_use]
 pub struct Budget {
     /// The total to spend. Unset, it is today's.
@@ -37,6 +39,7 @@ pub struct Budget {
     /// The largest share by which a channel moves from its part of the total under today's mix.
     most_change: f64,
     /// For some channels, limits in money that hold in place of the usual ones.
+    #[setters(skip)]
     limits: BTreeMap<String, Limits>,
     /// Whether spend may go outside the levels seen.
     extrapolate: bool,
@@ -61,48 +64,17 @@ impl Budget {
         Self::default()
     }
 
-    /// The amount to split among the paid channels. Unset, it is today's.
-    pub fn total(self, total: f64) -> Self {
-        Self { total: Some(total), ..self }
-    }
-
-    /// In place of a total: the most that can be spent with this expected ROAS overall.
-    pub fn target_roi(self, target_roi: f64) -> Self {
-        Self { target_roi: Some(target_roi), ..self }
-    }
-
-    /// Plans for a period like the last part of the data, and not like all of it.
-    pub fn last(self, last: Span) -> Self {
-        Self { last: Some(last), ..self }
-    }
-
-    /// The largest share by which a channel moves from its part of the total under today's mix.
-    pub fn most_change(self, most_change: f64) -> Self {
-        Self { most_change, ..self }
-    }
-
     /// Bounds one channel's spend, in place of [`most_change`](Self::most_change).
     pub fn limits(mut self, channel: &str, limits: Limits) -> Self {
         self.limits.insert(channel.into(), limits);
         self
     }
 
-    /// Whether spend may go outside the levels seen.
-    pub fn extrapolate(self, extrapolate: bool) -> Self {
-        Self { extrapolate, ..self }
-    }
-
     fn check(&self) -> Result<()> {
         self.limits.iter().try_for_each(|(name, limits)| limits.check(name))?;
-        for (name, number) in
-            [("budget", self.total), ("target_roi", self.target_roi), ("most_change", Some(self.most_change))]
-        {
-            if number.is_some_and(|number| !(0.0..1e15).contains(&number)) {
-                return Err(Error::usage(format!("`{name}` is negative or too large"))
-                    .fix("give 0 or more")
-                    .about(name));
-            }
-        }
+        check_amount("budget", self.total)?;
+        check_amount("target_roi", self.target_roi)?;
+        check_amount("most_change", Some(self.most_change))?;
         if self.total.is_some() && self.target_roi.is_some() {
             return Err(Error::usage("a plan cannot have both a budget and a target ROAS")
                 .fix("give one of them")
@@ -114,13 +86,11 @@ impl Budget {
     /// Each paid channel with the room that it has.
     fn rows(&self, posterior: &Posterior, periods: &Range<usize>) -> Result<Vec<Row>> {
         let panel = &posterior.panel;
-        let own: BTreeMap<usize, Limits> = self
-            .limits
-            .iter()
-            .map(|(name, &limits)| Ok((panel.channel(name)?, limits)))
-            .collect::<Result<_>>()
-            .map_err(|error| error.about("limits"))?;
-        let paid: Vec<usize> = (0..panel.channels.len()).filter(|&channel| panel.channels[channel].is_paid).collect();
+        let mut own = BTreeMap::new();
+        for (name, &limits) in &self.limits {
+            own.insert(panel.channel(name).map_err(|error| error.about("limits"))?, limits);
+        }
+        let paid: Vec<usize> = posterior.paid().collect();
         let today = |&channel: &usize| {
             let spend = panel.channels[channel].exact_spend(periods.clone());
             let is_known = posterior.estimated(channel).is_some() && spend.0 > 0;

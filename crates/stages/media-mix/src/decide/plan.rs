@@ -39,7 +39,7 @@ impl Plan {
             frame::text_column("channel", self.rows.iter().map(|row| &row.name)),
             money::column("current_spend", self.rows.iter().map(|row| Some(row.current.0))),
             money::column("planned_spend", self.rows.iter().map(|row| Some(row.planned.0))),
-            Column::new("note".into(), self.rows.iter().map(|row| row.note.as_deref()).collect::<Vec<_>>()),
+            frame::optional_text_column("note", self.rows.iter().map(|row| row.note.as_deref())),
         ])?)
     }
 

@@ -55,15 +55,10 @@ impl Scenario {
         self.check()?;
         let panel = &posterior.panel;
         let others = self.change.get("*").copied().unwrap_or(0.0);
-        let mut factors: Vec<f64> = (0..panel.channels.len())
-            .map(|channel| {
-                if panel.channels[channel].is_paid && posterior.estimated(channel).is_some() {
-                    1.0 + others
-                } else {
-                    1.0
-                }
-            })
-            .collect();
+        let mut factors = vec![1.0; panel.channels.len()];
+        for channel in posterior.paid().filter(|&channel| posterior.estimated(channel).is_some()) {
+            factors[channel] = 1.0 + others;
+        }
         for (name, change) in self.change.iter().filter(|(name, _)| *name != "*") {
             let channel = panel.channel(name)?;
             if let Some(doubt) = posterior.doubts[channel].as_ref().filter(|doubt| doubt.is_hopeless) {
@@ -132,7 +127,7 @@ fn table(changes: &[(&str, Change)]) -> Result<DataFrame> {
     ];
     columns.extend(Interval::columns("", changes.iter().map(|row| row.1.kpi)));
     columns.extend(Change::gain_columns(changes.iter().map(|row| &row.1)));
-    columns.push(Column::new("is_seen".into(), changes.iter().map(|row| row.1.is_seen).collect::<Vec<_>>()));
+    columns.push(frame::flag_column("is_seen", changes.iter().map(|row| row.1.is_seen)));
     Ok(DataFrame::new_infer_height(columns)?)
 }
 

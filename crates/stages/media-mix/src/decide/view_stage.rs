@@ -236,11 +236,6 @@ impl Stage for View {
         Ok(stored::inputs([]))
     }
 
-    fn schemas(&self, _: &Schemas, context: &Context) -> Result<Outputs<Schema>> {
-        frame::schema_of(&self.outcome(&Posterior::none(), &Context::new(context.timezone))?.tables.main)
-            .map(Outputs::only)
-    }
-
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
         self.outcome(&stored::posterior(inputs)?, context)
     }

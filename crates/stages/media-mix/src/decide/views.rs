@@ -44,7 +44,7 @@ impl Posterior {
         frame::text_column("channel", channels.map(|channel| &self.panel.channels[channel].name))
     }
 
-    fn paid(&self) -> impl Iterator<Item = usize> {
+    pub(super) fn paid(&self) -> impl Iterator<Item = usize> {
         (0..self.panel.channels.len()).filter(|&channel| self.panel.channels[channel].is_paid)
     }
 
@@ -143,13 +143,8 @@ impl Posterior {
             let at_once: Vec<f64> = weights.iter().map(|weights| f64::from(weights[0])).collect();
             let split = |rois: Vec<Vec<f64>>| {
                 let part = |share: fn(f64) -> f64| {
-                    Interval::of_effect(
-                        &mut rois
-                            .iter()
-                            .zip(&at_once)
-                            .map(|(roi, &at_once)| roi[0] * share(at_once))
-                            .collect::<Vec<_>>(),
-                    )
+                    let parts = rois.iter().zip(&at_once).map(|(roi, &at_once)| roi[0] * share(at_once));
+                    Interval::of_effect(&mut parts.collect::<Vec<_>>())
                 };
                 (part(|at_once| at_once), part(|at_once| 1.0 - at_once))
             };
@@ -210,10 +205,10 @@ impl Posterior {
         let mut columns = vec![
             self.names(points.iter().map(|point| point.channel)),
             frame::float_column("multiple", points.iter().map(|point| point.factor)),
+            frame::float_column("spend", points.iter().map(|point| point.spend)),
         ];
-        columns.push(frame::float_column("spend", points.iter().map(|point| point.spend)));
         columns.extend(Interval::columns("", points.iter().map(|point| point.response)));
-        columns.push(Column::new("is_seen".into(), points.iter().map(|point| point.is_seen).collect::<Vec<_>>()));
+        columns.push(frame::flag_column("is_seen", points.iter().map(|point| point.is_seen)));
         Ok(DataFrame::new_infer_height(columns)?)
     }
 }

@@ -11,7 +11,7 @@ use crate::interval::mean;
 use crate::{Posterior, gaussian, random};
 
 /// In units of the KPI.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Baseline {
     /// Each part's name and, for each geo, its expected value on each date.
     pub parts: Vec<(String, Vec<Vec<f64>>)>,
@@ -120,10 +120,6 @@ impl Baseline {
         if demand.iter().flatten().any(|&value| value != 0.0) {
             self.parts.push(("demand that spend follows".into(), demand));
         }
-    }
-
-    pub fn none() -> Self {
-        Self { parts: Vec::new(), futures: Vec::new(), residuals: Vec::new() }
     }
 
     pub fn at(&self, geo: usize, date: usize) -> f64 {

@@ -10,7 +10,6 @@ use marketkit_core::{Error, Result};
 use marketkit_numeric::statistics::dot;
 
 use super::kernel::padded;
-use super::model::Setup;
 use crate::data::{Panel, Period};
 
 const MAX_COSINES: usize = 48;
@@ -80,13 +79,9 @@ fn calendar_terms(panel: &Panel) -> Vec<Term> {
 }
 
 impl Basis {
-    pub fn new(panel: &Panel, setup: &Setup) -> Result<Self> {
-        let (periods, noise) = (panel.periods, &setup.noise);
-        let shared = panel.controls.iter().enumerate().filter(|&(index, _)| !setup.is_sampled(panel, index));
-        let candidates = calendar_terms(panel)
-            .into_iter()
-            .chain(shared.map(|(_, control)| Term { part: control.name.clone(), values: control.values[0].clone() }))
-            .chain(setup.events.terms.iter().cloned());
+    /// With the calendar's terms, then `more`. `noise` is each period's size of noise.
+    pub fn new(panel: &Panel, noise: &[f64], more: impl Iterator<Item = Term>) -> Result<Self> {
+        let periods = panel.periods;
         let weighted =
             |values: &[f64]| values.iter().zip(noise).map(|(value, noise)| value / noise).collect::<Vec<f64>>();
 
@@ -102,7 +97,7 @@ impl Basis {
             }
             recipe
         };
-        for term in candidates {
+        for term in calendar_terms(panel).into_iter().chain(more) {
             let mut column = weighted(&term.values);
             let before = dot(&column, &column);
             let mut recipe = project(&fixed, &mut column);

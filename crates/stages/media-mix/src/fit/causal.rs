@@ -1,6 +1,7 @@
 //! From what moves with each channel to what it causes.
 
-use super::density::{Density, unsoftplus};
+use super::density::Density;
+use super::kernel::unsoftplus;
 use super::model::Model;
 use super::simulation::draw_curve;
 use crate::posterior::{Draw, Effect, Scale};

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use derive_setters::Setters;
 use marketkit_core::prelude::*;
 use marketkit_numeric::advice;
 
@@ -9,8 +10,7 @@ use super::form::{self, CarryOver, Form, Saturation};
 use super::knowledge::{self, LiftTest};
 use super::model::{Plan, Setup};
 use super::screening::{self, Finding};
-use super::{Fit, findings};
-use crate::data::{self, Panel, holidays};
+use crate::data::{Panel, holidays};
 use crate::posterior::{Doubt, Reason};
 
 /// Which way the KPI goes when a control rises.
@@ -42,25 +42,33 @@ fn chance_of_demand(panel: &Panel, channel: usize, patterns: &[String], is_teste
 ///
 /// Writes a row for each `draw`, `channel` and `geo`: `ceiling`, `half_saturation`, `slope`, `decay`, `delay`, `lags` and `change`.
 /// Choices for a channel go by its name, and "*" is all the others.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, Setters)]
 #[serde(default, deny_unknown_fields)]
+#[setters(strip_option)]
 #[must_use]
 pub struct MediaMix {
     /// For each channel, "geometric" (the default) or "delayed".
+    #[setters(skip)]
     carry_over: BTreeMap<String, CarryOver>,
     /// For each channel, "hill" (the default) or "logistic".
+    #[setters(skip)]
     saturation: BTreeMap<String, Saturation>,
     /// Over how many periods, its own included, exposure has an effect. Unset, 42 days, 13 weeks or 4 months.
     lags: Option<usize>,
     /// For each channel, a range such as [0.5, 3] that its ROAS is 90% sure to be in, before this data.
-    roi_priors: BTreeMap<String, [f64; 2]>,
+    #[setters(skip)]
+    pub(super) roi_priors: BTreeMap<String, [f64; 2]>,
     /// Experiments that the fit must also agree with.
-    lift_tests: Vec<LiftTest>,
+    #[setters(skip)]
+    pub(super) lift_tests: Vec<LiftTest>,
     /// Words in the names of channels whose spend is likely to follow demand. A `*` stands for any letters.
+    #[setters(skip)]
     follows_demand: Vec<String>,
     /// For a control, "positive" or "negative": which way the KPI goes when it rises.
+    #[setters(skip)]
     signs: BTreeMap<String, Sign>,
     /// The code or name of the country whose public holidays count where the data shows them. Unset, that of the project's currency or time zone.
+    #[setters(skip)]
     pub(super) country: Option<String>,
     /// The same seed gives the same draws.
     pub(super) seed: u64,
@@ -103,11 +111,6 @@ impl MediaMix {
         self
     }
 
-    /// Over how many periods, its own included, exposure has an effect. Unset, 42 days, 13 weeks or 4 months.
-    pub fn lags(self, lags: usize) -> Self {
-        Self { lags: Some(lags), ..self }
-    }
-
     /// Before this data, the channel's ROAS is 90% sure to be in the range.
     pub fn roi_prior(mut self, channel: &str, low: f64, high: f64) -> Self {
         self.roi_priors.insert(channel.into(), [low, high]);
@@ -136,17 +139,7 @@ impl MediaMix {
         Self { country: Some(country.into()), ..self }
     }
 
-    /// Fits with the same seed give the same draws.
-    pub fn seed(self, seed: u64) -> Self {
-        Self { seed, ..self }
-    }
-
-    /// Fixes the draws of each of the four chains. Unset, they run until they have mixed.
-    pub fn draws(self, draws: usize) -> Self {
-        Self { draws: Some(draws), ..self }
-    }
-
-    fn check(&self) -> Result<()> {
+    pub(super) fn check(&self) -> Result<()> {
         for (name, number, range) in [("lags", self.lags, 1..=form::MAX_LAGS), ("draws", self.draws, 10..=20_000)] {
             if number.is_some_and(|number| !range.contains(&number)) {
                 return Err(Error::usage(format!("`{name}` is out of range"))
@@ -254,28 +247,4 @@ baseline = "baseline_parts""#;
             "A table to write each `draw` of the `baseline` on each `date` to forecast to.",
         ),
     ];
-}
-
-impl Stage for MediaMix {
-    fn inputs(&self) -> Result<Vec<Input>> {
-        self.check()?;
-        Ok(vec![Input::of("input", data::fields())])
-    }
-
-    fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
-        let country = self.country.clone().or_else(|| holidays::usual_country(context));
-        let fit = match Panel::read(inputs.get("input")?)? {
-            Some(panel) => Self { country, ..self.clone() }.fit(&panel)?,
-            None => Fit::none(),
-        };
-        let mut findings = findings::describe(&fit);
-        if fit.has_converged && !(self.roi_priors.is_empty() && self.lift_tests.is_empty()) {
-            findings.warnings.extend(findings::conflicts(&fit.posterior, self.seed)?);
-        }
-        Ok(Outcome::new(fit.posterior.table()?.lazy(), findings)
-            .with_side("checks", fit.posterior.checks()?.lazy())
-            .with_side("diagnostics", fit.diagnostics()?.lazy())
-            .with_side("baseline", fit.baseline()?.lazy())
-            .with_side("future_baseline", fit.future_baseline()?.lazy()))
-    }
 }

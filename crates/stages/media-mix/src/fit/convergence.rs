@@ -1,6 +1,6 @@
 //! Rank-normalised R-hat and effective sample sizes (Vehtari, Gelman, Simpson, Carpenter and Bürkner 2021).
 
-use marketkit_numeric::statistics::quantile_of_sorted;
+use marketkit_numeric::statistics::{dot, quantile_of_sorted};
 use rayon::prelude::*;
 use statrs::distribution::{ContinuousCDF, Normal};
 
@@ -85,7 +85,7 @@ fn variances(draws: &[f64], length: usize) -> (Vec<f64>, f64, f64) {
     let means: Vec<f64> = draws.chunks(length).map(|chain| chain.iter().sum::<f64>() / length as f64).collect();
     let centred: Vec<f64> = draws.iter().enumerate().map(|(at, draw)| draw - means[at / length]).collect();
     let (chains, length) = (means.len() as f64, length as f64);
-    let within = centred.iter().map(|draw| draw * draw).sum::<f64>() / chains / (length - 1.0);
+    let within = dot(&centred, &centred) / chains / (length - 1.0);
     let mean = means.iter().sum::<f64>() / chains;
     let between = means.iter().map(|own| (own - mean).powi(2)).sum::<f64>() / (chains - 1.0);
     (centred, within, within * (length - 1.0) / length + between)
@@ -105,8 +105,7 @@ fn effective_size(draws: &[f64], length: usize) -> f64 {
         return count;
     }
     let correlation = |lag: usize| {
-        let products: f64 =
-            centred.chunks(length).map(|chain| chain.iter().zip(&chain[lag..]).map(|(a, b)| a * b).sum::<f64>()).sum();
+        let products: f64 = centred.chunks(length).map(|chain| dot(chain, &chain[lag..])).sum();
         if lag == 0 { 1.0 } else { 1.0 - (within - products / count) / whole }
     };
     let (mut time, mut min_pair, mut lag) = (-1.0, f64::INFINITY, 0);

@@ -3,7 +3,7 @@
 //! A channel's parameter is its share of the whole KPI, and its curves are scaled to add up to that. The share then
 //! hardly moves with the curve's shape, and a prior on ROAS is a prior on one parameter.
 
-use super::kernel::{Curve, add_scaled, carry, dot, dot3, strengthen, vectorised};
+use super::kernel::{Curve, add_scaled, carry, dot, dot3, sigmoid, softplus, strengthen, vectorised};
 use super::model::{Channel, LocalControl, Model, STEP, Test, priors, time_line};
 use super::noise::{Noise, normal};
 use super::size::{Lifts, Weighed};
@@ -47,18 +47,6 @@ pub(crate) struct Density<'a> {
     upstream: Vec<f32>,
     by_size: Vec<f64>,
     by_weight: Vec<f64>,
-}
-
-fn sigmoid(x: f64) -> f64 {
-    1.0 / (1.0 + (-x).exp())
-}
-
-pub(super) fn softplus(x: f64) -> f64 {
-    x.max(0.0) + (-x.abs()).exp().ln_1p()
-}
-
-pub(super) fn unsoftplus(y: f64) -> f64 {
-    y + (-(-y).exp_m1()).ln()
 }
 
 /// The log density of the prior on the logarithm of a slope.
@@ -312,11 +300,9 @@ impl<'a> Density<'a> {
                 *by_weight += dot(&self.upstream, &series.exposure[form.lags - 1 - lag..]);
             }
             gradient[channel.at + 2] += by_half;
-            channel
-                .slope_at()
-                .zip(curve.slope)
-                .into_iter()
-                .for_each(|(at, slope)| gradient[at] += by_slope * f64::from(slope));
+            if let Some((at, slope)) = channel.slope_at().zip(curve.slope) {
+                gradient[at] += by_slope * f64::from(slope);
+            }
 
             let Some((factors, _)) = pooling else { continue };
             let by_ln_size =

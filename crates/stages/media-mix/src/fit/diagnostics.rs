@@ -1,5 +1,7 @@
 //! Figures that say how well the chains mixed, and how well the model explains the data.
 
+use marketkit_numeric::statistics::dot;
+
 use super::Mixing;
 use super::baseline::Baseline;
 use super::model::Model;
@@ -30,16 +32,10 @@ pub(super) fn of_residuals(panel: &Panel, model: &Model, baseline: &Baseline) ->
     };
     let residuals = total(&|geo, period| baseline.residuals[geo][period] * model.scales[geo]);
     let departures = total(&|geo, period| (f64::from(model.kpi[geo][period]) - 1.0) * model.scales[geo]);
-    let products = |values: &[f64], lag: usize| {
-        values.iter().zip(&values[lag..]).map(|(a, b)| a * b).sum::<f64>().max(if lag == 0 {
-            f64::MIN_POSITIVE
-        } else {
-            f64::MIN
-        })
-    };
+    let squares = |values: &[f64]| dot(values, values).max(f64::MIN_POSITIVE);
     [
-        ("r_squared", 1.0 - products(&residuals, 0) / products(&departures, 0)),
-        ("residual_autocorrelation", products(&residuals, 1) / products(&residuals, 0)),
+        ("r_squared", 1.0 - squares(&residuals) / squares(&departures)),
+        ("residual_autocorrelation", dot(&residuals, &residuals[1..]).max(f64::MIN) / squares(&residuals)),
         (
             "negative_baseline_share",
             mean(total(&|geo, period| baseline.at(geo, period)).into_iter().map(|level| f64::from(level < 0.0))),

@@ -11,7 +11,7 @@ use marketkit_numeric::statistics::dot;
 
 use super::basis::{Basis, SEASON, TREND, Term, has_seasons};
 use super::density::{Density, State};
-use super::model::{Model, time_line};
+use super::model::{Events, Model, time_line};
 use crate::data::{Control, Panel, Period};
 
 const ONE_OFF: &str = "one-off events";
@@ -21,14 +21,6 @@ const PENALTIES: (f64, f64, f64) = (5.0, 7.5, 4.0);
 const MAX_EVENTS: usize = 60;
 /// With fewer periods than this for each channel, the channels stay as they were fitted while events are sought.
 const PERIODS_PER_CHANNEL: usize = 6;
-
-/// What the data has shown.
-#[derive(Clone, Default)]
-pub(crate) struct Events {
-    pub terms: Vec<Term>,
-    /// The channels whose strength changes over time. `None` is all of them together.
-    pub changes: Vec<Option<usize>>,
-}
 
 #[derive(PartialEq)]
 enum Kind {
@@ -224,10 +216,8 @@ pub(super) fn find(panel: &Panel, holidays: &[Control], model: &Model, position:
             Some((with?.log_likelihood - solution.log_likelihood - candidates[index].2.penalty, index))
         };
         let best = tried.into_iter().flatten().filter_map(gain).max_by(|a, b| a.0.total_cmp(&b.0));
-        let Some((_, (_, cells, candidate))) = best.map(|own| (own.0, &candidates[own.1])).filter(|own| own.0 > 0.0)
-        else {
-            break;
-        };
+        let Some((_, index)) = best.filter(|own| own.0 > 0.0) else { break };
+        let (_, cells, candidate) = &candidates[index];
         regression.push(cells);
         match &candidate.kind {
             Kind::Change(whose) => found.changes.push(*whose),

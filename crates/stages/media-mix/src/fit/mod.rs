@@ -31,7 +31,7 @@ pub use knowledge::LiftTest;
 pub(crate) use model::{time_line, with_history};
 pub(crate) use sampler::{MAX_RHAT, MIN_ESS};
 
-use crate::data::{Control, Panel};
+use crate::data::{self, Control, Panel, holidays};
 use crate::interval::Interval;
 use crate::posterior::{Doubt, Effect, Posterior, Reason};
 use baseline::Baseline;
@@ -179,6 +179,31 @@ impl MediaMix {
     }
 }
 
+impl Stage for MediaMix {
+    fn inputs(&self) -> Result<Vec<Input>> {
+        self.check()?;
+        Ok(vec![Input::of("input", data::fields())])
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
+        let mut choices = self.clone();
+        choices.country = choices.country.or_else(|| holidays::usual_country(context));
+        let fit = match Panel::read(inputs.get("input")?)? {
+            Some(panel) => choices.fit(&panel)?,
+            None => Fit::none(),
+        };
+        let mut findings = findings::describe(&fit);
+        if fit.has_converged && !(self.roi_priors.is_empty() && self.lift_tests.is_empty()) {
+            findings.warnings.extend(findings::conflicts(&fit.posterior, self.seed)?);
+        }
+        Ok(Outcome::new(fit.posterior.table()?.lazy(), findings)
+            .with_side("checks", fit.posterior.checks()?.lazy())
+            .with_side("diagnostics", fit.diagnostics()?.lazy())
+            .with_side("baseline", fit.baseline()?.lazy())
+            .with_side("future_baseline", fit.future_baseline()?.lazy()))
+    }
+}
+
 /// The model with the events that show before any fit.
 fn with_events(panel: &Panel, holidays: &[Control], mut setup: Setup) -> Result<Model> {
     let model = Model::new(panel, &setup)?;
@@ -277,7 +302,7 @@ impl Fit {
     fn none() -> Self {
         Self {
             posterior: Posterior::none(),
-            baseline: Baseline::none(),
+            baseline: Baseline::default(),
             diagnostics: Vec::new(),
             has_converged: false,
             redundant: Vec::new(),

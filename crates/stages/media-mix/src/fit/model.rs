@@ -4,11 +4,9 @@
 
 use marketkit_core::{Error, Result, words};
 
-use super::basis::{Basis, pad};
-use super::density::softplus;
-use super::events::Events;
+use super::basis::{Basis, Term, pad};
 use super::form::{CarryOver, Form, Saturation};
-use super::kernel::padded;
+use super::kernel::{padded, softplus};
 use super::size::SharePrior;
 use crate::data::{Panel, Period};
 use crate::interval::mean;
@@ -46,6 +44,14 @@ pub(crate) mod priors {
     pub const POOL: [(f64, f64); 6] = [SIZES[0], SIZES[1], SIZES[2], STANDARD, HALF, SLOPE];
     /// The scale of an organic channel's share of the KPI, where it is the only channel.
     pub const ORGANIC_SHARE: f64 = 0.175;
+}
+
+/// What the data has shown.
+#[derive(Clone, Default)]
+pub(crate) struct Events {
+    pub terms: Vec<Term>,
+    /// The channels whose strength changes over time. `None` is all of them together.
+    pub changes: Vec<Option<usize>>,
 }
 
 /// All that is settled before sampling.
@@ -245,21 +251,18 @@ impl Model {
         let (mut channels, mut size) = (Vec::new(), 0);
         for plan in plans {
             let own = &panel.channels[plan.channel];
-            let for_size = |geo: usize| own.exposure[geo][..periods].iter().map(move |exposure| (exposure, geo));
-            let level = |geos: std::ops::Range<usize>| {
-                usual(geos.flat_map(for_size).map(|(exposure, geo)| exposure / scales[geo]))
-            };
-            let levels: Vec<f64> = (0..geos).filter_map(|geo| level(geo..geo + 1)).collect();
+            let level = |geo: usize| usual(own.exposure[geo][..periods].iter().map(|exposure| exposure / scales[geo]));
+            let levels: Vec<f64> = (0..geos).filter_map(level).collect();
             let overall = (levels.iter().map(|level| level.ln()).sum::<f64>() / levels.len().max(1) as f64).exp();
-            let series = |geo: usize, exposure: &[f64]| Series {
+            let series = |geo: usize| Series {
                 geo,
                 unit: overall * scales[geo],
-                exposure: with_history(exposure, overall * scales[geo], plan.form.lags),
-                habit: level(geo..geo + 1).map_or(0.0, |level| (level / overall).ln()),
+                exposure: with_history(&own.exposure[geo][..periods], overall * scales[geo], plan.form.lags),
+                habit: level(geo).map_or(0.0, |level| (level / overall).ln()),
             };
-            let mut all: Vec<Series> = (0..geos).map(|geo| series(geo, &own.exposure[geo][..periods])).collect();
+            let mut all: Vec<Series> = (0..geos).map(series).collect();
             for (test, &geo) in plan.tests.iter().flat_map(|test| test.geos.iter().map(move |geo| (test, geo))) {
-                let mut without = series(geo, &own.exposure[geo][..periods]);
+                let mut without = series(geo);
                 without.exposure[plan.form.lags - 1..][test.periods.clone()]
                     .iter_mut()
                     .for_each(|exposure| *exposure = *exposure * test.other.0 as f32 + (test.other.1 / overall) as f32);
@@ -296,7 +299,10 @@ impl Model {
             Period::Week => (0.75, 2.0),
             Period::Month => (0.75, 3.5),
         };
-        let model = Self { basis: Basis::new(panel, setup)?, scales, kpi, missing, channels, controls, layout, fading };
+        let shared = panel.controls.iter().enumerate().filter(|&(index, _)| !setup.is_sampled(panel, index));
+        let terms = shared.map(|(_, control)| Term { part: control.name.clone(), values: control.values[0].clone() });
+        let basis = Basis::new(panel, &setup.noise, terms.chain(setup.events.terms.iter().cloned()))?;
+        let model = Self { basis, scales, kpi, missing, channels, controls, layout, fading };
         model.require_rows().map(|()| model)
     }
 

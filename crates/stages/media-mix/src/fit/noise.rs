@@ -90,11 +90,10 @@ pub(super) struct Noise {
 
 impl Noise {
     pub fn new(model: &Model) -> Self {
-        let series = vec![0.0; model.basis.weights.len()];
         Self {
             common: Smoother::new(&model.basis),
             local: Smoother::new(&model.basis),
-            mean: series,
+            mean: vec![0.0; model.basis.weights.len()],
             shares: vec![1.0; model.geos()],
         }
     }

@@ -3,6 +3,7 @@
 use faer::linalg::solvers::DenseSolveCore;
 use faer::{Mat, Side};
 use marketkit_core::words::quoted;
+use marketkit_numeric::statistics::dot;
 
 use crate::data::Panel;
 use crate::interval::mean;
@@ -27,7 +28,7 @@ fn variation(values: &[Vec<f64>], periods: usize, min_share: f64) -> Option<Vec<
         values.iter().map(|value| (value - middle) / size).collect::<Vec<f64>>()
     };
     let all: Vec<Vec<f64>> = values.iter().map(own).collect();
-    let squares = all.iter().map(|own| own.iter().map(|value| value * value).sum::<f64>());
+    let squares = all.iter().map(|own| dot(own, own));
     let length = squares.clone().sum::<f64>().sqrt();
     squares
         .into_iter()
@@ -55,14 +56,13 @@ pub(super) fn screen(panel: &Panel) -> Vec<Option<Finding>> {
             }
         });
     }
-    series.extend(
-        panel
-            .controls
-            .iter()
-            .filter_map(|control| Some((None, &control.name, variation(&control.values, panel.periods, 1e-9)?))),
-    );
+    for control in &panel.controls {
+        if let Some(variation) = variation(&control.values, panel.periods, 1e-9) {
+            series.push((None, &control.name, variation));
+        }
+    }
 
-    let correlation = |a: usize, b: usize| series[a].2.iter().zip(&series[b].2).map(|(a, b)| a * b).sum::<f64>();
+    let correlation = |a: usize, b: usize| dot(&series[a].2, &series[b].2);
     let correlations =
         Mat::from_fn(series.len(), series.len(), |a, b| correlation(a, b) + if a == b { 1e-8 } else { 0.0 });
     let Ok(inverse) = correlations.llt(Side::Lower).map(|factors| factors.inverse()) else { return findings };

@@ -3,7 +3,8 @@
 use rand::Rng;
 use rand_distr::Beta;
 
-use super::density::{DELAY, Density, unsoftplus};
+use super::density::{DELAY, Density};
+use super::kernel::unsoftplus;
 use super::model::{Channel, LocalControl, Model, priors};
 use crate::interval::mean;
 use crate::{Random, gaussian};
@@ -17,11 +18,9 @@ fn logit_of_beta(random: &mut Random, (a, b): (f64, f64)) -> f64 {
 pub(super) fn draw_curve(model: &Model, channel: &Channel, position: &mut [f64], random: &mut Random) {
     let [(chance, flattening), (_, threshold)] = priors::OWN_SLOPES;
     let slope = if random.gen_bool(chance) { flattening } else { threshold };
-    for (at, (mean, deviation)) in [(channel.at + 2, (position[model.layout.half_at()], priors::OWN_HALF))]
-        .into_iter()
-        .chain(channel.slope_at().zip(Some((position[model.layout.slope_at()] + slope.0, slope.1))))
-    {
-        position[at] = mean + deviation * gaussian(random);
+    position[channel.at + 2] = position[model.layout.half_at()] + priors::OWN_HALF * gaussian(random);
+    if let Some(at) = channel.slope_at() {
+        position[at] = position[model.layout.slope_at()] + slope.0 + slope.1 * gaussian(random);
     }
 }
 

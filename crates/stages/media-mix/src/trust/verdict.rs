@@ -118,16 +118,14 @@ fn judge(diagnostics: &DataFrame, checks: &DataFrame, back_test: &DataFrame) -> 
         counted(number("divergences"), "divergence")
     );
 
-    let mean_of = |name: &str| {
-        let mut errors: Vec<f64> = floats(back_test, name)?.into_iter().flatten().collect();
+    let mean_of = |errors: &[Option<f64>]| {
+        let mut errors: Vec<f64> = errors.iter().flatten().copied().collect();
         errors.sort_by(f64::total_cmp);
-        Ok::<_, Error>(mean(errors))
+        mean(errors)
     };
-    let (with, without) = (mean_of("error")?, mean_of("error_without_media")?);
-    let is_always_worse = floats(back_test, "error")?
-        .into_iter()
-        .zip(floats(back_test, "error_without_media")?)
-        .all(|(with, without)| with > without);
+    let (with, without) = (floats(back_test, "error")?, floats(back_test, "error_without_media")?);
+    let is_always_worse = with.iter().zip(&without).all(|(with, without)| with > without);
+    let (with, without) = (mean_of(&with), mean_of(&without));
     let forecasts = match back_test.height() {
         0 => "There is too little data to hold any out.".into(),
         folds => format!(
@@ -179,7 +177,7 @@ fn table(tests: &[Test]) -> Result<DataFrame> {
     Ok(DataFrame::new_infer_height(vec![
         frame::text_column("test", tests.iter().map(|test| test.name)),
         frame::text_column("result", tests.iter().map(Test::label)),
-        Column::new("stops_advice".into(), tests.iter().map(|test| test.result == Grade::Failed).collect::<Vec<_>>()),
+        frame::flag_column("stops_advice", tests.iter().map(|test| test.result == Grade::Failed)),
         frame::text_column("detail", tests.iter().map(|test| &test.detail)),
     ])?)
 }
