@@ -41,12 +41,6 @@ pub(crate) struct Binding {
     vacant: Vec<usize>,
 }
 
-/// What a row is, before its values are read.
-pub(crate) enum Shape {
-    Data,
-    Broken(String),
-}
-
 impl Binding {
     pub fn new(table: &Table, reader: &Reader) -> Result<Self> {
         let spec = reader.spec;
@@ -106,13 +100,10 @@ impl Binding {
         let amounts = spec.value.as_ref().and_then(|name| fields[index(name)].column);
         let is_converted = amounts.is_some_and(|column| table.names_one_currency(column));
         let mut name = |column: usize| {
-            let header = Some(table.header[column].clone())
-                .filter(|name| !name.is_empty())
-                .unwrap_or(format!("column_{}", column + 1));
-            let header = if is_converted && header.eq_ignore_ascii_case("currency") {
-                "original_currency".into()
-            } else {
-                header
+            let header = match &table.header[column] {
+                header if header.is_empty() => format!("column_{}", column + 1),
+                header if is_converted && header.eq_ignore_ascii_case("currency") => "original_currency".into(),
+                header => header.clone(),
             };
             let numbered = (2..).map(|number| format!("{header}_{number}"));
             [header.clone()]
@@ -165,11 +156,12 @@ impl Binding {
         self.foreign.is_none() && self.vacant.is_empty() && batch.is_regular(self.header.len())
     }
 
-    pub fn shape(&self, batch: &dyn Batch, row: usize) -> Shape {
+    /// Why a row cannot be data, as far as that shows before its values are read.
+    pub fn defect(&self, batch: &dyn Batch, row: usize) -> Option<String> {
         let width = batch.width(row);
         let is_empty = |column| batch.cell(row, column) == Cell::Empty;
         if let Some(defect) = batch.defect(row) {
-            return Shape::Broken(defect.into());
+            return Some(defect.into());
         }
 
         let named = self.header.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
@@ -182,17 +174,14 @@ impl Binding {
         if self.separator.is_none()
             || (fits && self.vacant.iter().copied().chain(self.header.len()..width).all(is_empty))
         {
-            return Shape::Data;
+            return None;
         }
         let hint = if width >= self.header.len() {
             "a cell may hold the separator without quotes"
         } else {
             "the row may be cut short"
         };
-        Shape::Broken(format!(
-            "the row has {} where the header has {named} names; {hint}",
-            words::counted(width, "cell")
-        ))
+        Some(format!("the row has {} where the header has {named} names; {hint}", words::counted(width, "cell")))
     }
 
     /// Why a row that cannot be read as data is no error: it is a total, or the header again.
@@ -214,7 +203,7 @@ impl Binding {
         let time_column = self.event_time.and_then(|field| self.fields[field].column);
         let is_row = |line: &str| {
             let cells: Vec<Cell> = line.split(separator).map(|cell| Cell::text(cell.trim_matches('"'))).collect();
-            let is_date = |cell: &Cell| date::read(cell, today).mask() != 0 || date::counted(cell).is_some();
+            let is_date = |cell: &Cell| date::any_reading(cell, today).is_some();
             cells.len() >= self.header.len() && time_column.is_none_or(|column| is_date(&cells[column]))
         };
         if batch.raw(row).split(['\r', '\n']).filter(|line| is_row(line)).count() < 2 {

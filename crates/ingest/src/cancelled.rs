@@ -125,8 +125,8 @@ impl Cancellations {
     }
 
     pub fn are_in_sample(&self, table: &Table) -> bool {
-        let (mut found, rows) = (WholeFile::default(), table.first_row..table.sample.rows());
-        self.note(&*table.sample, rows, &mut found);
+        let mut found = WholeFile::default();
+        self.note(&*table.sample, table.sampled_rows(), &mut found);
         found.orders.values().any(|&fate| found.sets_aside(fate))
     }
 

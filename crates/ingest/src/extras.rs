@@ -160,20 +160,18 @@ impl ExtraType {
         let number = |cell: Cell, mark| number::read(&cell).0.under(mark);
         let instant =
             |cell: Cell, order, timezone| date::read(&cell, today).under(order).map(|moment| moment.instant(timezone));
-        let column = match self {
+        match self {
             Self::Unknown => Column::full_null(name.into(), cells.count(), &DataType::Null),
-            Self::Boolean => cells.map(|cell| boolean(&cell)).collect::<BooleanChunked>().into_column(),
-            Self::Integer(mark) => cells
-                .map(|cell| Some((number(cell, mark)?.millionths()? / money::UNIT) as i64))
-                .collect::<Int64Chunked>()
-                .into_column(),
+            Self::Boolean => frame::flag_column(name, cells.map(|cell| boolean(&cell))),
+            Self::Integer(mark) => frame::integer_column(
+                name,
+                cells.map(|cell| Some((number(cell, mark)?.millionths()? / money::UNIT) as i64)),
+            ),
             Self::Decimal(mark) => money::column(name, cells.map(|cell| number(cell, mark)?.millionths())),
-            Self::Float(mark) => {
-                cells.map(|cell| Some(number(cell, mark)?.to_f64())).collect::<Float64Chunked>().into_column()
-            }
+            Self::Float(mark) => frame::float_column(name, cells.map(|cell| Some(number(cell, mark)?.to_f64()))),
             Self::Date(order) => {
-                let days = cells.map(|cell| Some(instant(cell, order, Tz::UTC)?.div_euclid(86_400_000_000) as i32));
-                days.collect::<Int32Chunked>().into_date().into_column()
+                let days = cells.map(|cell| Some(instant(cell, order, Tz::UTC)?.div_euclid(calendar::DAY) as i32));
+                frame::day_column(name, days)
             }
             Self::Timestamp(order) => {
                 let written_in = if is_utc(name) { Tz::UTC } else { timezone };
@@ -184,7 +182,6 @@ impl ExtraType {
                 cells.for_each(|cell| texts.append_option((cell != Cell::Empty).then(|| cell.to_text())));
                 texts.finish().into_column()
             }
-        };
-        column.with_name(name.into())
+        }
     }
 }

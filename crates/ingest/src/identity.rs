@@ -57,7 +57,7 @@ impl<'a> Holders<'a> {
         };
         let details = (0..table.header.len()).filter_map(detail).collect();
         let mut own = Self { table, column, details, holders: PlHashMap::default() };
-        own.note(&*table.sample, table.first_row..table.sample.rows(), |_| true);
+        own.note(&*table.sample, table.sampled_rows(), |_| true);
         own
     }
 

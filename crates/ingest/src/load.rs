@@ -84,12 +84,9 @@ impl Reader<'_> {
         let work = || {
             let (table, binding) = self.open(path, name)?;
             let decisions = self.guess(&table, &binding, table.first_row)?;
-            let (kept, _) = self.converter(&binding, &decisions).batch(
-                &*table.sample,
-                table.sample.rows(),
-                self.provenance(name, 0),
-            )?;
-            Ok(kept.schema().as_ref().clone())
+            let mut converter = self.converter(&binding, &decisions);
+            let (kept, _) = converter.batch(&*table.sample, table.sample.rows(), self.provenance(name, 0))?;
+            Ok(frame::columns_of(&kept))
         };
         work().map_err(|error: Error| error.within(name))
     }

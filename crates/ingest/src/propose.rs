@@ -11,7 +11,7 @@ use crate::binding::Binding;
 use crate::cells::number;
 use crate::evidence::{DATE_ORDERS, DECIMAL_MARKS, Evidence};
 use crate::formats::Dialect;
-use crate::matching::{Matcher, SourceKind};
+use crate::matching::{Matcher, SourceKind, no_column_to_map};
 use crate::names::normal;
 use crate::table::Table;
 use crate::unmapped::unmapped;
@@ -135,16 +135,10 @@ fn by_layouts(
         (feeds.iter().find_map(|feed| feed.key.clone()), feeds.iter().any(|feed| feed.refunds_share_key));
     for (name, hints) in &kind.fields {
         let column = mapped.get(name).cloned();
-        if column
-            .as_ref()
-            .map_or(kind.mixes_vendors || feeds.iter().any(|feed| feed.fields.contains_key(name)), |column| {
-                !column.is_empty()
-            })
-        {
-            spec.fields.insert(
-                name.clone(),
-                FieldSpec { kind: hints.kind, column, product_of: None, if_empty: hints.if_empty },
-            );
+        let is_fed = kind.mixes_vendors || feeds.iter().any(|feed| feed.fields.contains_key(name));
+        if column.as_ref().map_or(is_fed, |column| !column.is_empty()) {
+            let field = FieldSpec { kind: hints.kind, column, product_of: None, if_empty: hints.if_empty };
+            spec.fields.insert(name.clone(), field);
         }
     }
     Ok(Some(spec))
@@ -283,8 +277,7 @@ fn survey(reader: Reader, kind: &SourceKind, files: &[PathBuf], opened: Option<T
     };
     for (field, column) in spec.fields.iter().filter_map(|(name, field)| Some((name, field.column.as_ref()?))) {
         if !headers.iter().any(|header| normal(header) == normal(column)) {
-            return Err(Error::usage(format!("there is no column {} to map to `{field}`", words::quoted(column)))
-                .fix(words::suggest(column, &headers)));
+            return Err(no_column_to_map(field, column, &headers));
         }
     }
 

@@ -21,9 +21,7 @@ impl Refunds {
         let own = amount.column?;
         let is_refund =
             |&column: &usize| table.words(column).has_any(REFUND) && table.words(column).is_within(WITH_REFUND);
-        let figures = |column: usize| {
-            table.sampled(column).map(|cell| number::read(&cell).0.0.into_iter().flatten().next()?.millionths())
-        };
+        let figures = |column: usize| table.sampled(column).map(|cell| number::read(&cell).0.first()?.millionths());
         // A flag has no figure above 1.
         let is_money =
             |&column: &usize| figures(column).flatten().any(|figure| figure.abs() > marketkit_core::money::UNIT);

@@ -35,16 +35,12 @@ pub(crate) struct Table {
     score: usize,
 }
 
-fn row_texts(sample: &dyn Batch, row: usize) -> Vec<String> {
-    (0..sample.width(row)).map(|column| sample.cell(row, column).to_text().into_owned()).collect()
-}
-
 /// The row with the most known names, or else the top of the table that holds the wordiest row.
 fn header_row(sample: &dyn Batch, known_names: &dyn Fn(&[String]) -> usize) -> Option<usize> {
     let cells = |row| (0..sample.width(row)).map(move |column| sample.cell(row, column));
     let is_word = |cell: &Cell| matches!(cell, Cell::Text(_)) && !cell.is_missing() && number::read(cell).0.mask() == 0;
     let words = |row| cells(row).filter(is_word).count();
-    let known = |row| known_names(&row_texts(sample, row));
+    let known = |row| known_names(&sample.texts(row));
     // One known name may be a label in the title, such as `Date: 1 May`.
     let rank = |&row: &usize| match known(row) {
         known @ 2.. => (known, 0),
@@ -102,7 +98,7 @@ impl Table {
             Some(names) => (names.to_vec(), 0, None),
             None => {
                 let Some(row) = header_row(&*sample, &score) else { return Ok(None) };
-                (row_texts(&*sample, row), row + 1, Some(sample.line(row)))
+                (sample.texts(row), row + 1, Some(sample.line(row)))
             }
         };
         let dialect = Dialect { header_line, ..rows.dialect() };
@@ -138,7 +134,7 @@ impl Table {
     /// Shows all the file's data, batch by batch, each with the rows of it that are below the header.
     pub fn scan(&self, mut look: impl FnMut(&dyn Batch, Range<usize>)) -> Result<()> {
         if self.is_whole {
-            look(&*self.sample, self.first_row..self.sample.rows());
+            look(&*self.sample, self.sampled_rows());
             return Ok(());
         }
         let mut above_data = self.first_row;
@@ -168,6 +164,11 @@ impl Table {
                     .fix("rename all but one of them"))
             }
         }
+    }
+
+    /// The same for a header that may be unset.
+    pub fn optional_column(&self, wanted: Option<&String>) -> Result<Option<usize>> {
+        wanted.map_or(Ok(None), |header| self.column(header))
     }
 
     /// Whether it has a column of this [`normal`] name, in English or in its own language.
@@ -216,7 +217,7 @@ impl Table {
     /// Whether rows stop where their empty cells begin: several are short, and none ends in an empty cell.
     pub fn leaves_off_empty_cells(&self) -> bool {
         let (sample, width) = (&*self.sample, self.header.len());
-        let rows = || (self.first_row..sample.rows()).filter(|&row| !formats::is_blank(sample, row));
+        let rows = || self.sampled_rows().filter(|&row| !formats::is_blank(sample, row));
         rows().filter(|&row| (2..width).contains(&sample.width(row)) && !sample.is_unended(row)).count() > 1
             && rows().any(|row| sample.width(row) == width)
             && rows().all(|row| sample.cell(row, sample.width(row) - 1) != Cell::Empty)
@@ -224,7 +225,7 @@ impl Table {
 
     /// The columns in which no whole row has a number.
     pub fn worded_columns(&self) -> Vec<usize> {
-        let whole = || (self.first_row..self.sample.rows()).filter(|&row| self.sample.width(row) == self.header.len());
+        let whole = || self.sampled_rows().filter(|&row| self.sample.width(row) == self.header.len());
         (0..self.header.len())
             .filter(|&column| whole().all(|row| number::read(&self.sample.cell(row, column)).0.mask() == 0))
             .collect()
@@ -238,9 +239,8 @@ impl Table {
 
     /// The lines above the header, with commas between their cells.
     pub fn above_header(&self) -> String {
-        let line = |row| {
-            row_texts(&*self.sample, row).into_iter().filter(|cell| !cell.is_empty()).collect::<Vec<_>>().join(", ")
-        };
+        let line =
+            |row| self.sample.texts(row).into_iter().filter(|cell| !cell.is_empty()).collect::<Vec<_>>().join(", ");
         (0..self.first_row.saturating_sub(1)).map(line).filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n")
     }
 
@@ -249,16 +249,20 @@ impl Table {
         words::short_list(self.header.iter().filter(|name| !name.is_empty()).map(|name| words::quoted(name)), 30)
     }
 
+    /// The rows of the sample that are below the header.
+    pub fn sampled_rows(&self) -> Range<usize> {
+        self.first_row..self.sample.rows()
+    }
+
     /// The values of `column` in the sample.
     pub fn sampled(&self, column: usize) -> impl Iterator<Item = Cell<'_>> {
-        (self.first_row..self.sample.rows()).map(move |row| self.sample.cell(row, column))
+        self.sampled_rows().map(move |row| self.sample.cell(row, column))
     }
 
     /// How many cells most rows have, which is one more or less than the header where separators trail.
     pub fn usual_width(&self) -> usize {
         let mut rows_by_width = PlIndexMap::from_iter([(self.header.len(), 0)]);
-        (self.first_row..self.sample.rows())
-            .for_each(|row| *rows_by_width.entry(self.sample.width(row)).or_default() += 1);
+        self.sampled_rows().for_each(|row| *rows_by_width.entry(self.sample.width(row)).or_default() += 1);
         rows_by_width.into_iter().rev().max_by_key(|&(_, rows)| rows).map_or(0, |(width, _)| width)
     }
 }

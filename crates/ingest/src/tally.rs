@@ -88,10 +88,9 @@ impl Tally {
         self.read += later.read;
         self.rejected += later.rejected;
         later.set_aside.into_iter().for_each(|(reason, rows)| *self.set_aside.entry(reason).or_default() += rows);
-        later
-            .amounts_aside
-            .into_iter()
-            .for_each(|(reason, amount)| *self.amounts_aside.entry(reason).or_default() += amount);
+        for (reason, amount) in later.amounts_aside {
+            *self.amounts_aside.entry(reason).or_default() += amount;
+        }
         self.first_reject = self.first_reject.take().or(later.first_reject);
         self.span = self.span.into_iter().chain(later.span).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
         self.first_future = self.first_future.into_iter().chain(later.first_future).min();

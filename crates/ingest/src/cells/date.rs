@@ -77,7 +77,7 @@ pub(crate) fn counted(cell: &Cell) -> Option<Moment> {
     if let Some(day) = month_or_week(&cell.to_text()) {
         return Some(Moment::Clock(day.and_time(NaiveTime::MIN)));
     }
-    let count = number::read(cell).0.0.into_iter().flatten().next()?.to_f64();
+    let count = number::read(cell).0.first()?.to_f64();
     let micros_each = match count {
         20_000.0..80_000.0 => {
             let zero = NaiveDate::from_ymd_opt(1899, 12, 30)?.and_time(NaiveTime::MIN);
@@ -89,6 +89,11 @@ pub(crate) fn counted(cell: &Cell) -> Option<Moment> {
         _ => return None,
     };
     Some(Moment::Instant((count * micros_each).round() as i64))
+}
+
+/// Any reading of a date, written or counted, where the convention does not matter.
+pub(crate) fn any_reading(cell: &Cell, today: NaiveDate) -> Option<Moment> {
+    read(cell, today).first().or_else(|| counted(cell))
 }
 
 /// Whether a name such as `2025`, `2025-01-31`, `Q1`, `March 2025` or `month=3` is only a period.

@@ -109,6 +109,11 @@ impl<T: Copy + PartialEq, const N: usize> Readings<T, N> {
         self.0.iter().enumerate().map(|(index, reading)| usize::from(reading.is_some()) << index).sum()
     }
 
+    /// The reading under the first convention that has one.
+    pub fn first(&self) -> Option<T> {
+        self.0.into_iter().flatten().next()
+    }
+
     /// Without a convention, only a cell that means the same under all of them is read.
     pub fn under(&self, convention: Option<usize>) -> Option<T> {
         convention.map_or_else(|| self.0[0].filter(|_| !self.differ()), |index| self.0[index])

@@ -23,9 +23,13 @@ pub(crate) trait Batch: Send + Sync {
     /// Where an editor or spreadsheet shows the row, from 1.
     fn line(&self, row: usize) -> u64;
 
+    fn texts(&self, row: usize) -> Vec<String> {
+        (0..self.width(row)).map(|column| self.cell(row, column).to_text().into_owned()).collect()
+    }
+
     /// The row as it stands in the file.
     fn raw(&self, row: usize) -> String {
-        tabbed(self, row)
+        self.texts(row).join("\t")
     }
 
     /// The keys and values that a cell lists as `[{"key": …, "value": …}]`.
@@ -78,10 +82,6 @@ pub(crate) enum Plain<'a> {
 
 pub(crate) fn is_blank(batch: &dyn Batch, row: usize) -> bool {
     batch.defect(row).is_none() && (0..batch.width(row)).all(|column| batch.cell(row, column) == Cell::Empty)
-}
-
-fn tabbed(batch: &(impl Batch + ?Sized), row: usize) -> String {
-    (0..batch.width(row)).map(|column| batch.cell(row, column).to_text().into_owned()).collect::<Vec<_>>().join("\t")
 }
 
 /// Takes a batch, and says whether to go on.
@@ -161,7 +161,7 @@ impl Batch for OwnedBatch {
     }
 
     fn raw(&self, row: usize) -> String {
-        self.rows[row].raw.clone().unwrap_or_else(|| tabbed(self, row))
+        self.rows[row].raw.clone().unwrap_or_else(|| self.texts(row).join("\t"))
     }
 
     fn defect(&self, row: usize) -> Option<&str> {

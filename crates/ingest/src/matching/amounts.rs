@@ -12,7 +12,7 @@ const TOTALS: &str = "total amount revenue sales value";
 
 impl Matcher<'_> {
     fn figures(&self, column: usize) -> Vec<Option<f64>> {
-        let figure = |cell| number::read(&cell).0.0.into_iter().flatten().next().map(number::Decimal::to_f64);
+        let figure = |cell| number::read(&cell).0.first().map(number::Decimal::to_f64);
         self.table.sampled(column).take(ROWS).map(figure).collect()
     }
 
@@ -35,18 +35,19 @@ impl Matcher<'_> {
 
     /// `best`, unless the file shows one of them to be a unit price: another column is that times a count.
     pub(super) fn line_totals(&self, best: Vec<usize>) -> Vec<usize> {
-        let free = || (0..self.table.header.len()).filter(|column| !self.matched.values().any(|taken| taken == column));
         let is_total =
             |column: &usize| self.table.words(*column).has_any(TOTALS) && !self.table.words(*column).is_derived();
         let multiplies = |total: usize, price: usize| {
-            free().filter(|count| ![total, price].contains(count) && self.holds_counts(*count)).any(|count| {
+            self.free().filter(|count| ![total, price].contains(count) && self.holds_counts(*count)).any(|count| {
                 let ratios = self.ratios(total, count, price);
                 ratios.len() > 2
                     && ratios.iter().filter(|ratio| (*ratio - 1.0).abs() < 0.005).count() * 10 >= ratios.len() * 9
             })
         };
-        let total =
-            free().filter(is_total).find(|&total| best.iter().any(|&price| price != total && multiplies(total, price)));
+        let total = self
+            .free()
+            .filter(is_total)
+            .find(|&total| best.iter().any(|&price| price != total && multiplies(total, price)));
         total.map_or(best, |total| vec![total])
     }
 

@@ -37,7 +37,7 @@ pub(crate) fn holds(table: &Table, column: usize, kind: FieldType, by_name: bool
         FieldType::Flag => flag::read(cell).is_some(),
         FieldType::Money if number::is_percentage(cell) => false,
         FieldType::Money | FieldType::Number | FieldType::Float => number::read(cell).0.mask() != 0,
-        FieldType::Timestamp if by_name => date::read(cell, today).mask() != 0 || date::counted(cell).is_some(),
+        FieldType::Timestamp if by_name => date::any_reading(cell, today).is_some(),
         FieldType::Timestamp => date::read(cell, today).mask() != 0 && number::read(cell).0.mask() == 0,
         FieldType::Currency => currency::recognise(&cell.to_text()).is_some() || (by_name && cell.to_text().len() == 3),
     });
@@ -52,6 +52,11 @@ pub(crate) fn map_flag(source: &str, field: &str, column: &str) -> String {
     } else {
         format!("--map {}", shell_words::quote(&words::printable(&assignment)))
     }
+}
+
+pub(crate) fn no_column_to_map<'a>(field: &str, column: &str, headers: impl IntoIterator<Item = &'a String>) -> Error {
+    Error::usage(format!("there is no column {} to map to `{field}`", words::quoted(column)))
+        .fix(words::suggest(column, headers))
 }
 
 pub(crate) struct Matcher<'a> {
@@ -76,10 +81,7 @@ impl<'a> Matcher<'a> {
     ) -> Result<PlIndexMap<&'a str, usize>> {
         let mut matcher = Self { source, kind, table, today, matched: PlIndexMap::new(), mapped };
         for (field, column) in mapped.iter().filter(|(_, column)| !column.is_empty()) {
-            let missing = || {
-                Error::usage(format!("there is no column {} to map to `{field}`", words::quoted(column)))
-                    .fix(words::suggest(column, &table.header))
-            };
+            let missing = || no_column_to_map(field, column, &table.header);
             matcher.matched.insert(field, table.column(column)?.ok_or_else(missing)?);
         }
         let mut problems = Vec::new();
@@ -143,12 +145,8 @@ impl<'a> Matcher<'a> {
                 return Ok(());
             }
             // A price is the amount only if no other column could be its quantity.
-            let could_count = |column: &usize| {
-                !best.contains(column)
-                    && !self.matched.values().any(|taken| taken == column)
-                    && self.holds_counts(*column)
-            };
-            if !options[0].is_empty() || (0..self.table.header.len()).any(|column| could_count(&column)) {
+            let could_count = |column: usize| !best.contains(&column) && self.holds_counts(column);
+            if !options[0].is_empty() || self.free().any(could_count) {
                 best.retain(|column| !options[1].contains(column));
             }
         }
@@ -266,10 +264,14 @@ impl<'a> Matcher<'a> {
                     .then_some(Fit::Content),
             }
         };
-        let free = (0..self.table.header.len()).filter(|column| !self.matched.values().any(|taken| taken == column));
-        let ranked: Vec<(Fit, usize)> = free.filter_map(|column| Some((rank(column)?, column))).collect();
+        let ranked: Vec<(Fit, usize)> = self.free().filter_map(|column| Some((rank(column)?, column))).collect();
         let best = ranked.iter().map(|&(rank, _)| rank).min();
         ranked.into_iter().filter(|&(rank, _)| Some(rank) == best).map(|(_, column)| column).collect()
+    }
+
+    /// The columns that no field has yet.
+    fn free(&self) -> impl Iterator<Item = usize> {
+        (0..self.table.header.len()).filter(|column| !self.matched.values().any(|taken| taken == column))
     }
 
     fn holds(&self, column: usize, kind: FieldType, by_name: bool) -> bool {
@@ -317,16 +319,9 @@ impl<'a> Matcher<'a> {
     }
 
     fn day(&self, row: usize) -> String {
-        let cell = self
-            .kind
-            .event_time
-            .as_ref()
-            .and_then(|field| self.matched.get(field.as_str()))
-            .map(|&column| self.table.sample.cell(row, column));
-        let moment = cell.and_then(|cell| {
-            date::read(&cell, self.today).0.into_iter().flatten().next().or_else(|| date::counted(&cell))
-        });
-        moment.map_or(String::new(), |moment| moment.instant(Tz::UTC).div_euclid(86_400_000_000).to_string())
+        let column = self.kind.event_time.as_ref().and_then(|field| self.matched.get(field.as_str()));
+        let moment = column.and_then(|&column| date::any_reading(&self.table.sample.cell(row, column), self.today));
+        moment.map_or(String::new(), |moment| moment.instant(Tz::UTC).div_euclid(calendar::DAY).to_string())
     }
 
     /// The matched ids of a row and its day, which the lines of one event share.

@@ -10,7 +10,7 @@ use marketkit_core::currency;
 use marketkit_core::frame::{AMOUNT_COLUMN, ASIDE_COLUMN, FILE_COLUMN, LINE_COLUMN};
 use marketkit_core::prelude::*;
 
-use crate::binding::{Binding, Shape};
+use crate::binding::Binding;
 use crate::cells::Cell;
 use crate::evidence::{Conventions, Evidence};
 use crate::extras::{ExtraEvidence, ExtraType};
@@ -184,18 +184,18 @@ impl<'a> Converter<'a> {
                 .as_ref()
                 .filter(|_| batch.defect(row).is_none())
                 .map_or(Verdict::Counts, |computed| computed.verdict(row));
-            match (verdict, self.binding.shape(batch, row)) {
+            match (verdict, self.binding.defect(batch, row)) {
                 _ if row == first_row && row > 0 && has_only_units(batch, row) => self.tally.leave_out("units", None),
                 (Verdict::LeftOut(reason), _) => {
                     let amount = self.stated_amount(batch, row);
                     self.tally.leave_out(reason, amount);
                 }
-                (Verdict::Total, Shape::Data) => {
+                (Verdict::Total, None) => {
                     let amount = self.stated_amount(batch, row);
                     self.note_total(batch, row, amount);
                 }
-                (_, Shape::Broken(reason)) => _ = faults.insert(row, reason),
-                (verdict, Shape::Data) => {
+                (_, Some(reason)) => _ = faults.insert(row, reason),
+                (verdict, None) => {
                     rows.push(row);
                     if let Verdict::SetAside(reason) = verdict {
                         aside.insert(row, reason);
@@ -232,8 +232,7 @@ impl<'a> Converter<'a> {
         let column = |(values, field): (Values, &BoundField)| match values {
             Values::Text(texts) => texts.with_name(field.name.as_str().into()).into_column(),
             Values::Exact(numbers) => money::column(&field.name, numbers),
-            Values::Floats(numbers) => numbers.with_name(field.name.as_str().into()).into_column(),
-            Values::Flags(flags) => flags.with_name(field.name.as_str().into()).into_column(),
+            Values::Finished(column) => column,
             Values::Instants(times) => calendar::timestamps(&field.name, times.into_iter().collect(), self.timezone),
         };
         let mut kept = DataFrame::new(rows.len(), values.drain(..).zip(&self.binding.fields).map(column).collect())?;
@@ -248,12 +247,8 @@ impl<'a> Converter<'a> {
                 .iter()
                 .map(|&row| batch.cell(row, *column))
                 .inspect(|cell| self.extras[index].add(cell, self.today));
-            columns.push(self.decisions.extras.get(index).unwrap_or(&ExtraType::Unknown).column(
-                name,
-                cells,
-                self.timezone,
-                self.today,
-            ));
+            let kind = self.decisions.extras.get(index).unwrap_or(&ExtraType::Unknown);
+            columns.push(kind.column(name, cells, self.timezone, self.today));
         }
         if !aside.is_empty() {
             columns.push(frame::optional_text_column(ASIDE_COLUMN, rows.iter().map(|row| aside.get(row))));
@@ -273,8 +268,7 @@ impl<'a> Converter<'a> {
 
     fn note_total(&mut self, batch: &dyn Batch, row: usize, amount: Option<Money>) {
         self.tally.leave_out(Tally::TOTAL_ROW, amount);
-        let cells = (0..batch.width(row)).map(|column| batch.cell(row, column).to_text().into_owned());
-        let label = cells.into_iter().find(|text| text.starts_with(char::is_alphabetic)).unwrap_or_default();
+        let label = batch.texts(row).into_iter().find(|text| text.starts_with(char::is_alphabetic)).unwrap_or_default();
         self.stated_totals.extend(amount.filter(|amount| amount.0 != 0).map(|amount| (label, amount)));
     }
 

@@ -22,8 +22,8 @@ pub(super) enum Values {
     Text(StringChunked),
     Exact(Vec<Option<i128>>),
     Instants(Vec<Option<i64>>),
-    Flags(BooleanChunked),
-    Floats(Float64Chunked),
+    /// Flags or floats, which nothing reads again.
+    Finished(Column),
 }
 
 impl Converter<'_> {
@@ -52,27 +52,20 @@ impl Converter<'_> {
                 FieldType::Money | FieldType::Number => {
                     Values::Exact(rows.iter().map(|&row| self.amount(&mut cells, row)).collect())
                 }
-                FieldType::Float => Values::Floats(
-                    rows.iter()
-                        .map(|&row| {
-                            cells.read(row, |cell| {
-                                self.number(cell, field, || batch.line(row)).map(number::Decimal::to_f64)
-                            })
-                        })
-                        .collect(),
-                ),
-                FieldType::Timestamp => Values::Instants(
-                    rows.iter()
-                        .map(|&row| cells.read(row, |cell| self.instant(cell, field, is_event, || batch.line(row))))
-                        .collect(),
-                ),
-                FieldType::Flag => Values::Flags(
-                    rows.iter()
-                        .map(|&row| {
-                            cells.read(row, |cell| flag::read(cell).ok_or("is not 1 or 0, true or false, yes or no"))
-                        })
-                        .collect(),
-                ),
+                FieldType::Float => {
+                    let read = |&row: &usize| cells.read(row, |cell| self.number(cell, field, || batch.line(row)));
+                    let numbers = rows.iter().map(read).map(|number| number.map(number::Decimal::to_f64));
+                    Values::Finished(frame::float_column(&field.name, numbers))
+                }
+                FieldType::Timestamp => {
+                    let read =
+                        |&row: &usize| cells.read(row, |cell| self.instant(cell, field, is_event, || batch.line(row)));
+                    Values::Instants(rows.iter().map(read).collect())
+                }
+                FieldType::Flag => {
+                    let read = |cell: &Cell| flag::read(cell).ok_or("is not 1 or 0, true or false, yes or no");
+                    Values::Finished(frame::flag_column(&field.name, rows.iter().map(|&row| cells.read(row, read))))
+                }
                 FieldType::Id | FieldType::Text | FieldType::Currency => {
                     let mut texts = StringChunkedBuilder::new("".into(), rows.len());
                     for &row in rows {
