@@ -35,5 +35,5 @@ pub use project::{Project, StepOutline};
 pub use protection::Route;
 pub use reach::{Reach, is_output};
 pub use schema::{job_schema, project_schema};
-pub use step::{Role, Step, query_stage};
+pub use step::{Role, Step, query_stage, repeated_step_name};
 pub use tracing::{Tracing, schema_of};

@@ -54,6 +54,11 @@ pub fn query_stage(stages: &[StageKind], query: &str) -> Result<(StageKind, Valu
     found.ok_or_else(|| Error::usage("no stage runs queries").fix("add the stage `sql` to the list of stages"))
 }
 
+/// The name of the step that the entry `name` makes for one `item` of its `for_each`.
+pub fn repeated_step_name(name: &str, item: &str) -> String {
+    format!("{name}_{}", item.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
+}
+
 impl Step {
     /// The steps that one entry of a job file stands for: one, or one for each of `for_each`.
     pub(crate) fn read(
@@ -68,16 +73,8 @@ impl Step {
             let item = Variable::from_json(value).ok_or_else(|| {
                 Error::usage("an item is a list or a table").fix("list texts or numbers").about("for_each")
             })?;
-            let suffix: String = item
-                .to_text()
-                .to_lowercase()
-                .chars()
-                .map(|c| if c.is_ascii_alphanumeric() { c } else { '_' })
-                .collect();
-            Ok((
-                StepOptions { name: format!("{}_{suffix}", options.name), ..options.clone() },
-                Variables::from([("item".into(), item)]),
-            ))
+            let name = repeated_step_name(&options.name, &item.to_text());
+            Ok((StepOptions { name, ..options.clone() }, Variables::from([("item".into(), item)])))
         };
         let expanded = options
             .for_each

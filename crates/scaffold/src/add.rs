@@ -72,18 +72,12 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
         });
     let names = &chosen.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>();
     for &(name, template_source) in &chosen {
-        let source = Source {
-            name,
-            template: template_source,
-            choices: &choices.sources[name],
-            settings: &choices.template,
-            chosen: names,
-        };
+        let source = Source { name, template: template_source, choices: &choices, chosen: names };
         stand_ins.push_str(&format!("[sources.{name}]\npath = \"data\"\n"));
         let own = project.sources().get(name);
         let has_fields = !is_simulated && fitting.contains(&name.as_str());
         let sample = template_source.sample.replace(name, &free(name));
-        let proposal = (source.choices.path.is_some() || !has_fields)
+        let proposal = (choices.sources[name].path.is_some() || !has_fields)
             .then(|| source.propose(request, project.timezone, &sample, &mut draft))
             .transpose()?;
         match proposal.filter(|proposal| !has_fields || own.is_none_or(|own| own.path != proposal.spec.path)) {
@@ -100,7 +94,7 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
             }
         }
     }
-    let job_text = filler.job(&template)?;
+    let job_text = filler.fill(template.file("job.toml").unwrap_or_default())?;
     let queries = filler.queries(&template, &job_text)?;
     // The template alone, under its own names, shows which of its steps the project already has.
     let alone = Draft::new()?;

@@ -40,11 +40,7 @@ impl Draft {
             return Err(Error::usage(format!("the template would write {name}, outside the project"))
                 .fix("correct the template"));
         }
-        let path = self.folder().join(name);
-        path.parent()
-            .map_or(Ok(()), fs::create_dir_all)
-            .and_then(|()| fs::write(&path, text))
-            .map_err(|error| Error::io("write", &path, error))
+        write(&self.folder().join(name), text)
     }
 
     /// Shows the layouts that `folder` already has, since a source may name one, and adds the template's others.
@@ -95,4 +91,10 @@ impl Draft {
 
 pub(crate) fn read(path: &Path) -> Result<String> {
     fs::read_to_string(path).map_err(|error| Error::io("read", path, error))
+}
+
+/// Also makes its folder.
+pub(crate) fn write(path: &Path, text: &str) -> Result<()> {
+    let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, text));
+    written.map_err(|error| Error::io("write", path, error))
 }

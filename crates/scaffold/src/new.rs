@@ -29,13 +29,7 @@ pub fn new(request: &Request) -> Result<Scaffolded> {
     let sources = template.chosen_sources(&choices.given(), &[])?;
     let chosen = &sources.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>();
     for &(name, template_source) in &sources {
-        let source = Source {
-            name,
-            template: template_source,
-            choices: &choices.sources[name],
-            settings: &choices.template,
-            chosen,
-        };
+        let source = Source { name, template: template_source, choices: &choices, chosen };
         let mut proposal = source.propose(request, timezone, &template_source.sample, &mut draft)?;
         proposal.spec.max_reject_share.take_if(|_| choices.project.contains_key("max_reject_share"));
         choices.require_settings(&template, &proposal.other_columns)?;

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use toml_edit::DocumentMut;
 
 use crate::Template;
-use crate::draft::{Draft, read};
+use crate::draft::{Draft, read, write};
 use crate::rename::{self, Renamer, Renames};
 use crate::render::Filler;
 
@@ -127,8 +127,9 @@ pub fn follow_fields(folder: &Path, stages: &'static [StageKind]) -> Result<Vec<
             continue;
         }
         let render = |sources: &Map<String, Value>| {
-            let files = origin.files(&template, &Filler::restored(origin.settings.clone(), sources.clone(), stages));
-            files.map(BTreeMap::from_iter)
+            let filler =
+                Filler { settings: origin.settings.clone(), sources: sources.clone(), stages, fresh_id: String::new() };
+            origin.files(&template, &filler).map(BTreeMap::from_iter)
         };
         let old = render(&before)?;
         let mut writes = Vec::new();
@@ -154,9 +155,8 @@ pub fn follow_fields(folder: &Path, stages: &'static [StageKind]) -> Result<Vec<
         }
         writes.extend(Some(("marketkit.toml".into(), project.to_string())).filter(|(_, new)| *new != text));
         writes.push((format!("{FOLDER}/{}.json", origin.job), origin.text()?));
-        for (path, text) in writes.into_iter().map(|(name, text)| (folder.join(name), text)) {
-            let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, text));
-            written.map_err(|error| Error::io("write", &path, error))?;
+        for (name, text) in writes {
+            write(&folder.join(name), &text)?;
         }
     }
     Ok(told)

@@ -7,7 +7,7 @@ use marketkit_core::{Error, Result};
 use marketkit_simulate::{SAMPLE_SEED, simulator};
 use toml_edit::{Array, DocumentMut};
 
-use crate::draft::{Draft, read};
+use crate::draft::{Draft, read, write};
 use crate::template::{Part, Parts};
 use crate::{Request, Run, Scaffolded, new};
 
@@ -20,7 +20,7 @@ impl Part {
             let marks = Array::from_iter(marketkit_runner::file_mark(&folder.join("data").join(file)));
             project["sources"][source]["simulated"] = toml_edit::value(marks);
         }
-        std::fs::write(&path, project.to_string()).map_err(|error| Error::io("write", &path, error))
+        write(&path, &project.to_string())
     }
 }
 

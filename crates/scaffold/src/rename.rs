@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use marketkit_core::{Result, StageKind, TableRef};
+use marketkit_project::repeated_step_name;
 use marketkit_sql::{Sql, rename_tables};
 use toml_edit::{InlineTable, Value};
 
@@ -35,8 +36,7 @@ pub(crate) fn repeated_steps(job: &str) -> Result<Vec<(String, Vec<String>)>> {
         let name = name_of(step)?;
         let step_of = |item: &Value| {
             let item = to_json(item, &|text| text.as_str().into());
-            let item = item.as_str().map_or_else(|| item.to_string(), str::to_owned).to_lowercase();
-            format!("{name}_{}", item.replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
+            repeated_step_name(name, &item.as_str().map_or_else(|| item.to_string(), str::to_owned))
         };
         Some((name.to_owned(), step.get("for_each")?.as_array()?.iter().map(step_of).collect()))
     };

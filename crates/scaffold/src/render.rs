@@ -37,17 +37,8 @@ impl Filler {
         Self { settings, sources: Map::new(), stages, fresh_id: format!("{:032x}", rand::random::<u128>()) }
     }
 
-    /// As it was when a job was made.
-    pub fn restored(settings: Map<String, Value>, sources: Map<String, Value>, stages: &'static [StageKind]) -> Self {
-        Self { settings, sources, stages, fresh_id: String::new() }
-    }
-
     pub fn add_source(&mut self, name: &str, spec: &SourceSpec) {
         self.sources.insert(name.into(), spec.fields.keys().cloned().collect());
-    }
-
-    pub fn job(&self, template: &Template) -> Result<String> {
-        self.fill(template.file("job.toml").unwrap_or_default())
     }
 
     /// A filled-in `job` under the line that names its schema, with the schedule that the user has set.

@@ -188,16 +188,8 @@ fn kind(source: &str, spec: &SourceSpec) -> Result<Table> {
             _ => key != "only_with" || is_there(value),
         });
         let tiers = hints.remove("names").and_then(|names| names.as_array().cloned()).unwrap_or_default();
-        hints.insert(
-            "names".into(),
-            field
-                .get("column")
-                .map(|column| vec![column.clone()].into())
-                .into_iter()
-                .chain(tiers)
-                .collect::<Vec<Value>>()
-                .into(),
-        );
+        let own_tier = field.get("column").map(|column| Value::from(vec![column.clone()]));
+        hints.insert("names".into(), Value::Array(own_tier.into_iter().chain(tiers).collect()));
         hints.extend(field.clone().into_iter().filter(|(key, _)| key != "column"));
         fields.insert(name.clone(), hints.into());
     }
@@ -209,15 +201,8 @@ fn kind(source: &str, spec: &SourceSpec) -> Result<Table> {
             kind.entry(setting).or_insert_with(|| field.clone());
         }
     }
-    kind.insert(
-        "name".into(),
-        spec.kind
-            .as_deref()
-            .or(like.and_then(|like| like.get("name")?.as_str()))
-            .or(name.map(String::as_str))
-            .unwrap_or(source)
-            .into(),
-    );
+    let inherited = like.and_then(|like| like.get("name")?.as_str()).or(name.map(String::as_str));
+    kind.insert("name".into(), spec.kind.as_deref().or(inherited).unwrap_or(source).into());
     kind.extend(like.and_then(|like| like.get("mixes_vendors")).map(|mixes| ("mixes_vendors".into(), mixes.clone())));
     kind.insert("fields".into(), fields.into());
     Ok(kind)

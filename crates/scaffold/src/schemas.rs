@@ -22,10 +22,8 @@ pub fn write_schemas(folder: &Path, stages: &[StageKind]) -> Result<Vec<&'static
         return Err(Error::usage(format!("there is no marketkit.toml in {}", folder.display()))
             .fix("name a project's folder with `-C DIR`"));
     }
-    let write = |(name, text): (&'static str, String)| {
-        let path = folder.join(name);
-        let written = std::fs::create_dir_all(folder.join("schemas")).and_then(|()| std::fs::write(&path, text));
-        written.map(|()| name).map_err(|error| Error::io("write", &path, error))
-    };
-    files(stages).into_iter().map(write).collect()
+    files(stages)
+        .into_iter()
+        .map(|(name, text)| crate::draft::write(&folder.join(name), &text).map(|()| name))
+        .collect()
 }

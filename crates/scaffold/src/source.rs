@@ -7,11 +7,11 @@ use marketkit_core::{Error, FieldType, Result, Tz, config, words};
 use marketkit_ingest::{FieldHints, IfEmpty, Proposal, Reader, SourceSpec, list_files, propose};
 use marketkit_runner::{file_mark, is_remote, sample_remote, settle_remote};
 use marketkit_simulate::{SAMPLE_SEED, simulator};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use crate::draft::Draft;
 use crate::render::toml_text;
-use crate::settings::SourceChoices;
+use crate::settings::Choices;
 use crate::template::TemplateSource;
 use crate::{Request, questions};
 
@@ -19,9 +19,7 @@ pub(crate) struct Source<'a> {
     /// As the template calls it.
     pub name: &'a str,
     pub template: &'a TemplateSource,
-    pub choices: &'a SourceChoices,
-    /// The template's.
-    pub settings: &'a Map<String, Value>,
+    pub choices: &'a Choices,
     /// The names of all sources that the job gets.
     pub chosen: &'a [&'a str],
 }
@@ -29,8 +27,9 @@ pub(crate) struct Source<'a> {
 impl Source<'_> {
     /// Reads the user's files or, without any, adds simulated ones to `draft` at `sample`.
     pub fn propose(&self, request: &Request, timezone: Tz, sample: &str, draft: &mut Draft) -> Result<Proposal> {
-        let mut settings = self.choices.settings.clone();
-        let (base, path) = match &self.choices.path {
+        let own = &self.choices.sources[self.name];
+        let mut settings = own.settings.clone();
+        let (base, path) = match &own.path {
             Some(path) => (request.folder.clone(), locate(request, path)?),
             None => (self.simulate(sample, draft)?, sample.into()),
         };
@@ -45,15 +44,14 @@ impl Source<'_> {
             Some(files) => files.iter().map(|file| file.to_path_buf()).collect(),
             None => list_files(&base, &spec)?.files,
         };
-        if self.choices.path.is_none() {
-            let mut marks: Vec<String> = files.iter().filter_map(|file| file_mark(file)).collect();
-            marks.dedup();
-            spec.simulated = marks;
+        if own.path.is_none() {
+            spec.simulated = files.iter().filter_map(|file| file_mark(file)).collect();
+            spec.simulated.dedup();
         }
         let layouts = marketkit_runner::layouts(draft.folder())?;
         let (today, unset) = (request.now.with_timezone(&timezone).date_naive(), spec.clone());
         let reader = Reader { source: self.name, spec: &unset, layouts: &layouts, folder: "", timezone, today };
-        let (mut kind, mut mapped) = (self.template.kind()?, self.choices.mapped.clone());
+        let (mut kind, mut mapped) = (self.template.kind()?, own.mapped.clone());
         let proposal = loop {
             let error = match propose(Reader { spec: &spec, ..reader }, &kind, &files, &mapped) {
                 Ok(proposal) => break proposal,
@@ -83,16 +81,12 @@ impl Source<'_> {
     fn named_columns<'c>(&self, columns: &'c [String]) -> Vec<(&'c String, FieldType)> {
         let mut named = Vec::new();
         for (setting, &field_type) in &self.template.fields_from {
-            let value = self.settings.get(setting).unwrap_or(&Value::Null);
+            let value = self.choices.template.get(setting).unwrap_or(&Value::Null);
             let texts =
                 value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().filter_map(Value::as_str);
             for pattern in texts.flat_map(|text| text.split(':')) {
-                named.extend(
-                    columns
-                        .iter()
-                        .filter(|column| words::wildcard(pattern, column).is_some())
-                        .map(|column| (column, field_type)),
-                );
+                let fitting = columns.iter().filter(|column| words::wildcard(pattern, column).is_some());
+                named.extend(fitting.map(|column| (column, field_type)));
             }
         }
         named
@@ -184,17 +178,12 @@ pub(crate) fn to_toml(name: &str, Proposal { spec, dialect, .. }: &Proposal) -> 
     let _ = writeln!(text, "\n[sources.{name}.fields]");
     for (name, field) in &spec.fields {
         let mut value = serde_json::to_value(field)?;
-        value
-            .as_object_mut()
-            .into_iter()
-            .for_each(|field| field.retain(|_, value| !value.is_null() && *value != "reject"));
+        if let Some(field) = value.as_object_mut() {
+            field.retain(|_, value| !value.is_null() && *value != "reject");
+        }
         let is_bare = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        let _ = writeln!(
-            text,
-            "{} = {}",
-            if is_bare { name.clone() } else { toml_text(&name.as_str().into()) },
-            toml_text(&value)
-        );
+        let key = if is_bare { name.clone() } else { toml_text(&name.as_str().into()) };
+        let _ = writeln!(text, "{key} = {}", toml_text(&value));
     }
     Ok(text)
 }
@@ -205,7 +194,7 @@ pub(crate) fn describe(
     source: &Source,
     Proposal { spec, dialect, other_columns, remarks, layouts }: &Proposal,
 ) -> Result<Vec<String>> {
-    if source.choices.path.is_none() {
+    if source.choices.sources[source.name].path.is_none() {
         return Ok(vec![format!("{name}: simulated data in {}", spec.path)]);
     }
     let kind = source.template.kind()?;
@@ -237,12 +226,9 @@ pub(crate) fn describe(
     lines
         .extend((!named.is_empty()).then(|| format!("  {:<15} {}", "as numbers", words::printable(&named.join(", ")))));
     let settings = serde_json::to_value(spec)?;
-    lines.extend(
-        ["date_order", "decimal_mark"]
-            .iter()
-            .filter(|key| !settings[**key].is_null())
-            .map(|key| format!("  {key:<15} {}", settings[*key])),
-    );
+    for key in ["date_order", "decimal_mark"].into_iter().filter(|key| !settings[key].is_null()) {
+        lines.push(format!("  {key:<15} {}", settings[key]));
+    }
     if !other_columns.is_empty() && layouts.is_empty() {
         lines.push(format!("  kept for SQL: {}", words::printable(&other_columns.join(", "))));
     }

@@ -135,15 +135,8 @@ impl Group {
                         .as_ref()
                         .is_some_and(|fields| !fields.iter().any(|own| proposal.spec.fields.contains_key(own))) => {}
                 Ok(proposal) => {
-                    _ = group.fits.insert(
-                        name.clone(),
-                        proposal
-                            .layouts
-                            .values()
-                            .map(|(_, columns)| columns.len())
-                            .max()
-                            .unwrap_or(proposal.spec.fields.len()),
-                    )
+                    let most = proposal.layouts.values().map(|(_, columns)| columns.len()).max();
+                    group.fits.insert(name.clone(), most.unwrap_or(proposal.spec.fields.len()));
                 }
                 // Columns that are there but ambiguous are worth telling of; missing ones only in a vendor's export.
                 Err(_) if kind.telling.is_some() => {}
@@ -191,14 +184,10 @@ impl Folder<'_> {
                 .collect();
             return Vec::from_iter(Some(choice).filter(|choice| !choice.is_empty()));
         }
-        let required = vec![
-            template.sources.iter().filter(|(_, source)| !source.optional).map(|(name, _)| name).collect::<Vec<_>>(),
-        ];
-        let forms = if template.forms.is_empty() {
-            required
-        } else {
-            template.forms.iter().map(|form| form.iter().collect()).collect()
-        };
+        let mut forms: Vec<Vec<&String>> = template.forms.iter().map(|form| form.iter().collect()).collect();
+        if forms.is_empty() {
+            forms.push(template.sources.iter().filter(|(_, source)| !source.optional).map(|(name, _)| name).collect());
+        }
         let of_form = |form: Vec<&'t String>| {
             let extend = |choices: Vec<Choice<'t>>, source: &'t String| {
                 let with = |choice: &Choice<'t>| {
@@ -237,12 +226,9 @@ impl Folder<'_> {
             .collect();
         let mut flags = data(self.given);
         flags.extend(vendor.into_iter().flat_map(|name| ["--set".into(), format!("{source}.layout={name}")]));
-        flags.extend(
-            (!skipped.is_empty())
-                .then(|| ["--set".into(), format!("{source}.skip={}", skipped.join(","))])
-                .into_iter()
-                .flatten(),
-        );
+        if !skipped.is_empty() {
+            flags.extend(["--set".into(), format!("{source}.skip={}", skipped.join(","))]);
+        }
         flags
     }
 
