@@ -94,5 +94,5 @@ fn generate(random: &mut Random, people: u32) -> Simulated {
         .for_each(|(variant, visiting, buying)| _ = writeln!(truth, "Win-back: {variant},{visiting},{buying}"));
     let files =
         [("messages.csv", messages), ("reports.csv", reports), ("recipients.csv", recipients), ("costs.csv", costs)];
-    Simulated { files: files.map(|(name, text)| (name.into(), text)).into(), truth: Some(truth) }
+    Simulated::new(files, Some(truth))
 }

@@ -88,16 +88,11 @@ fn everything(random: &mut Random, customers: u32) -> Simulated {
     let files = Files::draw(random, customers);
     let orders = files.order_lines(|order, line| cents(if order.has_discount { line / 9 } else { 0 }));
     let mut items = String::new();
-    for (category, number) in
-        (0..CATEGORIES.len()).flat_map(|category| (0..ITEMS_EACH).map(move |number| (category, number)))
-    {
-        let name = CATEGORIES[category];
-        let _ = writeln!(
-            items,
-            "{},{name} no. {number},{name},{}",
-            item(category, number),
-            if number == 3 { 0 } else { 20 }
-        );
+    for (category, name) in CATEGORIES.iter().enumerate() {
+        for number in 0..ITEMS_EACH {
+            let stock = if number == 3 { 0 } else { 20 };
+            let _ = writeln!(items, "{},{name} no. {number},{name},{stock}", item(category, number));
+        }
     }
     let region =
         |country: &str, area: usize| format!("{},{}\n", zip(country, area), ["city", "town", "countryside"][area % 3]);

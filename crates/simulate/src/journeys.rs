@@ -104,12 +104,6 @@ fn generate(random: &mut Random, people: u32) -> Simulated {
     rows.sort();
     let mut text = String::from("occurred_at,anonymous_id,customer_id,event,source,medium,campaign,value\n");
     rows.iter().for_each(|(at, row)| _ = writeln!(text, "{},{row}", midnight(2025, 1, 6) + TimeDelta::seconds(*at)));
-    let truth = STAGES
-        .iter()
-        .zip(reached)
-        .fold(String::from("stage,people\n"), |truth, (stage, people)| format!("{truth}{},{people}\n", stage.0));
-    Simulated {
-        files: vec![("events.csv".into(), text), ("campaigns.csv".into(), CAMPAIGNS.into())],
-        truth: Some(truth),
-    }
+    let truth: String = STAGES.iter().zip(reached).map(|(stage, people)| format!("{},{people}\n", stage.0)).collect();
+    Simulated::new([("events.csv", text), ("campaigns.csv", CAMPAIGNS.into())], Some(format!("stage,people\n{truth}")))
 }

@@ -72,5 +72,5 @@ fn generate(random: &mut Random, count: u32) -> Simulated {
         let _ = writeln!(truth, "L{number:05},{probability:.4}");
     }
     let files = [("leads.csv", leads), ("activities.csv", activities), ("companies.csv", companies)];
-    Simulated { files: files.map(|(name, text)| (name.into(), text)).into(), truth: Some(truth) }
+    Simulated::new(files, Some(truth))
 }

@@ -28,5 +28,5 @@ fn generate(random: &mut Random, customers: u32) -> Simulated {
         let _ =
             writeln!(text, "{},{:.2},{},{},{promotion}", date(7 * number), week.revenue, spend.join(","), week.price);
     }
-    Simulated { files: vec![("media.csv".into(), text)], truth: Some(truth) }
+    Simulated::new([("media.csv", text)], Some(truth))
 }

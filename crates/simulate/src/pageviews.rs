@@ -23,5 +23,5 @@ fn generate(random: &mut Random, _: u32) -> Simulated {
             let _ = writeln!(text, "P{minute}-{view},{time},u{}", random.gen_range(1..=150));
         }
     }
-    Simulated { files: vec![("2025-03-01.csv".into(), text)], truth: None }
+    Simulated::new([("2025-03-01.csv", text)], None)
 }

@@ -47,8 +47,5 @@ fn generate(random: &mut Random, people: u32) -> Simulated {
     let truth: String = INTERESTS.iter().zip(counts).map(|((name, _), count)| format!("{name},{count}\n")).collect();
     let files =
         [("brand.csv", brand), ("publisher.csv", publisher), ("districts.csv", format!("district,area\n{districts}"))];
-    Simulated {
-        files: files.map(|(name, text)| (name.into(), text)).into(),
-        truth: Some(format!("interest,people\n{truth}")),
-    }
+    Simulated::new(files, Some(format!("interest,people\n{truth}")))
 }

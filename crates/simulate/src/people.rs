@@ -31,8 +31,5 @@ fn generate(random: &mut Random, people: u32) -> Simulated {
     text += "HERMIT,Lighthouse,25.00\n";
     let truth: String =
         REGIONS.iter().zip(totals).map(|(name, (people, total))| format!("{name},{people},{total:.2}\n")).collect();
-    Simulated {
-        files: vec![("records.csv".into(), text)],
-        truth: Some(format!("segment,ordinary_people,ordinary_total\n{truth}")),
-    }
+    Simulated::new([("records.csv", text)], Some(format!("segment,ordinary_people,ordinary_total\n{truth}")))
 }

@@ -21,5 +21,5 @@ fn generate(random: &mut Random, _: u32) -> Simulated {
         price += random.gen_range(-100..=110);
         let _ = writeln!(text, "{day},{},{}", cents(open), cents(price));
     }
-    Simulated { files: vec![("2025-q1.csv".into(), text)], truth: None }
+    Simulated::new([("2025-q1.csv", text)], None)
 }

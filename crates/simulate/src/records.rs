@@ -27,5 +27,5 @@ fn generate(random: &mut Random, _: u32) -> Simulated {
         }
         line + "\n"
     };
-    Simulated { files: vec![("batch-1.jsonl".into(), (1..=12).map(line).collect())], truth: None }
+    Simulated::new([("batch-1.jsonl", (1..=12).map(line).collect())], None)
 }

@@ -19,6 +19,12 @@ pub struct Simulated {
     pub truth: Option<String>,
 }
 
+impl Simulated {
+    pub(crate) fn new<const N: usize>(files: [(&str, String); N], truth: Option<String>) -> Self {
+        Self { files: files.map(|(name, text)| (name.into(), text)).into(), truth }
+    }
+}
+
 impl Simulator {
     /// Unset, `size` is the sample's.
     pub fn run(&self, seed: u64, size: Option<u32>) -> Simulated {

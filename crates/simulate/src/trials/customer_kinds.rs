@@ -6,9 +6,8 @@ use std::ops::RangeInclusive;
 use chrono::TimeDelta;
 use rand::Rng;
 use rand::seq::SliceRandom;
-use rand_distr::{Distribution, StandardNormal};
 
-use crate::draws::{Random, cents, midnight};
+use crate::draws::{Random, cents, midnight, normal};
 use crate::{Simulated, Simulator};
 
 pub(crate) const SIMULATOR: Simulator = Simulator {
@@ -75,22 +74,17 @@ fn generate(random: &mut Random, customers: u32) -> Simulated {
     orders.sort_by_key(|order| order.seconds);
     let mut text = String::from("order_id,customer_id,ordered_at,amount,country\n");
     for (Order { seconds, customer, country, lines }, id) in orders.iter().zip(10_001..) {
+        let at = midnight(2025, 12, 31) + TimeDelta::seconds(*seconds);
         for &line in lines {
-            let _ = writeln!(
-                text,
-                "{id},{customer},{},{},{country}",
-                midnight(2025, 12, 31) + TimeDelta::seconds(*seconds),
-                cents(line)
-            );
+            let _ = writeln!(text, "{id},{customer},{at},{},{country}", cents(line));
         }
     }
-    Simulated { files: vec![("orders.csv".into(), text)], truth: Some(truth) }
+    Simulated::new([("orders.csv", text)], Some(truth))
 }
 
 fn order(random: &mut Random, customer: &str, days_ago: i64, usual_line_cents: f64) -> Order {
     let seconds = random.gen_range(8 * 3_600..22 * 3_600) - days_ago * 86_400;
-    let count = random.gen_range(1..=3);
-    let spread = Distribution::<f64>::sample_iter(StandardNormal, random).take(count);
-    let lines = spread.map(|spread| (usual_line_cents * (0.35 * spread).exp()).ceil() as i64).collect();
+    let count: usize = random.gen_range(1..=3);
+    let lines = (0..count).map(|_| (usual_line_cents * (0.35 * normal(random)).exp()).ceil() as i64).collect();
     Order { seconds, customer: customer.into(), country: "", lines }
 }
