@@ -60,8 +60,7 @@ impl Planner<'_> {
     ) -> Result<Relation> {
         let mut known: Vec<(ast::Expr, Attribute)> = Vec::new();
         for key in keys {
-            let value = self.scalar(key, &rows)?;
-            let lineage = self.trace(key, value.ty, &rows);
+            let (value, lineage) = self.traced(key, &rows)?;
             known.push((key.clone(), rows.compute_traced("key", value, lineage)));
         }
         let mut aggregates = Vec::new();
@@ -74,13 +73,8 @@ impl Planner<'_> {
                 } else if let Some(function) = as_aggregate(expr) {
                     let call = Call::new(function)?;
                     let value = self.reduce(&call, &mut rows)?;
-                    let lineage = self.trace_call(
-                        &call,
-                        value.ty,
-                        &rows,
-                        known[..keys.len()].iter().map(|key| &key.1),
-                        Party::fresh,
-                    );
+                    let grouped_by = known[..keys.len()].iter().map(|key| &key.1);
+                    let lineage = self.trace_call(&call, value.ty, &rows, grouped_by, Party::fresh);
                     let attribute = Attribute { lineage, ..Attribute::new(&without_ids(&expr.to_string()), value.ty) };
                     aggregates.push(value.expr.alias(&attribute.id));
                     known.push((std::mem::replace(expr, reference(&attribute)), attribute));

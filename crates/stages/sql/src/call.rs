@@ -6,7 +6,7 @@ use sqlparser::ast::{
 };
 
 use crate::names::lower_name;
-use crate::refuse::{none_of, shown, unsupported, wrong_arguments};
+use crate::refuse::{none_of, shown, unsupported};
 
 pub(crate) struct Call<'a> {
     pub name: String,
@@ -41,10 +41,5 @@ impl<'a> Call<'a> {
         };
         let arguments = list.iter().filter_map(argument).collect::<Result<_>>()?;
         Ok(Self { name, arguments, distinct, filter: filter.as_deref(), within_group })
-    }
-
-    /// The arguments, which must number exactly `N`.
-    pub fn exactly<const N: usize>(&self) -> Result<[&'a Expr; N]> {
-        self.arguments.as_slice().try_into().map_err(|_| wrong_arguments(&self.name))
     }
 }

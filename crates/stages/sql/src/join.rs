@@ -45,8 +45,7 @@ impl Planner<'_> {
             let right = self.factor(&join.relation)?;
             match constraint {
                 JoinConstraint::On(condition) => {
-                    let condition =
-                        self.names(&side_by_side(&left, &right, LazyFrame::default()), &[]).resolve(condition)?;
+                    let condition = self.names(&side_by_side(&left, &right), &[]).resolve(condition)?;
                     self.join(left, right, keeps, conjuncts(condition))
                 }
                 JoinConstraint::Using(columns) => self.join_using(left, right, keeps, columns),
@@ -136,7 +135,7 @@ impl Planner<'_> {
         if keeps.right && right.rows.is_personal {
             may_be_missing(&mut left.attributes);
         }
-        let both = side_by_side(&left, &right, LazyFrame::default());
+        let both = side_by_side(&left, &right);
         let (mut left_keys, mut right_keys, mut others) = (Vec::new(), Vec::new(), Vec::new());
         for condition in &conditions {
             match equality_across(condition, &left, &right) {
@@ -188,10 +187,11 @@ impl Planner<'_> {
     }
 }
 
-fn side_by_side(left: &Relation, right: &Relation, plan: LazyFrame) -> Relation {
+/// The columns of both, without a plan.
+fn side_by_side(left: &Relation, right: &Relation) -> Relation {
     let mut rows = RowLineage::of([&left.rows, &right.rows]);
     rows.mix([], "it cannot have a join");
-    Relation { plan, attributes: [&left.attributes[..], &right.attributes].concat(), rows }
+    Relation { plan: LazyFrame::default(), attributes: [&left.attributes[..], &right.attributes].concat(), rows }
 }
 
 fn numbered(relation: Relation) -> Result<(LazyFrame, Expr)> {

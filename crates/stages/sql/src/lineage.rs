@@ -1,5 +1,6 @@
 //! Where an expression's values come from.
 
+use marketkit_core::Result;
 use marketkit_core::lineage::{ColumnLineage, Derivation, Party, Subject};
 use sqlparser::ast::{self, Expr};
 
@@ -7,11 +8,18 @@ use crate::call::Call;
 use crate::names::rewrite;
 use crate::planner::Planner;
 use crate::relation::{Attribute, Relation};
-use crate::types::Type;
+use crate::types::{Type, Typed};
 
 impl Planner<'_> {
+    /// An expression whose names are resolved against `rows`, with its lineage.
+    pub fn traced(&self, node: &Expr, rows: &Relation) -> Result<(Typed, ColumnLineage)> {
+        let value = self.scalar(node, rows)?;
+        let lineage = self.trace(node, value.ty, rows);
+        Ok((value, lineage))
+    }
+
     /// Of an expression of the type `ty`, whose names are resolved against `rows` and which has been planned.
-    pub fn trace(&self, node: &Expr, ty: Type, rows: &Relation) -> ColumnLineage {
+    fn trace(&self, node: &Expr, ty: Type, rows: &Relation) -> ColumnLineage {
         let lineage = self.trace_value(node, rows);
         // A test of an address, unlike a part of one, tells nobody apart.
         let is_test = ty == Type::Boolean && !matches!(node, Expr::Identifier(_));

@@ -116,13 +116,8 @@ impl Names<'_> {
             return Err(unsupported(format!("a subquery that uses the outer query's `{}`", name.value))
                 .fix("write it as a join, or as a window function"));
         }
-        let known: Vec<&str> = self
-            .relation
-            .attributes
-            .iter()
-            .filter(|attribute| is_in(attribute))
-            .map(|attribute| attribute.name.as_str())
-            .collect();
+        let in_table = self.relation.attributes.iter().filter(|attribute| is_in(attribute));
+        let known: Vec<&str> = in_table.map(|attribute| attribute.name.as_str()).collect();
         Err(match table {
             Some(table) if known.is_empty() => {
                 let tables: std::collections::BTreeSet<_> =

@@ -18,8 +18,7 @@ const MAX_TOP_K: usize = 10_000;
 impl Planner<'_> {
     /// Plans a subquery of an expression over `around`.
     pub fn subquery(&self, query: &Query, around: &Relation) -> Result<Relation> {
-        let planner = self.in_subquery(around);
-        let relation = planner.query(query)?;
+        let relation = self.in_subquery(around).query(query)?;
         let mut value = relation.visible().next().map(|column| column.lineage.reformatted()).unwrap_or_default();
         value.assign_to(Party::fresh());
         self.notes
@@ -109,8 +108,7 @@ impl Planner<'_> {
         let relation = Relation::one_row()?;
         let value = |(index, expr)| {
             let expr = self.names(&relation, &[]).resolve(expr)?;
-            let value = self.scalar(&expr, &relation)?;
-            let lineage = self.trace(&expr, value.ty, &relation);
+            let (value, lineage) = self.traced(&expr, &relation)?;
             Ok((format!("column{}", index + 1), value, lineage))
         };
         let values = row.iter().enumerate().map(value).collect::<Result<_>>()?;

@@ -45,11 +45,8 @@ impl Planner<'_> {
             }
             _ => return Err(wrong_arguments("time_filter")),
         };
-        Ok(self.compare(time.clone(), &BinaryOperator::GtEq, start)?.and(self.compare(
-            time,
-            &BinaryOperator::Lt,
-            end,
-        )?))
+        let from_start = self.compare(time.clone(), &BinaryOperator::GtEq, start)?;
+        Ok(from_start.and(self.compare(time, &BinaryOperator::Lt, end)?))
     }
 
     fn instant(&self, pick: fn(calendar::Interval) -> i64) -> Typed {

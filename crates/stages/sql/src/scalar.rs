@@ -77,14 +77,8 @@ impl Planner<'_> {
             Node::BinaryOp { left, op, right } => self.binary(left, op, right, rows)?,
             Node::Between { expr, negated, low, high } => {
                 let tested = value(expr)?;
-                boolean(
-                    self.compare(tested.clone(), &Op::GtEq, value(low)?)?.and(self.compare(
-                        tested,
-                        &Op::LtEq,
-                        value(high)?,
-                    )?),
-                    *negated,
-                )
+                let from_low = self.compare(tested.clone(), &Op::GtEq, value(low)?)?;
+                boolean(from_low.and(self.compare(tested, &Op::LtEq, value(high)?)?), *negated)
             }
             Node::InList { expr, list, negated } => {
                 boolean(self.in_list(value(expr)?, list.iter().map(value).collect::<Result<_>>()?)?, *negated)
@@ -140,14 +134,8 @@ impl Planner<'_> {
                     Some(ast::TrimWhereField::Trailing) => "rtrim",
                     _ => "trim",
                 };
-                call(
-                    name,
-                    [expr.as_ref()]
-                        .into_iter()
-                        .chain(trim_what.as_deref())
-                        .chain(trim_characters.iter().flatten())
-                        .collect(),
-                )?
+                let characters = trim_what.as_deref().into_iter().chain(trim_characters.iter().flatten());
+                call(name, [expr.as_ref()].into_iter().chain(characters).collect())?
             }
             Node::Function(function) => {
                 let parts = Call::new(function)?;
@@ -251,14 +239,11 @@ impl Planner<'_> {
     pub fn case(&self, branches: Vec<(Expr, Typed)>, otherwise: Typed) -> Result<Typed> {
         let (tests, results): (Vec<Expr>, Vec<Typed>) = branches.into_iter().unzip();
         let (mut results, ty) = unify([results, vec![otherwise]].concat(), self.timezone)?;
-        let otherwise = results.remove(tests.len());
-        Ok(Typed::new(
-            tests
-                .into_iter()
-                .zip(results)
-                .rfold(otherwise, |rest, (test, result)| when(test).then(result).otherwise(rest)),
-            ty,
-        ))
+        let mut expr = results.remove(tests.len());
+        for (test, result) in tests.into_iter().zip(results).rev() {
+            expr = when(test).then(result).otherwise(expr);
+        }
+        Ok(Typed::new(expr, ty))
     }
 
     fn in_list(&self, tested: Typed, list: Vec<Typed>) -> Result<Expr> {
@@ -357,14 +342,8 @@ impl Planner<'_> {
             _ => value.expr,
         };
         let stored = wanted.data_type(self.timezone);
-        Ok(Typed::new(
-            if strict {
-                convert(expr, stored, wanted.name(), "correct it, or use TRY_CAST, which gives null")
-            } else {
-                expr.cast(stored)
-            },
-            wanted,
-        ))
+        let fix = "correct it, or use TRY_CAST, which gives null";
+        Ok(Typed::new(if strict { convert(expr, stored, wanted.name(), fix) } else { expr.cast(stored) }, wanted))
     }
 }
 

@@ -70,8 +70,7 @@ impl Planner<'_> {
         let columns =
             items.iter().map(|(name, expr)| (name.as_str(), expr)).chain(sort_keys.iter().map(|expr| ("key", expr)));
         let value = |(name, expr): (&str, &Expr)| {
-            let value = self.scalar(expr, &relation)?;
-            let lineage = self.trace(expr, value.ty, &relation);
+            let (value, lineage) = self.traced(expr, &relation)?;
             Ok((name.to_owned(), value, lineage))
         };
         let values = columns.map(value).collect::<Result<_>>()?;

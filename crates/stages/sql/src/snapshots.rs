@@ -1,7 +1,9 @@
 //! `SNAPSHOT` clauses and `history_meta('table')`, folded into table names before the parser sees them.
 
-use marketkit_core::{Error, Position, Result, TableRef, Version};
+use marketkit_core::{Error, Result, TableRef, Version};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use crate::refuse::at;
 
 pub(crate) fn fold_clauses(tokens: &[TokenWithSpan]) -> Result<Vec<TokenWithSpan>> {
     let mut folded = Vec::new();
@@ -31,13 +33,9 @@ fn clause(tokens: &[TokenWithSpan]) -> Result<Option<(TableRef, usize)>> {
             Ok(end.to_lowercase())
         }
         _ => {
-            let start = tokens[1].span.start;
             let error = Error::usage("SNAPSHOT is not followed by a snapshot")
                 .fix("give a snapshot_id from `marketkit history TABLE`, 'HEAD' or 'TAIL'; after AS OF, also 'PREVIOUS' or 'PUBLISHED'");
-            Err(Error {
-                position: Some(Position { line: start.line as usize, column: start.column as usize }),
-                ..error
-            })
+            Err(at(&tokens[1], error))
         }
     };
     let (name, version, used) = match (token(0), token(1), token(2), token(3)) {

@@ -57,21 +57,14 @@ pub(crate) fn function(name: &str, arguments: &[Typed], timezone: Tz) -> Result<
         }
         ("replace", [value, from, to]) => {
             let (from, to) = (fixed(from)?, fixed(to)?);
-            (
-                map_text(
-                    text(value)?,
-                    move |value| if from.is_empty() { value.into() } else { value.replace(&from, &to) },
-                ),
-                Type::Text,
-            )
+            let replace = move |value: &str| if from.is_empty() { value.into() } else { value.replace(&from, &to) };
+            (map_text(text(value)?, replace), Type::Text)
         }
         ("split_part", [value, separator, number]) => {
             let (separator, index) =
                 (fixed(separator)?, count(number)?.checked_sub(1).ok_or_else(|| wrong_arguments(name))?);
-            (
-                map_text(text(value)?, move |value| value.split(&separator).nth(index).unwrap_or_default().into()),
-                Type::Text,
-            )
+            let part = move |value: &str| value.split(&separator).nth(index).unwrap_or_default().into();
+            (map_text(text(value)?, part), Type::Text)
         }
         ("left", [value, length]) => (text(value)?.str().head(lit(count(length)? as i64)), Type::Text),
         ("right", [value, length]) => (text(value)?.str().tail(lit(count(length)? as i64)), Type::Text),
@@ -79,12 +72,8 @@ pub(crate) fn function(name: &str, arguments: &[Typed], timezone: Tz) -> Result<
             let integer = |value: &Typed| value.clone().widen(Type::Integer, timezone);
             let length = length.first().map_or(Ok(Typed::integer(i32::MAX.into()).expr), integer)?;
             let (start, length) = (at_least(integer(start)?, 1, "start"), at_least(length, 0, "length"));
-            (
-                when(length.clone().is_not_null())
-                    .then(text(value)?.str().slice(start - lit(1), length))
-                    .otherwise(lit(NULL)),
-                Type::Text,
-            )
+            let part = text(value)?.str().slice(start - lit(1), length.clone());
+            (when(length.is_not_null()).then(part).otherwise(lit(NULL)), Type::Text)
         }
         ("strpos" | "instr", [value, part]) => {
             let part = fixed(part)?;

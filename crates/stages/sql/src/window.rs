@@ -88,8 +88,7 @@ impl Planner<'_> {
         let position = Attribute::new("position", Type::Integer);
         work.plan = work.plan.with_row_index(&position.id, None);
         let mut key = |expr: &ast::Expr| {
-            let value = self.scalar(expr, &work)?;
-            let lineage = self.trace(expr, value.ty, &work);
+            let (value, lineage) = self.traced(expr, &work)?;
             Ok::<_, Error>(work.compute_traced("key", value, lineage))
         };
         let partition: Vec<SortKey> =
@@ -161,8 +160,7 @@ impl Planner<'_> {
             ("count", [] | [_]) => {
                 (Computation::Count(self.operand(call, call.arguments.first().copied(), work)?), Type::Integer)
             }
-            ("sum" | "avg" | "min" | "max", _) => {
-                let [argument] = call.exactly()?;
+            ("sum" | "avg" | "min" | "max", [argument]) => {
                 let value = self.operand(call, Some(argument), work)?;
                 match (name, value.ty) {
                     ("sum", ty) => (Computation::Sum(value), ty),
@@ -170,7 +168,9 @@ impl Planner<'_> {
                     (_, ty) => (Computation::Extreme { value, highest: name == "max" }, ty),
                 }
             }
-            _ if name == "count" || WINDOW_FUNCTIONS.contains(&name) => return Err(wrong_arguments(name)),
+            _ if ["count", "sum", "avg", "min", "max"].contains(&name) || WINDOW_FUNCTIONS.contains(&name) => {
+                return Err(wrong_arguments(name));
+            }
             _ => {
                 return Err(unsupported(format!("`{name}` as a window function"))
                     .fix("compute it with GROUP BY, and join the result"));
@@ -251,13 +251,9 @@ fn compute(
     };
     let counts = |value: &Attribute| {
         let present = column(value)?.is_not_null().iter().map(|present| present.map(i64::from)).collect();
-        Ok::<_, Error>(Column::new(
-            "".into(),
-            fold_frames(present, &frames()?, |a, b| a + b)
-                .into_iter()
-                .map(Option::unwrap_or_default)
-                .collect::<Vec<_>>(),
-        ))
+        let counts: Vec<i64> =
+            fold_frames(present, &frames()?, |a, b| a + b).into_iter().map(Option::unwrap_or_default).collect();
+        Ok::<_, Error>(Column::new("".into(), counts))
     };
     Ok(match computation {
         Computation::RowNumber => integers(&|row, partition, _| row - partition.start + 1),
