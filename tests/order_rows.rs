@@ -347,3 +347,13 @@ fn later_files_link_a_device_and_add_to_an_order_of_a_sales_report() {
         assert_eq!(shop.value(CUSTOMERS), customers);
     }
 }
+
+#[test]
+fn a_refunded_order_stays_only_beside_a_negative_row_that_may_be_its_own() {
+    let revenue = |refund: &str| {
+        let sales = "order,customer,date,amount,status\n1,eve,2025-01-05,100,paid\n2,fay,2025-01-06,25,refunded\n";
+        Sandbox::rfm(&format!("{sales}{refund}\n")).value("select sum(amount) from orders")
+    };
+    assert_eq!(revenue("3,eve,2025-01-07,-5,paid"), "95.00");
+    assert_eq!(revenue("3,fay,2025-01-07,-25,paid"), "100.00");
+}

@@ -243,3 +243,12 @@ fn a_merged_label_holds_for_its_rows() {
     shop.ok(RUN);
     assert_eq!(shop.value("select campaign, sum(spend) from ad_performance group by 1"), "Kites,30.00");
 }
+
+#[test]
+fn a_layouts_misspelt_field_is_refused() {
+    let shop = Sandbox::template("ad-spend");
+    let layout =
+        "title = 'a report'\nrecognise = [['Outlay']]\n[feeds.ads.fields]\nspend = 'Outlay'\nrevenu = 'Wins'\n";
+    shop.write("layouts/own.toml", layout);
+    shop.fails("check", 2, &["layouts/own.toml has `revenu`", "`revenue`"]);
+}

@@ -42,6 +42,7 @@ pub(crate) struct Cancellations {
     /// Not where a column has the amounts refunded, nor for conversions, which keep a refunded sale with its status.
     takes_refunded: bool,
     order: Option<usize>,
+    customer: Option<usize>,
     /// Those of which one is negative on a refund.
     signed: Vec<usize>,
     whole_file: Option<WholeFile>,
@@ -50,10 +51,11 @@ pub(crate) struct Cancellations {
 /// What a row's own cells cannot show.
 #[derive(Default)]
 struct WholeFile {
-    /// Without negative rows, only a status can take a refund off.
-    has_negative_rows: bool,
-    /// The orders with a sale that did not stand.
-    orders: PlHashMap<String, Fate>,
+    /// The orders and the customers on negative rows. An empty customer could be anyone.
+    negative_orders: PlHashSet<String>,
+    negative_customers: PlHashSet<String>,
+    /// The orders with a sale that did not stand, each with its customer.
+    orders: PlHashMap<String, (Fate, String)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -67,9 +69,22 @@ enum Fate {
 type Statuses = PlHashMap<String, Fate>;
 
 impl WholeFile {
-    fn sets_aside(&self, fate: Fate) -> bool {
-        fate == Fate::Cancelled || (fate == Fate::Refunded && !self.has_negative_rows)
+    /// A refunded sale stays only where a negative row may be what takes it back.
+    fn sets_aside(&self, fate: Fate, order: &str, customer: &str) -> bool {
+        let may_be_taken_back = match customer {
+            "" => !self.negative_customers.is_empty(),
+            _ => {
+                [customer, ""].iter().any(|own| self.negative_customers.contains(*own))
+                    || self.negative_orders.contains(order)
+            }
+        };
+        fate == Fate::Cancelled || (fate == Fate::Refunded && !may_be_taken_back)
     }
+}
+
+/// Empty without the column.
+fn text_of(batch: &dyn Batch, row: usize, column: Option<usize>) -> String {
+    column.map_or(String::new(), |column| batch.cell(row, column).to_text().trim().to_owned())
 }
 
 fn says_cancelled(status: &str) -> bool {
@@ -117,6 +132,7 @@ impl Cancellations {
             reason,
             takes_refunded: spec.fields.contains_key("ordered_at") && refunds.is_none(),
             order: spec.key.as_ref().and_then(column_of),
+            customer: column_of(&"customer_id".into()),
             signed: value.into_iter().chain(factors).filter_map(column_of).collect(),
             whole_file: None,
         };
@@ -127,7 +143,7 @@ impl Cancellations {
     pub fn are_in_sample(&self, table: &Table) -> bool {
         let mut found = WholeFile::default();
         self.note(&*table.sample, table.sampled_rows(), &mut found);
-        found.orders.values().any(|&fate| found.sets_aside(fate))
+        found.orders.iter().any(|(order, (fate, customer))| found.sets_aside(*fate, order, customer))
     }
 
     /// The headers that it goes by.
@@ -146,10 +162,12 @@ impl Cancellations {
                 !self.statuses.is_empty() && self.statuses.iter().all(|&column| batch.cell(row, column) == Cell::Empty)
             };
             let is_aside = if fate != Fate::Stands && !self.is_negative(batch, row) {
-                fate == Fate::Cancelled || self.whole_file.as_ref()?.sets_aside(fate)
-            } else if let Some(order) = self.order.filter(|_| fate != Fate::Stands || lacks_status()) {
-                let (file, order) = (self.whole_file.as_ref()?, batch.cell(row, order));
-                order != Cell::Empty && file.orders.get(&*order.to_text()).is_some_and(|&fate| file.sets_aside(fate))
+                let (order, customer) = (text_of(batch, row, self.order), text_of(batch, row, self.customer));
+                fate == Fate::Cancelled || self.whole_file.as_ref()?.sets_aside(fate, &order, &customer)
+            } else if self.order.is_some() && (fate != Fate::Stands || lacks_status()) {
+                let (file, order) = (self.whole_file.as_ref()?, text_of(batch, row, self.order));
+                let sale = file.orders.get(&order).filter(|_| !order.is_empty());
+                sale.is_some_and(|(fate, customer)| file.sets_aside(*fate, &order, customer))
             } else {
                 false
             };
@@ -169,11 +187,12 @@ impl Cancellations {
         let mut seen = Statuses::default();
         for row in rows {
             if self.is_negative(batch, row) {
-                found.has_negative_rows = true;
+                found.negative_orders.extend(Some(text_of(batch, row, self.order)).filter(|order| !order.is_empty()));
+                found.negative_customers.insert(text_of(batch, row, self.customer));
             } else if let fate @ (Fate::Refunded | Fate::Cancelled) = self.fate(batch, row, &mut seen) {
-                let order = self.order.map_or(Cell::Empty, |column| batch.cell(row, column));
-                let known = found.orders.entry(order.to_text().into_owned()).or_insert(fate);
-                *known = fate.max(*known);
+                let known = found.orders.entry(text_of(batch, row, self.order));
+                let known = known.or_insert_with(|| (fate, text_of(batch, row, self.customer)));
+                known.0 = fate.max(known.0);
             }
         }
     }
