@@ -200,6 +200,9 @@ pub fn for_people(name: &str, value: &AnyValue) -> String {
         (AnyValue::Float64(number), _) => {
             words::thousands(format!("{number:.*}", if number.abs() >= 1.0 { 2 } else { 4 }))
         }
+        (AnyValue::Decimal(digits, _, scale), _) if *scale > 2 && digits.abs() >= 10_i128.pow(*scale as u32) => {
+            words::thousands(money::decimal_text(money::divide_rounding(*digits, 10_i128.pow(*scale as u32 - 2)), 2))
+        }
         (_, Some(digits)) if value.dtype().is_numeric() && !(name.ends_with("id") || name == "year") => {
             words::thousands(digits)
         }

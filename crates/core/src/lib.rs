@@ -14,6 +14,7 @@
 
 pub mod calendar;
 mod cancel;
+pub mod chart;
 pub mod codes;
 pub mod config;
 pub mod consent;
@@ -26,7 +27,6 @@ pub mod frame;
 pub mod lineage;
 pub mod money;
 mod pass;
-pub mod plot;
 pub mod prelude;
 pub mod privacy;
 mod scope;

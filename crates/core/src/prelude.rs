@@ -6,7 +6,8 @@ pub use polars::prelude::*;
 pub use schemars::JsonSchema;
 pub use serde::{Deserialize, Serialize};
 
-pub use crate::findings::{Chart, Exhibit, Findings, TableColumn};
+pub use crate::chart::{Chart, Exhibit, Format, Kind};
+pub use crate::findings::Findings;
 pub use crate::money::Money;
 pub use crate::{
     Context, Error, Field, FieldType, Input, IntoFrame, Outcome, Outputs, Pass, Properties, Result, Schemas, Scope,

@@ -142,7 +142,13 @@ pub fn wildcard<'a>(pattern: &str, name: &'a str) -> Option<&'a str> {
 
 /// `top_customers` as `Top customers`.
 pub fn title(name: &str) -> String {
-    let mut letters = name.chars().map(|letter| if letter == '_' { ' ' } else { letter });
+    const ACRONYMS: [&str; 21] = [
+        "aov", "arr", "auc", "cac", "cpa", "cpc", "cpm", "crm", "ctr", "id", "kpi", "ltv", "mrr", "rfm", "roas", "roi",
+        "sku", "sms", "tv", "url", "utm",
+    ];
+    let word = |word: &str| if ACRONYMS.contains(&word) { word.to_uppercase() } else { word.into() };
+    let spaced = name.split('_').map(word).collect::<Vec<String>>().join(" ");
+    let mut letters = spaced.chars();
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }
 

@@ -18,7 +18,7 @@ pub mod writes;
 pub use call::{CallOptions, CallResult, call};
 pub use catalogue::{Catalogue, Rows};
 pub use memory::{Memory, holds_more_than, machine_memory};
-pub use plan::{Accumulation, StepPlan, Variables, WriteMode, Writing};
+pub use plan::{Accumulation, StepPlan, Variables, WriteMode, Writing, filled};
 pub use shards::{Spark, SparkSpec, Workers, work};
 pub use state::StepState;
 pub use task::{Produced, Task};

@@ -174,7 +174,7 @@ pub(crate) fn configure(kind: StageKind, parameters: &Value, variables: &Variabl
 }
 
 /// A parameter that is exactly `"$name"` takes that variable's value.
-fn filled(value: &Value, variables: &Variables) -> Value {
+pub fn filled(value: &Value, variables: &Variables) -> Value {
     match value {
         Value::String(text) if let Some(variable) = text.strip_prefix('$').and_then(|name| variables.get(name)) => {
             variable.to_json()

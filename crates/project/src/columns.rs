@@ -65,6 +65,9 @@ fn outputs(step: &Step, context: &Context, schema_of: &impl Fn(&str) -> Result<S
     let fields: Vec<Field> =
         keys.chain(step.options.sets.iter().map(|name| Field::any(name).named_by("sets"))).collect();
     require_fields(&outputs.main, &fields).map_err(|error| error.within("in the step's result"))?;
+    for (index, chart) in step.charts.iter().enumerate() {
+        chart.check(&outputs.main).map_err(|error| step.in_chart(index, error))?;
+    }
     if let Some(name) = frame::HIDDEN_COLUMNS.iter().find(|name| outputs.main.contains(name)) {
         return Err(Error::usage(format!("the column name `{name}` is marketkit's own"))
             .fix("give the column another name")

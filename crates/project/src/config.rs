@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use bytesize::ByteSize;
+use marketkit_core::chart::OneOrMany;
 use marketkit_core::prelude::*;
 use marketkit_delivery::alerts::{AlertSpec, MailSpec};
 use marketkit_delivery::exports::ExportSpec;
@@ -18,9 +19,12 @@ pub fn config_schemas() -> Vec<(&'static str, Value)> {
         ("marketkit.toml", schema_for!(ProjectFile).to_value()),
         ("jobs/NAME.toml", schema_for!(JobFile).to_value()),
         ("[[step]] and [[on_error]]", schema_for!(StepOptions).to_value()),
+        ("chart", schema_for!(Chart).to_value()),
         ("layouts/NAME.toml", schema_for!(Layout).to_value()),
     ]
 }
+
+use crate::branding::ReportSpec;
 
 /// Settings of the whole project.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -52,6 +56,9 @@ pub struct ProjectFile {
     /// Sources from which nothing leaves but through a private step, by the name of their ledger.
     #[serde(default)]
     pub privacy: BTreeMap<String, PrivacySpec>,
+    /// How the report looks.
+    #[serde(default)]
+    pub report: ReportSpec,
     /// How alerts are mailed.
     #[serde(default)]
     pub mail: MailSpec,
@@ -99,12 +106,12 @@ fn person_id() -> String {
 pub struct JobFile {
     /// The heading of its report.
     pub title: Option<String>,
-    /// The steps that come first in the report, in order. One without charts of its own shows its table.
+    /// The steps that come first in the report, in order. One without charts shows its table. The first chart stands beside what to do next.
     #[serde(default)]
     pub report: Vec<String>,
-    /// A file for this job's part of the report alone, besides `reports/index.html`.
+    /// A file with this job's page alone and all that it needs, besides `reports/index.html`.
     pub report_file: Option<String>,
-    /// Its view of each channel's return. The report opens with the views of two or more jobs side by side.
+    /// Its view of each channel's return. The front page has the views of two or more jobs side by side.
     pub returns: Option<ReturnsSpec>,
     /// Jobs that run first. A job also follows those whose tables it reads.
     #[serde(default)]
@@ -185,6 +192,9 @@ pub struct StepOptions {
     pub stage: String,
     /// A sentence for `check` and the report.
     pub description: Option<String>,
+    /// A [chart](#chart) of its table for the report, or a list of them.
+    #[schemars(with = "Option<OneOrMany<Chart>>")]
+    pub chart: Option<Value>,
     /// Another table to write. The writers of one table run in file order.
     pub into: Option<String>,
     /// "replace", "append", "merge" or "partitions".

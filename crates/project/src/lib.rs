@@ -2,6 +2,7 @@
 //! order, its schedules, which tables are protected, and where each column comes from.
 
 mod arrange;
+mod branding;
 mod builder;
 mod checks;
 mod columns;

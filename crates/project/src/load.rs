@@ -86,6 +86,7 @@ impl Project {
         let layouts =
             if file.sources.values().any(|source| source.kind.is_some()) { layouts(root)? } else { Layouts::default() };
         let timezone = check_settings(&mut file, &layouts).map_err(|error| document.locate(&[], error))?;
+        file.report.check(root).map_err(|error| document.locate(&[], error.about("report")))?;
         let mut project = Self {
             root: root.into(),
             memory: Memory::new(file.memory_limit)?.into(),

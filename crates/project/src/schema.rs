@@ -23,7 +23,7 @@ pub fn job_schema(stages: &[StageKind]) -> Value {
         for (name, parameter) in properties(&own) {
             let (file, description) = (format!("{name}_file"), &parameter["description"]);
             let is_text = parameter["type"] == "string";
-            allowed.insert(name.clone(), json!({ "description": description, "anyOf": [parameter, variable] }));
+            allowed.entry(name).or_insert(json!({ "description": description, "anyOf": [parameter, variable] }));
             allowed.extend(is_text.then(|| {
                 (file.clone(), json!({ "type": "string", "description": format!("A file that holds `{name}`.") }))
             }));
@@ -35,6 +35,9 @@ pub fn job_schema(stages: &[StageKind]) -> Value {
         json!({ "if": { "properties": { "stage": { "const": kind.name } }, "required": ["stage"] }, "then": { "allOf": required } })
     };
     step["allOf"] = stages.iter().map(of_stage).collect();
+    let chart = step["properties"]["chart"].take();
+    step["properties"]["chart"] =
+        json!({ "description": chart["description"], "anyOf": [chart, { "type": "string" }] });
     step["additionalProperties"] = true.into();
     step["properties"]["stage"]["enum"] = stages.iter().map(|kind| kind.name).collect();
     definitions.insert("step".into(), step);

@@ -2,15 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::ops::Deref;
-use std::path::{Component, Path};
+use std::path::Path;
 
+use marketkit_core::chart::Chart;
 use marketkit_core::{Error, Result, StageKind, TableRef, Variable, config, words};
-use marketkit_exec::{StepPlan, Variables, WriteMode, Writing};
+use marketkit_exec::{StepPlan, Variables, WriteMode, Writing, filled};
 use schemars::schema_for;
 use serde_json::{Map, Value, json};
 
 use crate::config::{OnFailure, StepOptions};
-use crate::document::{Document, Place};
+use crate::document::{Document, Place, is_inside};
 use crate::names::check_table_name;
 
 /// What reading a step needs of its project.
@@ -33,6 +34,7 @@ pub enum Role {
 pub struct Step {
     pub plan: StepPlan,
     pub options: StepOptions,
+    pub charts: Vec<Chart>,
     pub role: Role,
     pub when: Option<Box<Step>>,
     pub place: Place,
@@ -134,7 +136,9 @@ impl Step {
         for (parameter, table) in &named {
             check_table_name(table).map_err(|error| error.about(parameter))?;
         }
-        Ok(Self { plan, options, role: Role::Table, when: None, place, needs: BTreeSet::new() })
+        let known = variables.clone().into_iter().chain(plan.constants.clone()).collect();
+        let charts = options.chart.as_ref().map_or(Ok(Vec::new()), |chart| read_charts(filled(chart, &known)))?;
+        Ok(Self { plan, charts, options, role: Role::Table, when: None, place, needs: BTreeSet::new() })
     }
 
     pub fn name(&self) -> &str {
@@ -192,6 +196,14 @@ impl Step {
         self.uses.iter().chain(self.when.iter().flat_map(|when| &when.uses))
     }
 
+    /// `error`, about the one of its charts that has this `index`.
+    pub fn in_chart(&self, index: usize, error: Error) -> Error {
+        let is_list = self.options.chart.as_ref().is_some_and(Value::is_array);
+        if is_list { error.about(index) } else { error }
+            .about("chart")
+            .within(format!("in the chart of `{}`", self.name()))
+    }
+
     /// `error`, shown at this step's lines. A query that the runner made has no lines of its own.
     pub fn locate(&self, mut error: Error) -> Error {
         if matches!(self.role, Role::Check(..)) {
@@ -199,6 +211,20 @@ impl Step {
         }
         self.place.locate(error)
     }
+}
+
+fn read_charts(charts: Value) -> Result<Vec<Chart>> {
+    let charts = match charts {
+        Value::Array(charts) => charts
+            .into_iter()
+            .enumerate()
+            .map(|(index, chart)| config::parse(chart).map_err(|error| error.about(index)))
+            .collect(),
+        Value::Object(_) => config::parse(charts).map(|chart| vec![chart]),
+        _ => Err(Error::usage("`chart` is not a chart")
+            .fix("write one such as `{ kind = \"bar\", x = \"channel\", y = \"spend\" }`")),
+    };
+    charts.map_err(|error| error.about("chart"))
 }
 
 /// Tells the step's own options from its stage's parameters, and reads `NAME_file` into `NAME`.
@@ -211,8 +237,13 @@ fn split(
         schema["properties"].as_object().map_or(Vec::new(), |properties| properties.keys().cloned().collect::<Vec<_>>())
     };
     let option_keys = keys_of(schema_for!(StepOptions).to_value());
-    let (options, given): (Map<String, Value>, Map<String, Value>) =
-        entry.clone().into_iter().partition(|(key, _)| option_keys.contains(key));
+    // A stage may have a `chart` of its own, which is a name.
+    let named = entry.get("stage").and_then(Value::as_str).and_then(|name| StageKind::named(setting.stages, name).ok());
+    let stage_keys = named.map_or(Vec::new(), |kind| keys_of(kind.json_schema()));
+    let is_option = |(key, value): &(String, Value)| {
+        option_keys.contains(key) && !(key == "chart" && value.is_string() && stage_keys.contains(key))
+    };
+    let (options, given): (Map<String, Value>, Map<String, Value>) = entry.clone().into_iter().partition(is_option);
     let unknown = |key: &str, known: &[String]| {
         Error::usage(format!("unknown parameter `{key}`")).fix(words::suggest(key, known)).about(key)
     };
@@ -221,18 +252,12 @@ fn split(
         misspelt.map_or(error, |key| unknown(key, &option_keys))
     })?;
     let kind = StageKind::named(setting.stages, &options.stage).map_err(|error| error.about("stage"))?;
-    let stage_keys = keys_of(kind.json_schema());
 
     let mut parameters = Map::new();
     for (key, value) in given {
         match (key.strip_suffix("_file").filter(|name| stage_keys.iter().any(|known| known == name)), value.as_str()) {
             _ if stage_keys.contains(&key) => _ = parameters.insert(key, value),
-            (Some(name), Some(path))
-                if !entry.contains_key(name)
-                    && Path::new(path)
-                        .components()
-                        .all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) =>
-            {
+            (Some(name), Some(path)) if !entry.contains_key(name) && is_inside(path) => {
                 let file = Document::read(setting.root, path).map_err(|error| error.about(&key))?;
                 parameters.insert(name.into(), file.text.as_str().into());
                 place.files.push((name.into(), file));

@@ -69,6 +69,13 @@ pub(crate) struct Comparison {
     left_out: usize,
 }
 
+impl Comparison {
+    /// In the order of its rows.
+    pub fn channels(&self) -> Vec<String> {
+        self.rows.iter().map(|row| row.name.clone()).collect()
+    }
+}
+
 #[derive(Serialize)]
 struct Heading {
     label: String,

@@ -185,7 +185,7 @@ impl Engine {
         }
         let steps = self.project.jobs.iter().flat_map(|job| job.all_steps());
         let named = steps.flat_map(|step| &step.place.files).map(|(_, file)| file.name.as_str());
-        for name in PROJECT_FILES.into_iter().chain(named) {
+        for name in PROJECT_FILES.into_iter().chain(named).chain(self.project.file.report.logo.as_deref()) {
             copy_tree(&root.join(name), &scratch.path().join(name))
                 .map_err(|error| Error::io("copy", &root.join(name), error))?;
         }

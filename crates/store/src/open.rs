@@ -11,7 +11,7 @@ use crate::catalogue::{damaged, failed};
 use crate::{Files, Store, seals};
 
 /// Covers the catalogue's schema, the JSON in it, and the hash of [`crate::rows::fingerprint`].
-pub const FORMAT_VERSION: i64 = 2;
+pub const FORMAT_VERSION: i64 = 3;
 pub(crate) const CATALOGUE: &str = "catalogue.sqlite";
 
 impl Store {
@@ -126,7 +126,9 @@ impl Store {
             if version < 1 {
                 self.connection.execute_batch(include_str!("schema.sql")).map_err(failed)?;
             }
-            self.add_seals()?;
+            if version < 2 {
+                self.add_seals()?;
+            }
             self.connection.pragma_update(None, "user_version", FORMAT_VERSION).map_err(failed)
         })
     }

@@ -36,7 +36,7 @@ pub enum Security {
 pub struct AlertSpec {
     /// Its name in the history of alerts.
     pub name: String,
-    /// "failure", "success", "delay", "quarantine", "rejects" or "query".
+    /// "failure", "success", "delay", "quarantine", "rejects", "query", or "report" for the figures, actions and headlines of each new report.
     pub on: Occasion,
     /// The job that it watches. Unset, it watches all; a query alert then needs the project to have one job.
     pub job: Option<String>,
@@ -66,6 +66,7 @@ pub enum Occasion {
     Quarantine,
     Rejects,
     Query,
+    Report,
 }
 
 /// `address` as a mailbox, if the project allows writing to it.

@@ -101,6 +101,17 @@ pub(super) enum Command {
     /// Carry out one order of `run --engine spark`, from standard input
     #[command(hide = true)]
     Work,
+    /// Open the report in your browser
+    Open,
+    /// Write the report again from what is published, or as one file to send
+    Report {
+        /// Write one HTML file that needs nothing beside it, and has no lists of people
+        #[arg(long, value_name = "FILE")]
+        single_file: Option<PathBuf>,
+        /// Keep the lists of people in that file
+        #[arg(long, requires = "single_file")]
+        with_people: bool,
+    },
     /// Run SQL over the project's tables
     Query {
         /// One SELECT

@@ -96,10 +96,13 @@ fn execute(Arguments { folder, command }: Arguments, stages: Stages) -> Result<(
             ran.and(profiler.map_or(Ok(()), |profiler| print_table(&profiler.table()?, Format::Table)))
         }
         Command::Work => {
-            let order = std::io::read_to_string(std::io::stdin())
+            let request = std::io::read_to_string(std::io::stdin())
                 .map_err(|error| Error::io("read", "stdin".as_ref(), error))?;
-            print_text(&marketkit_runner::work(&order, stages)?)
+            print_text(&marketkit_runner::work(&request, stages)?)
         }
+        Command::Open => open_report(&folder, engine),
+        Command::Report { single_file: Some(file), with_people } => engine()?.write_single_file(&file, with_people),
+        Command::Report { .. } => engine()?.write_report().map(drop),
         Command::Query { sql, output } => {
             let engine = reader()?;
             print_table(&engine.query(&sql)?, output.format())?;
@@ -174,6 +177,17 @@ fn open_with(project: Project, profiler: Option<Arc<Profiler>>) -> Result<Engine
     let start = clock_setting(project.timezone)?;
     let engine = Engine::new(project, Terminal::new(profiler));
     Ok(start.into_iter().fold(engine, Engine::starting_at))
+}
+
+/// A page that is there opens at once, even while a run goes on.
+fn open_report(folder: &std::path::Path, engine: impl Fn() -> Result<Engine>) -> Result<()> {
+    let page = Some(folder.join("reports/index.html")).filter(|page| page.exists());
+    let page = page.map_or_else(|| engine()?.write_report(), Ok)?;
+    let page = std::path::absolute(&page).map_err(|error| Error::io("find", &page, error))?;
+    say(&format!("opening {}", page.display()));
+    opener::open_browser(&page).map_err(|error| {
+        Error::failed(format!("cannot start a browser: {error}")).fix("open that file yourself, or name a browser in BROWSER")
+    })
 }
 
 /// `MARKETKIT_NOW` sets the clock, to rehearse a schedule.

@@ -132,7 +132,7 @@ fn replay(task: &Task, record: &Record, title: &str) -> Result<Produced> {
             .fix("remove that table until the data changes"));
     }
     let mut findings: Findings = record.read()?;
-    findings.exhibits.iter_mut().for_each(|exhibit| exhibit.title = title.into());
+    findings.exhibits.iter_mut().for_each(|exhibit| exhibit.chart.title = title.into());
     let outputs = task
         .step
         .tables

@@ -82,13 +82,13 @@ impl Engine {
         // Exports come last, since any job may bring new opt-outs.
         let servers = if options.as_of.is_some() { Servers::Skip } else { Servers::Try };
         failures.extend(exports::export(self, &store, &due, &held, servers).err());
-        let finished = self.finish(&store, selection.is_none() && held.len() < jobs.len(), true);
+        let finished = self.finish(&store, selection.is_none(), true);
         self.first_failure(failures).and(finished)
     }
 
     /// What follows publishing: the report's file, and the alerts that wait.
     pub(crate) fn finish(&self, store: &Store, write_report: bool, send_alerts: bool) -> Result<()> {
-        let written = if write_report { crate::report::write(self, store) } else { Ok(()) };
+        let written = if write_report { crate::report::write(self, store).map(drop) } else { Ok(()) };
         written.and(if send_alerts { self.deliver(store).map(drop) } else { Ok(()) })
     }
 

@@ -3,7 +3,7 @@
 use marketkit_core::{Error, Result, Variable};
 use marketkit_delivery::alerts::Occasion;
 use marketkit_project::REJECTS;
-use marketkit_store::{Commit, RunStatus, Severity};
+use marketkit_store::{Commit, Record, RunStatus, Severity};
 
 use super::Run;
 
@@ -29,6 +29,13 @@ impl Run<'_> {
     }
 
     fn keep_survivors(&mut self, notes: Commit) -> Result<()> {
+        // An error can quote a cell, so the page only points to it. Of a job on protected rows it says nothing.
+        if self.request.reports && !self.job.is_guarded {
+            let day = self.engine.today();
+            let cause = self.failed_check.as_deref().unwrap_or("`marketkit runs` says why.");
+            let failure = format!("The run on {day} failed, so these figures are from an earlier one. {cause}");
+            self.survivors.records.insert(crate::report::failure_key(self.job), Some(Record::of(&failure)?));
+        }
         let mut commit = Commit {
             records: std::mem::take(&mut self.survivors.records),
             snapshots: std::mem::take(&mut self.survivors.snapshots),

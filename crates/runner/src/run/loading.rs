@@ -81,7 +81,7 @@ impl Run<'_> {
                 .unwrap_or(None)
                 .filter(|_| project.file.sources[source].mixed_currencies);
             let files = state.entries.iter().filter(|entry| !entry.tally.is_foreign).count();
-            self.loaded.insert(source.clone(), Loaded { files, currency });
+            self.loaded.insert(source.clone(), Loaded { files, last_event: state.last_event(), currency });
             let cut = project.file.sources[source]
                 .event_time
                 .clone()

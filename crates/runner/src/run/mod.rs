@@ -90,6 +90,7 @@ pub(crate) struct Origin {
 /// What the report says of a source.
 pub(crate) struct Loaded {
     pub files: usize,
+    pub last_event: Option<i64>,
     /// Where it may differ from the project's.
     pub currency: Option<String>,
 }
@@ -118,6 +119,8 @@ pub(crate) struct Run<'a> {
     pub warnings: Vec<String>,
     /// What fails the run although it is published.
     alarm: Option<Error>,
+    /// The check that has stopped the run, in a sentence.
+    failed_check: Option<String>,
 }
 
 impl<'a> Run<'a> {
@@ -142,6 +145,7 @@ impl<'a> Run<'a> {
             lost: BTreeSet::new(),
             warnings,
             alarm: None,
+            failed_check: None,
         }
     }
 

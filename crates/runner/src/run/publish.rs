@@ -101,7 +101,7 @@ impl Run<'_> {
             );
         }
         if self.request.reports {
-            report::update(self)?;
+            report::update(self, self.request.send_alerts)?;
         }
         let tables: BTreeSet<&String> = self.commit.snapshots.iter().map(|snapshot| &snapshot.table).collect();
         let outcome = if tables.is_empty() {

@@ -120,6 +120,7 @@ impl Run<'_> {
                     );
                     return Ok(StepLog { status: "failed", ..log });
                 }
+                self.failed_check = Some(format!("The check that {promise} fails on {}.", words::counted(rows, "row")));
                 let snapshot = self.snapshot(&self.survivors.snapshots, table, parts, "replace")?;
                 let origin =
                     Origin { is_protected: self.engine.project.protected.contains(table), ..Origin::default() };

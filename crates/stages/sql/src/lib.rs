@@ -20,7 +20,6 @@
 mod aggregate;
 mod arithmetic;
 mod call;
-mod chart;
 mod dates;
 mod filter;
 mod functions;

@@ -5,7 +5,6 @@ use std::sync::OnceLock;
 use marketkit_core::lineage::Lineage;
 use marketkit_core::prelude::*;
 
-use crate::chart::LineChart;
 use crate::parse::Parsed;
 use crate::scope;
 
@@ -22,8 +21,8 @@ pub struct Sql {
     key: Option<String>,
     /// A sentence for the report's findings, said once for each of the first 5 rows. `{column}` is that column's value.
     say: Option<String>,
-    /// Draws the result in the report as lines over time, in place of a table.
-    chart: Option<LineChart>,
+    /// The same, for the report's list of what to do next.
+    action: Option<String>,
     #[serde(skip)]
     timezone: Tz,
     #[serde(skip)]
@@ -47,7 +46,7 @@ impl Sql {
     /// Reads exactly one `SELECT`. Its tables and columns are looked up when it runs.
     pub fn parse(text: &str) -> Result<Self> {
         let parsed = OnceLock::from(Ok(Parsed::new(text)?));
-        Ok(Self { query: text.into(), key: None, say: None, chart: None, timezone: Tz::UTC, parsed })
+        Ok(Self { query: text.into(), key: None, say: None, action: None, timezone: Tz::UTC, parsed })
     }
 
     /// The zone of days and of times written without one. The default is UTC.
@@ -98,9 +97,10 @@ impl Stage for Sql {
     fn schemas(&self, inputs: &Schemas, context: &Context) -> Result<Outputs<Schema>> {
         let empty = inputs.0.iter().map(|(name, schema)| (name.clone(), DataFrame::empty_with_schema(schema).lazy()));
         let schema = frame::schema_of(&self.plan(&empty.collect(), context)?)?;
-        let named = self.say.iter().flat_map(|sentence| sentence.split(['{', '}']).skip(1).step_by(2));
-        require_fields(&schema, &named.map(|column| Field::any(column).named_by("say")).collect::<Vec<_>>())?;
-        require_fields(&schema, &self.chart.iter().flat_map(LineChart::fields).collect::<Vec<_>>())?;
+        for (parameter, sentence) in [("say", &self.say), ("action", &self.action)] {
+            let named = sentence.iter().flat_map(|sentence| sentence.split(['{', '}']).skip(1).step_by(2));
+            require_fields(&schema, &named.map(|column| Field::any(column).named_by(parameter)).collect::<Vec<_>>())?;
+        }
         Ok(Outputs::only(schema))
     }
 
@@ -115,7 +115,7 @@ impl Stage for Sql {
 
     fn scope(&self) -> Scope {
         match &self.key {
-            _ if self.say.is_some() || self.chart.is_some() => Scope::Global,
+            _ if self.say.is_some() || self.action.is_some() => Scope::Global,
             Some(key) => Scope::Key(vec![key.clone()]),
             None if self.parsed().is_ok_and(scope::is_row_by_row) => Scope::Row,
             None => Scope::Global,
@@ -124,18 +124,15 @@ impl Stage for Sql {
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
         let plan = self.plan(inputs, context)?;
-        if self.say.is_none() && self.chart.is_none() {
+        if self.say.is_none() && self.action.is_none() {
             return Ok(Outcome::new(plan, Findings::default()));
         }
         let rows = plan.collect()?;
-        let mut findings = Findings::default();
-        if let Some(sentence) = &self.say {
-            findings.headlines =
-                (0..rows.height().min(MAX_SENTENCES)).map(|row| fill(sentence, &rows, row)).collect::<Result<_>>()?;
-        }
-        if let Some(chart) = &self.chart {
-            findings.exhibits.extend(chart.draw(&rows, context.timezone)?);
-        }
+        let said = |sentence: &Option<String>| match sentence {
+            Some(sentence) => (0..rows.height().min(MAX_SENTENCES)).map(|row| fill(sentence, &rows, row)).collect(),
+            None => Ok(Vec::new()),
+        };
+        let findings = Findings { headlines: said(&self.say)?, actions: said(&self.action)?, ..Findings::default() };
         Ok(Outcome::new(rows.lazy(), findings))
     }
 }
