@@ -1,18 +1,21 @@
-"""Makes the tutorials' pictures: the top of each report. Needs Chromium and Pillow.
+"""Makes the pictures of the README and the tutorials: the top of each report. Needs Chromium, Playwright and Pillow.
 
 Usage: python3 book/pictures.py [MARKETKIT]
 """
 
+import io
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from PIL import Image, ImageChops
+from PIL import Image
+from playwright.sync_api import Page, sync_playwright
 
 PICTURES = Path(__file__).parent / "src/tutorials/pictures"
-WIDTH = 864
+WIDTH = 1200
 
 
 def marketkit(*arguments: str | Path, now: str | None = None) -> str:
@@ -34,35 +37,28 @@ def report_of(template: str, project: Path) -> Path:
     return project / ("room/outbox/brand/report.html" if template == "clean-room" else "reports/index.html")
 
 
-def save_picture(name: str, report: Path, scratch: Path, height: int = 820) -> None:
-    shot = scratch / "page.png"
-    flags = ["--headless", "--disable-gpu", "--disable-lcd-text", "--hide-scrollbars", "--no-first-run"]
-    flags += ["--disable-background-networking", f"--user-data-dir={scratch / 'profile'}"]
-    # Chromium does not start as root with its sandbox on.
-    flags += ["--no-sandbox"] if os.geteuid() == 0 else []
-    flags += [f"--window-size={WIDTH},{height + 300}", f"--screenshot={shot}"]
-    subprocess.run(["chromium", *flags, report.as_uri()], check=True, capture_output=True)
-    page = Image.open(shot).convert("RGB")
-
-    def is_between_lines(y: int) -> bool:
-        strip = page.crop((0, y - 5, WIDTH, y))
-        return ImageChops.difference(strip, page.crop((0, y - 4, WIDTH, y + 1))).getbbox() is None
-
-    end = next((y for y in range(height, height // 2, -1) if is_between_lines(y)), height)
-    top = page.crop((0, 0, WIDTH, end)).quantize(32, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
-    top.save(PICTURES / f"{name}.png", optimize=True)
+def save_picture(name: str, report: Path, page: Page, part: str = ".lead > :first-child") -> None:
+    """From the top of the page to the end of `part`, or that part alone if it is not on the first screen."""
+    page.goto(report.as_uri())
+    page.wait_for_function("() => !document.querySelector('article:not([hidden]) .lead .plot:empty')")
+    box = page.locator(part).filter(visible=True).first.bounding_box()
+    assert box, name
+    top = max(box["y"] - 8, 0) if box["y"] > 800 else 0
+    shot = page.screenshot(clip={"x": 0, "y": top, "width": WIDTH, "height": box["y"] + box["height"] + 8 - top})
+    picture = Image.open(io.BytesIO(shot)).convert("RGB").quantize(64, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
+    picture.save(PICTURES / f"{name}.png", optimize=True)
 
 
-def main(scratch: Path) -> None:
-    PICTURES.mkdir(exist_ok=True)
+def main(scratch: Path, page: Page) -> None:
     for template in [line for line in marketkit("templates").splitlines() if line[:1].islower()]:
-        save_picture(template, report_of(template, scratch / template), scratch)
+        save_picture(template, report_of(template, scratch / template), page)
     project = scratch / "ad-spend"
     marketkit("-C", project, "add", "attribution")
     marketkit("-C", project, "add", "media-mix", "--run")
-    save_picture("one-picture", project / "reports/index.html", scratch, height=1200)
+    save_picture("one-picture", project / "reports/index.html", page, part="#returns")
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        main(Path(folder))
+    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-lcd-text"])
+        main(Path(folder), browser.new_page(viewport={"width": WIDTH, "height": 3000}))

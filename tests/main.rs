@@ -50,6 +50,7 @@ mod recommendations;
 mod reference;
 mod remote;
 mod report_rows;
+mod reports;
 mod returns;
 mod rfm;
 mod schedule;

@@ -5,9 +5,9 @@ use crate::support::{Sandbox, assert_has, step};
 /// The front page as text, with `|` before each cell and a line for each row.
 fn front_page(shop: &Sandbox) -> String {
     let report = shop.read("reports/index.html");
-    let Some((_, page)) = report.split_once("<article id=\"returns\">") else { return String::new() };
+    let Some((_, page)) = report.split_once("<div id=\"returns\"") else { return String::new() };
     let page =
-        page.split("</article>").next().unwrap().replace('\n', " ").replace("<tr>", "\n").replace("<td", "| <td");
+        page.split("<div data-plan").next().unwrap().replace('\n', " ").replace("<tr>", "\n").replace("<td", "| <td");
     let text: Vec<&str> = page.split('<').map(|part| part.split_once('>').map_or(part, |(_, text)| text)).collect();
     let squeeze = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
     text.join(" ").lines().map(squeeze).collect::<Vec<_>>().join("\n").replace("&#x27;", "'")

@@ -26,6 +26,8 @@ fn format_1_opens_whole_and_runs_on() {
     assert_eq!(shop.value("select count(*) from run_log"), "4");
     assert_has(&shop.ok("explain customer cy"), &["in/january.csv"]);
     assert_has(&shop.ok("diff 1 2"), &["data in orders"]);
+    shop.ok("report");
+    assert_has(&shop.page(), &["Segment sizes and revenue", "cy", "100.00"]);
 
     let kept =
         ["select * from rfm_cut_points", "select distinct cluster, cluster_name from customer_clusters order by 1"];

@@ -156,7 +156,7 @@ pub fn render(jobs: &[JobReport], branding: &Branding, scripts: Scripts) -> Resu
     environment.add_filter("label", words::title);
     environment.add_function("percent", |share: f64| (share * 10_000.0).round() / 100.0);
     // The names' `.html` is what makes every value be escaped.
-    environment.set_loader(|name| Ok(TEMPLATES.iter().find(|own| own.0 == name).map(|own| own.1.into())));
+    environment.set_loader(|name| Ok(TEMPLATES.iter().find(|own| own.0 == name).map(|own| own.1.to_owned())));
     let page = environment.get_template("page.html").and_then(|page| page.render(Serde(&context)));
     let mut page = page.map_err(|error| Error::failed(format!("cannot draw the report: {error:#}")))?;
     for (path, script) in assets {
