@@ -218,7 +218,8 @@ impl Stage for KMeans {
             }
         };
 
-        let mut findings = model.as_ref().map_or_else(Findings::default, |model| findings::describe(model, frozen));
+        let mut findings =
+            model.as_ref().map(|model| findings::describe(model, frozen)).transpose()?.unwrap_or_default();
         let assigned = match &model {
             Some(model) => {
                 model.assign(&rows)?.select([&self.key, "cluster", "cluster_name"])?.drop_nulls(Some(&["cluster"]))?

@@ -1,7 +1,5 @@
 //! The model of buying, fitted on an earlier period and compared with what followed.
 
-use marketkit_core::findings::{Bar, BarGroup};
-use marketkit_core::plot::{Plot, Series};
 use marketkit_core::prelude::*;
 
 use crate::buying::{Buying, Patterns};
@@ -104,34 +102,46 @@ impl BackTest {
         ])?)
     }
 
-    pub fn exhibits(&self) -> Vec<Exhibit> {
-        let line = |name: &str, total: fn(&Group) -> f64| {
-            let points = self.course.iter().map(|(days, group)| (f64::from(self.cutoff + days), total(group)));
-            Series::new(name, [(f64::from(self.cutoff), 0.0)].into_iter().chain(points).collect())
-        };
-        let plot =
-            Plot::over_days(vec![line("Actual", |group| group.actual), line("Predicted", |group| group.predicted)]);
-        let bars = |(repeats, group): (usize, &Group)| BarGroup {
-            name: words::counted(repeats, "repeat purchase") + if repeats == MAX_REPEATS { " or more" } else { "" },
-            details: vec![words::counted(group.customers, "customer")],
-            bars: [group.actual, group.predicted]
-                .map(|total| Bar { value: total / group.customers, label: format!("{:.2}", total / group.customers) })
-                .into(),
-        };
+    pub fn exhibits(&self) -> Result<Vec<Exhibit>> {
         let cutoff = calendar::format_day(self.cutoff);
-        let course = plot.chart().map(|chart| {
-            let caption =
-                format!("Purchase days so far of those who were customers on {cutoff}. The model saw nothing later.");
-            Exhibit::new("Purchases in the holdout period", caption, chart)
-        });
-        let calibration = Exhibit::new(
-            "Holdout purchases by earlier purchases",
-            format!("Purchase days for each customer after {cutoff}, by how often they had come back until then."),
-            Chart::Bars {
-                series: vec!["Actual".into(), "Predicted".into()],
-                groups: self.filled().map(bars).collect(),
-            },
-        );
-        course.into_iter().chain([calibration]).collect()
+        // A short holdout has several points on one day, which a chart would add up.
+        let mut course = [&[(0, Group::default())], &self.course[..]].concat();
+        course.dedup_by_key(|point| point.0);
+        let rows = DataFrame::new_infer_height(vec![
+            frame::day_column("holdout_day", course.iter().map(|(days, _)| self.cutoff + days)),
+            frame::float_column("actual", course.iter().map(|(_, group)| group.actual)),
+            frame::float_column("predicted", course.iter().map(|(_, group)| group.predicted)),
+        ])?;
+        let caption =
+            format!("Purchase days so far of those who were customers on {cutoff}. The model saw nothing later.");
+        let course = Chart::new(Kind::Line, "Purchases in the holdout period", caption)
+            .plot("holdout_day", ["actual", "predicted"])
+            .column("holdout_day", "Day", Format::Text)
+            .column("actual", "Actual", Format::Integer)
+            .column("predicted", "Predicted", Format::Integer)
+            .about_method()
+            .draw(rows)?;
+
+        let name = |repeats: usize| {
+            words::counted(repeats, "repeat purchase") + if repeats == MAX_REPEATS { " or more" } else { "" }
+        };
+        let groups = || self.filled().map(|(_, group)| group);
+        let rows = DataFrame::new_infer_height(vec![
+            frame::text_column("earlier_purchases", self.filled().map(|(repeats, _)| name(repeats))),
+            frame::float_column("actual", groups().map(|group| group.actual / group.customers)),
+            frame::float_column("predicted", groups().map(|group| group.predicted / group.customers)),
+            frame::integer_column("customers", groups().map(|group| group.customers as i64)),
+        ])?;
+        let caption =
+            format!("Purchase days for each customer after {cutoff}, by how often they had come back until then.");
+        let calibration = Chart::new(Kind::Bar, "Holdout purchases by earlier purchases", caption)
+            .plot("earlier_purchases", ["actual", "predicted"])
+            .details(["customers"])
+            .column("actual", "Actual", Format::Ratio)
+            .column("predicted", "Predicted", Format::Ratio)
+            .column("customers", "Customers", Format::Integer)
+            .about_method()
+            .draw(rows)?;
+        Ok(vec![course, calibration])
     }
 }

@@ -48,5 +48,5 @@ pub(crate) fn describe(
     } else {
         findings.headlines.push(sentence);
     }
-    Ok(Findings { exhibits: test.exhibits(), ..findings })
+    Ok(Findings { exhibits: test.exhibits()?, ..findings })
 }

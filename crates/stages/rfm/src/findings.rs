@@ -63,57 +63,60 @@ pub(crate) fn describe(
     if cut_points.bins() <= MAX_DRAWN_BINS {
         findings.exhibits.push(heat_map(scored, cut_points.bins().into())?);
     }
-    findings.exhibits.push(score_table(cut_points, frozen));
+    findings.exhibits.push(score_table(cut_points, frozen)?);
     Ok(findings)
 }
 
 fn heat_map(scored: &DataFrame, bins: i64) -> Result<Exhibit> {
-    let mut counts = vec![vec![0; bins as usize]; bins as usize];
+    let mut counts = vec![vec![0_i64; bins as usize]; bins as usize];
     for pair in scored.column("r_score")?.i64()?.iter().zip(scored.column("f_score")?.i64()?.iter()) {
         if let (Some(recency), Some(frequency)) = pair {
             counts[(bins - recency) as usize][(frequency - 1) as usize] += 1;
         }
     }
-    Ok(Exhibit {
-        title: "Customers by recency and frequency".into(),
-        caption: "The top right bought lately and often. The bottom right used to buy often and has been away longest."
-            .into(),
-        chart: Chart::HeatMap {
-            row_title: "Recency score (high is recent)".into(),
-            column_title: "Frequency score (high is often)".into(),
-            rows: (1..=bins).rev().map(|score| score.to_string()).collect(),
-            columns: (1..=bins).map(|score| score.to_string()).collect(),
-            counts,
-        },
-    })
+    let cells = || (1..=bins).rev().flat_map(|recency| (1..=bins).map(move |frequency| (recency, frequency)));
+    let rows = DataFrame::new_infer_height(vec![
+        frame::integer_column("r_score", cells().map(|cell| cell.0)),
+        frame::integer_column("f_score", cells().map(|cell| cell.1)),
+        frame::integer_column("customers", counts.into_iter().flatten()),
+    ])?;
+    let caption =
+        "The top right bought lately and often. The bottom right used to buy often and has been away longest.";
+    Chart {
+        value: Some("customers".into()),
+        ..Chart::new(Kind::Heatmap, "Customers by recency and frequency", caption)
+    }
+    .plot("f_score", ["r_score"])
+    .column("r_score", "Recency score (high is recent)", Format::Integer)
+    .column("f_score", "Frequency score (high is often)", Format::Integer)
+    .column("customers", "Customers", Format::Integer)
+    .draw(rows)
 }
 
-fn score_table(cut_points: &CutPoints, frozen: bool) -> Exhibit {
-    let range = |measure: &str, score: i64| {
-        let band = cut_points.bands().find(|band| band.measure == measure && band.score == score);
-        band.map_or("–".into(), |band| format_band(&band))
+fn score_table(cut_points: &CutPoints, frozen: bool) -> Result<Exhibit> {
+    let scores = || (1..=i64::from(cut_points.bins())).rev();
+    let ranges = |measure: &str| {
+        let band = |score| cut_points.bands().find(|band| band.measure == measure && band.score == score);
+        frame::optional_text_column(measure, scores().map(|score| band(score).map(|band| format_band(&band))))
     };
-    let row = |score: i64| {
-        vec![score.to_string(), range("recency_days", score), range("frequency", score), range("monetary", score)]
-    };
+    let rows = DataFrame::new_infer_height(vec![
+        frame::integer_column("score", scores()),
+        ranges("recency_days"),
+        ranges("frequency"),
+        ranges("monetary"),
+    ])?;
     let origin = if frozen {
         "These cut points are frozen from an earlier run."
     } else {
         "The cut points come from this run's customers."
     };
-    Exhibit {
-        title: "What each score means".into(),
-        caption: format!("Equal values get equal scores. {origin}"),
-        chart: Chart::Table {
-            columns: vec![
-                TableColumn::text("Score"),
-                TableColumn::number("Days since last purchase"),
-                TableColumn::number("Purchases"),
-                TableColumn::number("Net spend"),
-            ],
-            rows: (1..=i64::from(cut_points.bins())).rev().map(row).collect(),
-        },
-    }
+    Chart::new(Kind::Table, "What each score means", format!("Equal values get equal scores. {origin}"))
+        .column("score", "Score", Format::Integer)
+        .column("recency_days", "Days since last purchase", Format::Text)
+        .column("frequency", "Purchases", Format::Text)
+        .column("monetary", "Net spend", Format::Text)
+        .about_method()
+        .draw(rows)
 }
 
 fn format_band(band: &Band) -> String {

@@ -23,6 +23,9 @@ pub struct Rfm {
     /// Score with the cut points of the last published run instead of fitting new ones.
     #[setters(skip)]
     freeze: bool,
+    /// How long before the as-of day the table `earlier_scores` is, such as "90d".
+    #[setters(skip)]
+    earlier: Span,
     /// The zone in which days are counted. The default is UTC.
     #[serde(skip)]
     timezone: Tz,
@@ -33,7 +36,7 @@ pub struct Rfm {
 
 impl Default for Rfm {
     fn default() -> Self {
-        Self { bins: 5, freeze: false, timezone: Tz::UTC, as_of: None }
+        Self { bins: 5, freeze: false, earlier: Span::days(90), timezone: Tz::UTC, as_of: None }
     }
 }
 
@@ -79,10 +82,36 @@ impl Rfm {
     }
 
     fn check(&self) -> Result<()> {
+        if !(1..=3_660).contains(&self.earlier.whole_days()) {
+            return Err(Error::usage(format!("`earlier` cannot be {}", self.earlier))
+                .fix("give from a day to ten years")
+                .about("earlier"));
+        }
         if (2..=100).contains(&self.bins) {
             return Ok(());
         }
         Err(Error::usage(format!("`bins` is {}", self.bins)).fix("set `bins` to a number from 2 to 100").about("bins"))
+    }
+
+    /// The scores at the end of the day that is `earlier` than `as_of`. Only those who have ordered since are added up again.
+    fn earlier_scores(
+        &self,
+        inputs: &Tables<LazyFrame>,
+        as_of: NaiveDate,
+        cut_points: Option<&CutPoints>,
+        context: &Context,
+    ) -> Result<LazyFrame> {
+        let number = calendar::day_number(as_of) - self.earlier.whole_days();
+        let day = calendar::day_from_number(number).unwrap_or_default();
+        let is_seen = calendar::is_before(col("ordered_at"), calendar::end_of_day(day, context.timezone));
+        let (lines, key) = (complete_lines(inputs, context)?, [col("customer_id")]);
+        let later = lines.clone().filter(is_seen.clone().not());
+        let changed = frame::collect(later.select(&key).unique(None, UniqueKeepStrategy::Any))?.lazy();
+        let redone = lines.filter(is_seen).join(changed.clone(), &key, &key, JoinType::Semi.into());
+        let kept = inputs.get(Pass::MERGED)?.join(changed, &key, &key, JoinType::Anti.into());
+        let totals = concat([kept, totals_of(redone, context)?], UnionArgs::default())?;
+        let scored = add_scores(totals::measures(totals, day)?, cut_points)?;
+        Ok(scored.lazy().with_column(lit(number).cast(DataType::Date).alias("scored_on")))
     }
 
     fn frozen(&self, context: &Context) -> Result<Option<CutPoints>> {
@@ -110,6 +139,10 @@ impl StageConfig for Rfm {
             "cut_points",
             "A table to write the cut points to: `measure`, `score`, `above`, `up_to` and `bins`.",
         ),
+        TableParameter::output(
+            "earlier_scores",
+            "A table to write the scores of an `earlier` day to, which is in `scored_on`. They go by today's cut points, so that a change is the customer's own.",
+        ),
     ];
 }
 
@@ -120,19 +153,9 @@ impl Stage for Rfm {
     }
 
     fn schemas(&self, _: &Schemas, _: &Context) -> Result<Outputs<Schema>> {
-        let main = frame::schema([
-            ("customer_id", DataType::String),
-            ("recency_days", DataType::Int64),
-            ("frequency", DataType::Int64),
-            ("monetary", money::DATA_TYPE),
-            ("r_score", DataType::Int64),
-            ("f_score", DataType::Int64),
-            ("m_score", DataType::Int64),
-            ("tenure_days", DataType::Int64),
-            ("activity_score", DataType::Int64),
-            ("is_new", DataType::Boolean),
-        ]);
-        Ok(Outputs::only(main).with_side("cut_points", CutPoints::table_schema()))
+        Ok(Outputs::only(scores_schema())
+            .with_side("cut_points", CutPoints::table_schema())
+            .with_side("earlier_scores", earlier_schema()))
     }
 
     fn properties(&self) -> Properties {
@@ -141,9 +164,7 @@ impl Stage for Rfm {
 
     fn passes(&self) -> Vec<Pass<'_>> {
         let add_up = |inputs: &Tables<LazyFrame>, context: &Context| {
-            let (lines, _) = orders::complete(orders::typed(inputs.get("input")?, context.timezone)?)?;
-            let orders = if context.input_key == orders::KEY { lines } else { orders::combine(lines)? };
-            Ok(Tables::of([(Pass::MERGED, totals(orders, context.timezone)?)]))
+            Ok(Tables::of([(Pass::MERGED, totals_of(complete_lines(inputs, context)?, context)?)]))
         };
         // An added row must be a whole order: one more line could turn a purchase into none.
         let merge = |totals, context: &Context| (context.input_key == orders::KEY).then(|| totals::add_up(totals));
@@ -164,9 +185,46 @@ impl Stage for Rfm {
             Some(cut_points) => cut_points.table()?,
             None => DataFrame::empty_with_schema(&CutPoints::table_schema()),
         };
+        let earlier = match context.table_name("earlier_scores") {
+            Some(_) => self.earlier_scores(inputs, as_of, cut_points.as_ref(), context)?,
+            None => DataFrame::empty_with_schema(&earlier_schema()).lazy(),
+        };
         let findings = findings::describe(&scored, cut_points.as_ref(), is_frozen, context)?;
-        Outcome::new(scored.lazy(), findings).with_side("cut_points", cut_table.lazy()).with_model(cut_points.as_ref())
+        Outcome::new(scored.lazy(), findings)
+            .with_side("cut_points", cut_table.lazy())
+            .with_side("earlier_scores", earlier)
+            .with_model(cut_points.as_ref())
     }
+}
+
+fn scores_schema() -> Schema {
+    frame::schema([
+        ("customer_id", DataType::String),
+        ("recency_days", DataType::Int64),
+        ("frequency", DataType::Int64),
+        ("monetary", money::DATA_TYPE),
+        ("r_score", DataType::Int64),
+        ("f_score", DataType::Int64),
+        ("m_score", DataType::Int64),
+        ("tenure_days", DataType::Int64),
+        ("activity_score", DataType::Int64),
+        ("is_new", DataType::Boolean),
+    ])
+}
+
+fn earlier_schema() -> Schema {
+    let mut schema = scores_schema();
+    schema.insert("scored_on".into(), DataType::Date);
+    schema
+}
+
+fn complete_lines(inputs: &Tables<LazyFrame>, context: &Context) -> Result<LazyFrame> {
+    Ok(orders::complete(orders::typed(inputs.get("input")?, context.timezone)?)?.0)
+}
+
+fn totals_of(lines: LazyFrame, context: &Context) -> Result<LazyFrame> {
+    let orders = if context.input_key == orders::KEY { lines } else { orders::combine(lines)? };
+    totals(orders, context.timezone)
 }
 
 fn last_day(lines: LazyFrame) -> Result<Option<NaiveDate>> {

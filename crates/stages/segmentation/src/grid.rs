@@ -63,8 +63,9 @@ impl Grid {
         Ok(rows.into_iter().zip(columns).map(name).collect())
     }
 
+    /// From the highest scores down.
     pub(crate) fn all_names(&self) -> impl Iterator<Item = &String> {
-        self.cells.iter().flatten()
+        self.cells.iter().flat_map(|row| row.iter().rev())
     }
 
     fn width(&self) -> usize {

@@ -19,6 +19,7 @@
 #![warn(missing_docs)]
 
 mod grid;
+mod moves;
 mod profile;
 mod profile_findings;
 mod rule;

@@ -25,7 +25,7 @@ pub struct Profile {
     #[serde(default = "customer_id")]
     key: String,
     /// The column of money to sum as `revenue`.
-    value: Option<String>,
+    pub(crate) value: Option<String>,
     /// The columns to give the median of.
     #[serde(default)]
     pub(crate) medians: Vec<Median>,
@@ -54,9 +54,11 @@ pub(crate) struct Highlight {
     pub groups: Vec<String>,
     /// What to say about them, as a sentence.
     pub say: String,
+    /// What to do about them, for the report's list of what to do next.
+    pub action: Option<String>,
 }
 
-fn customer_id() -> String {
+pub(crate) fn customer_id() -> String {
     "customer_id".into()
 }
 
@@ -232,7 +234,7 @@ impl Stage for Profile {
         Ok(Outputs::only(self.schema(&inputs.get(self.groups.as_deref().unwrap_or("input"))?)?))
     }
 
-    fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
+    fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
         let mut tables = self.inputs()?.into_iter().map(|input| {
             let names: PlIndexSet<&str> = input.fields.iter().map(|field| field.name.as_str()).collect();
             Ok::<_, Error>(inputs.get(&input.table)?.select(names.into_iter().map(frame::named).collect::<Vec<_>>()))
@@ -243,7 +245,7 @@ impl Stage for Profile {
             None => frame::collect(customers)?,
         };
         let profiles = self.summarise(customers)?;
-        let findings = profile_findings::describe(self, &profiles, context.currency.as_deref())?;
+        let findings = profile_findings::describe(self, &profiles)?;
         Ok(Outcome::new(profiles.lazy(), findings))
     }
 }

@@ -1,6 +1,5 @@
 //! A table of profiles as a chart and sentences.
 
-use marketkit_core::findings::{Bar, BarGroup};
 use marketkit_core::prelude::*;
 use marketkit_core::words::{counted, list, percent, thousands};
 
@@ -25,7 +24,7 @@ impl Size {
     }
 }
 
-pub(crate) fn describe(profile: &Profile, profiles: &DataFrame, currency: Option<&str>) -> Result<Findings> {
+pub(crate) fn describe(profile: &Profile, profiles: &DataFrame) -> Result<Findings> {
     let mut findings = Findings::default();
     if profiles.height() == 0 {
         return Ok(findings);
@@ -40,8 +39,6 @@ pub(crate) fn describe(profile: &Profile, profiles: &DataFrame, currency: Option
         let revenue_share = size.revenue.zip(all.revenue).and_then(|(part, whole)| part.share_of(whole));
         (size.customers as f64 / all.customers as f64, revenue_share)
     };
-    let with_share =
-        |text: String, share: Option<f64>| share.map_or(text.clone(), |share| format!("{text} ({})", percent(share)));
 
     for highlight in &profile.highlights {
         let (names, sizes): (Vec<&String>, Vec<Size>) =
@@ -49,49 +46,49 @@ pub(crate) fn describe(profile: &Profile, profiles: &DataFrame, currency: Option
         if !names.is_empty() {
             let size = Size::sum(&sizes);
             let (customer_share, revenue_share) = shares(size);
-            let customers = with_share(counted(size.customers, "customer"), Some(customer_share));
+            let customers = counted(size.customers, "customer");
             let revenue =
                 revenue_share.map_or(String::new(), |share| format!(" who brought {} of the revenue", percent(share)));
-            findings.headlines.push(format!("{}: {customers}{revenue}. {}", list(names), highlight.say));
+            let (names, share) = (list(names), percent(customer_share));
+            findings.headlines.push(format!("{names}: {customers} ({share}){revenue}. {}", highlight.say));
+            findings.actions.extend(highlight.action.iter().map(|action| format!("{names} ({customers}): {action}")));
         }
     }
-
-    let mut groups = Vec::new();
-    for (row, (name, &size)) in names.into_iter().zip(&sizes).take(MAX_DRAWN_GROUPS).enumerate() {
-        let (customer_share, revenue_share) = shares(size);
-        let mut bars =
-            vec![Bar { value: customer_share, label: with_share(thousands(size.customers), Some(customer_share)) }];
-        bars.extend(size.revenue.map(|revenue| Bar {
-            value: revenue_share.unwrap_or(0.0),
-            label: with_share(revenue.rounded(currency), revenue_share),
-        }));
-        groups.push(BarGroup { name, bars, details: medians(profile, profiles, row)? });
-    }
-    let mut caption = format!("Shares are of {}.", counted(all.customers, "customer"));
-    if !profile.medians.is_empty() {
-        caption.push_str(" Under each name are the medians of its customers.");
-    }
-    if sizes.len() > groups.len() {
-        caption.push_str(&format!(" These are the largest {} of {} groups.", groups.len(), thousands(sizes.len())));
-    }
-    let series = ["Customers"].into_iter().chain(all.revenue.map(|_| "Revenue")).map(str::to_owned).collect();
-    let title = profile.title.clone().unwrap_or_else(|| format!("Customers by {}", list(&profile.by)));
-    findings.exhibits.push(Exhibit { title, caption, chart: Chart::Bars { series, groups } });
+    findings.exhibits.push(chart(profile, profiles, &names, all.customers)?);
     Ok(findings)
+}
+
+fn chart(profile: &Profile, profiles: &DataFrame, names: &[String], customers: i64) -> Result<Exhibit> {
+    let mut rows = profiles.head(Some(MAX_DRAWN_GROUPS));
+    let mut caption = format!("Shares are of {}.", counted(customers, "customer"));
+    if names.len() > rows.height() {
+        caption.push_str(&format!(" These are the largest {} of {} groups.", rows.height(), thousands(names.len())));
+    }
+    // The last of the columns that name a group stands for them all.
+    let (x, others) = profile.by.split_last().ok_or_else(|| Error::usage("`by` is empty"))?;
+    rows.with_column(frame::text_column(x, &names[..rows.height()]))?;
+    let title = profile.title.clone().unwrap_or_else(|| format!("Customers by {}", list(&profile.by)));
+    let mut chart = Chart::new(Kind::Bar, title, caption)
+        .plot(x, ["customer_share"])
+        .details(["customers"])
+        .column("customer_share", "Share of customers", Format::Percent)
+        .column("customers", "Customers", Format::Integer);
+    if profile.value.is_some() {
+        chart = (chart.show(["customer_share", "revenue_share"]).details(["customers", "revenue"]))
+            .column("revenue_share", "Share of revenue", Format::Percent)
+            .column("revenue", "Revenue", Format::Money);
+    }
+    for median in &profile.medians {
+        let label = median.label.clone().unwrap_or_else(|| words::plain(&median.column));
+        let format = if profile.value.as_ref() == Some(&median.column) { Format::Money } else { Format::Number };
+        chart = chart.column(&median_name(&median.column), format!("Median {label}"), format);
+        chart.details.push(median_name(&median.column));
+    }
+    chart.details.extend_from_slice(others);
+    chart.draw(rows)
 }
 
 fn name(profile: &Profile, profiles: &DataFrame, row: usize) -> Result<String> {
     let part = |column: &String| Ok(frame::text(&profiles.column(column)?.get(row)?).unwrap_or("(empty)".into()));
     Ok(profile.by.iter().map(part).collect::<Result<Vec<_>>>()?.join(" · "))
-}
-
-fn medians(profile: &Profile, profiles: &DataFrame, row: usize) -> Result<Vec<String>> {
-    let mut details = Vec::new();
-    for median in &profile.medians {
-        if let Some(value) = profiles.column(&median_name(&median.column))?.f64()?.get(row) {
-            let value = thousands(format!("{value:.2}").trim_end_matches(".00"));
-            details.push(format!("{}: {value}", median.label.as_ref().unwrap_or(&median.column)));
-        }
-    }
-    Ok(details)
 }

@@ -3,7 +3,8 @@
 use derive_setters::Setters;
 use marketkit_core::prelude::*;
 
-use crate::{Grid, Rule};
+use crate::profile::customer_id;
+use crate::{Grid, Rule, moves};
 
 /// Names each row's segment from rules, a grid of two scores, or both.
 ///
@@ -25,11 +26,25 @@ pub struct Segmentation {
     /// The column to write.
     #[setters(into)]
     column: String,
+    /// The same table as of an earlier day, such as the `rfm` stage's `earlier_scores`. The report then shows who moved between segments.
+    // Not in `TABLES`, since the scope depends on whether it is named.
+    #[setters(skip)]
+    earlier: Option<String>,
+    /// The column that joins `earlier` to `input`.
+    #[setters(skip)]
+    key: String,
 }
 
 impl Default for Segmentation {
     fn default() -> Self {
-        Self { rules: Vec::new(), grid: None, otherwise: "Other".into(), column: "segment".into() }
+        Self {
+            rules: Vec::new(),
+            grid: None,
+            otherwise: "Other".into(),
+            column: "segment".into(),
+            earlier: None,
+            key: customer_id(),
+        }
     }
 }
 
@@ -69,13 +84,30 @@ impl Segmentation {
         Ok(table)
     }
 
+    /// Those of the rules, and then those of the grid.
+    fn names(&self) -> impl Iterator<Item = &String> {
+        self.rules.iter().map(|rule| &rule.name).chain(self.grid.iter().flat_map(Grid::all_names))
+    }
+
+    /// The table of moves from `earlier` to `segmented`, and what it says.
+    fn moves(&self, earlier: LazyFrame, segmented: &DataFrame) -> Result<(DataFrame, Findings)> {
+        let day = frame::collect(earlier.clone().limit(1))?;
+        let day = day.column("scored_on").ok().and_then(|days| frame::text(&days.get(0).ok()?));
+        let fields = self.fields()?;
+        let read: PlIndexSet<&String> = fields.iter().map(|field| &field.name).chain([&self.key]).collect();
+        let earlier =
+            self.assign(earlier.select(read.into_iter().map(|name| frame::named(name)).collect::<Vec<_>>()))?;
+        let moves = moves::count(earlier, segmented.clone(), &self.key, &self.column)?;
+        let findings = moves::describe(&moves, self.names().chain([&self.otherwise]), day)?;
+        Ok((moves, findings))
+    }
+
     /// Checks the rules and the grid, and returns the columns that they read.
     fn fields(&self) -> Result<Vec<Field>> {
         if self.rules.is_empty() && self.grid.is_none() {
             return Err(Error::usage("there is nothing to segment by").fix("add a `grid`, `rules`, or both"));
         }
-        let mut names = self.grid.iter().flat_map(Grid::all_names).chain(self.rules.iter().map(|rule| &rule.name));
-        if names.any(|name| name.trim().is_empty()) {
+        if self.names().any(|name| name.trim().is_empty()) {
             return Err(Error::usage("a segment has an empty name").fix("name every cell and rule"));
         }
         let mut fields =
@@ -105,22 +137,30 @@ grid.cells = [
             "cut_points",
             "The `rfm` stage's table of cut points. With it, the grid stretches to fit any number of `bins`.",
         ),
+        TableParameter::output(
+            "moves",
+            "A table to write `from_segment`, `to_segment` and `customers` to. The first is empty for those whom `earlier` lacks.",
+        ),
     ];
 }
 
 impl Stage for Segmentation {
     fn inputs(&self) -> Result<Vec<Input>> {
-        Ok(vec![
-            Input::of("input", self.fields()?).holding(200),
+        let mut fields = self.fields()?;
+        fields.extend(self.earlier.iter().map(|_| Field::any(&self.key).named_by("key")));
+        let mut inputs = vec![
+            Input::of("input", fields.clone()).holding(200),
             Input::of("cut_points", vec![Field::new("bins", FieldType::Number)]),
-        ])
+        ];
+        inputs.extend(self.earlier.iter().map(|table| Input::new("earlier", table, fields.clone()).holding(100)));
+        Ok(inputs)
     }
 
     fn scope(&self) -> Scope {
-        Scope::Row
+        if self.earlier.is_some() { Scope::Global } else { Scope::Row }
     }
 
-    fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
+    fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
         let mut segmentation = self.clone();
         if let Some(cut_points) = inputs.optional("cut_points") {
             let bins = frame::collect(cut_points.select([col("bins").max()]))?;
@@ -129,6 +169,15 @@ impl Stage for Segmentation {
             }
         }
         let segmented = segmentation.assign(inputs.get("input")?)?;
-        Ok(Outcome::new(segmented.lazy(), Findings::default()))
+        match &self.earlier {
+            Some(earlier) => {
+                let (moves, findings) = segmentation.moves(inputs.get(earlier)?, &segmented)?;
+                Ok(Outcome::new(segmented.lazy(), findings).with_side("moves", moves.lazy()))
+            }
+            None if context.table_name("moves").is_some() => Err(Error::usage("`moves` needs an `earlier` table")
+                .fix("name one, such as the `earlier_scores` of the `rfm` stage, or remove `moves`")
+                .about("moves")),
+            None => Ok(Outcome::new(segmented.lazy(), Findings::default())),
+        }
     }
 }
