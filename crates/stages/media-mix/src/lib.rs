@@ -22,6 +22,7 @@ mod fit;
 mod interval;
 mod posterior;
 mod regression;
+mod shown;
 mod stored;
 mod trust;
 

@@ -12,6 +12,10 @@ use crate::{CarryOver, Saturation};
 pub(crate) const DRAWS: TableParameter = TableParameter::input("input", "The table that the stage `media_mix` writes.");
 pub(crate) const CALENDAR: TableParameter = TableParameter::input("calendar", "The table that it read.");
 pub(crate) const CHECKS: TableParameter = TableParameter::input("checks", "Its table of checks.");
+pub(crate) const VERDICT: TableParameter = TableParameter::optional(
+    "verdict",
+    "The table that the stage `media_verdict` writes. Where it stops advice, the report shows nothing of this step.",
+);
 const NUMBERS: [&str; 7] = ["draw", "ceiling", "half_saturation", "slope", "decay", "delay", "lags"];
 
 /// Those of [`DRAWS`], [`CALENDAR`] and [`CHECKS`], then `more`.
@@ -31,6 +35,20 @@ pub(crate) fn posterior(inputs: &Tables<LazyFrame>) -> Result<Posterior> {
         Some(panel) => Posterior::read(panel, inputs.get("input")?, inputs.get("checks")?),
         None => Ok(Posterior::none()),
     }
+}
+
+/// That of [`VERDICT`].
+pub(crate) fn verdict() -> Input {
+    Input::of("verdict", vec![Field::new("stops_advice", FieldType::Flag)])
+}
+
+/// Whether the fit has converged, and passes the [`VERDICT`] if there is one.
+pub(crate) fn is_trusted(posterior: &Posterior, inputs: &Tables<LazyFrame>) -> Result<bool> {
+    let is_stopped = match inputs.optional("verdict") {
+        Some(verdict) => frame::count(verdict.filter(col("stops_advice")))? > 0,
+        None => false,
+    };
+    Ok(posterior.has_converged() && !is_stopped)
 }
 
 fn draw_fields() -> Vec<Field> {

@@ -120,6 +120,7 @@ impl Stage for Calendar {
             spend.rounded(context.currency.as_deref()),
             counted(paid.count(), "channel")
         ));
+        findings.exhibits = panel.latest_figures()?;
         Ok(Outcome::new(panel.table()?.lazy(), findings))
     }
 }

@@ -249,17 +249,13 @@ impl StageConfig for Budget {
 impl Stage for Budget {
     fn inputs(&self) -> Result<Vec<Input>> {
         self.check()?;
-        Ok(stored::inputs([Input::of("verdict", vec![Field::new("stops_advice", FieldType::Flag)])]))
+        Ok(stored::inputs([stored::verdict()]))
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
         let posterior = stored::posterior(inputs)?;
-        let is_stopped = match inputs.optional("verdict") {
-            Some(verdict) => frame::count(verdict.filter(col("stops_advice")))? > 0,
-            None => false,
-        };
-        let plan = if posterior.has_converged() && !is_stopped { self.optimise(&posterior)? } else { Plan::none() };
-        let findings = plan.describe(posterior.panel.unit(), self.last, context.currency.as_deref());
+        let plan = if stored::is_trusted(&posterior, inputs)? { self.optimise(&posterior)? } else { Plan::none() };
+        let findings = plan.describe(&posterior.panel, self.last, context.currency.as_deref())?;
         Ok(Outcome::new(plan.table()?.lazy(), findings).with_side("outcome", plan.outcome()?.lazy()))
     }
 }

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use marketkit_core::plot::{Plot, Series};
 use marketkit_core::prelude::*;
 
 use crate::data::{date_column, days, floats};
 use crate::interval::Interval;
 use crate::posterior::Posterior;
-use crate::stored::{self, CALENDAR, CHECKS, DRAWS};
+use crate::shown::{ranged, withheld};
+use crate::stored::{self, CALENDAR, CHECKS, DRAWS, VERDICT};
 
 fn fields() -> Vec<Field> {
     vec![
@@ -67,28 +67,29 @@ fn by_date(draws: &[Vec<f64>]) -> Vec<Interval> {
         .collect()
 }
 
-fn describe(posterior: &Posterior, draws: &[Vec<f64>], intervals: &[Interval]) -> Option<Exhibit> {
+fn describe(posterior: &Posterior, draws: &[Vec<f64>], intervals: &[Interval]) -> Result<Exhibit> {
     let panel = &posterior.panel;
     let total = Interval::of(&mut draws.iter().map(|draw| draw.iter().sum()).collect::<Vec<_>>());
-    let day = |date: usize| f64::from(calendar::day_number(panel.dates[date]));
     let past = (panel.periods.saturating_sub(4 * intervals.len())..panel.periods)
-        .filter_map(|date| Some((day(date), panel.kpi.iter().map(|kpi| kpi[date]).sum::<Option<f64>>()?)));
-    let ahead = |end: fn(&Interval) -> f64| {
-        intervals.iter().zip(panel.periods..).map(move |(interval, date)| (day(date), end(interval)))
-    };
-    let band = ahead(|interval| interval.upper)
-        .chain(ahead(|interval| interval.lower).collect::<Vec<_>>().into_iter().rev())
-        .collect();
-    let series = vec![
-        Series::new("So far", past.collect()),
-        Series { band, ..Series::new("Forecast", ahead(|interval| interval.mean).collect()) },
-    ];
+        .map(|period| (period, "So far", panel.total_kpi(period), None));
+    let ahead =
+        intervals.iter().zip(panel.periods..).map(|(own, period)| (period, "Forecast", Some(own.mean), Some(*own)));
+    let rows = past.chain(ahead);
+    let [_, lower, upper] = Interval::columns("", rows.clone().map(|row| row.3));
+    let rows = DataFrame::new_infer_height(vec![
+        date_column(rows.clone().map(|row| panel.dates[row.0])),
+        frame::text_column("part", rows.clone().map(|row| row.1)),
+        frame::float_column("kpi", rows.map(|row| row.2)),
+        lower,
+        upper,
+    ])?;
     let caption = format!(
         "If each channel goes on at its mean of the last quarter, the next {} bring {total} in {}.",
         words::counted(intervals.len(), panel.period.noun()),
         panel.kpi_name
     );
-    Some(Exhibit::new("Forecast", caption, Plot::over_days(series).chart()?))
+    let chart = Chart::new(Kind::Line, "Forecast", caption).plot("date", ["kpi"]).series("part");
+    ranged(chart.column("kpi", words::title(&panel.kpi_name), panel.kpi_format()), panel.kpi_format()).draw(rows)
 }
 
 /// Forecasts the KPI of all geos, with each channel at its mean of the last quarter.
@@ -103,12 +104,12 @@ impl StageConfig for Forecast {
     const REVISION: u32 = 2;
     const EXAMPLE: &'static str = "input = \"media_draws\"\ncalendar = \"media_calendar\"\nchecks = \"channel_checks\"\nfuture_baseline = \"future_baseline\"";
     const TABLES: &'static [TableParameter] =
-        &[DRAWS, CALENDAR, CHECKS, TableParameter::input("future_baseline", "Its table of that name.")];
+        &[DRAWS, CALENDAR, CHECKS, TableParameter::input("future_baseline", "Its table of that name."), VERDICT];
 }
 
 impl Stage for Forecast {
     fn inputs(&self) -> Result<Vec<Input>> {
-        Ok(stored::inputs([Input::of("future_baseline", fields())]))
+        Ok(stored::inputs([Input::of("future_baseline", fields()), stored::verdict()]))
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
@@ -116,7 +117,11 @@ impl Stage for Forecast {
         let draws =
             if posterior.has_converged() { posterior.futures(inputs.get("future_baseline")?)? } else { Vec::new() };
         let intervals = by_date(&draws);
-        let exhibits = describe(&posterior, &draws, &intervals).into_iter().collect();
-        Ok(Outcome::new(posterior.forecast_table(&intervals)?.lazy(), Findings { exhibits, ..Findings::default() }))
+        let findings = if stored::is_trusted(&posterior, inputs)? && !intervals.is_empty() {
+            Findings { exhibits: vec![describe(&posterior, &draws, &intervals)?], ..Findings::default() }
+        } else {
+            withheld()?
+        };
+        Ok(Outcome::new(posterior.forecast_table(&intervals)?.lazy(), findings))
     }
 }

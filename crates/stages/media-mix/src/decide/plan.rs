@@ -1,11 +1,12 @@
 //! A budget plan, as tables and in the report.
 
-use marketkit_core::findings::{Bar, BarGroup};
 use marketkit_core::prelude::*;
-use marketkit_core::words::percent;
+use marketkit_core::words::{list, percent};
 
 use super::scenarios::Change;
+use crate::data::Panel;
 use crate::interval::Interval;
+use crate::shown::{estimate, withheld};
 
 /// Spend for each paid channel, and how it compares with today's.
 #[derive(Clone, Debug)]
@@ -26,6 +27,13 @@ pub(super) struct Row {
     pub usual: Money,
     /// Why it is not free to move.
     pub note: Option<String>,
+}
+
+impl Row {
+    /// As a share of today's spend.
+    fn change(&self) -> Option<f64> {
+        (self.planned - self.current).share_of(self.current)
+    }
 }
 
 impl Plan {
@@ -56,10 +64,10 @@ impl Plan {
         Ok(DataFrame::new_infer_height(columns)?)
     }
 
-    /// `unit` is what returns are in, and `last` the period planned for.
-    pub(super) fn describe(&self, unit: &str, last: Option<Span>, currency: Option<&str>) -> Findings {
-        let mut findings = Findings::default();
-        let Some(change) = &self.change else { return findings };
+    /// `last` is the period planned for.
+    pub(super) fn describe(&self, panel: &Panel, last: Option<Span>, currency: Option<&str>) -> Result<Findings> {
+        let Some(change) = &self.change else { return withheld() };
+        let (mut findings, unit) = (Findings::default(), panel.unit());
         let total = |part: fn(&Row) -> Money| self.rows.iter().map(part).sum::<Money>();
         let (today, planned) = (total(|row| row.current), total(|row| row.planned));
         let budget = if planned == today {
@@ -82,28 +90,53 @@ impl Plan {
                 .warnings
                 .push("The plan goes outside the spend seen, where the curves rest on their assumed shape.".into());
         }
-        let group = |row: &Row| BarGroup {
-            name: row.name.clone(),
-            details: (row.planned - row.current)
-                .share_of(row.current)
-                .filter(|share| *share != 0.0)
-                // Adding zero turns a rounded -0 into 0.
-                .map(|share| format!("{:+}%", (share * 100.0).round() + 0.0))
-                .into_iter()
-                .chain(row.note.clone())
-                .collect(),
-            bars: [row.current, row.planned]
-                .map(|spend| Bar { value: spend.to_f64(), label: spend.rounded(currency) })
-                .into(),
-        };
+        findings.actions = self.actions(panel, change);
+
         let period = last.map_or("the whole period".into(), |last| format!("a period like the last {last}"));
-        let chart =
-            Chart::Bars { series: vec!["Today".into(), "Plan".into()], groups: self.rows.iter().map(group).collect() };
-        findings.exhibits.push(Exhibit::new(
-            "The best mix",
-            format!("Spend over {period}. Each channel keeps its pattern over time and geos."),
-            chart,
-        ));
-        findings
+        let (label, value, basis) = match change.gain {
+            Some((gain, _)) if planned == today => ("Expected gain from the plan".into(), gain, "on the same budget"),
+            Some((gain, _)) => ("Expected gain from the plan".into(), gain, "after the change in spend"),
+            None => (format!("Expected change in {unit}"), change.kpi, "with the plan's budget"),
+        };
+        let caption = format!("In {unit} over {period}, {basis}");
+        findings.exhibits.push(estimate(label, &caption, value, panel.return_format())?);
+        let rows = self.table()?.hstack(&[frame::float_column("change", self.rows.iter().map(Row::change))])?;
+        let caption = format!("Spend over {period}. Each channel keeps its pattern over time and geos.");
+        let chart = Chart::new(Kind::Bar, "The best mix", caption)
+            .plot("channel", ["current_spend", "planned_spend"])
+            .details(["change", "note"])
+            .column("current_spend", "Today", Format::Money)
+            .column("planned_spend", "Plan", Format::Money)
+            .column("change", "Change", Format::Percent);
+        findings.exhibits.push(chart.draw(rows)?);
+        Ok(findings)
+    }
+
+    fn actions(&self, panel: &Panel, change: &Change) -> Vec<String> {
+        let mut moved: Vec<(&Row, f64)> = self.rows.iter().filter_map(|row| Some((row, row.change()?))).collect();
+        moved.retain(|(_, share)| share.abs() >= 0.005);
+        moved.sort_by_key(|(row, _)| -(row.planned - row.current).0.abs());
+        let Some((largest, _)) = moved.first() else { return Vec::new() };
+        let moves = |verb: &str, sign: f64| {
+            let own = moved.iter().filter(|(_, share)| share * sign > 0.0);
+            let own: Vec<String> = own
+                .map(|(row, share)| format!("{} by {:.0}%", panel.label(row.channel), share.abs() * 100.0))
+                .collect();
+            (!own.is_empty()).then(|| format!("{verb} {}.", list(own)))
+        };
+        let mut sentences: Vec<String> = [moves("Raise", 1.0), moves("Cut", -1.0)].into_iter().flatten().collect();
+        if change.gain.is_some_and(|(_, chance)| chance < 0.5) {
+            sentences.push(
+                "That is the best mix for this budget and these limits, but today's spend is likely to do better."
+                    .into(),
+            );
+        }
+        vec![
+            sentences.join(" "),
+            format!(
+                "Confirm the largest move, that of {}, with a lift test, and add its result to `lift_tests`.",
+                panel.label(largest.channel)
+            ),
+        ]
     }
 }

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use marketkit_core::prelude::*;
-use marketkit_core::words::{percent, quoted};
+use marketkit_core::words::quoted;
 
-use crate::data::Channel;
-use crate::interval::{Interval, figure, mean};
+use crate::data::{Channel, Panel};
+use crate::interval::{Interval, mean};
 use crate::posterior::Posterior;
-use crate::stored::{self, CALENDAR, CHECKS, DRAWS};
+use crate::shown::withheld;
+use crate::stored::{self, CALENDAR, CHECKS, DRAWS, VERDICT};
 
 /// Other spend than there was, in the same pattern over time and geos.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -131,6 +132,32 @@ fn table(changes: &[(&str, Change)]) -> Result<DataFrame> {
     Ok(DataFrame::new_infer_height(columns)?)
 }
 
+fn describe(panel: &Panel, changes: &[(&str, Change)]) -> Result<Exhibit> {
+    let name = |(name, change): &(&str, Change)| {
+        format!("{name}{}", if change.is_seen { "" } else { " (outside the spend seen)" })
+    };
+    let mut rows = table(changes)?;
+    rows.with_column(frame::text_column("scenario", changes.iter().map(name)))?;
+    let (format, caption) = (
+        panel.return_format(),
+        "The whole period replayed with other spend, with 90% intervals. A gain is before the cost of the goods, and needs a KPI in money or a `value`.",
+    );
+    let mut chart = Chart::new(Kind::Table, "What if", caption)
+        .show(["scenario", "spend_change", "mean", "lower", "upper"])
+        .column("spend_change", "Change in spend", Format::Money)
+        .column("mean", format!("Change in {}", panel.unit()), format)
+        .column("lower", "From", format)
+        .column("upper", "To", format)
+        .column("gain_mean", "Gain after spend", format)
+        .column("gain_lower", "Gain from", format)
+        .column("gain_upper", "Gain to", format)
+        .column("chance_of_gain", "Chance of a gain", Format::Percent);
+    if changes.iter().any(|(_, change)| change.gain.is_some()) {
+        chart.y.0.extend(["gain_mean", "gain_lower", "gain_upper", "chance_of_gain"].map(str::to_owned));
+    }
+    chart.draw(rows)
+}
+
 /// Works out what other spend would have brought over the whole period, from the stored draws.
 ///
 /// Writes `scenario`, `spend_change`, the change in the KPI or its value (`mean`, `lower` and `upper` at 90%), that less the extra spend (`gain_mean`,
@@ -149,7 +176,7 @@ impl StageConfig for Scenarios {
 calendar = "media_calendar"
 checks = "channel_checks"
 scenarios = [{ name = "A fifth less of everything", change = { "*" = -0.2 } }]"#;
-    const TABLES: &'static [TableParameter] = &[DRAWS, CALENDAR, CHECKS];
+    const TABLES: &'static [TableParameter] = &[DRAWS, CALENDAR, CHECKS, VERDICT];
 }
 
 impl Stage for Scenarios {
@@ -157,36 +184,17 @@ impl Stage for Scenarios {
         for (index, scenario) in self.scenarios.iter().enumerate() {
             scenario.check().map_err(|error| error.about(index).about("scenarios"))?;
         }
-        Ok(stored::inputs([]))
+        Ok(stored::inputs([stored::verdict()]))
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
         let posterior = stored::posterior(inputs)?;
-        let mut findings = Findings::default();
         let changes = posterior.changes(if posterior.has_converged() { &self.scenarios } else { &[] })?;
-        let row = |(name, change): &(&str, Change)| {
-            vec![
-                format!("{name}{}", if change.is_seen { "" } else { " (outside the spend seen)" }),
-                figure(change.spend),
-                change.kpi.to_string(),
-                change.gain.map_or("–".into(), |gain| gain.0.to_string()),
-                change.gain.map_or("–".into(), |gain| percent(gain.1)),
-            ]
+        let findings = if stored::is_trusted(&posterior, inputs)? && !changes.is_empty() {
+            Findings { exhibits: vec![describe(&posterior.panel, &changes)?], ..Findings::default() }
+        } else {
+            withheld()?
         };
-        let titles = [
-            "Change in spend",
-            &format!("Change in {}", posterior.panel.unit()),
-            "Gain after spend",
-            "Chance of a gain",
-        ]
-        .map(TableColumn::number);
-        let chart = Chart::Table {
-            columns: [TableColumn::text("Scenario")].into_iter().chain(titles).collect(),
-            rows: changes.iter().map(row).collect(),
-        };
-        findings.exhibits.extend((!changes.is_empty()).then(|| {
-            Exhibit::new("What if", "The whole period replayed with other spend, with 90% intervals. A gain is before the cost of the goods, and needs a KPI in money or a `value`.", chart)
-        }));
         Ok(Outcome::new(table(&changes)?.lazy(), findings))
     }
 }

@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 
 use marketkit_core::Model;
-use marketkit_core::findings::RangeRow;
-use marketkit_core::plot::{Plot, Series};
 use marketkit_core::prelude::*;
-use marketkit_core::words::{list, percent};
+use marketkit_core::words::{list, percent, title};
 
 use super::views::{CarryOverRow, Point, Roi};
-use crate::interval::{Interval, figure};
+use crate::data::date_column;
+use crate::interval::Interval;
 use crate::posterior::Posterior;
-use crate::stored::{self, CALENDAR, CHECKS, DRAWS};
+use crate::shown::{estimate, ranged, withheld};
+use crate::stored::{self, CALENDAR, CHECKS, DRAWS, VERDICT};
 
 /// Writes one view of a fitted media mix model, from its stored draws. Intervals are 90%.
 ///
@@ -39,7 +39,7 @@ impl StageConfig for View {
     const REVISION: u32 = 2;
     const EXAMPLE: &'static str =
         "input = \"media_draws\"\ncalendar = \"media_calendar\"\nchecks = \"channel_checks\"\nview = \"roi\"";
-    const TABLES: &'static [TableParameter] = &[DRAWS, CALENDAR, CHECKS];
+    const TABLES: &'static [TableParameter] = &[DRAWS, CALENDAR, CHECKS, VERDICT];
 }
 
 impl View {
@@ -49,7 +49,8 @@ impl View {
             ViewKind::Contributions => {
                 let added: Vec<_> =
                     (0..posterior.panel.channels.len()).map(|channel| posterior.added(channel)).collect();
-                findings.exhibits.extend(decomposition(posterior, &added));
+                findings = describe_contributions(posterior)?;
+                findings.exhibits.push(decomposition(posterior, &added)?);
                 posterior.contributions_table(&added)
             }
             ViewKind::Roi => {
@@ -57,19 +58,19 @@ impl View {
                 let trusted = rois.iter().filter(|roi| posterior.doubts[roi.channel].is_none());
                 let now: BTreeMap<String, Interval> =
                     trusted.filter_map(|roi| Some((name(posterior, roi.channel), roi.average?))).collect();
-                findings = describe_roi(posterior, &rois, context.currency.as_deref());
+                findings = describe_roi(posterior, &rois)?;
                 findings.warnings.extend(moved(&context.stored_model()?.unwrap_or_default(), &now));
                 model = (!now.is_empty()).then(|| Model::of(&now)).transpose()?;
                 posterior.roi_table(&rois)
             }
             ViewKind::CarryOver => {
                 let rows = posterior.carry_over_rows();
-                findings.exhibits.extend((!rows.is_empty()).then(|| short_and_long(posterior, &rows)));
+                findings.exhibits.extend((!rows.is_empty()).then(|| short_and_long(posterior, &rows)).transpose()?);
                 posterior.carry_over_table(&rows)
             }
             ViewKind::Curves => {
                 let points = posterior.points();
-                findings.exhibits.extend(curves(posterior, &points));
+                findings.exhibits.extend(curves(posterior, &points)?);
                 posterior.curves_table(&points)
             }
         };
@@ -81,90 +82,179 @@ fn name(posterior: &Posterior, channel: usize) -> String {
     posterior.panel.channels[channel].name.clone()
 }
 
-fn decomposition(posterior: &Posterior, added: &[Vec<Vec<Option<Interval>>>]) -> Option<Exhibit> {
-    let panel = &posterior.panel;
-    let over_time = |value: &dyn Fn(usize, usize) -> f64| {
-        (0..panel.periods).map(|period| (0..panel.geos.len()).map(|geo| value(geo, period)).sum()).collect::<Vec<f64>>()
-    };
-    let mut channels: Vec<(String, Vec<f64>)> = (0..added.len())
-        .map(|channel| {
-            (
-                name(posterior, channel),
-                over_time(&|geo, period| added[channel][geo][period].map_or(0.0, |added| added.mean)),
-            )
-        })
-        .collect();
-    channels.sort_by(|a, b| b.1.iter().sum::<f64>().total_cmp(&a.1.iter().sum()));
-    let sum = |channels: &[(String, Vec<f64>)]| {
-        (0..panel.periods).map(|period| channels.iter().map(|(_, values)| values[period]).sum()).collect::<Vec<f64>>()
-    };
-    let (media, kpi) = (sum(&channels), over_time(&|geo, period| panel.kpi[geo][period].unwrap_or(f64::NAN)));
-    if channels.len() > Plot::MAX_SERIES - 1 {
-        let others = channels.split_off(Plot::MAX_SERIES - 2);
-        channels.push((format!("{} others", others.len()), sum(&others)));
-    }
-    channels.insert(0, ("Baseline and noise".into(), kpi.iter().zip(media).map(|(kpi, media)| kpi - media).collect()));
-    let points = |values: &[f64]| {
-        (0..panel.periods)
-            .filter(|&period| kpi[period].is_finite())
-            .map(|period| (f64::from(calendar::day_number(panel.dates[period])), values[period]))
-            .collect()
-    };
-    let chart = Plot::over_days(channels.iter().map(|(name, values)| Series::new(name, points(values))).collect())
-        .stacked()
-        .chart()?;
-    Some(Exhibit::new(
-        format!("Where {} came from", panel.kpi_name),
-        "The layers add up to the KPI. The baseline is what would have come without any channel.",
-        chart,
-    ))
+/// The sum over several channels in each draw.
+fn together<'a>(channels: impl Iterator<Item = &'a Vec<f64>>) -> Vec<f64> {
+    let add = |sums: Vec<f64>, own: Vec<f64>| sums.iter().zip(own).map(|(sum, own)| sum + own).collect();
+    channels.cloned().reduce(add).unwrap_or_default()
 }
 
-fn describe_roi(posterior: &Posterior, rois: &[Roi], currency: Option<&str>) -> Findings {
-    let mut findings = Findings::default();
-    let unit = posterior.panel.unit();
-    let mut ranked: Vec<&Roi> = rois.iter().collect();
-    let standing = |roi: &Roi| {
-        roi.average.filter(|_| posterior.doubts[roi.channel].is_none()).map_or(-1.0, |average| average.lower)
+/// Paid media's share, and the waterfall, both of the cells whose KPI is known.
+fn describe_contributions(posterior: &Posterior) -> Result<Findings> {
+    let (panel, mut findings) = (&posterior.panel, Findings::default());
+    let total: f64 = panel.kpi.iter().flatten().flatten().sum();
+    let added = |effect| {
+        let of_geo = |(geo, kpi): (usize, &Vec<Option<f64>>)| {
+            let known = |path: Vec<f64>| path.iter().zip(kpi).filter_map(|(added, kpi)| kpi.and(Some(added))).sum();
+            posterior.paths(effect, geo).map(known).collect()
+        };
+        together(panel.kpi.iter().enumerate().map(of_geo).collect::<Vec<Vec<f64>>>().iter())
     };
+    let draws: Vec<(usize, Vec<f64>)> =
+        posterior.effects.iter().map(|effect| (effect.channel, added(effect))).collect();
+    let sum = |has: &dyn Fn(usize) -> bool| together(draws.iter().filter(|own| has(own.0)).map(|own| &own.1));
+
+    let mut paid = sum(&|channel| panel.channels[channel].is_paid);
+    if !paid.is_empty() && total > 0.0 {
+        let Interval { mean, lower, upper } = Interval::of(&mut paid);
+        let [mean, lower, upper] = [mean, lower, upper].map(|added| percent(added / total));
+        findings.headlines.push(format!("Paid media brings {mean} of {} ({lower} to {upper}).", panel.kpi_name));
+    }
+
+    let measurable = draws.iter().filter(|own| posterior.doubts[own.0].is_none());
+    let mut parts: Vec<(String, Interval)> =
+        measurable.map(|(channel, own)| (panel.label(*channel), Interval::of_effect(&mut own.clone()))).collect();
+    parts.sort_by(|a, b| b.1.mean.total_cmp(&a.1.mean));
+    let mut doubted = sum(&|channel| posterior.doubts[channel].is_some());
+    parts.extend((!doubted.is_empty()).then(|| ("Not measurable".into(), Interval::of_effect(&mut doubted))));
+    let mut baseline: Vec<f64> = sum(&|_| true).iter().map(|media| total - media).collect();
+    parts.insert(0, ("Baseline".into(), Interval::of(&mut baseline)));
+    let intervals = || parts.iter().map(|part| Some(part.1)).chain([None]);
+    let [_, lower, upper] = Interval::columns("", intervals());
+    let rows = DataFrame::new_infer_height(vec![
+        frame::text_column("part", parts.iter().map(|part| part.0.as_str()).chain(["Total"])),
+        frame::float_column("added", intervals().map(|own| own.map_or(total, |own| own.mean))),
+        frame::flag_column("is_total", intervals().map(|own| own.is_none())),
+        lower,
+        upper,
+    ])?;
+    let caption =
+        "Over the whole period, with 90% intervals. The baseline is what would have come without any channel.";
+    let chart = Chart::new(Kind::Waterfall, format!("Where {} came from", panel.kpi_name), caption)
+        .plot("part", ["added"])
+        .column("added", title(&panel.kpi_name), panel.kpi_format());
+    findings.exhibits.push(ranged(Chart { marked: Some("is_total".into()), ..chart }, panel.kpi_format()).draw(rows)?);
+    Ok(findings)
+}
+
+fn decomposition(posterior: &Posterior, added: &[Vec<Vec<Option<Interval>>>]) -> Result<Exhibit> {
+    let panel = &posterior.panel;
+    let known: Vec<(usize, f64)> =
+        (0..panel.periods).filter_map(|period| Some((period, panel.total_kpi(period)?))).collect();
+    let over_time = |geos: &Vec<Vec<Option<Interval>>>| {
+        known.iter().map(|&(period, _)| geos.iter().filter_map(|geo| Some(geo[period]?.mean)).sum()).collect()
+    };
+    let fitted = posterior.effects.iter().map(|effect| effect.channel);
+    let mut layers: Vec<(String, Vec<f64>)> =
+        fitted.map(|channel| (name(posterior, channel), over_time(&added[channel]))).collect();
+    layers.sort_by(|a, b| b.1.iter().sum::<f64>().total_cmp(&a.1.iter().sum()));
+    let media = together(layers.iter().map(|layer| &layer.1));
+    let rest = if panel.has_column_names() { "baseline_and_noise" } else { "Baseline and noise" };
+    layers.insert(0, (rest.into(), known.iter().zip(media).map(|((_, kpi), media)| kpi - media).collect()));
+    let rows =
+        layers.iter().flat_map(|(name, values)| known.iter().zip(values).map(move |row| (name, row.0.0, *row.1)));
+    let rows = DataFrame::new_infer_height(vec![
+        date_column(rows.clone().map(|row| panel.dates[row.1])),
+        frame::text_column("channel", rows.clone().map(|row| row.0)),
+        frame::float_column("added", rows.map(|row| row.2)),
+    ])?;
+    let kpi = title(&panel.kpi_name);
+    let heading = format!("{kpi} by channel and {}", panel.period.noun());
+    Chart::new(Kind::Area, heading, "The model's mean estimates. The layers add up to the KPI.")
+        .plot("date", ["added"])
+        .series("channel")
+        .column("added", kpi, panel.kpi_format())
+        .draw(rows)
+}
+
+/// What a return is called, and how it is written. It is a ROAS only in money.
+fn return_name(posterior: &Posterior) -> (String, Format) {
+    if posterior.panel.is_money() {
+        ("Incremental ROAS".into(), Format::Ratio)
+    } else {
+        (format!("{} for each unit spent", title(posterior.panel.unit())), Format::Number)
+    }
+}
+
+/// What the paid channels that were fitted added together, and that over their spend.
+fn media_figures(posterior: &Posterior) -> Result<Vec<Exhibit>> {
+    let (panel, periods) = (&posterior.panel, 0..posterior.panel.periods);
+    let spent = |channel: usize| panel.channels[channel].spend_in(periods.clone());
+    let (fitted, others): (Vec<usize>, Vec<usize>) = posterior
+        .paid()
+        .filter(|&channel| spent(channel) > 0.0)
+        .partition(|&channel| posterior.effect(channel).is_some());
+    if fitted.iter().all(|&channel| posterior.doubts[channel].is_some()) {
+        return Ok(Vec::new());
+    }
+    let effects = fitted.iter().filter_map(|&channel| posterior.effect(channel));
+    let draws: Vec<Vec<f64>> =
+        effects.map(|effect| posterior.returns(effect, periods.clone(), &[1.0], usize::MAX).concat()).collect();
+    let added = Interval::of_effect(&mut together(draws.iter()));
+    let spend: f64 = fitted.iter().map(|&channel| spent(channel)).sum();
+    let average = Interval { mean: added.mean / spend, lower: added.lower / spend, upper: added.upper / spend };
+    let mut caption = format!("90% interval, over all {}", words::counted(panel.periods, panel.period.noun()));
+    if !others.is_empty() {
+        caption = format!("{caption}, without {}", list(others.into_iter().map(|channel| panel.label(channel))));
+    }
+    let (label, format) = return_name(posterior);
+    Ok(vec![
+        estimate(format!("{} added by paid media", title(panel.unit())), &caption, added, panel.return_format())?,
+        estimate(label, &caption, average, format)?,
+    ])
+}
+
+fn describe_roi(posterior: &Posterior, rois: &[Roi]) -> Result<Findings> {
+    let (panel, mut findings) = (&posterior.panel, Findings::default());
+    if rois.is_empty() {
+        return Ok(findings);
+    }
+    let unit = panel.unit();
+    let mut ranked: Vec<&Roi> = rois.iter().collect();
+    let doubt = |roi: &Roi| posterior.doubts[roi.channel].as_ref();
+    let shown = |roi: &Roi| roi.average.filter(|_| doubt(roi).is_none());
+    let standing = |roi: &Roi| shown(roi).map_or(-1.0, |average| average.lower);
     ranked.sort_by(|a, b| standing(b).total_cmp(&standing(a)));
     if let Some((roi, average)) =
         ranked.first().filter(|roi| standing(roi) > 0.0).and_then(|roi| Some((roi, roi.average?)))
     {
         findings.headlines.push(format!(
             "The highest return that the data is sure of is {}'s: {average} in {unit} for each unit spent.",
-            name(posterior, roi.channel)
+            panel.label(roi.channel)
         ));
     }
     let unproven: Vec<String> =
-        ranked.iter().filter(|roi| standing(roi) == 0.0).map(|roi| name(posterior, roi.channel)).collect();
+        ranked.iter().filter(|roi| standing(roi) == 0.0).map(|roi| panel.label(roi.channel)).collect();
     findings.headlines.extend(
         (!unproven.is_empty()).then(|| format!("The data cannot rule out that {} did nothing at all.", list(unproven))),
     );
-    let row = |roi: &&Roi| {
-        let doubt = posterior.doubts[roi.channel].as_ref();
-        let shown = roi.average.filter(|_| standing(roi) >= 0.0);
-        let note = doubt
-            .map(|doubt| doubt.reason.as_str().to_owned())
-            .or(roi.marginal.map(|marginal| format!("next unit {marginal}")));
-        RangeRow {
-            name: name(posterior, roi.channel),
-            details: [format!("spend {}", roi.spend.rounded(currency))].into_iter().chain(note).collect(),
-            low: shown.map_or(0.0, |shown| shown.lower),
-            high: shown.map_or(0.0, |shown| shown.upper),
-            marks: shown.iter().map(|shown| shown.mean).collect(),
-            label: shown.map_or("not measurable".into(), |shown| shown.to_string()),
-        }
-    };
+
+    let rows = ranked.iter().copied();
+    let written = |roi| shown(roi).map_or("not measurable".into(), |shown| shown.to_string());
+    let mut columns = vec![
+        frame::text_column("channel", rows.clone().map(|roi| name(posterior, roi.channel))),
+        frame::text_column("estimate", rows.clone().map(written)),
+        money::column("spend", rows.clone().map(|roi| Some(roi.spend.0))),
+        frame::optional_text_column("note", rows.clone().map(|roi| Some(doubt(roi)?.reason.as_str()))),
+    ];
+    columns.extend(Interval::columns("", rows.clone().map(shown)));
+    columns.extend(Interval::columns("next_", rows.map(|roi| shown(roi).and(roi.marginal))));
+    let (label, format) = return_name(posterior);
+    let line = if panel.is_money() { " At the line, a channel brings what it costs." } else { "" };
     let caption = format!(
-        "What each unit spent has brought in {unit}, with 90% intervals. Where to spend more depends on the next unit, which usually brings less."
+        "What each unit spent has brought in {unit}, with 90% intervals.{line} Where to spend more depends on the next unit, which usually brings less."
     );
-    findings.exhibits.extend(
-        (!rois.is_empty()).then(|| {
-            Exhibit::new("Incremental ROAS", caption, Chart::Ranges { rows: ranked.iter().map(row).collect() })
-        }),
-    );
-    findings
+    let chart = Chart::new(Kind::Scatter, format!("{label}, by channel"), caption)
+        .plot("channel", ["mean"])
+        .details(["spend", "next_mean", "next_lower", "next_upper", "note"])
+        .column("mean", label, format)
+        .column("spend", "Spend", Format::Money)
+        .column("next_mean", "Next unit", format)
+        .column("next_lower", "Next unit from", format)
+        .column("next_upper", "Next unit to", format);
+    let chart = Chart { text: Some("estimate".into()), reference: panel.is_money().then_some(1.0), ..chart };
+    findings.exhibits = media_figures(posterior)?;
+    findings.exhibits.push(ranged(chart, format).draw(DataFrame::new_infer_height(columns)?)?);
+    Ok(findings)
 }
 
 /// Two intervals allow a change up to the root of the summed squares of their half widths.
@@ -177,66 +267,65 @@ fn moved(before: &BTreeMap<String, Interval>, now: &BTreeMap<String, Interval>) 
         .then(|| format!("Since the last fit, ROAS has moved by more than its intervals allow: {}.", list(moved)))
 }
 
-fn short_and_long(posterior: &Posterior, rows: &[CarryOverRow]) -> Exhibit {
-    let noun = posterior.panel.period.noun();
-    let row = |row: &CarryOverRow| {
-        let roi = row.roi.map_or(["–".into(), "–".into()], |(short, long)| [figure(short.mean), figure(long.mean)]);
-        let at_once = format!(
-            "{} ({} to {})",
-            percent((row.at_once.mean * 100.0).round() / 100.0),
-            (row.at_once.lower * 100.0).round(),
-            (row.at_once.upper * 100.0).round()
-        );
-        [name(posterior, row.channel), at_once, format!("{:.1}", row.periods)].into_iter().chain(roi).collect()
-    };
-    let titles =
-        [format!("In the same {noun}"), format!("More {noun}s to 90%"), "Short ROAS".into(), "Long ROAS".into()];
-    let columns = [TableColumn::text("Channel")]
-        .into_iter()
-        .chain(titles.iter().map(|title| TableColumn::number(title)))
-        .collect();
-    Exhibit::new(
-        "Short and long effects",
-        format!("How much of a channel's effect comes in the {noun} of the spend, and how much after it."),
-        Chart::Table { columns, rows: rows.iter().map(row).collect() },
-    )
+fn short_and_long(posterior: &Posterior, rows: &[CarryOverRow]) -> Result<Exhibit> {
+    let (noun, format) = (posterior.panel.period.noun(), return_name(posterior).1);
+    let kind = if posterior.panel.is_money() { "ROAS" } else { "return" };
+    let caption = format!("How much of a channel's effect comes in the {noun} of the spend, and how much after it.");
+    Chart::new(Kind::Table, "Short and long effects", caption)
+        .show([
+            "channel",
+            "at_once_mean",
+            "at_once_lower",
+            "at_once_upper",
+            "periods_to_90_percent",
+            "short_roi_mean",
+            "long_roi_mean",
+        ])
+        .column("at_once_mean", format!("In the same {noun}"), Format::Percent)
+        .column("at_once_lower", "90% from", Format::Percent)
+        .column("at_once_upper", "90% to", Format::Percent)
+        .column("periods_to_90_percent", format!("More {noun}s to 90%"), Format::Number)
+        .column("short_roi_mean", format!("Short {kind}"), format)
+        .column("long_roi_mean", format!("Long {kind}"), format)
+        .about_method()
+        .draw(posterior.carry_over_table(rows)?)
 }
 
-fn curves(posterior: &Posterior, points: &[Point]) -> Option<Exhibit> {
-    let line = |own: &[Point]| {
-        let place = |point: &Point| (point.spend, point.response.mean);
-        let series = Series::new(
-            &name(posterior, own[0].channel),
-            own.iter().filter(|point| point.is_seen).map(place).collect(),
-        );
-        Series {
-            dashed: own.iter().map(place).collect(),
-            marks: own.iter().filter(|point| point.factor == 1.0).map(place).collect(),
-            ..series
-        }
-    };
-    let mut measurable: Vec<&[Point]> = points
-        .chunk_by(|a, b| a.channel == b.channel)
-        .filter(|own| posterior.doubts[own[0].channel].is_none())
-        .collect();
-    // The largest come first, since a chart cannot show them all.
-    let today = |own: &[Point]| own[own.len() / 2].response.mean;
-    measurable.sort_by(|a, b| today(b).total_cmp(&today(a)));
-    let plot = Plot::over_numbers(measurable.into_iter().map(line).collect());
+fn curves(posterior: &Posterior, points: &[Point]) -> Result<Option<Exhibit>> {
+    let panel = &posterior.panel;
+    let points = points.iter().filter(|point| posterior.doubts[point.channel].is_none());
+    if points.clone().next().is_none() {
+        return Ok(None);
+    }
+    let mut columns = vec![
+        frame::text_column("channel", points.clone().map(|point| name(posterior, point.channel))),
+        frame::float_column("spend", points.clone().map(|point| point.spend)),
+        frame::flag_column("is_unseen", points.clone().map(|point| !point.is_seen)),
+        frame::flag_column("is_today", points.clone().map(|point| point.factor == 1.0)),
+    ];
+    columns.extend(Interval::columns("", points.map(|point| point.response)));
     let caption = format!(
-        "What each channel would have brought in {} (up) at other totals of spend (across). The dot is today, and a dashed line is outside the levels seen.{}",
-        posterior.panel.unit(),
-        plot.showing()
+        "What each channel would have brought in {} at other totals of spend, with 90% intervals. The dot is today, and a dashed line is outside the levels seen.",
+        panel.unit()
     );
-    Some(Exhibit::new("Response curves", caption, plot.chart()?))
+    let chart = Chart::new(Kind::Line, "Response curves", caption)
+        .plot("spend", ["mean"])
+        .series("channel")
+        .column("spend", "Spend", Format::Money)
+        .column("mean", format!("{} added", title(panel.unit())), panel.return_format());
+    let chart = Chart { dashed: Some("is_unseen".into()), marked: Some("is_today".into()), ..chart };
+    ranged(chart, panel.return_format()).draw(DataFrame::new_infer_height(columns)?).map(Some)
 }
 
 impl Stage for View {
     fn inputs(&self) -> Result<Vec<Input>> {
-        Ok(stored::inputs([]))
+        Ok(stored::inputs([stored::verdict()]))
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
-        self.outcome(&stored::posterior(inputs)?, context)
+        let posterior = stored::posterior(inputs)?;
+        let outcome = self.outcome(&posterior, context)?;
+        let is_shown = stored::is_trusted(&posterior, inputs)? && !outcome.findings.exhibits.is_empty();
+        Ok(if is_shown { outcome } else { Outcome { findings: withheld()?, ..outcome } })
     }
 }

@@ -1,7 +1,7 @@
 //! What the report says of a fit.
 
 use marketkit_core::findings::Findings;
-use marketkit_core::words::{list, percent, quoted};
+use marketkit_core::words::{list, quoted};
 use marketkit_core::{Cancellation, Result};
 
 use super::{Fit, refit};
@@ -19,17 +19,6 @@ pub(super) fn describe(fit: &Fit) -> Findings {
     if !fit.redundant.is_empty() {
         let names = list(fit.redundant.iter().map(|name| quoted(name)));
         findings.warnings.push(format!("Left out of the controls, for being constant or following from the trend, seasons and other controls: {names}."));
-    }
-    let share =
-        |name: &str| fit.diagnostics.iter().find(|row| row.0 == name).map(|row| percent(row.1)).unwrap_or_default();
-    if fit.has_converged {
-        findings.headlines.push(format!(
-            "Paid media brings {} of {} ({} to {}).",
-            share("paid_share"),
-            panel.kpi_name,
-            share("paid_share_lower"),
-            share("paid_share_upper")
-        ));
     }
     findings
 }

@@ -2,14 +2,15 @@
 
 use marketkit_core::Cancellation;
 use marketkit_core::prelude::*;
-use marketkit_core::words::{list, percent};
+use marketkit_core::words::list;
 use rayon::prelude::*;
 
-use crate::data::{days, floats};
+use crate::data::{Panel, days, floats};
 use crate::fit::refit;
 use crate::interval::{Interval, figure, mean};
 use crate::posterior::{Effect, Posterior};
-use crate::stored::{self, CALENDAR, CHECKS, DRAWS};
+use crate::shown::withheld;
+use crate::stored::{self, CALENDAR, CHECKS, DRAWS, VERDICT};
 
 /// Each channel is given each of these times the average ROAS in turn.
 const PLANTED: [f64; 6] = [1.0, 0.0, 2.0, 0.5, 1.5, 1.0];
@@ -178,48 +179,29 @@ impl Trials {
         ])?)
     }
 
-    fn describe(&self) -> Findings {
+    fn describe(&self, panel: &Panel) -> Result<Findings> {
         let mut findings = Findings::default();
-        let poor: Vec<&String> = self
-            .channels
-            .iter()
-            .filter(|found| self.rating(found) == Rating::Poorly)
-            .map(|found| &found.channel)
-            .collect();
-        findings.headlines.extend((!poor.is_empty()).then(|| {
+        let poor = self.channels.iter().filter(|found| self.rating(found) == Rating::Poorly);
+        let poor: Vec<String> =
+            poor.map(|found| Ok(panel.label(panel.channel(&found.channel)?))).collect::<Result<_>>()?;
+        findings.actions.extend((!poor.is_empty()).then(|| {
             format!(
-                "Effects planted on your own spend are found poorly for {}. Vary that spend more, or run a lift test.",
+                "Vary the spend on {} more, or run a lift test: effects planted on that spend are found poorly.",
                 list(poor)
             )
         }));
-        let row = |found: &Found| {
-            let error = format!(
-                "{} ({})",
-                figure(found.error),
-                percent((found.error / self.average_roi * 100.0).round() / 100.0)
-            );
-            vec![
-                found.channel.clone(),
-                self.rating(found).label().into(),
-                error,
-                format!("{} of {}", found.covered(), found.trials.len()),
-            ]
-        };
-        let columns = vec![
-            TableColumn::text("Channel"),
-            TableColumn::text("Found"),
-            TableColumn::number("Usual error in ROAS"),
-            TableColumn::number("Truth in the interval"),
-        ];
         let caption = format!(
             "Known returns, from 0 to twice the average of {}, were planted on your own spend, baseline and noise, and the model was fitted again.",
             figure(self.average_roi)
         );
-        let chart = Chart::Table { columns, rows: self.channels.iter().map(row).collect() };
-        findings
-            .exhibits
-            .extend((!self.channels.is_empty()).then(|| Exhibit::new("What this data can measure", caption, chart)));
-        findings
+        let chart = Chart::new(Kind::Table, "What this data can measure", caption)
+            .show(["channel", "found", "error", "error_share", "covered_share", "trials"])
+            .column("error", "Usual error in ROAS", Format::Number)
+            .column("error_share", "As a share of the average", Format::Percent)
+            .column("covered_share", "Truth in the interval", Format::Percent)
+            .column("trials", "Trials", Format::Integer);
+        findings.exhibits.push(chart.about_method().draw(self.table()?)?);
+        Ok(findings)
     }
 }
 
@@ -236,16 +218,19 @@ impl StageConfig for Measurability {
     const REVISION: u32 = 2;
     const EXAMPLE: &'static str = "input = \"media_draws\"\ncalendar = \"media_calendar\"\nchecks = \"channel_checks\"\nbaseline = \"baseline_parts\"";
     const TABLES: &'static [TableParameter] =
-        &[DRAWS, CALENDAR, CHECKS, TableParameter::input("baseline", "Its table of that name.")];
+        &[DRAWS, CALENDAR, CHECKS, TableParameter::input("baseline", "Its table of that name."), VERDICT];
 }
 
 impl Stage for Measurability {
     fn inputs(&self) -> Result<Vec<Input>> {
-        Ok(stored::inputs([Input::of("baseline", baseline_fields())]))
+        Ok(stored::inputs([Input::of("baseline", baseline_fields()), stored::verdict()]))
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
-        let trials = stored::posterior(inputs)?.trials(inputs.get("baseline")?)?;
-        Ok(Outcome::new(trials.table()?.lazy(), trials.describe()))
+        let posterior = stored::posterior(inputs)?;
+        let trials = posterior.trials(inputs.get("baseline")?)?;
+        let is_shown = stored::is_trusted(&posterior, inputs)? && !trials.channels.is_empty();
+        let findings = if is_shown { trials.describe(&posterior.panel)? } else { withheld()? };
+        Ok(Outcome::new(trials.table()?.lazy(), findings))
     }
 }

@@ -182,23 +182,26 @@ fn table(tests: &[Test]) -> Result<DataFrame> {
     ])?)
 }
 
-fn describe(tests: &[Test]) -> Findings {
+fn describe(tests: &[Test]) -> Result<Findings> {
     let mut findings = Findings::default();
-    let Some(worst) = tests.iter().map(|test| test.result).max() else { return findings };
+    let Some(worst) = tests.iter().map(|test| test.result).max() else { return Ok(findings) };
     let (names, details) = graded(tests, worst);
     match worst {
         Grade::Failed => findings.warnings.push(format!("Do not act on this fit: it fails on {names}, so there is no budget plan. {details}")),
         Grade::Caution => findings.headlines.push(format!("Use this fit with care. {details}")),
         Grade::Passed => findings.headlines.push("This fit passes every check. It still assumes that nothing left out of the data drives both spend and the KPI.".into()),
     }
-    let columns = ["Check", "Result", "What was found"].map(TableColumn::text).into();
-    let rows = tests.iter().map(|test| vec![test.name.into(), test.label().into(), test.detail.clone()]).collect();
-    findings.exhibits.push(Exhibit::new(
-        "Whether to trust it",
-        "A check that fails stops the budget plan.",
-        Chart::Table { columns, rows },
-    ));
-    findings
+    // A cell holds only so much text, so a detail's second sentence has a column of its own.
+    let details = tests.iter().map(|test| test.detail.split_inclusive(". ").map(str::trim_end));
+    let rows = DataFrame::new_infer_height(vec![
+        frame::text_column("check", tests.iter().map(|test| test.name)),
+        frame::text_column("result", tests.iter().map(Test::label)),
+        frame::text_column("what_was_found", details.clone().map(|mut parts| parts.next().unwrap_or_default())),
+        frame::text_column("note", details.map(|parts| parts.skip(1).collect::<Vec<_>>().join(" "))),
+    ])?;
+    let chart = Chart::new(Kind::Table, "Whether to trust it", "A check that fails stops the budget plan.");
+    findings.exhibits.push(chart.about_method().draw(rows)?);
+    Ok(findings)
 }
 
 impl Stage for Verdict {
@@ -214,6 +217,6 @@ impl Stage for Verdict {
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
         let read = |table: &str| inputs.get(table)?.into_rows();
         let tests = judge(&read("input")?, &read("checks")?, &read("back_test")?)?;
-        Ok(Outcome::new(table(&tests)?.lazy(), describe(&tests)))
+        Ok(Outcome::new(table(&tests)?.lazy(), describe(&tests)?))
     }
 }
