@@ -22,6 +22,8 @@ const SPEND_CHANCE: f64 = 0.002;
 const COUNT_CHANCE: f64 = 0.0003;
 /// With fewer clicks a day, spend comes in lumps as a count does.
 const FEW_CLICKS: f64 = 10.0;
+/// An anomaly in the data's last days still calls for a look.
+const RECENT_DAYS: i32 = 7;
 
 struct Anomaly<'a> {
     name: &'a Name,
@@ -192,7 +194,7 @@ fn episodes<'a>(found: &'a [Anomaly]) -> Vec<(&'a Anomaly<'a>, i32)> {
     episodes
 }
 
-fn describe(daily: &Daily, found: &[Anomaly]) -> Findings {
+fn describe(daily: &Daily, found: &[Anomaly]) -> Result<Findings> {
     let mut findings = Findings::default();
     findings.drop_rows(daily.longer_rows, "not of a single day");
     let watched = daily.campaigns.iter().filter(|campaign| campaign.days.len() >= MIN_DAYS).count();
@@ -204,7 +206,7 @@ fn describe(daily: &Daily, found: &[Anomaly]) -> Findings {
         } else {
             daily.too_short(MIN_DAYS, "spend").map(|why| format!("The search for spikes and drops is skipped: {why}"))
         });
-        return findings;
+        return Ok(findings);
     };
     let days = found.chunk_by(|a, b| (a.day, a.name) == (b.day, b.name)).count();
     findings.headlines.push(format!(
@@ -217,28 +219,42 @@ fn describe(daily: &Daily, found: &[Anomaly]) -> Findings {
         figure(latest.expected)
     ));
     let episodes = episodes(found);
-    let row = |&(own, first): &(&Anomaly, i32)| {
-        let since = if first < own.day { format!(", since {}", calendar::format_day(first)) } else { String::new() };
-        vec![
+    let end = daily.campaigns.iter().map(|campaign| campaign.known_until).max().unwrap_or(latest.day);
+    // Platforms still add conversions to the last days, so a drop in those is no reason to act.
+    let is_urgent =
+        |own: &&Anomaly| own.day > end - RECENT_DAYS && (own.metric != Metric::Conversions || own.value > own.expected);
+    findings.actions.extend(found.iter().find(is_urgent).map(|own| {
+        format!(
+            "Find out what caused the {} in the {} of {} on {}. Check its budget, its bids and its tracking.",
+            own.direction(),
+            own.metric.name(),
             own.name.label(),
-            calendar::format_day(own.day),
-            format!("{} in {}{since}", words::title(own.direction()), own.metric.name()),
-            figure(own.value),
-            figure(own.expected),
-        ]
+            calendar::format_day(own.day)
+        )
+    }));
+    let what = |&(own, first): &(&Anomaly, i32)| {
+        let since = if first < own.day { format!(", since {}", calendar::format_day(first)) } else { String::new() };
+        format!("{} in {}{since}", words::title(own.direction()), own.metric.name())
     };
+    let shown = || episodes.iter().take(MAX_SHOWN);
+    let rows = DataFrame::new_infer_height(vec![
+        frame::text_column("campaign", shown().map(|(own, _)| own.name.label())),
+        frame::day_column("day", shown().map(|(own, _)| own.day)),
+        frame::text_column("what", shown().map(what)),
+        frame::float_column("seen", shown().map(|(own, _)| own.value)),
+        frame::float_column("usual", shown().map(|(own, _)| own.expected)),
+        frame::optional_text_column("platform", shown().map(|(own, _)| own.name.platform())),
+    ])?;
     let caption = format!(
         "Days far from the campaign's level for that weekday, the latest first. Several in a row may be a new budget. Platforms may still add conversions to the last days.{}",
         showing(episodes.len())
     );
-    findings.exhibits.push(Exhibit::table(
-        "Spikes and drops",
-        caption,
-        &["Campaign", "Day", "What", "Seen", "Usual"],
-        3,
-        episodes.iter().take(MAX_SHOWN).map(row).collect(),
-    ));
-    findings
+    let mut table =
+        Chart::new(Kind::Table, "Spikes and drops", caption).show(["campaign", "day", "what", "seen", "usual"]);
+    table.date = Some("day".into());
+    table.channel = shown().all(|(own, _)| own.name.platform().is_some()).then(|| "platform".into());
+    findings.exhibits.push(table.draw(rows)?);
+    Ok(findings)
 }
 
 /// Finds spikes and drops in each campaign's daily spend, clicks and conversions, allowing for the weekday and for small counts.
@@ -277,7 +293,7 @@ impl Stage for Anomalies {
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
         let daily = Daily::read(inputs.get("input")?, context.timezone)?;
         let found = find(&daily, self.min_change);
-        Ok(Outcome::new(table(&found)?.lazy(), describe(&daily, &found)))
+        Ok(Outcome::new(table(&found)?.lazy(), describe(&daily, &found)?))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use marketkit_core::findings::RangeRow;
+use marketkit_core::chart::{self, OneOrMany};
 use marketkit_core::prelude::*;
 
 use crate::intervals::{self, Bounds};
@@ -10,9 +10,8 @@ use crate::{MAX_SHOWN, showing};
 
 /// How a value starts that a query has put in place of a null, such as "(no account)".
 const PLACEHOLDER: &str = "(no ";
-
-/// A ratio, and the ends of its interval.
-type Estimate = (Option<f64>, (Option<f64>, Option<f64>));
+/// The rows of a table, which a reader can page through.
+const MAX_LISTED: usize = 200;
 
 /// One sum over another, taken over the rows that have both. It is null where the second is 0.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -88,12 +87,27 @@ impl Ratio {
             .map(|value| value.filter(|value| value.is_finite()).map(|value| value - f64::from(self.net)))
     }
 
-    fn format(&self, value: f64) -> String {
+    fn format(&self) -> Format {
         match self.kind {
-            Kind::Share => format!("{}%", words::figure(100.0 * value)),
-            _ if self.net => format!("{}%", words::thousands(format!("{:.0}", 100.0 * value))),
-            _ => words::figure(value),
+            Kind::Share => Format::Percent,
+            _ if self.net => Format::Percent,
+            Kind::Cost => Format::Money,
+            Kind::Value => Format::Ratio,
         }
+    }
+
+    /// Its own column, and those of its interval.
+    fn outputs(&self) -> [String; 3] {
+        ["", "_lower", "_upper"].map(|suffix| format!("{}{suffix}", self.name))
+    }
+
+    /// `chart` with the label and format of the first `count` of [`Ratio::outputs`], which it then shows.
+    fn shown_in(&self, mut chart: Chart, count: usize) -> Chart {
+        for (name, end) in self.outputs().into_iter().zip(["", ", from", ", to"]).take(count) {
+            chart = chart.column(&name, self.label() + end, self.format());
+            chart.y.0.push(name);
+        }
+        chart
     }
 
     fn label(&self) -> String {
@@ -191,98 +205,88 @@ impl Ratios {
                     .map_or([None; 3], |(of, per)| ratio.estimate(of, per, parts.get(2).and_then(|events| events[row])))
             };
             let estimates: Vec<[Option<f64>; 3]> = (0..groups.height()).map(estimate).collect();
-            for (end, suffix) in ["", "_lower", "_upper"].into_iter().enumerate() {
-                columns.push(frame::float_column(
-                    &format!("{}{suffix}", ratio.name),
-                    estimates.iter().map(|estimate| estimate[end]),
-                ));
+            for (end, name) in ratio.outputs().iter().enumerate() {
+                columns.push(frame::float_column(name, estimates.iter().map(|estimate| estimate[end])));
             }
         }
         Ok(DataFrame::new(groups.height(), columns)?)
     }
 
-    fn exhibits(&self, groups: &DataFrame) -> Result<Vec<Exhibit>> {
-        let shown = groups.head(Some(MAX_SHOWN));
-        // The last column names a group, and the others say where it belongs.
-        let mut names = vec!["All".to_owned(); shown.height()];
-        let mut details = vec![Vec::new(); shown.height()];
-        for (index, column) in self.by.iter().enumerate() {
-            for row in 0..shown.height() {
-                let value = shown.column(column)?.get(row)?;
-                let text = frame::for_people(column, &value);
-                if index + 1 == self.by.len() {
-                    names[row] = text;
-                } else if !value.is_null() && !text.starts_with(PLACEHOLDER) {
-                    details[row].push(text);
-                }
-            }
-        }
-        let full_name = |(name, details): (&String, &Vec<String>)| match details.join(", ") {
-            more if more.is_empty() => name.clone(),
-            more => format!("{name} ({more})"),
-        };
-        let mut titles = vec![self.by.last().map_or(String::new(), |name| words::title(name))];
-        let mut columns: Vec<Vec<String>> = vec![names.iter().zip(&details).map(full_name).collect()];
-        for sum in self.sums.iter().take(1) {
-            titles.push(words::title(sum));
-            columns.push(
-                frame::floats(&shown, sum)?
-                    .into_iter()
-                    .map(|sum| sum.map_or("–".into(), |sum| words::thousands(sum.round())))
-                    .collect::<Vec<_>>(),
-            );
-        }
+    /// The column for the page's channel filter.
+    fn channel(&self) -> Option<&String> {
+        self.by.iter().find(|name| ["channel", "platform"].contains(&name.as_str()))
+    }
 
+    fn exhibits(&self, groups: &DataFrame) -> Result<Vec<Exhibit>> {
         let mut exhibits = Vec::new();
-        for ratio in &self.ratios {
-            let [values, lower, upper] =
-                ["", "_lower", "_upper"].map(|suffix| frame::floats(&shown, &format!("{}{suffix}", ratio.name)));
-            let estimates: Vec<_> = values?.into_iter().zip(lower?.into_iter().zip(upper?)).collect();
-            let label = |estimate: &Estimate| match *estimate {
-                (Some(value), (Some(lower), Some(upper))) => {
-                    format!("{} ({}\u{a0}to\u{a0}{})", ratio.format(value), ratio.format(lower), ratio.format(upper))
-                }
-                (Some(value), _) => ratio.format(value),
-                (None, (Some(lower), _)) => format!("over {}", ratio.format(lower)),
-                (None, _) => "–".into(),
+        if let Some(title) = self.title.as_ref().filter(|_| groups.height() > 0) {
+            let table = |title: String, caption: &str| Chart {
+                y: OneOrMany(self.by.iter().filter(|name| has_values(groups, name)).cloned().collect()),
+                channel: self.channel().cloned(),
+                ..Chart::new(chart::Kind::Table, title, caption)
             };
-            if estimates.iter().any(|(value, _)| value.is_some()) {
-                titles.push(ratio.label());
-                columns.push(estimates.iter().map(label).collect());
+            let mut figures =
+                table(title.clone(), "Each rate is a ratio of sums. Its 95% interval is under the method.");
+            figures.y.0.extend(self.sums.first().cloned());
+            let mut intervals = table(format!("{title}, with 95% intervals"), "").about_method();
+            for ratio in self.ratios.iter().filter(|ratio| ratio.outputs().iter().any(|name| has_values(groups, name)))
+            {
+                (figures, intervals) = (ratio.shown_in(figures, 1), ratio.shown_in(intervals, 3));
             }
-            // One wide interval would squeeze the others into a corner.
-            let widest = 1.5 * estimates.iter().filter_map(|(value, _)| *value).fold(0.0, f64::max);
-            let range = |(row, estimate): (usize, &Estimate)| {
-                let (value, (low, high)) = *estimate;
-                Some(RangeRow {
-                    name: names[row].clone(),
-                    details: details[row].clone(),
-                    low: low.or(value)?,
-                    high: high.or(value)?.min(widest),
-                    marks: vec![value?],
-                    label: label(estimate),
-                })
-            };
-            let rows: Vec<RangeRow> = estimates.iter().enumerate().filter_map(range).collect();
-            if self.chart.as_ref() == Some(&ratio.name) && rows.len() > 1 {
-                exhibits.push(Exhibit::new(
-                    ratio.label(),
-                    "Each bar is a 95% interval. Where two overlap widely, the data cannot rank them.",
-                    Chart::Ranges { rows },
-                ));
+            for table in [figures, intervals] {
+                exhibits.push(table.draw_first(groups.clone(), MAX_LISTED)?);
             }
         }
-        if let (Some(title), true) = (&self.title, shown.height() > 0) {
-            let rows =
-                (0..shown.height()).map(|row| columns.iter().map(|column| column[row].clone()).collect()).collect();
-            let caption = format!("Each rate is a ratio of sums, with its 95% interval.{}", showing(groups.height()));
-            exhibits.insert(
-                0,
-                Exhibit::table(title, caption, &titles.iter().map(String::as_str).collect::<Vec<_>>(), 1, rows),
-            );
+        if let Some(ratio) = self.ratios.iter().find(|ratio| self.chart.as_ref() == Some(&ratio.name)) {
+            exhibits.extend(self.ranges(ratio, groups)?);
         }
         Ok(exhibits)
     }
+
+    /// A ratio's intervals, if there are several to compare.
+    fn ranges(&self, ratio: &Ratio, groups: &DataFrame) -> Result<Option<Exhibit>> {
+        let known = groups.filter(&groups.column(&ratio.name)?.is_not_null())?;
+        let Some((last, others)) = self.by.split_last().filter(|_| known.height() > 1) else { return Ok(None) };
+        let mut rows = known.head(Some(MAX_SHOWN));
+        // The last column names a group, and the others say where it belongs.
+        let name = |row: usize| {
+            let mut places = Vec::new();
+            for column in others {
+                let value = rows.column(column)?.get(row)?;
+                let text = frame::for_people(column, &value);
+                places.extend((!value.is_null() && !text.starts_with(PLACEHOLDER)).then_some(text));
+            }
+            let name = frame::for_people(last, &rows.column(last)?.get(row)?);
+            Ok(if places.is_empty() { name } else { format!("{name} ({})", places.join(", ")) })
+        };
+        let names = (0..rows.height()).map(name).collect::<Result<Vec<String>>>()?;
+        rows.with_column(frame::text_column(last, names))?;
+
+        let [value, lower, upper] = ratio.outputs();
+        let caption = format!(
+            "Each line is a 95% interval. Where two overlap widely, the data cannot rank them.{}",
+            showing(known.height())
+        );
+        let title = format!("{} by {}", ratio.label(), words::title(last).to_lowercase());
+        let mut chart = ratio
+            .shown_in(Chart::new(chart::Kind::Scatter, title, caption), 3)
+            .plot(last, [&value])
+            .interval(&lower, &upper);
+        chart.channel = self.channel().filter(|name| others.is_empty() || *name != last).cloned();
+        // One wide interval would squeeze the others into a corner.
+        let widest = 1.5 * frame::floats(&rows, &value)?.into_iter().flatten().fold(0.0, f64::max);
+        let ends = frame::floats(&rows, &upper)?;
+        if ends.iter().flatten().any(|&end| end > widest) {
+            rows.with_column(frame::float_column("_cut", ends.iter().map(|end| end.map(|end| end.min(widest)))))?;
+            chart = chart.interval(&lower, "_cut").column("_cut", "Line drawn to", ratio.format()).details([&upper]);
+            chart.caption += " The longest are cut short.";
+        }
+        chart.draw(rows).map(Some)
+    }
+}
+
+fn has_values(rows: &DataFrame, name: &str) -> bool {
+    rows.column(name).is_ok_and(|column| column.null_count() < column.len())
 }
 
 impl StageConfig for Ratios {

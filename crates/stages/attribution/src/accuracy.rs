@@ -1,6 +1,5 @@
 //! How well the data-driven models tell journeys that convert from those that do not, on journeys that they have not seen.
 
-use marketkit_core::findings::RangeRow;
 use marketkit_core::prelude::*;
 use marketkit_core::words::{percent, thousands};
 use rand_distr::{Binomial, Distribution};
@@ -89,7 +88,7 @@ impl Validation {
         ])?)
     }
 
-    fn describe(&self) -> Findings {
+    fn describe(&self) -> Result<Findings> {
         let mut findings = Findings::default();
         let Some(best) =
             self.scores.iter().filter(|score| score.model != BASELINE).max_by(|a, b| a.auc.total_cmp(&b.auc))
@@ -97,7 +96,7 @@ impl Validation {
             findings
                 .headlines
                 .push("There are too few journeys that did and did not convert to test the data-driven models.".into());
-            return findings;
+            return Ok(findings);
         };
         let journeys = if self.is_later { "later journeys" } else { "journeys held out at random" };
         if best.auc - best.margin <= 0.5 {
@@ -105,27 +104,19 @@ impl Validation {
         } else {
             findings.headlines.push(format!("On {journeys}, {} predicts best: it ranks a converting journey above another {} of the time, where chance gives 50%.", best.model, percent(best.auc)));
         }
-        let row = |score: &Score| {
-            let (low, high) = ((score.auc - score.margin).max(0.0), (score.auc + score.margin).min(1.0));
-            RangeRow {
-                name: score.model.into(),
-                details: Vec::new(),
-                low,
-                high,
-                marks: vec![score.auc],
-                label: format!("{:.2} ({low:.2} to {high:.2})", score.auc),
-            }
-        };
         let caption = format!(
             "The area under the ROC curve on {} {journeys}, with 90% intervals: 0.5 is chance and 1 is perfect. The number of touches is a baseline that knows no channels.",
             thousands((self.tested[0] + self.tested[1]).round())
         );
-        findings.exhibits.push(Exhibit::new(
-            "How well the data-driven models predict",
-            caption,
-            Chart::Ranges { rows: self.scores.iter().map(row).collect() },
-        ));
-        findings
+        let mut chart = Chart::new(Kind::Scatter, "How well the data-driven models predict", caption)
+            .plot("model", ["auc"])
+            .interval("lower", "upper")
+            .column("auc", "Area under the curve", Format::Ratio)
+            .column("lower", "From", Format::Ratio)
+            .column("upper", "To", Format::Ratio);
+        chart.reference = Some(0.5);
+        findings.exhibits.push(chart.about_method().draw(self.table()?)?);
+        Ok(findings)
     }
 }
 
@@ -182,7 +173,7 @@ impl Stage for ModelAccuracy {
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
         let validation = Validation::new(&Paths::stored(inputs.get("input")?)?, self.order);
-        Ok(Outcome::new(validation.table()?.lazy(), validation.describe()))
+        Ok(Outcome::new(validation.table()?.lazy(), validation.describe()?))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use marketkit_core::prelude::*;
-use marketkit_core::words::{figure, percent};
+use marketkit_core::words::figure;
 use marketkit_numeric::statistics::{gamma_factor, mean};
 
 use super::Planned;
@@ -192,17 +192,17 @@ fn make(daily: &Daily, plan: &[Planned]) -> Result<Forecast> {
         campaigns: DataFrame::new_infer_height(campaigns)?,
         totals: DataFrame::new_infer_height(estimates(totals.iter().map(|total| (total.0, total.1)).collect()))?,
         back_test: DataFrame::new_infer_height(back_test)?,
-        findings: describe(plan.len(), &totals, &trials, days),
+        findings: describe(plan.len(), &totals, &trials, days)?,
     })
 }
 
-fn describe(planned: usize, totals: &[(Metric, [f64; 3], usize)], trials: &[Trial], days: i32) -> Findings {
+fn describe(planned: usize, totals: &[(Metric, [f64; 3], usize)], trials: &[Trial], days: i32) -> Result<Findings> {
     let mut findings = Findings::default();
     if totals.is_empty() {
         findings.headlines.extend((planned > 0).then(|| {
             format!("The forecast is skipped: testing it on the past needs {} days of data.", MIN_HISTORY + WEEK)
         }));
-        return findings;
+        return Ok(findings);
     }
     let phrase = |(metric, estimate, campaigns): &(Metric, [f64; 3], usize)| {
         let [mean, lower, upper] = estimate.map(figure);
@@ -213,32 +213,26 @@ fn describe(planned: usize, totals: &[(Metric, [f64; 3], usize)], trials: &[Tria
     findings
         .headlines
         .push(format!("With 90% intervals, the proposal should bring {}.", words::list(totals.iter().map(phrase))));
-    let row = |trial: &Trial| {
-        let what = format!(
-            "{} of {}",
-            words::title(trial.metric.name()),
-            if trial.level == Level::Total { "all campaigns" } else { "a campaign" }
-        );
-        vec![
-            what,
-            words::thousands(trial.cases.len()),
-            trial.error().map_or("–".into(), percent),
-            percent(trial.coverage(0.0)),
-            percent(trial.coverage(trial.drift)),
-        ]
+    let what = |trial: &Trial| {
+        let level = if trial.level == Level::Total { "all campaigns" } else { "a campaign" };
+        format!("{} of {level}", words::title(trial.metric.name()))
     };
+    let rows = DataFrame::new_infer_height(vec![
+        frame::text_column("forecast", trials.iter().map(what)),
+        frame::integer_column("times_tried", trials.iter().map(|trial| trial.cases.len() as i64)),
+        frame::float_column("error", trials.iter().map(Trial::error)),
+        frame::float_column("within", trials.iter().map(|trial| trial.coverage(0.0))),
+        frame::float_column("widened", trials.iter().map(|trial| trial.coverage(trial.drift))),
+    ])?;
     let caption = format!(
         "The same forecast, made from earlier days for the {days} that followed. Where under 90% fell within its intervals, they are widened until 90% do."
     );
-    let columns = ["Forecast", "Times tried", "Usual error", "Within the interval", "After widening"];
-    findings.exhibits.push(Exhibit::table(
-        "How the forecast did on the past",
-        caption,
-        &columns,
-        1,
-        trials.iter().map(row).collect(),
-    ));
-    findings
+    let table = Chart::new(Kind::Table, "How the forecast did on the past", caption)
+        .column("error", "Usual error", Format::Percent)
+        .column("within", "Within the interval", Format::Percent)
+        .column("widened", "After widening", Format::Percent);
+    findings.exhibits.push(table.about_method().draw(rows)?);
+    Ok(findings)
 }
 
 /// Forecasts the conversions and the revenue of a plan, with 90% intervals that are tested on the past.

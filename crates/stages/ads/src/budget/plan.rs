@@ -247,7 +247,7 @@ impl Stage for Reallocation {
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
         let daily = Daily::read(inputs.get("input")?, context.timezone)?;
         let plan = self.make(&daily)?;
-        Ok(Outcome::new(plan.table()?.lazy(), findings::describe(&daily, &plan, context.currency.as_deref())))
+        Ok(Outcome::new(plan.table()?.lazy(), findings::describe(&daily, &plan, context.currency.as_deref())?))
     }
 }
 

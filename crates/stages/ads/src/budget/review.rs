@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use marketkit_core::prelude::*;
-use marketkit_core::words::{counted, figure, percent};
+use marketkit_core::words::{counted, percent};
 
 use super::Planned;
 use crate::daily::{Campaign, Daily, Day, Metric, Name};
@@ -146,7 +146,7 @@ impl Stage for ProposalReview {
             .flat_map(|(_, rows)| rows)
             .map(|proposed| proposed.review(campaigns.get(&proposed.planned.name).copied()))
             .collect();
-        Outcome::new(table(&reviewed)?.lazy(), describe(&reviewed)).with_model(Some(&proposals))
+        Outcome::new(table(&reviewed)?.lazy(), describe(&reviewed)?).with_model(Some(&proposals))
     }
 }
 
@@ -169,7 +169,7 @@ fn table(reviewed: &[Reviewed]) -> Result<DataFrame> {
     Ok(DataFrame::new_infer_height(columns)?)
 }
 
-fn describe(reviewed: &[Reviewed]) -> Findings {
+fn describe(reviewed: &[Reviewed]) -> Result<Findings> {
     let mut findings = Findings::default();
     let begun: Vec<&[Reviewed]> = reviewed
         .chunk_by(|a, b| a.proposed.planned.days == b.proposed.planned.days)
@@ -180,41 +180,31 @@ fn describe(reviewed: &[Reviewed]) -> Findings {
         let within = percent(judged.iter().filter(|&&within| within).count() as f64 / judged.len() as f64);
         findings.headlines.push(format!("Earlier proposals were followed to their end in {}, and the conversions were within the 90% interval in {within} of those.", counted(judged.len(), "case")));
     }
-    let row = |rows: &&[Reviewed]| {
-        let sum =
-            |part: &dyn Fn(&Reviewed) -> Option<f64>| figure(rows.iter().filter_map(part).fold(0.0, |a, b| a + b));
-        vec![
-            calendar::format_day(rows[0].proposed.planned.days.0),
-            format!(
-                "{} of {}",
-                rows.iter().map(|row| row.days_seen).max().unwrap_or(0),
-                rows[0].proposed.planned.length()
-            ),
-            format!("{} of {}", rows.iter().filter(|row| row.was_followed() == Some(true)).count(), rows.len()),
-            sum(&|row| Some(row.planned_so_far())),
-            sum(&|row| Some(row.spend)),
-            sum(&|row| Some(row.proposed.conversions?[0] * row.share_seen())),
-            sum(&|row| row.proposed.conversions.and(row.conversions)),
-        ]
-    };
-    if !begun.is_empty() {
-        let columns = [
-            "From",
-            "Days seen",
-            "Campaigns that followed",
-            "Planned spend",
-            "Actual spend",
-            "Forecast conversions",
-            "Actual conversions",
-        ];
-        let caption = format!("Plans and forecasts are cut to the days seen so far.{}", showing(begun.len()));
-        findings.exhibits.push(Exhibit::table(
-            "Earlier proposals",
-            caption,
-            &columns,
-            1,
-            begun.iter().take(MAX_SHOWN).map(row).collect(),
-        ));
+    if begun.is_empty() {
+        return Ok(findings);
     }
-    findings
+    let shown = || begun.iter().take(MAX_SHOWN);
+    let sum = |name: &str, part: fn(&Reviewed) -> Option<f64>| {
+        frame::float_column(name, shown().map(|rows| rows.iter().filter_map(part).reduce(|a, b| a + b)))
+    };
+    let count =
+        |name: &str, count: fn(&[Reviewed]) -> i64| frame::integer_column(name, shown().map(|rows| count(rows)));
+    let rows = DataFrame::new_infer_height(vec![
+        frame::day_column("from", shown().map(|rows| rows[0].proposed.planned.days.0)),
+        count("days", |rows| rows[0].proposed.planned.length() as i64),
+        count("days_seen", |rows| rows.iter().map(|row| row.days_seen).max().unwrap_or(0).into()),
+        count("campaigns", |rows| rows.len() as i64),
+        count("followed", |rows| rows.iter().filter(|row| row.was_followed() == Some(true)).count() as i64),
+        sum("planned_spend", |row| Some(row.planned_so_far())),
+        sum("actual_spend", |row| Some(row.spend)),
+        sum("forecast_conversions", |row| Some(row.proposed.conversions?[0] * row.share_seen())),
+        sum("actual_conversions", |row| row.proposed.conversions.and(row.conversions)),
+    ])?;
+    let caption = format!("Plans and forecasts are cut to the days seen so far.{}", showing(begun.len()));
+    let table = Chart::new(Kind::Table, "Earlier proposals", caption)
+        .column("followed", "That followed it", Format::Integer)
+        .column("planned_spend", "Planned spend", Format::Money)
+        .column("actual_spend", "Actual spend", Format::Money);
+    findings.exhibits.push(table.draw(rows)?);
+    Ok(findings)
 }

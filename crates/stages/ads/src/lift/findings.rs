@@ -1,27 +1,51 @@
 //! What the report says of a lift.
 
-use marketkit_core::findings::{Exhibit, Findings};
-use marketkit_core::words::{self, figure};
+use marketkit_core::prelude::*;
+use marketkit_core::words::figure;
 
 use super::{Comparison, Measured, Verdict};
 use crate::{MAX_SHOWN, showing};
 
 const MAX_HEADLINES: usize = 4;
+const MAX_ACTIONS: usize = 2;
 
 impl Comparison<'_> {
+    /// Such as `revenue per person`.
+    fn measure(&self) -> String {
+        let outcome = self.outcome.0.replace('_', " ");
+        if self.outcome.1 { format!("the share who {outcome}") } else { format!("{outcome} per person") }
+    }
+
     fn format_rate(&self, rate: f64) -> String {
         if self.outcome.1 { format!("{}%", figure(100.0 * rate)) } else { figure(rate) }
     }
 
-    fn format_lift(&self) -> Option<String> {
-        let signed = |share: f64| format!("{:+.0}%", 100.0 * share);
-        self.lift()
-            .zip(self.contrast.lift)
-            .map(|(lift, (lower, upper))| format!("{} ({} to {})", signed(lift), signed(lower), signed(upper)))
+    /// The lift and the ends of its interval, where the test shows cause.
+    fn proven_lift(&self) -> Option<[f64; 3]> {
+        let (lift, (lower, upper)) = self.lift().zip(self.contrast.lift).filter(|_| self.shows_cause())?;
+        Some([lift, lower, upper])
     }
 }
 
-pub(super) fn describe(measured: &Measured) -> Findings {
+/// What to do about one group, from its outcomes.
+fn action(rows: &[Comparison]) -> String {
+    let with =
+        |verdict: Verdict| words::list(rows.iter().filter(|row| row.verdict() == verdict).map(Comparison::measure));
+    let group = rows[0].group.label();
+    match (with(Verdict::Higher), with(Verdict::Lower)) {
+        (higher, lower) if higher.is_empty() && lower.is_empty() => {
+            format!(
+                "Change {group}, or test it on more people, before you spend more on it: it did not clearly differ from its holdout."
+            )
+        }
+        (higher, lower) if lower.is_empty() => {
+            format!("Weigh the cost of {group} against its lift in {higher}, and keep it if that is worth more.")
+        }
+        (_, lower) => format!("Review {group} before you send it again: it lowered {lower}."),
+    }
+}
+
+pub(super) fn describe(measured: &Measured) -> Result<Findings> {
     let mut findings = Findings::default();
     let all = measured.comparisons();
     for (test, fault) in measured
@@ -47,9 +71,8 @@ pub(super) fn describe(measured: &Measured) -> Findings {
     }
     for rows in groups().filter(|rows| rows[0].shows_cause()).take(MAX_HEADLINES) {
         let part = |row: &Comparison| {
-            let outcome = row.outcome.0.replace('_', " ");
             let rates = format!("{} against {}", row.format_rate(row.own.mean()), row.format_rate(row.held.mean()));
-            let each = if row.outcome.1 { format!("the share who {outcome}") } else { format!("{outcome} per person") };
+            let each = row.measure();
             match row.verdict() {
                 Verdict::Higher => format!("raised {each} ({rates})"),
                 Verdict::Lower => format!("lowered {each} ({rates})"),
@@ -62,17 +85,7 @@ pub(super) fn describe(measured: &Measured) -> Findings {
             words::list(rows.iter().map(part))
         ));
     }
-    let row = |row: &Comparison| {
-        let lift = row.format_lift().filter(|_| row.shows_cause()).unwrap_or("–".into());
-        vec![
-            row.group.label(),
-            words::title(&row.outcome.0),
-            row.verdict().label().into(),
-            row.format_rate(row.own.mean()),
-            row.format_rate(row.held.mean()),
-            lift,
-        ]
-    };
+    findings.actions.extend(groups().filter(|rows| rows[0].shows_cause()).take(MAX_ACTIONS).map(action));
     if !all.is_empty() {
         let caption = format!(
             "Only this part of the report shows cause. Lift is relative to the holdout, with its 95% interval.{}{}",
@@ -83,13 +96,30 @@ pub(super) fn describe(measured: &Measured) -> Findings {
             },
             showing(all.len())
         );
-        findings.exhibits.push(Exhibit::table(
-            "Lift against the holdout",
-            caption,
-            &["Group", "Outcome", "Verdict", "Its rate", "Holdout", "Lift"],
-            3,
-            all.iter().take(MAX_SHOWN).map(row).collect(),
-        ));
+        let shown = || all.iter().take(MAX_SHOWN);
+        let outcome = |row: &Comparison| {
+            format!("{}, {}", words::title(&row.outcome.0), if row.outcome.1 { "% of people" } else { "per person" })
+        };
+        // Shares and amounts stand in one column.
+        let scale = |row: &Comparison| if row.outcome.1 { 100.0 } else { 1.0 };
+        let lift = |name: &str, end: usize| frame::float_column(name, shown().map(|row| Some(row.proven_lift()?[end])));
+        let rows = DataFrame::new_infer_height(vec![
+            frame::text_column("group", shown().map(|row| row.group.label())),
+            frame::text_column("outcome", shown().map(outcome)),
+            frame::text_column("verdict", shown().map(|row| row.verdict().label())),
+            frame::float_column("own", shown().map(|row| scale(row) * row.own.mean())),
+            frame::float_column("held", shown().map(|row| scale(row) * row.held.mean())),
+            lift("lift", 0),
+            lift("lift_lower", 1),
+            lift("lift_upper", 2),
+        ])?;
+        let table = Chart::new(Kind::Table, "Lift against the holdout", caption)
+            .column("own", "In the group", Format::Number)
+            .column("held", "In the holdout", Format::Number)
+            .column("lift", "Lift", Format::Percent)
+            .column("lift_lower", "From", Format::Percent)
+            .column("lift_upper", "To", Format::Percent);
+        findings.exhibits.push(table.draw(rows)?);
     }
-    findings
+    Ok(findings)
 }

@@ -32,7 +32,7 @@ struct Comparison<'a> {
     split: &'a Split,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Verdict {
     BrokenSplit,
     DifferedBefore,
@@ -94,7 +94,7 @@ impl Stage for Lift {
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
         let measured = self.measure(inputs.get("input")?)?;
-        Ok(Outcome::new(measured.lifts()?.lazy(), findings::describe(&measured))
+        Ok(Outcome::new(measured.lifts()?.lazy(), findings::describe(&measured)?)
             .with_side("rates", measured.rates()?.lazy()))
     }
 }

@@ -233,47 +233,36 @@ fn table(moves: &[Move]) -> Result<DataFrame> {
     ])?)
 }
 
-fn describe(moves: &[Move], max_change: f64, currency: Option<&str>) -> Findings {
+fn describe(moves: &[Move], max_change: f64, currency: Option<&str>) -> Result<Findings> {
     let mut findings = Findings::default();
     if moves.is_empty() {
-        return findings;
+        return Ok(findings);
     }
     let side = |sign: i128| {
         let names: Vec<&String> =
             moves.iter().filter(|own| own.change.0.signum() == sign).map(|own| &own.channel).collect();
         if names.len() > 4 { format!("{} channels", names.len()) } else { list(names) }
     };
-    findings.headlines.push(match moves.iter().map(|own| own.change.max(Money(0))).sum() {
-        Money(0) if moves.iter().any(|own| own.verdict == Verdict::Unlikely) => format!("No budget move is suggested: the channels' returns are too close for one to pay with a chance of {}.", percent(advice::MIN_CHANCE)),
-        Money(0) => "No budget move is suggested: the models do not all agree on both a channel to take from and one to give to.".into(),
-        moved => format!("Every model supports moving {} from {} to {}. Try it as a test, since the next unit spent earns less than the average one.", moved.rounded(currency), side(-1), side(1)),
-    });
+    match moves.iter().map(|own| own.change.max(Money(0))).sum() {
+        Money(0) if moves.iter().any(|own| own.verdict == Verdict::Unlikely) => findings.headlines.push(format!("No budget move is suggested: the channels' returns are too close for one to pay with a chance of {}.", percent(advice::MIN_CHANCE))),
+        Money(0) => findings.headlines.push("No budget move is suggested: the models do not all agree on both a channel to take from and one to give to.".into()),
+        moved => findings.actions.push(format!("Every model supports moving {} from {} to {}. Try it as a test, since the next unit spent earns less than the average one.", moved.rounded(currency), side(-1), side(1))),
+    }
     let following = moves.iter().filter(|own| own.verdict == Verdict::FollowsDemand).map(|own| own.channel.clone());
     findings.headlines.extend(advice::held_for_demand(following.collect(), "paths"));
-    let row = |own: &Move| {
-        let change = match own.change {
-            Money(0) => "none".into(),
-            Money(change) => format!("{}{}", if change > 0 { "+" } else { "−" }, Money(change.abs()).rounded(None)),
-        };
-        vec![own.channel.clone(), own.verdict.label().into(), own.spend.rounded(None), change]
-    };
-    let columns = vec![
-        TableColumn::text("Channel"),
-        TableColumn::text("Its return is"),
-        TableColumn::number("Spend"),
-        TableColumn::number("Change"),
-    ];
     let caption = format!(
         "The total stays the same, and no channel changes by more than {}.{}",
         percent(max_change),
         showing(moves.len())
     );
-    findings.exhibits.push(Exhibit::new(
-        "Budget moves",
-        caption,
-        Chart::Table { columns, rows: moves.iter().take(SHOWN_CHANNELS).map(row).collect() },
-    ));
-    findings
+    let mut chart = Chart::new(Kind::Table, "Budget moves", caption)
+        .show(["channel", "verdict", "spend", "change"])
+        .column("verdict", "Its return is", Format::Text)
+        .column("spend", "Spend", Format::Money)
+        .column("change", "Change", Format::Money);
+    chart.channel = Some("channel".into());
+    findings.exhibits.push(chart.draw(table(moves)?.head(Some(SHOWN_CHANNELS)))?);
+    Ok(findings)
 }
 
 impl StageConfig for BudgetMoves {
@@ -292,6 +281,6 @@ impl Stage for BudgetMoves {
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
         let moves = self.moves(inputs.get("input")?)?;
-        Ok(Outcome::new(table(&moves)?.lazy(), describe(&moves, self.most_change, context.currency.as_deref())))
+        Ok(Outcome::new(table(&moves)?.lazy(), describe(&moves, self.most_change, context.currency.as_deref())?))
     }
 }

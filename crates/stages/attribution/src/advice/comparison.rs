@@ -1,14 +1,15 @@
 //! Where the models disagree, and by how much.
 
-use marketkit_core::findings::RangeRow;
 use marketkit_core::prelude::*;
-use marketkit_core::words::{percent, thousands};
+use marketkit_core::words::percent;
 
 use super::{Credits, SHOWN_CHANNELS, credit_fields, extremes, showing};
 use crate::UNATTRIBUTED;
 
 /// More channels than this do not fit a page as columns.
 const SHOWN_COLUMNS: usize = 7;
+/// Models whose shares for a channel are this far apart call for an experiment.
+const WIDE_SPREAD: f64 = 0.1;
 
 struct Channel {
     name: String,
@@ -94,10 +95,10 @@ impl Comparison {
         ])?)
     }
 
-    fn describe(&self) -> Findings {
+    fn describe(&self) -> Result<Findings> {
         let mut findings = Findings::default();
         let models = &self.credits.models;
-        let Some(largest) = self.channels.first() else { return findings };
+        let Some(largest) = self.channels.first() else { return Ok(findings) };
         let range =
             |channel: &Channel| match [channel.lowest, channel.highest].map(|model| percent(channel.shares[model])) {
                 [low, high] if low == high => low,
@@ -133,34 +134,49 @@ impl Comparison {
                 under(channel.highest),
                 percent(moved)
             ));
+            findings.actions.extend((channel.spread() >= WIDE_SPREAD).then(|| {
+                format!(
+                    "Test {} with a holdout before you rely on its credit: the models give it anything from {}.",
+                    channel.name,
+                    range(channel)
+                )
+            }));
         }
         findings.headlines.push("Credit is not proof of cause. It shows which channels came before conversions, and many of those people would have bought anyway. Only an experiment shows what a channel adds.".into());
 
-        let row = |channel: &Channel| RangeRow {
-            name: channel.name.clone(),
-            details: [("least", channel.lowest), ("most", channel.highest)]
-                .iter()
-                .filter(|_| channel.spread() > 0.001)
-                .map(|(end, model)| format!("{end}: {}", models[*model]))
-                .collect(),
-            low: channel.shares[channel.lowest],
-            high: channel.shares[channel.highest],
-            marks: channel.shares.clone(),
-            label: range(channel),
-        };
+        let shown = || self.channels.iter().take(SHOWN_CHANNELS);
+        let mut rows = self.table()?.head(Some(SHOWN_CHANNELS));
+        rows.with_column(frame::text_column("range", shown().map(range)))?;
         let caption = format!(
-            "Each dot is one model. The longer the bar, the more a channel's credit depends on the model that you choose.{}",
+            "Each bar is the mean of the models. The longer its line, the more a channel's credit depends on the model that you choose.{}",
             showing(self.channels.len())
         );
-        let rows = self.channels.iter().take(SHOWN_CHANNELS).map(row).collect();
-        findings.exhibits.extend([
-            Exhibit::new("Share of attributed conversions", caption, Chart::Ranges { rows }),
-            self.by_model(),
-        ]);
-        findings
+        let mut shares = Chart::new(Kind::Bar, "Share of attributed conversions", caption)
+            .plot("channel", ["mean_share"])
+            .interval("lowest_share", "highest_share")
+            .details(["lowest_model", "highest_model"])
+            .column("mean_share", "Mean of the models", Format::Percent)
+            .column("lowest_share", "Least", Format::Percent)
+            .column("highest_share", "Most", Format::Percent)
+            .column("lowest_model", "Least under", Format::Text)
+            .column("highest_model", "Most under", Format::Text);
+        (shares.text, shares.channel) = (Some("range".into()), Some("channel".into()));
+
+        let dots = || shown().flat_map(|channel| models.iter().zip(&channel.shares).map(move |dot| (channel, dot)));
+        let dots = DataFrame::new_infer_height(vec![
+            frame::text_column("channel", dots().map(|(channel, _)| &channel.name)),
+            frame::text_column("model", dots().map(|(_, (model, _))| model)),
+            frame::float_column("share", dots().map(|(_, (_, share))| *share)),
+        ])?;
+        let each = Chart::new(Kind::Scatter, "Share under each model", "Each dot is one model.")
+            .plot("channel", ["share"])
+            .series("model")
+            .column("share", "Share of attributed conversions", Format::Percent);
+        findings.exhibits.extend([shares.draw(rows)?, each.about_method().draw(dots)?, self.by_model()?]);
+        Ok(findings)
     }
 
-    fn by_model(&self) -> Exhibit {
+    fn by_model(&self) -> Result<Exhibit> {
         let (shown, others) = self.channels.split_at(if self.channels.len() > SHOWN_COLUMNS + 1 {
             SHOWN_COLUMNS
         } else {
@@ -174,20 +190,23 @@ impl Comparison {
         groups.extend(
             self.credits.channels.contains_key(UNATTRIBUTED).then(|| (UNATTRIBUTED.into(), vec![UNATTRIBUTED])),
         );
-        let row = |(model, name): (usize, &String)| {
-            let total = |(_, members): &(String, Vec<&str>)| {
-                let conversions: Money =
-                    members.iter().map(|&member| self.credits.channels[member][model].conversions).sum();
-                thousands(format!("{:.1}", conversions.to_f64()))
+        let models = &self.credits.models;
+        let mut table = Chart::new(
+            Kind::Table,
+            "Conversions under each model",
+            "Before rounding, every row adds up to all conversions.",
+        );
+        let mut columns = vec![frame::text_column("model", models)];
+        for (index, (label, members)) in groups.into_iter().enumerate() {
+            let total = |model: usize| {
+                members.iter().map(|&member| self.credits.channels[member][model].conversions).sum::<Money>().to_f64()
             };
-            [name.clone()].into_iter().chain(groups.iter().map(total)).collect()
-        };
-        let columns = [TableColumn::text("Model")]
-            .into_iter()
-            .chain(groups.iter().map(|(name, _)| TableColumn::number(name)))
-            .collect();
-        let chart = Chart::Table { columns, rows: self.credits.models.iter().enumerate().map(row).collect() };
-        Exhibit::new("Conversions under each model", "Before rounding, every row adds up to all conversions.", chart)
+            // A channel may have any name, even `model`.
+            let name = format!("channel_{index}");
+            columns.push(frame::float_column(&name, (0..models.len()).map(total)));
+            table = table.column(&name, label, Format::Number);
+        }
+        table.about_method().draw(DataFrame::new_infer_height(columns)?)
     }
 }
 
@@ -219,7 +238,7 @@ impl Stage for ModelComparison {
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
         let comparison = Comparison::new(inputs.get("input")?)?;
-        Ok(Outcome::new(comparison.table()?.lazy(), comparison.describe())
+        Ok(Outcome::new(comparison.table()?.lazy(), comparison.describe()?)
             .with_side("distances", comparison.distances()?.lazy()))
     }
 }

@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use marketkit_core::findings::RangeRow;
 use marketkit_core::prelude::*;
-use marketkit_core::words::{list, plain, quoted, thousands};
+use marketkit_core::words::{list, plain, quoted};
 
 use super::spend::{self, Period, Spend};
-use super::{Credited, Credits, SHOWN_CHANNELS, credit_fields, extremes, showing};
+use super::{Credited, Credits, SHOWN_CHANNELS, credit_fields, showing};
 use crate::{UNATTRIBUTED, links};
 
 /// Fewer conversions say little about when their file starts and ends.
@@ -84,7 +83,7 @@ impl Returns {
         ])?)
     }
 
-    fn describe(&self, findings: &mut Findings, currency: Option<&str>) {
+    fn describe(&self, findings: &mut Findings, currency: Option<&str>) -> Result<()> {
         let paid = self.spend.iter().filter(|(name, spend)| {
             spend.0 > 0 && !self.credits.models.is_empty() && !self.partly_paid.contains(*name)
         });
@@ -99,45 +98,44 @@ impl Returns {
             ));
         }
         known.sort_by_key(|(_, spend)| std::cmp::Reverse(**spend));
-        let has_values = self.credits.has_values();
-        let row = |&(name, &spend): &(&String, &Money)| {
-            let own = &self.credits.channels[name];
-            let costs: Vec<f64> = own.iter().filter_map(|own| spend.share_of(own.conversions)).collect();
-            let marks =
-                if has_values { own.iter().filter_map(|&own| self.roas(own, spend)).collect() } else { costs.clone() };
-            let ends =
-                |values: &[f64]| values.get(extremes(values).0).copied().zip(values.get(extremes(values).1).copied());
-            let format_range = |values: &[f64]| match ends(values)
-                .map(|(low, high)| [low, high].map(|end| thousands(format!("{end:.2}"))))
-            {
-                Some([low, high]) if low != high => format!("{low} to {high}"),
-                Some([only, _]) => only,
-                None => "no conversions".into(),
-            };
-            let cost = (has_values && !costs.is_empty()).then(|| format!("{} a conversion", format_range(&costs)));
-            let (low, high) = ends(&marks).unwrap_or_default();
-            RangeRow {
-                name: name.clone(),
-                details: [format!("spend {}", spend.rounded(currency))].into_iter().chain(cost).collect(),
-                low,
-                high,
-                label: format_range(&marks),
-                marks,
-            }
-        };
-        let (title, unit) = if has_values {
-            ("Return on ad spend", "Credited value for each unit spent.")
-        } else {
-            ("Cost per conversion", "Spend for each credited conversion.")
-        };
-        if !known.is_empty() {
-            let rows = known.iter().take(SHOWN_CHANNELS).map(row).collect();
-            findings.exhibits.push(Exhibit::new(
-                title,
-                format!("{unit} Each dot is one model.{}", showing(known.len())),
-                Chart::Ranges { rows },
-            ));
+        if known.is_empty() {
+            return Ok(());
         }
+        let dots = || {
+            known.iter().take(SHOWN_CHANNELS).flat_map(|&(name, &spend)| {
+                self.credits
+                    .models
+                    .iter()
+                    .zip(&self.credits.channels[name])
+                    .map(move |(model, &own)| (name, model, spend, own))
+            })
+        };
+        let rows = DataFrame::new_infer_height(vec![
+            frame::text_column("channel", dots().map(|(name, ..)| name)),
+            frame::text_column("model", dots().map(|(_, model, ..)| model)),
+            money::column("spend", dots().map(|(.., spend, _)| Some(spend.0))),
+            frame::float_column("cost", dots().map(|(.., spend, own)| spend.share_of(own.conversions))),
+            frame::float_column("roas", dots().map(|(.., spend, own)| self.roas(own, spend))),
+        ])?;
+        let chart = |title: &str, unit: &str| {
+            let caption = format!("{unit} Each dot is one model.{}", showing(known.len()));
+            Chart { channel: Some("channel".into()), ..Chart::new(Kind::Scatter, title, caption) }
+                .series("model")
+                .column("spend", "Spend", Format::Money)
+                .column("cost", "Cost per conversion", Format::Money)
+        };
+        let chart = if self.credits.has_values() {
+            Chart { reference: Some(1.0), ..chart("Return on ad spend", "Credited value for each unit spent.") }
+                .plot("channel", ["roas"])
+                .column("roas", "ROAS", Format::Ratio)
+                .details(["spend", "cost"])
+        } else {
+            chart("Cost per conversion", "Spend for each credited conversion.")
+                .plot("channel", ["cost"])
+                .details(["spend"])
+        };
+        findings.exhibits.push(chart.draw(rows)?);
+        Ok(())
     }
 }
 
@@ -217,7 +215,7 @@ impl Stage for ChannelReturns {
                 returns.partly_paid.insert(channel);
             }
         }
-        returns.describe(&mut findings, context.currency.as_deref());
+        returns.describe(&mut findings, context.currency.as_deref())?;
         Ok(Outcome::new(returns.table()?.lazy(), findings))
     }
 }

@@ -167,7 +167,7 @@ impl Stage for Markov {
         let (by_touch, mut totals) = credit::gathered(inputs)?;
         let model: MarkovModel = inputs.note(MODEL)?;
         let gap = model.reconcile(&inputs.note::<Sharing>(SHARING)?.sets, totals.entry("markov".into()).or_default());
-        Ok(Outcome::new(by_touch, findings::describe(self, &model, gap))
+        Ok(Outcome::new(by_touch, findings::describe(self, &model, gap)?)
             .with_side("totals", credit::by_channel(&totals)?.lazy())
             .with_side("removal_effects", model.removal_effects()?.lazy()))
     }

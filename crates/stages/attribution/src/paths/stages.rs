@@ -81,7 +81,7 @@ fn add_up(tables: &Tables<LazyFrame>, context: &Context) -> Result<Tables<LazyFr
     }
     paths.spans = paths.channels.iter().map_while(|channel| spans.remove(channel)).collect();
     let reach = paths.reach(context.timezone)?;
-    Ok(Tables::of([(FINDINGS, note(&describe(&paths))?), (REACH, reach.lazy()), (PATHS, paths.table()?.lazy())]))
+    Ok(Tables::of([(FINDINGS, note(&describe(&paths)?)?), (REACH, reach.lazy()), (PATHS, paths.table()?.lazy())]))
 }
 
 /// Reads paths that are already counted, such as `Search > Email`, in place of the stages `windows` and `journeys`.
@@ -116,7 +116,7 @@ impl Stage for CountedPaths {
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
         let (paths, had_total) = Paths::exported(inputs.get("input")?, self.separator.as_deref())?;
-        let mut findings = describe(&paths);
+        let mut findings = describe(&paths)?;
         if had_total {
             findings.drop_rows(1, "a row of totals");
             findings.headlines.push("A row without a path is the sum of the others, and is left out.".into());
@@ -141,7 +141,7 @@ fn format_count(count: Money) -> String {
     thousands(count.to_string().trim_end_matches(".00"))
 }
 
-fn describe(paths: &Paths) -> Findings {
+fn describe(paths: &Paths) -> Result<Findings> {
     let all = paths.outcomes();
     let mut findings = Findings::default();
     let has_rates = all.non_conversions.0 > 0;
@@ -154,25 +154,29 @@ fn describe(paths: &Paths) -> Findings {
     }
     let mut best: Vec<&Path> = paths.taken().filter(|path| path.all.conversions.0 > 0).collect();
     best.sort_by_key(|path| std::cmp::Reverse(path.all.conversions));
-    let row = |path: &&Path| {
+    let name = |path: &&Path| {
         let names: Vec<&str> = path
             .channels
             .iter()
             .take(SHOWN_TOUCHES)
             .map(|&channel| paths.channels[channel as usize].as_str())
             .collect();
-        let rate = path.all.conversions.share_of(path.all.journeys()).filter(|_| has_rates).map_or("–".into(), percent);
-        vec![
-            names.join(" → ") + if path.channels.len() > SHOWN_TOUCHES { " → …" } else { "" },
-            format_count(path.all.conversions),
-            rate,
-        ]
+        names.join(" → ") + if path.channels.len() > SHOWN_TOUCHES { " → …" } else { "" }
     };
+    best.truncate(SHOWN_PATHS);
     if !best.is_empty() {
-        let columns =
-            vec![TableColumn::text("Path"), TableColumn::number("Conversions"), TableColumn::number("Conversion rate")];
-        let chart = Chart::Table { columns, rows: best.iter().take(SHOWN_PATHS).map(row).collect() };
-        findings.exhibits.push(Exhibit::new("The paths with the most conversions", "", chart));
+        let rate = |path: &&Path| path.all.conversions.share_of(path.all.journeys()).filter(|_| has_rates);
+        let rows = DataFrame::new_infer_height(vec![
+            frame::text_column("path", best.iter().map(name)),
+            frame::float_column("conversions", best.iter().map(|path| path.all.conversions.to_f64())),
+            frame::float_column("conversion_rate", best.iter().map(rate)),
+        ])?;
+        let table = Chart::new(Kind::Table, "The paths with the most conversions", "").column(
+            "conversion_rate",
+            "Conversion rate",
+            Format::Percent,
+        );
+        findings.exhibits.push(table.draw(rows)?);
     }
-    findings
+    Ok(findings)
 }
