@@ -86,8 +86,8 @@ def check_chart(page: Page) -> None:
     chart = card(page, "Spend by campaign")
     chart.scroll_into_view_if_needed()
     for campaign, spend in query("select campaign, sum(spend) from ads group by 1 order by 2 desc limit 3"):
-        campaign = campaign.removeprefix("'")
-        names = [" ".join(name.split()) for name in chart.locator("tbody td:first-child").all_text_contents()]
+        expect(chart.locator(".ytick")).to_have_count(16)
+        names = chart.locator(".ytick").all_text_contents()
         chart.locator(".bars .point").nth(names.index(campaign)).hover(force=True)
         expect(chart.locator(".hovertext")).to_contain_text(campaign)
         expect(chart.locator(".hovertext")).to_contain_text(f"Spend: €{float(spend):,.0f}")
@@ -119,7 +119,7 @@ def check_filters(page: Page) -> None:
         expect(figure.locator(".change")).to_have_text(f"{'▲' if change > 0 else '▼'} {abs(change):.1%}")
 
     expect_roas("day >= '2025-01-22'", "day between '2025-01-15' and '2025-01-21'")
-    page.get_by_label("From").fill("2025-01-11")
+    page.get_by_label("From", exact=True).fill("2025-01-11")
     page.get_by_label("To", exact=True).fill("2025-01-20")
     chosen, before = "day between '2025-01-11' and '2025-01-20'", "day <= '2025-01-10'"
     expect_roas(chosen, before)

@@ -105,6 +105,10 @@ impl Figure {
             figure.chart.title = figure.default_title();
         }
 
+        if let Some((days, x)) = figure.summing.every.filter(|&days| days > 1).zip(figure.summing.order) {
+            figure.columns[x].label = if days == 7 { "Week from".into() } else { format!("{days} days from") };
+        }
+
         // A table with a column of currencies has amounts in several.
         let currency = currency.filter(|_| figure.place("currency").is_none());
         let (latest, ..) = figure.summing.latest(&figure.rows);
@@ -201,6 +205,9 @@ impl Figure {
     fn default_title(&self) -> String {
         let labels = |places: Vec<usize>| words::list(places.into_iter().map(|place| &self.columns[place].label));
         let (what, by) = (labels(self.places(self.chart.measures())), self.places(self.chart.groups()));
+        if let Some(days @ 2..) = self.summing.every {
+            return format!("{what} for every {days} days");
+        }
         if by.is_empty() || self.is(Kind::Kpi) { what } else { format!("{what} by {}", labels(by).to_lowercase()) }
     }
 

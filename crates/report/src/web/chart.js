@@ -40,7 +40,7 @@ function seriesOf(plan, rows) {
 function numberAxis(column, more) {
   const { prefix, suffix, grouped } = column.style;
   const ticks = { tickprefix: plain(prefix), ticksuffix: suffix, exponentformat: grouped ? 'B' : 'none', separatethousands: grouped };
-  return { type: 'linear', gridcolor: GRID, zerolinecolor: '#b9c3cf', automargin: true, nticks: 6, tickangle: 0, ...ticks, ...more };
+  return { type: 'linear', gridcolor: GRID, zerolinecolor: '#b9c3cf', automargin: true, nticks: 6, tickangle: 0, ticklabelstandoff: 4, ...ticks, ...more };
 }
 
 // Categories stand at 0, 1, 2 and so on, so that no name is read as a number or a date.
@@ -103,7 +103,7 @@ function upright(plan, rows, series, width) {
   }
   const title = (own) => ({ text: wrapped(own.label, 50, 1), standoff: 8 });
   const xaxis = {
-    date: { type: 'date', showgrid: false, automargin: true, tickangle: 0, nticks: Math.floor(width / 90) },
+    date: { type: 'date', showgrid: false, automargin: true, tickangle: 0, ticklabelstandoff: 4, nticks: Math.floor(width / 90) },
     number: numberAxis(column, { title: title(column), showgrid: false }),
     category: categoryAxis(column, xs, Math.max(6, Math.floor(width / xs.length / 8))),
   }[column.scale];
@@ -162,7 +162,7 @@ function heatmap(plan, rows, _, width) {
   const trace = {
     type: 'heatmap', z: grid(scaled(plan, value)), hovertext: grid((row) => hover(plan, row, value)), hoverinfo: 'text', hoverongaps: false,
     text: grid((row) => plain(textOf(plan, row, value))).map((own) => own.map((text) => text ?? '')), texttemplate: hasText ? '%{text}' : '',
-    colorscale: [[0, '#eef3fa'], [1, '#174a85']], showscale: !hasText, xgap: 2, ygap: 2,
+    colorscale: [[0, '#eef3fa'], [1, '#6aa0da']], textfont: { color: INK }, showscale: !hasText, xgap: 2, ygap: 2,
     colorbar: { thickness: 10, outlinewidth: 0, ticksuffix: plan.columns[value].style.suffix },
   };
   const axis = (column, values, letters, more) => {
@@ -178,9 +178,14 @@ function flow(plan, rows, _, width) {
   const [from, to, value] = [plan.x, plan.y[0], plan.measures[0]];
   const names = [...new Set(rows.flatMap((row) => [textOf(plan, row, from), textOf(plan, row, to)]))];
   const place = (column) => rows.map((row) => names.indexOf(textOf(plan, row, column)));
-  const node = { label: names.map((name) => wrapped(name, width < 600 ? 9 : 24, 2)), color: PALETTE[0], pad: 18, thickness: 10, line: { width: 0 }, hovertemplate: '%{label}: %{value:,}<extra></extra>' };
+  // A name in brackets, such as (exit), is where the flow ends.
+  const colour = (name) => (name.endsWith(')') && !rows.some((row) => textOf(plan, row, from) === name) ? GREY : PALETTE[0]);
+  const node = {
+    label: names.map((name) => wrapped(name, width < 600 ? 9 : 24, 2)), color: names.map(colour), align: 'left',
+    pad: width < 600 ? 26 : 18, thickness: 10, line: { width: 0 }, hovertemplate: '%{label}: %{value:,}<extra></extra>',
+  };
   const link = {
-    source: place(from), target: place(to), value: rows.map((row) => row[value]), color: `${PALETTE[0]}33`,
+    source: place(from), target: place(to), value: rows.map((row) => row[value]), color: place(to).map((index) => `${node.color[index]}33`),
     customdata: rows.map((row) => hover(plan, row, value)), hovertemplate: '%{customdata}<extra></extra>',
   };
   return [[{ type: 'sankey', node, link, arrangement: 'fixed', textfont: { color: INK, size: width < 600 ? 10 : 12, shadow: 'none' } }], { height: 480 }];
@@ -226,7 +231,7 @@ function interactiveChart(holder, plan) {
   function draw(rows) {
     shown = rows;
     const series = ['heatmap', 'flow'].includes(plan.kind) ? [] : seriesOf(plan, rows);
-    legend.replaceChildren(...(series.length > 1 || isSet(plan.series) ? series.map(toggle) : []));
+    legend.replaceChildren(...(series.length > 1 || isSet(plan.channel) && isSet(plan.series) || hidden.size ? series.map(toggle) : []));
     plotRows();
   }
   return draw;
