@@ -172,3 +172,29 @@ fn the_template_finds_the_planted_winners_and_keeps_its_proposals_as_they_were_m
         assert_eq!(other.value("select count(*) from campaign_verdicts where verdict = 'winner'"), winners);
     }
 }
+
+#[test]
+fn exports_that_cover_different_days_do_not_look_like_a_change() {
+    // Each platform spends 100 a day on 4 conversions, on these days of the year and with this revenue.
+    let figures = |exports: &[(&str, std::ops::Range<u64>, &str)]| {
+        let (shop, mut text) = (Sandbox::new(), String::from("date,platform,campaign,spend,conversions,revenue\n"));
+        for (platform, days, revenue) in exports {
+            for day in days.clone() {
+                let date = chrono::NaiveDate::from_ymd_opt(2025, 1, 1).unwrap() + chrono::Days::new(day);
+                text += &format!("{date},{platform},Sale,100,4,{revenue}\n");
+            }
+        }
+        shop.write("ads.csv", text);
+        shop.ok("new ad-spend . --data ads=ads.csv --run");
+        shop.read("reports/index.html")
+    };
+    // A and B count up to the end of B, which has no revenue. C is too far behind.
+    let page = figures(&[("A", 0..70, "300"), ("B", 0..65, ""), ("C", 0..45, "100")]);
+    assert_has(&page, &["<b>5,600</b>", "<b>224</b>", "<b>25.00</b>", "<b>3.00</b>", "against the 4 weeks before"]);
+    assert_has(&page, &["end on 2025-03-06", "leave out C"]);
+    assert!(!page.contains(">▼ "));
+
+    let page = figures(&[("A", 0..70, "300"), ("B", 40..70, "200")]);
+    assert_has(&page, &["<b>5,600</b>", "<b>2.50</b>", "only starts on 2025-02-10"]);
+    assert!(!page.contains(">▲ "));
+}

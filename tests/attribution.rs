@@ -60,6 +60,12 @@ fn the_planted_causes_are_found_and_budget_leaves_the_channel_that_has_none() {
 }
 
 #[test]
+fn the_page_leads_with_the_conversions_their_value_and_the_share_that_has_a_touch() {
+    let shop = project(TOUCHES, CONVERSIONS, "--run");
+    assert_has(&shop.read("reports/index.html"), &["<b>2</b>", "<b>100.00</b>", "<b>50.0%</b>"]);
+}
+
+#[test]
 fn names_with_arrows_stay_whole_and_explain_says_why_each_touch_counts() {
     let shop = project(TOUCHES, CONVERSIONS, "");
     assert_has(&shop.ok("run"), &["w_shaped is skipped: no conversion has a milestone"]);

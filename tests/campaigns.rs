@@ -121,6 +121,8 @@ fn unique_counts_are_made_anew_for_each_period() {
     let results = "select channel, campaign, sends, ctr, conversion_rate, roi from campaign_results";
     assert_eq!(shop.value(results), "Email,News,110.00,0.05,,|SMS,Text,50.00,0.2,0.02,|Email,Spring,2.00,0.5,0.5,2.0");
     assert_has(&shop.read("reports/index.html"), &["1 of the event unsubscribe"]);
+    // The revenue is 30 and 9.50, and only the 30 has a cost, of 10.
+    assert_has(&shop.read("reports/index.html"), &["<b>39.50</b>", "<b>200.0%</b>"]);
 
     shop.write("in/later.csv", shop.read("in/mailchimp.csv").replace(",5,8,", ",7,9,"));
     shop.ok("run");
@@ -162,6 +164,7 @@ fn the_template_finds_the_planted_rates_and_the_one_offer_that_works() {
         shop.value("select variant, verdict from lift where outcome = 'converted'"),
         "Discount,higher|Reminder,no clear difference"
     );
+    assert_has(&shop.read("reports/index.html"), &["Keep Win-back: Discount if", "Change Win-back: Reminder, or"]);
     let totals = ["day", "week", "month"]
         .map(|period| shop.value(&format!("select sum(cost), sum(revenue), sum(clicks) from campaigns_by_{period}")));
     assert_eq!(

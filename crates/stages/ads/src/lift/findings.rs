@@ -29,19 +29,18 @@ impl Comparison<'_> {
 
 /// What to do about one group, from its outcomes.
 fn action(rows: &[Comparison]) -> String {
-    let with =
-        |verdict: Verdict| words::list(rows.iter().filter(|row| row.verdict() == verdict).map(Comparison::measure));
+    let with = |verdict: Verdict| {
+        let measures: Vec<String> =
+            rows.iter().filter(|row| row.verdict() == verdict).map(Comparison::measure).collect();
+        (!measures.is_empty()).then(|| words::list(measures))
+    };
     let group = rows[0].group.label();
     match (with(Verdict::Higher), with(Verdict::Lower)) {
-        (higher, lower) if higher.is_empty() && lower.is_empty() => {
-            format!(
-                "Change {group}, or test it on more people, before you spend more on it: it did not clearly differ from its holdout."
-            )
-        }
-        (higher, lower) if lower.is_empty() => {
-            format!("Weigh the cost of {group} against its lift in {higher}, and keep it if that is worth more.")
-        }
-        (_, lower) => format!("Review {group} before you send it again: it lowered {lower}."),
+        (_, Some(lower)) => format!("Review {group} before you send it again: it lowered {lower}."),
+        (Some(higher), None) => format!("Keep {group} if it costs less than its lift is worth: it raised {higher}."),
+        (None, None) => format!(
+            "Change {group}, or test it on more people, before you spend more on it: it did not clearly differ from its holdout."
+        ),
     }
 }
 

@@ -148,7 +148,7 @@ impl Comparison {
         let mut rows = self.table()?.head(Some(SHOWN_CHANNELS));
         rows.with_column(frame::text_column("range", shown().map(range)))?;
         let caption = format!(
-            "Each bar is the mean of the models. The longer its line, the more a channel's credit depends on the model that you choose.{}",
+            "Over all dates. Each bar is the mean of the models. The longer its line, the more a channel's credit depends on the model that you choose.{}",
             showing(self.channels.len())
         );
         let mut shares = Chart::new(Kind::Bar, "Share of attributed conversions", caption)
