@@ -1,11 +1,24 @@
 //! The template `media-mix`, on planted truth and on the flaws that real tables have.
 
-use crate::support::{Sandbox, assert_has};
+use marketkit::core::words::thousands;
+
+use crate::support::{Sandbox, assert_has, step};
 
 const FIT: &str = "run --select channel_roi";
 const SETTINGS: &str =
     "--set kpi=revenue --set channels=paid_search,paid_social,paid_video,display --set controls=price,promotion";
 const ROI: &str = "select lower(channel), mean, lower, upper from channel_roi order by 1";
+/// What the page has only from a fit that passes.
+const MODELLED: [&str; 8] = [
+    "Revenue added by paid media",
+    "Incremental ROAS, by channel",
+    "Expected gain from the plan",
+    "Where revenue came from",
+    "Paid media brings",
+    "Response curves",
+    "Chance of a gain",
+    "Confirm the largest move",
+];
 
 /// The simulated table, cell by cell: date, revenue, search, social, video, display, price and promotion.
 fn sample() -> Vec<Vec<String>> {
@@ -44,6 +57,19 @@ fn planted_returns_are_found_and_a_what_if_needs_no_refit() {
     assert_eq!(shop.value("select count(*) from verdict where stops_advice"), "0");
     assert_eq!(shop.value("select count(*), min(date) from forecast"), "13,2025-12-29");
 
+    let page = shop.page();
+    assert_has(&page, &MODELLED);
+    let last_13 = |columns: &str| format!("select sum({columns}) from media where date >= '2025-09-29'");
+    for sql in [last_13("revenue"), last_13("paid_search + paid_social + paid_video + display")] {
+        assert_has(&page, &[&thousands(shop.number(&sql).round())]);
+    }
+    let roas = shop.number("select sum(mean * spend) / sum(spend) from channel_roi");
+    assert_has(
+        &page,
+        &[&format!("Incremental ROAS {roas:.2} "), "Last 13 weeks, against the 13 weeks before", "Display by 30%"],
+    );
+    assert!(shop.number("select abs(sum(fitted) / sum(actual) - 1) from media_fit_by_date") < 0.01);
+
     shop.edit("jobs/media-mix.toml", "# { name = \"No video", "{ name = \"No video");
     shop.ok("run");
     assert_has(&shop.statuses(), &["media_draws:skipped", "scenarios:ran"]);
@@ -64,6 +90,19 @@ fn a_fit_that_has_not_converged_publishes_diagnostics_and_no_plan() {
     assert_eq!(shop.value("select count(*) from budget_plan"), "0");
     assert_eq!(shop.value("select count(*) from channel_roi where is_measurable"), "0");
     shop.fails("run", 1, &["converged"]);
+}
+
+#[test]
+fn where_the_verdict_stops_advice_the_page_has_no_estimate() {
+    let shop = Sandbox::template("media-mix");
+    shop.edit("jobs/media-mix.toml", "back_test = \"back_test\"", "back_test = \"lost\"");
+    shop.append("jobs/media-mix.toml", &step("lost", "select 0.5 as error, error_without_media from back_test", ""));
+    shop.ok("run");
+    let page = shop.page();
+    assert_has(&page, &["Do not act on this fit: it fails on back-test", "Last 13 weeks", "Spend by channel"]);
+    assert_eq!(MODELLED.iter().find(|words| page.contains(**words)), None);
+    assert_eq!(shop.value("select count(*) from media_fit_by_date"), "0");
+    assert_eq!(shop.value("select count(mean) from channel_roi"), "4");
 }
 
 #[test]

@@ -80,7 +80,8 @@ impl Plan {
                 if planned == today { String::new() } else { format!(" After the change in spend, that is {gain}.") };
             format!("{net} It beats today's spend with a chance of {}.", percent(chance.min(0.9999)))
         });
-        findings.headlines.push(if self.rows.iter().all(|row| row.planned == row.current) {
+        let is_kept = self.rows.iter().all(|row| row.planned == row.current);
+        findings.headlines.push(if is_kept {
             "The plan keeps today's mix: no move within the limits is likely to pay.".into()
         } else {
             format!("With {budget}, the best mix changes {unit} by {}.{gain}", change.kpi)
@@ -99,7 +100,9 @@ impl Plan {
             None => (format!("Expected change in {unit}"), change.kpi, "with the plan's budget"),
         };
         let caption = format!("In {unit} over {period}, {basis}");
-        findings.exhibits.push(estimate(label, &caption, value, panel.return_format())?);
+        if !is_kept {
+            findings.exhibits.push(estimate(label, &caption, value, panel.return_format())?);
+        }
         let rows = self.table()?.hstack(&[frame::float_column("change", self.rows.iter().map(Row::change))])?;
         let caption = format!("Spend over {period}. Each channel keeps its pattern over time and geos.");
         let chart = Chart::new(Kind::Bar, "The best mix", caption)
@@ -134,7 +137,7 @@ impl Plan {
         vec![
             sentences.join(" "),
             format!(
-                "Confirm the largest move, that of {}, with a lift test, and add its result to `lift_tests`.",
+                "Confirm the largest move, that of {}, with a lift test, and add its result to the job.",
                 panel.label(largest.channel)
             ),
         ]

@@ -127,12 +127,14 @@ fn describe_contributions(posterior: &Posterior) -> Result<Findings> {
         lower,
         upper,
     ])?;
-    let caption =
-        "Over the whole period, with 90% intervals. The baseline is what would have come without any channel.";
+    let caption = "Over the whole period, with 90% intervals in the figures. The baseline is what would have come without any channel.";
     let chart = Chart::new(Kind::Waterfall, format!("Where {} came from", panel.kpi_name), caption)
         .plot("part", ["added"])
+        .details(["lower", "upper"])
+        .column("lower", "90% from", panel.kpi_format())
+        .column("upper", "90% to", panel.kpi_format())
         .column("added", title(&panel.kpi_name), panel.kpi_format());
-    findings.exhibits.push(ranged(Chart { marked: Some("is_total".into()), ..chart }, panel.kpi_format()).draw(rows)?);
+    findings.exhibits.push(Chart { marked: Some("is_total".into()), ..chart }.draw(rows)?);
     Ok(findings)
 }
 
@@ -193,6 +195,10 @@ fn media_figures(posterior: &Posterior) -> Result<Vec<Exhibit>> {
     let spend: f64 = fitted.iter().map(|&channel| spent(channel)).sum();
     let average = Interval { mean: added.mean / spend, lower: added.lower / spend, upper: added.upper / spend };
     let mut caption = format!("90% interval, over all {}", words::counted(panel.periods, panel.period.noun()));
+    let doubted = fitted.iter().filter(|&&channel| posterior.doubts[channel].is_some()).count();
+    if doubted > 0 {
+        caption = format!("{caption}, including {} not measurable alone", words::counted(doubted, "channel"));
+    }
     if !others.is_empty() {
         caption = format!("{caption}, without {}", list(others.into_iter().map(|channel| panel.label(channel))));
     }
@@ -229,7 +235,11 @@ fn describe_roi(posterior: &Posterior, rois: &[Roi]) -> Result<Findings> {
     );
 
     let rows = ranked.iter().copied();
-    let written = |roi| shown(roi).map_or("not measurable".into(), |shown| shown.to_string());
+    let written = |roi| match shown(roi) {
+        Some(Interval { mean, lower, upper }) if panel.is_money() => format!("{mean:.2} ({lower:.2} to {upper:.2})"),
+        Some(other) => other.to_string(),
+        None => "not measurable".into(),
+    };
     let mut columns = vec![
         frame::text_column("channel", rows.clone().map(|roi| name(posterior, roi.channel))),
         frame::text_column("estimate", rows.clone().map(written)),
