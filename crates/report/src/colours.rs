@@ -22,6 +22,10 @@ impl Colours {
             charts.iter().map(|names| names.iter().map(|name| channel_key(name)).collect()).collect();
         let mut colours = BTreeMap::from([(channel_key(OTHERS), GREY)]);
         for name in charts.iter().flatten() {
+            // A name in brackets, such as `(unattributed)`, is what belongs to none of the others.
+            if name.starts_with('(') {
+                colours.insert(name.clone(), GREY);
+            }
             if colours.contains_key(name) {
                 continue;
             }

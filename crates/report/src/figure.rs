@@ -123,8 +123,10 @@ impl Figure {
         self.chart.kind() == kind
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.rows.is_empty()
+    /// Whether it has nothing to show. An empty table still says something.
+    pub fn is_blank(&self) -> bool {
+        let has_figure = |row: &Row| self.summing.sums.iter().any(|&sum| !row[sum].is_null());
+        !self.is(Kind::Table) && !self.rows.iter().any(has_figure)
     }
 
     fn place(&self, name: &str) -> Option<usize> {
@@ -219,6 +221,11 @@ impl Figure {
         column.map_or(Vec::new(), |column| {
             self.values(column).into_iter().map(|cell| self.columns[column].write(cell)).collect()
         })
+    }
+
+    /// Whether its colours are those of channels, segments and the like.
+    pub fn colours_entities(&self) -> bool {
+        self.chart.series.as_ref().is_none_or(|series| COLOURED.contains(&series.as_str()))
     }
 
     /// The column that the date filter goes by. A figure that compares its last two rows has none.
@@ -348,11 +355,11 @@ fn cells(name: &str, values: Option<&Values>, labels: &BTreeMap<String, String>)
         Some(Values::Numbers(numbers)) => numbers.iter().map(|number| number.map(significant).into()).collect(),
         Some(Values::Dates(dates)) => dates.iter().map(|date| date.clone().into()).collect(),
         Some(Values::Texts(texts)) => {
-            // A media mix has its channels from the names of columns.
+            // Models, and the channels of a media mix, have names like those of columns.
             let is_name = |text: &String| {
                 text.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'_')
             };
-            let are_names = name == "channel" && texts.iter().flatten().all(is_name);
+            let are_names = ["channel", "model"].contains(&name) && texts.iter().flatten().all(is_name);
             let label = |text: &String| {
                 labels.get(text).cloned().unwrap_or_else(|| if are_names { words::title(text) } else { text.clone() })
             };

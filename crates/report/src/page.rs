@@ -86,7 +86,7 @@ pub fn digest(job: &JobReport, labels: &BTreeMap<String, String>) -> String {
     lines.extend((!job.simulated.is_empty()).then(|| "These figures come from simulated data.".into()));
     let mut kpis = Vec::new();
     for figure in figures(&job.findings.exhibits, job.currency.as_deref(), labels) {
-        for kpi in if figure.is(Kind::Kpi) && !figure.is_empty() { figure.kpis() } else { Vec::new() } {
+        for kpi in if figure.is(Kind::Kpi) && !figure.is_blank() { figure.kpis() } else { Vec::new() } {
             let notes = [kpi.change.unwrap_or_default(), kpi.note]
                 .map(|note| if note.is_empty() { note } else { format!(" · {note}") });
             kpis.push(format!("{}: {}{}", kpi.label, kpi.value, notes.concat()));
@@ -112,7 +112,10 @@ pub fn render(jobs: &[JobReport], branding: &Branding, scripts: Scripts) -> Resu
     };
     let all: Vec<[Vec<Figure>; 2]> = jobs.iter().map(of_job).collect();
     let returns = returns::compare(compared(jobs));
-    let mut names: Vec<Vec<String>> = all.iter().flatten().flatten().map(Figure::coloured).collect();
+    // Channels and segments get the clearest colours.
+    let mut coloured: Vec<&Figure> = all.iter().flatten().flatten().collect();
+    coloured.sort_by_key(|figure| !figure.colours_entities());
+    let mut names: Vec<Vec<String>> = coloured.into_iter().map(Figure::coloured).collect();
     names.extend(returns.as_ref().map(|returns| returns.channels()));
     let colours = Colours::new(&names);
 
@@ -173,7 +176,7 @@ fn job_view(job: &JobReport, [own, accounts]: &[Vec<Figure>; 2], colours: &Colou
     let (mut kpis, mut charts, mut method) = (Vec::new(), Vec::new(), Vec::new());
     for figure in own {
         let list = match () {
-            () if figure.is(Kind::Kpi) && figure.is_empty() => continue,
+            () if figure.is_blank() => continue,
             () if figure.is(Kind::Kpi) => &mut kpis,
             () if figure.chart.method => &mut method,
             () => &mut charts,

@@ -77,6 +77,12 @@ function upright(plan, rows, series, width) {
       const zero = (x) => own.rows[0].map((cell, index) => (index === plan.x ? x : index === plan.series ? cell : 0));
       points = xs.filter(isSet).map((x) => byX.get(x)?.[0] ?? zero(x));
     }
+    // A line breaks where a whole week, say, has no row.
+    if (plan.kind === 'line' && plan.summing.every) {
+      const follows = (row, index) => !index || dayOf(row[plan.x]) - dayOf(points[index - 1][plan.x]) <= plan.summing.every;
+      const hole = (row) => row.map((cell, index) => (index === plan.x ? dateOf(dayOf(cell) - 1) : null));
+      points = points.flatMap((row, index) => (follows(row, index) ? [row] : [hole(row), row]));
+    }
     const trace = (chosen, more) => ({
       x: chosen.map((row) => place(row[plan.x])), y: chosen.map(scaled(plan, own.y)), name: plain(own.name),
       hovertext: chosen.map((row) => hover(plan, row, own.y)), hoverinfo: 'text', marker: { color: own.colour }, ...more,
@@ -103,7 +109,7 @@ function upright(plan, rows, series, width) {
   }
   const title = (own) => ({ text: wrapped(own.label, 50, 1), standoff: 8 });
   const xaxis = {
-    date: { type: 'date', showgrid: false, automargin: true, tickangle: 0, ticklabelstandoff: 4, nticks: Math.floor(width / 90) },
+    date: { type: 'date', showgrid: false, automargin: true, tickangle: 0, ticklabelstandoff: 8, nticks: Math.floor(width / 90) },
     number: numberAxis(column, { title: title(column), showgrid: false }),
     category: categoryAxis(column, xs, Math.max(6, Math.floor(width / xs.length / 8))),
   }[column.scale];
