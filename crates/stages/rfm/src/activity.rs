@@ -22,7 +22,8 @@ fn rhythms(measures: &DataFrame) -> Result<impl Iterator<Item = Option<(f64, f64
     Ok(days("recency_days")?.zip(days("tenure_days")?).zip(days("frequency")?).map(rhythm))
 }
 
-fn span(measures: &DataFrame) -> Result<f64> {
+/// The days since the first purchase of all.
+pub(crate) fn span(measures: &DataFrame) -> Result<f64> {
     Ok(measures.column("tenure_days")?.i64()?.max().unwrap_or(0) as f64)
 }
 
@@ -48,13 +49,13 @@ pub(crate) fn usual_gap(measures: &DataFrame) -> Result<f64> {
 
 /// The longest tenure of a new customer, if the data can show one. Whoever first appears at its start may have been a
 /// customer for years.
-pub(crate) fn new_days(measures: &DataFrame, usual_gap: f64) -> Result<Option<f64>> {
+pub(crate) fn new_days(span: f64, usual_gap: f64) -> Option<f64> {
     let days = (LEVEL_ENDS[1] * usual_gap).clamp(NEW_DAYS.0, NEW_DAYS.1).floor();
-    Ok(Some(days.min(span(measures)? - (2.0 * usual_gap).min(365.0))).filter(|&days| days >= 0.0))
+    Some(days.min(span - (2.0 * usual_gap).min(365.0))).filter(|&days| days >= 0.0)
 }
 
 /// `activity_score`, from 1 to `bins`, and `is_new`.
-pub(crate) fn columns(measures: &DataFrame, usual_gap: f64, bins: u32) -> Result<[Column; 2]> {
+pub(crate) fn columns(measures: &DataFrame, span: f64, usual_gap: f64, bins: u32) -> Result<[Column; 2]> {
     let score = |(recency, _, own_gap): (f64, f64, Option<f64>)| {
         let level = LEVEL_ENDS.partition_point(|end| end * usual_gap < recency);
         // Someone who always buys seldom is not overdue as soon.
@@ -63,7 +64,7 @@ pub(crate) fn columns(measures: &DataFrame, usual_gap: f64, bins: u32) -> Result
         // With few bins, the overdue must not round up into the middle.
         1 + if level > 2 { (place - 0.5).ceil() } else { place.round() } as i64
     };
-    let newest = new_days(measures, usual_gap)?.unwrap_or(-1.0);
+    let newest = new_days(span, usual_gap).unwrap_or(-1.0);
     let is_new = rhythms(measures)?.map(|own| own.is_some_and(|(_, tenure, _)| tenure <= newest));
     Ok([
         frame::integer_column("activity_score", rhythms(measures)?.map(|own| own.map(score))),

@@ -103,15 +103,30 @@ pub(crate) struct Band {
 }
 
 /// Adds the scores to `measures`. They are null for a customer without a purchase.
-pub(crate) fn add_scores(mut measures: DataFrame, cut_points: Option<&CutPoints>) -> Result<DataFrame> {
+pub(crate) fn add_scores(measures: DataFrame, cut_points: Option<&CutPoints>) -> Result<DataFrame> {
+    let (span, gap) = span_and_gap(&measures, cut_points)?;
+    score_some(measures, cut_points, span, gap)
+}
+
+/// What scores need of all customers together, besides the cut points.
+pub(crate) fn span_and_gap(measures: &DataFrame, cut_points: Option<&CutPoints>) -> Result<(f64, f64)> {
+    Ok((activity::span(measures)?, cut_points.map_or(Ok(1.0), |own| own.usual_gap(measures))?))
+}
+
+/// [`add_scores`] for any part of the customers.
+pub(crate) fn score_some(
+    mut measures: DataFrame,
+    cut_points: Option<&CutPoints>,
+    span: f64,
+    gap: f64,
+) -> Result<DataFrame> {
     for (index, (measure, name)) in MEASURES.into_iter().enumerate() {
         let mut scores = PrimitiveChunkedBuilder::<Int64Type>::new(name.into(), measures.height());
         let score = |value: Option<i128>| cut_points?.scales[index].score(value?);
         of_buyers(&measures, measure, |value| scores.append_option(score(value)))?;
         measures.with_column(scores.finish().into_column())?;
     }
-    let (gap, bins) = cut_points.map_or(Ok((1.0, 2)), |own| own.usual_gap(&measures).map(|gap| (gap, own.bins)))?;
-    let [activity, is_new] = activity::columns(&measures, gap, bins)?;
+    let [activity, is_new] = activity::columns(&measures, span, gap, cut_points.map_or(2, CutPoints::bins))?;
     let tenure = measures.drop_in_place("tenure_days")?;
     Ok(measures.hstack(&[tenure, activity, is_new])?)
 }

@@ -49,9 +49,10 @@ pub(crate) fn describe(
             "The usual time between two purchases is {}. So a customer is overdue after {} without one{}.",
             counted(gap, "day"),
             counted((activity::LEVEL_ENDS[2] * gap).floor(), "day"),
-            activity::new_days(scored, gap)?.map_or(". The data is too short to tell who is new".into(), |days| {
-                format!(", and new for {}", counted(days, "day"))
-            }),
+            activity::new_days(activity::span(scored)?, gap)
+                .map_or(". The data is too short to tell who is new".into(), |days| {
+                    format!(", and new for {}", counted(days, "day"))
+                }),
         ));
     }
     if let Some(days) = scored.column("recency_days")?.i64()?.min().filter(|&days| days > MAX_QUIET_DAYS) {

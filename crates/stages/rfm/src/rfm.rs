@@ -4,7 +4,7 @@ use derive_setters::Setters;
 use marketkit_core::chrono::NaiveDate;
 use marketkit_core::prelude::*;
 
-use crate::cut_points::{CutPoints, add_scores};
+use crate::cut_points::{CutPoints, add_scores, score_some, span_and_gap};
 use crate::totals::{self, totals};
 use crate::{findings, orders};
 
@@ -93,25 +93,25 @@ impl Rfm {
         Err(Error::usage(format!("`bins` is {}", self.bins)).fix("set `bins` to a number from 2 to 100").about("bins"))
     }
 
-    /// The scores at the end of the day that is `earlier` than `as_of`. Only those who have ordered since are added up again.
+    fn earlier_day(&self, as_of: NaiveDate) -> NaiveDate {
+        calendar::day_from_number(calendar::day_number(as_of) - self.earlier.whole_days()).unwrap_or_default()
+    }
+
+    /// The `measures` of the earlier day, scored as today's customers are. It goes in batches, so that only one of the two
+    /// tables is ever held.
     fn earlier_scores(
         &self,
-        inputs: &Tables<LazyFrame>,
-        as_of: NaiveDate,
-        cut_points: Option<&CutPoints>,
-        context: &Context,
+        measures: LazyFrame,
+        today: &DataFrame,
+        cut_points: Option<CutPoints>,
     ) -> Result<LazyFrame> {
-        let number = calendar::day_number(as_of) - self.earlier.whole_days();
-        let day = calendar::day_from_number(number).unwrap_or_default();
-        let is_seen = calendar::is_before(col("ordered_at"), calendar::end_of_day(day, context.timezone));
-        let (lines, key) = (complete_lines(inputs, context)?, [col("customer_id")]);
-        let later = lines.clone().filter(is_seen.clone().not());
-        let changed = frame::collect(later.select(&key).unique(None, UniqueKeepStrategy::Any))?.lazy();
-        let redone = lines.filter(is_seen).join(changed.clone(), &key, &key, JoinType::Semi.into());
-        let kept = inputs.get(Pass::MERGED)?.join(changed, &key, &key, JoinType::Anti.into());
-        let totals = concat([kept, totals_of(redone, context)?], UnionArgs::default())?;
-        let scored = add_scores(totals::measures(totals, day)?, cut_points)?;
-        Ok(scored.lazy().with_column(lit(number).cast(DataType::Date).alias("scored_on")))
+        let (span, gap) = span_and_gap(today, cut_points.as_ref())?;
+        let span = span - f64::from(self.earlier.whole_days());
+        let score = move |batch| {
+            score_some(batch, cut_points.as_ref(), span, gap).map_err(|error| polars_err!(ComputeError: "{error}"))
+        };
+        let schema = |_: &Schema| Ok(Arc::new(scores_schema()));
+        Ok(measures.map(score, OptFlags::STREAMING, Some(Arc::new(schema)), Some("scores")))
     }
 
     fn frozen(&self, context: &Context) -> Result<Option<CutPoints>> {
@@ -176,6 +176,8 @@ impl Stage for Rfm {
             Error::failed("no source of this job has a dated row, so there is no day to count recency from")
                 .fix("check that the files have rows below their header, and that the source has `event_time`")
         })?;
+        let day = self.earlier_day(as_of);
+        let earlier = context.table_name("earlier_scores").map(|_| measures_on(day, inputs, context)).transpose()?;
         let measures = totals::measures(inputs.get(Pass::MERGED)?, as_of)?;
         let frozen = self.frozen(context)?;
         let is_frozen = frozen.is_some();
@@ -185,8 +187,9 @@ impl Stage for Rfm {
             Some(cut_points) => cut_points.table()?,
             None => DataFrame::empty_with_schema(&CutPoints::table_schema()),
         };
-        let earlier = match context.table_name("earlier_scores") {
-            Some(_) => self.earlier_scores(inputs, as_of, cut_points.as_ref(), context)?,
+        let scored_on = lit(calendar::day_number(day)).cast(DataType::Date).alias("scored_on");
+        let earlier = match earlier {
+            Some(measures) => self.earlier_scores(measures, &scored, cut_points.clone())?.with_column(scored_on),
             None => DataFrame::empty_with_schema(&earlier_schema()).lazy(),
         };
         let findings = findings::describe(&scored, cut_points.as_ref(), is_frozen, context)?;
@@ -225,6 +228,17 @@ fn complete_lines(inputs: &Tables<LazyFrame>, context: &Context) -> Result<LazyF
 fn totals_of(lines: LazyFrame, context: &Context) -> Result<LazyFrame> {
     let orders = if context.input_key == orders::KEY { lines } else { orders::combine(lines)? };
     totals(orders, context.timezone)
+}
+
+/// Each customer's measures at the end of `day`. Only those who have ordered since are added up again.
+fn measures_on(day: NaiveDate, inputs: &Tables<LazyFrame>, context: &Context) -> Result<LazyFrame> {
+    let is_seen = calendar::is_before(col("ordered_at"), calendar::end_of_day(day, context.timezone));
+    let (lines, key) = (complete_lines(inputs, context)?, [col("customer_id")]);
+    let later = lines.clone().filter(is_seen.clone().not());
+    let changed = frame::collect(later.select(&key).unique(None, UniqueKeepStrategy::Any))?.lazy();
+    let redone = lines.filter(is_seen).join(changed.clone(), &key, &key, JoinType::Semi.into());
+    let kept = inputs.get(Pass::MERGED)?.join(changed, &key, &key, JoinType::Anti.into());
+    Ok(totals::measured(concat([kept, totals_of(redone, context)?], UnionArgs::default())?, day))
 }
 
 fn last_day(lines: LazyFrame) -> Result<Option<NaiveDate>> {

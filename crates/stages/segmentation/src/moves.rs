@@ -13,7 +13,7 @@ const MAX_NAMED_MOVES: usize = 3;
 /// `from_segment`, `to_segment` and `customers`, for the rows of `now`.
 pub(crate) fn count(earlier: DataFrame, now: DataFrame, key: &str, column: &str) -> Result<DataFrame> {
     let side = |rows: DataFrame, name: &str| {
-        rows.lazy().select([frame::named(key).cast(DataType::String).alias("key"), frame::named(column).alias(name)])
+        rows.lazy().select([frame::named(key).alias("key"), frame::named(column).alias(name)])
     };
     // A key that repeats among the earlier rows would count its customer twice.
     let one_each = JoinArgs { validation: JoinValidation::ManyToOne, ..JoinArgs::new(JoinType::Left) };
@@ -21,8 +21,13 @@ pub(crate) fn count(earlier: DataFrame, now: DataFrame, key: &str, column: &str)
         .join(side(earlier, "from_segment"), [col("key")], [col("key")], one_each)
         .group_by([col("from_segment"), col("to_segment")])
         .agg([len().cast(DataType::Int64).alias("customers")])
-        .sort(["from_segment", "to_segment"], Default::default())
         .collect()?)
+}
+
+/// The [`count`]s of several sets of customers as one.
+pub(crate) fn add_up(counts: LazyFrame) -> Result<DataFrame> {
+    let sums = counts.group_by([col("from_segment"), col("to_segment")]).agg([col("customers").sum()]);
+    Ok(sums.sort(["from_segment", "to_segment"], Default::default()).collect()?)
 }
 
 /// `names` are the segments in the order in which they are drawn, and `day` is that of the earlier ones.

@@ -6,6 +6,11 @@ use marketkit_core::prelude::*;
 use crate::profile::customer_id;
 use crate::{Grid, Rule, moves};
 
+const BYTES_PER_ROW: u32 = 200;
+/// The tables of the pass.
+const SEGMENTED: &str = "#segmented";
+const MOVES: &str = "#moves";
+
 /// Names each row's segment from rules, a grid of two scores, or both.
 ///
 /// Writes the input with one more column. The first rule that a row meets wins, then its cell in the
@@ -89,17 +94,26 @@ impl Segmentation {
         self.rules.iter().map(|rule| &rule.name).chain(self.grid.iter().flat_map(Grid::all_names))
     }
 
-    /// The table of moves from `earlier` to `segmented`, and what it says.
-    fn moves(&self, earlier: LazyFrame, segmented: &DataFrame) -> Result<(DataFrame, Findings)> {
-        let day = frame::collect(earlier.clone().limit(1))?;
-        let day = day.column("scored_on").ok().and_then(|days| frame::text(&days.get(0).ok()?));
+    /// With the grid stretched to the `bins` of the cut points, if there are any.
+    fn stretched(&self, inputs: &Tables<LazyFrame>) -> Result<Self> {
+        let mut segmentation = self.clone();
+        if let Some(cut_points) = inputs.optional("cut_points") {
+            let bins = frame::collect(cut_points.select([col("bins").max()]))?;
+            if let Some(bins) = bins.column("bins")?.get(0)?.extract() {
+                segmentation.grid = segmentation.grid.map(|grid| grid.top_score(bins));
+            }
+        }
+        Ok(segmentation)
+    }
+
+    /// Some customers' segments, and their moves since `earlier`.
+    fn compare(&self, now: LazyFrame, earlier: LazyFrame) -> Result<Tables<LazyFrame>> {
         let fields = self.fields()?;
         let read: PlIndexSet<&String> = fields.iter().map(|field| &field.name).chain([&self.key]).collect();
-        let earlier =
-            self.assign(earlier.select(read.into_iter().map(|name| frame::named(name)).collect::<Vec<_>>()))?;
-        let moves = moves::count(earlier, segmented.clone(), &self.key, &self.column)?;
-        let findings = moves::describe(&moves, self.names().chain([&self.otherwise]), day)?;
-        Ok((moves, findings))
+        let earlier = earlier.select(read.into_iter().map(|name| frame::named(name)).collect::<Vec<_>>());
+        let (earlier, now) = (self.assign(earlier)?.select([&self.key, &self.column])?, self.assign(now)?);
+        let moves = moves::count(earlier, now.clone(), &self.key, &self.column)?;
+        Ok(Tables::of([(SEGMENTED, now.lazy()), (MOVES, moves.lazy())]))
     }
 
     /// Checks the rules and the grid, and returns the columns that they read.
@@ -149,10 +163,10 @@ impl Stage for Segmentation {
         let mut fields = self.fields()?;
         fields.extend(self.earlier.iter().map(|_| Field::any(&self.key).named_by("key")));
         let mut inputs = vec![
-            Input::of("input", fields.clone()).holding(200),
+            Input::of("input", fields.clone()).holding(if self.earlier.is_some() { 0 } else { BYTES_PER_ROW }),
             Input::of("cut_points", vec![Field::new("bins", FieldType::Number)]),
         ];
-        inputs.extend(self.earlier.iter().map(|table| Input::new("earlier", table, fields.clone()).holding(100)));
+        inputs.extend(self.earlier.iter().map(|table| Input::new("earlier", table, fields.clone()).holding(0)));
         Ok(inputs)
     }
 
@@ -160,24 +174,28 @@ impl Stage for Segmentation {
         if self.earlier.is_some() { Scope::Global } else { Scope::Row }
     }
 
+    fn passes(&self) -> Vec<Pass<'_>> {
+        let Some(earlier) = &self.earlier else { return Vec::new() };
+        let compare = move |inputs: &Tables<LazyFrame>, _: &Context| {
+            self.stretched(inputs)?.compare(inputs.get("input")?, inputs.get(earlier)?)
+        };
+        let pass = Pass::new(Scope::key(&self.key), compare);
+        vec![pass.over("input", BYTES_PER_ROW).over(earlier, BYTES_PER_ROW / 2).with("cut_points", 0)]
+    }
+
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
-        let mut segmentation = self.clone();
-        if let Some(cut_points) = inputs.optional("cut_points") {
-            let bins = frame::collect(cut_points.select([col("bins").max()]))?;
-            if let Some(bins) = bins.column("bins")?.get(0)?.extract() {
-                segmentation.grid = segmentation.grid.map(|grid| grid.top_score(bins));
+        let Some(earlier) = &self.earlier else {
+            if context.table_name("moves").is_some() {
+                return Err(Error::usage("`moves` needs an `earlier` table")
+                    .fix("name one, such as the `earlier_scores` of the `rfm` stage, or remove `moves`")
+                    .about("moves"));
             }
-        }
-        let segmented = segmentation.assign(inputs.get("input")?)?;
-        match &self.earlier {
-            Some(earlier) => {
-                let (moves, findings) = segmentation.moves(inputs.get(earlier)?, &segmented)?;
-                Ok(Outcome::new(segmented.lazy(), findings).with_side("moves", moves.lazy()))
-            }
-            None if context.table_name("moves").is_some() => Err(Error::usage("`moves` needs an `earlier` table")
-                .fix("name one, such as the `earlier_scores` of the `rfm` stage, or remove `moves`")
-                .about("moves")),
-            None => Ok(Outcome::new(segmented.lazy(), Findings::default())),
-        }
+            return Ok(Outcome::new(self.stretched(inputs)?.assign(inputs.get("input")?)?.lazy(), Findings::default()));
+        };
+        let first = frame::collect(inputs.get(earlier)?.limit(1))?;
+        let day = first.column("scored_on").ok().and_then(|days| frame::text(&days.get(0).ok()?));
+        let moves = moves::add_up(inputs.get(MOVES)?)?;
+        let findings = moves::describe(&moves, self.names().chain([&self.otherwise]), day)?;
+        Ok(Outcome::new(inputs.get(SEGMENTED)?, findings).with_side("moves", moves.lazy()))
     }
 }
