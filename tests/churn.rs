@@ -100,6 +100,10 @@ fn the_template_finds_the_planted_lifetimes_and_its_intervals_cover() {
     assert!(of_both("avg(if(purchase_days_next_year between purchases_lower and purchases_upper, 1, 0))") > 0.9);
     let page = shop.read("reports/index.html");
     assert!(page.contains("days between them") && !page.contains("still customers"));
+    let at_risk = shop.value(
+        "select count(*) from customer_outlook join customer_features using (customer_id) where churn_probability > 0.5 and purchases_90d > 0",
+    );
+    assert_has(&shop.page(), &[&format!("Recent buyers at risk {at_risk} "), &format!("likely to churn ({at_risk})")]);
     assert!(of_both("max(if(purchase_days = 1, p_alive, 0))") < 1.0);
 
     let metric = |name: &str| shop.number(&format!("select value from model_metrics where name = '{name}'"));

@@ -76,6 +76,7 @@ fn one_history(seed: u64) -> usize {
             "customer_clusters",
             "cluster_profiles",
             "segment_profiles",
+            "segment_moves",
             "top_customers",
             "reconciliation",
             "spend",

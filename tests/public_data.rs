@@ -25,6 +25,7 @@ fn online_retail_as_it_is_and_as_a_german_spreadsheet_saves_it() {
         shop.query(named),
         ["12346,325,1,0.00", "12347,2,7,4310.00", "14911,1,201,132572.62", "17850,372,34,5288.63"]
     );
+    assert_has(&shop.page(), &["1,024,637 ▲ 6.1%", "Orders 2,463 ▲ 23.1%", "Buyers 1,527 ▲ 7.5%"]);
 
     let mut text = String::new();
     flate2::read::GzDecoder::new(std::fs::File::open(path).unwrap()).read_to_string(&mut text).unwrap();

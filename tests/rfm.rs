@@ -134,6 +134,43 @@ fn only_steps_whose_inputs_or_parameters_changed_run() {
 }
 
 #[test]
+fn the_page_leads_with_the_last_four_weeks_of_known_customers() {
+    // From 31 January, there are orders of 45.00 and 99.99 and a refund of 30.00. The four weeks before are not all there.
+    let page = Sandbox::rfm(ORDERS).page();
+    assert_has(&page, &["Revenue from known customers 114.99", "Orders 2", "Average order value 57.50", "Buyers 2"]);
+    assert!(!page.contains("against the 4 weeks before"));
+}
+
+#[test]
+fn moves_between_segments_are_there_on_the_first_run_and_do_not_depend_on_earlier_runs() {
+    let shop = Sandbox::template("rfm");
+    let measures = |table: &str| {
+        shop.query(&format!(
+            "select customer_id, recency_days, frequency, monetary, tenure_days from {table} order by 1"
+        ))
+    };
+    shop.ok("run");
+    let (moves, earlier) = (shop.query("select * from segment_moves"), measures("rfm_earlier_scores"));
+    assert_eq!(
+        shop.query("select to_segment, sum(customers) from segment_moves group by 1 order by 1"),
+        shop.query("select segment, customers from segment_profiles order by 1")
+    );
+    assert_eq!(
+        shop.number("select sum(customers) from segment_moves where from_segment is not null"),
+        earlier.len() as f64
+    );
+
+    shop.ok("run --as-of 2025-10-02");
+    assert_eq!(measures("customer_scores"), earlier);
+    for run in ["run", "run --full-refresh"] {
+        shop.ok(run);
+        assert_eq!(shop.query("select * from segment_moves"), moves);
+    }
+    shop.edit("jobs/rfm.toml", "earlier = \"rfm_earlier_scores\"", "");
+    shop.fails("check", 2, &["`moves` needs an `earlier` table"]);
+}
+
+#[test]
 fn frozen_cut_points_and_centres_outlast_new_data_and_a_full_refresh() {
     let shop = Sandbox::new();
     shop.ok("new rfm . --set freeze=true --set k=4");

@@ -55,16 +55,21 @@ fn rfm_finds_the_planted_customers_and_those_who_have_left() {
     };
     assert!(alive("'At risk', 'Cannot lose'") < 0.25 && alive("'Champions', 'New'") > 0.75);
 
-    let report = shop.read("reports/index.html");
+    let page = shop.page();
     let headings = [
-        "Findings",
+        "Revenue by week",
+        "What to do next",
         "Segment sizes and revenue",
+        "Moves between segments",
         "Customers by recency and frequency",
         "Cluster profiles",
-        "What was kept and set aside",
+        "What each score means",
         "How this was made",
     ];
-    assert!(headings.map(|heading| report.find(&format!("<h2>{heading}")).expect(heading)).is_sorted());
+    assert!(headings.map(|heading| page.find(heading).expect(heading)).is_sorted());
+    let buyers =
+        shop.value("select count(distinct customer_id) from orders where amount > 0 and ordered_at >= '2025-12-04'");
+    assert_has(&page, &[&format!("Buyers {buyers} ▼")]);
 }
 
 #[test]
@@ -138,6 +143,10 @@ fn backfill_counts_each_days_lines() {
     let file = shop.read("data/visits/2023-02.csv");
     let expected = ["2023-02-07", "2023-02-08", "2023-02-10"].map(|day| format!("{day},{}", file.matches(day).count()));
     assert_eq!(shop.query("select day, visit_count from daily_traffic order by day"), expected);
+    assert_has(
+        &shop.page(),
+        &[&format!("Days run 3 Visits {}", shop.value("select sum(visit_count) from daily_traffic"))],
+    );
 }
 
 #[test]
@@ -167,4 +176,5 @@ fn the_rolling_window_finds_the_planted_burst() {
     // Each five minutes of the burst add fifteen views to the usual sixty.
     assert_eq!(shop.value("select views from hourly_views order by window_end"), "60|75|90|105|120|135|150|150");
     assert_has(&shop.read("reports/index.html"), &["ended at 2025-03-01 21:30, with 150 views"]);
+    assert_has(&shop.page(), &["Views in the hour 150"]);
 }
