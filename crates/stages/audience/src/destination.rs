@@ -98,8 +98,9 @@ impl Destination {
         }
         let prepared = self.prepare(&rows)?;
         let is_found = prepared.columns().iter().map(Column::is_not_null).reduce(|a, b| a | b).unwrap_or_default();
-        let unreadable_phones = match (rows.column("phone"), prepared.column("Phone")) {
-            (Ok(given), Ok(read)) => read.null_count() - given.null_count(),
+        let read = prepared.columns().iter().find(|column| column.name().eq_ignore_ascii_case("phone"));
+        let unreadable_phones = match (rows.column("phone"), read) {
+            (Ok(given), Some(read)) => read.null_count() - given.null_count(),
             _ => 0,
         };
         let list = rows
@@ -245,7 +246,8 @@ impl Stage for Destination {
         if let unread @ 1.. = sum(|tally| tally.unreadable_phones) {
             let hint = if self.country.is_none() { " Set `country` for those without a country's code." } else { "" };
             findings.warnings.push(format!(
-                "Left out of the ad lists as unreadable: {}.{hint}",
+                "Left out of the {:?} list as unreadable: {}.{hint}",
+                self.format,
                 words::counted(unread, "phone number")
             ));
         }
