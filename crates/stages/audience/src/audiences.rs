@@ -250,7 +250,7 @@ impl Stage for Audiences {
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
         let sizes = Sizes::new(&self.audiences, inputs.notes(TALLIES)?);
-        Ok(Outcome::new(sizes.without_faulty(inputs.get(MEMBERS)?), sizes.describe())
+        Ok(Outcome::new(sizes.without_faulty(inputs.get(MEMBERS)?), sizes.describe()?)
             .with_side("sizes", sizes.table()?.lazy())
             .with_side("overlaps", sizes.overlap_table()?.lazy()))
     }

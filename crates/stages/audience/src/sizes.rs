@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use marketkit_core::findings::{Bar, BarGroup};
 use marketkit_core::prelude::*;
-use marketkit_core::words::{percent, thousands};
+use marketkit_core::words::thousands;
 
 use crate::audiences::Audience;
 use crate::behaviour::MAX_SUGGESTIONS;
@@ -136,46 +135,36 @@ impl<'a> Sizes<'a> {
         ])?)
     }
 
-    pub fn describe(&self) -> Findings {
+    pub fn describe(&self) -> Result<Findings> {
         let faults = self.faults.iter().map(|(name, fault)| format!("The audience {name} is left empty: {fault}"));
         let mut findings = Findings { warnings: faults.collect(), ..Findings::default() };
         if self.sizes.is_empty() {
-            return findings;
+            return Ok(findings);
         }
         let reached = self.sizes.iter().map(|(name, size)| format!("{} in {name}", thousands(size.reachable)));
         findings
             .headlines
             .push(format!("After opt-outs and the holdout, you can reach {}.", words::short_list(reached, 6)));
-        let group = |(name, size): &(&str, Size)| BarGroup {
-            name: (*name).into(),
-            details: Vec::from_iter((size.unknown > 0).then(|| format!("unknown for {}", words::people(size.unknown)))),
-            bars: [size.reachable, size.held_out, size.suppressed]
-                .map(|count| Bar { value: count as f64, label: thousands(count) })
-                .into(),
-        };
-        findings.exhibits.push(Exhibit::new(
-            "Audience sizes",
-            "All who meet each rule. Someone for whom a rule is unknown, since a value is missing, is not in its audience.",
-            Chart::Bars {
-                series: ["Reachable", "Held out", "Suppressed"].map(String::from).into(),
-                groups: self.sizes.iter().take(SHOWN).map(group).collect(),
-            },
-        ));
-        let mut largest: Vec<&Overlap> = self.overlaps.iter().filter(|own| own.is_smaller).collect();
-        largest.sort_by(|a, b| b.share.total_cmp(&a.share));
-        if !largest.is_empty() {
-            let row =
-                |own: &&Overlap| vec![own.audience.into(), own.other.into(), thousands(own.people), percent(own.share)];
+        let caption = "All who meet each rule. Someone for whom a rule is unknown, since a value is missing, is not in its audience.";
+        let sizes = Chart { stacked: true, ..Chart::new(Kind::Bar, "Audience sizes", caption) }
+            .plot("audience", ["reachable", "held_out", "barred"])
+            .details(["unknown"])
+            .column("reachable", "Reachable", Format::Integer)
+            .column("held_out", "Held out", Format::Integer)
+            .column("barred", "Suppressed", Format::Integer)
+            .column("unknown", "Unknown for", Format::Integer);
+        findings.exhibits.push(sizes.draw(self.table()?.head(Some(SHOWN)))?);
+        let is_smaller = BooleanChunked::from_iter_values("".into(), self.overlaps.iter().map(|own| own.is_smaller));
+        if is_smaller.any() {
+            let order = SortMultipleOptions::default().with_order_descending(true).with_maintain_order(true);
+            let largest = self.overlap_table()?.filter(&is_smaller)?.sort(["share"], order)?.head(Some(SHOWN));
             let caption = "People in two audiences get both campaigns, and their lift cannot be told apart.";
-            let rows = largest.iter().take(SHOWN).map(row).collect();
-            findings.exhibits.push(Exhibit::table(
-                "Overlaps",
-                caption,
-                &["Audience", "Also in", "People", "Share"],
-                2,
-                rows,
-            ));
+            let overlaps = Chart::new(Kind::Table, "Overlaps", caption)
+                .column("other", "Also in", Format::Text)
+                .column("people", "People", Format::Integer)
+                .column("share", "Share", Format::Percent);
+            findings.exhibits.push(overlaps.draw(largest)?);
         }
-        findings
+        Ok(findings)
     }
 }

@@ -106,7 +106,7 @@ impl Stage for Flow {
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
         let counts = frame::collect(inputs.get(MOVES)?)?;
         let moves = add_up(&counts)?;
-        let exhibits = flow_chart::exhibit(&moves).into_iter().collect();
+        let exhibits = flow_chart::exhibit(&moves)?.into_iter().collect();
         Ok(Outcome::new(table(&moves)?.lazy(), Findings { exhibits, ..Findings::default() }))
     }
 }

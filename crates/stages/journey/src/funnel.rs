@@ -151,7 +151,7 @@ impl Totals {
         all
     }
 
-    fn table(&self) -> Result<DataFrame> {
+    pub(crate) fn table(&self) -> Result<DataFrame> {
         let people = &self.reached;
         let stages = 0..self.stages.len();
         let share = |stage: usize, of: usize| (people[of] > 0).then(|| people[stage] as f64 / people[of] as f64);

@@ -1,11 +1,13 @@
 //! What the report says of a funnel.
 
-use marketkit_core::findings::{Bar, BarGroup};
 use marketkit_core::prelude::*;
 use marketkit_core::words::{people, percent, quoted, suggest, thousands};
 
 use crate::funnel::{Funnel, Totals};
 use crate::stages::Stages;
+
+/// With fewer people at a stage, a test there could show nothing.
+const MIN_FOR_ADVICE: usize = 100;
 
 impl Funnel {
     pub(crate) fn describe(&self, totals: &Totals, stages: &Stages, progress: LazyFrame) -> Result<Findings> {
@@ -34,6 +36,13 @@ impl Funnel {
                 thousands(lost(&worst)),
                 share(lost(&worst), reached[worst])
             ));
+            if reached[worst] >= MIN_FOR_ADVICE {
+                findings.actions.push(format!(
+                    "Test a change between {} and {} first: that is where the funnel loses the most people.",
+                    names[worst],
+                    names[worst + 1]
+                ));
+            }
         }
         if let others @ 1.. = totals.at_goal - finished {
             findings.headlines.push(format!(
@@ -52,20 +61,20 @@ impl Funnel {
         if self.stages.is_empty() {
             caption += " The stages were chosen by their names; the job can name others.";
         }
-        let group = |(stage, &count): (usize, &usize)| BarGroup {
-            name: names[stage].clone(),
-            details: stage
-                .checked_sub(1)
-                .map(|before| format!("{} of the stage before", share(count, reached[before])))
-                .into_iter()
-                .collect(),
-            bars: vec![Bar { value: count as f64, label: format!("{} ({})", thousands(count), share(count, entered)) }],
-        };
-        findings.exhibits.push(Exhibit::new(
-            "Funnel",
-            caption,
-            Chart::Bars { series: vec!["People".into()], groups: reached.iter().enumerate().map(group).collect() },
-        ));
+        // An event can be several stages, which must not add up.
+        let numbered = names.iter().zip(1..).map(|(name, step)| format!("{step}. {name}"));
+        let labels = reached.iter().map(|&count| format!("{} ({})", thousands(count), share(count, entered)));
+        let rows =
+            totals.table()?.hstack(&[frame::text_column("name", numbered), frame::text_column("label", labels)])?;
+        let chart = Chart { text: Some("label".into()), ..Chart::new(Kind::Bar, "Funnel", caption) }
+            .plot("name", ["people"])
+            .details(["step_share", "stopped"])
+            .column("name", "Stage", Format::Text)
+            .column("people", "People", Format::Integer)
+            .column("label", "Of those who entered", Format::Text)
+            .column("step_share", "Of the stage before", Format::Percent)
+            .column("stopped", "Stopped here", Format::Integer);
+        findings.exhibits.push(chart.draw(rows)?);
         Ok(findings)
     }
 }

@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 
 use marketkit_core::prelude::*;
-use marketkit_core::words::{percent, thousands};
 
 use crate::flow::{DEFAULT_STEPS, check_steps};
 use crate::stages::{self, Stages};
@@ -12,6 +11,7 @@ use crate::timeline::{self, BYTES_PER_EVENT, Event, Timeline};
 const SHOWN: usize = 8;
 const PATHS: &str = "#paths";
 
+#[derive(Clone, Copy)]
 struct Path<'a> {
     /// No two paths have the same, since a `>` in an event's name is escaped.
     label: &'a str,
@@ -72,16 +72,19 @@ fn table(paths: &[Path]) -> Result<DataFrame> {
     ])?)
 }
 
-fn exhibit<'a>(title: &str, caption: &str, paths: impl Iterator<Item = &'a Path<'a>>) -> Option<Exhibit> {
-    let row = |path: &Path| {
-        vec![
-            path.label.replace(" > ", " → ").replace("\\>", ">"),
-            thousands(path.sessions),
-            percent(path.converted as f64 / path.sessions as f64),
-        ]
-    };
-    let rows = Vec::from_iter(paths.take(SHOWN).map(row));
-    (!rows.is_empty()).then(|| Exhibit::table(title, caption, &["Path", "Sessions", "Converted"], 1, rows))
+fn exhibit(title: &str, caption: &str, paths: &[Path]) -> Result<Option<Exhibit>> {
+    if paths.is_empty() {
+        return Ok(None);
+    }
+    let paths = &paths[..SHOWN.min(paths.len())];
+    let labels = paths.iter().map(|path| path.label.replace(" > ", " → ").replace("\\>", ">"));
+    let mut rows = table(paths)?;
+    rows.with_column(frame::text_column("path", labels))?;
+    let chart = Chart::new(Kind::Table, title, caption)
+        .column("session_count", "Sessions", Format::Integer)
+        .column("converted", "Converted", Format::Integer)
+        .column("conversion_rate", "Rate", Format::Percent);
+    chart.draw(rows).map(Some)
 }
 
 /// Counts the ways in which sessions begin, and how often each converts.
@@ -131,15 +134,15 @@ impl Stage for CommonPaths {
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
         let counts = frame::collect(inputs.get(PATHS)?)?;
         let paths = add_up(&counts)?;
-        let mut converting: Vec<&Path> = paths.iter().filter(|path| path.converted > 0).collect();
+        let mut converting: Vec<Path> = paths.iter().filter(|path| path.converted > 0).copied().collect();
         converting.sort_by_key(|path| Reverse(path.converted));
         let exhibits = [
             exhibit(
                 "The most common paths",
                 "An event that repeats in a row is one step, and … stands for the rest of a session.",
-                paths.iter(),
-            ),
-            exhibit("The paths with the most conversions", "", converting.into_iter()),
+                &paths,
+            )?,
+            exhibit("The paths with the most conversions", "", &converting)?,
         ];
         Ok(Outcome::new(
             table(&paths)?.lazy(),

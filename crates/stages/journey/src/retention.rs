@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use marketkit_core::chrono::{Datelike, NaiveDate};
 use marketkit_core::prelude::*;
-use marketkit_core::words::{percent, thousands};
+use marketkit_core::words::percent;
 
 use crate::timeline::{self, BYTES_PER_EVENT, Timeline};
 
@@ -128,7 +128,7 @@ impl Cohorts {
         ])?)
     }
 
-    fn describe(&self) -> Findings {
+    fn describe(&self) -> Result<Findings> {
         let mut findings = Findings::default();
         let unit = if self.period == Period::Week { "week" } else { "month" };
         let (mut people, mut back) = (0, 0);
@@ -137,41 +137,31 @@ impl Cohorts {
             back += counts[1];
         }
         if people == 0 {
-            return findings;
+            return Ok(findings);
         }
         findings.headlines.push(format!(
             "{} of people come back in the {unit} after their first.",
             percent(back as f64 / people as f64)
         ));
-        let shown = self.active.iter().skip(self.active.len().saturating_sub(SHOWN_COHORTS));
-        let periods = 1..=shown.clone().map(|(cohort, _)| self.open - cohort - 1).max().unwrap_or(0).min(SHOWN_PERIODS);
-        let row = |(&cohort, counts): (&i32, &Vec<usize>)| {
-            let cell = |since: i32| {
-                if cohort + since < self.open {
-                    percent(counts[since as usize] as f64 / counts[0] as f64)
-                } else {
-                    "–".into()
-                }
-            };
-            [self.period.start(cohort).to_string(), thousands(counts[0])]
-                .into_iter()
-                .chain(periods.clone().map(cell))
-                .collect()
-        };
-        let later = periods.clone().map(|since| TableColumn::number(&format!("+{since}")));
-        let columns = [TableColumn::text(&format!("First {unit}")), TableColumn::number("People")]
-            .into_iter()
-            .chain(later)
-            .collect();
+        let first = self.active.keys().rev().take(SHOWN_COHORTS).min().copied().unwrap_or_default();
+        // A cohort whose next period has not ended keeps its row, with an empty cell.
+        let shown = col("is_complete").or(col("period").eq(lit(1)));
+        let rows = (self.table()?.lazy())
+            .filter(col("cohort").to_physical().gt_eq(lit(calendar::day_number(self.period.start(first)))))
+            .filter(col("period").gt(lit(0)).and(col("period").lt_eq(lit(SHOWN_PERIODS))).and(shown))
+            .with_column(when(col("is_complete")).then(col("active_share")).otherwise(lit(NULL)).alias("active_share"));
         let caption = format!(
             "The share of each cohort that is active in each later {unit} that has ended. The earliest cohorts also hold people who first came before the data starts."
         );
-        findings.exhibits.push(Exhibit::new(
-            "Retention",
-            caption,
-            Chart::Table { columns, rows: shown.map(row).collect() },
-        ));
-        findings
+        let chart = Chart { value: Some("active_share".into()), ..Chart::new(Kind::Heatmap, "Retention", caption) }
+            .plot("period", ["cohort"])
+            .details(["people"])
+            .column("period", words::title(&format!("{unit}s later")), Format::Integer)
+            .column("cohort", format!("First {unit}"), Format::Text)
+            .column("active_share", "Active", Format::Percent)
+            .column("people", "People in the cohort", Format::Integer);
+        findings.exhibits.push(chart.draw(rows)?);
+        Ok(findings)
     }
 }
 
@@ -211,6 +201,6 @@ impl Stage for Retention {
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
         let cohorts = Cohorts::new(&inputs.notes(ACTIVITY)?, self.every, context.as_of(), context.timezone);
-        Ok(Outcome::new(cohorts.table()?.lazy(), cohorts.describe()))
+        Ok(Outcome::new(cohorts.table()?.lazy(), cohorts.describe()?))
     }
 }

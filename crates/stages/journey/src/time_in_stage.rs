@@ -2,7 +2,6 @@
 
 use marketkit_core::calendar::DAY;
 use marketkit_core::prelude::*;
-use marketkit_core::words::{percent, thousands};
 
 use crate::stages::{self, Stages};
 use crate::survival::{self, Point};
@@ -33,10 +32,10 @@ impl StageTime {
         survival::median(&self.curve, share)
     }
 
-    /// The share who have, or a dash if nobody has been watched for that long.
-    fn moved_on_by(&self, time: i64) -> String {
+    /// The share who have, or `None` if nobody has been watched for that long.
+    fn moved_on_by(&self, time: i64) -> Option<f64> {
         let waiting = self.curve.iter().rfind(|point| point.time <= time).map_or(1.0, |point| point.waiting);
-        if self.longest < time && waiting > 0.0 { "–".into() } else { percent(1.0 - waiting) }
+        (self.longest >= time || waiting <= 0.0).then_some(1.0 - waiting)
     }
 }
 
@@ -116,36 +115,36 @@ impl StageTimes {
         ])?)
     }
 
-    fn describe(&self) -> Findings {
-        let mut findings = Findings::default();
+    fn describe(&self) -> Result<Findings> {
         if self.0.is_empty() {
-            return findings;
+            return Ok(Findings::default());
         }
-        let row = |stage: &StageTime| {
-            let median = stage.median(|point| point.waiting).map_or("not reached".into(), format_duration);
-            let counts =
-                [stage.name.clone(), thousands(stage.people), thousands(stage.people - stage.moved_on()), median];
-            counts.into_iter().chain([HOUR, DAY, 30 * DAY].map(|time| stage.moved_on_by(time))).collect()
+        let stages = || self.0.iter();
+        let longest = stages().filter_map(|stage| stage.median(|point| point.waiting)).max();
+        let (unit, length) =
+            if longest.is_some_and(|time| time < 2 * HOUR) { ("minutes", HOUR / 60) } else { ("hours", HOUR) };
+        let median = |name: &str, share: fn(&Point) -> f64| {
+            frame::float_column(name, stages().map(|stage| stage.median(share).map(|time| time as f64 / length as f64)))
         };
-        let columns = ["Stage", "People", "Still in it", "Median time", "Within an hour", "A day", "30 days"];
-        let caption = "The time from first reaching a stage until the next, and the share who have moved on by then. Those who are still in a stage count for as long as they have waited (Kaplan-Meier). The funnel's time limit does not apply.";
-        findings.exhibits.push(Exhibit::table(
-            "Time in each stage",
-            caption,
-            &columns,
-            1,
-            self.0.iter().map(row).collect(),
-        ));
-        findings
-    }
-}
-
-fn format_duration(time: i64) -> String {
-    match hours(time) {
-        hours if hours < 2.0 / 60.0 => format!("{:.0} s", hours * 3_600.0),
-        hours if hours < 2.0 => format!("{:.0} min", hours * 60.0),
-        hours if hours < 48.0 => format!("{hours:.1} h"),
-        hours => format!("{:.1} days", hours / 24.0),
+        let within = |name: &str, time: i64| frame::float_column(name, stages().map(|stage| stage.moved_on_by(time)));
+        let rows = self.table()?.select(["stage", "people", "still_in"])?.hstack(&[
+            median("median", |point| point.waiting),
+            median("lower", |point| point.interval.0),
+            median("upper", |point| point.interval.1),
+            within("hour", HOUR),
+            within("day", DAY),
+            within("month", 30 * DAY),
+        ])?;
+        let caption = "The time from first reaching a stage until the next, with its 90% interval, and the share who have moved on by then. There is no median until half have. Those who are still in a stage count for as long as they have waited (Kaplan-Meier). The funnel's time limit does not apply.";
+        let chart = Chart::new(Kind::Table, "Time in each stage", caption)
+            .column("still_in", "Still in it", Format::Integer)
+            .column("median", format!("Median {unit}"), Format::Number)
+            .column("lower", "At least", Format::Number)
+            .column("upper", "At most", Format::Number)
+            .column("hour", "Within an hour", Format::Percent)
+            .column("day", "Within a day", Format::Percent)
+            .column("month", "Within 30 days", Format::Percent);
+        Ok(Findings { exhibits: vec![chart.draw(rows)?], ..Findings::default() })
     }
 }
 
@@ -194,6 +193,6 @@ impl Stage for TimeInStage {
         let last_event = inputs.notes::<Option<i64>>(LAST_TIMES)?.into_iter().flatten().max();
         let end = last_event.map(|last| context.interval.map_or(last, |interval| interval.end.max(last)));
         let times = StageTimes::new(&names, &frame::collect(inputs.get(STAYS)?)?, end)?;
-        Ok(Outcome::new(times.table()?.lazy(), times.describe()).with_side("curves", times.curves()?.lazy()))
+        Ok(Outcome::new(times.table()?.lazy(), times.describe()?).with_side("curves", times.curves()?.lazy()))
     }
 }

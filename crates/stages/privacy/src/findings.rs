@@ -5,7 +5,7 @@ use marketkit_core::words::{counted, figure, thousands};
 
 use crate::{Release, Released};
 
-const SHOWN: usize = 25;
+const SHOWN: usize = 100;
 
 pub(crate) fn describe(release: &Release, released: &Released, currency: Option<&str>) -> Result<Findings> {
     let mut findings = Findings::default();
@@ -45,38 +45,25 @@ pub(crate) fn describe(release: &Release, released: &Released, currency: Option<
     Ok(findings)
 }
 
+/// The only exhibit, since a replayed release gives the step's title to each.
 fn table(release: &Release, totals: &DataFrame, caption: String) -> Result<Exhibit> {
     let largest = totals
         .sort(["people"], SortMultipleOptions::default().with_order_descending(true).with_maintain_order(true))?
         .head(Some(SHOWN));
-    let names: Vec<&str> = largest
-        .schema()
-        .iter_names()
-        .map(PlSmallStr::as_str)
-        .filter(|name| release.by.iter().any(|by| by == name) || !name.ends_with("_margin"))
-        .collect();
-    let cell = |name: &str, row: usize| {
-        let value = largest.column(name)?.get(row)?;
-        let Ok(margin) = largest.column(&format!("{name}_margin")) else { return Ok(frame::for_people(name, &value)) };
-        let number = |value: AnyValue| frame::text(&value)?.parse::<f64>().ok();
-        let format = |number: f64| match name {
-            "rate" => words::percent(number),
-            "people" | "rows" => thousands(number),
-            _ => figure(number),
+    let mut chart = Chart::new(Kind::Table, &release.title, caption);
+    for name in largest.schema().iter_names().skip(release.by.len()) {
+        let figure = name.strip_suffix("_margin").unwrap_or(name);
+        let format = match figure {
+            "rate" => Format::Percent,
+            "people" | "rows" => Format::Integer,
+            _ => Format::Money,
         };
-        Ok(number(value)
-            .zip(number(margin.get(row)?))
-            .map_or("–".into(), |(value, margin)| format!("{} ±\u{a0}{}", format(value), format(margin))))
-    };
-    let rows =
-        (0..largest.height()).map(|row| names.iter().map(|name| cell(name, row)).collect()).collect::<Result<_>>()?;
-    let titles: Vec<String> =
-        names.iter().map(|name| words::title(if *name == "mean" { "mean for each person" } else { name })).collect();
-    Ok(Exhibit::table(
-        &release.title,
-        caption,
-        &titles.iter().map(String::as_str).collect::<Vec<_>>(),
-        release.by.len(),
-        rows,
-    ))
+        let label = match name.as_str() {
+            "mean" => "Mean for each person".into(),
+            name if name == figure => words::title(name),
+            _ => format!("{} ±", words::title(figure)),
+        };
+        chart = chart.column(name, label, format);
+    }
+    chart.draw(largest)
 }

@@ -193,7 +193,8 @@ impl Stage for Propensity {
             );
             Findings { warnings: Vec::from_iter((rows.height() > 0).then_some(cause)), ..Findings::default() }
         };
-        let mut findings = assessment.as_ref().map_or_else(untrained, |own| findings::describe(own, &self.verb));
+        let mut findings =
+            assessment.as_ref().map_or_else(|| Ok(untrained()), |own| findings::describe(own, &self.verb))?;
         if model.is_some() && !self.side_tables.is_empty() {
             let examples = examples::labelled(&rows, &self.key, &self.outcome)?;
             for (table, column) in &self.side_tables {

@@ -1,6 +1,6 @@
 //! What the report says of the lists and their test.
 
-use marketkit_core::findings::{Bar, BarGroup};
+use marketkit_core::chart::Better;
 use marketkit_core::prelude::*;
 use marketkit_core::words::{counted, percent};
 use marketkit_numeric::statistics::Z_95;
@@ -8,10 +8,10 @@ use marketkit_numeric::statistics::Z_95;
 use crate::trial::{MIN_CUSTOMERS, Trial};
 use crate::{Interactions, Recommended, Recommender};
 
-pub(crate) fn describe(recommender: &Recommender, lists: &Recommended, all: &Interactions) -> Findings {
+pub(crate) fn describe(recommender: &Recommender, lists: &Recommended, all: &Interactions) -> Result<Findings> {
     let mut findings = Findings::default();
     match &lists.trial {
-        Some(trial) => describe_trial(recommender, trial, &mut findings),
+        Some(trial) => describe_trial(recommender, trial, &mut findings)?,
         None if all.events.is_empty() => {}
         None => findings.warnings.push(format!(
             "The recommendations are untested: fewer than {MIN_CUSTOMERS} known customers bought something new in the test period."
@@ -24,7 +24,7 @@ pub(crate) fn describe(recommender: &Recommender, lists: &Recommended, all: &Int
             .warnings
             .push(format!("Not offered, since the table of items does not list them: {unlisted} of {all}."));
     }
-    findings
+    Ok(findings)
 }
 
 /// `name` and `value`.
@@ -40,7 +40,7 @@ pub(crate) fn metrics(trial: Option<Trial>) -> Result<DataFrame> {
     frame::named_values(metrics)
 }
 
-fn describe_trial(recommender: &Recommender, trial: &Trial, findings: &mut Findings) {
+fn describe_trial(recommender: &Recommender, trial: &Trial, findings: &mut Findings) -> Result<()> {
     let result = format!(
         "From {} on, {} of {} bought something{} that was in their personal top {}, against {} for the most popular items",
         calendar::format_day(trial.first_day),
@@ -50,22 +50,52 @@ fn describe_trial(recommender: &Recommender, trial: &Trial, findings: &mut Findi
         recommender.top,
         percent(trial.popularity_hit_rate),
     );
-    match trial.hit_rate - trial.popularity_hit_rate {
-        ..0.0 => findings.warnings.push(format!("{result}. So every list is of popular items.")),
-        lead if lead <= Z_95 * trial.error => findings.headlines.push(format!("{result}. That lead could be chance.")),
-        _ => findings.headlines.push(format!("{result}.")),
-    }
-    let group = |(name, share): (&str, f64)| BarGroup {
-        name: name.into(),
-        details: Vec::new(),
-        bars: vec![Bar { value: share, label: percent(share) }],
+    let action = match trial.hit_rate - trial.popularity_hit_rate {
+        ..0.0 => {
+            findings.warnings.push(format!("{result}. So every list is of popular items."));
+            None
+        }
+        lead if lead <= Z_95 * trial.error => {
+            findings.headlines.push(format!("{result}. That lead could be chance."));
+            Some("Keep offering the most popular items for now: the personal lists have not clearly beaten them.")
+        }
+        _ => {
+            findings.headlines.push(format!("{result}."));
+            Some(
+                "Put the personal lists in your next e-mail, and hold some customers out to learn whether they sell more.",
+            )
+        }
     };
-    findings.exhibits.push(Exhibit::new(
-        "The test against popularity",
-        "Both lists were made from earlier days alone. A hit is a prediction that came true; only a holdout shows whether showing the list sells more.",
-        Chart::Bars {
-            series: vec!["Customers with a hit".into()],
-            groups: [("Personal lists", trial.hit_rate), ("Most popular", trial.popularity_hit_rate)].map(group).into(),
-        },
-    ));
+    findings.actions.extend(action.map(str::to_owned));
+    let rates = [trial.hit_rate, trial.popularity_hit_rate];
+    let intervals = rates.map(|rate| wilson(rate, trial.customers as f64));
+    let rows = DataFrame::new_infer_height(vec![
+        frame::text_column("list", ["Personal lists", "Popular items"]),
+        frame::float_column("hit_rate", rates),
+        frame::float_column("lower", intervals.map(|ends| ends[0])),
+        frame::float_column("upper", intervals.map(|ends| ends[1])),
+    ])?;
+    let caption = "The customers who went on to buy from their list, with 95% intervals. Both lists were made from earlier days alone. A hit is a prediction that came true; only a holdout shows whether showing the list sells more.";
+    let chart = Chart::new(Kind::Bar, "The test against popularity", caption)
+        .plot("list", ["hit_rate"])
+        .interval("lower", "upper")
+        .column("hit_rate", "Customers with a hit", Format::Percent);
+    // A lead that could be chance is shown as neither good nor bad.
+    let is_clear = (trial.hit_rate - trial.popularity_hit_rate).abs() > Z_95 * trial.error;
+    let figure = Chart {
+        kind: Some(Kind::Kpi),
+        title: "Hit rate in the test".into(),
+        caption: String::new(),
+        better: if is_clear { Better::Higher } else { Better::Neither },
+        ..chart.clone()
+    };
+    findings.exhibits.extend([figure.draw(rows.reverse())?, chart.draw(rows)?]);
+    Ok(())
+}
+
+/// Wilson's 95% interval of a share of `count`.
+fn wilson(share: f64, count: f64) -> [f64; 2] {
+    let weight = Z_95 * Z_95 / count;
+    let half = (weight * share * (1.0 - share) + weight * weight / 4.0).sqrt();
+    [-half, half].map(|side| ((share + weight / 2.0 + side) / (1.0 + weight)).clamp(0.0, 1.0))
 }

@@ -234,7 +234,7 @@ impl Stage for Recommender {
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
         let all = Interactions::new(inputs.get("input")?, context.timezone)?;
         let lists = Self { items: inputs.optional("items").map(Items), ..self.clone() }.recommend(&all)?;
-        let mut findings = findings::describe(self, &lists, &all);
+        let mut findings = findings::describe(self, &lists, &all)?;
         let left_out = frame::count(inputs.get("input")?)? as usize - all.events.len();
         findings.drop_rows(left_out, "no customer, item or time, or a weight of 0");
         Ok(Outcome::new(lists.personal, findings)
