@@ -137,6 +137,15 @@ fn nobody_who_opted_out_is_in_any_export_however_their_address_is_written() {
 }
 
 #[test]
+fn a_job_with_only_a_meta_list_is_warned_of_unreadable_phones() {
+    let shop = Sandbox::new();
+    shop.write("c.csv", "id,email,phone,opt_in\n1,a@x.org,+44 20 7946 0018,yes\n2,b@x.org,12,yes\n");
+    shop.ok("new audience-segmentation . --data customers=c.csv --set holdout=0");
+    shop.edit("jobs/audience-segmentation.toml", "format = 'google'", "format = 'meta'");
+    assert_has(&shop.ok("run"), &["Meta list as unreadable: 1 phone number"]);
+}
+
+#[test]
 fn changes_are_listed_and_a_wild_one_stops_the_send() {
     let shop = Sandbox::new();
     let customers = |last: usize, consents: fn(usize) -> bool| {
@@ -149,6 +158,8 @@ fn changes_are_listed_and_a_wild_one_stops_the_send() {
     shop.ok("run");
     shop.ok("run --full-refresh");
     assert_eq!(shop.value("select customer_id, change from audience_changes"), "101,entered|7,left");
+    assert_eq!(shop.value("select run, reachable from audience_reach"), "the run before,100|Now,100");
+    assert_has(&shop.page(), &["People to reach 100 0.0%", "Known people 101", "May be contacted 99.0%"]);
     let (sent, list) = (shop.exported(), "exports/audience-segmentation/email/everyone.csv");
     assert_has(&shop.read(list), &["Email Address,First Name,Last Name,offer\np1@x.org,,,news\n"]);
 

@@ -3,6 +3,7 @@
 use std::fs;
 
 use marketkit::audience::{Destination, Format};
+use marketkit::core::words;
 use marketkit::polars::prelude::*;
 use marketkit::privacy::{Party, Secret, Terms, join_packages, normalise_ids};
 
@@ -63,7 +64,10 @@ fn the_three_parties_find_the_planted_overlap_and_the_room_keeps_to_the_terms() 
     assert_eq!(room("select count(*), sum(matched_by = 'phone') from overlap"), "1600,250");
     assert_eq!(room("select abs(people - 1600) < 7 * people_margin from private_overlap"), "true");
     assert_eq!(room("select segment from high_value_segments where mean > 130"), "Travel");
-    assert_has(&all.read("room/outbox/brand/report.html"), &["In the group Travel"]);
+    assert_has(&all.read("room/outbox/brand/report.html"), &["In the group Travel", "on the group Travel first"]);
+    let ends = ["-", "+"]
+        .map(|sign| words::thousands(room(&format!("select people {sign} people_margin from private_overlap"))));
+    assert_has(&all.read("room/outbox/publisher/report.html"), &[&ends.join(" to ")]);
     assert!(!all.read("room/outbox/publisher/report.html").contains("In the group"));
 
     // Parquet is compressed, so each file is read as a table.

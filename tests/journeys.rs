@@ -1,6 +1,6 @@
 //! The journey stages against cases worked by hand, and the `customer-journey` template.
 
-use marketkit::core::{Tz, calendar, frame};
+use marketkit::core::{Tz, calendar, frame, words};
 use marketkit::journey::{Funnel, Period, Sessions, common_paths, flow, retention, stitch};
 use marketkit::polars::prelude::*;
 
@@ -159,6 +159,8 @@ fn the_template_finds_the_planted_people_funnel_and_waits() {
     );
     assert_eq!(shop.value("select offer from session_campaigns where channel = 'Paid Social' group by 1"), "15% off");
     assert_eq!(shop.value("select sum(value) from channel_engagement"), shop.value("select sum(value) from events"));
+    let latest = shop.value("select count(*) from sessions where started_at >= '2025-03-31'");
+    assert_has(&shop.page(), &[&format!("Sessions {}", words::thousands(latest)), "4. purchase 362", "2. (exit)"]);
 }
 
 #[test]

@@ -44,10 +44,12 @@ fn a_model_of_noise_is_no_use_and_a_column_filled_by_the_sale_is_flagged() {
     assert_has(&noise.read("reports/index.html"), &["is no use"]);
     assert!((noise.number("select value from model_metrics where name = 'auc'") - 0.5).abs() < 0.06);
     assert_eq!(noise.value("select count(*), count(probability) from lead_scores"), "800,0");
+    assert!(!noise.page().contains("Call the hot leads"));
 
     let leaky =
         leads(|size, converted| format!("{size:.2},{},{converted}", if converted && size > 0.6 { "900" } else { "" }));
     assert_has(&leaky.ok(new), &["is a likely leak"]);
+    assert!(leaky.page().contains("Before you act on the scores") && !leaky.page().contains("Call the hot leads"));
     leaky.fails(
         "new lead-scoring b --data leads=leads.csv --set exclude=contract_valu --run",
         2,
@@ -88,6 +90,8 @@ fn the_template_finds_the_planted_chances_and_a_frozen_model_stays() {
     let error = "select count(*), avg(abs(s.probability - t.probability)) < 0.05 from lead_scores as s left join truth as t on t.lead_id = s.lead_id";
     assert_eq!(shop.value(error), "2000,true");
     assert_eq!(shop.value("select tier from tier_results order by conversion_rate desc"), "hot|warm|cold");
+    let hot = shop.value("select count(*) from lead_scores where tier = 'hot' and converted is not true");
+    assert_has(&shop.page(), &[&format!("Hot leads {hot} "), &format!("Call the hot leads first ({hot})")]);
     assert_eq!(shop.value("select count(converted) from lead_examples where created_at > '2025-12-02'"), "0");
     let first_tested = "select min(created_at) from lead_examples where lead_id in (select lead_id from lead_probabilities where is_tested)";
     assert!(shop.value(first_tested).as_str() > "2025-08-15");

@@ -155,6 +155,8 @@ fn no_report_or_alert_has_a_count_a_reject_or_an_error_of_the_source() {
     assert_has(&shop.ok("run"), &["SECRET"]);
     let report = shop.read("reports/index.html");
     assert_has(&report, &["95 times in 100", "protected source"]);
+    let ends = shop.value("select people - people_margin, people + people_margin from private_totals order by people desc, segment limit 1");
+    assert_has(&shop.page(), &["Segments that are named 3", &ends.replace(',', " to ")]);
     ["SECRET", "hermit", "a.csv", "777 rows", "778 rows", "cannot be read"]
         .iter()
         .for_each(|text| assert!(!report.contains(text), "{text}"));

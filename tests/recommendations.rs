@@ -5,7 +5,7 @@ use marketkit::core::frame;
 use marketkit::polars::prelude::*;
 use marketkit::recommend::{Interactions, ItemModel, Recommended, Recommender, Tz};
 
-use crate::support::{Sandbox, lines};
+use crate::support::{Sandbox, assert_has, lines};
 
 /// From each purchase's customer, item and day.
 fn purchases(rows: impl IntoIterator<Item = (u32, String, u64)>) -> Interactions {
@@ -83,6 +83,8 @@ fn the_template_finds_the_planted_tastes_and_keeps_its_rules() {
     shop.ok("run");
     let metric = |name: &str| shop.number(&format!("select value from recommendation_metrics where name = '{name}'"));
     assert!(metric("hit_rate") > 2.0 * metric("popularity_hit_rate"));
+    let hit_rate = format!("Hit rate in the test {:.1}%", 100.0 * metric("hit_rate"));
+    assert_has(&shop.page(), &[&hit_rate, "Customers with a list 1,000", "Put the personal lists"]);
     let joined = "from recommendations as r join items as i on i.item_id = r.item_id join truth as t on t.customer_id = r.customer_id";
     assert!(shop.number(&format!("select avg(if(i.category = t.category, 1, 0)) {joined} where r.rank = 1")) > 0.8);
     assert_eq!(shop.value(&format!("select count(*), sum(i.stock = '0' or i.item_id = 'TEA-00') {joined}")), "10000,0");
