@@ -18,7 +18,8 @@ fn no_templates_report_has_a_clipped_label_an_overlap_an_empty_chart_a_contrast_
         shop.ok(&format!("new {template} {template} --run"));
     }
     let files = walkdir::WalkDir::new(shop.path("")).sort_by_file_name().into_iter().flatten();
-    let pages: Vec<String> = files.map(|file| file.path().display().to_string()).filter(|path| path.ends_with(".html")).collect();
+    let pages: Vec<String> =
+        files.map(|file| file.path().display().to_string()).filter(|path| path.ends_with(".html")).collect();
     assert!(pages.len() >= template_names().len());
     assert_eq!(browse(&shop, &["sound"].into_iter().chain(pages.iter().map(String::as_str)).collect::<Vec<_>>()), "");
 }

@@ -151,10 +151,10 @@ fn the_clickstreams_funnel_and_flow_are_those_of_sqlite() {
         steps as (select event, row_number() over own as step, lead(event, 1, '(exit)') over own as next from cut window own as (partition by person, session order by at, event, id))
         select step || ',' || event || ',' || next || ',' || count(*) from steps where step <= 5 group by step, event, next order by step, event, next";
     assert_eq!(shop.query("select * from session_flow order by 1, 2, 3"), ask(flow));
-    let starts = ask(&flow
+    let exits = ask(&flow
         .replace("step || ',' || event || ',' || next || ',' || count(*)", "format('%,d', count(*))")
-        .replace("step <= 5 group by step, event, next", "step = 1 and event = 'home'"));
-    assert_has(&shop.read("reports/index.html"), &[&format!("<b>home</b>{}</p>", starts[0])]);
+        .replace("step <= 5 group by step, event, next", "step = 1 and event = 'home' and next = '(exit)'"));
+    assert_has(&shop.page(), &[&format!("1. home 2. (exit) {} ", exits[0])]);
 }
 
 fn media_mix(file: &str, flags: &str) -> Sandbox {
@@ -187,7 +187,7 @@ fn the_demos_of_robyn_and_meridian_run_to_a_report() {
     let robyn = "--set kpi=revenue --set channels=*_S --set exposures=facebook_S:facebook_I,search_S:search_clicks_P --set organic=newsletter --set controls=competitor_sales_B,events";
     let meridian = "--set kpi=conversions --set value=revenue_per_conversion --set channels=*_spend --set exposures=*_spend:*_impression --set organic=Organic* --set controls=*_control,Promo";
     for shop in [media_mix("robyn_weekly", robyn), media_mix("meridian_national", meridian)] {
-        assert_has(&shop.read("reports/index.html"), &["Whether to trust it", "Incremental ROAS"]);
+        assert_has(&shop.page(), &["Whether to trust it", "Last 13 weeks, against the 13 weeks before"]);
         assert_eq!(shop.value("select count(*) from channel_roi where lower <= mean and mean <= upper"), "5");
         // No truth is published, so either verdict may be right; the plan must follow it.
         let planned = if shop.value("select bool_or(stops_advice) from verdict") == "true" { "0," } else { "5,true" };

@@ -55,7 +55,8 @@ fn figures_and_tables_are_in_the_page_itself() {
 #[test]
 fn a_figure_of_ones_own_has_a_human_label_and_is_rounded() {
     let query = "select 8300065.814 as aov, 0.256 as repeat_rate";
-    let shop = Sandbox::sales("1,a,2025-01-01,5", &step("own", query, "chart = { kind = 'kpi', y = ['aov', 'repeat_rate'] }"));
+    let shop =
+        Sandbox::sales("1,a,2025-01-01,5", &step("own", query, "chart = { kind = 'kpi', y = ['aov', 'repeat_rate'] }"));
     shop.prepend("marketkit.toml", "currency = 'GBP'\n");
     shop.ok("run");
     assert_has(&shop.page(), &["AOV GBP 8,300,066", "Repeat rate 25.6%"]);
@@ -65,12 +66,18 @@ fn a_figure_of_ones_own_has_a_human_label_and_is_rounded() {
 fn check_blames_the_step_and_the_key_of_a_wrong_chart() {
     for (chart, parts) in [
         ("{ kind = 'pie', y = 'amount' }", ["`kind` cannot be `pie`", "'pie'"]),
-        ("[{ kind = 'kpi', y = 'amount' }, { kind = 'bar', x = 'day', y = 'amuont' }]", ["the chart of `second`", "did you mean `amount`"]),
+        (
+            "[{ kind = 'kpi', y = 'amount' }, { kind = 'bar', x = 'day', y = 'amuont' }]",
+            ["the chart of `second`", "did you mean `amount`"],
+        ),
         ("{ kind = 'heatmap', x = 'day', y = 'note' }", ["the chart of `second`", "need a `value`"]),
         ("{ kind = 'line', x = 'day', y = 'note' }", ["the chart of `second`", "column `note` has the type"]),
     ] {
         let first = step("first", "select date('2025-01-01') as day, amount, 'a' as note from sales", "");
-        let shop = Sandbox::sales("1,a,2025-01-01,5", &(first + &step("second", "select * from first", &format!("chart = {chart}"))));
+        let shop = Sandbox::sales(
+            "1,a,2025-01-01,5",
+            &(first + &step("second", "select * from first", &format!("chart = {chart}"))),
+        );
         shop.fails("check", 2, &parts);
     }
 }
@@ -118,7 +125,10 @@ fn a_single_file_needs_nothing_beside_it_and_names_nobody_unless_asked() {
 #[test]
 fn a_failed_check_is_at_the_top_until_a_run_succeeds() {
     let shop = ads_project();
-    shop.append("jobs/ads.toml", "[[check]]\ntable = 'days'\ncolumn = 'spend'\nmax = 143\npromise = 'spend is modest'\n");
+    shop.append(
+        "jobs/ads.toml",
+        "[[check]]\ntable = 'days'\ncolumn = 'spend'\nmax = 143\npromise = 'spend is modest'\n",
+    );
     shop.fails("run", 1, &["spend is modest"]);
     let page = shop.page();
     assert_has(page.split("€14,952").next().unwrap(), &["The last run failed", "spend is modest fails on 1 row"]);

@@ -124,9 +124,12 @@ impl Sandbox {
     /// The text of the report as it reads without scripts, with single spaces.
     pub fn page(&self) -> String {
         let html = self.read("reports/index.html");
-        let parts = html.split_once("<body").unwrap().1.split('<').map(|part| part.split_once('>').map_or("", |own| own.1));
+        let parts =
+            html.split_once("<body").unwrap().1.split('<').map(|part| part.split_once('>').map_or("", |own| own.1));
         let text = parts.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ");
-        [("&#x27;", "'"), ("&#x2f;", "/"), ("&quot;", "\""), ("&lt;", "<"), ("&gt;", ">"), ("&amp;", "&")].iter().fold(text, |text, (from, to)| text.replace(from, to))
+        [("&#x27;", "'"), ("&#x2f;", "/"), ("&quot;", "\""), ("&lt;", "<"), ("&gt;", ">"), ("&amp;", "&")]
+            .iter()
+            .fold(text, |text, (from, to)| text.replace(from, to))
     }
 
     pub fn append(&self, name: &str, text: &str) {

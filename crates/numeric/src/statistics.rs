@@ -34,6 +34,15 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     quantile(values, 0.5)
 }
 
+/// The 95% interval of a share (Wilson 1927).
+pub fn wilson(successes: f64, trials: f64) -> Option<(f64, f64)> {
+    (trials > 0.0 && (0.0..=trials).contains(&successes)).then(|| {
+        let centre = successes + Z_95 * Z_95 / 2.0;
+        let half = Z_95 * (successes * (trials - successes) / trials + Z_95 * Z_95 / 4.0).sqrt();
+        (((centre - half) / (trials + Z_95 * Z_95)).max(0.0), ((centre + half) / (trials + Z_95 * Z_95)).min(1.0))
+    })
+}
+
 /// A gamma distribution's quantile over its mean, from its variance over the squared mean (Wilson and Hilferty 1931).
 pub fn gamma_factor(relative_variance: f64, z: f64) -> f64 {
     let ninth = relative_variance.min(4.0) / 9.0;

@@ -20,7 +20,7 @@ impl Colours {
     pub fn new(charts: &[Vec<String>]) -> Self {
         let charts: Vec<BTreeSet<String>> =
             charts.iter().map(|names| names.iter().map(|name| channel_key(name)).collect()).collect();
-        let mut colours = BTreeMap::from([(channel_key(OTHERS), GREY)]);
+        let mut colours = BTreeMap::from([OTHERS, "Baseline and noise"].map(|rest| (channel_key(rest), GREY)));
         for name in charts.iter().flatten() {
             // A name in brackets, such as `(unattributed)`, is what belongs to none of the others.
             if name.starts_with('(') {

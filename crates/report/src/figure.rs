@@ -116,6 +116,10 @@ impl Figure {
         for (place, (column, format)) in figure.columns.iter_mut().zip(formats).enumerate() {
             column.style = Style::new(format, shown.iter().filter_map(|row| row[place].as_f64()), currency);
         }
+        let value = figure.place_of(&figure.chart.measures().first().cloned());
+        for end in figure.places(figure.chart.lower.iter().chain(&figure.chart.upper)) {
+            figure.columns[end].style.decimals = figure.columns[value.unwrap_or(end)].style.decimals;
+        }
         figure
     }
 
@@ -313,13 +317,15 @@ impl Figure {
             "stacked": chart.stacked, "fills": chart.kind.is_none(), "reference": chart.reference, "better": chart.better,
             "colours": names.filter_map(|name| Some((colours.of(&name)?, name))).collect::<Vec<_>>(),
         });
+        let is_long = |cell: &Value| cell.as_str().is_some_and(|text| text.len() > 60);
+        let has_sentences = shown.len() > 2 && summary.iter().flatten().any(is_long);
         // It stands in an attribute in single quotes.
         let plan = ['&', '\'', '<', '>']
             .into_iter()
             .fold(plan.to_string(), |text, mark| text.replace(mark, &format!("\\u{:04x}", mark as u32)));
         json!({
             "kind": chart.kind(), "title": chart.title, "caption": chart.caption, "plan": plan,
-            "is_wide": self.is(Kind::Flow) || (self.is(Kind::Table) && shown.len() > 4),
+            "is_wide": self.is(Kind::Flow) || (self.is(Kind::Table) && (shown.len() > 4 || has_sentences)),
             "kpis": if self.is(Kind::Kpi) { self.kpis() } else { Vec::new() },
             "columns": shown.iter().map(|&place| &self.columns[place]).collect::<Vec<_>>(),
             "rows": summary.iter().take(MAX_PLAIN_ROWS).map(text).collect::<Vec<_>>(),
@@ -361,7 +367,8 @@ fn cells(name: &str, values: Option<&Values>, labels: &BTreeMap<String, String>)
             };
             let are_names = ["channel", "model"].contains(&name) && texts.iter().flatten().all(is_name);
             let label = |text: &String| {
-                labels.get(text).cloned().unwrap_or_else(|| if are_names { words::title(text) } else { text.clone() })
+                let given = labels.get(text).or_else(|| labels.get(&words::split(text).join("_")));
+                given.cloned().unwrap_or_else(|| if are_names { words::title(text) } else { text.clone() })
             };
             texts.iter().map(|text| text.as_ref().map(label).into()).collect()
         }

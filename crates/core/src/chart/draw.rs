@@ -9,7 +9,7 @@ use crate::{IntoFrame, Result, calendar, frame, words};
 /// A page stays small, and quick to draw.
 const MAX_ROWS: usize = 10_000;
 const MAX_TABLE_ROWS: usize = 1_000;
-const MAX_TEXT: usize = 200;
+const MAX_TEXT: usize = 500;
 /// Times that span more days are drawn by day.
 const MAX_DAYS_BY_TIME: i32 = 14;
 
@@ -161,7 +161,10 @@ fn values(rows: &DataFrame, name: &str) -> Result<Values> {
         DataType::Boolean => {
             Values::Texts(column.bool()?.iter().map(|flag| Some(if flag? { "yes" } else { "no" }.into())).collect())
         }
-        _ => Values::Texts(texts().map(|text| Some(text?.chars().take(MAX_TEXT).collect())).collect()),
+        _ => {
+            let short = |text: &str| text.char_indices().nth(MAX_TEXT).map(|(end, _)| format!("{}…", &text[..end]));
+            Values::Texts(texts().map(|text| text.map(|text| short(&text).unwrap_or(text))).collect())
+        }
     })
 }
 

@@ -147,8 +147,13 @@ impl Stored {
     }
 }
 
-/// A value, its interval, and whether it is marked.
-type Point = (Option<f64>, Option<(f64, f64)>, bool);
+#[derive(Default)]
+struct Point {
+    y: Option<f64>,
+    ends: Option<(f64, f64)>,
+    is_dashed: bool,
+    is_marked: bool,
+}
 
 /// The axes' labels give the scale back.
 fn lines(chart: Chart, x_labels: &[String], y_labels: &[String], series: &[Line]) -> (Chart, Vec<DataColumn>) {
@@ -157,24 +162,23 @@ fn lines(chart: Chart, x_labels: &[String], y_labels: &[String], series: &[Line]
         .map(|label| label.map_or(0.0, |label| day(label).unwrap_or(parse_number(label))));
     let top = y_labels.first().map_or(1.0, |label| parse_number(label));
     let is_stacked = series.iter().all(|line| line.points.is_empty());
-    // By series, whether it is dashed, and place.
-    let mut points: BTreeMap<(usize, bool, u64), Point> = BTreeMap::new();
+    let mut points: BTreeMap<(usize, u64), Point> = BTreeMap::new();
     for (index, line) in series.iter().enumerate() {
+        // The solid line lies over the dashed one.
         for (is_dashed, is_marked, own) in
-            [(false, false, &line.points), (true, false, &line.dashed), (false, true, &line.marks)]
+            [(true, false, &line.dashed), (false, false, &line.points), (false, true, &line.marks)]
         {
             for (x, y) in own {
-                let point = points.entry((index, is_dashed, x.to_bits())).or_default();
-                (point.0, point.2) = (Some(y * top), is_marked);
+                points.insert((index, x.to_bits()), Point { y: Some(y * top), ends: None, is_dashed, is_marked });
             }
         }
         for (x, y) in &line.band {
-            let ends = &mut points.entry((index, false, x.to_bits())).or_default().1;
+            let ends = &mut points.entry((index, x.to_bits())).or_default().ends;
             *ends = Some(ends.map_or((y * top, y * top), |(lower, upper)| (lower.min(y * top), upper.max(y * top))));
         }
     }
     let rows = Vec::from_iter(points);
-    let xs = rows.iter().map(|((.., x), _)| first + f64::from_bits(*x) * (last - first));
+    let xs = rows.iter().map(|((_, x), _)| first + f64::from_bits(*x) * (last - first));
     let values = match x_labels.first().and_then(day) {
         Some(_) => Values::Dates(xs.map(|x| Some(calendar::format_day(x.round() as i32))).collect()),
         None => Values::Numbers(xs.map(Some).collect()),
@@ -182,20 +186,19 @@ fn lines(chart: Chart, x_labels: &[String], y_labels: &[String], series: &[Line]
     let flag = |is_set: bool| if is_set { "yes" } else { "no" }.to_owned();
     let mut data = vec![
         DataColumn { name: "x".into(), values },
-        texts("series", &rows, |((index, is_dashed, _), _)| {
-            format!("{}{}", series[*index].name, if *is_dashed { " (dashed)" } else { "" })
-        }),
-        numbers("y", &rows, |(_, (y, ends, _))| y.or(ends.filter(|_| is_stacked).map(|(lower, upper)| upper - lower))),
+        texts("series", &rows, |((index, _), _)| series[*index].name.clone()),
+        numbers("y", &rows, |(_, own)| own.y.or(own.ends.filter(|_| is_stacked).map(|(lower, upper)| upper - lower))),
     ];
-    let chart = chart.plot("x", ["y"]).series("series");
+    let chart =
+        chart.plot("x", ["y"]).series("series").column("x", "Across", Format::Number).column("y", "Up", Format::Number);
     if is_stacked {
         return (Chart { kind: Some(Kind::Area), ..chart }, data);
     }
     data.extend([
-        numbers("lower", &rows, |(_, (_, ends, _))| ends.map(|ends| ends.0)),
-        numbers("upper", &rows, |(_, (_, ends, _))| ends.map(|ends| ends.1)),
-        texts("dashed", &rows, |((_, is_dashed, _), _)| flag(*is_dashed)),
-        texts("marked", &rows, |(_, (.., is_marked))| flag(*is_marked)),
+        numbers("lower", &rows, |(_, own)| own.ends.map(|ends| ends.0)),
+        numbers("upper", &rows, |(_, own)| own.ends.map(|ends| ends.1)),
+        texts("dashed", &rows, |(_, own)| flag(own.is_dashed)),
+        texts("marked", &rows, |(_, own)| flag(own.is_marked)),
     ]);
     (Chart { dashed: Some("dashed".into()), marked: Some("marked".into()), ..chart.interval("lower", "upper") }, data)
 }

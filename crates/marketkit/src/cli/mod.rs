@@ -186,7 +186,8 @@ fn open_report(folder: &std::path::Path, engine: impl Fn() -> Result<Engine>) ->
     let page = std::path::absolute(&page).map_err(|error| Error::io("find", &page, error))?;
     say(&format!("opening {}", page.display()));
     opener::open_browser(&page).map_err(|error| {
-        Error::failed(format!("cannot start a browser: {error}")).fix("open that file yourself, or name a browser in BROWSER")
+        Error::failed(format!("cannot start a browser: {error}"))
+            .fix("open that file yourself, or name a browser in BROWSER")
     })
 }
 

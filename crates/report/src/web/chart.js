@@ -61,7 +61,7 @@ function reference(plan, axis) {
   if (!isSet(plan.reference)) return [];
   const [at, other] = [plan.reference * plan.columns[plan.y[0]].style.scale, axis === 'x' ? 'y' : 'x'];
   const ends = { [`${axis}0`]: at, [`${axis}1`]: at, [`${other}ref`]: 'paper', [`${other}0`]: 0, [`${other}1`]: 1 };
-  return [{ type: 'line', line: { color: MUTED, width: 1, dash: 'dot' }, ...ends }];
+  return [{ type: 'line', layer: 'below', line: { color: MUTED, width: 1, dash: 'dot' }, ...ends }];
 }
 
 // Lines, areas, bars and dots over dates or numbers.
@@ -142,7 +142,7 @@ function sideways(plan, rows, series, width) {
       ...(plan.kind === 'waterfall' ? { base } : {}), x: values, y, marker, name: plain(own.name), hoverinfo: 'text',
       hovertext: own.rows.map((row) => hover(plan, row, own.y)), error_x: errorBars(plan, { ...own, colour: MUTED }),
     });
-    const reach = own.rows.map((row, index) => [base[index] + values[index], isBar ? base[index] : values[index], ...[plan.lower, plan.upper].filter((end) => isSet(row[end])).map((end) => scaled(plan, end)(row))]);
+    const reach = own.rows.map((row, index) => [base[index] + values[index], isBar ? base[index] : values[index], ...[plan.lower, plan.upper].filter((end) => isSet(row[end])).map((end) => base[index] + scaled(plan, end)(row))]);
     ends.push(...reach.flat());
     if (plan.stacked || !(isBar || isAlone)) return;
     const text = own.rows.map((row) => textOf(plan, row, isSet(row[plan.text]) ? plan.text : own.y));

@@ -52,10 +52,12 @@ function filterForm(plans, apply) {
   const [first, last] = [Math.min(...dated.map((plan) => plan.days.first)), Math.max(...dated.map((plan) => plan.days.last))];
   const [from, to] = ['from', 'to'].map((name) => make('input', { type: 'date', name }));
   if (last > first) {
-    const lengths = [7, 28, 91, 364].filter((days) => days <= last - first);
+    // Back from where the first figure ends, since a forecast runs on.
+    const end = dated[0].days.last;
+    const lengths = [7, 28, 91, 364].filter((days) => days <= end - first);
     const option = (days) => new Option(days > 7 ? `Last ${days / 7} weeks` : 'Last 7 days', days);
     const preset = make('select', { name: 'preset' }, new Option('Choose…', ''), ...lengths.map(option));
-    preset.onchange = () => { [from.value, to.value] = preset.value ? [dateOf(last + 1 - preset.value), dateOf(last)] : ['', '']; };
+    preset.onchange = () => { [from.value, to.value] = preset.value ? [dateOf(end + 1 - preset.value), dateOf(end)] : ['', '']; };
     for (const input of [from, to]) Object.assign(input, { min: dateOf(first), max: dateOf(last), onchange: () => { preset.value = ''; } });
     form.append(make('label', {}, 'Dates ', preset), make('label', {}, 'From ', from), make('label', {}, 'To ', to));
   }

@@ -68,6 +68,8 @@ fn add_sentences(run: &Run, report: &mut JobReport) -> Result<()> {
         findings.actions.extend(own.actions);
         findings.warnings.extend(own.warnings.into_iter().filter(|_| run.job.is_guarded));
     }
+    let mut said = std::collections::HashSet::new();
+    findings.warnings.retain(|warning| said.insert(warning.clone()));
     Ok(())
 }
 
@@ -149,7 +151,7 @@ fn add_sources(run: &Run, report: &mut JobReport) -> Result<()> {
         report.chain.push(link);
     }
     if !whole.is_empty() && !run.job.is_guarded {
-        report.findings.headlines.push(format!("All {} are in these figures.", list(whole)));
+        report.findings.headlines.push(format!("All {} were read.", list(whole)));
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! 95% intervals and tests for shares, counts and means.
 
-use marketkit_numeric::statistics::{Z_95, gamma_factor};
+use marketkit_numeric::statistics::{Z_95, gamma_factor, wilson};
 use statrs::distribution::{ChiSquared, ContinuousCDF, Gamma, Normal, StudentsT};
 
 const TAIL: f64 = 0.025;
@@ -24,15 +24,6 @@ impl Sample {
     fn variance(self) -> f64 {
         ((self.squares - self.total * self.mean()) / (self.count - 1.0) / self.count).max(0.0)
     }
-}
-
-/// For a share (Wilson 1927).
-pub(crate) fn wilson(successes: f64, trials: f64) -> Option<Bounds> {
-    (trials > 0.0 && (0.0..=trials).contains(&successes)).then(|| {
-        let centre = successes + Z_95 * Z_95 / 2.0;
-        let half = Z_95 * (successes * (trials - successes) / trials + Z_95 * Z_95 / 4.0).sqrt();
-        (((centre - half) / (trials + Z_95 * Z_95)).max(0.0), ((centre + half) / (trials + Z_95 * Z_95)).min(1.0))
-    })
 }
 
 /// For the mean of a Poisson count (Garwood 1936).

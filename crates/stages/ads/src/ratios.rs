@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use marketkit_core::chart::{self, OneOrMany};
 use marketkit_core::prelude::*;
+use marketkit_numeric::statistics;
 
 use crate::intervals::{self, Bounds};
 use crate::{MAX_SHOWN, showing};
@@ -74,7 +75,7 @@ impl Ratio {
     /// The ratio and its bounds. A cost with nothing to show for it has no ratio, but a lower bound.
     fn estimate(&self, of: f64, per: f64, events: Option<f64>) -> [Option<f64>; 3] {
         let bounds: Option<Bounds> = match self.kind {
-            Kind::Share => intervals::wilson(of, per),
+            Kind::Share => statistics::wilson(of, per),
             Kind::Cost => intervals::poisson(per).filter(|_| of > 0.0).map(|(lower, upper)| (of / upper, of / lower)),
             // Orders' values vary by about their mean, which halves the information in their count.
             Kind::Value => events.filter(|&events| events > 0.0 && of > 0.0).and_then(|events| {

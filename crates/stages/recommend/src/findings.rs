@@ -3,7 +3,7 @@
 use marketkit_core::chart::Better;
 use marketkit_core::prelude::*;
 use marketkit_core::words::{counted, percent};
-use marketkit_numeric::statistics::Z_95;
+use marketkit_numeric::statistics::{Z_95, wilson};
 
 use crate::trial::{MIN_CUSTOMERS, Trial};
 use crate::{Interactions, Recommended, Recommender};
@@ -68,12 +68,13 @@ fn describe_trial(recommender: &Recommender, trial: &Trial, findings: &mut Findi
     };
     findings.actions.extend(action.map(str::to_owned));
     let rates = [trial.hit_rate, trial.popularity_hit_rate];
-    let intervals = rates.map(|rate| wilson(rate, trial.customers as f64));
+    let customers = trial.customers as f64;
+    let intervals = rates.map(|rate| wilson(rate * customers, customers));
     let rows = DataFrame::new_infer_height(vec![
         frame::text_column("list", ["Personal lists", "Popular items"]),
         frame::float_column("hit_rate", rates),
-        frame::float_column("lower", intervals.map(|ends| ends[0])),
-        frame::float_column("upper", intervals.map(|ends| ends[1])),
+        frame::float_column("lower", intervals.map(|ends| Some(ends?.0))),
+        frame::float_column("upper", intervals.map(|ends| Some(ends?.1))),
     ])?;
     let caption = "The customers who went on to buy from their list, with 95% intervals. Both lists were made from earlier days alone. A hit is a prediction that came true; only a holdout shows whether showing the list sells more.";
     let chart = Chart::new(Kind::Bar, "The test against popularity", caption)
@@ -91,11 +92,4 @@ fn describe_trial(recommender: &Recommender, trial: &Trial, findings: &mut Findi
     };
     findings.exhibits.extend([figure.draw(rows.reverse())?, chart.draw(rows)?]);
     Ok(())
-}
-
-/// Wilson's 95% interval of a share of `count`.
-fn wilson(share: f64, count: f64) -> [f64; 2] {
-    let weight = Z_95 * Z_95 / count;
-    let half = (weight * share * (1.0 - share) + weight * weight / 4.0).sqrt();
-    [-half, half].map(|side| ((share + weight / 2.0 + side) / (1.0 + weight)).clamp(0.0, 1.0))
 }

@@ -5,6 +5,7 @@ mod findings;
 mod groups;
 
 use marketkit_core::prelude::*;
+use marketkit_numeric::statistics;
 
 use crate::intervals::{self, Bounds, Contrast, Sample};
 pub use groups::Lift;
@@ -181,7 +182,7 @@ impl Measured {
             self.outcomes.iter().zip(&group.samples).map(move |(outcome, &own)| (group, outcome, own))
         });
         let bounds = |is_flag: bool, own: Sample| {
-            if is_flag { intervals::wilson(own.total, own.count) } else { intervals::mean_bounds(own) }
+            if is_flag { statistics::wilson(own.total, own.count) } else { intervals::mean_bounds(own) }
         };
         let mut columns = naming(rows.clone().map(|(group, outcome, _)| (group, outcome)));
         columns.push(frame::flag_column("is_holdout", rows.clone().map(|(group, ..)| group.is_holdout)));
