@@ -1,4 +1,5 @@
-//! Plans that move money only where it is likely to pay, and figures that claim no more than they show.
+//! Plans that move money only where it is likely to pay, and figures that claim no more than they
+//! show.
 
 use marketkit::ads::Lift;
 use marketkit::core::frame;
@@ -11,15 +12,21 @@ type Campaign<'a> = (&'a str, &'a str, u32, &'a dyn Fn(u64) -> bool);
 
 /// With sixty days of data.
 fn ads(campaigns: &[Campaign], settings: &str) -> Sandbox {
-    let (shop, mut text) = (Sandbox::new(), String::from("date,platform,campaign,spend,conversions\n"));
+    let (shop, mut text) = (
+        Sandbox::new(),
+        String::from("date,platform,campaign,spend,conversions\n"),
+    );
     for day in 0..60 {
         let date = chrono::NaiveDate::from_ymd_opt(2025, 1, 2).unwrap() + chrono::Days::new(day);
-        for (platform, name, conversions, _) in campaigns.iter().filter(|campaign| campaign.3(day)) {
+        for (platform, name, conversions, _) in campaigns.iter().filter(|campaign| campaign.3(day))
+        {
             text += &format!("{date},{platform},{name},100,{conversions}\n");
         }
     }
     shop.write("ads.csv", text);
-    shop.ok(&format!("new ad-spend . --data ads=ads.csv {settings} --run"));
+    shop.ok(&format!(
+        "new ad-spend . --data ads=ads.csv {settings} --run"
+    ));
     shop
 }
 
@@ -27,8 +34,11 @@ fn ads(campaigns: &[Campaign], settings: &str) -> Sandbox {
 fn a_plan_holds_what_follows_demand_and_gives_nothing_to_what_was_switched_off() {
     const CHANGES: &str = "select campaign, sign(change) from budget_proposal order by 1";
     // The data ends on a Sunday.
-    let (always, stopped, weekdays) =
-        (|_| true, |day| day < 57 && !(40..46).contains(&day), |day| !(2..4).contains(&(day % 7)));
+    let (always, stopped, weekdays) = (
+        |_| true,
+        |day| day < 57 && !(40..46).contains(&day),
+        |day| !(2..4).contains(&(day % 7)),
+    );
     let campaigns: [Campaign; 5] = [
         ("A", "Brand", 90, &always),
         ("A", "Good", 30, &always),
@@ -63,8 +73,14 @@ fn a_plan_holds_what_follows_demand_and_gives_nothing_to_what_was_switched_off()
 #[test]
 fn attribution_moves_nothing_to_channels_that_follow_demand() {
     let shop = Sandbox::new();
-    shop.write("paths.csv", "path,conversions\nBrand Search,900\nSocial,300\nVideo,100\n");
-    shop.write("spend.csv", "channel,spend\nBrand Search,100\nSocial,1000\nVideo,1000\n");
+    shop.write(
+        "paths.csv",
+        "path,conversions\nBrand Search,900\nSocial,300\nVideo,100\n",
+    );
+    shop.write(
+        "spend.csv",
+        "channel,spend\nBrand Search,100\nSocial,1000\nVideo,1000\n",
+    );
     shop.ok(
         "new attribution . --data paths=paths.csv --data spend=spend.csv --set models=first_touch,last_touch --run",
     );
@@ -72,26 +88,45 @@ fn attribution_moves_nothing_to_channels_that_follow_demand() {
         shop.value("select channel, change from budget_moves order by 1"),
         "Brand Search,0.00|Social,100.00|Video,-100.00"
     );
-    assert_has(&shop.read("reports/index.html"), &["The plan gives no more to Brand Search", "random holdout"]);
+    assert_has(
+        &shop.read("reports/index.html"),
+        &["The plan gives no more to Brand Search", "random holdout"],
+    );
 }
 
 #[test]
 fn lift_allows_for_what_people_did_before_and_claims_nothing_for_unlike_groups() {
-    // After is twice before, plus 3 for the mailed, plus or minus 1. The mailed happen to be `ahead` before.
+    // After is twice before, plus 3 for the mailed, plus or minus 1. The mailed happen to be
+    // `ahead` before.
     let lifts = |ahead: f64| {
-        let people = || (0..80).map(|person| (person >= 40, f64::from(person / 2 % 20), f64::from(person % 2 * 2 - 1)));
+        let people = || {
+            (0..80).map(|person| {
+                (
+                    person >= 40,
+                    f64::from(person / 2 % 20),
+                    f64::from(person % 2 * 2 - 1),
+                )
+            })
+        };
         let before = |(is_mailed, own, _): (bool, f64, f64)| own + ahead * f64::from(is_mailed);
-        let after = |person: (bool, f64, f64)| 2.0 * before(person) + 3.0 * f64::from(person.0) + person.2;
+        let after =
+            |person: (bool, f64, f64)| 2.0 * before(person) + 3.0 * f64::from(person.0) + person.2;
         let rows = df!(
             "variant" => people().map(|person| if person.0 { "mailed" } else { "control" }).collect::<Vec<_>>(),
             "earlier" => people().map(before).collect::<Vec<_>>(),
             "revenue" => people().map(after).collect::<Vec<_>>(),
         );
-        Lift::on(["revenue"]).before("revenue", "earlier").measure(rows.unwrap()).unwrap().lifts().unwrap()
+        Lift::on(["revenue"])
+            .before("revenue", "earlier")
+            .measure(rows.unwrap())
+            .unwrap()
+            .lifts()
+            .unwrap()
     };
     let (alike, unlike) = (lifts(1.0), lifts(8.0));
     let figure = |name: &str| frame::floats(&alike, name).unwrap()[0].unwrap();
-    // The rates differ by 5. What is left has a variance of 40/39 in each group, and t is 1.9908 for 78 degrees of freedom.
+    // The rates differ by 5. What is left has a variance of 40/39 in each group, and t is 1.9908
+    // for 78 degrees of freedom.
     assert!((figure("difference") - 3.0).abs() < 1e-9);
     assert!((figure("difference_upper") - 3.0 - 1.9908 * (2.0_f64 / 39.0).sqrt()).abs() < 1e-4);
     // The variance of 0 to 19 is 33.25.
@@ -105,33 +140,75 @@ fn lift_allows_for_what_people_did_before_and_claims_nothing_for_unlike_groups()
 #[test]
 fn the_template_checks_a_holdout_against_earlier_orders() {
     let shop = Sandbox::new();
-    let group = |person: u32| if person < 30 { ("mailed", 100 + person) } else { ("control", person) };
-    let recipients: String = (0..60).map(|person| format!("c{person},{},2025-02-15\n", group(person).0)).collect();
-    let orders: String = (0..60)
-        .flat_map(|person| ["01-20", "02-20", "03-20"].map(|day| format!("c{person},2025-{day},{}\n", group(person).1)))
+    let group = |person: u32| {
+        if person < 30 {
+            ("mailed", 100 + person)
+        } else {
+            ("control", person)
+        }
+    };
+    let recipients: String = (0..60)
+        .map(|person| format!("c{person},{},2025-02-15\n", group(person).0))
         .collect();
-    shop.write("r.csv", format!("customer_id,variant,assigned_at\n{recipients}"));
+    let orders: String = (0..60)
+        .flat_map(|person| {
+            ["01-20", "02-20", "03-20"]
+                .map(|day| format!("c{person},2025-{day},{}\n", group(person).1))
+        })
+        .collect();
+    shop.write(
+        "r.csv",
+        format!("customer_id,variant,assigned_at\n{recipients}"),
+    );
     shop.write("o.csv", format!("customer_id,date,amount\n{orders}"));
-    let said = shop.ok("new campaign-reporting . --data recipients=r.csv --data orders=o.csv --run");
+    let said =
+        shop.ok("new campaign-reporting . --data recipients=r.csv --data orders=o.csv --run");
     assert_has(&said, &["already differed before"]);
-    assert_eq!(shop.value("select distinct verdict from lift"), "groups differed before");
-    assert!(!shop.read("reports/index.html").contains("Against its holdout"));
+    assert_eq!(
+        shop.value("select distinct verdict from lift"),
+        "groups differed before"
+    );
+    assert!(
+        !shop
+            .read("reports/index.html")
+            .contains("Against its holdout")
+    );
 }
 
 #[test]
 fn simulated_figures_are_marked_and_never_stand_beside_real_ones() {
     const MARK: &str = "come from simulated data";
     let shop = Sandbox::new();
-    shop.write("ads.csv", "date,platform,campaign,spend,conversions,revenue\n2025-03-01,Google,A,100,9,900\n");
+    shop.write(
+        "ads.csv",
+        "date,platform,campaign,spend,conversions,revenue\n2025-03-01,Google,A,100,9,900\n",
+    );
     shop.ok("new ad-spend . --data ads=ads.csv --run");
     assert!(!shop.read("reports/index.html").contains("simulated"));
-    assert_has(&shop.ok("add attribution --set models=linear --run"), &["simulated data: conversions"]);
+    assert_has(
+        &shop.ok("add attribution --set models=linear --run"),
+        &["simulated data: conversions"],
+    );
     let page = shop.read("reports/index.html");
     assert!(page.matches(MARK).count() == 1 && !page.contains("id=\"returns\""));
-    assert_has(&shop.ok("query 'select * from channel_credit'"), &["simulated"]);
-    assert!(!shop.ok("query 'select * from ad_performance'").contains("simulated"));
-    shop.write("touches.csv", "customer_id,date,channel\n7,2025-01-12,Email\n");
-    shop.fails("add attribution --data touches=touches.csv", 2, &["never mixed"]);
+    assert_has(
+        &shop.ok("query 'select * from channel_credit'"),
+        &["simulated"],
+    );
+    assert!(
+        !shop
+            .ok("query 'select * from ad_performance'")
+            .contains("simulated")
+    );
+    shop.write(
+        "touches.csv",
+        "customer_id,date,channel\n7,2025-01-12,Email\n",
+    );
+    shop.fails(
+        "add attribution --data touches=touches.csv",
+        2,
+        &["never mixed"],
+    );
 
     let shop = Sandbox::template("rfm");
     shop.ok("run");

@@ -5,23 +5,47 @@ use crate::support::{BINARY, ORDERS, Sandbox, assert_has, repository};
 use crate::templates::template_names;
 
 fn browse(shop: &Sandbox, arguments: &[&str]) -> String {
-    let output = shop.command("python3").arg(repository().join("tests/browser.py")).args(arguments).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let output = shop
+        .command("python3")
+        .arg(repository().join("tests/browser.py"))
+        .args(arguments)
+        .output()
+        .unwrap();
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     String::from_utf8_lossy(&output.stdout).trim().into()
 }
 
 #[test]
 #[ignore = "needs Chromium"]
-fn no_templates_report_has_a_clipped_label_an_overlap_an_empty_chart_a_contrast_fault_or_an_error() {
+fn no_templates_report_has_a_clipped_label_an_overlap_an_empty_chart_a_contrast_fault_or_an_error()
+{
     let shop = Sandbox::new();
     for template in template_names() {
         shop.ok(&format!("new {template} {template} --run"));
     }
-    let files = walkdir::WalkDir::new(shop.path("")).sort_by_file_name().into_iter().flatten();
-    let pages: Vec<String> =
-        files.map(|file| file.path().display().to_string()).filter(|path| path.ends_with(".html")).collect();
+    let files = walkdir::WalkDir::new(shop.path(""))
+        .sort_by_file_name()
+        .into_iter()
+        .flatten();
+    let pages: Vec<String> = files
+        .map(|file| file.path().display().to_string())
+        .filter(|path| path.ends_with(".html"))
+        .collect();
     assert!(pages.len() >= template_names().len());
-    assert_eq!(browse(&shop, &["sound"].into_iter().chain(pages.iter().map(String::as_str)).collect::<Vec<_>>()), "");
+    assert_eq!(
+        browse(
+            &shop,
+            &["sound"]
+                .into_iter()
+                .chain(pages.iter().map(String::as_str))
+                .collect::<Vec<_>>()
+        ),
+        ""
+    );
 }
 
 #[test]
@@ -33,7 +57,17 @@ fn the_probe_sees_each_kind_of_fault() {
     shop.edit("reports/index.html", "</article>", faults);
     shop.edit("reports/index.html", "<td>=cmd()", "<td>other");
     let found = browse(&shop, &["sound", "reports/index.html"]);
-    assert_has(&found, &["clipped in", "overlap in", "empty in", "off the page in", "color-contrast", "with scripts"]);
+    assert_has(
+        &found,
+        &[
+            "clipped in",
+            "overlap in",
+            "empty in",
+            "off the page in",
+            "color-contrast",
+            "with scripts",
+        ],
+    );
 }
 
 #[test]
@@ -72,6 +106,9 @@ fn a_customer_called_script_is_text_and_every_page_fits_a_phone() {
     shop.ok("run");
     // Without its content security policy, so that escaping alone is on trial.
     shop.edit("reports/index.html", "Content-Security-Policy", "none");
-    assert_has(&shop.read("reports/index.html"), &["&lt;script&gt;alert(1)"]);
+    assert_has(
+        &shop.read("reports/index.html"),
+        &["&lt;script&gt;alert(1)"],
+    );
     assert_eq!(browse(&shop, &["sound", "reports/index.html"]), "");
 }

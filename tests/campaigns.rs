@@ -10,7 +10,10 @@ use crate::support::{Sandbox, assert_has, lines};
 fn assert_near(rows: &DataFrame, row: usize, expected: &[(&str, f64)]) {
     for (name, expected) in expected {
         let found = frame::floats(rows, name).unwrap()[row].unwrap();
-        assert!((found / expected - 1.0).abs() < 1e-6, "{name}: {found} is not {expected}");
+        assert!(
+            (found / expected - 1.0).abs() < 1e-6,
+            "{name}: {found} is not {expected}"
+        );
     }
 }
 
@@ -41,27 +44,40 @@ fn a_rate_is_a_ratio_of_sums_over_the_rows_that_have_both() {
             ("cpa_upper", 91.754_452),
         ],
     );
-    assert_eq!(lines(&totals.select(["ctr", "ctr_lower", "cpa", "cpa_upper"]).unwrap())[1], ",,,");
+    assert_eq!(
+        lines(
+            &totals
+                .select(["ctr", "ctr_lower", "cpa", "cpa_upper"])
+                .unwrap()
+        )[1],
+        ",,,"
+    );
     assert_near(&totals, 1, &[("cpa_lower", 13.554_252)]);
 }
 
 fn test(groups: [(&str, usize, usize, f64); 2]) -> DataFrame {
-    let people = groups
-        .iter()
-        .flat_map(|&(name, people, buyers, value)| (0..people).map(move |person| (name, person < buyers, value)));
-    let (names, (bought, values)): (Vec<&str>, (Vec<bool>, Vec<f64>)) =
-        people.map(|(name, bought, value)| (name, (bought, f64::from(bought) * value))).unzip();
+    let people = groups.iter().flat_map(|&(name, people, buyers, value)| {
+        (0..people).map(move |person| (name, person < buyers, value))
+    });
+    let (names, (bought, values)): (Vec<&str>, (Vec<bool>, Vec<f64>)) = people
+        .map(|(name, bought, value)| (name, (bought, f64::from(bought) * value)))
+        .unzip();
     df!("variant" => names, "bought" => bought, "value" => values).unwrap()
 }
 
 #[test]
 fn lift_has_the_intervals_of_newcombe_katz_and_welch() {
-    let measured =
-        Lift::on(["bought", "value"]).measure(test([("Offer", 200, 30, 10.0), ("CONTROL", 200, 16, 25.0)])).unwrap();
+    let measured = Lift::on(["bought", "value"])
+        .measure(test([("Offer", 200, 30, 10.0), ("CONTROL", 200, 16, 25.0)]))
+        .unwrap();
     assert_near(
         &measured.rates().unwrap(),
         0,
-        &[("rate", 0.15), ("rate_lower", 0.107_135_94), ("rate_upper", 0.206_055_79)],
+        &[
+            ("rate", 0.15),
+            ("rate_lower", 0.107_135_94),
+            ("rate_upper", 0.206_055_79),
+        ],
     );
     let lifts = measured.lifts().unwrap();
     assert_near(
@@ -74,29 +90,75 @@ fn lift_has_the_intervals_of_newcombe_katz_and_welch() {
             ("p_value", 0.028_220_572),
         ],
     );
-    assert_near(&lifts, 0, &[("lift", 0.875), ("lift_lower", 0.055_898_025), ("lift_upper", 2.329_511_9)]);
+    assert_near(
+        &lifts,
+        0,
+        &[
+            ("lift", 0.875),
+            ("lift_lower", 0.055_898_025),
+            ("lift_upper", 2.329_511_9),
+        ],
+    );
     assert_near(
         &lifts,
         1,
-        &[("difference_lower", -1.569_233_7), ("difference_upper", 0.569_233_74), ("p_value", 0.358_192_57)],
+        &[
+            ("difference_lower", -1.569_233_7),
+            ("difference_upper", 0.569_233_74),
+            ("p_value", 0.358_192_57),
+        ],
     );
-    assert_eq!(lines(&lifts.select(["verdict"]).unwrap()), ["higher", "no clear difference"]);
+    assert_eq!(
+        lines(&lifts.select(["verdict"]).unwrap()),
+        ["higher", "no clear difference"]
+    );
 }
 
 #[test]
 fn a_split_that_chance_cannot_explain_is_broken() {
     let verdict = |lift: Lift, people: DataFrame| {
-        lines(&lift.measure(people).unwrap().lifts().unwrap().select(["verdict"]).unwrap()).remove(0)
+        lines(
+            &lift
+                .measure(people)
+                .unwrap()
+                .lifts()
+                .unwrap()
+                .select(["verdict"])
+                .unwrap(),
+        )
+        .remove(0)
     };
-    let split = |held: usize| test([("Offer", 10_000, 2_000, 1.0), ("Holdout", held, held / 10, 1.0)]);
+    let split = |held: usize| {
+        test([
+            ("Offer", 10_000, 2_000, 1.0),
+            ("Holdout", held, held / 10, 1.0),
+        ])
+    };
     let lift = || Lift::on(["bought"]);
-    assert_eq!([9_900, 9_000, 1_100].map(|held| verdict(lift(), split(held))), ["higher", "broken split", "higher"]);
-    assert_eq!([0.5, 0.47].map(|share| verdict(lift().holdout_share(share), split(9_000))), ["broken split", "higher"]);
-    let in_both =
-        split(10_000).hstack(&[frame::integer_column("customer_id", (0..20_000).map(|row| row % 19_000))]).unwrap();
+    assert_eq!(
+        [9_900, 9_000, 1_100].map(|held| verdict(lift(), split(held))),
+        ["higher", "broken split", "higher"]
+    );
+    assert_eq!(
+        [0.5, 0.47].map(|share| verdict(lift().holdout_share(share), split(9_000))),
+        ["broken split", "higher"]
+    );
+    let in_both = split(10_000)
+        .hstack(&[frame::integer_column(
+            "customer_id",
+            (0..20_000).map(|row| row % 19_000),
+        )])
+        .unwrap();
     assert_eq!(verdict(lift(), in_both), "broken split");
-    let even = lift().holdout_share(0.5).measure(test([("Offer", 550, 1, 1.0), ("Holdout", 450, 1, 1.0)])).unwrap();
-    assert_near(&even.lifts().unwrap(), 0, &[("split_p_value", 0.001_565_402_3)]);
+    let even = lift()
+        .holdout_share(0.5)
+        .measure(test([("Offer", 550, 1, 1.0), ("Holdout", 450, 1, 1.0)]))
+        .unwrap();
+    assert_near(
+        &even.lifts().unwrap(),
+        0,
+        &[("split_p_value", 0.001_565_402_3)],
+    );
 }
 
 #[test]
@@ -115,18 +177,37 @@ fn unique_counts_are_made_anew_for_each_period() {
     let clicks = |period: &str| {
         shop.value(&format!("select period, clicks, unique_clicks from campaigns_by_{period} where campaign = 'Spring' and clicks > 0").replace("clicks,", "round(clicks),"))
     };
-    assert_eq!(clicks("day"), "2025-03-03,1,1.00|2025-03-04,1,1.00|2025-03-10,1,1.00");
+    assert_eq!(
+        clicks("day"),
+        "2025-03-03,1,1.00|2025-03-04,1,1.00|2025-03-10,1,1.00"
+    );
     assert_eq!(clicks("week"), "2025-03-03,2,1.00|2025-03-10,1,1.00");
     assert_eq!(clicks("month"), "2025-03-01,3,1.00");
-    let results = "select channel, campaign, sends, ctr, conversion_rate, roi from campaign_results";
-    assert_eq!(shop.value(results), "Email,News,110.00,0.05,,|SMS,Text,50.00,0.2,0.02,|Email,Spring,2.00,0.5,0.5,2.0");
-    assert_has(&shop.read("reports/index.html"), &["1 of the event unsubscribe"]);
+    let results =
+        "select channel, campaign, sends, ctr, conversion_rate, roi from campaign_results";
+    assert_eq!(
+        shop.value(results),
+        "Email,News,110.00,0.05,,|SMS,Text,50.00,0.2,0.02,|Email,Spring,2.00,0.5,0.5,2.0"
+    );
+    assert_has(
+        &shop.read("reports/index.html"),
+        &["1 of the event unsubscribe"],
+    );
     // The revenue is 30 and 9.50, and only the 30 has a cost, of 10.
-    assert_has(&shop.read("reports/index.html"), &["<b>39.50</b>", "<b>200.0%</b>"]);
+    assert_has(
+        &shop.read("reports/index.html"),
+        &["<b>39.50</b>", "<b>200.0%</b>"],
+    );
 
-    shop.write("in/later.csv", shop.read("in/mailchimp.csv").replace(",5,8,", ",7,9,"));
+    shop.write(
+        "in/later.csv",
+        shop.read("in/mailchimp.csv").replace(",5,8,", ",7,9,"),
+    );
     shop.ok("run");
-    assert_eq!(shop.value("select ctr from campaign_results where campaign = 'News'"), "0.07");
+    assert_eq!(
+        shop.value("select ctr from campaign_results where campaign = 'News'"),
+        "0.07"
+    );
 }
 
 #[test]
@@ -148,7 +229,10 @@ fn the_outcomes_of_a_holdout_can_come_from_orders() {
 fn the_template_finds_the_planted_rates_and_the_one_offer_that_works() {
     let shop = Sandbox::template("campaign-reporting");
     shop.ok("simulate campaigns planted");
-    shop.append("marketkit.toml", "[sources.truth]\npath = 'planted/campaigns_truth.csv'");
+    shop.append(
+        "marketkit.toml",
+        "[sources.truth]\npath = 'planted/campaigns_truth.csv'",
+    );
     shop.ok("run");
     // Within one and a half times the 95% interval's reach, which is three standard errors.
     let near = |rate: &str, planted: &str| {
@@ -164,9 +248,18 @@ fn the_template_finds_the_planted_rates_and_the_one_offer_that_works() {
         shop.value("select variant, verdict from lift where outcome = 'converted'"),
         "Discount,higher|Reminder,no clear difference"
     );
-    assert_has(&shop.read("reports/index.html"), &["Keep Win-back: Discount if", "Change Win-back: Reminder, or"]);
-    let totals = ["day", "week", "month"]
-        .map(|period| shop.value(&format!("select sum(cost), sum(revenue), sum(clicks) from campaigns_by_{period}")));
+    assert_has(
+        &shop.read("reports/index.html"),
+        &[
+            "Keep Win-back: Discount if",
+            "Change Win-back: Reminder, or",
+        ],
+    );
+    let totals = ["day", "week", "month"].map(|period| {
+        shop.value(&format!(
+            "select sum(cost), sum(revenue), sum(clicks) from campaigns_by_{period}"
+        ))
+    });
     assert_eq!(
         totals.to_vec(),
         vec![shop.value("select sum(cost), sum(revenue), sum(clicks) from campaign_results"); 3]
@@ -180,10 +273,20 @@ fn a_cost_of_several_channels_stands_apart_and_no_send_counts_twice() {
         "in/a.csv",
         "campaign,channel,month,sends,revenue\nSale,Email,2025-01,100,500\nSale,SMS,2025-01,100,100\n",
     );
-    shop.write("in/b.csv", "campaign,channel,month,sends,revenue\nSale,Email,2025-02,200,0\n");
+    shop.write(
+        "in/b.csv",
+        "campaign,channel,month,sends,revenue\nSale,Email,2025-02,200,0\n",
+    );
     shop.write("costs.csv", "campaign,cost\nSale,300\n");
-    shop.write("log.csv", "email,time,campaign,channel,event\na@x.org,2025-01-03,Sale,Email,Sent\n");
-    shop.fails("new campaign-reporting both --data reports=in --data messages=log.csv --run", 1, &["count twice"]);
+    shop.write(
+        "log.csv",
+        "email,time,campaign,channel,event\na@x.org,2025-01-03,Sale,Email,Sent\n",
+    );
+    shop.fails(
+        "new campaign-reporting both --data reports=in --data messages=log.csv --run",
+        1,
+        &["count twice"],
+    );
     shop.ok("new campaign-reporting . --data reports=in --data costs=costs.csv --run");
     assert_eq!(
         shop.value("select channel, sends, cost from campaign_results"),
@@ -198,8 +301,14 @@ fn the_total_row_of_an_email_report_is_no_campaign() {
         "in/mailchimp.csv",
         "Title,Send Date,Total Recipients\nNews,2025-03-05,110\nTotal,2025-03-06,40\nTotal,,150\n",
     );
-    shop.write("in/klaviyo.csv", "Campaign Name,Send Time,Total Recipients\nText,2025-03-06,50\nTOTAL,,50\n");
+    shop.write(
+        "in/klaviyo.csv",
+        "Campaign Name,Send Time,Total Recipients\nText,2025-03-06,50\nTOTAL,,50\n",
+    );
     shop.ok("new campaign-reporting . --data reports=in --run");
     // The campaign that is called "Total" has a date, and stays.
-    assert_eq!(shop.value("select campaign, sends from reports order by 1"), "News,110.00|Text,50.00|Total,40.00");
+    assert_eq!(
+        shop.value("select campaign, sends from reports order by 1"),
+        "News,110.00|Text,50.00|Total,40.00"
+    );
 }

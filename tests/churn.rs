@@ -5,7 +5,10 @@ use rand::Rng;
 use crate::support::{Sandbox, assert_has, random};
 
 fn simulated(name: &str, customers: u32) -> String {
-    let files = marketkit::simulate::simulator("shop").unwrap().run(2, Some(customers)).files;
+    let files = marketkit::simulate::simulator("shop")
+        .unwrap()
+        .run(2, Some(customers))
+        .files;
     files.into_iter().find(|file| file.0 == name).unwrap().1
 }
 
@@ -24,10 +27,18 @@ fn features_are_those_worked_out_by_hand() {
     );
     let columns = "customer_id, recency_days, frequency, monetary, tenure_days, purchases_30d, purchases_90d, spend_30d, discount_share, sessions_30d, session_seconds, views_per_session";
     assert_eq!(
-        shop.query(&format!("select {columns} from customer_features order by 1")),
-        ["a,29,2,60.00,89,1,2,30.00,0.5,2,90.0,1.5", "b,30,1,5.00,30,0,1,0.00,1.0,,,"]
+        shop.query(&format!(
+            "select {columns} from customer_features order by 1"
+        )),
+        [
+            "a,29,2,60.00,89,1,2,30.00,0.5,2,90.0,1.5",
+            "b,30,1,5.00,30,0,1,0.00,1.0,,,"
+        ]
     );
-    assert_eq!(shop.value("select count(*), count(churned) from feature_rows"), "2,0");
+    assert_eq!(
+        shop.value("select count(*), count(churned) from feature_rows"),
+        "2,0"
+    );
 }
 
 #[test]
@@ -43,7 +54,10 @@ fn no_row_after_a_cutoff_changes_its_features_and_increments_equal_a_rebuild() {
     };
     let shop = project(&orders, &events);
     let cutoff = shop.value("select cutoff from cutoffs where part = 'test'");
-    assert_eq!(shop.value("select max(outcome_end) from cutoffs where part = 'train'"), cutoff);
+    assert_eq!(
+        shop.value("select max(outcome_end) from cutoffs where part = 'train'"),
+        cutoff
+    );
 
     // Each later row keeps its time, and gets another customer, order, amount and event.
     let mut random = random(3);
@@ -55,12 +69,17 @@ fn no_row_after_a_cutoff_changes_its_features_and_increments_equal_a_rebuild() {
         text.lines().enumerate().map(change).collect::<String>()
     };
     let other = project(
-        &changed(&orders, 2, |number, at| format!("{},C{number:05},{at},{},1", 10_000 + number, 90 * number)),
-        &changed(&events, 1, |number, at| format!("C{number:05},{at},view_item,X")),
+        &changed(&orders, 2, |number, at| {
+            format!("{},C{number:05},{at},{},1", 10_000 + number, 90 * number)
+        }),
+        &changed(&events, 1, |number, at| {
+            format!("C{number:05},{at},view_item,X")
+        }),
     );
     for table in ["feature_rows", "scaled_features"] {
-        let known =
-            format!("select * exclude (churned) from {table} where part <> 'current' order by cutoff, customer_id");
+        let known = format!(
+            "select * exclude (churned) from {table} where part <> 'current' order by cutoff, customer_id"
+        );
         assert!(shop.query(&known).len() > 500);
         assert_eq!(shop.query(&known), other.query(&known));
     }
@@ -74,7 +93,10 @@ fn no_row_after_a_cutoff_changes_its_features_and_increments_equal_a_rebuild() {
     assert_ne!(shop.query(labels), other.query(labels));
 
     shop.write("orders/b.csv", "order_id,customer_id,ordered_at,amount,discount\n1,C00007,2024-06-01 10:00:00,70,5\n2,new,2026-01-03 10:00:00,9,0\n");
-    shop.write("events/b.csv", "customer_id,occurred_at,event,item_id\nC00007,2024-06-01 09:00:00,view_item,X\n");
+    shop.write(
+        "events/b.csv",
+        "customer_id,occurred_at,event,item_id\nC00007,2024-06-01 09:00:00,view_item,X\n",
+    );
     let all = "select * from feature_rows order by cutoff, customer_id";
     assert_has(&shop.ok("run --select feature_rows"), &["redid"]);
     let updated = shop.query(all);
@@ -93,20 +115,35 @@ fn the_template_finds_the_planted_lifetimes_and_its_intervals_cover() {
     };
     assert!((of_both("sum(expected_purchases) / sum(purchase_days_next_year)") - 1.0).abs() < 0.1);
     assert!((of_both("sum(lifetime_value) / sum(spend_next_year)") - 1.0).abs() < 0.1);
-    // The simulator's customers never stop after a first purchase, which the modified model allows for.
+    // The simulator's customers never stop after a first purchase, which the modified model allows
+    // for.
     assert!(of_both("avg(if(purchase_days > 1, p_alive - if(is_alive, 1, 0), null))").abs() < 0.05);
     assert!(of_both("avg(if(is_alive, p_alive, null)) / avg(if(is_alive, null, p_alive))") > 2.0);
     assert!((0.02..0.07).contains(&of_both("avg(if(spend_next_year > value_upper, 1, 0))")));
-    assert!(of_both("avg(if(purchase_days_next_year between purchases_lower and purchases_upper, 1, 0))") > 0.9);
+    assert!(
+        of_both(
+            "avg(if(purchase_days_next_year between purchases_lower and purchases_upper, 1, 0))"
+        ) > 0.9
+    );
     let page = shop.read("reports/index.html");
     assert!(page.contains("days between them") && !page.contains("still customers"));
     let at_risk = shop.value(
         "select count(*) from customer_outlook join customer_features using (customer_id) where churn_probability > 0.5 and purchases_90d > 0",
     );
-    assert_has(&shop.page(), &[&format!("Recent buyers at risk {at_risk} "), &format!("likely to churn ({at_risk})")]);
+    assert_has(
+        &shop.page(),
+        &[
+            &format!("Recent buyers at risk {at_risk} "),
+            &format!("likely to churn ({at_risk})"),
+        ],
+    );
     assert!(of_both("max(if(purchase_days = 1, p_alive, 0))") < 1.0);
 
-    let metric = |name: &str| shop.number(&format!("select value from model_metrics where name = '{name}'"));
+    let metric = |name: &str| {
+        shop.number(&format!(
+            "select value from model_metrics where name = '{name}'"
+        ))
+    };
     assert!(metric("auc") > metric("baseline_auc") && metric("likely_leaks") == 0.0);
     assert_eq!(shop.value("select count(churned), count(churn_probability), count(lifetime_value) from model_sets where part = 'current'"), "0,1000,1000");
     let train = shop.read("exports/churn-features/train.csv");

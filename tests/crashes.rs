@@ -13,9 +13,21 @@ const ROWS: usize = 500;
 
 fn shop() -> Sandbox {
     let job = [
-        step("copy", "select id, amount from sales", "write = 'append'\nonly_new = true"),
-        step("by_customer", "select who, sum(amount) as total from sales group by who", "key = 'who'"),
-        step("latest", "select id from sales", "write = 'merge'\nwrite_key = ['id']\nonly_new = true"),
+        step(
+            "copy",
+            "select id, amount from sales",
+            "write = 'append'\nonly_new = true",
+        ),
+        step(
+            "by_customer",
+            "select who, sum(amount) as total from sales group by who",
+            "key = 'who'",
+        ),
+        step(
+            "latest",
+            "select id from sales",
+            "write = 'merge'\nwrite_key = ['id']\nonly_new = true",
+        ),
     ];
     let shop = Sandbox::sales("", &job.concat());
     add_file(&shop, 0);
@@ -25,8 +37,9 @@ fn shop() -> Sandbox {
 }
 
 fn add_file(shop: &Sandbox, number: usize) {
-    let rows: Vec<String> =
-        (number * ROWS..(number + 1) * ROWS).map(|id| format!("{id},c{},2025-01-01,1", id % 97)).collect();
+    let rows: Vec<String> = (number * ROWS..(number + 1) * ROWS)
+        .map(|id| format!("{id},c{},2025-01-01,1", id % 97))
+        .collect();
     shop.sell(&format!("{number:04}"), &rows.join(" "));
 }
 
@@ -35,12 +48,19 @@ fn add_file(shop: &Sandbox, number: usize) {
 fn published_files(shop: &Sandbox) -> usize {
     let counts = "select count(*) from sales union select count(distinct id) from copy union select count(*) from copy \
         union select sum(total) from by_customer union select count(*) from latest union select sum(rows) from reconciliation";
-    let [rows] = shop.query(counts).try_into().expect("the tables are of different runs");
+    let [rows] = shop
+        .query(counts)
+        .try_into()
+        .expect("the tables are of different runs");
     rows.parse::<f64>().unwrap() as usize / ROWS
 }
 
 fn start(shop: &Sandbox, arguments: &[&str]) -> Child {
-    shop.command(BINARY).args(arguments).stderr(Stdio::null()).spawn().unwrap()
+    shop.command(BINARY)
+        .args(arguments)
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap()
 }
 
 #[test]
@@ -52,7 +72,14 @@ fn killed_runs_lose_and_double_nothing() {
         add_file(&shop, files);
         files += 1;
         let before = published_files(&shop);
-        let mut child = start(&shop, if files % 7 == 0 { &["vacuum", "--older-than", "0s"] } else { &["run"] });
+        let mut child = start(
+            &shop,
+            if files % 7 == 0 {
+                &["vacuum", "--older-than", "0s"]
+            } else {
+                &["run"]
+            },
+        );
         std::thread::sleep(usual.mul_f64(random.gen_range(0.0..1.1)));
         child.kill().unwrap();
         landed += usize::from(child.wait().unwrap().code().is_none());
@@ -92,7 +119,11 @@ fn writes_that_fail_publish_nothing() {
     for blocks in [0, 4, 16, 64, 100] {
         let output = shop
             .command("sh")
-            .args(["-c", &format!("trap '' XFSZ; ulimit -f {blocks}; exec \"$0\" run"), BINARY])
+            .args([
+                "-c",
+                &format!("trap '' XFSZ; ulimit -f {blocks}; exec \"$0\" run"),
+                BINARY,
+            ])
             .output()
             .unwrap();
         assert_eq!(output.status.code(), Some(1), "{blocks}");
@@ -115,10 +146,23 @@ fn a_full_disk_publishes_nothing_and_the_next_run_finishes() {
             truncate -s -12K warehouse/filler
         done
         rm -r kept warehouse/filler; cp -r warehouse kept"#;
-    let output = shop.command("unshare").args(["--mount", "sh", "-c", script, BINARY]).output().unwrap();
-    let (seen, messages) = (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap());
-    assert!(output.status.success() && !messages.contains("panicked"), "{messages}");
-    assert!(seen.len() > 20 && seen.replace("n\n500\n", "").is_empty(), "{seen}");
+    let output = shop
+        .command("unshare")
+        .args(["--mount", "sh", "-c", script, BINARY])
+        .output()
+        .unwrap();
+    let (seen, messages) = (
+        String::from_utf8(output.stdout).unwrap(),
+        String::from_utf8(output.stderr).unwrap(),
+    );
+    assert!(
+        output.status.success() && !messages.contains("panicked"),
+        "{messages}"
+    );
+    assert!(
+        seen.len() > 20 && seen.replace("n\n500\n", "").is_empty(),
+        "{seen}"
+    );
     std::fs::remove_dir(shop.path("warehouse"))
         .and_then(|()| std::fs::rename(shop.path("kept"), shop.path("warehouse")))
         .unwrap();

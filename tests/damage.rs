@@ -8,15 +8,18 @@ use rand::Rng;
 use crate::support::{BINARY, MEASURES, ORDERS, RFM, Sandbox, assert_has, random, step};
 
 fn stored_files(shop: &Sandbox) -> Vec<PathBuf> {
-    let mut files: Vec<PathBuf> =
-        std::fs::read_dir(shop.path("warehouse/data")).unwrap().map(|file| file.unwrap().path()).collect();
+    let mut files: Vec<PathBuf> = std::fs::read_dir(shop.path("warehouse/data"))
+        .unwrap()
+        .map(|file| file.unwrap().path())
+        .collect();
     files.sort();
     files
 }
 
 /// The stored files that have a column of this name.
 fn files_with(shop: &Sandbox, column: &str) -> Vec<PathBuf> {
-    let has = |file: &PathBuf| String::from_utf8_lossy(&std::fs::read(file).unwrap()).contains(column);
+    let has =
+        |file: &PathBuf| String::from_utf8_lossy(&std::fs::read(file).unwrap()).contains(column);
     stored_files(shop).into_iter().filter(has).collect()
 }
 
@@ -30,23 +33,39 @@ fn flip(file: &PathBuf, byte: usize, bit: u8) {
 fn each_of_200_bit_flips_gives_the_right_rows_or_an_error() {
     let shop = Sandbox::sales(
         "1,ann,2025-01-01,10 2,bob,2025-01-02,20 3,ann,2025-01-03,5",
-        &step("totals", "select who, sum(amount) as total from sales group by 1", ""),
+        &step(
+            "totals",
+            "select who, sum(amount) as total from sales group by 1",
+            "",
+        ),
     );
     shop.ok("run");
     let query = "query --format csv \"select who, amount from sales union all select * from totals union all select job, run_id from run_log\"";
     let right = "who,amount\nann,10.00\nbob,20.00\nann,5.00\nann,15.00\nbob,20.00\nmain,1.00\n";
-    let (tables, catalogue) =
-        ([files_with(&shop, "_line"), files_with(&shop, "total")].concat(), shop.path("warehouse/catalogue.sqlite"));
+    let (tables, catalogue) = (
+        [files_with(&shop, "_line"), files_with(&shop, "total")].concat(),
+        shop.path("warehouse/catalogue.sqlite"),
+    );
     let (mut random, mut errors) = (random(5), 0);
     for round in 0..200 {
-        let file = if round % 2 == 0 { &catalogue } else { &tables[random.gen_range(0..tables.len())] };
+        let file = if round % 2 == 0 {
+            &catalogue
+        } else {
+            &tables[random.gen_range(0..tables.len())]
+        };
         // Most of the catalogue is unused, and all zeros.
         let bytes = std::fs::read(file).unwrap();
-        let used: Vec<usize> = (0..bytes.len()).filter(|&byte| bytes[byte] != 0 || file != &catalogue).collect();
-        let (byte, bit) = (used[random.gen_range(0..used.len())], random.gen_range(0..8));
+        let used: Vec<usize> = (0..bytes.len())
+            .filter(|&byte| bytes[byte] != 0 || file != &catalogue)
+            .collect();
+        let (byte, bit) = (
+            used[random.gen_range(0..used.len())],
+            random.gen_range(0..8),
+        );
         flip(file, byte, bit);
         let ran = shop.call(query);
-        let is_error = ran.status > 0 && ran.stderr.contains("\nfix: ") && !ran.stderr.contains("panicked");
+        let is_error =
+            ran.status > 0 && ran.stderr.contains("\nfix: ") && !ran.stderr.contains("panicked");
         assert!(
             is_error || (ran.status == 0 && ran.stdout == right),
             "bit {bit} of byte {byte} in {file:?}: {}{}",
@@ -64,7 +83,13 @@ fn each_of_200_bit_flips_gives_the_right_rows_or_an_error() {
 fn a_run_rebuilds_whatever_is_lost_or_damaged() {
     let shop = Sandbox::rfm(ORDERS);
     assert_has(&shop.ok("verify"), &["are sound"]);
-    let tables = ["orders", "customer_rfm", "customer_clusters", "reconciliation", "rejects"];
+    let tables = [
+        "orders",
+        "customer_rfm",
+        "customer_clusters",
+        "reconciliation",
+        "rejects",
+    ];
     let rows = || tables.map(|table| shop.query(&format!("select * from {table}")));
     let before = rows();
     for (index, file) in stored_files(&shop).iter().enumerate() {
@@ -75,12 +100,24 @@ fn a_run_rebuilds_whatever_is_lost_or_damaged() {
         }
         let ran = shop.call("verify");
         assert_eq!(ran.status, 1);
-        assert_has(&ran.stdout, &[&file.file_name().unwrap().to_string_lossy(), "marketkit run"]);
+        assert_has(
+            &ran.stdout,
+            &[
+                &file.file_name().unwrap().to_string_lossy(),
+                "marketkit run",
+            ],
+        );
         shop.ok("run");
         shop.ok("verify");
     }
-    stored_files(&shop).iter().for_each(|file| std::fs::remove_file(file).unwrap());
-    shop.fails("query 'select * from orders'", 1, &["is missing", "marketkit run"]);
+    stored_files(&shop)
+        .iter()
+        .for_each(|file| std::fs::remove_file(file).unwrap());
+    shop.fails(
+        "query 'select * from orders'",
+        1,
+        &["is missing", "marketkit run"],
+    );
     shop.ok("run");
     assert_eq!(rows(), before);
     assert_eq!(shop.query(MEASURES), RFM);
@@ -92,7 +129,10 @@ fn what_cannot_be_rebuilt_is_named() {
         "1,ann,2025-01-01,10 2,bob,2025-01-02,20",
         &step("log", "select $run_id as run_number", "write = 'append'"),
     );
-    shop.append("jobs/main.toml", &step("total", "select sum(amount) as total from sales", ""));
+    shop.append(
+        "jobs/main.toml",
+        &step("total", "select sum(amount) as total from sales", ""),
+    );
     shop.ok("run");
     let january = files_with(&shop, "_line");
     shop.sell("b", "3,cy,2025-02-01,5");
@@ -103,7 +143,9 @@ fn what_cannot_be_rebuilt_is_named() {
     shop.ok("forget file a.csv");
     assert_eq!(shop.value("select total from total"), "5.00");
 
-    files_with(&shop, "run_number").iter().for_each(|file| std::fs::remove_file(file).unwrap());
+    files_with(&shop, "run_number")
+        .iter()
+        .for_each(|file| std::fs::remove_file(file).unwrap());
     shop.fails("run", 1, &["earlier runs added to `log`", "--full-refresh"]);
     shop.ok("run --full-refresh");
     shop.ok("vacuum --older-than 0s");
@@ -120,7 +162,9 @@ fn lost_opt_outs_stop_every_export_until_a_backup_brings_them_back() {
     shop.ok("run");
     shop.ok("backup copy");
     shop.fails("backup copy", 2, &["overwritten"]);
-    files_with(&shop, "spreading").iter().for_each(|file| flip(file, 10, 1));
+    files_with(&shop, "spreading")
+        .iter()
+        .for_each(|file| flip(file, 10, 1));
     shop.fails("run --full-refresh", 1, &["the record of opt-outs"]);
     shop.fails("backup second", 1, &["no backup was made"]);
     assert!(!shop.path("second").exists());
@@ -133,7 +177,10 @@ fn lost_opt_outs_stop_every_export_until_a_backup_brings_them_back() {
 
 #[test]
 fn a_backup_holds_one_commit_while_runs_and_vacuums_go_on() {
-    let shop = Sandbox::sales("0,ann,2025-01-01,1", &step("total", "select sum(amount) as total from sales", ""));
+    let shop = Sandbox::sales(
+        "0,ann,2025-01-01,1",
+        &step("total", "select sum(amount) as total from sales", ""),
+    );
     shop.ok("run");
     std::thread::scope(|scope| {
         let writer = scope.spawn(|| {
@@ -147,29 +194,47 @@ fn a_backup_holds_one_commit_while_runs_and_vacuums_go_on() {
             shop.ok(&format!("backup copies/{number}"));
             shop.ok(&format!("-C copies/{number} verify"));
             let agrees = "select (select sum(amount) from sales) = total as agrees from total";
-            assert_eq!(shop.ok(&format!("-C copies/{number} query --format csv '{agrees}'")), "agrees\ntrue\n");
+            assert_eq!(
+                shop.ok(&format!("-C copies/{number} query --format csv '{agrees}'")),
+                "agrees\ntrue\n"
+            );
         }
     });
 }
 
 #[test]
 fn amounts_that_add_up_past_64_bits_are_stored() {
-    let rows: String = (1..=20).map(|order| format!("{order},c{},2025-01-15,999999999999999\n", order % 3)).collect();
+    let rows: String = (1..=20)
+        .map(|order| format!("{order},c{},2025-01-15,999999999999999\n", order % 3))
+        .collect();
     let shop = Sandbox::rfm(&format!("order,customer,date,amount\n{rows}"));
     assert_has(&shop.ok("run"), &["nothing new"]);
-    assert_eq!(shop.value("select sum(monetary) from customer_rfm"), "19999999999999980.00");
+    assert_eq!(
+        shop.value("select sum(monetary) from customer_rfm"),
+        "19999999999999980.00"
+    );
 }
 
 #[test]
 #[cfg(target_os = "linux")]
 fn running_out_of_memory_is_an_error_with_a_fix() {
-    let rows: Vec<String> = (0..3_000).map(|id| format!("{id},someone{id},2025-01-01,1")).collect();
+    let rows: Vec<String> = (0..3_000)
+        .map(|id| format!("{id},someone{id},2025-01-01,1"))
+        .collect();
     let shop = Sandbox::sales(&rows.join(" "), &step("one", "select 1 as n", ""));
     shop.ok("run");
     let script = "ulimit -v 3000000; ulimit -c 0; exec \"$0\" query 'select * from sales a, sales b, sales c'";
-    let ran = shop.command("bash").args(["-c", script, BINARY]).stdout(Stdio::null()).output().unwrap();
+    let ran = shop
+        .command("bash")
+        .args(["-c", script, BINARY])
+        .stdout(Stdio::null())
+        .output()
+        .unwrap();
     assert_eq!(ran.status.code(), Some(1));
-    assert_has(&String::from_utf8_lossy(&ran.stderr), &["ran out of memory", "\nfix: "]);
+    assert_has(
+        &String::from_utf8_lossy(&ran.stderr),
+        &["ran out of memory", "\nfix: "],
+    );
 }
 
 #[test]
@@ -187,7 +252,10 @@ fn a_lost_catalogue_is_no_new_warehouse() {
 #[test]
 fn no_loss_is_a_dead_end() {
     let compares = "select (select count(*) from copied) - count(*) as gained from copied snapshot as of 'previous'";
-    let steps = [step("copied", "select id as lost_id from sales", ""), step("compared", compares, "")];
+    let steps = [
+        step("copied", "select id as lost_id from sales", ""),
+        step("compared", compares, ""),
+    ];
     let job = format!(
         "[variables]\ngo = true\n{}{}",
         steps.concat(),
@@ -195,8 +263,11 @@ fn no_loss_is_a_dead_end() {
     );
     let shop = Sandbox::sales("1,ann,2025-01-01,1", &job);
     shop.ok("run");
-    let lose =
-        |shop: &Sandbox, column| files_with(shop, column).iter().for_each(|file| std::fs::remove_file(file).unwrap());
+    let lose = |shop: &Sandbox, column| {
+        files_with(shop, column)
+            .iter()
+            .for_each(|file| std::fs::remove_file(file).unwrap())
+    };
     lose(&shop, "lost_id");
     shop.sell("b", "2,bob,2025-01-02,1");
     assert_has(&shop.ok("run"), &["`copied` are lost or damaged"]);

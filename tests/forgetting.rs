@@ -6,11 +6,15 @@ use crate::support::{Sandbox, assert_has, lines, step};
 
 /// Every cell of the warehouse, and the text of all else that runs write.
 fn everything(shop: &Sandbox) -> String {
-    let folders = ["warehouse", "exports", "reports"].map(|folder| walkdir::WalkDir::new(shop.path(folder)));
+    let folders =
+        ["warehouse", "exports", "reports"].map(|folder| walkdir::WalkDir::new(shop.path(folder)));
     let text = |path: &std::path::Path| match path.extension() {
-        Some(ending) if ending == "parquet" => {
-            lines(&ParquetReader::new(std::fs::File::open(path).unwrap()).finish().unwrap()).join("\n")
-        }
+        Some(ending) if ending == "parquet" => lines(
+            &ParquetReader::new(std::fs::File::open(path).unwrap())
+                .finish()
+                .unwrap(),
+        )
+        .join("\n"),
         _ => String::from_utf8_lossy(&std::fs::read(path).unwrap()).into_owned(),
     };
     folders
@@ -35,9 +39,21 @@ fn a_person_leaves_everything_even_if_the_run_fails_and_their_opt_out_stays() {
     shop.ok("new audience-segmentation . --data customers=c.csv --data suppressions=list.csv --set holdout=0");
     let job = [
         "report_file = 'reports/crm.html'\nreport = ['by_address']\n".into(),
-        step("by_address", "select upper(email) as who, count(*) as n from customers group by 1", ""),
-        step("renamed", "select customer_id as a, phone as b from customers", ""),
-        step("pairs", "select a.customer_id, b.first_name from customers a cross join customers b", ""),
+        step(
+            "by_address",
+            "select upper(email) as who, count(*) as n from customers group by 1",
+            "",
+        ),
+        step(
+            "renamed",
+            "select customer_id as a, phone as b from customers",
+            "",
+        ),
+        step(
+            "pairs",
+            "select a.customer_id, b.first_name from customers a cross join customers b",
+            "",
+        ),
         "[[export]]\ntable = 'customers'\npath = 'exports/by/{first_name}.csv'\n".into(),
         step("names", "select first_name from customers", ""),
         "[[export]]\ntable = 'renamed'\npath = 'exports/old.jsonl'\n".into(),
@@ -45,19 +61,38 @@ fn a_person_leaves_everything_even_if_the_run_fails_and_their_opt_out_stays() {
     shop.write("jobs/crm.toml", job.concat());
     shop.ok("run");
     // History keeps a column that today's query no longer has, and a file stays behind its export.
-    shop.write("jobs/crm.toml", job.concat().replace(" as a,", " as z,").replace("old.jsonl", "new.parquet"));
+    shop.write(
+        "jobs/crm.toml",
+        job.concat()
+            .replace(" as a,", " as z,")
+            .replace("old.jsonl", "new.parquet"),
+    );
     shop.write("list.csv", "email\nanna.k@x.org\n");
     shop.ok("run");
     shop.write("exports/.tmp-new.parquet-AbC123", "c7731");
-    assert_has(&everything(&shop), &["c7731", "anna.k", "annika", "079460018"]);
+    assert_has(
+        &everything(&shop),
+        &["c7731", "anna.k", "annika", "079460018"],
+    );
 
-    shop.append("jobs/crm.toml", &step("broken", "select cast(first_name as integer) as n from customers", ""));
+    shop.append(
+        "jobs/crm.toml",
+        &step(
+            "broken",
+            "select cast(first_name as integer) as n from customers",
+            "",
+        ),
+    );
     shop.write("list.csv", "email\nanna.k@x.org\nnot an address\n");
     assert_ne!(shop.call("forget customer c7731").status, 0);
     // The SHA-256 of her address, by `sha256sum`.
-    for name in
-        ["c7731", "anna.k", "annika", "079460018", "cf00ea337ad4ca0fdc524040bc9f60687a330575240dbff080007f93f35d7537"]
-    {
+    for name in [
+        "c7731",
+        "anna.k",
+        "annika",
+        "079460018",
+        "cf00ea337ad4ca0fdc524040bc9f60687a330575240dbff080007f93f35d7537",
+    ] {
         assert!(!everything(&shop).contains(name), "{name}");
     }
     assert_eq!(
@@ -72,7 +107,10 @@ fn a_person_leaves_everything_even_if_the_run_fails_and_their_opt_out_stays() {
     shop.write("list.csv", "email\n");
     shop.write("c.csv", format!("{customers}c9,anna.k@x.org,,A,,,yes\n"));
     shop.ok("run");
-    assert_eq!(shop.value("select customer_id, may_contact from consent order by 1"), "c8,true|c9,false");
+    assert_eq!(
+        shop.value("select customer_id, may_contact from consent order by 1"),
+        "c8,true|c9,false"
+    );
 }
 
 #[test]
@@ -84,29 +122,54 @@ fn nothing_of_anyone_else_goes() {
     shop.write("leads.csv", "lead_id,name\n7,Dee\n17,Eve\n");
     shop.write("ads.csv", "ad_id,title\n17,Shoes\n19,Hats\n");
     shop.ok("new rfm . --data orders=o.csv --map orders.customer_id=customer --set max_reject_share=0.9");
-    shop.append("marketkit.toml", "[sources.leads]\npath = 'leads.csv'\n[sources.ads]\npath = 'ads.csv'");
+    shop.append(
+        "marketkit.toml",
+        "[sources.leads]\npath = 'leads.csv'\n[sources.ads]\npath = 'ads.csv'",
+    );
     shop.write(
         "jobs/x.toml",
-        step("l", "select lead_id as id from leads", "") + &step("a", "select ad_id as id from ads", ""),
+        step("l", "select lead_id as id from leads", "")
+            + &step("a", "select ad_id as id from ads", ""),
     );
-    shop.append("jobs/x.toml", &step("amounts", "select order_id, amount from orders", ""));
+    shop.append(
+        "jobs/x.toml",
+        &step("amounts", "select order_id, amount from orders", ""),
+    );
     shop.ok("run");
-    assert_has(&shop.ok("forget customer 7"), &["also on someone else's record"]);
+    assert_has(
+        &shop.ok("forget customer 7"),
+        &["also on someone else's record"],
+    );
     assert_eq!(
         shop.value("select customer_id, email, phone from orders order by 1"),
         "007,home@x.org,|9,cy@x.org,020 7946 0018"
     );
-    assert_eq!(shop.value("select raw from rejects order by line"), "(forgotten)|\"7,9,never,7,,\"");
-    assert_eq!(shop.value("select count(*) from event_log where message = '(forgotten)'"), "0");
+    assert_eq!(
+        shop.value("select raw from rejects order by line"),
+        "(forgotten)|\"7,9,never,7,,\""
+    );
+    assert_eq!(
+        shop.value("select count(*) from event_log where message = '(forgotten)'"),
+        "0"
+    );
 
-    assert_eq!(shop.value("select order_id from amounts snapshot as of 'head' order by 1"), "3|7");
+    assert_eq!(
+        shop.value("select order_id from amounts snapshot as of 'head' order by 1"),
+        "3|7"
+    );
     shop.fails("forget email nobody", 2, &["is not an address"]);
     shop.ok("forget email CY@x.org");
-    assert_eq!(shop.value("select customer_id from customer_rfm snapshot as of 'head'"), "007");
+    assert_eq!(
+        shop.value("select customer_id from customer_rfm snapshot as of 'head'"),
+        "007"
+    );
 
     shop.ok("forget ad 17");
     assert_eq!(
-        [shop.value("select id from a snapshot as of 'head'"), shop.value("select id from l order by 1")],
+        [
+            shop.value("select id from a snapshot as of 'head'"),
+            shop.value("select id from l order by 1")
+        ],
         ["19", "17|7"]
     );
 }

@@ -1,4 +1,5 @@
-//! After any history of files, the sources equal a simple model's, and every table equals a full refresh's.
+//! After any history of files, the sources equal a simple model's, and every table equals a full
+//! refresh's.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -13,7 +14,8 @@ use crate::support::{Sandbox, assert_has, lines, random, sorted, step};
 /// A line of an order: its id, customer, day of 2025 and cents.
 type Line = (u32, u32, u64, i64);
 
-/// Each content in the order of loading. Of each order, the lines in the last content that has it count.
+/// Each content in the order of loading. Of each order, the lines in the last content that has it
+/// count.
 #[derive(Default)]
 struct Model {
     loaded: Vec<(String, Vec<Line>)>,
@@ -27,14 +29,26 @@ impl Model {
             .enumerate()
             .flat_map(|(rank, (_, lines))| lines.iter().map(move |line| (line.0, rank)))
             .collect();
-        let counted =
-            self.loaded.iter().enumerate().flat_map(|(rank, (_, lines))| lines.iter().map(move |line| (rank, line)));
-        sorted(counted.filter(|(rank, line)| newest[&line.0] == *rank).map(|(_, line)| spell(line)).collect())
+        let counted = self
+            .loaded
+            .iter()
+            .enumerate()
+            .flat_map(|(rank, (_, lines))| lines.iter().map(move |line| (rank, line)));
+        sorted(
+            counted
+                .filter(|(rank, line)| newest[&line.0] == *rank)
+                .map(|(_, line)| spell(line))
+                .collect(),
+        )
     }
 }
 
 fn spell(&(order, customer, day, cents): &Line) -> String {
-    let customer = if customer == 0 { String::new() } else { format!("c{customer}") };
+    let customer = if customer == 0 {
+        String::new()
+    } else {
+        format!("c{customer}")
+    };
     format!(
         "{order},{customer},{},{:.2}",
         "2025-01-01".parse::<chrono::NaiveDate>().unwrap() + chrono::Days::new(day),
@@ -57,16 +71,20 @@ fn one_history(seed: u64) -> usize {
     let save = |name: &str, lines: &[Line]| {
         shop.write(
             &format!("in/{name}"),
-            lines.iter().fold(String::from("order_id,customer_id,ordered_at,amount\n"), |text, line| {
-                text + &spell(line) + "\n"
-            }),
+            lines.iter().fold(
+                String::from("order_id,customer_id,ordered_at,amount\n"),
+                |text, line| text + &spell(line) + "\n",
+            ),
         );
     };
     save("sample.csv", &[(0, 1, 0, 100)]);
     shop.ok("new rfm . --data orders=in --set overwritten=drop --set overlap=newer --set bins=3");
     fs::remove_file(shop.path("in/sample.csv")).unwrap();
     shop.append("jobs/rfm.toml", &job_with_every_kind_of_increment());
-    let engine = Engine::new(Project::load(&shop.path(""), STAGES).unwrap(), |_: Progress| {});
+    let engine = Engine::new(
+        Project::load(&shop.path(""), STAGES).unwrap(),
+        |_: Progress| {},
+    );
     let tables = || {
         let names = [
             "orders",
@@ -84,15 +102,29 @@ fn one_history(seed: u64) -> usize {
             "seen",
             "week",
         ];
-        names.map(|table| (table, sorted(lines(&engine.query(&format!("select * from {table}")).unwrap()))))
+        names.map(|table| {
+            (
+                table,
+                sorted(lines(
+                    &engine.query(&format!("select * from {table}")).unwrap(),
+                )),
+            )
+        })
     };
 
     for turn in 0..9_u32 {
         let present: Vec<usize> = (0..model.loaded.len())
             .filter(|&index| shop.path(&format!("in/{}", model.loaded[index].0)).exists())
             .collect();
-        let (name, picked) = (format!("{}.csv", random.r#gen::<u32>()), present.choose(&mut random).copied());
-        let days = if random.gen_bool(0.3) { 0..5 } else { u64::from(turn) * 4..u64::from(turn) * 4 + 4 };
+        let (name, picked) = (
+            format!("{}.csv", random.r#gen::<u32>()),
+            present.choose(&mut random).copied(),
+        );
+        let days = if random.gen_bool(0.3) {
+            0..5
+        } else {
+            u64::from(turn) * 4..u64::from(turn) * 4 + 4
+        };
         let mut fresh: Vec<Line> = (0..6)
             .map(|_| {
                 (
@@ -106,11 +138,16 @@ fn one_history(seed: u64) -> usize {
         match (random.gen_range(0..7), picked) {
             (0, Some(index)) => save(&name, &model.loaded[index].1),
             (1, Some(index)) => {
-                fs::rename(shop.path(&format!("in/{}", model.loaded[index].0)), shop.path(&format!("in/{name}")))
-                    .unwrap();
+                fs::rename(
+                    shop.path(&format!("in/{}", model.loaded[index].0)),
+                    shop.path(&format!("in/{name}")),
+                )
+                .unwrap();
                 model.loaded[index].0 = name;
             }
-            (2, Some(index)) => fs::remove_file(shop.path(&format!("in/{}", model.loaded[index].0))).unwrap(),
+            (2, Some(index)) => {
+                fs::remove_file(shop.path(&format!("in/{}", model.loaded[index].0))).unwrap()
+            }
             (kind, _) => {
                 let mut name = name;
                 if let (3 | 4, Some(index)) = (kind, picked) {
@@ -125,7 +162,9 @@ fn one_history(seed: u64) -> usize {
                     let content = shop.read(&format!("in/{}", model.loaded[index].0));
                     let copies = fs::read_dir(shop.path("in"))
                         .unwrap()
-                        .filter(|file| fs::read_to_string(file.as_ref().unwrap().path()).unwrap() == content)
+                        .filter(|file| {
+                            fs::read_to_string(file.as_ref().unwrap().path()).unwrap() == content
+                        })
                         .count();
                     if kind == 3 && copies == 1 {
                         name = model.loaded.remove(index).0;
@@ -136,35 +175,71 @@ fn one_history(seed: u64) -> usize {
             }
         }
         engine.run(&RunOptions::default()).unwrap();
-        let stored = engine.query("select order_id, customer_id, date(ordered_at), amount from orders").unwrap();
-        assert_eq!(sorted(lines(&stored)), model.rows(), "seed {seed}, turn {turn}");
+        let stored = engine
+            .query("select order_id, customer_id, date(ordered_at), amount from orders")
+            .unwrap();
+        assert_eq!(
+            sorted(lines(&stored)),
+            model.rows(),
+            "seed {seed}, turn {turn}"
+        );
         if turn % 4 == 0 && turn > 0 {
             let incremental = tables();
-            engine.run(&RunOptions { full_refresh: true, ..RunOptions::default() }).unwrap();
+            engine
+                .run(&RunOptions {
+                    full_refresh: true,
+                    ..RunOptions::default()
+                })
+                .unwrap();
             assert_eq!(incremental, tables(), "seed {seed}, turn {turn}");
         }
     }
-    engine.query("select * from step_log where message like 'redid%'").unwrap().height()
+    engine
+        .query("select * from step_log where message like 'redid%'")
+        .unwrap()
+        .height()
 }
 
 #[test]
 fn incremental_equals_a_full_refresh_and_a_simple_model() {
     let seeds: u64 = std::env::var("HISTORIES").map_or(3, |count| count.parse().unwrap());
-    assert!((0..seeds).map(one_history).sum::<usize>() > 0, "no step took its shortcut, so nothing was tested");
+    assert!(
+        (0..seeds).map(one_history).sum::<usize>() > 0,
+        "no step took its shortcut, so nothing was tested"
+    );
 }
 
 #[test]
 fn only_the_customers_that_changed_are_redone() {
     let shop = Sandbox::rfm(crate::support::ORDERS);
-    shop.write("in/b.csv", "order_id,customer_id,ordered_at,amount\n7,17850,2025-03-02,0.01\n8,,2025-03-02,1\n");
-    assert_has(&shop.ok("run"), &["redid 2 values of customer_id and order_id", "redid 1 value of customer_id\n"]);
-    assert_eq!(shop.query(crate::support::MEASURES), ["00123,16,2,1255.75", "17850,0,2,100.00", "José,41,1,0.00"]);
-    assert_eq!(shop.value("select rows_dropped from step_log where step = 'order_totals'"), "1|2");
+    shop.write(
+        "in/b.csv",
+        "order_id,customer_id,ordered_at,amount\n7,17850,2025-03-02,0.01\n8,,2025-03-02,1\n",
+    );
+    assert_has(
+        &shop.ok("run"),
+        &[
+            "redid 2 values of customer_id and order_id",
+            "redid 1 value of customer_id\n",
+        ],
+    );
+    assert_eq!(
+        shop.query(crate::support::MEASURES),
+        ["00123,16,2,1255.75", "17850,0,2,100.00", "José,41,1,0.00"]
+    );
+    assert_eq!(
+        shop.value("select rows_dropped from step_log where step = 'order_totals'"),
+        "1|2"
+    );
 }
 
 #[test]
 fn a_step_reads_only_what_is_new_since_it_last_succeeded() {
-    let job = step("batch", "select count(*) as n, sum(cast(who as integer)) as total from sales", "only_new = true");
+    let job = step(
+        "batch",
+        "select count(*) as n, sum(cast(who as integer)) as total from sales",
+        "only_new = true",
+    );
     let shop = Sandbox::sales("1,1,2025-01-01,1 2,2,2025-01-02,1", &job);
     shop.ok("run");
     shop.sell("b", "3,10,2024-06-01,1");
@@ -184,15 +259,31 @@ fn a_key_or_an_append_that_would_be_wrong_is_refused() {
             "key = 'who'",
             "a subquery only in FROM",
         ),
-        ("select who, rank() over (order by amount) as place from sales", "key = 'who'", "PARTITION BY"),
-        ("select max(who) as who from sales", "key = 'who'", "must GROUP BY that column"),
-        ("select upper(who) as who from sales", "key = 'who'", "must select that column"),
+        (
+            "select who, rank() over (order by amount) as place from sales",
+            "key = 'who'",
+            "PARTITION BY",
+        ),
+        (
+            "select max(who) as who from sales",
+            "key = 'who'",
+            "must GROUP BY that column",
+        ),
+        (
+            "select upper(who) as who from sales",
+            "key = 'who'",
+            "must select that column",
+        ),
         (
             "select who, sum(amount) as total from sales group by who",
             "write = 'append'\nonly_new = true",
             "would differ from its result on all rows",
         ),
-        ("select * from sales", "write = 'append'", "the same rows again"),
+        (
+            "select * from sales",
+            "write = 'append'",
+            "the same rows again",
+        ),
     ];
     for (query, options, reason) in wrong {
         Sandbox::sales("1,a,2025-01-01,1", &step("t", query, options)).fails("check", 2, &[reason]);

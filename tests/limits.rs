@@ -10,7 +10,11 @@ use crate::support::{BINARY, Sandbox, assert_has, step};
 fn refused(shop: &Sandbox, arguments: &str, status: i32, message: &str) {
     let mut command = shop.command("sh");
     command
-        .args(["-c", &format!("ulimit -d 1000000; exec \"$0\" {arguments}"), BINARY])
+        .args([
+            "-c",
+            &format!("ulimit -d 1000000; exec \"$0\" {arguments}"),
+            BINARY,
+        ])
         .env("POLARS_MAX_THREADS", "2")
         .env("RAYON_NUM_THREADS", "2");
     let output = command.output().unwrap();
@@ -21,8 +25,15 @@ fn refused(shop: &Sandbox, arguments: &str, status: i32, message: &str) {
 #[test]
 fn json_nested_ten_thousand_deep() {
     let shop = Sandbox::template("dead-letters");
-    shop.append("data/incoming/batch-1.jsonl", &format!("{}1{}", "{\"a\":".repeat(10_000), "}".repeat(10_000)));
-    shop.edit("marketkit.toml", "max_reject_share = 0.25", "max_reject_share = 0.2");
+    shop.append(
+        "data/incoming/batch-1.jsonl",
+        &format!("{}1{}", "{\"a\":".repeat(10_000), "}".repeat(10_000)),
+    );
+    shop.edit(
+        "marketkit.toml",
+        "max_reject_share = 0.25",
+        "max_reject_share = 0.2",
+    );
     refused(&shop, "run", 1, "3 of 13 rows");
     assert_eq!(
         shop.value("select reason from rejects where line = 13"),
@@ -35,7 +46,10 @@ fn json_nested_ten_thousand_deep() {
 fn a_line_of_a_gigabyte() {
     let zip = |bytes: &[u8]| {
         let mut zipped = flate2::write::GzEncoder::new(Vec::new(), Default::default());
-        zipped.write_all(bytes).and_then(|()| zipped.finish()).unwrap()
+        zipped
+            .write_all(bytes)
+            .and_then(|()| zipped.finish())
+            .unwrap()
     };
     let line = zip(&vec![b'x'; 1 << 20]).repeat(1_024);
     for start in ["id,who,at,amount\n1,", "{\"id\": 1}\n{\"id\": \""] {
@@ -49,15 +63,28 @@ fn a_line_of_a_gigabyte() {
 fn the_deepest_query_allowed_runs() {
     let shop = Sandbox::sales(
         "1,a,2025-01-01,1",
-        &step("deep", &format!("select {}1 as n from sales", "amount + ".repeat(495)), ""),
+        &step(
+            "deep",
+            &format!("select {}1 as n from sales", "amount + ".repeat(495)),
+            "",
+        ),
     );
     shop.ok("run");
-    assert_eq!(shop.value(&format!("select n from deep where {}true", "n = 0 or ".repeat(495))), "496.00");
+    assert_eq!(
+        shop.value(&format!(
+            "select n from deep where {}true",
+            "n = 0 or ".repeat(495)
+        )),
+        "496.00"
+    );
 }
 
 #[test]
 fn too_many_days_runs_columns_and_operations() {
-    let shop = Sandbox::sales("1,a,2025-01-01,1", "schedule = { every = '1 minute', start = 1990-01-01 }");
+    let shop = Sandbox::sales(
+        "1,a,2025-01-01,1",
+        "schedule = { every = '1 minute', start = 1990-01-01 }",
+    );
     refused(
         &shop,
         "backfill --base 2023-02-10 --window '(-1000000,0]' --dry-run",
@@ -69,8 +96,14 @@ fn too_many_days_runs_columns_and_operations() {
         format!("select {}1", "1 + ".repeat(20_000)),
         format!("select {}1{}", "(".repeat(5_000), ")".repeat(5_000)),
         "select 1 union ".repeat(9_000) + "select 1",
-        format!("select {}amount{} from sales", "nullif(".repeat(22), ", 1)".repeat(22)),
-        (1..40).fold("select 1 as a0".into(), |query, n| format!("{query}, a{0} + a{0} as a{n}", n - 1)),
+        format!(
+            "select {}amount{} from sales",
+            "nullif(".repeat(22),
+            ", 1)".repeat(22)
+        ),
+        (1..40).fold("select 1 as a0".into(), |query, n| {
+            format!("{query}, a{0} + a{0} as a{n}", n - 1)
+        }),
     ] {
         shop.write("jobs/main.toml", step("deep", &query, ""));
         refused(&shop, "check", 2, "jobs/main.toml");

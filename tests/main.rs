@@ -1,4 +1,5 @@
-//! The workspace's one test binary. Tests marked `ignore` need outside programs or `../shared/data`; `.ci/run` runs them.
+//! The workspace's one test binary. Tests marked `ignore` need outside programs or
+//! `../shared/data`; `.ci/run` runs them.
 
 mod ad_exports;
 mod ad_spend;

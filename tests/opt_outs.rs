@@ -8,8 +8,7 @@ use rand::seq::SliceRandom;
 use crate::support::{Sandbox, assert_has, random, step};
 
 const LIST: &str = "exports/audience-segmentation/email/everyone.csv";
-const CUSTOMERS: &str =
-    "customer_id,email,first_name,marketing_consent\n007,ann@x.org,Ann,yes\n008,bob@x.org,Bob,yes\n";
+const CUSTOMERS: &str = "customer_id,email,first_name,marketing_consent\n007,ann@x.org,Ann,yes\n008,bob@x.org,Bob,yes\n";
 
 /// A project on `in/customers/a.csv` and `in/lists/a.csv`, not yet run.
 fn project(customers: &str, list: &str, more: &str) -> Sandbox {
@@ -23,12 +22,21 @@ fn project(customers: &str, list: &str, more: &str) -> Sandbox {
 }
 
 fn export(name: &str, query: &str, more: &str) -> String {
-    step(name, query, &format!("[[export]]\ntable = '{name}'\npath = 'exports/{name}.csv'\n{more}"))
+    step(
+        name,
+        query,
+        &format!("[[export]]\ntable = '{name}'\npath = 'exports/{name}.csv'\n{more}"),
+    )
 }
 
 /// The part before the @ of each address in the e-mail list.
 fn listed(shop: &Sandbox) -> String {
-    shop.read(LIST).lines().skip(1).map(|line| line.split('@').next().unwrap()).collect::<Vec<_>>().join(" ")
+    shop.read(LIST)
+        .lines()
+        .skip(1)
+        .map(|line| line.split('@').next().unwrap())
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 #[test]
@@ -45,8 +53,11 @@ fn an_export_is_screened_under_any_name_or_else_refused() {
         "select a.customer_id, b.first_name from customers a join customers b on a.email = b.email",
         "with c as (select * from customers) select coalesce(email, customer_id) as ref, first_name from c",
     ];
-    let job: String =
-        traceable.iter().enumerate().map(|(index, query)| export(&format!("t{index}"), query, "")).collect();
+    let job: String = traceable
+        .iter()
+        .enumerate()
+        .map(|(index, query)| export(&format!("t{index}"), query, ""))
+        .collect();
     let totals = export(
         "totals",
         "select email is null as unknown, count(distinct customer_id) as n from customers group by 1",
@@ -58,9 +69,15 @@ fn an_export_is_screened_under_any_name_or_else_refused() {
     shop.ok("run");
     for (index, query) in traceable.iter().enumerate() {
         let text = shop.read(&format!("exports/t{index}.csv"));
-        assert!(text.contains("Bob") && !text.contains("Ann"), "{query}: {text}");
+        assert!(
+            text.contains("Bob") && !text.contains("Ann"),
+            "{query}: {text}"
+        );
     }
-    assert_eq!(["007", "008"].map(|id| shop.path(&format!("exports/each/{id}.csv")).exists()), [false, true]);
+    assert_eq!(
+        ["007", "008"].map(|id| shop.path(&format!("exports/each/{id}.csv")).exists()),
+        [false, true]
+    );
     assert_eq!(shop.read("exports/totals.csv"), "unknown,n\nfalse,2\n");
 
     for query in [
@@ -96,12 +113,20 @@ fn an_export_is_screened_under_any_name_or_else_refused() {
 #[test]
 fn an_opt_out_reaches_all_that_is_known_to_be_the_person() {
     let shop = project(CUSTOMERS, "customer_id\n7\n", "");
-    shop.write("leads.csv", "lead_id,Email Address,score\n8,ANN@x.org,1\n7,bob@x.org,2\n");
-    shop.write("clicks.csv", "user_id,anonymous_id,page\n007,d1,a\n,d1,b\n,d2,c\n");
+    shop.write(
+        "leads.csv",
+        "lead_id,Email Address,score\n8,ANN@x.org,1\n7,bob@x.org,2\n",
+    );
+    shop.write(
+        "clicks.csv",
+        "user_id,anonymous_id,page\n007,d1,a\n,d1,b\n,d2,c\n",
+    );
     shop.write("points.csv", "member,points\n007,3\n008,4\n");
     shop.append(
         "marketkit.toml",
-        &["leads", "clicks", "points"].map(|name| format!("[sources.{name}]\npath = '{name}.csv'\n")).concat(),
+        &["leads", "clicks", "points"]
+            .map(|name| format!("[sources.{name}]\npath = '{name}.csv'\n"))
+            .concat(),
     );
     let exports = [
         export("scores", "select lead_id, score from leads", ""),
@@ -112,8 +137,16 @@ fn an_opt_out_reaches_all_that_is_known_to_be_the_person() {
     ];
     shop.write("jobs/crm.toml", exports.concat());
     shop.ok("run");
-    let written = ["scores", "pages", "balances"].map(|name| shop.read(&format!("exports/{name}.csv")));
-    assert_eq!(written, ["lead_id,score\n7,2\n", "anonymous_id,page\nd2,c\n", "member,points\n008,4\n"]);
+    let written =
+        ["scores", "pages", "balances"].map(|name| shop.read(&format!("exports/{name}.csv")));
+    assert_eq!(
+        written,
+        [
+            "lead_id,score\n7,2\n",
+            "anonymous_id,page\nd2,c\n",
+            "member,points\n008,4\n"
+        ]
+    );
 
     // Her record goes, and her address comes back on another.
     shop.write("in/lists/a.csv", "customer_id\n");
@@ -129,24 +162,46 @@ fn a_list_needs_a_yes() {
     let new = |folder: &str, set: &str| {
         format!("new audience-segmentation {folder} --data customers=c.csv --set holdout=0 {set}")
     };
-    shop.fails(&new("p", ""), 2, &["`consent_level` or `status` or `DOI ok`", "--set consent=assumed"]);
+    shop.fails(
+        &new("p", ""),
+        2,
+        &[
+            "`consent_level` or `status` or `DOI ok`",
+            "--set consent=assumed",
+        ],
+    );
     assert!(!shop.path("p").exists());
     shop.write("unknown/c.csv", "customer_id,email\n1,ann@x.org\n");
     shop.write("known/c.csv", CUSTOMERS);
-    let is_suggested =
-        ["unknown", "known"].map(|folder| shop.ok(&format!("suggest {folder}")).contains("new audience"));
+    let is_suggested = ["unknown", "known"].map(|folder| {
+        shop.ok(&format!("suggest {folder}"))
+            .contains("new audience")
+    });
     assert_eq!(is_suggested, [false, true]);
     let reached = |folder: &str| {
-        shop.ok(&format!("-C {folder} query --format csv 'select customer_id from consent where may_contact'"))
+        shop.ok(&format!(
+            "-C {folder} query --format csv 'select customer_id from consent where may_contact'"
+        ))
     };
     shop.ok(&new("named", "--set 'consent=DOI ok' --run"));
     assert_eq!(reached("named"), "customer_id\n2\n");
     shop.ok(&new("assumed", "--set consent=assumed --run"));
     assert_eq!(reached("assumed"), "customer_id\n1\n2\n");
-    assert_has(&shop.read("assumed/reports/index.html"), &["Consent is assumed"]);
+    assert_has(
+        &shop.read("assumed/reports/index.html"),
+        &["Consent is assumed"],
+    );
 
-    shop.edit("assumed/jobs/audience-segmentation.toml", "assume_consent = true", "");
-    shop.fails("-C assumed run", 2, &["no column of consent was found", "assume_consent = true"]);
+    shop.edit(
+        "assumed/jobs/audience-segmentation.toml",
+        "assume_consent = true",
+        "",
+    );
+    shop.fails(
+        "-C assumed run",
+        2,
+        &["no column of consent was found", "assume_consent = true"],
+    );
 }
 
 #[test]
@@ -159,16 +214,27 @@ fn vendors_ways_of_saying_no_count() {
         ("consent_withdrawn_at", "2025-01-02", ""),
         ("not_subscribed", "1", "0"),
         ("Email Marketing Consent", "NEVER_SUBSCRIBED", "SUBSCRIBED"),
-        ("Marketing contact status", "Non-marketing contact", "Marketing contact"),
+        (
+            "Marketing contact status",
+            "Non-marketing contact",
+            "Marketing contact",
+        ),
         ("EMAIL_BLACKLISTED", "Yes", "No"),
     ];
     let header: Vec<&str> = columns.iter().map(|column| column.0).collect();
     let row = |person: usize| {
-        let cells = columns.iter().enumerate().map(|(index, (_, no, yes))| if index == person { *no } else { *yes });
+        let cells = columns
+            .iter()
+            .enumerate()
+            .map(|(index, (_, no, yes))| if index == person { *no } else { *yes });
         format!("p{person}@x.org,{}\n", cells.collect::<Vec<_>>().join(","))
     };
     let shop = project(
-        &format!("email,{}\n{}", header.join(","), (0..=9).map(row).collect::<String>()),
+        &format!(
+            "email,{}\n{}",
+            header.join(","),
+            (0..=9).map(row).collect::<String>()
+        ),
         "email\n",
         "--set consent=assumed",
     );
@@ -183,7 +249,10 @@ fn vendors_ways_of_saying_no_count() {
         ("spam_reports", 17),
         ("no_marketing", 18),
     ] {
-        shop.write(&format!("in/customers/{name}.csv"), format!("email\np{person}@x.org\n"));
+        shop.write(
+            &format!("in/customers/{name}.csv"),
+            format!("email\np{person}@x.org\n"),
+        );
     }
     shop.ok("run");
     assert_eq!(listed(&shop), "p13 p14 p9");
@@ -231,7 +300,11 @@ fn only_a_later_opt_in_or_a_command_lifts_an_opt_out() {
     // A column that was taken for an opt-out by mistake.
     customers("yes,", "yes,true");
     assert_eq!(reached(), "3");
-    shop.edit("jobs/audience-segmentation.toml", "barred =", "ignore = ['unsubscribed']\nbarred =");
+    shop.edit(
+        "jobs/audience-segmentation.toml",
+        "barred =",
+        "ignore = ['unsubscribed']\nbarred =",
+    );
     assert_eq!(reached(), "3");
     shop.ok("opt-in --from customers.unsubscribed");
     assert_eq!(reached(), "2|3");
@@ -244,20 +317,37 @@ fn an_opt_out_counts_from_a_failed_run_a_rejected_row_or_a_query() {
         "c.csv",
         "customer_id,email,opt_in\n1,ann@x.org,yes\n2,bob@x.org,yes\n3,cy@x.org,yes\n4,dee@x.org,yes\n",
     );
-    shop.write("e.csv", "customer_id,occurred_at,event\n1,2025-03-01,view\n");
+    shop.write(
+        "e.csv",
+        "customer_id,occurred_at,event\n1,2025-03-01,view\n",
+    );
     shop.write("list.csv", "email\n");
     shop.ok("new audience-segmentation . --data customers=c.csv --data events=e.csv --data suppressions=list.csv --set holdout=0 --set max_reject_share=0.9");
-    shop.edit("jobs/audience-segmentation.toml", "lists = [", "lists = ['angry', ");
+    shop.edit(
+        "jobs/audience-segmentation.toml",
+        "lists = [",
+        "lists = ['angry', ",
+    );
     shop.append(
         "jobs/audience-segmentation.toml",
-        &step("angry", "select customer_id from events where event = 'shouted'", ""),
+        &step(
+            "angry",
+            "select customer_id from events where event = 'shouted'",
+            "",
+        ),
     );
-    shop.write("jobs/crm.toml", export("crm", "select customer_id from customers", ""));
+    shop.write(
+        "jobs/crm.toml",
+        export("crm", "select customer_id from customers", ""),
+    );
     shop.ok("run");
 
     shop.append("e.csv", "2,2025-03-02,shouted\n3,someday,unsubscribe");
     shop.ok("run crm");
-    assert_eq!([shop.read("exports/crm.csv"), listed(&shop)], ["customer_id\n1\n4\n", "ann dee"]);
+    assert_eq!(
+        [shop.read("exports/crm.csv"), listed(&shop)],
+        ["customer_id\n1\n4\n", "ann dee"]
+    );
 
     let customers = shop.read("c.csv");
     shop.write("c.csv", "nothing,that,fits\n1,2,3\n");
@@ -285,11 +375,17 @@ fn a_count_or_an_empty_date_is_no_answer_and_a_phone_has_its_own() {
         "customer_id,occurred_at,event\n2,2025-03-01,unsubscribe_page_viewed\n5,2025-03-01,email.complained\n",
     );
     shop.ok("new audience-segmentation . --data customers=c.csv --data events=e.csv --set holdout=0 --set country=US");
-    shop.write("jobs/crm.toml", export("calls", "select customer_id, phone from customers", ""));
+    shop.write(
+        "jobs/crm.toml",
+        export("calls", "select customer_id, phone from customers", ""),
+    );
     shop.ok("run");
     shop.ok("opt-out 202-555-0144");
     shop.fails("opt-out ann@example", 2, &["is no id, address or phone"]);
-    assert_eq!([listed(&shop), shop.read("exports/calls.csv")], ["ann bob", "customer_id,phone\n1,\n2,202-555-0142\n"]);
+    assert_eq!(
+        [listed(&shop), shop.read("exports/calls.csv")],
+        ["ann bob", "customer_id,phone\n1,\n2,202-555-0142\n"]
+    );
 }
 
 #[test]
@@ -318,7 +414,8 @@ enum Route {
 
 const PEOPLE: usize = 14;
 
-/// The files of a random history, and who has opted out by the last time that marketkit could have seen them.
+/// The files of a random history, and who has opted out by the last time that marketkit could have
+/// seen them.
 struct History {
     shop: Sandbox,
     /// What the files say now.
@@ -346,15 +443,30 @@ impl History {
         let says = |person, route| self.said.contains(&(person, route));
         let customer = |person: usize| {
             let (consent, left) = (
-                if says(person, Route::Answer) { "no" } else { "yes" },
-                if says(person, Route::Column) { "true" } else { "" },
+                if says(person, Route::Answer) {
+                    "no"
+                } else {
+                    "yes"
+                },
+                if says(person, Route::Column) {
+                    "true"
+                } else {
+                    ""
+                },
             );
-            format!("{},{},{},name{person}x,{consent},{left}\n", id(person), address(person), phone(person))
+            format!(
+                "{},{},{},name{person}x,{consent},{left}\n",
+                id(person),
+                address(person),
+                phone(person)
+            )
         };
         let customers: String = (0..PEOPLE).map(customer).collect();
         self.shop.write(
             "in/customers/a.csv",
-            format!("customer_id,email,phone,first_name,marketing_consent,unsubscribed\n{customers}"),
+            format!(
+                "customer_id,email,phone,first_name,marketing_consent,unsubscribed\n{customers}"
+            ),
         );
         let entry = |&(person, route): &(usize, Route)| match route {
             Route::ListedId => format!("{},,\n", id(person).trim_start_matches('0')),
@@ -364,7 +476,10 @@ impl History {
         };
         self.shop.write(
             "in/lists/a.csv",
-            format!("customer_id,email,phone\n{}", self.said.iter().map(entry).collect::<String>()),
+            format!(
+                "customer_id,email,phone\n{}",
+                self.said.iter().map(entry).collect::<String>()
+            ),
         );
         self.shop.write("in/events.csv", &self.events);
     }
@@ -372,7 +487,9 @@ impl History {
     fn opt_out(&mut self, person: usize, route: Route) {
         self.said.insert((person, route));
         match route {
-            Route::Event => self.events += &format!("{},2025-03-09 10:00:00,Email Unsubscribed\n", id(person)),
+            Route::Event => {
+                self.events += &format!("{},2025-03-09 10:00:00,Email Unsubscribed\n", id(person))
+            }
             Route::FileName => {
                 self.files += 1;
                 let text = format!(
@@ -380,7 +497,10 @@ impl History {
                     self.files,
                     address(person)
                 );
-                self.shop.write(&format!("in/customers/unsubscribed_{}.csv", self.files), text);
+                self.shop.write(
+                    &format!("in/customers/unsubscribed_{}.csv", self.files),
+                    text,
+                );
             }
             _ => {}
         }
@@ -391,12 +511,23 @@ impl History {
         self.save();
         self.shop.ok(command);
         self.shop.ok("verify");
-        // A no that has become a yes in the same column is the one opt-in that these files can hold.
-        self.out.retain(|own| own.1 != Route::Answer || self.said.contains(own));
+        // A no that has become a yes in the same column is the one opt-in that these files can
+        // hold.
+        self.out
+            .retain(|own| own.1 != Route::Answer || self.said.contains(own));
         self.out.extend(&self.said);
         let text = self.shop.exported();
-        for person in self.out.iter().map(|own| own.0).chain(self.forgotten.iter().copied()) {
-            for name in [id(person)[2..].to_owned(), address(person), format!("name{person}x")] {
+        for person in self
+            .out
+            .iter()
+            .map(|own| own.0)
+            .chain(self.forgotten.iter().copied())
+        {
+            for name in [
+                id(person)[2..].to_owned(),
+                address(person),
+                format!("name{person}x"),
+            ] {
                 let is_there = text
                     .split(|c: char| c == ',' || c.is_whitespace())
                     .any(|cell| cell.trim_start_matches('0') == name);
@@ -430,18 +561,37 @@ fn no_export_of_a_random_history_holds_someone_who_opted_out() {
             id(0)
         );
         let (said, out, forgotten) = Default::default();
-        let (mut history, mut random) =
-            (History { shop: Sandbox::new(), said, out, forgotten, events, files: 0 }, random(seed));
+        let (mut history, mut random) = (
+            History {
+                shop: Sandbox::new(),
+                said,
+                out,
+                forgotten,
+                events,
+                files: 0,
+            },
+            random(seed),
+        );
         history.save();
         history.shop.ok("new audience-segmentation . --data customers=in/customers --data suppressions=in/lists --data events=in/events.csv --set holdout=0 --set country=GB");
-        history.shop.write("jobs/crm.toml", export("crm", queries[0], ""));
+        history
+            .shop
+            .write("jobs/crm.toml", export("crm", queries[0], ""));
         let mut story = format!("seed {seed}: ");
         history.call("run", &story);
         for _ in 0..10 {
-            let (person, route) = (random.gen_range(1..PEOPLE), *routes.choose(&mut random).unwrap());
+            let (person, route) = (
+                random.gen_range(1..PEOPLE),
+                *routes.choose(&mut random).unwrap(),
+            );
             match random.gen_range(0..6) {
-                0 => history.said.retain(|own| own.1 == Route::Event || random.r#gen()),
-                1 => history.shop.write("jobs/crm.toml", export("crm", queries.choose(&mut random).unwrap(), "")),
+                0 => history
+                    .said
+                    .retain(|own| own.1 == Route::Event || random.r#gen()),
+                1 => history.shop.write(
+                    "jobs/crm.toml",
+                    export("crm", queries.choose(&mut random).unwrap(), ""),
+                ),
                 _ => history.opt_out(person, route),
             }
             let person = random.gen_range(1..PEOPLE);
@@ -450,7 +600,13 @@ fn no_export_of_a_random_history_holds_someone_who_opted_out() {
                 2 => "run --as-of 2025-03-05".into(),
                 3 => "run --select people".into(),
                 4 => {
-                    for table in ["customers", "suppressions", "do_not_contact", "consent", "crm"] {
+                    for table in [
+                        "customers",
+                        "suppressions",
+                        "do_not_contact",
+                        "consent",
+                        "crm",
+                    ] {
                         history.shop.call(&format!("rollback {table}"));
                     }
                     "run crm".into()
@@ -468,7 +624,11 @@ fn no_export_of_a_random_history_holds_someone_who_opted_out() {
             history.call(&command, &story);
             story += &format!("{:?}, {command}; ", history.said);
             // The file has been seen, and now it vanishes.
-            _ = std::fs::remove_file(history.shop.path(&format!("in/customers/unsubscribed_{}.csv", history.files)));
+            _ = std::fs::remove_file(
+                history
+                    .shop
+                    .path(&format!("in/customers/unsubscribed_{}.csv", history.files)),
+            );
         }
 
         // Nobody else is lost. New rows end any rollback.
@@ -478,9 +638,13 @@ fn no_export_of_a_random_history_holds_someone_who_opted_out() {
             "customer_id,email,phone,first_name,marketing_consent,unsubscribed\nnew,new@example.org,,,no,\n",
         );
         history.call("run --full-refresh", &story);
-        let is_in =
-            |person: &usize| !history.forgotten.contains(person) && history.out.iter().all(|own| own.0 != *person);
-        let expected: Vec<String> = (0..PEOPLE).filter(is_in).map(|person| format!("p{person}x")).collect();
+        let is_in = |person: &usize| {
+            !history.forgotten.contains(person) && history.out.iter().all(|own| own.0 != *person)
+        };
+        let expected: Vec<String> = (0..PEOPLE)
+            .filter(is_in)
+            .map(|person| format!("p{person}x"))
+            .collect();
         assert_eq!(listed(&history.shop), expected.join(" "), "{story}");
     }
 }

@@ -5,7 +5,11 @@ use std::io::Read;
 use crate::support::{Sandbox, assert_has, repository};
 
 fn shared(name: &str) -> String {
-    repository().join("../shared/data").join(name).display().to_string()
+    repository()
+        .join("../shared/data")
+        .join(name)
+        .display()
+        .to_string()
 }
 
 #[test]
@@ -13,37 +17,69 @@ fn shared(name: &str) -> String {
 fn online_retail_as_it_is_and_as_a_german_spreadsheet_saves_it() {
     let (shop, path) = (Sandbox::new(), shared("orders/online_retail.csv.gz"));
     shop.ok(&format!("new rfm . --data 'orders={path}' --run"));
-    assert_eq!(shop.value("select sum(rows), sum(amount) from reconciliation"), "541909,9747747.934");
+    assert_eq!(
+        shop.value("select sum(rows), sum(amount) from reconciliation"),
+        "541909,9747747.934"
+    );
     assert_eq!(
         shop.value("select rows, amount from reconciliation where reason = 'no customer id'"),
         "135080,1447682.12"
     );
     let sums = "select as_of_date(), count(*), sum(frequency > 0), sum(frequency = 1), sum(frequency), sum(monetary), sum(recency_days) from customer_rfm";
-    assert_eq!(shop.value(sums), "2011-12-09,4372,4338,1493,18532,8300065.814,399354");
+    assert_eq!(
+        shop.value(sums),
+        "2011-12-09,4372,4338,1493,18532,8300065.814,399354"
+    );
     let named = "select customer_id, recency_days, frequency, monetary from customer_rfm where customer_id in (12346, 12347, 14911, 17850)";
     assert_eq!(
         shop.query(named),
-        ["12346,325,1,0.00", "12347,2,7,4310.00", "14911,1,201,132572.62", "17850,372,34,5288.63"]
+        [
+            "12346,325,1,0.00",
+            "12347,2,7,4310.00",
+            "14911,1,201,132572.62",
+            "17850,372,34,5288.63"
+        ]
     );
-    assert_has(&shop.page(), &["1,024,637 ▲ 6.1%", "Orders 2,463 ▲ 23.1%", "Buyers 1,527 ▲ 7.5%"]);
+    assert_has(
+        &shop.page(),
+        &[
+            "1,024,637 ▲ 6.1%",
+            "Orders 2,463 ▲ 23.1%",
+            "Buyers 1,527 ▲ 7.5%",
+        ],
+    );
 
     let mut text = String::new();
-    flate2::read::GzDecoder::new(std::fs::File::open(path).unwrap()).read_to_string(&mut text).unwrap();
+    flate2::read::GzDecoder::new(std::fs::File::open(path).unwrap())
+        .read_to_string(&mut text)
+        .unwrap();
     let mut saved = csv::WriterBuilder::new()
         .delimiter(b';')
         .flexible(true)
         .terminator(csv::Terminator::CRLF)
         .from_writer(Vec::new());
     saved.write_record(["Umsätze 2011"]).unwrap();
-    for record in csv::ReaderBuilder::new().has_headers(false).from_reader(text.as_bytes()).records() {
+    for record in csv::ReaderBuilder::new()
+        .has_headers(false)
+        .from_reader(text.as_bytes())
+        .records()
+    {
         let mut cells: Vec<String> = record.unwrap().iter().map(str::to_owned).collect();
         if let Ok(time) = chrono::NaiveDateTime::parse_from_str(&cells[4], "%F %T") {
-            (cells[4], cells[5]) = (time.format("%d.%m.%Y %H:%M").to_string(), cells[5].replace('.', ","));
+            (cells[4], cells[5]) = (
+                time.format("%d.%m.%Y %H:%M").to_string(),
+                cells[5].replace('.', ","),
+            );
         }
         saved.write_record(cells).unwrap();
     }
     let german = Sandbox::new();
-    german.write("a.csv", encoding_rs::WINDOWS_1252.encode(&String::from_utf8(saved.into_inner().unwrap()).unwrap()).0);
+    german.write(
+        "a.csv",
+        encoding_rs::WINDOWS_1252
+            .encode(&String::from_utf8(saved.into_inner().unwrap()).unwrap())
+            .0,
+    );
     german.ok("new rfm . --data orders=a.csv --run");
     assert!(german.query("select * from customer_rfm") == shop.query("select * from customer_rfm"));
 }
@@ -51,10 +87,18 @@ fn online_retail_as_it_is_and_as_a_german_spreadsheet_saves_it() {
 #[test]
 #[ignore = "needs ../shared/data"]
 fn cdnow_runs_with_the_flag_that_its_error_prints() {
-    let (shop, call) =
-        (Sandbox::new(), format!("new rfm . --data 'orders={}' --run", shared("orders/cdnow_sample.csv")));
+    let (shop, call) = (
+        Sandbox::new(),
+        format!(
+            "new rfm . --data 'orders={}' --run",
+            shared("orders/cdnow_sample.csv")
+        ),
+    );
     let message = shop.fails(&call, 2, &["equally well"]);
-    shop.ok(&format!("{call} {}", message.rsplit(" or ").next().unwrap().trim()));
+    shop.ok(&format!(
+        "{call} {}",
+        message.rsplit(" or ").next().unwrap().trim()
+    ));
     assert_eq!(
         shop.value("select count(*), sum(monetary), sum(frequency) from customer_rfm"),
         format!("2357,244091.94,{}", 6_919 - 8)
@@ -70,11 +114,21 @@ fn the_demo_paths_of_channel_attribution_give_the_exact_figures() {
         ))
     };
     let credit = |shop: &Sandbox, model: &str| {
-        four(shop, "round(conversions, 2)", &format!("channel_credit where model = '{model}'"))
+        four(
+            shop,
+            "round(conversions, 2)",
+            &format!("channel_credit where model = '{model}'"),
+        )
     };
     let markov = [
-        ("0.558399|0.264039|0.349026|0.405835", "5344.95|2527.35|3340.85|3884.61"),
-        ("0.547803|0.23791|0.330767|0.371594", "5617.45|2439.65|3391.86|3810.51"),
+        (
+            "0.558399|0.264039|0.349026|0.405835",
+            "5344.95|2527.35|3340.85|3884.61",
+        ),
+        (
+            "0.547803|0.23791|0.330767|0.371594",
+            "5617.45|2439.65|3391.86|3810.51",
+        ),
     ];
     for (order, (effects, conversions)) in (1..).zip(markov) {
         let shop = Sandbox::new();
@@ -82,13 +136,28 @@ fn the_demo_paths_of_channel_attribution_give_the_exact_figures() {
             "new attribution . --data 'paths={}' --set markov_order={order} --run",
             shared("attribution/paths.csv")
         ));
-        assert_eq!(four(&shop, "round(removal_effect, 6)", "removal_effects where true"), effects);
+        assert_eq!(
+            four(
+                &shop,
+                "round(removal_effect, 6)",
+                "removal_effects where true"
+            ),
+            effects
+        );
         assert_eq!(credit(&shop, "markov"), conversions);
-        assert_eq!(credit(&shop, "first_touch"), "6308.00|2831.00|3164.00|4606.00");
-        assert_eq!(credit(&shop, "last_touch"), "8447.00|989.00|4167.00|3355.00");
+        assert_eq!(
+            credit(&shop, "first_touch"),
+            "6308.00|2831.00|3164.00|4606.00"
+        );
+        assert_eq!(
+            credit(&shop, "last_touch"),
+            "8447.00|989.00|4167.00|3355.00"
+        );
         assert_eq!(credit(&shop, "linear"), "7574.72|2083.50|3539.95|3857.10");
         assert_eq!(
-            shop.query("select sum(conversions), round(sum(value), 2) from channel_credit group by model"),
+            shop.query(
+                "select sum(conversions), round(sum(value), 2) from channel_credit group by model"
+            ),
             ["19785.00,74802.97"; 9]
         );
     }
@@ -98,10 +167,15 @@ fn the_demo_paths_of_channel_attribution_give_the_exact_figures() {
 #[ignore = "needs ../shared/data"]
 fn every_model_accounts_for_all_conversions_of_the_event_log() {
     let shop = Sandbox::new();
-    shop.ok(&format!("new attribution . --data 'events={}' --run", shared("attribution/events.csv.gz")));
+    shop.ok(&format!(
+        "new attribution . --data 'events={}' --run",
+        shared("attribution/events.csv.gz")
+    ));
     for table in ["channel_credit", "touch_credit"] {
         assert_eq!(
-            shop.query(&format!("select sum(conversions), sum(value) from {table} group by model")),
+            shop.query(&format!(
+                "select sum(conversions), sum(value) from {table} group by model"
+            )),
             ["1838.00,11423.50"; 10]
         );
     }
@@ -111,12 +185,27 @@ fn every_model_accounts_for_all_conversions_of_the_event_log() {
 #[ignore = "needs ../shared/data"]
 fn the_clickstreams_funnel_and_flow_are_those_of_sqlite() {
     let (shop, path) = (Sandbox::new(), shared("attribution/clickstream.csv.gz"));
-    shop.ok(&format!("new customer-journey . --data 'events={path}' --run"));
+    shop.ok(&format!(
+        "new customer-journey . --data 'events={path}' --run"
+    ));
     let sqlite = rusqlite::Connection::open_in_memory().unwrap();
-    sqlite.execute_batch("create table e (person, event, at); create index own on e (person, event, at)").unwrap();
-    for record in csv::Reader::from_reader(flate2::read::GzDecoder::new(std::fs::File::open(path).unwrap())).records() {
+    sqlite
+        .execute_batch(
+            "create table e (person, event, at); create index own on e (person, event, at)",
+        )
+        .unwrap();
+    for record in csv::Reader::from_reader(flate2::read::GzDecoder::new(
+        std::fs::File::open(path).unwrap(),
+    ))
+    .records()
+    {
         let record = record.unwrap();
-        sqlite.execute("insert into e values (?, ?, unixepoch(?))", [&record[0], &record[2], &record[3]]).unwrap();
+        sqlite
+            .execute(
+                "insert into e values (?, ?, unixepoch(?))",
+                [&record[0], &record[2], &record[3]],
+            )
+            .unwrap();
     }
     let ask = |sql: &str| {
         sqlite
@@ -128,7 +217,12 @@ fn the_clickstreams_funnel_and_flow_are_those_of_sqlite() {
             .collect::<Vec<String>>()
     };
 
-    let stages = ["product_view", "add_to_cart", "shipping_details", "purchase"];
+    let stages = [
+        "product_view",
+        "add_to_cart",
+        "shipping_details",
+        "purchase",
+    ];
     let people = |last: usize| {
         let join = |stage: usize| {
             format!(
@@ -144,32 +238,52 @@ fn the_clickstreams_funnel_and_flow_are_those_of_sqlite() {
             stages[0]
         ))
     };
-    assert_eq!(shop.query("select stage, people from funnel"), (0..stages.len()).flat_map(people).collect::<Vec<_>>());
+    assert_eq!(
+        shop.query("select stage, people from funnel"),
+        (0..stages.len()).flat_map(people).collect::<Vec<_>>()
+    );
 
     let flow = "with gaps as (select *, rowid as id, coalesce(at - lag(at) over (partition by person order by at, event, rowid) > 1800, 1) as starts from e),
         cut as (select *, sum(starts) over (partition by person order by at, event, id) as session from gaps),
         steps as (select event, row_number() over own as step, lead(event, 1, '(exit)') over own as next from cut window own as (partition by person, session order by at, event, id))
         select step || ',' || event || ',' || next || ',' || count(*) from steps where step <= 5 group by step, event, next order by step, event, next";
-    assert_eq!(shop.query("select * from session_flow order by 1, 2, 3"), ask(flow));
+    assert_eq!(
+        shop.query("select * from session_flow order by 1, 2, 3"),
+        ask(flow)
+    );
     let exits = ask(&flow
-        .replace("step || ',' || event || ',' || next || ',' || count(*)", "format('%,d', count(*))")
-        .replace("step <= 5 group by step, event, next", "step = 1 and event = 'home' and next = '(exit)'"));
+        .replace(
+            "step || ',' || event || ',' || next || ',' || count(*)",
+            "format('%,d', count(*))",
+        )
+        .replace(
+            "step <= 5 group by step, event, next",
+            "step = 1 and event = 'home' and next = '(exit)'",
+        ));
     assert_has(&shop.page(), &[&format!("1. home 2. (exit) {} ", exits[0])]);
 }
 
 fn media_mix(file: &str, flags: &str) -> Sandbox {
     let shop = Sandbox::new();
-    shop.ok(&format!("new media-mix . --data 'media={}' {flags} --run", shared(&format!("media-mix/{file}.csv"))));
+    shop.ok(&format!(
+        "new media-mix . --data 'media={}' {flags} --run",
+        shared(&format!("media-mix/{file}.csv"))
+    ));
     shop
 }
 
 #[test]
 #[ignore = "needs ../shared/data"]
 fn the_example_of_pymc_marketing_gives_back_its_planted_values() {
-    let shop = media_mix("pymc_example", "--set kpi=y --set channels=x1,x2 --set controls=event_1,event_2");
+    let shop = media_mix(
+        "pymc_example",
+        "--set kpi=y --set channels=x1,x2 --set controls=event_1,event_2",
+    );
     let total = "case channel when 'x1' then 274848 else 65906 end";
     assert_eq!(
-        shop.value(&format!("select count(*) from channel_roi where {total} between lower * spend and upper * spend")),
+        shop.value(&format!(
+            "select count(*) from channel_roi where {total} between lower * spend and upper * spend"
+        )),
         "2"
     );
     let decay = "case channel when 'x1' then 0.4 else 0.2 end";
@@ -186,12 +300,31 @@ fn the_example_of_pymc_marketing_gives_back_its_planted_values() {
 fn the_demos_of_robyn_and_meridian_run_to_a_report() {
     let robyn = "--set kpi=revenue --set channels=*_S --set exposures=facebook_S:facebook_I,search_S:search_clicks_P --set organic=newsletter --set controls=competitor_sales_B,events";
     let meridian = "--set kpi=conversions --set value=revenue_per_conversion --set channels=*_spend --set exposures=*_spend:*_impression --set organic=Organic* --set controls=*_control,Promo";
-    for shop in [media_mix("robyn_weekly", robyn), media_mix("meridian_national", meridian)] {
-        assert_has(&shop.page(), &["Whether to trust it", "Last 13 weeks, against the 13 weeks before"]);
-        assert_eq!(shop.value("select count(*) from channel_roi where lower <= mean and mean <= upper"), "5");
+    for shop in [
+        media_mix("robyn_weekly", robyn),
+        media_mix("meridian_national", meridian),
+    ] {
+        assert_has(
+            &shop.page(),
+            &[
+                "Whether to trust it",
+                "Last 13 weeks, against the 13 weeks before",
+            ],
+        );
+        assert_eq!(
+            shop.value("select count(*) from channel_roi where lower <= mean and mean <= upper"),
+            "5"
+        );
         // No truth is published, so either verdict may be right; the plan must follow it.
-        let planned = if shop.value("select bool_or(stops_advice) from verdict") == "true" { "0," } else { "5,true" };
-        assert_eq!(shop.value("select count(*), sum(planned_spend) = sum(current_spend) from budget_plan"), planned);
+        let planned = if shop.value("select bool_or(stops_advice) from verdict") == "true" {
+            "0,"
+        } else {
+            "5,true"
+        };
+        assert_eq!(
+            shop.value("select count(*), sum(planned_spend) = sum(current_spend) from budget_plan"),
+            planned
+        );
     }
 }
 
@@ -201,14 +334,26 @@ fn ad_platforms_exports_give_their_figures_alone_and_in_one_folder() {
     let totals = |files: &[&str]| {
         let shop = Sandbox::new();
         files.iter().for_each(|name| {
-            shop.write(&format!("in/{name}.csv"), std::fs::read(shared(&format!("exports/{name}.csv"))).unwrap())
+            shop.write(
+                &format!("in/{name}.csv"),
+                std::fs::read(shared(&format!("exports/{name}.csv"))).unwrap(),
+            )
         });
         shop.ok("new ad-spend . --data ads=in --run");
         shop.value("select count(*), max(currency), sum(spend), sum(impressions), sum(clicks), min(period_start), max(period_end) from ad_performance")
     };
     let google = "12,USD,199421.15,14117313.00,167739.00,2026-03-01,2026-03-31";
-    assert_eq!([totals(&["google_ads_campaigns"]), totals(&["google_ads_campaigns_excel"])], [google; 2]);
-    assert_eq!(totals(&["meta_ads_daily"]), "992,USD,103255.29,5332650.00,52116.00,2025-08-12,2025-08-18");
+    assert_eq!(
+        [
+            totals(&["google_ads_campaigns"]),
+            totals(&["google_ads_campaigns_excel"])
+        ],
+        [google; 2]
+    );
+    assert_eq!(
+        totals(&["meta_ads_daily"]),
+        "992,USD,103255.29,5332650.00,52116.00,2025-08-12,2025-08-18"
+    );
     assert_eq!(totals(&["google_ads_empty"]), "0,,,,,,");
     assert_has(
         &totals(&[
@@ -220,16 +365,29 @@ fn ad_platforms_exports_give_their_figures_alone_and_in_one_folder() {
         ]),
         &["1004,USD,302676.44,"],
     );
-    let refused = format!("new ad-spend . --data 'ads={}'", shared("exports/microsoft_ads_layout.csv"));
-    Sandbox::new().fails(&refused, 2, &["a Microsoft Advertising report, but it has no spend column"]);
+    let refused = format!(
+        "new ad-spend . --data 'ads={}'",
+        shared("exports/microsoft_ads_layout.csv")
+    );
+    Sandbox::new().fails(
+        &refused,
+        2,
+        &["a Microsoft Advertising report, but it has no spend column"],
+    );
 }
 
 #[test]
 #[ignore = "needs ../shared/data"]
 fn shopify_and_ga4_give_their_figures() {
     let shop = Sandbox::new();
-    shop.ok(&format!("new rfm . --data 'orders={}' --run", shared("exports/shopify_orders.csv")));
-    assert_eq!(shop.value("select count(*), sum(amount), max(currency) from orders"), "19,14089.04,EUR");
+    shop.ok(&format!(
+        "new rfm . --data 'orders={}' --run",
+        shared("exports/shopify_orders.csv")
+    ));
+    assert_eq!(
+        shop.value("select count(*), sum(amount), max(currency) from orders"),
+        "19,14089.04,EUR"
+    );
     assert_eq!(
         shop.value("select frequency, monetary from customer_rfm order by customer_id"),
         "4,1184.90|2,1763.14|3,389.55"
@@ -240,23 +398,44 @@ fn shopify_and_ga4_give_their_figures() {
     site.ok(&format!("add attribution --data 'events={events}'"));
     site.ok("add customer-journey --run");
     assert_eq!(
-        site.value("select count(*), count(order_id), count(distinct customer_id), sum(amount) from orders"),
+        site.value(
+            "select count(*), count(order_id), count(distinct customer_id), sum(amount) from orders"
+        ),
         "618,525,599,41233.00"
     );
-    assert_eq!(site.value("select rows_read, amount_read from reconciliation group by 1, 2"), "24219,41529.00");
     assert_eq!(
-        site.value("select distinct sum(conversions), sum(value) from channel_credit group by model"),
+        site.value("select rows_read, amount_read from reconciliation group by 1, 2"),
+        "24219,41529.00"
+    );
+    assert_eq!(
+        site.value(
+            "select distinct sum(conversions), sum(value) from channel_credit group by model"
+        ),
         "618.00,41233.00"
     );
     // The sessions are counted by DuckDB.
-    assert_eq!(site.value("select count(*) from touches union all select count(*) from sessions"), "20705|20705");
+    assert_eq!(
+        site.value("select count(*) from touches union all select count(*) from sessions"),
+        "20705|20705"
+    );
 
     let sample = Sandbox::new();
-    sample.ok(&format!("new customer-journey . --data 'events={}' --run", shared("exports/ga4_events.jsonl.gz")));
+    sample.ok(&format!(
+        "new customer-journey . --data 'events={}' --run",
+        shared("exports/ga4_events.jsonl.gz")
+    ));
     let columns = "occurred_at, event, anonymous_id, session_id, source, medium, campaign, value";
     let all = site.query(&format!("select {columns} from events"));
-    assert!(sample.query(&format!("select {columns} from events")).iter().all(|row| all.contains(row)));
-    assert_eq!(sample.value("select max(rows_read) from reconciliation"), "400");
+    assert!(
+        sample
+            .query(&format!("select {columns} from events"))
+            .iter()
+            .all(|row| all.contains(row))
+    );
+    assert_eq!(
+        sample.value("select max(rows_read) from reconciliation"),
+        "400"
+    );
 }
 
 /// The intervals are those of statsmodels 0.14 (Wilson, Newcombe, log) and scipy (Welch).
@@ -264,7 +443,10 @@ fn shopify_and_ga4_give_their_figures() {
 #[ignore = "needs ../shared/data"]
 fn hillstrom_gives_its_rates_and_lifts() {
     let shop = Sandbox::new();
-    shop.ok(&format!("new campaign-reporting . --data 'recipients={}' --run", shared("leads/hillstrom.csv.gz")));
+    shop.ok(&format!(
+        "new campaign-reporting . --data 'recipients={}' --run",
+        shared("leads/hillstrom.csv.gz")
+    ));
     let rates = "select variant, people, total, round(100 * rate, 3) from group_rates where outcome = 'visited'";
     assert_eq!(
         shop.value(rates),
@@ -273,19 +455,32 @@ fn hillstrom_gives_its_rates_and_lifts() {
     let rounded = |names: &str, from: &str| {
         shop.value(&format!(
             "select {} from {from}",
-            names.split(' ').map(|name| format!("round({name}, 6)")).collect::<Vec<_>>().join(", ")
+            names
+                .split(' ')
+                .map(|name| format!("round({name}, 6)"))
+                .collect::<Vec<_>>()
+                .join(", ")
         ))
     };
     assert_eq!(
-        rounded("rate_lower rate_upper", "group_rates where outcome = 'visited' and not is_holdout"),
+        rounded(
+            "rate_lower rate_upper",
+            "group_rates where outcome = 'visited' and not is_holdout"
+        ),
         "0.177625,0.188003|0.146659,0.156267"
     );
     assert_eq!(
-        rounded("difference_lower difference_upper lift_lower lift_upper", "lift where outcome = 'visited'"),
+        rounded(
+            "difference_lower difference_upper lift_lower lift_upper",
+            "lift where outcome = 'visited'"
+        ),
         "0.069953,0.083227,0.640385,0.806426|0.038894,0.051574,0.356171,0.49954"
     );
     assert_eq!(
-        rounded("difference_lower difference_upper", "lift where outcome = 'revenue'"),
+        rounded(
+            "difference_lower difference_upper",
+            "lift where outcome = 'revenue'"
+        ),
         "0.48514,1.054515|0.168957,0.679868"
     );
     assert_eq!(
@@ -302,16 +497,27 @@ fn cdnow_gives_the_published_parameters_and_predicts_its_holdout() {
         "new churn-features . --data 'orders={path}' --map orders.customer_id=id --set value_horizon=273d"
     ));
     shop.ok("run --as-of 1997-09-30");
-    for (name, published) in
-        [("r", 0.243), ("alpha", 4.414), ("a", 0.793), ("b", 2.426), ("p", 6.25), ("q", 3.74), ("v", 15.44)]
-    {
-        let own = shop.number(&format!("select value from lifetime_value_parameters where name = '{name}'"));
+    for (name, published) in [
+        ("r", 0.243),
+        ("alpha", 4.414),
+        ("a", 0.793),
+        ("b", 2.426),
+        ("p", 6.25),
+        ("q", 3.74),
+        ("v", 15.44),
+    ] {
+        let own = shop.number(&format!(
+            "select value from lifetime_value_parameters where name = '{name}'"
+        ));
         assert!((own / published - 1.0).abs() < 0.01, "{name} is {own}");
     }
     let predicted = shop.number("select sum(expected_purchases) from customer_value");
     assert!((predicted / 1_882.0 - 1.0).abs() < 0.15, "{predicted}");
     shop.ok("run --select lifetime_value_holdout");
-    assert_eq!(shop.value("select sum(actual) from lifetime_value_holdout"), "1882");
+    assert_eq!(
+        shop.value("select sum(actual) from lifetime_value_holdout"),
+        "1882"
+    );
 }
 
 #[test]
@@ -319,10 +525,25 @@ fn cdnow_gives_the_published_parameters_and_predicts_its_holdout() {
 fn the_bank_scores_as_well_as_scikit_learn_and_its_leak_is_flagged() {
     let (shop, path) = (Sandbox::new(), shared("leads/bank.csv"));
     shop.ok(&format!("new lead-scoring . --data 'leads={path}' --map leads.converted=y --set exclude=duration --run"));
-    let metric = |name: &str| shop.number(&format!("select value from model_metrics where name = '{name}'"));
-    assert!(metric("auc") >= 0.738 && metric("likely_leaks") == 0.0, "{}", metric("auc"));
-    assert_eq!(shop.value("select count(*), sum(converted) from lead_scores"), "4521,521");
-    shop.edit("jobs/lead-scoring.toml", "exclude = [\"duration\"]", "exclude = []");
+    let metric = |name: &str| {
+        shop.number(&format!(
+            "select value from model_metrics where name = '{name}'"
+        ))
+    };
+    assert!(
+        metric("auc") >= 0.738 && metric("likely_leaks") == 0.0,
+        "{}",
+        metric("auc")
+    );
+    assert_eq!(
+        shop.value("select count(*), sum(converted) from lead_scores"),
+        "4521,521"
+    );
+    shop.edit(
+        "jobs/lead-scoring.toml",
+        "exclude = [\"duration\"]",
+        "exclude = []",
+    );
     assert_has(&shop.ok("run"), &["`duration` is a likely leak"]);
     assert_eq!(metric("likely_leaks"), 1.0);
 }
@@ -331,11 +552,18 @@ fn the_bank_scores_as_well_as_scikit_learn_and_its_leak_is_flagged() {
 #[ignore = "needs ../shared/data"]
 fn online_retail_recommendations_beat_popularity_and_churn_beats_recency() {
     let (shop, path) = (Sandbox::new(), shared("orders/online_retail.csv.gz"));
-    shop.ok(&format!("new recommendations . --data 'interactions={path}' --set test_from=2011-10-01"));
+    shop.ok(&format!(
+        "new recommendations . --data 'interactions={path}' --set test_from=2011-10-01"
+    ));
     shop.ok(&format!("add churn-features --data 'orders={path}' --run"));
     shop.ok("run");
-    let metric = |table: &str, name: &str| shop.number(&format!("select value from {table} where name = '{name}'"));
-    assert_eq!(metric("recommendation_metrics", "tested_customers"), 1_753.0);
+    let metric = |table: &str, name: &str| {
+        shop.number(&format!("select value from {table} where name = '{name}'"))
+    };
+    assert_eq!(
+        metric("recommendation_metrics", "tested_customers"),
+        1_753.0
+    );
     // pandas gives this with ties in order of the items' codes. The published figure is 0.288.
     assert!((metric("recommendation_metrics", "popularity_hit_rate") - 0.286_937).abs() < 1e-6);
     assert!((metric("recommendation_metrics", "hit_rate") - 0.508).abs() < 0.001);

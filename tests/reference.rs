@@ -9,7 +9,9 @@ use crate::support::{Sandbox, repository};
 
 fn assert_current(page: &str, title: &str, body: String) {
     let path = repository().join("book/src/reference").join(page);
-    let text = format!("<!-- Generated: UPDATE_BOOK=1 cargo test --workspace reference -->\n# {title}\n{body}");
+    let text = format!(
+        "<!-- Generated: UPDATE_BOOK=1 cargo test --workspace reference -->\n# {title}\n{body}"
+    );
     if std::env::var_os("UPDATE_BOOK").is_some() {
         std::fs::write(&path, &text).unwrap();
     }
@@ -20,8 +22,12 @@ fn assert_current(page: &str, title: &str, body: String) {
 }
 
 fn section(title: &str, schema: &Value) -> String {
-    let row =
-        |[name, default, meaning]: [String; 3]| format!("| `{name}` | {default} | {} |\n", meaning.replace('|', "\\|"));
+    let row = |[name, default, meaning]: [String; 3]| {
+        format!(
+            "| `{name}` | {default} | {} |\n",
+            meaning.replace('|', "\\|")
+        )
+    };
     let rows: String = parameter_rows(schema).into_iter().map(row).collect();
     format!(
         "\n## {title}\n\n{}\n\n| key | default | meaning |\n|---|---|---|\n{rows}",
@@ -48,7 +54,10 @@ fn project_files() {
     assert_current(
         "project.md",
         "Project files",
-        files.iter().map(|(name, schema)| section(&format!("`{name}`"), schema)).collect(),
+        files
+            .iter()
+            .map(|(name, schema)| section(&format!("`{name}`"), schema))
+            .collect(),
     );
 }
 
@@ -59,8 +68,18 @@ fn commands() {
     let each: String = Arguments::command()
         .get_subcommands()
         .filter(|command| !command.is_hide_set())
-        .map(|command| format!("\n## {0}\n{1}", command.get_name(), help(command.get_name())))
+        .map(|command| {
+            format!(
+                "\n## {0}\n{1}",
+                command.get_name(),
+                help(command.get_name())
+            )
+        })
         .collect();
     assert_current("commands.md", "Commands", help("") + &each);
-    assert_current("templates.md", "Templates", format!("\n```text\n{}```\n", sandbox.ok("templates")));
+    assert_current(
+        "templates.md",
+        "Templates",
+        format!("\n```text\n{}```\n", sandbox.ok("templates")),
+    );
 }

@@ -1,4 +1,5 @@
-//! Which rows of an ad report count: totals, breakdowns, renamed campaigns, other languages and more platforms.
+//! Which rows of an ad report count: totals, breakdowns, renamed campaigns, other languages and
+//! more platforms.
 
 use crate::support::{Sandbox, assert_has};
 
@@ -28,10 +29,26 @@ fn a_total_has_a_label_in_place_of_its_keys_or_adds_up_the_others() {
             "70.00",
             "0.00",
         ),
-        ("Day,Campaign,Impr.,Cost\n2025-03-01,Total: Home,5,10\n2025-03-01,Brand,7,25\n", "35.00", "0.00"),
-        ("Date,Spend_Meta,Spend_Google,Spend_Total,Clicks\n2025-03-01,1,2,3,9\n", "3.00", "0.00"),
-        ("Semaine,Clics,Coût\nSemaine du 28 juil. 2025,3,\"1,50 €\"\n", "1.50", "0.00"),
-        ("Campaign,Spend\nA,10\nB,20\nC,30\nTotal 2025 Sale,7\n", "67.00", "0.00"),
+        (
+            "Day,Campaign,Impr.,Cost\n2025-03-01,Total: Home,5,10\n2025-03-01,Brand,7,25\n",
+            "35.00",
+            "0.00",
+        ),
+        (
+            "Date,Spend_Meta,Spend_Google,Spend_Total,Clicks\n2025-03-01,1,2,3,9\n",
+            "3.00",
+            "0.00",
+        ),
+        (
+            "Semaine,Clics,Coût\nSemaine du 28 juil. 2025,3,\"1,50 €\"\n",
+            "1.50",
+            "0.00",
+        ),
+        (
+            "Campaign,Spend\nA,10\nB,20\nC,30\nTotal 2025 Sale,7\n",
+            "67.00",
+            "0.00",
+        ),
         (
             "Date,Campaign,Spend\n2025-03-01,A,10\n2025-03-01,B,25\n2025-03-01,Total,35\n2025-03-02,A,1\n2025-03-02,Total,1\n",
             "36.00",
@@ -42,36 +59,78 @@ fn a_total_has_a_label_in_place_of_its_keys_or_adds_up_the_others() {
             "40.00",
             "40.00",
         ),
-        ("Campaign,Ad group,Spend\nA,,30\nA,x,10\nA,y,20\nB,,4\n", "34.00", "30.00"),
-        ("Campaign,Spend,Impressions\nA,10.5,900\nB,21,40\nC,3,7\nWhole account,34.5,947\n", "34.50", "34.50"),
-        ("Campaign ID,Campaign,Spend\n7,A,10\n8,B,20\nSearch total,-,30\n", "30.00", "30.00"),
+        (
+            "Campaign,Ad group,Spend\nA,,30\nA,x,10\nA,y,20\nB,,4\n",
+            "34.00",
+            "30.00",
+        ),
+        (
+            "Campaign,Spend,Impressions\nA,10.5,900\nB,21,40\nC,3,7\nWhole account,34.5,947\n",
+            "34.50",
+            "34.50",
+        ),
+        (
+            "Campaign ID,Campaign,Spend\n7,A,10\n8,B,20\nSearch total,-,30\n",
+            "30.00",
+            "30.00",
+        ),
         (
             "Day,Campaign status,Campaign,Cost\n2025-03-01,Enabled,A,10\n2025-03-01,Total: Account,--,10\n2025-03-02,Enabled,A,5\n2025-03-02,Total: Account,--,5\n",
             "15.00",
             "15.00",
         ),
-        ("Campaign,Ad group,Cost\nA,x,10\nA,y,20\nA Total,,30\nB,x,1\nB Total,,1\n", "31.00", "31.00"),
-        ("Campaign,Spend,Clicks\nBrand,600,60\nShoes,300,30\nHats,200,20\nBags,100,10\n", "1200.00", "0.00"),
+        (
+            "Campaign,Ad group,Cost\nA,x,10\nA,y,20\nA Total,,30\nB,x,1\nB Total,,1\n",
+            "31.00",
+            "31.00",
+        ),
+        (
+            "Campaign,Spend,Clicks\nBrand,600,60\nShoes,300,30\nHats,200,20\nBags,100,10\n",
+            "1200.00",
+            "0.00",
+        ),
         ("Campaign,Spend\nA,10\nB,20\n,7\n", "37.00", "0.00"),
-        // The file's own total shows that `All` is an audience here, and then that the points are not decimal.
-        ("Campaign name,Gender,Amount spent (USD)\n,,30\nA,All,10\nB,female,20\n", "30.00", "30.00"),
-        ("Campaign,Spend\nA,1.200\nB,300\nTotal,1.500\n", "1500.00", "1500.00"),
+        // The file's own total shows that `All` is an audience here, and then that the points are
+        // not decimal.
+        (
+            "Campaign name,Gender,Amount spent (USD)\n,,30\nA,All,10\nB,female,20\n",
+            "30.00",
+            "30.00",
+        ),
+        (
+            "Campaign,Spend\nA,1.200\nB,300\nTotal,1.500\n",
+            "1500.00",
+            "1500.00",
+        ),
     ] {
         let shop = loaded(text);
-        let set_aside = "select coalesce(sum(amount), 0) from reconciliation where reason = 'total row'";
-        assert_eq!([shop.value(SPEND), shop.value(set_aside)], [spend, aside], "{text}");
+        let set_aside =
+            "select coalesce(sum(amount), 0) from reconciliation where reason = 'total row'";
+        assert_eq!(
+            [shop.value(SPEND), shop.value(set_aside)],
+            [spend, aside],
+            "{text}"
+        );
     }
 }
 
 #[test]
 fn a_newer_report_replaces_only_the_devices_that_it_has() {
-    let shop = loaded("Day,Campaign,Device,Cost,Impr.\n2025-03-01,A,Phones,70,7\n2025-03-01,A,Computers,30,3\n");
-    shop.write("in/b.csv", "Day,Campaign,Device,Cost,Impr.\n2025-03-01,A,Phones,72,7\n");
+    let shop = loaded(
+        "Day,Campaign,Device,Cost,Impr.\n2025-03-01,A,Phones,70,7\n2025-03-01,A,Computers,30,3\n",
+    );
+    shop.write(
+        "in/b.csv",
+        "Day,Campaign,Device,Cost,Impr.\n2025-03-01,A,Phones,72,7\n",
+    );
     shop.ok(RUN);
     assert_eq!(shop.value(SPEND), "102.00");
 
     let whole = loaded("Day,Campaign,Cost,Impr.\n2025-03-01,A,100,10\n");
-    whole.write("in/b.csv", "Day,Campaign,Device,Cost,Impr.\n2025-03-01,A,Phones,70,7\n");
+    whole.write(
+        "in/b.csv",
+        "Day,Campaign,Device,Cost,Impr.\n2025-03-01,A,Phones,70,7\n",
+    );
     whole.fails(RUN, 1, &["broken down by `Device`"]);
     whole.append("in/b.csv", "2025-03-01,A,Computers,31,3\n");
     whole.ok(RUN);
@@ -81,7 +140,10 @@ fn a_newer_report_replaces_only_the_devices_that_it_has() {
 #[test]
 fn search_terms_never_replace_their_campaign() {
     let shop = loaded("TimePeriod,CampaignName,Spend\n2025-03-13,Kites,100\n");
-    shop.write("in/b.csv", "TimePeriod,CampaignName,SearchQuery,Spend\n2025-03-13,Kites,red kite,15\n");
+    shop.write(
+        "in/b.csv",
+        "TimePeriod,CampaignName,SearchQuery,Spend\n2025-03-13,Kites,red kite,15\n",
+    );
     shop.fails(RUN, 1, &["two grains"]);
     assert_eq!(shop.value(SPEND), "100.00");
 }
@@ -89,8 +151,12 @@ fn search_terms_never_replace_their_campaign() {
 #[test]
 fn a_renamed_campaign_is_known_by_its_past_days_or_its_id() {
     let report = |name: &str, days: std::ops::Range<u32>| {
-        let row = |day| format!("2025-03-0{day},{name},1{day},70{day}\n2025-03-0{day},Shoes,5,90\n");
-        format!("Day,Campaign,Cost,Impr.\n{}", days.map(row).collect::<String>())
+        let row =
+            |day| format!("2025-03-0{day},{name},1{day},70{day}\n2025-03-0{day},Shoes,5,90\n");
+        format!(
+            "Day,Campaign,Cost,Impr.\n{}",
+            days.map(row).collect::<String>()
+        )
     };
     let by_campaign = "select campaign, sum(spend) from ad_performance group by 1 order by 1";
     let shop = loaded(&report("Brand", 1..5));
@@ -98,8 +164,13 @@ fn a_renamed_campaign_is_known_by_its_past_days_or_its_id() {
     assert_has(&shop.ok(RUN), &["`Brand` is `Brand DE` in in/b.csv"]);
     assert_eq!(shop.value(by_campaign), "Brand DE,65.00|Shoes,25.00");
 
-    let shop = loaded("Day,Campaign,Campaign ID,Cost,Impr.\n2025-03-01,Old,7,10,1\n2025-03-02,Old,7,10,1\n");
-    shop.write("in/b.csv", "Day,Campaign,Campaign ID,Cost,Impr.\n2025-03-02,New,7,11,1\n");
+    let shop = loaded(
+        "Day,Campaign,Campaign ID,Cost,Impr.\n2025-03-01,Old,7,10,1\n2025-03-02,Old,7,10,1\n",
+    );
+    shop.write(
+        "in/b.csv",
+        "Day,Campaign,Campaign ID,Cost,Impr.\n2025-03-02,New,7,11,1\n",
+    );
     shop.ok(RUN);
     assert_eq!(shop.value(by_campaign), "New,21.00");
 }
@@ -157,18 +228,30 @@ fn reports_in_the_accounts_language() {
 #[test]
 fn more_platforms_and_one_without_a_layout() {
     for (platform, header) in [
-        ("Amazon Ads", "Date,Campaign Name,Spend,Clicks,7 Day Total Orders (#),7 Day Total Sales ,Last Year Spend"),
+        (
+            "Amazon Ads",
+            "Date,Campaign Name,Spend,Clicks,7 Day Total Orders (#),7 Day Total Sales ,Last Year Spend",
+        ),
         (
             "Pinterest",
             "Date,Campaign name,Spend in account currency,Outbound clicks,Total conversions (Checkout),Total order value (Checkout),Saves",
         ),
-        ("Snapchat", "Start Time,Campaign Name,Amount Spent,Swipe Ups,Purchases,Purchases Value,Paid Impressions"),
+        (
+            "Snapchat",
+            "Start Time,Campaign Name,Amount Spent,Swipe Ups,Purchases,Purchases Value,Paid Impressions",
+        ),
         (
             "Reddit",
             "Date,Campaign Name,Amount Spent (USD),Clicks,Purchase Total Conversions,Purchase Total Value,Ad Group Name",
         ),
-        ("X", "Time period,Campaign name,Spend,Link clicks,Purchases,Purchases - sale amount,Engagements"),
-        ("Spotify", "Date,Campaign Name,Spend,Clicks,Purchases,Revenue,New Listeners"),
+        (
+            "X",
+            "Time period,Campaign name,Spend,Link clicks,Purchases,Purchases - sale amount,Engagements",
+        ),
+        (
+            "Spotify",
+            "Date,Campaign Name,Spend,Clicks,Purchases,Revenue,New Listeners",
+        ),
         (
             "Other",
             "report_day,campaign_id,Media spend in account currency,Website Clicks,Purchase,purchase_value,Cost per click",
@@ -179,7 +262,10 @@ fn more_platforms_and_one_without_a_layout() {
                 .replace("Rs.", if platform == "Reddit" { "$" } else { "Rs." })
                 .replace("Rs. -", "Rs -"),
         );
-        assert_eq!(shop.value(FIGURES), format!("{platform},2025-03-02,2025-03-03,20.50,30.00,2.00,80.00"));
+        assert_eq!(
+            shop.value(FIGURES),
+            format!("{platform},2025-03-02,2025-03-03,20.50,30.00,2.00,80.00")
+        );
     }
     let micros = loaded("date,campaign_id,spend,impressions\n2025-03-02,7,158865149,37523\n");
     assert_eq!(micros.value(SPEND), "158.865149");
@@ -188,10 +274,17 @@ fn more_platforms_and_one_without_a_layout() {
 #[test]
 fn what_looks_like_a_missing_field_is_named_with_its_flag() {
     let shop = Sandbox::new();
-    shop.write("in/a.csv", "Flight,Campaign,Spend,Gross income,Sign ups,Leads\n2025-03-02,A,5,80,1,2\n");
+    shop.write(
+        "in/a.csv",
+        "Flight,Campaign,Spend,Gross income,Sign ups,Leads\n2025-03-02,A,5,80,1,2\n",
+    );
     assert_has(
         &shop.ok(NEW),
-        &["--map ads.period_start=Flight", "--map 'ads.revenue=Gross income'", "--map ads.conversions=Leads"],
+        &[
+            "--map ads.period_start=Flight",
+            "--map 'ads.revenue=Gross income'",
+            "--map ads.conversions=Leads",
+        ],
     );
 }
 
@@ -201,8 +294,14 @@ fn a_header_written_twice_and_folders_named_after_days() {
     assert_eq!(loaded(twice).value(SPEND), "12.50");
 
     let shop = Sandbox::new();
-    shop.write("in/dt=2025-03-02/a.csv", "Day,Campaign,Cost,Impr.\n2025-03-01,Kites,10,90\n");
-    shop.write("in/dt=2025-03-03/a.csv", "Day,Campaign,Cost,Impr.\n2025-03-01,Kites,11,95\n");
+    shop.write(
+        "in/dt=2025-03-02/a.csv",
+        "Day,Campaign,Cost,Impr.\n2025-03-01,Kites,10,90\n",
+    );
+    shop.write(
+        "in/dt=2025-03-03/a.csv",
+        "Day,Campaign,Cost,Impr.\n2025-03-01,Kites,11,95\n",
+    );
     shop.ok(NEW);
     shop.ok(RUN);
     assert_eq!(shop.value(SPEND), "11.00");
@@ -210,16 +309,28 @@ fn a_header_written_twice_and_folders_named_after_days() {
 
 #[test]
 fn a_newer_report_with_fewer_rows_and_less_spend_stops() {
-    let shop = loaded("Day,Campaign,Click type,Cost,Impr.\n2025-03-01,A,Headline,70,7\n2025-03-01,A,Sitelink,20,3\n");
-    shop.write("in/b.csv", "Day,Campaign,Click type,Cost,Impr.\n2025-03-01,A,Headline,70,7\n");
+    let shop = loaded(
+        "Day,Campaign,Click type,Cost,Impr.\n2025-03-01,A,Headline,70,7\n2025-03-01,A,Sitelink,20,3\n",
+    );
+    shop.write(
+        "in/b.csv",
+        "Day,Campaign,Click type,Cost,Impr.\n2025-03-01,A,Headline,70,7\n",
+    );
     shop.fails(RUN, 1, &["fewer rows for the same days"]);
 }
 
 #[test]
 fn partitions_with_the_same_bytes_and_the_parts_of_one_all_count() {
     let shop = Sandbox::new();
-    for (name, spend) in [("day=1/part-00000.csv", 50), ("day=2/part-00000.csv", 50), ("day=2/part-00001.csv", 7)] {
-        shop.write(&format!("in/year=2025/month=3/{name}"), format!("campaign,spend\nBrand,{spend}\n"));
+    for (name, spend) in [
+        ("day=1/part-00000.csv", 50),
+        ("day=2/part-00000.csv", 50),
+        ("day=2/part-00001.csv", 7),
+    ] {
+        shop.write(
+            &format!("in/year=2025/month=3/{name}"),
+            format!("campaign,spend\nBrand,{spend}\n"),
+        );
     }
     shop.ok(NEW);
     shop.ok(RUN);
@@ -233,22 +344,30 @@ fn partitions_with_the_same_bytes_and_the_parts_of_one_all_count() {
 fn a_merged_label_holds_for_its_rows() {
     let mut workbook = rust_xlsxwriter::Workbook::new();
     let sheet = workbook.add_worksheet();
-    sheet.write_row(0, 0, ["Campaign name", "Placement", "Amount spent (USD)"]).unwrap();
-    sheet.merge_range(1, 0, 3, 0, "Kites", &Default::default()).unwrap();
-    sheet.write_column(1, 1, ["All", "Feed", "Stories"]).unwrap();
+    sheet
+        .write_row(0, 0, ["Campaign name", "Placement", "Amount spent (USD)"])
+        .unwrap();
+    sheet
+        .merge_range(1, 0, 3, 0, "Kites", &Default::default())
+        .unwrap();
+    sheet
+        .write_column(1, 1, ["All", "Feed", "Stories"])
+        .unwrap();
     sheet.write_column(1, 2, [30, 10, 20]).unwrap();
     let shop = Sandbox::new();
     shop.write("in/a.xlsx", workbook.save_to_buffer().unwrap());
     shop.ok(NEW);
     shop.ok(RUN);
-    assert_eq!(shop.value("select campaign, sum(spend) from ad_performance group by 1"), "Kites,30.00");
+    assert_eq!(
+        shop.value("select campaign, sum(spend) from ad_performance group by 1"),
+        "Kites,30.00"
+    );
 }
 
 #[test]
 fn a_layouts_misspelt_field_is_refused() {
     let shop = Sandbox::template("ad-spend");
-    let layout =
-        "title = 'a report'\nrecognise = [['Outlay']]\n[feeds.ads.fields]\nspend = 'Outlay'\nrevenu = 'Wins'\n";
+    let layout = "title = 'a report'\nrecognise = [['Outlay']]\n[feeds.ads.fields]\nspend = 'Outlay'\nrevenu = 'Wins'\n";
     shop.write("layouts/own.toml", layout);
     shop.fails("check", 2, &["layouts/own.toml has `revenu`", "`revenue`"]);
 }

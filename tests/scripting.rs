@@ -5,19 +5,42 @@ use serde_json::Value;
 use crate::support::{ORDERS, Sandbox, assert_has};
 
 fn json(shop: &Sandbox, arguments: &str) -> Value {
-    serde_json::from_str(&shop.call(arguments).stdout).unwrap_or_else(|error| panic!("{arguments}: {error}"))
+    serde_json::from_str(&shop.call(arguments).stdout)
+        .unwrap_or_else(|error| panic!("{arguments}: {error}"))
 }
 
 #[test]
 fn commands_print_json() {
     let shop = Sandbox::rfm(ORDERS);
-    assert_eq!(json(&shop, "query --json 'select count(*) as n from customer_rfm'")[0]["n"], 3);
+    assert_eq!(
+        json(
+            &shop,
+            "query --json 'select count(*) as n from customer_rfm'"
+        )[0]["n"],
+        3
+    );
     assert_eq!(json(&shop, "check --json")[0]["links"][0]["name"], "orders");
-    assert!(json(&shop, "templates --json").as_array().unwrap().iter().any(|template| template["name"] == "rfm"));
+    assert!(
+        json(&shop, "templates --json")
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|template| template["name"] == "rfm")
+    );
     assert_eq!(json(&shop, "suggest in --json")["commands"][0][0], "new");
     let steps = json(&shop, "run --json");
-    assert!(steps.as_array().unwrap().iter().all(|step| step["run_id"] == 2 && step["status"] == "skipped"), "{steps}");
-    shop.write("in/b.csv", "order_id,customer_id,ordered_at,amount\n9,a,never,1\n");
+    assert!(
+        steps
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|step| step["run_id"] == 2 && step["status"] == "skipped"),
+        "{steps}"
+    );
+    shop.write(
+        "in/b.csv",
+        "order_id,customer_id,ordered_at,amount\n9,a,never,1\n",
+    );
     assert_eq!(json(&shop, "run --json")[0]["run_status"], "failed");
 }
 
@@ -25,9 +48,13 @@ fn commands_print_json() {
 fn a_shell_gets_completions_and_no_color_turns_colour_off() {
     let mut shop = Sandbox::new();
     for shell in ["bash", "zsh", "fish", "powershell"] {
-        assert_has(&shop.ok(&format!("completions {shell}")), &["backfill", "full-refresh"]);
+        assert_has(
+            &shop.ok(&format!("completions {shell}")),
+            &["backfill", "full-refresh"],
+        );
     }
-    shop.environment.extend([("CLICOLOR_FORCE", "1".into()), ("NO_COLOR", String::new())]);
+    shop.environment
+        .extend([("CLICOLOR_FORCE", "1".into()), ("NO_COLOR", String::new())]);
     assert!(shop.ok("--help").contains('\u{1b}'));
     shop.environment.push(("NO_COLOR", "1".into()));
     assert!(!shop.ok("--help").contains('\u{1b}'));
@@ -42,7 +69,8 @@ fn a_schedule_can_be_set_with_the_template() {
     assert_has(&shop.ok("schedule --list"), &["04:05", "02:30"]);
 }
 
-/// Prints how many faults an independent validator finds in each file, by the schema that its first line names.
+/// Prints how many faults an independent validator finds in each file, by the schema that its first
+/// line names.
 const VALIDATE: &str = "
 import json, pathlib, tomllib, jsonschema
 for path in [pathlib.Path('marketkit.toml'), *sorted(pathlib.Path('jobs').iterdir())]:
@@ -58,14 +86,25 @@ for path in [pathlib.Path('marketkit.toml'), *sorted(pathlib.Path('jobs').iterdi
 fn every_templates_job_fits_the_schema_that_it_names_and_a_slip_does_not() {
     let shop = Sandbox::template("rfm");
     let faults = || {
-        let done = shop.command("python3").args(["-c", VALIDATE]).output().unwrap();
+        let done = shop
+            .command("python3")
+            .args(["-c", VALIDATE])
+            .output()
+            .unwrap();
         String::from_utf8([done.stdout, done.stderr].concat()).unwrap()
     };
-    for template in
-        json(&shop, "templates --json").as_array().unwrap().iter().filter_map(|template| template["name"].as_str())
+    for template in json(&shop, "templates --json")
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter_map(|template| template["name"].as_str())
     {
         if !["rfm", "clean-room"].contains(&template) {
-            let set = if template == "audience-segmentation" { "--set consent=assumed" } else { "" };
+            let set = if template == "audience-segmentation" {
+                "--set consent=assumed"
+            } else {
+                ""
+            };
             shop.ok(&format!("add {template} {set}"));
         }
     }

@@ -1,4 +1,5 @@
-//! Under a small memory limit, and on Spark, jobs give the tables and findings that they give in one piece.
+//! Under a small memory limit, and on Spark, jobs give the tables and findings that they give in
+//! one piece.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -11,22 +12,39 @@ use crate::support::{Sandbox, assert_has, lines, random, sorted, step};
 
 /// The rows of every table that a step has written, and what the report says.
 pub fn results(shop: &Sandbox) -> BTreeMap<String, Vec<String>> {
-    let engine = Engine::new(Project::load(&shop.path("."), STAGES).unwrap(), |_: Progress| {});
-    let tables: Vec<String> = engine.project.steps().iter().flat_map(|step| step.tables.to_vec()).collect();
+    let engine = Engine::new(
+        Project::load(&shop.path("."), STAGES).unwrap(),
+        |_: Progress| {},
+    );
+    let tables: Vec<String> = engine
+        .project
+        .steps()
+        .iter()
+        .flat_map(|step| step.tables.to_vec())
+        .collect();
     let rows = |table: String| {
         let rows = engine.query(&format!("select * from {table}")).unwrap();
         (format!("{table} {:?}", rows.schema()), sorted(lines(&rows)))
     };
     let report = shop.read("reports/index.html");
-    let said = report.lines().filter(|line| line.contains("<li>") && !line.contains("run ")).map(str::to_owned);
-    tables.into_iter().map(rows).chain([("report".into(), said.collect())]).collect()
+    let said = report
+        .lines()
+        .filter(|line| line.contains("<li>") && !line.contains("run "))
+        .map(str::to_owned);
+    tables
+        .into_iter()
+        .map(rows)
+        .chain([("report".into(), said.collect())])
+        .collect()
 }
 
 #[track_caller]
 pub fn assert_same(shop: &Sandbox, whole: &BTreeMap<String, Vec<String>>) {
     let split = results(shop);
     assert!(split.keys().eq(whole.keys()));
-    split.iter().for_each(|(table, rows)| assert!(*rows == whole[table], "{table} differs"));
+    split
+        .iter()
+        .for_each(|(table, rows)| assert!(*rows == whole[table], "{table} differs"));
 }
 
 /// The steps of the last run that were split.
@@ -38,16 +56,22 @@ fn under_a_limit(mut shop: Sandbox, limit: &str, expected: &[&str]) -> Sandbox {
     shop.ok("run");
     assert_eq!(sharded(&shop), [""; 0]);
     let whole = results(&shop);
-    shop.environment.push(("MARKETKIT_MEMORY_LIMIT", limit.into()));
+    shop.environment
+        .push(("MARKETKIT_MEMORY_LIMIT", limit.into()));
     shop.ok("run --full-refresh");
     assert_has(&sharded(&shop).join(" "), expected);
     assert_same(&shop, &whole);
     let files = std::fs::read_dir(shop.path("warehouse/data")).unwrap();
-    assert!(files.flatten().all(|file| !file.file_name().to_string_lossy().starts_with(['s', '.'])));
+    assert!(
+        files
+            .flatten()
+            .all(|file| !file.file_name().to_string_lossy().starts_with(['s', '.']))
+    );
     shop
 }
 
-/// Of 20,000 rows, one customer has a tenth, and some have no customer. Some ids are too long for a view.
+/// Of 20,000 rows, one customer has a tenth, and some have no customer. Some ids are too long for a
+/// view.
 fn customer(random: &mut impl Rng) -> String {
     match random.gen_range(0..1_000) {
         0..100 => "whale".into(),
@@ -58,36 +82,69 @@ fn customer(random: &mut impl Rng) -> String {
 }
 
 fn time(random: &mut impl Rng) -> String {
-    format!("2025-{:02}-{:02} {:02}:30:00", random.gen_range(1..=12), random.gen_range(1..=28), random.gen_range(0..24))
+    format!(
+        "2025-{:02}-{:02} {:02}:30:00",
+        random.gen_range(1..=12),
+        random.gen_range(1..=28),
+        random.gen_range(0..24)
+    )
 }
 
 /// An order has about `lines_each` lines.
 pub fn orders(lines_each: u32) -> String {
-    let (mut random, mut text, mut who) =
-        (random(1), String::from("order_id,customer_id,ordered_at,amount\n"), String::new());
+    let (mut random, mut text, mut who) = (
+        random(1),
+        String::from("order_id,customer_id,ordered_at,amount\n"),
+        String::new(),
+    );
     for line in 0..20_000 {
-        who = if line % lines_each == 0 { customer(&mut random) } else { who };
+        who = if line % lines_each == 0 {
+            customer(&mut random)
+        } else {
+            who
+        };
         let cents = random.gen_range(-500..9_000);
-        writeln!(text, "{},{who},{},{:.2}", line / lines_each, time(&mut random), f64::from(cents) / 100.0).unwrap();
+        writeln!(
+            text,
+            "{},{who},{},{:.2}",
+            line / lines_each,
+            time(&mut random),
+            f64::from(cents) / 100.0
+        )
+        .unwrap();
     }
     text
 }
 
-/// With refunds that name another customer's sale, views with a window of their own, and milestones.
+/// With refunds that name another customer's sale, views with a window of their own, and
+/// milestones.
 pub fn attribution() -> Sandbox {
     let (shop, mut random) = (Sandbox::new(), random(2));
     let mut touches = String::from("customer_id,touched_at,channel,kind,milestone\n");
     for _ in 0..20_000 {
-        let (channel, kind) =
-            (["a", "b", "c", "d", "e"][random.gen_range(0..5)], ["click", "view"][random.gen_range(0..2)]);
-        writeln!(touches, "{},{},{channel},{kind},{}", customer(&mut random), time(&mut random), random.gen_bool(0.1))
-            .unwrap();
+        let (channel, kind) = (
+            ["a", "b", "c", "d", "e"][random.gen_range(0..5)],
+            ["click", "view"][random.gen_range(0..2)],
+        );
+        writeln!(
+            touches,
+            "{},{},{channel},{kind},{}",
+            customer(&mut random),
+            time(&mut random),
+            random.gen_bool(0.1)
+        )
+        .unwrap();
     }
     let mut conversions = String::from("conversion_id,customer_id,converted_at,value,refund_of\n");
     for id in 0..4_000 {
-        let who = Some(customer(&mut random)).filter(|who| who != "whale" || id % 10 == 0).unwrap_or(format!("c{id}"));
-        let (value, of) =
-            if id % 20 == 19 { (-5, (id - 7).to_string()) } else { (random.gen_range(10..90), String::new()) };
+        let who = Some(customer(&mut random))
+            .filter(|who| who != "whale" || id % 10 == 0)
+            .unwrap_or(format!("c{id}"));
+        let (value, of) = if id % 20 == 19 {
+            (-5, (id - 7).to_string())
+        } else {
+            (random.gen_range(10..90), String::new())
+        };
         writeln!(conversions, "{id},{who},{},{value},{of}", time(&mut random)).unwrap();
     }
     shop.write("touches.csv", touches);
@@ -104,9 +161,13 @@ fn rfm_with_one_customer_who_has_a_tenth_of_the_rows() {
         shop.ok("new rfm . --data orders=in --set k=4");
         let shop = under_a_limit(shop, "1MB", &["order_totals", "customer_scores"]);
         let of_whale = "select sum(amount) from orders where customer_id = 'whale'";
-        assert_eq!(shop.value("select monetary from customer_rfm where customer_id = 'whale'"), shop.value(of_whale));
+        assert_eq!(
+            shop.value("select monetary from customer_rfm where customer_id = 'whale'"),
+            shop.value(of_whale)
+        );
 
-        // An increment builds on tables that were made in shards, and a second file is compared in rounds.
+        // An increment builds on tables that were made in shards, and a second file is compared in
+        // rounds.
         shop.write(
             "in/b.csv",
             "order_id,customer_id,ordered_at,amount\n90000,whale,2025-12-29,7\n90001,new,2025-12-29,8\n",
@@ -120,66 +181,132 @@ fn rfm_with_one_customer_who_has_a_tenth_of_the_rows() {
 
 #[test]
 fn attribution_under_every_model() {
-    let steps =
-        ["conversion_touches", "journey_paths", "basic_models", "weighted_models", "markov_model", "shapley_model"];
+    let steps = [
+        "conversion_touches",
+        "journey_paths",
+        "basic_models",
+        "weighted_models",
+        "markov_model",
+        "shapley_model",
+    ];
     let shop = under_a_limit(attribution(), "2MB", &steps);
-    assert_eq!(shop.value("select count(distinct model) from channel_credit"), "11");
+    assert_eq!(
+        shop.value("select count(distinct model) from channel_credit"),
+        "11"
+    );
 }
 
 #[test]
 fn files_that_overlap_are_compared_in_rounds() {
     let mut shop = Sandbox::new();
-    shop.environment.push(("MARKETKIT_MEMORY_LIMIT", "1MB".into()));
+    shop.environment
+        .push(("MARKETKIT_MEMORY_LIMIT", "1MB".into()));
     let all = orders(1);
     let all: Vec<&str> = all.lines().collect();
     shop.write("in/a.csv", all[..=12_000].join("\n"));
     shop.write("in/b.csv", [&all[..1], &all[9_001..]].concat().join("\n"));
     shop.ok("new rfm . --data orders=in --run");
-    assert_eq!(shop.value("select count(*), count(distinct order_id) from orders"), "20000,20000");
-    assert_eq!(shop.value("select rows from reconciliation where reason like 'replaced%'"), "3000");
+    assert_eq!(
+        shop.value("select count(*), count(distinct order_id) from orders"),
+        "20000,20000"
+    );
+    assert_eq!(
+        shop.value("select rows from reconciliation where reason like 'replaced%'"),
+        "3000"
+    );
 }
 
 #[test]
 fn a_step_that_cannot_fit_says_so_and_publishes_nothing() {
-    let rows: Vec<String> = (0..20_000).map(|id| format!("{id},w{},2025-01-01,1", id % 500)).collect();
+    let rows: Vec<String> = (0..20_000)
+        .map(|id| format!("{id},w{},2025-01-01,1", id % 500))
+        .collect();
     let ranked = |over: &str, key: &str| {
-        step("ranked", &format!("select who, row_number() over ({over} order by id) as n from sales"), key)
+        step(
+            "ranked",
+            &format!("select who, row_number() over ({over} order by id) as n from sales"),
+            key,
+        )
     };
     let shop = Sandbox::sales(&rows.join(" "), &ranked("", ""));
     shop.prepend("marketkit.toml", "memory_limit = '1MB'");
-    shop.fails("run", 2, &["`ranked`", "20,000 rows of sales", "the memory limit is 1.0 MB", "raise `memory_limit`"]);
+    shop.fails(
+        "run",
+        2,
+        &[
+            "`ranked`",
+            "20,000 rows of sales",
+            "the memory limit is 1.0 MB",
+            "raise `memory_limit`",
+        ],
+    );
     shop.fails("query 'select * from ranked'", 2, &[]);
 
     shop.write("jobs/main.toml", ranked("partition by who", "key = 'who'"));
     assert_has(&shop.ok("run"), &["shards"]);
-    assert_eq!(shop.value("select count(*), max(n), sum(n) from ranked"), "20000,40,410000");
+    assert_eq!(
+        shop.value("select count(*), max(n), sum(n) from ranked"),
+        "20000,40,410000"
+    );
     shop.edit("marketkit.toml", "'1MB'", "'4'");
     shop.fails("run", 2, &["give it with a unit"]);
 }
 
 #[test]
 fn a_sorted_table_stays_sorted_and_both_zeros_are_one_group() {
-    let rows: Vec<String> = (0..20_000).map(|id| format!("{id},w,2025-01-01,{}", id - 10_000)).collect();
-    let zeros = step("signed", "select cast(amount as double) * (abs(amount) % 2) as zero from sales", "")
-        + &step("zeros", "select zero, count(*) as n from signed group by zero", "key = 'zero'");
+    let rows: Vec<String> = (0..20_000)
+        .map(|id| format!("{id},w,2025-01-01,{}", id - 10_000))
+        .collect();
+    let zeros = step(
+        "signed",
+        "select cast(amount as double) * (abs(amount) % 2) as zero from sales",
+        "",
+    ) + &step(
+        "zeros",
+        "select zero, count(*) as n from signed group by zero",
+        "key = 'zero'",
+    );
     let mut shop = Sandbox::sales(&rows.join(" "), &zeros);
-    shop.environment.push(("MARKETKIT_MEMORY_LIMIT", "2MB".into()));
+    shop.environment
+        .push(("MARKETKIT_MEMORY_LIMIT", "2MB".into()));
     assert_has(&shop.ok("run"), &["shards"]);
     assert_eq!(shop.value("select n from zeros where zero = 0"), "10000");
 
-    shop.write("jobs/main.toml", step("sorted", "select id, amount from sales order by amount desc", ""));
-    shop.environment.push(("MARKETKIT_MEMORY_LIMIT", "1MB".into()));
+    shop.write(
+        "jobs/main.toml",
+        step(
+            "sorted",
+            "select id, amount from sales order by amount desc",
+            "",
+        ),
+    );
+    shop.environment
+        .push(("MARKETKIT_MEMORY_LIMIT", "1MB".into()));
     shop.fails("run", 2, &["`sorted`", "raise `memory_limit`"]);
 }
 
 #[test]
 fn a_table_that_a_step_leaves_as_it_is_is_not_copied_and_keeps_its_columns() {
-    let shop = Sandbox::rfm("ordered_at,customer_id,order_id,amount\n2025-01-01,ann,1,5\n2025-01-02,bob,2,7\n");
+    let shop = Sandbox::rfm(
+        "ordered_at,customer_id,order_id,amount\n2025-01-01,ann,1,5\n2025-01-02,bob,2,7\n",
+    );
     let totals = "query --format csv 'select * from order_totals order by order_id'";
-    assert_has(&shop.ok(totals), &["customer_id,order_id,ordered_at,amount\nann,1,2025-01-01"]);
-    shop.write("in/b.csv", "ordered_at,customer_id,order_id,amount\n2025-01-03,ann,3,1\n");
+    assert_has(
+        &shop.ok(totals),
+        &["customer_id,order_id,ordered_at,amount\nann,1,2025-01-01"],
+    );
+    shop.write(
+        "in/b.csv",
+        "ordered_at,customer_id,order_id,amount\n2025-01-03,ann,3,1\n",
+    );
     shop.ok("run");
-    assert_has(&shop.ok(totals), &["customer_id,order_id,ordered_at,amount\nann,1,2025-01-01", "ann,3,"]);
+    assert_has(
+        &shop.ok(totals),
+        &[
+            "customer_id,order_id,ordered_at,amount\nann,1,2025-01-01",
+            "ann,3,",
+        ],
+    );
     shop.ok("forget customer ann");
     assert_eq!(shop.value("select customer_id from order_totals"), "bob");
 }
@@ -188,8 +315,17 @@ fn a_table_that_a_step_leaves_as_it_is_is_not_copied_and_keeps_its_columns() {
 fn a_profile_adds_up_to_the_whole_run() {
     let shop = Sandbox::template("rfm");
     let printed = shop.call("run --profile").stdout;
-    let seconds = |line: &str| line.split_whitespace().find_map(|word| word.parse::<f64>().ok());
+    let seconds = |line: &str| {
+        line.split_whitespace()
+            .find_map(|word| word.parse::<f64>().ok())
+    };
     let mut all: Vec<f64> = printed.lines().filter_map(seconds).collect();
-    assert_has(&printed, &["orders", "customer_clusters", "(whole run)", "peak_mb"]);
-    assert!((all.pop().unwrap() - all.iter().sum::<f64>()).abs() < 0.06, "{printed}");
+    assert_has(
+        &printed,
+        &["orders", "customer_clusters", "(whole run)", "peak_mb"],
+    );
+    assert!(
+        (all.pop().unwrap() - all.iter().sum::<f64>()).abs() < 0.06,
+        "{printed}"
+    );
 }

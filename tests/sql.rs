@@ -7,7 +7,8 @@ use marketkit::sql::Sql;
 use crate::support::{Sandbox, assert_has, lines, step};
 
 fn run_in(timezone: Tz, sql: &str) -> marketkit::Result<String> {
-    let t = df!("id" => [1, 2, 3, 4], "x" => [10, 20, 30, 60], "who" => ["007", "7", "7", "b"]).unwrap();
+    let t = df!("id" => [1, 2, 3, 4], "x" => [10, 20, 30, 60], "who" => ["007", "7", "7", "b"])
+        .unwrap();
     Ok(lines(&Sql::parse(sql)?.timezone(timezone).run([("t", t)])?).join("|"))
 }
 
@@ -17,12 +18,20 @@ fn run(sql: &str) -> String {
 
 #[test]
 fn windows_that_polars_sql_gets_wrong() {
-    assert_eq!(run("select avg(x) over (order by id) from t"), "10.0|15.0|20.0|30.0");
     assert_eq!(
-        run("select last_value(x) over (order by id rows between unbounded preceding and unbounded following) from t"),
+        run("select avg(x) over (order by id) from t"),
+        "10.0|15.0|20.0|30.0"
+    );
+    assert_eq!(
+        run(
+            "select last_value(x) over (order by id rows between unbounded preceding and unbounded following) from t"
+        ),
         "60|60|60|60"
     );
-    assert_eq!(run("select sum(x) over (order by who) from t"), "10|60|60|120");
+    assert_eq!(
+        run("select sum(x) over (order by who) from t"),
+        "10|60|60|120"
+    );
 }
 
 #[test]
@@ -41,7 +50,10 @@ fn decimals_stay_exact() {
 
 #[test]
 fn halves_and_remainders_of_amounts() {
-    assert_eq!(run("select round(2.01 / 2, 2), round(-0.29 / 2, 2), 10.25 % 3, -10.25 % 0.5"), "1.01,-0.15,1.25,-0.25");
+    assert_eq!(
+        run("select round(2.01 / 2, 2), round(-0.29 / 2, 2), 10.25 % 3, -10.25 % 0.5"),
+        "1.01,-0.15,1.25,-0.25"
+    );
 }
 
 #[test]
@@ -74,7 +86,9 @@ fn ids_compare_as_text() {
 fn days_are_local_across_a_clock_change() {
     let berlin = |sql| run_in(Tz::Europe__Berlin, sql).unwrap();
     assert_eq!(
-        berlin("select date(timestamp '2025-03-29T23:30:00Z'), hour(timestamp '2025-03-29T23:30:00Z')"),
+        berlin(
+            "select date(timestamp '2025-03-29T23:30:00Z'), hour(timestamp '2025-03-29T23:30:00Z')"
+        ),
         "2025-03-30,0"
     );
     assert_eq!(
@@ -109,30 +123,59 @@ fn ties_do_not_depend_on_row_order() {
     }
 }
 
-/// In a step, the first rows are picked from each batch. 7,919 is prime, so the amount is each number below 250,000 once.
+/// In a step, the first rows are picked from each batch. 7,919 is prime, so the amount is each
+/// number below 250,000 once.
 #[test]
 fn the_first_rows_of_a_sort_are_found_across_batches() {
-    let sales: String =
-        (0..250_000_i64).map(|id| format!("{id},w{},2025-01-01,{} ", id % 3, id * 7_919 % 250_000)).collect();
-    let top = step("top", "select amount from sales order by amount desc limit 3 offset 2", "");
-    let tied = step("tied", "select nullif(who, 'w1') as who, amount from sales order by 1 nulls first limit 2", "");
+    let sales: String = (0..250_000_i64)
+        .map(|id| format!("{id},w{},2025-01-01,{} ", id % 3, id * 7_919 % 250_000))
+        .collect();
+    let top = step(
+        "top",
+        "select amount from sales order by amount desc limit 3 offset 2",
+        "",
+    );
+    let tied = step(
+        "tied",
+        "select nullif(who, 'w1') as who, amount from sales order by 1 nulls first limit 2",
+        "",
+    );
     let shop = Sandbox::sales(sales.trim_end(), &(top + &tied));
     shop.ok("run");
-    assert_eq!(shop.value("select * from top"), "249997.00|249996.00|249995.00");
-    let mut of_w1: Vec<i64> = (1..250_000).step_by(3).map(|id| id * 7_919 % 250_000).collect();
+    assert_eq!(
+        shop.value("select * from top"),
+        "249997.00|249996.00|249995.00"
+    );
+    let mut of_w1: Vec<i64> = (1..250_000)
+        .step_by(3)
+        .map(|id| id * 7_919 % 250_000)
+        .collect();
     of_w1.sort_unstable();
-    assert_eq!(shop.value("select * from tied"), format!(",{}.00|,{}.00", of_w1[0], of_w1[1]));
+    assert_eq!(
+        shop.value("select * from tied"),
+        format!(",{}.00|,{}.00", of_w1[0], of_w1[1])
+    );
 }
 
 #[test]
 fn a_limit_takes_the_rows_of_a_join_as_they_are_stored() {
-    let sales: String = (0..3_000).map(|id| format!("{id},w{id},2025-01-01,{id} ")).collect();
-    let shop = Sandbox::sales(sales.trim_end(), &step("few", "select who from sales where amount < 2", ""));
+    let sales: String = (0..3_000)
+        .map(|id| format!("{id},w{id},2025-01-01,{id} "))
+        .collect();
+    let shop = Sandbox::sales(
+        sales.trim_end(),
+        &step("few", "select who from sales where amount < 2", ""),
+    );
     shop.ok("run");
     let first = "select a.amount from sales a join sales b on a.who = b.who limit 10";
-    assert_eq!(shop.value(&format!("select sum(amount) from ({first}) as x")), "45.00");
+    assert_eq!(
+        shop.value(&format!("select sum(amount) from ({first}) as x")),
+        "45.00"
+    );
     for side in ["right", "full"] {
-        let rows = format!("select f.who, s.who from few f {side} join sales s on f.who = s.who limit 4 offset 1");
+        let rows = format!(
+            "select f.who, s.who from few f {side} join sales s on f.who = s.who limit 4 offset 1"
+        );
         assert_eq!(shop.value(&rows), "w1,w1|,w2|,w3|,w4");
     }
 }
@@ -140,31 +183,76 @@ fn a_limit_takes_the_rows_of_a_join_as_they_are_stored() {
 #[test]
 fn what_cannot_be_shown_right_is_refused() {
     let refusals = [
-        ("select * from read_csv('orders.csv')", "only the project's tables"),
+        (
+            "select * from read_csv('orders.csv')",
+            "only the project's tables",
+        ),
         ("delete from t", "exactly one SELECT"),
         ("select 1; select 2", "exactly one SELECT"),
-        ("select who, x from t group by who", "`x` has many values in a group"),
-        ("select id from t a where x > (select avg(x) from t b where b.who = a.who)", "write it as a join"),
-        ("select (select x from t)", "4 rows where one value is needed"),
-        ("select median(x) over () from t", "`median` as a window function"),
-        ("select count(distinct x) over () from t", "DISTINCT in a window"),
-        ("select lag(x) ignore nulls over (order by id) from t", "IGNORE NULLS"),
-        ("select sum(x) over (order by id groups 1 preceding) from t", "GROUPS"),
-        ("select who, sum(x) from t group by rollup (who)", "not supported"),
-        ("with recursive n as (select 1) select * from n", "RECURSIVE"),
+        (
+            "select who, x from t group by who",
+            "`x` has many values in a group",
+        ),
+        (
+            "select id from t a where x > (select avg(x) from t b where b.who = a.who)",
+            "write it as a join",
+        ),
+        (
+            "select (select x from t)",
+            "4 rows where one value is needed",
+        ),
+        (
+            "select median(x) over () from t",
+            "`median` as a window function",
+        ),
+        (
+            "select count(distinct x) over () from t",
+            "DISTINCT in a window",
+        ),
+        (
+            "select lag(x) ignore nulls over (order by id) from t",
+            "IGNORE NULLS",
+        ),
+        (
+            "select sum(x) over (order by id groups 1 preceding) from t",
+            "GROUPS",
+        ),
+        (
+            "select who, sum(x) from t group by rollup (who)",
+            "not supported",
+        ),
+        (
+            "with recursive n as (select 1) select * from n",
+            "RECURSIVE",
+        ),
         ("select id from t except all select 1", "not supported"),
-        ("select * from t natural join t u", "does not say which rows match"),
+        (
+            "select * from t natural join t u",
+            "does not say which rows match",
+        ),
         ("select current_date", "as_of_date()"),
         ("select log(x) from t", "use ln"),
-        ("select x + who from t", "text is used where a number is needed"),
+        (
+            "select x + who from t",
+            "text is used where a number is needed",
+        ),
         ("select id from t where who > 5", "CAST"),
         ("select id from t where x", "not a condition"),
-        ("select id from t where sum(x) > 1", "cannot be used in this place"),
+        (
+            "select id from t where sum(x) > 1",
+            "cannot be used in this place",
+        ),
         ("select 9223372036854775807 + x from t", "too large"),
-        ("select cast(who as integer) from t", "`b` cannot be an integer\nfix: correct it, or use TRY_CAST"),
+        (
+            "select cast(who as integer) from t",
+            "`b` cannot be an integer\nfix: correct it, or use TRY_CAST",
+        ),
         ("select substr(who, 0, 2) from t", "make it 1 or more"),
         ("select date '2025-02-30'", "is not a date"),
-        ("select id from t join t u on t.x = u.x", "more than one column is called `id`"),
+        (
+            "select id from t join t u on t.x = u.x",
+            "more than one column is called `id`",
+        ),
         ("select distinct who from t order by x", "with DISTINCT"),
         ("select whp from t", "did you mean `who`"),
         ("select lowr(who) from t", "did you mean `lower`"),
@@ -176,7 +264,10 @@ fn what_cannot_be_shown_right_is_refused() {
 
 #[test]
 fn a_with_name_hides_a_table_only_after_its_own_query() {
-    assert_eq!(run("with t as (select x from t where id = 2) select * from t"), "20");
+    assert_eq!(
+        run("with t as (select x from t where id = 2) select * from t"),
+        "20"
+    );
 }
 
 #[test]
@@ -187,12 +278,24 @@ fn conversions_fail_only_on_the_rows_that_reach_them() {
     );
     shop.ok("run");
     let number = "cast(who as int)";
-    assert_eq!(shop.value(&format!("select who from sales where {number} > 8 and who <> 'n/k'")), "12");
     assert_eq!(
-        shop.value(&format!("select who from (select * from sales where amount <> 7) s where {number} > 8")),
+        shop.value(&format!(
+            "select who from sales where {number} > 8 and who <> 'n/k'"
+        )),
         "12"
     );
-    assert_eq!(shop.value(&format!("select sum(case when who = 'n/k' then 100 else {number} end) from sales")), "119");
+    assert_eq!(
+        shop.value(&format!(
+            "select who from (select * from sales where amount <> 7) s where {number} > 8"
+        )),
+        "12"
+    );
+    assert_eq!(
+        shop.value(&format!(
+            "select sum(case when who = 'n/k' then 100 else {number} end) from sales"
+        )),
+        "119"
+    );
     assert_eq!(
         shop.value(
             "select max(case when strpos(who, '/') > 0 then substr(who, 1, strpos(who, '/') - 1) end) from sales"
@@ -209,14 +312,22 @@ fn conversions_fail_only_on_the_rows_that_reach_them() {
         1,
         &["`n/k` cannot be an integer"],
     );
-    assert_eq!(shop.value("select amount > 6, 1 in (1, 2) from sales order by 1"), "false,true|true,true|true,true");
+    assert_eq!(
+        shop.value("select amount > 6, 1 in (1, 2) from sales order by 1"),
+        "false,true|true,true|true,true"
+    );
 }
 
 #[test]
 fn text_rounds_as_numbers_do_and_having_sees_an_alias_over_a_column() {
     assert_eq!(
-        run("select cast('0.125' as decimal(10, 2)), cast('-2.5' as decimal(10, 0)), try_cast('x' as decimal(10, 2))"),
+        run(
+            "select cast('0.125' as decimal(10, 2)), cast('-2.5' as decimal(10, 0)), try_cast('x' as decimal(10, 2))"
+        ),
         "0.13,-3,"
     );
-    assert_eq!(run("select who, sum(x) as x from t group by who having x > 10 and max(x) < 60"), "7,50");
+    assert_eq!(
+        run("select who, sum(x) as x from t group by who having x > 10 and max(x) < 60"),
+        "7,50"
+    );
 }

@@ -9,7 +9,8 @@ use rusqlite::types::Value;
 
 use crate::support::random;
 
-/// `t` and `u` have a unique `id`, and ties and nulls in every other column. `m` is exact in marketkit.
+/// `t` and `u` have a unique `id`, and ties and nulls in every other column. `m` is exact in
+/// marketkit.
 struct Tables {
     frames: Vec<(&'static str, DataFrame)>,
     sqlite: Connection,
@@ -18,28 +19,44 @@ struct Tables {
 impl Tables {
     fn new(seed: u64, rows: usize) -> Self {
         let (mut random, sqlite) = (random(seed), Connection::open_in_memory().unwrap());
-        sqlite.execute_batch("pragma case_sensitive_like = on").unwrap();
+        sqlite
+            .execute_batch("pragma case_sensitive_like = on")
+            .unwrap();
         let mut frames = Vec::new();
         for (name, rows) in [("t", rows), ("u", rows / 2)] {
             let mut maybe = |low: i64, high: i64| -> Vec<Option<i64>> {
-                (0..rows).map(|_| random.gen_bool(0.85).then(|| random.gen_range(low..=high))).collect()
+                (0..rows)
+                    .map(|_| random.gen_bool(0.85).then(|| random.gen_range(low..=high)))
+                    .collect()
             };
-            let (g, x, k, cents, words, days) =
-                (maybe(0, 2), maybe(-9, 20), maybe(0, 6), maybe(-500, 9_000), maybe(0, 5), maybe(19_700, 19_800));
+            let (g, x, k, cents, words, days) = (
+                maybe(0, 2),
+                maybe(-9, 20),
+                maybe(0, 6),
+                maybe(-500, 9_000),
+                maybe(0, 5),
+                maybe(19_700, 19_800),
+            );
             let mut ids: Vec<i64> = (1..=rows as i64).collect();
             ids.shuffle(&mut random);
             let s: Vec<Option<&str>> = words
                 .iter()
                 .map(|word| word.map(|word| ["ab", "Abc", " b ", "a.c", "", "zeta"][word as usize]))
                 .collect();
-            let f: Vec<Option<f64>> = cents.iter().rev().map(|cents| cents.map(|cents| cents as f64 / 8.0)).collect();
+            let f: Vec<Option<f64>> = cents
+                .iter()
+                .rev()
+                .map(|cents| cents.map(|cents| cents as f64 / 8.0))
+                .collect();
             sqlite
                 .execute_batch(&format!(
                     "create table {name} (id integer, g integer, x integer, k integer, s text, f real, m real, d text)"
                 ))
                 .unwrap();
             for row in 0..rows {
-                let values = (ids[row], g[row], x[row], k[row], s[row], f[row], cents[row], days[row]);
+                let values = (
+                    ids[row], g[row], x[row], k[row], s[row], f[row], cents[row], days[row],
+                );
                 sqlite
                     .execute(
                         &format!(
@@ -49,14 +66,19 @@ impl Tables {
                     )
                     .unwrap();
             }
-            let mut frame = df!("id" => ids, "g" => g, "x" => x, "k" => k, "s" => s, "f" => f).unwrap();
+            let mut frame =
+                df!("id" => ids, "g" => g, "x" => x, "k" => k, "s" => s, "f" => f).unwrap();
             frame
                 .with_column(marketkit::core::money::column(
                     "m",
-                    cents.iter().map(|cents| cents.map(|cents| i128::from(cents) * 10_000)),
+                    cents
+                        .iter()
+                        .map(|cents| cents.map(|cents| i128::from(cents) * 10_000)),
                 ))
                 .unwrap();
-            frame.with_column(Column::new("d".into(), days).cast(&DataType::Date).unwrap()).unwrap();
+            frame
+                .with_column(Column::new("d".into(), days).cast(&DataType::Date).unwrap())
+                .unwrap();
             frames.push((name, frame));
         }
         Self { frames, sqlite }
@@ -71,26 +93,42 @@ impl Tables {
         let cell = |value: AnyValue| match value {
             AnyValue::Null => "null".into(),
             AnyValue::Boolean(truth) => number(f64::from(u8::from(truth))),
-            _ if value.dtype().is_numeric() => number(marketkit::core::frame::text(&value).unwrap().parse().unwrap()),
+            _ if value.dtype().is_numeric() => number(
+                marketkit::core::frame::text(&value)
+                    .unwrap()
+                    .parse()
+                    .unwrap(),
+            ),
             _ => marketkit::core::frame::text(&value).unwrap(),
         };
-        let mut found: Vec<Vec<String>> =
-            (0..result.height()).map(|row| result.get(row).unwrap().into_iter().map(cell).collect()).collect();
+        let mut found: Vec<Vec<String>> = (0..result.height())
+            .map(|row| result.get(row).unwrap().into_iter().map(cell).collect())
+            .collect();
 
-        let mut statement = self.sqlite.prepare(theirs).unwrap_or_else(|error| panic!("{theirs}\n{error}"));
+        let mut statement = self
+            .sqlite
+            .prepare(theirs)
+            .unwrap_or_else(|error| panic!("{theirs}\n{error}"));
         let (width, cell) = (statement.column_count(), |value: Value| match value {
             Value::Integer(whole) => number(whole as f64),
             Value::Real(real) => number(real),
             Value::Text(text) => text,
             _ => "null".into(),
         });
-        let rows = statement.query_map([], |row| (0..width).map(|column| row.get(column).map(cell)).collect()).unwrap();
+        let rows = statement
+            .query_map([], |row| {
+                (0..width).map(|column| row.get(column).map(cell)).collect()
+            })
+            .unwrap();
         let mut expected: Vec<Vec<String>> = rows.collect::<Result<_, _>>().unwrap();
         if !ours.rsplit(')').next().unwrap().contains("order by") {
             found.sort();
             expected.sort();
         }
-        let differing = found.iter().zip(&expected).find(|(found, expected)| found != expected);
+        let differing = found
+            .iter()
+            .zip(&expected)
+            .find(|(found, expected)| found != expected);
         assert_eq!((found.len(), differing), (expected.len(), None), "{ours}");
     }
 }
@@ -98,7 +136,9 @@ impl Tables {
 fn compare_all(queries: &[(&str, &str)]) {
     for (seed, rows) in [(1, 40), (2, 9), (3, 1), (4, 0)] {
         let tables = Tables::new(seed, rows);
-        queries.iter().for_each(|(ours, theirs)| tables.compare(ours, theirs));
+        queries
+            .iter()
+            .for_each(|(ours, theirs)| tables.compare(ours, theirs));
     }
 }
 
@@ -128,9 +168,15 @@ fn expressions() {
 #[test]
 fn functions_that_sqlite_spells_otherwise() {
     compare_all(&[
-        ("select id, x / k, x / 2 from t", "select id, 1.0 * x / k, x / 2.0 from t"),
+        (
+            "select id, x / k, x / 2 from t",
+            "select id, 1.0 * x / k, x / 2.0 from t",
+        ),
         // SQLite holds 82.85 as a float just below it, so its rounding starts from whole cents.
-        ("select id, round(m, 1) from t", "select id, round(round(m * 100) / 10) / 10 from t"),
+        (
+            "select id, round(m, 1) from t",
+            "select id, round(round(m * 100) / 10) / 10 from t",
+        ),
         (
             "select id, greatest(x, k), least(x, k) from t",
             "select id, coalesce(max(x, k), x, k), coalesce(min(x, k), x, k) from t",
@@ -161,8 +207,14 @@ fn functions_that_sqlite_spells_otherwise() {
             "select g, id from t qualify row_number() over (partition by g order by x desc, id) <= 2",
             "select g, id from (select *, row_number() over (partition by g order by x desc, id) as n from t) where n <= 2",
         ),
-        ("select g, k, sum(x) from t group by all", "select g, k, sum(x) from t group by g, k"),
-        ("select * exclude (s, f, m, d) from t", "select id, g, x, k from t"),
+        (
+            "select g, k, sum(x) from t group by all",
+            "select g, k, sum(x) from t group by g, k",
+        ),
+        (
+            "select * exclude (s, f, m, d) from t",
+            "select id, g, x, k from t",
+        ),
         (
             "select g, var_pop(x), bool_or(x > 5) from t group by g",
             "select g, avg(x * x) - avg(x) * avg(x), max(x > 5) from t group by g",
@@ -268,20 +320,41 @@ fn windows() {
     ];
     let mut queries = Vec::new();
     let mut add = |functions: &[&str], window: String| {
-        let columns: Vec<String> = functions.iter().map(|function| format!("{function} over w")).collect();
-        queries.push(format!("select id, {} from t window w as ({window})", columns.join(", ")));
+        let columns: Vec<String> = functions
+            .iter()
+            .map(|function| format!("{function} over w"))
+            .collect();
+        queries.push(format!(
+            "select id, {} from t window w as ({window})",
+            columns.join(", ")
+        ));
     };
     for partition in ["", "partition by g"] {
         add(&aggregates, partition.into());
-        add(&[&picks[..], &by_row, &["avg(x)"]].concat(), format!("{partition} order by k desc, id"));
+        add(
+            &[&picks[..], &by_row, &["avg(x)"]].concat(),
+            format!("{partition} order by k desc, id"),
+        );
         for order in ["k", "k desc", "k nulls last", "s, k"] {
-            add(&[&aggregates[..], &by_rank].concat(), format!("{partition} order by {order}"));
+            add(
+                &[&aggregates[..], &by_rank].concat(),
+                format!("{partition} order by {order}"),
+            );
         }
         rows.iter().for_each(|frame| {
-            add(&[&aggregates[..], &picks].concat(), format!("{partition} order by id rows between {frame}"))
+            add(
+                &[&aggregates[..], &picks].concat(),
+                format!("{partition} order by id rows between {frame}"),
+            )
         });
-        for (frame, order) in ranges.iter().zip(["k", "k desc", "m", "k desc nulls first", "f"]) {
-            add(&aggregates[..4], format!("{partition} order by {order} range between {frame}"));
+        for (frame, order) in ranges
+            .iter()
+            .zip(["k", "k desc", "m", "k desc nulls first", "f"])
+        {
+            add(
+                &aggregates[..4],
+                format!("{partition} order by {order} range between {frame}"),
+            );
         }
     }
     queries.extend(
@@ -296,6 +369,8 @@ fn windows() {
     );
     for (seed, rows) in [(1, 30), (3, 1), (4, 0)] {
         let tables = Tables::new(seed, rows);
-        queries.iter().for_each(|query| tables.compare(query, query));
+        queries
+            .iter()
+            .for_each(|query| tables.compare(query, query));
     }
 }

@@ -3,9 +3,19 @@
 use crate::support::{Sandbox, assert_has, repository};
 
 fn fixture(name: &str) -> Sandbox {
-    let (shop, folder) = (Sandbox::new(), repository().join("tests/fixtures").join(name));
-    for file in walkdir::WalkDir::new(&folder).into_iter().flatten().filter(|file| file.path().is_file()) {
-        shop.write(file.path().strip_prefix(&folder).unwrap().to_str().unwrap(), std::fs::read(file.path()).unwrap());
+    let (shop, folder) = (
+        Sandbox::new(),
+        repository().join("tests/fixtures").join(name),
+    );
+    for file in walkdir::WalkDir::new(&folder)
+        .into_iter()
+        .flatten()
+        .filter(|file| file.path().is_file())
+    {
+        shop.write(
+            file.path().strip_prefix(&folder).unwrap().to_str().unwrap(),
+            std::fs::read(file.path()).unwrap(),
+        );
     }
     shop
 }
@@ -17,28 +27,49 @@ fn format_1_opens_whole_and_runs_on() {
     let customers = "select customer_id, frequency, monetary from customer_rfm order by 1";
     assert_eq!(shop.value(customers), "ann,2,40.00|bob,1,25.00|cy,1,100.00");
     let first = shop.value("select min(snapshot_id) from history_meta('orders')");
-    assert_eq!(shop.value(&format!("select sum(amount) from orders snapshot as of {first}")), "130.00");
+    assert_eq!(
+        shop.value(&format!(
+            "select sum(amount) from orders snapshot as of {first}"
+        )),
+        "130.00"
+    );
     assert_eq!(
         shop.value("select reason, rows from reconciliation"),
         ",4|forgotten,1|replaced by a newer file,1|cannot be read,1"
     );
-    assert_eq!(shop.value("select name, status from alert_log"), "unreadable,pending");
+    assert_eq!(
+        shop.value("select name, status from alert_log"),
+        "unreadable,pending"
+    );
     assert_eq!(shop.value("select count(*) from run_log"), "4");
     assert_has(&shop.ok("explain customer cy"), &["in/january.csv"]);
     assert_has(&shop.ok("diff 1 2"), &["data in orders"]);
     shop.ok("report");
     assert_has(&shop.page(), &["Segment sizes and revenue", "cy", "100.00"]);
 
-    let kept =
-        ["select * from rfm_cut_points", "select distinct cluster, cluster_name from customer_clusters order by 1"];
+    let kept = [
+        "select * from rfm_cut_points",
+        "select distinct cluster, cluster_name from customer_clusters order by 1",
+    ];
     let before = kept.map(|sql| shop.query(sql));
-    shop.write("in/march.csv", "order,customer,date,amount\n7,ann,2025-02-03,1\n8,gone,2025-02-03,1\n");
+    shop.write(
+        "in/march.csv",
+        "order,customer,date,amount\n7,ann,2025-02-03,1\n8,gone,2025-02-03,1\n",
+    );
     shop.set_clock("2025-02-04 03:00");
     assert_has(&shop.ok("schedule --once"), &["in/january.csv vanished"]);
     assert_eq!(shop.value(customers), "ann,3,41.00|bob,1,25.00|cy,1,100.00");
-    assert_eq!(shop.value("select day(day), total from daily order by day"), "30,25.00|2,30.00|3,1.00");
+    assert_eq!(
+        shop.value("select day(day), total from daily order by day"),
+        "30,25.00|2,30.00|3,1.00"
+    );
     assert_eq!(kept.map(|sql| shop.query(sql)), before);
-    assert_eq!(shop.value(&format!("select sum(amount) from orders snapshot as of {first}")), "130.00");
+    assert_eq!(
+        shop.value(&format!(
+            "select sum(amount) from orders snapshot as of {first}"
+        )),
+        "130.00"
+    );
     assert_has(&shop.ok("verify"), &["are sound"]);
 }
 
@@ -46,7 +77,10 @@ fn format_1_opens_whole_and_runs_on() {
 fn format_1_is_checked_before_it_is_migrated() {
     let shop = fixture("format-1");
     assert_has(&shop.ok("verify"), &["are sound"]);
-    for file in std::fs::read_dir(shop.path("warehouse/data")).unwrap().flatten() {
+    for file in std::fs::read_dir(shop.path("warehouse/data"))
+        .unwrap()
+        .flatten()
+    {
         let mut bytes = std::fs::read(file.path()).unwrap();
         bytes[30] ^= 1;
         std::fs::write(file.path(), bytes).unwrap();
@@ -59,14 +93,23 @@ fn format_1_is_checked_before_it_is_migrated() {
 fn format_2_keeps_its_opt_outs() {
     let shop = fixture("format-2");
     assert_has(&shop.ok("verify"), &["are sound"]);
-    assert_eq!(shop.value("select customer_id from customers order by 1"), "1|2|4|5");
-    shop.append("in/customers.csv", "3,cy@example.org,yes\n6,CY@example.org,yes\n7,fay@example.org,yes\n");
+    assert_eq!(
+        shop.value("select customer_id from customers order by 1"),
+        "1|2|4|5"
+    );
+    shop.append(
+        "in/customers.csv",
+        "3,cy@example.org,yes\n6,CY@example.org,yes\n7,fay@example.org,yes\n",
+    );
     shop.ok("run");
     assert_eq!(
         shop.read("exports/customers.csv"),
         "customer_id,email,marketing_consent\n1,ann@example.org,yes\n5,eve@example.org,yes\n7,fay@example.org,yes\n"
     );
-    assert_eq!(shop.value("select count(*) from customers where customer_id = '3'"), "0");
+    assert_eq!(
+        shop.value("select count(*) from customers where customer_id = '3'"),
+        "0"
+    );
 }
 
 #[test]

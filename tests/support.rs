@@ -23,11 +23,15 @@ order_id,customer_id,ordered_at,amount
 5,José,2025-02-02 08:00:00,-30.00
 6,17850,2025-02-27 23:00:00,99.99
 ";
-pub const MEASURES: &str = "select customer_id, recency_days, frequency, monetary from customer_rfm order by 1";
+pub const MEASURES: &str =
+    "select customer_id, recency_days, frequency, monetary from customer_rfm order by 1";
 pub const RFM: [&str; 3] = ["00123,15,2,1255.75", "17850,2,1,99.99", "José,40,1,0.00"];
 
 pub fn repository() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap()
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../..")
+        .canonicalize()
+        .unwrap()
 }
 
 pub fn random(seed: u64) -> Xoshiro256PlusPlus {
@@ -36,9 +40,14 @@ pub fn random(seed: u64) -> Xoshiro256PlusPlus {
 
 /// Each row with commas between its values.
 pub fn lines(rows: &DataFrame) -> Vec<String> {
-    let cells =
-        |row| rows.columns().iter().map(move |column| frame::text(&column.get(row).unwrap()).unwrap_or_default());
-    (0..rows.height()).map(|row| cells(row).collect::<Vec<_>>().join(",")).collect()
+    let cells = |row| {
+        rows.columns()
+            .iter()
+            .map(move |column| frame::text(&column.get(row).unwrap()).unwrap_or_default())
+    };
+    (0..rows.height())
+        .map(|row| cells(row).collect::<Vec<_>>().join(","))
+        .collect()
 }
 
 pub fn sorted(mut lines: Vec<String>) -> Vec<String> {
@@ -67,7 +76,10 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub fn new() -> Self {
-        Self { folder: TempDir::new().unwrap(), environment: Vec::new() }
+        Self {
+            folder: TempDir::new().unwrap(),
+            environment: Vec::new(),
+        }
     }
 
     /// A project from a template's simulated data, not yet run.
@@ -85,7 +97,8 @@ impl Sandbox {
         sandbox
     }
 
-    /// A project whose source `sales` is the folder `in`, with `id`, `who`, `at` and `amount`, and whose one job is `job`.
+    /// A project whose source `sales` is the folder `in`, with `id`, `who`, `at` and `amount`, and
+    /// whose one job is `job`.
     pub fn sales(rows: &str, job: &str) -> Self {
         let sandbox = Self::new();
         let source = "[sources.sales]\npath = 'in'\nevent_time = 'at'\nvalue = 'amount'\nkey = 'id'\n\
@@ -98,7 +111,10 @@ impl Sandbox {
 
     /// Writes `in/NAME.csv` for [`Sandbox::sales`]. Spaces part its rows.
     pub fn sell(&self, name: &str, rows: &str) {
-        self.write(&format!("in/{name}.csv"), format!("id,who,at,amount\n{}\n", rows.replace(' ', "\n")));
+        self.write(
+            &format!("in/{name}.csv"),
+            format!("id,who,at,amount\n{}\n", rows.replace(' ', "\n")),
+        );
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -116,20 +132,40 @@ impl Sandbox {
 
     /// The text of every file in `exports`, in lower case.
     pub fn exported(&self) -> String {
-        let files = walkdir::WalkDir::new(self.path("exports")).sort_by_file_name().into_iter().flatten();
+        let files = walkdir::WalkDir::new(self.path("exports"))
+            .sort_by_file_name()
+            .into_iter()
+            .flatten();
         let files = files.filter(|entry| entry.file_type().is_file());
-        files.map(|file| fs::read_to_string(file.path()).unwrap()).collect::<String>().to_lowercase()
+        files
+            .map(|file| fs::read_to_string(file.path()).unwrap())
+            .collect::<String>()
+            .to_lowercase()
     }
 
     /// The text of the report as it reads without scripts, with single spaces.
     pub fn page(&self) -> String {
         let html = self.read("reports/index.html");
-        let parts =
-            html.split_once("<body").unwrap().1.split('<').map(|part| part.split_once('>').map_or("", |own| own.1));
-        let text = parts.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ");
-        [("&#x27;", "'"), ("&#x2f;", "/"), ("&quot;", "\""), ("&lt;", "<"), ("&gt;", ">"), ("&amp;", "&")]
-            .iter()
-            .fold(text, |text, (from, to)| text.replace(from, to))
+        let parts = html
+            .split_once("<body")
+            .unwrap()
+            .1
+            .split('<')
+            .map(|part| part.split_once('>').map_or("", |own| own.1));
+        let text = parts
+            .flat_map(str::split_whitespace)
+            .collect::<Vec<_>>()
+            .join(" ");
+        [
+            ("&#x27;", "'"),
+            ("&#x2f;", "/"),
+            ("&quot;", "\""),
+            ("&lt;", "<"),
+            ("&gt;", ">"),
+            ("&amp;", "&"),
+        ]
+        .iter()
+        .fold(text, |text, (from, to)| text.replace(from, to))
     }
 
     pub fn append(&self, name: &str, text: &str) {
@@ -152,20 +188,35 @@ impl Sandbox {
 
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(self.folder.path()).env("NO_PROXY", "127.0.0.1").envs(self.environment.clone());
+        command
+            .current_dir(self.folder.path())
+            .env("NO_PROXY", "127.0.0.1")
+            .envs(self.environment.clone());
         command
     }
 
     pub fn call(&self, arguments: &str) -> Ran {
-        let output = self.command(BINARY).args(shell_words::split(arguments).unwrap()).output().unwrap();
+        let output = self
+            .command(BINARY)
+            .args(shell_words::split(arguments).unwrap())
+            .output()
+            .unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Ran { status: output.status.code().unwrap_or(-1), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Ran {
+            status: output.status.code().unwrap_or(-1),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 
     /// Everything that a call which succeeds prints.
     #[track_caller]
     pub fn ok(&self, arguments: &str) -> String {
-        let Ran { status, stdout, stderr } = self.call(arguments);
+        let Ran {
+            status,
+            stdout,
+            stderr,
+        } = self.call(arguments);
         assert_eq!(status, 0, "marketkit {arguments}\n{stderr}");
         stdout + &stderr
     }
@@ -183,13 +234,17 @@ impl Sandbox {
     /// The one number of a query.
     #[track_caller]
     pub fn number(&self, sql: &str) -> f64 {
-        self.value(sql).parse().unwrap_or_else(|_| panic!("{sql} gives {}", self.value(sql)))
+        self.value(sql)
+            .parse()
+            .unwrap_or_else(|_| panic!("{sql} gives {}", self.value(sql)))
     }
 
     /// Adds a simulator's truth for the sample as the source `truth`.
     pub fn add_truth(&self, simulator: &str) {
-        let truth =
-            marketkit::simulate::simulator(simulator).unwrap().run(marketkit::simulate::SAMPLE_SEED, None).truth;
+        let truth = marketkit::simulate::simulator(simulator)
+            .unwrap()
+            .run(marketkit::simulate::SAMPLE_SEED, None)
+            .truth;
         self.write("truth.csv", truth.unwrap());
         self.append("marketkit.toml", "[sources.truth]\npath = 'truth.csv'");
     }
@@ -197,7 +252,11 @@ impl Sandbox {
     /// The result's CSV lines, without the header.
     #[track_caller]
     pub fn query(&self, sql: &str) -> Vec<String> {
-        self.ok(&format!("query --format csv {}", shell_words::quote(sql))).lines().skip(1).map(str::to_owned).collect()
+        self.ok(&format!("query --format csv {}", shell_words::quote(sql)))
+            .lines()
+            .skip(1)
+            .map(str::to_owned)
+            .collect()
     }
 
     #[track_caller]

@@ -19,7 +19,11 @@ use tables::{ZONE, table};
 
 fn context() -> Context {
     let interval = Some(Interval::of_day("2025-01-01".parse().unwrap(), ZONE));
-    Context { interval, secret: Some(packages::secret()), ..Context::new(ZONE) }
+    Context {
+        interval,
+        secret: Some(packages::secret()),
+        ..Context::new(ZONE)
+    }
 }
 
 fn parameters(kind: &StageKind) -> Value {
@@ -27,12 +31,19 @@ fn parameters(kind: &StageKind) -> Value {
 }
 
 fn stages() -> impl Iterator<Item = (&'static str, StageStep)> {
-    STAGES.iter().map(|kind| (kind.name, kind.configure(parameters(kind)).unwrap()))
+    STAGES
+        .iter()
+        .map(|kind| (kind.name, kind.configure(parameters(kind)).unwrap()))
 }
 
 /// The stage's example inputs, each changed by `change`.
 fn inputs(stage: &StageStep, change: impl Fn(DataFrame) -> DataFrame) -> Tables<LazyFrame> {
-    stage.inputs().unwrap().into_iter().map(|input| (input.table.clone(), change(table(&input.table)).lazy())).collect()
+    stage
+        .inputs()
+        .unwrap()
+        .into_iter()
+        .map(|input| (input.table.clone(), change(table(&input.table)).lazy()))
+        .collect()
 }
 
 #[derive(Debug, PartialEq)]
@@ -44,29 +55,67 @@ struct Answer {
 
 /// Calls the stage, and holds its tables to the schemas that it declares.
 fn answer(name: &str, stage: &StageStep, inputs: Tables<LazyFrame>) -> Result<Answer> {
-    let as_of = context().as_of().filter(|_| stage.properties().depends_on_time);
-    let options = CallOptions { timezone: ZONE, as_of, secret: context().secret, ..CallOptions::default() };
+    let as_of = context()
+        .as_of()
+        .filter(|_| stage.properties().depends_on_time);
+    let options = CallOptions {
+        timezone: ZONE,
+        as_of,
+        secret: context().secret,
+        ..CallOptions::default()
+    };
     let frames = inputs.0.iter().map(|(table, rows)| (table.as_str(), rows));
-    let called = call(name, parameters(&StageKind::named(STAGES, name)?), frames, &options)?;
-    let side = stage.side_tables().into_iter().map(|(parameter, _)| &called.tables[parameter]);
+    let called = call(
+        name,
+        parameters(&StageKind::named(STAGES, name)?),
+        frames,
+        &options,
+    )?;
+    let side = stage
+        .side_tables()
+        .into_iter()
+        .map(|(parameter, _)| &called.tables[parameter]);
     let tables: Vec<&DataFrame> = [&called.table].into_iter().chain(side).collect();
 
-    let schemas = inputs.0.iter().map(|(table, plan)| (table.clone(), frame::schema_of(plan).unwrap())).collect();
+    let schemas = inputs
+        .0
+        .iter()
+        .map(|(table, plan)| (table.clone(), frame::schema_of(plan).unwrap()))
+        .collect();
     let declared = stage.schemas(&schemas, &context())?.into_vec();
-    assert_eq!(tables.iter().map(|table| frame::columns_of(table)).collect::<Vec<_>>(), declared, "{name}");
+    assert_eq!(
+        tables
+            .iter()
+            .map(|table| frame::columns_of(table))
+            .collect::<Vec<_>>(),
+        declared,
+        "{name}"
+    );
     if let Some(disclosure) = stage.properties().disclosure {
         // Its figures have noise, and its groups are large enough to be released every time.
         let tables = vec![sorted(lines(&called.table.select(disclosure.groups)?))];
-        return Ok(Answer { tables, findings: Findings::default(), model: None });
+        return Ok(Answer {
+            tables,
+            findings: Findings::default(),
+            model: None,
+        });
     }
     let tables = tables.iter().map(|table| sorted(lines(table))).collect();
-    Ok(Answer { tables, findings: called.findings, model: called.model })
+    Ok(Answer {
+        tables,
+        findings: called.findings,
+        model: called.model,
+    })
 }
 
 fn answers(change: impl Fn(DataFrame) -> DataFrame) -> Vec<(&'static str, Answer)> {
-    let answer =
-        |name, stage| answer(name, &stage, inputs(&stage, &change)).unwrap_or_else(|error| panic!("{name}: {error}"));
-    stages().map(|(name, stage)| (name, answer(name, stage))).collect()
+    let answer = |name, stage| {
+        answer(name, &stage, inputs(&stage, &change))
+            .unwrap_or_else(|error| panic!("{name}: {error}"))
+    };
+    stages()
+        .map(|(name, stage)| (name, answer(name, stage)))
+        .collect()
 }
 
 /// Without the stages that `may_refuse` and do, with a fix.
@@ -89,42 +138,81 @@ fn reads_packages(name: &str) -> bool {
     ["reblind", "match_packages"].contains(&name)
 }
 
-/// A time series with holes cannot be fitted, so the media mix stages may refuse too, and may answer in any way.
+/// A time series with holes cannot be fitted, so the media mix stages may refuse too, and may
+/// answer in any way.
 fn answers_to_damaged(change: impl Fn(DataFrame) -> DataFrame) -> Vec<(&'static str, Answer)> {
-    let mut answers = answers_or_refusals(|name| name.starts_with("media_") || reads_packages(name), change);
+    let mut answers = answers_or_refusals(
+        |name| name.starts_with("media_") || reads_packages(name),
+        change,
+    );
     answers.retain(|(name, _)| !name.starts_with("media_"));
     answers
 }
 
-/// An id that a stage passes on unannounced would get past the screen on exports, and past `forget`.
+/// An id that a stage passes on unannounced would get past the screen on exports, and past
+/// `forget`.
 #[test]
 fn lineage_knows_every_column_that_holds_a_persons_id_or_address() {
-    const PERSONAL: [&str; 5] = ["customer_id", "lead_id", "person_id", "anonymous_id", "email"];
+    const PERSONAL: [&str; 5] = [
+        "customer_id",
+        "lead_id",
+        "person_id",
+        "anonymous_id",
+        "email",
+    ];
     // The room's `email` is blinded twice, and says nothing of who someone is.
     for (name, stage) in stages().filter(|(name, _)| *name != "match_packages") {
-        let (frames, mut values) = (inputs(&stage, |rows| rows), std::collections::BTreeSet::new());
+        let (frames, mut values) = (
+            inputs(&stage, |rows| rows),
+            std::collections::BTreeSet::new(),
+        );
         let lineage = |(table, plan): (&String, &LazyFrame)| {
-            let identity = |column: &str| if PERSONAL.contains(&column) { Identity::Subject } else { Identity::None };
-            (table.clone(), Lineage::of_source(table, frame::schema_of(plan).unwrap(), identity))
+            let identity = |column: &str| {
+                if PERSONAL.contains(&column) {
+                    Identity::Subject
+                } else {
+                    Identity::None
+                }
+            };
+            (
+                table.clone(),
+                Lineage::of_source(table, frame::schema_of(plan).unwrap(), identity),
+            )
         };
         let lineages: Tables<Lineage> = frames.0.iter().map(lineage).collect();
-        for rows in frames.0.values().map(|plan| frame::collect(plan.clone()).unwrap()) {
+        for rows in frames
+            .0
+            .values()
+            .map(|plan| frame::collect(plan.clone()).unwrap())
+        {
             values.extend(
-                PERSONAL.iter().flat_map(|column| frame::texts(&rows, column)).flatten().flatten().map(str::to_owned),
+                PERSONAL
+                    .iter()
+                    .flat_map(|column| frame::texts(&rows, column))
+                    .flatten()
+                    .flatten()
+                    .map(str::to_owned),
             );
         }
         let tables = stage.run(frames, &context()).unwrap().tables;
         let traced = stage.lineage(
             &lineages,
-            tables.clone().map(|plan| frame::schema_of(&plan).unwrap()).into_vec(),
+            tables
+                .clone()
+                .map(|plan| frame::schema_of(&plan).unwrap())
+                .into_vec(),
             &context(),
         );
         for (plan, lineage) in tables.into_vec().into_iter().zip(traced.unwrap()) {
             assert!(!lineage.is_untraceable(), "{name}");
             for column in frame::collect(plan).unwrap().columns() {
-                let holds = column.str().is_ok_and(|texts| texts.iter().flatten().any(|text| values.contains(text)));
-                let is_known =
-                    lineage.column(column.name()).copied().any(|source| source.identity == Identity::Subject);
+                let holds = column
+                    .str()
+                    .is_ok_and(|texts| texts.iter().flatten().any(|text| values.contains(text)));
+                let is_known = lineage
+                    .column(column.name())
+                    .copied()
+                    .any(|source| source.identity == Identity::Subject);
                 assert!(is_known || !holds, "{name}: {}", column.name());
             }
         }
@@ -135,7 +223,13 @@ fn lineage_knows_every_column_that_holds_a_persons_id_or_address() {
 fn no_rows_give_no_rows() {
     for (name, answer) in answers_or_refusals(reads_packages, |rows| rows.clear()) {
         // A package has a row for its manifest.
-        assert!(answer.tables.iter().all(|rows| rows.len() == usize::from(name == "blind")), "{name}");
+        assert!(
+            answer
+                .tables
+                .iter()
+                .all(|rows| rows.len() == usize::from(name == "blind")),
+            "{name}"
+        );
     }
 }
 
@@ -177,7 +271,8 @@ fn nulls_give_no_error_and_no_nan() {
                 .collect();
             column.take(&kept).unwrap()
         };
-        DataFrame::new_infer_height(rows.columns().iter().enumerate().map(column).collect()).unwrap()
+        DataFrame::new_infer_height(rows.columns().iter().enumerate().map(column).collect())
+            .unwrap()
     };
     for every in [1, 11] {
         for (name, answer) in answers_to_damaged(|rows| blank(rows, every)) {
@@ -207,7 +302,10 @@ fn one_thread_and_two_give_the_same_answer() {
         let file = tempfile::NamedTempFile::new().unwrap();
         let mut command = Command::new(std::env::current_exe().unwrap());
         command
-            .args(["--exact", "conformance::one_thread_and_two_give_the_same_answer"])
+            .args([
+                "--exact",
+                "conformance::one_thread_and_two_give_the_same_answer",
+            ])
             .env("CONFORMANCE_ANSWERS", file.path());
         assert!(
             command
@@ -225,7 +323,8 @@ fn one_thread_and_two_give_the_same_answer() {
     assert_eq!(one, with("2"));
 }
 
-/// What `work` gives on two halves of the `split` tables that keep `scope` together, with each table's rows from both.
+/// What `work` gives on two halves of the `split` tables that keep `scope` together, with each
+/// table's rows from both.
 fn in_halves(
     tables: &Tables<LazyFrame>,
     scope: &Scope,
@@ -238,13 +337,22 @@ fn in_halves(
             let rows = frame::collect(tables.get(name).unwrap()).unwrap();
             let side = |row: usize| match scope {
                 Scope::Key(key) => {
-                    let cells = key.iter().filter_map(|name| frame::text(&rows.column(name).ok()?.get(row).unwrap()));
-                    cells.flat_map(String::into_bytes).map(usize::from).sum::<usize>() % 2
+                    let cells = key
+                        .iter()
+                        .filter_map(|name| frame::text(&rows.column(name).ok()?.get(row).unwrap()));
+                    cells
+                        .flat_map(String::into_bytes)
+                        .map(usize::from)
+                        .sum::<usize>()
+                        % 2
                 }
                 _ => row % 2,
             };
-            let is_wanted = (0..rows.height()).map(|row| Some(side(row) == wanted)).collect();
-            own.0.insert(name.clone(), rows.filter(&is_wanted).unwrap().lazy());
+            let is_wanted = (0..rows.height())
+                .map(|row| Some(side(row) == wanted))
+                .collect();
+            own.0
+                .insert(name.clone(), rows.filter(&is_wanted).unwrap().lazy());
         }
         work(&own)
     };
@@ -257,19 +365,37 @@ fn in_halves(
 }
 
 fn all_lines(tables: impl IntoIterator<Item = LazyFrame>) -> Vec<Vec<String>> {
-    tables.into_iter().map(|plan| sorted(lines(&frame::collect(plan).unwrap()))).collect()
+    tables
+        .into_iter()
+        .map(|plan| sorted(lines(&frame::collect(plan).unwrap())))
+        .collect()
 }
 
 #[test]
 fn a_scope_allows_the_splits_that_it_claims() {
     for (name, stage) in stages().filter(|(_, stage)| stage.scope() != Scope::Global) {
         let run = |tables: &Tables<LazyFrame>| {
-            let tables = stage.run(tables.clone(), &context()).unwrap().tables.into_vec();
-            tables.into_iter().enumerate().map(|(index, rows)| (index.to_string(), rows)).collect::<Tables<_>>()
+            let tables = stage
+                .run(tables.clone(), &context())
+                .unwrap()
+                .tables
+                .into_vec();
+            tables
+                .into_iter()
+                .enumerate()
+                .map(|(index, rows)| (index.to_string(), rows))
+                .collect::<Tables<_>>()
         };
-        let (tables, main) = (inputs(&stage, |rows| rows), stage.inputs().unwrap().remove(0).table);
+        let (tables, main) = (
+            inputs(&stage, |rows| rows),
+            stage.inputs().unwrap().remove(0).table,
+        );
         let halves = in_halves(&tables, &stage.scope(), &[&main], run);
-        assert_eq!(all_lines(halves.0.into_values()), all_lines(run(&tables).0.into_values()), "{name}");
+        assert_eq!(
+            all_lines(halves.0.into_values()),
+            all_lines(run(&tables).0.into_values()),
+            "{name}"
+        );
     }
 }
 
@@ -279,38 +405,86 @@ fn each_pass_allows_the_splits_that_it_claims_and_reads_only_what_it_names() {
         let mut tables = inputs(&stage, |rows| rows);
         let whole = stage.run(tables.clone(), &context()).unwrap();
         for pass in stage.passes() {
-            let named =
-                pass.split.iter().chain(&pass.whole).map(|(table, _)| (table.clone(), tables.get(table).unwrap()));
-            let (named, split): (Tables<_>, Vec<_>) = (named.collect(), pass.split.iter().map(|own| &own.0).collect());
+            let named = pass
+                .split
+                .iter()
+                .chain(&pass.whole)
+                .map(|(table, _)| (table.clone(), tables.get(table).unwrap()));
+            let (named, split): (Tables<_>, Vec<_>) = (
+                named.collect(),
+                pass.split.iter().map(|own| &own.0).collect(),
+            );
             let work = |tables: &Tables<LazyFrame>| {
                 (pass.work)(tables, &context()).unwrap_or_else(|error| panic!("{name}: {error}"))
             };
             let is_split = pass.scope != Scope::Global && !split.is_empty();
-            tables.0.extend(if is_split { in_halves(&named, &pass.scope, &split, work) } else { work(&named) }.0);
+            tables.0.extend(
+                if is_split {
+                    in_halves(&named, &pass.scope, &split, work)
+                } else {
+                    work(&named)
+                }
+                .0,
+            );
         }
         let pieced = stage.finish(&tables, &context()).unwrap();
-        assert_eq!(all_lines(pieced.tables.into_vec()), all_lines(whole.tables.into_vec()), "{name}");
-        assert_eq!((pieced.findings, pieced.model), (whole.findings, whole.model), "{name}");
+        assert_eq!(
+            all_lines(pieced.tables.into_vec()),
+            all_lines(whole.tables.into_vec()),
+            "{name}"
+        );
+        assert_eq!(
+            (pieced.findings, pieced.model),
+            (whole.findings, whole.model),
+            "{name}"
+        );
     }
 }
 
 #[test]
 fn a_unique_key_is_unique() {
     for (name, stage) in stages().filter(|(_, stage)| !stage.properties().unique_key.is_empty()) {
-        let rows = frame::collect(stage.run(inputs(&stage, |rows| rows), &context()).unwrap().tables.main).unwrap();
-        assert!(rows.select(stage.properties().unique_key).unwrap().is_unique().unwrap().all(), "{name}");
+        let rows = frame::collect(
+            stage
+                .run(inputs(&stage, |rows| rows), &context())
+                .unwrap()
+                .tables
+                .main,
+        )
+        .unwrap();
+        assert!(
+            rows.select(stage.properties().unique_key)
+                .unwrap()
+                .is_unique()
+                .unwrap()
+                .all(),
+            "{name}"
+        );
     }
 }
 
 /// A private stage's noise differs from one run to the next, whatever the time.
 #[test]
 fn a_stage_that_ignores_the_time_says_so() {
-    let is_timeless =
-        |stage: &StageStep| !stage.properties().depends_on_time && stage.properties().disclosure.is_none();
+    let is_timeless = |stage: &StageStep| {
+        !stage.properties().depends_on_time && stage.properties().disclosure.is_none()
+    };
     for (name, stage) in stages().filter(|(_, stage)| is_timeless(stage)) {
-        let rows =
-            |context: Context| all_lines([stage.run(inputs(&stage, |rows| rows), &context).unwrap().tables.main]);
-        assert_eq!(rows(Context { interval: None, ..context() }), rows(context()), "{name}");
+        let rows = |context: Context| {
+            all_lines([stage
+                .run(inputs(&stage, |rows| rows), &context)
+                .unwrap()
+                .tables
+                .main])
+        };
+        assert_eq!(
+            rows(Context {
+                interval: None,
+                ..context()
+            }),
+            rows(context()),
+            "{name}"
+        );
     }
 }
 

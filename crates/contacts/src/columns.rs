@@ -1,5 +1,5 @@
-//! Which columns hold ids, addresses and phones. Headers are read for that only in a source: from there on,
-//! lineage says where each has gone.
+//! Which columns hold ids, addresses and phones. Headers are read for that only in a source: from
+//! there on, lineage says where each has gone.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,16 +9,24 @@ use marketkit_core::prelude::*;
 use crate::devices::{CUSTOMER, DEVICE};
 
 /// Ids that may be the customer's under another name.
-const CUSTOMER_IDS: [&str; 8] =
-    [CUSTOMER, "user_id", "person_id", "contact_id", "member_id", "subscriber_id", "customer_number", "member_number"];
+const CUSTOMER_IDS: [&str; 8] = [
+    CUSTOMER,
+    "user_id",
+    "person_id",
+    "contact_id",
+    "member_id",
+    "subscriber_id",
+    "customer_number",
+    "member_number",
+];
 const OTHER_PERSON_IDS: [&str; 2] = ["lead_id", DEVICE];
-/// Words that leave an address or a phone the person's own, and not that of a colleague who owns the record.
+/// Words that leave an address or a phone the person's own, and not that of a colleague who owns
+/// the record.
 const OWN: &str = "additional secondary other alternate primary customer contact user billing shipping default address \
     home work personal mobile hashed";
 const EMAILS: &str = "email emails email2 emailaddress emailaddresses mail";
 const PHONES: &str = "phone phonenumber telephone telefon tel mobile mobilenumber cell cellphone";
-const NAMES: &str =
-    "firstname lastname fullname surname givenname familyname vorname nachname customername contactname";
+const NAMES: &str = "firstname lastname fullname surname givenname familyname vorname nachname customername contactname";
 /// These are a person's only in a table of people.
 const VAGUE_NAMES: &str = "name address address1 street streetaddress";
 
@@ -26,7 +34,8 @@ const VAGUE_NAMES: &str = "name address address1 street streetaddress";
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Identifier {
-    /// Ids of the kind that this names, such as `customer_id` or `ad_id`. A person's may be an address.
+    /// Ids of the kind that this names, such as `customer_id` or `ad_id`. A person's may be an
+    /// address.
     Id(String),
     /// E-mail addresses, plain or hashed.
     Email,
@@ -38,7 +47,10 @@ impl Identifier {
     /// The kind of id in a column of this name.
     pub fn id(name: &str) -> Self {
         let plain = words::plain(name);
-        let known = CUSTOMER_IDS.into_iter().chain(OTHER_PERSON_IDS).find(|id| words::plain(id) == plain);
+        let known = CUSTOMER_IDS
+            .into_iter()
+            .chain(OTHER_PERSON_IDS)
+            .find(|id| words::plain(id) == plain);
         Self::Id(known.map_or_else(|| words::split(name).join("_"), str::to_owned))
     }
 
@@ -58,7 +70,10 @@ impl Identifier {
             let own = parts.iter().take_while(|part| is_among(part, OWN)).count();
             (0..=own).any(|skipped| is_among(&parts[skipped..].concat(), names))
         };
-        let (id, ending) = (Self::id(name), Self::id(&parts[parts.len().saturating_sub(2)..].join("_")));
+        let (id, ending) = (
+            Self::id(name),
+            Self::id(&parts[parts.len().saturating_sub(2)..].join("_")),
+        );
         Some(match () {
             () if !dtype.is_string() && !dtype.is_integer() && !dtype.is_null() => return None,
             () if id.is_personal() => (id, true),
@@ -67,7 +82,9 @@ impl Identifier {
             () if is_own(EMAILS) && !dtype.is_integer() => (Self::Email, true),
             // Whole numbers under `mobile` are more often visits than phones.
             () if is_own(PHONES) => (Self::Phone, !dtype.is_integer() || plain.contains("phone")),
-            () if plain.ends_with("phone") || plain.ends_with("phonenumber") => (Self::Phone, false),
+            () if plain.ends_with("phone") || plain.ends_with("phonenumber") => {
+                (Self::Phone, false)
+            }
             () => return None,
         })
     }
@@ -98,8 +115,12 @@ impl IdColumns {
         }
         if columns.subjects().next().is_none() {
             // With nobody else on the row, `first_customer_id` is whom it is about.
-            let is_person_id = |own: &Identifier| matches!(own, Identifier::Id(_)) && own.is_personal();
-            columns.0.values_mut().for_each(|column| column.is_subject = column.holds.iter().any(is_person_id));
+            let is_person_id =
+                |own: &Identifier| matches!(own, Identifier::Id(_)) && own.is_personal();
+            columns
+                .0
+                .values_mut()
+                .for_each(|column| column.is_subject = column.holds.iter().any(is_person_id));
         }
         columns
     }
@@ -114,15 +135,24 @@ impl IdColumns {
     /// Adds all that `other` knows.
     pub fn extend(&mut self, other: &Self) {
         for (name, column) in &other.0 {
-            column.holds.iter().for_each(|identifier| self.add(name, identifier.clone(), column.is_subject));
+            column
+                .holds
+                .iter()
+                .for_each(|identifier| self.add(name, identifier.clone(), column.is_subject));
         }
     }
 
     /// Only those that `schema` has.
     #[must_use]
     pub fn within(&self, schema: &Schema) -> Self {
-        let kept = self.0.iter().filter(|(name, _)| schema.get(name).is_some_and(|dtype| !dtype.is_nested()));
-        Self(kept.map(|(name, column)| (name.clone(), column.clone())).collect())
+        let kept = self
+            .0
+            .iter()
+            .filter(|(name, _)| schema.get(name).is_some_and(|dtype| !dtype.is_nested()));
+        Self(
+            kept.map(|(name, column)| (name.clone(), column.clone()))
+                .collect(),
+        )
     }
 
     /// Those that name the person whom the row is about.
@@ -136,8 +166,12 @@ pub fn source_identity(columns: &IdColumns, name: &str) -> Identity {
     let (plain, has_people) = (words::plain(name), columns.subjects().next().is_some());
     match columns.0.get(name) {
         Some(column) if column.is_subject => Identity::Subject,
-        Some(column) if has_people && column.holds.iter().any(Identifier::is_personal) => Identity::Detail,
-        _ if is_among(&plain, NAMES) || (has_people && is_among(&plain, VAGUE_NAMES)) => Identity::Detail,
+        Some(column) if has_people && column.holds.iter().any(Identifier::is_personal) => {
+            Identity::Detail
+        }
+        _ if is_among(&plain, NAMES) || (has_people && is_among(&plain, VAGUE_NAMES)) => {
+            Identity::Detail
+        }
         _ => Identity::None,
     }
 }

@@ -11,11 +11,20 @@ pub const UNKNOWN_PREFIX: &str = "anon:";
 
 /// For each device on which someone has signed in, its `_owner`, or null if several have.
 pub fn device_owners(events: LazyFrame) -> LazyFrame {
-    let is_signed_in = col(CUSTOMER).str().starts_with(lit(UNKNOWN_PREFIX)).not().and(col(DEVICE).is_not_null());
-    let counted = events
-        .filter(is_signed_in)
-        .group_by([col(DEVICE)])
-        .agg([col(CUSTOMER).min(), col(CUSTOMER).n_unique().alias("_owners")]);
-    counted
-        .select([col(DEVICE), when(col("_owners").eq(lit(1))).then(col(CUSTOMER)).otherwise(lit(NULL)).alias("_owner")])
+    let is_signed_in = col(CUSTOMER)
+        .str()
+        .starts_with(lit(UNKNOWN_PREFIX))
+        .not()
+        .and(col(DEVICE).is_not_null());
+    let counted = events.filter(is_signed_in).group_by([col(DEVICE)]).agg([
+        col(CUSTOMER).min(),
+        col(CUSTOMER).n_unique().alias("_owners"),
+    ]);
+    counted.select([
+        col(DEVICE),
+        when(col("_owners").eq(lit(1)))
+            .then(col(CUSTOMER))
+            .otherwise(lit(NULL))
+            .alias("_owner"),
+    ])
 }

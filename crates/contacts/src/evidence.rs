@@ -114,7 +114,10 @@ pub struct Evidence {
 impl Evidence {
     /// Nothing yet.
     pub fn new(rules: ConsentRules) -> Self {
-        Self { rules, ..Self::default() }
+        Self {
+            rules,
+            ..Self::default()
+        }
     }
 
     /// Whether a table with these columns may hold an opt-out.
@@ -132,7 +135,11 @@ impl Evidence {
         if subjects.0.is_empty() {
             return Ok(());
         }
-        let table = &Table { columns: &subjects, rows: table.rows.clone(), ..*table };
+        let table = &Table {
+            columns: &subjects,
+            rows: table.rows.clone(),
+            ..*table
+        };
         let mut questions = self.questions(&schema, table.role);
         let names: Vec<&str> = questions.iter().map(|(name, _)| name.as_str()).collect();
         let has_answers = !names.is_empty() || matches!(table.role, Role::List | Role::Records);
@@ -150,8 +157,13 @@ impl Evidence {
         if table.role == Role::Records {
             self.note_columns(&schema, &questions);
         }
-        let has_events = |name: &&str| schema.get(name).is_some_and(DataType::is_string) && table.role != Role::Links;
-        EVENT_COLUMNS.into_iter().filter(has_events).try_for_each(|column| self.read_events(table, column))
+        let has_events = |name: &&str| {
+            schema.get(name).is_some_and(DataType::is_string) && table.role != Role::Links
+        };
+        EVENT_COLUMNS
+            .into_iter()
+            .filter(has_events)
+            .try_for_each(|column| self.read_events(table, column))
     }
 
     /// Notes only which columns of a table of records are about consent.
@@ -166,13 +178,27 @@ impl Evidence {
 
     /// The columns that could hold consent although they are not read so, the likeliest first.
     pub fn likely_columns(&self) -> Vec<&String> {
-        self.likely_columns.iter().chain(&self.phone_consent_columns).collect::<PlIndexSet<_>>().into_iter().collect()
+        self.likely_columns
+            .iter()
+            .chain(&self.phone_consent_columns)
+            .collect::<PlIndexSet<_>>()
+            .into_iter()
+            .collect()
     }
 
     /// The error for when there are no [`Evidence::consent_columns`], without its fix.
     pub fn no_consent(&self) -> Error {
-        let likely: Vec<String> = self.likely_columns().into_iter().take(8).map(|name| words::quoted(name)).collect();
-        let offer = if likely.is_empty() { String::new() } else { format!("; it could be {}", likely.join(" or ")) };
+        let likely: Vec<String> = self
+            .likely_columns()
+            .into_iter()
+            .take(8)
+            .map(|name| words::quoted(name))
+            .collect();
+        let offer = if likely.is_empty() {
+            String::new()
+        } else {
+            format!("; it could be {}", likely.join(" or "))
+        };
         Error::usage(format!(
             "a list holds only people whose consent is on record, and no column of consent was found{offer}"
         ))
@@ -181,7 +207,10 @@ impl Evidence {
     /// Adds a record for each of `people`, in their order. They say nothing.
     pub fn add_people(&mut self, people: &DataFrame, columns: &IdColumns) -> Result<()> {
         let keys = Keys::of_rows(people, columns, self.rules.country)?;
-        self.records.extend(keys.into_iter().map(|keys| Record { keys, ..Record::default() }));
+        self.records.extend(keys.into_iter().map(|keys| Record {
+            keys,
+            ..Record::default()
+        }));
         Ok(())
     }
 
@@ -190,34 +219,50 @@ impl Evidence {
         self.statements.clear();
     }
 
-    /// An error if a list has rows that name nobody, since someone would then be contacted after all.
+    /// An error if a list has rows that name nobody, since someone would then be contacted after
+    /// all.
     pub fn require_readable_lists(&self) -> Result<()> {
-        let Some((list, rows)) = self.unread.first_key_value() else { return Ok(()) };
-        Err(Error::failed(format!("in {list}, no address, id or phone can be read on {}", words::counted(rows, "row")))
-            .fix("correct or remove those rows; a hash must be a SHA-256, not an MD5"))
+        let Some((list, rows)) = self.unread.first_key_value() else {
+            return Ok(());
+        };
+        Err(Error::failed(format!(
+            "in {list}, no address, id or phone can be read on {}",
+            words::counted(rows, "row")
+        ))
+        .fix("correct or remove those rows; a hash must be a SHA-256, not an MD5"))
     }
 
     fn questions(&self, schema: &Schema, role: Role) -> Vec<(String, Question)> {
         let question = |name: &str| {
-            let is_among = |patterns: &[String]| patterns.iter().any(|pattern| words::is_named(pattern, name));
+            let is_among = |patterns: &[String]| {
+                patterns
+                    .iter()
+                    .any(|pattern| words::is_named(pattern, name))
+            };
             match () {
                 () if is_among(&self.rules.consent_columns) => Some(Question::Consent),
                 () if is_among(&self.rules.opt_out_columns) => Some(Question::OptOut),
                 () if is_among(&self.rules.ignore) => None,
                 // An order's status is about the order.
-                () => Question::of(name, role == Role::Records)
-                    .filter(|question| *question != Question::Status || !schema.contains(ORDERED_AT)),
+                () => Question::of(name, role == Role::Records).filter(|question| {
+                    *question != Question::Status || !schema.contains(ORDERED_AT)
+                }),
             }
         };
-        let columns =
-            schema.iter().filter(|(_, dtype)| !dtype.is_nested() && matches!(role, Role::Records | Role::Other));
-        columns.filter_map(|(name, _)| Some((name.to_string(), question(name)?))).collect()
+        let columns = schema
+            .iter()
+            .filter(|(_, dtype)| !dtype.is_nested() && matches!(role, Role::Records | Role::Other));
+        columns
+            .filter_map(|(name, _)| Some((name.to_string(), question(name)?)))
+            .collect()
     }
 
     fn note_columns(&mut self, schema: &Schema, questions: &[(String, Question)]) {
         for (name, question) in questions {
             match question {
-                Question::Consent if is_about_phones(name) => _ = self.phone_consent_columns.insert(name.clone()),
+                Question::Consent if is_about_phones(name) => {
+                    _ = self.phone_consent_columns.insert(name.clone())
+                }
                 Question::Consent => _ = self.consent_columns.insert(name.clone()),
                 Question::OptOut => _ = self.opt_out_columns.insert(name.clone()),
                 Question::Related => self.likely_columns.insert(0, name.clone()),
@@ -226,35 +271,80 @@ impl Evidence {
             self.has_status |= *question == Question::Status;
         }
         let is_likely = |name: &str, dtype: &DataType| {
-            (dtype.is_bool() || answers::hints_at_consent(name)) && questions.iter().all(|(asked, _)| asked != name)
+            (dtype.is_bool() || answers::hints_at_consent(name))
+                && questions.iter().all(|(asked, _)| asked != name)
         };
-        self.likely_columns
-            .extend(schema.iter().filter(|(name, dtype)| is_likely(name, dtype)).map(|own| own.0.to_string()));
+        self.likely_columns.extend(
+            schema
+                .iter()
+                .filter(|(name, dtype)| is_likely(name, dtype))
+                .map(|own| own.0.to_string()),
+        );
     }
 
-    /// A record for each distinct row of whom `rows` are about and of the columns in `more`. Returns those rows, and
-    /// the index of the first one's record.
-    fn add_records(&mut self, table: &Table, rows: LazyFrame, more: &[&str]) -> Result<(DataFrame, usize)> {
+    /// A record for each distinct row of whom `rows` are about and of the columns in `more`.
+    /// Returns those rows, and the index of the first one's record.
+    fn add_records(
+        &mut self,
+        table: &Table,
+        rows: LazyFrame,
+        more: &[&str],
+    ) -> Result<(DataFrame, usize)> {
         let schema = frame::schema_of(&rows)?;
-        let has_phones = table.columns.0.values().any(|column| column.holds.contains(&Identifier::Phone));
-        let names = table.columns.0.keys().map(String::as_str).chain(more.iter().copied());
+        let has_phones = table
+            .columns
+            .0
+            .values()
+            .any(|column| column.holds.contains(&Identifier::Phone));
+        let names = table
+            .columns
+            .0
+            .keys()
+            .map(String::as_str)
+            .chain(more.iter().copied());
         let names: PlIndexSet<&str> = names.chain(has_phones.then_some("country")).collect();
-        let names: Vec<Expr> = names.into_iter().filter(|name| schema.contains(name)).map(frame::named).collect();
+        let names: Vec<Expr> = names
+            .into_iter()
+            .filter(|name| schema.contains(name))
+            .map(frame::named)
+            .collect();
         let rows = rows.select(names);
         // Each of a list's rows counts, in case it cannot be read.
-        let mut rows =
-            frame::collect(if table.role == Role::List { rows } else { rows.unique(None, UniqueKeepStrategy::Any) })?;
+        let mut rows = frame::collect(if table.role == Role::List {
+            rows
+        } else {
+            rows.unique(None, UniqueKeepStrategy::Any)
+        })?;
         rows.rechunk_mut();
         let first = self.records.len();
-        self.add_people(&rows, table.columns).map(|()| (rows, first))
+        self.add_people(&rows, table.columns)
+            .map(|()| (rows, first))
     }
 
-    fn place(&mut self, table: &Table, column: &str, reason: Reason, is_about_phones: bool) -> usize {
-        self.places.push(Place { table: table.name.into(), column: column.into(), reason, is_about_phones });
+    fn place(
+        &mut self,
+        table: &Table,
+        column: &str,
+        reason: Reason,
+        is_about_phones: bool,
+    ) -> usize {
+        self.places.push(Place {
+            table: table.name.into(),
+            column: column.into(),
+            reason,
+            is_about_phones,
+        });
         self.places.len() - 1
     }
 
-    fn say(&mut self, record: usize, place: usize, answer: Answer, date: Option<Date>, came: (i64, i64)) {
+    fn say(
+        &mut self,
+        record: usize,
+        place: usize,
+        answer: Answer,
+        date: Option<Date>,
+        came: (i64, i64),
+    ) {
         let time = match (answer, date) {
             (Answer::Unknown, _) => return,
             // Doubt about the time goes against the yes.
@@ -264,7 +354,12 @@ impl Evidence {
             (_, Some(_)) => return,
             (_, None) => came.0,
         };
-        self.statements.push(Statement { record, place, answer, time });
+        self.statements.push(Statement {
+            record,
+            place,
+            answer,
+            time,
+        });
     }
 
     fn read_answers(
@@ -275,17 +370,25 @@ impl Evidence {
         questions: &[(String, Question)],
     ) -> Result<()> {
         let (came, ordered) = (arrival_times(table, rows)?, dates(rows, ORDERED_AT)?);
-        // For each row, without and with phones: whether every column of consent says yes, if any but an empty date is there.
+        // For each row, without and with phones: whether every column of consent says yes, if any
+        // but an empty date is there.
         let mut consents = vec![[None; 2]; rows.height()];
         for (name, question) in questions {
             let own_dates = dates(rows, name)?;
             let is_phone = is_about_phones(name);
             let place = self.place(table, name, Reason::SaidNo, is_phone);
             let is_date = answers::is_date(rows.column(name)?);
-            for (row, answer) in question.answers(rows.column(name)?)?.into_iter().enumerate() {
+            for (row, answer) in question
+                .answers(rows.column(name)?)?
+                .into_iter()
+                .enumerate()
+            {
                 let of_order = ordered[row].filter(|_| *question == Question::Consent);
                 // An order has a time, so its no is not put off to the end of the day.
-                let date = own_dates[row].or(of_order.map(|date| Date { latest: date.earliest, ..date }));
+                let date = own_dates[row].or(of_order.map(|date| Date {
+                    latest: date.earliest,
+                    ..date
+                }));
                 self.say(first + row, place, answer, date, came[row]);
                 let all = &mut consents[row][usize::from(is_phone)];
                 let is_yes = matches!(answer, Answer::Yes | Answer::OptIn);
@@ -294,10 +397,13 @@ impl Evidence {
                 }
             }
         }
-        for (record, [general, phone]) in
-            self.records[first..].iter_mut().zip(consents).filter(|_| table.role == Role::Records)
+        for (record, [general, phone]) in self.records[first..]
+            .iter_mut()
+            .zip(consents)
+            .filter(|_| table.role == Role::Records)
         {
-            (record.consents, record.consents_by_phone) = (general == Some(true), phone == Some(true));
+            (record.consents, record.consents_by_phone) =
+                (general == Some(true), phone == Some(true));
         }
         Ok(())
     }
@@ -310,18 +416,27 @@ impl Evidence {
             for (row, came) in came.into_iter().enumerate() {
                 self.say(first + row, place, Answer::No, None, came);
                 let is_filled = |name: &String| {
-                    rows.column(name).is_ok_and(|cells| cells.get(row).is_ok_and(|cell| !cell.is_null()))
+                    rows.column(name)
+                        .is_ok_and(|cells| cells.get(row).is_ok_and(|cell| !cell.is_null()))
                 };
-                if self.records[first + row].keys.is_empty() && table.columns.0.keys().any(is_filled) {
+                if self.records[first + row].keys.is_empty()
+                    && table.columns.0.keys().any(is_filled)
+                {
                     *self.unread.entry(table.name.into()).or_default() += 1;
                 }
             }
         } else if let (Role::Records, Ok(files)) = (table.role, rows.column(FILE_COLUMN)) {
             let place = self.place(table, FILE_COLUMN, Reason::Listed, false);
-            let says: BTreeMap<&u32, Answer> =
-                table.arrivals.files.iter().map(|(file, (name, _))| (file, answers::of_file(name))).collect();
+            let says: BTreeMap<&u32, Answer> = table
+                .arrivals
+                .files
+                .iter()
+                .map(|(file, (name, _))| (file, answers::of_file(name)))
+                .collect();
             for (row, file) in files.u32()?.iter().enumerate() {
-                let answer = file.and_then(|file| says.get(&file).copied()).unwrap_or(Answer::Unknown);
+                let answer = file
+                    .and_then(|file| says.get(&file).copied())
+                    .unwrap_or(Answer::Unknown);
                 self.say(first + row, place, answer, None, came[row]);
             }
         }
@@ -330,15 +445,27 @@ impl Evidence {
 
     fn read_events(&mut self, table: &Table, column: &str) -> Result<()> {
         let time = table.event_time.unwrap_or("occurred_at");
-        let relevant = table.rows.clone().filter(frame::named(column).str().contains(lit(answers::EVENTS), true));
+        let relevant = table.rows.clone().filter(
+            frame::named(column)
+                .str()
+                .contains(lit(answers::EVENTS), true),
+        );
         let (rows, first) = self.add_records(table, relevant, &[column, time, FILE_COLUMN])?;
         let (came, happened) = (arrival_times(table, &rows)?, dates(&rows, time)?);
-        let places = [false, true].map(|is_phone| self.place(table, column, Reason::Event, is_phone));
+        let places =
+            [false, true].map(|is_phone| self.place(table, column, Reason::Event, is_phone));
         for (row, event) in frame::texts(&rows, column)?.into_iter().enumerate() {
             let event = event.unwrap_or_default();
-            let answer = Some(answers::of_event(event)).filter(|own| *own == Answer::No || happened[row].is_some());
+            let answer = Some(answers::of_event(event))
+                .filter(|own| *own == Answer::No || happened[row].is_some());
             let place = places[usize::from(is_about_phones(event))];
-            self.say(first + row, place, answer.unwrap_or(Answer::Unknown), happened[row], came[row]);
+            self.say(
+                first + row,
+                place,
+                answer.unwrap_or(Answer::Unknown),
+                happened[row],
+                came[row],
+            );
         }
         Ok(())
     }
@@ -358,19 +485,38 @@ fn dates(rows: &DataFrame, name: &str) -> Result<Vec<Option<Date>>> {
         Some(DataType::Date) => None,
         _ => return Ok(vec![None; rows.height()]),
     };
-    let timezone = zone.as_ref().and_then(|zone| zone.parse().ok()).unwrap_or(Tz::UTC);
-    let times = rows.column(name)?.cast(&DataType::Datetime(TimeUnit::Microseconds, zone))?;
+    let timezone = zone
+        .as_ref()
+        .and_then(|zone| zone.parse().ok())
+        .unwrap_or(Tz::UTC);
+    let times = rows
+        .column(name)?
+        .cast(&DataType::Datetime(TimeUnit::Microseconds, zone))?;
     let date = |earliest: i64| {
-        let is_day = earliest == calendar::start_of_day(calendar::day_of(earliest, timezone), timezone);
-        Date { earliest, latest: earliest + if is_day { calendar::DAY - 1 } else { 0 } }
+        let is_day =
+            earliest == calendar::start_of_day(calendar::day_of(earliest, timezone), timezone);
+        Date {
+            earliest,
+            latest: earliest + if is_day { calendar::DAY - 1 } else { 0 },
+        }
     };
-    Ok(times.datetime()?.physical().iter().map(|time| time.map(date)).collect())
+    Ok(times
+        .datetime()?
+        .physical()
+        .iter()
+        .map(|time| time.map(date))
+        .collect())
 }
 
 /// For each row, the earliest and the latest time at which it may have come.
 fn arrival_times(table: &Table, rows: &DataFrame) -> Result<Vec<(i64, i64)>> {
     let Arrivals { files, between } = table.arrivals;
-    let Ok(numbers) = rows.column(FILE_COLUMN) else { return Ok(vec![*between; rows.height()]) };
-    let came = |file: Option<u32>| file.and_then(|file| files.get(&file)).map_or(*between, |(_, time)| (*time, *time));
+    let Ok(numbers) = rows.column(FILE_COLUMN) else {
+        return Ok(vec![*between; rows.height()]);
+    };
+    let came = |file: Option<u32>| {
+        file.and_then(|file| files.get(&file))
+            .map_or(*between, |(_, time)| (*time, *time))
+    };
     Ok(numbers.u32()?.iter().map(came).collect())
 }

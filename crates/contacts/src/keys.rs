@@ -19,21 +19,48 @@ const KIND_MARK: char = '\u{1f}';
 pub struct Keys {
     /// Ids and addresses, with the addresses' hashes. Rows that share one are one person.
     pub own: Vec<String>,
-    /// Phones, devices and placeholder addresses. Several people share these, so they tie nobody together.
+    /// Phones, devices and placeholder addresses. Several people share these, so they tie nobody
+    /// together.
     pub shared: Vec<String>,
 }
 
 impl Keys {
-    /// For each of `rows`, from `columns`. `country` is that of people who have none, for their phones.
-    pub fn of_rows(rows: &DataFrame, columns: &IdColumns, country: Option<&str>) -> Result<Vec<Self>> {
-        let text =
-            |name: &str| Ok::<_, Error>(rows.column(name)?.cast(&DataType::String)?.str()?.rechunk().into_owned());
-        let cells = columns.0.iter().map(|(name, column)| Ok((text(name)?, column))).collect::<Result<Vec<_>>>()?;
-        let countries = rows.schema().contains("country").then(|| text("country")).transpose()?;
-        // Without a customer's id beside it, a `user_id` may be one. Beside it, it is another kind of id.
+    /// For each of `rows`, from `columns`. `country` is that of people who have none, for their
+    /// phones.
+    pub fn of_rows(
+        rows: &DataFrame,
+        columns: &IdColumns,
+        country: Option<&str>,
+    ) -> Result<Vec<Self>> {
+        let text = |name: &str| {
+            Ok::<_, Error>(
+                rows.column(name)?
+                    .cast(&DataType::String)?
+                    .str()?
+                    .rechunk()
+                    .into_owned(),
+            )
+        };
+        let cells = columns
+            .0
+            .iter()
+            .map(|(name, column)| Ok((text(name)?, column)))
+            .collect::<Result<Vec<_>>>()?;
+        let countries = rows
+            .schema()
+            .contains("country")
+            .then(|| text("country"))
+            .transpose()?;
+        // Without a customer's id beside it, a `user_id` may be one. Beside it, it is another kind
+        // of id.
         let customer = Identifier::Id(CUSTOMER.into());
-        let has_customer = columns.subjects().any(|(_, column)| column.holds.contains(&customer));
-        let stand_in = columns.subjects().flat_map(|(_, column)| &column.holds).find(|own| own.may_be_customer());
+        let has_customer = columns
+            .subjects()
+            .any(|(_, column)| column.holds.contains(&customer));
+        let stand_in = columns
+            .subjects()
+            .flat_map(|(_, column)| &column.holds)
+            .find(|own| own.may_be_customer());
         let stand_in = stand_in.filter(|_| !has_customer);
         let of_row = |row: usize| {
             let country = match countries.as_ref().and_then(|countries| countries.get(row)) {
@@ -41,9 +68,20 @@ impl Keys {
                 None => country,
             };
             let mut keys = Self::default();
-            for (text, column) in cells.iter().filter_map(|(texts, column)| Some((texts.get(row)?, column))) {
-                for identifier in column.holds.iter().filter(|identifier| identifier.is_personal()) {
-                    let identifier = if Some(identifier) == stand_in { &customer } else { identifier };
+            for (text, column) in cells
+                .iter()
+                .filter_map(|(texts, column)| Some((texts.get(row)?, column)))
+            {
+                for identifier in column
+                    .holds
+                    .iter()
+                    .filter(|identifier| identifier.is_personal())
+                {
+                    let identifier = if Some(identifier) == stand_in {
+                        &customer
+                    } else {
+                        identifier
+                    };
                     keys.add(identifier, text, country);
                 }
             }
@@ -59,11 +97,14 @@ impl Keys {
         keys.deduplicated()
     }
 
-    /// For each of `rows`, the addresses and hashes in any text but that of `columns`, such as in a note.
+    /// For each of `rows`, the addresses and hashes in any text but that of `columns`, such as in a
+    /// note.
     pub fn in_texts(rows: &DataFrame, columns: &IdColumns) -> Result<Vec<Self>> {
         let mut keys = vec![Self::default(); rows.height()];
-        for column in
-            rows.columns().iter().filter(|own| own.dtype().is_string() && !columns.0.contains_key(own.name().as_str()))
+        for column in rows
+            .columns()
+            .iter()
+            .filter(|own| own.dtype().is_string() && !columns.0.contains_key(own.name().as_str()))
         {
             for (keys, text) in keys.iter_mut().zip(frame::texts(rows, column.name())?) {
                 keys.add_addresses(text.unwrap_or_default());
@@ -88,15 +129,25 @@ impl Keys {
             Identifier::Phone if text.contains('@') => {}
             Identifier::Phone => {
                 let full = normalise::phone(text, country);
-                self.shared.extend([Some(text), full.as_deref()].into_iter().flatten().filter_map(phone_key));
-                self.shared.extend(full.iter().flat_map(|full| [sha256(full), sha256(&full[1..])]));
+                self.shared.extend(
+                    [Some(text), full.as_deref()]
+                        .into_iter()
+                        .flatten()
+                        .filter_map(phone_key),
+                );
+                self.shared.extend(
+                    full.iter()
+                        .flat_map(|full| [sha256(full), sha256(&full[1..])]),
+                );
             }
             Identifier::Id(_) if address_key(text).is_some() => self.add_addresses(text),
             Identifier::Id(kind) => match (kind.as_str(), text.strip_prefix(UNKNOWN_PREFIX)) {
                 (_, Some(device)) => self.shared.push(format!("{DEVICE}{KIND_MARK}{device}")),
                 (DEVICE, _) => self.shared.push(format!("{DEVICE}{KIND_MARK}{text}")),
                 (CUSTOMER, _) => self.own.extend(id_key(text)),
-                _ => self.own.extend(id_key(text).map(|id| format!("{kind}{KIND_MARK}{id}"))),
+                _ => self
+                    .own
+                    .extend(id_key(text).map(|id| format!("{kind}{KIND_MARK}{id}"))),
             },
         }
     }
@@ -108,9 +159,18 @@ impl Keys {
         }
         let words = cell.split(|c: char| c.is_whitespace() || ";,|:()[]{}\"=?&/".contains(c));
         for text in words.filter(|word| *word != cell).chain([cell]) {
-            let keys = if normalise::is_placeholder_address(text) { &mut self.shared } else { &mut self.own };
+            let keys = if normalise::is_placeholder_address(text) {
+                &mut self.shared
+            } else {
+                &mut self.own
+            };
             keys.extend(address_key(text));
-            keys.extend([normalise::email(text), google_email(text)].into_iter().flatten().map(|own| sha256(&own)));
+            keys.extend(
+                [normalise::email(text), google_email(text)]
+                    .into_iter()
+                    .flatten()
+                    .map(|own| sha256(&own)),
+            );
         }
     }
 
@@ -129,10 +189,19 @@ pub type Person = Result<usize, usize>;
 /// For each record, from its ids and addresses. Someone with neither is on their own.
 pub fn people_of<K: Clone + Hash + Eq>(keys: &[Vec<K>]) -> Vec<Person> {
     let groups = separate_components(keys).1.into_iter().enumerate();
-    groups.map(|(index, group)| if keys[index].is_empty() { Err(index) } else { Ok(group) }).collect()
+    groups
+        .map(|(index, group)| {
+            if keys[index].is_empty() {
+                Err(index)
+            } else {
+                Ok(group)
+            }
+        })
+        .collect()
 }
 
-/// The key of a project's hashes, without which they cannot be looked up or matched with another project's.
+/// The key of a project's hashes, without which they cannot be looked up or matched with another
+/// project's.
 #[derive(Clone, Copy, Default)]
 pub struct HashKey(pub [u8; 16]);
 
@@ -142,14 +211,21 @@ impl HashKey {
         SipHasher24::new_with_key(&self.0).hash(bytes).as_u128()
     }
 
-    /// The same for all that could be variants of one of [`Keys`]: `004` and `4`, or `AB7` and `ab7`.
-    /// Such doubt is enough to keep someone out, and never to let them in.
+    /// The same for all that could be variants of one of [`Keys`]: `004` and `4`, or `AB7` and
+    /// `ab7`. Such doubt is enough to keep someone out, and never to let them in.
     pub fn loose_hash(self, key: &str) -> u128 {
         let (kind, id) = key.split_once(KIND_MARK).unwrap_or(("", key));
         let id = id.trim_start_matches('\'');
-        let whole = id.strip_suffix(".0").or(id.strip_suffix(".00")).unwrap_or(id);
+        let whole = id
+            .strip_suffix(".0")
+            .or(id.strip_suffix(".00"))
+            .unwrap_or(id);
         let is_number = !whole.is_empty() && whole.bytes().all(|byte| byte.is_ascii_digit());
-        let id = if is_number { whole.trim_start_matches('0') } else { id };
+        let id = if is_number {
+            whole.trim_start_matches('0')
+        } else {
+            id
+        };
         self.hash(format!("{kind}{KIND_MARK}{}", id.to_lowercase()).as_bytes())
     }
 }

@@ -1,4 +1,5 @@
-//! Who a row is about, and who has opted out. Consent, exports, `forget` and the clean room all go by this crate.
+//! Who a row is about, and who has opted out. Consent, exports, `forget` and the clean room all go
+//! by this crate.
 //!
 //! ```
 //! use marketkit_contacts::normalise::{address_key, phone};

@@ -17,17 +17,28 @@ pub fn is_hash(text: &str) -> bool {
 pub fn email(text: &str) -> Option<String> {
     let bare = text.rsplit_once('<').map_or(text, |(_, rest)| rest);
     let is_kept = |c: &char| !c.is_whitespace() && !matches!(c, '\u{200b}' | '\u{feff}');
-    let lower: String = bare.chars().filter(is_kept).flat_map(char::to_lowercase).collect();
-    let address = lower.trim_start_matches("mailto:").trim_matches(['>', '"', '\'', ',', ';']).trim_end_matches('.');
+    let lower: String = bare
+        .chars()
+        .filter(is_kept)
+        .flat_map(char::to_lowercase)
+        .collect();
+    let address = lower
+        .trim_start_matches("mailto:")
+        .trim_matches(['>', '"', '\'', ',', ';'])
+        .trim_end_matches('.');
     let (name, domain) = address.split_once('@')?;
     (!name.is_empty() && domain.contains('.') && !domain.contains('@')).then(|| address.into())
 }
 
-/// An [`email`] without the dots and the +suffix that Gmail ignores. Other domains' addresses stay as they are.
+/// An [`email`] without the dots and the +suffix that Gmail ignores. Other domains' addresses stay
+/// as they are.
 fn without_gmail_variants(email: &str) -> String {
     match email.split_once('@') {
         Some((name, domain @ ("gmail.com" | "googlemail.com"))) => {
-            format!("{}@{domain}", name.split('+').next().unwrap_or(name).replace('.', ""))
+            format!(
+                "{}@{domain}",
+                name.split('+').next().unwrap_or(name).replace('.', "")
+            )
         }
         _ => email.into(),
     }
@@ -53,33 +64,51 @@ pub fn is_no_id(text: &str) -> bool {
     text.len() <= 16 && WORDS.split('|').any(|word| text.eq_ignore_ascii_case(word))
 }
 
-/// Whether an address is one that staff type where a customer gives none, such as `noemail@example.com`.
+/// Whether an address is one that staff type where a customer gives none, such as
+/// `noemail@example.com`.
 pub fn is_placeholder_address(text: &str) -> bool {
     const NAMES: &str = "noemail nomail noreply donotreply none null na no nobody unknown guest anonymous placeholder notprovided walkin";
     text.split_once('@').is_some_and(|(name, _)| {
-        let letters = || name.bytes().filter(|byte| !b"-_. /".contains(byte)).map(|byte| byte.to_ascii_lowercase());
+        let letters = || {
+            name.bytes()
+                .filter(|byte| !b"-_. /".contains(byte))
+                .map(|byte| byte.to_ascii_lowercase())
+        };
         NAMES.split(' ').any(|known| letters().eq(known.bytes()))
     })
 }
 
 /// The normal form of a customer's id. It may be an address.
 pub fn id_key(text: &str) -> Option<String> {
-    address_key(text).or_else(|| uuid(text.trim())).or_else(|| Some(text.trim().to_owned()).filter(|id| !id.is_empty()))
+    address_key(text)
+        .or_else(|| uuid(text.trim()))
+        .or_else(|| Some(text.trim().to_owned()).filter(|id| !id.is_empty()))
 }
 
 /// In lower case and with its hyphens, also from `{ABCD…}`.
 pub fn uuid(text: &str) -> Option<String> {
-    let digits =
-        (32..=38).contains(&text.len()).then(|| text.trim_matches(['{', '}']).replace('-', "").to_lowercase())?;
-    (digits.len() == 32 && digits.bytes().all(|byte| byte.is_ascii_hexdigit()))
-        .then(|| [0..8, 8..12, 12..16, 16..20, 20..32].map(|part| &digits[part]).join("-"))
+    let digits = (32..=38).contains(&text.len()).then(|| {
+        text.trim_matches(['{', '}'])
+            .replace('-', "")
+            .to_lowercase()
+    })?;
+    (digits.len() == 32 && digits.bytes().all(|byte| byte.is_ascii_hexdigit())).then(|| {
+        [0..8, 8..12, 12..16, 16..20, 20..32]
+            .map(|part| &digits[part])
+            .join("-")
+    })
 }
 
 /// The same for a phone number, or its hash.
 pub fn phone_key(text: &str) -> Option<String> {
     address_key(text).or_else(|| {
         let digits: String = text.chars().filter(char::is_ascii_digit).collect();
-        (digits.len() > 5).then(|| format!("tel:{}", &digits[digits.len().saturating_sub(PHONE_DIGITS)..]))
+        (digits.len() > 5).then(|| {
+            format!(
+                "tel:{}",
+                &digits[digits.len().saturating_sub(PHONE_DIGITS)..]
+            )
+        })
     })
 }
 
@@ -87,7 +116,10 @@ pub fn phone_key(text: &str) -> Option<String> {
 pub fn country(text: &str) -> Option<&'static str> {
     match words::plain(text).as_str() {
         "uk" => Some("GB"),
-        name => name.parse::<celes::Country>().ok().map(|country| country.alpha2),
+        name => name
+            .parse::<celes::Country>()
+            .ok()
+            .map(|country| country.alpha2),
     }
 }
 
@@ -98,25 +130,36 @@ pub fn default_country(text: Option<&str>) -> Result<Option<&'static str>> {
             .fix("give a code such as \"US\"")
             .about("country")
     };
-    text.map(|text| country(text).ok_or_else(|| unknown(text))).transpose()
+    text.map(|text| country(text).ok_or_else(|| unknown(text)))
+        .transpose()
 }
 
 /// E.164, such as `+16505551212`. A number without its country's code needs `country`.
 pub fn phone(text: &str, country: Option<&str>) -> Option<String> {
     let text = text.trim().trim_start_matches('\'');
     let parse = |text: &str| {
-        phonenumber::parse(country.filter(|_| !text.starts_with('+')).and_then(|code| code.parse().ok()), text).ok()
+        phonenumber::parse(
+            country
+                .filter(|_| !text.starts_with('+'))
+                .and_then(|code| code.parse().ok()),
+            text,
+        )
+        .ok()
     };
     if text.len() > 40 {
         return None;
     }
     let digits: String = text.chars().filter(char::is_ascii_digit).collect();
-    let exit_code = country.and_then(|code| DATABASE.by_id(code)?.international_prefix()?.find(&digits));
-    let exit_code = exit_code.filter(|code| code.start() == 0).map(|code| code.end());
+    let exit_code =
+        country.and_then(|code| DATABASE.by_id(code)?.international_prefix()?.find(&digits));
+    let exit_code = exit_code
+        .filter(|code| code.start() == 0)
+        .map(|code| code.end());
     let number = match exit_code.or(digits.starts_with("00").then_some(2)) {
         _ if text.starts_with('+') => parse(text),
         Some(length) => parse(&format!("+{}", &digits[length..])),
-        // Spreadsheets drop the plus. Without a country, adding one would turn a US number into a Singaporean one.
+        // Spreadsheets drop the plus. Without a country, adding one would turn a US number into a
+        // Singaporean one.
         None => parse(text).map(|own| match own.is_valid() {
             true => own,
             false => parse(&format!("+{text}"))
@@ -124,19 +167,29 @@ pub fn phone(text: &str, country: Option<&str>) -> Option<String> {
                 .unwrap_or(own),
         }),
     }?;
-    let national = with_lost_digits(&number, &digits).unwrap_or_else(|| number.national().to_string());
-    Some(format!("+{}{national}", number.code().value())).filter(|number| (9..=16).contains(&number.len()))
+    let national =
+        with_lost_digits(&number, &digits).unwrap_or_else(|| number.national().to_string());
+    Some(format!("+{}{national}", number.code().value()))
+        .filter(|number| (9..=16).contains(&number.len()))
 }
 
-/// The library takes a trunk prefix off up to twice, also where it is the area code's first digit, as in 8 812….
+/// The library takes a trunk prefix off up to twice, also where it is the area code's first digit,
+/// as in 8 812….
 fn with_lost_digits(number: &PhoneNumber, typed: &str) -> Option<String> {
-    let region = DATABASE.by_code(&number.code().value())?.into_iter().next()?;
+    let region = DATABASE
+        .by_code(&number.code().value())?
+        .into_iter()
+        .next()?;
     let is_possible = |national: &str| {
         let pattern = region.descriptors().general().national_number();
-        pattern.find(national).is_some_and(|found| found.len() == national.len())
+        pattern
+            .find(national)
+            .is_some_and(|found| found.len() == national.len())
     };
     let (trunk, national) = (region.national_prefix()?, number.national().to_string());
-    let mut longer = [1, 2].into_iter().map(|times| trunk.repeat(times) + &national);
+    let mut longer = [1, 2]
+        .into_iter()
+        .map(|times| trunk.repeat(times) + &national);
     longer.find(|longer| typed.ends_with(longer) && is_possible(longer) && !is_possible(&national))
 }
 
@@ -176,7 +229,11 @@ mod tests {
             ("IT", "02 1234 5678", "+390212345678"),
             ("HU", "06 1 234 5678", "+3612345678"),
         ] {
-            assert_eq!(phone(typed, Some(country)).as_deref(), Some(full), "{typed}");
+            assert_eq!(
+                phone(typed, Some(country)).as_deref(),
+                Some(full),
+                "{typed}"
+            );
         }
     }
 }

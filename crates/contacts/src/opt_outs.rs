@@ -1,6 +1,7 @@
 //! The record of who has opted out. It outlasts the rows that said so, and holds only keyed hashes.
 //!
-//! An opt-out stands until the same person opts in at a later time, or changes the very answer that was their no.
+//! An opt-out stands until the same person opts in at a later time, or changes the very answer that
+//! was their no.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -27,12 +28,23 @@ pub enum Reason {
 }
 
 impl Reason {
-    const ALL: [Self; 5] = [Self::Listed, Self::SaidNo, Self::Event, Self::Command, Self::Forgotten];
+    const ALL: [Self; 5] = [
+        Self::Listed,
+        Self::SaidNo,
+        Self::Event,
+        Self::Command,
+        Self::Forgotten,
+    ];
 
     /// As tables and reports give it, and as it is stored.
     pub fn text(self) -> &'static str {
-        ["on a suppression list", "said no", "unsubscribed", "opted out by command", "asked to be forgotten"]
-            [self as usize]
+        [
+            "on a suppression list",
+            "said no",
+            "unsubscribed",
+            "opted out by command",
+            "asked to be forgotten",
+        ][self as usize]
     }
 }
 
@@ -50,7 +62,8 @@ struct Entry {
     /// All that has ever been known to be the person's.
     own: BTreeSet<u128>,
     shared: BTreeSet<u128>,
-    /// Those of `shared` that suppress everyone who has them, since it is not known which of them is meant.
+    /// Those of `shared` that suppress everyone who has them, since it is not known which of them
+    /// is meant.
     spreading: BTreeSet<u128>,
 }
 
@@ -75,7 +88,10 @@ struct Suppression {
 impl OptOuts {
     /// Nobody yet.
     pub fn new(key: HashKey) -> Self {
-        Self { key, ..Self::default() }
+        Self {
+            key,
+            ..Self::default()
+        }
     }
 
     /// Whether nobody is out.
@@ -85,46 +101,65 @@ impl OptOuts {
 
     /// Why the person with these keys must not be contacted.
     pub fn reason(&self, keys: &Keys) -> Option<Reason> {
-        self.suppressions(keys).filter_map(|suppression| suppression.on_person).min()
+        self.suppressions(keys)
+            .filter_map(|suppression| suppression.on_person)
+            .min()
     }
 
     /// Whether any of the keys is that of someone who is out.
     pub fn suppresses_row(&self, keys: &Keys) -> bool {
-        self.suppressions(keys).any(|suppression| suppression.on_row)
+        self.suppressions(keys)
+            .any(|suppression| suppression.on_row)
     }
 
     /// Whether the phone of the person with these keys must not be used.
     pub fn suppresses_phone(&self, keys: &Keys) -> bool {
-        self.suppressions(keys).any(|suppression| suppression.on_phone)
+        self.suppressions(keys)
+            .any(|suppression| suppression.on_phone)
     }
 
     fn suppressions(&self, keys: &Keys) -> impl Iterator<Item = &Suppression> {
-        keys.all().filter(|_| !self.is_empty()).filter_map(|key| self.index.get(&self.key.loose_hash(key)))
+        keys.all()
+            .filter(|_| !self.is_empty())
+            .filter_map(|key| self.index.get(&self.key.loose_hash(key)))
     }
 
-    /// Records an opt-out that no table has. [`OptOuts::take_in`] then finds all else that is the person's.
+    /// Records an opt-out that no table has. [`OptOuts::take_in`] then finds all else that is the
+    /// person's.
     pub fn opt_out(&mut self, keys: &Keys, reason: Reason, time: i64) {
         let entry = self.entry(keys, "", reason, time);
-        let spreading = if reason == Reason::Command { entry.shared.clone() } else { BTreeSet::new() };
+        let spreading = if reason == Reason::Command {
+            entry.shared.clone()
+        } else {
+            BTreeSet::new()
+        };
         self.entries.push(Entry { spreading, ..entry });
     }
 
     /// Lifts the person's opt-outs from before `time`, with the next [`OptOuts::take_in`].
     pub fn opt_in(&mut self, keys: &Keys, time: i64) {
-        self.entries.push(Entry { is_opt_in: true, ..self.entry(keys, "", Reason::Command, time) });
+        self.entries.push(Entry {
+            is_opt_in: true,
+            ..self.entry(keys, "", Reason::Command, time)
+        });
     }
 
     /// Drops the opt-outs that came from one table or `table.column`, and returns how many.
     pub fn withdraw(&mut self, from: &str) -> usize {
-        let (dropped, mut kept): (Vec<Entry>, _) =
-            self.entries.drain(..).partition(|entry| !from.is_empty() && entry.from == from);
+        let (dropped, mut kept): (Vec<Entry>, _) = self
+            .entries
+            .drain(..)
+            .partition(|entry| !from.is_empty() && entry.from == from);
         // One of them may have been the one that held all the person's keys.
         let by_first: PlHashMap<_, _> = dropped
             .iter()
             .filter(|entry| entry.own.len() + entry.shared.len() > 1)
             .map(|entry| (entry.own.first().copied(), entry))
             .collect();
-        for entry in kept.iter_mut().filter(|entry: &&mut Entry| !entry.own.is_empty()) {
+        for entry in kept
+            .iter_mut()
+            .filter(|entry: &&mut Entry| !entry.own.is_empty())
+        {
             if let Some(whole) = by_first.get(&entry.own.first().copied()) {
                 entry.own.extend(&whole.own);
                 entry.shared.extend(&whole.shared);
@@ -150,36 +185,77 @@ impl OptOuts {
         }
     }
 
-    /// A record is known by its id, which outlasts a change of address. The id is exact: `04` does not answer for `4`.
+    /// A record is known by its id, which outlasts a change of address. The id is exact: `04` does
+    /// not answer for `4`.
     fn origin(&self, place: &str, keys: &Keys) -> u128 {
         let is_id = |key: &&String| crate::normalise::address_key(key).is_none();
-        let name = keys.own.iter().find(is_id).or_else(|| keys.own.iter().find(|key| key.contains('@')));
-        self.key.hash(format!("{place}\0{}", name.or(keys.all().next()).map_or("", String::as_str)).as_bytes())
+        let name = keys
+            .own
+            .iter()
+            .find(is_id)
+            .or_else(|| keys.own.iter().find(|key| key.contains('@')));
+        self.key.hash(
+            format!(
+                "{place}\0{}",
+                name.or(keys.all().next()).map_or("", String::as_str)
+            )
+            .as_bytes(),
+        )
     }
 
-    /// Adds the opt-outs in `evidence`, extends each to all that is known to be the same person, and lifts those that
-    /// have been taken back. What `evidence` no longer says changes nothing.
+    /// Adds the opt-outs in `evidence`, extends each to all that is known to be the same person,
+    /// and lifts those that have been taken back. What `evidence` no longer says changes nothing.
     pub fn take_in(&mut self, evidence: &Evidence) {
-        let hashes = |keys: &[String]| keys.iter().map(|key| self.key.loose_hash(key)).collect::<Vec<u128>>();
-        let (mut groups, shared): (Vec<_>, Vec<_>) =
-            evidence.records.par_iter().map(|record| (hashes(&record.keys.own), hashes(&record.keys.shared))).unzip();
-        groups.extend(self.entries.iter().map(|entry| entry.own.iter().copied().collect()));
+        let hashes = |keys: &[String]| {
+            keys.iter()
+                .map(|key| self.key.loose_hash(key))
+                .collect::<Vec<u128>>()
+        };
+        let (mut groups, shared): (Vec<_>, Vec<_>) = evidence
+            .records
+            .par_iter()
+            .map(|record| (hashes(&record.keys.own), hashes(&record.keys.shared)))
+            .unzip();
+        groups.extend(
+            self.entries
+                .iter()
+                .map(|entry| entry.own.iter().copied().collect()),
+        );
         let people = people_of(&groups);
 
         let stored = std::mem::take(&mut self.entries);
-        let mut entries: Vec<(Person, Entry)> = people[shared.len()..].iter().copied().zip(stored).collect();
+        let mut entries: Vec<(Person, Entry)> =
+            people[shared.len()..].iter().copied().zip(stored).collect();
         let mut lifts = Lifts::default();
         for statement in &evidence.statements {
-            let (place, keys) = (&evidence.places[statement.place], &evidence.records[statement.record].keys);
-            let name = format!("{}\0{}\0{}", place.table, place.column, place.is_about_phones);
+            let (place, keys) = (
+                &evidence.places[statement.place],
+                &evidence.records[statement.record].keys,
+            );
+            let name = format!(
+                "{}\0{}\0{}",
+                place.table, place.column, place.is_about_phones
+            );
             let (person, time) = (people[statement.record], statement.time);
             match statement.answer {
                 Answer::No if !keys.is_empty() => {
                     let entry = self.entry(keys, &name, place.reason, time);
                     let spreads = entry.own.is_empty() || place.column.is_empty();
-                    let spreading = if spreads { entry.shared.clone() } else { BTreeSet::new() };
+                    let spreading = if spreads {
+                        entry.shared.clone()
+                    } else {
+                        BTreeSet::new()
+                    };
                     let (from, is_about_phones) = (place.name(), place.is_about_phones);
-                    entries.push((person, Entry { from, is_about_phones, spreading, ..entry }));
+                    entries.push((
+                        person,
+                        Entry {
+                            from,
+                            is_about_phones,
+                            spreading,
+                            ..entry
+                        },
+                    ));
                 }
                 Answer::OptIn => raise(&mut lifts.of_person, (person, place.is_about_phones), time),
                 Answer::Yes => raise(&mut lifts.of_origin, self.origin(&name, keys), time),
@@ -222,17 +298,27 @@ impl OptOuts {
                 let suppression = self.index.entry(*key).or_default();
                 suppression.on_phone = true;
                 suppression.on_row |= !entry.is_about_phones;
-                if !entry.is_about_phones && (entry.own.contains(key) || entry.spreading.contains(key)) {
-                    suppression.on_person = suppression.on_person.into_iter().chain([entry.reason]).min();
+                if !entry.is_about_phones
+                    && (entry.own.contains(key) || entry.spreading.contains(key))
+                {
+                    suppression.on_person = suppression
+                        .on_person
+                        .into_iter()
+                        .chain([entry.reason])
+                        .min();
                 }
             }
         }
     }
 
-    /// A row for each opt-out, or for each of the person's with these keys: `reason`, `from`, `only_phone` and `time`.
+    /// A row for each opt-out, or for each of the person's with these keys: `reason`, `from`,
+    /// `only_phone` and `time`.
     pub fn list(&self, keys: Option<&Keys>) -> Result<DataFrame> {
-        let mut hashes: BTreeSet<u128> =
-            keys.iter().flat_map(|keys| keys.all()).map(|key| self.key.loose_hash(key)).collect();
+        let mut hashes: BTreeSet<u128> = keys
+            .iter()
+            .flat_map(|keys| keys.all())
+            .map(|key| self.key.loose_hash(key))
+            .collect();
         let has = |entry: &Entry, hashes: &BTreeSet<u128>| {
             !entry.own.is_disjoint(hashes) || !entry.shared.is_disjoint(hashes)
         };
@@ -245,12 +331,14 @@ impl OptOuts {
             .collect();
         hashes.extend(leading);
         let is_meant = |entry: &&Entry| !entry.is_opt_in && (keys.is_none() || has(entry, &hashes));
-        Ok(as_rows(&self.entries.iter().filter(is_meant).collect::<Vec<_>>())?.select([
-            "reason",
-            "from",
-            "only_phone",
-            "time",
-        ])?)
+        Ok(
+            as_rows(&self.entries.iter().filter(is_meant).collect::<Vec<_>>())?.select([
+                "reason",
+                "from",
+                "only_phone",
+                "time",
+            ])?,
+        )
     }
 
     /// The form in which it is stored.
@@ -264,9 +352,13 @@ impl OptOuts {
         if rows.height() == 0 {
             return Ok(all);
         }
-        let texts = ["origin", "reason", "from", "own", "shared", "spreading"].map(|name| frame::texts(rows, name));
+        let texts = ["origin", "reason", "from", "own", "shared", "spreading"]
+            .map(|name| frame::texts(rows, name));
         let texts = texts.into_iter().collect::<Result<Vec<_>>>()?;
-        let (opt_ins, phones) = (rows.column("is_opt_in")?.bool()?, rows.column("only_phone")?.bool()?);
+        let (opt_ins, phones) = (
+            rows.column("is_opt_in")?.bool()?,
+            rows.column("only_phone")?.bool()?,
+        );
         let times = rows.column("time")?.i64()?;
         let entry = |row: usize| {
             let hashes = |column: usize| {
@@ -279,7 +371,9 @@ impl OptOuts {
                 origin: hashes(0)?.pop_first()?,
                 is_opt_in: opt_ins.get(row)?,
                 is_about_phones: phones.get(row)?,
-                reason: Reason::ALL.into_iter().find(|reason| Some(reason.text()) == texts[1][row])?,
+                reason: Reason::ALL
+                    .into_iter()
+                    .find(|reason| Some(reason.text()) == texts[1][row])?,
                 from: texts[2][row]?.into(),
                 time: times.get(row)?,
                 own: hashes(3)?,
@@ -287,8 +381,12 @@ impl OptOuts {
                 spreading: hashes(5)?,
             })
         };
-        let unreadable = || Error::failed("a recorded opt-out cannot be read").fix("upgrade marketkit");
-        all.entries = (0..rows.height()).map(entry).collect::<Option<_>>().ok_or_else(unreadable)?;
+        let unreadable =
+            || Error::failed("a recorded opt-out cannot be read").fix("upgrade marketkit");
+        all.entries = (0..rows.height())
+            .map(entry)
+            .collect::<Option<_>>()
+            .ok_or_else(unreadable)?;
         all.reindex();
         Ok(all)
     }
@@ -306,9 +404,20 @@ struct Lifts {
 
 impl Lifts {
     fn covers(&self, person: Person, entry: &Entry) -> bool {
-        let of_shared = entry.shared.iter().filter(|_| person.is_err()).map(|key| self.of_shared.get(key));
-        let times = [self.of_person.get(&(person, entry.is_about_phones)), self.of_origin.get(&entry.origin)];
-        times.into_iter().chain(of_shared).flatten().any(|time| *time > entry.time)
+        let of_shared = entry
+            .shared
+            .iter()
+            .filter(|_| person.is_err())
+            .map(|key| self.of_shared.get(key));
+        let times = [
+            self.of_person.get(&(person, entry.is_about_phones)),
+            self.of_origin.get(&entry.origin),
+        ];
+        times
+            .into_iter()
+            .chain(of_shared)
+            .flatten()
+            .any(|time| *time > entry.time)
     }
 }
 
@@ -317,14 +426,27 @@ fn raise<K: std::hash::Hash + Eq>(times: &mut PlHashMap<K, i64>, key: K, time: i
     *latest = time.max(*latest);
 }
 
-/// The latest entry of each person and origin. One of each kind gets all that is `known` to be the person's, and the
-/// others just a key that leads to it, so that a placeholder address with many opt-outs does not square the size.
-fn merged(mut entries: Vec<(Person, Entry)>, known: &PlHashMap<Person, [BTreeSet<u128>; 2]>) -> Vec<Entry> {
+/// The latest entry of each person and origin. One of each kind gets all that is `known` to be the
+/// person's, and the others just a key that leads to it, so that a placeholder address with many
+/// opt-outs does not square the size.
+fn merged(
+    mut entries: Vec<(Person, Entry)>,
+    known: &PlHashMap<Person, [BTreeSet<u128>; 2]>,
+) -> Vec<Entry> {
     let mut latest: BTreeMap<_, (Person, Entry)> = BTreeMap::new();
     entries.sort_by_key(|(_, entry)| entry.time);
     for (person, mut entry) in entries {
-        let place = (person.map_err(|_| entry.origin), entry.origin, entry.is_opt_in);
-        entry.spreading.extend(latest.remove(&place).into_iter().flat_map(|(_, earlier)| earlier.spreading));
+        let place = (
+            person.map_err(|_| entry.origin),
+            entry.origin,
+            entry.is_opt_in,
+        );
+        entry.spreading.extend(
+            latest
+                .remove(&place)
+                .into_iter()
+                .flat_map(|(_, earlier)| earlier.spreading),
+        );
         latest.insert(place, (person, entry));
     }
     let mut entries = Vec::from_iter(latest.into_values());
@@ -332,16 +454,24 @@ fn merged(mut entries: Vec<(Person, Entry)>, known: &PlHashMap<Person, [BTreeSet
     entries.sort_by_key(|(_, entry)| (entry.reason, entry.origin));
     for (person, entry) in &mut entries {
         let [own, shared] = &known[&*person];
-        (entry.own, entry.shared) = match served.insert((*person, entry.is_opt_in, entry.is_about_phones)) {
-            true => (own.clone(), shared.clone()),
-            false => (own.first().into_iter().copied().collect(), entry.spreading.clone()),
-        };
+        (entry.own, entry.shared) =
+            match served.insert((*person, entry.is_opt_in, entry.is_about_phones)) {
+                true => (own.clone(), shared.clone()),
+                false => (
+                    own.first().into_iter().copied().collect(),
+                    entry.spreading.clone(),
+                ),
+            };
     }
     entries.into_iter().map(|(_, entry)| entry).collect()
 }
 
 /// A copy of each entry for everyone whose record has one of its spreading keys.
-fn spread(entries: &[(Person, Entry)], people: &[Person], shared: &[Vec<u128>]) -> Vec<(Person, Entry)> {
+fn spread(
+    entries: &[(Person, Entry)],
+    people: &[Person],
+    shared: &[Vec<u128>],
+) -> Vec<(Person, Entry)> {
     let mut by_key: PlHashMap<(u128, bool), &Entry> = PlHashMap::new();
     for (_, entry) in entries {
         for key in &entry.spreading {
@@ -350,10 +480,27 @@ fn spread(entries: &[(Person, Entry)], people: &[Person], shared: &[Vec<u128>]) 
         }
     }
     let mut copies = BTreeSet::new();
-    for (person, keys) in people.iter().zip(shared).filter(|(person, _)| person.is_ok()) {
-        for entry in keys.iter().flat_map(|key| [(*key, false), (*key, true)]).filter_map(|key| by_key.get(&key)) {
+    for (person, keys) in people
+        .iter()
+        .zip(shared)
+        .filter(|(person, _)| person.is_ok())
+    {
+        for entry in keys
+            .iter()
+            .flat_map(|key| [(*key, false), (*key, true)])
+            .filter_map(|key| by_key.get(&key))
+        {
             let (own, shared, spreading) = Default::default();
-            copies.insert((*person, Entry { own, shared, spreading, from: entry.from.clone(), ..**entry }));
+            copies.insert((
+                *person,
+                Entry {
+                    own,
+                    shared,
+                    spreading,
+                    from: entry.from.clone(),
+                    ..**entry
+                },
+            ));
         }
     }
     copies.into_iter().collect()
@@ -361,13 +508,25 @@ fn spread(entries: &[(Person, Entry)], people: &[Person], shared: &[Vec<u128>]) 
 
 fn as_rows(entries: &[&Entry]) -> Result<DataFrame> {
     let hashes = |name: &str, pick: fn(&Entry) -> &BTreeSet<u128>| {
-        let to_hex = |entry: &&Entry| pick(entry).iter().map(|hash| format!("{hash:x}")).collect::<Vec<_>>().join(" ");
+        let to_hex = |entry: &&Entry| {
+            pick(entry)
+                .iter()
+                .map(|hash| format!("{hash:x}"))
+                .collect::<Vec<_>>()
+                .join(" ")
+        };
         frame::text_column(name, entries.iter().map(to_hex))
     };
     Ok(DataFrame::new_infer_height(vec![
-        frame::text_column("origin", entries.iter().map(|entry| format!("{:x}", entry.origin))),
+        frame::text_column(
+            "origin",
+            entries.iter().map(|entry| format!("{:x}", entry.origin)),
+        ),
         frame::flag_column("is_opt_in", entries.iter().map(|entry| entry.is_opt_in)),
-        frame::flag_column("only_phone", entries.iter().map(|entry| entry.is_about_phones)),
+        frame::flag_column(
+            "only_phone",
+            entries.iter().map(|entry| entry.is_about_phones),
+        ),
         frame::text_column("reason", entries.iter().map(|entry| entry.reason.text())),
         frame::text_column("from", entries.iter().map(|entry| &entry.from)),
         frame::integer_column("time", entries.iter().map(|entry| entry.time)),

@@ -22,7 +22,10 @@ pub struct Interval {
 impl Interval {
     /// One local day, which is not always 24 hours long.
     pub fn of_day(day: NaiveDate, timezone: Tz) -> Self {
-        Self { start: start_of_day(day, timezone), end: end_of_day(day, timezone) }
+        Self {
+            start: start_of_day(day, timezone),
+            end: end_of_day(day, timezone),
+        }
     }
 
     /// The local day of its last instant.
@@ -34,9 +37,19 @@ impl Interval {
 /// The zone with this IANA name, in any letter case. The error suggests a close one.
 pub fn parse_timezone(name: &str) -> Result<Tz> {
     Tz::from_str_insensitive(name).map_err(|_| {
-        let city = name.rsplit('/').next().unwrap_or(name).replace(' ', "_").to_lowercase();
+        let city = name
+            .rsplit('/')
+            .next()
+            .unwrap_or(name)
+            .replace(' ', "_")
+            .to_lowercase();
         let is_close = |zone: &&Tz| {
-            let other = zone.name().rsplit('/').next().unwrap_or_default().to_lowercase();
+            let other = zone
+                .name()
+                .rsplit('/')
+                .next()
+                .unwrap_or_default()
+                .to_lowercase();
             strsim::damerau_levenshtein(&city, &other) <= usize::from(city.len() > 3)
         };
         let fix = match chrono_tz::TZ_VARIANTS.iter().find(is_close) {
@@ -49,7 +62,10 @@ pub fn parse_timezone(name: &str) -> Result<Tz> {
 
 /// The type under which timestamps are stored.
 pub fn timestamp_type(timezone: Tz) -> DataType {
-    DataType::Datetime(TimeUnit::Microseconds, Some(TimeZone::from_chrono(&timezone)))
+    DataType::Datetime(
+        TimeUnit::Microseconds,
+        Some(TimeZone::from_chrono(&timezone)),
+    )
 }
 
 /// The instant at which local clocks show `clock`. A time that they show twice is the first;
@@ -59,9 +75,16 @@ pub fn instant(clock: NaiveDateTime, timezone: Tz) -> i64 {
     if timezone == Tz::UTC {
         return as_utc;
     }
-    let offset = timezone.offset_from_local_datetime(&clock).earliest().unwrap_or_else(|| {
-        timezone.offset_from_utc_datetime(&clock.checked_sub_signed(TimeDelta::days(1)).unwrap_or(clock))
-    });
+    let offset = timezone
+        .offset_from_local_datetime(&clock)
+        .earliest()
+        .unwrap_or_else(|| {
+            timezone.offset_from_utc_datetime(
+                &clock
+                    .checked_sub_signed(TimeDelta::days(1))
+                    .unwrap_or(clock),
+            )
+        });
     as_utc - i64::from(offset.fix().local_minus_utc()) * 1_000_000
 }
 
@@ -72,12 +95,16 @@ pub fn local(instant: i64, timezone: Tz) -> Option<DateTime<Tz>> {
 
 /// The local day on which `instant` falls.
 pub fn day_of(instant: i64, timezone: Tz) -> NaiveDate {
-    local(instant, timezone).map(|time| time.date_naive()).unwrap_or_default()
+    local(instant, timezone)
+        .map(|time| time.date_naive())
+        .unwrap_or_default()
 }
 
 /// An instant as local clocks show it, with their offset: `2025-01-31 09:30:00+01:00`.
 pub fn format_time(instant: i64, timezone: Tz) -> String {
-    local(instant, timezone).map(|time| time.format("%Y-%m-%d %H:%M:%S%.f%:z").to_string()).unwrap_or_default()
+    local(instant, timezone)
+        .map(|time| time.format("%Y-%m-%d %H:%M:%S%.f%:z").to_string())
+        .unwrap_or_default()
 }
 
 /// `2025-01-31`. chrono alone would take `1-2-3` for a day in the year 1.
@@ -91,7 +118,10 @@ pub fn parse_instant(text: &str, timezone: Tz) -> Option<i64> {
     let (day, time) = text.split_once([' ', 'T']).unwrap_or((text, "00:00"));
     match (parse_day(day)?, time.parse::<NaiveTime>()) {
         (day, Ok(time)) => Some(instant(day.and_time(time), timezone)),
-        _ => text.parse::<DateTime<chrono::FixedOffset>>().ok().map(|moment| moment.timestamp_micros()),
+        _ => text
+            .parse::<DateTime<chrono::FixedOffset>>()
+            .ok()
+            .map(|moment| moment.timestamp_micros()),
     }
 }
 
@@ -102,7 +132,8 @@ pub fn start_of_day(day: NaiveDate, timezone: Tz) -> i64 {
 
 /// The first instant after the local day `day`.
 pub fn end_of_day(day: NaiveDate, timezone: Tz) -> i64 {
-    day.succ_opt().map_or(i64::MAX, |next| start_of_day(next, timezone))
+    day.succ_opt()
+        .map_or(i64::MAX, |next| start_of_day(next, timezone))
 }
 
 /// A day as Polars stores it.
@@ -120,27 +151,41 @@ pub fn format_day(number: i32) -> String {
     day_from_number(number).unwrap_or_default().to_string()
 }
 
-/// Any date or time column as timestamps in `timezone`. Values without a zone are local clock times.
+/// Any date or time column as timestamps in `timezone`. Values without a zone are local clock
+/// times.
 pub fn to_timestamp(values: Expr, found: &DataType, timezone: Tz) -> Expr {
     let wanted = timestamp_type(timezone);
     match found {
         _ if *found == wanted => values,
         DataType::Datetime(_, Some(_)) => values.cast(wanted),
-        _ => values.cast(DataType::Datetime(TimeUnit::Microseconds, None)).map(
-            move |clocks| {
-                let place = |clock| DateTime::from_timestamp_micros(clock).map(|t| instant(t.naive_utc(), timezone));
-                let instants: Int64Chunked = clocks.datetime()?.physical().iter().map(|t| place(t?)).collect();
-                Ok(timestamps(clocks.name(), instants, timezone))
-            },
-            move |_, field| Ok(Field::new(field.name().clone(), wanted.clone())),
-        ),
+        _ => values
+            .cast(DataType::Datetime(TimeUnit::Microseconds, None))
+            .map(
+                move |clocks| {
+                    let place = |clock| {
+                        DateTime::from_timestamp_micros(clock)
+                            .map(|t| instant(t.naive_utc(), timezone))
+                    };
+                    let instants: Int64Chunked = clocks
+                        .datetime()?
+                        .physical()
+                        .iter()
+                        .map(|t| place(t?))
+                        .collect();
+                    Ok(timestamps(clocks.name(), instants, timezone))
+                },
+                move |_, field| Ok(Field::new(field.name().clone(), wanted.clone())),
+            ),
     }
 }
 
 /// A timestamp column from instants.
 pub fn timestamps(name: &str, instants: Int64Chunked, timezone: Tz) -> Column {
     let zone = Some(TimeZone::from_chrono(&timezone));
-    instants.with_name(name.into()).into_datetime(TimeUnit::Microseconds, zone).into_column()
+    instants
+        .with_name(name.into())
+        .into_datetime(TimeUnit::Microseconds, zone)
+        .into_column()
 }
 
 /// Whether each value of a [stored timestamp](timestamp_type) is earlier than `instant`.

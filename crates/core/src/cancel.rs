@@ -1,4 +1,5 @@
-//! Stopping work from another thread. The work looks between batches, draws and shards whether it should go on.
+//! Stopping work from another thread. The work looks between batches, draws and shards whether it
+//! should go on.
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -36,7 +37,9 @@ impl Cancellation {
 
     /// Asks the work to stop.
     pub fn cancel(&self) {
-        self.0.iter().for_each(|flag| flag.store(true, Ordering::Relaxed));
+        self.0
+            .iter()
+            .for_each(|flag| flag.store(true, Ordering::Relaxed));
     }
 
     /// Whether anyone could ask it to.

@@ -7,8 +7,8 @@ use xxhash_rust::xxh3::xxh3_128;
 /// Arrow keeps a text of up to this many bytes in its view.
 const SHORT: usize = 12;
 
-/// A text as one number, which compares and hashes without following a pointer. It holds the length and then
-/// all of a short text, or 96 bits of a long one's hash.
+/// A text as one number, which compares and hashes without following a pointer. It holds the length
+/// and then all of a short text, or 96 bits of a long one's hash.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Key(pub u128);
 
@@ -18,8 +18,13 @@ impl Key {
         let mut keys = Vec::with_capacity(texts.len());
         for chunk in texts.downcast_iter() {
             keys.extend(chunk.views().iter().enumerate().map(|(row, view)| {
-                let hashed = || xxh3_128(chunk.value(row).as_bytes()) << 32 | u128::from(view.length);
-                Self(if view.is_inline() { view.as_u128() } else { hashed() })
+                let hashed =
+                    || xxh3_128(chunk.value(row).as_bytes()) << 32 | u128::from(view.length);
+                Self(if view.is_inline() {
+                    view.as_u128()
+                } else {
+                    hashed()
+                })
             }));
         }
         keys
@@ -51,12 +56,16 @@ impl Key {
             let product = u128::from(a) * u128::from(b);
             product as u64 ^ (product >> 64) as u64
         };
-        let hash = fold(fold(self.0 as u64, 0x9e37_79b9_7f4a_7c15) ^ (self.0 >> 64) as u64, 0xbf58_476d_1ce4_e5b9);
+        let hash = fold(
+            fold(self.0 as u64, 0x9e37_79b9_7f4a_7c15) ^ (self.0 >> 64) as u64,
+            0xbf58_476d_1ce4_e5b9,
+        );
         fold(hash.wrapping_add(seed), 0x94d0_49bb_1331_11eb)
     }
 }
 
-/// The first twelve bytes of each text as a number. Where two differ, they are in the order of their texts.
+/// The first twelve bytes of each text as a number. Where two differ, they are in the order of
+/// their texts.
 pub fn leads(texts: &StringChunked) -> impl Iterator<Item = u128> {
     texts.downcast_iter().flat_map(|chunk| {
         chunk.views().iter().enumerate().map(move |(row, view)| {
@@ -69,21 +78,38 @@ pub fn leads(texts: &StringChunked) -> impl Iterator<Item = u128> {
     })
 }
 
-/// `rows` in the order of their column `id`, which is text without nulls. Most comparisons need only [`leads`].
+/// `rows` in the order of their column `id`, which is text without nulls. Most comparisons need
+/// only [`leads`].
 pub fn sorted_by(rows: DataFrame, id: &str) -> crate::Result<DataFrame> {
     let ids = rows.column(id)?.str()?.rechunk().into_owned();
     let texts = ids.downcast_as_array();
-    let mut order: Vec<u128> = leads(&ids).zip(0_u32..).map(|(lead, row)| lead | u128::from(row)).collect();
+    let mut order: Vec<u128> = leads(&ids)
+        .zip(0_u32..)
+        .map(|(lead, row)| lead | u128::from(row))
+        .collect();
     let text = |entry: &u128| (texts.value(*entry as u32 as usize), *entry as u32);
-    let compare = |a: &u128, b: &u128| (a >> 32).cmp(&(b >> 32)).then_with(|| text(a).cmp(&text(b)));
+    let compare = |a: &u128, b: &u128| {
+        (a >> 32)
+            .cmp(&(b >> 32))
+            .then_with(|| text(a).cmp(&text(b)))
+    };
     if order.is_sorted_by(|a, b| compare(a, b).is_le()) {
         return Ok(rows);
     }
     order.par_sort_unstable_by(compare);
-    let order = IdxCa::from_vec("".into(), order.iter().map(|&entry| entry as IdxSize).collect());
+    let order = IdxCa::from_vec(
+        "".into(),
+        order.iter().map(|&entry| entry as IdxSize).collect(),
+    );
     // A column at a time, so that the table is never held twice.
-    let columns = rows.into_columns().into_iter().map(|column| column.rechunk().take(&order));
-    Ok(DataFrame::new(order.len(), columns.collect::<PolarsResult<_>>()?)?)
+    let columns = rows
+        .into_columns()
+        .into_iter()
+        .map(|column| column.rechunk().take(&order));
+    Ok(DataFrame::new(
+        order.len(),
+        columns.collect::<PolarsResult<_>>()?,
+    )?)
 }
 
 /// Numbers texts as they come. A null is the empty text.
@@ -94,7 +120,10 @@ impl Coder {
     /// The number of `text`, which is the next one if it is new.
     pub fn code(&mut self, text: Option<&str>) -> u32 {
         let (text, next) = (text.unwrap_or_default(), self.0.len() as u32);
-        self.0.get(text).copied().unwrap_or_else(|| *self.0.entry(text.into()).or_insert(next))
+        self.0
+            .get(text)
+            .copied()
+            .unwrap_or_else(|| *self.0.entry(text.into()).or_insert(next))
     }
 
     /// The texts in order, and for each code that was given out, its place among them.
@@ -102,8 +131,17 @@ impl Coder {
         let mut entries: Vec<(PlSmallStr, u32)> = self.0.into_iter().collect();
         entries.sort_unstable();
         let mut places = vec![0; entries.len()];
-        entries.iter().zip(0..).for_each(|((_, code), place)| places[*code as usize] = place);
-        (entries.into_iter().map(|(text, _)| text.into_string()).collect(), places)
+        entries
+            .iter()
+            .zip(0..)
+            .for_each(|((_, code), place)| places[*code as usize] = place);
+        (
+            entries
+                .into_iter()
+                .map(|(text, _)| text.into_string())
+                .collect(),
+            places,
+        )
     }
 }
 
@@ -119,7 +157,10 @@ impl Coded {
     /// Codes every row of `texts`.
     pub fn new(texts: &StringChunked) -> Self {
         if texts.null_count() == texts.len() && !texts.is_empty() {
-            return Self { names: vec![String::new()], codes: vec![0; texts.len()] };
+            return Self {
+                names: vec![String::new()],
+                codes: vec![0; texts.len()],
+            };
         }
         let mut coder = Coder::default();
         let mut codes = Vec::with_capacity(texts.len());
@@ -129,14 +170,18 @@ impl Coded {
         for chunk in texts.downcast_iter() {
             codes.extend(chunk.views().iter().enumerate().map(|(row, view)| {
                 if view.is_inline() && !has_nulls {
-                    *by_view.entry(view.as_u128()).or_insert_with(|| coder.code(chunk.get(row)))
+                    *by_view
+                        .entry(view.as_u128())
+                        .or_insert_with(|| coder.code(chunk.get(row)))
                 } else {
                     coder.code(chunk.get(row))
                 }
             }));
         }
         let (names, places) = coder.sorted();
-        codes.iter_mut().for_each(|code| *code = places[*code as usize]);
+        codes
+            .iter_mut()
+            .for_each(|code| *code = places[*code as usize]);
         Self { names, codes }
     }
 

@@ -6,7 +6,8 @@ use serde_path_to_error::Segment;
 
 use crate::{Error, Result, words};
 
-/// Reads `value` as a `T`. An error carries the path to the key, and the name that was probably meant.
+/// Reads `value` as a `T`. An error carries the path to the key, and the name that was probably
+/// meant.
 pub fn parse<T: DeserializeOwned>(value: Value) -> Result<T> {
     serde_path_to_error::deserialize(value).map_err(|error| {
         let parameter: Vec<String> = (error.path().iter())
@@ -18,7 +19,10 @@ pub fn parse<T: DeserializeOwned>(value: Value) -> Result<T> {
             .collect();
         let key = parameter.last().map_or("the value", String::as_str);
         let reworded = reword(&error.inner().to_string(), key);
-        Error { parameter, ..reworded }
+        Error {
+            parameter,
+            ..reworded
+        }
     })
 }
 
@@ -38,7 +42,9 @@ fn reword(message: &str, key: &str) -> Error {
         }
         Some((name, _)) if message.starts_with("missing field") => missing(name),
         _ => {
-            let (found, expected) = message.split_once(", expected ").unwrap_or((message, "another value"));
+            let (found, expected) = message
+                .split_once(", expected ")
+                .unwrap_or((message, "another value"));
             let expected = match expected {
                 "u8" | "u32" | "u64" | "usize" => "a whole number that is not negative",
                 "f64" => "a number",

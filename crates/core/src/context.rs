@@ -38,7 +38,8 @@ pub struct Context {
     /// For a stage that [needs it](crate::Properties::needs_secret). It never leaves the process.
     #[serde(skip)]
     pub secret: Option<Secret>,
-    /// For a stage with [rules of consent](crate::Properties::consent): all that the project has ever taken in.
+    /// For a stage with [rules of consent](crate::Properties::consent): all that the project has
+    /// ever taken in.
     #[serde(skip)]
     pub opt_outs: Option<StoredOptOuts>,
 }
@@ -62,18 +63,23 @@ impl Context {
 
     /// The last local day that the run sees.
     pub fn as_of(&self) -> Option<NaiveDate> {
-        self.interval.map(|interval| interval.last_day(self.timezone))
+        self.interval
+            .map(|interval| interval.last_day(self.timezone))
     }
 
-    /// The name of the table of `parameter`, for a message. `None` if the step names none, so that a costly side table
-    /// need not be computed.
+    /// The name of the table of `parameter`, for a message. `None` if the step names none, so that
+    /// a costly side table need not be computed.
     pub fn table_name(&self, parameter: &str) -> Option<&str> {
         self.table_names.get(parameter).map(String::as_str)
     }
 
     /// [`Context::model`] as the type that it was made from.
     pub fn stored_model<M: DeserializeOwned>(&self) -> Result<Option<M>> {
-        Ok(self.model.as_ref().map(|model| M::deserialize(&*model.0)).transpose()?)
+        Ok(self
+            .model
+            .as_ref()
+            .map(|model| M::deserialize(&*model.0))
+            .transpose()?)
     }
 }
 

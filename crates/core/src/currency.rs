@@ -1,6 +1,7 @@
 //! Currency codes and symbols beside amounts and in headers.
 
-/// ISO 4217 codes in wide use. Other letters beside a number, such as `CR` or `NET`, change its meaning.
+/// ISO 4217 codes in wide use. Other letters beside a number, such as `CR` or `NET`, change its
+/// meaning.
 const CODES: &str = "AED ARS AUD BDT BGN BHD BOB BRL CAD CHF CLP CNY COP CRC CZK DKK DOP DZD EGP EUR GBP GEL GHS GTQ HKD HNL HUF IDR ILS INR ISK JOD JPY \
     KES KRW KWD KZT LKR MAD MOP MXN MYR NGN NIO NOK NZD OMR PEN PHP PKR PLN PYG QAR RON RSD RUB SAR SEK SGD THB TND TRY TWD TZS UAH UGX USD UYU VES VND XAF XOF ZAR";
 
@@ -48,23 +49,43 @@ const SHARED: [(&str, &str); 4] = [
 /// The code, or the shared symbol, that `token` is.
 pub fn recognise(token: &str) -> Option<&'static str> {
     let token = if token == "￥" { "¥" } else { token };
-    let symbol = SYMBOLS.iter().find(|(symbol, _)| *symbol == token).map(|(_, code)| *code);
-    let shared = || SHARED.iter().map(|(symbol, _)| *symbol).find(|symbol| *symbol == token);
-    let code = || CODES.split(' ').take_while(|_| token.len() == 3).find(|code| code.eq_ignore_ascii_case(token));
+    let symbol = SYMBOLS
+        .iter()
+        .find(|(symbol, _)| *symbol == token)
+        .map(|(_, code)| *code);
+    let shared = || {
+        SHARED
+            .iter()
+            .map(|(symbol, _)| *symbol)
+            .find(|symbol| *symbol == token)
+    };
+    let code = || {
+        CODES
+            .split(' ')
+            .take_while(|_| token.len() == 3)
+            .find(|code| code.eq_ignore_ascii_case(token))
+    };
     symbol.or_else(shared).or_else(code)
 }
 
 /// The currency that ends a header such as `Amount (EUR)` or `total_usd`.
 pub fn in_header(header: &str) -> Option<&'static str> {
-    let mut words = header.rsplit([' ', '\u{a0}', '_', '(', ')', '（', '）', '[', ']']).filter(|word| !word.is_empty());
-    words.next().filter(|_| words.next().is_some()).and_then(recognise)
+    let mut words = header
+        .rsplit([' ', '\u{a0}', '_', '(', ')', '（', '）', '[', ']'])
+        .filter(|word| !word.is_empty());
+    words
+        .next()
+        .filter(|_| words.next().is_some())
+        .and_then(recognise)
 }
 
 /// Whether two codes or symbols can be one currency, as `$` and `CAD` can.
 pub fn same_currency(a: &str, b: &str) -> bool {
     let [a, b] = [a, b].map(|token| recognise(token).unwrap_or(token));
     let stands_for = |symbol: &str, code: &str| {
-        SHARED.iter().any(|(shared, codes)| *shared == symbol && codes.split(' ').any(|known| known == code))
+        SHARED
+            .iter()
+            .any(|(shared, codes)| *shared == symbol && codes.split(' ').any(|known| known == code))
     };
     a.eq_ignore_ascii_case(b) || stands_for(a, b) || stands_for(b, a)
 }

@@ -45,12 +45,21 @@ pub struct Error {
 impl Error {
     /// The call or the project is wrong.
     pub fn usage(cause: impl Into<String>) -> Self {
-        Self { fault: Fault::Usage, cause: cause.into(), fix: None, parameter: Vec::new(), position: None }
+        Self {
+            fault: Fault::Usage,
+            cause: cause.into(),
+            fix: None,
+            parameter: Vec::new(),
+            position: None,
+        }
     }
 
     /// The work failed on the data or the machine.
     pub fn failed(cause: impl Into<String>) -> Self {
-        Self { fault: Fault::Failed, ..Self::usage(cause) }
+        Self {
+            fault: Fault::Failed,
+            ..Self::usage(cause)
+        }
     }
 
     /// A failure to `verb` (read, write) the file at `path`.
@@ -87,7 +96,9 @@ impl Error {
 impl Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.cause)?;
-        self.fix.iter().try_for_each(|fix| write!(f, "\nfix: {fix}"))
+        self.fix
+            .iter()
+            .try_for_each(|fix| write!(f, "\nfix: {fix}"))
     }
 }
 
@@ -97,7 +108,10 @@ impl From<PolarsError> for Error {
         let text = error.to_string();
         let text = text.split("\n\n").next().unwrap_or_default();
         // An error of ours that was raised inside a plan comes back as text.
-        text.split_once("\nfix: ").map_or_else(|| Self::failed(text), |(cause, fix)| Self::failed(cause).fix(fix))
+        text.split_once("\nfix: ").map_or_else(
+            || Self::failed(text),
+            |(cause, fix)| Self::failed(cause).fix(fix),
+        )
     }
 }
 

@@ -51,7 +51,9 @@ impl FieldType {
         match self {
             Self::Id => found.is_string() || found.is_integer(),
             Self::Text | Self::Currency => found.is_string(),
-            Self::Money | Self::Number | Self::Float => found.is_primitive_numeric() || found.is_decimal(),
+            Self::Money | Self::Number | Self::Float => {
+                found.is_primitive_numeric() || found.is_decimal()
+            }
             Self::Timestamp => matches!(found, DataType::Date | DataType::Datetime(..)),
             Self::Flag => found.is_bool(),
         }
@@ -87,22 +89,36 @@ pub struct Field {
 impl Field {
     /// A required column of one type.
     pub fn new(name: &str, kind: FieldType) -> Self {
-        Self { kind: Some(kind), ..Self::any(name) }
+        Self {
+            kind: Some(kind),
+            ..Self::any(name)
+        }
     }
 
     /// A required column of any type.
     pub fn any(name: &str) -> Self {
-        Self { name: name.into(), kind: None, required: true, parameter: None }
+        Self {
+            name: name.into(),
+            kind: None,
+            required: true,
+            parameter: None,
+        }
     }
 
     /// Lets the column be missing.
     pub fn optional(self) -> Self {
-        Self { required: false, ..self }
+        Self {
+            required: false,
+            ..self
+        }
     }
 
     /// Makes errors about the column point at `parameter`.
     pub fn named_by(self, parameter: &'static str) -> Self {
-        Self { parameter: Some(parameter), ..self }
+        Self {
+            parameter: Some(parameter),
+            ..self
+        }
     }
 }
 
@@ -111,13 +127,13 @@ pub fn require_fields(schema: &Schema, fields: &[Field]) -> Result<()> {
     for field in fields {
         let name = &field.name;
         let error = match (schema.get(name), field.kind) {
-            (None, _) if field.required => {
-                Error::usage(format!("there is no column `{name}`")).fix(words::suggest(name, schema.iter_names()))
-            }
-            (Some(found), Some(kind)) if !kind.accepts(found) => {
-                Error::usage(format!("column `{name}` has the type {found}, but must hold {}", kind.describe()))
-                    .fix("name another column, or cast this one in an earlier step")
-            }
+            (None, _) if field.required => Error::usage(format!("there is no column `{name}`"))
+                .fix(words::suggest(name, schema.iter_names())),
+            (Some(found), Some(kind)) if !kind.accepts(found) => Error::usage(format!(
+                "column `{name}` has the type {found}, but must hold {}",
+                kind.describe()
+            ))
+            .fix("name another column, or cast this one in an earlier step"),
             _ => continue,
         };
         return Err(field.parameter.into_iter().fold(error, Error::about));
@@ -125,8 +141,8 @@ pub fn require_fields(schema: &Schema, fields: &[Field]) -> Result<()> {
     Ok(())
 }
 
-/// The `fields` of `rows` under their stored types, whatever types the caller used. A missing optional one is null.
-/// Times without a zone are local to `timezone`.
+/// The `fields` of `rows` under their stored types, whatever types the caller used. A missing
+/// optional one is null. Times without a zone are local to `timezone`.
 pub fn typed_fields(rows: LazyFrame, fields: &[Field], timezone: Tz) -> Result<LazyFrame> {
     let schema = frame::schema_of(&rows)?;
     require_fields(&schema, fields)?;
@@ -134,11 +150,18 @@ pub fn typed_fields(rows: LazyFrame, fields: &[Field], timezone: Tz) -> Result<L
         let (values, kind) = (frame::named(&field.name), field.kind?);
         let values = match schema.get(&field.name) {
             None => lit(NULL).cast(kind.data_type(timezone)),
-            Some(found) if kind == FieldType::Timestamp => calendar::to_timestamp(values, found, timezone),
+            Some(found) if kind == FieldType::Timestamp => {
+                calendar::to_timestamp(values, found, timezone)
+            }
             Some(_) => values.strict_cast(kind.data_type(timezone)),
         };
         Some(values.alias(field.name.as_str()))
     };
-    let names: Vec<Expr> = fields.iter().map(|field| frame::named(&field.name)).collect();
-    Ok(rows.with_columns(fields.iter().filter_map(typed).collect::<Vec<_>>()).select(names))
+    let names: Vec<Expr> = fields
+        .iter()
+        .map(|field| frame::named(&field.name))
+        .collect();
+    Ok(rows
+        .with_columns(fields.iter().filter_map(typed).collect::<Vec<_>>())
+        .select(names))
 }

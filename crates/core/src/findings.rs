@@ -25,21 +25,29 @@ impl Findings {
     /// Records rows left out, unless there were none.
     pub fn drop_rows(&mut self, rows: usize, reason: impl Into<String>) {
         if rows > 0 {
-            self.dropped.push(Dropped { rows, reason: reason.into() });
+            self.dropped.push(Dropped {
+                rows,
+                reason: reason.into(),
+            });
         }
     }
 
     /// Adds the findings of the same work on other rows. What both say is said once.
     pub fn absorb(&mut self, other: Self) {
         fn add_new<T: PartialEq>(all: &mut Vec<T>, more: Vec<T>) {
-            more.into_iter().for_each(|item| all.extend((!all.contains(&item)).then_some(item)));
+            more.into_iter()
+                .for_each(|item| all.extend((!all.contains(&item)).then_some(item)));
         }
         add_new(&mut self.headlines, other.headlines);
         add_new(&mut self.actions, other.actions);
         add_new(&mut self.warnings, other.warnings);
         add_new(&mut self.exhibits, other.exhibits);
         for more in other.dropped {
-            match self.dropped.iter_mut().find(|own| own.reason == more.reason) {
+            match self
+                .dropped
+                .iter_mut()
+                .find(|own| own.reason == more.reason)
+            {
                 Some(own) => own.rows += more.rows,
                 None => self.dropped.push(more),
             }

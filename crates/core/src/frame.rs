@@ -16,7 +16,13 @@ pub const INTERVAL_COLUMN: &str = "_interval";
 /// Why a source's row, such as a cancelled order, does not count.
 pub const ASIDE_COLUMN: &str = "_aside";
 /// Stored with rows for the engine's own use. Steps and queries do not see them.
-pub const HIDDEN_COLUMNS: [&str; 5] = [ASIDE_COLUMN, FILE_COLUMN, LINE_COLUMN, AMOUNT_COLUMN, INTERVAL_COLUMN];
+pub const HIDDEN_COLUMNS: [&str; 5] = [
+    ASIDE_COLUMN,
+    FILE_COLUMN,
+    LINE_COLUMN,
+    AMOUNT_COLUMN,
+    INTERVAL_COLUMN,
+];
 
 /// Runs a plan in batches, so that memory follows the size of the result and not of the input.
 pub fn collect(plan: LazyFrame) -> Result<DataFrame> {
@@ -24,17 +30,29 @@ pub fn collect(plan: LazyFrame) -> Result<DataFrame> {
     Ok(plan.collect_with_engine(Engine::Streaming)?.unwrap_single())
 }
 
-/// The same rows, from a plan that fails at its next batch once this thread's work is [cancelled](Cancellation).
+/// The same rows, from a plan that fails at its next batch once this thread's work is
+/// [cancelled](Cancellation).
 pub fn cancellable(plan: LazyFrame) -> LazyFrame {
     let cancellation = Cancellation::current();
     if !cancellation.is_possible() {
         return plan;
     }
-    let check = move |batch| cancellation.check().map(|()| batch).map_err(|error| polars_err!(ComputeError: "{error}"));
-    plan.map(check, OptFlags::default() | OptFlags::STREAMING, None, Some("cancellable"))
+    let check = move |batch| {
+        cancellation
+            .check()
+            .map(|()| batch)
+            .map_err(|error| polars_err!(ComputeError: "{error}"))
+    };
+    plan.map(
+        check,
+        OptFlags::default() | OptFlags::STREAMING,
+        None,
+        Some("cancellable"),
+    )
 }
 
-/// Gives each batch of a plan's result to `take`, one at a time, and returns the state that it leaves.
+/// Gives each batch of a plan's result to `take`, one at a time, and returns the state that it
+/// leaves.
 pub fn fold_batches<S: Send + 'static>(
     plan: LazyFrame,
     in_order: bool,
@@ -46,28 +64,44 @@ pub fn fold_batches<S: Send + 'static>(
     // The error is kept here, since Polars would wrap it.
     let callback = PlanCallback::new(move |batch: DataFrame| {
         let mut state = own.lock();
-        if let Ok(Err(error)) = state.as_mut().map(|state| cancellation.check().and_then(|()| take(state, batch))) {
+        if let Ok(Err(error)) = state
+            .as_mut()
+            .map(|state| cancellation.check().and_then(|()| take(state, batch)))
+        {
             *state = Err(error);
         }
         Ok(state.is_err())
     });
-    plan.sink_batches(callback, in_order, None)?.collect_with_engine(Engine::Streaming)?;
+    plan.sink_batches(callback, in_order, None)?
+        .collect_with_engine(Engine::Streaming)?;
     let taken = Err(Error::failed("a batch came after the last"));
     std::mem::replace(&mut shared.lock(), taken)
 }
 
 /// The rows of a plan's result, without holding them.
 pub fn count(plan: LazyFrame) -> Result<u64> {
-    Ok(collect(plan.select([len()]))?.columns()[0].get(0)?.extract().unwrap_or(0))
+    Ok(collect(plan.select([len()]))?.columns()[0]
+        .get(0)?
+        .extract()
+        .unwrap_or(0))
 }
 
-/// `plan` without the rows that lie outside the range of a text column of `keys`. Parquet's statistics
-/// then skip whole row groups, which is most of them where ids grow with time.
+/// `plan` without the rows that lie outside the range of a text column of `keys`. Parquet's
+/// statistics then skip whole row groups, which is most of them where ids grow with time.
 pub fn within_range_of(mut plan: LazyFrame, keys: &DataFrame) -> LazyFrame {
     for column in keys.columns().iter().filter(|column| !column.has_nulls()) {
-        let texts = || column.str().into_iter().flat_map(|texts| texts.iter().flatten());
+        let texts = || {
+            column
+                .str()
+                .into_iter()
+                .flat_map(|texts| texts.iter().flatten())
+        };
         if let Some((least, most)) = texts().min().zip(texts().max()) {
-            plan = plan.filter(named(column.name()).gt_eq(lit(least)).and(named(column.name()).lt_eq(lit(most))));
+            plan = plan.filter(
+                named(column.name())
+                    .gt_eq(lit(least))
+                    .and(named(column.name()).lt_eq(lit(most))),
+            );
         }
     }
     plan
@@ -80,12 +114,19 @@ pub fn named(name: &str) -> Expr {
 
 /// The column `name` as text, or nulls if `schema` has none.
 pub fn text_or_null(schema: &Schema, name: &str) -> Expr {
-    if schema.contains(name) { named(name) } else { lit(NULL) }.cast(DataType::String)
+    if schema.contains(name) {
+        named(name)
+    } else {
+        lit(NULL)
+    }
+    .cast(DataType::String)
 }
 
 /// The sum of `values`, which is null where all are. Polars' own is then 0.
 pub fn sum_or_null(values: Expr) -> Expr {
-    when(values.clone().count().gt(lit(0))).then(values.sum()).otherwise(lit(NULL))
+    when(values.clone().count().gt(lit(0)))
+        .then(values.sum())
+        .otherwise(lit(NULL))
 }
 
 /// The columns of a plan's result, without running it.
@@ -100,47 +141,89 @@ pub fn columns_of(rows: &DataFrame) -> Schema {
 
 /// From names and types.
 pub fn schema<'a>(columns: impl IntoIterator<Item = (&'a str, DataType)>) -> Schema {
-    columns.into_iter().map(|(name, dtype)| Field::new(name.into(), dtype)).collect()
+    columns
+        .into_iter()
+        .map(|(name, dtype)| Field::new(name.into(), dtype))
+        .collect()
 }
 
 /// A column of `values` that is text even when there are none.
 pub fn text_column<T: AsRef<str>>(name: &str, values: impl IntoIterator<Item = T>) -> Column {
     let mut texts = StringChunkedBuilder::new(name.into(), 0);
-    values.into_iter().for_each(|value| texts.append_value(value));
+    values
+        .into_iter()
+        .for_each(|value| texts.append_value(value));
     texts.finish().into_column()
 }
 
 /// A column of floats, with `None` as null.
-pub fn float_column(name: &str, values: impl IntoIterator<Item = impl Into<Option<f64>>>) -> Column {
-    values.into_iter().map(Into::into).collect::<Float64Chunked>().with_name(name.into()).into_column()
+pub fn float_column(
+    name: &str,
+    values: impl IntoIterator<Item = impl Into<Option<f64>>>,
+) -> Column {
+    values
+        .into_iter()
+        .map(Into::into)
+        .collect::<Float64Chunked>()
+        .with_name(name.into())
+        .into_column()
 }
 
 /// A column of 64-bit integers, with `None` as null.
-pub fn integer_column(name: &str, values: impl IntoIterator<Item = impl Into<Option<i64>>>) -> Column {
-    values.into_iter().map(Into::into).collect::<Int64Chunked>().with_name(name.into()).into_column()
+pub fn integer_column(
+    name: &str,
+    values: impl IntoIterator<Item = impl Into<Option<i64>>>,
+) -> Column {
+    values
+        .into_iter()
+        .map(Into::into)
+        .collect::<Int64Chunked>()
+        .with_name(name.into())
+        .into_column()
 }
 
 /// A column of text, with `None` as null.
-pub fn optional_text_column<T: AsRef<str>>(name: &str, values: impl IntoIterator<Item = Option<T>>) -> Column {
+pub fn optional_text_column<T: AsRef<str>>(
+    name: &str,
+    values: impl IntoIterator<Item = Option<T>>,
+) -> Column {
     let mut texts = StringChunkedBuilder::new(name.into(), 0);
-    values.into_iter().for_each(|value| texts.append_option(value));
+    values
+        .into_iter()
+        .for_each(|value| texts.append_option(value));
     texts.finish().into_column()
 }
 
 /// A column of true and false, with `None` as null.
-pub fn flag_column(name: &str, values: impl IntoIterator<Item = impl Into<Option<bool>>>) -> Column {
-    values.into_iter().map(Into::into).collect::<BooleanChunked>().with_name(name.into()).into_column()
+pub fn flag_column(
+    name: &str,
+    values: impl IntoIterator<Item = impl Into<Option<bool>>>,
+) -> Column {
+    values
+        .into_iter()
+        .map(Into::into)
+        .collect::<BooleanChunked>()
+        .with_name(name.into())
+        .into_column()
 }
 
 /// A table of `name` and `value`.
 pub fn named_values<'a>(rows: impl IntoIterator<Item = (&'a str, f64)>) -> Result<DataFrame> {
     let (names, values): (Vec<&str>, Vec<f64>) = rows.into_iter().unzip();
-    Ok(DataFrame::new_infer_height(vec![text_column("name", names), float_column("value", values)])?)
+    Ok(DataFrame::new_infer_height(vec![
+        text_column("name", names),
+        float_column("value", values),
+    ])?)
 }
 
 /// A column of dates from their [numbers](calendar::day_number).
 pub fn day_column(name: &str, days: impl IntoIterator<Item = impl Into<Option<i32>>>) -> Column {
-    days.into_iter().map(Into::into).collect::<Int32Chunked>().with_name(name.into()).into_date().into_column()
+    days.into_iter()
+        .map(Into::into)
+        .collect::<Int32Chunked>()
+        .with_name(name.into())
+        .into_date()
+        .into_column()
 }
 
 /// The [number](calendar::day_number) of each value's local day, in a column of dates or times.
@@ -149,7 +232,12 @@ pub fn days(rows: &DataFrame, name: &str) -> Result<Vec<Option<i32>>> {
     let days = if column.dtype().is_date() {
         column.clone()
     } else {
-        rows.select([name])?.lazy().select([named(name).dt().date()]).collect()?.column(name)?.clone()
+        rows.select([name])?
+            .lazy()
+            .select([named(name).dt().date()])
+            .collect()?
+            .column(name)?
+            .clone()
     };
     Ok(days.date()?.physical().iter().collect())
 }
@@ -184,8 +272,12 @@ pub fn text(value: &AnyValue) -> Option<String> {
         AnyValue::Datetime(instant, TimeUnit::Microseconds, Some(zone)) => {
             calendar::format_time(*instant, zone.parse().ok()?)
         }
-        AnyValue::DatetimeOwned(instant, unit, zone) => text(&AnyValue::Datetime(*instant, *unit, zone.as_deref()))?,
-        other => other.get_str().map_or_else(|| other.to_string(), str::to_owned),
+        AnyValue::DatetimeOwned(instant, unit, zone) => {
+            text(&AnyValue::Datetime(*instant, *unit, zone.as_deref()))?
+        }
+        other => other
+            .get_str()
+            .map_or_else(|| other.to_string(), str::to_owned),
     })
 }
 
@@ -194,16 +286,28 @@ pub fn for_people(name: &str, value: &AnyValue) -> String {
     const LONGEST: usize = 200;
     match (value, text(value)) {
         (_, None) => "–".into(),
-        (AnyValue::Float64(share), _) if ["share", "_rate", "_chance"].iter().any(|end| name.ends_with(end)) => {
+        (AnyValue::Float64(share), _)
+            if ["share", "_rate", "_chance"]
+                .iter()
+                .any(|end| name.ends_with(end)) =>
+        {
             words::percent(*share)
         }
-        (AnyValue::Float64(number), _) => {
-            words::thousands(format!("{number:.*}", if number.abs() >= 1.0 { 2 } else { 4 }))
+        (AnyValue::Float64(number), _) => words::thousands(format!(
+            "{number:.*}",
+            if number.abs() >= 1.0 { 2 } else { 4 }
+        )),
+        (AnyValue::Decimal(digits, _, scale), _)
+            if *scale > 2 && digits.abs() >= 10_i128.pow(*scale as u32) =>
+        {
+            words::thousands(money::decimal_text(
+                money::divide_rounding(*digits, 10_i128.pow(*scale as u32 - 2)),
+                2,
+            ))
         }
-        (AnyValue::Decimal(digits, _, scale), _) if *scale > 2 && digits.abs() >= 10_i128.pow(*scale as u32) => {
-            words::thousands(money::decimal_text(money::divide_rounding(*digits, 10_i128.pow(*scale as u32 - 2)), 2))
-        }
-        (_, Some(digits)) if value.dtype().is_numeric() && !(name.ends_with("id") || name == "year") => {
+        (_, Some(digits))
+            if value.dtype().is_numeric() && !(name.ends_with("id") || name == "year") =>
+        {
             words::thousands(digits)
         }
         (_, Some(text)) => text.chars().take(LONGEST).collect(),

@@ -1,4 +1,5 @@
-//! What every part of marketkit shares: the [`Stage`] contract, field types, money and the calendar.
+//! What every part of marketkit shares: the [`Stage`] contract, field types, money and the
+//! calendar.
 //!
 //! Nothing here does I/O or reads a clock.
 //!

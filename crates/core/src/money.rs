@@ -34,7 +34,9 @@ enum StoredMoney {
 
 impl From<Money> for StoredMoney {
     fn from(Money(amount): Money) -> Self {
-        amount.try_into().map_or_else(|_| Self::Digits(amount.to_string()), Self::Signed)
+        amount
+            .try_into()
+            .map_or_else(|_| Self::Digits(amount.to_string()), Self::Signed)
     }
 }
 
@@ -124,11 +126,12 @@ pub fn divide_rounding(value: i128, by: i128) -> i128 {
     (value + value.signum() * (by / 2)) / by
 }
 
-/// `total` in parts that follow `weights`, which are not negative and not all zero. The parts add up to it
-/// exactly, and none has the other sign.
+/// `total` in parts that follow `weights`, which are not negative and not all zero. The parts add
+/// up to it exactly, and none has the other sign.
 pub fn split(total: i128, weights: &[f64]) -> impl Iterator<Item = i128> {
     let (all, size): (f64, i128) = (weights.iter().sum(), total.abs());
-    // Conversions between floats and 128 bits are slow library calls, and nearly all amounts fit in 64.
+    // Conversions between floats and 128 bits are slow library calls, and nearly all amounts fit
+    // in 64.
     let (small, is_small) = (size as i64 as f64, size < 1 << 62);
     let (mut weight_so_far, mut given) = (0.0, 0);
     weights.iter().map(move |weight| {
@@ -152,17 +155,26 @@ fn large_part(size: i128, share: f64) -> i128 {
 /// A column of amounts given in millionths.
 pub fn column(name: &str, millionths: impl IntoIterator<Item = Option<i128>>) -> Column {
     let values: Int128Chunked = millionths.into_iter().collect();
-    values.with_name(name.into()).into_decimal_unchecked(38, SCALE).into_column()
+    values
+        .with_name(name.into())
+        .into_decimal_unchecked(38, SCALE)
+        .into_column()
 }
 
 /// The same where none is missing.
 pub fn filled_column(name: &str, millionths: Vec<i128>) -> Column {
-    Int128Chunked::from_vec(name.into(), millionths).into_decimal_unchecked(38, SCALE).into_column()
+    Int128Chunked::from_vec(name.into(), millionths)
+        .into_decimal_unchecked(38, SCALE)
+        .into_column()
 }
 
 /// The values of any numeric column, in millionths.
 pub fn millionths(column: &Column) -> Result<Int128Chunked> {
-    Ok(column.strict_cast(&DATA_TYPE)?.decimal()?.physical().clone())
+    Ok(column
+        .strict_cast(&DATA_TYPE)?
+        .decimal()?
+        .physical()
+        .clone())
 }
 
 /// The sum of any numeric column.

@@ -9,11 +9,13 @@ use crate::{Context, Error, Result, Scope, Tables, frame};
 type Work<'a> = Box<dyn Fn(&Tables<LazyFrame>, &Context) -> Result<Tables<LazyFrame>> + 'a>;
 type Merge<'a> = Box<dyn Fn(LazyFrame, &Context) -> Option<LazyFrame> + 'a>;
 
-/// One of [`Stage::passes`](crate::Stage::passes). Its work sees the step's inputs and the tables of earlier passes,
-/// and returns new tables. Their names start with `#`, which no table of a project does.
+/// One of [`Stage::passes`](crate::Stage::passes). Its work sees the step's inputs and the tables
+/// of earlier passes, and returns new tables. Their names start with `#`, which no table of a
+/// project does.
 #[must_use]
 pub struct Pass<'a> {
-    /// Which rows of the `split` tables it must see together. After a split, each new table has the rows of all parts.
+    /// Which rows of the `split` tables it must see together. After a split, each new table has the
+    /// rows of all parts.
     pub scope: Scope,
     /// The tables that its scope is about, each with the bytes that it holds for a row.
     pub split: Vec<(String, u32)>,
@@ -30,8 +32,17 @@ impl<'a> Pass<'a> {
     pub const MERGED: &'static str = "#totals";
 
     /// A pass that reads no table yet.
-    pub fn new(scope: Scope, work: impl Fn(&Tables<LazyFrame>, &Context) -> Result<Tables<LazyFrame>> + 'a) -> Self {
-        Self { scope, split: Vec::new(), whole: Vec::new(), work: Box::new(work), merge: None }
+    pub fn new(
+        scope: Scope,
+        work: impl Fn(&Tables<LazyFrame>, &Context) -> Result<Tables<LazyFrame>> + 'a,
+    ) -> Self {
+        Self {
+            scope,
+            split: Vec::new(),
+            whole: Vec::new(),
+            work: Box::new(work),
+            merge: None,
+        }
     }
 
     /// Adds a table that the scope is about.
@@ -46,15 +57,23 @@ impl<'a> Pass<'a> {
         self
     }
 
-    /// For a stage's only pass, if it is by key over the main input and returns just [`Pass::MERGED`]. That table is then
-    /// kept from run to run, and only the keys that changed are redone. `merge` combines its rows from earlier and from
-    /// added input rows, where that equals working on them together, so that no old row is read.
+    /// For a stage's only pass, if it is by key over the main input and returns just
+    /// [`Pass::MERGED`]. That table is then kept from run to run, and only the keys that changed
+    /// are redone. `merge` combines its rows from earlier and from added input rows, where that
+    /// equals working on them together, so that no old row is read.
     pub fn merging(self, merge: impl Fn(LazyFrame, &Context) -> Option<LazyFrame> + 'a) -> Self {
-        Self { merge: Some(Box::new(merge)), ..self }
+        Self {
+            merge: Some(Box::new(merge)),
+            ..self
+        }
     }
 
     /// `tables` with those that each of `passes` makes in turn, on all rows at once.
-    pub fn run_all(passes: &[Self], mut tables: Tables<LazyFrame>, context: &Context) -> Result<Tables<LazyFrame>> {
+    pub fn run_all(
+        passes: &[Self],
+        mut tables: Tables<LazyFrame>,
+        context: &Context,
+    ) -> Result<Tables<LazyFrame>> {
         for pass in passes {
             let made = (pass.work)(&tables, context)?;
             tables.0.extend(made.0);
@@ -65,18 +84,29 @@ impl<'a> Pass<'a> {
 
 /// A value as a table of one row, for a later pass.
 pub fn note(value: &impl Serialize) -> Result<LazyFrame> {
-    Ok(DataFrame::new_infer_height(vec![frame::text_column("note", [serde_json::to_string(value)?])])?.lazy())
+    Ok(DataFrame::new_infer_height(vec![frame::text_column(
+        "note",
+        [serde_json::to_string(value)?],
+    )])?
+    .lazy())
 }
 
 impl Tables<LazyFrame> {
     /// The values of a table of [`note`]s. A pass that is not global may have left any number.
     pub fn notes<T: DeserializeOwned>(&self, table: &str) -> Result<Vec<T>> {
         let rows = self.get(table)?.collect()?;
-        rows.column("note")?.str()?.iter().flatten().map(|text| Ok(serde_json::from_str(text)?)).collect()
+        rows.column("note")?
+            .str()?
+            .iter()
+            .flatten()
+            .map(|text| Ok(serde_json::from_str(text)?))
+            .collect()
     }
 
     /// The [`note`] of a global pass.
     pub fn note<T: DeserializeOwned>(&self, table: &str) -> Result<T> {
-        self.notes(table)?.pop().ok_or_else(|| Error::failed(format!("the table `{table}` is empty")))
+        self.notes(table)?
+            .pop()
+            .ok_or_else(|| Error::failed(format!("the table `{table}` is empty")))
     }
 }

@@ -1,10 +1,12 @@
-//! What the runner must know to keep protected data in: what a release costs, and which steps keep people apart.
+//! What the runner must know to keep protected data in: what a release costs, and which steps keep
+//! people apart.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// Two guarantees that one release has: (`epsilon`, `delta`)-DP, and `rho_delta`-approximate `rho`-zCDP.
+/// Two guarantees that one release has: (`epsilon`, `delta`)-DP, and `rho_delta`-approximate
+/// `rho`-zCDP.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Cost {
     /// The bound on the privacy loss.
@@ -41,7 +43,8 @@ pub enum Passage {
     Computes,
     /// It keeps the main input's columns, and adds public ones that it looks up by these.
     LooksUp(Vec<String>),
-    /// It joins all its inputs into a row for each value of this column, and its model is a list of their owners' [`Terms`].
+    /// It joins all its inputs into a row for each value of this column, and its model is a list of
+    /// their owners' [`Terms`].
     Joins(String),
 }
 
@@ -65,7 +68,10 @@ pub struct Terms {
 impl Terms {
     /// Every column that is allowed for some use.
     pub fn columns(&self) -> impl Iterator<Item = &String> {
-        self.groups.iter().chain(&self.measures).chain(&self.lookups)
+        self.groups
+            .iter()
+            .chain(&self.measures)
+            .chain(&self.lookups)
     }
 }
 

@@ -5,8 +5,8 @@
 pub enum Scope {
     /// Any split of the rows gives the same output rows.
     Row,
-    /// Any split that keeps together the rows which agree in these columns gives the same output rows.
-    /// The output has the columns too. One that the input lacks is passed over.
+    /// Any split that keeps together the rows which agree in these columns gives the same output
+    /// rows. The output has the columns too. One that the input lacks is passed over.
     Key(Vec<String>),
     /// It needs all rows at once.
     Global,

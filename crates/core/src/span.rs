@@ -91,12 +91,20 @@ impl FromStr for Span {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let lower = text.trim().to_lowercase();
-        let (count, word) = lower.split_at(lower.find(|c: char| !c.is_ascii_digit()).unwrap_or(lower.len()));
+        let (count, word) = lower.split_at(
+            lower
+                .find(|c: char| !c.is_ascii_digit())
+                .unwrap_or(lower.len()),
+        );
         let word = word.trim();
-        let unit = UNITS
-            .iter()
-            .position(|(name, short, _)| word.strip_suffix('s').unwrap_or(word) == *name || short.contains(&word));
-        let count = if count.is_empty() { Some(1) } else { count.parse().ok().filter(|&count| count <= 100_000) };
+        let unit = UNITS.iter().position(|(name, short, _)| {
+            word.strip_suffix('s').unwrap_or(word) == *name || short.contains(&word)
+        });
+        let count = if count.is_empty() {
+            Some(1)
+        } else {
+            count.parse().ok().filter(|&count| count <= 100_000)
+        };
         let span = count.zip(unit).map(|(count, unit)| Self { count, unit });
         span.ok_or_else(|| {
             format!(
@@ -123,6 +131,12 @@ impl From<Span> for String {
 
 impl fmt::Display for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}{}", self.count, UNITS[self.unit].0, if self.count == 1 { "" } else { "s" })
+        write!(
+            f,
+            "{} {}{}",
+            self.count,
+            UNITS[self.unit].0,
+            if self.count == 1 { "" } else { "s" }
+        )
     }
 }

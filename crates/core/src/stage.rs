@@ -14,21 +14,35 @@ use crate::{Context, Field, Model, Outputs, Pass, Result, Schemas, Scope, Tables
 /// A stage with its parameters set.
 ///
 /// A stage does no I/O and reads no clock, and its result does not depend on the order of rows or
-/// the number of threads, privacy noise aside. The conformance test holds every listed stage to this.
+/// the number of threads, privacy noise aside. The conformance test holds every listed stage to
+/// this.
 pub trait Stage: Send + Sync {
     /// Checks the parameters, and names the tables and fields that it reads, main table first.
     fn inputs(&self) -> Result<Vec<Input>>;
 
-    /// What [`Stage::run`] will write, given inputs that have the declared fields. By default, it is run without rows.
+    /// What [`Stage::run`] will write, given inputs that have the declared fields. By default, it
+    /// is run without rows.
     fn schemas(&self, inputs: &Schemas, context: &Context) -> Result<Outputs<Schema>> {
-        let empty = inputs.0.keys().map(|table| Ok((table.clone(), inputs.empty(table)?))).collect::<Result<_>>()?;
+        let empty = inputs
+            .0
+            .keys()
+            .map(|table| Ok((table.clone(), inputs.empty(table)?)))
+            .collect::<Result<_>>()?;
         let tables = Pass::run_all(&self.passes(), empty, context)?;
-        self.run(&tables, context)?.tables.try_map(|plan| frame::schema_of(&plan))
+        self.run(&tables, context)?
+            .tables
+            .try_map(|plan| frame::schema_of(&plan))
     }
 
-    /// Where the columns of its tables come from, given their [schemas](Stage::schemas). By default a column that has
-    /// the name of an input's is that column. A stage that writes people's ids or addresses under new names says so here.
-    fn lineage(&self, inputs: &Tables<Lineage>, outputs: Outputs<Schema>, _: &Context) -> Result<Outputs<Lineage>> {
+    /// Where the columns of its tables come from, given their [schemas](Stage::schemas). By default
+    /// a column that has the name of an input's is that column. A stage that writes people's ids or
+    /// addresses under new names says so here.
+    fn lineage(
+        &self,
+        inputs: &Tables<Lineage>,
+        outputs: Outputs<Schema>,
+        _: &Context,
+    ) -> Result<Outputs<Lineage>> {
         lineage::by_name(self, inputs, outputs)
     }
 
@@ -37,24 +51,25 @@ pub trait Stage: Send + Sync {
         Properties::default()
     }
 
-    /// Work that comes before [`Stage::run`], in parts that each have a scope of their own. A stage that works on each
-    /// person and then sums up does the first part here.
+    /// Work that comes before [`Stage::run`], in parts that each have a scope of their own. A stage
+    /// that works on each person and then sums up does the first part here.
     fn passes(&self) -> Vec<Pass<'_>> {
         Vec::new()
     }
 
-    /// Which rows of the main input [`Stage::run`] must see together. Increments and shards follow from it.
-    /// Unless it is global, the findings may count dropped rows, but say nothing else that depends on the rows.
+    /// Which rows of the main input [`Stage::run`] must see together. Increments and shards follow
+    /// from it. Unless it is global, the findings may count dropped rows, but say nothing else that
+    /// depends on the rows.
     fn scope(&self) -> Scope {
         Scope::Global
     }
 
-    /// Computes its tables, from its inputs and the tables of its passes. One of those that it hands back as it was
-    /// given, or with its columns in another order, is not copied.
+    /// Computes its tables, from its inputs and the tables of its passes. One of those that it
+    /// hands back as it was given, or with its columns in another order, is not copied.
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome>;
 
-    /// What `marketkit explain` shows in place of `rows`, which are those of its own table for one id in `column`.
-    /// With nothing, it shows the rows.
+    /// What `marketkit explain` shows in place of `rows`, which are those of its own table for one
+    /// id in `column`. With nothing, it shows the rows.
     fn explain(
         &self,
         _column: &str,
@@ -66,20 +81,22 @@ pub trait Stage: Send + Sync {
     }
 }
 
-/// A stage as a job file names it. The struct's fields are its parameters, and the doc comments on both become the
-/// JSON Schema, `marketkit stages` and the book's reference.
+/// A stage as a job file names it. The struct's fields are its parameters, and the doc comments on
+/// both become the JSON Schema, `marketkit stages` and the book's reference.
 pub trait StageConfig: Stage + DeserializeOwned + JsonSchema + 'static {
     /// What a job file writes after `stage =`.
     const NAME: &'static str;
-    /// Raise it when the same input starts to give another result, so that stored results are redone.
+    /// Raise it when the same input starts to give another result, so that stored results are
+    /// redone.
     const REVISION: u32;
     /// Parameters in TOML, shown in the reference and run by the conformance test.
     const EXAMPLE: &'static str;
-    /// The parameters that name tables. They are not fields of the struct: a [`StageStep`](crate::StageStep) keeps the
-    /// names, and the stage knows each table by its parameter.
+    /// The parameters that name tables. They are not fields of the struct: a
+    /// [`StageStep`](crate::StageStep) keeps the names, and the stage knows each table by its
+    /// parameter.
     const TABLES: &'static [TableParameter] = &[];
-    /// The parameter that holds a SELECT, if the stage runs one. A runner uses such a stage for checks and conditions,
-    /// and never puts a variable in place of the query.
+    /// The parameter that holds a SELECT, if the stage runs one. A runner uses such a stage for
+    /// checks and conditions, and never puts a variable in place of the query.
     const QUERY: Option<&'static str> = None;
 }
 
@@ -99,22 +116,40 @@ pub struct TableParameter {
 impl TableParameter {
     /// A table that the stage needs.
     pub const fn input(name: &'static str, description: &'static str) -> Self {
-        Self { name, is_output: false, is_required: true, description }
+        Self {
+            name,
+            is_output: false,
+            is_required: true,
+            description,
+        }
     }
 
     /// A table that the stage can do without.
     pub const fn optional(name: &'static str, description: &'static str) -> Self {
-        Self { name, is_output: false, is_required: false, description }
+        Self {
+            name,
+            is_output: false,
+            is_required: false,
+            description,
+        }
     }
 
     /// A side table that the stage can write.
     pub const fn output(name: &'static str, description: &'static str) -> Self {
-        Self { name, is_output: true, is_required: false, description }
+        Self {
+            name,
+            is_output: true,
+            is_required: false,
+            description,
+        }
     }
 
     /// The same, where a step must name it.
     pub const fn required(self) -> Self {
-        Self { is_required: true, ..self }
+        Self {
+            is_required: true,
+            ..self
+        }
     }
 }
 
@@ -129,18 +164,23 @@ pub struct Properties {
     pub depends_on_time: bool,
     /// It reads the context's `secret`.
     pub needs_secret: bool,
-    /// For a stage that decides who may be contacted. The runner then records opt-outs, and puts them in its context.
+    /// For a stage that decides who may be contacted. The runner then records opt-outs, and puts
+    /// them in its context.
     pub consent: Option<ConsentRules>,
     /// For a private stage, whose tables may leave the project although its input is protected.
     pub disclosure: Option<Disclosure>,
-    /// How protected rows pass through it on their way to a private step, where its scope does not say.
+    /// How protected rows pass through it on their way to a private step, where its scope does not
+    /// say.
     pub passage: Option<Passage>,
 }
 
 impl Properties {
     /// Those of a stage that reads the run's time, and has no other.
     pub fn time_dependent() -> Self {
-        Self { depends_on_time: true, ..Self::default() }
+        Self {
+            depends_on_time: true,
+            ..Self::default()
+        }
     }
 }
 
@@ -153,25 +193,35 @@ pub struct Input {
     pub table: String,
     /// The columns that it must or may have.
     pub fields: Vec<Field>,
-    /// The memory that the stage holds for each row. Unset, it is taken to be twice the row's `fields`.
+    /// The memory that the stage holds for each row. Unset, it is taken to be twice the row's
+    /// `fields`.
     pub bytes_per_row: Option<u32>,
 }
 
 impl Input {
-    /// The table of one of [`StageConfig::TABLES`]. An optional one that is not named is passed over.
+    /// The table of one of [`StageConfig::TABLES`]. An optional one that is not named is passed
+    /// over.
     pub fn of(parameter: &'static str, fields: Vec<Field>) -> Self {
         Self::new(parameter, parameter, fields)
     }
 
     /// A `table` that the stage's own `parameter` names, such as one in a query or a list.
     pub fn new(parameter: &'static str, table: &str, fields: Vec<Field>) -> Self {
-        Self { parameter, table: table.into(), fields, bytes_per_row: None }
+        Self {
+            parameter,
+            table: table.into(),
+            fields,
+            bytes_per_row: None,
+        }
     }
 
     /// Says how much memory the stage holds for each row: 0 if it only streams them.
     #[must_use]
     pub fn holding(self, bytes_per_row: u32) -> Self {
-        Self { bytes_per_row: Some(bytes_per_row), ..self }
+        Self {
+            bytes_per_row: Some(bytes_per_row),
+            ..self
+        }
     }
 }
 
@@ -188,10 +238,15 @@ pub struct Outcome {
 impl Outcome {
     /// One table, and no model.
     pub fn new(table: LazyFrame, findings: Findings) -> Self {
-        Self { tables: Outputs::only(table), model: None, findings }
+        Self {
+            tables: Outputs::only(table),
+            model: None,
+            findings,
+        }
     }
 
-    /// Adds the side table of an [output](TableParameter::output) parameter. It is dropped if the step gives it no name.
+    /// Adds the side table of an [output](TableParameter::output) parameter. It is dropped if the
+    /// step gives it no name.
     #[must_use]
     pub fn with_side(mut self, parameter: &'static str, table: LazyFrame) -> Self {
         self.tables = self.tables.with_side(parameter, table);
@@ -200,7 +255,10 @@ impl Outcome {
 
     /// Adds what was fitted, if anything was.
     pub fn with_model(self, model: Option<&impl Serialize>) -> Result<Self> {
-        Ok(Self { model: model.map(Model::of).transpose()?, ..self })
+        Ok(Self {
+            model: model.map(Model::of).transpose()?,
+            ..self
+        })
     }
 }
 

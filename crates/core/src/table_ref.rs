@@ -11,8 +11,8 @@ pub struct TableRef {
     pub version: Version,
 }
 
-/// Snapshots are named by an id, `head` (the start of history), `tail` (its newest) or a `$variable`;
-/// for [`Version::AsOf`], also by `previous` or `published`.
+/// Snapshots are named by an id, `head` (the start of history), `tail` (its newest) or a
+/// `$variable`; for [`Version::AsOf`], also by `previous` or `published`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Version {
     /// The table as it is now.
@@ -33,9 +33,17 @@ impl TableRef {
             ["as_of", snapshot] => Version::AsOf(snapshot.to_string()),
             ["between", after, until] => Version::Between(after.to_string(), until.to_string()),
             ["history"] => Version::History,
-            _ => return Self { name: text.into(), version: Version::Current },
+            _ => {
+                return Self {
+                    name: text.into(),
+                    version: Version::Current,
+                };
+            }
         };
-        Self { name: name.into(), version }
+        Self {
+            name: name.into(),
+            version,
+        }
     }
 }
 

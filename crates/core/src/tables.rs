@@ -53,12 +53,16 @@ pub type Schemas = Tables<Schema>;
 impl<T: Clone> Tables<T> {
     /// From names and tables.
     pub fn of<const N: usize>(tables: [(&str, T); N]) -> Self {
-        tables.into_iter().map(|(name, table)| (name.to_owned(), table)).collect()
+        tables
+            .into_iter()
+            .map(|(name, table)| (name.to_owned(), table))
+            .collect()
     }
 
     /// An error if there is no such table.
     pub fn get(&self, table: &str) -> Result<T> {
-        self.optional(table).ok_or_else(|| Error::usage(format!("the table `{table}` was not given")))
+        self.optional(table)
+            .ok_or_else(|| Error::usage(format!("the table `{table}` was not given")))
     }
 
     /// A table that need not be there.
@@ -92,7 +96,10 @@ pub struct Outputs<T> {
 impl<T> Outputs<T> {
     /// Without side tables.
     pub fn only(main: T) -> Self {
-        Self { main, side: Vec::new() }
+        Self {
+            main,
+            side: Vec::new(),
+        }
     }
 
     /// Adds the side table of an [output](crate::TableParameter::output) parameter.
@@ -105,7 +112,14 @@ impl<T> Outputs<T> {
     /// Changes each table.
     pub fn map<U>(self, change: impl Fn(T) -> U) -> Outputs<U> {
         let main = change(self.main);
-        Outputs { main, side: self.side.into_iter().map(|(parameter, table)| (parameter, change(table))).collect() }
+        Outputs {
+            main,
+            side: self
+                .side
+                .into_iter()
+                .map(|(parameter, table)| (parameter, change(table)))
+                .collect(),
+        }
     }
 
     /// Changes each table, unless that fails for one.
@@ -119,6 +133,8 @@ impl<T> Outputs<T> {
 
     /// The stage's own table first.
     pub fn into_vec(self) -> Vec<T> {
-        std::iter::once(self.main).chain(self.side.into_iter().map(|(_, table)| table)).collect()
+        std::iter::once(self.main)
+            .chain(self.side.into_iter().map(|(_, table)| table))
+            .collect()
     }
 }

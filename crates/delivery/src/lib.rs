@@ -1,4 +1,5 @@
-//! What leaves a project after a commit: exports to files, databases and HTTP, and alerts by mail and webhook.
+//! What leaves a project after a commit: exports to files, databases and HTTP, and alerts by mail
+//! and webhook.
 
 pub mod alerts;
 pub mod exports;

@@ -37,7 +37,11 @@ pub struct Catalogue<'a> {
 impl<'a> Catalogue<'a> {
     /// Outside a run.
     pub fn published(store: &'a Store, timezone: Tz) -> Self {
-        Self { store, staged: &[], timezone }
+        Self {
+            store,
+            staged: &[],
+            timezone,
+        }
     }
 
     pub fn current(&self, table: &str) -> Result<Option<Parts>> {
@@ -51,11 +55,23 @@ impl<'a> Catalogue<'a> {
     pub fn rows(&self, table: &TableRef, variables: &Variables) -> Result<Option<Rows>> {
         let name = &table.name;
         if table.version == Version::Current {
-            let log = self.store.log_table(name, self.timezone)?.map(Rows::Computed);
-            return if log.is_some() { Ok(log) } else { Ok(self.current(name)?.map(Rows::Stored)) };
+            let log = self
+                .store
+                .log_table(name, self.timezone)?
+                .map(Rows::Computed);
+            return if log.is_some() {
+                Ok(log)
+            } else {
+                Ok(self.current(name)?.map(Rows::Stored))
+            };
         }
         let mut history = self.store.history(name)?;
-        history.extend(self.staged.iter().filter(|snapshot| snapshot.table == *name).cloned());
+        history.extend(
+            self.staged
+                .iter()
+                .filter(|snapshot| snapshot.table == *name)
+                .cloned(),
+        );
         let (Some(oldest), Some(newest)) = (history.first(), history.last()) else {
             return Ok(None);
         };
@@ -67,20 +83,36 @@ impl<'a> Catalogue<'a> {
             match (pin.as_str(), pin.parse::<i64>()) {
                 ("head", _) => Ok(None),
                 ("tail", _) => Ok(Some(newest.id)),
-                (_, Ok(id)) if id <= self.staged.last().map_or(self.store.last_snapshot_id()?, |last| last.id) => {
+                (_, Ok(id))
+                    if id
+                        <= self
+                            .staged
+                            .last()
+                            .map_or(self.store.last_snapshot_id()?, |last| last.id) =>
+                {
                     Ok(Some(id))
                 }
-                _ => Err(Error::usage(format!("there is no snapshot `{pin}`"))
-                    .fix(format!("take a snapshot_id from `marketkit history {name}`"))),
+                _ => Err(
+                    Error::usage(format!("there is no snapshot `{pin}`")).fix(format!(
+                        "take a snapshot_id from `marketkit history {name}`"
+                    )),
+                ),
             }
         };
         // Ids grow across the project, so any id names a moment in each table's history.
-        let state = |id: Option<i64>| match id.map(|id| (id, history.iter().rfind(|snapshot| snapshot.id <= id))) {
-            Some((id, None)) if oldest.generation > 1 => {
-                Err(Error::usage(format!("snapshot {id} of `{name}` has been vacuumed"))
-                    .fix(format!("use {} or later; `lifetime` in marketkit.toml keeps history longer", oldest.id)))
-            }
-            found => Ok(found.and_then(|(_, snapshot)| snapshot).map(|snapshot| snapshot.parts.clone())),
+        let state = |id: Option<i64>| match id
+            .map(|id| (id, history.iter().rfind(|snapshot| snapshot.id <= id)))
+        {
+            Some((id, None)) if oldest.generation > 1 => Err(Error::usage(format!(
+                "snapshot {id} of `{name}` has been vacuumed"
+            ))
+            .fix(format!(
+                "use {} or later; `lifetime` in marketkit.toml keeps history longer",
+                oldest.id
+            ))),
+            found => Ok(found
+                .and_then(|(_, snapshot)| snapshot)
+                .map(|snapshot| snapshot.parts.clone())),
         };
         let or_empty = |snapshot: Option<&Snapshot>| {
             snapshot.map_or_else(
@@ -89,12 +121,20 @@ impl<'a> Catalogue<'a> {
             )
         };
         Ok(Some(match &table.version {
-            Version::AsOf(pin) if pin == "published" => or_empty(self.store.current(name)?.as_ref()),
+            Version::AsOf(pin) if pin == "published" => {
+                or_empty(self.store.current(name)?.as_ref())
+            }
             Version::AsOf(pin) if pin == "previous" => {
-                let differs =
-                    |own: &&Snapshot| own.parts != newest.parts || own.origin["as_of"] != newest.origin["as_of"];
+                let differs = |own: &&Snapshot| {
+                    own.parts != newest.parts || own.origin["as_of"] != newest.origin["as_of"]
+                };
                 // Once vacuum has taken the earlier states, nothing counts as new.
-                or_empty(history.iter().rfind(differs).or(Some(oldest).filter(|oldest| oldest.generation > 1)))
+                or_empty(
+                    history
+                        .iter()
+                        .rfind(differs)
+                        .or(Some(oldest).filter(|oldest| oldest.generation > 1)),
+                )
             }
             Version::AsOf(pin) => {
                 let too_early = || {
@@ -105,8 +145,10 @@ impl<'a> Catalogue<'a> {
             }
             Version::Between(after, until) => match (id(after)?, id(until)?) {
                 (first, last) if first > last => {
-                    return Err(Error::usage(format!("snapshot {after} comes after {until}"))
-                        .fix("put the earlier snapshot first"));
+                    return Err(
+                        Error::usage(format!("snapshot {after} comes after {until}"))
+                            .fix("put the earlier snapshot first"),
+                    );
                 }
                 (after, until) => match state(until)? {
                     Some(new) => Rows::Added(state(after)?.unwrap_or_default(), new),

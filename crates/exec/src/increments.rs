@@ -40,8 +40,9 @@ impl Task {
     /// Updates the `stored` result of a per-key `compute` for the keys whose rows have changed.
     /// `None` if there is no such result, or if computing everything is quicker.
     ///
-    /// Where rows were only added and `merge` can combine results, no old input row is read. Otherwise
-    /// the keys are computed from their old rows too, which shows what to take out of the result.
+    /// Where rows were only added and `merge` can combine results, no old input row is read.
+    /// Otherwise the keys are computed from their old rows too, which shows what to take out of the
+    /// result.
     pub(crate) fn redo_keys(
         &self,
         key: &[String],
@@ -50,8 +51,9 @@ impl Task {
         compute: impl Fn(Tables<LazyFrame>) -> Result<(LazyFrame, Findings)>,
         merge: impl Fn(LazyFrame) -> Option<LazyFrame>,
     ) -> Result<Option<Redone>> {
-        let Some((previous, old, new)) =
-            self.basis().filter(|(previous, old, new)| !stored(previous).is_empty() && new.is_close_to(old))
+        let Some((previous, old, new)) = self
+            .basis()
+            .filter(|(previous, old, new)| !stored(previous).is_empty() && new.is_close_to(old))
         else {
             return Ok(None);
         };
@@ -59,14 +61,26 @@ impl Task {
         let Some(delta) = new.delta_from(old, &self.files, max_rows)? else {
             return Ok(None);
         };
-        let key: Vec<String> = key.iter().filter(|name| delta.added.schema().contains(name)).cloned().collect();
-        let keys = delta.added.select(&key)?.vstack(&delta.removed.select(&key)?)?.unique_stable(
-            None,
-            UniqueKeepStrategy::Any,
-            None,
-        )?;
-        let note = format!("redid {} of {}", words::counted(keys.height(), "value"), words::list(&key));
-        let mut redone = Redone { parts: stored(previous), findings: previous.findings.clone(), note };
+        let key: Vec<String> = key
+            .iter()
+            .filter(|name| delta.added.schema().contains(name))
+            .cloned()
+            .collect();
+        let keys = delta
+            .added
+            .select(&key)?
+            .vstack(&delta.removed.select(&key)?)?
+            .unique_stable(None, UniqueKeepStrategy::Any, None)?;
+        let note = format!(
+            "redid {} of {}",
+            words::counted(keys.height(), "value"),
+            words::list(&key)
+        );
+        let mut redone = Redone {
+            parts: stored(previous),
+            findings: previous.findings.clone(),
+            note,
+        };
         let on = |rows: DataFrame| {
             let mut frames = frames.clone();
             frames.0.insert(self.step.reads[0].1.clone(), rows.lazy());
@@ -74,21 +88,30 @@ impl Task {
             Ok::<_, Error>((frame::collect(plan)?, findings))
         };
         let rows_of = |plan: LazyFrame, keys: &DataFrame| {
-            writes::matching(frame::within_range_of(plan, keys), keys.clone().lazy(), &key, JoinType::Semi)
+            writes::matching(
+                frame::within_range_of(plan, keys),
+                keys.clone().lazy(),
+                &key,
+                JoinType::Semi,
+            )
         };
 
         let (of_added, _) = on(delta.added.clone())?;
         let earlier = rows_of(self.files.scan(&redone.parts)?, &of_added.select(&key)?);
-        let merged =
-            merge(concat([earlier, of_added.lazy()], UnionArgs::default())?).filter(|_| delta.removed.height() == 0);
+        let merged = merge(concat([earlier, of_added.lazy()], UnionArgs::default())?)
+            .filter(|_| delta.removed.height() == 0);
         let (outdated, replacement) = match merged.map(frame::collect).transpose()? {
             Some(merged) => (merged.clone(), merged),
             None => {
-                let Some(old_rows) = at_most(rows_of(old.scan(&self.files)?, &keys), max_rows)? else {
+                let Some(old_rows) = at_most(rows_of(old.scan(&self.files)?, &keys), max_rows)?
+                else {
                     return Ok(None);
                 };
-                let new_rows = Delta::between(&delta.removed, &old_rows)?.added.vstack(&delta.added)?;
-                let ((before, old_findings), (after, new_findings)) = (on(old_rows)?, on(new_rows)?);
+                let new_rows = Delta::between(&delta.removed, &old_rows)?
+                    .added
+                    .vstack(&delta.added)?;
+                let ((before, old_findings), (after, new_findings)) =
+                    (on(old_rows)?, on(new_rows)?);
                 recount_dropped(&mut redone.findings, old_findings, new_findings);
                 match Delta::between(&before, &after)? {
                     Delta { added, removed } if removed.height() == 0 => (removed, added),
@@ -98,24 +121,43 @@ impl Task {
         };
         if outdated.height() > 0 {
             redone.parts = self.files.filter_parts(&redone.parts, |rows| {
-                Ok(writes::matching(rows, outdated.clone().lazy(), &key, JoinType::Anti))
+                Ok(writes::matching(
+                    rows,
+                    outdated.clone().lazy(),
+                    &key,
+                    JoinType::Anti,
+                ))
             })?;
         }
         redone.parts.push(self.files.write(replacement)?);
         // Tidying drops an empty first file that set the order of the columns.
         let columns = frame::schema_of(&self.files.scan(&redone.parts)?)?;
-        Ok(Some(Redone { parts: self.files.reordered(&self.files.tidy(redone.parts)?, &columns)?, ..redone }))
+        Ok(Some(Redone {
+            parts: self
+                .files
+                .reordered(&self.files.tidy(redone.parts)?, &columns)?,
+            ..redone
+        }))
     }
 }
 
-/// Takes the rows that `before` dropped out of the counts of `all`, and adds those that `after` dropped.
+/// Takes the rows that `before` dropped out of the counts of `all`, and adds those that `after`
+/// dropped.
 fn recount_dropped(all: &mut Findings, before: Findings, after: Findings) {
     let mut dropped: PlIndexMap<String, usize> = PlIndexMap::default();
-    for gained in std::mem::take(&mut all.dropped).into_iter().chain(after.dropped) {
+    for gained in std::mem::take(&mut all.dropped)
+        .into_iter()
+        .chain(after.dropped)
+    {
         *dropped.entry(gained.reason).or_default() += gained.rows;
     }
     for (reason, rows) in dropped {
-        let gone: usize = before.dropped.iter().filter(|old| old.reason == reason).map(|old| old.rows).sum();
+        let gone: usize = before
+            .dropped
+            .iter()
+            .filter(|old| old.reason == reason)
+            .map(|old| old.rows)
+            .sum();
         all.drop_rows(rows.saturating_sub(gone), reason);
     }
 }

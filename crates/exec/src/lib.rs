@@ -1,7 +1,7 @@
 //! One stage, on frames in memory ([`call`]) or on stored tables ([`Task`]).
 //!
-//! A task goes from its inputs' files to its outputs' files: whole, in increments, or in shards here or on Spark.
-//! It does not touch the catalogue, so it runs on any thread.
+//! A task goes from its inputs' files to its outputs' files: whole, in increments, or in shards
+//! here or on Spark. It does not touch the catalogue, so it runs on any thread.
 
 mod call;
 mod catalogue;

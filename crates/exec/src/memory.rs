@@ -6,7 +6,8 @@ use parking_lot::{Condvar, Mutex};
 use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, RefreshKind, System};
 
 const VARIABLE: &str = "MARKETKIT_MEMORY_LIMIT";
-/// What the program takes before it holds any row, and what any work takes to stream rows in and out.
+/// What the program takes before it holds any row, and what any work takes to stream rows in and
+/// out.
 const IDLE: u64 = 100 << 20;
 const STREAMING: u64 = 100 << 20;
 
@@ -24,27 +25,42 @@ pub struct Reservation<'a>(&'a Memory, u64);
 impl Memory {
     /// `setting` is the project's, which the environment overrides.
     pub fn new(setting: Option<ByteSize>) -> Result<Self> {
-        let unreadable =
-            |_| Error::usage(format!("{VARIABLE} is not a size")).fix("write it as 4GB or 512MB, or unset it");
-        let setting = std::env::var(VARIABLE).map_or(Ok(setting), |text| text.parse().map(Some).map_err(unreadable))?;
+        let unreadable = |_| {
+            Error::usage(format!("{VARIABLE} is not a size"))
+                .fix("write it as 4GB or 512MB, or unset it")
+        };
+        let setting = std::env::var(VARIABLE).map_or(Ok(setting), |text| {
+            text.parse().map(Some).map_err(unreadable)
+        })?;
         let allowed = allowed();
         let limit = setting.map_or(allowed / 5 * 4, |size| size.as_u64());
         if limit < 1_000_000 {
-            return Err(Error::usage(format!("the memory limit is {}", format_size(limit)))
-                .fix("give it with a unit, such as \"4GB\""));
+            return Err(
+                Error::usage(format!("the memory limit is {}", format_size(limit)))
+                    .fix("give it with a unit, such as \"4GB\""),
+            );
         }
-        Ok(Self { allowed, limit, reserved: Mutex::new(0), freed: Condvar::new() })
+        Ok(Self {
+            allowed,
+            limit,
+            reserved: Mutex::new(0),
+            freed: Condvar::new(),
+        })
     }
 
     /// What work that runs alone may hold.
     pub fn room(&self) -> u64 {
-        self.limit.saturating_sub(IDLE + STREAMING).max(self.limit / 2)
+        self.limit
+            .saturating_sub(IDLE + STREAMING)
+            .max(self.limit / 2)
     }
 
     /// What each of as many pieces of work as there are cores may hold.
     pub fn share(&self) -> u64 {
         let cores = marketkit_core::threads::cores() as u64;
-        (self.room() / cores).saturating_sub(STREAMING).max((self.room() / 3).min(4 * STREAMING))
+        (self.room() / cores)
+            .saturating_sub(STREAMING)
+            .max((self.room() / 3).min(4 * STREAMING))
     }
 
     /// Waits until `bytes` are free, or nothing else runs.
@@ -62,7 +78,10 @@ impl Memory {
         if bytes <= self.room() {
             return Ok(());
         }
-        let (needed, limit) = (format_size(bytes + self.limit - self.room()), format_size(self.limit));
+        let (needed, limit) = (
+            format_size(bytes + self.limit - self.room()),
+            format_size(self.limit),
+        );
         Err(Error::usage(format!(
             "it has to hold {} at once, which takes about {needed}, and the memory limit is {limit}",
             what()
@@ -73,7 +92,8 @@ impl Memory {
         )))
     }
 
-    /// An error if the system is about to end the process, which an estimate that was too low can lead to.
+    /// An error if the system is about to end the process, which an estimate that was too low can
+    /// lead to.
     pub fn check_use(&self) -> Result<()> {
         if !holds_more_than(self.allowed / 100 * 93) {
             return Ok(());
@@ -96,8 +116,13 @@ impl Drop for Reservation<'_> {
 /// Whether the process holds more than `bytes`, where the system tells.
 pub fn holds_more_than(bytes: u64) -> bool {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let kilobytes =
-        status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.split_whitespace().next()?.parse().ok());
+    let kilobytes = status.lines().find_map(|line| {
+        line.strip_prefix("RssAnon:")?
+            .split_whitespace()
+            .next()?
+            .parse()
+            .ok()
+    });
     kilobytes.is_some_and(|used: u64| used * 1024 > bytes)
 }
 
@@ -112,19 +137,35 @@ fn allowed() -> u64 {
     let limits = limits.chain({
         // Address space also holds the program, stacks and mapped files.
         let space = rlimit::Resource::AS.get_soft().map(|bytes| bytes / 2);
-        [space, rlimit::Resource::DATA.get_soft()].into_iter().flatten().filter(|&bytes| bytes > 0)
+        [space, rlimit::Resource::DATA.get_soft()]
+            .into_iter()
+            .flatten()
+            .filter(|&bytes| bytes > 0)
     });
     limits.min().unwrap_or_default()
 }
 
-/// The least of the machine's memory and the container's, past which the system ends a process without a word.
+/// The least of the machine's memory and the container's, past which the system ends a process
+/// without a word.
 pub fn machine_memory() -> u64 {
-    let mut system =
-        System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()));
+    let mut system = System::new_with_specifics(
+        RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
+    );
     let own = sysinfo::get_current_pid().ok().and_then(|id| {
-        system.refresh_processes_specifics(ProcessesToUpdate::Some(&[id]), false, ProcessRefreshKind::nothing());
+        system.refresh_processes_specifics(
+            ProcessesToUpdate::Some(&[id]),
+            false,
+            ProcessRefreshKind::nothing(),
+        );
         system.process(id)?.cgroup_limits()
     });
-    let groups = [own, system.cgroup_limits()].into_iter().flatten().map(|group| group.total_memory);
-    groups.chain([system.total_memory()]).filter(|&bytes| bytes > 0).min().unwrap_or(u64::MAX / 2)
+    let groups = [own, system.cgroup_limits()]
+        .into_iter()
+        .flatten()
+        .map(|group| group.total_memory);
+    groups
+        .chain([system.total_memory()])
+        .filter(|&bytes| bytes > 0)
+        .min()
+        .unwrap_or(u64::MAX / 2)
 }

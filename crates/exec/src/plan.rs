@@ -1,4 +1,5 @@
-//! A step as far as computing it goes: its stage and parameters, what it reads and writes, and how its table grows.
+//! A step as far as computing it goes: its stage and parameters, what it reads and writes, and how
+//! its table grows.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -78,17 +79,49 @@ impl StepPlan {
         variables: &Variables,
         writing: Writing,
     ) -> Result<Self> {
-        let stage = configure(kind, &parameters, &variables.clone().into_iter().chain(constants.clone()).collect())?;
-        let reads = stage.inputs()?.into_iter().map(|input| (input.parameter, input.table)).collect();
+        let stage = configure(
+            kind,
+            &parameters,
+            &variables
+                .clone()
+                .into_iter()
+                .chain(constants.clone())
+                .collect(),
+        )?;
+        let reads = stage
+            .inputs()?
+            .into_iter()
+            .map(|input| (input.parameter, input.table))
+            .collect();
         let side_tables = stage.side_tables().into_iter().map(|(_, table)| table);
         let mut uses = BTreeSet::new();
         for after_sign in parameters.to_string().split('$').skip(1) {
-            uses.extend(after_sign.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next().map(str::to_owned));
+            uses.extend(
+                after_sign
+                    .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+                    .next()
+                    .map(str::to_owned),
+            );
         }
         let mut sorted = parameters.clone();
         sorted.sort_all_objects();
-        let Writing { table, mode, key, only_new, sets } = &writing;
-        let logic = json!([kind.name, kind.revision, sorted, constants, mode, key, only_new, sets]);
+        let Writing {
+            table,
+            mode,
+            key,
+            only_new,
+            sets,
+        } = &writing;
+        let logic = json!([
+            kind.name,
+            kind.revision,
+            sorted,
+            constants,
+            mode,
+            key,
+            only_new,
+            sets
+        ]);
         Ok(Self {
             tables: [table.clone()].into_iter().chain(side_tables).collect(),
             logic: fingerprint(logic.to_string()),
@@ -106,7 +139,15 @@ impl StepPlan {
 
     /// Its stage, with its own constants over these `variables`.
     pub fn stage(&self, variables: &Variables) -> Result<StageStep> {
-        configure(self.kind, &self.parameters, &variables.clone().into_iter().chain(self.constants.clone()).collect())
+        configure(
+            self.kind,
+            &self.parameters,
+            &variables
+                .clone()
+                .into_iter()
+                .chain(self.constants.clone())
+                .collect(),
+        )
     }
 
     /// Empty if it reads no table.
@@ -119,13 +160,25 @@ impl StepPlan {
         self.writing.mode == WriteMode::Replace && !self.writing.only_new
     }
 
-    /// Settles [`StepPlan::accumulation`]. `remembers` is whether the step sees something of earlier runs.
+    /// Settles [`StepPlan::accumulation`]. `remembers` is whether the step sees something of
+    /// earlier runs.
     pub fn settle_writes(&mut self, remembers: bool, shares_table: bool) -> Result<()> {
-        let Writing { mode: write, key: write_key, only_new, .. } = &self.writing;
-        let refuse = |parameter: &str, cause: &str, fix: &str| Err(Error::usage(cause).fix(fix).about(parameter));
+        let Writing {
+            mode: write,
+            key: write_key,
+            only_new,
+            ..
+        } = &self.writing;
+        let refuse = |parameter: &str, cause: &str, fix: &str| {
+            Err(Error::usage(cause).fix(fix).about(parameter))
+        };
         self.accumulation = match write {
             WriteMode::Merge | WriteMode::Partitions if write_key.is_empty() => {
-                return refuse("write", "this kind of write needs a key", "add `write_key = [\"column\"]`");
+                return refuse(
+                    "write",
+                    "this kind of write needs a key",
+                    "add `write_key = [\"column\"]`",
+                );
             }
             WriteMode::Replace | WriteMode::Append if !write_key.is_empty() => {
                 return refuse(
@@ -139,7 +192,9 @@ impl StepPlan {
             }
             WriteMode::Replace => Accumulation::None,
             _ if *only_new
-                && (self.scope != Scope::Row || self.properties.depends_on_time || *write == WriteMode::Partitions) =>
+                && (self.scope != Scope::Row
+                    || self.properties.depends_on_time
+                    || *write == WriteMode::Partitions) =>
             {
                 let fix = "keep this step to one output row at a time, without GROUP BY, DISTINCT, windows or the run's time, and aggregate in a later step";
                 return refuse(
@@ -164,7 +219,11 @@ impl StepPlan {
     }
 }
 
-pub(crate) fn configure(kind: StageKind, parameters: &Value, variables: &Variables) -> Result<StageStep> {
+pub(crate) fn configure(
+    kind: StageKind,
+    parameters: &Value,
+    variables: &Variables,
+) -> Result<StageStep> {
     let mut filled = filled(parameters, variables);
     // A variable is a value in a query, never the query.
     if let Some(query) = kind.query.filter(|query| parameters.get(query).is_some()) {
@@ -176,11 +235,16 @@ pub(crate) fn configure(kind: StageKind, parameters: &Value, variables: &Variabl
 /// A parameter that is exactly `"$name"` takes that variable's value.
 pub fn filled(value: &Value, variables: &Variables) -> Value {
     match value {
-        Value::String(text) if let Some(variable) = text.strip_prefix('$').and_then(|name| variables.get(name)) => {
+        Value::String(text)
+            if let Some(variable) = text.strip_prefix('$').and_then(|name| variables.get(name)) =>
+        {
             variable.to_json()
         }
         Value::Array(items) => items.iter().map(|item| filled(item, variables)).collect(),
-        Value::Object(table) => table.iter().map(|(key, item)| (key.clone(), filled(item, variables))).collect(),
+        Value::Object(table) => table
+            .iter()
+            .map(|(key, item)| (key.clone(), filled(item, variables)))
+            .collect(),
         other => other.clone(),
     }
 }

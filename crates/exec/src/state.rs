@@ -12,7 +12,8 @@ use crate::view::View;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct StepState {
-    /// A fingerprint of the step's definition, its variables, and the project's time zone and currency.
+    /// A fingerprint of the step's definition, its variables, and the project's time zone and
+    /// currency.
     pub logic: String,
     /// For a step that depends on the run's time.
     pub interval: Option<Interval>,
@@ -22,7 +23,8 @@ pub struct StepState {
     pub model: Option<Model>,
     /// The variables that it set.
     pub sets: Variables,
-    /// For a result that waits after a failed run, a fingerprint of the published state that it builds on.
+    /// For a result that waits after a failed run, a fingerprint of the published state that it
+    /// builds on.
     pub resumes: Option<String>,
     #[serde(skip)]
     pub inputs: BTreeMap<String, View>,
@@ -42,29 +44,63 @@ impl StepState {
     pub fn from_record(record: &Record) -> Result<Self> {
         let (state, mut cuts): (Self, BTreeMap<String, Cut>) = record.read()?;
         let under = |prefix: &'static str| {
-            record
-                .contents
-                .iter()
-                .filter_map(move |(name, parts)| Some((name.strip_prefix(prefix)?.to_owned(), parts.clone())))
+            record.contents.iter().filter_map(move |(name, parts)| {
+                Some((name.strip_prefix(prefix)?.to_owned(), parts.clone()))
+            })
         };
-        let inputs =
-            under("in/").map(|(table, parts)| (table.clone(), View { parts, cut: cuts.remove(&table) })).collect();
-        Ok(Self { inputs, outputs: under("out/").collect(), reduced: record.parts("reduced"), ..state })
+        let inputs = under("in/")
+            .map(|(table, parts)| {
+                (
+                    table.clone(),
+                    View {
+                        parts,
+                        cut: cuts.remove(&table),
+                    },
+                )
+            })
+            .collect();
+        Ok(Self {
+            inputs,
+            outputs: under("out/").collect(),
+            reduced: record.parts("reduced"),
+            ..state
+        })
     }
 
-    /// The record holds the inputs' files too, so `vacuum` keeps what the step has yet to compare with.
+    /// The record holds the inputs' files too, so `vacuum` keeps what the step has yet to compare
+    /// with.
     pub fn record(&self) -> Result<Record> {
-        let cuts: BTreeMap<&String, &Cut> =
-            self.inputs.iter().filter_map(|(table, view)| Some((table, view.cut.as_ref()?))).collect();
-        let inputs = self.inputs.iter().map(|(table, view)| (format!("in/{table}"), view.parts.clone()));
-        let outputs = self.outputs.iter().map(|(table, parts)| (format!("out/{table}"), parts.clone()));
-        let contents = inputs.chain(outputs).chain([("reduced".into(), self.reduced.clone())]).collect();
-        Ok(Record { contents, ..Record::of(&(self, cuts))? })
+        let cuts: BTreeMap<&String, &Cut> = self
+            .inputs
+            .iter()
+            .filter_map(|(table, view)| Some((table, view.cut.as_ref()?)))
+            .collect();
+        let inputs = self
+            .inputs
+            .iter()
+            .map(|(table, view)| (format!("in/{table}"), view.parts.clone()));
+        let outputs = self
+            .outputs
+            .iter()
+            .map(|(table, parts)| (format!("out/{table}"), parts.clone()));
+        let contents = inputs
+            .chain(outputs)
+            .chain([("reduced".into(), self.reduced.clone())])
+            .collect();
+        Ok(Record {
+            contents,
+            ..Record::of(&(self, cuts))?
+        })
     }
 
     /// Without all by which the step could be skipped, or could do only part of its work.
     pub fn restarted(self) -> Self {
-        Self { model: self.model, accumulation: self.accumulation, outputs: self.outputs, ..Self::default() }
+        Self {
+            model: self.model,
+            accumulation: self.accumulation,
+            outputs: self.outputs,
+            ..Self::default()
+        }
     }
 
     pub fn output(&self, table: &str) -> Parts {

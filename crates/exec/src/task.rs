@@ -40,10 +40,20 @@ impl Task {
     /// The state that a run of this task starts from.
     pub fn blank(&self) -> StepState {
         let Self { step, context, .. } = self;
-        let key = context.secret.as_ref().map(|secret| Variable::Text(secret.id.to_string()));
-        let key = key.or(context.opt_outs.as_ref().map(|opt_outs| Variable::Text(opt_outs.version.clone())));
-        let variables: Vec<_> =
-            step.uses.iter().map(|name| context.variables.get(name)).chain(key.iter().map(Some)).collect();
+        let key = context
+            .secret
+            .as_ref()
+            .map(|secret| Variable::Text(secret.id.to_string()));
+        let key = key.or(context
+            .opt_outs
+            .as_ref()
+            .map(|opt_outs| Variable::Text(opt_outs.version.clone())));
+        let variables: Vec<_> = step
+            .uses
+            .iter()
+            .map(|name| context.variables.get(name))
+            .chain(key.iter().map(Some))
+            .collect();
         StepState {
             logic: fingerprint(
                 json!([
@@ -69,14 +79,21 @@ impl Task {
     pub fn is_answered_by(&self, state: &StepState) -> bool {
         let blank = self.blank();
         !self.from_scratch
-            && (&state.logic, state.interval, &state.inputs) == (&blank.logic, blank.interval, &blank.inputs)
+            && (&state.logic, state.interval, &state.inputs)
+                == (&blank.logic, blank.interval, &blank.inputs)
     }
 
-    /// The last run, and what it saw of the main input, if nothing but that input and the time differs now.
+    /// The last run, and what it saw of the main input, if nothing but that input and the time
+    /// differs now.
     pub(crate) fn basis(&self) -> Option<(&StepState, &View, &View)> {
-        let (previous, (_, main)) = (self.previous.as_ref().filter(|_| !self.from_scratch)?, self.step.reads.first()?);
-        let others_are_same =
-            self.inputs.iter().all(|(table, view)| table == main || previous.inputs.get(table) == Some(view));
+        let (previous, (_, main)) = (
+            self.previous.as_ref().filter(|_| !self.from_scratch)?,
+            self.step.reads.first()?,
+        );
+        let others_are_same = self
+            .inputs
+            .iter()
+            .all(|(table, view)| table == main || previous.inputs.get(table) == Some(view));
         (others_are_same && previous.logic == self.blank().logic).then_some((
             previous,
             previous.inputs.get(main)?,
@@ -84,7 +101,8 @@ impl Task {
         ))
     }
 
-    /// A result with no row, or a null, leaves a variable as it was: the latest of no new rows is not a new latest.
+    /// A result with no row, or a null, leaves a variable as it was: the latest of no new rows is
+    /// not a new latest.
     pub fn variables_from(&self, result: &Parts) -> Result<Variables> {
         let names = &self.step.writing.sets;
         if names.is_empty() {
@@ -92,12 +110,26 @@ impl Task {
         }
         let row = frame::collect(self.files.scan(result)?.limit(2))?;
         if row.height() > 1 {
-            return Err(Error::failed("the step gives more than one row, so it cannot set a variable")
-                .fix("aggregate, or add LIMIT 1")
-                .about("sets"));
+            return Err(Error::failed(
+                "the step gives more than one row, so it cannot set a variable",
+            )
+            .fix("aggregate, or add LIMIT 1")
+            .about("sets"));
         }
-        let value = |name: &String| Ok((name.clone(), Variable::from_cell(&row.column(name)?.get(0)?)));
-        let values: Variables = names.iter().filter(|_| row.height() == 1).map(value).collect::<Result<_>>()?;
-        Ok(values.into_iter().filter(|(_, value)| *value != Variable::Null).collect())
+        let value = |name: &String| {
+            Ok((
+                name.clone(),
+                Variable::from_cell(&row.column(name)?.get(0)?),
+            ))
+        };
+        let values: Variables = names
+            .iter()
+            .filter(|_| row.height() == 1)
+            .map(value)
+            .collect::<Result<_>>()?;
+        Ok(values
+            .into_iter()
+            .filter(|(_, value)| *value != Variable::Null)
+            .collect())
     }
 }

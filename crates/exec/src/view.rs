@@ -38,11 +38,19 @@ impl View {
             }
             start += part.rows;
         }
-        Ok(self.limit(files.scan_within(&covering, &self.parts)?.slice((first - skipped) as i64, count as IdxSize)))
+        Ok(self.limit(
+            files
+                .scan_within(&covering, &self.parts)?
+                .slice((first - skipped) as i64, count as IdxSize),
+        ))
     }
 
     pub fn rows(&self, files: &Files) -> Result<u64> {
-        if self.cut.is_none() { Ok(row_count(&self.parts)) } else { frame::count(self.scan(files)?) }
+        if self.cut.is_none() {
+            Ok(row_count(&self.parts))
+        } else {
+            frame::count(self.scan(files)?)
+        }
     }
 
     /// Whether reading what differs from `old` is less work than reading everything.
@@ -51,12 +59,14 @@ impl View {
         row_count(&only_old) + row_count(&only_new) <= row_count(&self.parts).max(100_000)
     }
 
-    /// An increment holds its rows several times over. With more than this, starting over in shards is the way.
+    /// An increment holds its rows several times over. With more than this, starting over in shards
+    /// is the way.
     pub fn max_changed_rows(&self, files: &Files, memory: &Memory) -> Result<u64> {
         Ok(memory.share() / u64::from(4 * row_bytes(&self.scan(files)?, |_| true)? + 64))
     }
 
-    /// The rows that have come and gone since `old`, or `None` if the columns have changed or more than `max_rows` rows may have.
+    /// The rows that have come and gone since `old`, or `None` if the columns have changed or more
+    /// than `max_rows` rows may have.
     pub fn delta_from(&self, old: &View, files: &Files, max_rows: u64) -> Result<Option<Delta>> {
         if frame::schema_of(&self.scan(files)?)? != frame::schema_of(&old.scan(files)?)? {
             return Ok(None);
@@ -68,22 +78,31 @@ impl View {
         let differing = |own: &View, only_own: &Parts, other: &View| {
             let mut plans = vec![files.scan_within(only_own, &own.parts)?];
             if let Some(cut) = other.cut.as_ref().filter(|_| own.cut != other.cut) {
-                plans.push(files.scan_within(&shared, &own.parts)?.filter(cut.keeps().not()));
+                plans.push(
+                    files
+                        .scan_within(&shared, &own.parts)?
+                        .filter(cut.keeps().not()),
+                );
             }
             at_most(own.limit(concat(plans, UnionArgs::default())?), max_rows)
         };
         let differing = differing(old, &only_old, self)?.zip(differing(self, &only_new, old)?);
-        differing.map(|(old, new)| Delta::between(&old, &new)).transpose()
+        differing
+            .map(|(old, new)| Delta::between(&old, &new))
+            .transpose()
     }
 
     fn limit(&self, plan: LazyFrame) -> LazyFrame {
-        self.cut.iter().fold(plan, |plan, cut| plan.filter(cut.keeps()))
+        self.cut
+            .iter()
+            .fold(plan, |plan, cut| plan.filter(cut.keeps()))
     }
 }
 
 /// The result of `plan`, unless it has more than `max_rows` rows.
 pub(crate) fn at_most(plan: LazyFrame, max_rows: u64) -> Result<Option<DataFrame>> {
-    let rows = frame::collect(plan.limit(max_rows.min(u64::from(IdxSize::MAX / 2)) as IdxSize + 1))?;
+    let rows =
+        frame::collect(plan.limit(max_rows.min(u64::from(IdxSize::MAX / 2)) as IdxSize + 1))?;
     Ok(Some(rows).filter(|rows| rows.height() as u64 <= max_rows))
 }
 
@@ -95,5 +114,9 @@ pub(crate) fn row_bytes(rows: &LazyFrame, chosen: impl Fn(&str) -> bool) -> Resu
         _ if dtype.is_primitive_numeric() || dtype.is_temporal() => 8,
         _ => 24,
     };
-    Ok(frame::schema_of(rows)?.iter().filter(|(name, _)| chosen(name)).map(|(_, dtype)| size(dtype)).sum())
+    Ok(frame::schema_of(rows)?
+        .iter()
+        .filter(|(name, _)| chosen(name))
+        .map(|(_, dtype)| size(dtype))
+        .sum())
 }

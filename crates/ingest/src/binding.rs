@@ -35,7 +35,8 @@ pub(crate) struct Binding {
     header: Vec<String>,
     separator: Option<char>,
     usual_width: usize,
-    /// Where rows stop as their empty cells begin: the columns that hold no numbers. One there shows a shifted row.
+    /// Where rows stop as their empty cells begin: the columns that hold no numbers. One there
+    /// shows a shifted row.
     worded: Option<Vec<usize>>,
     /// Unnamed columns that are empty in the sample. A value in one means that its row has shifted.
     vacant: Vec<usize>,
@@ -46,49 +47,86 @@ impl Binding {
         let spec = reader.spec;
         let index = |name: &String| spec.fields.get_index_of(name).unwrap_or_default();
         let by_header = |(name, field): (&String, &FieldSpec)| match &field.product_of {
-            Some([a, b]) => Ok(BoundField::new(name, field, Origin::Product(index(a), index(b)))),
+            Some([a, b]) => Ok(BoundField::new(
+                name,
+                field,
+                Origin::Product(index(a), index(b)),
+            )),
             None => {
                 let wanted = field.column.as_ref().unwrap_or(name);
-                let column = table.column(wanted)?.ok_or_else(|| missing(table, name, wanted))?;
+                let column = table
+                    .column(wanted)?
+                    .ok_or_else(|| missing(table, name, wanted))?;
                 Ok(BoundField::new(name, field, Origin::Column(column)).reading(table, column))
             }
         };
-        let nowhere = |(name, field): (&String, &FieldSpec)| BoundField::new(name, field, Origin::Column(MAX_COLUMNS));
+        let nowhere = |(name, field): (&String, &FieldSpec)| {
+            BoundField::new(name, field, Origin::Column(MAX_COLUMNS))
+        };
         let (mut fields, reading, foreign) = match reader.layouts.recognise(table, spec) {
             Recognised::In(layout) if let Some(feed) = layout.feed(spec) => {
-                Reading::bind(table, layout, feed, reader).map(|(reading, fields)| (fields, Some(reading), None))?
+                Reading::bind(table, layout, feed, reader)
+                    .map(|(reading, fields)| (fields, Some(reading), None))?
             }
-            Recognised::Foreign(layout) => {
-                (spec.fields.iter().map(nowhere).collect(), None, Some(layout.title.clone()))
-            }
-            _ => (spec.fields.iter().map(by_header).collect::<Result<Vec<_>>>()?, None, None),
+            Recognised::Foreign(layout) => (
+                spec.fields.iter().map(nowhere).collect(),
+                None,
+                Some(layout.title.clone()),
+            ),
+            _ => (
+                spec.fields
+                    .iter()
+                    .map(by_header)
+                    .collect::<Result<Vec<_>>>()?,
+                None,
+                None,
+            ),
         };
-        let is_personal =
-            |field: &BoundField| PERSON_FIELDS.contains(&field.name.as_str()) && field.if_empty != IfEmpty::Reject;
-        for field in fields.iter_mut().filter(|field| spec.event_time.is_some() && is_personal(field)) {
-            field.placeholders = field.column.map(|column| Holders::new(table, column).placeholders());
+        let is_personal = |field: &BoundField| {
+            PERSON_FIELDS.contains(&field.name.as_str()) && field.if_empty != IfEmpty::Reject
+        };
+        for field in fields
+            .iter_mut()
+            .filter(|field| spec.event_time.is_some() && is_personal(field))
+        {
+            field.placeholders = field
+                .column
+                .map(|column| Holders::new(table, column).placeholders());
         }
         let is_plain = reading.is_none() && foreign.is_none();
-        let amount = spec.value.as_ref().map(index).filter(|_| is_plain && spec.fields.contains_key("ordered_at"));
+        let amount = spec
+            .value
+            .as_ref()
+            .map(index)
+            .filter(|_| is_plain && spec.fields.contains_key("ordered_at"));
         let key = spec.key.as_ref().and_then(|key| fields[index(key)].column);
         let refunds = amount.and_then(|amount| Refunds::find(table, &fields[amount], key));
-        let cancellations = is_plain.then(|| Cancellations::bind(table, reader, &fields, refunds.as_ref())).flatten();
+        let cancellations = is_plain
+            .then(|| Cancellations::bind(table, reader, &fields, refunds.as_ref()))
+            .flatten();
         if let Some((amount, Refunds::ToTakeOff(refunds))) = amount.zip(refunds) {
             fields[amount].minus.push(refunds);
         }
-        let dropped = reading.iter().filter_map(|reading| reading.layout.feed(spec)).flat_map(|feed| &feed.drop);
+        let dropped = reading
+            .iter()
+            .filter_map(|reading| reading.layout.feed(spec))
+            .flat_map(|feed| &feed.drop);
         let dropped: Vec<String> = dropped.map(|header| normal(header)).collect();
-        let keeps_others =
-            foreign.is_none() && reading.as_ref().is_none_or(|reading| reading.layout.keeps_other_columns);
+        let keeps_others = foreign.is_none()
+            && reading
+                .as_ref()
+                .is_none_or(|reading| reading.layout.keeps_other_columns);
         let is_bound = |column: usize| {
             !keeps_others
                 || dropped.contains(&table.normal_header[column])
                 || fields.iter().any(|field| field.column == Some(column))
         };
-        let is_vacant =
-            |&column: &usize| table.header[column].is_empty() && table.sampled(column).all(|cell| cell == Cell::Empty);
-        let (vacant, others): (Vec<usize>, Vec<usize>) =
-            (0..table.header.len()).filter(|&column| !is_bound(column)).partition(is_vacant);
+        let is_vacant = |&column: &usize| {
+            table.header[column].is_empty() && table.sampled(column).all(|cell| cell == Cell::Empty)
+        };
+        let (vacant, others): (Vec<usize>, Vec<usize>) = (0..table.header.len())
+            .filter(|&column| !is_bound(column))
+            .partition(is_vacant);
 
         let mut taken: PlHashSet<String> = spec
             .fields
@@ -97,12 +135,17 @@ impl Binding {
             .chain(frame::HIDDEN_COLUMNS.map(str::to_owned))
             .collect();
         // Steps take a column called `currency` for that of the amounts.
-        let amounts = spec.value.as_ref().and_then(|name| fields[index(name)].column);
+        let amounts = spec
+            .value
+            .as_ref()
+            .and_then(|name| fields[index(name)].column);
         let is_converted = amounts.is_some_and(|column| table.names_one_currency(column));
         let mut name = |column: usize| {
             let header = match &table.header[column] {
                 header if header.is_empty() => format!("column_{}", column + 1),
-                header if is_converted && header.eq_ignore_ascii_case("currency") => "original_currency".into(),
+                header if is_converted && header.eq_ignore_ascii_case("currency") => {
+                    "original_currency".into()
+                }
                 header => header.clone(),
             };
             let numbered = (2..).map(|number| format!("{header}_{number}"));
@@ -113,7 +156,10 @@ impl Binding {
                 .unwrap_or_default()
         };
         Ok(Self {
-            extras: others.into_iter().map(|column| (column, name(column))).collect(),
+            extras: others
+                .into_iter()
+                .map(|column| (column, name(column)))
+                .collect(),
             event_time: spec.event_time.as_ref().map(index),
             value: spec.value.as_ref().map(index),
             period_start: spec.period_start.as_ref().map(index),
@@ -132,13 +178,31 @@ impl Binding {
         })
     }
 
-    /// Those of the `frequent` ids that rows past the sample show to be placeholders, each with its field.
-    pub fn later_placeholders(&self, table: &Table, frequent: &PlHashSet<String>) -> Result<Vec<(usize, String)>> {
+    /// Those of the `frequent` ids that rows past the sample show to be placeholders, each with its
+    /// field.
+    pub fn later_placeholders(
+        &self,
+        table: &Table,
+        frequent: &PlHashSet<String>,
+    ) -> Result<Vec<(usize, String)>> {
         let mut found = Vec::new();
-        for (index, field) in self.fields.iter().enumerate().filter(|_| !table.is_whole && !frequent.is_empty()) {
-            let Some((known, column)) = field.placeholders.as_ref().zip(field.column) else { continue };
-            let all = Holders::new(table, column).following(frequent)?.placeholders();
-            found.extend(all.into_iter().filter(|id| !known.contains(id)).map(|id| (index, id)));
+        for (index, field) in self
+            .fields
+            .iter()
+            .enumerate()
+            .filter(|_| !table.is_whole && !frequent.is_empty())
+        {
+            let Some((known, column)) = field.placeholders.as_ref().zip(field.column) else {
+                continue;
+            };
+            let all = Holders::new(table, column)
+                .following(frequent)?
+                .placeholders();
+            found.extend(
+                all.into_iter()
+                    .filter(|id| !known.contains(id))
+                    .map(|id| (index, id)),
+            );
         }
         Ok(found)
     }
@@ -164,15 +228,30 @@ impl Binding {
             return Some(defect.into());
         }
 
-        let named = self.header.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-        let has_number =
-            |columns: &Vec<usize>| columns.iter().any(|&column| number::read(&batch.cell(row, column)).0.mask() != 0);
+        let named = self
+            .header
+            .iter()
+            .rposition(|name| !name.is_empty())
+            .map_or(0, |last| last + 1);
+        let has_number = |columns: &Vec<usize>| {
+            columns
+                .iter()
+                .any(|&column| number::read(&batch.cell(row, column)).0.mask() != 0)
+        };
         let is_left_off = width < self.header.len()
             && !batch.is_unended(row)
             && self.worded.as_ref().is_some_and(|own| !has_number(own));
-        let fits = width == self.header.len() || (width == self.usual_width && width >= named) || is_left_off;
+        let fits = width == self.header.len()
+            || (width == self.usual_width && width >= named)
+            || is_left_off;
         if self.separator.is_none()
-            || (fits && self.vacant.iter().copied().chain(self.header.len()..width).all(is_empty))
+            || (fits
+                && self
+                    .vacant
+                    .iter()
+                    .copied()
+                    .chain(self.header.len()..width)
+                    .all(is_empty))
         {
             return None;
         }
@@ -181,13 +260,23 @@ impl Binding {
         } else {
             "the row may be cut short"
         };
-        Some(format!("the row has {} where the header has {named} names; {hint}", words::counted(width, "cell")))
+        Some(format!(
+            "the row has {} where the header has {named} names; {hint}",
+            words::counted(width, "cell")
+        ))
     }
 
     /// Why a row that cannot be read as data is no error: it is a total, or the header again.
-    pub fn set_aside_reason(&self, batch: &dyn Batch, row: usize, today: chrono::NaiveDate) -> Option<&'static str> {
+    pub fn set_aside_reason(
+        &self,
+        batch: &dyn Batch,
+        row: usize,
+        today: chrono::NaiveDate,
+    ) -> Option<&'static str> {
         let cells = || (0..batch.width(row)).map(|column| batch.cell(row, column));
-        if cells().zip(&self.header).all(|(cell, name)| normal(&cell.to_text()) == normal(name))
+        if cells()
+            .zip(&self.header)
+            .all(|(cell, name)| normal(&cell.to_text()) == normal(name))
             && batch.width(row) >= self.header.len()
         {
             return Some("repeated header");
@@ -195,18 +284,34 @@ impl Binding {
         totals::is_labelled(batch, row, today).then_some(Tally::TOTAL_ROW)
     }
 
-    /// A quote that is never closed swallows the rows after it into one cell, and the row may still look whole.
-    pub fn check_quotes(&self, batch: &dyn Batch, row: usize, today: chrono::NaiveDate) -> Result<()> {
+    /// A quote that is never closed swallows the rows after it into one cell, and the row may still
+    /// look whole.
+    pub fn check_quotes(
+        &self,
+        batch: &dyn Batch,
+        row: usize,
+        today: chrono::NaiveDate,
+    ) -> Result<()> {
         let Some(separator) = self.separator.filter(|_| batch.spans_lines(row)) else {
             return Ok(());
         };
         let time_column = self.event_time.and_then(|field| self.fields[field].column);
         let is_row = |line: &str| {
-            let cells: Vec<Cell> = line.split(separator).map(|cell| Cell::text(cell.trim_matches('"'))).collect();
+            let cells: Vec<Cell> = line
+                .split(separator)
+                .map(|cell| Cell::text(cell.trim_matches('"')))
+                .collect();
             let is_date = |cell: &Cell| date::any_reading(cell, today).is_some();
-            cells.len() >= self.header.len() && time_column.is_none_or(|column| is_date(&cells[column]))
+            cells.len() >= self.header.len()
+                && time_column.is_none_or(|column| is_date(&cells[column]))
         };
-        if batch.raw(row).split(['\r', '\n']).filter(|line| is_row(line)).count() < 2 {
+        if batch
+            .raw(row)
+            .split(['\r', '\n'])
+            .filter(|line| is_row(line))
+            .count()
+            < 2
+        {
             return Ok(());
         }
         let error = Error::failed(format!(

@@ -14,12 +14,21 @@ struct Question {
     answers: &'static [(&'static str, &'static str)],
 }
 
-const DATE_ORDER: Question =
-    Question { setting: "date_order", answers: &[("dmy", "day first"), ("mdy", "month first"), ("ymd", "year first")] };
-const DECIMAL_MARK: Question =
-    Question { setting: "decimal_mark", answers: &[(".", "a decimal point"), (",", "a decimal comma")] };
+const DATE_ORDER: Question = Question {
+    setting: "date_order",
+    answers: &[
+        ("dmy", "day first"),
+        ("mdy", "month first"),
+        ("ymd", "year first"),
+    ],
+};
+const DECIMAL_MARK: Question = Question {
+    setting: "decimal_mark",
+    answers: &[(".", "a decimal point"), (",", "a decimal comma")],
+};
 
-/// A convention wins when it has this many cells for each that contradicts it; those become rejects.
+/// A convention wins when it has this many cells for each that contradicts it; those become
+/// rejects.
 const CLEAR_MAJORITY: u64 = 20;
 
 /// Indexes into [`DATE_ORDERS`] and [`DECIMAL_MARKS`]; `None` where no cell depends on it.
@@ -51,7 +60,12 @@ impl Votes {
         if readings.differ() {
             self.counts[readings.mask()] += 1;
             self.examples[readings.mask()].get_or_insert_with(|| {
-                format!("{} (line {}, column {})", words::quoted(&cell.to_text()), line(), words::quoted(column))
+                format!(
+                    "{} (line {}, column {})",
+                    words::quoted(&cell.to_text()),
+                    line(),
+                    words::quoted(column)
+                )
             });
         }
     }
@@ -68,28 +82,54 @@ impl Votes {
     }
 
     fn absorb(&mut self, later: Self) {
-        self.counts.iter_mut().zip(later.counts).for_each(|(own, more)| *own += more);
-        self.examples.iter_mut().zip(later.examples).for_each(|(own, other)| *own = own.take().or(other));
+        self.counts
+            .iter_mut()
+            .zip(later.counts)
+            .for_each(|(own, more)| *own += more);
+        self.examples
+            .iter_mut()
+            .zip(later.examples)
+            .for_each(|(own, other)| *own = own.take().or(other));
     }
 
     /// How many cells `answer` can read and `other` cannot, with the first of them.
     fn favouring(&self, answer: usize, other: usize) -> (u64, &str) {
         let masks = (0..8).filter(|mask| mask >> answer & 1 == 1 && mask >> other & 1 == 0);
-        let example = masks.clone().find_map(|mask| self.examples[mask].as_deref());
-        (masks.map(|mask| self.counts[mask]).sum(), example.unwrap_or_default())
+        let example = masks
+            .clone()
+            .find_map(|mask| self.examples[mask].as_deref());
+        (
+            masks.map(|mask| self.counts[mask]).sum(),
+            example.unwrap_or_default(),
+        )
     }
 
     fn settle(&self, question: &Question, setting: Option<usize>) -> Result<Option<usize>> {
-        let Question { setting: name, answers } = *question;
-        let readable =
-            |answer: usize| (0..8).filter(|mask| mask >> answer & 1 == 1).map(|mask| self.counts[mask]).sum::<u64>();
+        let Question {
+            setting: name,
+            answers,
+        } = *question;
+        let readable = |answer: usize| {
+            (0..8)
+                .filter(|mask| mask >> answer & 1 == 1)
+                .map(|mask| self.counts[mask])
+                .sum::<u64>()
+        };
         let mut ranked: Vec<usize> = (0..answers.len()).collect();
-        ranked.sort_by_key(|&answer| (std::cmp::Reverse(readable(answer)), Some(answer) != setting));
+        ranked
+            .sort_by_key(|&answer| (std::cmp::Reverse(readable(answer)), Some(answer) != setting));
         let (best, rival) = (ranked[0], ranked[1]);
         let meaning = |answer: usize| answers[answer].1;
         let assign = |answer: usize| format!("`{name} = \"{}\"`", answers[answer].0);
-        let either = format!("set {} for {} or {} for {}", assign(best), meaning(best), assign(rival), meaning(rival));
-        let ((support, for_best), (against, for_rival)) = (self.favouring(best, rival), self.favouring(rival, best));
+        let either = format!(
+            "set {} for {} or {} for {}",
+            assign(best),
+            meaning(best),
+            assign(rival),
+            meaning(rival)
+        );
+        let ((support, for_best), (against, for_rival)) =
+            (self.favouring(best, rival), self.favouring(rival, best));
         let error = match setting {
             Some(set) if set != best => Error::failed(format!(
                 "{} has {}, but the source has {}",
@@ -97,17 +137,22 @@ impl Votes {
                 meaning(best),
                 assign(set)
             ))
-            .fix(format!("set {}, or remove `{name}` so that each file settles it for itself", assign(best))),
-            _ if against * CLEAR_MAJORITY > support && (setting.is_none() || against > 1) => Error::failed(format!(
-                "the file mixes two spellings: {for_best} has {} and {for_rival} has {}",
-                meaning(best),
-                meaning(rival)
-            ))
-            .fix(if setting.is_some() {
-                "write them all one way".into()
-            } else {
-                format!("write them all one way; if one is a slip, {either}")
-            }),
+            .fix(format!(
+                "set {}, or remove `{name}` so that each file settles it for itself",
+                assign(best)
+            )),
+            _ if against * CLEAR_MAJORITY > support && (setting.is_none() || against > 1) => {
+                Error::failed(format!(
+                    "the file mixes two spellings: {for_best} has {} and {for_rival} has {}",
+                    meaning(best),
+                    meaning(rival)
+                ))
+                .fix(if setting.is_some() {
+                    "write them all one way".into()
+                } else {
+                    format!("write them all one way; if one is a slip, {either}")
+                })
+            }
             Some(_) => return Ok(setting),
             None if support > 0 => return Ok(Some(best)),
             None => match self.examples.iter().flatten().next() {
@@ -150,26 +195,42 @@ impl Evidence {
     }
 
     pub fn date_order(&self, spec: &SourceSpec) -> Result<Option<usize>> {
-        let is_open = self.dates.counts.iter().enumerate().all(|(mask, &cells)| cells == 0 || mask & 3 == 3);
-        let setting = spec.date_order.or(self.usual_order.filter(|_| is_open && self.dates.counts != [0; 8]));
-        let order = self.dates.settle(&DATE_ORDER, setting.map(|order| order as usize))?;
-        // A spreadsheet that expects the other order swaps the dates it can, and leaves the rest as text.
+        let is_open = self
+            .dates
+            .counts
+            .iter()
+            .enumerate()
+            .all(|(mask, &cells)| cells == 0 || mask & 3 == 3);
+        let setting = spec.date_order.or(self
+            .usual_order
+            .filter(|_| is_open && self.dates.counts != [0; 8]));
+        let order = self
+            .dates
+            .settle(&DATE_ORDER, setting.map(|order| order as usize))?;
+        // A spreadsheet that expects the other order swaps the dates it can, and leaves the rest as
+        // text.
         let left_as_text = self.dates.examples[..3].iter().flatten().next();
-        if let Some(example) = left_as_text.filter(|_| self.stored_dates > 0 && self.stored_late_days == 0) {
+        if let Some(example) =
+            left_as_text.filter(|_| self.stored_dates > 0 && self.stored_late_days == 0)
+        {
             let cause = format!(
                 "{example} is text while the dates up to the 12th are stored as dates, so a spreadsheet has probably swapped their day and month"
             );
-            return Err(Error::failed(cause).fix("use the original export, or import it with the right date order"));
+            return Err(Error::failed(cause)
+                .fix("use the original export, or import it with the right date order"));
         }
         Ok(order)
     }
 
     pub fn decimal_mark(&self, spec: &SourceSpec) -> Result<Option<usize>> {
-        self.numbers.settle(&DECIMAL_MARK, spec.decimal_mark.map(|mark| mark as usize))
+        self.numbers
+            .settle(&DECIMAL_MARK, spec.decimal_mark.map(|mark| mark as usize))
     }
 
     pub fn settle(&self, spec: &SourceSpec) -> Result<Conventions> {
-        self.date_order(spec).and(self.decimal_mark(spec)).map(|_| self.guess(spec))
+        self.date_order(spec)
+            .and(self.decimal_mark(spec))
+            .map(|_| self.guess(spec))
     }
 
     /// The conventions as far as the evidence so far settles them.

@@ -29,7 +29,8 @@ pub(crate) struct ExtraEvidence {
     marks: Agreement,
     /// Under each decimal mark, the most decimals seen.
     decimals: [i32; 2],
-    /// The one that is written beside the numbers. With two they are text, since they do not add up.
+    /// The one that is written beside the numbers. With two they are text, since they do not add
+    /// up.
     currency: Option<&'static str>,
     orders: Agreement,
     has_times: bool,
@@ -51,7 +52,9 @@ impl Agreement {
             0 => None,
             _ if !self.differ => Some(None),
             1 => Some(Some(self.mask.trailing_zeros() as usize)),
-            _ => of_source.filter(|convention| self.mask >> convention & 1 == 1).map(Some),
+            _ => of_source
+                .filter(|convention| self.mask >> convention & 1 == 1)
+                .map(Some),
         }
     }
 }
@@ -59,12 +62,20 @@ impl Agreement {
 impl ExtraEvidence {
     pub fn new(name: &str, is_typed: bool) -> Self {
         let lower = name.to_lowercase();
-        let last_word = lower.rsplit(|c: char| !c.is_alphanumeric()).next().unwrap_or_default();
+        let last_word = lower
+            .rsplit(|c: char| !c.is_alphanumeric())
+            .next()
+            .unwrap_or_default();
         let is_id = last_word == "id"
             || name.ends_with("Id")
             || name.ends_with("ID")
-            || ["code", "zip", "phone", "sku"].iter().any(|word| lower.ends_with(word));
-        let open = |conventions: u32| Agreement { mask: if is_id { 0 } else { (1 << conventions) - 1 }, differ: false };
+            || ["code", "zip", "phone", "sku"]
+                .iter()
+                .any(|word| lower.ends_with(word));
+        let open = |conventions: u32| Agreement {
+            mask: if is_id { 0 } else { (1 << conventions) - 1 },
+            differ: false,
+        };
         Self {
             has_values: false,
             boolean: !is_id,
@@ -78,7 +89,8 @@ impl ExtraEvidence {
     }
 
     pub fn add(&mut self, cell: &Cell, today: NaiveDate) {
-        let is_text = self.has_values && !self.boolean && self.marks.mask == 0 && self.orders.mask == 0;
+        let is_text =
+            self.has_values && !self.boolean && self.marks.mask == 0 && self.orders.mask == 0;
         if is_text || *cell == Cell::Empty {
             return;
         }
@@ -89,13 +101,19 @@ impl ExtraEvidence {
         self.boolean = self.boolean && boolean(cell).is_some();
         if self.marks.mask != 0 {
             let (readings, currency) = number::read(cell);
-            let is_code = matches!(cell, Cell::Text(text) if self.is_typed || looks_like_code(text));
-            let fits = readings.0.iter().flatten().all(|number| number.millionths().is_some());
+            let is_code =
+                matches!(cell, Cell::Text(text) if self.is_typed || looks_like_code(text));
+            let fits = readings
+                .0
+                .iter()
+                .flatten()
+                .all(|number| number.millionths().is_some());
             self.marks.mask &= if is_code || !fits { 0 } else { readings.mask() };
             self.note_currency(currency);
             self.marks.differ |= readings.differ();
-            self.decimals =
-                [0, 1].map(|mark| self.decimals[mark].max(readings.0[mark].map_or(0, |number| number.scale)));
+            self.decimals = [0, 1].map(|mark| {
+                self.decimals[mark].max(readings.0[mark].map_or(0, |number| number.scale))
+            });
         }
         if self.orders.mask != 0 {
             let readings = date::read_past_or_future(cell, today);
@@ -113,16 +131,25 @@ impl ExtraEvidence {
 
     pub fn absorb(&mut self, other: &Self) {
         self.note_currency(other.currency);
-        let both = |a: Agreement, b: Agreement| Agreement { mask: a.mask & b.mask, differ: a.differ || b.differ };
+        let both = |a: Agreement, b: Agreement| Agreement {
+            mask: a.mask & b.mask,
+            differ: a.differ || b.differ,
+        };
         self.has_values |= other.has_values;
         self.boolean &= other.boolean;
-        (self.marks, self.orders) = (both(self.marks, other.marks), both(self.orders, other.orders));
+        (self.marks, self.orders) = (
+            both(self.marks, other.marks),
+            both(self.orders, other.orders),
+        );
         self.decimals = [0, 1].map(|mark| self.decimals[mark].max(other.decimals[mark]));
         self.has_times |= other.has_times;
     }
 
     pub fn settle(&self, conventions: Conventions) -> ExtraType {
-        match (self.marks.choose(conventions.decimal_mark), self.orders.choose(conventions.date_order)) {
+        match (
+            self.marks.choose(conventions.decimal_mark),
+            self.orders.choose(conventions.date_order),
+        ) {
             _ if !self.has_values => ExtraType::Unknown,
             (Some(_), Some(_)) if self.boolean => ExtraType::Text,
             _ if self.boolean => ExtraType::Boolean,
@@ -140,13 +167,19 @@ impl ExtraEvidence {
 
 /// `007`, `+49301234`, `12-` and `12E4` are more often codes than numbers.
 fn looks_like_code(text: &str) -> bool {
-    matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..] | [b'+', ..] | [.., b'-'])
-        || text.split_once(['e', 'E']).is_some_and(|(_, exponent)| !exponent.starts_with(['+', '-']))
+    matches!(
+        text.as_bytes(),
+        [b'0', b'0'..=b'9', ..] | [b'+', ..] | [.., b'-']
+    ) || text
+        .split_once(['e', 'E'])
+        .is_some_and(|(_, exponent)| !exponent.starts_with(['+', '-']))
 }
 
 fn boolean(cell: &Cell) -> Option<bool> {
     let Cell::Text(text) = cell else { return None };
-    [true, false].into_iter().find(|&truth| text.eq_ignore_ascii_case(if truth { "true" } else { "false" }))
+    [true, false]
+        .into_iter()
+        .find(|&truth| text.eq_ignore_ascii_case(if truth { "true" } else { "false" }))
 }
 
 impl ExtraType {
@@ -158,8 +191,11 @@ impl ExtraType {
         today: NaiveDate,
     ) -> Column {
         let number = |cell: Cell, mark| number::read(&cell).0.under(mark);
-        let instant =
-            |cell: Cell, order, timezone| date::read(&cell, today).under(order).map(|moment| moment.instant(timezone));
+        let instant = |cell: Cell, order, timezone| {
+            date::read(&cell, today)
+                .under(order)
+                .map(|moment| moment.instant(timezone))
+        };
         match self {
             Self::Unknown => Column::full_null(name.into(), cells.count(), &DataType::Null),
             Self::Boolean => frame::flag_column(name, cells.map(|cell| boolean(&cell))),
@@ -167,19 +203,31 @@ impl ExtraType {
                 name,
                 cells.map(|cell| Some((number(cell, mark)?.millionths()? / money::UNIT) as i64)),
             ),
-            Self::Decimal(mark) => money::column(name, cells.map(|cell| number(cell, mark)?.millionths())),
-            Self::Float(mark) => frame::float_column(name, cells.map(|cell| Some(number(cell, mark)?.to_f64()))),
+            Self::Decimal(mark) => {
+                money::column(name, cells.map(|cell| number(cell, mark)?.millionths()))
+            }
+            Self::Float(mark) => {
+                frame::float_column(name, cells.map(|cell| Some(number(cell, mark)?.to_f64())))
+            }
             Self::Date(order) => {
-                let days = cells.map(|cell| Some(instant(cell, order, Tz::UTC)?.div_euclid(calendar::DAY) as i32));
+                let days = cells.map(|cell| {
+                    Some(instant(cell, order, Tz::UTC)?.div_euclid(calendar::DAY) as i32)
+                });
                 frame::day_column(name, days)
             }
             Self::Timestamp(order) => {
                 let written_in = if is_utc(name) { Tz::UTC } else { timezone };
-                calendar::timestamps(name, cells.map(|cell| instant(cell, order, written_in)).collect(), timezone)
+                calendar::timestamps(
+                    name,
+                    cells.map(|cell| instant(cell, order, written_in)).collect(),
+                    timezone,
+                )
             }
             Self::Text => {
                 let mut texts = StringChunkedBuilder::new(name.into(), cells.size_hint().0);
-                cells.for_each(|cell| texts.append_option((cell != Cell::Empty).then(|| cell.to_text())));
+                cells.for_each(|cell| {
+                    texts.append_option((cell != Cell::Empty).then(|| cell.to_text()))
+                });
                 texts.finish().into_column()
             }
         }

@@ -18,7 +18,8 @@ pub(crate) struct BoundField {
     /// The file's column that it mainly comes from.
     pub column: Option<usize>,
     pub minus: Vec<Deduction>,
-    /// The decimal places by which its unit is smaller than the field's: 2 for cents, and -3 for thousands.
+    /// The decimal places by which its unit is smaller than the field's: 2 for cents, and -3 for
+    /// thousands.
     pub shift: i32,
     /// For a field of people, the ids that are nobody's.
     pub placeholders: Option<Vec<String>>,
@@ -52,8 +53,9 @@ impl BoundField {
     pub fn reading(self, table: &Table, column: usize) -> Self {
         let label = table.header[column].clone();
         let units = [("micro", 6), ("cents pence", 2), ("000 thousands", -3)];
-        let unit =
-            units.into_iter().find(|(words, _)| self.kind == FieldType::Money && table.words(column).has_any(words));
+        let unit = units
+            .into_iter()
+            .find(|(words, _)| self.kind == FieldType::Money && table.words(column).has_any(words));
         Self {
             is_utc: is_utc(&label),
             shift: unit.map_or(self.shift, |(_, shift)| shift),

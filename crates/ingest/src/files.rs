@@ -11,7 +11,8 @@ use crate::formats::Partitioned;
 
 /// Old workbook formats are listed so that they are refused by name, not passed over.
 const EXTENSIONS: &[&str] = &[
-    "csv", "gz", "json", "jsonl", "ndjson", "ods", "parquet", "pq", "tab", "tsv", "txt", "xls", "xlsb", "xlsm", "xlsx",
+    "csv", "gz", "json", "jsonl", "ndjson", "ods", "parquet", "pq", "tab", "tsv", "txt", "xls",
+    "xlsb", "xlsm", "xlsx",
 ];
 
 #[derive(Debug, Default)]
@@ -22,7 +23,8 @@ pub struct Listing {
     pub passed_over: Vec<PathBuf>,
 }
 
-/// A file itself, the tables in and below a folder, or what a glob matches. `path` starts from `base`.
+/// A file itself, the tables in and below a folder, or what a glob matches. `path` starts from
+/// `base`.
 pub fn list_files(base: &Path, spec: &SourceSpec) -> Result<Listing> {
     let (path, literal) = (&spec.path, base.join(&spec.path));
     let mut listing = Listing::default();
@@ -35,10 +37,14 @@ pub fn list_files(base: &Path, spec: &SourceSpec) -> Result<Listing> {
             require_literal_leading_dot: true,
             require_literal_separator: true,
         };
-        let bad_pattern =
-            |error| Error::usage(format!("`{path}` is not a glob: {error}")).fix("use a pattern such as exports/*.csv");
+        let bad_pattern = |error| {
+            Error::usage(format!("`{path}` is not a glob: {error}"))
+                .fix("use a pattern such as exports/*.csv")
+        };
         let matches = glob::glob_with(&pattern.to_string_lossy(), options).map_err(bad_pattern)?;
-        matches.collect::<Result<_, _>>().map_err(|error| Error::io("list", error.path(), error.error()))?
+        matches
+            .collect::<Result<_, _>>()
+            .map_err(|error| Error::io("list", error.path(), error.error()))?
     };
     for found in matches {
         if found.is_file() && (found == literal || !is_scratch(&found)) {
@@ -50,7 +56,12 @@ pub fn list_files(base: &Path, spec: &SourceSpec) -> Result<Listing> {
                 refuse_delta_history(&entry)?;
                 if entry.file_type().is_file() {
                     let file = entry.into_path();
-                    if is_table(&file) { &mut listing.files } else { &mut listing.passed_over }.push(file);
+                    if is_table(&file) {
+                        &mut listing.files
+                    } else {
+                        &mut listing.passed_over
+                    }
+                    .push(file);
                 }
             }
         }
@@ -65,56 +76,89 @@ impl SourceSpec {
     /// Whether `skip` names the file.
     pub fn skips(&self, file: &Path) -> bool {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
-        self.skip.iter().any(|pattern| file.ends_with(pattern) || words::wildcard(pattern, &name).is_some())
+        self.skip
+            .iter()
+            .any(|pattern| file.ends_with(pattern) || words::wildcard(pattern, &name).is_some())
     }
 
-    /// Whether a file that lies at `below` in the source's folder is one of its tables, by the name alone.
+    /// Whether a file that lies at `below` in the source's folder is one of its tables, by the name
+    /// alone.
     pub fn takes(&self, below: &Path) -> bool {
         is_table(below) && !below.ancestors().any(is_scratch) && !self.skips(below)
     }
 }
 
-/// The folders between a source's `path` and one of its files, without those that are named after a date or an age.
+/// The folders between a source's `path` and one of its files, without those that are named after a
+/// date or an age.
 pub fn subfolder(base: &Path, path: &str, file: &Path) -> String {
     let is_fixed = |part: &std::path::Component| {
         base.join(path).exists() || !part.as_os_str().to_string_lossy().contains(['*', '?', '['])
     };
-    let root = base.join(Path::new(path).components().take_while(is_fixed).collect::<PathBuf>());
-    let folders =
-        file.strip_prefix(root).ok().and_then(Path::parent).into_iter().flatten().map(|name| name.to_string_lossy());
-    folders.filter(|name| !date::names_a_time(name) && !names_an_age(name)).collect::<Vec<_>>().join("/")
+    let root = base.join(
+        Path::new(path)
+            .components()
+            .take_while(is_fixed)
+            .collect::<PathBuf>(),
+    );
+    let folders = file
+        .strip_prefix(root)
+        .ok()
+        .and_then(Path::parent)
+        .into_iter()
+        .flatten()
+        .map(|name| name.to_string_lossy());
+    folders
+        .filter(|name| !date::names_a_time(name) && !names_an_age(name))
+        .collect::<Vec<_>>()
+        .join("/")
 }
 
 /// The `key=value` folders just above a file, which are as much its content as its bytes.
 pub fn partition(file: &Path) -> String {
-    Partitioned::folders(file).into_iter().map(|(key, value)| format!("/{key}={value}")).collect()
+    Partitioned::folders(file)
+        .into_iter()
+        .map(|(key, value)| format!("/{key}={value}"))
+        .collect()
 }
 
 /// Such as `old`, `Archive 2` or `week 14`.
 fn names_an_age(folder: &str) -> bool {
-    const WORDS: &str =
-        "old older new newer latest current previous archive archived backup copy done processed week wk kw cw month";
+    const WORDS: &str = "old older new newer latest current previous archive archived backup copy done processed week wk kw cw month";
     let word = words::plain(folder);
-    WORDS.split(' ').any(|known| known == word.trim_matches(|c: char| c.is_ascii_digit()))
+    WORDS
+        .split(' ')
+        .any(|known| known == word.trim_matches(|c: char| c.is_ascii_digit()))
 }
 
 fn is_table(file: &Path) -> bool {
-    let lower = |part: Option<&std::ffi::OsStr>| part.unwrap_or_default().to_string_lossy().to_lowercase();
+    let lower =
+        |part: Option<&std::ffi::OsStr>| part.unwrap_or_default().to_string_lossy().to_lowercase();
     EXTENSIONS.contains(&lower(file.extension()).as_str())
         && !["readme", "notes", "license"].contains(&lower(file.file_stem()).as_str())
 }
 
-/// Hidden files, the lock file of a workbook that is open, and what Hadoop and Spark keep under a name that starts
-/// with `_`. People start the names of their own tables so too, to sort them first.
+/// Hidden files, the lock file of a workbook that is open, and what Hadoop and Spark keep under a
+/// name that starts with `_`. People start the names of their own tables so too, to sort them
+/// first.
 fn is_scratch(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let is_table = [".csv", ".tsv", ".xlsx", ".parquet", ".jsonl", ".gz"].iter().any(|ending| name.ends_with(ending));
+    let name = path
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_lowercase();
+    let is_table = [".csv", ".tsv", ".xlsx", ".parquet", ".jsonl", ".gz"]
+        .iter()
+        .any(|ending| name.ends_with(ending));
     name.starts_with(['.', '~']) || (name.starts_with('_') && !is_table && !name.contains('='))
 }
 
 /// The folder of a Delta table keeps the files of rows that were changed or deleted.
 fn refuse_delta_history(folder: &DirEntry) -> Result<()> {
-    let log = folder.file_type().is_dir().then(|| std::fs::read_dir(folder.path().join("_delta_log")).ok()).flatten();
+    let log = folder
+        .file_type()
+        .is_dir()
+        .then(|| std::fs::read_dir(folder.path().join("_delta_log")).ok())
+        .flatten();
     let removes = |commit: std::fs::DirEntry| {
         std::fs::read_to_string(commit.path()).is_ok_and(|text| text.contains("\"remove\":"))
     };

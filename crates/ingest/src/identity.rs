@@ -17,18 +17,27 @@ const MANY_DETAILS: usize = 5;
 const MANY_PEOPLE: usize = 50;
 const DETAILS: &str = "email mail phone telephone mobile";
 /// With any other word, a detail may be someone else's, such as the sales representative's.
-const OWN_DETAILS: &str =
-    "customer client buyer billing first last full user name e email mail phone telephone mobile number address";
+const OWN_DETAILS: &str = "customer client buyer billing first last full user name e email mail phone telephone mobile number address";
 
-/// The ids that have about 60 or more of these rows. Counting one row in 13 is enough to find them, and costs little.
+/// The ids that have about 60 or more of these rows. Counting one row in 13 is enough to find them,
+/// and costs little.
 pub(crate) fn frequent(ids: &StringChunked) -> impl Iterator<Item = String> {
     let mut counts: PlHashMap<&str, usize> = PlHashMap::default();
-    (0..ids.len()).step_by(13).filter_map(|row| ids.get(row)).for_each(|id| *counts.entry(id).or_default() += 1);
-    counts.into_iter().filter(|(_, count)| *count >= 4).map(|(id, _)| id.to_owned())
+    (0..ids.len())
+        .step_by(13)
+        .filter_map(|row| ids.get(row))
+        .for_each(|id| *counts.entry(id).or_default() += 1);
+    counts
+        .into_iter()
+        .filter(|(_, count)| *count >= 4)
+        .map(|(id, _)| id.to_owned())
 }
 
 fn is_filler(id: &str) -> bool {
-    id.len() > 3 && ["0-", "9-"].iter().any(|digits| id.chars().all(|c| digits.contains(c)))
+    id.len() > 3
+        && ["0-", "9-"]
+            .iter()
+            .any(|digits| id.chars().all(|c| digits.contains(c)))
 }
 
 #[derive(Default)]
@@ -52,11 +61,18 @@ impl<'a> Holders<'a> {
         let detail = |other: usize| {
             let words = table.words(other);
             let is_name = words.has_any("name") && !words.is_within("name");
-            let is_detail = other != column && words.is_within(OWN_DETAILS) && (words.has_any(DETAILS) || is_name);
+            let is_detail = other != column
+                && words.is_within(OWN_DETAILS)
+                && (words.has_any(DETAILS) || is_name);
             is_detail.then_some((other, !words.has_any(DETAILS)))
         };
         let details = (0..table.header.len()).filter_map(detail).collect();
-        let mut own = Self { table, column, details, holders: PlHashMap::default() };
+        let mut own = Self {
+            table,
+            column,
+            details,
+            holders: PlHashMap::default(),
+        };
         own.note(&*table.sample, table.sampled_rows(), |_| true);
         own
     }
@@ -65,7 +81,8 @@ impl<'a> Holders<'a> {
     pub fn following(mut self, ids: &PlHashSet<String>) -> Result<Self> {
         if !self.details.is_empty() || ids.iter().any(|id| is_filler(id)) {
             self.holders.retain(|id, _| !ids.contains(id));
-            self.table.scan(|batch, rows| self.note(batch, rows, |id| ids.contains(id)))?;
+            self.table
+                .scan(|batch, rows| self.note(batch, rows, |id| ids.contains(id)))?;
         }
         Ok(self)
     }
@@ -73,7 +90,9 @@ impl<'a> Holders<'a> {
     fn note(&mut self, batch: &dyn Batch, rows: Range<usize>, is_wanted: impl Fn(&str) -> bool) {
         for row in rows {
             let cell = batch.cell(row, self.column);
-            let Some(id) = id::read(&cell).ok().filter(|id| is_wanted(id)) else { continue };
+            let Some(id) = id::read(&cell).ok().filter(|id| is_wanted(id)) else {
+                continue;
+            };
             if cell.is_missing() || id::is_placeholder(&cell) {
                 continue;
             }
@@ -97,35 +116,61 @@ impl<'a> Holders<'a> {
     pub fn placeholders(&self) -> Vec<String> {
         let count = |id: &str| self.holders.get(id).map_or(0, |holder| holder.rows);
         let max_count_besides = |id: &str| {
-            self.holders.iter().filter(|(other, _)| *other != id).map(|(_, holder)| holder.rows).max().unwrap_or(0)
+            self.holders
+                .iter()
+                .filter(|(other, _)| *other != id)
+                .map(|(_, holder)| holder.rows)
+                .max()
+                .unwrap_or(0)
         };
-        let reach = if self.holders.len() < MANY_PEOPLE { 2 } else { 9 };
+        let reach = if self.holders.len() < MANY_PEOPLE {
+            2
+        } else {
+            9
+        };
         let small_ids = (1..=reach).filter(|id| count(&id.to_string()) > 0).count();
         let counts_from_zero = small_ids > 1 && count("0") <= max_count_besides("0");
-        let mut found: Vec<String> =
-            ["-1", "0"].into_iter().take(if counts_from_zero { 1 } else { 2 }).map(str::to_owned).collect();
+        let mut found: Vec<String> = ["-1", "0"]
+            .into_iter()
+            .take(if counts_from_zero { 1 } else { 2 })
+            .map(str::to_owned)
+            .collect();
         found.extend(self.shared(MANY_DETAILS, true).map(|(id, _)| id.into()));
         let fillers = self.holders.keys().filter(|id| is_filler(id));
-        found.extend(fillers.filter(|id| id.starts_with('0') || count(id) > 2 * max_count_besides(id)).cloned());
+        found.extend(
+            fillers
+                .filter(|id| id.starts_with('0') || count(id) > 2 * max_count_besides(id))
+                .cloned(),
+        );
         found.sort();
         found.dedup();
         found
     }
 
-    /// A name that has several addresses or phones where most names have one, with the column that shows it.
+    /// A name that has several addresses or phones where most names have one, with the column that
+    /// shows it.
     pub fn namesake(&self) -> Option<(&str, usize)> {
         self.shared(2, false).min()
     }
 
     /// The ids that have at least `least` values in a column of details in which most have one.
     fn shared(&self, least: usize, by_names: bool) -> impl Iterator<Item = (&str, usize)> {
-        let columns = self.details.iter().enumerate().filter(move |(_, (_, is_name))| by_names || !is_name);
+        let columns = self
+            .details
+            .iter()
+            .enumerate()
+            .filter(move |(_, (_, is_name))| by_names || !is_name);
         columns.flat_map(move |(index, &(column, _))| {
             let repeated = self.holders.iter().filter(|(_, holder)| holder.rows > 1);
-            let counts: Vec<(&str, usize)> =
-                repeated.map(|(id, own)| (id.as_str(), own.details[index].len())).collect();
-            let is_telling = counts.iter().filter(|(_, count)| *count > 1).count() <= 1.max(counts.len() / 2);
-            counts.into_iter().filter(move |&(_, count)| is_telling && count >= least).map(move |(id, _)| (id, column))
+            let counts: Vec<(&str, usize)> = repeated
+                .map(|(id, own)| (id.as_str(), own.details[index].len()))
+                .collect();
+            let is_telling =
+                counts.iter().filter(|(_, count)| *count > 1).count() <= 1.max(counts.len() / 2);
+            counts
+                .into_iter()
+                .filter(move |&(_, count)| is_telling && count >= least)
+                .map(move |(id, _)| (id, column))
         })
     }
 }

@@ -38,7 +38,10 @@ pub use matching::{FieldHints, SourceKind};
 pub use pipeline::Sink;
 pub use propose::{Glance, Proposal, glance, propose, sample_values};
 pub use reader::Reader;
-pub use spec::{DateOrder, DecimalMark, FieldSpec, IfEmpty, Overlap, Overwritten, SourceSpec, check_reject_share};
+pub use spec::{
+    DateOrder, DecimalMark, FieldSpec, IfEmpty, Overlap, Overwritten, SourceSpec,
+    check_reject_share,
+};
 pub use tally::{Count, Tally};
 pub use typing::rejects_schema;
 pub use vendor::{Layout, Layouts};

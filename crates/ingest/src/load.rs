@@ -18,7 +18,8 @@ pub struct Loaded<S> {
     pub raw_form: RawForm,
 }
 
-/// How the `raw` text of a file's rejects is written, so that corrected ones can be read as that file was.
+/// How the `raw` text of a file's rejects is written, so that corrected ones can be read as that
+/// file was.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct RawForm {
     /// With the lines above it. `None` for JSON Lines.
@@ -34,7 +35,11 @@ impl RawForm {
         let separator = table.dialect.separator.unwrap_or('\t');
         let quote = |text: &str| format!("\"{}\"", text.replace('"', "\"\""));
         let names: Vec<String> = table.header.iter().map(|name| quote(name)).collect();
-        let above: String = table.above_header().lines().map(|line| quote(line) + "\n").collect();
+        let above: String = table
+            .above_header()
+            .lines()
+            .map(|line| quote(line) + "\n")
+            .collect();
         Self {
             header: (!is_json).then(|| above + &names.join(&separator.to_string())),
             separator: Some(separator),
@@ -46,25 +51,51 @@ impl RawForm {
     /// The headers and the cells of the row `raw`, if it has one for each.
     pub fn cells(&self, raw: &str) -> Option<(Vec<String>, Vec<String>)> {
         let Some(header) = &self.header else {
-            let object: serde_json::Map<String, serde_json::Value> = serde_json::from_str(raw).ok()?;
-            let text = |value: serde_json::Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            let object: serde_json::Map<String, serde_json::Value> =
+                serde_json::from_str(raw).ok()?;
+            let text = |value: serde_json::Value| {
+                value
+                    .as_str()
+                    .map_or_else(|| value.to_string(), str::to_owned)
+            };
             return Some(
-                object.into_iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| (key, text(value))).unzip(),
+                object
+                    .into_iter()
+                    .filter(|(_, value)| !value.is_null())
+                    .map(|(key, value)| (key, text(value)))
+                    .unzip(),
             );
         };
         let last_row = |text: &str| {
             let mut reader = csv::ReaderBuilder::new();
-            reader.has_headers(false).flexible(true).delimiter(self.separator? as u8);
-            let record = reader.from_reader(text.as_bytes()).into_records().last()?.ok()?;
+            reader
+                .has_headers(false)
+                .flexible(true)
+                .delimiter(self.separator? as u8);
+            let record = reader
+                .from_reader(text.as_bytes())
+                .into_records()
+                .last()?
+                .ok()?;
             Some(Vec::from_iter(record.iter().map(str::to_owned)))
         };
-        last_row(header).zip(last_row(raw)).filter(|(header, cells)| header.len() == cells.len())
+        last_row(header)
+            .zip(last_row(raw))
+            .filter(|(header, cells)| header.len() == cells.len())
     }
 
     /// The text of a file that holds just the row `raw`, and the spec that reads it.
     pub fn as_file(&self, raw: &str, spec: &SourceSpec) -> (String, SourceSpec) {
-        let text = self.header.iter().map(|header| format!("{header}\n")).chain([raw.to_owned()]).collect();
-        let (date_order, decimal_mark) = (self.date_order.or(spec.date_order), self.decimal_mark.or(spec.decimal_mark));
+        let text = self
+            .header
+            .iter()
+            .map(|header| format!("{header}\n"))
+            .chain([raw.to_owned()])
+            .collect();
+        let (date_order, decimal_mark) = (
+            self.date_order.or(spec.date_order),
+            self.decimal_mark.or(spec.decimal_mark),
+        );
         (
             text,
             SourceSpec {
@@ -85,7 +116,11 @@ impl Reader<'_> {
             let (table, binding) = self.open(path, name)?;
             let decisions = self.guess(&table, &binding, table.first_row)?;
             let mut converter = self.converter(&binding, &decisions);
-            let (kept, _) = converter.batch(&*table.sample, table.sample.rows(), self.provenance(name, 0))?;
+            let (kept, _) = converter.batch(
+                &*table.sample,
+                table.sample.rows(),
+                self.provenance(name, 0),
+            )?;
             Ok(frame::columns_of(&kept))
         };
         work().map_err(|error: Error| error.within(name))
@@ -93,8 +128,8 @@ impl Reader<'_> {
 
     /// Streams the file into a sink from `new_sink`. `name` and `file_id` are stored with its rows.
     ///
-    /// The first rows give a guess at how each column is written, and the whole column then checks it.
-    /// Where the guess was wrong, the file is read again into a new sink.
+    /// The first rows give a guess at how each column is written, and the whole column then checks
+    /// it. Where the guess was wrong, the file is read again into a new sink.
     pub fn load<S: Sink>(
         &self,
         path: &Path,
@@ -104,15 +139,27 @@ impl Reader<'_> {
     ) -> Result<Loaded<S>> {
         let work = || {
             let (table, mut binding) = self.open(path, name)?;
-            binding.reading.iter_mut().try_for_each(|reading| reading.relate_rows(&table))?;
+            binding
+                .reading
+                .iter_mut()
+                .try_for_each(|reading| reading.relate_rows(&table))?;
             // A small file is cheap to read again, so its last rows will do for the guess.
-            let last_rows = if table.is_whole { table.sample.rows().saturating_sub(100) } else { 0 };
+            let last_rows = if table.is_whole {
+                table.sample.rows().saturating_sub(100)
+            } else {
+                0
+            };
             let mut decisions = self.guess(&table, &binding, table.first_row.max(last_rows))?;
-            // Conventions settle in one pass; which rows they keep can then still change a total or a spare column's type.
+            // Conventions settle in one pass; which rows they keep can then still change a total or
+            // a spare column's type.
             for _ in 0..5 {
                 let mut sink = new_sink()?;
-                let converter =
-                    pass(&table, self.converter(&binding, &decisions), self.provenance(name, file_id), &mut sink)?;
+                let converter = pass(
+                    &table,
+                    self.converter(&binding, &decisions),
+                    self.provenance(name, file_id),
+                    &mut sink,
+                )?;
                 let settled = converter.decide(converter.evidence.settle(self.spec)?);
                 let needs_whole_file = converter.needs_whole_file;
                 let placeholders = binding.later_placeholders(&table, &converter.frequent_ids)?;
@@ -126,19 +173,31 @@ impl Reader<'_> {
                 }
                 decisions = settled;
                 for (field, id) in placeholders {
-                    binding.fields[field].placeholders.get_or_insert_default().push(id);
+                    binding.fields[field]
+                        .placeholders
+                        .get_or_insert_default()
+                        .push(id);
                 }
-                if let Some(cancellations) = binding.cancellations.as_mut().filter(|_| needs_whole_file) {
+                if let Some(cancellations) =
+                    binding.cancellations.as_mut().filter(|_| needs_whole_file)
+                {
                     cancellations.read_whole_file(&table)?;
                 }
             }
-            Err(Error::failed("the file changed while it was read").fix("run again once it is complete"))
+            Err(Error::failed("the file changed while it was read")
+                .fix("run again once it is complete"))
         };
         work().map_err(|error| error.within(name))
     }
 
-    /// The evidence and the tally of at most `rows` of the first rows or, where that settles too little, of all rows.
-    pub(crate) fn survey(&self, table: &Table, binding: &mut Binding, rows: usize) -> Result<(Evidence, Tally)> {
+    /// The evidence and the tally of at most `rows` of the first rows or, where that settles too
+    /// little, of all rows.
+    pub(crate) fn survey(
+        &self,
+        table: &Table,
+        binding: &mut Binding,
+        rows: usize,
+    ) -> Result<(Evidence, Tally)> {
         struct Discard;
         impl Sink for Discard {
             fn write(&mut self, _: DataFrame, _: DataFrame) -> Result<()> {
@@ -146,13 +205,23 @@ impl Reader<'_> {
             }
         }
         let undecided = Decisions::default();
-        let first_row = table.first_row.max(table.sample.rows().saturating_sub(rows));
+        let first_row = table
+            .first_row
+            .max(table.sample.rows().saturating_sub(rows));
         let converter = self.sample(table, first_row, self.converter(binding, &undecided))?;
         if converter.evidence.settle(self.spec).is_ok() {
             return Ok((converter.evidence, converter.tally));
         }
-        binding.reading.iter_mut().try_for_each(|reading| reading.relate_rows(table))?;
-        let converter = pass(table, self.converter(binding, &undecided), self.provenance("", 0), &mut Discard)?;
+        binding
+            .reading
+            .iter_mut()
+            .try_for_each(|reading| reading.relate_rows(table))?;
+        let converter = pass(
+            table,
+            self.converter(binding, &undecided),
+            self.provenance("", 0),
+            &mut Discard,
+        )?;
         Ok((converter.evidence, converter.tally))
     }
 
@@ -163,7 +232,11 @@ impl Reader<'_> {
 
     /// The table at `path`, of the file that the source has as `name`.
     pub(crate) fn table(&self, path: &Path, name: &Path) -> Result<Table> {
-        let own: PlHashSet<String> = self.spec.columns().map(|(_, column)| normal(column)).collect();
+        let own: PlHashSet<String> = self
+            .spec
+            .columns()
+            .map(|(_, column)| normal(column))
+            .collect();
         let is_known = |name: &str| {
             let name = normal(name);
             own.contains(&name) || (self.spec.kind.is_some() && self.layouts.knows(&name))
@@ -174,13 +247,28 @@ impl Reader<'_> {
     /// From the sample's rows from `first_row` on.
     fn guess(&self, table: &Table, binding: &Binding, first_row: usize) -> Result<Decisions> {
         let undecided = Decisions::default();
-        let conventions = self.sample(table, first_row, self.converter(binding, &undecided))?.evidence.guess(self.spec);
-        let decisions = Decisions { conventions, ..undecided };
-        Ok(self.sample(table, first_row, self.converter(binding, &decisions))?.decide(conventions))
+        let conventions = self
+            .sample(table, first_row, self.converter(binding, &undecided))?
+            .evidence
+            .guess(self.spec);
+        let decisions = Decisions {
+            conventions,
+            ..undecided
+        };
+        Ok(self
+            .sample(table, first_row, self.converter(binding, &decisions))?
+            .decide(conventions))
     }
 
-    fn sample<'t>(&self, table: &Table, first_row: usize, mut converter: Converter<'t>) -> Result<Converter<'t>> {
-        converter.batch(&*table.sample, first_row, self.provenance("", 0)).map(|_| converter)
+    fn sample<'t>(
+        &self,
+        table: &Table,
+        first_row: usize,
+        mut converter: Converter<'t>,
+    ) -> Result<Converter<'t>> {
+        converter
+            .batch(&*table.sample, first_row, self.provenance("", 0))
+            .map(|_| converter)
     }
 
     fn converter<'t>(&self, binding: &'t Binding, decisions: &'t Decisions) -> Converter<'t> {
@@ -188,6 +276,10 @@ impl Reader<'_> {
     }
 
     fn provenance<'p>(&'p self, file: &'p str, file_id: u32) -> Provenance<'p> {
-        Provenance { source: self.source, file, file_id }
+        Provenance {
+            source: self.source,
+            file,
+            file_id,
+        }
     }
 }

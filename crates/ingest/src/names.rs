@@ -3,7 +3,8 @@
 use marketkit_core::{currency, words};
 use unicode_normalization::UnicodeNormalization;
 
-/// A header without its letter case, spacing, punctuation and currency: `Unit Price (EUR)` is `unitprice`.
+/// A header without its letter case, spacing, punctuation and currency: `Unit Price (EUR)` is
+/// `unitprice`.
 pub(crate) fn normal(header: &str) -> String {
     let named = match currency::in_header(header) {
         Some(_) => header
@@ -20,7 +21,13 @@ pub(crate) fn plain(text: &str) -> String {
     if text.is_ascii() {
         return words::plain(text);
     }
-    words::plain(&text.nfkd().filter(|letter| !('\u{300}'..='\u{36f}').contains(letter)).nfc().collect::<String>())
+    words::plain(
+        &text
+            .nfkd()
+            .filter(|letter| !('\u{300}'..='\u{36f}').contains(letter))
+            .nfc()
+            .collect::<String>(),
+    )
 }
 
 /// Whether a header says that its times are in UTC.

@@ -62,14 +62,20 @@ pub(crate) fn pass<'t>(
     Ok(converter)
 }
 
-fn hand_out<'t>(table: &Table, blank: &Converter<'t>, from: Provenance, queue: SyncSender<Turn<'t>>) -> Result<()> {
+fn hand_out<'t>(
+    table: &Table,
+    blank: &Converter<'t>,
+    from: Provenance,
+    queue: SyncSender<Turn<'t>>,
+) -> Result<()> {
     let mut above_data = table.first_row;
     let prepare = |pending: Pending| {
         let (batch, mut own) = (pending()?, blank.blank());
         if own.seeks_totals() {
             return Ok(Ready::Split(batch, 0));
         }
-        own.batch(&*batch, 0, from).map(|frames| Ready::Typed(Box::new(own), frames))
+        own.batch(&*batch, 0, from)
+            .map(|frames| Ready::Typed(Box::new(own), frames))
     };
     rayon::in_place_scope(|pool| {
         table.rows.read_lazily(&mut |pending| {
@@ -83,7 +89,11 @@ fn hand_out<'t>(table: &Table, blank: &Converter<'t>, from: Provenance, queue: S
                     Ready::Split(batch, skipped)
                 }));
             }
-            if queue.send(turn).is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            if queue.send(turn).is_ok() {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(())
+            }
         })
     })
 }

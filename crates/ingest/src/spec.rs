@@ -6,15 +6,18 @@ use marketkit_core::prelude::*;
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SourceSpec {
-    /// A file, a folder or a glob, absolute or from the project's folder; or the same after `s3://`; or a table as `postgres://user@host/database?table=NAME&cursor=COLUMN`.
+    /// A file, a folder or a glob, absolute or from the project's folder; or the same after
+    /// `s3://`; or a table as `postgres://user@host/database?table=NAME&cursor=COLUMN`.
     pub path: String,
     /// Names of files in that folder to pass over. A `*` stands for any text.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub skip: Vec<String>,
-    /// Marks of the simulated files that `new` wrote. While the source has one of those files, its figures are labelled as simulated.
+    /// Marks of the simulated files that `new` wrote. While the source has one of those files, its
+    /// figures are labelled as simulated.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub simulated: Vec<String>,
-    /// The kind of source, such as "ads" or "orders". A vendor's export is then read by its layout, and one of another kind is passed over.
+    /// The kind of source, such as "ads" or "orders". A vendor's export is then read by its layout,
+    /// and one of another kind is passed over.
     pub kind: Option<String>,
     /// The one layout to read, such as "shopify-orders". Other vendors' exports are passed over.
     pub layout: Option<String>,
@@ -22,10 +25,12 @@ pub struct SourceSpec {
     #[serde(default)]
     #[schemars(with = "std::collections::BTreeMap<String, FieldSpec>")]
     pub fields: PlIndexMap<String, FieldSpec>,
-    /// The field that says when a row happened. A run sees no row after its as-of day, and a date in the future is a reject.
+    /// The field that says when a row happened. A run sees no row after its as-of day, and a date
+    /// in the future is a reject.
     pub event_time: Option<String>,
-    /// For reports of ad platforms: the field with the first day that a row covers, `event_time` being the last.
-    /// A newer file then replaces an older one's rows for the same platform, account, period and campaign, ad set or ad.
+    /// For reports of ad platforms: the field with the first day that a row covers, `event_time`
+    /// being the last. A newer file then replaces an older one's rows for the same platform,
+    /// account, period and campaign, ad set or ad.
     pub period_start: Option<String>,
     /// Each row says its currency, and a step converts them.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -33,14 +38,17 @@ pub struct SourceSpec {
     /// The amounts are those that the layout has in one currency, such as GA4's in dollars.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub converted: bool,
-    /// In a file of orders that no layout describes, rows whose status is cancelled, failed or voided count too.
+    /// In a file of orders that no layout describes, rows whose status is cancelled, failed or
+    /// voided count too.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub keep_cancelled: bool,
     /// The field of money that `reconciliation` adds up.
     pub value: Option<String>,
-    /// The field that names a thing of which a newer file may hold a newer version, such as an order.
+    /// The field that names a thing of which a newer file may hold a newer version, such as an
+    /// order.
     pub key: Option<String>,
-    /// A row with a negative `value` is a refund of the thing with its key, not a newer version of it.
+    /// A row with a negative `value` is a refund of the thing with its key, not a newer version of
+    /// it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub refunds_share_key: bool,
     /// How to read 01/02/2025: "dmy", "mdy" or "ymd". Unset, each file's dates must settle it.
@@ -56,7 +64,8 @@ pub struct SourceSpec {
     /// For files that share rows: "newer" keeps the newer file's, "keep_all" counts them all.
     /// Unset, it is "newer" with a `key`; without one, shared rows stop the run.
     pub overlap: Option<Overlap>,
-    /// For a file that now starts later than it did: "keep" or "drop" the older rows. Unset, the run stops.
+    /// For a file that now starts later than it did: "keep" or "drop" the older rows. Unset, the
+    /// run stops.
     pub overwritten: Option<Overwritten>,
     /// Overrides the project's for this source.
     pub max_reject_share: Option<f64>,
@@ -69,11 +78,13 @@ pub struct FieldSpec {
     /// "id", "text", "money", "number", "float", "timestamp", "currency" or "flag".
     #[serde(rename = "type")]
     pub kind: FieldType,
-    /// The column's header, in any letter case and spacing. Unset, it is the field's name, or what the file's layout says.
+    /// The column's header, in any letter case and spacing. Unset, it is the field's name, or what
+    /// the file's layout says.
     pub column: Option<String>,
     /// Two other fields to multiply, instead of a column.
     pub product_of: Option<[String; 2]>,
-    /// A row without a value is a "reject", stays ("keep"), or stays but is reconciled apart ("set_aside").
+    /// A row without a value is a "reject", stays ("keep"), or stays but is reconciled apart
+    /// ("set_aside").
     #[serde(default)]
     pub if_empty: IfEmpty,
 }
@@ -131,12 +142,19 @@ impl SourceSpec {
     pub fn check(&self) -> Result<()> {
         let numeric = [FieldType::Money, FieldType::Number];
         let refer = |name: &str, kinds: &[FieldType]| {
-            let fitting = self.fields.iter().filter(|(_, field)| kinds.contains(&field.kind)).map(|(name, _)| name);
+            let fitting = self
+                .fields
+                .iter()
+                .filter(|(_, field)| kinds.contains(&field.kind))
+                .map(|(name, _)| name);
             if fitting.clone().any(|known| known == name) {
                 return Ok(());
             }
-            Err(Error::usage(format!("`{name}` is not a field that holds {}", kinds[0].describe()))
-                .fix(words::suggest(name, fitting)))
+            Err(Error::usage(format!(
+                "`{name}` is not a field that holds {}",
+                kinds[0].describe()
+            ))
+            .fix(words::suggest(name, fitting)))
         };
         let references = [
             ("event_time", &self.event_time, &[FieldType::Timestamp][..]),
@@ -145,18 +163,23 @@ impl SourceSpec {
             ("key", &self.key, &[FieldType::Id, FieldType::Text]),
         ];
         for (setting, name, kinds) in references {
-            name.as_deref().map_or(Ok(()), |name| refer(name, kinds)).map_err(|error| error.about(setting))?;
+            name.as_deref()
+                .map_or(Ok(()), |name| refer(name, kinds))
+                .map_err(|error| error.about(setting))?;
         }
         for (name, field) in &self.fields {
             let in_field = |error: Error| error.about(name).about("fields");
             if name.starts_with('_') || name.is_empty() {
                 return Err(in_field(
-                    Error::usage(format!("`{name}` cannot name a field")).fix("start the name with a letter"),
+                    Error::usage(format!("`{name}` cannot name a field"))
+                        .fix("start the name with a letter"),
                 ));
             }
             for factor in field.product_of.iter().flatten() {
                 refer(factor, &numeric).map_err(in_field)?;
-                if field.column.is_some() || !numeric.contains(&field.kind) || self.fields[factor].product_of.is_some()
+                if field.column.is_some()
+                    || !numeric.contains(&field.kind)
+                    || self.fields[factor].product_of.is_some()
                 {
                     let error = Error::usage(format!("`{name}` cannot be this product"));
                     return Err(in_field(error.fix(
@@ -171,13 +194,18 @@ impl SourceSpec {
                 .fix("set them as `marketkit new ad-spend` does")
                 .about("period_start"));
         }
-        if self.separator.is_some_and(|separator| !separator.is_ascii() || "\"\r\n".contains(separator)) {
+        if self
+            .separator
+            .is_some_and(|separator| !separator.is_ascii() || "\"\r\n".contains(separator))
+        {
             return Err(Error::usage("that character cannot separate cells")
                 .fix("use \",\", \";\", \"|\" or \"\\t\"")
                 .about("separator"));
         }
-        if let Some(label) =
-            self.encoding.as_ref().filter(|label| encoding_rs::Encoding::for_label(label.as_bytes()).is_none())
+        if let Some(label) = self
+            .encoding
+            .as_ref()
+            .filter(|label| encoding_rs::Encoding::for_label(label.as_bytes()).is_none())
         {
             return Err(Error::usage(format!("unknown encoding `{label}`"))
                 .fix("use a label such as \"utf-8\", \"utf-16le\" or \"windows-1252\"")
@@ -188,7 +216,10 @@ impl SourceSpec {
 
     /// The fields that are read from a column, each with that column's header.
     pub fn columns(&self) -> impl Iterator<Item = (&str, &str)> {
-        let read = self.fields.iter().filter(|(_, field)| field.product_of.is_none());
+        let read = self
+            .fields
+            .iter()
+            .filter(|(_, field)| field.product_of.is_none());
         read.map(|(name, field)| (name.as_str(), field.column.as_deref().unwrap_or(name)))
     }
 }

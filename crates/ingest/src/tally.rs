@@ -80,29 +80,51 @@ impl Tally {
     pub(crate) fn leave_out(&mut self, reason: &str, amount: Option<Money>) {
         self.read.rows += 1;
         *self.set_aside.entry(reason.into()).or_default() += 1;
-        amount.into_iter().for_each(|amount| *self.amounts_aside.entry(reason.into()).or_default() += amount);
+        amount
+            .into_iter()
+            .for_each(|amount| *self.amounts_aside.entry(reason.into()).or_default() += amount);
     }
 
     /// Adds the tally of the file's next rows.
     pub(crate) fn absorb(&mut self, later: Self) {
         self.read += later.read;
         self.rejected += later.rejected;
-        later.set_aside.into_iter().for_each(|(reason, rows)| *self.set_aside.entry(reason).or_default() += rows);
+        later
+            .set_aside
+            .into_iter()
+            .for_each(|(reason, rows)| *self.set_aside.entry(reason).or_default() += rows);
         for (reason, amount) in later.amounts_aside {
             *self.amounts_aside.entry(reason).or_default() += amount;
         }
         self.first_reject = self.first_reject.take().or(later.first_reject);
-        self.span = self.span.into_iter().chain(later.span).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
-        self.first_future = self.first_future.into_iter().chain(later.first_future).min();
-        later.currencies.iter().for_each(|(code, &line)| self.note_currency(code, || line));
+        self.span = self
+            .span
+            .into_iter()
+            .chain(later.span)
+            .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        self.first_future = self
+            .first_future
+            .into_iter()
+            .chain(later.first_future)
+            .min();
+        later
+            .currencies
+            .iter()
+            .for_each(|(code, &line)| self.note_currency(code, || line));
     }
 
-    /// A report without rows has a few totals. One with many and nothing else has not been understood.
+    /// A report without rows has a few totals. One with many and nothing else has not been
+    /// understood.
     pub(crate) fn require_more_than_totals(&self) -> Result<()> {
-        let is_worth_something = self.amounts_aside.get(Self::TOTAL_ROW).is_some_and(|amount| amount.0 != 0);
+        let is_worth_something = self
+            .amounts_aside
+            .get(Self::TOTAL_ROW)
+            .is_some_and(|amount| amount.0 != 0);
         if self.data_rows() == 0 && is_worth_something && self.set_aside[Self::TOTAL_ROW] > 10 {
-            return Err(Error::failed("every row is a total, or has no names and so looks like one")
-                .fix("export it as a plain table, with the names on every row"));
+            return Err(Error::failed(
+                "every row is a total, or has no names and so looks like one",
+            )
+            .fix("export it as a plain table, with the names on every row"));
         }
         Ok(())
     }

@@ -9,8 +9,9 @@ use crate::languages;
 /// Whether the row starts with a word such as `Total`, and has no date.
 pub(crate) fn is_labelled(batch: &dyn Batch, row: usize, today: NaiveDate) -> bool {
     let cells = || (0..batch.width(row)).map(|column| batch.cell(row, column));
-    let is_date =
-        |cell: Cell| !matches!(cell, Cell::Exact { .. } | Cell::Float(_)) && date::read(&cell, today).mask() != 0;
+    let is_date = |cell: Cell| {
+        !matches!(cell, Cell::Exact { .. } | Cell::Float(_)) && date::read(&cell, today).mask() != 0
+    };
     matches!(cells().find(|cell| *cell != Cell::Empty), Some(Cell::Text(text)) if languages::is_total(&text))
         && !cells().any(is_date)
 }
@@ -22,14 +23,23 @@ pub(crate) struct Totals(Vec<[i128; 2]>);
 impl Totals {
     pub fn add(&mut self, numbers: impl ExactSizeIterator<Item = i128>) {
         self.0.resize(numbers.len(), [0; 2]);
-        self.0.iter_mut().zip(numbers).for_each(|(sums, number)| *sums = sums.map(|sum| sum + number));
+        self.0
+            .iter_mut()
+            .zip(numbers)
+            .for_each(|(sums, number)| *sums = sums.map(|sum| sum + number));
     }
 
     /// Whether one of `numbers` is such a sum. If so, the next subtotal starts here.
     pub fn adds_up_to(&mut self, numbers: impl Iterator<Item = i128>) -> bool {
-        let is_total = self.0.iter().zip(numbers).any(|(sums, number)| number != 0 && sums.contains(&number));
+        let is_total = self
+            .0
+            .iter()
+            .zip(numbers)
+            .any(|(sums, number)| number != 0 && sums.contains(&number));
         if is_total {
-            self.0.iter_mut().for_each(|[_, since_last]| *since_last = 0);
+            self.0
+                .iter_mut()
+                .for_each(|[_, since_last]| *since_last = 0);
         }
         is_total
     }

@@ -14,9 +14,11 @@ const DERIVED: &str = "per rate ratio avg average mean median min max pct percen
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Wording {
-    /// Ways to say it, best first. Each lists the words that a header must have, with `|` between synonyms: "customer|member id|number".
+    /// Ways to say it, best first. Each lists the words that a header must have, with `|` between
+    /// synonyms: "customer|member id|number".
     has: Vec<String>,
-    /// Words that rule a header out. For a number, those of a rate, an average or another period always do.
+    /// Words that rule a header out. For a number, those of a rate, an average or another period
+    /// always do.
     #[serde(default)]
     not: String,
 }
@@ -26,7 +28,9 @@ pub struct Wording {
 pub(crate) struct Words(Vec<String>);
 
 fn stem(word: &str) -> &str {
-    word.strip_suffix('s').filter(|stem| stem.len() > 2).unwrap_or(word)
+    word.strip_suffix('s')
+        .filter(|stem| stem.len() > 2)
+        .unwrap_or(word)
 }
 
 impl Words {
@@ -44,21 +48,40 @@ impl Words {
             }
             last = own;
         }
-        let is_currency =
-            |word: &String| currency::recognise(word).or(currency::recognise(&words::title(word))).is_some();
-        let words = words::split(&spaced).into_iter().filter(|word| !is_currency(word));
-        let english = words.map(|word| plain(&word)).map(|word| languages::english_words(&word).unwrap_or(word));
-        Self(english.flat_map(|own| own.split_whitespace().map(|word| stem(word).into()).collect::<Vec<_>>()).collect())
+        let is_currency = |word: &String| {
+            currency::recognise(word)
+                .or(currency::recognise(&words::title(word)))
+                .is_some()
+        };
+        let words = words::split(&spaced)
+            .into_iter()
+            .filter(|word| !is_currency(word));
+        let english = words
+            .map(|word| plain(&word))
+            .map(|word| languages::english_words(&word).unwrap_or(word));
+        Self(
+            english
+                .flat_map(|own| {
+                    own.split_whitespace()
+                        .map(|word| stem(word).into())
+                        .collect::<Vec<_>>()
+                })
+                .collect(),
+        )
     }
 
     /// Whether it has one of `words`, which have spaces or `|` between them.
     pub fn has_any(&self, words: &str) -> bool {
-        words.split([' ', '|']).any(|word| self.0.iter().any(|own| own == stem(word)))
+        words
+            .split([' ', '|'])
+            .any(|word| self.0.iter().any(|own| own == stem(word)))
     }
 
     /// Whether it has no word but `words`.
     pub fn is_within(&self, words: &str) -> bool {
-        self.0.iter().all(|own| words.split(' ').any(|word| own == stem(word)))
+        self.0
+            .iter()
+            .all(|own| words.split(' ').any(|word| own == stem(word)))
     }
 
     /// As one plain name.
@@ -72,24 +95,28 @@ impl Words {
 }
 
 impl Wording {
-    /// How well a header fits, if it does. Lower is better: an earlier way to say it, then fewer other words.
+    /// How well a header fits, if it does. Lower is better: an earlier way to say it, then fewer
+    /// other words.
     pub(crate) fn rank(&self, words: &Words, is_number: bool) -> Option<(usize, usize)> {
         if words.has_any(&self.not) || (is_number && words.is_derived()) {
             return None;
         }
-        let way = self.has.iter().position(|way| way.split(' ').all(|synonyms| words.has_any(synonyms)))?;
+        let way = self
+            .has
+            .iter()
+            .position(|way| way.split(' ').all(|synonyms| words.has_any(synonyms)))?;
         Some((way, words.0.len()))
     }
 }
 
 /// Whether a header names something by which a report is broken down, such as the device.
 pub fn is_breakdown(header: &str) -> bool {
-    const BREAKDOWNS: &str =
-        "device network age gender country region city dma market placement publisher hour language audience segment";
+    const BREAKDOWNS: &str = "device network age gender country region city dma market placement publisher hour language audience segment";
     let is_one = |name: &str| {
         let words = Words::of(name);
         words.has_any(BREAKDOWNS)
-            && !words.has_any("bid adj targeted targeting clicks conversions cross rate share percent")
+            && !words
+                .has_any("bid adj targeted targeting clicks conversions cross rate share percent")
     };
     is_one(header) || languages::english_headers(&normal(header)).any(|name| is_one(name))
 }

@@ -1,6 +1,8 @@
-//! Prints each channel's conversions under a Markov chain of order 1, then the median seconds to read the paths and to solve.
+//! Prints each channel's conversions under a Markov chain of order 1, then the median seconds to
+//! read the paths and to solve.
 //!
-//! The argument is a file in the layout of ChannelAttribution's sample: `path;total_conversions;total_conversion_value;total_null`.
+//! The argument is a file in the layout of ChannelAttribution's sample:
+//! `path;total_conversions;total_conversion_value;total_null`.
 
 use std::error::Error;
 use std::time::Instant;
@@ -31,8 +33,12 @@ fn main() -> Result<(), Box<dyn Error>> {
     let (paths, reading) = timed(|| Paths::read(&rows, None))?;
     let (effects, solving) = timed(|| Markov::new().resamples(0).fit(&paths)?.removal_effects())?;
 
-    let (channels, effects) = (effects.column("channel")?.str()?, effects.column("removal_effect")?.f64()?);
-    let for_each_effect = records.iter().map(|record| record.1).sum::<f64>() / effects.sum().unwrap_or(1.0);
+    let (channels, effects) = (
+        effects.column("channel")?.str()?,
+        effects.column("removal_effect")?.f64()?,
+    );
+    let for_each_effect =
+        records.iter().map(|record| record.1).sum::<f64>() / effects.sum().unwrap_or(1.0);
     for (channel, effect) in channels.iter().flatten().zip(effects.iter().flatten()) {
         println!("channel,{channel},{}", effect * for_each_effect);
     }

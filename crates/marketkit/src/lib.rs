@@ -1,4 +1,5 @@
-//! Marketing analytics on Polars. Each family of stages is a crate of its own; this one gathers them, and runs projects.
+//! Marketing analytics on Polars. Each family of stages is a crate of its own; this one gathers
+//! them, and runs projects.
 //!
 //! ```
 //! use marketkit::prelude::*;
@@ -11,8 +12,8 @@
 //!
 //! # Features
 //!
-//! Each family has one, named as its module is but with `-` for `_`, and `stages` is all of them. `runner` builds and
-//! runs projects. `cli`, the default, is everything and the command line.
+//! Each family has one, named as its module is but with `-` for `_`, and `stages` is all of them.
+//! `runner` builds and runs projects. `cli`, the default, is everything and the command line.
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
@@ -183,14 +184,18 @@ pub const STAGES: &[StageKind] = &[
     StageKind::of::<privacy::MatchPackages>(),
 ];
 
-/// [`STAGES`] and a program's `own`, which take the place of any with the same name. Call it once, since the list is never freed.
+/// [`STAGES`] and a program's `own`, which take the place of any with the same name. Call it once,
+/// since the list is never freed.
 pub fn stages_with(own: &[StageKind]) -> &'static [StageKind] {
-    let others = STAGES.iter().filter(|kind| own.iter().all(|own| own.name != kind.name));
+    let others = STAGES
+        .iter()
+        .filter(|kind| own.iter().all(|own| own.name != kind.name));
     Vec::from_iter(others.chain(own).copied()).leak()
 }
 
-/// Runs one of [`STAGES`] by its `name`, with `parameters` as in a job file. Each of `frames` comes with the parameter
-/// that it is for, such as `input`, or with the name by which the parameters know it, as in a query.
+/// Runs one of [`STAGES`] by its `name`, with `parameters` as in a job file. Each of `frames` comes
+/// with the parameter that it is for, such as `input`, or with the name by which the parameters
+/// know it, as in a query.
 #[cfg(feature = "runner")]
 pub fn call<'a>(
     name: &str,

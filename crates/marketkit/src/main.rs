@@ -3,15 +3,19 @@ use std::process::ExitCode;
 
 use mimalloc::MiMalloc;
 
-/// Polars allocates and frees large buffers on many threads, which mimalloc does faster than the system's allocator.
-/// Stable Rust has no other hook for a failed allocation, which would abort.
+/// Polars allocates and frees large buffers on many threads, which mimalloc does faster than the
+/// system's allocator. Stable Rust has no other hook for a failed allocation, which would abort.
 struct Allocator;
 
 #[global_allocator]
 static ALLOCATOR: Allocator = Allocator;
 
 fn or_exit(memory: *mut u8) -> *mut u8 {
-    if memory.is_null() { marketkit::cli::exit_out_of_memory() } else { memory }
+    if memory.is_null() {
+        marketkit::cli::exit_out_of_memory()
+    } else {
+        memory
+    }
 }
 
 // SAFETY: each call goes to `MiMalloc` with its arguments as they are, and exiting does not unwind.

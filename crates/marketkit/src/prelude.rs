@@ -2,8 +2,8 @@
 
 pub use marketkit_core::polars::prelude::*;
 pub use marketkit_core::{
-    Context, Error, FieldType, Input, IntoFrame, Outcome, Result, Scope, Span, Stage, StageConfig, StageKind,
-    TableParameter, Tables, Tz, chrono,
+    Context, Error, FieldType, Input, IntoFrame, Outcome, Result, Scope, Span, Stage, StageConfig,
+    StageKind, TableParameter, Tables, Tz, chrono,
 };
 
 #[cfg(feature = "ads")]

@@ -1,5 +1,5 @@
-//! The mathematics that two families of stages share: small statistics, the budget optimiser with the bar for a move,
-//! and the composition of privacy costs.
+//! The mathematics that two families of stages share: small statistics, the budget optimiser with
+//! the bar for a move, and the composition of privacy costs.
 
 #![warn(missing_docs)]
 

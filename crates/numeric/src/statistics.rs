@@ -11,7 +11,9 @@ pub fn dot(a: &[f64], b: &[f64]) -> f64 {
 
 /// Summed in the order given.
 pub fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
-    let (sum, count) = values.into_iter().fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
+    let (sum, count) = values
+        .into_iter()
+        .fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
     if count > 0.0 { sum / count } else { 0.0 }
 }
 
@@ -26,7 +28,10 @@ pub fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
 pub fn quantile_of_sorted(sorted: &[f64], share: f64) -> f64 {
     let place = share * sorted.len().saturating_sub(1) as f64;
     let between = |(below, above): (&f64, &f64)| below + (above - below) * place.fract();
-    sorted.get(place.floor() as usize).zip(sorted.get(place.ceil() as usize)).map_or(0.0, between)
+    sorted
+        .get(place.floor() as usize)
+        .zip(sorted.get(place.ceil() as usize))
+        .map_or(0.0, between)
 }
 
 /// The [`quantile`] at a half.
@@ -39,11 +44,15 @@ pub fn wilson(successes: f64, trials: f64) -> Option<(f64, f64)> {
     (trials > 0.0 && (0.0..=trials).contains(&successes)).then(|| {
         let centre = successes + Z_95 * Z_95 / 2.0;
         let half = Z_95 * (successes * (trials - successes) / trials + Z_95 * Z_95 / 4.0).sqrt();
-        (((centre - half) / (trials + Z_95 * Z_95)).max(0.0), ((centre + half) / (trials + Z_95 * Z_95)).min(1.0))
+        (
+            ((centre - half) / (trials + Z_95 * Z_95)).max(0.0),
+            ((centre + half) / (trials + Z_95 * Z_95)).min(1.0),
+        )
     })
 }
 
-/// A gamma distribution's quantile over its mean, from its variance over the squared mean (Wilson and Hilferty 1931).
+/// A gamma distribution's quantile over its mean, from its variance over the squared mean (Wilson
+/// and Hilferty 1931).
 pub fn gamma_factor(relative_variance: f64, z: f64) -> f64 {
     let ninth = relative_variance.min(4.0) / 9.0;
     (1.0 - ninth + z * ninth.sqrt()).max(0.0).powi(3)

@@ -12,17 +12,34 @@ use crate::{Job, Place, Project, RECONCILIATION, REJECTS, Role, is_built_in};
 pub(crate) fn arrange(project: &Project, mut jobs: Vec<Job>) -> Result<Vec<Job>> {
     let writers = writers(project, &jobs)?;
     let names: Vec<String> = jobs.iter().map(|job| job.name.clone()).collect();
-    let source_paths: Vec<&str> = project.file.sources.values().map(|source| source.path.as_str()).collect();
+    let source_paths: Vec<&str> = project
+        .file
+        .sources
+        .values()
+        .map(|source| source.path.as_str())
+        .collect();
     let mut paths = BTreeSet::new();
     for job in &mut jobs {
         let known = || project.file.sources.keys().chain(writers.keys());
         for step in job.all_steps() {
-            let conditions = step.when.iter().flat_map(|when| &when.reads).map(|(_, table)| ("when", table));
-            for (parameter, table) in step.reads.iter().map(|(parameter, table)| (*parameter, table)).chain(conditions)
+            let conditions = step
+                .when
+                .iter()
+                .flat_map(|when| &when.reads)
+                .map(|(_, table)| ("when", table));
+            for (parameter, table) in step
+                .reads
+                .iter()
+                .map(|(parameter, table)| (*parameter, table))
+                .chain(conditions)
             {
                 let table = TableRef::parse(table).name;
                 if !is_built_in(&table) && !known().any(|name| *name == table) {
-                    let parameter = if matches!(step.role, Role::Check(..)) { "table" } else { parameter };
+                    let parameter = if matches!(step.role, Role::Check(..)) {
+                        "table"
+                    } else {
+                        parameter
+                    };
                     return Err(step.locate(
                         Error::usage(format!("there is no table `{table}`"))
                             .fix(words::suggest(&table, known()))
@@ -39,31 +56,50 @@ pub(crate) fn arrange(project: &Project, mut jobs: Vec<Job>) -> Result<Vec<Job>>
         }
         if let Some(index) = report.iter().position(|name| !writers.contains_key(name)) {
             let error = Error::usage(format!("there is no table `{}`", report[index]));
-            return Err(job.locate_reported(index, error.fix(words::suggest(&report[index], writers.keys()))));
+            return Err(job.locate_reported(
+                index,
+                error.fix(words::suggest(&report[index], writers.keys())),
+            ));
         }
-        if let Some(table) = job.file.suppresses.as_ref().filter(|table| writers.get(*table) != Some(&job.name)) {
+        if let Some(table) = job
+            .file
+            .suppresses
+            .as_ref()
+            .filter(|table| writers.get(*table) != Some(&job.name))
+        {
             let error = Error::usage(format!("this job does not write `{table}`"))
                 .fix("name the `barred` table of its `consent` step");
             return Err(job.document.locate(&[], error.about("suppresses")));
         }
         for (index, export) in job.file.export.iter().enumerate() {
-            let is_known =
-                known().any(|name| *name == export.table) || [REJECTS, RECONCILIATION].contains(&export.table.as_str());
-            let is_taken = export.path.as_ref().is_some_and(|path| !paths.insert(resolved(&project.root, path)));
+            let is_known = known().any(|name| *name == export.table)
+                || [REJECTS, RECONCILIATION].contains(&export.table.as_str());
+            let is_taken = export
+                .path
+                .as_ref()
+                .is_some_and(|path| !paths.insert(resolved(&project.root, path)));
             let checked = match () {
-                () if !is_known => Err(Error::usage(format!("there is no table `{}`", export.table))
-                    .fix(words::suggest(&export.table, known()))
-                    .about("table")),
-                () if is_taken => {
-                    Err(Error::usage("two exports write this file").fix("give each its own").about("path"))
-                }
+                () if !is_known => Err(Error::usage(format!(
+                    "there is no table `{}`",
+                    export.table
+                ))
+                .fix(words::suggest(&export.table, known()))
+                .about("table")),
+                () if is_taken => Err(Error::usage("two exports write this file")
+                    .fix("give each its own")
+                    .about("path")),
                 () => export.check(&project.root, &source_paths),
             };
             checked.map_err(|error| Place::new(&job.document, "export", index).locate(error))?;
         }
         let exported = job.file.export.iter().map(|export| export.table.as_str());
-        let reads: BTreeSet<String> =
-            job.steps.iter().flat_map(|step| step.tables_read()).chain(exported).map(str::to_owned).collect();
+        let reads: BTreeSet<String> = job
+            .steps
+            .iter()
+            .flat_map(|step| step.tables_read())
+            .chain(exported)
+            .map(str::to_owned)
+            .collect();
         job.after.extend(
             reads
                 .iter()
@@ -72,25 +108,42 @@ pub(crate) fn arrange(project: &Project, mut jobs: Vec<Job>) -> Result<Vec<Job>>
                 .filter(|&writer| *writer != job.name)
                 .cloned(),
         );
-        job.loads = reads.into_iter().filter(|table| project.file.sources.contains_key(table)).collect();
+        job.loads = reads
+            .into_iter()
+            .filter(|table| project.file.sources.contains_key(table))
+            .collect();
     }
 
-    jobs.iter().try_for_each(|job| refuse_timeless_inputs(job, &jobs, &writers))?;
+    jobs.iter()
+        .try_for_each(|job| refuse_timeless_inputs(job, &jobs, &writers))?;
 
-    let needs: Vec<BTreeSet<usize>> =
-        jobs.iter().map(|job| (0..names.len()).filter(|&index| job.after.contains(&names[index])).collect()).collect();
+    let needs: Vec<BTreeSet<usize>> = jobs
+        .iter()
+        .map(|job| {
+            (0..names.len())
+                .filter(|&index| job.after.contains(&names[index]))
+                .collect()
+        })
+        .collect();
     let order = sort(&needs).map_err(|circle| {
         let error = Error::usage(format!(
             "the jobs {} follow one another",
             words::list(circle.iter().map(|&index| format!("`{}`", names[index])))
         ));
-        jobs[circle[0]]
-            .document
-            .locate(&[], error.fix("move the steps that read each other's tables into one job").about("after"))
+        jobs[circle[0]].document.locate(
+            &[],
+            error
+                .fix("move the steps that read each other's tables into one job")
+                .about("after"),
+        )
     })?;
     for &index in &order {
-        jobs[index].lineage =
-            needs[index].iter().flat_map(|&leader| &jobs[leader].lineage).chain(&jobs[index].loads).cloned().collect();
+        jobs[index].lineage = needs[index]
+            .iter()
+            .flat_map(|&leader| &jobs[leader].lineage)
+            .chain(&jobs[index].loads)
+            .cloned()
+            .collect();
     }
     // A source that no step reads is still there to be queried.
     let unread: Vec<String> = project
@@ -107,9 +160,21 @@ pub(crate) fn arrange(project: &Project, mut jobs: Vec<Job>) -> Result<Vec<Job>>
 
 /// Another job's table has no past to go back to unless it is written by interval, so a backfill
 /// would put today's rows under every day.
-fn refuse_timeless_inputs(job: &Job, jobs: &[Job], writers: &BTreeMap<String, String>) -> Result<()> {
-    let has_past = |table: &str| jobs.iter().flat_map(Job::interval_tables).any(|own| own == table);
-    for step in job.with_needs(job.interval_steps()).into_iter().map(|index| &job.steps[index]) {
+fn refuse_timeless_inputs(
+    job: &Job,
+    jobs: &[Job],
+    writers: &BTreeMap<String, String>,
+) -> Result<()> {
+    let has_past = |table: &str| {
+        jobs.iter()
+            .flat_map(Job::interval_tables)
+            .any(|own| own == table)
+    };
+    for step in job
+        .with_needs(job.interval_steps())
+        .into_iter()
+        .map(|index| &job.steps[index])
+    {
         if let Some((table, other)) = step
             .tables_read()
             .filter_map(|table| writers.get_key_value(table))
@@ -137,7 +202,9 @@ fn writers(project: &Project, jobs: &[Job]) -> Result<BTreeMap<String, String>> 
             .enumerate()
             .flat_map(|(list, steps)| steps.iter().map(move |step| (list, step)))
         {
-            let clash = |cause: String| Err(step.locate(Error::usage(cause).fix("choose another name").about("name")));
+            let clash = |cause: String| {
+                Err(step.locate(Error::usage(cause).fix("choose another name").about("name")))
+            };
             if !step_names.insert(step.name()) {
                 return clash(format!("two steps are called `{}`", step.name()));
             }
@@ -146,7 +213,9 @@ fn writers(project: &Project, jobs: &[Job]) -> Result<BTreeMap<String, String>> 
                     _ if project.file.sources.contains_key(table) => {
                         return clash(format!("`{table}` is a source, which steps cannot write"));
                     }
-                    Some((other, other_list)) if index > 0 || (&other, other_list) != (&job.name, list) => {
+                    Some((other, other_list))
+                        if index > 0 || (&other, other_list) != (&job.name, list) =>
+                    {
                         return clash(format!("`{table}` is already written in the job `{other}`"));
                     }
                     _ => {}
@@ -154,5 +223,8 @@ fn writers(project: &Project, jobs: &[Job]) -> Result<BTreeMap<String, String>> 
             }
         }
     }
-    Ok(writers.into_iter().map(|(table, (job, _))| (table, job)).collect())
+    Ok(writers
+        .into_iter()
+        .map(|(table, (job, _))| (table, job))
+        .collect())
 }

@@ -8,7 +8,8 @@ use toml::{Table, Value};
 use crate::names::check_name;
 use crate::{Document, Project};
 
-/// What `marketkit.toml` and `jobs/` would hold. Each `set` takes a key of the book's reference to those files.
+/// What `marketkit.toml` and `jobs/` would hold. Each `set` takes a key of the book's reference to
+/// those files.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ProjectBuilder {
@@ -48,17 +49,32 @@ fn with(mut table: Table, key: &str, value: impl Into<Value>) -> Table {
 impl ProjectBuilder {
     /// Its warehouse and reports go in the folder `root`, from which relative paths start.
     pub fn new(root: impl Into<PathBuf>) -> Self {
-        Self { root: root.into(), settings: Table::new(), sources: Table::new(), jobs: Vec::new() }
+        Self {
+            root: root.into(),
+            settings: Table::new(),
+            sources: Table::new(),
+            jobs: Vec::new(),
+        }
     }
 
     /// A setting of the whole project, such as `timezone`.
     pub fn set(self, key: &str, value: impl Into<Value>) -> Self {
-        Self { settings: with(self.settings, key, value), ..self }
+        Self {
+            settings: with(self.settings, key, value),
+            ..self
+        }
     }
 
     /// Adds the source of the table `name`.
     pub fn source(self, name: &str, source: SourceBuilder) -> Self {
-        Self { sources: with(self.sources, name, with(source.settings, "fields", source.fields)), ..self }
+        Self {
+            sources: with(
+                self.sources,
+                name,
+                with(source.settings, "fields", source.fields),
+            ),
+            ..self
+        }
     }
 
     /// Adds a job.
@@ -70,16 +86,29 @@ impl ProjectBuilder {
     /// Checks it as a project's files are checked. Its steps may use `stages`.
     pub fn build(self, stages: &'static [StageKind]) -> Result<Project> {
         let document = |name: String, table: Table| {
-            Document::new(name, toml::to_string(&table).map_err(|error| Error::usage(error.to_string()))?)
+            Document::new(
+                name,
+                toml::to_string(&table).map_err(|error| Error::usage(error.to_string()))?,
+            )
         };
-        let job = |JobBuilder { name, settings, steps }: JobBuilder| {
+        let job = |JobBuilder {
+                       name,
+                       settings,
+                       steps,
+                   }: JobBuilder| {
             check_name(&name.replace('-', "_"))?;
-            Ok((name.clone(), document(format!("jobs/{name}.toml"), with(settings, "step", steps))?))
+            Ok((
+                name.clone(),
+                document(format!("jobs/{name}.toml"), with(settings, "step", steps))?,
+            ))
         };
         let jobs = self.jobs.into_iter().map(job).collect::<Result<_>>()?;
         Project::assemble(
             &self.root,
-            document("marketkit.toml".into(), with(self.settings, "sources", self.sources))?,
+            document(
+                "marketkit.toml".into(),
+                with(self.settings, "sources", self.sources),
+            )?,
             jobs,
             stages,
         )
@@ -89,25 +118,42 @@ impl ProjectBuilder {
 impl SourceBuilder {
     /// A file, a folder, a glob, or the address of a table or of objects.
     pub fn new(path: &str) -> Self {
-        Self { settings: with(Table::new(), "path", path), fields: Table::new() }
+        Self {
+            settings: with(Table::new(), "path", path),
+            fields: Table::new(),
+        }
     }
 
     /// A field that is read from the column `column`.
     pub fn field(self, name: &str, kind: FieldType, column: &str) -> Self {
         let kind = format!("{kind:?}").to_lowercase();
-        Self { fields: with(self.fields, name, with(with(Table::new(), "type", kind), "column", column)), ..self }
+        Self {
+            fields: with(
+                self.fields,
+                name,
+                with(with(Table::new(), "type", kind), "column", column),
+            ),
+            ..self
+        }
     }
 
     /// A setting such as `event_time` or `key`.
     pub fn set(self, key: &str, value: impl Into<Value>) -> Self {
-        Self { settings: with(self.settings, key, value), ..self }
+        Self {
+            settings: with(self.settings, key, value),
+            ..self
+        }
     }
 }
 
 impl JobBuilder {
     /// Without steps yet.
     pub fn new(name: &str) -> Self {
-        Self { name: name.into(), settings: Table::new(), steps: Vec::new() }
+        Self {
+            name: name.into(),
+            settings: Table::new(),
+            steps: Vec::new(),
+        }
     }
 
     /// Adds a step.
@@ -118,7 +164,10 @@ impl JobBuilder {
 
     /// A setting such as `title` or `report`.
     pub fn set(self, key: &str, value: impl Into<Value>) -> Self {
-        Self { settings: with(self.settings, key, value), ..self }
+        Self {
+            settings: with(self.settings, key, value),
+            ..self
+        }
     }
 }
 

@@ -17,11 +17,20 @@ pub(crate) fn step(
     taken: &[&str],
 ) -> Result<Step> {
     let mut constants = Variables::new();
-    let Test { kind, query, promise } = test(check, &mut constants)?;
+    let Test {
+        kind,
+        query,
+        promise,
+    } = test(check, &mut constants)?;
     let name = match (&check.name, &check.table) {
         (Some(name), _) => format!("check_{name}"),
         (None, table) => {
-            let name = format!("check_{}{kind}", table.as_ref().map_or(String::new(), |table| format!("{table}_")));
+            let name = format!(
+                "check_{}{kind}",
+                table
+                    .as_ref()
+                    .map_or(String::new(), |table| format!("{table}_"))
+            );
             [name.clone()]
                 .into_iter()
                 .chain((2..).map(|number| format!("{name}_{number}")))
@@ -29,9 +38,15 @@ pub(crate) fn step(
                 .unwrap_or(name)
         }
     };
-    let step = Step::sql(setting, &name, &query, constants, variables, place)
-        .map_err(|error| Error { position: None, ..error })?;
-    Ok(Step { role: Role::Check(check.on_failure, check.promise.clone().unwrap_or(promise)), ..step })
+    let step =
+        Step::sql(setting, &name, &query, constants, variables, place).map_err(|error| Error {
+            position: None,
+            ..error
+        })?;
+    Ok(Step {
+        role: Role::Check(check.on_failure, check.promise.clone().unwrap_or(promise)),
+        ..step
+    })
 }
 
 struct Test {
@@ -42,7 +57,18 @@ struct Test {
 }
 
 fn test(check: &CheckSpec, constants: &mut Variables) -> Result<Test> {
-    let CheckSpec { not_null, unique, accepted, min, max, fresh_within, max_drop, query, agrees_with, .. } = check;
+    let CheckSpec {
+        not_null,
+        unique,
+        accepted,
+        min,
+        max,
+        fresh_within,
+        max_drop,
+        query,
+        agrees_with,
+        ..
+    } = check;
     let given = [
         not_null.is_some(),
         unique.is_some(),
@@ -52,7 +78,10 @@ fn test(check: &CheckSpec, constants: &mut Variables) -> Result<Test> {
         max_drop.is_some(),
         query.is_some(),
     ];
-    let lists_are_filled = not_null.iter().chain(unique).all(|columns| !columns.is_empty())
+    let lists_are_filled = not_null
+        .iter()
+        .chain(unique)
+        .all(|columns| !columns.is_empty())
         && accepted.as_ref().is_none_or(|values| !values.is_empty());
     if given.iter().filter(|&&given| given).count() != 1
         || !lists_are_filled
@@ -63,18 +92,35 @@ fn test(check: &CheckSpec, constants: &mut Variables) -> Result<Test> {
     }
     if let Some(query) = query {
         let counted = |query: &str| {
-            format!("select *, count(*) as copies from (\n{}\n) group by all", query.trim().trim_end_matches(';'))
+            format!(
+                "select *, count(*) as copies from (\n{}\n) group by all",
+                query.trim().trim_end_matches(';')
+            )
         };
         let only = |a: &str, b: &str| {
-            format!("select '{a}' as only_in, * from (select * from __{a} except select * from __{b})")
+            format!(
+                "select '{a}' as only_in, * from (select * from __{a} except select * from __{b})"
+            )
         };
         return Ok(match agrees_with {
-            None => Test { kind: "query", query: query.clone(), promise: "its query returns no rows".into() },
+            None => Test {
+                kind: "query",
+                query: query.clone(),
+                promise: "its query returns no rows".into(),
+            },
             Some(other) => {
-                let sides = format!("with __first as ({}), __second as ({})", counted(query), counted(other));
+                let sides = format!(
+                    "with __first as ({}), __second as ({})",
+                    counted(query),
+                    counted(other)
+                );
                 Test {
                     kind: "agreement",
-                    query: format!("{sides} {} union all {}", only("first", "second"), only("second", "first")),
+                    query: format!(
+                        "{sides} {} union all {}",
+                        only("first", "second"),
+                        only("second", "first")
+                    ),
                     promise: "its two queries agree".into(),
                 }
             }
@@ -83,22 +129,28 @@ fn test(check: &CheckSpec, constants: &mut Variables) -> Result<Test> {
 
     let quote = |name: &String| format!("\"{}\"", name.replace('"', "\"\""));
     let required = |value: &Option<String>, key: &str| {
-        value
-            .clone()
-            .ok_or_else(|| Error::usage(format!("this check needs a `{key}`")).fix(format!("add `{key} = \"…\"`")))
+        value.clone().ok_or_else(|| {
+            Error::usage(format!("this check needs a `{key}`")).fix(format!("add `{key} = \"…\"`"))
+        })
     };
-    let (table, column) = (required(&check.table, "table")?, || required(&check.column, "column"));
+    let (table, column) = (required(&check.table, "table")?, || {
+        required(&check.column, "column")
+    });
     let mut bind = |value: &Value| {
         let name = format!("value_{}", constants.len());
         constants.insert(
             name.clone(),
-            Variable::from_json(value)
-                .ok_or_else(|| Error::usage("a check compares with texts and numbers").fix("remove the inner list"))?,
+            Variable::from_json(value).ok_or_else(|| {
+                Error::usage("a check compares with texts and numbers").fix("remove the inner list")
+            })?,
         );
         Ok::<_, Error>(format!("${name}"))
     };
     let (kind, selected, clause, promise) = if let Some(columns) = not_null {
-        let nulls: Vec<String> = columns.iter().map(|column| format!("{} is null", quote(column))).collect();
+        let nulls: Vec<String> = columns
+            .iter()
+            .map(|column| format!("{} is null", quote(column)))
+            .collect();
         (
             "not_null",
             "*".into(),
@@ -114,7 +166,11 @@ fn test(check: &CheckSpec, constants: &mut Variables) -> Result<Test> {
             format!("has one row for each {}", words::list(columns)),
         )
     } else if let Some(values) = accepted {
-        let values = values.iter().map(&mut bind).collect::<Result<Vec<_>>>()?.join(", ");
+        let values = values
+            .iter()
+            .map(&mut bind)
+            .collect::<Result<Vec<_>>>()?
+            .join(", ");
         (
             "accepted",
             "*".into(),
@@ -123,15 +179,25 @@ fn test(check: &CheckSpec, constants: &mut Variables) -> Result<Test> {
         )
     } else if let Some(age) = fresh_within {
         let latest = format!("max({})", quote(&column()?));
-        let clause = format!("having {latest} is null or {latest} < cast($due as timestamp) - interval '{age}'");
-        ("fresh", format!("{latest} as latest"), clause, format!("has a {} within {age}", column()?))
+        let clause = format!(
+            "having {latest} is null or {latest} < cast($due as timestamp) - interval '{age}'"
+        );
+        (
+            "fresh",
+            format!("{latest} as latest"),
+            clause,
+            format!("has a {} within {age}", column()?),
+        )
     } else if let Some(share) = max_drop {
         if !(0.0..1.0).contains(share) {
             return Err(Error::usage("`max_drop` is not a share")
                 .fix("give a number from 0 to under 1, such as 0.2 for 20%")
                 .about("max_drop"));
         }
-        let clause = format!("having count(*) < $previous_rows * (1 - {})", bind(&(*share).into())?);
+        let clause = format!(
+            "having count(*) < $previous_rows * (1 - {})",
+            bind(&(*share).into())?
+        );
         (
             "row_count",
             "count(*) as row_count, $previous_rows as previous_rows".into(),
@@ -139,11 +205,18 @@ fn test(check: &CheckSpec, constants: &mut Variables) -> Result<Test> {
             format!("loses at most {} of its rows", words::percent(*share)),
         )
     } else {
-        let bounds = [(min, "<"), (max, ">")].into_iter().filter_map(|(bound, beyond)| Some((bound.as_ref()?, beyond)));
+        let bounds = [(min, "<"), (max, ">")]
+            .into_iter()
+            .filter_map(|(bound, beyond)| Some((bound.as_ref()?, beyond)));
         let beyond = bounds
             .map(|(bound, beyond)| Ok(format!("{} {beyond} {}", quote(&column()?), bind(bound)?)))
             .collect::<Result<Vec<_>>>()?;
-        ("range", "*".into(), format!("where {}", beyond.join(" or ")), format!("has {} within its range", column()?))
+        (
+            "range",
+            "*".into(),
+            format!("where {}", beyond.join(" or ")),
+            format!("has {} within its range", column()?),
+        )
     };
     Ok(Test {
         kind,

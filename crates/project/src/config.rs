@@ -18,7 +18,10 @@ pub fn config_schemas() -> Vec<(&'static str, Value)> {
     vec![
         ("marketkit.toml", schema_for!(ProjectFile).to_value()),
         ("jobs/NAME.toml", schema_for!(JobFile).to_value()),
-        ("[[step]] and [[on_error]]", schema_for!(StepOptions).to_value()),
+        (
+            "[[step]] and [[on_error]]",
+            schema_for!(StepOptions).to_value(),
+        ),
         ("chart", schema_for!(Chart).to_value()),
         ("layouts/NAME.toml", schema_for!(Layout).to_value()),
     ]
@@ -35,7 +38,8 @@ pub struct ProjectFile {
     pub timezone: String,
     /// The currency of all amounts. Unset, it is the one in the data, else unnamed.
     pub currency: Option<String>,
-    /// A run fails when more than this share of a source's rows, or of those it has just read, are rejects.
+    /// A run fails when more than this share of a source's rows, or of those it has just read, are
+    /// rejects.
     #[serde(default = "five_percent")]
     pub max_reject_share: f64,
     /// How long `vacuum` keeps history and temporary tables.
@@ -44,7 +48,8 @@ pub struct ProjectFile {
     /// The least severe event that is logged and printed: "debug", "info", "warning" or "error".
     #[serde(default)]
     pub log_level: Severity,
-    /// The memory that a run plans with, such as "4GB". Unset, it is 80% of what the machine or container allows.
+    /// The memory that a run plans with, such as "4GB". Unset, it is 80% of what the machine or
+    /// container allows.
     #[schemars(with = "Option<String>")]
     pub memory_limit: Option<ByteSize>,
     /// For `run --engine spark`.
@@ -106,12 +111,14 @@ fn person_id() -> String {
 pub struct JobFile {
     /// The heading of its report.
     pub title: Option<String>,
-    /// The steps that come first in the report, in order. One without charts shows its table. The first chart stands beside what to do next.
+    /// The steps that come first in the report, in order. One without charts shows its table. The
+    /// first chart stands beside what to do next.
     #[serde(default)]
     pub report: Vec<String>,
     /// A file with this job's page alone and all that it needs, besides `reports/index.html`.
     pub report_file: Option<String>,
-    /// Its view of each channel's return. The front page has the views of two or more jobs side by side.
+    /// Its view of each channel's return. The front page has the views of two or more jobs side by
+    /// side.
     pub returns: Option<ReturnsSpec>,
     /// Jobs that run first. A job also follows those whose tables it reads.
     #[serde(default)]
@@ -138,7 +145,8 @@ pub struct JobFile {
     /// Where tables go once they are published.
     #[serde(default)]
     pub export: Vec<ExportSpec>,
-    /// The `barred` table of a `consent` step. Besides those who opted out, every export of the project then leaves out those who have not said yes.
+    /// The `barred` table of a `consent` step. Besides those who opted out, every export of the
+    /// project then leaves out those who have not said yes.
     pub suppresses: Option<String>,
     /// Steps that run after a failure, with `$run_id` and `$error`.
     #[serde(default)]
@@ -155,13 +163,16 @@ fn ten_seconds() -> Span {
 pub struct ReturnsSpec {
     /// The heading of its column.
     pub label: String,
-    /// A table of `channel`, `spend` and `roas`. It may have an interval in `lower` and `upper`, `first_day` and `last_day`, `currency`, a `unit` where the return is not money, and a `note`. The note of a row without a channel is about the whole view.
+    /// A table of `channel`, `spend` and `roas`. It may have an interval in `lower` and `upper`,
+    /// `first_day` and `last_day`, `currency`, a `unit` where the return is not money, and a
+    /// `note`. The note of a row without a channel is about the whole view.
     pub table: String,
     /// A sentence or two on what this view counts.
     pub counts: String,
     /// What `lower` and `upper` are, such as "90% interval".
     pub interval: Option<String>,
-    /// What other views call this one's channels, such as `{ "Google Ads" = "Paid Search" }`. Names that differ only in case, spacing or a last word `spend` match anyway.
+    /// What other views call this one's channels, such as `{ "Google Ads" = "Paid Search" }`. Names
+    /// that differ only in case, spacing or a last word `spend` match anyway.
     #[serde(default)]
     pub channels: BTreeMap<String, String>,
 }
@@ -200,17 +211,20 @@ pub struct StepOptions {
     /// "replace", "append", "merge" or "partitions".
     #[serde(default)]
     pub write: WriteMode,
-    /// For "merge", the columns that identify a row; for "partitions", those whose values are replaced as a whole.
+    /// For "merge", the columns that identify a row; for "partitions", those whose values are
+    /// replaced as a whole.
     #[serde(default)]
     pub write_key: Vec<String>,
     /// Read only the rows that the first input has gained since the step last succeeded.
     #[serde(default)]
     pub only_new: bool,
-    /// A condition in SQL. When it is not true, the step is passed over and its table stays as it is.
+    /// A condition in SQL. When it is not true, the step is passed over and its table stays as it
+    /// is.
     pub when: Option<String>,
     /// Makes one step for each value, named after it, with the value as `$item`.
     pub for_each: Option<Vec<Value>>,
-    /// Variables to set from the columns of the same names in the step's one row. They are kept for the next run.
+    /// Variables to set from the columns of the same names in the step's one row. They are kept for
+    /// the next run.
     #[serde(default)]
     pub sets: Vec<String>,
     /// `vacuum` drops the table once it has not been written for the project's `lifetime`.
@@ -230,7 +244,8 @@ pub struct StepOptions {
 pub struct CheckSpec {
     /// Unset, it is made from the table and the kind of test.
     pub name: Option<String>,
-    /// "block" fails the run and publishes nothing; "warn" publishes with a warning; "publish_and_fail" publishes, and the run then fails.
+    /// "block" fails the run and publishes nothing; "warn" publishes with a warning;
+    /// "publish_and_fail" publishes, and the run then fails.
     #[serde(default)]
     pub on_failure: OnFailure,
     /// What holds when it passes, for messages: "every order has a customer".

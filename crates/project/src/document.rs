@@ -23,11 +23,14 @@ impl Document {
     pub fn read(root: &Path, name: &str) -> Result<Arc<Self>> {
         let path = root.join(name);
         if path.metadata().is_ok_and(|file| file.len() > MAX_BYTES) {
-            return Err(Error::usage(format!("{name} is larger than 4 MB, the limit for a project file"))
-                .fix("move data into a source"));
+            return Err(Error::usage(format!(
+                "{name} is larger than 4 MB, the limit for a project file"
+            ))
+            .fix("move data into a source"));
         }
         let unreadable = |error| {
-            Error::usage(format!("cannot read {name}: {error}")).fix("check the path, and save the file as UTF-8")
+            Error::usage(format!("cannot read {name}: {error}"))
+                .fix("check the path, and save the file as UTF-8")
         };
         let text = std::fs::read_to_string(path).map_err(unreadable)?;
         Self::new(name.into(), text.trim_start_matches('\u{feff}').into())
@@ -36,7 +39,8 @@ impl Document {
     /// Errors quote its lines, so one with a password is refused first.
     pub fn new(name: String, text: String) -> Result<Arc<Self>> {
         for (line, number) in text.lines().zip(1..) {
-            marketkit_remote::refuse_secrets(line).map_err(|error| error.within(format!("{name}, line {number}")))?;
+            marketkit_remote::refuse_secrets(line)
+                .map_err(|error| error.within(format!("{name}, line {number}")))?;
         }
         Ok(Arc::new(Self { name, text }))
     }
@@ -57,24 +61,35 @@ impl Document {
 
     /// Shows the line of the parameter that `error` is about, which lies under the keys `under`.
     pub fn locate(&self, under: &[String], error: Error) -> Error {
-        let Ok(root) = DeTable::parse(&self.text) else { return error };
+        let Ok(root) = DeTable::parse(&self.text) else {
+            return error;
+        };
         let (root, mut span) = (DeValue::Table(root.into_inner()), 0..0);
         let mut value = &root;
         for key in under.iter().chain(&error.parameter) {
             let found = match value {
-                DeValue::Table(table) => {
-                    table.iter().find(|(name, _)| name.get_ref() == key).map(|(name, inner)| (name.span(), inner))
-                }
-                DeValue::Array(items) => {
-                    key.parse().ok().and_then(|index: usize| items.get(index)).map(|item| (item.span(), item))
-                }
+                DeValue::Table(table) => table
+                    .iter()
+                    .find(|(name, _)| name.get_ref() == key)
+                    .map(|(name, inner)| (name.span(), inner)),
+                DeValue::Array(items) => key
+                    .parse()
+                    .ok()
+                    .and_then(|index: usize| items.get(index))
+                    .map(|item| (item.span(), item)),
                 _ => None,
             };
-            let Some((found_span, inner)) = found else { break };
+            let Some((found_span, inner)) = found else {
+                break;
+            };
             (span, value) = (found_span, inner.get_ref());
             if let (DeValue::String(_), Some(position)) = (value, error.position) {
                 let quoted = &self.text[inner.span()];
-                let quotes = if quoted.starts_with("\"\"\"") || quoted.starts_with("'''") { 3 } else { 1 };
+                let quotes = if quoted.starts_with("\"\"\"") || quoted.starts_with("'''") {
+                    3
+                } else {
+                    1
+                };
                 let body = quoted[quotes..].trim_start_matches('\r');
                 let start = inner.span().end - body.strip_prefix('\n').unwrap_or(body).len();
                 span = self.word_at(start, position);
@@ -85,15 +100,28 @@ impl Document {
 
     /// Shows the line of this whole file that `error` has as its position.
     pub fn locate_position(&self, error: Error) -> Error {
-        self.point_at(error.position.map_or(0..0, |position| self.word_at(0, position)), error)
+        self.point_at(
+            error
+                .position
+                .map_or(0..0, |position| self.word_at(0, position)),
+            error,
+        )
     }
 
     /// The word at `position` of the text that begins at `start`.
     fn word_at(&self, start: usize, position: Position) -> Range<usize> {
-        let line =
-            start + self.text[start..].split_inclusive('\n').take(position.line - 1).map(str::len).sum::<usize>();
-        let start =
-            line + self.text[line..].chars().take(position.column.saturating_sub(1)).map(char::len_utf8).sum::<usize>();
+        let line = start
+            + self.text[start..]
+                .split_inclusive('\n')
+                .take(position.line - 1)
+                .map(str::len)
+                .sum::<usize>();
+        let start = line
+            + self.text[line..]
+                .chars()
+                .take(position.column.saturating_sub(1))
+                .map(char::len_utf8)
+                .sum::<usize>();
         start
             ..self.text[start..]
                 .find(|c: char| !c.is_alphanumeric() && c != '_')
@@ -101,11 +129,23 @@ impl Document {
     }
 
     fn point_at(&self, span: Range<usize>, error: Error) -> Error {
-        let first_line =
-            span.start..self.text[span.clone()].find(['\r', '\n']).map_or(span.end, |length| span.start + length);
-        let snippet = Snippet::source(&self.text).path(&self.name).annotation(AnnotationKind::Primary.span(first_line));
-        let cause = Renderer::plain().render(&[Level::ERROR.no_name().primary_title(&error.cause).element(snippet)]);
-        Error { cause, parameter: Vec::new(), position: None, ..error }
+        let first_line = span.start
+            ..self.text[span.clone()]
+                .find(['\r', '\n'])
+                .map_or(span.end, |length| span.start + length);
+        let snippet = Snippet::source(&self.text)
+            .path(&self.name)
+            .annotation(AnnotationKind::Primary.span(first_line));
+        let cause = Renderer::plain().render(&[Level::ERROR
+            .no_name()
+            .primary_title(&error.cause)
+            .element(snippet)]);
+        Error {
+            cause,
+            parameter: Vec::new(),
+            position: None,
+            ..error
+        }
     }
 }
 
@@ -120,11 +160,19 @@ pub struct Place {
 
 impl Place {
     pub fn new(document: &Arc<Document>, list: &str, entry: impl ToString) -> Self {
-        Self { document: Arc::clone(document), keys: vec![list.into(), entry.to_string()], files: Vec::new() }
+        Self {
+            document: Arc::clone(document),
+            keys: vec![list.into(), entry.to_string()],
+            files: Vec::new(),
+        }
     }
 
     pub fn locate(&self, error: Error) -> Error {
-        match self.files.iter().find(|(parameter, _)| error.parameter.first() == Some(parameter)) {
+        match self
+            .files
+            .iter()
+            .find(|(parameter, _)| error.parameter.first() == Some(parameter))
+        {
             Some((_, file)) => file.locate_position(error),
             None => self.document.locate(&self.keys, error),
         }
@@ -140,7 +188,10 @@ fn to_json(value: toml::Value) -> Value {
         toml::Value::Boolean(truth) => truth.into(),
         toml::Value::Datetime(time) => time.to_string().into(),
         toml::Value::Array(items) => items.into_iter().map(to_json).collect(),
-        toml::Value::Table(table) => table.into_iter().map(|(key, value)| (key, to_json(value))).collect(),
+        toml::Value::Table(table) => table
+            .into_iter()
+            .map(|(key, value)| (key, to_json(value)))
+            .collect(),
     }
 }
 
@@ -148,9 +199,14 @@ fn to_json(value: toml::Value) -> Value {
 pub(crate) fn toml_files(folder: &Path) -> Result<Vec<String>> {
     let mut names = Vec::new();
     for entry in std::fs::read_dir(folder).into_iter().flatten() {
-        let name = entry.map_err(|error| Error::io("list", folder, error))?.file_name();
+        let name = entry
+            .map_err(|error| Error::io("list", folder, error))?
+            .file_name();
         names.extend(
-            name.to_string_lossy().strip_suffix(".toml").filter(|name| !name.starts_with('.')).map(str::to_owned),
+            name.to_string_lossy()
+                .strip_suffix(".toml")
+                .filter(|name| !name.starts_with('.'))
+                .map(str::to_owned),
         );
     }
     names.sort();
@@ -159,5 +215,7 @@ pub(crate) fn toml_files(folder: &Path) -> Result<Vec<String>> {
 
 /// Whether `path` stays inside the folder that it starts from.
 pub(crate) fn is_inside(path: &str) -> bool {
-    Path::new(path).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+    Path::new(path)
+        .components()
+        .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
 }

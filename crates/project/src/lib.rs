@@ -1,5 +1,6 @@
-//! A project's files, read and checked as far as that is possible without data: its sources, each job's steps in
-//! order, its schedules, which tables are protected, and where each column comes from.
+//! A project's files, read and checked as far as that is possible without data: its sources, each
+//! job's steps in order, its schedules, which tables are protected, and where each column comes
+//! from.
 
 mod arrange;
 mod branding;

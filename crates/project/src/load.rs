@@ -34,17 +34,20 @@ impl LastRun {
 }
 
 impl Project {
-    /// The project for looking at its tables. A mistake in its files hides none of them: it then has no
-    /// sources or jobs, and the time zone of its last run.
+    /// The project for looking at its tables. A mistake in its files hides none of them: it then
+    /// has no sources or jobs, and the time zone of its last run.
     pub fn load_to_read(root: &Path, stages: &'static [StageKind]) -> Result<Self> {
         Self::load(root, stages).or_else(|error| {
-            let Some(timezone) =
-                Store::read(&root.join("warehouse"))?.value::<Option<LastRun>>(LastRun::KEY)?.map(|last| last.timezone)
+            let Some(timezone) = Store::read(&root.join("warehouse"))?
+                .value::<Option<LastRun>>(LastRun::KEY)?
+                .map(|last| last.timezone)
             else {
                 return Err(error);
             };
-            let (file, document) =
-                (marketkit_core::config::parse(serde_json::json!({}))?, Document::read(root, "marketkit.toml")?);
+            let (file, document) = (
+                marketkit_core::config::parse(serde_json::json!({}))?,
+                Document::read(root, "marketkit.toml")?,
+            );
             Ok(Self {
                 root: root.into(),
                 timezone,
@@ -64,14 +67,21 @@ impl Project {
     pub fn load(root: &Path, stages: &'static [StageKind]) -> Result<Self> {
         if !root.join("marketkit.toml").is_file() {
             let error = Error::usage(format!("there is no marketkit.toml in {}", root.display()));
-            return Err(error.fix("go to a project's folder, name it with `-C DIR`, or make one with `marketkit new`"));
+            return Err(error.fix(
+                "go to a project's folder, name it with `-C DIR`, or make one with `marketkit new`",
+            ));
         }
         let document = Document::read(root, "marketkit.toml")?;
-        let job = |name: String| Document::read(root, &format!("jobs/{name}.toml")).map(|document| (name, document));
+        let job = |name: String| {
+            Document::read(root, &format!("jobs/{name}.toml")).map(|document| (name, document))
+        };
         Self::assemble(
             root,
             document,
-            toml_files(&root.join("jobs"))?.into_iter().map(job).collect::<Result<_>>()?,
+            toml_files(&root.join("jobs"))?
+                .into_iter()
+                .map(job)
+                .collect::<Result<_>>()?,
             stages,
         )
     }
@@ -83,10 +93,16 @@ impl Project {
         stages: &'static [StageKind],
     ) -> Result<Self> {
         let mut file: ProjectFile = document.parse()?;
-        let layouts =
-            if file.sources.values().any(|source| source.kind.is_some()) { layouts(root)? } else { Layouts::default() };
-        let timezone = check_settings(&mut file, &layouts).map_err(|error| document.locate(&[], error))?;
-        file.report.check(root).map_err(|error| document.locate(&[], error.about("report")))?;
+        let layouts = if file.sources.values().any(|source| source.kind.is_some()) {
+            layouts(root)?
+        } else {
+            Layouts::default()
+        };
+        let timezone =
+            check_settings(&mut file, &layouts).map_err(|error| document.locate(&[], error))?;
+        file.report
+            .check(root)
+            .map_err(|error| document.locate(&[], error.about("report")))?;
         let mut project = Self {
             root: root.into(),
             memory: Memory::new(file.memory_limit)?.into(),
@@ -117,8 +133,10 @@ impl Project {
             file: &project.file,
             document: &project.document,
         };
-        let jobs =
-            jobs.into_iter().map(|(name, document)| Job::read(&setting, &name, document)).collect::<Result<_>>()?;
+        let jobs = jobs
+            .into_iter()
+            .map(|(name, document)| Job::read(&setting, &name, document))
+            .collect::<Result<_>>()?;
         project.jobs = arrange(&project, jobs)?;
         crate::protection::protect(&mut project)?;
         Ok(project)

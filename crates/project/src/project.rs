@@ -21,7 +21,8 @@ use crate::schedule::{MAX_INTERVALS, Schedule};
 use crate::step::Step;
 use crate::tracing::Tracing;
 
-/// Sources and jobs, from a folder's files or a [`ProjectBuilder`](crate::ProjectBuilder). The runner's `Engine` runs them.
+/// Sources and jobs, from a folder's files or a [`ProjectBuilder`](crate::ProjectBuilder). The
+/// runner's `Engine` runs them.
 pub struct Project {
     /// Its folder.
     pub root: PathBuf,
@@ -65,15 +66,22 @@ impl Project {
 
     /// Those of `sources` that have simulated files.
     pub fn simulated<'a>(&self, sources: impl IntoIterator<Item = &'a String>) -> Vec<String> {
-        let is_simulated =
-            |name: &&String| self.sources().get(*name).is_some_and(|spec| is_simulated(&self.root, spec));
+        let is_simulated = |name: &&String| {
+            self.sources()
+                .get(*name)
+                .is_some_and(|spec| is_simulated(&self.root, spec))
+        };
         sources.into_iter().filter(is_simulated).cloned().collect()
     }
 
     /// Every step, each after those of its job that it waits for.
     pub fn steps(&self) -> Vec<StepOutline<'_>> {
         let lists = self.jobs.iter().flat_map(|job| [&job.steps, &job.handlers]);
-        let steps = lists.flat_map(|steps| order::of_steps(steps).into_iter().map(move |index| &steps[index]));
+        let steps = lists.flat_map(|steps| {
+            order::of_steps(steps)
+                .into_iter()
+                .map(move |index| &steps[index])
+        });
         steps
             .map(|step| StepOutline {
                 name: step.name(),
@@ -95,14 +103,24 @@ impl Project {
     }
 
     pub fn job(&self, name: &str) -> Result<&Job> {
-        let missing = || Error::usage(format!("there is no job `{name}`")).fix(words::suggest(name, self.job_names()));
-        self.jobs.iter().find(|job| job.name == name).ok_or_else(missing)
+        let missing = || {
+            Error::usage(format!("there is no job `{name}`"))
+                .fix(words::suggest(name, self.job_names()))
+        };
+        self.jobs
+            .iter()
+            .find(|job| job.name == name)
+            .ok_or_else(missing)
     }
 
     /// The tables that sources and steps write.
     pub fn tables(&self) -> Vec<String> {
-        let of_steps =
-            self.jobs.iter().flat_map(Job::all_steps).filter(|step| step.is_published()).flat_map(|step| &step.tables);
+        let of_steps = self
+            .jobs
+            .iter()
+            .flat_map(Job::all_steps)
+            .filter(|step| step.is_published())
+            .flat_map(|step| &step.tables);
         let mut tables: Vec<String> = self
             .file
             .sources
@@ -118,22 +136,40 @@ impl Project {
 
     /// In file order.
     pub fn writers(&self, table: &str) -> impl Iterator<Item = &Step> {
-        self.jobs.iter().flat_map(Job::all_steps).filter(move |step| step.tables.iter().any(|own| own == table))
+        self.jobs
+            .iter()
+            .flat_map(Job::all_steps)
+            .filter(move |step| step.tables.iter().any(|own| own == table))
     }
 
     /// Calls `work` with the job's schedule, or the one that it follows, or else with plain days.
-    pub fn with_calendar<T>(&self, job: &Job, work: impl FnOnce(&Schedule) -> Result<T>) -> Result<T> {
-        work(self.schedule_of(job).unwrap_or(&Schedule::daily(self.timezone)))
+    pub fn with_calendar<T>(
+        &self,
+        job: &Job,
+        work: impl FnOnce(&Schedule) -> Result<T>,
+    ) -> Result<T> {
+        work(
+            self.schedule_of(job)
+                .unwrap_or(&Schedule::daily(self.timezone)),
+        )
     }
 
     /// The job's schedule, or that of a job which it follows.
     pub fn schedule_of<'a>(&'a self, job: &'a Job) -> Option<&'a Schedule> {
-        let of_leader = || job.after.iter().find_map(|leader| self.schedule_of(self.job(leader).ok()?));
+        let of_leader = || {
+            job.after
+                .iter()
+                .find_map(|leader| self.schedule_of(self.job(leader).ok()?))
+        };
         job.schedule.as_ref().or_else(of_leader)
     }
 
     /// The job's own intervals that overlap `ranges`.
-    pub fn intervals(&self, job: &Job, ranges: impl IntoIterator<Item = Interval>) -> Result<Vec<Interval>> {
+    pub fn intervals(
+        &self,
+        job: &Job,
+        ranges: impl IntoIterator<Item = Interval>,
+    ) -> Result<Vec<Interval>> {
         let mut intervals: Vec<Interval> = Vec::new();
         for range in ranges {
             let after = intervals.last().map_or(i64::MIN, |last| last.end);
@@ -156,20 +192,33 @@ impl Project {
     /// The day that ends at `end`, or the time if no day does.
     pub fn format_as_of(&self, end: i64) -> String {
         let (timezone, day) = (self.timezone, calendar::day_of(end - 1, self.timezone));
-        if calendar::end_of_day(day, timezone) == end { day.to_string() } else { calendar::format_time(end, timezone) }
+        if calendar::end_of_day(day, timezone) == end {
+            day.to_string()
+        } else {
+            calendar::format_time(end, timezone)
+        }
     }
 
     /// What every stage knows, whichever run it is in.
     pub fn context(&self) -> Context {
         let sources = self.file.sources.values();
-        let time_columns = sources.filter_map(|source| source.event_time.clone()).collect();
-        Context { time_columns, currency: self.file.currency.clone(), ..Context::new(self.timezone) }
+        let time_columns = sources
+            .filter_map(|source| source.event_time.clone())
+            .collect();
+        Context {
+            time_columns,
+            currency: self.file.currency.clone(),
+            ..Context::new(self.timezone)
+        }
     }
 
     /// Those of all its `consent` steps together.
     pub fn consent_rules(&self) -> ConsentRules {
         let mut all = ConsentRules::default();
-        for own in self.consent_steps().filter_map(|step| step.properties.consent.clone()) {
+        for own in self
+            .consent_steps()
+            .filter_map(|step| step.properties.consent.clone())
+        {
             let name = |table: String| TableRef::parse(&table).name;
             all.records.extend(own.records.into_iter().map(name));
             all.lists.extend(own.lists.into_iter().map(name));
@@ -183,7 +232,10 @@ impl Project {
     }
 
     pub fn consent_steps(&self) -> impl Iterator<Item = &Step> {
-        self.jobs.iter().flat_map(Job::all_steps).filter(|step| step.properties.consent.is_some())
+        self.jobs
+            .iter()
+            .flat_map(Job::all_steps)
+            .filter(|step| step.properties.consent.is_some())
     }
 
     pub fn source_place(&self, source: &str) -> Place {

@@ -17,9 +17,11 @@ pub struct Reach {
 
 /// Whether `path` lies in a folder where a project has only what its runs write.
 pub fn is_output(path: &str) -> bool {
-    let parts: Vec<_> = Path::new(path).components().filter(|part| *part != Component::CurDir).collect();
-    let is_plain =
-        |part: &Component| matches!(part, Component::Normal(name) if !name.to_string_lossy().starts_with('.'));
+    let parts: Vec<_> = Path::new(path)
+        .components()
+        .filter(|part| *part != Component::CurDir)
+        .collect();
+    let is_plain = |part: &Component| matches!(part, Component::Normal(name) if !name.to_string_lossy().starts_with('.'));
     matches!(&parts[..], [first, _, ..] if ["exports", "reports", "outbox"].iter().any(|name| first.as_os_str() == *name))
         && parts.iter().all(is_plain)
 }
@@ -29,20 +31,40 @@ impl Project {
     pub fn reach(&self) -> Reach {
         let mut reach = Reach::default();
         for job in &self.jobs {
-            let (files, others): (Vec<_>, Vec<_>) = job.file.export.iter().partition(|export| export.is_local());
-            let files = files.iter().filter_map(|export| export.path.as_ref()).chain(&job.file.report_file);
-            reach.files.extend(files.filter(|path| !is_output(path)).cloned());
-            reach.servers.extend(others.iter().map(|export| export.destination()));
+            let (files, others): (Vec<_>, Vec<_>) =
+                job.file.export.iter().partition(|export| export.is_local());
+            let files = files
+                .iter()
+                .filter_map(|export| export.path.as_ref())
+                .chain(&job.file.report_file);
+            reach
+                .files
+                .extend(files.filter(|path| !is_output(path)).cloned());
+            reach
+                .servers
+                .extend(others.iter().map(|export| export.destination()));
         }
+        reach.servers.extend(
+            self.file
+                .sources
+                .values()
+                .map(|source| source.path.clone())
+                .filter(|path| is_remote(path)),
+        );
+        let posting = self
+            .file
+            .alert
+            .iter()
+            .filter(|alert| alert.webhook.is_some() || alert.webhook_env.is_some());
         reach
             .servers
-            .extend(self.file.sources.values().map(|source| source.path.clone()).filter(|path| is_remote(path)));
-        let posting = self.file.alert.iter().filter(|alert| alert.webhook.is_some() || alert.webhook_env.is_some());
-        reach.servers.extend(posting.map(|alert| format!("the webhook of the alert `{}`", alert.name)));
+            .extend(posting.map(|alert| format!("the webhook of the alert `{}`", alert.name)));
         reach.servers.extend(self.file.mail.server.clone());
         let spark = &self.file.spark;
         let has_spark = spark.master.is_some() || spark.binary.is_some() || !spark.conf.is_empty();
-        reach.servers.extend(has_spark.then(|| "the cluster and program under `[spark]`".into()));
+        reach
+            .servers
+            .extend(has_spark.then(|| "the cluster and program under `[spark]`".into()));
         reach
     }
 }

@@ -1,6 +1,9 @@
 //! When a job is due, and the interval that each run is for.
 
-use chrono::{DateTime, Datelike, FixedOffset, Months, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta, Utc};
+use chrono::{
+    DateTime, Datelike, FixedOffset, Months, NaiveDate, NaiveDateTime, NaiveTime, Offset,
+    TimeDelta, Utc,
+};
 use croner::Cron;
 use marketkit_core::calendar::{self, Interval};
 use marketkit_core::{Error, Result, Stride, Tz, words};
@@ -11,8 +14,8 @@ use crate::config::ScheduleSpec;
 pub(crate) const MAX_INTERVALS: usize = 100_000;
 const DAY: i64 = 86_400_000_000;
 
-/// A sequence of ticks. The run at each tick is for the interval since the one before. Where ticks are
-/// a day or more apart, intervals are whole local days: the run at 02:30 is for yesterday.
+/// A sequence of ticks. The run at each tick is for the interval since the one before. Where ticks
+/// are a day or more apart, intervals are whole local days: the run at 02:30 is for yesterday.
 pub struct Schedule {
     rule: Rule,
     timezone: Tz,
@@ -23,15 +26,24 @@ pub struct Schedule {
 }
 
 enum Rule {
-    Cron { pattern: Box<Cron>, every_hour: bool },
-    Every { stride: Stride, anchor: NaiveDateTime },
+    Cron {
+        pattern: Box<Cron>,
+        every_hour: bool,
+    },
+    Every {
+        stride: Stride,
+        anchor: NaiveDateTime,
+    },
 }
 
 impl Schedule {
     /// The intervals of a job without a schedule.
     pub fn daily(timezone: Tz) -> Self {
         Self {
-            rule: Rule::Every { stride: Stride::Days(1), anchor: NaiveDateTime::default() },
+            rule: Rule::Every {
+                stride: Stride::Days(1),
+                anchor: NaiveDateTime::default(),
+            },
             timezone,
             whole_days: true,
             start: None,
@@ -48,7 +60,11 @@ impl Schedule {
             };
             calendar::parse_instant(text, timezone).ok_or_else(error)
         };
-        let start = spec.start.as_ref().map(|text| instant("start", text)).transpose()?;
+        let start = spec
+            .start
+            .as_ref()
+            .map(|text| instant("start", text))
+            .transpose()?;
         let end = |text: &String| {
             calendar::parse_day(text).map_or_else(
                 || instant("end", text).map(|last| last + 1),
@@ -64,93 +80,181 @@ impl Schedule {
         let (rule, whole_days) = match (&spec.cron, spec.every) {
             (Some(text), None) if spec.at.is_none() => {
                 let unreadable = |cause: String| {
-                    Error::usage(format!("{} is not a cron pattern: {cause}", words::quoted(text)))
-                        .fix("give five fields, such as \"30 2 * * *\" for 02:30 each day")
-                        .about("cron")
+                    Error::usage(format!(
+                        "{} is not a cron pattern: {cause}",
+                        words::quoted(text)
+                    ))
+                    .fix("give five fields, such as \"30 2 * * *\" for 02:30 each day")
+                    .about("cron")
                 };
                 let fields: Vec<&str> = text.split_whitespace().collect();
                 let [minute, hour, _, _, _] = fields[..] else {
-                    return Err(unreadable(format!("it has {}", words::counted(fields.len(), "field"))));
+                    return Err(unreadable(format!(
+                        "it has {}",
+                        words::counted(fields.len(), "field")
+                    )));
                 };
-                let pattern = Box::new(text.parse::<Cron>().map_err(|error| unreadable(error.to_string()))?);
+                let pattern = Box::new(
+                    text.parse::<Cron>()
+                        .map_err(|error| unreadable(error.to_string()))?,
+                );
                 (
-                    Rule::Cron { pattern, every_hour: hour == "*" },
+                    Rule::Cron {
+                        pattern,
+                        every_hour: hour == "*",
+                    },
                     minute.parse::<u8>().is_ok() && hour.parse::<u8>().is_ok(),
                 )
             }
             (None, Some(every)) if every.micros() >= 60_000_000 => {
-                let at = spec.at.as_ref().map(|text| text.parse::<NaiveTime>()).transpose();
-                let at =
-                    at.map_err(|_| Error::usage("`at` is not a time of day").fix("write it as \"02:30\"").about("at"))?;
+                let at = spec
+                    .at
+                    .as_ref()
+                    .map(|text| text.parse::<NaiveTime>())
+                    .transpose();
+                let at = at.map_err(|_| {
+                    Error::usage("`at` is not a time of day")
+                        .fix("write it as \"02:30\"")
+                        .about("at")
+                })?;
                 // Without a start, weeks begin on Monday, and months and years on their first day.
-                let first = start.and_then(|start| calendar::local(start, timezone)).map(|start| start.naive_local());
-                let first = first.or(NaiveDate::from_ymd_opt(2001, 1, 1).map(NaiveDateTime::from)).unwrap_or_default();
+                let first = start
+                    .and_then(|start| calendar::local(start, timezone))
+                    .map(|start| start.naive_local());
+                let first = first
+                    .or(NaiveDate::from_ymd_opt(2001, 1, 1).map(NaiveDateTime::from))
+                    .unwrap_or_default();
                 let anchor = first.date().and_time(at.unwrap_or(first.time()));
-                (Rule::Every { stride: every.stride(), anchor }, !matches!(every.stride(), Stride::Micros(_)))
+                (
+                    Rule::Every {
+                        stride: every.stride(),
+                        anchor,
+                    },
+                    !matches!(every.stride(), Stride::Micros(_)),
+                )
             }
             _ => {
-                return Err(Error::usage("the schedule does not say when to run")
-                    .fix("give either `cron`, or `every` (a minute or more) with or without `at`"));
+                return Err(Error::usage("the schedule does not say when to run").fix(
+                    "give either `cron`, or `every` (a minute or more) with or without `at`",
+                ));
             }
         };
-        let schedule = Self { rule, timezone, whole_days, start, end };
-        schedule.tick_after(start.unwrap_or(0)).map(|_| schedule).map_err(|error| error.about("cron"))
+        let schedule = Self {
+            rule,
+            timezone,
+            whole_days,
+            start,
+            end,
+        };
+        schedule
+            .tick_after(start.unwrap_or(0))
+            .map(|_| schedule)
+            .map_err(|error| error.about("cron"))
     }
 
-    /// The first tick after `instant`. A time that the clocks skip comes an hour later, and one that
-    /// they repeat comes once, unless the rule is for every hour.
+    /// The first tick after `instant`. A time that the clocks skip comes an hour later, and one
+    /// that they repeat comes once, unless the rule is for every hour.
     pub fn tick_after(&self, instant: i64) -> Result<i64> {
         let now = calendar::local(instant, self.timezone);
         let tick = now.and_then(|now| match &self.rule {
-            Rule::Cron { pattern, every_hour: true } => {
-                // Each offset that is in force at some time around now gives a candidate, which counts if it is then.
+            Rule::Cron {
+                pattern,
+                every_hour: true,
+            } => {
+                // Each offset that is in force at some time around now gives a candidate, which
+                // counts if it is then.
                 let minute = DateTime::from_timestamp(instant.div_euclid(60_000_000) * 60, 0)?;
-                let offset_at = |time: DateTime<Utc>| time.with_timezone(&self.timezone).offset().fix();
+                let offset_at =
+                    |time: DateTime<Utc>| time.with_timezone(&self.timezone).offset().fix();
                 let first_in = |offset: FixedOffset| {
-                    let next = |after: &DateTime<FixedOffset>| pattern.find_next_occurrence(after, false).ok();
+                    let next = |after: &DateTime<FixedOffset>| {
+                        pattern.find_next_occurrence(after, false).ok()
+                    };
                     std::iter::successors(next(&minute.with_timezone(&offset)), next)
                 };
                 let rough = first_in(now.offset().fix()).next()?.to_utc();
-                let offsets = [minute, rough - TimeDelta::days(1), rough + TimeDelta::days(1)].map(offset_at);
-                let in_force = |offset| first_in(offset).take(180).find(|tick| offset_at(tick.to_utc()) == offset);
-                offsets.into_iter().filter_map(in_force).map(|tick| tick.timestamp_micros()).min()
+                let offsets = [
+                    minute,
+                    rough - TimeDelta::days(1),
+                    rough + TimeDelta::days(1),
+                ]
+                .map(offset_at);
+                let in_force = |offset| {
+                    first_in(offset)
+                        .take(180)
+                        .find(|tick| offset_at(tick.to_utc()) == offset)
+                };
+                offsets
+                    .into_iter()
+                    .filter_map(in_force)
+                    .map(|tick| tick.timestamp_micros())
+                    .min()
             }
             Rule::Cron { pattern, .. } => {
-                // From two hours back, since a skipped time takes effect after the clock has passed it.
-                let from =
-                    DateTime::from_timestamp((now.naive_local().and_utc().timestamp().div_euclid(60) - 120) * 60, 0)?;
-                let clocks =
-                    std::iter::successors(Some(from), |clock| pattern.find_next_occurrence(clock, false).ok()).skip(1);
-                clocks.map(|clock| calendar::instant(clock.naive_utc(), self.timezone)).find(|&tick| tick > instant)
+                // From two hours back, since a skipped time takes effect after the clock has passed
+                // it.
+                let from = DateTime::from_timestamp(
+                    (now.naive_local().and_utc().timestamp().div_euclid(60) - 120) * 60,
+                    0,
+                )?;
+                let clocks = std::iter::successors(Some(from), |clock| {
+                    pattern.find_next_occurrence(clock, false).ok()
+                })
+                .skip(1);
+                clocks
+                    .map(|clock| calendar::instant(clock.naive_utc(), self.timezone))
+                    .find(|&tick| tick > instant)
             }
-            Rule::Every { stride: Stride::Micros(length), anchor } => {
+            Rule::Every {
+                stride: Stride::Micros(length),
+                anchor,
+            } => {
                 let anchor = calendar::instant(*anchor, self.timezone);
                 Some(anchor + ((instant - anchor).div_euclid(*length) + 1) * length)
             }
-            Rule::Every { stride: Stride::Days(days), anchor } => {
+            Rule::Every {
+                stride: Stride::Days(days),
+                anchor,
+            } => {
                 let before = (now.naive_local() - *anchor).num_days().div_euclid(*days) - 1;
                 self.first_after(
                     instant,
-                    (before..).map(|count| anchor.checked_add_signed(TimeDelta::try_days(count * days)?)),
+                    (before..)
+                        .map(|count| anchor.checked_add_signed(TimeDelta::try_days(count * days)?)),
                 )
             }
-            Rule::Every { stride: Stride::Months(months), anchor } => {
+            Rule::Every {
+                stride: Stride::Months(months),
+                anchor,
+            } => {
                 let before = (i64::from(now.year() - anchor.year()) * 12 + i64::from(now.month())
                     - i64::from(anchor.month()))
                 .div_euclid(*months)
                     - 1;
                 let shift = |count: i64| {
                     let by = Months::new((count * months).unsigned_abs().try_into().ok()?);
-                    if count < 0 { anchor.checked_sub_months(by) } else { anchor.checked_add_months(by) }
+                    if count < 0 {
+                        anchor.checked_sub_months(by)
+                    } else {
+                        anchor.checked_add_months(by)
+                    }
                 };
                 self.first_after(instant, (before..).map(shift))
             }
         });
-        tick.ok_or_else(|| Error::usage("the schedule never comes due").fix("choose a day that the month has"))
+        tick.ok_or_else(|| {
+            Error::usage("the schedule never comes due").fix("choose a day that the month has")
+        })
     }
 
-    fn first_after(&self, instant: i64, clocks: impl Iterator<Item = Option<NaiveDateTime>>) -> Option<i64> {
-        clocks.map_while(|clock| Some(calendar::instant(clock?, self.timezone))).find(|&tick| tick > instant)
+    fn first_after(
+        &self,
+        instant: i64,
+        clocks: impl Iterator<Item = Option<NaiveDateTime>>,
+    ) -> Option<i64> {
+        clocks
+            .map_while(|clock| Some(calendar::instant(clock?, self.timezone)))
+            .find(|&tick| tick > instant)
     }
 
     /// The last tick at or before `instant`.
@@ -172,13 +276,19 @@ impl Schedule {
 
     /// The interval that the run at `tick` is for.
     pub fn interval_of(&self, tick: i64) -> Result<Interval> {
-        Ok(Interval { start: self.boundary(self.tick_up_to(tick - 1)?), end: self.boundary(tick) })
+        Ok(Interval {
+            start: self.boundary(self.tick_up_to(tick - 1)?),
+            end: self.boundary(tick),
+        })
     }
 
     /// The interval of the last run that was due at `now`. `None` before the first.
     pub fn latest_interval(&self, now: i64) -> Result<Option<Interval>> {
         let tick = self.tick_up_to(self.end.map_or(now, |end| now.min(end - 1)))?;
-        self.start.is_none_or(|start| start <= tick).then(|| self.interval_of(tick)).transpose()
+        self.start
+            .is_none_or(|start| start <= tick)
+            .then(|| self.interval_of(tick))
+            .transpose()
     }
 
     /// The intervals that overlap `range`, in order.
@@ -188,8 +298,11 @@ impl Schedule {
         while self.boundary(tick) < range.end {
             let next = self.tick_after(tick)?;
             intervals.extend(
-                Some(Interval { start: self.boundary(tick), end: self.boundary(next) })
-                    .filter(|interval| interval.end > range.start),
+                Some(Interval {
+                    start: self.boundary(tick),
+                    end: self.boundary(next),
+                })
+                .filter(|interval| interval.end > range.start),
             );
             if intervals.len() > MAX_INTERVALS {
                 return Err(too_many());
@@ -202,7 +315,13 @@ impl Schedule {
     /// The interval that holds the last instant before `end`, cut off there.
     pub fn interval_until(&self, end: i64) -> Result<Interval> {
         Ok(Interval {
-            start: self.intervals_in(Interval { start: end - 1, end })?.first().map_or(end - 1, |whole| whole.start),
+            start: self
+                .intervals_in(Interval {
+                    start: end - 1,
+                    end,
+                })?
+                .first()
+                .map_or(end - 1, |whole| whole.start),
             end,
         })
     }
@@ -210,7 +329,11 @@ impl Schedule {
     /// The ticks up to `now` that come after `done`, the last one run.
     pub fn due(&self, done: Option<i64>, now: i64) -> Result<Vec<i64>> {
         let now = self.end.map_or(now, |end| now.min(end - 1));
-        let mut tick = match done.into_iter().chain(self.start.map(|start| start - 1)).max() {
+        let mut tick = match done
+            .into_iter()
+            .chain(self.start.map(|start| start - 1))
+            .max()
+        {
             Some(after) => self.tick_after(after)?,
             None => self.tick_up_to(now)?,
         };
@@ -235,6 +358,9 @@ impl Schedule {
 }
 
 fn too_many() -> Error {
-    Error::usage(format!("that makes more than {} runs, the limit", words::thousands(MAX_INTERVALS)))
-        .fix("give the schedule a later `start`, or backfill fewer days")
+    Error::usage(format!(
+        "that makes more than {} runs, the limit",
+        words::thousands(MAX_INTERVALS)
+    ))
+    .fix("give the schedule a later `start`, or backfill fewer days")
 }

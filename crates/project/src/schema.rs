@@ -14,21 +14,37 @@ pub fn project_schema() -> Value {
 /// Of a job file, whose steps take the parameters of the one of `stages` that they name.
 pub fn job_schema(stages: &[StageKind]) -> Value {
     let (mut job, mut definitions) = (schema_for!(JobFile).to_value(), Map::new());
-    let mut step = adopt(schema_for!(StepOptions).to_value(), "step", &mut definitions);
-    let options: Map<String, Value> = properties(&step).map(|(name, _)| (name.clone(), true.into())).collect();
+    let mut step = adopt(
+        schema_for!(StepOptions).to_value(),
+        "step",
+        &mut definitions,
+    );
+    let options: Map<String, Value> = properties(&step)
+        .map(|(name, _)| (name.clone(), true.into()))
+        .collect();
     let variable = json!({ "type": "string", "pattern": "^\\$" });
     let of_stage = |kind: &StageKind| {
-        let (own, mut allowed) = (adopt(kind.json_schema(), kind.name, &mut definitions), options.clone());
+        let (own, mut allowed) = (
+            adopt(kind.json_schema(), kind.name, &mut definitions),
+            options.clone(),
+        );
         let mut required = Vec::new();
         for (name, parameter) in properties(&own) {
             let (file, description) = (format!("{name}_file"), &parameter["description"]);
             let is_text = parameter["type"] == "string";
-            allowed.entry(name).or_insert(json!({ "description": description, "anyOf": [parameter, variable] }));
+            allowed
+                .entry(name)
+                .or_insert(json!({ "description": description, "anyOf": [parameter, variable] }));
             allowed.extend(is_text.then(|| {
                 (file.clone(), json!({ "type": "string", "description": format!("A file that holds `{name}`.") }))
             }));
-            let is_required = own["required"].as_array().is_some_and(|names| names.contains(&name.as_str().into()));
-            required.extend(is_required.then(|| json!({ "anyOf": [{ "required": [name] }, { "required": [file] }] })));
+            let is_required = own["required"]
+                .as_array()
+                .is_some_and(|names| names.contains(&name.as_str().into()));
+            required.extend(
+                is_required
+                    .then(|| json!({ "anyOf": [{ "required": [name] }, { "required": [file] }] })),
+            );
         }
         required
             .push(json!({ "description": own["description"], "properties": allowed, "additionalProperties": false }));
@@ -44,7 +60,9 @@ pub fn job_schema(stages: &[StageKind]) -> Value {
     for list in ["step", "on_error"] {
         job["properties"][list]["items"] = json!({ "$ref": "#/$defs/step" });
     }
-    definitions.into_iter().for_each(|(name, definition)| job["$defs"][name] = definition);
+    definitions
+        .into_iter()
+        .for_each(|(name, definition)| job["$defs"][name] = definition);
     job
 }
 
@@ -54,11 +72,16 @@ fn properties(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
 
 /// `schema` as a part of another, to whose `definitions` its own move under a `prefix`.
 fn adopt(schema: Value, prefix: &str, definitions: &mut Map<String, Value>) -> Value {
-    let renamed = schema.to_string().replace("\"#/$defs/", &format!("\"#/$defs/{prefix}_"));
+    let renamed = schema
+        .to_string()
+        .replace("\"#/$defs/", &format!("\"#/$defs/{prefix}_"));
     let mut schema: Map<String, Value> = serde_json::from_str(&renamed).unwrap_or_default();
     schema.remove("$schema");
     if let Some(Value::Object(own)) = schema.remove("$defs") {
-        definitions.extend(own.into_iter().map(|(name, definition)| (format!("{prefix}_{name}"), definition)));
+        definitions.extend(
+            own.into_iter()
+                .map(|(name, definition)| (format!("{prefix}_{name}"), definition)),
+        );
     }
     schema.into()
 }

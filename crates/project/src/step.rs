@@ -52,13 +52,21 @@ impl Deref for Step {
 
 /// The stage that runs queries, with the parameters for this one.
 pub fn query_stage(stages: &[StageKind], query: &str) -> Result<(StageKind, Value)> {
-    let found = stages.iter().find_map(|kind| Some((*kind, json!({ kind.query?: query }))));
-    found.ok_or_else(|| Error::usage("no stage runs queries").fix("add the stage `sql` to the list of stages"))
+    let found = stages
+        .iter()
+        .find_map(|kind| Some((*kind, json!({ kind.query?: query }))));
+    found.ok_or_else(|| {
+        Error::usage("no stage runs queries").fix("add the stage `sql` to the list of stages")
+    })
 }
 
 /// The name of the step that the entry `name` makes for one `item` of its `for_each`.
 pub fn repeated_step_name(name: &str, item: &str) -> String {
-    format!("{name}_{}", item.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
+    format!(
+        "{name}_{}",
+        item.to_lowercase()
+            .replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+    )
 }
 
 impl Step {
@@ -70,25 +78,55 @@ impl Step {
         variables: &Variables,
     ) -> Result<Vec<Self>> {
         let outer = place.clone();
-        let (options, kind, parameters) = split(setting, entry, &mut place).map_err(|error| outer.locate(error))?;
+        let (options, kind, parameters) =
+            split(setting, entry, &mut place).map_err(|error| outer.locate(error))?;
         let item = |value: &Value| {
             let item = Variable::from_json(value).ok_or_else(|| {
-                Error::usage("an item is a list or a table").fix("list texts or numbers").about("for_each")
+                Error::usage("an item is a list or a table")
+                    .fix("list texts or numbers")
+                    .about("for_each")
             })?;
             let name = repeated_step_name(&options.name, &item.to_text());
-            Ok((StepOptions { name, ..options.clone() }, Variables::from([("item".into(), item)])))
+            Ok((
+                StepOptions {
+                    name,
+                    ..options.clone()
+                },
+                Variables::from([("item".into(), item)]),
+            ))
         };
         let expanded = options
             .for_each
             .as_ref()
-            .map_or(Ok(vec![(options.clone(), Variables::new())]), |items| items.iter().map(item).collect());
+            .map_or(Ok(vec![(options.clone(), Variables::new())]), |items| {
+                items.iter().map(item).collect()
+            });
         let build = |(options, constants): (StepOptions, Variables)| {
-            let mut step = Self::new(options, kind, parameters.clone(), constants, variables, place.clone())?;
+            let mut step = Self::new(
+                options,
+                kind,
+                parameters.clone(),
+                constants,
+                variables,
+                place.clone(),
+            )?;
             if let Some(condition) = &step.options.when {
-                let is_query =
-                    ["select", "with"].iter().any(|word| condition.trim_start().to_lowercase().starts_with(word));
-                let query = if is_query { condition.clone() } else { format!("select {condition}") };
-                let when = Self::sql(setting, step.name(), &query, step.constants.clone(), variables, place.clone());
+                let is_query = ["select", "with"]
+                    .iter()
+                    .any(|word| condition.trim_start().to_lowercase().starts_with(word));
+                let query = if is_query {
+                    condition.clone()
+                } else {
+                    format!("select {condition}")
+                };
+                let when = Self::sql(
+                    setting,
+                    step.name(),
+                    &query,
+                    step.constants.clone(),
+                    variables,
+                    place.clone(),
+                );
                 step.when = Some(Box::new(when.map_err(|error| Error {
                     parameter: vec!["when".into()],
                     position: None,
@@ -97,7 +135,9 @@ impl Step {
             }
             Ok(step)
         };
-        expanded.and_then(|steps| steps.into_iter().map(build).collect()).map_err(|error| place.locate(error))
+        expanded
+            .and_then(|steps| steps.into_iter().map(build).collect())
+            .map_err(|error| place.locate(error))
     }
 
     /// A step that the runner makes for itself, such as a check.
@@ -110,7 +150,11 @@ impl Step {
         place: Place,
     ) -> Result<Self> {
         let (kind, parameters) = query_stage(setting.stages, query)?;
-        let options = StepOptions { name: name.into(), stage: kind.name.into(), ..StepOptions::default() };
+        let options = StepOptions {
+            name: name.into(),
+            stage: kind.name.into(),
+            ..StepOptions::default()
+        };
         Self::new(options, kind, parameters, constants, variables, place)
     }
 
@@ -136,9 +180,24 @@ impl Step {
         for (parameter, table) in &named {
             check_table_name(table).map_err(|error| error.about(parameter))?;
         }
-        let known = variables.clone().into_iter().chain(plan.constants.clone()).collect();
-        let charts = options.chart.as_ref().map_or(Ok(Vec::new()), |chart| read_charts(filled(chart, &known)))?;
-        Ok(Self { plan, charts, options, role: Role::Table, when: None, place, needs: BTreeSet::new() })
+        let known = variables
+            .clone()
+            .into_iter()
+            .chain(plan.constants.clone())
+            .collect();
+        let charts = options
+            .chart
+            .as_ref()
+            .map_or(Ok(Vec::new()), |chart| read_charts(filled(chart, &known)))?;
+        Ok(Self {
+            plan,
+            charts,
+            options,
+            role: Role::Table,
+            when: None,
+            place,
+            needs: BTreeSet::new(),
+        })
     }
 
     pub fn name(&self) -> &str {
@@ -165,12 +224,21 @@ impl Step {
     /// Such as `rfm on order_totals, also writing rfm_cut_points`.
     pub fn summary(&self) -> String {
         let reads: Vec<&str> = self.tables_read().collect();
-        let on = if reads.is_empty() { String::new() } else { format!(" on {}", words::list(reads)) };
+        let on = if reads.is_empty() {
+            String::new()
+        } else {
+            format!(" on {}", words::list(reads))
+        };
         let write = match self.options.write {
             WriteMode::Replace if self.options.into.is_none() => String::new(),
             mode => format!(
                 ", {} {}",
-                ["replacing", "appending to", "merging into", "replacing partitions of"][mode as usize],
+                [
+                    "replacing",
+                    "appending to",
+                    "merging into",
+                    "replacing partitions of"
+                ][mode as usize],
                 self.tables[0]
             ),
         };
@@ -188,12 +256,17 @@ impl Step {
 
     /// The names of the tables that it and its condition read, whichever snapshots of them.
     pub fn tables_read(&self) -> impl Iterator<Item = &str> {
-        let reads = self.reads.iter().chain(self.when.iter().flat_map(|when| &when.reads));
+        let reads = self
+            .reads
+            .iter()
+            .chain(self.when.iter().flat_map(|when| &when.reads));
         reads.map(|(_, table)| &table[..TableRef::parse(table).name.len()])
     }
 
     pub fn variables_read(&self) -> impl Iterator<Item = &String> {
-        self.uses.iter().chain(self.when.iter().flat_map(|when| &when.uses))
+        self.uses
+            .iter()
+            .chain(self.when.iter().flat_map(|when| &when.uses))
     }
 
     /// `error`, about the one of its charts that has this `index`.
@@ -234,28 +307,46 @@ fn split(
     place: &mut Place,
 ) -> Result<(StepOptions, StageKind, Value)> {
     let keys_of = |schema: Value| {
-        schema["properties"].as_object().map_or(Vec::new(), |properties| properties.keys().cloned().collect::<Vec<_>>())
+        schema["properties"]
+            .as_object()
+            .map_or(Vec::new(), |properties| {
+                properties.keys().cloned().collect::<Vec<_>>()
+            })
     };
     let option_keys = keys_of(schema_for!(StepOptions).to_value());
     // A stage may have a `chart` of its own, which is a name.
-    let named = entry.get("stage").and_then(Value::as_str).and_then(|name| StageKind::named(setting.stages, name).ok());
+    let named = entry
+        .get("stage")
+        .and_then(Value::as_str)
+        .and_then(|name| StageKind::named(setting.stages, name).ok());
     let stage_keys = named.map_or(Vec::new(), |kind| keys_of(kind.json_schema()));
     let is_option = |(key, value): &(String, Value)| {
-        option_keys.contains(key) && !(key == "chart" && value.is_string() && stage_keys.contains(key))
+        option_keys.contains(key)
+            && !(key == "chart" && value.is_string() && stage_keys.contains(key))
     };
-    let (options, given): (Map<String, Value>, Map<String, Value>) = entry.clone().into_iter().partition(is_option);
+    let (options, given): (Map<String, Value>, Map<String, Value>) =
+        entry.clone().into_iter().partition(is_option);
     let unknown = |key: &str, known: &[String]| {
-        Error::usage(format!("unknown parameter `{key}`")).fix(words::suggest(key, known)).about(key)
+        Error::usage(format!("unknown parameter `{key}`"))
+            .fix(words::suggest(key, known))
+            .about(key)
     };
     let options: StepOptions = config::parse(options.into()).map_err(|error| {
-        let misspelt = given.keys().find(|key| words::suggest(key, ["name", "stage"]).starts_with("did"));
+        let misspelt = given
+            .keys()
+            .find(|key| words::suggest(key, ["name", "stage"]).starts_with("did"));
         misspelt.map_or(error, |key| unknown(key, &option_keys))
     })?;
-    let kind = StageKind::named(setting.stages, &options.stage).map_err(|error| error.about("stage"))?;
+    let kind =
+        StageKind::named(setting.stages, &options.stage).map_err(|error| error.about("stage"))?;
 
     let mut parameters = Map::new();
     for (key, value) in given {
-        match (key.strip_suffix("_file").filter(|name| stage_keys.iter().any(|known| known == name)), value.as_str()) {
+        match (
+            key.strip_suffix("_file")
+                .filter(|name| stage_keys.iter().any(|known| known == name)),
+            value.as_str(),
+        ) {
             _ if stage_keys.contains(&key) => _ = parameters.insert(key, value),
             (Some(name), Some(path)) if !entry.contains_key(name) && is_inside(path) => {
                 let file = Document::read(setting.root, path).map_err(|error| error.about(&key))?;
@@ -264,7 +355,9 @@ fn split(
             }
             (Some(name), _) => {
                 return Err(Error::usage(format!("`{key}` cannot be used so"))
-                    .fix(format!("give either `{name}`, or `{key}` with a path inside the project"))
+                    .fix(format!(
+                        "give either `{name}`, or `{key}` with a path inside the project"
+                    ))
                     .about(key));
             }
             (None, _) => return Err(unknown(&key, &[stage_keys, option_keys].concat())),

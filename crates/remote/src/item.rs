@@ -24,7 +24,8 @@ pub struct FetchOptions<'a> {
     pub is_listed: &'a dyn Fn(&str) -> bool,
     /// Whether the content is needed of the item with this name and stamp.
     pub is_wanted: &'a dyn Fn(&str, &str) -> bool,
-    /// The source's, with which a table's numbers are then written. It is meant for numbers that are stored as text.
+    /// The source's, with which a table's numbers are then written. It is meant for numbers that
+    /// are stored as text.
     pub decimal_mark: char,
     /// Where the files go.
     pub folder: &'a Path,
@@ -40,6 +41,10 @@ pub(crate) fn scratch(folder: &Path, name: &str) -> Result<(File, TempPath)> {
         .filter(|c| c.is_ascii_alphanumeric() || ".-_".contains(*c))
         .take(100)
         .collect();
-    let file = tempfile::Builder::new().suffix(&format!("-{ending}")).tempfile_in(folder);
-    Ok(file.map_err(|error| Error::io("write in", folder, error))?.into_parts())
+    let file = tempfile::Builder::new()
+        .suffix(&format!("-{ending}"))
+        .tempfile_in(folder);
+    Ok(file
+        .map_err(|error| Error::io("write in", folder, error))?
+        .into_parts())
 }

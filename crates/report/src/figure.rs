@@ -1,4 +1,5 @@
-//! An exhibit as a page has it: its labels, its styles and its first rows for the HTML, and all its rows for the script.
+//! An exhibit as a page has it: its labels, its styles and its first rows for the HTML, and all its
+//! rows for the script.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +17,14 @@ const MAX_CATEGORIES: usize = 40;
 /// More are there only with JavaScript.
 const MAX_PLAIN_ROWS: usize = 60;
 /// Columns whose values have a colour of their own.
-const COLOURED: [&str; 6] = ["audience", "channel", "cluster_name", "platform", "segment", "tier"];
+const COLOURED: [&str; 6] = [
+    "audience",
+    "channel",
+    "cluster_name",
+    "platform",
+    "segment",
+    "tier",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -62,30 +70,60 @@ impl Column {
     fn write(&self, cell: &Value) -> String {
         match cell {
             Value::String(text) => text.clone(),
-            other => other.as_f64().map_or("–".into(), |number| self.style.write(number)),
+            other => other
+                .as_f64()
+                .map_or("–".into(), |number| self.style.write(number)),
         }
     }
 }
 
 impl Figure {
     /// `labels` are the project's, for columns and for categories.
-    pub fn new(exhibit: &Exhibit, currency: Option<&str>, labels: &BTreeMap<String, String>) -> Self {
+    pub fn new(
+        exhibit: &Exhibit,
+        currency: Option<&str>,
+        labels: &BTreeMap<String, String>,
+    ) -> Self {
         let (chart, data) = (exhibit.chart.clone(), &exhibit.data);
-        let ratios = chart.measures().iter().filter(|name| chart.ratios.contains_key(*name));
+        let ratios = chart
+            .measures()
+            .iter()
+            .filter(|name| chart.ratios.contains_key(*name));
         // A ratio hides a column of its name, which then stays only as one of its parts.
-        let mut columns: Vec<(&String, Option<&Values>)> = ratios.map(|name| (name, None)).collect();
-        columns.extend(data.iter().map(|column| (&column.name, Some(&column.values))));
-        let cells: Vec<Row> = columns.iter().map(|(name, values)| cells(name, *values, labels)).collect();
+        let mut columns: Vec<(&String, Option<&Values>)> =
+            ratios.map(|name| (name, None)).collect();
+        columns.extend(
+            data.iter()
+                .map(|column| (&column.name, Some(&column.values))),
+        );
+        let cells: Vec<Row> = columns
+            .iter()
+            .map(|(name, values)| cells(name, *values, labels))
+            .collect();
         let height = cells.iter().map(Vec::len).max().unwrap_or(0);
-        let rows =
-            (0..height).map(|row| cells.iter().map(|cells| cells.get(row).cloned().unwrap_or_default()).collect());
+        let rows = (0..height).map(|row| {
+            cells
+                .iter()
+                .map(|cells| cells.get(row).cloned().unwrap_or_default())
+                .collect()
+        });
 
         let mut formats = Vec::new();
         let column = |&(name, values): &(&String, Option<&Values>)| {
             // An interval is written as its figure is.
-            let is_end = [&chart.lower, &chart.upper].iter().any(|end| end.as_ref() == Some(name));
-            let like = chart.measures().first().filter(|_| is_end && !chart.formats.contains_key(name)).unwrap_or(name);
-            let given = chart.formats.get(like).copied().or(chart.format.filter(|_| chart.measures().contains(like)));
+            let is_end = [&chart.lower, &chart.upper]
+                .iter()
+                .any(|end| end.as_ref() == Some(name));
+            let like = chart
+                .measures()
+                .first()
+                .filter(|_| is_end && !chart.formats.contains_key(name))
+                .unwrap_or(name);
+            let given = chart
+                .formats
+                .get(like)
+                .copied()
+                .or(chart.format.filter(|_| chart.measures().contains(like)));
             let format = given.unwrap_or_else(|| style::guess(like, values));
             formats.push(format);
             let scale = match values {
@@ -94,31 +132,64 @@ impl Figure {
                 _ if format == Format::Text => Scale::Category,
                 _ => Scale::Number,
             };
-            let label = labels.get(name).or(chart.labels.get(name)).cloned().unwrap_or_else(|| words::title(name));
-            Column { name: name.clone(), label, scale, is_figure: format != Format::Text, style: Style::default() }
+            let label = labels
+                .get(name)
+                .or(chart.labels.get(name))
+                .cloned()
+                .unwrap_or_else(|| words::title(name));
+            Column {
+                name: name.clone(),
+                label,
+                scale,
+                is_figure: format != Format::Text,
+                style: Style::default(),
+            }
         };
         let columns = columns.iter().map(column).collect();
-        let mut figure = Self { chart, columns, rows: rows.collect(), summing: Summing::default() };
+        let mut figure = Self {
+            chart,
+            columns,
+            rows: rows.collect(),
+            summing: Summing::default(),
+        };
         figure.summing = figure.summing();
         figure.keep_largest();
         if figure.chart.title.is_empty() {
             figure.chart.title = figure.default_title();
         }
 
-        if let Some((days, x)) = figure.summing.every.filter(|&days| days > 1).zip(figure.summing.order) {
-            figure.columns[x].label = if days == 7 { "Week from".into() } else { format!("{days} days from") };
+        if let Some((days, x)) = figure
+            .summing
+            .every
+            .filter(|&days| days > 1)
+            .zip(figure.summing.order)
+        {
+            figure.columns[x].label = if days == 7 {
+                "Week from".into()
+            } else {
+                format!("{days} days from")
+            };
         }
 
         // A table with a column of currencies has amounts in several.
         let currency = currency.filter(|_| figure.place("currency").is_none());
         let (latest, ..) = figure.summing.latest(&figure.rows);
-        let shown = if figure.is(Kind::Kpi) { Vec::from_iter(latest) } else { figure.summing.summarise(&figure.rows) };
+        let shown = if figure.is(Kind::Kpi) {
+            Vec::from_iter(latest)
+        } else {
+            figure.summing.summarise(&figure.rows)
+        };
         for (place, (column, format)) in figure.columns.iter_mut().zip(formats).enumerate() {
-            column.style = Style::new(format, shown.iter().filter_map(|row| row[place].as_f64()), currency);
+            column.style = Style::new(
+                format,
+                shown.iter().filter_map(|row| row[place].as_f64()),
+                currency,
+            );
         }
         let value = figure.place_of(&figure.chart.measures().first().cloned());
         for end in figure.places(figure.chart.lower.iter().chain(&figure.chart.upper)) {
-            figure.columns[end].style.decimals = figure.columns[value.unwrap_or(end)].style.decimals;
+            figure.columns[end].style.decimals =
+                figure.columns[value.unwrap_or(end)].style.decimals;
         }
         figure
     }
@@ -142,18 +213,30 @@ impl Figure {
     }
 
     fn places<'a>(&self, names: impl IntoIterator<Item = &'a String>) -> Vec<usize> {
-        names.into_iter().filter_map(|name| self.place(name)).collect()
+        names
+            .into_iter()
+            .filter_map(|name| self.place(name))
+            .collect()
     }
 
     fn summing(&self) -> Summing {
         let chart = &self.chart;
         let stored = |name: &String| self.columns.iter().rposition(|column| column.name == *name);
-        let ratio = |(name, [of, per]): (&String, &[String; 2])| Some([self.place(name)?, stored(of)?, stored(per)?]);
+        let ratio = |(name, [of, per]): (&String, &[String; 2])| {
+            Some([self.place(name)?, stored(of)?, stored(per)?])
+        };
         Summing {
             groups: chart.adds_up().then(|| self.places(chart.groups())),
             sums: chart.sums().into_iter().filter_map(stored).collect(),
-            ratios: chart.ratios.iter().filter(|(name, _)| chart.measures().contains(name)).filter_map(ratio).collect(),
-            order: self.place_of(&chart.x).filter(|&x| self.columns[x].scale != Scale::Category),
+            ratios: chart
+                .ratios
+                .iter()
+                .filter(|(name, _)| chart.measures().contains(name))
+                .filter_map(ratio)
+                .collect(),
+            order: self
+                .place_of(&chart.x)
+                .filter(|&x| self.columns[x].scale != Scale::Category),
             every: chart.every.map(|span| span.whole_days()),
             period: chart.period.map(|span| span.whole_days()),
         }
@@ -162,33 +245,60 @@ impl Figure {
     /// The different values of a column, in the order of the rows.
     fn values(&self, column: usize) -> Vec<&Value> {
         let mut seen = std::collections::HashSet::new();
-        self.rows.iter().map(|row| &row[column]).filter(|cell| seen.insert(*cell)).collect()
+        self.rows
+            .iter()
+            .map(|row| &row[column])
+            .filter(|cell| seen.insert(*cell))
+            .collect()
     }
 
     /// Keeps as many series and categories as a reader can tell apart, and says so.
     fn keep_largest(&mut self) {
         let is_stack = self.chart.stacked || self.is(Kind::Area);
-        let series = self.place_of(&self.chart.series).filter(|_| !self.is(Kind::Table));
-        let is_axis =
-            |&x: &usize| self.columns[x].scale == Scale::Category && (self.is(Kind::Bar) || self.is(Kind::Scatter));
+        let series = self
+            .place_of(&self.chart.series)
+            .filter(|_| !self.is(Kind::Table));
+        let is_axis = |&x: &usize| {
+            self.columns[x].scale == Scale::Category
+                && (self.is(Kind::Bar) || self.is(Kind::Scatter))
+        };
         let categories = self.place_of(&self.chart.x).filter(is_axis);
         // Models that are dots on one line need no colours apart.
-        let max_series = if self.is(Kind::Scatter) { 12 } else { MAX_SERIES };
-        for (column, max, adds_others) in [(series, max_series, is_stack), (categories, MAX_CATEGORIES, false)] {
-            let Some(column) = column.filter(|&column| self.values(column).len() > max) else { continue };
+        let max_series = if self.is(Kind::Scatter) {
+            12
+        } else {
+            MAX_SERIES
+        };
+        for (column, max, adds_others) in [
+            (series, max_series, is_stack),
+            (categories, MAX_CATEGORIES, false),
+        ] {
+            let Some(column) = column.filter(|&column| self.values(column).len() > max) else {
+                continue;
+            };
             let mut sizes = std::collections::HashMap::<&Value, f64>::new();
             for row in &self.rows {
-                *sizes.entry(&row[column]).or_default() +=
-                    self.summing.sums.last().and_then(|&sum| row[sum].as_f64()).unwrap_or(0.0).abs();
+                *sizes.entry(&row[column]).or_default() += self
+                    .summing
+                    .sums
+                    .last()
+                    .and_then(|&sum| row[sum].as_f64())
+                    .unwrap_or(0.0)
+                    .abs();
             }
             let mut kept = self.values(column);
             kept.sort_by(|a, b| sizes[b].total_cmp(&sizes[a]));
-            let note = format!("Showing the largest {max} of {}.", words::thousands(kept.len()));
+            let note = format!(
+                "Showing the largest {max} of {}.",
+                words::thousands(kept.len())
+            );
             let kept: Vec<Value> = kept.into_iter().take(max).cloned().collect();
             if adds_others {
                 // The filter needs each channel's own name.
                 if self.chart.channel == self.chart.series {
-                    self.rows.iter_mut().for_each(|row| row.push(row[column].clone()));
+                    self.rows
+                        .iter_mut()
+                        .for_each(|row| row.push(row[column].clone()));
                     self.columns.push(Column {
                         name: String::new(),
                         label: String::new(),
@@ -209,33 +319,59 @@ impl Figure {
     }
 
     fn default_title(&self) -> String {
-        let labels = |places: Vec<usize>| words::list(places.into_iter().map(|place| &self.columns[place].label));
-        let (what, by) = (labels(self.places(self.chart.measures())), self.places(self.chart.groups()));
+        let labels = |places: Vec<usize>| {
+            words::list(places.into_iter().map(|place| &self.columns[place].label))
+        };
+        let (what, by) = (
+            labels(self.places(self.chart.measures())),
+            self.places(self.chart.groups()),
+        );
         if let Some(days @ 2..) = self.summing.every {
             return format!("{what} for every {days} days");
         }
-        if by.is_empty() || self.is(Kind::Kpi) { what } else { format!("{what} by {}", labels(by).to_lowercase()) }
+        if by.is_empty() || self.is(Kind::Kpi) {
+            what
+        } else {
+            format!("{what} by {}", labels(by).to_lowercase())
+        }
     }
 
     /// The names that it gives a colour each.
     pub fn coloured(&self) -> Vec<String> {
-        let is_named = |x: &&String| COLOURED.contains(&x.as_str()) || self.chart.channel.as_ref() == Some(x);
-        let column = self.chart.series.as_ref().or(self.chart.x.as_ref().filter(is_named));
-        let column = column.and_then(|name| self.place(name)).filter(|_| !self.is(Kind::Table));
+        let is_named =
+            |x: &&String| COLOURED.contains(&x.as_str()) || self.chart.channel.as_ref() == Some(x);
+        let column = self
+            .chart
+            .series
+            .as_ref()
+            .or(self.chart.x.as_ref().filter(is_named));
+        let column = column
+            .and_then(|name| self.place(name))
+            .filter(|_| !self.is(Kind::Table));
         column.map_or(Vec::new(), |column| {
-            self.values(column).into_iter().map(|cell| self.columns[column].write(cell)).collect()
+            self.values(column)
+                .into_iter()
+                .map(|cell| self.columns[column].write(cell))
+                .collect()
         })
     }
 
     /// Whether its colours are those of channels, segments and the like.
     pub fn colours_entities(&self) -> bool {
-        self.chart.series.as_ref().is_none_or(|series| COLOURED.contains(&series.as_str()))
+        self.chart
+            .series
+            .as_ref()
+            .is_none_or(|series| COLOURED.contains(&series.as_str()))
     }
 
     /// The column that the date filter goes by. A figure that compares its last two rows has none.
     fn date(&self) -> Option<usize> {
-        let x = self.place_of(&self.chart.x).filter(|_| !self.is(Kind::Kpi) || self.chart.period.is_some());
-        self.place_of(&self.chart.date).or(x).filter(|&column| self.columns[column].scale == Scale::Date)
+        let x = self
+            .place_of(&self.chart.x)
+            .filter(|_| !self.is(Kind::Kpi) || self.chart.period.is_some());
+        self.place_of(&self.chart.date)
+            .or(x)
+            .filter(|&column| self.columns[column].scale == Scale::Date)
     }
 
     /// The columns of its table.
@@ -246,7 +382,13 @@ impl Figure {
         }
         let ends = chart.lower.iter().chain(&chart.upper).chain(&chart.text);
         let mut shown = Vec::new();
-        for place in self.places(chart.groups().chain(chart.measures()).chain(ends).chain(&chart.details)) {
+        for place in self.places(
+            chart
+                .groups()
+                .chain(chart.measures())
+                .chain(ends)
+                .chain(&chart.details),
+        ) {
             shown.extend((!shown.contains(&place)).then_some(place));
         }
         shown
@@ -274,26 +416,43 @@ impl Figure {
         };
         let measures = self.places(self.chart.measures());
         let kpi = |&place: &usize| {
-            let (column, cell) =
-                (&self.columns[place], |row: &Option<Row>, place: usize| row.as_ref()?[place].as_f64());
-            let ends = [&self.chart.lower, &self.chart.upper].map(|end| cell(&now, self.place_of(end)?));
-            let interval = ends[0]
-                .zip(ends[1])
-                .map(|(lower, upper)| format!("{} to {}", column.style.write(lower), column.style.write(upper)));
+            let (column, cell) = (&self.columns[place], |row: &Option<Row>, place: usize| {
+                row.as_ref()?[place].as_f64()
+            });
+            let ends =
+                [&self.chart.lower, &self.chart.upper].map(|end| cell(&now, self.place_of(end)?));
+            let interval = ends[0].zip(ends[1]).map(|(lower, upper)| {
+                format!(
+                    "{} to {}",
+                    column.style.write(lower),
+                    column.style.write(upper)
+                )
+            });
             let change = cell(&now, place)
                 .zip(cell(&before, place))
                 .and_then(|(now, before)| change(now, before, &column.style));
             let caption = Some(self.chart.caption.clone()).filter(|caption| !caption.is_empty());
             Kpi {
-                label: if measures.len() == 1 { self.chart.title.clone() } else { column.label.clone() },
+                label: if measures.len() == 1 {
+                    self.chart.title.clone()
+                } else {
+                    column.label.clone()
+                },
                 value: column.write(now.as_ref().map_or(&Value::Null, |row| &row[place])),
-                verdict: match (change.as_ref().map_or(0, |change| change.0), self.chart.better) {
+                verdict: match (
+                    change.as_ref().map_or(0, |change| change.0),
+                    self.chart.better,
+                ) {
                     (0, _) | (_, Better::Neither) => None,
                     (1, Better::Higher) | (-1, Better::Lower) => Some("good"),
                     _ => Some("bad"),
                 },
                 change: change.map(|change| change.1),
-                note: [interval, covered.clone(), caption].into_iter().flatten().collect::<Vec<_>>().join(" · "),
+                note: [interval, covered.clone(), caption]
+                    .into_iter()
+                    .flatten()
+                    .collect::<Vec<_>>()
+                    .join(" · "),
             }
         };
         measures.iter().map(kpi).collect()
@@ -301,12 +460,24 @@ impl Figure {
 
     /// What the page's template gets.
     pub fn view(&self, colours: &Colours) -> Value {
-        let (chart, shown, summary) = (&self.chart, self.shown(), self.summing.summarise(&self.rows));
-        let text = |row: &Row| shown.iter().map(|&place| self.columns[place].write(&row[place])).collect::<Vec<_>>();
+        let (chart, shown, summary) = (
+            &self.chart,
+            self.shown(),
+            self.summing.summarise(&self.rows),
+        );
+        let text = |row: &Row| {
+            shown
+                .iter()
+                .map(|&place| self.columns[place].write(&row[place]))
+                .collect::<Vec<_>>()
+        };
         let x = self.place_of(&chart.x);
         // The parts of a waterfall that are channels have their colours from other charts.
-        let parts =
-            x.filter(|_| self.is(Kind::Waterfall)).into_iter().flat_map(|x| self.values(x)).filter_map(Value::as_str);
+        let parts = x
+            .filter(|_| self.is(Kind::Waterfall))
+            .into_iter()
+            .flat_map(|x| self.values(x))
+            .filter_map(Value::as_str);
         let names = self.coloured().into_iter().chain(parts.map(str::to_owned));
         let plan = json!({
             "kind": chart.kind(), "title": chart.title, "caption": chart.caption, "columns": self.columns, "rows": self.rows,
@@ -322,7 +493,9 @@ impl Figure {
         // It stands in an attribute in single quotes.
         let plan = ['&', '\'', '<', '>']
             .into_iter()
-            .fold(plan.to_string(), |text, mark| text.replace(mark, &format!("\\u{:04x}", mark as u32)));
+            .fold(plan.to_string(), |text, mark| {
+                text.replace(mark, &format!("\\u{:04x}", mark as u32))
+            });
         json!({
             "kind": chart.kind(), "title": chart.title, "caption": chart.caption, "plan": plan,
             "is_wide": self.is(Kind::Flow) || (self.is(Kind::Table) && (shown.len() > 4 || has_sentences)),
@@ -349,34 +522,62 @@ fn change(now: f64, before: f64, style: &Style) -> Option<(i8, String)> {
     } else {
         (-1, "▼ ")
     };
-    Some((sign, format!("{arrow}{}{unit}", words::thousands(format!("{:.1}", tenths / 10.0)))))
+    Some((
+        sign,
+        format!(
+            "{arrow}{}{unit}",
+            words::thousands(format!("{:.1}", tenths / 10.0))
+        ),
+    ))
 }
 
 fn cells(name: &str, values: Option<&Values>, labels: &BTreeMap<String, String>) -> Row {
     match values {
         None => Vec::new(),
-        Some(Values::Integers(numbers)) => {
-            numbers.iter().map(|number| number.map(|number| number as i64).into()).collect()
-        }
-        Some(Values::Numbers(numbers)) => numbers.iter().map(|number| number.map(significant).into()).collect(),
+        Some(Values::Integers(numbers)) => numbers
+            .iter()
+            .map(|number| number.map(|number| number as i64).into())
+            .collect(),
+        Some(Values::Numbers(numbers)) => numbers
+            .iter()
+            .map(|number| number.map(significant).into())
+            .collect(),
         Some(Values::Dates(dates)) => dates.iter().map(|date| date.clone().into()).collect(),
         Some(Values::Texts(texts)) => {
             // Models, and the channels of a media mix, have names like those of columns.
             let is_name = |text: &String| {
-                text.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'_')
+                text.bytes()
+                    .all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'_')
             };
-            let are_names = ["channel", "model"].contains(&name) && texts.iter().flatten().all(is_name);
+            let are_names =
+                ["channel", "model"].contains(&name) && texts.iter().flatten().all(is_name);
             let label = |text: &String| {
-                let given = labels.get(text).or_else(|| labels.get(&words::split(text).join("_")));
-                given.cloned().unwrap_or_else(|| if are_names { words::title(text) } else { text.clone() })
+                let given = labels
+                    .get(text)
+                    .or_else(|| labels.get(&words::split(text).join("_")));
+                given.cloned().unwrap_or_else(|| {
+                    if are_names {
+                        words::title(text)
+                    } else {
+                        text.clone()
+                    }
+                })
             };
-            texts.iter().map(|text| text.as_ref().map(label).into()).collect()
+            texts
+                .iter()
+                .map(|text| text.as_ref().map(label).into())
+                .collect()
         }
     }
 }
 
-/// To the six decimals of money, or six digits of a small number. The rest would only make the page larger.
+/// To the six decimals of money, or six digits of a small number. The rest would only make the page
+/// larger.
 fn significant(number: f64) -> f64 {
-    let text = if number.abs() < 1.0 { format!("{number:.5e}") } else { format!("{number:.6}") };
+    let text = if number.abs() < 1.0 {
+        format!("{number:.5e}")
+    } else {
+        format!("{number:.6}")
+    };
     text.parse().unwrap_or(number)
 }

@@ -59,13 +59,25 @@ pub struct Link {
 }
 
 impl JobReport {
-    /// Takes out the lists of people and the sentences that may name one. Returns how many lists went.
+    /// Takes out the lists of people and the sentences that may name one. Returns how many lists
+    /// went.
     pub fn remove_people(&mut self) -> usize {
         let personal = std::mem::take(&mut self.personal_sentences);
-        for sentences in [&mut self.findings.headlines, &mut self.findings.actions, &mut self.findings.warnings] {
+        for sentences in [
+            &mut self.findings.headlines,
+            &mut self.findings.actions,
+            &mut self.findings.warnings,
+        ] {
             sentences.retain(|sentence| !personal.contains(sentence));
         }
         let lists = [&mut self.findings.exhibits, &mut self.accounts];
-        lists.into_iter().map(|exhibits| exhibits.extract_if(.., |exhibit| exhibit.names_people).count()).sum()
+        lists
+            .into_iter()
+            .map(|exhibits| {
+                exhibits
+                    .extract_if(.., |exhibit| exhibit.names_people)
+                    .count()
+            })
+            .sum()
     }
 }

@@ -1,6 +1,7 @@
 //! Findings as a web page that needs no server and no network.
 //!
-//! Its figures and tables are in the HTML. With JavaScript, plotly.js draws the charts, and filters recompute the figures.
+//! Its figures and tables are in the HTML. With JavaScript, plotly.js draws the charts, and filters
+//! recompute the figures.
 
 mod colours;
 mod figure;

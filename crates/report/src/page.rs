@@ -26,8 +26,13 @@ const SCRIPT: &str = concat!(
 );
 
 /// The files that go beside a page with [`Scripts::Beside`], by their paths from its folder.
-pub const ASSETS: [(&str, &str); 2] =
-    [("assets/report.js", SCRIPT), ("assets/plotly.min.js", include_str!(concat!(env!("OUT_DIR"), "/plotly.min.js")))];
+pub const ASSETS: [(&str, &str); 2] = [
+    ("assets/report.js", SCRIPT),
+    (
+        "assets/plotly.min.js",
+        include_str!(concat!(env!("OUT_DIR"), "/plotly.min.js")),
+    ),
+];
 
 const TEMPLATES: [(&str, &str); 5] = [
     ("page.html", include_str!("web/page.html")),
@@ -60,13 +65,16 @@ pub struct Branding {
 
 /// Whether some job has a view of returns from data that is not simulated.
 pub fn has_real_returns(jobs: &[JobReport]) -> bool {
-    jobs.iter().any(|job| job.returns.is_some() && job.simulated.is_empty())
+    jobs.iter()
+        .any(|job| job.returns.is_some() && job.simulated.is_empty())
 }
 
 /// Simulated returns never stand beside real ones.
 fn compared(jobs: &[JobReport]) -> impl Iterator<Item = &ReturnsView> {
     let is_real = has_real_returns(jobs);
-    jobs.iter().filter(move |job| job.simulated.is_empty() == is_real).filter_map(|job| job.returns.as_ref())
+    jobs.iter()
+        .filter(move |job| job.simulated.is_empty() == is_real)
+        .filter_map(|job| job.returns.as_ref())
 }
 
 /// The comparison of returns on the front page, as a table.
@@ -74,21 +82,44 @@ pub fn return_comparison(jobs: &[JobReport]) -> Result<DataFrame> {
     returns::table(compared(jobs))
 }
 
-fn figures(exhibits: &[Exhibit], currency: Option<&str>, labels: &BTreeMap<String, String>) -> Vec<Figure> {
-    exhibits.iter().map(|exhibit| Figure::new(exhibit, currency, labels)).collect()
+fn figures(
+    exhibits: &[Exhibit],
+    currency: Option<&str>,
+    labels: &BTreeMap<String, String>,
+) -> Vec<Figure> {
+    exhibits
+        .iter()
+        .map(|exhibit| Figure::new(exhibit, currency, labels))
+        .collect()
 }
 
-/// The top of a job's page as plain text, for a mail: its figures, warnings, actions and headlines. It names nobody.
+/// The top of a job's page as plain text, for a mail: its figures, warnings, actions and headlines.
+/// It names nobody.
 pub fn digest(job: &JobReport, labels: &BTreeMap<String, String>) -> String {
     let mut job = job.clone();
     job.remove_people();
-    let mut lines = vec![format!("{} · {}", job.title, job.facts.first().map_or("", String::as_str))];
-    lines.extend((!job.simulated.is_empty()).then(|| "These figures come from simulated data.".into()));
+    let mut lines = vec![format!(
+        "{} · {}",
+        job.title,
+        job.facts.first().map_or("", String::as_str)
+    )];
+    lines.extend(
+        (!job.simulated.is_empty()).then(|| "These figures come from simulated data.".into()),
+    );
     let mut kpis = Vec::new();
     for figure in figures(&job.findings.exhibits, job.currency.as_deref(), labels) {
-        for kpi in if figure.is(Kind::Kpi) && !figure.is_blank() { figure.kpis() } else { Vec::new() } {
-            let notes = [kpi.change.unwrap_or_default(), kpi.note]
-                .map(|note| if note.is_empty() { note } else { format!(" · {note}") });
+        for kpi in if figure.is(Kind::Kpi) && !figure.is_blank() {
+            figure.kpis()
+        } else {
+            Vec::new()
+        } {
+            let notes = [kpi.change.unwrap_or_default(), kpi.note].map(|note| {
+                if note.is_empty() {
+                    note
+                } else {
+                    format!(" · {note}")
+                }
+            });
             kpis.push(format!("{}: {}{}", kpi.label, kpi.value, notes.concat()));
         }
     }
@@ -100,7 +131,11 @@ pub fn digest(job: &JobReport, labels: &BTreeMap<String, String>) -> String {
         ("Findings", found.headlines),
     ] {
         lines.extend((!items.is_empty()).then(|| format!("\n{heading}")));
-        lines.extend(items.iter().map(|item| format!("- {}", words::printable(item))));
+        lines.extend(
+            items
+                .iter()
+                .map(|item| format!("- {}", words::printable(item))),
+        );
     }
     lines.join("\n")
 }
@@ -108,7 +143,8 @@ pub fn digest(job: &JobReport, labels: &BTreeMap<String, String>) -> String {
 /// The report as one HTML file.
 pub fn render(jobs: &[JobReport], branding: &Branding, scripts: Scripts) -> Result<String> {
     let of_job = |job: &JobReport| {
-        [&job.findings.exhibits, &job.accounts].map(|own| figures(own, job.currency.as_deref(), &branding.labels))
+        [&job.findings.exhibits, &job.accounts]
+            .map(|own| figures(own, job.currency.as_deref(), &branding.labels))
     };
     let all: Vec<[Vec<Figure>; 2]> = jobs.iter().map(of_job).collect();
     let returns = returns::compare(compared(jobs));
@@ -122,17 +158,30 @@ pub fn render(jobs: &[JobReport], branding: &Branding, scripts: Scripts) -> Resu
     let mut sources = BTreeMap::new();
     for job in jobs {
         for source in &job.sources {
-            let own = json!({ "facts": source, "is_simulated": job.simulated.contains(&source.name) });
-            let latest = sources.entry(&source.name).or_insert((&source.last_day, own.clone()));
+            let own =
+                json!({ "facts": source, "is_simulated": job.simulated.contains(&source.name) });
+            let latest = sources
+                .entry(&source.name)
+                .or_insert((&source.last_day, own.clone()));
             if source.last_day > *latest.0 {
                 *latest = (&source.last_day, own);
             }
         }
     }
-    let comparison = Chart::new(Kind::Table, "Return by channel", "").draw(return_comparison(jobs)?)?;
-    let needs_library = all.iter().flatten().flatten().any(|figure| !figure.is(Kind::Kpi) && !figure.is(Kind::Table));
+    let comparison =
+        Chart::new(Kind::Table, "Return by channel", "").draw(return_comparison(jobs)?)?;
+    let needs_library = all
+        .iter()
+        .flatten()
+        .flatten()
+        .any(|figure| !figure.is(Kind::Kpi) && !figure.is(Kind::Table));
     let assets = &ASSETS[..if needs_library { 2 } else { 1 }];
-    let hash = |(_, script): &(&str, &str)| format!("'sha256-{}'", BASE64_STANDARD.encode(Sha256::digest(script)));
+    let hash = |(_, script): &(&str, &str)| {
+        format!(
+            "'sha256-{}'",
+            BASE64_STANDARD.encode(Sha256::digest(script))
+        )
+    };
     let allowed = match scripts {
         Scripts::Beside => "'self' file:".into(),
         Scripts::Inside => assets.iter().map(hash).collect::<Vec<_>>().join(" "),
@@ -155,13 +204,23 @@ pub fn render(jobs: &[JobReport], branding: &Branding, scripts: Scripts) -> Resu
 
     let mut environment = Environment::new();
     environment.add_filter("thousands", |count: u64| words::thousands(count));
-    environment.add_filter("counted", |count: u64, noun: &str| words::counted(count, noun));
+    environment.add_filter("counted", |count: u64, noun: &str| {
+        words::counted(count, noun)
+    });
     environment.add_filter("label", words::title);
     environment.add_function("percent", |share: f64| (share * 10_000.0).round() / 100.0);
     // The names' `.html` is what makes every value be escaped.
-    environment.set_loader(|name| Ok(TEMPLATES.iter().find(|own| own.0 == name).map(|own| own.1.to_owned())));
-    let page = environment.get_template("page.html").and_then(|page| page.render(Serde(&context)));
-    let mut page = page.map_err(|error| Error::failed(format!("cannot draw the report: {error:#}")))?;
+    environment.set_loader(|name| {
+        Ok(TEMPLATES
+            .iter()
+            .find(|own| own.0 == name)
+            .map(|own| own.1.to_owned()))
+    });
+    let page = environment
+        .get_template("page.html")
+        .and_then(|page| page.render(Serde(&context)));
+    let mut page =
+        page.map_err(|error| Error::failed(format!("cannot draw the report: {error:#}")))?;
     for (path, script) in assets {
         page += &match scripts {
             Scripts::Beside => format!("\n<script defer src=\"{path}\"></script>"),
@@ -184,8 +243,16 @@ fn job_view(job: &JobReport, [own, accounts]: &[Vec<Figure>; 2], colours: &Colou
         list.push(figure.view(colours));
     }
     method.extend(accounts.iter().map(|figure| figure.view(colours)));
-    let key = charts.iter().position(|chart| chart["row_count"] != 0).map(|place| charts.remove(place));
-    let top_figures: Vec<&Value> = kpis.iter().filter_map(|own| own["kpis"].as_array()).flatten().take(5).collect();
+    let key = charts
+        .iter()
+        .position(|chart| chart["row_count"] != 0)
+        .map(|place| charts.remove(place));
+    let top_figures: Vec<&Value> = kpis
+        .iter()
+        .filter_map(|own| own["kpis"].as_array())
+        .flatten()
+        .take(5)
+        .collect();
     json!({
         "top_figures": top_figures, "title": job.title, "facts": job.facts, "simulated": job.simulated, "failure": job.failure, "checks": job.checks,
         "sources": job.sources, "chain": job.chain, "warnings": job.findings.warnings, "actions": job.findings.actions,

@@ -1,17 +1,28 @@
-//! How a column's numbers are written. The page's script gets the same [`Style`], and decides nothing.
+//! How a column's numbers are written. The page's script gets the same [`Style`], and decides
+//! nothing.
 
 use marketkit_core::chart::{Format, Values};
 use marketkit_core::words;
 use serde::Serialize;
 
 const MONEY: [&str; 19] = [
-    "amount", "aov", "arr", "budget", "cac", "cost", "cpa", "cpc", "cpm", "ltv", "monetary", "mrr", "price", "profit",
-    "refunds", "revenue", "sales", "spend", "spent",
+    "amount", "aov", "arr", "budget", "cac", "cost", "cpa", "cpc", "cpm", "ltv", "monetary", "mrr",
+    "price", "profit", "refunds", "revenue", "sales", "spend", "spent",
 ];
-const SHARES: [&str; 7] = ["chance", "ctr", "probability", "rate", "retention", "roi", "share"];
+const SHARES: [&str; 7] = [
+    "chance",
+    "ctr",
+    "probability",
+    "rate",
+    "retention",
+    "roi",
+    "share",
+];
 /// With one of these in its name, a column is not money, whatever else the name says.
-const NOT_MONEY: [&str; 12] =
-    ["change", "count", "days", "growth", "index", "pct", "percent", "rank", "ratio", "roas", "score", "units"];
+const NOT_MONEY: [&str; 12] = [
+    "change", "count", "days", "growth", "index", "pct", "percent", "rank", "ratio", "roas",
+    "score", "units",
+];
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub(crate) struct Style {
@@ -28,7 +39,11 @@ pub(crate) struct Style {
 pub(crate) fn guess(name: &str, values: Option<&Values>) -> Format {
     let words = words::split(name);
     let has = |known: &[&str]| words.iter().any(|word| known.contains(&word.as_str()));
-    let ends = |known: &[&str]| words.last().is_some_and(|word| known.contains(&word.as_str()));
+    let ends = |known: &[&str]| {
+        words
+            .last()
+            .is_some_and(|word| known.contains(&word.as_str()))
+    };
     match values {
         Some(Values::Dates(_) | Values::Texts(_)) => Format::Text,
         Some(Values::Integers(_)) if ends(&["id", "year"]) => Format::Text,
@@ -47,7 +62,8 @@ pub(crate) fn guess(name: &str, values: Option<&Values>) -> Format {
 }
 
 impl Style {
-    /// With as many decimals as the typical one of `numbers` needs, so that a column's figures line up.
+    /// With as many decimals as the typical one of `numbers` needs, so that a column's figures line
+    /// up.
     pub fn new(format: Format, numbers: impl Iterator<Item = f64>, currency: Option<&str>) -> Self {
         let mut sizes: Vec<f64> = numbers.map(f64::abs).filter(|size| *size > 0.0).collect();
         sizes.sort_by(f64::total_cmp);
@@ -67,16 +83,39 @@ impl Style {
             Some(code) if code.chars().count() > 1 => format!("{code}\u{a0}"),
             symbol => symbol.unwrap_or_default().into(),
         };
-        let (suffix, scale) = if format == Format::Percent { ("%", 100.0) } else { ("", 1.0) };
-        Self { prefix, suffix, scale, decimals, grouped: format != Format::Text }
+        let (suffix, scale) = if format == Format::Percent {
+            ("%", 100.0)
+        } else {
+            ("", 1.0)
+        };
+        Self {
+            prefix,
+            suffix,
+            scale,
+            decimals,
+            grouped: format != Format::Text,
+        }
     }
 
     pub fn write(&self, number: f64) -> String {
         let unit = 10_f64.powi(self.decimals as i32);
         let size = (number.abs() * self.scale * unit).round() / unit;
         let digits = format!("{size:.*}", self.decimals);
-        let digits = if self.grouped { words::thousands(digits) } else { digits };
-        format!("{}{}{digits}{}", if number < 0.0 && size > 0.0 { "−" } else { "" }, self.prefix, self.suffix)
+        let digits = if self.grouped {
+            words::thousands(digits)
+        } else {
+            digits
+        };
+        format!(
+            "{}{}{digits}{}",
+            if number < 0.0 && size > 0.0 {
+                "−"
+            } else {
+                ""
+            },
+            self.prefix,
+            self.suffix
+        )
     }
 }
 
@@ -97,7 +136,10 @@ mod tests {
             ("visits", 1_200.0, "1,200"),
         ] {
             let format = guess(name, Some(&Values::Numbers(vec![Some(number)])));
-            assert_eq!(Style::new(format, [number].into_iter(), Some("£")).write(number), expected);
+            assert_eq!(
+                Style::new(format, [number].into_iter(), Some("£")).write(number),
+                expected
+            );
         }
     }
 }

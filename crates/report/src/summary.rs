@@ -1,5 +1,5 @@
-//! A figure's rows added up, as a page shows them before any filter. `web/summary.js` does the same under a filter,
-//! and the browser tests hold the two together.
+//! A figure's rows added up, as a page shows them before any filter. `web/summary.js` does the same
+//! under a filter, and the browser tests hold the two together.
 
 use std::collections::HashMap;
 
@@ -60,7 +60,11 @@ impl Summing {
         if rows.len() > 1 {
             for (column, cell) in total.iter_mut().enumerate() {
                 if self.sums.contains(&column) {
-                    *cell = rows.iter().filter_map(|row| row[column].as_f64()).reduce(|a, b| a + b).into();
+                    *cell = rows
+                        .iter()
+                        .filter_map(|row| row[column].as_f64())
+                        .reduce(|a, b| a + b)
+                        .into();
                 } else if !self.groups.iter().flatten().any(|&own| own == column) {
                     *cell = Value::Null;
                 }
@@ -68,7 +72,9 @@ impl Summing {
         }
         for &[ratio, of, per] in &self.ratios {
             // A platform that reports no revenue must not lower the others' return.
-            let both = rows.iter().filter_map(|row| row[of].as_f64().zip(row[per].as_f64()));
+            let both = rows
+                .iter()
+                .filter_map(|row| row[of].as_f64().zip(row[per].as_f64()));
             let (of, per) = both.fold((0.0, 0.0), |sums, row| (sums.0 + row.0, sums.1 + row.1));
             total[ratio] = (per != 0.0).then(|| of / per).into();
         }
@@ -77,14 +83,18 @@ impl Summing {
 
     /// With each date set to the first of its block.
     fn in_blocks(&self, rows: &[Row], every: i32, x: usize) -> Vec<Row> {
-        let Some(Days { first, last, .. }) = Days::of(rows, x) else { return Vec::new() };
+        let Some(Days { first, last, .. }) = Days::of(rows, x) else {
+            return Vec::new();
+        };
         let mut kept = Vec::new();
         for row in rows {
             let Some(day) = day(&row[x]) else { continue };
             let start = last - ((last - day) / every + 1) * every + 1;
             if start >= first || last - first < every {
                 kept.push(row.clone());
-                kept.last_mut().into_iter().for_each(|row| row[x] = calendar::format_day(start.max(first)).into());
+                kept.last_mut()
+                    .into_iter()
+                    .for_each(|row| row[x] = calendar::format_day(start.max(first)).into());
             }
         }
         kept
@@ -96,15 +106,22 @@ impl Summing {
             let mut rows = self.summarise(rows);
             return (rows.pop(), rows.pop(), None);
         };
-        let Some(Days { first, last, gap }) = Days::of(rows, x) else { return (None, None, None) };
+        let Some(Days { first, last, gap }) = Days::of(rows, x) else {
+            return (None, None, None);
+        };
         let between = |start: i32| {
-            let is_in = |row: &&Row| day(&row[x]).is_some_and(|day| (start..start + period).contains(&day));
+            let is_in =
+                |row: &&Row| day(&row[x]).is_some_and(|day| (start..start + period).contains(&day));
             let rows: Vec<Row> = rows.iter().filter(is_in).cloned().collect();
             (!rows.is_empty()).then(|| self.total(&rows))
         };
         let start = last + 1 - period;
         let has_before = first < start - period + gap && period % gap == 0;
-        (between(start), between(start - period).filter(|_| has_before), Some(period.min(last - first + gap)))
+        (
+            between(start),
+            between(start - period).filter(|_| has_before),
+            Some(period.min(last - first + gap)),
+        )
     }
 }
 
@@ -122,8 +139,16 @@ impl Days {
         let mut days: Vec<i32> = rows.iter().filter_map(|row| day(&row[column])).collect();
         days.sort_unstable();
         days.dedup();
-        let gap = days.windows(2).map(|pair| pair[1] - pair[0]).min().unwrap_or(1);
-        Some(Self { first: *days.first()?, last: *days.last()?, gap })
+        let gap = days
+            .windows(2)
+            .map(|pair| pair[1] - pair[0])
+            .min()
+            .unwrap_or(1);
+        Some(Self {
+            first: *days.first()?,
+            last: *days.last()?,
+            gap,
+        })
     }
 }
 
@@ -135,7 +160,14 @@ mod tests {
 
     /// Day, revenue, spend, and a place for their ratio.
     fn rows() -> Vec<Row> {
-        let row = |day: u32| json!([format!("2025-01-0{day}"), (day != 7).then_some(10 * day), day * day, null]);
+        let row = |day: u32| {
+            json!([
+                format!("2025-01-0{day}"),
+                (day != 7).then_some(10 * day),
+                day * day,
+                null
+            ])
+        };
         serde_json::from_value((1..=7).map(row).collect()).unwrap()
     }
 
@@ -151,17 +183,28 @@ mod tests {
 
     #[test]
     fn blocks_end_on_the_last_day_and_a_ratio_is_of_the_rows_that_have_both() {
-        let blocks = Summing { every: Some(3), ..summing() }.summarise(&rows());
+        let blocks = Summing {
+            every: Some(3),
+            ..summing()
+        }
+        .summarise(&rows());
         assert_eq!(
             json!(blocks),
-            json!([["2025-01-02", 90.0, 29.0, 90.0 / 29.0], ["2025-01-05", 110.0, 110.0, 110.0 / 61.0]])
+            json!([
+                ["2025-01-02", 90.0, 29.0, 90.0 / 29.0],
+                ["2025-01-05", 110.0, 110.0, 110.0 / 61.0]
+            ])
         );
     }
 
     #[test]
     fn a_period_is_compared_only_with_a_whole_one() {
         let revenue = |period| {
-            let (now, before, _) = Summing { period: Some(period), ..summing() }.latest(&rows());
+            let (now, before, _) = Summing {
+                period: Some(period),
+                ..summing()
+            }
+            .latest(&rows());
             [now, before].map(|row| row?[1].as_f64())
         };
         assert_eq!(revenue(3), [Some(110.0), Some(90.0)]);

@@ -57,19 +57,31 @@ pub struct Engine {
 impl Engine {
     /// On the system's clock, and on this machine.
     pub fn new(project: Project, observer: impl Observer + 'static) -> Self {
-        Self { project, observer: Box::new(observer), clock_offset: 0, spark: None }
+        Self {
+            project,
+            observer: Box::new(observer),
+            clock_offset: 0,
+            spark: None,
+        }
     }
 
     /// Sets the clock to `now`, in microseconds since 1970, from where it runs on.
     pub fn starting_at(self, now: i64) -> Self {
-        Self { clock_offset: now - Utc::now().timestamp_micros(), ..self }
+        Self {
+            clock_offset: now - Utc::now().timestamp_micros(),
+            ..self
+        }
     }
 
-    /// Hands the shards of steps that can be split to Spark's executors. `master` overrides the project's.
+    /// Hands the shards of steps that can be split to Spark's executors. `master` overrides the
+    /// project's.
     pub fn on_spark(self, master: Option<String>) -> Self {
         let mut spec = self.project.file.spark.clone();
         spec.master = master.or(spec.master);
-        Self { spark: Some(Arc::new(Spark::new(spec, &self.warehouse()))), ..self }
+        Self {
+            spark: Some(Arc::new(Spark::new(spec, &self.warehouse()))),
+            ..self
+        }
     }
 
     /// Microseconds since 1970 on its clock.
@@ -109,23 +121,47 @@ impl Engine {
         message: String,
     ) {
         if severity >= self.project.file.log_level {
-            commit.events.push(Event { at: self.now(), run, job: job.map(|job| job.name.clone()), severity, message });
+            commit.events.push(Event {
+                at: self.now(),
+                run,
+                job: job.map(|job| job.name.clone()),
+                severity,
+                message,
+            });
         }
     }
 
-    pub(crate) fn commit_event(&self, store: &Store, mut commit: Commit, message: String) -> Result<()> {
+    pub(crate) fn commit_event(
+        &self,
+        store: &Store,
+        mut commit: Commit,
+        message: String,
+    ) -> Result<()> {
         self.log_quietly(&mut commit, None, None, Severity::Info, message.clone());
-        store.commit(&commit).inspect(|()| self.say(Severity::Info, &message))
+        store
+            .commit(&commit)
+            .inspect(|()| self.say(Severity::Info, &message))
     }
 
     /// Fails with the first of `failures`, after telling of the others.
     pub(crate) fn first_failure(&self, failures: Vec<Error>) -> Result<()> {
-        failures.iter().skip(1).for_each(|error| self.say(Severity::Error, &error.to_string()));
+        failures
+            .iter()
+            .skip(1)
+            .for_each(|error| self.say(Severity::Error, &error.to_string()));
         failures.into_iter().next().map_or(Ok(()), Err)
     }
 
-    pub(crate) fn alerts_on<'a>(&'a self, occasion: Occasion, job: &'a Job) -> impl Iterator<Item = &'a AlertSpec> {
-        self.project.file.alert.iter().filter(move |alert| alert.watches(occasion, &job.name))
+    pub(crate) fn alerts_on<'a>(
+        &'a self,
+        occasion: Occasion,
+        job: &'a Job,
+    ) -> impl Iterator<Item = &'a AlertSpec> {
+        self.project
+            .file
+            .alert
+            .iter()
+            .filter(move |alert| alert.watches(occasion, &job.name))
     }
 
     /// Adds the alerts on this `occasion` to `commit`.
@@ -138,7 +174,10 @@ impl Engine {
         message: String,
     ) {
         let notice = job.notice(run, message);
-        commit.alerts.extend(self.alerts_on(occasion, job).flat_map(|alert| alert.raise(&notice, self.now())));
+        commit.alerts.extend(
+            self.alerts_on(occasion, job)
+                .flat_map(|alert| alert.raise(&notice, self.now())),
+        );
     }
 
     /// Tries the alerts that are still waiting. Returns how many still are.
@@ -147,7 +186,12 @@ impl Engine {
     }
 
     pub(crate) fn deliver(&self, store: &Store) -> Result<usize> {
-        send_pending(store, &self.project.file.alert, &self.project.file.mail, self)
+        send_pending(
+            store,
+            &self.project.file.alert,
+            &self.project.file.mail,
+            self,
+        )
     }
 
     pub(crate) fn source_settings(&self) -> Settings<'_> {
@@ -165,9 +209,16 @@ impl Engine {
 
     pub(crate) fn loader<'a>(&'a self, store: &'a Store, source: &'a str) -> Result<Loader<'a>> {
         let sources = self.project.sources();
-        let missing =
-            || Error::usage(format!("there is no source `{source}`")).fix(words::suggest(source, sources.keys()));
-        Loader::new(self.source_settings(), store, source, sources.get(source).ok_or_else(missing)?)
+        let missing = || {
+            Error::usage(format!("there is no source `{source}`"))
+                .fix(words::suggest(source, sources.keys()))
+        };
+        Loader::new(
+            self.source_settings(),
+            store,
+            source,
+            sources.get(source).ok_or_else(missing)?,
+        )
     }
 
     pub(crate) fn read_store(&self) -> Result<Store> {
@@ -176,7 +227,10 @@ impl Engine {
 
     pub(crate) fn write_store(&self) -> Result<Store> {
         let store = Store::write(&self.warehouse(), || {
-            self.say(Severity::Warning, "waiting for another marketkit to finish with this project")
+            self.say(
+                Severity::Warning,
+                "waiting for another marketkit to finish with this project",
+            )
         })?;
         prepare_hash_key(&store).map(|()| store)
     }
@@ -198,6 +252,9 @@ impl Host for Engine {
 
 impl LoadObserver for Engine {
     fn rows_read(&self, source: &str, rows: u64) {
-        self.observer.observe(Progress::Working { on: source, rows: Some(rows) });
+        self.observer.observe(Progress::Working {
+            on: source,
+            rows: Some(rows),
+        });
     }
 }

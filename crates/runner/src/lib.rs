@@ -1,7 +1,8 @@
 //! Runs a project's jobs, each as one transaction, and answers questions about what they published.
 //!
-//! The runner knows stages only through [`marketkit_core::Stage`]. Everything starts from an [`Engine`], whose project
-//! is [loaded](Project::load) from a folder or [built](ProjectBuilder) in Rust.
+//! The runner knows stages only through [`marketkit_core::Stage`]. Everything starts from an
+//! [`Engine`], whose project is [loaded](Project::load) from a folder or [built](ProjectBuilder) in
+//! Rust.
 
 #![warn(missing_docs)]
 
@@ -27,8 +28,8 @@ pub use marketkit_store::{Severity, StepLog};
 pub use engine::{Engine, Observer, Progress};
 pub use inspect::{Chain, ChainLink};
 pub use marketkit_project::{
-    JobBuilder, Project, ProjectBuilder, Reach, SourceBuilder, StepBuilder, StepOutline, config_schemas, days_between,
-    days_in_window, is_output, job_schema, layouts, project_schema,
+    JobBuilder, Project, ProjectBuilder, Reach, SourceBuilder, StepBuilder, StepOutline,
+    config_schemas, days_between, days_in_window, is_output, job_schema, layouts, project_schema,
 };
 pub use privacy::start_ledgers_in;
 pub use run::RunOptions;

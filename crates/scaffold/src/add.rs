@@ -24,14 +24,22 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
     if template.parts.is_some() || template.file("job.toml").is_none() {
         let cause = match template.parts {
             Some(_) => format!("each party of `{}` is a project of its own", template.name),
-            None => format!("`{}` has several jobs, so it is a project of its own", template.name),
+            None => format!(
+                "`{}` has several jobs, so it is a project of its own",
+                template.name
+            ),
         };
         return Err(Error::usage(cause).fix("make it with `marketkit new`"));
     }
     let choices = Choices::new(request, &template, &[])?;
-    if let Some(key) = choices.project.keys().find(|key| !["mail_to", "schedule"].contains(&key.as_str())) {
+    if let Some(key) = choices
+        .project
+        .keys()
+        .find(|key| !["mail_to", "schedule"].contains(&key.as_str()))
+    {
         return Err(
-            Error::usage(format!("`{key}` is a setting of the whole project")).fix("change it in marketkit.toml")
+            Error::usage(format!("`{key}` is a setting of the whole project"))
+                .fix("change it in marketkit.toml"),
         );
     }
     let numbered = (2..).map(|number| format!("{}-{number}", template.name));
@@ -43,11 +51,21 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
     let mut filler = Filler::new(&job, &choices, request.stages);
 
     let steps = project.steps();
-    let of_steps = steps.iter().flat_map(|step| step.tables.iter().map(String::as_str).chain([step.name]));
-    let taken: BTreeSet<&str> =
-        of_steps.chain(project.sources().keys().map(String::as_str)).chain(project.alert_names()).collect();
+    let of_steps = steps
+        .iter()
+        .flat_map(|step| step.tables.iter().map(String::as_str).chain([step.name]));
+    let taken: BTreeSet<&str> = of_steps
+        .chain(project.sources().keys().map(String::as_str))
+        .chain(project.alert_names())
+        .collect();
     let prefixed = |name: &str| format!("{}_{name}", job.replace('-', "_"));
-    let free = |name: &str| if taken.contains(name) { prefixed(name) } else { name.into() };
+    let free = |name: &str| {
+        if taken.contains(name) {
+            prefixed(name)
+        } else {
+            name.into()
+        }
+    };
 
     let mut draft = Draft::new()?;
     draft.add_layouts(&request.folder, &template)?;
@@ -58,21 +76,37 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
     let mut fitting = Vec::new();
     for (name, template_source) in &template.sources {
         let kind = template_source.kind()?;
-        fitting.extend(project.sources().get(name).filter(|own| kind.is_met_by(own)).map(|_| name.as_str()));
+        fitting.extend(
+            project
+                .sources()
+                .get(name)
+                .filter(|own| kind.is_met_by(own))
+                .map(|_| name.as_str()),
+        );
     }
     // Simulated rows never join real ones.
-    let is_real = |name: &&str| !marketkit_runner::is_simulated(&request.folder, &project.sources()[*name]);
+    let is_real =
+        |name: &&str| !marketkit_runner::is_simulated(&request.folder, &project.sources()[*name]);
     if !choices.given().is_empty() || fitting.iter().any(is_real) {
         fitting.retain(is_real);
     }
     let chosen = template.chosen_sources(&choices.given(), &fitting)?;
     let is_simulated = choices.given().is_empty()
         && chosen.iter().all(|(name, source)| {
-            (source.optional && !template.one_of.contains(name)) || !fitting.contains(&name.as_str())
+            (source.optional && !template.one_of.contains(name))
+                || !fitting.contains(&name.as_str())
         });
-    let names = &chosen.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>();
+    let names = &chosen
+        .iter()
+        .map(|(name, _)| name.as_str())
+        .collect::<Vec<_>>();
     for &(name, template_source) in &chosen {
-        let source = Source { name, template: template_source, choices: &choices, chosen: names };
+        let source = Source {
+            name,
+            template: template_source,
+            choices: &choices,
+            chosen: names,
+        };
         stand_ins.push_str(&format!("[sources.{name}]\npath = \"data\"\n"));
         let own = project.sources().get(name);
         let has_fields = !is_simulated && fitting.contains(&name.as_str());
@@ -80,7 +114,9 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
         let proposal = (choices.sources[name].path.is_some() || !has_fields)
             .then(|| source.propose(request, project.timezone, &sample, &mut draft))
             .transpose()?;
-        match proposal.filter(|proposal| !has_fields || own.is_none_or(|own| own.path != proposal.spec.path)) {
+        match proposal
+            .filter(|proposal| !has_fields || own.is_none_or(|own| own.path != proposal.spec.path))
+        {
             Some(proposal) => {
                 choices.require_settings(&template, &proposal.other_columns)?;
                 filler.add_source(name, &proposal.spec);
@@ -100,7 +136,9 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
     let alone = Draft::new()?;
     alone.show("marketkit.toml", &stand_ins)?;
     alone.show("jobs/alone.toml", &job_text)?;
-    queries.iter().try_for_each(|(name, text)| alone.show(&format!("sql/{name}.sql"), text))?;
+    queries
+        .iter()
+        .try_for_each(|(name, text)| alone.show(&format!("sql/{name}.sql"), text))?;
     let alone = alone.check(request.stages)?;
     let wanted = alone.steps();
     let same = same_steps(&wanted, &steps, &reused);
@@ -113,8 +151,11 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
         }
     }
     if wanted.iter().all(|step| reused.contains(step.name)) {
-        return Err(Error::usage(format!("the project already has every step of `{}`", template.name))
-            .fix("give other data with --data, or other settings with --set"));
+        return Err(Error::usage(format!(
+            "the project already has every step of `{}`",
+            template.name
+        ))
+        .fix("give other data with --data, or other settings with --set"));
     }
     // The steps of one `for_each` are reused or renamed together.
     for (name, made) in rename::repeated_steps(&job_text)? {
@@ -122,28 +163,59 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
             reused.insert(name);
         } else if made.iter().any(|step| taken.contains(step.as_str())) {
             reused.retain(|step| !made.contains(step));
-            renames.extend(made.iter().chain([&name]).map(|name| (name.clone(), prefixed(name))));
+            renames.extend(
+                made.iter()
+                    .chain([&name])
+                    .map(|name| (name.clone(), prefixed(name))),
+            );
         }
     }
     for name in rename::query_files(&rename::without_steps(&job_text, &reused)?)? {
-        if request.folder.join(rename::query_path(&name, &renames)).exists() {
-            renames.insert(format!("sql/{name}.sql"), format!("sql/{}.sql", prefixed(&name)));
+        if request
+            .folder
+            .join(rename::query_path(&name, &renames))
+            .exists()
+        {
+            renames.insert(
+                format!("sql/{name}.sql"),
+                format!("sql/{}.sql", prefixed(&name)),
+            );
         }
     }
     let renamer = Renamer::new(&job_text, &renames, request.stages)?;
     let additions = filler.additions(&template)?;
-    let alerts: Renames = rename::alert_names(&additions)?.iter().map(|name| (name.clone(), free(name))).collect();
+    let alerts: Renames = rename::alert_names(&additions)?
+        .iter()
+        .map(|name| (name.clone(), free(name)))
+        .collect();
     let additions = renamer.additions(&additions, &alerts)?;
     decisions.extend((!reused.is_empty()).then(|| format!("reused: {}", words::list(&reused))));
-    let changed: BTreeSet<_> = renamer.renames.iter().chain(&alerts).filter(|(old, new)| old != new).collect();
-    decisions.extend(changed.into_iter().map(|(old, new)| format!("{old} is taken, so this job's is {new}")));
+    let changed: BTreeSet<_> = renamer
+        .renames
+        .iter()
+        .chain(&alerts)
+        .filter(|(old, new)| old != new)
+        .collect();
+    decisions.extend(
+        changed
+            .into_iter()
+            .map(|(old, new)| format!("{old} is taken, so this job's is {new}")),
+    );
     // An alert may have the name of a table that keeps its own.
-    let is_table = |name: &str| reused.contains(name) || wanted.iter().any(|step| step.reads.contains(&name));
+    let is_table =
+        |name: &str| reused.contains(name) || wanted.iter().any(|step| step.reads.contains(&name));
     renames.extend(alerts.into_iter().filter(|(name, _)| !is_table(name)));
 
     copy_project(&request.folder, &draft)?;
-    let origin = Origin { renames, reused, ..Origin::new(&template, &job, &filler) };
-    origin.files(&template, &filler)?.iter().try_for_each(|(name, text)| draft.create(name, text))?;
+    let origin = Origin {
+        renames,
+        reused,
+        ..Origin::new(&template, &job, &filler)
+    };
+    origin
+        .files(&template, &filler)?
+        .iter()
+        .try_for_each(|(name, text)| draft.create(name, text))?;
     origin.keep(&template, &mut draft)?;
     schemas::files(request.stages)
         .iter()
@@ -152,7 +224,11 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
     let addition = format!("\n{}\n", (sources + &additions).trim_end());
     draft.show("marketkit.toml", &(read(&path)? + &addition))?;
     let drafted = draft.check(request.stages)?;
-    for step in drafted.steps().iter().filter(|step| !taken.contains(step.name)) {
+    for step in drafted
+        .steps()
+        .iter()
+        .filter(|step| !taken.contains(step.name))
+    {
         require_renamed(step, &renamer.renames)?;
     }
     let Reach { files, servers } = project.reach();
@@ -162,16 +238,27 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
         .transpose()?;
     crate::consent::require(request, &template, &drafted)?;
     draft.write(&request.folder)?;
-    let appended =
-        fs::File::options().append(true).open(&path).and_then(|mut file| file.write_all(addition.as_bytes()));
+    let appended = fs::File::options()
+        .append(true)
+        .open(&path)
+        .and_then(|mut file| file.write_all(addition.as_bytes()));
     appended.map_err(|error| Error::io("write", &path, error))?;
     marketkit_runner::start_ledgers_in(&drafted, &request.folder, &filler.fresh_id)?;
-    let runs = vec![Run { folder: request.folder.clone(), job: None, as_of: None }];
-    Ok(Scaffolded { job, decisions, runs, servers: servers.unwrap_or_default() })
+    let runs = vec![Run {
+        folder: request.folder.clone(),
+        job: None,
+        as_of: None,
+    }];
+    Ok(Scaffolded {
+        job,
+        decisions,
+        runs,
+        servers: servers.unwrap_or_default(),
+    })
 }
 
-/// Those of the `wanted` steps that the project has as its `own`. A table is the same only if all its writers are,
-/// here and in the project, and so is all that they read.
+/// Those of the `wanted` steps that the project has as its `own`. A table is the same only if all
+/// its writers are, here and in the project, and so is all that they read.
 fn same_steps<'a>(
     wanted: &'a [StepOutline<'a>],
     own: &'a [StepOutline<'a>],
@@ -185,17 +272,26 @@ fn same_steps<'a>(
             if writers.is_empty() {
                 return reused_sources.contains(table);
             }
-            wanted.iter().any(|step| writes(&step)) && writers.iter().all(|writer| same.contains(writer))
+            wanted.iter().any(|step| writes(&step))
+                && writers.iter().all(|writer| same.contains(writer))
         };
         let differs = |step: &&StepOutline| {
-            !step.reads.iter().copied().chain(step.tables.iter().map(String::as_str)).all(is_same)
+            !step
+                .reads
+                .iter()
+                .copied()
+                .chain(step.tables.iter().map(String::as_str))
+                .all(is_same)
         };
-        let Some(index) = same.iter().position(differs) else { return same };
+        let Some(index) = same.iter().position(differs) else {
+            return same;
+        };
         same.remove(index);
     }
 }
 
-/// A new step that kept an old name would read another job's table, and give a wrong result without a word.
+/// A new step that kept an old name would read another job's table, and give a wrong result without
+/// a word.
 fn require_renamed(step: &StepOutline, renames: &Renames) -> Result<()> {
     match step.reads.iter().find(|table| renames.contains_key(**table)) {
         Some(table) => {
@@ -210,7 +306,9 @@ fn require_renamed(step: &StepOutline, renames: &Renames) -> Result<()> {
 fn copy_project(folder: &Path, draft: &Draft) -> Result<()> {
     let is_generated = |entry: &walkdir::DirEntry| {
         entry.depth() == 1
-            && ["warehouse", "reports", "data", "target", ".git"].iter().any(|name| entry.file_name() == *name)
+            && ["warehouse", "reports", "data", "target", ".git"]
+                .iter()
+                .any(|name| entry.file_name() == *name)
     };
     for entry in walkdir::WalkDir::new(folder)
         .follow_links(true)
@@ -219,10 +317,17 @@ fn copy_project(folder: &Path, draft: &Draft) -> Result<()> {
         .flatten()
     {
         if entry.file_type().is_file()
-            && entry.path().extension().is_some_and(|extension| extension == "toml" || extension == "sql")
+            && entry
+                .path()
+                .extension()
+                .is_some_and(|extension| extension == "toml" || extension == "sql")
         {
             draft.show(
-                &entry.path().strip_prefix(folder).unwrap_or(entry.path()).to_string_lossy(),
+                &entry
+                    .path()
+                    .strip_prefix(folder)
+                    .unwrap_or(entry.path())
+                    .to_string_lossy(),
                 &read(entry.path())?,
             )?;
         }

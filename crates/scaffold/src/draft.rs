@@ -1,4 +1,5 @@
-//! Files on their way into a project. They are checked in a scratch folder first, so a mistake writes nothing.
+//! Files on their way into a project. They are checked in a scratch folder first, so a mistake
+//! writes nothing.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -18,7 +19,8 @@ pub(crate) struct Draft {
 impl Draft {
     pub fn new() -> Result<Self> {
         Ok(Self {
-            scratch: TempDir::new().map_err(|error| Error::io("write in", &std::env::temp_dir(), error))?,
+            scratch: TempDir::new()
+                .map_err(|error| Error::io("write in", &std::env::temp_dir(), error))?,
             new_files: Vec::new(),
         })
     }
@@ -30,34 +32,49 @@ impl Draft {
     /// Adds a file that the project will get.
     pub fn create(&mut self, name: &str, text: &str) -> Result<()> {
         // Two jobs may read one query.
-        self.new_files.extend((!self.new_files.iter().any(|known| known == name)).then(|| name.into()));
+        self.new_files
+            .extend((!self.new_files.iter().any(|known| known == name)).then(|| name.into()));
         self.show(name, text)
     }
 
     /// Adds a file that is only there to be checked against.
     pub fn show(&self, name: &str, text: &str) -> Result<()> {
-        if !Path::new(name).components().all(|part| matches!(part, Component::Normal(_))) {
-            return Err(Error::usage(format!("the template would write {name}, outside the project"))
-                .fix("correct the template"));
+        if !Path::new(name)
+            .components()
+            .all(|part| matches!(part, Component::Normal(_)))
+        {
+            return Err(Error::usage(format!(
+                "the template would write {name}, outside the project"
+            ))
+            .fix("correct the template"));
         }
         write(&self.folder().join(name), text)
     }
 
-    /// Shows the layouts that `folder` already has, since a source may name one, and adds the template's others.
+    /// Shows the layouts that `folder` already has, since a source may name one, and adds the
+    /// template's others.
     pub fn add_layouts(&mut self, folder: &Path, template: &Template) -> Result<()> {
-        for file in fs::read_dir(folder.join("layouts")).into_iter().flatten().flatten() {
+        for file in fs::read_dir(folder.join("layouts"))
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
             self.show(
                 &format!("layouts/{}", file.file_name().display()),
                 &fs::read_to_string(file.path()).unwrap_or_default(),
             )?;
         }
-        template
-            .files_in("layouts")
-            .try_for_each(|(name, text)| self.create_if_absent(folder, &format!("layouts/{name}.toml"), text))
+        template.files_in("layouts").try_for_each(|(name, text)| {
+            self.create_if_absent(folder, &format!("layouts/{name}.toml"), text)
+        })
     }
 
     pub fn create_if_absent(&mut self, folder: &Path, name: &str, text: &str) -> Result<()> {
-        if folder.join(name).symlink_metadata().is_ok() { Ok(()) } else { self.create(name, text) }
+        if folder.join(name).symlink_metadata().is_ok() {
+            Ok(())
+        } else {
+            self.create(name, text)
+        }
     }
 
     pub fn check(&self, stages: &'static [StageKind]) -> Result<Project> {
@@ -66,17 +83,22 @@ impl Draft {
 
     /// Copies the new files into `folder`, unless any of them is there already.
     pub fn write(&self, folder: &Path) -> Result<()> {
-        if let Some(taken) =
-            self.new_files.iter().map(|name| folder.join(name)).find(|path| path.symlink_metadata().is_ok())
+        if let Some(taken) = self
+            .new_files
+            .iter()
+            .map(|name| folder.join(name))
+            .find(|path| path.symlink_metadata().is_ok())
         {
             let fix = if folder.join("marketkit.toml").exists() {
                 "use another folder, or `marketkit add` to add a job to this project"
             } else {
                 "use another folder, or move that file away"
             };
-            return Err(
-                Error::usage(format!("{} already exists, and no file is ever overwritten", taken.display())).fix(fix)
-            );
+            return Err(Error::usage(format!(
+                "{} already exists, and no file is ever overwritten",
+                taken.display()
+            ))
+            .fix(fix));
         }
         self.new_files.iter().try_for_each(|name| {
             let path = folder.join(name);
@@ -95,6 +117,9 @@ pub(crate) fn read(path: &Path) -> Result<String> {
 
 /// Also makes its folder.
 pub(crate) fn write(path: &Path, text: &str) -> Result<()> {
-    let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, text));
+    let written = path
+        .parent()
+        .map_or(Ok(()), fs::create_dir_all)
+        .and_then(|()| fs::write(path, text));
     written.map_err(|error| Error::io("write", path, error))
 }

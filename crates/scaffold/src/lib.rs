@@ -48,7 +48,8 @@ pub struct Request {
     pub map: Vec<String>,
     /// Each as `KEY=VALUE`.
     pub set: Vec<String>,
-    /// For `--rust`: marketkit's checkout or git URL, or empty for the one that this program was built from.
+    /// For `--rust`: marketkit's checkout or git URL, or empty for the one that this program was
+    /// built from.
     pub rust: Option<String>,
     pub stages: &'static [StageKind],
     pub now: DateTime<Utc>,

@@ -1,4 +1,5 @@
-//! How a job was made from its template, so that it can follow when a source gains or loses a field.
+//! How a job was made from its template, so that it can follow when a source gains or loses a
+//! field.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -23,7 +24,8 @@ pub(crate) struct Origin {
     pub settings: Map<String, Value>,
     /// The fields of each source, under the template's name for it.
     pub sources: Map<String, Value>,
-    /// For a job that was added: the names that it changed, and the steps that the project already had.
+    /// For a job that was added: the names that it changed, and the steps that the project already
+    /// had.
     pub renames: Renames,
     pub reused: BTreeSet<String>,
 }
@@ -42,7 +44,9 @@ impl Origin {
 
     /// The path and text of each job and query.
     pub fn files(&self, template: &Template, filler: &Filler) -> Result<Vec<(String, String)>> {
-        let own = template.file("job.toml").map(|text| (self.job.as_str(), text));
+        let own = template
+            .file("job.toml")
+            .map(|text| (self.job.as_str(), text));
         let mut files = Vec::new();
         for (name, text) in own.into_iter().chain(template.files_in("jobs")) {
             let job = filler.fill(text)?;
@@ -51,12 +55,24 @@ impl Origin {
             }
             let kept = rename::without_steps(&job, &self.reused)?;
             let renamer = Renamer::new(&job, &self.renames, filler.stages)?;
-            files.push((format!("jobs/{name}.toml"), filler.job_file(&renamer.job(&kept)?)));
-            let unused =
-                if kept == job { BTreeSet::new() } else { &rename::query_files(&job)? - &rename::query_files(&kept)? };
-            for (name, text) in filler.queries(template, &job)?.into_iter().filter(|(name, _)| !unused.contains(*name))
+            files.push((
+                format!("jobs/{name}.toml"),
+                filler.job_file(&renamer.job(&kept)?),
+            ));
+            let unused = if kept == job {
+                BTreeSet::new()
+            } else {
+                &rename::query_files(&job)? - &rename::query_files(&kept)?
+            };
+            for (name, text) in filler
+                .queries(template, &job)?
+                .into_iter()
+                .filter(|(name, _)| !unused.contains(*name))
             {
-                files.push((rename::query_path(name, &self.renames), renamer.query(&text)?));
+                files.push((
+                    rename::query_path(name, &self.renames),
+                    renamer.query(&text)?,
+                ));
             }
         }
         Ok(files)
@@ -75,32 +91,56 @@ impl Origin {
         Ok(format!("{}\n", serde_json::to_string(self)?))
     }
 
-    /// Takes the fields that `project` has now, and sets what `--map` would have. Returns those that came or went.
-    fn take_fields(&mut self, template: &Template, project: &mut DocumentMut) -> Result<Vec<String>> {
+    /// Takes the fields that `project` has now, and sets what `--map` would have. Returns those
+    /// that came or went.
+    fn take_fields(
+        &mut self,
+        template: &Template,
+        project: &mut DocumentMut,
+    ) -> Result<Vec<String>> {
         let mut changed = Vec::new();
         for (name, known) in &mut self.sources {
             let own_name = self.renames.get(name).unwrap_or(name);
-            let source = project
-                .get_mut("sources")
-                .and_then(|all| all.as_table_like_mut()?.get_mut(own_name)?.as_table_like_mut());
+            let source = project.get_mut("sources").and_then(|all| {
+                all.as_table_like_mut()?
+                    .get_mut(own_name)?
+                    .as_table_like_mut()
+            });
             let Some(source) = source else { continue };
-            let fields = source.get("fields").and_then(|fields| fields.as_table_like());
-            let now: BTreeSet<String> =
-                fields.iter().flat_map(|fields| fields.iter()).map(|(name, _)| name.into()).collect();
+            let fields = source
+                .get("fields")
+                .and_then(|fields| fields.as_table_like());
+            let now: BTreeSet<String> = fields
+                .iter()
+                .flat_map(|fields| fields.iter())
+                .map(|(name, _)| name.into())
+                .collect();
             let before: BTreeSet<String> = serde_json::from_value(known.clone())?;
-            let Some(kind) = template.sources.get(name).filter(|_| now != before).map(|own| own.kind()).transpose()?
+            let Some(kind) = template
+                .sources
+                .get(name)
+                .filter(|_| now != before)
+                .map(|own| own.kind())
+                .transpose()?
             else {
                 continue;
             };
-            for (setting, field) in [("key", &kind.key), ("value", &kind.value), ("event_time", &kind.event_time)] {
-                if let Some(field) = field
-                    .as_ref()
-                    .filter(|field| now.contains(*field) && !before.contains(*field) && !source.contains_key(setting))
-                {
+            for (setting, field) in [
+                ("key", &kind.key),
+                ("value", &kind.value),
+                ("event_time", &kind.event_time),
+            ] {
+                if let Some(field) = field.as_ref().filter(|field| {
+                    now.contains(*field)
+                        && !before.contains(*field)
+                        && !source.contains_key(setting)
+                }) {
                     source.insert(setting, toml_edit::value(field));
                 }
             }
-            let differing = now.symmetric_difference(&before).filter(|field| kind.fields.contains_key(*field));
+            let differing = now
+                .symmetric_difference(&before)
+                .filter(|field| kind.fields.contains_key(*field));
             changed.extend(differing.map(|field| format!("`{own_name}.{field}`")));
             *known = now.into_iter().collect();
         }
@@ -108,16 +148,24 @@ impl Origin {
     }
 }
 
-/// Changes the jobs and queries in `folder` to what `--map` would have written for the fields that its sources have now,
-/// and keeps the user's edits. Returns a line for each job that it changed.
+/// Changes the jobs and queries in `folder` to what `--map` would have written for the fields that
+/// its sources have now, and keeps the user's edits. Returns a line for each job that it changed.
 pub fn follow_fields(folder: &Path, stages: &'static [StageKind]) -> Result<Vec<String>> {
     let mut told = Vec::new();
-    for path in fs::read_dir(folder.join(FOLDER)).into_iter().flatten().flatten().map(|file| file.path()) {
+    for path in fs::read_dir(folder.join(FOLDER))
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|file| file.path())
+    {
         // Loading the project says what is wrong with its settings.
-        let Some(text) = read(&folder.join("marketkit.toml")).ok() else { break };
-        let (Ok(mut project), Ok(mut origin)) =
-            (text.parse::<DocumentMut>(), serde_json::from_str::<Origin>(&read(&path)?))
-        else {
+        let Some(text) = read(&folder.join("marketkit.toml")).ok() else {
+            break;
+        };
+        let (Ok(mut project), Ok(mut origin)) = (
+            text.parse::<DocumentMut>(),
+            serde_json::from_str::<Origin>(&read(&path)?),
+        ) else {
             continue;
         };
         let template = Template::built_in(&origin.template)?;
@@ -127,20 +175,32 @@ pub fn follow_fields(folder: &Path, stages: &'static [StageKind]) -> Result<Vec<
             continue;
         }
         let render = |sources: &Map<String, Value>| {
-            let filler =
-                Filler { settings: origin.settings.clone(), sources: sources.clone(), stages, fresh_id: String::new() };
+            let filler = Filler {
+                settings: origin.settings.clone(),
+                sources: sources.clone(),
+                stages,
+                fresh_id: String::new(),
+            };
             origin.files(&template, &filler).map(BTreeMap::from_iter)
         };
         let old = render(&before)?;
         let mut writes = Vec::new();
-        for (name, new) in render(&origin.sources)?.into_iter().filter(|(name, new)| old.get(name) != Some(new)) {
+        for (name, new) in render(&origin.sources)?
+            .into_iter()
+            .filter(|(name, new)| old.get(name) != Some(new))
+        {
             let merged = match (old.get(&name), read(&folder.join(&name))) {
                 (None, Err(_)) => new,
                 (_, Err(_)) => continue,
                 (old, Ok(own)) => {
                     let old = old.map_or("", String::as_str);
                     diffy::merge(old, &own.replace("\r\n", "\n"), &new).map_err(|_| {
-                        conflict(&name, &changed, &diffy::create_patch(old, &new).to_string(), &origin.job)
+                        conflict(
+                            &name,
+                            &changed,
+                            &diffy::create_patch(old, &new).to_string(),
+                            &origin.job,
+                        )
                     })?
                 }
             };
@@ -153,7 +213,9 @@ pub fn follow_fields(folder: &Path, stages: &'static [StageKind]) -> Result<Vec<
                 words::list(&changed)
             ));
         }
-        writes.extend(Some(("marketkit.toml".into(), project.to_string())).filter(|(_, new)| *new != text));
+        writes.extend(
+            Some(("marketkit.toml".into(), project.to_string())).filter(|(_, new)| *new != text),
+        );
         writes.push((format!("{FOLDER}/{}.json", origin.job), origin.text()?));
         for (name, text) in writes {
             write(&folder.join(name), &text)?;
@@ -168,5 +230,7 @@ fn conflict(file: &str, fields: &[String], patch: &str, job: &str) -> Error {
         words::list(fields),
         patch.trim_end()
     ))
-    .fix(format!("make that change yourself, then delete {FOLDER}/{job}.json"))
+    .fix(format!(
+        "make that change yourself, then delete {FOLDER}/{job}.json"
+    ))
 }

@@ -11,13 +11,22 @@ use walkdir::WalkDir;
 const MAX_FILES: usize = 1_000;
 const MAX_BYTES: u64 = 4 << 20;
 const FILES: [&str; 4] = ["template.toml", "job.toml", "project.toml", "README.md"];
-const FOLDERS: [(&str, &str); 4] = [("jobs", "toml"), ("sql", "sql"), ("kinds", "toml"), ("layouts", "toml")];
+const FOLDERS: [(&str, &str); 4] = [
+    ("jobs", "toml"),
+    ("sql", "sql"),
+    ("kinds", "toml"),
+    ("layouts", "toml"),
+];
 
 pub(crate) fn is_git_url(text: &str) -> bool {
-    text.contains("://") || text.split_once(':').is_some_and(|(host, _)| host.contains('@') && !host.contains('/'))
+    text.contains("://")
+        || text
+            .split_once(':')
+            .is_some_and(|(host, _)| host.contains('@') && !host.contains('/'))
 }
 
-/// The name and the files of the template at `place`: a folder from `base` on, or a git URL and perhaps `#folder`.
+/// The name and the files of the template at `place`: a folder from `base` on, or a git URL and
+/// perhaps `#folder`.
 pub(crate) fn read(place: &str, base: &Path) -> Result<(String, BTreeMap<String, String>)> {
     if !is_git_url(place) {
         let folder = base.join(place).canonicalize().map_err(|error| {
@@ -27,14 +36,29 @@ pub(crate) fn read(place: &str, base: &Path) -> Result<(String, BTreeMap<String,
         return Ok((name_of(&folder.to_string_lossy()), files_in(&folder)?));
     }
     let (url, within) = place.split_once('#').unwrap_or((place, ""));
-    let scratch = tempfile::tempdir().map_err(|error| Error::io("write in", &std::env::temp_dir(), error))?;
+    let scratch =
+        tempfile::tempdir().map_err(|error| Error::io("write in", &std::env::temp_dir(), error))?;
     clone(url, scratch.path())?;
-    let root = scratch.path().canonicalize().map_err(|error| Error::io("read", scratch.path(), error))?;
-    let folder = root.join(within).canonicalize().ok().filter(|folder| folder.starts_with(&root));
+    let root = scratch
+        .path()
+        .canonicalize()
+        .map_err(|error| Error::io("read", scratch.path(), error))?;
+    let folder = root
+        .join(within)
+        .canonicalize()
+        .ok()
+        .filter(|folder| folder.starts_with(&root));
     let folder = folder.ok_or_else(|| {
-        Error::usage(format!("the repository has no folder {}", words::quoted(within))).fix("correct what follows #")
+        Error::usage(format!(
+            "the repository has no folder {}",
+            words::quoted(within)
+        ))
+        .fix("correct what follows #")
     })?;
-    Ok((name_of(if within.is_empty() { url } else { within }), files_in(&folder)?))
+    Ok((
+        name_of(if within.is_empty() { url } else { within }),
+        files_in(&folder)?,
+    ))
 }
 
 /// Without hooks, submodules, links, or the transports that start a program.
@@ -57,15 +81,22 @@ fn clone(url: &str, folder: &Path) -> Result<()> {
         .env("GIT_LFS_SKIP_SMUDGE", "1")
         .stdin(Stdio::null());
     let done = git.output().map_err(|error| {
-        Error::usage(format!("cannot start git: {error}")).fix("install it, or give the template as a folder")
+        Error::usage(format!("cannot start git: {error}"))
+            .fix("install it, or give the template as a folder")
     })?;
     if done.status.success() {
         return Ok(());
     }
-    let login = url.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@')).map_or("\0", |(login, _)| login);
+    let login = url
+        .split_once("://")
+        .and_then(|(_, rest)| rest.rsplit_once('@'))
+        .map_or("\0", |(login, _)| login);
     let said = String::from_utf8_lossy(&done.stderr).replace(login, "***");
-    Err(Error::failed(format!("git cannot fetch the template: {}", said.lines().next().unwrap_or_default()))
-        .fix("check the URL, and your access to it"))
+    Err(Error::failed(format!(
+        "git cannot fetch the template: {}",
+        said.lines().next().unwrap_or_default()
+    ))
+    .fix("check the URL, and your access to it"))
 }
 
 /// It names the job.
@@ -76,7 +107,11 @@ fn name_of(place: &str) -> String {
         .rsplit(['/', '\\', ':'])
         .next()
         .unwrap_or_default();
-    let name: String = last.to_lowercase().chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect();
+    let name: String = last
+        .to_lowercase()
+        .chars()
+        .map(|c| if c.is_ascii_alphanumeric() { c } else { '-' })
+        .collect();
     Some(name.trim_start_matches(|c: char| !c.is_ascii_lowercase()))
         .filter(|name| !name.is_empty())
         .unwrap_or("job")
@@ -87,15 +122,30 @@ fn name_of(place: &str) -> String {
 pub(crate) fn files_in(folder: &Path) -> Result<BTreeMap<String, String>> {
     let is_part = |entry: &walkdir::DirEntry| {
         entry.depth() != 1
-            || FILES.iter().chain(FOLDERS.iter().map(|(name, _)| name)).any(|name| entry.file_name() == *name)
+            || FILES
+                .iter()
+                .chain(FOLDERS.iter().map(|(name, _)| name))
+                .any(|name| entry.file_name() == *name)
     };
     let (mut files, mut bytes) = (BTreeMap::new(), 0);
-    for entry in WalkDir::new(folder).min_depth(1).into_iter().filter_entry(is_part) {
+    for entry in WalkDir::new(folder)
+        .min_depth(1)
+        .into_iter()
+        .filter_entry(is_part)
+    {
         let entry = entry.map_err(|error| Error::io("list", folder, error))?;
-        let name = entry.path().strip_prefix(folder).unwrap_or(entry.path()).to_string_lossy().replace('\\', "/");
+        let name = entry
+            .path()
+            .strip_prefix(folder)
+            .unwrap_or(entry.path())
+            .to_string_lossy()
+            .replace('\\', "/");
         if entry.path_is_symlink() {
-            return Err(Error::usage(format!("{} is a link, which could bring in any file", words::quoted(&name)))
-                .fix("put the file itself there"));
+            return Err(Error::usage(format!(
+                "{} is a link, which could bring in any file",
+                words::quoted(&name)
+            ))
+            .fix("put the file itself there"));
         }
         let is_in = |(folder, ending): &(&str, &str)| {
             name.starts_with(&format!("{folder}/")) && name.ends_with(&format!(".{ending}"))
@@ -106,18 +156,22 @@ pub(crate) fn files_in(folder: &Path) -> Result<BTreeMap<String, String>> {
         bytes += entry.metadata().map_or(0, |file| file.len());
         if bytes > MAX_BYTES || files.len() >= MAX_FILES {
             return Err(
-                Error::usage(format!("a template has at most {MAX_FILES} files and 4 MB")).fix("leave data out of it")
+                Error::usage(format!("a template has at most {MAX_FILES} files and 4 MB"))
+                    .fix("leave data out of it"),
             );
         }
         let text = std::fs::read_to_string(entry.path())
             .map_err(|error| Error::io("read", entry.path(), error).fix("save it as UTF-8"))?;
-        files.insert(name, text.trim_start_matches('\u{feff}').replace("\r\n", "\n"));
+        files.insert(
+            name,
+            text.trim_start_matches('\u{feff}').replace("\r\n", "\n"),
+        );
     }
     Ok(files)
 }
 
-/// Refuses a `drafted` project that would write outside its folder. Returns the servers that it would talk to,
-/// apart from those in `known`.
+/// Refuses a `drafted` project that would write outside its folder. Returns the servers that it
+/// would talk to, apart from those in `known`.
 pub(crate) fn judge(drafted: &Project, known: &[String]) -> Result<Vec<String>> {
     let mut reach = drafted.reach();
     if let Some(file) = reach.files.iter().find(|file| !known.contains(file)) {

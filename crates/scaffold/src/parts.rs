@@ -15,9 +15,12 @@ impl Part {
     /// `new` was given its files as a user's would be.
     fn mark_simulated(&self, folder: &Path) -> Result<()> {
         let path = folder.join("marketkit.toml");
-        let mut project: DocumentMut = read(&path)?.parse().map_err(|error| Error::failed(format!("{error}")))?;
+        let mut project: DocumentMut = read(&path)?
+            .parse()
+            .map_err(|error| Error::failed(format!("{error}")))?;
         for (source, file) in &self.data {
-            let marks = Array::from_iter(marketkit_runner::file_mark(&folder.join("data").join(file)));
+            let marks =
+                Array::from_iter(marketkit_runner::file_mark(&folder.join("data").join(file)));
             project["sources"][source]["simulated"] = toml_edit::value(marks);
         }
         write(&path, &project.to_string())
@@ -28,8 +31,11 @@ impl Parts {
     /// Whether the request leaves open what makes one of the projects.
     pub fn are_wanted(&self, request: &Request) -> bool {
         let key = |setting: &String| setting.split('=').next().map(str::to_owned);
-        let is_in_all =
-            |given: &String| self.projects.values().all(|part| part.set.iter().any(|own| key(own) == key(given)));
+        let is_in_all = |given: &String| {
+            self.projects
+                .values()
+                .all(|part| part.set.iter().any(|own| key(own) == key(given)))
+        };
         request.data.is_empty() && !request.set.iter().any(is_in_all)
     }
 
@@ -42,16 +48,25 @@ impl Parts {
             .ok_or_else(|| Error::failed(format!("there is no simulator `{}`", self.simulator)))?;
         let files = BTreeMap::from_iter(simulator.run(SAMPLE_SEED, None).files);
         let mut draft = Draft::new()?;
-        for (name, file) in
-            self.projects.iter().flat_map(|(name, part)| part.data.values().map(move |file| (name, file)))
+        for (name, file) in self
+            .projects
+            .iter()
+            .flat_map(|(name, part)| part.data.values().map(move |file| (name, file)))
         {
-            draft.create(&format!("{name}/data/{file}"), files.get(file).map_or("", String::as_str))?;
+            draft.create(
+                &format!("{name}/data/{file}"),
+                files.get(file).map_or("", String::as_str),
+            )?;
         }
         draft.write(&request.folder)?;
         let mut decisions = Vec::new();
         for (name, part) in &self.projects {
             let folder = request.folder.join(name);
-            let data = part.data.iter().map(|(source, file)| format!("{source}=data/{file}")).collect();
+            let data = part
+                .data
+                .iter()
+                .map(|(source, file)| format!("{source}=data/{file}"))
+                .collect();
             let set = [&part.set[..], &request.set].concat();
             new(&Request {
                 template: request.template.clone(),

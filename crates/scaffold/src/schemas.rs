@@ -19,8 +19,11 @@ pub(crate) fn files(stages: &[StageKind]) -> [(&'static str, String); 2] {
 /// Writes the schemas of the project in `folder` anew, and returns their names.
 pub fn write_schemas(folder: &Path, stages: &[StageKind]) -> Result<Vec<&'static str>> {
     if !folder.join("marketkit.toml").is_file() {
-        return Err(Error::usage(format!("there is no marketkit.toml in {}", folder.display()))
-            .fix("name a project's folder with `-C DIR`"));
+        return Err(Error::usage(format!(
+            "there is no marketkit.toml in {}",
+            folder.display()
+        ))
+        .fix("name a project's folder with `-C DIR`"));
     }
     files(stages)
         .into_iter()

@@ -11,22 +11,47 @@ use crate::{Request, Template};
 /// The settings that every template takes, each with what it means.
 pub const COMMON_SETTINGS: [(&str, &str); 15] = [
     ("timezone", "the zone of days, such as Europe/Berlin (UTC)"),
-    ("currency", "the currency of all amounts (the data's one currency, else unnamed)"),
-    ("max_reject_share", "the share of unreadable rows past which a run fails (0.05)"),
+    (
+        "currency",
+        "the currency of all amounts (the data's one currency, else unnamed)",
+    ),
+    (
+        "max_reject_share",
+        "the share of unreadable rows past which a run fails (0.05)",
+    ),
     ("smtp_server", "the server that mails alerts, as host:port"),
-    ("mail_to", "the addresses that may get mail, and get the template's alerts"),
-    ("schedule", "when `marketkit schedule` runs the job, as cron has it: '30 2 * * *'"),
-    ("date_order", "dmy, mdy or ymd, where the dates cannot settle it"),
+    (
+        "mail_to",
+        "the addresses that may get mail, and get the template's alerts",
+    ),
+    (
+        "schedule",
+        "when `marketkit schedule` runs the job, as cron has it: '30 2 * * *'",
+    ),
+    (
+        "date_order",
+        "dmy, mdy or ymd, where the dates cannot settle it",
+    ),
     ("decimal_mark", ". or , where the numbers cannot settle it"),
     ("separator", "the character between cells, or tab"),
     ("encoding", "a label such as windows-1252"),
     ("sheet", "the sheet of a workbook"),
-    ("skip", "files in the folder to pass over; a * stands for any text"),
-    ("layout", "the one vendor's layout to read, where a folder has several"),
+    (
+        "skip",
+        "files in the folder to pass over; a * stands for any text",
+    ),
+    (
+        "layout",
+        "the one vendor's layout to read, where a folder has several",
+    ),
     ("overlap", "newer or keep_all, for files that share rows"),
-    ("overwritten", "keep or drop, for the older rows of a file that now starts later"),
+    (
+        "overwritten",
+        "keep or drop, for the older rows of a file that now starts later",
+    ),
 ];
-/// The first of the common settings are the project's; the rest are a source's, and may be given as `SOURCE.KEY`.
+/// The first of the common settings are the project's; the rest are a source's, and may be given as
+/// `SOURCE.KEY`.
 const PROJECT_SETTINGS: usize = 6;
 
 #[derive(Default)]
@@ -49,13 +74,37 @@ impl Choices {
     /// `defaults` are settings that the request overrides.
     pub fn new(request: &Request, template: &Template, defaults: &[String]) -> Result<Self> {
         let default = |setting: &Setting| {
-            setting.sample.clone().filter(|_| request.data.is_empty()).unwrap_or_else(|| setting.default.clone())
+            setting
+                .sample
+                .clone()
+                .filter(|_| request.data.is_empty())
+                .unwrap_or_else(|| setting.default.clone())
         };
-        let own = template.settings.iter().map(|(name, setting)| (name.clone(), default(setting))).collect();
-        let sources = template.sources.keys().map(|name| (name.clone(), SourceChoices::default())).collect();
-        let names_mail_server = request.set.iter().any(|setting| setting.starts_with("smtp_server="));
-        let mut choices = Self { project: Map::new(), template: own, sources, names_mail_server };
-        let first = template.sources.keys().next().map_or("SOURCE", String::as_str);
+        let own = template
+            .settings
+            .iter()
+            .map(|(name, setting)| (name.clone(), default(setting)))
+            .collect();
+        let sources = template
+            .sources
+            .keys()
+            .map(|name| (name.clone(), SourceChoices::default()))
+            .collect();
+        let names_mail_server = request
+            .set
+            .iter()
+            .any(|setting| setting.starts_with("smtp_server="));
+        let mut choices = Self {
+            project: Map::new(),
+            template: own,
+            sources,
+            names_mail_server,
+        };
+        let first = template
+            .sources
+            .keys()
+            .next()
+            .map_or("SOURCE", String::as_str);
         for argument in &request.data {
             marketkit_runner::refuse_secrets(argument)?;
             let (source, path) = split("--data", argument, '=', &format!("{first}=PATH"))?;
@@ -68,17 +117,25 @@ impl Choices {
             let form = format!("{first}.FIELD=COLUMN");
             let (target, column) = split("--map", argument, '=', &form)?;
             let (source, field) = split("--map", target, '.', &form)?;
-            choices.source(source)?.mapped.insert(field.into(), column.into());
+            choices
+                .source(source)?
+                .mapped
+                .insert(field.into(), column.into());
         }
         for argument in defaults.iter().chain(&request.set) {
             let (key, text) = split("--set", argument, '=', "KEY=VALUE")?;
             choices.set(key, text)?;
         }
-        if let Some((name, _)) =
-            choices.sources.iter().find(|(_, source)| source.path.is_none() && !source.mapped.is_empty())
+        if let Some((name, _)) = choices
+            .sources
+            .iter()
+            .find(|(_, source)| source.path.is_none() && !source.mapped.is_empty())
         {
-            return Err(Error::usage(format!("--map names `{name}`, which has no --data"))
-                .fix(format!("add --data {name}=PATH, or change that source's fields in marketkit.toml")));
+            return Err(
+                Error::usage(format!("--map names `{name}`, which has no --data")).fix(format!(
+                    "add --data {name}=PATH, or change that source's fields in marketkit.toml"
+                )),
+            );
         }
         Ok(choices)
     }
@@ -97,7 +154,9 @@ impl Choices {
             "the setting `{name}` is missing: {}. The file's other columns are {columns}",
             setting.description
         ))
-        .fix(format!("add --set {name}=COLUMN; `marketkit templates` lists the other settings")))
+        .fix(format!(
+            "add --set {name}=COLUMN; `marketkit templates` lists the other settings"
+        )))
     }
 
     /// The servers that the user has named.
@@ -108,33 +167,62 @@ impl Choices {
             .and_then(Value::as_str)
             .map(str::to_owned)
             .filter(|_| self.names_mail_server);
-        self.sources.values().filter_map(|source| source.path.clone()).chain(mail).collect()
+        self.sources
+            .values()
+            .filter_map(|source| source.path.clone())
+            .chain(mail)
+            .collect()
     }
 
     /// The sources that `--data` names.
     pub fn given(&self) -> Vec<&str> {
-        self.sources.iter().filter(|(_, source)| source.path.is_some()).map(|(name, _)| name.as_str()).collect()
+        self.sources
+            .iter()
+            .filter(|(_, source)| source.path.is_some())
+            .map(|(name, _)| name.as_str())
+            .collect()
     }
 
     fn source(&mut self, name: &str) -> Result<&mut SourceChoices> {
         let fix = words::suggest(name, self.sources.keys());
-        self.sources
-            .get_mut(name)
-            .ok_or_else(|| Error::usage(format!("the template has no source {}", words::quoted(name))).fix(fix))
+        self.sources.get_mut(name).ok_or_else(|| {
+            Error::usage(format!(
+                "the template has no source {}",
+                words::quoted(name)
+            ))
+            .fix(fix)
+        })
     }
 
     fn set(&mut self, key: &str, text: &str) -> Result<()> {
-        let (source, name) = key.split_once('.').map_or((None, key), |(source, name)| (Some(source), name));
-        let text = text.strip_prefix('"').and_then(|text| text.strip_suffix('"')).unwrap_or(text);
+        let (source, name) = key
+            .split_once('.')
+            .map_or((None, key), |(source, name)| (Some(source), name));
+        let text = text
+            .strip_prefix('"')
+            .and_then(|text| text.strip_suffix('"'))
+            .unwrap_or(text);
         let typed = |text: &str| {
             serde_json::from_str(&text.to_lowercase())
                 .ok()
                 .filter(|value: &Value| value.is_number() || value.is_boolean())
                 .unwrap_or_else(|| text.into())
         };
-        let list = || text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(typed).collect::<Value>();
+        let list = || {
+            text.split(',')
+                .map(str::trim)
+                .filter(|item| !item.is_empty())
+                .map(typed)
+                .collect::<Value>()
+        };
         let plain = || typed(text);
-        match (COMMON_SETTINGS.iter().position(|(common, _)| *common == name), source, self.template.get_mut(name)) {
+        match (
+            COMMON_SETTINGS
+                .iter()
+                .position(|(common, _)| *common == name),
+            source,
+            self.template.get_mut(name),
+        ) {
             (_, None, Some(value)) => *value = if value.is_array() { list() } else { plain() },
             (Some(..PROJECT_SETTINGS), None, _) => {
                 let value = match name {
@@ -159,9 +247,15 @@ impl Choices {
                 }
             }
             _ => {
-                let known = self.template.keys().map(String::as_str).chain(COMMON_SETTINGS.map(|(name, _)| name));
-                return Err(Error::usage(format!("there is no setting {}", words::quoted(key)))
-                    .fix(words::suggest(name, known)));
+                let known = self
+                    .template
+                    .keys()
+                    .map(String::as_str)
+                    .chain(COMMON_SETTINGS.map(|(name, _)| name));
+                return Err(
+                    Error::usage(format!("there is no setting {}", words::quoted(key)))
+                        .fix(words::suggest(name, known)),
+                );
             }
         }
         Ok(())

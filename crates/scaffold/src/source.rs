@@ -1,4 +1,5 @@
-//! A template's source, worked out from the user's files or from simulated ones, as lines of `marketkit.toml`.
+//! A template's source, worked out from the user's files or from simulated ones, as lines of
+//! `marketkit.toml`.
 
 use std::fmt::Write;
 use std::path::{Component, Path, PathBuf};
@@ -26,7 +27,13 @@ pub(crate) struct Source<'a> {
 
 impl Source<'_> {
     /// Reads the user's files or, without any, adds simulated ones to `draft` at `sample`.
-    pub fn propose(&self, request: &Request, timezone: Tz, sample: &str, draft: &mut Draft) -> Result<Proposal> {
+    pub fn propose(
+        &self,
+        request: &Request,
+        timezone: Tz,
+        sample: &str,
+        draft: &mut Draft,
+    ) -> Result<Proposal> {
         let own = &self.choices.sources[self.name];
         let mut settings = own.settings.clone();
         let (base, path) = match &own.path {
@@ -37,7 +44,11 @@ impl Source<'_> {
         let mut spec: SourceSpec = config::parse(settings.into())?;
         spec.check()?;
         spec.max_reject_share = self.template.max_reject_share;
-        spec.mixed_currencies = self.template.converted_by.as_deref().is_some_and(|rates| self.chosen.contains(&rates));
+        spec.mixed_currencies = self
+            .template
+            .converted_by
+            .as_deref()
+            .is_some_and(|rates| self.chosen.contains(&rates));
         settle_remote(&mut spec)?;
         let fetched = sample_remote(&spec)?;
         let files = match &fetched {
@@ -49,20 +60,39 @@ impl Source<'_> {
             spec.simulated.dedup();
         }
         let layouts = marketkit_runner::layouts(draft.folder())?;
-        let (today, unset) = (request.now.with_timezone(&timezone).date_naive(), spec.clone());
-        let reader = Reader { source: self.name, spec: &unset, layouts: &layouts, folder: "", timezone, today };
+        let (today, unset) = (
+            request.now.with_timezone(&timezone).date_naive(),
+            spec.clone(),
+        );
+        let reader = Reader {
+            source: self.name,
+            spec: &unset,
+            layouts: &layouts,
+            folder: "",
+            timezone,
+            today,
+        };
         let (mut kind, mut mapped) = (self.template.kind()?, own.mapped.clone());
         let proposal = loop {
-            let error = match propose(Reader { spec: &spec, ..reader }, &kind, &files, &mapped) {
+            let error = match propose(
+                Reader {
+                    spec: &spec,
+                    ..reader
+                },
+                &kind,
+                &files,
+                &mapped,
+            ) {
                 Ok(proposal) => break proposal,
                 Err(error) => error,
             };
             // A message starts with its file's path.
-            let file = files.iter().find(|file| error.cause.starts_with(&*file.to_string_lossy()));
-            let settled = request
-                .ask
-                .zip(file)
-                .and_then(|(ask, file)| questions::settle(ask, &error, (reader, &kind, file), &mut spec, &mut mapped));
+            let file = files
+                .iter()
+                .find(|file| error.cause.starts_with(&*file.to_string_lossy()));
+            let settled = request.ask.zip(file).and_then(|(ask, file)| {
+                questions::settle(ask, &error, (reader, &kind, file), &mut spec, &mut mapped)
+            });
             settled.ok_or_else(|| as_flags(error))?;
         };
         if self.template.fields_from.is_empty() {
@@ -70,22 +100,38 @@ impl Source<'_> {
         }
         for (column, field_type) in self.named_columns(&proposal.other_columns) {
             if !kind.fields.contains_key(column) && !column.starts_with('_') {
-                kind.fields.insert(column.clone(), FieldHints::plain(field_type));
+                kind.fields
+                    .insert(column.clone(), FieldHints::plain(field_type));
                 mapped.insert(column.clone(), column.clone());
             }
         }
-        propose(Reader { spec: &spec, ..reader }, &kind, &files, &mapped).map_err(as_flags)
+        propose(
+            Reader {
+                spec: &spec,
+                ..reader
+            },
+            &kind,
+            &files,
+            &mapped,
+        )
+        .map_err(as_flags)
     }
 
-    /// Those of `columns` that a setting names. As fields, a cell of theirs that is no number is a reject with its line.
+    /// Those of `columns` that a setting names. As fields, a cell of theirs that is no number is a
+    /// reject with its line.
     fn named_columns<'c>(&self, columns: &'c [String]) -> Vec<(&'c String, FieldType)> {
         let mut named = Vec::new();
         for (setting, &field_type) in &self.template.fields_from {
             let value = self.choices.template.get(setting).unwrap_or(&Value::Null);
-            let texts =
-                value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().filter_map(Value::as_str);
+            let texts = value
+                .as_array()
+                .map_or(std::slice::from_ref(value), Vec::as_slice)
+                .iter()
+                .filter_map(Value::as_str);
             for pattern in texts.flat_map(|text| text.split(':')) {
-                let fitting = columns.iter().filter(|column| words::wildcard(pattern, column).is_some());
+                let fitting = columns
+                    .iter()
+                    .filter(|column| words::wildcard(pattern, column).is_some());
                 named.extend(fitting.map(|column| (column, field_type)));
             }
         }
@@ -94,71 +140,124 @@ impl Source<'_> {
 
     /// Returns the folder that `sample` starts from.
     fn simulate(&self, sample: &str, draft: &mut Draft) -> Result<PathBuf> {
-        let simulator = simulator(self.template.simulator.as_ref().unwrap_or(&self.template.kind))
-            .filter(|_| !sample.is_empty())
-            .ok_or_else(|| {
-                Error::usage(format!("`{}` has no simulated data", self.name))
-                    .fix(format!("add --data {}=PATH", self.name))
-            })?;
+        let simulator = simulator(
+            self.template
+                .simulator
+                .as_ref()
+                .unwrap_or(&self.template.kind),
+        )
+        .filter(|_| !sample.is_empty())
+        .ok_or_else(|| {
+            Error::usage(format!("`{}` has no simulated data", self.name))
+                .fix(format!("add --data {}=PATH", self.name))
+        })?;
         for (name, text) in simulator.run(SAMPLE_SEED, None).files {
-            let place =
-                match (&self.template.simulator, Path::new("data").join(&name).strip_prefix(&self.template.sample)) {
-                    (None, _) if Path::new(sample).extension().is_none() => format!("{sample}/{name}"),
-                    (None, _) => sample.into(),
-                    (Some(_), Ok(rest)) => format!("{sample}/{}", rest.display()).trim_end_matches('/').into(),
-                    (Some(_), Err(_)) => continue,
-                };
+            let place = match (
+                &self.template.simulator,
+                Path::new("data")
+                    .join(&name)
+                    .strip_prefix(&self.template.sample),
+            ) {
+                (None, _) if Path::new(sample).extension().is_none() => format!("{sample}/{name}"),
+                (None, _) => sample.into(),
+                (Some(_), Ok(rest)) => format!("{sample}/{}", rest.display())
+                    .trim_end_matches('/')
+                    .into(),
+                (Some(_), Err(_)) => continue,
+            };
             draft.create(&place, &text)?;
         }
         Ok(draft.folder().into())
     }
 }
 
-/// The user's path as the project refers to it: from the project's folder if it lies inside, else absolute.
+/// The user's path as the project refers to it: from the project's folder if it lies inside, else
+/// absolute.
 fn locate(request: &Request, path: &str) -> Result<String> {
     if is_remote(path) {
         return Ok(path.into());
     }
     // Most shells leave `~` alone after an equals sign.
-    let home = path.strip_prefix("~/").zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
-    let (full, folder) = (absolute(&home.unwrap_or_else(|| request.base.join(path)))?, absolute(&request.folder)?);
-    let inside = full.strip_prefix(&folder).ok().filter(|rest| !rest.as_os_str().is_empty());
-    let not_text =
-        || Error::usage(format!("the path {} is not UTF-8", full.display())).fix("rename the file or folder");
-    Ok(inside.unwrap_or(&full).to_str().ok_or_else(not_text)?.into())
+    let home = path
+        .strip_prefix("~/")
+        .zip(std::env::home_dir())
+        .map(|(rest, home)| home.join(rest));
+    let (full, folder) = (
+        absolute(&home.unwrap_or_else(|| request.base.join(path)))?,
+        absolute(&request.folder)?,
+    );
+    let inside = full
+        .strip_prefix(&folder)
+        .ok()
+        .filter(|rest| !rest.as_os_str().is_empty());
+    let not_text = || {
+        Error::usage(format!("the path {} is not UTF-8", full.display()))
+            .fix("rename the file or folder")
+    };
+    Ok(inside
+        .unwrap_or(&full)
+        .to_str()
+        .ok_or_else(not_text)?
+        .into())
 }
 
-/// Without `..`, but with links kept, since a link such as `latest.csv` may be pointed elsewhere later.
+/// Without `..`, but with links kept, since a link such as `latest.csv` may be pointed elsewhere
+/// later.
 fn absolute(path: &Path) -> Result<PathBuf> {
     let mut clean = PathBuf::new();
-    for part in std::path::absolute(path).map_err(|error| Error::io("find", path, error))?.components() {
-        if part == Component::ParentDir && !clean.is_symlink() { _ = clean.pop() } else { clean.push(part) }
+    for part in std::path::absolute(path)
+        .map_err(|error| Error::io("find", path, error))?
+        .components()
+    {
+        if part == Component::ParentDir && !clean.is_symlink() {
+            _ = clean.pop()
+        } else {
+            clean.push(part)
+        }
     }
     Ok(clean)
 }
 
-/// Before there is a project, a setting is given by a flag, and a missing one is a fault of the call.
+/// Before there is a project, a setting is given by a flag, and a missing one is a fault of the
+/// call.
 pub(crate) fn as_flags(error: Error) -> Error {
     let setting = match error.parameter.as_slice() {
         [setting] => setting.as_str(),
-        [fields, _] if fields == "fields" && error.fix.as_ref().is_some_and(|fix| fix.contains("--map")) => "skip",
+        [fields, _]
+            if fields == "fields"
+                && error.fix.as_ref().is_some_and(|fix| fix.contains("--map")) =>
+        {
+            "skip"
+        }
         _ => return error,
     };
     let Some(fix) = &error.fix else { return error };
-    let Ok(assignment) = regex::Regex::new(r#"(?:set )?`(\w+) = "([^"]*)"`"#) else { return error };
+    let Ok(assignment) = regex::Regex::new(r#"(?:set )?`(\w+) = "([^"]*)"`"#) else {
+        return error;
+    };
     let fix = assignment
         .replace_all(fix, "--set $1=$2")
-        .replace(&format!("the setting `{setting}`"), &format!("--set {setting}=NAME"))
+        .replace(
+            &format!("the setting `{setting}`"),
+            &format!("--set {setting}=NAME"),
+        )
         .replace(" (in a project, as the field's `column`)", "");
-    Error::usage(error.cause).fix(if fix.starts_with("--set") { format!("add {fix}") } else { fix })
+    Error::usage(error.cause).fix(if fix.starts_with("--set") {
+        format!("add {fix}")
+    } else {
+        fix
+    })
 }
 
 /// The source's tables in `marketkit.toml`.
 pub(crate) fn to_toml(name: &str, Proposal { spec, dialect, .. }: &Proposal) -> Result<String> {
     let mut text = format!("\n[sources.{name}]\n");
     let settings = serde_json::to_value(spec)?;
-    for (key, value) in
-        settings.as_object().into_iter().flatten().filter(|(key, value)| *key != "fields" && !value.is_null())
+    for (key, value) in settings
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(key, value)| *key != "fields" && !value.is_null())
     {
         let _ = writeln!(text, "{key} = {}", toml_text(value));
     }
@@ -173,7 +272,10 @@ pub(crate) fn to_toml(name: &str, Proposal { spec, dialect, .. }: &Proposal) -> 
         .filter_map(|(key, value)| Some(format!("# {key} = {}\n", toml_text(&value?.into()))));
     let found: String = found.collect();
     if !found.is_empty() {
-        let _ = write!(text, "# These are found anew for each file. To settle one, remove its #.\n{found}");
+        let _ = write!(
+            text,
+            "# These are found anew for each file. To settle one, remove its #.\n{found}"
+        );
     }
     let _ = writeln!(text, "\n[sources.{name}.fields]");
     for (name, field) in &spec.fields {
@@ -182,7 +284,11 @@ pub(crate) fn to_toml(name: &str, Proposal { spec, dialect, .. }: &Proposal) -> 
             field.retain(|_, value| !value.is_null() && *value != "reject");
         }
         let is_bare = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        let key = if is_bare { name.clone() } else { toml_text(&name.as_str().into()) };
+        let key = if is_bare {
+            name.clone()
+        } else {
+            toml_text(&name.as_str().into())
+        };
         let _ = writeln!(text, "{key} = {}", toml_text(&value));
     }
     Ok(text)
@@ -192,16 +298,30 @@ pub(crate) fn to_toml(name: &str, Proposal { spec, dialect, .. }: &Proposal) -> 
 pub(crate) fn describe(
     name: &str,
     source: &Source,
-    Proposal { spec, dialect, other_columns, remarks, layouts }: &Proposal,
+    Proposal {
+        spec,
+        dialect,
+        other_columns,
+        remarks,
+        layouts,
+    }: &Proposal,
 ) -> Result<Vec<String>> {
     if source.choices.sources[source.name].path.is_none() {
         return Ok(vec![format!("{name}: simulated data in {}", spec.path)]);
     }
     let kind = source.template.kind()?;
-    let format = if layouts.is_empty() && !is_remote(&spec.path) { format!(" ({dialect})") } else { String::new() };
+    let format = if layouts.is_empty() && !is_remote(&spec.path) {
+        format!(" ({dialect})")
+    } else {
+        String::new()
+    };
     let mut lines = vec![format!("{name}: {}{format}", spec.path)];
     for (title, (files, columns)) in layouts {
-        lines.push(format!("  {} read as {title}: {}", words::counted(files, "file"), columns.join(", ")));
+        lines.push(format!(
+            "  {} read as {title}: {}",
+            words::counted(files, "file"),
+            columns.join(", ")
+        ));
     }
     for field in kind.fields.keys().filter(|_| layouts.is_empty()) {
         let origin = match spec.fields.get(field) {
@@ -216,21 +336,38 @@ pub(crate) fn describe(
                     origin
                 }
             }
-            None if kind.key.as_ref() == Some(field) => "no column, so each row stands alone".into(),
+            None if kind.key.as_ref() == Some(field) => {
+                "no column, so each row stands alone".into()
+            }
             None => continue,
         };
         lines.push(format!("  {field:<15} {origin}"));
     }
-    let named: Vec<&str> =
-        spec.fields.keys().filter(|field| !kind.fields.contains_key(*field)).map(String::as_str).collect();
-    lines
-        .extend((!named.is_empty()).then(|| format!("  {:<15} {}", "as numbers", words::printable(&named.join(", ")))));
+    let named: Vec<&str> = spec
+        .fields
+        .keys()
+        .filter(|field| !kind.fields.contains_key(*field))
+        .map(String::as_str)
+        .collect();
+    lines.extend((!named.is_empty()).then(|| {
+        format!(
+            "  {:<15} {}",
+            "as numbers",
+            words::printable(&named.join(", "))
+        )
+    }));
     let settings = serde_json::to_value(spec)?;
-    for key in ["date_order", "decimal_mark"].into_iter().filter(|key| !settings[key].is_null()) {
+    for key in ["date_order", "decimal_mark"]
+        .into_iter()
+        .filter(|key| !settings[key].is_null())
+    {
         lines.push(format!("  {key:<15} {}", settings[key]));
     }
     if !other_columns.is_empty() && layouts.is_empty() {
-        lines.push(format!("  kept for SQL: {}", words::printable(&other_columns.join(", "))));
+        lines.push(format!(
+            "  kept for SQL: {}",
+            words::printable(&other_columns.join(", "))
+        ));
     }
     lines.extend(remarks.iter().map(|remark| format!("  note: {remark}")));
     Ok(lines)

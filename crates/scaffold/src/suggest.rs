@@ -1,4 +1,5 @@
-//! `marketkit suggest`: what each file in a folder is, and the `new` commands that would run on them.
+//! `marketkit suggest`: what each file in a folder is, and the `new` commands that would run on
+//! them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -42,42 +43,80 @@ struct Folder<'a> {
 /// `folder` starts from `base`, whose own layouts count.
 pub fn suggest(base: &Path, given: &Path, today: NaiveDate) -> Result<Suggestions> {
     let (layouts, root) = (marketkit_runner::layouts(base)?, base.join(given));
-    let files = list_files(base, &SourceSpec { path: given.to_string_lossy().into(), ..SourceSpec::default() })?.files;
+    let files = list_files(
+        base,
+        &SourceSpec {
+            path: given.to_string_lossy().into(),
+            ..SourceSpec::default()
+        },
+    )?
+    .files;
     if files.is_empty() {
-        return Err(Error::usage(format!("there is no data file in {}", given.display()))
-            .fix("name a folder of CSV, xlsx, Parquet or JSON Lines files"));
+        return Err(
+            Error::usage(format!("there is no data file in {}", given.display()))
+                .fix("name a folder of CSV, xlsx, Parquet or JSON Lines files"),
+        );
     }
-    let templates: Vec<Template> = templates()?.into_iter().filter(|template| !template.teaches).collect();
+    let templates: Vec<Template> = templates()?
+        .into_iter()
+        .filter(|template| !template.teaches)
+        .collect();
     let mut kinds = BTreeMap::new();
-    for source in templates.iter().flat_map(|template| template.sources.values()) {
+    for source in templates
+        .iter()
+        .flat_map(|template| template.sources.values())
+    {
         kinds.insert(source.kind.clone(), source.kind()?);
     }
 
     let (mut by_header, mut told) = (BTreeMap::new(), BTreeMap::new());
     for file in &files {
         match glance(&layouts, file) {
-            Ok(seen) => by_header.entry((seen.layout, seen.header)).or_insert_with(Vec::new).push(file.clone()),
+            Ok(seen) => by_header
+                .entry((seen.layout, seen.header))
+                .or_insert_with(Vec::new)
+                .push(file.clone()),
             Err(error) => _ = told.insert(file.clone(), format!("cannot be read: {}", error.cause)),
         }
     }
-    let has_consent: Vec<bool> = by_header.keys().map(|(_, header)| crate::consent::is_in(header)).collect();
+    let has_consent: Vec<bool> = by_header
+        .keys()
+        .map(|(_, header)| crate::consent::is_in(header))
+        .collect();
     let group = |((layout, _), files)| Group::new(files, layout, &kinds, &layouts, today);
-    let folder = Folder { given, root, groups: by_header.into_iter().map(group).collect(), files };
+    let folder = Folder {
+        given,
+        root,
+        groups: by_header.into_iter().map(group).collect(),
+        files,
+    };
     let mut commands = Vec::new();
     let mut used: BTreeMap<usize, BTreeSet<&str>> = BTreeMap::new();
     for template in &templates {
         for choice in folder.choices(template, &kinds) {
             if crate::consent::is_needed_by(template)
-                && !choice.iter().flat_map(|own| &own.1).any(|&group| has_consent[group])
+                && !choice
+                    .iter()
+                    .flat_map(|own| &own.1)
+                    .any(|&group| has_consent[group])
             {
                 continue;
             }
-            let taken = commands.iter().filter(|words: &&Vec<String>| words[1] == template.name).count();
-            let project = if taken == 0 { template.name.clone() } else { format!("{}-{}", template.name, taken + 1) };
+            let taken = commands
+                .iter()
+                .filter(|words: &&Vec<String>| words[1] == template.name)
+                .count();
+            let project = if taken == 0 {
+                template.name.clone()
+            } else {
+                format!("{}-{}", template.name, taken + 1)
+            };
             let mut words = vec!["new".into(), template.name.clone(), project];
             for (source, groups) in choice {
                 words.extend(folder.flags(source, &groups, &kinds[&template.sources[source].kind]));
-                groups.iter().for_each(|&group| _ = used.entry(group).or_default().insert(source));
+                groups
+                    .iter()
+                    .for_each(|&group| _ = used.entry(group).or_default().insert(source));
             }
             commands.push([words, vec!["--run".into()]].concat());
         }
@@ -98,18 +137,33 @@ pub fn suggest(base: &Path, given: &Path, today: NaiveDate) -> Result<Suggestion
         };
         told.extend(group.files.iter().map(|file| (file.clone(), what.clone())));
     }
-    Ok(Suggestions { files: told.into_iter().map(|(file, what)| (folder.name(&file), what)).collect(), commands })
+    Ok(Suggestions {
+        files: told
+            .into_iter()
+            .map(|(file, what)| (folder.name(&file), what))
+            .collect(),
+        commands,
+    })
 }
 
 /// A refusal without the file's path and its list of columns.
 fn reason(refusal: &Error) -> String {
-    let cause = refusal.cause.split(". The file (").next().unwrap_or_default();
+    let cause = refusal
+        .cause
+        .split(". The file (")
+        .next()
+        .unwrap_or_default();
     let flags = refusal
         .fix
         .as_ref()
         .filter(|fix| fix.starts_with("add --"))
-        .map_or(String::new(), |fix| format!(" ({})", fix.lines().next().unwrap_or_default()));
-    format!("{}{flags}", cause.split_once(": ").map_or(cause, |(_, cause)| cause))
+        .map_or(String::new(), |fix| {
+            format!(" ({})", fix.lines().next().unwrap_or_default())
+        });
+    format!(
+        "{}{flags}",
+        cause.split_once(": ").map_or(cause, |(_, cause)| cause)
+    )
 }
 
 impl Group {
@@ -120,25 +174,55 @@ impl Group {
         layouts: &Layouts,
         today: NaiveDate,
     ) -> Self {
-        let (spec, mut group) = (SourceSpec::default(), Self { files, layout, fits: BTreeMap::new(), refusal: None });
-        for (name, kind) in kinds
-            .iter()
-            .filter(|(_, kind)| group.layout.as_ref().is_none_or(|(layout, _)| layouts.feeds(layout, &kind.name)))
-        {
-            let reader = Reader { source: name, spec: &spec, layouts, folder: "", timezone: Tz::UTC, today };
-            match propose(reader, kind, &group.files[..group.files.len().min(MAX_TRIED)], &BTreeMap::new())
-                .map_err(as_flags)
+        let (spec, mut group) = (
+            SourceSpec::default(),
+            Self {
+                files,
+                layout,
+                fits: BTreeMap::new(),
+                refusal: None,
+            },
+        );
+        for (name, kind) in kinds.iter().filter(|(_, kind)| {
+            group
+                .layout
+                .as_ref()
+                .is_none_or(|(layout, _)| layouts.feeds(layout, &kind.name))
+        }) {
+            let reader = Reader {
+                source: name,
+                spec: &spec,
+                layouts,
+                folder: "",
+                timezone: Tz::UTC,
+                today,
+            };
+            match propose(
+                reader,
+                kind,
+                &group.files[..group.files.len().min(MAX_TRIED)],
+                &BTreeMap::new(),
+            )
+            .map_err(as_flags)
             {
                 Ok(proposal)
-                    if kind
-                        .telling
-                        .as_ref()
-                        .is_some_and(|fields| !fields.iter().any(|own| proposal.spec.fields.contains_key(own))) => {}
+                    if kind.telling.as_ref().is_some_and(|fields| {
+                        !fields
+                            .iter()
+                            .any(|own| proposal.spec.fields.contains_key(own))
+                    }) => {}
                 Ok(proposal) => {
-                    let most = proposal.layouts.values().map(|(_, columns)| columns.len()).max();
-                    group.fits.insert(name.clone(), most.unwrap_or(proposal.spec.fields.len()));
+                    let most = proposal
+                        .layouts
+                        .values()
+                        .map(|(_, columns)| columns.len())
+                        .max();
+                    group
+                        .fits
+                        .insert(name.clone(), most.unwrap_or(proposal.spec.fields.len()));
                 }
-                // Columns that are there but ambiguous are worth telling of; missing ones only in a vendor's export.
+                // Columns that are there but ambiguous are worth telling of; missing ones only in a
+                // vendor's export.
                 Err(_) if kind.telling.is_some() => {}
                 Err(error) if group.layout.is_some() || !error.cause.contains("was recognised") => {
                     group.refusal = group.refusal.or(Some(error))
@@ -149,11 +233,12 @@ impl Group {
         group
     }
 
-    /// A vendor's export is every kind that its layout feeds. Another table is the kinds that find nearly as much in it as any does.
+    /// A vendor's export is every kind that its layout feeds. Another table is the kinds that find
+    /// nearly as much in it as any does.
     fn is(&self, kind: &str) -> bool {
-        self.fits
-            .get(kind)
-            .is_some_and(|fields| self.layout.is_some() || self.fits.values().all(|other| *other <= fields + 1))
+        self.fits.get(kind).is_some_and(|fields| {
+            self.layout.is_some() || self.fits.values().all(|other| *other <= fields + 1)
+        })
     }
 }
 
@@ -161,15 +246,28 @@ type Choice<'t> = Vec<(&'t str, Vec<usize>)>;
 
 impl Folder<'_> {
     /// Each way to give the template its sources, as the groups for each.
-    fn choices<'t>(&self, template: &'t Template, kinds: &BTreeMap<String, SourceKind>) -> Vec<Choice<'t>> {
+    fn choices<'t>(
+        &self,
+        template: &'t Template,
+        kinds: &BTreeMap<String, SourceKind>,
+    ) -> Vec<Choice<'t>> {
         let options = |source: &str| {
             let kind = &template.sources[source].kind;
             let mut sets: BTreeMap<(Option<&String>, usize), Vec<usize>> = BTreeMap::new();
-            for (index, group) in self.groups.iter().enumerate().filter(|(_, group)| group.is(kind)) {
+            for (index, group) in self
+                .groups
+                .iter()
+                .enumerate()
+                .filter(|(_, group)| group.is(kind))
+            {
                 let vendor = group.layout.as_ref().map(|(name, _)| name);
-                sets.entry(if kinds[kind].mixes_vendors { (None, 0) } else { (vendor, vendor.map_or(index, |_| 0)) })
-                    .or_default()
-                    .push(index);
+                sets.entry(if kinds[kind].mixes_vendors {
+                    (None, 0)
+                } else {
+                    (vendor, vendor.map_or(index, |_| 0))
+                })
+                .or_default()
+                .push(index);
             }
             Vec::from_iter(sets.into_values())
         };
@@ -184,40 +282,73 @@ impl Folder<'_> {
                 .collect();
             return Vec::from_iter(Some(choice).filter(|choice| !choice.is_empty()));
         }
-        let mut forms: Vec<Vec<&String>> = template.forms.iter().map(|form| form.iter().collect()).collect();
+        let mut forms: Vec<Vec<&String>> = template
+            .forms
+            .iter()
+            .map(|form| form.iter().collect())
+            .collect();
         if forms.is_empty() {
-            forms.push(template.sources.iter().filter(|(_, source)| !source.optional).map(|(name, _)| name).collect());
+            forms.push(
+                template
+                    .sources
+                    .iter()
+                    .filter(|(_, source)| !source.optional)
+                    .map(|(name, _)| name)
+                    .collect(),
+            );
         }
         let of_form = |form: Vec<&'t String>| {
             let extend = |choices: Vec<Choice<'t>>, source: &'t String| {
                 let with = |choice: &Choice<'t>| {
-                    let free =
-                        options(source).into_iter().filter(|groups| choice.iter().all(|(_, taken)| taken != groups));
-                    free.map(|groups| [choice.clone(), vec![(source.as_str(), groups)]].concat()).collect::<Vec<_>>()
+                    let free = options(source)
+                        .into_iter()
+                        .filter(|groups| choice.iter().all(|(_, taken)| taken != groups));
+                    free.map(|groups| [choice.clone(), vec![(source.as_str(), groups)]].concat())
+                        .collect::<Vec<_>>()
                 };
                 choices.iter().flat_map(with).collect()
             };
             let is_pair = form.len() > 1;
             let choices: Vec<Choice> = form.into_iter().fold(vec![Vec::new()], extend);
             // Which files belong together cannot be told where there are many ways to pair them.
-            if is_pair && choices.len() > 2 { Vec::new() } else { choices }
+            if is_pair && choices.len() > 2 {
+                Vec::new()
+            } else {
+                choices
+            }
         };
         forms.into_iter().flat_map(of_form).collect()
     }
 
     fn flags(&self, source: &str, groups: &[usize], kind: &SourceKind) -> Vec<String> {
-        let wanted: BTreeSet<&PathBuf> = groups.iter().flat_map(|&group| &self.groups[group].files).collect();
+        let wanted: BTreeSet<&PathBuf> = groups
+            .iter()
+            .flat_map(|&group| &self.groups[group].files)
+            .collect();
         let data = |path: &Path| vec!["--data".into(), format!("{source}={}", path.display())];
         if let [only] = Vec::from_iter(&wanted).as_slice() {
-            return data(&if self.root.is_dir() { self.given.join(self.name(only)) } else { (**only).clone() });
+            return data(&if self.root.is_dir() {
+                self.given.join(self.name(only))
+            } else {
+                (**only).clone()
+            });
         }
         // A source passes over other vendors' exports by itself.
-        let vendor = self.groups[groups[0]].layout.as_ref().map(|(name, _)| name).filter(|_| !kind.mixes_vendors);
+        let vendor = self.groups[groups[0]]
+            .layout
+            .as_ref()
+            .map(|(name, _)| name)
+            .filter(|_| !kind.mixes_vendors);
         let is_foreign = |group: &&Group| {
-            group.layout.is_some() && (vendor.is_some() || (kind.mixes_vendors && group.refusal.is_none()))
+            group.layout.is_some()
+                && (vendor.is_some() || (kind.mixes_vendors && group.refusal.is_none()))
         };
-        let foreign: BTreeSet<&PathBuf> =
-            self.groups.iter().filter(is_foreign).flat_map(|group| &group.files).collect();
+        let foreign: BTreeSet<&PathBuf> = self
+            .groups
+            .iter()
+            .filter(is_foreign)
+            .flat_map(|group| &group.files)
+            .collect();
         let skipped: Vec<String> = self
             .files
             .iter()
@@ -225,9 +356,16 @@ impl Folder<'_> {
             .map(|file| self.name(file))
             .collect();
         let mut flags = data(self.given);
-        flags.extend(vendor.into_iter().flat_map(|name| ["--set".into(), format!("{source}.layout={name}")]));
+        flags.extend(
+            vendor
+                .into_iter()
+                .flat_map(|name| ["--set".into(), format!("{source}.layout={name}")]),
+        );
         if !skipped.is_empty() {
-            flags.extend(["--set".into(), format!("{source}.skip={}", skipped.join(","))]);
+            flags.extend([
+                "--set".into(),
+                format!("{source}.skip={}", skipped.join(",")),
+            ]);
         }
         flags
     }

@@ -37,7 +37,8 @@ pub struct Template {
     /// It shows how the runner works, and is suggested for nobody's files.
     #[serde(default)]
     pub(crate) teaches: bool,
-    /// The time that a first run on the simulated data is for, where the clock would find none of it.
+    /// The time that a first run on the simulated data is for, where the clock would find none of
+    /// it.
     pub(crate) sample_as_of: Option<String>,
     /// The projects that it is, unless the request is for one of them.
     pub(crate) parts: Option<Parts>,
@@ -53,9 +54,11 @@ pub struct TemplateSource {
     /// The text of the first.
     #[serde(skip)]
     own_kind: Option<String>,
-    /// Unset, it is the one of the kind's name. Of its several files, the one named as `sample` is taken.
+    /// Unset, it is the one of the kind's name. Of its several files, the one named as `sample` is
+    /// taken.
     pub(crate) simulator: Option<String>,
-    /// The file or folder that gets the simulated data. An optional source without one is not simulated.
+    /// The file or folder that gets the simulated data. An optional source without one is not
+    /// simulated.
     #[serde(default)]
     pub(crate) sample: String,
     /// With `--data`, it is left out unless it is given.
@@ -105,23 +108,38 @@ pub fn templates() -> Result<Vec<Template>> {
 }
 
 fn built_in_names() -> impl Iterator<Item = &'static str> {
-    let is_template = |folder: &&Dir| folder.files().any(|file| file.path().ends_with("template.toml"));
-    FILES.dirs().filter(is_template).filter_map(|folder| folder.path().to_str())
+    let is_template = |folder: &&Dir| {
+        folder
+            .files()
+            .any(|file| file.path().ends_with("template.toml"))
+    };
+    FILES
+        .dirs()
+        .filter(is_template)
+        .filter_map(|folder| folder.path().to_str())
 }
 
 impl Template {
-    /// A built-in template by its name, or else the one in a folder from `base` on, or at a git URL.
+    /// A built-in template by its name, or else the one in a folder from `base` on, or at a git
+    /// URL.
     pub(crate) fn find(name: &str, base: &Path) -> Result<Self> {
         if built_in_names().any(|known| known == name) {
             return Self::built_in(name);
         }
         if !name.contains(['/', '\\', ':']) && !base.join(name).is_dir() {
-            return Err(Error::usage(format!("there is no template {}", words::quoted(name)))
-                .fix(words::suggest(name, built_in_names())));
+            return Err(
+                Error::usage(format!("there is no template {}", words::quoted(name)))
+                    .fix(words::suggest(name, built_in_names())),
+            );
         }
         let (name, files) = outside::read(name, base)?;
-        let template = Self { is_from_outside: true, ..Self::of(&name, files)? };
-        let is_misplaced = |source: &TemplateSource| !source.sample.is_empty() && !source.sample.starts_with("data/");
+        let template = Self {
+            is_from_outside: true,
+            ..Self::of(&name, files)?
+        };
+        let is_misplaced = |source: &TemplateSource| {
+            !source.sample.is_empty() && !source.sample.starts_with("data/")
+        };
         if template.parts.is_some() || template.sources.values().any(is_misplaced) {
             return Err(Error::usage(
                 "only a built-in template may have `parts`, and each `sample` must be a path in data/",
@@ -132,12 +150,23 @@ impl Template {
     }
 
     pub(crate) fn built_in(name: &str) -> Result<Self> {
-        let (mut files, mut waiting) =
-            (BTreeMap::new(), Vec::from_iter(FILES.get_dir(name).into_iter().flat_map(Dir::entries)));
+        let (mut files, mut waiting) = (
+            BTreeMap::new(),
+            Vec::from_iter(FILES.get_dir(name).into_iter().flat_map(Dir::entries)),
+        );
         while let Some(entry) = waiting.pop() {
             waiting.extend(entry.children());
-            let path = entry.path().strip_prefix(name).unwrap_or(entry.path()).to_string_lossy().replace('\\', "/");
-            files.extend(DirEntry::as_file(entry).and_then(File::contents_utf8).map(|text| (path, text.to_owned())));
+            let path = entry
+                .path()
+                .strip_prefix(name)
+                .unwrap_or(entry.path())
+                .to_string_lossy()
+                .replace('\\', "/");
+            files.extend(
+                DirEntry::as_file(entry)
+                    .and_then(File::contents_utf8)
+                    .map(|text| (path, text.to_owned())),
+            );
         }
         Self::of(name, files)
     }
@@ -147,13 +176,18 @@ impl Template {
             Error::usage(format!("{name} has no template.toml"))
                 .fix("make a template from a project with `marketkit save DIR`")
         };
-        let mut template: Self =
-            parse(&format!("{name}/template.toml"), files.get("template.toml").ok_or_else(missing)?)?;
-        template
-            .sources
-            .values_mut()
-            .for_each(|source| source.own_kind = files.get(&format!("kinds/{}.toml", source.kind)).cloned());
-        Ok(Self { name: name.into(), files, ..template })
+        let mut template: Self = parse(
+            &format!("{name}/template.toml"),
+            files.get("template.toml").ok_or_else(missing)?,
+        )?;
+        template.sources.values_mut().for_each(|source| {
+            source.own_kind = files.get(&format!("kinds/{}.toml", source.kind)).cloned()
+        });
+        Ok(Self {
+            name: name.into(),
+            files,
+            ..template
+        })
     }
 
     pub(crate) fn file(&self, name: &str) -> Option<&str> {
@@ -161,16 +195,31 @@ impl Template {
     }
 
     /// The name, without its ending, and the text of each file in one of the template's folders.
-    pub(crate) fn files_in<'a>(&'a self, folder: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
+    pub(crate) fn files_in<'a>(
+        &'a self,
+        folder: &'a str,
+    ) -> impl Iterator<Item = (&'a str, &'a str)> {
         self.files.iter().filter_map(move |(path, text)| {
-            Some((path.strip_prefix(folder)?.strip_prefix('/')?.rsplit_once('.')?.0, text.as_str()))
+            Some((
+                path.strip_prefix(folder)?
+                    .strip_prefix('/')?
+                    .rsplit_once('.')?
+                    .0,
+                text.as_str(),
+            ))
         })
     }
 
-    /// The sources that a project gets, where the user has `given` some, and `own` ones may stand in for others.
-    /// With neither, all are simulated; simulated and real rows never mix.
-    pub(crate) fn chosen_sources(&self, given: &[&str], own: &[&str]) -> Result<Vec<(&String, &TemplateSource)>> {
-        let is_in = |form: &Vec<String>, names: &[&str]| form.iter().any(|name| names.contains(&name.as_str()));
+    /// The sources that a project gets, where the user has `given` some, and `own` ones may stand
+    /// in for others. With neither, all are simulated; simulated and real rows never mix.
+    pub(crate) fn chosen_sources(
+        &self,
+        given: &[&str],
+        own: &[&str],
+    ) -> Result<Vec<(&String, &TemplateSource)>> {
+        let is_in = |form: &Vec<String>, names: &[&str]| {
+            form.iter().any(|name| names.contains(&name.as_str()))
+        };
         let forms = || {
             self.forms
                 .iter()
@@ -178,12 +227,23 @@ impl Template {
                 .collect::<Vec<_>>()
                 .join(", or ")
         };
-        let named: Vec<&Vec<String>> = self.forms.iter().filter(|form| is_in(form, given)).collect();
+        let named: Vec<&Vec<String>> = self
+            .forms
+            .iter()
+            .filter(|form| is_in(form, given))
+            .collect();
         if let [first, second, ..] = named.as_slice() {
-            return Err(Error::usage(format!("`{}` and `{}` are two ways to give the same data", first[0], second[0]))
-                .fix(format!("give either {}", forms())));
+            return Err(Error::usage(format!(
+                "`{}` and `{}` are two ways to give the same data",
+                first[0], second[0]
+            ))
+            .fix(format!("give either {}", forms())));
         }
-        let form = named.first().copied().or(self.forms.iter().find(|form| is_in(form, own))).or(self.forms.first());
+        let form = named
+            .first()
+            .copied()
+            .or(self.forms.iter().find(|form| is_in(form, own)))
+            .or(self.forms.first());
         let is_needed = |name: &String, source: &TemplateSource| {
             !source.optional
                 && (form.is_some_and(|form| form.contains(name))
@@ -191,25 +251,36 @@ impl Template {
         };
         let has = |name: &String| given.contains(&name.as_str()) || own.contains(&name.as_str());
         let is_simulated = given.is_empty()
-            && !self
-                .sources
-                .iter()
-                .any(|(name, source)| (is_needed(name, source) || self.one_of.contains(name)) && has(name));
+            && !self.sources.iter().any(|(name, source)| {
+                (is_needed(name, source) || self.one_of.contains(name)) && has(name)
+            });
         if !is_simulated && !self.one_of.is_empty() && !self.one_of.iter().any(has) {
-            return Err(Error::usage(format!("the template needs one of the sources {}", words::list(&self.one_of)))
-                .fix(format!("add --data {}=PATH", self.one_of[0])));
+            return Err(Error::usage(format!(
+                "the template needs one of the sources {}",
+                words::list(&self.one_of)
+            ))
+            .fix(format!("add --data {}=PATH", self.one_of[0])));
         }
-        if let Some((name, _)) =
-            self.sources.iter().find(|(name, source)| !is_simulated && is_needed(name, source) && !has(name))
+        if let Some((name, _)) = self
+            .sources
+            .iter()
+            .find(|(name, source)| !is_simulated && is_needed(name, source) && !has(name))
         {
-            let fix = if named.is_empty() && !self.forms.is_empty() { forms() } else { format!("--data {name}=PATH") };
+            let fix = if named.is_empty() && !self.forms.is_empty() {
+                forms()
+            } else {
+                format!("--data {name}=PATH")
+            };
             return Err(Error::usage(format!(
                 "the source `{name}` is missing, and real rows are never mixed with simulated ones"
             ))
             .fix(format!("add {fix}")));
         }
         // The project's optional sources belong with its own data, not with new files.
-        let keeps_own = !self.sources.iter().any(|(name, source)| !source.optional && given.contains(&name.as_str()));
+        let keeps_own = !self
+            .sources
+            .iter()
+            .any(|(name, source)| !source.optional && given.contains(&name.as_str()));
         Ok(self
             .sources
             .iter()
@@ -229,16 +300,21 @@ impl TemplateSource {
         let path = format!("kinds/{}.toml", self.kind);
         let mut kind = kind_table(
             &path,
-            self.own_kind.as_deref().map_or_else(|| text(&format!("_sources/{}.toml", self.kind)), Ok)?,
+            self.own_kind
+                .as_deref()
+                .map_or_else(|| text(&format!("_sources/{}.toml", self.kind)), Ok)?,
         )?;
         kind.entry("name").or_insert(self.kind.as_str().into());
         let kind: SourceKind = kind.try_into().map_err(|error| unreadable(&path, error))?;
-        let named = kind
-            .one_of
-            .iter()
-            .flatten()
-            .chain(kind.fields.values().flat_map(|hints| hints.product_of.iter().flatten()));
-        match named.into_iter().find(|field| !kind.fields.contains_key(*field)) {
+        let named = kind.one_of.iter().flatten().chain(
+            kind.fields
+                .values()
+                .flat_map(|hints| hints.product_of.iter().flatten()),
+        );
+        match named
+            .into_iter()
+            .find(|field| !kind.fields.contains_key(*field))
+        {
             Some(field) => Err(unreadable(&path, format!("there is no field `{field}`"))),
             None => Ok(kind),
         }
@@ -247,12 +323,18 @@ impl TemplateSource {
     /// Such as `customer_id, order_id?, amount (or quantity and unit_price)`.
     pub fn fields(&self) -> Result<String> {
         let kind = self.kind()?;
-        let shown = kind.fields.iter().filter(|(name, hints)| !kind.is_factor(name) && !hints.from_layout).map(
-            |(name, hints)| {
-                let product = hints.product_of.iter().map(|[a, b]| format!(" (or {a} and {b})")).collect::<String>();
+        let shown = kind
+            .fields
+            .iter()
+            .filter(|(name, hints)| !kind.is_factor(name) && !hints.from_layout)
+            .map(|(name, hints)| {
+                let product = hints
+                    .product_of
+                    .iter()
+                    .map(|[a, b]| format!(" (or {a} and {b})"))
+                    .collect::<String>();
                 format!("{name}{}{product}", if hints.optional { "?" } else { "" })
-            },
-        );
+            });
         Ok(shown.collect::<Vec<_>>().join(", "))
     }
 }
@@ -260,23 +342,41 @@ impl TemplateSource {
 /// Each kind of source in `templates/_sources`, by name.
 pub(crate) fn built_in_kinds() -> Result<Vec<(String, toml::Table)>> {
     let files = FILES.get_dir("_sources").into_iter().flat_map(Dir::files);
-    let named = files.filter_map(|file| Some((file.path().file_stem()?.to_str()?, file.contents_utf8()?)));
-    named.map(|(name, text)| Ok((name.into(), kind_table(name, text)?))).collect()
+    let named =
+        files.filter_map(|file| Some((file.path().file_stem()?.to_str()?, file.contents_utf8()?)));
+    named
+        .map(|(name, text)| Ok((name.into(), kind_table(name, text)?)))
+        .collect()
 }
 
 fn kind_table(path: &str, text: &str) -> Result<toml::Table> {
     let mut kind: toml::Table = parse(path, text)?;
-    let fields = kind.entry("fields").or_insert(toml::Table::new().into()).as_table_mut().into_iter().flatten();
-    fields.filter_map(|(_, field)| field.as_table_mut()).try_for_each(inherit).map(|()| kind)
+    let fields = kind
+        .entry("fields")
+        .or_insert(toml::Table::new().into())
+        .as_table_mut()
+        .into_iter()
+        .flatten();
+    fields
+        .filter_map(|(_, field)| field.as_table_mut())
+        .try_for_each(inherit)
+        .map(|()| kind)
 }
 
 /// `like = "orders.customer_id"` gives a field the keys of that one which it does not have itself.
 fn inherit(field: &mut toml::Table) -> Result<()> {
     while let Some(like) = field.remove("like") {
-        let (kind, name) = like.as_str().and_then(|like| like.split_once('.')).unwrap_or_default();
+        let (kind, name) = like
+            .as_str()
+            .and_then(|like| like.split_once('.'))
+            .unwrap_or_default();
         let kind: toml::Table = parse(kind, text(&format!("_sources/{kind}.toml"))?)?;
-        let model = kind.get("fields").and_then(|fields| fields.get(name)?.as_table());
-        for (key, value) in model.ok_or_else(|| Error::failed(format!("the templates have no field {like}")))? {
+        let model = kind
+            .get("fields")
+            .and_then(|fields| fields.get(name)?.as_table());
+        for (key, value) in
+            model.ok_or_else(|| Error::failed(format!("the templates have no field {like}")))?
+        {
             field.entry(key).or_insert_with(|| value.clone());
         }
     }

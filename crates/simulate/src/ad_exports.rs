@@ -24,18 +24,40 @@ pub(crate) struct AdExports([(String, f64); 3]);
 
 impl AdExports {
     pub fn add(&mut self, row: AdDay) {
-        let AdDay { day, platform, channel, campaign, spend, impressions, clicks, conversions, revenue } = row;
-        let ((text, total), counts) = (&mut self.0[platform as usize], format!("{spend:.2},{impressions},{clicks}"));
+        let AdDay {
+            day,
+            platform,
+            channel,
+            campaign,
+            spend,
+            impressions,
+            clicks,
+            conversions,
+            revenue,
+        } = row;
+        let ((text, total), counts) = (
+            &mut self.0[platform as usize],
+            format!("{spend:.2},{impressions},{clicks}"),
+        );
         *total += spend;
         let _ = match platform {
             Platform::Google => {
-                writeln!(text, "{day},Enabled,{campaign},{CURRENCY},{counts},{conversions}.00,{revenue:.2}")
+                writeln!(
+                    text,
+                    "{day},Enabled,{campaign},{CURRENCY},{counts},{conversions}.00,{revenue:.2}"
+                )
             }
             Platform::Meta => {
-                writeln!(text, "{campaign},{day},{counts},Website purchases,{conversions},{revenue:.2},{day},{day}")
+                writeln!(
+                    text,
+                    "{campaign},{day},{counts},Website purchases,{conversions},{revenue:.2},{day},{day}"
+                )
             }
             Platform::Network => {
-                writeln!(text, "{day},{channel},{campaign},{CURRENCY},{counts},{conversions},{revenue:.2}")
+                writeln!(
+                    text,
+                    "{day},{channel},{campaign},{CURRENCY},{counts},{conversions},{revenue:.2}"
+                )
             }
         };
     }
@@ -52,9 +74,13 @@ impl AdExports {
             "Campaign name,Day,Amount spent ({CURRENCY}),Impressions,Link clicks,Result type,Results,\
              Purchases conversion value,Reporting starts,Reporting ends\n,,{meta_total:.2},,,,,,{first},{last}\n{meta}"
         );
-        let mut files = vec![("ads/google.csv".into(), google), ("ads/meta.csv".into(), meta)];
+        let mut files = vec![
+            ("ads/google.csv".into(), google),
+            ("ads/meta.csv".into(), meta),
+        ];
         if !network.is_empty() {
-            let header = "date,channel,campaign,currency,spend,impressions,clicks,conversions,revenue";
+            let header =
+                "date,channel,campaign,currency,spend,impressions,clicks,conversions,revenue";
             files.push(("ads/network.csv".into(), format!("{header}\n{network}")));
         }
         files

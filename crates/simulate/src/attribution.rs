@@ -1,4 +1,5 @@
-//! The journeys behind the shop's revenue. Each sale has one cause, and a paid channel causes its true return.
+//! The journeys behind the shop's revenue. Each sale has one cause, and a paid channel causes its
+//! true return.
 
 use std::fmt::Write;
 
@@ -18,9 +19,15 @@ pub(crate) const SIMULATOR: Simulator = Simulator {
     generate,
 };
 
-/// Each with its tags, its places in a journey as for a paid channel, and the share of all revenue that it causes.
+/// Each with its tags, its places in a journey as for a paid channel, and the share of all revenue
+/// that it causes.
 const UNPAID: [(&str, &str, [f64; 3], f64); 3] = [
-    ("Organic Search", "google,organic,click", [0.2, 0.12, 0.06], 0.09),
+    (
+        "Organic Search",
+        "google,organic,click",
+        [0.2, 0.12, 0.06],
+        0.09,
+    ),
     ("Email", "newsletter,email,click", [0.0, 0.2, 0.14], 0.07),
     ("Direct", "(direct),(none),click", [0.05, 0.12, 0.1], 0.02),
 ];
@@ -68,13 +75,22 @@ fn time(seconds: i64) -> NaiveDateTime {
 
 fn sources(market: &Market, customers: u32) -> Vec<Source> {
     let paid = market.channels.iter().map(|bought| {
-        let (channel, usual_cents) = (bought.channel, 100.0 * bought.channel.weekly_spend * f64::from(customers));
+        let (channel, usual_cents) = (
+            bought.channel,
+            100.0 * bought.channel.weekly_spend * f64::from(customers),
+        );
         Source {
             name: channel.name,
             tags: channel.tags,
-            campaigns: channel.campaigns.iter().map(|campaign| (campaign.name, campaign.share)).collect(),
+            campaigns: channel
+                .campaigns
+                .iter()
+                .map(|campaign| (campaign.name, campaign.share))
+                .collect(),
             places: channel.places,
-            presence: (0..WEEKS).map(|week| bought.cents_in(week) as f64 / usual_cents).collect(),
+            presence: (0..WEEKS)
+                .map(|week| bought.cents_in(week) as f64 / usual_cents)
+                .collect(),
             revenue: bought.revenue(),
         }
     });
@@ -93,14 +109,20 @@ fn sources(market: &Market, customers: u32) -> Vec<Source> {
 fn generate(random: &mut Random, customers: u32) -> Simulated {
     let (market, mut files) = (Market::draw(random, customers), Files::default());
     let sources = sources(&market, customers);
-    let mut visitors: Vec<Visitor> =
-        (0..customers * JOURNEYS_FOR_EACH_CUSTOMER).map(|_| files.add_journey(random, &sources)).collect();
+    let mut visitors: Vec<Visitor> = (0..customers * JOURNEYS_FOR_EACH_CUSTOMER)
+        .map(|_| files.add_journey(random, &sources))
+        .collect();
     visitors.retain(|visitor| visitor.decides_at < END);
 
-    // The sources take turns, and each wins over people whom it touched until it has caused its revenue.
+    // The sources take turns, and each wins over people whom it touched until it has caused its
+    // revenue.
     let (mut caused, mut sold) = (vec![(0, 0); sources.len()], [0; WEEKS]);
     let mut open: Vec<Vec<usize>> = (0..sources.len())
-        .map(|source| (0..visitors.len()).filter(|&index| visitors[index].sources.contains(&source)).collect())
+        .map(|source| {
+            (0..visitors.len())
+                .filter(|&index| visitors[index].sources.contains(&source))
+                .collect()
+        })
         .collect();
     open.iter_mut().for_each(|touched| touched.shuffle(random));
     let mut has_bought = vec![false; visitors.len()];
@@ -113,7 +135,10 @@ fn generate(random: &mut Random, customers: u32) -> Simulated {
                 let value = files.add_sale(random, &visitors[index]);
                 has_bought[index] = true;
                 sold[(visitors[index].decides_at / WEEK) as usize] += value;
-                caused[source] = (caused[source].0 + u32::from(value > 0), caused[source].1 + value);
+                caused[source] = (
+                    caused[source].0 + u32::from(value > 0),
+                    caused[source].1 + value,
+                );
             }
         }
     }
@@ -126,41 +151,81 @@ fn generate(random: &mut Random, customers: u32) -> Simulated {
             let at = number * WEEK + random.gen_range(0..WEEK);
             let visitor = files.add_visitor(random, at);
             let value = files.add_sale(random, &visitor);
-            (untouched, owed) = ((untouched.0 + u32::from(value > 0), untouched.1 + value), owed - value);
+            (untouched, owed) = (
+                (untouched.0 + u32::from(value > 0), untouched.1 + value),
+                owed - value,
+            );
         }
     }
 
     let mut truth = String::from("channel,caused,caused_value\n");
-    for (name, (sales, value)) in
-        sources.iter().map(|source| source.name).zip(caused).chain([("(unattributed)", untouched)])
+    for (name, (sales, value)) in sources
+        .iter()
+        .map(|source| source.name)
+        .zip(caused)
+        .chain([("(unattributed)", untouched)])
     {
         let _ = writeln!(truth, "{name},{sales},{}", cents(value));
     }
     let mut spend = String::new();
-    for (bought, week) in market.channels.iter().flat_map(|bought| (0..WEEKS).map(move |week| (bought, week))) {
-        let _ = writeln!(spend, "{},{},{}", date(7 * week), bought.channel.name, cents(bought.cents_in(week)));
+    for (bought, week) in market
+        .channels
+        .iter()
+        .flat_map(|bought| (0..WEEKS).map(move |week| (bought, week)))
+    {
+        let _ = writeln!(
+            spend,
+            "{},{},{}",
+            date(7 * week),
+            bought.channel.name,
+            cents(bought.cents_in(week))
+        );
     }
     let files = [
-        ("touches", "customer_id,touched_at,source,medium,kind,campaign", files.touches),
-        ("conversions", "conversion_id,customer_id,converted_at,value", files.conversions),
+        (
+            "touches",
+            "customer_id,touched_at,source,medium,kind,campaign",
+            files.touches,
+        ),
+        (
+            "conversions",
+            "conversion_id,customer_id,converted_at,value",
+            files.conversions,
+        ),
         ("milestones", "customer_id,reached_at", files.milestones),
         ("customers", "customer_id,segment", files.segments),
         ("spend", "spent_on,channel,spend", spend),
     ];
-    let files = files.map(|(name, header, rows)| (format!("{name}.csv"), format!("{header}\n{rows}")));
-    Simulated { files: files.into(), truth: Some(truth) }
+    let files =
+        files.map(|(name, header, rows)| (format!("{name}.csv"), format!("{header}\n{rows}")));
+    Simulated {
+        files: files.into(),
+        truth: Some(truth),
+    }
 }
 
 impl Files {
     fn add_visitor(&mut self, random: &mut Random, at: i64) -> Visitor {
         self.visitors += 1;
         let (id, is_business) = (shop::visitor_id(self.visitors), random.gen_bool(BUSINESSES));
-        let _ = writeln!(self.segments, "{id},{}", if is_business { "Business" } else { "Consumer" });
-        Visitor { id, is_business, sources: Vec::new(), decides_at: at }
+        let _ = writeln!(
+            self.segments,
+            "{id},{}",
+            if is_business { "Business" } else { "Consumer" }
+        );
+        Visitor {
+            id,
+            is_business,
+            sources: Vec::new(),
+            decides_at: at,
+        }
     }
 
     fn add_journey(&mut self, random: &mut Random, sources: &[Source]) -> Visitor {
-        let (start, length) = (random.gen_range(0..END), *LENGTHS.choose(random).unwrap_or(&1));
+        let (start, length) = (
+            random.gen_range(0..END),
+            *LENGTHS.choose(random).unwrap_or(&1),
+        );
         let mut visitor = self.add_visitor(random, start);
         let all: [usize; CHANNELS.len() + UNPAID.len()] = std::array::from_fn(|index| index);
         for position in 0..length {
@@ -168,28 +233,67 @@ impl Files {
             if at >= END {
                 break;
             }
-            let place = if position == 0 { 0 } else { 1 + usize::from(position + 1 == length) };
-            let weight = |&index: &usize| sources[index].places[place] * sources[index].presence[(at / WEEK) as usize];
+            let place = if position == 0 {
+                0
+            } else {
+                1 + usize::from(position + 1 == length)
+            };
+            let weight = |&index: &usize| {
+                sources[index].places[place] * sources[index].presence[(at / WEEK) as usize]
+            };
             let index = *all.choose_weighted(random, weight).unwrap_or(&0);
-            let campaign = sources[index].campaigns.choose_weighted(random, |own| own.1).map_or("", |own| own.0);
-            let _ = writeln!(self.touches, "{id},{},{},{campaign}", time(at), sources[index].tags);
+            let campaign = sources[index]
+                .campaigns
+                .choose_weighted(random, |own| own.1)
+                .map_or("", |own| own.0);
+            let _ = writeln!(
+                self.touches,
+                "{id},{},{},{campaign}",
+                time(at),
+                sources[index].tags
+            );
             if position == 1 && visitor.is_business {
                 let _ = writeln!(self.milestones, "{id},{}", time((at + 60).min(END - 1)));
             }
-            visitor.sources.extend((!visitor.sources.contains(&index)).then_some(index));
+            visitor
+                .sources
+                .extend((!visitor.sources.contains(&index)).then_some(index));
             visitor.decides_at += random.gen_range(600..3 * DAY);
         }
         visitor
     }
 
     /// Returns its cents, net of a refund.
-    fn add_sale(&mut self, random: &mut Random, Visitor { id, is_business, decides_at, .. }: &Visitor) -> i64 {
-        let usual = 100.0 * shop::ORDER_VALUE / (1.0 + BUSINESSES) * if *is_business { 2.0 } else { 1.0 };
-        let (order, value) = (id.replace('V', "O"), (usual * random.gen_range(0.4..1.6)) as i64);
-        let _ = writeln!(self.conversions, "{order},{id},{},{}", time(*decides_at), cents(value));
+    fn add_sale(
+        &mut self,
+        random: &mut Random,
+        Visitor {
+            id,
+            is_business,
+            decides_at,
+            ..
+        }: &Visitor,
+    ) -> i64 {
+        let usual =
+            100.0 * shop::ORDER_VALUE / (1.0 + BUSINESSES) * if *is_business { 2.0 } else { 1.0 };
+        let (order, value) = (
+            id.replace('V', "O"),
+            (usual * random.gen_range(0.4..1.6)) as i64,
+        );
+        let _ = writeln!(
+            self.conversions,
+            "{order},{id},{},{}",
+            time(*decides_at),
+            cents(value)
+        );
         let refunded_at = decides_at + 9 * DAY;
         if random.gen_bool(REFUNDED) && refunded_at < END {
-            let _ = writeln!(self.conversions, "{order},{id},{},{}", time(refunded_at), cents(-value));
+            let _ = writeln!(
+                self.conversions,
+                "{order},{id},{},{}",
+                time(refunded_at),
+                cents(-value)
+            );
             return 0;
         }
         value

@@ -1,7 +1,7 @@
 //! Seeded data with known truth, for samples and tests. The same seed gives the same bytes.
 //!
-//! The samples are of one shop. With the same seed and size, `ads`, `attribution` and `media` have the same spend on
-//! the same days, and `orders` and `shop` have the same orders.
+//! The samples are of one shop. With the same seed and size, `ads`, `attribution` and `media` have
+//! the same spend on the same days, and `orders` and `shop` have the same orders.
 
 mod ad_exports;
 mod ads;

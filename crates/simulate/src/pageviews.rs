@@ -18,9 +18,17 @@ pub(crate) const SIMULATOR: Simulator = Simulator {
 fn generate(random: &mut Random, _: u32) -> Simulated {
     let mut text = String::from("view_id,viewed_at,user_id\n");
     for minute in 18 * 60..24 * 60 {
-        for view in 0..if (21 * 60..21 * 60 + 30).contains(&minute) { 4 } else { 1 } {
+        for view in 0..if (21 * 60..21 * 60 + 30).contains(&minute) {
+            4
+        } else {
+            1
+        } {
             let time = midnight(2025, 3, 1) + TimeDelta::seconds(minute * 60 + view * 15);
-            let _ = writeln!(text, "P{minute}-{view},{time},u{}", random.gen_range(1..=150));
+            let _ = writeln!(
+                text,
+                "P{minute}-{view},{time},u{}",
+                random.gen_range(1..=150)
+            );
         }
     }
     Simulated::new([("2025-03-01.csv", text)], None)

@@ -1,4 +1,5 @@
-//! Purchases by people in regions of very different sizes, with one customer who buys for a whole company.
+//! Purchases by people in regions of very different sizes, with one customer who buys for a whole
+//! company.
 
 use std::fmt::Write;
 
@@ -17,7 +18,10 @@ pub(crate) const SIMULATOR: Simulator = Simulator {
 const REGIONS: [&str; 6] = ["Capital", "Coast", "North", "South", "Hills", "Lakes"];
 
 fn generate(random: &mut Random, people: u32) -> Simulated {
-    let (mut text, mut totals) = (String::from("person_id,segment,value\n"), [(0, 0.0); REGIONS.len()]);
+    let (mut text, mut totals) = (
+        String::from("person_id,segment,value\n"),
+        [(0, 0.0); REGIONS.len()],
+    );
     for person in 1..=people {
         let region = (random.r#gen::<f64>().powi(2) * REGIONS.len() as f64) as usize;
         totals[region].0 += 1;
@@ -29,7 +33,13 @@ fn generate(random: &mut Random, people: u32) -> Simulated {
     }
     text += &"WHALE,Capital,9000.00\n".repeat(300);
     text += "HERMIT,Lighthouse,25.00\n";
-    let truth: String =
-        REGIONS.iter().zip(totals).map(|(name, (people, total))| format!("{name},{people},{total:.2}\n")).collect();
-    Simulated::new([("records.csv", text)], Some(format!("segment,ordinary_people,ordinary_total\n{truth}")))
+    let truth: String = REGIONS
+        .iter()
+        .zip(totals)
+        .map(|(name, (people, total))| format!("{name},{people},{total:.2}\n"))
+        .collect();
+    Simulated::new(
+        [("records.csv", text)],
+        Some(format!("segment,ordinary_people,ordinary_total\n{truth}")),
+    )
 }

@@ -1,4 +1,5 @@
-//! The one shop that the samples are drawn from. It sells tea and things for the home, in 2024 and 2025.
+//! The one shop that the samples are drawn from. It sells tea and things for the home, in 2024
+//! and 2025.
 
 use chrono::NaiveDateTime;
 use rand::Rng;
@@ -14,7 +15,9 @@ pub(crate) const WEEKLY_REVENUE: f64 = 2.85;
 pub(crate) const ORDER_VALUE: f64 = 60.0;
 /// Whole weeks from [`opening`].
 pub(crate) const WEEKS: usize = 104;
-pub(crate) const CATEGORIES: [&str; 8] = ["Tea", "Coffee", "Baking", "Garden", "Paper", "Candles", "Toys", "Bath"];
+pub(crate) const CATEGORIES: [&str; 8] = [
+    "Tea", "Coffee", "Baking", "Garden", "Paper", "Candles", "Toys", "Bath",
+];
 
 /// A Monday.
 pub(crate) fn opening() -> NaiveDateTime {
@@ -70,11 +73,13 @@ pub(crate) struct Campaign {
     pub name: &'static str,
     /// Of its channel's spend.
     pub share: f64,
-    /// The revenue that its platform claims for one unit of spend. It includes sales that would have come anyway.
+    /// The revenue that its platform claims for one unit of spend. It includes sales that would
+    /// have come anyway.
     pub claimed_return: f64,
 }
 
-/// Search harvests demand: it is the last touch of many sales that other channels caused. Display causes nothing.
+/// Search harvests demand: it is the last touch of many sales that other channels caused. Display
+/// causes nothing.
 pub(crate) const CHANNELS: [Channel; 4] = [
     Channel {
         name: "Paid Search",
@@ -87,9 +92,21 @@ pub(crate) const CHANNELS: [Channel; 4] = [
         half_saturation: 2.0,
         places: [0.06, 0.08, 0.45],
         campaigns: &[
-            Campaign { name: "Brand search", share: 0.25, claimed_return: 14.0 },
-            Campaign { name: "Generic search", share: 0.45, claimed_return: 4.0 },
-            Campaign { name: "Product ads", share: 0.3, claimed_return: 7.0 },
+            Campaign {
+                name: "Brand search",
+                share: 0.25,
+                claimed_return: 14.0,
+            },
+            Campaign {
+                name: "Generic search",
+                share: 0.45,
+                claimed_return: 4.0,
+            },
+            Campaign {
+                name: "Product ads",
+                share: 0.3,
+                claimed_return: 7.0,
+            },
         ],
     },
     Channel {
@@ -103,9 +120,21 @@ pub(crate) const CHANNELS: [Channel; 4] = [
         half_saturation: 1.2,
         places: [0.3, 0.2, 0.2],
         campaigns: &[
-            Campaign { name: "Retargeting", share: 0.3, claimed_return: 9.0 },
-            Campaign { name: "Lookalikes", share: 0.55, claimed_return: 4.0 },
-            Campaign { name: "Local test", share: 0.15, claimed_return: 4.0 },
+            Campaign {
+                name: "Retargeting",
+                share: 0.3,
+                claimed_return: 9.0,
+            },
+            Campaign {
+                name: "Lookalikes",
+                share: 0.55,
+                claimed_return: 4.0,
+            },
+            Campaign {
+                name: "Local test",
+                share: 0.15,
+                claimed_return: 4.0,
+            },
         ],
     },
     Channel {
@@ -118,7 +147,11 @@ pub(crate) const CHANNELS: [Channel; 4] = [
         decay: 0.5,
         half_saturation: 0.8,
         places: [0.45, 0.2, 0.04],
-        campaigns: &[Campaign { name: "Pre-roll", share: 1.0, claimed_return: 3.0 }],
+        campaigns: &[Campaign {
+            name: "Pre-roll",
+            share: 1.0,
+            claimed_return: 3.0,
+        }],
     },
     Channel {
         name: "Display",
@@ -130,6 +163,10 @@ pub(crate) const CHANNELS: [Channel; 4] = [
         decay: 0.3,
         half_saturation: 1.0,
         places: [0.25, 0.3, 0.14],
-        campaigns: &[Campaign { name: "Banners", share: 1.0, claimed_return: 3.0 }],
+        campaigns: &[Campaign {
+            name: "Banners",
+            share: 1.0,
+            claimed_return: 3.0,
+        }],
     },
 ];

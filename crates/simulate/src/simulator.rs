@@ -21,13 +21,19 @@ pub struct Simulated {
 
 impl Simulated {
     pub(crate) fn new<const N: usize>(files: [(&str, String); N], truth: Option<String>) -> Self {
-        Self { files: files.map(|(name, text)| (name.into(), text)).into(), truth }
+        Self {
+            files: files.map(|(name, text)| (name.into(), text)).into(),
+            truth,
+        }
     }
 }
 
 impl Simulator {
     /// Unset, `size` is the sample's.
     pub fn run(&self, seed: u64, size: Option<u32>) -> Simulated {
-        (self.generate)(&mut Random::seed_from_u64(seed), size.or(self.size.map(|(_, size)| size)).unwrap_or(0))
+        (self.generate)(
+            &mut Random::seed_from_u64(seed),
+            size.or(self.size.map(|(_, size)| size)).unwrap_or(0),
+        )
     }
 }

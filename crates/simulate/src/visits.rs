@@ -1,4 +1,5 @@
-//! Visits to a site in January and February 2023, with a planted number of users for each country and month.
+//! Visits to a site in January and February 2023, with a planted number of users for each country
+//! and month.
 
 use std::fmt::Write;
 
@@ -16,7 +17,9 @@ pub(crate) const SIMULATOR: Simulator = Simulator {
 };
 
 /// Largest first.
-const COUNTRIES: [&str; 12] = ["US", "DE", "GB", "FR", "IN", "BR", "JP", "ES", "NL", "SE", "PL", "NZ"];
+const COUNTRIES: [&str; 12] = [
+    "US", "DE", "GB", "FR", "IN", "BR", "JP", "ES", "NL", "SE", "PL", "NZ",
+];
 
 fn generate(random: &mut Random, largest: u32) -> Simulated {
     let (mut files, mut truth) = (Vec::new(), String::from("month,country,users\n"));
@@ -27,7 +30,11 @@ fn generate(random: &mut Random, largest: u32) -> Simulated {
             let users = largest * (12 - rank) / 12 + month;
             for user in (0..users).map(|user| user + (month - 1) * users / 2) {
                 for _ in 0..random.gen_range(1..=4) {
-                    visits.push((start + TimeDelta::seconds(random.gen_range(0..days * 86_400)), country, user));
+                    visits.push((
+                        start + TimeDelta::seconds(random.gen_range(0..days * 86_400)),
+                        country,
+                        user,
+                    ));
                 }
             }
             let _ = writeln!(truth, "{},{country},{users}", start.date());
@@ -35,9 +42,16 @@ fn generate(random: &mut Random, largest: u32) -> Simulated {
         visits.sort();
         let mut text = String::from("visit_id,visited_at,user_id,country\n");
         for (number, (time, country, user)) in visits.iter().enumerate() {
-            let _ = writeln!(text, "V{month}-{number},{time},{}{user},{country}", country.to_lowercase());
+            let _ = writeln!(
+                text,
+                "V{month}-{number},{time},{}{user},{country}",
+                country.to_lowercase()
+            );
         }
         files.push((format!("2023-{month:02}.csv"), text));
     }
-    Simulated { files, truth: Some(truth) }
+    Simulated {
+        files,
+        truth: Some(truth),
+    }
 }

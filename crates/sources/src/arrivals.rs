@@ -31,7 +31,8 @@ impl Found {
     }
 }
 
-/// Fingerprints `paths`, reading only the files whose size or times differ from `stamps`, which it updates.
+/// Fingerprints `paths`, reading only the files whose size or times differ from `stamps`, which it
+/// updates.
 pub(crate) fn identify(
     root: &Path,
     paths: &[PathBuf],
@@ -39,7 +40,11 @@ pub(crate) fn identify(
 ) -> Result<Vec<Found>> {
     let known = std::mem::take(stamps);
     let mut identify = |path: &PathBuf| {
-        let name = path.strip_prefix(root).unwrap_or(path).to_string_lossy().into_owned();
+        let name = path
+            .strip_prefix(root)
+            .unwrap_or(path)
+            .to_string_lossy()
+            .into_owned();
         let metadata = path.metadata()?;
         let modified = metadata.modified()?;
         #[cfg(unix)]
@@ -50,7 +55,11 @@ pub(crate) fn identify(
             );
         #[cfg(not(unix))]
         let changed = modified;
-        let nanos = |time: SystemTime| time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos();
+        let nanos = |time: SystemTime| {
+            time.duration_since(SystemTime::UNIX_EPOCH)
+                .unwrap_or_default()
+                .as_nanos()
+        };
         let stamp = format!("{} {} {}", metadata.len(), nanos(modified), nanos(changed));
         let is_settled = changed.elapsed().is_ok_and(|age| age > SETTLED);
         let content = match known.get(&name) {
@@ -60,11 +69,20 @@ pub(crate) fn identify(
         if is_settled {
             stamps.insert(name.clone(), (stamp, content.clone()));
         }
-        Ok::<_, std::io::Error>(Found { path: path.clone(), name, content, modified, fetched: None })
+        Ok::<_, std::io::Error>(Found {
+            path: path.clone(),
+            name,
+            content,
+            modified,
+            fetched: None,
+        })
     };
     paths
         .iter()
-        .map(|path| identify(path).map_err(|error| Error::io("read", path, error).fix("check the file's permissions")))
+        .map(|path| {
+            identify(path)
+                .map_err(|error| Error::io("read", path, error).fix("check the file's permissions"))
+        })
         .collect()
 }
 
@@ -82,8 +100,15 @@ pub(crate) struct Arrivals {
 pub(crate) fn compare(state: &mut SourceState, mut found: Vec<Found>) -> Arrivals {
     found.retain(|file| !state.ignored.contains(&file.content));
     found.sort_by(|a, b| (a.modified, &a.name).cmp(&(b.modified, &b.name)));
-    let by_name: BTreeMap<&str, &Found> = found.iter().map(|file| (file.name.as_str(), file)).collect();
-    let mut by_content: BTreeMap<&str, &Found> = found.iter().rev().map(|file| (file.content.as_str(), file)).collect();
+    let by_name: BTreeMap<&str, &Found> = found
+        .iter()
+        .map(|file| (file.name.as_str(), file))
+        .collect();
+    let mut by_content: BTreeMap<&str, &Found> = found
+        .iter()
+        .rev()
+        .map(|file| (file.content.as_str(), file))
+        .collect();
     let mut arrivals = Arrivals::default();
     for entry in &mut state.entries {
         let at_own_name = by_name.get(entry.name.as_str()).copied();
@@ -102,10 +127,16 @@ pub(crate) fn compare(state: &mut SourceState, mut found: Vec<Found>) -> Arrival
             (None, None) => entry.status = Status::Vanished,
         }
     }
-    let loaded: BTreeSet<&str> = state.entries.iter().map(|entry| entry.content.as_str()).collect();
+    let loaded: BTreeSet<&str> = state
+        .entries
+        .iter()
+        .map(|entry| entry.content.as_str())
+        .collect();
     for file in &found {
         match by_content[file.content.as_str()] {
-            first if first.name != file.name => arrivals.copies.push((file.name.clone(), first.name.clone())),
+            first if first.name != file.name => arrivals
+                .copies
+                .push((file.name.clone(), first.name.clone())),
             _ if loaded.contains(file.content.as_str()) => {}
             _ => arrivals.new.push(file.clone()),
         }

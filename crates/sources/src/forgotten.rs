@@ -26,7 +26,8 @@ pub struct Forgotten {
     ids: BTreeMap<String, BTreeSet<Hash>>,
     /// Addresses, phones, and their SHA-256.
     contacts: BTreeSet<Hash>,
-    /// For a source whose headers do not say whom its rows are about, the columns that steps have shown to.
+    /// For a source whose headers do not say whom its rows are about, the columns that steps have
+    /// shown to.
     pub columns: BTreeMap<String, IdColumns>,
     #[serde(skip)]
     key: HashKey,
@@ -57,14 +58,23 @@ impl Forgotten {
     pub const KEY: &str = "forgotten";
 
     pub fn read(store: &Store) -> Result<Self> {
-        Ok(Self { key: hash_key(store)?, ..store.value(Self::KEY)? })
+        Ok(Self {
+            key: hash_key(store)?,
+            ..store.value(Self::KEY)?
+        })
     }
 
     /// Format 1 kept each id's XXH3-128 without a key.
     fn from_format_1(ids: BTreeMap<String, Vec<String>>, key: HashKey) -> Self {
         let keyed = |hash: &String| Some(keyed(key, u128::from_str_radix(hash, 16).ok()?));
-        let ids = ids.into_iter().map(|(kind, hashes)| (kind, hashes.iter().filter_map(keyed).collect()));
-        Self { ids: ids.collect(), key, ..Self::default() }
+        let ids = ids
+            .into_iter()
+            .map(|(kind, hashes)| (kind, hashes.iter().filter_map(keyed).collect()));
+        Self {
+            ids: ids.collect(),
+            key,
+            ..Self::default()
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -73,7 +83,10 @@ impl Forgotten {
 
     /// Nobody, under the same key.
     pub fn nobody(&self) -> Self {
-        Self { key: self.key, ..Self::default() }
+        Self {
+            key: self.key,
+            ..Self::default()
+        }
     }
 
     fn hash(&self, text: &str) -> Hash {
@@ -85,14 +98,21 @@ impl Forgotten {
             let hash = self.hash(uuid(value).as_deref().unwrap_or(value));
             self.ids.entry(kind.clone()).or_default().insert(hash);
         }
-        if !matches!(identifier, Identifier::Id(_)) || (identifier.is_personal() && address_key(value).is_some()) {
-            let hashes: Vec<Hash> = Keys::of(identifier, value, country).all().map(|key| self.hash(key)).collect();
+        if !matches!(identifier, Identifier::Id(_))
+            || (identifier.is_personal() && address_key(value).is_some())
+        {
+            let hashes: Vec<Hash> = Keys::of(identifier, value, country)
+                .all()
+                .map(|key| self.hash(key))
+                .collect();
             self.contacts.extend(hashes);
         }
     }
 
     fn has_id(&self, kind: &str, id: &str) -> bool {
-        let Some(hashes) = self.ids.get(kind) else { return false };
+        let Some(hashes) = self.ids.get(kind) else {
+            return false;
+        };
         let has = |id: &str| hashes.contains(&self.hash(id));
         // Format 1 has a UUID as its file spelled it.
         has(id) || uuid(id).is_some_and(|own| has(&own) || has(&own.replace('-', "")))
@@ -121,44 +141,80 @@ impl Forgotten {
                 _ => Sign::OtherAddress,
             },
         };
-        column.holds.iter().map(of).max_by_key(|sign| (sign.is_theirs(), *sign)).unwrap_or(Sign::None)
+        column
+            .holds
+            .iter()
+            .map(of)
+            .max_by_key(|sign| (sign.is_theirs(), *sign))
+            .unwrap_or(Sign::None)
     }
 
-    /// The rows that stay, and those of forgotten people. Where someone else's row mentions one, only that is blanked.
-    pub fn split(&self, mut rows: DataFrame, columns: &IdColumns) -> Result<(DataFrame, DataFrame)> {
+    /// The rows that stay, and those of forgotten people. Where someone else's row mentions one,
+    /// only that is blanked.
+    pub fn split(
+        &self,
+        mut rows: DataFrame,
+        columns: &IdColumns,
+    ) -> Result<(DataFrame, DataFrame)> {
         if self.is_empty() {
             return Ok((rows.clone(), rows.clear()));
         }
-        let (columns, mut verdicts) = (columns.within(rows.schema()), vec![Sign::None; rows.height()]);
+        let (columns, mut verdicts) = (
+            columns.within(rows.schema()),
+            vec![Sign::None; rows.height()],
+        );
         for (name, column) in &columns.0 {
             let is_personal = column.holds.iter().any(Identifier::is_personal);
             if !is_personal
-                && !column.holds.iter().any(|own| matches!(own, Identifier::Id(kind) if self.ids.contains_key(kind)))
+                && !column
+                    .holds
+                    .iter()
+                    .any(|own| matches!(own, Identifier::Id(kind) if self.ids.contains_key(kind)))
             {
                 continue;
             }
             let cells = rows.column(name)?.cast(&DataType::String)?;
-            let signs = cells.str()?.iter().map(|cell| cell.map_or(Sign::None, |cell| self.sign(column, cell)));
+            let signs = cells
+                .str()?
+                .iter()
+                .map(|cell| cell.map_or(Sign::None, |cell| self.sign(column, cell)));
             if column.is_subject || !is_personal {
-                verdicts.iter_mut().zip(signs).for_each(|(verdict, sign)| *verdict = sign.max(*verdict));
-            } else if let stays = BooleanChunked::from_iter_values("".into(), signs.map(|sign| !sign.is_theirs()))
+                verdicts
+                    .iter_mut()
+                    .zip(signs)
+                    .for_each(|(verdict, sign)| *verdict = sign.max(*verdict));
+            } else if let stays =
+                BooleanChunked::from_iter_values("".into(), signs.map(|sign| !sign.is_theirs()))
                 && !stays.all()
             {
                 let own = rows.column(name)?;
-                rows.with_column(
-                    own.zip_with(&stays, &Column::full_null(own.name().clone(), own.len(), own.dtype()))?,
-                )?;
+                rows.with_column(own.zip_with(
+                    &stays,
+                    &Column::full_null(own.name().clone(), own.len(), own.dtype()),
+                )?)?;
             }
         }
         let has_subjects = columns.subjects().next().is_some();
-        for column in rows.clone().columns().iter().filter(|_| !self.contacts.is_empty()) {
-            let (Ok(texts), is_subject) =
-                (column.str(), columns.subjects().any(|(name, _)| name == column.name().as_str()))
-            else {
+        for column in rows
+            .clone()
+            .columns()
+            .iter()
+            .filter(|_| !self.contacts.is_empty())
+        {
+            let (Ok(texts), is_subject) = (
+                column.str(),
+                columns
+                    .subjects()
+                    .any(|(name, _)| name == column.name().as_str()),
+            ) else {
                 continue;
             };
             let mut blanked = BTreeMap::new();
-            for (row, text) in texts.iter().enumerate().filter_map(|(row, text)| Some((row, text?))) {
+            for (row, text) in texts
+                .iter()
+                .enumerate()
+                .filter_map(|(row, text)| Some((row, text?)))
+            {
                 match self.without_addresses(text) {
                     Some(rest) if rest == BLANK && is_subject => {}
                     Some(rest) if rest == BLANK && !has_subjects => {
@@ -168,11 +224,15 @@ impl Forgotten {
                 }
             }
             if !blanked.is_empty() {
-                let texts = texts.iter().enumerate().map(|(row, text)| blanked.get(&row).map(String::as_str).or(text));
+                let texts = texts
+                    .iter()
+                    .enumerate()
+                    .map(|(row, text)| blanked.get(&row).map(String::as_str).or(text));
                 rows.with_column(frame::optional_text_column(column.name(), texts))?;
             }
         }
-        let is_theirs = BooleanChunked::from_iter_values("".into(), verdicts.into_iter().map(Sign::is_theirs));
+        let is_theirs =
+            BooleanChunked::from_iter_values("".into(), verdicts.into_iter().map(Sign::is_theirs));
         Ok(if is_theirs.any() {
             (rows.filter(&!&is_theirs)?, rows.filter(&is_theirs)?)
         } else {
@@ -185,29 +245,44 @@ impl Forgotten {
         if !text.contains('@') && text.len() != 64 {
             return None;
         }
-        let theirs: Vec<&str> = words_of(text).filter(|word| self.has_contact(address_key(word))).collect();
-        (!theirs.is_empty()).then(|| theirs.into_iter().fold(text.to_owned(), |text, word| text.replace(word, BLANK)))
+        let theirs: Vec<&str> = words_of(text)
+            .filter(|word| self.has_contact(address_key(word)))
+            .collect();
+        (!theirs.is_empty()).then(|| {
+            theirs
+                .into_iter()
+                .fold(text.to_owned(), |text, word| text.replace(word, BLANK))
+        })
     }
 
     /// Whether a forgotten id or address stands in `text` as a whole cell or word.
     pub fn is_in(&self, text: &str) -> bool {
-        let cells = text.split([',', ';', '\t', '|', '"', '`', '\n']).map(str::trim);
+        let cells = text
+            .split([',', ';', '\t', '|', '"', '`', '\n'])
+            .map(str::trim);
         !self.is_empty() && cells.chain(words_of(text)).any(|word| self.is_word(word))
     }
 
     /// The same for a message, where a number is an id only in quotes.
     pub fn is_in_message(&self, text: &str) -> bool {
         let words = words_of(text).filter(|word| word.parse::<f64>().is_err());
-        text.split('`').skip(1).step_by(2).chain(words).any(|word| self.is_word(word))
+        text.split('`')
+            .skip(1)
+            .step_by(2)
+            .chain(words)
+            .any(|word| self.is_word(word))
     }
 
     fn is_word(&self, word: &str) -> bool {
         let spellings = [word, &word.to_lowercase(), word.trim_end_matches(".0")];
         self.has_contact(address_key(word))
-            || spellings.iter().any(|id| self.ids.keys().any(|kind| self.has_id(kind, id)))
+            || spellings
+                .iter()
+                .any(|id| self.ids.keys().any(|kind| self.has_id(kind, id)))
     }
 
-    /// A source's rejects, with the text of forgotten people's blanked. They stay, so that they still count.
+    /// A source's rejects, with the text of forgotten people's blanked. They stay, so that they
+    /// still count.
     pub fn redact(
         &self,
         mut rejects: DataFrame,
@@ -218,9 +293,12 @@ impl Forgotten {
         if self.is_empty() || rejects.height() == 0 {
             return Ok(rejects);
         }
-        let mut is_theirs: Vec<bool> =
-            frame::texts(&rejects, "raw")?.into_iter().map(|raw| self.is_in(raw.unwrap_or_default())).collect();
-        // Where a row falls into its file's columns, an amount or an order's id that is the same number does not count.
+        let mut is_theirs: Vec<bool> = frame::texts(&rejects, "raw")?
+            .into_iter()
+            .map(|raw| self.is_in(raw.unwrap_or_default()))
+            .collect();
+        // Where a row falls into its file's columns, an amount or an order's id that is the same
+        // number does not count.
         for cells in reject_cells(&rejects, state, spec)? {
             let mut own = IdColumns::of_headers(cells.schema());
             own.extend(columns);
@@ -242,7 +320,8 @@ impl Forgotten {
     }
 }
 
-/// The key under which opt-outs and forgotten people are hashed. It is in the warehouse, so the two are never parted.
+/// The key under which opt-outs and forgotten people are hashed. It is in the warehouse, so the two
+/// are never parted.
 pub fn hash_key(store: &Store) -> Result<HashKey> {
     store.value(HASH_KEY).map(HashKey)
 }
@@ -257,9 +336,14 @@ pub fn prepare_hash_key(store: &Store) -> Result<()> {
         .try_fill_bytes(&mut key.0)
         .map_err(|error| Error::failed(format!("cannot make a key: {error}")))?;
     let forgotten = Forgotten::from_format_1(store.value(Forgotten::KEY)?, key);
-    let records = [(HASH_KEY, Record::of(&key.0)?), (Forgotten::KEY, Record::of(&forgotten)?)];
+    let records = [
+        (HASH_KEY, Record::of(&key.0)?),
+        (Forgotten::KEY, Record::of(&forgotten)?),
+    ];
     store.commit(&Commit {
-        records: records.map(|(key, record)| (key.into(), Some(record))).into(),
+        records: records
+            .map(|(key, record)| (key.into(), Some(record)))
+            .into(),
         ..Commit::default()
     })
 }
@@ -270,5 +354,6 @@ fn keyed(key: HashKey, fingerprint: u128) -> Hash {
 }
 
 fn words_of(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| c.is_whitespace() || ",;|\"`{}[]()<>:=?&/".contains(c)).filter(|word| !word.is_empty())
+    text.split(|c: char| c.is_whitespace() || ",;|\"`{}[]()<>:=?&/".contains(c))
+        .filter(|word| !word.is_empty())
 }

@@ -8,7 +8,8 @@ use marketkit_store::{Parts, Record, Store};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct SourceState {
-    /// Fingerprints of the settings that decide the table's columns, how cells are read, and how files combine.
+    /// Fingerprints of the settings that decide the table's columns, how cells are read, and how
+    /// files combine.
     pub shape: String,
     pub spelling: String,
     pub combining: String,
@@ -38,7 +39,8 @@ pub struct SourceState {
     /// Rows that a newer file has replaced. They come back if that file goes.
     #[serde(skip)]
     pub replaced: Parts,
-    /// Rows that their layout sets aside, such as cancelled orders. They replace older rows, but never count.
+    /// Rows that their layout sets aside, such as cancelled orders. They replace older rows, but
+    /// never count.
     #[serde(skip)]
     pub aside: Parts,
     #[serde(skip)]
@@ -87,13 +89,20 @@ impl SourceState {
     }
 
     pub fn stored(store: &Store, source: &str) -> Result<Self> {
-        store.record(&Self::key(source))?.map_or(Ok(Self::default()), |record| Self::from_record(&record))
+        store
+            .record(&Self::key(source))?
+            .map_or(Ok(Self::default()), |record| Self::from_record(&record))
     }
 
-    /// What a failed run loaded and left under `key`, if it has this identity and can still be read.
+    /// What a failed run loaded and left under `key`, if it has this identity and can still be
+    /// read.
     pub fn resumed(store: &Store, key: &str, identity: &str) -> Result<Option<Self>> {
-        let record = store.record(key)?.filter(|record| record.value["identity"] == identity);
-        let Some(state) = record.as_ref().map(Self::from_record).transpose()? else { return Ok(None) };
+        let record = store
+            .record(key)?
+            .filter(|record| record.value["identity"] == identity);
+        let Some(state) = record.as_ref().map(Self::from_record).transpose()? else {
+            return Ok(None);
+        };
         Ok(store.files.are_sound(&state.parts())?.then_some(state))
     }
 
@@ -113,30 +122,43 @@ impl SourceState {
     }
 
     pub fn record(&self) -> Result<Record> {
-        let contents =
-            [("rows", &self.rows), ("replaced", &self.replaced), ("aside", &self.aside), ("rejects", &self.rejects)];
+        let contents = [
+            ("rows", &self.rows),
+            ("replaced", &self.replaced),
+            ("aside", &self.aside),
+            ("rejects", &self.rejects),
+        ];
         Ok(Record {
-            contents: contents.map(|(name, parts)| (name.to_owned(), parts.clone())).into(),
+            contents: contents
+                .map(|(name, parts)| (name.to_owned(), parts.clone()))
+                .into(),
             ..Record::of(self)?
         })
     }
 
     pub fn last_event(&self) -> Option<i64> {
-        self.rows.iter().filter_map(|part| self.sums.get(&part.file)?.last_event).max()
+        self.rows
+            .iter()
+            .filter_map(|part| self.sums.get(&part.file)?.last_event)
+            .max()
     }
 
     pub fn file_name(&self, id: u32) -> &str {
-        self.entries.binary_search_by_key(&id, |entry| entry.id).map_or("", |index| &self.entries[index].name)
+        self.entries
+            .binary_search_by_key(&id, |entry| entry.id)
+            .map_or("", |index| &self.entries[index].name)
     }
 
-    /// Whether two files are parts of one export, as Spark's `part-00000-….csv` and `part-00001-….csv` are.
+    /// Whether two files are parts of one export, as Spark's `part-00000-….csv` and
+    /// `part-00001-….csv` are.
     pub fn are_parts(&self, a: u32, b: u32) -> bool {
         let export = |id: u32| {
             let (folder, rest) = self.file_name(id).rsplit_once("part-")?;
             let after_number = rest.trim_start_matches(|c: char| c.is_ascii_digit());
             (rest.len() >= after_number.len() + 5).then_some((folder, after_number))
         };
-        self.file_name(a) != self.file_name(b) && export(a).is_some_and(|own| Some(own) == export(b))
+        self.file_name(a) != self.file_name(b)
+            && export(a).is_some_and(|own| Some(own) == export(b))
     }
 
     pub fn total(&self, count: impl Fn(&Entry) -> Count) -> Count {
@@ -147,18 +169,21 @@ impl SourceState {
 
     pub fn has_two_currencies(&self) -> bool {
         let found = self.currencies();
-        found.keys().any(|a| found.keys().any(|b| !marketkit_core::currency::same_currency(a, b)))
+        found.keys().any(|a| {
+            found
+                .keys()
+                .any(|b| !marketkit_core::currency::same_currency(a, b))
+        })
     }
 
     /// Each currency in the files, with one place that has it.
     pub fn currencies(&self) -> BTreeMap<&str, String> {
-        let found = self.entries.iter().rev().flat_map(|entry| {
-            entry
-                .tally
-                .currencies
-                .iter()
-                .map(move |(code, line)| (code.as_str(), format!("{}, line {line}", entry.name)))
-        });
+        let found =
+            self.entries.iter().rev().flat_map(|entry| {
+                entry.tally.currencies.iter().map(move |(code, line)| {
+                    (code.as_str(), format!("{}, line {line}", entry.name))
+                })
+            });
         found.collect()
     }
 }

@@ -38,7 +38,14 @@ pub struct Settings<'a> {
 
 impl<'a> Settings<'a> {
     pub fn reader(self, source: &'a str, spec: &'a SourceSpec) -> Reader<'a> {
-        Reader { source, spec, layouts: self.layouts, folder: "", timezone: self.timezone, today: self.today }
+        Reader {
+            source,
+            spec,
+            layouts: self.layouts,
+            folder: "",
+            timezone: self.timezone,
+            today: self.today,
+        }
     }
 }
 
@@ -51,8 +58,8 @@ pub struct Loader<'a> {
     pub(crate) corrections: Corrections,
 }
 
-/// For one source, the text of each corrected reject with its correction. It applies whenever that text
-/// is read, so it outlasts other changes to the file.
+/// For one source, the text of each corrected reject with its correction. It applies whenever that
+/// text is read, so it outlasts other changes to the file.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Corrections(pub BTreeMap<String, String>);
 
@@ -79,9 +86,21 @@ impl Stored {
 }
 
 impl<'a> Loader<'a> {
-    pub fn new(settings: Settings<'a>, store: &'a Store, source: &'a str, spec: &'a SourceSpec) -> Result<Self> {
+    pub fn new(
+        settings: Settings<'a>,
+        store: &'a Store,
+        source: &'a str,
+        spec: &'a SourceSpec,
+    ) -> Result<Self> {
         let corrections = store.value(&Corrections::key(source))?;
-        Ok(Self { source, spec, settings, files: &store.files, forgotten: Forgotten::read(store)?, corrections })
+        Ok(Self {
+            source,
+            spec,
+            settings,
+            files: &store.files,
+            forgotten: Forgotten::read(store)?,
+            corrections,
+        })
     }
 
     pub fn reader(&self) -> Reader<'a> {
@@ -90,7 +109,11 @@ impl<'a> Loader<'a> {
 
     pub(crate) fn id_columns(&self, schema: &Schema) -> IdColumns {
         let mut columns = IdColumns::of_headers(schema);
-        self.forgotten.columns.get(self.source).into_iter().for_each(|known| columns.extend(known));
+        self.forgotten
+            .columns
+            .get(self.source)
+            .into_iter()
+            .for_each(|known| columns.extend(known));
         columns
     }
 

@@ -9,22 +9,41 @@ use marketkit_store::Parts;
 use crate::{Loader, SourceState};
 
 impl Loader<'_> {
-    /// `state` without the stored files that cannot be read. Its next [sync](Loader::sync) reads every file again.
+    /// `state` without the stored files that cannot be read. Its next [sync](Loader::sync) reads
+    /// every file again.
     pub fn without_damage(&self, mut state: SourceState) -> Result<SourceState> {
-        let lost: Parts = self.files.damaged(&state.parts())?.into_iter().cloned().collect();
+        let lost: Parts = self
+            .files
+            .damaged(&state.parts())?
+            .into_iter()
+            .cloned()
+            .collect();
         if !lost.is_empty() {
-            for parts in [&mut state.rows, &mut state.replaced, &mut state.aside, &mut state.rejects] {
+            for parts in [
+                &mut state.rows,
+                &mut state.replaced,
+                &mut state.aside,
+                &mut state.rejects,
+            ] {
                 parts.retain(|part| !lost.contains(part));
             }
-            (state.spelling, state.combining, state.is_damaged) = (String::new(), String::new(), true);
+            (state.spelling, state.combining, state.is_damaged) =
+                (String::new(), String::new(), true);
         }
         Ok(state)
     }
 
-    /// An error that names the files whose rows have not come back. Rejects count without their text.
+    /// An error that names the files whose rows have not come back. Rejects count without their
+    /// text.
     pub(crate) fn require_whole(&self, state: &SourceState) -> Result<()> {
         let mut stored: BTreeMap<u32, u64> = BTreeMap::new();
-        for part in state.rows.iter().chain(&state.replaced).chain(&state.aside).filter(|part| part.rows > 0) {
+        for part in state
+            .rows
+            .iter()
+            .chain(&state.replaced)
+            .chain(&state.aside)
+            .filter(|part| part.rows > 0)
+        {
             let rows = self.files.scan_stored(std::slice::from_ref(part))?;
             let counts = frame::collect(rows.group_by([col(FILE_COLUMN)]).agg([len()]))?;
             for (file, count) in counts
@@ -38,11 +57,20 @@ impl Loader<'_> {
         }
         let mut gone = Vec::new();
         for entry in &state.entries {
-            let unstored =
-                entry.forgotten.rows + entry.tally.rejected.rows + entry.tally.set_aside.values().sum::<u64>();
-            if let missing @ 1.. = entry.tally.read.rows.saturating_sub(unstored + stored.get(&entry.id).unwrap_or(&0))
+            let unstored = entry.forgotten.rows
+                + entry.tally.rejected.rows
+                + entry.tally.set_aside.values().sum::<u64>();
+            if let missing @ 1.. = entry
+                .tally
+                .read
+                .rows
+                .saturating_sub(unstored + stored.get(&entry.id).unwrap_or(&0))
             {
-                gone.push(format!("{} of {}", words::counted(missing, "row"), entry.name));
+                gone.push(format!(
+                    "{} of {}",
+                    words::counted(missing, "row"),
+                    entry.name
+                ));
             }
         }
         if gone.is_empty() {

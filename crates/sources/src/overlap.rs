@@ -42,8 +42,12 @@ impl Loader<'_> {
         if ids.is_empty() {
             return Ok(parts.clone());
         }
-        let gone = Series::new("".into(), ids.iter().copied().collect::<Vec<u32>>()).implode()?.into_series();
-        self.files.filter_parts(parts, |rows| Ok(rows.filter(col(FILE_COLUMN).is_in(lit(gone.clone()), false).not())))
+        let gone = Series::new("".into(), ids.iter().copied().collect::<Vec<u32>>())
+            .implode()?
+            .into_series();
+        self.files.filter_parts(parts, |rows| {
+            Ok(rows.filter(col(FILE_COLUMN).is_in(lit(gone.clone()), false).not()))
+        })
     }
 }
 
@@ -51,8 +55,14 @@ impl Loader<'_> {
     /// `state` without the rows of the `removed` files, and with those that they had replaced.
     pub fn forget_files(&self, state: SourceState, removed: BTreeSet<u32>) -> Result<SourceState> {
         let mut state = self.without_damage(state)?;
-        Placing { loader: self, removed, fresh: BTreeSet::new(), new: Stored::default(), rearrange: true }
-            .apply(&mut state, &mut Vec::new())?;
+        Placing {
+            loader: self,
+            removed,
+            fresh: BTreeSet::new(),
+            new: Stored::default(),
+            rearrange: true,
+        }
+        .apply(&mut state, &mut Vec::new())?;
         Ok(state)
     }
 }
@@ -60,7 +70,12 @@ impl Loader<'_> {
 impl Placing<'_> {
     pub fn apply(self, state: &mut SourceState, notes: &mut Notes) -> Result<()> {
         let files = self.loader.files;
-        for parts in [&mut state.rows, &mut state.replaced, &mut state.aside, &mut state.rejects] {
+        for parts in [
+            &mut state.rows,
+            &mut state.replaced,
+            &mut state.aside,
+            &mut state.rejects,
+        ] {
             *parts = self.loader.without_files(parts, &self.removed)?;
         }
         let rearrange = self.rearrange || !self.removed.is_empty();
@@ -68,7 +83,11 @@ impl Placing<'_> {
             let is_alone = matches!(state.entries.as_slice(), [only] if !matches!(only.status, Status::Overwritten(_)))
                 && state.replaced.is_empty();
             let is_by_period = self.loader.spec.period_start.is_some();
-            let winners = if is_alone || is_by_period { PlHashMap::default() } else { self.winners(state, rearrange)? };
+            let winners = if is_alone || is_by_period {
+                PlHashMap::default()
+            } else {
+                self.winners(state, rearrange)?
+            };
             state.rows.extend(self.new.rows.iter().cloned());
             state.aside.extend(self.new.aside.iter().cloned());
             state.rejects.extend(self.new.rejects.iter().cloned());
@@ -88,11 +107,22 @@ impl Placing<'_> {
                             .is_none_or(|&winner| winner == claim.file)
                 };
                 self.sort_out(state, rearrange, |part, state| {
-                    Ok(self.claims(part, state, lit(true))?.into_iter().map(counts).collect())
+                    Ok(self
+                        .claims(part, state, lit(true))?
+                        .into_iter()
+                        .map(counts)
+                        .collect())
                 })?;
             }
-            [&mut state.replaced, &mut state.aside].into_iter().for_each(|parts| parts.retain(|part| part.rows > 0));
-            for parts in [&mut state.rows, &mut state.replaced, &mut state.aside, &mut state.rejects] {
+            [&mut state.replaced, &mut state.aside]
+                .into_iter()
+                .for_each(|parts| parts.retain(|part| part.rows > 0));
+            for parts in [
+                &mut state.rows,
+                &mut state.replaced,
+                &mut state.aside,
+                &mut state.rejects,
+            ] {
                 *parts = files.tidy(std::mem::take(parts))?;
             }
         }
@@ -101,7 +131,10 @@ impl Placing<'_> {
 
     fn standing(&self, part: &Part, losers: &Losers) -> Result<Vec<bool>> {
         let places = frame::collect(
-            self.loader.files.scan_stored(from_ref(part))?.select([col(FILE_COLUMN), col(LINE_COLUMN)]),
+            self.loader
+                .files
+                .scan_stored(from_ref(part))?
+                .select([col(FILE_COLUMN), col(LINE_COLUMN)]),
         )?;
         let places = places
             .column(FILE_COLUMN)?
@@ -114,10 +147,17 @@ impl Placing<'_> {
     /// Without a key, only rows of one time can be the same row.
     fn are_apart_in_time(&self, state: &SourceState) -> bool {
         let spec = self.loader.spec;
-        let mut spans: Vec<(i64, i64)> = state.entries.iter().filter_map(|entry| entry.tally.span).collect();
+        let mut spans: Vec<(i64, i64)> = state
+            .entries
+            .iter()
+            .filter_map(|entry| entry.tally.span)
+            .collect();
         spans.sort_unstable();
         spec.key.is_none()
-            && spec.event_time.as_ref().is_some_and(|time| spec.fields[time].if_empty == IfEmpty::Reject)
+            && spec
+                .event_time
+                .as_ref()
+                .is_some_and(|time| spec.fields[time].if_empty == IfEmpty::Reject)
             && spans.windows(2).all(|pair| pair[0].1 < pair[1].0)
     }
 
@@ -129,39 +169,85 @@ impl Placing<'_> {
             return Ok(PlHashMap::default());
         }
         let new = [&self.new.rows[..], &self.new.aside].concat();
-        let old: Vec<&Part> =
-            state.rows.iter().chain(state.replaced.iter().chain(&state.aside).filter(|_| everything)).collect();
+        let old: Vec<&Part> = state
+            .rows
+            .iter()
+            .chain(
+                state
+                    .replaced
+                    .iter()
+                    .chain(&state.aside)
+                    .filter(|_| everything),
+            )
+            .collect();
         let max_held = self.loader.settings.memory / CLAIM_BYTES;
         let is_narrow = !everything && !state.rows.is_empty();
-        let near = if is_narrow { self.near(&new)? } else { lit(true) };
+        let near = if is_narrow {
+            self.near(&new)?
+        } else {
+            lit(true)
+        };
         // Where the claims do not fit in memory, each round takes those with some of the hashes.
-        let held = row_count(&new) + old.iter().filter(|_| everything).map(|part| part.rows).sum::<u64>();
-        let (rounds, mut claims) = (u128::from(held.div_ceil(max_held.max(1)).max(1)), Vec::new());
+        let held = row_count(&new)
+            + old
+                .iter()
+                .filter(|_| everything)
+                .map(|part| part.rows)
+                .sum::<u64>();
+        let (rounds, mut claims) = (
+            u128::from(held.div_ceil(max_held.max(1)).max(1)),
+            Vec::new(),
+        );
         for round in 0..rounds {
-            let standing = |part: &Part, near: Expr| {
-                let claims = self.claims(part, state, near)?.into_iter().filter(|claim| !claim.is_cut_off);
-                let is_due = move |identity: &u128| rounds == 1 || identity % rounds == round;
-                Ok::<_, Error>(claims.filter_map(move |claim| Some((claim.identity.filter(is_due)?, claim.file))))
-            };
+            let standing =
+                |part: &Part, near: Expr| {
+                    let claims = self
+                        .claims(part, state, near)?
+                        .into_iter()
+                        .filter(|claim| !claim.is_cut_off);
+                    let is_due = move |identity: &u128| rounds == 1 || identity % rounds == round;
+                    Ok::<_, Error>(claims.filter_map(move |claim| {
+                        Some((claim.identity.filter(is_due)?, claim.file))
+                    }))
+                };
             let mut own: Vec<(u128, u32)> = Vec::new();
             for part in &new {
                 own.extend(standing(part, lit(true))?);
             }
-            let touched: PlHashSet<u128> = own.iter().filter(|_| is_narrow).map(|&(identity, _)| identity).collect();
+            let touched: PlHashSet<u128> = own
+                .iter()
+                .filter(|_| is_narrow)
+                .map(|&(identity, _)| identity)
+                .collect();
             for part in &old {
                 own.extend(
-                    standing(part, near.clone())?.filter(|(identity, _)| everything || touched.contains(identity)),
+                    standing(part, near.clone())?
+                        .filter(|(identity, _)| everything || touched.contains(identity)),
                 );
             }
             own.sort_unstable();
             own.dedup();
-            claims.extend(own.chunk_by(|a, b| a.0 == b.0).filter(|claims| claims.len() > 1).flatten().copied());
+            claims.extend(
+                own.chunk_by(|a, b| a.0 == b.0)
+                    .filter(|claims| claims.len() > 1)
+                    .flatten()
+                    .copied(),
+            );
         }
         claims.sort_unstable();
-        let mut contests: Vec<&[(u128, u32)]> = claims.chunk_by(|a: &(u128, u32), b| a.0 == b.0).collect();
-        contests.retain(|claims| !claims[1..].iter().all(|claim| state.are_parts(claims[0].1, claim.1)));
+        let mut contests: Vec<&[(u128, u32)]> =
+            claims.chunk_by(|a: &(u128, u32), b| a.0 == b.0).collect();
+        contests.retain(|claims| {
+            !claims[1..]
+                .iter()
+                .all(|claim| state.are_parts(claims[0].1, claim.1))
+        });
         if let (Some([a, b, ..]), None, None) = (contests.first(), &spec.key, spec.overlap) {
-            let (a, b, rows) = (state.file_name(a.1), state.file_name(b.1), words::counted(contests.len(), "row"));
+            let (a, b, rows) = (
+                state.file_name(a.1),
+                state.file_name(b.1),
+                words::counted(contests.len(), "row"),
+            );
             return Err(Error::failed(format!("files of `{}` share {rows}, such as {a} and {b}, and without a key these may be repeats or separate events", self.loader.source))
                 .fix(format!("under [sources.{}], set `overlap = \"newer\"` to count them once or `overlap = \"keep_all\"` to count each", self.loader.source))
                 .about("overlap"));
@@ -171,49 +257,99 @@ impl Placing<'_> {
             .iter()
             .flat_map(|claims| claims.windows(2))
             .for_each(|pair| *shared.entry([pair[0].1, pair[1].1]).or_default() += 1);
-        for (&pair, _) in shared.iter().filter(|&(_, &keys)| keys == 1 && spec.overlap.is_none()) {
-            let rows = self.loader.files.scan_stored(&[&state.rows[..], &state.replaced, &self.new.rows].concat())?;
+        for (&pair, _) in shared
+            .iter()
+            .filter(|&(_, &keys)| keys == 1 && spec.overlap.is_none())
+        {
+            let rows = self
+                .loader
+                .files
+                .scan_stored(&[&state.rows[..], &state.replaced, &self.new.rows].concat())?;
             if crate::paged::continues(rows, spec, pair)? {
                 contests.retain(|claims| !claims.iter().map(|claim| claim.1).eq(pair));
             }
         }
-        let pairs: BTreeSet<(u32, u32)> =
-            contests.iter().flat_map(|claims| claims.windows(2)).map(|pair| (pair[0].1, pair[1].1)).collect();
-        let new_files = if pairs.is_empty() { BTreeSet::new() } else { self.files_in(&new)? };
-        for &(older, newer) in pairs.iter().filter(|(_, newer)| spec.overlap.is_none() && new_files.contains(newer)) {
+        let pairs: BTreeSet<(u32, u32)> = contests
+            .iter()
+            .flat_map(|claims| claims.windows(2))
+            .map(|pair| (pair[0].1, pair[1].1))
+            .collect();
+        let new_files = if pairs.is_empty() {
+            BTreeSet::new()
+        } else {
+            self.files_in(&new)?
+        };
+        for &(older, newer) in pairs
+            .iter()
+            .filter(|(_, newer)| spec.overlap.is_none() && new_files.contains(newer))
+        {
             self.require_versions(state, older, newer)?;
         }
-        Ok(contests.into_iter().filter_map(|claims| claims.last().copied()).collect())
+        Ok(contests
+            .into_iter()
+            .filter_map(|claims| claims.last().copied())
+            .collect())
     }
 
     fn files_in(&self, parts: &[Part]) -> Result<BTreeSet<u32>> {
         if parts.is_empty() {
             return Ok(BTreeSet::new());
         }
-        let files = frame::collect(self.loader.files.scan_stored(parts)?.select([col(FILE_COLUMN).unique()]))?;
-        Ok(files.column(FILE_COLUMN)?.u32()?.into_no_null_iter().collect())
+        let files = frame::collect(
+            self.loader
+                .files
+                .scan_stored(parts)?
+                .select([col(FILE_COLUMN).unique()]),
+        )?;
+        Ok(files
+            .column(FILE_COLUMN)?
+            .u32()?
+            .into_no_null_iter()
+            .collect())
     }
 
-    /// True of every stored row that could be the same as one of `new`. Parquet's statistics then skip most others.
+    /// True of every stored row that could be the same as one of `new`. Parquet's statistics then
+    /// skip most others.
     fn near(&self, new: &[Part]) -> Result<Expr> {
         let spec = self.loader.spec;
-        let time = spec.event_time.as_ref().filter(|time| spec.fields[*time].if_empty == IfEmpty::Reject);
+        let time = spec
+            .event_time
+            .as_ref()
+            .filter(|time| spec.fields[*time].if_empty == IfEmpty::Reject);
         let Some(column) = spec.key.as_ref().or(time).filter(|_| !new.is_empty()) else {
             return Ok(lit(true));
         };
         let values = frame::named(column);
-        let ends = [values.clone().min().alias("least"), values.clone().max().alias("most")];
+        let ends = [
+            values.clone().min().alias("least"),
+            values.clone().max().alias("most"),
+        ];
         let ends = frame::collect(self.loader.files.scan(new)?.select(ends))?;
-        let end = |name: &str| ends.column(name).map(|end| lit(end.as_materialized_series().first()));
-        Ok(values.clone().gt_eq(end("least")?).and(values.lt_eq(end("most")?)))
+        let end = |name: &str| {
+            ends.column(name)
+                .map(|end| lit(end.as_materialized_series().first()))
+        };
+        Ok(values
+            .clone()
+            .gt_eq(end("least")?)
+            .and(values.lt_eq(end("most")?)))
     }
 
-    /// Files can share keys without one correcting the other: two shops or two periods may each number their rows
-    /// from 1, or a refund may carry its order's id. Replacing would then lose real rows.
+    /// Files can share keys without one correcting the other: two shops or two periods may each
+    /// number their rows from 1, or a refund may carry its order's id. Replacing would then lose
+    /// real rows.
     fn require_versions(&self, state: &SourceState, older: u32, newer: u32) -> Result<()> {
         let (spec, files) = (self.loader.spec, self.loader.files);
-        let span = |id: u32| state.entries.iter().find(|entry| entry.id == id).and_then(|entry| entry.tally.span);
-        let are_apart = span(older).zip(span(newer)).is_some_and(|(a, b)| a.1 < b.0 || b.1 < a.0);
+        let span = |id: u32| {
+            state
+                .entries
+                .iter()
+                .find(|entry| entry.id == id)
+                .and_then(|entry| entry.tally.span)
+        };
+        let are_apart = span(older)
+            .zip(span(newer))
+            .is_some_and(|(a, b)| a.1 < b.0 || b.1 < a.0);
         let Some(key) = &spec.key else { return Ok(()) };
 
         let ids = spec
@@ -221,22 +357,34 @@ impl Placing<'_> {
             .iter()
             .filter(|(name, field)| field.kind == FieldType::Id && *name != key)
             .map(|(name, _)| frame::named(name));
-        let who = concat_str(ids.chain([lit("")]).collect::<Vec<_>>(), "\0", true).min().alias("_who");
+        let who = concat_str(ids.chain([lit("")]).collect::<Vec<_>>(), "\0", true)
+            .min()
+            .alias("_who");
         let is_refund = spec
             .value
             .as_ref()
-            .map_or(lit(false), |value| frame::named(value).to_physical().max().lt(lit(0)))
+            .map_or(lit(false), |value| {
+                frame::named(value).to_physical().max().lt(lit(0))
+            })
             .alias("_refund");
-        let rows = files.scan_stored(&[&state.rows[..], &state.replaced, &self.new.rows].concat())?;
+        let rows =
+            files.scan_stored(&[&state.rows[..], &state.replaced, &self.new.rows].concat())?;
         let of = |file: u32| {
             rows.clone()
                 .filter(col(FILE_COLUMN).eq(lit(file)))
                 .group_by([frame::named(key)])
                 .agg([who.clone(), is_refund.clone()])
         };
-        let shared = of(older).inner_join(of(newer), frame::named(key), frame::named(key)).collect()?;
-        let differ = |name: &str| shared.column(name)?.not_equal_missing(shared.column(&format!("{name}_right"))?);
-        let is_named = shared.column("_who")?.str()?.not_equal("") & shared.column("_who_right")?.str()?.not_equal("");
+        let shared = of(older)
+            .inner_join(of(newer), frame::named(key), frame::named(key))
+            .collect()?;
+        let differ = |name: &str| {
+            shared
+                .column(name)?
+                .not_equal_missing(shared.column(&format!("{name}_right"))?)
+        };
+        let is_named = shared.column("_who")?.str()?.not_equal("")
+            & shared.column("_who_right")?.str()?.not_equal("");
         let strangers = (differ("_who")? & is_named).num_trues();
         let sign = match () {
             () if 2 * strangers > shared.height() && (are_apart || strangers > 2) => {
@@ -264,8 +412,19 @@ impl Placing<'_> {
         counts: impl Fn(&Part, &SourceState) -> Result<Vec<bool>>,
     ) -> Result<()> {
         let files = self.loader.files;
-        let (mut rows, mut replaced) = (Parts::new(), if both_ways { Parts::new() } else { state.replaced.clone() });
-        for part in state.rows.iter().chain(state.replaced.iter().filter(|_| both_ways)) {
+        let (mut rows, mut replaced) = (
+            Parts::new(),
+            if both_ways {
+                Parts::new()
+            } else {
+                state.replaced.clone()
+            },
+        );
+        for part in state
+            .rows
+            .iter()
+            .chain(state.replaced.iter().filter(|_| both_ways))
+        {
             let counts = BooleanChunked::from_slice("".into(), &counts(part, state)?);
             if counts.all() {
                 rows.push(part.clone());
@@ -284,41 +443,68 @@ impl Placing<'_> {
         Ok(())
     }
 
-    /// A row's identity is its key or, where the source has none, its fields, or else all its columns.
-    /// A refund that shares its sale's key is told from it, and from other refunds, by its time. Only rows that are `near` are read.
+    /// A row's identity is its key or, where the source has none, its fields, or else all its
+    /// columns. A refund that shares its sale's key is told from it, and from other refunds, by its
+    /// time. Only rows that are `near` are read.
     fn claims(&self, part: &Part, state: &SourceState, near: Expr) -> Result<Vec<Claim>> {
         if part.rows == 0 {
             return Ok(Vec::new());
         }
         let (spec, files) = (self.loader.spec, self.loader.files);
-        let mut identity: Vec<String> =
-            spec.key.clone().map_or_else(|| spec.fields.keys().cloned().collect(), |key| vec![key]);
+        let mut identity: Vec<String> = spec
+            .key
+            .clone()
+            .map_or_else(|| spec.fields.keys().cloned().collect(), |key| vec![key]);
         let plan = files.scan_stored(from_ref(part))?.filter(near);
         let mut columns: Vec<Expr> = identity.iter().map(|name| frame::named(name)).collect();
         if identity.is_empty() {
-            identity = frame::schema_of(&files.scan(from_ref(part))?)?.iter_names().map(ToString::to_string).collect();
+            identity = frame::schema_of(&files.scan(from_ref(part))?)?
+                .iter_names()
+                .map(ToString::to_string)
+                .collect();
             identity.sort_by_key(|name| name.to_lowercase());
-            columns = identity.iter().map(|name| frame::named(name).cast(DataType::String)).collect();
+            columns = identity
+                .iter()
+                .map(|name| frame::named(name).cast(DataType::String))
+                .collect();
         }
-        if let (true, Some(value), Some(time)) = (spec.refunds_share_key, &spec.value, &spec.event_time) {
+        if let (true, Some(value), Some(time)) =
+            (spec.refunds_share_key, &spec.value, &spec.event_time)
+        {
             let is_refund = frame::named(value).to_physical().lt(lit(0));
             columns.push(
-                when(is_refund).then(frame::named(time).to_physical()).otherwise(lit(NULL)).alias("_refunded_at"),
+                when(is_refund)
+                    .then(frame::named(time).to_physical())
+                    .otherwise(lit(NULL))
+                    .alias("_refunded_at"),
             );
         }
         let identity_width = columns.len();
         let cuts: BTreeMap<u32, i64> = state
             .entries
             .iter()
-            .filter_map(|entry| if let Status::Overwritten(cut) = entry.status { Some((entry.id, cut)) } else { None })
+            .filter_map(|entry| {
+                if let Status::Overwritten(cut) = entry.status {
+                    Some((entry.id, cut))
+                } else {
+                    None
+                }
+            })
             .collect();
         let time = spec
             .event_time
             .as_ref()
             .filter(|_| !cuts.is_empty())
             .map(|name| frame::named(name).to_physical().alias("_time"));
-        let read =
-            frame::collect(plan.select(columns.into_iter().chain([col(FILE_COLUMN)]).chain(time).collect::<Vec<_>>()))?;
+        let read = frame::collect(
+            plan.select(
+                columns
+                    .into_iter()
+                    .chain([col(FILE_COLUMN)])
+                    .chain(time)
+                    .collect::<Vec<_>>(),
+            ),
+        )?;
 
         let keys = &read.columns()[..identity_width];
         let has_key = keys[0].is_not_null();
@@ -326,9 +512,10 @@ impl Placing<'_> {
         let mut times = times.into_iter().flat_map(Int64Chunked::iter);
         let claim = |((identity, file), has_key): ((u128, u32), Option<bool>)| Claim {
             identity: (spec.key.is_none() || has_key == Some(true)).then_some(identity),
-            is_cut_off: times
-                .next()
-                .is_some_and(|time| cuts.get(&file).is_some_and(|&cut| time.is_none_or(|time| time >= cut))),
+            is_cut_off: times.next().is_some_and(|time| {
+                cuts.get(&file)
+                    .is_some_and(|&cut| time.is_none_or(|time| time >= cut))
+            }),
             file,
         };
         Ok(rows::hashes(keys)?

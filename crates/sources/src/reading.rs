@@ -1,4 +1,5 @@
-//! Reading files into the store. Small ones are read side by side and stored together, since each stored file costs a wait for the disk.
+//! Reading files into the store. Small ones are read side by side and stored together, since each
+//! stored file costs a wait for the disk.
 
 use std::path::Path;
 
@@ -55,12 +56,19 @@ struct Sorter<'a, D> {
 impl<D: Destination> Sink for Sorter<'_, D> {
     fn write(&mut self, kept: DataFrame, rejects: DataFrame) -> Result<()> {
         self.rows += (kept.height() + rejects.height()) as u64;
-        self.loader.settings.observer.rows_read(self.loader.source, self.rows);
-        let (mut kept, forgotten) =
-            self.loader.forgotten.split(kept.clone(), &self.loader.id_columns(kept.schema()))?;
+        self.loader
+            .settings
+            .observer
+            .rows_read(self.loader.source, self.rows);
+        let (mut kept, forgotten) = self
+            .loader
+            .forgotten
+            .split(kept.clone(), &self.loader.id_columns(kept.schema()))?;
         self.forgotten += crate::accounts::count(&forgotten, self.loader.spec.value.as_deref())?;
         if let Ok(is_aside) = kept.column(ASIDE_COLUMN).map(Column::is_not_null) {
-            self.aside.get_or_insert_with(|| D::new(self.loader.files)).add(kept.filter(&is_aside)?)?;
+            self.aside
+                .get_or_insert_with(|| D::new(self.loader.files))
+                .add(kept.filter(&is_aside)?)?;
             kept = kept.filter(&!is_aside)?.drop(ASIDE_COLUMN)?;
         }
         self.kept.add(kept)?;
@@ -71,32 +79,48 @@ impl<D: Destination> Sink for Sorter<'_, D> {
 impl Loader<'_> {
     /// Reads each of `files` under its id.
     pub(crate) fn load_all(&self, files: &[(u32, &Found)]) -> Result<(Vec<Entry>, Stored)> {
-        let is_small = |file: &Found| file.readable().metadata().is_ok_and(|own| own.len() < SMALL_FILE_BYTES);
+        let is_small = |file: &Found| {
+            file.readable()
+                .metadata()
+                .is_ok_and(|own| own.len() < SMALL_FILE_BYTES)
+        };
         let (mut entries, mut stored) = (Vec::new(), Stored::default());
-        for alike in files.chunk_by(|a, b| is_small(a.1) && is_small(b.1)).flat_map(|alike| alike.chunks(FILES_AT_ONCE))
+        for alike in files
+            .chunk_by(|a, b| is_small(a.1) && is_small(b.1))
+            .flat_map(|alike| alike.chunks(FILES_AT_ONCE))
         {
             if let [(id, file)] = alike {
-                let reader = Reader { folder: &self.folder_of(&file.path), ..self.reader() };
-                let (entry, parts) = self.load(reader, *id, file.readable(), &file.name, &file.content)?;
+                let reader = Reader {
+                    folder: &self.folder_of(&file.path),
+                    ..self.reader()
+                };
+                let (entry, parts) =
+                    self.load(reader, *id, file.readable(), &file.name, &file.content)?;
                 entries.push(entry);
                 stored.extend(parts);
                 continue;
             }
             let read = side_by_side(alike, |&(id, file)| {
-                let reader = Reader { folder: &self.folder_of(&file.path), ..self.reader() };
+                let reader = Reader {
+                    folder: &self.folder_of(&file.path),
+                    ..self.reader()
+                };
                 self.read::<Vec<DataFrame>>(reader, id, file.readable(), &file.name, &file.content)
             })?;
             let (mut kept, mut aside, mut rejects) = (Vec::new(), Vec::new(), Vec::new());
             for (entry, sorted) in read {
                 kept.extend(sorted.kept);
                 aside.extend(sorted.aside.into_iter().flatten());
-                sorted
-                    .rejects
-                    .into_iter()
-                    .try_for_each(|rows| self.redacted(rows, &entry).map(|rows| rejects.push(rows)))?;
+                sorted.rejects.into_iter().try_for_each(|rows| {
+                    self.redacted(rows, &entry).map(|rows| rejects.push(rows))
+                })?;
                 entries.push(entry);
             }
-            stored.extend(Stored { rows: self.store(kept)?, aside: self.store(aside)?, rejects: self.store(rejects)? });
+            stored.extend(Stored {
+                rows: self.store(kept)?,
+                aside: self.store(aside)?,
+                rejects: self.store(rejects)?,
+            });
         }
         Ok((entries, stored))
     }
@@ -110,7 +134,15 @@ impl Loader<'_> {
         name: &str,
         content: &str,
     ) -> Result<(Entry, Stored)> {
-        let (entry, Sorter { kept, rejects, aside, .. }) = self.read::<PartWriter>(reader, id, path, name, content)?;
+        let (
+            entry,
+            Sorter {
+                kept,
+                rejects,
+                aside,
+                ..
+            },
+        ) = self.read::<PartWriter>(reader, id, path, name, content)?;
         let mut rejects = rejects.finish()?;
         if entry.raw_form.is_some() && !self.forgotten.is_empty() {
             let rows = marketkit_core::frame::collect(self.files.scan_stored(&rejects)?)?;
@@ -118,7 +150,11 @@ impl Loader<'_> {
         }
         Ok((
             entry,
-            Stored { rows: kept.finish()?, aside: aside.map_or(Ok(Parts::new()), PartWriter::finish)?, rejects },
+            Stored {
+                rows: kept.finish()?,
+                aside: aside.map_or(Ok(Parts::new()), PartWriter::finish)?,
+                rejects,
+            },
         ))
     }
 
@@ -132,7 +168,14 @@ impl Loader<'_> {
     ) -> Result<(Entry, Sorter<'_, D>)> {
         let new = || D::new(self.files);
         let sorter = || {
-            Ok(Sorter { kept: new(), rejects: new(), aside: None, loader: self, forgotten: Count::default(), rows: 0 })
+            Ok(Sorter {
+                kept: new(),
+                rejects: new(),
+                aside: None,
+                loader: self,
+                forgotten: Count::default(),
+                rows: 0,
+            })
         };
         let loaded = reader.load(path, name, id, sorter)?;
         let entry = Entry {
@@ -153,20 +196,35 @@ impl Loader<'_> {
         if rejects.height() == 0 || self.forgotten.is_empty() {
             return Ok(rejects);
         }
-        let state = SourceState { entries: vec![entry.clone()], ..SourceState::default() };
-        self.forgotten.redact(rejects, &state, self.spec, &self.id_columns(&Schema::default()))
+        let state = SourceState {
+            entries: vec![entry.clone()],
+            ..SourceState::default()
+        };
+        self.forgotten.redact(
+            rejects,
+            &state,
+            self.spec,
+            &self.id_columns(&Schema::default()),
+        )
     }
 
     /// Frames with the same columns share their files.
     fn store(&self, frames: Vec<DataFrame>) -> Result<Parts> {
         let mut writers: Vec<(SchemaRef, PartWriter)> = Vec::new();
         for rows in frames {
-            let place = writers.iter().position(|(schema, _)| schema == rows.schema()).unwrap_or_else(|| {
-                writers.push((rows.schema().clone(), self.files.writer()));
-                writers.len() - 1
-            });
+            let place = writers
+                .iter()
+                .position(|(schema, _)| schema == rows.schema())
+                .unwrap_or_else(|| {
+                    writers.push((rows.schema().clone(), self.files.writer()));
+                    writers.len() - 1
+                });
             writers[place].1.write(rows)?;
         }
-        Ok(writers.into_iter().map(|(_, writer)| writer.finish()).collect::<Result<Vec<_>>>()?.concat())
+        Ok(writers
+            .into_iter()
+            .map(|(_, writer)| writer.finish())
+            .collect::<Result<Vec<_>>>()?
+            .concat())
     }
 }

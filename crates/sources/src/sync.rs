@@ -26,7 +26,8 @@ pub struct Synced {
 }
 
 impl Loader<'_> {
-    /// `state` brought up to date with the files. `unpublished` gives what a failed run loaded, by its identity.
+    /// `state` brought up to date with the files. `unpublished` gives what a failed run loaded, by
+    /// its identity.
     pub fn sync(
         &self,
         mut state: SourceState,
@@ -34,23 +35,39 @@ impl Loader<'_> {
     ) -> Result<Synced> {
         let (spec, settings) = (self.spec, &self.settings);
         let (found, passed_over) = match Remote::parse(&spec.path)? {
-            Some(remote) => (self.fetch(&remote, &mut state).map_err(|error| error.about("path"))?, Vec::new()),
+            Some(remote) => (
+                self.fetch(&remote, &mut state)
+                    .map_err(|error| error.about("path"))?,
+                Vec::new(),
+            ),
             None => {
-                let listing = list_files(settings.root, spec).map_err(|error| error.about("path"))?;
-                (arrivals::identify(settings.root, &listing.files, &mut state.stamps)?, listing.passed_over)
+                let listing =
+                    list_files(settings.root, spec).map_err(|error| error.about("path"))?;
+                (
+                    arrivals::identify(settings.root, &listing.files, &mut state.stamps)?,
+                    listing.passed_over,
+                )
             }
         };
         if found.is_empty() && state.is_damaged {
             self.require_whole(&state)?;
         }
         if found.is_empty() && (state.rows.is_empty() || state.path != spec.path) {
-            return Err(Error::failed(format!("there is no data file at {}", spec.path))
-                .fix("correct the path, or put the files there")
-                .about("path"));
+            return Err(
+                Error::failed(format!("there is no data file at {}", spec.path))
+                    .fix("correct the path, or put the files there")
+                    .about("path"),
+            );
         }
-        let seen: Vec<_> = found.iter().map(|file| (&file.name, &file.content)).collect();
-        let loaded: Vec<_> =
-            state.entries.iter().map(|entry| (entry.id, entry.tally.rejected.rows, entry.forgotten.rows)).collect();
+        let seen: Vec<_> = found
+            .iter()
+            .map(|file| (&file.name, &file.content))
+            .collect();
+        let loaded: Vec<_> = state
+            .entries
+            .iter()
+            .map(|entry| (entry.id, entry.tally.rejected.rows, entry.forgotten.rows))
+            .collect();
         let identity = fingerprint(
             json!([
                 seen,
@@ -66,7 +83,10 @@ impl Loader<'_> {
             ])
             .to_string(),
         );
-        let mut notes: Notes = passed_over.iter().map(|path| passed_over_note(path)).collect();
+        let mut notes: Notes = passed_over
+            .iter()
+            .map(|path| passed_over_note(path))
+            .collect();
         let (mut state, fresh) = match unpublished(&identity)? {
             Some(loaded) => (loaded, Vec::new()),
             None => self.update(state, found, &mut notes)?,
@@ -75,23 +95,45 @@ impl Loader<'_> {
             self.require_whole(&state)?;
             notes.push((
                 Severity::Warning,
-                format!("stored files of `{}` were lost or damaged, so its files were read again", self.source),
+                format!(
+                    "stored files of `{}` were lost or damaged, so its files were read again",
+                    self.source
+                ),
             ));
         }
         notes.extend(crate::remarks::remarks(self.source, &state));
         let all: Vec<&Entry> = state.entries.iter().collect();
-        let fresh: Vec<&Entry> = all.iter().copied().filter(|entry| fresh.contains(&entry.id)).collect();
-        let refusal = self.too_many_rejects(&fresh).or_else(|| self.too_many_rejects(&all));
-        let rows_read = (!fresh.is_empty()).then(|| fresh.iter().map(|entry| entry.tally.read.rows).sum());
-        Ok(Synced { state: SourceState { identity, ..state }, rows_read, notes, refusal })
+        let fresh: Vec<&Entry> = all
+            .iter()
+            .copied()
+            .filter(|entry| fresh.contains(&entry.id))
+            .collect();
+        let refusal = self
+            .too_many_rejects(&fresh)
+            .or_else(|| self.too_many_rejects(&all));
+        let rows_read =
+            (!fresh.is_empty()).then(|| fresh.iter().map(|entry| entry.tally.read.rows).sum());
+        Ok(Synced {
+            state: SourceState { identity, ..state },
+            rows_read,
+            notes,
+            refusal,
+        })
     }
 
     fn too_many_rejects(&self, entries: &[&Entry]) -> Option<Error> {
         let (read, rejected) = entries.iter().fold((0, 0), |(read, rejected), entry| {
-            (read + entry.tally.read.rows, rejected + entry.tally.rejected.rows)
+            (
+                read + entry.tally.read.rows,
+                rejected + entry.tally.rejected.rows,
+            )
         });
-        let (share, limit) =
-            (rejected as f64 / read as f64, self.spec.max_reject_share.unwrap_or(self.settings.max_reject_share));
+        let (share, limit) = (
+            rejected as f64 / read as f64,
+            self.spec
+                .max_reject_share
+                .unwrap_or(self.settings.max_reject_share),
+        );
         let example = example_reject(entries.iter().copied());
         (share > limit).then(|| {
             let counts = format!("{} of {} ({})", thousands(rejected), counted(read, "row"), percent(share));
@@ -110,15 +152,30 @@ impl Loader<'_> {
 /// Such as `, such as a.csv, line 7: …`.
 pub fn example_reject<'a>(mut entries: impl Iterator<Item = &'a Entry>) -> String {
     entries
-        .find_map(|entry| Some(format!(", such as {}, {}", entry.name, entry.tally.first_reject.as_ref()?)))
+        .find_map(|entry| {
+            Some(format!(
+                ", such as {}, {}",
+                entry.name,
+                entry.tally.first_reject.as_ref()?
+            ))
+        })
         .unwrap_or_default()
 }
 
 fn passed_over_note(path: &Path) -> (Severity, String) {
     let extension = path.extension().unwrap_or_default();
-    if ARCHIVES.iter().any(|archive| extension.eq_ignore_ascii_case(archive)) {
-        (Severity::Warning, format!("{} is not read: unpack it if it holds data", path.display()))
+    if ARCHIVES
+        .iter()
+        .any(|archive| extension.eq_ignore_ascii_case(archive))
+    {
+        (
+            Severity::Warning,
+            format!("{} is not read: unpack it if it holds data", path.display()),
+        )
     } else {
-        (Severity::Debug, format!("{} is not read: it is not a table", path.display()))
+        (
+            Severity::Debug,
+            format!("{} is not read: it is not a table", path.display()),
+        )
     }
 }

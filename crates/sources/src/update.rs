@@ -15,7 +15,8 @@ use crate::ledger::{Entry, SourceState, Status};
 use crate::loader::{Loader, Notes, REVISION};
 use crate::overlap::Placing;
 
-/// Fingerprints of the settings, by what a change to them costs. [`SourceState`] keeps those that it was loaded with.
+/// Fingerprints of the settings, by what a change to them costs. [`SourceState`] keeps those that
+/// it was loaded with.
 struct Settings {
     shape: String,
     spelling: String,
@@ -33,18 +34,34 @@ impl Loader<'_> {
         let (settings, cuts_before) = (self.settings(), cuts(&state));
         let arrivals = arrivals::compare(&mut state, found.clone());
         for (copy, first) in &arrivals.copies {
-            notes.push((Severity::Info, format!("{copy} is a copy of {first}, and counts once")));
+            notes.push((
+                Severity::Info,
+                format!("{copy} is a copy of {first}, and counts once"),
+            ));
         }
         let mut removed = self.outside_the_path(&state, notes);
         if self.is_mirror() {
-            removed.extend(state.entries.iter().filter(|entry| entry.status == Status::Vanished).map(|entry| entry.id));
+            removed.extend(
+                state
+                    .entries
+                    .iter()
+                    .filter(|entry| entry.status == Status::Vanished)
+                    .map(|entry| entry.id),
+            );
         }
         let is_unchanged = |entry: &&Entry| {
-            !removed.contains(&entry.id) && arrivals.changed.iter().all(|(changed, _)| changed.id != entry.id)
+            !removed.contains(&entry.id)
+                && arrivals
+                    .changed
+                    .iter()
+                    .all(|(changed, _)| changed.id != entry.id)
         };
         let mut wanted = Vec::new();
         for entry in state.entries.iter().filter(is_unchanged) {
-            wanted.extend(self.file_to_read_again(entry, &state, &settings, &found)?.map(|file| (entry.id, file)));
+            wanted.extend(
+                self.file_to_read_again(entry, &state, &settings, &found)?
+                    .map(|file| (entry.id, file)),
+            );
         }
         removed.extend(wanted.iter().map(|(id, _)| id));
         wanted.extend((state.last_id + 1..).zip(&arrivals.new));
@@ -63,8 +80,11 @@ impl Loader<'_> {
                     kept.for_each(|entry| entry.status = Status::Overwritten(cut));
                 }
                 Some(_) => {
-                    return Err(Error::failed(format!("{} and the source's fields have changed at once", old.name))
-                        .fix("undo the change of fields for one run"));
+                    return Err(Error::failed(format!(
+                        "{} and the source's fields have changed at once",
+                        old.name
+                    ))
+                    .fix("undo the change of fields for one run"));
                 }
                 None => {
                     state.entries.retain(|entry| entry.id != old.id);
@@ -84,21 +104,39 @@ impl Loader<'_> {
             rearrange |= !rows.rows.is_empty();
             stored.extend(rows);
         }
-        (state.shape, state.spelling, state.combining) = (settings.shape, settings.spelling, settings.combining);
+        (state.shape, state.spelling, state.combining) =
+            (settings.shape, settings.spelling, settings.combining);
         (state.path, state.value) = (self.spec.path.clone(), self.spec.value.clone());
         let replaced_before = state.replaced.clone();
         let fresh = wanted.iter().map(|(id, _)| *id).collect();
-        Placing { loader: self, removed, fresh, new: stored, rearrange }.apply(&mut state, notes)?;
-        if self.spec.period_start.is_none() && state.replaced != replaced_before && !state.replaced.is_empty() {
+        Placing {
+            loader: self,
+            removed,
+            fresh,
+            new: stored,
+            rearrange,
+        }
+        .apply(&mut state, notes)?;
+        if self.spec.period_start.is_none()
+            && state.replaced != replaced_before
+            && !state.replaced.is_empty()
+        {
             let rows = counted(row_count(&state.replaced), "row");
-            notes.push((Severity::Info, format!("{}: newer files replace {rows} of older ones", self.source)));
+            notes.push((
+                Severity::Info,
+                format!("{}: newer files replace {rows} of older ones", self.source),
+            ));
         }
         Ok((state, wanted.iter().map(|(id, _)| *id).collect()))
     }
 
     fn settings(&self) -> Settings {
         let spec = self.spec;
-        let kinds: Vec<_> = spec.fields.iter().map(|(name, field)| json!([name, field.kind])).collect();
+        let kinds: Vec<_> = spec
+            .fields
+            .iter()
+            .map(|(name, field)| json!([name, field.kind]))
+            .collect();
         let shape = json!([kinds, spec.event_time, spec.value, self.settings.timezone]);
         let spelling = json!([
             spec.fields,
@@ -121,7 +159,11 @@ impl Loader<'_> {
             combining: fingerprint(format!(
                 "{}{}",
                 json!([spec.key, spec.overlap]),
-                if spec.refunds_share_key { "refunds" } else { "" }
+                if spec.refunds_share_key {
+                    "refunds"
+                } else {
+                    ""
+                }
             )),
         }
     }
@@ -136,33 +178,50 @@ impl Loader<'_> {
             true => state.path != self.spec.path || self.spec.skips(name.as_ref()),
             false => root.join(name).exists(),
         };
-        let is_left_out = |entry: &&Entry| entry.status == Status::Vanished && is_still_there(&entry.name);
+        let is_left_out =
+            |entry: &&Entry| entry.status == Status::Vanished && is_still_there(&entry.name);
         let mut ids = BTreeSet::new();
         for entry in state.entries.iter().filter(is_left_out) {
-            let note =
-                format!("{} is no longer named by the source's path, so its rows leave `{}`", entry.name, self.source);
+            let note = format!(
+                "{} is no longer named by the source's path, so its rows leave `{}`",
+                entry.name, self.source
+            );
             notes.push((Severity::Warning, note));
             ids.insert(entry.id);
         }
         ids
     }
 
-    /// Whether `entry` would load the same today: its settings and its subfolder are the same, and no future row is due.
+    /// Whether `entry` would load the same today: its settings and its subfolder are the same, and
+    /// no future row is due.
     fn is_settled(&self, entry: &Entry, state: &SourceState, settings: &Settings) -> bool {
         let tomorrow = calendar::end_of_day(self.settings.today, self.settings.timezone);
-        let has_due_rows = entry.tally.first_future.is_some_and(|first| first < tomorrow);
-        let has_moved =
-            entry.status == Status::Present && entry.folder != self.folder_of(&self.settings.root.join(&entry.name));
-        state.shape == settings.shape && state.spelling == settings.spelling && !has_due_rows && !has_moved
+        let has_due_rows = entry
+            .tally
+            .first_future
+            .is_some_and(|first| first < tomorrow);
+        let has_moved = entry.status == Status::Present
+            && entry.folder != self.folder_of(&self.settings.root.join(&entry.name));
+        state.shape == settings.shape
+            && state.spelling == settings.spelling
+            && !has_due_rows
+            && !has_moved
     }
 
     /// The contents that an update will not read.
     pub(crate) fn settled_contents(&self, state: &SourceState) -> BTreeSet<String> {
         let settings = self.settings();
-        let is_same_place = |entry: &&Entry| state.path == self.spec.path && entry.status == Status::Present;
-        let settled =
-            state.entries.iter().filter(is_same_place).filter(|entry| self.is_settled(entry, state, &settings));
-        settled.map(|entry| entry.content.clone()).chain(state.ignored.clone()).collect()
+        let is_same_place =
+            |entry: &&Entry| state.path == self.spec.path && entry.status == Status::Present;
+        let settled = state
+            .entries
+            .iter()
+            .filter(is_same_place)
+            .filter(|entry| self.is_settled(entry, state, &settings));
+        settled
+            .map(|entry| entry.content.clone())
+            .chain(state.ignored.clone())
+            .collect()
     }
 
     /// The file of an `entry` that is not settled.
@@ -185,9 +244,13 @@ impl Loader<'_> {
         Ok(file)
     }
 
-    /// For a file whose new content starts at `start`: the instant before which its `old` rows stay, if any do.
+    /// For a file whose new content starts at `start`: the instant before which its `old` rows
+    /// stay, if any do.
     fn keeps_until(&self, old: &Entry, start: Option<i64>) -> Result<Option<i64>> {
-        let Some((old_start, _)) = old.tally.span.filter(|&(old_start, _)| start.is_none_or(|start| start > old_start))
+        let Some((old_start, _)) = old
+            .tally
+            .span
+            .filter(|&(old_start, _)| start.is_none_or(|start| start > old_start))
         else {
             return Ok(None);
         };
@@ -207,12 +270,20 @@ impl Loader<'_> {
     }
 }
 
-/// A file that starts later is for [`Loader::keeps_until`]; one that starts no later and has lost rows may be cut short.
+/// A file that starts later is for [`Loader::keeps_until`]; one that starts no later and has lost
+/// rows may be cut short.
 fn shrinking_note(old: &Entry, new: &Tally) -> Option<(Severity, String)> {
     let ((old_start, old_end), (start, end)) = (old.tally.span.unzip(), new.span.unzip());
     let has_shrunk = new.read.rows < old.tally.read.rows || end < old_end;
-    let rows = format!("{} where it had {}", counted(new.read.rows, "row"), thousands(old.tally.read.rows));
-    let note = format!("{} now ends earlier or has fewer rows ({rows}); check that it is complete", old.name);
+    let rows = format!(
+        "{} where it had {}",
+        counted(new.read.rows, "row"),
+        thousands(old.tally.read.rows)
+    );
+    let note = format!(
+        "{} now ends earlier or has fewer rows ({rows}); check that it is complete",
+        old.name
+    );
     (has_shrunk && start <= old_start).then_some((Severity::Warning, note))
 }
 

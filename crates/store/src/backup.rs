@@ -16,7 +16,8 @@ impl Store {
         let (data, catalogue) = (target.join("data"), target.join(CATALOGUE));
         fs::create_dir_all(&data).map_err(|error| Error::io("write", &data, error))?;
         let mut tried = None;
-        // Published files never change, but `vacuum` and `forget` remove some. A later state no longer holds those.
+        // Published files never change, but `vacuum` and `forget` remove some. A later state no
+        // longer holds those.
         loop {
             _ = fs::remove_file(&catalogue);
             let original = Self::open(folder)?;
@@ -25,7 +26,10 @@ impl Store {
             copy.check_catalogue()?;
             let parts = copy.all_parts()?;
             for part in parts.iter().filter(|part| !data.join(&part.file).exists()) {
-                match copy_durably(&original.files.folder.join(&part.file), &data.join(&part.file)) {
+                match copy_durably(
+                    &original.files.folder.join(&part.file),
+                    &data.join(&part.file),
+                ) {
                     Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                     copied => copied.map_err(|error| Error::io("copy into", &data, error))?,
                 }
@@ -34,8 +38,16 @@ impl Store {
             if lost.is_empty() || tried.as_ref() == Some(&lost) {
                 copy.sweep()?;
                 drop(copy);
-                let sync = || File::options().write(true).open(&catalogue)?.sync_all().and(sync_folder(&data));
-                return sync().map(|()| lost).map_err(|error| Error::io("write in", target, error));
+                let sync = || {
+                    File::options()
+                        .write(true)
+                        .open(&catalogue)?
+                        .sync_all()
+                        .and(sync_folder(&data))
+                };
+                return sync()
+                    .map(|()| lost)
+                    .map_err(|error| Error::io("write in", target, error));
             }
             tried = Some(lost);
         }

@@ -32,7 +32,10 @@ pub struct Record {
 
 impl Record {
     pub fn of(value: &impl Serialize) -> Result<Self> {
-        Ok(Self { value: serde_json::to_value(value)?.into(), contents: BTreeMap::new() })
+        Ok(Self {
+            value: serde_json::to_value(value)?.into(),
+            contents: BTreeMap::new(),
+        })
     }
 
     pub fn read<T: DeserializeOwned>(&self) -> Result<T> {
@@ -46,32 +49,49 @@ impl Record {
 
 impl Store {
     pub fn record(&self, key: &str) -> Result<Option<Record>> {
-        let record = self.connection.query_row("select value, contents from records where key = ?", [key], |row| {
-            Ok(Record { value: Arc::new(json(row, 0)?), contents: json(row, 1)? })
-        });
+        let record = self.connection.query_row(
+            "select value, contents from records where key = ?",
+            [key],
+            |row| {
+                Ok(Record {
+                    value: Arc::new(json(row, 0)?),
+                    contents: json(row, 1)?,
+                })
+            },
+        );
         record.optional().map_err(failed)
     }
 
     /// The value of a record, or its default.
     pub fn value<T: DeserializeOwned + Default>(&self, key: &str) -> Result<T> {
-        self.record(key)?.map_or(Ok(T::default()), |record| record.read())
+        self.record(key)?
+            .map_or(Ok(T::default()), |record| record.read())
     }
 
     pub fn record_keys(&self, prefix: &str) -> Result<Vec<String>> {
-        self.select("select key from records where substr(key, 1, length(?1)) = ?1", [prefix], |row| row.get(0))
+        self.select(
+            "select key from records where substr(key, 1, length(?1)) = ?1",
+            [prefix],
+            |row| row.get(0),
+        )
     }
 
     pub(crate) fn put(&self, key: &str, record: &Record) -> Result<()> {
         self.execute(
             "replace into records values (?, ?, ?)",
-            (key, record.value.to_string(), serde_json::to_string(&record.contents)?),
+            (
+                key,
+                record.value.to_string(),
+                serde_json::to_string(&record.contents)?,
+            ),
         )
         .map(drop)
     }
 
     pub(crate) fn transaction<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let transaction =
-            rusqlite::Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate).map_err(failed)?;
+            rusqlite::Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)
+                .map_err(failed)?;
         let result = work()?;
         transaction.commit().map_err(failed).map(|()| result)
     }
@@ -87,12 +107,16 @@ impl Store {
         read: impl FnMut(&Row) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>> {
         let mut statement = self.connection.prepare(sql).map_err(failed)?;
-        statement.query_map(parameters, read).and_then(Iterator::collect).map_err(failed)
+        statement
+            .query_map(parameters, read)
+            .and_then(Iterator::collect)
+            .map_err(failed)
     }
 }
 
 impl Drop for Store {
-    /// Removes the files that were written and never published, while the lock still keeps others out.
+    /// Removes the files that were written and never published, while the lock still keeps others
+    /// out.
     fn drop(&mut self) {
         if self.lock.is_some() {
             self.files.discard_unpublished();
@@ -101,14 +125,24 @@ impl Drop for Store {
 }
 
 pub(crate) fn json<T: DeserializeOwned>(row: &Row, column: usize) -> rusqlite::Result<T> {
-    let invalid =
-        |error| rusqlite::Error::FromSqlConversionFailure(column, rusqlite::types::Type::Text, Box::new(error));
+    let invalid = |error| {
+        rusqlite::Error::FromSqlConversionFailure(
+            column,
+            rusqlite::types::Type::Text,
+            Box::new(error),
+        )
+    };
     serde_json::from_str(row.get_ref(column)?.as_str()?).map_err(invalid)
 }
 
 pub(crate) fn failed(error: rusqlite::Error) -> Error {
     // The statements are our own, so one that SQLite cannot make sense of has met a damaged schema.
-    let is_damage = |code| matches!(code, ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown);
+    let is_damage = |code| {
+        matches!(
+            code,
+            ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown
+        )
+    };
     if error.sqlite_error_code().is_none_or(is_damage) {
         return damaged(error);
     }

@@ -8,9 +8,13 @@ use crate::writer::TRANSIENT_PREFIX;
 use crate::{Files, Part};
 
 impl Files {
-    /// Those of `parts` that are missing, or whose bytes are not what was written. Each sound file is read only once.
+    /// Those of `parts` that are missing, or whose bytes are not what was written. Each sound file
+    /// is read only once.
     pub fn damaged<'a>(&self, parts: impl IntoIterator<Item = &'a Part>) -> Result<Vec<&'a Part>> {
-        let unchecked: Vec<&Part> = parts.into_iter().filter(|part| !self.sound.lock().contains(&part.file)).collect();
+        let unchecked: Vec<&Part> = parts
+            .into_iter()
+            .filter(|part| !self.sound.lock().contains(&part.file))
+            .collect();
         let check = |part: &'a Part| match self.is_sound(&part.file) {
             Ok(is_sound) => (!is_sound).then_some(Ok(part)),
             Err(error) => Some(Err(Error::io("read", &self.folder.join(&part.file), error)
@@ -24,9 +28,15 @@ impl Files {
     }
 
     pub(crate) fn require_sound(&self, parts: &[Part]) -> Result<()> {
-        let Some(part) = self.damaged(parts)?.pop() else { return Ok(()) };
+        let Some(part) = self.damaged(parts)?.pop() else {
+            return Ok(());
+        };
         let path = self.folder.join(&part.file);
-        let state = if path.exists() { "damaged: it does not match its checksum" } else { "missing" };
+        let state = if path.exists() {
+            "damaged: it does not match its checksum"
+        } else {
+            "missing"
+        };
         Err(Error::failed(format!("the stored file {} is {state}", path.display()))
             .fix("see what is affected, and what to do, with `marketkit verify`; `marketkit run` rebuilds most of it"))
     }
@@ -35,9 +45,13 @@ impl Files {
         if self.sound.lock().contains(file) {
             return Ok(true);
         }
-        let expected = file.trim_start_matches(TRANSIENT_PREFIX).trim_end_matches(".parquet");
+        let expected = file
+            .trim_start_matches(TRANSIENT_PREFIX)
+            .trim_end_matches(".parquet");
         match file_fingerprint(&self.folder.join(file)) {
-            Ok(found) if found == expected => Ok(self.sound.lock().insert(file.into())).map(|_| true),
+            Ok(found) if found == expected => {
+                Ok(self.sound.lock().insert(file.into())).map(|_| true)
+            }
             Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(error),
             _ => Ok(false),
         }

@@ -23,8 +23,14 @@ pub struct Commit {
 impl Commit {
     /// The files that it publishes.
     pub(crate) fn held(&self) -> impl Iterator<Item = &Part> {
-        let of_records = self.records.values().flatten().flat_map(|record| record.contents.values());
-        of_records.chain(self.snapshots.iter().map(|snapshot| &snapshot.parts)).flatten()
+        let of_records = self
+            .records
+            .values()
+            .flatten()
+            .flat_map(|record| record.contents.values());
+        of_records
+            .chain(self.snapshots.iter().map(|snapshot| &snapshot.parts))
+            .flatten()
     }
 }
 
@@ -33,13 +39,22 @@ impl Store {
         self.files.sync()?;
         self.transaction(|| {
             for snapshot in &commit.snapshots {
-                snapshots::publish(self, snapshot, commit.temporary_tables.contains(&snapshot.table))?;
+                snapshots::publish(
+                    self,
+                    snapshot,
+                    commit.temporary_tables.contains(&snapshot.table),
+                )?;
             }
             for table in &commit.dropped_tables {
                 self.execute("delete from tables where name = ?", [table])?;
             }
             self.apply_records(commit)?;
-            log::append(self, &commit.events, &commit.alerts, commit.run_end.as_ref())
+            log::append(
+                self,
+                &commit.events,
+                &commit.alerts,
+                commit.run_end.as_ref(),
+            )
         })?;
         self.files.retain(commit.held());
         Ok(())

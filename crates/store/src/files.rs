@@ -14,7 +14,8 @@ use crate::PartWriter;
 
 /// A table with this many files has its small ones merged when it is next written.
 const MANY_PARTS: usize = 12;
-/// A file ends once it has this much, so that a large table can be read, rewritten and mapped in pieces.
+/// A file ends once it has this much, so that a large table can be read, rewritten and mapped in
+/// pieces.
 pub(crate) const FULL_BYTES: u64 = 64 << 20;
 pub(crate) const FULL_ROWS: u64 = 4_000_000;
 
@@ -25,7 +26,8 @@ pub struct Part {
     pub bytes: u64,
     /// Equal for files with the same columns and types.
     pub(crate) shape: u32,
-    /// Without it, the file's statistics may give an amount a wrong range, by which a filter would skip rows.
+    /// Without it, the file's statistics may give an amount a wrong range, by which a filter would
+    /// skip rows.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) has_sound_ranges: bool,
 }
@@ -54,7 +56,11 @@ pub struct Files {
 impl Files {
     /// The files in `folder`, without their catalogue.
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, unpublished: Arc::default(), sound: Arc::default() }
+        Self {
+            folder,
+            unpublished: Arc::default(),
+            sound: Arc::default(),
+        }
     }
 
     pub fn folder(&self) -> &Path {
@@ -77,13 +83,20 @@ impl Files {
         frame::fold_batches(plan, true, writer, PartWriter::write)?.finish()
     }
 
-    /// The table `parts` with its columns in the order of `columns`. An empty first file sets that order, so no row is copied.
+    /// The table `parts` with its columns in the order of `columns`. An empty first file sets that
+    /// order, so no row is copied.
     pub fn reordered(&self, parts: &[Part], columns: &Schema) -> Result<Parts> {
-        if frame::schema_of(&self.scan(parts)?)?.iter_names().eq(columns.iter_names()) {
+        if frame::schema_of(&self.scan(parts)?)?
+            .iter_names()
+            .eq(columns.iter_names())
+        {
             return Ok(parts.to_vec());
         }
         let rest = parts.iter().filter(|part| part.rows > 0).cloned();
-        Ok([self.write(DataFrame::empty_with_schema(columns))?].into_iter().chain(rest).collect())
+        Ok([self.write(DataFrame::empty_with_schema(columns))?]
+            .into_iter()
+            .chain(rest)
+            .collect())
     }
 
     /// The rows of `parts` as steps and queries see them.
@@ -91,7 +104,8 @@ impl Files {
         self.scan_within(parts, parts)
     }
 
-    /// Some of the files of the table `whole`, with the columns and types that they have as part of it.
+    /// Some of the files of the table `whole`, with the columns and types that they have as part of
+    /// it.
     pub fn scan_within(&self, parts: &[Part], whole: &[Part]) -> Result<LazyFrame> {
         as_shown(self.scan_as(parts, whole)?)
     }
@@ -122,7 +136,10 @@ impl Files {
         let mut schemas: PlIndexMap<u32, Schema> = PlIndexMap::default();
         for part in whole {
             if !schemas.contains_key(&part.shape) {
-                schemas.insert(part.shape, frame::schema_of(&scan(std::slice::from_ref(part))?)?);
+                schemas.insert(
+                    part.shape,
+                    frame::schema_of(&scan(std::slice::from_ref(part))?)?,
+                );
             }
         }
         let columns = union_schema(schemas.values());
@@ -132,17 +149,27 @@ impl Files {
         let conform = |alike: &[Part]| {
             let (schema, plan) = (&schemas[&alike[0].shape], scan(alike)?);
             let column = |wanted: Field| {
-                let own = schema.iter().find(|(name, _)| name.to_lowercase() == wanted.name.to_lowercase());
+                let own = schema
+                    .iter()
+                    .find(|(name, _)| name.to_lowercase() == wanted.name.to_lowercase());
                 own.map_or(lit(NULL).cast(wanted.dtype.clone()), |(name, found)| {
                     convert(frame::named(name), found, &wanted.dtype)
                 })
                 .alias(wanted.name.clone())
             };
-            let names: Vec<Expr> = columns.iter_names().map(|name| frame::named(name)).collect();
-            Ok(plan.with_columns(columns.iter_fields().map(column).collect::<Vec<_>>()).select(names))
+            let names: Vec<Expr> = columns
+                .iter_names()
+                .map(|name| frame::named(name))
+                .collect();
+            Ok(plan
+                .with_columns(columns.iter_fields().map(column).collect::<Vec<_>>())
+                .select(names))
         };
         Ok(concat(
-            parts.chunk_by(|a, b| a.shape == b.shape).map(conform).collect::<Result<Vec<_>>>()?,
+            parts
+                .chunk_by(|a, b| a.shape == b.shape)
+                .map(conform)
+                .collect::<Result<Vec<_>>>()?,
             UnionArgs::default(),
         )?)
     }
@@ -164,11 +191,19 @@ impl Files {
                 parts.extend(self.merge(run)?);
             }
         }
-        Ok(if parts.is_empty() { last.into_iter().collect() } else { parts })
+        Ok(if parts.is_empty() {
+            last.into_iter().collect()
+        } else {
+            parts
+        })
     }
 
     pub(crate) fn merge(&self, run: &[Part]) -> Result<Parts> {
-        if run.len() == 1 { Ok(run.to_vec()) } else { self.sink(self.scan_stored(run)?) }
+        if run.len() == 1 {
+            Ok(run.to_vec())
+        } else {
+            self.sink(self.scan_stored(run)?)
+        }
     }
 
     /// The files that this process has written, or has had written, and no commit has taken.
@@ -208,11 +243,14 @@ pub(crate) fn small_runs(parts: &[Part]) -> impl Iterator<Item = &[Part]> {
     parts.chunk_by(|a, b| a.shape == b.shape && a.is_small() && b.is_small())
 }
 
-/// The columns of files put together: matched in any letter case, each with the widest of its types.
+/// The columns of files put together: matched in any letter case, each with the widest of its
+/// types.
 pub fn union_schema<'a>(schemas: impl IntoIterator<Item = &'a Schema>) -> Schema {
     let mut columns: PlIndexMap<String, Field> = PlIndexMap::default();
     for field in schemas.into_iter().flat_map(Schema::iter_fields) {
-        let known = columns.entry(field.name.to_lowercase()).or_insert_with(|| field.clone());
+        let known = columns
+            .entry(field.name.to_lowercase())
+            .or_insert_with(|| field.clone());
         known.dtype = widest(&known.dtype, &field.dtype);
     }
     columns.into_values().collect()
@@ -222,9 +260,15 @@ pub fn union_schema<'a>(schemas: impl IntoIterator<Item = &'a Schema>) -> Schema
 pub fn as_shown(rows: impl IntoLazy) -> Result<LazyFrame> {
     let plan = rows.lazy();
     let schema = frame::schema_of(&plan)?;
-    let shown = schema.iter().filter(|(name, _)| !frame::HIDDEN_COLUMNS.contains(&name.as_str()));
+    let shown = schema
+        .iter()
+        .filter(|(name, _)| !frame::HIDDEN_COLUMNS.contains(&name.as_str()));
     let column = |(name, dtype): (&PlSmallStr, &DataType)| {
-        if dtype.is_null() { frame::named(name).cast(DataType::String) } else { frame::named(name) }
+        if dtype.is_null() {
+            frame::named(name).cast(DataType::String)
+        } else {
+            frame::named(name)
+        }
     };
     Ok(plan.select(shown.map(column).collect::<Vec<_>>()))
 }
@@ -248,13 +292,21 @@ fn convert(values: Expr, found: &DataType, wanted: &DataType) -> Expr {
             marketkit_core::calendar::to_timestamp(values, found, zone)
         }
         (DataType::Decimal(..), DataType::String) => {
-            values.cast(DataType::String).str().replace(lit(r"\.0*$|(\.\d*?)0+$"), lit("$1"), false)
+            values
+                .cast(DataType::String)
+                .str()
+                .replace(lit(r"\.0*$|(\.\d*?)0+$"), lit("$1"), false)
         }
         _ => values.cast(wanted.clone()),
     }
 }
 
-/// Makes the names in `folder` as durable as their files' bytes. Windows has no call for it, and needs none.
+/// Makes the names in `folder` as durable as their files' bytes. Windows has no call for it, and
+/// needs none.
 pub fn sync_folder(folder: &Path) -> std::io::Result<()> {
-    if cfg!(windows) { Ok(()) } else { fs::File::open(folder)?.sync_all() }
+    if cfg!(windows) {
+        Ok(())
+    } else {
+        fs::File::open(folder)?.sync_all()
+    }
 }

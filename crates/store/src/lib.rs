@@ -1,4 +1,5 @@
-//! The warehouse: immutable Parquet files, and one SQLite catalogue that says which of them make each table.
+//! The warehouse: immutable Parquet files, and one SQLite catalogue that says which of them make
+//! each table.
 //!
 //! Files are written and synced first. One [`Commit`] then publishes them, so a reader sees the
 //! old tables or the new and never a mix. Whatever is read is first checked against a checksum.

@@ -6,7 +6,9 @@ use rusqlite::types::Value;
 
 use crate::Store;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Severity {
     Debug,
@@ -78,7 +80,10 @@ pub const LOG_TABLES: [(&str, &str); 4] = [
         "select id as run_id, job, trigger, status, started_at, seconds, interval_start, interval_end, message from runs order by id",
     ),
     ("step_log", "select * from steps order by rowid"),
-    ("event_log", "select id as event_id, at as logged_at, run_id, job, severity, message from events order by id"),
+    (
+        "event_log",
+        "select id as event_id, at as logged_at, run_id, job, severity, message from events order by id",
+    ),
     (
         "alert_log",
         "select id as alert_id, raised_at, run_id, job, name, channel, \
@@ -91,28 +96,80 @@ fn lower(name: impl std::fmt::Debug) -> String {
     format!("{name:?}").to_lowercase()
 }
 
-pub(crate) fn append(store: &Store, events: &[Event], alerts: &[Alert], run_end: Option<&RunEnd>) -> Result<()> {
-    for Event { at, run, job, severity, message } in events {
+pub(crate) fn append(
+    store: &Store,
+    events: &[Event],
+    alerts: &[Alert],
+    run_end: Option<&RunEnd>,
+) -> Result<()> {
+    for Event {
+        at,
+        run,
+        job,
+        severity,
+        message,
+    } in events
+    {
         store.execute(
             "insert into events (at, run_id, job, severity, message) values (?, ?, ?, ?, ?)",
             (at, run, job, lower(severity), message),
         )?;
     }
-    for Alert { raised_at, run, job, name, channel, subject, body } in alerts {
-        let sql =
-            "insert into alerts (raised_at, run_id, job, name, channel, subject, body) values (?, ?, ?, ?, ?, ?, ?)";
+    for Alert {
+        raised_at,
+        run,
+        job,
+        name,
+        channel,
+        subject,
+        body,
+    } in alerts
+    {
+        let sql = "insert into alerts (raised_at, run_id, job, name, channel, subject, body) values (?, ?, ?, ?, ?, ?, ?)";
         store.execute(sql, (raised_at, run, job, name, channel, subject, body))?;
     }
-    let Some(RunEnd { run, status, seconds, interval, message, steps }) = run_end else {
+    let Some(RunEnd {
+        run,
+        status,
+        seconds,
+        interval,
+        message,
+        steps,
+    }) = run_end
+    else {
         return Ok(());
     };
-    let (start, end) = interval.map(|interval| (interval.start, interval.end)).unzip();
+    let (start, end) = interval
+        .map(|interval| (interval.start, interval.end))
+        .unzip();
     let sql = "update runs set status = ?, seconds = round(?, 3), interval_start = ?, interval_end = ?, message = ? where id = ?";
     store.execute(sql, (lower(status), seconds, start, end, message, run))?;
-    for StepLog { step, stage, status, rows_in, rows_out, rows_dropped, seconds, attempts, message } in steps {
+    for StepLog {
+        step,
+        stage,
+        status,
+        rows_in,
+        rows_out,
+        rows_dropped,
+        seconds,
+        attempts,
+        message,
+    } in steps
+    {
         store.execute(
             "insert into steps values (?, ?, ?, ?, ?, ?, ?, round(?, 3), ?, ?)",
-            (run, step, stage, status, rows_in, rows_out, rows_dropped, seconds, attempts, message),
+            (
+                run,
+                step,
+                stage,
+                status,
+                rows_in,
+                rows_out,
+                rows_dropped,
+                seconds,
+                attempts,
+                message,
+            ),
         )?;
     }
     Ok(())
@@ -132,7 +189,18 @@ impl Store {
         let sql = "select id, raised_at, run_id, job, name, channel, subject, body from alerts where delivered_at is null and channel <> 'none' order by id";
         self.select(sql, [], |row| {
             let (id, raised_at, run, job, name, channel, subject, body) = row.try_into()?;
-            Ok(PendingAlert { id, alert: Alert { raised_at, run, job, name, channel, subject, body } })
+            Ok(PendingAlert {
+                id,
+                alert: Alert {
+                    raised_at,
+                    run,
+                    job,
+                    name,
+                    channel,
+                    subject,
+                    body,
+                },
+            })
         })
     }
 
@@ -151,16 +219,26 @@ impl Store {
             return Ok(None);
         };
         self.check_seals(&crate::seals::LOG)?;
-        let statement = self.connection.prepare(sql).map_err(crate::catalogue::failed)?;
+        let statement = self
+            .connection
+            .prepare(sql)
+            .map_err(crate::catalogue::failed)?;
         let names: Vec<&str> = statement.column_names().collect();
-        let rows: Vec<Vec<Value>> =
-            self.select(sql, [], |row| (0..names.len()).map(|column| row.get(column)).collect())?;
+        let rows: Vec<Vec<Value>> = self.select(sql, [], |row| {
+            (0..names.len()).map(|column| row.get(column)).collect()
+        })?;
         let column = |(index, &name): (usize, &&str)| {
             let values = rows.iter().map(|row| &row[index]);
             let integers = || {
                 values
                     .clone()
-                    .map(|value| if let Value::Integer(number) = value { Some(*number) } else { None })
+                    .map(|value| {
+                        if let Value::Integer(number) = value {
+                            Some(*number)
+                        } else {
+                            None
+                        }
+                    })
                     .collect::<Int64Chunked>()
             };
             let column = match name {
@@ -171,16 +249,31 @@ impl Store {
                     integers().into_column()
                 }
                 "seconds" => values
-                    .map(|value| if let Value::Real(number) = value { Some(*number) } else { None })
+                    .map(|value| {
+                        if let Value::Real(number) = value {
+                            Some(*number)
+                        } else {
+                            None
+                        }
+                    })
                     .collect::<Float64Chunked>()
                     .into_column(),
                 _ => values
-                    .map(|value| if let Value::Text(text) = value { Some(text.as_str()) } else { None })
+                    .map(|value| {
+                        if let Value::Text(text) = value {
+                            Some(text.as_str())
+                        } else {
+                            None
+                        }
+                    })
                     .collect::<StringChunked>()
                     .into_column(),
             };
             column.with_name(name.into())
         };
-        Ok(Some(DataFrame::new(rows.len(), names.iter().enumerate().map(column).collect())?))
+        Ok(Some(DataFrame::new(
+            rows.len(),
+            names.iter().enumerate().map(column).collect(),
+        )?))
     }
 }

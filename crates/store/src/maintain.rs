@@ -1,4 +1,5 @@
-//! Changing the past: expiring history, merging small files, and rewriting files everywhere they are used.
+//! Changing the past: expiring history, merging small files, and rewriting files everywhere they
+//! are used.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -19,9 +20,14 @@ pub struct Vacuumed {
 }
 
 impl Store {
-    /// Drops the snapshots that stopped being current before `cutoff`, and the temporary tables last
-    /// written before it with the records in `records_of`; then merges small files and frees unused ones.
-    pub fn vacuum(&self, cutoff: i64, records_of: impl Fn(&str) -> Vec<String>) -> Result<Vacuumed> {
+    /// Drops the snapshots that stopped being current before `cutoff`, and the temporary tables
+    /// last written before it with the records in `records_of`; then merges small files and frees
+    /// unused ones.
+    pub fn vacuum(
+        &self,
+        cutoff: i64,
+        records_of: impl Fn(&str) -> Vec<String>,
+    ) -> Result<Vacuumed> {
         let mut done = Vacuumed::default();
         self.transaction(|| {
             let expired = "delete from tables where temporary and (select made_at from snapshots where id = snapshot_id) <= ? returning name";
@@ -39,7 +45,10 @@ impl Store {
 
         let mut merges: Vec<(Parts, Parts)> = Vec::new();
         for table in self.table_names()? {
-            let parts = self.current(&table)?.map(|snapshot| snapshot.parts).unwrap_or_default();
+            let parts = self
+                .current(&table)?
+                .map(|snapshot| snapshot.parts)
+                .unwrap_or_default();
             for run in small_runs(&parts).filter(|run| run.len() > 1) {
                 done.merged_files += run.len();
                 merges.push((run.to_vec(), self.files.merge(run)?));
@@ -52,12 +61,21 @@ impl Store {
                 }
             }
         };
-        self.edit_everywhere(merges.iter().flat_map(|(_, merged)| merged), merge, &Commit::default())?;
+        self.edit_everywhere(
+            merges.iter().flat_map(|(_, merged)| merged),
+            merge,
+            &Commit::default(),
+        )?;
         let (more_files, more_bytes) = self.sweep()?;
-        Ok(Vacuumed { removed_files: files + more_files, freed_bytes: bytes + more_bytes, ..done })
+        Ok(Vacuumed {
+            removed_files: files + more_files,
+            freed_bytes: bytes + more_bytes,
+            ..done
+        })
     }
 
-    /// Drops those of `snapshots` that cannot be read, and returns them. A table whose current one goes is unpublished.
+    /// Drops those of `snapshots` that cannot be read, and returns them. A table whose current one
+    /// goes is unpublished.
     pub fn drop_damaged(&self, snapshots: Vec<Snapshot>) -> Result<Vec<Snapshot>> {
         let mut damaged = Vec::new();
         for snapshot in snapshots {
@@ -66,7 +84,8 @@ impl Store {
         self.transaction(|| {
             damaged.iter().try_for_each(|snapshot| {
                 self.execute("delete from tables where snapshot_id = ?", [snapshot.id])?;
-                self.execute("delete from snapshots where id = ?", [snapshot.id]).map(drop)
+                self.execute("delete from snapshots where id = ?", [snapshot.id])
+                    .map(drop)
             })
         })?;
         Ok(damaged)
@@ -74,7 +93,8 @@ impl Store {
 
     /// Every file that a snapshot or a record holds.
     pub fn all_parts(&self) -> Result<Parts> {
-        let mut lists: Vec<Parts> = self.select("select parts from snapshots", [], |row| json(row, 0))?;
+        let mut lists: Vec<Parts> =
+            self.select("select parts from snapshots", [], |row| json(row, 0))?;
         let contents: Vec<BTreeMap<String, Parts>> =
             self.select("select contents from records", [], |row| json(row, 0))?;
         lists.extend(contents.into_iter().flat_map(BTreeMap::into_values));
@@ -87,8 +107,9 @@ impl Store {
             .collect())
     }
 
-    /// Puts each replacement where its file stood, in all tables and all history, and blanks the log's texts that are
-    /// `erased`, which is told whether one may hold rows. The old bytes are gone from the disk when this returns.
+    /// Puts each replacement where its file stood, in all tables and all history, and blanks the
+    /// log's texts that are `erased`, which is told whether one may hold rows. The old bytes are
+    /// gone from the disk when this returns.
     pub fn erase(
         &self,
         replacements: &BTreeMap<String, Part>,
@@ -96,7 +117,9 @@ impl Store {
         erased: impl Fn(bool, &str) -> bool,
     ) -> Result<()> {
         let replace = |parts: &mut Parts| {
-            parts.iter_mut().for_each(|part| *part = replacements.get(&part.file).unwrap_or(part).clone())
+            parts
+                .iter_mut()
+                .for_each(|part| *part = replacements.get(&part.file).unwrap_or(part).clone())
         };
         self.edit_everywhere(replacements.values(), replace, records)?;
         self.transaction(|| {
@@ -112,8 +135,14 @@ impl Store {
                     [],
                     |row| row.try_into(),
                 )?;
-                for (row, _) in texts.iter().filter(|(_, text)| erased(column == "body", text)) {
-                    self.execute(&format!("update {table} set {column} = '(forgotten)' where rowid = ?"), [row])?;
+                for (row, _) in texts
+                    .iter()
+                    .filter(|(_, text)| erased(column == "body", text))
+                {
+                    self.execute(
+                        &format!("update {table} set {column} = '(forgotten)' where rowid = ?"),
+                        [row],
+                    )?;
                 }
             }
             Ok(())
@@ -138,7 +167,10 @@ impl Store {
                 let mut parts = before.clone();
                 edit(&mut parts);
                 if parts != before {
-                    self.execute("update snapshots set parts = ? where id = ?", (serde_json::to_string(&parts)?, id))?;
+                    self.execute(
+                        "update snapshots set parts = ? where id = ?",
+                        (serde_json::to_string(&parts)?, id),
+                    )?;
                 }
             }
             for key in self.record_keys("")? {
@@ -154,7 +186,11 @@ impl Store {
 
     /// Removes the files that nothing holds. Returns how many, and their bytes.
     pub(crate) fn sweep(&self) -> Result<(usize, u64)> {
-        let held: BTreeSet<String> = self.all_parts()?.into_iter().map(|part| part.file).collect();
+        let held: BTreeSet<String> = self
+            .all_parts()?
+            .into_iter()
+            .map(|part| part.file)
+            .collect();
         let sweep = || {
             let (mut files, mut bytes) = (0, 0);
             for entry in fs::read_dir(&self.files.folder)? {

@@ -28,17 +28,30 @@ impl Store {
                 return store.check_seals(&seals::STATE).map(|()| store);
             }
         }
-        if has_files { Err(no_catalogue()) } else { Self::in_memory(folder) }
+        if has_files {
+            Err(no_catalogue())
+        } else {
+            Self::in_memory(folder)
+        }
     }
 
     /// A copy in memory of the catalogue as this reader sees it, which holds up no commit.
     pub fn detached(self) -> Result<Self> {
         let copy = Self::in_memory(&self.folder)?;
         for table in ["snapshots", "tables", "records", "runs"] {
-            let columns = self.connection.prepare(&format!("select * from {table}")).map_err(failed)?.column_count();
-            let insert = format!("insert into {table} values ({})", vec!["?"; columns].join(", "));
+            let columns = self
+                .connection
+                .prepare(&format!("select * from {table}"))
+                .map_err(failed)?
+                .column_count();
+            let insert = format!(
+                "insert into {table} values ({})",
+                vec!["?"; columns].join(", ")
+            );
             for row in self.select(&format!("select * from {table}"), [], |row| {
-                (0..columns).map(|column| row.get(column)).collect::<rusqlite::Result<Vec<rusqlite::types::Value>>>()
+                (0..columns)
+                    .map(|column| row.get(column))
+                    .collect::<rusqlite::Result<Vec<rusqlite::types::Value>>>()
             })? {
                 copy.execute(&insert, rusqlite::params_from_iter(row))?;
             }
@@ -46,29 +59,43 @@ impl Store {
         Ok(copy)
     }
 
-    /// Opens the warehouse to change it, waiting for any other writer and calling `on_wait` if there is one.
+    /// Opens the warehouse to change it, waiting for any other writer and calling `on_wait` if
+    /// there is one.
     pub fn write(folder: &Path, on_wait: impl FnOnce()) -> Result<Self> {
         let path = folder.join("lock");
-        // Windows locks only a file that is open to be read or written, and not one that is open to be appended to.
-        let lock = fs::create_dir_all(folder.join("data"))
-            .and_then(|()| File::options().create(true).truncate(false).read(true).write(true).open(&path));
+        // Windows locks only a file that is open to be read or written, and not one that is open to
+        // be appended to.
+        let lock = fs::create_dir_all(folder.join("data")).and_then(|()| {
+            File::options()
+                .create(true)
+                .truncate(false)
+                .read(true)
+                .write(true)
+                .open(&path)
+        });
         let lock = lock.map_err(|error| Error::io("write", &path, error))?;
         if lock.try_lock().is_err() {
             on_wait();
-            lock.lock().map_err(|error| Error::io("lock", &path, error))?;
+            lock.lock()
+                .map_err(|error| Error::io("lock", &path, error))?;
         }
         let mut store = Self::open(folder)?;
         (store.lock, store.is_sealed) = (Some(lock), true);
         store.upgrade()?;
         store.check_seals(&seals::STATE)?;
         // With the lock in hand, a run that is still open has died, and may have left files behind.
-        if store.execute("update runs set status = 'interrupted' where status = 'running'", [])? > 0 {
+        if store.execute(
+            "update runs set status = 'interrupted' where status = 'running'",
+            [],
+        )? > 0
+        {
             store.sweep()?;
         }
         Ok(store)
     }
 
-    /// Another reader of this warehouse for another thread, whose new files are tidied up with this store's.
+    /// Another reader of this warehouse for another thread, whose new files are tidied up with this
+    /// store's.
     pub fn companion(&self) -> Result<Self> {
         let mut store = Self::open(&self.folder)?;
         store.files = self.files.clone();
@@ -77,19 +104,30 @@ impl Store {
 
     pub(crate) fn open(folder: &Path) -> Result<Self> {
         let store = Self::connect(Connection::open(folder.join(CATALOGUE)), folder)?;
-        // A commit is the removal of the journal, which only `extra` syncs. On macOS, only a full sync reaches the disk.
-        store.connection.execute_batch("pragma synchronous = extra; pragma fullfsync = on").map_err(failed)?;
+        // A commit is the removal of the journal, which only `extra` syncs. On macOS, only a full
+        // sync reaches the disk.
+        store
+            .connection
+            .execute_batch("pragma synchronous = extra; pragma fullfsync = on")
+            .map_err(failed)?;
         Ok(store)
     }
 
     fn in_memory(folder: &Path) -> Result<Self> {
         let store = Self::connect(Connection::open_in_memory(), folder)?;
-        store.connection.execute_batch(include_str!("schema.sql")).map_err(failed).map(|()| store)
+        store
+            .connection
+            .execute_batch(include_str!("schema.sql"))
+            .map_err(failed)
+            .map(|()| store)
     }
 
     fn connect(connection: rusqlite::Result<Connection>, folder: &Path) -> Result<Self> {
         let connection = connection.map_err(failed)?;
-        connection.busy_timeout(Duration::from_secs(60)).and(seals::register(&connection)).map_err(failed)?;
+        connection
+            .busy_timeout(Duration::from_secs(60))
+            .and(seals::register(&connection))
+            .map_err(failed)?;
         Ok(Self {
             connection,
             folder: folder.into(),
@@ -124,19 +162,30 @@ impl Store {
         }
         self.transaction(|| {
             if version < 1 {
-                self.connection.execute_batch(include_str!("schema.sql")).map_err(failed)?;
+                self.connection
+                    .execute_batch(include_str!("schema.sql"))
+                    .map_err(failed)?;
             }
             if version < 2 {
                 self.add_seals()?;
             }
-            self.connection.pragma_update(None, "user_version", FORMAT_VERSION).map_err(failed)
+            self.connection
+                .pragma_update(None, "user_version", FORMAT_VERSION)
+                .map_err(failed)
         })
     }
 }
 
 fn has_stored_files(folder: &Path) -> bool {
-    let mut files = fs::read_dir(folder.join("data")).into_iter().flatten().flatten();
-    files.any(|file| file.path().extension().is_some_and(|ending| ending == "parquet"))
+    let mut files = fs::read_dir(folder.join("data"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    files.any(|file| {
+        file.path()
+            .extension()
+            .is_some_and(|ending| ending == "parquet")
+    })
 }
 
 /// Starting afresh would drop the opt-outs and the privacy ledger without a word.

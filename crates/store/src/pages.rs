@@ -1,4 +1,5 @@
-//! Parquet pages for the two commonest kinds of column, whole numbers and short ids, where they have no null.
+//! Parquet pages for the two commonest kinds of column, whole numbers and short ids, where they
+//! have no null.
 //!
 //! Polars' encoders take these a value at a time, and cost more than computing most tables.
 
@@ -9,7 +10,9 @@ use polars_parquet::parquet::CowBuffer;
 use polars_parquet::parquet::encoding::{bitpacked, uleb128, zigzag_leb128};
 use polars_parquet::parquet::page::{DataPage, DataPageHeader, DataPageHeaderV1};
 use polars_parquet::parquet::schema::types::{PhysicalType, PrimitiveType};
-use polars_parquet::parquet::statistics::{BinaryStatistics, ParquetStatistics, PrimitiveStatistics};
+use polars_parquet::parquet::statistics::{
+    BinaryStatistics, ParquetStatistics, PrimitiveStatistics,
+};
 use polars_parquet::write::{Descriptor, Encoding, Page, Version, write_def_levels};
 
 /// The differences that share a width in bits.
@@ -17,25 +20,49 @@ const BLOCK: usize = 256;
 
 /// `DELTA_BINARY_PACKED`. `None` for 32-bit numbers whose differences might not fit in 32 bits.
 pub(crate) fn whole_numbers(column: &Column, stored: &PrimitiveType) -> PolarsResult<Option<Page>> {
-    let wide = column.to_physical_repr().cast_with_options(&DataType::Int64, CastOptions::Overflowing)?;
+    let wide = column
+        .to_physical_repr()
+        .cast_with_options(&DataType::Int64, CastOptions::Overflowing)?;
     let values = wide.i64()?.rechunk();
     let values = values.cont_slice()?;
-    let (least, most) = values.iter().fold((i64::MAX, i64::MIN), |(a, b), &value| (a.min(value), b.max(value)));
+    let (least, most) = values.iter().fold((i64::MAX, i64::MIN), |(a, b), &value| {
+        (a.min(value), b.max(value))
+    });
     let (primitive_type, null_count, distinct_count) = (stored.clone(), Some(0), None);
     let statistics = match stored.physical_type {
         PhysicalType::Int64 => {
             let (min_value, max_value) = (Some(least), Some(most));
-            PrimitiveStatistics { primitive_type, null_count, distinct_count, min_value, max_value }.serialize()
+            PrimitiveStatistics {
+                primitive_type,
+                null_count,
+                distinct_count,
+                min_value,
+                max_value,
+            }
+            .serialize()
         }
         _ if least > -(1 << 29) && most < 1 << 29 => {
             let (min_value, max_value) = (Some(least as i32), Some(most as i32));
-            PrimitiveStatistics { primitive_type, null_count, distinct_count, min_value, max_value }.serialize()
+            PrimitiveStatistics {
+                primitive_type,
+                null_count,
+                distinct_count,
+                min_value,
+                max_value,
+            }
+            .serialize()
         }
         _ => return Ok(None),
     };
     let mut bytes = without_nulls(values.len(), 4 * values.len())?;
     add_differences(values, &mut bytes);
-    Ok(Some(page(bytes, Encoding::DeltaBinaryPacked, values.len(), statistics, stored)))
+    Ok(Some(page(
+        bytes,
+        Encoding::DeltaBinaryPacked,
+        values.len(),
+        statistics,
+        stored,
+    )))
 }
 
 fn add_differences(values: &[i64], bytes: &mut Vec<u8>) {
@@ -50,8 +77,14 @@ fn add_differences(values: &[i64], bytes: &mut Vec<u8>) {
     }
     add_signed(values[0], bytes);
     for (earlier, later) in values.chunks(BLOCK).zip(values[1..].chunks(BLOCK)) {
-        let differences = || later.iter().zip(earlier).map(|(later, earlier)| later.wrapping_sub(*earlier));
-        let (least, mut above, mut bits) = (differences().fold(i64::MAX, i64::min), [0_u64; BLOCK], 0);
+        let differences = || {
+            later
+                .iter()
+                .zip(earlier)
+                .map(|(later, earlier)| later.wrapping_sub(*earlier))
+        };
+        let (least, mut above, mut bits) =
+            (differences().fold(i64::MAX, i64::min), [0_u64; BLOCK], 0);
         for (above, difference) in above.iter_mut().zip(differences()) {
             *above = difference.wrapping_sub(least) as u64;
             bits |= *above;
@@ -67,8 +100,13 @@ fn add_differences(values: &[i64], bytes: &mut Vec<u8>) {
     }
 }
 
-/// `PLAIN`, which Polars reads fastest. The least and the greatest text are found only `with_range`.
-pub(crate) fn texts(texts: &StringChunked, with_range: bool, stored: &PrimitiveType) -> PolarsResult<Page> {
+/// `PLAIN`, which Polars reads fastest. The least and the greatest text are found only
+/// `with_range`.
+pub(crate) fn texts(
+    texts: &StringChunked,
+    with_range: bool,
+    stored: &PrimitiveType,
+) -> PolarsResult<Page> {
     let mut bytes = without_nulls(texts.len(), 16 * (texts.len() + 1))?;
     for chunk in texts.downcast_iter() {
         for (row, view) in chunk.views().iter().enumerate() {
@@ -85,16 +123,35 @@ pub(crate) fn texts(texts: &StringChunked, with_range: bool, stored: &PrimitiveT
     }
     let (min_value, max_value) = with_range.then(|| range(texts)).flatten().unzip();
     let (primitive_type, null_count, distinct_count) = (stored.clone(), Some(0), None);
-    let statistics = BinaryStatistics { primitive_type, null_count, distinct_count, min_value, max_value };
-    Ok(page(bytes, Encoding::Plain, texts.len(), statistics.serialize(), stored))
+    let statistics = BinaryStatistics {
+        primitive_type,
+        null_count,
+        distinct_count,
+        min_value,
+        max_value,
+    };
+    Ok(page(
+        bytes,
+        Encoding::Plain,
+        texts.len(),
+        statistics.serialize(),
+        stored,
+    ))
 }
 
 fn range(texts: &StringChunked) -> Option<(Vec<u8>, Vec<u8>)> {
     let leads: Vec<u128> = leads(texts).collect();
     let with = |lead: u128| {
-        leads.iter().enumerate().filter(move |(_, own)| **own == lead).filter_map(|(row, _)| texts.get(row))
+        leads
+            .iter()
+            .enumerate()
+            .filter(move |(_, own)| **own == lead)
+            .filter_map(|(row, _)| texts.get(row))
     };
-    Some((with(*leads.iter().min()?).min()?.into(), with(*leads.iter().max()?).max()?.into()))
+    Some((
+        with(*leads.iter().min()?).min()?.into(),
+        with(*leads.iter().max()?).max()?.into(),
+    ))
 }
 
 /// The start of a page, which says that no row is null.
@@ -103,7 +160,13 @@ fn without_nulls(rows: usize, capacity: usize) -> PolarsResult<Vec<u8>> {
     write_def_levels(&mut bytes, true, None, rows, Version::V1).map(|()| bytes)
 }
 
-fn page(bytes: Vec<u8>, encoding: Encoding, rows: usize, statistics: ParquetStatistics, kind: &PrimitiveType) -> Page {
+fn page(
+    bytes: Vec<u8>,
+    encoding: Encoding,
+    rows: usize,
+    statistics: ParquetStatistics,
+    kind: &PrimitiveType,
+) -> Page {
     let header = DataPageHeaderV1 {
         num_values: rows as i32,
         encoding: encoding.into(),
@@ -111,6 +174,15 @@ fn page(bytes: Vec<u8>, encoding: Encoding, rows: usize, statistics: ParquetStat
         repetition_level_encoding: Encoding::Rle.into(),
         statistics: Some(statistics),
     };
-    let descriptor = Descriptor { primitive_type: kind.clone(), max_def_level: 1, max_rep_level: 0 };
-    Page::Data(DataPage::new(DataPageHeader::V1(header), CowBuffer::Owned(bytes), descriptor, rows))
+    let descriptor = Descriptor {
+        primitive_type: kind.clone(),
+        max_def_level: 1,
+        max_rep_level: 0,
+    };
+    Page::Data(DataPage::new(
+        DataPageHeader::V1(header),
+        CowBuffer::Owned(bytes),
+        descriptor,
+        rows,
+    ))
 }

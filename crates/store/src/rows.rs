@@ -17,7 +17,10 @@ pub fn fingerprint(bytes: impl AsRef<[u8]>) -> String {
 
 pub fn file_fingerprint(path: &Path) -> io::Result<String> {
     use io::BufRead;
-    let (mut file, mut hasher) = (io::BufReader::with_capacity(1 << 18, File::open(path)?), Xxh3::new());
+    let (mut file, mut hasher) = (
+        io::BufReader::with_capacity(1 << 18, File::open(path)?),
+        Xxh3::new(),
+    );
     while let block @ [_, ..] = file.fill_buf()? {
         hasher.update(block);
         let read = block.len();
@@ -30,14 +33,19 @@ pub fn file_fingerprint(path: &Path) -> io::Result<String> {
 pub fn hashes(columns: &[Column]) -> Result<Vec<u128>> {
     Ok(match columns {
         [] => Vec::new(),
-        [only] if let Ok(texts) = only.str() => {
-            texts.iter().map(|text| text.map_or(0, |text| xxh3_128(text.as_bytes()))).collect()
-        }
-        _ => encode_rows_unordered(columns)?.iter().map(|row| xxh3_128(row.unwrap_or_default())).collect(),
+        [only] if let Ok(texts) = only.str() => texts
+            .iter()
+            .map(|text| text.map_or(0, |text| xxh3_128(text.as_bytes())))
+            .collect(),
+        _ => encode_rows_unordered(columns)?
+            .iter()
+            .map(|row| xxh3_128(row.unwrap_or_default()))
+            .collect(),
     })
 }
 
-/// A fingerprint of rows' values, whatever their order and files. It is stored, so it rests on XXH3 alone.
+/// A fingerprint of rows' values, whatever their order and files. It is stored, so it rests on XXH3
+/// alone.
 pub fn digest(rows: LazyFrame) -> Result<String> {
     let sum = marketkit_core::frame::fold_batches(rows, false, 0_u128, |sum, batch| {
         let mut hashes = vec![0_u128; batch.height()];
@@ -45,17 +53,22 @@ pub fn digest(rows: LazyFrame) -> Result<String> {
             let mut places = hashes.iter_mut();
             let mut add = |bytes: Option<&[u8]>| {
                 let own = bytes.map_or(0, xxh3_128);
-                places
-                    .next()
-                    .into_iter()
-                    .for_each(|hash| *hash = xxh3_128([hash.to_le_bytes(), own.to_le_bytes()].as_flattened()));
+                places.next().into_iter().for_each(|hash| {
+                    *hash = xxh3_128([hash.to_le_bytes(), own.to_le_bytes()].as_flattened())
+                });
             };
             match column.decimal() {
-                Ok(amounts) => amounts
-                    .physical()
+                Ok(amounts) => amounts.physical().iter().for_each(|amount| {
+                    add(amount
+                        .map(i128::to_le_bytes)
+                        .as_ref()
+                        .map(|bytes| &bytes[..]))
+                }),
+                Err(_) => column
+                    .cast(&DataType::String)?
+                    .str()?
                     .iter()
-                    .for_each(|amount| add(amount.map(i128::to_le_bytes).as_ref().map(|bytes| &bytes[..]))),
-                Err(_) => column.cast(&DataType::String)?.str()?.iter().for_each(|text| add(text.map(str::as_bytes))),
+                    .for_each(|text| add(text.map(str::as_bytes))),
             }
         }
         *sum = hashes.into_iter().fold(*sum, u128::wrapping_add);
@@ -78,25 +91,48 @@ impl Delta {
     /// From `old` to `new`, which have the same columns.
     pub fn between(old: &DataFrame, new: &DataFrame) -> Result<Self> {
         if old.height() == 0 || new.height() == 0 {
-            return Ok(Self { added: new.clone(), removed: old.clone() });
+            return Ok(Self {
+                added: new.clone(),
+                removed: old.clone(),
+            });
         }
-        Ok(Self { added: new.filter(&only_in(new, old)?)?, removed: old.filter(&only_in(old, new)?)? })
+        Ok(Self {
+            added: new.filter(&only_in(new, old)?)?,
+            removed: old.filter(&only_in(old, new)?)?,
+        })
     }
 }
 
-/// For each of `rows`, whether it is left once each of `others` has been matched with one equal row.
+/// For each of `rows`, whether it is left once each of `others` has been matched with one equal
+/// row.
 pub fn only_in(rows: &DataFrame, others: &DataFrame) -> Result<BooleanChunked> {
     let mut unmatched: PlHashMap<u128, usize> = PlHashMap::default();
-    hashes(others.columns())?.into_iter().for_each(|hash| *unmatched.entry(hash).or_default() += 1);
-    let is_left = |hash| unmatched.get_mut(&hash).filter(|count| **count > 0).map(|count| *count -= 1).is_none();
-    Ok(BooleanChunked::from_iter_values("".into(), hashes(rows.columns())?.into_iter().map(is_left)))
+    hashes(others.columns())?
+        .into_iter()
+        .for_each(|hash| *unmatched.entry(hash).or_default() += 1);
+    let is_left = |hash| {
+        unmatched
+            .get_mut(&hash)
+            .filter(|count| **count > 0)
+            .map(|count| *count -= 1)
+            .is_none()
+    };
+    Ok(BooleanChunked::from_iter_values(
+        "".into(),
+        hashes(rows.columns())?.into_iter().map(is_left),
+    ))
 }
 
 /// The files that only `old` has, those that both have, and those that only `new` has.
 pub fn split_shared(old: &[Part], new: &[Part]) -> (Parts, Parts, Parts) {
     let mut only_old = old.to_vec();
-    let is_shared =
-        |part: &Part| only_old.iter().position(|other| other == part).map(|index| only_old.remove(index)).is_some();
+    let is_shared = |part: &Part| {
+        only_old
+            .iter()
+            .position(|other| other == part)
+            .map(|index| only_old.remove(index))
+            .is_some()
+    };
     let (shared, only_new) = new.iter().cloned().partition(is_shared);
     (only_old, shared, only_new)
 }
@@ -113,13 +149,29 @@ impl Files {
     }
 
     /// Rewrites each file in which `keep` drops a row. It gets the file's stored columns.
-    pub fn filter_parts(&self, parts: &[Part], keep: impl Fn(LazyFrame) -> Result<LazyFrame>) -> Result<Parts> {
+    pub fn filter_parts(
+        &self,
+        parts: &[Part],
+        keep: impl Fn(LazyFrame) -> Result<LazyFrame>,
+    ) -> Result<Parts> {
         let filter = |part: &Part| {
             let kept = keep(self.scan_stored(std::slice::from_ref(part))?)?;
             // A small file is filtered once, in memory; a large one is counted and then streamed.
-            let kept = if part.is_small() { frame::collect(kept)?.lazy() } else { kept };
-            if frame::count(kept.clone())? == part.rows { Ok(vec![part.clone()]) } else { self.sink(kept) }
+            let kept = if part.is_small() {
+                frame::collect(kept)?.lazy()
+            } else {
+                kept
+            };
+            if frame::count(kept.clone())? == part.rows {
+                Ok(vec![part.clone()])
+            } else {
+                self.sink(kept)
+            }
         };
-        Ok(parts.iter().map(filter).collect::<Result<Vec<Parts>>>()?.concat())
+        Ok(parts
+            .iter()
+            .map(filter)
+            .collect::<Result<Vec<Parts>>>()?
+            .concat())
     }
 }

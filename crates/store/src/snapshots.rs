@@ -38,7 +38,10 @@ pub struct Size {
 
 impl Size {
     pub fn of(parts: &[Part]) -> Self {
-        Self { rows: row_count(parts), bytes: parts.iter().map(|part| part.bytes).sum() }
+        Self {
+            rows: row_count(parts),
+            bytes: parts.iter().map(|part| part.bytes).sum(),
+        }
     }
 }
 
@@ -56,13 +59,27 @@ fn read(row: &Row) -> rusqlite::Result<Snapshot> {
         parts: json(row, 7)?,
         origin: json(row, 8)?,
         after_run: row.get(11)?,
-        written: Size { rows: row.get(9)?, bytes: row.get(10)? },
+        written: Size {
+            rows: row.get(9)?,
+            bytes: row.get(10)?,
+        },
     })
 }
 
 pub(crate) fn publish(store: &Store, snapshot: &Snapshot, temporary: bool) -> Result<()> {
-    let Snapshot { id, table, generation, parent, run, after_run, made_at, operation, parts, written, origin } =
-        snapshot;
+    let Snapshot {
+        id,
+        table,
+        generation,
+        parent,
+        run,
+        after_run,
+        made_at,
+        operation,
+        parts,
+        written,
+        origin,
+    } = snapshot;
     let values = (
         id,
         table,
@@ -77,13 +94,23 @@ pub(crate) fn publish(store: &Store, snapshot: &Snapshot, temporary: bool) -> Re
         written.bytes,
         after_run,
     );
-    store.execute(&format!("insert into snapshots ({COLUMNS}) values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"), values)?;
-    store.execute("replace into tables values (?, ?, ?)", (table, id, temporary)).map(drop)
+    store.execute(
+        &format!("insert into snapshots ({COLUMNS}) values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"),
+        values,
+    )?;
+    store
+        .execute(
+            "replace into tables values (?, ?, ?)",
+            (table, id, temporary),
+        )
+        .map(drop)
 }
 
 impl Store {
     pub fn table_names(&self) -> Result<Vec<String>> {
-        self.select("select name from tables order by name", [], |row| row.get(0))
+        self.select("select name from tables order by name", [], |row| {
+            row.get(0)
+        })
     }
 
     pub fn current(&self, table: &str) -> Result<Option<Snapshot>> {
@@ -98,23 +125,41 @@ impl Store {
 
     /// Oldest first.
     pub fn history(&self, table: &str) -> Result<Vec<Snapshot>> {
-        self.select(&format!("select {COLUMNS} from snapshots where table_name = ? order by id"), [table], read)
+        self.select(
+            &format!("select {COLUMNS} from snapshots where table_name = ? order by id"),
+            [table],
+            read,
+        )
     }
 
     /// Of every table, those that have left the project included.
     pub fn all_snapshots(&self) -> Result<Vec<Snapshot>> {
-        self.select(&format!("select {COLUMNS} from snapshots order by id"), [], read)
+        self.select(
+            &format!("select {COLUMNS} from snapshots order by id"),
+            [],
+            read,
+        )
     }
 
     pub fn last_snapshot_id(&self) -> Result<i64> {
         Ok(self
-            .select("select seq from sqlite_sequence where name = 'snapshots'", [], |row| row.get(0))?
+            .select(
+                "select seq from sqlite_sequence where name = 'snapshots'",
+                [],
+                |row| row.get(0),
+            )?
             .pop()
             .unwrap_or(0))
     }
 
     /// A snapshot of `table` that follows the catalogue's and those `staged` for the same commit.
-    pub fn next_snapshot(&self, staged: &[Snapshot], table: &str, parts: Parts, made_at: i64) -> Result<Snapshot> {
+    pub fn next_snapshot(
+        &self,
+        staged: &[Snapshot],
+        table: &str,
+        parts: Parts,
+        made_at: i64,
+    ) -> Result<Snapshot> {
         let last_id = match staged.last() {
             Some(snapshot) => snapshot.id,
             None => self.last_snapshot_id()?,
@@ -129,8 +174,16 @@ impl Store {
                 )?
                 .pop(),
         };
-        let (parent, generation) = (before.map(|(id, _)| id), before.map_or(1, |(_, generation)| generation + 1));
-        let after_run = self.select("select coalesce(max(id), 0) from runs", [], |row| row.get(0))?.pop().unwrap_or(0);
+        let (parent, generation) = (
+            before.map(|(id, _)| id),
+            before.map_or(1, |(_, generation)| generation + 1),
+        );
+        let after_run = self
+            .select("select coalesce(max(id), 0) from runs", [], |row| {
+                row.get(0)
+            })?
+            .pop()
+            .unwrap_or(0);
         Ok(Snapshot {
             after_run,
             id: last_id + 1,
@@ -162,26 +215,45 @@ pub fn history_frame(history: &[Snapshot], timezone: Tz) -> Result<DataFrame> {
             ancestors.extend(snapshot.parent);
         }
     }
-    fn column<T, P: ?Sized>(name: &str, history: &[Snapshot], value: impl Fn(&Snapshot) -> T) -> Column
+    fn column<T, P: ?Sized>(
+        name: &str,
+        history: &[Snapshot],
+        value: impl Fn(&Snapshot) -> T,
+    ) -> Column
     where
         Series: NamedFrom<Vec<T>, P>,
     {
         Column::new(name.into(), history.iter().map(value).collect::<Vec<T>>())
     }
     Ok(DataFrame::new_infer_height(vec![
-        column("snapshot_generation", history, |snapshot| snapshot.generation),
+        column("snapshot_generation", history, |snapshot| {
+            snapshot.generation
+        }),
         calendar::timestamps(
             "made_current_at",
-            history.iter().map(|snapshot| Some(snapshot.made_at)).collect(),
+            history
+                .iter()
+                .map(|snapshot| Some(snapshot.made_at))
+                .collect(),
             timezone,
         ),
         column("snapshot_id", history, |snapshot| snapshot.id),
         column("parent_id", history, |snapshot| snapshot.parent),
-        column("is_current_ancestor", history, |snapshot| ancestors.contains(&snapshot.id)),
-        column("is_current", history, |snapshot| current == Some(snapshot.id)),
-        column("output_record_count", history, |snapshot| snapshot.written.rows as i64),
-        column("output_byte_size", history, |snapshot| snapshot.written.bytes as i64),
-        column("table_record_count", history, |snapshot| row_count(&snapshot.parts) as i64),
+        column("is_current_ancestor", history, |snapshot| {
+            ancestors.contains(&snapshot.id)
+        }),
+        column("is_current", history, |snapshot| {
+            current == Some(snapshot.id)
+        }),
+        column("output_record_count", history, |snapshot| {
+            snapshot.written.rows as i64
+        }),
+        column("output_byte_size", history, |snapshot| {
+            snapshot.written.bytes as i64
+        }),
+        column("table_record_count", history, |snapshot| {
+            row_count(&snapshot.parts) as i64
+        }),
         column("operation", history, |snapshot| snapshot.operation.clone()),
         column("run_id", history, |snapshot| snapshot.run),
     ])?)

@@ -49,7 +49,9 @@ struct Hashing {
 
 impl Write for Hashing {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.file.write(bytes).inspect(|&written| self.hasher.update(&bytes[..written]))
+        self.file
+            .write(bytes)
+            .inspect(|&written| self.hasher.update(&bytes[..written]))
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -59,7 +61,14 @@ impl Write for Hashing {
 
 impl PartWriter {
     pub(crate) fn new(files: Files) -> Self {
-        Self { files, is_transient: false, waiting: None, open: None, syncing: None, closing: Vec::new() }
+        Self {
+            files,
+            is_transient: false,
+            waiting: None,
+            open: None,
+            syncing: None,
+            closing: Vec::new(),
+        }
     }
 
     pub(crate) fn transient(mut self) -> Self {
@@ -69,13 +78,17 @@ impl PartWriter {
 
     pub fn write(&mut self, batch: DataFrame) -> Result<()> {
         let mut waiting = match self.waiting.take() {
-            Some(mut waiting) if waiting.height() > 0 => waiting.vstack_mut_owned(batch).map(drop).map(|()| waiting)?,
+            Some(mut waiting) if waiting.height() > 0 => waiting
+                .vstack_mut_owned(batch)
+                .map(drop)
+                .map(|()| waiting)?,
             _ => batch,
         };
         let at_once = GROUPS_AT_ONCE * group_rows(&waiting);
         while waiting.height() >= at_once {
             let (full, rest) = waiting.split_at(at_once as i64);
-            self.write_and_sync(&full).map_err(|error| self.failed(error))?;
+            self.write_and_sync(&full)
+                .map_err(|error| self.failed(error))?;
             waiting = rest;
         }
         self.waiting = Some(waiting);
@@ -90,9 +103,18 @@ impl PartWriter {
                 self.write_groups(&last)?;
             }
             joined(self.syncing.take())?;
-            let last = self.open.take().map(|open| open.close(&self.files, self.is_transient)).transpose()?;
+            let last = self
+                .open
+                .take()
+                .map(|open| open.close(&self.files, self.is_transient))
+                .transpose()?;
             let earlier = self.closing.drain(..).map(|closing| joined(Some(closing)));
-            Ok(earlier.collect::<io::Result<Vec<_>>>()?.into_iter().chain([last]).flatten().collect())
+            Ok(earlier
+                .collect::<io::Result<Vec<_>>>()?
+                .into_iter()
+                .chain([last])
+                .flatten()
+                .collect())
         };
         work().map_err(|error| self.failed(error))
     }
@@ -123,15 +145,23 @@ impl PartWriter {
         if self.open.as_ref().is_some_and(|open| !open.can_take(rows)) {
             self.start_closing()?;
         }
-        let open = self.open.take().map_or_else(|| OpenFile::new(&self.files, rows), Ok)?;
+        let open = self
+            .open
+            .take()
+            .map_or_else(|| OpenFile::new(&self.files, rows), Ok)?;
         let open = self.open.insert(open);
         open.write(rows).map(|()| &*open)
     }
 
     fn start_closing(&mut self) -> io::Result<()> {
-        let Some(open) = self.open.take() else { return Ok(()) };
+        let Some(open) = self.open.take() else {
+            return Ok(());
+        };
         let (files, syncing) = (self.files.clone(), self.syncing.take());
-        self.closing.push(std::thread::Builder::new().spawn(move || joined(syncing).and(open.close(&files, false)))?);
+        self.closing.push(
+            std::thread::Builder::new()
+                .spawn(move || joined(syncing).and(open.close(&files, false)))?,
+        );
         Ok(())
     }
 
@@ -144,47 +174,81 @@ impl PartWriter {
 impl Drop for PartWriter {
     /// A file that got its name after the run had cleaned up would stay.
     fn drop(&mut self) {
-        self.closing.drain(..).for_each(|closing| _ = closing.join());
+        self.closing
+            .drain(..)
+            .for_each(|closing| _ = closing.join());
     }
 }
 
 impl OpenFile {
     fn new(files: &Files, rows: &DataFrame) -> PolarsResult<Self> {
-        let file = tempfile::Builder::new().make_in(&files.folder, |path| File::create_new(path))?;
+        let file =
+            tempfile::Builder::new().make_in(&files.folder, |path| File::create_new(path))?;
         let stored: Vec<ArrowField> = rows.columns().iter().map(encoding::stored_field).collect();
         let writer = FileWriter::new_with_parquet_schema(
-            Hashing { file: BufWriter::new(file.as_file().try_clone()?), hasher: Xxh3::new() },
+            Hashing {
+                file: BufWriter::new(file.as_file().try_clone()?),
+                hasher: Xxh3::new(),
+            },
             rows.schema().to_arrow(CompatLevel::newest()),
             to_parquet_schema(&stored.iter().cloned().collect())?,
             encoding::options(),
         );
-        let columns: String = rows.schema().iter().map(|(name, dtype)| format!("{name}\0{dtype}\0")).collect();
-        Ok(Self { file, writer, stored, shape: xxh3_64(columns.as_bytes()) as u32, rows: 0 })
+        let columns: String = rows
+            .schema()
+            .iter()
+            .map(|(name, dtype)| format!("{name}\0{dtype}\0"))
+            .collect();
+        Ok(Self {
+            file,
+            writer,
+            stored,
+            shape: xxh3_64(columns.as_bytes()) as u32,
+            rows: 0,
+        })
     }
 
     /// Whether each decimal that this file stores in 64 bits fits in them.
     fn can_take(&self, rows: &DataFrame) -> bool {
-        let columns = rows.columns().iter().zip(&self.stored).zip(self.writer.schema().iter_values());
+        let columns = rows
+            .columns()
+            .iter()
+            .zip(&self.stored)
+            .zip(self.writer.schema().iter_values());
         columns
             .filter(|((_, stored), full)| stored.dtype != full.dtype)
             .all(|((column, stored), _)| encoding::stored_field(column).dtype == stored.dtype)
     }
 
     fn write(&mut self, rows: &DataFrame) -> PolarsResult<()> {
-        let (size, types, stored) = (group_rows(rows), self.writer.parquet_schema().fields().to_vec(), &self.stored);
-        let groups: Vec<DataFrame> =
-            (0..rows.height()).step_by(size).map(|start| rows.slice(start as i64, size)).collect();
+        let (size, types, stored) = (
+            group_rows(rows),
+            self.writer.parquet_schema().fields().to_vec(),
+            &self.stored,
+        );
+        let groups: Vec<DataFrame> = (0..rows.height())
+            .step_by(size)
+            .map(|start| rows.slice(start as i64, size))
+            .collect();
         let encode = |group: &DataFrame| {
             let columns = group.columns().par_iter().zip(stored).zip(&types);
             columns
                 .map(|((column, field), kind)| encoding::pages(column, field, kind))
                 .collect::<PolarsResult<Vec<_>>>()
         };
-        for (group, columns) in groups.iter().zip(groups.par_iter().map(encode).collect::<PolarsResult<Vec<_>>>()?) {
+        for (group, columns) in groups.iter().zip(
+            groups
+                .par_iter()
+                .map(encode)
+                .collect::<PolarsResult<Vec<_>>>()?,
+        ) {
             let leaves = columns.iter().flatten().map(|pages| {
-                Ok(DynStreamingIterator::new(fallible_streaming_iterator::convert(pages.iter().map(PolarsResult::Ok))))
+                Ok(DynStreamingIterator::new(
+                    fallible_streaming_iterator::convert(pages.iter().map(PolarsResult::Ok)),
+                ))
             });
-            self.writer.write(group.height() as u64, DynIter::new(leaves))?;
+            self.writer
+                .write(group.height() as u64, DynIter::new(leaves))?;
         }
         self.rows += rows.height() as u64;
         Ok(())
@@ -195,9 +259,15 @@ impl OpenFile {
         let mut written = self.writer.into_inner();
         written.flush()?;
         // A file that was never synced must not be taken for a stored one with the same bytes.
-        let name =
-            format!("{}{:032x}.parquet", if is_transient { TRANSIENT_PREFIX } else { "" }, written.hasher.digest128());
-        let (path, bytes) = (files.folder.join(&name), self.file.as_file().metadata()?.len());
+        let name = format!(
+            "{}{:032x}.parquet",
+            if is_transient { TRANSIENT_PREFIX } else { "" },
+            written.hasher.digest128()
+        );
+        let (path, bytes) = (
+            files.folder.join(&name),
+            self.file.as_file().metadata()?.len(),
+        );
         let is_new = is_transient || !path.exists();
         // A damaged file is mended by writing the same rows again.
         if is_new || !files.is_sound(&name)? {
@@ -208,7 +278,13 @@ impl OpenFile {
             files.sound.lock().insert(name.clone());
             files.unpublished().extend(is_new.then(|| name.clone()));
         }
-        Ok(Part { file: name, rows: self.rows, bytes, shape: self.shape, has_sound_ranges: true })
+        Ok(Part {
+            file: name,
+            rows: self.rows,
+            bytes,
+            shape: self.shape,
+            has_sound_ranges: true,
+        })
     }
 }
 
@@ -217,5 +293,11 @@ fn group_rows(rows: &DataFrame) -> usize {
 }
 
 fn joined<T>(thread: Option<JoinHandle<io::Result<T>>>) -> io::Result<Option<T>> {
-    thread.map(|thread| thread.join().unwrap_or_else(|_| Err(io::Error::other("the sync stopped")))).transpose()
+    thread
+        .map(|thread| {
+            thread
+                .join()
+                .unwrap_or_else(|_| Err(io::Error::other("the sync stopped")))
+        })
+        .transpose()
 }

@@ -1,4 +1,5 @@
-//! A chart as data: a table, a kind, and which column goes where. Only the report knows how it looks.
+//! A chart as data: a table, a kind, and which column goes where. Only the report knows how it
+//! looks.
 
 mod draw;
 mod spec;

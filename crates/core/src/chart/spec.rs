@@ -1,4 +1,5 @@
-//! What to draw. A job file's `chart` and a stage's own charts are the same thing, and the doc comments are the book's reference.
+//! What to draw. A job file's `chart` and a stage's own charts are the same thing, and the doc
+//! comments are the book's reference.
 
 use std::collections::BTreeMap;
 
@@ -54,28 +55,35 @@ pub enum Better {
 #[serde(transparent)]
 pub struct OneOrMany<T>(pub Vec<T>);
 
-/// A chart of a step's table. Rows that have the same `x` and `series` add up, except in a scatter plot.
+/// A chart of a step's table. Rows that have the same `x` and `series` add up, except in a scatter
+/// plot.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[must_use]
 pub struct Chart {
-    /// "line", "area", "bar", "scatter", "heatmap", "kpi", "table", "waterfall" or "flow". Unset, it is a line by day, on which a day without a row is 0.
+    /// "line", "area", "bar", "scatter", "heatmap", "kpi", "table", "waterfall" or "flow". Unset,
+    /// it is a line by day, on which a day without a row is 0.
     pub kind: Option<Kind>,
     /// Its heading. Unset, it is made from the columns' names.
     pub title: String,
     /// A sentence under the heading.
     pub caption: String,
-    /// A column of dates, numbers or categories. A `kpi` shows its last value against the one before, a `table` has a row for each value, and a `flow` starts there.
+    /// A column of dates, numbers or categories. A `kpi` shows its last value against the one
+    /// before, a `table` has a row for each value, and a `flow` starts there.
     pub x: Option<String>,
-    /// A column of numbers, or a list of them. For a `heatmap` it names the rows, and for a `flow` where it goes. A `table` without it has every column.
+    /// A column of numbers, or a list of them. For a `heatmap` it names the rows, and for a `flow`
+    /// where it goes. A `table` without it has every column.
     pub y: OneOrMany<String>,
-    /// A column whose values each get a line or a colour. The eight largest are drawn, and in a stack the others are added up.
+    /// A column whose values each get a line or a colour. The eight largest are drawn, and in a
+    /// stack the others are added up.
     pub series: Option<String>,
     /// The column of numbers of a `heatmap` or a `flow`.
     pub value: Option<String>,
-    /// Columns that are one sum over another, such as `{ roas = ["revenue", "spend"] }`. `y` can name them, and filters recompute them.
+    /// Columns that are one sum over another, such as `{ roas = ["revenue", "spend"] }`. `y` can
+    /// name them, and filters recompute them.
     pub ratios: BTreeMap<String, [String; 2]>,
-    /// How `y` or `value` is written: "money", "percent", "integer", "ratio", "number" or "text". Unset, it follows from the column's name and type.
+    /// How `y` or `value` is written: "money", "percent", "integer", "ratio", "number" or "text".
+    /// Unset, it follows from the column's name and type.
     pub format: Option<Format>,
     /// The same for any column, by its name.
     pub formats: BTreeMap<String, Format>,
@@ -97,9 +105,11 @@ pub struct Chart {
     pub stacked: bool,
     /// A value of `y` to draw a line at, such as 1 for a ROAS.
     pub reference: Option<f64>,
-    /// With dates in `x`, each point adds up this many days, such as "7d". They are counted back from the last day, and an incomplete first one is left out.
+    /// With dates in `x`, each point adds up this many days, such as "7d". They are counted back
+    /// from the last day, and an incomplete first one is left out.
     pub every: Option<Span>,
-    /// For a `kpi` with dates in `x`: it adds up this last period, such as "30d", and compares it with the one before.
+    /// For a `kpi` with dates in `x`: it adds up this last period, such as "30d", and compares it
+    /// with the one before.
     pub period: Option<Span>,
     /// For a `kpi`, which change is good: "higher", "lower" or "neither".
     pub better: Better,
@@ -114,32 +124,53 @@ pub struct Chart {
 impl Chart {
     /// With nothing placed yet.
     pub fn new(kind: Kind, title: impl Into<String>, caption: impl Into<String>) -> Self {
-        Self { kind: Some(kind), title: title.into(), caption: caption.into(), ..Self::default() }
+        Self {
+            kind: Some(kind),
+            title: title.into(),
+            caption: caption.into(),
+            ..Self::default()
+        }
     }
 
     /// The columns `y` against the column `x`.
     pub fn plot<const N: usize>(self, x: &str, y: [&str; N]) -> Self {
-        Self { x: Some(x.into()), ..self.show(y) }
+        Self {
+            x: Some(x.into()),
+            ..self.show(y)
+        }
     }
 
     /// The columns of a `kpi` or a `table`.
     pub fn show<const N: usize>(self, y: [&str; N]) -> Self {
-        Self { y: OneOrMany(y.map(str::to_owned).into()), ..self }
+        Self {
+            y: OneOrMany(y.map(str::to_owned).into()),
+            ..self
+        }
     }
 
     /// A line or a colour for each value of this column.
     pub fn series(self, column: &str) -> Self {
-        Self { series: Some(column.into()), ..self }
+        Self {
+            series: Some(column.into()),
+            ..self
+        }
     }
 
     /// The columns with the ends of an interval.
     pub fn interval(self, lower: &str, upper: &str) -> Self {
-        Self { lower: Some(lower.into()), upper: Some(upper.into()), ..self }
+        Self {
+            lower: Some(lower.into()),
+            upper: Some(upper.into()),
+            ..self
+        }
     }
 
     /// More columns for the hover label and the table.
     pub fn details<const N: usize>(self, columns: [&str; N]) -> Self {
-        Self { details: columns.map(str::to_owned).into(), ..self }
+        Self {
+            details: columns.map(str::to_owned).into(),
+            ..self
+        }
     }
 
     /// What a column is called, and what its numbers are.
@@ -151,7 +182,10 @@ impl Chart {
 
     /// Puts it with the checks and the method.
     pub fn about_method(self) -> Self {
-        Self { method: true, ..self }
+        Self {
+            method: true,
+            ..self
+        }
     }
 
     /// Unset, a line.
@@ -161,26 +195,47 @@ impl Chart {
 
     /// The columns or ratios whose numbers are drawn.
     pub fn measures(&self) -> &[String] {
-        if self.has_value() { self.value.as_slice() } else { &self.y.0 }
+        if self.has_value() {
+            self.value.as_slice()
+        } else {
+            &self.y.0
+        }
     }
 
     /// The columns by which rows are added up for drawing.
     pub fn groups(&self) -> impl Iterator<Item = &String> {
-        self.x.iter().chain(self.y.0.iter().filter(|_| self.has_value())).chain(&self.series)
+        self.x
+            .iter()
+            .chain(self.y.0.iter().filter(|_| self.has_value()))
+            .chain(&self.series)
     }
 
-    /// The columns that are added up: the measures that are no ratios, and the parts of those that are.
+    /// The columns that are added up: the measures that are no ratios, and the parts of those that
+    /// are.
     pub fn sums(&self) -> Vec<&String> {
         let mut sums = Vec::new();
         for name in self.measures() {
-            sums.extend(self.ratios.get(name).map_or(std::slice::from_ref(name), |parts| parts));
+            sums.extend(
+                self.ratios
+                    .get(name)
+                    .map_or(std::slice::from_ref(name), |parts| parts),
+            );
         }
         sums
     }
 
     /// The columns that belong to one row, and are empty where several are added up.
     pub fn attributes(&self) -> impl Iterator<Item = &String> {
-        [&self.lower, &self.upper, &self.text, &self.dashed, &self.marked].into_iter().flatten().chain(&self.details)
+        [
+            &self.lower,
+            &self.upper,
+            &self.text,
+            &self.dashed,
+            &self.marked,
+        ]
+        .into_iter()
+        .flatten()
+        .chain(&self.details)
     }
 
     /// Whether rows in one group are added up.
@@ -194,7 +249,13 @@ impl Chart {
             return schema.iter_names().map(ToString::to_string).collect();
         }
         let mut columns = Vec::new();
-        for name in self.groups().chain(&self.date).chain(&self.channel).chain(self.sums()).chain(self.attributes()) {
+        for name in self
+            .groups()
+            .chain(&self.date)
+            .chain(&self.channel)
+            .chain(self.sums())
+            .chain(self.attributes())
+        {
             if !columns.contains(name) {
                 columns.push(name.clone());
             }
@@ -211,20 +272,47 @@ impl Chart {
         self.check_parameters()?;
         let typed = |parameter, name: &String, kind| Field::new(name, kind).named_by(parameter);
         let mut fields = Vec::new();
-        for (parameter, name) in
-            [("x", &self.x), ("series", &self.series), ("channel", &self.channel), ("text", &self.text)]
-        {
+        for (parameter, name) in [
+            ("x", &self.x),
+            ("series", &self.series),
+            ("channel", &self.channel),
+            ("text", &self.text),
+        ] {
             fields.extend(name.iter().map(|name| Field::any(name).named_by(parameter)));
         }
-        fields.extend(self.details.iter().map(|name| Field::any(name).named_by("details")));
-        for name in self.y.0.iter().filter(|name| !self.ratios.contains_key(*name)) {
+        fields.extend(
+            self.details
+                .iter()
+                .map(|name| Field::any(name).named_by("details")),
+        );
+        for name in self
+            .y
+            .0
+            .iter()
+            .filter(|name| !self.ratios.contains_key(*name))
+        {
             let is_number = !self.has_value() && self.adds_up() || self.kind() == Kind::Scatter;
-            fields.push(if is_number { typed("y", name, FieldType::Number) } else { Field::any(name).named_by("y") });
+            fields.push(if is_number {
+                typed("y", name, FieldType::Number)
+            } else {
+                Field::any(name).named_by("y")
+            });
         }
-        let value = self.value.iter().filter(|name| !self.ratios.contains_key(*name));
+        let value = self
+            .value
+            .iter()
+            .filter(|name| !self.ratios.contains_key(*name));
         fields.extend(value.map(|name| typed("value", name, FieldType::Number)));
-        fields.extend(self.ratios.values().flatten().map(|name| typed("ratios", name, FieldType::Number)));
-        let by_day = self.x.clone().filter(|_| self.every.or(self.period).is_some());
+        fields.extend(
+            self.ratios
+                .values()
+                .flatten()
+                .map(|name| typed("ratios", name, FieldType::Number)),
+        );
+        let by_day = self
+            .x
+            .clone()
+            .filter(|_| self.every.or(self.period).is_some());
         for (parameter, name, kind) in [
             ("lower", &self.lower, FieldType::Number),
             ("upper", &self.upper, FieldType::Number),
@@ -235,10 +323,13 @@ impl Chart {
         ] {
             fields.extend(name.iter().map(|name| typed(parameter, name, kind)));
         }
-        for (parameter, names) in
-            [("formats", Vec::from_iter(self.formats.keys())), ("labels", self.labels.keys().collect())]
-        {
-            let columns = names.into_iter().filter(|name| !self.ratios.contains_key(*name));
+        for (parameter, names) in [
+            ("formats", Vec::from_iter(self.formats.keys())),
+            ("labels", self.labels.keys().collect()),
+        ] {
+            let columns = names
+                .into_iter()
+                .filter(|name| !self.ratios.contains_key(*name));
             fields.extend(columns.map(|name| Field::any(name).named_by(parameter)));
         }
         require_fields(schema, &fields)
@@ -247,13 +338,19 @@ impl Chart {
     fn check_parameters(&self) -> Result<()> {
         let (kind, y) = (self.kind(), &self.y.0);
         let is_drawn = !matches!(kind, Kind::Kpi | Kind::Table);
-        let takes_one = self.series.is_some() || self.lower.is_some() || self.has_value() || kind == Kind::Waterfall;
-        let is_whole_days = |span: Span| span.whole_days() > 0 && span.micros() % crate::calendar::DAY == 0;
-        let is_stack =
-            self.stacked || kind == Kind::Waterfall || (kind == Kind::Area && (self.series.is_some() || y.len() > 1));
+        let takes_one = self.series.is_some()
+            || self.lower.is_some()
+            || self.has_value()
+            || kind == Kind::Waterfall;
+        let is_whole_days =
+            |span: Span| span.whole_days() > 0 && span.micros() % crate::calendar::DAY == 0;
+        let is_stack = self.stacked
+            || kind == Kind::Waterfall
+            || (kind == Kind::Area && (self.series.is_some() || y.len() > 1));
         let faults = [
             (
-                y.is_empty() && (kind != Kind::Table || self.x.is_some() || !self.ratios.is_empty()),
+                y.is_empty()
+                    && (kind != Kind::Table || self.x.is_some() || !self.ratios.is_empty()),
                 "y",
                 "the chart has no `y`",
                 "name the column to show",
@@ -277,7 +374,8 @@ impl Chart {
                 "make a chart for each",
             ),
             (
-                self.series.is_some() && (self.has_value() || matches!(kind, Kind::Kpi | Kind::Waterfall)),
+                self.series.is_some()
+                    && (self.has_value() || matches!(kind, Kind::Kpi | Kind::Waterfall)),
                 "series",
                 "this kind of chart has no `series`",
                 "remove it",
@@ -338,7 +436,12 @@ impl<'de, T: serde::de::DeserializeOwned> Deserialize<'de> for OneOrMany<T> {
             Value::Array(items) => items,
             one => vec![one],
         };
-        items.into_iter().map(T::deserialize).collect::<Result<_, _>>().map(Self).map_err(serde::de::Error::custom)
+        items
+            .into_iter()
+            .map(T::deserialize)
+            .collect::<Result<_, _>>()
+            .map(Self)
+            .map_err(serde::de::Error::custom)
     }
 }
 

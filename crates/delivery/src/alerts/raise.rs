@@ -10,8 +10,7 @@ use super::spec::{AlertSpec, MailSpec, Occasion, recipient};
 use crate::web::parse_url;
 
 const SUBJECT: &str = "[marketkit] {{ job }}: {{ alert }}";
-const BODY: &str =
-    "{{ message }}\n{% for row in rows %}\n{% for name in row %}{{ name }}: {{ row[name] }}\n{% endfor %}{% endfor %}";
+const BODY: &str = "{{ message }}\n{% for row in rows %}\n{% for name in row %}{{ name }}: {{ row[name] }}\n{% endfor %}{% endfor %}";
 const MAX_ROWS: usize = 20;
 
 /// What an alert's templates can say.
@@ -25,19 +24,41 @@ pub struct Notice<'a> {
 
 impl<'a> Notice<'a> {
     pub fn new(job: &'a str, run: Option<i64>, message: String) -> Self {
-        Self { job, run, message, rows: Vec::new(), row_count: 0 }
+        Self {
+            job,
+            run,
+            message,
+            rows: Vec::new(),
+            row_count: 0,
+        }
     }
 
     /// With the first of `rows`, which number `row_count` in all.
     pub fn with_rows(self, rows: &DataFrame, row_count: usize) -> Self {
         let cell = |row: usize, column: &marketkit_core::polars::prelude::Column| {
-            let text = column.get(row).ok().and_then(|value| frame::text(&value)).unwrap_or_default();
-            (column.name().to_string(), words::printable(&text.chars().take(500).collect::<String>()).into())
+            let text = column
+                .get(row)
+                .ok()
+                .and_then(|value| frame::text(&value))
+                .unwrap_or_default();
+            (
+                column.name().to_string(),
+                words::printable(&text.chars().take(500).collect::<String>()).into(),
+            )
         };
         let rows = (0..rows.height().min(MAX_ROWS))
-            .map(|row| rows.columns().iter().map(|column| cell(row, column)).collect())
+            .map(|row| {
+                rows.columns()
+                    .iter()
+                    .map(|column| cell(row, column))
+                    .collect()
+            })
             .collect();
-        Self { rows, row_count, ..self }
+        Self {
+            rows,
+            row_count,
+            ..self
+        }
     }
 }
 
@@ -59,28 +80,50 @@ fn values(alert: &str, job: &str, notice: Option<&Notice>) -> Value {
 }
 
 impl AlertSpec {
-    /// Checks it against `all` the project's alerts, its `mail` settings and the names of its `jobs`.
+    /// Checks it against `all` the project's alerts, its `mail` settings and the names of its
+    /// `jobs`.
     pub fn check(&self, all: &[Self], mail: &MailSpec, jobs: &[String]) -> Result<()> {
-        let refuse = |key: &str, cause: &str, fix: &str| Err(Error::usage(cause).fix(fix).about(key));
+        let refuse =
+            |key: &str, cause: &str, fix: &str| Err(Error::usage(cause).fix(fix).about(key));
         match &self.job {
             _ if all.iter().filter(|other| other.name == self.name).count() > 1 => {
                 return refuse("name", "two alerts have this name", "choose another");
             }
             _ if (self.on == Occasion::Query) != self.query.is_some() => {
-                return refuse("on", "`on = \"query\"` and `query` go together", "give both or neither");
+                return refuse(
+                    "on",
+                    "`on = \"query\"` and `query` go together",
+                    "give both or neither",
+                );
             }
             _ if (self.on == Occasion::Delay) != self.after.is_some() => {
-                return refuse("on", "`on = \"delay\"` and `after` go together", "give both or neither");
+                return refuse(
+                    "on",
+                    "`on = \"delay\"` and `after` go together",
+                    "give both or neither",
+                );
             }
             Some(job) if !jobs.contains(job) => {
-                return refuse("job", &format!("there is no job `{job}`"), &words::suggest(job, jobs));
+                return refuse(
+                    "job",
+                    &format!("there is no job `{job}`"),
+                    &words::suggest(job, jobs),
+                );
             }
             None if self.on == Occasion::Query && jobs.len() > 1 => {
-                return refuse("name", "the alert does not say in which job its query runs", "add `job = \"…\"`");
+                return refuse(
+                    "name",
+                    "the alert does not say in which job its query runs",
+                    "add `job = \"…\"`",
+                );
             }
             _ => {}
         }
-        if self.webhook.as_ref().is_some_and(|url| self.webhook_env.is_some() || parse_url(url).is_none()) {
+        if self
+            .webhook
+            .as_ref()
+            .is_some_and(|url| self.webhook_env.is_some() || parse_url(url).is_none())
+        {
             return refuse(
                 "webhook",
                 "this is not a webhook",
@@ -96,7 +139,9 @@ impl AlertSpec {
                 .template_from_str(template.as_deref().unwrap_or_default())
                 .map(|template| template.undeclared_variables(false));
             let names = names.map_err(|error| {
-                Error::usage(format!("the template cannot be read: {error}")).fix("correct its Jinja syntax").about(key)
+                Error::usage(format!("the template cannot be read: {error}"))
+                    .fix("correct its Jinja syntax")
+                    .about(key)
             })?;
             let known = values("", "", None);
             if let Some(name) = names.iter().find(|name| known.get(name).is_none()) {
@@ -122,16 +167,29 @@ impl AlertSpec {
         let text = |own: &Option<String>, standard: &str| {
             let standard = || render(standard, &values).unwrap_or_default();
             own.as_ref().map_or_else(standard, |own| {
-                render(own, &values)
-                    .unwrap_or_else(|error| format!("{} (its own template failed: {error})", standard()))
+                render(own, &values).unwrap_or_else(|error| {
+                    format!("{} (its own template failed: {error})", standard())
+                })
             })
         };
         let (subject, body) = (text(&self.subject, SUBJECT), text(&self.body, BODY));
-        let subject = subject.split(char::is_control).filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ");
-        let channels =
-            [("mail", !self.mail.is_empty()), ("webhook", self.webhook.is_some() || self.webhook_env.is_some())];
-        let mut channels: Vec<&str> =
-            channels.into_iter().filter(|(_, is_used)| *is_used).map(|(channel, _)| channel).collect();
+        let subject = subject
+            .split(char::is_control)
+            .filter(|part| !part.is_empty())
+            .collect::<Vec<_>>()
+            .join(" ");
+        let channels = [
+            ("mail", !self.mail.is_empty()),
+            (
+                "webhook",
+                self.webhook.is_some() || self.webhook_env.is_some(),
+            ),
+        ];
+        let mut channels: Vec<&str> = channels
+            .into_iter()
+            .filter(|(_, is_used)| *is_used)
+            .map(|(channel, _)| channel)
+            .collect();
         if channels.is_empty() {
             channels.push("none");
         }

@@ -9,7 +9,8 @@ use marketkit_core::prelude::*;
 pub struct MailSpec {
     /// "host" or "host:port". Until it is set, mails wait in the warehouse.
     pub server: Option<String>,
-    /// "starttls", "tls" or "none". Unset, it is "tls" on port 465, "none" for a server on this machine, else "starttls".
+    /// "starttls", "tls" or "none". Unset, it is "tls" on port 465, "none" for a server on this
+    /// machine, else "starttls".
     pub security: Option<Security>,
     /// The sender's address.
     pub from: Option<String>,
@@ -36,9 +37,11 @@ pub enum Security {
 pub struct AlertSpec {
     /// Its name in the history of alerts.
     pub name: String,
-    /// "failure", "success", "delay", "quarantine", "rejects", "query", or "report" for the figures, actions and headlines of each new report.
+    /// "failure", "success", "delay", "quarantine", "rejects", "query", or "report" for the
+    /// figures, actions and headlines of each new report.
     pub on: Occasion,
-    /// The job that it watches. Unset, it watches all; a query alert then needs the project to have one job.
+    /// The job that it watches. Unset, it watches all; a query alert then needs the project to have
+    /// one job.
     pub job: Option<String>,
     /// For "query": raised when this returns rows, unless they are the rows of the last run.
     pub query: Option<String>,
@@ -72,7 +75,8 @@ pub enum Occasion {
 /// `address` as a mailbox, if the project allows writing to it.
 pub(super) fn recipient(address: &str, settings: &MailSpec) -> Result<Mailbox> {
     let mailbox: Mailbox = address.parse().map_err(|_| {
-        Error::usage(format!("{} is not a mail address", words::quoted(address))).fix("write one address in each text")
+        Error::usage(format!("{} is not a mail address", words::quoted(address)))
+            .fix("write one address in each text")
     })?;
     let allows = |allowed: &String| {
         allowed.eq_ignore_ascii_case(mailbox.email.as_ref())

@@ -43,7 +43,8 @@ impl Exported {
 }
 
 impl Exporter<'_> {
-    /// Exports a table's `parts` for `job`. `None` if the export is up to date, unless it `rewrites` files and tables anyway.
+    /// Exports a table's `parts` for `job`. `None` if the export is up to date, unless it
+    /// `rewrites` files and tables anyway.
     pub fn export(
         &self,
         job: &str,
@@ -53,14 +54,27 @@ impl Exporter<'_> {
         rewrites: bool,
     ) -> Result<Option<Exported>> {
         let (target, screen) = (&Target::of(spec), &self.screen);
-        let outgoing = Outgoing { store: self.store, target, parts, traced, screen, is_rewrite: false };
+        let outgoing = Outgoing {
+            store: self.store,
+            target,
+            parts,
+            traced,
+            screen,
+            is_rewrite: false,
+        };
         match &spec.path {
             Some(path) => self.export_whole(&spec.key(job), path, &outgoing, rewrites),
             None => self.export_over_http(&spec.key(job), spec, &outgoing),
         }
     }
 
-    fn export_whole(&self, key: &str, path: &str, outgoing: &Outgoing, rewrites: bool) -> Result<Option<Exported>> {
+    fn export_whole(
+        &self,
+        key: &str,
+        path: &str,
+        outgoing: &Outgoing,
+        rewrites: bool,
+    ) -> Result<Option<Exported>> {
         let mut progress = Progress::read(outgoing.store, key)?;
         let is_current = progress.basis == outgoing.basis() && progress.screened.is_some();
         if is_current && !rewrites && self.is_as_written(path, &progress)? {
@@ -74,20 +88,32 @@ impl Exporter<'_> {
         match Remote::parse(path)? {
             None => Ok(progress.stamps == stamps(self.root, &progress.files)),
             Some(Remote::Table(table)) => table.has_rows(progress.rows),
-            Some(Remote::Objects(_)) => progress.files.iter().try_fold(true, |all, file| match Remote::parse(file)? {
-                Some(Remote::Objects(object)) if all => object.exists(),
-                _ => Ok(false),
-            }),
+            Some(Remote::Objects(_)) => {
+                progress
+                    .files
+                    .iter()
+                    .try_fold(true, |all, file| match Remote::parse(file)? {
+                        Some(Remote::Objects(object)) if all => object.exists(),
+                        _ => Ok(false),
+                    })
+            }
         }
     }
 
     /// Writes a table in a database, or files, and notes that in `progress`.
-    pub(super) fn write_export(&self, path: &str, outgoing: &Outgoing, progress: &mut Progress) -> Result<Exported> {
+    pub(super) fn write_export(
+        &self,
+        path: &str,
+        outgoing: &Outgoing,
+        progress: &mut Progress,
+    ) -> Result<Exported> {
         let mut exported = Exported::default();
         match Remote::parse(path)? {
-            Some(Remote::Table(table)) => {
-                table.replace(outgoing.batches(lit(true)).map(|batch| exported.count(batch)))?
-            }
+            Some(Remote::Table(table)) => table.replace(
+                outgoing
+                    .batches(lit(true))
+                    .map(|batch| exported.count(batch)),
+            )?,
             _ => self.write_files(path, outgoing, &mut progress.files, &mut exported)?,
         }
         *progress = Progress {
@@ -102,12 +128,21 @@ impl Exporter<'_> {
     }
 
     fn begun(&self, outgoing: &Outgoing) -> Progress {
-        let (written, screened) =
-            (Some((outgoing.target.clone(), outgoing.traced.clone())), Some(outgoing.screen.version().clone()));
-        Progress { basis: outgoing.basis(), began: self.host.now(), written, screened, ..Progress::default() }
+        let (written, screened) = (
+            Some((outgoing.target.clone(), outgoing.traced.clone())),
+            Some(outgoing.screen.version().clone()),
+        );
+        Progress {
+            basis: outgoing.basis(),
+            began: self.host.now(),
+            written,
+            screened,
+            ..Progress::default()
+        }
     }
 
-    /// The file of a value that has gone keeps only its header. `known` are the paths that it has written.
+    /// The file of a value that has gone keeps only its header. `known` are the paths that it has
+    /// written.
     fn write_files(
         &self,
         path: &str,
@@ -117,17 +152,23 @@ impl Exporter<'_> {
     ) -> Result<()> {
         let (root, mut files) = (self.root, outgoing.files(path)?);
         let is_there = |file: &String| is_remote(file) || root.join(file).exists();
-        for file in
-            known.iter().filter(|file| outgoing.names_people() && !files.contains_key(*file) && !is_remote(file))
-        {
+        for file in known.iter().filter(|file| {
+            outgoing.names_people() && !files.contains_key(*file) && !is_remote(file)
+        }) {
             _ = std::fs::remove_file(root.join(file));
         }
         known.retain(is_there);
         files.retain(|file, _| !outgoing.is_rewrite || known.contains(file));
-        let gone = known.iter().filter(|file| !files.contains_key(*file)).map(|file| (file, lit(false)));
-        for (file, is_kept) in gone.chain(files.iter().map(|(file, is_kept)| (file, is_kept.clone()))) {
+        let gone = known
+            .iter()
+            .filter(|file| !files.contains_key(*file))
+            .map(|file| (file, lit(false)));
+        for (file, is_kept) in
+            gone.chain(files.iter().map(|(file, is_kept)| (file, is_kept.clone())))
+        {
             let batches = outgoing.batches(is_kept).map(|batch| exported.count(batch));
-            let write = |place: &Path| file::write(place, file::Format::of(path)?, batches, self.timezone);
+            let write =
+                |place: &Path| file::write(place, file::Format::of(path)?, batches, self.timezone);
             match Remote::parse(file)? {
                 Some(Remote::Objects(object)) => {
                     let folder = outgoing.store.files.folder();
@@ -143,15 +184,23 @@ impl Exporter<'_> {
         Ok(())
     }
 
-    fn export_over_http(&self, key: &str, spec: &ExportSpec, outgoing: &Outgoing) -> Result<Option<Exported>> {
+    fn export_over_http(
+        &self,
+        key: &str,
+        spec: &ExportSpec,
+        outgoing: &Outgoing,
+    ) -> Result<Option<Exported>> {
         let (Outgoing { store, parts, .. }, basis) = (*outgoing, outgoing.basis());
         let mut progress = Progress::read(store, key)?;
         if progress.basis == basis && progress.is_done {
             return Ok(None);
         }
         // With no record of what has arrived, everything is sent again.
-        let mut arrived =
-            if store.files.are_sound(&progress.arrived)? { progress.arrived.clone() } else { Parts::new() };
+        let mut arrived = if store.files.are_sound(&progress.arrived)? {
+            progress.arrived.clone()
+        } else {
+            Parts::new()
+        };
         let (rows, suppressed) = outgoing.allowed(store.files.scan(parts)?)?;
         let before = frame::collect(store.files.scan(&arrived)?)?;
         let (is_new, is_shorter) = match before.schema() == rows.schema() {
@@ -164,37 +213,63 @@ impl Exporter<'_> {
             if !spec.only_changed && (is_new.any() || is_shorter) {
                 (is_due, arrived) = (vec![true; rows.height()], Parts::new());
             }
-            progress = Progress { arrived, ..self.begun(outgoing) };
+            progress = Progress {
+                arrived,
+                ..self.begun(outgoing)
+            };
             progress.save(store, key)?;
         }
 
-        let due: Vec<IdxSize> = (0..).zip(&is_due).filter_map(|(row, is_due)| is_due.then_some(row)).collect();
+        let due: Vec<IdxSize> = (0..)
+            .zip(&is_due)
+            .filter_map(|(row, is_due)| is_due.then_some(row))
+            .collect();
         let send = |receiver: http::Receiver| {
             let mut left = due.len();
             due.chunks(spec.batch_rows).try_for_each(|batch| {
                 let mut objects = Vec::new();
-                let _ = text::each_object(&rows.take(&IdxCa::from_slice("".into(), batch))?, |object| {
-                    objects.push(object);
-                    Ok(())
-                });
+                let _ = text::each_object(
+                    &rows.take(&IdxCa::from_slice("".into(), batch))?,
+                    |object| {
+                        objects.push(object);
+                        Ok(())
+                    },
+                );
                 let (objects, table) = (objects.join(",\n"), text::json_text(&spec.table));
                 // Counted from the end, a batch has the same key when a later run resumes.
-                let id = format!("marketkit-{}", fingerprint(format!("{key} {} {left} {objects}", progress.began)));
-                receiver.send(&id, &format!("{{\"id\": \"{id}\", \"table\": {table}, \"rows\": [\n{objects}\n]}}"))?;
+                let id = format!(
+                    "marketkit-{}",
+                    fingerprint(format!("{key} {} {left} {objects}", progress.began))
+                );
+                receiver.send(
+                    &id,
+                    &format!("{{\"id\": \"{id}\", \"table\": {table}, \"rows\": [\n{objects}\n]}}"),
+                )?;
                 batch.iter().for_each(|&row| is_due[row as usize] = false);
                 left -= batch.len();
                 Ok(())
             })
         };
-        let sent = if due.is_empty() { Ok(()) } else { http::Receiver::new(self.host, spec).and_then(send) };
-        progress.is_done = sent.is_ok();
-        progress.arrived = match progress.is_done && !outgoing.screen.is_on() && spec.leave_out.is_empty() {
-            true => parts.clone(),
-            false => vec![store.files.write(rows.filter(&!BooleanChunked::from_slice("".into(), &is_due))?)?],
+        let sent = if due.is_empty() {
+            Ok(())
+        } else {
+            http::Receiver::new(self.host, spec).and_then(send)
         };
-        progress
-            .save(store, key)
-            .and(sent)
-            .map(|()| (!due.is_empty()).then_some(Exported { rows: due.len(), suppressed }))
+        progress.is_done = sent.is_ok();
+        progress.arrived =
+            match progress.is_done && !outgoing.screen.is_on() && spec.leave_out.is_empty() {
+                true => parts.clone(),
+                false => vec![
+                    store
+                        .files
+                        .write(rows.filter(&!BooleanChunked::from_slice("".into(), &is_due))?)?,
+                ],
+            };
+        progress.save(store, key).and(sent).map(|()| {
+            (!due.is_empty()).then_some(Exported {
+                rows: due.len(),
+                suppressed,
+            })
+        })
     }
 }

@@ -25,15 +25,31 @@ impl<'a> Receiver<'a> {
         let secret = |variable: &String| {
             web::secret(variable).map_err(|cause| Error::failed(cause).fix("set it, and run again"))
         };
-        let url =
-            spec.url_env.as_ref().map(secret).transpose()?.or(spec.url.clone()).as_deref().and_then(web::parse_url);
-        let url: Url = url.ok_or_else(|| Error::failed("the address is not an http or https URL").fix("correct it"))?;
+        let url = spec
+            .url_env
+            .as_ref()
+            .map(secret)
+            .transpose()?
+            .or(spec.url.clone())
+            .as_deref()
+            .and_then(web::parse_url);
+        let url: Url = url.ok_or_else(|| {
+            Error::failed("the address is not an http or https URL").fix("correct it")
+        })?;
         let token = spec.token_env.as_ref().map(secret).transpose()?;
-        if token.is_some() && url.scheme() == "http" && !marketkit_remote::is_local(url.host_str().unwrap_or_default())
+        if token.is_some()
+            && url.scheme() == "http"
+            && !marketkit_remote::is_local(url.host_str().unwrap_or_default())
         {
-            return Err(Error::failed("a token is not sent without encryption").fix("use an https URL"));
+            return Err(
+                Error::failed("a token is not sent without encryption").fix("use an https URL")
+            );
         }
-        Ok(Self { host, spec, poster: Poster::new(url, token, TIMEOUT).map_err(Error::failed)? })
+        Ok(Self {
+            host,
+            spec,
+            poster: Poster::new(url, token, TIMEOUT).map_err(Error::failed)?,
+        })
     }
 
     /// Every attempt has the same `key`, by which the server can tell a repeat.
@@ -46,19 +62,26 @@ impl<'a> Receiver<'a> {
                     return Err(Error::failed(format!("the server answered {}", response.status()))
                         .fix("check the address, the token and the columns that it expects, and run again"));
                 }
-                Ok(response) => (format!("the server answered {}", response.status()), self.asked_wait(&response)),
+                Ok(response) => (
+                    format!("the server answered {}", response.status()),
+                    self.asked_wait(&response),
+                ),
                 Err(cause) => (cause, None),
             };
             let wait = wait.unwrap_or(backoff.min(MAX_WAIT));
             if retries_left == 0 || wait > MAX_WAIT {
-                let asks =
-                    if wait > MAX_WAIT { format!(", and asks to wait {} s", wait.as_secs()) } else { String::new() };
-                return Err(
-                    Error::failed(cause + &asks).fix("run again later: only the rows that have not arrived are sent")
-                );
+                let asks = if wait > MAX_WAIT {
+                    format!(", and asks to wait {} s", wait.as_secs())
+                } else {
+                    String::new()
+                };
+                return Err(Error::failed(cause + &asks)
+                    .fix("run again later: only the rows that have not arrived are sent"));
             }
-            self.host
-                .say(marketkit_store::Severity::Info, &format!("{cause}; trying again in {:.0} s", wait.as_secs_f64()));
+            self.host.say(
+                marketkit_store::Severity::Info,
+                &format!("{cause}; trying again in {:.0} s", wait.as_secs_f64()),
+            );
             std::thread::sleep(wait);
             (backoff, retries_left) = (backoff.saturating_mul(2), retries_left - 1);
         }
@@ -68,11 +91,19 @@ impl<'a> Receiver<'a> {
     fn asked_wait(&self, response: &Response) -> Option<Duration> {
         let text = response.headers().get("Retry-After")?.to_str().ok()?.trim();
         let now = SystemTime::UNIX_EPOCH + Duration::from_micros(self.host.now().max(0) as u64);
-        let until = || Some(httpdate::parse_http_date(text).ok()?.duration_since(now).unwrap_or_default());
+        let until = || {
+            Some(
+                httpdate::parse_http_date(text)
+                    .ok()?
+                    .duration_since(now)
+                    .unwrap_or_default(),
+            )
+        };
         text.parse().ok().map(Duration::from_secs).or_else(until)
     }
 }
 
 fn may_pass(status: StatusCode) -> bool {
-    status.is_server_error() || [StatusCode::TOO_MANY_REQUESTS, StatusCode::REQUEST_TIMEOUT].contains(&status)
+    status.is_server_error()
+        || [StatusCode::TOO_MANY_REQUESTS, StatusCode::REQUEST_TIMEOUT].contains(&status)
 }

@@ -1,4 +1,5 @@
-//! Published tables, written to files or databases or posted to a server, without those who must not be contacted.
+//! Published tables, written to files or databases or posted to a server, without those who must
+//! not be contacted.
 
 mod exporter;
 mod file;

@@ -34,8 +34,9 @@ pub fn has_exported(store: &Store) -> Result<bool> {
 }
 
 impl Exporter<'_> {
-    /// Writes each file or table that is out there again, from the rows that it was written from, if someone has opted
-    /// out or been forgotten since. `specs` are today's exports with their jobs. Returns those that failed.
+    /// Writes each file or table that is out there again, from the rows that it was written from,
+    /// if someone has opted out or been forgotten since. `specs` are today's exports with their
+    /// jobs. Returns those that failed.
     pub fn rescreen(
         &self,
         specs: &[(&str, &ExportSpec)],
@@ -45,20 +46,35 @@ impl Exporter<'_> {
         let mut failures = Vec::new();
         for key in self.store.record_keys(KEY_PREFIX)? {
             let progress = Progress::read(self.store, &key)?;
-            let spec = specs.iter().find(|(job, spec)| spec.key(job) == key).map(|(_, spec)| *spec);
-            let Some(target) = progress.written.as_ref().map(|own| own.0.clone()).or(spec.map(Target::of)) else {
-                continue;
-            };
-            let Some(path) = target.path.as_ref().filter(|_| progress.screened.as_ref() != Some(self.screen.version()))
+            let spec = specs
+                .iter()
+                .find(|(job, spec)| spec.key(job) == key)
+                .map(|(_, spec)| *spec);
+            let Some(target) = progress
+                .written
+                .as_ref()
+                .map(|own| own.0.clone())
+                .or(spec.map(Target::of))
             else {
                 continue;
             };
-            // What an export that has left the project wrote is touched only while it is as it was written.
-            let is_ours = spec.is_some() || (!is_remote(path) && progress.stamps == stamps(self.root, &progress.files));
+            let Some(path) = target
+                .path
+                .as_ref()
+                .filter(|_| progress.screened.as_ref() != Some(self.screen.version()))
+            else {
+                continue;
+            };
+            // What an export that has left the project wrote is touched only while it is as it was
+            // written.
+            let is_ours = spec.is_some()
+                || (!is_remote(path) && progress.stamps == stamps(self.root, &progress.files));
             if !is_ours || (is_remote(path) && servers == Servers::Skip) {
                 continue;
             }
-            let Err(error) = self.rewrite(&key, &target, path, progress, published) else { continue };
+            let Err(error) = self.rewrite(&key, &target, path, progress, published) else {
+                continue;
+            };
             let error = error.within(format!(
                 "{} may still hold someone who has opted out or been forgotten",
                 words::printable(path)
@@ -100,7 +116,11 @@ impl Exporter<'_> {
         let before = progress.rows;
         let written = self.write_export(path, &outgoing, &mut progress)?;
         if let fewer @ 1.. = before.saturating_sub(written.rows) {
-            let message = format!("took {} out of {}", words::counted(fewer, "row"), words::printable(path));
+            let message = format!(
+                "took {} out of {}",
+                words::counted(fewer, "row"),
+                words::printable(path)
+            );
             self.host.say(Severity::Info, &message);
         }
         progress.basis.clear();
@@ -108,10 +128,18 @@ impl Exporter<'_> {
     }
 }
 
-/// A write that was killed leaves a temporary file with its rows. Removes those beside `paths` and beside all earlier exports.
+/// A write that was killed leaves a temporary file with its rows. Removes those beside `paths` and
+/// beside all earlier exports.
 pub fn remove_unfinished(root: &Path, store: &Store, mut paths: BTreeSet<String>) -> Result<()> {
     for key in store.record_keys(KEY_PREFIX)? {
-        paths.extend(Progress::read(store, &key)?.written.and_then(|(target, _)| target.path));
+        paths.extend(
+            Progress::read(store, &key)?
+                .written
+                .and_then(|(target, _)| target.path),
+        );
     }
-    paths.iter().filter(|path| !is_remote(path)).try_for_each(|path| file::remove_unfinished(root, path))
+    paths
+        .iter()
+        .filter(|path| !is_remote(path))
+        .try_for_each(|path| file::remove_unfinished(root, path))
 }

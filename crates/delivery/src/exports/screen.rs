@@ -1,4 +1,5 @@
-//! Which rows may leave: none that is about someone who has opted out, or that cannot be traced to a person.
+//! Which rows may leave: none that is about someone who has opted out, or that cannot be traced to
+//! a person.
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
@@ -34,7 +35,11 @@ pub struct Screen<'a> {
 
 impl<'a> Screen<'a> {
     pub fn new(store: &'a Store, rules: Suppression<'a>) -> Self {
-        Self { store, rules, suppressed: OnceCell::new() }
+        Self {
+            store,
+            rules,
+            suppressed: OnceCell::new(),
+        }
     }
 
     pub fn is_on(&self) -> bool {
@@ -48,20 +53,30 @@ impl<'a> Screen<'a> {
 
     /// Changes whenever what may leave does.
     pub fn basis(&self) -> Value {
-        json!([self.rules.is_on, self.version(), self.rules.lists, self.rules.doubt.is_some()])
+        json!([
+            self.rules.is_on,
+            self.version(),
+            self.rules.lists,
+            self.rules.doubt.is_some()
+        ])
     }
 
-    /// Whether `table` is itself a list of those who are suppressed, which is there to be handed on.
+    /// Whether `table` is itself a list of those who are suppressed, which is there to be handed
+    /// on.
     pub fn is_list(&self, table: &str) -> bool {
         self.rules.lists.contains_key(table)
     }
 
-    /// What may leave of `rows`. Someone who has opted out only of calls or texts stays, without their phone.
+    /// What may leave of `rows`. Someone who has opted out only of calls or texts stays, without
+    /// their phone.
     pub fn apply(&self, mut rows: DataFrame, traced: &Traced) -> Result<DataFrame> {
         let columns = traced.columns.within(rows.schema());
-        let (named, mentioned) =
-            (Keys::of_rows(&rows, &columns, self.rules.country)?, Keys::in_texts(&rows, &columns)?);
-        if columns.subjects().next().is_none() && named.iter().chain(&mentioned).all(Keys::is_empty) {
+        let (named, mentioned) = (
+            Keys::of_rows(&rows, &columns, self.rules.country)?,
+            Keys::in_texts(&rows, &columns)?,
+        );
+        if columns.subjects().next().is_none() && named.iter().chain(&mentioned).all(Keys::is_empty)
+        {
             return Ok(rows);
         }
         if let Some(doubt) = &self.rules.doubt {
@@ -71,24 +86,50 @@ impl<'a> Screen<'a> {
                 ..doubt.clone()
             });
         }
-        let (opt_outs, listed) = self.suppressed.get_or_init(|| self.read()).as_ref().map_err(Clone::clone)?;
-        let is_suppressed = |keys: &Keys| opt_outs.suppresses_row(keys) || keys.all().any(|key| listed.contains(key));
-        let could_be_anyone = |keys: &Keys| keys.is_empty() && traced.is_partial && !opt_outs.is_empty();
-        let allows = |(named, mentioned)| !is_suppressed(named) && !is_suppressed(mentioned) && !could_be_anyone(named);
-        for (name, _) in columns.0.iter().filter(|(_, column)| column.holds.iter().eq([&Identifier::Phone])) {
-            let stays =
-                BooleanChunked::from_iter_values("".into(), named.iter().map(|keys| !opt_outs.suppresses_phone(keys)));
+        let (opt_outs, listed) = self
+            .suppressed
+            .get_or_init(|| self.read())
+            .as_ref()
+            .map_err(Clone::clone)?;
+        let is_suppressed = |keys: &Keys| {
+            opt_outs.suppresses_row(keys) || keys.all().any(|key| listed.contains(key))
+        };
+        let could_be_anyone =
+            |keys: &Keys| keys.is_empty() && traced.is_partial && !opt_outs.is_empty();
+        let allows = |(named, mentioned)| {
+            !is_suppressed(named) && !is_suppressed(mentioned) && !could_be_anyone(named)
+        };
+        for (name, _) in columns
+            .0
+            .iter()
+            .filter(|(_, column)| column.holds.iter().eq([&Identifier::Phone]))
+        {
+            let stays = BooleanChunked::from_iter_values(
+                "".into(),
+                named.iter().map(|keys| !opt_outs.suppresses_phone(keys)),
+            );
             let phones = rows.column(name)?;
-            rows.with_column(phones.zip_with(&stays, &Column::full_null(name.into(), phones.len(), phones.dtype()))?)?;
+            rows.with_column(phones.zip_with(
+                &stays,
+                &Column::full_null(name.into(), phones.len(), phones.dtype()),
+            )?)?;
         }
-        Ok(rows.filter(&BooleanChunked::from_iter_values("".into(), named.iter().zip(&mentioned).map(allows)))?)
+        Ok(rows.filter(&BooleanChunked::from_iter_values(
+            "".into(),
+            named.iter().zip(&mentioned).map(allows),
+        ))?)
     }
 
     fn read(&self) -> Result<(OptOuts, PlHashSet<String>)> {
         let mut listed = PlHashSet::new();
         for parts in self.rules.lists.values() {
             let list = frame::collect(self.store.files.scan(parts)?.select([col(KEY_COLUMN)]))?;
-            listed.extend(frame::texts(&list, KEY_COLUMN)?.into_iter().flatten().map(str::to_owned));
+            listed.extend(
+                frame::texts(&list, KEY_COLUMN)?
+                    .into_iter()
+                    .flatten()
+                    .map(str::to_owned),
+            );
         }
         Ok(((self.rules.opt_outs)()?, listed))
     }

@@ -20,12 +20,15 @@ const MAX_RETRIES: u32 = 100;
 pub struct ExportSpec {
     /// The table.
     pub table: String,
-    /// A file, from the project's folder, that ends in .csv, .jsonl, .parquet or .xlsx. With a `{column}` in it, each of that column's values gets a file. Or the same after `s3://`, or a table as `postgres://user@host/database?table=NAME`.
+    /// A file, from the project's folder, that ends in .csv, .jsonl, .parquet or .xlsx. With a
+    /// `{column}` in it, each of that column's values gets a file. Or the same after `s3://`, or a
+    /// table as `postgres://user@host/database?table=NAME`.
     pub path: Option<String>,
     /// Columns that stay behind.
     #[serde(default)]
     pub leave_out: Vec<String>,
-    /// The rows tell of nobody, although they are made from people's. In a project with opt-outs, they then need no id.
+    /// The rows tell of nobody, although they are made from people's. In a project with opt-outs,
+    /// they then need no id.
     #[serde(default)]
     pub anonymous: bool,
     /// A URL to post the rows to as JSON.
@@ -43,7 +46,8 @@ pub struct ExportSpec {
     /// How often a request is tried again after no answer, or a status of 408, 429 or 5xx.
     #[serde(default = "five")]
     pub retries: u32,
-    /// The wait before the first retry, unless the server names one in `Retry-After`. It doubles each time.
+    /// The wait before the first retry, unless the server names one in `Retry-After`. It doubles
+    /// each time.
     #[serde(default = "one_second")]
     pub retry_wait: Span,
 }
@@ -67,16 +71,21 @@ impl ExportSpec {
     }
 
     pub fn destination(&self) -> String {
-        let server = || Some(format!("the server {}", web::parse_url(self.url.as_ref()?)?.host_str()?));
-        self.path
-            .clone()
-            .or_else(server)
-            .unwrap_or_else(|| format!("the URL in {}", self.url_env.as_deref().unwrap_or_default()))
+        let server = || {
+            Some(format!(
+                "the server {}",
+                web::parse_url(self.url.as_ref()?)?.host_str()?
+            ))
+        };
+        self.path.clone().or_else(server).unwrap_or_else(|| {
+            format!("the URL in {}", self.url_env.as_deref().unwrap_or_default())
+        })
     }
 
     /// `sources` are the paths that the project in `root` reads.
     pub fn check(&self, root: &Path, sources: &[&str]) -> Result<()> {
-        let refuse = |key: &str, cause: &str, fix: &str| Err(Error::usage(cause).fix(fix).about(key));
+        let refuse =
+            |key: &str, cause: &str, fix: &str| Err(Error::usage(cause).fix(fix).about(key));
         match (&self.path, &self.url, &self.url_env) {
             (Some(_), None, None) if self.only_changed || self.token_env.is_some() => refuse(
                 "path",
@@ -92,9 +101,14 @@ impl ExportSpec {
                 };
                 // A source passes over a project that lies below its folder.
                 let is_above = |read: &str| {
-                    target.starts_with(resolved(root, ".")) && resolved(root, "..").starts_with(resolved(root, read))
+                    target.starts_with(resolved(root, "."))
+                        && resolved(root, "..").starts_with(resolved(root, read))
                 };
-                if is_read("warehouse") || sources.iter().any(|source| is_read(source) && !is_above(source)) {
+                if is_read("warehouse")
+                    || sources
+                        .iter()
+                        .any(|source| is_read(source) && !is_above(source))
+                {
                     return refuse(
                         "path",
                         "the export would write among the files that the project reads",
@@ -102,20 +116,27 @@ impl ExportSpec {
                     );
                 }
                 match Remote::parse(path)? {
-                    Some(Remote::Table(_)) if path.contains('{') => {
-                        refuse("path", "a table cannot be split by a column", "take the `{…}` out")
-                    }
+                    Some(Remote::Table(_)) if path.contains('{') => refuse(
+                        "path",
+                        "a table cannot be split by a column",
+                        "take the `{…}` out",
+                    ),
                     Some(Remote::Table(_)) => Ok(()),
                     _ => Format::of(path).map(drop),
                 }
             }
-            (None, Some(url), None) if web::parse_url(url).is_none_or(|url| url.password().is_some()) => refuse(
-                "url",
-                "this is not an http or https URL without a password",
-                "correct it; a secret one goes in the environment, as `url_env`",
-            ),
+            (None, Some(url), None)
+                if web::parse_url(url).is_none_or(|url| url.password().is_some()) =>
+            {
+                refuse(
+                    "url",
+                    "this is not an http or https URL without a password",
+                    "correct it; a secret one goes in the environment, as `url_env`",
+                )
+            }
             (None, Some(_), None) | (None, None, Some(_))
-                if !(1..=MAX_BATCH_ROWS).contains(&self.batch_rows) || self.retries > MAX_RETRIES =>
+                if !(1..=MAX_BATCH_ROWS).contains(&self.batch_rows)
+                    || self.retries > MAX_RETRIES =>
             {
                 refuse(
                     "batch_rows",
@@ -124,7 +145,11 @@ impl ExportSpec {
                 )
             }
             (None, Some(_), None) | (None, None, Some(_)) => Ok(()),
-            _ => refuse("table", "an export has exactly one destination", "give one of `path`, `url` and `url_env`"),
+            _ => refuse(
+                "table",
+                "an export has exactly one destination",
+                "give one of `path`, `url` and `url_env`",
+            ),
         }
     }
 

@@ -5,34 +5,66 @@ use std::io::{self, Write};
 use marketkit_core::prelude::*;
 
 /// Gives each row's values to `take`.
-pub fn each_row<E>(rows: &DataFrame, mut take: impl FnMut(&[AnyValue]) -> Result<(), E>) -> Result<(), E> {
-    let columns: Vec<Series> = rows.materialized_column_iter().map(|column| column.rechunk()).collect();
+pub fn each_row<E>(
+    rows: &DataFrame,
+    mut take: impl FnMut(&[AnyValue]) -> Result<(), E>,
+) -> Result<(), E> {
+    let columns: Vec<Series> = rows
+        .materialized_column_iter()
+        .map(|column| column.rechunk())
+        .collect();
     let mut cells: Vec<_> = columns.iter().map(Series::iter).collect();
-    (0..rows.height()).try_for_each(|_| take(&cells.iter_mut().flat_map(Iterator::next).collect::<Vec<AnyValue>>()))
+    (0..rows.height()).try_for_each(|_| {
+        take(
+            &cells
+                .iter_mut()
+                .flat_map(Iterator::next)
+                .collect::<Vec<AnyValue>>(),
+        )
+    })
 }
 
 /// Text that a spreadsheet would run as a formula gets an apostrophe in front.
 pub fn write_csv(out: &mut dyn Write, rows: &DataFrame) -> io::Result<()> {
-    let names = rows.columns().iter().map(|column| frame::text_column(column.name(), [column.name()]));
-    write_csv_rows(out, &DataFrame::new(1, names.collect()).map_err(io::Error::other)?)?;
+    let names = rows
+        .columns()
+        .iter()
+        .map(|column| frame::text_column(column.name(), [column.name()]));
+    write_csv_rows(
+        out,
+        &DataFrame::new(1, names.collect()).map_err(io::Error::other)?,
+    )?;
     write_csv_rows(out, rows)
 }
 
 /// The same without the header.
 pub(super) fn write_csv_rows(out: &mut dyn Write, rows: &DataFrame) -> io::Result<()> {
     let cell = |value: &AnyValue| {
-        value.get_str().map_or_else(|| frame::text(value).unwrap_or_default(), words::with_formula_guard)
+        value.get_str().map_or_else(
+            || frame::text(value).unwrap_or_default(),
+            words::with_formula_guard,
+        )
     };
     let mut writer = csv::Writer::from_writer(out);
-    each_row(rows, |row| writer.write_record(row.iter().map(cell))).map_err(|error| match error.into_kind() {
+    each_row(rows, |row| writer.write_record(row.iter().map(cell))).map_err(|error| match error
+        .into_kind()
+    {
         csv::ErrorKind::Io(error) => error,
         _ => io::Error::other("a row has another length"),
     })?;
     writer.flush()
 }
-/// Gives each row to `take` as a JSON object. Amounts are written digit for digit, not by way of a float.
-pub fn each_object(rows: &DataFrame, mut take: impl FnMut(String) -> io::Result<()>) -> io::Result<()> {
-    let keys: Vec<String> = rows.columns().iter().map(|column| json_text(column.name())).collect();
+/// Gives each row to `take` as a JSON object. Amounts are written digit for digit, not by way of a
+/// float.
+pub fn each_object(
+    rows: &DataFrame,
+    mut take: impl FnMut(String) -> io::Result<()>,
+) -> io::Result<()> {
+    let keys: Vec<String> = rows
+        .columns()
+        .iter()
+        .map(|column| json_text(column.name()))
+        .collect();
     let value = |value: &AnyValue| match (value, frame::text(value)) {
         (AnyValue::Float64(number), _) if !number.is_finite() => "null".into(),
         (_, None) => "null".into(),
@@ -42,7 +74,11 @@ pub fn each_object(rows: &DataFrame, mut take: impl FnMut(String) -> io::Result<
     each_row(rows, |row| {
         take(format!(
             "{{{}}}",
-            keys.iter().zip(row).map(|(key, own)| format!("{key}: {}", value(own))).collect::<Vec<_>>().join(", ")
+            keys.iter()
+                .zip(row)
+                .map(|(key, own)| format!("{key}: {}", value(own)))
+                .collect::<Vec<_>>()
+                .join(", ")
         ))
     })
 }

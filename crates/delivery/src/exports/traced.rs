@@ -15,8 +15,8 @@ pub struct Traced {
     pub is_untraceable: bool,
     /// The columns that could tell who someone is.
     pub telling: BTreeSet<String>,
-    /// A source has another way of naming its people, which the table has lost. So a row that names nobody may
-    /// still be about someone.
+    /// A source has another way of naming its people, which the table has lost. So a row that names
+    /// nobody may still be about someone.
     pub is_partial: bool,
 }
 
@@ -29,6 +29,10 @@ impl Traced {
     }
 
     pub fn stamped_on(snapshot: &Snapshot) -> Result<Option<Self>> {
-        Ok(snapshot.origin.get(Self::STAMP).map(Self::deserialize).transpose()?)
+        Ok(snapshot
+            .origin
+            .get(Self::STAMP)
+            .map(Self::deserialize)
+            .transpose()?)
     }
 }

@@ -19,10 +19,19 @@ impl Demand {
     /// Of a stage's `inputs`, of which a scope is about the first.
     pub fn of_inputs(scope: Scope, inputs: Vec<Input>, frames: &Tables<LazyFrame>) -> Result<Self> {
         let mut whole = Held::new();
-        for Input { table, fields, bytes_per_row, .. } in inputs {
-            let is_read = |name: &str| fields.is_empty() || fields.iter().any(|field| field.name == name);
-            let bytes =
-                bytes_per_row.map_or_else(|| row_bytes(&frames.get(&table)?, is_read).map(|bytes| 2 * bytes), Ok)?;
+        for Input {
+            table,
+            fields,
+            bytes_per_row,
+            ..
+        } in inputs
+        {
+            let is_read =
+                |name: &str| fields.is_empty() || fields.iter().any(|field| field.name == name);
+            let bytes = bytes_per_row.map_or_else(
+                || row_bytes(&frames.get(&table)?, is_read).map(|bytes| 2 * bytes),
+                Ok,
+            )?;
             whole.push((table, bytes));
         }
         let main = whole.drain(..whole.len().min(1)).collect();
@@ -35,9 +44,19 @@ impl Demand {
 
     /// A table that is also looked up in has to stay whole.
     fn new(scope: Scope, split: Held, whole: Held) -> Self {
-        let is_looked_up = split.iter().any(|(table, _)| whole.iter().any(|(other, _)| other == table));
-        let demand = Self { scope, split, whole };
-        if is_looked_up || demand.scope == Scope::Global { demand.undivided() } else { demand }
+        let is_looked_up = split
+            .iter()
+            .any(|(table, _)| whole.iter().any(|(other, _)| other == table));
+        let demand = Self {
+            scope,
+            split,
+            whole,
+        };
+        if is_looked_up || demand.scope == Scope::Global {
+            demand.undivided()
+        } else {
+            demand
+        }
     }
 
     /// The same work, where nothing may be split.
@@ -46,7 +65,11 @@ impl Demand {
     }
 
     pub fn of_whole(whole: Held) -> Self {
-        Self { scope: Scope::Global, split: Held::new(), whole }
+        Self {
+            scope: Scope::Global,
+            split: Held::new(),
+            whole,
+        }
     }
 
     pub fn bytes(&self, views: &Views) -> u64 {
@@ -55,9 +78,16 @@ impl Demand {
 
     /// Such as `12,000 rows of orders`.
     pub fn describe_whole(&self, views: &Views) -> String {
-        let largest = self.whole.iter().max_by_key(|held| bytes(std::slice::from_ref(held), views));
+        let largest = self
+            .whole
+            .iter()
+            .max_by_key(|held| bytes(std::slice::from_ref(held), views));
         largest.map_or(String::new(), |(table, _)| {
-            format!("{} of {}", words::counted(rows(table, views), "row"), table.trim_start_matches('#'))
+            format!(
+                "{} of {}",
+                words::counted(rows(table, views), "row"),
+                table.trim_start_matches('#')
+            )
         })
     }
 }
@@ -67,5 +97,7 @@ pub(super) fn rows(table: &str, views: &Views) -> u64 {
 }
 
 pub(super) fn bytes(held: &[(String, u32)], views: &Views) -> u64 {
-    held.iter().map(|(table, bytes)| rows(table, views) * u64::from(*bytes)).sum()
+    held.iter()
+        .map(|(table, bytes)| rows(table, views) * u64::from(*bytes))
+        .sum()
 }

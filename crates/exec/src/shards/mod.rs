@@ -1,6 +1,7 @@
 //! Work that does not fit in memory, or that goes to Spark, in shards.
 //!
-//! `split` cuts a stage's inputs, `task` is the work on one shard, and `workers` does tasks here or on `spark`.
+//! `split` cuts a stage's inputs, `task` is the work on one shard, and `workers` does tasks here or
+//! on `spark`.
 
 mod demand;
 mod spark;

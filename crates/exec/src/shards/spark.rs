@@ -1,4 +1,5 @@
-//! Handing tasks to Spark, through a Python process that runs `driver.py`. They talk in lines of JSON.
+//! Handing tasks to Spark, through a Python process that runs `driver.py`. They talk in lines of
+//! JSON.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -19,7 +20,8 @@ use super::task::{Reply, Request, Response, ShardTask};
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SparkSpec {
-    /// Such as "yarn" or "spark://host:7077". Unset, it is that of Spark's own settings, else this machine.
+    /// Such as "yarn" or "spark://host:7077". Unset, it is that of Spark's own settings, else this
+    /// machine.
     pub master: Option<String>,
     /// The path of marketkit on the executors. Unset, it is the same as here.
     pub binary: Option<PathBuf>,
@@ -46,11 +48,17 @@ struct Driver {
 
 impl Spark {
     pub fn new(spec: SparkSpec, warehouse: &Path) -> Self {
-        Self { spec, log: warehouse.join("spark.log"), driver: Mutex::default() }
+        Self {
+            spec,
+            log: warehouse.join("spark.log"),
+            driver: Mutex::default(),
+        }
     }
 
     pub fn task_memory(&self) -> u64 {
-        self.spec.task_memory.map_or(1_000_000_000, |size| size.as_u64().max(1 << 16))
+        self.spec
+            .task_memory
+            .map_or(1_000_000_000, |size| size.as_u64().max(1 << 16))
     }
 
     /// How many tasks Spark would run at once.
@@ -58,22 +66,42 @@ impl Spark {
         self.with_driver(|driver| Ok(driver.parallelism))
     }
 
-    pub(super) fn execute(&self, tasks: impl Iterator<Item = ShardTask>, files: &Files) -> Result<Vec<Reply>> {
-        let folder = files.folder().canonicalize().map_err(|error| Error::io("find", files.folder(), error))?;
+    pub(super) fn execute(
+        &self,
+        tasks: impl Iterator<Item = ShardTask>,
+        files: &Files,
+    ) -> Result<Vec<Reply>> {
+        let folder = files
+            .folder()
+            .canonicalize()
+            .map_err(|error| Error::io("find", files.folder(), error))?;
         let version = env!("CARGO_PKG_VERSION");
-        let requests =
-            tasks.map(|task| serde_json::to_string(&Request { version: version.into(), folder: folder.clone(), task }));
+        let requests = tasks.map(|task| {
+            serde_json::to_string(&Request {
+                version: version.into(),
+                folder: folder.clone(),
+                task,
+            })
+        });
         let requests = json!(requests.collect::<Result<Vec<_>, _>>()?);
         let answers: Vec<String> = self.with_driver(|driver| self.ask(driver, &requests))?;
-        let answers =
-            answers.iter().map(|answer| serde_json::from_str(answer)).collect::<Result<Vec<Response>, _>>()?;
-        files.unpublished().extend(answers.iter().flat_map(|answer| answer.new_files.clone()));
+        let answers = answers
+            .iter()
+            .map(|answer| serde_json::from_str(answer))
+            .collect::<Result<Vec<Response>, _>>()?;
+        files
+            .unpublished()
+            .extend(answers.iter().flat_map(|answer| answer.new_files.clone()));
         answers.into_iter().map(|answer| answer.reply).collect()
     }
 
     fn with_driver<T>(&self, work: impl FnOnce(&mut Driver) -> Result<T>) -> Result<T> {
         let mut driver = self.driver.lock();
-        driver.get_or_insert_with(|| self.start()).as_mut().map_err(|error| error.clone()).and_then(work)
+        driver
+            .get_or_insert_with(|| self.start())
+            .as_mut()
+            .map_err(|error| error.clone())
+            .and_then(work)
     }
 
     fn start(&self) -> Result<Driver> {
@@ -85,24 +113,48 @@ impl Spark {
         let mut command = Command::new(&python);
         // From its own folder, so that Python imports nothing from the project's.
         command.current_dir(self.log.parent().unwrap_or(Path::new(".")));
-        command.args(["-c", include_str!("driver.py")]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log);
+        command
+            .args(["-c", include_str!("driver.py")])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(log);
         let mut process = command.spawn().map_err(|error| {
             Error::usage(format!("cannot start {}: {error}", python.display()))
                 .fix("install Python and Java 17, run `pip install pyspark`, and name that Python in PYSPARK_PYTHON")
         })?;
-        let answers = BufReader::new(process.stdout.take().ok_or_else(|| self.failed("its driver has no output"))?);
-        let mut driver = Driver { process, answers, parallelism: 0 };
-        let binary = self.spec.binary.clone().map_or_else(std::env::current_exe, Ok);
-        let binary = binary.map_err(|error| Error::failed(format!("cannot find this program: {error}")))?;
-        driver.parallelism =
-            self.ask(&mut driver, &json!({ "master": self.spec.master, "conf": self.spec.conf, "binary": binary }))?;
+        let answers = BufReader::new(
+            process
+                .stdout
+                .take()
+                .ok_or_else(|| self.failed("its driver has no output"))?,
+        );
+        let mut driver = Driver {
+            process,
+            answers,
+            parallelism: 0,
+        };
+        let binary = self
+            .spec
+            .binary
+            .clone()
+            .map_or_else(std::env::current_exe, Ok);
+        let binary =
+            binary.map_err(|error| Error::failed(format!("cannot find this program: {error}")))?;
+        driver.parallelism = self.ask(
+            &mut driver,
+            &json!({ "master": self.spec.master, "conf": self.spec.conf, "binary": binary }),
+        )?;
         Ok(driver)
     }
 
     fn ask<T: DeserializeOwned>(&self, driver: &mut Driver, question: &Value) -> Result<T> {
         let mut line = String::new();
         // A driver that has died shows in the answer.
-        let _ = driver.process.stdin.as_mut().map(|input| input.write_all(format!("{question}\n").as_bytes()));
+        let _ = driver
+            .process
+            .stdin
+            .as_mut()
+            .map(|input| input.write_all(format!("{question}\n").as_bytes()));
         let _ = driver.answers.read_line(&mut line);
         let answer: Result<T, String> =
             serde_json::from_str(&line).map_err(|_| self.failed("its driver has stopped"))?;

@@ -29,7 +29,11 @@ pub(super) struct Piece {
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum ShardTask {
-    Partition { piece: Piece, key: Vec<String>, count: usize },
+    Partition {
+        piece: Piece,
+        key: Vec<String>,
+        count: usize,
+    },
     Compute(Box<Computation>),
 }
 
@@ -74,17 +78,23 @@ pub(super) struct Response {
     pub new_files: BTreeSet<String>,
 }
 
-/// Does a task that `run --engine spark` has sent to an executor, and returns the answer. Both are JSON.
+/// Does a task that `run --engine spark` has sent to an executor, and returns the answer. Both are
+/// JSON.
 pub fn work(request: &str, stages: &[StageKind]) -> Result<String> {
-    let other_version =
-        || Error::usage("an executor has another version of marketkit than the driver").fix("install the same on all");
+    let other_version = || {
+        Error::usage("an executor has another version of marketkit than the driver")
+            .fix("install the same on all")
+    };
     let request: Request = serde_json::from_str(request).map_err(|_| other_version())?;
     let files = Files::new(request.folder);
     let reply = if request.version != env!("CARGO_PKG_VERSION") {
         Err(other_version())
     } else if !files.folder().is_dir() {
-        Err(Error::usage(format!("an executor cannot see {}", files.folder().display()))
-            .fix("keep the project on storage that every executor mounts at the same path"))
+        Err(Error::usage(format!(
+            "an executor cannot see {}",
+            files.folder().display()
+        ))
+        .fix("keep the project on storage that every executor mounts at the same path"))
     } else {
         request.task.execute(stages, &files)
     };
@@ -98,16 +108,22 @@ impl Piece {
             Some((first, count)) => self.view.scan_rows(files, first, count)?,
             None => self.view.scan(files)?,
         };
-        Ok(rows.select(self.columns.iter().map(|name| frame::named(name)).collect::<Vec<_>>()))
+        Ok(rows.select(
+            self.columns
+                .iter()
+                .map(|name| frame::named(name))
+                .collect::<Vec<_>>(),
+        ))
     }
 }
 
 impl ShardTask {
     pub fn execute(self, stages: &[StageKind], files: &Files) -> Result<Reply> {
         match self {
-            Self::Partition { piece, key, count } => {
-                Ok(Reply { partitioned: files.partition(piece.scan(files)?, &key, count)?, ..Reply::default() })
-            }
+            Self::Partition { piece, key, count } => Ok(Reply {
+                partitioned: files.partition(piece.scan(files)?, &key, count)?,
+                ..Reply::default()
+            }),
             Self::Compute(computation) => computation.execute(stages, files),
         }
     }
@@ -115,26 +131,55 @@ impl ShardTask {
 
 impl Computation {
     fn execute(self, stages: &[StageKind], files: &Files) -> Result<Reply> {
-        let Self { stage, parameters, context, phase, inputs, main } = self;
+        let Self {
+            stage,
+            parameters,
+            context,
+            phase,
+            inputs,
+            main,
+        } = self;
         let unknown = || {
-            Error::usage(format!("an executor's program has no such stage as `{stage}`"))
-                .fix("name this program as `binary` under [spark] in marketkit.toml")
+            Error::usage(format!(
+                "an executor's program has no such stage as `{stage}`"
+            ))
+            .fix("name this program as `binary` under [spark] in marketkit.toml")
         };
-        let kind = stages.iter().find(|kind| kind.name == stage).ok_or_else(unknown)?;
+        let kind = stages
+            .iter()
+            .find(|kind| kind.name == stage)
+            .ok_or_else(unknown)?;
         let stage = configure(*kind, &parameters, &context.variables)?;
-        let frames = inputs.iter().map(|(table, piece)| Ok((table.clone(), piece.scan(files)?)));
-        let (frames, mut reply): (Tables<LazyFrame>, _) = (frames.collect::<Result<_>>()?, Reply::default());
+        let frames = inputs
+            .iter()
+            .map(|(table, piece)| Ok((table.clone(), piece.scan(files)?)));
+        let (frames, mut reply): (Tables<LazyFrame>, _) =
+            (frames.collect::<Result<_>>()?, Reply::default());
         let made = match phase {
-            Phase::Pass(index) => (stage.passes().get(index).ok_or_else(unknown)?.work)(&frames, &context)?,
+            Phase::Pass(index) => {
+                (stage.passes().get(index).ok_or_else(unknown)?.work)(&frames, &context)?
+            }
             Phase::Run => {
                 let outcome = stage.finish(&frames, &context)?;
                 reply.findings = outcome.findings;
-                (0..).map(output_name).zip(outcome.tables.into_vec()).collect()
+                (0..)
+                    .map(output_name)
+                    .zip(outcome.tables.into_vec())
+                    .collect()
             }
         };
         for (table, plan) in made.0 {
-            let made = if frames.0.get(&main).is_some_and(|given| hands_back(&plan, given)) {
-                Made::Unchanged(frame::schema_of(&plan)?.iter_names().map(ToString::to_string).collect())
+            let made = if frames
+                .0
+                .get(&main)
+                .is_some_and(|given| hands_back(&plan, given))
+            {
+                Made::Unchanged(
+                    frame::schema_of(&plan)?
+                        .iter_names()
+                        .map(ToString::to_string)
+                        .collect(),
+                )
             } else {
                 Made::Files(files.sink(plan)?)
             };
@@ -151,7 +196,14 @@ pub(crate) fn output_name(index: usize) -> String {
 
 /// Whether `plan` is the scan `given` itself, or all its columns in some order.
 pub(crate) fn hands_back(plan: &LazyFrame, given: &LazyFrame) -> bool {
-    let DslPlan::Select { input: scan, expr: shown, .. } = &given.logical_plan else { return false };
+    let DslPlan::Select {
+        input: scan,
+        expr: shown,
+        ..
+    } = &given.logical_plan
+    else {
+        return false;
+    };
     let is_given = |plan: &DslPlan| matches!(plan, DslPlan::Select { input, expr, .. } if Arc::ptr_eq(input, scan) && expr == shown);
     is_given(&plan.logical_plan)
         || matches!(&plan.logical_plan, DslPlan::Select { input, expr, .. }

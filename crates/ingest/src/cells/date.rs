@@ -8,7 +8,8 @@ use crate::languages;
 use crate::wording::Words;
 
 /// The words that can come before a week's first day, as in `Week of 28 July 2025`.
-const WEEK_OF: &str = "week of commencing starting woche vom ab semaine du semana del settimana van";
+const WEEK_OF: &str =
+    "week of commencing starting woche vom ab semaine du semana del settimana van";
 
 /// In the order of [`crate::DateOrder`].
 pub(crate) type DateReadings = Readings<Moment, 3>;
@@ -42,22 +43,34 @@ pub(crate) fn read(cell: &Cell, today: NaiveDate) -> DateReadings {
             Some(clock) => Readings::always(Some(Moment::Clock(clock))),
             None => parse_text(text, today).unwrap_or(Readings::UNREADABLE),
         },
-        Cell::Exact { .. } | Cell::Float(_) => parse_text(&cell.to_text(), today).unwrap_or(Readings::UNREADABLE),
+        Cell::Exact { .. } | Cell::Float(_) => {
+            parse_text(&cell.to_text(), today).unwrap_or(Readings::UNREADABLE)
+        }
         Cell::Empty => Readings::UNREADABLE,
     }
 }
 
-/// As [`read`], for a column that can hold the future. There `15/03/29` may be 2029 or 1929, so it is not read.
+/// As [`read`], for a column that can hold the future. There `15/03/29` may be 2029 or 1929, so it
+/// is not read.
 pub(crate) fn read_past_or_future(cell: &Cell, today: NaiveDate) -> DateReadings {
     let readings = read(cell, today);
-    let is_far_ahead = readings.0[..2].contains(&None) && read(cell, NaiveDate::MAX).0[..2] != readings.0[..2];
-    if is_far_ahead { Readings::UNREADABLE } else { readings }
+    let is_far_ahead =
+        readings.0[..2].contains(&None) && read(cell, NaiveDate::MAX).0[..2] != readings.0[..2];
+    if is_far_ahead {
+        Readings::UNREADABLE
+    } else {
+        readings
+    }
 }
 
-/// The first day of a month or a week that is written without one: `2021-01`, `202101`, `March 2021` or `2021-W05`.
+/// The first day of a month or a week that is written without one: `2021-01`, `202101`,
+/// `March 2021` or `2021-W05`.
 pub(crate) fn month_or_week(text: &str) -> Option<NaiveDate> {
-    let is_year = |word: &str| word.len() == 4 && (word.starts_with("19") || word.starts_with("20"));
-    let mut words = text.split([' ', '-', '/', '_', '年', '月']).filter(|word| !word.is_empty() && *word != "de");
+    let is_year =
+        |word: &str| word.len() == 4 && (word.starts_with("19") || word.starts_with("20"));
+    let mut words = text
+        .split([' ', '-', '/', '_', '年', '月'])
+        .filter(|word| !word.is_empty() && *word != "de");
     let (year, part) = match (words.next()?, words.next(), words.next()) {
         (both, None, _) if both.len() > 5 => both.split_at_checked(4)?,
         (part, Some(year), None) if is_year(year) => (year, part),
@@ -68,11 +81,15 @@ pub(crate) fn month_or_week(text: &str) -> Option<NaiveDate> {
     if let Some(week) = part.strip_prefix(['W', 'w']) {
         return NaiveDate::from_isoywd_opt(year, number_of(week, 2)?, Weekday::Mon);
     }
-    NaiveDate::from_ymd_opt(year, number_of(part, 2).or_else(|| languages::month(&part.to_lowercase()))?, 1)
+    NaiveDate::from_ymd_opt(
+        year,
+        number_of(part, 2).or_else(|| languages::month(&part.to_lowercase()))?,
+        1,
+    )
 }
 
-/// A date that is one only if its whole column is written so: a month, a week, a spreadsheet's days since 1900, or Unix
-/// seconds, milliseconds or microseconds.
+/// A date that is one only if its whole column is written so: a month, a week, a spreadsheet's days
+/// since 1900, or Unix seconds, milliseconds or microseconds.
 pub(crate) fn counted(cell: &Cell) -> Option<Moment> {
     if let Some(day) = month_or_week(&cell.to_text()) {
         return Some(Moment::Clock(day.and_time(NaiveTime::MIN)));
@@ -81,7 +98,9 @@ pub(crate) fn counted(cell: &Cell) -> Option<Moment> {
     let micros_each = match count {
         20_000.0..80_000.0 => {
             let zero = NaiveDate::from_ymd_opt(1899, 12, 30)?.and_time(NaiveTime::MIN);
-            return Some(Moment::Clock(zero + TimeDelta::seconds((count * 86_400.0).round() as i64)));
+            return Some(Moment::Clock(
+                zero + TimeDelta::seconds((count * 86_400.0).round() as i64),
+            ));
         }
         1e8..1e10 => 1e6,
         1e11..1e13 => 1e3,
@@ -113,26 +132,59 @@ pub(crate) fn names_a_time(name: &str) -> bool {
 }
 
 pub(crate) fn digits(text: &[u8]) -> Option<u32> {
-    let push = |value: u32, byte: &u8| byte.is_ascii_digit().then(|| value * 10 + u32::from(byte - b'0'));
+    let push = |value: u32, byte: &u8| {
+        byte.is_ascii_digit()
+            .then(|| value * 10 + u32::from(byte - b'0'))
+    };
     text.iter().try_fold(0, push).filter(|_| !text.is_empty())
 }
 
 fn number_of(text: &str, max_digits: usize) -> Option<u32> {
-    if text.len() <= max_digits { digits(text.as_bytes()) } else { None }
+    if text.len() <= max_digits {
+        digits(text.as_bytes())
+    } else {
+        None
+    }
 }
 
 /// The common case, `2025-01-31` or `2025-01-31 09:30:00`.
 fn iso(text: &[u8]) -> Option<NaiveDateTime> {
     let time = match text {
         [_, _, _, _, b'-', _, _, b'-', _, _] => NaiveTime::MIN,
-        [_, _, _, _, b'-', _, _, b'-', _, _, b' ' | b'T', _, _, b':', _, _, b':', _, _] => {
-            NaiveTime::from_hms_opt(digits(&text[11..13])?, digits(&text[14..16])?, digits(&text[17..])?)?
-        }
+        [
+            _,
+            _,
+            _,
+            _,
+            b'-',
+            _,
+            _,
+            b'-',
+            _,
+            _,
+            b' ' | b'T',
+            _,
+            _,
+            b':',
+            _,
+            _,
+            b':',
+            _,
+            _,
+        ] => NaiveTime::from_hms_opt(
+            digits(&text[11..13])?,
+            digits(&text[14..16])?,
+            digits(&text[17..])?,
+        )?,
         _ => return None,
     };
     Some(
-        NaiveDate::from_ymd_opt(digits(&text[..4])? as i32, digits(&text[5..7])?, digits(&text[8..10])?)?
-            .and_time(time),
+        NaiveDate::from_ymd_opt(
+            digits(&text[..4])? as i32,
+            digits(&text[5..7])?,
+            digits(&text[8..10])?,
+        )?
+        .and_time(time),
     )
 }
 
@@ -144,10 +196,16 @@ fn parse_text(text: &str, today: NaiveDate) -> Option<DateReadings> {
             (date.strip_suffix('T').unwrap_or(date), time, offset)
         }
         None if let Some(time) = compact_time(text) => (&text[..8], time, None),
-        None => (text.strip_suffix(".0").unwrap_or(text), NaiveTime::MIN, None),
+        None => (
+            text.strip_suffix(".0").unwrap_or(text),
+            NaiveTime::MIN,
+            None,
+        ),
     };
     let moment = |day: NaiveDate| match offset {
-        Some(seconds) => Moment::Instant(day.and_time(time).and_utc().timestamp_micros() - seconds * 1_000_000),
+        Some(seconds) => {
+            Moment::Instant(day.and_time(time).and_utc().timestamp_micros() - seconds * 1_000_000)
+        }
         None => Moment::Clock(day.and_time(time)),
     };
     Some(Readings(days(date, today)?.map(|day| day.map(moment))))
@@ -155,15 +213,23 @@ fn parse_text(text: &str, today: NaiveDate) -> Option<DateReadings> {
 
 /// The time in `2025013109`, `202501310930` or `20250131093000`.
 fn compact_time(text: &str) -> Option<NaiveTime> {
-    let is_compact =
-        matches!(text.as_bytes(), [b'1', b'9', ..] | [b'2', b'0', ..]) && matches!(text.len(), 10 | 12 | 14);
-    let padded = (is_compact && text.bytes().all(|byte| byte.is_ascii_digit())).then(|| format!("{text:0<14}"))?;
-    Some(NaiveDateTime::parse_from_str(&padded, "%Y%m%d%H%M%S").ok()?.time())
+    let is_compact = matches!(text.as_bytes(), [b'1', b'9', ..] | [b'2', b'0', ..])
+        && matches!(text.len(), 10 | 12 | 14);
+    let padded = (is_compact && text.bytes().all(|byte| byte.is_ascii_digit()))
+        .then(|| format!("{text:0<14}"))?;
+    Some(
+        NaiveDateTime::parse_from_str(&padded, "%Y%m%d%H%M%S")
+            .ok()?
+            .time(),
+    )
 }
 
 fn days(text: &str, today: NaiveDate) -> Option<[Option<NaiveDate>; 3]> {
     let (mut numbers, mut named_month, mut may_be_weekday) = (Vec::with_capacity(3), None, false);
-    for word in text.split([' ', '/', '-', '.', ',', '\u{a0}', '年', '月', '日']).filter(|word| !word.is_empty()) {
+    for word in text
+        .split([' ', '/', '-', '.', ',', '\u{a0}', '年', '月', '日'])
+        .filter(|word| !word.is_empty())
+    {
         if word.starts_with(|c: char| c.is_ascii_digit()) {
             numbers.push(
                 ["st", "nd", "rd", "th", "er", "º", "°"]
@@ -177,9 +243,13 @@ fn days(text: &str, today: NaiveDate) -> Option<[Option<NaiveDate>; 3]> {
         match languages::month(&word) {
             // `mar.` before the day is Tuesday if a month follows.
             Some(month) if named_month.is_none() || may_be_weekday => {
-                (named_month, may_be_weekday) = (Some(month), numbers.is_empty() && languages::is_weekday(&word))
+                (named_month, may_be_weekday) = (
+                    Some(month),
+                    numbers.is_empty() && languages::is_weekday(&word),
+                )
             }
-            _ if (numbers.is_empty() || word.is_ascii() && word.len() > 2) && languages::is_weekday(&word)
+            _ if (numbers.is_empty() || word.is_ascii() && word.len() > 2)
+                && languages::is_weekday(&word)
                 || ["de", "at"].contains(&word.as_str()) => {}
             _ if numbers.is_empty() && WEEK_OF.split(' ').any(|own| own == word) => {}
             _ => return None,
@@ -190,7 +260,8 @@ fn days(text: &str, today: NaiveDate) -> Option<[Option<NaiveDate>; 3]> {
         match (year.len(), number_of(year, 4)?) {
             (4, year) => on(year),
             (2, year @ 70..) => on(1900 + year),
-            // A reading far in the future is no reading, which is often what tells 31/01/25 from 2031.
+            // A reading far in the future is no reading, which is often what tells 31/01/25
+            // from 2031.
             (2, year) => on(2000 + year).filter(|day| (*day - today).num_days() < 366),
             _ => None,
         }
@@ -199,21 +270,36 @@ fn days(text: &str, today: NaiveDate) -> Option<[Option<NaiveDate>; 3]> {
     Some(match (numbers.as_slice(), named_month) {
         (&[year, day], Some(_)) if year.len() == 4 => [date(year, named_month, day); 3],
         (&[day, year], Some(_)) => [date(year, named_month, day); 3],
-        (&[compact], None) if compact.len() == 8 && compact.is_ascii() && compact.starts_with(['1', '2']) => {
+        (&[compact], None)
+            if compact.len() == 8 && compact.is_ascii() && compact.starts_with(['1', '2']) =>
+        {
             [date(&compact[..4], month(&compact[4..6]), &compact[6..]); 3]
         }
         (&[year, middle, day], None) if year.len() == 4 => [date(year, month(middle), day); 3],
-        (&[a, b, c], None) => [date(c, month(b), a), date(c, month(a), b), date(a, month(b), c)],
+        (&[a, b, c], None) => [
+            date(c, month(b), a),
+            date(c, month(a), b),
+            date(a, month(b), c),
+        ],
         _ => return None,
     })
 }
 
-/// `9:30`, `09:30:00.5`, `9:30 PM` or `09:30:00 +01:00`, with the offset in seconds where there is one.
+/// `9:30`, `09:30:00.5`, `9:30 PM` or `09:30:00 +01:00`, with the offset in seconds where there is
+/// one.
 fn time_of_day(text: &str) -> Option<(NaiveTime, Option<i64>)> {
-    let end = text.find(|c: char| !(c.is_ascii_digit() || matches!(c, ':' | '.' | ','))).unwrap_or(text.len());
-    let (clock, fraction) = text[..end].split_once(['.', ',']).unwrap_or((&text[..end], "0"));
+    let end = text
+        .find(|c: char| !(c.is_ascii_digit() || matches!(c, ':' | '.' | ',')))
+        .unwrap_or(text.len());
+    let (clock, fraction) = text[..end]
+        .split_once(['.', ','])
+        .unwrap_or((&text[..end], "0"));
     let mut parts = clock.split(':').map(|part| number_of(part, 2));
-    let (hour, minute, second) = (parts.next()??, parts.next()??, parts.next().unwrap_or(Some(0))?);
+    let (hour, minute, second) = (
+        parts.next()??,
+        parts.next()??,
+        parts.next().unwrap_or(Some(0))?,
+    );
     let fraction = &fraction[..fraction.len().min(6)];
     let micros = number_of(fraction, 6)? * 10_u32.pow(6 - fraction.len() as u32);
 
@@ -223,9 +309,14 @@ fn time_of_day(text: &str) -> Option<(NaiveTime, Option<i64>)> {
         (_, Some(zone)) if hour <= 12 => (hour % 12 + 12, zone),
         _ => (hour, rest.as_str()),
     };
-    let time = NaiveTime::from_hms_micro_opt(hour, minute, second, micros).filter(|_| parts.next().is_none())?;
+    let time = NaiveTime::from_hms_micro_opt(hour, minute, second, micros)
+        .filter(|_| parts.next().is_none())?;
     let zone = zone.trim_start();
-    let offset = match ["utc", "gmt", "z"].iter().find_map(|name| zone.strip_prefix(name)).unwrap_or(zone) {
+    let offset = match ["utc", "gmt", "z"]
+        .iter()
+        .find_map(|name| zone.strip_prefix(name))
+        .unwrap_or(zone)
+    {
         _ if zone.is_empty() => None,
         "" => Some(0),
         offset => Some(

@@ -2,8 +2,22 @@
 
 use super::Cell;
 
-const YES: [&str; 11] = ["true", "yes", "y", "t", "x", "wahr", "ja", "vrai", "oui", "verdadero", "sí"];
-const NO: [&str; 10] = ["false", "no", "n", "f", "falsch", "nein", "nee", "faux", "non", "falso"];
+const YES: [&str; 11] = [
+    "true",
+    "yes",
+    "y",
+    "t",
+    "x",
+    "wahr",
+    "ja",
+    "vrai",
+    "oui",
+    "verdadero",
+    "sí",
+];
+const NO: [&str; 10] = [
+    "false", "no", "n", "f", "falsch", "nein", "nee", "faux", "non", "falso",
+];
 
 pub(crate) fn read(cell: &Cell) -> Option<bool> {
     let text = cell.to_text();

@@ -17,12 +17,15 @@ pub(crate) fn read<'a>(cell: &'a Cell) -> Result<Cow<'a, str>, &'static str> {
         Cell::Exact { scale: 0, .. } => Ok(cell.to_text()),
         other => {
             let text = other.to_text();
-            Ok(without_zero_decimals(&text).map(str::to_owned).map_or(text, Cow::Owned))
+            Ok(without_zero_decimals(&text)
+                .map(str::to_owned)
+                .map_or(text, Cow::Owned))
         }
     }
 }
 
-/// Words that shops write where there is no id. Counted as one customer, they would be the best of all.
+/// Words that shops write where there is no id. Counted as one customer, they would be the best of
+/// all.
 pub(crate) fn is_placeholder(cell: &Cell) -> bool {
     matches!(cell, Cell::Text(text) if normalise::is_no_id(text))
 }
@@ -42,14 +45,25 @@ fn from_text(text: &str) -> Result<Cow<'_, str>, &'static str> {
         return Ok(text.into());
     }
     if let Some((mantissa, exponent)) = text.split_once("E+").or_else(|| text.split_once("e+"))
-        && let (Ok(_), Ok(exponent)) = (mantissa.replace(',', ".").parse::<f64>(), exponent.parse::<usize>())
+        && let (Ok(_), Ok(exponent)) = (
+            mantissa.replace(',', ".").parse::<f64>(),
+            exponent.parse::<usize>(),
+        )
     {
         let digits = mantissa.replace(['.', ','], "");
-        return if digits.len() == exponent + 1 && exponent < 15 { Ok(digits.into()) } else { Err(LOST_DIGITS) };
+        return if digits.len() == exponent + 1 && exponent < 15 {
+            Ok(digits.into())
+        } else {
+            Err(LOST_DIGITS)
+        };
     }
     match text {
-        _ if text.contains('\u{fffd}') => Err("has bytes that are not text in the file's encoding; set `encoding`"),
-        "#REF!" | "#VALUE!" | "#NAME?" | "#DIV/0!" | "#NUM!" | "#NULL!" => Err("is a spreadsheet error"),
+        _ if text.contains('\u{fffd}') => {
+            Err("has bytes that are not text in the file's encoding; set `encoding`")
+        }
+        "#REF!" | "#VALUE!" | "#NAME?" | "#DIV/0!" | "#NUM!" | "#NULL!" => {
+            Err("is a spreadsheet error")
+        }
         _ if is_email(text) => Ok(text.to_lowercase().into()),
         _ => Ok(without_zero_decimals(text).unwrap_or(text).into()),
     }
@@ -58,10 +72,13 @@ fn from_text(text: &str) -> Result<Cow<'_, str>, &'static str> {
 /// `17850.0` is `17850`. Three zeros could be thousands, and stay.
 fn without_zero_decimals(text: &str) -> Option<&str> {
     let (whole, decimals) = text.split_once(['.', ','])?;
-    (matches!(decimals, "0" | "00") && !whole.is_empty() && whole.bytes().all(|byte| byte.is_ascii_digit()))
-        .then_some(whole)
+    (matches!(decimals, "0" | "00")
+        && !whole.is_empty()
+        && whole.bytes().all(|byte| byte.is_ascii_digit()))
+    .then_some(whole)
 }
 
 pub(crate) fn is_email(text: &str) -> bool {
-    text.split_once('@').is_some_and(|(name, host)| !name.is_empty() && host.contains('.') && !text.contains(' '))
+    text.split_once('@')
+        .is_some_and(|(name, host)| !name.is_empty() && host.contains('.') && !text.contains(' '))
 }

@@ -31,7 +31,9 @@ impl<'a> Cell<'a> {
         let is_padding = |byte: Option<&u8>| byte.is_some_and(|byte| !byte.is_ascii_graphic());
         let padded = is_padding(text.as_bytes().first()) || is_padding(text.as_bytes().last());
         match if padded {
-            text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\0' | '\u{feff}' | '\u{200b}'))
+            text.trim_matches(|c: char| {
+                c.is_whitespace() || matches!(c, '\0' | '\u{feff}' | '\u{200b}')
+            })
         } else {
             text
         } {
@@ -55,12 +57,17 @@ impl<'a> Cell<'a> {
     }
 
     pub fn integer(value: impl Into<i128>) -> Self {
-        Self::Exact { digits: value.into(), scale: 0 }
+        Self::Exact {
+            digits: value.into(),
+            scale: 0,
+        }
     }
 
     /// Empty, or a word that programs write for a missing value.
     pub fn is_missing(&self) -> bool {
-        const WORDS: [&str; 10] = ["null", "nan", "n/a", "na", "#n/a", "<na>", "none", "\\n", "-", "(null)"];
+        const WORDS: [&str; 10] = [
+            "null", "nan", "n/a", "na", "#n/a", "<na>", "none", "\\n", "-", "(null)",
+        ];
         match self {
             Self::Empty => true,
             Self::Text(text) => {
@@ -77,13 +84,18 @@ impl<'a> Cell<'a> {
         match self {
             Self::Empty => "".into(),
             Self::Text(text) => text.as_ref().into(),
-            Self::Exact { digits, scale: 0 } if let Ok(whole) = i64::try_from(*digits) => whole.to_string().into(),
-            Self::Exact { digits, scale } => marketkit_core::money::decimal_text(*digits, *scale as usize).into(),
+            Self::Exact { digits, scale: 0 } if let Ok(whole) = i64::try_from(*digits) => {
+                whole.to_string().into()
+            }
+            Self::Exact { digits, scale } => {
+                marketkit_core::money::decimal_text(*digits, *scale as usize).into()
+            }
             Self::Float(value) => value.to_string().into(),
             Self::Clock(clock) => clock.to_string().into(),
-            Self::Instant(instant) => {
-                chrono::DateTime::from_timestamp_micros(*instant).unwrap_or_default().to_rfc3339().into()
-            }
+            Self::Instant(instant) => chrono::DateTime::from_timestamp_micros(*instant)
+                .unwrap_or_default()
+                .to_rfc3339()
+                .into(),
         }
     }
 }
@@ -106,7 +118,11 @@ impl<T: Copy + PartialEq, const N: usize> Readings<T, N> {
 
     /// A bit for each convention under which the cell can be read.
     pub fn mask(&self) -> usize {
-        self.0.iter().enumerate().map(|(index, reading)| usize::from(reading.is_some()) << index).sum()
+        self.0
+            .iter()
+            .enumerate()
+            .map(|(index, reading)| usize::from(reading.is_some()) << index)
+            .sum()
     }
 
     /// The reading under the first convention that has one.
@@ -116,6 +132,9 @@ impl<T: Copy + PartialEq, const N: usize> Readings<T, N> {
 
     /// Without a convention, only a cell that means the same under all of them is read.
     pub fn under(&self, convention: Option<usize>) -> Option<T> {
-        convention.map_or_else(|| self.0[0].filter(|_| !self.differ()), |index| self.0[index])
+        convention.map_or_else(
+            || self.0[0].filter(|_| !self.differ()),
+            |index| self.0[index],
+        )
     }
 }

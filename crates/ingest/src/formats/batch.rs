@@ -24,7 +24,9 @@ pub(crate) trait Batch: Send + Sync {
     fn line(&self, row: usize) -> u64;
 
     fn texts(&self, row: usize) -> Vec<String> {
-        (0..self.width(row)).map(|column| self.cell(row, column).to_text().into_owned()).collect()
+        (0..self.width(row))
+            .map(|column| self.cell(row, column).to_text().into_owned())
+            .collect()
     }
 
     /// The row as it stands in the file.
@@ -81,7 +83,8 @@ pub(crate) enum Plain<'a> {
 }
 
 pub(crate) fn is_blank(batch: &dyn Batch, row: usize) -> bool {
-    batch.defect(row).is_none() && (0..batch.width(row)).all(|column| batch.cell(row, column) == Cell::Empty)
+    batch.defect(row).is_none()
+        && (0..batch.width(row)).all(|column| batch.cell(row, column) == Cell::Empty)
 }
 
 /// Takes a batch, and says whether to go on.
@@ -129,7 +132,12 @@ pub(super) struct OwnedRow {
 
 impl OwnedBatch {
     /// Adds a row, and hands the batch over once it is full.
-    pub fn push(&mut self, row: OwnedRow, batch_rows: usize, receiver: Receiver) -> ControlFlow<()> {
+    pub fn push(
+        &mut self,
+        row: OwnedRow,
+        batch_rows: usize,
+        receiver: Receiver,
+    ) -> ControlFlow<()> {
         self.cells += row.cells.len();
         self.bytes += row.raw.as_ref().map_or(0, String::len);
         self.rows.push(row);
@@ -161,7 +169,10 @@ impl Batch for OwnedBatch {
     }
 
     fn raw(&self, row: usize) -> String {
-        self.rows[row].raw.clone().unwrap_or_else(|| self.texts(row).join("\t"))
+        self.rows[row]
+            .raw
+            .clone()
+            .unwrap_or_else(|| self.texts(row).join("\t"))
     }
 
     fn defect(&self, row: usize) -> Option<&str> {

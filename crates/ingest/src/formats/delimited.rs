@@ -30,10 +30,14 @@ impl Delimited {
                     .sample_size(SampleSize::Records(100))
                     .quote(Quote::Some(b'"'))
                     .sniff_bytes(head.as_bytes());
-                let sniffed =
-                    sniffed.map_err(|error| not_a_table(&format!("no separator can be found in it ({error})")))?;
-                // In a file of one column, the sniffer takes the slashes of its dates for separators.
-                Some(sniffed.dialect.delimiter).filter(|&separator| separator != b'/').unwrap_or(b',')
+                let sniffed = sniffed.map_err(|error| {
+                    not_a_table(&format!("no separator can be found in it ({error})"))
+                })?;
+                // In a file of one column, the sniffer takes the slashes of its dates for
+                // separators.
+                Some(sniffed.dialect.delimiter)
+                    .filter(|&separator| separator != b'/')
+                    .unwrap_or(b',')
             }
         };
         Ok(Self { file, separator })
@@ -42,7 +46,11 @@ impl Delimited {
 
 impl Rows for Delimited {
     fn dialect(&self) -> Dialect {
-        let format = if self.file.gzipped { "gzipped delimited text" } else { "delimited text" };
+        let format = if self.file.gzipped {
+            "gzipped delimited text"
+        } else {
+            "delimited text"
+        };
         Dialect {
             separator: Some(self.separator.into()),
             encoding: Some(self.file.encoding.name()),
@@ -51,7 +59,8 @@ impl Rows for Delimited {
     }
 
     fn read(&self, batch_rows: usize, receiver: Receiver) -> Result<()> {
-        let (mut input, mut parser) = (self.file.reader()?, Parser::new(self.separator, batch_rows));
+        let (mut input, mut parser) =
+            (self.file.reader()?, Parser::new(self.separator, batch_rows));
         loop {
             let available = input.fill_buf().map_err(unreadable)?;
             let read = available.len();
@@ -64,14 +73,22 @@ impl Rows for Delimited {
 
     /// Only a quote can hide where a row ends, so blocks without one are split side by side.
     fn read_lazily(&self, receiver: &mut dyn FnMut(Pending) -> ControlFlow<()>) -> Result<()> {
-        let (mut input, mut parser, separator) =
-            (self.file.reader()?, Parser::new(self.separator, BATCH_ROWS), self.separator);
+        let (mut input, mut parser, separator) = (
+            self.file.reader()?,
+            Parser::new(self.separator, BATCH_ROWS),
+            self.separator,
+        );
         let mut rest = Vec::new();
         loop {
             let mut block = Vec::with_capacity(rest.len() + BLOCK);
             block.append(&mut rest);
-            input.by_ref().take(BLOCK as u64).read_to_end(&mut block).map_err(unreadable)?;
-            rest = block.split_off(memchr::memrchr(b'\n', &block).map_or(block.len(), |last| last + 1));
+            input
+                .by_ref()
+                .take(BLOCK as u64)
+                .read_to_end(&mut block)
+                .map_err(unreadable)?;
+            rest = block
+                .split_off(memchr::memrchr(b'\n', &block).map_or(block.len(), |last| last + 1));
             let mut parsed = |batch: Box<dyn Batch>| receiver(Box::new(|| Ok(batch)));
             let flow = if is_unquoted(&block) && parser.is_between_records() {
                 let lines = memchr::memchr_iter(b'\n', &block).count();
@@ -79,7 +96,11 @@ impl Rows for Delimited {
                 if before.is_some_and(|batch| parsed(batch).is_break()) {
                     return Ok(());
                 }
-                receiver(Box::new(move || Ok(Box::new(Records::unquoted(block, separator, first_line, lines)?))))
+                receiver(Box::new(move || {
+                    Ok(Box::new(Records::unquoted(
+                        block, separator, first_line, lines,
+                    )?))
+                }))
             } else {
                 parser.feed(&block, &mut parsed)?
             };
@@ -92,7 +113,8 @@ impl Rows for Delimited {
 
 fn is_unquoted(block: &[u8]) -> bool {
     block.ends_with(b"\n")
-        && memchr::memchr2_iter(b'"', b'\r', block).all(|at| block[at] == b'\r' && block[at + 1] == b'\n')
+        && memchr::memchr2_iter(b'"', b'\r', block)
+            .all(|at| block[at] == b'\r' && block[at + 1] == b'\n')
 }
 
 /// `csv-core`, with the batch that it is filling.
@@ -120,19 +142,29 @@ impl Parser {
 
     /// Takes the next bytes; none are the end of the file.
     fn feed(&mut self, mut bytes: &[u8], receiver: Receiver) -> Result<ControlFlow<()>> {
-        let Self { csv, text: (text, text_used), ends: (ends, ends_used), batch, batch_rows, lines } = self;
+        let Self {
+            csv,
+            text: (text, text_used),
+            ends: (ends, ends_used),
+            batch,
+            batch_rows,
+            lines,
+        } = self;
         let is_end = bytes.is_empty();
         while is_end || !bytes.is_empty() {
             let (result, read, written, ended) =
                 csv.read_record(bytes, &mut text[*text_used..], &mut ends[*ends_used..]);
             batch.raw.extend_from_slice(&bytes[..read]);
-            (bytes, *text_used, *ends_used) = (&bytes[read..], *text_used + written, *ends_used + ended);
+            (bytes, *text_used, *ends_used) =
+                (&bytes[read..], *text_used + written, *ends_used + ended);
             match result {
                 ReadRecordResult::InputEmpty if batch.unfinished().len() < 16 * MAX_ROW_BYTES => {}
                 ReadRecordResult::InputEmpty | ReadRecordResult::OutputFull => {
                     return Err(too_long(lines.pass(batch.unfinished()).0));
                 }
-                ReadRecordResult::OutputEndsFull => return Err(too_wide(lines.pass(batch.unfinished()).0)),
+                ReadRecordResult::OutputEndsFull => {
+                    return Err(too_wide(lines.pass(batch.unfinished()).0));
+                }
                 ReadRecordResult::Record => {
                     let place = lines.pass(batch.unfinished());
                     batch.push(&text[..*text_used], &ends[..*ends_used], place);
@@ -156,15 +188,23 @@ impl Parser {
     fn is_between_records(&self) -> bool {
         let rest = self.batch.unfinished();
         rest.iter().all(|byte| matches!(byte, b'\r' | b'\n'))
-            && rest.last().map_or(!self.lines.after_cr, |&last| last == b'\n')
+            && rest
+                .last()
+                .map_or(!self.lines.after_cr, |&last| last == b'\n')
     }
 
-    /// Moves past `lines` lines that are split elsewhere. Returns the records before them, and the number of the first.
+    /// Moves past `lines` lines that are split elsewhere. Returns the records before them, and the
+    /// number of the first.
     fn skip(&mut self, lines: usize) -> Result<(Option<Box<dyn Batch>>, u64)> {
         self.lines.pass(self.batch.unfinished());
         let (before, first_line) = (std::mem::take(&mut self.batch), self.lines.ended + 1);
         self.lines.ended += lines as u64;
-        Ok(((!before.records.is_empty()).then(|| before.finish()).transpose()?, first_line))
+        Ok((
+            (!before.records.is_empty())
+                .then(|| before.finish())
+                .transpose()?,
+            first_line,
+        ))
     }
 }
 
@@ -179,10 +219,15 @@ impl Lines {
     /// Moves past a record's bytes, which start with any blank lines before it.
     /// Returns the line that it starts on, and whether it goes on past that line.
     fn pass(&mut self, bytes: &[u8]) -> (u64, bool) {
-        let start = bytes.iter().position(|byte| !matches!(byte, b'\r' | b'\n')).unwrap_or(bytes.len());
+        let start = bytes
+            .iter()
+            .position(|byte| !matches!(byte, b'\r' | b'\n'))
+            .unwrap_or(bytes.len());
         let (mut first_line, mut spans_lines) = (self.ended + 1, false);
         for index in memchr::memchr2_iter(b'\r', b'\n', bytes) {
-            let after_cr = index.checked_sub(1).map_or(self.after_cr, |before| bytes[before] == b'\r');
+            let after_cr = index
+                .checked_sub(1)
+                .map_or(self.after_cr, |before| bytes[before] == b'\r');
             let ends_line = u64::from(bytes[index] == b'\r' || !after_cr);
             self.ended += ends_line;
             first_line += if index < start { ends_line } else { 0 };
@@ -203,7 +248,10 @@ struct Builder {
 
 impl Builder {
     fn unfinished(&self) -> &[u8] {
-        &self.raw[self.records.last().map_or(0, |record| record.raw.end as usize)..]
+        &self.raw[self
+            .records
+            .last()
+            .map_or(0, |record| record.raw.end as usize)..]
     }
 
     fn push(&mut self, text: &[u8], ends: &[usize], (line, spans_lines): (u64, bool)) {
@@ -216,13 +264,26 @@ impl Builder {
             spans_lines,
         });
         let (offset, mut start) = (self.text.len() as u32, self.text.len() as u32);
-        self.cells
-            .extend(ends.iter().map(|&end| offset + end as u32).map(|end| [std::mem::replace(&mut start, end), end]));
+        self.cells.extend(
+            ends.iter()
+                .map(|&end| offset + end as u32)
+                .map(|end| [std::mem::replace(&mut start, end), end]),
+        );
         self.text.extend_from_slice(text);
     }
 
     fn finish(self) -> Result<Box<dyn Batch>> {
-        let Self { text, cells, raw, records } = self;
-        Ok(Box::new(Records { text: String::from_utf8(text).map_err(unreadable)?, cells, raw: Some(raw), records }))
+        let Self {
+            text,
+            cells,
+            raw,
+            records,
+        } = self;
+        Ok(Box::new(Records {
+            text: String::from_utf8(text).map_err(unreadable)?,
+            cells,
+            raw: Some(raw),
+            records,
+        }))
     }
 }

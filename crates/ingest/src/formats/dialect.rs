@@ -16,7 +16,13 @@ pub struct Dialect {
 
 impl Dialect {
     pub(crate) fn new(format: &'static str) -> Self {
-        Self { format, separator: None, encoding: None, sheet: None, header_line: None }
+        Self {
+            format,
+            separator: None,
+            encoding: None,
+            sheet: None,
+            header_line: None,
+        }
     }
 }
 
@@ -24,10 +30,14 @@ impl fmt::Display for Dialect {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let parts = [
             Some(self.format.to_owned()),
-            self.separator.map(|separator| format!("separator {}", words::quoted(&separator.to_string()))),
+            self.separator
+                .map(|separator| format!("separator {}", words::quoted(&separator.to_string()))),
             self.encoding.map(str::to_owned),
-            self.sheet.as_ref().map(|sheet| format!("sheet {}", words::quoted(sheet))),
-            self.header_line.map(|line| format!("header on line {line}")),
+            self.sheet
+                .as_ref()
+                .map(|sheet| format!("sheet {}", words::quoted(sheet))),
+            self.header_line
+                .map(|line| format!("header on line {line}")),
         ];
         f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
     }

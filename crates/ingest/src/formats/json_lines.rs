@@ -27,20 +27,31 @@ impl JsonLines {
                 Ok(members) => names.extend(members.into_iter().map(|(name, _)| name)),
                 Err(defect) => _ = first_defect.get_or_insert(format!("line {line}: {defect}")),
             }
-            if names.len() > MAX_COLUMNS { Err(too_wide(line)) } else { Ok(ControlFlow::Continue(())) }
+            if names.len() > MAX_COLUMNS {
+                Err(too_wide(line))
+            } else {
+                Ok(ControlFlow::Continue(()))
+            }
         })?;
         match first_defect {
             Some(defect) if names.is_empty() => {
                 Err(Error::failed(defect).fix("write one whole JSON object on each line"))
             }
-            _ => Ok(Self { file, names: names.into_iter().collect() }),
+            _ => Ok(Self {
+                file,
+                names: names.into_iter().collect(),
+            }),
         }
     }
 }
 
 impl Rows for JsonLines {
     fn dialect(&self) -> Dialect {
-        Dialect::new(if self.file.gzipped { "gzipped JSON Lines" } else { "JSON Lines" })
+        Dialect::new(if self.file.gzipped {
+            "gzipped JSON Lines"
+        } else {
+            "JSON Lines"
+        })
     }
 
     fn names(&self) -> Option<&[String]> {
@@ -51,8 +62,12 @@ impl Rows for JsonLines {
         let columns: PlIndexSet<&str> = self.names.iter().map(String::as_str).collect();
         let mut batch = OwnedBatch::default();
         let flow = each_line(&self.file, |line, text| {
-            let mut row =
-                OwnedRow { line, cells: vec![Cell::Empty; columns.len()], raw: Some(text.into()), defect: None };
+            let mut row = OwnedRow {
+                line,
+                cells: vec![Cell::Empty; columns.len()],
+                raw: Some(text.into()),
+                defect: None,
+            };
             match parse(text) {
                 Ok(members) => {
                     for (name, cell) in members {
@@ -72,16 +87,28 @@ impl Rows for JsonLines {
     }
 }
 
-fn each_line(file: &TextFile, mut take: impl FnMut(u64, &str) -> Result<ControlFlow<()>>) -> Result<ControlFlow<()>> {
+fn each_line(
+    file: &TextFile,
+    mut take: impl FnMut(u64, &str) -> Result<ControlFlow<()>>,
+) -> Result<ControlFlow<()>> {
     let (mut input, mut bytes) = (file.reader()?, Vec::new());
     for line in 1.. {
         bytes.clear();
-        match input.by_ref().take(MAX_ROW_BYTES as u64).read_until(b'\n', &mut bytes).map_err(unreadable)? {
+        match input
+            .by_ref()
+            .take(MAX_ROW_BYTES as u64)
+            .read_until(b'\n', &mut bytes)
+            .map_err(unreadable)?
+        {
             0 => break,
             MAX_ROW_BYTES => return Err(too_long(line)),
             _ => {}
         }
-        for text in String::from_utf8_lossy(&bytes).split('\r').map(str::trim).filter(|text| !text.is_empty()) {
+        for text in String::from_utf8_lossy(&bytes)
+            .split('\r')
+            .map(str::trim)
+            .filter(|text| !text.is_empty())
+        {
             if take(line, text)?.is_break() {
                 return Ok(ControlFlow::Break(()));
             }
@@ -91,11 +118,17 @@ fn each_line(file: &TextFile, mut take: impl FnMut(u64, &str) -> Result<ControlF
 }
 
 fn parse(text: &str) -> Result<Pairs, String> {
-    let object: Map<String, Value> = serde_json::from_str(text).map_err(|error| match error.to_string() {
-        _ if error.is_eof() => "the JSON is cut short".into(),
-        message if message.starts_with("recursion limit") => "the JSON is nested more than 127 deep, the limit".into(),
-        message => format!("the line is not a JSON object: {}", message.replace(" line 1 ", " ")),
-    })?;
+    let object: Map<String, Value> =
+        serde_json::from_str(text).map_err(|error| match error.to_string() {
+            _ if error.is_eof() => "the JSON is cut short".into(),
+            message if message.starts_with("recursion limit") => {
+                "the JSON is nested more than 127 deep, the limit".into()
+            }
+            message => format!(
+                "the line is not a JSON object: {}",
+                message.replace(" line 1 ", " ")
+            ),
+        })?;
     let mut members = Pairs::new();
     flatten("", object, &mut members);
     Ok(members)

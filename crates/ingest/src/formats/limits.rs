@@ -15,11 +15,16 @@ pub(super) fn unreadable(cause: impl std::fmt::Display) -> Error {
 }
 
 pub(super) fn too_long(line: u64) -> Error {
-    Error::failed(format!("line {line}: a row is longer than {} MB, the limit", MAX_ROW_BYTES >> 20))
-        .fix("look for a quote that is never closed, or for missing line ends")
+    Error::failed(format!(
+        "line {line}: a row is longer than {} MB, the limit",
+        MAX_ROW_BYTES >> 20
+    ))
+    .fix("look for a quote that is never closed, or for missing line ends")
 }
 
 pub(super) fn too_wide(line: u64) -> Error {
-    Error::failed(format!("line {line}: there are more than {MAX_COLUMNS} columns, the limit"))
-        .fix("export fewer columns")
+    Error::failed(format!(
+        "line {line}: there are more than {MAX_COLUMNS} columns, the limit"
+    ))
+    .fix("export fewer columns")
 }

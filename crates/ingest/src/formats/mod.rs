@@ -27,52 +27,82 @@ pub(crate) use pairs::{Pairs, value_of};
 pub(crate) use partitioned::Partitioned;
 
 /// The tables in the file at `path`: one, or one for each sheet of a workbook.
-pub(crate) fn open(path: &Path, spec: &SourceSpec, is_known: &dyn Fn(&str) -> bool) -> Result<Vec<Box<dyn Rows>>> {
+pub(crate) fn open(
+    path: &Path,
+    spec: &SourceSpec,
+    is_known: &dyn Fn(&str) -> bool,
+) -> Result<Vec<Box<dyn Rows>>> {
     let mut start = Vec::new();
-    File::open(path).and_then(|file| file.take(8192).read_to_end(&mut start)).map_err(unreadable)?;
-    let kind = infer::get(&start).filter(|_| !start.starts_with(&[0xff, 0xfe])).map(|kind| kind.extension());
+    File::open(path)
+        .and_then(|file| file.take(8192).read_to_end(&mut start))
+        .map_err(unreadable)?;
+    let kind = infer::get(&start)
+        .filter(|_| !start.starts_with(&[0xff, 0xfe]))
+        .map(|kind| kind.extension());
     match kind {
         _ if start.starts_with(b"PAR1") => Ok(vec![Box::new(parquet::ParquetFile::open(path)?)]),
         _ if start.starts_with(b"PK\x03\x04") => workbook::sheets(path, spec.sheet.as_deref()),
         // Some signatures are two letters, with which a header may start; those files have no NUL.
-        Some(kind) if kind != "gz" && (start.contains(&0) || ["pdf", "html", "xml", "rtf"].contains(&kind)) => {
-            Err(not_a_table(&format!("its content is {}, not a table", kind.to_uppercase())))
+        Some(kind)
+            if kind != "gz"
+                && (start.contains(&0) || ["pdf", "html", "xml", "rtf"].contains(&kind)) =>
+        {
+            Err(not_a_table(&format!(
+                "its content is {}, not a table",
+                kind.to_uppercase()
+            )))
         }
         _ => {
             let file = text::TextFile::open(path, kind == Some("gz"), spec.encoding.as_deref())?;
             let head = file.head()?;
             match head.trim_start().chars().next() {
-                None => Err(Error::failed("the file is empty").fix("export it again, or remove it")),
-                Some('[') if head.trim_start()[1..].trim_start().starts_with('{') => {
-                    Err(not_a_table("it is one JSON array, not JSON Lines (an object on each line)"))
+                None => {
+                    Err(Error::failed("the file is empty").fix("export it again, or remove it"))
                 }
+                Some('[') if head.trim_start()[1..].trim_start().starts_with('{') => Err(
+                    not_a_table("it is one JSON array, not JSON Lines (an object on each line)"),
+                ),
                 _ if is_json_lines(&head) => Ok(vec![Box::new(json_lines::JsonLines::open(file)?)]),
                 _ if head.matches('\0').count() * 20 > head.len() => Err(not_a_table(
                     "it is binary, or UTF-16 without a byte-order mark (then set `encoding = \"utf-16le\"`)",
                 )),
                 _ => {
-                    let separator = spec.separator.or_else(|| separator_of_header(&head, is_known));
-                    Ok(vec![Box::new(delimited::Delimited::open(file, &head, separator)?)])
+                    let separator = spec
+                        .separator
+                        .or_else(|| separator_of_header(&head, is_known));
+                    Ok(vec![Box::new(delimited::Delimited::open(
+                        file, &head, separator,
+                    )?)])
                 }
             }
         }
     }
 }
 
-/// What parts the known names of a header. The lines that a vendor writes above its table say nothing of that, and a
-/// sniffer takes over 100 columns for a sign of the wrong separator.
+/// What parts the known names of a header. The lines that a vendor writes above its table say
+/// nothing of that, and a sniffer takes over 100 columns for a sign of the wrong separator.
 fn separator_of_header(head: &str, is_known: &dyn Fn(&str) -> bool) -> Option<char> {
     head.split(['\r', '\n']).take(200).find_map(|line| {
-        let known =
-            |separator: char| line.split(separator).filter(|name| is_known(name.trim().trim_matches('"'))).count();
-        let separators = [',', ';', '\t', '|'].into_iter().filter(|&separator| line.contains(separator));
-        let scored = separators.map(|separator| (known(separator), line.matches(separator).count(), separator));
-        scored.max().filter(|&(known, cells, _)| known > 1 || cells >= 100).map(|(_, _, separator)| separator)
+        let known = |separator: char| {
+            line.split(separator)
+                .filter(|name| is_known(name.trim().trim_matches('"')))
+                .count()
+        };
+        let separators = [',', ';', '\t', '|']
+            .into_iter()
+            .filter(|&separator| line.contains(separator));
+        let scored = separators
+            .map(|separator| (known(separator), line.matches(separator).count(), separator));
+        scored
+            .max()
+            .filter(|&(known, cells, _)| known > 1 || cells >= 100)
+            .map(|(_, _, separator)| separator)
     })
 }
 
 /// A sender's first line can be as broken as any other.
 fn is_json_lines(head: &str) -> bool {
     let lines = || head.lines().map(str::trim).filter(|line| !line.is_empty());
-    head.trim_start().starts_with('{') || lines().filter(|line| line.starts_with("{\"")).count() * 2 >= lines().count()
+    head.trim_start().starts_with('{')
+        || lines().filter(|line| line.starts_with("{\"")).count() * 2 >= lines().count()
 }

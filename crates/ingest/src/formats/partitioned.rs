@@ -1,4 +1,5 @@
-//! A file below `key=value` folders, as Hive and Spark write them. Each key is a column that the file itself leaves out.
+//! A file below `key=value` folders, as Hive and Spark write them. Each key is a column that the
+//! file itself leaves out.
 
 use std::ops::ControlFlow;
 use std::path::Path;
@@ -28,24 +29,44 @@ pub(crate) struct Partitioned {
 struct Widened(Box<dyn Batch>, Arc<Added>);
 
 impl Partitioned {
-    /// The keys and values of the folders just above the file called `name`, the outermost first. A day of a month is its date.
+    /// The keys and values of the folders just above the file called `name`, the outermost first. A
+    /// day of a month is its date.
     pub fn folders(name: &Path) -> Vec<(String, String)> {
         let pair = |folder: &Path| {
             let (key, value) = folder.file_name()?.to_str()?.split_once('=')?;
-            let value = percent_encoding::percent_decode_str(value).decode_utf8_lossy().replace(NULL, "");
+            let value = percent_encoding::percent_decode_str(value)
+                .decode_utf8_lossy()
+                .replace(NULL, "");
             (!key.is_empty()).then(|| (key.to_owned(), value))
         };
         let mut pairs: Vec<_> = name.ancestors().skip(1).map_while(pair).collect();
         pairs.reverse();
-        let place = |key: &str| pairs.iter().position(|(own, _)| own.eq_ignore_ascii_case(key));
+        let place = |key: &str| {
+            pairs
+                .iter()
+                .position(|(own, _)| own.eq_ignore_ascii_case(key))
+        };
         if let [Some(year), Some(month), Some(day)] = ["year", "month", "day"].map(place) {
-            pairs[day] = ("date".into(), format!("{}-{:0>2}-{:0>2}", pairs[year].1, pairs[month].1, pairs[day].1));
+            pairs[day] = (
+                "date".into(),
+                format!(
+                    "{}-{:0>2}-{:0>2}",
+                    pairs[year].1, pairs[month].1, pairs[day].1
+                ),
+            );
         }
         pairs
     }
 
     pub fn new(rows: Box<dyn Rows>, width: usize, values: Vec<String>) -> Self {
-        Self { added: Arc::new(Added { width, values, separator: rows.dialect().separator }), rows }
+        Self {
+            added: Arc::new(Added {
+                width,
+                values,
+                separator: rows.dialect().separator,
+            }),
+            rows,
+        }
     }
 
     pub fn widen(&self, batch: Box<dyn Batch>) -> Box<dyn Batch> {
@@ -59,7 +80,8 @@ impl Rows for Partitioned {
     }
 
     fn read(&self, batch_rows: usize, receiver: Receiver) -> Result<()> {
-        self.rows.read(batch_rows, &mut |batch| receiver(self.widen(batch)))
+        self.rows
+            .read(batch_rows, &mut |batch| receiver(self.widen(batch)))
     }
 
     fn read_lazily(&self, receiver: &mut dyn FnMut(Pending) -> ControlFlow<()>) -> Result<()> {
@@ -76,11 +98,18 @@ impl Batch for Widened {
     }
 
     fn width(&self, row: usize) -> usize {
-        self.0.width(row).max(if self.1.separator.is_none() { self.1.width } else { 0 }) + self.1.values.len()
+        self.0.width(row).max(if self.1.separator.is_none() {
+            self.1.width
+        } else {
+            0
+        }) + self.1.values.len()
     }
 
     fn cell(&self, row: usize, column: usize) -> Cell<'_> {
-        match column.checked_sub(self.1.width).map(|index| self.1.values.get(index)) {
+        match column
+            .checked_sub(self.1.width)
+            .map(|index| self.1.values.get(index))
+        {
             None => self.0.cell(row, column),
             Some(None) => self.0.cell(row, column - self.1.values.len()),
             Some(Some(_)) if is_blank(&*self.0, row) => Cell::Empty,
@@ -97,7 +126,10 @@ impl Batch for Widened {
         if raw.starts_with('{') {
             raw
         } else {
-            self.1.values.iter().fold(raw, |raw, value| format!("{raw}{separator}{value}"))
+            self.1
+                .values
+                .iter()
+                .fold(raw, |raw, value| format!("{raw}{separator}{value}"))
         }
     }
 

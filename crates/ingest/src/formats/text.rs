@@ -21,12 +21,19 @@ pub(super) struct TextFile {
 
 impl TextFile {
     pub fn open(path: &Path, gzipped: bool, label: Option<&str>) -> Result<Self> {
-        let file = Self { path: path.into(), gzipped, encoding: UTF_8 };
+        let file = Self {
+            path: path.into(),
+            gzipped,
+            encoding: UTF_8,
+        };
         let label = match label {
             Some(label) => label,
             None => csv_nose::detect_encoding(&file.non_ascii_sample().map_err(unreadable)?).name,
         };
-        Ok(Self { encoding: Encoding::for_label(label.as_bytes()).unwrap_or(UTF_8), ..file })
+        Ok(Self {
+            encoding: Encoding::for_label(label.as_bytes()).unwrap_or(UTF_8),
+            ..file
+        })
     }
 
     pub fn reader(&self) -> Result<impl BufRead> {
@@ -35,21 +42,32 @@ impl TextFile {
             .encoding(Some(self.encoding))
             .strip_bom(true)
             .build_with_buffer(bytes, vec![0; BLOCK as usize]);
-        Ok(BufReader::with_capacity(BLOCK as usize, decoded.map_err(unreadable)?))
+        Ok(BufReader::with_capacity(
+            BLOCK as usize,
+            decoded.map_err(unreadable)?,
+        ))
     }
 
     pub fn head(&self) -> Result<String> {
         let mut head = Vec::new();
-        self.reader()?.take(BLOCK).read_to_end(&mut head).map_err(unreadable)?;
+        self.reader()?
+            .take(BLOCK)
+            .read_to_end(&mut head)
+            .map_err(unreadable)?;
         Ok(String::from_utf8_lossy(&head).into_owned())
     }
 
     fn bytes(&self) -> io::Result<Box<dyn Read>> {
         let file = File::open(&self.path)?;
-        Ok(if self.gzipped { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) })
+        Ok(if self.gzipped {
+            Box::new(MultiGzDecoder::new(file))
+        } else {
+            Box::new(file)
+        })
     }
 
-    /// The first blocks that are not plain ASCII. An export's first accent can be a million rows down.
+    /// The first blocks that are not plain ASCII. An export's first accent can be a million rows
+    /// down.
     fn non_ascii_sample(&self) -> io::Result<Vec<u8>> {
         let mut bytes = BufReader::with_capacity(BLOCK as usize, self.bytes()?);
         let mut sample = Vec::new();

@@ -1,4 +1,5 @@
-//! Telling a line's amount from a unit price, an order's total or another currency's, by the figures.
+//! Telling a line's amount from a unit price, an order's total or another currency's, by the
+//! figures.
 
 use marketkit_core::prelude::*;
 
@@ -18,44 +19,75 @@ impl Matcher<'_> {
 
     /// For the rows with all three and more than one unit: `amount` over `quantity` times `price`.
     fn ratios(&self, amount: usize, quantity: usize, price: usize) -> Vec<f64> {
-        let rows = self.figures(amount).into_iter().zip(self.figures(quantity)).zip(self.figures(price));
+        let rows = self
+            .figures(amount)
+            .into_iter()
+            .zip(self.figures(quantity))
+            .zip(self.figures(price));
         let ratio = |((amount, quantity), price): ((Option<f64>, Option<f64>), Option<f64>)| {
-            Some(amount? / (quantity.filter(|&quantity| quantity > 1.0)? * price.filter(|&price| price > 0.0)?))
+            Some(
+                amount?
+                    / (quantity.filter(|&quantity| quantity > 1.0)?
+                        * price.filter(|&price| price > 0.0)?),
+            )
         };
         rows.filter_map(ratio).collect()
     }
 
-    /// Whether `column` is the quantity times the price, give or take tax and discounts, and not their cost. It is where `factors` lack one.
+    /// Whether `column` is the quantity times the price, give or take tax and discounts, and not
+    /// their cost. It is where `factors` lack one.
     pub(super) fn follows_product(&self, column: usize, factors: &[Vec<usize>]) -> bool {
-        let (Some(&quantity), Some(&price)) = (factors[0].first(), factors[1].first()) else { return true };
+        let (Some(&quantity), Some(&price)) = (factors[0].first(), factors[1].first()) else {
+            return true;
+        };
         let ratios = self.ratios(column, quantity, price);
         !self.table.words(column).has_any("cost")
-            && ratios.iter().filter(|ratio| (0.5001..1.6).contains(*ratio)).count() * 5 >= ratios.len() * 4
+            && ratios
+                .iter()
+                .filter(|ratio| (0.5001..1.6).contains(*ratio))
+                .count()
+                * 5
+                >= ratios.len() * 4
     }
 
-    /// `best`, unless the file shows one of them to be a unit price: another column is that times a count.
+    /// `best`, unless the file shows one of them to be a unit price: another column is that times a
+    /// count.
     pub(super) fn line_totals(&self, best: Vec<usize>) -> Vec<usize> {
-        let is_total =
-            |column: &usize| self.table.words(*column).has_any(TOTALS) && !self.table.words(*column).is_derived();
-        let multiplies = |total: usize, price: usize| {
-            self.free().filter(|count| ![total, price].contains(count) && self.holds_counts(*count)).any(|count| {
-                let ratios = self.ratios(total, count, price);
-                ratios.len() > 2
-                    && ratios.iter().filter(|ratio| (*ratio - 1.0).abs() < 0.005).count() * 10 >= ratios.len() * 9
-            })
+        let is_total = |column: &usize| {
+            self.table.words(*column).has_any(TOTALS) && !self.table.words(*column).is_derived()
         };
-        let total = self
-            .free()
-            .filter(is_total)
-            .find(|&total| best.iter().any(|&price| price != total && multiplies(total, price)));
+        let multiplies = |total: usize, price: usize| {
+            self.free()
+                .filter(|count| ![total, price].contains(count) && self.holds_counts(*count))
+                .any(|count| {
+                    let ratios = self.ratios(total, count, price);
+                    ratios.len() > 2
+                        && ratios
+                            .iter()
+                            .filter(|ratio| (*ratio - 1.0).abs() < 0.005)
+                            .count()
+                            * 10
+                            >= ratios.len() * 9
+                })
+        };
+        let total = self.free().filter(is_total).find(|&total| {
+            best.iter()
+                .any(|&price| price != total && multiplies(total, price))
+        });
         total.map_or(best, |total| vec![total])
     }
 
-    /// Of amounts in several currencies, takes the column that has them all in one, such as `Amount (USD)`.
+    /// Of amounts in several currencies, takes the column that has them all in one, such as
+    /// `Amount (USD)`.
     pub(super) fn prefer_one_currency(&mut self) {
-        let value = self.kind.value.as_deref().filter(|value| !self.mapped.contains_key(*value));
-        let Some(((value, &amount), &codes)) =
-            value.and_then(|value| self.matched.get_key_value(value)).zip(self.matched.get("currency"))
+        let value = self
+            .kind
+            .value
+            .as_deref()
+            .filter(|value| !self.mapped.contains_key(*value));
+        let Some(((value, &amount), &codes)) = value
+            .and_then(|value| self.matched.get_key_value(value))
+            .zip(self.matched.get("currency"))
         else {
             return;
         };
@@ -67,7 +99,8 @@ impl Matcher<'_> {
             .collect();
         let is_converted = |column: &usize| {
             self.table.names_one_currency(*column)
-                && self.table.normal_header[*column].replace("converted", "") == self.table.normal_header[amount]
+                && self.table.normal_header[*column].replace("converted", "")
+                    == self.table.normal_header[amount]
                 && self.holds(*column, FieldType::Money, false)
         };
         let converted: Vec<usize> = (0..self.table.header.len()).filter(is_converted).collect();
@@ -79,26 +112,39 @@ impl Matcher<'_> {
 
     /// Whether `column` holds each order's total on all of its lines.
     pub(super) fn repeats_on_lines(&self, column: usize, factors: &[String]) -> bool {
-        let Some(&key) = self.kind.key.as_ref().and_then(|key| self.matched.get(key.as_str())) else {
+        let Some(&key) = self
+            .kind
+            .key
+            .as_ref()
+            .and_then(|key| self.matched.get(key.as_str()))
+        else {
             return false;
         };
         let mut orders = self.groups(key);
         orders.retain(|rows| self.distinct(rows, |row| self.table.sample.raw(row)) > 1);
         let amounts = |rows: &[usize]| self.distinct(rows, |row| self.text(row, column));
-        // One order is proof if its lines cost different amounts, or if the header says whose total it is.
+        // One order is proof if its lines cost different amounts, or if the header says whose total
+        // it is.
         let factors: Vec<usize> = factors
             .iter()
             .flat_map(|factor| self.candidates(factor, &self.kind.fields[factor]))
             .filter(|&other| other != column)
             .collect();
         let costs_differ = |rows: &Vec<usize>| {
-            self.distinct(rows, |row| factors.iter().map(|&factor| self.text(row, factor) + " ").collect()) > 1
+            self.distinct(rows, |row| {
+                factors
+                    .iter()
+                    .map(|&factor| self.text(row, factor) + " ")
+                    .collect()
+            }) > 1
         };
         let header = normal(&self.table.header[column]);
         let is_proof = (factors.len() > 1 && orders.iter().any(costs_differ))
             || header.contains("order")
             || header.contains("grand");
         let is_likely = orders.len() >= 3 && amounts(&orders.concat()) * 2 > orders.len();
-        !orders.is_empty() && orders.iter().all(|rows| amounts(rows) == 1) && (is_proof || is_likely)
+        !orders.is_empty()
+            && orders.iter().all(|rows| amounts(rows) == 1)
+            && (is_proof || is_likely)
     }
 }

@@ -13,7 +13,8 @@ pub struct SourceKind {
     /// What layouts call it, if not by its file's name.
     #[serde(default)]
     pub name: String,
-    /// Files of several vendors add up, as ad platforms' do. A shop's and its payment provider's do not.
+    /// Files of several vendors add up, as ad platforms' do. A shop's and its payment provider's do
+    /// not.
     #[serde(default)]
     pub mixes_vendors: bool,
     #[serde(default)]
@@ -28,9 +29,11 @@ pub struct SourceKind {
     /// Lists of optional fields, of each of which a file must have one.
     #[serde(default)]
     pub one_of: Vec<Vec<String>>,
-    /// `suggest` takes a file for this kind only if it has one of these fields. Unset, it needs none.
+    /// `suggest` takes a file for this kind only if it has one of these fields. Unset, it needs
+    /// none.
     pub telling: Option<Vec<String>>,
-    /// Matched in this order, so that the content of later fields can be judged against earlier ones.
+    /// Matched in this order, so that the content of later fields can be judged against earlier
+    /// ones.
     pub fields: PlIndexMap<String, FieldHints>,
 }
 
@@ -86,13 +89,26 @@ pub(super) enum Identifies {
 impl SourceKind {
     /// Whether `field` is read only to be multiplied.
     pub fn is_factor(&self, field: &str) -> bool {
-        self.fields.values().any(|hints| hints.product_of.iter().flatten().any(|factor| factor == field))
+        self.fields.values().any(|hints| {
+            hints
+                .product_of
+                .iter()
+                .flatten()
+                .any(|factor| factor == field)
+        })
     }
 
     /// Whether a source has the fields that this kind needs.
     pub fn is_met_by(&self, source: &SourceSpec) -> bool {
-        let has = |field: &String| source.fields.get(field).is_some_and(|own| own.kind == self.fields[field].kind);
-        self.fields.iter().all(|(field, hints)| hints.optional || has(field))
+        let has = |field: &String| {
+            source
+                .fields
+                .get(field)
+                .is_some_and(|own| own.kind == self.fields[field].kind)
+        };
+        self.fields
+            .iter()
+            .all(|(field, hints)| hints.optional || has(field))
             && self.one_of.iter().all(|fields| fields.iter().any(has))
     }
 
@@ -100,7 +116,10 @@ impl SourceKind {
         let (words, header) = (Words::of(header), HeaderNames::of(header));
         self.fields.iter().any(|(field, hints)| {
             hints.name_rank(field, &header).is_some()
-                || hints.words.as_ref().is_some_and(|own| own.rank(&words, false).is_some_and(|(_, length)| length < 5))
+                || hints.words.as_ref().is_some_and(|own| {
+                    own.rank(&words, false)
+                        .is_some_and(|(_, length)| length < 5)
+                })
                 || hints.is_vague(&header)
         })
     }
@@ -109,7 +128,8 @@ impl SourceKind {
 impl FieldHints {
     /// A field that is mapped by hand, and may be empty.
     pub fn plain(kind: FieldType) -> Self {
-        let (names, words, vague, cells, avoid, identifies, product_of, only_with) = Default::default();
+        let (names, words, vague, cells, avoid, identifies, product_of, only_with) =
+            Default::default();
         Self {
             kind,
             optional: true,
@@ -131,18 +151,30 @@ impl FieldHints {
     /// Lower is better.
     pub(super) fn name_rank(&self, field: &str, header: &HeaderNames) -> Option<usize> {
         let rank = |header: &String| {
-            let tier = || self.names.iter().position(|tier| tier.iter().any(|name| normal(name) == *header));
-            if normal(field) == *header { Some(0) } else { tier().map(|tier| tier + 1) }
+            let tier = || {
+                self.names
+                    .iter()
+                    .position(|tier| tier.iter().any(|name| normal(name) == *header))
+            };
+            if normal(field) == *header {
+                Some(0)
+            } else {
+                tier().map(|tier| tier + 1)
+            }
         };
         rank(&header.own).or_else(|| rank(header.english.as_ref()?))
     }
 
     pub(super) fn is_vague(&self, header: &HeaderNames) -> bool {
-        self.vague.iter().map(|name| normal(name)).any(|name| name == header.own || Some(name) == header.english)
+        self.vague
+            .iter()
+            .map(|name| normal(name))
+            .any(|name| name == header.own || Some(name) == header.english)
     }
 }
 
-/// A header as it is compared with names: as it stands, and word by word in English if that differs.
+/// A header as it is compared with names: as it stands, and word by word in English if that
+/// differs.
 pub(super) struct HeaderNames {
     pub own: String,
     english: Option<String>,
@@ -150,11 +182,20 @@ pub(super) struct HeaderNames {
 
 impl HeaderNames {
     pub fn of(header: &str) -> Self {
-        let is_translated = words::split(header).iter().any(|word| languages::english_words(&plain(word)).is_some());
-        Self { own: normal(header), english: is_translated.then(|| Words::of(header).joined()) }
+        let is_translated = words::split(header)
+            .iter()
+            .any(|word| languages::english_words(&plain(word)).is_some());
+        Self {
+            own: normal(header),
+            english: is_translated.then(|| Words::of(header).joined()),
+        }
     }
 
     pub fn contains(&self, text: &str) -> bool {
-        self.own.contains(text) || self.english.as_ref().is_some_and(|english| english.contains(text))
+        self.own.contains(text)
+            || self
+                .english
+                .as_ref()
+                .is_some_and(|english| english.contains(text))
     }
 }

@@ -74,7 +74,8 @@ pub(crate) struct Converter<'a> {
     pub frequent_ids: PlHashSet<String>,
 }
 
-/// Whether a row has nothing but signs such as `$`, `%` and `(EUR)`, as some have below their header.
+/// Whether a row has nothing but signs such as `$`, `%` and `(EUR)`, as some have below their
+/// header.
 fn has_only_units(batch: &dyn Batch, row: usize) -> bool {
     (0..batch.width(row)).all(|column| {
         let cell = batch.cell(row, column);
@@ -85,20 +86,41 @@ fn has_only_units(batch: &dyn Batch, row: usize) -> bool {
 }
 
 impl<'a> Converter<'a> {
-    pub fn new(binding: &'a Binding, decisions: &'a Decisions, timezone: Tz, today: NaiveDate) -> Self {
+    pub fn new(
+        binding: &'a Binding,
+        decisions: &'a Decisions,
+        timezone: Tz,
+        today: NaiveDate,
+    ) -> Self {
         let tally = Tally {
-            currencies: binding.header_currencies().map(|code| (code.to_owned(), 1)).collect(),
-            layout: binding.foreign.clone().or(binding.reading.as_ref().map(|reading| reading.layout.title.clone())),
+            currencies: binding
+                .header_currencies()
+                .map(|code| (code.to_owned(), 1))
+                .collect(),
+            layout: binding.foreign.clone().or(binding
+                .reading
+                .as_ref()
+                .map(|reading| reading.layout.title.clone())),
             is_foreign: binding.foreign.is_some(),
             ..Tally::default()
         };
-        let extras =
-            binding.extras.iter().map(|(_, name)| ExtraEvidence::new(name, binding.has_typed_columns)).collect();
+        let extras = binding
+            .extras
+            .iter()
+            .map(|(_, name)| ExtraEvidence::new(name, binding.has_typed_columns))
+            .collect();
         let mut evidence = Evidence::default();
-        if let Some(mark) = binding.reading.as_ref().and_then(|reading| reading.decimal_mark) {
+        if let Some(mark) = binding
+            .reading
+            .as_ref()
+            .and_then(|reading| reading.decimal_mark)
+        {
             evidence.numbers.add_proof(mark);
         }
-        evidence.usual_order = binding.reading.as_ref().and_then(|reading| reading.usual_order);
+        evidence.usual_order = binding
+            .reading
+            .as_ref()
+            .and_then(|reading| reading.usual_order);
         Self {
             binding,
             decisions,
@@ -125,32 +147,47 @@ impl<'a> Converter<'a> {
     /// Takes over what another has learnt from the next batch.
     pub fn absorb(&mut self, later: Self) {
         self.evidence.absorb(later.evidence);
-        self.extras.iter_mut().zip(&later.extras).for_each(|(own, other)| own.absorb(other));
-        later.cell_currency.into_iter().for_each(|(code, line)| self.note_cell_currency(code, || line));
+        self.extras
+            .iter_mut()
+            .zip(&later.extras)
+            .for_each(|(own, other)| own.absorb(other));
+        later
+            .cell_currency
+            .into_iter()
+            .for_each(|(code, line)| self.note_cell_currency(code, || line));
         self.tally.absorb(later.tally);
         self.stated_totals.extend(later.stated_totals);
-        later.undated.into_iter().for_each(|(line, amount)| self.note_undated(line, amount));
+        later
+            .undated
+            .into_iter()
+            .for_each(|(line, amount)| self.note_undated(line, amount));
         self.needs_whole_file |= later.needs_whole_file;
         self.frequent_ids.extend(later.frequent_ids);
     }
 
-    /// Where rows need no date, a total row is known by the sum of those before it, so batches depend on each other.
+    /// Where rows need no date, a total row is known by the sum of those before it, so batches
+    /// depend on each other.
     pub fn seeks_totals(&self) -> bool {
         let binding = self.binding;
         binding.reading.is_none()
-            && binding.event_time.is_none_or(|field| binding.fields[field].if_empty != IfEmpty::Reject)
+            && binding
+                .event_time
+                .is_none_or(|field| binding.fields[field].if_empty != IfEmpty::Reject)
     }
 
     /// The decisions that follow from `conventions` and the values seen so far.
     pub fn decide(&self, conventions: Conventions) -> Decisions {
         let kept = self.tally.read.amount - self.tally.rejected.amount;
-        let totals = self
-            .undated
-            .iter()
-            .filter(|(_, amount)| *amount == kept && self.tally.data_rows() > self.tally.rejected.rows + 1);
+        let totals = self.undated.iter().filter(|(_, amount)| {
+            *amount == kept && self.tally.data_rows() > self.tally.rejected.rows + 1
+        });
         Decisions {
             conventions,
-            extras: self.extras.iter().map(|extra| extra.settle(conventions)).collect(),
+            extras: self
+                .extras
+                .iter()
+                .map(|extra| extra.settle(conventions))
+                .collect(),
             total_lines: totals.map(|(line, _)| *line).collect(),
         }
     }
@@ -159,16 +196,34 @@ impl<'a> Converter<'a> {
     pub fn finish(self) -> Tally {
         // A report by day may have a total for each day, and none for all.
         let mut by_label: BTreeMap<&str, Money> = BTreeMap::new();
-        self.stated_totals.iter().for_each(|(label, amount)| *by_label.entry(label).or_default() += *amount);
-        let totals = self.stated_totals.iter().map(|(_, amount)| *amount).chain(by_label.into_values());
+        self.stated_totals
+            .iter()
+            .for_each(|(label, amount)| *by_label.entry(label).or_default() += *amount);
+        let totals = self
+            .stated_totals
+            .iter()
+            .map(|(_, amount)| *amount)
+            .chain(by_label.into_values());
         let own_total = totals.min_by_key(|total| (total.0 - self.tally.read.amount.0).abs());
-        Tally { own_total, ..self.tally }
+        Tally {
+            own_total,
+            ..self.tally
+        }
     }
 
-    /// The kept rows and the rejects among the rows of `batch` from `first_row` on.
-    /// Kept rows that do not count have their reason in [`ASIDE_COLUMN`], which is there only if there are any.
-    pub fn batch(&mut self, batch: &dyn Batch, first_row: usize, from: Provenance) -> Result<(DataFrame, DataFrame)> {
-        let computed = self.binding.reading.as_ref().map(|reading| Computed::new(reading, batch));
+    /// The kept rows and the rejects among the rows of `batch` from `first_row` on. Kept rows that
+    /// do not count have their reason in [`ASIDE_COLUMN`], which is there only if there are any.
+    pub fn batch(
+        &mut self,
+        batch: &dyn Batch,
+        first_row: usize,
+        from: Provenance,
+    ) -> Result<(DataFrame, DataFrame)> {
+        let computed = self
+            .binding
+            .reading
+            .as_ref()
+            .map(|reading| Computed::new(reading, batch));
         let batch = computed.as_ref().map_or(batch, |computed| computed);
         let mut rows = Vec::with_capacity(batch.rows());
         let mut faults = BTreeMap::new();
@@ -177,7 +232,11 @@ impl<'a> Converter<'a> {
         if is_regular {
             rows.extend(0..batch.rows());
         }
-        let unchecked = if is_regular || self.binding.foreign.is_some() { 0..0 } else { first_row..batch.rows() };
+        let unchecked = if is_regular || self.binding.foreign.is_some() {
+            0..0
+        } else {
+            first_row..batch.rows()
+        };
         for row in unchecked.filter(|&row| !formats::is_blank(batch, row)) {
             self.binding.check_quotes(batch, row, self.today)?;
             let verdict = computed
@@ -185,7 +244,9 @@ impl<'a> Converter<'a> {
                 .filter(|_| batch.defect(row).is_none())
                 .map_or(Verdict::Counts, |computed| computed.verdict(row));
             match (verdict, self.binding.defect(batch, row)) {
-                _ if row == first_row && row > 0 && has_only_units(batch, row) => self.tally.leave_out("units", None),
+                _ if row == first_row && row > 0 && has_only_units(batch, row) => {
+                    self.tally.leave_out("units", None)
+                }
                 (Verdict::LeftOut(reason), _) => {
                     let amount = self.stated_amount(batch, row);
                     self.tally.leave_out(reason, amount);
@@ -203,8 +264,15 @@ impl<'a> Converter<'a> {
                 }
             }
         }
-        match self.binding.cancellations.as_ref().map(|own| own.among(batch, &rows)) {
-            Some(Some(cancelled)) => aside.extend(cancelled.into_iter().map(|row| (row, cancelled::REASON))),
+        match self
+            .binding
+            .cancellations
+            .as_ref()
+            .map(|own| own.among(batch, &rows))
+        {
+            Some(Some(cancelled)) => {
+                aside.extend(cancelled.into_iter().map(|row| (row, cancelled::REASON)))
+            }
             Some(None) => self.needs_whole_file = true,
             None => {}
         }
@@ -214,18 +282,36 @@ impl<'a> Converter<'a> {
         // A failed payment has no amount, and needs none.
         faults.retain(|row, _| !aside.contains_key(row));
         let mut amounts = BTreeMap::new();
-        let is_kept: Vec<bool> = rows.iter().map(|row| faults.is_empty() || !faults.contains_key(row)).collect();
+        let is_kept: Vec<bool> = rows
+            .iter()
+            .map(|row| faults.is_empty() || !faults.contains_key(row))
+            .collect();
         if let Some(Values::Exact(all)) = self.binding.value.map(|field| &values[field]) {
             for ((row, amount), &is_kept) in rows.iter().zip(all).zip(&is_kept) {
-                *if is_kept { &mut self.tally.read.amount } else { amounts.entry(*row).or_default() } +=
-                    Money(amount.unwrap_or(0));
+                *if is_kept {
+                    &mut self.tally.read.amount
+                } else {
+                    amounts.entry(*row).or_default()
+                } += Money(amount.unwrap_or(0));
             }
         }
-        for field in self.binding.event_time.into_iter().chain(self.binding.period_start) {
-            let Values::Instants(times) = &values[field] else { continue };
-            for time in times.iter().zip(&is_kept).filter_map(|(time, &is_kept)| time.filter(|_| is_kept)) {
-                self.tally.span =
-                    Some(self.tally.span.map_or((time, time), |(first, last)| (first.min(time), last.max(time))));
+        for field in self
+            .binding
+            .event_time
+            .into_iter()
+            .chain(self.binding.period_start)
+        {
+            let Values::Instants(times) = &values[field] else {
+                continue;
+            };
+            for time in times
+                .iter()
+                .zip(&is_kept)
+                .filter_map(|(time, &is_kept)| time.filter(|_| is_kept))
+            {
+                self.tally.span = Some(self.tally.span.map_or((time, time), |(first, last)| {
+                    (first.min(time), last.max(time))
+                }));
             }
         }
 
@@ -233,9 +319,18 @@ impl<'a> Converter<'a> {
             Values::Text(texts) => texts.with_name(field.name.as_str().into()).into_column(),
             Values::Exact(numbers) => money::column(&field.name, numbers),
             Values::Finished(column) => column,
-            Values::Instants(times) => calendar::timestamps(&field.name, times.into_iter().collect(), self.timezone),
+            Values::Instants(times) => {
+                calendar::timestamps(&field.name, times.into_iter().collect(), self.timezone)
+            }
         };
-        let mut kept = DataFrame::new(rows.len(), values.drain(..).zip(&self.binding.fields).map(column).collect())?;
+        let mut kept = DataFrame::new(
+            rows.len(),
+            values
+                .drain(..)
+                .zip(&self.binding.fields)
+                .map(column)
+                .collect(),
+        )?;
         if !faults.is_empty() {
             kept = kept.filter(&BooleanChunked::from_slice("".into(), &is_kept))?;
             rows.retain(|row| !faults.contains_key(row));
@@ -247,29 +342,65 @@ impl<'a> Converter<'a> {
                 .iter()
                 .map(|&row| batch.cell(row, *column))
                 .inspect(|cell| self.extras[index].add(cell, self.today));
-            let kind = self.decisions.extras.get(index).unwrap_or(&ExtraType::Unknown);
+            let kind = self
+                .decisions
+                .extras
+                .get(index)
+                .unwrap_or(&ExtraType::Unknown);
             columns.push(kind.column(name, cells, self.timezone, self.today));
         }
         if !aside.is_empty() {
-            columns.push(frame::optional_text_column(ASIDE_COLUMN, rows.iter().map(|row| aside.get(row))));
+            columns.push(frame::optional_text_column(
+                ASIDE_COLUMN,
+                rows.iter().map(|row| aside.get(row)),
+            ));
         }
-        columns.push(Column::new(FILE_COLUMN.into(), vec![from.file_id; rows.len()]));
-        columns
-            .push(Column::new(LINE_COLUMN.into(), rows.iter().map(|&row| batch.line(row) as u32).collect::<Vec<_>>()));
-        Ok((DataFrame::new(rows.len(), columns)?, self.rejects(batch, faults, &amounts, from)?))
+        columns.push(Column::new(
+            FILE_COLUMN.into(),
+            vec![from.file_id; rows.len()],
+        ));
+        columns.push(Column::new(
+            LINE_COLUMN.into(),
+            rows.iter()
+                .map(|&row| batch.line(row) as u32)
+                .collect::<Vec<_>>(),
+        ));
+        Ok((
+            DataFrame::new(rows.len(), columns)?,
+            self.rejects(batch, faults, &amounts, from)?,
+        ))
     }
 
     /// The amount of a row that is not data, if it can be read.
     fn stated_amount(&mut self, batch: &dyn Batch, row: usize) -> Option<Money> {
         let field = &self.binding.fields[self.binding.value?];
-        let Origin::Column(column) = field.origin else { return None };
-        self.amount(&mut FieldCells { batch, column, field, faults: &mut BTreeMap::new() }, row).map(Money)
+        let Origin::Column(column) = field.origin else {
+            return None;
+        };
+        self.amount(
+            &mut FieldCells {
+                batch,
+                column,
+                field,
+                faults: &mut BTreeMap::new(),
+            },
+            row,
+        )
+        .map(Money)
     }
 
     fn note_total(&mut self, batch: &dyn Batch, row: usize, amount: Option<Money>) {
         self.tally.leave_out(Tally::TOTAL_ROW, amount);
-        let label = batch.texts(row).into_iter().find(|text| text.starts_with(char::is_alphabetic)).unwrap_or_default();
-        self.stated_totals.extend(amount.filter(|amount| amount.0 != 0).map(|amount| (label, amount)));
+        let label = batch
+            .texts(row)
+            .into_iter()
+            .find(|text| text.starts_with(char::is_alphabetic))
+            .unwrap_or_default();
+        self.stated_totals.extend(
+            amount
+                .filter(|amount| amount.0 != 0)
+                .map(|amount| (label, amount)),
+        );
     }
 
     /// A total stands at the top or the end of a file, so the rows between need not be kept.
@@ -280,7 +411,8 @@ impl<'a> Converter<'a> {
         self.undated.push((line, amount));
     }
 
-    /// Where rows need no date, a total row reads well. It joins `faults`, from which it is set aside.
+    /// Where rows need no date, a total row reads well. It joins `faults`, from which it is set
+    /// aside.
     fn find_totals(
         &mut self,
         batch: &dyn Batch,
@@ -290,7 +422,9 @@ impl<'a> Converter<'a> {
     ) {
         if let Some(key) = self.binding.key.filter(|_| self.binding.value.is_none()) {
             let is_label = |row: usize| matches!(batch.cell(row, key), Cell::Text(text) if languages::is_total(&text));
-            let labelled = rows.iter().filter(|&&row| is_label(row) && totals::is_labelled(batch, row, self.today));
+            let labelled = rows
+                .iter()
+                .filter(|&&row| is_label(row) && totals::is_labelled(batch, row, self.today));
             faults.extend(labelled.map(|&row| (row, String::new())));
         }
         if !self.seeks_totals() {
@@ -298,11 +432,19 @@ impl<'a> Converter<'a> {
         }
         let columns: Vec<_> = values
             .iter()
-            .filter_map(|values| if let Values::Exact(numbers) = values { Some(numbers) } else { None })
+            .filter_map(|values| {
+                if let Values::Exact(numbers) = values {
+                    Some(numbers)
+                } else {
+                    None
+                }
+            })
             .collect();
         for (index, &row) in rows.iter().enumerate() {
             let numbers = columns.iter().map(|column| column[index].unwrap_or(0));
-            if totals::is_labelled(batch, row, self.today) && self.totals.adds_up_to(numbers.clone()) {
+            if totals::is_labelled(batch, row, self.today)
+                && self.totals.adds_up_to(numbers.clone())
+            {
                 faults.insert(row, String::new());
             } else {
                 self.totals.add(numbers);
@@ -317,11 +459,22 @@ impl<'a> Converter<'a> {
         amounts: &BTreeMap<usize, Money>,
         from: Provenance,
     ) -> Result<DataFrame> {
-        let time =
-            self.binding.period_start.or(self.binding.event_time).and_then(|field| self.binding.fields[field].column);
+        let time = self
+            .binding
+            .period_start
+            .or(self.binding.event_time)
+            .and_then(|field| self.binding.fields[field].column);
         faults.retain(|&row, reason| {
-            let (line, amount) = (batch.line(row), amounts.get(&row).copied().filter(|amount| amount.0 != 0));
-            let is_undated = |column| !batch.cell(row, column).to_text().starts_with(|c: char| c.is_ascii_digit());
+            let (line, amount) = (
+                batch.line(row),
+                amounts.get(&row).copied().filter(|amount| amount.0 != 0),
+            );
+            let is_undated = |column| {
+                !batch
+                    .cell(row, column)
+                    .to_text()
+                    .starts_with(|c: char| c.is_ascii_digit())
+            };
             if let Some(amount) = amount.filter(|_| time.is_some_and(is_undated)) {
                 self.note_undated(line, amount);
             }
@@ -334,10 +487,15 @@ impl<'a> Converter<'a> {
                 Some(Tally::TOTAL_ROW) => self.note_total(batch, row, amount),
                 Some(reason) => self.tally.leave_out(reason, None),
                 None => {
-                    let count = Count { rows: 1, amount: amount.unwrap_or_default() };
+                    let count = Count {
+                        rows: 1,
+                        amount: amount.unwrap_or_default(),
+                    };
                     self.tally.read += count;
                     self.tally.rejected += count;
-                    self.tally.first_reject.get_or_insert_with(|| format!("line {line}: {reason}"));
+                    self.tally
+                        .first_reject
+                        .get_or_insert_with(|| format!("line {line}: {reason}"));
                 }
             }
             set_aside.is_none()
@@ -350,6 +508,11 @@ impl<'a> Converter<'a> {
             "raw" => faults.keys().map(|&row| batch.raw(row)).collect::<Vec<_>>(),
             FILE_COLUMN => vec![from.file_id; faults.len()],
         )?
-        .hstack(&[money::column(AMOUNT_COLUMN, faults.keys().map(|row| amounts.get(row).map(|amount| amount.0)))])?)
+        .hstack(&[money::column(
+            AMOUNT_COLUMN,
+            faults
+                .keys()
+                .map(|row| amounts.get(row).map(|amount| amount.0)),
+        )])?)
     }
 }

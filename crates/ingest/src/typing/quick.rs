@@ -1,6 +1,7 @@
 //! Whole columns in their commonest formats, read without the cost of trying every other.
 //!
-//! Each reader gives up at the first cell that it is not sure of. That column of the batch is then read cell by cell.
+//! Each reader gives up at the first cell that it is not sure of. That column of the batch is then
+//! read cell by cell.
 
 use std::borrow::Cow;
 
@@ -16,8 +17,13 @@ const SECOND: i64 = 1_000_000;
 /// Ids, or else any text. Missing values are null.
 pub(crate) fn texts(column: &Plain, rows: usize, are_ids: bool) -> Option<StringChunked> {
     let is_final = |text: &str| match text.as_bytes() {
-        [start @ .., last] if are_ids => last.is_ascii_digit() && start.iter().all(u8::is_ascii_alphanumeric),
-        bytes => bytes.first().is_some_and(u8::is_ascii_graphic) && bytes.last().is_some_and(u8::is_ascii_graphic),
+        [start @ .., last] if are_ids => {
+            last.is_ascii_digit() && start.iter().all(u8::is_ascii_alphanumeric)
+        }
+        bytes => {
+            bytes.first().is_some_and(u8::is_ascii_graphic)
+                && bytes.last().is_some_and(u8::is_ascii_graphic)
+        }
     };
     let mut texts = StringChunkedBuilder::new("".into(), rows);
     let add = |text: &str| {
@@ -39,9 +45,14 @@ pub(crate) fn texts(column: &Plain, rows: usize, are_ids: bool) -> Option<String
         Plain::Texts(values) if values.non_null_values_iter().all(is_final) => {
             return Some(StringChunked::with_chunk("".into(), (*values).clone()));
         }
-        Plain::Texts(values) => values.iter().map(Option::unwrap_or_default).try_for_each(add)?,
+        Plain::Texts(values) => values
+            .iter()
+            .map(Option::unwrap_or_default)
+            .try_for_each(add)?,
         Plain::Exact(values, 0) => {
-            let whole = values.iter().map(|value| value.map(|&value| i64::try_from(value)).transpose().ok());
+            let whole = values
+                .iter()
+                .map(|value| value.map(|&value| i64::try_from(value)).transpose().ok());
             let whole = frame::integer_column("", whole.collect::<Option<Vec<_>>>()?);
             return Some(whole.cast(&DataType::String).ok()?.str().ok()?.clone());
         }
@@ -50,14 +61,19 @@ pub(crate) fn texts(column: &Plain, rows: usize, are_ids: bool) -> Option<String
     Some(texts.finish())
 }
 
-/// Amounts in millionths, and the rows that write theirs with a decimal point: how many, and the first.
+/// Amounts in millionths, and the rows that write theirs with a decimal point: how many, and the
+/// first.
 pub(crate) fn amounts(column: &Plain, rows: usize) -> Option<(Vec<Option<i128>>, u64, usize)> {
     let (mut amounts, mut pointed, mut first) = (Vec::with_capacity(rows), 0, usize::MAX);
     let stored = |cell: Cell| number::read(&cell).0.under(None)?.millionths();
     match column {
         Plain::Fields(fields) => {
             for text in fields.iter() {
-                let read = if text.is_empty() { None } else { Some(parse_amount(text.as_bytes())?) };
+                let read = if text.is_empty() {
+                    None
+                } else {
+                    Some(parse_amount(text.as_bytes())?)
+                };
                 if read.is_some_and(|(_, has_point)| has_point) {
                     (pointed, first) = (pointed + 1, first.min(amounts.len()));
                 }
@@ -72,7 +88,11 @@ pub(crate) fn amounts(column: &Plain, rows: usize) -> Option<(Vec<Option<i128>>,
                     }
                     _ => stored(Cell::Float(value)),
                 };
-                amounts.push(if let Some(value) = value { Some(amount(value)?) } else { None });
+                amounts.push(if let Some(value) = value {
+                    Some(amount(value)?)
+                } else {
+                    None
+                });
             }
         }
         &Plain::Exact(values, scale) => {
@@ -89,7 +109,8 @@ pub(crate) fn amounts(column: &Plain, rows: usize) -> Option<(Vec<Option<i128>>,
     Some((amounts, pointed, first))
 }
 
-/// `-123` or `-123.45`, and whether it has a point. Three decimals could be thousands, and are left.
+/// `-123` or `-123.45`, and whether it has a point. Three decimals could be thousands, and are
+/// left.
 fn parse_amount(text: &[u8]) -> Option<(i128, bool)> {
     const TO_MILLIONTHS: [i64; 7] = [1_000_000, 100_000, 10_000, 1_000, 100, 10, 1];
     let body = text.strip_prefix(b"-").unwrap_or(text);
@@ -97,22 +118,46 @@ fn parse_amount(text: &[u8]) -> Option<(i128, bool)> {
     for (index, &byte) in body.iter().enumerate() {
         match byte {
             b'0'..=b'9' if index < 15 => digits = digits * 10 + i64::from(byte - b'0'),
-            b'.' if decimals == 0 && index > 0 && index + 1 < body.len() => decimals = body.len() - index - 1,
+            b'.' if decimals == 0 && index > 0 && index + 1 < body.len() => {
+                decimals = body.len() - index - 1
+            }
             _ => return None,
         }
     }
-    let factor = TO_MILLIONTHS.get(decimals).filter(|_| decimals != 3 && !body.is_empty())?;
-    Some((i128::from(if body.len() < text.len() { -digits } else { digits }) * i128::from(*factor), decimals > 0))
+    let factor = TO_MILLIONTHS
+        .get(decimals)
+        .filter(|_| decimals != 3 && !body.is_empty())?;
+    Some((
+        i128::from(if body.len() < text.len() {
+            -digits
+        } else {
+            digits
+        }) * i128::from(*factor),
+        decimals > 0,
+    ))
 }
 
-/// The instants of a column, and of those that the file stores as local times, how many fall after the 12th of a month.
-pub(crate) fn instants(column: &Plain, rows: usize, timezone: Tz) -> Option<(Vec<Option<i64>>, u64)> {
+/// The instants of a column, and of those that the file stores as local times, how many fall after
+/// the 12th of a month.
+pub(crate) fn instants(
+    column: &Plain,
+    rows: usize,
+    timezone: Tz,
+) -> Option<(Vec<Option<i64>>, u64)> {
     let (mut instants, mut late_days) = (Vec::with_capacity(rows), 0);
-    let mut clocks = Clocks { timezone, offsets: PlHashMap::new(), last_day: None };
+    let mut clocks = Clocks {
+        timezone,
+        offsets: PlHashMap::new(),
+        last_day: None,
+    };
     match column {
         Plain::Fields(fields) => {
             for text in fields.iter() {
-                instants.push(if text.is_empty() { None } else { Some(clocks.parse(text.as_bytes())?) });
+                instants.push(if text.is_empty() {
+                    None
+                } else {
+                    Some(clocks.parse(text.as_bytes())?)
+                });
             }
         }
         Plain::Clocks(values) => {
@@ -123,7 +168,10 @@ pub(crate) fn instants(column: &Plain, rows: usize, timezone: Tz) -> Option<(Vec
                     continue;
                 };
                 if clock.div_euclid(DAY) != last.0 {
-                    last = (clock.div_euclid(DAY), DateTime::from_timestamp_micros(clock)?.day() > 12);
+                    last = (
+                        clock.div_euclid(DAY),
+                        DateTime::from_timestamp_micros(clock)?.day() > 12,
+                    );
                 }
                 late_days += u64::from(last.1);
                 instants.push(Some(clocks.instant(clock)?));
@@ -149,32 +197,61 @@ impl Clocks {
         if timezone == Tz::UTC {
             return Some(clock);
         }
-        let offset =
-            |clock| Some(calendar::instant(DateTime::from_timestamp_micros(clock)?.naive_utc(), timezone) - clock);
+        let offset = |clock| {
+            Some(
+                calendar::instant(
+                    DateTime::from_timestamp_micros(clock)?.naive_utc(),
+                    timezone,
+                ) - clock,
+            )
+        };
         let start = clock - clock.rem_euclid(DAY);
         let all_day = || offset(start).filter(|&first| Some(first) == offset(start + DAY - 1));
-        Some(clock + self.offsets.entry(start).or_insert_with(all_day).or_else(|| offset(clock))?)
+        Some(
+            clock
+                + self
+                    .offsets
+                    .entry(start)
+                    .or_insert_with(all_day)
+                    .or_else(|| offset(clock))?,
+        )
     }
 
     /// `2025-01-31` or `2025-01-31 09:30:00`, perhaps with a fraction and an offset.
     fn parse(&mut self, text: &[u8]) -> Option<i64> {
         let (&day, time) = text.split_first_chunk::<10>()?;
         if self.last_day.is_none_or(|(last, _)| last != day) {
-            let [_, _, _, _, b'-', _, _, b'-', _, _] = day else { return None };
+            let [_, _, _, _, b'-', _, _, b'-', _, _] = day else {
+                return None;
+            };
             let (year, month) = (date::digits(&day[..4])? as i32, date::digits(&day[5..7])?);
-            let start = NaiveDate::from_ymd_opt(year, month, date::digits(&day[8..])?)?.and_time(NaiveTime::MIN);
+            let start = NaiveDate::from_ymd_opt(year, month, date::digits(&day[8..])?)?
+                .and_time(NaiveTime::MIN);
             self.last_day = Some((day, start.and_utc().timestamp_micros()));
         }
         let start = self.last_day?.1;
         let &[b' ' | b'T', h, hh, b':', m, mm, b':', s, ss, ref rest @ ..] = time else {
-            return if time.is_empty() { self.instant(start) } else { None };
+            return if time.is_empty() {
+                self.instant(start)
+            } else {
+                None
+            };
         };
-        let mut clock = start + (below(24, h, hh)? * 3_600 + below(60, m, mm)? * 60 + below(60, s, ss)?) * SECOND;
+        let mut clock = start
+            + (below(24, h, hh)? * 3_600 + below(60, m, mm)? * 60 + below(60, s, ss)?) * SECOND;
         let mut zone = rest;
         if let [b'.', fraction @ ..] = rest {
-            let (fraction, after) = fraction.split_at(fraction.iter().take_while(|byte| byte.is_ascii_digit()).count());
+            let (fraction, after) = fraction.split_at(
+                fraction
+                    .iter()
+                    .take_while(|byte| byte.is_ascii_digit())
+                    .count(),
+            );
             let fraction = &fraction[..fraction.len().min(6)];
-            (clock, zone) = (clock + i64::from(date::digits(fraction)?) * 10_i64.pow(6 - fraction.len() as u32), after);
+            (clock, zone) = (
+                clock + i64::from(date::digits(fraction)?) * 10_i64.pow(6 - fraction.len() as u32),
+                after,
+            );
         }
         let (sign, minutes) = match *zone.strip_prefix(b" ").unwrap_or(zone) {
             [] => return self.instant(clock),

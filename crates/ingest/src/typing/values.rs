@@ -47,31 +47,52 @@ impl Converter<'_> {
                 values.push(all);
                 continue;
             }
-            let mut cells = FieldCells { batch, column, field, faults };
+            let mut cells = FieldCells {
+                batch,
+                column,
+                field,
+                faults,
+            };
             values.push(match field.kind {
-                FieldType::Money | FieldType::Number => {
-                    Values::Exact(rows.iter().map(|&row| self.amount(&mut cells, row)).collect())
-                }
+                FieldType::Money | FieldType::Number => Values::Exact(
+                    rows.iter()
+                        .map(|&row| self.amount(&mut cells, row))
+                        .collect(),
+                ),
                 FieldType::Float => {
-                    let read = |&row: &usize| cells.read(row, |cell| self.number(cell, field, || batch.line(row)));
-                    let numbers = rows.iter().map(read).map(|number| number.map(number::Decimal::to_f64));
+                    let read = |&row: &usize| {
+                        cells.read(row, |cell| self.number(cell, field, || batch.line(row)))
+                    };
+                    let numbers = rows
+                        .iter()
+                        .map(read)
+                        .map(|number| number.map(number::Decimal::to_f64));
                     Values::Finished(frame::float_column(&field.name, numbers))
                 }
                 FieldType::Timestamp => {
-                    let read =
-                        |&row: &usize| cells.read(row, |cell| self.instant(cell, field, is_event, || batch.line(row)));
+                    let read = |&row: &usize| {
+                        cells.read(row, |cell| {
+                            self.instant(cell, field, is_event, || batch.line(row))
+                        })
+                    };
                     Values::Instants(rows.iter().map(read).collect())
                 }
                 FieldType::Flag => {
-                    let read = |cell: &Cell| flag::read(cell).ok_or("is not 1 or 0, true or false, yes or no");
-                    Values::Finished(frame::flag_column(&field.name, rows.iter().map(|&row| cells.read(row, read))))
+                    let read = |cell: &Cell| {
+                        flag::read(cell).ok_or("is not 1 or 0, true or false, yes or no")
+                    };
+                    Values::Finished(frame::flag_column(
+                        &field.name,
+                        rows.iter().map(|&row| cells.read(row, read)),
+                    ))
                 }
                 FieldType::Id | FieldType::Text | FieldType::Currency => {
                     let mut texts = StringChunkedBuilder::new("".into(), rows.len());
                     for &row in rows {
                         if cells
                             .read(row, |cell| {
-                                self.text(cell, field, || batch.line(row)).map(|text| texts.append_value(text))
+                                self.text(cell, field, || batch.line(row))
+                                    .map(|text| texts.append_value(text))
                             })
                             .is_none()
                         {
@@ -83,25 +104,37 @@ impl Converter<'_> {
             });
         }
         for (index, field) in binding.fields.iter().enumerate() {
-            if let (Some(placeholders), Values::Text(ids)) = (&field.placeholders, &mut values[index]) {
+            if let (Some(placeholders), Values::Text(ids)) =
+                (&field.placeholders, &mut values[index])
+            {
                 let is_nobody = |id: &str| {
                     placeholders.iter().any(|own| own == id)
-                        || (id.ends_with(|c: char| c.is_ascii_alphabetic()) && is_placeholder_address(id))
+                        || (id.ends_with(|c: char| c.is_ascii_alphabetic())
+                            && is_placeholder_address(id))
                 };
                 self.frequent_ids.extend(identity::frequent(ids));
                 if ids.iter().flatten().any(is_nobody) {
-                    *ids = ids.iter().map(|id| id.filter(|id| !is_nobody(id))).collect();
+                    *ids = ids
+                        .iter()
+                        .map(|id| id.filter(|id| !is_nobody(id)))
+                        .collect();
                 }
             }
             if let Origin::Product(a, b) = field.origin
                 && let (Values::Exact(a), Values::Exact(b)) = (&values[a], &values[b])
             {
                 let multiply = |((a, b), &row): ((&Option<i128>, &Option<i128>), &usize)| {
-                    let product = (*a)?
-                        .checked_mul((*b)?)
-                        .and_then(|digits| number::Decimal { digits, scale: 2 * money::SCALE as i32 }.millionths());
+                    let product = (*a)?.checked_mul((*b)?).and_then(|digits| {
+                        number::Decimal {
+                            digits,
+                            scale: 2 * money::SCALE as i32,
+                        }
+                        .millionths()
+                    });
                     product.or_else(|| {
-                        faults.entry(row).or_insert_with(|| format!("`{}` is 10^15 or more, the limit", field.name));
+                        faults.entry(row).or_insert_with(|| {
+                            format!("`{}` is 10^15 or more, the limit", field.name)
+                        });
                         None
                     })
                 };
@@ -111,34 +144,58 @@ impl Converter<'_> {
         values
     }
 
-    /// A column that [`quick`] can read, with the evidence that reading it cell by cell would have left.
-    fn at_once(&mut self, batch: &dyn Batch, column: usize, field: &BoundField, is_event: bool) -> Option<Values> {
-        let (cells, rows, conventions) = (batch.plain(column)?, batch.rows(), self.decisions.conventions);
+    /// A column that [`quick`] can read, with the evidence that reading it cell by cell would have
+    /// left.
+    fn at_once(
+        &mut self,
+        batch: &dyn Batch,
+        column: usize,
+        field: &BoundField,
+        is_event: bool,
+    ) -> Option<Values> {
+        let (cells, rows, conventions) = (
+            batch.plain(column)?,
+            batch.rows(),
+            self.decisions.conventions,
+        );
         let may_be_empty = field.if_empty != IfEmpty::Reject;
         match field.kind {
-            FieldType::Id | FieldType::Text => quick::texts(&cells, rows, field.kind == FieldType::Id)
-                .filter(|texts| may_be_empty || !texts.has_nulls())
-                .map(Values::Text),
+            FieldType::Id | FieldType::Text => {
+                quick::texts(&cells, rows, field.kind == FieldType::Id)
+                    .filter(|texts| may_be_empty || !texts.has_nulls())
+                    .map(Values::Text)
+            }
             FieldType::Money | FieldType::Number if field.shift == 0 && field.minus.is_empty() => {
                 let (amounts, pointed, first) = quick::amounts(&cells, rows)?;
-                if (pointed > 0 && conventions.decimal_mark != Some(0)) || (!may_be_empty && amounts.contains(&None)) {
+                if (pointed > 0 && conventions.decimal_mark != Some(0))
+                    || (!may_be_empty && amounts.contains(&None))
+                {
                     return None;
                 }
                 if pointed > 0 {
-                    self.number(&batch.cell(first, column), field, || batch.line(first)).ok()?;
+                    self.number(&batch.cell(first, column), field, || batch.line(first))
+                        .ok()?;
                     self.evidence.numbers.add_more_of_first(pointed - 1);
                 }
                 Some(Values::Exact(amounts))
             }
             FieldType::Timestamp if !field.is_utc && !conventions.counted_dates => {
                 let (instants, late_days) = quick::instants(&cells, rows, self.timezone)?;
-                let is_real = |instant: i64| !is_event || (EARLIEST_EVENT..self.future).contains(&instant);
-                if !instants.iter().all(|instant| instant.map_or(may_be_empty, is_real)) {
+                let is_real =
+                    |instant: i64| !is_event || (EARLIEST_EVENT..self.future).contains(&instant);
+                if !instants
+                    .iter()
+                    .all(|instant| instant.map_or(may_be_empty, is_real))
+                {
                     return None;
                 }
                 let dates = instants.iter().flatten().count() as u64;
                 self.evidence.text_dates += dates;
-                self.evidence.stored_dates += if matches!(cells, Plain::Clocks(_)) { dates } else { 0 };
+                self.evidence.stored_dates += if matches!(cells, Plain::Clocks(_)) {
+                    dates
+                } else {
+                    0
+                };
                 self.evidence.stored_late_days += late_days;
                 Some(Values::Instants(instants))
             }
@@ -156,12 +213,16 @@ impl Converter<'_> {
             FieldType::Id => id::read(cell),
             FieldType::Currency => {
                 let beside_amount = || match number::read(cell) {
-                    (readings, _) if readings.mask() == 0 => Ok(cell.to_text().to_uppercase().into()),
-                    (_, code) => {
-                        code.or(currency::in_header(&field.label)).map(Cow::Borrowed).ok_or("names no currency")
+                    (readings, _) if readings.mask() == 0 => {
+                        Ok(cell.to_text().to_uppercase().into())
                     }
+                    (_, code) => code
+                        .or(currency::in_header(&field.label))
+                        .map(Cow::Borrowed)
+                        .ok_or("names no currency"),
                 };
-                let code = currency::recognise(&cell.to_text()).map_or_else(beside_amount, |code| Ok(code.into()))?;
+                let code = currency::recognise(&cell.to_text())
+                    .map_or_else(beside_amount, |code| Ok(code.into()))?;
                 self.tally.note_currency(&code, line);
                 Ok(code)
             }
@@ -172,15 +233,31 @@ impl Converter<'_> {
     pub(super) fn amount(&mut self, cells: &mut FieldCells, row: usize) -> Option<i128> {
         let (batch, field) = (cells.batch, cells.field);
         let mut read = |cell: &Cell| {
-            self.number(cell, field, || batch.line(row))?.millionths().ok_or("is 10^15 or more, the limit")
+            self.number(cell, field, || batch.line(row))?
+                .millionths()
+                .ok_or("is 10^15 or more, the limit")
         };
         let gross = cells.read(row, &mut read)?;
         let mut amount = gross;
-        for deduction in field.minus.iter().filter(|deduction| !batch.cell(row, deduction.column).is_missing()) {
-            let mut at = |column| FieldCells { batch, column, field, faults: cells.faults }.read(row, &mut read);
+        for deduction in field
+            .minus
+            .iter()
+            .filter(|deduction| !batch.cell(row, deduction.column).is_missing())
+        {
+            let mut at = |column| {
+                FieldCells {
+                    batch,
+                    column,
+                    field,
+                    faults: cells.faults,
+                }
+                .read(row, &mut read)
+            };
             let less = at(deduction.column)?.abs();
             amount -= match deduction.share_of.map(at) {
-                Some(whole) => money::divide_rounding(less.saturating_mul(gross), whole?.abs().max(1)),
+                Some(whole) => {
+                    money::divide_rounding(less.saturating_mul(gross), whole?.abs().max(1))
+                }
                 None => less,
             };
         }
@@ -188,22 +265,40 @@ impl Converter<'_> {
     }
 
     /// Turns each row's first and last time into the local days that it covers.
-    pub(super) fn settle_periods(&self, rows: &[usize], values: &mut [Values], faults: &mut BTreeMap<usize, String>) {
-        let period = self.binding.reading.as_ref().and_then(|reading| reading.period.as_ref());
-        let (Some(period), Some(start), Some(end)) = (period, self.binding.period_start, self.binding.event_time)
+    pub(super) fn settle_periods(
+        &self,
+        rows: &[usize],
+        values: &mut [Values],
+        faults: &mut BTreeMap<usize, String>,
+    ) {
+        let period = self
+            .binding
+            .reading
+            .as_ref()
+            .and_then(|reading| reading.period.as_ref());
+        let (Some(period), Some(start), Some(end)) =
+            (period, self.binding.period_start, self.binding.event_time)
         else {
             return;
         };
-        let Ok([Values::Instants(starts), Values::Instants(ends)]) = values.get_disjoint_mut([start, end]) else {
+        let Ok([Values::Instants(starts), Values::Instants(ends)]) =
+            values.get_disjoint_mut([start, end])
+        else {
             return;
         };
         let day = |instant: i64| calendar::day_of(instant, self.timezone);
         for ((start, end), &row) in starts.iter_mut().zip(ends).zip(rows) {
-            let Some((first, last)) = start.map(|start| period.days(day(start), end.map(day))) else { continue };
+            let Some((first, last)) = start.map(|start| period.days(day(start), end.map(day)))
+            else {
+                continue;
+            };
             if last < first {
-                faults.entry(row).or_insert_with(|| "the period ends before it starts".into());
+                faults
+                    .entry(row)
+                    .or_insert_with(|| "the period ends before it starts".into());
             }
-            [*start, *end] = [first, last].map(|day| Some(calendar::start_of_day(day, self.timezone)));
+            [*start, *end] =
+                [first, last].map(|day| Some(calendar::start_of_day(day, self.timezone)));
         }
     }
 
@@ -217,10 +312,17 @@ impl Converter<'_> {
             return Err("is a share, not an amount");
         }
         let (readings, currency) = number::read(cell);
-        self.evidence.numbers.add(&readings, cell, &field.label, &line);
-        currency.into_iter().for_each(|code| self.note_cell_currency(code, &line));
+        self.evidence
+            .numbers
+            .add(&readings, cell, &field.label, &line);
+        currency
+            .into_iter()
+            .for_each(|code| self.note_cell_currency(code, &line));
         match readings.under(self.decisions.conventions.decimal_mark) {
-            Some(number) => Ok(number::Decimal { scale: number.scale + field.shift, ..number }),
+            Some(number) => Ok(number::Decimal {
+                scale: number.scale + field.shift,
+                ..number
+            }),
             None if readings.differ() => Err("has another decimal mark than the rest of the file"),
             None => Err("is not a number"),
         }
@@ -235,9 +337,17 @@ impl Converter<'_> {
     ) -> Result<i64, &'static str> {
         let conventions = self.decisions.conventions;
         let is_year_first = conventions.date_order == Some(DateOrder::Ymd as usize);
-        let read = if is_event || is_year_first { date::read } else { date::read_past_or_future };
+        let read = if is_event || is_year_first {
+            date::read
+        } else {
+            date::read_past_or_future
+        };
         let readings = read(cell, self.today);
-        let counted = if readings.mask() == 0 || conventions.counted_dates { date::counted(cell) } else { None };
+        let counted = if readings.mask() == 0 || conventions.counted_dates {
+            date::counted(cell)
+        } else {
+            None
+        };
         self.evidence.dates.add(&readings, cell, &field.label, line);
         self.evidence.text_dates += u64::from(readings.mask() != 0);
         self.evidence.counted_dates += u64::from(counted.is_some() && readings.mask() == 0);
@@ -245,31 +355,54 @@ impl Converter<'_> {
             self.evidence.stored_dates += 1;
             self.evidence.stored_late_days += u64::from(clock.day() > 12);
         }
-        self.evidence.utc_times |=
-            field.is_utc && readings.0.iter().flatten().chain(&counted).any(|moment| moment.has_time());
-        let moment = counted.filter(|_| conventions.counted_dates).or(readings.under(conventions.date_order));
-        let timezone = if field.is_utc && conventions.utc_times { Tz::UTC } else { self.timezone };
+        self.evidence.utc_times |= field.is_utc
+            && readings
+                .0
+                .iter()
+                .flatten()
+                .chain(&counted)
+                .any(|moment| moment.has_time());
+        let moment = counted
+            .filter(|_| conventions.counted_dates)
+            .or(readings.under(conventions.date_order));
+        let timezone = if field.is_utc && conventions.utc_times {
+            Tz::UTC
+        } else {
+            self.timezone
+        };
         match moment.map(|moment| moment.instant(timezone)) {
             Some(instant) if is_event && instant >= self.future => {
-                self.tally.first_future = Some(self.tally.first_future.map_or(instant, |first| first.min(instant)));
+                self.tally.first_future = Some(
+                    self.tally
+                        .first_future
+                        .map_or(instant, |first| first.min(instant)),
+                );
                 Err("is in the future")
             }
-            Some(instant) if is_event && instant < EARLIEST_EVENT => Err("is too long ago to be a real date"),
+            Some(instant) if is_event && instant < EARLIEST_EVENT => {
+                Err("is too long ago to be a real date")
+            }
             Some(instant) => Ok(instant),
-            None if readings.differ() => Err("has another order of day and month than the rest of the file"),
+            None if readings.differ() => {
+                Err("has another order of day and month than the rest of the file")
+            }
             None if cell.to_text().contains(':') && cell.to_text().ends_with('T') => {
                 Err("names a zone; only UTC and offsets such as -08:00 are read")
             }
-            None if date::read(cell, NaiveDate::MAX).mask() != 0 => Err("needs a year of four digits"),
+            None if date::read(cell, NaiveDate::MAX).mask() != 0 => {
+                Err("needs a year of four digits")
+            }
             None => Err("is not a date that exists"),
         }
     }
 
-    /// `$` can be the dollars of a currency column, but beside `CA$` in other cells it is another dollar.
+    /// `$` can be the dollars of a currency column, but beside `CA$` in other cells it is another
+    /// dollar.
     pub(super) fn note_cell_currency(&mut self, code: &'static str, line: impl Fn() -> u64) {
         let (first, _) = *self.cell_currency.get_or_insert_with(|| (code, line()));
         if first != code && currency::same_currency(first, code) {
-            self.tally.note_currency(&format!("another kind, {code}"), line);
+            self.tally
+                .note_currency(&format!("another kind, {code}"), line);
         } else {
             self.tally.note_currency(code, line);
         }
@@ -285,7 +418,11 @@ pub(super) struct FieldCells<'a> {
 }
 
 impl FieldCells<'_> {
-    fn read<T>(&mut self, row: usize, read: impl FnOnce(&Cell) -> Result<T, &'static str>) -> Option<T> {
+    fn read<T>(
+        &mut self,
+        row: usize,
+        read: impl FnOnce(&Cell) -> Result<T, &'static str>,
+    ) -> Option<T> {
         let cell = self.batch.cell(row, self.column);
         let is_missing = match self.field.kind {
             FieldType::Text => cell == Cell::Empty,
@@ -298,7 +435,9 @@ impl FieldCells<'_> {
             Err(_) if is_missing => "has no value".into(),
             Err(fault) => format!("is {}, which {fault}", words::quoted(&cell.to_text())),
         };
-        self.faults.entry(row).or_insert_with(|| format!("{} {fault}", words::quoted(&self.field.label)));
+        self.faults
+            .entry(row)
+            .or_insert_with(|| format!("{} {fault}", words::quoted(&self.field.label)));
         None
     }
 }

@@ -16,7 +16,13 @@ use marketkit_runner::Span;
 )]
 pub struct Arguments {
     /// Work in this project's folder
-    #[arg(short = 'C', global = true, value_name = "DIR", default_value = ".", hide_default_value = true)]
+    #[arg(
+        short = 'C',
+        global = true,
+        value_name = "DIR",
+        default_value = ".",
+        hide_default_value = true
+    )]
     pub(super) folder: PathBuf,
     #[command(subcommand)]
     pub(super) command: Command,
@@ -47,7 +53,8 @@ pub(super) enum Command {
         dir: PathBuf,
         #[command(flatten)]
         choices: Choices,
-        /// Make it a Cargo package too, with a stage of its own; it depends on this checkout or git URL of marketkit
+        /// Make it a Cargo package too, with a stage of its own; it depends on this checkout or git
+        /// URL of marketkit
         #[arg(long, value_name = "ORIGIN", num_args = 0..=1, require_equals = true, default_missing_value = "")]
         rust: Option<String>,
     },
@@ -147,7 +154,8 @@ pub(super) enum Command {
     },
     /// Trace one customer or conversion from file lines to results
     Explain {
-        /// What the id is of: `customer` looks in the column customer_id, `conversion` in conversion_id
+        /// What the id is of: `customer` looks in the column customer_id, `conversion` in
+        /// conversion_id
         kind: String,
         /// The id
         #[arg(allow_hyphen_values = true)]
@@ -221,7 +229,8 @@ pub(super) enum Command {
     },
     /// Check every stored file against its checksum, and say what is lost or damaged
     Verify {
-        /// Give up what is lost and cannot be made anew, such as old snapshots; a private release is then paid for again
+        /// Give up what is lost and cannot be made anew, such as old snapshots; a private release
+        /// is then paid for again
         #[arg(long)]
         drop_lost: bool,
         #[command(flatten)]
@@ -256,7 +265,8 @@ pub(super) enum Command {
         #[arg(long, value_name = "TABLE", conflicts_with = "who")]
         from: Option<String>,
     },
-    /// Remove a file's rows, or one customer from every table, all history and the exports, then run
+    /// Remove a file's rows, or one customer from every table, all history and the exports, then
+    /// run
     Forget {
         /// `file`, `email`, or what the id is of, such as `customer`
         kind: String,
@@ -272,7 +282,8 @@ pub(super) enum Command {
         #[command(flatten)]
         output: Output,
     },
-    /// Show the margins to expect of a private release, from sizes that you state; it reads no data and costs nothing
+    /// Show the margins to expect of a private release, from sizes that you state; it reads no data
+    /// and costs nothing
     Margins(Margins),
     /// List the stages and their parameters
     Stages {
@@ -291,7 +302,8 @@ pub(super) enum Command {
     },
     /// Write simulated data with its planted truth
     Simulate {
-        /// ads, attribution, campaigns, journeys, leads, media, orders, pageviews, partners, people, prices, records, shop or visits
+        /// ads, attribution, campaigns, journeys, leads, media, orders, pageviews, partners,
+        /// people, prices, records, shop or visits
         kind: String,
         /// The folder to write to
         dir: PathBuf,
@@ -313,7 +325,12 @@ pub(super) struct Margins {
     #[arg(long, default_value_t = 1e-6)]
     pub delta: f64,
     /// The sizes of groups
-    #[arg(long, value_name = "N", value_delimiter = ',', default_value = "100,1000,10000")]
+    #[arg(
+        long,
+        value_name = "N",
+        value_delimiter = ',',
+        default_value = "100,1000,10000"
+    )]
     pub people: Vec<u32>,
     /// The most groups in which one person counts
     #[arg(long, value_name = "N", default_value_t = 1)]
@@ -330,7 +347,8 @@ pub(super) struct Margins {
 
 #[derive(Args)]
 pub(super) struct Choices {
-    /// A source's file, folder or glob, or an s3:// or postgres:// address; without it the source gets simulated data
+    /// A source's file, folder or glob, or an s3:// or postgres:// address; without it the source
+    /// gets simulated data
     #[arg(long, value_name = "SOURCE=PATH")]
     pub data: Vec<String>,
     /// The column that holds a field; nothing after = means none
@@ -399,7 +417,9 @@ fn day(text: &str) -> Result<NaiveDate, &'static str> {
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("write it as NAME=VALUE")
+    text.split_once('=')
+        .map(|(name, value)| (name.into(), value.into()))
+        .ok_or("write it as NAME=VALUE")
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

@@ -13,24 +13,47 @@ pub(super) fn templates() -> Result<String> {
     for template in marketkit_scaffold::templates()? {
         let _ = writeln!(text, "{}\n  {}", template.name, template.description);
         for (name, source) in &template.sources {
-            let _ = writeln!(text, "  source {name}{}: {}", if source.optional { "?" } else { "" }, source.fields()?);
+            let _ = writeln!(
+                text,
+                "  source {name}{}: {}",
+                if source.optional { "?" } else { "" },
+                source.fields()?
+            );
         }
         if !template.forms.is_empty() {
-            let _ =
-                writeln!(text, "  give {}", template.forms.iter().map(words::list).collect::<Vec<_>>().join(", or "));
+            let _ = writeln!(
+                text,
+                "  give {}",
+                template
+                    .forms
+                    .iter()
+                    .map(words::list)
+                    .collect::<Vec<_>>()
+                    .join(", or ")
+            );
         }
         if !template.one_of.is_empty() {
-            let _ = writeln!(text, "  give at least one of {}", words::list(&template.one_of));
+            let _ = writeln!(
+                text,
+                "  give at least one of {}",
+                words::list(&template.one_of)
+            );
         }
         for (name, setting) in &template.settings {
             let default = setting.default.to_string().replace(['"', '[', ']'], "");
-            let default = if default.is_empty() { default } else { format!(" ({default})") };
+            let default = if default.is_empty() {
+                default
+            } else {
+                format!(" ({default})")
+            };
             let _ = writeln!(text, "  setting {name}: {}{default}", setting.description);
         }
         text.push('\n');
     }
     text.push_str("Every template takes these settings:\n");
-    Ok(COMMON_SETTINGS.iter().fold(text, |text, (name, meaning)| text + &format!("  {name:<17} {meaning}\n")))
+    Ok(COMMON_SETTINGS.iter().fold(text, |text, (name, meaning)| {
+        text + &format!("  {name:<17} {meaning}\n")
+    }))
 }
 
 pub(super) fn templates_json() -> Result<Value> {
@@ -48,7 +71,10 @@ pub(super) fn templates_json() -> Result<Value> {
             "settings": settings.collect::<Value>(),
         }))
     };
-    marketkit_scaffold::templates()?.iter().map(describe).collect()
+    marketkit_scaffold::templates()?
+        .iter()
+        .map(describe)
+        .collect()
 }
 
 pub(super) fn suggestions_json(Suggestions { files, commands }: &Suggestions) -> Value {
@@ -81,13 +107,22 @@ pub(super) fn suggestions(Suggestions { files, commands }: &Suggestions) -> Stri
 }
 
 pub(super) fn stages(all: &[StageKind], only: Option<&str>, json: bool) -> Result<String> {
-    let stages: Vec<_> = all.iter().filter(|stage| only.is_none_or(|name| name == stage.name)).collect();
+    let stages: Vec<_> = all
+        .iter()
+        .filter(|stage| only.is_none_or(|name| name == stage.name))
+        .collect();
     if let (Some(name), []) = (only, stages.as_slice()) {
         return Err(Error::usage(format!("there is no stage `{name}`"))
             .fix(words::suggest(name, all.iter().map(|stage| stage.name))));
     }
     if json {
-        return Ok(format!("{:#}\n", stages.iter().map(|stage| (stage.name, stage.json_schema())).collect::<Value>()));
+        return Ok(format!(
+            "{:#}\n",
+            stages
+                .iter()
+                .map(|stage| (stage.name, stage.json_schema()))
+                .collect::<Value>()
+        ));
     }
     let mut text = String::new();
     for stage in stages {
@@ -96,17 +131,30 @@ pub(super) fn stages(all: &[StageKind], only: Option<&str>, json: bool) -> Resul
             text,
             "{}\n  {}",
             stage.name,
-            schema["description"].as_str().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ")
+            schema["description"]
+                .as_str()
+                .unwrap_or_default()
+                .split_whitespace()
+                .collect::<Vec<_>>()
+                .join(" ")
         );
         for [name, default, meaning] in parameter_rows(&schema) {
             let _ = writeln!(
                 text,
                 "    {name:<19} {meaning}{}",
-                if default.is_empty() { default } else { format!(" [{default}]") }
+                if default.is_empty() {
+                    default
+                } else {
+                    format!(" [{default}]")
+                }
             );
         }
         if only.is_some() {
-            let _ = writeln!(text, "\n[[step]]\nname = \"my_table\"\nstage = \"{}\"\n{}", stage.name, stage.example);
+            let _ = writeln!(
+                text,
+                "\n[[step]]\nname = \"my_table\"\nstage = \"{}\"\n{}",
+                stage.name, stage.example
+            );
         }
         text.push('\n');
     }
@@ -117,8 +165,9 @@ pub(super) fn stages(all: &[StageKind], only: Option<&str>, json: bool) -> Resul
 pub fn parameter_rows(schema: &Value) -> Vec<[String; 3]> {
     fn walk(root: &Value, table: &Value, prefix: &str, rows: &mut Vec<[String; 3]>) {
         for (name, parameter) in table["properties"].as_object().into_iter().flatten() {
-            let is_required =
-                table["required"].as_array().is_some_and(|required| required.contains(&name.as_str().into()));
+            let is_required = table["required"]
+                .as_array()
+                .is_some_and(|required| required.contains(&name.as_str().into()));
             let default = match &parameter["default"] {
                 _ if is_required => "required".into(),
                 Value::Null | Value::Array(_) | Value::Object(_) => String::new(),
@@ -127,7 +176,10 @@ pub fn parameter_rows(schema: &Value) -> Vec<[String; 3]> {
             rows.push([
                 format!("{prefix}{name}"),
                 default,
-                parameter["description"].as_str().unwrap_or_default().replace('\n', " "),
+                parameter["description"]
+                    .as_str()
+                    .unwrap_or_default()
+                    .replace('\n', " "),
             ]);
             let inner = [
                 (&parameter["$ref"], ""),
@@ -136,8 +188,9 @@ pub fn parameter_rows(schema: &Value) -> Vec<[String; 3]> {
                 (&parameter["additionalProperties"]["$ref"], "NAME."),
             ];
             for (reference, key) in inner {
-                if let Some(definition) =
-                    reference.as_str().and_then(|reference| root.pointer(reference.strip_prefix('#')?))
+                if let Some(definition) = reference
+                    .as_str()
+                    .and_then(|reference| root.pointer(reference.strip_prefix('#')?))
                 {
                     walk(root, definition, &format!("{prefix}{name}.{key}"), rows);
                 }
@@ -169,20 +222,30 @@ pub(super) fn chains(chains: &[Chain]) -> String {
 /// Each of `runs` as a title over its `steps`.
 pub(super) fn runs(runs: &DataFrame, steps: &DataFrame) -> Result<Vec<Section>> {
     let section = |row: usize| {
-        let text = |name: &str| Ok::<_, Error>(frame::text(&runs.column(name)?.get(row)?).unwrap_or_default());
+        let text = |name: &str| {
+            Ok::<_, Error>(frame::text(&runs.column(name)?.get(row)?).unwrap_or_default())
+        };
         let id = runs.column("run_id")?.i64()?.get(row).unwrap_or_default();
         let started: String = text("started_at")?.chars().take(19).collect();
         let took = Some(text("seconds")?)
             .filter(|seconds| !seconds.is_empty())
             .map_or(String::new(), |seconds| format!(", {seconds} s"));
-        let message = text("message")?.lines().next().map_or(String::new(), |line| format!(": {line}"));
+        let message = text("message")?
+            .lines()
+            .next()
+            .map_or(String::new(), |line| format!(": {line}"));
         let title = format!(
             "run {id} of {} ({}, {started}{took}) {}{message}",
             text("job")?,
             text("trigger")?,
             text("status")?
         );
-        Ok(Section { title, rows: steps.filter(&steps.column("run_id")?.i64()?.equal(id))?.drop("run_id")? })
+        Ok(Section {
+            title,
+            rows: steps
+                .filter(&steps.column("run_id")?.i64()?.equal(id))?
+                .drop("run_id")?,
+        })
     };
     (0..runs.height()).map(section).collect()
 }

@@ -20,17 +20,46 @@ pub(super) fn new(
     rust: Option<String>,
     stages: Stages,
 ) -> Result<()> {
-    let (Choices { data, map, set, run }, folder) =
-        (choices, if base == Path::new(".") { dir.into() } else { base.join(dir) });
-    let request =
-        Request { template, folder, base: base.into(), data, map, set, rust, stages, now: now()?, ask: asker() };
+    let (
+        Choices {
+            data,
+            map,
+            set,
+            run,
+        },
+        folder,
+    ) = (
+        choices,
+        if base == Path::new(".") {
+            dir.into()
+        } else {
+            base.join(dir)
+        },
+    );
+    let request = Request {
+        template,
+        folder,
+        base: base.into(),
+        data,
+        map,
+        set,
+        rust,
+        stages,
+        now: now()?,
+        ask: asker(),
+    };
     follow(&request, marketkit_scaffold::new(&request)?, run)
 }
 
 pub(super) fn add(
     template: String,
     folder: &Path,
-    Choices { data, map, set, run }: Choices,
+    Choices {
+        data,
+        map,
+        set,
+        run,
+    }: Choices,
     stages: Stages,
 ) -> Result<()> {
     let request = Request {
@@ -49,14 +78,31 @@ pub(super) fn add(
 }
 
 /// Says what was written, and runs it or says how to.
-fn follow(request: &Request, Scaffolded { job, decisions, runs, servers }: Scaffolded, run: bool) -> Result<()> {
+fn follow(
+    request: &Request,
+    Scaffolded {
+        job,
+        decisions,
+        runs,
+        servers,
+    }: Scaffolded,
+    run: bool,
+) -> Result<()> {
     decisions.iter().for_each(|line| say(line));
-    say(&format!("wrote the job {job} in {}; correct any of this in marketkit.toml", request.folder.display()));
+    say(&format!(
+        "wrote the job {job} in {}; correct any of this in marketkit.toml",
+        request.folder.display()
+    ));
     if !servers.is_empty() {
-        let cause = format!("the template has the project talk to {}", words::list(&servers));
+        let cause = format!(
+            "the template has the project talk to {}",
+            words::list(&servers)
+        );
         if run {
-            return Err(Error::usage(format!("{cause}, so it is written and not run"))
-                .fix("read its files, then use `marketkit run`"));
+            return Err(
+                Error::usage(format!("{cause}, so it is written and not run"))
+                    .fix("read its files, then use `marketkit run`"),
+            );
         }
         say(&format!("warning: {cause}"));
     }
@@ -70,8 +116,13 @@ fn follow(request: &Request, Scaffolded { job, decisions, runs, servers }: Scaff
             (true, Some(_)) => cargo_run(&folder)?,
             (false, None) => {
                 let job = job.map(|job| format!(" {job}")).unwrap_or_default();
-                let as_of = as_of.map(|time| format!(" --as-of '{time}'")).unwrap_or_default();
-                say(&format!("next: marketkit -C {} run{job}{as_of}", folder.display()))
+                let as_of = as_of
+                    .map(|time| format!(" --as-of '{time}'"))
+                    .unwrap_or_default();
+                say(&format!(
+                    "next: marketkit -C {} run{job}{as_of}",
+                    folder.display()
+                ))
             }
             (false, Some(_)) => say(&format!("next: cd {} && cargo run", folder.display())),
         }
@@ -81,7 +132,11 @@ fn follow(request: &Request, Scaffolded { job, decisions, runs, servers }: Scaff
 
 /// Only the package's own program has its stages.
 fn cargo_run(folder: &Path) -> Result<()> {
-    match Command::new("cargo").arg("run").current_dir(folder).status() {
+    match Command::new("cargo")
+        .arg("run")
+        .current_dir(folder)
+        .status()
+    {
         Ok(status) if status.success() => Ok(()),
         Ok(_) => Err(Error::failed("`cargo run` failed").fix("see its messages above")),
         Err(error) => Err(Error::usage(format!("cannot start cargo: {error}"))
@@ -90,7 +145,9 @@ fn cargo_run(folder: &Path) -> Result<()> {
 }
 
 pub(super) fn save(folder: &Path, target: &Path, stages: Stages) -> Result<()> {
-    marketkit_scaffold::save(folder, target, stages)?.iter().for_each(|what| say(&format!("left out: {what}")));
+    marketkit_scaffold::save(folder, target, stages)?
+        .iter()
+        .for_each(|what| say(&format!("left out: {what}")));
     say(&format!(
         "wrote the template {}; comments, queries and variables are as you wrote them, so read it before you share it",
         target.display()
@@ -99,9 +156,12 @@ pub(super) fn save(folder: &Path, target: &Path, stages: Stages) -> Result<()> {
 }
 
 pub(super) fn simulate(kind: &str, folder: &Path, size: Option<u32>, seed: u64) -> Result<()> {
-    let known = marketkit_simulate::SIMULATORS.iter().map(|simulator| simulator.name);
-    let simulator = marketkit_simulate::simulator(kind)
-        .ok_or_else(|| Error::usage(format!("there is no simulator `{kind}`")).fix(words::suggest(kind, known)))?;
+    let known = marketkit_simulate::SIMULATORS
+        .iter()
+        .map(|simulator| simulator.name);
+    let simulator = marketkit_simulate::simulator(kind).ok_or_else(|| {
+        Error::usage(format!("there is no simulator `{kind}`")).fix(words::suggest(kind, known))
+    })?;
     if size.is_some() && simulator.size.is_none() {
         return Err(Error::usage(format!("`{kind}` has a fixed size")).fix("leave out --size"));
     }
@@ -109,12 +169,19 @@ pub(super) fn simulate(kind: &str, folder: &Path, size: Option<u32>, seed: u64) 
     let files: Vec<_> = simulated
         .files
         .into_iter()
-        .chain(simulated.truth.map(|truth| (format!("{kind}_truth.csv"), truth)))
+        .chain(
+            simulated
+                .truth
+                .map(|truth| (format!("{kind}_truth.csv"), truth)),
+        )
         .map(|(name, text)| (folder.join(name), text))
         .collect();
     if let Some((taken, _)) = files.iter().find(|(path, _)| path.exists()) {
-        return Err(Error::usage(format!("{} already exists, and no file is ever overwritten", taken.display()))
-            .fix("use another folder"));
+        return Err(Error::usage(format!(
+            "{} already exists, and no file is ever overwritten",
+            taken.display()
+        ))
+        .fix("use another folder"));
     }
     say(simulator.description);
     files.iter().try_for_each(|(path, text)| {

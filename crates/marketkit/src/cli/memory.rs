@@ -16,7 +16,8 @@ pub fn exit_out_of_memory() -> ! {
     std::process::exit(1)
 }
 
-/// Linux grants more than it has, so no allocation fails. A step is stopped a little earlier, with its name.
+/// Linux grants more than it has, so no allocation fails. A step is stopped a little earlier, with
+/// its name.
 pub(super) fn watch() {
     const TICK: Duration = Duration::from_millis(10);
     let watch = || {

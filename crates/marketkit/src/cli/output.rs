@@ -26,15 +26,28 @@ pub(super) fn print_sections(sections: &[Section], format: Format) -> Result<()>
     print(|out| {
         if format == Format::Json {
             for (index, Section { title, rows }) in sections.iter().enumerate() {
-                write!(out, "{}{{\"title\": {}, \"rows\": ", if index == 0 { "[" } else { "," }, json_text(title))?;
+                write!(
+                    out,
+                    "{}{{\"title\": {}, \"rows\": ",
+                    if index == 0 { "[" } else { "," },
+                    json_text(title)
+                )?;
                 write(out, rows, format).and_then(|()| write!(out, "}}"))?;
             }
             return writeln!(out, "{}]", if sections.is_empty() { "[" } else { "" });
         }
-        sections.iter().enumerate().try_for_each(|(index, Section { title, rows })| {
-            writeln!(out, "{}{}", if index == 0 { "" } else { "\n" }, words::printable(title))
+        sections
+            .iter()
+            .enumerate()
+            .try_for_each(|(index, Section { title, rows })| {
+                writeln!(
+                    out,
+                    "{}{}",
+                    if index == 0 { "" } else { "\n" },
+                    words::printable(title)
+                )
                 .and_then(|()| write(out, rows, format))
-        })
+            })
     })
 }
 
@@ -57,9 +70,16 @@ fn write(out: &mut dyn Write, rows: &DataFrame, format: Format) -> io::Result<()
                 .load_preset(presets::NOTHING)
                 .set_style(comfy_table::TableComponent::HeaderLines, '-')
                 .set_style(comfy_table::TableComponent::MiddleHeaderIntersections, ' ');
-            table.set_header(rows.columns().iter().map(|column| words::printable(column.name())));
+            table.set_header(
+                rows.columns()
+                    .iter()
+                    .map(|column| words::printable(column.name())),
+            );
             each_row(rows, |row| {
-                table.add_row(row.iter().map(|value| words::printable(&frame::text(value).unwrap_or_default())));
+                table.add_row(
+                    row.iter()
+                        .map(|value| words::printable(&frame::text(value).unwrap_or_default())),
+                );
                 io::Result::Ok(())
             })?;
             for (shown, column) in table.column_iter_mut().zip(rows.columns()) {
@@ -75,7 +95,9 @@ fn write(out: &mut dyn Write, rows: &DataFrame, format: Format) -> io::Result<()
         Format::Json => {
             let mut comma = "";
             write!(out, "[")?;
-            each_object(rows, |object| write!(out, "{}\n  {object}", std::mem::replace(&mut comma, ",")))?;
+            each_object(rows, |object| {
+                write!(out, "{}\n  {object}", std::mem::replace(&mut comma, ","))
+            })?;
             writeln!(out, "\n]")
         }
     }

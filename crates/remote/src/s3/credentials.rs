@@ -11,14 +11,20 @@ const WAYS: [&[&str]; 5] = [
     &["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"],
     &["AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN"],
     &["AWS_CONTAINER_CREDENTIALS_RELATIVE_URI"],
-    &["AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"],
+    &[
+        "AWS_CONTAINER_CREDENTIALS_FULL_URI",
+        "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
+    ],
     &["AWS_METADATA_ENDPOINT"],
 ];
 
 pub(super) fn require() -> Result<()> {
     let is_set = |name: &&str| variable(name).is_some();
-    let is_true = |text: String| ["1", "true", "on", "yes", "y"].contains(&text.to_lowercase().as_str());
-    if WAYS.iter().any(|way| way.iter().all(is_set)) || variable("AWS_SKIP_SIGNATURE").is_some_and(is_true) {
+    let is_true =
+        |text: String| ["1", "true", "on", "yes", "y"].contains(&text.to_lowercase().as_str());
+    if WAYS.iter().any(|way| way.iter().all(is_set))
+        || variable("AWS_SKIP_SIGNATURE").is_some_and(is_true)
+    {
         return Ok(());
     }
     let Some(begun) = WAYS.iter().find(|way| way.iter().any(is_set)) else {
@@ -27,6 +33,8 @@ pub(super) fn require() -> Result<()> {
     };
     let (set, unset): (Vec<&str>, Vec<&str>) = begun.iter().copied().partition(is_set);
     let (set, unset) = (words::list(set), words::list(unset));
-    Err(Error::usage(format!("the credentials for S3 are incomplete: {set} is set, but {unset} is not"))
-        .fix(format!("set {unset} too")))
+    Err(Error::usage(format!(
+        "the credentials for S3 are incomplete: {set} is set, but {unset} is not"
+    ))
+    .fix(format!("set {unset} too")))
 }

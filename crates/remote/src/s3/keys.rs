@@ -1,14 +1,16 @@
-//! Keys that S3 allows and `object_store` does not, such as `exports//a.csv` or the folder marker `exports/`.
+//! Keys that S3 allows and `object_store` does not, such as `exports//a.csv` or the folder marker
+//! `exports/`.
 //!
-//! One of them would fail a whole listing. So the library sees each with a mark in its odd parts, and the mark is
-//! taken out of a request on its way to the server.
+//! One of them would fail a whole listing. So the library sees each with a mark in its odd parts,
+//! and the mark is taken out of a request on its way to the server.
 
 use std::sync::{Arc, OnceLock};
 
 use object_store::ClientOptions;
 use object_store::aws::{AwsAuthorizer, AwsCredentialProvider};
 use object_store::client::{
-    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService, ReqwestConnector,
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
+    ReqwestConnector,
 };
 
 const MARK: &str = "\u{e000}";
@@ -16,7 +18,13 @@ const MARK_IN_URLS: &str = "%EE%80%80";
 
 /// `key` as the library takes it.
 pub(super) fn marked(key: &str) -> String {
-    let mark = |part: &str| if ["", ".", ".."].contains(&part) { format!("{MARK}{part}") } else { part.into() };
+    let mark = |part: &str| {
+        if ["", ".", ".."].contains(&part) {
+            format!("{MARK}{part}")
+        } else {
+            part.into()
+        }
+    };
     key.split('/').map(mark).collect::<Vec<_>>().join("/")
 }
 
@@ -33,7 +41,10 @@ pub(super) struct Connector {
 
 impl HttpConnector for Connector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
-        Ok(HttpClient::new(Service { client: ReqwestConnector::default().connect(options)?, signing: self.clone() }))
+        Ok(HttpClient::new(Service {
+            client: ReqwestConnector::default().connect(options)?,
+            signing: self.clone(),
+        }))
     }
 }
 
@@ -46,11 +57,14 @@ struct Service {
 impl Service {
     async fn unmark(&self, request: &mut HttpRequest) -> Result<(), HttpError> {
         let address = request.uri().to_string().replace(MARK_IN_URLS, "");
-        *request.uri_mut() = address.parse().map_err(|error| HttpError::new(HttpErrorKind::Unknown, error))?;
+        *request.uri_mut() = address
+            .parse()
+            .map_err(|error| HttpError::new(HttpErrorKind::Unknown, error))?;
         let was_signed = request.headers_mut().remove("authorization").is_some();
         if let Some(provider) = self.signing.credentials.get().filter(|_| was_signed) {
             let credential = provider.get_credential().await;
-            let credential = credential.map_err(|error| HttpError::new(HttpErrorKind::Unknown, error))?;
+            let credential =
+                credential.map_err(|error| HttpError::new(HttpErrorKind::Unknown, error))?;
             AwsAuthorizer::new(&credential, "s3", &self.signing.region).authorize(request, None);
         }
         Ok(())
@@ -63,7 +77,10 @@ impl HttpService for Service {
         if request.uri().to_string().contains(MARK_IN_URLS) {
             self.unmark(&mut request).await?;
         }
-        let is_listing = request.uri().query().is_some_and(|query| query.contains("list-type=2"));
+        let is_listing = request
+            .uri()
+            .query()
+            .is_some_and(|query| query.contains("list-type=2"));
         let response = self.client.execute(request).await?;
         if !is_listing {
             return Ok(response);
@@ -79,10 +96,18 @@ fn with_marked_keys(listing: &str) -> String {
         // XML spells a control character as `&#13;`, and the library takes none.
         Some((key, rest)) => {
             let has_control = ["&#13;", "&#x0d;", "&#x0D;", "&#xD;", "&#10;", "&#9;"];
-            let key = has_control.iter().fold(key.replace(char::is_control, MARK), |key, code| key.replace(code, MARK));
+            let key = has_control
+                .iter()
+                .fold(key.replace(char::is_control, MARK), |key, code| {
+                    key.replace(code, MARK)
+                });
             format!("{}</Key>{rest}", marked(&key))
         }
         None => piece.into(),
     };
-    listing.split("<Key>").map(mark).collect::<Vec<_>>().join("<Key>")
+    listing
+        .split("<Key>")
+        .map(mark)
+        .collect::<Vec<_>>()
+        .join("<Key>")
 }

@@ -13,7 +13,9 @@ use futures::TryStreamExt;
 use marketkit_core::{Error, Result, words};
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::path::Path as Key;
-use object_store::{ClientConfigKey, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
+use object_store::{
+    ClientConfigKey, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig,
+};
 use tempfile::TempPath;
 use tokio::runtime::Runtime;
 
@@ -41,23 +43,43 @@ struct Session<'a> {
 impl Objects {
     pub(crate) fn parse(address: &str) -> Result<Self> {
         let (bucket, path) = address.split_once('/').unwrap_or((address, ""));
-        let is_name = !bucket.is_empty() && bucket.chars().all(|c| c.is_ascii_alphanumeric() || ".-_".contains(c));
+        let is_name = !bucket.is_empty()
+            && bucket
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || ".-_".contains(c));
         if !is_name || path.contains(char::is_control) {
-            return Err(Error::usage("this is not the address of objects").fix("write it as s3://bucket/folder/"));
+            return Err(Error::usage("this is not the address of objects")
+                .fix("write it as s3://bucket/folder/"));
         }
-        Ok(Self { bucket: bucket.into(), path: path.into() })
+        Ok(Self {
+            bucket: bucket.into(),
+            path: path.into(),
+        })
     }
 
     pub(crate) fn fetch(&self, options: FetchOptions) -> Result<Vec<Item>> {
         let session = self.open()?;
         let item = |object: ObjectMeta| {
-            let (name, tag) = (self.name(&object), object.e_tag.as_deref().unwrap_or_default());
+            let (name, tag) = (
+                self.name(&object),
+                object.e_tag.as_deref().unwrap_or_default(),
+            );
             let stamp = format!("{} {} {tag}", object.size, object.last_modified.timestamp());
-            let file =
-                (options.is_wanted)(&name, &stamp).then(|| session.download(&object, options.folder)).transpose()?;
-            Ok(Item { name, stamp, modified: object.last_modified.into(), file })
+            let file = (options.is_wanted)(&name, &stamp)
+                .then(|| session.download(&object, options.folder))
+                .transpose()?;
+            Ok(Item {
+                name,
+                stamp,
+                modified: object.last_modified.into(),
+                file,
+            })
         };
-        session.list(options.is_listed)?.into_iter().map(item).collect()
+        session
+            .list(options.is_listed)?
+            .into_iter()
+            .map(item)
+            .collect()
     }
 
     /// The newest objects.
@@ -91,7 +113,9 @@ impl Objects {
         };
         let mut chunk = next()?;
         if (chunk.len() as u64) < CHUNK {
-            return session.wait(session.store.put(&key, chunk.into())).map(drop);
+            return session
+                .wait(session.store.put(&key, chunk.into()))
+                .map(drop);
         }
         let mut upload = session.wait(session.store.put_multipart(&key))?;
         let mut send = || {
@@ -109,14 +133,23 @@ impl Objects {
     }
 
     fn name(&self, object: &ObjectMeta) -> String {
-        format!("s3://{}/{}", self.bucket, keys::unmarked(object.location.as_ref()))
+        format!(
+            "s3://{}/{}",
+            self.bucket,
+            keys::unmarked(object.location.as_ref())
+        )
     }
 
     fn open(&self) -> Result<Session<'_>> {
         credentials::require()?;
         let builder = AmazonS3Builder::from_env();
-        let region = builder.get_config_value(&AmazonS3ConfigKey::Region).unwrap_or("us-east-1".into());
-        let connector = keys::Connector { credentials: Arc::default(), region };
+        let region = builder
+            .get_config_value(&AmazonS3ConfigKey::Region)
+            .unwrap_or("us-east-1".into());
+        let connector = keys::Connector {
+            credentials: Arc::default(),
+            region,
+        };
         let mut builder = builder
             .with_http_connector(connector.clone())
             .with_bucket_name(&self.bucket)
@@ -126,38 +159,61 @@ impl Objects {
                 ..RetryConfig::default()
             })
             .with_config(AmazonS3ConfigKey::Client(ClientConfigKey::Timeout), "120s");
-        let endpoint = ["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"].into_iter().find_map(variable);
+        let endpoint = ["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"]
+            .into_iter()
+            .find_map(variable);
         if let Some(endpoint) = endpoint {
             let url = url::Url::parse(&endpoint)
                 .ok()
                 .filter(|url| url.scheme().starts_with("http") && url.password().is_none());
             let url = url.ok_or_else(|| {
-                Error::usage("AWS_ENDPOINT_URL is not a URL without a password").fix("write it as https://host:port")
+                Error::usage("AWS_ENDPOINT_URL is not a URL without a password")
+                    .fix("write it as https://host:port")
             })?;
             if url.host_str().is_some_and(is_local) {
                 builder = builder.with_allow_http(true);
             }
         }
-        let runtime =
-            tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(|error| self.failed(&error))?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .map_err(|error| self.failed(&error))?;
         let store = builder.build().map_err(|error| self.failed(&error))?;
-        connector.credentials.get_or_init(|| Arc::clone(store.credentials()));
-        Ok(Session { objects: self, store, runtime })
+        connector
+            .credentials
+            .get_or_init(|| Arc::clone(store.credentials()));
+        Ok(Session {
+            objects: self,
+            store,
+            runtime,
+        })
     }
 
     fn failed(&self, error: &dyn std::error::Error) -> Error {
-        Error::failed(format!("s3://{}/{}: {}", self.bucket, words::printable(&self.path), explain(error, &SECRETS)))
-            .fix("check the bucket, the credentials, and AWS_REGION or AWS_ENDPOINT_URL, then run again")
+        Error::failed(format!(
+            "s3://{}/{}: {}",
+            self.bucket,
+            words::printable(&self.path),
+            explain(error, &SECRETS)
+        ))
+        .fix(
+            "check the bucket, the credentials, and AWS_REGION or AWS_ENDPOINT_URL, then run again",
+        )
     }
 }
 
 impl Session<'_> {
     fn wait<T>(&self, request: impl Future<Output = object_store::Result<T>>) -> Result<T> {
-        self.runtime.block_on(request).map_err(|error| self.objects.failed(&error))
+        self.runtime
+            .block_on(request)
+            .map_err(|error| self.objects.failed(&error))
     }
 
     fn head(&self) -> Result<Option<ObjectMeta>> {
-        match self.runtime.block_on(self.store.head(&key(&self.objects.path))) {
+        match self
+            .runtime
+            .block_on(self.store.head(&key(&self.objects.path)))
+        {
             Err(object_store::Error::NotFound { .. }) => Ok(None),
             found => found.map(Some).map_err(|error| self.objects.failed(&error)),
         }
@@ -174,10 +230,13 @@ impl Session<'_> {
         {
             return Ok(vec![object]);
         }
-        let folder = glob_start.map_or(path.as_str(), |start| &path[..path[..start].rfind('/').unwrap_or(0)]);
+        let folder = glob_start.map_or(path.as_str(), |start| {
+            &path[..path[..start].rfind('/').unwrap_or(0)]
+        });
         let pattern = glob_start.map(|_| glob::Pattern::new(path)).transpose();
         let pattern = pattern.map_err(|error| {
-            Error::usage(format!("the path is not a glob: {error}")).fix("use a pattern such as exports/*.csv")
+            Error::usage(format!("the path is not a glob: {error}"))
+                .fix("use a pattern such as exports/*.csv")
         })?;
         let options = glob::MatchOptions {
             case_sensitive: false,
@@ -190,9 +249,12 @@ impl Session<'_> {
         all.retain(|object| {
             let key = &keys::unmarked(object.location.as_ref());
             let matches = |pattern: &glob::Pattern| {
-                Path::new(key).ancestors().any(|part| pattern.matches_path_with(part, options))
+                Path::new(key)
+                    .ancestors()
+                    .any(|part| pattern.matches_path_with(part, options))
             };
-            pattern.as_ref().is_none_or(matches) && is_listed(key.strip_prefix(folder).unwrap_or(key))
+            pattern.as_ref().is_none_or(matches)
+                && is_listed(key.strip_prefix(folder).unwrap_or(key))
         });
         Ok(all)
     }
@@ -202,9 +264,20 @@ impl Session<'_> {
         let (mut file, path) = scratch(folder, object.location.as_ref())?;
         for start in (0..object.size).step_by(CHUNK as usize) {
             let range = Some((start..object.size.min(start + CHUNK)).into());
-            let options = GetOptions { if_match: object.e_tag.clone(), range, ..GetOptions::default() };
-            let bytes = self.wait(async { self.store.get_opts(&object.location, options).await?.bytes().await })?;
-            file.write_all(&bytes).map_err(|error| Error::io("write", &path, error))?;
+            let options = GetOptions {
+                if_match: object.e_tag.clone(),
+                range,
+                ..GetOptions::default()
+            };
+            let bytes = self.wait(async {
+                self.store
+                    .get_opts(&object.location, options)
+                    .await?
+                    .bytes()
+                    .await
+            })?;
+            file.write_all(&bytes)
+                .map_err(|error| Error::io("write", &path, error))?;
         }
         Ok(path)
     }

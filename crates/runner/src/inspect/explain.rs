@@ -13,15 +13,26 @@ use crate::Engine;
 use crate::run::Origin;
 
 impl Engine {
-    /// The rows whose `column` is `id`: in the sources with file and line, then in each step's table.
+    /// The rows whose `column` is `id`: in the sources with file and line, then in each step's
+    /// table.
     pub fn explain(&self, column: &str, id: &str) -> Result<Vec<Section>> {
-        let (store, id) = (self.read_store()?.detached()?, marketkit_ingest::normal_id(id));
+        let (store, id) = (
+            self.read_store()?.detached()?,
+            marketkit_ingest::normal_id(id),
+        );
         let mut has_column = false;
         let mut find = |plan: LazyFrame| {
             let is_there = frame::schema_of(&plan)?.contains(column);
             has_column |= is_there;
-            let rows = is_there
-                .then(|| frame::collect(plan.filter(frame::named(column).cast(DataType::String).eq(lit(id.as_str())))));
+            let rows = is_there.then(|| {
+                frame::collect(
+                    plan.filter(
+                        frame::named(column)
+                            .cast(DataType::String)
+                            .eq(lit(id.as_str())),
+                    ),
+                )
+            });
             Ok::<_, Error>(rows.transpose()?.filter(|rows| rows.height() > 0))
         };
         let mut sections = Vec::new();
@@ -30,17 +41,33 @@ impl Engine {
             for (parts, note) in [
                 (&state.rows, "as read from its files"),
                 (&state.replaced, "replaced by a newer file, and not counted"),
-                (&state.aside, "set aside, as cancelled or repeated, and not counted"),
+                (
+                    &state.aside,
+                    "set aside, as cancelled or repeated, and not counted",
+                ),
             ] {
-                let Some(rows) = find(store.files.scan_stored(parts)?)? else { continue };
+                let Some(rows) = find(store.files.scan_stored(parts)?)? else {
+                    continue;
+                };
                 let rows = rows.sort([FILE_COLUMN, LINE_COLUMN], Default::default())?;
-                let names: StringChunked =
-                    rows.column(FILE_COLUMN)?.u32()?.iter().map(|file| Some(state.file_name(file?))).collect();
-                let taken =
-                    |name: &str| if rows.schema().contains(name) { format!("source_{name}") } else { name.into() };
+                let names: StringChunked = rows
+                    .column(FILE_COLUMN)?
+                    .u32()?
+                    .iter()
+                    .map(|file| Some(state.file_name(file?)))
+                    .collect();
+                let taken = |name: &str| {
+                    if rows.schema().contains(name) {
+                        format!("source_{name}")
+                    } else {
+                        name.into()
+                    }
+                };
                 let place = [
                     names.with_name(taken("file").into()).into_column(),
-                    rows.column(LINE_COLUMN)?.clone().with_name(taken("line").into()),
+                    rows.column(LINE_COLUMN)?
+                        .clone()
+                        .with_name(taken("line").into()),
                 ];
                 let rows = DataFrame::new_infer_height(place.into())?
                     .hstack(rows.drop_many(frame::HIDDEN_COLUMNS).columns())?;
@@ -51,14 +78,23 @@ impl Engine {
             }
         }
         if let Some(rejects) = store.current(REJECTS)? {
-            let (rejects, mut person) = (frame::collect(store.files.scan(&rejects.parts)?)?, Forgotten::default());
-            person.add(&Identifier::id(column), &id, None);
-            let rows = rejects
-                .filter(&rejects.column("raw")?.str()?.iter().map(|raw| raw.map(|raw| person.is_in(raw))).collect())?;
-            sections.extend(
-                (rows.height() > 0)
-                    .then(|| Section { title: format!("{REJECTS}: rows that mention {id} and cannot be read"), rows }),
+            let (rejects, mut person) = (
+                frame::collect(store.files.scan(&rejects.parts)?)?,
+                Forgotten::default(),
             );
+            person.add(&Identifier::id(column), &id, None);
+            let rows = rejects.filter(
+                &rejects
+                    .column("raw")?
+                    .str()?
+                    .iter()
+                    .map(|raw| raw.map(|raw| person.is_in(raw)))
+                    .collect(),
+            )?;
+            sections.extend((rows.height() > 0).then(|| Section {
+                title: format!("{REJECTS}: rows that mention {id} and cannot be read"),
+                rows,
+            }));
         }
 
         let mut seen = std::collections::BTreeSet::new();
@@ -69,15 +105,26 @@ impl Engine {
                 .filter(|step| step.role == Role::Table)
             {
                 for table in step.tables.iter().filter(|table| seen.insert(*table)) {
-                    let Some(snapshot) = store.current(table)? else { continue };
-                    let title = format!("{table}: {}", step.description().unwrap_or_else(|| step.summary()));
-                    let Some(rows) = find(store.files.scan(&snapshot.parts)?)? else { continue };
+                    let Some(snapshot) = store.current(table)? else {
+                        continue;
+                    };
+                    let title = format!(
+                        "{table}: {}",
+                        step.description().unwrap_or_else(|| step.summary())
+                    );
+                    let Some(rows) = find(store.files.scan(&snapshot.parts)?)? else {
+                        continue;
+                    };
                     let own = if *table == step.tables[0] {
                         self.account_of(&store, job, step, column, &rows)?
                     } else {
                         Vec::new()
                     };
-                    sections.extend(if own.is_empty() { vec![Section { title, rows }] } else { own });
+                    sections.extend(if own.is_empty() {
+                        vec![Section { title, rows }]
+                    } else {
+                        own
+                    });
                 }
             }
         }
@@ -90,7 +137,8 @@ impl Engine {
         }
     }
 
-    /// The stage's own account of `rows`, from the inputs that it last ran on. A step that has been edited since gives none.
+    /// The stage's own account of `rows`, from the inputs that it last ran on. A step that has been
+    /// edited since gives none.
     fn account_of(
         &self,
         store: &Store,
@@ -103,17 +151,26 @@ impl Engine {
             .current(&step.tables[0])?
             .map(|snapshot| serde_json::from_value::<Origin>(snapshot.origin))
             .transpose()?;
-        let (Some(origin), Some(record)) = (origin, store.record(&StepState::key(step.name()))?) else {
+        let (Some(origin), Some(record)) = (origin, store.record(&StepState::key(step.name()))?)
+        else {
             return Ok(Vec::new());
         };
         if origin.step == step.name() && origin.parameters != step.parameters {
             return Ok(Vec::new());
         }
         let inputs = StepState::from_record(&record)?.inputs;
-        let inputs =
-            inputs.into_iter().map(|(table, view)| Ok((table, view.scan(&store.files)?))).collect::<Result<_>>()?;
-        let variables =
-            job.variables.clone().into_iter().chain(step.constants.clone()).chain(origin.variables).collect();
-        step.stage(&variables)?.explain(column, rows, &inputs, &self.project.context())
+        let inputs = inputs
+            .into_iter()
+            .map(|(table, view)| Ok((table, view.scan(&store.files)?)))
+            .collect::<Result<_>>()?;
+        let variables = job
+            .variables
+            .clone()
+            .into_iter()
+            .chain(step.constants.clone())
+            .chain(origin.variables)
+            .collect();
+        step.stage(&variables)?
+            .explain(column, rows, &inputs, &self.project.context())
     }
 }

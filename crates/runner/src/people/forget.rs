@@ -43,13 +43,20 @@ struct Erasure {
 }
 
 impl Engine {
-    /// Removes the rows of the person or thing whose `column` (a kind of id, or `email`) is `id` from every table, all history and the exports,
-    /// and keeps them from loading again.
+    /// Removes the rows of the person or thing whose `column` (a kind of id, or `email`) is `id`
+    /// from every table, all history and the exports, and keeps them from loading again.
     pub fn forget_id(&self, column: &str, id: &str) -> Result<()> {
         let (store, id) = (self.write_store()?, marketkit_ingest::normal_id(id));
-        let kind = if column == "email" { Identifier::Email } else { Identifier::id(column) };
+        let kind = if column == "email" {
+            Identifier::Email
+        } else {
+            Identifier::id(column)
+        };
         if kind == Identifier::Email && address_key(&id).is_none() {
-            return Err(Error::usage(format!("{} is not an address", words::quoted(&id))).fix("check its spelling"));
+            return Err(
+                Error::usage(format!("{} is not an address", words::quoted(&id)))
+                    .fix("check its spelling"),
+            );
         }
         // Their rows in a list are about to go, and their opt-out must not go with them.
         if let Err(error) = take_in_opt_outs(self, &store, None) {
@@ -58,22 +65,38 @@ impl Engine {
         let catalogue = Catalogue::published(&store, self.project.timezone);
         let tracing = self.project.trace_stored(&catalogue, |_| true)?;
         let (parts, holdings) = (store.all_parts()?, self.holdings(&store, &tracing)?);
-        if !holdings.values().flat_map(|holding| holding.columns.0.values()).any(|own| own.holds.contains(&kind)) {
+        if !holdings
+            .values()
+            .flat_map(|holding| holding.columns.0.values())
+            .any(|own| own.holds.contains(&kind))
+        {
             return Err(Error::usage(format!("no table has a column `{column}`"))
                 .fix("name what the id is of, as in `marketkit forget customer 12347` or `marketkit forget email ann@example.com`"));
         }
 
-        let (mut all, country) = (Forgotten::read(&store)?, self.project.consent_rules().country);
+        let (mut all, country) = (
+            Forgotten::read(&store)?,
+            self.project.consent_rules().country,
+        );
         let (mut only, mut contacts) = (all.nobody(), Keys::default());
-        let mut parts: Vec<(&Part, &Holding)> =
-            parts.iter().filter_map(|part| Some((part, holdings.get(&part.file).filter(|_| part.rows > 0)?))).collect();
+        let mut parts: Vec<(&Part, &Holding)> = parts
+            .iter()
+            .filter_map(|part| Some((part, holdings.get(&part.file).filter(|_| part.rows > 0)?)))
+            .collect();
         parts.sort_by_key(|(_, holding)| holding.source.is_none());
         let of_sources = parts.iter().filter(|(_, holding)| holding.source.is_some());
-        let (own, shared) =
-            own_names(&store.files, of_sources.map(|(part, holding)| (*part, &holding.columns)), &(kind.clone(), id))?;
+        let (own, shared) = own_names(
+            &store.files,
+            of_sources.map(|(part, holding)| (*part, &holding.columns)),
+            &(kind.clone(), id),
+        )?;
         for (identifier, value) in &own {
-            [&mut all, &mut only].into_iter().for_each(|forgotten| forgotten.add(identifier, value, country));
-            if *identifier == Identifier::Phone || (identifier.is_personal() && address_key(value).is_some()) {
+            [&mut all, &mut only]
+                .into_iter()
+                .for_each(|forgotten| forgotten.add(identifier, value, country));
+            if *identifier == Identifier::Phone
+                || (identifier.is_personal() && address_key(value).is_some())
+            {
                 let keys = Keys::of(identifier, value, country);
                 contacts.own.extend(keys.own);
                 contacts.shared.extend(keys.shared);
@@ -81,10 +104,16 @@ impl Engine {
         }
         all.columns = tracing.columns.clone();
 
-        let Erasure { replacements, removed, emptied } = self.erasure(&store, &parts, &only, &tracing)?;
+        let Erasure {
+            replacements,
+            removed,
+            emptied,
+        } = self.erasure(&store, &parts, &only, &tracing)?;
         let rows = removed.values().map(DataFrame::height).sum::<usize>();
         let mut commit = records_without(&store, &only, &removed)?;
-        commit.records.insert(Forgotten::KEY.into(), Some(Record::of(&all)?));
+        commit
+            .records
+            .insert(Forgotten::KEY.into(), Some(Record::of(&all)?));
         if !contacts.is_empty() {
             // An opt-out that they send later is not loaded, so it is taken as given.
             let mut register = Register::read(&store)?;
@@ -94,19 +123,28 @@ impl Engine {
         }
         mark_unscreened(&store, &mut commit)?;
         report::remove(self)?;
-        store.erase(
-            &replacements,
-            &commit,
-            |is_rows, text| if is_rows { only.is_in(text) } else { only.is_in_message(text) },
-        )?;
+        store.erase(&replacements, &commit, |is_rows, text| {
+            if is_rows {
+                only.is_in(text)
+            } else {
+                only.is_in_message(text)
+            }
+        })?;
 
         if rows == 0 {
-            self.say(Severity::Warning, &format!("no stored row had that `{column}`; check its spelling"));
+            self.say(
+                Severity::Warning,
+                &format!("no stored row had that `{column}`; check its spelling"),
+            );
         }
         if shared > 0 {
             let stays = format!(
                 "{} of theirs stays, since it is also on someone else's record",
-                if shared > 1 { "more than one address or phone" } else { "an address or phone" }
+                if shared > 1 {
+                    "more than one address or phone"
+                } else {
+                    "an address or phone"
+                }
             );
             self.say(Severity::Warning, &stays);
         }
@@ -115,12 +153,16 @@ impl Engine {
             self.say(Severity::Warning, &format!("emptied {tables}, with its history, to be made anew: it has people's details and no column that says whose"));
         }
         let files = counted(replacements.len(), "stored file");
-        let message = format!("forgot one value of `{column}`: removed {} from {files}", counted(rows, "row"));
+        let message = format!(
+            "forgot one value of `{column}`: removed {} from {files}",
+            counted(rows, "row")
+        );
         self.commit_event(&store, Commit::default(), message)?;
         exports::rescreen(self, &store, Servers::Require)
     }
 
-    /// Writes the files that take the place of those in `parts` which hold `person`. The sources' come first.
+    /// Writes the files that take the place of those in `parts` which hold `person`. The sources'
+    /// come first.
     fn erasure(
         &self,
         store: &Store,
@@ -129,33 +171,47 @@ impl Engine {
         tracing: &Tracing,
     ) -> Result<Erasure> {
         let (mut erasure, mut is_found) = (Erasure::default(), false);
-        // Their orders' ids find them in a table that names no customer. Two sources may use one id, so only there.
+        // Their orders' ids find them in a table that names no customer. Two sources may use one
+        // id, so only there.
         let mut with_keys = person.clone();
         for (part, holding) in parts {
             let rows = frame::collect(store.files.scan_stored(from_ref(part))?)?;
             let is_anonymous = holding.source.is_none() && holding.is_untraceable;
             let (kept, gone) = match &holding.can_be_made {
-                _ if is_of_rejects(rows.schema()) => (self.redacted(store, person, &rows, tracing)?, rows.clear()),
+                _ if is_of_rejects(rows.schema()) => {
+                    (self.redacted(store, person, &rows, tracing)?, rows.clear())
+                }
                 Some(table) if is_anonymous && holding.is_telling && is_found => {
                     erasure.emptied.insert(table.clone());
                     (rows.clear(), rows.clear())
                 }
-                _ => if is_anonymous { &with_keys } else { person }.split(rows.clone(), &holding.columns)?,
+                _ => if is_anonymous { &with_keys } else { person }
+                    .split(rows.clone(), &holding.columns)?,
             };
-            if let Some(source) =
-                holding.source.as_ref().filter(|_| gone.height() > 0 && holding.columns.subjects().next().is_some())
+            if let Some(source) = holding
+                .source
+                .as_ref()
+                .filter(|_| gone.height() > 0 && holding.columns.subjects().next().is_some())
             {
                 is_found = true;
-                let key =
-                    self.project.file.sources[source].key.as_ref().filter(|key| !Identifier::id(key).is_personal());
+                let key = self.project.file.sources[source]
+                    .key
+                    .as_ref()
+                    .filter(|key| !Identifier::id(key).is_personal());
                 for key in key.into_iter().filter(|key| gone.schema().contains(key)) {
-                    let of_others: PlHashSet<&str> = frame::texts(&kept, key)?.into_iter().flatten().collect();
-                    let own = frame::texts(&gone, key)?.into_iter().flatten().filter(|id| !of_others.contains(id));
+                    let of_others: PlHashSet<&str> =
+                        frame::texts(&kept, key)?.into_iter().flatten().collect();
+                    let own = frame::texts(&gone, key)?
+                        .into_iter()
+                        .flatten()
+                        .filter(|id| !of_others.contains(id));
                     own.for_each(|id| with_keys.add(&Identifier::id(key), id, None));
                 }
             }
             if !kept.equals_missing(&rows) {
-                erasure.replacements.insert(part.file.clone(), store.files.write(kept)?);
+                erasure
+                    .replacements
+                    .insert(part.file.clone(), store.files.write(kept)?);
                 erasure.removed.insert(part.file.clone(), gone);
             }
         }
@@ -167,13 +223,20 @@ impl Engine {
         let mut holdings: BTreeMap<String, Holding> = BTreeMap::new();
         let mut note = |table: &str, parts: &[Part], traced: Option<Traced>| {
             let mut writers = self.project.writers(table).peekable();
-            let can_be_made =
-                writers.peek().is_some() && writers.all(|step| step.accumulation != Accumulation::EveryRun);
+            let can_be_made = writers.peek().is_some()
+                && writers.all(|step| step.accumulation != Accumulation::EveryRun);
             for part in parts {
                 let holding = holdings.entry(part.file.clone()).or_default();
-                holding.source =
-                    holding.source.take().or(self.project.file.sources.contains_key(table).then(|| table.into()));
-                holding.can_be_made = holding.can_be_made.take().or(can_be_made.then(|| table.into()));
+                holding.source = holding.source.take().or(self
+                    .project
+                    .file
+                    .sources
+                    .contains_key(table)
+                    .then(|| table.into()));
+                holding.can_be_made = holding
+                    .can_be_made
+                    .take()
+                    .or(can_be_made.then(|| table.into()));
                 if let Some(traced) = &traced {
                     holding.columns.extend(&traced.columns);
                     holding.is_untraceable |= traced.is_untraceable;
@@ -182,24 +245,42 @@ impl Engine {
             }
         };
         for snapshot in store.all_snapshots()? {
-            note(&snapshot.table, &snapshot.parts, tracing.snapshot(&snapshot, &store.files).ok());
+            note(
+                &snapshot.table,
+                &snapshot.parts,
+                tracing.snapshot(&snapshot, &store.files).ok(),
+            );
         }
-        for key in store.record_keys("")?.into_iter().filter(|key| key != Register::KEY) {
+        for key in store
+            .record_keys("")?
+            .into_iter()
+            .filter(|key| key != Register::KEY)
+        {
             let record = store.record(&key)?.unwrap_or_default();
-            let source = self.project.file.sources.keys().find(|source| key.ends_with(&SourceState::key(source)));
+            let source = self
+                .project
+                .file
+                .sources
+                .keys()
+                .find(|source| key.ends_with(&SourceState::key(source)));
             let exported = written_table(&key, &record)?;
             for (name, parts) in &record.contents {
                 let of_step = name.strip_prefix("in/").or(name.strip_prefix("out/"));
-                let table = source.cloned().unwrap_or_else(|| TableRef::parse(of_step.unwrap_or(name)).name);
+                let table = source
+                    .cloned()
+                    .unwrap_or_else(|| TableRef::parse(of_step.unwrap_or(name)).name);
                 match &exported {
                     Some((table, traced)) => note(table, parts, Some(traced.clone())),
                     None => note(&table, parts, tracing.table(&table).ok()),
                 }
             }
         }
-        // Headers are all there is to go by in a step's working files, and in a table that has left the project.
+        // Headers are all there is to go by in a step's working files, and in a table that has left
+        // the project.
         for part in store.all_parts()? {
-            let Some(holding) = holdings.get_mut(&part.file) else { continue };
+            let Some(holding) = holdings.get_mut(&part.file) else {
+                continue;
+            };
             let schema = frame::schema_of(&store.files.scan_stored(from_ref(&part))?)?;
             let mut columns = IdColumns::of_headers(&schema);
             columns.0.extend(holding.columns.within(&schema).0);
@@ -209,9 +290,18 @@ impl Engine {
     }
 
     /// A file of rejects is one source's.
-    fn redacted(&self, store: &Store, person: &Forgotten, rejects: &DataFrame, tracing: &Tracing) -> Result<DataFrame> {
+    fn redacted(
+        &self,
+        store: &Store,
+        person: &Forgotten,
+        rejects: &DataFrame,
+        tracing: &Tracing,
+    ) -> Result<DataFrame> {
         let source = rejects.column("source")?.str()?.get(0).unwrap_or_default();
-        let (spec, columns) = (self.project.file.sources.get(source), tracing.columns.get(source));
+        let (spec, columns) = (
+            self.project.file.sources.get(source),
+            tracing.columns.get(source),
+        );
         let state = SourceState::stored(store, source)?;
         person.redact(
             rejects.clone(),
@@ -223,36 +313,66 @@ impl Engine {
 }
 
 fn is_of_rejects(schema: &Schema) -> bool {
-    ["source", "raw", FILE_COLUMN, frame::AMOUNT_COLUMN].iter().all(|name| schema.contains(name))
+    ["source", "raw", FILE_COLUMN, frame::AMOUNT_COLUMN]
+        .iter()
+        .all(|name| schema.contains(name))
 }
 
 /// The runner's records, without the person and without anything that was computed from their rows.
-fn records_without(store: &Store, person: &Forgotten, removed: &BTreeMap<String, DataFrame>) -> Result<Commit> {
+fn records_without(
+    store: &Store,
+    person: &Forgotten,
+    removed: &BTreeMap<String, DataFrame>,
+) -> Result<Commit> {
     let mut commit = Commit::default();
     for key in store.record_keys(&SourceState::key(""))? {
         let state = SourceState::from_record(&store.record(&key)?.unwrap_or_default())?;
-        commit.records.insert(key, Some(book_forgotten(state, removed, person)?.record()?));
+        commit
+            .records
+            .insert(key, Some(book_forgotten(state, removed, person)?.record()?));
     }
     for key in store.record_keys(&Corrections::key(""))? {
         let mut corrections: Corrections = store.value(&key)?;
-        corrections.0.retain(|raw, text| !person.is_in(raw) && !person.is_in(text));
+        corrections
+            .0
+            .retain(|raw, text| !person.is_in(raw) && !person.is_in(text));
         commit.records.insert(key, Some(Record::of(&corrections)?));
     }
     for key in store.record_keys(&Coverage::key(""))? {
         let record = store.record(&key)?.unwrap_or_default();
         let mut coverage: Coverage = record.read()?;
         coverage.invalidate_from(i64::MIN);
-        commit.records.insert(key, Some(Record { contents: record.contents, ..Record::of(&coverage)? }));
+        commit.records.insert(
+            key,
+            Some(Record {
+                contents: record.contents,
+                ..Record::of(&coverage)?
+            }),
+        );
     }
     // Totals still include the person, and findings may name them, so every step runs again.
     for key in store.record_keys(&StepState::key(""))? {
         let state = StepState::from_record(&store.record(&key)?.unwrap_or_default())?;
-        commit
-            .records
-            .insert(key, Some(StepState { logic: String::new(), findings: Default::default(), ..state }.record()?));
+        commit.records.insert(
+            key,
+            Some(
+                StepState {
+                    logic: String::new(),
+                    findings: Default::default(),
+                    ..state
+                }
+                .record()?,
+            ),
+        );
     }
-    let derived = [store.record_keys(report::KEY_PREFIX)?, store.record_keys("resume/")?].concat();
-    commit.records.extend(derived.into_iter().map(|key| (key, None)));
+    let derived = [
+        store.record_keys(report::KEY_PREFIX)?,
+        store.record_keys("resume/")?,
+    ]
+    .concat();
+    commit
+        .records
+        .extend(derived.into_iter().map(|key| (key, None)));
     Ok(commit)
 }
 
@@ -263,16 +383,26 @@ fn book_forgotten(
     person: &Forgotten,
 ) -> Result<SourceState> {
     for entry in &mut state.entries {
-        for rows in
-            state.rows.iter().chain(&state.replaced).chain(&state.aside).filter_map(|part| removed.get(&part.file))
+        for rows in state
+            .rows
+            .iter()
+            .chain(&state.replaced)
+            .chain(&state.aside)
+            .filter_map(|part| removed.get(&part.file))
         {
             entry.forgotten += sources::count(
                 &rows.filter(&rows.column(FILE_COLUMN)?.u32()?.equal(entry.id))?,
                 state.value.as_deref(),
             )?;
         }
-        entry.tally.first_reject.take_if(|reason| person.is_in_message(reason));
+        entry
+            .tally
+            .first_reject
+            .take_if(|reason| person.is_in_message(reason));
     }
     // Rows that the person's had replaced count again, as they would in a fresh load.
-    Ok(SourceState { combining: String::new(), ..state })
+    Ok(SourceState {
+        combining: String::new(),
+        ..state
+    })
 }

@@ -1,4 +1,5 @@
-//! Reading the opt-outs that have arrived, from the sources as they are now: no as-of time or rollback hides one.
+//! Reading the opt-outs that have arrived, from the sources as they are now: no as-of time or
+//! rollback hides one.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -31,7 +32,11 @@ pub(crate) struct Staged<'a>(pub &'a Commit);
 
 impl Staged<'_> {
     fn source(self, source: &str) -> Result<Option<SourceState>> {
-        let record = self.0.records.get(&SourceState::key(source)).and_then(Option::as_ref);
+        let record = self
+            .0
+            .records
+            .get(&SourceState::key(source))
+            .and_then(Option::as_ref);
         record.map(SourceState::from_record).transpose()
     }
 }
@@ -58,28 +63,47 @@ struct Source {
 impl Source {
     /// A row that a newer file has replaced has still been said.
     fn parts(&self) -> Parts {
-        [&self.state.rows[..], &self.state.replaced, &self.state.aside].concat()
+        [
+            &self.state.rows[..],
+            &self.state.replaced,
+            &self.state.aside,
+        ]
+        .concat()
     }
 }
 
-/// Commits all the opt-outs that can be read, whatever becomes of any run, and then fails if some may not have
-/// been.
+/// Commits all the opt-outs that can be read, whatever becomes of any run, and then fails if some
+/// may not have been.
 pub(crate) fn take_in_opt_outs(engine: &Engine, store: &Store, run: Option<Staged>) -> Result<()> {
     if !Register::screens_exports(&engine.project, store)? {
         return Ok(());
     }
     // Rows that were loaded before there was a record may be gone from the files by now.
-    if !Register::read(store)?.is_enforced && !store.record_keys(&SourceState::key(""))?.is_empty() {
+    if !Register::read(store)?.is_enforced && !store.record_keys(&SourceState::key(""))?.is_empty()
+    {
         _ = take_in(engine, store, Reach::Stored);
     }
     take_in(engine, store, run.map_or(Reach::All, Reach::Run))
 }
 
 fn take_in(engine: &Engine, store: &Store, reach: Reach) -> Result<()> {
-    let staged = if let Reach::Run(Staged(commit)) = reach { &commit.snapshots[..] } else { &[] };
-    let catalogue = Catalogue { store, staged, timezone: engine.project.timezone };
-    let mut intake =
-        Intake { engine, catalogue, rules: engine.project.consent_rules(), sources: BTreeMap::new(), doubt: None };
+    let staged = if let Reach::Run(Staged(commit)) = reach {
+        &commit.snapshots[..]
+    } else {
+        &[]
+    };
+    let catalogue = Catalogue {
+        store,
+        staged,
+        timezone: engine.project.timezone,
+    };
+    let mut intake = Intake {
+        engine,
+        catalogue,
+        rules: engine.project.consent_rules(),
+        sources: BTreeMap::new(),
+        doubt: None,
+    };
     let before = Register::read(store)?;
     let mut register = before.clone();
     register.is_enforced = true;
@@ -114,23 +138,36 @@ impl Intake<'_> {
         let (mut found, mut open) = (BTreeSet::from([table]), vec![table]);
         while let Some(table) = open.pop() {
             open.extend(
-                self.engine.project.writers(table).flat_map(Step::tables_read).filter(|read| found.insert(read)),
+                self.engine
+                    .project
+                    .writers(table)
+                    .flat_map(Step::tables_read)
+                    .filter(|read| found.insert(read)),
             );
         }
         found
     }
 
     fn is_named(&self, source: &str) -> bool {
-        self.named_tables().any(|table| self.behind(table).contains(source))
+        self.named_tables()
+            .any(|table| self.behind(table).contains(source))
     }
 
     fn open_sources(&mut self, reach: Reach, register: &mut Register) -> Result<()> {
         let (engine, store) = (self.engine, self.catalogue.store);
         for name in engine.project.file.sources.keys() {
             let (stored, is_named) = (SourceState::stored(store, name)?, self.is_named(name));
-            let schema = schema_of(&store.files, &stored.rows).ok().filter(|_| !stored.rows.is_empty());
-            let has_people = schema.is_none_or(|schema| IdColumns::of_headers(&schema).subjects().next().is_some());
-            let mut source = Source { state: stored, is_fresh: false, failure: None, arrivals: Arrivals::default() };
+            let schema = schema_of(&store.files, &stored.rows)
+                .ok()
+                .filter(|_| !stored.rows.is_empty());
+            let has_people = schema
+                .is_none_or(|schema| IdColumns::of_headers(&schema).subjects().next().is_some());
+            let mut source = Source {
+                state: stored,
+                is_fresh: false,
+                failure: None,
+                arrivals: Arrivals::default(),
+            };
             match reach {
                 // An export must not tell who is in a protected source.
                 _ if engine.project.protected.contains(name) && !is_named => continue,
@@ -138,35 +175,55 @@ impl Intake<'_> {
                 Reach::Run(run) if let Some(state) = run.source(name)? => {
                     (source.state, source.is_fresh) = (state, true)
                 }
-                _ if is_named || (matches!(reach, Reach::All) && has_people) => match self
-                    .sync(name, source.state.clone())
-                {
-                    Ok((state, refusal)) => (source.state, source.is_fresh, source.failure) = (state, true, refusal),
-                    Err(error) => source.failure = Some(error),
-                },
+                _ if is_named || (matches!(reach, Reach::All) && has_people) => {
+                    match self.sync(name, source.state.clone()) {
+                        Ok((state, refusal)) => {
+                            (source.state, source.is_fresh, source.failure) = (state, true, refusal)
+                        }
+                        Err(error) => source.failure = Some(error),
+                    }
+                }
                 _ => {}
             }
             let seen = register.arrivals.get(name).cloned().unwrap_or_default();
             let mut times = BTreeMap::new();
             for entry in &source.state.entries {
-                let new = || if source.is_fresh { register.tick(engine.now()) } else { i64::MIN };
+                let new = || {
+                    if source.is_fresh {
+                        register.tick(engine.now())
+                    } else {
+                        i64::MIN
+                    }
+                };
                 let time = seen.get(&entry.content).copied().unwrap_or_else(new);
                 times.insert(entry.content.clone(), time);
-                source.arrivals.files.insert(entry.id, (entry.name.clone(), time));
+                source
+                    .arrivals
+                    .files
+                    .insert(entry.id, (entry.name.clone(), time));
             }
             source.arrivals.between = (i64::MIN, times.values().copied().max().unwrap_or(i64::MIN));
-            register.arrivals.extend(source.is_fresh.then(|| (name.clone(), times)));
+            register
+                .arrivals
+                .extend(source.is_fresh.then(|| (name.clone(), times)));
             self.sources.insert(name, source);
         }
         Ok(())
     }
 
-    /// The source with its files as they are now, and why that may be incomplete. Nothing is published.
+    /// The source with its files as they are now, and why that may be incomplete. Nothing is
+    /// published.
     fn sync(&self, source: &str, stored: SourceState) -> Result<(SourceState, Option<Error>)> {
         let store = self.catalogue.store;
         let left_by_failed_run = |identity: &str| {
-            let mut keys = self.engine.project.jobs.iter().map(|job| job.resume_key(&SourceState::key(source)));
-            keys.find_map(|key| SourceState::resumed(store, &key, identity).transpose()).transpose()
+            let mut keys = self
+                .engine
+                .project
+                .jobs
+                .iter()
+                .map(|job| job.resume_key(&SourceState::key(source)));
+            keys.find_map(|key| SourceState::resumed(store, &key, identity).transpose())
+                .transpose()
         };
         let loader = self.engine.loader(store, source)?;
         let synced = loader.sync(loader.without_damage(stored)?, left_by_failed_run)?;
@@ -175,21 +232,50 @@ impl Intake<'_> {
 
     fn trace(&self) -> Result<std::sync::Arc<Tracing>> {
         let (store, mut schemas) = (self.catalogue.store, BTreeMap::new());
-        for (name, source) in self.sources.iter().filter(|(_, source)| !source.state.rows.is_empty()) {
-            schemas.extend(schema_of(&store.files, &source.state.rows).ok().map(|schema| ((*name).clone(), schema)));
+        for (name, source) in self
+            .sources
+            .iter()
+            .filter(|(_, source)| !source.state.rows.is_empty())
+        {
+            schemas.extend(
+                schema_of(&store.files, &source.state.rows)
+                    .ok()
+                    .map(|schema| ((*name).clone(), schema)),
+            );
         }
         self.engine.project.trace(store, schemas)
     }
 
     fn basis(&self, tracing: &Tracing) -> Result<String> {
-        let mut all = vec![json!([format!("{:?}", self.rules), tracing.columns, env!("CARGO_PKG_VERSION")])];
+        let mut all = vec![json!([
+            format!("{:?}", self.rules),
+            tracing.columns,
+            env!("CARGO_PKG_VERSION")
+        ])];
         for (name, source) in &self.sources {
-            let (parts, failure) = (source.parts(), source.failure.as_ref().map(|error| &error.cause));
-            all.push(json!([name, parts, source.state.rejects, source.arrivals.files, source.is_fresh, failure]));
+            let (parts, failure) = (
+                source.parts(),
+                source.failure.as_ref().map(|error| &error.cause),
+            );
+            all.push(json!([
+                name,
+                parts,
+                source.state.rejects,
+                source.arrivals.files,
+                source.is_fresh,
+                failure
+            ]));
         }
         for table in self.named_tables().flat_map(|table| self.behind(table)) {
-            all.extend(self.engine.project.writers(table).map(|step| json!(step.logic)));
-            if !self.engine.project.file.sources.contains_key(table) && self.plain_query(table).is_none() {
+            all.extend(
+                self.engine
+                    .project
+                    .writers(table)
+                    .map(|step| json!(step.logic)),
+            );
+            if !self.engine.project.file.sources.contains_key(table)
+                && self.plain_query(table).is_none()
+            {
                 all.push(json!(self.catalogue.current(table)?));
             }
         }
@@ -197,8 +283,15 @@ impl Intake<'_> {
     }
 
     fn roles(&self, table: &String) -> Vec<Role> {
-        let roles = [(&self.rules.records, Role::Records), (&self.rules.lists, Role::List)];
-        roles.into_iter().filter(|(tables, _)| tables.contains(table)).map(|(_, role)| role).collect()
+        let roles = [
+            (&self.rules.records, Role::Records),
+            (&self.rules.lists, Role::List),
+        ];
+        roles
+            .into_iter()
+            .filter(|(tables, _)| tables.contains(table))
+            .map(|(_, role)| role)
+            .collect()
     }
 
     fn read(&mut self, tracing: &Tracing) -> Result<Evidence> {
@@ -208,21 +301,28 @@ impl Intake<'_> {
                 self.doubt(error.within(format!("the opt-outs in `{name}` cannot be read")));
             }
         }
-        let derived: BTreeSet<String> =
-            self.named_tables().filter(|table| !self.sources.contains_key(table)).cloned().collect();
+        let derived: BTreeSet<String> = self
+            .named_tables()
+            .filter(|table| !self.sources.contains_key(table))
+            .cloned()
+            .collect();
         for name in &derived {
             if let Err(error) = self.read_derived(name, &mut evidence) {
                 self.doubt(error);
             }
         }
-        evidence.require_readable_lists().unwrap_or_else(|error| self.doubt(error));
+        evidence
+            .require_readable_lists()
+            .unwrap_or_else(|error| self.doubt(error));
         Ok(evidence)
     }
 
     fn read_source(&self, name: &String, tracing: &Tracing, evidence: &mut Evidence) -> Result<()> {
         let (source, files) = (&self.sources[name], &self.catalogue.store.files);
-        let (spec, columns) =
-            (&self.engine.project.file.sources[name], tracing.columns.get(name).cloned().unwrap_or_default());
+        let (spec, columns) = (
+            &self.engine.project.file.sources[name],
+            tracing.columns.get(name).cloned().unwrap_or_default(),
+        );
         let mut roles = self.roles(name);
         roles.extend(roles.is_empty().then_some(Role::Other));
         let mut may_hold_opt_outs = self.is_named(name);
@@ -230,11 +330,18 @@ impl Intake<'_> {
             let rows = files.scan_stored(&source.parts())?;
             may_hold_opt_outs |= evidence.may_hold_opt_outs(&frame::schema_of(&rows)?, roles[0]);
             // A row with an unreadable date or amount can still say no.
-            let rejects =
-                reject_cells(&frame::collect(files.scan_stored(&source.state.rejects)?)?, &source.state, spec)?;
+            let rejects = reject_cells(
+                &frame::collect(files.scan_stored(&source.state.rejects)?)?,
+                &source.state,
+                spec,
+            )?;
             let rejects = rejects.into_iter().map(IntoLazy::lazy);
             for rows in [rows].into_iter().chain(rejects) {
-                for &role in if source.is_fresh { &roles[..] } else { &[Role::Links] } {
+                for &role in if source.is_fresh {
+                    &roles[..]
+                } else {
+                    &[Role::Links]
+                } {
                     let (event_time, arrivals) = (spec.event_time.as_deref(), &source.arrivals);
                     evidence.read(&Table {
                         name,
@@ -249,10 +356,11 @@ impl Intake<'_> {
         }
         match (&source.failure, row_count(&source.state.rejects)) {
             (Some(error), _) if may_hold_opt_outs => Err(error.clone()),
-            (_, rejected @ 1..) if roles.contains(&Role::List) => {
-                Err(Error::failed(format!("{} went to `rejects`", words::counted(rejected, "row")))
-                    .fix("see them with `marketkit rejects`, and correct the file"))
-            }
+            (_, rejected @ 1..) if roles.contains(&Role::List) => Err(Error::failed(format!(
+                "{} went to `rejects`",
+                words::counted(rejected, "row")
+            ))
+            .fix("see them with `marketkit rejects`, and correct the file")),
             _ => Ok(()),
         }
     }
@@ -260,12 +368,24 @@ impl Intake<'_> {
     fn read_derived(&self, name: &String, evidence: &mut Evidence) -> Result<()> {
         let rows = self.rows_now(name)?;
         let behind = self.behind(name);
-        let sources = self.sources.iter().filter(|(source, _)| behind.contains(source.as_str()));
-        let times: Vec<i64> =
-            sources.flat_map(|(_, source)| source.arrivals.files.values()).map(|(_, time)| *time).collect();
-        let between = [times.iter().min(), times.iter().max()].map(|time| time.copied().unwrap_or(0)).into();
-        let (columns, arrivals) =
-            (IdColumns::of_headers(&frame::schema_of(&rows)?), Arrivals { between, ..Arrivals::default() });
+        let sources = self
+            .sources
+            .iter()
+            .filter(|(source, _)| behind.contains(source.as_str()));
+        let times: Vec<i64> = sources
+            .flat_map(|(_, source)| source.arrivals.files.values())
+            .map(|(_, time)| *time)
+            .collect();
+        let between = [times.iter().min(), times.iter().max()]
+            .map(|time| time.copied().unwrap_or(0))
+            .into();
+        let (columns, arrivals) = (
+            IdColumns::of_headers(&frame::schema_of(&rows)?),
+            Arrivals {
+                between,
+                ..Arrivals::default()
+            },
+        );
         for role in self.roles(name) {
             evidence.read(&Table {
                 name,
@@ -281,12 +401,25 @@ impl Intake<'_> {
 
     /// The one step that makes `table`, if it is SQL that keeps nothing from earlier runs.
     fn plain_query(&self, table: &str) -> Option<(&Job, &Step)> {
-        let writers = self.engine.project.jobs.iter().flat_map(|job| job.all_steps().map(move |step| (job, step)));
-        let writers: Vec<_> = writers.filter(|(_, step)| step.tables.iter().any(|own| own == table)).collect();
-        let [(job, step)] = writers[..] else { return None };
+        let writers = self
+            .engine
+            .project
+            .jobs
+            .iter()
+            .flat_map(|job| job.all_steps().map(move |step| (job, step)));
+        let writers: Vec<_> = writers
+            .filter(|(_, step)| step.tables.iter().any(|own| own == table))
+            .collect();
+        let [(job, step)] = writers[..] else {
+            return None;
+        };
         let is_whole = step.replaces_all() && step.when.is_none();
-        let is_set = |name: &String| job.all_steps().any(|setter| setter.options.sets.contains(name));
-        let has_past = step.reads.iter().any(|(_, table)| table.contains('@')) || step.uses.iter().any(is_set);
+        let is_set = |name: &String| {
+            job.all_steps()
+                .any(|setter| setter.options.sets.contains(name))
+        };
+        let has_past =
+            step.reads.iter().any(|(_, table)| table.contains('@')) || step.uses.iter().any(is_set);
         (step.kind.query.is_some() && is_whole && !has_past).then_some((job, step))
     }
 
@@ -297,26 +430,48 @@ impl Intake<'_> {
             return files.scan(&source.state.rows);
         }
         if let Some((job, step)) = self.plain_query(table) {
-            let inputs =
-                step.reads.iter().map(|(_, read)| Ok((read.clone(), self.rows_now(read)?))).collect::<Result<_>>()?;
+            let inputs = step
+                .reads
+                .iter()
+                .map(|(_, read)| Ok((read.clone(), self.rows_now(read)?)))
+                .collect::<Result<_>>()?;
             let end = calendar::end_of_day(self.engine.today(), self.catalogue.timezone);
             let context = Context {
-                interval: Some(self.engine.project.with_calendar(job, |calendar| calendar.interval_until(end))?),
-                variables: job.variables.clone().into_iter().chain(step.constants.clone()).collect(),
+                interval: Some(
+                    self.engine
+                        .project
+                        .with_calendar(job, |calendar| calendar.interval_until(end))?,
+                ),
+                variables: job
+                    .variables
+                    .clone()
+                    .into_iter()
+                    .chain(step.constants.clone())
+                    .collect(),
                 ..self.engine.project.context()
             };
-            let outcome = step.stage(&context.variables).and_then(|stage| stage.run(inputs, &context));
-            return outcome.map(|outcome| outcome.tables.main).map_err(|error| step.locate(error));
+            let outcome = step
+                .stage(&context.variables)
+                .and_then(|stage| stage.run(inputs, &context));
+            return outcome
+                .map(|outcome| outcome.tables.main)
+                .map_err(|error| step.locate(error));
         }
         let (behind, mut parts) = (self.behind(table), self.catalogue.current(table)?);
-        for (name, source) in self.sources.iter().filter(|(name, _)| behind.contains(name.as_str())) {
+        for (name, source) in self
+            .sources
+            .iter()
+            .filter(|(name, _)| behind.contains(name.as_str()))
+        {
             if self.catalogue.current(name)?.as_ref() != Some(&source.state.rows) {
                 parts = None;
             }
         }
         let stale = || {
-            Error::failed(format!("`{table}` holds opt-outs, and is not up to date with its sources"))
-                .fix("run the job that writes it first: `marketkit run` runs all")
+            Error::failed(format!(
+                "`{table}` holds opt-outs, and is not up to date with its sources"
+            ))
+            .fix("run the job that writes it first: `marketkit run` runs all")
         };
         files.scan(&parts.ok_or_else(stale)?)
     }

@@ -27,8 +27,13 @@ impl Register {
     pub const KEY: &str = "opt_outs";
 
     pub fn read(store: &Store) -> Result<Self> {
-        let Some(record) = store.record(Self::KEY)? else { return Ok(Self::default()) };
-        Ok(Self { rows: record.parts("rows"), ..record.read()? })
+        let Some(record) = store.record(Self::KEY)? else {
+            return Ok(Self::default());
+        };
+        Ok(Self {
+            rows: record.parts("rows"),
+            ..record.read()?
+        })
     }
 
     /// Whether the project has opt-outs to honour.
@@ -38,7 +43,11 @@ impl Register {
 
     /// Changes whenever the opt-outs do.
     pub fn version(&self) -> String {
-        self.rows.iter().filter(|_| self.is_enforced).map(|part| part.file.as_str()).collect()
+        self.rows
+            .iter()
+            .filter(|_| self.is_enforced)
+            .map(|part| part.file.as_str())
+            .collect()
     }
 
     pub fn stored(&self, store: &Store) -> Result<StoredOptOuts> {
@@ -46,25 +55,41 @@ impl Register {
             return Err(Error::failed(format!("the record of opt-outs, warehouse/data/{}, is lost or damaged", part.file))
                 .fix("copy that file from a backup; or `marketkit opt-outs --rebuild` starts anew with only those that are still in your files"));
         }
-        let rows =
-            if self.rows.is_empty() { DataFrame::empty() } else { frame::collect(store.files.scan(&self.rows)?)? };
-        Ok(StoredOptOuts { key: hash_key(store)?.0, version: self.version(), rows })
+        let rows = if self.rows.is_empty() {
+            DataFrame::empty()
+        } else {
+            frame::collect(store.files.scan(&self.rows)?)?
+        };
+        Ok(StoredOptOuts {
+            key: hash_key(store)?.0,
+            version: self.version(),
+            rows,
+        })
     }
 
     pub fn opt_outs(&self, store: &Store) -> Result<OptOuts> {
         OptOuts::from_stored(&self.stored(store)?)
     }
 
-    /// `now`, or just after the last time given, so that the order of events survives a clock that is set back.
+    /// `now`, or just after the last time given, so that the order of events survives a clock that
+    /// is set back.
     pub(super) fn tick(&mut self, now: i64) -> i64 {
         self.clock = now.max(self.clock + 1);
         self.clock
     }
 
     /// Puts `opt_outs` in its place, and itself in `commit`.
-    pub(super) fn stage(&mut self, opt_outs: &OptOuts, store: &Store, commit: &mut Commit) -> Result<()> {
+    pub(super) fn stage(
+        &mut self,
+        opt_outs: &OptOuts,
+        store: &Store,
+        commit: &mut Commit,
+    ) -> Result<()> {
         self.rows = vec![store.files.write(opt_outs.to_rows()?)?];
-        let record = Record { contents: [("rows".into(), self.rows.clone())].into(), ..Record::of(self)? };
+        let record = Record {
+            contents: [("rows".into(), self.rows.clone())].into(),
+            ..Record::of(self)?
+        };
         commit.records.insert(Self::KEY.into(), Some(record));
         Ok(())
     }

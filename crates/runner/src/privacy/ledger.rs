@@ -36,8 +36,9 @@ pub(super) struct Account {
 
 impl Account {
     pub fn open(project: &Project, store: &Store, name: &str) -> Result<Self> {
-        let (spec, here) =
-            (&project.file.privacy[name], |error: Error| Place::new(&project.document, "privacy", name).locate(error));
+        let (spec, here) = (&project.file.privacy[name], |error: Error| {
+            Place::new(&project.document, "privacy", name).locate(error)
+        });
         let unnamed = || {
             here(
                 Error::usage(format!("`{name}` has no ledger yet"))
@@ -49,7 +50,11 @@ impl Account {
             let error = Error::failed(format!(
                 "the ledger of `{name}` is not in this warehouse, so nobody can tell what has been spent"
             ));
-            here(error.fix("run where the project's `warehouse` folder is, or restore that folder").about("ledger"))
+            here(
+                error
+                    .fix("run where the project's `warehouse` folder is, or restore that folder")
+                    .about("ledger"),
+            )
         };
         Ok(Self {
             ledger: store.record(&key)?.ok_or_else(missing)?.read()?,
@@ -60,13 +65,21 @@ impl Account {
 
     /// Epsilon and delta.
     pub fn limit(&self) -> (f64, f64) {
-        self.ledger.owners_limit.map_or(self.limit, |owners| (owners.0.min(self.limit.0), owners.1.min(self.limit.1)))
+        self.ledger.owners_limit.map_or(self.limit, |owners| {
+            (owners.0.min(self.limit.0), owners.1.min(self.limit.1))
+        })
     }
 
     /// The epsilon of all releases so far, and `more`.
     pub fn spent(&self, more: Option<Cost>) -> f64 {
         total_epsilon(
-            &self.ledger.spends.iter().map(|spend| spend.cost).chain(more).collect::<Vec<_>>(),
+            &self
+                .ledger
+                .spends
+                .iter()
+                .map(|spend| spend.cost)
+                .chain(more)
+                .collect::<Vec<_>>(),
             self.limit().1,
         )
     }
@@ -80,9 +93,15 @@ pub(super) fn rounded(epsilon: f64) -> f64 {
     (epsilon * 1e6).round() / 1e6
 }
 
-/// Makes the empty ledgers whose ids start with `fresh`, which the caller has just drawn, in the warehouse of the folder `root`.
+/// Makes the empty ledgers whose ids start with `fresh`, which the caller has just drawn, in the
+/// warehouse of the folder `root`.
 pub fn start_ledgers_in(project: &Project, root: &std::path::Path, fresh: &str) -> Result<()> {
-    let ids = project.file.privacy.values().filter_map(|spec| spec.ledger.as_ref()).filter(|id| id.starts_with(fresh));
+    let ids = project
+        .file
+        .privacy
+        .values()
+        .filter_map(|spec| spec.ledger.as_ref())
+        .filter(|id| id.starts_with(fresh));
     start(root, ids.cloned().collect())
 }
 
@@ -90,53 +109,92 @@ fn start(root: &std::path::Path, ids: Vec<String>) -> Result<()> {
     if ids.is_empty() {
         return Ok(());
     }
-    let (store, mut commit) = (Store::write(&root.join("warehouse"), || {})?, Commit::default());
+    let (store, mut commit) = (
+        Store::write(&root.join("warehouse"), || {})?,
+        Commit::default(),
+    );
     for key in ids.iter().map(|id| key(id)) {
-        commit.records.insert(key.clone(), store.record(&key)?.or(Some(Record::of(&Ledger::default())?)));
+        commit.records.insert(
+            key.clone(),
+            store
+                .record(&key)?
+                .or(Some(Record::of(&Ledger::default())?)),
+        );
     }
     store.commit(&commit)
 }
 
 impl Engine {
-    /// Makes a ledger for each entry under `[privacy]` that names none, and returns the lines to add to the project's file.
+    /// Makes a ledger for each entry under `[privacy]` that names none, and returns the lines to
+    /// add to the project's file.
     pub fn start_ledgers(&self) -> Result<String> {
-        let unnamed = self.project.file.privacy.iter().filter(|(_, spec)| spec.ledger.is_none());
-        let fresh: Vec<(&String, String)> =
-            unnamed.map(|(name, _)| (name, format!("{:032x}", rand::random::<u128>()))).collect();
+        let unnamed = self
+            .project
+            .file
+            .privacy
+            .iter()
+            .filter(|(_, spec)| spec.ledger.is_none());
+        let fresh: Vec<(&String, String)> = unnamed
+            .map(|(name, _)| (name, format!("{:032x}", rand::random::<u128>())))
+            .collect();
         if fresh.is_empty() {
             return Err(Error::usage("no entry under [privacy] lacks a ledger")
                 .fix("add one for a source that has never been released"));
         }
-        start(&self.project.root, fresh.iter().map(|(_, id)| id.clone()).collect())?;
-        Ok(fresh.iter().map(|(name, id)| format!("# under [privacy.{name}]\nledger = \"{id}\"\n")).collect())
+        start(
+            &self.project.root,
+            fresh.iter().map(|(_, id)| id.clone()).collect(),
+        )?;
+        Ok(fresh
+            .iter()
+            .map(|(name, id)| format!("# under [privacy.{name}]\nledger = \"{id}\"\n"))
+            .collect())
     }
 
     /// What each ledger has spent and has left, and then its releases.
     pub fn budget(&self) -> Result<Vec<Section>> {
         let store = self.read_store()?;
-        let open = |name: &'_ String| Ok((name.clone(), Account::open(&self.project, &store, name)?));
-        let accounts: Vec<(String, Account)> = self.project.file.privacy.keys().map(open).collect::<Result<_>>()?;
+        let open =
+            |name: &'_ String| Ok((name.clone(), Account::open(&self.project, &store, name)?));
+        let accounts: Vec<(String, Account)> = self
+            .project
+            .file
+            .privacy
+            .keys()
+            .map(open)
+            .collect::<Result<_>>()?;
         if accounts.is_empty() {
             return Err(Error::usage("the project protects no source")
                 .fix("start from `marketkit new private-report`, or add [privacy.NAME]"));
         }
-        let figures =
-            |name, figure: fn(&Account) -> f64| frame::float_column(name, accounts.iter().map(|own| figure(&own.1)));
+        let figures = |name, figure: fn(&Account) -> f64| {
+            frame::float_column(name, accounts.iter().map(|own| figure(&own.1)))
+        };
         let totals = vec![
             frame::text_column("ledger", accounts.iter().map(|own| &own.0)),
-            frame::integer_column("releases", accounts.iter().map(|own| own.1.ledger.spends.len() as i64)),
+            frame::integer_column(
+                "releases",
+                accounts.iter().map(|own| own.1.ledger.spends.len() as i64),
+            ),
             figures("spent", |own| rounded(own.spent(None))),
-            figures("left", |own| rounded(own.limit().0 - own.spent(None)).max(0.0)),
+            figures("left", |own| {
+                rounded(own.limit().0 - own.spent(None)).max(0.0)
+            }),
             figures("budget", |own| own.limit().0),
             figures("delta_budget", |own| own.limit().1),
         ];
-        let spends =
-            || accounts.iter().flat_map(|(name, account)| account.ledger.spends.iter().map(move |spend| (name, spend)));
+        let spends = || {
+            accounts.iter().flat_map(|(name, account)| {
+                account.ledger.spends.iter().map(move |spend| (name, spend))
+            })
+        };
         let releases = vec![
             frame::text_column("ledger", spends().map(|own| own.0)),
             calendar::timestamps(
                 "at",
-                spends().map(|own| Some(own.1.at / 1_000_000 * 1_000_000)).collect(),
+                spends()
+                    .map(|own| Some(own.1.at / 1_000_000 * 1_000_000))
+                    .collect(),
                 self.project.timezone,
             ),
             frame::text_column("step", spends().map(|own| &own.1.step)),
@@ -145,23 +203,39 @@ impl Engine {
         ];
         [("budget", totals), ("releases", releases)]
             .into_iter()
-            .map(|(title, columns)| Ok(Section { title: title.into(), rows: DataFrame::new_infer_height(columns)? }))
+            .map(|(title, columns)| {
+                Ok(Section {
+                    title: title.into(),
+                    rows: DataFrame::new_infer_height(columns)?,
+                })
+            })
             .collect()
     }
 
     /// For `check`: what a private step would cost.
     pub(crate) fn price(&self, store: &Store, step: &Step) -> Result<Option<String>> {
-        let Some(disclosure) = &step.properties.disclosure else { return Ok(None) };
+        let Some(disclosure) = &step.properties.disclosure else {
+            return Ok(None);
+        };
         let left = |name: &&String| {
             let account = Account::open(&self.project, store, name)?;
             let (left, verdict) = (
                 rounded(account.limit().0 - account.spent(None)),
-                if account.affords(disclosure.cost) { "" } else { ", which is too little" },
+                if account.affords(disclosure.cost) {
+                    ""
+                } else {
+                    ", which is too little"
+                },
             );
             Ok(format!("{name} has {left} left{verdict}"))
         };
-        let left: Vec<String> =
-            self.project.paid_route(step, disclosure)?.payers.iter().map(left).collect::<Result<_>>()?;
+        let left: Vec<String> = self
+            .project
+            .paid_route(step, disclosure)?
+            .payers
+            .iter()
+            .map(left)
+            .collect::<Result<_>>()?;
         Ok(Some(format!(
             "; on new data or parameters it costs epsilon {} and delta {:e}, and {}",
             disclosure.cost.epsilon,

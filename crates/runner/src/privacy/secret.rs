@@ -18,17 +18,25 @@ pub(crate) fn own_secret(root: &Path) -> Result<Secret> {
         create(&path).map_err(|error| Error::io("write", &path, error))?;
     }
     #[cfg(unix)]
-    if path.metadata().is_ok_and(|file| std::os::unix::fs::PermissionsExt::mode(&file.permissions()) & 0o077 != 0) {
+    if path
+        .metadata()
+        .is_ok_and(|file| std::os::unix::fs::PermissionsExt::mode(&file.permissions()) & 0o077 != 0)
+    {
         return Err(
-            Error::usage(format!("others on this machine can read {FILE}")).fix(format!("run `chmod 600 {FILE}`"))
+            Error::usage(format!("others on this machine can read {FILE}"))
+                .fix(format!("run `chmod 600 {FILE}`")),
         );
     }
     let bytes = fs::read(&path).map_err(|error| Error::io("read", &path, error))?;
-    let secret = bytes
-        .split_first_chunk()
-        .and_then(|(id, rest)| Some(Secret { id: u128::from_le_bytes(*id), bytes: rest.try_into().ok()? }));
+    let secret = bytes.split_first_chunk().and_then(|(id, rest)| {
+        Some(Secret {
+            id: u128::from_le_bytes(*id),
+            bytes: rest.try_into().ok()?,
+        })
+    });
     secret.ok_or_else(|| {
-        Error::usage(format!("{FILE} is not a key")).fix("restore it, or remove it and send all packages again")
+        Error::usage(format!("{FILE} is not a key"))
+            .fix("restore it, or remove it and send all packages again")
     })
 }
 
@@ -39,6 +47,9 @@ fn create(path: &Path) -> io::Result<()> {
     fs::write(folder.join(".gitignore"), "*\n")?;
     // A temporary file is its owner's alone from the start.
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(&bytes).and_then(|()| file.as_file().sync_all())?;
-    file.persist_noclobber(path).map(drop).map_err(|error| error.error)
+    file.write_all(&bytes)
+        .and_then(|()| file.as_file().sync_all())?;
+    file.persist_noclobber(path)
+        .map(drop)
+        .map_err(|error| error.error)
 }

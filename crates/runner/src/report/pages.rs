@@ -14,9 +14,14 @@ use crate::Engine;
 pub(crate) const KEY_PREFIX: &str = "report/";
 const INDEX: &str = "reports/index.html";
 
-/// A report from before the job's sources were protected is under another key, and so is never shown again.
+/// A report from before the job's sources were protected is under another key, and so is never
+/// shown again.
 pub(super) fn key(job: &Job) -> String {
-    format!("{KEY_PREFIX}{}{}", job.name, if job.is_guarded { "/guarded" } else { "" })
+    format!(
+        "{KEY_PREFIX}{}{}",
+        job.name,
+        if job.is_guarded { "/guarded" } else { "" }
+    )
 }
 
 /// Where a run that fails says so, until the next that makes the job's report.
@@ -25,10 +30,15 @@ pub(crate) fn failure_key(job: &Job) -> String {
 }
 
 /// The jobs that have a part of the report, each with its part.
-pub(crate) fn published<'a>(project: &'a Project, store: &Store) -> Result<Vec<(&'a Job, JobReport)>> {
+pub(crate) fn published<'a>(
+    project: &'a Project,
+    store: &Store,
+) -> Result<Vec<(&'a Job, JobReport)>> {
     let mut reports = Vec::new();
     for job in &project.jobs {
-        let Some(record) = store.record(&key(job))? else { continue };
+        let Some(record) = store.record(&key(job))? else {
+            continue;
+        };
         let (_, mut report): (String, JobReport) = record.read()?;
         report.returns.take_if(|_| job.file.returns.is_none());
         report.failure = store.value(&failure_key(job))?;
@@ -39,14 +49,20 @@ pub(crate) fn published<'a>(project: &'a Project, store: &Store) -> Result<Vec<(
 
 /// Writes the pages from what is published, if anything is. Returns whether it was.
 pub(crate) fn write(engine: &Engine, store: &Store) -> Result<bool> {
-    let (jobs, reports): (Vec<&Job>, Vec<JobReport>) = published(&engine.project, store)?.into_iter().unzip();
+    let (jobs, reports): (Vec<&Job>, Vec<JobReport>) =
+        published(&engine.project, store)?.into_iter().unzip();
     if reports.is_empty() {
         return Ok(false);
     }
     let root = &engine.project.root;
     for (job, report) in jobs.iter().zip(&reports) {
         if let Some(file) = &job.file.report_file {
-            save(engine, std::slice::from_ref(report), &root.join(file), Scripts::Inside)?;
+            save(
+                engine,
+                std::slice::from_ref(report),
+                &root.join(file),
+                Scripts::Inside,
+            )?;
         }
     }
     for (name, script) in ASSETS {
@@ -60,9 +76,18 @@ pub(crate) fn write(engine: &Engine, store: &Store) -> Result<bool> {
 
 /// Removes the pages, which may name someone who is being forgotten.
 pub(crate) fn remove(engine: &Engine) -> Result<()> {
-    let own = engine.project.jobs.iter().filter_map(|job| job.file.report_file.as_deref());
-    let mut pages = own.chain([INDEX]).map(|file| engine.project.root.join(file)).filter(|page| page.exists());
-    pages.try_for_each(|page| std::fs::remove_file(&page).map_err(|error| Error::io("remove", &page, error)))
+    let own = engine
+        .project
+        .jobs
+        .iter()
+        .filter_map(|job| job.file.report_file.as_deref());
+    let mut pages = own
+        .chain([INDEX])
+        .map(|file| engine.project.root.join(file))
+        .filter(|page| page.exists());
+    pages.try_for_each(|page| {
+        std::fs::remove_file(&page).map_err(|error| Error::io("remove", &page, error))
+    })
 }
 
 fn save(engine: &Engine, jobs: &[JobReport], path: &Path, scripts: Scripts) -> Result<()> {
@@ -74,7 +99,13 @@ fn save(engine: &Engine, jobs: &[JobReport], path: &Path, scripts: Scripts) -> R
         labels: spec.labels.clone(),
     };
     replace(path, &render(jobs, &branding, scripts)?)?;
-    engine.say(Severity::Info, &format!("report: {}", path.strip_prefix(".").unwrap_or(path).display()));
+    engine.say(
+        Severity::Info,
+        &format!(
+            "report: {}",
+            path.strip_prefix(".").unwrap_or(path).display()
+        ),
+    );
     Ok(())
 }
 
@@ -92,22 +123,39 @@ fn nothing_published() -> Error {
 impl Engine {
     /// Writes the report again from what is published, and returns the path of its first page.
     pub fn write_report(&self) -> Result<PathBuf> {
-        write(self, &self.write_store()?)?.then(|| self.project.root.join(INDEX)).ok_or_else(nothing_published)
+        write(self, &self.write_store()?)?
+            .then(|| self.project.root.join(INDEX))
+            .ok_or_else(nothing_published)
     }
 
-    /// Writes the whole report as one file that can be sent. Lists of people stay out unless it is `with_people`.
+    /// Writes the whole report as one file that can be sent. Lists of people stay out unless it is
+    /// `with_people`.
     pub fn write_single_file(&self, path: &Path, with_people: bool) -> Result<()> {
-        if !path.extension().is_some_and(|ending| ["html", "htm"].iter().any(|own| ending.eq_ignore_ascii_case(own))) {
+        if !path.extension().is_some_and(|ending| {
+            ["html", "htm"]
+                .iter()
+                .any(|own| ending.eq_ignore_ascii_case(own))
+        }) {
             return Err(Error::usage("a report is a web page").fix("end the file's name in .html"));
         }
         let store = self.write_store()?;
-        let mut reports: Vec<JobReport> = published(&self.project, &store)?.into_iter().map(|(_, own)| own).collect();
+        let mut reports: Vec<JobReport> = published(&self.project, &store)?
+            .into_iter()
+            .map(|(_, own)| own)
+            .collect();
         if reports.is_empty() {
             return Err(nothing_published());
         }
-        if !with_people && let lists @ 1.. = reports.iter_mut().map(JobReport::remove_people).sum::<usize>() {
-            let message =
-                format!("left out {} that may name people; `--with-people` keeps them", words::counted(lists, "table"));
+        if !with_people
+            && let lists @ 1.. = reports
+                .iter_mut()
+                .map(JobReport::remove_people)
+                .sum::<usize>()
+        {
+            let message = format!(
+                "left out {} that may name people; `--with-people` keeps them",
+                words::counted(lists, "table")
+            );
             self.say(Severity::Info, &message);
         }
         save(self, &reports, path, Scripts::Inside)

@@ -10,14 +10,28 @@ use marketkit_report::{ChannelReturn, ReturnsView, channel_key};
 use crate::run::Run;
 
 pub(super) fn view(run: &Run) -> Result<Option<ReturnsView>> {
-    let Some(spec) = &run.job.file.returns else { return Ok(None) };
-    let Some(parts) = run.catalogue().current(&spec.table)? else { return Ok(None) };
-    read(spec, run.store.files.scan(&parts)?, &run.context).map(Some).map_err(|error| run.job.locate_returns(error))
+    let Some(spec) = &run.job.file.returns else {
+        return Ok(None);
+    };
+    let Some(parts) = run.catalogue().current(&spec.table)? else {
+        return Ok(None);
+    };
+    read(spec, run.store.files.scan(&parts)?, &run.context)
+        .map(Some)
+        .map_err(|error| run.job.locate_returns(error))
 }
 
 /// Refuses a table that lacks what the view needs, from the `schemas` alone.
-pub(crate) fn check_returns(job: &Job, schemas: &BTreeMap<String, Schema>, context: &Context) -> Result<()> {
-    let Some((spec, schema)) = job.file.returns.as_ref().and_then(|spec| Some((spec, schemas.get(&spec.table)?)))
+pub(crate) fn check_returns(
+    job: &Job,
+    schemas: &BTreeMap<String, Schema>,
+    context: &Context,
+) -> Result<()> {
+    let Some((spec, schema)) = job
+        .file
+        .returns
+        .as_ref()
+        .and_then(|spec| Some((spec, schemas.get(&spec.table)?)))
     else {
         return Ok(());
     };
@@ -27,7 +41,11 @@ pub(crate) fn check_returns(job: &Job, schemas: &BTreeMap<String, Schema>, conte
 }
 
 fn read(spec: &ReturnsSpec, rows: LazyFrame, context: &Context) -> Result<ReturnsView> {
-    let needed = [("channel", FieldType::Text), ("spend", FieldType::Float), ("roas", FieldType::Float)];
+    let needed = [
+        ("channel", FieldType::Text),
+        ("spend", FieldType::Float),
+        ("roas", FieldType::Float),
+    ];
     let optional = [
         ("lower", FieldType::Float),
         ("upper", FieldType::Float),
@@ -38,17 +56,36 @@ fn read(spec: &ReturnsSpec, rows: LazyFrame, context: &Context) -> Result<Return
         ("note", FieldType::Text),
     ];
     let field = |(name, kind): (&str, FieldType)| Field::new(name, kind);
-    let fields: Vec<Field> = needed.map(field).into_iter().chain(optional.map(|own| field(own).optional())).collect();
+    let fields: Vec<Field> = needed
+        .map(field)
+        .into_iter()
+        .chain(optional.map(|own| field(own).optional()))
+        .collect();
     let rows = frame::collect(typed_fields(rows, &fields, context.timezone)?)?;
 
-    let (names, notes) = (frame::texts(&rows, "channel")?, frame::texts(&rows, "note")?);
-    let (spend, figures) = (frame::floats(&rows, "spend")?, frame::floats(&rows, "roas")?);
-    let (lower, upper) = (frame::floats(&rows, "lower")?, frame::floats(&rows, "upper")?);
-    let (first, last) = (frame::days(&rows, "first_day")?, frame::days(&rows, "last_day")?);
+    let (names, notes) = (
+        frame::texts(&rows, "channel")?,
+        frame::texts(&rows, "note")?,
+    );
+    let (spend, figures) = (
+        frame::floats(&rows, "spend")?,
+        frame::floats(&rows, "roas")?,
+    );
+    let (lower, upper) = (
+        frame::floats(&rows, "lower")?,
+        frame::floats(&rows, "upper")?,
+    );
+    let (first, last) = (
+        frame::days(&rows, "first_day")?,
+        frame::days(&rows, "last_day")?,
+    );
     let day = |number: Option<i32>| calendar::day_from_number(number?);
     let channel = |row: usize| {
         let name = names[row]?;
-        let mapped = spec.channels.iter().find(|(from, _)| channel_key(from) == channel_key(name));
+        let mapped = spec
+            .channels
+            .iter()
+            .find(|(from, _)| channel_key(from) == channel_key(name));
         Some(ChannelReturn {
             channel: mapped.map_or(name, |(_, to)| to).into(),
             mapped_from: mapped.map(|_| name.into()),
@@ -66,8 +103,9 @@ fn read(spec: &ReturnsSpec, rows: LazyFrame, context: &Context) -> Result<Return
         .filter_map(|row| notes[row].map(str::to_owned))
         .collect();
     notes.sort();
-    let of_all =
-        |name: &str| frame::texts(&rows, name).map(|texts| texts.into_iter().flatten().min().map(str::to_owned));
+    let of_all = |name: &str| {
+        frame::texts(&rows, name).map(|texts| texts.into_iter().flatten().min().map(str::to_owned))
+    };
     Ok(ReturnsView {
         label: spec.label.clone(),
         counts: spec.counts.clone(),

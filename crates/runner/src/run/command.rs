@@ -36,33 +36,56 @@ impl Engine {
             .map(|text| self.parse_as_of(text))
             .transpose()?
             .map_or(Timing::Latest, Timing::Until);
-        let named = options.job.as_deref().map(|name| self.project.job(name)).transpose()?;
-        let selection = (!options.select.is_empty()).then(|| self.selection(&options.select)).transpose()?;
+        let named = options
+            .job
+            .as_deref()
+            .map(|name| self.project.job(name))
+            .transpose()?;
+        let selection = (!options.select.is_empty())
+            .then(|| self.selection(&options.select))
+            .transpose()?;
         let is_chosen = |job: &&Job| {
             named.is_none_or(|named| named.name == job.name)
-                && selection.as_ref().is_none_or(|steps| steps.contains_key(&job.name))
+                && selection
+                    .as_ref()
+                    .is_none_or(|steps| steps.contains_key(&job.name))
         };
         let jobs: Vec<&Job> = self.project.jobs.iter().filter(is_chosen).collect();
         if jobs.is_empty() {
-            return Err(Error::usage(format!("that job does not write {}", words::list(&options.select)))
-                .fix("leave out the job's name"));
+            return Err(Error::usage(format!(
+                "that job does not write {}",
+                words::list(&options.select)
+            ))
+            .fix("leave out the job's name"));
         }
         let known = || jobs.iter().flat_map(|job| job.file.variables.keys());
-        if let Some((name, _)) = options.variables.iter().find(|(name, _)| !known().any(|known| known == name)) {
-            return Err(Error::usage(format!("there is no variable `{name}`")).fix(words::suggest(name, known())));
+        if let Some((name, _)) = options
+            .variables
+            .iter()
+            .find(|(name, _)| !known().any(|known| known == name))
+        {
+            return Err(Error::usage(format!("there is no variable `{name}`"))
+                .fix(words::suggest(name, known())));
         }
-        let variables: Vec<Variables> =
-            jobs.iter().map(|job| given_variables(job, &options.variables)).collect::<Result<_>>()?;
+        let variables: Vec<Variables> = jobs
+            .iter()
+            .map(|job| given_variables(job, &options.variables))
+            .collect::<Result<_>>()?;
 
         let store = self.write_store()?;
         let (mut failures, mut held, mut due) = (Vec::new(), BTreeSet::new(), Vec::new());
         for (job, variables) in jobs.iter().zip(variables) {
             if let Some(leader) = job.after.iter().find(|leader| held.contains(leader)) {
-                self.say(Severity::Warning, &format!("{} is not run, because {leader} did not succeed", job.name));
+                self.say(
+                    Severity::Warning,
+                    &format!("{} is not run, because {leader} did not succeed", job.name),
+                );
                 held.insert(&job.name);
                 continue;
             }
-            let steps = selection.as_ref().map(|steps| job.with_checks(steps[&job.name].clone()));
+            let steps = selection
+                .as_ref()
+                .map(|steps| job.with_checks(steps[&job.name].clone()));
             let request = Request {
                 timing,
                 reports: steps.is_none(),
@@ -80,16 +103,33 @@ impl Engine {
             }
         }
         // Exports come last, since any job may bring new opt-outs.
-        let servers = if options.as_of.is_some() { Servers::Skip } else { Servers::Try };
+        let servers = if options.as_of.is_some() {
+            Servers::Skip
+        } else {
+            Servers::Try
+        };
         failures.extend(exports::export(self, &store, &due, &held, servers).err());
         let finished = self.finish(&store, selection.is_none(), true);
         self.first_failure(failures).and(finished)
     }
 
     /// What follows publishing: the report's file, and the alerts that wait.
-    pub(crate) fn finish(&self, store: &Store, write_report: bool, send_alerts: bool) -> Result<()> {
-        let written = if write_report { crate::report::write(self, store).map(drop) } else { Ok(()) };
-        written.and(if send_alerts { self.deliver(store).map(drop) } else { Ok(()) })
+    pub(crate) fn finish(
+        &self,
+        store: &Store,
+        write_report: bool,
+        send_alerts: bool,
+    ) -> Result<()> {
+        let written = if write_report {
+            crate::report::write(self, store).map(drop)
+        } else {
+            Ok(())
+        };
+        written.and(if send_alerts {
+            self.deliver(store).map(drop)
+        } else {
+            Ok(())
+        })
     }
 
     fn parse_as_of(&self, text: &str) -> Result<i64> {
@@ -106,15 +146,28 @@ impl Engine {
     /// For each job, the steps that `tables` need.
     fn selection(&self, tables: &[String]) -> Result<BTreeMap<String, BTreeSet<usize>>> {
         let known = self.project.tables();
-        let mut wanted: BTreeSet<String> = tables.iter().map(|table| table.to_lowercase()).collect();
+        let mut wanted: BTreeSet<String> =
+            tables.iter().map(|table| table.to_lowercase()).collect();
         if let Some(table) = wanted.iter().find(|table| !known.contains(table)) {
-            return Err(Error::usage(format!("there is no table `{table}`")).fix(words::suggest(table, &known)));
+            return Err(Error::usage(format!("there is no table `{table}`"))
+                .fix(words::suggest(table, &known)));
         }
         let (asked, mut selection) = (wanted.clone(), BTreeMap::new());
         for job in self.project.jobs.iter().rev() {
-            let steps = job.completed(job.select(|step| step.tables.iter().any(|table| wanted.contains(table))));
-            wanted.extend(steps.iter().flat_map(|&step| job.steps[step].tables_read()).map(str::to_owned));
-            if !steps.is_empty() || asked.iter().any(|table| job.loads.contains(table) || is_built_in(table)) {
+            let steps = job.completed(
+                job.select(|step| step.tables.iter().any(|table| wanted.contains(table))),
+            );
+            wanted.extend(
+                steps
+                    .iter()
+                    .flat_map(|&step| job.steps[step].tables_read())
+                    .map(str::to_owned),
+            );
+            if !steps.is_empty()
+                || asked
+                    .iter()
+                    .any(|table| job.loads.contains(table) || is_built_in(table))
+            {
                 selection.insert(job.name.clone(), steps);
             }
         }
@@ -125,14 +178,24 @@ impl Engine {
 /// Each value takes the type of the job file's, so that `00123` stays text where that is text.
 fn given_variables(job: &Job, given: &[(String, String)]) -> Result<Variables> {
     let typed = |(name, text): &(String, String)| {
-        let value = match job.variables.get(name).filter(|_| job.file.variables.contains_key(name))? {
-            Variable::Number(_) => text.parse::<serde_json::Number>().ok().map(|_| Variable::Number(text.clone())),
+        let value = match job
+            .variables
+            .get(name)
+            .filter(|_| job.file.variables.contains_key(name))?
+        {
+            Variable::Number(_) => text
+                .parse::<serde_json::Number>()
+                .ok()
+                .map(|_| Variable::Number(text.clone())),
             Variable::Boolean(_) => text.parse().ok().map(Variable::Boolean),
             _ => Some(Variable::Text(text.clone())),
         };
         let wrong = || {
-            Error::usage(format!("{} cannot be the value of `{name}`", words::quoted(text)))
-                .fix(format!("give one like {}", job.variables[name].to_text()))
+            Error::usage(format!(
+                "{} cannot be the value of `{name}`",
+                words::quoted(text)
+            ))
+            .fix(format!("give one like {}", job.variables[name].to_text()))
         };
         Some(value.map(|value| (name.clone(), value)).ok_or_else(wrong))
     };

@@ -16,7 +16,8 @@ use super::retry::RetryPolicy;
 use crate::Progress;
 use crate::people::{Register, Staged, take_in_opt_outs};
 
-/// How long a step that is told to stop is waited for. Its files are never published, even if it ends later.
+/// How long a step that is told to stop is waited for. Its files are never published, even if it
+/// ends later.
 const STOPPING_TIME: Duration = Duration::from_secs(5);
 
 /// A step whose worker has started.
@@ -44,7 +45,8 @@ struct Finished {
 }
 
 impl Run<'_> {
-    /// Runs the `chosen` of `steps`. After the first error no step starts, and those under way finish.
+    /// Runs the `chosen` of `steps`. After the first error no step starts, and those under way
+    /// finish.
     pub(super) fn execute(&mut self, steps: &[Arc<Step>], chosen: &BTreeSet<usize>) -> Result<()> {
         let max_at_once = marketkit_core::threads::cores();
         let (sender, finished) = channel();
@@ -53,8 +55,11 @@ impl Run<'_> {
         let (mut schemas, mut failure) = (None, None);
         loop {
             let is_ready = |index: &&usize| steps[**index].needs.is_disjoint(&open);
-            let ready =
-                waiting.iter().find(is_ready).copied().filter(|_| failure.is_none() && running.len() < max_at_once);
+            let ready = waiting
+                .iter()
+                .find(is_ready)
+                .copied()
+                .filter(|_| failure.is_none() && running.len() < max_at_once);
             let (index, started, attempts, outcome) = if let Some(index) = ready {
                 waiting.remove(&index);
                 let started = Instant::now();
@@ -62,7 +67,10 @@ impl Run<'_> {
                     Ok(Begun::Needed(task)) => {
                         running.insert(
                             index,
-                            Running { started, ..self.start(index, &steps[index], *task, sender.clone()) },
+                            Running {
+                                started,
+                                ..self.start(index, &steps[index], *task, sender.clone())
+                            },
                         );
                         continue;
                     }
@@ -70,28 +78,64 @@ impl Run<'_> {
                     Err(error) => (index, started, 0, Err(error)),
                 }
             } else if !running.is_empty() {
-                let Some(Finished { index, outcome, attempts }) = self.watch(&mut running, &finished) else { continue };
-                let Some(Running { task, started, stopped, .. }) = running.remove(&index) else { continue };
+                let Some(Finished {
+                    index,
+                    outcome,
+                    attempts,
+                }) = self.watch(&mut running, &finished)
+                else {
+                    continue;
+                };
+                let Some(Running {
+                    task,
+                    started,
+                    stopped,
+                    ..
+                }) = running.remove(&index)
+                else {
+                    continue;
+                };
                 let step = &steps[index];
                 let outcome = match stopped.map_or(outcome, |(cause, _)| Err(cause)) {
                     Ok(produced) => self.accept(step, &task, produced),
-                    Err(error) => Err(step.locate(error.within(format!("the step `{}` failed", step.name())))),
+                    Err(error) => {
+                        Err(step.locate(error.within(format!("the step `{}` failed", step.name()))))
+                    }
                 };
                 (index, started, attempts, outcome)
             } else {
                 break;
             };
-            let log = outcome.and_then(|log| self.judge(&steps[index], log)).unwrap_or_else(|error| {
-                let message = error.cause.lines().next().map(str::to_owned);
-                failure.get_or_insert(error);
-                StepLog { status: "failed", message, ..StepLog::default() }
-            });
+            let log = outcome
+                .and_then(|log| self.judge(&steps[index], log))
+                .unwrap_or_else(|error| {
+                    let message = error.cause.lines().next().map(str::to_owned);
+                    failure.get_or_insert(error);
+                    StepLog {
+                        status: "failed",
+                        message,
+                        ..StepLog::default()
+                    }
+                });
             open.remove(&index);
-            self.log_step(named(&steps[index], StepLog { attempts, seconds: started.elapsed().as_secs_f64(), ..log }));
+            self.log_step(named(
+                &steps[index],
+                StepLog {
+                    attempts,
+                    seconds: started.elapsed().as_secs_f64(),
+                    ..log
+                },
+            ));
         }
-        waiting
-            .into_iter()
-            .for_each(|index| self.log_step(named(&steps[index], StepLog { status: "not run", ..StepLog::default() })));
+        waiting.into_iter().for_each(|index| {
+            self.log_step(named(
+                &steps[index],
+                StepLog {
+                    status: "not run",
+                    ..StepLog::default()
+                },
+            ))
+        });
         failure.map_or(Ok(()), Err)
     }
 
@@ -108,9 +152,14 @@ impl Run<'_> {
             && step.accumulation == Accumulation::Intervals
         {
             let Some(produced) = computed.get(step.name()).cloned() else {
-                return Ok(Begun::Done(StepLog { status: "passed over", ..StepLog::default() }));
+                return Ok(Begun::Done(StepLog {
+                    status: "passed over",
+                    ..StepLog::default()
+                }));
             };
-            return self.accept(step, &self.task_without_inputs(step, steps)?, produced).map(Begun::Done);
+            return self
+                .accept(step, &self.task_without_inputs(step, steps)?, produced)
+                .map(Begun::Done);
         }
         if step.properties.consent.is_some() && self.id.is_some() && !self.request.is_past {
             take_in_opt_outs(self.engine, self.store, Some(Staged(&self.commit)))
@@ -130,14 +179,28 @@ impl Run<'_> {
             })?),
         };
         if step.accumulation == Accumulation::EveryRun && self.is_behind()? {
-            return self.pass_over(step, schemas, "it has already seen later rows").map(Begun::Done);
+            return self
+                .pass_over(step, schemas, "it has already seen later rows")
+                .map(Begun::Done);
         }
         if let Some(when) = &step.when {
-            let condition = self.task(when, &[]).and_then(|task| Task { previous: None, ..task }.is_true());
-            if !condition
-                .map_err(|error| step.locate(Error { parameter: vec!["when".into()], position: None, ..error }))?
-            {
-                return self.pass_over(step, schemas, "its condition is not true").map(Begun::Done);
+            let condition = self.task(when, &[]).and_then(|task| {
+                Task {
+                    previous: None,
+                    ..task
+                }
+                .is_true()
+            });
+            if !condition.map_err(|error| {
+                step.locate(Error {
+                    parameter: vec!["when".into()],
+                    position: None,
+                    ..error
+                })
+            })? {
+                return self
+                    .pass_over(step, schemas, "its condition is not true")
+                    .map(Begun::Done);
             }
             if let Some(log) = self.reuse(step, &task)? {
                 return Ok(Begun::Done(log));
@@ -151,70 +214,151 @@ impl Run<'_> {
     }
 
     fn start(&self, index: usize, step: &Step, task: Task, sender: Sender<Finished>) -> Running {
-        self.engine.observer.observe(Progress::Working { on: step.name(), rows: None });
+        self.engine.observer.observe(Progress::Working {
+            on: step.name(),
+            rows: None,
+        });
         let policy = RetryPolicy::of(self.job, Some(step));
-        let cancellation = if policy.time_limit.is_some() { Cancellation::new() } else { Cancellation::default() };
-        let (own_task, own_cancellation, own_sender) = (task.clone(), cancellation.clone(), sender.clone());
-        let work = move || {
-            let (outcome, attempts) = own_cancellation.during(|| policy.attempt(|| own_task.produce()));
-            let _ = own_sender.send(Finished { index, outcome, attempts });
+        let cancellation = if policy.time_limit.is_some() {
+            Cancellation::new()
+        } else {
+            Cancellation::default()
         };
-        if let Err(error) = std::thread::Builder::new().stack_size(marketkit_core::threads::STACK_BYTES).spawn(work) {
+        let (own_task, own_cancellation, own_sender) =
+            (task.clone(), cancellation.clone(), sender.clone());
+        let work = move || {
+            let (outcome, attempts) =
+                own_cancellation.during(|| policy.attempt(|| own_task.produce()));
+            let _ = own_sender.send(Finished {
+                index,
+                outcome,
+                attempts,
+            });
+        };
+        if let Err(error) = std::thread::Builder::new()
+            .stack_size(marketkit_core::threads::STACK_BYTES)
+            .spawn(work)
+        {
             let outcome = Err(Error::failed(format!("cannot start a thread: {error}")));
-            let _ = sender.send(Finished { index, outcome, attempts: 0 });
+            let _ = sender.send(Finished {
+                index,
+                outcome,
+                attempts: 0,
+            });
         }
-        Running { task, started: Instant::now(), time_limit: policy.time_limit, cancellation, stopped: None }
+        Running {
+            task,
+            started: Instant::now(),
+            time_limit: policy.time_limit,
+            cancellation,
+            stopped: None,
+        }
     }
 
     /// Looks at memory and the time limits, and then waits a moment for a step to end.
-    fn watch(&self, running: &mut BTreeMap<usize, Running>, finished: &Receiver<Finished>) -> Option<Finished> {
+    fn watch(
+        &self,
+        running: &mut BTreeMap<usize, Running>,
+        finished: &Receiver<Finished>,
+    ) -> Option<Finished> {
         // There is no time to wait for a step that is about to take all memory.
         if let Err(error) = self.workers.memory.check_use() {
             let (&index, step) = running.iter_mut().next()?;
             step.stop(error.clone());
-            return Some(Finished { index, outcome: Err(error), attempts: 1 });
+            return Some(Finished {
+                index,
+                outcome: Err(error),
+                attempts: 1,
+            });
         }
         for (&index, step) in running {
-            if let Some(limit) = step.time_limit.filter(|limit| step.started.elapsed() > limit.duration()) {
+            if let Some(limit) = step
+                .time_limit
+                .filter(|limit| step.started.elapsed() > limit.duration())
+            {
                 let error = Error::failed(format!("it took longer than its time limit of {limit}"));
-                step.stop(error.fix("raise `time_limit`, or give the step less to do").about("time_limit"));
+                step.stop(
+                    error
+                        .fix("raise `time_limit`, or give the step less to do")
+                        .about("time_limit"),
+                );
             }
-            if let Some((error, _)) = step.stopped.as_ref().filter(|(_, since)| since.elapsed() > STOPPING_TIME) {
-                return Some(Finished { index, outcome: Err(error.clone()), attempts: 1 });
+            if let Some((error, _)) = step
+                .stopped
+                .as_ref()
+                .filter(|(_, since)| since.elapsed() > STOPPING_TIME)
+            {
+                return Some(Finished {
+                    index,
+                    outcome: Err(error.clone()),
+                    attempts: 1,
+                });
             }
         }
         finished.recv_timeout(Duration::from_millis(10)).ok()
     }
 
     fn task(&self, step: &Step, siblings: &[Arc<Step>]) -> Result<Task> {
-        let inputs =
-            step.reads.iter().map(|(_, table)| Ok((table.clone(), self.view(table)?))).collect::<Result<_>>()?;
-        Ok(Task { inputs, ..self.task_without_inputs(step, siblings)? })
+        let inputs = step
+            .reads
+            .iter()
+            .map(|(_, table)| Ok((table.clone(), self.view(table)?)))
+            .collect::<Result<_>>()?;
+        Ok(Task {
+            inputs,
+            ..self.task_without_inputs(step, siblings)?
+        })
     }
 
     pub(super) fn task_without_inputs(&self, step: &Step, siblings: &[Arc<Step>]) -> Result<Task> {
         let previous = self.state(step)?;
         let mut context = self.context.clone();
-        context.model = previous.as_ref().and_then(|previous| previous.model.clone());
-        let writers_of = |table: &String| siblings.iter().filter(|other| other.tables[0] == *table).collect::<Vec<_>>();
-        if let [writer] = step.reads.first().map_or(Vec::new(), |(_, main)| writers_of(main)).as_slice()
+        context.model = previous
+            .as_ref()
+            .and_then(|previous| previous.model.clone());
+        let writers_of = |table: &String| {
+            siblings
+                .iter()
+                .filter(|other| other.tables[0] == *table)
+                .collect::<Vec<_>>()
+        };
+        if let [writer] = step
+            .reads
+            .first()
+            .map_or(Vec::new(), |(_, main)| writers_of(main))
+            .as_slice()
             && writer.options.write == WriteMode::Replace
         {
             context.input_key = writer.properties.unique_key.clone();
         }
-        context.secret =
-            step.properties.needs_secret.then(|| crate::privacy::own_secret(&self.engine.project.root)).transpose()?;
-        context.opt_outs =
-            step.properties.consent.as_ref().map(|_| Register::read(self.store)?.stored(self.store)).transpose()?;
+        context.secret = step
+            .properties
+            .needs_secret
+            .then(|| crate::privacy::own_secret(&self.engine.project.root))
+            .transpose()?;
+        context.opt_outs = step
+            .properties
+            .consent
+            .as_ref()
+            .map(|_| Register::read(self.store)?.stored(self.store))
+            .transpose()?;
         context.variables.extend(step.constants.clone());
         context.variables.insert(
             "previous_rows".into(),
-            Variable::Number(previous.as_ref().map_or(0, |previous| previous.rows_in).to_string()),
+            Variable::Number(
+                previous
+                    .as_ref()
+                    .map_or(0, |previous| previous.rows_in)
+                    .to_string(),
+            ),
         );
         Ok(Task {
             inputs: BTreeMap::new(),
             workers: Arc::clone(&self.workers),
-            writers: writers_of(&step.tables[0]).iter().map(|other| other.name().into()).collect(),
+            writers: writers_of(&step.tables[0])
+                .iter()
+                .map(|other| other.name().into())
+                .collect(),
             step: step.plan.clone(),
             files: self.store.files.clone(),
             from_scratch: self.request.from_scratch,
@@ -228,9 +372,11 @@ impl Run<'_> {
         let (table, files) = (TableRef::parse(table), &self.store.files);
         self.refuse_old_secrets(&table)?;
         let by_interval = |job: &&Job| job.interval_tables().any(|own| *own == table.name);
-        if let (Some(job), Some(interval), Version::Current) =
-            (self.engine.project.jobs.iter().find(by_interval), self.context.interval, &table.version)
-            && self.coverage(job)?.reaches_past(interval.end)
+        if let (Some(job), Some(interval), Version::Current) = (
+            self.engine.project.jobs.iter().find(by_interval),
+            self.context.interval,
+            &table.version,
+        ) && self.coverage(job)?.reaches_past(interval.end)
         {
             let parts = self.combined(&table.name, Some(interval.end))?;
             if !parts.is_empty() {
@@ -238,14 +384,30 @@ impl Run<'_> {
             }
         }
         let never_written = || {
-            Error::failed(format!("the table `{}` has not been written yet", table.name))
-                .fix("run the job that writes it first: `marketkit run` runs all")
+            Error::failed(format!(
+                "the table `{}` has not been written yet",
+                table.name
+            ))
+            .fix("run the job that writes it first: `marketkit run` runs all")
         };
-        let cut = self.cuts.get(&table.name).filter(|_| table.version != Version::History).cloned();
-        Ok(match self.catalogue().rows(&table, &self.context.variables)?.ok_or_else(never_written)? {
-            Rows::Stored(parts) => View { parts, cut },
-            other => View { parts: files.sink(other.scan(files)?)?, cut },
-        })
+        let cut = self
+            .cuts
+            .get(&table.name)
+            .filter(|_| table.version != Version::History)
+            .cloned();
+        Ok(
+            match self
+                .catalogue()
+                .rows(&table, &self.context.variables)?
+                .ok_or_else(never_written)?
+            {
+                Rows::Stored(parts) => View { parts, cut },
+                other => View {
+                    parts: files.sink(other.scan(files)?)?,
+                    cut,
+                },
+            },
+        )
     }
 }
 
@@ -255,5 +417,9 @@ enum Begun {
 }
 
 fn named(step: &Step, log: StepLog) -> StepLog {
-    StepLog { step: step.name().into(), stage: step.label().into(), ..log }
+    StepLog {
+        step: step.name().into(),
+        stage: step.label().into(),
+        ..log
+    }
 }

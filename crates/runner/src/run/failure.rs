@@ -8,13 +8,29 @@ use marketkit_store::{Commit, Record, RunStatus, Severity};
 use super::Run;
 
 impl Run<'_> {
-    /// Records the failure and runs the job's `on_error` steps. The run has failed whatever they do.
+    /// Records the failure and runs the job's `on_error` steps. The run has failed whatever they
+    /// do.
     pub(super) fn fail(&mut self, error: Error) -> Error {
         let events = std::mem::take(&mut self.commit).events;
-        let mut notes = Commit { events, ..Commit::default() };
-        self.engine.log_quietly(&mut notes, Some(self.job), self.id, Severity::Error, error.to_string());
+        let mut notes = Commit {
+            events,
+            ..Commit::default()
+        };
+        self.engine.log_quietly(
+            &mut notes,
+            Some(self.job),
+            self.id,
+            Severity::Error,
+            error.to_string(),
+        );
         if self.request.send_alerts {
-            self.engine.raise_all(&mut notes, Occasion::Failure, self.job, self.id, error.to_string());
+            self.engine.raise_all(
+                &mut notes,
+                Occasion::Failure,
+                self.job,
+                self.id,
+                error.to_string(),
+            );
         }
         notes.run_end = self.end(RunStatus::Failed, Some(error.cause.clone()));
         // On a full disk, giving up the finished work makes room for the log.
@@ -23,18 +39,28 @@ impl Run<'_> {
             self.store.commit(&notes)
         });
         if let Err(second) = recorded.and_then(|()| self.handle(&error)) {
-            self.engine.say(Severity::Warning, &format!("after the failure: {second}"));
+            self.engine
+                .say(Severity::Warning, &format!("after the failure: {second}"));
         }
         error
     }
 
     fn keep_survivors(&mut self, notes: Commit) -> Result<()> {
-        // An error can quote a cell, so the page only points to it. Of a job on protected rows it says nothing.
+        // An error can quote a cell, so the page only points to it. Of a job on protected rows it
+        // says nothing.
         if self.request.reports && !self.job.is_guarded {
             let day = self.engine.today();
-            let cause = self.failed_check.as_deref().unwrap_or("`marketkit runs` says why.");
-            let failure = format!("The run on {day} failed, so these figures are from an earlier one. {cause}");
-            self.survivors.records.insert(crate::report::failure_key(self.job), Some(Record::of(&failure)?));
+            let cause = self
+                .failed_check
+                .as_deref()
+                .unwrap_or("`marketkit runs` says why.");
+            let failure = format!(
+                "The run on {day} failed, so these figures are from an earlier one. {cause}"
+            );
+            self.survivors.records.insert(
+                crate::report::failure_key(self.job),
+                Some(Record::of(&failure)?),
+            );
         }
         let mut commit = Commit {
             records: std::mem::take(&mut self.survivors.records),
@@ -42,7 +68,9 @@ impl Run<'_> {
             ..notes
         };
         if let Some(parts) = self.gathered(REJECTS, &commit)? {
-            commit.snapshots.push(self.snapshot(&commit.snapshots, REJECTS, parts, "replace")?);
+            commit
+                .snapshots
+                .push(self.snapshot(&commit.snapshots, REJECTS, parts, "replace")?);
         }
         if self.request.send_alerts {
             self.raise_on_rejects(&mut commit)?;
@@ -56,14 +84,28 @@ impl Run<'_> {
         if handlers.is_empty() {
             return Ok(());
         }
-        (self.logs, self.cuts, self.request.computed, self.request.from_scratch, self.request.is_past) =
-            Default::default();
+        (
+            self.logs,
+            self.cuts,
+            self.request.computed,
+            self.request.from_scratch,
+            self.request.is_past,
+        ) = Default::default();
         let message = error.cause.lines().next().unwrap_or_default();
-        self.context.variables.insert("error".into(), Variable::Text(message.into()));
+        self.context
+            .variables
+            .insert("error".into(), Variable::Text(message.into()));
         let handled = self.execute(handlers, &(0..handlers.len()).collect());
-        let commit = if handled.is_ok() { std::mem::take(&mut self.commit) } else { Commit::default() };
+        let commit = if handled.is_ok() {
+            std::mem::take(&mut self.commit)
+        } else {
+            Commit::default()
+        };
         self.store
-            .commit(&Commit { run_end: self.end(RunStatus::Failed, Some(error.cause.clone())), ..commit })
+            .commit(&Commit {
+                run_end: self.end(RunStatus::Failed, Some(error.cause.clone())),
+                ..commit
+            })
             .and(handled)
     }
 }

@@ -7,12 +7,14 @@ use marketkit_store::Severity;
 use super::Run;
 
 impl Run<'_> {
-    /// After the sources are loaded, since that may bring the very same files back. Returns whether a step that
-    /// writes by interval has lost its rows.
+    /// After the sources are loaded, since that may bring the very same files back. Returns whether
+    /// a step that writes by interval has lost its rows.
     pub(super) fn reset_damaged_steps(&mut self) -> Result<bool> {
         let (files, mut has_lost_intervals) = (&self.store.files, false);
         for step in &self.job.steps {
-            let Some(mut state) = self.state(step)? else { continue };
+            let Some(mut state) = self.state(step)? else {
+                continue;
+            };
             let has_output = files.damaged(state.outputs.values().flatten())?.is_empty();
             let inputs = state.inputs.values().flat_map(|view| &view.parts);
             let has_memory = files.damaged(inputs.chain(&state.reduced))?.is_empty();
@@ -42,7 +44,10 @@ impl Run<'_> {
                 }
                 self.log(
                     Severity::Warning,
-                    format!("stored files of `{}` are lost or damaged, so it is made anew", step.tables[0]),
+                    format!(
+                        "stored files of `{}` are lost or damaged, so it is made anew",
+                        step.tables[0]
+                    ),
                 );
             }
             self.keep(&StepState::key(step.name()), state.restarted().record()?);

@@ -16,7 +16,9 @@ use std::time::Instant;
 
 use marketkit_core::calendar::Interval;
 use marketkit_core::{Context, Error, Result, TableRef, Version};
-use marketkit_store::{Commit, Cut, Parts, Record, RunEnd, RunStatus, Severity, Size, Snapshot, StepLog, Store};
+use marketkit_store::{
+    Commit, Cut, Parts, Record, RunEnd, RunStatus, Severity, Size, Snapshot, StepLog, Store,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -30,7 +32,8 @@ use marketkit_project::Job;
 /// The time that a run is for.
 #[derive(Clone, Copy, Default)]
 pub(crate) enum Timing {
-    /// The latest interval of the job's schedule, or else up to the end of the last day on which anything happened.
+    /// The latest interval of the job's schedule, or else up to the end of the last day on which
+    /// anything happened.
     #[default]
     Latest,
     Until(i64),
@@ -62,7 +65,11 @@ pub(crate) struct Request {
 
 impl Request {
     pub fn new(trigger: &'static str) -> Self {
-        Self { trigger, send_alerts: true, ..Self::default() }
+        Self {
+            trigger,
+            send_alerts: true,
+            ..Self::default()
+        }
     }
 }
 
@@ -109,7 +116,8 @@ pub(crate) struct Run<'a> {
     pub loaded: BTreeMap<String, Loaded>,
     /// What is published if the run succeeds.
     pub commit: Commit,
-    /// What is kept if it fails: finished work to resume from, rejects, and the rows that failed checks.
+    /// What is kept if it fails: finished work to resume from, rejects, and the rows that failed
+    /// checks.
     survivors: Commit,
     logs: Vec<StepLog>,
     produced: BTreeMap<String, Produced>,
@@ -124,7 +132,13 @@ pub(crate) struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    fn new(engine: &'a Engine, store: &'a Store, job: &'a Job, request: Request, id: Option<i64>) -> Self {
+    fn new(
+        engine: &'a Engine,
+        store: &'a Store,
+        job: &'a Job,
+        request: Request,
+        id: Option<i64>,
+    ) -> Self {
         let (commit, survivors, loaded) = Default::default();
         let (cuts, logs, produced, warnings) = Default::default();
         Self {
@@ -134,7 +148,10 @@ impl<'a> Run<'a> {
             request,
             id,
             started: Instant::now(),
-            workers: Arc::new(Workers::new(Arc::clone(&engine.project.memory), engine.spark.clone())),
+            workers: Arc::new(Workers::new(
+                Arc::clone(&engine.project.memory),
+                engine.spark.clone(),
+            )),
             context: engine.project.context(),
             cuts,
             loaded,
@@ -162,12 +179,20 @@ impl<'a> Run<'a> {
     }
 
     pub fn catalogue(&self) -> Catalogue<'_> {
-        Catalogue { store: self.store, staged: &self.commit.snapshots, timezone: self.context.timezone }
+        Catalogue {
+            store: self.store,
+            staged: &self.commit.snapshots,
+            timezone: self.context.timezone,
+        }
     }
 
     /// A record as it will be once this run is published.
     pub fn record(&self, key: &str) -> Result<Option<Record>> {
-        self.commit.records.get(key).cloned().map_or_else(|| self.store.record(key), Ok)
+        self.commit
+            .records
+            .get(key)
+            .cloned()
+            .map_or_else(|| self.store.record(key), Ok)
     }
 
     pub fn keep(&mut self, key: &str, record: Record) {
@@ -175,24 +200,32 @@ impl<'a> Run<'a> {
     }
 
     fn kept(&self) -> Result<Kept> {
-        self.record(&self.variables_key())?.map_or(Ok(Kept::default()), |record| record.read())
+        self.record(&self.variables_key())?
+            .map_or(Ok(Kept::default()), |record| record.read())
     }
 
-    /// Whether the run hides rows that the kept variables have already seen. Setting them back would
-    /// make the next run take those rows for new.
+    /// Whether the run hides rows that the kept variables have already seen. Setting them back
+    /// would make the next run take those rows for new.
     fn is_behind(&self) -> Result<bool> {
-        let hides_seen_rows =
-            !self.cuts.is_empty() && self.context.interval.map(|interval| interval.end) < self.kept()?.as_of;
+        let hides_seen_rows = !self.cuts.is_empty()
+            && self.context.interval.map(|interval| interval.end) < self.kept()?.as_of;
         Ok(self.request.is_past || (hides_seen_rows && !self.request.from_scratch))
     }
 
     pub fn refuse_old_secrets(&self, table: &TableRef) -> Result<()> {
-        let (project, staged) =
-            (&self.engine.project, self.commit.snapshots.iter().rfind(|own| own.table == table.name));
+        let (project, staged) = (
+            &self.engine.project,
+            self.commit
+                .snapshots
+                .iter()
+                .rfind(|own| own.table == table.name),
+        );
         match (&table.version, staged) {
             _ if project.protected.is_empty() => Ok(()),
             (Version::Current, Some(staged)) => project.refuse_old_secrets([staged]),
-            (Version::Current, None) => project.refuse_old_secrets(&self.store.current(&table.name)?),
+            (Version::Current, None) => {
+                project.refuse_old_secrets(&self.store.current(&table.name)?)
+            }
             _ => project.refuse_old_secrets(&self.store.history(&table.name)?),
         }
     }
@@ -209,11 +242,19 @@ impl<'a> Run<'a> {
         self.job.resume_key(key)
     }
 
-    fn snapshot(&self, after: &[Snapshot], table: &str, parts: Parts, operation: &str) -> Result<Snapshot> {
+    fn snapshot(
+        &self,
+        after: &[Snapshot],
+        table: &str,
+        parts: Parts,
+        operation: &str,
+    ) -> Result<Snapshot> {
         Ok(Snapshot {
             run: self.id,
             operation: operation.into(),
-            ..self.store.next_snapshot(after, table, parts, self.engine.now())?
+            ..self
+                .store
+                .next_snapshot(after, table, parts, self.engine.now())?
         })
     }
 
@@ -226,7 +267,11 @@ impl<'a> Run<'a> {
         origin: &Origin,
     ) -> Result<()> {
         let snapshot = self.snapshot(&self.commit.snapshots, table, parts, operation)?;
-        self.commit.snapshots.push(Snapshot { written, origin: serde_json::to_value(origin)?, ..snapshot });
+        self.commit.snapshots.push(Snapshot {
+            written,
+            origin: serde_json::to_value(origin)?,
+            ..snapshot
+        });
         Ok(())
     }
 
@@ -235,12 +280,15 @@ impl<'a> Run<'a> {
             self.warnings.push(message.clone());
         }
         if self.id.is_some() {
-            self.engine.log(&mut self.commit, Some(self.job), self.id, severity, message);
+            self.engine
+                .log(&mut self.commit, Some(self.job), self.id, severity, message);
         }
     }
 
     fn log_step(&mut self, log: StepLog) {
-        self.engine.observer.observe(Progress::Idle { on: &log.step });
+        self.engine
+            .observer
+            .observe(Progress::Idle { on: &log.step });
         if !self.request.is_past && self.engine.project.file.log_level <= Severity::Info {
             self.engine.observer.observe(Progress::Step(&log));
         }

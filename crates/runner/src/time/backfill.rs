@@ -40,8 +40,13 @@ impl Engine {
         if let Some(day) = backfill.days.iter().find(|&&day| day > self.today()) {
             return Err(Error::usage(format!("{day} has not come yet")).fix("backfill up to today"));
         }
-        let mut intervals =
-            self.project.intervals(job, backfill.days.iter().map(|&day| Interval::of_day(day, timezone)))?;
+        let mut intervals = self.project.intervals(
+            job,
+            backfill
+                .days
+                .iter()
+                .map(|&day| Interval::of_day(day, timezone)),
+        )?;
         let store = self.write_store()?;
         let key = format!("backfill/{}", job.name);
         let request = fingerprint(serde_json::to_string(&(
@@ -53,32 +58,53 @@ impl Engine {
             intervals.retain(|interval| interval.end > cursor.done_until);
             self.say(
                 Severity::Info,
-                &format!("resuming an unfinished backfill, with {} to go", words::counted(intervals.len(), "interval")),
+                &format!(
+                    "resuming an unfinished backfill, with {} to go",
+                    words::counted(intervals.len(), "interval")
+                ),
             );
         }
 
-        let base = Request { send_alerts: backfill.send_alerts, ..Request::new("backfill") };
-        let cursor = |done: Interval| {
-            Ok(vec![(key.clone(), Some(Record::of(&Cursor { request: request.clone(), done_until: done.end })?))])
+        let base = Request {
+            send_alerts: backfill.send_alerts,
+            ..Request::new("backfill")
         };
-        let others = job
-            .select(|step| step.accumulation != Accumulation::Intervals && (base.send_alerts || step.is_published()));
-        let outcome =
-            run_job(self, &store, job, Request { steps: Some(job.with_checks(BTreeSet::new())), ..base.clone() })
-                .and_then(|()| self.fill(&store, job, &intervals, backfill.parallel, &base, cursor))
-                .and_then(|()| {
-                    run_job(
-                        self,
-                        &store,
-                        job,
-                        Request {
-                            steps: Some(others),
-                            reports: true,
-                            records: vec![(key.clone(), None)],
-                            ..base.clone()
-                        },
-                    )
-                });
+        let cursor = |done: Interval| {
+            Ok(vec![(
+                key.clone(),
+                Some(Record::of(&Cursor {
+                    request: request.clone(),
+                    done_until: done.end,
+                })?),
+            )])
+        };
+        let others = job.select(|step| {
+            step.accumulation != Accumulation::Intervals
+                && (base.send_alerts || step.is_published())
+        });
+        let outcome = run_job(
+            self,
+            &store,
+            job,
+            Request {
+                steps: Some(job.with_checks(BTreeSet::new())),
+                ..base.clone()
+            },
+        )
+        .and_then(|()| self.fill(&store, job, &intervals, backfill.parallel, &base, cursor))
+        .and_then(|()| {
+            run_job(
+                self,
+                &store,
+                job,
+                Request {
+                    steps: Some(others),
+                    reports: true,
+                    records: vec![(key.clone(), None)],
+                    ..base.clone()
+                },
+            )
+        });
         let finished = self.finish(&store, outcome.is_ok(), backfill.send_alerts);
         outcome.and(finished)
     }
@@ -94,8 +120,9 @@ impl Engine {
         }
     }
 
-    /// Computes intervals side by side and publishes them one by one, in order, each with its `cursor`.
-    /// Only the steps that write by interval are published, so no current table is set back to the past.
+    /// Computes intervals side by side and publishes them one by one, in order, each with its
+    /// `cursor`. Only the steps that write by interval are published, so no current table is set
+    /// back to the past.
     fn fill(
         &self,
         store: &Store,
@@ -108,25 +135,43 @@ impl Engine {
         let targets = job.interval_steps();
         // Freshness and drops in row count are about today, and would misjudge a past day.
         let about_today = job.select(|step| {
-            matches!(step.role, Role::Check(..)) && (step.uses.contains("due") || step.uses.contains("previous_rows"))
+            matches!(step.role, Role::Check(..))
+                && (step.uses.contains("due") || step.uses.contains("previous_rows"))
         });
         let published = &job.with_checks(targets.clone()) - &about_today;
         // A step that reads another's intervals must see the earlier ones.
-        let parallel = if job.reads_intervals_of(job) { 1 } else { parallel.max(1) };
-        let request =
-            |interval: Interval| Request { timing: Timing::Interval(interval), is_past: true, ..base.clone() };
+        let parallel = if job.reads_intervals_of(job) {
+            1
+        } else {
+            parallel.max(1)
+        };
+        let request = |interval: Interval| Request {
+            timing: Timing::Interval(interval),
+            is_past: true,
+            ..base.clone()
+        };
         for batch in intervals.chunks(parallel) {
-            let stores: Vec<Store> = batch.iter().map(|_| store.companion()).collect::<Result<_>>()?;
+            let stores: Vec<Store> = batch
+                .iter()
+                .map(|_| store.companion())
+                .collect::<Result<_>>()?;
             let computed: Vec<_> = std::thread::scope(|scope| {
                 let steps = Some(job.with_needs(targets.clone()));
                 let start = |(&interval, store): (&Interval, Store)| {
-                    let request = Request { steps: steps.clone(), ..request(interval) };
+                    let request = Request {
+                        steps: steps.clone(),
+                        ..request(interval)
+                    };
                     scope.spawn(move || rehearse(self, &store, job, request))
                 };
                 let workers: Vec<_> = batch.iter().zip(stores).map(start).collect();
                 workers
                     .into_iter()
-                    .map(|worker| worker.join().unwrap_or_else(|_| Err(Error::failed("a step crashed"))))
+                    .map(|worker| {
+                        worker
+                            .join()
+                            .unwrap_or_else(|_| Err(Error::failed("a step crashed")))
+                    })
                     .collect()
             });
             for (&interval, computed) in batch.iter().zip(computed) {
@@ -135,7 +180,12 @@ impl Engine {
                     self,
                     store,
                     job,
-                    Request { steps, computed: Some(computed), records: cursor(interval)?, ..request(interval) },
+                    Request {
+                        steps,
+                        computed: Some(computed),
+                        records: cursor(interval)?,
+                        ..request(interval)
+                    },
                 )?;
             }
         }

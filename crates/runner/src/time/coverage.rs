@@ -29,34 +29,53 @@ impl Coverage {
         self.stale = with(&self.stale, [interval]);
     }
 
-    /// The data now reaches the interval at `start`. What it has passed on its way there becomes work to do.
+    /// The data now reaches the interval at `start`. What it has passed on its way there becomes
+    /// work to do.
     pub fn advance_to(&mut self, start: i64) {
         if let Some(before) = self.latest.replace(start).filter(|&before| before < start) {
-            let gaps = self
-                .current
-                .iter()
-                .fold(vec![Interval { start: before, end: start }], |gaps, &done| without(&gaps, done));
+            let gaps = self.current.iter().fold(
+                vec![Interval {
+                    start: before,
+                    end: start,
+                }],
+                |gaps, &done| without(&gaps, done),
+            );
             self.stale = with(&self.stale, gaps);
         }
     }
 
     pub fn holds(&self, interval: Interval) -> bool {
-        self.current.iter().any(|range| range.start <= interval.start && interval.end <= range.end)
+        self.current
+            .iter()
+            .any(|range| range.start <= interval.start && interval.end <= range.end)
     }
 
     pub fn reaches_past(&self, instant: i64) -> bool {
-        self.current.iter().chain(&self.stale).any(|range| range.end > instant)
+        self.current
+            .iter()
+            .chain(&self.stale)
+            .any(|range| range.end > instant)
     }
 
-    /// A row at `instant` has come or gone. A query may look back from any later interval, so all are stale.
+    /// A row at `instant` has come or gone. A query may look back from any later interval, so all
+    /// are stale.
     pub fn invalidate_from(&mut self, instant: i64) {
         let later = self
             .current
             .iter()
             .filter(|range| range.end > instant)
-            .map(|range| Interval { start: range.start.max(instant), ..*range });
+            .map(|range| Interval {
+                start: range.start.max(instant),
+                ..*range
+            });
         self.stale = with(&self.stale, later);
-        self.current = without(&self.current, Interval { start: instant, end: i64::MAX });
+        self.current = without(
+            &self.current,
+            Interval {
+                start: instant,
+                end: i64::MAX,
+            },
+        );
     }
 
     pub fn stale(&self) -> &[Interval] {
@@ -69,7 +88,11 @@ fn with(ranges: &[Interval], more: impl IntoIterator<Item = Interval>) -> Vec<In
     all.sort_by_key(|range| range.start);
     all.dedup_by(|next, kept| {
         let touches = next.start <= kept.end;
-        kept.end = if touches { kept.end.max(next.end) } else { kept.end };
+        kept.end = if touches {
+            kept.end.max(next.end)
+        } else {
+            kept.end
+        };
         touches
     });
     all
@@ -77,7 +100,20 @@ fn with(ranges: &[Interval], more: impl IntoIterator<Item = Interval>) -> Vec<In
 
 fn without(ranges: &[Interval], hole: Interval) -> Vec<Interval> {
     let sides = |range: &Interval| {
-        [Interval { end: range.end.min(hole.start), ..*range }, Interval { start: range.start.max(hole.end), ..*range }]
+        [
+            Interval {
+                end: range.end.min(hole.start),
+                ..*range
+            },
+            Interval {
+                start: range.start.max(hole.end),
+                ..*range
+            },
+        ]
     };
-    ranges.iter().flat_map(sides).filter(|range| range.start < range.end).collect()
+    ranges
+        .iter()
+        .flat_map(sides)
+        .filter(|range| range.start < range.end)
+        .collect()
 }

@@ -1,4 +1,5 @@
-//! Data that is not the shop's, for methods that need larger or sharper effects than it has to be measured by.
+//! Data that is not the shop's, for methods that need larger or sharper effects than it has to be
+//! measured by.
 
 pub(crate) mod customer_kinds;
 pub(crate) mod large_account;

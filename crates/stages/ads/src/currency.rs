@@ -16,8 +16,9 @@ const TALLIES: &str = "#tallies";
 
 /// Converts amounts to the project's currency, by the rate of each row's day.
 ///
-/// Writes the input's columns, `original_currency` and `rate`. A row of several days takes the mean of the rates within them, and needs one for each month.
-/// Where the rates skip weekends, Friday's holds for those. A missing rate is an error.
+/// Writes the input's columns, `original_currency` and `rate`. A row of several days takes the mean
+/// of the rates within them, and needs one for each month. Where the rates skip weekends, Friday's
+/// holds for those. A missing rate is an error.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[must_use]
@@ -74,25 +75,42 @@ impl Conversion {
     /// Converts the columns `amounts` to `currency`.
     pub fn to<'a>(currency: &str, amounts: impl IntoIterator<Item = &'a str>) -> Self {
         let amounts = amounts.into_iter().map(str::to_owned).collect();
-        Self { target: Some(currency.into()), amounts, date: period_start(), valid_for: one_day() }
+        Self {
+            target: Some(currency.into()),
+            amounts,
+            date: period_start(),
+            valid_for: one_day(),
+        }
     }
 
     /// The column of each row's date, if it is not `period_start`.
     pub fn date(self, column: &str) -> Self {
-        Self { date: column.into(), ..self }
+        Self {
+            date: column.into(),
+            ..self
+        }
     }
 
     /// How long a rate holds where no later one follows, counting its own day.
     pub fn valid_for(self, span: Span) -> Self {
-        Self { valid_for: span, ..self }
+        Self {
+            valid_for: span,
+            ..self
+        }
     }
 
-    /// `rows` in the one currency, with their `original_currency` and the `rate`.
-    /// `rates` has `date`, `currency` and `rate`: what one unit is worth in the target, or in a `to_currency`.
+    /// `rows` in the one currency, with their `original_currency` and the `rate`. `rates` has
+    /// `date`, `currency` and `rate`: what one unit is worth in the target, or in a `to_currency`.
     pub fn convert(&self, rows: impl IntoFrame, rates: impl IntoFrame) -> Result<DataFrame> {
         let context = Context::new(Tz::UTC);
-        let inputs = Tables::of([("input", rows.into_rows()?.lazy()), ("rates", rates.into_plan())]);
-        self.run(&Pass::run_all(&self.passes(), inputs, &context)?, &context)?.tables.main.into_rows()
+        let inputs = Tables::of([
+            ("input", rows.into_rows()?.lazy()),
+            ("rates", rates.into_plan()),
+        ]);
+        self.run(&Pass::run_all(&self.passes(), inputs, &context)?, &context)?
+            .tables
+            .main
+            .into_rows()
     }
 
     fn fields(&self) -> Vec<Field> {
@@ -100,15 +118,28 @@ impl Conversion {
             Field::new(&self.date, FieldType::Timestamp).named_by("date"),
             Field::new("period_end", FieldType::Timestamp).optional(),
         ];
-        let amounts = self.amounts.iter().map(|name| Field::new(name, FieldType::Money).named_by("amounts"));
-        amounts.chain(days).chain([Field::new("currency", FieldType::Text)]).collect()
+        let amounts = self
+            .amounts
+            .iter()
+            .map(|name| Field::new(name, FieldType::Money).named_by("amounts"));
+        amounts
+            .chain(days)
+            .chain([Field::new("currency", FieldType::Text)])
+            .collect()
     }
 
-    fn find_target(&self, tables: &Tables<LazyFrame>, context: &Context) -> Result<Tables<LazyFrame>> {
+    fn find_target(
+        &self,
+        tables: &Tables<LazyFrame>,
+        context: &Context,
+    ) -> Result<Tables<LazyFrame>> {
         let rows = tables.get("input")?;
         require_fields(&frame::schema_of(&rows)?, &self.fields())?;
         let given = frame::collect(rows.select([col("currency").unique()]))?;
-        let found: BTreeSet<&str> = frame::texts(&given, "currency")?.into_iter().flatten().collect();
+        let found: BTreeSet<&str> = frame::texts(&given, "currency")?
+            .into_iter()
+            .flatten()
+            .collect();
         let currency = match (
             self.target.as_ref().or(context.currency.as_ref()),
             found.iter().max_by_key(|code| code.len()),
@@ -120,10 +151,20 @@ impl Conversion {
             }
             (None, first) => first.map(|first| code(first)),
         };
-        Ok(Tables::of([(TARGET, note(&Target { currency, rows_name_any: !found.is_empty() })?)]))
+        Ok(Tables::of([(
+            TARGET,
+            note(&Target {
+                currency,
+                rows_name_any: !found.is_empty(),
+            })?,
+        )]))
     }
 
-    fn convert_rows(&self, tables: &Tables<LazyFrame>, context: &Context) -> Result<Tables<LazyFrame>> {
+    fn convert_rows(
+        &self,
+        tables: &Tables<LazyFrame>,
+        context: &Context,
+    ) -> Result<Tables<LazyFrame>> {
         let target = tables.note::<Target>(TARGET)?.currency;
         let name = target.as_deref().unwrap_or_default();
         let rates = tables
@@ -134,12 +175,18 @@ impl Conversion {
         let mut rows = tables.get("input")?.into_rows()?;
         let given = rows.column("currency")?.clone();
         let found: BTreeSet<&str> = given.str()?.iter().flatten().collect();
-        let foreign: BTreeMap<&str, String> =
-            found.iter().filter(|own| !same_currency(own, name)).map(|own| (*own, code(own))).collect();
+        let foreign: BTreeMap<&str, String> = found
+            .iter()
+            .filter(|own| !same_currency(own, name))
+            .map(|own| (*own, code(own)))
+            .collect();
 
         let firsts = frame::days(&rows, &self.date)?;
-        let lasts =
-            if rows.schema().contains("period_end") { frame::days(&rows, "period_end")? } else { firsts.clone() };
+        let lasts = if rows.schema().contains("period_end") {
+            frame::days(&rows, "period_end")?
+        } else {
+            firsts.clone()
+        };
         let amounts: Vec<Vec<Option<i128>>> = self
             .amounts
             .iter()
@@ -151,14 +198,25 @@ impl Conversion {
         };
 
         let valid_for = self.valid_for.whole_days();
-        let mut tally = Tally { unnamed: given.null_count(), ..Tally::default() };
+        let mut tally = Tally {
+            unnamed: given.null_count(),
+            ..Tally::default()
+        };
         let mut known = BTreeMap::new();
         let mut applied = vec![Some(1.0); rows.height()];
         for (row, own) in given.str()?.iter().enumerate() {
-            let Some((own, currency)) = own.and_then(|own| foreign.get_key_value(own)) else { continue };
+            let Some((own, currency)) = own.and_then(|own| foreign.get_key_value(own)) else {
+                continue;
+            };
             let days = firsts[row].map(|first| (first, lasts[row].unwrap_or(first)));
-            let rate = *known.entry((currency, days)).or_insert_with(|| rates.over(currency, days?, valid_for));
-            if rate.is_none() && amounts.iter().any(|amounts| amounts[row].is_some_and(|amount| amount != 0)) {
+            let rate = *known
+                .entry((currency, days))
+                .or_insert_with(|| rates.over(currency, days?, valid_for));
+            if rate.is_none()
+                && amounts
+                    .iter()
+                    .any(|amounts| amounts[row].is_some_and(|amount| amount != 0))
+            {
                 tally.missing.insert((days, currency.clone()));
             }
             if let Some(amount) = amounts.first().and_then(|amounts| amounts[row]) {
@@ -167,24 +225,46 @@ impl Conversion {
             applied[row] = rate;
         }
         for (name, amounts) in self.amounts.iter().zip(&amounts) {
-            let converted =
-                amounts.iter().zip(&applied).map(|(amount, &rate)| amount.map(|amount| convert(amount, rate)));
+            let converted = amounts
+                .iter()
+                .zip(&applied)
+                .map(|(amount, &rate)| amount.map(|amount| convert(amount, rate)));
             rows.with_column(money::column(name, converted))?;
         }
-        rows.with_column(frame::optional_text_column("currency", vec![target.as_deref(); rows.height()]))?;
+        rows.with_column(frame::optional_text_column(
+            "currency",
+            vec![target.as_deref(); rows.height()],
+        ))?;
         rows.with_column(given.clone().with_name("original_currency".into()))?;
         rows.with_column(frame::float_column("rate", applied))?;
-        Ok(Tables::of([(CONVERTED, rows.lazy()), (TALLIES, note(&tally)?)]))
+        Ok(Tables::of([
+            (CONVERTED, rows.lazy()),
+            (TALLIES, note(&tally)?),
+        ]))
     }
 }
 
-fn no_rate(currency: &str, target: &str, days: Option<(i32, i32)>, more: usize, has_rates: bool) -> Error {
+fn no_rate(
+    currency: &str,
+    target: &str,
+    days: Option<(i32, i32)>,
+    more: usize,
+    has_rates: bool,
+) -> Error {
     let days = match days {
         None => "for rows without a date".into(),
         Some((first, last)) if first == last => format!("on {}", calendar::format_day(first)),
-        Some((first, last)) => format!("from {} to {}", calendar::format_day(first), calendar::format_day(last)),
+        Some((first, last)) => format!(
+            "from {} to {}",
+            calendar::format_day(first),
+            calendar::format_day(last)
+        ),
     };
-    let more = if more > 0 { format!(", and {} more are missing", words::thousands(more)) } else { String::new() };
+    let more = if more > 0 {
+        format!(", and {} more are missing", words::thousands(more))
+    } else {
+        String::new()
+    };
     Error::failed(format!("there is no rate from {} to {target} {days}{more}", printable(currency))).fix(if has_rates {
         "add it to the rates; for monthly rates, or to bridge bank holidays, set `valid_for` to how long a rate holds"
     } else {
@@ -197,7 +277,10 @@ impl StageConfig for Conversion {
     const REVISION: u32 = 1;
     const EXAMPLE: &'static str = "input = \"ad_performance\"\namounts = [\"spend\", \"revenue\"]";
     const TABLES: &'static [TableParameter] = &[
-        TableParameter::input("input", "The table, with `currency`, a date and optionally `period_end`."),
+        TableParameter::input(
+            "input",
+            "The table, with `currency`, a date and optionally `period_end`.",
+        ),
         TableParameter::optional(
             "rates",
             "A table of `date`, `currency` and `rate`: what one unit is worth in the project's currency, or in a `to_currency`.",
@@ -207,13 +290,26 @@ impl StageConfig for Conversion {
 
 impl Stage for Conversion {
     fn inputs(&self) -> Result<Vec<Input>> {
-        Ok(vec![Input::of("input", self.fields()), Input::of("rates", rate_fields())])
+        Ok(vec![
+            Input::of("input", self.fields()),
+            Input::of("rates", rate_fields()),
+        ])
     }
 
     fn passes(&self) -> Vec<Pass<'_>> {
-        let find_target = Pass::new(Scope::Global, |tables, context| self.find_target(tables, context));
-        let convert = Pass::new(Scope::Row, |tables, context| self.convert_rows(tables, context));
-        vec![find_target.with("input", 0), convert.over("input", 320).with("rates", 128).with(TARGET, 0)]
+        let find_target = Pass::new(Scope::Global, |tables, context| {
+            self.find_target(tables, context)
+        });
+        let convert = Pass::new(Scope::Row, |tables, context| {
+            self.convert_rows(tables, context)
+        });
+        vec![
+            find_target.with("input", 0),
+            convert
+                .over("input", 320)
+                .with("rates", 128)
+                .with(TARGET, 0),
+        ]
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
@@ -228,12 +324,20 @@ impl Stage for Conversion {
             }
         }
         if let Some((days, currency)) = all.missing.first() {
-            return Err(no_rate(currency, name, *days, all.missing.len() - 1, inputs.optional("rates").is_some()));
+            return Err(no_rate(
+                currency,
+                name,
+                *days,
+                all.missing.len() - 1,
+                inputs.optional("rates").is_some(),
+            ));
         }
 
         let mut findings = Findings::default();
         for (given, (before, after)) in all.totals {
-            let Some(rate) = after.share_of(before) else { continue };
+            let Some(rate) = after.share_of(before) else {
+                continue;
+            };
             let currency = code(&given);
             findings.headlines.push(format!(
                 "{} of {} became {}, at a mean of {} {name} for 1 {currency}.",
@@ -260,11 +364,19 @@ mod tests {
     fn each_row_takes_the_rate_of_its_day() {
         let day = |day| NaiveDate::from_ymd_opt(2025, 3, day).unwrap();
         let rows = df!("period_start" => [day(3), day(4), day(4)], "currency" => ["EUR", "EUR", "USD"], "spend" => [10, 10, 10]).unwrap();
-        let rates = df!("date" => [day(3), day(4)], "currency" => ["EUR", "EUR"], "rate" => [1.5, 2.0]).unwrap();
+        let rates =
+            df!("date" => [day(3), day(4)], "currency" => ["EUR", "EUR"], "rate" => [1.5, 2.0])
+                .unwrap();
         let conversion = Conversion::to("USD", ["spend"]);
         let converted = conversion.convert(&rows, &rates).unwrap();
-        assert_eq!(frame::floats(&converted, "spend").unwrap(), [15.0, 20.0, 10.0].map(Some));
+        assert_eq!(
+            frame::floats(&converted, "spend").unwrap(),
+            [15.0, 20.0, 10.0].map(Some)
+        );
         let error = conversion.convert(&rows, rates.head(Some(1))).unwrap_err();
-        assert_eq!(error.cause, "there is no rate from EUR to USD on 2025-03-04");
+        assert_eq!(
+            error.cause,
+            "there is no rate from EUR to USD on 2025-03-04"
+        );
     }
 }

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use marketkit_core::prelude::*;
 
-/// Platforms leave out a campaign's days without spend. After its last row, this many of them are filled in.
+/// Platforms leave out a campaign's days without spend. After its last row, this many of them are
+/// filled in.
 const TRAILING_DAYS: i32 = 28;
 const NAMES: [&str; 3] = ["platform", "account", "campaign"];
 
@@ -30,18 +31,33 @@ pub(crate) struct Name(pub [Option<String>; 3]);
 
 impl Name {
     pub fn fields() -> Vec<Field> {
-        NAMES.map(|name| Field { required: name == "campaign", ..Field::new(name, FieldType::Text) }).into()
+        NAMES
+            .map(|name| Field {
+                required: name == "campaign",
+                ..Field::new(name, FieldType::Text)
+            })
+            .into()
     }
 
     /// Of each row of a table with [`Name::fields`].
     pub fn read(rows: &DataFrame) -> Result<Vec<Self>> {
-        let columns = NAMES.iter().map(|name| frame::texts(rows, name)).collect::<Result<Vec<_>>>()?;
-        Ok((0..rows.height()).map(|row| Self([0, 1, 2].map(|part| columns[part][row].map(str::to_owned)))).collect())
+        let columns = NAMES
+            .iter()
+            .map(|name| frame::texts(rows, name))
+            .collect::<Result<Vec<_>>>()?;
+        Ok((0..rows.height())
+            .map(|row| Self([0, 1, 2].map(|part| columns[part][row].map(str::to_owned))))
+            .collect())
     }
 
     pub fn columns<'a>(names: impl Iterator<Item = &'a Self> + Clone) -> Vec<Column> {
         (0..NAMES.len())
-            .map(|part| frame::optional_text_column(NAMES[part], names.clone().map(|name| name.0[part].as_ref())))
+            .map(|part| {
+                frame::optional_text_column(
+                    NAMES[part],
+                    names.clone().map(|name| name.0[part].as_ref()),
+                )
+            })
             .collect()
     }
 
@@ -55,7 +71,13 @@ impl Name {
 
     /// `Brand (Google Ads)`.
     pub fn label(&self) -> String {
-        match self.0[..2].iter().flatten().map(String::as_str).collect::<Vec<_>>().join(", ") {
+        match self.0[..2]
+            .iter()
+            .flatten()
+            .map(String::as_str)
+            .collect::<Vec<_>>()
+            .join(", ")
+        {
             place if place.is_empty() => self.campaign().into(),
             place => format!("{} ({place})", self.campaign()),
         }
@@ -84,7 +106,8 @@ impl Day {
 
 pub(crate) struct Campaign {
     pub name: Name,
-    /// From its first row on, each day on which its account has a row. Other days may not have been exported.
+    /// From its first row on, each day on which its account has a row. Other days may not have been
+    /// exported.
     pub days: Vec<Day>,
     /// The last day of its account.
     pub known_until: i32,
@@ -106,37 +129,60 @@ pub(crate) struct Daily {
 
 impl Daily {
     pub fn fields() -> Vec<Field> {
-        let metrics = Metric::ALL
-            .map(|metric| Field { required: metric == Metric::Spend, ..Field::new(metric.name(), FieldType::Number) });
+        let metrics = Metric::ALL.map(|metric| Field {
+            required: metric == Metric::Spend,
+            ..Field::new(metric.name(), FieldType::Number)
+        });
         let days = [
             Field::new("period_start", FieldType::Timestamp),
             Field::new("period_end", FieldType::Timestamp).optional(),
         ];
-        Name::fields().into_iter().chain(days).chain(metrics).collect()
+        Name::fields()
+            .into_iter()
+            .chain(days)
+            .chain(metrics)
+            .collect()
     }
 
     pub fn read(rows: LazyFrame, timezone: Tz) -> Result<Self> {
         let rows = frame::collect(typed_fields(rows, &Self::fields(), timezone)?)?;
-        let names = NAMES.iter().map(|name| frame::texts(&rows, name)).collect::<Result<Vec<_>>>()?;
+        let names = NAMES
+            .iter()
+            .map(|name| frame::texts(&rows, name))
+            .collect::<Result<Vec<_>>>()?;
         let values = Metric::ALL
             .iter()
-            .map(|metric| Ok(money::millionths(rows.column(metric.name())?)?.rechunk().downcast_as_array().clone()))
+            .map(|metric| {
+                Ok(money::millionths(rows.column(metric.name())?)?
+                    .rechunk()
+                    .downcast_as_array()
+                    .clone())
+            })
             .collect::<Result<Vec<_>>>()?;
-        let (mut of_campaign, mut longer_rows) = (PlHashMap::<[Option<&str>; 3], Vec<(i32, usize)>>::default(), 0);
-        for (row, days) in
-            frame::days(&rows, "period_start")?.into_iter().zip(frame::days(&rows, "period_end")?).enumerate()
+        let (mut of_campaign, mut longer_rows) = (
+            PlHashMap::<[Option<&str>; 3], Vec<(i32, usize)>>::default(),
+            0,
+        );
+        for (row, days) in frame::days(&rows, "period_start")?
+            .into_iter()
+            .zip(frame::days(&rows, "period_end")?)
+            .enumerate()
         {
             match days {
-                (Some(first), last) if last.is_none_or(|last| last == first) => {
-                    of_campaign.entry([0, 1, 2].map(|part| names[part][row])).or_default().push((first, row))
-                }
+                (Some(first), last) if last.is_none_or(|last| last == first) => of_campaign
+                    .entry([0, 1, 2].map(|part| names[part][row]))
+                    .or_default()
+                    .push((first, row)),
                 _ => longer_rows += 1,
             }
         }
         let mut of_account: BTreeMap<[Option<&str>; 2], BTreeSet<i32>> = BTreeMap::new();
         for ([platform, account, _], rows) in &mut of_campaign {
             rows.sort_unstable();
-            of_account.entry([*platform, *account]).or_default().extend(rows.iter().map(|(day, _)| *day));
+            of_account
+                .entry([*platform, *account])
+                .or_default()
+                .extend(rows.iter().map(|(day, _)| *day));
         }
         let campaign = |(name, rows): ([Option<&str>; 3], Vec<(i32, usize)>)| {
             let sum = |rows: &[(i32, usize)], metric: usize| {
@@ -154,7 +200,10 @@ impl Daily {
                     .next_if(|rows| rows[0].0 == number)
                     .map_or(idle, |rows| [0, 1, 2, 3].map(|metric| sum(rows, metric))),
             };
-            let days = known.range(rows[0].0..=rows[rows.len() - 1].0 + TRAILING_DAYS).map(day).collect();
+            let days = known
+                .range(rows[0].0..=rows[rows.len() - 1].0 + TRAILING_DAYS)
+                .map(day)
+                .collect();
             Campaign {
                 name: Name(name.map(|part| part.map(str::to_owned))),
                 days,
@@ -163,14 +212,21 @@ impl Daily {
         };
         let mut campaigns: Vec<Campaign> = of_campaign.into_iter().map(campaign).collect();
         campaigns.sort_by(|a, b| a.name.cmp(&b.name));
-        Ok(Self { campaigns, longer_rows })
+        Ok(Self {
+            campaigns,
+            longer_rows,
+        })
     }
 
     pub fn last_day(&self) -> Option<i32> {
-        self.campaigns.iter().map(|campaign| campaign.known_until).max()
+        self.campaigns
+            .iter()
+            .map(|campaign| campaign.known_until)
+            .max()
     }
 
-    /// Why a step that needs `needed` days of a campaign with `figures` cannot be done, for a sentence that starts with the step's name.
+    /// Why a step that needs `needed` days of a campaign with `figures` cannot be done, for a
+    /// sentence that starts with the step's name.
     pub fn too_short(&self, needed: usize, figures: &str) -> Option<String> {
         match self.campaigns.iter().map(|campaign| campaign.days.len()).max() {
             None if self.longer_rows == 0 => None,

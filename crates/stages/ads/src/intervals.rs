@@ -33,22 +33,28 @@ pub(crate) fn poisson(count: f64) -> Option<Bounds> {
         ..1e4 => Some(Gamma::new(shape, 1.0).ok()?.inverse_cdf(share)),
         _ => Some(shape * gamma_factor(1.0 / shape, z)),
     };
-    quantile(count, TAIL, -Z_95).zip(quantile(count + 1.0, 1.0 - TAIL, Z_95)).filter(|_| count >= 0.0)
+    quantile(count, TAIL, -Z_95)
+        .zip(quantile(count + 1.0, 1.0 - TAIL, Z_95))
+        .filter(|_| count >= 0.0)
 }
 
 pub(crate) fn mean_bounds(own: Sample) -> Option<Bounds> {
-    let half =
-        StudentsT::new(0.0, 1.0, own.count - 1.0).ok().map(|t| t_quantile(t, 1.0 - TAIL))? * own.variance().sqrt();
+    let half = StudentsT::new(0.0, 1.0, own.count - 1.0)
+        .ok()
+        .map(|t| t_quantile(t, 1.0 - TAIL))?
+        * own.variance().sqrt();
     Some((own.mean() - half, own.mean() + half))
 }
 
-/// statrs' inverse loses digits, and then time, as the degrees of freedom grow. There the first two terms of Fisher's series do better.
+/// statrs' inverse loses digits, and then time, as the degrees of freedom grow. There the first two
+/// terms of Fisher's series do better.
 pub(crate) fn t_quantile(t: StudentsT, share: f64) -> f64 {
     let (z, freedom) = (Normal::standard().inverse_cdf(share), t.freedom());
     if freedom < 500.0 {
         return t.inverse_cdf(share);
     }
-    z + (z.powi(3) + z) / (4.0 * freedom) + (5.0 * z.powi(5) + 16.0 * z.powi(3) + 3.0 * z) / (96.0 * freedom * freedom)
+    z + (z.powi(3) + z) / (4.0 * freedom)
+        + (5.0 * z.powi(5) + 16.0 * z.powi(3) + 3.0 * z) / (96.0 * freedom * freedom)
 }
 
 /// How one group differs from another.
@@ -65,7 +71,12 @@ pub(crate) fn of_shares(a: Sample, b: Sample) -> Contrast {
     let (p, q) = (a.mean(), b.mean());
     let difference = wilson(a.total, a.count)
         .zip(wilson(b.total, b.count))
-        .map(|(own, other)| (p - q - (p - own.0).hypot(other.1 - q), p - q + (own.1 - p).hypot(q - other.0)));
+        .map(|(own, other)| {
+            (
+                p - q - (p - own.0).hypot(other.1 - q),
+                p - q + (own.1 - p).hypot(q - other.0),
+            )
+        });
     let pooled = (a.total + b.total) / (a.count + b.count);
     let z = (p - q) / (pooled * (1.0 - pooled) * (1.0 / a.count + 1.0 / b.count)).sqrt();
     Contrast {
@@ -78,14 +89,22 @@ pub(crate) fn of_shares(a: Sample, b: Sample) -> Contrast {
 /// The difference by Welch's t, and the ratio by the delta method on its logarithm.
 pub(crate) fn of_means(a: Sample, b: Sample) -> Contrast {
     let (gap, variance) = (a.mean() - b.mean(), a.variance() + b.variance());
-    let freedom = variance.powi(2) / (a.variance().powi(2) / (a.count - 1.0) + b.variance().powi(2) / (b.count - 1.0));
-    let Some(t) = StudentsT::new(0.0, 1.0, freedom).ok().filter(|_| a.count.min(b.count) > 1.0) else {
+    let freedom = variance.powi(2)
+        / (a.variance().powi(2) / (a.count - 1.0) + b.variance().powi(2) / (b.count - 1.0));
+    let Some(t) = StudentsT::new(0.0, 1.0, freedom)
+        .ok()
+        .filter(|_| a.count.min(b.count) > 1.0)
+    else {
         return Contrast::default();
     };
     let half = t_quantile(t, 1.0 - TAIL) * variance.sqrt();
     Contrast {
         difference: Some((gap - half, gap + half)),
-        lift: log_ratio(a.mean(), b.mean(), a.variance() / a.mean().powi(2) + b.variance() / b.mean().powi(2)),
+        lift: log_ratio(
+            a.mean(),
+            b.mean(),
+            a.variance() / a.mean().powi(2) + b.variance() / b.mean().powi(2),
+        ),
         p_value: Some(2.0 * t.sf(gap.abs() / variance.sqrt())),
     }
 }

@@ -36,7 +36,10 @@ const MAX_SHOWN: usize = 20;
 /// The end of a caption, if not all of `rows` are shown.
 fn showing(rows: usize) -> String {
     if rows > MAX_SHOWN {
-        format!(" Showing {MAX_SHOWN} of {}.", marketkit_core::words::thousands(rows))
+        format!(
+            " Showing {MAX_SHOWN} of {}.",
+            marketkit_core::words::thousands(rows)
+        )
     } else {
         String::new()
     }

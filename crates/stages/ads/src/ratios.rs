@@ -25,7 +25,8 @@ pub struct Ratio {
     of: String,
     /// The column to divide by.
     per: String,
-    /// "share" of the second that are the first, "cost" for each of a count, or "value" that comes from `events`.
+    /// "share" of the second that are the first, "cost" for each of a count, or "value" that comes
+    /// from `events`.
     kind: Kind,
     /// For "value": the column that counts the orders behind it.
     events: Option<String>,
@@ -60,32 +61,51 @@ impl Ratio {
 
     /// Such as spend per conversion.
     pub fn cost(name: &str, of: &str, per: &str) -> Self {
-        Self { kind: Kind::Cost, ..Self::share(name, of, per) }
+        Self {
+            kind: Kind::Cost,
+            ..Self::share(name, of, per)
+        }
     }
 
     /// Such as revenue per spend, where the revenue comes from `events` orders.
     pub fn value(name: &str, of: &str, per: &str, events: &str) -> Self {
-        Self { kind: Kind::Value, events: Some(events.into()), ..Self::share(name, of, per) }
+        Self {
+            kind: Kind::Value,
+            events: Some(events.into()),
+            ..Self::share(name, of, per)
+        }
     }
 
     fn columns(&self) -> impl Iterator<Item = &String> {
         [&self.of, &self.per].into_iter().chain(&self.events)
     }
 
-    /// The ratio and its bounds. A cost with nothing to show for it has no ratio, but a lower bound.
+    /// The ratio and its bounds. A cost with nothing to show for it has no ratio, but a lower
+    /// bound.
     fn estimate(&self, of: f64, per: f64, events: Option<f64>) -> [Option<f64>; 3] {
         let bounds: Option<Bounds> = match self.kind {
             Kind::Share => statistics::wilson(of, per),
-            Kind::Cost => intervals::poisson(per).filter(|_| of > 0.0).map(|(lower, upper)| (of / upper, of / lower)),
+            Kind::Cost => intervals::poisson(per)
+                .filter(|_| of > 0.0)
+                .map(|(lower, upper)| (of / upper, of / lower)),
             // Orders' values vary by about their mean, which halves the information in their count.
-            Kind::Value => events.filter(|&events| events > 0.0 && of > 0.0).and_then(|events| {
-                intervals::poisson(events / 2.0)
-                    .map(|(lower, upper)| (2.0 * lower / events * of / per, 2.0 * upper / events * of / per))
-            }),
+            Kind::Value => events
+                .filter(|&events| events > 0.0 && of > 0.0)
+                .and_then(|events| {
+                    intervals::poisson(events / 2.0).map(|(lower, upper)| {
+                        (
+                            2.0 * lower / events * of / per,
+                            2.0 * upper / events * of / per,
+                        )
+                    })
+                }),
         };
         let (lower, upper) = bounds.unzip();
-        [Some(of / per), lower, upper]
-            .map(|value| value.filter(|value| value.is_finite()).map(|value| value - f64::from(self.net)))
+        [Some(of / per), lower, upper].map(|value| {
+            value
+                .filter(|value| value.is_finite())
+                .map(|value| value - f64::from(self.net))
+        })
     }
 
     fn format(&self) -> Format {
@@ -102,9 +122,15 @@ impl Ratio {
         ["", "_lower", "_upper"].map(|suffix| format!("{}{suffix}", self.name))
     }
 
-    /// `chart` with the label and format of the first `count` of [`Ratio::outputs`], which it then shows.
+    /// `chart` with the label and format of the first `count` of [`Ratio::outputs`], which it then
+    /// shows.
     fn shown_in(&self, mut chart: Chart, count: usize) -> Chart {
-        for (name, end) in self.outputs().into_iter().zip(["", ", from", ", to"]).take(count) {
+        for (name, end) in self
+            .outputs()
+            .into_iter()
+            .zip(["", ", from", ", to"])
+            .take(count)
+        {
             chart = chart.column(&name, self.label() + end, self.format());
             chart.y.0.push(name);
         }
@@ -112,13 +138,16 @@ impl Ratio {
     }
 
     fn label(&self) -> String {
-        self.label.clone().unwrap_or_else(|| words::title(&self.name))
+        self.label
+            .clone()
+            .unwrap_or_else(|| words::title(&self.name))
     }
 }
 
 /// Adds up columns by group, and gives rates as ratios of the sums, with 95% intervals.
 ///
-/// Writes the columns of `by` and `sums`, and three for each ratio. The largest first sum comes first.
+/// Writes the columns of `by` and `sums`, and three for each ratio. The largest first sum comes
+/// first.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[must_use]
@@ -140,7 +169,10 @@ pub struct Ratios {
 impl Ratios {
     /// Without columns, all rows are one group.
     pub fn by<'a>(columns: impl IntoIterator<Item = &'a str>) -> Self {
-        Self { by: columns.into_iter().map(str::to_owned).collect(), ..Self::default() }
+        Self {
+            by: columns.into_iter().map(str::to_owned).collect(),
+            ..Self::default()
+        }
     }
 
     /// A column whose sum is in the result. It is null where no row has a value.
@@ -164,12 +196,22 @@ impl Ratios {
             .chain(self.ratios.iter().map(|ratio| &ratio.name))
             .find(|name| !names.insert(*name))
         {
-            return Err(Error::usage(format!("the result would have `{name}` twice"))
-                .fix("name it once")
-                .about("ratios"));
+            return Err(
+                Error::usage(format!("the result would have `{name}` twice"))
+                    .fix("name it once")
+                    .about("ratios"),
+            );
         }
-        let numbers: BTreeSet<&String> = self.sums.iter().chain(self.ratios.iter().flat_map(Ratio::columns)).collect();
-        let mut fields: Vec<Field> = self.by.iter().map(|name| Field::any(name).named_by("by")).collect();
+        let numbers: BTreeSet<&String> = self
+            .sums
+            .iter()
+            .chain(self.ratios.iter().flat_map(Ratio::columns))
+            .collect();
+        let mut fields: Vec<Field> = self
+            .by
+            .iter()
+            .map(|name| Field::any(name).named_by("by"))
+            .collect();
         for name in numbers.into_iter().filter(|name| !self.by.contains(name)) {
             fields.push(Field::new(name, FieldType::Number));
         }
@@ -178,24 +220,46 @@ impl Ratios {
 
     /// A row for each group, those with the largest first sum first.
     pub fn compute(&self, rows: impl IntoFrame) -> Result<DataFrame> {
-        let mut sums: Vec<Expr> =
-            self.sums.iter().map(|name| frame::sum_or_null(frame::named(name)).alias(name)).collect();
+        let mut sums: Vec<Expr> = self
+            .sums
+            .iter()
+            .map(|name| frame::sum_or_null(frame::named(name)).alias(name))
+            .collect();
         for (index, ratio) in self.ratios.iter().enumerate() {
-            let has_both = frame::named(&ratio.of).is_not_null().and(frame::named(&ratio.per).is_not_null());
+            let has_both = frame::named(&ratio.of)
+                .is_not_null()
+                .and(frame::named(&ratio.per).is_not_null());
             let part = |(part, name): (usize, &String)| {
-                frame::sum_or_null(when(has_both.clone()).then(frame::named(name)).otherwise(lit(NULL)))
-                    .alias(format!("_{index}_{part}"))
+                frame::sum_or_null(
+                    when(has_both.clone())
+                        .then(frame::named(name))
+                        .otherwise(lit(NULL)),
+                )
+                .alias(format!("_{index}_{part}"))
             };
             sums.extend(ratio.columns().enumerate().map(part));
         }
         let by: Vec<Expr> = self.by.iter().map(|name| frame::named(name)).collect();
-        let rows = typed_fields(rows.into_plan(), &self.fields()?, Tz::UTC)?.with_column(lit(0).alias("_all"));
-        let order: Vec<&str> = self.sums.iter().take(1).chain(&self.by).map(String::as_str).chain(["_all"]).collect();
+        let rows = typed_fields(rows.into_plan(), &self.fields()?, Tz::UTC)?
+            .with_column(lit(0).alias("_all"));
+        let order: Vec<&str> = self
+            .sums
+            .iter()
+            .take(1)
+            .chain(&self.by)
+            .map(String::as_str)
+            .chain(["_all"])
+            .collect();
         let descending = (0..order.len()).map(|index| index == 0 && !self.sums.is_empty());
-        let options = SortMultipleOptions::default().with_order_descending_multi(descending).with_nulls_last(true);
-        let groups = frame::collect(rows.group_by([by, vec![col("_all")]].concat()).agg(sums))?.sort(order, options)?;
+        let options = SortMultipleOptions::default()
+            .with_order_descending_multi(descending)
+            .with_nulls_last(true);
+        let groups = frame::collect(rows.group_by([by, vec![col("_all")]].concat()).agg(sums))?
+            .sort(order, options)?;
 
-        let mut columns = groups.select(self.by.iter().chain(&self.sums))?.into_columns();
+        let mut columns = groups
+            .select(self.by.iter().chain(&self.sums))?
+            .into_columns();
         for (index, ratio) in self.ratios.iter().enumerate() {
             let parts = (0..ratio.columns().count())
                 .map(|part| frame::floats(&groups, &format!("_{index}_{part}")))
@@ -203,11 +267,16 @@ impl Ratios {
             let estimate = |row: usize| {
                 parts[0][row]
                     .zip(parts[1][row])
-                    .map_or([None; 3], |(of, per)| ratio.estimate(of, per, parts.get(2).and_then(|events| events[row])))
+                    .map_or([None; 3], |(of, per)| {
+                        ratio.estimate(of, per, parts.get(2).and_then(|events| events[row]))
+                    })
             };
             let estimates: Vec<[Option<f64>; 3]> = (0..groups.height()).map(estimate).collect();
             for (end, name) in ratio.outputs().iter().enumerate() {
-                columns.push(frame::float_column(name, estimates.iter().map(|estimate| estimate[end])));
+                columns.push(frame::float_column(
+                    name,
+                    estimates.iter().map(|estimate| estimate[end]),
+                ));
             }
         }
         Ok(DataFrame::new(groups.height(), columns)?)
@@ -215,22 +284,35 @@ impl Ratios {
 
     /// The column for the page's channel filter.
     fn channel(&self) -> Option<&String> {
-        self.by.iter().find(|name| ["channel", "platform"].contains(&name.as_str()))
+        self.by
+            .iter()
+            .find(|name| ["channel", "platform"].contains(&name.as_str()))
     }
 
     fn exhibits(&self, groups: &DataFrame) -> Result<Vec<Exhibit>> {
         let mut exhibits = Vec::new();
         if let Some(title) = self.title.as_ref().filter(|_| groups.height() > 0) {
             let table = |title: String, caption: &str| Chart {
-                y: OneOrMany(self.by.iter().filter(|name| has_values(groups, name)).cloned().collect()),
+                y: OneOrMany(
+                    self.by
+                        .iter()
+                        .filter(|name| has_values(groups, name))
+                        .cloned()
+                        .collect(),
+                ),
                 channel: self.channel().cloned(),
                 ..Chart::new(chart::Kind::Table, title, caption)
             };
-            let mut figures =
-                table(title.clone(), "Each rate is a ratio of sums. Its 95% interval is under the method.");
+            let mut figures = table(
+                title.clone(),
+                "Each rate is a ratio of sums. Its 95% interval is under the method.",
+            );
             figures.y.0.extend(self.sums.first().cloned());
             let mut intervals = table(format!("{title}, with 95% intervals"), "").about_method();
-            for ratio in self.ratios.iter().filter(|ratio| ratio.outputs().iter().any(|name| has_values(groups, name)))
+            for ratio in self
+                .ratios
+                .iter()
+                .filter(|ratio| ratio.outputs().iter().any(|name| has_values(groups, name)))
             {
                 (figures, intervals) = (ratio.shown_in(figures, 1), ratio.shown_in(intervals, 3));
             }
@@ -238,7 +320,11 @@ impl Ratios {
                 exhibits.push(table.draw_first(groups.clone(), MAX_LISTED)?);
             }
         }
-        if let Some(ratio) = self.ratios.iter().find(|ratio| self.chart.as_ref() == Some(&ratio.name)) {
+        if let Some(ratio) = self
+            .ratios
+            .iter()
+            .find(|ratio| self.chart.as_ref() == Some(&ratio.name))
+        {
             exhibits.extend(self.ranges(ratio, groups)?);
         }
         Ok(exhibits)
@@ -247,7 +333,9 @@ impl Ratios {
     /// A ratio's intervals, if there are several to compare.
     fn ranges(&self, ratio: &Ratio, groups: &DataFrame) -> Result<Option<Exhibit>> {
         let known = groups.filter(&groups.column(&ratio.name)?.is_not_null())?;
-        let Some((last, others)) = self.by.split_last().filter(|_| known.height() > 1) else { return Ok(None) };
+        let Some((last, others)) = self.by.split_last().filter(|_| known.height() > 1) else {
+            return Ok(None);
+        };
         let mut rows = known.head(Some(MAX_SHOWN));
         // The last column names a group, and the others say where it belongs.
         let name = |row: usize| {
@@ -258,9 +346,15 @@ impl Ratios {
                 places.extend((!value.is_null() && !text.starts_with(PLACEHOLDER)).then_some(text));
             }
             let name = frame::for_people(last, &rows.column(last)?.get(row)?);
-            Ok(if places.is_empty() { name } else { format!("{name} ({})", places.join(", ")) })
+            Ok(if places.is_empty() {
+                name
+            } else {
+                format!("{name} ({})", places.join(", "))
+            })
         };
-        let names = (0..rows.height()).map(name).collect::<Result<Vec<String>>>()?;
+        let names = (0..rows.height())
+            .map(name)
+            .collect::<Result<Vec<String>>>()?;
         rows.with_column(frame::text_column(last, names))?;
 
         let [value, lower, upper] = ratio.outputs();
@@ -273,13 +367,26 @@ impl Ratios {
             .shown_in(Chart::new(chart::Kind::Scatter, title, caption), 3)
             .plot(last, [&value])
             .interval(&lower, &upper);
-        chart.channel = self.channel().filter(|name| others.is_empty() || *name != last).cloned();
+        chart.channel = self
+            .channel()
+            .filter(|name| others.is_empty() || *name != last)
+            .cloned();
         // One wide interval would squeeze the others into a corner.
-        let widest = 1.5 * frame::floats(&rows, &value)?.into_iter().flatten().fold(0.0, f64::max);
+        let widest = 1.5
+            * frame::floats(&rows, &value)?
+                .into_iter()
+                .flatten()
+                .fold(0.0, f64::max);
         let ends = frame::floats(&rows, &upper)?;
         if ends.iter().flatten().any(|&end| end > widest) {
-            rows.with_column(frame::float_column("_cut", ends.iter().map(|end| end.map(|end| end.min(widest)))))?;
-            chart = chart.interval(&lower, "_cut").column("_cut", "Line drawn to", ratio.format()).details([&upper]);
+            rows.with_column(frame::float_column(
+                "_cut",
+                ends.iter().map(|end| end.map(|end| end.min(widest))),
+            ))?;
+            chart = chart
+                .interval(&lower, "_cut")
+                .column("_cut", "Line drawn to", ratio.format())
+                .details([&upper]);
             chart.caption += " The longest are cut short.";
         }
         chart.draw(rows).map(Some)
@@ -287,7 +394,8 @@ impl Ratios {
 }
 
 fn has_values(rows: &DataFrame, name: &str) -> bool {
-    rows.column(name).is_ok_and(|column| column.null_count() < column.len())
+    rows.column(name)
+        .is_ok_and(|column| column.null_count() < column.len())
 }
 
 impl StageConfig for Ratios {
@@ -308,7 +416,11 @@ chart = "cpa""#;
 impl Stage for Ratios {
     fn inputs(&self) -> Result<Vec<Input>> {
         let names = || self.ratios.iter().map(|ratio| &ratio.name);
-        if let Some(chart) = self.chart.as_ref().filter(|chart| !names().any(|name| name == *chart)) {
+        if let Some(chart) = self
+            .chart
+            .as_ref()
+            .filter(|chart| !names().any(|name| name == *chart))
+        {
             return Err(Error::usage(format!("there is no ratio `{chart}`"))
                 .fix(words::suggest(chart, names()))
                 .about("chart"));
@@ -318,6 +430,12 @@ impl Stage for Ratios {
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
         let groups = self.compute(inputs.get("input")?)?;
-        Ok(Outcome::new(groups.clone().lazy(), Findings { exhibits: self.exhibits(&groups)?, ..Findings::default() }))
+        Ok(Outcome::new(
+            groups.clone().lazy(),
+            Findings {
+                exhibits: self.exhibits(&groups)?,
+                ..Findings::default()
+            },
+        ))
     }
 }

@@ -7,8 +7,17 @@ use rayon::prelude::*;
 use crate::refunds::{Refund, take_back};
 
 /// Statuses, as [`plain`] normalises them, of rows that never became a sale.
-const NO_SALE: [&str; 9] =
-    ["cancelled", "canceled", "void", "voided", "failed", "declined", "rejected", "lost", "closedlost"];
+const NO_SALE: [&str; 9] = [
+    "cancelled",
+    "canceled",
+    "void",
+    "voided",
+    "failed",
+    "declined",
+    "rejected",
+    "lost",
+    "closedlost",
+];
 const REFUND: [&str; 3] = ["refund", "return", "chargeback"];
 const REFUNDED: [&str; 2] = ["refunded", "returned"];
 
@@ -70,19 +79,29 @@ struct Lines {
 
 impl Lines {
     fn add(&mut self, rows: &DataFrame) -> Result<()> {
-        let texts = |name: &str| Ok::<_, Error>(rows.column(name)?.str()?.downcast_as_array().iter());
-        let (values, times) = (money::millionths(rows.column("value")?)?, frame::instants(rows, "converted_at")?);
+        let texts =
+            |name: &str| Ok::<_, Error>(rows.column(name)?.str()?.downcast_as_array().iter());
+        let (values, times) = (
+            money::millionths(rows.column("value")?)?,
+            frame::instants(rows, "converted_at")?,
+        );
         self.undated += times.null_count();
         self.has_values |= values.null_count() < values.len();
         let ids = texts("conversion_id")?.zip(texts("refund_of")?);
         let statuses = texts("status")?
             .map(|status| status.map(plain).unwrap_or_default())
             .zip(rows.column("converted")?.bool()?.downcast_as_array());
-        let numbers = times.downcast_as_array().iter().zip(values.downcast_as_array());
+        let numbers = times
+            .downcast_as_array()
+            .iter()
+            .zip(values.downcast_as_array());
         for (((customer, (id, refund_of)), (at, given)), (status, converted)) in
             texts("customer_id")?.zip(ids).zip(numbers).zip(statuses)
         {
-            let (Some(&at), value, status) = (at, given.copied().unwrap_or(0), status.as_str()) else { continue };
+            let (Some(&at), value, status) = (at, given.copied().unwrap_or(0), status.as_str())
+            else {
+                continue;
+            };
             let row = Conversion {
                 customer: customer.map(Into::into),
                 id: refund_of.or(id).unwrap_or_default().into(),
@@ -99,7 +118,11 @@ impl Lines {
                     names_sale: refund_of.is_some(),
                 });
             } else if REFUNDED.contains(&status) {
-                self.sales.push(Conversion { refunded: value, is_undone: true, ..row });
+                self.sales.push(Conversion {
+                    refunded: value,
+                    is_undone: true,
+                    ..row
+                });
             } else {
                 self.unvalued += usize::from(given.is_none());
                 self.sales.push(Conversion { value, ..row });
@@ -112,19 +135,34 @@ impl Lines {
 impl Conversions {
     pub fn read(rows: LazyFrame, timezone: Tz) -> Result<Self> {
         let rows = typed_fields(rows, &fields(), timezone)?;
-        let lines = Lines { sales: Vec::with_capacity(frame::count(rows.clone())? as usize), ..Lines::default() };
-        let Lines { mut sales, refunds, unsold, unvalued, undated, has_values } =
-            frame::fold_batches(rows, false, lines, |lines, mut batch| lines.add(batch.rechunk_mut()))?;
+        let lines = Lines {
+            sales: Vec::with_capacity(frame::count(rows.clone())? as usize),
+            ..Lines::default()
+        };
+        let Lines {
+            mut sales,
+            refunds,
+            unsold,
+            unvalued,
+            undated,
+            has_values,
+        } = frame::fold_batches(rows, false, lines, |lines, mut batch| {
+            lines.add(batch.rechunk_mut())
+        })?;
         let mut findings = Findings::default();
         findings.drop_rows(undated, "a conversion without a date");
         findings.drop_rows(unsold, "cancelled, failed or lost");
         if unsold > 0 {
-            findings.headlines.push(format!("Left out as cancelled, failed or lost: {}.", counted(unsold, "row")));
+            findings.headlines.push(format!(
+                "Left out as cancelled, failed or lost: {}.",
+                counted(unsold, "row")
+            ));
         }
         if unvalued > 0 && has_values {
-            findings
-                .warnings
-                .push(format!("The value is empty, and counts as 0, on {}.", counted(unvalued, "conversion")));
+            findings.warnings.push(format!(
+                "The value is empty, and counts as 0, on {}.",
+                counted(unvalued, "conversion")
+            ));
         }
 
         combine_lines(&mut sales, &mut findings)?;
@@ -133,7 +171,11 @@ impl Conversions {
         combine_lines(&mut unmatched_refunds, &mut Findings::default())?;
         fill_missing_ids(&mut sales, "");
         fill_missing_ids(&mut unmatched_refunds, "refund-");
-        Ok(Self { sales, unmatched_refunds, findings })
+        Ok(Self {
+            sales,
+            unmatched_refunds,
+            findings,
+        })
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Conversion> + Clone {
@@ -143,16 +185,26 @@ impl Conversions {
     /// `conversion_id`, `customer_id`, `converted_at`, `conversion_count` and `conversion_value`.
     pub fn table(&self, timezone: Tz) -> Result<DataFrame> {
         let mut customers = StringChunkedBuilder::new("customer_id".into(), self.sales.len());
-        self.all().for_each(|conversion| customers.append_option(conversion.customer.as_deref()));
+        self.all()
+            .for_each(|conversion| customers.append_option(conversion.customer.as_deref()));
         Ok(DataFrame::new_infer_height(vec![
             frame::text_column("conversion_id", self.all().map(|conversion| &conversion.id)),
             customers.finish().into_column(),
-            calendar::timestamps("converted_at", self.all().map(|conversion| Some(conversion.at)).collect(), timezone),
+            calendar::timestamps(
+                "converted_at",
+                self.all().map(|conversion| Some(conversion.at)).collect(),
+                timezone,
+            ),
             money::filled_column(
                 "conversion_count",
-                self.all().map(|conversion| i128::from(conversion.counts()) * money::UNIT).collect(),
+                self.all()
+                    .map(|conversion| i128::from(conversion.counts()) * money::UNIT)
+                    .collect(),
             ),
-            money::filled_column("conversion_value", self.all().map(|conversion| conversion.value).collect()),
+            money::filled_column(
+                "conversion_value",
+                self.all().map(|conversion| conversion.value).collect(),
+            ),
         ])?)
     }
 
@@ -172,11 +224,15 @@ impl Conversions {
                 sum(&self.unmatched_refunds).rounded(currency)
             )
         });
-        [of_sales, of_unmatched].into_iter().flatten().reduce(|a, b| format!("{a} {b}"))
+        [of_sales, of_unmatched]
+            .into_iter()
+            .flatten()
+            .reduce(|a, b| format!("{a} {b}"))
     }
 }
 
-/// Lines with one customer and id become one conversion, dated by the first. The result is in order.
+/// Lines with one customer and id become one conversion, dated by the first. The result is in
+/// order.
 fn combine_lines(lines: &mut Vec<Conversion>, findings: &mut Findings) -> Result<()> {
     // Most comparisons end at the first eight bytes, which need no call to compare.
     let lead = |line: &Conversion| {
@@ -186,12 +242,16 @@ fn combine_lines(lines: &mut Vec<Conversion>, findings: &mut Findings) -> Result
     };
     lines.par_sort_by_cached_key(lead);
     let amounts = |line: &Conversion| (line.value, line.refunded, line.is_undone);
-    let order = |a: &Conversion, b: &Conversion| (a.owner(), a.at, amounts(a)).cmp(&(b.owner(), b.at, amounts(b)));
-    lines.par_chunk_by_mut(|a, b| lead(a) == lead(b)).for_each(|alike| alike.par_sort_unstable_by(order));
+    let order = |a: &Conversion, b: &Conversion| {
+        (a.owner(), a.at, amounts(a)).cmp(&(b.owner(), b.at, amounts(b)))
+    };
+    lines
+        .par_chunk_by_mut(|a, b| lead(a) == lead(b))
+        .for_each(|alike| alike.par_sort_unstable_by(order));
     let is_same = |a: &Conversion, b: &Conversion| !a.id.is_empty() && a.owner() == b.owner();
-    let twice = lines
-        .windows(2)
-        .filter(|pair| is_same(&pair[0], &pair[1]) && (pair[0].at, pair[0].value) == (pair[1].at, pair[1].value));
+    let twice = lines.windows(2).filter(|pair| {
+        is_same(&pair[0], &pair[1]) && (pair[0].at, pair[0].value) == (pair[1].at, pair[1].value)
+    });
     if let twice @ 1.. = twice.count() {
         findings.warnings.push(format!(
             "Conversions repeat another's id, time and value on {}. Each counts as one conversion, with the values added as lines of an order; remove the repeats if they were sent twice.",
@@ -210,7 +270,8 @@ fn combine_lines(lines: &mut Vec<Conversion>, findings: &mut Findings) -> Result
     lines.dedup_by(|line, first| {
         let is_line = is_same(line, first);
         if is_line {
-            (first.value, first.refunded) = (first.value + line.value, first.refunded + line.refunded);
+            (first.value, first.refunded) =
+                (first.value + line.value, first.refunded + line.refunded);
             first.is_undone &= line.is_undone;
             if line.at - first.at >= calendar::DAY && line.refunded == 0 {
                 spread_out.insert(line.id.clone(), line.customer.clone());
@@ -218,8 +279,11 @@ fn combine_lines(lines: &mut Vec<Conversion>, findings: &mut Findings) -> Result
         }
         is_line
     });
-    if let Some(line) = lines.iter().find(|line| spread_out.get(&line.id).is_some_and(|owner| *owner != line.customer))
-    {
+    if let Some(line) = lines.iter().find(|line| {
+        spread_out
+            .get(&line.id)
+            .is_some_and(|owner| *owner != line.customer)
+    }) {
         let cause = format!(
             "the conversion id {} is on several days and several customers, so it does not name one conversion",
             quoted(&line.id)
@@ -232,14 +296,21 @@ fn combine_lines(lines: &mut Vec<Conversion>, findings: &mut Findings) -> Result
     Ok(())
 }
 
-/// An order's lines share an instant, so a line that comes again soon after is a reloaded page. Its value becomes 0.
+/// An order's lines share an instant, so a line that comes again soon after is a reloaded page. Its
+/// value becomes 0.
 fn clear_resent<'a>(orders: impl Iterator<Item = &'a mut [Conversion]>) -> usize {
     let mut resent = 0;
     for lines in orders {
         let start = lines[0].at;
         let (first, later) = lines.split_at_mut(lines.partition_point(|line| line.at == start));
-        for line in later.iter_mut().filter(|line| line.value > 0 && line.at - start < calendar::DAY) {
-            if first.binary_search_by_key(&line.value, |first| first.value).is_ok() {
+        for line in later
+            .iter_mut()
+            .filter(|line| line.value > 0 && line.at - start < calendar::DAY)
+        {
+            if first
+                .binary_search_by_key(&line.value, |first| first.value)
+                .is_ok()
+            {
                 line.value = 0;
                 resent += 1;
             }
@@ -259,7 +330,9 @@ fn mark_date_only(sales: &mut [Conversion], timezone: Tz) {
             let is_date_only = at % QUARTER_HOUR == 0
                 && at == calendar::start_of_day(day(at), timezone)
                 && next >= calendar::end_of_day(day(at), timezone);
-            alike.iter_mut().for_each(|sale| sale.is_date_only = is_date_only);
+            alike
+                .iter_mut()
+                .for_each(|sale| sale.is_date_only = is_date_only);
             next = at;
         }
     }
@@ -268,11 +341,24 @@ fn mark_date_only(sales: &mut [Conversion], timezone: Tz) {
 /// An id from the customer and the time in UTC, which stays the same when other rows arrive.
 fn fill_missing_ids(conversions: &mut [Conversion], prefix: &str) {
     let second = |conversion: &Conversion| conversion.at.div_euclid(1_000_000);
-    for alike in conversions.chunk_by_mut(|a, b| a.customer == b.customer && second(a) == second(b)) {
-        for (conversion, number) in alike.iter_mut().filter(|conversion| conversion.id.is_empty()).zip(1..) {
-            let time = calendar::local(conversion.at, Tz::UTC).map(|time| time.format("%Y%m%d-%H%M%S").to_string());
-            let (customer, time) = (conversion.customer.as_deref().unwrap_or("anonymous"), time.unwrap_or_default());
-            let repeat = if number > 1 { format!("-{number}") } else { String::new() };
+    for alike in conversions.chunk_by_mut(|a, b| a.customer == b.customer && second(a) == second(b))
+    {
+        for (conversion, number) in alike
+            .iter_mut()
+            .filter(|conversion| conversion.id.is_empty())
+            .zip(1..)
+        {
+            let time = calendar::local(conversion.at, Tz::UTC)
+                .map(|time| time.format("%Y%m%d-%H%M%S").to_string());
+            let (customer, time) = (
+                conversion.customer.as_deref().unwrap_or("anonymous"),
+                time.unwrap_or_default(),
+            );
+            let repeat = if number > 1 {
+                format!("-{number}")
+            } else {
+                String::new()
+            };
             conversion.id = format!("{prefix}{customer}-{time}{repeat}").into();
         }
     }

@@ -14,14 +14,23 @@ use crate::links::{BYTES_PER_ROW, Worth};
 const SHARE_SCALE: usize = 12;
 pub(crate) const SHARE_UNIT: i128 = 1_000_000_000_000;
 const SHARE_TYPE: DataType = DataType::Decimal(38, SHARE_SCALE);
-const COPIED: [&str; 7] =
-    ["conversion_id", "customer_id", "converted_at", "position", "touched_at", "channel", "campaign"];
+const COPIED: [&str; 7] = [
+    "conversion_id",
+    "customer_id",
+    "converted_at",
+    "position",
+    "touched_at",
+    "channel",
+    "campaign",
+];
 
 /// The tables that every stage which gives credit has as parameters.
 pub(crate) const LINKS_TABLE: TableParameter =
     TableParameter::input("input", "The table that the stage `windows` writes.");
-pub(crate) const TOTALS_TABLE: TableParameter =
-    TableParameter::output("totals", "A table to write the totals to: `model`, `channel`, `conversions` and `value`.");
+pub(crate) const TOTALS_TABLE: TableParameter = TableParameter::output(
+    "totals",
+    "A table to write the totals to: `model`, `channel`, `conversions` and `value`.",
+);
 
 /// Fills in the weights, which start at zero, of one conversion's touches.
 pub(crate) type Weigh = Arc<dyn Fn(&Links, usize, &mut [f64]) + Send + Sync>;
@@ -35,7 +44,10 @@ pub(crate) struct Share {
 
 impl Share {
     pub fn of(worth: &Worth) -> Self {
-        Self { conversions: worth.count * (SHARE_UNIT / money::UNIT), value: worth.value }
+        Self {
+            conversions: worth.count * (SHARE_UNIT / money::UNIT),
+            value: worth.value,
+        }
     }
 }
 
@@ -60,7 +72,10 @@ pub(crate) type Totals = BTreeMap<String, Share>;
 
 impl std::fmt::Debug for Credit {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Credit").field("model", &self.model).field("totals", &self.totals).finish_non_exhaustive()
+        f.debug_struct("Credit")
+            .field("model", &self.model)
+            .field("totals", &self.totals)
+            .finish_non_exhaustive()
     }
 }
 
@@ -86,19 +101,41 @@ impl Scratch {
             return self.shares.push(Some(whole));
         }
         self.weigh(links, &weights.of_conversions, conversion);
-        if weights.of_value.is_none() && self.weights.iter().filter(|&&weight| weight > 0.0).count() == 1 {
-            return self.shares.extend(self.weights.iter().map(|&weight| (weight > 0.0).then_some(whole)));
+        if weights.of_value.is_none()
+            && self.weights.iter().filter(|&&weight| weight > 0.0).count() == 1
+        {
+            return self.shares.extend(
+                self.weights
+                    .iter()
+                    .map(|&weight| (weight > 0.0).then_some(whole)),
+            );
         }
         self.shares.extend(
-            money::split(whole.conversions, &self.weights).map(|conversions| Some(Share { conversions, value: 0 })),
+            money::split(whole.conversions, &self.weights).map(|conversions| {
+                Some(Share {
+                    conversions,
+                    value: 0,
+                })
+            }),
         );
-        weights.of_value.iter().for_each(|of_value| self.weigh(links, of_value, conversion));
-        for ((share, value), &weight) in
-            self.shares.iter_mut().zip(money::split(whole.value, &self.weights)).zip(&self.weights)
+        weights
+            .of_value
+            .iter()
+            .for_each(|of_value| self.weigh(links, of_value, conversion));
+        for ((share, value), &weight) in self
+            .shares
+            .iter_mut()
+            .zip(money::split(whole.value, &self.weights))
+            .zip(&self.weights)
         {
-            // A conversion that was refunded in full keeps its rows, which show where its credit was.
-            let has_credit = |share: &Share| *share != Share::default() || (weight > 0.0 && whole == Share::default());
-            *share = share.map(|share| Share { value, ..share }).filter(has_credit);
+            // A conversion that was refunded in full keeps its rows, which show where its credit
+            // was.
+            let has_credit = |share: &Share| {
+                *share != Share::default() || (weight > 0.0 && whole == Share::default())
+            };
+            *share = share
+                .map(|share| Share { value, ..share })
+                .filter(has_credit);
         }
     }
 
@@ -113,12 +150,24 @@ impl Scratch {
 }
 
 impl Credit {
-    pub(crate) fn new(model: &str, links: &Links, of_conversions: Weigh, of_value: Option<Weigh>) -> Self {
-        let weights = Weights { of_conversions, of_value };
+    pub(crate) fn new(
+        model: &str,
+        links: &Links,
+        of_conversions: Weigh,
+        of_value: Option<Weigh>,
+    ) -> Self {
+        let weights = Weights {
+            of_conversions,
+            of_value,
+        };
         let none = || vec![Share::default(); links.channels.names.len()];
         let add = |(mut totals, mut scratch): (Vec<Share>, Scratch), conversion: usize| {
             scratch.split(links, &weights, conversion);
-            for (share, &channel) in scratch.shares.iter().zip(&links.channels.codes[links.rows_of(conversion)]) {
+            for (share, &channel) in scratch
+                .shares
+                .iter()
+                .zip(&links.channels.codes[links.rows_of(conversion)])
+            {
                 totals[channel as usize] += share.unwrap_or_default();
             }
             (totals, scratch)
@@ -127,10 +176,14 @@ impl Credit {
             .into_par_iter()
             .with_min_len(10_000)
             .fold(|| (none(), Scratch::default()), add);
-        let totals = parts.map(|(totals, _)| totals).reduce(none, |mut all, part| {
-            all.iter_mut().zip(part).for_each(|(all, part)| *all += part);
-            all
-        });
+        let totals = parts
+            .map(|(totals, _)| totals)
+            .reduce(none, |mut all, part| {
+                all.iter_mut()
+                    .zip(part)
+                    .for_each(|(all, part)| *all += part);
+                all
+            });
         Self {
             model: model.into(),
             links: links.clone(),
@@ -144,19 +197,27 @@ impl Credit {
         by_channel([(&self.model, &self.totals)])
     }
 
-    /// A row for each touch with credit: `model`, `conversion_id`, `customer_id`, `converted_at`, `position`,
-    /// `touched_at`, `channel`, `campaign`, `conversions` and `value`. It is worked out batch by batch.
+    /// A row for each touch with credit: `model`, `conversion_id`, `customer_id`, `converted_at`,
+    /// `position`, `touched_at`, `channel`, `campaign`, `conversions` and `value`. It is worked out
+    /// batch by batch.
     pub fn by_touch(&self) -> Result<LazyFrame> {
         let (links, weights) = (self.links.clone(), self.weights.clone());
         let shares_at = move |rows: Column| {
             let mut scratch = Scratch::default();
             let (mut conversion, mut own) = (0, 0..0);
-            let (mut conversions, mut values) = (Vec::with_capacity(rows.len()), Vec::with_capacity(rows.len()));
+            let (mut conversions, mut values) = (
+                Vec::with_capacity(rows.len()),
+                Vec::with_capacity(rows.len()),
+            );
             let mut has_credit = Vec::with_capacity(rows.len());
             for &row in rows.idx()?.rechunk().cont_slice()? {
                 let row = row as usize;
                 if !own.contains(&row) {
-                    conversion = if row == own.end && row > 0 { conversion + 1 } else { links.conversion_of(row) };
+                    conversion = if row == own.end && row > 0 {
+                        conversion + 1
+                    } else {
+                        links.conversion_of(row)
+                    };
                     own = links.rows_of(conversion);
                     scratch.split(&links, &weights, conversion);
                 }
@@ -170,7 +231,10 @@ impl Credit {
                 money::filled_column("value", values),
                 Column::new("_has_credit".into(), has_credit),
             ];
-            Ok(StructChunked::from_columns(rows.name().clone(), rows.len(), &columns)?.into_column())
+            Ok(
+                StructChunked::from_columns(rows.name().clone(), rows.len(), &columns)?
+                    .into_column(),
+            )
         };
         let shares = col("_row").map(shares_at, |_, row| {
             let fields = vec![
@@ -180,19 +244,34 @@ impl Credit {
             ];
             Ok(Field::new(row.name().clone(), DataType::Struct(fields)))
         });
-        let rows = self.links.table().select(COPIED)?.lazy().with_row_index("_row", None);
-        let rows = rows.with_columns([shares, lit(self.model.as_str()).alias("model")]).unnest(cols(["_row"]), None);
-        let names: Vec<Expr> = touch_schema(self.links.timezone).iter_names().map(|name| frame::named(name)).collect();
+        let rows = self
+            .links
+            .table()
+            .select(COPIED)?
+            .lazy()
+            .with_row_index("_row", None);
+        let rows = rows
+            .with_columns([shares, lit(self.model.as_str()).alias("model")])
+            .unnest(cols(["_row"]), None);
+        let names: Vec<Expr> = touch_schema(self.links.timezone)
+            .iter_names()
+            .map(|name| frame::named(name))
+            .collect();
         Ok(rows.filter(col("_has_credit")).select(names))
     }
 }
 
 fn share_column(shares: Vec<i128>) -> Column {
-    Int128Chunked::from_vec("conversions".into(), shares).into_decimal_unchecked(38, SHARE_SCALE).into_column()
+    Int128Chunked::from_vec("conversions".into(), shares)
+        .into_decimal_unchecked(38, SHARE_SCALE)
+        .into_column()
 }
 
 fn touch_schema(timezone: Tz) -> Schema {
-    let (text, time) = (|name| (name, DataType::String), |name| (name, calendar::timestamp_type(timezone)));
+    let (text, time) = (
+        |name| (name, DataType::String),
+        |name| (name, calendar::timestamp_type(timezone)),
+    );
     frame::schema([
         text("model"),
         text("conversion_id"),
@@ -207,10 +286,17 @@ fn touch_schema(timezone: Tz) -> Schema {
     ])
 }
 
-pub(crate) fn by_channel<'a, M: AsRef<str>>(models: impl IntoIterator<Item = (M, &'a Totals)>) -> Result<DataFrame> {
+pub(crate) fn by_channel<'a, M: AsRef<str>>(
+    models: impl IntoIterator<Item = (M, &'a Totals)>,
+) -> Result<DataFrame> {
     let models: Vec<(M, &Totals)> = models.into_iter().collect();
-    let rows =
-        || models.iter().flat_map(|(model, totals)| totals.iter().map(move |(channel, share)| (model, channel, share)));
+    let rows = || {
+        models.iter().flat_map(|(model, totals)| {
+            totals
+                .iter()
+                .map(move |(channel, share)| (model, channel, share))
+        })
+    };
     Ok(DataFrame::new_infer_height(vec![
         frame::text_column("model", rows().map(|(model, ..)| model)),
         frame::text_column("channel", rows().map(|(_, channel, _)| channel)),
@@ -227,24 +313,43 @@ pub(crate) fn by_conversion<'a>(
     work: impl Fn(Links, &Tables<LazyFrame>) -> Result<Tables<LazyFrame>> + 'a,
 ) -> Pass<'a> {
     let scope = Scope::Key(vec!["customer_id".into(), "conversion_id".into()]);
-    Pass::new(scope, move |tables, context| work(Links::read(tables.get("input")?, context.timezone)?, tables))
-        .over("input", BYTES_PER_ROW)
+    Pass::new(scope, move |tables, context| {
+        work(Links::read(tables.get("input")?, context.timezone)?, tables)
+    })
+    .over("input", BYTES_PER_ROW)
 }
 
 /// What a pass leaves of some conversions' `credits`, for [`gathered`].
 pub(crate) fn pass_tables(credits: &[Credit], timezone: Tz) -> Result<Tables<LazyFrame>> {
     let none = Ok(DataFrame::empty_with_schema(&touch_schema(timezone)).lazy());
-    let by_touch = [none].into_iter().chain(credits.iter().map(Credit::by_touch)).collect::<Result<Vec<_>>>()?;
-    let totals: Vec<(&String, &Totals)> = credits.iter().map(|credit| (&credit.model, &credit.totals)).collect();
-    Ok(Tables::of([(BY_TOUCH, concat(by_touch, UnionArgs::default())?), (TOTALS, note(&totals)?)]))
+    let by_touch = [none]
+        .into_iter()
+        .chain(credits.iter().map(Credit::by_touch))
+        .collect::<Result<Vec<_>>>()?;
+    let totals: Vec<(&String, &Totals)> = credits
+        .iter()
+        .map(|credit| (&credit.model, &credit.totals))
+        .collect();
+    Ok(Tables::of([
+        (BY_TOUCH, concat(by_touch, UnionArgs::default())?),
+        (TOTALS, note(&totals)?),
+    ]))
 }
 
 /// The rows by touch, and each model's totals.
-pub(crate) fn gathered(tables: &Tables<LazyFrame>) -> Result<(LazyFrame, PlIndexMap<String, Totals>)> {
+pub(crate) fn gathered(
+    tables: &Tables<LazyFrame>,
+) -> Result<(LazyFrame, PlIndexMap<String, Totals>)> {
     let mut all: PlIndexMap<String, Totals> = PlIndexMap::default();
-    for (model, totals) in tables.notes::<Vec<(String, Totals)>>(TOTALS)?.into_iter().flatten() {
+    for (model, totals) in tables
+        .notes::<Vec<(String, Totals)>>(TOTALS)?
+        .into_iter()
+        .flatten()
+    {
         let own = all.entry(model).or_default();
-        totals.into_iter().for_each(|(channel, share)| *own.entry(channel).or_default() += share);
+        totals
+            .into_iter()
+            .for_each(|(channel, share)| *own.entry(channel).or_default() += share);
     }
     Ok((tables.get(BY_TOUCH)?, all))
 }
@@ -269,11 +374,25 @@ pub(crate) fn explain(column: &str, rows: &DataFrame) -> Result<Vec<Section>> {
             .lazy()
             .group_by([col("customer_id"), col("position"), col("channel")])
             .agg(models.iter().map(of).collect::<Vec<_>>());
-        let rows = touches.sort(["customer_id", "position"], Default::default()).collect()?.drop("customer_id")?;
-        Ok::<_, Error>(Section { title: title.into(), rows })
+        let rows = touches
+            .sort(["customer_id", "position"], Default::default())
+            .collect()?
+            .drop("customer_id")?;
+        Ok::<_, Error>(Section {
+            title: title.into(),
+            rows,
+        })
     };
     Ok(vec![
-        side_by_side("conversions", 4, "each touch's share of the conversion under each model, rounded")?,
-        side_by_side("value", 2, "each touch's share of the value under each model, rounded")?,
+        side_by_side(
+            "conversions",
+            4,
+            "each touch's share of the conversion under each model, rounded",
+        )?,
+        side_by_side(
+            "value",
+            2,
+            "each touch's share of the value under each model, rounded",
+        )?,
     ])
 }

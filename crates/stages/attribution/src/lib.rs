@@ -1,4 +1,5 @@
-//! Which channels get the credit for conversions. Under every model, the credit adds up to them exactly.
+//! Which channels get the credit for conversions. Under every model, the credit adds up to them
+//! exactly.
 //!
 //! ```
 //! use marketkit_attribution::{Markov, Paths, Rule, Windows, chrono::NaiveDate, polars::prelude::*};
@@ -59,9 +60,14 @@ fn random(stream: u64) -> rand_xoshiro::Xoshiro256PlusPlus {
 
 /// A warning, if two of `channels` differ only in letter case.
 fn case_warning(channels: &[String]) -> Option<String> {
-    let mut spellings: Vec<(String, &String)> = channels.iter().map(|name| (name.to_lowercase(), name)).collect();
+    let mut spellings: Vec<(String, &String)> = channels
+        .iter()
+        .map(|name| (name.to_lowercase(), name))
+        .collect();
     spellings.sort();
     let pair = spellings.windows(2).find(|pair| pair[0].0 == pair[1].0)?;
     let [a, b] = [0, 1].map(|index| marketkit_core::words::quoted(pair[index].1));
-    Some(format!("{a} and {b} count as two channels. Give them one spelling if they are one."))
+    Some(format!(
+        "{a} and {b} count as two channels. Give them one spelling if they are one."
+    ))
 }

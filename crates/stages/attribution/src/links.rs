@@ -7,7 +7,8 @@ use marketkit_core::prelude::*;
 
 use crate::UNATTRIBUTED;
 
-/// Conversions and their touches, from [`crate::Windows::link`] or [`crate::Paths::links`]. Clones share the rows.
+/// Conversions and their touches, from [`crate::Windows::link`] or [`crate::Paths::links`]. Clones
+/// share the rows.
 #[derive(Clone)]
 pub struct Links {
     rows: DataFrame,
@@ -63,25 +64,41 @@ impl Links {
     pub fn read(table: impl IntoFrame, timezone: Tz) -> Result<Self> {
         let typed = typed_fields(table.into_plan(), &fields(), timezone)?;
         let filled = [
-            col("position").strict_cast(DataType::Int64).fill_null(lit(0_i64)),
+            col("position")
+                .strict_cast(DataType::Int64)
+                .fill_null(lit(0_i64)),
             col("channel").fill_null(lit(UNATTRIBUTED)),
         ];
         let mut rows = frame::collect(typed.with_columns(filled))?;
-        let code = |rows: &DataFrame| Ok::<_, Error>(Arc::new(Coded::new(rows.column("channel")?.str()?)));
+        let code =
+            |rows: &DataFrame| Ok::<_, Error>(Arc::new(Coded::new(rows.column("channel")?.str()?)));
         let (starts, channels) = rayon::join(|| find_starts(&rows), || code(&rows));
         let (mut starts, is_in_order) = starts?;
         let mut channels = channels?;
         if !is_in_order {
             let names = ["customer_id", "conversion_id", "position"].map(PlSmallStr::from);
-            let others = rows.get_column_names_owned().into_iter().filter(|name| !names.contains(name));
-            rows = rows.sort(names.iter().cloned().chain(others).collect::<Vec<_>>(), Default::default())?;
+            let others = rows
+                .get_column_names_owned()
+                .into_iter()
+                .filter(|name| !names.contains(name));
+            rows = rows.sort(
+                names.iter().cloned().chain(others).collect::<Vec<_>>(),
+                Default::default(),
+            )?;
             starts = find_starts(&rows)?.0;
             channels = code(&rows)?;
         }
-        let first_rows = IdxCa::from_vec("".into(), starts.iter().map(|&row| row as IdxSize).collect());
-        let own = rows.select(["conversion_count", "conversion_value", "position"])?.take(&first_rows)?;
-        let (counts, values) =
-            (money::millionths(own.column("conversion_count")?)?, money::millionths(own.column("conversion_value")?)?);
+        let first_rows = IdxCa::from_vec(
+            "".into(),
+            starts.iter().map(|&row| row as IdxSize).collect(),
+        );
+        let own = rows
+            .select(["conversion_count", "conversion_value", "position"])?
+            .take(&first_rows)?;
+        let (counts, values) = (
+            money::millionths(own.column("conversion_count")?)?,
+            money::millionths(own.column("conversion_value")?)?,
+        );
         let worth = |((count, value), position): ((Option<i128>, Option<i128>), i64)| Worth {
             count: count.unwrap_or(0),
             value: value.unwrap_or(0),
@@ -94,13 +111,21 @@ impl Links {
             .map(worth)
             .collect();
         if conversions.iter().any(|worth| worth.count < 0) {
-            return Err(Error::failed("a `conversion_count` is negative").fix("give a refund a negative value instead"));
+            return Err(Error::failed("a `conversion_count` is negative")
+                .fix("give a refund a negative value instead"));
         }
         starts.push(rows.height());
-        Ok(Self { rows, timezone, starts: Arc::new(starts), conversions: Arc::new(conversions), channels })
+        Ok(Self {
+            rows,
+            timezone,
+            starts: Arc::new(starts),
+            conversions: Arc::new(conversions),
+            channels,
+        })
     }
 
-    /// A row for each touch of each conversion, and one at position 0 for a conversion without touches.
+    /// A row for each touch of each conversion, and one at position 0 for a conversion without
+    /// touches.
     pub fn table(&self) -> &DataFrame {
         &self.rows
     }
@@ -115,13 +140,19 @@ impl Links {
 
     /// For each row, the days from its touch to its conversion, or 0 where there are no times.
     pub(crate) fn ages(&self) -> Result<Vec<f64>> {
-        let (touched, converted) =
-            (frame::instants(&self.rows, "touched_at")?, frame::instants(&self.rows, "converted_at")?);
+        let (touched, converted) = (
+            frame::instants(&self.rows, "touched_at")?,
+            frame::instants(&self.rows, "converted_at")?,
+        );
         let day = calendar::DAY as f64;
         let ages = touched
             .iter()
             .zip(converted.iter())
-            .map(|(touched, converted)| touched.zip(converted).map_or(0.0, |(a, b)| (b - a) as f64 / day));
+            .map(|(touched, converted)| {
+                touched
+                    .zip(converted)
+                    .map_or(0.0, |(a, b)| (b - a) as f64 / day)
+            });
         Ok(ages.collect())
     }
 }
@@ -133,11 +164,19 @@ pub(crate) fn distinct(channels: &[u32]) -> Vec<u32> {
     channels
 }
 
-/// The rows at which the conversion changes, and whether each conversion's positions count up from its start.
+/// The rows at which the conversion changes, and whether each conversion's positions count up from
+/// its start.
 fn find_starts(rows: &DataFrame) -> Result<(Vec<usize>, bool)> {
-    let owners = rows.column("conversion_id")?.str()?.iter().zip(rows.column("customer_id")?.str()?.iter());
+    let owners = rows
+        .column("conversion_id")?
+        .str()?
+        .iter()
+        .zip(rows.column("customer_id")?.str()?.iter());
     let (mut starts, mut is_in_order, mut last) = (Vec::new(), true, None);
-    for (row, (owner, position)) in owners.zip(rows.column("position")?.i64()?.into_no_null_iter()).enumerate() {
+    for (row, (owner, position)) in owners
+        .zip(rows.column("position")?.i64()?.into_no_null_iter())
+        .enumerate()
+    {
         match last.replace((owner, position)) {
             Some((previous, before)) if previous == owner => is_in_order &= position == before + 1,
             _ => {

@@ -22,7 +22,11 @@ impl Refund {
     fn take_from(&self, sale: &mut Conversion) -> i128 {
         let amount = self.amount.unwrap_or(sale.value);
         // A sale whose status says that it was refunded has already given this back.
-        let amount = if sale.is_undone && amount <= sale.refunded { 0 } else { amount };
+        let amount = if sale.is_undone && amount <= sale.refunded {
+            0
+        } else {
+            amount
+        };
         let taken = amount.min(sale.value);
         (sale.value, sale.refunded) = (sale.value - taken, sale.refunded + taken);
         sale.is_undone = sale.value == 0;
@@ -49,7 +53,12 @@ pub(crate) fn take_back(
 ) -> Vec<Conversion> {
     refunds.retain(|refund| refund.amount != Some(0));
     refunds.sort_unstable_by(|a, b| {
-        (a.row.at, a.row.owner(), a.amount, a.names_sale).cmp(&(b.row.at, b.row.owner(), b.amount, b.names_sale))
+        (a.row.at, a.row.owner(), a.amount, a.names_sale).cmp(&(
+            b.row.at,
+            b.row.owner(),
+            b.amount,
+            b.names_sale,
+        ))
     });
     let mut by_id: PlHashMap<PlSmallStr, Vec<usize>> = refunds
         .iter()
@@ -57,7 +66,10 @@ pub(crate) fn take_back(
         .map(|refund| (refund.row.id.clone(), Vec::new()))
         .collect();
     for (index, sale) in sales.iter().enumerate().take_while(|_| !refunds.is_empty()) {
-        by_id.get_mut(&sale.id).into_iter().for_each(|found| found.push(index));
+        by_id
+            .get_mut(&sale.id)
+            .into_iter()
+            .for_each(|found| found.push(index));
     }
 
     let mut unmatched = Vec::new();
@@ -66,8 +78,15 @@ pub(crate) fn take_back(
         let found = by_id.get(&refund.row.id).map_or(&[][..], Vec::as_slice);
         let customer = &refund.row.customer;
         let sale = match found {
-            &[only] if refund.names_sale || customer.is_none() || sales[only].customer.is_none() => Some(only),
-            _ => found.binary_search_by(|&sale| sales[sale].customer.cmp(customer)).ok().map(|at| found[at]),
+            &[only]
+                if refund.names_sale || customer.is_none() || sales[only].customer.is_none() =>
+            {
+                Some(only)
+            }
+            _ => found
+                .binary_search_by(|&sale| sales[sale].customer.cmp(customer))
+                .ok()
+                .map(|at| found[at]),
         };
         ids_are_of_sales |= sale.is_some() && !refund.names_sale;
         if let Some(excess @ 1..) = sale.map(|sale| refund.take_from(&mut sales[sale])) {
@@ -78,18 +97,30 @@ pub(crate) fn take_back(
 
     let (mut guessed, mut unknown) = (0, 0);
     for refund in &refunds {
-        let (Refund { row, names_sale, .. }, Some(amount)) = (refund, refund.amount) else {
+        let (
+            Refund {
+                row, names_sale, ..
+            },
+            Some(amount),
+        ) = (refund, refund.amount)
+        else {
             unknown += 1;
             continue;
         };
-        // Where refunds carry their sales' ids, an unknown one is a sale from before the data, and no other will do.
-        let may_guess = row.customer.is_some() && !names_sale && (row.id.is_empty() || !ids_are_of_sales);
-        let end = sales.partition_point(|sale| (&sale.customer, sale.at) <= (&row.customer, row.at));
+        // Where refunds carry their sales' ids, an unknown one is a sale from before the data, and
+        // no other will do.
+        let may_guess =
+            row.customer.is_some() && !names_sale && (row.id.is_empty() || !ids_are_of_sales);
+        let end =
+            sales.partition_point(|sale| (&sale.customer, sale.at) <= (&row.customer, row.at));
         let earlier = (0..end)
             .rev()
             .take(MAX_SALES_SEARCHED)
             .take_while(|&sale| may_guess && sales[sale].customer == row.customer);
-        match earlier.filter(|&sale| sales[sale].value >= amount).min_by_key(|&sale| sales[sale].value != amount) {
+        match earlier
+            .filter(|&sale| sales[sale].value >= amount)
+            .min_by_key(|&sale| sales[sale].value != amount)
+        {
             Some(sale) => {
                 refund.take_from(&mut sales[sale]);
                 guessed += 1;
@@ -102,9 +133,10 @@ pub(crate) fn take_back(
     }
     findings.drop_rows(unknown, "a refund with no amount and no known sale");
     if unknown > 0 {
-        findings
-            .warnings
-            .push(format!("Left out for having no amount and no matching sale: {}.", counted(unknown, "refund")));
+        findings.warnings.push(format!(
+            "Left out for having no amount and no matching sale: {}.",
+            counted(unknown, "refund")
+        ));
     }
     unmatched
 }

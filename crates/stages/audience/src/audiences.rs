@@ -27,7 +27,8 @@ pub(crate) struct Audience {
 
 /// Puts people who may be contacted into audiences by rules, and holds a share of them out.
 ///
-/// Writes `audience`, `customer_id` and `is_holdout`. Someone for whom a rule is unknown is not in its audience.
+/// Writes `audience`, `customer_id` and `is_holdout`. Someone for whom a rule is unknown is not in
+/// its audience.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[must_use]
@@ -57,12 +58,20 @@ impl Default for Audiences {
 impl Audiences {
     /// None yet, with a tenth of all people held out, in UTC.
     pub fn new() -> Self {
-        Self { audiences: Vec::new(), holdout: holdout(), salt: String::new(), timezone: Tz::UTC }
+        Self {
+            audiences: Vec::new(),
+            holdout: holdout(),
+            salt: String::new(),
+            timezone: Tz::UTC,
+        }
     }
 
     /// Adds one.
     pub fn audience(mut self, name: &str, when: Rule) -> Self {
-        self.audiences.push(Audience { name: name.into(), when });
+        self.audiences.push(Audience {
+            name: name.into(),
+            when,
+        });
         self
     }
 
@@ -76,20 +85,30 @@ impl Audiences {
         Self { timezone, ..self }
     }
 
-    /// `audience`, `customer_id` and `is_holdout`. `people` has a row for each `customer_id`, and `events` has `customer_id`,
-    /// `occurred_at` and `event`. A rule that names an event which nobody has had gets no members.
-    /// This call knows nothing of consent.
-    pub fn members(&self, people: impl IntoFrame, events: Option<LazyFrame>, as_of: NaiveDate) -> Result<DataFrame> {
+    /// `audience`, `customer_id` and `is_holdout`. `people` has a row for each `customer_id`, and
+    /// `events` has `customer_id`, `occurred_at` and `event`. A rule that names an event which
+    /// nobody has had gets no members. This call knows nothing of consent.
+    pub fn members(
+        &self,
+        people: impl IntoFrame,
+        events: Option<LazyFrame>,
+        as_of: NaiveDate,
+    ) -> Result<DataFrame> {
         let people = self.typed_people(people.into_plan())?;
         let events = self.typed_events(events, self.timezone)?;
         let (members, tally) = self.assign(people, events, None, as_of, self.timezone)?;
         frame::collect(Sizes::new(&self.audiences, vec![tally]).without_faulty(members.lazy()))
     }
 
-    /// By the SHA-256 of the salt and the id, so that it never changes, and a larger holdout contains a smaller one.
+    /// By the SHA-256 of the salt and the id, so that it never changes, and a larger holdout
+    /// contains a smaller one.
     pub fn is_held_out(&self, customer_id: &str) -> bool {
-        let hash = Sha256::new().chain_update(&self.salt).chain_update(customer_id).finalize();
-        f64::from(u32::from_be_bytes([hash[0], hash[1], hash[2], hash[3]])) < self.holdout * 2_f64.powi(32)
+        let hash = Sha256::new()
+            .chain_update(&self.salt)
+            .chain_update(customer_id)
+            .finalize();
+        f64::from(u32::from_be_bytes([hash[0], hash[1], hash[2], hash[3]]))
+            < self.holdout * 2_f64.powi(32)
     }
 
     fn fields(&self) -> Result<Vec<Field>> {
@@ -97,34 +116,52 @@ impl Audiences {
             return Err(Error::not_a_share("holdout"));
         }
         if self.audiences.len() > MAX_AUDIENCES {
-            return Err(Error::usage(format!("there are more than {MAX_AUDIENCES} audiences, the limit"))
-                .fix("use several steps")
-                .about("audiences"));
+            return Err(Error::usage(format!(
+                "there are more than {MAX_AUDIENCES} audiences, the limit"
+            ))
+            .fix("use several steps")
+            .about("audiences"));
         }
         let mut fields = vec![Field::new("customer_id", FieldType::Id)];
         let mut names = PlHashSet::new();
         for (index, Audience { name, when }) in self.audiences.iter().enumerate() {
             let here = |error: Error| error.about(index).about("audiences");
             if name.is_empty()
-                || !name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
+                || !name
+                    .bytes()
+                    .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
                 || !names.insert(name)
             {
-                let error =
-                    Error::usage(format!("the audience name {} is invalid or already taken", words::quoted(name)));
-                return Err(here(error.fix("give each its own name, of lower-case letters, digits and `_`")));
+                let error = Error::usage(format!(
+                    "the audience name {} is invalid or already taken",
+                    words::quoted(name)
+                ));
+                return Err(here(error.fix(
+                    "give each its own name, of lower-case letters, digits and `_`",
+                )));
             }
-            fields.extend(when.fields().map_err(here)?.into_iter().map(|field| field.named_by("audiences")));
+            fields.extend(
+                when.fields()
+                    .map_err(here)?
+                    .into_iter()
+                    .map(|field| field.named_by("audiences")),
+            );
         }
         Ok(fields)
     }
 
     fn typed_people(&self, people: LazyFrame) -> Result<LazyFrame> {
         require_fields(&frame::schema_of(&people)?, &self.fields()?)?;
-        Ok(people.with_column(col("customer_id").cast(DataType::String)).filter(col("customer_id").is_not_null()))
+        Ok(people
+            .with_column(col("customer_id").cast(DataType::String))
+            .filter(col("customer_id").is_not_null()))
     }
 
     fn typed_events(&self, events: Option<LazyFrame>, timezone: Tz) -> Result<LazyFrame> {
-        let asks = self.audiences.iter().position(|audience| audience.when.events().next().is_some());
+        let asks = self
+            .audiences
+            .iter()
+            .position(|audience| audience.when.events().next().is_some());
         if let (Some(index), None) = (asks, &events) {
             return Err(Error::usage("`did` needs a table of events")
                 .fix("name one in `events`")
@@ -134,7 +171,8 @@ impl Audiences {
         behaviour::typed_or_empty(events, &behaviour::fields(), timezone)
     }
 
-    /// The members among `people`, by audience and then by id. Each person's rows depend on nobody else's.
+    /// The members among `people`, by audience and then by id. Each person's rows depend on nobody
+    /// else's.
     fn assign(
         &self,
         people: LazyFrame,
@@ -147,9 +185,12 @@ impl Audiences {
         let ids = frame::texts(&people, "customer_id")?;
         let id = |row: usize| ids[row].unwrap_or_default();
         if let Some(row) = ids.windows(2).position(|pair| pair[0] == pair[1]) {
-            return Err(Error::failed(format!("the customer {} has two rows", words::quoted(id(row))))
-                .fix("keep one row for each person")
-                .about("input"));
+            return Err(Error::failed(format!(
+                "the customer {} has two rows",
+                words::quoted(id(row))
+            ))
+            .fix("keep one row for each person")
+            .about("input"));
         }
         let behaviour = Behaviour::read(events, &ids, as_of, timezone)?;
         let is_allowed = match consent {
@@ -163,7 +204,12 @@ impl Audiences {
         for audience in &self.audiences {
             let mut size = Size::default();
             let mut rows = Vec::new();
-            for (row, truth) in audience.when.holds(&people, &behaviour)?.into_iter().enumerate() {
+            for (row, truth) in audience
+                .when
+                .holds(&people, &behaviour)?
+                .into_iter()
+                .enumerate()
+            {
                 match truth {
                     None => size.unknown += 1,
                     Some(false) => {}
@@ -180,13 +226,18 @@ impl Audiences {
             sizes.push(size);
             members.push(rows);
         }
-        let names = self.audiences.iter().zip(&members).flat_map(|(own, rows)| rows.iter().map(|_| &own.name));
+        let names = self
+            .audiences
+            .iter()
+            .zip(&members)
+            .flat_map(|(own, rows)| rows.iter().map(|_| &own.name));
         let table = DataFrame::new_infer_height(vec![
             frame::text_column("audience", names),
             frame::text_column("customer_id", members.iter().flatten().map(|&row| id(row))),
             frame::flag_column("is_holdout", is_holdout),
         ])?;
-        let event_names = behaviour.names_for(self.audiences.iter().flat_map(|own| own.when.events()));
+        let event_names =
+            behaviour.names_for(self.audiences.iter().flat_map(|own| own.when.events()));
         Ok((table, Tally::new(ids.len(), sizes, &members, event_names)))
     }
 }
@@ -204,9 +255,18 @@ audiences = [
 sizes = "audience_sizes"
 overlaps = "audience_overlaps""#;
     const TABLES: &'static [TableParameter] = &[
-        TableParameter::input("input", "A row for each `customer_id`, with the columns that the rules test."),
-        TableParameter::input("consent", "The table of a `consent` step. Whoever it does not allow is in no audience."),
-        TableParameter::optional("events", "For `did`: a table of `customer_id`, `occurred_at` and `event`."),
+        TableParameter::input(
+            "input",
+            "A row for each `customer_id`, with the columns that the rules test.",
+        ),
+        TableParameter::input(
+            "consent",
+            "The table of a `consent` step. Whoever it does not allow is in no audience.",
+        ),
+        TableParameter::optional(
+            "events",
+            "For `did`: a table of `customer_id`, `occurred_at` and `event`.",
+        ),
         TableParameter::output(
             "sizes",
             "A table to write each `audience` to, with the people who are `matched`, of them `barred`, `held_out` and `reachable`, and the `unknown`.",
@@ -220,7 +280,11 @@ overlaps = "audience_overlaps""#;
 
 impl Stage for Audiences {
     fn inputs(&self) -> Result<Vec<Input>> {
-        Ok(vec![Input::of("input", self.fields()?), consent::input(), Input::of("events", behaviour::fields())])
+        Ok(vec![
+            Input::of("input", self.fields()?),
+            consent::input(),
+            Input::of("events", behaviour::fields()),
+        ])
     }
 
     fn properties(&self) -> Properties {
@@ -229,30 +293,51 @@ impl Stage for Audiences {
 
     fn passes(&self) -> Vec<Pass<'_>> {
         // Ids become text first, so that all three tables are split alike.
-        let people =
-            Pass::new(Scope::Row, |tables, _| Ok(Tables::of([(PEOPLE, self.typed_people(tables.get("input")?)?)])));
+        let people = Pass::new(Scope::Row, |tables, _| {
+            Ok(Tables::of([(
+                PEOPLE,
+                self.typed_people(tables.get("input")?)?,
+            )]))
+        });
         let events = Pass::new(Scope::Row, |tables, context| {
-            Ok(Tables::of([(EVENTS, self.typed_events(tables.optional("events"), context.timezone)?)]))
+            Ok(Tables::of([(
+                EVENTS,
+                self.typed_events(tables.optional("events"), context.timezone)?,
+            )]))
         });
         let assign = Pass::new(Scope::key("customer_id"), |tables, context| {
             let consent = Some(tables.get("consent")?);
             let as_of = context.as_of().unwrap_or_default();
-            let (members, tally) =
-                self.assign(tables.get(PEOPLE)?, tables.get(EVENTS)?, consent, as_of, context.timezone)?;
-            Ok(Tables::of([(MEMBERS, members.lazy()), (TALLIES, note(&tally)?)]))
+            let (members, tally) = self.assign(
+                tables.get(PEOPLE)?,
+                tables.get(EVENTS)?,
+                consent,
+                as_of,
+                context.timezone,
+            )?;
+            Ok(Tables::of([
+                (MEMBERS, members.lazy()),
+                (TALLIES, note(&tally)?),
+            ]))
         });
         vec![
             people.over("input", 0),
             events.over("events", 0),
-            assign.over(PEOPLE, 400).over(EVENTS, 112).over("consent", 52),
+            assign
+                .over(PEOPLE, 400)
+                .over(EVENTS, 112)
+                .over("consent", 52),
         ]
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
         let sizes = Sizes::new(&self.audiences, inputs.notes(TALLIES)?);
-        Ok(Outcome::new(sizes.without_faulty(inputs.get(MEMBERS)?), sizes.describe()?)
-            .with_side("sizes", sizes.table()?.lazy())
-            .with_side("overlaps", sizes.overlap_table()?.lazy()))
+        Ok(Outcome::new(
+            sizes.without_faulty(inputs.get(MEMBERS)?),
+            sizes.describe()?,
+        )
+        .with_side("sizes", sizes.table()?.lazy())
+        .with_side("overlaps", sizes.overlap_table()?.lazy()))
     }
 }
 
@@ -274,19 +359,44 @@ mod tests {
     )
     .unwrap();
         let members = |rule: Rule| {
-            let members =
-                Audiences::new().audience("x", rule).members(&people, Some(events.clone().lazy()), day(30)).unwrap();
-            frame::texts(&members, "customer_id").unwrap().into_iter().flatten().collect::<String>()
+            let members = Audiences::new()
+                .audience("x", rule)
+                .members(&people, Some(events.clone().lazy()), day(30))
+                .unwrap();
+            frame::texts(&members, "customer_id")
+                .unwrap()
+                .into_iter()
+                .flatten()
+                .collect::<String>()
         };
-        let (young, german) = (|| Rule::at_most("age", 30.0), || Rule::one_of("land", ["de"]));
+        let (young, german) = (
+            || Rule::at_most("age", 30.0),
+            || Rule::one_of("land", ["de"]),
+        );
         assert_eq!([members(young()), members(!young())], ["a", "b"]);
-        assert_eq!([members(Rule::any([young(), german()])), members(Rule::all([young(), german()]))], ["ac", "a"]);
+        assert_eq!(
+            [
+                members(Rule::any([young(), german()])),
+                members(Rule::all([young(), german()]))
+            ],
+            ["ac", "a"]
+        );
         assert_eq!(members(!Rule::all([young(), !german()])), "abc");
         let carts = |times, days| Rule::did("add to cart", times, Span::days(days));
-        assert_eq!([members(carts(2, 10)), members(carts(2, 11)), members(!carts(1, 10))], ["a", "ab", "c"]);
+        assert_eq!(
+            [
+                members(carts(2, 10)),
+                members(carts(2, 11)),
+                members(!carts(1, 10))
+            ],
+            ["a", "ab", "c"]
+        );
         assert_eq!(members(carts(1, 30).then_not("purchase")), "b");
         assert_eq!(members(carts(1, 30).then_not("purchse")), "");
-        let error = Audiences::new().audience("x", carts(1, 30)).members(&people, None, day(30)).unwrap_err();
+        let error = Audiences::new()
+            .audience("x", carts(1, 30))
+            .members(&people, None, day(30))
+            .unwrap_err();
         assert_eq!(error.cause, "`did` needs a table of events");
     }
 }

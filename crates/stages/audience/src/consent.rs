@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use marketkit_contacts::devices::CUSTOMER;
 use marketkit_contacts::normalise::default_country;
 use marketkit_contacts::{
-    Arrivals, Evidence, HashKey, IdColumns, Identifier, KEY_COLUMN, OptOuts, Reason, Record, Role, Table, people_of,
+    Arrivals, Evidence, HashKey, IdColumns, Identifier, KEY_COLUMN, OptOuts, Reason, Record, Role,
+    Table, people_of,
 };
 use marketkit_core::consent::ConsentRules;
 use marketkit_core::lineage::{self, ColumnLineage, Lineage, Subject};
@@ -13,16 +14,20 @@ use marketkit_core::prelude::*;
 
 const NO_CONSENT: &str = "no consent on record";
 
-/// Decides who may be contacted. Contact needs a yes, and an opt-out outweighs it. With this step, the project records every opt-out, and no export has those people.
+/// Decides who may be contacted. Contact needs a yes, and an opt-out outweighs it. With this step,
+/// the project records every opt-out, and no export has those people.
 ///
-/// Writes `customer_id`, `may_contact`, `may_phone` and the `reason` why not. Rows that share an id or an address are one person.
+/// Writes `customer_id`, `may_contact`, `may_phone` and the `reason` why not. Rows that share an id
+/// or an address are one person.
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[must_use]
 pub struct Consent {
-    /// Tables with one of those columns, whose columns of consent and of opt-outs count. They are known by their names.
+    /// Tables with one of those columns, whose columns of consent and of opt-outs count. They are
+    /// known by their names.
     records: Vec<String>,
-    /// Tables of people who must not be contacted, by `customer_id`, `email` or `phone`, plain or hashed.
+    /// Tables of people who must not be contacted, by `customer_id`, `email` or `phone`, plain or
+    /// hashed.
     lists: Vec<String>,
     /// More columns in which only a yes allows contact.
     consent_columns: Vec<String>,
@@ -58,19 +63,21 @@ impl Consent {
         Self::default()
     }
 
-    /// A table with any of `customer_id`, `email` and `phone`. Columns of consent and of opt-outs are known by their names.
-    /// With `ordered_at`, only a customer's latest answer counts.
+    /// A table with any of `customer_id`, `email` and `phone`. Columns of consent and of opt-outs
+    /// are known by their names. With `ordered_at`, only a customer's latest answer counts.
     pub fn records(self, table: impl IntoFrame) -> Self {
         self.with(table.into_plan(), Role::Records)
     }
 
-    /// A table with any of those three columns, of people who must not be contacted. Addresses and phones may be hashed.
+    /// A table with any of those three columns, of people who must not be contacted. Addresses and
+    /// phones may be hashed.
     pub fn suppress(self, table: impl IntoFrame) -> Self {
         self.with(table.into_plan(), Role::List)
     }
 
     fn with(mut self, table: LazyFrame, role: Role) -> Self {
-        self.given.push((format!("table {}", self.given.len() + 1), table, role));
+        self.given
+            .push((format!("table {}", self.given.len() + 1), table, role));
         self
     }
 
@@ -80,7 +87,8 @@ impl Consent {
         self
     }
 
-    /// For each `customer_id` of `people`. Contact needs a yes, so without any column of consent this is an error.
+    /// For each `customer_id` of `people`. Contact needs a yes, so without any column of consent
+    /// this is an error.
     pub fn decide(&self, people: impl IntoFrame) -> Result<Permissions> {
         self.permissions(people.into_plan(), &self.given, None)
     }
@@ -103,35 +111,56 @@ impl Consent {
         for (name, table, role) in tables {
             let schema = frame::schema_of(table)?;
             if subjects(&schema).0.is_empty() {
-                return Err(Error::usage(format!("`{name}` does not say whom it is about"))
-                    .fix("give it `customer_id`, `email` or `phone`")
-                    .about(if *role == Role::List { "lists" } else { "records" }));
+                return Err(
+                    Error::usage(format!("`{name}` does not say whom it is about"))
+                        .fix("give it `customer_id`, `email` or `phone`")
+                        .about(if *role == Role::List {
+                            "lists"
+                        } else {
+                            "records"
+                        }),
+                );
             }
             if *role == Role::Records {
                 known.extend(schema.iter_names().cloned());
             }
         }
-        for (parameter, names) in
-            [("consent_columns", &self.consent_columns), ("opt_out_columns", &self.opt_out_columns)]
-        {
-            if let Some(name) = names.iter().find(|name| !known.iter().any(|column| words::is_named(name, column))) {
-                return Err(Error::usage(format!("no table in `records` has the column `{name}`"))
-                    .fix(words::suggest(name, &known))
-                    .about(parameter));
+        for (parameter, names) in [
+            ("consent_columns", &self.consent_columns),
+            ("opt_out_columns", &self.opt_out_columns),
+        ] {
+            if let Some(name) = names
+                .iter()
+                .find(|name| !known.iter().any(|column| words::is_named(name, column)))
+            {
+                return Err(
+                    Error::usage(format!("no table in `records` has the column `{name}`"))
+                        .fix(words::suggest(name, &known))
+                        .about(parameter),
+                );
             }
         }
         Ok(())
     }
 
-    /// `recorded` are a project's own opt-outs, which have already taken the answers in `tables` in.
-    fn permissions(&self, people: LazyFrame, tables: &[NamedTable], recorded: Option<OptOuts>) -> Result<Permissions> {
+    /// `recorded` are a project's own opt-outs, which have already taken the answers in `tables`
+    /// in.
+    fn permissions(
+        &self,
+        people: LazyFrame,
+        tables: &[NamedTable],
+        recorded: Option<OptOuts>,
+    ) -> Result<Permissions> {
         require_fields(&frame::schema_of(&people)?, &people_fields())?;
         self.check(tables)?;
         let people = &frame::collect(people.filter(col(CUSTOMER).is_not_null()))?;
         let mut evidence = Evidence::new(self.rules()?);
         evidence.add_people(people, &subjects(people.schema()))?;
         // Rows in memory have no time of their own, so they come after every date in them.
-        let arrivals = Arrivals { between: (i64::MAX, i64::MAX), ..Arrivals::default() };
+        let arrivals = Arrivals {
+            between: (i64::MAX, i64::MAX),
+            ..Arrivals::default()
+        };
         for (name, rows, role) in tables {
             let columns = subjects(&frame::schema_of(rows)?);
             evidence.read(&Table {
@@ -143,9 +172,13 @@ impl Consent {
                 arrivals: &arrivals,
             })?;
         }
-        evidence.require_readable_lists().map_err(|error| error.about("lists"))?;
+        evidence
+            .require_readable_lists()
+            .map_err(|error| error.about("lists"))?;
         // Whether a status is one of consent shows only in its values.
-        if evidence.consent_columns.is_empty() && !self.assume_consent && (people.height() > 0 || !evidence.has_status)
+        if evidence.consent_columns.is_empty()
+            && !self.assume_consent
+            && (people.height() > 0 || !evidence.has_status)
         {
             return Err(no_consent(&evidence));
         }
@@ -159,17 +192,25 @@ impl Consent {
         let consents = pooled(records);
         let reason = |index: usize| {
             let lacks_consent = !self.assume_consent && !consents[index].0;
-            opt_outs.reason(&records[index].keys).map(Reason::text).or(lacks_consent.then_some(NO_CONSENT))
+            opt_outs
+                .reason(&records[index].keys)
+                .map(Reason::text)
+                .or(lacks_consent.then_some(NO_CONSENT))
         };
         let reasons: Vec<Option<&str>> = (0..records.len()).map(reason).collect();
-        let suppressed = records.iter().zip(&reasons).filter_map(|(record, reason)| Some((record, (*reason)?)));
-        let mut suppressed: Vec<(&String, &str)> =
-            suppressed.flat_map(|(record, reason)| record.keys.all().map(move |key| (key, reason))).collect();
+        let suppressed = records
+            .iter()
+            .zip(&reasons)
+            .filter_map(|(record, reason)| Some((record, (*reason)?)));
+        let mut suppressed: Vec<(&String, &str)> = suppressed
+            .flat_map(|(record, reason)| record.keys.all().map(move |key| (key, reason)))
+            .collect();
         suppressed.sort_unstable();
         suppressed.dedup_by_key(|own| own.0);
         let may_phone = |index: usize| {
             let keys = &records[index].keys;
-            let is_suppressed = |phone: &String| suppressed.binary_search_by_key(&phone, |own| own.0).is_ok();
+            let is_suppressed =
+                |phone: &String| suppressed.binary_search_by_key(&phone, |own| own.0).is_ok();
             let consents = consents[index].1 || evidence.phone_consent_columns.is_empty();
             reasons[index].is_none()
                 && consents
@@ -178,7 +219,11 @@ impl Consent {
         };
 
         let own = &reasons[..people.height()];
-        let columns = [&evidence.consent_columns, &evidence.phone_consent_columns, &evidence.opt_out_columns];
+        let columns = [
+            &evidence.consent_columns,
+            &evidence.phone_consent_columns,
+            &evidence.opt_out_columns,
+        ];
         Ok(Permissions {
             people: DataFrame::new_infer_height(vec![
                 people.column(CUSTOMER)?.cast(&DataType::String)?,
@@ -196,20 +241,33 @@ impl Consent {
 
     /// Each table in `records` and `lists`, with that parameter.
     fn tables(&self) -> impl Iterator<Item = (&'static str, &String, Role)> {
-        let records = self.records.iter().map(|name| ("records", name, Role::Records));
+        let records = self
+            .records
+            .iter()
+            .map(|name| ("records", name, Role::Records));
         records.chain(self.lists.iter().map(|name| ("lists", name, Role::List)))
     }
 
-    fn describe(&self, Permissions { people, columns, .. }: &Permissions) -> Result<Findings> {
+    fn describe(
+        &self,
+        Permissions {
+            people, columns, ..
+        }: &Permissions,
+    ) -> Result<Findings> {
         let mut reasons = BTreeMap::new();
         for reason in frame::texts(people, "reason")?.into_iter().flatten() {
             *reasons.entry(reason).or_insert(0) += 1;
         }
         let mut findings = Findings::default();
         let (suppressed, all) = (reasons.values().sum::<usize>(), people.height());
-        let read =
-            if columns.is_empty() { String::new() } else { format!(" The columns read are {}.", words::list(columns)) };
-        let reasons = reasons.iter().map(|(reason, count)| format!("{reason} ({})", words::thousands(count)));
+        let read = if columns.is_empty() {
+            String::new()
+        } else {
+            format!(" The columns read are {}.", words::list(columns))
+        };
+        let reasons = reasons
+            .iter()
+            .map(|(reason, count)| format!("{reason} ({})", words::thousands(count)));
         let others = if suppressed == 0 {
             String::new()
         } else {
@@ -232,10 +290,12 @@ impl Consent {
 impl StageConfig for Consent {
     const NAME: &'static str = "consent";
     const REVISION: u32 = 2;
-    const EXAMPLE: &'static str =
-        "input = \"contacts\"\nrecords = [\"contacts\"]\nlists = [\"suppressions\"]\nbarred = \"do_not_contact\"";
+    const EXAMPLE: &'static str = "input = \"contacts\"\nrecords = [\"contacts\"]\nlists = [\"suppressions\"]\nbarred = \"do_not_contact\"";
     const TABLES: &'static [TableParameter] = &[
-        TableParameter::input("input", "A row for each `customer_id`, with `email` and `phone` where they are known."),
+        TableParameter::input(
+            "input",
+            "A row for each `customer_id`, with `email` and `phone` where they are known.",
+        ),
         TableParameter::output(
             "barred",
             "A table to write each suppressed `contact` to, with the `reason`. Name it in the job's `suppresses`, and exports also leave out those who have not said yes.",
@@ -247,23 +307,48 @@ impl Stage for Consent {
     fn inputs(&self) -> Result<Vec<Input>> {
         self.rules()?;
         let mut inputs = vec![Input::of("input", people_fields())];
-        inputs.extend(self.tables().map(|(parameter, table, _)| Input::new(parameter, table, Vec::new())));
+        inputs.extend(
+            self.tables()
+                .map(|(parameter, table, _)| Input::new(parameter, table, Vec::new())),
+        );
         Ok(inputs)
     }
 
-    fn lineage(&self, inputs: &Tables<Lineage>, outputs: Outputs<Schema>, _: &Context) -> Result<Outputs<Lineage>> {
-        let of_table =
-            |table: &Lineage| Vec::from_iter(subjects(&table.schema).0.keys().map(|name| table.column(name)));
-        let contacts = ColumnLineage::one_of(&inputs.0.values().flat_map(of_table).collect::<Vec<_>>()).reformatted();
+    fn lineage(
+        &self,
+        inputs: &Tables<Lineage>,
+        outputs: Outputs<Schema>,
+        _: &Context,
+    ) -> Result<Outputs<Lineage>> {
+        let of_table = |table: &Lineage| {
+            Vec::from_iter(
+                subjects(&table.schema)
+                    .0
+                    .keys()
+                    .map(|name| table.column(name)),
+            )
+        };
+        let contacts =
+            ColumnLineage::one_of(&inputs.0.values().flat_map(of_table).collect::<Vec<_>>())
+                .reformatted();
         let mut tables = lineage::by_name(self, inputs, outputs)?;
         for (_, suppressed) in &mut tables.side {
-            suppressed.set(KEY_COLUMN, ColumnLineage { subject: Subject::Always, ..contacts.clone() });
+            suppressed.set(
+                KEY_COLUMN,
+                ColumnLineage {
+                    subject: Subject::Always,
+                    ..contacts.clone()
+                },
+            );
         }
         Ok(tables)
     }
 
     fn properties(&self) -> Properties {
-        Properties { consent: self.rules().ok(), ..Properties::default() }
+        Properties {
+            consent: self.rules().ok(),
+            ..Properties::default()
+        }
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
@@ -271,10 +356,15 @@ impl Stage for Consent {
         for (_, name, role) in self.tables() {
             tables.push((name.clone(), inputs.get(name)?, role));
         }
-        let recorded = context.opt_outs.as_ref().map(OptOuts::from_stored).transpose()?;
+        let recorded = context
+            .opt_outs
+            .as_ref()
+            .map(OptOuts::from_stored)
+            .transpose()?;
         let permissions = self.permissions(inputs.get("input")?, &tables, recorded)?;
         let findings = self.describe(&permissions)?;
-        Ok(Outcome::new(permissions.people.lazy(), findings).with_side("barred", permissions.suppressed.lazy()))
+        Ok(Outcome::new(permissions.people.lazy(), findings)
+            .with_side("barred", permissions.suppressed.lazy()))
     }
 }
 
@@ -286,12 +376,17 @@ fn people_fields() -> Vec<Field> {
 fn subjects(schema: &Schema) -> IdColumns {
     let mut columns = IdColumns::of_headers(schema);
     let is_used = |own: &Identifier| !matches!(own, Identifier::Id(kind) if kind != CUSTOMER);
-    columns.0.retain(|_, column| column.is_subject && column.holds.iter().all(is_used));
+    columns
+        .0
+        .retain(|_, column| column.is_subject && column.holds.iter().all(is_used));
     columns
 }
 
 fn no_consent(evidence: &Evidence) -> Error {
-    let column = evidence.likely_columns().first().map_or("COLUMN".into(), |name| words::printable(name));
+    let column = evidence
+        .likely_columns()
+        .first()
+        .map_or("COLUMN".into(), |name| words::printable(name));
     evidence
         .no_consent()
         .fix(format!(
@@ -300,9 +395,13 @@ fn no_consent(evidence: &Evidence) -> Error {
         .about("consent_columns")
 }
 
-/// For each record, whether one that is tied to it, however indirectly, consents: in general, and by phone.
+/// For each record, whether one that is tied to it, however indirectly, consents: in general, and
+/// by phone.
 fn pooled(records: &[Record]) -> Vec<(bool, bool)> {
-    let groups: Vec<Vec<&String>> = records.iter().map(|record| record.keys.own.iter().collect()).collect();
+    let groups: Vec<Vec<&String>> = records
+        .iter()
+        .map(|record| record.keys.own.iter().collect())
+        .collect();
     let people = people_of(&groups);
     let mut consents = PlHashMap::<_, (bool, bool)>::new();
     for (record, &person) in records.iter().zip(&people) {
@@ -315,12 +414,27 @@ fn pooled(records: &[Record]) -> Vec<(bool, bool)> {
 /// The table of a `consent` step, as another step reads it.
 pub(crate) fn input() -> Input {
     let flags = ["may_contact", "may_phone"].map(|name| Field::new(name, FieldType::Flag));
-    Input::of("consent", [Field::new("customer_id", FieldType::Text)].into_iter().chain(flags).collect())
+    Input::of(
+        "consent",
+        [Field::new("customer_id", FieldType::Text)]
+            .into_iter()
+            .chain(flags)
+            .collect(),
+    )
 }
 
-/// Whether that table's `column` says yes for each of `ids`. For someone who is not in it, it does not.
+/// Whether that table's `column` says yes for each of `ids`. For someone who is not in it, it does
+/// not.
 pub(crate) fn allows(consent: LazyFrame, column: &str, ids: &[Option<&str>]) -> Result<Vec<bool>> {
     let allowed = frame::collect(consent.filter(col(column)).select([col("customer_id")]))?;
-    let allowed: PlHashSet<&str> = allowed.column("customer_id")?.str()?.iter().flatten().collect();
-    Ok(ids.iter().map(|id| id.is_some_and(|id| allowed.contains(id))).collect())
+    let allowed: PlHashSet<&str> = allowed
+        .column("customer_id")?
+        .str()?
+        .iter()
+        .flatten()
+        .collect();
+    Ok(ids
+        .iter()
+        .map(|id| id.is_some_and(|id| allowed.contains(id)))
+        .collect())
 }

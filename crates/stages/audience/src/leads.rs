@@ -19,28 +19,45 @@ fn fields() -> Vec<Field> {
     .into()
 }
 
-/// Merges the rows that share a `lead_id` or an `email`. Gives the leads, and each `alias` (an id or an address) with its `lead_id`.
+/// Merges the rows that share a `lead_id` or an `email`. Gives the leads, and each `alias` (an id
+/// or an address) with its `lead_id`.
 ///
-/// A lead has its first row's id and `created_at`, has `converted` if any row has, and otherwise has each column's latest value.
-/// Without an id, it is named by its address, or else by a hash of its values.
+/// A lead has its first row's id and `created_at`, has `converted` if any row has, and otherwise
+/// has each column's latest value. Without an id, it is named by its address, or else by a hash of
+/// its values.
 pub fn merge_leads(leads: impl IntoFrame) -> Result<(DataFrame, DataFrame)> {
     let leads = leads.into_rows()?;
     require_fields(leads.schema(), &fields())?;
     let rows = in_order(cleaned(&leads)?)?;
     let texts = |name: &str| {
-        if rows.schema().contains(name) { frame::texts(&rows, name) } else { Ok(vec![None; rows.height()]) }
+        if rows.schema().contains(name) {
+            frame::texts(&rows, name)
+        } else {
+            Ok(vec![None; rows.height()])
+        }
     };
     let (ids, emails) = (texts("lead_id")?, texts("email")?);
     let mut holders: PlHashMap<&str, PlHashSet<&str>> = PlHashMap::new();
-    for (email, id) in emails.iter().zip(&ids).filter_map(|(email, id)| email.zip(*id)) {
+    for (email, id) in emails
+        .iter()
+        .zip(&ids)
+        .filter_map(|(email, id)| email.zip(*id))
+    {
         holders.entry(email).or_default().insert(id);
     }
     let is_own = |email: &&str| {
-        !normalise::is_placeholder_address(email) && holders.get(email).is_none_or(|ids| ids.len() <= MAX_ENTRIES)
+        !normalise::is_placeholder_address(email)
+            && holders
+                .get(email)
+                .is_none_or(|ids| ids.len() <= MAX_ENTRIES)
     };
     let emails: Vec<Option<&str>> = emails.iter().map(|email| email.filter(is_own)).collect();
     let keys = |row: usize| {
-        ids[row].and_then(normalise::id_key).into_iter().chain(emails[row].and_then(normalise::address_key)).collect()
+        ids[row]
+            .and_then(normalise::id_key)
+            .into_iter()
+            .chain(emails[row].and_then(normalise::address_key))
+            .collect()
     };
     let keys: Vec<Vec<String>> = (0..rows.height()).map(keys).collect();
     let mut groups: PlIndexMap<Person, Vec<usize>> = PlIndexMap::new();
@@ -50,20 +67,42 @@ pub fn merge_leads(leads: impl IntoFrame) -> Result<(DataFrame, DataFrame)> {
 
     let mut seen = PlHashMap::new();
     let mut name = |own: &Vec<usize>| {
-        let named =
-            own.iter().find_map(|&row| ids[row]).or_else(|| emails[own[0]].filter(|_| !keys[own[0]].is_empty()));
-        named.map_or_else(|| named_by_values(&rows, own[0], &mut seen), |name| Ok(name.to_owned()))
+        let named = own
+            .iter()
+            .find_map(|&row| ids[row])
+            .or_else(|| emails[own[0]].filter(|_| !keys[own[0]].is_empty()));
+        named.map_or_else(
+            || named_by_values(&rows, own[0], &mut seen),
+            |name| Ok(name.to_owned()),
+        )
     };
     let names: Vec<String> = groups.values().map(&mut name).collect::<Result<_>>()?;
     let mut columns = vec![frame::text_column("lead_id", &names)];
-    for column in rows.columns().iter().filter(|column| column.name() != "lead_id") {
+    for column in rows
+        .columns()
+        .iter()
+        .filter(|column| column.name() != "lead_id")
+    {
         let has_value = column.is_not_null().rechunk().into_owned();
         let flags = column.bool().ok().filter(|_| column.name() == "converted");
         let pick = |own: &Vec<usize>| {
-            let mut filled = own.iter().copied().filter(|&row| has_value.get(row) == Some(true));
-            let yes = own.iter().copied().find(|&row| flags.is_some_and(|flags| flags.get(row) == Some(true)));
+            let mut filled = own
+                .iter()
+                .copied()
+                .filter(|&row| has_value.get(row) == Some(true));
+            let yes = own
+                .iter()
+                .copied()
+                .find(|&row| flags.is_some_and(|flags| flags.get(row) == Some(true)));
             let is_first = ["created_at", "converted_at"].contains(&column.name().as_str());
-            yes.or_else(|| if is_first { filled.next() } else { filled.next_back() }).map(|row| row as IdxSize)
+            yes.or_else(|| {
+                if is_first {
+                    filled.next()
+                } else {
+                    filled.next_back()
+                }
+            })
+            .map(|row| row as IdxSize)
         };
         columns.push(column.take(&groups.values().map(pick).collect())?);
     }
@@ -82,7 +121,10 @@ pub fn merge_leads(leads: impl IntoFrame) -> Result<(DataFrame, DataFrame)> {
         frame::text_column("alias", aliases.iter().map(|own| own.0)),
         frame::text_column("lead_id", aliases.iter().map(|own| own.1)),
     ];
-    Ok((DataFrame::new_infer_height(columns)?, DataFrame::new_infer_height(aliases)?))
+    Ok((
+        DataFrame::new_infer_height(columns)?,
+        DataFrame::new_infer_height(aliases)?,
+    ))
 }
 
 fn cleaned(leads: &DataFrame) -> Result<DataFrame> {
@@ -92,41 +134,79 @@ fn cleaned(leads: &DataFrame) -> Result<DataFrame> {
             return Ok(column.clone());
         }
         let tidy = |text: &str| {
-            (name == "email").then(|| normalise::email(text)).flatten().unwrap_or_else(|| text.trim().into())
+            (name == "email")
+                .then(|| normalise::email(text))
+                .flatten()
+                .unwrap_or_else(|| text.trim().into())
         };
         let texts = column.cast(&DataType::String)?;
         Ok(frame::optional_text_column(
             name,
-            texts.str()?.iter().map(|text| text.map(tidy).filter(|text| !text.is_empty())),
+            texts
+                .str()?
+                .iter()
+                .map(|text| text.map(tidy).filter(|text| !text.is_empty())),
         ))
     };
-    Ok(DataFrame::new(leads.height(), leads.columns().iter().map(clean).collect::<Result<_>>()?)?)
+    Ok(DataFrame::new(
+        leads.height(),
+        leads.columns().iter().map(clean).collect::<Result<_>>()?,
+    )?)
 }
 
 /// By time, and then by everything else, so that the order of the file decides nothing.
 fn in_order(rows: DataFrame) -> Result<DataFrame> {
-    let sortable = rows.columns().iter().filter(|column| !column.dtype().is_nested() && !column.dtype().is_null());
+    let sortable = rows
+        .columns()
+        .iter()
+        .filter(|column| !column.dtype().is_nested() && !column.dtype().is_null());
     let mut order: Vec<PlSmallStr> = sortable.map(|column| column.name().clone()).collect();
     order.sort_by_key(|name| (name != "created_at", name != "lead_id", name.clone()));
-    Ok(if order.is_empty() { rows } else { rows.sort(order, Default::default())? })
+    Ok(if order.is_empty() {
+        rows
+    } else {
+        rows.sort(order, Default::default())?
+    })
 }
 
-/// The outcome is left out, so that a lead keeps its name when it converts. Identical rows are numbered.
-fn named_by_values(rows: &DataFrame, row: usize, seen: &mut PlHashMap<String, usize>) -> Result<String> {
-    let cell =
-        |column: &Column| Ok(format!("{}={}", column.name(), frame::text(&column.get(row)?).unwrap_or_default()));
-    let mut cells: Vec<String> =
-        rows.columns().iter().filter(|column| column.name() != "converted").map(cell).collect::<Result<_>>()?;
+/// The outcome is left out, so that a lead keeps its name when it converts. Identical rows are
+/// numbered.
+fn named_by_values(
+    rows: &DataFrame,
+    row: usize,
+    seen: &mut PlHashMap<String, usize>,
+) -> Result<String> {
+    let cell = |column: &Column| {
+        Ok(format!(
+            "{}={}",
+            column.name(),
+            frame::text(&column.get(row)?).unwrap_or_default()
+        ))
+    };
+    let mut cells: Vec<String> = rows
+        .columns()
+        .iter()
+        .filter(|column| column.name() != "converted")
+        .map(cell)
+        .collect::<Result<_>>()?;
     cells.sort();
     let name = format!("lead-{}", &sha256(&cells.join("\0"))[..12]);
-    let count = seen.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1);
-    Ok(if *count == 1 { name } else { format!("{name}-{count}") })
+    let count = seen
+        .entry(name.clone())
+        .and_modify(|count| *count += 1)
+        .or_insert(1);
+    Ok(if *count == 1 {
+        name
+    } else {
+        format!("{name}-{count}")
+    })
 }
 
 /// Trims texts, and merges the leads that share a `lead_id` or an `email`.
 ///
-/// A lead has its first row's id and `created_at`, has `converted` if any row has, and otherwise has each column's latest value.
-/// Without an id, it is named by its address, or else by a hash of its values.
+/// A lead has its first row's id and `created_at`, has `converted` if any row has, and otherwise
+/// has each column's latest value. Without an id, it is named by its address, or else by a hash of
+/// its values.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct MergeLeads {}
@@ -136,7 +216,10 @@ impl StageConfig for MergeLeads {
     const REVISION: u32 = 1;
     const EXAMPLE: &'static str = "input = \"leads\"\naliases = \"lead_aliases\"";
     const TABLES: &'static [TableParameter] = &[
-        TableParameter::input("input", "The table, with any of `lead_id`, `email`, `created_at` and `converted`."),
+        TableParameter::input(
+            "input",
+            "The table, with any of `lead_id`, `email`, `created_at` and `converted`.",
+        ),
         TableParameter::output(
             "aliases",
             "A table to write each id and address to, as `alias`, with the `lead_id` that it now has.",
@@ -149,8 +232,15 @@ impl Stage for MergeLeads {
         Ok(vec![Input::of("input", fields())])
     }
 
-    fn lineage(&self, inputs: &Tables<Lineage>, outputs: Outputs<Schema>, _: &Context) -> Result<Outputs<Lineage>> {
-        let names = ColumnLineage::first_of(&inputs.get("input")?.columns_among(&["lead_id", "email"])).reformatted();
+    fn lineage(
+        &self,
+        inputs: &Tables<Lineage>,
+        outputs: Outputs<Schema>,
+        _: &Context,
+    ) -> Result<Outputs<Lineage>> {
+        let names =
+            ColumnLineage::first_of(&inputs.get("input")?.columns_among(&["lead_id", "email"]))
+                .reformatted();
         let mut tables = lineage::by_name(self, inputs, outputs)?;
         tables.main.set("lead_id", names.clone());
         for (_, aliases) in &mut tables.side {
@@ -164,14 +254,19 @@ impl Stage for MergeLeads {
         let rows = frame::collect(inputs.get("input")?)?;
         let (leads, aliases) = merge_leads(&rows)?;
         let mut findings = Findings::default();
-        findings.drop_rows(rows.height() - leads.height(), "merged with another of the same id or address");
-        findings.headlines.extend((rows.height() > leads.height()).then(|| {
-            format!(
-                "{} are {}, once those with the same id or address are merged.",
-                words::counted(rows.height(), "row"),
-                words::counted(leads.height(), "lead")
-            )
-        }));
+        findings.drop_rows(
+            rows.height() - leads.height(),
+            "merged with another of the same id or address",
+        );
+        findings
+            .headlines
+            .extend((rows.height() > leads.height()).then(|| {
+                format!(
+                    "{} are {}, once those with the same id or address are merged.",
+                    words::counted(rows.height(), "row"),
+                    words::counted(leads.height(), "lead")
+                )
+            }));
         Ok(Outcome::new(leads.lazy(), findings).with_side("aliases", aliases.lazy()))
     }
 }

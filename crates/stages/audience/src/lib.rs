@@ -1,4 +1,5 @@
-//! Whom to contact: audiences by rules, consent, leads' points, and lists as ad platforms take them.
+//! Whom to contact: audiences by rules, consent, leads' points, and lists as ad platforms take
+//! them.
 //!
 //! ```
 //! use marketkit_audience::{Audiences, Rule, chrono::NaiveDate, polars::prelude::*};

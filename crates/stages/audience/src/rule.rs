@@ -7,7 +7,10 @@ use crate::behaviour::Behaviour;
 
 /// One of `all`, `any`, `not`, `column` with its tests, and `did` with its limits.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a rule such as { column = \"age\", min = 18 } or { did = \"purchase\" }")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a rule such as { column = \"age\", min = 18 } or { did = \"purchase\" }"
+)]
 #[must_use]
 pub struct Rule {
     /// Rules that must all be true.
@@ -45,29 +48,46 @@ impl std::ops::Not for Rule {
     type Output = Self;
 
     fn not(self) -> Self {
-        Self { not: Some(Box::new(self)), ..Self::default() }
+        Self {
+            not: Some(Box::new(self)),
+            ..Self::default()
+        }
     }
 }
 
 impl Rule {
     /// All of `rules`.
     pub fn all(rules: impl IntoIterator<Item = Self>) -> Self {
-        Self { all: Some(rules.into_iter().collect()), ..Self::default() }
+        Self {
+            all: Some(rules.into_iter().collect()),
+            ..Self::default()
+        }
     }
 
     /// One of `rules`, or more.
     pub fn any(rules: impl IntoIterator<Item = Self>) -> Self {
-        Self { any: Some(rules.into_iter().collect()), ..Self::default() }
+        Self {
+            any: Some(rules.into_iter().collect()),
+            ..Self::default()
+        }
     }
 
     /// The number in `column` is at least `min`.
     pub fn at_least(column: &str, min: f64) -> Self {
-        Self { column: Some(column.into()), min: Some(min), ..Self::default() }
+        Self {
+            column: Some(column.into()),
+            min: Some(min),
+            ..Self::default()
+        }
     }
 
     /// The number in `column` is at most `max`.
     pub fn at_most(column: &str, max: f64) -> Self {
-        Self { column: Some(column.into()), max: Some(max), ..Self::default() }
+        Self {
+            column: Some(column.into()),
+            max: Some(max),
+            ..Self::default()
+        }
     }
 
     /// The value in `column` is one of `values`, in any letter case.
@@ -81,35 +101,67 @@ impl Rule {
 
     /// The person had `event` at least `times` in the last days.
     pub fn did(event: &str, times: usize, within: Span) -> Self {
-        Self { did: Some(event.into()), at_least: Some(times), within: Some(within), ..Self::default() }
+        Self {
+            did: Some(event.into()),
+            at_least: Some(times),
+            within: Some(within),
+            ..Self::default()
+        }
     }
 
     /// For [`Rule::did`]: and has not had `event` since.
     pub fn then_not(self, event: &str) -> Self {
-        Self { then_not: Some(event.into()), ..self }
+        Self {
+            then_not: Some(event.into()),
+            ..self
+        }
     }
 
     /// This rule and all within it.
     fn parts(&self) -> Vec<&Self> {
-        let inner = self.all.iter().chain(&self.any).flatten().chain(self.not.as_deref());
-        [self].into_iter().chain(inner.flat_map(Self::parts)).collect()
+        let inner = self
+            .all
+            .iter()
+            .chain(&self.any)
+            .flatten()
+            .chain(self.not.as_deref());
+        [self]
+            .into_iter()
+            .chain(inner.flat_map(Self::parts))
+            .collect()
     }
 
     pub(crate) fn events(&self) -> impl Iterator<Item = &String> {
-        self.parts().into_iter().flat_map(|rule| rule.did.iter().chain(&rule.then_not))
+        self.parts()
+            .into_iter()
+            .flat_map(|rule| rule.did.iter().chain(&rule.then_not))
     }
 
     /// Checks the rule, and gives the columns that it reads.
     pub(crate) fn fields(&self) -> Result<Vec<Field>> {
-        self.parts().into_iter().filter_map(|rule| rule.field().transpose()).collect()
+        self.parts()
+            .into_iter()
+            .filter_map(|rule| rule.field().transpose())
+            .collect()
     }
 
     fn field(&self) -> Result<Option<Field>> {
-        let kinds =
-            [self.all.is_some(), self.any.is_some(), self.not.is_some(), self.column.is_some(), self.did.is_some()];
+        let kinds = [
+            self.all.is_some(),
+            self.any.is_some(),
+            self.not.is_some(),
+            self.column.is_some(),
+            self.did.is_some(),
+        ];
         let is_range = self.min.is_some() || self.max.is_some();
-        let tests = [is_range, self.one_of.is_some(), self.contains.is_some(), self.is_missing.is_some()];
-        let has_limits = self.at_least.is_some() || self.within.is_some() || self.then_not.is_some();
+        let tests = [
+            is_range,
+            self.one_of.is_some(),
+            self.contains.is_some(),
+            self.is_missing.is_some(),
+        ];
+        let has_limits =
+            self.at_least.is_some() || self.within.is_some() || self.then_not.is_some();
         let count = |given: &[bool]| given.iter().filter(|&&given| given).count();
         let fix = match () {
             () if count(&kinds) != 1 => {
@@ -118,55 +170,101 @@ impl Rule {
             () if count(&tests) != usize::from(self.column.is_some()) => {
                 "give a `column` one test: `min` and `max`, `one_of`, `contains` or `is_missing`"
             }
-            () if has_limits && self.did.is_none() => "`at_least`, `within` and `then_not` go with `did`",
+            () if has_limits && self.did.is_none() => {
+                "`at_least`, `within` and `then_not` go with `did`"
+            }
             () if self.all.iter().chain(&self.any).any(Vec::is_empty) => "put a rule in the list",
-            () if self.min.zip(self.max).is_some_and(|(min, max)| min > max) => "give a `min` up to `max`",
+            () if self.min.zip(self.max).is_some_and(|(min, max)| min > max) => {
+                "give a `min` up to `max`"
+            }
             () if self.at_least == Some(0) => "for never, write `not = { did = … }`",
-            () if self.within.is_some_and(|span| span.whole_days() < 1) => "give `within` a day or more",
+            () if self.within.is_some_and(|span| span.whole_days() < 1) => {
+                "give `within` a day or more"
+            }
             () => {
-                return Ok(self
-                    .column
-                    .as_ref()
-                    .map(|name| Field { kind: is_range.then_some(FieldType::Number), ..Field::any(name) }));
+                return Ok(self.column.as_ref().map(|name| Field {
+                    kind: is_range.then_some(FieldType::Number),
+                    ..Field::any(name)
+                }));
             }
         };
         Err(Error::usage("the rule is invalid").fix(fix))
     }
 
     /// For each of `people`.
-    pub(crate) fn holds(&self, people: &DataFrame, behaviour: &Behaviour) -> Result<Vec<Option<bool>>> {
+    pub(crate) fn holds(
+        &self,
+        people: &DataFrame,
+        behaviour: &Behaviour,
+    ) -> Result<Vec<Option<bool>>> {
         // One rule with this value decides the list, whatever else is unknown.
         let combine = |rules: &[Self], decisive: bool| {
-            rules.iter().try_fold(vec![Some(!decisive); people.height()], |sofar, rule| {
-                let both = |(a, b): (Option<bool>, Option<bool>)| {
-                    if [a, b].contains(&Some(decisive)) { Some(decisive) } else { a.and(b) }
-                };
-                Ok(sofar.into_iter().zip(rule.holds(people, behaviour)?).map(both).collect())
-            })
+            rules
+                .iter()
+                .try_fold(vec![Some(!decisive); people.height()], |sofar, rule| {
+                    let both = |(a, b): (Option<bool>, Option<bool>)| {
+                        if [a, b].contains(&Some(decisive)) {
+                            Some(decisive)
+                        } else {
+                            a.and(b)
+                        }
+                    };
+                    Ok(sofar
+                        .into_iter()
+                        .zip(rule.holds(people, behaviour)?)
+                        .map(both)
+                        .collect())
+                })
         };
         match self {
-            Self { all: Some(rules), .. } => combine(rules, false),
-            Self { any: Some(rules), .. } => combine(rules, true),
-            Self { not: Some(rule), .. } => {
-                Ok(rule.holds(people, behaviour)?.into_iter().map(|truth| Some(!truth?)).collect())
-            }
-            Self { column: Some(column), .. } => self.test(people, column),
-            _ => Ok(behaviour.did(self, people.height()).into_iter().map(Some).collect()),
+            Self {
+                all: Some(rules), ..
+            } => combine(rules, false),
+            Self {
+                any: Some(rules), ..
+            } => combine(rules, true),
+            Self {
+                not: Some(rule), ..
+            } => Ok(rule
+                .holds(people, behaviour)?
+                .into_iter()
+                .map(|truth| Some(!truth?))
+                .collect()),
+            Self {
+                column: Some(column),
+                ..
+            } => self.test(people, column),
+            _ => Ok(behaviour
+                .did(self, people.height())
+                .into_iter()
+                .map(Some)
+                .collect()),
         }
     }
 
     fn test(&self, people: &DataFrame, name: &str) -> Result<Vec<Option<bool>>> {
         if self.min.is_some() || self.max.is_some() {
             let range = self.min.unwrap_or(f64::NEG_INFINITY)..=self.max.unwrap_or(f64::INFINITY);
-            return Ok(frame::floats(people, name)?.into_iter().map(|value| Some(range.contains(&value?))).collect());
+            return Ok(frame::floats(people, name)?
+                .into_iter()
+                .map(|value| Some(range.contains(&value?)))
+                .collect());
         }
         let column = people.column(name)?;
         let tidy = |text: &str| text.trim().to_lowercase();
         let as_text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), tidy);
         let wanted: PlHashSet<String> = self.one_of.iter().flatten().map(as_text).collect();
-        let numbers: Vec<f64> =
-            wanted.iter().filter(|_| column.dtype().is_numeric()).filter_map(|text| text.parse().ok()).collect();
-        let pieces: Vec<String> = self.contains.iter().flatten().map(|piece| piece.to_lowercase()).collect();
+        let numbers: Vec<f64> = wanted
+            .iter()
+            .filter(|_| column.dtype().is_numeric())
+            .filter_map(|text| text.parse().ok())
+            .collect();
+        let pieces: Vec<String> = self
+            .contains
+            .iter()
+            .flatten()
+            .map(|piece| piece.to_lowercase())
+            .collect();
         let test = |text: Option<&str>| {
             let text = text.map(tidy).filter(|text| !text.is_empty());
             let is_among = |text: String| {
@@ -174,8 +272,15 @@ impl Rule {
                     || text.parse().is_ok_and(|number| numbers.contains(&number))
                     || pieces.iter().any(|piece| text.contains(piece))
             };
-            self.is_missing.map(|is_missing| is_missing == text.is_none()).or_else(|| text.map(is_among))
+            self.is_missing
+                .map(|is_missing| is_missing == text.is_none())
+                .or_else(|| text.map(is_among))
         };
-        Ok(column.cast(&DataType::String)?.str()?.iter().map(test).collect())
+        Ok(column
+            .cast(&DataType::String)?
+            .str()?
+            .iter()
+            .map(test)
+            .collect())
     }
 }

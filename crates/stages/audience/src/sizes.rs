@@ -37,13 +37,27 @@ pub(crate) struct Tally {
 
 impl Tally {
     /// `members` has each audience's rows, in order.
-    pub fn new(people: usize, sizes: Vec<Size>, members: &[Vec<usize>], event_names: BTreeSet<String>) -> Self {
+    pub fn new(
+        people: usize,
+        sizes: Vec<Size>,
+        members: &[Vec<usize>],
+        event_names: BTreeSet<String>,
+    ) -> Self {
         let mut shared = Vec::new();
         for (index, own) in members.iter().enumerate() {
-            let count = |other: &Vec<usize>| own.iter().filter(|row| other.binary_search(row).is_ok()).count();
+            let count = |other: &Vec<usize>| {
+                own.iter()
+                    .filter(|row| other.binary_search(row).is_ok())
+                    .count()
+            };
             shared.push(members[..index].iter().map(count).collect());
         }
-        Self { people, sizes, shared, event_names }
+        Self {
+            people,
+            sizes,
+            shared,
+            event_names,
+        }
     }
 }
 
@@ -72,14 +86,26 @@ impl<'a> Sizes<'a> {
         if people == 0 {
             return all;
         }
-        let names: BTreeSet<&String> = tallies.iter().flat_map(|tally| &tally.event_names).collect();
+        let names: BTreeSet<&String> = tallies
+            .iter()
+            .flat_map(|tally| &tally.event_names)
+            .collect();
         for (index, Audience { name, when }) in audiences.iter().enumerate() {
             // Under `not` or `then_not`, a misspelt event would let everyone in.
-            let size = match when.events().find(|event| !names.iter().any(|name| words::is_named(event, name))) {
+            let size = match when
+                .events()
+                .find(|event| !names.iter().any(|name| words::is_named(event, name)))
+            {
                 Some(event) => {
                     let hint = words::suggest(event, names.iter().take(MAX_SUGGESTIONS));
-                    all.faults.push((name, format!("nobody has had the event {}; {hint}", words::quoted(event))));
-                    Size { unknown: people, ..Size::default() }
+                    all.faults.push((
+                        name,
+                        format!("nobody has had the event {}; {hint}", words::quoted(event)),
+                    ));
+                    Size {
+                        unknown: people,
+                        ..Size::default()
+                    }
                 }
                 None => Size {
                     reachable: sum(&|tally| tally.sizes[index].reachable),
@@ -90,14 +116,25 @@ impl<'a> Sizes<'a> {
             };
             all.sizes.push((name, size));
         }
-        let filled = || all.sizes.iter().enumerate().filter(|(_, (_, size))| size.members() > 0);
+        let filled = || {
+            all.sizes
+                .iter()
+                .enumerate()
+                .filter(|(_, (_, size))| size.members() > 0)
+        };
         for (first, (audience, size)) in filled() {
             for (second, (other, other_size)) in filled().filter(|(second, _)| *second != first) {
                 let people = sum(&|tally| tally.shared[first.max(second)][first.min(second)]);
                 if people > 0 {
                     let share = people as f64 / size.members() as f64;
                     let is_smaller = (size.members(), audience) < (other_size.members(), other);
-                    all.overlaps.push(Overlap { audience, other, people, share, is_smaller });
+                    all.overlaps.push(Overlap {
+                        audience,
+                        other,
+                        people,
+                        share,
+                        is_smaller,
+                    });
                 }
             }
         }
@@ -136,29 +173,54 @@ impl<'a> Sizes<'a> {
     }
 
     pub fn describe(&self) -> Result<Findings> {
-        let faults = self.faults.iter().map(|(name, fault)| format!("The audience {name} is left empty: {fault}"));
-        let mut findings = Findings { warnings: faults.collect(), ..Findings::default() };
+        let faults = self
+            .faults
+            .iter()
+            .map(|(name, fault)| format!("The audience {name} is left empty: {fault}"));
+        let mut findings = Findings {
+            warnings: faults.collect(),
+            ..Findings::default()
+        };
         if self.sizes.is_empty() {
             return Ok(findings);
         }
-        let reached = self.sizes.iter().map(|(name, size)| format!("{} in {name}", thousands(size.reachable)));
-        findings
-            .headlines
-            .push(format!("After opt-outs and the holdout, you can reach {}.", words::short_list(reached, 6)));
+        let reached = self
+            .sizes
+            .iter()
+            .map(|(name, size)| format!("{} in {name}", thousands(size.reachable)));
+        findings.headlines.push(format!(
+            "After opt-outs and the holdout, you can reach {}.",
+            words::short_list(reached, 6)
+        ));
         let caption = "All who meet each rule. Someone for whom a rule is unknown, since a value is missing, is not in its audience.";
-        let sizes = Chart { stacked: true, ..Chart::new(Kind::Bar, "Audience sizes", caption) }
-            .plot("audience", ["reachable", "held_out", "barred"])
-            .details(["unknown"])
-            .column("reachable", "Reachable", Format::Integer)
-            .column("held_out", "Held out", Format::Integer)
-            .column("barred", "Suppressed", Format::Integer)
-            .column("unknown", "Unknown for", Format::Integer);
-        findings.exhibits.push(sizes.draw(self.table()?.head(Some(SHOWN)))?);
-        let is_smaller = BooleanChunked::from_iter_values("".into(), self.overlaps.iter().map(|own| own.is_smaller));
+        let sizes = Chart {
+            stacked: true,
+            ..Chart::new(Kind::Bar, "Audience sizes", caption)
+        }
+        .plot("audience", ["reachable", "held_out", "barred"])
+        .details(["unknown"])
+        .column("reachable", "Reachable", Format::Integer)
+        .column("held_out", "Held out", Format::Integer)
+        .column("barred", "Suppressed", Format::Integer)
+        .column("unknown", "Unknown for", Format::Integer);
+        findings
+            .exhibits
+            .push(sizes.draw(self.table()?.head(Some(SHOWN)))?);
+        let is_smaller = BooleanChunked::from_iter_values(
+            "".into(),
+            self.overlaps.iter().map(|own| own.is_smaller),
+        );
         if is_smaller.any() {
-            let order = SortMultipleOptions::default().with_order_descending(true).with_maintain_order(true);
-            let largest = self.overlap_table()?.filter(&is_smaller)?.sort(["share"], order)?.head(Some(SHOWN));
-            let caption = "People in two audiences get both campaigns, and their lift cannot be told apart.";
+            let order = SortMultipleOptions::default()
+                .with_order_descending(true)
+                .with_maintain_order(true);
+            let largest = self
+                .overlap_table()?
+                .filter(&is_smaller)?
+                .sort(["share"], order)?
+                .head(Some(SHOWN));
+            let caption =
+                "People in two audiences get both campaigns, and their lift cannot be told apart.";
             let overlaps = Chart::new(Kind::Table, "Overlaps", caption)
                 .column("other", "Also in", Format::Text)
                 .column("people", "People", Format::Integer)

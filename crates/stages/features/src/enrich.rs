@@ -11,12 +11,14 @@ const OTHER: &str = "other";
 
 /// Adds columns from another table, without repeating or losing a row.
 ///
-/// A column whose name is taken gets the other table's name in front. Rows of that table which share a key must agree.
+/// A column whose name is taken gets the other table's name in front. Rows of that table which
+/// share a key must agree.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[must_use]
 pub struct Enrich {
-    /// Columns to match by, tried in turn. Those that a table lacks are passed over. All but ids match in any letter case.
+    /// Columns to match by, tried in turn. Those that a table lacks are passed over. All but ids
+    /// match in any letter case.
     on: Vec<String>,
     /// The columns to add. Unset, all of them.
     columns: Option<Vec<String>>,
@@ -25,30 +27,54 @@ pub struct Enrich {
 }
 
 impl Enrich {
-    /// Matches by the first of the columns `on` that finds a row. Those that a table lacks are passed over.
+    /// Matches by the first of the columns `on` that finds a row. Those that a table lacks are
+    /// passed over.
     pub fn on<'a>(on: impl IntoIterator<Item = &'a str>) -> Self {
-        Self { on: on.into_iter().map(str::to_owned).collect(), columns: None, found: None }
+        Self {
+            on: on.into_iter().map(str::to_owned).collect(),
+            columns: None,
+            found: None,
+        }
     }
 
     /// Adds only these columns.
     pub fn columns<'a>(self, columns: impl IntoIterator<Item = &'a str>) -> Self {
-        Self { columns: Some(columns.into_iter().map(str::to_owned).collect()), ..self }
+        Self {
+            columns: Some(columns.into_iter().map(str::to_owned).collect()),
+            ..self
+        }
     }
 
-    /// `rows` with the columns of `other`, and how many found a row there. Rows of `other` that share a key must agree.
+    /// `rows` with the columns of `other`, and how many found a row there. Rows of `other` that
+    /// share a key must agree.
     pub fn join(&self, rows: impl IntoFrame, other: impl IntoFrame) -> Result<(DataFrame, usize)> {
         self.look_up(&rows.into_rows()?, &other.into_rows()?, OTHER)
     }
 
-    fn look_up(&self, rows: &DataFrame, other: &DataFrame, prefix: &str) -> Result<(DataFrame, usize)> {
-        let keys: Vec<&String> =
-            self.on.iter().filter(|key| rows.schema().contains(key) && other.schema().contains(key)).collect();
+    fn look_up(
+        &self,
+        rows: &DataFrame,
+        other: &DataFrame,
+        prefix: &str,
+    ) -> Result<(DataFrame, usize)> {
+        let keys: Vec<&String> = self
+            .on
+            .iter()
+            .filter(|key| rows.schema().contains(key) && other.schema().contains(key))
+            .collect();
         if keys.is_empty() {
-            return Err(Error::usage(format!("the two tables share none of the columns {}", words::list(&self.on)))
-                .fix("name a column that both have")
-                .about("on"));
+            return Err(Error::usage(format!(
+                "the two tables share none of the columns {}",
+                words::list(&self.on)
+            ))
+            .fix("name a column that both have")
+            .about("on"));
         }
-        let mut names: Vec<String> = other.get_column_names().into_iter().map(ToString::to_string).collect();
+        let mut names: Vec<String> = other
+            .get_column_names()
+            .into_iter()
+            .map(ToString::to_string)
+            .collect();
         names.retain(|name| !keys.contains(&name));
         let added = other.select(self.columns.as_ref().unwrap_or(&names))?;
 
@@ -56,13 +82,29 @@ impl Enrich {
         for key in keys {
             let own = match_keys(other, key)?;
             let mut places = PlHashMap::new();
-            for (value, place) in own.iter().zip(0..).filter_map(|(value, place)| Some((value.as_ref()?, place))) {
+            for (value, place) in own
+                .iter()
+                .zip(0..)
+                .filter_map(|(value, place)| Some((value.as_ref()?, place)))
+            {
                 let first = *places.entry(value).or_insert(place);
-                let differs = |column: &&Column| column.get(first as usize).ok() != column.get(place as usize).ok();
-                if let Some(column) = added.columns().iter().filter(|_| first != place).find(differs) {
-                    let cause =
-                        format!("two rows with the {key} {} differ in `{}`", words::quoted(value), column.name());
-                    return Err(Error::failed(cause).fix(format!("keep one row for each {key}")).about("with"));
+                let differs = |column: &&Column| {
+                    column.get(first as usize).ok() != column.get(place as usize).ok()
+                };
+                if let Some(column) = added
+                    .columns()
+                    .iter()
+                    .filter(|_| first != place)
+                    .find(differs)
+                {
+                    let cause = format!(
+                        "two rows with the {key} {} differ in `{}`",
+                        words::quoted(value),
+                        column.name()
+                    );
+                    return Err(Error::failed(cause)
+                        .fix(format!("keep one row for each {key}"))
+                        .about("with"));
                 }
             }
             for (found, value) in found.iter_mut().zip(match_keys(rows, key)?) {
@@ -102,13 +144,21 @@ fn match_keys(rows: &DataFrame, key: &str) -> Result<Vec<Option<String>>> {
         _ if key.ends_with("id") => text.to_owned(),
         "domain" => {
             let lower = text.to_lowercase();
-            let host = lower.rsplit("://").next().and_then(|rest| rest.split('/').next()).unwrap_or_default();
+            let host = lower
+                .rsplit("://")
+                .next()
+                .and_then(|rest| rest.split('/').next())
+                .unwrap_or_default();
             host.trim_start_matches("www.").to_owned()
         }
         _ => text.to_lowercase(),
     };
     let texts = rows.column(key)?.cast(&DataType::String)?;
-    Ok(texts.str()?.iter().map(|text| Some(normalise(text?.trim())).filter(|text| !text.is_empty())).collect())
+    Ok(texts
+        .str()?
+        .iter()
+        .map(|text| Some(normalise(text?.trim())).filter(|text| !text.is_empty()))
+        .collect())
 }
 
 impl StageConfig for Enrich {
@@ -124,12 +174,23 @@ impl StageConfig for Enrich {
 
 impl Stage for Enrich {
     fn inputs(&self) -> Result<Vec<Input>> {
-        let added = self.columns.iter().flatten().map(|name| Field::any(name).named_by("columns")).collect();
-        Ok(vec![Input::of("input", Vec::new()), Input::of("with", added)])
+        let added = self
+            .columns
+            .iter()
+            .flatten()
+            .map(|name| Field::any(name).named_by("columns"))
+            .collect();
+        Ok(vec![
+            Input::of("input", Vec::new()),
+            Input::of("with", added),
+        ])
     }
 
     fn properties(&self) -> Properties {
-        Properties { passage: Some(Passage::LooksUp(self.on.clone())), ..Properties::default() }
+        Properties {
+            passage: Some(Passage::LooksUp(self.on.clone())),
+            ..Properties::default()
+        }
     }
 
     fn lineage(
@@ -139,23 +200,47 @@ impl Stage for Enrich {
         context: &Context,
     ) -> Result<Outputs<Lineage>> {
         let (mut joined, other) = (inputs.get("input")?, inputs.get("with")?);
-        let is_key = |name: &str| self.on.iter().any(|key| key == name) && joined.schema.contains(name);
-        let all = || other.schema.iter_names().filter(|name| !is_key(name)).map(ToString::to_string).collect();
+        let is_key =
+            |name: &str| self.on.iter().any(|key| key == name) && joined.schema.contains(name);
+        let all = || {
+            other
+                .schema
+                .iter_names()
+                .filter(|name| !is_key(name))
+                .map(ToString::to_string)
+                .collect()
+        };
         for name in self.columns.clone().unwrap_or_else(all) {
             // The row that was found, such as a company's, may be about someone else.
             let added = ColumnLineage::derived(Derivation::Copied, [&other.column(&name)]);
-            joined.columns.insert(free_name(&name, other_name(context), joined.columns.keys()).into(), added);
+            joined.columns.insert(
+                free_name(&name, other_name(context), joined.columns.keys()).into(),
+                added,
+            );
         }
-        Ok(Outputs::only(Lineage { schema: outputs.main, ..joined }))
+        Ok(Outputs::only(Lineage {
+            schema: outputs.main,
+            ..joined
+        }))
     }
 
     fn passes(&self) -> Vec<Pass<'_>> {
         let work = |inputs: &Tables<LazyFrame>, context: &Context| {
-            let (rows, other) = (frame::collect(inputs.get("input")?)?, frame::collect(inputs.get("with")?)?);
+            let (rows, other) = (
+                frame::collect(inputs.get("input")?)?,
+                frame::collect(inputs.get("with")?)?,
+            );
             let (joined, found) = self.look_up(&rows, &other, other_name(context))?;
-            Ok(Tables::of([(JOINED, joined.lazy()), (COUNTS, note(&(found, rows.height()))?)]))
+            Ok(Tables::of([
+                (JOINED, joined.lazy()),
+                (COUNTS, note(&(found, rows.height()))?),
+            ]))
         };
-        vec![Pass::new(Scope::Row, work).over("input", 400).with("with", 200)]
+        vec![
+            Pass::new(Scope::Row, work)
+                .over("input", 400)
+                .with("with", 200),
+        ]
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {

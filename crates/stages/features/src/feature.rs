@@ -24,31 +24,56 @@ pub struct Feature {
 impl Feature {
     /// The sum of `column`.
     pub fn sum(name: &str, column: &str) -> Self {
-        Self { name: name.into(), sum: Some(column.into()), ..Self::default() }
+        Self {
+            name: name.into(),
+            sum: Some(column.into()),
+            ..Self::default()
+        }
     }
 
     /// The sum of `column` over that of `per`.
     pub fn ratio(name: &str, column: &str, per: &str) -> Self {
-        Self { per: Some(per.into()), ..Self::sum(name, column) }
+        Self {
+            per: Some(per.into()),
+            ..Self::sum(name, column)
+        }
     }
 
     /// Days from the last day on which `column` was positive.
     pub fn days_since_last(name: &str, column: &str) -> Self {
-        Self { name: name.into(), days_since_last: Some(column.into()), ..Self::default() }
+        Self {
+            name: name.into(),
+            days_since_last: Some(column.into()),
+            ..Self::default()
+        }
     }
 
     /// Days from the first day on which `column` was positive.
     pub fn days_since_first(name: &str, column: &str) -> Self {
-        Self { name: name.into(), days_since_first: Some(column.into()), ..Self::default() }
+        Self {
+            name: name.into(),
+            days_since_first: Some(column.into()),
+            ..Self::default()
+        }
     }
 
     /// Counts only the days in `span`, which ends with the cut-off.
     pub fn within(self, span: Span) -> Self {
-        Self { within: Some(span), ..self }
+        Self {
+            within: Some(span),
+            ..self
+        }
     }
 
     pub(crate) fn columns(&self) -> impl Iterator<Item = &String> {
-        [&self.sum, &self.per, &self.days_since_last, &self.days_since_first].into_iter().flatten()
+        [
+            &self.sum,
+            &self.per,
+            &self.days_since_last,
+            &self.days_since_first,
+        ]
+        .into_iter()
+        .flatten()
     }
 
     pub(crate) fn check(&self) -> Result<()> {
@@ -58,24 +83,44 @@ impl Feature {
             return Err(Error::usage(format!("the feature `{}` must have exactly one measure", self.name))
                 .fix("give one of `sum` (with or without `per`), `days_since_last` and `days_since_first`"));
         }
-        let too_short =
-            || Error::usage("`within` must be at least a day").fix("give one such as \"30d\"").about("within");
-        self.within.is_none_or(|span| span.whole_days() > 0).then_some(()).ok_or_else(too_short)
+        let too_short = || {
+            Error::usage("`within` must be at least a day")
+                .fix("give one such as \"30d\"")
+                .about("within")
+        };
+        self.within
+            .is_none_or(|span| span.whole_days() > 0)
+            .then_some(())
+            .ok_or_else(too_short)
     }
 
     /// What to gather for each customer, from rows whose `day` is a number and at most `cutoff`.
     pub(crate) fn aggregates(&self, cutoff: i32) -> Vec<Expr> {
-        let is_in = col("day").gt(lit(self.within.map_or(i32::MIN, |span| cutoff - span.whole_days())));
+        let is_in = col("day").gt(lit(self
+            .within
+            .map_or(i32::MIN, |span| cutoff - span.whole_days())));
         let kept = |test: Expr, values: Expr| when(test).then(values).otherwise(lit(NULL));
         let sum = |column: &String| kept(is_in.clone(), frame::named(column)).sum();
         let ages = |column: &String| {
-            kept(is_in.clone().and(is_positive(column)), (lit(cutoff) - col("day")).cast(DataType::Int64))
+            kept(
+                is_in.clone().and(is_positive(column)),
+                (lit(cutoff) - col("day")).cast(DataType::Int64),
+            )
         };
         let own = (self.sum.iter().map(sum))
             .chain(self.days_since_last.iter().map(|column| ages(column).min()))
-            .chain(self.days_since_first.iter().map(|column| ages(column).max()))
+            .chain(
+                self.days_since_first
+                    .iter()
+                    .map(|column| ages(column).max()),
+            )
             .map(|values| values.alias(self.name.as_str()));
-        own.chain(self.per.iter().map(|column| sum(column).alias(self.divisor()))).collect()
+        own.chain(
+            self.per
+                .iter()
+                .map(|column| sum(column).alias(self.divisor())),
+        )
+        .collect()
     }
 
     /// The feature, from its [`Feature::aggregates`].
@@ -112,12 +157,20 @@ pub struct Label {
 impl Label {
     /// Yes if `column` is positive on a day of the outcome period.
     pub fn any(name: &str, column: &str) -> Self {
-        Self { name: name.into(), any: Some(column.into()), none: None }
+        Self {
+            name: name.into(),
+            any: Some(column.into()),
+            none: None,
+        }
     }
 
     /// Yes if it is positive on none.
     pub fn none(name: &str, column: &str) -> Self {
-        Self { name: name.into(), any: None, none: Some(column.into()) }
+        Self {
+            name: name.into(),
+            any: None,
+            none: Some(column.into()),
+        }
     }
 
     /// The column, and the label of someone for whom it is positive.
@@ -125,9 +178,11 @@ impl Label {
         match (&self.any, &self.none) {
             (Some(column), None) => Ok((column, true)),
             (None, Some(column)) => Ok((column, false)),
-            _ => Err(Error::usage("the label must have exactly one of `any` and `none`")
-                .fix("give one of them, such as `none = \"purchases\"`")
-                .about("label")),
+            _ => Err(
+                Error::usage("the label must have exactly one of `any` and `none`")
+                    .fix("give one of them, such as `none = \"purchases\"`")
+                    .about("label"),
+            ),
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Features at cut-offs. A feature is computed from rows that are already cut, so it cannot see later ones.
+//! Features at cut-offs. A feature is computed from rows that are already cut, so it cannot see
+//! later ones.
 
 use derive_setters::Setters;
 use marketkit_core::chrono::NaiveDate;
@@ -11,7 +12,8 @@ const OWN_COLUMNS: [&str; 3] = ["customer_id", "cutoff", "part"];
 
 /// Measures each customer from what was known on a day, and labels them by what followed.
 ///
-/// Writes `customer_id` and each feature; with `cutoffs`, also `cutoff`, `part` and the label, which is null until its period has ended.
+/// Writes `customer_id` and each feature; with `cutoffs`, also `cutoff`, `part` and the label,
+/// which is null until its period has ended.
 #[derive(Clone, Debug, Deserialize, JsonSchema, Setters)]
 #[serde(deny_unknown_fields)]
 #[setters(strip_option)]
@@ -33,35 +35,61 @@ pub struct Features {
 impl Features {
     /// For everyone with a row by the cut-off, in UTC, without a label.
     pub fn new(features: impl IntoIterator<Item = Feature>) -> Self {
-        Self { features: features.into_iter().collect(), known_by: None, label: None, timezone: Tz::UTC }
+        Self {
+            features: features.into_iter().collect(),
+            known_by: None,
+            label: None,
+            timezone: Tz::UTC,
+        }
     }
 
-    /// `customer_id` and each feature, from the rows up to and including `day`. A label is refused, since nothing later is known.
+    /// `customer_id` and each feature, from the rows up to and including `day`. A label is refused,
+    /// since nothing later is known.
     pub fn as_of(&self, days: impl IntoFrame, day: NaiveDate) -> Result<DataFrame> {
         if self.label.is_some() {
-            return Err(Error::usage("a label needs cut-offs, since nothing is known of the time after the as-of day")
-                .fix("name a table of earlier days in `cutoffs`, or remove `label`")
-                .about("label"));
+            return Err(Error::usage(
+                "a label needs cut-offs, since nothing is known of the time after the as-of day",
+            )
+            .fix("name a table of earlier days in `cutoffs`, or remove `label`")
+            .about("label"));
         }
         frame::collect(self.known(&self.typed(days.into_plan())?, calendar::day_number(day)))
     }
 
-    /// The same for each row of `cutoffs` (see [`crate::Cutoffs`]), with its `cutoff`, `part` and the label.
-    /// The label is null where the outcome period has not ended by `as_of`.
-    pub fn at_cutoffs(&self, days: impl IntoFrame, cutoffs: impl IntoFrame, as_of: NaiveDate) -> Result<DataFrame> {
+    /// The same for each row of `cutoffs` (see [`crate::Cutoffs`]), with its `cutoff`, `part` and
+    /// the label. The label is null where the outcome period has not ended by `as_of`.
+    pub fn at_cutoffs(
+        &self,
+        days: impl IntoFrame,
+        cutoffs: impl IntoFrame,
+        as_of: NaiveDate,
+    ) -> Result<DataFrame> {
         let days = self.typed(days.into_plan())?;
         let as_of = calendar::day_number(as_of);
         let cutoffs = typed_fields(cutoffs.into_plan(), &cutoff_fields(), self.timezone)?;
-        let cutoffs = cutoffs.sort(["cutoff", "part", "outcome_end"], Default::default()).collect()?;
+        let cutoffs = cutoffs
+            .sort(["cutoff", "part", "outcome_end"], Default::default())
+            .collect()?;
         if cutoffs.height() > MAX_CUTOFFS {
-            return Err(Error::failed(format!("there are more than {MAX_CUTOFFS} cut-offs, the limit"))
-                .fix("keep fewer rows in the table of cut-offs")
-                .about("cutoffs"));
+            return Err(Error::failed(format!(
+                "there are more than {MAX_CUTOFFS} cut-offs, the limit"
+            ))
+            .fix("keep fewer rows in the table of cut-offs")
+            .about("cutoffs"));
         }
         let mut stacked = self.labelled(&days.clone().limit(0), 0, None, None)?;
-        let (parts, ends) = (frame::texts(&cutoffs, "part")?, frame::days(&cutoffs, "outcome_end")?);
-        for ((cutoff, part), end) in frame::days(&cutoffs, "cutoff")?.into_iter().zip(parts).zip(ends) {
-            let Some(cutoff) = cutoff.filter(|&cutoff| cutoff <= as_of) else { continue };
+        let (parts, ends) = (
+            frame::texts(&cutoffs, "part")?,
+            frame::days(&cutoffs, "outcome_end")?,
+        );
+        for ((cutoff, part), end) in frame::days(&cutoffs, "cutoff")?
+            .into_iter()
+            .zip(parts)
+            .zip(ends)
+        {
+            let Some(cutoff) = cutoff.filter(|&cutoff| cutoff <= as_of) else {
+                continue;
+            };
             let end = end.filter(|&end| cutoff < end && end <= as_of);
             stacked.vstack_mut(&self.labelled(&days, cutoff, part, end)?)?;
         }
@@ -71,31 +99,59 @@ impl Features {
     fn fields(&self) -> Result<Vec<Field>> {
         let mut names = PlHashSet::from_iter(OWN_COLUMNS);
         for (index, feature) in self.features.iter().enumerate() {
-            feature.check().map_err(|error| error.about(index).about("features"))?;
+            feature
+                .check()
+                .map_err(|error| error.about(index).about("features"))?;
         }
-        let written =
-            self.features.iter().map(|feature| &feature.name).chain(self.label.iter().map(|label| &label.name));
-        if let Some(name) = written.into_iter().find(|name| name.starts_with('_') || !names.insert(name)) {
+        let written = self
+            .features
+            .iter()
+            .map(|feature| &feature.name)
+            .chain(self.label.iter().map(|label| &label.name));
+        if let Some(name) = written
+            .into_iter()
+            .find(|name| name.starts_with('_') || !names.insert(name))
+        {
             return Err(Error::usage(format!("the name `{name}` is taken"))
                 .fix("choose another, which does not start with `_`")
                 .about("features"));
         }
-        let label = self.label.as_ref().map(Label::test).transpose()?.map(|(column, _)| column);
-        let read: PlIndexSet<&String> =
-            self.features.iter().flat_map(Feature::columns).chain(&self.known_by).chain(label).collect();
-        let numbers = read.into_iter().map(|name| Field::new(name, FieldType::Number).named_by("features"));
-        Ok([Field::new("customer_id", FieldType::Id), Field::new("day", FieldType::Timestamp)]
+        let label = self
+            .label
+            .as_ref()
+            .map(Label::test)
+            .transpose()?
+            .map(|(column, _)| column);
+        let read: PlIndexSet<&String> = self
+            .features
+            .iter()
+            .flat_map(Feature::columns)
+            .chain(&self.known_by)
+            .chain(label)
+            .collect();
+        let numbers = read
             .into_iter()
-            .chain(numbers)
-            .collect())
+            .map(|name| Field::new(name, FieldType::Number).named_by("features"));
+        Ok([
+            Field::new("customer_id", FieldType::Id),
+            Field::new("day", FieldType::Timestamp),
+        ]
+        .into_iter()
+        .chain(numbers)
+        .collect())
     }
 
-    /// Counts stay whole, and other numbers become decimals, whose sums do not depend on their order.
+    /// Counts stay whole, and other numbers become decimals, whose sums do not depend on their
+    /// order.
     fn typed(&self, days: LazyFrame) -> Result<LazyFrame> {
         let schema = frame::schema_of(&days)?;
         let fields = self.fields()?;
-        let counts = fields[2..].iter().filter(|field| schema.get(&field.name).is_some_and(DataType::is_integer));
-        let whole: Vec<Expr> = counts.map(|field| frame::named(&field.name).cast(DataType::Int64)).collect();
+        let counts = fields[2..]
+            .iter()
+            .filter(|field| schema.get(&field.name).is_some_and(DataType::is_integer));
+        let whole: Vec<Expr> = counts
+            .map(|field| frame::named(&field.name).cast(DataType::Int64))
+            .collect();
         Ok(typed_fields(days, &fields, self.timezone)?
             .with_columns(whole)
             .with_column(col("day").dt().date().cast(DataType::Int32))
@@ -103,11 +159,20 @@ impl Features {
     }
 
     fn known(&self, days: &LazyFrame, cutoff: i32) -> LazyFrame {
-        let is_known = self.known_by.as_deref().map_or(col("day").is_not_null(), is_positive);
-        let mut aggregates: Vec<Expr> = self.features.iter().flat_map(|feature| feature.aggregates(cutoff)).collect();
+        let is_known = self
+            .known_by
+            .as_deref()
+            .map_or(col("day").is_not_null(), is_positive);
+        let mut aggregates: Vec<Expr> = self
+            .features
+            .iter()
+            .flat_map(|feature| feature.aggregates(cutoff))
+            .collect();
         aggregates.push(is_known.cast(DataType::Int64).sum().alias("_known"));
-        let columns: Vec<Expr> =
-            [col("customer_id")].into_iter().chain(self.features.iter().map(Feature::value)).collect();
+        let columns: Vec<Expr> = [col("customer_id")]
+            .into_iter()
+            .chain(self.features.iter().map(Feature::value))
+            .collect();
         (days.clone().filter(col("day").lt_eq(lit(cutoff))))
             .group_by([col("customer_id")])
             .agg(aggregates)
@@ -116,16 +181,34 @@ impl Features {
             .sort(["customer_id"], Default::default())
     }
 
-    fn labelled(&self, days: &LazyFrame, cutoff: i32, part: Option<&str>, end: Option<i32>) -> Result<DataFrame> {
+    fn labelled(
+        &self,
+        days: &LazyFrame,
+        cutoff: i32,
+        part: Option<&str>,
+        end: Option<i32>,
+    ) -> Result<DataFrame> {
         let mut rows = frame::collect(self.known(days, cutoff))?;
-        rows.insert_column(1, frame::day_column("cutoff", std::iter::repeat_n(cutoff, rows.height())))?;
-        rows.insert_column(2, frame::optional_text_column("part", std::iter::repeat_n(part, rows.height())))?;
+        rows.insert_column(
+            1,
+            frame::day_column("cutoff", std::iter::repeat_n(cutoff, rows.height())),
+        )?;
+        rows.insert_column(
+            2,
+            frame::optional_text_column("part", std::iter::repeat_n(part, rows.height())),
+        )?;
         if let Some(label) = &self.label {
             let (column, if_positive) = label.test()?;
-            let follows = col("day").gt(lit(cutoff)).and(col("day").lt_eq(lit(end.unwrap_or(cutoff))));
-            let active =
-                frame::collect(days.clone().filter(follows.and(is_positive(column))).select([col("customer_id")]))?;
-            let active: PlHashSet<Option<&str>> = frame::texts(&active, "customer_id")?.into_iter().collect();
+            let follows = col("day")
+                .gt(lit(cutoff))
+                .and(col("day").lt_eq(lit(end.unwrap_or(cutoff))));
+            let active = frame::collect(
+                days.clone()
+                    .filter(follows.and(is_positive(column)))
+                    .select([col("customer_id")]),
+            )?;
+            let active: PlHashSet<Option<&str>> =
+                frame::texts(&active, "customer_id")?.into_iter().collect();
             let labels = frame::texts(&rows, "customer_id")?
                 .into_iter()
                 .map(|id| end.map(|_| active.contains(&id) == if_positive));
@@ -168,7 +251,10 @@ label = { name = "churned", none = "purchases" }"#;
 
 impl Stage for Features {
     fn inputs(&self) -> Result<Vec<Input>> {
-        Ok(vec![Input::of("input", self.fields()?), Input::of("cutoffs", cutoff_fields())])
+        Ok(vec![
+            Input::of("input", self.fields()?),
+            Input::of("cutoffs", cutoff_fields()),
+        ])
     }
 
     fn properties(&self) -> Properties {

@@ -15,8 +15,8 @@ const MOVES: &str = "#moves";
 /// The sessions by step from 0, the event at it, and the next event if there is one.
 pub(crate) type Moves<'a> = BTreeMap<(usize, &'a str, Option<&'a str>), usize>;
 
-/// From events with a `session_number`, for each of a session's first `steps` events: `step`, `event`, `next_event`
-/// (or `(exit)`) and `session_count`.
+/// From events with a `session_number`, for each of a session's first `steps` events: `step`,
+/// `event`, `next_event` (or `(exit)`) and `session_count`.
 pub fn flow(session_events: impl IntoFrame, steps: usize) -> Result<DataFrame> {
     check_steps(steps)?;
     table(&add_up(&count(session_events.into_plan(), steps)?)?)
@@ -26,7 +26,9 @@ pub(crate) fn check_steps(steps: usize) -> Result<()> {
     if (1..=MAX_STEPS).contains(&steps) {
         return Ok(());
     }
-    Err(Error::usage(format!("`steps` cannot be {steps}")).fix(format!("use 1 to {MAX_STEPS}")).about("steps"))
+    Err(Error::usage(format!("`steps` cannot be {steps}"))
+        .fix(format!("use 1 to {MAX_STEPS}"))
+        .about("steps"))
 }
 
 /// A row for each of the [`Moves`] of these people.
@@ -35,7 +37,9 @@ fn count(session_events: LazyFrame, steps: usize) -> Result<DataFrame> {
     let mut moves: PlHashMap<(usize, u32, Option<u32>), i64> = PlHashMap::new();
     for events in timeline.by_session() {
         for (step, event) in events.iter().enumerate().take(steps) {
-            *moves.entry((step, event.name, events.get(step + 1).map(|next| next.name))).or_default() += 1;
+            *moves
+                .entry((step, event.name, events.get(step + 1).map(|next| next.name)))
+                .or_default() += 1;
         }
     }
     let name = |number: u32| &timeline.names[number as usize];
@@ -49,11 +53,19 @@ fn count(session_events: LazyFrame, steps: usize) -> Result<DataFrame> {
 
 /// From the rows of one [`count`] or several.
 fn add_up(counts: &DataFrame) -> Result<Moves<'_>> {
-    let (events, next) = (frame::texts(counts, "event")?, frame::texts(counts, "next")?);
+    let (events, next) = (
+        frame::texts(counts, "event")?,
+        frame::texts(counts, "next")?,
+    );
     let steps = counts.column("step")?.i64()?.into_no_null_iter();
     let mut moves = Moves::new();
-    for (row, (step, sessions)) in steps.zip(counts.column("sessions")?.i64()?.into_no_null_iter()).enumerate() {
-        *moves.entry((step as usize, events[row].unwrap_or_default(), next[row])).or_default() += sessions as usize;
+    for (row, (step, sessions)) in steps
+        .zip(counts.column("sessions")?.i64()?.into_no_null_iter())
+        .enumerate()
+    {
+        *moves
+            .entry((step as usize, events[row].unwrap_or_default(), next[row]))
+            .or_default() += sessions as usize;
     }
     Ok(moves)
 }
@@ -62,8 +74,14 @@ fn table(moves: &Moves) -> Result<DataFrame> {
     Ok(DataFrame::new_infer_height(vec![
         frame::integer_column("step", moves.keys().map(|(step, ..)| *step as i64 + 1)),
         frame::text_column("event", moves.keys().map(|(_, event, _)| event)),
-        frame::text_column("next_event", moves.keys().map(|(.., next)| next.unwrap_or(EXIT))),
-        frame::integer_column("session_count", moves.values().map(|&sessions| sessions as i64)),
+        frame::text_column(
+            "next_event",
+            moves.keys().map(|(.., next)| next.unwrap_or(EXIT)),
+        ),
+        frame::integer_column(
+            "session_count",
+            moves.values().map(|&sessions| sessions as i64),
+        ),
     ])?)
 }
 
@@ -79,7 +97,9 @@ pub struct Flow {
 
 impl Default for Flow {
     fn default() -> Self {
-        Self { steps: DEFAULT_STEPS }
+        Self {
+            steps: DEFAULT_STEPS,
+        }
     }
 }
 
@@ -98,7 +118,10 @@ impl Stage for Flow {
 
     fn passes(&self) -> Vec<Pass<'_>> {
         let work = |inputs: &Tables<LazyFrame>, _: &Context| {
-            Ok(Tables::of([(MOVES, count(inputs.get("input")?, self.steps)?.lazy())]))
+            Ok(Tables::of([(
+                MOVES,
+                count(inputs.get("input")?, self.steps)?.lazy(),
+            )]))
         };
         vec![Pass::new(Scope::key("customer_id"), work).over("input", BYTES_PER_EVENT)]
     }
@@ -107,6 +130,12 @@ impl Stage for Flow {
         let counts = frame::collect(inputs.get(MOVES)?)?;
         let moves = add_up(&counts)?;
         let exhibits = flow_chart::exhibit(&moves)?.into_iter().collect();
-        Ok(Outcome::new(table(&moves)?.lazy(), Findings { exhibits, ..Findings::default() }))
+        Ok(Outcome::new(
+            table(&moves)?.lazy(),
+            Findings {
+                exhibits,
+                ..Findings::default()
+            },
+        ))
     }
 }

@@ -35,7 +35,11 @@ impl Node<'_> {
 fn largest<'a>(sessions: &BTreeMap<&'a str, usize>) -> Vec<&'a str> {
     let mut events: Vec<&str> = sessions.keys().copied().collect();
     events.sort_by_key(|event| Reverse(sessions[event]));
-    events.truncate(if events.len() == EVENTS_SHOWN + 1 { events.len() } else { EVENTS_SHOWN });
+    events.truncate(if events.len() == EVENTS_SHOWN + 1 {
+        events.len()
+    } else {
+        EVENTS_SHOWN
+    });
     events
 }
 
@@ -43,7 +47,11 @@ pub(crate) fn exhibit<'a>(moves: &Moves<'a>) -> Result<Option<Exhibit>> {
     if moves.is_empty() {
         return Ok(None);
     }
-    let drawn = || moves.iter().take_while(|((step, ..), _)| step + 1 < COLUMNS);
+    let drawn = || {
+        moves
+            .iter()
+            .take_while(|((step, ..), _)| step + 1 < COLUMNS)
+    };
     let mut columns = vec![BTreeMap::<&str, usize>::new(); COLUMNS];
     for (&(step, event, next), sessions) in drawn() {
         if step == 0 {
@@ -55,7 +63,10 @@ pub(crate) fn exhibit<'a>(moves: &Moves<'a>) -> Result<Option<Exhibit>> {
     }
     let shown: Vec<Vec<&str>> = columns.iter().map(largest).collect();
     let node = |column: usize, event: &'a str| {
-        shown[column].iter().position(|&other| other == event).map_or(Node::Other, |rank| Node::Event(rank, event))
+        shown[column]
+            .iter()
+            .position(|&other| other == event)
+            .map_or(Node::Other, |rank| Node::Event(rank, event))
     };
     let mut bands = BTreeMap::<(usize, Node, Node), usize>::new();
     for (&(step, event, next), sessions) in drawn() {
@@ -71,6 +82,13 @@ pub(crate) fn exhibit<'a>(moves: &Moves<'a>) -> Result<Option<Exhibit>> {
         "The first events of all {}. A band is as wide as the sessions that take it, and those that go to {EXIT} end there.",
         words::counted(columns[0].values().sum::<usize>(), "session")
     );
-    let chart = Chart { value: Some("sessions".into()), ..Chart::new(Kind::Flow, "How sessions flow", caption) };
-    chart.plot("from", ["to"]).column("sessions", "Sessions", Format::Integer).draw(rows).map(Some)
+    let chart = Chart {
+        value: Some("sessions".into()),
+        ..Chart::new(Kind::Flow, "How sessions flow", caption)
+    };
+    chart
+        .plot("from", ["to"])
+        .column("sessions", "Sessions", Format::Integer)
+        .draw(rows)
+        .map(Some)
 }

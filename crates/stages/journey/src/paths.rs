@@ -19,27 +19,46 @@ struct Path<'a> {
     converted: usize,
 }
 
-/// From events with a `session_number`: each `path` of a session's first `steps` events, its `session_count`, how many of
-/// those `converted` by having a `goal` event, and their `conversion_rate`. An event that repeats in a row is one step.
+/// From events with a `session_number`: each `path` of a session's first `steps` events, its
+/// `session_count`, how many of those `converted` by having a `goal` event, and their
+/// `conversion_rate`. An event that repeats in a row is one step.
 pub fn common_paths(session_events: impl IntoFrame, steps: usize, goal: &str) -> Result<DataFrame> {
     check_steps(steps)?;
     let timeline = Timeline::read_sessions(session_events.into_plan())?;
-    table(&add_up(&count(&timeline, steps, |event| timeline.names[event.name as usize] == goal)?)?)
+    table(&add_up(&count(&timeline, steps, |event| {
+        timeline.names[event.name as usize] == goal
+    })?)?)
 }
 
 /// The `path`, `sessions` and `converted` of these people.
 fn count(timeline: &Timeline, steps: usize, is_goal: impl Fn(&Event) -> bool) -> Result<DataFrame> {
     let mut counts: PlHashMap<Vec<Option<u32>>, (i64, i64)> = PlHashMap::new();
     for events in timeline.by_session() {
-        let runs = events.chunk_by(|a, b| a.name == b.name).take(steps + 1).enumerate();
-        let (sessions, converted) =
-            counts.entry(runs.map(|(step, run)| (step < steps).then_some(run[0].name)).collect()).or_default();
+        let runs = events
+            .chunk_by(|a, b| a.name == b.name)
+            .take(steps + 1)
+            .enumerate();
+        let (sessions, converted) = counts
+            .entry(
+                runs.map(|(step, run)| (step < steps).then_some(run[0].name))
+                    .collect(),
+            )
+            .or_default();
         *sessions += 1;
         *converted += i64::from(events.iter().any(&is_goal));
     }
-    let name = |name: &Option<u32>| name.map_or("…".into(), |name| timeline.names[name as usize].replace('>', "\\>"));
+    let name = |name: &Option<u32>| {
+        name.map_or("…".into(), |name| {
+            timeline.names[name as usize].replace('>', "\\>")
+        })
+    };
     Ok(DataFrame::new_infer_height(vec![
-        frame::text_column("path", counts.keys().map(|path| Vec::from_iter(path.iter().map(name)).join(" > "))),
+        frame::text_column(
+            "path",
+            counts
+                .keys()
+                .map(|path| Vec::from_iter(path.iter().map(name)).join(" > ")),
+        ),
         frame::integer_column("sessions", counts.values().map(|own| own.0)),
         frame::integer_column("converted", counts.values().map(|own| own.1)),
     ])?)
@@ -53,8 +72,14 @@ fn add_up(counts: &DataFrame) -> Result<Vec<Path<'_>>> {
         .into_no_null_iter()
         .zip(counts.column("converted")?.i64()?.into_no_null_iter());
     let mut paths = PlHashMap::new();
-    for (label, (sessions, converted)) in counts.column("path")?.str()?.iter().flatten().zip(numbers) {
-        let path = paths.entry(label).or_insert(Path { label, sessions: 0, converted: 0 });
+    for (label, (sessions, converted)) in
+        counts.column("path")?.str()?.iter().flatten().zip(numbers)
+    {
+        let path = paths.entry(label).or_insert(Path {
+            label,
+            sessions: 0,
+            converted: 0,
+        });
         path.sessions += sessions as usize;
         path.converted += converted as usize;
     }
@@ -66,9 +91,17 @@ fn add_up(counts: &DataFrame) -> Result<Vec<Path<'_>>> {
 fn table(paths: &[Path]) -> Result<DataFrame> {
     Ok(DataFrame::new_infer_height(vec![
         frame::text_column("path", paths.iter().map(|path| path.label)),
-        frame::integer_column("session_count", paths.iter().map(|path| path.sessions as i64)),
+        frame::integer_column(
+            "session_count",
+            paths.iter().map(|path| path.sessions as i64),
+        ),
         frame::integer_column("converted", paths.iter().map(|path| path.converted as i64)),
-        frame::float_column("conversion_rate", paths.iter().map(|path| path.converted as f64 / path.sessions as f64)),
+        frame::float_column(
+            "conversion_rate",
+            paths
+                .iter()
+                .map(|path| path.converted as f64 / path.sessions as f64),
+        ),
     ])?)
 }
 
@@ -77,7 +110,9 @@ fn exhibit(title: &str, caption: &str, paths: &[Path]) -> Result<Option<Exhibit>
         return Ok(None);
     }
     let paths = &paths[..SHOWN.min(paths.len())];
-    let labels = paths.iter().map(|path| path.label.replace(" > ", " → ").replace("\\>", ">"));
+    let labels = paths
+        .iter()
+        .map(|path| path.label.replace(" > ", " → ").replace("\\>", ">"));
     let mut rows = table(paths)?;
     rows.with_column(frame::text_column("path", labels))?;
     let chart = Chart::new(Kind::Table, title, caption)
@@ -89,7 +124,8 @@ fn exhibit(title: &str, caption: &str, paths: &[Path]) -> Result<Option<Exhibit>
 
 /// Counts the ways in which sessions begin, and how often each converts.
 ///
-/// Writes `path`, `session_count`, `converted` and `conversion_rate`. An event that repeats in a row is one step, and `…` stands for the rest.
+/// Writes `path`, `session_count`, `converted` and `conversion_rate`. An event that repeats in a
+/// row is one step, and `…` stands for the rest.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct CommonPaths {
@@ -99,14 +135,17 @@ pub struct CommonPaths {
 
 impl Default for CommonPaths {
     fn default() -> Self {
-        Self { steps: DEFAULT_STEPS }
+        Self {
+            steps: DEFAULT_STEPS,
+        }
     }
 }
 
 impl StageConfig for CommonPaths {
     const NAME: &'static str = "common_paths";
     const REVISION: u32 = 1;
-    const EXAMPLE: &'static str = "input = \"session_events\"\nstage_events = \"funnel_stages\"\nsteps = 3";
+    const EXAMPLE: &'static str =
+        "input = \"session_events\"\nstage_events = \"funnel_stages\"\nsteps = 3";
     const TABLES: &'static [TableParameter] = &[
         timeline::SESSION_EVENTS,
         TableParameter::input(
@@ -119,22 +158,36 @@ impl StageConfig for CommonPaths {
 impl Stage for CommonPaths {
     fn inputs(&self) -> Result<Vec<Input>> {
         check_steps(self.steps)?;
-        Ok(vec![Input::of("input", timeline::session_fields()), Input::of("stage_events", stages::table_fields())])
+        Ok(vec![
+            Input::of("input", timeline::session_fields()),
+            Input::of("stage_events", stages::table_fields()),
+        ])
     }
 
     fn passes(&self) -> Vec<Pass<'_>> {
         let work = |inputs: &Tables<LazyFrame>, _: &Context| {
             let timeline = Timeline::read_sessions(inputs.get("input")?)?;
             let stages = Stages::read(inputs.get("stage_events")?, &timeline.names)?;
-            Ok(Tables::of([(PATHS, count(&timeline, self.steps, |event| stages.is_goal(event))?.lazy())]))
+            Ok(Tables::of([(
+                PATHS,
+                count(&timeline, self.steps, |event| stages.is_goal(event))?.lazy(),
+            )]))
         };
-        vec![Pass::new(Scope::key("customer_id"), work).over("input", BYTES_PER_EVENT).with("stage_events", 112)]
+        vec![
+            Pass::new(Scope::key("customer_id"), work)
+                .over("input", BYTES_PER_EVENT)
+                .with("stage_events", 112),
+        ]
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
         let counts = frame::collect(inputs.get(PATHS)?)?;
         let paths = add_up(&counts)?;
-        let mut converting: Vec<Path> = paths.iter().filter(|path| path.converted > 0).copied().collect();
+        let mut converting: Vec<Path> = paths
+            .iter()
+            .filter(|path| path.converted > 0)
+            .copied()
+            .collect();
         converting.sort_by_key(|path| Reverse(path.converted));
         let exhibits = [
             exhibit(
@@ -146,7 +199,10 @@ impl Stage for CommonPaths {
         ];
         Ok(Outcome::new(
             table(&paths)?.lazy(),
-            Findings { exhibits: exhibits.into_iter().flatten().collect(), ..Findings::default() },
+            Findings {
+                exhibits: exhibits.into_iter().flatten().collect(),
+                ..Findings::default()
+            },
         ))
     }
 }

@@ -22,7 +22,8 @@ const BYTES_PER_EVENT: u32 = 320;
 pub struct Sessions {
     /// A pause longer than this starts a session.
     gap: Span,
-    /// A column with the tracker's own session ids. Between two events that have one, it decides in place of `gap`.
+    /// A column with the tracker's own session ids. Between two events that have one, it decides in
+    /// place of `gap`.
     #[setters(into)]
     id: Option<String>,
     /// The zone of times that have none.
@@ -41,7 +42,11 @@ struct Counts {
 
 impl Default for Sessions {
     fn default() -> Self {
-        Self { gap: Span::minutes(30), id: None, timezone: Tz::UTC }
+        Self {
+            gap: Span::minutes(30),
+            id: None,
+            timezone: Tz::UTC,
+        }
     }
 }
 
@@ -51,53 +56,84 @@ impl Sessions {
         Self::default()
     }
 
-    /// `events` (`customer_id`, `occurred_at`, `event`) in order, with the person's `session_number` and the `event_number`
-    /// within it, both from 1. Events at one instant follow their names. Rows without one of the three are left out.
+    /// `events` (`customer_id`, `occurred_at`, `event`) in order, with the person's
+    /// `session_number` and the `event_number` within it, both from 1. Events at one instant follow
+    /// their names. Rows without one of the three are left out.
     pub fn number(&self, events: impl IntoFrame) -> Result<DataFrame> {
         let events = events.into_plan();
         let schema = frame::schema_of(&events)?;
         require_fields(&schema, &self.fields())?;
         let typed = [
             col("customer_id").cast(DataType::String),
-            calendar::to_timestamp(col("occurred_at"), schema.try_get("occurred_at")?, self.timezone),
+            calendar::to_timestamp(
+                col("occurred_at"),
+                schema.try_get("occurred_at")?,
+                self.timezone,
+            ),
         ];
         // The other columns settle what is still tied, so that the order of the rows cannot.
-        let others = schema
-            .iter()
-            .filter(|(name, dtype)| !ORDER.contains(&name.as_str()) && !dtype.is_nested() && !dtype.is_null());
-        let mut order: Vec<PlSmallStr> =
-            ORDER.map(PlSmallStr::from).into_iter().chain(others.map(|(name, _)| name.clone())).collect();
+        let others = schema.iter().filter(|(name, dtype)| {
+            !ORDER.contains(&name.as_str()) && !dtype.is_nested() && !dtype.is_null()
+        });
+        let mut order: Vec<PlSmallStr> = ORDER
+            .map(PlSmallStr::from)
+            .into_iter()
+            .chain(others.map(|(name, _)| name.clone()))
+            .collect();
         order[ORDER.len()..].sort();
-        let mut rows =
-            frame::collect(events.with_columns(typed).filter(is_complete()))?.sort(order, Default::default())?;
+        let mut rows = frame::collect(events.with_columns(typed).filter(is_complete()))?
+            .sort(order, Default::default())?;
 
         let mut last = None;
         // The number of the session, and of the event within it.
         let mut place = (0, 0);
         let mut places = Vec::with_capacity(rows.height());
-        let ids = self.id.as_ref().map(|name| rows.column(name)?.cast(&DataType::String)).transpose()?;
-        let mut ids = ids.as_ref().map(Column::str).transpose()?.into_iter().flat_map(StringChunked::iter);
-        for (person, at) in
-            rows.column("customer_id")?.str()?.iter().zip(frame::instants(&rows, "occurred_at")?.into_no_null_iter())
+        let ids = self
+            .id
+            .as_ref()
+            .map(|name| rows.column(name)?.cast(&DataType::String))
+            .transpose()?;
+        let mut ids = ids
+            .as_ref()
+            .map(Column::str)
+            .transpose()?
+            .into_iter()
+            .flat_map(StringChunked::iter);
+        for (person, at) in rows
+            .column("customer_id")?
+            .str()?
+            .iter()
+            .zip(frame::instants(&rows, "occurred_at")?.into_no_null_iter())
         {
             let id = ids.next().flatten();
             let goes_on = |before: i64, last_id: Option<&str>| {
-                id.zip(last_id).map_or(at - before <= self.gap.micros(), |(own, last)| own == last)
+                id.zip(last_id)
+                    .map_or(at - before <= self.gap.micros(), |(own, last)| own == last)
             };
             place = match last.replace((person, at, id)) {
-                Some((same, before, last_id)) if same == person && goes_on(before, last_id) => (place.0, place.1 + 1),
+                Some((same, before, last_id)) if same == person && goes_on(before, last_id) => {
+                    (place.0, place.1 + 1)
+                }
                 Some((same, ..)) if same == person => (place.0 + 1, 1),
                 _ => (1, 1),
             };
             places.push(place);
         }
-        rows.with_column(frame::integer_column("session_number", places.iter().map(|place| place.0)))?;
-        rows.with_column(frame::integer_column("event_number", places.iter().map(|place| place.1)))?;
+        rows.with_column(frame::integer_column(
+            "session_number",
+            places.iter().map(|place| place.0),
+        ))?;
+        rows.with_column(frame::integer_column(
+            "event_number",
+            places.iter().map(|place| place.1),
+        ))?;
         Ok(rows)
     }
 
-    /// From the result of [`Sessions::number`], a row for each session: `customer_id`, `session_number`, `started_at`,
-    /// `ended_at`, `event_count`, `first_event`, `last_event`, and the `channel` and `campaign` of its first event that has a medium or a click id, or else a channel.
+    /// From the result of [`Sessions::number`], a row for each session: `customer_id`,
+    /// `session_number`, `started_at`, `ended_at`, `event_count`, `first_event`, `last_event`, and
+    /// the `channel` and `campaign` of its first event that has a medium or a click id, or else a
+    /// channel.
     pub fn summarise(numbered: impl IntoFrame) -> Result<DataFrame> {
         let numbered = numbered.into_rows()?;
         let firsts = numbered
@@ -107,10 +143,14 @@ impl Sessions {
             .zip(0..)
             .filter_map(|(number, row)| (number == Some(1)).then_some(row));
         let starts: Vec<IdxSize> = firsts.chain([numbered.height() as IdxSize]).collect();
-        let rows = |row: &dyn Fn(&[IdxSize]) -> Option<IdxSize>| starts.windows(2).map(row).collect::<IdxCa>();
+        let rows = |row: &dyn Fn(&[IdxSize]) -> Option<IdxSize>| {
+            starts.windows(2).map(row).collect::<IdxCa>()
+        };
         let (first, last) = (rows(&|ends| Some(ends[0])), rows(&|ends| Some(ends[1] - 1)));
         let filled = |name: &str| {
-            numbered.column(name).map_or(Vec::new(), |tags| tags.is_not_null().iter().flatten().collect::<Vec<bool>>())
+            numbered.column(name).map_or(Vec::new(), |tags| {
+                tags.is_not_null().iter().flatten().collect::<Vec<bool>>()
+            })
         };
         // A tracker's first events can have a bare referrer, and a later one the link's own tags.
         let marks = ["medium", "gclid", "dclid", "ttclid"].map(filled);
@@ -119,13 +159,17 @@ impl Sessions {
         let tagged = rows(&|ends| {
             let has = |tags: &[bool], row: IdxSize| tags.get(row as usize) == Some(&true);
             let mut events = ends[0]..ends[1];
-            (events.clone().find(|&row| has(&channels, row) && marks.iter().any(|marks| has(marks, row))))
-                .or_else(|| events.clone().find(|&row| has(&channels, row)))
-                .or_else(|| events.find(|&row| has(&campaigns, row)))
+            (events
+                .clone()
+                .find(|&row| has(&channels, row) && marks.iter().any(|marks| has(marks, row))))
+            .or_else(|| events.clone().find(|&row| has(&channels, row)))
+            .or_else(|| events.find(|&row| has(&campaigns, row)))
         });
-        let take =
-            |name: &str, rows: &IdxCa, renamed: &str| Ok(numbered.column(name)?.take(rows)?.with_name(renamed.into()));
-        let texts = ["channel", "campaign"].map(|name| frame::text_or_null(numbered.schema(), name).alias(name));
+        let take = |name: &str, rows: &IdxCa, renamed: &str| {
+            Ok(numbered.column(name)?.take(rows)?.with_name(renamed.into()))
+        };
+        let texts = ["channel", "campaign"]
+            .map(|name| frame::text_or_null(numbered.schema(), name).alias(name));
         let texts = numbered.clone().lazy().with_columns(texts).collect()?;
         let tag = |name: &str| texts.column(name)?.take(&tagged);
         let columns = [
@@ -139,18 +183,24 @@ impl Sessions {
             tag("channel"),
             tag("campaign"),
         ];
-        Ok(DataFrame::new_infer_height(columns.into_iter().collect::<PolarsResult<_>>()?)?)
+        Ok(DataFrame::new_infer_height(
+            columns.into_iter().collect::<PolarsResult<_>>()?,
+        )?)
     }
 
     fn fields(&self) -> Vec<Field> {
-        timeline::fields().into_iter().chain(self.id.iter().map(|name| Field::any(name).named_by("id"))).collect()
+        timeline::fields()
+            .into_iter()
+            .chain(self.id.iter().map(|name| Field::any(name).named_by("id")))
+            .collect()
     }
 }
 
 impl StageConfig for Sessions {
     const NAME: &'static str = "sessions";
     const REVISION: u32 = 2;
-    const EXAMPLE: &'static str = "input = \"events\"\ngap = \"30 minutes\"\nsummary = \"sessions\"";
+    const EXAMPLE: &'static str =
+        "input = \"events\"\ngap = \"30 minutes\"\nsummary = \"sessions\"";
     const TABLES: &'static [TableParameter] = &[
         TableParameter::input(
             "input",
@@ -166,7 +216,9 @@ impl StageConfig for Sessions {
 
 impl Stage for Sessions {
     fn inputs(&self) -> Result<Vec<Input>> {
-        Ok(vec![Input::of("input", self.fields()).holding(BYTES_PER_EVENT)])
+        Ok(vec![
+            Input::of("input", self.fields()).holding(BYTES_PER_EVENT),
+        ])
     }
 
     fn passes(&self) -> Vec<Pass<'_>> {
@@ -175,12 +227,20 @@ impl Stage for Sessions {
             let numbered = self.clone().timezone(context.timezone).number(&events)?;
             let summary = Self::summarise(&numbered)?;
             let counts = Counts {
-                people: summary.column("session_number")?.i64()?.equal(1).num_trues(),
+                people: summary
+                    .column("session_number")?
+                    .i64()?
+                    .equal(1)
+                    .num_trues(),
                 sessions: summary.height(),
                 events: numbered.height(),
                 dropped: frame::count(events)? as usize - numbered.height(),
             };
-            Ok(Tables::of([(NUMBERED, numbered.lazy()), (SUMMARY, summary.lazy()), (COUNTS, note(&counts)?)]))
+            Ok(Tables::of([
+                (NUMBERED, numbered.lazy()),
+                (SUMMARY, summary.lazy()),
+                (COUNTS, note(&counts)?),
+            ]))
         };
         vec![Pass::new(Scope::key("customer_id"), work).over("input", BYTES_PER_EVENT)]
     }
@@ -193,8 +253,14 @@ impl Stage for Sessions {
         if let people @ 1.. = total(|own| own.people) {
             let sessions = words::counted(total(|own| own.sessions), "session");
             let events = words::counted(total(|own| own.events), "event");
-            findings.headlines.push(format!("{} had {sessions} with {events}.", words::people(people)));
+            findings.headlines.push(format!(
+                "{} had {sessions} with {events}.",
+                words::people(people)
+            ));
         }
-        Ok(Outcome::new(inputs.get(NUMBERED)?, findings).with_side("summary", inputs.get(SUMMARY)?))
+        Ok(
+            Outcome::new(inputs.get(NUMBERED)?, findings)
+                .with_side("summary", inputs.get(SUMMARY)?),
+        )
     }
 }

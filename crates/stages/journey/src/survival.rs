@@ -1,4 +1,5 @@
-//! The Kaplan-Meier (1958) estimate of how many are still waiting, where some have not been watched to the end.
+//! The Kaplan-Meier (1958) estimate of how many are still waiting, where some have not been watched
+//! to the end.
 
 /// Of a 90% interval.
 const STANDARD_ERRORS: f64 = 1.644_853_626_951_472_2;
@@ -14,7 +15,8 @@ pub(crate) struct Point {
     pub interval: (f64, f64),
 }
 
-/// Each wait has its length and whether it ended. One that has not is at risk up to and including its length.
+/// Each wait has its length and whether it ended. One that has not is at risk up to and including
+/// its length.
 pub(crate) fn curve(mut waits: Vec<(i64, bool)>) -> Vec<Point> {
     waits.sort_unstable();
     let mut points = Vec::new();
@@ -32,7 +34,13 @@ pub(crate) fn curve(mut waits: Vec<(i64, bool)>) -> Vec<Point> {
             } else {
                 (0.0, 0.0)
             };
-            points.push(Point { time: tied[0].0, at_risk, moved_on, waiting, interval });
+            points.push(Point {
+                time: tied[0].0,
+                at_risk,
+                moved_on,
+                waiting,
+                interval,
+            });
         }
         at_risk -= tied.len();
     }
@@ -41,7 +49,10 @@ pub(crate) fn curve(mut waits: Vec<(i64, bool)>) -> Vec<Point> {
 
 /// The first time at which `share` is at most a half, if it gets there.
 pub(crate) fn median(curve: &[Point], share: impl Fn(&Point) -> f64) -> Option<i64> {
-    curve.iter().find(|point| share(point) <= 0.5 + 1e-12).map(|point| point.time)
+    curve
+        .iter()
+        .find(|point| share(point) <= 0.5 + 1e-12)
+        .map(|point| point.time)
 }
 
 #[cfg(test)]
@@ -51,7 +62,10 @@ mod tests {
     #[test]
     fn a_wait_that_has_not_ended_is_at_risk_up_to_its_length() {
         let points = curve(vec![(5, true), (1, true), (1, false), (9, false)]);
-        let found: Vec<_> = points.iter().map(|point| (point.time, point.at_risk, point.waiting)).collect();
+        let found: Vec<_> = points
+            .iter()
+            .map(|point| (point.time, point.at_risk, point.waiting))
+            .collect();
         // 3/4, and then 3/4 × 1/2.
         assert_eq!(found, [(1, 4, 0.75), (5, 2, 0.375)]);
         assert_eq!(median(&points, |point| point.waiting), Some(5));

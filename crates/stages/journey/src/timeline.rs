@@ -5,8 +5,10 @@ use marketkit_core::prelude::*;
 use rayon::prelude::*;
 
 /// The parameter of a stage that reads [`fields`].
-pub(crate) const EVENTS: TableParameter =
-    TableParameter::input("input", "The table of events: `customer_id`, `occurred_at` and `event`.");
+pub(crate) const EVENTS: TableParameter = TableParameter::input(
+    "input",
+    "The table of events: `customer_id`, `occurred_at` and `event`.",
+);
 /// The parameter of one that reads [`session_fields`].
 pub(crate) const SESSION_EVENTS: TableParameter =
     TableParameter::input("input", "The table that the stage `sessions` writes.");
@@ -23,7 +25,8 @@ pub(crate) struct Event {
     pub name: u32,
 }
 
-/// People and names are numbered in the order of their texts, so a person's events are in the same order in any shard.
+/// People and names are numbered in the order of their texts, so a person's events are in the same
+/// order in any shard.
 #[derive(Clone, Debug)]
 pub(crate) struct Timeline {
     pub people: Vec<String>,
@@ -40,17 +43,25 @@ pub(crate) fn fields() -> Vec<Field> {
 }
 
 pub(crate) fn session_fields() -> Vec<Field> {
-    fields().into_iter().chain([Field::any("session_number")]).collect()
+    fields()
+        .into_iter()
+        .chain([Field::any("session_number")])
+        .collect()
 }
 
 pub(crate) fn is_complete() -> Expr {
-    col("customer_id").is_not_null().and(col("occurred_at").is_not_null()).and(col("event").is_not_null())
+    col("customer_id")
+        .is_not_null()
+        .and(col("occurred_at").is_not_null())
+        .and(col("event").is_not_null())
 }
 
 impl Timeline {
     /// Rows without a person, a time or a name are passed over.
     pub fn read(rows: LazyFrame, timezone: Tz) -> Result<Self> {
-        Self::new(typed_fields(rows, &fields(), timezone)?.with_column(lit(0).alias("session_number")))
+        Self::new(
+            typed_fields(rows, &fields(), timezone)?.with_column(lit(0).alias("session_number")),
+        )
     }
 
     pub fn read_sessions(rows: LazyFrame) -> Result<Self> {
@@ -58,18 +69,32 @@ impl Timeline {
     }
 
     fn new(rows: LazyFrame) -> Result<Self> {
-        let rows =
-            frame::collect(rows.filter(is_complete()).with_column(col("session_number").strict_cast(DataType::Int64)))?;
-        let (people, names) = (rows.column("customer_id")?.str()?, rows.column("event")?.str()?);
+        let rows = frame::collect(
+            rows.filter(is_complete())
+                .with_column(col("session_number").strict_cast(DataType::Int64)),
+        )?;
+        let (people, names) = (
+            rows.column("customer_id")?.str()?,
+            rows.column("event")?.str()?,
+        );
         let (people, names) = rayon::join(|| Coded::new(people), || Coded::new(names));
         let sessions = rows.column("session_number")?.i64()?.iter();
         let times = frame::instants(&rows, "occurred_at")?.into_no_null_iter();
         let mut events = Vec::with_capacity(rows.height());
         for (row, (session, at)) in sessions.zip(times).enumerate() {
-            events.push(Event { person: people.codes[row], session: session.unwrap_or(0), at, name: names.codes[row] });
+            events.push(Event {
+                person: people.codes[row],
+                session: session.unwrap_or(0),
+                at,
+                name: names.codes[row],
+            });
         }
         events.par_sort_unstable();
-        Ok(Self { people: people.names, names: names.names, events })
+        Ok(Self {
+            people: people.names,
+            names: names.names,
+            events,
+        })
     }
 
     pub fn by_person(&self) -> impl Iterator<Item = &[Event]> {
@@ -77,7 +102,8 @@ impl Timeline {
     }
 
     pub fn by_session(&self) -> impl Iterator<Item = &[Event]> {
-        self.events.chunk_by(|a, b| (a.person, a.session) == (b.person, b.session))
+        self.events
+            .chunk_by(|a, b| (a.person, a.session) == (b.person, b.session))
     }
 
     pub fn last_time(&self) -> Option<i64> {

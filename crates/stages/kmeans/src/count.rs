@@ -15,7 +15,8 @@ const MAX_AUTO_CLUSTERS: usize = 8;
 /// How many clusters to make.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ClusterCount {
-    /// The k from 2 to 8 with the highest silhouette on a sample, if its clusters are really apart, and else the best from 3 to 6 that is stable.
+    /// The k from 2 to 8 with the highest silhouette on a sample, if its clusters are really apart,
+    /// and else the best from 3 to 6 that is stable.
     #[default]
     Auto,
     /// Just this many.
@@ -31,12 +32,20 @@ impl ClusterCount {
             Self::Auto => Ok((2..=MAX_AUTO_CLUSTERS.min(distinct).min(rows - 1)).collect()),
             Self::Fixed(k) if k > distinct.min(MAX_CLUSTERS) => {
                 let limit = match () {
-                    () if k > rows => format!("there are only {} to cluster", counted(rows, "customer")),
-                    () if k > distinct => format!("the customers have only {}", counted(distinct, "different profile")),
+                    () if k > rows => {
+                        format!("there are only {} to cluster", counted(rows, "customer"))
+                    }
+                    () if k > distinct => format!(
+                        "the customers have only {}",
+                        counted(distinct, "different profile")
+                    ),
                     () => format!("the limit is {MAX_CLUSTERS} clusters"),
                 };
                 Err(Error::failed(format!("`k` is {k}, but {limit}"))
-                    .fix(format!("set `k` to at most {}, or to \"auto\"", distinct.min(MAX_CLUSTERS)))
+                    .fix(format!(
+                        "set `k` to at most {}, or to \"auto\"",
+                        distinct.min(MAX_CLUSTERS)
+                    ))
                     .about("k"))
             }
             Self::Fixed(k) => Ok(vec![k]),
@@ -60,7 +69,9 @@ impl<'de> Deserialize<'de> for ClusterCount {
 
             fn visit_str<E: de::Error>(self, text: &str) -> Result<ClusterCount, E> {
                 let is_auto = text.eq_ignore_ascii_case("auto");
-                is_auto.then_some(ClusterCount::Auto).ok_or_else(|| E::invalid_value(Unexpected::Str(text), &self))
+                is_auto
+                    .then_some(ClusterCount::Auto)
+                    .ok_or_else(|| E::invalid_value(Unexpected::Str(text), &self))
             }
         }
         deserializer.deserialize_any(NumberOrAuto)

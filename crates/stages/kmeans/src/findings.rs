@@ -12,19 +12,29 @@ const WEAK_STRUCTURE: f64 = 0.5;
 pub(crate) fn describe(model: &KMeansModel, frozen: bool) -> Result<Findings> {
     let k = model.clusters.len();
     let mut findings = Findings::default();
-    let Some(&(_, width)) = model.silhouettes.iter().find(|(tried, _)| *tried == k && k > 1) else {
+    let Some(&(_, width)) = model
+        .silhouettes
+        .iter()
+        .find(|(tried, _)| *tried == k && k > 1)
+    else {
         return Ok(findings);
     };
     let verdict = match width {
-        _ if width <= NO_STRUCTURE => "They have no natural borders, so treat them as convenient slices",
+        _ if width <= NO_STRUCTURE => {
+            "They have no natural borders, so treat them as convenient slices"
+        }
         _ if width <= WEAK_STRUCTURE => "They overlap",
         _ => "They are well apart",
     };
-    let origin = if frozen { "Centres frozen from an earlier run sort" } else { "k-means sorts" };
+    let origin = if frozen {
+        "Centres frozen from an earlier run sort"
+    } else {
+        "k-means sorts"
+    };
     let clusters = counted(k, "cluster");
-    findings
-        .headlines
-        .push(format!("{origin} the customers into {clusters}. {verdict} (silhouette {width:.2} out of 1)."));
+    findings.headlines.push(format!(
+        "{origin} the customers into {clusters}. {verdict} (silhouette {width:.2} out of 1)."
+    ));
     if model.silhouettes.len() > 1 {
         let tried = || model.silhouettes.iter();
         let rows = DataFrame::new_infer_height(vec![

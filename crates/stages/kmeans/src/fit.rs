@@ -16,7 +16,8 @@ pub(crate) const SEARCH_POINTS: usize = 30_000;
 const STARTS: u64 = 16;
 /// The centres have settled when together they move less than this many standard deviations.
 const TOLERANCE: f64 = 2e-3;
-/// From the sample's centres, smaller moves than this change the inertia by about a hundredth of a percent.
+/// From the sample's centres, smaller moves than this change the inertia by about a hundredth of a
+/// percent.
 const FINAL_TOLERANCE: f64 = 1e-2;
 
 /// At most `size` of `points`, drawn by `seed`.
@@ -25,7 +26,10 @@ pub(crate) fn sample(points: &Array2<f64>, size: usize, seed: u64) -> Array2<f64
         return points.clone();
     }
     let mut rng = Xoshiro256Plus::seed_from_u64(seed);
-    take_rows(points, rand::seq::index::sample(&mut rng, points.nrows(), size).into_iter())
+    take_rows(
+        points,
+        rand::seq::index::sample(&mut rng, points.nrows(), size).into_iter(),
+    )
 }
 
 /// The best centres from several k-means++ starts.
@@ -33,10 +37,22 @@ pub(crate) fn search(points: &Array2<f64>, k: usize, seed: u64) -> Result<Array2
     let cancellation = Cancellation::current();
     let start = |start| {
         cancellation.check()?;
-        converge(points, k, KMeansInit::KMeansPlusPlus, seed.wrapping_mul(STARTS).wrapping_add(start))
+        converge(
+            points,
+            k,
+            KMeansInit::KMeansPlusPlus,
+            seed.wrapping_mul(STARTS).wrapping_add(start),
+        )
     };
-    let fits: Vec<(f64, Array2<f64>)> = (0..STARTS).into_par_iter().map(start).collect::<Result<_>>()?;
-    Ok(fits.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default().1)
+    let fits: Vec<(f64, Array2<f64>)> = (0..STARTS)
+        .into_par_iter()
+        .map(start)
+        .collect::<Result<_>>()?;
+    Ok(fits
+        .into_iter()
+        .min_by(|a, b| a.0.total_cmp(&b.0))
+        .unwrap_or_default()
+        .1)
 }
 
 pub(crate) fn refine(points: &Array2<f64>, centres: Array2<f64>) -> Result<Array2<f64>> {
@@ -45,8 +61,17 @@ pub(crate) fn refine(points: &Array2<f64>, centres: Array2<f64>) -> Result<Array
 }
 
 /// The mean inertia and the centres of one run.
-fn converge(points: &Array2<f64>, k: usize, init: KMeansInit<f64>, seed: u64) -> Result<(f64, Array2<f64>)> {
-    let tolerance = if points.nrows() > SEARCH_POINTS { FINAL_TOLERANCE } else { TOLERANCE };
+fn converge(
+    points: &Array2<f64>,
+    k: usize,
+    init: KMeansInit<f64>,
+    seed: u64,
+) -> Result<(f64, Array2<f64>)> {
+    let tolerance = if points.nrows() > SEARCH_POINTS {
+        FINAL_TOLERANCE
+    } else {
+        TOLERANCE
+    };
     let fitted = KMeans::params_with_rng(k, Xoshiro256Plus::seed_from_u64(seed))
         .algorithm(KMeansAlgorithm::Hamerly)
         .init_method(init)
@@ -57,16 +82,26 @@ fn converge(points: &Array2<f64>, k: usize, init: KMeansInit<f64>, seed: u64) ->
     Ok((fitted.inertia(), fitted.centroids().clone()))
 }
 
-pub(crate) fn squared_distance<'a>(a: impl IntoIterator<Item = &'a f64>, b: impl IntoIterator<Item = &'a f64>) -> f64 {
+pub(crate) fn squared_distance<'a>(
+    a: impl IntoIterator<Item = &'a f64>,
+    b: impl IntoIterator<Item = &'a f64>,
+) -> f64 {
     a.into_iter().zip(b).map(|(a, b)| (a - b) * (a - b)).sum()
 }
 
 /// The index of the centre nearest to `point`.
 pub(crate) fn nearest(point: &[f64], centres: &[Vec<f64>]) -> usize {
     let distances = centres.iter().map(|centre| squared_distance(point, centre));
-    distances.enumerate().min_by(|a, b| a.1.total_cmp(&b.1)).map_or(0, |(index, _)| index)
+    distances
+        .enumerate()
+        .min_by(|a, b| a.1.total_cmp(&b.1))
+        .map_or(0, |(index, _)| index)
 }
 
 pub(crate) fn rows_of(centres: &Array2<f64>) -> Vec<Vec<f64>> {
-    centres.rows().into_iter().map(|centre| centre.to_vec()).collect()
+    centres
+        .rows()
+        .into_iter()
+        .map(|centre| centre.to_vec())
+        .collect()
 }

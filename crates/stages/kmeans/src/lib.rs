@@ -1,5 +1,5 @@
-//! k-means that scales its inputs, reduces skew, is seeded, and keeps its clusters' numbers and names
-//! from one fit to the next.
+//! k-means that scales its inputs, reduces skew, is seeded, and keeps its clusters' numbers and
+//! names from one fit to the next.
 //!
 //! ```
 //! use marketkit_kmeans::{KMeans, polars::prelude::*};

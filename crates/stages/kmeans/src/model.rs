@@ -42,7 +42,13 @@ impl KMeansModel {
     pub(crate) fn rename(&mut self, words: &Words) {
         let mut taken = Vec::new();
         for cluster in &mut self.clusters {
-            cluster.name = identity::new_name(&cluster.centre, cluster.number, &self.features.names, words, &mut taken);
+            cluster.name = identity::new_name(
+                &cluster.centre,
+                cluster.number,
+                &self.features.names,
+                words,
+                &mut taken,
+            );
         }
     }
 
@@ -51,15 +57,31 @@ impl KMeansModel {
         let rows = rows.into_rows()?;
         let mut points = self.features.points(&rows)?;
         self.scaler.scale(&mut points.values);
-        let centres: Vec<Vec<f64>> = self.clusters.iter().map(|cluster| cluster.centre.clone()).collect();
-        let each = points.values.as_slice().unwrap_or_default().par_chunks_exact(points.values.ncols());
-        let mut found = each.map(|point| nearest(point, &centres) as IdxSize).collect::<Vec<_>>().into_iter();
-        let indexes: IdxCa =
-            points.is_complete.iter().map(|&is_complete| is_complete.then(|| found.next()).flatten()).collect();
+        let centres: Vec<Vec<f64>> = self
+            .clusters
+            .iter()
+            .map(|cluster| cluster.centre.clone())
+            .collect();
+        let each = points
+            .values
+            .as_slice()
+            .unwrap_or_default()
+            .par_chunks_exact(points.values.ncols());
+        let mut found = each
+            .map(|point| nearest(point, &centres) as IdxSize)
+            .collect::<Vec<_>>()
+            .into_iter();
+        let indexes: IdxCa = points
+            .is_complete
+            .iter()
+            .map(|&is_complete| is_complete.then(|| found.next()).flatten())
+            .collect();
         let identities = df!(
             "cluster" => self.clusters.iter().map(|cluster| cluster.number).collect::<Vec<_>>(),
             "cluster_name" => self.clusters.iter().map(|cluster| cluster.name.as_str()).collect::<Vec<_>>(),
         )?;
-        Ok(rows.drop_many(["cluster", "cluster_name"]).hstack(identities.take(&indexes)?.columns())?)
+        Ok(rows
+            .drop_many(["cluster", "cluster_name"])
+            .hstack(identities.take(&indexes)?.columns())?)
     }
 }

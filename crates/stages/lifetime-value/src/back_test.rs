@@ -22,7 +22,10 @@ impl Holdout {
     /// The last `horizon` days up to `end`, or half of the data if that is less.
     pub fn new(first_purchase: i32, end: i32, horizon: i32) -> Option<Self> {
         let length = horizon.min((end - first_purchase + 1) / 2);
-        (length >= 1).then_some(Self { cutoff: end - length, length })
+        (length >= 1).then_some(Self {
+            cutoff: end - length,
+            length,
+        })
     }
 
     /// In days after the cut-off.
@@ -32,8 +35,12 @@ impl Holdout {
 
     /// A customer's purchase days after the cut-off, up to each point.
     pub fn actual(self, purchases: &Purchases, customer: usize) -> [u32; POINTS] {
-        let later: Vec<i32> = purchases.purchase_days(customer).filter(|&day| day > self.cutoff).collect();
-        self.points().map(|days| later.partition_point(|&day| day <= self.cutoff + days) as u32)
+        let later: Vec<i32> = purchases
+            .purchase_days(customer)
+            .filter(|&day| day > self.cutoff)
+            .collect();
+        self.points()
+            .map(|days| later.partition_point(|&day| day <= self.cutoff + days) as u32)
     }
 }
 
@@ -53,8 +60,13 @@ pub(crate) struct BackTest {
 }
 
 impl BackTest {
-    /// From each customer's history at the cut-off, and their [actual](Holdout::actual) purchases since.
-    pub fn run(holdout: Holdout, histories: &[Option<History>], actual: &[[u32; POINTS]]) -> Option<Self> {
+    /// From each customer's history at the cut-off, and their [actual](Holdout::actual) purchases
+    /// since.
+    pub fn run(
+        holdout: Holdout,
+        histories: &[Option<History>],
+        actual: &[[u32; POINTS]],
+    ) -> Option<Self> {
         if repeat_buyers(histories) < MIN_REPEAT_BUYERS {
             return None;
         }
@@ -68,35 +80,53 @@ impl BackTest {
         let mut outlooks: PlHashMap<(u32, u32), [f64; POINTS]> = PlHashMap::new();
         for (own, actual) in histories.iter().zip(actual) {
             let Some(own) = own else { continue };
-            let outlook = outlooks
-                .entry((own.repeats, own.age))
-                .or_insert_with(|| days.map(|days| buying.at_least(own.repeats, own.age, days.into()).sum()));
+            let outlook = outlooks.entry((own.repeats, own.age)).or_insert_with(|| {
+                days.map(|days| buying.at_least(own.repeats, own.age, days.into()).sum())
+            });
             let alive = buying.p_alive(own.repeats, own.last, own.age);
             let add = |group: &mut Group, point: usize| {
                 group.customers += 1.0;
                 group.actual += f64::from(actual[point]);
                 group.predicted += alive * outlook[point];
             };
-            test.course.iter_mut().enumerate().for_each(|(point, (_, group))| add(group, point));
-            add(&mut test.groups[MAX_REPEATS.min(own.repeats as usize)], POINTS - 1);
+            test.course
+                .iter_mut()
+                .enumerate()
+                .for_each(|(point, (_, group))| add(group, point));
+            add(
+                &mut test.groups[MAX_REPEATS.min(own.repeats as usize)],
+                POINTS - 1,
+            );
         }
         Some(test)
     }
 
     /// Purchase days: those that came, and those predicted.
     pub fn totals(&self) -> (f64, f64) {
-        (self.course[POINTS - 1].1.actual, self.course[POINTS - 1].1.predicted)
+        (
+            self.course[POINTS - 1].1.actual,
+            self.course[POINTS - 1].1.predicted,
+        )
     }
 
     fn filled(&self) -> impl Iterator<Item = (usize, &Group)> {
-        self.groups.iter().enumerate().filter(|(_, group)| group.customers > 0.0)
+        self.groups
+            .iter()
+            .enumerate()
+            .filter(|(_, group)| group.customers > 0.0)
     }
 
     pub fn table(test: Option<&Self>) -> Result<DataFrame> {
         let groups = || test.into_iter().flat_map(Self::filled);
         Ok(DataFrame::new_infer_height(vec![
-            frame::integer_column("repeat_purchases", groups().map(|(repeats, _)| repeats as i64)),
-            frame::integer_column("customers", groups().map(|(_, group)| group.customers as i64)),
+            frame::integer_column(
+                "repeat_purchases",
+                groups().map(|(repeats, _)| repeats as i64),
+            ),
+            frame::integer_column(
+                "customers",
+                groups().map(|(_, group)| group.customers as i64),
+            ),
             frame::integer_column("actual", groups().map(|(_, group)| group.actual as i64)),
             frame::float_column("predicted", groups().map(|(_, group)| group.predicted)),
         ])?)
@@ -108,12 +138,16 @@ impl BackTest {
         let mut course = [&[(0, Group::default())], &self.course[..]].concat();
         course.dedup_by_key(|point| point.0);
         let rows = DataFrame::new_infer_height(vec![
-            frame::day_column("holdout_day", course.iter().map(|(days, _)| self.cutoff + days)),
+            frame::day_column(
+                "holdout_day",
+                course.iter().map(|(days, _)| self.cutoff + days),
+            ),
             frame::float_column("actual", course.iter().map(|(_, group)| group.actual)),
             frame::float_column("predicted", course.iter().map(|(_, group)| group.predicted)),
         ])?;
-        let caption =
-            format!("Purchase days so far of those who were customers on {cutoff}. The model saw nothing later.");
+        let caption = format!(
+            "Purchase days so far of those who were customers on {cutoff}. The model saw nothing later."
+        );
         let course = Chart::new(Kind::Line, "Purchases in the holdout period", caption)
             .plot("holdout_day", ["actual", "predicted"])
             .column("holdout_day", "Day", Format::Text)
@@ -123,17 +157,32 @@ impl BackTest {
             .draw(rows)?;
 
         let name = |repeats: usize| {
-            words::counted(repeats, "repeat purchase") + if repeats == MAX_REPEATS { " or more" } else { "" }
+            words::counted(repeats, "repeat purchase")
+                + if repeats == MAX_REPEATS {
+                    " or more"
+                } else {
+                    ""
+                }
         };
         let groups = || self.filled().map(|(_, group)| group);
         let rows = DataFrame::new_infer_height(vec![
-            frame::text_column("earlier_purchases", self.filled().map(|(repeats, _)| name(repeats))),
-            frame::float_column("actual", groups().map(|group| group.actual / group.customers)),
-            frame::float_column("predicted", groups().map(|group| group.predicted / group.customers)),
+            frame::text_column(
+                "earlier_purchases",
+                self.filled().map(|(repeats, _)| name(repeats)),
+            ),
+            frame::float_column(
+                "actual",
+                groups().map(|group| group.actual / group.customers),
+            ),
+            frame::float_column(
+                "predicted",
+                groups().map(|group| group.predicted / group.customers),
+            ),
             frame::integer_column("customers", groups().map(|group| group.customers as i64)),
         ])?;
-        let caption =
-            format!("Purchase days for each customer after {cutoff}, by how often they had come back until then.");
+        let caption = format!(
+            "Purchase days for each customer after {cutoff}, by how often they had come back until then."
+        );
         let calibration = Chart::new(Kind::Bar, "Holdout purchases by earlier purchases", caption)
             .plot("earlier_purchases", ["actual", "predicted"])
             .details(["customers"])

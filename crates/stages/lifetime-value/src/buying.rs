@@ -1,5 +1,6 @@
-//! How often customers buy, and when they stop: BG/NBD (Fader, Hardie and Lee 2005), and its modified form
-//! (Batislam, Denizel and Filiztekin 2007), in which a customer may stop after the first purchase too.
+//! How often customers buy, and when they stop: BG/NBD (Fader, Hardie and Lee 2005), and its
+//! modified form (Batislam, Denizel and Filiztekin 2007), in which a customer may stop after the
+//! first purchase too.
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -10,7 +11,8 @@ use crate::purchases::History;
 const WEEK: f64 = 7.0;
 const MAX_TERMS: usize = 100_000;
 
-/// Purchase rates follow Gamma(`r`, `alpha`) with time in weeks, and the chance of stopping after a purchase Beta(`a`, `b`).
+/// Purchase rates follow Gamma(`r`, `alpha`) with time in weeks, and the chance of stopping after a
+/// purchase Beta(`a`, `b`).
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Buying {
     /// The shape of the rates.
@@ -34,24 +36,55 @@ pub(crate) struct Patterns {
 
 impl Patterns {
     pub fn new(histories: &[Option<History>]) -> Self {
-        let mut all: Vec<[u32; 3]> = histories.iter().flatten().map(|own| [own.repeats, own.last, own.age]).collect();
+        let mut all: Vec<[u32; 3]> = histories
+            .iter()
+            .flatten()
+            .map(|own| [own.repeats, own.last, own.age])
+            .collect();
         all.par_sort_unstable();
-        let sample =
-            (all.len() > 100_000).then(|| Box::new(Self::new(&Vec::from_iter(histories.iter().step_by(20).copied()))));
-        Self { counts: all.chunk_by(PartialEq::eq).map(|same| (same[0], same.len() as f64)).collect(), sample }
+        let sample = (all.len() > 100_000).then(|| {
+            Box::new(Self::new(&Vec::from_iter(
+                histories.iter().step_by(20).copied(),
+            )))
+        });
+        Self {
+            counts: all
+                .chunk_by(PartialEq::eq)
+                .map(|same| (same[0], same.len() as f64))
+                .collect(),
+            sample,
+        }
     }
 }
 
 impl Buying {
     pub(crate) fn fit(patterns: &Patterns, is_modified: bool) -> Option<Self> {
-        let total =
-            |place: usize| patterns.counts.iter().map(|(own, count)| f64::from(own[place]) * count).sum::<f64>();
+        let total = |place: usize| {
+            patterns
+                .counts
+                .iter()
+                .map(|(own, count)| f64::from(own[place]) * count)
+                .sum::<f64>()
+        };
         let oldest = patterns.counts.iter().map(|(own, _)| own[2]).max()?;
-        let model = |[r, alpha, a, b]: [f64; 4]| Self { r, alpha, a, b, is_modified };
-        let rough = patterns.sample.as_ref().and_then(|sample| Self::fit(sample, is_modified));
-        let start =
-            rough.map_or([0.5, 0.25 * total(2) / WEEK / total(0), 1.0, 3.0], |own| [own.r, own.alpha, own.a, own.b]);
-        maximise(start, |parameters| model(parameters).likelihood(patterns, oldest)).map(model)
+        let model = |[r, alpha, a, b]: [f64; 4]| Self {
+            r,
+            alpha,
+            a,
+            b,
+            is_modified,
+        };
+        let rough = patterns
+            .sample
+            .as_ref()
+            .and_then(|sample| Self::fit(sample, is_modified));
+        let start = rough.map_or([0.5, 0.25 * total(2) / WEEK / total(0), 1.0, 3.0], |own| {
+            [own.r, own.alpha, own.a, own.b]
+        });
+        maximise(start, |parameters| {
+            model(parameters).likelihood(patterns, oldest)
+        })
+        .map(model)
     }
 
     /// How often someone could have stopped.
@@ -62,8 +95,10 @@ impl Buying {
     /// In logarithms, with its gradient. What depends on a day or a count alone is worked out once.
     fn likelihood(&self, patterns: &Patterns, oldest: u32) -> (f64, [f64; 4]) {
         let Self { r, alpha, a, b, .. } = *self;
-        let days: Vec<(f64, f64)> =
-            (0..=oldest).map(|day| alpha + f64::from(day) / WEEK).map(|time| (time.ln(), time.recip())).collect();
+        let days: Vec<(f64, f64)> = (0..=oldest)
+            .map(|day| alpha + f64::from(day) / WEEK)
+            .map(|time| (time.ln(), time.recip()))
+            .collect();
         let (mut value, mut slope) = (0.0, [0.0; 4]);
         // The gamma and beta functions of the paper, as running products over the counts.
         let (mut shared, mut shared_slope) = (r * alpha.ln(), [alpha.ln(), r / alpha, 0.0, 0.0]);
@@ -80,7 +115,11 @@ impl Buying {
                 shared_slope[3] += (b + count).recip() - (a + b + count).recip();
             }
             let (shape, last_b) = (r + f64::from(repeats), b + f64::from(chances.max(1) - 1));
-            let stop = if chances == 0 { f64::NEG_INFINITY } else { (a / last_b).ln() };
+            let stop = if chances == 0 {
+                f64::NEG_INFINITY
+            } else {
+                (a / last_b).ln()
+            };
             for &([_, last, age], count) in same {
                 let (last, age) = (days[last as usize], days[age as usize]);
                 let odds = stop + shape * (age.0 - last.0);
@@ -96,13 +135,15 @@ impl Buying {
         (value, slope)
     }
 
-    /// The chance of still being a customer, after `repeats` further purchases, the last of them `last` days after the first,
-    /// which was `age` days ago.
+    /// The chance of still being a customer, after `repeats` further purchases, the last of them
+    /// `last` days after the first, which was `age` days ago.
     pub fn p_alive(&self, repeats: u32, last: u32, age: u32) -> f64 {
-        let Some(stayed) = self.chances(repeats).checked_sub(1) else { return 1.0 };
+        let Some(stayed) = self.chances(repeats).checked_sub(1) else {
+            return 1.0;
+        };
         let time = |days: u32| (self.alpha + f64::from(days) / WEEK).ln();
-        let odds =
-            (self.a / (self.b + f64::from(stayed))).ln() + (self.r + f64::from(repeats)) * (time(age) - time(last));
+        let odds = (self.a / (self.b + f64::from(stayed))).ln()
+            + (self.r + f64::from(repeats)) * (time(age) - time(last));
         (1.0 + odds.exp()).recip()
     }
 
@@ -111,11 +152,20 @@ impl Buying {
         self.p_alive(repeats, last, age) * self.at_least(repeats, age, days).sum::<f64>()
     }
 
-    /// For someone who is still a customer, the chances of at least 1, 2, 3… purchases in the next `days`: a negative
-    /// binomial's tail, times the chance of not having stopped. They add up to the paper's hypergeometric term, which overflows.
+    /// For someone who is still a customer, the chances of at least 1, 2, 3… purchases in the next
+    /// `days`: a negative binomial's tail, times the chance of not having stopped. They add up to
+    /// the paper's hypergeometric term, which overflows.
     pub(crate) fn at_least(&self, repeats: u32, age: u32, days: f64) -> impl Iterator<Item = f64> {
-        let (shape, past, ahead) = (self.r + f64::from(repeats), self.alpha + f64::from(age) / WEEK, days / WEEK);
-        let (a, b, odds) = (self.a, self.b + f64::from(self.chances(repeats)), (ahead / (past + ahead)).ln());
+        let (shape, past, ahead) = (
+            self.r + f64::from(repeats),
+            self.alpha + f64::from(age) / WEEK,
+            days / WEEK,
+        );
+        let (a, b, odds) = (
+            self.a,
+            self.b + f64::from(self.chances(repeats)),
+            (ahead / (past + ahead)).ln(),
+        );
         let (mut exactly, mut tail, mut stays) = (shape * (past / (past + ahead)).ln(), 1.0, 1.0);
         let term = move |count: usize| {
             let count = count as f64;
@@ -133,13 +183,29 @@ impl Buying {
 mod tests {
     use super::*;
 
-    /// The customer of Fader, Hardie and Lee's note on the spreadsheet: 2 repeats, the last in week 30.43 of 38.86.
+    /// The customer of Fader, Hardie and Lee's note on the spreadsheet: 2 repeats, the last in week
+    /// 30.43 of 38.86.
     #[test]
     fn the_published_customer_expects_the_published_purchases() {
-        let buying = Buying { r: 0.2426, alpha: 4.4136, a: 0.7929, b: 2.4259, is_modified: false };
+        let buying = Buying {
+            r: 0.2426,
+            alpha: 4.4136,
+            a: 0.7929,
+            b: 2.4259,
+            is_modified: false,
+        };
         assert!((buying.expected_purchases(2, 213, 272, 273.0) - 1.226).abs() < 0.001);
         assert_eq!(buying.p_alive(0, 0, 272), 1.0);
         // 1 / (1 + a / b × ((alpha + 38.857) / alpha)^r)
-        assert!((Buying { is_modified: true, ..buying }.p_alive(0, 0, 272) - 0.6375).abs() < 0.0001);
+        assert!(
+            (Buying {
+                is_modified: true,
+                ..buying
+            }
+            .p_alive(0, 0, 272)
+                - 0.6375)
+                .abs()
+                < 0.0001
+        );
     }
 }

@@ -19,11 +19,16 @@ pub(crate) fn describe(
     let mut findings = Findings::default();
     if let Some(error) = failure {
         if values.height() > 0 {
-            findings.warnings.push(format!("There is no lifetime value: {}.", error.cause));
+            findings
+                .warnings
+                .push(format!("There is no lifetime value: {}.", error.cause));
         }
         return Ok(findings);
     }
-    let purchase_days: f64 = frame::floats(values, "expected_purchases")?.into_iter().flatten().sum();
+    let purchase_days: f64 = frame::floats(values, "expected_purchases")?
+        .into_iter()
+        .flatten()
+        .sum();
     let buyers = values.height() - values.column("p_alive")?.null_count();
     findings.headlines.push(format!(
         "In the next {}, the {} so far are expected to buy on {} days between them, which is worth {} today, net of refunds.",
@@ -33,7 +38,9 @@ pub(crate) fn describe(
         money::total(values.column("lifetime_value")?)?.rounded(context.currency.as_deref()),
     ));
     let Some(test) = test else {
-        findings.warnings.push("Lifetime value is untested: the data is too short to hold a period back.".into());
+        findings.warnings.push(
+            "Lifetime value is untested: the data is too short to hold a period back.".into(),
+        );
         return Ok(findings);
     };
     let (actual, predicted) = test.totals();
@@ -44,9 +51,14 @@ pub(crate) fn describe(
         thousands(actual),
     );
     if (predicted - actual).abs() > (TOLERATED_MISS * actual).max(3.0 * actual.sqrt()) {
-        findings.warnings.push(format!("{sentence} Use its values to rank customers, and not as a forecast."));
+        findings.warnings.push(format!(
+            "{sentence} Use its values to rank customers, and not as a forecast."
+        ));
     } else {
         findings.headlines.push(sentence);
     }
-    Ok(Findings { exhibits: test.exhibits()?, ..findings })
+    Ok(Findings {
+        exhibits: test.exhibits()?,
+        ..findings
+    })
 }

@@ -19,17 +19,31 @@ pub(crate) struct Interval {
 impl Interval {
     /// With 5% of the draws on each side.
     pub fn of(draws: &mut [f64]) -> Self {
-        let Some(last) = draws.len().checked_sub(1) else { return Self::default() };
+        let Some(last) = draws.len().checked_sub(1) else {
+            return Self::default();
+        };
         let mean = mean(draws.iter().copied());
         let tail = (0.05 * draws.len() as f64 - 0.5).max(0.0) as usize;
         let mut nth = |rank: usize| *draws.select_nth_unstable_by(rank, f64::total_cmp).1;
-        Self { mean, lower: nth(tail), upper: nth(last - tail) }
+        Self {
+            mean,
+            lower: nth(tail),
+            upper: nth(last - tail),
+        }
     }
 
-    /// Of an effect, which cannot be negative. A lower end that is next to nothing is 0: the data cannot rule out no effect at all.
+    /// Of an effect, which cannot be negative. A lower end that is next to nothing is 0: the data
+    /// cannot rule out no effect at all.
     pub fn of_effect(draws: &mut [f64]) -> Self {
         let central = Self::of(draws);
-        if central.lower < NEXT_TO_NOTHING * central.upper { Self { lower: 0.0, ..central } } else { central }
+        if central.lower < NEXT_TO_NOTHING * central.upper {
+            Self {
+                lower: 0.0,
+                ..central
+            }
+        } else {
+            central
+        }
     }
 
     pub fn width(self) -> f64 {
@@ -37,17 +51,33 @@ impl Interval {
     }
 
     /// The columns `mean`, `lower` and `upper`, each after `prefix`.
-    pub fn columns(prefix: &str, intervals: impl Iterator<Item = impl Into<Option<Self>>> + Clone) -> [Column; 3] {
+    pub fn columns(
+        prefix: &str,
+        intervals: impl Iterator<Item = impl Into<Option<Self>>> + Clone,
+    ) -> [Column; 3] {
         let column = |name: &str, end: fn(Self) -> f64| {
-            frame::float_column(&format!("{prefix}{name}"), intervals.clone().map(|own| own.into().map(end)))
+            frame::float_column(
+                &format!("{prefix}{name}"),
+                intervals.clone().map(|own| own.into().map(end)),
+            )
         };
-        [column("mean", |own| own.mean), column("lower", |own| own.lower), column("upper", |own| own.upper)]
+        [
+            column("mean", |own| own.mean),
+            column("lower", |own| own.lower),
+            column("upper", |own| own.upper),
+        ]
     }
 }
 
 /// `2.4 (1.9 to 3.0)`.
 impl fmt::Display for Interval {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({} to {})", figure(self.mean), figure(self.lower), figure(self.upper))
+        write!(
+            f,
+            "{} ({} to {})",
+            figure(self.mean),
+            figure(self.lower),
+            figure(self.upper)
+        )
     }
 }

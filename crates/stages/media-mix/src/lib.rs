@@ -1,4 +1,5 @@
-//! What each channel adds to a KPI, from one Bayesian model of carry-over, saturation, baseline and geos.
+//! What each channel adds to a KPI, from one Bayesian model of carry-over, saturation, baseline and
+//! geos.
 //!
 //! ```
 //! use marketkit_media_mix::{Calendar, Columns, MediaMix, chrono::NaiveDate, polars::prelude::*};

@@ -11,7 +11,8 @@ use crate::fit::form::Form;
 use crate::fit::kernel::{Curve, carry, dot, padded, strengthen, vectorised};
 use crate::fit::{time_line, with_history};
 
-/// Draws of every channel's effect, with the data that they were fitted to. Everything that follows a fit comes from this, with no refit.
+/// Draws of every channel's effect, with the data that they were fitted to. Everything that follows
+/// a fit comes from this, with no refit.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Posterior {
     pub(crate) panel: Panel,
@@ -44,7 +45,8 @@ pub(crate) enum Reason {
 }
 
 impl Reason {
-    /// Part of the stored format: other words here would make earlier fits that failed read as sound.
+    /// Part of the stored format: other words here would make earlier fits that failed read as
+    /// sound.
     const NOT_CONVERGED: &str = "the fit has not converged";
 
     pub fn as_str(&self) -> &str {
@@ -57,7 +59,11 @@ impl Reason {
 
 impl From<String> for Reason {
     fn from(text: String) -> Self {
-        if text == Self::NOT_CONVERGED { Self::NotConverged } else { Self::OfChannel(text) }
+        if text == Self::NOT_CONVERGED {
+            Self::NotConverged
+        } else {
+            Self::OfChannel(text)
+        }
     }
 }
 
@@ -97,7 +103,11 @@ pub(crate) struct Scale {
 impl Draw {
     pub fn weights(&self, form: Form) -> Vec<f32> {
         let mut weights = vec![0.0; form.lags];
-        form.weigh(self.decay.max(f64::MIN_POSITIVE).ln(), self.delay, &mut weights);
+        form.weigh(
+            self.decay.max(f64::MIN_POSITIVE).ln(),
+            self.delay,
+            &mut weights,
+        );
         weights
     }
 }
@@ -113,10 +123,13 @@ pub(crate) struct Responder {
 }
 
 impl Responder {
-    /// With `periods` also standing in for those before them, so that they get as much carry-over as they pass on.
+    /// With `periods` also standing in for those before them, so that they get as much carry-over
+    /// as they pass on.
     fn repeating(panel: &Panel, effect: &Effect, geo: usize, periods: &Range<usize>) -> Self {
         let mut exposure = panel.channels[effect.channel].exposure[geo].clone();
-        (0..periods.start).rev().for_each(|period| exposure[period] = exposure[period + periods.len()]);
+        (0..periods.start)
+            .rev()
+            .for_each(|period| exposure[period] = exposure[period + periods.len()]);
         let unit = exposure.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
         let cells = vec![0.0; padded(exposure.len())];
         Self {
@@ -136,7 +149,8 @@ impl Responder {
         );
     }
 
-    /// After [`Responder::carry`], the share of the ceiling on each date if all exposure is `factor` times as much.
+    /// After [`Responder::carry`], the share of the ceiling on each date if all exposure is
+    /// `factor` times as much.
     pub fn respond(&mut self, draw: &Draw, geo: usize, factor: f64) -> &[f32] {
         let curve = Curve {
             ln_half: (draw.geos[geo].half / self.unit / factor).ln() as f32,
@@ -148,9 +162,16 @@ impl Responder {
                 curve.saturate(&self.carried, &mut self.positions, &mut self.response);
                 strengthen(&mut self.response, draw.change, &self.times);
                 // What stands in for no exposure must give no effect at all.
-                self.response.iter_mut().zip(&self.carried).for_each(|(response, &carried)| {
-                    *response = if carried > 2e-12 && factor > 0.0 { *response } else { 0.0 }
-                });
+                self.response
+                    .iter_mut()
+                    .zip(&self.carried)
+                    .for_each(|(response, &carried)| {
+                        *response = if carried > 2e-12 && factor > 0.0 {
+                            *response
+                        } else {
+                            0.0
+                        }
+                    });
             },
         );
         &self.response
@@ -159,10 +180,17 @@ impl Responder {
 
 impl Posterior {
     pub(crate) fn new(panel: Panel, effects: Vec<Effect>, doubts: Vec<Option<Doubt>>) -> Self {
-        Self { panel, effects, doubts, diagnostics: OnceLock::new(), back_test: OnceLock::new() }
+        Self {
+            panel,
+            effects,
+            doubts,
+            diagnostics: OnceLock::new(),
+            back_test: OnceLock::new(),
+        }
     }
 
-    /// For each of at most `max_draws` draws, what the channel brings in `periods` at each of `factors` times its spend, in money where the KPI has a value.
+    /// For each of at most `max_draws` draws, what the channel brings in `periods` at each of
+    /// `factors` times its spend, in money where the KPI has a value.
     pub(crate) fn returns(
         &self,
         effect: &Effect,
@@ -172,19 +200,28 @@ impl Posterior {
     ) -> Vec<Vec<f64>> {
         let worth = |geo: usize| {
             (0..padded(self.panel.dates.len()))
-                .map(|period| if periods.contains(&period) { self.panel.worth(geo, period) as f32 } else { 0.0 })
+                .map(|period| {
+                    if periods.contains(&period) {
+                        self.panel.worth(geo, period) as f32
+                    } else {
+                        0.0
+                    }
+                })
                 .collect::<Vec<f32>>()
         };
         let worths: Vec<Vec<f32>> = (0..self.panel.geos.len()).map(worth).collect();
         let responders = || {
-            (0..worths.len()).map(|geo| Responder::repeating(&self.panel, effect, geo, &periods)).collect::<Vec<_>>()
+            (0..worths.len())
+                .map(|geo| Responder::repeating(&self.panel, effect, geo, &periods))
+                .collect::<Vec<_>>()
         };
         let totals = |responders: &mut Vec<Responder>, draw: &Draw| {
             let (weights, mut totals) = (draw.weights(effect.form), vec![0.0; factors.len()]);
             for (geo, (responder, worth)) in responders.iter_mut().zip(&worths).enumerate() {
                 responder.carry(&weights);
                 totals.iter_mut().zip(factors).for_each(|(total, &factor)| {
-                    *total += draw.geos[geo].ceiling * dot(responder.respond(draw, geo, factor), worth)
+                    *total +=
+                        draw.geos[geo].ceiling * dot(responder.respond(draw, geo, factor), worth)
                 });
             }
             totals
@@ -199,8 +236,13 @@ impl Posterior {
     }
 
     /// For each draw, what the channel adds to one geo's KPI on each date.
-    pub(crate) fn paths<'a>(&self, effect: &'a Effect, geo: usize) -> impl Iterator<Item = Vec<f64>> + use<'a> {
-        let mut responder = Responder::repeating(&self.panel, effect, geo, &(0..self.panel.periods));
+    pub(crate) fn paths<'a>(
+        &self,
+        effect: &'a Effect,
+        geo: usize,
+    ) -> impl Iterator<Item = Vec<f64>> + use<'a> {
+        let mut responder =
+            Responder::repeating(&self.panel, effect, geo, &(0..self.panel.periods));
         let dates = self.panel.dates.len();
         effect.draws.iter().map(move |draw| {
             responder.carry(&draw.weights(effect.form));
@@ -216,14 +258,22 @@ impl Posterior {
         let mut expected = vec![0.0; self.panel.dates.len()];
         for effect in &self.effects {
             self.paths(effect, geo).for_each(|path| {
-                expected.iter_mut().zip(path).for_each(|(sum, added)| *sum += added / effect.draws.len() as f64)
+                expected
+                    .iter_mut()
+                    .zip(path)
+                    .for_each(|(sum, added)| *sum += added / effect.draws.len() as f64)
             });
         }
         expected
     }
 
     pub(crate) fn has_converged(&self) -> bool {
-        !self.effects.is_empty() && self.doubts.iter().flatten().all(|doubt| doubt.reason != Reason::NotConverged)
+        !self.effects.is_empty()
+            && self
+                .doubts
+                .iter()
+                .flatten()
+                .all(|doubt| doubt.reason != Reason::NotConverged)
     }
 
     pub(crate) fn effect(&self, channel: usize) -> Option<&Effect> {
@@ -232,7 +282,11 @@ impl Posterior {
 
     /// The effect of a channel that has an estimate of its own.
     pub(crate) fn estimated(&self, channel: usize) -> Option<&Effect> {
-        self.effect(channel).filter(|_| self.doubts[channel].as_ref().is_none_or(|doubt| !doubt.is_hopeless))
+        self.effect(channel).filter(|_| {
+            self.doubts[channel]
+                .as_ref()
+                .is_none_or(|doubt| !doubt.is_hopeless)
+        })
     }
 
     /// For the columns of tables, where there is no data.

@@ -1,4 +1,5 @@
-//! Each person's rows as one contribution to each of a few groups. What is kept of a person depends on nobody else.
+//! Each person's rows as one contribution to each of a few groups. What is kept of a person depends
+//! on nobody else.
 
 use marketkit_core::codes::Coder;
 use marketkit_core::money::UNIT;
@@ -43,14 +44,25 @@ impl Release {
             [] => lit(""),
             [only] => text(only),
             several => {
-                let part =
-                    |name| text(name).fill_null(lit("")).str().replace_all(lit(SEPARATOR.to_string()), lit(" "), true);
-                concat_str(several.iter().map(part).collect::<Vec<_>>(), &SEPARATOR.to_string(), false)
+                let part = |name| {
+                    text(name).fill_null(lit("")).str().replace_all(
+                        lit(SEPARATOR.to_string()),
+                        lit(" "),
+                        true,
+                    )
+                };
+                concat_str(
+                    several.iter().map(part).collect::<Vec<_>>(),
+                    &SEPARATOR.to_string(),
+                    false,
+                )
             }
         };
-        let optional =
-            |name: &Option<String>, dtype: DataType| name.as_deref().map_or(lit(NULL), frame::named).cast(dtype);
-        // A number too large for a decimal must not fail the run, since a failure would show that it is there.
+        let optional = |name: &Option<String>, dtype: DataType| {
+            name.as_deref().map_or(lit(NULL), frame::named).cast(dtype)
+        };
+        // A number too large for a decimal must not fail the run, since a failure would show that
+        // it is there.
         let columns = [
             text(&self.person).alias("0"),
             group.alias("1"),
@@ -58,19 +70,45 @@ impl Release {
             optional(&self.rate, DataType::Boolean).alias("3"),
         ];
         let state = (Coder::default(), Vec::new());
-        let (coder, mut all) = frame::fold_batches(records.select(columns), false, state, |(coder, all), batch| {
-            let values = batch.column("2")?.decimal()?.physical().iter().zip(batch.column("3")?.bool()?.iter());
-            for ((person, group), (value, is_yes)) in
-                batch.column("0")?.str()?.iter().zip(batch.column("1")?.str()?.iter()).zip(values)
-            {
-                let Some(person) = person.map(|person| xxh3_64(person.as_bytes())) else { continue };
-                let sum = value.map(|value| value.clamp(-MAX_VALUE, MAX_VALUE));
-                all.push(Contribution { person, group: coder.code(group), rows: 1, sum, is_yes: is_yes == Some(true) });
-            }
-            Ok(())
-        })?;
+        let (coder, mut all) = frame::fold_batches(
+            records.select(columns),
+            false,
+            state,
+            |(coder, all), batch| {
+                let values = batch
+                    .column("2")?
+                    .decimal()?
+                    .physical()
+                    .iter()
+                    .zip(batch.column("3")?.bool()?.iter());
+                for ((person, group), (value, is_yes)) in batch
+                    .column("0")?
+                    .str()?
+                    .iter()
+                    .zip(batch.column("1")?.str()?.iter())
+                    .zip(values)
+                {
+                    let Some(person) = person.map(|person| xxh3_64(person.as_bytes())) else {
+                        continue;
+                    };
+                    let sum = value.map(|value| value.clamp(-MAX_VALUE, MAX_VALUE));
+                    all.push(Contribution {
+                        person,
+                        group: coder.code(group),
+                        rows: 1,
+                        sum,
+                        is_yes: is_yes == Some(true),
+                    });
+                }
+                Ok(())
+            },
+        )?;
         let (names, places) = self.named(coder);
-        all.retain_mut(|own| places[own.group as usize].map(|place| own.group = place).is_some());
+        all.retain_mut(|own| {
+            places[own.group as usize]
+                .map(|place| own.group = place)
+                .is_some()
+        });
         all.par_sort_unstable_by_key(|own| (own.person, own.group));
         all.dedup_by(|next, kept| {
             let is_same = (next.person, next.group) == (kept.person, kept.group);
@@ -86,44 +124,78 @@ impl Release {
         for own in all.chunk_by_mut(|a, b| a.person == b.person) {
             // By a hash of the two names, so that no group is favoured.
             if own.len() > self.max_groups {
-                own.sort_by_cached_key(|own| xxh3_64_with_seed(names[own.group as usize].as_bytes(), own.person));
+                own.sort_by_cached_key(|own| {
+                    xxh3_64_with_seed(names[own.group as usize].as_bytes(), own.person)
+                });
             }
             contributions.extend(own.iter().take(self.max_groups));
         }
         contributions.par_sort_unstable_by_key(|own: &Contribution| own.group);
-        Ok(Bounded { names, contributions })
+        Ok(Bounded {
+            names,
+            contributions,
+        })
     }
 
-    /// The groups, and for each code its place among them. A public list matches in any letter case.
+    /// The groups, and for each code its place among them. A public list matches in any letter
+    /// case.
     fn named(&self, coder: Coder) -> (Vec<String>, Vec<Option<u32>>) {
         let (found, places) = coder.sorted();
-        let Some(mut list) = self.groups.clone().or_else(|| self.by.is_empty().then(|| vec![String::new()])) else {
+        let Some(mut list) = self
+            .groups
+            .clone()
+            .or_else(|| self.by.is_empty().then(|| vec![String::new()]))
+        else {
             return (found, places.into_iter().map(Some).collect());
         };
         list.sort_by_cached_key(|name| (listed(name), name.clone()));
         list.dedup_by_key(|name| listed(name));
         let index: PlHashMap<String, u32> = list.iter().map(|name| listed(name)).zip(0..).collect();
-        (list, places.into_iter().map(|place| index.get(&listed(&found[place as usize])).copied()).collect())
+        (
+            list,
+            places
+                .into_iter()
+                .map(|place| index.get(&listed(&found[place as usize])).copied())
+                .collect(),
+        )
     }
 }
 
 impl Bounded {
     pub fn of(&self, group: usize) -> &[Contribution] {
-        let from = &self.contributions[self.contributions.partition_point(|own| (own.group as usize) < group)..];
+        let from = &self.contributions[self
+            .contributions
+            .partition_point(|own| (own.group as usize) < group)..];
         &from[..from.partition_point(|own| own.group as usize == group)]
     }
 
-    /// The highest power of two that clearly many people's sums come up to, from noisy counts (Wilson and others 2020).
+    /// The highest power of two that clearly many people's sums come up to, from noisy counts
+    /// (Wilson and others 2020).
     pub fn estimate_bound(&self, noise: Noise) -> Result<Option<i128>> {
-        let edges: Vec<i128> =
-            (-6..=49).map(|power: i32| if power < 0 { UNIT >> -power } else { UNIT << power }).collect();
+        let edges: Vec<i128> = (-6..=49)
+            .map(|power: i32| {
+                if power < 0 {
+                    UNIT >> -power
+                } else {
+                    UNIT << power
+                }
+            })
+            .collect();
         let mut counts = vec![0; edges.len()];
         for sum in self.contributions.iter().filter_map(|own| own.sum) {
-            counts[edges.partition_point(|&edge| edge < sum.abs()).min(edges.len() - 1)] += 1;
+            counts[edges
+                .partition_point(|&edge| edge < sum.abs())
+                .min(edges.len() - 1)] += 1;
         }
         // An empty range that passes by chance costs accuracy, not privacy.
         let threshold = noise.exceeded_with(1e-7 / edges.len() as f64)?;
-        let noisy = counts.into_iter().map(|count| noise.add(count)).collect::<Result<Vec<_>>>()?;
-        Ok(noisy.iter().rposition(|&count| count > threshold).map(|place| edges[(place + 1).min(edges.len() - 1)]))
+        let noisy = counts
+            .into_iter()
+            .map(|count| noise.add(count))
+            .collect::<Result<Vec<_>>>()?;
+        Ok(noisy
+            .iter()
+            .rposition(|&count| count > threshold)
+            .map(|place| edges[(place + 1).min(edges.len() - 1)]))
     }
 }

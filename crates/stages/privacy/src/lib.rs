@@ -1,6 +1,8 @@
-//! Totals that reveal almost nothing of any one person, and a clean room in which two companies match customers.
+//! Totals that reveal almost nothing of any one person, and a clean room in which two companies
+//! match customers.
 //!
-//! The library keeps no ledger: each call of [`Release::run`] spends its epsilon again. A project does keep one.
+//! The library keeps no ledger: each call of [`Release::run`] spends its epsilon again. A project
+//! does keep one.
 //!
 //! ```
 //! use marketkit_privacy::{Release, polars::prelude::*};

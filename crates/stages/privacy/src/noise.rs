@@ -1,4 +1,5 @@
-//! Discrete Laplace and Gaussian noise from OpenDP (Canonne, Kamath and Steinke 2020). Nothing can seed it.
+//! Discrete Laplace and Gaussian noise from OpenDP (Canonne, Kamath and Steinke 2020). Nothing can
+//! seed it.
 
 use dashu::integer::UBig;
 use dashu::rational::RBig;
@@ -55,43 +56,71 @@ impl Allowance {
         let for_names = if has_threshold { delta } else { 0.0 };
         let cost = match mechanism {
             // Epsilon-DP is epsilon²/2-zCDP (Bun and Steinke 2016), for each share.
-            Mechanism::Laplace => {
-                Cost { epsilon, delta: for_names, rho: epsilon * epsilon / (2.0 * shares), rho_delta: for_names }
-            }
+            Mechanism::Laplace => Cost {
+                epsilon,
+                delta: for_names,
+                rho: epsilon * epsilon / (2.0 * shares),
+                rho_delta: for_names,
+            },
             Mechanism::Gaussian => {
                 let halve = |(low, high): (f64, f64), _| match low.midpoint(high) {
                     rho if zcdp_epsilon(rho, delta - for_names / 2.0) <= epsilon => (rho, high),
                     rho => (low, rho),
                 };
-                Cost { epsilon, delta, rho: (0..45).fold((0.0, epsilon), halve).0, rho_delta: for_names / 2.0 }
+                Cost {
+                    epsilon,
+                    delta,
+                    rho: (0..45).fold((0.0, epsilon), halve).0,
+                    rho_delta: for_names / 2.0,
+                }
             }
         };
-        Self { mechanism, shares, groups: groups as f64, cost }
+        Self {
+            mechanism,
+            shares,
+            groups: groups as f64,
+            cost,
+        }
     }
 
     /// For a figure to which a person adds at most `sensitivity` in each group.
     pub fn noise(&self, sensitivity: i128) -> Noise {
         let scale = match self.mechanism {
-            Mechanism::Laplace => sensitivity as f64 * self.groups * self.shares / self.cost.epsilon,
-            Mechanism::Gaussian => sensitivity as f64 * (self.groups * self.shares / (2.0 * self.cost.rho)).sqrt(),
+            Mechanism::Laplace => {
+                sensitivity as f64 * self.groups * self.shares / self.cost.epsilon
+            }
+            Mechanism::Gaussian => {
+                sensitivity as f64 * (self.groups * self.shares / (2.0 * self.cost.rho)).sqrt()
+            }
         };
         // Rounding must never make the noise smaller.
-        Noise { mechanism: self.mechanism, scale: scale * (1.0 + 1e-14) }
+        Noise {
+            mechanism: self.mechanism,
+            scale: scale * (1.0 + 1e-14),
+        }
     }
 
     /// For counts that pool all groups, so that a person may add all of theirs to one.
     pub fn pooled_noise(&self) -> Noise {
-        Self { groups: 1.0, ..*self }.noise(self.groups as i128)
+        Self {
+            groups: 1.0,
+            ..*self
+        }
+        .noise(self.groups as i128)
     }
 
-    /// A group is named if its noisy count of people is above this. One person's own groups then all stay unnamed, but for a chance of delta.
+    /// A group is named if its noisy count of people is above this. One person's own groups then
+    /// all stay unnamed, but for a chance of delta.
     pub fn threshold(&self) -> Result<i128> {
-        Ok(1 + self.noise(1).exceeded_with(self.cost.rho_delta / self.groups)?)
+        Ok(1 + self
+            .noise(1)
+            .exceeded_with(self.cost.rho_delta / self.groups)?)
     }
 }
 
 fn failed(error: impl std::fmt::Display) -> Error {
-    Error::failed(format!("cannot sample the privacy noise: {error}")).fix("check `epsilon` and the bounds")
+    Error::failed(format!("cannot sample the privacy noise: {error}"))
+        .fix("check `epsilon` and the bounds")
 }
 
 impl Noise {
@@ -101,8 +130,11 @@ impl Noise {
 
     /// `value` with fresh noise.
     pub fn add(&self, value: i128) -> Result<i128> {
-        let sample =
-            if self.mechanism == Mechanism::Laplace { sample_discrete_laplace } else { sample_discrete_gaussian };
+        let sample = if self.mechanism == Mechanism::Laplace {
+            sample_discrete_laplace
+        } else {
+            sample_discrete_gaussian
+        };
         i128::try_from(sample(self.exact_scale()?).map_err(failed)? + value).map_err(failed)
     }
 
@@ -131,16 +163,22 @@ impl Noise {
     pub fn margin(&self) -> Result<i128> {
         match self.mechanism {
             Mechanism::Laplace => self.exceeded_with(0.025),
-            Mechanism::Gaussian if !(0.1..1e3).contains(&self.scale) => Ok((Z_95 * self.scale).round() as i128),
-            Mechanism::Gaussian => {
-                Ok(discrete_gaussian_scale_to_accuracy(self.scale, 0.05).map_err(failed)? as i128 - 1)
+            Mechanism::Gaussian if !(0.1..1e3).contains(&self.scale) => {
+                Ok((Z_95 * self.scale).round() as i128)
             }
+            Mechanism::Gaussian => Ok(discrete_gaussian_scale_to_accuracy(self.scale, 0.05)
+                .map_err(failed)? as i128
+                - 1),
         }
     }
 
     /// Never less than the discrete distribution's.
     pub(crate) fn deviation(&self) -> f64 {
-        if self.mechanism == Mechanism::Laplace { self.scale * 2_f64.sqrt() } else { self.scale }
+        if self.mechanism == Mechanism::Laplace {
+            self.scale * 2_f64.sqrt()
+        } else {
+            self.scale
+        }
     }
 }
 
@@ -151,25 +189,43 @@ mod tests {
     use super::*;
     use crate::{Release, total_epsilon};
 
-    /// From OpenDP 0.16 for Python: `make_laplace_threshold`, `make_gaussian_threshold`, the `…_scale_to_accuracy` functions
-    /// (which give the first value beyond the margin), and `make_zCDP_to_approxDP` over `make_composition`.
+    /// From OpenDP 0.16 for Python: `make_laplace_threshold`, `make_gaussian_threshold`, the
+    /// `…_scale_to_accuracy` functions (which give the first value beyond the margin), and
+    /// `make_zCDP_to_approxDP` over `make_composition`.
     #[test]
     fn scales_thresholds_and_composition_are_opendps() {
         let nobody = df!("person_id" => [0_u32; 0], "segment" => [0_u32; 0]).unwrap();
         let terms = |release: Release| {
             let released = release.by(["segment"]).run(&nobody).unwrap();
-            (released.noise.scale, released.noise.margin().unwrap(), released.threshold.unwrap())
+            (
+                released.noise.scale,
+                released.noise.margin().unwrap(),
+                released.threshold.unwrap(),
+            )
         };
         for (own, expected) in [
             (terms(Release::new(0.5)), (2.0, 6, 27)),
             (terms(Release::new(0.5).max_groups(3)), (6.0, 18, 86)),
-            (terms(Release::new(1.0).max_groups(4).mechanism(Mechanism::Gaussian)), (9.337_755, 18, 50)),
+            (
+                terms(
+                    Release::new(1.0)
+                        .max_groups(4)
+                        .mechanism(Mechanism::Gaussian),
+                ),
+                (9.337_755, 18, 50),
+            ),
         ] {
-            assert!((own.0 - expected.0).abs() < 1e-4 && (own.1, own.2) == (expected.1, expected.2), "{own:?}");
+            assert!(
+                (own.0 - expected.0).abs() < 1e-4 && (own.1, own.2) == (expected.1, expected.2),
+                "{own:?}"
+            );
         }
         let costs = |count: usize| -> Vec<Cost> { vec![Release::new(0.1).cost(); count] };
         assert!((total_epsilon(&costs(100), 1e-5) - 4.728_387).abs() < 1e-4);
         assert!((total_epsilon(&costs(3), 1e-5) - 0.3).abs() < 1e-12);
-        assert_eq!(total_epsilon(&[Release::new(1.0).by(["segment"]).cost(); 11], 1e-5), f64::INFINITY);
+        assert_eq!(
+            total_epsilon(&[Release::new(1.0).by(["segment"]).cost(); 11], 1e-5),
+            f64::INFINITY
+        );
     }
 }

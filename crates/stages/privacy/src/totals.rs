@@ -35,17 +35,27 @@ impl Release {
         let bounded = self.bound(records.into_plan())?;
         let allowance = self.allowance();
         let counts = allowance.noise(1);
-        let threshold = self.has_threshold().then(|| allowance.threshold()).transpose()?;
+        let threshold = self
+            .has_threshold()
+            .then(|| allowance.threshold())
+            .transpose()?;
         let range = match self.estimates_bound() {
-            true => bounded.estimate_bound(allowance.pooled_noise())?.map(|most| self.range(most)),
+            true => bounded
+                .estimate_bound(allowance.pooled_noise())?
+                .map(|most| self.range(most)),
             false => self.given_range(),
         };
         let cancellation = Cancellation::current();
         let noisy = |group: usize| {
             cancellation.check()?;
             let (own, exact) = (bounded.of(group), self.add_up(&bounded, group, range));
-            // A group that lost all its people to their bounds must be as unknown as one that nobody is in.
-            let people = if threshold.is_some() && own.is_empty() { 0 } else { counts.add(exact.people)? };
+            // A group that lost all its people to their bounds must be as unknown as one that
+            // nobody is in.
+            let people = if threshold.is_some() && own.is_empty() {
+                0
+            } else {
+                counts.add(exact.people)?
+            };
             if threshold.is_some_and(|threshold| people <= threshold) {
                 return Ok(None);
             }
@@ -56,12 +66,23 @@ impl Release {
             Ok(Some(Row {
                 group,
                 people,
-                rows: self.max_rows.map_or(Ok(0), |most| allowance.noise(most.into()).add(exact.rows))?,
-                total: range.map_or(Ok(0), |range| allowance.noise(largest(range)).add(exact.total))?,
-                yes: self.rate.as_ref().map_or(Ok(0), |_| counts.add(exact.yes))?,
+                rows: self
+                    .max_rows
+                    .map_or(Ok(0), |most| allowance.noise(most.into()).add(exact.rows))?,
+                total: range.map_or(Ok(0), |range| {
+                    allowance.noise(largest(range)).add(exact.total)
+                })?,
+                yes: self
+                    .rate
+                    .as_ref()
+                    .map_or(Ok(0), |_| counts.add(exact.yes))?,
                 quantiles: histogram
                     .iter()
-                    .flat_map(|histogram| self.quantiles.iter().map(|&share| histogram.quantile(share)))
+                    .flat_map(|histogram| {
+                        self.quantiles
+                            .iter()
+                            .map(|&share| histogram.quantile(share))
+                    })
                     .collect(),
             }))
         };
@@ -77,33 +98,47 @@ impl Release {
         })
     }
 
-    /// The same table before any noise or threshold, to see what the bounds do. It is **not private**, and has totals only with given bounds.
+    /// The same table before any noise or threshold, to see what the bounds do. It is **not
+    /// private**, and has totals only with given bounds.
     pub fn without_noise(&self, records: impl IntoFrame) -> Result<DataFrame> {
         let bounded = self.bound(records.into_plan())?;
         let range = self.given_range();
-        let rows = Vec::from_iter((0..bounded.names.len()).map(|group| self.add_up(&bounded, group, range)));
+        let rows = Vec::from_iter(
+            (0..bounded.names.len()).map(|group| self.add_up(&bounded, group, range)),
+        );
         self.table(&bounded.names, &rows, range)
     }
 
-    /// The margins to expect, from sizes that someone states. It reads no data, and so costs nothing.
+    /// The margins to expect, from sizes that someone states. It reads no data, and so costs
+    /// nothing.
     ///
-    /// For groups of each of `sizes`: `epsilon`, `people`, `people_margin`, `named_above`, and with bounds `total_margin` and `mean_margin`.
+    /// For groups of each of `sizes`: `epsilon`, `people`, `people_margin`, `named_above`, and with
+    /// bounds `total_margin` and `mean_margin`.
     pub fn plan(&self, sizes: &[u32]) -> Result<DataFrame> {
         self.fields()?;
         let allowance = self.allowance();
         let each = || sizes.iter().map(|&size| i128::from(size.max(1)));
         let margin = allowance.noise(1).margin()?;
-        let threshold = self.has_threshold().then(|| allowance.threshold()).transpose()?;
+        let threshold = self
+            .has_threshold()
+            .then(|| allowance.threshold())
+            .transpose()?;
         let mut columns = vec![
             frame::float_column("epsilon", each().map(|_| self.epsilon)),
             frame::integer_column("people", each().map(|size| size as i64)),
             frame::integer_column("people_margin", each().map(|_| margin as i64)),
-            frame::integer_column("named_above", each().map(|_| threshold.map(|threshold| threshold as i64))),
+            frame::integer_column(
+                "named_above",
+                each().map(|_| threshold.map(|threshold| threshold as i64)),
+            ),
         ];
         if let Some(most) = self.given_range().map(largest) {
             let total = allowance.noise(most).margin()?;
             let rounded_up = |millionths: i128| (Money(millionths).to_f64() * 100.0).ceil() / 100.0;
-            columns.push(frame::float_column("total_margin", each().map(|_| rounded_up(total))));
+            columns.push(frame::float_column(
+                "total_margin",
+                each().map(|_| rounded_up(total)),
+            ));
             columns.push(frame::float_column(
                 "mean_margin",
                 each().map(|size| rounded_up(ratio_margin(total, margin, most, size) as i128)),
@@ -117,46 +152,74 @@ impl Release {
         Row {
             group,
             people: own.len() as i128,
-            rows: own.iter().map(|own| i128::from(own.rows.min(self.max_rows.unwrap_or(0)))).sum(),
+            rows: own
+                .iter()
+                .map(|own| i128::from(own.rows.min(self.max_rows.unwrap_or(0))))
+                .sum(),
             total: range.map_or(0, |range| sums(own, range).sum()),
             yes: own.iter().filter(|own| own.is_yes).count() as i128,
             quantiles: Vec::new(),
         }
     }
 
-    fn table(&self, names: &[String], rows: &[Row], range: Option<(i128, i128)>) -> Result<DataFrame> {
+    fn table(
+        &self,
+        names: &[String],
+        rows: &[Row],
+        range: Option<(i128, i128)>,
+    ) -> Result<DataFrame> {
         let allowance = self.allowance();
         let people_margin = allowance.noise(1).margin()?;
         let part = |row: &Row, place: usize| {
             let name = names[row.group].as_str();
-            if self.by.len() == 1 { Some(name) } else { name.split(SEPARATOR).nth(place) }
-                .filter(|name| !name.is_empty())
+            if self.by.len() == 1 {
+                Some(name)
+            } else {
+                name.split(SEPARATOR).nth(place)
+            }
+            .filter(|name| !name.is_empty())
         };
-        let by = self
-            .by
-            .iter()
-            .enumerate()
-            .map(|(place, name)| frame::optional_text_column(name, rows.iter().map(|row| part(row, place))));
+        let by = self.by.iter().enumerate().map(|(place, name)| {
+            frame::optional_text_column(name, rows.iter().map(|row| part(row, place)))
+        });
         let counts = |name: &str, count: fn(&Row) -> i128, margin: i128| {
             [
                 frame::integer_column(name, rows.iter().map(|row| count(row) as i64)),
-                frame::integer_column(&format!("{name}_margin"), rows.iter().map(|_| margin as i64)),
+                frame::integer_column(
+                    &format!("{name}_margin"),
+                    rows.iter().map(|_| margin as i64),
+                ),
             ]
         };
-        let mut columns: Vec<Column> = by.chain(counts("people", |row| row.people, people_margin)).collect();
+        let mut columns: Vec<Column> = by
+            .chain(counts("people", |row| row.people, people_margin))
+            .collect();
         if let Some(most) = self.max_rows {
-            columns.extend(counts("rows", |row| row.rows, allowance.noise(most.into()).margin()?));
+            columns.extend(counts(
+                "rows",
+                |row| row.rows,
+                allowance.noise(most.into()).margin()?,
+            ));
         }
         if self.value.is_some() {
             let (most, margin) = range.map_or(Ok((0, 0)), |range| {
-                allowance.noise(largest(range)).margin().map(|margin| (largest(range), margin))
+                allowance
+                    .noise(largest(range))
+                    .margin()
+                    .map(|margin| (largest(range), margin))
             })?;
             let unit = if most >= UNIT { CENT } else { 1 };
             let amounts = |name: &str, figure: &dyn Fn(&Row) -> Option<(i128, i128)>| {
                 let each = || rows.iter().map(|row| range.and(figure(row)));
                 [
-                    money::column(name, each().map(|own| Some(money::divide_rounding(own?.0, unit) * unit))),
-                    money::column(&format!("{name}_margin"), each().map(|own| Some((own?.1 + unit - 1) / unit * unit))),
+                    money::column(
+                        name,
+                        each().map(|own| Some(money::divide_rounding(own?.0, unit) * unit)),
+                    ),
+                    money::column(
+                        &format!("{name}_margin"),
+                        each().map(|own| Some((own?.1 + unit - 1) / unit * unit)),
+                    ),
                 ]
             };
             columns.extend(amounts("total", &|row| Some((row.total, margin))));
@@ -169,19 +232,26 @@ impl Release {
             }));
             for (place, share) in self.quantiles.iter().enumerate() {
                 columns.extend(amounts(&quantile_name(*share), &|row| {
-                    row.quantiles.get(place).map(|own| (own.0 as i128, own.1 as i128))
+                    row.quantiles
+                        .get(place)
+                        .map(|own| (own.0 as i128, own.1 as i128))
                 }));
             }
         }
         if self.rate.is_some() {
-            let each = || rows.iter().map(|row| Some(row).filter(|row| row.people > people_margin));
+            let each = || {
+                rows.iter()
+                    .map(|row| Some(row).filter(|row| row.people > people_margin))
+            };
             columns.push(frame::float_column(
                 "rate",
                 each().map(|row| Some((row?.yes as f64 / row?.people as f64).clamp(0.0, 1.0))),
             ));
             columns.push(frame::float_column(
                 "rate_margin",
-                each().map(|row| Some(ratio_margin(people_margin, people_margin, 1, row?.people).min(1.0))),
+                each().map(|row| {
+                    Some(ratio_margin(people_margin, people_margin, 1, row?.people).min(1.0))
+                }),
             ));
         }
         Ok(DataFrame::new_infer_height(columns)?)
@@ -189,5 +259,6 @@ impl Release {
 }
 
 fn sums(own: &[Contribution], (least, most): (i128, i128)) -> impl Iterator<Item = i128> {
-    own.iter().filter_map(move |own| Some(own.sum?.clamp(least, most)))
+    own.iter()
+        .filter_map(move |own| Some(own.sum?.clamp(least, most)))
 }

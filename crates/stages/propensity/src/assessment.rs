@@ -55,8 +55,14 @@ pub struct Strength {
 /// Either nearly perfect, or strong and far ahead of every ordinary feature.
 pub(crate) fn is_likely_leak(own: &Alone, all: &[Alone]) -> bool {
     const STRONG: f64 = 0.75;
-    let ordinary = all.iter().map(|other| other.auc).filter(|&auc| auc < STRONG).fold(0.5, f64::max);
-    own.gives_away || own.auc >= 0.9 || (own.auc >= STRONG && own.auc - 0.5 >= 1.5 * (ordinary - 0.5))
+    let ordinary = all
+        .iter()
+        .map(|other| other.auc)
+        .filter(|&auc| auc < STRONG)
+        .fold(0.5, f64::max);
+    own.gives_away
+        || own.auc >= 0.9
+        || (own.auc >= STRONG && own.auc - 0.5 >= 1.5 * (ordinary - 0.5))
 }
 
 impl Assessment {
@@ -69,41 +75,64 @@ impl Assessment {
             let share = statistics::mean(tied.iter().map(|own| f64::from(own.1)));
             for (probability, _) in tied {
                 let own = &mut deciles[place * 10 / all.len()];
-                *own =
-                    Decile { rows: own.rows + 1.0, actual: own.actual + share, predicted: own.predicted + probability };
+                *own = Decile {
+                    rows: own.rows + 1.0,
+                    actual: own.actual + share,
+                    predicted: own.predicted + probability,
+                };
                 place += 1;
             }
         }
-        let aucs: Vec<f64> = trials.iter().filter_map(|trial| auc(trial.iter().copied())).collect();
-        let auc = if aucs.is_empty() { 0.5 } else { statistics::mean(aucs) };
+        let aucs: Vec<f64> = trials
+            .iter()
+            .filter_map(|trial| auc(trial.iter().copied()))
+            .collect();
+        let auc = if aucs.is_empty() {
+            0.5
+        } else {
+            statistics::mean(aucs)
+        };
         let yes = all.iter().filter(|own| own.1).count() as f64;
         Self {
             auc,
             auc_error: auc_error(auc, yes, all.len() as f64 - yes),
-            brier: statistics::mean(all.iter().map(|&(probability, is_yes)| (probability - f64::from(is_yes)).powi(2))),
+            brier: statistics::mean(
+                all.iter()
+                    .map(|&(probability, is_yes)| (probability - f64::from(is_yes)).powi(2)),
+            ),
             is_later: trials.len() == 1,
             deciles,
             ..Self::default()
         }
     }
 
-    /// Whether it clearly beats chance. Folds share training rows, so their AUC varies more than its standard error says.
+    /// Whether it clearly beats chance. Folds share training rows, so their AUC varies more than
+    /// its standard error says.
     pub fn is_useful(&self) -> bool {
         self.auc >= 0.55 && self.auc - 3.0 * self.auc_error > 0.5
     }
 
     pub(crate) fn bounds(&self) -> [f64; 2] {
-        [-statistics::Z_95, statistics::Z_95].map(|z| (self.auc + z * self.auc_error).clamp(0.0, 1.0))
+        [-statistics::Z_95, statistics::Z_95]
+            .map(|z| (self.auc + z * self.auc_error).clamp(0.0, 1.0))
     }
 
     pub(crate) fn total(&self) -> Decile {
         let sum = |part: fn(&Decile) -> f64| self.deciles.iter().map(part).sum();
-        Decile { rows: sum(|own| own.rows), actual: sum(|own| own.actual), predicted: sum(|own| own.predicted) }
+        Decile {
+            rows: sum(|own| own.rows),
+            actual: sum(|own| own.actual),
+            predicted: sum(|own| own.predicted),
+        }
     }
 
     /// The share of all yeses that is in the first `count` tenths.
     pub(crate) fn captured(&self, count: usize) -> f64 {
-        self.deciles[..count].iter().map(|own| own.actual).sum::<f64>() / self.total().actual
+        self.deciles[..count]
+            .iter()
+            .map(|own| own.actual)
+            .sum::<f64>()
+            / self.total().actual
     }
 
     pub(crate) fn lift(&self, decile: &Decile) -> f64 {
@@ -122,27 +151,46 @@ impl Assessment {
                 ("actual_rate", total.actual / total.rows),
                 ("predicted_rate", total.predicted / total.rows),
                 ("top_decile_lift", own.lift(&own.deciles[0])),
-                ("likely_leaks", own.features.iter().filter(|feature| feature.is_likely_leak).count() as f64),
+                (
+                    "likely_leaks",
+                    own.features
+                        .iter()
+                        .filter(|feature| feature.is_likely_leak)
+                        .count() as f64,
+                ),
                 ("is_useful", own.is_useful().into()),
             ];
-            rows.into_iter().chain(own.baseline.as_ref().map(|(_, auc)| ("baseline_auc", *auc)))
+            rows.into_iter()
+                .chain(own.baseline.as_ref().map(|(_, auc)| ("baseline_auc", *auc)))
         };
         frame::named_values(assessment.into_iter().flat_map(rows))
     }
 
     pub(crate) fn gains(assessment: Option<&Self>) -> Result<DataFrame> {
         let each = || {
-            assessment
-                .into_iter()
-                .flat_map(|own| own.deciles.iter().zip(1..).map(move |(decile, count)| (own, decile, count)))
+            assessment.into_iter().flat_map(|own| {
+                own.deciles
+                    .iter()
+                    .zip(1..)
+                    .map(move |(decile, count)| (own, decile, count))
+            })
         };
         Ok(DataFrame::new_infer_height(vec![
             frame::integer_column("decile", each().map(|(_, _, count)| count as i64)),
             frame::integer_column("rows", each().map(|(_, decile, _)| decile.rows as i64)),
-            frame::float_column("predicted_rate", each().map(|(_, decile, _)| decile.predicted / decile.rows)),
-            frame::float_column("actual_rate", each().map(|(_, decile, _)| decile.actual / decile.rows)),
+            frame::float_column(
+                "predicted_rate",
+                each().map(|(_, decile, _)| decile.predicted / decile.rows),
+            ),
+            frame::float_column(
+                "actual_rate",
+                each().map(|(_, decile, _)| decile.actual / decile.rows),
+            ),
             frame::float_column("lift", each().map(|(own, decile, _)| own.lift(decile))),
-            frame::float_column("captured_share", each().map(|(own, _, count)| own.captured(count))),
+            frame::float_column(
+                "captured_share",
+                each().map(|(own, _, count)| own.captured(count)),
+            ),
         ])?)
     }
 }

@@ -12,23 +12,40 @@ const ENOUGH: usize = 30;
 type Unused = (String, String);
 
 /// The columns of `rows` that are neither `own` nor fit a pattern in `exclude`.
-pub(crate) fn columns<'a>(rows: &'a DataFrame, own: &[&str], exclude: &[String]) -> Result<Vec<&'a Column>> {
+pub(crate) fn columns<'a>(
+    rows: &'a DataFrame,
+    own: &[&str],
+    exclude: &[String],
+) -> Result<Vec<&'a Column>> {
     let fits = |pattern: &str, name: &str| {
         words::wildcard(pattern, name).is_some()
             || (!pattern.contains('*') && words::plain(pattern) == words::plain(name))
     };
     let names = || rows.schema().iter_names();
     // A misspelt name would leave a leak in.
-    if let Some(pattern) = exclude.iter().find(|pattern| !names().any(|name| fits(pattern, name))) {
-        let error = Error::usage(format!("there is no column {} to exclude", words::quoted(pattern)));
+    if let Some(pattern) = exclude
+        .iter()
+        .find(|pattern| !names().any(|name| fits(pattern, name)))
+    {
+        let error = Error::usage(format!(
+            "there is no column {} to exclude",
+            words::quoted(pattern)
+        ));
         return Err(error.fix(words::suggest(pattern, names())).about("exclude"));
     }
     if rows.width() > MAX_COLUMNS {
-        return Err(Error::failed(format!("the table has more than {MAX_COLUMNS} columns, the limit"))
-            .fix("select fewer columns in an earlier step"));
+        return Err(Error::failed(format!(
+            "the table has more than {MAX_COLUMNS} columns, the limit"
+        ))
+        .fix("select fewer columns in an earlier step"));
     }
-    let is_free = |name: &str| !own.contains(&name) && !exclude.iter().any(|pattern| fits(pattern, name));
-    let mut columns: Vec<&Column> = rows.columns().iter().filter(|column| is_free(column.name())).collect();
+    let is_free =
+        |name: &str| !own.contains(&name) && !exclude.iter().any(|pattern| fits(pattern, name));
+    let mut columns: Vec<&Column> = rows
+        .columns()
+        .iter()
+        .filter(|column| is_free(column.name()))
+        .collect();
     columns.sort_by_key(|column| column.name());
     Ok(columns)
 }
@@ -36,15 +53,37 @@ pub(crate) fn columns<'a>(rows: &'a DataFrame, own: &[&str], exclude: &[String])
 /// Why a column is no feature, whatever it holds.
 pub(crate) fn fault_of_name(column: &Column) -> Option<&'static str> {
     let (name, plain) = (column.name().as_str(), words::plain(column.name()));
-    let last_word =
-        name.rsplit(|c: char| !c.is_alphanumeric()).find(|word| !word.is_empty()).unwrap_or_default().to_lowercase();
+    let last_word = name
+        .rsplit(|c: char| !c.is_alphanumeric())
+        .find(|word| !word.is_empty())
+        .unwrap_or_default()
+        .to_lowercase();
     let is_id = ["id", "uuid", "guid", "key", "number", "nr", "no"].contains(&last_word.as_str())
         || name.ends_with("Id")
         || (name.ends_with("ID") && name.chars().any(char::is_lowercase))
-        || ["leadid", "customerid", "userid", "contactid", "accountid", "companyid", "index", "row", "unnamed0"]
-            .contains(&plain.as_str())
-        || ["name", "firstname", "lastname", "fullname", "email", "emailaddress", "phone", "mobile"]
-            .contains(&plain.as_str());
+        || [
+            "leadid",
+            "customerid",
+            "userid",
+            "contactid",
+            "accountid",
+            "companyid",
+            "index",
+            "row",
+            "unnamed0",
+        ]
+        .contains(&plain.as_str())
+        || [
+            "name",
+            "firstname",
+            "lastname",
+            "fullname",
+            "email",
+            "emailaddress",
+            "phone",
+            "mobile",
+        ]
+        .contains(&plain.as_str());
     match column.dtype() {
         dtype if dtype.is_temporal() => Some("a date"),
         dtype if dtype.is_nested() || dtype.is_binary() => Some("not one value"),
@@ -64,14 +103,19 @@ pub(crate) fn fault_of_values(feature: &Feature, training: &[usize]) -> Option<&
         (Values::Numbers(_), [least, .., most]) => {
             let is_serial = most - least < 3.0 * values.len() as f64;
             let is_code = *least >= 1e5 && *most < 10.0 * least;
-            values.len() == training.len() && values.iter().all(|value| value.fract() == 0.0) && (is_serial || is_code)
+            values.len() == training.len()
+                && values.iter().all(|value| value.fract() == 0.0)
+                && (is_serial || is_code)
         }
     };
     is_id.then_some("an id, or free text")
 }
 
 /// The features among `columns`, and each other one with the reason.
-pub(crate) fn screen(columns: &[&Column], training: &[usize]) -> Result<(Vec<Feature>, Vec<Unused>)> {
+pub(crate) fn screen(
+    columns: &[&Column],
+    training: &[usize],
+) -> Result<(Vec<Feature>, Vec<Unused>)> {
     let (mut features, mut unused) = (Vec::new(), Vec::new());
     for column in columns {
         let fault = match fault_of_name(column) {

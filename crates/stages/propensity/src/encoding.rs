@@ -26,19 +26,32 @@ pub(crate) fn is_number(dtype: &DataType) -> bool {
 
 impl Feature {
     pub fn read(column: &Column) -> Result<Self> {
-        let values = if is_number(column.dtype()) { numbers_of(column)? } else { texts_of(column)? };
-        Ok(Self { name: column.name().to_string(), values })
+        let values = if is_number(column.dtype()) {
+            numbers_of(column)?
+        } else {
+            texts_of(column)?
+        };
+        Ok(Self {
+            name: column.name().to_string(),
+            values,
+        })
     }
 
     /// Such as `job is student`.
     pub fn label(&self, row: usize) -> String {
         let value = match &self.values {
             Values::Numbers(numbers) if numbers[row].is_nan() => String::new(),
-            Values::Numbers(numbers) if numbers[row].fract() == 0.0 => words::thousands(numbers[row]),
+            Values::Numbers(numbers) if numbers[row].fract() == 0.0 => {
+                words::thousands(numbers[row])
+            }
             Values::Numbers(numbers) => words::figure(numbers[row]),
             Values::Texts(texts) => texts.name(row).chars().take(40).collect(),
         };
-        format!("{} is {}", self.name, if value.is_empty() { "missing" } else { &value })
+        format!(
+            "{} is {}",
+            self.name,
+            if value.is_empty() { "missing" } else { &value }
+        )
     }
 
     /// A number that sorts as the value does.
@@ -52,10 +65,16 @@ impl Feature {
     /// For each of `rows`, its category or its tenth of the numbers. The missing are a group too.
     pub fn groups(&self, rows: &[usize]) -> Vec<usize> {
         let Values::Numbers(numbers) = &self.values else {
-            return Encoding::fit(self, rows).apply(self, rows).into_iter().map(|level| level as usize).collect();
+            return Encoding::fit(self, rows)
+                .apply(self, rows)
+                .into_iter()
+                .map(|level| level as usize)
+                .collect();
         };
         let known = sorted_known(numbers, rows);
-        let edges: Vec<f64> = (1..BINS).filter_map(|bin| known.get(bin * known.len() / BINS).copied()).collect();
+        let edges: Vec<f64> = (1..BINS)
+            .filter_map(|bin| known.get(bin * known.len() / BINS).copied())
+            .collect();
         // A value that fills whole tenths, such as 0, is a group of its own.
         let group = |value: f64| match edges.partition_point(|&edge| edge < value) {
             _ if value.is_nan() => 2 * BINS,
@@ -67,17 +86,38 @@ impl Feature {
 
 fn numbers_of(column: &Column) -> Result<Values> {
     // Adding zero turns -0 into 0.
-    let number = |value: Option<f64>| value.filter(|value| value.is_finite()).map_or(f64::NAN, |value| value + 0.0);
-    Ok(Values::Numbers(column.cast(&DataType::Float64)?.f64()?.iter().map(number).collect()))
+    let number = |value: Option<f64>| {
+        value
+            .filter(|value| value.is_finite())
+            .map_or(f64::NAN, |value| value + 0.0)
+    };
+    Ok(Values::Numbers(
+        column
+            .cast(&DataType::Float64)?
+            .f64()?
+            .iter()
+            .map(number)
+            .collect(),
+    ))
 }
 
 fn texts_of(column: &Column) -> Result<Values> {
     let texts = column.cast(&DataType::String)?;
-    Ok(Values::Texts(Coded::new(&texts.str()?.iter().map(|text| Some(text?.trim().to_lowercase())).collect())))
+    Ok(Values::Texts(Coded::new(
+        &texts
+            .str()?
+            .iter()
+            .map(|text| Some(text?.trim().to_lowercase()))
+            .collect(),
+    )))
 }
 
 fn sorted_known(numbers: &[f64], rows: &[usize]) -> Vec<f64> {
-    let mut known: Vec<f64> = rows.iter().map(|&row| numbers[row]).filter(|value| !value.is_nan()).collect();
+    let mut known: Vec<f64> = rows
+        .iter()
+        .map(|&row| numbers[row])
+        .filter(|value| !value.is_nan())
+        .collect();
     known.sort_unstable_by(f64::total_cmp);
     known
 }
@@ -86,7 +126,13 @@ fn sorted_known(numbers: &[f64], rows: &[usize]) -> Vec<f64> {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Encoding {
     /// Held between `low` and `high`, in logarithms if it has a long tail, then centred and scaled.
-    Number { low: f64, high: f64, is_logged: bool, mean: f64, deviation: f64 },
+    Number {
+        low: f64,
+        high: f64,
+        is_logged: bool,
+        mean: f64,
+        deviation: f64,
+    },
     /// The commonest first. They are numbered from 1, and 0 is any other.
     Category(Vec<String>),
 }
@@ -97,35 +143,64 @@ impl Encoding {
             Values::Numbers(numbers) => Self::of_numbers(&sorted_known(numbers, training)),
             Values::Texts(texts) => {
                 let mut counts = vec![0; texts.names.len()];
-                training.iter().for_each(|&row| counts[texts.codes[row] as usize] += 1);
-                let mut common: Vec<usize> = (0..counts.len()).filter(|&code| counts[code] >= MIN_LEVEL_ROWS).collect();
+                training
+                    .iter()
+                    .for_each(|&row| counts[texts.codes[row] as usize] += 1);
+                let mut common: Vec<usize> = (0..counts.len())
+                    .filter(|&code| counts[code] >= MIN_LEVEL_ROWS)
+                    .collect();
                 common.sort_by_key(|&code| std::cmp::Reverse(counts[code]));
-                Self::Category(common.into_iter().take(MAX_LEVELS).map(|code| texts.names[code].clone()).collect())
+                Self::Category(
+                    common
+                        .into_iter()
+                        .take(MAX_LEVELS)
+                        .map(|code| texts.names[code].clone())
+                        .collect(),
+                )
             }
         }
     }
 
     fn of_numbers(sorted: &[f64]) -> Self {
-        let ends = |cut: usize| sorted.get(cut).map_or((0.0, 0.0), |low| (*low, sorted[sorted.len() - 1 - cut]));
+        let ends = |cut: usize| {
+            sorted
+                .get(cut)
+                .map_or((0.0, 0.0), |low| (*low, sorted[sorted.len() - 1 - cut]))
+        };
         // Cutting must not flatten a flag that is seldom set.
-        let (low, high) = Some(ends(sorted.len() / 200)).filter(|(low, high)| low < high).unwrap_or(ends(0));
+        let (low, high) = Some(ends(sorted.len() / 200))
+            .filter(|(low, high)| low < high)
+            .unwrap_or(ends(0));
         let moments = |is_logged: bool| {
-            let values = || sorted.iter().map(|&value| clipped(value, low, high, is_logged));
+            let values = || {
+                sorted
+                    .iter()
+                    .map(|&value| clipped(value, low, high, is_logged))
+            };
             let mean = statistics::mean(values());
-            let moment = |power: i32| statistics::mean(values().map(|value| (value - mean).powi(power)));
+            let moment =
+                |power: i32| statistics::mean(values().map(|value| (value - mean).powi(power)));
             (mean, moment(2).sqrt(), moment(3))
         };
         let (_, deviation, third) = moments(false);
         let is_logged = !third.is_finite() || third > 1.5 * deviation.powi(3);
         let (mean, deviation, _) = moments(is_logged);
-        Self::Number { low, high, is_logged, mean, deviation: if deviation > 1e-12 { deviation } else { 1.0 } }
+        Self::Number {
+            low,
+            high,
+            is_logged,
+            mean,
+            deviation: if deviation > 1e-12 { deviation } else { 1.0 },
+        }
     }
 
     /// `column` as the kind of values that this was fitted on.
     pub fn read(&self, column: &Column) -> Result<Feature> {
         let values = match self {
             Self::Category(_) => texts_of(column)?,
-            Self::Number { .. } if is_number(column.dtype()) || column.null_count() == column.len() => {
+            Self::Number { .. }
+                if is_number(column.dtype()) || column.null_count() == column.len() =>
+            {
                 numbers_of(column)?
             }
             Self::Number { .. } => {
@@ -136,21 +211,38 @@ impl Encoding {
                 .fix("correct the cells that are not numbers, or fit the model again"));
             }
         };
-        Ok(Feature { name: column.name().to_string(), values })
+        Ok(Feature {
+            name: column.name().to_string(),
+            values,
+        })
     }
 
     /// A scaled number (NaN if missing) or a level's number, for each of `rows`.
     pub fn apply(&self, feature: &Feature, rows: &[usize]) -> Vec<f64> {
         match (self, &feature.values) {
-            (&Self::Number { low, high, is_logged, mean, deviation }, Values::Numbers(numbers)) => {
-                rows.iter().map(|&row| (clipped(numbers[row], low, high, is_logged) - mean) / deviation).collect()
-            }
+            (
+                &Self::Number {
+                    low,
+                    high,
+                    is_logged,
+                    mean,
+                    deviation,
+                },
+                Values::Numbers(numbers),
+            ) => rows
+                .iter()
+                .map(|&row| (clipped(numbers[row], low, high, is_logged) - mean) / deviation)
+                .collect(),
             (Self::Category(levels), Values::Texts(texts)) => {
                 let numbered = levels.iter().zip(1..);
                 let known: PlHashMap<u32, u32> = numbered
-                    .filter_map(|(level, number)| Some((texts.names.binary_search(level).ok()? as u32, number)))
+                    .filter_map(|(level, number)| {
+                        Some((texts.names.binary_search(level).ok()? as u32, number))
+                    })
                     .collect();
-                rows.iter().map(|&row| known.get(&texts.codes[row]).copied().unwrap_or(0).into()).collect()
+                rows.iter()
+                    .map(|&row| known.get(&texts.codes[row]).copied().unwrap_or(0).into())
+                    .collect()
             }
             _ => vec![f64::NAN; rows.len()],
         }
@@ -158,7 +250,10 @@ impl Encoding {
 
     /// The same with a missing number as 0, which is the mean.
     pub fn filled(&self, feature: &Feature, rows: &[usize]) -> Vec<f64> {
-        self.apply(feature, rows).into_iter().map(|value| if value.is_nan() { 0.0 } else { value }).collect()
+        self.apply(feature, rows)
+            .into_iter()
+            .map(|value| if value.is_nan() { 0.0 } else { value })
+            .collect()
     }
 
     /// For a category, how many numbers its levels have.
@@ -172,5 +267,9 @@ impl Encoding {
 
 fn clipped(value: f64, low: f64, high: f64, is_logged: bool) -> f64 {
     let value = value.clamp(low, high);
-    if is_logged { value.abs().ln_1p().copysign(value) } else { value }
+    if is_logged {
+        value.abs().ln_1p().copysign(value)
+    } else {
+        value
+    }
 }

@@ -15,7 +15,8 @@ pub enum Split {
     /// By five-fold cross-validation.
     #[default]
     Folds,
-    /// On the latest quarter of the rows by this column of times, or by folds where that leaves too few of an outcome.
+    /// On the latest quarter of the rows by this column of times, or by folds where that leaves too
+    /// few of an outcome.
     Time(String),
     /// On the rows in which this column is "test", having learnt from those in which it is "train".
     Parts(String),
@@ -30,24 +31,41 @@ pub(crate) struct Example {
 }
 
 pub(crate) fn fields(key: &str, outcome: &str) -> Vec<Field> {
-    vec![Field::new(key, FieldType::Id).named_by("key"), Field::new(outcome, FieldType::Flag).named_by("outcome")]
+    vec![
+        Field::new(key, FieldType::Id).named_by("key"),
+        Field::new(outcome, FieldType::Flag).named_by("outcome"),
+    ]
 }
 
 /// In an order that looks random, and does not depend on that of the rows.
 pub(crate) fn labelled(rows: &DataFrame, key: &str, outcome: &str) -> Result<Vec<Example>> {
     let keys = rows.column(key)?.cast(&DataType::String)?;
-    let pairs = keys.str()?.iter().zip(rows.column(outcome)?.bool()?.iter()).enumerate();
+    let pairs = keys
+        .str()?
+        .iter()
+        .zip(rows.column(outcome)?.bool()?.iter())
+        .enumerate();
     let example = |(row, (key, is_yes)): (usize, (Option<&str>, Option<bool>))| {
-        Some(Example { row, is_yes: is_yes?, group: xxh3_64(key.unwrap_or_default().as_bytes()) })
+        Some(Example {
+            row,
+            is_yes: is_yes?,
+            group: xxh3_64(key.unwrap_or_default().as_bytes()),
+        })
     };
     let mut examples: Vec<Example> = pairs.filter_map(example).collect();
     let mut columns: Vec<&Column> = rows.columns().iter().collect();
     columns.sort_by_key(|column| column.name());
     let by_content = |a: usize, b: usize| {
-        let orders = columns.iter().filter_map(|column| column.get(a).ok()?.partial_cmp(&column.get(b).ok()?));
-        orders.into_iter().find(|order| order.is_ne()).unwrap_or(std::cmp::Ordering::Equal)
+        let orders = columns
+            .iter()
+            .filter_map(|column| column.get(a).ok()?.partial_cmp(&column.get(b).ok()?));
+        orders
+            .into_iter()
+            .find(|order| order.is_ne())
+            .unwrap_or(std::cmp::Ordering::Equal)
     };
-    examples.par_sort_unstable_by(|a, b| a.group.cmp(&b.group).then_with(|| by_content(a.row, b.row)));
+    examples
+        .par_sort_unstable_by(|a, b| a.group.cmp(&b.group).then_with(|| by_content(a.row, b.row)));
     Ok(examples)
 }
 
@@ -74,7 +92,12 @@ pub(crate) fn folds(examples: &[Example], count: usize) -> Vec<Trial> {
     for group in examples.chunk_by(|a, b| a.group == b.group) {
         let assigned = &mut assigned[usize::from(group[0].is_yes)];
         for (fold, (train, test)) in trials.iter_mut().enumerate() {
-            if *assigned % count == fold { test } else { train }.extend(group);
+            if *assigned % count == fold {
+                test
+            } else {
+                train
+            }
+            .extend(group);
         }
         *assigned += 1;
     }
@@ -83,7 +106,10 @@ pub(crate) fn folds(examples: &[Example], count: usize) -> Vec<Trial> {
 
 /// Whether each row is marked for training in the column `part`.
 pub(crate) fn is_training(rows: &DataFrame, part: &str) -> Result<Vec<bool>> {
-    Ok(frame::texts(rows, part)?.into_iter().map(|part| part == Some(TRAIN)).collect())
+    Ok(frame::texts(rows, part)?
+        .into_iter()
+        .map(|part| part == Some(TRAIN))
+        .collect())
 }
 
 impl Split {
@@ -93,14 +119,25 @@ impl Split {
             Self::Folds => Trial::default(),
             Self::Time(column) => {
                 let days = frame::days(rows, column)?;
-                let mut known: Vec<i32> = examples.iter().filter_map(|example| days[example.row]).collect();
+                let mut known: Vec<i32> = examples
+                    .iter()
+                    .filter_map(|example| days[example.row])
+                    .collect();
                 known.sort_unstable();
                 let start = known.get(known.len() * 3 / 4).copied();
-                examples.iter().partition(|example| days[example.row] < start)
+                examples
+                    .iter()
+                    .partition(|example| days[example.row] < start)
             }
             Self::Parts(column) => {
                 let parts = frame::texts(rows, column)?;
-                let of = |part| examples.iter().filter(|example| parts[example.row] == Some(part)).copied().collect();
+                let of = |part| {
+                    examples
+                        .iter()
+                        .filter(|example| parts[example.row] == Some(part))
+                        .copied()
+                        .collect()
+                };
                 (of(TRAIN), of(TEST))
             }
         };

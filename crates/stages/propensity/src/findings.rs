@@ -19,14 +19,26 @@ pub(crate) fn describe(own: &Assessment, verb: &str) -> Result<Findings> {
         ));
     }
     let ([lower, upper], total) = (own.bounds(), own.total());
-    let tested = if own.is_later { "on a later period" } else { "in five-fold cross-validation" };
-    let auc = format!("its AUC is {:.2} ({lower:.2} to {upper:.2}) {tested}, where 0.5 is chance", own.auc);
+    let tested = if own.is_later {
+        "on a later period"
+    } else {
+        "in five-fold cross-validation"
+    };
+    let auc = format!(
+        "its AUC is {:.2} ({lower:.2} to {upper:.2}) {tested}, where 0.5 is chance",
+        own.auc
+    );
     if !own.is_useful() {
-        findings.warnings.push(format!("The model of who will {verb} is no use: {auc}. It gives no probabilities."));
+        findings.warnings.push(format!(
+            "The model of who will {verb} is no use: {auc}. It gives no probabilities."
+        ));
         return Ok(findings);
     }
-    let baseline =
-        own.baseline.iter().map(|(name, auc)| format!(" and {name} alone gets {auc:.2}")).collect::<String>();
+    let baseline = own
+        .baseline
+        .iter()
+        .map(|(name, auc)| format!(" and {name} alone gets {auc:.2}"))
+        .collect::<String>();
     findings.headlines.push(format!(
         "Of the tenth most likely to {verb}, {} did, against {} of all. The model is {}, and {auc}{baseline}.",
         percent(own.deciles[0].actual / own.deciles[0].rows),
@@ -41,10 +53,14 @@ pub(crate) fn describe(own: &Assessment, verb: &str) -> Result<Findings> {
         ));
     }
     if let Some((name, _)) = own.baseline.as_ref().filter(|(_, auc)| *auc >= own.auc) {
-        findings.warnings.push(format!("The model ranks who will {verb} no better than {name} alone."));
+        findings.warnings.push(format!(
+            "The model ranks who will {verb} no better than {name} alone."
+        ));
     }
     let spread = (total.actual * (1.0 - total.actual / total.rows)).sqrt();
-    if (total.predicted - total.actual).abs() > (0.15 * total.actual.min(total.rows - total.actual)).max(3.0 * spread) {
+    if (total.predicted - total.actual).abs()
+        > (0.15 * total.actual.min(total.rows - total.actual)).max(3.0 * spread)
+    {
         findings.warnings.push(format!(
             "The model expected {} to {verb} in the test period, and {} did. Rates move with the season, so trust the order of the probabilities more than their level.",
             percent(total.predicted / total.rows),
@@ -69,20 +85,37 @@ fn gains(own: &Assessment, verb: &str, tested: &str) -> Result<Exhibit> {
         .column("lift", "Lift", Format::Ratio)
         .column("captured_share", "Found so far", Format::Percent)
         .about_method()
-        .draw(Assessment::gains(Some(own))?.lazy().filter(col("rows").gt(lit(0))))
+        .draw(
+            Assessment::gains(Some(own))?
+                .lazy()
+                .filter(col("rows").gt(lit(0))),
+        )
 }
 
 fn features(own: &Assessment, verb: &str) -> Result<Exhibit> {
     let shown = || own.features.iter().take(SHOWN_FEATURES);
-    let name =
-        |feature: &Strength| format!("{}{}", feature.name, if feature.is_likely_leak { " (likely leak)" } else { "" });
+    let name = |feature: &Strength| {
+        format!(
+            "{}{}",
+            feature.name,
+            if feature.is_likely_leak {
+                " (likely leak)"
+            } else {
+                ""
+            }
+        )
+    };
     let rows = DataFrame::new_infer_height(vec![
         frame::text_column("feature", shown().map(name)),
         frame::float_column("influence", shown().map(|feature| feature.influence)),
         frame::float_column("auc_alone", shown().map(|feature| feature.auc_alone)),
     ])?;
-    let unused =
-        words::short_list(own.unused.iter().map(|(name, reason)| format!("{name} ({reason})")), SHOWN_FEATURES);
+    let unused = words::short_list(
+        own.unused
+            .iter()
+            .map(|(name, reason)| format!("{name} ({reason})")),
+        SHOWN_FEATURES,
+    );
     let caption = format!(
         "Each feature's share of all movement in the chance to {verb}, which shows association and not cause. Columns not used: {unused}."
     );

@@ -24,12 +24,19 @@ impl Design {
         &self.values[feature * self.rows..][..self.rows]
     }
 
-    /// With each level replaced by its share of yes, so that one split can set several levels apart.
+    /// With each level replaced by its share of yes, so that one split can set several levels
+    /// apart.
     fn ordered(&self, shares: &[Vec<f64>]) -> Vec<f64> {
         let column = |(feature, shares): (usize, &'_ Vec<f64>)| -> Vec<f64> {
             self.column(feature)
                 .iter()
-                .map(|&value| if shares.is_empty() { value } else { shares[value as usize] })
+                .map(|&value| {
+                    if shares.is_empty() {
+                        value
+                    } else {
+                        shares[value as usize]
+                    }
+                })
                 .collect()
         };
         shares.iter().enumerate().flat_map(column).collect()
@@ -43,14 +50,20 @@ pub(crate) enum Learner {
 }
 
 /// The simplest first, since it wins a tie.
-pub(crate) const LEARNERS: [Learner; 3] =
-    [Learner::Logistic { ridge: 30.0 }, Learner::Logistic { ridge: 2.0 }, Learner::Trees];
+pub(crate) const LEARNERS: [Learner; 3] = [
+    Learner::Logistic { ridge: 30.0 },
+    Learner::Logistic { ridge: 2.0 },
+    Learner::Trees,
+];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Learnt {
     Logistic(Logistic),
-    Trees { booster: Booster, shares: Vec<Vec<f64>> },
+    Trees {
+        booster: Booster,
+        shares: Vec<Vec<f64>>,
+    },
 }
 
 /// Forust's own type has neither `Clone` nor `Debug`.
@@ -60,7 +73,9 @@ pub(crate) struct Booster(Arc<GradientBooster>);
 
 impl fmt::Debug for Booster {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Booster").field("trees", &self.0.trees.len()).finish_non_exhaustive()
+        f.debug_struct("Booster")
+            .field("trees", &self.0.trees.len())
+            .finish_non_exhaustive()
     }
 }
 
@@ -70,7 +85,11 @@ impl Learner {
             return Ok(Learnt::Logistic(Logistic::fit(design, outcomes, ridge)));
         }
         let of_levels = |(feature, levels): (usize, &Option<usize>)| {
-            let pairs = design.column(feature).iter().map(|&level| level as usize).zip(outcomes.iter().copied());
+            let pairs = design
+                .column(feature)
+                .iter()
+                .map(|&level| level as usize)
+                .zip(outcomes.iter().copied());
             levels.map_or(Vec::new(), |levels| shares(pairs, levels, 20.0))
         };
         let shares: Vec<Vec<f64>> = design.levels.iter().enumerate().map(of_levels).collect();
@@ -84,11 +103,21 @@ impl Learner {
             .set_colsample_bytree((6.0 / shares.len() as f64).clamp(0.6, 1.0))
             .set_nbins(64)
             .set_parallel(false);
-        let (values, targets) = (design.ordered(&shares), outcomes.iter().copied().map(f64::from).collect::<Vec<_>>());
+        let (values, targets) = (
+            design.ordered(&shares),
+            outcomes.iter().copied().map(f64::from).collect::<Vec<_>>(),
+        );
         booster
-            .fit_unweighted(&Matrix::new(&values, design.rows, shares.len()), &targets, None)
+            .fit_unweighted(
+                &Matrix::new(&values, design.rows, shares.len()),
+                &targets,
+                None,
+            )
             .map_err(|error| Error::failed(format!("the trees cannot be fitted: {error}")))?;
-        Ok(Learnt::Trees { booster: Booster(Arc::new(booster)), shares })
+        Ok(Learnt::Trees {
+            booster: Booster(Arc::new(booster)),
+            shares,
+        })
     }
 }
 
@@ -103,9 +132,10 @@ impl Learnt {
     pub fn logits(&self, design: &Design) -> Vec<f64> {
         match self {
             Self::Logistic(model) => model.logits(design),
-            Self::Trees { booster, shares } => {
-                booster.0.predict(&Matrix::new(&design.ordered(shares), design.rows, shares.len()), false)
-            }
+            Self::Trees { booster, shares } => booster.0.predict(
+                &Matrix::new(&design.ordered(shares), design.rows, shares.len()),
+                false,
+            ),
         }
     }
 
@@ -120,7 +150,10 @@ impl Learnt {
                     ContributionsMethod::Average,
                     false,
                 );
-                all.chunks(features + 1).flat_map(|row| &row[..features]).copied().collect()
+                all.chunks(features + 1)
+                    .flat_map(|row| &row[..features])
+                    .copied()
+                    .collect()
             }
         }
     }

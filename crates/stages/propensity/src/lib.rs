@@ -1,4 +1,5 @@
-//! The chance that a lead converts or a customer leaves: tested on rows that the model has not seen, calibrated, and with reasons.
+//! The chance that a lead converts or a customer leaves: tested on rows that the model has not
+//! seen, calibrated, and with reasons.
 //!
 //! ```
 //! use marketkit_propensity::{Propensity, polars::prelude::*};

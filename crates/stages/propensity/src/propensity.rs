@@ -7,10 +7,12 @@ use marketkit_core::prelude::*;
 use crate::examples::{self, MIN_OF_EACH};
 use crate::{Assessment, PropensityModel, Split, findings, presence, training};
 
-/// Learns the chance of a yes-or-no outcome from the other columns, and tests it on rows that the model has not seen.
+/// Learns the chance of a yes-or-no outcome from the other columns, and tests it on rows that the
+/// model has not seen.
 ///
-/// Writes the key, the outcome, `part` if there is one, `probability`, its top `reasons`, and `is_tested` for those rows. Rows marked "train" are left out.
-/// Ids and dates are never features. A model that does not clearly beat chance gives no probabilities.
+/// Writes the key, the outcome, `part` if there is one, `probability`, its top `reasons`, and
+/// `is_tested` for those rows. Rows marked "train" are left out. Ids and dates are never features.
+/// A model that does not clearly beat chance gives no probabilities.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[must_use]
@@ -21,7 +23,8 @@ pub struct Propensity {
     pub(crate) outcome: String,
     /// A column that says "train" or "test", as a `cutoffs` step does.
     pub(crate) part: Option<String>,
-    /// Or a column of times: the test is then on the latest quarter. With neither, it is by five-fold cross-validation.
+    /// Or a column of times: the test is then on the latest quarter. With neither, it is by
+    /// five-fold cross-validation.
     pub(crate) time: Option<String>,
     /// Columns that are not features. A `*` stands for any text.
     #[serde(default)]
@@ -29,7 +32,8 @@ pub struct Propensity {
     /// Features that are surely known beforehand, and so never flagged as leaks.
     #[serde(default)]
     pub(crate) trusted: Vec<String>,
-    /// For each table that features came from, a column that is empty or false for those whom it lacks. The report says if the model leans on that.
+    /// For each table that features came from, a column that is empty or false for those whom it
+    /// lacks. The report says if the model leans on that.
     #[serde(default)]
     side_tables: BTreeMap<String, String>,
     /// A column of numbers by which people would rank without a model, to compare with.
@@ -37,7 +41,8 @@ pub struct Propensity {
     /// What a yes does, for the report.
     #[serde(default = "convert")]
     verb: String,
-    /// Score with the model of the last published run instead of fitting a new one. No row then counts as tested.
+    /// Score with the model of the last published run instead of fitting a new one. No row then
+    /// counts as tested.
     #[serde(default)]
     freeze: bool,
 }
@@ -79,7 +84,8 @@ gains = "model_gains""#;
 }
 
 impl Propensity {
-    /// `key` names a person, and `outcome` is a column of yes, no, or null where it is not yet known.
+    /// `key` names a person, and `outcome` is a column of yes, no, or null where it is not yet
+    /// known.
     pub fn new(key: &str, outcome: &str) -> Self {
         Self {
             key: key.into(),
@@ -98,38 +104,78 @@ impl Propensity {
     /// How the model is tested.
     pub fn split(self, split: Split) -> Self {
         match split {
-            Split::Folds => Self { part: None, time: None, ..self },
-            Split::Time(column) => Self { part: None, time: Some(column), ..self },
-            Split::Parts(column) => Self { part: Some(column), time: None, ..self },
+            Split::Folds => Self {
+                part: None,
+                time: None,
+                ..self
+            },
+            Split::Time(column) => Self {
+                part: None,
+                time: Some(column),
+                ..self
+            },
+            Split::Parts(column) => Self {
+                part: Some(column),
+                time: None,
+                ..self
+            },
         }
     }
 
     /// Columns that are not features. A `*` stands for any text.
     pub fn exclude<'a>(self, columns: impl IntoIterator<Item = &'a str>) -> Self {
-        Self { exclude: columns.into_iter().map(str::to_owned).collect(), ..self }
+        Self {
+            exclude: columns.into_iter().map(str::to_owned).collect(),
+            ..self
+        }
     }
 
     /// A column of numbers by which people would rank without a model.
     pub fn baseline(self, column: &str) -> Self {
-        Self { baseline: Some(column.into()), ..self }
+        Self {
+            baseline: Some(column.into()),
+            ..self
+        }
     }
 
     pub(crate) fn test_split(&self) -> Split {
-        self.part.clone().map(Split::Parts).or(self.time.clone().map(Split::Time)).unwrap_or_default()
+        self.part
+            .clone()
+            .map(Split::Parts)
+            .or(self.time.clone().map(Split::Time))
+            .unwrap_or_default()
     }
 
     /// Checks the parameters, and gives the columns that they name.
     pub(crate) fn fields(&self) -> Result<Vec<Field>> {
         if self.part.is_some() && self.time.is_some() {
-            return Err(Error::usage("`part` and `time` are two ways to split the rows")
-                .fix("give only one")
-                .about("time"));
+            return Err(
+                Error::usage("`part` and `time` are two ways to split the rows")
+                    .fix("give only one")
+                    .about("time"),
+            );
         }
         let mut fields = examples::fields(&self.key, &self.outcome);
-        fields.extend(self.time.iter().map(|column| Field::new(column, FieldType::Timestamp).named_by("time")));
-        fields.extend(self.part.iter().map(|column| Field::new(column, FieldType::Text).named_by("part")));
-        fields.extend(self.baseline.iter().map(|column| Field::new(column, FieldType::Number).named_by("baseline")));
-        fields.extend(self.side_tables.values().map(|column| Field::any(column).named_by("side_tables")));
+        fields.extend(
+            self.time
+                .iter()
+                .map(|column| Field::new(column, FieldType::Timestamp).named_by("time")),
+        );
+        fields.extend(
+            self.part
+                .iter()
+                .map(|column| Field::new(column, FieldType::Text).named_by("part")),
+        );
+        fields.extend(
+            self.baseline
+                .iter()
+                .map(|column| Field::new(column, FieldType::Number).named_by("baseline")),
+        );
+        fields.extend(
+            self.side_tables
+                .values()
+                .map(|column| Field::any(column).named_by("side_tables")),
+        );
         Ok(fields)
     }
 
@@ -138,22 +184,39 @@ impl Propensity {
         let mut propensity = self.clone();
         // A flag of who is in a side table is there to be watched, not to be learnt from.
         let is_flag = |name: &&String| rows.schema().get(name).is_some_and(DataType::is_bool);
-        propensity.exclude.extend(self.side_tables.values().filter(is_flag).cloned());
+        propensity
+            .exclude
+            .extend(self.side_tables.values().filter(is_flag).cloned());
         if let Some(selection) = selection {
             let dropped = frame::collect(selection.filter(col("is_selected").not()))?;
             let dropped = frame::texts(&dropped, "feature")?.into_iter().flatten();
-            propensity.exclude.extend(dropped.filter(|name| rows.schema().contains(name)).map(str::to_owned));
+            propensity.exclude.extend(
+                dropped
+                    .filter(|name| rows.schema().contains(name))
+                    .map(str::to_owned),
+            );
         }
         Ok(propensity)
     }
 
-    fn score_with(&self, model: &PropensityModel, rows: &DataFrame, is_scored: &[bool]) -> Result<DataFrame> {
+    fn score_with(
+        &self,
+        model: &PropensityModel,
+        rows: &DataFrame,
+        is_scored: &[bool],
+    ) -> Result<DataFrame> {
         let allowed = self.candidates(rows)?;
         let features = model.read(rows)?;
-        if let Some(name) = model.features().find(|name| allowed.iter().all(|column| column.name() != name)) {
-            return Err(Error::usage(format!("the frozen model uses {}, which is now excluded", words::quoted(name)))
-                .fix("run once with `freeze = false` to fit a new model")
-                .about("exclude"));
+        if let Some(name) = model
+            .features()
+            .find(|name| allowed.iter().all(|column| column.name() != name))
+        {
+            return Err(Error::usage(format!(
+                "the frozen model uses {}, which is now excluded",
+                words::quoted(name)
+            ))
+            .fix("run once with `freeze = false` to fit a new model")
+            .about("exclude"));
         }
         let places: Vec<usize> = (0..rows.height()).filter(|&row| is_scored[row]).collect();
         let mut scores = vec![None; rows.height()];
@@ -166,44 +229,73 @@ impl Propensity {
 
 impl Stage for Propensity {
     fn inputs(&self) -> Result<Vec<Input>> {
-        let selected = vec![Field::new("feature", FieldType::Text), Field::new("is_selected", FieldType::Flag)];
-        Ok(vec![Input::of("input", self.fields()?), Input::of("selection", selected)])
+        let selected = vec![
+            Field::new("feature", FieldType::Text),
+            Field::new("is_selected", FieldType::Flag),
+        ];
+        Ok(vec![
+            Input::of("input", self.fields()?),
+            Input::of("selection", selected),
+        ])
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
         let rows = frame::collect(inputs.get("input")?)?;
         let propensity = self.with_selection(inputs.optional("selection"), &rows)?;
-        let frozen = if self.freeze { context.stored_model()? } else { None };
+        let frozen = if self.freeze {
+            context.stored_model()?
+        } else {
+            None
+        };
         let is_scored = propensity.is_scored(&rows)?;
         let (model, assessment, scores) = match frozen {
-            Some(Stored { model, assessment }) => (Some(model), Some(assessment), DataFrame::empty()),
-            None => propensity.train(&rows).map(|trained| (trained.model, trained.assessment, trained.scores))?,
+            Some(Stored { model, assessment }) => {
+                (Some(model), Some(assessment), DataFrame::empty())
+            }
+            None => propensity
+                .train(&rows)
+                .map(|trained| (trained.model, trained.assessment, trained.scores))?,
         };
         let scores = match model.as_ref().filter(|_| self.freeze) {
             Some(model) => self.score_with(model, &rows, &is_scored)?,
             None => scores,
         };
         let named = rows.select([&self.key, &self.outcome].into_iter().chain(&self.part))?;
-        let scored = named.hstack(scores.columns())?.filter(&BooleanChunked::from_slice("".into(), &is_scored))?;
+        let scored = named
+            .hstack(scores.columns())?
+            .filter(&BooleanChunked::from_slice("".into(), &is_scored))?;
 
         let untrained = || {
             let cause = format!(
                 "There is no model of who will {}: it needs at least one feature, and {MIN_OF_EACH} rows with each outcome both to learn from and to test on.",
                 self.verb
             );
-            Findings { warnings: Vec::from_iter((rows.height() > 0).then_some(cause)), ..Findings::default() }
+            Findings {
+                warnings: Vec::from_iter((rows.height() > 0).then_some(cause)),
+                ..Findings::default()
+            }
         };
-        let mut findings =
-            assessment.as_ref().map_or_else(|| Ok(untrained()), |own| findings::describe(own, &self.verb))?;
+        let mut findings = assessment.as_ref().map_or_else(
+            || Ok(untrained()),
+            |own| findings::describe(own, &self.verb),
+        )?;
         if model.is_some() && !self.side_tables.is_empty() {
             let examples = examples::labelled(&rows, &self.key, &self.outcome)?;
             for (table, column) in &self.side_tables {
-                presence::describe(table, rows.column(column)?, &examples, &self.verb, &mut findings)?;
+                presence::describe(
+                    table,
+                    rows.column(column)?,
+                    &examples,
+                    &self.verb,
+                    &mut findings,
+                )?;
             }
         }
         let metrics = Assessment::metrics(assessment.as_ref())?;
         let gains = Assessment::gains(assessment.as_ref())?;
-        let stored = model.zip(assessment).map(|(model, assessment)| Stored { model, assessment });
+        let stored = model
+            .zip(assessment)
+            .map(|(model, assessment)| Stored { model, assessment });
         Outcome::new(scored.lazy(), findings)
             .with_side("metrics", metrics.lazy())
             .with_side("gains", gains.lazy())

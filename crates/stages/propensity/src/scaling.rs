@@ -22,7 +22,10 @@ impl Scaler {
         let mut encodings = Vec::new();
         for column in candidates::columns(&training, keep, &[])? {
             if candidates::fault_of_name(column).is_none() {
-                encodings.push((column.name().to_string(), Encoding::fit(&Feature::read(column)?, &rows)));
+                encodings.push((
+                    column.name().to_string(),
+                    Encoding::fit(&Feature::read(column)?, &rows),
+                ));
             }
         }
         Ok(Self(encodings))
@@ -42,16 +45,22 @@ impl Scaler {
     fn table(&self, is_fitted: bool) -> Result<DataFrame> {
         let each = || self.0.iter().filter(|_| is_fitted);
         let numbers = |(_, encoding): &(String, Encoding)| match *encoding {
-            Encoding::Number { low, high, is_logged, mean, deviation } => {
-                Some(([low, high, mean, deviation], is_logged))
-            }
+            Encoding::Number {
+                low,
+                high,
+                is_logged,
+                mean,
+                deviation,
+            } => Some(([low, high, mean, deviation], is_logged)),
             Encoding::Category(_) => None,
         };
         let levels = |(_, encoding): &(String, Encoding)| match encoding {
             Encoding::Number { .. } => None,
             Encoding::Category(levels) => Some(levels.join(" | ")),
         };
-        let number = |name, place: usize| frame::float_column(name, each().map(|own| Some(numbers(own)?.0[place])));
+        let number = |name, place: usize| {
+            frame::float_column(name, each().map(|own| Some(numbers(own)?.0[place])))
+        };
         Ok(DataFrame::new_infer_height(vec![
             frame::text_column("feature", each().map(|own| &own.0)),
             number("low", 0),
@@ -64,10 +73,12 @@ impl Scaler {
     }
 }
 
-/// Scales, fills and encodes features by the training rows alone, and applies that unchanged to all rows.
+/// Scales, fills and encodes features by the training rows alone, and applies that unchanged to all
+/// rows.
 ///
-/// A number is held between `low` and `high`, taken as ln(1 + x) if it has a long tail, centred and scaled; a missing one is 0.
-/// A category becomes its place among the `levels`, from 1, or 0. Ids and dates stay as they are.
+/// A number is held between `low` and `high`, taken as ln(1 + x) if it has a long tail, centred and
+/// scaled; a missing one is 0. A category becomes its place among the `levels`, from 1, or 0. Ids
+/// and dates stay as they are.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Scaling {
@@ -80,9 +91,13 @@ pub struct Scaling {
 impl StageConfig for Scaling {
     const NAME: &'static str = "scale";
     const REVISION: u32 = 1;
-    const EXAMPLE: &'static str = "input = \"examples\"\nkeep = [\"converted\"]\nscaling = \"feature_scaling\"";
+    const EXAMPLE: &'static str =
+        "input = \"examples\"\nkeep = [\"converted\"]\nscaling = \"feature_scaling\"";
     const TABLES: &'static [TableParameter] = &[
-        TableParameter::input("input", "The table, whose column `part` says \"train\" in the rows to fit on."),
+        TableParameter::input(
+            "input",
+            "The table, whose column `part` says \"train\" in the rows to fit on.",
+        ),
         TableParameter::output(
             "scaling",
             "A table to write each `feature` to, with `low`, `high`, `is_logged`, `mean`, `deviation` and `levels`.",
@@ -99,15 +114,27 @@ impl Stage for Scaling {
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
         let rows = frame::collect(inputs.get("input")?)?;
-        let training = rows.filter(&BooleanChunked::from_slice("".into(), &examples::is_training(&rows, "part")?))?;
+        let training = rows.filter(&BooleanChunked::from_slice(
+            "".into(),
+            &examples::is_training(&rows, "part")?,
+        ))?;
         let frozen: Option<Scaler> = context.stored_model()?.filter(|_| self.freeze);
         let is_fitted = frozen.is_some() || training.height() > 0;
-        let keep: Vec<&str> = self.keep.iter().map(String::as_str).chain(["part"]).collect();
+        let keep: Vec<&str> = self
+            .keep
+            .iter()
+            .map(String::as_str)
+            .chain(["part"])
+            .collect();
         let scaler = frozen.map_or_else(|| Scaler::fit(&training, &keep), Ok)?;
         let mut findings = Findings::default();
-        findings.drop_rows(if is_fitted { 0 } else { rows.height() }, "no training rows to scale by");
+        findings.drop_rows(
+            if is_fitted { 0 } else { rows.height() },
+            "no training rows to scale by",
+        );
         let scaled = scaler.apply(if is_fitted { rows } else { rows.clear() })?;
-        let outcome = Outcome::new(scaled.lazy(), findings).with_side("scaling", scaler.table(is_fitted)?.lazy());
+        let outcome = Outcome::new(scaled.lazy(), findings)
+            .with_side("scaling", scaler.table(is_fitted)?.lazy());
         outcome.with_model(is_fitted.then_some(&scaler))
     }
 }

@@ -8,7 +8,8 @@ use crate::encoding::{Encoding, Feature};
 use crate::model::MAX_TRAINING_ROWS;
 use crate::{candidates, examples, ranking};
 
-/// Keeps the features that say something of the outcome and do not repeat a stronger one, by the training rows alone.
+/// Keeps the features that say something of the outcome and do not repeat a stronger one, by the
+/// training rows alone.
 ///
 /// Writes `feature`, `auc_alone`, `is_selected` and, for one that is dropped, the `reason`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -59,10 +60,14 @@ impl Selection {
 
     /// The most that a feature may correlate with a stronger one.
     pub fn most_correlation(self, most_correlation: f64) -> Self {
-        Self { most_correlation, ..self }
+        Self {
+            most_correlation,
+            ..self
+        }
     }
 
-    /// `feature`, `auc_alone`, `is_selected` and `reason` for each other column of `training`, the strongest first.
+    /// `feature`, `auc_alone`, `is_selected` and `reason` for each other column of `training`, the
+    /// strongest first.
     pub fn judge(&self, training: impl IntoFrame, key: &str, outcome: &str) -> Result<DataFrame> {
         let training = &training.into_rows()?;
         require_fields(training.schema(), &examples::fields(key, outcome))?;
@@ -72,8 +77,10 @@ impl Selection {
         columns.retain(|_| examples::are_enough(&labelled));
         let rows = examples::rows_of(&labelled);
         let (features, unused) = candidates::screen(&columns, &rows)?;
-        let mut ranked: Vec<(&Feature, f64)> =
-            features.iter().map(|own| (own, ranking::alone(own, &labelled).auc)).collect();
+        let mut ranked: Vec<(&Feature, f64)> = features
+            .iter()
+            .map(|own| (own, ranking::alone(own, &labelled).auc))
+            .collect();
         ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
 
         let (mut kept, mut verdicts) = (Vec::<(&str, Vec<f64>)>::new(), Vec::new());
@@ -83,16 +90,28 @@ impl Selection {
             let scaled = encoding.filled(feature, &rows);
             let repeats = |(_, other): &&(&str, Vec<f64>)| {
                 statistics::dot(&scaled, other).abs()
-                    > self.most_correlation * (statistics::dot(&scaled, &scaled) * statistics::dot(other, other)).sqrt()
+                    > self.most_correlation
+                        * (statistics::dot(&scaled, &scaled) * statistics::dot(other, other)).sqrt()
             };
-            let fault = match kept.iter().filter(|_| encoding.levels().is_none()).find(repeats) {
+            let fault = match kept
+                .iter()
+                .filter(|_| encoding.levels().is_none())
+                .find(repeats)
+            {
                 _ if auc < self.least_auc => Some("says nothing alone".to_owned()),
                 stronger => stronger.map(|(name, _)| format!("repeats {name}")),
             };
-            kept.extend((fault.is_none() && encoding.levels().is_none()).then_some((feature.name.as_str(), scaled)));
+            kept.extend(
+                (fault.is_none() && encoding.levels().is_none())
+                    .then_some((feature.name.as_str(), scaled)),
+            );
             verdicts.push((feature.name.clone(), Some(auc), fault));
         }
-        verdicts.extend(unused.into_iter().map(|(name, fault)| (name, None, Some(fault))));
+        verdicts.extend(
+            unused
+                .into_iter()
+                .map(|(name, fault)| (name, None, Some(fault))),
+        );
         Ok(DataFrame::new_infer_height(vec![
             frame::text_column("feature", verdicts.iter().map(|own| &own.0)),
             frame::float_column("auc_alone", verdicts.iter().map(|own| own.1)),
@@ -105,20 +124,33 @@ impl Selection {
 impl StageConfig for Selection {
     const NAME: &'static str = "select_features";
     const REVISION: u32 = 1;
-    const EXAMPLE: &'static str = "input = \"examples\"\nkey = \"lead_id\"\noutcome = \"converted\"";
-    const TABLES: &'static [TableParameter] =
-        &[TableParameter::input("input", "The table, whose column `part` says \"train\" in the rows to judge by.")];
+    const EXAMPLE: &'static str =
+        "input = \"examples\"\nkey = \"lead_id\"\noutcome = \"converted\"";
+    const TABLES: &'static [TableParameter] = &[TableParameter::input(
+        "input",
+        "The table, whose column `part` says \"train\" in the rows to judge by.",
+    )];
 }
 
 impl Stage for Selection {
     fn inputs(&self) -> Result<Vec<Input>> {
         let part = vec![Field::new("part", FieldType::Text)];
-        Ok(vec![Input::of("input", [examples::fields(&self.key, &self.outcome), part].concat())])
+        Ok(vec![Input::of(
+            "input",
+            [examples::fields(&self.key, &self.outcome), part].concat(),
+        )])
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
-        let training =
-            frame::collect(inputs.get("input")?.filter(col("part").eq(lit(examples::TRAIN))))?.drop("part")?;
-        Ok(Outcome::new(self.judge(training, &self.key, &self.outcome)?.lazy(), Findings::default()))
+        let training = frame::collect(
+            inputs
+                .get("input")?
+                .filter(col("part").eq(lit(examples::TRAIN))),
+        )?
+        .drop("part")?;
+        Ok(Outcome::new(
+            self.judge(training, &self.key, &self.outcome)?.lazy(),
+            Findings::default(),
+        ))
     }
 }

@@ -35,14 +35,25 @@ pub(crate) fn fields() -> Vec<Field> {
 }
 
 impl Catalogue {
-    /// The first of `items` that are offered. A list that the rules keep short would otherwise try every item.
+    /// The first of `items` that are offered. A list that the rules keep short would otherwise try
+    /// every item.
     pub fn offered(&self, items: &[u32]) -> Vec<u32> {
-        items.iter().copied().filter(|&item| self.is_offered[item as usize]).take(2_000).collect()
+        items
+            .iter()
+            .copied()
+            .filter(|&item| self.is_offered[item as usize])
+            .take(2_000)
+            .collect()
     }
 
     /// Everything may be offered.
     pub fn open(ids: &[String]) -> Self {
-        Self { names: ids.to_vec(), categories: vec![None; ids.len()], is_offered: vec![true; ids.len()], unlisted: 0 }
+        Self {
+            names: ids.to_vec(),
+            categories: vec![None; ids.len()],
+            is_offered: vec![true; ids.len()],
+            unlisted: 0,
+        }
     }
 
     /// An item may be offered if one of its rows does not say otherwise.
@@ -50,20 +61,32 @@ impl Catalogue {
         let items = typed_fields(items.0.clone(), &fields(), Tz::UTC)?
             .sort(["item_id", "name", "category"], Default::default())
             .collect()?;
-        let (names, categories) = (frame::texts(&items, "name")?, frame::texts(&items, "category")?);
+        let (names, categories) = (
+            frame::texts(&items, "name")?,
+            frame::texts(&items, "category")?,
+        );
         let offered = items.column("is_offered")?.bool()?;
-        let mut own = Self { is_offered: vec![false; ids.len()], ..Self::open(ids) };
+        let mut own = Self {
+            is_offered: vec![false; ids.len()],
+            ..Self::open(ids)
+        };
         let mut coder = Coder::default();
         let mut is_listed = vec![false; ids.len()];
         for (row, id) in frame::texts(&items, "item_id")?.into_iter().enumerate() {
-            let Some(item) = id.and_then(|id| ids.binary_search_by(|known| known.as_str().cmp(id)).ok()) else {
+            let Some(item) =
+                id.and_then(|id| ids.binary_search_by(|known| known.as_str().cmp(id)).ok())
+            else {
                 continue;
             };
             own.names[item] = names[row].unwrap_or(&ids[item]).into();
-            own.categories[item] = categories[row].map(|category| coder.code(Some(&category.trim().to_lowercase())));
+            own.categories[item] =
+                categories[row].map(|category| coder.code(Some(&category.trim().to_lowercase())));
             own.is_offered[item] |= offered.get(row) != Some(false);
             is_listed[item] = true;
         }
-        Ok(Self { unlisted: is_listed.iter().filter(|is_listed| !**is_listed).count(), ..own })
+        Ok(Self {
+            unlisted: is_listed.iter().filter(|is_listed| !**is_listed).count(),
+            ..own
+        })
     }
 }

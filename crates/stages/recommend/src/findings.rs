@@ -8,7 +8,11 @@ use marketkit_numeric::statistics::{Z_95, wilson};
 use crate::trial::{MIN_CUSTOMERS, Trial};
 use crate::{Interactions, Recommended, Recommender};
 
-pub(crate) fn describe(recommender: &Recommender, lists: &Recommended, all: &Interactions) -> Result<Findings> {
+pub(crate) fn describe(
+    recommender: &Recommender,
+    lists: &Recommended,
+    all: &Interactions,
+) -> Result<Findings> {
     let mut findings = Findings::default();
     match &lists.trial {
         Some(trial) => describe_trial(recommender, trial, &mut findings)?,
@@ -20,9 +24,9 @@ pub(crate) fn describe(recommender: &Recommender, lists: &Recommended, all: &Int
     if lists.unlisted > 0 {
         let unlisted = words::thousands(lists.unlisted);
         let all = counted(all.items.len(), "item");
-        findings
-            .warnings
-            .push(format!("Not offered, since the table of items does not list them: {unlisted} of {all}."));
+        findings.warnings.push(format!(
+            "Not offered, since the table of items does not list them: {unlisted} of {all}."
+        ));
     }
     Ok(findings)
 }
@@ -46,18 +50,28 @@ fn describe_trial(recommender: &Recommender, trial: &Trial, findings: &mut Findi
         calendar::format_day(trial.first_day),
         percent(trial.hit_rate),
         counted(trial.customers, "returning customer"),
-        if recommender.repeats_bought { "" } else { " new" },
+        if recommender.repeats_bought {
+            ""
+        } else {
+            " new"
+        },
         recommender.top,
         percent(trial.popularity_hit_rate),
     );
     let action = match trial.hit_rate - trial.popularity_hit_rate {
         ..0.0 => {
-            findings.warnings.push(format!("{result}. So every list is of popular items."));
+            findings
+                .warnings
+                .push(format!("{result}. So every list is of popular items."));
             None
         }
         lead if lead <= Z_95 * trial.error => {
-            findings.headlines.push(format!("{result}. That lead could be chance."));
-            Some("Keep offering the most popular items for now: the personal lists have not clearly beaten them.")
+            findings
+                .headlines
+                .push(format!("{result}. That lead could be chance."));
+            Some(
+                "Keep offering the most popular items for now: the personal lists have not clearly beaten them.",
+            )
         }
         _ => {
             findings.headlines.push(format!("{result}."));
@@ -87,9 +101,15 @@ fn describe_trial(recommender: &Recommender, trial: &Trial, findings: &mut Findi
         kind: Some(Kind::Kpi),
         title: "Hit rate in the test".into(),
         caption: String::new(),
-        better: if is_clear { Better::Higher } else { Better::Neither },
+        better: if is_clear {
+            Better::Higher
+        } else {
+            Better::Neither
+        },
         ..chart.clone()
     };
-    findings.exhibits.extend([figure.draw(rows.reverse())?, chart.draw(rows)?]);
+    findings
+        .exhibits
+        .extend([figure.draw(rows.reverse())?, chart.draw(rows)?]);
     Ok(())
 }

@@ -42,7 +42,10 @@ impl<T> Lists<T> {
     /// From each value with its list, in order of the lists.
     pub fn new(count: usize, values: impl Iterator<Item = (u32, T)>) -> Self {
         let mut starts = vec![0; count + 1];
-        let values = values.inspect(|(list, _)| starts[*list as usize + 1] += 1).map(|(_, value)| value).collect();
+        let values = values
+            .inspect(|(list, _)| starts[*list as usize + 1] += 1)
+            .map(|(_, value)| value)
+            .collect();
         (0..count).for_each(|list| starts[list + 1] += starts[list]);
         Self { starts, values }
     }
@@ -67,22 +70,36 @@ pub(crate) fn fields() -> Vec<Field> {
 }
 
 impl Interactions {
-    /// From `customer_id`, `item_id`, `occurred_at`, and optionally a `weight` up to 1 and `is_purchase`. Without those, each row is a
-    /// purchase. Rows that lack one of the first three, or a positive weight, are left out.
+    /// From `customer_id`, `item_id`, `occurred_at`, and optionally a `weight` up to 1 and
+    /// `is_purchase`. Without those, each row is a purchase. Rows that lack one of the first three,
+    /// or a positive weight, are left out.
     pub fn new(rows: impl IntoFrame, timezone: Tz) -> Result<Self> {
         let filled = [
             col("occurred_at").dt().date(),
             col("weight").fill_null(lit(1.0)),
             col("is_purchase").fill_null(lit(true)),
         ];
-        let rows = typed_fields(rows.into_plan(), &fields(), timezone)?.with_columns(filled).drop_nulls(None);
+        let rows = typed_fields(rows.into_plan(), &fields(), timezone)?
+            .with_columns(filled)
+            .drop_nulls(None);
         let state = (Coder::default(), Coder::default(), Vec::new());
         let (customers, items, mut events) =
             frame::fold_batches(rows, false, state, |(customers, items, events), batch| {
-                let ids = batch.column("customer_id")?.str()?.iter().zip(batch.column("item_id")?.str()?.iter());
-                let days = batch.column("occurred_at")?.date()?.physical().into_no_null_iter();
-                let kinds =
-                    batch.column("weight")?.f64()?.into_no_null_iter().zip(batch.column("is_purchase")?.bool()?.iter());
+                let ids = batch
+                    .column("customer_id")?
+                    .str()?
+                    .iter()
+                    .zip(batch.column("item_id")?.str()?.iter());
+                let days = batch
+                    .column("occurred_at")?
+                    .date()?
+                    .physical()
+                    .into_no_null_iter();
+                let kinds = batch
+                    .column("weight")?
+                    .f64()?
+                    .into_no_null_iter()
+                    .zip(batch.column("is_purchase")?.bool()?.iter());
                 for (((customer, item), day), (weight, is_purchase)) in
                     ids.zip(days).zip(kinds).filter(|(_, kind)| kind.0 > 0.0)
                 {
@@ -97,13 +114,21 @@ impl Interactions {
                 }
                 Ok(())
             })?;
-        let ((customers, customer_places), (items, item_places)) = (customers.sorted(), items.sorted());
+        let ((customers, customer_places), (items, item_places)) =
+            (customers.sorted(), items.sorted());
         for event in &mut events {
-            (event.customer, event.item) = (customer_places[event.customer as usize], item_places[event.item as usize]);
+            (event.customer, event.item) = (
+                customer_places[event.customer as usize],
+                item_places[event.item as usize],
+            );
         }
         events.par_sort_unstable_by_key(|event| (event.customer, event.item, event.day));
         events.shrink_to_fit();
-        Ok(Self { customers, items, events })
+        Ok(Self {
+            customers,
+            items,
+            events,
+        })
     }
 
     /// Each customer's interests from the days before `end`, by item.
@@ -113,8 +138,14 @@ impl Interactions {
 
     /// Each customer's interests in `items`, which are in order, by their places there.
     pub(crate) fn among(&self, items: &[String]) -> Lists<Interest> {
-        let places: Vec<_> = self.items.iter().map(|id| items.binary_search(id).ok()).collect();
-        self.interests(i32::MAX, |item| places[item as usize].map(|place| place as u32))
+        let places: Vec<_> = self
+            .items
+            .iter()
+            .map(|id| items.binary_search(id).ok())
+            .collect();
+        self.interests(i32::MAX, |item| {
+            places[item as usize].map(|place| place as u32)
+        })
     }
 
     fn interests(&self, end: i32, number: impl Fn(u32) -> Option<u32>) -> Lists<Interest> {
@@ -123,9 +154,19 @@ impl Interactions {
             let last = known.last()?;
             let weight = known.iter().map(|event| event.weight).fold(0.0, f32::max);
             let is_bought = known.iter().any(|event| event.is_purchase);
-            Some((last.customer, Interest { item: number(last.item)?, weight, last_day: last.day, is_bought }))
+            Some((
+                last.customer,
+                Interest {
+                    item: number(last.item)?,
+                    weight,
+                    last_day: last.day,
+                    is_bought,
+                },
+            ))
         };
-        let pairs = self.events.chunk_by(|a, b| (a.customer, a.item) == (b.customer, b.item));
+        let pairs = self
+            .events
+            .chunk_by(|a, b| (a.customer, a.item) == (b.customer, b.item));
         Lists::new(self.customers.len(), pairs.filter_map(interest))
     }
 }

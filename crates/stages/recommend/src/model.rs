@@ -38,7 +38,9 @@ impl ItemModel {
         let count = self.items.len();
         let is_item = |item: &u32| (*item as usize) < count;
         let is_whole = self.similarity.iter().all(|similarity| match similarity {
-            Similarity::Dense { items, weights } => *items == count && weights.len() == count * count,
+            Similarity::Dense { items, weights } => {
+                *items == count && weights.len() == count * count
+            }
             Similarity::Sparse(nearest) => {
                 nearest.len() == count && nearest.iter().flatten().all(|near| is_item(&near.0))
             }

@@ -25,8 +25,13 @@ pub(crate) struct Ranker<'a> {
 /// The items that anyone has touched, by the sum of their customers' interest.
 pub(crate) fn popular(interests: &Lists<Interest>, items: usize) -> Vec<u32> {
     let mut totals = vec![0.0; items];
-    interests.iter().flatten().for_each(|interest| totals[interest.item as usize] += f64::from(interest.weight));
-    let mut ranked: Vec<u32> = (0..items as u32).filter(|&item| totals[item as usize] > 0.0).collect();
+    interests
+        .iter()
+        .flatten()
+        .for_each(|interest| totals[interest.item as usize] += f64::from(interest.weight));
+    let mut ranked: Vec<u32> = (0..items as u32)
+        .filter(|&item| totals[item as usize] > 0.0)
+        .collect();
     ranked.sort_by(|&a, &b| totals[b as usize].total_cmp(&totals[a as usize]));
     ranked
 }
@@ -36,13 +41,15 @@ impl Ranker<'_> {
     pub fn rank(&self, own: &[Interest], tally: &mut Tally) -> Vec<Pick> {
         let mut picks: Vec<Pick> = Vec::with_capacity(self.top);
         let mut offer = |item: u32, score: f32| {
-            let is_bought =
-                || own.binary_search_by_key(&item, |interest| interest.item).is_ok_and(|place| own[place].is_bought);
+            let is_bought = || {
+                own.binary_search_by_key(&item, |interest| interest.item)
+                    .is_ok_and(|place| own[place].is_bought)
+            };
             let category = self.catalogue.categories[item as usize];
             let alike = || {
-                picks
-                    .iter()
-                    .filter(|pick| category.is_some() && self.catalogue.categories[pick.item as usize] == category)
+                picks.iter().filter(|pick| {
+                    category.is_some() && self.catalogue.categories[pick.item as usize] == category
+                })
             };
             if self.catalogue.is_offered[item as usize]
                 && (self.repeats_bought || !is_bought())
@@ -54,14 +61,17 @@ impl Ranker<'_> {
             picks.len() == self.top
         };
         if let Some(similarity) = self.similarity {
-            own.iter().for_each(|interest| similarity.add(interest, tally));
+            own.iter()
+                .for_each(|interest| similarity.add(interest, tally));
         }
         let mut scored = tally.take();
         let mut is_full = false;
         // The rules seldom pass over many, so only the first few are put in order.
         let (mut rest, mut count) = (scored.as_mut_slice(), 2 * self.top);
         while !is_full && !rest.is_empty() {
-            is_full = sort_best(rest, count).iter().any(|&(item, score)| offer(item, score));
+            is_full = sort_best(rest, count)
+                .iter()
+                .any(|&(item, score)| offer(item, score));
             let done = count.min(rest.len());
             (rest, count) = (&mut rest[done..], 4 * count);
         }
@@ -77,8 +87,14 @@ impl Ranker<'_> {
     /// Which of `own` speaks most for `pick`. `None` for a popular item.
     pub fn reason(&self, own: &[Interest], pick: Pick) -> Option<u32> {
         let similarity = self.similarity.filter(|_| pick.score > 0.0)?;
-        let pushes =
-            own.iter().map(|interest| (interest.item, interest.weight * similarity.weight(interest.item, pick.item)));
-        pushes.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(item, _)| item)
+        let pushes = own.iter().map(|interest| {
+            (
+                interest.item,
+                interest.weight * similarity.weight(interest.item, pick.item),
+            )
+        });
+        pushes
+            .max_by(|a, b| a.1.total_cmp(&b.1))
+            .map(|(item, _)| item)
     }
 }

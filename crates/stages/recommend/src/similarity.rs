@@ -12,9 +12,11 @@ use crate::interactions::{Interest, Lists};
 /// Above this, no item-by-item matrix is made.
 pub(crate) const MAX_DENSE_ITEMS: usize = 5_000;
 const NEIGHBOURS: usize = 100;
-/// Only someone's latest items link to one another, so that a crawler cannot make the work quadratic.
+/// Only someone's latest items link to one another, so that a crawler cannot make the work
+/// quadratic.
 const MAX_LINKED: usize = 300;
-/// Added to the cosine's divisor, so that two items which one person bought are not a perfect match.
+/// Added to the cosine's divisor, so that two items which one person bought are not a perfect
+/// match.
 const SHRINKAGE: f32 = 10.0;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -33,7 +35,10 @@ pub(crate) struct Tally {
 
 impl Tally {
     pub fn new(items: usize) -> Self {
-        Self { scores: vec![0.0; items], touched: Vec::new() }
+        Self {
+            scores: vec![0.0; items],
+            touched: Vec::new(),
+        }
     }
 
     fn add(&mut self, item: u32, score: f32) {
@@ -45,7 +50,10 @@ impl Tally {
 
     /// The positive scores. The tally is then empty.
     pub fn take(&mut self) -> Vec<(u32, f32)> {
-        let taken = self.touched.drain(..).map(|item| (item, std::mem::take(&mut self.scores[item as usize])));
+        let taken = self
+            .touched
+            .drain(..)
+            .map(|item| (item, std::mem::take(&mut self.scores[item as usize])));
         taken.filter(|(_, score)| *score > 0.0).collect()
     }
 }
@@ -77,7 +85,11 @@ impl Similarity {
                     tally.touched.extend(0..*items as u32);
                 }
                 let row = &weights[interest.item as usize * items..][..*items];
-                tally.scores.iter_mut().zip(row).for_each(|(score, weight)| *score += interest.weight * weight);
+                tally
+                    .scores
+                    .iter_mut()
+                    .zip(row)
+                    .for_each(|(score, weight)| *score += interest.weight * weight);
             }
             Self::Sparse(nearest) => {
                 nearest[interest.item as usize]
@@ -92,7 +104,8 @@ impl Similarity {
             Self::Dense { items, weights } => weights[from as usize * items + to as usize],
             Self::Sparse(nearest) => {
                 let own = &nearest[from as usize];
-                own.binary_search_by_key(&to, |near| near.0).map_or(0.0, |place| own[place].1)
+                own.binary_search_by_key(&to, |near| near.0)
+                    .map_or(0.0, |place| own[place].1)
             }
         }
     }
@@ -103,18 +116,26 @@ fn ease(interests: &Lists<Interest>, items: usize, ridge: f64) -> Option<Similar
     for own in interests.iter() {
         for (place, first) in own.iter().enumerate() {
             let column = gram.col_as_slice_mut(first.item as usize);
-            own[place..]
-                .iter()
-                .for_each(|second| column[second.item as usize] += f64::from(first.weight * second.weight));
+            own[place..].iter().for_each(|second| {
+                column[second.item as usize] += f64::from(first.weight * second.weight)
+            });
         }
     }
     let factors = gram.llt(Side::Lower).ok()?;
     drop(gram);
     let inverse = factors.inverse();
-    let scales: Vec<f64> = (0..items).map(|item| -inverse[(item, item)].recip()).collect();
+    let scales: Vec<f64> = (0..items)
+        .map(|item| -inverse[(item, item)].recip())
+        .collect();
     let mut weights = Vec::with_capacity(items * items);
     for from in 0..items {
-        weights.extend(inverse.col_as_slice(from).iter().zip(&scales).map(|(value, scale)| (value * scale) as f32));
+        weights.extend(
+            inverse
+                .col_as_slice(from)
+                .iter()
+                .zip(&scales)
+                .map(|(value, scale)| (value * scale) as f32),
+        );
         weights[from * items + from] = 0.0;
     }
     Some(Similarity::Dense { items, weights })
@@ -131,26 +152,49 @@ fn cosine(interests: &Lists<Interest>, items: usize) -> Similarity {
             cut.truncate(MAX_LINKED);
             own = latest.entry(customer).or_insert(cut);
         }
-        pairs.extend(own.iter().map(|interest| (interest.item, customer, interest.weight)));
+        pairs.extend(
+            own.iter()
+                .map(|interest| (interest.item, customer, interest.weight)),
+        );
     }
     pairs.par_sort_unstable_by_key(|&(item, customer, _)| (item, customer));
-    pairs.iter().for_each(|&(item, _, weight)| lengths[item as usize] += weight * weight);
-    lengths.iter_mut().for_each(|length| *length = length.sqrt());
-    let fans = Lists::new(items, pairs.into_iter().map(|(item, customer, weight)| (item, (customer, weight))));
+    pairs
+        .iter()
+        .for_each(|&(item, _, weight)| lengths[item as usize] += weight * weight);
+    lengths
+        .iter_mut()
+        .for_each(|length| *length = length.sqrt());
+    let fans = Lists::new(
+        items,
+        pairs
+            .into_iter()
+            .map(|(item, customer, weight)| (item, (customer, weight))),
+    );
 
     let nearest = |tally: &mut Tally, item: usize| {
         for &(customer, weight) in fans.of(item) {
             let own = interests.of(customer as usize);
-            let own = if own.len() > MAX_LINKED { &latest[&customer] } else { own };
+            let own = if own.len() > MAX_LINKED {
+                &latest[&customer]
+            } else {
+                own
+            };
             own.iter()
                 .filter(|other| other.item as usize != item)
                 .for_each(|other| tally.add(other.item, weight * other.weight));
         }
         let mut scored = tally.take();
-        scored.iter_mut().for_each(|(other, shared)| *shared /= lengths[item] * lengths[*other as usize] + SHRINKAGE);
+        scored.iter_mut().for_each(|(other, shared)| {
+            *shared /= lengths[item] * lengths[*other as usize] + SHRINKAGE
+        });
         let mut best = sort_best(&mut scored, NEIGHBOURS).to_vec();
         best.sort_unstable_by_key(|near| near.0);
         best
     };
-    Similarity::Sparse((0..items).into_par_iter().map_init(|| Tally::new(items), nearest).collect())
+    Similarity::Sparse(
+        (0..items)
+            .into_par_iter()
+            .map_init(|| Tally::new(items), nearest)
+            .collect(),
+    )
 }

@@ -1,4 +1,5 @@
-//! Lists as tables. They stay numbers until they are written, since their texts take several times the memory.
+//! Lists as tables. They stay numbers until they are written, since their texts take several times
+//! the memory.
 
 use marketkit_core::Cancellation;
 use marketkit_core::polars::prelude::Field;
@@ -11,7 +12,8 @@ use crate::similarity::Tally;
 
 const BATCH: usize = 20_000;
 
-/// `owner`, `rank`, `item`, `score` and `reason`, for each list. A reason is an item's number, or past the last for a popular one.
+/// `owner`, `rank`, `item`, `score` and `reason`, for each list. A reason is an item's number, or
+/// past the last for a popular one.
 pub(crate) fn ranked<L: AsRef<[Interest]>>(
     ranker: &Ranker,
     count: usize,
@@ -34,18 +36,34 @@ pub(crate) fn ranked<L: AsRef<[Interest]>>(
                 scores.push(pick.score);
             }
         }
-        Ok(df!("owner" => owners, "rank" => ranks, "item" => picked, "reason" => reasons, "score" => scores)?)
+        Ok(
+            df!("owner" => owners, "rank" => ranks, "item" => picked, "reason" => reasons, "score" => scores)?,
+        )
     };
-    let batches: Vec<DataFrame> = (0..count.max(1)).into_par_iter().step_by(BATCH).map(batch).collect::<Result<_>>()?;
+    let batches: Vec<DataFrame> = (0..count.max(1))
+        .into_par_iter()
+        .step_by(BATCH)
+        .map(batch)
+        .collect::<Result<_>>()?;
     let mut all = batches[0].clear();
-    batches.iter().try_for_each(|batch| all.vstack_mut(batch).map(drop))?;
+    batches
+        .iter()
+        .try_for_each(|batch| all.vstack_mut(batch).map(drop))?;
     let score = col("score").cast(DataType::Float64);
-    let score = when(score.clone().gt(lit(0.0))).then(score.round(6, RoundMode::HalfToEven)).otherwise(lit(NULL));
-    Ok(all.lazy().with_columns([col("rank").cast(DataType::Int64), score.alias("score")]))
+    let score = when(score.clone().gt(lit(0.0)))
+        .then(score.round(6, RoundMode::HalfToEven))
+        .otherwise(lit(NULL));
+    Ok(all
+        .lazy()
+        .with_columns([col("rank").cast(DataType::Int64), score.alias("score")]))
 }
 
 /// The column of numbers `from` as the column `name` of their texts.
-pub(crate) fn labels<T: AsRef<str>>(from: &str, name: &str, texts: impl IntoIterator<Item = T>) -> Expr {
+pub(crate) fn labels<T: AsRef<str>>(
+    from: &str,
+    name: &str,
+    texts: impl IntoIterator<Item = T>,
+) -> Expr {
     let texts = frame::text_column(from, texts);
     col(from)
         .map(

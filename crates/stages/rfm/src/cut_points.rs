@@ -6,7 +6,11 @@ use rayon::prelude::*;
 use crate::activity;
 
 /// Each measure with the column of its score.
-const MEASURES: [(&str, &str); 3] = [("recency_days", "r_score"), ("frequency", "f_score"), ("monetary", "m_score")];
+const MEASURES: [(&str, &str); 3] = [
+    ("recency_days", "r_score"),
+    ("frequency", "f_score"),
+    ("monetary", "m_score"),
+];
 
 /// Where each measure passes from one score to the next. It serialises with serde.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,7 +22,8 @@ pub struct CutPoints {
     usual_gap: Option<f64>,
 }
 
-/// `scores[i]` goes to values above `cuts[i - 1]`, up to and including `cuts[i]`. Days and counts are in millionths too.
+/// `scores[i]` goes to values above `cuts[i - 1]`, up to and including `cuts[i]`. Days and counts
+/// are in millionths too.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Scale {
     cuts: Vec<Money>,
@@ -34,25 +39,42 @@ impl CutPoints {
             values.par_sort_unstable();
             Ok::<_, marketkit_core::Error>(values)
         };
-        let frequencies = sorted("frequency").map(|all| Some((*all.last()?, Scale::fit(&all, bins))))?;
+        let frequencies =
+            sorted("frequency").map(|all| Some((*all.last()?, Scale::fit(&all, bins))))?;
         let Some((max_purchases, mut frequency)) = frequencies else {
             return Ok(None);
         };
         let mut recency = Scale::fit(&sorted("recency_days")?, bins);
         if recency.scores.len() > 1 {
-            recency.scores.iter_mut().for_each(|score| *score = i64::from(bins) + 1 - *score);
+            recency
+                .scores
+                .iter_mut()
+                .for_each(|score| *score = i64::from(bins) + 1 - *score);
         }
-        // One-time buyers score 1 even where all fitted customers are alike, here and on later data.
+        // One-time buyers score 1 even where all fitted customers are alike, here and on later
+        // data.
         if frequency.cuts.is_empty() {
-            let repeat_score = if max_purchases == money::UNIT { bins.into() } else { frequency.scores[0].max(2) };
-            frequency = Scale { cuts: vec![Money(money::UNIT)], scores: vec![1, repeat_score] };
+            let repeat_score = if max_purchases == money::UNIT {
+                bins.into()
+            } else {
+                frequency.scores[0].max(2)
+            };
+            frequency = Scale {
+                cuts: vec![Money(money::UNIT)],
+                scores: vec![1, repeat_score],
+            };
         }
         let scales = [recency, frequency, Scale::fit(&sorted("monetary")?, bins)];
-        Ok(Some(Self { bins, scales, usual_gap: Some(activity::usual_gap(measures)?) }))
+        Ok(Some(Self {
+            bins,
+            scales,
+            usual_gap: Some(activity::usual_gap(measures)?),
+        }))
     }
 
     pub(crate) fn usual_gap(&self, measures: &DataFrame) -> Result<f64> {
-        self.usual_gap.map_or_else(|| activity::usual_gap(measures), Ok)
+        self.usual_gap
+            .map_or_else(|| activity::usual_gap(measures), Ok)
     }
 
     /// The highest score.
@@ -84,14 +106,24 @@ impl CutPoints {
     }
 
     pub(crate) fn bands(&self) -> impl Iterator<Item = Band> {
-        MEASURES.iter().zip(&self.scales).flat_map(|(&(measure, _), scale)| {
-            scale.scores.iter().enumerate().map(move |(index, &score)| Band {
-                measure,
-                score,
-                above: index.checked_sub(1).and_then(|below| scale.cuts.get(below)).map(|cut| cut.0),
-                up_to: scale.cuts.get(index).map(|cut| cut.0),
+        MEASURES
+            .iter()
+            .zip(&self.scales)
+            .flat_map(|(&(measure, _), scale)| {
+                scale
+                    .scores
+                    .iter()
+                    .enumerate()
+                    .map(move |(index, &score)| Band {
+                        measure,
+                        score,
+                        above: index
+                            .checked_sub(1)
+                            .and_then(|below| scale.cuts.get(below))
+                            .map(|cut| cut.0),
+                        up_to: scale.cuts.get(index).map(|cut| cut.0),
+                    })
             })
-        })
     }
 }
 
@@ -109,8 +141,14 @@ pub(crate) fn add_scores(measures: DataFrame, cut_points: Option<&CutPoints>) ->
 }
 
 /// What scores need of all customers together, besides the cut points.
-pub(crate) fn span_and_gap(measures: &DataFrame, cut_points: Option<&CutPoints>) -> Result<(f64, f64)> {
-    Ok((activity::span(measures)?, cut_points.map_or(Ok(1.0), |own| own.usual_gap(measures))?))
+pub(crate) fn span_and_gap(
+    measures: &DataFrame,
+    cut_points: Option<&CutPoints>,
+) -> Result<(f64, f64)> {
+    Ok((
+        activity::span(measures)?,
+        cut_points.map_or(Ok(1.0), |own| own.usual_gap(measures))?,
+    ))
 }
 
 /// [`add_scores`] for any part of the customers.
@@ -123,22 +161,34 @@ pub(crate) fn score_some(
     for (index, (measure, name)) in MEASURES.into_iter().enumerate() {
         let mut scores = PrimitiveChunkedBuilder::<Int64Type>::new(name.into(), measures.height());
         let score = |value: Option<i128>| cut_points?.scales[index].score(value?);
-        of_buyers(&measures, measure, |value| scores.append_option(score(value)))?;
+        of_buyers(&measures, measure, |value| {
+            scores.append_option(score(value))
+        })?;
         measures.with_column(scores.finish().into_column())?;
     }
-    let [activity, is_new] = activity::columns(&measures, span, gap, cut_points.map_or(2, CutPoints::bins))?;
+    let [activity, is_new] =
+        activity::columns(&measures, span, gap, cut_points.map_or(2, CutPoints::bins))?;
     let tenure = measures.drop_in_place("tenure_days")?;
     Ok(measures.hstack(&[tenure, activity, is_new])?)
 }
 
 /// Gives `take` each customer's `measure` in millionths, or `None` for one without a purchase.
-fn of_buyers(measures: &DataFrame, measure: &str, mut take: impl FnMut(Option<i128>)) -> Result<()> {
-    let (values, recency) = (measures.column(measure)?.rechunk(), measures.column("recency_days")?.is_not_null());
+fn of_buyers(
+    measures: &DataFrame,
+    measure: &str,
+    mut take: impl FnMut(Option<i128>),
+) -> Result<()> {
+    let (values, recency) = (
+        measures.column(measure)?.rechunk(),
+        measures.column("recency_days")?.is_not_null(),
+    );
     let is_buyer = recency.rechunk();
     let is_buyer = is_buyer.downcast_as_array().values().iter();
     if let Some(whole) = values.try_i64() {
         let whole = whole.downcast_as_array().values().iter();
-        whole.zip(is_buyer).for_each(|(&value, is_buyer)| take(is_buyer.then(|| i128::from(value) * money::UNIT)));
+        whole
+            .zip(is_buyer)
+            .for_each(|(&value, is_buyer)| take(is_buyer.then(|| i128::from(value) * money::UNIT)));
     } else {
         let amounts = money::millionths(&values)?;
         for (&value, is_buyer) in amounts.downcast_as_array().values().iter().zip(is_buyer) {
@@ -149,17 +199,23 @@ fn of_buyers(measures: &DataFrame, measure: &str, mut take: impl FnMut(Option<i1
 }
 
 impl Scale {
-    /// Cuts from the low end, each time aiming at an equal share of the customers who are left. A heavy
-    /// tie thus fills one bin and the others share the rest, where plain quantiles would skip scores.
+    /// Cuts from the low end, each time aiming at an equal share of the customers who are left. A
+    /// heavy tie thus fills one bin and the others share the rest, where plain quantiles would skip
+    /// scores.
     fn fit(sorted: &[i128], bins: u32) -> Self {
         let bins = bins as usize;
         // After each distinct value, how many customers are at or below it.
-        let ends: Vec<usize> = (1..=sorted.len()).filter(|&end| sorted.get(end) != sorted.get(end - 1)).collect();
+        let ends: Vec<usize> = (1..=sorted.len())
+            .filter(|&end| sorted.get(end) != sorted.get(end - 1))
+            .collect();
         let used = bins.min(ends.len());
         let (mut cuts, mut first, mut taken) = (Vec::new(), 0, 0);
         for bins_left in (2..=used).rev() {
-            let miss = |&index: &usize| ((ends[index] - taken) * bins_left).abs_diff(sorted.len() - taken);
-            let chosen = (first..=ends.len() - bins_left).min_by_key(miss).unwrap_or(first);
+            let miss =
+                |&index: &usize| ((ends[index] - taken) * bins_left).abs_diff(sorted.len() - taken);
+            let chosen = (first..=ends.len() - bins_left)
+                .min_by_key(miss)
+                .unwrap_or(first);
             (first, taken) = (chosen + 1, ends[chosen]);
             cuts.push(Money(sorted[taken - 1]));
         }
@@ -168,10 +224,15 @@ impl Scale {
             1 => bins.div_ceil(2),
             _ => 1 + (index * (bins - 1) + (used - 1) / 2) / (used - 1),
         };
-        Self { cuts, scores: (0..used).map(|index| spread(index) as i64).collect() }
+        Self {
+            cuts,
+            scores: (0..used).map(|index| spread(index) as i64).collect(),
+        }
     }
 
     fn score(&self, value: i128) -> Option<i64> {
-        self.scores.get(self.cuts.partition_point(|cut| cut.0 < value)).copied()
+        self.scores
+            .get(self.cuts.partition_point(|cut| cut.0 < value))
+            .copied()
     }
 }

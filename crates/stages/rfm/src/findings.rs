@@ -19,11 +19,18 @@ pub(crate) fn describe(
     context: &Context,
 ) -> Result<Findings> {
     let frequency = scored.column("frequency")?.i64()?;
-    let with = |wanted: fn(i64) -> bool| frequency.into_no_null_iter().filter(|&count| wanted(count)).count();
+    let with = |wanted: fn(i64) -> bool| {
+        frequency
+            .into_no_null_iter()
+            .filter(|&count| wanted(count))
+            .count()
+    };
     let (buyers, one_time) = (with(|count| count > 0), with(|count| count == 1));
     let mut findings = Findings::default();
     let Some(cut_points) = cut_points.filter(|_| buyers > 0) else {
-        findings.warnings.push("No customer has a purchase up to the as-of day, so nobody is scored.".into());
+        findings
+            .warnings
+            .push("No customer has a purchase up to the as-of day, so nobody is scored.".into());
         return Ok(findings);
     };
     findings.headlines.push(format!(
@@ -55,14 +62,21 @@ pub(crate) fn describe(
                 }),
         ));
     }
-    if let Some(days) = scored.column("recency_days")?.i64()?.min().filter(|&days| days > MAX_QUIET_DAYS) {
+    if let Some(days) = scored
+        .column("recency_days")?
+        .i64()?
+        .min()
+        .filter(|&days| days > MAX_QUIET_DAYS)
+    {
         findings.warnings.push(format!(
             "Nobody bought in the last {}, so \"recent\" is only relative. Check that the newest export is there.",
             counted(days, "day"),
         ));
     }
     if cut_points.bins() <= MAX_DRAWN_BINS {
-        findings.exhibits.push(heat_map(scored, cut_points.bins().into())?);
+        findings
+            .exhibits
+            .push(heat_map(scored, cut_points.bins().into())?);
     }
     findings.exhibits.push(score_table(cut_points, frozen)?);
     Ok(findings)
@@ -70,26 +84,38 @@ pub(crate) fn describe(
 
 fn heat_map(scored: &DataFrame, bins: i64) -> Result<Exhibit> {
     let mut counts = vec![vec![0_i64; bins as usize]; bins as usize];
-    for pair in scored.column("r_score")?.i64()?.iter().zip(scored.column("f_score")?.i64()?.iter()) {
+    for pair in scored
+        .column("r_score")?
+        .i64()?
+        .iter()
+        .zip(scored.column("f_score")?.i64()?.iter())
+    {
         if let (Some(recency), Some(frequency)) = pair {
             counts[(bins - recency) as usize][(frequency - 1) as usize] += 1;
         }
     }
-    let cells = || (1..=bins).rev().flat_map(|recency| (1..=bins).map(move |frequency| (recency, frequency)));
+    let cells = || {
+        (1..=bins)
+            .rev()
+            .flat_map(|recency| (1..=bins).map(move |frequency| (recency, frequency)))
+    };
     let rows = DataFrame::new_infer_height(vec![
         frame::integer_column("r_score", cells().map(|cell| cell.0)),
         frame::integer_column("f_score", cells().map(|cell| cell.1)),
         frame::integer_column("customers", counts.into_iter().flatten()),
     ])?;
-    let caption =
-        "The top right bought lately and often. The bottom right used to buy often and has been away longest.";
+    let caption = "The top right bought lately and often. The bottom right used to buy often and has been away longest.";
     Chart {
         value: Some("customers".into()),
         ..Chart::new(Kind::Heatmap, "Customers by recency and frequency", caption)
     }
     .plot("f_score", ["r_score"])
     .column("r_score", "Recency score (high is recent)", Format::Integer)
-    .column("f_score", "Frequency score (high is often)", Format::Integer)
+    .column(
+        "f_score",
+        "Frequency score (high is often)",
+        Format::Integer,
+    )
     .column("customers", "Customers", Format::Integer)
     .draw(rows)
 }
@@ -97,8 +123,15 @@ fn heat_map(scored: &DataFrame, bins: i64) -> Result<Exhibit> {
 fn score_table(cut_points: &CutPoints, frozen: bool) -> Result<Exhibit> {
     let scores = || (1..=i64::from(cut_points.bins())).rev();
     let ranges = |measure: &str| {
-        let band = |score| cut_points.bands().find(|band| band.measure == measure && band.score == score);
-        frame::optional_text_column(measure, scores().map(|score| band(score).map(|band| format_band(&band))))
+        let band = |score| {
+            cut_points
+                .bands()
+                .find(|band| band.measure == measure && band.score == score)
+        };
+        frame::optional_text_column(
+            measure,
+            scores().map(|score| band(score).map(|band| format_band(&band))),
+        )
     };
     let rows = DataFrame::new_infer_height(vec![
         frame::integer_column("score", scores()),
@@ -111,13 +144,17 @@ fn score_table(cut_points: &CutPoints, frozen: bool) -> Result<Exhibit> {
     } else {
         "The cut points come from this run's customers."
     };
-    Chart::new(Kind::Table, "What each score means", format!("Equal values get equal scores. {origin}"))
-        .column("score", "Score", Format::Integer)
-        .column("recency_days", "Days since last purchase", Format::Text)
-        .column("frequency", "Purchases", Format::Text)
-        .column("monetary", "Net spend", Format::Text)
-        .about_method()
-        .draw(rows)
+    Chart::new(
+        Kind::Table,
+        "What each score means",
+        format!("Equal values get equal scores. {origin}"),
+    )
+    .column("score", "Score", Format::Integer)
+    .column("recency_days", "Days since last purchase", Format::Text)
+    .column("frequency", "Purchases", Format::Text)
+    .column("monetary", "Net spend", Format::Text)
+    .about_method()
+    .draw(rows)
 }
 
 fn format_band(band: &Band) -> String {
@@ -129,7 +166,11 @@ fn format_band(band: &Band) -> String {
             (None, None) => "any".into(),
         };
     }
-    let least = band.above.map_or(i128::from(band.measure == "frequency"), |low| low / money::UNIT + 1);
+    let least = band
+        .above
+        .map_or(i128::from(band.measure == "frequency"), |low| {
+            low / money::UNIT + 1
+        });
     match band.up_to.map(|high| high / money::UNIT) {
         Some(most) if most == least => thousands(least),
         Some(most) => format!("{} to {}", thousands(least), thousands(most)),

@@ -26,8 +26,8 @@ pub fn order_totals(lines: impl IntoFrame, timezone: Tz) -> Result<LazyFrame> {
 
 /// Combines order lines into one row per order.
 ///
-/// Writes `customer_id`, `order_id`, `ordered_at` (of the first line) and `amount`. A line without an
-/// order id is an order of its own. Lines without a customer are left out and counted.
+/// Writes `customer_id`, `order_id`, `ordered_at` (of the first line) and `amount`. A line without
+/// an order id is an order of its own. Lines without a customer are left out and counted.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OrderTotals {}
@@ -48,7 +48,10 @@ impl Stage for OrderTotals {
     }
 
     fn properties(&self) -> Properties {
-        Properties { unique_key: KEY.map(str::to_owned).into(), ..Properties::default() }
+        Properties {
+            unique_key: KEY.map(str::to_owned).into(),
+            ..Properties::default()
+        }
     }
 
     fn scope(&self) -> Scope {
@@ -66,16 +69,29 @@ pub(crate) fn typed(lines: LazyFrame, timezone: Tz) -> Result<LazyFrame> {
     let schema = frame::schema_of(&lines)?;
     require_fields(&schema, &fields())?;
     if schema.get("currency").is_some_and(DataType::is_string) {
-        let currencies = frame::collect(lines.clone().select([col("currency").drop_nulls().unique()]))?;
+        let currencies = frame::collect(
+            lines
+                .clone()
+                .select([col("currency").drop_nulls().unique()]),
+        )?;
         if currencies.height() > 1 {
-            return Err(Error::failed("the orders are in more than one currency, and those never add without a rate")
-                .fix("convert `amount` to one currency first, or keep the rows of one currency"));
+            return Err(Error::failed(
+                "the orders are in more than one currency, and those never add without a rate",
+            )
+            .fix("convert `amount` to one currency first, or keep the rows of one currency"));
         }
     }
     // As it is, so that a table of orders that needs nothing is not copied.
-    let is_stored = |field: &Field| schema.get(&field.name) == field.kind.map(|kind| kind.data_type(timezone)).as_ref();
+    let is_stored = |field: &Field| {
+        schema.get(&field.name) == field.kind.map(|kind| kind.data_type(timezone)).as_ref()
+    };
     if fields().iter().all(is_stored) {
-        return Ok(lines.select(fields().into_iter().map(|field| col(field.name)).collect::<Vec<_>>()));
+        return Ok(lines.select(
+            fields()
+                .into_iter()
+                .map(|field| col(field.name))
+                .collect::<Vec<_>>(),
+        ));
     }
     typed_fields(lines, &fields(), timezone)
 }
@@ -84,8 +100,12 @@ pub(crate) fn typed(lines: LazyFrame, timezone: Tz) -> Result<LazyFrame> {
 pub(crate) fn complete(lines: LazyFrame) -> Result<(LazyFrame, Findings)> {
     // As filters on nulls, these are answered from Parquet's statistics where there are none.
     let lacks = |name| col(name).is_null();
-    let (is_incomplete, mut findings) =
-        (lacks("customer_id").or(lacks("ordered_at")).or(lacks("amount")), Findings::default());
+    let (is_incomplete, mut findings) = (
+        lacks("customer_id")
+            .or(lacks("ordered_at"))
+            .or(lacks("amount")),
+        Findings::default(),
+    );
     let incomplete = frame::count(lines.clone().filter(is_incomplete.clone()))? as usize;
     if incomplete == 0 {
         return Ok((lines, findings));
@@ -103,7 +123,10 @@ pub(crate) fn combine(lines: LazyFrame) -> Result<LazyFrame> {
     let orders = (lines.clone().filter(col("order_id").is_not_null()))
         .group_by([col("customer_id"), col("order_id")])
         .agg([col("ordered_at").min(), col("amount").sum()]);
-    Ok(concat([orders, lines.filter(col("order_id").is_null())], UnionArgs::default())?)
+    Ok(concat(
+        [orders, lines.filter(col("order_id").is_null())],
+        UnionArgs::default(),
+    )?)
 }
 
 /// The order ids so far.
@@ -117,20 +140,26 @@ struct Seen {
     rose: bool,
 }
 
-/// Many exports have one row per order already. Ids that only rise or only fall show that, and else sorting eight
-/// bytes a row does, at a fraction of the time and memory of grouping. A chance collision only costs the shortcut.
+/// Many exports have one row per order already. Ids that only rise or only fall show that, and else
+/// sorting eight bytes a row does, at a fraction of the time and memory of grouping. A chance
+/// collision only costs the shortcut.
 fn has_repeated_orders(lines: LazyFrame) -> Result<bool> {
-    let mut seen = frame::fold_batches(lines.select([col("order_id")]), true, Seen::default(), |seen, batch| {
-        let ids = batch.column("order_id")?.str()?.drop_nulls();
-        for (key, lead) in Key::of_each(&ids).into_iter().zip(codes::leads(&ids)) {
-            let id = (key.length(), lead);
-            if let Some(last) = seen.last.replace(id) {
-                (seen.fell, seen.rose) = (seen.fell | (id <= last), seen.rose | (id >= last));
+    let mut seen = frame::fold_batches(
+        lines.select([col("order_id")]),
+        true,
+        Seen::default(),
+        |seen, batch| {
+            let ids = batch.column("order_id")?.str()?.drop_nulls();
+            for (key, lead) in Key::of_each(&ids).into_iter().zip(codes::leads(&ids)) {
+                let id = (key.length(), lead);
+                if let Some(last) = seen.last.replace(id) {
+                    (seen.fell, seen.rose) = (seen.fell | (id <= last), seen.rose | (id >= last));
+                }
+                seen.hashes.push(key.mixed(0));
             }
-            seen.hashes.push(key.mixed(0));
-        }
-        Ok(())
-    })?;
+            Ok(())
+        },
+    )?;
     if !(seen.fell && seen.rose) {
         return Ok(false);
     }

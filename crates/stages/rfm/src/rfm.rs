@@ -10,9 +10,10 @@ use crate::{findings, orders};
 
 /// Recency, frequency, monetary value and their scores for each customer.
 ///
-/// Writes `customer_id`, `recency_days`, `frequency`, `monetary`, `r_score`, `f_score` and `m_score`, which rank customers;
-/// and `tenure_days`, `activity_score` and `is_new`, which go by the usual time between two purchases.
-/// A customer with no purchase keeps a row, with frequency 0 and no recency or scores.
+/// Writes `customer_id`, `recency_days`, `frequency`, `monetary`, `r_score`, `f_score` and
+/// `m_score`, which rank customers; and `tenure_days`, `activity_score` and `is_new`, which go by
+/// the usual time between two purchases. A customer with no purchase keeps a row, with frequency 0
+/// and no recency or scores.
 #[derive(Clone, Debug, Deserialize, JsonSchema, Setters)]
 #[serde(default, deny_unknown_fields)]
 #[setters(strip_option)]
@@ -36,7 +37,13 @@ pub struct Rfm {
 
 impl Default for Rfm {
     fn default() -> Self {
-        Self { bins: 5, freeze: false, earlier: Span::days(90), timezone: Tz::UTC, as_of: None }
+        Self {
+            bins: 5,
+            freeze: false,
+            earlier: Span::days(90),
+            timezone: Tz::UTC,
+            as_of: None,
+        }
     }
 }
 
@@ -46,10 +53,11 @@ impl Rfm {
         Self::default()
     }
 
-    /// A row per customer, from orders or order lines: `customer_id`, `ordered_at`, `amount` and optionally `order_id`.
+    /// A row per customer, from orders or order lines: `customer_id`, `ordered_at`, `amount` and
+    /// optionally `order_id`.
     ///
-    /// An order with a positive total is a purchase. Frequency counts purchases, recency is local days
-    /// since the last one, and monetary value is the net of all orders, refunds included.
+    /// An order with a positive total is a purchase. Frequency counts purchases, recency is local
+    /// days since the last one, and monetary value is the net of all orders, refunds included.
     pub fn score(&self, orders: impl IntoFrame) -> Result<DataFrame> {
         let measures = self.measure(orders.into_plan())?;
         let cut_points = CutPoints::fit(&measures, self.bins)?;
@@ -76,29 +84,37 @@ impl Rfm {
             Some(day) => day,
             None => last_day(lines.clone())?.unwrap_or_default(),
         };
-        let seen = calendar::is_before(col("ordered_at"), calendar::end_of_day(as_of, self.timezone));
+        let seen = calendar::is_before(
+            col("ordered_at"),
+            calendar::end_of_day(as_of, self.timezone),
+        );
         let orders = orders::combine(orders::complete(lines.filter(seen))?.0)?;
         totals::measures(totals(orders, self.timezone)?, as_of)
     }
 
     fn check(&self) -> Result<()> {
         if !(1..=3_660).contains(&self.earlier.whole_days()) {
-            return Err(Error::usage(format!("`earlier` cannot be {}", self.earlier))
-                .fix("give from a day to ten years")
-                .about("earlier"));
+            return Err(
+                Error::usage(format!("`earlier` cannot be {}", self.earlier))
+                    .fix("give from a day to ten years")
+                    .about("earlier"),
+            );
         }
         if (2..=100).contains(&self.bins) {
             return Ok(());
         }
-        Err(Error::usage(format!("`bins` is {}", self.bins)).fix("set `bins` to a number from 2 to 100").about("bins"))
+        Err(Error::usage(format!("`bins` is {}", self.bins))
+            .fix("set `bins` to a number from 2 to 100")
+            .about("bins"))
     }
 
     fn earlier_day(&self, as_of: NaiveDate) -> NaiveDate {
-        calendar::day_from_number(calendar::day_number(as_of) - self.earlier.whole_days()).unwrap_or_default()
+        calendar::day_from_number(calendar::day_number(as_of) - self.earlier.whole_days())
+            .unwrap_or_default()
     }
 
-    /// The `measures` of the earlier day, scored as today's customers are. It goes in batches, so that only one of the two
-    /// tables is ever held.
+    /// The `measures` of the earlier day, scored as today's customers are. It goes in batches, so
+    /// that only one of the two tables is ever held.
     fn earlier_scores(
         &self,
         measures: LazyFrame,
@@ -108,19 +124,27 @@ impl Rfm {
         let (span, gap) = span_and_gap(today, cut_points.as_ref())?;
         let span = span - f64::from(self.earlier.whole_days());
         let score = move |batch| {
-            score_some(batch, cut_points.as_ref(), span, gap).map_err(|error| polars_err!(ComputeError: "{error}"))
+            score_some(batch, cut_points.as_ref(), span, gap)
+                .map_err(|error| polars_err!(ComputeError: "{error}"))
         };
         let schema = |_: &Schema| Ok(Arc::new(scores_schema()));
-        Ok(measures.map(score, OptFlags::STREAMING, Some(Arc::new(schema)), Some("scores")))
+        Ok(measures.map(
+            score,
+            OptFlags::STREAMING,
+            Some(Arc::new(schema)),
+            Some("scores"),
+        ))
     }
 
     fn frozen(&self, context: &Context) -> Result<Option<CutPoints>> {
         match context.stored_model::<CutPoints>()?.filter(|_| self.freeze) {
-            Some(stored) if stored.bins() != self.bins => {
-                Err(Error::usage(format!("`bins` is {}, but the frozen cut points have {}", self.bins, stored.bins()))
-                    .fix("run once with `freeze = false` to fit new cut points, or set `bins` back")
-                    .about("bins"))
-            }
+            Some(stored) if stored.bins() != self.bins => Err(Error::usage(format!(
+                "`bins` is {}, but the frozen cut points have {}",
+                self.bins,
+                stored.bins()
+            ))
+            .fix("run once with `freeze = false` to fit new cut points, or set `bins` back")
+            .about("bins")),
             stored => Ok(stored),
         }
     }
@@ -164,11 +188,20 @@ impl Stage for Rfm {
 
     fn passes(&self) -> Vec<Pass<'_>> {
         let add_up = |inputs: &Tables<LazyFrame>, context: &Context| {
-            Ok(Tables::of([(Pass::MERGED, totals_of(complete_lines(inputs, context)?, context)?)]))
+            Ok(Tables::of([(
+                Pass::MERGED,
+                totals_of(complete_lines(inputs, context)?, context)?,
+            )]))
         };
         // An added row must be a whole order: one more line could turn a purchase into none.
-        let merge = |totals, context: &Context| (context.input_key == orders::KEY).then(|| totals::add_up(totals));
-        vec![Pass::new(Scope::key("customer_id"), add_up).over("input", 144).merging(merge)]
+        let merge = |totals, context: &Context| {
+            (context.input_key == orders::KEY).then(|| totals::add_up(totals))
+        };
+        vec![
+            Pass::new(Scope::key("customer_id"), add_up)
+                .over("input", 144)
+                .merging(merge),
+        ]
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
@@ -177,19 +210,30 @@ impl Stage for Rfm {
                 .fix("check that the files have rows below their header, and that the source has `event_time`")
         })?;
         let day = self.earlier_day(as_of);
-        let earlier = context.table_name("earlier_scores").map(|_| measures_on(day, inputs, context)).transpose()?;
+        let earlier = context
+            .table_name("earlier_scores")
+            .map(|_| measures_on(day, inputs, context))
+            .transpose()?;
         let measures = totals::measures(inputs.get(Pass::MERGED)?, as_of)?;
         let frozen = self.frozen(context)?;
         let is_frozen = frozen.is_some();
-        let cut_points = if is_frozen { frozen } else { CutPoints::fit(&measures, self.bins)? };
+        let cut_points = if is_frozen {
+            frozen
+        } else {
+            CutPoints::fit(&measures, self.bins)?
+        };
         let scored = add_scores(measures, cut_points.as_ref())?;
         let cut_table = match &cut_points {
             Some(cut_points) => cut_points.table()?,
             None => DataFrame::empty_with_schema(&CutPoints::table_schema()),
         };
-        let scored_on = lit(calendar::day_number(day)).cast(DataType::Date).alias("scored_on");
+        let scored_on = lit(calendar::day_number(day))
+            .cast(DataType::Date)
+            .alias("scored_on");
         let earlier = match earlier {
-            Some(measures) => self.earlier_scores(measures, &scored, cut_points.clone())?.with_column(scored_on),
+            Some(measures) => self
+                .earlier_scores(measures, &scored, cut_points.clone())?
+                .with_column(scored_on),
             None => DataFrame::empty_with_schema(&earlier_schema()).lazy(),
         };
         let findings = findings::describe(&scored, cut_points.as_ref(), is_frozen, context)?;
@@ -226,22 +270,42 @@ fn complete_lines(inputs: &Tables<LazyFrame>, context: &Context) -> Result<LazyF
 }
 
 fn totals_of(lines: LazyFrame, context: &Context) -> Result<LazyFrame> {
-    let orders = if context.input_key == orders::KEY { lines } else { orders::combine(lines)? };
+    let orders = if context.input_key == orders::KEY {
+        lines
+    } else {
+        orders::combine(lines)?
+    };
     totals(orders, context.timezone)
 }
 
-/// Each customer's measures at the end of `day`. Only those who have ordered since are added up again.
+/// Each customer's measures at the end of `day`. Only those who have ordered since are added up
+/// again.
 fn measures_on(day: NaiveDate, inputs: &Tables<LazyFrame>, context: &Context) -> Result<LazyFrame> {
-    let is_seen = calendar::is_before(col("ordered_at"), calendar::end_of_day(day, context.timezone));
+    let is_seen = calendar::is_before(
+        col("ordered_at"),
+        calendar::end_of_day(day, context.timezone),
+    );
     let (lines, key) = (complete_lines(inputs, context)?, [col("customer_id")]);
     let later = lines.clone().filter(is_seen.clone().not());
     let changed = frame::collect(later.select(&key).unique(None, UniqueKeepStrategy::Any))?.lazy();
-    let redone = lines.filter(is_seen).join(changed.clone(), &key, &key, JoinType::Semi.into());
-    let kept = inputs.get(Pass::MERGED)?.join(changed, &key, &key, JoinType::Anti.into());
-    Ok(totals::measured(concat([kept, totals_of(redone, context)?], UnionArgs::default())?, day))
+    let redone = lines
+        .filter(is_seen)
+        .join(changed.clone(), &key, &key, JoinType::Semi.into());
+    let kept = inputs
+        .get(Pass::MERGED)?
+        .join(changed, &key, &key, JoinType::Anti.into());
+    Ok(totals::measured(
+        concat([kept, totals_of(redone, context)?], UnionArgs::default())?,
+        day,
+    ))
 }
 
 fn last_day(lines: LazyFrame) -> Result<Option<NaiveDate>> {
     let last = frame::collect(lines.select([col("ordered_at").max().dt().date()]))?;
-    Ok(last.column("ordered_at")?.date()?.physical().get(0).and_then(calendar::day_from_number))
+    Ok(last
+        .column("ordered_at")?
+        .date()?
+        .physical()
+        .get(0)
+        .and_then(calendar::day_from_number))
 }

@@ -1,7 +1,8 @@
 //! Orders to one row per customer.
 //!
-//! With a million customers, one hash table misses the cache on every order, as Polars' group-by does.
-//! So orders are first partitioned into buckets by customer, and each bucket is added to a table small enough to stay in it.
+//! With a million customers, one hash table misses the cache on every order, as Polars' group-by
+//! does. So orders are first partitioned into buckets by customer, and each bucket is added to a
+//! table small enough to stay in it.
 
 use marketkit_core::chrono::NaiveDate;
 use marketkit_core::codes::{Key, sorted_by};
@@ -29,39 +30,72 @@ struct Bucket {
     long_ids: PlHashMap<Key, Box<str>>,
 }
 
-/// `first_purchase`, `last_purchase`, `frequency` and `monetary` for each customer, from `orders` without nulls. None depends on the
-/// as-of day or on other customers, so this part can be split by customer and kept from day to day.
+/// `first_purchase`, `last_purchase`, `frequency` and `monetary` for each customer, from `orders`
+/// without nulls. None depends on the as-of day or on other customers, so this part can be split by
+/// customer and kept from day to day.
 pub(crate) fn totals(orders: LazyFrame, timezone: Tz) -> Result<LazyFrame> {
     let buckets: Vec<Bucket> = (0..BUCKETS).map(|_| Bucket::default()).collect();
-    let orders = orders.select([col("customer_id"), col("ordered_at").to_physical(), col("amount").to_physical()]);
-    let buckets =
-        frame::fold_batches(orders, false, buckets, |buckets, mut batch| partition(batch.rechunk_mut(), buckets))?;
-    let tables = buckets.into_par_iter().map(|bucket| bucket.table(timezone)).collect::<Result<Vec<_>>>()?;
+    let orders = orders.select([
+        col("customer_id"),
+        col("ordered_at").to_physical(),
+        col("amount").to_physical(),
+    ]);
+    let buckets = frame::fold_batches(orders, false, buckets, |buckets, mut batch| {
+        partition(batch.rechunk_mut(), buckets)
+    })?;
+    let tables = buckets
+        .into_par_iter()
+        .map(|bucket| bucket.table(timezone))
+        .collect::<Result<Vec<_>>>()?;
     let all = tables
         .into_iter()
-        .try_fold(DataFrame::empty(), |mut all, table| all.vstack_mut_owned(table).map(drop).map(|()| all))?;
+        .try_fold(DataFrame::empty(), |mut all, table| {
+            all.vstack_mut_owned(table).map(drop).map(|()| all)
+        })?;
     Ok(sorted_by(all, "customer_id")?.lazy())
 }
 
 /// The totals of several sets of orders as one.
 pub(crate) fn add_up(totals: LazyFrame) -> LazyFrame {
-    let sums = [col("first_purchase").min(), col("last_purchase").max(), col("frequency").sum(), col("monetary").sum()];
-    totals.group_by([col("customer_id")]).agg(sums).sort(["customer_id"], Default::default())
+    let sums = [
+        col("first_purchase").min(),
+        col("last_purchase").max(),
+        col("frequency").sum(),
+        col("monetary").sum(),
+    ];
+    totals
+        .group_by([col("customer_id")])
+        .agg(sums)
+        .sort(["customer_id"], Default::default())
 }
 
 /// `recency_days`, `frequency`, `monetary` and `tenure_days` from the totals.
 pub(crate) fn measured(totals: LazyFrame, as_of: NaiveDate) -> LazyFrame {
-    let days_since =
-        |name: &str| lit(i64::from(calendar::day_number(as_of))) - col(name).dt().date().cast(DataType::Int64);
-    let (recency, tenure) =
-        (days_since("last_purchase").alias("recency_days"), days_since("first_purchase").alias("tenure_days"));
-    totals.select([col("customer_id"), recency, col("frequency"), col("monetary"), tenure])
+    let days_since = |name: &str| {
+        lit(i64::from(calendar::day_number(as_of))) - col(name).dt().date().cast(DataType::Int64)
+    };
+    let (recency, tenure) = (
+        days_since("last_purchase").alias("recency_days"),
+        days_since("first_purchase").alias("tenure_days"),
+    );
+    totals.select([
+        col("customer_id"),
+        recency,
+        col("frequency"),
+        col("monetary"),
+        tenure,
+    ])
 }
 
 /// The same, in order of `customer_id`.
 pub(crate) fn measures(totals: LazyFrame, as_of: NaiveDate) -> Result<DataFrame> {
     let measures = sorted_by(frame::collect(measured(totals, as_of))?, "customer_id")?;
-    if measures.column("recency_days")?.i64()?.min().is_some_and(|days| days < 0) {
+    if measures
+        .column("recency_days")?
+        .i64()?
+        .min()
+        .is_some_and(|days| days < 0)
+    {
         return Err(Error::failed(format!("a purchase is dated after the as-of day, {as_of}")).fix(
             "take `ordered_at` from the source's event time, or leave later rows out with `ordered_at < interval_end()`",
         ));
@@ -71,18 +105,33 @@ pub(crate) fn measures(totals: LazyFrame, as_of: NaiveDate) -> Result<DataFrame>
 
 fn partition(orders: &DataFrame, buckets: &mut [Bucket]) -> Result<()> {
     let ids = orders.column("customer_id")?.str()?;
-    let (times, amounts) = (orders.column("ordered_at")?.i64()?, orders.column("amount")?.i128()?);
-    let (times, amounts) = (times.downcast_as_array().values(), amounts.downcast_as_array().values());
-    for (row, (key, (&time, &amount))) in
-        Key::of_each(ids).into_iter().zip(times.iter().zip(amounts.iter())).enumerate()
+    let (times, amounts) = (
+        orders.column("ordered_at")?.i64()?,
+        orders.column("amount")?.i128()?,
+    );
+    let (times, amounts) = (
+        times.downcast_as_array().values(),
+        amounts.downcast_as_array().values(),
+    );
+    for (row, (key, (&time, &amount))) in Key::of_each(ids)
+        .into_iter()
+        .zip(times.iter().zip(amounts.iter()))
+        .enumerate()
     {
         let bucket = &mut buckets[key.mixed(0) as usize % BUCKETS];
         bucket.waiting.push((key, time, amount));
         if !key.is_short() {
-            bucket.waiting_ids.push_str(ids.get(row).unwrap_or_default());
+            bucket
+                .waiting_ids
+                .push_str(ids.get(row).unwrap_or_default());
         }
     }
-    if buckets.iter().map(|bucket| bucket.waiting.len()).sum::<usize>() >= MAX_WAITING {
+    if buckets
+        .iter()
+        .map(|bucket| bucket.waiting.len())
+        .sum::<usize>()
+        >= MAX_WAITING
+    {
         buckets.par_iter_mut().try_for_each(Bucket::add_waiting)?;
     }
     Ok(())
@@ -90,20 +139,33 @@ fn partition(orders: &DataFrame, buckets: &mut [Bucket]) -> Result<()> {
 
 impl Bucket {
     fn add_waiting(&mut self) -> Result<()> {
-        let too_large =
-            || Error::failed("a customer's amounts are too large to add up").fix("check the column `amount`");
+        let too_large = || {
+            Error::failed("a customer's amounts are too large to add up")
+                .fix("check the column `amount`")
+        };
         let mut end = 0;
         for (key, time, amount) in self.waiting.drain(..) {
             let start = end;
             end += if key.is_short() { 0 } else { key.length() };
             let total = self.totals.entry(key).or_insert_with(|| {
-                self.long_ids.extend((start < end).then(|| (key, self.waiting_ids[start..end].into())));
-                Total { first_purchase: i64::MAX, last_purchase: NEVER, frequency: 0, monetary: 0 }
+                self.long_ids
+                    .extend((start < end).then(|| (key, self.waiting_ids[start..end].into())));
+                Total {
+                    first_purchase: i64::MAX,
+                    last_purchase: NEVER,
+                    frequency: 0,
+                    monetary: 0,
+                }
             });
             total.monetary = total.monetary.checked_add(amount).ok_or_else(too_large)?;
             total.frequency += i64::from(amount > 0);
-            total.first_purchase = total.first_purchase.min(if amount > 0 { time } else { i64::MAX });
-            total.last_purchase = total.last_purchase.max(if amount > 0 { time } else { NEVER });
+            total.first_purchase =
+                total
+                    .first_purchase
+                    .min(if amount > 0 { time } else { i64::MAX });
+            total.last_purchase = total
+                .last_purchase
+                .max(if amount > 0 { time } else { NEVER });
         }
         self.waiting_ids.clear();
         Ok(())
@@ -111,20 +173,35 @@ impl Bucket {
 
     fn table(mut self, timezone: Tz) -> Result<DataFrame> {
         self.add_waiting()?;
-        let (mut ids, mut buffer) = (StringChunkedBuilder::new("customer_id".into(), self.totals.len()), [0; 16]);
+        let (mut ids, mut buffer) = (
+            StringChunkedBuilder::new("customer_id".into(), self.totals.len()),
+            [0; 16],
+        );
         for key in self.totals.keys() {
-            ids.append_option(key.text(&mut buffer).or_else(|| self.long_ids.get(key).map(AsRef::as_ref)));
+            ids.append_option(
+                key.text(&mut buffer)
+                    .or_else(|| self.long_ids.get(key).map(AsRef::as_ref)),
+            );
         }
         let times = |name: &str, time: fn(&Total) -> i64| {
-            let times = self.totals.values().map(|total| (total.frequency > 0).then(|| time(total)));
+            let times = self
+                .totals
+                .values()
+                .map(|total| (total.frequency > 0).then(|| time(total)));
             calendar::timestamps(name, times.collect(), timezone)
         };
         let columns = vec![
             ids.finish().into_column(),
             times("first_purchase", |total| total.first_purchase),
             times("last_purchase", |total| total.last_purchase),
-            frame::integer_column("frequency", self.totals.values().map(|total| total.frequency)),
-            money::filled_column("monetary", self.totals.values().map(|total| total.monetary).collect()),
+            frame::integer_column(
+                "frequency",
+                self.totals.values().map(|total| total.frequency),
+            ),
+            money::filled_column(
+                "monetary",
+                self.totals.values().map(|total| total.monetary).collect(),
+            ),
         ];
         Ok(DataFrame::new(self.totals.len(), columns)?)
     }

@@ -24,13 +24,24 @@ impl Grid {
         columns: &str,
         cells: impl IntoIterator<Item = impl IntoIterator<Item = &'a str>>,
     ) -> Self {
-        let cells = cells.into_iter().map(|row| row.into_iter().map(str::to_owned).collect()).collect();
-        Self { rows: rows.into(), columns: columns.into(), cells, top_score: None }
+        let cells = cells
+            .into_iter()
+            .map(|row| row.into_iter().map(str::to_owned).collect())
+            .collect();
+        Self {
+            rows: rows.into(),
+            columns: columns.into(),
+            cells,
+            top_score: None,
+        }
     }
 
     /// Stretches scores from 1 to `top_score` over a grid of another size.
     pub fn top_score(self, top_score: usize) -> Self {
-        Self { top_score: Some(top_score), ..self }
+        Self {
+            top_score: Some(top_score),
+            ..self
+        }
     }
 
     pub(crate) fn fields(&self) -> Result<Vec<Field>> {
@@ -50,7 +61,9 @@ impl Grid {
             .about(row)
             .about("cells"));
         }
-        Ok([&self.rows, &self.columns].map(|score| Field::new(score, FieldType::Number).named_by("grid")).into())
+        Ok([&self.rows, &self.columns]
+            .map(|score| Field::new(score, FieldType::Number).named_by("grid"))
+            .into())
     }
 
     /// The name for each row of `table`; `None` where a score is null.
@@ -85,6 +98,12 @@ impl Grid {
             }
             Ok(((value - 1.0) * (size - 1) as f64 / (top - 1.0).max(1.0)).round() as usize)
         };
-        table.column(score)?.cast(&DataType::Float64)?.f64()?.iter().map(|value| value.map(place).transpose()).collect()
+        table
+            .column(score)?
+            .cast(&DataType::Float64)?
+            .f64()?
+            .iter()
+            .map(|value| value.map(place).transpose())
+            .collect()
     }
 }

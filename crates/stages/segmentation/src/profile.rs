@@ -10,8 +10,8 @@ const BATCH_ROWS: usize = 250_000;
 
 /// Sums up each segment or cluster, and draws the result in the report.
 ///
-/// Writes a row per group: the `by` columns, `customers`, `customer_share`, `revenue`, `revenue_share`
-/// and a `median_…` for each of `medians`.
+/// Writes a row per group: the `by` columns, `customers`, `customer_share`, `revenue`,
+/// `revenue_share` and a `median_…` for each of `medians`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[must_use]
@@ -78,12 +78,18 @@ impl Profile {
 
     /// The column of money to sum as `revenue`.
     pub fn value(self, column: &str) -> Self {
-        Self { value: Some(column.into()), ..self }
+        Self {
+            value: Some(column.into()),
+            ..self
+        }
     }
 
     /// Adds the median of `column`, as `median_<column>`.
     pub fn median(mut self, column: &str) -> Self {
-        self.medians.push(Median { column: column.into(), label: None });
+        self.medians.push(Median {
+            column: column.into(),
+            label: None,
+        });
         self
     }
 
@@ -94,19 +100,35 @@ impl Profile {
         self.combine(gathered)
     }
 
-    /// A row for each group in each batch of `customers`, with its sums and a list of the values for each median.
+    /// A row for each group in each batch of `customers`, with its sums and a list of the values
+    /// for each median.
     fn gather(&self, customers: &DataFrame) -> Result<DataFrame> {
-        require_fields(customers.schema(), &[self.group_fields()?, self.measure_fields()].concat())?;
+        require_fields(
+            customers.schema(),
+            &[self.group_fields()?, self.measure_fields()].concat(),
+        )?;
         self.schema(customers.schema())?;
         let by: Vec<Expr> = self.by.iter().map(|name| frame::named(name)).collect();
         let mut sums = vec![len().cast(DataType::Int64).alias("customers")];
-        sums.extend(
-            self.value.iter().map(|value| frame::named(value).strict_cast(money::DATA_TYPE).sum().alias("revenue")),
-        );
-        sums.extend(
-            self.median_columns().map(|name| frame::named(name).cast(DataType::Float64).alias(median_name(name))),
-        );
-        let batch = |start: usize| customers.slice(start as i64, BATCH_ROWS).lazy().group_by(&by).agg(&sums).collect();
+        sums.extend(self.value.iter().map(|value| {
+            frame::named(value)
+                .strict_cast(money::DATA_TYPE)
+                .sum()
+                .alias("revenue")
+        }));
+        sums.extend(self.median_columns().map(|name| {
+            frame::named(name)
+                .cast(DataType::Float64)
+                .alias(median_name(name))
+        }));
+        let batch = |start: usize| {
+            customers
+                .slice(start as i64, BATCH_ROWS)
+                .lazy()
+                .group_by(&by)
+                .agg(&sums)
+                .collect()
+        };
         let mut gathered = batch(0)?;
         for start in (BATCH_ROWS..customers.height()).step_by(BATCH_ROWS) {
             gathered.vstack_mut_owned(batch(start)?)?;
@@ -119,26 +141,52 @@ impl Profile {
         let by: Vec<Expr> = self.by.iter().map(|name| frame::named(name)).collect();
         let mut sums = vec![col("customers").sum()];
         sums.extend(self.value.iter().map(|_| col("revenue").sum()));
-        let as_they_are = ExplodeOptions { empty_as_null: false, keep_nulls: false };
-        sums.extend(self.median_columns().map(|name| frame::named(&median_name(name)).explode(as_they_are).median()));
+        let as_they_are = ExplodeOptions {
+            empty_as_null: false,
+            keep_nulls: false,
+        };
+        sums.extend(self.median_columns().map(|name| {
+            frame::named(&median_name(name))
+                .explode(as_they_are)
+                .median()
+        }));
 
         let share = |of: &str| {
-            let (part, whole) = (col(of).cast(DataType::Float64), col(of).sum().cast(DataType::Float64));
-            when(whole.clone().gt(lit(0))).then(part / whole).otherwise(lit(NULL))
+            let (part, whole) = (
+                col(of).cast(DataType::Float64),
+                col(of).sum().cast(DataType::Float64),
+            );
+            when(whole.clone().gt(lit(0)))
+                .then(part / whole)
+                .otherwise(lit(NULL))
         };
         let mut shares = vec![share("customers").alias("customer_share")];
-        shares.extend(self.value.iter().map(|_| share("revenue").alias("revenue_share")));
+        shares.extend(
+            self.value
+                .iter()
+                .map(|_| share("revenue").alias("revenue_share")),
+        );
 
-        let size = col(if self.value.is_some() { "revenue" } else { "customers" });
+        let size = col(if self.value.is_some() {
+            "revenue"
+        } else {
+            "customers"
+        });
         let descending = (0..=by.len()).map(|index| index == 0);
-        let columns: Vec<Expr> = self.schema(gathered.schema())?.iter_names().map(|name| frame::named(name)).collect();
-        Ok((gathered.lazy().group_by(&by).agg(sums).with_columns(shares))
-            .sort_by_exprs(
-                [vec![size], by].concat(),
-                SortMultipleOptions::default().with_order_descending_multi(descending),
-            )
-            .select(columns)
-            .collect()?)
+        let columns: Vec<Expr> = self
+            .schema(gathered.schema())?
+            .iter_names()
+            .map(|name| frame::named(name))
+            .collect();
+        Ok(
+            (gathered.lazy().group_by(&by).agg(sums).with_columns(shares))
+                .sort_by_exprs(
+                    [vec![size], by].concat(),
+                    SortMultipleOptions::default().with_order_descending_multi(descending),
+                )
+                .select(columns)
+                .collect()?,
+        )
     }
 
     fn median_columns(&self) -> impl Iterator<Item = &String> {
@@ -147,30 +195,53 @@ impl Profile {
 
     fn group_fields(&self) -> Result<Vec<Field>> {
         if self.by.is_empty() {
-            return Err(Error::usage("`by` is empty").fix("list the columns that name a group").about("by"));
+            return Err(Error::usage("`by` is empty")
+                .fix("list the columns that name a group")
+                .about("by"));
         }
-        Ok(self.by.iter().map(|name| Field::any(name).named_by("by")).collect())
+        Ok(self
+            .by
+            .iter()
+            .map(|name| Field::any(name).named_by("by"))
+            .collect())
     }
 
     fn measure_fields(&self) -> Vec<Field> {
-        let value = self.value.iter().map(|name| Field::new(name, FieldType::Money).named_by("value"));
-        value.chain(self.median_columns().map(|name| Field::new(name, FieldType::Number).named_by("medians"))).collect()
+        let value = self
+            .value
+            .iter()
+            .map(|name| Field::new(name, FieldType::Money).named_by("value"));
+        value
+            .chain(
+                self.median_columns()
+                    .map(|name| Field::new(name, FieldType::Number).named_by("medians")),
+            )
+            .collect()
     }
 
     /// The output's schema, given a schema that has the `by` columns.
     fn schema(&self, groups: &Schema) -> Result<Schema> {
         let mut schema = groups.try_project(&self.by)?;
-        let mut added = vec![("customers".to_owned(), DataType::Int64), ("customer_share".into(), DataType::Float64)];
+        let mut added = vec![
+            ("customers".to_owned(), DataType::Int64),
+            ("customer_share".into(), DataType::Float64),
+        ];
         if self.value.is_some() {
-            added.extend([("revenue".into(), money::DATA_TYPE), ("revenue_share".into(), DataType::Float64)]);
+            added.extend([
+                ("revenue".into(), money::DATA_TYPE),
+                ("revenue_share".into(), DataType::Float64),
+            ]);
         }
-        for (name, dtype) in
-            added.into_iter().chain(self.median_columns().map(|name| (median_name(name), DataType::Float64)))
-        {
+        for (name, dtype) in added.into_iter().chain(
+            self.median_columns()
+                .map(|name| (median_name(name), DataType::Float64)),
+        ) {
             if schema.insert(name.as_str().into(), dtype).is_some() {
-                return Err(Error::usage(format!("the profile would have two columns named `{name}`"))
-                    .fix("rename the column in an earlier step")
-                    .about("by"));
+                return Err(Error::usage(format!(
+                    "the profile would have two columns named `{name}`"
+                ))
+                .fix("rename the column in an earlier step")
+                .about("by"));
             }
         }
         Ok(schema)
@@ -184,24 +255,43 @@ impl Profile {
         let found = || {
             let (all, some) = (customers.clone().select(&key), groups.clone().select(&key));
             let (all, some) = (frame::collect(all)?, frame::collect(some)?);
-            let texts = all.column(&self.key)?.try_str().zip(some.column(&self.key)?.try_str());
+            let texts = all
+                .column(&self.key)?
+                .try_str()
+                .zip(some.column(&self.key)?.try_str());
             Ok::<_, Error>(texts.and_then(|(all, some)| sorted_membership(all, some)))
         };
-        if own.iter_names().all(|name| *name == self.key || !of_groups.contains(name))
+        if own
+            .iter_names()
+            .all(|name| *name == self.key || !of_groups.contains(name))
             && let Some(is_in) = found()?
         {
-            let measures = own.iter_names().filter(|name| **name != self.key).map(|name| frame::named(name));
-            let measures = frame::collect(customers.select(measures.collect::<Vec<_>>()))?.into_columns();
-            let kept = measures.into_iter().map(|column| column.filter(&is_in)).collect::<PolarsResult<Vec<_>>>()?;
+            let measures = own
+                .iter_names()
+                .filter(|name| **name != self.key)
+                .map(|name| frame::named(name));
+            let measures =
+                frame::collect(customers.select(measures.collect::<Vec<_>>()))?.into_columns();
+            let kept = measures
+                .into_iter()
+                .map(|column| column.filter(&is_in))
+                .collect::<PolarsResult<Vec<_>>>()?;
             let by: PlIndexSet<&str> = self.by.iter().map(String::as_str).collect();
-            return Ok(
-                frame::collect(groups.select(by.into_iter().map(frame::named).collect::<Vec<_>>()))?.hstack(&kept)?
-            );
+            return Ok(frame::collect(
+                groups.select(by.into_iter().map(frame::named).collect::<Vec<_>>()),
+            )?
+            .hstack(&kept)?);
         }
         // A key that repeats among the groups would count its customer's revenue twice.
-        let one_group_each = JoinArgs { validation: JoinValidation::ManyToOne, ..JoinArgs::new(JoinType::Inner) };
+        let one_group_each = JoinArgs {
+            validation: JoinValidation::ManyToOne,
+            ..JoinArgs::new(JoinType::Inner)
+        };
         let (customers, groups) = (frame::collect(customers)?, frame::collect(groups)?);
-        Ok(customers.lazy().join(groups.lazy(), &key, &key, one_group_each).collect()?)
+        Ok(customers
+            .lazy()
+            .join(groups.lazy(), &key, &key, one_group_each)
+            .collect()?)
     }
 }
 
@@ -212,8 +302,10 @@ impl StageConfig for Profile {
 by = ["country"]
 value = "monetary"
 medians = [{ column = "frequency", label = "purchases" }]"#;
-    const TABLES: &'static [TableParameter] =
-        &[TableParameter::input("input", "The table, with one row per customer.")];
+    const TABLES: &'static [TableParameter] = &[TableParameter::input(
+        "input",
+        "The table, with one row per customer.",
+    )];
 }
 
 impl Stage for Profile {
@@ -222,7 +314,9 @@ impl Stage for Profile {
         let key = vec![Field::any(&self.key).named_by("key")];
         let (of_groups, of_measures) = (24 + 24 * by.len() as u32, 24 + 12 * measures.len() as u32);
         Ok(match &self.groups {
-            None => vec![Input::of("input", [by, measures].concat()).holding(of_groups + of_measures)],
+            None => {
+                vec![Input::of("input", [by, measures].concat()).holding(of_groups + of_measures)]
+            }
             Some(groups) => vec![
                 Input::of("input", [measures, key.clone()].concat()).holding(of_measures),
                 Input::new("groups", groups, [by, key].concat()).holding(of_groups),
@@ -231,13 +325,23 @@ impl Stage for Profile {
     }
 
     fn schemas(&self, inputs: &Schemas, _: &Context) -> Result<Outputs<Schema>> {
-        Ok(Outputs::only(self.schema(&inputs.get(self.groups.as_deref().unwrap_or("input"))?)?))
+        Ok(Outputs::only(self.schema(
+            &inputs.get(self.groups.as_deref().unwrap_or("input"))?,
+        )?))
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
         let mut tables = self.inputs()?.into_iter().map(|input| {
-            let names: PlIndexSet<&str> = input.fields.iter().map(|field| field.name.as_str()).collect();
-            Ok::<_, Error>(inputs.get(&input.table)?.select(names.into_iter().map(frame::named).collect::<Vec<_>>()))
+            let names: PlIndexSet<&str> = input
+                .fields
+                .iter()
+                .map(|field| field.name.as_str())
+                .collect();
+            Ok::<_, Error>(
+                inputs
+                    .get(&input.table)?
+                    .select(names.into_iter().map(frame::named).collect::<Vec<_>>()),
+            )
         });
         let customers = tables.next().transpose()?.unwrap_or_default();
         let customers = match tables.next().transpose()? {
@@ -250,14 +354,18 @@ impl Stage for Profile {
     }
 }
 
-/// Which of `all` are in `some`, where both rise and `some` has no others, as when one table was made from the other.
+/// Which of `all` are in `some`, where both rise and `some` has no others, as when one table was
+/// made from the other.
 fn sorted_membership(all: &StringChunked, some: &StringChunked) -> Option<BooleanChunked> {
     fn ids(texts: &StringChunked) -> impl Iterator<Item = (u128, &str)> {
         codes::leads(texts).zip(texts.downcast_iter().flat_map(|chunk| chunk.values_iter()))
     }
-    let (mut wanted, mut last, mut is_in) = (ids(some).peekable(), None, Vec::with_capacity(all.len()));
+    let (mut wanted, mut last, mut is_in) =
+        (ids(some).peekable(), None, Vec::with_capacity(all.len()));
     for id in ids(all) {
-        last.replace(id).is_none_or(|last| last < id).then_some(())?;
+        last.replace(id)
+            .is_none_or(|last| last < id)
+            .then_some(())?;
         is_in.push(wanted.next_if_eq(&id).is_some());
     }
     (wanted.peek().is_none() && !all.has_nulls() && !some.has_nulls())
@@ -276,10 +384,31 @@ mod tests {
     fn a_median_is_of_all_of_a_groups_rows_however_many() {
         let numbers = 0..600_000_i64;
         let is_odd: Vec<i64> = numbers.clone().map(|number| number % 2).collect();
-        let spend: Vec<_> = numbers.map(|number| (number % 2 == 0).then_some(number)).collect();
+        let spend: Vec<_> = numbers
+            .map(|number| (number % 2 == 0).then_some(number))
+            .collect();
         let rows = df!("odd" => is_odd, "spend" => spend).unwrap();
-        let profiles = Profile::new(["odd"]).median("spend").summarise(&rows).unwrap();
-        assert_eq!(profiles.column("customers").unwrap().i64().unwrap().to_vec(), [Some(300_000); 2]);
-        assert_eq!(profiles.column("median_spend").unwrap().f64().unwrap().to_vec(), [Some(299_999.0), None]);
+        let profiles = Profile::new(["odd"])
+            .median("spend")
+            .summarise(&rows)
+            .unwrap();
+        assert_eq!(
+            profiles
+                .column("customers")
+                .unwrap()
+                .i64()
+                .unwrap()
+                .to_vec(),
+            [Some(300_000); 2]
+        );
+        assert_eq!(
+            profiles
+                .column("median_spend")
+                .unwrap()
+                .f64()
+                .unwrap()
+                .to_vec(),
+            [Some(299_999.0), None]
+        );
     }
 }

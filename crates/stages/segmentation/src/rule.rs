@@ -17,7 +17,10 @@ pub struct Rule {
 
 /// What a column's value must be.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a condition such as { min = 4 }, { max = 2 } or { one_of = [\"a\"] }")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a condition such as { min = 4 }, { max = 2 } or { one_of = [\"a\"] }"
+)]
 struct Condition {
     /// A number is at least this.
     min: Option<f64>,
@@ -32,7 +35,10 @@ struct Condition {
 impl Rule {
     /// A rule without conditions yet, which every row meets.
     pub fn new(segment: &str) -> Self {
-        Self { name: segment.into(), when: BTreeMap::new() }
+        Self {
+            name: segment.into(),
+            when: BTreeMap::new(),
+        }
     }
 
     /// The number in `column` must be `min` or more.
@@ -49,7 +55,8 @@ impl Rule {
 
     /// The text in `column` must be one of `texts`.
     pub fn one_of<'a>(mut self, column: &str, texts: impl IntoIterator<Item = &'a str>) -> Self {
-        self.when.entry(column.into()).or_default().one_of = Some(texts.into_iter().map(str::to_owned).collect());
+        self.when.entry(column.into()).or_default().one_of =
+            Some(texts.into_iter().map(str::to_owned).collect());
         self
     }
 
@@ -91,12 +98,17 @@ impl Rule {
             } else if let Some(texts) = &condition.one_of {
                 let texts: PlHashSet<&str> = texts.iter().map(String::as_str).collect();
                 let pairs = matches.iter_mut().zip(values.str()?.iter());
-                pairs.for_each(|(matches, value)| *matches &= value.is_some_and(|value| texts.contains(value)));
+                pairs.for_each(|(matches, value)| {
+                    *matches &= value.is_some_and(|value| texts.contains(value))
+                });
             } else {
-                let range = condition.min.unwrap_or(f64::NEG_INFINITY)..=condition.max.unwrap_or(f64::INFINITY);
+                let range = condition.min.unwrap_or(f64::NEG_INFINITY)
+                    ..=condition.max.unwrap_or(f64::INFINITY);
                 let values = values.cast(&DataType::Float64)?;
                 let pairs = matches.iter_mut().zip(values.f64()?.iter());
-                pairs.for_each(|(matches, value)| *matches &= value.is_some_and(|value| range.contains(&value)));
+                pairs.for_each(|(matches, value)| {
+                    *matches &= value.is_some_and(|value| range.contains(&value))
+                });
             }
         }
         Ok(matches)

@@ -24,9 +24,15 @@ pub(crate) fn binary(left: Typed, op: &Op, right: Typed, timezone: Tz) -> Result
         (Op::Multiply, Type::Decimal(a), Type::Decimal(b)) => Type::Decimal(a + b),
         _ => common_type([left_type, right_type])?,
     };
-    let (left, right) = (with_room(left, ty, timezone)?, with_room(right, ty, timezone)?);
-    let unless_zero =
-        |divisor: Expr| when(divisor.clone().to_physical().neq(lit(0))).then(divisor).otherwise(lit(NULL));
+    let (left, right) = (
+        with_room(left, ty, timezone)?,
+        with_room(right, ty, timezone)?,
+    );
+    let unless_zero = |divisor: Expr| {
+        when(divisor.clone().to_physical().neq(lit(0)))
+            .then(divisor)
+            .otherwise(lit(NULL))
+    };
     let result = match op {
         Op::Plus => left + right,
         Op::Minus => left - right,
@@ -36,14 +42,29 @@ pub(crate) fn binary(left: Typed, op: &Op, right: Typed, timezone: Tz) -> Result
         Op::Modulo if ty != Type::Float => {
             let (left, right) = (left.to_physical(), right.to_physical());
             let size = left.clone().abs() % unless_zero(right.abs());
-            let rest = when(left.lt(lit(0))).then(lit(0) - size.clone()).otherwise(size);
-            let Type::Decimal(scale) = ty else { return Ok(Typed::new(narrow(rest, ty), ty)) };
+            let rest = when(left.lt(lit(0)))
+                .then(lit(0) - size.clone())
+                .otherwise(size);
+            let Type::Decimal(scale) = ty else {
+                return Ok(Typed::new(narrow(rest, ty), ty));
+            };
             map_column(rest, ty.data_type(timezone), move |rest| {
-                Ok(rest.i128()?.clone().into_decimal_unchecked(38, scale).into_column())
+                Ok(rest
+                    .i128()?
+                    .clone()
+                    .into_decimal_unchecked(38, scale)
+                    .into_column())
             })
         }
         other => {
-            return Err(unsupported(format!("`{other}` on {}", if ty == Type::Float { "floats" } else { "numbers" })));
+            return Err(unsupported(format!(
+                "`{other}` on {}",
+                if ty == Type::Float {
+                    "floats"
+                } else {
+                    "numbers"
+                }
+            )));
         }
     };
     Ok(Typed::new(narrow(result, ty), ty))
@@ -51,13 +72,21 @@ pub(crate) fn binary(left: Typed, op: &Op, right: Typed, timezone: Tz) -> Result
 
 pub(crate) fn absolute(value: Typed, timezone: Tz) -> Result<Typed> {
     let ty = number_type(&value)?;
-    Ok(Typed::new(narrow(with_room(value, ty, timezone)?.abs(), ty), ty))
+    Ok(Typed::new(
+        narrow(with_room(value, ty, timezone)?.abs(), ty),
+        ty,
+    ))
 }
 
-/// `value` as `ty`. Polars wraps 64-bit integers around, so they get 128 bits, and `narrow` catches an overflow.
+/// `value` as `ty`. Polars wraps 64-bit integers around, so they get 128 bits, and `narrow` catches
+/// an overflow.
 fn with_room(value: Typed, ty: Type, timezone: Tz) -> Result<Expr> {
     let value = value.widen(ty, timezone)?;
-    Ok(if ty == Type::Integer { value.cast(DataType::Int128) } else { value })
+    Ok(if ty == Type::Integer {
+        value.cast(DataType::Int128)
+    } else {
+        value
+    })
 }
 
 #[derive(Clone, Copy)]
@@ -72,7 +101,12 @@ pub(crate) enum Rounding {
 /// Rounds to `digits` decimals, or to tens, hundreds and so on where `digits` is negative.
 pub(crate) fn round(value: Typed, digits: i32, how: Rounding, timezone: Tz) -> Result<Typed> {
     let scale = match number_type(&value)? {
-        Type::Float => return Ok(Typed::new(round_floats(value.expr, digits, how), Type::Float)),
+        Type::Float => {
+            return Ok(Typed::new(
+                round_floats(value.expr, digits, how),
+                Type::Float,
+            ));
+        }
         Type::Decimal(scale) => scale,
         _ => 0,
     };
@@ -85,35 +119,63 @@ pub(crate) fn round(value: Typed, digits: i32, how: Rounding, timezone: Tz) -> R
         Rounding::Up => -(-value).div_euclid(step),
         Rounding::TowardZero => value / step,
     } * (step / drop);
-    let rounded =
-        map_column(value.widen(Type::Decimal(scale), timezone)?, DataType::Decimal(38, kept), move |values| {
-            Ok(values.decimal()?.physical().apply_values(round).into_decimal_unchecked(38, kept).into_column())
-        });
-    let ty = if scale == 0 { Type::Integer } else { Type::Decimal(kept) };
+    let rounded = map_column(
+        value.widen(Type::Decimal(scale), timezone)?,
+        DataType::Decimal(38, kept),
+        move |values| {
+            Ok(values
+                .decimal()?
+                .physical()
+                .apply_values(round)
+                .into_decimal_unchecked(38, kept)
+                .into_column())
+        },
+    );
+    let ty = if scale == 0 {
+        Type::Integer
+    } else {
+        Type::Decimal(kept)
+    };
     Ok(Typed::new(rounded.strict_cast(ty.data_type(timezone)), ty))
 }
 
 fn round_floats(values: Expr, digits: i32, how: Rounding) -> Expr {
     let factor = 10_f64.powi(digits.abs());
     let round = move |value: f64| {
-        let scaled = if digits < 0 { value / factor } else { value * factor };
+        let scaled = if digits < 0 {
+            value / factor
+        } else {
+            value * factor
+        };
         let whole = match how {
             // 2.01 / 2 is a hair below 1.005 as a float, and is still a half.
-            Rounding::Nearest if scaled.abs() < 1e12 => (scaled * (1.0 + 4.0 * f64::EPSILON)).round(),
+            Rounding::Nearest if scaled.abs() < 1e12 => {
+                (scaled * (1.0 + 4.0 * f64::EPSILON)).round()
+            }
             Rounding::Nearest => scaled.round(),
             Rounding::Down => scaled.floor(),
             Rounding::Up => scaled.ceil(),
             Rounding::TowardZero => scaled.trunc(),
         };
-        0.0 + if digits < 0 { whole * factor } else { whole / factor }
+        0.0 + if digits < 0 {
+            whole * factor
+        } else {
+            whole / factor
+        }
     };
     map_floats(values, round)
 }
 
 /// A function on floats. Outside its domain the result is null, as in SQLite, and never NaN.
-pub(crate) fn map_floats(values: Expr, function: impl Fn(f64) -> f64 + Send + Sync + 'static) -> Expr {
+pub(crate) fn map_floats(
+    values: Expr,
+    function: impl Fn(f64) -> f64 + Send + Sync + 'static,
+) -> Expr {
     map_column(values, DataType::Float64, move |values| {
-        let results = values.f64()?.iter().map(|value| value.map(&function).filter(|result| result.is_finite()));
+        let results = values
+            .f64()?
+            .iter()
+            .map(|value| value.map(&function).filter(|result| result.is_finite()));
         Ok(results.collect::<Float64Chunked>().into_column())
     })
 }

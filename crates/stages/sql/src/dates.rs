@@ -55,7 +55,9 @@ enum Length {
 impl Unit {
     pub fn parse(word: &str) -> Result<Self> {
         let lower = word.to_lowercase();
-        let found = UNITS.iter().find(|(name, _)| *name == lower.strip_suffix('s').unwrap_or(&lower));
+        let found = UNITS
+            .iter()
+            .find(|(name, _)| *name == lower.strip_suffix('s').unwrap_or(&lower));
         found.map(|&(_, unit)| unit).ok_or_else(|| {
             Error::usage(format!("`{word}` is not a unit of time"))
                 .fix(words::suggest(word, UNITS.map(|(name, _)| name)))
@@ -75,20 +77,30 @@ impl Unit {
         }
     }
 
-    /// The first instant or, from days up, the first day of the unit that holds `moment`. Weeks start on Monday.
+    /// The first instant or, from days up, the first day of the unit that holds `moment`. Weeks
+    /// start on Monday.
     fn start(self, moment: DateTime<Tz>) -> Option<i64> {
         let day = moment.date_naive();
         let first = match self.length() {
             Length::Micros(length) => {
                 return Some(
-                    moment.timestamp_micros() - moment.naive_local().and_utc().timestamp_micros().rem_euclid(length),
+                    moment.timestamp_micros()
+                        - moment
+                            .naive_local()
+                            .and_utc()
+                            .timestamp_micros()
+                            .rem_euclid(length),
                 );
             }
             Length::Days(1) => day,
-            Length::Days(_) => day.checked_sub_days(Days::new(day.weekday().num_days_from_monday().into()))?,
-            Length::Months(months) => {
-                NaiveDate::from_ymd_opt(day.year(), day.month0() / months as u32 * months as u32 + 1, 1)?
+            Length::Days(_) => {
+                day.checked_sub_days(Days::new(day.weekday().num_days_from_monday().into()))?
             }
+            Length::Months(months) => NaiveDate::from_ymd_opt(
+                day.year(),
+                day.month0() / months as u32 * months as u32 + 1,
+                1,
+            )?,
         };
         Some(calendar::day_number(first).into())
     }
@@ -98,25 +110,38 @@ impl Unit {
         Some(match self.length() {
             Length::Micros(length) => self.start(moment)?.div_euclid(length),
             Length::Days(days) => self.start(moment)?.div_euclid(days),
-            Length::Months(months) => (i64::from(moment.year()) * 12 + i64::from(moment.month0())).div_euclid(months),
+            Length::Months(months) => {
+                (i64::from(moment.year()) * 12 + i64::from(moment.month0())).div_euclid(months)
+            }
         })
     }
 }
 
 pub(crate) fn function(name: &str, arguments: &[Typed], timezone: Tz) -> Result<Typed> {
-    let word =
-        |value: &Typed| value.literal.clone().filter(|_| value.ty == Type::Text).ok_or_else(|| wrong_arguments(name));
+    let word = |value: &Typed| {
+        value
+            .literal
+            .clone()
+            .filter(|_| value.ty == Type::Text)
+            .ok_or_else(|| wrong_arguments(name))
+    };
     let unit = |value: &Typed| Unit::parse(&word(value)?);
     match (name, arguments) {
         ("date", [value]) => to_date(value.clone(), true, timezone),
-        ("year" | "quarter" | "month" | "day" | "hour", [value]) => part(name, value.clone(), timezone),
+        ("year" | "quarter" | "month" | "day" | "hour", [value]) => {
+            part(name, value.clone(), timezone)
+        }
         ("date_part", [field, value]) => part(&word(field)?, value.clone(), timezone),
-        ("date_trunc", [value, by]) if value.ty.is_temporal() => truncate(unit(by)?, value.clone(), timezone),
+        ("date_trunc", [value, by]) if value.ty.is_temporal() => {
+            truncate(unit(by)?, value.clone(), timezone)
+        }
         ("date_trunc", [by, value]) => truncate(unit(by)?, value.clone(), timezone),
         ("date_diff", [end, start, by]) if unit(by).is_ok() => {
             difference(unit(by)?, start.clone(), end.clone(), timezone)
         }
-        ("datediff" | "date_diff", [by, start, end]) => difference(unit(by)?, start.clone(), end.clone(), timezone),
+        ("datediff" | "date_diff", [by, start, end]) => {
+            difference(unit(by)?, start.clone(), end.clone(), timezone)
+        }
         ("datediff", [end, start]) => difference(Unit::Day, start.clone(), end.clone(), timezone),
         ("dateadd", [by, count, value]) => add(value.clone(), count.clone(), unit(by)?, timezone),
         ("strftime", [value, format]) if value.ty.is_temporal() => {
@@ -134,24 +159,45 @@ fn map_moments(
     timezone: Tz,
     function: impl Fn(DateTime<Tz>) -> Option<i64> + Send + Sync + 'static,
 ) -> Result<Typed> {
-    let results = map_column(value.widen(Type::Timestamp, timezone)?, DataType::Int64, move |values| {
-        let results =
-            values.datetime()?.physical().iter().map(|instant| function(calendar::local(instant?, timezone)?));
-        Ok(results.collect::<Int64Chunked>().into_column())
-    });
+    let results = map_column(
+        value.widen(Type::Timestamp, timezone)?,
+        DataType::Int64,
+        move |values| {
+            let results = values
+                .datetime()?
+                .physical()
+                .iter()
+                .map(|instant| function(calendar::local(instant?, timezone)?));
+            Ok(results.collect::<Int64Chunked>().into_column())
+        },
+    );
     Ok(Typed::new(results.cast(ty.data_type(timezone)), ty))
 }
 
 fn truncate(unit: Unit, value: Typed, timezone: Tz) -> Result<Typed> {
-    map_moments(value, if unit >= Unit::Day { Type::Date } else { Type::Timestamp }, timezone, move |moment| {
-        unit.start(moment)
-    })
+    map_moments(
+        value,
+        if unit >= Unit::Day {
+            Type::Date
+        } else {
+            Type::Timestamp
+        },
+        timezone,
+        move |moment| unit.start(moment),
+    )
 }
 
 /// The boundaries of `unit` crossed from `start` to `end`.
 pub(crate) fn difference(unit: Unit, start: Typed, end: Typed, timezone: Tz) -> Result<Typed> {
-    let index = |value| map_moments(value, Type::Integer, timezone, move |moment| unit.index(moment));
-    Ok(Typed::new(index(end)?.expr - index(start)?.expr, Type::Integer))
+    let index = |value| {
+        map_moments(value, Type::Integer, timezone, move |moment| {
+            unit.index(moment)
+        })
+    };
+    Ok(Typed::new(
+        index(end)?.expr - index(start)?.expr,
+        Type::Integer,
+    ))
 }
 
 pub(crate) fn part(field: &str, value: Typed, timezone: Tz) -> Result<Typed> {
@@ -171,10 +217,13 @@ pub(crate) fn part(field: &str, value: Typed, timezone: Tz) -> Result<Typed> {
         "epoch" => |moment| moment.timestamp(),
         other => return Err(unsupported(format!("the date part `{other}`"))),
     };
-    map_moments(value, Type::Integer, timezone, move |moment| Some(read(moment)))
+    map_moments(value, Type::Integer, timezone, move |moment| {
+        Some(read(moment))
+    })
 }
 
-/// Adds `count` units. Days and months keep the clock time; a month too short for the day gives its last.
+/// Adds `count` units. Days and months keep the clock time; a month too short for the day gives its
+/// last.
 pub(crate) fn add(value: Typed, count: Typed, unit: Unit, timezone: Tz) -> Result<Typed> {
     let value = match &value.literal {
         Some(text) if value.ty == Type::Text => date_literal(text, timezone)?,
@@ -185,10 +234,17 @@ pub(crate) fn add(value: Typed, count: Typed, unit: Unit, timezone: Tz) -> Resul
         let clock = calendar::local(instant, timezone)?.naive_local();
         let clock = match unit.length() {
             Length::Micros(length) => return instant.checked_add(count.checked_mul(length)?),
-            Length::Days(days) => clock.checked_add_signed(TimeDelta::try_days(count.checked_mul(days)?)?)?,
+            Length::Days(days) => {
+                clock.checked_add_signed(TimeDelta::try_days(count.checked_mul(days)?)?)?
+            }
             Length::Months(months) => {
-                let months = Months::new(count.checked_mul(months)?.unsigned_abs().try_into().ok()?);
-                if count < 0 { clock.checked_sub_months(months)? } else { clock.checked_add_months(months)? }
+                let months =
+                    Months::new(count.checked_mul(months)?.unsigned_abs().try_into().ok()?);
+                if count < 0 {
+                    clock.checked_sub_months(months)?
+                } else {
+                    clock.checked_add_months(months)?
+                }
             }
         };
         Some(calendar::instant(clock, timezone))
@@ -201,17 +257,36 @@ pub(crate) fn add(value: Typed, count: Typed, unit: Unit, timezone: Tz) -> Resul
         );
         Ok(calendar::timestamps(columns[0].name(), shifted, timezone))
     };
-    let inputs = [value.widen(Type::Timestamp, timezone)?, count.widen(Type::Integer, timezone)?];
-    let shifted = Typed::new(map_multiple(shift_all, inputs, |_, fields| Ok(fields[0].clone())), Type::Timestamp);
-    if stays_date { truncate(Unit::Day, shifted, timezone) } else { Ok(shifted) }
+    let inputs = [
+        value.widen(Type::Timestamp, timezone)?,
+        count.widen(Type::Integer, timezone)?,
+    ];
+    let shifted = Typed::new(
+        map_multiple(shift_all, inputs, |_, fields| Ok(fields[0].clone())),
+        Type::Timestamp,
+    );
+    if stays_date {
+        truncate(Unit::Day, shifted, timezone)
+    } else {
+        Ok(shifted)
+    }
 }
 
 /// `INTERVAL '7 days'`, `INTERVAL '7' DAY` or `INTERVAL 7 DAY`.
 pub(crate) fn interval(interval: &ast::Interval) -> Result<(i64, Unit)> {
-    let unit = interval.leading_field.as_ref().map(ToString::to_string).unwrap_or_default();
+    let unit = interval
+        .leading_field
+        .as_ref()
+        .map(ToString::to_string)
+        .unwrap_or_default();
     let text = format!("{} {unit}", interval.value).replace('\'', "");
-    match (text.split_whitespace().collect::<Vec<_>>().as_slice(), &interval.last_field) {
-        ([count, unit], None) if let Ok(count) = count.parse::<i32>() => Ok((count.into(), Unit::parse(unit)?)),
+    match (
+        text.split_whitespace().collect::<Vec<_>>().as_slice(),
+        &interval.last_field,
+    ) {
+        ([count, unit], None) if let Ok(count) = count.parse::<i32>() => {
+            Ok((count.into(), Unit::parse(unit)?))
+        }
         _ => Err(unsupported(shown(interval))
             .fix("give one whole number and one unit, as in INTERVAL '7 days', or use dateadd")),
     }
@@ -220,15 +295,30 @@ pub(crate) fn interval(interval: &ast::Interval) -> Result<(i64, Unit)> {
 pub(crate) fn format(value: Typed, format: &str, timezone: Tz) -> Result<Typed> {
     let items = chrono::format::StrftimeItems::new(format).parse_to_owned();
     let items = items.map_err(|_| {
-        Error::usage(format!("'{format}' is not a date format")).fix("use codes such as %Y, %m, %d, %H, %M and %S")
+        Error::usage(format!("'{format}' is not a date format"))
+            .fix("use codes such as %Y, %m, %d, %H, %M and %S")
     })?;
-    let texts = map_column(value.widen(Type::Timestamp, timezone)?, DataType::String, move |values| {
-        let to_text = |instant: Option<i64>| {
-            let mut text = String::new();
-            calendar::local(instant?, timezone)?.format_with_items(items.iter()).write_to(&mut text).ok().map(|()| text)
-        };
-        Ok(values.datetime()?.physical().iter().map(to_text).collect::<StringChunked>().into_column())
-    });
+    let texts = map_column(
+        value.widen(Type::Timestamp, timezone)?,
+        DataType::String,
+        move |values| {
+            let to_text = |instant: Option<i64>| {
+                let mut text = String::new();
+                calendar::local(instant?, timezone)?
+                    .format_with_items(items.iter())
+                    .write_to(&mut text)
+                    .ok()
+                    .map(|()| text)
+            };
+            Ok(values
+                .datetime()?
+                .physical()
+                .iter()
+                .map(to_text)
+                .collect::<StringChunked>()
+                .into_column())
+        },
+    );
     Ok(Typed::new(texts, Type::Text))
 }
 
@@ -238,18 +328,28 @@ pub(crate) fn to_date(value: Typed, strict: bool, timezone: Tz) -> Result<Typed>
 
 pub(crate) fn to_timestamp(value: Typed, strict: bool, timezone: Tz) -> Result<Typed> {
     let expr = match value.ty {
-        Type::Text if value.literal.is_none() || !strict => {
-            map_column(value.expr, calendar::timestamp_type(timezone), move |texts| {
-                let read = |text: Option<&str>| match text.map(|text| (text, calendar::parse_instant(text, timezone))) {
+        Type::Text if value.literal.is_none() || !strict => map_column(
+            value.expr,
+            calendar::timestamp_type(timezone),
+            move |texts| {
+                let read = |text: Option<&str>| match text
+                    .map(|text| (text, calendar::parse_instant(text, timezone)))
+                {
                     Some((text, None)) if strict => Err(
                         polars_err!(ComputeError: "{} is not a date like 2025-01-31\nfix: correct it, or use TRY_CAST, which gives null", words::quoted(text)),
                     ),
                     read => Ok(read.and_then(|(_, instant)| instant)),
                 };
-                Ok(calendar::timestamps("", texts.str()?.iter().map(read).collect::<PolarsResult<_>>()?, timezone))
-            })
+                Ok(calendar::timestamps(
+                    "",
+                    texts.str()?.iter().map(read).collect::<PolarsResult<_>>()?,
+                    timezone,
+                ))
+            },
+        ),
+        Type::Text | Type::Null | Type::Date | Type::Timestamp => {
+            value.widen(Type::Timestamp, timezone)?
         }
-        Type::Text | Type::Null | Type::Date | Type::Timestamp => value.widen(Type::Timestamp, timezone)?,
         other => return Err(mismatch(Type::Date, other).fix("give text such as '2025-01-31'")),
     };
     Ok(Typed::new(expr, Type::Timestamp))

@@ -8,26 +8,45 @@ use crate::relation::Relation;
 
 impl Planner<'_> {
     pub fn filter(&self, mut relation: Relation, condition: Option<&Node>) -> Result<Relation> {
-        let parts = condition.cloned().into_iter().flat_map(conjuncts).map(|part| self.condition(&part, &relation));
-        relation.plan = keep_where(relation.plan.clone(), &parts.collect::<Result<Vec<_>>>()?, &relation);
+        let parts = condition
+            .cloned()
+            .into_iter()
+            .flat_map(conjuncts)
+            .map(|part| self.condition(&part, &relation));
+        relation.plan = keep_where(
+            relation.plan.clone(),
+            &parts.collect::<Result<Vec<_>>>()?,
+            &relation,
+        );
         Ok(relation)
     }
 }
 
-/// Applies the `parts` that cannot fail, and then the others from left to right. `rows` names their columns.
+/// Applies the `parts` that cannot fail, and then the others from left to right. `rows` names their
+/// columns.
 pub(crate) fn keep_where(mut plan: LazyFrame, parts: &[Expr], rows: &Relation) -> LazyFrame {
-    let (risky, safe): (Vec<Expr>, Vec<Expr>) =
-        parts.iter().cloned().partition(|part| can_fail(part) && !joins_tables(part, rows));
+    let (risky, safe): (Vec<Expr>, Vec<Expr>) = parts
+        .iter()
+        .cloned()
+        .partition(|part| can_fail(part) && !joins_tables(part, rows));
     if let Some(safe) = safe.into_iter().reduce(Expr::and) {
         plan = plan.filter(safe);
     }
-    // Pushed further down, a part would meet rows that are filtered out, and panic if it failed in the Parquet reader.
-    risky.into_iter().fold(plan, |plan, part| barrier(plan).filter(part))
+    // Pushed further down, a part would meet rows that are filtered out, and panic if it failed in
+    // the Parquet reader.
+    risky
+        .into_iter()
+        .fold(plan, |plan, part| barrier(plan).filter(part))
 }
 
 /// The same rows, at a place that Polars moves no filter or slice past.
 pub(crate) fn barrier(plan: LazyFrame) -> LazyFrame {
-    plan.map(Ok, OptFlags::PROJECTION_PUSHDOWN | OptFlags::STREAMING, None, Some("barrier"))
+    plan.map(
+        Ok,
+        OptFlags::PROJECTION_PUSHDOWN | OptFlags::STREAMING,
+        None,
+        Some("barrier"),
+    )
 }
 
 /// Such a condition goes no further down than its join, which needs it to avoid making every pair.
@@ -36,12 +55,18 @@ fn joins_tables(condition: &Expr, rows: &Relation) -> bool {
         Expr::Column(id) => rows.by_id(id).map(|column| &column.table),
         _ => None,
     });
-    tables.next().is_some_and(|first| tables.any(|table| table != first))
+    tables
+        .next()
+        .is_some_and(|first| tables.any(|table| table != first))
 }
 
 pub(crate) fn conjuncts(condition: Node) -> Vec<Node> {
     match condition {
-        Node::BinaryOp { left, op: BinaryOperator::And, right } => [conjuncts(*left), conjuncts(*right)].concat(),
+        Node::BinaryOp {
+            left,
+            op: BinaryOperator::And,
+            right,
+        } => [conjuncts(*left), conjuncts(*right)].concat(),
         other => vec![other],
     }
 }
@@ -51,7 +76,10 @@ fn can_fail(condition: &Expr) -> bool {
         Expr::AnonymousFunction { .. } => true,
         Expr::BinaryExpr { op, .. } => op.is_arithmetic(),
         // A regular expression is first compiled when rows arrive.
-        Expr::Function { function: FunctionExpr::StringExpr(function), .. } => {
+        Expr::Function {
+            function: FunctionExpr::StringExpr(function),
+            ..
+        } => {
             matches!(function, StringFunction::Contains { .. })
         }
         _ => false,

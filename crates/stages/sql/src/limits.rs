@@ -1,4 +1,5 @@
-//! Bounds on a query's size, far above what people write, so that planning is quick and its recursion shallow.
+//! Bounds on a query's size, far above what people write, so that planning is quick and its
+//! recursion shallow.
 
 use std::ops::ControlFlow;
 
@@ -10,18 +11,25 @@ const MAX_DEPTH: usize = 500;
 const MAX_NODES: usize = 100_000;
 
 fn too_large() -> Error {
-    Error::usage(format!("the query chains or nests more than {MAX_DEPTH} operations, or repeats too many"))
-        .fix("use IN (…) or a joined table for a long list of cases, or split the query into steps")
+    Error::usage(format!(
+        "the query chains or nests more than {MAX_DEPTH} operations, or repeats too many"
+    ))
+    .fix("use IN (…) or a joined table for a long list of cases, or split the query into steps")
 }
 
-/// Checks a parse tree: a whole query, or an expression in which names have been replaced by what they stand for.
+/// Checks a parse tree: a whole query, or an expression in which names have been replaced by what
+/// they stand for.
 pub(crate) fn check_tree(tree: &impl Visit) -> Result<()> {
-    tree.visit(&mut Gauge::default()).break_value().map_or(Ok(()), |()| Err(too_large()))
+    tree.visit(&mut Gauge::default())
+        .break_value()
+        .map_or(Ok(()), |()| Err(too_large()))
 }
 
 /// Some translations repeat an operand, which doubles the plan at each level of nesting.
 pub(crate) fn check_plan(expr: &Expr) -> Result<()> {
-    expr.into_iter().nth(MAX_NODES).map_or(Ok(()), |_| Err(too_large()))
+    expr.into_iter()
+        .nth(MAX_NODES)
+        .map_or(Ok(()), |_| Err(too_large()))
 }
 
 #[derive(Default)]
@@ -32,11 +40,19 @@ struct Gauge {
 
 /// A CASE is planned as one branch inside another.
 fn levels(expr: &ast::Expr) -> usize {
-    if let ast::Expr::Case { conditions, .. } = expr { conditions.len() } else { 1 }
+    if let ast::Expr::Case { conditions, .. } = expr {
+        conditions.len()
+    } else {
+        1
+    }
 }
 
 fn stop_if(is_past: bool) -> ControlFlow<()> {
-    if is_past { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    if is_past {
+        ControlFlow::Break(())
+    } else {
+        ControlFlow::Continue(())
+    }
 }
 
 impl Visitor for Gauge {

@@ -18,37 +18,75 @@ impl Planner<'_> {
         Ok((value, lineage))
     }
 
-    /// Of an expression of the type `ty`, whose names are resolved against `rows` and which has been planned.
+    /// Of an expression of the type `ty`, whose names are resolved against `rows` and which has
+    /// been planned.
     fn trace(&self, node: &Expr, ty: Type, rows: &Relation) -> ColumnLineage {
         let lineage = self.trace_value(node, rows);
         // A test of an address, unlike a part of one, tells nobody apart.
         let is_test = ty == Type::Boolean && !matches!(node, Expr::Identifier(_));
-        if is_test { ColumnLineage::derived(Derivation::Summarised, [&lineage]) } else { lineage }
+        if is_test {
+            ColumnLineage::derived(Derivation::Summarised, [&lineage])
+        } else {
+            lineage
+        }
     }
 
     fn trace_value(&self, node: &Expr, rows: &Relation) -> ColumnLineage {
         let value = |node: &Expr| self.trace_value(node, rows);
         match node {
-            Expr::Identifier(id) => rows.by_id(&id.value).map(|column| column.lineage.clone()).unwrap_or_default(),
-            Expr::Subquery(query) => {
-                self.notes.subqueries.borrow().get(&query.to_string()).cloned().unwrap_or_default()
-            }
-            Expr::Cast { expr, data_type, .. } if keeps_ids(data_type) => value(expr).reformatted(),
-            Expr::Trim { expr, trim_what: None, trim_characters: None, .. } => value(expr).reformatted(),
-            Expr::Case { operand, conditions, else_result, .. } => {
-                let tests = conditions.iter().map(|branch| &branch.condition).chain(operand.as_deref());
+            Expr::Identifier(id) => rows
+                .by_id(&id.value)
+                .map(|column| column.lineage.clone())
+                .unwrap_or_default(),
+            Expr::Subquery(query) => self
+                .notes
+                .subqueries
+                .borrow()
+                .get(&query.to_string())
+                .cloned()
+                .unwrap_or_default(),
+            Expr::Cast {
+                expr, data_type, ..
+            } if keeps_ids(data_type) => value(expr).reformatted(),
+            Expr::Trim {
+                expr,
+                trim_what: None,
+                trim_characters: None,
+                ..
+            } => value(expr).reformatted(),
+            Expr::Case {
+                operand,
+                conditions,
+                else_result,
+                ..
+            } => {
+                let tests = conditions
+                    .iter()
+                    .map(|branch| &branch.condition)
+                    .chain(operand.as_deref());
                 let results = conditions.iter().map(|branch| value(&branch.result));
                 let otherwise = else_result.as_deref().map(value).unwrap_or_default();
-                chosen(tests.map(value).collect(), results.chain([otherwise]).collect())
+                chosen(
+                    tests.map(value).collect(),
+                    results.chain([otherwise]).collect(),
+                )
             }
             Expr::Function(function) if let Ok(call) = Call::new(function) => {
-                let arguments: Vec<ColumnLineage> = call.arguments.iter().map(|argument| value(argument)).collect();
+                let arguments: Vec<ColumnLineage> = call
+                    .arguments
+                    .iter()
+                    .map(|argument| value(argument))
+                    .collect();
                 match (call.name.as_str(), arguments.as_slice()) {
                     ("lower" | "upper" | "trim" | "ltrim" | "rtrim", [only]) => only.reformatted(),
-                    ("nullif", [kept, _]) if matches!(call.arguments[1], Expr::Value(_)) => kept.reformatted(),
+                    ("nullif", [kept, _]) if matches!(call.arguments[1], Expr::Value(_)) => {
+                        kept.reformatted()
+                    }
                     ("coalesce" | "ifnull", _) => ColumnLineage::first_of(&arguments),
                     ("greatest" | "least", _) => ColumnLineage::one_of(&arguments),
-                    ("if" | "iif", [test, results @ ..]) => chosen(vec![test.clone()], results.into()),
+                    ("if" | "iif", [test, results @ ..]) => {
+                        chosen(vec![test.clone()], results.into())
+                    }
                     _ => ColumnLineage::derived(Derivation::Computed, &arguments),
                 }
             }
@@ -56,7 +94,10 @@ impl Planner<'_> {
                 let (mut parts, mut is_root) = (Vec::new(), true);
                 let _ = rewrite(&mut node.clone(), |part| {
                     let is_whole = !std::mem::take(&mut is_root)
-                        && matches!(part, Expr::Identifier(_) | Expr::Subquery(_) | Expr::Case { .. });
+                        && matches!(
+                            part,
+                            Expr::Identifier(_) | Expr::Subquery(_) | Expr::Case { .. }
+                        );
                     parts.extend(is_whole.then(|| value(part)));
                     Ok(is_whole)
                 });
@@ -65,8 +106,9 @@ impl Planner<'_> {
         }
     }
 
-    /// Of an aggregate or a window function over those of `rows` that agree in `keys`. Some pick a value, and the
-    /// others summarise. Unless a key names the person, a picked value is that of the party which `party` gives.
+    /// Of an aggregate or a window function over those of `rows` that agree in `keys`. Some pick a
+    /// value, and the others summarise. Unless a key names the person, a picked value is that of
+    /// the party which `party` gives.
     pub fn trace_call<'a>(
         &self,
         call: &Call,
@@ -77,30 +119,62 @@ impl Planner<'_> {
     ) -> ColumnLineage {
         let ordered = call.within_group.iter().map(|order| &order.expr);
         let arguments = call.arguments.iter().copied().chain(ordered);
-        let arguments: Vec<ColumnLineage> = arguments.map(|argument| self.trace(argument, ty, rows)).collect();
-        let picks =
-            ["min", "max", "lag", "lead", "first_value", "last_value", "nth_value"].contains(&call.name.as_str());
+        let arguments: Vec<ColumnLineage> = arguments
+            .map(|argument| self.trace(argument, ty, rows))
+            .collect();
+        let picks = [
+            "min",
+            "max",
+            "lag",
+            "lead",
+            "first_value",
+            "last_value",
+            "nth_value",
+        ]
+        .contains(&call.name.as_str());
         let Some(value) = arguments.first().filter(|_| picks) else {
             return ColumnLineage::derived(Derivation::Summarised, &arguments);
         };
-        let mut picked =
-            ColumnLineage { subject: value.subject, ..ColumnLineage::derived(Derivation::Copied, &arguments) };
+        let mut picked = ColumnLineage {
+            subject: value.subject,
+            ..ColumnLineage::derived(Derivation::Copied, &arguments)
+        };
         if keys.all(|key| key.lineage.subject == Subject::Never) {
             picked.assign_to(party());
         }
-        ColumnLineage { subject: if call.filter.is_none() { picked.subject } else { Subject::Never }, ..picked }
+        ColumnLineage {
+            subject: if call.filter.is_none() {
+                picked.subject
+            } else {
+                Subject::Never
+            },
+            ..picked
+        }
     }
 
-    /// Marks each side of a join as about someone else, if both name people and no condition says that they are the same.
-    pub fn tell_sides_apart<'a>(&self, sides: [&mut Relation; 2], equal: impl IntoIterator<Item = [&'a Expr; 2]>) {
+    /// Marks each side of a join as about someone else, if both name people and no condition says
+    /// that they are the same.
+    pub fn tell_sides_apart<'a>(
+        &self,
+        sides: [&mut Relation; 2],
+        equal: impl IntoIterator<Item = [&'a Expr; 2]>,
+    ) {
         let names = |lineage: &ColumnLineage| lineage.subject > Subject::Never;
-        let is_same = |pair: [&Expr; 2]| pair.iter().zip(&sides).all(|(key, side)| names(&self.trace_value(key, side)));
+        let is_same = |pair: [&Expr; 2]| {
+            pair.iter()
+                .zip(&sides)
+                .all(|(key, side)| names(&self.trace_value(key, side)))
+        };
         if !equal.into_iter().any(is_same)
-            && sides.iter().all(|side| side.attributes.iter().any(|own| names(&own.lineage)))
+            && sides
+                .iter()
+                .all(|side| side.attributes.iter().any(|own| names(&own.lineage)))
         {
             for side in sides {
                 let party = Party::fresh();
-                side.attributes.iter_mut().for_each(|column| column.lineage.assign_to(party));
+                side.attributes
+                    .iter_mut()
+                    .for_each(|column| column.lineage.assign_to(party));
             }
         }
     }
@@ -108,13 +182,28 @@ impl Planner<'_> {
 
 /// One of `results`, as `tests` decide.
 fn chosen(tests: Vec<ColumnLineage>, results: Vec<ColumnLineage>) -> ColumnLineage {
-    let (value, tested) = (ColumnLineage::one_of(&results), ColumnLineage::derived(Derivation::Summarised, &tests));
-    ColumnLineage { sources: ColumnLineage::derived(Derivation::Copied, [&value, &tested]).sources, ..value }
+    let (value, tested) = (
+        ColumnLineage::one_of(&results),
+        ColumnLineage::derived(Derivation::Summarised, &tests),
+    );
+    ColumnLineage {
+        sources: ColumnLineage::derived(Derivation::Copied, [&value, &tested]).sources,
+        ..value
+    }
 }
 
 fn keeps_ids(target: &ast::DataType) -> bool {
     use ast::DataType as T;
-    matches!(target, T::Text | T::String(_) | T::Varchar(_) | T::Int(_) | T::Integer(_) | T::BigInt(_) | T::Int64)
+    matches!(
+        target,
+        T::Text
+            | T::String(_)
+            | T::Varchar(_)
+            | T::Int(_)
+            | T::Integer(_)
+            | T::BigInt(_)
+            | T::Int64
+    )
 }
 
 /// Marks the columns of the side of an outer join that may find no match.

@@ -4,8 +4,8 @@ use std::ops::ControlFlow;
 
 use marketkit_core::{Error, Result, words};
 use sqlparser::ast::{
-    Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, ObjectName, Query, Spanned, Value, VisitMut,
-    VisitorMut,
+    Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, ObjectName, Query, Spanned,
+    Value, VisitMut, VisitorMut,
 };
 
 use crate::dates::Unit;
@@ -14,7 +14,10 @@ use crate::refuse::{at, shown, unsupported};
 use crate::relation::{Attribute, Relation};
 
 pub(crate) fn lower_name(name: &ObjectName) -> String {
-    let parts = name.0.iter().map(|part| part.as_ident().map_or_else(|| part.to_string(), |ident| ident.value.clone()));
+    let parts = name.0.iter().map(|part| {
+        part.as_ident()
+            .map_or_else(|| part.to_string(), |ident| ident.value.clone())
+    });
     parts.collect::<Vec<_>>().join(".").to_lowercase()
 }
 
@@ -44,7 +47,11 @@ pub(crate) fn rewrite(expr: &mut Expr, edit: impl FnMut(&mut Expr) -> Result<boo
         }
 
         fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
-            match if self.skipping > 0 { Ok(true) } else { (self.edit)(expr) } {
+            match if self.skipping > 0 {
+                Ok(true)
+            } else {
+                (self.edit)(expr)
+            } {
                 Ok(finished) => self.skipping += usize::from(finished),
                 Err(error) => return ControlFlow::Break(at(expr, error)),
             }
@@ -56,7 +63,9 @@ pub(crate) fn rewrite(expr: &mut Expr, edit: impl FnMut(&mut Expr) -> Result<boo
             ControlFlow::Continue(())
         }
     }
-    expr.visit(&mut Rewriter { edit, skipping: 0 }).break_value().map_or(Ok(()), Err)
+    expr.visit(&mut Rewriter { edit, skipping: 0 })
+        .break_value()
+        .map_or(Ok(()), Err)
 }
 
 /// The names that an expression can use.
@@ -98,7 +107,10 @@ impl Names<'_> {
     }
 
     pub fn alias(&self, name: &str) -> Option<&Expr> {
-        self.aliases.iter().find(|(alias, _)| alias.to_lowercase() == name.to_lowercase()).map(|(_, expr)| expr)
+        self.aliases
+            .iter()
+            .find(|(alias, _)| alias.to_lowercase() == name.to_lowercase())
+            .map(|(_, expr)| expr)
     }
 
     fn column(&self, table: Option<&Ident>, name: &Ident) -> Result<Expr> {
@@ -110,24 +122,52 @@ impl Names<'_> {
             return Ok(expr.clone());
         }
         let is_in = |attribute: &Attribute| {
-            table.is_none_or(|table| attribute.table.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(table)))
+            table.is_none_or(|table| {
+                attribute
+                    .table
+                    .as_ref()
+                    .is_some_and(|own| own.eq_ignore_ascii_case(table))
+            })
         };
-        if self.outer.iter().any(|attribute| is_in(attribute) && attribute.name.eq_ignore_ascii_case(&name.value)) {
-            return Err(unsupported(format!("a subquery that uses the outer query's `{}`", name.value))
-                .fix("write it as a join, or as a window function"));
+        if self
+            .outer
+            .iter()
+            .any(|attribute| is_in(attribute) && attribute.name.eq_ignore_ascii_case(&name.value))
+        {
+            return Err(unsupported(format!(
+                "a subquery that uses the outer query's `{}`",
+                name.value
+            ))
+            .fix("write it as a join, or as a window function"));
         }
-        let in_table = self.relation.attributes.iter().filter(|attribute| is_in(attribute));
+        let in_table = self
+            .relation
+            .attributes
+            .iter()
+            .filter(|attribute| is_in(attribute));
         let known: Vec<&str> = in_table.map(|attribute| attribute.name.as_str()).collect();
         Err(match table {
             Some(table) if known.is_empty() => {
-                let tables: std::collections::BTreeSet<_> =
-                    self.relation.attributes.iter().filter_map(|attribute| attribute.table.as_ref()).collect();
-                Error::usage(format!("there is no table `{table}` in FROM")).fix(words::suggest(table, tables))
+                let tables: std::collections::BTreeSet<_> = self
+                    .relation
+                    .attributes
+                    .iter()
+                    .filter_map(|attribute| attribute.table.as_ref())
+                    .collect();
+                Error::usage(format!("there is no table `{table}` in FROM"))
+                    .fix(words::suggest(table, tables))
             }
             _ => {
-                let quotes = if name.quote_style == Some('"') { " (text goes in 'single quotes')" } else { "" };
-                Error::usage(format!("there is no column {}{quotes}", words::quoted(&name.value)))
-                    .fix(words::suggest(&name.value, known))
+                let quotes = if name.quote_style == Some('"') {
+                    " (text goes in 'single quotes')"
+                } else {
+                    ""
+                };
+                Error::usage(format!(
+                    "there is no column {}{quotes}",
+                    words::quoted(&name.value)
+                ))
+                .fix(words::suggest(&name.value, known))
             }
         })
     }
@@ -135,16 +175,22 @@ impl Names<'_> {
 
 /// In `datediff(day, a, b)` and `date_trunc(a, month)` the unit is a bare word, not a column.
 fn quote_bare_unit(function: &str, arguments: &mut FunctionArguments) {
-    let FunctionArguments::List(list) = arguments else { return };
+    let FunctionArguments::List(list) = arguments else {
+        return;
+    };
     let takes_unit = match function {
         "date_trunc" | "date_part" => list.args.len() == 2,
         "datediff" | "date_diff" | "dateadd" => list.args.len() == 3,
         _ => false,
     };
     let mut ends: Vec<&mut Expr> = (list.args.iter_mut().filter(|_| takes_unit))
-        .filter_map(
-            |argument| if let FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) = argument { Some(expr) } else { None },
-        )
+        .filter_map(|argument| {
+            if let FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) = argument {
+                Some(expr)
+            } else {
+                None
+            }
+        })
         .collect();
     if ends.len() == 3 {
         ends.remove(1);
@@ -156,8 +202,12 @@ fn quote_bare_unit(function: &str, arguments: &mut FunctionArguments) {
         _ => None,
     };
     let has_quoted_unit = ends.iter().any(|expr| matches!(expr, Expr::Value(text) if text.clone().into_string().is_some_and(|text| Unit::parse(&text).is_ok())));
-    let mut bare: Vec<_> = ends.into_iter().filter_map(|expr| Some((unit_of(expr)?, expr))).collect();
-    // With two such words, one is a column called `day`; both then stay columns and the call is refused.
+    let mut bare: Vec<_> = ends
+        .into_iter()
+        .filter_map(|expr| Some((unit_of(expr)?, expr)))
+        .collect();
+    // With two such words, one is a column called `day`; both then stay columns and the call is
+    // refused.
     if let ([(unit, expr)], false) = (bare.as_mut_slice(), has_quoted_unit) {
         **expr = Expr::value(Value::SingleQuotedString(unit.clone()));
     }

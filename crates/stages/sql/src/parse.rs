@@ -17,7 +17,8 @@ use crate::refuse::at;
 use crate::relation::Relation;
 use crate::{limits, run_time, snapshots};
 
-/// Other dialects reserve these for clauses that are refused here, and analysts have columns of these names.
+/// Other dialects reserve these for clauses that are refused here, and analysts have columns of
+/// these names.
 const COLUMN_WORDS: [Keyword; 11] = [
     Keyword::ANALYZE,
     Keyword::CLUSTER,
@@ -64,9 +65,12 @@ impl Parsed {
                 word.keyword = Keyword::NoKeyword;
             }
         }
-        let mut statements =
-            Parser::new(&GenericDialect).with_tokens_with_locations(tokens).parse_statements().map_err(syntax_error)?;
-        let (Some(Statement::Query(query)), true) = (statements.pop(), statements.is_empty()) else {
+        let mut statements = Parser::new(&GenericDialect)
+            .with_tokens_with_locations(tokens)
+            .parse_statements()
+            .map_err(syntax_error)?;
+        let (Some(Statement::Query(query)), true) = (statements.pop(), statements.is_empty())
+        else {
             return Err(Error::usage("the SQL must be exactly one SELECT")
                 .fix("tables are written by the steps of a job, not by statements"));
         };
@@ -75,23 +79,37 @@ impl Parsed {
         if let ControlFlow::Break(error) = query.visit(&mut finder) {
             return Err(error);
         }
-        Ok(Self { query, references: finder.references, reads_run_time: finder.reads_run_time })
+        Ok(Self {
+            query,
+            references: finder.references,
+            reads_run_time: finder.reads_run_time,
+        })
     }
 
     /// The tables that the query reads, in lower case.
     pub fn tables(&self) -> impl Iterator<Item = &str> {
-        self.references.iter().map(|reference| reference.table.as_str()).collect::<PlIndexSet<_>>().into_iter()
+        self.references
+            .iter()
+            .map(|reference| reference.table.as_str())
+            .collect::<PlIndexSet<_>>()
+            .into_iter()
     }
 
     /// The plan under a run's time zone and as-of day. Subqueries and windows are computed here.
     pub fn plan(&self, tables: &Tables<LazyFrame>, context: &Context) -> Result<LazyFrame> {
-        Planner::new(tables, &Tables::of([]), context).query(&self.query)?.into_named()
+        Planner::new(tables, &Tables::of([]), context)
+            .query(&self.query)?
+            .into_named()
     }
 
     /// The query planned without rows, with the lineage that follows from that of its `tables`.
     pub fn trace(&self, tables: &Tables<Lineage>, context: &Context) -> Result<Relation> {
-        let empty =
-            tables.0.iter().map(|(name, table)| (name.clone(), DataFrame::empty_with_schema(&table.schema).lazy()));
+        let empty = tables.0.iter().map(|(name, table)| {
+            (
+                name.clone(),
+                DataFrame::empty_with_schema(&table.schema).lazy(),
+            )
+        });
         let empty = empty.collect();
         let planner = Planner::new(&empty, tables, context);
         let mut relation = planner.query(&self.query)?;
@@ -104,7 +122,8 @@ impl Parsed {
 
 /// Without spaces and comments.
 pub(crate) fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>> {
-    let tokens = Tokenizer::new(&GenericDialect, text.trim_start_matches('\u{feff}')).tokenize_with_location();
+    let tokens = Tokenizer::new(&GenericDialect, text.trim_start_matches('\u{feff}'))
+        .tokenize_with_location();
     let mut tokens = tokens.map_err(|error| syntax_error(error.into()))?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     Ok(tokens)
@@ -113,11 +132,17 @@ pub(crate) fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>> {
 fn syntax_error(error: sqlparser::parser::ParserError) -> Error {
     let message = error.to_string().replace("sql parser error: ", "");
     let (cause, place) = message.rsplit_once(" at Line: ").unwrap_or((&message, ""));
-    let position = place
-        .split_once(", Column: ")
-        .and_then(|(line, column)| Some(Position { line: line.parse().ok()?, column: column.parse().ok()? }));
+    let position = place.split_once(", Column: ").and_then(|(line, column)| {
+        Some(Position {
+            line: line.parse().ok()?,
+            column: column.parse().ok()?,
+        })
+    });
     let error = Error::usage(format!("the SQL cannot be parsed: {cause}"));
-    Error { position, ..error.fix("correct the syntax; a column name with spaces goes in \"double quotes\"") }
+    Error {
+        position,
+        ..error.fix("correct the syntax; a column name with spaces goes in \"double quotes\"")
+    }
 }
 
 /// Finds the tables that are read, and whether the run's time is.
@@ -135,8 +160,16 @@ impl Visitor for TableFinder {
     fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<Error> {
         let ctes = query.with.iter().flat_map(|with| &with.cte_tables);
         let recursive = query.with.as_ref().is_some_and(|with| with.recursive);
-        self.scopes
-            .push(ctes.map(|cte| (cte.alias.name.value.to_lowercase(), &raw const *cte.query, recursive)).collect());
+        self.scopes.push(
+            ctes.map(|cte| {
+                (
+                    cte.alias.name.value.to_lowercase(),
+                    &raw const *cte.query,
+                    recursive,
+                )
+            })
+            .collect(),
+        );
         ControlFlow::Continue(())
     }
 
@@ -151,14 +184,32 @@ impl Visitor for TableFinder {
 
     fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<Error> {
         match factor {
-            TableFactor::Table { name, args: Some(_), .. } => {
-                let error = Error::usage(format!("`{name}(…)` is refused: a query reads only the project's tables"));
-                return ControlFlow::Break(at(factor, error.fix("add the file as a source in marketkit.toml")));
+            TableFactor::Table {
+                name,
+                args: Some(_),
+                ..
+            } => {
+                let error = Error::usage(format!(
+                    "`{name}(…)` is refused: a query reads only the project's tables"
+                ));
+                return ControlFlow::Break(at(
+                    factor,
+                    error.fix("add the file as a source in marketkit.toml"),
+                ));
             }
             TableFactor::Table { name, alias, .. } => {
                 let table = lower_name(name);
-                if !self.scopes.iter().flatten().any(|(cte, _, is_defined)| *is_defined && *cte == table) {
-                    self.references.push(TableReference { table, span: name.span(), has_alias: alias.is_some() });
+                if !self
+                    .scopes
+                    .iter()
+                    .flatten()
+                    .any(|(cte, _, is_defined)| *is_defined && *cte == table)
+                {
+                    self.references.push(TableReference {
+                        table,
+                        span: name.span(),
+                        has_alias: alias.is_some(),
+                    });
                 }
             }
             _ => {}
@@ -178,7 +229,8 @@ mod tests {
 
     #[test]
     fn a_with_name_is_a_table_until_its_own_query_has_ended() -> Result<()> {
-        let parsed = Parsed::new("with a as (select 1 from b), b as (select 1 from a) select 1 from b, c")?;
+        let parsed =
+            Parsed::new("with a as (select 1 from b), b as (select 1 from a) select 1 from b, c")?;
         assert_eq!(Vec::from_iter(parsed.tables()), ["b", "c"]);
         Ok(())
     }

@@ -11,8 +11,10 @@ use crate::relation::without_ids;
 pub(crate) fn at(node: &impl Spanned, mut error: Error) -> Error {
     if error.position.is_none() {
         let start = node.span().start;
-        error.position =
-            (start.line > 0).then_some(Position { line: start.line as usize, column: start.column as usize });
+        error.position = (start.line > 0).then_some(Position {
+            line: start.line as usize,
+            column: start.column as usize,
+        });
     }
     error
 }
@@ -23,13 +25,18 @@ pub(crate) fn shown(node: &impl Display) -> String {
 }
 
 pub(crate) fn unsupported(what: impl Display) -> Error {
-    Error::usage(format!("{what} is not supported, so it is refused rather than risk a wrong answer"))
-        .fix("write it another way; the book's SQL page lists what is supported")
+    Error::usage(format!(
+        "{what} is not supported, so it is refused rather than risk a wrong answer"
+    ))
+    .fix("write it another way; the book's SQL page lists what is supported")
 }
 
 /// Refuses the first of the named clauses that is present.
 pub(crate) fn none_of<'a>(clauses: impl IntoIterator<Item = (&'a str, bool)>) -> Result<()> {
-    clauses.into_iter().find(|(_, present)| *present).map_or(Ok(()), |(name, _)| Err(unsupported(name)))
+    clauses
+        .into_iter()
+        .find(|(_, present)| *present)
+        .map_or(Ok(()), |(name, _)| Err(unsupported(name)))
 }
 
 pub(crate) fn wrong_arguments(function: &str) -> Error {

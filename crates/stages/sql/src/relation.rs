@@ -27,8 +27,18 @@ pub(crate) struct Attribute {
 impl Attribute {
     pub fn new(name: &str, ty: Type) -> Self {
         static NEXT: AtomicUsize = AtomicUsize::new(0);
-        let id = format!("{name}{ID_MARK}{}{ID_MARK}", NEXT.fetch_add(1, Ordering::Relaxed));
-        Self { table: None, name: name.into(), id, ty, hidden: false, lineage: ColumnLineage::default() }
+        let id = format!(
+            "{name}{ID_MARK}{}{ID_MARK}",
+            NEXT.fetch_add(1, Ordering::Relaxed)
+        );
+        Self {
+            table: None,
+            name: name.into(),
+            id,
+            ty,
+            hidden: false,
+            lineage: ColumnLineage::default(),
+        }
     }
 
     pub fn expr(&self) -> Expr {
@@ -49,8 +59,8 @@ pub(crate) fn without_ids(text: &str) -> String {
 pub(crate) struct RowLineage {
     /// Whether each is about one person.
     pub is_personal: bool,
-    /// For each clause that has let rows affect one another: the columns in which those rows agree, and what the
-    /// clause would have to do for another column to be among them.
+    /// For each clause that has let rows affect one another: the columns in which those rows agree,
+    /// and what the clause would have to do for another column to be among them.
     mixed: BTreeSet<(BTreeSet<Arc<SourceColumn>>, &'static str)>,
 }
 
@@ -67,7 +77,12 @@ impl RowLineage {
 
     /// Notes that rows which agree in `keys` affect one another.
     pub fn mix<'a>(&mut self, keys: impl IntoIterator<Item = &'a Attribute>, rule: &'static str) {
-        self.mixed.insert((keys.into_iter().filter_map(|key| key.lineage.copy_of.clone()).collect(), rule));
+        self.mixed.insert((
+            keys.into_iter()
+                .filter_map(|key| key.lineage.copy_of.clone())
+                .collect(),
+            rule,
+        ));
     }
 
     /// Notes that they become one row.
@@ -78,7 +93,10 @@ impl RowLineage {
 
     /// The rule that the query breaks, if rows that differ in `column` could affect one another.
     pub fn mixes(&self, column: &SourceColumn) -> Option<&'static str> {
-        self.mixed.iter().find(|(agreeing, _)| !agreeing.contains(column)).map(|(_, rule)| *rule)
+        self.mixed
+            .iter()
+            .find(|(agreeing, _)| !agreeing.contains(column))
+            .map(|(_, rule)| *rule)
     }
 }
 
@@ -99,12 +117,20 @@ pub(crate) struct SortKey {
 
 impl SortKey {
     pub fn ascending(attribute: &Attribute) -> Self {
-        Self { attribute: attribute.clone(), descending: false, nulls_last: false }
+        Self {
+            attribute: attribute.clone(),
+            descending: false,
+            nulls_last: false,
+        }
     }
 
     pub fn new(attribute: Attribute, options: &sqlparser::ast::OrderByOptions) -> Self {
         let descending = options.asc == Some(false);
-        Self { attribute, descending, nulls_last: options.nulls_first.map_or(descending, |first| !first) }
+        Self {
+            attribute,
+            descending,
+            nulls_last: options.nulls_first.map_or(descending, |first| !first),
+        }
     }
 }
 
@@ -112,19 +138,37 @@ impl Relation {
     pub fn scan(table: LazyFrame, lineage: Option<&Lineage>, timezone: Tz) -> Result<Self> {
         let schema = frame::schema_of(&table)?;
         let is_personal = lineage.is_some_and(|lineage| lineage.has_personal_rows);
-        let rows = RowLineage { is_personal, ..RowLineage::default() };
-        let value = |(name, dtype): (&PlSmallStr, &DataType)| {
-            let lineage = lineage.map(|lineage| lineage.column(name)).unwrap_or_default();
-            (name.to_string(), Typed::from_stored(frame::named(name), dtype, timezone), lineage)
+        let rows = RowLineage {
+            is_personal,
+            ..RowLineage::default()
         };
-        Ok(Self { plan: table, attributes: Vec::new(), rows }.project(schema.iter().map(value).collect()))
+        let value = |(name, dtype): (&PlSmallStr, &DataType)| {
+            let lineage = lineage
+                .map(|lineage| lineage.column(name))
+                .unwrap_or_default();
+            (
+                name.to_string(),
+                Typed::from_stored(frame::named(name), dtype, timezone),
+                lineage,
+            )
+        };
+        Ok(Self {
+            plan: table,
+            attributes: Vec::new(),
+            rows,
+        }
+        .project(schema.iter().map(value).collect()))
     }
 
     /// What a SELECT without FROM reads.
     pub fn one_row() -> Result<Self> {
         let mut rows = RowLineage::default();
         rows.mix([], "each SELECT must read the table");
-        Ok(Self { plan: df!("row" => [true])?.lazy(), attributes: Vec::new(), rows })
+        Ok(Self {
+            plan: df!("row" => [true])?.lazy(),
+            attributes: Vec::new(),
+            rows,
+        })
     }
 
     /// Adds a working column.
@@ -133,8 +177,17 @@ impl Relation {
     }
 
     /// The same for one that may reach the result, or that rows are grouped by.
-    pub fn compute_traced(&mut self, name: &str, value: Typed, lineage: ColumnLineage) -> Attribute {
-        let attribute = Attribute { hidden: true, lineage, ..Attribute::new(name, value.ty) };
+    pub fn compute_traced(
+        &mut self,
+        name: &str,
+        value: Typed,
+        lineage: ColumnLineage,
+    ) -> Attribute {
+        let attribute = Attribute {
+            hidden: true,
+            lineage,
+            ..Attribute::new(name, value.ty)
+        };
         self.plan = std::mem::take(&mut self.plan).with_column(value.expr.alias(&attribute.id));
         self.attributes.push(attribute.clone());
         attribute
@@ -144,17 +197,30 @@ impl Relation {
     pub fn project(self, values: Vec<(String, Typed, ColumnLineage)>) -> Self {
         let (mut attributes, mut columns) = (Vec::new(), Vec::new());
         for (name, value, lineage) in values {
-            let attribute = Attribute { lineage, ..Attribute::new(&name, value.ty) };
+            let attribute = Attribute {
+                lineage,
+                ..Attribute::new(&name, value.ty)
+            };
             columns.push(value.expr.alias(&attribute.id));
             attributes.push(attribute);
         }
         // Adding before selecting repeats a constant for every row.
-        Self { plan: self.plan.with_columns(columns), ..self }.keep(attributes)
+        Self {
+            plan: self.plan.with_columns(columns),
+            ..self
+        }
+        .keep(attributes)
     }
 
     pub fn keep(self, attributes: Vec<Attribute>) -> Self {
-        let plan = self.plan.select(attributes.iter().map(Attribute::expr).collect::<Vec<_>>());
-        Self { plan, attributes, rows: self.rows }
+        let plan = self
+            .plan
+            .select(attributes.iter().map(Attribute::expr).collect::<Vec<_>>());
+        Self {
+            plan,
+            attributes,
+            rows: self.rows,
+        }
     }
 
     pub fn visible(&self) -> impl Iterator<Item = &Attribute> {
@@ -171,9 +237,16 @@ impl Relation {
         self.first_sorted(keys, settle_ties, None)
     }
 
-    /// The same where no more than the first `wanted` rows are used, so that the others need not be held.
-    pub fn first_sorted(mut self, keys: &[SortKey], settle_ties: bool, wanted: Option<usize>) -> Self {
-        let is_key = |attribute: &Attribute| keys.iter().any(|key| key.attribute.id == attribute.id);
+    /// The same where no more than the first `wanted` rows are used, so that the others need not be
+    /// held.
+    pub fn first_sorted(
+        mut self,
+        keys: &[SortKey],
+        settle_ties: bool,
+        wanted: Option<usize>,
+    ) -> Self {
+        let is_key =
+            |attribute: &Attribute| keys.iter().any(|key| key.attribute.id == attribute.id);
         let others = self
             .attributes
             .iter()
@@ -189,38 +262,61 @@ impl Relation {
             .with_nulls_last_multi(keys.iter().map(|key| key.nulls_last));
         if let Some(wanted) = wanted {
             // Polars' own top-k keeps every batch that it has seen.
-            let (names, options) = (Vec::from_iter(keys.iter().map(|key| key.attribute.id.clone())), options.clone());
+            let (names, options) = (
+                Vec::from_iter(keys.iter().map(|key| key.attribute.id.clone())),
+                options.clone(),
+            );
             let trim = move |batch: DataFrame| {
-                let first =
-                    batch.sort_impl(batch.select(&names)?.into_columns(), options.clone(), Some((0, wanted)))?;
-                DataFrame::new(first.height(), first.columns().iter().map(apart_from_batch).collect())
+                let first = batch.sort_impl(
+                    batch.select(&names)?.into_columns(),
+                    options.clone(),
+                    Some((0, wanted)),
+                )?;
+                DataFrame::new(
+                    first.height(),
+                    first.columns().iter().map(apart_from_batch).collect(),
+                )
             };
             self.plan = self.plan.map(trim, OptFlags::STREAMING, None, None);
         }
         let by: Vec<Expr> = keys.iter().map(|key| key.attribute.expr()).collect();
-        Self { plan: self.plan.sort_by_exprs(by, options), ..self }
+        Self {
+            plan: self.plan.sort_by_exprs(by, options),
+            ..self
+        }
     }
 
     /// The plan under the names that the user sees. A name that repeats gets `_2`, `_3`, ….
     pub fn into_named(self) -> Result<LazyFrame> {
         if self.attributes.is_empty() {
-            return Err(Error::usage("the query selects no columns").fix("name a column, or `*`, after SELECT"));
+            return Err(Error::usage("the query selects no columns")
+                .fix("name a column, or `*`, after SELECT"));
         }
         let mut taken = PlHashSet::new();
         let name = |attribute: &Attribute| {
             let numbered = (2..).map(|number| format!("{}_{number}", attribute.name));
-            let name =
-                std::iter::once(attribute.name.clone()).chain(numbered).find(|name| taken.insert(name.to_lowercase()));
+            let name = std::iter::once(attribute.name.clone())
+                .chain(numbered)
+                .find(|name| taken.insert(name.to_lowercase()));
             attribute.expr().alias(name.unwrap_or_default())
         };
-        Ok(self.plan.select(self.attributes.iter().map(name).collect::<Vec<_>>()))
+        Ok(self
+            .plan
+            .select(self.attributes.iter().map(name).collect::<Vec<_>>()))
     }
 
     /// Of the plan that [`Relation::into_named`] gives.
     pub fn lineage(&self) -> Result<Lineage> {
         let schema = frame::schema_of(&self.clone().into_named()?)?;
-        let columns = schema.iter_names().cloned().zip(self.attributes.iter().map(|column| column.lineage.clone()));
-        Ok(Lineage { columns: columns.collect(), has_personal_rows: self.rows.is_personal, schema })
+        let columns = schema
+            .iter_names()
+            .cloned()
+            .zip(self.attributes.iter().map(|column| column.lineage.clone()));
+        Ok(Lineage {
+            columns: columns.collect(),
+            has_personal_rows: self.rows.is_personal,
+            schema,
+        })
     }
 
     /// The column that `table.name` or `name` means, in any letter case.
@@ -230,14 +326,20 @@ impl Relation {
             Some(table) => attribute.table.as_ref().is_some_and(|own| same(own, table)),
             None => !attribute.hidden,
         };
-        let mut found = self.attributes.iter().filter(in_reach).filter(|attribute| same(&attribute.name, name));
+        let mut found = self
+            .attributes
+            .iter()
+            .filter(in_reach)
+            .filter(|attribute| same(&attribute.name, name));
         match (found.next(), found.next()) {
-            (Some(first), Some(_)) => {
-                Err(Error::usage(format!("more than one column is called {}", words::quoted(name))).fix(format!(
-                    "say which table's, as in `{}.{name}`, or give one another name with AS",
-                    first.table.as_deref().unwrap_or("t")
-                )))
-            }
+            (Some(first), Some(_)) => Err(Error::usage(format!(
+                "more than one column is called {}",
+                words::quoted(name)
+            ))
+            .fix(format!(
+                "say which table's, as in `{}.{name}`, or give one another name with AS",
+                first.table.as_deref().unwrap_or("t")
+            ))),
             (only, _) => Ok(only),
         }
     }
@@ -245,5 +347,8 @@ impl Relation {
 
 /// Texts that are taken from a batch share all its bytes, and keep them in memory.
 fn apart_from_batch(column: &Column) -> Column {
-    column.str().map_or_else(|_| column.clone(), |texts| frame::optional_text_column(column.name(), texts.iter()))
+    column.str().map_or_else(
+        |_| column.clone(),
+        |texts| frame::optional_text_column(column.name(), texts.iter()),
+    )
 }

@@ -9,8 +9,8 @@ use crate::parse::{Parsed, tokenize};
 
 /// `query` reading other tables. `renames` has the new name of each, by its old one in lower case.
 ///
-/// Columns, aliases, `WITH` names, texts and comments stay. A table that is named before a column, as in
-/// `orders.amount`, gets its old name as an alias.
+/// Columns, aliases, `WITH` names, texts and comments stay. A table that is named before a column,
+/// as in `orders.amount`, gets its old name as an alias.
 pub fn rename_tables(query: &str, renames: &BTreeMap<String, String>) -> Result<String> {
     let parsed = Parsed::new(query)?;
     let tokens = tokenize(query)?;
@@ -22,13 +22,20 @@ pub fn rename_tables(query: &str, renames: &BTreeMap<String, String>) -> Result<
     let mut edits = Vec::new();
     for reference in &parsed.references {
         let old = TableRef::parse(&reference.table).name;
-        let Some(new) = renames.get(&old) else { continue };
+        let Some(new) = renames.get(&old) else {
+            continue;
+        };
         // The span takes in a snapshot clause or `history_meta('…')`.
-        let mut inside =
-            tokens.iter().filter(|token| (reference.span.start..reference.span.end).contains(&token.span.start));
-        edits.extend(
-            inside.find_map(|token| Some((token.span.start, token.span.end, renamed(&token.token, &old, new)?))),
-        );
+        let mut inside = tokens
+            .iter()
+            .filter(|token| (reference.span.start..reference.span.end).contains(&token.span.start));
+        edits.extend(inside.find_map(|token| {
+            Some((
+                token.span.start,
+                token.span.end,
+                renamed(&token.token, &old, new)?,
+            ))
+        }));
         if !reference.has_alias && (is_qualifier(&old) || is_qualifier(new)) {
             edits.push((reference.span.end, reference.span.end, format!(" as {old}")));
         }
@@ -39,7 +46,10 @@ pub fn rename_tables(query: &str, renames: &BTreeMap<String, String>) -> Result<
         text.replace_range(offset(query, start)..offset(query, end), &replacement);
     }
     if Parsed::new(&text)?.references.len() != parsed.references.len() {
-        return Err(Error::usage("a table's new name is also a WITH name in the query").fix("change that WITH name"));
+        return Err(
+            Error::usage("a table's new name is also a WITH name in the query")
+                .fix("change that WITH name"),
+        );
     }
     Ok(text)
 }
@@ -53,14 +63,30 @@ fn renamed(token: &Token, old: &str, new: &str) -> Option<String> {
     };
     let TableRef { name, version } = TableRef::parse(text);
     let quote = quote.map(String::from).unwrap_or_default();
-    (name.to_lowercase() == old).then(|| format!("{quote}{}{quote}", TableRef { name: new.into(), version }))
+    (name.to_lowercase() == old).then(|| {
+        format!(
+            "{quote}{}{quote}",
+            TableRef {
+                name: new.into(),
+                version
+            }
+        )
+    })
 }
 
 /// In bytes. The tokenizer counts lines and characters from 1, after any byte order mark.
 fn offset(query: &str, location: Location) -> usize {
     let text = query.trim_start_matches('\u{feff}');
-    let lines: usize = text.split_inclusive('\n').take(location.line as usize - 1).map(str::len).sum();
-    let columns: usize = text[lines..].chars().take(location.column as usize - 1).map(char::len_utf8).sum();
+    let lines: usize = text
+        .split_inclusive('\n')
+        .take(location.line as usize - 1)
+        .map(str::len)
+        .sum();
+    let columns: usize = text[lines..]
+        .chars()
+        .take(location.column as usize - 1)
+        .map(char::len_utf8)
+        .sum();
     query.len() - text.len() + lines + columns
 }
 
@@ -75,12 +101,30 @@ mod tests {
     #[test]
     fn only_references_to_the_table_change() -> Result<()> {
         for (query, expected) in [
-            ("select t, 'from t' FROM\r\n  T -- from t", "select t, 'from t' FROM\r\n  new_t -- from t"),
-            ("\u{feff}select 'é' from u, \"t\" as x", "\u{feff}select 'é' from u, \"new_t\" as x"),
-            ("select extract(day from t) from u as t", "select extract(day from t) from u as t"),
-            ("with t as (select * from t) select t.x from t", "with t as (select * from new_t as t) select t.x from t"),
-            ("select t.* from t snapshot as of 3", "select t.* from new_t snapshot as of 3 as t"),
-            ("select * from history_meta('t')", "select * from history_meta('new_t')"),
+            (
+                "select t, 'from t' FROM\r\n  T -- from t",
+                "select t, 'from t' FROM\r\n  new_t -- from t",
+            ),
+            (
+                "\u{feff}select 'é' from u, \"t\" as x",
+                "\u{feff}select 'é' from u, \"new_t\" as x",
+            ),
+            (
+                "select extract(day from t) from u as t",
+                "select extract(day from t) from u as t",
+            ),
+            (
+                "with t as (select * from t) select t.x from t",
+                "with t as (select * from new_t as t) select t.x from t",
+            ),
+            (
+                "select t.* from t snapshot as of 3",
+                "select t.* from new_t snapshot as of 3 as t",
+            ),
+            (
+                "select * from history_meta('t')",
+                "select * from history_meta('new_t')",
+            ),
         ] {
             assert_eq!(rename(query)?, expected);
         }

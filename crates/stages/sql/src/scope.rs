@@ -4,36 +4,57 @@ use std::ops::ControlFlow;
 
 use marketkit_core::lineage::{Identity, Lineage};
 use marketkit_core::prelude::*;
-use sqlparser::ast::{Distinct, Expr, GroupByExpr, JoinOperator, Select, SetExpr, TableFactor, visit_expressions};
+use sqlparser::ast::{
+    Distinct, Expr, GroupByExpr, JoinOperator, Select, SetExpr, TableFactor, visit_expressions,
+};
 
 use crate::aggregate::has_aggregate;
 use crate::parse::Parsed;
 use crate::query::small_limit;
 
-/// The query's one SELECT, if it starts from a table that it reads once, and only looks up in others.
+/// The query's one SELECT, if it starts from a table that it reads once, and only looks up in
+/// others.
 fn plain_select(sql: &Parsed) -> Option<&Select> {
-    let (SetExpr::Select(select), None, None) = (sql.query.body.as_ref(), &sql.query.with, &sql.query.limit_clause)
-    else {
+    let (SetExpr::Select(select), None, None) = (
+        sql.query.body.as_ref(),
+        &sql.query.with,
+        &sql.query.limit_clause,
+    ) else {
         return None;
     };
-    let [from] = select.from.as_slice() else { return None };
+    let [from] = select.from.as_slice() else {
+        return None;
+    };
     let is_table = |factor: &TableFactor| matches!(factor, TableFactor::Table { .. });
     let looks_up = |operator: &JoinOperator| {
         matches!(
             operator,
-            JoinOperator::Join(_) | JoinOperator::Inner(_) | JoinOperator::Left(_) | JoinOperator::LeftOuter(_)
+            JoinOperator::Join(_)
+                | JoinOperator::Inner(_)
+                | JoinOperator::Left(_)
+                | JoinOperator::LeftOuter(_)
         )
     };
-    let joins_are_plain = from.joins.iter().all(|join| is_table(&join.relation) && looks_up(&join.join_operator));
+    let joins_are_plain = from
+        .joins
+        .iter()
+        .all(|join| is_table(&join.relation) && looks_up(&join.join_operator));
     let has_no_subquery = sql.references.len() == from.joins.len() + 1;
     let (first, others) = sql.references.split_first()?;
     let is_read_once = others.iter().all(|other| other.table != first.table);
-    (is_table(&from.relation) && joins_are_plain && has_no_subquery && is_read_once).then_some(select)
+    (is_table(&from.relation) && joins_are_plain && has_no_subquery && is_read_once)
+        .then_some(select)
 }
 
 fn any_expression(sql: &Parsed, test: impl Fn(&Expr) -> bool) -> bool {
-    visit_expressions(&sql.query, |expr| if test(expr) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-        .is_break()
+    visit_expressions(&sql.query, |expr| {
+        if test(expr) {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
+    })
+    .is_break()
 }
 
 fn aggregates(sql: &Parsed, select: &Select) -> bool {
@@ -43,18 +64,20 @@ fn aggregates(sql: &Parsed, select: &Select) -> bool {
 }
 
 fn has_window(sql: &Parsed) -> bool {
-    any_expression(sql, |expr| matches!(expr, Expr::Function(function) if function.over.is_some()))
+    any_expression(
+        sql,
+        |expr| matches!(expr, Expr::Function(function) if function.over.is_some()),
+    )
 }
 
-/// The memory that it holds for each row of its first table, where the tree tells. Most queries stream, and a
-/// grouping by the key has about a row for each.
+/// The memory that it holds for each row of its first table, where the tree tells. Most queries
+/// stream, and a grouping by the key has about a row for each.
 pub(crate) fn bytes_per_row(sql: &Parsed, has_key: bool) -> u32 {
     let keeps_all = |select: &Select| {
         select.selection.is_none()
-            && select
-                .from
-                .iter()
-                .all(|from| from.joins.is_empty() && matches!(from.relation, TableFactor::Table { .. }))
+            && select.from.iter().all(|from| {
+                from.joins.is_empty() && matches!(from.relation, TableFactor::Table { .. })
+            })
             && sql.query.with.is_none()
             && sql.references.len() == 1
             && !aggregates(sql, select)
@@ -74,17 +97,27 @@ pub(crate) fn is_row_by_row(sql: &Parsed) -> bool {
     })
 }
 
-/// Refuses a query on the one table `input` in which rows that differ in `key` could affect one another, or whose
-/// column of that name is another.
-pub(crate) fn verify_key(sql: &Parsed, key: &str, input: (&str, Schema), context: &Context) -> Result<()> {
+/// Refuses a query on the one table `input` in which rows that differ in `key` could affect one
+/// another, or whose column of that name is another.
+pub(crate) fn verify_key(
+    sql: &Parsed,
+    key: &str,
+    input: (&str, Schema),
+    context: &Context,
+) -> Result<()> {
     let (table, schema) = input;
     let source = Lineage::of_source(table, schema, |_| Identity::None);
     let column = source.column(key).copy_of;
-    let result = sql.trace(&Tables::of([(table, source)]), context).map_err(|error| error.about("query"))?;
+    let result = sql
+        .trace(&Tables::of([(table, source)]), context)
+        .map_err(|error| error.about("query"))?;
     let is_selected = column.is_some() && result.lineage()?.column(key).copy_of == column;
     match column.and_then(|column| result.rows.mixes(&column)) {
         Some(rule) => Err(not_a_key(key, rule)),
-        None if !is_selected => Err(not_a_key(key, "it must select that column as it is, under its own name")),
+        None if !is_selected => Err(not_a_key(
+            key,
+            "it must select that column as it is, under its own name",
+        )),
         None => Ok(()),
     }
 }

@@ -1,9 +1,10 @@
-//! One SELECT, in SQL's order: FROM, WHERE, GROUP BY, HAVING, windows, QUALIFY, the list, DISTINCT, ORDER BY.
+//! One SELECT, in SQL's order: FROM, WHERE, GROUP BY, HAVING, windows, QUALIFY, the list, DISTINCT,
+//! ORDER BY.
 
 use marketkit_core::{Error, Result, words};
 use sqlparser::ast::{
-    Distinct, ExcludeSelectItem, Expr, GroupByExpr, OrderByExpr, Select, SelectItem, SelectItemQualifiedWildcardKind,
-    WildcardAdditionalOptions,
+    Distinct, ExcludeSelectItem, Expr, GroupByExpr, OrderByExpr, Select, SelectItem,
+    SelectItemQualifiedWildcardKind, WildcardAdditionalOptions,
 };
 
 use crate::aggregate::{as_aggregate, has_aggregate};
@@ -16,23 +17,32 @@ use crate::window::inline_named_windows;
 
 impl Planner<'_> {
     /// Only the first `wanted` rows are sure to be there.
-    pub fn select(&self, select: &Select, order: &[OrderByExpr], wanted: Option<usize>) -> Result<Relation> {
+    pub fn select(
+        &self,
+        select: &Select,
+        order: &[OrderByExpr],
+        wanted: Option<usize>,
+    ) -> Result<Relation> {
         refuse_other_clauses(select)?;
         let mut relation = self.from(&select.from)?;
         let mut items = self.items(select, &relation)?;
 
         let names = self.names(&relation, &items);
-        let resolve = |expr: &Expr| names.resolve(&inline_named_windows(expr, &select.named_window)?);
+        let resolve =
+            |expr: &Expr| names.resolve(&inline_named_windows(expr, &select.named_window)?);
         let resolve_key = |expr: &Expr| {
-            position(expr, items.len())?.map_or_else(|| resolve(expr), |index| Ok(items[index].1.clone()))
+            position(expr, items.len())?
+                .map_or_else(|| resolve(expr), |index| Ok(items[index].1.clone()))
         };
         let selection = select.selection.as_ref().map(resolve).transpose()?;
         let mut having = select.having.as_ref().map(resolve).transpose()?;
         let mut qualify = select.qualify.as_ref().map(resolve).transpose()?;
         let keys: Vec<Expr> = match &select.group_by {
-            GroupByExpr::All(modifiers) if modifiers.is_empty() => {
-                items.iter().map(|(_, expr)| expr.clone()).filter(|expr| !has_aggregate(expr)).collect()
-            }
+            GroupByExpr::All(modifiers) if modifiers.is_empty() => items
+                .iter()
+                .map(|(_, expr)| expr.clone())
+                .filter(|expr| !has_aggregate(expr))
+                .collect(),
             GroupByExpr::Expressions(keys, modifiers) if modifiers.is_empty() => {
                 keys.iter().map(resolve_key).collect::<Result<_>>()?
             }
@@ -43,12 +53,18 @@ impl Planner<'_> {
         }
         // In ORDER BY alone, a name from the select list comes before a column of that name.
         let sort_key = |key: &OrderByExpr| match &key.expr {
-            Expr::Identifier(name) => names.alias(&name.value).cloned().map_or_else(|| resolve_key(&key.expr), Ok),
+            Expr::Identifier(name) => names
+                .alias(&name.value)
+                .cloned()
+                .map_or_else(|| resolve_key(&key.expr), Ok),
             other => resolve_key(other),
         };
         let mut sort_keys: Vec<Expr> = order.iter().map(sort_key).collect::<Result<_>>()?;
         let is_distinct = select.distinct == Some(Distinct::Distinct);
-        if let Some(key) = sort_keys.iter().find(|&key| is_distinct && items.iter().all(|(_, item)| item != key)) {
+        if let Some(key) = sort_keys
+            .iter()
+            .find(|&key| is_distinct && items.iter().all(|(_, item)| item != key))
+        {
             return Err(at(
                 key,
                 Error::usage(format!("with DISTINCT, ORDER BY cannot use {}", shown(key)))
@@ -57,18 +73,30 @@ impl Planner<'_> {
         }
 
         relation = self.filter(relation, selection.as_ref())?;
-        let mut outputs: Vec<&mut Expr> =
-            items.iter_mut().map(|(_, expr)| expr).chain(&mut sort_keys).chain(&mut qualify).collect();
+        let mut outputs: Vec<&mut Expr> = items
+            .iter_mut()
+            .map(|(_, expr)| expr)
+            .chain(&mut sort_keys)
+            .chain(&mut qualify)
+            .collect();
         if !keys.is_empty() || having.is_some() || outputs.iter().any(|expr| has_aggregate(expr)) {
-            relation =
-                self.aggregate(relation, &keys, outputs.iter_mut().map(|expr| &mut **expr).chain(&mut having))?;
+            relation = self.aggregate(
+                relation,
+                &keys,
+                outputs
+                    .iter_mut()
+                    .map(|expr| &mut **expr)
+                    .chain(&mut having),
+            )?;
             relation = self.filter(relation, having.as_ref())?;
         }
         relation = self.windows(relation, outputs)?;
         relation = self.filter(relation, qualify.as_ref())?;
 
-        let columns =
-            items.iter().map(|(name, expr)| (name.as_str(), expr)).chain(sort_keys.iter().map(|expr| ("key", expr)));
+        let columns = items
+            .iter()
+            .map(|(name, expr)| (name.as_str(), expr))
+            .chain(sort_keys.iter().map(|expr| ("key", expr)));
         let value = |(name, expr): (&str, &Expr)| {
             let (value, lineage) = self.traced(expr, &relation)?;
             Ok((name.to_owned(), value, lineage))
@@ -85,7 +113,9 @@ impl Planner<'_> {
             .zip(order)
             .map(|(key, order)| SortKey::new(key, &order.options))
             .collect();
-        Ok(relation.first_sorted(&keys, !keys.is_empty(), wanted).keep(outputs))
+        Ok(relation
+            .first_sorted(&keys, !keys.is_empty(), wanted)
+            .keep(outputs))
     }
 
     /// The select list as names and resolved expressions. An item can use the names before it.
@@ -96,18 +126,26 @@ impl Planner<'_> {
                 SelectItem::ExprWithAlias { expr, alias } => (alias.value.clone(), expr),
                 SelectItem::UnnamedExpr(expr) => (default_name(expr), expr),
                 SelectItem::Wildcard(options) => {
-                    items.extend(wildcard(relation, None, options).map_err(|error| at(item, error))?);
+                    items.extend(
+                        wildcard(relation, None, options).map_err(|error| at(item, error))?,
+                    );
                     continue;
                 }
-                SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(table), options) => {
+                SelectItem::QualifiedWildcard(
+                    SelectItemQualifiedWildcardKind::ObjectName(table),
+                    options,
+                ) => {
                     items.extend(
-                        wildcard(relation, Some(&lower_name(table)), options).map_err(|error| at(item, error))?,
+                        wildcard(relation, Some(&lower_name(table)), options)
+                            .map_err(|error| at(item, error))?,
                     );
                     continue;
                 }
                 other => return Err(at(other, unsupported(shown(other)))),
             };
-            let expr = self.names(relation, &items).resolve(&inline_named_windows(expr, &select.named_window)?)?;
+            let expr = self
+                .names(relation, &items)
+                .resolve(&inline_named_windows(expr, &select.named_window)?)?;
             items.push((name, expr));
         }
         Ok(items)
@@ -120,8 +158,14 @@ fn use_aliases_for_ungrouped(having: &mut Expr, keys: &[Expr], names: Names) -> 
         if keys.contains(expr) || as_aggregate(expr).is_some() {
             return Ok(true);
         }
-        let Expr::Identifier(id) = expr else { return Ok(false) };
-        if let Some(aliased) = names.relation.by_id(&id.value).and_then(|column| names.alias(&column.name)) {
+        let Expr::Identifier(id) = expr else {
+            return Ok(false);
+        };
+        if let Some(aliased) = names
+            .relation
+            .by_id(&id.value)
+            .and_then(|column| names.alias(&column.name))
+        {
             *expr = aliased.clone();
         }
         Ok(true)
@@ -158,27 +202,44 @@ fn wildcard(
         Some(table) => relation
             .attributes
             .iter()
-            .filter(|column| column.table.as_ref().is_some_and(|own| own.to_lowercase() == table))
+            .filter(|column| {
+                column
+                    .table
+                    .as_ref()
+                    .is_some_and(|own| own.to_lowercase() == table)
+            })
             .collect(),
         None => relation.visible().collect(),
     };
     if columns.is_empty() {
-        return Err(Error::usage("`*` stands for no columns here").fix("name a table that is in FROM"));
+        return Err(
+            Error::usage("`*` stands for no columns here").fix("name a table that is in FROM")
+        );
     }
     let mut left_out: Vec<String> = match opt_exclude {
         Some(ExcludeSelectItem::Single(name)) => vec![lower_name(name)],
         Some(ExcludeSelectItem::Multiple(names)) => names.iter().map(lower_name).collect(),
         None => Vec::new(),
     };
-    let excepted =
-        opt_except.iter().flat_map(|except| [&except.first_element].into_iter().chain(&except.additional_elements));
+    let excepted = opt_except.iter().flat_map(|except| {
+        [&except.first_element]
+            .into_iter()
+            .chain(&except.additional_elements)
+    });
     left_out.extend(excepted.map(|name| name.value.to_lowercase()));
-    if let Some(name) = left_out.iter().find(|&name| columns.iter().all(|column| column.name.to_lowercase() != *name)) {
+    if let Some(name) = left_out.iter().find(|&name| {
+        columns
+            .iter()
+            .all(|column| column.name.to_lowercase() != *name)
+    }) {
         let fix = words::suggest(name, columns.iter().map(|column| &column.name));
         return Err(Error::usage(format!("there is no column `{name}` to leave out")).fix(fix));
     }
     columns.retain(|column| !left_out.contains(&column.name.to_lowercase()));
-    Ok(columns.into_iter().map(|column| (column.name.clone(), reference(column))).collect())
+    Ok(columns
+        .into_iter()
+        .map(|column| (column.name.clone(), reference(column)))
+        .collect())
 }
 
 /// Every field is named, so that a clause which a new parser adds cannot be ignored unnoticed.
@@ -210,13 +271,22 @@ fn refuse_other_clauses(select: &Select) -> Result<()> {
         value_table_mode,
     } = select;
     none_of([
-        ("DISTINCT ON (use QUALIFY row_number() OVER (…) = 1)", matches!(distinct, Some(Distinct::On(_)))),
+        (
+            "DISTINCT ON (use QUALIFY row_number() OVER (…) = 1)",
+            matches!(distinct, Some(Distinct::On(_))),
+        ),
         ("TOP (use LIMIT)", top.is_some()),
         ("SELECT INTO", into.is_some()),
-        ("this form of SELECT", select_modifiers.is_some() || exclude.is_some() || value_table_mode.is_some()),
+        (
+            "this form of SELECT",
+            select_modifiers.is_some() || exclude.is_some() || value_table_mode.is_some(),
+        ),
         ("LATERAL VIEW", !lateral_views.is_empty()),
         ("PREWHERE", prewhere.is_some()),
         ("CONNECT BY", !connect_by.is_empty()),
-        ("CLUSTER, DISTRIBUTE or SORT BY", !(cluster_by.is_empty() && distribute_by.is_empty() && sort_by.is_empty())),
+        (
+            "CLUSTER, DISTRIBUTE or SORT BY",
+            !(cluster_by.is_empty() && distribute_by.is_empty() && sort_by.is_empty()),
+        ),
     ])
 }

@@ -1,4 +1,5 @@
-//! `SNAPSHOT` clauses and `history_meta('table')`, folded into table names before the parser sees them.
+//! `SNAPSHOT` clauses and `history_meta('table')`, folded into table names before the parser sees
+//! them.
 
 use marketkit_core::{Error, Result, TableRef, Version};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
@@ -13,7 +14,10 @@ pub(crate) fn fold_clauses(tokens: &[TokenWithSpan]) -> Result<Vec<TokenWithSpan
             Some((table, used)) => (Token::make_word(&table.to_string(), Some('"')), used),
             None => (first.token.clone(), 1),
         };
-        folded.push(TokenWithSpan { token, span: first.span.union(&rest[used - 1].span) });
+        folded.push(TokenWithSpan {
+            token,
+            span: first.span.union(&rest[used - 1].span),
+        });
         rest = &rest[used..];
     }
     Ok(folded)
@@ -46,11 +50,17 @@ fn clause(tokens: &[TokenWithSpan]) -> Result<Option<(TableRef, usize)>> {
         }
         (Some(Token::Word(name)), ..)
             if is(1, "snapshot")
-                && !["select", "where", "and", "or", "on", "not", "when"].iter().any(|word| is(0, word)) =>
+                && !["select", "where", "and", "or", "on", "not", "when"]
+                    .iter()
+                    .any(|word| is(0, word)) =>
         {
             match () {
                 () if is(2, "as") && is(3, "of") => (&name.value, Version::AsOf(snapshot(4)?), 5),
-                () if is(2, "since") => (&name.value, Version::Between(snapshot(3)?, "tail".into()), 4),
+                () if is(2, "since") => (
+                    &name.value,
+                    Version::Between(snapshot(3)?, "tail".into()),
+                    4,
+                ),
                 () if is(2, "between") && is(4, "and") => {
                     (&name.value, Version::Between(snapshot(3)?, snapshot(5)?), 6)
                 }
@@ -59,5 +69,11 @@ fn clause(tokens: &[TokenWithSpan]) -> Result<Option<(TableRef, usize)>> {
         }
         _ => return Ok(None),
     };
-    Ok(Some((TableRef { name: name.clone(), version }, used)))
+    Ok(Some((
+        TableRef {
+            name: name.clone(),
+            version,
+        },
+        used,
+    )))
 }

@@ -19,7 +19,8 @@ pub struct Sql {
     /// A column whose values the query keeps apart, such as `customer_id`. After a change, only the
     /// rows of the values that changed are redone. It is verified on the query.
     key: Option<String>,
-    /// A sentence for the report's findings, said once for each of the first 5 rows. `{column}` is that column's value.
+    /// A sentence for the report's findings, said once for each of the first 5 rows. `{column}` is
+    /// that column's value.
     say: Option<String>,
     /// The same, for the report's list of what to do next.
     action: Option<String>,
@@ -46,7 +47,14 @@ impl Sql {
     /// Reads exactly one `SELECT`. Its tables and columns are looked up when it runs.
     pub fn parse(text: &str) -> Result<Self> {
         let parsed = OnceLock::from(Ok(Parsed::new(text)?));
-        Ok(Self { query: text.into(), key: None, say: None, action: None, timezone: Tz::UTC, parsed })
+        Ok(Self {
+            query: text.into(),
+            key: None,
+            say: None,
+            action: None,
+            timezone: Tz::UTC,
+            parsed,
+        })
     }
 
     /// The zone of days and of times written without one. The default is UTC.
@@ -61,22 +69,39 @@ impl Sql {
     }
 
     /// The result on `tables`, whose names match in any letter case.
-    pub fn run<'a>(&self, tables: impl IntoIterator<Item = (&'a str, impl IntoFrame)>) -> Result<DataFrame> {
-        let tables = tables.into_iter().map(|(name, table)| (name.to_lowercase(), table.into_plan())).collect();
-        Ok(self.plan(&tables, &Context::new(self.timezone))?.collect()?)
+    pub fn run<'a>(
+        &self,
+        tables: impl IntoIterator<Item = (&'a str, impl IntoFrame)>,
+    ) -> Result<DataFrame> {
+        let tables = tables
+            .into_iter()
+            .map(|(name, table)| (name.to_lowercase(), table.into_plan()))
+            .collect();
+        Ok(self
+            .plan(&tables, &Context::new(self.timezone))?
+            .collect()?)
     }
 
     /// The plan under a run's time zone and as-of day. Subqueries and windows are computed here.
     pub fn plan(&self, tables: &Tables<LazyFrame>, context: &Context) -> Result<LazyFrame> {
         let sql = self.parsed()?;
         if let Some((key, table)) = self.key.as_ref().zip(sql.tables().next()) {
-            scope::verify_key(sql, key, (table, frame::schema_of(&tables.get(table)?)?), context)?;
+            scope::verify_key(
+                sql,
+                key,
+                (table, frame::schema_of(&tables.get(table)?)?),
+                context,
+            )?;
         }
-        sql.plan(tables, context).map_err(|error| error.about("query"))
+        sql.plan(tables, context)
+            .map_err(|error| error.about("query"))
     }
 
     fn parsed(&self) -> Result<&Parsed> {
-        self.parsed.get_or_init(|| Parsed::new(&self.query)).as_ref().map_err(|error| error.clone().about("query"))
+        self.parsed
+            .get_or_init(|| Parsed::new(&self.query))
+            .as_ref()
+            .map_err(|error| error.clone().about("query"))
     }
 }
 
@@ -86,31 +111,63 @@ impl Stage for Sql {
         if let Some(key) = self.key.as_ref().filter(|_| sql.tables().count() != 1) {
             return Err(scope::not_a_key(key, "it must read exactly one table"));
         }
-        let key: Vec<Field> = self.key.iter().map(|key| Field::any(key).named_by("key")).collect();
+        let key: Vec<Field> = self
+            .key
+            .iter()
+            .map(|key| Field::any(key).named_by("key"))
+            .collect();
         let input = |(index, table)| {
-            let bytes = if index == 0 { scope::bytes_per_row(sql, self.key.is_some()) } else { 0 };
+            let bytes = if index == 0 {
+                scope::bytes_per_row(sql, self.key.is_some())
+            } else {
+                0
+            };
             Input::new("query", table, key.clone()).holding(bytes)
         };
         Ok(sql.tables().enumerate().map(input).collect())
     }
 
     fn schemas(&self, inputs: &Schemas, context: &Context) -> Result<Outputs<Schema>> {
-        let empty = inputs.0.iter().map(|(name, schema)| (name.clone(), DataFrame::empty_with_schema(schema).lazy()));
+        let empty = inputs
+            .0
+            .iter()
+            .map(|(name, schema)| (name.clone(), DataFrame::empty_with_schema(schema).lazy()));
         let schema = frame::schema_of(&self.plan(&empty.collect(), context)?)?;
         for (parameter, sentence) in [("say", &self.say), ("action", &self.action)] {
-            let named = sentence.iter().flat_map(|sentence| sentence.split(['{', '}']).skip(1).step_by(2));
-            require_fields(&schema, &named.map(|column| Field::any(column).named_by(parameter)).collect::<Vec<_>>())?;
+            let named = sentence
+                .iter()
+                .flat_map(|sentence| sentence.split(['{', '}']).skip(1).step_by(2));
+            require_fields(
+                &schema,
+                &named
+                    .map(|column| Field::any(column).named_by(parameter))
+                    .collect::<Vec<_>>(),
+            )?;
         }
         Ok(Outputs::only(schema))
     }
 
-    fn lineage(&self, inputs: &Tables<Lineage>, _: Outputs<Schema>, context: &Context) -> Result<Outputs<Lineage>> {
-        self.parsed()?.trace(inputs, context)?.lineage().map(Outputs::only)
+    fn lineage(
+        &self,
+        inputs: &Tables<Lineage>,
+        _: Outputs<Schema>,
+        context: &Context,
+    ) -> Result<Outputs<Lineage>> {
+        self.parsed()?
+            .trace(inputs, context)?
+            .lineage()
+            .map(Outputs::only)
     }
 
     fn properties(&self) -> Properties {
-        let Ok(sql) = self.parsed() else { return Properties::default() };
-        Properties { sorts: sql.query.order_by.is_some(), depends_on_time: sql.reads_run_time, ..Properties::default() }
+        let Ok(sql) = self.parsed() else {
+            return Properties::default();
+        };
+        Properties {
+            sorts: sql.query.order_by.is_some(),
+            depends_on_time: sql.reads_run_time,
+            ..Properties::default()
+        }
     }
 
     fn scope(&self) -> Scope {
@@ -129,17 +186,27 @@ impl Stage for Sql {
         }
         let rows = plan.collect()?;
         let said = |sentence: &Option<String>| match sentence {
-            Some(sentence) => (0..rows.height().min(MAX_SENTENCES)).map(|row| fill(sentence, &rows, row)).collect(),
+            Some(sentence) => (0..rows.height().min(MAX_SENTENCES))
+                .map(|row| fill(sentence, &rows, row))
+                .collect(),
             None => Ok(Vec::new()),
         };
-        let findings = Findings { headlines: said(&self.say)?, actions: said(&self.action)?, ..Findings::default() };
+        let findings = Findings {
+            headlines: said(&self.say)?,
+            actions: said(&self.action)?,
+            ..Findings::default()
+        };
         Ok(Outcome::new(rows.lazy(), findings))
     }
 }
 
 fn fill(sentence: &str, rows: &DataFrame, row: usize) -> Result<String> {
     let piece = |(index, piece): (usize, &str)| {
-        Ok(if index % 2 == 0 { piece.into() } else { frame::for_people(piece, &rows.column(piece)?.get(row)?) })
+        Ok(if index % 2 == 0 {
+            piece.into()
+        } else {
+            frame::for_people(piece, &rows.column(piece)?.get(row)?)
+        })
     };
     sentence.split(['{', '}']).enumerate().map(piece).collect()
 }

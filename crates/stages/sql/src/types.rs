@@ -82,7 +82,11 @@ pub(crate) struct Typed {
 
 impl Typed {
     pub fn new(expr: Expr, ty: Type) -> Self {
-        Self { expr, ty, literal: None }
+        Self {
+            expr,
+            ty,
+            literal: None,
+        }
     }
 
     pub fn null() -> Self {
@@ -90,18 +94,29 @@ impl Typed {
     }
 
     pub fn integer(value: i64) -> Self {
-        Self { expr: lit(Scalar::from(value)), ty: Type::Integer, literal: Some(value.to_string()) }
+        Self {
+            expr: lit(Scalar::from(value)),
+            ty: Type::Integer,
+            literal: Some(value.to_string()),
+        }
     }
 
     pub fn text(value: &str) -> Self {
-        Self { expr: lit(value), ty: Type::Text, literal: Some(value.into()) }
+        Self {
+            expr: lit(value),
+            ty: Type::Text,
+            literal: Some(value.into()),
+        }
     }
 
     /// A column of any Polars type, as the SQL type that holds it.
     pub fn from_stored(values: Expr, stored: &DataType, timezone: Tz) -> Self {
         let ty = match stored {
             DataType::Datetime(..) => {
-                return Self::new(calendar::to_timestamp(values, stored, timezone), Type::Timestamp);
+                return Self::new(
+                    calendar::to_timestamp(values, stored, timezone),
+                    Type::Timestamp,
+                );
             }
             DataType::Null => Type::Null,
             DataType::Boolean => Type::Boolean,
@@ -120,12 +135,16 @@ impl Typed {
         let found = self.ty;
         match (found, &self.literal) {
             _ if found == wanted => Ok(self.expr),
-            (Type::Text, Some(text)) if wanted.is_temporal() => date_literal(text, timezone)?.widen(wanted, timezone),
+            (Type::Text, Some(text)) if wanted.is_temporal() => {
+                date_literal(text, timezone)?.widen(wanted, timezone)
+            }
             (Type::Date, _) if wanted == Type::Timestamp => {
                 Ok(calendar::to_timestamp(self.expr, &DataType::Date, timezone))
             }
             (Type::Null, _) => Ok(lit(NULL).cast(wanted.data_type(timezone))),
-            _ if found.common(wanted) == Some(wanted) => Ok(self.expr.strict_cast(wanted.data_type(timezone))),
+            _ if found.common(wanted) == Some(wanted) => {
+                Ok(self.expr.strict_cast(wanted.data_type(timezone)))
+            }
             _ => Err(mismatch(wanted, found)),
         }
     }
@@ -133,12 +152,17 @@ impl Typed {
 
 /// `'2025-01-31'` as a date, or `'2025-01-31 09:30'` as a timestamp.
 pub(crate) fn date_literal(text: &str, timezone: Tz) -> Result<Typed> {
-    let (value, ty) = match (calendar::parse_day(text), calendar::parse_instant(text, timezone)) {
+    let (value, ty) = match (
+        calendar::parse_day(text),
+        calendar::parse_instant(text, timezone),
+    ) {
         (Some(day), _) => (lit(calendar::day_number(day)), Type::Date),
         (_, Some(instant)) => (lit(Scalar::from(instant)), Type::Timestamp),
         _ => {
-            return Err(Error::usage(format!("{} is not a date", words::quoted(text)))
-                .fix("write it as '2025-01-31' or '2025-01-31 09:30:00'"));
+            return Err(
+                Error::usage(format!("{} is not a date", words::quoted(text)))
+                    .fix("write it as '2025-01-31' or '2025-01-31 09:30:00'"),
+            );
         }
     };
     Ok(Typed::new(value.cast(ty.data_type(timezone)), ty))
@@ -153,7 +177,13 @@ pub(crate) fn unify(values: Vec<Typed>, timezone: Tz) -> Result<(Vec<Expr>, Type
     };
     let values: Vec<Typed> = values.into_iter().map(read).collect::<Result<_>>()?;
     let ty = common_type(values.iter().map(|value| value.ty))?;
-    Ok((values.into_iter().map(|value| value.widen(ty, timezone)).collect::<Result<_>>()?, ty))
+    Ok((
+        values
+            .into_iter()
+            .map(|value| value.widen(ty, timezone))
+            .collect::<Result<_>>()?,
+        ty,
+    ))
 }
 
 pub(crate) fn unify_pair(left: Typed, right: Typed, timezone: Tz) -> Result<(Expr, Expr, Type)> {
@@ -162,12 +192,18 @@ pub(crate) fn unify_pair(left: Typed, right: Typed, timezone: Tz) -> Result<(Exp
 }
 
 pub(crate) fn common_type(types: impl IntoIterator<Item = Type>) -> Result<Type> {
-    types.into_iter().try_fold(Type::Null, |so_far, next| so_far.common(next).ok_or_else(|| mismatch(so_far, next)))
+    types.into_iter().try_fold(Type::Null, |so_far, next| {
+        so_far.common(next).ok_or_else(|| mismatch(so_far, next))
+    })
 }
 
 pub(crate) fn mismatch(wanted: Type, found: Type) -> Error {
-    Error::usage(format!("{} is used where {} is needed", found.name(), wanted.name()))
-        .fix("convert it with CAST(… AS …); text and ids go in 'single quotes'")
+    Error::usage(format!(
+        "{} is used where {} is needed",
+        found.name(),
+        wanted.name()
+    ))
+    .fix("convert it with CAST(… AS …); text and ids go in 'single quotes'")
 }
 
 /// A function of one column, value by value, whose result has the type `output`.
@@ -182,8 +218,14 @@ pub(crate) fn map_column(
     )
 }
 
-/// A cast that fails on the first value which cannot be `what`, with a message that has the value and `fix`.
-pub(crate) fn convert(values: Expr, wanted: DataType, what: &'static str, fix: &'static str) -> Expr {
+/// A cast that fails on the first value which cannot be `what`, with a message that has the value
+/// and `fix`.
+pub(crate) fn convert(
+    values: Expr,
+    wanted: DataType,
+    what: &'static str,
+    fix: &'static str,
+) -> Expr {
     map_column(values, wanted.clone(), move |values| {
         let converted = values.cast(&wanted)?;
         if converted.null_count() == values.null_count() {
@@ -198,7 +240,12 @@ pub(crate) fn convert(values: Expr, wanted: DataType, what: &'static str, fix: &
 /// A whole number that was computed in 128 bits, back in 64.
 pub(crate) fn narrow(values: Expr, ty: Type) -> Expr {
     if ty == Type::Integer {
-        convert(values, DataType::Int64, "an integer, being too large", "cast an operand to DECIMAL or DOUBLE")
+        convert(
+            values,
+            DataType::Int64,
+            "an integer, being too large",
+            "cast an operand to DECIMAL or DOUBLE",
+        )
     } else {
         values
     }

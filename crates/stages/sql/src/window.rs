@@ -5,8 +5,8 @@ use std::ops::Range;
 use marketkit_core::lineage::{ColumnLineage, Subject};
 use marketkit_core::prelude::*;
 use sqlparser::ast::{
-    self, BinaryOperator, NamedWindowDefinition, NamedWindowExpr, WindowFrameBound, WindowFrameUnits, WindowSpec,
-    WindowType,
+    self, BinaryOperator, NamedWindowDefinition, NamedWindowExpr, WindowFrameBound,
+    WindowFrameUnits, WindowSpec, WindowType,
 };
 
 use crate::arithmetic;
@@ -67,8 +67,12 @@ impl Planner<'_> {
         let mut known: Vec<(ast::Expr, Attribute)> = Vec::new();
         for output in outputs {
             rewrite(output, |expr| {
-                let ast::Expr::Function(function @ ast::Function { over: Some(WindowType::WindowSpec(spec)), .. }) =
-                    &*expr
+                let ast::Expr::Function(
+                    function @ ast::Function {
+                        over: Some(WindowType::WindowSpec(spec)),
+                        ..
+                    },
+                ) = &*expr
                 else {
                     return Ok(false);
                 };
@@ -91,34 +95,74 @@ impl Planner<'_> {
             let (value, lineage) = self.traced(expr, &work)?;
             Ok::<_, Error>(work.compute_traced("key", value, lineage))
         };
-        let partition: Vec<SortKey> =
-            spec.partition_by.iter().map(|expr| Ok(SortKey::ascending(&key(expr)?))).collect::<Result<_>>()?;
-        let order: Vec<SortKey> =
-            spec.order_by.iter().map(|by| Ok(SortKey::new(key(&by.expr)?, &by.options))).collect::<Result<_>>()?;
+        let partition: Vec<SortKey> = spec
+            .partition_by
+            .iter()
+            .map(|expr| Ok(SortKey::ascending(&key(expr)?)))
+            .collect::<Result<_>>()?;
+        let order: Vec<SortKey> = spec
+            .order_by
+            .iter()
+            .map(|by| Ok(SortKey::new(key(&by.expr)?, &by.options)))
+            .collect::<Result<_>>()?;
         let (start, end) = self.bounds(spec, &order, &mut work)?;
         let (computation, ty) = self.computation(call, &mut work)?;
 
-        let counts_rows = spec.window_frame.as_ref().is_some_and(|frame| frame.units == WindowFrameUnits::Rows);
+        let counts_rows = spec
+            .window_frame
+            .as_ref()
+            .is_some_and(|frame| frame.units == WindowFrameUnits::Rows);
         let ties_matter = counts_rows
             || ty == Type::Float
             || matches!(
                 computation,
-                Computation::RowNumber | Computation::Ntile(_) | Computation::Shift { .. } | Computation::Pick { .. }
+                Computation::RowNumber
+                    | Computation::Ntile(_)
+                    | Computation::Shift { .. }
+                    | Computation::Pick { .. }
             );
-        let mut sorted = work.sorted(&[&partition[..], &order].concat(), ties_matter).plan.collect()?;
+        let mut sorted = work
+            .sorted(&[&partition[..], &order].concat(), ties_matter)
+            .plan
+            .collect()?;
         sorted.rechunk_mut();
         let layout = Layout::new(&sorted, &partition, &order)?;
-        let values = compute(&computation, &sorted, &layout, || layout.frames(&sorted, &start, &end))?;
+        let values = compute(&computation, &sorted, &layout, || {
+            layout.frames(&sorted, &start, &end)
+        })?;
 
         // The value may be another row's, and so another person's.
-        let picked = self
-            .trace_call(call, ty, rows, partition.iter().map(|key| &key.attribute), || self.notes.party(call, spec));
-        let lineage = ColumnLineage { subject: Subject::Never, ..picked };
-        rows.rows.mix(partition.iter().map(|key| &key.attribute), "each window must PARTITION BY that column");
-        let result = Attribute { hidden: true, lineage, ..Attribute::new(&call.name, ty) };
-        sorted.with_column(values.strict_cast(&ty.data_type(self.timezone))?.with_name(result.id.as_str().into()))?;
-        let restored = Relation { plan: sorted.lazy(), attributes: Vec::new(), rows: rows.rows.clone() }
-            .sorted(&[SortKey::ascending(&position)], false);
+        let picked = self.trace_call(
+            call,
+            ty,
+            rows,
+            partition.iter().map(|key| &key.attribute),
+            || self.notes.party(call, spec),
+        );
+        let lineage = ColumnLineage {
+            subject: Subject::Never,
+            ..picked
+        };
+        rows.rows.mix(
+            partition.iter().map(|key| &key.attribute),
+            "each window must PARTITION BY that column",
+        );
+        let result = Attribute {
+            hidden: true,
+            lineage,
+            ..Attribute::new(&call.name, ty)
+        };
+        sorted.with_column(
+            values
+                .strict_cast(&ty.data_type(self.timezone))?
+                .with_name(result.id.as_str().into()),
+        )?;
+        let restored = Relation {
+            plan: sorted.lazy(),
+            attributes: Vec::new(),
+            rows: rows.rows.clone(),
+        }
+        .sorted(&[SortKey::ascending(&position)], false);
         *rows = restored.keep([&rows.attributes[..], std::slice::from_ref(&result)].concat());
         Ok(result)
     }
@@ -127,18 +171,31 @@ impl Planner<'_> {
         let name = call.name.as_str();
         none_of([
             ("DISTINCT in a window function", call.distinct),
-            ("FILTER on this function", call.filter.is_some() && WINDOW_FUNCTIONS.contains(&name)),
+            (
+                "FILTER on this function",
+                call.filter.is_some() && WINDOW_FUNCTIONS.contains(&name),
+            ),
         ])?;
         let count = |expr: &ast::Expr, least: usize| {
             let error = || {
                 Error::usage(format!("`{name}` cannot take {}", shown(expr)))
                     .fix(format!("give a whole number, {least} or more"))
             };
-            whole_number(expr).filter(|count| (least..=u32::MAX as usize).contains(count)).ok_or_else(error)
+            whole_number(expr)
+                .filter(|count| (least..=u32::MAX as usize).contains(count))
+                .ok_or_else(error)
         };
         let mut pick = |value: &ast::Expr, index: Option<usize>| {
-            let value = self.scalar(value, work).map(|value| work.compute("value", value))?;
-            Ok::<_, Error>((Computation::Pick { value: value.clone(), index }, value.ty))
+            let value = self
+                .scalar(value, work)
+                .map(|value| work.compute("value", value))?;
+            Ok::<_, Error>((
+                Computation::Pick {
+                    value: value.clone(),
+                    index,
+                },
+                value.ty,
+            ))
         };
         Ok(match (name, call.arguments.as_slice()) {
             ("row_number", []) => (Computation::RowNumber, Type::Integer),
@@ -152,23 +209,43 @@ impl Planner<'_> {
             ("nth_value", [value, number]) => pick(value, Some(count(number, 1)? - 1))?,
             ("lag" | "lead", [value, rest @ ..]) if rest.len() <= 2 => {
                 let by = rest.first().map_or(Ok(1), |rows| count(rows, 0))? as isize;
-                let default = rest.get(1).map_or(Ok(Typed::null()), |default| self.scalar(default, work))?;
-                let (value, default, ty) = unify_pair(self.scalar(value, work)?, default, self.timezone)?;
-                let [value, default] = [value, default].map(|expr| work.compute("value", Typed::new(expr, ty)));
-                (Computation::Shift { value, default, by: if name == "lag" { -by } else { by } }, ty)
+                let default = rest
+                    .get(1)
+                    .map_or(Ok(Typed::null()), |default| self.scalar(default, work))?;
+                let (value, default, ty) =
+                    unify_pair(self.scalar(value, work)?, default, self.timezone)?;
+                let [value, default] =
+                    [value, default].map(|expr| work.compute("value", Typed::new(expr, ty)));
+                (
+                    Computation::Shift {
+                        value,
+                        default,
+                        by: if name == "lag" { -by } else { by },
+                    },
+                    ty,
+                )
             }
-            ("count", [] | [_]) => {
-                (Computation::Count(self.operand(call, call.arguments.first().copied(), work)?), Type::Integer)
-            }
+            ("count", [] | [_]) => (
+                Computation::Count(self.operand(call, call.arguments.first().copied(), work)?),
+                Type::Integer,
+            ),
             ("sum" | "avg" | "min" | "max", [argument]) => {
                 let value = self.operand(call, Some(argument), work)?;
                 match (name, value.ty) {
                     ("sum", ty) => (Computation::Sum(value), ty),
                     ("avg", _) => (Computation::Average(value), Type::Float),
-                    (_, ty) => (Computation::Extreme { value, highest: name == "max" }, ty),
+                    (_, ty) => (
+                        Computation::Extreme {
+                            value,
+                            highest: name == "max",
+                        },
+                        ty,
+                    ),
                 }
             }
-            _ if ["count", "sum", "avg", "min", "max"].contains(&name) || WINDOW_FUNCTIONS.contains(&name) => {
+            _ if ["count", "sum", "avg", "min", "max"].contains(&name)
+                || WINDOW_FUNCTIONS.contains(&name) =>
+            {
                 return Err(wrong_arguments(name));
             }
             _ => {
@@ -178,20 +255,36 @@ impl Planner<'_> {
         })
     }
 
-    /// Without a frame, a window runs from its first row to the last row that ties with the current one.
-    fn bounds(&self, spec: &WindowSpec, order: &[SortKey], work: &mut Relation) -> Result<(Bound, Bound)> {
+    /// Without a frame, a window runs from its first row to the last row that ties with the current
+    /// one.
+    fn bounds(
+        &self,
+        spec: &WindowSpec,
+        order: &[SortKey],
+        work: &mut Relation,
+    ) -> Result<(Bound, Bound)> {
         let Some(frame) = &spec.window_frame else {
             return Ok((Bound::Edge, Bound::Peers));
         };
-        let end = frame.end_bound.as_ref().unwrap_or(&WindowFrameBound::CurrentRow);
-        if frame.start_bound == WindowFrameBound::Following(None) || *end == WindowFrameBound::Preceding(None) {
-            return Err(Error::usage("the window's frame ends before it starts").fix("put PRECEDING before FOLLOWING"));
+        let end = frame
+            .end_bound
+            .as_ref()
+            .unwrap_or(&WindowFrameBound::CurrentRow);
+        if frame.start_bound == WindowFrameBound::Following(None)
+            || *end == WindowFrameBound::Preceding(None)
+        {
+            return Err(Error::usage("the window's frame ends before it starts")
+                .fix("put PRECEDING before FOLLOWING"));
         }
         let mut bound = |bound: &WindowFrameBound| {
             let (offset, forward) = match (bound, frame.units) {
                 (_, WindowFrameUnits::Groups) => return Err(unsupported("a GROUPS frame")),
-                (WindowFrameBound::Preceding(None) | WindowFrameBound::Following(None), _) => return Ok(Bound::Edge),
-                (WindowFrameBound::CurrentRow, WindowFrameUnits::Rows) => return Ok(Bound::Rows(0)),
+                (WindowFrameBound::Preceding(None) | WindowFrameBound::Following(None), _) => {
+                    return Ok(Bound::Edge);
+                }
+                (WindowFrameBound::CurrentRow, WindowFrameUnits::Rows) => {
+                    return Ok(Bound::Rows(0));
+                }
                 (WindowFrameBound::CurrentRow, WindowFrameUnits::Range) => return Ok(Bound::Peers),
                 (WindowFrameBound::Preceding(Some(offset)), _) => (offset, false),
                 (WindowFrameBound::Following(Some(offset)), _) => (offset, true),
@@ -209,21 +302,45 @@ impl Planner<'_> {
     }
 
     /// The bound of `RANGE … offset PRECEDING` or `FOLLOWING`: the key, moved by the offset.
-    fn value_bound(&self, key: &SortKey, offset: &ast::Expr, forward: bool, work: &mut Relation) -> Result<Bound> {
-        let op = if forward == key.descending { BinaryOperator::Minus } else { BinaryOperator::Plus };
+    fn value_bound(
+        &self,
+        key: &SortKey,
+        offset: &ast::Expr,
+        forward: bool,
+        work: &mut Relation,
+    ) -> Result<Bound> {
+        let op = if forward == key.descending {
+            BinaryOperator::Minus
+        } else {
+            BinaryOperator::Plus
+        };
         let moved = match offset {
-            ast::Expr::Value(_) if key.attribute.ty.is_number() => {
-                arithmetic::binary(key.attribute.typed(), &op, self.scalar(offset, work)?, self.timezone)?
-            }
+            ast::Expr::Value(_) if key.attribute.ty.is_number() => arithmetic::binary(
+                key.attribute.typed(),
+                &op,
+                self.scalar(offset, work)?,
+                self.timezone,
+            )?,
             ast::Expr::Value(_) | ast::Expr::Interval(_) => self.scalar(
-                &ast::Expr::BinaryOp { left: reference(&key.attribute).into(), op, right: offset.clone().into() },
+                &ast::Expr::BinaryOp {
+                    left: reference(&key.attribute).into(),
+                    op,
+                    right: offset.clone().into(),
+                },
                 work,
             )?,
             other => return Err(unsupported(format!("the offset {}", shown(other)))),
         };
         let (own, limit, ty) = unify_pair(key.attribute.typed(), moved, self.timezone)?;
         let [own, limit] = [own, limit].map(|expr| work.compute("value", Typed::new(expr, ty)));
-        Ok(Bound::Value { key: SortKey { attribute: own, ..key.clone() }.into(), limit })
+        Ok(Bound::Value {
+            key: SortKey {
+                attribute: own,
+                ..key.clone()
+            }
+            .into(),
+            limit,
+        })
     }
 }
 
@@ -238,45 +355,75 @@ fn compute(
     let integers = |value: &dyn Fn(usize, &Rows, &Rows) -> usize| {
         Int64Chunked::from_iter_values(
             "".into(),
-            layout.rows().map(|(row, partition, peers)| value(row, partition, peers) as i64),
+            layout
+                .rows()
+                .map(|(row, partition, peers)| value(row, partition, peers) as i64),
         )
         .into_column()
     };
     let floats = |value: &dyn Fn(&Range<usize>, &Range<usize>) -> f64| {
-        Float64Chunked::from_iter_values("".into(), layout.rows().map(|(_, partition, peers)| value(partition, peers)))
-            .into_column()
+        Float64Chunked::from_iter_values(
+            "".into(),
+            layout
+                .rows()
+                .map(|(_, partition, peers)| value(partition, peers)),
+        )
+        .into_column()
     };
     let take = |values: &Column, rows: Vec<Option<usize>>| {
-        Ok::<_, Error>(values.take(&rows.into_iter().map(|row| row.map(|row| row as IdxSize)).collect())?)
+        Ok::<_, Error>(
+            values.take(
+                &rows
+                    .into_iter()
+                    .map(|row| row.map(|row| row as IdxSize))
+                    .collect(),
+            )?,
+        )
     };
     let counts = |value: &Attribute| {
-        let present = column(value)?.is_not_null().iter().map(|present| present.map(i64::from)).collect();
-        let counts: Vec<i64> =
-            fold_frames(present, &frames()?, |a, b| a + b).into_iter().map(Option::unwrap_or_default).collect();
+        let present = column(value)?
+            .is_not_null()
+            .iter()
+            .map(|present| present.map(i64::from))
+            .collect();
+        let counts: Vec<i64> = fold_frames(present, &frames()?, |a, b| a + b)
+            .into_iter()
+            .map(Option::unwrap_or_default)
+            .collect();
         Ok::<_, Error>(Column::new("".into(), counts))
     };
     Ok(match computation {
         Computation::RowNumber => integers(&|row, partition, _| row - partition.start + 1),
         Computation::Rank => integers(&|_, partition, peers| peers.start - partition.start + 1),
-        Computation::DenseRank => {
-            integers(&|row, partition, _| layout.peer_group(row) - layout.peer_group(partition.start) + 1)
-        }
-        Computation::PercentRank => {
-            floats(&|partition, peers| (peers.start - partition.start) as f64 / (partition.len() - 1).max(1) as f64)
-        }
-        Computation::CumeDist => {
-            floats(&|partition, peers| (peers.end - partition.start) as f64 / partition.len() as f64)
-        }
+        Computation::DenseRank => integers(&|row, partition, _| {
+            layout.peer_group(row) - layout.peer_group(partition.start) + 1
+        }),
+        Computation::PercentRank => floats(&|partition, peers| {
+            (peers.start - partition.start) as f64 / (partition.len() - 1).max(1) as f64
+        }),
+        Computation::CumeDist => floats(&|partition, peers| {
+            (peers.end - partition.start) as f64 / partition.len() as f64
+        }),
         Computation::Ntile(tiles) => integers(&|row, partition, _| {
             // The first `larger` tiles hold one row more than the others.
-            let (index, size, larger) = (row - partition.start, partition.len() / tiles, partition.len() % tiles);
-            1 + if index < larger * (size + 1) { index / (size + 1) } else { (index - larger) / size }
+            let (index, size, larger) = (
+                row - partition.start,
+                partition.len() / tiles,
+                partition.len() % tiles,
+            );
+            1 + if index < larger * (size + 1) {
+                index / (size + 1)
+            } else {
+                (index - larger) / size
+            }
         }),
         Computation::Shift { value, default, by } => {
             let mut values = column(value)?.clone();
             values.append(column(default)?)?;
             let source = |(row, partition, _): (usize, &Range<usize>, _)| {
-                row.checked_add_signed(*by).filter(|row| partition.contains(row)).or(Some(sorted.height() + row))
+                row.checked_add_signed(*by)
+                    .filter(|row| partition.contains(row))
+                    .or(Some(sorted.height() + row))
             };
             take(&values, layout.rows().map(source).collect())?
         }
@@ -290,36 +437,60 @@ fn compute(
         Computation::Count(value) => counts(value)?,
         Computation::Sum(value) => sums(column(value)?, &frames()?)?,
         Computation::Average(value) => {
-            (sums(column(value)?, &frames()?)?.cast(&DataType::Float64)? / counts(value)?.cast(&DataType::Float64)?)?
+            (sums(column(value)?, &frames()?)?.cast(&DataType::Float64)?
+                / counts(value)?.cast(&DataType::Float64)?)?
         }
         Computation::Extreme { value, highest } => {
-            let candidates =
-                ordinals(column(value)?)?.into_iter().zip(0..).map(|(ordinal, row)| Some((ordinal?, row))).collect();
-            let best = fold_frames(
-                candidates,
-                &frames()?,
-                |a: (IdxSize, usize), b| if *highest { a.max(b) } else { a.min(b) },
-            );
-            take(column(value)?, best.into_iter().map(|best| Some(best?.1)).collect())?
+            let candidates = ordinals(column(value)?)?
+                .into_iter()
+                .zip(0..)
+                .map(|(ordinal, row)| Some((ordinal?, row)))
+                .collect();
+            let best = fold_frames(candidates, &frames()?, |a: (IdxSize, usize), b| {
+                if *highest { a.max(b) } else { a.min(b) }
+            });
+            take(
+                column(value)?,
+                best.into_iter().map(|best| Some(best?.1)).collect(),
+            )?
         }
     })
 }
 
 fn sums(values: &Column, frames: &[Range<usize>]) -> Result<Column> {
     if let Ok(floats) = values.f64() {
-        return Ok(Column::new("".into(), fold_frames(floats.to_vec(), frames, |a, b| a + b)));
+        return Ok(Column::new(
+            "".into(),
+            fold_frames(floats.to_vec(), frames, |a, b| a + b),
+        ));
     }
-    let scale = if let DataType::Decimal(_, scale) = values.dtype() { *scale } else { 0 };
-    let exact = values.cast(&DataType::Decimal(38, scale))?.decimal()?.physical().to_vec();
-    let sums: Int128Chunked = fold_frames(exact, frames, i128::saturating_add).into_iter().collect();
+    let scale = if let DataType::Decimal(_, scale) = values.dtype() {
+        *scale
+    } else {
+        0
+    };
+    let exact = values
+        .cast(&DataType::Decimal(38, scale))?
+        .decimal()?
+        .physical()
+        .to_vec();
+    let sums: Int128Chunked = fold_frames(exact, frames, i128::saturating_add)
+        .into_iter()
+        .collect();
     Ok(sums.into_decimal(38, scale)?.into_column())
 }
 
 /// `expr` with each `OVER name` replaced by the definition in the WINDOW clause.
-pub(crate) fn inline_named_windows(expr: &ast::Expr, definitions: &[NamedWindowDefinition]) -> Result<ast::Expr> {
+pub(crate) fn inline_named_windows(
+    expr: &ast::Expr,
+    definitions: &[NamedWindowDefinition],
+) -> Result<ast::Expr> {
     let mut expr = expr.clone();
     rewrite(&mut expr, |expr| {
-        if let ast::Expr::Function(ast::Function { over: Some(over), .. }) = expr {
+        if let ast::Expr::Function(ast::Function {
+            over: Some(over), ..
+        }) = expr
+        {
             *over = WindowType::WindowSpec(match over {
                 WindowType::NamedWindow(name) => definition(name, definitions)?,
                 WindowType::WindowSpec(spec) => extend(spec, definitions)?,
@@ -332,9 +503,14 @@ pub(crate) fn inline_named_windows(expr: &ast::Expr, definitions: &[NamedWindowD
 
 /// A definition can build only on those before it.
 fn definition(name: &ast::Ident, definitions: &[NamedWindowDefinition]) -> Result<WindowSpec> {
-    let Some(index) = definitions.iter().position(|definition| definition.0.value.eq_ignore_ascii_case(&name.value))
+    let Some(index) = definitions
+        .iter()
+        .position(|definition| definition.0.value.eq_ignore_ascii_case(&name.value))
     else {
-        let fix = words::suggest(&name.value, definitions.iter().map(|definition| &definition.0.value));
+        let fix = words::suggest(
+            &name.value,
+            definitions.iter().map(|definition| &definition.0.value),
+        );
         return Err(Error::usage(format!("there is no window `{name}`")).fix(fix));
     };
     match &definitions[index].1 {

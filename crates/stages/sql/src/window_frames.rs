@@ -30,9 +30,15 @@ impl Runs {
         for key in keys {
             let values = sorted.column(&key.attribute.id)?;
             let changes = values.not_equal_missing(&values.shift(1))?;
-            starts_run.iter_mut().zip(changes.iter()).for_each(|(starts, changes)| *starts |= changes == Some(true));
+            starts_run
+                .iter_mut()
+                .zip(changes.iter())
+                .for_each(|(starts, changes)| *starts |= changes == Some(true));
         }
-        let mut runs = Self { ranges: Vec::new(), of_row: Vec::with_capacity(sorted.height()) };
+        let mut runs = Self {
+            ranges: Vec::new(),
+            of_row: Vec::with_capacity(sorted.height()),
+        };
         for (row, starts) in starts_run.into_iter().enumerate() {
             match runs.ranges.last_mut() {
                 Some(run) if !starts => run.end += 1,
@@ -55,39 +61,61 @@ pub(crate) struct Layout {
 
 impl Layout {
     pub fn new(sorted: &DataFrame, partition: &[SortKey], order: &[SortKey]) -> Result<Self> {
-        Ok(Self { partitions: Runs::new(sorted, partition)?, peers: Runs::new(sorted, &[partition, order].concat())? })
+        Ok(Self {
+            partitions: Runs::new(sorted, partition)?,
+            peers: Runs::new(sorted, &[partition, order].concat())?,
+        })
     }
 
     /// Each row with its partition and the rows that tie with it.
     pub fn rows(&self) -> impl Iterator<Item = (usize, &Range<usize>, &Range<usize>)> {
-        (0..self.peers.of_row.len()).map(|row| (row, self.partitions.around(row), self.peers.around(row)))
+        (0..self.peers.of_row.len())
+            .map(|row| (row, self.partitions.around(row), self.peers.around(row)))
     }
 
     pub fn peer_group(&self, row: usize) -> usize {
         self.peers.of_row[row]
     }
 
-    pub fn frames(&self, sorted: &DataFrame, start: &Bound, end: &Bound) -> Result<Vec<Range<usize>>> {
-        let (starts, ends) = (self.edges(sorted, start, false)?, self.edges(sorted, end, true)?);
-        Ok(starts.into_iter().zip(ends).map(|(start, end)| start..end.max(start)).collect())
+    pub fn frames(
+        &self,
+        sorted: &DataFrame,
+        start: &Bound,
+        end: &Bound,
+    ) -> Result<Vec<Range<usize>>> {
+        let (starts, ends) = (
+            self.edges(sorted, start, false)?,
+            self.edges(sorted, end, true)?,
+        );
+        Ok(starts
+            .into_iter()
+            .zip(ends)
+            .map(|(start, end)| start..end.max(start))
+            .collect())
     }
 
     /// For each row, the first row of its frame or, for the `end`, the first row past it.
     fn edges(&self, sorted: &DataFrame, bound: &Bound, end: bool) -> Result<Vec<usize>> {
         let edge = |rows: &Range<usize>| if end { rows.end } else { rows.start };
         Ok(match bound {
-            Bound::Edge => self.rows().map(|(_, partition, _)| edge(partition)).collect(),
+            Bound::Edge => self
+                .rows()
+                .map(|(_, partition, _)| edge(partition))
+                .collect(),
             Bound::Peers => self.rows().map(|(_, _, peers)| edge(peers)).collect(),
             Bound::Rows(by) => self
                 .rows()
                 .map(|(row, partition, _)| {
-                    (row + usize::from(end)).saturating_add_signed(*by).clamp(partition.start, partition.end)
+                    (row + usize::from(end))
+                        .saturating_add_signed(*by)
+                        .clamp(partition.start, partition.end)
                 })
                 .collect(),
             Bound::Value { key, limit } => {
                 let mut both = sorted.column(&key.attribute.id)?.clone();
                 both.append(sorted.column(&limit.id)?)?;
-                // One ascending scale for keys and limits, whatever their type, direction and nulls.
+                // One ascending scale for keys and limits, whatever their type, direction and
+                // nulls.
                 let place = |ordinal: Option<IdxSize>| match ordinal {
                     Some(ordinal) => i64::from(ordinal) * if key.descending { -1 } else { 1 },
                     None if key.nulls_last => i64::MAX,
@@ -97,8 +125,9 @@ impl Layout {
                 let (keys, limits) = places.split_at(sorted.height());
                 let search = |(row, partition, _): (usize, &Range<usize>, _)| {
                     partition.start
-                        + keys[partition.clone()]
-                            .partition_point(|&key| key < limits[row] || (end && key == limits[row]))
+                        + keys[partition.clone()].partition_point(|&key| {
+                            key < limits[row] || (end && key == limits[row])
+                        })
                 };
                 self.rows().map(search).collect()
             }
@@ -108,8 +137,16 @@ impl Layout {
 
 /// Numbers that sort and tie as `values` do.
 pub(crate) fn ordinals(values: &Column) -> Result<Vec<Option<IdxSize>>> {
-    let options = RankOptions { method: RankMethod::Dense, descending: false };
-    Ok(values.to_physical_repr().as_materialized_series().rank(options, None).idx()?.to_vec())
+    let options = RankOptions {
+        method: RankMethod::Dense,
+        descending: false,
+    };
+    Ok(values
+        .to_physical_repr()
+        .as_materialized_series()
+        .rank(options, None)
+        .idx()?
+        .to_vec())
 }
 
 /// Combines the values in each frame, skipping nulls. A segment tree keeps wide frames cheap, and

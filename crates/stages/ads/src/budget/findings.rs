@@ -15,13 +15,19 @@ pub(super) fn describe(daily: &Daily, plan: &Plan, currency: Option<&str>) -> Re
     findings.drop_rows(daily.longer_rows, "not of a single day");
     let Some((first, last)) = plan.rows.first().map(|row| row.planned.days) else {
         let why = daily.too_short(MIN_DAYS, "spend and conversions");
-        findings.headlines.extend(why.map(|why| format!("The budget proposal and its forecast are skipped: {why}")));
+        findings.headlines.extend(
+            why.map(|why| format!("The budget proposal and its forecast are skipped: {why}")),
+        );
         return Ok(findings);
     };
     let [total, current] = [|row: &Row| row.planned.spend, |row: &Row| row.current]
         .map(|spend| plan.rows.iter().map(spend).sum::<Money>());
-    let budget =
-        format!("{} from {} to {}", total.rounded(currency), calendar::format_day(first), calendar::format_day(last));
+    let budget = format!(
+        "{} from {} to {}",
+        total.rounded(currency),
+        calendar::format_day(first),
+        calendar::format_day(last)
+    );
     let [gain, lower, upper] = plan.gain().map(figure);
     findings.headlines.push(match plan.moved() {
         Money(0) if plan.rows.iter().all(|row| row.freedom != Freedom::Free) => {
@@ -34,8 +40,16 @@ pub(super) fn describe(daily: &Daily, plan: &Plan, currency: Option<&str>) -> Re
         ),
     });
     let change = |row: &&Row| row.planned.spend - row.current;
-    let cut = plan.rows.iter().min_by_key(change).filter(|row| change(row).0 < 0);
-    let raised = plan.rows.iter().max_by_key(change).filter(|row| change(row).0 > 0);
+    let cut = plan
+        .rows
+        .iter()
+        .min_by_key(change)
+        .filter(|row| change(row).0 < 0);
+    let raised = plan
+        .rows
+        .iter()
+        .max_by_key(change)
+        .filter(|row| change(row).0 > 0);
     if plan.moved().0 > 0 {
         let step = |row: &Row| {
             format!(
@@ -45,7 +59,10 @@ pub(super) fn describe(daily: &Daily, plan: &Plan, currency: Option<&str>) -> Re
                 row.planned.spend.rounded(currency)
             )
         };
-        let steps = [cut.map(|row| format!("lower {}", step(row))), raised.map(|row| format!("raise {}", step(row)))];
+        let steps = [
+            cut.map(|row| format!("lower {}", step(row))),
+            raised.map(|row| format!("raise {}", step(row))),
+        ];
         findings.actions.push(format!(
             "Try the budget proposal for {}. Above all, {}. Run it as a test: the curves come from past days, not from an experiment.",
             counted(last - first + 1, "day"),
@@ -57,8 +74,13 @@ pub(super) fn describe(daily: &Daily, plan: &Plan, currency: Option<&str>) -> Re
         .iter()
         .filter(|row| row.freedom == Freedom::Doubted && row.planned.spend <= row.current)
         .map(|row| row.planned.name.label());
-    findings.headlines.extend(advice::held_for_demand(following.collect(), "platforms"));
-    if let Some(factor) = total.share_of(current).filter(|factor| !(0.5..=1.5).contains(factor)) {
+    findings
+        .headlines
+        .extend(advice::held_for_demand(following.collect(), "platforms"));
+    if let Some(factor) = total
+        .share_of(current)
+        .filter(|factor| !(0.5..=1.5).contains(factor))
+    {
         findings.warnings.push(format!("The budget is {} times the recent spend for as many days, so the plan and its forecast rest on levels that the data has not seen. Check that `budget` is for the plan's `period`.", figure(factor)));
     }
     let changed: Vec<String> = plan
@@ -85,10 +107,12 @@ pub(super) fn describe(daily: &Daily, plan: &Plan, currency: Option<&str>) -> Re
             short_list(stale, 5)
         )
     }));
-    findings.warnings.extend(
-        (daily.longer_rows > 0)
-            .then(|| format!("The plan leaves out {} that cover more than a day.", counted(daily.longer_rows, "row"))),
-    );
+    findings.warnings.extend((daily.longer_rows > 0).then(|| {
+        format!(
+            "The plan leaves out {} that cover more than a day.",
+            counted(daily.longer_rows, "row")
+        )
+    }));
 
     let shown = || plan.rows.iter().take(MAX_SHOWN);
     let rows = DataFrame::new_infer_height(vec![
@@ -107,7 +131,9 @@ pub(super) fn describe(daily: &Daily, plan: &Plan, currency: Option<&str>) -> Re
         .column("current", "Current", Format::Money)
         .column("proposed", "Proposed", Format::Money)
         .details(["held"]);
-    chart.channel = shown().all(|row| row.planned.name.platform().is_some()).then(|| "platform".into());
+    chart.channel = shown()
+        .all(|row| row.planned.name.platform().is_some())
+        .then(|| "platform".into());
     findings.exhibits.push(chart.draw(rows)?);
     Ok(findings)
 }

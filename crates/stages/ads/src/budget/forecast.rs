@@ -21,12 +21,14 @@ const MAX_ORIGINS: i32 = 12;
 /// What a plan is expected to bring, with 90% intervals, from [`forecast`].
 #[derive(Clone, Debug)]
 pub struct Forecast {
-    /// The plan's `platform`, `account`, `campaign`, `period_start`, `period_end` and `planned_spend`, and for each `metric` a `mean`, `lower` and `upper`.
+    /// The plan's `platform`, `account`, `campaign`, `period_start`, `period_end` and
+    /// `planned_spend`, and for each `metric` a `mean`, `lower` and `upper`.
     pub campaigns: DataFrame,
     /// `metric`, `mean`, `lower` and `upper` of all campaigns.
     pub totals: DataFrame,
-    /// For each `metric` and `level` (campaign or total): the `cases` tried, their `days`, the `error` of the mean, the `model_coverage`
-    /// of the intervals before they were widened by a `drift`, and their `coverage` after.
+    /// For each `metric` and `level` (campaign or total): the `cases` tried, their `days`, the
+    /// `error` of the mean, the `model_coverage` of the intervals before they were widened by a
+    /// `drift`, and their `coverage` after.
     pub back_test: DataFrame,
     findings: Findings,
 }
@@ -40,18 +42,29 @@ struct Prediction {
 impl Prediction {
     /// With a level that may have moved by this share.
     fn drifting(self, drift: f64) -> Self {
-        Self { variance: self.variance + (drift * self.mean).powi(2), ..self }
+        Self {
+            variance: self.variance + (drift * self.mean).powi(2),
+            ..self
+        }
     }
 
     fn sum(predictions: impl Iterator<Item = Self>) -> Self {
-        predictions
-            .fold(Self::default(), |sum, own| Self { mean: sum.mean + own.mean, variance: sum.variance + own.variance })
+        predictions.fold(Self::default(), |sum, own| Self {
+            mean: sum.mean + own.mean,
+            variance: sum.variance + own.variance,
+        })
     }
 
     /// The mean, and the ends of its 90% interval. A lower end below half a conversion is none.
     fn estimate(self) -> [f64; 3] {
-        let end = |z: f64| self.mean * gamma_factor(self.variance / (self.mean * self.mean).max(1e-12), z);
-        [self.mean, Some(end(-Z)).filter(|&lower| lower >= 0.5).unwrap_or(0.0), end(Z)]
+        let end = |z: f64| {
+            self.mean * gamma_factor(self.variance / (self.mean * self.mean).max(1e-12), z)
+        };
+        [
+            self.mean,
+            Some(end(-Z)).filter(|&lower| lower >= 0.5).unwrap_or(0.0),
+            end(Z),
+        ]
     }
 }
 
@@ -78,9 +91,19 @@ struct Trial {
 
 impl Trial {
     fn new(metric: Metric, level: Level, cases: Vec<(Prediction, f64)>) -> Self {
-        let trial = Self { metric, level, cases, drift: 0.0 };
-        let drift = (0..200).map(|step| f64::from(step) / 100.0).find(|&drift| trial.coverage(drift) >= COVERAGE);
-        Self { drift: drift.unwrap_or(1.0), ..trial }
+        let trial = Self {
+            metric,
+            level,
+            cases,
+            drift: 0.0,
+        };
+        let drift = (0..200)
+            .map(|step| f64::from(step) / 100.0)
+            .find(|&drift| trial.coverage(drift) >= COVERAGE);
+        Self {
+            drift: drift.unwrap_or(1.0),
+            ..trial
+        }
     }
 
     fn coverage(&self, drift: f64) -> f64 {
@@ -93,30 +116,49 @@ impl Trial {
 
     fn error(&self) -> Option<f64> {
         let seen: f64 = self.cases.iter().map(|(_, seen)| seen).sum();
-        (seen > 0.0)
-            .then(|| self.cases.iter().map(|(prediction, seen)| (prediction.mean - seen).abs()).sum::<f64>() / seen)
+        (seen > 0.0).then(|| {
+            self.cases
+                .iter()
+                .map(|(prediction, seen)| (prediction.mean - seen).abs())
+                .sum::<f64>()
+                / seen
+        })
     }
 }
 
-/// For each past origin, each campaign's forecast of the next `days` at the spend that it really had.
+/// For each past origin, each campaign's forecast of the next `days` at the spend that it really
+/// had.
 fn back_test(daily: &Daily, origins: &[Vec<Outlook>], days: i32, metric: Metric) -> [Trial; 2] {
     let of_origin = |(outlooks, origin): (&Vec<Outlook>, i32)| {
         let case = |outlook: &Outlook| {
             let later = outlook.campaign.between(origin + 1, origin + days);
             let spend: f64 = later.iter().map(Day::spend).sum();
-            let seen = later.iter().map(|day| day.get(metric)).sum::<Option<f64>>()?;
-            let (mean, variance) = outlook.expect(metric, spend, later.len() as f64).filter(|_| spend > 0.0)?;
+            let seen = later
+                .iter()
+                .map(|day| day.get(metric))
+                .sum::<Option<f64>>()?;
+            let (mean, variance) = outlook
+                .expect(metric, spend, later.len() as f64)
+                .filter(|_| spend > 0.0)?;
             Some((Prediction { mean, variance }, seen))
         };
         outlooks.iter().filter_map(case).collect::<Vec<_>>()
     };
     let starts = (0..).map(|weeks| daily.last_day().unwrap_or(0) - days - WEEK * weeks);
-    let cases: Vec<Vec<(Prediction, f64)>> =
-        origins.iter().zip(starts).map(of_origin).filter(|cases| !cases.is_empty()).collect();
+    let cases: Vec<Vec<(Prediction, f64)>> = origins
+        .iter()
+        .zip(starts)
+        .map(of_origin)
+        .filter(|cases| !cases.is_empty())
+        .collect();
     let each = Trial::new(metric, Level::Campaign, cases.concat());
     let total = |cases: &Vec<(Prediction, f64)>| {
         (
-            Prediction::sum(cases.iter().map(|(prediction, _)| prediction.drifting(each.drift))),
+            Prediction::sum(
+                cases
+                    .iter()
+                    .map(|(prediction, _)| prediction.drifting(each.drift)),
+            ),
             cases.iter().map(|(_, seen)| seen).sum(),
         )
     };
@@ -124,16 +166,24 @@ fn back_test(daily: &Daily, origins: &[Vec<Outlook>], days: i32, metric: Metric)
     [each, all]
 }
 
-/// Forecasts `plan`, a table like that of [`crate::Reallocation::plan`], from a table like `ad_performance`.
-/// With under 28 days there is no back-test, and so no forecast.
+/// Forecasts `plan`, a table like that of [`crate::Reallocation::plan`], from a table like
+/// `ad_performance`. With under 28 days there is no back-test, and so no forecast.
 pub fn forecast(performance: impl IntoFrame, plan: impl IntoFrame) -> Result<Forecast> {
-    make(&Daily::read(performance.into_plan(), Tz::UTC)?, &Planned::read(plan.into_plan(), Tz::UTC)?)
+    make(
+        &Daily::read(performance.into_plan(), Tz::UTC)?,
+        &Planned::read(plan.into_plan(), Tz::UTC)?,
+    )
 }
 
 fn make(daily: &Daily, plan: &[Planned]) -> Result<Forecast> {
     let last = daily.last_day().unwrap_or(0);
-    let first =
-        daily.campaigns.iter().filter_map(|campaign| campaign.days.first()).map(|day| day.number).min().unwrap_or(last);
+    let first = daily
+        .campaigns
+        .iter()
+        .filter_map(|campaign| campaign.days.first())
+        .map(|day| day.number)
+        .min()
+        .unwrap_or(last);
     let length = plan.iter().map(Planned::length).fold(0.0, f64::max);
     let spare = last - first + 1 - MIN_HISTORY;
     let days = (length as i32).min(spare);
@@ -141,8 +191,10 @@ fn make(daily: &Daily, plan: &[Planned]) -> Result<Forecast> {
         .map(|weeks| last - days - WEEK * weeks)
         .filter(|origin| !plan.is_empty() && spare >= WEEK && origin - first + 1 >= MIN_HISTORY);
     let origins: Vec<Vec<Outlook>> = starts.map(|origin| Outlook::all(daily, origin)).collect();
-    let outlooks: BTreeMap<&Name, Outlook> =
-        Outlook::all(daily, last).into_iter().map(|outlook| (&outlook.campaign.name, outlook)).collect();
+    let outlooks: BTreeMap<&Name, Outlook> = Outlook::all(daily, last)
+        .into_iter()
+        .map(|outlook| (&outlook.campaign.name, outlook))
+        .collect();
 
     let (mut rows, mut totals, mut trials) = (Vec::new(), Vec::new(), Vec::new());
     for metric in METRICS {
@@ -150,12 +202,17 @@ fn make(daily: &Daily, plan: &[Planned]) -> Result<Forecast> {
         // A level that wanders gets further in a longer time than was tried.
         let reach = (length / f64::from(days.max(1))).sqrt();
         let prediction = |planned: &Planned| {
-            let (mean, variance) =
-                outlooks.get(&planned.name)?.expect(metric, planned.spend.to_f64(), planned.length())?;
+            let (mean, variance) = outlooks.get(&planned.name)?.expect(
+                metric,
+                planned.spend.to_f64(),
+                planned.length(),
+            )?;
             Some(Prediction { mean, variance }.drifting(each.drift * reach))
         };
-        let predictions: Vec<(&Planned, Prediction)> =
-            plan.iter().filter_map(|planned| Some((planned, prediction(planned)?))).collect();
+        let predictions: Vec<(&Planned, Prediction)> = plan
+            .iter()
+            .filter_map(|planned| Some((planned, prediction(planned)?)))
+            .collect();
         if !each.cases.is_empty() && !predictions.is_empty() {
             totals.push((
                 metric,
@@ -164,15 +221,25 @@ fn make(daily: &Daily, plan: &[Planned]) -> Result<Forecast> {
                     .estimate(),
                 predictions.len(),
             ));
-            rows.extend(predictions.into_iter().map(|(planned, prediction)| (planned, metric, prediction.estimate())));
+            rows.extend(
+                predictions
+                    .into_iter()
+                    .map(|(planned, prediction)| (planned, metric, prediction.estimate())),
+            );
             trials.extend([each, all]);
         }
     }
 
     let estimates = |estimates: Vec<(Metric, [f64; 3])>| {
-        let mut columns = vec![frame::text_column("metric", estimates.iter().map(|(metric, _)| metric.name()))];
+        let mut columns = vec![frame::text_column(
+            "metric",
+            estimates.iter().map(|(metric, _)| metric.name()),
+        )];
         for (end, name) in ["mean", "lower", "upper"].into_iter().enumerate() {
-            columns.push(frame::float_column(name, estimates.iter().map(|(_, own)| own[end])));
+            columns.push(frame::float_column(
+                name,
+                estimates.iter().map(|(_, own)| own[end]),
+            ));
         }
         columns
     };
@@ -184,45 +251,75 @@ fn make(daily: &Daily, plan: &[Planned]) -> Result<Forecast> {
         frame::integer_column("cases", trials.iter().map(|trial| trial.cases.len() as i64)),
         frame::integer_column("days", trials.iter().map(|_| i64::from(days))),
         frame::float_column("error", trials.iter().map(Trial::error)),
-        frame::float_column("model_coverage", trials.iter().map(|trial| trial.coverage(0.0))),
+        frame::float_column(
+            "model_coverage",
+            trials.iter().map(|trial| trial.coverage(0.0)),
+        ),
         frame::float_column("drift", trials.iter().map(|trial| trial.drift)),
-        frame::float_column("coverage", trials.iter().map(|trial| trial.coverage(trial.drift))),
+        frame::float_column(
+            "coverage",
+            trials.iter().map(|trial| trial.coverage(trial.drift)),
+        ),
     ];
     Ok(Forecast {
         campaigns: DataFrame::new_infer_height(campaigns)?,
-        totals: DataFrame::new_infer_height(estimates(totals.iter().map(|total| (total.0, total.1)).collect()))?,
+        totals: DataFrame::new_infer_height(estimates(
+            totals.iter().map(|total| (total.0, total.1)).collect(),
+        ))?,
         back_test: DataFrame::new_infer_height(back_test)?,
         findings: describe(plan.len(), &totals, &trials, days)?,
     })
 }
 
-fn describe(planned: usize, totals: &[(Metric, [f64; 3], usize)], trials: &[Trial], days: i32) -> Result<Findings> {
+fn describe(
+    planned: usize,
+    totals: &[(Metric, [f64; 3], usize)],
+    trials: &[Trial],
+    days: i32,
+) -> Result<Findings> {
     let mut findings = Findings::default();
     if totals.is_empty() {
         findings.headlines.extend((planned > 0).then(|| {
-            format!("The forecast is skipped: testing it on the past needs {} days of data.", MIN_HISTORY + WEEK)
+            format!(
+                "The forecast is skipped: testing it on the past needs {} days of data.",
+                MIN_HISTORY + WEEK
+            )
         }));
         return Ok(findings);
     }
     let phrase = |(metric, estimate, campaigns): &(Metric, [f64; 3], usize)| {
         let [mean, lower, upper] = estimate.map(figure);
-        let among =
-            if *campaigns < planned { format!(" from {campaigns} of its {planned} campaigns") } else { String::new() };
+        let among = if *campaigns < planned {
+            format!(" from {campaigns} of its {planned} campaigns")
+        } else {
+            String::new()
+        };
         format!("{} of {mean} ({lower} to {upper}){among}", metric.name())
     };
-    findings
-        .headlines
-        .push(format!("With 90% intervals, the proposal should bring {}.", words::list(totals.iter().map(phrase))));
+    findings.headlines.push(format!(
+        "With 90% intervals, the proposal should bring {}.",
+        words::list(totals.iter().map(phrase))
+    ));
     let what = |trial: &Trial| {
-        let level = if trial.level == Level::Total { "all campaigns" } else { "a campaign" };
+        let level = if trial.level == Level::Total {
+            "all campaigns"
+        } else {
+            "a campaign"
+        };
         format!("{} of {level}", words::title(trial.metric.name()))
     };
     let rows = DataFrame::new_infer_height(vec![
         frame::text_column("forecast", trials.iter().map(what)),
-        frame::integer_column("times_tried", trials.iter().map(|trial| trial.cases.len() as i64)),
+        frame::integer_column(
+            "times_tried",
+            trials.iter().map(|trial| trial.cases.len() as i64),
+        ),
         frame::float_column("error", trials.iter().map(Trial::error)),
         frame::float_column("within", trials.iter().map(|trial| trial.coverage(0.0))),
-        frame::float_column("widened", trials.iter().map(|trial| trial.coverage(trial.drift))),
+        frame::float_column(
+            "widened",
+            trials.iter().map(|trial| trial.coverage(trial.drift)),
+        ),
     ])?;
     let caption = format!(
         "The same forecast, made from earlier days for the {days} that followed. Where under 90% fell within its intervals, they are widened until 90% do."
@@ -235,10 +332,11 @@ fn describe(planned: usize, totals: &[(Metric, [f64; 3], usize)], trials: &[Tria
     Ok(findings)
 }
 
-/// Forecasts the conversions and the revenue of a plan, with 90% intervals that are tested on the past.
+/// Forecasts the conversions and the revenue of a plan, with 90% intervals that are tested on the
+/// past.
 ///
-/// Writes `platform`, `account`, `campaign`, `period_start`, `period_end`, `planned_spend`, `metric`, `mean`, `lower` and `upper`.
-/// It needs 28 days of data.
+/// Writes `platform`, `account`, `campaign`, `period_start`, `period_end`, `planned_spend`,
+/// `metric`, `mean`, `lower` and `upper`. It needs 28 days of data.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PlanForecast {}
@@ -267,7 +365,10 @@ impl StageConfig for PlanForecast {
 
 impl Stage for PlanForecast {
     fn inputs(&self) -> Result<Vec<Input>> {
-        Ok(vec![Input::of("input", Daily::fields()), Input::of("plan", Planned::fields())])
+        Ok(vec![
+            Input::of("input", Daily::fields()),
+            Input::of("plan", Planned::fields()),
+        ])
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {

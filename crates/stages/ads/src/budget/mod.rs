@@ -24,23 +24,37 @@ struct Planned {
 
 impl Planned {
     fn fields() -> Vec<Field> {
-        let days = ["period_start", "period_end"].map(|name| Field::new(name, FieldType::Timestamp));
-        Name::fields().into_iter().chain(days).chain([Field::new("planned_spend", FieldType::Money)]).collect()
+        let days =
+            ["period_start", "period_end"].map(|name| Field::new(name, FieldType::Timestamp));
+        Name::fields()
+            .into_iter()
+            .chain(days)
+            .chain([Field::new("planned_spend", FieldType::Money)])
+            .collect()
     }
 
     /// In order of their names.
     fn read(plan: LazyFrame, timezone: Tz) -> Result<Vec<Self>> {
         let rows = frame::collect(typed_fields(plan, &Self::fields(), timezone)?)?;
-        let (firsts, lasts) = (frame::days(&rows, "period_start")?, frame::days(&rows, "period_end")?);
+        let (firsts, lasts) = (
+            frame::days(&rows, "period_start")?,
+            frame::days(&rows, "period_end")?,
+        );
         let spends = money::millionths(rows.column("planned_spend")?)?;
         let planned = |(row, name): (usize, Name)| {
             Some(Self {
                 name,
-                days: firsts[row].zip(lasts[row]).filter(|(first, last)| first <= last)?,
+                days: firsts[row]
+                    .zip(lasts[row])
+                    .filter(|(first, last)| first <= last)?,
                 spend: Money(spends.get(row)?.max(0)),
             })
         };
-        let mut planned: Vec<Self> = Name::read(&rows)?.into_iter().enumerate().filter_map(planned).collect();
+        let mut planned: Vec<Self> = Name::read(&rows)?
+            .into_iter()
+            .enumerate()
+            .filter_map(planned)
+            .collect();
         planned.sort_by(|a, b| (&a.name, a.days, a.spend).cmp(&(&b.name, b.days, b.spend)));
         Ok(planned)
     }

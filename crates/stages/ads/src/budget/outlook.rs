@@ -1,4 +1,5 @@
-//! What a campaign brings at its recent spend, and how that changes with spend: results = level × spend ^ elasticity.
+//! What a campaign brings at its recent spend, and how that changes with spend: results = level ×
+//! spend ^ elasticity.
 
 use std::collections::BTreeMap;
 
@@ -13,10 +14,12 @@ const LEARNT_FROM: i32 = 91;
 pub(super) const MIN_DAYS: usize = 14;
 /// A campaign without spend in this many last days has ended.
 const ENDED_AFTER: i32 = 7;
-/// The mean and the standard deviation of the prior of the elasticity. It lies between 0 and 1, so returns always diminish.
+/// The mean and the standard deviation of the prior of the elasticity. It lies between 0 and 1, so
+/// returns always diminish.
 const PRIOR: (f64, f64) = (0.6, 0.2);
 const GRID: usize = 20;
-/// A campaign's cost and value per conversion are drawn towards its platform's with the weight of this many conversions.
+/// A campaign's cost and value per conversion are drawn towards its platform's with the weight of
+/// this many conversions.
 const PLATFORM_WEIGHT: f64 = 2.0;
 
 #[derive(Clone, Copy)]
@@ -41,22 +44,34 @@ pub(super) struct Outlook<'a> {
 type Sums = [f64; 3];
 
 fn sums(days: &[Day]) -> Sums {
-    let tracked = || days.iter().filter(|day| day.get(Metric::Conversions).is_some());
-    [Metric::Spend, Metric::Conversions, Metric::Revenue]
-        .map(|metric| tracked().filter_map(|day| day.get(metric)).sum::<f64>().max(0.0))
+    let tracked = || {
+        days.iter()
+            .filter(|day| day.get(Metric::Conversions).is_some())
+    };
+    [Metric::Spend, Metric::Conversions, Metric::Revenue].map(|metric| {
+        tracked()
+            .filter_map(|day| day.get(metric))
+            .sum::<f64>()
+            .max(0.0)
+    })
 }
 
 /// Whether the days end in a pause of two or more that is no habit, as one on weekends is.
 fn is_switched_off(days: &[Day]) -> bool {
     let mut pauses = days.split(|day| day.spend() > 0.0).map(<[Day]>::len);
-    pauses.next_back().is_some_and(|last| last >= 2 && pauses.filter(|&earlier| earlier >= last).count() < 2)
+    pauses
+        .next_back()
+        .is_some_and(|last| last >= 2 && pauses.filter(|&earlier| earlier >= last).count() < 2)
 }
 
 impl<'a> Outlook<'a> {
-    /// Of each campaign that was running on `day`, from nothing later. A platform's data may end up to two weeks before it.
+    /// Of each campaign that was running on `day`, from nothing later. A platform's data may end up
+    /// to two weeks before it.
     pub fn all(daily: &'a Daily, day: i32) -> Vec<Self> {
         let until = |campaign: &Campaign| campaign.known_until.min(day);
-        let recent = |campaign: &'a Campaign| campaign.between(until(campaign) - RECENT + 1, until(campaign));
+        let recent = |campaign: &'a Campaign| {
+            campaign.between(until(campaign) - RECENT + 1, until(campaign))
+        };
         let is_running = |campaign: &&'a Campaign| {
             until(campaign) > day - 2 * ENDED_AFTER
                 && campaign
@@ -74,16 +89,38 @@ impl<'a> Outlook<'a> {
             }
         }
         let outlook = |campaign: &'a Campaign| {
-            Self::of(campaign, recent(campaign), until(campaign), platforms[&campaign.name.platform()])
+            Self::of(
+                campaign,
+                recent(campaign),
+                until(campaign),
+                platforms[&campaign.name.platform()],
+            )
         };
         running.into_par_iter().map(outlook).collect()
     }
 
-    fn of(campaign: &'a Campaign, recent: &[Day], until: i32, [all_spend, all_conversions, all_revenue]: Sums) -> Self {
+    fn of(
+        campaign: &'a Campaign,
+        recent: &[Day],
+        until: i32,
+        [all_spend, all_conversions, all_revenue]: Sums,
+    ) -> Self {
         let daily_spend = recent.iter().map(Day::spend).sum::<f64>() / recent.len() as f64;
-        let mut outlook = Self { campaign, daily_spend, elasticity: PRIOR, conversions: None, revenue: None };
+        let mut outlook = Self {
+            campaign,
+            daily_spend,
+            elasticity: PRIOR,
+            conversions: None,
+            revenue: None,
+        };
         let [spend, conversions, revenue] = sums(recent);
-        let is_tracked = |metric: Metric| recent.iter().filter(|day| day.get(metric).is_some()).count() >= MIN_DAYS;
+        let is_tracked = |metric: Metric| {
+            recent
+                .iter()
+                .filter(|day| day.get(metric).is_some())
+                .count()
+                >= MIN_DAYS
+        };
         if !is_tracked(Metric::Conversions) || spend == 0.0 || all_conversions == 0.0 {
             return outlook;
         }
@@ -95,7 +132,11 @@ impl<'a> Outlook<'a> {
                     result: day.get(metric)?.max(0.0),
                 })
             };
-            campaign.between(until - LEARNT_FROM + 1, until).iter().filter_map(point).collect::<Vec<_>>()
+            campaign
+                .between(until - LEARNT_FROM + 1, until)
+                .iter()
+                .filter_map(point)
+                .collect::<Vec<_>>()
         };
         let points = days(Metric::Conversions);
         let rough = elasticity(&points, dispersion(&points, PRIOR.0).max(1.0));
@@ -103,13 +144,21 @@ impl<'a> Outlook<'a> {
         outlook.elasticity = elasticity(&points, noise);
 
         let evidence = conversions + PLATFORM_WEIGHT;
-        let daily = daily_spend * evidence / (spend + PLATFORM_WEIGHT * all_spend / all_conversions);
-        outlook.conversions = Some(Level { daily, dispersion: noise, relative_variance: noise / evidence });
+        let daily =
+            daily_spend * evidence / (spend + PLATFORM_WEIGHT * all_spend / all_conversions);
+        outlook.conversions = Some(Level {
+            daily,
+            dispersion: noise,
+            relative_variance: noise / evidence,
+        });
         if is_tracked(Metric::Revenue) && all_revenue > 0.0 {
             let each = (revenue + PLATFORM_WEIGHT * all_revenue / all_conversions) / evidence;
             let noise = dispersion(&days(Metric::Revenue), outlook.elasticity.0).max(each * noise);
-            outlook.revenue =
-                Some(Level { daily: daily * each, dispersion: noise, relative_variance: noise / (each * evidence) });
+            outlook.revenue = Some(Level {
+                daily: daily * each,
+                dispersion: noise,
+                relative_variance: noise / (each * evidence),
+            });
         }
         outlook
     }
@@ -117,12 +166,21 @@ impl<'a> Outlook<'a> {
     /// The spend of the last week as a multiple of the recent pace, where the two are far apart.
     pub fn change_of_pace(&self) -> Option<f64> {
         let until = self.campaign.known_until;
-        let pace = mean(self.campaign.between(until - 6, until).iter().map(Day::spend)) / self.daily_spend;
+        let pace = mean(
+            self.campaign
+                .between(until - 6, until)
+                .iter()
+                .map(Day::spend),
+        ) / self.daily_spend;
         Some(pace).filter(|pace| !(0.5..=1.5).contains(pace))
     }
 
     pub fn level(&self, metric: Metric) -> Option<Level> {
-        if metric == Metric::Revenue { self.revenue } else { self.conversions }
+        if metric == Metric::Revenue {
+            self.revenue
+        } else {
+            self.conversions
+        }
     }
 
     /// `spend` over `days`, as a multiple of the recent spend.
@@ -137,7 +195,10 @@ impl<'a> Outlook<'a> {
         Some((
             mean,
             level.dispersion * mean
-                + mean * mean * (level.relative_variance + (self.elasticity.1 * factor.max(1e-9).ln()).powi(2)),
+                + mean
+                    * mean
+                    * (level.relative_variance
+                        + (self.elasticity.1 * factor.max(1e-9).ln()).powi(2)),
         ))
     }
 }
@@ -153,7 +214,10 @@ fn weekday_levels(points: &[Point], elasticity: f64) -> [f64; 7] {
     let mut sums = [(0.0, 0.0); 7];
     for point in points {
         let (results, weight) = &mut sums[point.weekday];
-        (*results, *weight) = (*results + point.result, *weight + (elasticity * point.log_spend).exp());
+        (*results, *weight) = (
+            *results + point.result,
+            *weight + (elasticity * point.log_spend).exp(),
+        );
     }
     sums.map(|(results, weight)| if weight > 0.0 { results / weight } else { 0.0 })
 }
@@ -163,15 +227,25 @@ fn dispersion(points: &[Point], elasticity: f64) -> f64 {
     let levels = weekday_levels(points, elasticity);
     let fitted = points
         .iter()
-        .map(|point| (point.result, levels[point.weekday] * (elasticity * point.log_spend).exp()))
+        .map(|point| {
+            (
+                point.result,
+                levels[point.weekday] * (elasticity * point.log_spend).exp(),
+            )
+        })
         .filter(|(_, fitted)| *fitted > 0.0);
-    fitted.clone().map(|(seen, fitted)| (seen - fitted).powi(2) / fitted).sum::<f64>()
+    fitted
+        .clone()
+        .map(|(seen, fitted)| (seen - fitted).powi(2) / fitted)
+        .sum::<f64>()
         / fitted.count().saturating_sub(8).max(1) as f64
 }
 
 /// The posterior under a quasi-Poisson likelihood with a level for each weekday.
 fn elasticity(points: &[Point], dispersion: f64) -> (f64, f64) {
-    let grid: Vec<f64> = (0..GRID).map(|step| (step as f64 + 0.5) / GRID as f64).collect();
+    let grid: Vec<f64> = (0..GRID)
+        .map(|step| (step as f64 + 0.5) / GRID as f64)
+        .collect();
     let log_density = |&elasticity: &f64| {
         let levels = weekday_levels(points, elasticity).map(f64::ln);
         let fit: f64 = points
@@ -187,7 +261,11 @@ fn elasticity(points: &[Point], dispersion: f64) -> (f64, f64) {
     let mean_of = |values: &[f64]| dot(&weights, values) / weights.iter().sum::<f64>();
     let mean = mean_of(&grid);
     // The grid's own coarseness is part of the doubt.
-    let variance =
-        mean_of(&grid.iter().map(|value| (value - mean).powi(2)).collect::<Vec<_>>()) + 1.0 / (12 * GRID * GRID) as f64;
+    let variance = mean_of(
+        &grid
+            .iter()
+            .map(|value| (value - mean).powi(2))
+            .collect::<Vec<_>>(),
+    ) + 1.0 / (12 * GRID * GRID) as f64;
     (mean, variance.sqrt())
 }

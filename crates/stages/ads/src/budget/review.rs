@@ -1,4 +1,5 @@
-//! Earlier proposals beside what then happened. They are the step's model, so neither restated data nor a full refresh rewrites them.
+//! Earlier proposals beside what then happened. They are the step's model, so neither restated data
+//! nor a full refresh rewrites them.
 
 use std::collections::BTreeMap;
 
@@ -34,9 +35,13 @@ struct Reviewed<'a> {
 impl Proposed {
     fn review(&self, campaign: Option<&Campaign>) -> Reviewed<'_> {
         let (first, last) = self.planned.days;
-        let (days, known_until) =
-            campaign.map_or((&[][..], first - 1), |own| (own.between(first, last), own.known_until));
-        let conversions = days.iter().filter_map(|day| day.get(Metric::Conversions)).reduce(|a, b| a + b);
+        let (days, known_until) = campaign.map_or((&[][..], first - 1), |own| {
+            (own.between(first, last), own.known_until)
+        });
+        let conversions = days
+            .iter()
+            .filter_map(|day| day.get(Metric::Conversions))
+            .reduce(|a, b| a + b);
         Reviewed {
             proposed: self,
             days_seen: (known_until.min(last) - first + 1).max(0),
@@ -56,21 +61,27 @@ impl Reviewed<'_> {
     }
 
     fn was_followed(&self) -> Option<bool> {
-        (self.days_seen > 0).then(|| (self.spend - self.planned_so_far()).abs() <= CLOSE * self.planned_so_far())
+        (self.days_seen > 0)
+            .then(|| (self.spend - self.planned_so_far()).abs() <= CLOSE * self.planned_so_far())
     }
 
     /// The forecast was for the planned spend and the whole period, and is judged on no other.
     fn is_within(&self) -> Option<bool> {
-        let [_, lower, upper] =
-            self.proposed.conversions.filter(|_| self.share_seen() >= 1.0 && self.was_followed() == Some(true))?;
+        let [_, lower, upper] = self
+            .proposed
+            .conversions
+            .filter(|_| self.share_seen() >= 1.0 && self.was_followed() == Some(true))?;
         Some((lower..=upper).contains(&self.conversions?))
     }
 }
 
-/// Keeps each proposal as it was made, and compares it with the spend and the conversions that followed.
+/// Keeps each proposal as it was made, and compares it with the spend and the conversions that
+/// followed.
 ///
-/// Writes, for each of the last 100 proposals and its campaigns, the plan's first six columns, `forecast_conversions` with `forecast_lower`
-/// and `forecast_upper`, `days_seen`, `actual_spend`, `actual_conversions`, whether it `was_followed` within 10%, and whether the result `is_within` the interval.
+/// Writes, for each of the last 100 proposals and its campaigns, the plan's first six columns,
+/// `forecast_conversions` with `forecast_lower` and `forecast_upper`, `days_seen`, `actual_spend`,
+/// `actual_conversions`, whether it `was_followed` within 10%, and whether the result `is_within`
+/// the interval.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ProposalReview {}
@@ -82,7 +93,10 @@ impl StageConfig for ProposalReview {
     const TABLES: &'static [TableParameter] = &[
         TableParameter::input("input", "A table like `ad_performance`."),
         TableParameter::input("plan", "The table that the stage `reallocation` writes."),
-        TableParameter::optional("forecast", "The table that the stage `plan_forecast` writes."),
+        TableParameter::optional(
+            "forecast",
+            "The table that the stage `plan_forecast` writes.",
+        ),
     ];
 }
 
@@ -100,9 +114,14 @@ fn newest(inputs: &Tables<LazyFrame>, context: &Context) -> Result<Vec<Proposed>
     if let Some(forecast) = inputs.optional("forecast") {
         let rows = typed_fields(forecast, &forecast_fields(), context.timezone)?;
         let rows = frame::collect(rows.filter(col("metric").eq(lit(Metric::Conversions.name()))))?;
-        let ends = ENDS.iter().map(|name| frame::floats(&rows, name)).collect::<Result<Vec<_>>>()?;
+        let ends = ENDS
+            .iter()
+            .map(|name| frame::floats(&rows, name))
+            .collect::<Result<Vec<_>>>()?;
         for (row, name) in Name::read(&rows)?.into_iter().enumerate() {
-            if let (Some(mean), Some(lower), Some(upper)) = (ends[0][row], ends[1][row], ends[2][row]) {
+            if let (Some(mean), Some(lower), Some(upper)) =
+                (ends[0][row], ends[1][row], ends[2][row])
+            {
                 forecasts.insert(name, [mean, lower, upper]);
             }
         }
@@ -110,7 +129,10 @@ fn newest(inputs: &Tables<LazyFrame>, context: &Context) -> Result<Vec<Proposed>
     let plan = Planned::read(inputs.get("plan")?, context.timezone)?;
     Ok(plan
         .into_iter()
-        .map(|planned| Proposed { conversions: forecasts.get(&planned.name).copied(), planned })
+        .map(|planned| Proposed {
+            conversions: forecasts.get(&planned.name).copied(),
+            planned,
+        })
         .collect())
 }
 
@@ -137,8 +159,11 @@ impl Stage for ProposalReview {
         }
 
         let daily = Daily::read(inputs.get("input")?, context.timezone)?;
-        let campaigns: BTreeMap<&Name, &Campaign> =
-            daily.campaigns.iter().map(|campaign| (&campaign.name, campaign)).collect();
+        let campaigns: BTreeMap<&Name, &Campaign> = daily
+            .campaigns
+            .iter()
+            .map(|campaign| (&campaign.name, campaign))
+            .collect();
 
         let made_by_now = proposals.range(..=daily.last_day().map_or(i32::MIN, |last| last + 1));
         let reviewed: Vec<Reviewed> = made_by_now
@@ -153,8 +178,14 @@ impl Stage for ProposalReview {
 fn table(reviewed: &[Reviewed]) -> Result<DataFrame> {
     let rows = || reviewed.iter();
     let mut columns = Planned::columns(rows().map(|row| &row.proposed.planned));
-    for (end, name) in ["forecast_conversions", "forecast_lower", "forecast_upper"].into_iter().enumerate() {
-        columns.push(frame::float_column(name, rows().map(|row| row.proposed.conversions.map(|own| own[end]))));
+    for (end, name) in ["forecast_conversions", "forecast_lower", "forecast_upper"]
+        .into_iter()
+        .enumerate()
+    {
+        columns.push(frame::float_column(
+            name,
+            rows().map(|row| row.proposed.conversions.map(|own| own[end])),
+        ));
     }
     columns.extend([
         frame::integer_column("days_seen", rows().map(|row| i64::from(row.days_seen))),
@@ -177,7 +208,8 @@ fn describe(reviewed: &[Reviewed]) -> Result<Findings> {
         .collect();
     let judged: Vec<bool> = reviewed.iter().filter_map(Reviewed::is_within).collect();
     if !judged.is_empty() {
-        let within = percent(judged.iter().filter(|&&within| within).count() as f64 / judged.len() as f64);
+        let within =
+            percent(judged.iter().filter(|&&within| within).count() as f64 / judged.len() as f64);
         findings.headlines.push(format!("Earlier proposals were followed to their end in {}, and the conversions were within the 90% interval in {within} of those.", counted(judged.len(), "case")));
     }
     if begun.is_empty() {
@@ -185,22 +217,43 @@ fn describe(reviewed: &[Reviewed]) -> Result<Findings> {
     }
     let shown = || begun.iter().take(MAX_SHOWN);
     let sum = |name: &str, part: fn(&Reviewed) -> Option<f64>| {
-        frame::float_column(name, shown().map(|rows| rows.iter().filter_map(part).reduce(|a, b| a + b)))
+        frame::float_column(
+            name,
+            shown().map(|rows| rows.iter().filter_map(part).reduce(|a, b| a + b)),
+        )
     };
-    let count =
-        |name: &str, count: fn(&[Reviewed]) -> i64| frame::integer_column(name, shown().map(|rows| count(rows)));
+    let count = |name: &str, count: fn(&[Reviewed]) -> i64| {
+        frame::integer_column(name, shown().map(|rows| count(rows)))
+    };
     let rows = DataFrame::new_infer_height(vec![
         frame::day_column("from", shown().map(|rows| rows[0].proposed.planned.days.0)),
         count("days", |rows| rows[0].proposed.planned.length() as i64),
-        count("days_seen", |rows| rows.iter().map(|row| row.days_seen).max().unwrap_or(0).into()),
+        count("days_seen", |rows| {
+            rows.iter()
+                .map(|row| row.days_seen)
+                .max()
+                .unwrap_or(0)
+                .into()
+        }),
         count("campaigns", |rows| rows.len() as i64),
-        count("followed", |rows| rows.iter().filter(|row| row.was_followed() == Some(true)).count() as i64),
+        count("followed", |rows| {
+            rows.iter()
+                .filter(|row| row.was_followed() == Some(true))
+                .count() as i64
+        }),
         sum("planned_spend", |row| Some(row.planned_so_far())),
         sum("actual_spend", |row| Some(row.spend)),
-        sum("forecast_conversions", |row| Some(row.proposed.conversions?[0] * row.share_seen())),
-        sum("actual_conversions", |row| row.proposed.conversions.and(row.conversions)),
+        sum("forecast_conversions", |row| {
+            Some(row.proposed.conversions?[0] * row.share_seen())
+        }),
+        sum("actual_conversions", |row| {
+            row.proposed.conversions.and(row.conversions)
+        }),
     ])?;
-    let caption = format!("Plans and forecasts are cut to the days seen so far.{}", showing(begun.len()));
+    let caption = format!(
+        "Plans and forecasts are cut to the days seen so far.{}",
+        showing(begun.len())
+    );
     let table = Chart::new(Kind::Table, "Earlier proposals", caption)
         .column("followed", "That followed it", Format::Integer)
         .column("planned_spend", "Planned spend", Format::Money)

@@ -55,12 +55,15 @@ impl Verdict {
 }
 
 impl Lift {
-    /// `people` has the outcomes, and any of `customer_id`, `campaign`, `variant` and a `holdout` flag. The rows of one id add up.
+    /// `people` has the outcomes, and any of `customer_id`, `campaign`, `variant` and a `holdout`
+    /// flag. The rows of one id add up.
     pub fn measure(&self, people: impl IntoFrame) -> Result<Measured> {
         self.check()?;
         let (tests, are_flags) = self.read(people.into_plan())?;
         let checked = |test: Test| {
-            let split = test.holdout().map(|holdout| test.split(holdout, self.holdout_share));
+            let split = test
+                .holdout()
+                .map(|holdout| test.split(holdout, self.holdout_share));
             (test, split)
         };
         Ok(Measured {
@@ -95,14 +98,17 @@ impl Stage for Lift {
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
         let measured = self.measure(inputs.get("input")?)?;
-        Ok(Outcome::new(measured.lifts()?.lazy(), findings::describe(&measured)?)
-            .with_side("rates", measured.rates()?.lazy()))
+        Ok(
+            Outcome::new(measured.lifts()?.lazy(), findings::describe(&measured)?)
+                .with_side("rates", measured.rates()?.lazy()),
+        )
     }
 }
 
 impl Comparison<'_> {
     fn compared(&self) -> [Sample; 2] {
-        self.adjusted.map_or([self.own, self.held], |adjusted| adjusted.0)
+        self.adjusted
+            .map_or([self.own, self.held], |adjusted| adjusted.0)
     }
 
     fn difference(&self) -> f64 {
@@ -116,7 +122,8 @@ impl Comparison<'_> {
     }
 
     fn differed_before(&self) -> bool {
-        self.before_p_value.is_some_and(|chance| chance < before::DIFFERED_BELOW)
+        self.before_p_value
+            .is_some_and(|chance| chance < before::DIFFERED_BELOW)
     }
 
     fn shows_cause(&self) -> bool {
@@ -134,17 +141,29 @@ impl Comparison<'_> {
     }
 }
 
-fn with_bounds(name: &str, rows: impl Iterator<Item = (Option<f64>, Option<Bounds>)> + Clone) -> [Column; 3] {
+fn with_bounds(
+    name: &str,
+    rows: impl Iterator<Item = (Option<f64>, Option<Bounds>)> + Clone,
+) -> [Column; 3] {
     [
         frame::float_column(name, rows.clone().map(|(value, _)| value)),
-        frame::float_column(&format!("{name}_lower"), rows.clone().map(|(_, bounds)| Some(bounds?.0))),
-        frame::float_column(&format!("{name}_upper"), rows.map(|(_, bounds)| Some(bounds?.1))),
+        frame::float_column(
+            &format!("{name}_lower"),
+            rows.clone().map(|(_, bounds)| Some(bounds?.0)),
+        ),
+        frame::float_column(
+            &format!("{name}_upper"),
+            rows.map(|(_, bounds)| Some(bounds?.1)),
+        ),
     ]
 }
 
 fn naming<'a>(rows: impl Iterator<Item = (&'a Group, &'a (String, bool))> + Clone) -> Vec<Column> {
     vec![
-        frame::optional_text_column("campaign", rows.clone().map(|(group, _)| group.campaign.as_ref())),
+        frame::optional_text_column(
+            "campaign",
+            rows.clone().map(|(group, _)| group.campaign.as_ref()),
+        ),
         frame::text_column("variant", rows.clone().map(|(group, _)| &group.variant)),
         frame::text_column("outcome", rows.clone().map(|(_, outcome)| &outcome.0)),
         frame::integer_column("people", rows.map(|(group, _)| group.people as i64)),
@@ -155,39 +174,71 @@ impl Measured {
     fn comparisons(&self) -> Vec<Comparison<'_>> {
         let mut all = Vec::new();
         for (test, split) in &self.tests {
-            let Some((holdout, split)) = test.holdout().zip(split.as_ref()) else { continue };
+            let Some((holdout, split)) = test.holdout().zip(split.as_ref()) else {
+                continue;
+            };
             for group in test.groups.iter().filter(|group| !group.is_holdout) {
                 let before = |index: usize| group.before[index].zip(holdout.before[index]);
-                let chances = (0..self.outcomes.len()).filter_map(before).filter_map(|(a, b)| before::p_value(a, b));
+                let chances = (0..self.outcomes.len())
+                    .filter_map(before)
+                    .filter_map(|(a, b)| before::p_value(a, b));
                 let before_p_value = chances.reduce(f64::min);
                 for (index, outcome) in self.outcomes.iter().enumerate() {
                     let (own, held) = (group.samples[index], holdout.samples[index]);
-                    let adjusted = before(index).and_then(|(a, b)| before::adjust([(own, a), (held, b)], outcome.1));
+                    let adjusted = before(index)
+                        .and_then(|(a, b)| before::adjust([(own, a), (held, b)], outcome.1));
                     let contrast = match adjusted {
                         Some(([own, held], _)) => intervals::of_means(own, held),
                         None if outcome.1 => intervals::of_shares(own, held),
                         None => intervals::of_means(own, held),
                     };
-                    all.push(Comparison { group, outcome, own, held, adjusted, contrast, before_p_value, split });
+                    all.push(Comparison {
+                        group,
+                        outcome,
+                        own,
+                        held,
+                        adjusted,
+                        contrast,
+                        before_p_value,
+                        split,
+                    });
                 }
             }
         }
         all
     }
 
-    /// For each `campaign`, `variant` and `outcome`: `people`, whether it `is_holdout`, the `total`, and the `rate` per person with `rate_lower` and `rate_upper`.
+    /// For each `campaign`, `variant` and `outcome`: `people`, whether it `is_holdout`, the
+    /// `total`, and the `rate` per person with `rate_lower` and `rate_upper`.
     pub fn rates(&self) -> Result<DataFrame> {
         let groups = self.tests.iter().flat_map(|(test, _)| &test.groups);
         let rows = groups.flat_map(|group| {
-            self.outcomes.iter().zip(&group.samples).map(move |(outcome, &own)| (group, outcome, own))
+            self.outcomes
+                .iter()
+                .zip(&group.samples)
+                .map(move |(outcome, &own)| (group, outcome, own))
         });
         let bounds = |is_flag: bool, own: Sample| {
-            if is_flag { statistics::wilson(own.total, own.count) } else { intervals::mean_bounds(own) }
+            if is_flag {
+                statistics::wilson(own.total, own.count)
+            } else {
+                intervals::mean_bounds(own)
+            }
         };
         let mut columns = naming(rows.clone().map(|(group, outcome, _)| (group, outcome)));
-        columns.push(frame::flag_column("is_holdout", rows.clone().map(|(group, ..)| group.is_holdout)));
-        columns.push(money::column("total", rows.clone().map(|(.., own)| Some(Money::from_f64(own.total).0))));
-        columns.extend(with_bounds("rate", rows.map(|(_, outcome, own)| (Some(own.mean()), bounds(outcome.1, own)))));
+        columns.push(frame::flag_column(
+            "is_holdout",
+            rows.clone().map(|(group, ..)| group.is_holdout),
+        ));
+        columns.push(money::column(
+            "total",
+            rows.clone()
+                .map(|(.., own)| Some(Money::from_f64(own.total).0)),
+        ));
+        columns.extend(with_bounds(
+            "rate",
+            rows.map(|(_, outcome, own)| (Some(own.mean()), bounds(outcome.1, own))),
+        ));
         Ok(DataFrame::new_infer_height(columns)?)
     }
 
@@ -201,15 +252,27 @@ impl Measured {
             frame::float_column("rate", rows().map(|row| row.own.mean())),
             frame::float_column("holdout_rate", rows().map(|row| row.held.mean())),
         ]);
-        columns.extend(with_bounds("difference", rows().map(|row| (Some(row.difference()), row.contrast.difference))));
-        columns.extend(with_bounds("lift", rows().map(|row| (row.lift(), row.contrast.lift))));
+        columns.extend(with_bounds(
+            "difference",
+            rows().map(|row| (Some(row.difference()), row.contrast.difference)),
+        ));
+        columns.extend(with_bounds(
+            "lift",
+            rows().map(|row| (row.lift(), row.contrast.lift)),
+        ));
         columns.extend([
-            frame::float_column("incremental", rows().map(|row| row.difference() * row.own.count)),
+            frame::float_column(
+                "incremental",
+                rows().map(|row| row.difference() * row.own.count),
+            ),
             frame::float_column("p_value", rows().map(|row| row.contrast.p_value)),
             frame::float_column("split_p_value", rows().map(|row| row.split.p_value)),
             frame::text_column("verdict", rows().map(|row| row.verdict().label())),
             frame::float_column("before_p_value", rows().map(|row| row.before_p_value)),
-            frame::float_column("variance_reduction", rows().map(|row| Some(row.adjusted?.1))),
+            frame::float_column(
+                "variance_reduction",
+                rows().map(|row| Some(row.adjusted?.1)),
+            ),
         ]);
         Ok(DataFrame::new_infer_height(columns)?)
     }

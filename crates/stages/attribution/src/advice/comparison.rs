@@ -32,8 +32,9 @@ struct Comparison {
     channels: Vec<Channel>,
 }
 
-/// From rows of `model`, `channel`, `conversions` and `value`, each channel's share of the attributed conversions:
-/// `mean_share`, `lowest_share`, `lowest_model`, `highest_share` and `highest_model`.
+/// From rows of `model`, `channel`, `conversions` and `value`, each channel's share of the
+/// attributed conversions: `mean_share`, `lowest_share`, `lowest_model`, `highest_share` and
+/// `highest_model`.
 pub fn compare_models(channel_credit: impl IntoFrame) -> Result<DataFrame> {
     Comparison::new(channel_credit.into_plan())?.table()
 }
@@ -41,14 +42,25 @@ pub fn compare_models(channel_credit: impl IntoFrame) -> Result<DataFrame> {
 impl Comparison {
     fn new(rows: LazyFrame) -> Result<Self> {
         let credits = Credits::read(rows)?;
-        let attributed = credits.channels.iter().filter(|(name, _)| *name != UNATTRIBUTED);
+        let attributed = credits
+            .channels
+            .iter()
+            .filter(|(name, _)| *name != UNATTRIBUTED);
         let totals: Vec<Money> = (0..credits.models.len())
-            .map(|model| attributed.clone().map(|(_, own)| own[model].conversions).sum())
+            .map(|model| {
+                attributed
+                    .clone()
+                    .map(|(_, own)| own[model].conversions)
+                    .sum()
+            })
             .collect();
         let mut channels = Vec::new();
         for (name, own) in attributed.filter(|_| totals.iter().any(|total| total.0 > 0)) {
-            let shares: Vec<f64> =
-                own.iter().zip(&totals).map(|(own, &total)| own.conversions.share_of(total).unwrap_or(0.0)).collect();
+            let shares: Vec<f64> = own
+                .iter()
+                .zip(&totals)
+                .map(|(own, &total)| own.conversions.share_of(total).unwrap_or(0.0))
+                .collect();
             let (lowest, highest) = extremes(&shares);
             channels.push(Channel {
                 name: name.clone(),
@@ -67,10 +79,26 @@ impl Comparison {
         Ok(DataFrame::new_infer_height(vec![
             frame::text_column("channel", channels.clone().map(|channel| &channel.name)),
             frame::float_column("mean_share", channels.clone().map(|channel| channel.mean)),
-            frame::float_column("lowest_share", channels.clone().map(|channel| channel.shares[channel.lowest])),
-            frame::text_column("lowest_model", channels.clone().map(|channel| &models[channel.lowest])),
-            frame::float_column("highest_share", channels.clone().map(|channel| channel.shares[channel.highest])),
-            frame::text_column("highest_model", channels.map(|channel| &models[channel.highest])),
+            frame::float_column(
+                "lowest_share",
+                channels
+                    .clone()
+                    .map(|channel| channel.shares[channel.lowest]),
+            ),
+            frame::text_column(
+                "lowest_model",
+                channels.clone().map(|channel| &models[channel.lowest]),
+            ),
+            frame::float_column(
+                "highest_share",
+                channels
+                    .clone()
+                    .map(|channel| channel.shares[channel.highest]),
+            ),
+            frame::text_column(
+                "highest_model",
+                channels.map(|channel| &models[channel.highest]),
+            ),
         ])?)
     }
 
@@ -78,12 +106,18 @@ impl Comparison {
     fn pairs(&self) -> Vec<(&str, &str, f64)> {
         let models = &self.credits.models;
         let moved = |a: usize, b: usize| {
-            self.channels.iter().map(|channel| (channel.shares[a] - channel.shares[b]).abs()).sum::<f64>() / 2.0
+            self.channels
+                .iter()
+                .map(|channel| (channel.shares[a] - channel.shares[b]).abs())
+                .sum::<f64>()
+                / 2.0
         };
         let pairs = (0..models.len())
             .flat_map(|a| (a + 1..models.len()).map(move |b| (a, b)))
             .filter(|_| !self.channels.is_empty());
-        pairs.map(|(a, b)| (models[a].as_str(), models[b].as_str(), moved(a, b))).collect()
+        pairs
+            .map(|(a, b)| (models[a].as_str(), models[b].as_str(), moved(a, b)))
+            .collect()
     }
 
     fn distances(&self) -> Result<DataFrame> {
@@ -98,14 +132,21 @@ impl Comparison {
     fn describe(&self) -> Result<Findings> {
         let mut findings = Findings::default();
         let models = &self.credits.models;
-        let Some(largest) = self.channels.first() else { return Ok(findings) };
-        let range =
-            |channel: &Channel| match [channel.lowest, channel.highest].map(|model| percent(channel.shares[model])) {
-                [low, high] if low == high => low,
-                [low, high] => format!("{low} to {high}"),
-            };
+        let Some(largest) = self.channels.first() else {
+            return Ok(findings);
+        };
+        let range = |channel: &Channel| match [channel.lowest, channel.highest]
+            .map(|model| percent(channel.shares[model]))
+        {
+            [low, high] if low == high => low,
+            [low, high] => format!("{low} to {high}"),
+        };
         let leads = (0..models.len())
-            .filter(|&model| self.channels[1..].iter().all(|other| other.shares[model] < largest.shares[model]))
+            .filter(|&model| {
+                self.channels[1..]
+                    .iter()
+                    .all(|other| other.shares[model] < largest.shares[model])
+            })
             .count();
         let under = match models.as_slice() {
             [only] => only.clone(),
@@ -123,10 +164,13 @@ impl Comparison {
             .rev()
             .max_by(|a, b| a.spread().total_cmp(&b.spread()))
             .filter(|channel| channel.spread() > 0.001);
-        if let (Some(channel), Some((a, b, moved))) =
-            (disputed, self.pairs().into_iter().max_by(|a, b| a.2.total_cmp(&b.2)))
-        {
-            let under = |model: usize| format!("{} under {}", percent(channel.shares[model]), models[model]);
+        if let (Some(channel), Some((a, b, moved))) = (
+            disputed,
+            self.pairs().into_iter().max_by(|a, b| a.2.total_cmp(&b.2)),
+        ) {
+            let under = |model: usize| {
+                format!("{} under {}", percent(channel.shares[model]), models[model])
+            };
             findings.headlines.push(format!(
                 "The models disagree most on {}: {} and {}. Between {a} and {b}, the two furthest apart, {} of all credit changes channel.",
                 channel.name,
@@ -162,33 +206,58 @@ impl Comparison {
             .column("highest_model", "Most under", Format::Text);
         (shares.text, shares.channel) = (Some("range".into()), Some("channel".into()));
 
-        let dots = || shown().flat_map(|channel| models.iter().zip(&channel.shares).map(move |dot| (channel, dot)));
+        let dots = || {
+            shown().flat_map(|channel| {
+                models
+                    .iter()
+                    .zip(&channel.shares)
+                    .map(move |dot| (channel, dot))
+            })
+        };
         let dots = DataFrame::new_infer_height(vec![
             frame::text_column("channel", dots().map(|(channel, _)| &channel.name)),
             frame::text_column("model", dots().map(|(_, (model, _))| model)),
             frame::float_column("share", dots().map(|(_, (_, share))| *share)),
         ])?;
-        let each = Chart::new(Kind::Scatter, "Share under each model", "Each dot is one model.")
-            .plot("channel", ["share"])
-            .series("model")
-            .column("share", "Share of attributed conversions", Format::Percent);
-        findings.exhibits.extend([shares.draw(rows)?, each.about_method().draw(dots)?, self.by_model()?]);
+        let each = Chart::new(
+            Kind::Scatter,
+            "Share under each model",
+            "Each dot is one model.",
+        )
+        .plot("channel", ["share"])
+        .series("model")
+        .column("share", "Share of attributed conversions", Format::Percent);
+        findings.exhibits.extend([
+            shares.draw(rows)?,
+            each.about_method().draw(dots)?,
+            self.by_model()?,
+        ]);
         Ok(findings)
     }
 
     fn by_model(&self) -> Result<Exhibit> {
-        let (shown, others) = self.channels.split_at(if self.channels.len() > SHOWN_COLUMNS + 1 {
-            SHOWN_COLUMNS
-        } else {
-            self.channels.len()
-        });
-        let mut groups: Vec<(String, Vec<&str>)> =
-            shown.iter().map(|channel| (channel.name.clone(), vec![channel.name.as_str()])).collect();
+        let (shown, others) = self
+            .channels
+            .split_at(if self.channels.len() > SHOWN_COLUMNS + 1 {
+                SHOWN_COLUMNS
+            } else {
+                self.channels.len()
+            });
+        let mut groups: Vec<(String, Vec<&str>)> = shown
+            .iter()
+            .map(|channel| (channel.name.clone(), vec![channel.name.as_str()]))
+            .collect();
         groups.extend((!others.is_empty()).then(|| {
-            (format!("{} others", others.len()), others.iter().map(|channel| channel.name.as_str()).collect())
+            (
+                format!("{} others", others.len()),
+                others.iter().map(|channel| channel.name.as_str()).collect(),
+            )
         }));
         groups.extend(
-            self.credits.channels.contains_key(UNATTRIBUTED).then(|| (UNATTRIBUTED.into(), vec![UNATTRIBUTED])),
+            self.credits
+                .channels
+                .contains_key(UNATTRIBUTED)
+                .then(|| (UNATTRIBUTED.into(), vec![UNATTRIBUTED])),
         );
         let models = &self.credits.models;
         let mut table = Chart::new(
@@ -199,21 +268,27 @@ impl Comparison {
         let mut columns = vec![frame::text_column("model", models)];
         for (index, (label, members)) in groups.into_iter().enumerate() {
             let total = |model: usize| {
-                members.iter().map(|&member| self.credits.channels[member][model].conversions).sum::<Money>().to_f64()
+                members
+                    .iter()
+                    .map(|&member| self.credits.channels[member][model].conversions)
+                    .sum::<Money>()
+                    .to_f64()
             };
             // A channel may have any name, even `model`.
             let name = format!("channel_{index}");
             columns.push(frame::float_column(&name, (0..models.len()).map(total)));
             table = table.column(&name, label, Format::Number);
         }
-        table.about_method().draw(DataFrame::new_infer_height(columns)?)
+        table
+            .about_method()
+            .draw(DataFrame::new_infer_height(columns)?)
     }
 }
 
 /// Shows where attribution models disagree, and by how much.
 ///
-/// Writes each `channel` with its share of the attributed conversions: `mean_share`, `lowest_share`, `lowest_model`,
-/// `highest_share` and `highest_model`.
+/// Writes each `channel` with its share of the attributed conversions: `mean_share`,
+/// `lowest_share`, `lowest_model`, `highest_share` and `highest_model`.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ModelComparison {}
@@ -223,7 +298,10 @@ impl StageConfig for ModelComparison {
     const REVISION: u32 = 1;
     const EXAMPLE: &'static str = "input = \"channel_credit\"\ndistances = \"model_distances\"";
     const TABLES: &'static [TableParameter] = &[
-        TableParameter::input("input", "The table of `model`, `channel`, `conversions` and `value`."),
+        TableParameter::input(
+            "input",
+            "The table of `model`, `channel`, `conversions` and `value`.",
+        ),
         TableParameter::output(
             "distances",
             "A table to write each `model` and `other_model` to, with the `moved_share` of credit that changes channel between them.",
@@ -238,7 +316,9 @@ impl Stage for ModelComparison {
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
         let comparison = Comparison::new(inputs.get("input")?)?;
-        Ok(Outcome::new(comparison.table()?.lazy(), comparison.describe()?)
-            .with_side("distances", comparison.distances()?.lazy()))
+        Ok(
+            Outcome::new(comparison.table()?.lazy(), comparison.describe()?)
+                .with_side("distances", comparison.distances()?.lazy()),
+        )
     }
 }

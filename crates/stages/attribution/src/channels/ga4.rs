@@ -1,6 +1,7 @@
 //! Rules that follow the default channel groups of Google Analytics 4, with shorter lists of sites.
 //!
-//! Click ids are an addition: Analytics reads them through linked ad accounts, which an export lacks.
+//! Click ids are an addition: Analytics reads them through linked ad accounts, which an export
+//! lacks.
 
 use std::collections::BTreeMap;
 
@@ -21,13 +22,19 @@ pub(super) fn sites() -> BTreeMap<String, String> {
             "social",
             "facebook|facebook_ads|fb|meta|meta_ads|instagram|ig|twitter|x|t.co|linkedin|lnkd|pinterest|reddit|tiktok|snapchat|threads|quora|tumblr|whatsapp|vk|xing",
         ),
-        ("video", "youtube|youtu.be|vimeo|twitch|dailymotion|netflix|hulu|ted|wistia"),
+        (
+            "video",
+            "youtube|youtu.be|vimeo|twitch|dailymotion|netflix|hulu|ted|wistia",
+        ),
         (
             "shopping",
             "amazon|ebay|etsy|walmart|alibaba|aliexpress|shopify|shopzilla|mercadolibre|google shopping|shopping.google",
         ),
     ];
-    sites.into_iter().map(|(kind, names)| (kind.into(), names.into())).collect()
+    sites
+        .into_iter()
+        .map(|(kind, names)| (kind.into(), names.into()))
+        .collect()
 }
 
 pub(super) fn rules() -> Vec<ChannelRule> {
@@ -45,7 +52,10 @@ pub(super) fn rules() -> Vec<ChannelRule> {
         rule("Display").click_id("dclid"),
         rule("Paid Other").medium(PAID),
         // Meta adds its click id to unpaid links too.
-        rule("Organic Social").click_id("fbclid").source(UNSET).medium(UNSET),
+        rule("Organic Social")
+            .click_id("fbclid")
+            .source(UNSET)
+            .medium(UNSET),
         rule("Direct").source(r"\(direct\)|direct").medium(UNSET),
         rule("Direct").source("").medium(r"\(none\)"),
         rule("Organic Shopping").site("shopping"),

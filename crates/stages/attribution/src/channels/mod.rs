@@ -12,7 +12,8 @@ use regex::{Regex, RegexBuilder};
 const UNASSIGNED: &str = "Unassigned";
 const TAGS: [&str; 3] = ["source", "medium", "campaign"];
 
-/// A channel, and what a row must have to be in it. Each pattern is a regular expression for the whole value, in any letter case.
+/// A channel, and what a row must have to be in it. Each pattern is a regular expression for the
+/// whole value, in any letter case.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema, Setters)]
 #[serde(deny_unknown_fields)]
 #[setters(strip_option, into)]
@@ -41,14 +42,17 @@ pub struct ChannelRule {
 impl ChannelRule {
     /// A rule for `channel`, without conditions yet.
     pub fn new(channel: &str) -> Self {
-        Self { channel: channel.into(), ..Self::default() }
+        Self {
+            channel: channel.into(),
+            ..Self::default()
+        }
     }
 }
 
 /// Groups rows into channels by their `source`, `medium`, `campaign` and click ids.
 ///
-/// Writes the input's columns and `channel`. A channel that a row already has stays as it is. Otherwise the first
-/// rule that the row meets gives it, and without one it is "Unassigned".
+/// Writes the input's columns and `channel`. A channel that a row already has stays as it is.
+/// Otherwise the first rule that the row meets gives it, and without one it is "Unassigned".
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[must_use]
@@ -59,7 +63,8 @@ pub struct Channels {
     untagged: Option<String>,
     /// The rules, in order. Unset, they follow the default channel groups of Google Analytics 4.
     rules: Vec<ChannelRule>,
-    /// Lists of sites by kind, with `|` between names. A name also stands for its domains, such as `www.google.co.uk`.
+    /// Lists of sites by kind, with `|` between names. A name also stands for its domains, such as
+    /// `www.google.co.uk`.
     sites: BTreeMap<String, String>,
 }
 
@@ -72,7 +77,12 @@ struct Matcher {
 
 impl Default for Channels {
     fn default() -> Self {
-        Self { given: None, untagged: None, rules: ga4::rules(), sites: ga4::sites() }
+        Self {
+            given: None,
+            untagged: None,
+            rules: ga4::rules(),
+            sites: ga4::sites(),
+        }
     }
 }
 
@@ -90,10 +100,14 @@ impl Channels {
 
     /// The channel of a row without source, medium, campaign or click id. `None` leaves it null.
     pub fn untagged(self, channel: Option<&str>) -> Self {
-        Self { untagged: channel.map(str::to_owned), ..self }
+        Self {
+            untagged: channel.map(str::to_owned),
+            ..self
+        }
     }
 
-    /// `rows` with the column `channel`. Of `source`, `medium`, `campaign` and the click ids, it reads those that are there.
+    /// `rows` with the column `channel`. Of `source`, `medium`, `campaign` and the click ids, it
+    /// reads those that are there.
     pub fn assign(&self, rows: impl IntoFrame) -> Result<LazyFrame> {
         let rows = rows.into_plan();
         let schema = frame::schema_of(&rows)?;
@@ -101,26 +115,41 @@ impl Channels {
         let text = |name: &str| frame::named(name).cast(DataType::String);
         let given_column = self.given.as_deref().unwrap_or("channel");
         let given = frame::text_or_null(&schema, given_column);
-        let tags: Vec<usize> = (0..TAGS.len()).filter(|&tag| schema.contains(TAGS[tag])).collect();
+        let tags: Vec<usize> = (0..TAGS.len())
+            .filter(|&tag| schema.contains(TAGS[tag]))
+            .collect();
         let untagged = self.untagged.clone();
         if click_columns.is_empty() && tags.is_empty() {
-            let is_given = given_column == "channel" && schema.get("channel") == Some(&DataType::String);
-            if is_given && (untagged.is_none() || frame::count(rows.clone().filter(col("channel").is_null()))? == 0) {
+            let is_given =
+                given_column == "channel" && schema.get("channel") == Some(&DataType::String);
+            if is_given
+                && (untagged.is_none()
+                    || frame::count(rows.clone().filter(col("channel").is_null()))? == 0)
+            {
                 return Ok(rows);
             }
             let channel = untagged.map_or(given.clone(), |channel| given.fill_null(lit(channel)));
             return Ok(rows.with_column(channel.alias("channel")));
         }
-        let read: Vec<Expr> =
-            tags.iter().map(|&tag| TAGS[tag]).chain(click_columns.iter().map(String::as_str)).map(text).collect();
+        let read: Vec<Expr> = tags
+            .iter()
+            .map(|&tag| TAGS[tag])
+            .chain(click_columns.iter().map(String::as_str))
+            .map(text)
+            .collect();
         let group = move |columns: &mut [Column]| {
-            let mut cells = columns.iter().map(|column| Ok(column.str()?.iter())).collect::<PolarsResult<Vec<_>>>()?;
+            let mut cells = columns
+                .iter()
+                .map(|column| Ok(column.str()?.iter()))
+                .collect::<PolarsResult<Vec<_>>>()?;
             let mut known = PlHashMap::new();
             let mut channels = StringChunkedBuilder::new("channel".into(), columns[0].len());
             for _ in 0..columns[0].len() {
                 let (mut values, mut clicks) = ([""; 3], 0);
-                for (index, cell) in
-                    cells.iter_mut().map(|cells| cells.next().flatten().map_or("", str::trim)).enumerate()
+                for (index, cell) in cells
+                    .iter_mut()
+                    .map(|cells| cells.next().flatten().map_or("", str::trim))
+                    .enumerate()
                 {
                     match tags.get(index) {
                         Some(&tag) => values[tag] = if is_unset(cell) { "" } else { cell },
@@ -139,8 +168,9 @@ impl Channels {
             }
             Ok(channels.finish().into_column())
         };
-        let grouped =
-            read[0].clone().map_many(group, &read[1..], |_, _| Ok(Field::new("channel".into(), DataType::String)));
+        let grouped = read[0].clone().map_many(group, &read[1..], |_, _| {
+            Ok(Field::new("channel".into(), DataType::String))
+        });
         Ok(rows.with_column(coalesce(&[given, grouped]).alias("channel")))
     }
 
@@ -148,26 +178,44 @@ impl Channels {
     fn matchers(&self, schema: &Schema) -> Result<(Vec<Matcher>, Vec<String>)> {
         let (mut matchers, mut click_columns) = (Vec::new(), PlIndexSet::<String>::default());
         for (index, rule) in self.rules.iter().enumerate() {
-            let in_rule = |key: &'static str| move |error: Error| error.about(key).about(index).about("rules");
+            let in_rule = |key: &'static str| {
+                move |error: Error| error.about(key).about(index).about("rules")
+            };
             let mut tests = Vec::new();
-            for (tag, pattern) in [&rule.source, &rule.medium, &rule.campaign].into_iter().enumerate() {
+            for (tag, pattern) in [&rule.source, &rule.medium, &rule.campaign]
+                .into_iter()
+                .enumerate()
+            {
                 if let Some(pattern) = pattern {
                     tests.push((tag, full_match(pattern).map_err(in_rule(TAGS[tag]))?));
                 }
             }
             if let Some(kind) = &rule.site {
                 let Some(names) = self.sites.get(kind) else {
-                    let error = Error::usage(format!("there are no sites called {}", words::quoted(kind)));
-                    return Err(in_rule("site")(error.fix(words::suggest(kind, self.sites.keys()))));
+                    let error =
+                        Error::usage(format!("there are no sites called {}", words::quoted(kind)));
+                    return Err(in_rule("site")(
+                        error.fix(words::suggest(kind, self.sites.keys())),
+                    ));
                 };
-                let names = names.split('|').map(regex::escape).collect::<Vec<_>>().join("|");
-                // Subdomains of one or two letters are languages and link shims; `mail.google.com` is no search.
+                let names = names
+                    .split('|')
+                    .map(regex::escape)
+                    .collect::<Vec<_>>()
+                    .join("|");
+                // Subdomains of one or two letters are languages and link shims; `mail.google.com`
+                // is no search.
                 let site = format!(
                     r"(https?://)?((www|search|mobile|web|out|[a-z]{{1,2}})\.)*({names})(\.[a-z]{{2,3}}){{0,2}}/?"
                 );
                 tests.push((0, full_match(&site)?));
             }
-            let click_id = rule.click_id.as_deref().map(full_match).transpose().map_err(in_rule("click_id"))?;
+            let click_id = rule
+                .click_id
+                .as_deref()
+                .map(full_match)
+                .transpose()
+                .map_err(in_rule("click_id"))?;
             let columns = click_id.map(|pattern| {
                 schema
                     .iter_names()
@@ -200,12 +248,18 @@ rules = [
   { channel = "Brand Search", site = "search", medium = "cpc", campaign = "brand.*" },
   { channel = "Paid Search", click_id = "gclid" },
 ]"#;
-    const TABLES: &'static [TableParameter] = &[TableParameter::input("input", "The table of touches or events.")];
+    const TABLES: &'static [TableParameter] = &[TableParameter::input(
+        "input",
+        "The table of touches or events.",
+    )];
 }
 
 impl Stage for Channels {
     fn inputs(&self) -> Result<Vec<Input>> {
-        let given = self.given.iter().map(|name| marketkit_core::Field::any(name).named_by("given"));
+        let given = self
+            .given
+            .iter()
+            .map(|name| marketkit_core::Field::any(name).named_by("given"));
         Ok(vec![Input::of("input", given.collect()).holding(0)])
     }
 
@@ -214,27 +268,46 @@ impl Stage for Channels {
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
-        Ok(Outcome::new(self.assign(inputs.get("input")?)?, Findings::default()))
+        Ok(Outcome::new(
+            self.assign(inputs.get("input")?)?,
+            Findings::default(),
+        ))
     }
 }
 
 impl Matcher {
     fn fits(&self, tags: [&str; 3], clicks: u64) -> bool {
         self.click_ids.is_none_or(|accepted| clicks & accepted != 0)
-            && self.tests.iter().all(|(tag, pattern)| pattern.is_match(tags[*tag]))
+            && self
+                .tests
+                .iter()
+                .all(|(tag, pattern)| pattern.is_match(tags[*tag]))
     }
 }
 
 /// Empty, or what a program writes for that.
 fn is_unset(cell: &str) -> bool {
-    ["", "null", "nan", "n/a", "na", "none", "undefined", "(not set)", "-"]
-        .iter()
-        .any(|word| cell.eq_ignore_ascii_case(word))
+    [
+        "",
+        "null",
+        "nan",
+        "n/a",
+        "na",
+        "none",
+        "undefined",
+        "(not set)",
+        "-",
+    ]
+    .iter()
+    .any(|word| cell.eq_ignore_ascii_case(word))
 }
 
 fn full_match(pattern: &str) -> Result<Regex> {
-    let checked =
-        Regex::new(pattern).and_then(|_| RegexBuilder::new(&format!("^(?:{pattern})$")).case_insensitive(true).build());
+    let checked = Regex::new(pattern).and_then(|_| {
+        RegexBuilder::new(&format!("^(?:{pattern})$"))
+            .case_insensitive(true)
+            .build()
+    });
     checked.map_err(|error| {
         let cause = error.to_string();
         Error::usage(format!(

@@ -21,7 +21,8 @@ pub(super) struct Chain {
     walks: Vec<(Vec<u32>, u32)>,
 }
 
-/// How often each move is made, and for each state how often it is left and what the journeys that end there bring.
+/// How often each move is made, and for each state how often it is left and what the journeys that
+/// end there bring.
 pub(super) struct Counts {
     pub moves: Vec<f64>,
     pub visits: Vec<f64>,
@@ -39,9 +40,13 @@ impl Chain {
                 let entry = moves.entry((state, channel));
                 walk.push(entry.index() as u32);
                 state = *entry.or_insert_with(|| {
-                    states.insert_full(&path.channels[(at + 1).saturating_sub(order)..=at]).0 as u32
+                    states
+                        .insert_full(&path.channels[(at + 1).saturating_sub(order)..=at])
+                        .0 as u32
                 });
-                if states.len() > MAX_STATES || work(paths.channels.len(), states.len(), moves.len()) > MAX_WORK {
+                if states.len() > MAX_STATES
+                    || work(paths.channels.len(), states.len(), moves.len()) > MAX_WORK
+                {
                     let cause = format!(
                         "a Markov chain of order {order} over {} has more than {} states and {} moves, which is past the limit for solving it",
                         counted(paths.channels.len(), "channel"),
@@ -57,17 +62,32 @@ impl Chain {
         }
 
         let mut first_move = vec![0; states.len() + 1];
-        moves.keys().for_each(|&(from, _)| first_move[from as usize + 1] += 1);
+        moves
+            .keys()
+            .for_each(|&(from, _)| first_move[from as usize + 1] += 1);
         (0..states.len()).for_each(|state| first_move[state + 1] += first_move[state]);
-        let (mut next, mut targets, mut places) = (first_move.clone(), vec![0; moves.len()], Vec::new());
+        let (mut next, mut targets, mut places) =
+            (first_move.clone(), vec![0; moves.len()], Vec::new());
         for (&(from, _), &to) in &moves {
             targets[next[from as usize]] = to;
             places.push(next[from as usize] as u32);
             next[from as usize] += 1;
         }
-        walks.iter_mut().flat_map(|(walk, _)| walk).for_each(|step| *step = places[*step as usize]);
-        let channel_of = states.iter().map(|state| state.last().copied().unwrap_or(u32::MAX)).collect();
-        Ok(Self { channel_of, first_move, targets, channels: paths.channels.len(), walks })
+        walks
+            .iter_mut()
+            .flat_map(|(walk, _)| walk)
+            .for_each(|step| *step = places[*step as usize]);
+        let channel_of = states
+            .iter()
+            .map(|state| state.last().copied().unwrap_or(u32::MAX))
+            .collect();
+        Ok(Self {
+            channel_of,
+            first_move,
+            targets,
+            channels: paths.channels.len(),
+            walks,
+        })
     }
 
     /// Roughly the operations of one round of the solver for every channel.
@@ -78,9 +98,14 @@ impl Chain {
     /// `outcomes` gives what each path has brought, in conversions or in value, and its journeys.
     pub fn count(&self, outcomes: impl Iterator<Item = [f64; 2]>) -> Counts {
         let none = vec![0.0; self.channel_of.len()];
-        let mut counts = Counts { moves: vec![0.0; self.targets.len()], visits: none.clone(), conversions: none };
+        let mut counts = Counts {
+            moves: vec![0.0; self.targets.len()],
+            visits: none.clone(),
+            conversions: none,
+        };
         for ((walk, end), [conversions, journeys]) in self.walks.iter().zip(outcomes) {
-            walk.iter().for_each(|&step| counts.moves[step as usize] += journeys);
+            walk.iter()
+                .for_each(|&step| counts.moves[step as usize] += journeys);
             counts.conversions[*end as usize] += conversions;
             counts.visits[*end as usize] += journeys;
         }

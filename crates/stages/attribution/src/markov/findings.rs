@@ -29,8 +29,14 @@ pub(super) fn describe(markov: &Markov, model: &MarkovModel, gap: f64) -> Result
     let rows = DataFrame::new_infer_height(vec![
         frame::text_column("channel", shown().map(|channel| &model.channels[channel])),
         frame::float_column("effect", shown().map(|channel| model.effects[channel])),
-        frame::float_column("lower", shown().map(|channel| Some(model.intervals.get(channel)?.0))),
-        frame::float_column("upper", shown().map(|channel| Some(model.intervals.get(channel)?.1))),
+        frame::float_column(
+            "lower",
+            shown().map(|channel| Some(model.intervals.get(channel)?.0)),
+        ),
+        frame::float_column(
+            "upper",
+            shown().map(|channel| Some(model.intervals.get(channel)?.1)),
+        ),
     ])?;
     let caption = format!(
         "The share of conversions that a Markov chain of order {} loses when journeys that reach a channel end there, with 90% intervals. Real people would often find another way.{}",

@@ -1,4 +1,5 @@
-//! Removal effects in a Markov chain of journeys (Anderl, Becker, von Wangenheim and Schumann 2016), solved and not simulated.
+//! Removal effects in a Markov chain of journeys (Anderl, Becker, von Wangenheim and Schumann
+//! 2016), solved and not simulated.
 
 mod chain;
 mod findings;
@@ -35,11 +36,13 @@ const MODEL: &str = "#model";
 pub struct Markov {
     /// How many touches make a state, from 1 to 100.
     pub(crate) order: usize,
-    /// Bootstrap resamples for the intervals, or 0. Unset, it is 200, and fewer or none for a very large chain.
+    /// Bootstrap resamples for the intervals, or 0. Unset, it is 200, and fewer or none for a very
+    /// large chain.
     resamples: Option<usize>,
 }
 
-/// Each channel's removal effect: the share of conversions that is lost when every move into it leads nowhere.
+/// Each channel's removal effect: the share of conversions that is lost when every move into it
+/// leads nowhere.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct MarkovModel {
     /// In order, and none if there is no conversion.
@@ -53,7 +56,10 @@ pub struct MarkovModel {
 
 impl Default for Markov {
     fn default() -> Self {
-        Self { order: 1, resamples: None }
+        Self {
+            order: 1,
+            resamples: None,
+        }
     }
 }
 
@@ -68,9 +74,13 @@ impl Markov {
         Self { order, ..self }
     }
 
-    /// How many bootstrap resamples of the journeys the intervals come from. With 0 there are no intervals.
+    /// How many bootstrap resamples of the journeys the intervals come from. With 0 there are no
+    /// intervals.
     pub fn resamples(self, resamples: usize) -> Self {
-        Self { resamples: Some(resamples), ..self }
+        Self {
+            resamples: Some(resamples),
+            ..self
+        }
     }
 
     pub(crate) fn check(&self) -> Result<()> {
@@ -84,7 +94,9 @@ impl Markov {
             && !(MIN_RESAMPLES..=MAX_RESAMPLES).contains(&resamples)
         {
             return Err(Error::usage(format!("`resamples` cannot be {resamples}"))
-                .fix(format!("use {MIN_RESAMPLES} to {MAX_RESAMPLES}, or 0 for no intervals"))
+                .fix(format!(
+                    "use {MIN_RESAMPLES} to {MAX_RESAMPLES}, or 0 for no intervals"
+                ))
                 .about("resamples"));
         }
         Ok(())
@@ -100,32 +112,56 @@ impl Markov {
         let outcomes = paths.taken().map(|path| path.all.to_f64());
         let cancellation = Cancellation::current();
         let solve = |counts: Counts, tolerance: f64| {
-            removal_effects(&chain, &counts, paths.channels.len(), tolerance, &cancellation)
+            removal_effects(
+                &chain,
+                &counts,
+                paths.channels.len(),
+                tolerance,
+                &cancellation,
+            )
         };
-        let with_journeys = |[conversions, non_conversions]: [f64; 2]| [conversions, conversions + non_conversions];
+        let with_journeys =
+            |[conversions, non_conversions]: [f64; 2]| [conversions, conversions + non_conversions];
         let effects = solve(chain.count(outcomes.clone().map(with_journeys)), TOLERANCE)?;
-        let values = paths.taken().map(|path| [path.value.to_f64().max(0.0), path.all.journeys().to_f64()]);
+        let values = paths
+            .taken()
+            .map(|path| [path.value.to_f64().max(0.0), path.all.journeys().to_f64()]);
         let value_effects = solve(chain.count(values), TOLERANCE)?;
 
         // Each journey is drawn a Poisson number of times, so a path's count is one draw.
         let resample = |number: usize| {
             let mut random = random(number as u64);
-            let drawn = outcomes
-                .clone()
-                .map(|counts| counts.map(|count| Poisson::new(count).map_or(0.0, |counts| counts.sample(&mut random))));
+            let drawn = outcomes.clone().map(|counts| {
+                counts.map(|count| {
+                    Poisson::new(count).map_or(0.0, |counts| counts.sample(&mut random))
+                })
+            });
             solve(chain.count(drawn.map(with_journeys)), RESAMPLE_TOLERANCE)
         };
-        let resamples = self.resamples.unwrap_or_else(|| affordable_resamples(&chain));
-        let mut resampled: Vec<Vec<f64>> = (0..resamples).into_par_iter().map(resample).collect::<Result<_>>()?;
+        let resamples = self
+            .resamples
+            .unwrap_or_else(|| affordable_resamples(&chain));
+        let mut resampled: Vec<Vec<f64>> = (0..resamples)
+            .into_par_iter()
+            .map(resample)
+            .collect::<Result<_>>()?;
         resampled.retain(|effects| !effects.is_empty());
         let interval = |channel: usize| {
             let mut draws: Vec<f64> = resampled.iter().map(|effects| effects[channel]).collect();
             draws.sort_by(f64::total_cmp);
             let tail = (draws.len().checked_sub(1)? as f64 * 0.05).round() as usize;
-            Some((draws[tail].min(effects[channel]), draws[draws.len() - 1 - tail].max(effects[channel])))
+            Some((
+                draws[tail].min(effects[channel]),
+                draws[draws.len() - 1 - tail].max(effects[channel]),
+            ))
         };
         let intervals = (0..effects.len()).filter_map(interval).collect();
-        Ok(MarkovModel { channels: paths.channels.clone(), effects, value_effects, intervals })
+        Ok(MarkovModel {
+            channels: paths.channels.clone(),
+            effects,
+            value_effects,
+            intervals,
+        })
     }
 }
 
@@ -139,7 +175,10 @@ totals = "markov_totals"
 removal_effects = "removal_effects""#;
     const TABLES: &'static [TableParameter] = &[
         credit::LINKS_TABLE,
-        TableParameter::input("paths", "The table that the stage `journeys` or `paths` writes."),
+        TableParameter::input(
+            "paths",
+            "The table that the stage `journeys` or `paths` writes.",
+        ),
         credit::TOTALS_TABLE,
         TableParameter::output(
             "removal_effects",
@@ -151,38 +190,65 @@ removal_effects = "removal_effects""#;
 impl Stage for Markov {
     fn inputs(&self) -> Result<Vec<Input>> {
         self.check()?;
-        Ok(vec![links::input("input"), Input::of("paths", paths::fields())])
+        Ok(vec![
+            links::input("input"),
+            Input::of("paths", paths::fields()),
+        ])
     }
 
     fn passes(&self) -> Vec<Pass<'_>> {
         let fit = |tables: &Tables<LazyFrame>, _: &Context| {
             let model = self.fit(&Paths::stored(tables.get("paths")?)?)?;
-            Ok(Tables::of([(SHARING, note(&model.sharing(ChannelSets::gathered(tables)?))?), (MODEL, note(&model)?)]))
+            Ok(Tables::of([
+                (
+                    SHARING,
+                    note(&model.sharing(ChannelSets::gathered(tables)?))?,
+                ),
+                (MODEL, note(&model)?),
+            ]))
         };
-        let fit = Pass::new(Scope::Global, fit).with("paths", paths::BYTES_PER_ROW).with(SETS, 0);
+        let fit = Pass::new(Scope::Global, fit)
+            .with("paths", paths::BYTES_PER_ROW)
+            .with(SETS, 0);
         vec![ChannelSets::pass(), fit, Sharing::pass("markov")]
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
         let (by_touch, mut totals) = credit::gathered(inputs)?;
         let model: MarkovModel = inputs.note(MODEL)?;
-        let gap = model.reconcile(&inputs.note::<Sharing>(SHARING)?.sets, totals.entry("markov".into()).or_default());
-        Ok(Outcome::new(by_touch, findings::describe(self, &model, gap)?)
-            .with_side("totals", credit::by_channel(&totals)?.lazy())
-            .with_side("removal_effects", model.removal_effects()?.lazy()))
+        let gap = model.reconcile(
+            &inputs.note::<Sharing>(SHARING)?.sets,
+            totals.entry("markov".into()).or_default(),
+        );
+        Ok(
+            Outcome::new(by_touch, findings::describe(self, &model, gap)?)
+                .with_side("totals", credit::by_channel(&totals)?.lazy())
+                .with_side("removal_effects", model.removal_effects()?.lazy()),
+        )
     }
 
-    fn explain(&self, column: &str, rows: &DataFrame, _: &Tables<LazyFrame>, _: &Context) -> Result<Vec<Section>> {
+    fn explain(
+        &self,
+        column: &str,
+        rows: &DataFrame,
+        _: &Tables<LazyFrame>,
+        _: &Context,
+    ) -> Result<Vec<Section>> {
         credit::explain(column, rows)
     }
 }
 
 fn affordable_resamples(chain: &Chain) -> usize {
     let resamples = (1_000_000_000 / chain.work()).min(200);
-    if resamples >= MIN_RESAMPLES { resamples } else { 0 }
+    if resamples >= MIN_RESAMPLES {
+        resamples
+    } else {
+        0
+    }
 }
 
-/// None if there is no conversion. The whole chain needs no solving: it converts as often as its journeys did.
+/// None if there is no conversion. The whole chain needs no solving: it converts as often as its
+/// journeys did.
 fn removal_effects(
     chain: &Chain,
     counts: &Counts,
@@ -206,27 +272,46 @@ fn removal_effects(
         // Digits past the tolerance are noise, and would give a channel without effect a little.
         Ok(((1.0 - remaining / conversions).clamp(0.0, 1.0) * 1e11).round() / 1e11)
     };
-    (0..if conversions > 0.0 { channels } else { 0 }).into_par_iter().map(effect).collect()
+    (0..if conversions > 0.0 { channels } else { 0 })
+        .into_par_iter()
+        .map(effect)
+        .collect()
 }
 
 impl MarkovModel {
     /// From 0 to 1; `None` for a channel that no path has.
     pub fn removal_effect(&self, channel: &str) -> Option<f64> {
-        self.channels.binary_search_by(|name| name.as_str().cmp(channel)).ok().map(|index| self.effects[index])
+        self.channels
+            .binary_search_by(|name| name.as_str().cmp(channel))
+            .ok()
+            .map(|index| self.effects[index])
     }
 
     fn value_effects(&self) -> &[f64] {
-        if self.value_effects.is_empty() { &self.effects } else { &self.value_effects }
+        if self.value_effects.is_empty() {
+            &self.effects
+        } else {
+            &self.value_effects
+        }
     }
 
-    /// `channel`, `removal_effect`, the `lower` and `upper` ends of its 90% interval, and `value_effect`.
+    /// `channel`, `removal_effect`, the `lower` and `upper` ends of its 90% interval, and
+    /// `value_effect`.
     pub fn removal_effects(&self) -> Result<DataFrame> {
         let intervals = (0..self.channels.len()).map(|channel| self.intervals.get(channel));
         Ok(DataFrame::new_infer_height(vec![
             frame::text_column("channel", &self.channels),
             frame::float_column("removal_effect", self.effects.iter().copied()),
-            frame::float_column("lower", intervals.clone().map(|interval| interval.map(|ends| ends.0))),
-            frame::float_column("upper", intervals.map(|interval| interval.map(|ends| ends.1))),
+            frame::float_column(
+                "lower",
+                intervals
+                    .clone()
+                    .map(|interval| interval.map(|ends| ends.0)),
+            ),
+            frame::float_column(
+                "upper",
+                intervals.map(|interval| interval.map(|ends| ends.1)),
+            ),
             frame::float_column(
                 "value_effect",
                 (0..self.channels.len()).map(|channel| self.value_effects.get(channel).copied()),
@@ -235,20 +320,28 @@ impl MarkovModel {
     }
 }
 
-/// The chance that a journey which ends as `channels` do is a conversion. An unseen state falls back on a shorter one.
+/// The chance that a journey which ends as `channels` do is a conversion. An unseen state falls
+/// back on a shorter one.
 pub(crate) fn predictor(paths: &Paths, order: usize) -> impl Fn(&[u32]) -> f64 {
     let mut endings: PlHashMap<&[u32], [f64; 2]> = PlHashMap::new();
     for path in paths.taken() {
         for length in 0..=order.min(path.channels.len()) {
-            let counts = endings.entry(&path.channels[path.channels.len() - length..]).or_default();
-            *counts = [counts[0] + path.all.conversions.to_f64(), counts[1] + path.all.journeys().to_f64()];
+            let counts = endings
+                .entry(&path.channels[path.channels.len() - length..])
+                .or_default();
+            *counts = [
+                counts[0] + path.all.conversions.to_f64(),
+                counts[1] + path.all.journeys().to_f64(),
+            ];
         }
     }
     move |channels| {
         let mut states = (0..=order.min(channels.len()))
             .rev()
             .filter_map(|length| endings.get(&channels[channels.len() - length..]));
-        states.next().map_or(0.0, |[conversions, journeys]| conversions / journeys)
+        states
+            .next()
+            .map_or(0.0, |[conversions, journeys]| conversions / journeys)
     }
 }
 
@@ -257,13 +350,19 @@ mod tests {
     use super::*;
 
     fn intervals(markov: Markov) -> Vec<(f64, f64)> {
-        let rows = df!("path" => ["a", "b"], "conversions" => [100, 300], "non_conversions" => [900, 700]).unwrap();
-        markov.fit(&Paths::read(rows, None).unwrap()).unwrap().intervals
+        let rows =
+            df!("path" => ["a", "b"], "conversions" => [100, 300], "non_conversions" => [900, 700])
+                .unwrap();
+        markov
+            .fit(&Paths::read(rows, None).unwrap())
+            .unwrap()
+            .intervals
     }
 
     #[test]
     fn intervals_are_those_of_a_share() {
-        // With single touches, a removal effect is a share of 400 conversions: 0.25 ± 1.645 √(0.25 · 0.75 / 400).
+        // With single touches, a removal effect is a share of 400 conversions: 0.25 ± 1.645 √(0.25
+        // · 0.75 / 400).
         let (lower, upper) = intervals(Markov::new().resamples(4_000))[0];
         assert!((lower - (0.25 - 0.0356)).abs() <= 0.003, "{lower}");
         assert!((upper - (0.25 + 0.0356)).abs() <= 0.003, "{upper}");
@@ -271,7 +370,10 @@ mod tests {
 
     #[test]
     fn the_default_is_two_hundred_resamples() {
-        assert_eq!(intervals(Markov::new()), intervals(Markov::new().resamples(200)));
+        assert_eq!(
+            intervals(Markov::new()),
+            intervals(Markov::new().resamples(200))
+        );
         assert!(intervals(Markov::new().resamples(0)).is_empty());
     }
 }

@@ -1,7 +1,9 @@
-//! The chance of converting with one channel removed: a sparse linear system, solved to a proven error.
+//! The chance of converting with one channel removed: a sparse linear system, solved to a proven
+//! error.
 //!
-//! Gauss-Seidel sweeps alone settle short journeys at once, but need as many sweeps as a bot's journey has touches.
-//! So they precondition a generalised conjugate residual method (Eisenstat, Elman and Schultz 1983).
+//! Gauss-Seidel sweeps alone settle short journeys at once, but need as many sweeps as a bot's
+//! journey has touches. So they precondition a generalised conjugate residual method (Eisenstat,
+//! Elman and Schultz 1983).
 
 use marketkit_numeric::statistics::dot;
 
@@ -41,7 +43,10 @@ impl Removal<'_> {
                 directions.clear();
                 continue;
             }
-            direction.iter_mut().chain(&mut image).for_each(|value| *value /= left.sqrt());
+            direction
+                .iter_mut()
+                .chain(&mut image)
+                .for_each(|value| *value /= left.sqrt());
             let step = -dot(&residual, &image);
             add(&mut chances, step, &direction);
             add(&mut residual, step, &image);
@@ -50,26 +55,34 @@ impl Removal<'_> {
         None
     }
 
-    /// The states that can still be visited, each with its visits and what flows in from the others' `chances`.
-    /// Staying in a state counts as neither.
+    /// The states that can still be visited, each with its visits and what flows in from the
+    /// others' `chances`. Staying in a state counts as neither.
     fn flows(&self, state: usize, chances: &[f64]) -> Option<(f64, f64)> {
         let (mut visits, mut flow) = (self.counts.visits[state], 0.0);
         if self.chain.channel_of[state] == self.channel || visits == 0.0 {
             return None;
         }
         let moves = self.chain.first_move[state]..self.chain.first_move[state + 1];
-        for (&target, &count) in self.chain.targets[moves.clone()].iter().zip(&self.counts.moves[moves]) {
-            if target as usize == state { visits -= count } else { flow += count * chances[target as usize] }
+        for (&target, &count) in self.chain.targets[moves.clone()]
+            .iter()
+            .zip(&self.counts.moves[moves])
+        {
+            if target as usize == state {
+                visits -= count
+            } else {
+                flow += count * chances[target as usize]
+            }
         }
         Some((visits, flow))
     }
 
-    /// States are numbered as journeys first reach them, so going backwards settles a journey in one sweep.
+    /// States are numbered as journeys first reach them, so going backwards settles a journey in
+    /// one sweep.
     fn sweep(&self, chances: &mut [f64], with_conversions: f64) {
         for state in (0..chances.len()).rev() {
-            chances[state] = self
-                .flows(state, chances)
-                .map_or(0.0, |(visits, flow)| (flow + with_conversions * self.counts.conversions[state]) / visits);
+            chances[state] = self.flows(state, chances).map_or(0.0, |(visits, flow)| {
+                (flow + with_conversions * self.counts.conversions[state]) / visits
+            });
         }
     }
 
@@ -80,11 +93,14 @@ impl Removal<'_> {
         swept
     }
 
-    /// No state is visited more often once a channel is gone, so the imbalances, in conversions, bound the error.
+    /// No state is visited more often once a channel is gone, so the imbalances, in conversions,
+    /// bound the error.
     fn is_within(&self, chances: &[f64], tolerance: f64) -> bool {
         let (mut imbalance, mut size) = (0.0, 0.0);
         for (state, chance) in chances.iter().enumerate() {
-            let Some((visits, flow)) = self.flows(state, chances) else { continue };
+            let Some((visits, flow)) = self.flows(state, chances) else {
+                continue;
+            };
             imbalance += (flow + self.counts.conversions[state] - visits * chance).abs();
             size += flow.abs();
         }
@@ -93,5 +109,7 @@ impl Removal<'_> {
 }
 
 fn add(to: &mut [f64], factor: f64, values: &[f64]) {
-    to.iter_mut().zip(values).for_each(|(to, value)| *to += factor * value);
+    to.iter_mut()
+        .zip(values)
+        .for_each(|(to, value)| *to += factor * value);
 }

@@ -30,8 +30,15 @@ struct Touches {
 impl Touches {
     /// The rows of `batch`, each `None` if it has no time.
     fn code(&mut self, batch: &DataFrame) -> Result<Vec<Option<Touch>>> {
-        let (customers, times) = (batch.column("customer_id")?.str()?, frame::instants(batch, "touched_at")?);
-        let labels = batch.column("channel")?.str()?.iter().zip(batch.column("kind")?.str()?.iter());
+        let (customers, times) = (
+            batch.column("customer_id")?.str()?,
+            frame::instants(batch, "touched_at")?,
+        );
+        let labels = batch
+            .column("channel")?
+            .str()?
+            .iter()
+            .zip(batch.column("kind")?.str()?.iter());
         let touch = |((customer, at), (channel, kind)): ((_, Option<i64>), _)| {
             Some(Touch {
                 at: at?,
@@ -40,7 +47,12 @@ impl Touches {
                 kind: self.kinds.code(kind),
             })
         };
-        Ok(customers.iter().zip(times.iter()).zip(labels).map(touch).collect())
+        Ok(customers
+            .iter()
+            .zip(times.iter())
+            .zip(labels)
+            .map(touch)
+            .collect())
     }
 }
 
@@ -57,23 +69,37 @@ impl Timing {
     pub fn of(links: LazyFrame, timezone: Tz) -> Result<Self> {
         let time = |name: &str| col(name).to_physical();
         let links = typed_fields(links, &links::fields(), timezone)?;
-        let window = frame::collect(links.clone().select([(time("converted_at") - time("window_start")).max()]))?;
-        let is_first_touch = col("position").eq(lit(1)).and(col("touched_at").is_not_null());
+        let window = frame::collect(
+            links
+                .clone()
+                .select([(time("converted_at") - time("window_start")).max()]),
+        )?;
+        let is_first_touch = col("position")
+            .eq(lit(1))
+            .and(col("touched_at").is_not_null());
         let times = frame::collect(links.filter(is_first_touch).select([time("converted_at")]))?;
         let mut times: Vec<i64> = times.columns()[0].i64()?.iter().flatten().collect();
         times.par_sort_unstable();
         Ok(Self {
             window: window.columns()[0].i64()?.get(0).unwrap_or(i64::MAX),
-            later_from: times.get((times.len() as f64 * EARLIER) as usize).copied().unwrap_or(i64::MAX),
+            later_from: times
+                .get((times.len() as f64 * EARLIER) as usize)
+                .copied()
+                .unwrap_or(i64::MAX),
         })
     }
 }
 
 impl Paths {
-    /// `links` must come from these `touches`. Touches that count for no conversion make the journeys that did not
-    /// convert: a customer's are cut at each conversion and then, from the last one back, into periods as long as the window.
+    /// `links` must come from these `touches`. Touches that count for no conversion make the
+    /// journeys that did not convert: a customer's are cut at each conversion and then, from the
+    /// last one back, into periods as long as the window.
     pub fn of_journeys(touches: impl IntoFrame, links: &Links) -> Result<Self> {
-        Self::of_customers(touches.into_plan(), links, Timing::of(links.table().clone().lazy(), links.timezone)?)
+        Self::of_customers(
+            touches.into_plan(),
+            links,
+            Timing::of(links.table().clone().lazy(), links.timezone)?,
+        )
     }
 
     pub(super) fn of_customers(
@@ -82,13 +108,16 @@ impl Paths {
         Timing { window, later_from }: Timing,
     ) -> Result<Self> {
         let plan = usable_touches(touches, links.timezone)?.drop(cols(["campaign"]));
-        let mut touches = frame::fold_batches(plan, false, Touches::default(), |touches, batch| {
-            let coded = touches.code(&batch)?;
-            touches.all.extend(coded.into_iter().flatten());
-            Ok(())
-        })?;
+        let mut touches =
+            frame::fold_batches(plan, false, Touches::default(), |touches, batch| {
+                let coded = touches.code(&batch)?;
+                touches.all.extend(coded.into_iter().flatten());
+                Ok(())
+            })?;
         let mut linked = touches.code(links.table())?;
-        let Touches { channels, mut all, .. } = touches;
+        let Touches {
+            channels, mut all, ..
+        } = touches;
         // Ties in time follow the channels' names, as they do in the links.
         let (names, places) = channels.sorted();
         all.iter_mut()
@@ -100,26 +129,47 @@ impl Paths {
         let ends = (0..links.conversions.len())
             .map(|conversion| links.rows_of(conversion).start)
             .map(|row| (linked[row], converted_at[row]));
-        let mut sales: Vec<(u32, i64)> = ends.filter_map(|(first, at)| Some((first?.customer, at?))).collect();
+        let mut sales: Vec<(u32, i64)> = ends
+            .filter_map(|(first, at)| Some((first?.customer, at?)))
+            .collect();
         sales.par_sort_unstable();
 
         let mut paths: PlHashMap<Vec<u32>, Path> = PlHashMap::new();
-        let mut add =
-            |journey: &mut dyn Iterator<Item = &Touch>, ended_at: Option<i64>, outcomes: Outcomes, value: i128| {
-                let path = paths.entry(journey.map(|touch| touch.channel).collect()).or_default();
-                path.all += outcomes;
-                path.later += if ended_at >= Some(later_from) { outcomes } else { Outcomes::default() };
-                path.value += Money(value);
+        let mut add = |journey: &mut dyn Iterator<Item = &Touch>,
+                       ended_at: Option<i64>,
+                       outcomes: Outcomes,
+                       value: i128| {
+            let path = paths
+                .entry(journey.map(|touch| touch.channel).collect())
+                .or_default();
+            path.all += outcomes;
+            path.later += if ended_at >= Some(later_from) {
+                outcomes
+            } else {
+                Outcomes::default()
             };
-        let failure = Outcomes { conversions: Money(0), non_conversions: Money(money::UNIT) };
+            path.value += Money(value);
+        };
+        let failure = Outcomes {
+            conversions: Money(0),
+            non_conversions: Money(money::UNIT),
+        };
         for (conversion, worth) in links.conversions.iter().enumerate() {
             let outcomes = if worth.count == 0 && worth.has_touches {
                 failure
             } else {
-                Outcomes { conversions: Money(worth.count), ..Outcomes::default() }
+                Outcomes {
+                    conversions: Money(worth.count),
+                    ..Outcomes::default()
+                }
             };
             let rows = links.rows_of(conversion);
-            add(&mut linked[rows.clone()].iter().flatten(), converted_at[rows.start], outcomes, worth.value);
+            add(
+                &mut linked[rows.clone()].iter().flatten(),
+                converted_at[rows.start],
+                outcomes,
+                worth.value,
+            );
         }
 
         let mut spans = vec![(i64::MAX, i64::MIN); names.len()];
@@ -134,22 +184,33 @@ impl Paths {
             while credited.next_if(|other| other < touch).is_some() {}
             credited.peek() != Some(touch)
         });
-        let next_sale = |touch: &Touch| sales.partition_point(|&sale| sale < (touch.customer, touch.at));
+        let next_sale =
+            |touch: &Touch| sales.partition_point(|&sale| sale < (touch.customer, touch.at));
         for own in all.chunk_by(|a, b| a.customer == b.customer) {
             let mut rest = own;
             while let Some(last) = rest.last() {
-                let previous_sale =
-                    next_sale(last).checked_sub(1).map(|sale| sales[sale]).filter(|sale| sale.0 == last.customer);
+                let previous_sale = next_sale(last)
+                    .checked_sub(1)
+                    .map(|sale| sales[sale])
+                    .filter(|sale| sale.0 == last.customer);
                 let start = rest.partition_point(|touch| {
-                    last.at - touch.at > window || previous_sale.is_some_and(|(_, at)| touch.at <= at)
+                    last.at - touch.at > window
+                        || previous_sale.is_some_and(|(_, at)| touch.at <= at)
                 });
                 add(&mut rest[start..].iter(), Some(last.at), failure, 0);
                 rest = &rest[..start];
             }
         }
 
-        let mut paths: Vec<Path> = paths.into_iter().map(|(channels, path)| Path { channels, ..path }).collect();
+        let mut paths: Vec<Path> = paths
+            .into_iter()
+            .map(|(channels, path)| Path { channels, ..path })
+            .collect();
         paths.par_sort_unstable_by(|a, b| a.channels.cmp(&b.channels));
-        Ok(Self { channels: names, paths, spans })
+        Ok(Self {
+            channels: names,
+            paths,
+            spans,
+        })
     }
 }

@@ -62,19 +62,31 @@ impl std::ops::AddAssign for Outcomes {
 /// The memory that a path of usual length takes, with what is worked out from it.
 pub(crate) const BYTES_PER_ROW: u32 = 300;
 
-const COUNTS: [&str; 4] = ["conversions", "non_conversions", "later_conversions", "later_non_conversions"];
+const COUNTS: [&str; 4] = [
+    "conversions",
+    "non_conversions",
+    "later_conversions",
+    "later_non_conversions",
+];
 
 pub(crate) fn fields() -> Vec<Field> {
-    let counts = COUNTS.map(|name| Field { required: name == COUNTS[0], ..Field::new(name, FieldType::Number) });
-    [Field::new("path", FieldType::Text), Field::new("value", FieldType::Money).optional()]
-        .into_iter()
-        .chain(counts)
-        .collect()
+    let counts = COUNTS.map(|name| Field {
+        required: name == COUNTS[0],
+        ..Field::new(name, FieldType::Number)
+    });
+    [
+        Field::new("path", FieldType::Text),
+        Field::new("value", FieldType::Money).optional(),
+    ]
+    .into_iter()
+    .chain(counts)
+    .collect()
 }
 
 impl Paths {
-    /// From rows of `path` (such as `Search > Email`), `conversions` and optionally `value` and `non_conversions`.
-    /// Unset, the `separator` is the one way in which the paths write `>` or an arrow.
+    /// From rows of `path` (such as `Search > Email`), `conversions` and optionally `value` and
+    /// `non_conversions`. Unset, the `separator` is the one way in which the paths write `>` or an
+    /// arrow.
     pub fn read(rows: impl IntoFrame, separator: Option<&str>) -> Result<Self> {
         Ok(Self::exported(rows.into_plan(), separator)?.0)
     }
@@ -88,25 +100,47 @@ impl Paths {
         Ok((Self::new(coder, paths), total.is_some()))
     }
 
-    fn parse(rows: &DataFrame, channels: impl Fn(&str, &mut Coder) -> Result<Vec<u32>>) -> Result<(Coder, Vec<Path>)> {
+    fn parse(
+        rows: &DataFrame,
+        channels: impl Fn(&str, &mut Coder) -> Result<Vec<u32>>,
+    ) -> Result<(Coder, Vec<Path>)> {
         let texts = rows.column("path")?.str()?;
         let numbers = |name: &str| {
             let numbers = money::millionths(rows.column(name)?)?;
-            Ok::<Vec<Money>, Error>(numbers.iter().map(|number| Money(number.unwrap_or(0))).collect())
+            Ok::<Vec<Money>, Error>(
+                numbers
+                    .iter()
+                    .map(|number| Money(number.unwrap_or(0)))
+                    .collect(),
+            )
         };
-        let counts = COUNTS.into_iter().map(numbers).collect::<Result<Vec<_>>>()?;
+        let counts = COUNTS
+            .into_iter()
+            .map(numbers)
+            .collect::<Result<Vec<_>>>()?;
         let values = numbers("value")?;
         let mut coder = Coder::default();
         let mut paths = Vec::with_capacity(rows.height());
         for (row, path) in texts.iter().map(Option::unwrap_or_default).enumerate() {
             if let Some(negative) = counts.iter().position(|counts| counts[row].0 < 0) {
-                let cause = format!("the path {} has a negative number of {}", words::quoted(path), COUNTS[negative]);
+                let cause = format!(
+                    "the path {} has a negative number of {}",
+                    words::quoted(path),
+                    COUNTS[negative]
+                );
                 return Err(Error::failed(cause).fix("subtract refunds from the path's own row"));
             }
-            let outcomes =
-                |first: usize| Outcomes { conversions: counts[first][row], non_conversions: counts[first + 1][row] };
+            let outcomes = |first: usize| Outcomes {
+                conversions: counts[first][row],
+                non_conversions: counts[first + 1][row],
+            };
             let channels = channels(path, &mut coder)?;
-            paths.push(Path { channels, all: outcomes(0), later: outcomes(2), value: values[row] });
+            paths.push(Path {
+                channels,
+                all: outcomes(0),
+                later: outcomes(2),
+                value: values[row],
+            });
         }
         Ok((coder, paths))
     }
@@ -115,14 +149,19 @@ impl Paths {
     pub(crate) fn stored(table: LazyFrame) -> Result<Self> {
         let rows = typed_fields(table, &fields(), Tz::UTC)?.collect()?;
         let (coder, paths) = Self::parse(&rows, |path, coder| {
-            Ok(text::split(path, text::SEPARATOR).map(|name| coder.code(Some(&name))).collect())
+            Ok(text::split(path, text::SEPARATOR)
+                .map(|name| coder.code(Some(&name)))
+                .collect())
         })?;
         Ok(Self::new(coder, paths))
     }
 
     fn new(coder: Coder, mut paths: Vec<Path>) -> Self {
         let (channels, places) = coder.sorted();
-        paths.iter_mut().flat_map(|path| &mut path.channels).for_each(|channel| *channel = places[*channel as usize]);
+        paths
+            .iter_mut()
+            .flat_map(|path| &mut path.channels)
+            .for_each(|channel| *channel = places[*channel as usize]);
         paths.par_sort_unstable_by(|a, b| a.channels.cmp(&b.channels));
         paths.dedup_by(|path, first| {
             let is_same = path.channels == first.channels;
@@ -133,12 +172,18 @@ impl Paths {
             }
             is_same
         });
-        Self { channels, paths, spans: Vec::new() }
+        Self {
+            channels,
+            paths,
+            spans: Vec::new(),
+        }
     }
 
     /// The paths that have a touch and were taken.
     pub(crate) fn taken(&self) -> impl Iterator<Item = &Path> + Clone {
-        self.paths.iter().filter(|path| !path.channels.is_empty() && path.all.journeys().0 > 0)
+        self.paths
+            .iter()
+            .filter(|path| !path.channels.is_empty() && path.all.journeys().0 > 0)
     }
 
     pub(crate) fn outcomes(&self) -> Outcomes {
@@ -147,9 +192,16 @@ impl Paths {
         all
     }
 
-    /// `path`, `value`, `conversions`, `non_conversions`, and the two counts of the later journeys alone.
+    /// `path`, `value`, `conversions`, `non_conversions`, and the two counts of the later journeys
+    /// alone.
     pub fn table(&self) -> Result<DataFrame> {
-        let label = |path: &Path| text::join(path.channels.iter().map(|&code| self.channels[code as usize].as_str()));
+        let label = |path: &Path| {
+            text::join(
+                path.channels
+                    .iter()
+                    .map(|&code| self.channels[code as usize].as_str()),
+            )
+        };
         let column = |name: &str, number: fn(&Path) -> Money| {
             money::column(name, self.paths.iter().map(|path| Some(number(path).0)))
         };
@@ -163,36 +215,63 @@ impl Paths {
         ])?)
     }
 
-    /// The converting paths for the models to credit. The conversions of one path are one, with an id such as `path-7`.
+    /// The converting paths for the models to credit. The conversions of one path are one, with an
+    /// id such as `path-7`.
     pub fn links(&self, timezone: Tz) -> Result<Links> {
-        let converting = self.paths.iter().filter(|path| path.all.conversions.0 > 0 || path.value.0 != 0);
+        let converting = self
+            .paths
+            .iter()
+            .filter(|path| path.all.conversions.0 > 0 || path.value.0 != 0);
         let touches = converting.zip(1..).flat_map(|(path, number)| {
-            (usize::from(!path.channels.is_empty())..=path.channels.len()).map(move |position| (path, number, position))
+            (usize::from(!path.channels.is_empty())..=path.channels.len())
+                .map(move |position| (path, number, position))
         });
         let channel = |(path, _, position): (&Path, u64, usize)| {
-            position.checked_sub(1).map_or(UNATTRIBUTED, |index| &self.channels[path.channels[index] as usize])
+            position.checked_sub(1).map_or(UNATTRIBUTED, |index| {
+                &self.channels[path.channels[index] as usize]
+            })
         };
         let rows = DataFrame::new_infer_height(vec![
-            frame::text_column("conversion_id", touches.clone().map(|(_, number, _)| format!("path-{number}"))),
-            money::column("conversion_count", touches.clone().map(|(path, ..)| Some(path.all.conversions.0))),
-            money::column("conversion_value", touches.clone().map(|(path, ..)| Some(path.value.0))),
-            frame::integer_column("position", touches.clone().map(|(.., position)| position as i64)),
+            frame::text_column(
+                "conversion_id",
+                touches
+                    .clone()
+                    .map(|(_, number, _)| format!("path-{number}")),
+            ),
+            money::column(
+                "conversion_count",
+                touches
+                    .clone()
+                    .map(|(path, ..)| Some(path.all.conversions.0)),
+            ),
+            money::column(
+                "conversion_value",
+                touches.clone().map(|(path, ..)| Some(path.value.0)),
+            ),
+            frame::integer_column(
+                "position",
+                touches.clone().map(|(.., position)| position as i64),
+            ),
             frame::text_column("channel", touches.map(channel)),
         ])?;
         Links::read(rows, timezone)
     }
 
-    /// For each channel: the `journeys` that it is in, how many of them `converted`, their `conversion_rate`,
-    /// and its `first_touch_at` and `last_touch_at`.
+    /// For each channel: the `journeys` that it is in, how many of them `converted`, their
+    /// `conversion_rate`, and its `first_touch_at` and `last_touch_at`.
     pub fn reach(&self, timezone: Tz) -> Result<DataFrame> {
         let mut reach = vec![Outcomes::default(); self.channels.len()];
         for path in self.taken() {
-            distinct(&path.channels).into_iter().for_each(|channel| reach[channel as usize] += path.all);
+            distinct(&path.channels)
+                .into_iter()
+                .for_each(|channel| reach[channel as usize] += path.all);
         }
         let times = |name: &str, end: fn(&(i64, i64)) -> i64| {
             calendar::timestamps(
                 name,
-                (0..reach.len()).map(|channel| self.spans.get(channel).map(end)).collect(),
+                (0..reach.len())
+                    .map(|channel| self.spans.get(channel).map(end))
+                    .collect(),
                 timezone,
             )
         };
@@ -204,7 +283,11 @@ impl Paths {
             money::column("converted", reach.iter().map(|own| Some(own.conversions.0))),
             frame::float_column(
                 "conversion_rate",
-                reach.iter().map(|own| own.conversions.share_of(own.journeys()).filter(|_| has_rates)),
+                reach.iter().map(|own| {
+                    own.conversions
+                        .share_of(own.journeys())
+                        .filter(|_| has_rates)
+                }),
             ),
             times("first_touch_at", |span| span.0),
             times("last_touch_at", |span| span.1),

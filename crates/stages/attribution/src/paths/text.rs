@@ -12,7 +12,12 @@ pub(super) fn join<'a>(names: impl Iterator<Item = &'a str>) -> String {
     let mut path = String::new();
     for (index, name) in names.enumerate() {
         path.push_str(if index > 0 { SEPARATOR } else { "" });
-        path.extend(name.chars().flat_map(|c| matches!(c, '>' | '\\').then_some('\\').into_iter().chain([c])));
+        path.extend(name.chars().flat_map(|c| {
+            matches!(c, '>' | '\\')
+                .then_some('\\')
+                .into_iter()
+                .chain([c])
+        }));
     }
     path
 }
@@ -21,13 +26,18 @@ pub(super) fn split<'a>(path: &'a str, separator: &'a str) -> impl Iterator<Item
     let mut rest = Some(path);
     let pieces = std::iter::from_fn(move || {
         let text = rest?;
-        let end = unescaped(text, separator.as_bytes()[0]).find(|&at| text[at..].starts_with(separator));
+        let end =
+            unescaped(text, separator.as_bytes()[0]).find(|&at| text[at..].starts_with(separator));
         rest = end.map(|end| &text[end + separator.len()..]);
         Some(text[..end.unwrap_or(text.len())].trim())
     });
     let unescape = |name: &'a str| {
         if name.contains('\\') {
-            name.split("\\\\").map(|part| part.replace("\\>", ">")).collect::<Vec<_>>().join("\\").into()
+            name.split("\\\\")
+                .map(|part| part.replace("\\>", ">"))
+                .collect::<Vec<_>>()
+                .join("\\")
+                .into()
         } else {
             name.into()
         }
@@ -47,23 +57,29 @@ fn unescaped(text: &str, wanted: u8) -> impl Iterator<Item = usize> {
 
 pub(super) fn check_separator(separator: &str) -> Result<&str> {
     let error = || {
-        Error::usage("`separator` is empty").fix("give the text between two channels, such as \">\"").about("separator")
+        Error::usage("`separator` is empty")
+            .fix("give the text between two channels, such as \">\"")
+            .about("separator")
     };
-    Some(separator).filter(|separator| !separator.is_empty()).ok_or_else(error)
+    Some(separator)
+        .filter(|separator| !separator.is_empty())
+        .ok_or_else(error)
 }
 
 /// The one way in which `paths` separate their channels. With two, either may belong to a name.
 pub(super) fn find_separator(paths: &StringChunked) -> Result<&'static str> {
     let mut separators: BTreeMap<&str, &str> = BTreeMap::new();
     for path in paths.iter().flatten() {
-        let separator_at = |at: usize| match (path.as_bytes()[..at].last(), path.as_bytes().get(at + 1)) {
-            (Some(b' '), Some(b' ')) => SEPARATOR,
-            (Some(b'-'), _) => "->",
-            (Some(b'='), _) => "=>",
-            _ => ">",
-        };
-        for found in
-            unescaped(path, b'>').map(separator_at).chain((!path.is_ascii() && path.contains('→')).then_some("→"))
+        let separator_at =
+            |at: usize| match (path.as_bytes()[..at].last(), path.as_bytes().get(at + 1)) {
+                (Some(b' '), Some(b' ')) => SEPARATOR,
+                (Some(b'-'), _) => "->",
+                (Some(b'='), _) => "=>",
+                _ => ">",
+            };
+        for found in unescaped(path, b'>')
+            .map(separator_at)
+            .chain((!path.is_ascii() && path.contains('→')).then_some("→"))
         {
             let example = separators.entry(found).or_insert(path);
             if path.len() < example.len() || (path.len() == example.len() && path < *example) {
@@ -73,7 +89,9 @@ pub(super) fn find_separator(paths: &StringChunked) -> Result<&'static str> {
     }
     let unclear = |cause: String, choices: String| {
         Err(Error::failed(cause)
-            .fix(format!("set `separator` to {choices} (--set separator_in_paths=… for a new project)"))
+            .fix(format!(
+                "set `separator` to {choices} (--set separator_in_paths=… for a new project)"
+            ))
             .about("separator"))
     };
     match Vec::from_iter(separators).as_slice() {
@@ -86,9 +104,17 @@ pub(super) fn find_separator(paths: &StringChunked) -> Result<&'static str> {
             ),
             format!("\"{a}\" or \"{b}\""),
         ),
-        [] => match paths.iter().flatten().filter(|path| path.contains([',', '|', ';'])).min() {
+        [] => match paths
+            .iter()
+            .flatten()
+            .filter(|path| path.contains([',', '|', ';']))
+            .min()
+        {
             Some(path) => unclear(
-                format!("no path has a `>`, but {} may be several channels", quoted(path)),
+                format!(
+                    "no path has a `>`, but {} may be several channels",
+                    quoted(path)
+                ),
                 "the character between channels, or to \">\" if each path is one touch".into(),
             ),
             None => Ok(SEPARATOR),

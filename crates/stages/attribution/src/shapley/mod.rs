@@ -21,7 +21,8 @@ const MAX_EXACT: usize = 12;
 /// Each is an order of the channels and its reverse.
 const SAMPLES: usize = 100;
 
-/// Shares each conversion among its channels by what each adds to the conversion rate, averaged over the orders in which they could join.
+/// Shares each conversion among its channels by what each adds to the conversion rate, averaged
+/// over the orders in which they could join.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Shapley {
     channels: Vec<String>,
@@ -50,12 +51,19 @@ struct Shares {
 impl Shapley {
     /// Learns the conversion rate of each set of channels.
     pub fn fit(paths: &Paths) -> Self {
-        Self { channels: paths.channels.clone(), game: Game::new(paths) }
+        Self {
+            channels: paths.channels.clone(),
+            game: Game::new(paths),
+        }
     }
 
-    /// What the game says that a set of channels is worth: its conversion rate. An unknown channel adds nothing.
+    /// What the game says that a set of channels is worth: its conversion rate. An unknown channel
+    /// adds nothing.
     pub fn worth(&self, channels: &[&str]) -> f64 {
-        let known: Vec<u32> = channels.iter().filter_map(|name| self.index(name)).collect();
+        let known: Vec<u32> = channels
+            .iter()
+            .filter_map(|name| self.index(name))
+            .collect();
         self.predict(&known)
     }
 
@@ -64,7 +72,10 @@ impl Shapley {
     }
 
     fn index(&self, channel: &str) -> Option<u32> {
-        self.channels.binary_search_by(|name| name.as_str().cmp(channel)).ok().map(|index| index as u32)
+        self.channels
+            .binary_search_by(|name| name.as_str().cmp(channel))
+            .ok()
+            .map(|index| index as u32)
     }
 
     /// Shares each of the conversions among its own channels.
@@ -72,23 +83,43 @@ impl Shapley {
         let sets = ChannelSets::of(links);
         let shares = self.shares(&sets).collect();
         let (sharing, sampled, margins) = sharing(sets, shares);
-        ShapleyCredit { credit: sharing.credit("shapley", links), sampled, margins }
+        ShapleyCredit {
+            credit: sharing.credit("shapley", links),
+            sampled,
+            margins,
+        }
     }
 
     /// The shares within each of `sets`, in their order.
     fn shares(&self, sets: &ChannelSets) -> impl ParallelIterator<Item = Shares> {
-        let player =
-            |name: &String| self.index(name).map_or(Coalition::EMPTY, |index| self.game.players[index as usize]);
+        let player = |name: &String| {
+            self.index(name)
+                .map_or(Coalition::EMPTY, |index| self.game.players[index as usize])
+        };
         let players: Vec<Coalition> = sets.channels.iter().map(player).collect();
         let share = move |(number, set): (usize, &ChannelSet)| {
-            let players: Vec<Coalition> = set.channels.iter().map(|&channel| players[channel as usize]).collect();
-            let Shares { shares, variances } =
-                if players.len() <= MAX_EXACT { self.exact(&players) } else { self.sampled(&players, number as u64) };
+            let players: Vec<Coalition> = set
+                .channels
+                .iter()
+                .map(|&channel| players[channel as usize])
+                .collect();
+            let Shares { shares, variances } = if players.len() <= MAX_EXACT {
+                self.exact(&players)
+            } else {
+                self.sampled(&players, number as u64)
+            };
             // A channel that lowers the rate gets nothing, and the others share the conversion.
-            let all = shares.iter().map(|share| share.max(0.0)).sum::<f64>().max(1e-100);
+            let all = shares
+                .iter()
+                .map(|share| share.max(0.0))
+                .sum::<f64>()
+                .max(1e-100);
             Shares {
                 shares: shares.iter().map(|share| share.max(0.0) / all).collect(),
-                variances: variances.iter().map(|variance| (variance / (all * all)).min(0.25)).collect(),
+                variances: variances
+                    .iter()
+                    .map(|variance| (variance / (all * all)).min(0.25))
+                    .collect(),
             }
         };
         sets.sets.par_iter().enumerate().map(share)
@@ -99,18 +130,28 @@ impl Shapley {
         for &player in players {
             (0..subsets.len()).for_each(|subset| subsets.push(subsets[subset].with(player)));
         }
-        let worths: Vec<f64> = subsets.into_iter().map(|subset| self.game.worth(subset)).collect();
+        let worths: Vec<f64> = subsets
+            .into_iter()
+            .map(|subset| self.game.worth(subset))
+            .collect();
         // The share of orders in which a player joins one given subset of each size.
         let mut chances = vec![1.0 / players.len() as f64];
-        (1..players.len())
-            .for_each(|size| chances.push(chances[size - 1] * size as f64 / (players.len() - size) as f64));
+        (1..players.len()).for_each(|size| {
+            chances.push(chances[size - 1] * size as f64 / (players.len() - size) as f64)
+        });
         let value = |player: usize| {
             let without = (0..worths.len()).filter(|subset| subset >> player & 1 == 0);
             without
-                .map(|subset| chances[subset.count_ones() as usize] * (worths[subset | 1 << player] - worths[subset]))
+                .map(|subset| {
+                    chances[subset.count_ones() as usize]
+                        * (worths[subset | 1 << player] - worths[subset])
+                })
                 .sum()
         };
-        Shares { shares: (0..players.len()).map(value).collect(), variances: Vec::new() }
+        Shares {
+            shares: (0..players.len()).map(value).collect(),
+            variances: Vec::new(),
+        }
     }
 
     fn sampled(&self, players: &[Coalition], seed: u64) -> Shares {
@@ -135,8 +176,9 @@ impl Shapley {
             }
         }
         let samples = SAMPLES as f64;
-        let variance =
-            |(sum, squares): (&f64, &f64)| ((squares - sum * sum / samples) / (samples - 1.0) / samples).max(0.0);
+        let variance = |(sum, squares): (&f64, &f64)| {
+            ((squares - sum * sum / samples) / (samples - 1.0) / samples).max(0.0)
+        };
         Shares {
             variances: sums.iter().zip(&squares).map(variance).collect(),
             shares: sums.iter().map(|sum| sum / samples).collect(),
@@ -145,7 +187,8 @@ impl Shapley {
 }
 
 impl ShapleyCredit {
-    /// `channel`, `conversions`, and the `sampling_margin` of those at 95%, which is 0 where nothing was sampled.
+    /// `channel`, `conversions`, and the `sampling_margin` of those at 95%, which is 0 where
+    /// nothing was sampled.
     pub fn values(&self) -> Result<DataFrame> {
         values(&self.margins, &self.credit.totals)
     }
@@ -155,16 +198,34 @@ impl ShapleyCredit {
 fn sharing(sets: ChannelSets, shares: Vec<Shares>) -> (Sharing, f64, Margins) {
     let mut variances = vec![0.0; sets.channels.len()];
     let mut sampled = 0.0;
-    for (set, own) in sets.sets.iter().zip(&shares).filter(|(_, own)| !own.variances.is_empty()) {
+    for (set, own) in sets
+        .sets
+        .iter()
+        .zip(&shares)
+        .filter(|(_, own)| !own.variances.is_empty())
+    {
         let conversions = set.worth.conversions.to_f64();
         sampled += conversions;
         for (&channel, variance) in set.channels.iter().zip(&own.variances) {
             variances[channel as usize] += conversions.powi(2) * variance;
         }
     }
-    let margins = sets.channels.iter().cloned().zip(variances.iter().map(|variance| Z_95 * variance.sqrt())).collect();
+    let margins = sets
+        .channels
+        .iter()
+        .cloned()
+        .zip(variances.iter().map(|variance| Z_95 * variance.sqrt()))
+        .collect();
     let of_conversions = shares.into_iter().map(|own| own.shares).collect();
-    (Sharing { sets, of_conversions, of_value: None }, sampled, margins)
+    (
+        Sharing {
+            sets,
+            of_conversions,
+            of_value: None,
+        },
+        sampled,
+        margins,
+    )
 }
 
 fn values(margins: &Margins, totals: &Totals) -> Result<DataFrame> {
@@ -173,7 +234,9 @@ fn values(margins: &Margins, totals: &Totals) -> Result<DataFrame> {
         frame::text_column("channel", channels.clone().map(|(name, _)| name)),
         frame::float_column(
             "conversions",
-            channels.clone().map(|(name, _)| totals[name].conversions as f64 / SHARE_UNIT as f64),
+            channels
+                .clone()
+                .map(|(name, _)| totals[name].conversions as f64 / SHARE_UNIT as f64),
         ),
         frame::float_column("sampling_margin", channels.map(|&(_, margin)| margin)),
     ])?)

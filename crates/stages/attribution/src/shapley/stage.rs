@@ -11,10 +11,11 @@ use crate::{Paths, credit, links, paths};
 /// The conversions that are sampled, and the margins.
 const SAMPLING: &str = "#sampling";
 
-/// Shares each conversion among its channels by their Shapley values, where a set of channels is worth its conversion rate.
+/// Shares each conversion among its channels by their Shapley values, where a set of channels is
+/// worth its conversion rate.
 ///
-/// Writes credit for each touch as the stage `credit` does, under the model "shapley". The values are exact for a
-/// conversion with up to 12 distinct channels, and sampled past that.
+/// Writes credit for each touch as the stage `credit` does, under the model "shapley". The values
+/// are exact for a conversion with up to 12 distinct channels, and sampled past that.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ShapleyValues {}
@@ -22,11 +23,13 @@ pub struct ShapleyValues {}
 impl StageConfig for ShapleyValues {
     const NAME: &'static str = "shapley";
     const REVISION: u32 = 1;
-    const EXAMPLE: &'static str =
-        "input = \"conversion_touches\"\npaths = \"paths\"\ntotals = \"shapley_totals\"\nvalues = \"shapley_values\"";
+    const EXAMPLE: &'static str = "input = \"conversion_touches\"\npaths = \"paths\"\ntotals = \"shapley_totals\"\nvalues = \"shapley_values\"";
     const TABLES: &'static [TableParameter] = &[
         credit::LINKS_TABLE,
-        TableParameter::input("paths", "The table that the stage `journeys` or `paths` writes."),
+        TableParameter::input(
+            "paths",
+            "The table that the stage `journeys` or `paths` writes.",
+        ),
         credit::TOTALS_TABLE,
         TableParameter::output(
             "values",
@@ -37,7 +40,10 @@ impl StageConfig for ShapleyValues {
 
 impl Stage for ShapleyValues {
     fn inputs(&self) -> Result<Vec<Input>> {
-        Ok(vec![links::input("input"), Input::of("paths", paths::fields())])
+        Ok(vec![
+            links::input("input"),
+            Input::of("paths", paths::fields()),
+        ])
     }
 
     fn passes(&self) -> Vec<Pass<'_>> {
@@ -45,11 +51,19 @@ impl Stage for ShapleyValues {
             let shapley = Shapley::fit(&Paths::stored(tables.get("paths")?)?);
             let sets = ChannelSets::gathered(tables)?;
             let cancellation = Cancellation::current();
-            let shares = shapley.shares(&sets).map(|own| cancellation.check().map(|()| own)).collect::<Result<_>>()?;
+            let shares = shapley
+                .shares(&sets)
+                .map(|own| cancellation.check().map(|()| own))
+                .collect::<Result<_>>()?;
             let (sharing, sampled, margins) = sharing(sets, shares);
-            Ok(Tables::of([(SHARING, note(&sharing)?), (SAMPLING, note(&(sampled, margins))?)]))
+            Ok(Tables::of([
+                (SHARING, note(&sharing)?),
+                (SAMPLING, note(&(sampled, margins))?),
+            ]))
         };
-        let fit = Pass::new(Scope::Global, fit).with("paths", paths::BYTES_PER_ROW).with(SETS, 0);
+        let fit = Pass::new(Scope::Global, fit)
+            .with("paths", paths::BYTES_PER_ROW)
+            .with(SETS, 0);
         vec![ChannelSets::pass(), fit, Sharing::pass("shapley")]
     }
 
@@ -69,7 +83,13 @@ impl Stage for ShapleyValues {
             .with_side("values", values(&margins, &totals["shapley"])?.lazy()))
     }
 
-    fn explain(&self, column: &str, rows: &DataFrame, _: &Tables<LazyFrame>, _: &Context) -> Result<Vec<Section>> {
+    fn explain(
+        &self,
+        column: &str,
+        rows: &DataFrame,
+        _: &Tables<LazyFrame>,
+        _: &Context,
+    ) -> Result<Vec<Section>> {
         credit::explain(column, rows)
     }
 }

@@ -14,12 +14,24 @@ impl Windows {
         touches: LazyFrame,
         conversions: &Conversions,
     ) -> Result<Vec<Section>> {
-        let id = links.column("conversion_id")?.str()?.get(0).unwrap_or_default();
+        let id = links
+            .column("conversion_id")?
+            .str()?
+            .get(0)
+            .unwrap_or_default();
         let mut sections = Vec::new();
-        for (index, conversion) in conversions.all().enumerate().filter(|(_, conversion)| conversion.id == id) {
+        for (index, conversion) in conversions
+            .all()
+            .enumerate()
+            .filter(|(_, conversion)| conversion.id == id)
+        {
             let own = DataFrame::new_infer_height(vec![
                 Column::new("customer_id".into(), [conversion.customer.as_deref()]),
-                calendar::timestamps("converted_at", [Some(conversion.at)].into_iter().collect(), self.timezone),
+                calendar::timestamps(
+                    "converted_at",
+                    [Some(conversion.at)].into_iter().collect(),
+                    self.timezone,
+                ),
                 money::column("refunded", [Some(conversion.refunded)]),
                 money::column("net_value", [Some(conversion.value)]),
                 Column::new("counts".into(), [conversion.counts()]),
@@ -29,43 +41,77 @@ impl Windows {
             sections.push(Section {
                 title: format!(
                     "{} {id}",
-                    if is_sale { "the conversion" } else { "a refund whose sale is not in the data:" }
+                    if is_sale {
+                        "the conversion"
+                    } else {
+                        "a refund whose sale is not in the data:"
+                    }
                 ),
                 rows: own,
             });
-            let Some(customer) = conversion.customer.as_deref().filter(|_| is_sale) else { continue };
+            let Some(customer) = conversion.customer.as_deref().filter(|_| is_sale) else {
+                continue;
+            };
             let touches = typed_fields(touches.clone(), &touch_fields(), self.timezone)?
                 .filter(col("customer_id").eq(lit(customer)));
-            let touches = touches
-                .filter(col("touched_at").is_not_null())
-                .sort(["touched_at", "channel", "campaign", "kind"], Default::default());
-            let earlier = &conversions.sales
-                [conversions.sales.partition_point(|sale| sale.customer < conversion.customer)..index];
-            let rows = self.judge(frame::collect(touches)?.drop("customer_id")?, conversion, earlier)?;
+            let touches = touches.filter(col("touched_at").is_not_null()).sort(
+                ["touched_at", "channel", "campaign", "kind"],
+                Default::default(),
+            );
+            let earlier = &conversions.sales[conversions
+                .sales
+                .partition_point(|sale| sale.customer < conversion.customer)
+                ..index];
+            let rows = self.judge(
+                frame::collect(touches)?.drop("customer_id")?,
+                conversion,
+                earlier,
+            )?;
             sections.push(Section {
-                title: format!("each touch of {customer}, and whether it counts for this conversion"),
+                title: format!(
+                    "each touch of {customer}, and whether it counts for this conversion"
+                ),
                 rows,
             });
         }
         Ok(sections)
     }
 
-    fn judge(&self, touches: DataFrame, sale: &Conversion, earlier: &[Conversion]) -> Result<DataFrame> {
+    fn judge(
+        &self,
+        touches: DataFrame,
+        sale: &Conversion,
+        earlier: &[Conversion],
+    ) -> Result<DataFrame> {
         let texts = |name: &str| Ok::<_, Error>(touches.column(name)?.str()?.iter());
         let times = || Ok::<_, Error>(frame::instants(&touches, "touched_at")?.into_no_null_iter());
         let judge = |((channel, kind), at): ((Option<&str>, Option<&str>), i64)| {
-            let Some(channel) = channel else { return (false, "it has no channel".into()) };
+            let Some(channel) = channel else {
+                return (false, "it has no channel".into());
+            };
             let length = self.length(self.window_of(channel, kind.unwrap_or_default()));
-            match earlier.iter().find(|other| !self.reuse_touches && self.until(other) >= at) {
+            match earlier
+                .iter()
+                .find(|other| !self.reuse_touches && self.until(other) >= at)
+            {
                 _ if at > self.until(sale) => (false, "it came after the conversion".into()),
-                _ if at < sale.at - length.micros() => (false, format!("it is older than its window of {length}")),
-                Some(next) => (false, format!("touches are not reused, and {} came first", next.id)),
+                _ if at < sale.at - length.micros() => {
+                    (false, format!("it is older than its window of {length}"))
+                }
+                Some(next) => (
+                    false,
+                    format!("touches are not reused, and {} came first", next.id),
+                ),
                 None => (true, format!("it is within its window of {length}")),
             }
         };
-        let (counts, reasons): (Vec<bool>, Vec<String>) =
-            texts("channel")?.zip(texts("kind")?).zip(times()?).map(judge).unzip();
-        let days = times()?.map(|at| ((sale.at - at) as f64 / calendar::DAY as f64 * 100.0).round() / 100.0);
+        let (counts, reasons): (Vec<bool>, Vec<String>) = texts("channel")?
+            .zip(texts("kind")?)
+            .zip(times()?)
+            .map(judge)
+            .unzip();
+        let days = times()?
+            .map(|at| ((sale.at - at) as f64 / calendar::DAY as f64 * 100.0).round() / 100.0);
         Ok(touches.hstack(&[
             frame::float_column("days_before", days),
             Column::new("counts".into(), counts),

@@ -14,39 +14,75 @@ const NOTABLE: f64 = 0.2;
 
 pub(super) fn of_conversions(conversions: &Conversions, currency: Option<&str>) -> Findings {
     let mut findings = conversions.findings.clone();
-    findings.headlines.splice(..0, conversions.describe_refunds(currency));
+    findings
+        .headlines
+        .splice(..0, conversions.describe_refunds(currency));
     findings
 }
 
-pub(super) fn describe(windows: &Windows, survey: Survey, linked: Tally, context: &Context) -> Findings {
-    let Survey { of_conversions: mut findings, touches, .. } = survey;
-    let TouchCounts { all: total, anonymous, untagged, span } = touches;
+pub(super) fn describe(
+    windows: &Windows,
+    survey: Survey,
+    linked: Tally,
+    context: &Context,
+) -> Findings {
+    let Survey {
+        of_conversions: mut findings,
+        touches,
+        ..
+    } = survey;
+    let TouchCounts {
+        all: total,
+        anonymous,
+        untagged,
+        span,
+    } = touches;
     findings.drop_rows(anonymous as usize, "no customer id");
     findings.drop_rows(untagged as usize, "no channel or no date");
     if untagged > 0 {
-        findings
-            .headlines
-            .push(format!("Not counted as touches, for having no channel or no date: {}.", counted(untagged, "row")));
+        findings.headlines.push(format!(
+            "Not counted as touches, for having no channel or no date: {}.",
+            counted(untagged, "row")
+        ));
     }
 
-    let Tally { conversions: all, touched, value, .. } = linked;
+    let Tally {
+        conversions: all,
+        touched,
+        value,
+        ..
+    } = linked;
     let currency = context.currency.as_deref();
     if all == 0 {
         findings.warnings.push("There is no conversion up to the as-of day, so there is no credit to share. For a log of events, check the names in sql/conversions.sql.".into());
         return findings;
     }
     let share = |count: usize| count as f64 / all as f64;
-    let worth = if value.0 == 0 { String::new() } else { format!(" worth {}", value.rounded(currency)) };
-    let window =
-        if windows.windows.is_empty() { format!("the {} before", windows.lookback) } else { "their windows".into() };
+    let worth = if value.0 == 0 {
+        String::new()
+    } else {
+        format!(" worth {}", value.rounded(currency))
+    };
+    let window = if windows.windows.is_empty() {
+        format!("the {} before", windows.lookback)
+    } else {
+        "their windows".into()
+    };
     let rest = if touched < all {
-        format!("; the other {} are under {UNATTRIBUTED}", thousands(all - touched))
+        format!(
+            "; the other {} are under {UNATTRIBUTED}",
+            thousands(all - touched)
+        )
     } else {
         String::new()
     };
     findings.headlines.insert(
         0,
-        format!("Of {}{worth}, {} had a touch in {window}{rest}.", counted(all, "conversion"), percent(share(touched))),
+        format!(
+            "Of {}{worth}, {} had a touch in {window}{rest}.",
+            counted(all, "conversion"),
+            percent(share(touched))
+        ),
     );
     if share(touched) < NOTABLE {
         findings.warnings.push(
@@ -74,7 +110,12 @@ pub(super) fn describe(windows: &Windows, survey: Survey, linked: Tally, context
                 percent(share(cut)),
                 day(first)
             );
-            if share(cut) < NOTABLE { &mut findings.headlines } else { &mut findings.warnings }.push(sentence);
+            if share(cut) < NOTABLE {
+                &mut findings.headlines
+            } else {
+                &mut findings.warnings
+            }
+            .push(sentence);
         }
         if share(linked.late) >= NOTABLE {
             findings.warnings.push(format!(
@@ -85,18 +126,30 @@ pub(super) fn describe(windows: &Windows, survey: Survey, linked: Tally, context
         }
     }
     // Windows of one length are often several spellings of one thing, of which the data has one.
-    let usage = || linked.windows_used.iter().map(|&index| &windows.windows[index]);
+    let usage = || {
+        linked
+            .windows_used
+            .iter()
+            .map(|&index| &windows.windows[index])
+    };
     for window in windows.windows.iter().filter(|window| {
         !usage().any(|other| {
             (other.lookback, other.kind.is_some()) == (window.lookback, window.kind.is_some())
                 && other.channel == window.channel
         })
     }) {
-        let names = list([&window.channel, &window.kind].into_iter().flatten().map(|name| quoted(name)));
+        let names = list(
+            [&window.channel, &window.kind]
+                .into_iter()
+                .flatten()
+                .map(|name| quoted(name)),
+        );
         findings.warnings.push(format!(
             "The window for {names} covers no touch near a conversion. Check its spelling, and the windows before it."
         ));
     }
-    findings.warnings.extend(case_warning(&Vec::from_iter(linked.channels)));
+    findings
+        .warnings
+        .extend(case_warning(&Vec::from_iter(linked.channels)));
     findings
 }

@@ -69,8 +69,17 @@ impl Sales {
         let count = conversions.all().count();
         Ok(conversions.table(reach.timezone)?.hstack(&[
             Column::new(NUMBER.into(), Vec::from_iter(0..count as u32)),
-            Column::new(UNTIL.into(), conversions.all().map(|conversion| reach.until(conversion)).collect::<Vec<_>>()),
-            frame::flag_column(IS_SALE, (0..count).map(|number| number < conversions.sales.len())),
+            Column::new(
+                UNTIL.into(),
+                conversions
+                    .all()
+                    .map(|conversion| reach.until(conversion))
+                    .collect::<Vec<_>>(),
+            ),
+            frame::flag_column(
+                IS_SALE,
+                (0..count).map(|number| number < conversions.sales.len()),
+            ),
         ])?)
     }
 
@@ -84,9 +93,18 @@ impl Sales {
         let ids = rows.column("customer_id")?.str()?.head(Some(sales));
         let mut customer_ends = vec![ids.null_count() as u32; ids.null_count()];
         for own in Key::of_each(&ids.drop_nulls()).chunk_by(PartialEq::eq) {
-            customer_ends.extend(std::iter::repeat_n((customer_ends.len() + own.len()) as u32, own.len()));
+            customer_ends.extend(std::iter::repeat_n(
+                (customer_ends.len() + own.len()) as u32,
+                own.len(),
+            ));
         }
-        Ok(Self { at: frame::instants(&rows, "converted_at")?.into_no_null_iter().collect(), rows, customer_ends })
+        Ok(Self {
+            at: frame::instants(&rows, "converted_at")?
+                .into_no_null_iter()
+                .collect(),
+            rows,
+            customer_ends,
+        })
     }
 
     fn len(&self) -> usize {
@@ -125,7 +143,9 @@ impl Windows {
 
         // A conversion without touches still has a row.
         let mut starts = vec![0];
-        touch_counts.iter().for_each(|count| starts.push(starts[starts.len() - 1] + count.max(&1)));
+        touch_counts
+            .iter()
+            .for_each(|count| starts.push(starts[starts.len() - 1] + count.max(&1)));
         let (mut next, mut linked) = (starts.clone(), vec![None; starts[touch_counts.len()]]);
         for touch in &touches {
             for sale in touch.sale..touch.sale + touch.sales {
@@ -135,39 +155,84 @@ impl Windows {
         }
 
         let is_cut = |(index, &at): (usize, &i64)| {
-            index < sales.len() && survey.touches.span.is_none_or(|(first, _)| at - longest < first)
+            index < sales.len()
+                && survey
+                    .touches
+                    .span
+                    .is_none_or(|(first, _)| at - longest < first)
         };
         let is_cut: Vec<bool> = sales.at.iter().enumerate().map(is_cut).collect();
         let counts = money::millionths(sales.rows.column("conversion_count")?)?;
-        for (index, _) in counts.into_no_null_iter().enumerate().filter(|&(_, count)| count > 0) {
+        for (index, _) in counts
+            .into_no_null_iter()
+            .enumerate()
+            .filter(|&(_, count)| count > 0)
+        {
             tally.conversions += 1;
             tally.touched += usize::from(touch_counts[index] > 0);
             tally.cut += usize::from(is_cut[index]);
-            tally.late +=
-                usize::from(survey.touches.span.is_some_and(|(_, last)| sales.at[index] > last + calendar::DAY));
+            tally.late += usize::from(
+                survey
+                    .touches
+                    .span
+                    .is_some_and(|(_, last)| sales.at[index] > last + calendar::DAY),
+            );
         }
         tally.value = money::total(sales.rows.column("conversion_value")?)?;
-        tally.tied = starts.windows(2).filter(|rows| has_tied_end(&linked[rows[0]..rows[1]])).count();
+        tally.tied = starts
+            .windows(2)
+            .filter(|rows| has_tied_end(&linked[rows[0]..rows[1]]))
+            .count();
 
         let own = sales.rows.drop_many([NUMBER, UNTIL, IS_SALE]).hstack(&[
-            calendar::timestamps("window_start", sales.at.iter().map(|at| Some(at - longest)).collect(), self.timezone),
+            calendar::timestamps(
+                "window_start",
+                sales.at.iter().map(|at| Some(at - longest)).collect(),
+                self.timezone,
+            ),
             Column::new("window_is_cut".into(), &is_cut),
         ])?;
-        let owners = touch_counts.iter().zip(0..).flat_map(|(&count, owner)| std::iter::repeat_n(owner, count.max(1)));
-        let positions = touch_counts.iter().flat_map(|&count| i64::from(count > 0)..=count as i64);
-        let touch_rows: IdxCa = linked.iter().map(|touch| touch.map(|touch| touch.row)).collect();
+        let owners = touch_counts
+            .iter()
+            .zip(0..)
+            .flat_map(|(&count, owner)| std::iter::repeat_n(owner, count.max(1)));
+        let positions = touch_counts
+            .iter()
+            .flat_map(|&count| i64::from(count > 0)..=count as i64);
+        let touch_rows: IdxCa = linked
+            .iter()
+            .map(|touch| touch.map(|touch| touch.row))
+            .collect();
         let rows = DataFrame::new_infer_height(vec![
             IdxCa::from_vec("_conversion".into(), owners.collect()).into_column(),
             Column::new("position".into(), positions.collect::<Vec<i64>>()),
             touch_rows.with_name("_touch".into()).into_column(),
-            Column::new("is_milestone".into(), self.mark_milestones(&sales, survey, &starts, &linked)?),
+            Column::new(
+                "is_milestone".into(),
+                self.mark_milestones(&sales, survey, &starts, &linked)?,
+            ),
         ])?;
-        let labels = ["campaign", "kind"].map(|name| frame::text_or_null(near.schema(), name).alias(name));
-        let looked_up = [look_up("_conversion", own), look_up("_touch", near.drop(NEXT_SALE)?)];
-        let rows = (rows.lazy().with_columns(looked_up).unnest(cols(["_conversion", "_touch"]), None))
-            .with_columns(labels)
-            .with_column(col("channel").fill_null(lit(UNATTRIBUTED)));
-        Ok((rows.select(links::fields().into_iter().map(|field| col(field.name)).collect::<Vec<_>>()), tally))
+        let labels =
+            ["campaign", "kind"].map(|name| frame::text_or_null(near.schema(), name).alias(name));
+        let looked_up = [
+            look_up("_conversion", own),
+            look_up("_touch", near.drop(NEXT_SALE)?),
+        ];
+        let rows = (rows
+            .lazy()
+            .with_columns(looked_up)
+            .unnest(cols(["_conversion", "_touch"]), None))
+        .with_columns(labels)
+        .with_column(col("channel").fill_null(lit(UNATTRIBUTED)));
+        Ok((
+            rows.select(
+                links::fields()
+                    .into_iter()
+                    .map(|field| col(field.name))
+                    .collect::<Vec<_>>(),
+            ),
+            tally,
+        ))
     }
 
     /// The time of the last touch that can count for `sale`.
@@ -180,11 +245,26 @@ impl Windows {
     }
 
     /// Those of `near` that count for some sale, in order.
-    fn counting(&self, near: &DataFrame, sales: &Sales, survey: &Survey, tally: &mut Tally) -> Result<Vec<Touch>> {
-        let coded = |name: &str| near.column(name).ok().map(|texts| texts.str().map(Coded::new)).transpose();
-        let (channels, campaigns, kinds) =
-            (Coded::new(near.column("channel")?.str()?), coded("campaign")?, coded("kind")?);
-        let code = |coded: &Option<Coded>, row: usize| coded.as_ref().map_or(0, |coded| coded.codes[row]);
+    fn counting(
+        &self,
+        near: &DataFrame,
+        sales: &Sales,
+        survey: &Survey,
+        tally: &mut Tally,
+    ) -> Result<Vec<Touch>> {
+        let coded = |name: &str| {
+            near.column(name)
+                .ok()
+                .map(|texts| texts.str().map(Coded::new))
+                .transpose()
+        };
+        let (channels, campaigns, kinds) = (
+            Coded::new(near.column("channel")?.str()?),
+            coded("campaign")?,
+            coded("kind")?,
+        );
+        let code =
+            |coded: &Option<Coded>, row: usize| coded.as_ref().map_or(0, |coded| coded.codes[row]);
         let numbers = near.column(NEXT_SALE)?.u32()?.into_no_null_iter();
         let touch = |(row, (sale, at))| Touch {
             sale,
@@ -195,17 +275,28 @@ impl Windows {
             row: row as IdxSize,
             sales: 0,
         };
-        let mut touches: Vec<Touch> =
-            numbers.zip(frame::instants(near, "touched_at")?.into_no_null_iter()).enumerate().map(touch).collect();
+        let mut touches: Vec<Touch> = numbers
+            .zip(frame::instants(near, "touched_at")?.into_no_null_iter())
+            .enumerate()
+            .map(touch)
+            .collect();
         touches.par_sort_unstable();
 
-        let numbers = sales.rows.column(NUMBER)?.u32()?.downcast_as_array().values();
+        let numbers = sales
+            .rows
+            .column(NUMBER)?
+            .u32()?
+            .downcast_as_array()
+            .values();
         let mut next = 0;
         let mut windows = PlHashMap::new();
         let mut missing = PlHashSet::new();
         let mut used = vec![false; channels.names.len()];
         touches.retain_mut(|touch| {
-            next += numbers[next..].iter().take_while(|&&number| number < touch.sale).count();
+            next += numbers[next..]
+                .iter()
+                .take_while(|&&number| number < touch.sale)
+                .count();
             let (mut first, end) = (next, sales.customer_ends[next] as usize);
             if survey.is_unsettled && touch.at > sales.at[next] {
                 missing.insert(next);
@@ -214,26 +305,42 @@ impl Windows {
                     return false;
                 }
             }
-            let (_, length) = *windows.entry((touch.channel, touch.kind)).or_insert_with(|| {
-                let kind = kinds.as_ref().map_or("", |kinds| kinds.name(touch.row as usize));
-                let window = self.window_of(channels.name(touch.row as usize), kind);
-                used[touch.channel as usize] = true;
-                (window, self.length(window).micros())
-            });
+            let (_, length) = *windows
+                .entry((touch.channel, touch.kind))
+                .or_insert_with(|| {
+                    let kind = kinds
+                        .as_ref()
+                        .map_or("", |kinds| kinds.name(touch.row as usize));
+                    let window = self.window_of(channels.name(touch.row as usize), kind);
+                    used[touch.channel as usize] = true;
+                    (window, self.length(window).micros())
+                });
             let later = &sales.at[first..if self.reuse_touches { end } else { first + 1 }];
-            (touch.sale, touch.sales) = (first as u32, later.partition_point(|at| at - length <= touch.at) as u32);
+            (touch.sale, touch.sales) = (
+                first as u32,
+                later.partition_point(|at| at - length <= touch.at) as u32,
+            );
             touch.sales > 0
         });
         if !missing.is_empty() {
             touches.par_sort_unstable();
         }
         tally.missing_same_day = missing.len();
-        tally.windows_used = windows.into_values().filter_map(|(window, _)| window).collect();
-        tally.channels = channels.names.into_iter().zip(used).filter_map(|(name, used)| used.then_some(name)).collect();
+        tally.windows_used = windows
+            .into_values()
+            .filter_map(|(window, _)| window)
+            .collect();
+        tally.channels = channels
+            .names
+            .into_iter()
+            .zip(used)
+            .filter_map(|(name, used)| used.then_some(name))
+            .collect();
         Ok(touches)
     }
 
-    /// For each link, whether it is its conversion's last touch up to the first milestone that follows a touch.
+    /// For each link, whether it is its conversion's last touch up to the first milestone that
+    /// follows a touch.
     fn mark_milestones(
         &self,
         sales: &Sales,
@@ -242,20 +349,43 @@ impl Windows {
         linked: &[Option<&Touch>],
     ) -> Result<Vec<bool>> {
         let mut marks = vec![false; linked.len()];
-        let Some(rows) = self.milestones.clone() else { return Ok(marks) };
+        let Some(rows) = self.milestones.clone() else {
+            return Ok(marks);
+        };
         let rows = frame::collect(typed_fields(rows, &milestone_fields(), self.timezone)?)?;
-        let reached = rows.column("customer_id")?.str()?.iter().zip(frame::instants(&rows, "reached_at")?.iter());
-        let mut milestones: Vec<(&str, i64)> = reached.filter_map(|(customer, at)| customer.zip(at)).collect();
+        let reached = rows
+            .column("customer_id")?
+            .str()?
+            .iter()
+            .zip(frame::instants(&rows, "reached_at")?.iter());
+        let mut milestones: Vec<(&str, i64)> = reached
+            .filter_map(|(customer, at)| customer.zip(at))
+            .collect();
         milestones.par_sort_unstable();
-        let ends = if survey.is_unsettled { &sales.at[..] } else { sales.rows.column(UNTIL)?.i64()?.cont_slice()? };
-        for ((customer, &until), rows) in
-            sales.rows.column("customer_id")?.str()?.iter().zip(ends).zip(starts.windows(2))
+        let ends = if survey.is_unsettled {
+            &sales.at[..]
+        } else {
+            sales.rows.column(UNTIL)?.i64()?.cont_slice()?
+        };
+        for ((customer, &until), rows) in sales
+            .rows
+            .column("customer_id")?
+            .str()?
+            .iter()
+            .zip(ends)
+            .zip(starts.windows(2))
         {
             let journey = &linked[rows[0]..rows[1]];
-            let (Some(customer), Some(first)) = (customer, journey[0]) else { continue };
-            let milestone = milestones.get(milestones.partition_point(|&milestone| milestone < (customer, first.at)));
+            let (Some(customer), Some(first)) = (customer, journey[0]) else {
+                continue;
+            };
+            let milestone = milestones
+                .get(milestones.partition_point(|&milestone| milestone < (customer, first.at)));
             if let Some((_, at)) = milestone.filter(|&&milestone| milestone <= (customer, until)) {
-                marks[rows[0] + journey.partition_point(|touch| touch.is_some_and(|touch| touch.at <= *at)) - 1] = true;
+                marks[rows[0]
+                    + journey
+                        .partition_point(|touch| touch.is_some_and(|touch| touch.at <= *at))
+                    - 1] = true;
             }
         }
         Ok(marks)
@@ -264,21 +394,27 @@ impl Windows {
 
 fn has_tied_end(journey: &[Option<&Touch>]) -> bool {
     fn starts_tied<'a>(mut touches: impl Iterator<Item = &'a &'a Touch>) -> bool {
-        touches
-            .next()
-            .is_some_and(|end| touches.take_while(|touch| touch.at == end.at).any(|touch| touch.channel != end.channel))
+        touches.next().is_some_and(|end| {
+            touches
+                .take_while(|touch| touch.at == end.at)
+                .any(|touch| touch.channel != end.channel)
+        })
     }
     starts_tied(journey.iter().flatten()) || starts_tied(journey.iter().flatten().rev())
 }
 
-/// The rows of `table` that the column `index` names, batch by batch, so that they are never all in memory.
+/// The rows of `table` that the column `index` names, batch by batch, so that they are never all in
+/// memory.
 fn look_up(index: &str, mut table: DataFrame) -> Expr {
     let columns = DataType::Struct(table.schema().iter_fields().collect());
     table.rechunk_mut_par();
     col(index).map(
         move |rows| {
-            let found =
-                table.columns().iter().map(|column| column.take(rows.idx()?)).collect::<PolarsResult<Vec<_>>>()?;
+            let found = table
+                .columns()
+                .iter()
+                .map(|column| column.take(rows.idx()?))
+                .collect::<PolarsResult<Vec<_>>>()?;
             Ok(StructChunked::from_columns(rows.name().clone(), rows.len(), &found)?.into_column())
         },
         move |_, rows| Ok(Field::new(rows.name().clone(), columns.clone())),
@@ -304,9 +440,23 @@ fn count_links(touches: &[Touch], sales: &Sales) -> Result<Vec<usize>> {
         if links - own.len() > MAX_REUSED_PER_CUSTOMER {
             let cause = format!(
                 "the customer {} has {} touches in the windows of {}, but at most {} may be reused for one customer; it is probably a bot or a shared id",
-                quoted(sales.rows.column("customer_id")?.str()?.get(own[0].sale as usize).unwrap_or_default()),
+                quoted(
+                    sales
+                        .rows
+                        .column("customer_id")?
+                        .str()?
+                        .get(own[0].sale as usize)
+                        .unwrap_or_default()
+                ),
                 thousands(links),
-                counted(sales.customer_ends.iter().filter(|&&end| end == end_of(&own[0])).count(), "conversion"),
+                counted(
+                    sales
+                        .customer_ends
+                        .iter()
+                        .filter(|&&end| end == end_of(&own[0]))
+                        .count(),
+                    "conversion"
+                ),
                 thousands(MAX_REUSED_PER_CUSTOMER)
             );
             return Err(Error::failed(cause).fix(
@@ -315,11 +465,13 @@ fn count_links(touches: &[Touch], sales: &Sales) -> Result<Vec<usize>> {
         }
     }
     if all_reused > MAX_REUSED {
-        let cause =
-            format!("touches are reused {} times, and the limit is {}", thousands(all_reused), thousands(MAX_REUSED));
-        return Err(
-            Error::failed(cause).fix("set `reuse_touches = false`, shorten `lookback`, or use a shorter period")
+        let cause = format!(
+            "touches are reused {} times, and the limit is {}",
+            thousands(all_reused),
+            thousands(MAX_REUSED)
         );
+        return Err(Error::failed(cause)
+            .fix("set `reuse_touches = false`, shorten `lookback`, or use a shorter period"));
     }
     Ok(running.collect())
 }

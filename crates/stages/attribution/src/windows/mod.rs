@@ -25,7 +25,9 @@ pub struct Window {
 impl Window {
     fn covers(&self, channel: &str, kind: &str) -> bool {
         let fits = |wanted: &Option<String>, name: &str| {
-            wanted.as_ref().is_none_or(|wanted| wanted.to_lowercase() == name.to_lowercase())
+            wanted
+                .as_ref()
+                .is_none_or(|wanted| wanted.to_lowercase() == name.to_lowercase())
         };
         fits(&self.channel, channel) && fits(&self.kind, kind)
     }
@@ -33,9 +35,10 @@ impl Window {
 
 /// Links each conversion to the touches in its window, net of refunds.
 ///
-/// Writes a row for each such touch: `conversion_id`, `customer_id`, `converted_at`, `conversion_count` (0 once it is
-/// refunded in full), `conversion_value`, `window_start`, `window_is_cut` (it starts before the touches do), `position`,
-/// `touched_at`, `channel`, `campaign`, `kind` and `is_milestone`. A conversion without a touch has one row, at position 0.
+/// Writes a row for each such touch: `conversion_id`, `customer_id`, `converted_at`,
+/// `conversion_count` (0 once it is refunded in full), `conversion_value`, `window_start`,
+/// `window_is_cut` (it starts before the touches do), `position`, `touched_at`, `channel`,
+/// `campaign`, `kind` and `is_milestone`. A conversion without a touch has one row, at position 0.
 #[derive(Clone, Deserialize, JsonSchema, Setters)]
 #[serde(default, deny_unknown_fields)]
 #[setters(strip_option)]
@@ -48,7 +51,8 @@ pub struct Windows {
     windows: Vec<Window>,
     /// Whether a touch counts for each conversion that follows it, or only for the next.
     reuse_touches: bool,
-    /// For conversions that have a date and no time: whether touches later on that day count. Unset, the step stops where it matters.
+    /// For conversions that have a date and no time: whether touches later on that day count.
+    /// Unset, the step stops where it matters.
     same_day_touches: Option<bool>,
     #[serde(skip)]
     #[setters(skip)]
@@ -81,7 +85,8 @@ impl Default for Windows {
 }
 
 impl Windows {
-    /// Thirty days, with touches reused, in UTC. A window includes both its start and the conversion's instant.
+    /// Thirty days, with touches reused, in UTC. A window includes both its start and the
+    /// conversion's instant.
     pub fn new() -> Self {
         Self::default()
     }
@@ -92,14 +97,20 @@ impl Windows {
         self
     }
 
-    /// Rows of `customer_id` and `reached_at`, such as becoming a lead, for [`crate::Rule::WShaped`].
+    /// Rows of `customer_id` and `reached_at`, such as becoming a lead, for
+    /// [`crate::Rule::WShaped`].
     pub fn milestones(self, milestones: impl IntoFrame) -> Self {
-        Self { milestones: Some(milestones.into_plan()), ..self }
+        Self {
+            milestones: Some(milestones.into_plan()),
+            ..self
+        }
     }
 
     /// The index of the window that covers such a touch, unless that is the usual one.
     fn window_of(&self, channel: &str, kind: &str) -> Option<usize> {
-        self.windows.iter().position(|window| window.covers(channel, kind))
+        self.windows
+            .iter()
+            .position(|window| window.covers(channel, kind))
     }
 
     fn length(&self, window: Option<usize>) -> Span {
@@ -107,7 +118,10 @@ impl Windows {
     }
 
     fn longest(&self) -> i64 {
-        self.windows.iter().map(|window| window.lookback.micros()).fold(self.lookback.micros(), i64::max)
+        self.windows
+            .iter()
+            .map(|window| window.lookback.micros())
+            .fold(self.lookback.micros(), i64::max)
     }
 }
 
@@ -122,11 +136,17 @@ pub(crate) fn touch_fields() -> Vec<Field> {
 }
 
 fn milestone_fields() -> Vec<Field> {
-    vec![Field::new("customer_id", FieldType::Id), Field::new("reached_at", FieldType::Timestamp)]
+    vec![
+        Field::new("customer_id", FieldType::Id),
+        Field::new("reached_at", FieldType::Timestamp),
+    ]
 }
 
 fn is_incomplete() -> Expr {
-    col("customer_id").is_null().or(col("touched_at").is_null()).or(col("channel").is_null())
+    col("customer_id")
+        .is_null()
+        .or(col("touched_at").is_null())
+        .or(col("channel").is_null())
 }
 
 /// The touches that have a customer, a time and a channel.

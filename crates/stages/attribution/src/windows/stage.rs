@@ -1,7 +1,8 @@
-//! The stage `windows`, which links in four passes, of which the two that hold the most can be split.
+//! The stage `windows`, which links in four passes, of which the two that hold the most can be
+//! split.
 //!
-//! Refunds cross customers, so conversions are settled whole. Touches are then filtered row by row, which leaves about
-//! a tenth of them, and only those are linked customer by customer.
+//! Refunds cross customers, so conversions are settled whole. Touches are then filtered row by row,
+//! which leaves about a tenth of them, and only those are linked customer by customer.
 
 use marketkit_core::Section;
 use marketkit_core::polars::prelude::Field;
@@ -58,20 +59,34 @@ impl Stage for Windows {
     /// They leave [`LINKS`], [`SURVEY`] and [`TALLIES`].
     fn passes(&self) -> Vec<Pass<'_>> {
         let pass = |scope: Scope, work: Work| {
-            Pass::new(scope, move |tables, context| work(self.clone().timezone(context.timezone), tables, context))
+            Pass::new(scope, move |tables, context| {
+                work(self.clone().timezone(context.timezone), tables, context)
+            })
         };
         let link = pass(Scope::key("customer_id"), Self::link_customers);
         vec![
-            pass(Scope::Global, Self::survey).with("conversions", 190).with("input", 0),
-            pass(Scope::Row, Self::filter_touches).over("input", 0).with(SALES, 100).with(SURVEY, 0),
+            pass(Scope::Global, Self::survey)
+                .with("conversions", 190)
+                .with("input", 0),
+            pass(Scope::Row, Self::filter_touches)
+                .over("input", 0)
+                .with(SALES, 100)
+                .with(SURVEY, 0),
             pass(Scope::Global, Self::find_longest).with(NEAR, 0),
-            link.over(NEAR, 150).over(SALES, 150).over("milestones", 60).with(SURVEY, 0).with(LONGEST, 0),
+            link.over(NEAR, 150)
+                .over(SALES, 150)
+                .over("milestones", 60)
+                .with(SURVEY, 0)
+                .with(LONGEST, 0),
         ]
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
         let (links, survey, tally) = linked(inputs)?;
-        Ok(Outcome::new(links, findings::describe(self, survey, tally, context)))
+        Ok(Outcome::new(
+            links,
+            findings::describe(self, survey, tally, context),
+        ))
     }
 
     fn explain(
@@ -85,7 +100,11 @@ impl Stage for Windows {
             return Ok(Vec::new());
         }
         let conversions = Conversions::read(inputs.get("conversions")?, context.timezone)?;
-        self.clone().timezone(context.timezone).explain_conversion(rows, inputs.get("input")?, &conversions)
+        self.clone().timezone(context.timezone).explain_conversion(
+            rows,
+            inputs.get("input")?,
+            &conversions,
+        )
     }
 }
 
@@ -98,12 +117,19 @@ fn linked(tables: &Tables<LazyFrame>) -> Result<(LazyFrame, Survey, Tally)> {
 }
 
 impl Windows {
-    /// `touches` has `customer_id`, `touched_at`, `channel` and optionally `campaign` and `kind`. `conversions` has
-    /// `customer_id`, `converted_at` and optionally `value`, `conversion_id` and `refund_of`; a negative value is a refund.
+    /// `touches` has `customer_id`, `touched_at`, `channel` and optionally `campaign` and `kind`.
+    /// `conversions` has `customer_id`, `converted_at` and optionally `value`, `conversion_id` and
+    /// `refund_of`; a negative value is a refund.
     pub fn link(&self, touches: impl IntoFrame, conversions: impl IntoFrame) -> Result<Links> {
         let conversions = conversions.into_plan();
-        if frame::schema_of(&conversions)?.get("currency").is_some_and(DataType::is_string)
-            && frame::count(conversions.clone().select([col("currency").drop_nulls().unique()]))? > 1
+        if frame::schema_of(&conversions)?
+            .get("currency")
+            .is_some_and(DataType::is_string)
+            && frame::count(
+                conversions
+                    .clone()
+                    .select([col("currency").drop_nulls().unique()]),
+            )? > 1
         {
             return Err(Error::failed(
                 "the conversions are in more than one currency, and those never add without a rate",
@@ -111,7 +137,11 @@ impl Windows {
             .fix("convert `value` to one currency first, or keep the rows of one currency"));
         }
         let mut tables = Tables::of([("input", touches.into_plan()), ("conversions", conversions)]);
-        tables.0.extend(self.milestones.clone().map(|rows| ("milestones".into(), rows)));
+        tables.0.extend(
+            self.milestones
+                .clone()
+                .map(|rows| ("milestones".into(), rows)),
+        );
         let tables = Pass::run_all(&self.passes(), tables, &Context::new(self.timezone))?;
         Links::read(linked(&tables)?.0, self.timezone)
     }
@@ -121,7 +151,12 @@ impl Windows {
         let (conversions, touches) = std::thread::scope(|scope| {
             let touches = scope.spawn(|| TouchCounts::of(touches, self.timezone));
             let conversions = Conversions::read(conversions, self.timezone);
-            (conversions, touches.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            (
+                conversions,
+                touches
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            )
         });
         let (conversions, touches) = (conversions?, touches?);
         let sales = &conversions.sales;
@@ -133,19 +168,32 @@ impl Windows {
                 && sales.iter().all(|sale| sale.is_date_only),
             touches,
         };
-        // Where it is unsettled, the touches later on the day are looked for too, to count the sales that would lose some.
-        let reach = if survey.is_unsettled { self.same_day_touches(true) } else { self };
-        Ok(Tables::of([(SALES, Sales::table(&conversions, &reach)?.lazy()), (SURVEY, note(&survey)?)]))
+        // Where it is unsettled, the touches later on the day are looked for too, to count the
+        // sales that would lose some.
+        let reach = if survey.is_unsettled {
+            self.same_day_touches(true)
+        } else {
+            self
+        };
+        Ok(Tables::of([
+            (SALES, Sales::table(&conversions, &reach)?.lazy()),
+            (SURVEY, note(&survey)?),
+        ]))
     }
 
-    /// The touches within the longest window before some sale, each with the number of the first such sale.
+    /// The touches within the longest window before some sale, each with the number of the first
+    /// such sale.
     fn filter_touches(self, tables: &Tables<LazyFrame>, _: &Context) -> Result<Tables<LazyFrame>> {
         let given = tables.get("input")?;
         let survey: Survey = tables.note(SURVEY)?;
         let schema = frame::schema_of(&given)?;
         let index = SaleIndex::new(tables.get(SALES)?, self.longest())?;
         let next_sale = col("customer_id").map_many(
-            move |columns| Ok(index.next_sales(columns[0].str()?, columns[1].i64()?)?.into_column()),
+            move |columns| {
+                Ok(index
+                    .next_sales(columns[0].str()?, columns[1].i64()?)?
+                    .into_column())
+            },
             &[col("touched_at").to_physical()],
             |_, _| Ok(Field::new(NEXT_SALE.into(), DataType::UInt32)),
         );
@@ -153,9 +201,15 @@ impl Windows {
         if survey.touches.anonymous + survey.touches.untagged > 0 {
             touches = touches.filter(is_incomplete().not());
         }
-        let kept = touch_fields().into_iter().filter(|field| schema.contains(&field.name)).map(|field| col(field.name));
+        let kept = touch_fields()
+            .into_iter()
+            .filter(|field| schema.contains(&field.name))
+            .map(|field| col(field.name));
         let near = touches.select(kept.chain([next_sale.alias(NEXT_SALE)]).collect::<Vec<_>>());
-        Ok(Tables::of([(NEAR, near.filter(col(NEXT_SALE).neq(lit(NONE))))]))
+        Ok(Tables::of([(
+            NEAR,
+            near.filter(col(NEXT_SALE).neq(lit(NONE))),
+        )]))
     }
 
     /// The longest window that covers a touch near a conversion.
@@ -164,8 +218,15 @@ impl Windows {
         if self.longest() > longest {
             let near = tables.get(NEAR)?;
             let kind = frame::text_or_null(&frame::schema_of(&near)?, "kind").alias("kind");
-            let pairs = frame::collect(near.with_column(kind).group_by([col("channel"), col("kind")]).agg([len()]))?;
-            for (channel, kind) in frame::texts(&pairs, "channel")?.into_iter().zip(frame::texts(&pairs, "kind")?) {
+            let pairs = frame::collect(
+                near.with_column(kind)
+                    .group_by([col("channel"), col("kind")])
+                    .agg([len()]),
+            )?;
+            for (channel, kind) in frame::texts(&pairs, "channel")?
+                .into_iter()
+                .zip(frame::texts(&pairs, "kind")?)
+            {
                 let window = self.window_of(channel.unwrap_or_default(), kind.unwrap_or_default());
                 longest = longest.max(self.length(window).micros());
             }
@@ -173,11 +234,16 @@ impl Windows {
         Ok(Tables::of([(LONGEST, note(&longest)?)]))
     }
 
-    fn link_customers(mut self, tables: &Tables<LazyFrame>, _: &Context) -> Result<Tables<LazyFrame>> {
+    fn link_customers(
+        mut self,
+        tables: &Tables<LazyFrame>,
+        _: &Context,
+    ) -> Result<Tables<LazyFrame>> {
         self.milestones = tables.optional("milestones");
         let sales = Sales::read(tables.get(SALES)?)?;
         let survey = tables.note(SURVEY)?;
-        let (links, tally) = self.link_rows(tables.get(NEAR)?, sales, &survey, tables.note(LONGEST)?)?;
+        let (links, tally) =
+            self.link_rows(tables.get(NEAR)?, sales, &survey, tables.note(LONGEST)?)?;
         Ok(Tables::of([(LINKS, links), (TALLIES, note(&tally)?)]))
     }
 }

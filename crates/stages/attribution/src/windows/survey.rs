@@ -34,8 +34,16 @@ impl TouchCounts {
         let anonymous = frame::count(touches.clone().filter(col("customer_id").is_null()))?;
         let incomplete = frame::count(touches.clone().filter(is_incomplete()))?;
         let time = || col("touched_at").to_physical();
-        let usable = if incomplete > 0 { touches.filter(is_incomplete().not()) } else { touches };
-        let ends = frame::collect(usable.select([time().min().alias("first"), time().max().alias("last"), len()]))?;
+        let usable = if incomplete > 0 {
+            touches.filter(is_incomplete().not())
+        } else {
+            touches
+        };
+        let ends = frame::collect(usable.select([
+            time().min().alias("first"),
+            time().max().alias("last"),
+            len(),
+        ]))?;
         let end = |name: &str| Ok::<_, Error>(ends.column(name)?.get(0)?.extract::<i64>());
         Ok(Self {
             all: end("len")?.unwrap_or(0) as u64 + incomplete,
@@ -47,8 +55,8 @@ impl TouchCounts {
 }
 
 impl Survey {
-    /// A date alone reads as midnight, which would lose the touches that led to the sale on its own day.
-    /// `missing` sales would lose some.
+    /// A date alone reads as midnight, which would lose the touches that led to the sale on its own
+    /// day. `missing` sales would lose some.
     pub fn require_times(&self, missing: usize) -> Result<()> {
         match missing as f64 / self.sales as f64 {
             share if self.sales < MIN_DATE_ONLY || share < 0.1 => Ok(()),

@@ -13,7 +13,8 @@ const MAX_CATEGORIES: usize = 60;
 
 /// Collects spend, the KPI and controls from a wide or a long table.
 ///
-/// Writes one number a row: `date`, `geo`, `role`, `name` and `value`. Column names match in any letter case, and a `*` stands for any text.
+/// Writes one number a row: `date`, `geo`, `role`, `name` and `value`. Column names match in any
+/// letter case, and a `*` stands for any text.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[must_use]
@@ -23,7 +24,8 @@ pub struct Columns {
     /// The columns of spend. In the long form, the channels to keep; unset, all.
     #[serde(default)]
     pub(super) channels: Vec<String>,
-    /// Each is "SPEND:IMPRESSIONS" or "SPEND:REACH:FREQUENCY", by their columns. "*_spend:*_impressions" pairs many.
+    /// Each is "SPEND:IMPRESSIONS" or "SPEND:REACH:FREQUENCY", by their columns.
+    /// "*_spend:*_impressions" pairs many.
     #[serde(default)]
     exposures: Vec<String>,
     /// Channels that have exposure and no spend.
@@ -58,39 +60,60 @@ fn texts(names: impl IntoIterator<Item = impl Into<String>>) -> Vec<String> {
 }
 
 impl Columns {
-    /// A table has `date`, optionally `geo`, and a column of spend for each of `channels`. In the long form it has `channel`,
-    /// `spend` and optionally `exposure` instead, and `channels` picks among those, if it is not empty.
+    /// A table has `date`, optionally `geo`, and a column of spend for each of `channels`. In the
+    /// long form it has `channel`, `spend` and optionally `exposure` instead, and `channels` picks
+    /// among those, if it is not empty.
     pub fn new(kpi: &str, channels: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { kpi: kpi.into(), channels: texts(channels), ..Self::default() }
+        Self {
+            kpi: kpi.into(),
+            channels: texts(channels),
+            ..Self::default()
+        }
     }
 
-    /// Each is `spend:impressions` or `spend:reach:frequency`, by their columns. `*_spend:*_impressions` pairs many.
+    /// Each is `spend:impressions` or `spend:reach:frequency`, by their columns.
+    /// `*_spend:*_impressions` pairs many.
     pub fn exposures(self, exposures: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { exposures: texts(exposures), ..self }
+        Self {
+            exposures: texts(exposures),
+            ..self
+        }
     }
 
     /// Channels that have exposure and no spend.
     pub fn organic(self, organic: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { organic: texts(organic), ..self }
+        Self {
+            organic: texts(organic),
+            ..self
+        }
     }
 
     /// Columns of numbers or of categories.
     pub fn controls(self, controls: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { controls: texts(controls), ..self }
+        Self {
+            controls: texts(controls),
+            ..self
+        }
     }
 
     /// The column of what one unit of the KPI is worth.
     pub fn value(self, column: &str) -> Self {
-        Self { value: Some(Worth::Column(column.into())), ..self }
+        Self {
+            value: Some(Worth::Column(column.into())),
+            ..self
+        }
     }
 
     /// What one unit of the KPI is always worth.
     pub fn fixed_value(self, value: f64) -> Self {
-        Self { value: Some(Worth::Fixed(value)), ..self }
+        Self {
+            value: Some(Worth::Fixed(value)),
+            ..self
+        }
     }
 
-    /// `date`, `geo`, `role`, `name` and `value`. A category becomes a control of 0 and 1, such as `event=launch`, except the most common.
-    /// Rows without a date are left out.
+    /// `date`, `geo`, `role`, `name` and `value`. A category becomes a control of 0 and 1, such as
+    /// `event=launch`, except the most common. Rows without a date are left out.
     pub fn collect(&self, rows: impl IntoFrame) -> Result<DataFrame> {
         self.check()?;
         let rows = rows.into_plan();
@@ -102,41 +125,67 @@ impl Columns {
             |geos| geos.cast(&DataType::String),
         )?;
         let place = |(date, geo): (&Option<NaiveDate>, _)| {
-            date.zip(geo).ok_or_else(|| Error::failed("a row has no geo").fix("fill it in, or remove the row"))
+            date.zip(geo).ok_or_else(|| {
+                Error::failed("a row has no geo").fix("fill it in, or remove the row")
+            })
         };
-        let places: Vec<(NaiveDate, &str)> = dates.iter().zip(geos.str()?.iter()).map(place).collect::<Result<_>>()?;
+        let places: Vec<(NaiveDate, &str)> = dates
+            .iter()
+            .zip(geos.str()?.iter())
+            .map(place)
+            .collect::<Result<_>>()?;
 
         let mut series: Vec<(Role, String, Numbers)> = Vec::new();
         if let Some(Worth::Fixed(value)) = self.value {
-            series.push((Role::Value, "value".into(), vec![Some(value); rows.height()]));
+            series.push((
+                Role::Value,
+                "value".into(),
+                vec![Some(value); rows.height()],
+            ));
         }
-        for Found { role, name, columns } in found {
+        for Found {
+            role,
+            name,
+            columns,
+        } in found
+        {
             match columns.as_slice() {
                 [column] if rows.column(column)?.dtype().is_string() && role == Role::Control => {
                     for (name, values) in categories(&name, rows.column(column)?.str()?)? {
                         series.push((role, name, values));
                     }
                 }
-                [reach, frequency] => {
-                    series.push((role, name, effective_reach(floats(&rows, reach)?, floats(&rows, frequency)?)))
-                }
+                [reach, frequency] => series.push((
+                    role,
+                    name,
+                    effective_reach(floats(&rows, reach)?, floats(&rows, frequency)?),
+                )),
                 _ => series.push((role, name, floats(&rows, &columns[0])?)),
             }
         }
         if !is_long(rows.schema()) {
             let cells = series.iter().flat_map(|(role, name, values)| {
-                places.iter().zip(values).map(move |(&(date, geo), &value)| Cell {
-                    date,
-                    geo,
-                    role: *role,
-                    name,
-                    value,
-                })
+                places
+                    .iter()
+                    .zip(values)
+                    .map(move |(&(date, geo), &value)| Cell {
+                        date,
+                        geo,
+                        role: *role,
+                        name,
+                        value,
+                    })
             });
             return long_table(cells);
         }
         let cells = self.gather(&rows, &places, &series)?;
-        long_table(cells.iter().map(|(&(role, name, geo, date), &value)| Cell { date, geo, role, name, value }))
+        long_table(cells.iter().map(|(&(role, name, geo, date), &value)| Cell {
+            date,
+            geo,
+            role,
+            name,
+            value,
+        }))
     }
 
     fn check(&self) -> Result<()> {
@@ -153,19 +202,28 @@ impl Columns {
         let names: Vec<&str> = schema
             .iter_names()
             .map(PlSmallStr::as_str)
-            .filter(|name| !(["date", "geo"].contains(name) || (is_long(schema) && LONG.contains(name))))
+            .filter(|name| {
+                !(["date", "geo"].contains(name) || (is_long(schema) && LONG.contains(name)))
+            })
             .collect();
         let matching = |pattern: &str, parameter: &str| match names
             .iter()
             .filter_map(|&name| Some((name, wildcard(pattern, name)?)))
             .collect::<Vec<_>>()
         {
-            none if none.is_empty() => Err(Error::usage(format!("there is no column {}", quoted(pattern)))
-                .fix(suggest(pattern, &names))
-                .about(parameter)),
+            none if none.is_empty() => Err(Error::usage(format!(
+                "there is no column {}",
+                quoted(pattern)
+            ))
+            .fix(suggest(pattern, &names))
+            .about(parameter)),
             some => Ok(some),
         };
-        let one = |role: Role, name: &str| Found { role, name: name.into(), columns: vec![name.into()] };
+        let one = |role: Role, name: &str| Found {
+            role,
+            name: name.into(),
+            columns: vec![name.into()],
+        };
         let mut found = vec![one(Role::Kpi, matching(&self.kpi, "kpi")?[0].0)];
         if let Some(Worth::Column(column)) = &self.value {
             found.push(one(Role::Value, matching(column, "value")?[0].0));
@@ -173,18 +231,29 @@ impl Columns {
         for entry in self.exposures.iter().filter(|_| !is_long(schema)) {
             let parts: Vec<&str> = entry.split(':').map(str::trim).collect();
             if !(2..=3).contains(&parts.len()) {
-                return Err(Error::usage(format!("{} does not pair a channel with its exposure", quoted(entry)))
-                    .fix("write SPEND:IMPRESSIONS or SPEND:REACH:FREQUENCY, by their columns")
-                    .about("exposures"));
+                return Err(Error::usage(format!(
+                    "{} does not pair a channel with its exposure",
+                    quoted(entry)
+                ))
+                .fix("write SPEND:IMPRESSIONS or SPEND:REACH:FREQUENCY, by their columns")
+                .about("exposures"));
             }
             for (channel, stem) in matching(parts[0], "exposures")? {
                 let columns = parts[1..]
                     .iter()
-                    .map(|part| Ok(matching(&part.replace('*', stem), "exposures")?[0].0.to_owned()))
+                    .map(|part| {
+                        Ok(matching(&part.replace('*', stem), "exposures")?[0]
+                            .0
+                            .to_owned())
+                    })
                     .collect::<Result<_>>()?;
                 // A later entry is the more particular.
                 found.retain(|other| other.role != Role::Exposure || other.name != channel);
-                found.push(Found { role: Role::Exposure, name: channel.into(), columns });
+                found.push(Found {
+                    role: Role::Exposure,
+                    name: channel.into(),
+                    columns,
+                });
             }
         }
 
@@ -193,15 +262,24 @@ impl Columns {
             (Role::Organic, "organic", &self.organic),
             (Role::Control, "controls", &self.controls),
         ];
-        let lists = lists.into_iter().filter(|(role, ..)| *role == Role::Control || !is_long(schema));
+        let lists = lists
+            .into_iter()
+            .filter(|(role, ..)| *role == Role::Control || !is_long(schema));
         let mut patterns: Vec<(Role, &str, &String)> = lists
-            .flat_map(|(role, parameter, patterns)| patterns.iter().map(move |pattern| (role, parameter, pattern)))
+            .flat_map(|(role, parameter, patterns)| {
+                patterns
+                    .iter()
+                    .map(move |pattern| (role, parameter, pattern))
+            })
             .collect();
         // A pattern takes only the columns that nothing else names.
         patterns.sort_by_key(|(.., pattern)| pattern.contains('*'));
         for (role, parameter, pattern) in patterns {
             for (column, _) in matching(pattern, parameter)? {
-                match found.iter().find(|other| other.columns.iter().any(|own| own == column)) {
+                match found
+                    .iter()
+                    .find(|other| other.columns.iter().any(|own| own == column))
+                {
                     None => found.push(one(role, column)),
                     Some(other) if other.role == role || pattern.contains('*') => {}
                     Some(other) => {
@@ -217,8 +295,15 @@ impl Columns {
                 }
             }
         }
-        let is_channel = |name: &str| found.iter().any(|other| other.role == Role::Spend && other.name == name);
-        if let Some(stray) = found.iter().find(|own| own.role == Role::Exposure && !is_channel(&own.name)) {
+        let is_channel = |name: &str| {
+            found
+                .iter()
+                .any(|other| other.role == Role::Spend && other.name == name)
+        };
+        if let Some(stray) = found
+            .iter()
+            .find(|own| own.role == Role::Exposure && !is_channel(&own.name))
+        {
             return Err(Error::usage(format!(
                 "{} has an exposure, but is not among the channels",
                 quoted(&stray.name)
@@ -228,7 +313,10 @@ impl Columns {
         }
         if !is_long(schema) && !found.iter().any(|own| own.role == Role::Spend) {
             return Err(Error::usage("there is no channel")
-                .fix(format!("list the columns of spend in `channels`; {}", suggest("", &names)))
+                .fix(format!(
+                    "list the columns of spend in `channels`; {}",
+                    suggest("", &names)
+                ))
                 .about("channels"));
         }
         let numbers = found
@@ -253,25 +341,39 @@ impl StageConfig for Columns {
 impl Stage for Columns {
     fn inputs(&self) -> Result<Vec<Input>> {
         self.check()?;
-        Ok(vec![Input::of("input", vec![Field::new("date", FieldType::Timestamp)])])
+        Ok(vec![Input::of(
+            "input",
+            vec![Field::new("date", FieldType::Timestamp)],
+        )])
     }
 
     fn schemas(&self, inputs: &Schemas, _: &Context) -> Result<Outputs<Schema>> {
         self.find(&inputs.get("input")?)?;
-        Ok(Outputs::only(frame::columns_of(&long_table(std::iter::empty())?)))
+        Ok(Outputs::only(frame::columns_of(&long_table(
+            std::iter::empty(),
+        )?)))
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
         let rows = inputs.get("input")?;
         let mut findings = Findings::default();
-        findings.drop_rows(frame::count(rows.clone().filter(col("date").is_null()))? as usize, "no date");
+        findings.drop_rows(
+            frame::count(rows.clone().filter(col("date").is_null()))? as usize,
+            "no date",
+        );
         Ok(Outcome::new(self.collect(rows)?.lazy(), findings))
     }
 }
 
-/// Each person reached counts, and further views of theirs count less: half the most at the median frequency.
+/// Each person reached counts, and further views of theirs count less: half the most at the median
+/// frequency.
 fn effective_reach(reach: Numbers, frequency: Numbers) -> Numbers {
-    let mut seen: Vec<f64> = frequency.iter().flatten().copied().filter(|&frequency| frequency > 0.0).collect();
+    let mut seen: Vec<f64> = frequency
+        .iter()
+        .flatten()
+        .copied()
+        .filter(|&frequency| frequency > 0.0)
+        .collect();
     seen.sort_by(f64::total_cmp);
     let usual = seen.get(seen.len() / 2).copied().unwrap_or(1.0);
     reach
@@ -284,8 +386,12 @@ fn effective_reach(reach: Numbers, frequency: Numbers) -> Numbers {
 fn categories(name: &str, values: &StringChunked) -> Result<Vec<(String, Numbers)>> {
     let category = |value: Option<&str>| value.unwrap_or_default().trim().to_lowercase();
     let mut counts: BTreeMap<String, usize> = BTreeMap::new();
-    values.iter().for_each(|value| *counts.entry(category(value)).or_default() += 1);
-    let is_number = |text: &&String| text.contains(|c: char| c.is_ascii_digit()) && !text.contains(char::is_alphabetic);
+    values
+        .iter()
+        .for_each(|value| *counts.entry(category(value)).or_default() += 1);
+    let is_number = |text: &&String| {
+        text.contains(|c: char| c.is_ascii_digit()) && !text.contains(char::is_alphabetic)
+    };
     let numbers = counts.keys().filter(is_number).count();
     if numbers > 1 && numbers * 2 > counts.len() {
         let odd = counts
@@ -309,11 +415,23 @@ fn categories(name: &str, values: &StringChunked) -> Result<Vec<(String, Numbers
         .fix("group them into fewer")
         .about("controls"));
     }
-    let usual = counts.iter().rev().max_by_key(|(_, count)| **count).map(|(text, _)| text);
-    let others = counts.keys().filter(|text| Some(*text) != usual || counts.len() == 1);
+    let usual = counts
+        .iter()
+        .rev()
+        .max_by_key(|(_, count)| **count)
+        .map(|(text, _)| text);
+    let others = counts
+        .keys()
+        .filter(|text| Some(*text) != usual || counts.len() == 1);
     Ok(others
         .map(|own| {
-            (format!("{name}={own}"), values.iter().map(|value| Some(f64::from(category(value) == *own))).collect())
+            (
+                format!("{name}={own}"),
+                values
+                    .iter()
+                    .map(|value| Some(f64::from(category(value) == *own)))
+                    .collect(),
+            )
         })
         .collect())
 }

@@ -9,7 +9,10 @@ const MAX_PERIODS: usize = 4_000;
 
 /// The date `count` periods after `first`. The last of a month stays the last.
 pub(super) fn step(period: Period, first: NaiveDate, count: usize) -> NaiveDate {
-    let months = |date: NaiveDate| date.checked_add_months(Months::new(count as u32)).unwrap_or(date);
+    let months = |date: NaiveDate| {
+        date.checked_add_months(Months::new(count as u32))
+            .unwrap_or(date)
+    };
     match (period, first.succ_opt().filter(|next| next.day() == 1)) {
         (Period::Month, Some(next)) => months(next) - TimeDelta::days(1),
         (Period::Month, None) => months(first),
@@ -19,15 +22,20 @@ pub(super) fn step(period: Period, first: NaiveDate, count: usize) -> NaiveDate 
 
 /// Every date from the first of `given` to the last, by their usual gap.
 pub(super) fn regular(given: &[NaiveDate]) -> Result<(Period, Vec<NaiveDate>)> {
-    let mut gaps: Vec<i64> = given.windows(2).map(|pair| (pair[1] - pair[0]).num_days()).collect();
+    let mut gaps: Vec<i64> = given
+        .windows(2)
+        .map(|pair| (pair[1] - pair[0]).num_days())
+        .collect();
     gaps.sort_unstable();
     let period = match gaps.get(gaps.len().saturating_sub(1) / 2) {
         Some(1) => Period::Day,
         Some(7) | None => Period::Week,
         Some(28..=31) => Period::Month,
         Some(days) => {
-            return Err(Error::failed(format!("the dates are mostly {days} days apart"))
-                .fix("give a row for each day, each week or each month"));
+            return Err(
+                Error::failed(format!("the dates are mostly {days} days apart"))
+                    .fix("give a row for each day, each week or each month"),
+            );
         }
     };
     let all: Vec<NaiveDate> = (0..=MAX_PERIODS + 731)

@@ -83,7 +83,8 @@ pub(crate) struct Control {
     pub values: Grid,
 }
 
-/// Every series on every date and geo, from [`Calendar::arrange`]. Channels, controls and geos are in order of their names.
+/// Every series on every date and geo, from [`Calendar::arrange`]. Channels, controls and geos are
+/// in order of their names.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Panel {
     /// Those with data, then those to forecast.
@@ -106,7 +107,11 @@ impl Channel {
     }
 
     pub fn exact_spend(&self, periods: Range<usize>) -> Money {
-        self.spend.iter().flat_map(|spend| &spend[periods.clone()]).map(|&spend| Money::from_f64(spend)).sum()
+        self.spend
+            .iter()
+            .flat_map(|spend| &spend[periods.clone()])
+            .map(|&spend| Money::from_f64(spend))
+            .sum()
     }
 }
 
@@ -134,7 +139,11 @@ pub(crate) fn date_column(dates: impl Iterator<Item = NaiveDate>) -> Column {
 
 /// The local days of a column of dates or times.
 pub(crate) fn days(rows: &DataFrame, name: &str) -> Result<Vec<Option<NaiveDate>>> {
-    let days = rows.clone().lazy().select([frame::named(name).dt().date()]).collect()?;
+    let days = rows
+        .clone()
+        .lazy()
+        .select([frame::named(name).dt().date()])
+        .collect()?;
     Ok(days.columns()[0].date()?.as_date_iter().collect())
 }
 
@@ -150,7 +159,11 @@ pub(crate) fn floats(rows: &DataFrame, name: &str) -> Result<Vec<Option<f64>>> {
 
 /// For a message, the geo if it is one of several.
 fn in_geo(geo: &str, geos: usize) -> String {
-    if geos > 1 { format!(" in {}", words::quoted(geo)) } else { String::new() }
+    if geos > 1 {
+        format!(" in {}", words::quoted(geo))
+    } else {
+        String::new()
+    }
 }
 
 /// One number of the long form.
@@ -181,13 +194,19 @@ impl Panel {
             let place = in_geo(geo, self.geos.len());
             let fault = if mean <= 0.0 {
                 "is not above 0 on average"
-            } else if known.clone().all(|value| (value - mean).abs() <= mean * 1e-9) {
+            } else if known
+                .clone()
+                .all(|value| (value - mean).abs() <= mean * 1e-9)
+            {
                 "never changes"
             } else {
                 return Ok(mean);
             };
-            Err(Error::failed(format!("the KPI {} {fault}{place}", words::quoted(&self.kpi_name)))
-                .fix("check that `kpi` names the right column, and leave out a geo that has no sales"))
+            Err(Error::failed(format!(
+                "the KPI {} {fault}{place}",
+                words::quoted(&self.kpi_name)
+            ))
+            .fix("check that `kpi` names the right column, and leave out a geo that has no sales"))
         };
         self.geos.iter().zip(&self.kpi).map(scale).collect()
     }
@@ -199,30 +218,53 @@ impl Panel {
     /// The index of the channel called `name`, in any letter case.
     pub(crate) fn channel(&self, name: &str) -> Result<usize> {
         let names = self.channels.iter().map(|channel| &channel.name);
-        let found = names
-            .clone()
-            .position(|own| own == name)
-            .or_else(|| names.clone().position(|own| own.to_lowercase() == name.to_lowercase()));
+        let found = names.clone().position(|own| own == name).or_else(|| {
+            names
+                .clone()
+                .position(|own| own.to_lowercase() == name.to_lowercase())
+        });
         found.ok_or_else(|| {
-            Error::usage(format!("there is no channel {}", words::quoted(name))).fix(words::suggest(name, names))
+            Error::usage(format!("there is no channel {}", words::quoted(name)))
+                .fix(words::suggest(name, names))
         })
     }
 
-    /// `date`, `geo`, `role`, `name`, `value`, and whether the date `is_future`. A KPI that is not known is null.
+    /// `date`, `geo`, `role`, `name`, `value`, and whether the date `is_future`. A KPI that is not
+    /// known is null.
     pub fn table(&self) -> Result<DataFrame> {
-        let mut series: Vec<(Role, &str, Grid<Option<f64>>)> = vec![(Role::Kpi, &self.kpi_name, self.kpi.clone())];
-        let known = |grid: &Grid| grid.iter().map(|values| values.iter().copied().map(Some).collect()).collect();
-        series.extend(self.value.iter().map(|value| (Role::Value, "value", known(value))));
+        let mut series: Vec<(Role, &str, Grid<Option<f64>>)> =
+            vec![(Role::Kpi, &self.kpi_name, self.kpi.clone())];
+        let known = |grid: &Grid| {
+            grid.iter()
+                .map(|values| values.iter().copied().map(Some).collect())
+                .collect()
+        };
+        series.extend(
+            self.value
+                .iter()
+                .map(|value| (Role::Value, "value", known(value))),
+        );
         for channel in &self.channels {
-            series.extend(channel.is_paid.then(|| (Role::Spend, channel.name.as_str(), known(&channel.spend))));
-            let role = if channel.is_paid { Role::Exposure } else { Role::Organic };
+            series.extend(
+                channel
+                    .is_paid
+                    .then(|| (Role::Spend, channel.name.as_str(), known(&channel.spend))),
+            );
+            let role = if channel.is_paid {
+                Role::Exposure
+            } else {
+                Role::Organic
+            };
             series.extend(
                 (!channel.is_paid || channel.exposure != channel.spend)
                     .then(|| (role, channel.name.as_str(), known(&channel.exposure))),
             );
         }
-        series
-            .extend(self.controls.iter().map(|control| (Role::Control, control.name.as_str(), known(&control.values))));
+        series.extend(
+            self.controls
+                .iter()
+                .map(|control| (Role::Control, control.name.as_str(), known(&control.values))),
+        );
         let cells = series.iter().flat_map(|(role, name, grid)| {
             let of_geo = move |(geo, values): (_, _)| {
                 std::iter::zip(&self.dates, values).map(move |(&date, &value)| Cell {
@@ -233,10 +275,20 @@ impl Panel {
                     value,
                 })
             };
-            self.geos.iter().map(String::as_str).zip(grid).flat_map(of_geo)
+            self.geos
+                .iter()
+                .map(String::as_str)
+                .zip(grid)
+                .flat_map(of_geo)
         });
-        let is_future: Vec<bool> =
-            cells.clone().map(|cell| self.dates.get(self.periods).is_some_and(|&first| cell.date >= first)).collect();
+        let is_future: Vec<bool> = cells
+            .clone()
+            .map(|cell| {
+                self.dates
+                    .get(self.periods)
+                    .is_some_and(|&first| cell.date >= first)
+            })
+            .collect();
         Ok(long_table(cells)?.hstack(&[Column::new("is_future".into(), is_future)])?)
     }
 }

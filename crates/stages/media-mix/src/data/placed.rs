@@ -27,12 +27,21 @@ impl Placed {
         require_fields(rows.schema(), &fields())?;
         let texts = |name: &str| Ok::<_, Error>(rows.column(name)?.str()?.iter());
         let labels = texts("geo")?.zip(texts("role")?).zip(texts("name")?);
-        let cells = labels.zip(days(rows, "date")?).zip(floats(rows, "value")?).filter_map(
-            |((((geo, role), name), date), value)| {
-                let (role, _) = Role::ALL.into_iter().find(|(_, name)| Some(*name) == role)?;
-                Some(super::Cell { date: date?, geo: geo?, role, name: name?, value })
-            },
-        );
+        let cells = labels
+            .zip(days(rows, "date")?)
+            .zip(floats(rows, "value")?)
+            .filter_map(|((((geo, role), name), date), value)| {
+                let (role, _) = Role::ALL
+                    .into_iter()
+                    .find(|(_, name)| Some(*name) == role)?;
+                Some(super::Cell {
+                    date: date?,
+                    geo: geo?,
+                    role,
+                    name: name?,
+                    value,
+                })
+            });
         let cells: Vec<super::Cell> = cells.collect();
         let given = Vec::from_iter(cells.iter().map(|cell| cell.date).collect::<BTreeSet<_>>());
         if given.is_empty() {
@@ -40,7 +49,8 @@ impl Placed {
         }
         let (period, dates) = regular(&given)?;
         let geos = Vec::from_iter(cells.iter().map(|cell| cell.geo).collect::<BTreeSet<_>>());
-        let names: BTreeSet<(Role, &str)> = cells.iter().map(|cell| (cell.role, cell.name)).collect();
+        let names: BTreeSet<(Role, &str)> =
+            cells.iter().map(|cell| (cell.role, cell.name)).collect();
         if names.len() > MAX_SERIES || names.len() * geos.len() * dates.len() > MAX_CELLS {
             let cause = format!(
                 "{} series in {} on {} are past the limit of {MAX_SERIES} series and 5 million values",
@@ -48,15 +58,25 @@ impl Placed {
                 counted(geos.len(), "geo"),
                 counted(dates.len(), "date")
             );
-            return Err(Error::failed(cause).fix("combine geos or channels, or add days up to weeks"));
+            return Err(
+                Error::failed(cause).fix("combine geos or channels, or add days up to weeks")
+            );
         }
-        let mut series: BTreeMap<(Role, &str), Grid<_>> =
-            names.into_iter().map(|key| (key, vec![vec![None; dates.len()]; geos.len()])).collect();
+        let mut series: BTreeMap<(Role, &str), Grid<_>> = names
+            .into_iter()
+            .map(|key| (key, vec![vec![None; dates.len()]; geos.len()]))
+            .collect();
         let mut repeats = BTreeSet::new();
         for cell in &cells {
-            let (geo, date) =
-                (geos.partition_point(|geo| *geo < cell.geo), dates.partition_point(|date| *date < cell.date));
-            if series.get_mut(&(cell.role, cell.name)).and_then(|grid| grid[geo][date].replace(cell.value)).is_some() {
+            let (geo, date) = (
+                geos.partition_point(|geo| *geo < cell.geo),
+                dates.partition_point(|date| *date < cell.date),
+            );
+            if series
+                .get_mut(&(cell.role, cell.name))
+                .and_then(|grid| grid[geo][date].replace(cell.value))
+                .is_some()
+            {
                 repeats.insert((cell.date, cell.geo));
             }
         }
@@ -65,16 +85,31 @@ impl Placed {
             return Err(Error::failed(format!("the date {date} is repeated{place} ({} in all)", counted(repeats.len(), "repeated date")))
                 .fix("keep one row for each date; if the rows are of several regions, give the source a `geo` field (--map media.geo=COLUMN)"));
         }
-        let series = series.into_iter().map(|((role, name), grid)| ((role, name.to_owned()), grid)).collect();
-        Ok(Some(Self { dates, period, geos: geos.into_iter().map(str::to_owned).collect(), series }))
+        let series = series
+            .into_iter()
+            .map(|((role, name), grid)| ((role, name.to_owned()), grid))
+            .collect();
+        Ok(Some(Self {
+            dates,
+            period,
+            geos: geos.into_iter().map(str::to_owned).collect(),
+            series,
+        }))
     }
 
     fn place(&self, geo: usize, date: usize) -> String {
-        format!("{}{}", self.dates[date], in_geo(&self.geos[geo], self.geos.len()))
+        format!(
+            "{}{}",
+            self.dates[date],
+            in_geo(&self.geos[geo], self.geos.len())
+        )
     }
 
     fn of(&self, wanted: Role) -> impl Iterator<Item = (&String, &Grid<Option<Option<f64>>>)> {
-        self.series.iter().filter(move |((role, _), _)| *role == wanted).map(|((_, name), grid)| (name, grid))
+        self.series
+            .iter()
+            .filter(move |((role, _), _)| *role == wanted)
+            .map(|((_, name), grid)| (name, grid))
     }
 
     fn cells(&self) -> impl Iterator<Item = (usize, usize)> + Clone + use<> {
@@ -83,8 +118,9 @@ impl Placed {
     }
 
     pub fn require_dates(&self, may_fill: bool) -> Result<()> {
-        let missing =
-            self.cells().filter(|&(geo, date)| !may_fill && self.series.values().all(|grid| grid[geo][date].is_none()));
+        let missing = self.cells().filter(|&(geo, date)| {
+            !may_fill && self.series.values().all(|grid| grid[geo][date].is_none())
+        });
         match missing.clone().count() {
             0 if may_fill => Ok(()),
             0 => self.require_last_spend(),
@@ -98,18 +134,28 @@ impl Placed {
         }
     }
 
-    /// A channel whose rows stop before the KPI's do has more likely been exported earlier than switched off, unless
-    /// it has paused as long before.
+    /// A channel whose rows stop before the KPI's do has more likely been exported earlier than
+    /// switched off, unless it has paused as long before.
     fn require_last_spend(&self) -> Result<()> {
         let dates_of = |grid: &Grid<Option<Option<f64>>>| -> Vec<usize> {
-            (0..self.dates.len()).filter(|&date| grid.iter().any(|values| values[date].flatten().is_some())).collect()
+            (0..self.dates.len())
+                .filter(|&date| grid.iter().any(|values| values[date].flatten().is_some()))
+                .collect()
         };
-        let Some(end) = self.of(Role::Kpi).filter_map(|(_, grid)| dates_of(grid).last().copied()).max() else {
+        let Some(end) = self
+            .of(Role::Kpi)
+            .filter_map(|(_, grid)| dates_of(grid).last().copied())
+            .max()
+        else {
             return Ok(());
         };
         for (name, grid) in self.of(Role::Spend) {
             let dates = dates_of(grid);
-            let longest_pause = dates.windows(2).map(|pair| pair[1] - pair[0] - 1).max().unwrap_or(0);
+            let longest_pause = dates
+                .windows(2)
+                .map(|pair| pair[1] - pair[0] - 1)
+                .max()
+                .unwrap_or(0);
             if let Some(&last) = dates.last().filter(|&&last| last + longest_pause < end) {
                 let cause = format!(
                     "the spend of {} stops on {}, {} before the KPI does, so it is not known after that",
@@ -128,15 +174,20 @@ impl Placed {
     /// The first `periods` dates have data.
     pub fn into_panel(self, periods: usize, notes: &mut Vec<String>) -> Result<Panel> {
         let first = |grid: &Grid<Option<Option<f64>>>, test: &dyn Fn(f64) -> bool| {
-            self.cells().find(|&(geo, date)| grid[geo][date].flatten().is_some_and(test))
+            self.cells()
+                .find(|&(geo, date)| grid[geo][date].flatten().is_some_and(test))
         };
         for ((role, name), grid) in &self.series {
             if let Some((geo, date)) = first(grid, &|value| value.abs() >= 1e15) {
-                return Err(Error::failed(format!("{} is 10^15 or more on {}", quoted(name), self.place(geo, date)))
-                    .fix("correct the cell"));
+                return Err(Error::failed(format!(
+                    "{} is 10^15 or more on {}",
+                    quoted(name),
+                    self.place(geo, date)
+                ))
+                .fix("correct the cell"));
             }
-            if let Some((geo, date)) =
-                first(grid, &|value| value < 0.0).filter(|_| !matches!(role, Role::Kpi | Role::Control))
+            if let Some((geo, date)) = first(grid, &|value| value < 0.0)
+                .filter(|_| !matches!(role, Role::Kpi | Role::Control))
             {
                 return Err(Error::failed(format!(
                     "the {} of {} is negative on {}",
@@ -148,13 +199,24 @@ impl Placed {
             }
         }
         let (kpi_name, kpi) = self.of(Role::Kpi).next().ok_or_else(|| {
-            Error::failed("no row has the role `kpi`").fix("collect the rows with the stage `media_rows`")
+            Error::failed("no row has the role `kpi`")
+                .fix("collect the rows with the stage `media_rows`")
         })?;
-        let kpi: Grid<Option<f64>> =
-            kpi.iter().map(|values| values.iter().map(|value| value.flatten()).collect()).collect();
-        match kpi.iter().flat_map(|values| &values[..periods]).filter(|value| value.is_none()).count() {
+        let kpi: Grid<Option<f64>> = kpi
+            .iter()
+            .map(|values| values.iter().map(|value| value.flatten()).collect())
+            .collect();
+        match kpi
+            .iter()
+            .flat_map(|values| &values[..periods])
+            .filter(|value| value.is_none())
+            .count()
+        {
             0 => {}
-            unknown if unknown as f64 > (MAX_MISSING.0 * (periods * kpi.len()) as f64).min(MAX_MISSING.1) => {
+            unknown
+                if unknown as f64
+                    > (MAX_MISSING.0 * (periods * kpi.len()) as f64).min(MAX_MISSING.1) =>
+            {
                 return Err(Error::failed(format!(
                     "the KPI {} is missing on {unknown} of {}",
                     quoted(kpi_name),
@@ -171,27 +233,49 @@ impl Placed {
         for (name, grid) in self.of(Role::Spend) {
             let absent: Vec<usize> = self
                 .cells()
-                .filter(|&(geo, date)| date < periods && grid[geo][date].is_none() && kpi[geo][date].is_some())
+                .filter(|&(geo, date)| {
+                    date < periods && grid[geo][date].is_none() && kpi[geo][date].is_some()
+                })
                 .map(|(_, date)| date)
                 .collect();
-            notes.extend(absent.iter().min().zip(absent.iter().max()).map(|(&first, &last)| {
-                format!(
-                    "{} lacks {} between {} and {}, and counts as no spend there.",
-                    quoted(name),
-                    counted(absent.len(), "row"),
-                    self.dates[first],
-                    self.dates[last]
-                )
-            }));
+            notes.extend(
+                absent
+                    .iter()
+                    .min()
+                    .zip(absent.iter().max())
+                    .map(|(&first, &last)| {
+                        format!(
+                            "{} lacks {} between {} and {}, and counts as no spend there.",
+                            quoted(name),
+                            counted(absent.len(), "row"),
+                            self.dates[first],
+                            self.dates[last]
+                        )
+                    }),
+            );
         }
         let mut note_empty = |name: &str, grid: &Grid<Option<Option<f64>>>, treatment: &str| {
-            if let empty @ 1.. = grid.iter().flatten().filter(|cell| **cell == Some(None)).count() {
-                notes.push(format!("{} is empty on {}, and {treatment}.", quoted(name), counted(empty, "row")));
+            if let empty @ 1.. = grid
+                .iter()
+                .flatten()
+                .filter(|cell| **cell == Some(None))
+                .count()
+            {
+                notes.push(format!(
+                    "{} is empty on {}, and {treatment}.",
+                    quoted(name),
+                    counted(empty, "row")
+                ));
             }
         };
         let zeros = |grid: &Grid<Option<Option<f64>>>| {
             grid.iter()
-                .map(|values| values.iter().map(|value| value.flatten().unwrap_or(0.0)).collect())
+                .map(|values| {
+                    values
+                        .iter()
+                        .map(|value| value.flatten().unwrap_or(0.0))
+                        .collect()
+                })
                 .collect::<Grid>()
         };
         let mut channels = Vec::new();
@@ -231,7 +315,10 @@ impl Placed {
         }
         channels.sort_by(|a, b| a.name.cmp(&b.name));
         for (name, grid) in self.of(Role::Value) {
-            if let Some(geo) = grid.iter().position(|values| values.iter().all(|value| value.flatten().is_none())) {
+            if let Some(geo) = grid
+                .iter()
+                .position(|values| values.iter().all(|value| value.flatten().is_none()))
+            {
                 return Err(Error::failed(format!(
                     "{} is empty on every date of the geo {}",
                     quoted(name),
@@ -242,13 +329,31 @@ impl Placed {
         }
         let mut filled = |name: &String, grid: &Grid<Option<Option<f64>>>| {
             let is_flag = first(grid, &|value| value != 0.0 && value != 1.0).is_none();
-            note_empty(name, grid, if is_flag { "counts as 0" } else { "takes the value before" });
-            if is_flag { zeros(grid) } else { grid.iter().map(|values| carried_forward(values)).collect() }
+            note_empty(
+                name,
+                grid,
+                if is_flag {
+                    "counts as 0"
+                } else {
+                    "takes the value before"
+                },
+            );
+            if is_flag {
+                zeros(grid)
+            } else {
+                grid.iter().map(|values| carried_forward(values)).collect()
+            }
         };
-        let value = self.of(Role::Value).next().map(|(name, grid)| filled(name, grid));
+        let value = self
+            .of(Role::Value)
+            .next()
+            .map(|(name, grid)| filled(name, grid));
         let controls = self
             .of(Role::Control)
-            .map(|(name, grid)| Control { name: name.clone(), values: filled(name, grid) })
+            .map(|(name, grid)| Control {
+                name: name.clone(),
+                values: filled(name, grid),
+            })
             .collect();
         Ok(Panel {
             kpi_name: kpi_name.clone(),
@@ -265,7 +370,10 @@ impl Placed {
 }
 
 fn carried_forward(values: &[Option<Option<f64>>]) -> Vec<f64> {
-    let mut last = values.iter().find_map(|value| value.flatten()).unwrap_or(0.0);
+    let mut last = values
+        .iter()
+        .find_map(|value| value.flatten())
+        .unwrap_or(0.0);
     let next = |value: &Option<Option<f64>>| {
         last = value.flatten().unwrap_or(last);
         last
@@ -277,10 +385,20 @@ impl Panel {
     /// From a table as [`Panel::table`] gives it. `None` without rows.
     pub fn read(table: impl IntoFrame) -> Result<Option<Self>> {
         let rows = table.into_rows()?;
-        let Some(placed) = Placed::new(&rows)? else { return Ok(None) };
-        let future = rows.column("is_future").map_or(Ok(rows.clear()), |is_future| rows.filter(is_future.bool()?))?;
+        let Some(placed) = Placed::new(&rows)? else {
+            return Ok(None);
+        };
+        let future = rows
+            .column("is_future")
+            .map_or(Ok(rows.clear()), |is_future| rows.filter(is_future.bool()?))?;
         let first = days(&future, "date")?.into_iter().flatten().min();
-        let periods = placed.dates.partition_point(|&date| first.is_none_or(|first| date < first));
-        if periods == 0 { Ok(None) } else { placed.into_panel(periods, &mut Vec::new()).map(Some) }
+        let periods = placed
+            .dates
+            .partition_point(|&date| first.is_none_or(|first| date < first));
+        if periods == 0 {
+            Ok(None)
+        } else {
+            placed.into_panel(periods, &mut Vec::new()).map(Some)
+        }
     }
 }

@@ -38,53 +38,89 @@ impl Row {
 
 impl Plan {
     pub(super) fn none() -> Self {
-        Self { rows: Vec::new(), change: None }
+        Self {
+            rows: Vec::new(),
+            change: None,
+        }
     }
 
-    /// `channel`, `current_spend`, `planned_spend`, and a `note` on a channel that is not free to move.
+    /// `channel`, `current_spend`, `planned_spend`, and a `note` on a channel that is not free to
+    /// move.
     pub fn table(&self) -> Result<DataFrame> {
         Ok(DataFrame::new_infer_height(vec![
             frame::text_column("channel", self.rows.iter().map(|row| &row.name)),
-            money::column("current_spend", self.rows.iter().map(|row| Some(row.current.0))),
-            money::column("planned_spend", self.rows.iter().map(|row| Some(row.planned.0))),
+            money::column(
+                "current_spend",
+                self.rows.iter().map(|row| Some(row.current.0)),
+            ),
+            money::column(
+                "planned_spend",
+                self.rows.iter().map(|row| Some(row.planned.0)),
+            ),
             frame::optional_text_column("note", self.rows.iter().map(|row| row.note.as_deref())),
         ])?)
     }
 
-    /// One row: the `budget`, the change in the KPI or its value from today's spend (`change_mean`, `change_lower` and `change_upper`),
-    /// that less the extra spend (`gain_mean` and so on), and the `chance_of_gain`.
+    /// One row: the `budget`, the change in the KPI or its value from today's spend (`change_mean`,
+    /// `change_lower` and `change_upper`), that less the extra spend (`gain_mean` and so on), and
+    /// the `chance_of_gain`.
     pub fn outcome(&self) -> Result<DataFrame> {
         let change = self.change.iter();
         let mut columns = vec![money::column(
             "budget",
-            change.clone().map(|_| Some(self.rows.iter().map(|row| row.planned.0).sum())),
+            change
+                .clone()
+                .map(|_| Some(self.rows.iter().map(|row| row.planned.0).sum())),
         )];
         columns.extend(Change::gain_columns(change.clone()));
-        columns.extend(Interval::columns("change_", change.map(|change| change.kpi)));
+        columns.extend(Interval::columns(
+            "change_",
+            change.map(|change| change.kpi),
+        ));
         Ok(DataFrame::new_infer_height(columns)?)
     }
 
     /// `last` is the period planned for.
-    pub(super) fn describe(&self, panel: &Panel, last: Option<Span>, currency: Option<&str>) -> Result<Findings> {
-        let Some(change) = &self.change else { return withheld() };
+    pub(super) fn describe(
+        &self,
+        panel: &Panel,
+        last: Option<Span>,
+        currency: Option<&str>,
+    ) -> Result<Findings> {
+        let Some(change) = &self.change else {
+            return withheld();
+        };
         let (mut findings, unit) = (Findings::default(), panel.unit());
         let total = |part: fn(&Row) -> Money| self.rows.iter().map(part).sum::<Money>();
         let (today, planned) = (total(|row| row.current), total(|row| row.planned));
         let budget = if planned == today {
             "the same budget".into()
         } else {
-            format!("{} in place of {}", planned.rounded(currency), today.rounded(currency))
+            format!(
+                "{} in place of {}",
+                planned.rounded(currency),
+                today.rounded(currency)
+            )
         };
         let gain = change.gain.map_or(String::new(), |(gain, chance)| {
-            let net =
-                if planned == today { String::new() } else { format!(" After the change in spend, that is {gain}.") };
-            format!("{net} It beats today's spend with a chance of {}.", percent(chance.min(0.9999)))
+            let net = if planned == today {
+                String::new()
+            } else {
+                format!(" After the change in spend, that is {gain}.")
+            };
+            format!(
+                "{net} It beats today's spend with a chance of {}.",
+                percent(chance.min(0.9999))
+            )
         });
         let is_kept = self.rows.iter().all(|row| row.planned == row.current);
         findings.headlines.push(if is_kept {
             "The plan keeps today's mix: no move within the limits is likely to pay.".into()
         } else {
-            format!("With {budget}, the best mix changes {unit} by {}.{gain}", change.kpi)
+            format!(
+                "With {budget}, the best mix changes {unit} by {}.{gain}",
+                change.kpi
+            )
         });
         if !change.is_seen {
             findings
@@ -93,18 +129,38 @@ impl Plan {
         }
         findings.actions = self.actions(panel, change);
 
-        let period = last.map_or("the whole period".into(), |last| format!("a period like the last {last}"));
+        let period = last.map_or("the whole period".into(), |last| {
+            format!("a period like the last {last}")
+        });
         let (label, value, basis) = match change.gain {
-            Some((gain, _)) if planned == today => ("Expected gain from the plan".into(), gain, "on the same budget"),
-            Some((gain, _)) => ("Expected gain from the plan".into(), gain, "after the change in spend"),
-            None => (format!("Expected change in {unit}"), change.kpi, "with the plan's budget"),
+            Some((gain, _)) if planned == today => (
+                "Expected gain from the plan".into(),
+                gain,
+                "on the same budget",
+            ),
+            Some((gain, _)) => (
+                "Expected gain from the plan".into(),
+                gain,
+                "after the change in spend",
+            ),
+            None => (
+                format!("Expected change in {unit}"),
+                change.kpi,
+                "with the plan's budget",
+            ),
         };
         let caption = format!("In {unit} over {period}, {basis}");
         if !is_kept {
-            findings.exhibits.push(estimate(label, &caption, value, panel.return_format())?);
+            findings
+                .exhibits
+                .push(estimate(label, &caption, value, panel.return_format())?);
         }
-        let rows = self.table()?.hstack(&[frame::float_column("change", self.rows.iter().map(Row::change))])?;
-        let caption = format!("Spend over {period}. Each channel keeps its pattern over time and geos.");
+        let rows = self.table()?.hstack(&[frame::float_column(
+            "change",
+            self.rows.iter().map(Row::change),
+        )])?;
+        let caption =
+            format!("Spend over {period}. Each channel keeps its pattern over time and geos.");
         let chart = Chart::new(Kind::Bar, "The best mix", caption)
             .plot("channel", ["current_spend", "planned_spend"])
             .details(["change", "note"])
@@ -116,18 +172,33 @@ impl Plan {
     }
 
     fn actions(&self, panel: &Panel, change: &Change) -> Vec<String> {
-        let mut moved: Vec<(&Row, f64)> = self.rows.iter().filter_map(|row| Some((row, row.change()?))).collect();
+        let mut moved: Vec<(&Row, f64)> = self
+            .rows
+            .iter()
+            .filter_map(|row| Some((row, row.change()?)))
+            .collect();
         moved.retain(|(_, share)| share.abs() >= 0.005);
         moved.sort_by_key(|(row, _)| -(row.planned - row.current).0.abs());
-        let Some((largest, _)) = moved.first() else { return Vec::new() };
+        let Some((largest, _)) = moved.first() else {
+            return Vec::new();
+        };
         let moves = |verb: &str, sign: f64| {
             let own = moved.iter().filter(|(_, share)| share * sign > 0.0);
             let own: Vec<String> = own
-                .map(|(row, share)| format!("{} by {:.0}%", panel.label(row.channel), share.abs() * 100.0))
+                .map(|(row, share)| {
+                    format!(
+                        "{} by {:.0}%",
+                        panel.label(row.channel),
+                        share.abs() * 100.0
+                    )
+                })
                 .collect();
             (!own.is_empty()).then(|| format!("{verb} {}.", list(own)))
         };
-        let mut sentences: Vec<String> = [moves("Raise", 1.0), moves("Cut", -1.0)].into_iter().flatten().collect();
+        let mut sentences: Vec<String> = [moves("Raise", 1.0), moves("Cut", -1.0)]
+            .into_iter()
+            .flatten()
+            .collect();
         if change.gain.is_some_and(|(_, chance)| chance < 0.5) {
             sentences.push(
                 "That is the best mix for this budget and these limits, but today's spend is likely to do better."

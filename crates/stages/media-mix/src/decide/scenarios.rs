@@ -18,7 +18,8 @@ use crate::stored::{self, CALENDAR, CHECKS, DRAWS, VERDICT};
 pub struct Scenario {
     /// What to call it.
     pub name: String,
-    /// For each channel, the change in its spend as a share: 0.2 is a fifth more, and -1 is none. "*" is all the other paid channels that have an estimate.
+    /// For each channel, the change in its spend as a share: 0.2 is a fifth more, and -1 is none.
+    /// "*" is all the other paid channels that have an estimate.
     pub change: BTreeMap<String, f64>,
 }
 
@@ -27,27 +28,37 @@ pub struct Scenario {
 pub(super) struct Change {
     pub spend: f64,
     pub kpi: Interval,
-    /// That less the extra spend, and the chance that it is above 0. `None` where spend changes and the KPI is not money.
+    /// That less the extra spend, and the chance that it is above 0. `None` where spend changes and
+    /// the KPI is not money.
     pub gain: Option<(Interval, f64)>,
     pub is_seen: bool,
 }
 
 impl Change {
     /// `gain_mean`, `gain_lower`, `gain_upper` and `chance_of_gain`.
-    pub fn gain_columns<'a>(changes: impl Iterator<Item = &'a Self> + Clone) -> impl Iterator<Item = Column> {
+    pub fn gain_columns<'a>(
+        changes: impl Iterator<Item = &'a Self> + Clone,
+    ) -> impl Iterator<Item = Column> {
         let gains = changes.map(|change| change.gain);
         let chance = frame::float_column("chance_of_gain", gains.clone().map(|gain| Some(gain?.1)));
-        Interval::columns("gain_", gains.map(|gain| Some(gain?.0))).into_iter().chain([chance])
+        Interval::columns("gain_", gains.map(|gain| Some(gain?.0)))
+            .into_iter()
+            .chain([chance])
     }
 }
 
 impl Scenario {
     fn check(&self) -> Result<()> {
-        match self.change.iter().find(|(_, change)| !(-1.0..=9.0).contains(*change)) {
-            Some((name, change)) => {
-                Err(Error::usage(format!("the spend of {} cannot change by {change}", quoted(name)))
-                    .fix("give a share from -1 to 9, such as 0.2 for 20% more"))
-            }
+        match self
+            .change
+            .iter()
+            .find(|(_, change)| !(-1.0..=9.0).contains(*change))
+        {
+            Some((name, change)) => Err(Error::usage(format!(
+                "the spend of {} cannot change by {change}",
+                quoted(name)
+            ))
+            .fix("give a share from -1 to 9, such as 0.2 for 20% more")),
             None => Ok(()),
         }
     }
@@ -57,12 +68,18 @@ impl Scenario {
         let panel = &posterior.panel;
         let others = self.change.get("*").copied().unwrap_or(0.0);
         let mut factors = vec![1.0; panel.channels.len()];
-        for channel in posterior.paid().filter(|&channel| posterior.estimated(channel).is_some()) {
+        for channel in posterior
+            .paid()
+            .filter(|&channel| posterior.estimated(channel).is_some())
+        {
             factors[channel] = 1.0 + others;
         }
         for (name, change) in self.change.iter().filter(|(name, _)| *name != "*") {
             let channel = panel.channel(name)?;
-            if let Some(doubt) = posterior.doubts[channel].as_ref().filter(|doubt| doubt.is_hopeless) {
+            if let Some(doubt) = posterior.doubts[channel]
+                .as_ref()
+                .filter(|doubt| doubt.is_hopeless)
+            {
                 return Err(Error::failed(format!(
                     "the scenario {} changes {}, which is not measurable: {}",
                     quoted(&self.name),
@@ -81,32 +98,44 @@ impl Posterior {
     /// With each channel's spend in `periods` multiplied by its factor.
     pub(super) fn change(&self, factors: &[f64], periods: Range<usize>) -> Change {
         let mut gains = vec![0.0; self.effects.first().map_or(0, |effect| effect.draws.len())];
-        let changed = self.effects.iter().filter(|effect| factors[effect.channel] != 1.0);
+        let changed = self
+            .effects
+            .iter()
+            .filter(|effect| factors[effect.channel] != 1.0);
         for effect in changed.clone() {
             gains
                 .iter_mut()
-                .zip(self.returns(effect, periods.clone(), &[1.0, factors[effect.channel]], usize::MAX))
+                .zip(self.returns(
+                    effect,
+                    periods.clone(),
+                    &[1.0, factors[effect.channel]],
+                    usize::MAX,
+                ))
                 .for_each(|(gain, both)| *gain += both[1] - both[0]);
         }
         let is_seen = |channel: usize| {
             let (lowest, highest) = self.panel.seen(channel, periods.clone());
             (lowest - 1e-6..=highest + 1e-6).contains(&factors[channel])
         };
-        let extra = |(channel, factor): (&Channel, &f64)| channel.spend_in(periods.clone()) * (factor - 1.0);
+        let extra = |(channel, factor): (&Channel, &f64)| {
+            channel.spend_in(periods.clone()) * (factor - 1.0)
+        };
         let spend: f64 = self.panel.channels.iter().zip(factors).map(extra).sum();
         let mut net: Vec<f64> = gains.iter().map(|gain| gain - spend).collect();
         let chance = mean(net.iter().map(|&gain| f64::from(gain > 0.0)));
         Change {
             spend,
             kpi: Interval::of(&mut gains),
-            gain: (spend.abs() < 0.005 || self.panel.is_money()).then(|| (Interval::of(&mut net), chance)),
+            gain: (spend.abs() < 0.005 || self.panel.is_money())
+                .then(|| (Interval::of(&mut net), chance)),
             is_seen: changed.map(|effect| effect.channel).all(is_seen),
         }
     }
 
-    /// For each `scenario`, over the whole period: the `spend_change`, the change in the KPI or its value (`mean`, `lower` and `upper`),
-    /// that less the extra spend (`gain_mean` and so on), the `chance_of_gain`, and whether such spend `is_seen` in the data.
-    /// It is an error if the fit has not converged.
+    /// For each `scenario`, over the whole period: the `spend_change`, the change in the KPI or its
+    /// value (`mean`, `lower` and `upper`), that less the extra spend (`gain_mean` and so on), the
+    /// `chance_of_gain`, and whether such spend `is_seen` in the data. It is an error if the fit
+    /// has not converged.
     pub fn what_if(&self, scenarios: &[Scenario]) -> Result<DataFrame> {
         self.require_converged()?;
         table(&self.changes(scenarios)?)
@@ -114,8 +143,13 @@ impl Posterior {
 
     fn changes<'a>(&self, scenarios: &'a [Scenario]) -> Result<Vec<(&'a str, Change)>> {
         let change = |(index, scenario): (usize, &'a Scenario)| {
-            let factors = scenario.factors(self).map_err(|error| error.about(index).about("scenarios"))?;
-            Ok((scenario.name.as_str(), self.change(&factors, 0..self.panel.periods)))
+            let factors = scenario
+                .factors(self)
+                .map_err(|error| error.about(index).about("scenarios"))?;
+            Ok((
+                scenario.name.as_str(),
+                self.change(&factors, 0..self.panel.periods),
+            ))
         };
         scenarios.iter().enumerate().map(change).collect()
     }
@@ -128,13 +162,23 @@ fn table(changes: &[(&str, Change)]) -> Result<DataFrame> {
     ];
     columns.extend(Interval::columns("", changes.iter().map(|row| row.1.kpi)));
     columns.extend(Change::gain_columns(changes.iter().map(|row| &row.1)));
-    columns.push(frame::flag_column("is_seen", changes.iter().map(|row| row.1.is_seen)));
+    columns.push(frame::flag_column(
+        "is_seen",
+        changes.iter().map(|row| row.1.is_seen),
+    ));
     Ok(DataFrame::new_infer_height(columns)?)
 }
 
 fn describe(panel: &Panel, changes: &[(&str, Change)]) -> Result<Exhibit> {
     let name = |(name, change): &(&str, Change)| {
-        format!("{name}{}", if change.is_seen { "" } else { " (outside the spend seen)" })
+        format!(
+            "{name}{}",
+            if change.is_seen {
+                ""
+            } else {
+                " (outside the spend seen)"
+            }
+        )
     };
     let mut rows = table(changes)?;
     rows.with_column(frame::text_column("scenario", changes.iter().map(name)))?;
@@ -153,15 +197,20 @@ fn describe(panel: &Panel, changes: &[(&str, Change)]) -> Result<Exhibit> {
         .column("gain_upper", "Gain to", format)
         .column("chance_of_gain", "Chance of a gain", Format::Percent);
     if changes.iter().any(|(_, change)| change.gain.is_some()) {
-        chart.y.0.extend(["gain_mean", "gain_lower", "gain_upper", "chance_of_gain"].map(str::to_owned));
+        chart
+            .y
+            .0
+            .extend(["gain_mean", "gain_lower", "gain_upper", "chance_of_gain"].map(str::to_owned));
     }
     chart.draw(rows)
 }
 
 /// Works out what other spend would have brought over the whole period, from the stored draws.
 ///
-/// Writes `scenario`, `spend_change`, the change in the KPI or its value (`mean`, `lower` and `upper` at 90%), that less the extra spend (`gain_mean`,
-/// `gain_lower` and `gain_upper`), the `chance_of_gain`, and whether such spend `is_seen` in the data. It writes no rows for a fit that has not converged.
+/// Writes `scenario`, `spend_change`, the change in the KPI or its value (`mean`, `lower` and
+/// `upper` at 90%), that less the extra spend (`gain_mean`, `gain_lower` and `gain_upper`), the
+/// `chance_of_gain`, and whether such spend `is_seen` in the data. It writes no rows for a fit that
+/// has not converged.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Scenarios {
@@ -182,16 +231,25 @@ scenarios = [{ name = "A fifth less of everything", change = { "*" = -0.2 } }]"#
 impl Stage for Scenarios {
     fn inputs(&self) -> Result<Vec<Input>> {
         for (index, scenario) in self.scenarios.iter().enumerate() {
-            scenario.check().map_err(|error| error.about(index).about("scenarios"))?;
+            scenario
+                .check()
+                .map_err(|error| error.about(index).about("scenarios"))?;
         }
         Ok(stored::inputs([stored::verdict()]))
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
         let posterior = stored::posterior(inputs)?;
-        let changes = posterior.changes(if posterior.has_converged() { &self.scenarios } else { &[] })?;
+        let changes = posterior.changes(if posterior.has_converged() {
+            &self.scenarios
+        } else {
+            &[]
+        })?;
         let findings = if stored::is_trusted(&posterior, inputs)? && !changes.is_empty() {
-            Findings { exhibits: vec![describe(&posterior.panel, &changes)?], ..Findings::default() }
+            Findings {
+                exhibits: vec![describe(&posterior.panel, &changes)?],
+                ..Findings::default()
+            }
         } else {
             withheld()?
         };

@@ -23,13 +23,26 @@ pub enum Sign {
     Negative,
 }
 
-/// All search is bought by the click, so its spend follows demand. In a media mix, `brand` alone is mostly advertising for awareness.
-const SEARCH: [&str; 8] = ["search*", "paidsearch", "sem", "ppc", "shopping", "pmax", "performance max", "google ads"];
+/// All search is bought by the click, so its spend follows demand. In a media mix, `brand` alone is
+/// mostly advertising for awareness.
+const SEARCH: [&str; 8] = [
+    "search*",
+    "paidsearch",
+    "sem",
+    "ppc",
+    "shopping",
+    "pmax",
+    "performance max",
+    "google ads",
+];
 
-/// Before the data, the chance that demand drives both a channel's spend and the KPI. Flights are planned ahead.
+/// Before the data, the chance that demand drives both a channel's spend and the KPI. Flights are
+/// planned ahead.
 fn chance_of_demand(panel: &Panel, channel: usize, patterns: &[String], is_tested: bool) -> f64 {
     let own = &panel.channels[channel];
-    let periods_on = (0..panel.periods).filter(|&period| own.spend.iter().any(|spend| spend[period] > 0.0)).count();
+    let periods_on = (0..panel.periods)
+        .filter(|&period| own.spend.iter().any(|spend| spend[period] > 0.0))
+        .count();
     match () {
         () if advice::is_among(&own.name, patterns) => 0.28,
         () if is_tested => 0.1,
@@ -38,10 +51,12 @@ fn chance_of_demand(panel: &Panel, channel: usize, patterns: &[String], is_teste
     }
 }
 
-/// Fits the media mix model with four chains of NUTS, and tries again with more care if they have not converged.
+/// Fits the media mix model with four chains of NUTS, and tries again with more care if they have
+/// not converged.
 ///
-/// Writes a row for each `draw`, `channel` and `geo`: `ceiling`, `half_saturation`, `slope`, `decay`, `delay`, `lags` and `change`.
-/// Choices for a channel go by its name, and "*" is all the others.
+/// Writes a row for each `draw`, `channel` and `geo`: `ceiling`, `half_saturation`, `slope`,
+/// `decay`, `delay`, `lags` and `change`. Choices for a channel go by its name, and "*" is all the
+/// others.
 #[derive(Clone, Debug, Deserialize, JsonSchema, Setters)]
 #[serde(default, deny_unknown_fields)]
 #[setters(strip_option)]
@@ -53,21 +68,25 @@ pub struct MediaMix {
     /// For each channel, "hill" (the default) or "logistic".
     #[setters(skip)]
     saturation: BTreeMap<String, Saturation>,
-    /// Over how many periods, its own included, exposure has an effect. Unset, 42 days, 13 weeks or 4 months.
+    /// Over how many periods, its own included, exposure has an effect. Unset, 42 days, 13 weeks or
+    /// 4 months.
     lags: Option<usize>,
-    /// For each channel, a range such as [0.5, 3] that its ROAS is 90% sure to be in, before this data.
+    /// For each channel, a range such as [0.5, 3] that its ROAS is 90% sure to be in, before this
+    /// data.
     #[setters(skip)]
     pub(super) roi_priors: BTreeMap<String, [f64; 2]>,
     /// Experiments that the fit must also agree with.
     #[setters(skip)]
     pub(super) lift_tests: Vec<LiftTest>,
-    /// Words in the names of channels whose spend is likely to follow demand. A `*` stands for any letters.
+    /// Words in the names of channels whose spend is likely to follow demand. A `*` stands for any
+    /// letters.
     #[setters(skip)]
     follows_demand: Vec<String>,
     /// For a control, "positive" or "negative": which way the KPI goes when it rises.
     #[setters(skip)]
     signs: BTreeMap<String, Sign>,
-    /// The code or name of the country whose public holidays count where the data shows them. Unset, that of the project's currency or time zone.
+    /// The code or name of the country whose public holidays count where the data shows them.
+    /// Unset, that of the project's currency or time zone.
     #[setters(skip)]
     pub(super) country: Option<String>,
     /// The same seed gives the same draws.
@@ -84,7 +103,11 @@ impl Default for MediaMix {
             lags: None,
             roi_priors: BTreeMap::new(),
             lift_tests: Vec::new(),
-            follows_demand: SEARCH.into_iter().chain(advice::HARVESTING).map(String::from).collect(),
+            follows_demand: SEARCH
+                .into_iter()
+                .chain(advice::HARVESTING)
+                .map(String::from)
+                .collect(),
             signs: BTreeMap::new(),
             country: None,
             seed: 0,
@@ -123,9 +146,13 @@ impl MediaMix {
         self
     }
 
-    /// Patterns for the channels whose spend is likely to follow demand, in place of those for search, retargeting and affiliates.
+    /// Patterns for the channels whose spend is likely to follow demand, in place of those for
+    /// search, retargeting and affiliates.
     pub fn follows_demand(self, patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { follows_demand: patterns.into_iter().map(Into::into).collect(), ..self }
+        Self {
+            follows_demand: patterns.into_iter().map(Into::into).collect(),
+            ..self
+        }
     }
 
     /// Which way a control moves the KPI, as a higher price lowers units sold.
@@ -136,23 +163,34 @@ impl MediaMix {
 
     /// The code or name of the country whose public holidays count where the data shows them.
     pub fn country(self, country: &str) -> Self {
-        Self { country: Some(country.into()), ..self }
+        Self {
+            country: Some(country.into()),
+            ..self
+        }
     }
 
     pub(super) fn check(&self) -> Result<()> {
-        for (name, number, range) in [("lags", self.lags, 1..=form::MAX_LAGS), ("draws", self.draws, 10..=20_000)] {
+        for (name, number, range) in [
+            ("lags", self.lags, 1..=form::MAX_LAGS),
+            ("draws", self.draws, 10..=20_000),
+        ] {
             if number.is_some_and(|number| !range.contains(&number)) {
                 return Err(Error::usage(format!("`{name}` is out of range"))
                     .fix(format!("use {} to {}", range.start(), range.end()))
                     .about(name));
             }
         }
-        self.country.as_deref().map(holidays::of_country).transpose()?;
+        self.country
+            .as_deref()
+            .map(holidays::of_country)
+            .transpose()?;
         for (name, range) in &self.roi_priors {
-            knowledge::check_range(*range).map_err(|error| error.about(name).about("roi_priors"))?;
+            knowledge::check_range(*range)
+                .map_err(|error| error.about(name).about("roi_priors"))?;
         }
         for (index, test) in self.lift_tests.iter().enumerate() {
-            test.check().map_err(|error| error.about(index).about("lift_tests"))?;
+            test.check()
+                .map_err(|error| error.about(index).about("lift_tests"))?;
         }
         Ok(())
     }
@@ -166,7 +204,9 @@ impl MediaMix {
         ) -> Result<Vec<Option<T>>> {
             let mut chosen = vec![choices.get("*").copied(); panel.channels.len()];
             for (name, &choice) in choices.iter().filter(|(name, _)| *name != "*") {
-                chosen[panel.channel(name).map_err(|error| error.about(parameter))?] = Some(choice);
+                chosen[panel
+                    .channel(name)
+                    .map_err(|error| error.about(parameter))?] = Some(choice);
             }
             Ok(chosen)
         }
@@ -176,24 +216,34 @@ impl MediaMix {
         let ranges = by_channel(panel, &self.roi_priors, "roi_priors")?;
         let mut tests = vec![Vec::new(); panel.channels.len()];
         for (index, test) in self.lift_tests.iter().enumerate() {
-            let placed = test.place(panel).map_err(|error| error.about(index).about("lift_tests"))?;
+            let placed = test
+                .place(panel)
+                .map_err(|error| error.about(index).about("lift_tests"))?;
             tests[panel.channel(&test.channel)?].push(placed);
         }
         let (mut plans, mut doubts) = (Vec::new(), Vec::new());
-        for ((channel, finding), tests) in screening::screen(panel).into_iter().enumerate().zip(tests) {
+        for ((channel, finding), tests) in
+            screening::screen(panel).into_iter().enumerate().zip(tests)
+        {
             let is_absent = matches!(finding, Some(Finding::Absent(_)));
-            // What a test does not confirm can then be the other channel's, so demand need not explain it.
+            // What a test does not confirm can then be the other channel's, so demand need not
+            // explain it.
             let is_entangled = matches!(finding, Some(Finding::Entangled(_)));
             doubts.push(match finding {
                 Some(Finding::Entangled(_)) if !tests.is_empty() => None,
-                finding => finding.map(|(Finding::Absent(reason) | Finding::Entangled(reason))| Doubt {
-                    reason: Reason::OfChannel(reason),
-                    is_hopeless: true,
-                }),
+                finding => {
+                    finding.map(
+                        |(Finding::Absent(reason) | Finding::Entangled(reason))| Doubt {
+                            reason: Reason::OfChannel(reason),
+                            is_hopeless: true,
+                        },
+                    )
+                }
             });
             if !is_absent {
-                let range =
-                    ranges[channel].filter(|_| panel.channels[channel].is_paid || !self.roi_priors.contains_key("*"));
+                let range = ranges[channel].filter(|_| {
+                    panel.channels[channel].is_paid || !self.roi_priors.contains_key("*")
+                });
                 let prior = range
                     .map(|range| knowledge::prior(panel, channel, range))
                     .transpose()
@@ -209,17 +259,25 @@ impl MediaMix {
                 } else {
                     chance_of_demand(panel, channel, &self.follows_demand, !tests.is_empty())
                 };
-                plans.push(Plan { channel, form, prior, chance_of_demand, tests });
+                plans.push(Plan {
+                    channel,
+                    form,
+                    prior,
+                    chance_of_demand,
+                    tests,
+                });
             }
         }
         let mut setup = Setup::new(panel, plans);
         for (name, sign) in &self.signs {
             let names = || panel.controls.iter().map(|control| &control.name);
-            let control = names().position(|own| own.to_lowercase() == name.to_lowercase()).ok_or_else(|| {
-                Error::usage(format!("there is no control {}", words::quoted(name)))
-                    .fix(words::suggest(name, names()))
-                    .about("signs")
-            })?;
+            let control = names()
+                .position(|own| own.to_lowercase() == name.to_lowercase())
+                .ok_or_else(|| {
+                    Error::usage(format!("there is no control {}", words::quoted(name)))
+                        .fix(words::suggest(name, names()))
+                        .about("signs")
+                })?;
             setup.signs[control] = Some(if *sign == Sign::Positive { 1.0 } else { -1.0 });
         }
         Ok((setup, doubts))
@@ -240,8 +298,14 @@ baseline = "baseline_parts""#;
             "checks",
             "A table to write each `channel` to, with whether it `is_measurable` and `has_estimate`, and the `reason` if not.",
         ),
-        TableParameter::output("diagnostics", "A table to write the diagnostics to, by `name` and `value`."),
-        TableParameter::output("baseline", "A table to write what is not media to: `date`, `geo`, `part` and `mean`."),
+        TableParameter::output(
+            "diagnostics",
+            "A table to write the diagnostics to, by `name` and `value`.",
+        ),
+        TableParameter::output(
+            "baseline",
+            "A table to write what is not media to: `date`, `geo`, `part` and `mean`.",
+        ),
         TableParameter::output(
             "future_baseline",
             "A table to write each `draw` of the `baseline` on each `date` to forecast to.",

@@ -1,9 +1,12 @@
 //! The log posterior density and its gradient, without allocating.
 //!
-//! A channel's parameter is its share of the whole KPI, and its curves are scaled to add up to that. The share then
-//! hardly moves with the curve's shape, and a prior on ROAS is a prior on one parameter.
+//! A channel's parameter is its share of the whole KPI, and its curves are scaled to add up to
+//! that. The share then hardly moves with the curve's shape, and a prior on ROAS is a prior on one
+//! parameter.
 
-use super::kernel::{Curve, add_scaled, carry, dot, dot3, sigmoid, softplus, strengthen, vectorised};
+use super::kernel::{
+    Curve, add_scaled, carry, dot, dot3, sigmoid, softplus, strengthen, vectorised,
+};
 use super::model::{Channel, LocalControl, Model, STEP, Test, priors, time_line};
 use super::noise::{Noise, normal};
 use super::size::{Lifts, Weighed};
@@ -63,11 +66,19 @@ fn slope_prior(position: &[f64], gradient: &mut [f64], at: usize, usual: usize) 
 }
 
 impl State {
-    /// What the series `with` adds over the series `without` in a test's periods, over the geo's mean KPI.
+    /// What the series `with` adds over the series `without` in a test's periods, over the geo's
+    /// mean KPI.
     #[inline(always)]
     fn gap(&self, test: &Test, (with, without): (usize, usize), length: usize) -> f64 {
-        let gap = |period: usize| self.responses[with * length + period] - self.responses[without * length + period];
-        self.sizes[with] * test.periods.clone().map(|period| f64::from(gap(period))).sum::<f64>()
+        let gap = |period: usize| {
+            self.responses[with * length + period] - self.responses[without * length + period]
+        };
+        self.sizes[with]
+            * test
+                .periods
+                .clone()
+                .map(|period| f64::from(gap(period)))
+                .sum::<f64>()
     }
 }
 
@@ -104,11 +115,21 @@ impl<'a> Density<'a> {
             states: model.channels.iter().map(state).collect(),
             residuals: vec![0.0; geos * length],
             noise: Noise::new(model),
-            ones: (0..length).map(|period| f32::from(period < model.basis.periods)).collect(),
+            ones: (0..length)
+                .map(|period| f32::from(period < model.basis.periods))
+                .collect(),
             times: time_line(model.basis.periods, length),
             upstream: vec![0.0; length],
             by_size: vec![0.0; geos],
-            by_weight: vec![0.0; model.channels.iter().map(|channel| channel.plan.form.lags).max().unwrap_or(0)],
+            by_weight: vec![
+                0.0;
+                model
+                    .channels
+                    .iter()
+                    .map(|channel| channel.plan.form.lags)
+                    .max()
+                    .unwrap_or(0)
+            ],
         }
     }
 
@@ -120,15 +141,29 @@ impl<'a> Density<'a> {
                 let (model, length) = (self.model, self.ones.len());
                 gradient.fill(0.0);
                 self.forward(position);
-                let mut density = self.noise.log_density(model, position, gradient, &mut self.residuals);
+                let mut density =
+                    self.noise
+                        .log_density(model, position, gradient, &mut self.residuals);
                 for (at, control) in (model.layout.controls..).zip(&model.controls) {
-                    let series = control.padded.iter().zip(self.residuals.chunks_exact(length));
-                    let mut by_coefficient = [STEP * series.map(|(values, by_kpi)| dot(values, by_kpi)).sum::<f64>()];
-                    density += normal(&[control.coefficient(position[at])], &mut by_coefficient, 0, priors::CONTROL);
+                    let series = control
+                        .padded
+                        .iter()
+                        .zip(self.residuals.chunks_exact(length));
+                    let mut by_coefficient = [STEP
+                        * series
+                            .map(|(values, by_kpi)| dot(values, by_kpi))
+                            .sum::<f64>()];
+                    density += normal(
+                        &[control.coefficient(position[at])],
+                        &mut by_coefficient,
+                        0,
+                        priors::CONTROL,
+                    );
                     gradient[at] = by_coefficient[0];
                     if let Some(sign) = control.sign {
                         let rising = sigmoid(position[at]);
-                        gradient[at] = by_coefficient[0] * sign * LocalControl::KNEE * rising + 1.0 - rising;
+                        gradient[at] =
+                            by_coefficient[0] * sign * LocalControl::KNEE * rising + 1.0 - rising;
                         density += rising.ln();
                     }
                 }
@@ -142,9 +177,10 @@ impl<'a> Density<'a> {
                 for channel in 0..model.channels.len() {
                     density += self.backward(channel, position, gradient);
                 }
-                for (offset, prior) in [(2, priors::SPREAD), (3, priors::SPREAD), (4, priors::HABIT)]
-                    .into_iter()
-                    .filter(|_| model.geos() > 1)
+                for (offset, prior) in
+                    [(2, priors::SPREAD), (3, priors::SPREAD), (4, priors::HABIT)]
+                        .into_iter()
+                        .filter(|_| model.geos() > 1)
                 {
                     density += normal(position, gradient, model.layout.geos + offset, prior);
                 }
@@ -165,7 +201,10 @@ impl<'a> Density<'a> {
     fn pooling(model: &Model, channel: &Channel, position: &[f64]) -> Option<([f64; 2], f64)> {
         let at = model.layout.geos;
         (model.geos() > 1).then(|| {
-            ([0, 1].map(|offset| (channel.centring[offset] * position[at + 2 + offset]).exp()), position[at + 4])
+            (
+                [0, 1].map(|offset| (channel.centring[offset] * position[at + 2 + offset]).exp()),
+                position[at + 4],
+            )
         })
     }
 
@@ -179,8 +218,13 @@ impl<'a> Density<'a> {
             self.residuals[geo * length + period] += (STEP * position[at]) as f32;
         }
         for (at, control) in (model.layout.controls..).zip(&model.controls) {
-            for (residuals, values) in self.residuals.chunks_exact_mut(length).zip(&control.padded) {
-                add_scaled(residuals, (-STEP * control.coefficient(position[at])) as f32, values);
+            for (residuals, values) in self.residuals.chunks_exact_mut(length).zip(&control.padded)
+            {
+                add_scaled(
+                    residuals,
+                    (-STEP * control.coefficient(position[at])) as f32,
+                    values,
+                );
             }
         }
 
@@ -188,7 +232,9 @@ impl<'a> Density<'a> {
             let (form, pooling) = (channel.plan.form, Self::pooling(model, channel, position));
             state.share = channel.prior.knee() * softplus(position[channel.at]);
             state.ln_decay = -softplus(-position[channel.at + 1]);
-            state.delay = channel.delay_at().map_or(0.0, |at| sigmoid(position[at]) * (form.lags - 1) as f64 / 2.0);
+            state.delay = channel.delay_at().map_or(0.0, |at| {
+                sigmoid(position[at]) * (form.lags - 1) as f64 / 2.0
+            });
             state.change = (channel.changes[0] * position[model.layout.change_at()]
                 + channel.changes[1] * position[channel.at + 3])
                 .tanh();
@@ -196,16 +242,23 @@ impl<'a> Density<'a> {
             let slope = channel.slope_at().map(|at| position[at].exp() as f32);
             for (geo, (curve, size)) in state.curves.iter_mut().zip(&mut state.sizes).enumerate() {
                 let own = channel.geos_at() + 2 * geo;
-                let shift = pooling
-                    .map_or(0.0, |(factors, habit)| factors[1] * position[own + 1] + habit * channel.series[geo].habit);
-                *curve = Curve { ln_half: (position[channel.at + 2] + shift) as f32, slope };
+                let shift = pooling.map_or(0.0, |(factors, habit)| {
+                    factors[1] * position[own + 1] + habit * channel.series[geo].habit
+                });
+                *curve = Curve {
+                    ln_half: (position[channel.at + 2] + shift) as f32,
+                    slope,
+                };
                 *size = pooling.map_or(1.0, |(factors, _)| (factors[0] * position[own]).exp());
             }
 
             let mut all = 0.0;
             for (index, series) in channel.series.iter().enumerate() {
                 let cells = index * length..(index + 1) * length;
-                let (carried, response) = (&mut state.carried[cells.clone()], &mut state.responses[cells.clone()]);
+                let (carried, response) = (
+                    &mut state.carried[cells.clone()],
+                    &mut state.responses[cells.clone()],
+                );
                 let saturated = &mut state.saturated[cells.clone()];
                 carry(&series.exposure, &state.weights, carried);
                 state.curves[series.geo].saturate(carried, &mut state.positions[cells], saturated);
@@ -237,18 +290,31 @@ impl<'a> Density<'a> {
         let (mut sums, mut without) = ([0.0; 3], model.geos()..);
         for (number, test) in channel.plan.tests.iter().enumerate() {
             let series = test.geos.iter().copied().zip(&mut without);
-            state.lifts[number] = series.map(|pair| model.scales[pair.0] * state.gap(test, pair, length)).sum();
+            state.lifts[number] = series
+                .map(|pair| model.scales[pair.0] * state.gap(test, pair, length))
+                .sum();
             let (modelled, measured) = (state.lifts[number] / test.error, test.lift / test.error);
-            sums = [sums[0] + modelled * modelled, sums[1] + modelled * measured, sums[2] + measured * measured];
+            sums = [
+                sums[0] + modelled * modelled,
+                sums[1] + modelled * measured,
+                sums[2] + measured * measured,
+            ];
         }
-        channel.prior.weigh(state.share, &position[model.layout.pool..], Lifts(sums))
+        channel
+            .prior
+            .weigh(state.share, &position[model.layout.pool..], Lifts(sums))
     }
 
-    /// Adds one channel's gradient, given that by the expected KPI in `residuals`. Returns the log density of its priors and tests.
+    /// Adds one channel's gradient, given that by the expected KPI in `residuals`. Returns the log
+    /// density of its priors and tests.
     #[inline(always)]
     fn backward(&mut self, index: usize, position: &[f64], gradient: &mut [f64]) -> f64 {
         let (model, length, weighed) = (self.model, self.ones.len(), self.weigh(index, position));
-        let (channel, state, geos) = (&model.channels[index], &mut self.states[index], model.geos());
+        let (channel, state, geos) = (
+            &model.channels[index],
+            &mut self.states[index],
+            model.geos(),
+        );
         let pooling = Self::pooling(model, channel, position);
         let (form, tests, mut density) = (channel.plan.form, &channel.plan.tests, weighed.density);
         let response = |series: usize| &state.responses[series * length..(series + 1) * length];
@@ -257,9 +323,11 @@ impl<'a> Density<'a> {
         }
         let (mut without, (causal, causal_square)) = (geos.., weighed.causal_moments());
         for (number, test) in tests.iter().enumerate() {
-            state.misses[number] = (test.lift * causal - state.lifts[number] * causal_square) / test.error.powi(2);
+            state.misses[number] =
+                (test.lift * causal - state.lifts[number] * causal_square) / test.error.powi(2);
             for pair in test.geos.iter().copied().zip(&mut without) {
-                self.by_size[pair.0] += state.misses[number] * model.scales[pair.0] * state.gap(test, pair, length);
+                self.by_size[pair.0] +=
+                    state.misses[number] * model.scales[pair.0] * state.gap(test, pair, length);
             }
         }
         let by_ln_share: f64 = self.by_size.iter().sum();
@@ -268,20 +336,42 @@ impl<'a> Density<'a> {
 
         self.by_weight.fill(0.0);
         let mut by_change = 0.0;
-        let mut of_tests =
-            tests.iter().zip(&state.misses).flat_map(|(test, miss)| test.geos.iter().map(move |_| (test, miss)));
+        let mut of_tests = tests
+            .iter()
+            .zip(&state.misses)
+            .flat_map(|(test, miss)| test.geos.iter().map(move |_| (test, miss)));
         for (index, series) in channel.series.iter().enumerate() {
             let (geo, cells) = (series.geo, index * length..(index + 1) * length);
             let (size, scale) = (state.sizes[geo], model.scales[geo]);
             self.upstream.fill(0.0);
             if index < geos {
-                add_scaled(&mut self.upstream, size as f32, &self.residuals[cells.clone()]);
-                add_scaled(&mut self.upstream, (by_contribution * scale * size) as f32, &self.ones);
-                for (test, miss) in tests.iter().zip(&state.misses).filter(|(test, _)| test.geos.contains(&geo)) {
-                    add_scaled(&mut self.upstream[test.periods.clone()], (miss * scale * size) as f32, &self.ones);
+                add_scaled(
+                    &mut self.upstream,
+                    size as f32,
+                    &self.residuals[cells.clone()],
+                );
+                add_scaled(
+                    &mut self.upstream,
+                    (by_contribution * scale * size) as f32,
+                    &self.ones,
+                );
+                for (test, miss) in tests
+                    .iter()
+                    .zip(&state.misses)
+                    .filter(|(test, _)| test.geos.contains(&geo))
+                {
+                    add_scaled(
+                        &mut self.upstream[test.periods.clone()],
+                        (miss * scale * size) as f32,
+                        &self.ones,
+                    );
                 }
             } else if let Some((test, miss)) = of_tests.next() {
-                add_scaled(&mut self.upstream[test.periods.clone()], (-miss * scale * size) as f32, &self.ones);
+                add_scaled(
+                    &mut self.upstream[test.periods.clone()],
+                    (-miss * scale * size) as f32,
+                    &self.ones,
+                );
             }
             if channel.changes != [0.0; 2] {
                 by_change += dot3(&self.upstream, &state.saturated[cells.clone()], &self.times);
@@ -294,8 +384,10 @@ impl<'a> Density<'a> {
                 &state.saturated[cells],
                 &mut self.upstream,
             );
-            for (lag, by_weight) in
-                self.by_weight[..form.lags].iter_mut().enumerate().filter(|(lag, _)| state.weights[*lag] > 0.0)
+            for (lag, by_weight) in self.by_weight[..form.lags]
+                .iter_mut()
+                .enumerate()
+                .filter(|(lag, _)| state.weights[*lag] > 0.0)
             {
                 *by_weight += dot(&self.upstream, &series.exposure[form.lags - 1 - lag..]);
             }
@@ -304,19 +396,29 @@ impl<'a> Density<'a> {
                 gradient[at] += by_slope * f64::from(slope);
             }
 
-            let Some((factors, _)) = pooling else { continue };
-            let by_ln_size =
-                if index < geos { self.by_size[geo] + by_contribution * scale * size * state.sums[geo] } else { 0.0 };
+            let Some((factors, _)) = pooling else {
+                continue;
+            };
+            let by_ln_size = if index < geos {
+                self.by_size[geo] + by_contribution * scale * size * state.sums[geo]
+            } else {
+                0.0
+            };
             gradient[model.layout.geos + 4] += by_half * series.habit;
             for (offset, by_departure) in [by_ln_size, by_half].into_iter().enumerate() {
-                let (own, spread) = (channel.geos_at() + 2 * geo + offset, model.layout.geos + 2 + offset);
+                let (own, spread) = (
+                    channel.geos_at() + 2 * geo + offset,
+                    model.layout.geos + 2 + offset,
+                );
                 gradient[own] += by_departure * factors[offset];
-                gradient[spread] += by_departure * factors[offset] * position[own] * channel.centring[offset];
+                gradient[spread] +=
+                    by_departure * factors[offset] * position[own] * channel.centring[offset];
             }
         }
         for offset in (0..2).filter(|_| geos > 1) {
             let spread = model.layout.geos + 2 + offset;
-            let (ln_deviation, mut squares) = ((1.0 - channel.centring[offset]) * position[spread], 0.0);
+            let (ln_deviation, mut squares) =
+                ((1.0 - channel.centring[offset]) * position[spread], 0.0);
             let deviation = ln_deviation.exp();
             for own in (0..geos).map(|geo| channel.geos_at() + 2 * geo + offset) {
                 squares -= 2.0 * normal(position, gradient, own, (0.0, deviation));
@@ -325,14 +427,24 @@ impl<'a> Density<'a> {
             density -= 0.5 * squares + geos as f64 * ln_deviation;
         }
 
-        for (at, factor) in [model.layout.change_at(), channel.at + 3].into_iter().zip(channel.changes) {
+        for (at, factor) in [model.layout.change_at(), channel.at + 3]
+            .into_iter()
+            .zip(channel.changes)
+        {
             gradient[at] += factor * by_change * (1.0 - state.change * state.change);
         }
         density += normal(position, gradient, channel.at + 3, priors::STANDARD);
 
         // The weights are a softmax of the decay's logarithm times each lag's power.
-        let lags = state.weights.iter().zip(&self.by_weight).map(|(&weight, by_weight)| (f64::from(weight), by_weight));
-        let mean: f64 = lags.clone().map(|(weight, by_weight)| weight * by_weight).sum();
+        let lags = state
+            .weights
+            .iter()
+            .zip(&self.by_weight)
+            .map(|(&weight, by_weight)| (f64::from(weight), by_weight));
+        let mean: f64 = lags
+            .clone()
+            .map(|(weight, by_weight)| weight * by_weight)
+            .sum();
         let (mut by_ln_decay, mut by_delay) = (0.0, 0.0);
         for (lag, (weight, by_weight)) in lags.enumerate() {
             let (power, change) = form.power(lag, state.delay);
@@ -341,19 +453,30 @@ impl<'a> Density<'a> {
         }
         gradient[channel.at + 1] += by_ln_decay * sigmoid(-position[channel.at + 1]);
         density += beta(position, gradient, channel.at + 1, model.fading)
-            + normal(position, gradient, channel.at + 2, (position[model.layout.half_at()], priors::OWN_HALF));
-        gradient[model.layout.half_at()] +=
-            (position[channel.at + 2] - position[model.layout.half_at()]) / priors::OWN_HALF.powi(2);
-        density += channel.slope_at().map_or(0.0, |at| slope_prior(position, gradient, at, model.layout.slope_at()));
+            + normal(
+                position,
+                gradient,
+                channel.at + 2,
+                (position[model.layout.half_at()], priors::OWN_HALF),
+            );
+        gradient[model.layout.half_at()] += (position[channel.at + 2]
+            - position[model.layout.half_at()])
+            / priors::OWN_HALF.powi(2);
+        density += channel.slope_at().map_or(0.0, |at| {
+            slope_prior(position, gradient, at, model.layout.slope_at())
+        });
         if let Some(at) = channel.delay_at() {
             gradient[at] += by_delay * state.delay * sigmoid(-position[at]);
             density += beta(position, gradient, at, DELAY);
         }
 
-        (model.layout.pool..).zip(weighed.by_pool).for_each(|(at, change)| gradient[at] += change);
+        (model.layout.pool..)
+            .zip(weighed.by_pool)
+            .for_each(|(at, change)| gradient[at] += change);
         let rising = sigmoid(position[channel.at]);
         gradient[channel.at] +=
-            (by_ln_share + weighed.by_ln_share) * channel.prior.knee() * rising / state.share + 1.0 - rising;
+            (by_ln_share + weighed.by_ln_share) * channel.prior.knee() * rising / state.share + 1.0
+                - rising;
         density + rising.ln()
     }
 }

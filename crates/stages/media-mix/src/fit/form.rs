@@ -15,7 +15,8 @@ pub enum CarryOver {
     /// In proportion to decay^lag.
     #[default]
     Geometric,
-    /// In proportion to decay^((lag − delay)²), with a peak after the delay (Jin, Wang, Sun, Chan and Koehler 2017).
+    /// In proportion to decay^((lag − delay)²), with a peak after the delay (Jin, Wang, Sun, Chan
+    /// and Koehler 2017).
     Delayed,
 }
 
@@ -42,13 +43,23 @@ pub(crate) struct Form {
 }
 
 impl Form {
-    pub fn new(carry_over: CarryOver, saturation: Saturation, lags: Option<usize>, period: Period) -> Self {
+    pub fn new(
+        carry_over: CarryOver,
+        saturation: Saturation,
+        lags: Option<usize>,
+        period: Period,
+    ) -> Self {
         let (usual, width_unit) = match period {
             Period::Day => (42, 7.0),
             Period::Week => (13, 1.0),
             Period::Month => (4, 1.0),
         };
-        Self { carry_over, saturation, lags: lags.unwrap_or(usual).clamp(1, MAX_LAGS), width_unit }
+        Self {
+            carry_over,
+            saturation,
+            lags: lags.unwrap_or(usual).clamp(1, MAX_LAGS),
+            width_unit,
+        }
     }
 
     /// The power of the decay at `lag`, and its derivative by the delay.

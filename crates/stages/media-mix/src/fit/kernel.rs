@@ -1,7 +1,9 @@
-//! The inner loops: carry-over, saturation and their derivatives, on series padded to whole vectors.
+//! The inner loops: carry-over, saturation and their derivatives, on series padded to whole
+//! vectors.
 //!
-//! They are in single precision, which doubles the lanes and halves the polynomials. Sums that the sampler compares
-//! are added up in double precision. Everything is inlined into [`vectorised`], which compiles it for the processor at hand.
+//! They are in single precision, which doubles the lanes and halves the polynomials. Sums that the
+//! sampler compares are added up in double precision. Everything is inlined into [`vectorised`],
+//! which compiles it for the processor at hand.
 
 pub(crate) const LANES: usize = 8;
 /// Keeps logarithms finite and products away from the slow subnormal range.
@@ -9,7 +11,8 @@ const TINY: f32 = 1e-12;
 const LARGEST_EXPONENT: f32 = 30.0;
 const LN_3: f32 = 1.098_612_3;
 
-/// Runs `work` with the widest vectors that the processor has. The closure must be `#[inline(always)]`.
+/// Runs `work` with the widest vectors that the processor has. The closure must be
+/// `#[inline(always)]`.
 pub(crate) fn vectorised<T>(work: impl FnOnce() -> T) -> T {
     pulp::Arch::new().dispatch(work)
 }
@@ -25,7 +28,8 @@ pub(crate) fn ln(x: f32) -> f32 {
     let mantissa = f32::from_bits((x.to_bits() as i32).wrapping_sub(exponent << 23) as u32);
     let s = (mantissa - 1.0) / (mantissa + 1.0);
     let square = s * s;
-    exponent as f32 * std::f32::consts::LN_2 + s * (2.0 + square * (2.0 / 3.0 + square * (0.4 + square * (2.0 / 7.0))))
+    exponent as f32 * std::f32::consts::LN_2
+        + s * (2.0 + square * (2.0 / 3.0 + square * (0.4 + square * (2.0 / 7.0))))
 }
 
 #[inline(always)]
@@ -35,8 +39,10 @@ pub(crate) fn exp(x: f32) -> f32 {
     let x = x.clamp(-LARGEST_EXPONENT, LARGEST_EXPONENT);
     let shifted = x * std::f32::consts::LOG2_E + ROUNDER;
     let r = x - (shifted - ROUNDER) * std::f32::consts::LN_2;
-    let power =
-        1.0 + r * (1.0 + r * (0.5 + r * (1.0 / 6.0 + r * (1.0 / 24.0 + r * (1.0 / 120.0 + r * (1.0 / 720.0))))));
+    let power = 1.0
+        + r * (1.0
+            + r * (0.5
+                + r * (1.0 / 6.0 + r * (1.0 / 24.0 + r * (1.0 / 120.0 + r * (1.0 / 720.0))))));
     f32::from_bits(power.to_bits().wrapping_add(shifted.to_bits() << 23))
 }
 
@@ -57,13 +63,21 @@ pub(crate) fn unsoftplus(y: f64) -> f64 {
 
 #[inline(always)]
 fn total(lanes: [f32; LANES]) -> f64 {
-    f64::from(((lanes[0] + lanes[4]) + (lanes[2] + lanes[6])) + ((lanes[1] + lanes[5]) + (lanes[3] + lanes[7])))
+    f64::from(
+        ((lanes[0] + lanes[4]) + (lanes[2] + lanes[6]))
+            + ((lanes[1] + lanes[5]) + (lanes[3] + lanes[7])),
+    )
 }
 
 #[inline(always)]
 pub(crate) fn dot(a: &[f32], b: &[f32]) -> f64 {
     let mut sums = [0.0; LANES];
-    for (a, b) in a.as_chunks::<LANES>().0.iter().zip(b.as_chunks::<LANES>().0) {
+    for (a, b) in a
+        .as_chunks::<LANES>()
+        .0
+        .iter()
+        .zip(b.as_chunks::<LANES>().0)
+    {
         sums = std::array::from_fn(|lane| sums[lane] + a[lane] * b[lane]);
     }
     total(sums)
@@ -72,7 +86,13 @@ pub(crate) fn dot(a: &[f32], b: &[f32]) -> f64 {
 #[inline(always)]
 pub(crate) fn dot3(a: &[f32], b: &[f32], c: &[f32]) -> f64 {
     let mut sums = [0.0; LANES];
-    for ((a, b), c) in a.as_chunks::<LANES>().0.iter().zip(b.as_chunks::<LANES>().0).zip(c.as_chunks::<LANES>().0) {
+    for ((a, b), c) in a
+        .as_chunks::<LANES>()
+        .0
+        .iter()
+        .zip(b.as_chunks::<LANES>().0)
+        .zip(c.as_chunks::<LANES>().0)
+    {
         sums = std::array::from_fn(|lane| sums[lane] + a[lane] * b[lane] * c[lane]);
     }
     total(sums)
@@ -100,7 +120,12 @@ pub(crate) fn add_scaled(to: &mut [f32], factor: f32, values: &[f32]) {
 #[inline(always)]
 pub(crate) fn carry(exposure: &[f32], weights: &[f32], carried: &mut [f32]) {
     carried.fill(TINY);
-    for (start, &weight) in weights.iter().rev().enumerate().filter(|(_, weight)| **weight > 0.0) {
+    for (start, &weight) in weights
+        .iter()
+        .rev()
+        .enumerate()
+        .filter(|(_, weight)| **weight > 0.0)
+    {
         add_scaled(carried, weight, &exposure[start..]);
     }
 }
@@ -134,9 +159,16 @@ impl Curve {
         }
     }
 
-    /// Turns `gradient` from that by the response into that by the carried exposure. Returns those by `ln_half` and the slope.
+    /// Turns `gradient` from that by the response into that by the carried exposure. Returns those
+    /// by `ln_half` and the slope.
     #[inline(always)]
-    pub fn pull_back(self, carried: &[f32], position: &[f32], response: &[f32], gradient: &mut [f32]) -> (f64, f64) {
+    pub fn pull_back(
+        self,
+        carried: &[f32],
+        position: &[f32],
+        response: &[f32],
+        gradient: &mut [f32],
+    ) -> (f64, f64) {
         let cells = gradient.iter_mut().zip(response).zip(position);
         let by_slope = if let Some(slope) = self.slope {
             for ((gradient, response), _) in cells {

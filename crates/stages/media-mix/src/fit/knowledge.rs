@@ -1,4 +1,5 @@
-//! What the user knows, in the model's terms: ranges of ROAS as priors, and lift tests as more data.
+//! What the user knows, in the model's terms: ranges of ROAS as priors, and lift tests as more
+//! data.
 
 use marketkit_core::chrono::NaiveDate;
 use marketkit_core::prelude::*;
@@ -22,9 +23,11 @@ pub struct LiftTest {
     /// The geos in which the spend ran. Unset, all.
     #[serde(default)]
     pub geos: Vec<String>,
-    /// The change in spend, which is negative for spend that was withheld. Unset, all of the channel's spend there and then.
+    /// The change in spend, which is negative for spend that was withheld. Unset, all of the
+    /// channel's spend there and then.
     pub spend: Option<f64>,
-    /// The change in the KPI that followed, in the KPI's units. It is negative where withheld spend lost some.
+    /// The change in the KPI that followed, in the KPI's units. It is negative where withheld spend
+    /// lost some.
     pub lift: f64,
     /// The standard error of the lift.
     pub standard_error: f64,
@@ -33,25 +36,40 @@ pub struct LiftTest {
 impl LiftTest {
     pub(super) fn check(&self) -> Result<()> {
         let fault = match self {
-            Self { standard_error, .. } if *standard_error <= 0.0 => "`standard_error` is not above 0",
-            Self { spend: Some(0.0), .. } => "`spend` is 0",
-            Self { spend, lift, standard_error, .. }
-                if spend.map_or(1.0, f64::signum) * lift < -3.0 * standard_error =>
-            {
+            Self { standard_error, .. } if *standard_error <= 0.0 => {
+                "`standard_error` is not above 0"
+            }
+            Self {
+                spend: Some(0.0), ..
+            } => "`spend` is 0",
+            Self {
+                spend,
+                lift,
+                standard_error,
+                ..
+            } if spend.map_or(1.0, f64::signum) * lift < -3.0 * standard_error => {
                 "it says that more spend brings clearly less. For spend that was withheld, `spend` and `lift` are both negative"
             }
             Self { start, end, .. } if end < start => "it ends before it starts",
             _ => return Ok(()),
         };
-        Err(Error::usage(format!("the lift test of {} cannot be used: {fault}", words::quoted(&self.channel)))
-            .fix("correct it"))
+        Err(Error::usage(format!(
+            "the lift test of {} cannot be used: {fault}",
+            words::quoted(&self.channel)
+        ))
+        .fix("correct it"))
     }
 
     pub(super) fn place(&self, panel: &Panel) -> Result<Test> {
         let geo = |name: &String| {
-            panel.geos.iter().position(|geo| geo.to_lowercase() == name.to_lowercase()).ok_or_else(|| {
-                Error::usage(format!("there is no geo {}", words::quoted(name))).fix(words::suggest(name, &panel.geos))
-            })
+            panel
+                .geos
+                .iter()
+                .position(|geo| geo.to_lowercase() == name.to_lowercase())
+                .ok_or_else(|| {
+                    Error::usage(format!("there is no geo {}", words::quoted(name)))
+                        .fix(words::suggest(name, &panel.geos))
+                })
         };
         let mut geos: Vec<usize> = if self.geos.is_empty() {
             (0..panel.geos.len()).collect()
@@ -61,34 +79,64 @@ impl LiftTest {
         geos.sort_unstable();
         geos.dedup();
         let dates = &panel.dates[..panel.periods];
-        let periods = dates.partition_point(|date| *date < self.start)..dates.partition_point(|date| *date <= self.end);
+        let periods = dates.partition_point(|date| *date < self.start)
+            ..dates.partition_point(|date| *date <= self.end);
         let channel = &panel.channels[panel.channel(&self.channel)?];
-        let all: f64 = geos.iter().flat_map(|&geo| &channel.spend[geo][periods.clone()]).sum();
+        let all: f64 = geos
+            .iter()
+            .flat_map(|&geo| &channel.spend[geo][periods.clone()])
+            .sum();
         let margin = marketkit_core::chrono::TimeDelta::days(panel.period.days().ceil() as i64);
-        let (days, covered) = ((self.end - self.start).num_days() + 1, periods.len() as f64 * panel.period.days());
-        let is_whole =
-            (days as f64 / covered - 1.0).abs() < 0.1 || [self.start, self.end].iter().all(|day| dates.contains(day));
+        let (days, covered) = (
+            (self.end - self.start).num_days() + 1,
+            periods.len() as f64 * panel.period.days(),
+        );
+        let is_whole = (days as f64 / covered - 1.0).abs() < 0.1
+            || [self.start, self.end].iter().all(|day| dates.contains(day));
         // Where the data has no spend, the test's can only have been withheld.
-        let sign = if all == 0.0 && self.spend > Some(0.0) { -1.0 } else { 1.0 };
+        let sign = if all == 0.0 && self.spend > Some(0.0) {
+            -1.0
+        } else {
+            1.0
+        };
         let fault = match self.spend.map(|spend| sign * spend) {
             _ if self.start <= dates[0] - margin || self.end >= dates[dates.len() - 1] + margin => {
-                format!("the data runs from {} to {}", dates[0], dates[dates.len() - 1])
+                format!(
+                    "the data runs from {} to {}",
+                    dates[0],
+                    dates[dates.len() - 1]
+                )
             }
             _ if periods.is_empty() => format!("no {} starts within it", panel.period.noun()),
             Some(spend @ ..0.0) if let spent @ 1e-9.. = channel.spend_in(0..panel.periods) => {
-                let bought: f64 = channel.exposure.iter().flat_map(|own| &own[..panel.periods]).sum();
+                let bought: f64 = channel
+                    .exposure
+                    .iter()
+                    .flat_map(|own| &own[..panel.periods])
+                    .sum();
                 let scales = panel.scales()?;
                 let size = geos.iter().map(|&geo| scales[geo]).sum::<f64>() * periods.len() as f64;
                 let other = (1.0, -spend * bought / spent / size);
-                return Ok(Test { geos, periods, other, lift: sign * self.lift, error: self.standard_error });
+                return Ok(Test {
+                    geos,
+                    periods,
+                    other,
+                    lift: sign * self.lift,
+                    error: self.standard_error,
+                });
             }
-            _ if all == 0.0 => "the data has no spend there and then, so it needs the `spend` that was withheld".into(),
+            _ if all == 0.0 => {
+                "the data has no spend there and then, so it needs the `spend` that was withheld"
+                    .into()
+            }
             None if !is_whole => format!(
                 "its {days} days are not whole {}s, so it needs the `spend` that was on trial",
                 panel.period.noun()
             ),
             Some(spend) if spend > all * 1.000_001 => {
-                format!("the data has only {all:.2} of spend there and then, and spend that was withheld is negative")
+                format!(
+                    "the data has only {all:.2} of spend there and then, and spend that was withheld is negative"
+                )
             }
             spend => {
                 return Ok(Test {
@@ -113,20 +161,36 @@ pub(super) fn check_range([low, high]: [f64; 2]) -> Result<()> {
     if 0.0 < low && low < high && high.is_finite() {
         return Ok(());
     }
-    Err(Error::usage(format!("[{low}, {high}] is not a range of ROAS"))
-        .fix("give the 5% and the 95% point, both above 0, such as [0.5, 3]"))
+    Err(
+        Error::usage(format!("[{low}, {high}] is not a range of ROAS"))
+            .fix("give the 5% and the 95% point, both above 0, such as [0.5, 3]"),
+    )
 }
 
 /// The log-normal prior that puts 90% on the range.
 pub(super) fn prior(panel: &Panel, channel: usize, [low, high]: [f64; 2]) -> Result<SharePrior> {
     let own = &panel.channels[channel];
     if !own.is_paid {
-        return Err(
-            Error::usage(format!("{} is organic, and has no ROAS", words::quoted(&own.name))).fix("remove its prior")
-        );
+        return Err(Error::usage(format!(
+            "{} is organic, and has no ROAS",
+            words::quoted(&own.name)
+        ))
+        .fix("remove its prior"));
     }
-    let worth =
-        |(geo, scale): (usize, f64)| (0..panel.periods).map(|period| scale * panel.worth(geo, period)).sum::<f64>();
-    let share = own.spend_in(0..panel.periods) / panel.scales()?.into_iter().enumerate().map(worth).sum::<f64>();
-    Ok(SharePrior::LogNormal { mean: (share * (low * high).sqrt()).ln(), deviation: (high / low).ln() / (2.0 * 1.645) })
+    let worth = |(geo, scale): (usize, f64)| {
+        (0..panel.periods)
+            .map(|period| scale * panel.worth(geo, period))
+            .sum::<f64>()
+    };
+    let share = own.spend_in(0..panel.periods)
+        / panel
+            .scales()?
+            .into_iter()
+            .enumerate()
+            .map(worth)
+            .sum::<f64>();
+    Ok(SharePrior::LogNormal {
+        mean: (share * (low * high).sqrt()).ln(),
+        deviation: (high / low).ln() / (2.0 * 1.645),
+    })
 }

@@ -44,8 +44,7 @@ use screening::Finding;
 const MAX_KEPT_DRAWS: usize = 1_000;
 /// Of the draws that are kept, times the channels and the geos.
 const MAX_KEPT_ROWS: usize = 600_000;
-const FOLLOWS_DEMAND: &str =
-    "it seems to bring far more than the others, as spend that follows demand does. A lift test would settle it";
+const FOLLOWS_DEMAND: &str = "it seems to bring far more than the others, as spend that follows demand does. A lift test would settle it";
 
 /// A fitted model, with what is known of its soundness.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -62,8 +61,8 @@ pub struct Fit {
 pub type LogDensity = Box<dyn Fn(&[f64], &mut [f64]) -> f64>;
 
 impl MediaMix {
-    /// Samples the posterior with four chains of NUTS. A fit that has not converged is tried again with more care, and
-    /// is returned either way: see [`Fit::has_converged`].
+    /// Samples the posterior with four chains of NUTS. A fit that has not converged is tried again
+    /// with more care, and is returned either way: see [`Fit::has_converged`].
     pub fn fit(&self, panel: &Panel) -> Result<Fit> {
         let started = Instant::now();
         let cancellation = Cancellation::current();
@@ -77,24 +76,41 @@ impl MediaMix {
         }
         let seconds = started.elapsed().as_secs_f64();
 
-        let positions =
-            samples.thinned((MAX_KEPT_ROWS / (model.channels.len() * model.geos()).max(1)).clamp(200, MAX_KEPT_DRAWS));
+        let positions = samples.thinned(
+            (MAX_KEPT_ROWS / (model.channels.len() * model.geos()).max(1))
+                .clamp(200, MAX_KEPT_DRAWS),
+        );
         let of_channels = || {
             let (causal, chances_of_demand) = causal::positions(&model, &positions, self.seed);
-            (causal::effects(&model, &positions), causal::effects(&model, &causal), chances_of_demand)
+            (
+                causal::effects(&model, &positions),
+                causal::effects(&model, &causal),
+                chances_of_demand,
+            )
         };
-        let ((apparent, found, chances_of_demand), mut baseline) =
-            rayon::join(of_channels, || Baseline::new(panel, &model, &positions, self.seed));
-        let paid = found.iter().filter(|own| panel.channels[own.effect.channel].is_paid);
+        let ((apparent, found, chances_of_demand), mut baseline) = rayon::join(of_channels, || {
+            Baseline::new(panel, &model, &positions, self.seed)
+        });
+        let paid = found
+            .iter()
+            .filter(|own| panel.channels[own.effect.channel].is_paid);
         let paid_share = |draw: usize| paid.clone().map(|own| own.shares[draw]).sum();
         let media = Interval::of(&mut (0..positions.len()).map(paid_share).collect::<Vec<f64>>());
         let pool = samples.mean().split_off(model.layout.pool);
-        for ((channel, found), chance_of_demand) in model.channels.iter().zip(&apparent).zip(chances_of_demand) {
+        for ((channel, found), chance_of_demand) in
+            model.channels.iter().zip(&apparent).zip(chances_of_demand)
+        {
             if let Some(reason) = doubt(channel, &samples, &pool, found, chance_of_demand) {
-                doubts[channel.plan.channel].get_or_insert(Doubt { reason, is_hopeless: false });
+                doubts[channel.plan.channel].get_or_insert(Doubt {
+                    reason,
+                    is_hopeless: false,
+                });
             }
         }
-        let (apparent, mut posterior) = (posterior(panel, apparent, &doubts), posterior(panel, found, &doubts));
+        let (apparent, mut posterior) = (
+            posterior(panel, apparent, &doubts),
+            posterior(panel, found, &doubts),
+        );
         baseline.add_demand(&apparent, &posterior);
         causal::allow_for_form(&model, &mut posterior.effects, self.seed);
         let mut diagnostics = diagnostics::of_sampling(&samples, attempts, seconds);
@@ -103,9 +119,15 @@ impl MediaMix {
             ("paid_share", media.mean),
             ("paid_share_lower", media.lower),
             ("paid_share_upper", media.upper),
-            ("noise_follows_level", f64::from(setup.noise.iter().any(|&noise| noise != 1.0))),
+            (
+                "noise_follows_level",
+                f64::from(setup.noise.iter().any(|&noise| noise != 1.0)),
+            ),
             ("kpi_is_money", f64::from(panel.is_money())),
-            ("events", (setup.events.terms.len() + setup.events.changes.len()) as f64),
+            (
+                "events",
+                (setup.events.terms.len() + setup.events.changes.len()) as f64,
+            ),
         ]);
         let constant = model
             .controls
@@ -123,31 +145,50 @@ impl MediaMix {
         Ok(Fit {
             posterior,
             baseline,
-            diagnostics: diagnostics.into_iter().map(|(name, value)| (name.into(), value)).collect(),
+            diagnostics: diagnostics
+                .into_iter()
+                .map(|(name, value)| (name.into(), value))
+                .collect(),
             has_converged: samples.has_converged(),
             redundant,
         })
     }
 
-    /// A short first fit settles the events, the size of each period's noise, and the centring of geos.
-    fn prepare(&self, panel: &Panel, mut setup: Setup, cancellation: &Cancellation) -> Result<(Model, Setup)> {
+    /// A short first fit settles the events, the size of each period's noise, and the centring of
+    /// geos.
+    fn prepare(
+        &self,
+        panel: &Panel,
+        mut setup: Setup,
+        cancellation: &Cancellation,
+    ) -> Result<(Model, Setup)> {
         let holidays = panel.likely_holidays(self.country.as_deref())?;
         let first = with_events(panel, &holidays, setup.clone())?;
         let pilot = sample(&first, Effort::PILOT, self.seed, cancellation)?;
-        if let Some(noise) = Baseline::new(panel, &first, &pilot.thinned(50), self.seed).noise(panel, &first) {
+        if let Some(noise) =
+            Baseline::new(panel, &first, &pilot.thinned(50), self.seed).noise(panel, &first)
+        {
             setup.noise = noise;
         }
         setup.events = events::find(panel, &holidays, &Model::new(panel, &setup)?, &pilot.mean());
         let mut model = Model::new(panel, &setup)?;
         let centring = first.best_centring(&pilot.thinned(50));
-        model.channels.iter_mut().zip(centring).for_each(|(channel, centring)| channel.centring = centring);
+        model
+            .channels
+            .iter_mut()
+            .zip(centring)
+            .for_each(|(channel, centring)| channel.centring = centring);
         Ok((model, setup))
     }
 
-    /// The log posterior density up to a constant, which also fills in its gradient, and a position to start from.
-    /// It is for other samplers, and for checking this one.
+    /// The log posterior density up to a constant, which also fills in its gradient, and a position
+    /// to start from. It is for other samplers, and for checking this one.
     pub fn density(&self, panel: &Panel) -> Result<(LogDensity, Vec<f64>)> {
-        let model = with_events(panel, &panel.likely_holidays(self.country.as_deref())?, self.setup(panel)?.0)?;
+        let model = with_events(
+            panel,
+            &panel.likely_holidays(self.country.as_deref())?,
+            self.setup(panel)?.0,
+        )?;
         let start = sampler::start(&model, self.seed);
         let size = start.len();
         Ok((
@@ -162,15 +203,23 @@ impl MediaMix {
         ))
     }
 
-    /// One draw from the priors on the panel's own spend: the panel with a KPI that follows from it, and that draw as the truth.
+    /// One draw from the priors on the panel's own spend: the panel with a KPI that follows from
+    /// it, and that draw as the truth.
     pub fn simulate(&self, panel: &Panel) -> Result<(Panel, Posterior)> {
         let (setup, doubts) = self.setup(panel)?;
         let model = Model::new(panel, &setup)?;
         let mut random = crate::random(self.seed);
         let mut panel = panel.clone();
         let position = simulation::position(&model, &mut random);
-        for (kpi, drawn) in panel.kpi.iter_mut().zip(simulation::kpi(&model, &position, &mut random)) {
-            kpi.iter_mut().zip(drawn).for_each(|(kpi, drawn)| *kpi = Some(drawn));
+        for (kpi, drawn) in
+            panel
+                .kpi
+                .iter_mut()
+                .zip(simulation::kpi(&model, &position, &mut random))
+        {
+            kpi.iter_mut()
+                .zip(drawn)
+                .for_each(|(kpi, drawn)| *kpi = Some(drawn));
         }
         let causal = causal::positions(&model, &[&position], self.seed.wrapping_add(1)).0;
         let mut truth = posterior(&panel, causal::effects(&model, &causal), &doubts);
@@ -194,7 +243,9 @@ impl Stage for MediaMix {
         };
         let mut findings = findings::describe(&fit);
         if fit.has_converged && !(self.roi_priors.is_empty() && self.lift_tests.is_empty()) {
-            findings.warnings.extend(findings::conflicts(&fit.posterior, self.seed)?);
+            findings
+                .warnings
+                .extend(findings::conflicts(&fit.posterior, self.seed)?);
         }
         Ok(Outcome::new(fit.posterior.table()?.lazy(), findings)
             .with_side("checks", fit.posterior.checks()?.lazy())
@@ -242,17 +293,30 @@ fn doubt(
 /// A posterior, and for each geo the baseline on each date.
 type Refit = (Posterior, Vec<Vec<f64>>);
 
-/// A rough fit of `effects`' channels with the default priors. `None` if the data does not allow one. The only error is a cancellation.
-pub(crate) fn refit(panel: Panel, effects: &[Effect], seed: u64, cancellation: &Cancellation) -> Result<Option<Refit>> {
+/// A rough fit of `effects`' channels with the default priors. `None` if the data does not allow
+/// one. The only error is a cancellation.
+pub(crate) fn refit(
+    panel: Panel,
+    effects: &[Effect],
+    seed: u64,
+    cancellation: &Cancellation,
+) -> Result<Option<Refit>> {
     let fitted = try_refit(panel, effects, seed, cancellation);
     cancellation.check()?;
     Ok(fitted.ok())
 }
 
-fn try_refit(panel: Panel, effects: &[Effect], seed: u64, cancellation: &Cancellation) -> Result<Refit> {
+fn try_refit(
+    panel: Panel,
+    effects: &[Effect],
+    seed: u64,
+    cancellation: &Cancellation,
+) -> Result<Refit> {
     cancellation.check()?;
     let findings = screening::screen(&panel);
-    let present = effects.iter().filter(|effect| !matches!(findings[effect.channel], Some(Finding::Absent(_))));
+    let present = effects
+        .iter()
+        .filter(|effect| !matches!(findings[effect.channel], Some(Finding::Absent(_))));
     let plans: Vec<Plan> = present
         .map(|effect| Plan {
             channel: effect.channel,
@@ -262,17 +326,30 @@ fn try_refit(panel: Panel, effects: &[Effect], seed: u64, cancellation: &Cancell
             tests: Vec::new(),
         })
         .collect();
-    let model = with_events(&panel, &panel.likely_holidays(None)?, Setup::new(&panel, plans))?;
+    let model = with_events(
+        &panel,
+        &panel.likely_holidays(None)?,
+        Setup::new(&panel, plans),
+    )?;
     let samples = sampler::sample_quickly(&model, seed, cancellation)?;
     let found = causal::effects(&model, &samples.thinned(usize::MAX));
     let baseline = Baseline::new(&panel, &model, &samples.thinned(50), seed);
-    let baseline =
-        (0..panel.geos.len()).map(|geo| (0..panel.dates.len()).map(|date| baseline.at(geo, date)).collect()).collect();
-    Ok((posterior(&panel, found, &vec![None; panel.channels.len()]), baseline))
+    let baseline = (0..panel.geos.len())
+        .map(|geo| {
+            (0..panel.dates.len())
+                .map(|date| baseline.at(geo, date))
+                .collect()
+        })
+        .collect();
+    Ok((
+        posterior(&panel, found, &vec![None; panel.channels.len()]),
+        baseline,
+    ))
 }
 
 impl Fit {
-    /// R-hat is at most 1.01 and the bulk and tail ESS at least 400 for every parameter, and no draw diverged.
+    /// R-hat is at most 1.01 and the bulk and tail ESS at least 400 for every parameter, and no
+    /// draw diverged.
     pub fn has_converged(&self) -> bool {
         self.has_converged
     }
@@ -280,21 +357,29 @@ impl Fit {
     /// The draws, from which returns, curves, scenarios and plans follow.
     pub fn posterior(&self) -> &Posterior {
         // Only the fit stores them, so this also serves one that was read from JSON.
-        self.posterior.diagnostics.get_or_init(|| self.diagnostics.clone());
+        self.posterior
+            .diagnostics
+            .get_or_init(|| self.diagnostics.clone());
         &self.posterior
     }
 
     /// `name` and `value`.
     pub fn diagnostics(&self) -> Result<DataFrame> {
-        frame::named_values(self.diagnostics.iter().map(|(name, value)| (name.as_str(), *value)))
+        frame::named_values(
+            self.diagnostics
+                .iter()
+                .map(|(name, value)| (name.as_str(), *value)),
+        )
     }
 
-    /// What is not media, by `date`, `geo` and `part` (`trend`, `season` or a control), as its `mean`.
+    /// What is not media, by `date`, `geo` and `part` (`trend`, `season` or a control), as its
+    /// `mean`.
     pub fn baseline(&self) -> Result<DataFrame> {
         self.baseline.table(&self.posterior.panel)
     }
 
-    /// For each `draw` and `date` to forecast, the `baseline` of all geos with its noise, for [`Posterior::forecast`].
+    /// For each `draw` and `date` to forecast, the `baseline` of all geos with its noise, for
+    /// [`Posterior::forecast`].
     pub fn future_baseline(&self) -> Result<DataFrame> {
         self.baseline.futures_table(&self.posterior.panel)
     }

@@ -1,4 +1,5 @@
-//! Running nuts-rs on the model: chains side by side, for longer and then with more care until they have mixed.
+//! Running nuts-rs on the model: chains side by side, for longer and then with more care until they
+//! have mixed.
 
 use std::collections::HashMap;
 use std::sync::mpsc::{Receiver, Sender, channel};
@@ -7,7 +8,8 @@ use marketkit_core::{Cancellation, Error, Result};
 use nuts_rs::rand::SeedableRng;
 use nuts_rs::rand::rngs::ChaCha8Rng;
 use nuts_rs::{
-    Chain, CpuLogpFunc, CpuMath, CpuMathError, DiagNutsSettings, HasDims, LogpError, Settings, WalnutsOptions,
+    Chain, CpuLogpFunc, CpuMath, CpuMathError, DiagNutsSettings, HasDims, LogpError, Settings,
+    WalnutsOptions,
 };
 use rand::Rng;
 
@@ -37,11 +39,22 @@ pub(crate) struct Effort {
 
 impl Effort {
     /// One short chain, for the refits that only need a rough answer.
-    const QUICK: Self =
-        Self { chains: 1, warm_up: 150, draws: 150, rounds: 1, acceptance: 0.8, splits_steps: false, depth: 8 };
+    const QUICK: Self = Self {
+        chains: 1,
+        warm_up: 150,
+        draws: 150,
+        rounds: 1,
+        acceptance: 0.8,
+        splits_steps: false,
+        depth: 8,
+    };
 
     /// A shorter one, for the size of the noise and the centring of geos.
-    pub const PILOT: Self = Self { warm_up: 80, draws: 30, ..Self::QUICK };
+    pub const PILOT: Self = Self {
+        warm_up: 80,
+        draws: 30,
+        ..Self::QUICK
+    };
 
     /// The usual attempt, then a more careful one. `draws` fixes each chain's length.
     pub fn attempts(draws: Option<usize>) -> [Self; 2] {
@@ -55,7 +68,14 @@ impl Effort {
             depth: 10,
             splits_steps: true,
         };
-        [usual, Self { warm_up: 1_000, acceptance: 0.95, ..usual }]
+        [
+            usual,
+            Self {
+                warm_up: 1_000,
+                acceptance: 0.95,
+                ..usual
+            },
+        ]
     }
 }
 
@@ -70,21 +90,25 @@ pub(crate) struct Samples {
 impl Samples {
     pub fn has_converged(&self) -> bool {
         self.divergences == 0
-            && self
-                .mixing
-                .is_some_and(|mixing| mixing.rhat <= MAX_RHAT && mixing.ess_bulk.min(mixing.ess_tail) >= MIN_ESS)
+            && self.mixing.is_some_and(|mixing| {
+                mixing.rhat <= MAX_RHAT && mixing.ess_bulk.min(mixing.ess_tail) >= MIN_ESS
+            })
     }
 
     pub fn mean(&self) -> Vec<f64> {
         let positions = self.thinned(usize::MAX);
-        (0..positions[0].len()).map(|at| mean(positions.iter().map(|position| position[at]))).collect()
+        (0..positions[0].len())
+            .map(|at| mean(positions.iter().map(|position| position[at])))
+            .collect()
     }
 
     /// At most `max_count` positions, evenly from all chains.
     pub fn thinned(&self, max_count: usize) -> Vec<&[f64]> {
         let all: Vec<&[f64]> = self.chains.iter().flatten().map(AsRef::as_ref).collect();
         let count = max_count.min(all.len());
-        (0..count).map(|draw| all[draw * all.len() / count]).collect()
+        (0..count)
+            .map(|draw| all[draw * all.len() / count])
+            .collect()
     }
 }
 
@@ -115,7 +139,11 @@ impl CpuLogpFunc for Density<'_> {
 
     fn logp(&mut self, position: &[f64], gradient: &mut [f64]) -> Result<f64, NotFinite> {
         let density = self.evaluate(position, gradient);
-        if (density + gradient.iter().sum::<f64>()).is_finite() { Ok(density) } else { Err(NotFinite) }
+        if (density + gradient.iter().sum::<f64>()).is_finite() {
+            Ok(density)
+        } else {
+            Err(NotFinite)
+        }
     }
 
     fn expand_vector<R: nuts_rs::rand::Rng + ?Sized>(
@@ -127,14 +155,22 @@ impl CpuLogpFunc for Density<'_> {
     }
 }
 
-/// Near the middle of the priors, and different for each `seed` so that chains which disagree can show it.
+/// Near the middle of the priors, and different for each `seed` so that chains which disagree can
+/// show it.
 pub(crate) fn start(model: &Model, seed: u64) -> Vec<f64> {
     let layout = model.layout;
     let mut position = vec![0.0; layout.size];
     let mut random = random(seed);
-    // Noise starts as large as it can be. From too little, the first steps are so steep that they throw a chain far off.
+    // Noise starts as large as it can be. From too little, the first steps are so steep that they
+    // throw a chain far off.
     let all_noise = |kpi: &Vec<f32>| {
-        0.5 * mean(kpi[..model.basis.periods].iter().map(|&kpi| f64::from(kpi - 1.0).powi(2))).max(1e-12).ln()
+        0.5 * mean(
+            kpi[..model.basis.periods]
+                .iter()
+                .map(|&kpi| f64::from(kpi - 1.0).powi(2)),
+        )
+        .max(1e-12)
+        .ln()
     };
     position[layout.common..layout.common + 3].copy_from_slice(&[
         mean(model.kpi.iter().map(all_noise)),
@@ -158,7 +194,9 @@ pub(crate) fn start(model: &Model, seed: u64) -> Vec<f64> {
     for channel in &model.channels {
         (position[channel.at + 1], position[channel.at + 2]) = (-1.0, priors::HALF.0);
     }
-    position.iter_mut().for_each(|value| *value += random.gen_range(-0.3..0.3));
+    position
+        .iter_mut()
+        .for_each(|value| *value += random.gen_range(-0.3..0.3));
     position
 }
 
@@ -169,7 +207,12 @@ struct Round {
     gradients: u64,
 }
 
-pub(crate) fn sample(model: &Model, effort: Effort, seed: u64, cancellation: &Cancellation) -> Result<Samples> {
+pub(crate) fn sample(
+    model: &Model,
+    effort: Effort,
+    seed: u64,
+    cancellation: &Cancellation,
+) -> Result<Samples> {
     std::thread::scope(|scope| {
         let start_chain = |chain: usize| {
             let ((ask, asked), (answer, answers)) = (channel(), channel());
@@ -182,8 +225,12 @@ pub(crate) fn sample(model: &Model, effort: Effort, seed: u64, cancellation: &Ca
             (ask, answers)
         };
         let chains: Vec<_> = (0..effort.chains).map(start_chain).collect();
-        let mut samples =
-            Samples { chains: vec![Vec::new(); effort.chains], divergences: 0, gradients: 0, mixing: None };
+        let mut samples = Samples {
+            chains: vec![Vec::new(); effort.chains],
+            divergences: 0,
+            gradients: 0,
+            mixing: None,
+        };
         for _ in 0..effort.rounds {
             chains.iter().for_each(|(ask, _)| _ = ask.send(()));
             for ((_, answers), positions) in chains.iter().zip(&mut samples.chains) {
@@ -205,12 +252,22 @@ pub(crate) fn sample(model: &Model, effort: Effort, seed: u64, cancellation: &Ca
     })
 }
 
-/// One short chain, which has no other to show that it is lost. One that nearly always takes its longest path or often diverges starts again.
-pub(crate) fn sample_quickly(model: &Model, seed: u64, cancellation: &Cancellation) -> Result<Samples> {
+/// One short chain, which has no other to show that it is lost. One that nearly always takes its
+/// longest path or often diverges starts again.
+pub(crate) fn sample_quickly(
+    model: &Model,
+    seed: u64,
+    cancellation: &Cancellation,
+) -> Result<Samples> {
     let effort = Effort::QUICK;
     let longest = (effort.warm_up + effort.draws as u64) << effort.depth;
     for attempt in 0..3 {
-        let samples = sample(model, effort, seed.wrapping_add(attempt << 32), cancellation)?;
+        let samples = sample(
+            model,
+            effort,
+            seed.wrapping_add(attempt << 32),
+            cancellation,
+        )?;
         if samples.gradients < longest * 3 / 4 && samples.divergences < effort.draws / 5 {
             return Ok(samples);
         }
@@ -219,7 +276,8 @@ pub(crate) fn sample_quickly(model: &Model, seed: u64, cancellation: &Cancellati
 }
 
 fn failed(cause: impl std::fmt::Display) -> Error {
-    Error::failed(format!("the sampler stopped: {cause}")).fix("check the KPI and the channels for extreme values")
+    Error::failed(format!("the sampler stopped: {cause}"))
+        .fix("check the KPI and the channels for extreme values")
 }
 
 /// The chain lives on its thread, so that another round goes on where the last ended.
@@ -231,16 +289,30 @@ fn run_chain(
     asked: &Receiver<()>,
     answer: &Sender<Result<Round>>,
 ) -> Result<()> {
-    let mut settings =
-        DiagNutsSettings { num_tune: effort.warm_up, maxdepth: effort.depth, ..DiagNutsSettings::default() };
+    let mut settings = DiagNutsSettings {
+        num_tune: effort.warm_up,
+        maxdepth: effort.depth,
+        ..DiagNutsSettings::default()
+    };
     settings.adapt_options.step_size_settings.target_accept = effort.acceptance;
-    settings.walnuts = effort.splits_steps.then(|| WalnutsOptions { max_error: 0.5, ..WalnutsOptions::default() });
+    settings.walnuts = effort.splits_steps.then(|| WalnutsOptions {
+        max_error: 0.5,
+        ..WalnutsOptions::default()
+    });
     let mut chain = settings
-        .new_chain(0, CpuMath::new(Density::new(model)), &mut ChaCha8Rng::seed_from_u64(seed))
+        .new_chain(
+            0,
+            CpuMath::new(Density::new(model)),
+            &mut ChaCha8Rng::seed_from_u64(seed),
+        )
         .map_err(failed)?;
     chain.set_position(&start(model, seed)).map_err(failed)?;
     for () in asked {
-        let mut round = Round { positions: Vec::with_capacity(effort.draws), divergences: 0, gradients: 0 };
+        let mut round = Round {
+            positions: Vec::with_capacity(effort.draws),
+            divergences: 0,
+            gradients: 0,
+        };
         while round.positions.len() < effort.draws {
             cancellation.check()?;
             let (position, progress) = chain.draw().map_err(failed)?;

@@ -51,9 +51,11 @@ fn baseline_fields() -> Vec<Field> {
 }
 
 impl Posterior {
-    /// Adds known effects to the fitted baseline and the fit's own residuals, moved in time, and refits. For each paid `channel`: the `trials`,
-    /// the root mean squared `error` of its ROAS, that as an `error_share` of the average ROAS, the `covered_share` of trials whose interval held
-    /// the truth, and whether it is `found` well, roughly or poorly. `baseline` is from [`crate::Fit::baseline`].
+    /// Adds known effects to the fitted baseline and the fit's own residuals, moved in time, and
+    /// refits. For each paid `channel`: the `trials`, the root mean squared `error` of its ROAS,
+    /// that as an `error_share` of the average ROAS, the `covered_share` of trials whose interval
+    /// held the truth, and whether it is `found` well, roughly or poorly. `baseline` is from
+    /// [`crate::Fit::baseline`].
     pub fn measurability(&self, baseline: impl IntoFrame) -> Result<DataFrame> {
         self.trials(baseline.into_plan())?.table()
     }
@@ -64,11 +66,21 @@ impl Posterior {
         let rows = frame::collect(baseline)?;
         require_fields(rows.schema(), &baseline_fields())?;
         let mut parts = vec![vec![Vec::new(); panel.periods]; panel.geos.len()];
-        for ((geo, date), part) in
-            rows.column("geo")?.str()?.iter().zip(days(&rows, "date")?).zip(floats(&rows, "mean")?)
+        for ((geo, date), part) in rows
+            .column("geo")?
+            .str()?
+            .iter()
+            .zip(days(&rows, "date")?)
+            .zip(floats(&rows, "mean")?)
         {
-            let geo = geo.and_then(|geo| panel.geos.binary_search_by(|own| own.as_str().cmp(geo)).ok());
-            let period = date.and_then(|date| panel.dates[..panel.periods].binary_search(&date).ok());
+            let geo = geo.and_then(|geo| {
+                panel
+                    .geos
+                    .binary_search_by(|own| own.as_str().cmp(geo))
+                    .ok()
+            });
+            let period =
+                date.and_then(|date| panel.dates[..panel.periods].binary_search(&date).ok());
             if let Some((geo, period)) = geo.zip(period) {
                 parts[geo][period].extend(part);
             }
@@ -77,18 +89,29 @@ impl Posterior {
             parts.sort_by(f64::total_cmp);
             parts.iter().sum()
         };
-        Ok(parts.into_iter().map(|periods| periods.into_iter().map(sum).collect()).collect())
+        Ok(parts
+            .into_iter()
+            .map(|periods| periods.into_iter().map(sum).collect())
+            .collect())
     }
 
     fn trials(&self, baseline: LazyFrame) -> Result<Trials> {
         let cancellation = Cancellation::current();
         let panel = &self.panel;
         let levels = self.levels(baseline)?;
-        let paid: Vec<&Effect> = self.effects.iter().filter(|effect| panel.channels[effect.channel].is_paid).collect();
+        let paid: Vec<&Effect> = self
+            .effects
+            .iter()
+            .filter(|effect| panel.channels[effect.channel].is_paid)
+            .collect();
         let spend = |effect: &Effect| panel.channels[effect.channel].spend_in(0..panel.periods);
-        let roi =
-            |posterior: &Self, effect: &Effect| Interval::of_effect(&mut posterior.roi_draws(effect, &[1.0]).concat());
-        let average_roi = paid.iter().map(|effect| roi(self, effect).mean * spend(effect)).sum::<f64>()
+        let roi = |posterior: &Self, effect: &Effect| {
+            Interval::of_effect(&mut posterior.roi_draws(effect, &[1.0]).concat())
+        };
+        let average_roi = paid
+            .iter()
+            .map(|effect| roi(self, effect).mean * spend(effect))
+            .sum::<f64>()
             / paid.iter().map(|effect| spend(effect)).sum::<f64>();
         let residuals = |geo: usize| {
             panel.kpi[geo]
@@ -98,7 +121,10 @@ impl Posterior {
                 .map(|((kpi, level), media)| kpi.map_or(0.0, |kpi| kpi - level - media))
                 .collect()
         };
-        let residuals: Vec<Vec<f64>> = (0..panel.geos.len()).into_par_iter().map(residuals).collect();
+        let residuals: Vec<Vec<f64>> = (0..panel.geos.len())
+            .into_par_iter()
+            .map(residuals)
+            .collect();
 
         let count = if !average_roi.is_normal() {
             0
@@ -111,48 +137,76 @@ impl Posterior {
             let mut truth = Self::new(panel.clone(), Vec::new(), self.doubts.clone());
             let planted = |index: usize| average_roi * PLANTED[(index + trial) % PLANTED.len()];
             for effect in &self.effects {
-                let mut own =
-                    Effect { draws: vec![effect.draws[trial * effect.draws.len() / count].clone()], ..*effect };
+                let mut own = Effect {
+                    draws: vec![effect.draws[trial * effect.draws.len() / count].clone()],
+                    ..*effect
+                };
                 if let Some(index) = paid.iter().position(|paid| paid.channel == effect.channel) {
                     let factor = planted(index) / roi(self, &own).mean.max(f64::MIN_POSITIVE);
-                    own.draws[0].geos.iter_mut().for_each(|scale| scale.ceiling *= factor);
+                    own.draws[0]
+                        .geos
+                        .iter_mut()
+                        .for_each(|scale| scale.ceiling *= factor);
                 }
                 truth.effects.push(own);
             }
             let (mut data, shift) = (panel.clone(), (trial + 1) * panel.periods / (count + 1));
             for (geo, kpi) in data.kpi.iter_mut().enumerate() {
                 for (period, (kpi, media)) in kpi.iter_mut().zip(truth.expected(geo)).enumerate() {
-                    *kpi = kpi
-                        .filter(|_| period < panel.periods)
-                        .map(|_| levels[geo][period] + media + residuals[geo][(period + shift) % panel.periods]);
+                    *kpi = kpi.filter(|_| period < panel.periods).map(|_| {
+                        levels[geo][period]
+                            + media
+                            + residuals[geo][(period + shift) % panel.periods]
+                    });
                 }
             }
-            let Some((fitted, _)) = refit(data, &self.effects, trial as u64, &cancellation)? else { return Ok(None) };
+            let Some((fitted, _)) = refit(data, &self.effects, trial as u64, &cancellation)? else {
+                return Ok(None);
+            };
             let found = |(index, effect): (usize, &&Effect)| {
                 Some((planted(index), roi(&fitted, fitted.effect(effect.channel)?)))
             };
-            Ok(paid.iter().enumerate().map(found).collect::<Option<Vec<_>>>())
+            Ok(paid
+                .iter()
+                .enumerate()
+                .map(found)
+                .collect::<Option<Vec<_>>>())
         };
-        let trials: Vec<Vec<(f64, Interval)>> =
-            (0..count).into_par_iter().filter_map(|number| trial(number).transpose()).collect::<Result<_>>()?;
+        let trials: Vec<Vec<(f64, Interval)>> = (0..count)
+            .into_par_iter()
+            .filter_map(|number| trial(number).transpose())
+            .collect::<Result<_>>()?;
         let found = |(index, effect): (usize, &&Effect)| {
             let trials: Vec<(f64, Interval)> = trials.iter().map(|trial| trial[index]).collect();
             Found {
                 channel: panel.channels[effect.channel].name.clone(),
-                error: mean(trials.iter().map(|(truth, found)| (found.mean - truth).powi(2))).sqrt(),
+                error: mean(
+                    trials
+                        .iter()
+                        .map(|(truth, found)| (found.mean - truth).powi(2)),
+                )
+                .sqrt(),
                 trials,
             }
         };
         Ok(Trials {
             average_roi,
-            channels: paid.iter().enumerate().filter(|_| !trials.is_empty()).map(found).collect(),
+            channels: paid
+                .iter()
+                .enumerate()
+                .filter(|_| !trials.is_empty())
+                .map(found)
+                .collect(),
         })
     }
 }
 
 impl Found {
     fn covered(&self) -> usize {
-        self.trials.iter().filter(|(truth, found)| (found.lower..=found.upper).contains(truth)).count()
+        self.trials
+            .iter()
+            .filter(|(truth, found)| (found.lower..=found.upper).contains(truth))
+            .count()
     }
 }
 
@@ -168,12 +222,20 @@ impl Trials {
         let channels = self.channels.iter();
         Ok(DataFrame::new_infer_height(vec![
             frame::text_column("channel", channels.clone().map(|found| &found.channel)),
-            frame::integer_column("trials", channels.clone().map(|found| found.trials.len() as i64)),
+            frame::integer_column(
+                "trials",
+                channels.clone().map(|found| found.trials.len() as i64),
+            ),
             frame::float_column("error", channels.clone().map(|found| found.error)),
-            frame::float_column("error_share", channels.clone().map(|found| found.error / self.average_roi)),
+            frame::float_column(
+                "error_share",
+                channels.clone().map(|found| found.error / self.average_roi),
+            ),
             frame::float_column(
                 "covered_share",
-                channels.clone().map(|found| found.covered() as f64 / found.trials.len() as f64),
+                channels
+                    .clone()
+                    .map(|found| found.covered() as f64 / found.trials.len() as f64),
             ),
             frame::text_column("found", channels.map(|found| self.rating(found).label())),
         ])?)
@@ -181,9 +243,13 @@ impl Trials {
 
     fn describe(&self, panel: &Panel) -> Result<Findings> {
         let mut findings = Findings::default();
-        let poor = self.channels.iter().filter(|found| self.rating(found) == Rating::Poorly);
-        let poor: Vec<String> =
-            poor.map(|found| Ok(panel.label(panel.channel(&found.channel)?))).collect::<Result<_>>()?;
+        let poor = self
+            .channels
+            .iter()
+            .filter(|found| self.rating(found) == Rating::Poorly);
+        let poor: Vec<String> = poor
+            .map(|found| Ok(panel.label(panel.channel(&found.channel)?)))
+            .collect::<Result<_>>()?;
         findings.actions.extend((!poor.is_empty()).then(|| {
             format!(
                 "Vary the spend on {} more, or run a lift test: effects planted on that spend are found poorly.",
@@ -195,20 +261,31 @@ impl Trials {
             figure(self.average_roi)
         );
         let chart = Chart::new(Kind::Table, "What this data can measure", caption)
-            .show(["channel", "found", "error", "error_share", "covered_share", "trials"])
+            .show([
+                "channel",
+                "found",
+                "error",
+                "error_share",
+                "covered_share",
+                "trials",
+            ])
             .column("error", "Usual error in ROAS", Format::Number)
             .column("error_share", "As a share of the average", Format::Percent)
             .column("covered_share", "Truth in the interval", Format::Percent)
             .column("trials", "Trials", Format::Integer);
-        findings.exhibits.push(chart.about_method().draw(self.table()?)?);
+        findings
+            .exhibits
+            .push(chart.about_method().draw(self.table()?)?);
         Ok(findings)
     }
 }
 
-/// Plants known effects on the data's own spend, baseline and noise, refits, and rates how well each channel's are found.
+/// Plants known effects on the data's own spend, baseline and noise, refits, and rates how well
+/// each channel's are found.
 ///
-/// Writes `channel`, `trials`, the root mean squared `error` of its ROAS, that as an `error_share` of the average ROAS, the `covered_share` of
-/// trials whose interval held the truth, and whether it is `found` "well", "roughly" or "poorly".
+/// Writes `channel`, `trials`, the root mean squared `error` of its ROAS, that as an `error_share`
+/// of the average ROAS, the `covered_share` of trials whose interval held the truth, and whether it
+/// is `found` "well", "roughly" or "poorly".
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Measurability {}
@@ -217,20 +294,32 @@ impl StageConfig for Measurability {
     const NAME: &'static str = "media_measurability";
     const REVISION: u32 = 2;
     const EXAMPLE: &'static str = "input = \"media_draws\"\ncalendar = \"media_calendar\"\nchecks = \"channel_checks\"\nbaseline = \"baseline_parts\"";
-    const TABLES: &'static [TableParameter] =
-        &[DRAWS, CALENDAR, CHECKS, TableParameter::input("baseline", "Its table of that name."), VERDICT];
+    const TABLES: &'static [TableParameter] = &[
+        DRAWS,
+        CALENDAR,
+        CHECKS,
+        TableParameter::input("baseline", "Its table of that name."),
+        VERDICT,
+    ];
 }
 
 impl Stage for Measurability {
     fn inputs(&self) -> Result<Vec<Input>> {
-        Ok(stored::inputs([Input::of("baseline", baseline_fields()), stored::verdict()]))
+        Ok(stored::inputs([
+            Input::of("baseline", baseline_fields()),
+            stored::verdict(),
+        ]))
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
         let posterior = stored::posterior(inputs)?;
         let trials = posterior.trials(inputs.get("baseline")?)?;
         let is_shown = stored::is_trusted(&posterior, inputs)? && !trials.channels.is_empty();
-        let findings = if is_shown { trials.describe(&posterior.panel)? } else { withheld()? };
+        let findings = if is_shown {
+            trials.describe(&posterior.panel)?
+        } else {
+            withheld()?
+        };
         Ok(Outcome::new(trials.table()?.lazy(), findings))
     }
 }

@@ -11,7 +11,8 @@ use crate::interval::mean;
 use crate::posterior::{Posterior, Reason};
 use crate::stored::{self, CHECKS};
 
-/// A forecast this many times as far off as the one without media stops advice, if it is worse in every period held out. A few of those cannot tell less from chance.
+/// A forecast this many times as far off as the one without media stops advice, if it is worse in
+/// every period held out. A few of those cannot tell less from chance.
 const MUCH_WORSE: f64 = 1.25;
 /// Of the residuals from one period to the next: what calls for caution, and what stops advice.
 const AUTOCORRELATION: (f64, f64) = (0.3, 0.7);
@@ -37,7 +38,11 @@ impl Test {
             (false, true) => Grade::Caution,
             (false, false) => Grade::Passed,
         };
-        Self { name, result, detail }
+        Self {
+            name,
+            result,
+            detail,
+        }
     }
 
     fn label(&self) -> &'static str {
@@ -47,7 +52,8 @@ impl Test {
 
 /// Judges a media mix fit by its convergence, back-test, residuals, baseline and priors.
 ///
-/// Writes each `test`, its `result` ("passed", "caution" or "failed"), whether it `stops_advice`, and a `detail`.
+/// Writes each `test`, its `result` ("passed", "caution" or "failed"), whether it `stops_advice`,
+/// and a `detail`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Verdict {}
@@ -55,11 +61,18 @@ pub struct Verdict {}
 impl StageConfig for Verdict {
     const NAME: &'static str = "media_verdict";
     const REVISION: u32 = 1;
-    const EXAMPLE: &'static str = "input = \"fit_diagnostics\"\nchecks = \"channel_checks\"\nback_test = \"back_test\"";
+    const EXAMPLE: &'static str =
+        "input = \"fit_diagnostics\"\nchecks = \"channel_checks\"\nback_test = \"back_test\"";
     const TABLES: &'static [TableParameter] = &[
-        TableParameter::input("input", "The table of diagnostics that the stage `media_mix` writes."),
+        TableParameter::input(
+            "input",
+            "The table of diagnostics that the stage `media_mix` writes.",
+        ),
         CHECKS,
-        TableParameter::input("back_test", "The table that the stage `media_back_test` writes."),
+        TableParameter::input(
+            "back_test",
+            "The table that the stage `media_back_test` writes.",
+        ),
     ];
 }
 
@@ -67,11 +80,16 @@ impl Posterior {
     /// An error unless the sampler's chains agree.
     pub(crate) fn require_converged(&self) -> Result<()> {
         if self.effects.is_empty() {
-            return Err(Error::failed("no channel could be fitted").fix("see the reasons in `Posterior::checks`"));
+            return Err(Error::failed("no channel could be fitted")
+                .fix("see the reasons in `Posterior::checks`"));
         }
         // A channel has one reason, and one from its own data hides that of the fit.
-        let has_failed =
-            self.diagnostics.get().into_iter().flatten().any(|(name, value)| name == "converged" && *value != 1.0);
+        let has_failed = self
+            .diagnostics
+            .get()
+            .into_iter()
+            .flatten()
+            .any(|(name, value)| name == "converged" && *value != 1.0);
         if has_failed || !self.has_converged() {
             return Err(Error::failed("the fit has not converged, so its draws cannot be trusted")
                 .fix("see `Fit::diagnostics`; fit again with `draws` unset or higher, more data, fewer channels, or a `roi_prior`"));
@@ -83,7 +101,9 @@ impl Posterior {
     pub(crate) fn require_sound(&self) -> Result<()> {
         self.require_converged()?;
         let diagnostics = match self.diagnostics.get() {
-            Some(all) => frame::named_values(all.iter().map(|(name, value)| (name.as_str(), *value)))?,
+            Some(all) => {
+                frame::named_values(all.iter().map(|(name, value)| (name.as_str(), *value)))?
+            }
             None => frame::named_values([("converged", 1.0)])?,
         };
         let tests = judge(&diagnostics, &self.checks()?, &self.back_test()?)?;
@@ -99,13 +119,20 @@ impl Posterior {
 
 /// The names of the tests with this `grade` as a list, and their details.
 fn graded(tests: &[Test], grade: Grade) -> (String, String) {
-    let (names, details): (Vec<&str>, Vec<&str>) =
-        tests.iter().filter(|test| test.result == grade).map(|test| (test.name, test.detail.as_str())).unzip();
+    let (names, details): (Vec<&str>, Vec<&str>) = tests
+        .iter()
+        .filter(|test| test.result == grade)
+        .map(|test| (test.name, test.detail.as_str()))
+        .unzip();
     (list(names), details.join(" "))
 }
 
 fn judge(diagnostics: &DataFrame, checks: &DataFrame, back_test: &DataFrame) -> Result<Vec<Test>> {
-    let named = diagnostics.column("name")?.str()?.iter().zip(floats(diagnostics, "value")?);
+    let named = diagnostics
+        .column("name")?
+        .str()?
+        .iter()
+        .zip(floats(diagnostics, "value")?);
     let numbers: BTreeMap<&str, f64> = named.filter_map(|(name, value)| name.zip(value)).collect();
     if numbers.is_empty() {
         return Ok(Vec::new());
@@ -123,8 +150,14 @@ fn judge(diagnostics: &DataFrame, checks: &DataFrame, back_test: &DataFrame) -> 
         errors.sort_by(f64::total_cmp);
         mean(errors)
     };
-    let (with, without) = (floats(back_test, "error")?, floats(back_test, "error_without_media")?);
-    let is_always_worse = with.iter().zip(&without).all(|(with, without)| with > without);
+    let (with, without) = (
+        floats(back_test, "error")?,
+        floats(back_test, "error_without_media")?,
+    );
+    let is_always_worse = with
+        .iter()
+        .zip(&without)
+        .all(|(with, without)| with > without);
     let (with, without) = (mean_of(&with), mean_of(&without));
     let forecasts = match back_test.height() {
         0 => "There is too little data to hold any out.".into(),
@@ -136,12 +169,18 @@ fn judge(diagnostics: &DataFrame, checks: &DataFrame, back_test: &DataFrame) -> 
         ),
     };
 
-    let (autocorrelation, negative) = (number("residual_autocorrelation"), number("negative_baseline_share"));
-    let doubts = stored::doubts(checks)?.into_iter().filter(|(_, doubt)| doubt.reason != Reason::NotConverged);
+    let (autocorrelation, negative) = (
+        number("residual_autocorrelation"),
+        number("negative_baseline_share"),
+    );
+    let doubts = stored::doubts(checks)?
+        .into_iter()
+        .filter(|(_, doubt)| doubt.reason != Reason::NotConverged);
     let mut doubted: Vec<&str> = doubts.map(|(channel, _)| channel).collect();
     doubted.sort_unstable();
     let priors = if doubted.is_empty() {
-        "The data, with any ranges and lift tests that you gave, sets every channel's effect.".into()
+        "The data, with any ranges and lift tests that you gave, sets every channel's effect."
+            .into()
     } else {
         format!(
             "The data does not set the effect of {}. The plan holds that spend as far as the budget allows.",
@@ -150,7 +189,12 @@ fn judge(diagnostics: &DataFrame, checks: &DataFrame, back_test: &DataFrame) -> 
     };
     Ok(vec![
         Test::new("convergence", number("converged") != 1.0, false, mixing),
-        Test::new("back-test", is_always_worse && with > MUCH_WORSE * without, with >= without, forecasts),
+        Test::new(
+            "back-test",
+            is_always_worse && with > MUCH_WORSE * without,
+            with >= without,
+            forecasts,
+        ),
         Test::new(
             "residuals",
             autocorrelation > AUTOCORRELATION.1,
@@ -166,10 +210,19 @@ fn judge(diagnostics: &DataFrame, checks: &DataFrame, back_test: &DataFrame) -> 
             negative > 0.0,
             format!(
                 "Without media, the KPI would be negative on {} of the dates.",
-                if negative > 0.0 { percent(negative) } else { "none".into() }
+                if negative > 0.0 {
+                    percent(negative)
+                } else {
+                    "none".into()
+                }
             ),
         ),
-        Test::new("prior against posterior", false, !doubted.is_empty(), priors),
+        Test::new(
+            "prior against posterior",
+            false,
+            !doubted.is_empty(),
+            priors,
+        ),
     ])
 }
 
@@ -177,14 +230,19 @@ fn table(tests: &[Test]) -> Result<DataFrame> {
     Ok(DataFrame::new_infer_height(vec![
         frame::text_column("test", tests.iter().map(|test| test.name)),
         frame::text_column("result", tests.iter().map(Test::label)),
-        frame::flag_column("stops_advice", tests.iter().map(|test| test.result == Grade::Failed)),
+        frame::flag_column(
+            "stops_advice",
+            tests.iter().map(|test| test.result == Grade::Failed),
+        ),
         frame::text_column("detail", tests.iter().map(|test| &test.detail)),
     ])?)
 }
 
 fn describe(tests: &[Test]) -> Result<Findings> {
     let mut findings = Findings::default();
-    let Some(worst) = tests.iter().map(|test| test.result).max() else { return Ok(findings) };
+    let Some(worst) = tests.iter().map(|test| test.result).max() else {
+        return Ok(findings);
+    };
     let (names, details) = graded(tests, worst);
     match worst {
         Grade::Failed => findings.warnings.push(format!("Do not act on this fit: it fails on {names}, so there is no budget plan. {details}")),
@@ -192,14 +250,28 @@ fn describe(tests: &[Test]) -> Result<Findings> {
         Grade::Passed => findings.headlines.push("This fit passes every check. It still assumes that nothing left out of the data drives both spend and the KPI.".into()),
     }
     // A cell holds only so much text, so a detail's second sentence has a column of its own.
-    let details = tests.iter().map(|test| test.detail.split_inclusive(". ").map(str::trim_end));
+    let details = tests
+        .iter()
+        .map(|test| test.detail.split_inclusive(". ").map(str::trim_end));
     let rows = DataFrame::new_infer_height(vec![
         frame::text_column("check", tests.iter().map(|test| test.name)),
         frame::text_column("result", tests.iter().map(Test::label)),
-        frame::text_column("what_was_found", details.clone().map(|mut parts| parts.next().unwrap_or_default())),
-        frame::text_column("note", details.map(|parts| parts.skip(1).collect::<Vec<_>>().join(" "))),
+        frame::text_column(
+            "what_was_found",
+            details
+                .clone()
+                .map(|mut parts| parts.next().unwrap_or_default()),
+        ),
+        frame::text_column(
+            "note",
+            details.map(|parts| parts.skip(1).collect::<Vec<_>>().join(" ")),
+        ),
     ])?;
-    let chart = Chart::new(Kind::Table, "Whether to trust it", "A check that fails stops the budget plan.");
+    let chart = Chart::new(
+        Kind::Table,
+        "Whether to trust it",
+        "A check that fails stops the budget plan.",
+    );
     findings.exhibits.push(chart.about_method().draw(rows)?);
     Ok(findings)
 }
@@ -208,9 +280,15 @@ impl Stage for Verdict {
     fn inputs(&self) -> Result<Vec<Input>> {
         let number = |name| Field::new(name, FieldType::Number);
         Ok(vec![
-            Input::of("input", vec![Field::new("name", FieldType::Text), number("value")]),
+            Input::of(
+                "input",
+                vec![Field::new("name", FieldType::Text), number("value")],
+            ),
             Input::of("checks", stored::check_fields()),
-            Input::of("back_test", vec![number("error"), number("error_without_media")]),
+            Input::of(
+                "back_test",
+                vec![number("error"), number("error_without_media")],
+            ),
         ])
     }
 

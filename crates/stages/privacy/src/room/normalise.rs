@@ -6,18 +6,26 @@ use marketkit_core::prelude::*;
 use super::{IDS, named};
 
 fn fields(groups: &[String], measures: &[String]) -> Result<Vec<Field>> {
-    if let Some(name) = groups.iter().chain(measures).find(|name| IDS.contains(&name.as_str())) {
-        return Err(Error::usage(format!("`{name}` identifies people, so it cannot go to the room"))
-            .fix("leave it out")
-            .about("groups"));
+    if let Some(name) = groups
+        .iter()
+        .chain(measures)
+        .find(|name| IDS.contains(&name.as_str()))
+    {
+        return Err(Error::usage(format!(
+            "`{name}` identifies people, so it cannot go to the room"
+        ))
+        .fix("leave it out")
+        .about("groups"));
     }
     Ok([named("groups", groups), named("measures", measures)].concat())
 }
 
-/// `email`, `phone`, and the columns of `groups` and `measures`. `country`, such as "US", is that of phones without a country's code.
+/// `email`, `phone`, and the columns of `groups` and `measures`. `country`, such as "US", is that
+/// of phones without a country's code.
 ///
-/// Rows with one address, or without any and with one phone, are one person: their measures add up, and of their groups the first by name counts.
-/// A phone that several people have is dropped, as is someone who then has neither.
+/// Rows with one address, or without any and with one phone, are one person: their measures add up,
+/// and of their groups the first by name counts. A phone that several people have is dropped, as is
+/// someone who then has neither.
 pub fn normalise_ids(
     customers: impl IntoFrame,
     country: Option<&str>,
@@ -27,12 +35,16 @@ pub fn normalise_ids(
     let customers = customers.into_rows()?;
     require_fields(customers.schema(), &fields(groups, measures)?)?;
     let is_text = |name: &&String| {
-        customers.column(name).is_ok_and(|own| own.dtype().is_string() && own.null_count() < own.len())
+        customers
+            .column(name)
+            .is_ok_and(|own| own.dtype().is_string() && own.null_count() < own.len())
     };
     if let Some(name) = measures.iter().find(is_text) {
-        return Err(Error::usage(format!("the column `{name}` holds text, so it cannot be measured"))
-            .fix("correct the cells that are not numbers")
-            .about("measures"));
+        return Err(Error::usage(format!(
+            "the column `{name}` holds text, so it cannot be measured"
+        ))
+        .fix("correct the cells that are not numbers")
+        .about("measures"));
     }
     let country = normalise::default_country(country)?;
     if !IDS.iter().any(|name| customers.schema().contains(name)) {
@@ -40,24 +52,49 @@ pub fn normalise_ids(
             .fix("map a column to one of them")
             .about("input"));
     }
-    let texts = ["email", "phone", "country"].map(|name| frame::text_or_null(customers.schema(), name).alias(name));
+    let texts = ["email", "phone", "country"]
+        .map(|name| frame::text_or_null(customers.schema(), name).alias(name));
     let texts = customers.clone().lazy().with_columns(texts).collect()?;
-    let (emails, phones, places) = (texts.column("email")?, texts.column("phone")?, texts.column("country")?);
-    if emails.str()?.iter().chain(phones.str()?.iter()).flatten().any(|text| normalise::is_hash(text.trim())) {
-        return Err(Error::failed("an address or a phone is hashed, and would match nobody")
-            .fix("give them plain; they never leave this project")
-            .about("input"));
+    let (emails, phones, places) = (
+        texts.column("email")?,
+        texts.column("phone")?,
+        texts.column("country")?,
+    );
+    if emails
+        .str()?
+        .iter()
+        .chain(phones.str()?.iter())
+        .flatten()
+        .any(|text| normalise::is_hash(text.trim()))
+    {
+        return Err(
+            Error::failed("an address or a phone is hashed, and would match nobody")
+                .fix("give them plain; they never leave this project")
+                .about("input"),
+        );
     }
     let phone = |(text, place): (Option<&str>, Option<&str>)| {
         normalise::phone(text?, place.and_then(normalise::country).or(country))
     };
     let kept: PlIndexSet<&String> = groups.iter().chain(measures).collect();
     let groups = kept.iter().copied().filter(|name| !measures.contains(name));
-    let rows =
-        DataFrame::new(customers.height(), customers.select(kept.iter().copied())?.into_columns())?.hstack(&[
-            frame::optional_text_column("email", emails.str()?.iter().map(|text| normalise::address_key(text?))),
-            frame::optional_text_column("phone", phones.str()?.iter().zip(places.str()?.iter()).map(phone)),
-        ])?;
+    let rows = DataFrame::new(
+        customers.height(),
+        customers.select(kept.iter().copied())?.into_columns(),
+    )?
+    .hstack(&[
+        frame::optional_text_column(
+            "email",
+            emails
+                .str()?
+                .iter()
+                .map(|text| normalise::address_key(text?)),
+        ),
+        frame::optional_text_column(
+            "phone",
+            phones.str()?.iter().zip(places.str()?.iter()).map(phone),
+        ),
+    ])?;
 
     let measure = |name: &String| match rows.schema().get(name) {
         Some(DataType::Boolean) => frame::named(name).max(),
@@ -70,8 +107,13 @@ pub fn normalise_ids(
         .chain(groups.map(group))
         .chain(measures.iter().map(measure))
         .collect();
-    let people = frame::collect(rows.clone().lazy().group_by([coalesce(&IDS.map(col)).alias("_person")]).agg(merged))?
-        .drop("_person")?;
+    let people = frame::collect(
+        rows.clone()
+            .lazy()
+            .group_by([coalesce(&IDS.map(col)).alias("_person")])
+            .agg(merged),
+    )?
+    .drop("_person")?;
     let own_phone = when(col("phone").count().over([col("phone")])?.eq(lit(1)))
         .then(col("phone"))
         .otherwise(lit(NULL))
@@ -84,9 +126,11 @@ pub fn normalise_ids(
         .collect()?)
 }
 
-/// Normalises addresses and phones as every party of a clean room does, with one row for each person.
+/// Normalises addresses and phones as every party of a clean room does, with one row for each
+/// person.
 ///
-/// Writes `email`, `phone` and the named columns. Rows with one address are one person, whose measures add up. A phone that several people have is dropped.
+/// Writes `email`, `phone` and the named columns. Rows with one address are one person, whose
+/// measures add up. A phone that several people have is dropped.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct NormaliseIds {
@@ -102,13 +146,18 @@ impl StageConfig for NormaliseIds {
     const NAME: &'static str = "normalise_ids";
     const REVISION: u32 = 1;
     const EXAMPLE: &'static str = "input = \"contacts\"\ncountry = \"GB\"\ngroups = [\"audience\"]";
-    const TABLES: &'static [TableParameter] =
-        &[TableParameter::input("input", "A table with `email`, `phone` or both, not hashed, and perhaps `country`.")];
+    const TABLES: &'static [TableParameter] = &[TableParameter::input(
+        "input",
+        "A table with `email`, `phone` or both, not hashed, and perhaps `country`.",
+    )];
 }
 
 impl Stage for NormaliseIds {
     fn inputs(&self) -> Result<Vec<Input>> {
-        Ok(vec![Input::of("input", fields(&self.groups, &self.measures)?)])
+        Ok(vec![Input::of(
+            "input",
+            fields(&self.groups, &self.measures)?,
+        )])
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
@@ -119,7 +168,11 @@ impl Stage for NormaliseIds {
             rows.height() - people.height(),
             "of the same person as another, or without an address or a phone of their own",
         );
-        let filled = |table: &DataFrame, name| table.column(name).map_or(0, |own| own.len() - own.null_count());
+        let filled = |table: &DataFrame, name| {
+            table
+                .column(name)
+                .map_or(0, |own| own.len() - own.null_count())
+        };
         findings.headlines.push(format!(
             "{} can be matched: {} by address and {} by phone.",
             words::people(people.height()),
@@ -127,9 +180,10 @@ impl Stage for NormaliseIds {
             words::thousands(filled(&people, "phone"))
         ));
         if self.country.is_none() && 2 * filled(&people, "phone") < filled(&rows, "phone") {
-            findings
-                .warnings
-                .push("Most phones cannot be used. Set `country` for those without a country's code.".into());
+            findings.warnings.push(
+                "Most phones cannot be used. Set `country` for those without a country's code."
+                    .into(),
+            );
         }
         Ok(Outcome::new(people.lazy(), findings))
     }

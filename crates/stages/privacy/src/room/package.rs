@@ -1,4 +1,5 @@
-//! A table that travels between parties. Its row 0 says what it is, and has a checksum of the others.
+//! A table that travels between parties. Its row 0 says what it is, and has a checksum of the
+//! others.
 
 use marketkit_contacts::normalise;
 use marketkit_core::prelude::*;
@@ -41,7 +42,10 @@ pub(super) struct Package {
 }
 
 pub(super) fn fields() -> Vec<Field> {
-    vec![Field::new("row", FieldType::Number), Field::new("manifest", FieldType::Text)]
+    vec![
+        Field::new("row", FieldType::Number),
+        Field::new("manifest", FieldType::Text),
+    ]
 }
 
 /// Of the values as text, which stays the same in any format that the package is saved in.
@@ -51,8 +55,12 @@ pub(super) fn checksum(rows: &DataFrame) -> Result<String> {
     columns.sort_by_key(|column| column.name());
     for column in columns {
         hash.update(column.name().as_bytes());
-        let texts = if column.dtype().is_numeric() { column.cast(&money::DATA_TYPE)? } else { column.clone() }
-            .cast(&DataType::String)?;
+        let texts = if column.dtype().is_numeric() {
+            column.cast(&money::DATA_TYPE)?
+        } else {
+            column.clone()
+        }
+        .cast(&DataType::String)?;
         for text in texts.str()?.iter() {
             hash.update(b"\0");
             hash.update(text.unwrap_or_default().trim().as_bytes());
@@ -77,22 +85,42 @@ impl Manifest {
     }
 
     pub fn seal(self, rows: &DataFrame) -> Result<DataFrame> {
-        let manifest = serde_json::to_string(&Self { rows: rows.height(), checksum: checksum(rows)?, ..self })?;
-        let places =
-            IdxCa::from_iter_options("".into(), [None].into_iter().chain((0..rows.height() as IdxSize).map(Some)));
+        let manifest = serde_json::to_string(&Self {
+            rows: rows.height(),
+            checksum: checksum(rows)?,
+            ..self
+        })?;
+        let places = IdxCa::from_iter_options(
+            "".into(),
+            [None]
+                .into_iter()
+                .chain((0..rows.height() as IdxSize).map(Some)),
+        );
         let own = [
             frame::integer_column("row", 0..=rows.height() as i64),
-            frame::optional_text_column("manifest", (0..=rows.height()).map(|row| (row == 0).then_some(&manifest))),
+            frame::optional_text_column(
+                "manifest",
+                (0..=rows.height()).map(|row| (row == 0).then_some(&manifest)),
+            ),
         ];
         let others = rows.columns().iter().map(|column| column.take(&places));
-        Ok(DataFrame::new_infer_height(own.into_iter().map(Ok).chain(others).collect::<PolarsResult<_>>()?)?)
+        Ok(DataFrame::new_infer_height(
+            own.into_iter()
+                .map(Ok)
+                .chain(others)
+                .collect::<PolarsResult<_>>()?,
+        )?)
     }
 }
 
 impl Package {
-    /// Refuses all but a whole package of this kind about `owner`'s customers, made for a match with `partner`.
+    /// Refuses all but a whole package of this kind about `owner`'s customers, made for a match
+    /// with `partner`.
     pub fn open(table: &DataFrame, kind: Kind, owner: &str, partner: &str) -> Result<Self> {
-        let what = format!("the {} package of {owner}", format!("{kind:?}").to_lowercase());
+        let what = format!(
+            "the {} package of {owner}",
+            format!("{kind:?}").to_lowercase()
+        );
         let refuse = |cause: String| {
             Error::failed(format!("{what} {cause}"))
                 .fix("ask for the file again, and check that it is saved under the right name")
@@ -104,13 +132,21 @@ impl Package {
             .and_then(|text| serde_json::from_str::<Manifest>(text).ok())
             .filter(|own| own.format == FORMAT)
             .ok_or_else(|| refuse("has no manifest that this version can read".into()))?;
-        if (manifest.kind, manifest.owner.as_str(), manifest.partner.as_str()) != (kind, owner, partner) {
+        if (
+            manifest.kind,
+            manifest.owner.as_str(),
+            manifest.partner.as_str(),
+        ) != (kind, owner, partner)
+        {
             let kind = format!("{:?}", manifest.kind).to_lowercase();
-            let [owner, other] = [&manifest.owner, &manifest.partner].map(|name| words::quoted(name));
-            return Err(refuse(format!("is in fact the {kind} package of {owner}, for a match with {other}")));
+            let [owner, other] =
+                [&manifest.owner, &manifest.partner].map(|name| words::quoted(name));
+            return Err(refuse(format!(
+                "is in fact the {kind} package of {owner}, for a match with {other}"
+            )));
         }
-        let rows =
-            DataFrame::new(table.height(), table.drop_many(OWN_COLUMNS).into_columns())?.slice(1, table.height());
+        let rows = DataFrame::new(table.height(), table.drop_many(OWN_COLUMNS).into_columns())?
+            .slice(1, table.height());
         if rows.height() != manifest.rows {
             return Err(refuse(format!(
                 "has {} of its {}: it is cut short, or mixed with another",

@@ -6,19 +6,31 @@ use marketkit_core::privacy::Terms;
 use super::{IDS, Party, check_names, named, package};
 
 fn party(name: &str, partner: &str, context: &Context) -> Result<Party> {
-    Ok(Party::new(name, partner, context.secret.as_ref().ok_or_else(|| Error::usage("the step was given no key"))?))
+    Ok(Party::new(
+        name,
+        partner,
+        context
+            .secret
+            .as_ref()
+            .ok_or_else(|| Error::usage("the step was given no key"))?,
+    ))
 }
 
 /// A package's columns, with the types that `others` gives all but its own.
 fn package_schema<'a>(others: impl IntoIterator<Item = (&'a str, DataType)>) -> Schema {
-    frame::schema([("row", DataType::Int64), ("manifest", DataType::String)].into_iter().chain(others))
+    frame::schema(
+        [("row", DataType::Int64), ("manifest", DataType::String)]
+            .into_iter()
+            .chain(others),
+    )
 }
 
 fn ids_schema() -> Schema {
     package_schema(IDS.map(|name| (name, DataType::String)))
 }
 
-/// Round one of a clean room: blinds the ids with this project's key, and packs the columns that the room may use.
+/// Round one of a clean room: blinds the ids with this project's key, and packs the columns that
+/// the room may use.
 ///
 /// Writes the offer, for the partner. Neither package holds an id or its plain hash.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -55,14 +67,18 @@ budget = 5.0
 delta_budget = 1e-5"#;
     const TABLES: &'static [TableParameter] = &[
         TableParameter::input("input", "The table of a `normalise_ids` step."),
-        TableParameter::output("attributes", "The table to write the package of columns to, for the room alone.")
-            .required(),
+        TableParameter::output(
+            "attributes",
+            "The table to write the package of columns to, for the room alone.",
+        )
+        .required(),
     ];
 }
 
 impl Blind {
     fn terms(&self) -> Terms {
-        let [groups, measures, lookups] = [&self.groups, &self.measures, &self.lookups].map(Vec::clone);
+        let [groups, measures, lookups] =
+            [&self.groups, &self.measures, &self.lookups].map(Vec::clone);
         Terms {
             owner: self.company.clone(),
             budget: self.budget,
@@ -80,25 +96,35 @@ impl Stage for Blind {
         let ids = IDS.map(Field::any).into();
         Ok(vec![Input::of(
             "input",
-            [ids, named("groups", &self.groups), named("measures", &self.measures), named("lookups", &self.lookups)]
-                .concat(),
+            [
+                ids,
+                named("groups", &self.groups),
+                named("measures", &self.measures),
+                named("lookups", &self.lookups),
+            ]
+            .concat(),
         )])
     }
 
     fn properties(&self) -> Properties {
-        Properties { needs_secret: true, ..Properties::default() }
+        Properties {
+            needs_secret: true,
+            ..Properties::default()
+        }
     }
 
     fn schemas(&self, inputs: &Schemas, _: &Context) -> Result<Outputs<Schema>> {
         let people = inputs.get("input")?;
         let terms = self.terms();
-        let columns = terms.columns().filter_map(|name| Some((name.as_str(), people.get(name)?.clone())));
+        let columns = terms
+            .columns()
+            .filter_map(|name| Some((name.as_str(), people.get(name)?.clone())));
         Ok(Outputs::only(ids_schema()).with_side("attributes", package_schema(columns)))
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
-        let (offer, attributes) =
-            party(&self.company, &self.partner, context)?.blind(inputs.get("input")?, &self.terms())?;
+        let (offer, attributes) = party(&self.company, &self.partner, context)?
+            .blind(inputs.get("input")?, &self.terms())?;
         let headline = format!(
             "The room may group by {}, add up {} and look up {}, for an epsilon of {} in all.",
             words::list(&self.groups),
@@ -106,14 +132,18 @@ impl Stage for Blind {
             words::list(&self.lookups),
             self.budget
         );
-        let findings = Findings { headlines: vec![headline], ..Findings::default() };
+        let findings = Findings {
+            headlines: vec![headline],
+            ..Findings::default()
+        };
         Ok(Outcome::new(offer.lazy(), findings).with_side("attributes", attributes.lazy()))
     }
 }
 
 /// Round two of a clean room: blinds the partner's offer again.
 ///
-/// Writes the reply, for the room alone. A partner who got it could tell which of its customers are yours.
+/// Writes the reply, for the room alone. A partner who got it could tell which of its customers are
+/// yours.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Reblind {
@@ -126,8 +156,10 @@ pub struct Reblind {
 impl StageConfig for Reblind {
     const NAME: &'static str = "reblind";
     const REVISION: u32 = 1;
-    const EXAMPLE: &'static str = "input = \"publisher_offer\"\ncompany = \"brand\"\npartner = \"publisher\"";
-    const TABLES: &'static [TableParameter] = &[TableParameter::input("input", "The partner's offer.")];
+    const EXAMPLE: &'static str =
+        "input = \"publisher_offer\"\ncompany = \"brand\"\npartner = \"publisher\"";
+    const TABLES: &'static [TableParameter] =
+        &[TableParameter::input("input", "The partner's offer.")];
 }
 
 impl Stage for Reblind {
@@ -137,7 +169,10 @@ impl Stage for Reblind {
     }
 
     fn properties(&self) -> Properties {
-        Properties { needs_secret: true, ..Properties::default() }
+        Properties {
+            needs_secret: true,
+            ..Properties::default()
+        }
     }
 
     fn schemas(&self, _: &Schemas, _: &Context) -> Result<Outputs<Schema>> {
