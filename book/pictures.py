@@ -45,7 +45,9 @@ def save_picture(name: str, report: Path, page: Page, part: str = ".lead > :firs
     assert box, name
     top = max(box["y"] - 8, 0) if box["y"] > 800 else 0
     shot = page.screenshot(clip={"x": 0, "y": top, "width": WIDTH, "height": box["y"] + box["height"] + 8 - top})
-    picture = Image.open(io.BytesIO(shot)).convert("RGB").quantize(64, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
+    picture = (
+        Image.open(io.BytesIO(shot)).convert("RGB").quantize(64, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
+    )
     picture.save(PICTURES / f"{name}.png", optimize=True)
 
 

@@ -113,6 +113,16 @@ fn format_2_keeps_its_opt_outs() {
 }
 
 #[test]
+fn format_3_shows_its_stored_chart_and_action() {
+    let shop = fixture("format-3");
+    assert_has(&shop.ok("verify"), &["are sound"]);
+    shop.ok("report");
+    let shown = ["Gold 66.7% 80.0% 2", "Silver 33.3% 20.0% 1", "Thank them."];
+    assert_has(&shop.page(), &shown);
+    assert_eq!(shop.value("select count(*) from run_log"), "1");
+}
+
+#[test]
 fn a_newer_format_is_refused_untouched() {
     let shop = fixture("format-1");
     rusqlite::Connection::open(shop.path("warehouse/catalogue.sqlite"))
