@@ -184,7 +184,7 @@ fn simulated_figures_are_marked_and_never_stand_beside_real_ones() {
         "date,platform,campaign,spend,conversions,revenue\n2025-03-01,Google,A,100,9,900\n",
     );
     shop.ok("new ad-spend . --data ads=ads.csv --run");
-    assert!(!shop.read("reports/index.html").contains("simulated"));
+    assert!(!shop.page().contains("simulated"));
     assert_has(
         &shop.ok("add attribution --set models=linear --run"),
         &["simulated data: conversions"],

@@ -5,7 +5,8 @@ use crate::support::{MEASURES, ORDERS, RFM, Sandbox, assert_has};
 #[test]
 fn bad_files_leave_the_last_good_tables() {
     let shop = Sandbox::rfm(ORDERS);
-    let report = shop.read("reports/index.html");
+    let page = shop.page();
+    let figures = &page[page.find("Revenue from known customers").unwrap()..];
     let files: [(&[u8], &[&str]); 7] = [
         (b"", &["in/a.csv", "the file is empty"]),
         (
@@ -35,7 +36,7 @@ fn bad_files_leave_the_last_good_tables() {
         shop.fails("run", 1, parts);
         assert_eq!(shop.query(MEASURES), RFM);
     }
-    assert_eq!(shop.read("reports/index.html"), report);
+    assert_has(&shop.page(), &["The last run failed", figures]);
     assert_eq!(
         shop.value("select status, count(*) from run_log group by 1"),
         "failed,7|succeeded,1"

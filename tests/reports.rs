@@ -76,6 +76,27 @@ fn figures_and_tables_are_in_the_page_itself() {
 }
 
 #[test]
+fn a_chart_that_leaves_its_period_open_goes_by_day_for_under_four_weeks() {
+    let shop = ads_project();
+    let chart = r#"chart = { kind = "bar", x = "day", y = "spend", every = "7d", title = "Cost by {every}" }"#;
+    // Day `d` spends 16 × (108.5 + `d`).
+    for (query, shown) in [
+        (
+            "",
+            "Cost by week The figures Week from Spend 2025-01-01 €12,600",
+        ),
+        (
+            "where day(day) > 1",
+            "Cost by day The figures Day Spend 2025-01-02 €1,768",
+        ),
+    ] {
+        shop.write("jobs/ads.toml", format!("[[step]]\nname = 'days'\nstage = 'sql'\nquery = 'select * from ads {query}'\n{chart}"));
+        shop.ok("run");
+        assert_has(&shop.page(), &[shown]);
+    }
+}
+
+#[test]
 fn a_figure_of_ones_own_has_a_human_label_and_is_rounded() {
     let query = "select 8300065.814 as aov, 0.256 as repeat_rate";
     let shop = Sandbox::sales(

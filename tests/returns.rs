@@ -13,7 +13,7 @@ fn front_page(shop: &Sandbox) -> String {
         .next()
         .unwrap()
         .replace('\n', " ")
-        .replace("<tr>", "\n")
+        .replace("<tr", "\n<tr")
         .replace("<td", "| <td");
     let text: Vec<&str> = page
         .split('<')

@@ -244,7 +244,9 @@ fn moves_between_segments_are_there_on_the_first_run_and_do_not_depend_on_earlie
         assert_eq!(shop.query("select * from segment_moves"), moves);
     }
     shop.edit("jobs/rfm.toml", "earlier = \"rfm_earlier_scores\"", "");
-    shop.fails("check", 2, &["`moves` needs an `earlier` table"]);
+    shop.ok("run");
+    assert_eq!(shop.value("select count(*) from segment_moves"), "0");
+    assert!(!shop.page().contains("Moves between segments"));
 }
 
 #[test]

@@ -68,7 +68,9 @@ function reference(plan, axis) {
 function upright(plan, rows, series, width) {
   const column = plan.columns[plan.x];
   const xs = distinct(rows, plan.x);
-  const place = (x) => (column.scale === 'category' ? xs.indexOf(x) : column.scale === 'date' ? x : x * column.style.scale);
+  // One date gives an axis no scale.
+  const scale = column.scale === 'date' && xs.length === 1 ? 'category' : column.scale;
+  const place = (x) => (scale === 'category' ? xs.indexOf(x) : scale === 'date' ? x : x * column.style.scale);
   const traces = [];
   for (const own of series) {
     let points = own.rows.filter((row) => isSet(row[plan.x]));
@@ -108,11 +110,13 @@ function upright(plan, rows, series, width) {
     }
   }
   const title = (own) => ({ text: wrapped(own.label, 50, 1), standoff: 8 });
+  const nticks = Math.floor(width / 90);
+  const hasFewDays = scale === 'date' && xs.every((x) => x?.length === 10) && dayOf(xs.at(-1)) - dayOf(xs[0]) < nticks;
   const xaxis = {
-    date: { type: 'date', showgrid: false, automargin: true, tickangle: 0, ticklabelstandoff: 8, nticks: Math.floor(width / 90) },
+    date: { type: 'date', showgrid: false, automargin: true, tickangle: 0, ticklabelstandoff: 8, ...(hasFewDays ? { dtick: DAY } : { nticks }) },
     number: numberAxis(column, { title: title(column), showgrid: false }),
-    category: categoryAxis(column, xs, Math.max(6, Math.floor(width / xs.length / 8))),
-  }[column.scale];
+    category: categoryAxis(column, xs, Math.max(6, Math.floor(width / xs.length / 8)), xs.length === 1 ? { range: [-2, 2] } : {}),
+  }[scale];
   const yaxis = numberAxis(plan.columns[plan.y[0]], { rangemode: plan.kind === 'scatter' ? 'normal' : 'tozero' });
   if (plan.y.length === 1 && column.scale !== 'date') yaxis.title = title(plan.columns[plan.y[0]]);
   return [traces, { xaxis, yaxis, height: 300, shapes: reference(plan, 'y'), barmode: plan.stacked ? 'relative' : 'group' }];
@@ -177,7 +181,7 @@ function heatmap(plan, rows, _, width) {
     return { ...own, ticks: '', tickvals: own.tickvals.filter(isKept), ticktext: own.ticktext.filter(isKept) };
   };
   const height = 110 + Math.min(ys.length * 32, 560);
-  return [[trace], { xaxis: axis(plan.x, xs, 16), yaxis: axis(plan.y[0], ys, Math.floor(width / 28), { autorange: 'reversed' }), height }];
+  return [[trace], { xaxis: axis(plan.x, xs, 16, { autotickangles: [0, -45, -90] }), yaxis: axis(plan.y[0], ys, Math.floor(width / 28), { autorange: 'reversed' }), height }];
 }
 
 function flow(plan, rows, _, width) {

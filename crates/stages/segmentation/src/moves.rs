@@ -40,6 +40,18 @@ pub(crate) fn count(
         .collect()?)
 }
 
+pub(crate) fn none() -> LazyFrame {
+    let columns = [
+        ("from_segment", DataType::String),
+        ("to_segment", DataType::String),
+        ("customers", DataType::Int64),
+    ];
+    DataFrame::empty_with_schema(&Schema::from_iter(
+        columns.map(|(name, kind)| (name.into(), kind)),
+    ))
+    .lazy()
+}
+
 /// The [`count`]s of several sets of customers as one.
 pub(crate) fn add_up(counts: LazyFrame) -> Result<DataFrame> {
     let sums = counts

@@ -183,7 +183,7 @@ grid.cells = [
         ),
         TableParameter::output(
             "moves",
-            "A table to write `from_segment`, `to_segment` and `customers` to. The first is empty for those whom `earlier` lacks.",
+            "A table to write `from_segment`, `to_segment` and `customers` to. The first is empty for those whom `earlier` lacks. Without `earlier`, it has no rows.",
         ),
     ];
 }
@@ -236,17 +236,11 @@ impl Stage for Segmentation {
         ]
     }
 
-    fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
+    fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
         let Some(earlier) = &self.earlier else {
-            if context.table_name("moves").is_some() {
-                return Err(Error::usage("`moves` needs an `earlier` table")
-                    .fix("name one, such as the `earlier_scores` of the `rfm` stage, or remove `moves`")
-                    .about("moves"));
-            }
-            return Ok(Outcome::new(
-                self.stretched(inputs)?.assign(inputs.get("input")?)?.lazy(),
-                Findings::default(),
-            ));
+            let segments = self.stretched(inputs)?.assign(inputs.get("input")?)?;
+            return Ok(Outcome::new(segments.lazy(), Findings::default())
+                .with_side("moves", moves::none()));
         };
         let first = frame::collect(inputs.get(earlier)?.limit(1))?;
         let day = first

@@ -149,10 +149,8 @@ impl<'a> Density<'a> {
                         .padded
                         .iter()
                         .zip(self.residuals.chunks_exact(length));
-                    let mut by_coefficient = [STEP
-                        * series
-                            .map(|(values, by_kpi)| dot(values, by_kpi))
-                            .sum::<f64>()];
+                    let slope: f64 = series.map(|(values, by_kpi)| dot(values, by_kpi)).sum();
+                    let mut by_coefficient = [STEP * slope];
                     density += normal(
                         &[control.coefficient(position[at])],
                         &mut by_coefficient,

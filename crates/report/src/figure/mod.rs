@@ -1,9 +1,11 @@
 //! An exhibit as a page has it: its labels, its styles and its first rows for the HTML, and all its
 //! rows for the script.
 
+mod kpi;
+
 use std::collections::BTreeMap;
 
-use marketkit_core::chart::{Better, Chart, Exhibit, Format, Kind, Values};
+use marketkit_core::chart::{Chart, Exhibit, Format, Kind, Values};
 use marketkit_core::words;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -16,6 +18,7 @@ const MAX_SERIES: usize = 8;
 const MAX_CATEGORIES: usize = 40;
 /// More are there only with JavaScript.
 const MAX_PLAIN_ROWS: usize = 60;
+const PERIOD: &str = "{every}";
 /// Columns whose values have a colour of their own.
 const COLOURED: [&str; 6] = [
     "audience",
@@ -43,19 +46,6 @@ pub(crate) struct Column {
     /// Its cells are set to the right.
     is_figure: bool,
     style: Style,
-}
-
-/// One figure at the top of a page.
-#[derive(Debug, Serialize)]
-pub(crate) struct Kpi {
-    pub label: String,
-    pub value: String,
-    /// Such as `▲ 12.5%`.
-    pub change: Option<String>,
-    /// "good" or "bad", if the change is either.
-    verdict: Option<&'static str>,
-    /// What it covers, and what it is compared with.
-    pub note: String,
 }
 
 #[derive(Debug)]
@@ -153,6 +143,7 @@ impl Figure {
             summing: Summing::default(),
         };
         figure.summing = figure.summing();
+        figure.choose_period();
         figure.keep_largest();
         if figure.chart.title.is_empty() {
             figure.chart.title = figure.default_title();
@@ -318,6 +309,23 @@ impl Figure {
         }
     }
 
+    /// A title that leaves its period open gets days where there would be only a few points.
+    fn choose_period(&mut self) {
+        let title = &self.chart.title;
+        let Some(every) = self.summing.every.filter(|_| title.contains(PERIOD)) else {
+            return;
+        };
+        let days = self.date().and_then(|date| Days::of(&self.rows, date));
+        let is_short =
+            days.is_some_and(|days| days.last - days.first + 1 < every.saturating_mul(4));
+        let (every, name) = match if is_short { 1 } else { every } {
+            1 => (1, "day".into()),
+            7 => (7, "week".into()),
+            days => (days, format!("{days} days")),
+        };
+        (self.summing.every, self.chart.title) = (Some(every), title.replace(PERIOD, &name));
+    }
+
     fn default_title(&self) -> String {
         let labels = |places: Vec<usize>| {
             words::list(places.into_iter().map(|place| &self.columns[place].label))
@@ -394,70 +402,6 @@ impl Figure {
         shown
     }
 
-    /// One for each of its columns `y`.
-    pub fn kpis(&self) -> Vec<Kpi> {
-        let (now, before, days) = self.summing.latest(&self.rows);
-        let x = self.place_of(&self.chart.x);
-        let name = |row: &Option<Row>| Some(self.columns[x?].write(&row.as_ref()?[x?]));
-        let covered = match (days, name(&now), name(&before)) {
-            (Some(days), _, before) => {
-                let length = if days % 7 == 0 && days > 7 {
-                    words::counted(days / 7, "week")
-                } else {
-                    words::counted(days, "day")
-                };
-                Some(format!(
-                    "Last {length}{}",
-                    before.map_or(String::new(), |_| format!(", against the {length} before"))
-                ))
-            }
-            (None, Some(now), Some(before)) => Some(format!("{now}, against {before}")),
-            (None, now, _) => now,
-        };
-        let measures = self.places(self.chart.measures());
-        let kpi = |&place: &usize| {
-            let (column, cell) = (&self.columns[place], |row: &Option<Row>, place: usize| {
-                row.as_ref()?[place].as_f64()
-            });
-            let ends =
-                [&self.chart.lower, &self.chart.upper].map(|end| cell(&now, self.place_of(end)?));
-            let interval = ends[0].zip(ends[1]).map(|(lower, upper)| {
-                format!(
-                    "{} to {}",
-                    column.style.write(lower),
-                    column.style.write(upper)
-                )
-            });
-            let change = cell(&now, place)
-                .zip(cell(&before, place))
-                .and_then(|(now, before)| change(now, before, &column.style));
-            let caption = Some(self.chart.caption.clone()).filter(|caption| !caption.is_empty());
-            Kpi {
-                label: if measures.len() == 1 {
-                    self.chart.title.clone()
-                } else {
-                    column.label.clone()
-                },
-                value: column.write(now.as_ref().map_or(&Value::Null, |row| &row[place])),
-                verdict: match (
-                    change.as_ref().map_or(0, |change| change.0),
-                    self.chart.better,
-                ) {
-                    (0, _) | (_, Better::Neither) => None,
-                    (1, Better::Higher) | (-1, Better::Lower) => Some("good"),
-                    _ => Some("bad"),
-                },
-                change: change.map(|change| change.1),
-                note: [interval, covered.clone(), caption]
-                    .into_iter()
-                    .flatten()
-                    .collect::<Vec<_>>()
-                    .join(" · "),
-            }
-        };
-        measures.iter().map(kpi).collect()
-    }
-
     /// What the page's template gets.
     pub fn view(&self, colours: &Colours) -> Value {
         let (chart, shown, summary) = (
@@ -505,30 +449,6 @@ impl Figure {
             "row_count": summary.len(),
         })
     }
-}
-
-/// Its sign, and how it is written: in points for a share, and otherwise in percent.
-fn change(now: f64, before: f64, style: &Style) -> Option<(i8, String)> {
-    let (size, unit) = if style.suffix == "%" {
-        (now - before, " points")
-    } else {
-        ((before > 0.0).then(|| now / before - 1.0)?, "%")
-    };
-    let tenths = (size.abs() * 1_000.0).round();
-    let (sign, arrow) = if tenths == 0.0 {
-        (0, "")
-    } else if size > 0.0 {
-        (1, "▲ ")
-    } else {
-        (-1, "▼ ")
-    };
-    Some((
-        sign,
-        format!(
-            "{arrow}{}{unit}",
-            words::thousands(format!("{:.1}", tenths / 10.0))
-        ),
-    ))
 }
 
 fn cells(name: &str, values: Option<&Values>, labels: &BTreeMap<String, String>) -> Row {
