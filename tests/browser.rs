@@ -96,7 +96,7 @@ fn a_customer_called_script_is_text_and_every_page_fits_a_phone() {
         ("campaign-reporting", "data/ads/google.csv", "Product ads"),
         ("lead-scoring", "data/leads.csv", "Referral"),
         ("recommendations", "data/items.csv", "Tea"),
-        ("private-report", "data/private_report_records.csv", "Coast"),
+        ("private-report", "data/records.csv", "Coast"),
     ] {
         shop.ok(&format!("add {template}"));
         shop.write(file, shop.read(file).replace(name, hostile));

@@ -15,8 +15,8 @@ def work(binary: str, task: str) -> str:
     """On an executor. An error in the data comes back as an answer; a crash raises, and Spark tries again."""
     from pyspark import TaskContext
 
-    task = TaskContext.get()
-    cores = str(task.cpus() if task else 1)
+    context = TaskContext.get()
+    cores = str(context.cpus() if context else 1)
     environment = {**os.environ, "POLARS_MAX_THREADS": cores, "RAYON_NUM_THREADS": cores}
     done = subprocess.run([binary, "work"], input=task, capture_output=True, encoding="utf-8", env=environment)
     if done.returncode != 0:

@@ -181,7 +181,7 @@ function heatmap(plan, rows, _, width) {
     return { ...own, ticks: '', tickvals: own.tickvals.filter(isKept), ticktext: own.ticktext.filter(isKept) };
   };
   const height = 110 + Math.min(ys.length * 32, 560);
-  return [[trace], { xaxis: axis(plan.x, xs, 16, { autotickangles: [0, -45, -90] }), yaxis: axis(plan.y[0], ys, Math.floor(width / 28), { autorange: 'reversed' }), height }];
+  return [[trace], { xaxis: axis(plan.x, xs, 16, { autotickangles: [0, -90] }), yaxis: axis(plan.y[0], ys, Math.floor(width / 28), { autorange: 'reversed' }), height }];
 }
 
 function flow(plan, rows, _, width) {
