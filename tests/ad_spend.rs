@@ -286,7 +286,7 @@ fn the_template_finds_the_planted_winners_and_keeps_its_proposals_as_they_were_m
 fn exports_that_cover_different_days_do_not_look_like_a_change() {
     // Each platform spends 100 a day on 4 conversions, on these days of the year and with this
     // revenue.
-    let figures = |exports: &[(&str, std::ops::Range<u64>, &str)]| {
+    let figures = |template: &str, exports: &[(&str, std::ops::Range<u64>, &str)]| {
         let (shop, mut text) = (
             Sandbox::new(),
             String::from("date,platform,campaign,spend,conversions,revenue\n"),
@@ -299,11 +299,14 @@ fn exports_that_cover_different_days_do_not_look_like_a_change() {
             }
         }
         shop.write("ads.csv", text);
-        shop.ok("new ad-spend . --data ads=ads.csv --run");
+        shop.ok(&format!("new {template} . --data ads=ads.csv --run"));
         shop.read("reports/index.html")
     };
     // A and B count up to the end of B, which has no revenue. C is too far behind.
-    let page = figures(&[("A", 0..70, "300"), ("B", 0..65, ""), ("C", 0..45, "100")]);
+    let page = figures(
+        "ad-spend",
+        &[("A", 0..70, "300"), ("B", 0..65, ""), ("C", 0..45, "100")],
+    );
     assert_has(
         &page,
         &[
@@ -317,10 +320,13 @@ fn exports_that_cover_different_days_do_not_look_like_a_change() {
     assert_has(&page, &["end on 2025-03-06", "leave out C"]);
     assert!(!page.contains(">▼ "));
 
-    let page = figures(&[("A", 0..70, "300"), ("B", 40..70, "200")]);
+    let late = [("A", 0..70, "300"), ("B", 40..70, "200")];
+    let page = figures("ad-spend", &late);
     assert_has(
         &page,
         &["<b>5,600</b>", "<b>2.50</b>", "only starts on 2025-02-10"],
     );
     assert!(!page.contains(">▲ "));
+    let page = figures("campaign-reporting", &late);
+    assert!(page.contains("<b>14,000</b>") && !page.contains(">▲ "));
 }

@@ -1,10 +1,10 @@
-select 1 as place, 'The figures at the top and the charts by week end on ' || cast(end_day as text) || ', with the export of ' || min(if(last_day = end_day, export, null))
+select 1 as place, 'The figures at the top and the charts over time end on ' || cast(end_day as text) || ', with the export of ' || min(if(last_day = end_day, export, null))
        || '. Others run to ' || cast(max(last_day) as text) || '.' as gap
 from ad_spans
 group by end_day
 having max(last_day) > end_day
 union all
-select 2, 'The figures at the top and the charts by week leave out ' || export || ', whose export ends on ' || cast(last_day as text) || ' and would look like a fall.'
+select 2, 'The figures at the top and the charts over time leave out ' || export || ', whose export ends on ' || cast(last_day as text) || ' and would look like a fall.'
 from ad_spans
 where ends_early
 union all
