@@ -39,12 +39,7 @@ impl Run<'_> {
     /// Each person is bounded only if the column that names them is the protected source's own,
     /// whatever it is called.
     fn require_own_person(&self, step: &Step, person: &str, route: &Route) -> Result<()> {
-        let tracing = self
-            .engine
-            .project
-            .trace_stored(&self.catalogue(), |source| {
-                self.job.lineage.contains(source)
-            })?;
+        let tracing = self.trace()?;
         let (project, input) = (
             &self.engine.project,
             step.tables_read().next().unwrap_or_default(),

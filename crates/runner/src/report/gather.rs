@@ -73,11 +73,7 @@ fn state(run: &Run, step: &Step) -> Result<StepState> {
 
 /// `None` where it is not known whom the table is about.
 fn people(run: &Run, table: &str) -> Result<Option<Traced>> {
-    let tracing = run
-        .engine
-        .project
-        .trace_stored(&run.catalogue(), |source| run.job.lineage.contains(source))?;
-    Ok(tracing.table(table).ok())
+    Ok(run.trace()?.table(table).ok())
 }
 
 fn add_sentences(run: &Run, report: &mut JobReport) -> Result<()> {

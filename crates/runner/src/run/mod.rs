@@ -27,7 +27,7 @@ pub(crate) use publish::{rehearse, run_job};
 
 use crate::{Engine, Progress};
 use marketkit_exec::{Catalogue, Produced, Variables, Workers};
-use marketkit_project::Job;
+use marketkit_project::{Job, Tracing};
 
 /// The time that a run is for.
 #[derive(Clone, Copy, Default)]
@@ -176,6 +176,12 @@ impl<'a> Run<'a> {
             message,
             steps: self.logs.clone(),
         })
+    }
+
+    /// The lineage of the tables that come from the job's sources.
+    pub fn trace(&self) -> Result<Arc<Tracing>> {
+        let is_read = |source: &String| self.job.lineage.contains(source);
+        self.engine.project.trace_stored(&self.catalogue(), is_read)
     }
 
     pub fn catalogue(&self) -> Catalogue<'_> {

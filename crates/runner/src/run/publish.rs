@@ -205,12 +205,7 @@ impl Run<'_> {
         if commit.snapshots.is_empty() {
             return Ok(());
         }
-        let tracing = self
-            .engine
-            .project
-            .trace_stored(&self.catalogue(), |source| {
-                self.job.lineage.contains(source)
-            })?;
+        let tracing = self.trace()?;
         let stamp = |snapshot: &mut Snapshot| {
             tracing
                 .table(&snapshot.table)

@@ -27,6 +27,10 @@ const COPIED: [&str; 7] = [
 /// The tables that every stage which gives credit has as parameters.
 pub(crate) const LINKS_TABLE: TableParameter =
     TableParameter::input("input", "The table that the stage `windows` writes.");
+pub(crate) const PATHS_TABLE: TableParameter = TableParameter::input(
+    "paths",
+    "The table that the stage `journeys` or `paths` writes.",
+);
 pub(crate) const TOTALS_TABLE: TableParameter = TableParameter::output(
     "totals",
     "A table to write the totals to: `model`, `channel`, `conversions` and `value`.",

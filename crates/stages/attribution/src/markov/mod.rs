@@ -175,10 +175,7 @@ totals = "markov_totals"
 removal_effects = "removal_effects""#;
     const TABLES: &'static [TableParameter] = &[
         credit::LINKS_TABLE,
-        TableParameter::input(
-            "paths",
-            "The table that the stage `journeys` or `paths` writes.",
-        ),
+        credit::PATHS_TABLE,
         credit::TOTALS_TABLE,
         TableParameter::output(
             "removal_effects",

@@ -26,10 +26,7 @@ impl StageConfig for ShapleyValues {
     const EXAMPLE: &'static str = "input = \"conversion_touches\"\npaths = \"paths\"\ntotals = \"shapley_totals\"\nvalues = \"shapley_values\"";
     const TABLES: &'static [TableParameter] = &[
         credit::LINKS_TABLE,
-        TableParameter::input(
-            "paths",
-            "The table that the stage `journeys` or `paths` writes.",
-        ),
+        credit::PATHS_TABLE,
         credit::TOTALS_TABLE,
         TableParameter::output(
             "values",
