@@ -57,7 +57,7 @@ impl<'a> Pass<'a> {
         self
     }
 
-    /// For a stage's only pass, if it is by key over the main input and returns just
+    /// For a stage's first pass, if it is by key over the main input and returns just
     /// [`Pass::MERGED`]. That table is then kept from run to run, and only the keys that changed
     /// are redone. `merge` combines its rows from earlier and from added input rows, where that
     /// equals working on them together, so that no old row is read.

@@ -158,21 +158,15 @@ impl Task {
         let keeps_order = step.properties.sorts
             || (step.writing.mode == WriteMode::Merge && step.scope != Scope::Row);
 
-        let mut shards = 1;
+        let (mut shards, mut done, mut kept) = (1, 0, Vec::new());
+        if let Some(pass) = (passes.first()).filter(|pass| can_split && pass.merge.is_some()) {
+            (shards, done) = (self.update_merged(pass, &mut given, produced)?, 1);
+            let bytes = 2 * row_bytes(&given.frames.get(Pass::MERGED)?, |_| true)?;
+            kept = [&[(Pass::MERGED.into(), bytes)], &pass.whole[..]].concat();
+        }
         let (held, passes_left) = match passes.as_slice() {
-            [pass] if can_split && pass.merge.is_some() => {
-                shards = self.update_merged(pass, &mut given, produced)?;
-                let merged = (
-                    Pass::MERGED.into(),
-                    2 * row_bytes(&given.frames.get(Pass::MERGED)?, |_| true)?,
-                );
-                (
-                    Demand::of_whole([&[merged], &pass.whole[..]].concat()),
-                    &[][..],
-                )
-            }
-            [_, ..] if can_split && is_large && !keeps_order => {
-                for (index, pass) in passes.iter().enumerate() {
+            [_, ..] if done > 0 || (can_split && is_large && !keeps_order) => {
+                for (index, pass) in passes.iter().enumerate().skip(done) {
                     let made = self.splitter().run(
                         Phase::Pass(index),
                         &Demand::of_pass(pass),
@@ -181,7 +175,7 @@ impl Task {
                     shards = shards.max(made.shards);
                     given.put_all(&made, &self.files)?;
                 }
-                (Demand::of_whole(Vec::new()), &[][..])
+                (Demand::of_whole(kept), &[][..])
             }
             [] if can_split
                 && !keeps_order

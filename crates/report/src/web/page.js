@@ -16,9 +16,14 @@ function interactiveKpis(holder, plan) {
   };
 }
 
-// A chart is drawn once it is nearly in view, so that the top of a long page comes first.
+// A chart is drawn once it is nearly in view, and shown before the next, so that the top of a long page comes first.
 const waiting = new Map();
-const watcher = new IntersectionObserver((entries) => entries.filter((entry) => entry.isIntersecting).forEach((entry) => drawNow(entry.target)), { rootMargin: '300px' });
+const watcher = new IntersectionObserver(async (entries) => {
+  for (const entry of entries.filter((own) => own.isIntersecting)) {
+    drawNow(entry.target);
+    await new Promise(requestAnimationFrame);
+  }
+}, { rootMargin: '300px' });
 
 function drawNow(holder) {
   watcher.unobserve(holder);

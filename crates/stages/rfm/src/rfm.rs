@@ -8,6 +8,9 @@ use crate::cut_points::{CutPoints, add_scores, score_some, span_and_gap};
 use crate::totals::{self, totals};
 use crate::{findings, orders};
 
+/// The totals at the end of the earlier day.
+const EARLIER: &str = "#earlier_totals";
+
 /// Recency, frequency, monetary value and their scores for each customer.
 ///
 /// Writes `customer_id`, `recency_days`, `frequency`, `monetary`, `r_score`, `f_score` and
@@ -197,10 +200,24 @@ impl Stage for Rfm {
         let merge = |totals, context: &Context| {
             (context.input_key == orders::KEY).then(|| totals::add_up(totals))
         };
+        let add_up_earlier = |inputs: &Tables<LazyFrame>, context: &Context| {
+            let day = self.earlier_day(context.as_of().unwrap_or_default());
+            let is_seen = calendar::is_before(
+                col("ordered_at"),
+                calendar::end_of_day(day, context.timezone),
+            );
+            let lines = match context.table_name("earlier_scores") {
+                Some(_) => complete_lines(inputs, context)?.filter(is_seen),
+                None => complete_lines(inputs, context)?.limit(0),
+            };
+            Ok(Tables::of([(EARLIER, totals_of(lines, context)?)]))
+        };
+        let by_customer = || Scope::key("customer_id");
         vec![
-            Pass::new(Scope::key("customer_id"), add_up)
+            Pass::new(by_customer(), add_up)
                 .over("input", 144)
                 .merging(merge),
+            Pass::new(by_customer(), add_up_earlier).over("input", 144),
         ]
     }
 
@@ -210,10 +227,6 @@ impl Stage for Rfm {
                 .fix("check that the files have rows below their header, and that the source has `event_time`")
         })?;
         let day = self.earlier_day(as_of);
-        let earlier = context
-            .table_name("earlier_scores")
-            .map(|_| measures_on(day, inputs, context))
-            .transpose()?;
         let measures = totals::measures(inputs.get(Pass::MERGED)?, as_of)?;
         let frozen = self.frozen(context)?;
         let is_frozen = frozen.is_some();
@@ -230,12 +243,10 @@ impl Stage for Rfm {
         let scored_on = lit(calendar::day_number(day))
             .cast(DataType::Date)
             .alias("scored_on");
-        let earlier = match earlier {
-            Some(measures) => self
-                .earlier_scores(measures, &scored, cut_points.clone())?
-                .with_column(scored_on),
-            None => DataFrame::empty_with_schema(&earlier_schema()).lazy(),
-        };
+        let earlier = totals::measured(inputs.get(EARLIER)?, day);
+        let earlier = self
+            .earlier_scores(earlier, &scored, cut_points.clone())?
+            .with_column(scored_on);
         let findings = findings::describe(&scored, cut_points.as_ref(), is_frozen, context)?;
         Outcome::new(scored.lazy(), findings)
             .with_side("cut_points", cut_table.lazy())
@@ -276,28 +287,6 @@ fn totals_of(lines: LazyFrame, context: &Context) -> Result<LazyFrame> {
         orders::combine(lines)?
     };
     totals(orders, context.timezone)
-}
-
-/// Each customer's measures at the end of `day`. Only those who have ordered since are added up
-/// again.
-fn measures_on(day: NaiveDate, inputs: &Tables<LazyFrame>, context: &Context) -> Result<LazyFrame> {
-    let is_seen = calendar::is_before(
-        col("ordered_at"),
-        calendar::end_of_day(day, context.timezone),
-    );
-    let (lines, key) = (complete_lines(inputs, context)?, [col("customer_id")]);
-    let later = lines.clone().filter(is_seen.clone().not());
-    let changed = frame::collect(later.select(&key).unique(None, UniqueKeepStrategy::Any))?.lazy();
-    let redone = lines
-        .filter(is_seen)
-        .join(changed.clone(), &key, &key, JoinType::Semi.into());
-    let kept = inputs
-        .get(Pass::MERGED)?
-        .join(changed, &key, &key, JoinType::Anti.into());
-    Ok(totals::measured(
-        concat([kept, totals_of(redone, context)?], UnionArgs::default())?,
-        day,
-    ))
 }
 
 fn last_day(lines: LazyFrame) -> Result<Option<NaiveDate>> {
