@@ -269,6 +269,13 @@ pub fn text(value: &AnyValue) -> Option<String> {
         AnyValue::Null => return None,
         AnyValue::Decimal(value, _, scale) => money::decimal_text(*value, *scale),
         AnyValue::Float64(value) => format!("{value:?}"),
+        AnyValue::List(items) => {
+            let items = items.rechunk();
+            let texts = items
+                .iter()
+                .map(|item| text(&item).unwrap_or("NULL".into()));
+            format!("[{}]", texts.collect::<Vec<_>>().join(", "))
+        }
         AnyValue::Datetime(instant, TimeUnit::Microseconds, Some(zone)) => {
             calendar::format_time(*instant, zone.parse().ok()?)
         }

@@ -54,6 +54,21 @@ pub(super) fn write_csv_rows(out: &mut dyn Write, rows: &DataFrame) -> io::Resul
     })?;
     writer.flush()
 }
+
+fn json_value(value: &AnyValue) -> String {
+    match (value, frame::text(value)) {
+        (AnyValue::Float64(number), _) if !number.is_finite() => "null".into(),
+        (AnyValue::List(items), _) => {
+            let items = items.rechunk();
+            let items: Vec<String> = items.iter().map(|item| json_value(&item)).collect();
+            format!("[{}]", items.join(", "))
+        }
+        (_, None) => "null".into(),
+        (_, Some(plain)) if value.dtype().is_numeric() || value.is_boolean() => plain,
+        (_, Some(text)) => json_text(&text),
+    }
+}
+
 /// Gives each row to `take` as a JSON object. Amounts are written digit for digit, not by way of a
 /// float.
 pub fn each_object(
@@ -65,18 +80,12 @@ pub fn each_object(
         .iter()
         .map(|column| json_text(column.name()))
         .collect();
-    let value = |value: &AnyValue| match (value, frame::text(value)) {
-        (AnyValue::Float64(number), _) if !number.is_finite() => "null".into(),
-        (_, None) => "null".into(),
-        (_, Some(plain)) if value.dtype().is_numeric() || value.is_boolean() => plain,
-        (_, Some(text)) => json_text(&text),
-    };
     each_row(rows, |row| {
         take(format!(
             "{{{}}}",
             keys.iter()
                 .zip(row)
-                .map(|(key, own)| format!("{key}: {}", value(own)))
+                .map(|(key, own)| format!("{key}: {}", json_value(own)))
                 .collect::<Vec<_>>()
                 .join(", ")
         ))

@@ -3,7 +3,9 @@
 use marketkit_core::prelude::*;
 use sqlparser::ast::BinaryOperator as Op;
 
+use crate::arguments::map_rows;
 use crate::refuse::unsupported;
+use crate::relation::comes_from_amounts;
 use crate::types::{MAX_DECIMALS, Type, Typed, common_type, map_column, mismatch, narrow};
 
 /// Null counts as an integer, which any other number absorbs.
@@ -19,7 +21,17 @@ pub(crate) fn binary(left: Typed, op: &Op, right: Typed, timezone: Tz) -> Result
     let (left_type, right_type) = (number_type(&left)?, number_type(&right)?);
     let ty = match (op, left_type, right_type) {
         // As in DuckDB and BigQuery: 1 / 2 giving 0 is the classic silent error in a rate.
-        (Op::Divide, ..) => Type::Float,
+        (Op::DuckIntegerDivide, Type::Integer, Type::Integer) => {
+            return map_rows(vec![left, right], &[Type::Integer; 2], timezone, |row| {
+                Ok(row.integer(0).checked_div(row.integer(1)))
+            });
+        }
+        (Op::Divide | Op::DuckIntegerDivide, ..) => Type::Float,
+        (Op::Modulo, a, b) if a == Type::Float || b == Type::Float => {
+            return map_rows(vec![left, right], &[Type::Float; 2], timezone, |row| {
+                Ok(Some(row.float(0) % row.float(1)))
+            });
+        }
         (Op::Multiply, Type::Decimal(a), Type::Decimal(b)) if a + b > MAX_DECIMALS => Type::Float,
         (Op::Multiply, Type::Decimal(a), Type::Decimal(b)) => Type::Decimal(a + b),
         _ => common_type([left_type, right_type])?,
@@ -37,9 +49,9 @@ pub(crate) fn binary(left: Typed, op: &Op, right: Typed, timezone: Tz) -> Result
         Op::Plus => left + right,
         Op::Minus => left - right,
         Op::Multiply => left * right,
-        Op::Divide => left / unless_zero(right),
+        Op::Divide | Op::DuckIntegerDivide => quotient(left, right),
         // Polars gives a remainder the divisor's sign, and SQL the dividend's.
-        Op::Modulo if ty != Type::Float => {
+        Op::Modulo => {
             let (left, right) = (left.to_physical(), right.to_physical());
             let size = left.clone().abs() % unless_zero(right.abs());
             let rest = when(left.lt(lit(0)))
@@ -56,18 +68,25 @@ pub(crate) fn binary(left: Typed, op: &Op, right: Typed, timezone: Tz) -> Result
                     .into_column())
             })
         }
-        other => {
-            return Err(unsupported(format!(
-                "`{other}` on {}",
-                if ty == Type::Float {
-                    "floats"
-                } else {
-                    "numbers"
-                }
-            )));
-        }
+        other => return Err(unsupported(format!("`{other}` on numbers"))),
     };
     Ok(Typed::new(narrow(result, ty), ty))
+}
+
+/// Of floats, and null for a divisor of zero. Polars would multiply by a constant's reciprocal, so
+/// that 49 / 49 is less than 1.
+pub(crate) fn quotient(dividends: Expr, divisors: Expr) -> Expr {
+    let divide = |columns: &mut [Column]| {
+        let quotients: Float64Chunked = arity::broadcast_binary_elementwise(
+            columns[0].f64()?,
+            columns[1].f64()?,
+            |a: Option<f64>, b: Option<f64>| Some(a? / b.filter(|b| *b != 0.0)?),
+        );
+        Ok(quotients.into_column())
+    };
+    map_multiple(divide, [dividends, divisors], |_, fields| {
+        Ok(fields[0].clone())
+    })
 }
 
 pub(crate) fn absolute(value: Typed, timezone: Tz) -> Result<Typed> {
@@ -93,6 +112,7 @@ fn with_room(value: Typed, ty: Type, timezone: Tz) -> Result<Expr> {
 pub(crate) enum Rounding {
     /// Halves go away from zero, where Polars' default takes them to the even digit.
     Nearest,
+    Even,
     Down,
     Up,
     TowardZero,
@@ -115,6 +135,8 @@ pub(crate) fn round(value: Typed, digits: i32, how: Rounding, timezone: Tz) -> R
     let drop = 10_i128.pow((scale - kept) as u32);
     let round = move |value: i128| match how {
         Rounding::Nearest => money::divide_rounding(value, step),
+        Rounding::Even if (value % step).abs() * 2 == step => (value / step + value.signum()) / 2 * 2,
+        Rounding::Even => money::divide_rounding(value, step),
         Rounding::Down => value.div_euclid(step),
         Rounding::Up => -(-value).div_euclid(step),
         Rounding::TowardZero => value / step,
@@ -140,7 +162,7 @@ pub(crate) fn round(value: Typed, digits: i32, how: Rounding, timezone: Tz) -> R
 }
 
 fn round_floats(values: Expr, digits: i32, how: Rounding) -> Expr {
-    let factor = 10_f64.powi(digits.abs());
+    let (factor, is_amount) = (10_f64.powi(digits.abs()), comes_from_amounts(&values));
     let round = move |value: f64| {
         let scaled = if digits < 0 {
             value / factor
@@ -148,11 +170,12 @@ fn round_floats(values: Expr, digits: i32, how: Rounding) -> Expr {
             value * factor
         };
         let whole = match how {
-            // 2.01 / 2 is a hair below 1.005 as a float, and is still a half.
-            Rounding::Nearest if scaled.abs() < 1e12 => {
+            // 2.01 / 2 is a hair below 1.005 as a float, and as money it is still a half.
+            Rounding::Nearest if is_amount && scaled.abs() < 1e12 => {
                 (scaled * (1.0 + 4.0 * f64::EPSILON)).round()
             }
             Rounding::Nearest => scaled.round(),
+            Rounding::Even => scaled.round_ties_even(),
             Rounding::Down => scaled.floor(),
             Rounding::Up => scaled.ceil(),
             Rounding::TowardZero => scaled.trunc(),

@@ -1,198 +1,202 @@
-//! Functions on dates and timestamps. Days, weeks and months are those of the project's time zone.
+//! Arithmetic on dates and timestamps. Days, weeks and months are those of the project's time zone.
 
-use chrono::{DateTime, Datelike, Days, Months, NaiveDate, TimeDelta, Timelike};
+use chrono::{DateTime, Datelike, Months, NaiveDate, NaiveDateTime, Offset, TimeDelta, Timelike};
+use marketkit_core::calendar::DAY;
 use marketkit_core::prelude::*;
-use sqlparser::ast;
 
-use crate::refuse::{shown, unsupported, wrong_arguments};
-use crate::types::{Type, Typed, date_literal, map_column, mismatch};
+use crate::arguments::map_rows;
+use crate::arithmetic::quotient;
+use crate::refuse::unsupported;
+use crate::types::{Step, Type, Typed, date_literal, map_column, mismatch};
 
-pub(crate) const FUNCTIONS: &[&str] = &[
-    "date",
-    "date_diff",
-    "date_part",
-    "date_trunc",
-    "dateadd",
-    "datediff",
-    "day",
-    "hour",
-    "month",
-    "quarter",
-    "strftime",
-    "year",
-];
+pub(crate) const SECOND: i64 = 1_000_000;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Unit {
-    Second,
-    Minute,
-    Hour,
-    Day,
-    Week,
-    Month,
-    Quarter,
-    Year,
+/// A length of time, such as a quarter or 15 minutes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Unit {
+    pub step: Step,
+    pub count: i64,
 }
 
-const UNITS: [(&str, Unit); 8] = [
-    ("second", Unit::Second),
-    ("minute", Unit::Minute),
-    ("hour", Unit::Hour),
-    ("day", Unit::Day),
-    ("week", Unit::Week),
-    ("month", Unit::Month),
-    ("quarter", Unit::Quarter),
-    ("year", Unit::Year),
+const UNITS: [(&str, Step, i64); 10] = [
+    ("millisecond", Step::Micros, 1_000),
+    ("second", Step::Micros, SECOND),
+    ("minute", Step::Micros, 60 * SECOND),
+    ("hour", Step::Micros, 3_600 * SECOND),
+    ("day", Step::Days, 1),
+    ("week", Step::Days, 7),
+    ("isoweek", Step::Days, 7),
+    ("month", Step::Months, 1),
+    ("quarter", Step::Months, 3),
+    ("year", Step::Months, 12),
 ];
-
-/// How a unit is counted.
-enum Length {
-    Micros(i64),
-    Days(i64),
-    Months(i64),
-}
 
 impl Unit {
+    pub const DAY: Self = Self {
+        step: Step::Days,
+        count: 1,
+    };
+    pub const WEEK: Self = Self {
+        step: Step::Days,
+        count: 7,
+    };
+
     pub fn parse(word: &str) -> Result<Self> {
         let lower = word.to_lowercase();
+        let singular = lower.strip_suffix('s').unwrap_or(&lower);
+        let is_short =
+            |name: &str| ["sec", "min", "mon"].contains(&singular) && name.starts_with(singular);
         let found = UNITS
             .iter()
-            .find(|(name, _)| *name == lower.strip_suffix('s').unwrap_or(&lower));
-        found.map(|&(_, unit)| unit).ok_or_else(|| {
-            Error::usage(format!("`{word}` is not a unit of time"))
-                .fix(words::suggest(word, UNITS.map(|(name, _)| name)))
-        })
+            .find(|(name, ..)| *name == singular || is_short(name));
+        found
+            .map(|&(_, step, count)| Self { step, count })
+            .ok_or_else(|| {
+                Error::usage(format!("`{word}` is not a unit of time"))
+                    .fix(words::suggest(word, UNITS.map(|(name, ..)| name)))
+            })
     }
 
-    fn length(self) -> Length {
-        match self {
-            Self::Second => Length::Micros(1_000_000),
-            Self::Minute => Length::Micros(60_000_000),
-            Self::Hour => Length::Micros(3_600_000_000),
-            Self::Day => Length::Days(1),
-            Self::Week => Length::Days(7),
-            Self::Month => Length::Months(1),
-            Self::Quarter => Length::Months(3),
-            Self::Year => Length::Months(12),
-        }
-    }
-
-    /// The first instant or, from days up, the first day of the unit that holds `moment`. Weeks
-    /// start on Monday.
-    fn start(self, moment: DateTime<Tz>) -> Option<i64> {
-        let day = moment.date_naive();
-        let first = match self.length() {
-            Length::Micros(length) => {
-                return Some(
-                    moment.timestamp_micros()
-                        - moment
-                            .naive_local()
-                            .and_utc()
-                            .timestamp_micros()
-                            .rem_euclid(length),
-                );
-            }
-            Length::Days(1) => day,
-            Length::Days(_) => {
-                day.checked_sub_days(Days::new(day.weekday().num_days_from_monday().into()))?
-            }
-            Length::Months(months) => NaiveDate::from_ymd_opt(
-                day.year(),
-                day.month0() / months as u32 * months as u32 + 1,
-                1,
-            )?,
+    /// A number that goes up by one with each unit of days or months. As in DuckDB, they count from
+    /// January 2000 and from its first Monday.
+    fn index(self, day: NaiveDate) -> i64 {
+        let steps = match self.step {
+            Step::Months => i64::from(day.year() - 2000) * 12 + i64::from(day.month0()),
+            _ => i64::from(calendar::day_number(day)) - FIRST_MONDAY,
         };
-        Some(calendar::day_number(first).into())
+        steps.div_euclid(self.count)
     }
 
-    /// A number that goes up by one at each boundary of the unit.
-    fn index(self, moment: DateTime<Tz>) -> Option<i64> {
-        Some(match self.length() {
-            Length::Micros(length) => self.start(moment)?.div_euclid(length),
-            Length::Days(days) => self.start(moment)?.div_euclid(days),
-            Length::Months(months) => {
-                (i64::from(moment.year()) * 12 + i64::from(moment.month0())).div_euclid(months)
-            }
-        })
+    /// The number of the first day of the unit that holds `day`.
+    fn first_day(self, day: NaiveDate) -> Option<i64> {
+        let steps = self.index(day).checked_mul(self.count)?;
+        if self.step == Step::Days {
+            return Some(steps + FIRST_MONDAY);
+        }
+        let (year, month) = (steps.div_euclid(12) + 2000, steps.rem_euclid(12) as u32 + 1);
+        NaiveDate::from_ymd_opt(year.try_into().ok()?, month, 1).map(number)
     }
-}
 
-pub(crate) fn function(name: &str, arguments: &[Typed], timezone: Tz) -> Result<Typed> {
-    let word = |value: &Typed| {
-        value
-            .literal
-            .clone()
-            .filter(|_| value.ty == Type::Text)
-            .ok_or_else(|| wrong_arguments(name))
-    };
-    let unit = |value: &Typed| Unit::parse(&word(value)?);
-    match (name, arguments) {
-        ("date", [value]) => to_date(value.clone(), true, timezone),
-        ("year" | "quarter" | "month" | "day" | "hour", [value]) => {
-            part(name, value.clone(), timezone)
-        }
-        ("date_part", [field, value]) => part(&word(field)?, value.clone(), timezone),
-        ("date_trunc", [value, by]) if value.ty.is_temporal() => {
-            truncate(unit(by)?, value.clone(), timezone)
-        }
-        ("date_trunc", [by, value]) => truncate(unit(by)?, value.clone(), timezone),
-        ("date_diff", [end, start, by]) if unit(by).is_ok() => {
-            difference(unit(by)?, start.clone(), end.clone(), timezone)
-        }
-        ("datediff" | "date_diff", [by, start, end]) => {
-            difference(unit(by)?, start.clone(), end.clone(), timezone)
-        }
-        ("datediff", [end, start]) => difference(Unit::Day, start.clone(), end.clone(), timezone),
-        ("dateadd", [by, count, value]) => add(value.clone(), count.clone(), unit(by)?, timezone),
-        ("strftime", [value, format]) if value.ty.is_temporal() => {
-            self::format(value.clone(), &word(format)?, timezone)
-        }
-        ("strftime", [format, value]) => self::format(value.clone(), &word(format)?, timezone),
-        _ => Err(wrong_arguments(name)),
+    /// The first instant of the unit, which is shorter than a day, that holds `moment`.
+    fn first_instant(self, moment: DateTime<Tz>) -> i64 {
+        let clock = moment.naive_local().and_utc().timestamp_micros();
+        moment.timestamp_micros() - (clock - FIRST_MONDAY * DAY).rem_euclid(self.count)
     }
 }
 
-/// A whole number, date or instant (by `ty`) from each date or timestamp.
-fn map_moments(
+const FIRST_MONDAY: i64 = 10_959;
+
+pub(crate) fn number(day: NaiveDate) -> i64 {
+    calendar::day_number(day).into()
+}
+
+/// `value` with the type that its numbers have.
+pub(crate) fn retyped(value: Typed, ty: Type, timezone: Tz) -> Typed {
+    Typed::new(value.expr.cast(ty.data_type(timezone)), ty)
+}
+
+/// `function`, looked up in a table of all `days` if they are fewer than the `rows`.
+fn tabulated(
+    days: Option<(i64, i64)>,
+    rows: usize,
+    function: impl Fn(i64) -> Option<i64>,
+) -> impl Fn(i64) -> Option<i64> {
+    let (first, last) = days
+        .filter(|(first, last)| last - first < rows as i64)
+        .unwrap_or((0, -1));
+    let table: Vec<Option<i64>> = (first..=last).map(&function).collect();
+    move |day| {
+        table
+            .get((day - first) as usize)
+            .copied()
+            .unwrap_or_else(|| function(day))
+    }
+}
+
+fn local_days(instants: Expr, timezone: Tz) -> Expr {
+    map_column(instants, DataType::Date, move |values| {
+        let instants = values.datetime()?.physical();
+        let offset = |instant| {
+            let offset = calendar::local(instant, timezone)?.offset().fix();
+            Some(i64::from(offset.local_minus_utc()) * SECOND)
+        };
+        let days = instants
+            .min_max()
+            .map(|(a, b)| (a.div_euclid(DAY), b.div_euclid(DAY)));
+        // On most days the clocks do not change.
+        let all_day = tabulated(days, instants.len(), |day| {
+            offset(day * DAY).filter(|&first| offset(day * DAY + DAY - 1) == Some(first))
+        });
+        let day = |instant: i64| {
+            let offset = all_day(instant.div_euclid(DAY)).or_else(|| offset(instant))?;
+            Some((instant + offset).div_euclid(DAY) as i32)
+        };
+        let days: Int32Chunked = arity::unary_elementwise(instants, |instant| day(instant?));
+        Ok(days.into_date().into_column())
+    })
+}
+
+/// A whole number from each date, or from each timestamp's local day.
+pub(crate) fn map_days(
     value: Typed,
-    ty: Type,
     timezone: Tz,
-    function: impl Fn(DateTime<Tz>) -> Option<i64> + Send + Sync + 'static,
+    function: impl Fn(NaiveDate) -> Option<i64> + Send + Sync + 'static,
 ) -> Result<Typed> {
-    let results = map_column(
-        value.widen(Type::Timestamp, timezone)?,
-        DataType::Int64,
-        move |values| {
-            let results = values
-                .datetime()?
-                .physical()
-                .iter()
-                .map(|instant| function(calendar::local(instant?, timezone)?));
-            Ok(results.collect::<Int64Chunked>().into_column())
-        },
-    );
-    Ok(Typed::new(results.cast(ty.data_type(timezone)), ty))
+    let results = map_column(day_of(value, timezone)?, DataType::Int64, move |values| {
+        let days = values.date()?.physical();
+        let range = days
+            .min_max()
+            .map(|(first, last)| (first.into(), last.into()));
+        let result = tabulated(range, days.len(), |day| {
+            function(calendar::day_from_number(day as i32)?)
+        });
+        let results: Int64Chunked = arity::unary_elementwise(days, |day| result(day?.into()));
+        Ok(results.into_column())
+    });
+    Ok(Typed::new(results, Type::Integer))
 }
 
-fn truncate(unit: Unit, value: Typed, timezone: Tz) -> Result<Typed> {
-    map_moments(
-        value,
-        if unit >= Unit::Day {
-            Type::Date
-        } else {
-            Type::Timestamp
-        },
-        timezone,
-        move |moment| unit.start(moment),
-    )
+fn day_of(value: Typed, timezone: Tz) -> Result<Expr> {
+    Ok(match value.ty {
+        Type::Date => value.expr,
+        _ => local_days(value.widen(Type::Timestamp, timezone)?, timezone),
+    })
+}
+
+/// A whole number from each date or timestamp.
+pub(crate) fn map_moments(
+    value: Typed,
+    timezone: Tz,
+    function: impl Fn(DateTime<Tz>) -> i64 + Send + Sync + 'static,
+) -> Result<Typed> {
+    map_rows(vec![value], &[Type::Timestamp], timezone, move |row| {
+        Ok(calendar::local(row.integer(0), timezone).map(&function))
+    })
+}
+
+/// The start of the `unit` that holds `value`: from days up, a date.
+pub(crate) fn truncate(unit: Unit, value: Typed, timezone: Tz) -> Result<Typed> {
+    Ok(match unit.step {
+        _ if unit == Unit::DAY => Typed::new(day_of(value, timezone)?, Type::Date),
+        Step::Micros => {
+            let first = map_moments(value, timezone, move |moment| unit.first_instant(moment))?;
+            retyped(first, Type::Timestamp, timezone)
+        }
+        _ => retyped(
+            map_days(value, timezone, move |day| unit.first_day(day))?,
+            Type::Date,
+            timezone,
+        ),
+    })
 }
 
 /// The boundaries of `unit` crossed from `start` to `end`.
 pub(crate) fn difference(unit: Unit, start: Typed, end: Typed, timezone: Tz) -> Result<Typed> {
-    let index = |value| {
-        map_moments(value, Type::Integer, timezone, move |moment| {
-            unit.index(moment)
-        })
+    let index = |value| match unit.step {
+        Step::Micros => map_moments(value, timezone, move |moment| {
+            unit.first_instant(moment).div_euclid(unit.count)
+        }),
+        _ => map_days(value, timezone, move |day| Some(unit.index(day))),
     };
     Ok(Typed::new(
         index(end)?.expr - index(start)?.expr,
@@ -200,157 +204,143 @@ pub(crate) fn difference(unit: Unit, start: Typed, end: Typed, timezone: Tz) -> 
     ))
 }
 
-pub(crate) fn part(field: &str, value: Typed, timezone: Tz) -> Result<Typed> {
-    let read: fn(DateTime<Tz>) -> i64 = match field.to_lowercase().as_str() {
-        "year" => |moment| moment.year().into(),
-        "isoyear" => |moment| moment.iso_week().year().into(),
-        "quarter" => |moment| moment.quarter().into(),
-        "month" => |moment| moment.month().into(),
-        "week" | "isoweek" => |moment| moment.iso_week().week().into(),
-        "day" => |moment| moment.day().into(),
-        "doy" => |moment| moment.ordinal().into(),
-        "dow" => |moment| moment.weekday().num_days_from_sunday().into(),
-        "isodow" => |moment| moment.weekday().number_from_monday().into(),
-        "hour" => |moment| moment.hour().into(),
-        "minute" => |moment| moment.minute().into(),
-        "second" => |moment| moment.second().into(),
-        "epoch" => |moment| moment.timestamp(),
-        other => return Err(unsupported(format!("the date part `{other}`"))),
-    };
-    map_moments(value, Type::Integer, timezone, move |moment| {
-        Some(read(moment))
-    })
+/// The whole units that fit between `start` and `end`.
+pub(crate) fn elapsed(unit: Unit, start: Typed, end: Typed, timezone: Tz) -> Result<Typed> {
+    map_rows(
+        vec![start, end],
+        &[Type::Timestamp; 2],
+        timezone,
+        move |row| {
+            let (start, end) = (row.integer(0), row.integer(1));
+            let (first, last) = (start.min(end), start.max(end));
+            let single = Unit { count: 1, ..unit };
+            let index = |instant| single.index(calendar::day_of(instant, timezone));
+            let mut steps = last - first;
+            if unit.step != Step::Micros {
+                steps = index(last) - index(first);
+                steps -= i64::from(shift(first, steps, unit.step, timezone) > Some(last));
+            }
+            Ok(Some(steps / unit.count * (end - start).signum()))
+        },
+    )
 }
 
-/// Adds `count` units. Days and months keep the clock time; a month too short for the day gives its
+pub(crate) fn part(field: &str, value: Typed, timezone: Tz) -> Result<Typed> {
+    let field = field.to_lowercase();
+    let field = field.strip_suffix('s').unwrap_or(&field);
+    let of_day: fn(NaiveDate) -> i64 = match field {
+        "year" => |day| day.year().into(),
+        "isoyear" => |day| day.iso_week().year().into(),
+        "quarter" => |day| day.quarter().into(),
+        "month" => |day| day.month().into(),
+        "week" | "isoweek" | "weekofyear" => |day| day.iso_week().week().into(),
+        "yearweek" => {
+            |day| i64::from(day.iso_week().year()) * 100 + i64::from(day.iso_week().week())
+        }
+        "day" | "dayofmonth" => |day| day.day().into(),
+        "doy" | "dayofyear" => |day| day.ordinal().into(),
+        "dow" | "dayofweek" | "weekday" => |day| day.weekday().num_days_from_sunday().into(),
+        "isodow" | "dayofweekiso" => |day| day.weekday().number_from_monday().into(),
+        "hour" => return map_moments(value, timezone, |moment| moment.hour().into()),
+        "minute" => return map_moments(value, timezone, |moment| moment.minute().into()),
+        "second" => return map_moments(value, timezone, |moment| moment.second().into()),
+        "date" => return truncate(Unit::DAY, value, timezone),
+        "epoch" => {
+            return Ok(seconds(
+                value.widen(Type::Timestamp, timezone)?.to_physical(),
+            ));
+        }
+        other => return Err(unsupported(format!("the date part `{other}`"))),
+    };
+    map_days(value, timezone, move |day| Some(of_day(day)))
+}
+
+pub(crate) fn seconds(micros: Expr) -> Typed {
+    Typed::new(
+        quotient(micros.cast(DataType::Float64), lit(Scalar::from(1e6))),
+        Type::Float,
+    )
+}
+
+/// `count` days or months later, at the same clock time. A month too short for the day gives its
 /// last.
-pub(crate) fn add(value: Typed, count: Typed, unit: Unit, timezone: Tz) -> Result<Typed> {
+fn shift_clock(clock: NaiveDateTime, count: i64, step: Step) -> Option<NaiveDateTime> {
+    let months = || Some(Months::new(count.unsigned_abs().try_into().ok()?));
+    match step {
+        Step::Months if count < 0 => clock.checked_sub_months(months()?),
+        Step::Months => clock.checked_add_months(months()?),
+        _ => clock.checked_add_signed(TimeDelta::try_days(count)?),
+    }
+}
+
+pub(crate) fn shift(instant: i64, count: i64, step: Step, timezone: Tz) -> Option<i64> {
+    if step == Step::Micros {
+        return instant.checked_add(count);
+    }
+    let clock = calendar::local(instant, timezone)?.naive_local();
+    Some(calendar::instant(
+        shift_clock(clock, count, step)?,
+        timezone,
+    ))
+}
+
+/// A date stays one unless the interval is shorter than a day.
+pub(crate) fn add(value: Typed, interval: Typed, timezone: Tz) -> Result<Typed> {
+    let Type::Interval(step) = interval.ty else {
+        return Err(mismatch(Type::Interval(Step::Days), interval.ty).fix("write INTERVAL 7 DAY"));
+    };
     let value = match &value.literal {
         Some(text) if value.ty == Type::Text => date_literal(text, timezone)?,
         _ => value,
     };
-    let stays_date = value.ty == Type::Date && unit >= Unit::Day;
-    let shift = move |instant: i64, count: i64| {
-        let clock = calendar::local(instant, timezone)?.naive_local();
-        let clock = match unit.length() {
-            Length::Micros(length) => return instant.checked_add(count.checked_mul(length)?),
-            Length::Days(days) => {
-                clock.checked_add_signed(TimeDelta::try_days(count.checked_mul(days)?)?)?
-            }
-            Length::Months(months) => {
-                let months =
-                    Months::new(count.checked_mul(months)?.unsigned_abs().try_into().ok()?);
-                if count < 0 {
-                    clock.checked_sub_months(months)?
-                } else {
-                    clock.checked_add_months(months)?
-                }
-            }
-        };
-        Some(calendar::instant(clock, timezone))
-    };
-    let shift_all = move |columns: &mut [Column]| {
-        let shifted: Int64Chunked = arity::broadcast_binary_elementwise(
-            columns[0].datetime()?.physical(),
-            columns[1].i64()?,
-            |instant: Option<i64>, count: Option<i64>| shift(instant?, count?),
-        );
-        Ok(calendar::timestamps(columns[0].name(), shifted, timezone))
-    };
-    let inputs = [
-        value.widen(Type::Timestamp, timezone)?,
-        count.widen(Type::Integer, timezone)?,
-    ];
-    let shifted = Typed::new(
-        map_multiple(shift_all, inputs, |_, fields| Ok(fields[0].clone())),
-        Type::Timestamp,
-    );
-    if stays_date {
-        truncate(Unit::Day, shifted, timezone)
-    } else {
-        Ok(shifted)
-    }
-}
-
-/// `INTERVAL '7 days'`, `INTERVAL '7' DAY` or `INTERVAL 7 DAY`.
-pub(crate) fn interval(interval: &ast::Interval) -> Result<(i64, Unit)> {
-    let unit = interval
-        .leading_field
-        .as_ref()
-        .map(ToString::to_string)
-        .unwrap_or_default();
-    let text = format!("{} {unit}", interval.value).replace('\'', "");
-    match (
-        text.split_whitespace().collect::<Vec<_>>().as_slice(),
-        &interval.last_field,
-    ) {
-        ([count, unit], None) if let Ok(count) = count.parse::<i32>() => {
-            Ok((count.into(), Unit::parse(unit)?))
-        }
-        _ => Err(unsupported(shown(interval))
-            .fix("give one whole number and one unit, as in INTERVAL '7 days', or use dateadd")),
-    }
-}
-
-pub(crate) fn format(value: Typed, format: &str, timezone: Tz) -> Result<Typed> {
-    let items = chrono::format::StrftimeItems::new(format).parse_to_owned();
-    let items = items.map_err(|_| {
-        Error::usage(format!("'{format}' is not a date format"))
-            .fix("use codes such as %Y, %m, %d, %H, %M and %S")
-    })?;
-    let texts = map_column(
-        value.widen(Type::Timestamp, timezone)?,
-        DataType::String,
-        move |values| {
-            let to_text = |instant: Option<i64>| {
-                let mut text = String::new();
-                calendar::local(instant?, timezone)?
-                    .format_with_items(items.iter())
-                    .write_to(&mut text)
-                    .ok()
-                    .map(|()| text)
-            };
-            Ok(values
-                .datetime()?
-                .physical()
-                .iter()
-                .map(to_text)
-                .collect::<StringChunked>()
-                .into_column())
+    let stays_date = value.ty == Type::Date && step != Step::Micros;
+    let types = [
+        if stays_date {
+            Type::Date
+        } else {
+            Type::Timestamp
         },
-    );
-    Ok(Typed::new(texts, Type::Text))
+        interval.ty,
+    ];
+    let shifted = map_rows(vec![value, interval], &types, timezone, move |row| {
+        let (from, count) = (row.integer(0), row.integer(1));
+        Ok(if stays_date {
+            calendar::day_from_number(from as i32)
+                .and_then(|day| Some(number(shift_clock(day.into(), count, step)?.date())))
+        } else {
+            shift(from, count, step, timezone)
+                .filter(|to| DateTime::from_timestamp_micros(*to).is_some())
+        })
+    })?;
+    Ok(retyped(shifted, types[0], timezone))
 }
 
 pub(crate) fn to_date(value: Typed, strict: bool, timezone: Tz) -> Result<Typed> {
-    truncate(Unit::Day, to_timestamp(value, strict, timezone)?, timezone)
+    match value.ty {
+        Type::Date => Ok(value),
+        _ => truncate(Unit::DAY, to_timestamp(value, strict, timezone)?, timezone),
+    }
 }
 
 pub(crate) fn to_timestamp(value: Typed, strict: bool, timezone: Tz) -> Result<Typed> {
-    let expr = match value.ty {
-        Type::Text if value.literal.is_none() || !strict => map_column(
-            value.expr,
-            calendar::timestamp_type(timezone),
-            move |texts| {
-                let read = |text: Option<&str>| match text
-                    .map(|text| (text, calendar::parse_instant(text, timezone)))
-                {
-                    Some((text, None)) if strict => Err(
-                        polars_err!(ComputeError: "{} is not a date like 2025-01-31\nfix: correct it, or use TRY_CAST, which gives null", words::quoted(text)),
-                    ),
-                    read => Ok(read.and_then(|(_, instant)| instant)),
-                };
-                Ok(calendar::timestamps(
-                    "",
-                    texts.str()?.iter().map(read).collect::<PolarsResult<_>>()?,
-                    timezone,
-                ))
-            },
-        ),
-        Type::Text | Type::Null | Type::Date | Type::Timestamp => {
-            value.widen(Type::Timestamp, timezone)?
+    match value.ty {
+        Type::Text if value.literal.is_none() || !strict => {
+            let instants = map_rows(vec![value], &[Type::Text], timezone, move |row| {
+                match calendar::parse_instant(row.text(0), timezone) {
+                    None if strict => Err(Error::failed(format!(
+                        "{} is not a date like 2025-01-31",
+                        words::quoted(row.text(0))
+                    ))
+                    .fix("correct it, or use TRY_CAST, which gives null")),
+                    instant => Ok(instant),
+                }
+            })?;
+            Ok(retyped(instants, Type::Timestamp, timezone))
         }
-        other => return Err(mismatch(Type::Date, other).fix("give text such as '2025-01-31'")),
-    };
-    Ok(Typed::new(expr, Type::Timestamp))
+        Type::Text | Type::Null | Type::Date | Type::Timestamp => Ok(Typed::new(
+            value.widen(Type::Timestamp, timezone)?,
+            Type::Timestamp,
+        )),
+        other => Err(mismatch(Type::Date, other).fix("give text such as '2025-01-31'")),
+    }
 }

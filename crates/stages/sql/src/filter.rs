@@ -8,16 +8,18 @@ use crate::relation::Relation;
 
 impl Planner<'_> {
     pub fn filter(&self, mut relation: Relation, condition: Option<&Node>) -> Result<Relation> {
-        let parts = condition
-            .cloned()
-            .into_iter()
-            .flat_map(conjuncts)
-            .map(|part| self.condition(&part, &relation));
-        relation.plan = keep_where(
-            relation.plan.clone(),
-            &parts.collect::<Result<Vec<_>>>()?,
-            &relation,
-        );
+        let parts = condition.cloned().into_iter().flat_map(conjuncts);
+        // The other parts leave fewer rows to look up.
+        let (correlated, plain): (Vec<_>, Vec<_>) =
+            parts.partition(|part| self.is_correlated(part));
+        for parts in [plain, correlated] {
+            let (mut conditions, mut subqueries) = (Vec::new(), Vec::new());
+            for mut part in parts {
+                self.correlate(&mut part, &mut relation, &mut subqueries)?;
+                conditions.push(self.condition(&part, &relation)?);
+            }
+            relation.plan = keep_where(relation.plan.clone(), &conditions, &relation);
+        }
         Ok(relation)
     }
 }
@@ -60,6 +62,14 @@ fn joins_tables(condition: &Expr, rows: &Relation) -> bool {
         .is_some_and(|first| tables.any(|table| table != first))
 }
 
+pub(crate) fn and(left: Node, right: Node) -> Node {
+    Node::BinaryOp {
+        left: left.into(),
+        op: BinaryOperator::And,
+        right: right.into(),
+    }
+}
+
 pub(crate) fn conjuncts(condition: Node) -> Vec<Node> {
     match condition {
         Node::BinaryOp {
@@ -67,6 +77,18 @@ pub(crate) fn conjuncts(condition: Node) -> Vec<Node> {
             op: BinaryOperator::And,
             right,
         } => [conjuncts(*left), conjuncts(*right)].concat(),
+        Node::Between {
+            expr,
+            negated: false,
+            low,
+            high,
+        } => [(BinaryOperator::GtEq, low), (BinaryOperator::LtEq, high)]
+            .map(|(op, right)| Node::BinaryOp {
+                left: expr.clone(),
+                op,
+                right,
+            })
+            .into(),
         other => vec![other],
     }
 }

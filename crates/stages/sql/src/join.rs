@@ -1,127 +1,72 @@
-//! The FROM clause: tables, subqueries and joins.
+//! Joins.
 
-use marketkit_core::TableRef;
 use marketkit_core::lineage::ColumnLineage;
 use marketkit_core::prelude::*;
-use sqlparser::ast::{
-    self, BinaryOperator, JoinConstraint, JoinOperator, ObjectName, TableFactor, TableWithJoins,
-};
+use sqlparser::ast::{self, BinaryOperator, JoinConstraint, ObjectName};
 
+use crate::correlated::by_keys;
 use crate::filter::{conjuncts, keep_where};
 use crate::lineage::may_be_missing;
-use crate::names::{lower_name, reference, rewrite};
+use crate::names::{lower_name, reference};
 use crate::planner::Planner;
-use crate::query::aliased;
-use crate::refuse::{at, shown, unsupported};
+use crate::refuse::{at, unsupported};
 use crate::relation::{Attribute, Relation, RowLineage};
+use crate::sorted_join::{Comparison, comparison_across};
 use crate::types::{Type, Typed, unify, unify_pair};
 
-/// Whether each side keeps its rows that have no match.
-#[derive(Clone, Copy)]
-struct Keeps {
-    left: bool,
-    right: bool,
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Kind {
+    /// With whether each side keeps its rows that have no match.
+    Pairs { left: bool, right: bool },
+    /// Each left row with its nearest match, and whether it stays without one.
+    AsOf { left: bool },
+    /// The left rows that have a match, or that have none.
+    Test { matched: bool },
 }
 
-const INNER: Keeps = Keeps {
+pub(crate) const INNER: Kind = Kind::Pairs {
     left: false,
     right: false,
 };
 
 impl Planner<'_> {
-    pub fn from(&self, tables: &[TableWithJoins]) -> Result<Relation> {
-        let Some((first, others)) = tables.split_first() else {
-            return Relation::one_row();
-        };
-        others.iter().try_fold(self.joined(first)?, |left, right| {
-            self.join(left, self.joined(right)?, INNER, Vec::new())
-        })
-    }
-
-    fn joined(&self, table: &TableWithJoins) -> Result<Relation> {
-        table
-            .joins
-            .iter()
-            .try_fold(self.factor(&table.relation)?, |left, join| {
-                let (keeps, constraint) = match &join.join_operator {
-                    JoinOperator::Join(on)
-                    | JoinOperator::Inner(on)
-                    | JoinOperator::CrossJoin(on) => (INNER, on),
-                    JoinOperator::Left(on) | JoinOperator::LeftOuter(on) => (
-                        Keeps {
-                            left: true,
-                            right: false,
-                        },
-                        on,
-                    ),
-                    JoinOperator::Right(on) | JoinOperator::RightOuter(on) => (
-                        Keeps {
-                            left: false,
-                            right: true,
-                        },
-                        on,
-                    ),
-                    JoinOperator::FullOuter(on) => (
-                        Keeps {
-                            left: true,
-                            right: true,
-                        },
-                        on,
-                    ),
-                    _ => return Err(at(&join.relation, unsupported("this kind of join"))),
-                };
-                let right = self.factor(&join.relation)?;
-                match constraint {
-                    JoinConstraint::On(condition) => {
-                        let condition = self
-                            .names(&side_by_side(&left, &right), &[])
-                            .resolve(condition)?;
-                        self.join(left, right, keeps, conjuncts(condition))
-                    }
-                    JoinConstraint::Using(columns) => self.join_using(left, right, keeps, columns),
-                    JoinConstraint::None
-                        if matches!(join.join_operator, JoinOperator::CrossJoin(_)) =>
-                    {
-                        self.join(left, right, keeps, Vec::new())
-                    }
-                    _ => Err(Error::usage("the join does not say which rows match")
-                        .fix("add ON or USING, or write CROSS JOIN")),
+    pub fn join_on(
+        &self,
+        left: Relation,
+        right: Relation,
+        kind: Kind,
+        constraint: &JoinConstraint,
+    ) -> Result<Relation> {
+        match constraint {
+            JoinConstraint::On(condition) => {
+                let condition = self
+                    .names(&side_by_side(&left, &right), &[])
+                    .resolve(condition)?;
+                if self.is_correlated(&condition) {
+                    return Err(unsupported("a subquery in ON that uses the joined rows")
+                        .fix("move it to WHERE"));
                 }
-                .map_err(|error| at(&join.relation, error))
-            })
+                self.join(left, right, kind, conjuncts(condition))
+            }
+            JoinConstraint::Using(columns) => self.join_using(left, right, kind, columns),
+            _ => Err(Error::usage("the join does not say which rows match")
+                .fix("add ON or USING, or write CROSS JOIN")),
+        }
     }
 
-    fn factor(&self, factor: &TableFactor) -> Result<Relation> {
-        match factor {
-            TableFactor::Table {
-                name,
-                alias,
-                args: None,
-                version: None,
-                with_ordinality: false,
-                json_path: None,
-                sample: None,
-                with_hints,
-                partitions,
-                index_hints,
-            } if with_hints.is_empty() && partitions.is_empty() && index_hints.is_empty() => {
-                let name = lower_name(name);
-                self.table(&name)
-                    .and_then(|table| aliased(table, &TableRef::parse(&name).name, alias.as_ref()))
-            }
-            TableFactor::Derived {
-                lateral: false,
-                subquery,
-                alias,
-                sample: None,
-            } => aliased(self.query(subquery)?, "subquery", alias.as_ref()),
-            TableFactor::NestedJoin {
-                table_with_joins,
-                alias: None,
-            } => self.joined(table_with_joins),
-            other => Err(unsupported(shown(other))),
-        }
-        .map_err(|error| at(factor, error))
+    /// Every pair, but for those that a comparison in the resolved WHERE would drop anyway.
+    pub fn join_where(
+        &self,
+        left: Relation,
+        right: Relation,
+        selection: Option<&ast::Expr>,
+    ) -> Result<Relation> {
+        let compares = |part: &ast::Expr| {
+            comparison_across(part, &left, &right).is_some() && !self.is_correlated(part)
+        };
+        let parts = selection.cloned().into_iter().flat_map(conjuncts);
+        let conditions = parts.filter(compares).collect();
+        self.join(left, right, INNER, conditions)
     }
 
     /// Each named column appears once, and first, with the value of whichever side has one.
@@ -129,7 +74,7 @@ impl Planner<'_> {
         &self,
         left: Relation,
         right: Relation,
-        keeps: Keeps,
+        kind: Kind,
         columns: &[ObjectName],
     ) -> Result<Relation> {
         let find = |side: &Relation, name: &str| {
@@ -151,7 +96,16 @@ impl Planner<'_> {
             op: BinaryOperator::Eq,
             right: reference(b).into(),
         };
-        let mut joined = self.join(left, right, keeps, pairs.iter().map(equal).collect())?;
+        let mut conditions: Vec<_> = pairs.iter().map(equal).collect();
+        if let (Kind::AsOf { .. }, Some(ast::Expr::BinaryOp { op, .. })) =
+            (kind, conditions.last_mut())
+        {
+            *op = BinaryOperator::GtEq;
+        }
+        let mut joined = self.join(left, right, kind, conditions)?;
+        if matches!(kind, Kind::Test { .. }) {
+            return Ok(joined);
+        }
         for (a, b) in pairs.iter().rev() {
             let (values, ty) = unify(vec![a.typed(), b.typed()], self.timezone)?;
             // Where both sides have a value it is the same, so their order is free.
@@ -181,13 +135,41 @@ impl Planner<'_> {
         Ok(joined)
     }
 
-    fn join(
+    pub fn join(
         &self,
         mut left: Relation,
         mut right: Relation,
-        keeps: Keeps,
-        conditions: Vec<ast::Expr>,
+        kind: Kind,
+        mut conditions: Vec<ast::Expr>,
     ) -> Result<Relation> {
+        let (keeps_left, keeps_right) = match kind {
+            Kind::Pairs { left, right } => (left, right),
+            Kind::AsOf { left } => (left, false),
+            Kind::Test { .. } => (false, false),
+        };
+        if let Kind::Test { matched } = kind {
+            let (plan, row) = numbered(left.plan)?;
+            let mut numbered = Relation {
+                plan: plan.clone(),
+                attributes: left.attributes.clone(),
+                rows: left.rows.clone(),
+            };
+            numbered.attributes.push(row.clone());
+            let pairs = self.join(numbered, right, INNER, conditions)?;
+            let how = if matched {
+                JoinType::Semi
+            } else {
+                JoinType::Anti
+            };
+            let plan = plan.join(pairs.plan, [row.expr()], [row.expr()], by_keys(how));
+            left.rows.mix([], "it cannot have a join");
+            return Ok(Relation {
+                plan,
+                attributes: Vec::new(),
+                rows: left.rows,
+            }
+            .keep(left.attributes));
+        }
         let equal: Vec<_> = conditions
             .iter()
             .filter_map(|condition| equality_across(condition, &left, &right))
@@ -196,13 +178,24 @@ impl Planner<'_> {
             [&mut left, &mut right],
             equal.into_iter().map(<[_; 2]>::from),
         );
-        if keeps.left && left.rows.is_personal {
+        if keeps_left && left.rows.is_personal {
             may_be_missing(&mut right.attributes);
         }
-        if keeps.right && right.rows.is_personal {
+        if keeps_right && right.rows.is_personal {
             may_be_missing(&mut left.attributes);
         }
         let both = side_by_side(&left, &right);
+        if let Kind::AsOf { .. } = kind {
+            conditions.push(self.nearest(&mut left, &mut right, &conditions)?);
+        }
+        let has_keys = conditions
+            .iter()
+            .any(|own| equality_across(own, &left, &right).is_some());
+        let band = if has_keys {
+            None
+        } else {
+            self.band(&mut left, &mut right, &conditions)?
+        };
         let (mut left_keys, mut right_keys, mut others) = (Vec::new(), Vec::new(), Vec::new());
         for condition in &conditions {
             match equality_across(condition, &left, &right) {
@@ -220,52 +213,51 @@ impl Planner<'_> {
             }
         }
         let pair_up = |left: LazyFrame, right: LazyFrame, how: JoinType| {
-            let how = if left_keys.is_empty() {
-                JoinType::Cross
-            } else {
-                how
-            };
             let arguments = JoinArgs {
-                coalesce: JoinCoalesce::KeepColumns,
-                maintain_order: MaintainOrderJoin::LeftRight,
-                ..JoinArgs::new(how)
+                nulls_equal: false,
+                ..by_keys(if has_keys { how } else { JoinType::Cross })
             };
-            keep_where(
-                frame::cancellable(left.join(right, &left_keys, &right_keys, arguments)),
-                &others,
-                &both,
-            )
+            let within = band
+                .as_ref()
+                .map(|band| band.pairs(&left, &right))
+                .transpose()?
+                .flatten();
+            let pairs =
+                within.unwrap_or_else(|| left.join(right, &left_keys, &right_keys, arguments));
+            Ok::<_, Error>(keep_where(frame::cancellable(pairs), &others, &both))
         };
-        let in_order = JoinArgs {
-            maintain_order: MaintainOrderJoin::Left,
-            ..JoinArgs::new(JoinType::Anti)
-        };
-        let plan = match (keeps.left, keeps.right) {
-            (false, false) => pair_up(left.plan, right.plan, JoinType::Inner),
-            _ if left_keys.is_empty() || !others.is_empty() => {
+        let plan = match (keeps_left, keeps_right) {
+            (false, false) => pair_up(left.plan, right.plan, JoinType::Inner)?,
+            _ if !has_keys || !others.is_empty() => {
                 // Polars' outer joins take only equalities, so unmatched rows are found by row
                 // number.
-                let ((left, left_row), (right, right_row)) = (numbered(left)?, numbered(right)?);
-                let matches = pair_up(left.clone(), right.clone(), JoinType::Inner)
+                let ((left, left_row), (right, right_row)) =
+                    (numbered(left.plan)?, numbered(right.plan)?);
+                let matches = pair_up(left.clone(), right.clone(), JoinType::Inner)?
                     .collect()?
                     .lazy();
-                let unmatched = |side: LazyFrame, row: Expr| {
-                    side.join(matches.clone(), [row.clone()], [row], in_order.clone())
+                let unmatched = |side: LazyFrame, row: Attribute| {
+                    side.join(
+                        matches.clone(),
+                        [row.expr()],
+                        [row.expr()],
+                        by_keys(JoinType::Anti),
+                    )
                 };
                 let parts = [
                     Some(matches.clone()),
-                    keeps.left.then(|| unmatched(left, left_row)),
-                    keeps.right.then(|| unmatched(right, right_row)),
+                    keeps_left.then(|| unmatched(left, left_row)),
+                    keeps_right.then(|| unmatched(right, right_row)),
                 ];
                 concat_lf_diagonal(
                     parts.into_iter().flatten().collect::<Vec<_>>(),
                     UnionArgs::default(),
                 )?
             }
-            (true, false) => pair_up(left.plan, right.plan, JoinType::Left),
+            (true, false) => pair_up(left.plan, right.plan, JoinType::Left)?,
             // Polars' own right and full joins give the unmatched rows in an order that differs
             // from run to run.
-            (keeps_left, true) => {
+            (_, true) => {
                 let rows = [(); 2].map(|()| Attribute::new("row", Type::Integer));
                 let (left, right) = (
                     left.plan.with_row_index(&rows[0].id, None),
@@ -279,7 +271,7 @@ impl Planner<'_> {
                     } else {
                         JoinType::Right
                     },
-                );
+                )?;
                 paired.sort_by_exprs(
                     rows.map(|row| row.expr()),
                     SortMultipleOptions::default().with_nulls_last(true),
@@ -296,7 +288,7 @@ impl Planner<'_> {
 }
 
 /// The columns of both, without a plan.
-fn side_by_side(left: &Relation, right: &Relation) -> Relation {
+pub(crate) fn side_by_side(left: &Relation, right: &Relation) -> Relation {
     let mut rows = RowLineage::of([&left.rows, &right.rows]);
     rows.mix([], "it cannot have a join");
     Relation {
@@ -306,16 +298,9 @@ fn side_by_side(left: &Relation, right: &Relation) -> Relation {
     }
 }
 
-fn numbered(relation: Relation) -> Result<(LazyFrame, Expr)> {
+fn numbered(plan: LazyFrame) -> Result<(LazyFrame, Attribute)> {
     let row = Attribute::new("row", Type::Integer);
-    Ok((
-        relation
-            .plan
-            .with_row_index(&row.id, None)
-            .collect()?
-            .lazy(),
-        row.expr(),
-    ))
+    Ok((plan.with_row_index(&row.id, None).collect()?.lazy(), row))
 }
 
 /// The two halves of `a = b`, left side's first, where each reads columns of just one side.
@@ -324,26 +309,6 @@ fn equality_across<'a>(
     left: &Relation,
     right: &Relation,
 ) -> Option<(&'a ast::Expr, &'a ast::Expr)> {
-    let ast::Expr::BinaryOp {
-        left: a,
-        op: BinaryOperator::Eq,
-        right: b,
-    } = condition
-    else {
-        return None;
-    };
-    let reads_only = |expr: &ast::Expr, side: &Relation| {
-        let mut found = Vec::new();
-        let walk = rewrite(&mut expr.clone(), |expr| {
-            if let ast::Expr::Identifier(id) = expr {
-                found.push(side.by_id(&id.value).is_some());
-            }
-            Ok(false)
-        });
-        walk.is_ok() && !found.is_empty() && found.iter().all(|&is_there| is_there)
-    };
-    [(a, b), (b, a)]
-        .into_iter()
-        .find(|(a, b)| reads_only(a, left) && reads_only(b, right))
-        .map(|(a, b)| (a.as_ref(), b.as_ref()))
+    let Comparison { left, op, right } = comparison_across(condition, left, right)?;
+    (op == BinaryOperator::Eq).then_some((left, right))
 }

@@ -1,7 +1,7 @@
 //! SQL on Polars frames that is right or refuses.
 //!
-//! Each construct is translated from the parse tree to a typed Polars plan, and is held to SQLite's
-//! answers by a differential test. What has no translation is refused with a reason.
+//! Each construct is translated from the parse tree to a typed Polars plan, and is held to the answers
+//! of DuckDB and SQLite by differential tests. What has no translation is refused with a reason.
 //!
 //! ```
 //! use marketkit_sql::{Sql, polars::prelude::*};
@@ -17,34 +17,56 @@
 
 #![warn(missing_docs)]
 
-mod aggregate;
+mod aggregates;
+mod arguments;
 mod arithmetic;
 mod call;
+mod cast;
+mod correlated;
+mod date_formats;
+mod date_functions;
 mod dates;
+mod dialect;
+mod files;
 mod filter;
+mod from;
 mod functions;
+mod grouping;
+mod intervals;
 mod join;
+mod json;
 mod limits;
 mod lineage;
+mod lists;
+mod named_windows;
 mod names;
 mod parse;
+mod patterns;
+mod pivot;
 mod planner;
 mod query;
 mod refuse;
 mod relation;
 mod rename;
+mod respell;
 mod run_time;
 mod scalar;
 mod scope;
 mod select;
 mod snapshots;
+mod sorted_join;
 mod sql;
+mod statement;
+mod subqueries;
 mod text;
 mod types;
+mod unnest;
 mod window;
 mod window_frames;
 
 pub use marketkit_core::{self as core, Context, Error, Result, Tables, Tz, chrono, polars};
 
+pub use functions::function_names;
 pub use rename::rename_tables;
 pub use sql::Sql;
+pub use statement::{Statement, type_name};

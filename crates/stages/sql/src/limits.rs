@@ -6,13 +6,17 @@ use std::ops::ControlFlow;
 use marketkit_core::prelude::*;
 use sqlparser::ast::{self, Query, SetExpr, Visit, Visitor};
 
+use crate::correlated::subquery_of;
+
 pub(crate) const MAX_BYTES: usize = 1_000_000;
 const MAX_DEPTH: usize = 500;
+/// Each level of subqueries in expressions doubles the time to plan.
+const MAX_SUBQUERY_DEPTH: usize = 8;
 const MAX_NODES: usize = 100_000;
 
 fn too_large() -> Error {
     Error::usage(format!(
-        "the query chains or nests more than {MAX_DEPTH} operations, or repeats too many"
+        "the query chains or nests more than {MAX_DEPTH} operations or {MAX_SUBQUERY_DEPTH} subqueries, or repeats too many"
     ))
     .fix("use IN (…) or a joined table for a long list of cases, or split the query into steps")
 }
@@ -35,6 +39,7 @@ pub(crate) fn check_plan(expr: &Expr) -> Result<()> {
 #[derive(Default)]
 struct Gauge {
     depth: usize,
+    subquery_depth: usize,
     nodes: usize,
 }
 
@@ -69,11 +74,17 @@ impl Visitor for Gauge {
     fn pre_visit_expr(&mut self, expr: &ast::Expr) -> ControlFlow<()> {
         self.depth += levels(expr);
         self.nodes += 1;
-        stop_if(self.depth > MAX_DEPTH || self.nodes > MAX_NODES)
+        self.subquery_depth += usize::from(subquery_of(expr).is_some());
+        stop_if(
+            self.depth > MAX_DEPTH
+                || self.subquery_depth > MAX_SUBQUERY_DEPTH
+                || self.nodes > MAX_NODES,
+        )
     }
 
     fn post_visit_expr(&mut self, expr: &ast::Expr) -> ControlFlow<()> {
         self.depth -= levels(expr);
+        self.subquery_depth -= usize::from(subquery_of(expr).is_some());
         ControlFlow::Continue(())
     }
 }

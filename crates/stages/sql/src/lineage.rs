@@ -2,13 +2,19 @@
 
 use marketkit_core::Result;
 use marketkit_core::lineage::{ColumnLineage, Derivation, Party, Subject};
-use sqlparser::ast::{self, Expr};
+use sqlparser::ast::Expr;
 
 use crate::call::Call;
+use crate::cast::type_called;
 use crate::names::rewrite;
 use crate::planner::Planner;
 use crate::relation::{Attribute, Relation};
 use crate::types::{Type, Typed};
+
+/// The aggregates and window functions that give one of their values, and those that give them all.
+const PICKING: &str = "min max lag lead first_value last_value nth_value first last arbitrary any_value mode \
+                       arg_min argmin min_by arg_max argmax max_by quantile quantile_disc percentile_disc";
+const COLLECTING: &str = "list array_agg string_agg listagg group_concat";
 
 impl Planner<'_> {
     /// An expression whose names are resolved against `rows`, with its lineage.
@@ -47,7 +53,9 @@ impl Planner<'_> {
                 .unwrap_or_default(),
             Expr::Cast {
                 expr, data_type, ..
-            } if keeps_ids(data_type) => value(expr).reformatted(),
+            } if matches!(type_called(data_type), Ok(Type::Text | Type::Integer)) => {
+                value(expr).reformatted()
+            }
             Expr::Trim {
                 expr,
                 trim_what: None,
@@ -82,9 +90,9 @@ impl Planner<'_> {
                     ("nullif", [kept, _]) if matches!(call.arguments[1], Expr::Value(_)) => {
                         kept.reformatted()
                     }
-                    ("coalesce" | "ifnull", _) => ColumnLineage::first_of(&arguments),
+                    ("coalesce" | "ifnull" | "nvl", _) => ColumnLineage::first_of(&arguments),
                     ("greatest" | "least", _) => ColumnLineage::one_of(&arguments),
-                    ("if" | "iif", [test, results @ ..]) => {
+                    ("if" | "iff" | "iif", [test, results @ ..]) => {
                         chosen(vec![test.clone()], results.into())
                     }
                     _ => ColumnLineage::derived(Derivation::Computed, &arguments),
@@ -117,27 +125,37 @@ impl Planner<'_> {
         mut keys: impl Iterator<Item = &'a Attribute>,
         party: impl FnOnce() -> Party,
     ) -> ColumnLineage {
-        let ordered = call.within_group.iter().map(|order| &order.expr);
+        let ordered = call.order.iter().map(|order| &order.expr);
         let arguments = call.arguments.iter().copied().chain(ordered);
-        let arguments: Vec<ColumnLineage> = arguments
+        let mut arguments: Vec<ColumnLineage> = arguments
             .map(|argument| self.trace(argument, ty, rows))
             .collect();
-        let picks = [
-            "min",
-            "max",
-            "lag",
-            "lead",
-            "first_value",
-            "last_value",
-            "nth_value",
-        ]
-        .contains(&call.name.as_str());
-        let Some(value) = arguments.first().filter(|_| picks) else {
+        let is_among = |names: &str| names.split(' ').any(|name| name == call.name);
+        let collects = is_among(COLLECTING);
+        if arguments.is_empty() || !(collects || is_among(PICKING)) {
             return ColumnLineage::derived(Derivation::Summarised, &arguments);
-        };
+        }
+        // The others only say which rows, but for a default and the values of a quantile.
+        if !is_among("lag lead percentile_disc") {
+            arguments = vec![
+                arguments[0].clone(),
+                ColumnLineage::derived(Derivation::Summarised, &arguments[1..]),
+            ];
+        }
         let mut picked = ColumnLineage {
-            subject: value.subject,
-            ..ColumnLineage::derived(Derivation::Copied, &arguments)
+            subject: if collects {
+                Subject::Never
+            } else {
+                arguments[0].subject
+            },
+            ..ColumnLineage::derived(
+                if collects {
+                    Derivation::Computed
+                } else {
+                    Derivation::Copied
+                },
+                &arguments,
+            )
         };
         if keys.all(|key| key.lineage.subject == Subject::Never) {
             picked.assign_to(party());
@@ -190,20 +208,6 @@ fn chosen(tests: Vec<ColumnLineage>, results: Vec<ColumnLineage>) -> ColumnLinea
         sources: ColumnLineage::derived(Derivation::Copied, [&value, &tested]).sources,
         ..value
     }
-}
-
-fn keeps_ids(target: &ast::DataType) -> bool {
-    use ast::DataType as T;
-    matches!(
-        target,
-        T::Text
-            | T::String(_)
-            | T::Varchar(_)
-            | T::Int(_)
-            | T::Integer(_)
-            | T::BigInt(_)
-            | T::Int64
-    )
 }
 
 /// Marks the columns of the side of an outer join that may find no match.

@@ -4,14 +4,16 @@ use std::ops::ControlFlow;
 
 use marketkit_core::{Error, Result, words};
 use sqlparser::ast::{
-    Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, ObjectName, Query, Spanned,
-    Value, VisitMut, VisitorMut,
+    AccessExpr, BinaryOperator, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident,
+    ObjectName, Query, Spanned, Value, VisitMut, VisitorMut,
 };
 
 use crate::dates::Unit;
+use crate::functions::require_known;
 use crate::limits;
+use crate::planner::Planner;
 use crate::refuse::{at, shown, unsupported};
-use crate::relation::{Attribute, Relation};
+use crate::relation::{Attribute, Relation, find};
 
 pub(crate) fn lower_name(name: &ObjectName) -> String {
     let parts = name.0.iter().map(|part| {
@@ -68,14 +70,24 @@ pub(crate) fn rewrite(expr: &mut Expr, edit: impl FnMut(&mut Expr) -> Result<boo
         .map_or(Ok(()), Err)
 }
 
+/// Whether a node outside subqueries passes `test`.
+pub(crate) fn has(expr: &Expr, test: impl Fn(&Expr) -> bool) -> bool {
+    let mut found = false;
+    let walk = rewrite(&mut expr.clone(), |expr| {
+        found |= test(expr);
+        Ok(found)
+    });
+    walk.is_ok() && found
+}
+
 /// The names that an expression can use.
 #[derive(Clone, Copy)]
 pub(crate) struct Names<'a> {
     pub relation: &'a Relation,
     /// Names from the select list, with their resolved expressions. Columns come before them.
     pub aliases: &'a [(String, Expr)],
-    /// The columns of the queries around this one, which are known only to be refused.
-    pub outer: &'a [Attribute],
+    /// It has the columns of the queries around this one, which come last.
+    pub planner: &'a Planner<'a>,
 }
 
 impl Names<'_> {
@@ -87,7 +99,15 @@ impl Names<'_> {
             while let Expr::Nested(inner) = expr {
                 *expr = std::mem::replace(inner, Expr::value(Value::Null));
             }
+            in_usual_form(expr);
+            if let Expr::InSubquery { expr: tested, .. } = expr {
+                **tested = self.resolve(tested)?;
+            }
             *expr = match expr {
+                Expr::Exists { .. } | Expr::InSubquery { .. } | Expr::Subquery(_) => {
+                    let stand_in = self.planner.stand_in(expr, self.relation)?;
+                    stand_in.unwrap_or_else(|| expr.clone())
+                }
                 Expr::Identifier(name) => self.column(None, name)?,
                 Expr::CompoundIdentifier(parts) => match parts.as_slice() {
                     [table, name] => self.column(Some(table), name)?,
@@ -95,6 +115,7 @@ impl Names<'_> {
                 },
                 Expr::Function(function) => {
                     let name = lower_name(&function.name);
+                    require_known(&name)?;
                     quote_bare_unit(&name, &mut function.args);
                     function.name = Ident::with_span(function.name.span(), name).into();
                     return Ok(false);
@@ -129,16 +150,14 @@ impl Names<'_> {
                     .is_some_and(|own| own.eq_ignore_ascii_case(table))
             })
         };
-        if self
-            .outer
-            .iter()
-            .any(|attribute| is_in(attribute) && attribute.name.eq_ignore_ascii_case(&name.value))
-        {
-            return Err(unsupported(format!(
-                "a subquery that uses the outer query's `{}`",
-                name.value
-            ))
-            .fix("write it as a join, or as a window function"));
+        for level in self.planner.outer.iter().rev() {
+            if let Some(attribute) = find(level, table, &name.value)? {
+                self.planner
+                    .used_outer
+                    .borrow_mut()
+                    .insert(attribute.id.clone());
+                return Ok(Expr::Identifier(Ident::with_span(name.span, &attribute.id)));
+            }
         }
         let in_table = self
             .relation
@@ -173,16 +192,47 @@ impl Names<'_> {
     }
 }
 
+/// `x = ANY (SELECT …)` as `IN`, and the `t.tags` of `t.tags[1]` as one name.
+fn in_usual_form(expr: &mut Expr) {
+    match expr {
+        Expr::AnyOp {
+            left,
+            compare_op: BinaryOperator::Eq,
+            right,
+            ..
+        } if let Expr::Subquery(query) = right.as_ref() => {
+            *expr = Expr::InSubquery {
+                expr: left.clone(),
+                subquery: query.clone(),
+                negated: false,
+            };
+        }
+        Expr::CompoundFieldAccess { root, access_chain } => {
+            if let (Expr::Identifier(table), Some(AccessExpr::Dot(Expr::Identifier(name)))) =
+                (root.as_ref(), access_chain.first())
+            {
+                **root = Expr::CompoundIdentifier(vec![table.clone(), name.clone()]);
+                access_chain.remove(0);
+            }
+        }
+        _ => {}
+    }
+}
+
 /// In `datediff(day, a, b)` and `date_trunc(a, month)` the unit is a bare word, not a column.
 fn quote_bare_unit(function: &str, arguments: &mut FunctionArguments) {
     let FunctionArguments::List(list) = arguments else {
         return;
     };
-    let takes_unit = match function {
-        "date_trunc" | "date_part" => list.args.len() == 2,
-        "datediff" | "date_diff" | "dateadd" => list.args.len() == 3,
-        _ => false,
-    };
+    let ends_in = |endings: [&str; 2]| endings.iter().any(|ending| function.ends_with(ending));
+    let takes_unit = ["date", "timestamp"]
+        .iter()
+        .any(|start| function.starts_with(start))
+        && match list.args.len() {
+            2 => ends_in(["trunc", "part"]),
+            3 => ends_in(["diff", "add"]),
+            _ => false,
+        };
     let mut ends: Vec<&mut Expr> = (list.args.iter_mut().filter(|_| takes_unit))
         .filter_map(|argument| {
             if let FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) = argument {

@@ -1,37 +1,25 @@
 //! Text to a checked parse tree, and that to a plan.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 
 use marketkit_core::lineage::Lineage;
 use marketkit_core::polars::prelude::{DataFrame, IntoLazy, LazyFrame, PlIndexSet};
 use marketkit_core::{Context, Error, Position, Result, Tables};
-use sqlparser::ast::{Expr, Query, Spanned, Statement, TableFactor, Visit, Visitor};
-use sqlparser::dialect::GenericDialect;
-use sqlparser::keywords::Keyword;
+use sqlparser::ast::{
+    Expr, PivotValueSource, Query, Spanned, Statement, TableFactor, Visit, Visitor,
+};
 use sqlparser::parser::Parser;
-use sqlparser::tokenizer::{Span, Token, TokenWithSpan, Tokenizer};
+use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 
+use crate::dialect::Grammar;
+use crate::files::{file_key, file_of};
 use crate::names::lower_name;
 use crate::planner::Planner;
 use crate::refuse::at;
 use crate::relation::Relation;
+use crate::respell::respell;
 use crate::{limits, run_time, snapshots};
-
-/// Other dialects reserve these for clauses that are refused here, and analysts have columns of
-/// these names.
-const COLUMN_WORDS: [Keyword; 11] = [
-    Keyword::ANALYZE,
-    Keyword::CLUSTER,
-    Keyword::DISTRIBUTE,
-    Keyword::FORMAT,
-    Keyword::KEY,
-    Keyword::RETURNING,
-    Keyword::SETTINGS,
-    Keyword::SORT,
-    Keyword::START,
-    Keyword::USER,
-    Keyword::VIEW,
-];
 
 /// One parsed `SELECT`.
 #[derive(Clone, Debug)]
@@ -39,7 +27,13 @@ pub(crate) struct Parsed {
     pub query: Box<Query>,
     /// In the order in which they appear, repeats included. `WITH` names are not among them.
     pub references: Vec<TableReference>,
+    /// The path of each file that it reads, by the name that it has among the tables.
+    pub files: BTreeMap<String, String>,
     pub reads_run_time: bool,
+    /// Why a job cannot have it, though `query` can.
+    pub not_for_jobs: Option<Error>,
+    /// Where the `WITH` names stand that are read more than once.
+    reused: BTreeSet<Location>,
 }
 
 /// A place where a query reads a table.
@@ -53,19 +47,8 @@ pub(crate) struct TableReference {
 
 impl Parsed {
     pub fn new(text: &str) -> Result<Self> {
-        if text.len() > limits::MAX_BYTES {
-            return Err(Error::usage("the query is longer than 1 MB")
-                .fix("put long lists of values in a source table, and join it"));
-        }
-        let mut tokens = snapshots::fold_clauses(&tokenize(text)?)?;
-        for token in &mut tokens {
-            if let Token::Word(word) = &mut token.token
-                && COLUMN_WORDS.contains(&word.keyword)
-            {
-                word.keyword = Keyword::NoKeyword;
-            }
-        }
-        let mut statements = Parser::new(&GenericDialect)
+        let tokens = respell(&snapshots::fold_clauses(&tokenize(text)?)?)?;
+        let mut statements = Parser::new(&Grammar)
             .with_tokens_with_locations(tokens)
             .parse_statements()
             .map_err(syntax_error)?;
@@ -82,7 +65,10 @@ impl Parsed {
         Ok(Self {
             query,
             references: finder.references,
+            files: finder.files,
             reads_run_time: finder.reads_run_time,
+            not_for_jobs: finder.not_for_jobs,
+            reused: finder.reused,
         })
     }
 
@@ -97,7 +83,7 @@ impl Parsed {
 
     /// The plan under a run's time zone and as-of day. Subqueries and windows are computed here.
     pub fn plan(&self, tables: &Tables<LazyFrame>, context: &Context) -> Result<LazyFrame> {
-        Planner::new(tables, &Tables::of([]), context)
+        Planner::new(tables, &Tables::of([]), context, &self.reused)
             .query(&self.query)?
             .into_named()
     }
@@ -111,7 +97,7 @@ impl Parsed {
             )
         });
         let empty = empty.collect();
-        let planner = Planner::new(&empty, tables, context);
+        let planner = Planner::new(&empty, tables, context, &self.reused);
         let mut relation = planner.query(&self.query)?;
         if !planner.notes.subqueries.borrow().is_empty() {
             relation.rows.mix([], "it can have a subquery only in FROM");
@@ -122,11 +108,31 @@ impl Parsed {
 
 /// Without spaces and comments.
 pub(crate) fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>> {
-    let tokens = Tokenizer::new(&GenericDialect, text.trim_start_matches('\u{feff}'))
-        .tokenize_with_location();
+    if text.len() > limits::MAX_BYTES {
+        return Err(Error::usage("the query is longer than 1 MB")
+            .fix("put long lists of values in a source table, and join it"));
+    }
+    let tokens =
+        Tokenizer::new(&Grammar, text.trim_start_matches('\u{feff}')).tokenize_with_location();
     let mut tokens = tokens.map_err(|error| syntax_error(error.into()))?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     Ok(tokens)
+}
+
+/// In bytes. The tokenizer counts lines and characters from 1, after any byte order mark.
+pub(crate) fn offset(query: &str, location: Location) -> usize {
+    let text = query.trim_start_matches('\u{feff}');
+    let lines: usize = text
+        .split_inclusive('\n')
+        .take(location.line as usize - 1)
+        .map(str::len)
+        .sum();
+    let columns: usize = text[lines..]
+        .chars()
+        .take(location.column as usize - 1)
+        .map(char::len_utf8)
+        .sum();
+    query.len() - text.len() + lines + columns
 }
 
 fn syntax_error(error: sqlparser::parser::ParserError) -> Error {
@@ -149,9 +155,20 @@ fn syntax_error(error: sqlparser::parser::ParserError) -> Error {
 #[derive(Default)]
 struct TableFinder {
     references: Vec<TableReference>,
+    files: BTreeMap<String, String>,
     reads_run_time: bool,
-    /// For each open query, its `WITH` names, each with its own query and whether that has ended.
-    scopes: Vec<Vec<(String, *const Query, bool)>>,
+    not_for_jobs: Option<Error>,
+    reused: BTreeSet<Location>,
+    /// The `WITH` names of each open query.
+    scopes: Vec<Vec<WithName>>,
+}
+
+struct WithName {
+    name: String,
+    at: Location,
+    body: *const Query,
+    is_defined: bool,
+    is_read: bool,
 }
 
 impl Visitor for TableFinder {
@@ -161,12 +178,12 @@ impl Visitor for TableFinder {
         let ctes = query.with.iter().flat_map(|with| &with.cte_tables);
         let recursive = query.with.as_ref().is_some_and(|with| with.recursive);
         self.scopes.push(
-            ctes.map(|cte| {
-                (
-                    cte.alias.name.value.to_lowercase(),
-                    &raw const *cte.query,
-                    recursive,
-                )
+            ctes.map(|cte| WithName {
+                name: cte.alias.name.value.to_lowercase(),
+                at: cte.alias.name.span.start,
+                body: &raw const *cte.query,
+                is_defined: recursive,
+                is_read: false,
             })
             .collect(),
         );
@@ -176,40 +193,50 @@ impl Visitor for TableFinder {
     fn post_visit_query(&mut self, query: &Query) -> ControlFlow<Error> {
         self.scopes.pop();
         // A WITH name is in scope only after its own query, which may read a table of that name.
-        for (_, body, is_defined) in self.scopes.last_mut().into_iter().flatten() {
-            *is_defined |= std::ptr::eq(*body, query);
+        for cte in self.scopes.last_mut().into_iter().flatten() {
+            cte.is_defined |= std::ptr::eq(cte.body, query);
         }
         ControlFlow::Continue(())
     }
 
     fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<Error> {
-        match factor {
-            TableFactor::Table {
-                name,
-                args: Some(_),
-                ..
-            } => {
-                let error = Error::usage(format!(
-                    "`{name}(…)` is refused: a query reads only the project's tables"
-                ));
-                return ControlFlow::Break(at(
-                    factor,
-                    error.fix("add the file as a source in marketkit.toml"),
-                ));
+        let mut keep_from_jobs = |error| _ = self.not_for_jobs.get_or_insert(at(factor, error));
+        match (file_of(factor), factor) {
+            (Err(error), _) => return ControlFlow::Break(at(factor, error)),
+            (Ok(Some(path)), _) => {
+                keep_from_jobs(
+                    Error::usage("a job reads only the project's tables, and no file")
+                        .fix("add the file as a source in marketkit.toml"),
+                );
+                self.files.insert(file_key(&path), path);
             }
-            TableFactor::Table { name, alias, .. } => {
+            (_, TableFactor::Pivot { value_source, .. })
+                if !matches!(value_source, PivotValueSource::List(_)) =>
+            {
+                keep_from_jobs(
+                    Error::usage("the columns of a job's table cannot depend on the data")
+                        .fix("list the pivot's values, as in ON channel IN ('email', 'search')"),
+                );
+            }
+            (
+                _,
+                TableFactor::Table {
+                    name,
+                    alias,
+                    args: None,
+                    ..
+                },
+            ) => {
                 let table = lower_name(name);
-                if !self
-                    .scopes
-                    .iter()
-                    .flatten()
-                    .any(|(cte, _, is_defined)| *is_defined && *cte == table)
-                {
-                    self.references.push(TableReference {
+                let mut ctes = self.scopes.iter_mut().flatten();
+                match ctes.rfind(|cte| cte.is_defined && cte.name == table) {
+                    Some(cte) if cte.is_read => _ = self.reused.insert(cte.at),
+                    Some(cte) => cte.is_read = true,
+                    None => self.references.push(TableReference {
                         table,
                         span: name.span(),
                         has_alias: alias.is_some(),
-                    });
+                    }),
                 }
             }
             _ => {}
@@ -218,7 +245,7 @@ impl Visitor for TableFinder {
     }
 
     fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<Error> {
-        self.reads_run_time |= matches!(expr, Expr::Function(function) if run_time::FUNCTIONS.contains(&lower_name(&function.name).as_str()));
+        self.reads_run_time |= matches!(expr, Expr::Function(function) if run_time::FUNCTIONS.iter().any(|own| own.is(&lower_name(&function.name))));
         ControlFlow::Continue(())
     }
 }

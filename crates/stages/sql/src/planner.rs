@@ -3,16 +3,19 @@
 //! can hold queries.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use marketkit_core::lineage::{ColumnLineage, Lineage, Party};
 use marketkit_core::prelude::*;
 use sqlparser::ast;
+use sqlparser::tokenizer::Location;
 
 use crate::call::Call;
+use crate::correlated::{Correlated, Outer};
 use crate::names::Names;
-use crate::relation::{Attribute, Relation};
+use crate::relation::Relation;
+use crate::window::WINDOW_FUNCTIONS;
 
 #[derive(Clone)]
 pub(crate) struct Planner<'a> {
@@ -24,8 +27,15 @@ pub(crate) struct Planner<'a> {
     pub timezone: Tz,
     /// The WITH queries in scope, innermost last.
     pub ctes: Vec<(String, Relation)>,
-    /// The columns of the queries around this one.
-    outer: Vec<Attribute>,
+    /// Where those stand that are read more than once.
+    pub reused: &'a BTreeSet<Location>,
+    pub outer: Outer,
+    /// The ids of those that have been used.
+    pub used_outer: Rc<RefCell<BTreeSet<String>>>,
+    /// In a subquery that uses them, their distinct values. Its result ends in these columns.
+    pub domain: Option<Relation>,
+    /// Whether tables are read without their rows.
+    pub is_trial: bool,
     /// Inside a branch of CASE, the rows that take it.
     pub taken: Option<Expr>,
 }
@@ -35,6 +45,7 @@ impl<'a> Planner<'a> {
         tables: &'a Tables<LazyFrame>,
         lineages: &'a Tables<Lineage>,
         context: &'a Context,
+        reused: &'a BTreeSet<Location>,
     ) -> Self {
         Self {
             tables,
@@ -43,7 +54,11 @@ impl<'a> Planner<'a> {
             context,
             timezone: context.timezone,
             ctes: Vec::new(),
+            reused,
             outer: Vec::new(),
+            used_outer: Rc::default(),
+            domain: None,
+            is_trial: false,
             taken: None,
         }
     }
@@ -56,11 +71,20 @@ impl<'a> Planner<'a> {
         Names {
             relation,
             aliases,
-            outer: &self.outer,
+            planner: self,
         }
     }
 
     pub fn table(&self, name: &str) -> Result<Relation> {
+        let table = self.with_rows(name)?;
+        Ok(if self.is_trial {
+            Relation::empty(table.attributes, self.timezone)
+        } else {
+            table
+        })
+    }
+
+    fn with_rows(&self, name: &str) -> Result<Relation> {
         if let Some((_, relation)) = self.ctes.iter().rfind(|(cte, _)| cte == name) {
             return Ok(relation.clone());
         }
@@ -88,13 +112,22 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// The planner for a subquery of an expression over `around`.
-    pub fn in_subquery(&self, around: &Relation) -> Self {
+    pub fn in_subquery(&self, outer: Outer, mut domain: Option<Relation>) -> Self {
+        // They are reached through `outer`, after the subquery's own columns.
+        for column in domain.iter_mut().flat_map(|domain| &mut domain.attributes) {
+            (column.hidden, column.table) = (true, None);
+        }
         Self {
-            outer: [&self.outer[..], &around.attributes].concat(),
+            outer,
+            domain,
             taken: None,
             ..self.clone()
         }
+    }
+
+    /// The planner for a query in WITH or FROM.
+    pub fn in_table(&self) -> Self {
+        self.in_subquery(self.outer.clone(), None)
     }
 }
 
@@ -103,6 +136,7 @@ impl<'a> Planner<'a> {
 pub(crate) struct Notes {
     /// The value of each subquery in an expression.
     pub subqueries: RefCell<BTreeMap<String, ColumnLineage>>,
+    pub correlated: RefCell<Vec<Correlated>>,
     parties: RefCell<BTreeMap<String, Party>>,
 }
 
@@ -115,9 +149,10 @@ impl Notes {
             .skip(1)
             .map(ToString::to_string)
             .collect();
-        let is_extreme = ["min", "max"].contains(&call.name.as_str());
+        // Only these pick by position alone.
+        let is_by_position = WINDOW_FUNCTIONS.contains(&call.name.as_str()) && !call.ignores_nulls;
         let text = format!("{} {others:?} {window}", call.name);
-        if is_extreme {
+        if !is_by_position {
             Party::fresh()
         } else {
             *self

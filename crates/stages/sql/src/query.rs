@@ -1,41 +1,23 @@
 //! Whole queries: WITH, set operations, VALUES, ORDER BY and LIMIT.
 
-use marketkit_core::lineage::{ColumnLineage, Party, Subject, stacked_column};
+use marketkit_core::lineage::{ColumnLineage, stacked_column};
 use marketkit_core::prelude::*;
 use sqlparser::ast::{
-    self, LimitClause, OrderByExpr, OrderByKind, Query, SetExpr, SetOperator, SetQuantifier,
-    TableAlias,
+    self, LimitClause, OrderBy, OrderByExpr, OrderByKind, Query, SetExpr, SetOperator,
+    SetQuantifier, TableAlias,
 };
 
+use crate::correlated::by_keys;
 use crate::filter::barrier;
 use crate::planner::Planner;
 use crate::refuse::{at, none_of, shown, unsupported};
 use crate::relation::{Attribute, Relation, RowLineage, SortKey};
-use crate::types::common_type;
+use crate::types::{Typed, common_type};
 
 /// Up to this many first rows of a sort are picked batch by batch.
 const MAX_TOP_K: usize = 10_000;
 
 impl Planner<'_> {
-    /// Plans a subquery of an expression over `around`.
-    pub fn subquery(&self, query: &Query, around: &Relation) -> Result<Relation> {
-        let relation = self.in_subquery(around).query(query)?;
-        let mut value = relation
-            .visible()
-            .next()
-            .map(|column| column.lineage.reformatted())
-            .unwrap_or_default();
-        value.assign_to(Party::fresh());
-        self.notes.subqueries.borrow_mut().insert(
-            query.to_string(),
-            ColumnLineage {
-                subject: Subject::Never,
-                ..value
-            },
-        );
-        Ok(relation)
-    }
-
     pub fn query(&self, query: &Query) -> Result<Relation> {
         let Query {
             with,
@@ -64,45 +46,39 @@ impl Planner<'_> {
         ])?;
         let mut planner = self.clone();
         for cte in with.iter().flat_map(|with| &with.cte_tables) {
-            let relation = aliased(
-                planner.query(&cte.query)?,
-                &cte.alias.name.value,
+            let name = &cte.alias.name;
+            let mut relation = aliased(
+                planner.in_table().query(&cte.query)?,
+                &name.value,
                 Some(&cte.alias),
             )?;
-            planner
-                .ctes
-                .push((cte.alias.name.value.to_lowercase(), relation));
-        }
-        let order = match order_by
-            .as_ref()
-            .map(|order| (&order.kind, &order.interpolate))
-        {
-            None => &[][..],
-            Some((OrderByKind::Expressions(keys), None))
-                if keys.iter().all(|key| key.with_fill.is_none()) =>
-            {
-                keys
+            if self.reused.contains(&name.span.start) {
+                relation = relation.computed_once()?;
             }
-            Some(_) => return Err(unsupported("this form of ORDER BY")),
+            planner.ctes.push((name.value.to_lowercase(), relation));
+        }
+        let (order, keys) = (order_by.as_ref(), self.domain_keys().len());
+        let wanted = small_limit(query).filter(|_| keys == 0);
+        let mut relation = match body.as_ref() {
+            SetExpr::Select(select) => planner.select(select, order, wanted)?,
+            other => planner.order_result(planner.set(other)?, order, wanted)?,
         };
-        let relation = match body.as_ref() {
-            SetExpr::Select(select) => planner.select(select, order, small_limit(query))?,
-            other => planner.order_result(planner.set(other)?, order, small_limit(query))?,
-        };
-        limit(relation, limit_clause.as_ref(), !order.is_empty())
+        relation.rows.is_ordered |= order.is_some();
+        limit(relation, limit_clause.as_ref(), order.is_some(), keys)
     }
 
     fn set(&self, body: &SetExpr) -> Result<Relation> {
         match body {
-            SetExpr::Select(select) => self.select(select, &[], None),
+            SetExpr::Select(select) => self.select(select, None, None),
             SetExpr::Query(query) => self.query(query),
-            SetExpr::Values(values) => self.stack(
-                values
-                    .rows
-                    .iter()
-                    .map(|row| self.values_row(&row.content))
-                    .collect::<Result<_>>()?,
-            ),
+            SetExpr::Values(values) if self.domain_keys().is_empty() || self.is_trial => self
+                .stack(
+                    values
+                        .rows
+                        .iter()
+                        .map(|row| self.values_row(&row.content))
+                        .collect::<Result<_>>()?,
+                ),
             SetExpr::SetOperation {
                 left,
                 op,
@@ -114,6 +90,12 @@ impl Planner<'_> {
                     (SetOperator::Union, SetQuantifier::All) => return self.stack(sides),
                     (SetOperator::Union, SetQuantifier::None | SetQuantifier::Distinct) => {
                         return Ok(distinct(self.stack(sides)?));
+                    }
+                    (SetOperator::Union, SetQuantifier::AllByName) if self.domain.is_none() => {
+                        return self.stack(by_name(sides));
+                    }
+                    (SetOperator::Union, SetQuantifier::ByName) if self.domain.is_none() => {
+                        return Ok(distinct(self.stack(by_name(sides))?));
                     }
                     (SetOperator::Intersect, SetQuantifier::None | SetQuantifier::Distinct) => {
                         JoinType::Semi
@@ -138,15 +120,10 @@ impl Planner<'_> {
                     };
                 }
                 let keys: Vec<Expr> = attributes.iter().map(Attribute::expr).collect();
-                let arguments = JoinArgs {
-                    nulls_equal: true,
-                    maintain_order: MaintainOrderJoin::Left,
-                    ..JoinArgs::new(how)
-                };
                 Ok(distinct(Relation {
                     plan: plans
                         .remove(0)
-                        .join(plans.remove(0), &keys, &keys, arguments),
+                        .join(plans.remove(0), &keys, &keys, by_keys(how)),
                     attributes,
                     rows,
                 }))
@@ -166,7 +143,7 @@ impl Planner<'_> {
         Ok(relation.project(values))
     }
 
-    fn stack(&self, parts: Vec<Relation>) -> Result<Relation> {
+    pub fn stack(&self, parts: Vec<Relation>) -> Result<Relation> {
         let rows = RowLineage::of(parts.iter().map(|part| &part.rows));
         let (plans, attributes) = self.align(parts)?;
         Ok(Relation {
@@ -199,7 +176,7 @@ impl Planner<'_> {
             });
             Ok(Attribute {
                 lineage: stacked_column(own.collect()),
-                ..Attribute::new(&attribute.name, ty)
+                ..Attribute::computed(&attribute.name, ty, [&attribute.expr()])
             })
         };
         let attributes: Vec<Attribute> = first
@@ -233,12 +210,12 @@ impl Planner<'_> {
     fn order_result(
         &self,
         mut relation: Relation,
-        order: &[OrderByExpr],
+        order: Option<&OrderBy>,
         wanted: Option<usize>,
     ) -> Result<Relation> {
         let outputs = relation.attributes.clone();
         let mut keys = Vec::new();
-        for key in order {
+        for key in order_keys(order, outputs.len()) {
             let value = match position(&key.expr, outputs.len())? {
                 Some(index) => outputs[index].typed(),
                 None => self.scalar(&self.names(&relation, &[]).resolve(&key.expr)?, &relation)?,
@@ -249,6 +226,44 @@ impl Planner<'_> {
             .first_sorted(&keys, !keys.is_empty(), wanted)
             .keep(outputs))
     }
+}
+
+/// The keys of ORDER BY, where `ALL` is each of so many `columns`.
+pub(crate) fn order_keys(order: Option<&OrderBy>, columns: usize) -> Vec<OrderByExpr> {
+    match order.map(|order| &order.kind) {
+        None => Vec::new(),
+        Some(OrderByKind::Expressions(keys)) => keys.clone(),
+        Some(OrderByKind::All(options)) => (1..=columns)
+            .map(|number| OrderByExpr {
+                expr: ast::Expr::value(ast::Value::Number(number.to_string(), false)),
+                options: *options,
+                with_fill: None,
+            })
+            .collect(),
+    }
+}
+
+/// Gives each part every column that one of them has, with nulls where it lacks one.
+fn by_name(parts: Vec<Relation>) -> Vec<Relation> {
+    let mut names: PlIndexMap<String, String> = PlIndexMap::default();
+    for column in parts.iter().flat_map(|part| &part.attributes) {
+        names
+            .entry(column.name.to_lowercase())
+            .or_insert(column.name.clone());
+    }
+    let complete = |part: Relation| {
+        let column = |(key, name): (&String, &String)| match part
+            .attributes
+            .iter()
+            .find(|own| own.name.to_lowercase() == *key)
+        {
+            Some(own) => (name.clone(), own.typed(), own.lineage.clone()),
+            None => (name.clone(), Typed::null(), ColumnLineage::default()),
+        };
+        let columns = names.iter().map(column).collect();
+        part.project(columns)
+    };
+    parts.into_iter().map(complete).collect()
 }
 
 /// `relation` as the table `name`, with fresh ids, since one table may be joined to itself.
@@ -324,15 +339,35 @@ pub(crate) fn small_limit(query: &Query) -> Option<usize> {
         .filter(|rows| (1..=MAX_TOP_K).contains(rows))
 }
 
+/// In a subquery, it counts apart for each value of the last `keys` columns.
 fn limit(
     mut relation: Relation,
     clause: Option<&LimitClause>,
     is_sorted: bool,
+    keys: usize,
 ) -> Result<Relation> {
     let Some((limit, offset)) = clause.map(limit_and_offset).transpose()? else {
         return Ok(relation);
     };
     relation.rows.mix([], "it cannot have LIMIT");
+    let (offset, limit) = (offset.unwrap_or(0), limit.unwrap_or(i32::MAX as IdxSize));
+    if keys > 0 {
+        let keys = relation
+            .attributes
+            .iter()
+            .rev()
+            .take(keys)
+            .map(Attribute::expr);
+        let number = int_range(lit(0), len(), 1, DataType::Int64).over(keys.collect::<Vec<_>>())?;
+        let is_kept = number
+            .clone()
+            .gt_eq(lit(offset))
+            .and(number.lt(lit(offset + limit)));
+        return Ok(Relation {
+            plan: relation.plan.filter(is_kept),
+            ..relation
+        });
+    }
     // Polars would move the slice into a join, and then drop the order that says which rows come
     // first.
     let mut plan = relation.plan;
@@ -344,10 +379,7 @@ fn limit(
     {
         plan = barrier(plan);
     }
-    let plan = plan.slice(
-        offset.unwrap_or(0).into(),
-        limit.unwrap_or(i32::MAX as IdxSize),
-    );
+    let plan = plan.slice(offset.into(), limit);
     Ok(Relation { plan, ..relation })
 }
 

@@ -7,12 +7,15 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use marketkit_core::lineage::{ColumnLineage, Lineage, SourceColumn};
 use marketkit_core::prelude::*;
 
+use crate::intervals;
 use crate::types::{Type, Typed};
 
 /// Sets off the number that makes a column's name in the plan unique. No query contains it.
 const ID_MARK: char = '\u{e000}';
+/// How the id of an exact amount ends, or that of a float which was computed from one.
+const AMOUNT_END: &str = "$\u{e000}";
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Attribute {
     pub table: Option<String>,
     pub name: String,
@@ -26,9 +29,17 @@ pub(crate) struct Attribute {
 
 impl Attribute {
     pub fn new(name: &str, ty: Type) -> Self {
+        Self::computed(name, ty, [])
+    }
+
+    /// One whose values are computed from `sources`.
+    pub fn computed<'a>(name: &str, ty: Type, sources: impl IntoIterator<Item = &'a Expr>) -> Self {
         static NEXT: AtomicUsize = AtomicUsize::new(0);
+        let is_amount = matches!(ty, Type::Decimal(_))
+            || (ty == Type::Float && sources.into_iter().any(comes_from_amounts));
+        let end = &AMOUNT_END[usize::from(!is_amount)..];
         let id = format!(
-            "{name}{ID_MARK}{}{ID_MARK}",
+            "{name}{ID_MARK}{}{end}",
             NEXT.fetch_add(1, Ordering::Relaxed)
         );
         Self {
@@ -50,6 +61,17 @@ impl Attribute {
     }
 }
 
+/// Whether it reads an amount, or a number that was written with decimals.
+pub(crate) fn comes_from_amounts(values: &Expr) -> bool {
+    values.into_iter().any(|node| match node {
+        Expr::Column(id) => id.ends_with(AMOUNT_END),
+        Expr::Literal(LiteralValue::Scalar(scalar)) => {
+            matches!(*scalar.value(), AnyValue::Decimal(digits, _, scale) if digits % 10_i128.pow(scale as u32) != 0)
+        }
+        _ => false,
+    })
+}
+
 pub(crate) fn without_ids(text: &str) -> String {
     text.split(ID_MARK).step_by(2).collect()
 }
@@ -59,6 +81,8 @@ pub(crate) fn without_ids(text: &str) -> String {
 pub(crate) struct RowLineage {
     /// Whether each is about one person.
     pub is_personal: bool,
+    /// Whether ORDER BY has put them in their order, and not the order of the input.
+    pub is_ordered: bool,
     /// For each clause that has let rows affect one another: the columns in which those rows agree,
     /// and what the clause would have to do for another column to be among them.
     mixed: BTreeSet<(BTreeSet<Arc<SourceColumn>>, &'static str)>,
@@ -88,6 +112,7 @@ impl RowLineage {
     /// Notes that they become one row.
     pub fn group(&mut self, keys: &[Attribute], rule: &'static str) {
         self.mix(keys, rule);
+        self.is_ordered = false;
         self.is_personal = keys.iter().any(|key| key.lineage.is_personal());
     }
 
@@ -107,7 +132,7 @@ pub(crate) struct Relation {
     pub rows: RowLineage,
 }
 
-/// A sort key. Nulls sort as the lowest value unless the query says otherwise.
+/// A sort key. Nulls come last unless the query says otherwise.
 #[derive(Clone)]
 pub(crate) struct SortKey {
     pub attribute: Attribute,
@@ -120,16 +145,21 @@ impl SortKey {
         Self {
             attribute: attribute.clone(),
             descending: false,
-            nulls_last: false,
+            nulls_last: true,
         }
     }
 
+    pub fn options(keys: &[Self]) -> SortMultipleOptions {
+        SortMultipleOptions::default()
+            .with_order_descending_multi(keys.iter().map(|key| key.descending))
+            .with_nulls_last_multi(keys.iter().map(|key| key.nulls_last))
+    }
+
     pub fn new(attribute: Attribute, options: &sqlparser::ast::OrderByOptions) -> Self {
-        let descending = options.asc == Some(false);
         Self {
             attribute,
-            descending,
-            nulls_last: options.nulls_first.map_or(descending, |first| !first),
+            descending: options.asc == Some(false),
+            nulls_last: options.nulls_first != Some(true),
         }
     }
 }
@@ -171,6 +201,41 @@ impl Relation {
         })
     }
 
+    pub fn empty(attributes: Vec<Attribute>, timezone: Tz) -> Self {
+        let columns = attributes
+            .iter()
+            .map(|own| (own.id.as_str(), own.ty.data_type(timezone)));
+        Self {
+            plan: DataFrame::empty_with_schema(&frame::schema(columns)).lazy(),
+            attributes,
+            rows: RowLineage::default(),
+        }
+    }
+
+    /// The same rows, to be read several times. They are computed now, unless that is no more than
+    /// reading a table, which takes less memory than holding it.
+    pub fn computed_once(self) -> Result<Self> {
+        use DslPlan::{DataFrameScan, Filter, HStack, IR, Scan, Select};
+        let is_read = |node: &DslPlan| {
+            matches!(
+                node,
+                DataFrameScan { .. }
+                    | Filter { .. }
+                    | HStack { .. }
+                    | IR { .. }
+                    | Scan { .. }
+                    | Select { .. }
+            )
+        };
+        if self.rows.mixed.is_empty() && self.plan.logical_plan.into_iter().all(is_read) {
+            return Ok(self);
+        }
+        Ok(Self {
+            plan: frame::collect(self.plan)?.lazy(),
+            ..self
+        })
+    }
+
     /// Adds a working column.
     pub fn compute(&mut self, name: &str, value: Typed) -> Attribute {
         self.compute_traced(name, value, ColumnLineage::default())
@@ -186,7 +251,7 @@ impl Relation {
         let attribute = Attribute {
             hidden: true,
             lineage,
-            ..Attribute::new(name, value.ty)
+            ..Attribute::computed(name, value.ty, [&value.expr])
         };
         self.plan = std::mem::take(&mut self.plan).with_column(value.expr.alias(&attribute.id));
         self.attributes.push(attribute.clone());
@@ -199,7 +264,7 @@ impl Relation {
         for (name, value, lineage) in values {
             let attribute = Attribute {
                 lineage,
-                ..Attribute::new(&name, value.ty)
+                ..Attribute::computed(&name, value.ty, [&value.expr])
             };
             columns.push(value.expr.alias(&attribute.id));
             attributes.push(attribute);
@@ -250,16 +315,14 @@ impl Relation {
         let others = self
             .attributes
             .iter()
-            .filter(|attribute| settle_ties && attribute.ty != Type::Opaque && !is_key(attribute));
+            .filter(|attribute| settle_ties && !attribute.ty.is_nested() && !is_key(attribute));
         let mut others: Vec<SortKey> = others.map(SortKey::ascending).collect();
         others.sort_by_cached_key(|key| key.attribute.name.to_lowercase());
         let keys = [keys, &others].concat();
         if keys.is_empty() {
             return self;
         }
-        let options = SortMultipleOptions::default()
-            .with_order_descending_multi(keys.iter().map(|key| key.descending))
-            .with_nulls_last_multi(keys.iter().map(|key| key.nulls_last));
+        let options = SortKey::options(&keys);
         if let Some(wanted) = wanted {
             // Polars' own top-k keeps every batch that it has seen.
             let (names, options) = (
@@ -298,11 +361,18 @@ impl Relation {
             let name = std::iter::once(attribute.name.clone())
                 .chain(numbered)
                 .find(|name| taken.insert(name.to_lowercase()));
-            attribute.expr().alias(name.unwrap_or_default())
+            let values = match attribute.ty {
+                Type::Interval(step) => intervals::to_text(attribute.typed(), step, Tz::UTC)?,
+                _ => attribute.expr(),
+            };
+            Ok(values.alias(name.unwrap_or_default()))
         };
-        Ok(self
-            .plan
-            .select(self.attributes.iter().map(name).collect::<Vec<_>>()))
+        Ok(self.plan.select(
+            self.attributes
+                .iter()
+                .map(name)
+                .collect::<Result<Vec<_>>>()?,
+        ))
     }
 
     /// Of the plan that [`Relation::into_named`] gives.
@@ -319,29 +389,36 @@ impl Relation {
         })
     }
 
-    /// The column that `table.name` or `name` means, in any letter case.
     pub fn find(&self, table: Option<&str>, name: &str) -> Result<Option<&Attribute>> {
-        let same = |a: &str, b: &str| a.to_lowercase() == b.to_lowercase();
-        let in_reach = |attribute: &&Attribute| match table {
-            Some(table) => attribute.table.as_ref().is_some_and(|own| same(own, table)),
-            None => !attribute.hidden,
-        };
-        let mut found = self
-            .attributes
-            .iter()
-            .filter(in_reach)
-            .filter(|attribute| same(&attribute.name, name));
-        match (found.next(), found.next()) {
-            (Some(first), Some(_)) => Err(Error::usage(format!(
-                "more than one column is called {}",
-                words::quoted(name)
-            ))
-            .fix(format!(
-                "say which table's, as in `{}.{name}`, or give one another name with AS",
-                first.table.as_deref().unwrap_or("t")
-            ))),
-            (only, _) => Ok(only),
-        }
+        find(&self.attributes, table, name)
+    }
+}
+
+/// The column that `table.name` or `name` means, in any letter case.
+pub(crate) fn find<'a>(
+    columns: &'a [Attribute],
+    table: Option<&str>,
+    name: &str,
+) -> Result<Option<&'a Attribute>> {
+    let same = |a: &str, b: &str| a.to_lowercase() == b.to_lowercase();
+    let in_reach = |attribute: &&Attribute| match table {
+        Some(table) => attribute.table.as_ref().is_some_and(|own| same(own, table)),
+        None => !attribute.hidden,
+    };
+    let mut found = columns
+        .iter()
+        .filter(in_reach)
+        .filter(|attribute| same(&attribute.name, name));
+    match (found.next(), found.next()) {
+        (Some(first), Some(_)) => Err(Error::usage(format!(
+            "more than one column is called {}",
+            words::quoted(name)
+        ))
+        .fix(format!(
+            "say which table's, as in `{}.{name}`, or give one another name with AS",
+            first.table.as_deref().unwrap_or("t")
+        ))),
+        (only, _) => Ok(only),
     }
 }
 

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use marketkit_core::{Error, Result, TableRef};
-use sqlparser::tokenizer::{Location, Token};
+use sqlparser::tokenizer::Token;
 
-use crate::parse::{Parsed, tokenize};
+use crate::parse::{Parsed, offset, tokenize};
 
 /// `query` reading other tables. `renames` has the new name of each, by its old one in lower case.
 ///
@@ -72,22 +72,6 @@ fn renamed(token: &Token, old: &str, new: &str) -> Option<String> {
             }
         )
     })
-}
-
-/// In bytes. The tokenizer counts lines and characters from 1, after any byte order mark.
-fn offset(query: &str, location: Location) -> usize {
-    let text = query.trim_start_matches('\u{feff}');
-    let lines: usize = text
-        .split_inclusive('\n')
-        .take(location.line as usize - 1)
-        .map(str::len)
-        .sum();
-    let columns: usize = text[lines..]
-        .chars()
-        .take(location.column as usize - 1)
-        .map(char::len_utf8)
-        .sum();
-    query.len() - text.len() + lines + columns
 }
 
 #[cfg(test)]

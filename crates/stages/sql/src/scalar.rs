@@ -1,19 +1,20 @@
-//! Expressions over one row: literals, logic, comparisons, CASE, CAST and subqueries.
+//! Expressions over one row: literals, operators, comparisons and CASE.
 
 use marketkit_core::Variable;
 use marketkit_core::prelude::*;
 use sqlparser::ast::{
-    self, BinaryOperator as Op, CastKind, CeilFloorKind, DateTimeField, ExactNumberInfo,
-    Expr as Node, UnaryOperator, Value,
+    self, AccessExpr, BinaryOperator as Op, CastKind, CeilFloorKind, DateTimeField, Expr as Node,
+    Subscript, UnaryOperator, Value,
 };
 
+use crate::aggregates::is_aggregate;
 use crate::call::Call;
-use crate::dates::{self, Unit};
+use crate::dates::Unit;
 use crate::planner::Planner;
 use crate::refuse::{at, shown, unsupported};
 use crate::relation::Relation;
-use crate::types::{MAX_DECIMALS, Type, Typed, convert, mismatch, unify, unify_pair};
-use crate::{arithmetic, limits, text};
+use crate::types::{MAX_DECIMALS, Type, Typed, folded, unify, unify_pair};
+use crate::{arithmetic, date_functions, intervals, limits, patterns, text};
 
 fn boolean(expr: Expr, negated: bool) -> Typed {
     Typed::new(if negated { expr.not() } else { expr }, Type::Boolean)
@@ -54,8 +55,71 @@ impl Planner<'_> {
         Ok(match node {
             Node::Identifier(id) => rows
                 .by_id(&id.value)
-                .ok_or_else(|| unsupported(format!("{} in this place", shown(node))))?
+                .ok_or_else(|| {
+                    unsupported(format!("the outer query's {} in this place", shown(node)))
+                        .fix("use it in the subquery's own WHERE or select list")
+                })?
                 .typed(),
+            Node::Interval(interval) => self.interval(interval, rows)?,
+            Node::Array(list) => call("list_value", list.elem.iter().collect())?,
+            Node::Tuple(fields) => {
+                let field =
+                    |(index, node): (usize, _)| Ok(value(node)?.expr.alias(index.to_string()));
+                let fields = fields
+                    .iter()
+                    .enumerate()
+                    .map(field)
+                    .collect::<Result<_>>()?;
+                Typed::new(as_struct(fields), Type::Opaque)
+            }
+            Node::CompoundFieldAccess { root, access_chain } => {
+                let access = |whole, access| self.item(whole, access, rows);
+                access_chain.iter().try_fold(value(root)?, access)?
+            }
+            Node::AtTimeZone {
+                timestamp,
+                time_zone,
+            } => match timestamp.as_ref() {
+                // Where timestamps have no zone, the first says which they are in.
+                Node::AtTimeZone {
+                    timestamp,
+                    time_zone: first,
+                } => {
+                    if value(first)?
+                        .literal
+                        .is_none_or(|name| !name.eq_ignore_ascii_case(self.timezone.name()))
+                    {
+                        return Err(unsupported("a second AT TIME ZONE").fix(
+                            "timestamps know their zone here, so name only the one that you want",
+                        ));
+                    }
+                    call("timezone", vec![time_zone, timestamp])?
+                }
+                _ => call("timezone", vec![time_zone, timestamp])?,
+            },
+            Node::SimilarTo {
+                negated,
+                expr,
+                pattern,
+                escape_char: None,
+            } => boolean(
+                call("regexp_full_match", vec![expr, pattern])?.expr,
+                *negated,
+            ),
+            Node::InUnnest {
+                expr,
+                array_expr,
+                negated,
+            } => boolean(
+                call("list_contains", vec![array_expr, expr])?.expr,
+                *negated,
+            ),
+            Node::AnyOp {
+                left,
+                compare_op: Op::Eq,
+                right,
+                ..
+            } => call("list_contains", vec![right, left])?,
             Node::Value(ast::ValueWithSpan {
                 value: Value::Placeholder(name),
                 ..
@@ -92,9 +156,12 @@ impl Planner<'_> {
                     value: Value::Number(digits, _),
                     ..
                 }) => number(&format!("-{digits}"))?,
-                other => {
-                    arithmetic::binary(Typed::integer(0), &Op::Minus, value(other)?, self.timezone)?
-                }
+                other => match value(other)? {
+                    own if matches!(own.ty, Type::Interval(_)) => {
+                        intervals::binary(own, &Op::Multiply, Typed::integer(-1), self.timezone)?
+                    }
+                    own => arithmetic::binary(Typed::integer(0), &Op::Minus, own, self.timezone)?,
+                },
             },
             Node::BinaryOp { left, op, right } => self.binary(left, op, right, rows)?,
             Node::Between {
@@ -123,20 +190,11 @@ impl Planner<'_> {
                 subquery,
                 negated,
             } => boolean(
-                self.in_column(value(expr)?, self.one_column(subquery, rows)?)?,
+                self.in_column(value(expr)?, self.one_column(subquery)?)?,
                 *negated,
             ),
-            Node::Exists { subquery, negated } => boolean(
-                lit(self
-                    .subquery(subquery, rows)?
-                    .plan
-                    .limit(1)
-                    .collect()?
-                    .height()
-                    > 0),
-                *negated,
-            ),
-            Node::Subquery(query) => self.one_value(query, rows)?,
+            Node::Exists { subquery, negated } => boolean(lit(self.has_rows(subquery)?), *negated),
+            Node::Subquery(query) => self.one_value(query)?,
             Node::Like {
                 negated,
                 any: false,
@@ -155,7 +213,7 @@ impl Planner<'_> {
                     .clone()
                     .and_then(|escape| escape.into_string()?.chars().next());
                 boolean(
-                    text::like(
+                    patterns::like(
                         value(expr)?,
                         value(pattern)?,
                         escape,
@@ -205,7 +263,7 @@ impl Planner<'_> {
                     matches!(kind, CastKind::Cast | CastKind::DoubleColon),
                 );
                 self.cast(
-                    if strict && value.ty == Type::Text {
+                    if strict && matches!(value.ty, Type::Text | Type::Json) {
                         self.where_taken(value)
                     } else {
                         value
@@ -215,7 +273,7 @@ impl Planner<'_> {
                 )?
             }
             Node::Extract { field, expr, .. } => {
-                dates::part(&field.to_string(), value(expr)?, self.timezone)?
+                date_functions::part(&field.to_string(), value(expr)?, self.timezone)?
             }
             Node::Ceil { expr, field } if *field == WHOLE => call("ceil", vec![expr])?,
             Node::Floor { expr, field } if *field == WHOLE => call("floor", vec![expr])?,
@@ -254,21 +312,39 @@ impl Planner<'_> {
             }
             Node::Function(function) => {
                 let parts = Call::new(function)?;
-                if function.over.is_some()
-                    || crate::aggregate::AGGREGATES.contains(&parts.name.as_str())
-                {
+                if function.over.is_some() || is_aggregate(&parts.name) {
                     let error =
                         Error::usage(format!("{} cannot be used in this place", shown(node)));
                     return Err(error.fix(
                         "compute it in a subquery, or filter on it with HAVING (aggregates) or QUALIFY (windows)",
                     ));
                 }
-                if parts.distinct || parts.filter.is_some() {
+                if parts.distinct || parts.filter.is_some() || !parts.order.is_empty() {
                     return Err(unsupported(shown(node)));
                 }
-                match parts.name.as_str() {
-                    "time_filter" => boolean(self.time_filter(&parts.arguments, rows)?, false),
-                    name => call(name, parts.arguments)?,
+                match (parts.name.as_str(), &parts.arguments[..]) {
+                    (name @ "time_filter", []) => {
+                        self.function(name, vec![self.time_column(rows)?.typed()])?
+                    }
+                    (name @ ("if" | "iff" | "iif"), [test, then, otherwise]) => {
+                        let holds = is(test, true)?;
+                        let result = |node, is_taken: Expr| {
+                            let taken = self.taken.clone().unwrap_or(lit(true)).and(is_taken);
+                            self.in_branch(taken).scalar(node, rows)
+                        };
+                        let results = (
+                            result(then, holds.clone())?,
+                            result(otherwise, holds.not())?,
+                        );
+                        self.function(name, vec![value(test)?, results.0, results.1])?
+                    }
+                    // BigQuery's hashes are bytes until then.
+                    ("to_hex", [hash @ Node::Function(inner)])
+                        if ["md5", "sha256"].contains(&inner.name.to_string().as_str()) =>
+                    {
+                        value(hash)?
+                    }
+                    (name, _) => call(name, parts.arguments.clone())?,
                 }
             }
             other => return Err(unsupported(shown(other))),
@@ -309,61 +385,74 @@ impl Planner<'_> {
 
     fn binary(&self, left: &Node, op: &Op, right: &Node, rows: &Relation) -> Result<Typed> {
         let value = |node: &Node| self.scalar(node, rows);
-        Ok(match (left, op, right) {
-            (_, Op::And, _) => boolean(
+        let call = |name| self.function(name, vec![value(left)?, value(right)?]);
+        let is_time = |own: &Typed| own.ty.is_temporal() || matches!(own.ty, Type::Interval(_));
+        Ok(match op {
+            Op::And => boolean(
                 self.condition(left, rows)?
                     .and(self.condition(right, rows)?),
                 false,
             ),
-            (_, Op::Or, _) => boolean(
+            Op::Or => boolean(
                 self.condition(left, rows)?.or(self.condition(right, rows)?),
                 false,
             ),
-            (_, Op::Eq | Op::NotEq | Op::Lt | Op::LtEq | Op::Gt | Op::GtEq, _) => {
+            Op::Eq | Op::NotEq | Op::Lt | Op::LtEq | Op::Gt | Op::GtEq => {
                 boolean(self.compare(value(left)?, op, value(right)?)?, false)
             }
-            (_, Op::StringConcat, _) => Typed::new(
+            Op::StringConcat => Typed::new(
                 text::to_text(value(left)?, self.timezone)?
                     + text::to_text(value(right)?, self.timezone)?,
                 Type::Text,
             ),
-            (moment, Op::Plus | Op::Minus, Node::Interval(interval))
-            | (Node::Interval(interval), Op::Plus, moment) => {
-                let (count, unit) = dates::interval(interval)?;
-                dates::add(
-                    value(moment)?,
-                    Typed::integer(if *op == Op::Minus { -count } else { count }),
-                    unit,
-                    self.timezone,
-                )?
+            Op::Arrow => call("json_extract")?,
+            Op::LongArrow => call("json_extract_string")?,
+            Op::BitwiseXor => call("power")?,
+            Op::PGRegexMatch | Op::PGRegexNotMatch => {
+                boolean(call("regexp_matches")?.expr, *op == Op::PGRegexNotMatch)
             }
             _ => match (value(left)?, value(right)?) {
-                (a, b) if a.ty == Type::Date && b.ty == Type::Date && *op == Op::Minus => {
-                    dates::difference(Unit::Day, b, a, self.timezone)?
-                }
-                (a, b)
-                    if a.ty == Type::Date
-                        && b.ty == Type::Integer
-                        && matches!(op, Op::Plus | Op::Minus) =>
-                {
-                    dates::add(
-                        a,
-                        arithmetic::binary(Typed::integer(0), op, b, self.timezone)?,
-                        Unit::Day,
-                        self.timezone,
-                    )?
-                }
-                (a, b) if a.ty.is_temporal() || b.ty.is_temporal() => {
-                    return Err(unsupported(format!(
-                        "`{op}` on {} and {}",
-                        a.ty.name(),
-                        b.ty.name()
-                    ))
-                    .fix("use datediff('day', start, end), or add an INTERVAL '7 days'"));
-                }
+                (a, b) if is_time(&a) || is_time(&b) => intervals::binary(a, op, b, self.timezone)?,
                 (a, b) => arithmetic::binary(a, op, b, self.timezone)?,
             },
         })
+    }
+
+    /// `INTERVAL '7 days'`, `INTERVAL '7' DAY`, `INTERVAL 7 DAY` or `INTERVAL (n) DAY`.
+    fn interval(&self, interval: &ast::Interval, rows: &Relation) -> Result<Typed> {
+        let count = self.scalar(&interval.value, rows)?;
+        let unit = interval.leading_field.as_ref().map(ToString::to_string);
+        match (&count.literal, unit) {
+            _ if interval.last_field.is_some() => Err(unsupported(shown(interval))),
+            (Some(text), unit) => intervals::parse(&format!("{text} {}", unit.unwrap_or_default())),
+            (None, unit) => intervals::of(
+                count,
+                Unit::parse(&unit.unwrap_or_default())?,
+                self.timezone,
+            ),
+        }
+    }
+
+    /// `whole[2]` or `whole[2:3]`.
+    fn item(&self, whole: Typed, access: &AccessExpr, rows: &Relation) -> Result<Typed> {
+        let bound = |node: &Option<Node>, default| match node {
+            Some(node) => self.scalar(node, rows),
+            None => Ok(Typed::integer(default)),
+        };
+        match access {
+            AccessExpr::Subscript(Subscript::Index { index }) => {
+                self.function("list_extract", vec![whole, self.scalar(index, rows)?])
+            }
+            AccessExpr::Subscript(Subscript::Slice {
+                lower_bound,
+                upper_bound,
+                stride: None,
+            }) => self.function(
+                "list_slice",
+                vec![whole, bound(lower_bound, 1)?, bound(upper_bound, -1)?],
+            ),
+            other => Err(unsupported(shown(other))),
+        }
     }
 
     pub fn compare(&self, left: Typed, op: &Op, right: Typed) -> Result<Expr> {
@@ -373,7 +462,10 @@ impl Planner<'_> {
         } else {
             (left, right)
         };
-        let (left, right, _) = unify_pair(left, right, self.timezone)?;
+        let (left, right) = (intervals::comparable(left), intervals::comparable(right));
+        let (left, right, ty) = unify_pair(left, right, self.timezone)?;
+        let [left, right] =
+            [left, right].map(|side| if ty.is_temporal() { folded(side) } else { side });
         Ok(match op {
             Op::Eq => left.eq(right),
             Op::NotEq => left.neq(right),
@@ -428,7 +520,7 @@ impl Planner<'_> {
     }
 
     /// True if found; otherwise null if a null might have been it, else false.
-    fn in_column(&self, tested: Typed, (members, ty): (Column, Type)) -> Result<Expr> {
+    pub fn in_column(&self, tested: Typed, (members, ty): (Column, Type)) -> Result<Expr> {
         if members.is_empty() {
             return unify_pair(tested, Typed::new(lit(NULL), ty), self.timezone)
                 .map(|_| lit(false));
@@ -454,98 +546,6 @@ impl Planner<'_> {
         } else {
             found
         })
-    }
-
-    fn one_column(&self, query: &ast::Query, rows: &Relation) -> Result<(Column, Type)> {
-        let Relation {
-            plan, attributes, ..
-        } = self.subquery(query, rows)?;
-        let [only] = attributes.as_slice() else {
-            return Err(Error::usage(format!(
-                "the subquery gives {} columns where one is needed",
-                attributes.len()
-            ))
-            .fix("select one column"));
-        };
-        Ok((frame::collect(plan)?.column(&only.id)?.clone(), only.ty))
-    }
-
-    fn one_value(&self, query: &ast::Query, rows: &Relation) -> Result<Typed> {
-        let (values, ty) = self.one_column(query, rows)?;
-        let value = match values.len() {
-            0 => AnyValue::Null,
-            1 => values.get(0)?.into_static(),
-            many => {
-                return Err(Error::failed(format!(
-                    "the subquery gives {many} rows where one value is needed"
-                ))
-                .fix("use IN, an aggregate, or ORDER BY with LIMIT 1"));
-            }
-        };
-        Ok(Typed::new(
-            lit(Scalar::new(values.dtype().clone(), value)),
-            ty,
-        ))
-    }
-
-    /// A failed conversion is an error if `strict`, else null.
-    fn cast(&self, value: Typed, target: &ast::DataType, strict: bool) -> Result<Typed> {
-        use ast::DataType as T;
-        let wanted = match target {
-            T::Text | T::String(None) | T::Varchar(None) => {
-                return Ok(Typed::new(text::to_text(value, self.timezone)?, Type::Text));
-            }
-            T::Date => return dates::to_date(value, strict, self.timezone),
-            T::Timestamp(None, _) | T::Datetime(None) => {
-                return dates::to_timestamp(value, strict, self.timezone);
-            }
-            T::Bool | T::Boolean => Type::Boolean,
-            T::Int(_) | T::Integer(_) | T::BigInt(_) | T::SmallInt(_) | T::Int64 => Type::Integer,
-            T::Float(_) | T::Real | T::Double(_) | T::DoublePrecision | T::Float64 | T::Float8 => {
-                Type::Float
-            }
-            T::Decimal(digits) | T::Numeric(digits) => match *digits {
-                ExactNumberInfo::None => Type::Decimal(marketkit_core::money::SCALE),
-                ExactNumberInfo::Precision(_) => Type::Decimal(0),
-                ExactNumberInfo::PrecisionAndScale(_, scale)
-                    if (0..=MAX_DECIMALS as i64).contains(&scale) =>
-                {
-                    Type::Decimal(scale as usize)
-                }
-                ExactNumberInfo::PrecisionAndScale(..) => return Err(unsupported(shown(target))),
-            },
-            other => return Err(unsupported(format!("the type {}", shown(other)))),
-        };
-        let expr = match (value.ty, wanted) {
-            (Type::Null, _) => return Ok(Typed::new(value.widen(wanted, self.timezone)?, wanted)),
-            (Type::Date | Type::Timestamp | Type::Opaque, _) | (Type::Text, Type::Boolean) => {
-                return Err(mismatch(wanted, value.ty).fix("use a comparison, EXTRACT or datediff"));
-            }
-            (Type::Decimal(_), Type::Integer) => self.function("trunc", vec![value])?.expr,
-            (Type::Decimal(_) | Type::Float, Type::Decimal(scale)) => {
-                self.function("round", vec![value, Typed::integer(scale as i64)])?
-                    .expr
-            }
-            // Polars would take a half to the even digit.
-            (Type::Text, Type::Decimal(scale)) if scale < MAX_DECIMALS => {
-                let widest =
-                    T::Decimal(ExactNumberInfo::PrecisionAndScale(38, MAX_DECIMALS as i64));
-                return self.cast(self.cast(value, &widest, strict)?, target, strict);
-            }
-            (Type::Boolean, _) => value.expr.cast(DataType::Int64),
-            (Type::Text, _) => value.expr.str().strip_chars(lit(" ")),
-            _ => value.expr,
-        };
-        let stored = wanted.data_type(self.timezone);
-        let fix = "correct it, or use TRY_CAST, which gives null";
-        Ok(Typed::new(
-            if strict {
-                convert(expr, stored, wanted.name(), fix)
-            } else {
-                expr.cast(stored)
-            },
-            wanted,
-        ))
     }
 }
 

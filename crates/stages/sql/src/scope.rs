@@ -8,9 +8,10 @@ use sqlparser::ast::{
     Distinct, Expr, GroupByExpr, JoinOperator, Select, SetExpr, TableFactor, visit_expressions,
 };
 
-use crate::aggregate::has_aggregate;
+use crate::aggregates::has_aggregate;
 use crate::parse::Parsed;
 use crate::query::small_limit;
+use crate::window::is_window;
 
 /// The query's one SELECT, if it starts from a table that it reads once, and only looks up in
 /// others.
@@ -25,7 +26,7 @@ fn plain_select(sql: &Parsed) -> Option<&Select> {
     let [from] = select.from.as_slice() else {
         return None;
     };
-    let is_table = |factor: &TableFactor| matches!(factor, TableFactor::Table { .. });
+    let is_table = |factor: &TableFactor| matches!(factor, TableFactor::Table { args: None, .. });
     let looks_up = |operator: &JoinOperator| {
         matches!(
             operator,
@@ -64,10 +65,7 @@ fn aggregates(sql: &Parsed, select: &Select) -> bool {
 }
 
 fn has_window(sql: &Parsed) -> bool {
-    any_expression(
-        sql,
-        |expr| matches!(expr, Expr::Function(function) if function.over.is_some()),
-    )
+    any_expression(sql, is_window)
 }
 
 /// The memory that it holds for each row of its first table, where the tree tells. Most queries
@@ -93,7 +91,9 @@ pub(crate) fn bytes_per_row(sql: &Parsed, has_key: bool) -> u32 {
 
 pub(crate) fn is_row_by_row(sql: &Parsed) -> bool {
     plain_select(sql).is_some_and(|select| {
-        select.distinct != Some(Distinct::Distinct) && !aggregates(sql, select) && !has_window(sql)
+        matches!(select.distinct, None | Some(Distinct::All))
+            && !aggregates(sql, select)
+            && !has_window(sql)
     })
 }
 

@@ -1,31 +1,33 @@
 //! One SELECT, in SQL's order: FROM, WHERE, GROUP BY, HAVING, windows, QUALIFY, the list, DISTINCT,
 //! ORDER BY.
 
-use marketkit_core::{Error, Result, words};
+use marketkit_core::prelude::{Error, Result, UniqueKeepStrategy, words};
 use sqlparser::ast::{
-    Distinct, ExcludeSelectItem, Expr, GroupByExpr, OrderByExpr, Select, SelectItem,
+    Distinct, ExcludeSelectItem, Expr, OrderBy, RenameSelectItem, Select, SelectFlavor, SelectItem,
     SelectItemQualifiedWildcardKind, WildcardAdditionalOptions,
 };
 
-use crate::aggregate::{as_aggregate, has_aggregate};
+use crate::aggregates::{as_aggregate, has_aggregate};
+use crate::grouping::Grouping;
+use crate::named_windows::inline_named_windows;
 use crate::names::{Names, lower_name, reference, rewrite};
 use crate::planner::Planner;
-use crate::query::{distinct, position};
+use crate::query::{distinct, order_keys, position};
 use crate::refuse::{at, none_of, shown, unsupported};
-use crate::relation::{Relation, SortKey};
-use crate::window::inline_named_windows;
+use crate::relation::{Attribute, Relation, SortKey};
 
 impl Planner<'_> {
     /// Only the first `wanted` rows are sure to be there.
     pub fn select(
         &self,
         select: &Select,
-        order: &[OrderByExpr],
+        order: Option<&OrderBy>,
         wanted: Option<usize>,
     ) -> Result<Relation> {
         refuse_other_clauses(select)?;
-        let mut relation = self.from(&select.from)?;
+        let mut relation = self.from(&select.from, select.selection.as_ref())?;
         let mut items = self.items(select, &relation)?;
+        let order = order_keys(order, items.len());
 
         let names = self.names(&relation, &items);
         let resolve =
@@ -37,31 +39,22 @@ impl Planner<'_> {
         let selection = select.selection.as_ref().map(resolve).transpose()?;
         let mut having = select.having.as_ref().map(resolve).transpose()?;
         let mut qualify = select.qualify.as_ref().map(resolve).transpose()?;
-        let keys: Vec<Expr> = match &select.group_by {
-            GroupByExpr::All(modifiers) if modifiers.is_empty() => items
-                .iter()
-                .map(|(_, expr)| expr.clone())
-                .filter(|expr| !has_aggregate(expr))
-                .collect(),
-            GroupByExpr::Expressions(keys, modifiers) if modifiers.is_empty() => {
-                keys.iter().map(resolve_key).collect::<Result<_>>()?
+        let grouping = Grouping::new(&select.group_by, &items, resolve_key)?;
+        // In ORDER BY and DISTINCT ON, a name from the select list comes before a column of that name.
+        let sort_key = |key: &Expr| match key {
+            Expr::Identifier(name) if let Some(aliased) = names.alias(&name.value) => {
+                Ok(aliased.clone())
             }
-            other => return Err(unsupported(shown(other))),
-        };
-        if let Some(having) = &mut having {
-            use_aliases_for_ungrouped(having, &keys, names)?;
-        }
-        // In ORDER BY alone, a name from the select list comes before a column of that name.
-        let sort_key = |key: &OrderByExpr| match &key.expr {
-            Expr::Identifier(name) => names
-                .alias(&name.value)
-                .cloned()
-                .map_or_else(|| resolve_key(&key.expr), Ok),
             other => resolve_key(other),
         };
-        let mut sort_keys: Vec<Expr> = order.iter().map(sort_key).collect::<Result<_>>()?;
+        let distinct_on = match &select.distinct {
+            Some(Distinct::On(keys)) => &keys[..],
+            _ => &[],
+        };
+        let keys = order.iter().map(|key| &key.expr).chain(distinct_on);
+        let mut keys: Vec<Expr> = keys.map(sort_key).collect::<Result<_>>()?;
         let is_distinct = select.distinct == Some(Distinct::Distinct);
-        if let Some(key) = sort_keys
+        if let Some(key) = keys
             .iter()
             .find(|&key| is_distinct && items.iter().all(|(_, item)| item != key))
         {
@@ -71,32 +64,59 @@ impl Planner<'_> {
                     .fix("add it to the select list"),
             ));
         }
-
-        relation = self.filter(relation, selection.as_ref())?;
-        let mut outputs: Vec<&mut Expr> = items
+        let mut all = items
+            .iter()
+            .map(|(_, item)| item)
+            .chain(&keys)
+            .chain(&qualify);
+        let is_grouped = !grouping.keys.is_empty() || having.is_some() || all.any(has_aggregate);
+        for expr in having
             .iter_mut()
-            .map(|(_, expr)| expr)
-            .chain(&mut sort_keys)
+            .chain(&mut qualify)
+            .chain(&mut keys)
+            .filter(|_| is_grouped)
+        {
+            use_aliases_for_ungrouped(expr, &grouping.keys, names)?;
+        }
+
+        let shown_items = items.len();
+        if let Some(domain) = &self.domain {
+            relation = self.join_where(domain.clone(), relation, selection.as_ref())?;
+            items.extend(
+                self.domain_keys()
+                    .into_iter()
+                    .map(|key| ("key".into(), key)),
+            );
+        }
+        relation = self.filter(relation, selection.as_ref())?;
+        let mut outputs: Vec<&mut Expr> = (items.iter_mut().map(|(_, expr)| expr))
+            .chain(&mut keys)
             .chain(&mut qualify)
             .collect();
-        if !keys.is_empty() || having.is_some() || outputs.iter().any(|expr| has_aggregate(expr)) {
-            relation = self.aggregate(
-                relation,
-                &keys,
-                outputs
-                    .iter_mut()
-                    .map(|expr| &mut **expr)
-                    .chain(&mut having),
-            )?;
+        outputs
+            .iter_mut()
+            .try_for_each(|expr| self.partition_by_domain(expr))?;
+        if is_grouped {
+            let all = outputs
+                .iter_mut()
+                .map(|expr| &mut **expr)
+                .chain(&mut having);
+            relation = self.aggregate(relation, grouping, all.collect())?;
             relation = self.filter(relation, having.as_ref())?;
+        }
+        let mut subqueries = Vec::new();
+        for expr in &mut outputs {
+            self.correlate(expr, &mut relation, &mut subqueries)?;
         }
         relation = self.windows(relation, outputs)?;
         relation = self.filter(relation, qualify.as_ref())?;
+        relation = self.unnest(
+            relation,
+            items.iter_mut().map(|(_, expr)| expr).chain(&mut keys),
+        )?;
 
-        let columns = items
-            .iter()
-            .map(|(name, expr)| (name.as_str(), expr))
-            .chain(sort_keys.iter().map(|expr| ("key", expr)));
+        let columns = (items.iter().map(|(name, expr)| (name.as_str(), expr)))
+            .chain(keys.iter().map(|expr| ("key", expr)));
         let value = |(name, expr): (&str, &Expr)| {
             let (value, lineage) = self.traced(expr, &relation)?;
             Ok((name.to_owned(), value, lineage))
@@ -107,27 +127,43 @@ impl Planner<'_> {
             relation = distinct(relation);
         }
         let mut outputs = relation.attributes.clone();
-        let keys: Vec<SortKey> = outputs
-            .split_off(items.len())
-            .into_iter()
-            .zip(order)
+        let distinct_on = outputs.split_off(items.len() + order.len());
+        let keys: Vec<SortKey> = (outputs.split_off(items.len()).into_iter().zip(&order))
             .map(|(key, order)| SortKey::new(key, &order.options))
             .collect();
-        Ok(relation
-            .first_sorted(&keys, !keys.is_empty(), wanted)
-            .keep(outputs))
+        if distinct_on.is_empty() {
+            return Ok(relation
+                .first_sorted(&keys, !keys.is_empty(), wanted)
+                .keep(outputs));
+        }
+        relation = relation.sorted(&keys, true);
+        relation
+            .rows
+            .mix(&distinct_on, "DISTINCT ON must have that column");
+        let same = distinct_on
+            .iter()
+            .chain(&outputs[shown_items..])
+            .map(Attribute::expr);
+        relation.plan = relation
+            .plan
+            .unique_stable_generic(Some(same.collect()), UniqueKeepStrategy::First);
+        Ok(relation.keep(outputs))
     }
 
     /// The select list as names and resolved expressions. An item can use the names before it.
     fn items(&self, select: &Select, relation: &Relation) -> Result<Vec<(String, Expr)>> {
         let mut items = Vec::new();
+        if select.flavor == SelectFlavor::FromFirstNoSelect {
+            return wildcard(self.names(relation, &[]), None, &Default::default());
+        }
         for item in &select.projection {
             let (name, expr) = match item {
                 SelectItem::ExprWithAlias { expr, alias } => (alias.value.clone(), expr),
                 SelectItem::UnnamedExpr(expr) => (default_name(expr), expr),
                 SelectItem::Wildcard(options) => {
                     items.extend(
-                        wildcard(relation, None, options).map_err(|error| at(item, error))?,
+                        wildcard(self.names(relation, &[]), None, options)
+                            .map_err(|error| at(item, error))?,
                     );
                     continue;
                 }
@@ -136,7 +172,7 @@ impl Planner<'_> {
                     options,
                 ) => {
                     items.extend(
-                        wildcard(relation, Some(&lower_name(table)), options)
+                        wildcard(self.names(relation, &[]), Some(&lower_name(table)), options)
                             .map_err(|error| at(item, error))?,
                     );
                     continue;
@@ -153,8 +189,8 @@ impl Planner<'_> {
 }
 
 /// In `SELECT sum(x) AS x … HAVING x > 10`, the column `x` has no one value, so the alias is meant.
-fn use_aliases_for_ungrouped(having: &mut Expr, keys: &[Expr], names: Names) -> Result<()> {
-    rewrite(having, |expr| {
+fn use_aliases_for_ungrouped(clause: &mut Expr, keys: &[Expr], names: Names) -> Result<()> {
+    rewrite(clause, |expr| {
         if keys.contains(expr) || as_aggregate(expr).is_some() {
             return Ok(true);
         }
@@ -172,7 +208,7 @@ fn use_aliases_for_ungrouped(having: &mut Expr, keys: &[Expr], names: Names) -> 
     })
 }
 
-fn default_name(expr: &Expr) -> String {
+pub(crate) fn default_name(expr: &Expr) -> String {
     match expr {
         Expr::Identifier(name) => name.value.clone(),
         Expr::CompoundIdentifier(parts) if parts.len() == 2 => parts[1].value.clone(),
@@ -180,8 +216,8 @@ fn default_name(expr: &Expr) -> String {
     }
 }
 
-fn wildcard(
-    relation: &Relation,
+pub(crate) fn wildcard(
+    names: Names,
     table: Option<&str>,
     options: &WildcardAdditionalOptions,
 ) -> Result<Vec<(String, Expr)>> {
@@ -196,9 +232,10 @@ fn wildcard(
     } = options;
     none_of([(
         "this form of `*`",
-        opt_ilike.is_some() || opt_replace.is_some() || opt_rename.is_some() || opt_alias.is_some(),
+        opt_ilike.is_some() || opt_alias.is_some(),
     )])?;
-    let mut columns: Vec<_> = match table {
+    let relation = names.relation;
+    let columns: Vec<_> = match table {
         Some(table) => relation
             .attributes
             .iter()
@@ -227,19 +264,35 @@ fn wildcard(
             .chain(&except.additional_elements)
     });
     left_out.extend(excepted.map(|name| name.value.to_lowercase()));
-    if let Some(name) = left_out.iter().find(|&name| {
-        columns
-            .iter()
-            .all(|column| column.name.to_lowercase() != *name)
-    }) {
-        let fix = words::suggest(name, columns.iter().map(|column| &column.name));
-        return Err(Error::usage(format!("there is no column `{name}` to leave out")).fix(fix));
-    }
-    columns.retain(|column| !left_out.contains(&column.name.to_lowercase()));
-    Ok(columns
-        .into_iter()
+    let replaced = opt_replace.iter().flat_map(|replace| &replace.items);
+    let renamed = match opt_rename {
+        Some(RenameSelectItem::Single(one)) => std::slice::from_ref(one),
+        Some(RenameSelectItem::Multiple(several)) => several,
+        None => &[],
+    };
+    let place = |name: &str| {
+        let is_it = |column: &&Attribute| column.name.to_lowercase() == name.to_lowercase();
+        columns.iter().position(is_it).ok_or_else(|| {
+            let fix = words::suggest(name, columns.iter().map(|column| &column.name));
+            Error::usage(format!("`*` has no column `{name}`")).fix(fix)
+        })
+    };
+    let mut items: Vec<_> = columns
+        .iter()
         .map(|column| (column.name.clone(), reference(column)))
-        .collect())
+        .collect();
+    for item in replaced {
+        items[place(&item.column_name.value)?].1 = names.resolve(&item.expr)?;
+    }
+    for item in renamed {
+        items[place(&item.ident.value)?].0 = item.alias.value.clone();
+    }
+    left_out.iter().try_for_each(|name| place(name).map(drop))?;
+    let kept = items
+        .into_iter()
+        .zip(columns)
+        .filter(|(_, column)| !left_out.contains(&column.name.to_lowercase()));
+    Ok(kept.map(|(item, _)| item).collect())
 }
 
 /// Every field is named, so that a clause which a new parser adds cannot be ignored unnoticed.
@@ -257,7 +310,7 @@ fn refuse_other_clauses(select: &Select) -> Result<()> {
         having: _,
         named_window: _,
         qualify: _,
-        distinct,
+        distinct: _,
         select_modifiers,
         top,
         exclude,
@@ -271,10 +324,6 @@ fn refuse_other_clauses(select: &Select) -> Result<()> {
         value_table_mode,
     } = select;
     none_of([
-        (
-            "DISTINCT ON (use QUALIFY row_number() OVER (…) = 1)",
-            matches!(distinct, Some(Distinct::On(_))),
-        ),
         ("TOP (use LIMIT)", top.is_some()),
         ("SELECT INTO", into.is_some()),
         (

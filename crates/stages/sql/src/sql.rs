@@ -34,7 +34,7 @@ const MAX_SENTENCES: usize = 5;
 
 impl StageConfig for Sql {
     const NAME: &'static str = "sql";
-    const REVISION: u32 = 1;
+    const REVISION: u32 = 2;
     const EXAMPLE: &'static str = r#"query = """
 select date_trunc('month', ordered_at) as month, sum(amount) as revenue,
        sum(sum(amount)) over (order by date_trunc('month', ordered_at)) as to_date
@@ -66,6 +66,13 @@ impl Sql {
     /// The tables that the query reads, in lower case.
     pub fn tables(&self) -> impl Iterator<Item = &str> {
         self.parsed().into_iter().flat_map(Parsed::tables)
+    }
+
+    /// Each file that the query reads: the name under which [`Sql::plan`] looks for its rows among
+    /// the tables, and its path as typed.
+    pub fn files(&self) -> impl Iterator<Item = (&str, &str)> {
+        let files = self.parsed().into_iter().flat_map(|sql| &sql.files);
+        files.map(|(key, path)| (key.as_str(), path.as_str()))
     }
 
     /// The result on `tables`, whose names match in any letter case.
@@ -108,6 +115,9 @@ impl Sql {
 impl Stage for Sql {
     fn inputs(&self) -> Result<Vec<Input>> {
         let sql = self.parsed()?;
+        if let Some(error) = &sql.not_for_jobs {
+            return Err(error.clone().about("query"));
+        }
         if let Some(key) = self.key.as_ref().filter(|_| sql.tables().count() != 1) {
             return Err(scope::not_a_key(key, "it must read exactly one table"));
         }
@@ -133,6 +143,14 @@ impl Stage for Sql {
             .iter()
             .map(|(name, schema)| (name.clone(), DataFrame::empty_with_schema(schema).lazy()));
         let schema = frame::schema_of(&self.plan(&empty.collect(), context)?)?;
+        if let Some((name, _)) = schema.iter().find(|(_, dtype)| dtype.is_nested()) {
+            return Err(Error::usage(format!(
+                "a table cannot hold the list {}",
+                words::quoted(name)
+            ))
+            .fix("make it text with array_to_string(…, ', '), or rows with unnest(…)")
+            .about("query"));
+        }
         for (parameter, sentence) in [("say", &self.say), ("action", &self.action)] {
             let named = sentence
                 .iter()

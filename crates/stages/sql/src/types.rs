@@ -1,7 +1,11 @@
 //! SQL's types, and the conversions between them that lose nothing.
 
+use std::sync::LazyLock;
+
 use marketkit_core::polars::prelude::Field;
 use marketkit_core::prelude::*;
+
+use crate::refuse::unsupported;
 
 /// Past this many decimals a number is a float: it leaves 20 digits before the point.
 pub(crate) const MAX_DECIMALS: usize = 18;
@@ -15,13 +19,53 @@ pub(crate) enum Type {
     Decimal(usize),
     Float,
     Text,
+    /// Text that is known to be JSON, in which a text has its quotes.
+    Json,
     Date,
     Timestamp,
-    /// A list or the like, which can be selected and nothing more.
+    /// A whole number of these.
+    Interval(Step),
+    List(&'static Type),
+    /// A stored list or the like, which can be selected and nothing more.
     Opaque,
 }
 
+/// What an interval counts. Days and months keep the clock time, and so differ in length.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Step {
+    Micros,
+    Days,
+    Months,
+}
+
+impl Step {
+    /// As intervals are compared, with 30 days to a month.
+    pub fn micros(self) -> i64 {
+        match self {
+            Self::Micros => 1,
+            Self::Days => calendar::DAY,
+            Self::Months => 30 * calendar::DAY,
+        }
+    }
+}
+
 impl Type {
+    /// That of a list of such values.
+    pub fn list(self) -> Result<Self> {
+        use Type::*;
+        static ITEMS: LazyLock<Vec<Type>> = LazyLock::new(|| {
+            let plain = [Null, Boolean, Integer, Float, Text, Json, Date, Timestamp];
+            plain.into_iter().chain((0..=38).map(Decimal)).collect()
+        });
+        let item = ITEMS.iter().find(|item| **item == self);
+        item.map(List)
+            .ok_or_else(|| unsupported(format!("a list that holds {}", self.name())))
+    }
+
+    pub fn is_nested(self) -> bool {
+        matches!(self, Self::List(_) | Self::Opaque)
+    }
+
     pub fn is_number(self) -> bool {
         matches!(self, Self::Integer | Self::Decimal(_) | Self::Float)
     }
@@ -33,10 +77,11 @@ impl Type {
     pub fn data_type(self, timezone: Tz) -> DataType {
         match self {
             Self::Boolean => DataType::Boolean,
-            Self::Integer => DataType::Int64,
+            Self::Integer | Self::Interval(_) => DataType::Int64,
+            Self::List(item) => DataType::List(item.data_type(timezone).into()),
             Self::Decimal(scale) => DataType::Decimal(38, scale),
             Self::Float => DataType::Float64,
-            Self::Null | Self::Text | Self::Opaque => DataType::String,
+            Self::Null | Self::Text | Self::Json | Self::Opaque => DataType::String,
             Self::Date => DataType::Date,
             Self::Timestamp => calendar::timestamp_type(timezone),
         }
@@ -51,6 +96,10 @@ impl Type {
             Self::Text => "text",
             Self::Date => "a date",
             Self::Timestamp => "a timestamp",
+            Self::Json => "JSON",
+            Self::Interval(Step::Months) => "an interval of months",
+            Self::Interval(_) => "an interval",
+            Self::List(_) => "a list",
             Self::Opaque => "a nested value",
         }
     }
@@ -62,6 +111,11 @@ impl Type {
             (Self::Null, only) | (only, Self::Null) => Some(only),
             (Self::Decimal(a), Self::Decimal(b)) => Some(Self::Decimal(a.max(b))),
             (a, b) if a == b => Some(a),
+            (Self::Json, Self::Text) | (Self::Text, Self::Json) => Some(Self::Text),
+            (Self::List(a), Self::List(b)) => a.common(*b)?.list().ok(),
+            (Self::Interval(a), Self::Interval(b)) if ![a, b].contains(&Step::Months) => {
+                Some(Self::Interval(Step::Micros))
+            }
             (Self::Integer, wider) | (wider, Self::Integer) if wider.is_number() => Some(wider),
             (a, b) if a.is_number() && b.is_number() => Some(Self::Float),
             (a, b) if a.is_temporal() && b.is_temporal() => Some(Self::Timestamp),
@@ -140,6 +194,9 @@ impl Typed {
             }
             (Type::Date, _) if wanted == Type::Timestamp => {
                 Ok(calendar::to_timestamp(self.expr, &DataType::Date, timezone))
+            }
+            (Type::Interval(Step::Days), _) if wanted == Type::Interval(Step::Micros) => {
+                Ok(self.expr * lit(calendar::DAY))
             }
             (Type::Null, _) => Ok(lit(NULL).cast(wanted.data_type(timezone))),
             _ if found.common(wanted) == Some(wanted) => {
@@ -249,4 +306,22 @@ pub(crate) fn narrow(values: Expr, ty: Type) -> Expr {
     } else {
         values
     }
+}
+
+/// The value of an expression that reads no column. As a literal, it lets Parquet's statistics skip
+/// rows.
+pub(crate) fn folded(expr: Expr) -> Expr {
+    let reads = |node: &Expr| matches!(node, Expr::Column(_));
+    if matches!(expr, Expr::Literal(_)) || expr.into_iter().any(reads) {
+        return expr;
+    }
+    let value = DataFrame::empty().lazy().select([expr.clone()]).collect();
+    let scalar = value.ok().and_then(|value| {
+        let column = value.columns().first()?;
+        Some(Scalar::new(
+            column.dtype().clone(),
+            column.get(0).ok()?.into_static(),
+        ))
+    });
+    scalar.map_or(expr, lit)
 }

@@ -5,10 +5,10 @@ use std::ops::Range;
 use marketkit_core::lineage::{ColumnLineage, Subject};
 use marketkit_core::prelude::*;
 use sqlparser::ast::{
-    self, BinaryOperator, NamedWindowDefinition, NamedWindowExpr, WindowFrameBound,
-    WindowFrameUnits, WindowSpec, WindowType,
+    self, BinaryOperator, WindowFrameBound, WindowFrameUnits, WindowSpec, WindowType,
 };
 
+use crate::aggregates::{is_aggregate, is_count};
 use crate::arithmetic;
 use crate::call::Call;
 use crate::names::{reference, rewrite};
@@ -17,7 +17,7 @@ use crate::query::whole_number;
 use crate::refuse::{none_of, shown, unsupported, wrong_arguments};
 use crate::relation::{Attribute, Relation, SortKey};
 use crate::types::{Type, Typed, unify_pair};
-use crate::window_frames::{Bound, Layout, fold_frames, ordinals};
+use crate::window_frames::{Bound, CountedRows, Layout, fold_frames, ordinals, reduce_frames};
 
 pub(crate) const WINDOW_FUNCTIONS: &[&str] = &[
     "cume_dist",
@@ -46,11 +46,13 @@ enum Computation {
         value: Attribute,
         default: Attribute,
         by: isize,
+        ignores_nulls: bool,
     },
     /// The value at this index of the frame, or its last.
     Pick {
         value: Attribute,
         index: Option<usize>,
+        ignores_nulls: bool,
     },
     Count(Attribute),
     Sum(Attribute),
@@ -59,6 +61,12 @@ enum Computation {
         value: Attribute,
         highest: bool,
     },
+    /// Any aggregate over the rows of the frame, and whether it gives 0 for none.
+    Reduce(Expr, bool),
+}
+
+pub(crate) fn is_window(expr: &ast::Expr) -> bool {
+    matches!(expr, ast::Expr::Function(function) if function.over.is_some())
 }
 
 impl Planner<'_> {
@@ -120,6 +128,7 @@ impl Planner<'_> {
                     | Computation::Ntile(_)
                     | Computation::Shift { .. }
                     | Computation::Pick { .. }
+                    | Computation::Reduce(..)
             );
         let mut sorted = work
             .sorted(&[&partition[..], &order].concat(), ties_matter)
@@ -147,10 +156,12 @@ impl Planner<'_> {
             partition.iter().map(|key| &key.attribute),
             "each window must PARTITION BY that column",
         );
+        let read = (call.arguments.first().filter(|_| ty == Type::Float))
+            .and_then(|own| self.scalar(own, rows).ok());
         let result = Attribute {
             hidden: true,
             lineage,
-            ..Attribute::new(&call.name, ty)
+            ..Attribute::computed(&call.name, ty, read.as_ref().map(|read| &read.expr))
         };
         sorted.with_column(
             values
@@ -169,13 +180,11 @@ impl Planner<'_> {
 
     fn computation(&self, call: &Call, work: &mut Relation) -> Result<(Computation, Type)> {
         let name = call.name.as_str();
-        none_of([
-            ("DISTINCT in a window function", call.distinct),
-            (
-                "FILTER on this function",
-                call.filter.is_some() && WINDOW_FUNCTIONS.contains(&name),
-            ),
-        ])?;
+        let is_plain = !call.distinct && call.order.is_empty();
+        none_of([(
+            "DISTINCT, FILTER or ORDER BY in this function",
+            WINDOW_FUNCTIONS.contains(&name) && (!is_plain || call.filter.is_some()),
+        )])?;
         let count = |expr: &ast::Expr, least: usize| {
             let error = || {
                 Error::usage(format!("`{name}` cannot take {}", shown(expr)))
@@ -193,6 +202,7 @@ impl Planner<'_> {
                 Computation::Pick {
                     value: value.clone(),
                     index,
+                    ignores_nulls: call.ignores_nulls,
                 },
                 value.ty,
             ))
@@ -204,8 +214,12 @@ impl Planner<'_> {
             ("percent_rank", []) => (Computation::PercentRank, Type::Float),
             ("cume_dist", []) => (Computation::CumeDist, Type::Float),
             ("ntile", [tiles]) => (Computation::Ntile(count(tiles, 1)?), Type::Integer),
-            ("first_value", [value]) => pick(value, Some(0))?,
-            ("last_value", [value]) => pick(value, None)?,
+            ("first_value" | "first", [value]) if is_plain && call.filter.is_none() => {
+                pick(value, Some(0))?
+            }
+            ("last_value" | "last", [value]) if is_plain && call.filter.is_none() => {
+                pick(value, None)?
+            }
             ("nth_value", [value, number]) => pick(value, Some(count(number, 1)? - 1))?,
             ("lag" | "lead", [value, rest @ ..]) if rest.len() <= 2 => {
                 let by = rest.first().map_or(Ok(1), |rows| count(rows, 0))? as isize;
@@ -221,36 +235,47 @@ impl Planner<'_> {
                         value,
                         default,
                         by: if name == "lag" { -by } else { by },
+                        ignores_nulls: call.ignores_nulls,
                     },
                     ty,
                 )
             }
-            ("count", [] | [_]) => (
-                Computation::Count(self.operand(call, call.arguments.first().copied(), work)?),
-                Type::Integer,
-            ),
-            ("sum" | "avg" | "min" | "max", [argument]) => {
-                let value = self.operand(call, Some(argument), work)?;
-                match (name, value.ty) {
-                    ("sum", ty) => (Computation::Sum(value), ty),
-                    ("avg", _) => (Computation::Average(value), Type::Float),
-                    (_, ty) => (
-                        Computation::Extreme {
-                            value,
-                            highest: name == "max",
-                        },
-                        ty,
-                    ),
+            ("count", [] | [_]) if is_plain => {
+                let counted = self.operands(call, work)?.columns.pop();
+                let counted = counted.unwrap_or_else(|| work.compute("operand", Typed::integer(1)));
+                (Computation::Count(counted), Type::Integer)
+            }
+            ("sum" | "avg", [_]) if is_plain => {
+                let operands = self.operands(call, work)?;
+                let ty = operands.number_type()?;
+                let value = operands.plain()?.cast(ty.data_type(self.timezone));
+                let value = work.compute("operand", Typed::new(value, ty));
+                match (name, ty) {
+                    ("sum", _) => (Computation::Sum(value), ty),
+                    (_, Type::Interval(_)) => (Computation::Average(value), ty),
+                    _ => (Computation::Average(value), Type::Float),
                 }
             }
-            _ if ["count", "sum", "avg", "min", "max"].contains(&name)
-                || WINDOW_FUNCTIONS.contains(&name) =>
-            {
-                return Err(wrong_arguments(name));
+            ("min" | "max", [_]) if is_plain => {
+                let operands = self.operands(call, work)?;
+                let value = operands.plain().map(|_| operands.columns[0].clone())?;
+                (
+                    Computation::Extreme {
+                        value: value.clone(),
+                        highest: name == "max",
+                    },
+                    value.ty,
+                )
             }
+            _ if is_aggregate(name) => {
+                work.rows.is_ordered = true;
+                let value = self.reduce(call, work)?;
+                (Computation::Reduce(value.expr, is_count(name)), value.ty)
+            }
+            _ if WINDOW_FUNCTIONS.contains(&name) => return Err(wrong_arguments(name)),
             _ => {
-                return Err(unsupported(format!("`{name}` as a window function"))
-                    .fix("compute it with GROUP BY, and join the result"));
+                return Err(Error::usage(format!("`{name}` is not a window function"))
+                    .fix("put OVER after an aggregate inside it"));
             }
         })
     }
@@ -417,23 +442,45 @@ fn compute(
                 (index - larger) / size
             }
         }),
-        Computation::Shift { value, default, by } => {
+        Computation::Shift {
+            value,
+            default,
+            by,
+            ignores_nulls,
+        } => {
             let mut values = column(value)?.clone();
+            let counted = CountedRows::new(&values, *ignores_nulls);
             values.append(column(default)?)?;
             let source = |(row, partition, _): (usize, &Range<usize>, _)| {
-                row.checked_add_signed(*by)
-                    .filter(|row| partition.contains(row))
-                    .or(Some(sorted.height() + row))
+                let found = match by.signum() {
+                    0 => Some(row),
+                    1 => counted.nth(row + 1..partition.end, by.unsigned_abs() - 1),
+                    _ => counted.nth_back(partition.start..row, by.unsigned_abs() - 1),
+                };
+                found.or(Some(sorted.height() + row))
             };
             take(&values, layout.rows().map(source).collect())?
         }
-        Computation::Pick { value, index } => take(
-            column(value)?,
-            frames()?
-                .into_iter()
-                .map(|mut frame| index.map_or(frame.clone().last(), |index| frame.nth(index)))
-                .collect(),
-        )?,
+        Computation::Pick {
+            value,
+            index,
+            ignores_nulls,
+        } => {
+            let counted = CountedRows::new(column(value)?, *ignores_nulls);
+            let source = |frame| match index {
+                Some(index) => counted.nth(frame, *index),
+                None => counted.nth_back(frame, 0),
+            };
+            take(column(value)?, frames()?.into_iter().map(source).collect())?
+        }
+        Computation::Reduce(value, is_count) => {
+            let results = reduce_frames(sorted, value, &frames()?)?;
+            if *is_count {
+                results.fill_null(FillNullStrategy::Zero)?
+            } else {
+                results
+            }
+        }
         Computation::Count(value) => counts(value)?,
         Computation::Sum(value) => sums(column(value)?, &frames()?)?,
         Computation::Average(value) => {
@@ -478,59 +525,4 @@ fn sums(values: &Column, frames: &[Range<usize>]) -> Result<Column> {
         .into_iter()
         .collect();
     Ok(sums.into_decimal(38, scale)?.into_column())
-}
-
-/// `expr` with each `OVER name` replaced by the definition in the WINDOW clause.
-pub(crate) fn inline_named_windows(
-    expr: &ast::Expr,
-    definitions: &[NamedWindowDefinition],
-) -> Result<ast::Expr> {
-    let mut expr = expr.clone();
-    rewrite(&mut expr, |expr| {
-        if let ast::Expr::Function(ast::Function {
-            over: Some(over), ..
-        }) = expr
-        {
-            *over = WindowType::WindowSpec(match over {
-                WindowType::NamedWindow(name) => definition(name, definitions)?,
-                WindowType::WindowSpec(spec) => extend(spec, definitions)?,
-            });
-        }
-        Ok(false)
-    })?;
-    Ok(expr)
-}
-
-/// A definition can build only on those before it.
-fn definition(name: &ast::Ident, definitions: &[NamedWindowDefinition]) -> Result<WindowSpec> {
-    let Some(index) = definitions
-        .iter()
-        .position(|definition| definition.0.value.eq_ignore_ascii_case(&name.value))
-    else {
-        let fix = words::suggest(
-            &name.value,
-            definitions.iter().map(|definition| &definition.0.value),
-        );
-        return Err(Error::usage(format!("there is no window `{name}`")).fix(fix));
-    };
-    match &definitions[index].1 {
-        NamedWindowExpr::NamedWindow(other) => definition(other, &definitions[..index]),
-        NamedWindowExpr::WindowSpec(spec) => extend(spec, &definitions[..index]),
-    }
-}
-
-fn extend(spec: &WindowSpec, definitions: &[NamedWindowDefinition]) -> Result<WindowSpec> {
-    let Some(name) = &spec.window_name else {
-        return Ok(spec.clone());
-    };
-    let base = definition(name, definitions)?;
-    let overrides = !spec.partition_by.is_empty()
-        || base.window_frame.is_some()
-        || !(base.order_by.is_empty() || spec.order_by.is_empty());
-    none_of([("a window that overrides part of a named window", overrides)])?;
-    Ok(WindowSpec {
-        order_by: [base.order_by, spec.order_by.clone()].concat(),
-        window_frame: spec.window_frame.clone(),
-        ..base
-    })
 }

@@ -177,3 +177,95 @@ pub(crate) fn fold_frames<T: Copy>(
     };
     frames.iter().map(fold).collect()
 }
+
+/// The rows that a function counts in picking one: all, or those that have a value.
+pub(crate) struct CountedRows(Option<Vec<usize>>);
+
+impl CountedRows {
+    pub fn new(values: &Column, ignores_nulls: bool) -> Self {
+        let with_value = || {
+            let has_value = values.is_not_null();
+            (has_value.iter().enumerate())
+                .filter_map(|(row, has)| has?.then_some(row))
+                .collect()
+        };
+        Self(ignores_nulls.then(with_value))
+    }
+
+    pub fn nth(&self, frame: Range<usize>, index: usize) -> Option<usize> {
+        self.pick(frame, |mut places| places.nth(index))
+    }
+
+    pub fn nth_back(&self, frame: Range<usize>, index: usize) -> Option<usize> {
+        self.pick(frame, |mut places| places.nth_back(index))
+    }
+
+    fn pick(
+        &self,
+        frame: Range<usize>,
+        choose: impl Fn(Range<usize>) -> Option<usize>,
+    ) -> Option<usize> {
+        let Some(rows) = &self.0 else {
+            return choose(frame);
+        };
+        let place = |edge| rows.partition_point(|row| *row < edge);
+        choose(place(frame.start)..place(frame.end)).map(|place| rows[place])
+    }
+}
+
+/// An aggregate's `value` for each frame, which is null for an empty one. Each distinct frame is
+/// grouped anew, so their rows are limited.
+pub(crate) fn reduce_frames(
+    sorted: &DataFrame,
+    value: &Expr,
+    frames: &[Range<usize>],
+) -> Result<Column> {
+    const BATCH_ROWS: usize = 1_000_000;
+    const MAX_REPEATS: usize = 200_000_000;
+    let mut distinct: Vec<&Range<usize>> = Vec::new();
+    let mut number = |frame| {
+        distinct.extend((distinct.last() != Some(&frame)).then_some(frame));
+        distinct.len() as IdxSize - 1
+    };
+    let of_row: IdxCa = frames
+        .iter()
+        .map(|frame| (!frame.is_empty()).then(|| number(frame)))
+        .collect();
+    if distinct.iter().map(|frame| frame.len()).sum::<usize>() > sorted.height() + MAX_REPEATS {
+        return Err(
+            Error::failed("the window's frames have over 200 million rows between them")
+                .fix("narrow them with ROWS BETWEEN or PARTITION BY, or group the rows first"),
+        );
+    }
+    let read = value.into_iter().filter_map(|node| {
+        if let Expr::Column(id) = node {
+            Some(id.clone())
+        } else {
+            None
+        }
+    });
+    let rows = sorted.select(read.collect::<PlIndexSet<_>>())?;
+    let reduce = |frames: &[&Range<usize>]| {
+        let members = frames
+            .iter()
+            .zip(0..)
+            .flat_map(|(frame, number)| (*frame).clone().map(move |row| (row as IdxSize, number)));
+        let (members, numbers): (Vec<IdxSize>, Vec<IdxSize>) = members.unzip();
+        let mut rows = rows.take(&IdxCa::from_vec("".into(), members))?;
+        rows.with_column(Column::new("frame".into(), numbers))?;
+        let groups = rows
+            .lazy()
+            .group_by_stable([col("frame")])
+            .agg([value.clone().alias("value")]);
+        Ok::<_, Error>(groups.collect()?.column("value")?.clone())
+    };
+    let (mut results, mut size) = (reduce(&[])?, 0);
+    let is_full = |frame: &&Range<usize>| {
+        size = if size >= BATCH_ROWS { 0 } else { size } + frame.len();
+        size >= BATCH_ROWS
+    };
+    for batch in distinct.split_inclusive(is_full) {
+        results.append(&reduce(batch)?)?;
+    }
+    Ok(results.take(&of_row)?)
+}
