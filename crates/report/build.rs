@@ -65,7 +65,10 @@ fn custom_bundle(tags: &str) -> Option<String> {
         .filter(|(name, code)| used.contains(name) || is_open(code))
         .map(|(_, code)| *code);
     // The hint has Chromium compile the script while it loads it.
-    let head = ["//# allFunctionsCalledOnLoad", &script[..starts.first()?.1]];
+    let head = [
+        "//# allFunctionsCalledOnLoad\n",
+        &script[..starts.first()?.1],
+    ];
     Some(
         head.into_iter()
             .chain(kept)
