@@ -1,10 +1,10 @@
-//! What SQLite cannot vouch for: exact money, time zones, and refusals.
+//! What SQLite and DuckDB cannot vouch for: exact money, time zones, other spellings, and refusals.
 
 use marketkit::core::Tz;
 use marketkit::polars::prelude::*;
-use marketkit::sql::Sql;
+use marketkit::sql::{Sql, function_names};
 
-use crate::support::{Sandbox, assert_has, lines, step};
+use crate::support::{Sandbox, assert_has, lines, repository, step};
 
 fn run_in(timezone: Tz, sql: &str) -> marketkit::Result<String> {
     let t = df!("id" => [1, 2, 3, 4], "x" => [10, 20, 30, 60], "who" => ["007", "7", "7", "b"])
@@ -183,10 +183,6 @@ fn a_limit_takes_the_rows_of_a_join_as_they_are_stored() {
 #[test]
 fn what_cannot_be_shown_right_is_refused() {
     let refusals = [
-        (
-            "select * from read_csv('orders.csv')",
-            "only the project's tables",
-        ),
         ("delete from t", "exactly one SELECT"),
         ("select 1; select 2", "exactly one SELECT"),
         (
@@ -194,32 +190,50 @@ fn what_cannot_be_shown_right_is_refused() {
             "`x` has many values in a group",
         ),
         (
-            "select id from t a where x > (select avg(x) from t b where b.who = a.who)",
-            "write it as a join",
+            "select (select x from t b where b.who = a.who) from t a",
+            "2 rows where one value is needed",
+        ),
+        (
+            "select (select max(x) from (select x from t b where b.id < a.id)) from t a",
+            "the outer query's `id`",
         ),
         (
             "select (select x from t)",
             "4 rows where one value is needed",
         ),
         (
-            "select median(x) over () from t",
-            "`median` as a window function",
-        ),
-        (
-            "select count(distinct x) over () from t",
-            "DISTINCT in a window",
-        ),
-        (
-            "select lag(x) ignore nulls over (order by id) from t",
-            "IGNORE NULLS",
-        ),
-        (
             "select sum(x) over (order by id groups 1 preceding) from t",
             "GROUPS",
         ),
         (
-            "select who, sum(x) from t group by rollup (who)",
-            "not supported",
+            "select 1 from t group by cube (1, 1, 1, 1, 1, 1, 1, 1, 1)",
+            "more than 256 grouping sets",
+        ),
+        (
+            "select * from generate_series(1, 99999999999)",
+            "more than 10,000,000 values",
+        ),
+        (
+            "select * from generate_series(1, 2, 0)",
+            "check its start, its end and its step",
+        ),
+        ("select unnest([1]), unnest([2]) from t", "several lists"),
+        (
+            "select * from t a asof join t b on a.id = b.id",
+            "needs one inequality",
+        ),
+        (
+            "select regexp_extract(who, '(')  from t",
+            "not a regular expression: unclosed group",
+        ),
+        ("select who ->> 'a' from t", "`007` is not JSON"),
+        (
+            "select to_char(date '2025-01-31', 'YYYY WW')",
+            "`WW` starts no field",
+        ),
+        (
+            "select lpad(who, 99999999999, '0') from t",
+            "at most 10,000",
         ),
         (
             "with recursive n as (select 1) select * from n",
@@ -231,7 +245,6 @@ fn what_cannot_be_shown_right_is_refused() {
             "does not say which rows match",
         ),
         ("select current_date", "as_of_date()"),
-        ("select log(x) from t", "use ln"),
         (
             "select x + who from t",
             "text is used where a number is needed",
@@ -247,7 +260,6 @@ fn what_cannot_be_shown_right_is_refused() {
             "select cast(who as integer) from t",
             "`b` cannot be an integer\nfix: correct it, or use TRY_CAST",
         ),
-        ("select substr(who, 0, 2) from t", "make it 1 or more"),
         ("select date '2025-02-30'", "is not a date"),
         (
             "select id from t join t u on t.x = u.x",
@@ -255,7 +267,11 @@ fn what_cannot_be_shown_right_is_refused() {
         ),
         ("select distinct who from t order by x", "with DISTINCT"),
         ("select whp from t", "did you mean `who`"),
-        ("select lowr(who) from t", "did you mean `lower`"),
+        ("select lowr(who) from t", "the nearest names are `lower`"),
+        (
+            "select who, strng_agg(x) from t group by 1",
+            "there is no function `strng_agg`\nfix: the nearest names are `string_agg`",
+        ),
     ];
     for (sql, reason) in refusals {
         assert_has(&run_in(Tz::UTC, sql).expect_err(sql).to_string(), &[reason]);
@@ -330,4 +346,108 @@ fn text_rounds_as_numbers_do_and_having_sees_an_alias_over_a_column() {
         run("select who, sum(x) as x from t group by who having x > 10 and max(x) < 60"),
         "7,50"
     );
+}
+
+/// By hand, from each function's page in BigQuery's and Snowflake's manuals.
+#[test]
+fn bigquerys_and_snowflakes_spellings() {
+    for (values, expected) in [
+        (
+            "safe_divide(1, 0), div0(1, 0), div(7, 2), safe_cast('x' as int64), iff(1 > 2, 'a', 'b')",
+            ",0.0,3,,b",
+        ),
+        (
+            "nvl(null, 2), nvl2(null, 1, 2), zeroifnull(null), nullifzero(0), initcap('new YORK-city')",
+            "2,2,0,,New York-City",
+        ),
+        (
+            "charindex('c', 'abc'), regexp_contains('abc', 'b'), regexp_substr('abc', 'x'), to_hex(md5('a'))",
+            "3,true,,0cc175b9c0f1b6a831c399e269772661",
+        ),
+        (
+            r#"json_value('{"a": "x"}', '$.a'), json_extract_scalar('{"a": [1]}', '$.a'), left(sha2('a', 256), 8)"#,
+            "x,,ca978112",
+        ),
+        (
+            "date_add(d, interval 1 month), date_sub(d, interval 1 week), add_months(d, 13), dateadd(quarter, 1, d)",
+            "2025-02-28,2025-01-24,2026-02-28,2025-04-30",
+        ),
+        (
+            "date_diff(d, date '2024-12-31', month), timestamp_diff(d, timestamp '2025-01-29 12:00', day), timestamp_trunc(d, year)",
+            "1,1,2025-01-01",
+        ),
+        (
+            "format_date('%b %Y', d), to_char(d, 'Dy FMMM/DD/YY \"Q\"Q'), parse_date('%Y%m%d', '20250131'), to_date('31.01.2025', 'DD.MM.YYYY')",
+            "Jan 2025,Fri 1/31/25 Q1,2025-01-31,2025-01-31",
+        ),
+        (
+            "date(timestamp '2025-01-31 02:00', 'America/New_York'), unix_seconds(d), date(timestamp_micros(1738281600000000))",
+            "2025-01-30,1738281600,2025-01-31",
+        ),
+        (
+            "array_length(generate_date_array(d, d + 6)), 2 in unnest([1, 2])",
+            "7,true",
+        ),
+    ] {
+        assert_eq!(
+            run(&format!(
+                "select {values} from (select date '2025-01-31' as d)"
+            )),
+            expected
+        );
+    }
+    assert_eq!(
+        run(
+            "select countif(x > 10), listagg(who, '/') within group (order by x desc), logical_and(x > 10), approx_count_distinct(who) from t"
+        ),
+        "3,b/7/7/007,false,3"
+    );
+    assert_eq!(
+        run(
+            "select a.id, b.id from t a asof join t b match_condition (a.x > b.x) on a.who = b.who order by 1"
+        ),
+        "1,|2,|3,2|4,"
+    );
+}
+
+/// Were each part computed for each use, the last would take 2^40 of them.
+#[test]
+fn a_with_part_that_is_used_twice_is_computed_once() {
+    let part = |n: usize| format!("a{} as (select a.x + b.x as x from a{n} a, a{n} b)", n + 1);
+    let parts = Vec::from_iter((0..40).map(part)).join(", ");
+    assert_eq!(
+        run(&format!(
+            "with a0 as (select 1 as x), {parts} select x from a40"
+        )),
+        (1_i64 << 40).to_string()
+    );
+}
+
+#[test]
+fn a_job_refuses_what_only_a_query_can_have() {
+    for (query, reason) in [
+        ("select * from 'in/a.csv'", "add the file as a source"),
+        (
+            "pivot sales on who using sum(amount)",
+            "list the pivot's values",
+        ),
+        (
+            "select list(who) as people from sales",
+            "cannot hold the list `people`",
+        ),
+    ] {
+        Sandbox::sales("1,ann,2025-01-01,5", &step("own", query, "")).fails("check", 2, &[reason]);
+    }
+}
+
+#[test]
+fn the_book_names_every_function() {
+    let page = std::fs::read_to_string(repository().join("book/src/reference/sql.md")).unwrap();
+    let is_named = |name: &&str| {
+        ["`", "("]
+            .iter()
+            .any(|end| page.contains(&format!("`{name}{end}")))
+    };
+    let missing = Vec::from_iter(function_names().filter(|name| !is_named(name)));
+    assert!(missing.is_empty(), "{missing:?}");
 }

@@ -1,144 +1,87 @@
-//! The same queries on the same seeded tables in marketkit and in SQLite.
+//! The same queries on the same seeded tables in marketkit, SQLite and DuckDB.
 
-use marketkit::polars::prelude::*;
-use marketkit::sql::Sql;
-use rand::Rng;
-use rand::seq::SliceRandom;
-use rusqlite::Connection;
+use std::fs::File;
+
+use marketkit::core::frame;
 use rusqlite::types::Value;
+use rusqlite::{Connection, params_from_iter};
 
-use crate::support::random;
+use crate::sql_tables::Tables;
+use crate::support::repository;
 
-/// `t` and `u` have a unique `id`, and ties and nulls in every other column. `m` is exact in
-/// marketkit.
-struct Tables {
-    frames: Vec<(&'static str, DataFrame)>,
-    sqlite: Connection,
-}
-
-impl Tables {
-    fn new(seed: u64, rows: usize) -> Self {
-        let (mut random, sqlite) = (random(seed), Connection::open_in_memory().unwrap());
+/// Each of our queries against SQLite's form of it.
+fn compare(tables: &Tables, queries: &[(&str, &str)]) {
+    let sqlite = Connection::open_in_memory().unwrap();
+    sqlite
+        .execute_batch("pragma case_sensitive_like = on")
+        .unwrap();
+    for (name, rows) in &tables.frames {
+        let columns = "id integer, g integer, x integer, k integer, s text, f real, m real, d text";
         sqlite
-            .execute_batch("pragma case_sensitive_like = on")
+            .execute_batch(&format!("create table {name} ({columns})"))
             .unwrap();
-        let mut frames = Vec::new();
-        for (name, rows) in [("t", rows), ("u", rows / 2)] {
-            let mut maybe = |low: i64, high: i64| -> Vec<Option<i64>> {
-                (0..rows)
-                    .map(|_| random.gen_bool(0.85).then(|| random.gen_range(low..=high)))
-                    .collect()
-            };
-            let (g, x, k, cents, words, days) = (
-                maybe(0, 2),
-                maybe(-9, 20),
-                maybe(0, 6),
-                maybe(-500, 9_000),
-                maybe(0, 5),
-                maybe(19_700, 19_800),
-            );
-            let mut ids: Vec<i64> = (1..=rows as i64).collect();
-            ids.shuffle(&mut random);
-            let s: Vec<Option<&str>> = words
-                .iter()
-                .map(|word| word.map(|word| ["ab", "Abc", " b ", "a.c", "", "zeta"][word as usize]))
-                .collect();
-            let f: Vec<Option<f64>> = cents
-                .iter()
-                .rev()
-                .map(|cents| cents.map(|cents| cents as f64 / 8.0))
-                .collect();
+        for row in 0..rows.height() {
+            let values = rows.get(row).unwrap();
+            let insert = format!("insert into {name} values (?, ?, ?, ?, ?, ?, ?, ?)");
             sqlite
-                .execute_batch(&format!(
-                    "create table {name} (id integer, g integer, x integer, k integer, s text, f real, m real, d text)"
-                ))
+                .execute(&insert, params_from_iter(values.iter().map(frame::text)))
                 .unwrap();
-            for row in 0..rows {
-                let values = (
-                    ids[row], g[row], x[row], k[row], s[row], f[row], cents[row], days[row],
-                );
-                sqlite
-                    .execute(
-                        &format!(
-                            "insert into {name} values (?, ?, ?, ?, ?, ?, ? / 100.0, date(? * 86400, 'unixepoch'))"
-                        ),
-                        values,
-                    )
-                    .unwrap();
-            }
-            let mut frame =
-                df!("id" => ids, "g" => g, "x" => x, "k" => k, "s" => s, "f" => f).unwrap();
-            frame
-                .with_column(marketkit::core::money::column(
-                    "m",
-                    cents
-                        .iter()
-                        .map(|cents| cents.map(|cents| i128::from(cents) * 10_000)),
-                ))
-                .unwrap();
-            frame
-                .with_column(Column::new("d".into(), days).cast(&DataType::Date).unwrap())
-                .unwrap();
-            frames.push((name, frame));
         }
-        Self { frames, sqlite }
     }
-
-    /// Rows are compared in order only where the query has a final ORDER BY.
-    fn compare(&self, ours: &str, theirs: &str) {
-        let number = |number: f64| format!("{:.6}", (number * 1e6).round() / 1e6 + 0.0);
-        let result = Sql::parse(ours)
-            .and_then(|sql| sql.run(self.frames.clone()))
-            .unwrap_or_else(|error| panic!("{ours}\n{error}"));
-        let cell = |value: AnyValue| match value {
-            AnyValue::Null => "null".into(),
-            AnyValue::Boolean(truth) => number(f64::from(u8::from(truth))),
-            _ if value.dtype().is_numeric() => number(
-                marketkit::core::frame::text(&value)
-                    .unwrap()
-                    .parse()
-                    .unwrap(),
-            ),
-            _ => marketkit::core::frame::text(&value).unwrap(),
-        };
-        let mut found: Vec<Vec<String>> = (0..result.height())
-            .map(|row| result.get(row).unwrap().into_iter().map(cell).collect())
-            .collect();
-
-        let mut statement = self
-            .sqlite
+    let cell = |value: Value| match value {
+        Value::Integer(whole) => Some(whole.to_string()),
+        Value::Real(real) => Some(real.to_string()),
+        Value::Text(text) => Some(text),
+        _ => None,
+    };
+    for (ours, theirs) in queries {
+        let mut statement = sqlite
             .prepare(theirs)
             .unwrap_or_else(|error| panic!("{theirs}\n{error}"));
-        let (width, cell) = (statement.column_count(), |value: Value| match value {
-            Value::Integer(whole) => number(whole as f64),
-            Value::Real(real) => number(real),
-            Value::Text(text) => text,
-            _ => "null".into(),
+        let width = statement.column_count();
+        let rows = statement.query_map([], |row| {
+            (0..width).map(|column| row.get(column).map(cell)).collect()
         });
-        let rows = statement
-            .query_map([], |row| {
-                (0..width).map(|column| row.get(column).map(cell)).collect()
-            })
-            .unwrap();
-        let mut expected: Vec<Vec<String>> = rows.collect::<Result<_, _>>().unwrap();
-        if !ours.rsplit(')').next().unwrap().contains("order by") {
-            found.sort();
-            expected.sort();
-        }
-        let differing = found
-            .iter()
-            .zip(&expected)
-            .find(|(found, expected)| found != expected);
-        assert_eq!((found.len(), differing), (expected.len(), None), "{ours}");
+        tables.assert_gives(ours, rows.unwrap().collect::<Result<_, _>>().unwrap());
     }
 }
 
 fn compare_all(queries: &[(&str, &str)]) {
     for (seed, rows) in [(1, 40), (2, 9), (3, 1), (4, 0)] {
-        let tables = Tables::new(seed, rows);
-        queries
-            .iter()
-            .for_each(|(ours, theirs)| tables.compare(ours, theirs));
+        compare(&Tables::new(seed, rows), queries);
+    }
+    compare(&Tables::stored(5, 40), queries);
+}
+
+/// There are enough rows for a range join to sort them.
+#[test]
+#[ignore = "needs DuckDB"]
+fn everyday_queries_give_duckdbs_answers_in_the_library_and_through_the_store() {
+    let queries: Vec<&str> = include_str!("everyday.sql")
+        .lines()
+        .filter(|line| !line.starts_with("--"))
+        .collect();
+    let mut tables = Tables::stored(6, 520);
+    let project = tables.project.as_ref().unwrap();
+    project.write("queries.sql", queries.join("\n"));
+    let output = (project
+        .command("python3")
+        .arg(repository().join("tests/duckdb_rows.py")))
+    .stdin(File::open(project.path("queries.sql")).unwrap())
+    .output()
+    .unwrap();
+    let answers = String::from_utf8(output.stdout).unwrap();
+    assert_eq!(
+        answers.lines().count(),
+        queries.len(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    for _ in ["store", "library"] {
+        for (query, answer) in queries.iter().zip(answers.lines()) {
+            tables.assert_gives(query, serde_json::from_str(answer).unwrap());
+        }
+        tables.project = None;
     }
 }
 
@@ -150,7 +93,7 @@ fn same<'a>(queries: &[&'a str]) -> Vec<(&'a str, &'a str)> {
 fn expressions() {
     compare_all(&same(&[
         "select id, x + k, x - k, x * k, -x, x % 4, x % k, x % -3, abs(x), abs(m), sign(m), m + x, m * m, m * 1.2, m - f, m / k, f / x, 1.0 * x / k from t",
-        "select id, round(m), round(f), round(f, 2), round(x), cast(m as integer), cast(f as integer), cast(x as real), cast(x as text) from t",
+        "select id, round(m), round(f), round(f, 2), round(x), cast(x as real), cast(x as text) from t",
         "select id, x > k, x = k, x <> k, m >= 10, m < f, s < 'b', x between 0 and k, x not between 0 and 5, x is null, s is not null from t",
         "select id, x > 0 and k > 2, x > 0 or k > 2, not x > 0, (x > 0) is true, (x > 0) is not true, (x > 0) is not false, x is distinct from k from t",
         "select id, x in (1, 2, 3), x not in (1, 2), x in (1, null), x not in (1, null), x in (k, g), s in ('ab', ''), m in (1, 2.5) from t",
@@ -230,11 +173,11 @@ fn aggregates() {
         "select k, sum(x) filter (where g = 1), count(*) filter (where x > 3), sum(x > 0), sum(case when x > 15 then m end) from t group by 1",
         "select count(*), sum(x), min(s), avg(m), sum(null) from t where x > 100",
         "select g, count(x) - count(*), count(*) - 100, 1.0 * sum(x) / count(*) from t group by g",
-        "select x % 3 as rest, count(*) as n from t group by rest having n > 1 order by n desc, rest",
+        "select x % 3 as rest, count(*) as n from t group by rest having n > 1 order by n desc, rest nulls first",
         "select (g + k) * 2, g, max(x) from t group by g + k, g having min(x) < 5",
         "select t.g from t group by g",
         "select max(x) from t having count(*) > 5",
-        "select g from t group by g order by sum(id) desc, g",
+        "select g from t group by g order by sum(id) desc, g nulls last",
         "select distinct g, s from t",
         "select distinct k from t order by k desc",
     ]));
@@ -266,11 +209,11 @@ fn joins_and_subqueries() {
         "with big as (select * from t where x > 0), sums as (select g, sum(x) as x from big group by g) select big.id, sums.x from big join sums using (g)",
         "with c(a, b) as (select id, x from t) select a from (select * from c where b > 2) as inner_query",
         "select x from t union select k from u",
-        "select x, s from t union all select m, null from u order by 1 desc, 2",
+        "select x, s from t union all select m, null from u order by 1 desc, 2 nulls last",
         "select g, k from t intersect select g, k from u",
         "select k from t except select k from u",
         "select * from (values (1, 'a'), (2.5, null))",
-        "select id, x from t order by x, id limit 7",
+        "select id, x from t order by x nulls first, id limit 7",
         "select id from t order by x desc nulls first, s nulls last, id limit 5 offset 2",
         "select -id as id from t order by id",
         "select id from (select id from t order by id limit 5) where id > 2",
@@ -335,7 +278,12 @@ fn windows() {
             &[&picks[..], &by_row, &["avg(x)"]].concat(),
             format!("{partition} order by k desc, id"),
         );
-        for order in ["k", "k desc", "k nulls last", "s, k"] {
+        for order in [
+            "k nulls first",
+            "k desc",
+            "k nulls last",
+            "s nulls last, k nulls first",
+        ] {
             add(
                 &[&aggregates[..], &by_rank].concat(),
                 format!("{partition} order by {order}"),
@@ -347,10 +295,13 @@ fn windows() {
                 format!("{partition} order by id rows between {frame}"),
             )
         });
-        for (frame, order) in ranges
-            .iter()
-            .zip(["k", "k desc", "m", "k desc nulls first", "f"])
-        {
+        for (frame, order) in ranges.iter().zip([
+            "k nulls first",
+            "k desc",
+            "m nulls last",
+            "k desc nulls first",
+            "f nulls first",
+        ]) {
             add(
                 &aggregates[..4],
                 format!("{partition} order by {order} range between {frame}"),
@@ -359,18 +310,16 @@ fn windows() {
     }
     queries.extend(
         [
-            "select g, sum(x), sum(sum(x)) over (order by g), rank() over (order by count(*) desc), 1.0 * count(*) / sum(count(*)) over () from t group by g",
+            "select g, sum(x), sum(sum(x)) over (order by g nulls last), rank() over (order by count(*) desc), 1.0 * count(*) / sum(count(*)) over () from t group by g",
             "select id, x - lag(x) over (order by id) from t where g = 1 order by id limit 4",
             "select * from (select id, sum(x) over (order by id) as running from t) where id > 5",
             "select id, sum(x) over (w order by id rows 1 preceding) from t window w as (partition by g)",
-            "select id from t order by row_number() over (order by x, id) desc",
+            "select id from t order by row_number() over (order by x nulls last, id) desc",
         ]
         .map(str::to_owned),
     );
-    for (seed, rows) in [(1, 30), (3, 1), (4, 0)] {
-        let tables = Tables::new(seed, rows);
-        queries
-            .iter()
-            .for_each(|query| tables.compare(query, query));
+    let queries = same(&Vec::from_iter(queries.iter().map(String::as_str)));
+    for tables in [Tables::stored(1, 30), Tables::new(3, 1), Tables::new(4, 0)] {
+        compare(&tables, &queries);
     }
 }

@@ -392,7 +392,7 @@ impl Operands<'_> {
     /// `values` in the order that the call or a subquery gives. Without one, and among ties, the
     /// lowest comes first.
     fn in_order(&self, values: Expr) -> Expr {
-        let own = SortKey::ascending(&self.columns[0]);
+        let own = SortKey::new(self.columns[0].clone(), &Default::default());
         let by_value = Some(own).filter(|_| !self.is_ordered && !self.columns[0].ty.is_nested());
         let keys: Vec<SortKey> = self.order.iter().cloned().chain(by_value).collect();
         let values = sorted(values, &keys, self.kept.clone());

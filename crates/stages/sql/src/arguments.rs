@@ -164,6 +164,18 @@ pub(crate) fn map_rows<T: Cell>(
     timezone: Tz,
     compute: impl Fn(Row) -> Result<Option<T>> + Send + Sync + 'static,
 ) -> Result<Typed> {
+    map_boxed(values, types, timezone, Box::new(compute))
+}
+
+type Compute<T> = Box<dyn Fn(Row) -> Result<Option<T>> + Send + Sync>;
+
+/// Compiled once for each type of result, and not for each function.
+fn map_boxed<T: Cell>(
+    values: Vec<Typed>,
+    types: &[Type],
+    timezone: Tz,
+    compute: Compute<T>,
+) -> Result<Typed> {
     let inputs = (values.into_iter().zip(types))
         .map(|(value, ty)| Ok(value.widen(*ty, timezone)?.to_physical()))
         .collect::<Result<Vec<_>>>()?;

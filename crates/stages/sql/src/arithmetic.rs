@@ -174,6 +174,14 @@ fn round_floats(values: Expr, digits: i32, how: Rounding) -> Expr {
             Rounding::Nearest if is_amount && scaled.abs() < 1e12 => {
                 (scaled * (1.0 + 4.0 * f64::EPSILON)).round()
             }
+            // Any other float is what it is: 14.35 is a hair less, which scaling would hide.
+            Rounding::Nearest
+                if digits > 0
+                    && scaled.fract().abs() == 0.5
+                    && value.mul_add(factor, -scaled) * value < 0.0 =>
+            {
+                scaled.trunc()
+            }
             Rounding::Nearest => scaled.round(),
             Rounding::Even => scaled.round_ties_even(),
             Rounding::Down => scaled.floor(),

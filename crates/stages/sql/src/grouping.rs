@@ -265,7 +265,13 @@ impl Planner<'_> {
             concat(plans, UnionArgs::default())?
         };
         rows.rows.group(&keys, "it must GROUP BY that column");
-        let order: Vec<SortKey> = keys.iter().map(SortKey::ascending).collect();
+        let order: Vec<SortKey> = keys
+            .iter()
+            .map(|key| SortKey {
+                nulls_last: grouping.sets.len() > 1,
+                ..SortKey::ascending(key)
+            })
+            .collect();
         Ok(Relation {
             plan,
             attributes,

@@ -29,13 +29,17 @@ pub(crate) fn reference(attribute: &Attribute) -> Expr {
 
 /// Calls `edit` on each node from the root down, but not inside subqueries, nor below a node
 /// for which it returns `true`.
-pub(crate) fn rewrite(expr: &mut Expr, edit: impl FnMut(&mut Expr) -> Result<bool>) -> Result<()> {
-    struct Rewriter<F> {
-        edit: F,
+pub(crate) fn rewrite(
+    expr: &mut Expr,
+    mut edit: impl FnMut(&mut Expr) -> Result<bool>,
+) -> Result<()> {
+    /// Not generic, since the walk over all of SQL's grammar is compiled anew for each visitor.
+    struct Rewriter<'a> {
+        edit: &'a mut dyn FnMut(&mut Expr) -> Result<bool>,
         /// How far below a subquery or a finished node the walk is.
         skipping: usize,
     }
-    impl<F: FnMut(&mut Expr) -> Result<bool>> VisitorMut for Rewriter<F> {
+    impl VisitorMut for Rewriter<'_> {
         type Break = Error;
 
         fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<Error> {
@@ -65,9 +69,12 @@ pub(crate) fn rewrite(expr: &mut Expr, edit: impl FnMut(&mut Expr) -> Result<boo
             ControlFlow::Continue(())
         }
     }
-    expr.visit(&mut Rewriter { edit, skipping: 0 })
-        .break_value()
-        .map_or(Ok(()), Err)
+    expr.visit(&mut Rewriter {
+        edit: &mut edit,
+        skipping: 0,
+    })
+    .break_value()
+    .map_or(Ok(()), Err)
 }
 
 /// Whether a node outside subqueries passes `test`.

@@ -132,7 +132,6 @@ pub(crate) struct Relation {
     pub rows: RowLineage,
 }
 
-/// A sort key. Nulls come last unless the query says otherwise.
 #[derive(Clone)]
 pub(crate) struct SortKey {
     pub attribute: Attribute,
@@ -141,11 +140,12 @@ pub(crate) struct SortKey {
 }
 
 impl SortKey {
+    /// From null up, as ties are broken.
     pub fn ascending(attribute: &Attribute) -> Self {
         Self {
             attribute: attribute.clone(),
             descending: false,
-            nulls_last: true,
+            nulls_last: false,
         }
     }
 
@@ -155,6 +155,7 @@ impl SortKey {
             .with_nulls_last_multi(keys.iter().map(|key| key.nulls_last))
     }
 
+    /// Nulls come last unless the query says otherwise.
     pub fn new(attribute: Attribute, options: &sqlparser::ast::OrderByOptions) -> Self {
         Self {
             attribute,

@@ -47,7 +47,7 @@ fn plain_select(sql: &Parsed) -> Option<&Select> {
         .then_some(select)
 }
 
-fn any_expression(sql: &Parsed, test: impl Fn(&Expr) -> bool) -> bool {
+fn any_expression(sql: &Parsed, test: fn(&Expr) -> bool) -> bool {
     visit_expressions(&sql.query, |expr| {
         if test(expr) {
             ControlFlow::Break(())
