@@ -60,7 +60,7 @@ fn a_failed_job_holds_back_its_followers_and_no_others() {
         shop.value("select job, status from run_log"),
         "main,failed|other,succeeded"
     );
-    shop.fails("run a_follower", 1, &["`lead` has not been written yet"]);
+    shop.fails("run a_follower", 1, &["the step `lead` failed"]);
     shop.edit("jobs/main.toml", "cast(", "try_cast(");
     shop.ok("run --select follows");
     assert_eq!(

@@ -172,6 +172,20 @@ pub struct Properties {
     /// How protected rows pass through it on their way to a private step, where its scope does not
     /// say.
     pub passage: Option<Passage>,
+    /// For a stage that can take the columns which its main input lacks from other tables.
+    pub lookup: Option<Lookup>,
+}
+
+/// Columns that a stage wants for each row of its main input. A project finds those that the input
+/// lacks in its other jobs' tables.
+#[derive(Clone, Debug)]
+pub struct Lookup {
+    /// The parameter that lists the other tables.
+    pub parameter: &'static str,
+    /// The column by which their rows are matched.
+    pub key: &'static str,
+    /// Each as `column` or `table.column`.
+    pub columns: Vec<String>,
 }
 
 impl Properties {

@@ -62,13 +62,7 @@ impl Agreement {
 impl ExtraEvidence {
     pub fn new(name: &str, is_typed: bool) -> Self {
         let lower = name.to_lowercase();
-        let last_word = lower
-            .rsplit(|c: char| !c.is_alphanumeric())
-            .next()
-            .unwrap_or_default();
-        let is_id = last_word == "id"
-            || name.ends_with("Id")
-            || name.ends_with("ID")
+        let is_id = names_an_id(name)
             || ["code", "zip", "phone", "sku"]
                 .iter()
                 .any(|word| lower.ends_with(word));
@@ -163,6 +157,13 @@ impl ExtraEvidence {
             _ => ExtraType::Text,
         }
     }
+}
+
+pub(crate) fn names_an_id(name: &str) -> bool {
+    let last_word = name.rsplit(|c: char| !c.is_alphanumeric()).next();
+    last_word.is_some_and(|word| word.eq_ignore_ascii_case("id"))
+        || name.ends_with("Id")
+        || name.ends_with("ID")
 }
 
 /// `007`, `+49301234`, `12-` and `12E4` are more often codes than numbers.

@@ -17,7 +17,9 @@ mod languages;
 mod load;
 mod matching;
 mod names;
+mod neighbours;
 mod pipeline;
+mod plain;
 mod propose;
 mod reader;
 mod refunds;
@@ -36,6 +38,7 @@ pub use formats::Dialect;
 pub use load::{Loaded, RawForm};
 pub use matching::{FieldHints, SourceKind};
 pub use pipeline::Sink;
+pub use plain::Plain;
 pub use propose::{Glance, Proposal, glance, propose, sample_values};
 pub use reader::Reader;
 pub use spec::{

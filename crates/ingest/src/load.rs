@@ -225,7 +225,7 @@ impl Reader<'_> {
         Ok((converter.evidence, converter.tally))
     }
 
-    fn open(&self, path: &Path, name: &str) -> Result<(Table, Binding)> {
+    pub(crate) fn open(&self, path: &Path, name: &str) -> Result<(Table, Binding)> {
         let table = self.table(path, name.as_ref())?;
         Binding::new(&table, self).map(|binding| (table, binding))
     }

@@ -6,7 +6,7 @@ use marketkit_core::{Error, Result, TableRef, words};
 use marketkit_delivery::exports::resolved;
 
 use crate::order::sort;
-use crate::{Job, Place, Project, RECONCILIATION, REJECTS, Role, is_built_in};
+use crate::{Job, Place, Project, RECONCILIATION, REJECTS, Role, Step, is_built_in};
 
 /// Checks the names that jobs share, and puts each job after those that it follows.
 pub(crate) fn arrange(project: &Project, mut jobs: Vec<Job>) -> Result<Vec<Job>> {
@@ -130,12 +130,22 @@ pub(crate) fn arrange(project: &Project, mut jobs: Vec<Job>) -> Result<Vec<Job>>
             "the jobs {} follow one another",
             words::list(circle.iter().map(|&index| format!("`{}`", names[index])))
         ));
-        jobs[circle[0]].document.locate(
-            &[],
-            error
-                .fix("move the steps that read each other's tables into one job")
-                .about("after"),
-        )
+        let links = circle.iter().zip(circle.iter().cycle().skip(1));
+        let reads: String = links
+            .filter_map(|(&reader, &writer)| {
+                let mut tables = jobs[reader].all_steps().flat_map(Step::tables_read);
+                let table = tables.find(|&table| writers.get(table) == Some(&names[writer]))?;
+                Some(format!(
+                    "; jobs/{}.toml reads `{table}` from jobs/{}.toml",
+                    names[reader], names[writer]
+                ))
+            })
+            .collect();
+        let fix =
+            format!("move steps between them, so that only one reads the other's tables{reads}");
+        jobs[circle[0]]
+            .document
+            .locate(&[], error.fix(fix).about("after"))
     })?;
     for &index in &order {
         jobs[index].lineage = needs[index]

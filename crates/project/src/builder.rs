@@ -103,7 +103,7 @@ impl ProjectBuilder {
             ))
         };
         let jobs = self.jobs.into_iter().map(job).collect::<Result<_>>()?;
-        Project::assemble(
+        let mut project = Project::assemble(
             &self.root,
             document(
                 "marketkit.toml".into(),
@@ -111,7 +111,8 @@ impl ProjectBuilder {
             )?,
             jobs,
             stages,
-        )
+        )?;
+        project.find_lookups().map(|()| project)
     }
 }
 

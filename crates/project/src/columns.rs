@@ -13,68 +13,77 @@ use crate::order;
 use crate::step::Step;
 
 /// The schema of each table that the `chosen` steps write. `outside` gives those of all other
-/// tables.
+/// tables. An error comes with the index of the step at fault.
 pub fn declared_schemas(
     steps: &[Arc<Step>],
     chosen: &BTreeSet<usize>,
     context: &Context,
     outside: impl Fn(&str) -> Result<Schema>,
-) -> Result<BTreeMap<String, Schema>> {
-    let mut declared: BTreeMap<String, Schema> = BTreeMap::new();
-    for step in order::of_steps(steps)
-        .into_iter()
-        .filter(|index| chosen.contains(index))
-        .map(|index| &steps[index])
-    {
-        let input = |table: &str| match TableRef::parse(table) {
-            TableRef {
-                version: Version::History,
-                ..
-            } => Ok(history_frame(&[], context.timezone)?
-                .schema()
-                .as_ref()
-                .clone()),
-            TableRef { name, .. } => declared
-                .get(&name)
-                .cloned()
-                .map_or_else(|| outside(&name), Ok),
-        };
-        if let Some(when) = &step.when {
-            outputs(when, context, &input).map_err(|error| {
-                step.locate(Error {
-                    parameter: vec!["when".into()],
-                    position: None,
-                    ..error
-                })
-            })?;
-        }
-        let outputs = outputs(step, context, &input).map_err(|error| step.locate(error))?;
-        for (table, schema) in step.tables.iter().zip(outputs) {
-            let names = |schema: &Schema| {
-                schema
-                    .iter_names()
-                    .map(|name| name.to_lowercase())
-                    .collect::<BTreeSet<_>>()
-            };
-            if let Some(earlier) = declared
-                .get(table)
-                .filter(|earlier| names(earlier) != names(&schema))
-            {
-                let error = Error::usage(format!(
-                    "this step writes {}, but `{table}` has {}",
-                    words::list(schema.iter_names()),
-                    words::list(earlier.iter_names())
-                ));
-                return Err(step.locate(
-                    error
-                        .fix("give all writers of a table the same columns")
-                        .about("into"),
-                ));
-            }
-            declared.entry(table.clone()).or_insert(schema);
+) -> Result<BTreeMap<String, Schema>, (usize, Error)> {
+    let mut declared = BTreeMap::new();
+    for index in order::of_steps(steps) {
+        if chosen.contains(&index) {
+            declare(&steps[index], context, &outside, &mut declared)
+                .map_err(|error| (index, error))?;
         }
     }
     Ok(declared)
+}
+
+fn declare(
+    step: &Step,
+    context: &Context,
+    outside: &impl Fn(&str) -> Result<Schema>,
+    declared: &mut BTreeMap<String, Schema>,
+) -> Result<()> {
+    let input = |table: &str| match TableRef::parse(table) {
+        TableRef {
+            version: Version::History,
+            ..
+        } => Ok(history_frame(&[], context.timezone)?
+            .schema()
+            .as_ref()
+            .clone()),
+        TableRef { name, .. } => declared
+            .get(&name)
+            .cloned()
+            .map_or_else(|| outside(&name), Ok),
+    };
+    if let Some(when) = &step.when {
+        outputs(when, context, &input).map_err(|error| {
+            step.locate(Error {
+                parameter: vec!["when".into()],
+                position: None,
+                ..error
+            })
+        })?;
+    }
+    let outputs = outputs(step, context, &input).map_err(|error| step.locate(error))?;
+    for (table, schema) in step.tables.iter().zip(outputs) {
+        let names = |schema: &Schema| {
+            schema
+                .iter_names()
+                .map(|name| name.to_lowercase())
+                .collect::<BTreeSet<_>>()
+        };
+        if let Some(earlier) = declared
+            .get(table)
+            .filter(|earlier| names(earlier) != names(&schema))
+        {
+            let error = Error::usage(format!(
+                "this step writes {}, but `{table}` has {}",
+                words::list(schema.iter_names()),
+                words::list(earlier.iter_names())
+            ));
+            return Err(step.locate(
+                error
+                    .fix("give all writers of a table the same columns")
+                    .about("into"),
+            ));
+        }
+        declared.entry(table.clone()).or_insert(schema);
+    }
+    Ok(())
 }
 
 fn outputs(

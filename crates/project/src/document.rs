@@ -196,7 +196,7 @@ fn to_json(value: toml::Value) -> Value {
 }
 
 /// The names of the TOML files in `folder`, in order and without their ending.
-pub(crate) fn toml_files(folder: &Path) -> Result<Vec<String>> {
+pub fn toml_files(folder: &Path) -> Result<Vec<String>> {
     let mut names = Vec::new();
     for entry in std::fs::read_dir(folder).into_iter().flatten() {
         let name = entry

@@ -37,34 +37,44 @@ impl Project {
     /// The project for looking at its tables. A mistake in its files hides none of them: it then
     /// has no sources or jobs, and the time zone of its last run.
     pub fn load_to_read(root: &Path, stages: &'static [StageKind]) -> Result<Self> {
-        Self::load(root, stages).or_else(|error| {
-            let Some(timezone) = Store::read(&root.join("warehouse"))?
-                .value::<Option<LastRun>>(LastRun::KEY)?
-                .map(|last| last.timezone)
+        Self::read(root, stages).or_else(|error| {
+            let Some(last) =
+                Store::read(&root.join("warehouse"))?.value::<Option<LastRun>>(LastRun::KEY)?
             else {
                 return Err(error);
             };
-            let (file, document) = (
-                marketkit_core::config::parse(serde_json::json!({}))?,
-                Document::read(root, "marketkit.toml")?,
-            );
             Ok(Self {
-                root: root.into(),
-                timezone,
-                file,
-                document,
-                jobs: Vec::new(),
-                protected: BTreeSet::new(),
-                layouts: Layouts::default(),
-                stages,
-                memory: Memory::new(None)?.into(),
-                last_tracing: Mutex::default(),
+                timezone: last.timezone,
+                document: Document::read(root, "marketkit.toml")?,
+                ..Self::empty(root, stages)?
             })
+        })
+    }
+
+    /// One without sources or jobs, in UTC. It reads no file.
+    pub fn empty(root: &Path, stages: &'static [StageKind]) -> Result<Self> {
+        Ok(Self {
+            root: root.into(),
+            timezone: Tz::UTC,
+            file: marketkit_core::config::parse(serde_json::json!({}))?,
+            document: Document::new("marketkit.toml".into(), String::new())?,
+            jobs: Vec::new(),
+            protected: BTreeSet::new(),
+            layouts: Layouts::default(),
+            stages,
+            memory: Memory::new(None)?.into(),
+            last_tracing: Mutex::default(),
         })
     }
 
     /// Reads the project in the folder `root`, whose steps may use `stages`.
     pub fn load(root: &Path, stages: &'static [StageKind]) -> Result<Self> {
+        let mut project = Self::read(root, stages)?;
+        project.find_lookups().map(|()| project)
+    }
+
+    /// The same from its files alone, so before [`Project::find_lookups`].
+    pub fn read(root: &Path, stages: &'static [StageKind]) -> Result<Self> {
         if !root.join("marketkit.toml").is_file() {
             let error = Error::usage(format!("there is no marketkit.toml in {}", root.display()));
             return Err(error.fix(

@@ -92,6 +92,14 @@ impl Project {
             .collect()
     }
 
+    /// The steps of the jobs that can use any other job's columns. A job that read their tables
+    /// could not be one of those others.
+    pub fn steps_of_last_jobs(&self) -> impl Iterator<Item = &str> {
+        let looks_up = |job: &&Job| job.all_steps().any(|step| step.properties.lookup.is_some());
+        let jobs = self.jobs.iter().filter(looks_up);
+        jobs.flat_map(Job::all_steps).map(Step::name)
+    }
+
     /// Whether `table` comes from a protected source without passing a private step.
     pub fn is_protected(&self, table: &str) -> bool {
         self.protected.contains(table)

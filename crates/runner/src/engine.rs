@@ -12,6 +12,8 @@ use marketkit_project::{Job, Project};
 use marketkit_sources::{LoadObserver, Loader, Settings, prepare_hash_key};
 use marketkit_store::{Commit, Event, Severity, StepLog, Store};
 
+use crate::views::Writer;
+
 /// What the engine is doing, for a terminal or a log.
 pub enum Progress<'a> {
     /// Work that may take long has begun, or has got as far as `rows`.
@@ -182,7 +184,7 @@ impl Engine {
 
     /// Tries the alerts that are still waiting. Returns how many still are.
     pub fn send_alerts(&self) -> Result<usize> {
-        self.deliver(&self.write_store()?)
+        self.deliver(&self.write_store()?.store)
     }
 
     pub(crate) fn deliver(&self, store: &Store) -> Result<usize> {
@@ -225,7 +227,14 @@ impl Engine {
         Store::read(&self.warehouse())
     }
 
-    pub(crate) fn write_store(&self) -> Result<Store> {
+    pub(crate) fn write_store(&self) -> Result<Writer<'_>> {
+        Ok(Writer {
+            engine: self,
+            store: self.lock_store()?,
+        })
+    }
+
+    pub(crate) fn lock_store(&self) -> Result<Store> {
         let store = Store::write(&self.warehouse(), || {
             self.say(
                 Severity::Warning,

@@ -15,7 +15,7 @@ use crate::Engine;
 use crate::people::Register;
 
 /// What a project needs besides its warehouse, its sources, and the files that its steps name.
-const PROJECT_FILES: [&str; 7] = [
+pub(crate) const PROJECT_FILES: [&str; 7] = [
     "marketkit.toml",
     ".gitignore",
     ".origins",

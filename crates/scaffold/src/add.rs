@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::io::Write;
-use std::path::Path;
 
 use marketkit_core::{Error, Result, words};
 use marketkit_runner::{Project, Reach, StepOutline};
@@ -14,6 +13,7 @@ use crate::rename::{self, Renamer, Renames};
 use crate::render::Filler;
 use crate::settings::Choices;
 use crate::source::{self, Source};
+use crate::toml_file::TomlFile;
 use crate::{Request, Run, Scaffolded, Template, outside, schemas};
 
 /// Adds the template's job. A source or a step that means the same as the project's is reused, and
@@ -141,7 +141,11 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
         .try_for_each(|(name, text)| alone.show(&format!("sql/{name}.sql"), text))?;
     let alone = alone.check(request.stages)?;
     let wanted = alone.steps();
-    let same = same_steps(&wanted, &steps, &reused);
+    let mut shared = project.steps();
+    if alone.steps_of_last_jobs().next().is_none() {
+        shared.retain(|step| project.steps_of_last_jobs().all(|name| name != step.name));
+    }
+    let same = same_steps(&wanted, &shared, &reused);
     for step in &wanted {
         let names = step.tables.iter().map(String::as_str).chain([step.name]);
         if same.contains(&step) {
@@ -184,6 +188,10 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
     }
     let renamer = Renamer::new(&job_text, &renames, request.stages)?;
     let additions = filler.additions(&template)?;
+    // The report keeps the project's own look.
+    let mut additions = TomlFile::parse(&additions)?;
+    additions.remove_key("report");
+    let additions = additions.finish();
     let alerts: Renames = rename::alert_names(&additions)?
         .iter()
         .map(|name| (name.clone(), free(name)))
@@ -206,7 +214,7 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
         |name: &str| reused.contains(name) || wanted.iter().any(|step| step.reads.contains(&name));
     renames.extend(alerts.into_iter().filter(|(name, _)| !is_table(name)));
 
-    copy_project(&request.folder, &draft)?;
+    draft.show_project(&request.folder)?;
     let origin = Origin {
         renames,
         reused,
@@ -236,6 +244,9 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
         .is_from_outside
         .then(|| outside::judge(&drafted, &[files, servers, choices.servers()].concat()))
         .transpose()?;
+    draft
+        .check_in(&request.folder, request.stages)
+        .map_err(|error| error.within("nothing was added"))?;
     crate::consent::require(request, &template, &drafted)?;
     draft.write(&request.folder)?;
     let appended = fs::File::options()
@@ -300,37 +311,4 @@ fn require_renamed(step: &StepOutline, renames: &Renames) -> Result<()> {
         }
         None => Ok(()),
     }
-}
-
-/// Shows the draft the project's jobs and queries, so that the new job is checked among them.
-fn copy_project(folder: &Path, draft: &Draft) -> Result<()> {
-    let is_generated = |entry: &walkdir::DirEntry| {
-        entry.depth() == 1
-            && ["warehouse", "reports", "data", "target", ".git"]
-                .iter()
-                .any(|name| entry.file_name() == *name)
-    };
-    for entry in walkdir::WalkDir::new(folder)
-        .follow_links(true)
-        .into_iter()
-        .filter_entry(|entry| !is_generated(entry))
-        .flatten()
-    {
-        if entry.file_type().is_file()
-            && entry
-                .path()
-                .extension()
-                .is_some_and(|extension| extension == "toml" || extension == "sql")
-        {
-            draft.show(
-                &entry
-                    .path()
-                    .strip_prefix(folder)
-                    .unwrap_or(entry.path())
-                    .to_string_lossy(),
-                &read(entry.path())?,
-            )?;
-        }
-    }
-    Ok(())
 }

@@ -30,7 +30,7 @@ impl Draft {
     }
 
     /// Adds a file that the project will get.
-    pub fn create(&mut self, name: &str, text: &str) -> Result<()> {
+    pub fn create(&mut self, name: &str, text: impl AsRef<[u8]>) -> Result<()> {
         // Two jobs may read one query.
         self.new_files
             .extend((!self.new_files.iter().any(|known| known == name)).then(|| name.into()));
@@ -38,7 +38,7 @@ impl Draft {
     }
 
     /// Adds a file that is only there to be checked against.
-    pub fn show(&self, name: &str, text: &str) -> Result<()> {
+    pub fn show(&self, name: &str, text: impl AsRef<[u8]>) -> Result<()> {
         if !Path::new(name)
             .components()
             .all(|part| matches!(part, Component::Normal(_)))
@@ -51,6 +51,36 @@ impl Draft {
         write(&self.folder().join(name), text)
     }
 
+    /// Shows the settings, jobs, queries and logo of the project in `folder`, so that a change is
+    /// checked among them.
+    pub fn show_project(&self, folder: &Path) -> Result<()> {
+        let is_generated = |entry: &walkdir::DirEntry| {
+            entry.depth() == 1
+                && ["warehouse", "reports", "data", "target", ".git"]
+                    .iter()
+                    .any(|name| entry.file_name() == *name)
+        };
+        let walk = walkdir::WalkDir::new(folder).follow_links(true).into_iter();
+        let files = walk.filter_entry(|entry| !is_generated(entry)).flatten();
+        let files = files.filter(|entry| {
+            let ending = entry.path().extension().unwrap_or_default();
+            entry.file_type().is_file() && (ending == "toml" || ending == "sql")
+        });
+        let settings = read(&folder.join("marketkit.toml"))?.parse::<toml_edit::DocumentMut>();
+        let logo = settings
+            .ok()
+            .and_then(|settings| Some(folder.join(settings.get("report")?.get("logo")?.as_str()?)));
+        let logo = logo.filter(|path| path.is_file());
+        for path in files.map(walkdir::DirEntry::into_path).chain(logo) {
+            let bytes = fs::read(&path).map_err(|error| Error::io("read", &path, error))?;
+            self.show(
+                &path.strip_prefix(folder).unwrap_or(&path).to_string_lossy(),
+                bytes,
+            )?;
+        }
+        Ok(())
+    }
+
     /// Shows the layouts that `folder` already has, since a source may name one, and adds the
     /// template's others.
     pub fn add_layouts(&mut self, folder: &Path, template: &Template) -> Result<()> {
@@ -61,7 +91,7 @@ impl Draft {
         {
             self.show(
                 &format!("layouts/{}", file.file_name().display()),
-                &fs::read_to_string(file.path()).unwrap_or_default(),
+                fs::read_to_string(file.path()).unwrap_or_default(),
             )?;
         }
         template.files_in("layouts").try_for_each(|(name, text)| {
@@ -78,7 +108,15 @@ impl Draft {
     }
 
     pub fn check(&self, stages: &'static [StageKind]) -> Result<Project> {
-        Project::load(self.folder(), stages)
+        Project::read(self.folder(), stages)
+    }
+
+    /// The same with the data and the warehouse of the project in `folder`, which decide where
+    /// its jobs find each other's columns.
+    pub fn check_in(&self, folder: &Path, stages: &'static [StageKind]) -> Result<Project> {
+        let mut project = self.check(stages)?;
+        project.root = folder.into();
+        project.find_lookups().map(|()| project)
     }
 
     /// Copies the new files into `folder`, unless any of them is there already.
@@ -116,7 +154,7 @@ pub(crate) fn read(path: &Path) -> Result<String> {
 }
 
 /// Also makes its folder.
-pub(crate) fn write(path: &Path, text: &str) -> Result<()> {
+pub(crate) fn write(path: &Path, text: impl AsRef<[u8]>) -> Result<()> {
     let written = path
         .parent()
         .map_or(Ok(()), fs::create_dir_all)

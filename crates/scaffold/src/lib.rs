@@ -1,8 +1,9 @@
-//! Templates to projects: `marketkit new`, `add`, `save` and `suggest`.
+//! Templates to projects: `marketkit new`, `add`, `set`, `save` and `suggest`.
 
 mod add;
 mod consent;
 mod draft;
+mod merge;
 mod new;
 mod origin;
 mod outside;
@@ -13,6 +14,7 @@ mod render;
 mod rust;
 mod save;
 mod schemas;
+mod set;
 mod settings;
 mod source;
 mod suggest;
@@ -30,7 +32,9 @@ pub use origin::follow_fields;
 pub use questions::Ask;
 pub use save::save;
 pub use schemas::write_schemas;
-pub use settings::COMMON_SETTINGS;
+pub use set::set;
+pub use settings::{COMMON_SETTINGS, reading_settings};
+pub use source::as_flags;
 pub use suggest::{Suggestions, suggest};
 pub use template::{Template, TemplateSource, templates};
 

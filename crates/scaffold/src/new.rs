@@ -62,6 +62,11 @@ pub fn new(request: &Request) -> Result<Scaffolded> {
     project.push_str(&filler.additions(&template)?);
 
     draft.create("marketkit.toml", &project)?;
+    for (name, bytes) in &template.logos {
+        if project.contains(name) {
+            draft.create(name, bytes)?;
+        }
+    }
     let origin = Origin::new(&template, &template.name, &filler);
     let files = origin.files(&template, &filler)?;
     let written: Vec<&str> = files
@@ -74,7 +79,7 @@ pub fn new(request: &Request) -> Result<Scaffolded> {
     origin.keep(&template, &mut draft)?;
     draft.create(
         "README.md",
-        &format!(
+        format!(
             "{}\n{}",
             template.file("README.md").unwrap_or_default(),
             template::text("_project/README.md")?
@@ -87,7 +92,7 @@ pub fn new(request: &Request) -> Result<Scaffolded> {
     };
     draft.create(
         ".gitignore",
-        &(template::text("_project/gitignore")?.to_owned() + built),
+        template::text("_project/gitignore")?.to_owned() + built,
     )?;
     schemas::files(request.stages)
         .iter()

@@ -1,5 +1,5 @@
-//! How a job was made from its template, so that it can follow when a source gains or loses a
-//! field.
+//! How a job was made from its template, so that it can follow when a setting changes, or a
+//! source gains or loses a field.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -12,12 +12,13 @@ use toml_edit::DocumentMut;
 
 use crate::Template;
 use crate::draft::{Draft, read, write};
+use crate::merge::merge;
 use crate::rename::{self, Renamer, Renames};
 use crate::render::Filler;
 
 const FOLDER: &str = ".origins";
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Origin {
     pub template: String,
     pub job: String,
@@ -39,6 +40,36 @@ impl Origin {
             sources: filler.sources.clone(),
             renames: Renames::new(),
             reused: BTreeSet::new(),
+        }
+    }
+
+    /// Those of the project in `folder`, in the order of their jobs' names.
+    pub fn all(folder: &Path) -> Result<Vec<Self>> {
+        let mut all: Vec<Self> = Vec::new();
+        for file in fs::read_dir(folder.join(FOLDER))
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
+            all.extend(serde_json::from_str(&read(&file.path())?).ok());
+        }
+        all.sort_by(|a, b| a.job.cmp(&b.job));
+        Ok(all)
+    }
+
+    pub fn path(&self) -> String {
+        format!("{FOLDER}/{}.json", self.job)
+    }
+
+    /// With the defaults of the settings that the template has gained since.
+    pub fn filler(&self, template: &Template, stages: &'static [StageKind]) -> Filler {
+        let defaults = template.settings.iter();
+        let defaults = defaults.map(|(name, setting)| (name.clone(), setting.default.clone()));
+        Filler {
+            settings: defaults.chain(self.settings.clone()).collect(),
+            sources: self.sources.clone(),
+            stages,
+            fresh_id: String::new(),
         }
     }
 
@@ -83,17 +114,17 @@ impl Origin {
         if template.is_from_outside {
             Ok(())
         } else {
-            draft.create(&format!("{FOLDER}/{}.json", self.job), &self.text()?)
+            draft.create(&self.path(), &self.text()?)
         }
     }
 
-    fn text(&self) -> Result<String> {
+    pub fn text(&self) -> Result<String> {
         Ok(format!("{}\n", serde_json::to_string(self)?))
     }
 
     /// Takes the fields that `project` has now, and sets what `--map` would have. Returns those
     /// that came or went.
-    fn take_fields(
+    pub fn take_fields(
         &mut self,
         template: &Template,
         project: &mut DocumentMut,
@@ -152,20 +183,12 @@ impl Origin {
 /// its sources have now, and keeps the user's edits. Returns a line for each job that it changed.
 pub fn follow_fields(folder: &Path, stages: &'static [StageKind]) -> Result<Vec<String>> {
     let mut told = Vec::new();
-    for path in fs::read_dir(folder.join(FOLDER))
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|file| file.path())
-    {
+    for mut origin in Origin::all(folder)? {
         // Loading the project says what is wrong with its settings.
         let Some(text) = read(&folder.join("marketkit.toml")).ok() else {
             break;
         };
-        let (Ok(mut project), Ok(mut origin)) = (
-            text.parse::<DocumentMut>(),
-            serde_json::from_str::<Origin>(&read(&path)?),
-        ) else {
+        let Ok(mut project) = text.parse::<DocumentMut>() else {
             continue;
         };
         let template = Template::built_in(&origin.template)?;
@@ -176,10 +199,8 @@ pub fn follow_fields(folder: &Path, stages: &'static [StageKind]) -> Result<Vec<
         }
         let render = |sources: &Map<String, Value>| {
             let filler = Filler {
-                settings: origin.settings.clone(),
                 sources: sources.clone(),
-                stages,
-                fresh_id: String::new(),
+                ..origin.filler(&template, stages)
             };
             origin.files(&template, &filler).map(BTreeMap::from_iter)
         };
@@ -194,7 +215,7 @@ pub fn follow_fields(folder: &Path, stages: &'static [StageKind]) -> Result<Vec<
                 (_, Err(_)) => continue,
                 (old, Ok(own)) => {
                     let old = old.map_or("", String::as_str);
-                    diffy::merge(old, &own.replace("\r\n", "\n"), &new).map_err(|_| {
+                    merge(&name, old, &own, &new).map_err(|_| {
                         conflict(
                             &name,
                             &changed,
@@ -216,7 +237,7 @@ pub fn follow_fields(folder: &Path, stages: &'static [StageKind]) -> Result<Vec<
         writes.extend(
             Some(("marketkit.toml".into(), project.to_string())).filter(|(_, new)| *new != text),
         );
-        writes.push((format!("{FOLDER}/{}.json", origin.job), origin.text()?));
+        writes.push((origin.path(), origin.text()?));
         for (name, text) in writes {
             write(&folder.join(name), &text)?;
         }

@@ -1,4 +1,4 @@
-//! A template from a folder or a git repository. It is only ever read as text.
+//! A template from a folder or a git repository. It is only ever read, never run.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -18,6 +18,39 @@ const FOLDERS: [(&str, &str); 4] = [
     ("layouts", "toml"),
 ];
 
+/// The name, without its ending, of the picture for the report.
+pub(crate) const LOGO: &str = "logo";
+
+/// What a template's folder holds.
+pub(crate) struct Contents {
+    pub name: String,
+    pub files: BTreeMap<String, String>,
+    /// Each picture that is called [`LOGO`], by its file's name.
+    pub logos: BTreeMap<String, Vec<u8>>,
+}
+
+impl Contents {
+    fn of(place: &str, folder: &Path) -> Result<Self> {
+        let mut logos = BTreeMap::new();
+        let entries = WalkDir::new(folder).min_depth(1).max_depth(1);
+        for entry in entries.into_iter().flatten() {
+            let path = entry.path();
+            if path.file_stem().is_some_and(|stem| stem == LOGO)
+                && entry.file_type().is_file()
+                && entry.metadata().is_ok_and(|file| file.len() <= MAX_BYTES)
+            {
+                let bytes = std::fs::read(path).map_err(|error| Error::io("read", path, error))?;
+                logos.insert(entry.file_name().to_string_lossy().into(), bytes);
+            }
+        }
+        Ok(Self {
+            name: name_of(place),
+            files: files_in(folder)?,
+            logos,
+        })
+    }
+}
+
 pub(crate) fn is_git_url(text: &str) -> bool {
     text.contains("://")
         || text
@@ -25,15 +58,15 @@ pub(crate) fn is_git_url(text: &str) -> bool {
             .is_some_and(|(host, _)| host.contains('@') && !host.contains('/'))
 }
 
-/// The name and the files of the template at `place`: a folder from `base` on, or a git URL and
+/// The template at `place`: a folder from `base` on, or a git URL and
 /// perhaps `#folder`.
-pub(crate) fn read(place: &str, base: &Path) -> Result<(String, BTreeMap<String, String>)> {
+pub(crate) fn read(place: &str, base: &Path) -> Result<Contents> {
     if !is_git_url(place) {
         let folder = base.join(place).canonicalize().map_err(|error| {
             Error::usage(format!("cannot read the template {place}: {error}"))
                 .fix("give a folder, a git URL, or one of `marketkit templates`")
         })?;
-        return Ok((name_of(&folder.to_string_lossy()), files_in(&folder)?));
+        return Contents::of(&folder.to_string_lossy(), &folder);
     }
     let (url, within) = place.split_once('#').unwrap_or((place, ""));
     let scratch =
@@ -55,10 +88,7 @@ pub(crate) fn read(place: &str, base: &Path) -> Result<(String, BTreeMap<String,
         ))
         .fix("correct what follows #")
     })?;
-    Ok((
-        name_of(if within.is_empty() { url } else { within }),
-        files_in(&folder)?,
-    ))
+    Contents::of(if within.is_empty() { url } else { within }, &folder)
 }
 
 /// Without hooks, submodules, links, or the transports that start a program.

@@ -23,7 +23,7 @@ impl Part {
                 Array::from_iter(marketkit_runner::file_mark(&folder.join("data").join(file)));
             project["sources"][source]["simulated"] = toml_edit::value(marks);
         }
-        write(&path, &project.to_string())
+        write(&path, project.to_string())
     }
 }
 

@@ -30,19 +30,26 @@ pub fn save(folder: &Path, target: &Path, stages: &'static [StageKind]) -> Resul
         match name.strip_prefix("jobs/") {
             Some(_) => draft.create(
                 if is_one_job { "job.toml" } else { name },
-                &escape(&job(text, &mut taken, &mut left_out)?),
+                escape(&job(text, &mut taken, &mut left_out)?),
             )?,
             None if name.starts_with("layouts/") => draft.create(name, text)?,
-            None => draft.create(name, &escape(text))?,
+            None => draft.create(name, escape(text))?,
         }
     }
 
     let path = folder.join("marketkit.toml");
     let settings = read(&path)?;
-    let settings: Table = settings
+    let mut settings: Table = settings
         .trim_start_matches('\u{feff}')
         .parse()
         .map_err(|error| Error::io("read", &path, error))?;
+    let report = &project.file.report;
+    if let Some((path, (_, bytes))) = report.logo.as_ref().zip(report.read_logo(folder)?) {
+        let ending = path.rsplit('.').next().unwrap_or_default();
+        let name = format!("{}.{}", outside::LOGO, ending.to_lowercase());
+        draft.create(&name, bytes)?;
+        settings["report"]["logo"] = name.into();
+    }
     let mut sources = Table::new();
     for (name, spec) in project.sources() {
         draft.create(&format!("kinds/{name}.toml"), &to_toml(&kind(name, spec)?)?)?;
@@ -88,9 +95,9 @@ pub fn save(folder: &Path, target: &Path, stages: &'static [StageKind]) -> Resul
     )?;
     draft.create(
         "project.toml",
-        &escape(&to_toml(&additions(settings, is_one_job, &mut left_out))?),
+        escape(&to_toml(&additions(settings, is_one_job, &mut left_out))?),
     )?;
-    draft.create("README.md", &format!("{description}\n"))?;
+    draft.create("README.md", format!("{description}\n"))?;
     draft.write(target)?;
     Ok(left_out)
 }
@@ -214,9 +221,9 @@ fn tables_in<'a>(job: &'a mut DocumentMut, key: &str) -> Vec<&'a mut dyn TableLi
     }
 }
 
-/// The alerts without whom they tell, and the privacy budgets without their ledgers.
+/// The report's look, the alerts without whom they tell, and the privacy budgets without their ledgers.
 fn additions(mut settings: Table, is_one_job: bool, left_out: &mut Vec<String>) -> Table {
-    settings.retain(|key, _| ["alert", "privacy"].contains(&key));
+    settings.retain(|key, _| ["alert", "privacy", "report"].contains(&key));
     for alert in settings
         .get_mut("alert")
         .and_then(Value::as_array_mut)

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use marketkit_core::{Error, Result, words};
+use marketkit_core::{Error, Result, config, words};
+use marketkit_ingest::SourceSpec;
 use serde_json::{Map, Value};
 
 use crate::template::Setting;
@@ -52,7 +53,7 @@ pub const COMMON_SETTINGS: [(&str, &str); 15] = [
 ];
 /// The first of the common settings are the project's; the rest are a source's, and may be given as
 /// `SOURCE.KEY`.
-const PROJECT_SETTINGS: usize = 6;
+pub(crate) const PROJECT_SETTINGS: usize = 6;
 
 #[derive(Default)]
 pub(crate) struct SourceChoices {
@@ -198,24 +199,6 @@ impl Choices {
         let (source, name) = key
             .split_once('.')
             .map_or((None, key), |(source, name)| (Some(source), name));
-        let text = text
-            .strip_prefix('"')
-            .and_then(|text| text.strip_suffix('"'))
-            .unwrap_or(text);
-        let typed = |text: &str| {
-            serde_json::from_str(&text.to_lowercase())
-                .ok()
-                .filter(|value: &Value| value.is_number() || value.is_boolean())
-                .unwrap_or_else(|| text.into())
-        };
-        let list = || {
-            text.split(',')
-                .map(str::trim)
-                .filter(|item| !item.is_empty())
-                .map(typed)
-                .collect::<Value>()
-        };
-        let plain = || typed(text);
         match (
             COMMON_SETTINGS
                 .iter()
@@ -223,21 +206,13 @@ impl Choices {
             source,
             self.template.get_mut(name),
         ) {
-            (_, None, Some(value)) => *value = if value.is_array() { list() } else { plain() },
+            (_, None, Some(value)) => *value = value_of(name, text, Some(value)),
             (Some(..PROJECT_SETTINGS), None, _) => {
-                let value = match name {
-                    "mail_to" => list(),
-                    "max_reject_share" => plain(),
-                    _ => text.into(),
-                };
+                let value = value_of(name, text, None);
                 self.project.insert(name.into(), value);
             }
             (Some(PROJECT_SETTINGS..), ..) => {
-                let value = match name {
-                    "separator" if ["tab", "\\t"].contains(&text) => "\t".into(),
-                    "skip" => text.split(',').map(str::trim).collect(),
-                    _ => Value::from(text),
-                };
+                let value = value_of(name, text, None);
                 match source {
                     Some(source) => _ = self.source(source)?.settings.insert(name.into(), value),
                     None => self
@@ -262,7 +237,60 @@ impl Choices {
     }
 }
 
-fn split<'a>(flag: &str, argument: &'a str, at: char, form: &str) -> Result<(&'a str, &'a str)> {
+/// What `text` means for the setting `name`. A template's own setting has a `default`.
+pub(crate) fn value_of(name: &str, text: &str, default: Option<&Value>) -> Value {
+    let text = text
+        .strip_prefix('"')
+        .and_then(|text| text.strip_suffix('"'))
+        .unwrap_or(text);
+    let typed = |text: &str| {
+        serde_json::from_str(&text.to_lowercase())
+            .ok()
+            .filter(|value: &Value| value.is_number() || value.is_boolean())
+            .unwrap_or_else(|| text.into())
+    };
+    let items = text.split(',').map(str::trim);
+    match (default, name) {
+        (Some(Value::Array(_)), _) | (None, "mail_to") => {
+            items.filter(|item| !item.is_empty()).map(typed).collect()
+        }
+        (Some(_), _) | (None, "max_reject_share") => typed(text),
+        (None, "separator") if ["tab", "\\t"].contains(&text) => "\t".into(),
+        (None, "skip") => items.collect(),
+        _ => text.into(),
+    }
+}
+
+/// `spec` with those `assignments`, each as `KEY=VALUE`, that say how to read a file.
+pub fn reading_settings(spec: &SourceSpec, assignments: &[String]) -> Result<SourceSpec> {
+    const KEYS: [&str; 7] = [
+        "date_order",
+        "decimal_mark",
+        "separator",
+        "encoding",
+        "sheet",
+        "skip",
+        "max_reject_share",
+    ];
+    let mut settings = serde_json::to_value(spec)?;
+    for assignment in assignments {
+        let (key, text) = split("--set", assignment, '=', "KEY=VALUE")?;
+        if !KEYS.contains(&key) {
+            let cause = format!("a file has no setting {}", words::quoted(key));
+            return Err(Error::usage(cause).fix(words::suggest(key, KEYS)));
+        }
+        settings[key] = value_of(key, text, None);
+    }
+    let spec: SourceSpec = config::parse(settings)?;
+    spec.check().map(|()| spec)
+}
+
+pub(crate) fn split<'a>(
+    flag: &str,
+    argument: &'a str,
+    at: char,
+    form: &str,
+) -> Result<(&'a str, &'a str)> {
     argument.split_once(at).ok_or_else(|| {
         Error::usage(format!("{flag} cannot take {}", words::quoted(argument)))
             .fix(format!("write it as {flag} {form}"))

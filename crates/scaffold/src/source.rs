@@ -37,7 +37,10 @@ impl Source<'_> {
         let own = &self.choices.sources[self.name];
         let mut settings = own.settings.clone();
         let (base, path) = match &own.path {
-            Some(path) => (request.folder.clone(), locate(request, path)?),
+            Some(path) => (
+                request.folder.clone(),
+                locate(&request.base, &request.folder, path)?,
+            ),
             None => (self.simulate(sample, draft)?, sample.into()),
         };
         settings.insert("path".into(), path.into());
@@ -98,7 +101,11 @@ impl Source<'_> {
         if self.template.fields_from.is_empty() {
             return Ok(proposal);
         }
-        for (column, field_type) in self.named_columns(&proposal.other_columns) {
+        let value_of = |setting: &str| self.choices.template.get(setting);
+        for (column, field_type) in self
+            .template
+            .named_columns(value_of, &proposal.other_columns)
+        {
             if !kind.fields.contains_key(column) && !column.starts_with('_') {
                 kind.fields
                     .insert(column.clone(), FieldHints::plain(field_type));
@@ -115,27 +122,6 @@ impl Source<'_> {
             &mapped,
         )
         .map_err(as_flags)
-    }
-
-    /// Those of `columns` that a setting names. As fields, a cell of theirs that is no number is a
-    /// reject with its line.
-    fn named_columns<'c>(&self, columns: &'c [String]) -> Vec<(&'c String, FieldType)> {
-        let mut named = Vec::new();
-        for (setting, &field_type) in &self.template.fields_from {
-            let value = self.choices.template.get(setting).unwrap_or(&Value::Null);
-            let texts = value
-                .as_array()
-                .map_or(std::slice::from_ref(value), Vec::as_slice)
-                .iter()
-                .filter_map(Value::as_str);
-            for pattern in texts.flat_map(|text| text.split(':')) {
-                let fitting = columns
-                    .iter()
-                    .filter(|column| words::wildcard(pattern, column).is_some());
-                named.extend(fitting.map(|column| (column, field_type)));
-            }
-        }
-        named
     }
 
     /// Returns the folder that `sample` starts from.
@@ -171,9 +157,36 @@ impl Source<'_> {
     }
 }
 
+impl TemplateSource {
+    /// Those of `columns` that a setting names. As fields, a cell of theirs that is no number is a
+    /// reject with its line.
+    pub(crate) fn named_columns<'c, 'v>(
+        &self,
+        value_of: impl Fn(&str) -> Option<&'v Value>,
+        columns: &'c [String],
+    ) -> Vec<(&'c String, FieldType)> {
+        let mut named = Vec::new();
+        for (setting, &field_type) in &self.fields_from {
+            let value = value_of(setting).unwrap_or(&Value::Null);
+            let texts = value
+                .as_array()
+                .map_or(std::slice::from_ref(value), Vec::as_slice)
+                .iter()
+                .filter_map(Value::as_str);
+            for pattern in texts.flat_map(|text| text.split(':')) {
+                let fitting = columns
+                    .iter()
+                    .filter(|column| words::wildcard(pattern, column).is_some());
+                named.extend(fitting.map(|column| (column, field_type)));
+            }
+        }
+        named
+    }
+}
+
 /// The user's path as the project refers to it: from the project's folder if it lies inside, else
 /// absolute.
-fn locate(request: &Request, path: &str) -> Result<String> {
+pub(crate) fn locate(base: &Path, folder: &Path, path: &str) -> Result<String> {
     if is_remote(path) {
         return Ok(path.into());
     }
@@ -183,8 +196,8 @@ fn locate(request: &Request, path: &str) -> Result<String> {
         .zip(std::env::home_dir())
         .map(|(rest, home)| home.join(rest));
     let (full, folder) = (
-        absolute(&home.unwrap_or_else(|| request.base.join(path)))?,
-        absolute(&request.folder)?,
+        absolute(&home.unwrap_or_else(|| base.join(path)))?,
+        absolute(folder)?,
     );
     let inside = full
         .strip_prefix(&folder)
@@ -220,7 +233,7 @@ fn absolute(path: &Path) -> Result<PathBuf> {
 
 /// Before there is a project, a setting is given by a flag, and a missing one is a fault of the
 /// call.
-pub(crate) fn as_flags(error: Error) -> Error {
+pub fn as_flags(error: Error) -> Error {
     let setting = match error.parameter.as_slice() {
         [setting] => setting.as_str(),
         [fields, _]

@@ -21,6 +21,9 @@ pub struct Template {
     /// By their paths in its folder.
     #[serde(skip)]
     files: BTreeMap<String, String>,
+    /// Pictures for the report, by their names.
+    #[serde(skip)]
+    pub(crate) logos: BTreeMap<String, Vec<u8>>,
     #[serde(skip)]
     pub(crate) is_from_outside: bool,
     pub description: String,
@@ -132,9 +135,10 @@ impl Template {
                     .fix(words::suggest(name, built_in_names())),
             );
         }
-        let (name, files) = outside::read(name, base)?;
+        let outside::Contents { name, files, logos } = outside::read(name, base)?;
         let template = Self {
             is_from_outside: true,
+            logos,
             ..Self::of(&name, files)?
         };
         let is_misplaced = |source: &TemplateSource| {

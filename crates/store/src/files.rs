@@ -146,25 +146,8 @@ impl Files {
         if parts.is_empty() {
             return Ok(DataFrame::empty_with_schema(&columns).lazy());
         }
-        let conform = |alike: &[Part]| {
-            let (schema, plan) = (&schemas[&alike[0].shape], scan(alike)?);
-            let column = |wanted: Field| {
-                let own = schema
-                    .iter()
-                    .find(|(name, _)| name.to_lowercase() == wanted.name.to_lowercase());
-                own.map_or(lit(NULL).cast(wanted.dtype.clone()), |(name, found)| {
-                    convert(frame::named(name), found, &wanted.dtype)
-                })
-                .alias(wanted.name.clone())
-            };
-            let names: Vec<Expr> = columns
-                .iter_names()
-                .map(|name| frame::named(name))
-                .collect();
-            Ok(plan
-                .with_columns(columns.iter_fields().map(column).collect::<Vec<_>>())
-                .select(names))
-        };
+        let conform =
+            |alike: &[Part]| Ok(conformed(scan(alike)?, &schemas[&alike[0].shape], &columns));
         Ok(concat(
             parts
                 .chunk_by(|a, b| a.shape == b.shape)
@@ -254,6 +237,34 @@ pub fn union_schema<'a>(schemas: impl IntoIterator<Item = &'a Schema>) -> Schema
         known.dtype = widest(&known.dtype, &field.dtype);
     }
     columns.into_values().collect()
+}
+
+/// The rows of `tables` under their [`union_schema`].
+pub fn stack(tables: Vec<DataFrame>) -> Result<LazyFrame> {
+    let schemas: Vec<Schema> = tables.iter().map(frame::columns_of).collect();
+    let columns = union_schema(&schemas);
+    let conform = |(rows, schema): (DataFrame, _)| conformed(rows.lazy(), schema, &columns);
+    let plans: Vec<LazyFrame> = tables.into_iter().zip(&schemas).map(conform).collect();
+    Ok(concat(plans, UnionArgs::default())?)
+}
+
+/// `plan`, which has `schema`, with just these `columns`.
+fn conformed(plan: LazyFrame, schema: &Schema, columns: &Schema) -> LazyFrame {
+    let column = |wanted: Field| {
+        let own = schema
+            .iter()
+            .find(|(name, _)| name.to_lowercase() == wanted.name.to_lowercase());
+        own.map_or(lit(NULL).cast(wanted.dtype.clone()), |(name, found)| {
+            convert(frame::named(name), found, &wanted.dtype)
+        })
+        .alias(wanted.name.clone())
+    };
+    let names: Vec<Expr> = columns
+        .iter_names()
+        .map(|name| frame::named(name))
+        .collect();
+    plan.with_columns(columns.iter_fields().map(column).collect::<Vec<_>>())
+        .select(names)
 }
 
 /// Stored rows without their hidden columns. A column that has never had a value is text.

@@ -25,7 +25,7 @@ pub use backup::copy_durably;
 pub use catalogue::{Record, Store};
 pub use commit::Commit;
 pub use cut::Cut;
-pub use files::{Files, Part, Parts, as_shown, row_count, sync_folder, union_schema};
+pub use files::{Files, Part, Parts, as_shown, row_count, stack, sync_folder, union_schema};
 pub use log::{Alert, Event, LOG_TABLES, PendingAlert, RunEnd, RunStatus, Severity, StepLog};
 pub use maintain::Vacuumed;
 pub use open::FORMAT_VERSION;

@@ -102,7 +102,7 @@ pub(super) fn remove_unfinished(root: &Path, path: &str) -> Result<()> {
 }
 
 /// There is at least one batch, since it names the columns.
-pub(super) fn write(
+pub fn write(
     path: &Path,
     format: Format,
     mut batches: impl Iterator<Item = Result<DataFrame>>,
@@ -132,15 +132,10 @@ pub(super) fn write(
             all.try_for_each(|rows| each_object(&rows?, |object| writeln!(out, "{object}")))
         }
         Format::Parquet => {
-            // Polars gives a column of decimals with both signs a wrong range, by which readers
-            // would skip rows.
-            let statistics = StatisticsOptions {
-                min_value: false,
-                max_value: false,
-                ..StatisticsOptions::default()
-            };
+            // Polars gives a column of decimals with both signs a wrong range, and marks pages with
+            // statistics but no range as all null. By either, readers would skip rows.
             let mut writer = ParquetWriter::new(out)
-                .with_statistics(statistics)
+                .with_statistics(StatisticsOptions::empty())
                 .batched(first.schema())
                 .map_err(io::Error::other)?;
             all.try_for_each(|rows| {

@@ -93,22 +93,7 @@ impl ExportSpec {
                 "remove `only_changed` and `token_env`",
             ),
             (Some(path), None, None) => {
-                let target = resolved(root, path);
-                let is_read = |read: &str| {
-                    target.starts_with(resolved(root, read))
-                        || glob::Pattern::new(&resolved(root, read).to_string_lossy())
-                            .is_ok_and(|pattern| pattern.matches_path(&target))
-                };
-                // A source passes over a project that lies below its folder.
-                let is_above = |read: &str| {
-                    target.starts_with(resolved(root, "."))
-                        && resolved(root, "..").starts_with(resolved(root, read))
-                };
-                if is_read("warehouse")
-                    || sources
-                        .iter()
-                        .any(|source| is_read(source) && !is_above(source))
-                {
+                if is_among_inputs(root, &resolved(root, path), sources) {
                     return refuse(
                         "path",
                         "the export would write among the files that the project reads",
@@ -160,4 +145,23 @@ impl ExportSpec {
             fingerprint(json!([self.table, self.path, self.url, self.url_env]).to_string())
         )
     }
+}
+
+/// Whether a file at the absolute path `target` would lie in the warehouse of the project at
+/// `root`, or be read by one of its sources, whose paths are `sources`.
+pub fn is_among_inputs(root: &Path, target: &Path, sources: &[&str]) -> bool {
+    let is_read = |read: &str| {
+        target.starts_with(resolved(root, read))
+            || glob::Pattern::new(&resolved(root, read).to_string_lossy())
+                .is_ok_and(|pattern| pattern.matches_path(target))
+    };
+    // A source passes over a project that lies below its folder.
+    let is_above = |read: &str| {
+        target.starts_with(resolved(root, "."))
+            && resolved(root, "..").starts_with(resolved(root, read))
+    };
+    is_read("warehouse")
+        || sources
+            .iter()
+            .any(|source| is_read(source) && !is_above(source))
 }

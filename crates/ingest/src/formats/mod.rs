@@ -69,7 +69,8 @@ pub(crate) fn open(
                 _ => {
                     let separator = spec
                         .separator
-                        .or_else(|| separator_of_header(&head, is_known));
+                        .or_else(|| separator_of_header(&head, is_known))
+                        .or_else(|| separator_of_words(&head));
                     Ok(vec![Box::new(delimited::Delimited::open(
                         file, &head, separator,
                     )?)])
@@ -98,6 +99,38 @@ fn separator_of_header(head: &str, is_known: &dyn Fn(&str) -> bool) -> Option<ch
             .filter(|&(known, cells, _)| known > 1 || cells >= 100)
             .map(|(_, _, separator)| separator)
     })
+}
+
+/// Where no name is known: what parts the first line into words, and the lines below it into as
+/// many cells. Titles and decimal commas mislead a sniffer.
+fn separator_of_words(head: &str) -> Option<char> {
+    let lines = head
+        .split(['\r', '\n'])
+        .filter(|line| !line.trim().is_empty());
+    let lines: Vec<&str> = lines.take(120).collect();
+    let width = |line: &str, separator: char| {
+        let unquoted = line.split('"').step_by(2);
+        1 + unquoted
+            .map(|part| part.matches(separator).count())
+            .sum::<usize>()
+    };
+    let header_width = |separator: char| {
+        let widths = lines.iter().enumerate().filter_map(|(index, line)| {
+            let (own, below) = (width(line, separator), &lines[index + 1..]);
+            let words = line
+                .split(separator)
+                .filter(|name| name.contains(char::is_alphabetic));
+            let is_as_wide = |line: &&&str| width(line, separator) == own;
+            let is_header = own > 1
+                && 2 * words.count() > own
+                && below.first().is_some_and(|next| is_as_wide(&next))
+                && 4 * below.iter().filter(is_as_wide).count() >= 3 * below.len();
+            is_header.then_some((std::cmp::Reverse(index), own, separator))
+        });
+        widths.max()
+    };
+    let found = [',', ';', '\t', '|'].into_iter().filter_map(header_width);
+    found.max().map(|(_, _, separator)| separator)
 }
 
 /// A sender's first line can be as broken as any other.

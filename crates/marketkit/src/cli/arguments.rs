@@ -65,6 +65,12 @@ pub(super) enum Command {
         #[command(flatten)]
         choices: Choices,
     },
+    /// Change settings, and keep your edits and comments
+    Set {
+        /// As for `new --set`, or SOURCE.path; JOB.KEY is one job's, and nothing after = unsets it
+        #[arg(value_name = "KEY=VALUE", required = true)]
+        settings: Vec<String>,
+    },
     /// Save the project as a template, without its data or secrets
     Save {
         /// The folder to write
@@ -78,7 +84,7 @@ pub(super) enum Command {
     },
     /// Load what is new, run what is out of date, and write the report
     Run {
-        /// Only this job
+        /// Only this job, after the steps of other jobs whose tables it reads
         job: Option<String>,
         /// See nothing after this day, or from this day and time on
         #[arg(long, value_name = "DATE")]
@@ -119,13 +125,13 @@ pub(super) enum Command {
         #[arg(long, requires = "single_file")]
         with_people: bool,
     },
-    /// Run SQL over the project's tables
-    Query {
-        /// One SELECT
-        #[arg(allow_hyphen_values = true)]
-        sql: String,
-        #[command(flatten)]
-        output: Output,
+    /// Run SQL over the project's tables, or straight on files
+    Query(Query),
+    /// Keep the current tables as Parquet files for BI tools, and print DuckDB views of them
+    Views {
+        /// Remove the files, and stop keeping them
+        #[arg(long)]
+        remove: bool,
     },
     /// Show the last runs, with each step's status, rows and time
     Runs {
@@ -314,6 +320,36 @@ pub(super) enum Command {
         #[arg(long, default_value_t = marketkit_simulate::SAMPLE_SEED)]
         seed: u64,
     },
+}
+
+#[derive(Args)]
+pub(super) struct Query {
+    /// One SELECT, `show tables` or `describe TABLE`; a path in quotes is a file: from 'orders.csv'
+    #[arg(allow_hyphen_values = true)]
+    pub sql: String,
+    /// By default a table, or what the name of --output ends in. In CSV, text that a spreadsheet
+    /// would run as a formula gets an apostrophe in front
+    #[arg(long, value_enum)]
+    pub format: Option<ResultFormat>,
+    /// The same as --format json
+    #[arg(long, conflicts_with = "format")]
+    pub json: bool,
+    /// Write the result to this file
+    #[arg(long, short, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// How to read the files: date_order, decimal_mark, separator, encoding, sheet, skip or
+    /// max_reject_share
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub set: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum ResultFormat {
+    Table,
+    Csv,
+    Json,
+    Parquet,
+    Xlsx,
 }
 
 #[derive(Args)]

@@ -1,4 +1,4 @@
-//! The commands that write files: `new`, `add`, `save` and `simulate`.
+//! The commands that write files: `new`, `add`, `set`, `save` and `simulate`.
 
 use std::path::Path;
 use std::process::Command;
@@ -142,6 +142,16 @@ fn cargo_run(folder: &Path) -> Result<()> {
         Err(error) => Err(Error::usage(format!("cannot start cargo: {error}"))
             .fix("install Rust, then use `cargo run` in the project")),
     }
+}
+
+pub(super) fn set(folder: &Path, settings: &[String], stages: Stages) -> Result<()> {
+    for line in marketkit_scaffold::set(folder, settings, stages)? {
+        say(&line);
+    }
+    let place = Some(folder).filter(|folder| *folder != Path::new("."));
+    let place = place.map_or(String::new(), |folder| format!(" -C {}", folder.display()));
+    say(&format!("next: marketkit{place} run"));
+    Ok(())
 }
 
 pub(super) fn save(folder: &Path, target: &Path, stages: Stages) -> Result<()> {

@@ -6,6 +6,7 @@ mod generate;
 mod memory;
 mod output;
 mod profile;
+mod query;
 mod schedule;
 mod terminal;
 
@@ -105,6 +106,7 @@ fn execute(Arguments { folder, command }: Arguments, stages: Stages) -> Result<(
             rust,
         } => generate::new(template, &folder, &dir, choices, rust, stages),
         Command::Add { template, choices } => generate::add(template, &folder, choices, stages),
+        Command::Set { settings } => generate::set(&folder, &settings, stages),
         Command::Save { dir } => generate::save(&folder, &dir, stages),
         Command::Check { json: true } => print_json(&serde_json::to_value(engine()?.check()?)?),
         Command::Check { .. } => print_text(&describe::chains(&engine()?.check()?)),
@@ -157,14 +159,9 @@ fn execute(Arguments { folder, command }: Arguments, stages: Stages) -> Result<(
             with_people,
         } => engine()?.write_single_file(&file, with_people),
         Command::Report { .. } => engine()?.write_report().map(drop),
-        Command::Query { sql, output } => {
-            let engine = reader()?;
-            print_table(&engine.query(&sql)?, output.format())?;
-            if output.format() == Format::Table && engine.reads_simulated(&sql)? {
-                say("note: this comes from simulated data");
-            }
-            Ok(())
-        }
+        Command::Query(arguments) => query::run(&arguments, &folder, stages),
+        Command::Views { remove: true } => engine()?.remove_views(),
+        Command::Views { .. } => print_text(&engine()?.views()?),
         Command::History { table, output } => {
             print_table(&reader()?.history(&table)?, output.format())
         }

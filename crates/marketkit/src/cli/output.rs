@@ -62,7 +62,7 @@ fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     }
 }
 
-fn write(out: &mut dyn Write, rows: &DataFrame, format: Format) -> io::Result<()> {
+pub(super) fn write(out: &mut dyn Write, rows: &DataFrame, format: Format) -> io::Result<()> {
     match format {
         Format::Table => {
             let mut table = Table::new();

@@ -7,7 +7,7 @@ use marketkit_delivery::exports::untraceable;
 use marketkit_ingest::{list_files, rejects_schema};
 use marketkit_project::{Place, RECONCILIATION, REJECTS, declared_schemas, order};
 use marketkit_sources::{SourceState, reconciliation_schema, sample_remote};
-use marketkit_store::Store;
+use marketkit_store::{Severity, Store};
 
 use crate::Engine;
 use crate::people::Register;
@@ -56,6 +56,9 @@ impl Engine {
             let schema = self
                 .source_schema(&store, source)
                 .map_err(|error| project.source_place(source).locate(error))?;
+            if let Some(warning) = self.unread_neighbours(&store, source)? {
+                self.say(Severity::Warning, &warning);
+            }
             sources.links.push(ChainLink {
                 name: source.clone(),
                 summary: spec.path.clone(),
@@ -97,7 +100,8 @@ impl Engine {
                     }),
                 };
                 let declared =
-                    declared_schemas(steps, &(0..steps.len()).collect(), &context, outside)?;
+                    declared_schemas(steps, &(0..steps.len()).collect(), &context, outside)
+                        .map_err(|(_, error)| error)?;
                 for index in order::of_steps(steps) {
                     let step = &steps[index];
                     links.push(ChainLink {

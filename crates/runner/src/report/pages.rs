@@ -123,7 +123,7 @@ fn nothing_published() -> Error {
 impl Engine {
     /// Writes the report again from what is published, and returns the path of its first page.
     pub fn write_report(&self) -> Result<PathBuf> {
-        write(self, &self.write_store()?)?
+        write(self, &self.write_store()?.store)?
             .then(|| self.project.root.join(INDEX))
             .ok_or_else(nothing_published)
     }

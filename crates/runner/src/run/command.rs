@@ -15,7 +15,7 @@ use crate::{Engine, exports};
 /// The arguments of `marketkit run`.
 #[derive(Clone, Debug, Default)]
 pub struct RunOptions {
-    /// Unset, all jobs.
+    /// With the steps of other jobs that it needs. Unset, all jobs.
     pub job: Option<String>,
     /// A day, which the run sees to its end, or a day and time.
     pub as_of: Option<String>,
@@ -94,7 +94,11 @@ impl Engine {
                 variables,
                 ..Request::new("run")
             };
-            match publish_job(self, &store, job, request) {
+            let needs = match (named, &selection) {
+                (Some(_), None) => self.run_needs(&store, job, "run", timing, |_| true),
+                _ => Ok(()),
+            };
+            match needs.and_then(|()| publish_job(self, &store, job, request)) {
                 Ok(own) => due.extend(own.map(|own| (*job, own))),
                 Err(error) => {
                     failures.push(error);
@@ -146,29 +150,16 @@ impl Engine {
     /// For each job, the steps that `tables` need.
     fn selection(&self, tables: &[String]) -> Result<BTreeMap<String, BTreeSet<usize>>> {
         let known = self.project.tables();
-        let mut wanted: BTreeSet<String> =
-            tables.iter().map(|table| table.to_lowercase()).collect();
+        let wanted: BTreeSet<String> = tables.iter().map(|table| table.to_lowercase()).collect();
         if let Some(table) = wanted.iter().find(|table| !known.contains(table)) {
             return Err(Error::usage(format!("there is no table `{table}`"))
                 .fix(words::suggest(table, &known)));
         }
-        let (asked, mut selection) = (wanted.clone(), BTreeMap::new());
-        for job in self.project.jobs.iter().rev() {
-            let steps = job.completed(
-                job.select(|step| step.tables.iter().any(|table| wanted.contains(table))),
-            );
-            wanted.extend(
-                steps
-                    .iter()
-                    .flat_map(|&step| job.steps[step].tables_read())
-                    .map(str::to_owned),
-            );
-            if !steps.is_empty()
-                || asked
-                    .iter()
-                    .any(|table| job.loads.contains(table) || is_built_in(table))
-            {
-                selection.insert(job.name.clone(), steps);
+        let mut selection = self.steps_for(wanted.clone());
+        for job in &self.project.jobs {
+            let is_loaded = |table: &String| job.loads.contains(table) || is_built_in(table);
+            if selection[&job.name].is_empty() && !wanted.iter().any(is_loaded) {
+                selection.remove(&job.name);
             }
         }
         Ok(selection)

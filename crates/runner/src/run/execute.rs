@@ -75,7 +75,11 @@ impl Run<'_> {
                         continue;
                     }
                     Ok(Begun::Done(log)) => (index, started, 0, Ok(log)),
-                    Err(error) => (index, started, 0, Err(error)),
+                    Ok(Begun::Stopped(other, error)) if waiting.remove(&other) => {
+                        waiting.insert(index);
+                        (other, started, 0, Err(error))
+                    }
+                    Ok(Begun::Stopped(_, error)) | Err(error) => (index, started, 0, Err(error)),
                 }
             } else if !running.is_empty() {
                 let Some(Finished {
@@ -174,9 +178,14 @@ impl Run<'_> {
         // Before the first real work, so that a wrong column in the last step costs no waiting.
         let schemas = match schemas {
             Some(schemas) => schemas,
-            None => schemas.insert(declared_schemas(steps, chosen, &self.context, |table| {
-                frame::schema_of(&self.view(table)?.scan(&self.store.files)?)
-            })?),
+            None => {
+                let outside =
+                    |table: &str| frame::schema_of(&self.view(table)?.scan(&self.store.files)?);
+                match declared_schemas(steps, chosen, &self.context, outside) {
+                    Ok(declared) => schemas.insert(declared),
+                    Err((at_fault, error)) => return Ok(Begun::Stopped(at_fault, error)),
+                }
+            }
         };
         if step.accumulation == Accumulation::EveryRun && self.is_behind()? {
             return self
@@ -412,6 +421,8 @@ impl Run<'_> {
 }
 
 enum Begun {
+    /// By a mistake in the step with this index, which may be a later one.
+    Stopped(usize, Error),
     Done(StepLog),
     Needed(Box<Task>),
 }

@@ -216,6 +216,9 @@ impl Run<'_> {
         notes
             .into_iter()
             .for_each(|(severity, note)| self.log(severity, note));
+        if let Some(warning) = self.engine.unread_neighbours(self.store, source)? {
+            self.log(Severity::Warning, warning);
+        }
         let rejects = Record {
             contents: [("rows".into(), state.rejects.clone())].into(),
             ..Record::default()

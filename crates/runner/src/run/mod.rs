@@ -6,6 +6,7 @@ mod failure;
 mod intervals;
 mod loading;
 mod mend;
+mod needs;
 mod publish;
 mod results;
 mod retry;

@@ -270,6 +270,8 @@ impl Engine {
                     }
                     .record(leader)?,
                 ];
+                let is_never_due = |other: &Job| self.project.schedule_of(other).is_none();
+                self.run_needs(store, job, "schedule", timing, is_never_due)?;
                 run_job(
                     self,
                     store,

@@ -1,12 +1,13 @@
 //! The stage `audiences`: who is in each audience, and who is held out.
 
+use marketkit_core::Lookup;
 use marketkit_core::chrono::NaiveDate;
 use marketkit_core::prelude::*;
 use sha2::{Digest, Sha256};
 
 use crate::behaviour::{self, Behaviour};
 use crate::sizes::{Size, Sizes, Tally};
-use crate::{Rule, consent};
+use crate::{Rule, consent, lookup};
 
 const MAX_AUDIENCES: usize = 200;
 
@@ -35,6 +36,10 @@ pub(crate) struct Audience {
 pub struct Audiences {
     /// The audiences.
     audiences: Vec<Audience>,
+    /// Tables with a row for each `customer_id`, in which rules find the columns that `input`
+    /// lacks. Those of other jobs are found without being listed.
+    #[serde(default)]
+    with: Vec<String>,
     /// The share of all people who get nothing, so that lift can be measured.
     #[serde(default = "holdout")]
     holdout: f64,
@@ -60,6 +65,7 @@ impl Audiences {
     pub fn new() -> Self {
         Self {
             audiences: Vec::new(),
+            with: Vec::new(),
             holdout: holdout(),
             salt: String::new(),
             timezone: Tz::UTC,
@@ -94,7 +100,9 @@ impl Audiences {
         events: Option<LazyFrame>,
         as_of: NaiveDate,
     ) -> Result<DataFrame> {
-        let people = self.typed_people(people.into_plan())?;
+        let people = people.into_plan();
+        require_fields(&frame::schema_of(&people)?, &self.fields()?)?;
+        let people = typed_people(people)?;
         let events = self.typed_events(events, self.timezone)?;
         let (members, tally) = self.assign(people, events, None, as_of, self.timezone)?;
         frame::collect(Sizes::new(&self.audiences, vec![tally]).without_faulty(members.lazy()))
@@ -122,7 +130,7 @@ impl Audiences {
             .fix("use several steps")
             .about("audiences"));
         }
-        let mut fields = vec![Field::new("customer_id", FieldType::Id)];
+        let mut fields = vec![id_field()];
         let mut names = PlHashSet::new();
         for (index, Audience { name, when }) in self.audiences.iter().enumerate() {
             let here = |error: Error| error.about(index).about("audiences");
@@ -150,11 +158,11 @@ impl Audiences {
         Ok(fields)
     }
 
-    fn typed_people(&self, people: LazyFrame) -> Result<LazyFrame> {
-        require_fields(&frame::schema_of(&people)?, &self.fields()?)?;
-        Ok(people
-            .with_column(col("customer_id").cast(DataType::String))
-            .filter(col("customer_id").is_not_null()))
+    /// Those that the rules test, each once.
+    fn columns(&self) -> Vec<String> {
+        let fields = self.fields().unwrap_or_default();
+        let names: PlIndexSet<String> = fields.into_iter().map(|field| field.name).collect();
+        names.into_iter().collect()
     }
 
     fn typed_events(&self, events: Option<LazyFrame>, timezone: Tz) -> Result<LazyFrame> {
@@ -242,6 +250,22 @@ impl Audiences {
     }
 }
 
+fn id_field() -> Field {
+    Field::new(lookup::KEY, FieldType::Id)
+}
+
+fn typed_people(people: LazyFrame) -> Result<LazyFrame> {
+    require_fields(&frame::schema_of(&people)?, &[id_field()])?;
+    Ok(people
+        .with_column(col("customer_id").cast(DataType::String))
+        .filter(col("customer_id").is_not_null()))
+}
+
+/// The pass's table for one of `with`.
+fn offered_by(table: &str) -> String {
+    format!("#with {table}")
+}
+
 impl StageConfig for Audiences {
     const NAME: &'static str = "audiences";
     const REVISION: u32 = 1;
@@ -280,24 +304,42 @@ overlaps = "audience_overlaps""#;
 
 impl Stage for Audiences {
     fn inputs(&self) -> Result<Vec<Input>> {
-        Ok(vec![
-            Input::of("input", self.fields()?),
+        let tested = self.fields()?;
+        // Any one table may lack a column, so `lookup::require` checks them once they are joined.
+        let fields = |table: &str| {
+            let own = tested
+                .iter()
+                .filter(|field| field.name != lookup::KEY)
+                .map(|field| Field::any(lookup::column_in(table, &field.name)).optional());
+            [id_field()].into_iter().chain(own).collect()
+        };
+        let others = self
+            .with
+            .iter()
+            .map(|table| Input::new("with", table, fields(table)));
+        let own = [
+            Input::of("input", fields("input")),
             consent::input(),
             Input::of("events", behaviour::fields()),
-        ])
+        ];
+        Ok(own.into_iter().chain(others).collect())
     }
 
     fn properties(&self) -> Properties {
-        Properties::time_dependent()
+        Properties {
+            lookup: Some(Lookup {
+                parameter: "with",
+                key: lookup::KEY,
+                columns: self.columns(),
+            }),
+            ..Properties::time_dependent()
+        }
     }
 
     fn passes(&self) -> Vec<Pass<'_>> {
-        // Ids become text first, so that all three tables are split alike.
+        // Ids become text first, so that all tables are split alike.
         let people = Pass::new(Scope::Row, |tables, _| {
-            Ok(Tables::of([(
-                PEOPLE,
-                self.typed_people(tables.get("input")?)?,
-            )]))
+            Ok(Tables::of([(PEOPLE, typed_people(tables.get("input")?)?)]))
         });
         let events = Pass::new(Scope::Row, |tables, context| {
             Ok(Tables::of([(
@@ -305,11 +347,23 @@ impl Stage for Audiences {
                 self.typed_events(tables.optional("events"), context.timezone)?,
             )]))
         });
+        let others = self.with.iter().map(|table| {
+            let offer = Pass::new(Scope::Row, move |tables, _| {
+                let rows = lookup::offered(table, tables.get(table)?, &self.columns())?;
+                Ok(Tables::of([(offered_by(table).as_str(), rows)]))
+            });
+            offer.over(table, 0)
+        });
         let assign = Pass::new(Scope::key("customer_id"), |tables, context| {
+            let mut people = tables.get(PEOPLE)?;
+            for table in &self.with {
+                people = lookup::joined(people, table, tables.get(&offered_by(table))?)?;
+            }
+            lookup::require(&frame::schema_of(&people)?, &self.fields()?)?;
             let consent = Some(tables.get("consent")?);
             let as_of = context.as_of().unwrap_or_default();
             let (members, tally) = self.assign(
-                tables.get(PEOPLE)?,
+                people,
                 tables.get(EVENTS)?,
                 consent,
                 as_of,
@@ -320,14 +374,19 @@ impl Stage for Audiences {
                 (TALLIES, note(&tally)?),
             ]))
         });
-        vec![
-            people.over("input", 0),
-            events.over("events", 0),
-            assign
-                .over(PEOPLE, 400)
-                .over(EVENTS, 112)
-                .over("consent", 52),
-        ]
+        let assign = assign
+            .over(PEOPLE, 400)
+            .over(EVENTS, 112)
+            .over("consent", 52);
+        let assign = self
+            .with
+            .iter()
+            .fold(assign, |pass, table| pass.over(&offered_by(table), 100));
+        [people.over("input", 0), events.over("events", 0)]
+            .into_iter()
+            .chain(others)
+            .chain([assign])
+            .collect()
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {

@@ -20,6 +20,7 @@ mod behaviour;
 mod consent;
 mod destination;
 mod leads;
+mod lookup;
 mod points;
 mod rule;
 mod sizes;

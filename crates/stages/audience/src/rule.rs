@@ -1,5 +1,6 @@
 //! The rule language. A rule is true, false, or unknown where a value is missing.
 
+use marketkit_core::chrono::NaiveDate;
 use marketkit_core::prelude::*;
 use serde_json::Value;
 
@@ -24,10 +25,10 @@ pub struct Rule {
     not: Option<Box<Rule>>,
     /// The column to test. Where it has no value, any test but `is_missing` is unknown.
     column: Option<String>,
-    /// Its number is at least this.
-    min: Option<f64>,
-    /// Its number is at most this.
-    max: Option<f64>,
+    /// Its number or day is at least this.
+    min: Option<Limit>,
+    /// Its number or day is at most this.
+    max: Option<Limit>,
     /// Its value is one of these, in any letter case.
     one_of: Option<Vec<Value>>,
     /// Its text contains one of these, in any letter case.
@@ -42,6 +43,30 @@ pub struct Rule {
     pub(crate) within: Option<Span>,
     /// An event that they have not had since the last of those.
     pub(crate) then_not: Option<String>,
+}
+
+/// An end of a range.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "give a number, or a day such as 2025-01-31")]
+enum Limit {
+    Number(f64),
+    Day(#[schemars(with = "String")] NaiveDate),
+}
+
+impl Limit {
+    fn number(self) -> f64 {
+        match self {
+            Self::Number(number) => number,
+            Self::Day(day) => calendar::day_number(day).into(),
+        }
+    }
+
+    fn kind(self) -> FieldType {
+        match self {
+            Self::Number(_) => FieldType::Number,
+            Self::Day(_) => FieldType::Timestamp,
+        }
+    }
 }
 
 impl std::ops::Not for Rule {
@@ -76,7 +101,7 @@ impl Rule {
     pub fn at_least(column: &str, min: f64) -> Self {
         Self {
             column: Some(column.into()),
-            min: Some(min),
+            min: Some(Limit::Number(min)),
             ..Self::default()
         }
     }
@@ -85,7 +110,7 @@ impl Rule {
     pub fn at_most(column: &str, max: f64) -> Self {
         Self {
             column: Some(column.into()),
-            max: Some(max),
+            max: Some(Limit::Number(max)),
             ..Self::default()
         }
     }
@@ -162,6 +187,8 @@ impl Rule {
         ];
         let has_limits =
             self.at_least.is_some() || self.within.is_some() || self.then_not.is_some();
+        let is_empty =
+            |(min, max): (Limit, Limit)| min.kind() != max.kind() || min.number() > max.number();
         let count = |given: &[bool]| given.iter().filter(|&&given| given).count();
         let fix = match () {
             () if count(&kinds) != 1 => {
@@ -174,16 +201,14 @@ impl Rule {
                 "`at_least`, `within` and `then_not` go with `did`"
             }
             () if self.all.iter().chain(&self.any).any(Vec::is_empty) => "put a rule in the list",
-            () if self.min.zip(self.max).is_some_and(|(min, max)| min > max) => {
-                "give a `min` up to `max`"
-            }
+            () if self.min.zip(self.max).is_some_and(is_empty) => "give a `min` up to `max`",
             () if self.at_least == Some(0) => "for never, write `not = { did = … }`",
             () if self.within.is_some_and(|span| span.whole_days() < 1) => {
                 "give `within` a day or more"
             }
             () => {
                 return Ok(self.column.as_ref().map(|name| Field {
-                    kind: is_range.then_some(FieldType::Number),
+                    kind: self.min.or(self.max).map(Limit::kind),
                     ..Field::any(name)
                 }));
             }
@@ -243,9 +268,17 @@ impl Rule {
     }
 
     fn test(&self, people: &DataFrame, name: &str) -> Result<Vec<Option<bool>>> {
-        if self.min.is_some() || self.max.is_some() {
-            let range = self.min.unwrap_or(f64::NEG_INFINITY)..=self.max.unwrap_or(f64::INFINITY);
-            return Ok(frame::floats(people, name)?
+        if let Some(limit) = self.min.or(self.max) {
+            let range = self.min.map_or(f64::NEG_INFINITY, Limit::number)
+                ..=self.max.map_or(f64::INFINITY, Limit::number);
+            let values = match limit {
+                Limit::Number(_) => frame::floats(people, name)?,
+                Limit::Day(_) => frame::days(people, name)?
+                    .into_iter()
+                    .map(|day| day.map(f64::from))
+                    .collect(),
+            };
+            return Ok(values
                 .into_iter()
                 .map(|value| Some(range.contains(&value?)))
                 .collect());
@@ -254,6 +287,17 @@ impl Rule {
         let tidy = |text: &str| text.trim().to_lowercase();
         let as_text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), tidy);
         let wanted: PlHashSet<String> = self.one_of.iter().flatten().map(as_text).collect();
+        let is_day =
+            |text: &&String| calendar::parse_day(text).is_some_and(|day| day.to_string() == **text);
+        if column.dtype().is_date()
+            && let Some(other) = wanted.iter().filter(|text| !is_day(text)).min()
+        {
+            return Err(Error::usage(format!(
+                "`{name}` holds days, so it is never {}",
+                words::quoted(other)
+            ))
+            .fix("write a day as 2025-01-01, or give a range with `min` and `max`"));
+        }
         let numbers: Vec<f64> = wanted
             .iter()
             .filter(|_| column.dtype().is_numeric())
