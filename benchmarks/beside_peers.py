@@ -3,10 +3,11 @@
 import re
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 from bench import PEERS, Bench, script
-from jobs import ATTRIBUTION, RFM
+from jobs import ATTRIBUTION, COHORTS, RFM, Job
 from measuring import Command, Measured, measure, timed
 from table import Comparison, Row
 
@@ -43,6 +44,29 @@ def rfm(bench: Bench) -> Iterator[Row]:
         runs = in_turns(bench, partial(bench.first_run, RFM, data), peers[fastest])
         script("check_against_peer.py", "rfm", bench.export(CUSTOMERS), bench.scratch)
         yield Comparison(f"`rfm`, from {name}", f"{fastest} and scikit-learn", *runs)
+
+
+def cohorts(bench: Bench) -> Iterator[Row]:
+    """The table `cohorts` alone and the whole job, each beside a script that works out the same."""
+    data = COHORTS.files(bench.inputs)
+    for name, job, tables in [
+        ("the table `cohorts`", replace(COHORTS, select="cohorts"), ["cohorts"]),
+        ("`cohorts`", COHORTS, list(COHORTS.results)),
+    ]:
+        peer: Command = [sys.executable, PEERS / "cohorts_duckdb.py", data["orders"], bench.scratch, *tables]
+        for work, ours in [
+            ("from CSV", partial(bench.first_run, job, data)),
+            ("once the orders are loaded", partial(full_refresh, bench, job)),
+        ]:
+            runs = in_turns(bench, ours, warmed(peer))
+            for table in tables:
+                script("check_against_peer.py", table, bench.export(job.results[table]), bench.scratch)
+            yield Comparison(f"{name}, {work}", "DuckDB, from CSV", *runs)
+
+
+def full_refresh(bench: Bench, job: Job) -> Measured:
+    """Every step again, on the sources that the project has stored."""
+    return timed([*bench.run(job), "--full-refresh"])
 
 
 def attribution(bench: Bench) -> Iterator[Row]:

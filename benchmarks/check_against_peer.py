@@ -1,4 +1,4 @@
-"""Fail unless our result is the peer's: check_against_peer.py rfm|attribution OUR_CSV PEER_OUTPUT_FOLDER."""
+"""Fail unless our result is the peer's: check_against_peer.py RESULT OUR_CSV PEER_OUTPUT_FOLDER."""
 
 import sys
 from pathlib import Path
@@ -45,5 +45,19 @@ def attribution(ours: pl.DataFrame, peer: Path) -> None:
     require_same(ours, pl.read_csv(peer / "channel_credit.csv"), ["model", "channel"], tolerances)
 
 
+def cohorts(ours: pl.DataFrame, peer: Path) -> None:
+    # The peer has no row where nothing happened.
+    filled = ours.filter((pl.col("buyers") != 0) | (pl.col("revenue") != 0))
+    tolerances = {"buyers": pl.lit(0), "revenue": pl.lit(0.001)}
+    require_same(filled, pl.read_csv(peer / "cohorts.csv"), ["cohort", "age"], tolerances)
+
+
+def customer_cohorts(ours: pl.DataFrame, peer: Path) -> None:
+    days = pl.col("days_to_second_purchase").fill_null(-1)
+    theirs = pl.read_parquet(peer / "customer_cohorts.parquet").with_columns(days, pl.col("cohort").cast(pl.String))
+    require_same(ours.with_columns(days), theirs, ["customer_id", "cohort"], {"days_to_second_purchase": pl.lit(0)})
+
+
 if __name__ == "__main__":
-    {"rfm": rfm, "attribution": attribution}[sys.argv[1]](pl.read_csv(sys.argv[2]), Path(sys.argv[3]))
+    checks = {check.__name__: check for check in (rfm, attribution, cohorts, customer_cohorts)}
+    checks[sys.argv[1]](pl.read_csv(sys.argv[2]), Path(sys.argv[3]))

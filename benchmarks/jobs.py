@@ -1,4 +1,4 @@
-"""The two jobs that the benchmark times."""
+"""The jobs that the benchmark times."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,6 +33,13 @@ RFM = Job(
     settings=("k=6",),
     select=None,
     results={name: f"select * from {name}" for name in ("customer_rfm", "customer_clusters")},
+)
+COHORTS = Job(
+    template="cohorts",
+    sources=("orders",),
+    settings=(),
+    select=None,
+    results={name: f"select * from {name}" for name in ("cohorts", "customer_cohorts")},
 )
 ATTRIBUTION = Job(
     template="attribution",

@@ -21,6 +21,7 @@ from table import HEADER, Row
 
 PARTS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "rfm": beside_peers.rfm,
+    "cohorts": beside_peers.cohorts,
     "attribution": beside_peers.attribution,
     "reports": ad_reports.beside_duckdb,
     "folder": ad_reports.at_two_sizes,

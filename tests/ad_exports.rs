@@ -421,6 +421,8 @@ fn suggest_names_each_file_and_every_command_that_it_prints_runs() {
             "campaign-reporting",
             "churn-features",
             "churn-features",
+            "cohorts",
+            "cohorts",
             "recommendations",
             "rfm",
             "rfm"

@@ -97,11 +97,13 @@ fn a_customer_called_script_is_text_and_every_page_fits_a_phone() {
         ("lead-scoring", "data/leads.csv", "Referral"),
         ("recommendations", "data/items.csv", "Tea"),
         ("private-report", "data/records.csv", "Coast"),
+        ("subscriptions", "data/subscriptions.csv", "Taster"),
     ] {
         shop.ok(&format!("add {template}"));
         shop.write(file, shop.read(file).replace(name, hostile));
     }
     shop.ok("add churn-features");
+    shop.ok("add cohorts");
     shop.ok("add audience-segmentation --set consent=assumed");
     shop.ok("run");
     // Without its content security policy, so that escaping alone is on trial.

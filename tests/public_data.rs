@@ -14,6 +14,32 @@ fn shared(name: &str) -> String {
 
 #[test]
 #[ignore = "needs ../shared/data"]
+fn online_retails_cohorts_need_no_flags() {
+    let (shop, path) = (Sandbox::new(), shared("orders/online_retail.csv.gz"));
+    shop.ok(&format!("new cohorts . --data 'orders={path}' --run"));
+    assert_eq!(
+        shop.value("select count(*), sum(buyers) from cohorts where age = 0"),
+        "13,4338"
+    );
+    assert_eq!(
+        shop.value("select refunds, amount from cohort_reconciliation where part like 'before%'"),
+        "77,-3810.86"
+    );
+    assert_eq!(
+        shop.query("select cohort, age, buyers, round(revenue, 2), is_complete from cohorts where cohort < '2011-02-01' and age in (0, 1, 11)"),
+        [
+            "2010-12-01,0,885,558532.69,true",
+            "2010-12-01,1,324,267324.58,true",
+            "2010-12-01,11,445,499362.92,true",
+            "2011-01-01,0,417,209226.64,true",
+            "2011-01-01,1,92,54100.54,true",
+            "2011-01-01,11,49,26118.19,false"
+        ]
+    );
+}
+
+#[test]
+#[ignore = "needs ../shared/data"]
 fn online_retail_as_it_is_and_as_a_german_spreadsheet_saves_it() {
     let (shop, path) = (Sandbox::new(), shared("orders/online_retail.csv.gz"));
     shop.ok(&format!("new rfm . --data 'orders={path}' --run"));

@@ -20,7 +20,8 @@ const MAX_INSTRUCTIONS: u64 = 1_000_000;
 /// - `fresh_id` starts the id of a new ledger;
 /// - `sources` has the fields of each source that the project gets;
 /// - `value | toml` writes any value, `value | interval` a length of time in SQL, and
-///   `default_of(stage, parameter)` a parameter's default, for the user to edit.
+///   `default_of(stage, parameter)` a parameter's default, for the user to edit;
+/// - `refuse(cause, fix)` stops at a setting that cannot be used.
 pub(crate) struct Filler {
     pub settings: Map<String, Value>,
     pub sources: Map<String, Value>,
@@ -120,11 +121,20 @@ impl Filler {
                 .unwrap_or_default();
             toml_lines(parameter, &schema["properties"][parameter]["default"])
         });
+        environment.add_function("refuse", |cause: &str, fix: &str| {
+            let error = minijinja::Error::from(minijinja::ErrorKind::InvalidOperation);
+            Err::<(), _>(error.with_source(Error::usage(cause).fix(fix)))
+        });
         let filled = environment
             .render_str(text, Serde(&values))
             .map_err(|error| {
-                Error::usage(format!("a template cannot be filled in: {error}"))
-                    .fix("correct the template")
+                let first: &dyn std::error::Error = &error;
+                let refusal = std::iter::successors(Some(first), |error| error.source())
+                    .find_map(|error| error.downcast_ref::<Error>());
+                refusal.cloned().unwrap_or_else(|| {
+                    Error::usage(format!("a template cannot be filled in: {error}"))
+                        .fix("correct the template")
+                })
             })?;
         // Conditions leave empty lines behind.
         let paragraphs: Vec<&str> = filled

@@ -217,9 +217,14 @@ impl Group {
                         .values()
                         .map(|(_, columns)| columns.len())
                         .max();
-                    group
-                        .fits
-                        .insert(name.clone(), most.unwrap_or(proposal.spec.fields.len()));
+                    // What a kind adds to `orders`, say, does not make the file less of that.
+                    let extends = |plain: &&SourceKind| {
+                        plain.fields.keys().all(|own| kind.fields.contains_key(own))
+                    };
+                    let plain = kinds.get(&kind.name).filter(extends).unwrap_or(kind);
+                    let fields = proposal.spec.fields.keys();
+                    let found = fields.filter(|own| plain.fields.contains_key(*own)).count();
+                    group.fits.insert(name.clone(), most.unwrap_or(found));
                 }
                 // Columns that are there but ambiguous are worth telling of; missing ones only in a
                 // vendor's export.

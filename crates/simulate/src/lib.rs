@@ -1,12 +1,14 @@
 //! Seeded data with known truth, for samples and tests. The same seed gives the same bytes.
 //!
 //! The samples are of one shop. With the same seed and size, `ads`, `attribution` and `media` have
-//! the same spend on the same days, and `orders` and `shop` have the same orders.
+//! the same spend on the same days, and `orders` and `shop` have the same orders. `cohorts` and
+//! `subscriptions` have customers of their own.
 
 mod ad_exports;
 mod ads;
 mod attribution;
 mod campaigns;
+mod cohorts;
 mod customers;
 mod draws;
 mod journeys;
@@ -20,6 +22,7 @@ mod prices;
 mod records;
 mod shop;
 mod simulator;
+mod subscriptions;
 mod trials;
 mod visits;
 
@@ -29,6 +32,7 @@ pub const SIMULATORS: &[Simulator] = &[
     ads::SIMULATOR,
     attribution::SIMULATOR,
     campaigns::SIMULATOR,
+    cohorts::SIMULATOR,
     trials::customer_kinds::SIMULATOR,
     journeys::SIMULATOR,
     trials::large_account::SIMULATOR,
@@ -41,6 +45,7 @@ pub const SIMULATORS: &[Simulator] = &[
     prices::SIMULATOR,
     records::SIMULATOR,
     customers::SHOP,
+    subscriptions::SIMULATOR,
     visits::SIMULATOR,
 ];
 
