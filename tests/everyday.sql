@@ -103,3 +103,10 @@ select id, floor(x * 49 / 49), round(x / 20, 1), round(14.35e0, 1), round(k / 8,
 -- Lists of quantiles, and aggregates over all rows
 select g, quantile_cont(x, [0.25, 0.5]), quantile_disc(s, [0.1, 1]) from t group by g
 select quantile_cont(x, [0.25, 0.5]), list(distinct g order by g), product(sign(x)), mode(id * 0), string_agg(distinct s, '' order by s), sum(distinct k) from t
+-- DuckDB's short forms
+select id, s.upper().replace('A', '_').length(), t.m.round(1), (x + 1).abs(), 1 + range(k).len(), string_split(s, '.')[1].upper(), 'b' in s, g in [0, 2], x notnull from t
+select g, avg(x).round(2), count(*) filter (k > 2), count() from t group by g
+select id, list_transform(range(k), lambda n: n * 2), list_filter(string_split(s, 'b'), lambda p: p <> ''), [1 for n in range(k)], [upper(p) for p in string_split(s, '.') if p like '%c'] from t
+select count(*) - count(columns(*)), max(columns('^[xk]$')) from t
+select id, format('{:,.1f}% {} {{}} {:>5}|{:4}|{:04d}', f * 99, id, s, s, x), printf('%5s|%-5s|%04d|%,d|%.2f%%', s, s, x, id * 1000, f), position('b' in s), d < coalesce(null, 'infinity'::date) from t
+select j ->> '$.a[*].b', json_exists(j, '$.a'), jaro_winkler_similarity('martha', 'marhta') from (values ('{"a": [{"b": 1}, {"c": 2}, {"b": "x"}]}'), ('{}'), (null)) v(j)

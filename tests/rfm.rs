@@ -276,3 +276,30 @@ fn frozen_cut_points_and_centres_outlast_new_data_and_a_full_refresh() {
     shop.edit("jobs/rfm.toml", "k = 4", "k = 5");
     shop.fails("run", 2, &["frozen centres", "freeze = false"]);
 }
+
+/// Ann's two orders of 2 January tie, and her refund comes before her first purchase.
+#[test]
+fn purchases_are_numbered_for_each_customer() {
+    let shop = Sandbox::rfm(
+        "order,customer,date,amount\n10,ann,2025-01-02,5\n9,ann,2025-01-02,7\n1,ann,2025-01-01,-3\n\
+         11,ann,2025-01-09,4\n11,ann,2025-01-09,-4\n12,ann,2025-02-01,1\n13,bob,2025-01-05,-2\n14,,2025-01-05,9\n",
+    );
+    shop.write(
+        "jobs/rfm.toml",
+        "[[step]]\nname = 'sequence'\nstage = 'purchase_sequence'\ninput = 'orders'\n",
+    );
+    shop.ok("run");
+    assert_eq!(
+        shop.query(
+            "select order_id, purchase_number, date(first_purchase_at), date(previous_purchase_at) from sequence order by order_id::int"
+        ),
+        [
+            "1,,2025-01-02,",
+            "9,1,2025-01-02,",
+            "10,2,2025-01-02,2025-01-02",
+            "11,,2025-01-02,2025-01-02",
+            "12,3,2025-01-02,2025-01-02",
+            "13,,,"
+        ]
+    );
+}

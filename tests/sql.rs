@@ -451,3 +451,19 @@ fn the_book_names_every_function() {
     let missing = Vec::from_iter(function_names().filter(|name| !is_named(name)));
     assert!(missing.is_empty(), "{missing:?}");
 }
+
+#[test]
+fn a_sentence_gives_money_its_currency() {
+    let said = "say = '{n} sales brought {total:money}, or {mean:money} each.'";
+    let query = "select count(*) as n, sum(amount) as total, avg(amount) as mean from sales";
+    let shop = Sandbox::sales(
+        "1,ann,2025-01-01,1000 2,bob,2025-01-02,0.01",
+        &step("own", query, said),
+    );
+    shop.prepend("marketkit.toml", "currency = 'EUR'\n");
+    shop.ok("run");
+    assert_has(
+        &shop.page(),
+        &["2 sales brought EUR\u{a0}1,000.01, or EUR\u{a0}500.01 each."],
+    );
+}

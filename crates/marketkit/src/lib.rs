@@ -68,6 +68,8 @@ pub const STAGES: &[StageKind] = &[
     StageKind::of::<kmeans::KMeans>(),
     #[cfg(feature = "rfm")]
     StageKind::of::<rfm::OrderTotals>(),
+    #[cfg(feature = "rfm")]
+    StageKind::of::<rfm::PurchaseSequence>(),
     #[cfg(feature = "segmentation")]
     StageKind::of::<segmentation::Profile>(),
     #[cfg(feature = "rfm")]

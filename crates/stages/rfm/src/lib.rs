@@ -24,6 +24,7 @@ mod cut_points;
 mod findings;
 mod orders;
 mod rfm;
+mod sequence;
 mod totals;
 
 pub use marketkit_core::{self as core, Error, Result, Tz, chrono, polars};
@@ -31,3 +32,4 @@ pub use marketkit_core::{self as core, Error, Result, Tz, chrono, polars};
 pub use cut_points::CutPoints;
 pub use orders::{OrderTotals, order_totals};
 pub use rfm::Rfm;
+pub use sequence::PurchaseSequence;

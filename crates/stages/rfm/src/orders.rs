@@ -129,6 +129,15 @@ pub(crate) fn combine(lines: LazyFrame) -> Result<LazyFrame> {
     )?)
 }
 
+/// The same, but for the input of a step which says that it has a row for each order.
+pub(crate) fn combine_unless_keyed(lines: LazyFrame, context: &Context) -> Result<LazyFrame> {
+    if context.input_key == KEY {
+        Ok(lines)
+    } else {
+        combine(lines)
+    }
+}
+
 /// The order ids so far.
 #[derive(Default)]
 struct Seen {

@@ -281,12 +281,10 @@ fn complete_lines(inputs: &Tables<LazyFrame>, context: &Context) -> Result<LazyF
 }
 
 fn totals_of(lines: LazyFrame, context: &Context) -> Result<LazyFrame> {
-    let orders = if context.input_key == orders::KEY {
-        lines
-    } else {
-        orders::combine(lines)?
-    };
-    totals(orders, context.timezone)
+    totals(
+        orders::combine_unless_keyed(lines, context)?,
+        context.timezone,
+    )
 }
 
 fn last_day(lines: LazyFrame) -> Result<Option<NaiveDate>> {

@@ -48,7 +48,7 @@ impl Dialect for Grammar {
         supports_from_first_select supports_group_by_expr supports_group_by_with_modifier
         supports_left_associative_joins_without_parens supports_limit_comma supports_nested_comments
         supports_named_fn_args_with_assignment_operator supports_numeric_literal_underscores
-        supports_order_by_all supports_parens_around_table_factor
+        supports_notnull_operator supports_order_by_all supports_parens_around_table_factor
         supports_projection_trailing_commas supports_select_wildcard_except
         supports_select_wildcard_exclude supports_select_wildcard_rename
         supports_select_wildcard_replace supports_values_as_table_factor

@@ -11,7 +11,9 @@ use crate::planner::Planner;
 use crate::refuse::wrong_arguments;
 use crate::types::{Type, Typed, unify};
 use crate::window::WINDOW_FUNCTIONS;
-use crate::{date_formats, date_functions, intervals, json, lists, patterns, run_time, text};
+use crate::{
+    date_formats, date_functions, intervals, json, lists, number_formats, patterns, run_time, text,
+};
 
 fn scalar_functions() -> impl Iterator<Item = &'static Function> {
     let tables = [
@@ -19,6 +21,7 @@ fn scalar_functions() -> impl Iterator<Item = &'static Function> {
         NUMBERS,
         text::FUNCTIONS,
         patterns::FUNCTIONS,
+        number_formats::FUNCTIONS,
         json::FUNCTIONS,
         lists::FUNCTIONS,
         date_functions::FUNCTIONS,
@@ -35,7 +38,14 @@ pub fn function_names() -> impl Iterator<Item = &'static str> {
     (rows.chain(AGGREGATES.iter().map(|own| own.names)))
         .flat_map(|names| names.split(' '))
         .chain(WINDOW_FUNCTIONS.iter().copied())
-        .chain(["grouping", "grouping_id", "to_hex", "unnest"])
+        .chain([
+            "grouping",
+            "grouping_id",
+            "list_filter",
+            "list_transform",
+            "to_hex",
+            "unnest",
+        ])
 }
 
 pub(crate) fn require_known(name: &str) -> Result<()> {

@@ -13,9 +13,7 @@ pub(crate) const FUNCTIONS: &[Function] = &[
     function("json parse_json", 1..=1, |a| {
         as_json(at_path(a, |found| Some(found.to_string()))?)
     }),
-    function("json_extract_string json_extract_path_text", 2..=2, |a| {
-        at_path(a, unquoted)
-    }),
+    function("json_extract_string json_extract_path_text", 2..=2, texts),
     function("json_extract_scalar json_value", 1..=2, |a| {
         at_path(a, |found| {
             unquoted(found).filter(|_| !found.is_array() && !found.is_object())
@@ -33,6 +31,15 @@ pub(crate) const FUNCTIONS: &[Function] = &[
                     .flat_map(|own| own.keys().cloned()),
             ))
         })
+    }),
+    function("json_exists", 2..=2, |a| {
+        let found = at_path(a, |_| Some(true))?.expr.is_not_null();
+        Ok(Typed::new(
+            when(a[0].expr.clone().is_not_null())
+                .then(found)
+                .otherwise(lit(NULL)),
+            Type::Boolean,
+        ))
     }),
     function("json_valid", 1..=1, |a| {
         a.map(&[Type::Text], |row| {
@@ -53,6 +60,24 @@ fn unquoted(value: &Value) -> Option<String> {
     }
 }
 
+/// The text at a path, or a list of them if the path has `[*]`.
+fn texts(a: &Arguments) -> Result<Typed> {
+    let Some((list, field)) = a.fixed(1)?.split_once("[*]") else {
+        return at_path(a, unquoted);
+    };
+    let (list, field) = (pointer(list)?, pointer(&format!("${field}"))?);
+    at_pointer(a, String::new(), move |whole| {
+        let items = whole
+            .pointer(&list)
+            .and_then(Value::as_array)
+            .into_iter()
+            .flatten();
+        Some(Vec::from_iter(
+            items.filter_map(|item| unquoted(item.pointer(&field)?)),
+        ))
+    })
+}
+
 /// What `read` makes of the value at the second argument's path, or of the whole.
 fn at_path<T: Cell>(a: &Arguments, read: fn(&Value) -> Option<T>) -> Result<Typed> {
     let pointer = if a.len() > 1 {
@@ -60,12 +85,20 @@ fn at_path<T: Cell>(a: &Arguments, read: fn(&Value) -> Option<T>) -> Result<Type
     } else {
         String::new()
     };
+    at_pointer(a, pointer, read)
+}
+
+fn at_pointer<T: Cell>(
+    a: &Arguments,
+    pointer: String,
+    read: impl Fn(&Value) -> Option<T> + Send + Sync + 'static,
+) -> Result<Typed> {
     a.try_map(&[Type::Text], move |row| {
         let whole: Value = serde_json::from_str(row.text(0)).map_err(|_| {
             Error::failed(format!("{} is not JSON", words::quoted(row.text(0))))
                 .fix("keep only the rows where json_valid(…) is true")
         })?;
-        Ok(whole.pointer(&pointer).and_then(read))
+        Ok(whole.pointer(&pointer).and_then(&read))
     })
 }
 

@@ -5,8 +5,10 @@ use std::ops::ControlFlow;
 
 use marketkit_core::prelude::*;
 use sqlparser::ast::{self, Query, SetExpr, Visit, Visitor};
+use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use crate::correlated::subquery_of;
+use crate::respell::{closes, is, opens};
 
 pub(crate) const MAX_BYTES: usize = 1_000_000;
 const MAX_DEPTH: usize = 500;
@@ -19,6 +21,29 @@ fn too_large() -> Error {
         "the query chains or nests more than {MAX_DEPTH} operations or {MAX_SUBQUERY_DEPTH} subqueries, or repeats too many"
     ))
     .fix("use IN (…) or a joined table for a long list of cases, or split the query into steps")
+}
+
+/// A respelling may read or move all the other tokens.
+pub(crate) fn check_tokens(tokens: &[TokenWithSpan]) -> Result<()> {
+    let (mut depth, mut respelled) = (0_usize, 0);
+    for run in tokens.windows(3) {
+        depth = (depth + usize::from(opens(&run[0]))).saturating_sub(usize::from(closes(&run[0])));
+        let is_chained = run[0].token == Token::Period && opens(&run[2]);
+        let is_short = (is(&run[0], "in") && run[1].token != Token::LParen)
+            || (is(&run[0], "filter") && !is(&run[2], "where"))
+            || (run[0].token == Token::Comma && run[2].token == Token::Arrow);
+        respelled += usize::from(
+            is_chained
+                || is_short
+                || ["pivot", "unpivot", "lambda"]
+                    .iter()
+                    .any(|word| is(&run[0], word)),
+        );
+        if depth > MAX_DEPTH || respelled * tokens.len() > MAX_NODES * MAX_DEPTH {
+            return Err(too_large());
+        }
+    }
+    Ok(())
 }
 
 /// Checks a parse tree: a whole query, or an expression in which names have been replaced by what

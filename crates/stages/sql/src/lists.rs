@@ -1,9 +1,14 @@
 //! Lists: making them, and reading them. Positions count from 1.
 
 use marketkit_core::prelude::*;
+use sqlparser::ast::Expr as Node;
 
 use crate::arguments::{Arguments, Function, MANY, function};
 use crate::dates::shift;
+use crate::names::has;
+use crate::planner::Planner;
+use crate::refuse::unsupported;
+use crate::relation::Relation;
 use crate::text::to_text;
 use crate::types::{Step, Type, Typed, common_type, date_literal, mismatch, unify};
 
@@ -103,6 +108,37 @@ pub(crate) const FUNCTIONS: &[Function] = &[
         ))
     }),
 ];
+
+impl Planner<'_> {
+    /// `list` with `body` in place of each item, or with just those for which it is true.
+    pub fn for_each_item(
+        &self,
+        list: Typed,
+        body: &Node,
+        is_filter: bool,
+        rows: &Relation,
+    ) -> Result<Typed> {
+        if self.item.is_some() || has(body, |node| matches!(node, Node::Identifier(_))) {
+            return Err(
+                unsupported("a lambda that uses a column or is inside another")
+                    .fix("unnest the list"),
+            );
+        }
+        let (planner, items) = (self.in_lambda(item_type(&list)?), list.expr.list());
+        if is_filter {
+            return Ok(Typed::new(
+                items.eval(element().filter(planner.condition(body, rows)?)),
+                list.ty,
+            ));
+        }
+        let new = planner.scalar(body, rows)?;
+        // The test repeats a constant for each item.
+        let each = when(element().is_null())
+            .then(new.expr.clone())
+            .otherwise(new.expr);
+        Ok(Typed::new(items.eval(each), new.ty.list()?))
+    }
+}
 
 /// The first argument, and the type of its items.
 fn list(a: &Arguments) -> Result<(ListNameSpace, Type)> {

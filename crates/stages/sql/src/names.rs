@@ -115,6 +115,9 @@ impl Names<'_> {
                     let stand_in = self.planner.stand_in(expr, self.relation)?;
                     stand_in.unwrap_or_else(|| expr.clone())
                 }
+                Expr::Identifier(id) if self.relation.by_id(&id.value).is_some() => {
+                    return Ok(true);
+                }
                 Expr::Identifier(name) => self.column(None, name)?,
                 Expr::CompoundIdentifier(parts) => match parts.as_slice() {
                     [table, name] => self.column(Some(table), name)?,

@@ -19,6 +19,7 @@ use crate::planner::Planner;
 use crate::refuse::at;
 use crate::relation::Relation;
 use crate::respell::respell;
+use crate::shorthands::spell_out;
 use crate::{limits, run_time, snapshots};
 
 /// One parsed `SELECT`.
@@ -47,7 +48,9 @@ pub(crate) struct TableReference {
 
 impl Parsed {
     pub fn new(text: &str) -> Result<Self> {
-        let tokens = respell(&snapshots::fold_clauses(&tokenize(text)?)?)?;
+        let tokens = tokenize(text)?;
+        limits::check_tokens(&tokens)?;
+        let tokens = respell(&spell_out(snapshots::fold_clauses(&tokens)?))?;
         let mut statements = Parser::new(&Grammar)
             .with_tokens_with_locations(tokens)
             .parse_statements()

@@ -2,23 +2,21 @@
 
 use marketkit_core::lineage::ColumnLineage;
 use marketkit_core::prelude::*;
-use sqlparser::ast::{
-    self, BinaryOperator, Expr as Node, ExprWithAlias, FunctionArg, FunctionArgExpr,
-    FunctionArguments, Ident, PivotValueSource, Value,
-};
+use sqlparser::ast::{BinaryOperator, Expr as Node, ExprWithAlias, Ident, PivotValueSource, Value};
 
 use crate::aggregates::as_aggregate;
 use crate::call::call_to;
 use crate::filter::and;
 use crate::grouping::Grouping;
-use crate::names::{has, lower_name, reference, rewrite};
+use crate::names::{has, reference, rewrite};
 use crate::planner::Planner;
 use crate::refuse::{shown, unsupported};
 use crate::relation::{Relation, SortKey};
 use crate::respell::PIVOT_GROUPS;
-use crate::select::{default_name, wildcard};
+use crate::select::default_name;
 use crate::text::to_text;
 use crate::types::{Type, Typed};
+use crate::wildcard::columns_of;
 
 const MAX_COLUMNS: usize = 1_000;
 
@@ -159,8 +157,8 @@ impl Planner<'_> {
         let rows = rows.computed_once()?;
         let (names, mut turned) = (self.names(&rows, &[]), Vec::new());
         for column in columns {
-            match all_columns(&column.expr) {
-                Some(options) => turned.extend(wildcard(names, None, &options)?),
+            match columns_of(&column.expr, names)? {
+                Some(all) => turned.extend(all),
                 None => {
                     let name = column
                         .alias
@@ -219,23 +217,4 @@ fn only_where(mut cell: Node, test: &Node) -> Result<Node> {
         Ok(is_aggregate)
     })?;
     Ok(cell)
-}
-
-/// What follows the star of `COLUMNS(* EXCLUDE (…))`.
-fn all_columns(column: &Node) -> Option<ast::WildcardAdditionalOptions> {
-    let Node::Function(ast::Function {
-        name,
-        args: FunctionArguments::List(list),
-        ..
-    }) = column
-    else {
-        return None;
-    };
-    match (lower_name(name).as_str(), &list.args[..]) {
-        ("columns", [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)]) => Some(Default::default()),
-        ("columns", [FunctionArg::Unnamed(FunctionArgExpr::WildcardWithOptions(options))]) => {
-            Some(options.clone())
-        }
-        _ => None,
-    }
 }

@@ -15,6 +15,7 @@ use crate::call::Call;
 use crate::correlated::{Correlated, Outer};
 use crate::names::Names;
 use crate::relation::Relation;
+use crate::types::Type;
 use crate::window::WINDOW_FUNCTIONS;
 
 #[derive(Clone)]
@@ -38,6 +39,8 @@ pub(crate) struct Planner<'a> {
     pub is_trial: bool,
     /// Inside a branch of CASE, the rows that take it.
     pub taken: Option<Expr>,
+    /// Inside a lambda, the type of its parameter.
+    pub item: Option<Type>,
 }
 
 impl<'a> Planner<'a> {
@@ -59,6 +62,7 @@ impl<'a> Planner<'a> {
             used_outer: Rc::default(),
             domain: None,
             is_trial: false,
+            item: None,
             taken: None,
         }
     }
@@ -104,6 +108,14 @@ impl<'a> Planner<'a> {
         )
     }
 
+    pub fn in_lambda(&self, item: Type) -> Self {
+        Self {
+            item: Some(item),
+            taken: None,
+            ..self.clone()
+        }
+    }
+
     /// The planner for a branch of CASE that the rows in `taken` take.
     pub fn in_branch(&self, taken: Expr) -> Self {
         Self {
@@ -121,6 +133,7 @@ impl<'a> Planner<'a> {
             outer,
             domain,
             taken: None,
+            item: None,
             ..self.clone()
         }
     }

@@ -1,4 +1,4 @@
-//! DuckDB's forms that the parser lacks, in the tokens of forms that it has.
+//! DuckDB's clauses that the parser lacks, in the tokens of forms that it has.
 
 use marketkit_core::{Error, Result};
 use sqlparser::keywords::Keyword;
@@ -27,7 +27,7 @@ const COLUMN_WORDS: [Keyword; 12] = [
     Keyword::VIEW,
 ];
 
-type Tokens<'a> = &'a [TokenWithSpan];
+pub(crate) type Tokens<'a> = &'a [TokenWithSpan];
 
 pub(crate) fn respell(tokens: Tokens) -> Result<Vec<TokenWithSpan>> {
     let is_snowflake = tokens.iter().any(|token| is(token, "match_condition"));
@@ -79,7 +79,7 @@ pub(crate) fn is(token: &TokenWithSpan, keyword: &str) -> bool {
 }
 
 /// The tokens of `text`, for which an error points at `place`.
-fn words_at(place: &TokenWithSpan, text: &str) -> Vec<TokenWithSpan> {
+pub(crate) fn words_at(place: &TokenWithSpan, text: &str) -> Vec<TokenWithSpan> {
     let mut words = tokenize(text).unwrap_or_default();
     words.iter_mut().for_each(|word| word.span = place.span);
     words
@@ -166,13 +166,21 @@ fn pivot_as_select(tokens: Tokens) -> Result<(Vec<TokenWithSpan>, usize)> {
 }
 
 /// Splits before the first of `keywords` outside brackets, or where the query ends.
-fn until<'a>(tokens: Tokens<'a>, keywords: &[&str]) -> (Tokens<'a>, Tokens<'a>) {
+pub(crate) fn until<'a>(tokens: Tokens<'a>, keywords: &[&str]) -> (Tokens<'a>, Tokens<'a>) {
     let mut depth = 0;
     let end = tokens.iter().position(|token| {
-        depth += i32::from(token.token == Token::LParen) - i32::from(token.token == Token::RParen);
+        depth += i32::from(opens(token)) - i32::from(closes(token));
         depth < 0
             || token.token == Token::SemiColon
             || (depth == 0 && keywords.iter().any(|word| is(token, word)))
     });
     tokens.split_at(end.unwrap_or(tokens.len()))
+}
+
+pub(crate) fn opens(token: &TokenWithSpan) -> bool {
+    matches!(token.token, Token::LParen | Token::LBracket)
+}
+
+pub(crate) fn closes(token: &TokenWithSpan) -> bool {
+    matches!(token.token, Token::RParen | Token::RBracket)
 }

@@ -13,6 +13,7 @@ use crate::dates::Unit;
 use crate::planner::Planner;
 use crate::refuse::{at, shown, unsupported};
 use crate::relation::Relation;
+use crate::shorthands::ITEM;
 use crate::types::{MAX_DECIMALS, Type, Typed, folded, unify, unify_pair};
 use crate::{arithmetic, date_functions, intervals, limits, patterns, text};
 
@@ -110,10 +111,7 @@ impl Planner<'_> {
                 expr,
                 array_expr,
                 negated,
-            } => boolean(
-                call("list_contains", vec![array_expr, expr])?.expr,
-                *negated,
-            ),
+            } => boolean(call("contains", vec![array_expr, expr])?.expr, *negated),
             Node::AnyOp {
                 left,
                 compare_op: Op::Eq,
@@ -338,6 +336,9 @@ impl Planner<'_> {
                         );
                         self.function(name, vec![value(test)?, results.0, results.1])?
                     }
+                    (name @ ("list_transform" | "list_filter"), [list, body]) => {
+                        self.for_each_item(value(list)?, body, name == "list_filter", rows)?
+                    }
                     // BigQuery's hashes are bytes until then.
                     ("to_hex", [hash @ Node::Function(inner)])
                         if ["md5", "sha256"].contains(&inner.name.to_string().as_str()) =>
@@ -361,6 +362,9 @@ impl Planner<'_> {
     }
 
     fn variable(&self, placeholder: &str) -> Result<Typed> {
+        if let Some(ty) = self.item.filter(|_| placeholder == ITEM) {
+            return Ok(Typed::new(element(), ty));
+        }
         let variables = &self.context.variables;
         match placeholder
             .strip_prefix('$')

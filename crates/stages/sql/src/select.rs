@@ -1,20 +1,20 @@
 //! One SELECT, in SQL's order: FROM, WHERE, GROUP BY, HAVING, windows, QUALIFY, the list, DISTINCT,
 //! ORDER BY.
 
-use marketkit_core::prelude::{Error, Result, UniqueKeepStrategy, words};
+use marketkit_core::prelude::{Error, Result, UniqueKeepStrategy};
 use sqlparser::ast::{
-    Distinct, ExcludeSelectItem, Expr, OrderBy, RenameSelectItem, Select, SelectFlavor, SelectItem,
-    SelectItemQualifiedWildcardKind, WildcardAdditionalOptions,
+    Distinct, Expr, OrderBy, Select, SelectFlavor, SelectItem, SelectItemQualifiedWildcardKind,
 };
 
 use crate::aggregates::{as_aggregate, has_aggregate};
 use crate::grouping::Grouping;
 use crate::named_windows::inline_named_windows;
-use crate::names::{Names, lower_name, reference, rewrite};
+use crate::names::{Names, lower_name, rewrite};
 use crate::planner::Planner;
 use crate::query::{distinct, order_keys, position};
 use crate::refuse::{at, none_of, shown, unsupported};
 use crate::relation::{Attribute, Relation, SortKey};
+use crate::wildcard::{for_each_column, wildcard};
 
 impl Planner<'_> {
     /// Only the first `wanted` rows are sure to be there.
@@ -179,10 +179,11 @@ impl Planner<'_> {
                 }
                 other => return Err(at(other, unsupported(shown(other)))),
             };
-            let expr = self
-                .names(relation, &items)
-                .resolve(&inline_named_windows(expr, &select.named_window)?)?;
-            items.push((name, expr));
+            let each = for_each_column(expr, self.names(relation, &[]))?;
+            for (name, expr) in each.unwrap_or_else(|| vec![(name, expr.clone())]) {
+                let expr = inline_named_windows(&expr, &select.named_window)?;
+                items.push((name, self.names(relation, &items).resolve(&expr)?));
+            }
         }
         Ok(items)
     }
@@ -214,85 +215,6 @@ pub(crate) fn default_name(expr: &Expr) -> String {
         Expr::CompoundIdentifier(parts) if parts.len() == 2 => parts[1].value.clone(),
         other => other.to_string(),
     }
-}
-
-pub(crate) fn wildcard(
-    names: Names,
-    table: Option<&str>,
-    options: &WildcardAdditionalOptions,
-) -> Result<Vec<(String, Expr)>> {
-    let WildcardAdditionalOptions {
-        wildcard_token: _,
-        opt_ilike,
-        opt_exclude,
-        opt_except,
-        opt_replace,
-        opt_rename,
-        opt_alias,
-    } = options;
-    none_of([(
-        "this form of `*`",
-        opt_ilike.is_some() || opt_alias.is_some(),
-    )])?;
-    let relation = names.relation;
-    let columns: Vec<_> = match table {
-        Some(table) => relation
-            .attributes
-            .iter()
-            .filter(|column| {
-                column
-                    .table
-                    .as_ref()
-                    .is_some_and(|own| own.to_lowercase() == table)
-            })
-            .collect(),
-        None => relation.visible().collect(),
-    };
-    if columns.is_empty() {
-        return Err(
-            Error::usage("`*` stands for no columns here").fix("name a table that is in FROM")
-        );
-    }
-    let mut left_out: Vec<String> = match opt_exclude {
-        Some(ExcludeSelectItem::Single(name)) => vec![lower_name(name)],
-        Some(ExcludeSelectItem::Multiple(names)) => names.iter().map(lower_name).collect(),
-        None => Vec::new(),
-    };
-    let excepted = opt_except.iter().flat_map(|except| {
-        [&except.first_element]
-            .into_iter()
-            .chain(&except.additional_elements)
-    });
-    left_out.extend(excepted.map(|name| name.value.to_lowercase()));
-    let replaced = opt_replace.iter().flat_map(|replace| &replace.items);
-    let renamed = match opt_rename {
-        Some(RenameSelectItem::Single(one)) => std::slice::from_ref(one),
-        Some(RenameSelectItem::Multiple(several)) => several,
-        None => &[],
-    };
-    let place = |name: &str| {
-        let is_it = |column: &&Attribute| column.name.to_lowercase() == name.to_lowercase();
-        columns.iter().position(is_it).ok_or_else(|| {
-            let fix = words::suggest(name, columns.iter().map(|column| &column.name));
-            Error::usage(format!("`*` has no column `{name}`")).fix(fix)
-        })
-    };
-    let mut items: Vec<_> = columns
-        .iter()
-        .map(|column| (column.name.clone(), reference(column)))
-        .collect();
-    for item in replaced {
-        items[place(&item.column_name.value)?].1 = names.resolve(&item.expr)?;
-    }
-    for item in renamed {
-        items[place(&item.ident.value)?].0 = item.alias.value.clone();
-    }
-    left_out.iter().try_for_each(|name| place(name).map(drop))?;
-    let kept = items
-        .into_iter()
-        .zip(columns)
-        .filter(|(_, column)| !left_out.contains(&column.name.to_lowercase()));
-    Ok(kept.map(|(item, _)| item).collect())
 }
 
 /// Every field is named, so that a clause which a new parser adds cannot be ignored unnoticed.

@@ -20,7 +20,7 @@ pub struct Sql {
     /// rows of the values that changed are redone. It is verified on the query.
     key: Option<String>,
     /// A sentence for the report's findings, said once for each of the first 5 rows. `{column}` is
-    /// that column's value.
+    /// that column's value, and `{column:money}` has the currency too.
     say: Option<String>,
     /// The same, for the report's list of what to do next.
     action: Option<String>,
@@ -158,7 +158,7 @@ impl Stage for Sql {
             require_fields(
                 &schema,
                 &named
-                    .map(|column| Field::any(column).named_by(parameter))
+                    .map(|piece| Field::any(placeholder(piece).0).named_by(parameter))
                     .collect::<Vec<_>>(),
             )?;
         }
@@ -205,7 +205,7 @@ impl Stage for Sql {
         let rows = plan.collect()?;
         let said = |sentence: &Option<String>| match sentence {
             Some(sentence) => (0..rows.height().min(MAX_SENTENCES))
-                .map(|row| fill(sentence, &rows, row))
+                .map(|row| fill(sentence, &rows, row, context.currency.as_deref()))
                 .collect(),
             None => Ok(Vec::new()),
         };
@@ -218,12 +218,23 @@ impl Stage for Sql {
     }
 }
 
-fn fill(sentence: &str, rows: &DataFrame, row: usize) -> Result<String> {
+/// The column that a sentence's `{…}` names, and whether it is money.
+fn placeholder(piece: &str) -> (&str, bool) {
+    piece
+        .strip_suffix(":money")
+        .map_or((piece, false), |column| (column, true))
+}
+
+fn fill(sentence: &str, rows: &DataFrame, row: usize, currency: Option<&str>) -> Result<String> {
     let piece = |(index, piece): (usize, &str)| {
-        Ok(if index % 2 == 0 {
-            piece.into()
-        } else {
-            frame::for_people(piece, &rows.column(piece)?.get(row)?)
+        if index % 2 == 0 {
+            return Ok(piece.into());
+        }
+        let (column, is_money) = placeholder(piece);
+        let amount = is_money.then(|| frame::floats(rows, column)).transpose()?;
+        Ok(match amount.and_then(|amounts| amounts[row]) {
+            Some(amount) => Money::from_f64(amount).rounded(currency),
+            None => frame::for_people(column, &rows.column(column)?.get(row)?),
         })
     };
     sentence.split(['{', '}']).enumerate().map(piece).collect()

@@ -150,6 +150,11 @@ pub(crate) const FUNCTIONS: &[Function] = &[
             Some(strsim::levenshtein(row.text(0), row.text(1)) as i64)
         })
     }),
+    function("jaro_winkler_similarity", 2..=2, |a| {
+        a.map(&[Text; 2], |row| {
+            Some(strsim::jaro_winkler(row.text(0), row.text(1)))
+        })
+    }),
     function("md5", 1..=1, |a| {
         edit(a, |text| hex::encode(md5::Md5::digest(text)))
     }),

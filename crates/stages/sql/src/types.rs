@@ -209,6 +209,11 @@ impl Typed {
 
 /// `'2025-01-31'` as a date, or `'2025-01-31 09:30'` as a timestamp.
 pub(crate) fn date_literal(text: &str, timezone: Tz) -> Result<Typed> {
+    let text = if text == "infinity" {
+        "9999-12-31"
+    } else {
+        text
+    };
     let (value, ty) = match (
         calendar::parse_day(text),
         calendar::parse_instant(text, timezone),
