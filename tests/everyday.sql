@@ -30,7 +30,7 @@ select coalesce(s, 'all') as name, sum(x) from t group by rollup (s) order by gr
 select * replace (x + 1 as x) rename (g as kind) from t
 select id, x from t union all by name select k, id from u
 from t where x > 10
-select id, x, from t order by x, id limit 5
+select id, x, from t order by x, id offset 1 rows fetch first 5 rows only
 select id from t semi join u using (k)
 select id from t anti join u on t.k = u.k and t.x < u.x
 with a as (select g, sum(x) as x from t group by g) select p.g, q.g from a p join a q on p.x < q.x

@@ -464,6 +464,6 @@ fn a_sentence_gives_money_its_currency() {
     shop.ok("run");
     assert_has(
         &shop.page(),
-        &["2 sales brought EUR\u{a0}1,000.01, or EUR\u{a0}500.01 each."],
+        &["2 sales brought EUR 1,000.01, or EUR 500.01 each."],
     );
 }

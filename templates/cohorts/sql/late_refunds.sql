@@ -5,10 +5,10 @@ with refunds as (
   select customer_id, order_id, ordered_at as refunded_at, amount from {{ orders }}
   where amount < 0 and {{ has_lines }}
 ), dated as (
-  select customer_id, order_id, ordered_at from order_totals
+  select customer_id, order_id, ordered_at, first_purchase_at from order_sequence
   where {{ has_lines }}
 )
-select customer_id, order_id, ordered_at, refunded_at, amount
+select customer_id, order_id, ordered_at, refunded_at, amount, first_purchase_at
 from refunds
 join dated using (customer_id, order_id)
 where refunded_at > ordered_at

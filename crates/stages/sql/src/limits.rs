@@ -35,7 +35,7 @@ pub(crate) fn check_tokens(tokens: &[TokenWithSpan]) -> Result<()> {
         respelled += usize::from(
             is_chained
                 || is_short
-                || ["pivot", "unpivot", "lambda"]
+                || ["pivot", "unpivot", "lambda", "fetch"]
                     .iter()
                     .any(|word| is(&run[0], word)),
         );

@@ -36,7 +36,7 @@ impl Planner<'_> {
                 "WITH RECURSIVE",
                 with.as_ref().is_some_and(|with| with.recursive),
             ),
-            ("FETCH (use LIMIT)", fetch.is_some()),
+            ("this form of FETCH (use LIMIT)", fetch.is_some()),
             ("FOR", !locks.is_empty() || for_clause.is_some()),
             (
                 "SETTINGS or FORMAT",

@@ -1,4 +1,4 @@
-//! DuckDB's short forms of expressions, in the tokens of the long ones.
+//! DuckDB's short forms, and others that say the same as a longer or commoner one, in its tokens.
 
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
@@ -13,8 +13,14 @@ type Edit = (usize, usize, Vec<TokenWithSpan>);
 
 pub(crate) fn spell_out(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     // Each is tried on what those before it have left.
-    let forms: [fn(Tokens, usize) -> Option<Edit>; 5] =
-        [chained_call, comprehension, lambda, bare_filter, in_list];
+    let forms: [fn(Tokens, usize) -> Option<Edit>; 6] = [
+        chained_call,
+        comprehension,
+        lambda,
+        bare_filter,
+        in_list,
+        fetch_first,
+    ];
     for form in forms {
         let mut index = 0;
         while index < tokens.len() {
@@ -171,4 +177,18 @@ fn in_list(tokens: Tokens, index: usize) -> Option<Edit> {
     ]
     .concat();
     (!function.is_some_and(|name| is(name, "position"))).then_some((index + 1, length, long))
+}
+
+/// `FETCH FIRST 10 ROWS ONLY` as `LIMIT 10`.
+fn fetch_first(tokens: Tokens, index: usize) -> Option<Edit> {
+    let [fetch, _, count, _, only, ..] = &tokens[index..] else {
+        return None;
+    };
+    (is(fetch, "fetch") && is(only, "only")).then(|| {
+        (
+            index,
+            5,
+            [words_at(fetch, "limit"), vec![count.clone()]].concat(),
+        )
+    })
 }
