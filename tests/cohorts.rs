@@ -114,7 +114,7 @@ fn cohorts_second_purchases_and_payback_are_those_worked_out_by_hand() {
 fn periods_are_local_and_of_any_length() {
     let sizes = "select cohort, buyers, is_complete from cohorts where age = 0";
     let weeks = project("--set period=week --set timezone=Pacific/Kiritimati");
-    weeks.ok("run --select cohorts");
+    weeks.ok("run");
     assert_eq!(
         weeks.value(sizes),
         "2025-01-06,1,true|2025-02-03,1,true|2025-02-24,1,true|2025-03-10,2,true|2025-04-07,1,false"

@@ -110,3 +110,6 @@ select id, list_transform(range(k), lambda n: n * 2), list_filter(string_split(s
 select count(*) - count(columns(*)), max(columns('^[xk]$')) from t
 select id, format('{:,.1f}% {} {{}} {:>5}|{:4}|{:04d}', f * 99, id, s, s, x), printf('%5s|%-5s|%04d|%,d|%.2f%%', s, s, x, id * 1000, f), position('b' in s), d < coalesce(null, 'infinity'::date) from t
 select j ->> '$.a[*].b', json_exists(j, '$.a'), jaro_winkler_similarity('martha', 'marhta') from (values ('{"a": [{"b": 1}, {"c": 2}, {"b": "x"}]}'), ('{}'), (null)) v(j)
+-- Conditions that read no column
+select count(*), max(t.id) from t left join u on 1 = 0 where (select max(x) from u) > 0 and 2 > 1
+select g, count(*) from t where 1 = 0 group by rollup (g)

@@ -118,12 +118,16 @@ fn a_like_file_beside_a_sources_one_file_is_named_with_a_fix_that_works() {
     );
     shop.write("in/bank.csv", "date,amount\n2025-01-05,10\n");
     shop.write("in/orders_2019.csv", "sku,stock\na,1\n");
+    shop.write(
+        "in/orders_jan.tsv",
+        shop.read("in/orders_jan.csv").replace(',', "\t"),
+    );
     shop.write("in/photo.jpg", [0xff, 0xd8, 0]);
     shop.write("in/orders_jan (1).csv", shop.read("in/orders_jan.csv"));
     shop.ok("new rfm . --data orders=in/orders_jan.csv");
     assert!(!shop.ok("check").contains("warning"));
 
-    for name in ["orders_jan (1).csv", "orders_2019.csv"] {
+    for name in ["orders_jan (1).csv", "orders_jan.tsv", "orders_2019.csv"] {
         std::fs::remove_file(shop.path("in").join(name)).unwrap();
     }
     shop.write(

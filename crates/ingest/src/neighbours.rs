@@ -54,12 +54,16 @@ impl Reader<'_> {
     }
 }
 
+fn stem(file: &Path) -> String {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    let name = name.trim_end_matches(".gz");
+    name.rsplit_once('.').map_or(name, |(stem, _)| stem).into()
+}
+
 /// Those of its name that do not number or date it.
 fn name_words(file: &Path) -> Vec<String> {
-    let name = file.file_name().unwrap_or_default().to_string_lossy();
-    let stem = name.trim_end_matches(".gz");
-    let words = words::split(stem.rsplit_once('.').map_or(stem, |(stem, _)| stem)).into_iter();
-    words
+    words::split(&stem(file))
+        .into_iter()
         .filter(|word| !date::names_a_time(word))
         .map(|word| word.trim_matches(|c: char| c.is_ascii_digit()).to_owned())
         .filter(|word| !word.is_empty() && !date::names_a_time(word))
@@ -74,7 +78,11 @@ fn first_line(file: &Path) -> Option<String> {
     Some(line.trim().trim_start_matches('\u{feff}').to_owned()).filter(|line| !line.contains('\0'))
 }
 
+/// The same name in another format counts as one.
 fn is_copy(file: &Path, other: &Path) -> bool {
+    if stem(file) == stem(other) {
+        return true;
+    }
     let size = |path: &Path| path.metadata().ok().map(|own| own.len());
     let bytes =
         |path| File::open(path).map(|own| BufReader::new(own).bytes().map_while(Result::ok));

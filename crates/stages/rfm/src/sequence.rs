@@ -1,7 +1,10 @@
 //! Each order's place in its customer's history.
 //!
 //! A window in SQL says the same, but sorts all orders by a text. Here they are partitioned into
-//! buckets by customer, each small enough to be sorted in the cache.
+//! buckets by customer, each small enough to stay in the cache.
+
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use marketkit_core::codes::Key;
 use marketkit_core::prelude::*;
@@ -10,7 +13,8 @@ use rayon::prelude::*;
 use crate::orders::{self, KEY};
 
 const BUCKETS: usize = 256;
-const NEVER: i64 = i64::MIN;
+const BATCH_ROWS: usize = 250_000;
+const NONE: i64 = i64::MIN;
 
 /// Numbers each customer's purchases, and gives each order the time of the first and of the one
 /// before.
@@ -60,92 +64,83 @@ impl Stage for PurchaseSequence {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Order {
-    customer: Key,
     time: i64,
     row: u32,
     is_purchase: bool,
 }
 
-#[derive(Clone, Copy)]
-struct Place {
-    row: u32,
-    /// 0 for an order that is no purchase.
-    number: u32,
-    first: i64,
-    previous: i64,
-}
+/// Some of the customers' orders, from some of the rows.
+type Bucket = Vec<(Key, Order)>;
 
 fn with_places(mut rows: DataFrame, timezone: Tz) -> Result<DataFrame> {
-    let ids = rows.column("order_id")?.str()?.rechunk();
+    let ids = rows.column("order_id")?.str()?;
     let amounts = rows.column("amount")?.decimal()?.physical();
     let among_ties = |order: &Order| {
         let id = ids.get(order.row as usize);
         (id.map(str::len), id, amounts.get(order.row as usize))
     };
-    let of_bucket = |mut orders: Vec<Order>| {
-        orders.sort_unstable_by(|a, b| {
-            (a.customer.0, a.time)
-                .cmp(&(b.customer.0, b.time))
-                .then_with(|| among_ties(a).cmp(&among_ties(b)))
-        });
-        let mut places = Vec::with_capacity(orders.len());
-        for own in orders.chunk_by(|a, b| a.customer == b.customer) {
+    let starts = (0..rows.height()).into_par_iter().step_by(BATCH_ROWS);
+    let batches = starts
+        .map(|start| partition(&rows, start))
+        .collect::<Result<Vec<_>>>()?;
+
+    // Each row is written by one thread alone.
+    let [numbers, firsts, before] = [(); 3].map(|()| {
+        (0..rows.height())
+            .into_par_iter()
+            .map(|_| AtomicI64::new(NONE))
+            .collect::<Vec<_>>()
+    });
+    (0..BUCKETS).into_par_iter().for_each(|bucket| {
+        let (mut orders, ends) = by_customer(batches.iter().flat_map(|batch| &batch[bucket]));
+        let mut start = 0;
+        for end in ends {
+            let own = &mut orders[std::mem::replace(&mut start, end)..end];
+            own.sort_unstable_by(|a, b| {
+                a.time
+                    .cmp(&b.time)
+                    .then_with(|| among_ties(a).cmp(&among_ties(b)))
+            });
             let first = own
                 .iter()
                 .find(|order| order.is_purchase)
-                .map_or(NEVER, |order| order.time);
-            let (mut purchases, mut previous) = (0, NEVER);
+                .map_or(NONE, |order| order.time);
+            let (mut purchases, mut previous) = (0, NONE);
             for order in own {
-                purchases += u32::from(order.is_purchase);
-                let number = if order.is_purchase { purchases } else { 0 };
-                places.push(Place {
-                    row: order.row,
-                    number,
-                    first,
-                    previous,
-                });
-                previous = if order.is_purchase {
-                    order.time
-                } else {
-                    previous
-                };
+                firsts[order.row as usize].store(first, Relaxed);
+                before[order.row as usize].store(previous, Relaxed);
+                if order.is_purchase {
+                    (purchases, previous) = (purchases + 1, order.time);
+                    numbers[order.row as usize].store(purchases, Relaxed);
+                }
             }
         }
-        places
-    };
-    let buckets: Vec<Vec<Place>> = partition(&rows)?.into_par_iter().map(of_bucket).collect();
+    });
+    drop(batches);
 
-    let column = |value: fn(&Place) -> i64, null: i64| {
-        let mut values = vec![null; rows.height()];
-        for place in buckets.iter().flatten() {
-            values[place.row as usize] = value(place);
-        }
-        let is_there = values.iter().map(|value| *value != null).collect();
+    let column = |values: Vec<AtomicI64>| {
+        let values: Vec<i64> = values.into_iter().map(AtomicI64::into_inner).collect();
+        let is_there = values.iter().map(|value| *value != NONE).collect();
         Int64Chunked::from_vec_validity("".into(), values, Some(is_there))
     };
-    let (numbers, (firsts, previous)) = rayon::join(
-        || column(|place| place.number.into(), 0),
-        || {
-            rayon::join(
-                || column(|place| place.first, NEVER),
-                || column(|place| place.previous, NEVER),
-            )
-        },
-    );
     rows.hstack_mut(&[
-        numbers.with_name("purchase_number".into()).into_column(),
-        calendar::timestamps("first_purchase_at", firsts, timezone),
-        calendar::timestamps("previous_purchase_at", previous, timezone),
+        column(numbers)
+            .with_name("purchase_number".into())
+            .into_column(),
+        calendar::timestamps("first_purchase_at", column(firsts), timezone),
+        calendar::timestamps("previous_purchase_at", column(before), timezone),
     ])?;
     Ok(rows)
 }
 
-fn partition(rows: &DataFrame) -> Result<Vec<Vec<Order>>> {
+/// The buckets of the batch of `rows` from `start` on.
+fn partition(rows: &DataFrame, start: usize) -> Result<Vec<Bucket>> {
+    let rows = rows.slice(start as i64, BATCH_ROWS);
     let room = rows.height() / BUCKETS * 9 / 8;
-    let mut buckets: Vec<Vec<Order>> = (0..BUCKETS).map(|_| Vec::with_capacity(room)).collect();
-    let times = frame::instants(rows, "ordered_at")?.into_no_null_iter();
+    let mut buckets: Vec<Bucket> = (0..BUCKETS).map(|_| Vec::with_capacity(room)).collect();
+    let times = frame::instants(&rows, "ordered_at")?.into_no_null_iter();
     let amounts = rows
         .column("amount")?
         .decimal()?
@@ -153,14 +148,38 @@ fn partition(rows: &DataFrame) -> Result<Vec<Vec<Order>>> {
         .into_no_null_iter();
     let customers = Key::of_each(rows.column("customer_id")?.str()?);
     for (row, (customer, (time, amount))) in
-        (0..).zip(customers.into_iter().zip(times.zip(amounts)))
+        (start as u32..).zip(customers.into_iter().zip(times.zip(amounts)))
     {
-        buckets[customer.mixed(0) as usize % BUCKETS].push(Order {
-            customer,
+        let order = Order {
             time,
             row,
             is_purchase: amount > 0,
-        });
+        };
+        buckets[customer.mixed(0) as usize % BUCKETS].push((customer, order));
     }
     Ok(buckets)
+}
+
+/// The orders with each customer's side by side, and where each customer's end.
+fn by_customer<'a>(
+    orders: impl Iterator<Item = &'a (Key, Order)> + Clone,
+) -> (Vec<Order>, Vec<usize>) {
+    let (mut numbers, mut places) = (PlHashMap::default(), Vec::new());
+    let count = |(customer, _): &(Key, Order)| {
+        let number = *numbers.entry(*customer).or_insert(places.len());
+        places.resize(numbers.len(), 0);
+        places[number] += 1;
+        number
+    };
+    let customers: Vec<usize> = orders.clone().map(count).collect();
+    let mut total = 0;
+    for place in &mut places {
+        total += std::mem::replace(place, total);
+    }
+    let mut grouped = vec![Order::default(); total];
+    for (customer, (_, order)) in customers.into_iter().zip(orders) {
+        grouped[places[customer]] = *order;
+        places[customer] += 1;
+    }
+    (grouped, places)
 }

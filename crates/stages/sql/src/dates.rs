@@ -116,6 +116,11 @@ fn tabulated(
 fn local_days(instants: Expr, timezone: Tz) -> Expr {
     map_column(instants, DataType::Date, move |values| {
         let instants = values.datetime()?.physical();
+        if timezone == Tz::UTC {
+            let days: Int32Chunked =
+                arity::unary_elementwise_values(instants, |instant| instant.div_euclid(DAY) as i32);
+            return Ok(days.into_date().into_column());
+        }
         let offset = |instant| {
             let offset = calendar::local(instant, timezone)?.offset().fix();
             Some(i64::from(offset.local_minus_utc()) * SECOND)

@@ -5,6 +5,7 @@ use sqlparser::ast::{BinaryOperator, Expr as Node};
 
 use crate::planner::Planner;
 use crate::relation::Relation;
+use crate::types::folded;
 
 impl Planner<'_> {
     pub fn filter(&self, mut relation: Relation, condition: Option<&Node>) -> Result<Relation> {
@@ -27,9 +28,13 @@ impl Planner<'_> {
 /// Applies the `parts` that cannot fail, and then the others from left to right. `rows` names their
 /// columns.
 pub(crate) fn keep_where(mut plan: LazyFrame, parts: &[Expr], rows: &Relation) -> LazyFrame {
+    let parts: Vec<Expr> = parts.iter().cloned().map(folded).collect();
+    // Polars would read every row to drop it.
+    if parts.contains(&lit(false)) {
+        return plan.limit(0);
+    }
     let (risky, safe): (Vec<Expr>, Vec<Expr>) = parts
-        .iter()
-        .cloned()
+        .into_iter()
         .partition(|part| can_fail(part) && !joins_tables(part, rows));
     if let Some(safe) = safe.into_iter().reduce(Expr::and) {
         plan = plan.filter(safe);

@@ -316,7 +316,7 @@ pub(crate) fn narrow(values: Expr, ty: Type) -> Expr {
 /// The value of an expression that reads no column. As a literal, it lets Parquet's statistics skip
 /// rows.
 pub(crate) fn folded(expr: Expr) -> Expr {
-    let reads = |node: &Expr| matches!(node, Expr::Column(_));
+    let reads = |node: &Expr| matches!(node, Expr::Column(_) | Expr::Element);
     if matches!(expr, Expr::Literal(_)) || expr.into_iter().any(reads) {
         return expr;
     }
