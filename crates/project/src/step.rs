@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Deref;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use marketkit_core::chart::Chart;
 use marketkit_core::{Error, Result, StageKind, TableRef, Variable, config, words};
@@ -300,20 +301,21 @@ fn read_charts(charts: Value) -> Result<Vec<Chart>> {
     charts.map_err(|error| error.about("chart"))
 }
 
+fn keys_of(schema: Value) -> Vec<String> {
+    let properties = schema["properties"].as_object();
+    properties.map_or(Vec::new(), |own| own.keys().cloned().collect())
+}
+
 /// Tells the step's own options from its stage's parameters, and reads `NAME_file` into `NAME`.
 fn split(
     setting: StepSetting,
     entry: &Map<String, Value>,
     place: &mut Place,
 ) -> Result<(StepOptions, StageKind, Value)> {
-    let keys_of = |schema: Value| {
-        schema["properties"]
-            .as_object()
-            .map_or(Vec::new(), |properties| {
-                properties.keys().cloned().collect::<Vec<_>>()
-            })
-    };
-    let option_keys = keys_of(schema_for!(StepOptions).to_value());
+    // A schema takes longer to make than all else here, and a project has hundreds of steps.
+    static OPTION_KEYS: LazyLock<Vec<String>> =
+        LazyLock::new(|| keys_of(schema_for!(StepOptions).to_value()));
+    let option_keys = &*OPTION_KEYS;
     // A stage may have a `chart` of its own, which is a name.
     let named = entry
         .get("stage")
@@ -335,7 +337,7 @@ fn split(
         let misspelt = given
             .keys()
             .find(|key| words::suggest(key, ["name", "stage"]).starts_with("did"));
-        misspelt.map_or(error, |key| unknown(key, &option_keys))
+        misspelt.map_or(error, |key| unknown(key, option_keys))
     })?;
     let kind =
         StageKind::named(setting.stages, &options.stage).map_err(|error| error.about("stage"))?;
@@ -360,7 +362,7 @@ fn split(
                     ))
                     .about(key));
             }
-            (None, _) => return Err(unknown(&key, &[stage_keys, option_keys].concat())),
+            (None, _) => return Err(unknown(&key, &[stage_keys, option_keys.clone()].concat())),
         }
     }
     Ok((options, kind, parameters.into()))
