@@ -7,20 +7,20 @@ use crate::templates::template_names;
 fn every_template_fits_into_one_project() {
     let shop = Sandbox::rfm(ORDERS);
     // Each party of a clean room is a project of its own.
-    let apart = ["rfm", "clean-room", "incremental-rollup"];
-    for template in template_names()
-        .iter()
-        .filter(|name| !apart.contains(&name.as_str()))
-    {
-        // These orders say nothing of consent.
-        let set = if template == "audience-segmentation" {
-            "--set consent=assumed"
-        } else {
-            ""
-        };
-        shop.ok(&format!("add {template} {set}"));
+    let apart = [
+        "rfm",
+        "clean-room",
+        "incremental-rollup",
+        "audience-segmentation",
+    ];
+    for template in template_names() {
+        if !apart.contains(&template.as_str()) {
+            shop.ok(&format!("add {template}"));
+        }
     }
     assert_has(&shop.ok("add incremental-rollup"), &["reused: visits"]);
+    // Last, since each later command traces all jobs for its rules. The orders say nothing of consent.
+    shop.ok("add audience-segmentation --set consent=assumed");
     assert_has(&shop.ok("check"), &["the project is valid"]);
     shop.ok("run");
     assert_eq!(shop.query(MEASURES), RFM);
