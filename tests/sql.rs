@@ -348,7 +348,7 @@ fn text_rounds_as_numbers_do_and_having_sees_an_alias_over_a_column() {
     );
 }
 
-/// By hand, from each function's page in BigQuery's and Snowflake's manuals.
+/// Worked out by hand, since neither can be run here.
 #[test]
 fn bigquerys_and_snowflakes_spellings() {
     for (values, expected) in [
