@@ -29,8 +29,13 @@ pub(crate) const fn function(
 
 impl<Plan> Function<Plan> {
     pub fn is(&self, name: &str) -> bool {
-        self.names.split(' ').any(|own| own == name)
+        is_among(name, self.names)
     }
+}
+
+/// `names` have spaces between them.
+pub(crate) fn is_among(name: &str, names: &str) -> bool {
+    names.split(' ').any(|own| own == name)
 }
 
 pub(crate) struct Arguments<'a> {

@@ -75,6 +75,14 @@ pub(crate) fn and(left: Node, right: Node) -> Node {
     }
 }
 
+pub(crate) fn equal(left: Node, right: Node) -> Node {
+    Node::BinaryOp {
+        left: left.into(),
+        op: BinaryOperator::Eq,
+        right: right.into(),
+    }
+}
+
 pub(crate) fn conjuncts(condition: Node) -> Vec<Node> {
     match condition {
         Node::BinaryOp {

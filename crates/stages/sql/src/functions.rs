@@ -5,7 +5,7 @@ use marketkit_core::prelude::*;
 use sqlparser::ast::BinaryOperator as Op;
 
 use crate::aggregates::AGGREGATES;
-use crate::arguments::{Arguments, Function, MANY, function};
+use crate::arguments::{Arguments, Function, MANY, function, is_among};
 use crate::arithmetic::{self, Rounding, map_floats, number_type};
 use crate::planner::Planner;
 use crate::refuse::wrong_arguments;
@@ -50,16 +50,15 @@ pub fn function_names() -> impl Iterator<Item = &'static str> {
 
 pub(crate) fn require_known(name: &str) -> Result<()> {
     const CLOCK: &str = "now today current_date current_timestamp getdate sysdate localtimestamp";
-    let is_among = |names: &str| names.split(' ').any(|own| own == name);
     let not_repeatable = || {
         Error::usage(format!(
             "`{name}` is refused, because a rerun would give another answer"
         ))
     };
-    if is_among(CLOCK) {
+    if is_among(name, CLOCK) {
         return Err(not_repeatable().fix("use as_of_date(), the day that the run sees up to"));
     }
-    if is_among("random rand uuid") {
+    if is_among(name, "random rand uuid") {
         return Err(not_repeatable().fix("for a sample, order by md5(customer_id)"));
     }
     if function_names().any(|own| own == name) {

@@ -5,7 +5,7 @@ use marketkit_core::prelude::*;
 use sqlparser::ast::{self, BinaryOperator, JoinConstraint, ObjectName};
 
 use crate::correlated::by_keys;
-use crate::filter::{conjuncts, keep_where};
+use crate::filter::{conjuncts, equal, keep_where};
 use crate::lineage::may_be_missing;
 use crate::names::{lower_name, reference};
 use crate::planner::Planner;
@@ -91,12 +91,8 @@ impl Planner<'_> {
             .map(lower_name)
             .map(pair)
             .collect::<Result<_>>()?;
-        let equal = |(a, b): &(Attribute, Attribute)| ast::Expr::BinaryOp {
-            left: reference(a).into(),
-            op: BinaryOperator::Eq,
-            right: reference(b).into(),
-        };
-        let mut conditions: Vec<_> = pairs.iter().map(equal).collect();
+        let matches = |(a, b): &(Attribute, Attribute)| equal(reference(a), reference(b));
+        let mut conditions: Vec<_> = pairs.iter().map(matches).collect();
         if let (Kind::AsOf { .. }, Some(ast::Expr::BinaryOp { op, .. })) =
             (kind, conditions.last_mut())
         {

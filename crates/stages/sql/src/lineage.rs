@@ -4,6 +4,7 @@ use marketkit_core::Result;
 use marketkit_core::lineage::{ColumnLineage, Derivation, Party, Subject};
 use sqlparser::ast::Expr;
 
+use crate::arguments::is_among;
 use crate::call::Call;
 use crate::cast::type_called;
 use crate::names::rewrite;
@@ -130,13 +131,12 @@ impl Planner<'_> {
         let mut arguments: Vec<ColumnLineage> = arguments
             .map(|argument| self.trace(argument, ty, rows))
             .collect();
-        let is_among = |names: &str| names.split(' ').any(|name| name == call.name);
-        let collects = is_among(COLLECTING);
-        if arguments.is_empty() || !(collects || is_among(PICKING)) {
+        let collects = is_among(&call.name, COLLECTING);
+        if arguments.is_empty() || !(collects || is_among(&call.name, PICKING)) {
             return ColumnLineage::derived(Derivation::Summarised, &arguments);
         }
         // The others only say which rows, but for a default and the values of a quantile.
-        if !is_among("lag lead percentile_disc") {
+        if !is_among(&call.name, "lag lead percentile_disc") {
             arguments = vec![
                 arguments[0].clone(),
                 ColumnLineage::derived(Derivation::Summarised, &arguments[1..]),

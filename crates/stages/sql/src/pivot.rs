@@ -2,11 +2,11 @@
 
 use marketkit_core::lineage::ColumnLineage;
 use marketkit_core::prelude::*;
-use sqlparser::ast::{BinaryOperator, Expr as Node, ExprWithAlias, Ident, PivotValueSource, Value};
+use sqlparser::ast::{Expr as Node, ExprWithAlias, Ident, PivotValueSource, Value};
 
 use crate::aggregates::as_aggregate;
 use crate::call::call_to;
-use crate::filter::and;
+use crate::filter::{and, equal};
 use crate::grouping::Grouping;
 use crate::names::{has, reference, rewrite};
 use crate::planner::Planner;
@@ -92,11 +92,6 @@ impl Planner<'_> {
         on: Node,
         values: &PivotValueSource,
     ) -> Result<Vec<(String, Node)>> {
-        let equal = |left: &Node, right: Node| Node::BinaryOp {
-            left: left.clone().into(),
-            op: BinaryOperator::Eq,
-            right: right.into(),
-        };
         if let PivotValueSource::List(values) = values {
             let listed = |own: &ExprWithAlias| {
                 // DuckDB takes a bare word for text here.
@@ -108,7 +103,7 @@ impl Planner<'_> {
                 let name = name
                     .or(self.scalar(&value, rows)?.literal)
                     .unwrap_or(value.to_string());
-                Ok((name, equal(&on, value)))
+                Ok((name, equal(on.clone(), value)))
             };
             return values.iter().map(listed).collect();
         }
@@ -142,7 +137,7 @@ impl Planner<'_> {
         }
         let values = frame::texts(&found, &name.id)?.into_iter().flatten();
         Ok(values
-            .map(|value| (value.into(), equal(&reference(&name), text(value))))
+            .map(|value| (value.into(), equal(reference(&name), text(value))))
             .collect())
     }
 

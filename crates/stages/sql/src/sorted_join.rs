@@ -6,6 +6,7 @@ use marketkit_core::prelude::*;
 use sqlparser::ast::{BinaryOperator as Op, Expr as Node};
 
 use crate::correlated::by_keys;
+use crate::filter::equal;
 use crate::names::{has, reference};
 use crate::planner::Planner;
 use crate::relation::{Attribute, Relation, SortKey};
@@ -121,11 +122,7 @@ impl Planner<'_> {
                 .with_name(nearest.id.as_str().into()),
         )?;
         (left.plan, right.plan) = (rows.lazy(), sorted.lazy());
-        let condition = Node::BinaryOp {
-            left: reference(&nearest).into(),
-            op: Op::Eq,
-            right: reference(&number).into(),
-        };
+        let condition = equal(reference(&nearest), reference(&number));
         left.attributes.push(nearest);
         right.attributes.push(number);
         Ok(condition)
