@@ -51,7 +51,9 @@ pub use field::{Field, FieldType, require_fields, typed_fields};
 pub use pass::{Pass, note};
 pub use scope::Scope;
 pub use span::{Span, Stride};
-pub use stage::{Input, Lookup, Outcome, Properties, Section, Stage, StageConfig, TableParameter};
+pub use stage::{
+    Feed, Input, Lookup, Outcome, Properties, Section, Stage, StageConfig, TableParameter,
+};
 pub use step::{StageKind, StageStep};
 pub use table_ref::{TableRef, Version};
 pub use tables::{IntoFrame, Outputs, Schemas, Tables};

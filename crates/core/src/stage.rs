@@ -174,6 +174,20 @@ pub struct Properties {
     pub passage: Option<Passage>,
     /// For a stage that can take the columns which its main input lacks from other tables.
     pub lookup: Option<Lookup>,
+    /// For a stage that also reads what the steps of another stage have found.
+    pub feed: Option<Feed>,
+}
+
+/// Tables that a stage reads without being told to. Unless its step names them, a project gives it
+/// those that its other jobs write with `stage`.
+#[derive(Clone, Copy, Debug)]
+pub struct Feed {
+    /// The parameter that lists the tables.
+    pub parameter: &'static str,
+    /// The [name](StageConfig::NAME) of the stage that writes them.
+    pub stage: &'static str,
+    /// The parameter with which that stage names such a table. Unset, it is the step's own.
+    pub output: Option<&'static str>,
 }
 
 /// Columns that a stage wants for each row of its main input. A project finds those that the input
