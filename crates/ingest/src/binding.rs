@@ -20,6 +20,7 @@ pub(crate) struct Binding {
     pub extras: Vec<(usize, String)>,
     /// Indexes into `fields`.
     pub event_time: Option<usize>,
+    pub planned_unless: Option<usize>,
     pub value: Option<usize>,
     pub period_start: Option<usize>,
     /// The file's column of the source's `key`.
@@ -161,6 +162,7 @@ impl Binding {
                 .map(|column| (column, name(column)))
                 .collect(),
             event_time: spec.event_time.as_ref().map(index),
+            planned_unless: spec.planned_unless.as_ref().map(index),
             value: spec.value.as_ref().map(index),
             period_start: spec.period_start.as_ref().map(index),
             key,
@@ -213,6 +215,11 @@ impl Binding {
             .iter()
             .filter(|field| field.kind == FieldType::Money)
             .filter_map(|field| currency::in_header(&field.label))
+    }
+
+    pub fn is_planned(&self, batch: &dyn Batch, row: usize) -> bool {
+        let origin = self.planned_unless.map(|field| &self.fields[field].origin);
+        matches!(origin, Some(Origin::Column(column)) if batch.cell(row, *column).is_missing())
     }
 
     /// Whether every row of `batch` is known to be data, without a look at each.

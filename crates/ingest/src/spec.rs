@@ -28,6 +28,9 @@ pub struct SourceSpec {
     /// The field that says when a row happened. A run sees no row after its as-of day, and a date
     /// in the future is a reject.
     pub event_time: Option<String>,
+    /// A field that is empty in rows that are only planned, such as a media table's KPI. Such a row
+    /// may be dated in the future, and does not move the as-of day.
+    pub planned_unless: Option<String>,
     /// For reports of ad platforms: the field with the first day that a row covers, `event_time`
     /// being the last. A newer file then replaces an older one's rows for the same platform,
     /// account, period and campaign, ad set or ad.
@@ -160,6 +163,7 @@ impl SourceSpec {
             ("event_time", &self.event_time, &[FieldType::Timestamp][..]),
             ("period_start", &self.period_start, &[FieldType::Timestamp]),
             ("value", &self.value, &numeric),
+            ("planned_unless", &self.planned_unless, &numeric),
             ("key", &self.key, &[FieldType::Id, FieldType::Text]),
         ];
         for (setting, name, kinds) in references {

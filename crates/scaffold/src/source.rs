@@ -112,6 +112,11 @@ impl Source<'_> {
                 mapped.insert(column.clone(), column.clone());
             }
         }
+        spec.planned_unless = self
+            .template
+            .planning_column(value_of, &proposal.other_columns)
+            .filter(|column| mapped.contains_key(*column))
+            .cloned();
         propose(
             Reader {
                 spec: &spec,
@@ -181,6 +186,18 @@ impl TemplateSource {
             }
         }
         named
+    }
+
+    /// The one of `columns` for the source's `planned_unless`.
+    pub(crate) fn planning_column<'c, 'v>(
+        &self,
+        value_of: impl Fn(&str) -> Option<&'v Value>,
+        columns: &'c [String],
+    ) -> Option<&'c String> {
+        let only = |setting: &str| {
+            value_of(setting).filter(|_| self.planned_unless.as_deref() == Some(setting))
+        };
+        Some(self.named_columns(only, columns).first()?.0)
     }
 }
 

@@ -73,6 +73,8 @@ pub struct TemplateSource {
     /// Settings whose values name columns, each with the type to read those as.
     #[serde(default)]
     pub(crate) fields_from: PlIndexMap<String, FieldType>,
+    /// The one of those whose column is empty in rows that are only planned.
+    pub(crate) planned_unless: Option<String>,
 }
 
 #[derive(Deserialize)]

@@ -61,10 +61,14 @@ impl Loader<'_> {
                 .value
                 .iter()
                 .map(|value| frame::named(value).sum().alias("amount"));
-            let last = spec
-                .event_time
-                .iter()
-                .map(|time| frame::named(time).to_physical().max().alias("last"));
+            let last = spec.event_time.iter().map(|time| {
+                let times = frame::named(time).to_physical();
+                let happened = match &spec.planned_unless {
+                    Some(field) => times.filter(frame::named(field).is_not_null()),
+                    None => times,
+                };
+                happened.max().alias("last")
+            });
             let sums =
                 frame::collect(rows.select(amount.chain(last).chain([len()]).collect::<Vec<_>>()))?;
             let amount = sums
@@ -116,10 +120,12 @@ pub fn reconciliation_schema() -> Schema {
 /// A source's rows of the table `reconciliation`. They add up to what was read, or this fails.
 pub fn reconcile(loader: &Loader, state: &SourceState, cut: Option<&Cut>) -> Result<DataFrame> {
     let (mut kept, mut set_aside) = (Count::default(), BTreeMap::<String, Count>::new());
+    // Planned rows lie after the last event.
+    let is_uncut = |sums: &PartSums, cut: &Cut| {
+        loader.spec.planned_unless.is_none() && sums.last_event.is_none_or(|last| last < cut.end)
+    };
     let sums = |part: &Part, cut: Option<&Cut>| match state.sums.get(&part.file) {
-        Some(sums) if cut.is_none_or(|cut| sums.last_event.is_none_or(|last| last < cut.end)) => {
-            Ok(sums.clone())
-        }
+        Some(sums) if cut.is_none_or(|cut| is_uncut(sums, cut)) => Ok(sums.clone()),
         _ => loader.sums(part, cut),
     };
     for part in &state.rows {

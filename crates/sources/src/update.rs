@@ -154,7 +154,8 @@ impl Loader<'_> {
             spelling: fingerprint(
                 spelling.to_string()
                     + &self.settings.layouts.texts_for(spec).concat()
-                    + spec.period_start.as_deref().unwrap_or_default(),
+                    + spec.period_start.as_deref().unwrap_or_default()
+                    + spec.planned_unless.as_deref().unwrap_or_default(),
             ),
             combining: fingerprint(format!(
                 "{}{}",

@@ -71,8 +71,9 @@ impl Converter<'_> {
                 }
                 FieldType::Timestamp => {
                     let read = |&row: &usize| {
+                        let may_be_ahead = binding.is_planned(batch, row);
                         cells.read(row, |cell| {
-                            self.instant(cell, field, is_event, || batch.line(row))
+                            self.instant(cell, field, is_event, may_be_ahead, || batch.line(row))
                         })
                     };
                     Values::Instants(rows.iter().map(read).collect())
@@ -333,6 +334,7 @@ impl Converter<'_> {
         cell: &Cell,
         field: &BoundField,
         is_event: bool,
+        may_be_ahead: bool,
         line: impl Fn() -> u64,
     ) -> Result<i64, &'static str> {
         let conventions = self.decisions.conventions;
@@ -371,7 +373,7 @@ impl Converter<'_> {
             self.timezone
         };
         match moment.map(|moment| moment.instant(timezone)) {
-            Some(instant) if is_event && instant >= self.future => {
+            Some(instant) if is_event && !may_be_ahead && instant >= self.future => {
                 self.tally.first_future = Some(
                     self.tally
                         .first_future

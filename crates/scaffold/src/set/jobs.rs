@@ -185,6 +185,12 @@ impl Made {
                     files.assign(PROJECT_FILE, &path, field.as_ref())?;
                 }
             }
+            let [before, now] = [&self.first_settings, &settings]
+                .map(|settings| source.planning_column(|name| settings.get(name), &columns));
+            if before != now {
+                let path = ["sources", name, "planned_unless"];
+                files.assign(PROJECT_FILE, &path, now.map(|now| json!(now)).as_ref())?;
+            }
         }
         Ok(())
     }
