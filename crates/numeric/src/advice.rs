@@ -1,5 +1,7 @@
 //! The rule that every budget plan meets: money moves only where that is likely to pay.
 
+use std::collections::BTreeMap;
+
 use crate::optimiser::{Choice, Optimiser};
 use crate::statistics::mean;
 use marketkit_core::money::{self, CENT, Money};
@@ -191,6 +193,22 @@ pub fn held_for_demand(names: Vec<String>, witnesses: &str) -> Option<String> {
             words::short_list(names, 5)
         )
     })
+}
+
+/// A plan was followed where spend is within 10% of it.
+pub fn was_followed(spend: f64, planned: f64) -> bool {
+    (spend - planned).abs() <= 0.1 * planned
+}
+
+/// Adds `plan` to the last 100 `plans`, which are by their first day. A run for a past day does not
+/// change what was planned then.
+pub fn keep_plan<T>(plans: &mut BTreeMap<i32, T>, start: i32, plan: T) {
+    if !plans.contains_key(&start) || plans.keys().next_back() == Some(&start) {
+        plans.insert(start, plan);
+    }
+    while plans.len() > 100 {
+        plans.pop_first();
+    }
 }
 
 /// A change in one channel's spend, from its part of the budget under today's mix.

@@ -3,6 +3,7 @@
 use polars::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::planner::Planner;
 use super::spec::{Chart, Kind};
 use crate::{IntoFrame, Result, calendar, frame, words};
 
@@ -23,6 +24,9 @@ pub struct Exhibit {
     pub data: Vec<DataColumn>,
     /// It lists people, so it stays out of a copy that is made to be sent.
     pub names_people: bool,
+    /// Lets the reader of a table of budgets move them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub planner: Option<Box<Planner>>,
 }
 
 /// One column of an exhibit.
@@ -138,6 +142,7 @@ impl Chart {
             data: data.collect::<Result<_>>()?,
             chart: self,
             names_people: false,
+            planner: None,
         })
     }
 

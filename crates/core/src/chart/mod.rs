@@ -2,9 +2,11 @@
 //! looks.
 
 mod draw;
+mod planner;
 mod spec;
 mod stored;
 
 pub use draw::{DataColumn, Exhibit, Values};
+pub use planner::{PlannedChannel, Planner};
 pub use spec::{Better, Chart, Format, Kind, OneOrMany};
 pub use stored::exhibits;

@@ -229,6 +229,7 @@ impl Stored {
         // Nothing says whom a stored table is about.
         Exhibit {
             names_people: chart.kind() == Kind::Table,
+            planner: None,
             chart,
             data,
         }

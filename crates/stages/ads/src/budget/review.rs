@@ -5,14 +5,12 @@ use std::collections::BTreeMap;
 
 use marketkit_core::prelude::*;
 use marketkit_core::words::{counted, percent};
+use marketkit_numeric::advice;
 
 use super::Planned;
 use crate::daily::{Campaign, Daily, Day, Metric, Name};
 use crate::{MAX_SHOWN, showing};
 
-const MAX_PROPOSALS: usize = 100;
-/// A campaign followed the proposal if its spend was within this share of it.
-const CLOSE: f64 = 0.1;
 const ENDS: [&str; 3] = ["mean", "lower", "upper"];
 
 /// By the first day that they were for.
@@ -61,8 +59,7 @@ impl Reviewed<'_> {
     }
 
     fn was_followed(&self) -> Option<bool> {
-        (self.days_seen > 0)
-            .then(|| (self.spend - self.planned_so_far()).abs() <= CLOSE * self.planned_so_far())
+        (self.days_seen > 0).then(|| advice::was_followed(self.spend, self.planned_so_far()))
     }
 
     /// The forecast was for the planned spend and the whole period, and is judged on no other.
@@ -148,14 +145,8 @@ impl Stage for ProposalReview {
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
         let mut proposals: Proposals = context.stored_model()?.unwrap_or_default();
         let newest = newest(inputs, context)?;
-        // A run for a past day does not change what was proposed then.
-        if let Some(start) = newest.first().map(|own| own.planned.days.0)
-            && (!proposals.contains_key(&start) || proposals.keys().next_back() == Some(&start))
-        {
-            proposals.insert(start, newest);
-        }
-        while proposals.len() > MAX_PROPOSALS {
-            proposals.pop_first();
+        if let Some(start) = newest.first().map(|own| own.planned.days.0) {
+            advice::keep_plan(&mut proposals, start, newest);
         }
 
         let daily = Daily::read(inputs.get("input")?, context.timezone)?;
