@@ -32,6 +32,8 @@ pub use marketkit_core as core;
 pub use marketkit_core::{Error, Result, Tz, chrono, polars};
 #[cfg(feature = "features")]
 pub use marketkit_features as features;
+#[cfg(feature = "geo-test")]
+pub use marketkit_geo_test as geo_test;
 #[cfg(feature = "journey")]
 pub use marketkit_journey as journey;
 #[cfg(feature = "kmeans")]
@@ -115,6 +117,8 @@ pub const STAGES: &[StageKind] = &[
     #[cfg(feature = "journey")]
     StageKind::of::<journey::Retention>(),
     #[cfg(feature = "media-mix")]
+    StageKind::of::<media_mix::MediaTable>(),
+    #[cfg(feature = "media-mix")]
     StageKind::of::<media_mix::Columns>(),
     #[cfg(feature = "media-mix")]
     StageKind::of::<media_mix::Calendar>(),
@@ -129,11 +133,31 @@ pub const STAGES: &[StageKind] = &[
     #[cfg(feature = "media-mix")]
     StageKind::of::<media_mix::Budget>(),
     #[cfg(feature = "media-mix")]
+    StageKind::of::<media_mix::FuturePlan>(),
+    #[cfg(feature = "media-mix")]
+    StageKind::of::<media_mix::PlanReview>(),
+    #[cfg(feature = "media-mix")]
     StageKind::of::<media_mix::BackTest>(),
     #[cfg(feature = "media-mix")]
     StageKind::of::<media_mix::Measurability>(),
     #[cfg(feature = "media-mix")]
     StageKind::of::<media_mix::Verdict>(),
+    #[cfg(feature = "media-mix")]
+    StageKind::of::<media_mix::NextTest>(),
+    #[cfg(feature = "geo-test")]
+    StageKind::of::<geo_test::History>(),
+    #[cfg(feature = "geo-test")]
+    StageKind::of::<geo_test::Search>(),
+    #[cfg(feature = "geo-test")]
+    StageKind::of::<geo_test::Power>(),
+    #[cfg(feature = "geo-test")]
+    StageKind::of::<geo_test::Estimates>(),
+    #[cfg(feature = "geo-test")]
+    StageKind::of::<geo_test::Choice>(),
+    #[cfg(feature = "geo-test")]
+    StageKind::of::<geo_test::Effect>(),
+    #[cfg(feature = "geo-test")]
+    StageKind::of::<geo_test::LiftTest>(),
     #[cfg(feature = "ads")]
     StageKind::of::<ads::Conversion>(),
     #[cfg(feature = "ads")]

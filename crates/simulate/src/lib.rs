@@ -11,6 +11,7 @@ mod campaigns;
 mod cohorts;
 mod customers;
 mod draws;
+mod geo_sales;
 mod journeys;
 mod leads;
 mod market;
@@ -34,6 +35,7 @@ pub const SIMULATORS: &[Simulator] = &[
     campaigns::SIMULATOR,
     cohorts::SIMULATOR,
     trials::customer_kinds::SIMULATOR,
+    geo_sales::SIMULATOR,
     journeys::SIMULATOR,
     trials::large_account::SIMULATOR,
     leads::SIMULATOR,
@@ -44,6 +46,7 @@ pub const SIMULATORS: &[Simulator] = &[
     people::SIMULATOR,
     prices::SIMULATOR,
     records::SIMULATOR,
+    trials::search_demand::SIMULATOR,
     customers::SHOP,
     subscriptions::SIMULATOR,
     visits::SIMULATOR,

@@ -1,0 +1,13 @@
+//! From rows of sales to one value for each geo and period.
+
+mod absent;
+mod cadence;
+mod cells;
+mod grid;
+mod history;
+mod panel;
+
+pub use absent::Absent;
+pub(crate) use cells::Names;
+pub use history::History;
+pub(crate) use panel::{Cell, HISTORY, Panel};

@@ -1,0 +1,289 @@
+//! Sets of geos that the others can stand in for.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use marketkit_core::prelude::*;
+use marketkit_core::threads::side_by_side;
+use rand::seq::SliceRandom;
+use rand::{Rng, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+use super::searched;
+use crate::data::{HISTORY, Names, Panel};
+use crate::model::methods::Method;
+use crate::model::window::{Split, Window};
+use crate::shown;
+
+const MIN_HISTORY: usize = 12;
+/// For each size: the sets that are drawn at random, the rounds of changing one geo in the best,
+/// the changes in each round, and the sets that are kept.
+const DRAWN: usize = 120;
+const ROUNDS: usize = 3;
+const CHANGES: usize = 40;
+const KEPT: usize = 4;
+/// The largest share of the KPI that a set may have, where a smaller one can be found.
+const MAX_SHARE: f64 = 0.5;
+
+/// Searches the first two thirds of the history for sets of geos that the other geos follow
+/// closely. Where the history has treated geos already, those are the only sets.
+///
+/// Writes `geos`, the test's length in `periods`, and as `noise` the error to expect in its lift.
+/// That is too low, since the sets were picked for it: `geo_power` measures them afresh.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Search {
+    /// How many geos to treat, such as [2, 5]. Unset, up to four sizes, from two geos to a fifth of
+    /// them.
+    sizes: Vec<usize>,
+    /// How long to test, such as ["14d", "28d"]. Unset, up to three lengths. None can be over a
+    /// third of the history.
+    lengths: Vec<Span>,
+    /// Geos that every set must have.
+    required: Vec<String>,
+    /// Geos that are never treated, but serve as controls.
+    control_only: Vec<String>,
+    /// The same seed tries the same sets.
+    seed: u64,
+}
+
+impl Search {
+    /// From the table of [`History`](crate::History).
+    pub fn find(&self, history: impl IntoFrame) -> Result<DataFrame> {
+        shown::run(self, [("input", history.into_plan())])
+    }
+
+    /// In periods.
+    fn lengths(&self, panel: &Panel) -> Result<Vec<usize>> {
+        let (before, days) = (panel.test.start, panel.periods[0].days());
+        if before < MIN_HISTORY {
+            return Err(Error::failed(format!(
+                "the history has {}, and a design needs {MIN_HISTORY}",
+                panel.length(before)
+            ))
+            .fix("give a history of at least three times the test's length"));
+        }
+        let longest = before - searched(before);
+        let periods = |span: &Span| {
+            (f64::from(span.whole_days()) / f64::from(days))
+                .round()
+                .max(1.0) as usize
+        };
+        if let Some(span) = self.lengths.iter().find(|span| periods(span) > longest) {
+            return Err(Error::usage(format!(
+                "a test of {span} is over a third of the history, which has {}",
+                panel.length(before)
+            ))
+            .fix(format!(
+                "give a longer history, or lengths of up to {}",
+                panel.length(longest)
+            ))
+            .about("lengths"));
+        }
+        let usual = match days {
+            1 if longest < 42 => [14, 21, 28],
+            1 => [14, 28, 42],
+            2..=7 => [4, 6, 8],
+            _ => [1, 2, 3],
+        };
+        let lengths: BTreeSet<usize> = match self.lengths.as_slice() {
+            [] => usual
+                .into_iter()
+                .filter(|&own| own <= longest)
+                .chain([usual[0].min(longest)])
+                .collect(),
+            given => given.iter().map(periods).collect(),
+        };
+        Ok(lengths.into_iter().collect())
+    }
+
+    fn sizes(&self, geos: usize, required: usize, free: usize) -> Result<BTreeSet<usize>> {
+        let (least, most) = (required.max(1), (required + free).min(geos - 1));
+        if most < least {
+            return Err(Error::usage(
+                "`required` and `control_only` leave no geo to treat, or none as a control",
+            )
+            .fix("name fewer geos in them"));
+        }
+        if let Some(size) = self
+            .sizes
+            .iter()
+            .find(|size| !(least..=most).contains(size))
+        {
+            return Err(
+                Error::usage(format!("a set cannot have {}", words::counted(size, "geo")))
+                    .fix(format!("give sizes from {least} to {most}"))
+                    .about("sizes"),
+            );
+        }
+        let usual = [2, (geos / 20).max(3), (geos / 10).max(4), geos / 5]
+            .map(|size| size.max(2).min(geos / 3).clamp(least, most));
+        Ok(if self.sizes.is_empty() {
+            &usual[..]
+        } else {
+            &self.sizes
+        }
+        .iter()
+        .copied()
+        .collect())
+    }
+
+    /// The sets that were tried, by size.
+    fn tried(&self, panel: &Panel, judge: &Judge) -> Result<Vec<Tried>> {
+        let names = Names(panel.geos.iter().map(String::as_str).collect());
+        let (required, barred) = (
+            names.all("required", &self.required)?,
+            names.all("control_only", &self.control_only)?,
+        );
+        if let Some(&geo) = required.iter().find(|geo| barred.contains(geo)) {
+            return Err(Error::usage(format!(
+                "{} is both required and only a control",
+                words::quoted(&panel.geos[geo])
+            ))
+            .fix("name it in only one of them")
+            .about("required"));
+        }
+        let free: Vec<usize> = (0..panel.geos.len())
+            .filter(|geo| !required.contains(geo) && !barred.contains(geo))
+            .collect();
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(self.seed);
+        let mut by_size = Vec::new();
+        for size in self.sizes(panel.geos.len(), required.len(), free.len())? {
+            let mut tried = Tried::new();
+            for round in 0..=ROUNDS {
+                let leaders = judge.best(&tried, judge.lengths.len() / 2);
+                let draw = |_| {
+                    let mut set = leaders
+                        .choose(&mut random)
+                        .map_or(required.clone(), |own| own.0.clone());
+                    let changed = set[random.gen_range(0..set.len().max(1))..]
+                        .first()
+                        .copied();
+                    set.retain(|geo| Some(*geo) != changed || required.contains(geo));
+                    let others: Vec<usize> = free
+                        .iter()
+                        .copied()
+                        .filter(|geo| !set.contains(geo))
+                        .collect();
+                    set.extend(others.choose_multiple(&mut random, size - set.len()));
+                    set.sort_unstable();
+                    set
+                };
+                let mut sets: BTreeSet<Vec<usize>> = (0..if round == 0 { DRAWN } else { CHANGES })
+                    .map(draw)
+                    .collect();
+                sets.retain(|set| !tried.contains_key(set));
+                tried.extend(side_by_side(sets, |set| {
+                    let noise = judge.noise(&Split::among(set.clone(), 0..panel.geos.len()));
+                    Ok((set, noise))
+                })?);
+            }
+            by_size.push(tried);
+        }
+        Ok(by_size)
+    }
+}
+
+/// Sets of geos, each with its noise at each length.
+type Tried = BTreeMap<Vec<usize>, Vec<f64>>;
+
+struct Judge<'a> {
+    panel: &'a Panel,
+    window: Window<'a>,
+    lengths: Vec<usize>,
+}
+
+impl Judge<'_> {
+    /// By the better of the two methods that are quick to fit. Infinite for geos that sell nothing.
+    fn noise(&self, split: &Split) -> Vec<f64> {
+        let is_quick =
+            |own: &&Method| !matches!(own, Method::SyntheticDid | Method::DifferenceInDifferences);
+        let fits: Vec<_> = Method::all(split)
+            .iter()
+            .filter(is_quick)
+            .map(|&own| self.window.fit(own, split))
+            .collect();
+        let level = self.panel.total(&split.treated, 0..self.window.before)
+            / (split.treated.len() * self.window.before) as f64;
+        let noise = |&length: &usize| match level > 0.0 {
+            true => fits
+                .iter()
+                .map(|fit| fit.deviation_over(length) / level)
+                .fold(f64::INFINITY, f64::min),
+            false => f64::INFINITY,
+        };
+        self.lengths.iter().map(noise).collect()
+    }
+
+    /// The sets with the least noise at the length in this `place`.
+    fn best(&self, tried: &Tried, place: usize) -> Vec<(Vec<usize>, f64)> {
+        let sold = |geos: &[usize]| self.panel.total(geos, 0..self.window.before);
+        let most = MAX_SHARE * sold(&Vec::from_iter(0..self.panel.geos.len()));
+        let usable = tried.iter().filter(|own| own.1[place].is_finite());
+        let mut sets: Vec<_> = usable
+            .map(|(set, noise)| (sold(set) > most, noise[place], set))
+            .collect();
+        sets.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
+        sets.into_iter()
+            .take(KEPT)
+            .map(|(_, noise, set)| (set.clone(), noise))
+            .collect()
+    }
+}
+
+impl StageConfig for Search {
+    const NAME: &'static str = "geo_search";
+    const REVISION: u32 = 1;
+    const EXAMPLE: &'static str = r#"input = "geo_history"
+lengths = ["14d", "21d"]"#;
+    const TABLES: &'static [TableParameter] = &[HISTORY];
+}
+
+impl Stage for Search {
+    fn inputs(&self) -> Result<Vec<Input>> {
+        Ok(vec![Panel::input()])
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
+        let panel = Panel::read(inputs)?;
+        let (mut rows, mut findings) = (Vec::new(), Findings::default());
+        if !panel.geos.is_empty() {
+            let lengths = self.lengths(&panel)?;
+            let judge = Judge {
+                panel: &panel,
+                window: Window::new(&panel.kpi, searched(panel.test.start) - 1, 1),
+                lengths,
+            };
+            let given = |cell| {
+                Tried::from(
+                    [panel.split(cell)].map(|split| (split.treated.clone(), judge.noise(&split))),
+                )
+            };
+            let tried = match panel.cells.as_slice() {
+                [] => self.tried(&panel, &judge)?,
+                cells => cells.iter().map(given).collect(),
+            };
+            for (place, &length) in judge.lengths.iter().enumerate() {
+                rows.extend(
+                    tried
+                        .iter()
+                        .flat_map(|own| judge.best(own, place))
+                        .map(|(set, noise)| (set, length, noise)),
+                );
+            }
+            findings.headlines.extend(panel.cells.is_empty().then(|| {
+                format!(
+                    "{} of geos were tried on the first {}. The power of the best was measured on the {} after that, which had no part in picking them.",
+                    words::counted(tried.iter().map(Tried::len).sum::<usize>(), "set"),
+                    panel.length(searched(panel.test.start)),
+                    panel.length(panel.test.start - searched(panel.test.start))
+                )
+            }));
+        }
+        let table = DataFrame::new_infer_height(vec![
+            shown::list_column("geos", rows.iter().map(|own| panel.names(&own.0))),
+            frame::integer_column("periods", rows.iter().map(|own| own.1 as i64)),
+            frame::float_column("noise", rows.iter().map(|own| own.2)),
+        ])?;
+        Ok(Outcome::new(table.lazy(), findings))
+    }
+}

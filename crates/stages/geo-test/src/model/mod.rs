@@ -1,0 +1,8 @@
+//! The mathematics, on plain series: estimates, their errors, and the choice among them.
+
+pub(crate) mod choice;
+pub(crate) mod methods;
+mod noise;
+pub(crate) mod placebo;
+mod simplex;
+pub(crate) mod window;
