@@ -88,10 +88,17 @@ pub(crate) fn month_or_week(text: &str) -> Option<NaiveDate> {
     )
 }
 
-/// A date that is one only if its whole column is written so: a month, a week, a spreadsheet's days
-/// since 1900, or Unix seconds, milliseconds or microseconds.
+/// The first day of a year that is written alone.
+pub(crate) fn year(cell: &Cell) -> Option<NaiveDate> {
+    let text = cell.to_text();
+    let year = number_of(text.strip_suffix(".0").unwrap_or(&text), 4)?;
+    NaiveDate::from_yo_opt(year as i32, 1).filter(|_| (1901..2100).contains(&year))
+}
+
+/// A date that is one only if its whole column is written so: a year, a month, a week, a
+/// spreadsheet's days since 1900, or Unix seconds, milliseconds or microseconds.
 pub(crate) fn counted(cell: &Cell) -> Option<Moment> {
-    if let Some(day) = month_or_week(&cell.to_text()) {
+    if let Some(day) = month_or_week(&cell.to_text()).or_else(|| year(cell)) {
         return Some(Moment::Clock(day.and_time(NaiveTime::MIN)));
     }
     let count = number::read(cell).0.first()?.to_f64();

@@ -381,7 +381,7 @@ impl Converter<'_> {
                 );
                 Err("is in the future")
             }
-            Some(instant) if is_event && instant < EARLIEST_EVENT => {
+            Some(instant) if is_event && instant < EARLIEST_EVENT && date::year(cell).is_none() => {
                 Err("is too long ago to be a real date")
             }
             Some(instant) => Ok(instant),
