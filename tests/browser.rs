@@ -97,6 +97,7 @@ fn a_customer_called_script_is_text_and_every_page_fits_a_phone() {
         ("lead-scoring", "data/leads.csv", "Referral"),
         ("recommendations", "data/items.csv", "Tea"),
         ("private-report", "data/records.csv", "Coast"),
+        ("geo-test", "data/sales.csv", "Glasgow"),
         ("subscriptions", "data/subscriptions.csv", "Taster"),
     ] {
         shop.ok(&format!("add {template}"));

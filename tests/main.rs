@@ -26,6 +26,7 @@ mod damage;
 mod explain_diff;
 mod exports;
 mod forgetting;
+mod geo_test;
 mod history;
 mod increments;
 mod ingest;

@@ -1,8 +1,14 @@
 //! Public data, against the figures published beside them in `../shared/data/README.md`.
 
+use std::collections::BTreeSet;
 use std::io::Read;
 
-use crate::support::{Sandbox, assert_has, repository};
+use marketkit::core::frame;
+use marketkit::polars::prelude::{DataType, ParquetReader, SerReader};
+use rand::Rng;
+use rand::seq::SliceRandom;
+
+use crate::support::{Sandbox, assert_has, random, repository};
 
 fn shared(name: &str) -> String {
     repository()
@@ -594,4 +600,146 @@ fn online_retail_recommendations_beat_popularity_and_churn_beats_recency() {
     assert!((metric("recommendation_metrics", "popularity_hit_rate") - 0.286_937).abs() < 1e-6);
     assert!((metric("recommendation_metrics", "hit_rate") - 0.508).abs() < 0.001);
     assert!(metric("model_metrics", "auc") > metric("model_metrics", "baseline_auc"));
+}
+
+/// Each method's `columns`, in the order of the methods' names.
+fn geo_effects(file: &str, flags: &str, columns: &str) -> (Sandbox, Vec<String>) {
+    let (shop, path) = (Sandbox::new(), shared(&format!("experiments/{file}")));
+    shop.ok(&format!(
+        "new geo-test . --data 'sales={path}' {flags} --run"
+    ));
+    let effects = shop.query(&format!("select {columns} from geo_effect order by method"));
+    (shop, effects)
+}
+
+#[test]
+#[ignore = "needs ../shared/data"]
+fn geo_tests_give_their_published_effects() {
+    let (geolift, effects) = geo_effects(
+        "geolift.csv",
+        "--set treated=chicago,portland --set start=2021-04-01 --set end=2021-04-15",
+        "round(effect, 3)",
+    );
+    assert_eq!(effects[..3], ["255.076", "155.556", "236.185"]);
+    assert_eq!(
+        geolift.value(
+            "select method, round(total), round(lift, 3), lower > 0 from geo_effect where is_chosen"
+        ),
+        "synthetic_control,4667.0,0.054,true"
+    );
+    assert_eq!(
+        geolift.query("select geo, round(weight, 4) from geo_weights where method = 'synthetic_control' order by weight desc limit 3"),
+        ["cincinnati,0.2272", "miami,0.2028", "baton rouge,0.1335"]
+    );
+
+    let (_, effects) = geo_effects(
+        "sales_and_cost.csv",
+        "--set treated=treatment --set start=2015-02-16 --set end=2015-03-15",
+        "round(total, 2), round(standard_error, 2), round(roas, 6)",
+    );
+    assert_eq!(effects[3], "147337.12,4625.51,2.946742");
+
+    let (_, effects) = geo_effects(
+        "california_prop99.csv",
+        "--map sales.kpi=PacksPerCapita --set treated=California --set start=1989",
+        "round(effect, 3)",
+    );
+    assert_eq!([&effects[0], &effects[2]], ["-27.349", "-15.605"]);
+}
+
+/// Geos are drawn at random and read as treated, at the end of some part of the history.
+/// `GEO_TESTS` sets how many tests each file gets, and `--nocapture` prints the figures.
+#[test]
+#[ignore = "needs ../shared/data"]
+fn placebo_tests_before_real_geo_tests_raise_a_false_alarm_in_a_tenth() {
+    let count: usize = std::env::var("GEO_TESTS").map_or(167, |text| text.parse().unwrap());
+    let (mut random, mut alarms) = (random(1), 0);
+    for (file, columns, first_tested, length, sizes) in [
+        (
+            "geolift.csv",
+            "date::date as date, location as geo, Y as kpi",
+            90,
+            15,
+            [1, 2, 4],
+        ),
+        (
+            "sales_and_cost.csv",
+            "date::date as date, geo, sales as kpi",
+            42,
+            10,
+            [2, 10, 25],
+        ),
+        (
+            "california_prop99.csv",
+            "make_date(Year, 1, 1) as date, State as geo, PacksPerCapita as kpi",
+            19,
+            4,
+            [1, 2, 3],
+        ),
+    ] {
+        let (shop, path) = (Sandbox::new(), shared(&format!("experiments/{file}")));
+        shop.ok(&format!(
+            "query \"select {columns} from '{path}'\" --output sales.parquet"
+        ));
+        let sales = ParquetReader::new(std::fs::File::open(shop.path("sales.parquet")).unwrap())
+            .finish()
+            .unwrap();
+        let distinct = |column: &str| {
+            let values = sales
+                .column(column)
+                .unwrap()
+                .cast(&DataType::String)
+                .unwrap();
+            Vec::from_iter(BTreeSet::from_iter(
+                values.str().unwrap().iter().flatten().map(str::to_owned),
+            ))
+        };
+        let (dates, geos) = (distinct("date"), distinct("geo"));
+        // The squared errors of each method's lift, and then of the chosen one's.
+        let (mut own_alarms, mut found, mut squares) = (0, 0, [0.0; 5]);
+        for round in 0..count {
+            let start = random.gen_range(first_tested * 5 / 8..=first_tested - length);
+            let treated = Vec::from_iter(
+                geos.choose_multiple(&mut random, sizes[round % 3])
+                    .map(|geo| format!("a={geo}")),
+            );
+            let settings = marketkit::json!({ "treated": treated, "start": dates[start], "end": dates[start + length - 1] });
+            let effect = crate::geo_test::read_out(&sales, settings).effect;
+            let chosen = effect
+                .column("is_chosen")
+                .unwrap()
+                .bool()
+                .unwrap()
+                .iter()
+                .position(|own| own == Some(true))
+                .unwrap();
+            let value = |column: &str, row: usize| {
+                frame::floats(&effect, column).unwrap()[row].unwrap_or(0.0)
+            };
+            let planted =
+                value("detectable_lift", chosen) * value("total", chosen) / value("lift", chosen);
+            own_alarms += usize::from(value("lower", chosen) > 0.0 || value("upper", chosen) < 0.0);
+            found += usize::from(value("lower", chosen) + planted > 0.0);
+            for (sum, row) in squares.iter_mut().zip([0, 1, 2, 3, chosen]) {
+                *sum += value("lift", row).powi(2) / count as f64;
+            }
+        }
+        println!(
+            "{file}: {own_alarms} false alarms and {found} lifts found in {count}; errors {:.4?}",
+            squares.map(f64::sqrt)
+        );
+        assert!(
+            (0.7..=0.9).contains(&(found as f64 / count as f64)),
+            "{file}"
+        );
+        assert!(
+            squares[4].sqrt() <= 1.1 * squares.into_iter().fold(f64::INFINITY, f64::min).sqrt(),
+            "{file}"
+        );
+        alarms += own_alarms;
+    }
+    assert!(
+        (0.07..=0.13).contains(&(alarms as f64 / (3 * count) as f64)),
+        "{alarms}"
+    );
 }

@@ -1,5 +1,6 @@
 //! The stage contract, held against every listed stage with the example that it gives of itself.
 
+mod geo;
 mod packages;
 mod tables;
 
@@ -138,14 +139,16 @@ fn reads_packages(name: &str) -> bool {
     ["reblind", "match_packages"].contains(&name)
 }
 
-/// A time series with holes cannot be fitted, so the media mix stages may refuse too, and may
-/// answer in any way.
+fn is_of_series(name: &str) -> bool {
+    name.starts_with("media_") || name.starts_with("geo_")
+}
+
+/// A time series with holes cannot be fitted, so the stages of the media mix and the geo test may
+/// refuse too, and may answer in any way.
 fn answers_to_damaged(change: impl Fn(DataFrame) -> DataFrame) -> Vec<(&'static str, Answer)> {
-    let mut answers = answers_or_refusals(
-        |name| name.starts_with("media_") || reads_packages(name),
-        change,
-    );
-    answers.retain(|(name, _)| !name.starts_with("media_"));
+    let mut answers =
+        answers_or_refusals(|name| is_of_series(name) || reads_packages(name), change);
+    answers.retain(|(name, _)| !is_of_series(name));
     answers
 }
 

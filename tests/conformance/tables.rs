@@ -8,7 +8,7 @@ use marketkit::polars::prelude::*;
 use marketkit::{CallOptions, STAGES, call, json};
 use rand::Rng;
 
-use super::packages;
+use super::{geo, packages};
 use crate::support::random;
 
 pub const ZONE: Tz = Tz::America__New_York;
@@ -279,7 +279,9 @@ pub fn table(name: &str) -> DataFrame {
             amounts("tv_spend", numbers(0, 2_000)),
         ],
         other => {
-            let made = packages::table(other).or_else(|| MEDIA.get(other).cloned());
+            let made = packages::table(other)
+                .or_else(|| geo::table(other))
+                .or_else(|| MEDIA.get(other).cloned());
             return made.unwrap_or_else(|| {
                 panic!("an example reads `{other}`, which the conformance test does not have")
             });
@@ -296,6 +298,7 @@ static MEDIA: LazyLock<BTreeMap<String, DataFrame>> = LazyLock::new(|| {
         ("media_calendar", "media_calendar"),
         ("media_mix", "media_draws"),
         ("media_back_test", "back_test"),
+        ("media_plan", "future_plan"),
     ] {
         let kind = StageKind::named(STAGES, name).unwrap();
         let mut parameters: serde_json::Value = toml::from_str(kind.example).unwrap();
@@ -326,6 +329,7 @@ static MEDIA: LazyLock<BTreeMap<String, DataFrame>> = LazyLock::new(|| {
             ("diagnostics", "fit_diagnostics"),
             ("future_baseline", "future_baseline"),
             ("baseline", "baseline_parts"),
+            ("forecast", "future_forecast"),
         ] {
             tables.extend(
                 made.tables

@@ -77,7 +77,7 @@ fn generate(random: &mut Random, geos: u32) -> Simulated {
         total / untreated
     );
     Simulated::new(
-        [("sales.csv", sales), ("history.csv", history)],
+        [("sales.csv", sales), ("history/sales.csv", history)],
         Some(truth),
     )
 }

@@ -28,6 +28,8 @@ mod design;
 mod model;
 mod read_out;
 mod shown;
+#[cfg(test)]
+mod studies;
 
 pub use marketkit_core::{self as core, Error, Result, Span, chrono, polars};
 

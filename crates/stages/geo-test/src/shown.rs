@@ -59,7 +59,7 @@ pub(crate) fn list_column<'a>(name: &str, lists: impl IntoIterator<Item = Vec<&'
     builder.finish().into_column()
 }
 
-/// The outcome of a stage on `history` alone, for its call in the library.
+/// A stage's own table, for its call in the library.
 pub(crate) fn run<const N: usize>(
     stage: &impl Stage,
     tables: [(&str, LazyFrame); N],

@@ -290,17 +290,6 @@ fn describe(
         let count: usize = members.iter().map(count).sum();
         (count > 0).then(|| format!("{}{place}", counted(count, &noun)))
     };
-    findings.headlines.push(format!(
-        "The data has {} over {}, from {} to {}.",
-        if grid.geos.len() > 1 {
-            counted(members.len(), "geo")
-        } else {
-            "one series".into()
-        },
-        counted(known.len(), noun),
-        calendar::format_day(grid.periods[0].first),
-        calendar::format_day(grid.periods[count - 1].last)
-    ));
     findings.headlines.extend(with(Origin::Zero).map(|which| {
         format!("Rows are absent for {which}. They count as no sales; if the rows were lost, set `absent` to \"estimate\".")
     }));
@@ -373,15 +362,23 @@ fn chart(periods: &[(Period, &str)], members: &[Member]) -> Result<Exhibit> {
         frame::day_column("date", periods.iter().map(|own| own.0.first)),
         frame::float_column("kpi", (0..periods.len()).map(sum)),
     ])?;
-    Chart::new(
-        Kind::Line,
-        "The KPI in all geos",
-        "Look for days that cannot be right: they make every test less sure.",
-    )
-    .plot("date", ["kpi"])
-    .column("kpi", "KPI", Format::Number)
-    .about_method()
-    .draw(rows)
+    let (first, last) = (periods[0].0, periods[periods.len() - 1].0);
+    let caption = format!(
+        "{} over {}, from {} to {}. Look for values that cannot be right: they make every test less sure.",
+        if members.len() > 1 {
+            counted(members.len(), "geo")
+        } else {
+            "One series".into()
+        },
+        counted(periods.len(), first.noun()),
+        calendar::format_day(first.first),
+        calendar::format_day(last.last)
+    );
+    Chart::new(Kind::Line, "The KPI in all geos", caption)
+        .plot("date", ["kpi"])
+        .column("kpi", "KPI", Format::Number)
+        .about_method()
+        .draw(rows)
 }
 
 impl StageConfig for History {

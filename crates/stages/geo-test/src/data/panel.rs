@@ -180,6 +180,11 @@ impl Panel {
             .sum()
     }
 
+    /// The same for one geo and period.
+    pub fn level(&self, geos: &[usize], periods: Range<usize>) -> f64 {
+        self.total(geos, periods.clone()) / (geos.len() * periods.len()) as f64
+    }
+
     /// None for a single series.
     pub fn names(&self, geos: &[usize]) -> Vec<&str> {
         geos.iter()

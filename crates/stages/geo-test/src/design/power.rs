@@ -73,6 +73,7 @@ struct Rehearsal {
     margin: f64,
     /// By its own standard error.
     detectable: f64,
+    misfit: f64,
 }
 
 impl Power {
@@ -93,12 +94,18 @@ impl Power {
 
     fn designs(&self, panel: &Panel, splits: &[Split], periods: usize) -> Result<Vec<Design>> {
         let rehearsals = rehearse(panel, splits, periods)?;
-        let claims: Vec<f64> = rehearsals
+        // One set has too few tests to tell its luck from its worth. So sets differ only by how
+        // closely they are followed, and the lift that this takes is learnt from all their tests.
+        let misfits = rehearsals
             .iter()
-            .map(|own| mean(own.iter().map(|test| test.detectable)))
-            .collect();
-        // One set has too few tests to tell its luck from its worth, so what the tests needed over
-        // what was claimed is pooled. An error counts both ways, as a cut is tested like a raise.
+            .map(|own| mean(own.iter().map(|test| test.misfit)));
+        let ratios = rehearsals
+            .iter()
+            .flatten()
+            .map(|test| (test.detectable / test.misfit).ln());
+        let ratio = mean(ratios).exp();
+        let claims: Vec<f64> = misfits.map(|misfit| ratio * misfit).collect();
+        // An error counts both ways, as a cut is tested like a raise.
         let mut needed = Vec::new();
         for (tests, claim) in rehearsals.iter().zip(&claims) {
             needed.extend(tests.iter().flat_map(|test| {
@@ -151,11 +158,11 @@ fn rehearse(panel: &Panel, splits: &[Split], periods: usize) -> Result<Vec<Vec<R
         let tests = side_by_side(splits.iter().zip(&errors), |(split, errors)| {
             let method = best(errors);
             let fit = window.fit(Method::all(split)[method], split);
-            let level = panel.total(&split.treated, start..start + periods)
-                / (split.treated.len() * periods) as f64;
+            let level = panel.level(&split.treated, start..start + periods);
             let uncertainty = placebos.uncertainty(method, &fit, start);
             Ok((level > 0.0).then(|| Rehearsal {
                 error: fit.effect / level,
+                misfit: fit.misfit / level,
                 margin: uncertainty.margin() / level,
                 detectable: uncertainty.detectable() / level,
             }))

@@ -17,8 +17,8 @@ use crate::shown;
 const MIN_HISTORY: usize = 12;
 /// For each size: the sets that are drawn at random, the rounds of changing one geo in the best,
 /// the changes in each round, and the sets that are kept.
-const DRAWN: usize = 120;
-const ROUNDS: usize = 3;
+const DRAWN: usize = 100;
+const ROUNDS: usize = 2;
 const CHANGES: usize = 40;
 const KEPT: usize = 4;
 /// The largest share of the KPI that a set may have, where a smaller one can be found.
@@ -27,8 +27,8 @@ const MAX_SHARE: f64 = 0.5;
 /// Searches the first two thirds of the history for sets of geos that the other geos follow
 /// closely. Where the history has treated geos already, those are the only sets.
 ///
-/// Writes `geos`, the test's length in `periods`, and as `noise` the error to expect in its lift.
-/// That is too low, since the sets were picked for it: `geo_power` measures them afresh.
+/// Writes `geos`, the test's length in `periods`, and as `noise` the usual change in their gap from
+/// one period to the next, as a share of their KPI.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Search {
@@ -150,7 +150,7 @@ impl Search {
         for size in self.sizes(panel.geos.len(), required.len(), free.len())? {
             let mut tried = Tried::new();
             for round in 0..=ROUNDS {
-                let leaders = judge.best(&tried, judge.lengths.len() / 2);
+                let leaders = judge.best(&tried);
                 let draw = |_| {
                     let mut set = leaders
                         .choose(&mut random)
@@ -183,44 +183,41 @@ impl Search {
     }
 }
 
-/// Sets of geos, each with its noise at each length.
-type Tried = BTreeMap<Vec<usize>, Vec<f64>>;
+/// Sets of geos, each with its noise.
+type Tried = BTreeMap<Vec<usize>, f64>;
 
 struct Judge<'a> {
     panel: &'a Panel,
     window: Window<'a>,
-    lengths: Vec<usize>,
 }
 
 impl Judge<'_> {
     /// By the better of the two methods that are quick to fit. Infinite for geos that sell nothing.
-    fn noise(&self, split: &Split) -> Vec<f64> {
+    ///
+    /// A history has few slow swings, so a search on those would find sets that were calm by luck,
+    /// and their read-outs would claim too much. It has many changes from period to period.
+    fn noise(&self, split: &Split) -> f64 {
         let is_quick =
             |own: &&Method| !matches!(own, Method::SyntheticDid | Method::DifferenceInDifferences);
-        let fits: Vec<_> = Method::all(split)
+        let jitters = Method::all(split)
             .iter()
             .filter(is_quick)
-            .map(|&own| self.window.fit(own, split))
-            .collect();
-        let level = self.panel.total(&split.treated, 0..self.window.before)
-            / (split.treated.len() * self.window.before) as f64;
-        let noise = |&length: &usize| match level > 0.0 {
-            true => fits
-                .iter()
-                .map(|fit| fit.deviation_over(length) / level)
-                .fold(f64::INFINITY, f64::min),
-            false => f64::INFINITY,
-        };
-        self.lengths.iter().map(noise).collect()
+            .map(|&own| self.window.fit(own, split).jitter);
+        let level = self.panel.level(&split.treated, 0..self.window.before);
+        if level > 0.0 {
+            jitters.fold(f64::INFINITY, f64::min) / level
+        } else {
+            f64::INFINITY
+        }
     }
 
-    /// The sets with the least noise at the length in this `place`.
-    fn best(&self, tried: &Tried, place: usize) -> Vec<(Vec<usize>, f64)> {
+    /// The sets with the least noise.
+    fn best(&self, tried: &Tried) -> Vec<(Vec<usize>, f64)> {
         let sold = |geos: &[usize]| self.panel.total(geos, 0..self.window.before);
         let most = MAX_SHARE * sold(&Vec::from_iter(0..self.panel.geos.len()));
-        let usable = tried.iter().filter(|own| own.1[place].is_finite());
+        let usable = tried.iter().filter(|own| own.1.is_finite());
         let mut sets: Vec<_> = usable
-            .map(|(set, noise)| (sold(set) > most, noise[place], set))
+            .map(|(set, &noise)| (sold(set) > most, noise, set))
             .collect();
         sets.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
         sets.into_iter()
@@ -228,6 +225,25 @@ impl Judge<'_> {
             .map(|(_, noise, set)| (set.clone(), noise))
             .collect()
     }
+}
+
+/// The `best` of the `count` sets that were tried.
+fn chart(panel: &Panel, best: &[(Vec<usize>, f64)], count: usize) -> Result<Exhibit> {
+    let read = searched(panel.test.start);
+    let caption = format!(
+        "Out of {} tried on the first {}. Power is measured on the {} after that, which had no part in the search.",
+        words::counted(count, "set"),
+        panel.length(read),
+        panel.length(panel.test.start - read)
+    );
+    let rows = DataFrame::new_infer_height(vec![
+        frame::text_column("geos", best.iter().map(|own| panel.place(&own.0))),
+        frame::float_column("noise", best.iter().map(|own| own.1)),
+    ])?;
+    Chart::new(Kind::Table, "The sets that the others follow best", caption)
+        .column("noise", "Noise in the gap", Format::Percent)
+        .about_method()
+        .draw(rows)
 }
 
 impl StageConfig for Search {
@@ -251,7 +267,6 @@ impl Stage for Search {
             let judge = Judge {
                 panel: &panel,
                 window: Window::new(&panel.kpi, searched(panel.test.start) - 1, 1),
-                lengths,
             };
             let given = |cell| {
                 Tried::from(
@@ -262,22 +277,16 @@ impl Stage for Search {
                 [] => self.tried(&panel, &judge)?,
                 cells => cells.iter().map(given).collect(),
             };
-            for (place, &length) in judge.lengths.iter().enumerate() {
+            let best: Vec<_> = tried.iter().flat_map(|own| judge.best(own)).collect();
+            for length in lengths {
                 rows.extend(
-                    tried
-                        .iter()
-                        .flat_map(|own| judge.best(own, place))
-                        .map(|(set, noise)| (set, length, noise)),
+                    best.iter()
+                        .map(|(set, noise)| (set.clone(), length, *noise)),
                 );
             }
-            findings.headlines.extend(panel.cells.is_empty().then(|| {
-                format!(
-                    "{} of geos were tried on the first {}. The power of the best was measured on the {} after that, which had no part in picking them.",
-                    words::counted(tried.iter().map(Tried::len).sum::<usize>(), "set"),
-                    panel.length(searched(panel.test.start)),
-                    panel.length(panel.test.start - searched(panel.test.start))
-                )
-            }));
+            findings
+                .exhibits
+                .push(chart(&panel, &best, tried.iter().map(Tried::len).sum())?);
         }
         let table = DataFrame::new_infer_height(vec![
             shown::list_column("geos", rows.iter().map(|own| panel.names(&own.0))),

@@ -66,6 +66,10 @@ pub(crate) struct Fit {
     pub effect: f64,
     /// Of the effect, by the gap's own history.
     pub deviation: f64,
+    /// The root mean square of the gaps before the test, and of their changes from one period to
+    /// the next.
+    pub misfit: f64,
+    pub jitter: f64,
     /// The standard error by the formula of the method's paper, where it has one.
     pub formula_error: Option<f64>,
     /// The weight of each earlier period in the level that the test is compared with.
@@ -135,13 +139,19 @@ impl Window<'_> {
     ) -> Fit {
         let level = dot(&baseline, gaps);
         let gaps: Vec<f64> = gaps.iter().map(|gap| gap - level).collect();
-        let noise = self.noise.fit(&errors[..self.before]);
+        let errors = &errors[..self.before];
+        let (noise, centre) = (self.noise.fit(errors), mean(errors.iter().copied()));
+        let size = |squares: f64| squares.sqrt().max(self.resolution);
         Fit {
             method,
             weights,
             effect: mean(gaps[self.before..].iter().copied()),
             gaps,
             deviation: noise.deviation(&baseline, self.after).max(self.resolution),
+            misfit: size(mean(errors.iter().map(|error| (error - centre).powi(2)))),
+            jitter: size(mean(
+                errors.windows(2).map(|pair| (pair[1] - pair[0]).powi(2)),
+            )),
             formula_error: None,
             baseline,
             noise,

@@ -66,24 +66,14 @@ impl Stage for Choice {
             let planned = panel.measured().len() + panel.to_come[1];
             let errors = expected_errors(&panel.kpi, &splits, panel.test.start, planned)?.remove(0);
             let chosen = self.fixed(methods)?.unwrap_or(best(&errors));
-            let reason = match self.method {
-                Some(_) => {
-                    "as the job says. That is sound only if it was settled before anyone saw the test's data"
-                }
-                None => {
-                    "which did best in rehearsals before the test. The test's own data had no say in that"
-                }
-            };
-            findings.headlines.push(format!(
-                "{} is {}, {reason}.",
-                panel.titled("The method", cell).replace(": ", " for "),
-                methods[chosen].label().to_lowercase()
-            ));
+            findings.warnings.extend(self.method.iter().map(|_| {
+                "The method is set in the job. That is sound only if it was settled before anyone saw the test's data.".into()
+            }).filter(|_: &String| rows.is_empty()));
             let table = DataFrame::new_infer_height(vec![
                 frame::text_column("method", methods.iter().map(|own| own.label())),
                 frame::float_column("error", errors.iter().copied()),
             ])?;
-            let caption = "The error to expect in the effect for one treated geo and period, from the periods before the test. Less is better.";
+            let caption = "The error to expect in the effect for one treated geo and period, from the periods before the test. The test's own data has no say in the choice.";
             let chart = Chart::new(
                 Kind::Bar,
                 panel.titled("How each method did in rehearsals", cell),

@@ -6,7 +6,7 @@ use crate::data::{Cell, HISTORY, Panel};
 use crate::model::methods::{Fit, Method};
 use crate::shown;
 
-const MAX_WEIGHTS_SHOWN: usize = 12;
+const MAX_WEIGHTS_SHOWN: usize = 8;
 
 /// Estimates what the treated geos would have sold without the test, by `synthetic_control` (with
 /// an intercept), `synthetic_did`, `difference_in_differences` and `time_based_regression`. A

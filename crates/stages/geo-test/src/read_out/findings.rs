@@ -25,6 +25,11 @@ pub(super) fn describe(
         };
         findings.headlines.push(told.verdict());
         findings.headlines.extend(told.return_on_spend(context));
+        findings.headlines.push(format!(
+            "{} is {}.",
+            told.title("The method").replace(": ", " for "),
+            told.best.fit.method.label().to_lowercase()
+        ));
         findings.actions.extend(told.action());
         findings.absorb(Findings {
             warnings: told.warnings(),
@@ -238,7 +243,7 @@ impl Told<'_> {
                 continue;
             };
             let caption = if best.is_clear() {
-                ""
+                "With its 90% interval"
             } else {
                 "The test was too weak to tell this from zero."
             };
@@ -259,7 +264,7 @@ impl Told<'_> {
         let periods = panel
             .test
             .start
-            .saturating_sub((4 * panel.measured().len()).max(56))
+            .saturating_sub((2 * panel.measured().len()).max(42))
             ..panel.periods.len();
         let values = || {
             periods
@@ -274,21 +279,39 @@ impl Told<'_> {
             frame::float_column("observed", values().map(|own| own.0)),
             frame::float_column("counterfactual", values().map(|own| own.0 - own.1)),
             frame::flag_column(
-                "is_measured",
-                periods.clone().map(|period| period >= panel.test.start),
+                "is_edge",
+                periods
+                    .clone()
+                    .map(|period| [panel.test.start, panel.test.end - 1].contains(&period)),
             ),
         ])?;
         let caption = format!(
-            "The dots are the test, from {}. Before it the lines should run together; in it, the gap is the effect.",
-            calendar::format_day(panel.periods[panel.test.start].first)
+            "The dots mark the test, from {} to {}. Before it the lines should run together; from then on, the gap is the effect.",
+            calendar::format_day(panel.periods[panel.test.start].first),
+            calendar::format_day(panel.periods[panel.test.end - 1].last)
         );
-        let chart = Chart::new(Kind::Line, self.title("With and without the test"), caption)
+        let title = match self.best.is_clear() {
+            true => format!(
+                "The KPI was {} {} than without the test",
+                self.size(self.best.total.abs()),
+                if self.best.total > 0.0 {
+                    "higher"
+                } else {
+                    "lower"
+                }
+            ),
+            false => format!(
+                "The test was too weak to find a change under {}",
+                self.size(self.best.uncertainty.detectable())
+            ),
+        };
+        let chart = Chart::new(Kind::Line, self.title(&title), caption)
             .plot("date", ["observed", "counterfactual"])
             .column("observed", "Observed", Format::Number)
             .column("counterfactual", "Without the test", Format::Number)
-            .column("is_measured", "In the test", Format::Text);
+            .column("is_edge", "Start or end", Format::Text);
         Chart {
-            marked: Some("is_measured".into()),
+            marked: Some("is_edge".into()),
             ..chart
         }
         .draw(rows)

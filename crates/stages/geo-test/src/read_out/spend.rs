@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use marketkit_core::money::Money;
+
 use crate::data::Panel;
 use crate::model::window::Split;
 
@@ -37,6 +39,6 @@ pub(super) fn change(panel: &Panel, split: &Split) -> Option<f64> {
                 0.0
             }
     };
-    Some(spent(&split.treated, test) - usual)
+    Some(Money::from_f64(spent(&split.treated, test) - usual).to_f64())
         .filter(|change| change.abs() > MIN_CHANGE * usual.abs())
 }
