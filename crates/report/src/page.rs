@@ -21,6 +21,7 @@ const SCRIPT: &str = concat!(
     include_str!("web/summary.js"),
     include_str!("web/table.js"),
     include_str!("web/chart.js"),
+    include_str!("web/planner.js"),
     include_str!("web/page.js"),
     "})();\n"
 );

@@ -5,7 +5,7 @@ mod kpi;
 
 use std::collections::BTreeMap;
 
-use marketkit_core::chart::{Chart, Exhibit, Format, Kind, Values};
+use marketkit_core::chart::{Chart, Exhibit, Format, Kind, Planner, Values};
 use marketkit_core::words;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -54,6 +54,7 @@ pub(crate) struct Figure {
     columns: Vec<Column>,
     rows: Vec<Row>,
     summing: Summing,
+    planner: Option<Box<Planner>>,
 }
 
 impl Column {
@@ -141,6 +142,7 @@ impl Figure {
             columns,
             rows: rows.collect(),
             summing: Summing::default(),
+            planner: exhibit.planner.clone(),
         };
         figure.summing = figure.summing();
         figure.choose_period();
@@ -429,7 +431,7 @@ impl Figure {
             "series": self.place_of(&chart.series), "lower": self.place_of(&chart.lower), "upper": self.place_of(&chart.upper),
             "text": self.place_of(&chart.text), "dashed": self.place_of(&chart.dashed), "marked": self.place_of(&chart.marked),
             "date": self.date(), "days": self.date().and_then(|date| Days::of(&self.rows, date)), "channel": self.place_of(&chart.channel),
-            "stacked": chart.stacked, "fills": chart.kind.is_none(), "reference": chart.reference, "better": chart.better,
+            "stacked": chart.stacked, "fills": chart.kind.is_none(), "reference": chart.reference, "better": chart.better, "planner": self.planner,
             "colours": names.filter_map(|name| Some((colours.of(&name)?, name))).collect::<Vec<_>>(),
         });
         let is_long = |cell: &Value| cell.as_str().is_some_and(|text| text.len() > 60);

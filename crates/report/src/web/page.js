@@ -34,6 +34,7 @@ function drawNow(holder) {
 // Returns the function that shows it under a filter.
 function interactiveFigure(holder, plan) {
   if (plan.kind === 'kpi') return interactiveKpis(holder, plan);
+  if (plan.planner) return interactivePlanner(holder, plan);
   const fill = interactiveTable(holder, plan);
   // Without the chart library, the table stands in.
   const draw = plan.kind !== 'table' && window.Plotly && interactiveChart(holder, plan);

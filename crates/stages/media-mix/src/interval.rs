@@ -17,13 +17,18 @@ pub(crate) struct Interval {
 }
 
 impl Interval {
+    /// How many of so many `draws` lie outside each end.
+    pub fn tail(draws: usize) -> usize {
+        (0.05 * draws as f64 - 0.5).max(0.0) as usize
+    }
+
     /// With 5% of the draws on each side.
     pub fn of(draws: &mut [f64]) -> Self {
         let Some(last) = draws.len().checked_sub(1) else {
             return Self::default();
         };
         let mean = mean(draws.iter().copied());
-        let tail = (0.05 * draws.len() as f64 - 0.5).max(0.0) as usize;
+        let tail = Self::tail(draws.len());
         let mut nth = |rank: usize| *draws.select_nth_unstable_by(rank, f64::total_cmp).1;
         Self {
             mean,

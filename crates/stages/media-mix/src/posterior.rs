@@ -100,6 +100,14 @@ pub(crate) struct Scale {
     pub half: f64,
 }
 
+impl Effect {
+    /// At most `max_draws` of its draws, evenly spaced.
+    pub fn thinned(&self, max_draws: usize) -> impl IndexedParallelIterator<Item = &Draw> {
+        let step = self.draws.len().div_ceil(max_draws).max(1);
+        self.draws.par_iter().step_by(step).with_min_len(25)
+    }
+}
+
 impl Draw {
     pub fn weights(&self, form: Form) -> Vec<f32> {
         let mut weights = vec![0.0; form.lags];
@@ -113,6 +121,7 @@ impl Draw {
 }
 
 /// One channel in one geo, ready for any draw.
+#[derive(Clone)]
 pub(crate) struct Responder {
     unit: f64,
     exposure: Vec<f32>,
@@ -131,15 +140,55 @@ impl Responder {
             .rev()
             .for_each(|period| exposure[period] = exposure[period + periods.len()]);
         let unit = exposure.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
-        let cells = vec![0.0; padded(exposure.len())];
+        Self::new(panel, effect, &exposure, unit, 0)
+    }
+
+    /// For the dates of `exposure` from `start` on. `unit` is about its usual size.
+    pub fn new(panel: &Panel, effect: &Effect, exposure: &[f64], unit: f64, start: usize) -> Self {
+        let (lags, length) = (effect.form.lags, padded(exposure.len() - start));
+        let from_start = |mut values: Vec<f32>, length: usize| {
+            values.drain(..start);
+            values.resize(length, 0.0);
+            values
+        };
         Self {
             unit,
-            exposure: with_history(&exposure, unit, effect.form.lags),
-            times: time_line(panel.periods, exposure.len()),
-            carried: cells.clone(),
-            positions: cells.clone(),
-            response: cells,
+            exposure: from_start(with_history(exposure, unit, lags), lags - 1 + length),
+            times: from_start(time_line(panel.periods, exposure.len()), length),
+            carried: vec![0.0; length],
+            positions: vec![0.0; length],
+            response: vec![0.0; length],
         }
+    }
+
+    /// Replaces the exposure on its first dates.
+    pub fn expose(&mut self, exposure: &[f64]) {
+        let history = self.exposure.len() - self.carried.len();
+        for (own, exposure) in self.exposure[history..].iter_mut().zip(exposure) {
+            *own = (exposure / self.unit) as f32;
+        }
+    }
+
+    fn curve(&self, draw: &Draw, geo: usize, factor: f64) -> Curve {
+        Curve {
+            ln_half: (draw.geos[geo].half / self.unit / factor).ln() as f32,
+            slope: draw.slope.map(|slope| slope as f32),
+        }
+    }
+
+    /// After [`Responder::carry`] with these `weights`, what one more unit of exposure on each date
+    /// adds then and later, where a unit of the KPI has this `worth` on each.
+    pub fn slopes(&mut self, draw: &Draw, geo: usize, weights: &[f32], worth: &[f32]) -> Vec<f64> {
+        let (curve, mut slopes) = (self.curve(draw, geo, 1.0), worth.to_vec());
+        curve.saturate(&self.carried, &mut self.positions, &mut self.response);
+        strengthen(&mut slopes, draw.change, &self.times);
+        curve.pull_back(&self.carried, &self.positions, &self.response, &mut slopes);
+        let from = |date: usize| {
+            let later = weights.iter().zip(&slopes[date..]);
+            let sum: f32 = later.map(|(weight, slope)| weight * slope).sum();
+            f64::from(sum) * draw.geos[geo].ceiling / self.unit
+        };
+        (0..slopes.len()).map(from).collect()
     }
 
     pub fn carry(&mut self, weights: &[f32]) {
@@ -152,10 +201,7 @@ impl Responder {
     /// After [`Responder::carry`], the share of the ceiling on each date if all exposure is
     /// `factor` times as much.
     pub fn respond(&mut self, draw: &Draw, geo: usize, factor: f64) -> &[f32] {
-        let curve = Curve {
-            ln_half: (draw.geos[geo].half / self.unit / factor).ln() as f32,
-            slope: draw.slope.map(|slope| slope as f32),
-        };
+        let curve = self.curve(draw, geo, factor);
         vectorised(
             #[inline(always)]
             || {
@@ -227,10 +273,7 @@ impl Posterior {
             totals
         };
         effect
-            .draws
-            .par_iter()
-            .step_by(effect.draws.len().div_ceil(max_draws).max(1))
-            .with_min_len(25)
+            .thinned(max_draws)
             .map_init(responders, totals)
             .collect()
     }

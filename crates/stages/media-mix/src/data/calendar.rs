@@ -1,21 +1,23 @@
 //! A panel's calendar: where its data ends, the dates to forecast, and holidays.
 
+use marketkit_core::chrono::NaiveDate;
 use marketkit_core::prelude::*;
 use marketkit_core::words::counted;
 
 use super::dates::step;
 use super::placed::Placed;
 use super::{Panel, fields, holidays, long_table};
-use crate::interval::mean;
 
 /// Of the lowest KPI before the last periods.
 const UNFINISHED: f64 = 0.6;
+const MAX_DAYS: i64 = 731;
 
 /// Puts every series on one calendar of days, weeks or months, adds holidays, and extends it for
 /// the forecast.
 ///
 /// Writes `date`, `geo`, `role`, `name`, `value` and `is_future`. It stops at a repeated date, a
-/// missing one and negative spend.
+/// missing one and negative spend. Rows after the last KPI are not history: the forecast uses their
+/// spend and controls.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[must_use]
@@ -26,6 +28,12 @@ pub struct Calendar {
     holidays: Vec<String>,
     /// How far to forecast.
     horizon: Span,
+    /// Count the horizon from this date, where it is after the data.
+    #[schemars(with = "Option<String>")]
+    from: Option<NaiveDate>,
+    /// Forecast at least up to this date.
+    #[schemars(with = "Option<String>")]
+    until: Option<NaiveDate>,
     /// Whether a date without a row had no spend and an unknown KPI.
     fill_missing_dates: bool,
 }
@@ -35,6 +43,8 @@ impl Default for Calendar {
         Self {
             holidays: Vec::new(),
             horizon: Span::days(91),
+            from: None,
+            until: None,
             fill_missing_dates: false,
         }
     }
@@ -60,6 +70,14 @@ impl Calendar {
         Self { horizon, ..self }
     }
 
+    /// Forecasts at least up to this date, as a [`crate::FuturePlan`] that ends then needs.
+    pub fn until(self, until: NaiveDate) -> Self {
+        Self {
+            until: Some(until),
+            ..self
+        }
+    }
+
     /// Whether a date without a row had no spend and an unknown KPI. Otherwise it is an error.
     pub fn fill_missing_dates(self, fill_missing_dates: bool) -> Self {
         Self {
@@ -77,7 +95,7 @@ impl Calendar {
     }
 
     fn check(&self) -> Result<()> {
-        if self.horizon.micros() > 731 * calendar::DAY {
+        if self.horizon.micros() > MAX_DAYS * calendar::DAY {
             return Err(
                 Error::usage("the forecast is for more than two years, the limit")
                     .fix("use a shorter `horizon`")
@@ -89,21 +107,45 @@ impl Calendar {
             .try_for_each(|holiday| holidays::days_in(holiday, 2000).map(drop))
     }
 
+    /// How many dates to forecast, of which the table has rows for the first `planned`.
+    fn dates_ahead(&self, panel: &Panel, planned: usize) -> Result<usize> {
+        let most = panel.period.count(MAX_DAYS as f64);
+        let ahead =
+            || (0..=most).map(|count| step(panel.period, panel.dates[0], panel.periods + count));
+        let before = ahead().take_while(|&date| Some(date) < self.from).count();
+        let days = self.horizon.micros() as f64 / calendar::DAY as f64;
+        let wanted = [
+            ("from", before + panel.period.count(days)),
+            (
+                "until",
+                ahead().take_while(|&date| Some(date) <= self.until).count(),
+            ),
+            ("input", planned),
+        ];
+        match wanted.into_iter().max_by_key(|own| own.1) {
+            Some((parameter, count)) if count > most => Err(Error::failed(format!(
+                "the forecast would run for more than two years, the limit, after the last KPI on {}",
+                panel.dates[panel.periods - 1]
+            ))
+            .fix("plan for earlier dates, bring the data up to date, or remove the table's last rows")
+            .about(parameter)),
+            longest => Ok(longest.map_or(0, |own| own.1)),
+        }
+    }
+
     /// `None` without rows. `notes` gets what was filled in.
     fn arrange_noting(&self, rows: LazyFrame, notes: &mut Vec<String>) -> Result<Option<Panel>> {
         self.check()?;
-        let Some(placed) = Placed::new(&frame::collect(rows)?)? else {
+        let Some(mut placed) = Placed::new(&frame::collect(rows)?)? else {
             return Ok(None);
         };
+        let planned = placed.split_off_planned();
         placed.require_dates(self.fill_missing_dates)?;
         let periods = placed.dates.len();
         let mut panel = placed.into_panel(periods, notes)?;
         panel.blank_unfinished(notes);
-        panel.extend(
-            panel
-                .period
-                .count(self.horizon.micros() as f64 / calendar::DAY as f64),
-        );
+        panel.extend(self.dates_ahead(&panel, planned.dates)?);
+        planned.apply(&mut panel, notes);
         for holiday in &self.holidays {
             panel.controls.push(panel.holiday(holiday)?);
         }
@@ -115,7 +157,7 @@ impl Calendar {
 
 impl StageConfig for Calendar {
     const NAME: &'static str = "media_calendar";
-    const REVISION: u32 = 1;
+    const REVISION: u32 = 2;
     const EXAMPLE: &'static str = "input = \"media_rows\"\nholidays = [\"black_friday\", \"12-20..12-26\"]\nfill_missing_dates = true";
     const TABLES: &'static [TableParameter] = &[TableParameter::input(
         "input",
@@ -158,6 +200,12 @@ impl Stage for Calendar {
             spend.rounded(context.currency.as_deref()),
             counted(paid.count(), "channel")
         ));
+        if panel.has_planned_spend() {
+            findings.headlines.push(format!(
+                "The rows from {} on have no KPI yet, so their spend counts as planned, and not as history.",
+                panel.dates[panel.periods]
+            ));
+        }
         findings.exhibits = panel.latest_figures()?;
         Ok(Outcome::new(panel.table()?.lazy(), findings))
     }
@@ -184,46 +232,6 @@ impl Panel {
                 self.dates[first],
                 self.period.noun()
             ));
-        }
-    }
-
-    /// Adds dates to forecast, on which spend runs at its mean of the last quarter, a flag that has
-    /// lately changed at its overall mean, and the rest at its median of the last five periods.
-    fn extend(&mut self, count: usize) {
-        let (periods, length) = (self.periods, self.periods + count);
-        let recent = periods.saturating_sub(self.period.count(91.0))..periods;
-        self.dates = (0..length)
-            .map(|count| step(self.period, self.dates[0], count))
-            .collect();
-        self.kpi.iter_mut().for_each(|kpi| kpi.resize(length, None));
-        for values in self
-            .channels
-            .iter_mut()
-            .flat_map(|channel| channel.spend.iter_mut().chain(&mut channel.exposure))
-        {
-            values.resize(length, mean(values[recent.clone()].iter().copied()));
-        }
-        for values in self
-            .controls
-            .iter_mut()
-            .map(|control| &mut control.values)
-            .chain(&mut self.value)
-            .flatten()
-        {
-            let mut last = values[periods.saturating_sub(5)..].to_vec();
-            last.sort_by(f64::total_cmp);
-            let comes_and_goes = values.iter().all(|&value| value == 0.0 || value == 1.0)
-                && values[recent.clone()]
-                    .windows(2)
-                    .any(|pair| pair[0] != pair[1]);
-            values.resize(
-                length,
-                if comes_and_goes {
-                    mean(values.iter().copied())
-                } else {
-                    last[last.len() / 2]
-                },
-            );
         }
     }
 }

@@ -8,7 +8,7 @@ use super::Period;
 const MAX_PERIODS: usize = 4_000;
 
 /// The date `count` periods after `first`. The last of a month stays the last.
-pub(super) fn step(period: Period, first: NaiveDate, count: usize) -> NaiveDate {
+pub(crate) fn step(period: Period, first: NaiveDate, count: usize) -> NaiveDate {
     let months = |date: NaiveDate| {
         date.checked_add_months(Months::new(count as u32))
             .unwrap_or(date)

@@ -1,22 +1,25 @@
 //! Spend, outcomes and controls on one calendar.
 
+mod ahead;
 mod calendar;
 mod columns;
-mod dates;
+pub(crate) mod dates;
 pub(crate) mod holidays;
 mod long_form;
 mod placed;
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use marketkit_core::chrono::NaiveDate;
 use marketkit_core::prelude::*;
 
+use crate::table::geo_key;
 pub use calendar::Calendar;
 pub use columns::Columns;
 
 /// The geo of data that has none.
-const ALL: &str = "all";
+pub(crate) const ALL: &str = "all";
 
 /// What a number in the long form is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -227,6 +230,35 @@ impl Panel {
             Error::usage(format!("there is no channel {}", words::quoted(name)))
                 .fix(words::suggest(name, names))
         })
+    }
+
+    /// The geo called `name`, in any spelling that the table of ads and orders would take.
+    pub(crate) fn geo(&self, name: &str) -> Option<usize> {
+        let keys: [fn(&str) -> Option<String>; 4] = [
+            |name| Some(name.into()),
+            |name| Some(name.to_lowercase()),
+            |name| geo_key(name, false),
+            |name| geo_key(name, true),
+        ];
+        keys.into_iter().find_map(|key| {
+            let wanted = Some(key(name)?);
+            self.geos.iter().position(|own| key(own) == wanted)
+        })
+    }
+
+    /// In order and once each. Without a name, all.
+    pub(crate) fn geos_named(&self, names: &[String]) -> Result<Vec<usize>> {
+        if names.is_empty() {
+            return Ok((0..self.geos.len()).collect());
+        }
+        let geo = |name: &String| {
+            self.geo(name).ok_or_else(|| {
+                Error::usage(format!("there is no geo {}", words::quoted(name)))
+                    .fix(words::suggest(name, &self.geos))
+            })
+        };
+        let geos: BTreeSet<usize> = names.iter().map(geo).collect::<Result<_>>()?;
+        Ok(Vec::from_iter(geos))
     }
 
     /// `date`, `geo`, `role`, `name`, `value`, and whether the date `is_future`. A KPI that is not

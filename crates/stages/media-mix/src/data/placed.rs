@@ -6,6 +6,7 @@ use marketkit_core::chrono::NaiveDate;
 use marketkit_core::prelude::*;
 use marketkit_core::words::{counted, list, quoted};
 
+use super::ahead::Planned;
 use super::dates::regular;
 use super::{Channel, Control, Grid, Panel, Period, Role, days, fields, floats, in_geo};
 
@@ -14,12 +15,15 @@ const MAX_SERIES: usize = 300;
 /// Of the KPI, as a share and in all. Each is a parameter to sample.
 const MAX_MISSING: (f64, f64) = (0.35, 5_000.0);
 
-/// Rows in their places. A cell is `None` without a row, and `Some(None)` where the row is empty.
+/// A cell is `None` without a row, and `Some(None)` where the row is empty.
+type Cells = Grid<Option<Option<f64>>>;
+
+/// Rows in their places.
 pub(super) struct Placed {
     pub dates: Vec<NaiveDate>,
     period: Period,
     geos: Vec<String>,
-    series: BTreeMap<(Role, String), Grid<Option<Option<f64>>>>,
+    series: BTreeMap<(Role, String), Cells>,
 }
 
 impl Placed {
@@ -89,12 +93,13 @@ impl Placed {
             .into_iter()
             .map(|((role, name), grid)| ((role, name.to_owned()), grid))
             .collect();
-        Ok(Some(Self {
+        let placed = Self {
             dates,
             period,
             geos: geos.into_iter().map(str::to_owned).collect(),
             series,
-        }))
+        };
+        placed.check_values().map(|()| Some(placed))
     }
 
     fn place(&self, geo: usize, date: usize) -> String {
@@ -105,7 +110,7 @@ impl Placed {
         )
     }
 
-    fn of(&self, wanted: Role) -> impl Iterator<Item = (&String, &Grid<Option<Option<f64>>>)> {
+    fn of(&self, wanted: Role) -> impl Iterator<Item = (&String, &Cells)> {
         self.series
             .iter()
             .filter(move |((role, _), _)| *role == wanted)
@@ -137,7 +142,7 @@ impl Placed {
     /// A channel whose rows stop before the KPI's do has more likely been exported earlier than
     /// switched off, unless it has paused as long before.
     fn require_last_spend(&self) -> Result<()> {
-        let dates_of = |grid: &Grid<Option<Option<f64>>>| -> Vec<usize> {
+        let dates_of = |grid: &Cells| -> Vec<usize> {
             (0..self.dates.len())
                 .filter(|&date| grid.iter().any(|values| values[date].flatten().is_some()))
                 .collect()
@@ -171,14 +176,15 @@ impl Placed {
         Ok(())
     }
 
-    /// The first `periods` dates have data.
-    pub fn into_panel(self, periods: usize, notes: &mut Vec<String>) -> Result<Panel> {
-        let first = |grid: &Grid<Option<Option<f64>>>, test: &dyn Fn(f64) -> bool| {
-            self.cells()
-                .find(|&(geo, date)| grid[geo][date].flatten().is_some_and(test))
-        };
+    /// The first cell whose value passes `test`.
+    fn first(&self, grid: &Cells, test: &dyn Fn(f64) -> bool) -> Option<(usize, usize)> {
+        self.cells()
+            .find(|&(geo, date)| grid[geo][date].flatten().is_some_and(test))
+    }
+
+    fn check_values(&self) -> Result<()> {
         for ((role, name), grid) in &self.series {
-            if let Some((geo, date)) = first(grid, &|value| value.abs() >= 1e15) {
+            if let Some((geo, date)) = self.first(grid, &|value| value.abs() >= 1e15) {
                 return Err(Error::failed(format!(
                     "{} is 10^15 or more on {}",
                     quoted(name),
@@ -186,7 +192,8 @@ impl Placed {
                 ))
                 .fix("correct the cell"));
             }
-            if let Some((geo, date)) = first(grid, &|value| value < 0.0)
+            if let Some((geo, date)) = self
+                .first(grid, &|value| value < 0.0)
                 .filter(|_| !matches!(role, Role::Kpi | Role::Control))
             {
                 return Err(Error::failed(format!(
@@ -198,6 +205,53 @@ impl Placed {
                 .fix("take a credit or refund off the period in which the ads ran, or set the cell to 0"));
             }
         }
+        Ok(())
+    }
+
+    /// Takes off the dates after the last KPI, which are planned and not history. A spreadsheet's
+    /// formula gives those a KPI of 0.
+    pub fn split_off_planned(&mut self) -> Planned {
+        let Some((_, kpi)) = self.of(Role::Kpi).next() else {
+            return Planned::default();
+        };
+        let on = |date: usize| kpi.iter().filter_map(move |values| values[date].flatten());
+        let is_zero = |date: usize| on(date).all(|value| value == 0.0);
+        let after_last = |has_kpi: &dyn Fn(usize) -> bool| {
+            let last = (0..self.dates.len()).rfind(|&date| has_kpi(date));
+            last.map_or(self.dates.len(), |last| last + 1)
+        };
+        let mut periods = after_last(&|date| !is_zero(date));
+        if (0..periods).any(|date| on(date).next().is_some() && is_zero(date)) {
+            periods = after_last(&|date| on(date).next().is_some());
+        }
+        let dates = self.dates.split_off(periods).len();
+        let mut series = BTreeMap::new();
+        for (key, grid) in &mut self.series {
+            let ahead = |values: &mut Vec<Option<Option<f64>>>| {
+                Vec::from_iter(values.split_off(periods).into_iter().map(Option::flatten))
+            };
+            series.insert(key.clone(), grid.iter_mut().map(ahead).collect());
+        }
+        // A channel or a category that only the planned rows have is nothing to fit.
+        let mut new_channels = Vec::new();
+        self.series.retain(|(role, name), grid| {
+            let mut cells = grid.iter().flatten();
+            let is_new = match role {
+                Role::Control => name.contains('=') && cells.all(|cell| *cell != Some(Some(1.0))),
+                _ => cells.all(Option::is_none),
+            };
+            new_channels.extend((is_new && *role == Role::Spend).then(|| name.clone()));
+            dates == 0 || !is_new
+        });
+        Planned {
+            dates,
+            series,
+            new_channels,
+        }
+    }
+
+    /// The first `periods` dates have data.
+    pub fn into_panel(self, periods: usize, notes: &mut Vec<String>) -> Result<Panel> {
         let (kpi_name, kpi) = self.of(Role::Kpi).next().ok_or_else(|| {
             Error::failed("no row has the role `kpi`")
                 .fix("collect the rows with the stage `media_rows`")
@@ -254,7 +308,7 @@ impl Placed {
                     }),
             );
         }
-        let mut note_empty = |name: &str, grid: &Grid<Option<Option<f64>>>, treatment: &str| {
+        let mut note_empty = |name: &str, grid: &Cells, treatment: &str| {
             if let empty @ 1.. = grid
                 .iter()
                 .flatten()
@@ -268,7 +322,7 @@ impl Placed {
                 ));
             }
         };
-        let zeros = |grid: &Grid<Option<Option<f64>>>| {
+        let zeros = |grid: &Cells| {
             grid.iter()
                 .map(|values| {
                     values
@@ -284,7 +338,7 @@ impl Placed {
             let exposure = self
                 .series
                 .get(&(Role::Exposure, name.clone()))
-                .filter(|exposure| first(exposure, &|value| value > 0.0).is_some());
+                .filter(|exposure| self.first(exposure, &|value| value > 0.0).is_some());
             if let Some((geo, date)) = exposure.and_then(|exposure| {
                 self.cells().find(|&(geo, date)| {
                     exposure[geo][date].flatten().is_none() && grid[geo][date].flatten() > Some(0.0)
@@ -327,8 +381,10 @@ impl Placed {
                 .fix("fill it in, or give `value` as a number"));
             }
         }
-        let mut filled = |name: &String, grid: &Grid<Option<Option<f64>>>| {
-            let is_flag = first(grid, &|value| value != 0.0 && value != 1.0).is_none();
+        let mut filled = |name: &String, grid: &Cells| {
+            let is_flag = self
+                .first(grid, &|value| value != 0.0 && value != 1.0)
+                .is_none();
             note_empty(
                 name,
                 grid,

@@ -1,24 +1,17 @@
 //! The mix of spend with the highest expected return.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use derive_setters::Setters;
-use marketkit_core::money::CENT;
 use marketkit_core::prelude::*;
-use marketkit_core::words::quoted;
-use marketkit_numeric::advice::{self, Freedom, Room};
-use marketkit_numeric::optimiser::{Choice, Optimiser, check_amount};
+use marketkit_numeric::optimiser::check_amount;
 
 pub use marketkit_numeric::optimiser::Limits;
 
-use super::CURVE_DRAWS;
 use super::plan::{Plan, Row};
-use crate::interval::{figure, mean};
+use super::split::{Rules, Target, Today, by_channel};
 use crate::posterior::Posterior;
 use crate::stored::{self, CALENDAR, CHECKS, DRAWS};
-
-const CURVE_POINTS: usize = 24;
 
 /// Finds the mix of spend with the highest expected return, moving money only where that is likely
 /// to pay.
@@ -45,6 +38,10 @@ pub struct Budget {
     limits: BTreeMap<String, Limits>,
     /// Whether spend may go outside the levels seen.
     extrapolate: bool,
+    /// Whether its moves stand under "What to do next" in the report. Turn it off where a plan for
+    /// the future gives that advice.
+    #[setters(skip)]
+    advise: bool,
 }
 
 impl Default for Budget {
@@ -56,6 +53,7 @@ impl Default for Budget {
             most_change: 0.3,
             limits: BTreeMap::new(),
             extrapolate: false,
+            advise: true,
         }
     }
 }
@@ -90,106 +88,6 @@ impl Budget {
         Ok(())
     }
 
-    /// Each paid channel with the room that it has.
-    fn rows(&self, posterior: &Posterior, periods: &Range<usize>) -> Result<Vec<Row>> {
-        let panel = &posterior.panel;
-        let mut own = BTreeMap::new();
-        for (name, &limits) in &self.limits {
-            own.insert(
-                panel.channel(name).map_err(|error| error.about("limits"))?,
-                limits,
-            );
-        }
-        let paid: Vec<usize> = posterior.paid().collect();
-        let today = |&channel: &usize| {
-            let spend = panel.channels[channel].exact_spend(periods.clone());
-            let is_known = posterior.estimated(channel).is_some() && spend.0 > 0;
-            let freedom = if posterior.doubts[channel].is_some() {
-                Freedom::Doubted
-            } else {
-                Freedom::Free
-            };
-            (spend, if is_known { freedom } else { Freedom::Fixed })
-        };
-        let today: Vec<(Money, Freedom)> = paid.iter().map(today).collect();
-        let total = self
-            .total
-            .map_or(today.iter().map(|own| own.0).sum(), Money::from_f64);
-        let seen = |(&channel, &(spend, freedom)): (&usize, &(Money, Freedom))| {
-            let (lowest, highest) = panel.seen(channel, periods.clone());
-            let times = |factor: f64| {
-                if factor == 1.0 {
-                    spend
-                } else {
-                    Money::from_f64(spend.to_f64() * factor)
-                }
-            };
-            match freedom {
-                Freedom::Fixed => (spend, spend),
-                _ if self.extrapolate => (Money(0), Money::from_f64(1e15)),
-                _ => (times(lowest), times(highest)),
-            }
-        };
-        let seen: Vec<(Money, Money)> = paid.iter().zip(&today).map(seen).collect();
-        let is_seen = (seen.iter().map(|own| own.0).sum()..=seen.iter().map(|own| own.1).sum())
-            .contains(&total);
-        let row = |(index, room): (usize, Room)| {
-            let (channel, (current, freedom), seen) = (paid[index], today[index], seen[index]);
-            // The spend seen narrows a channel's room, but does not move it. A budget beyond all
-            // that was seen is refused.
-            let within = |amount: Money| {
-                let amount = amount.clamp(seen.0, seen.1);
-                if is_seen {
-                    amount.clamp(room.min_spend, room.max_spend)
-                } else {
-                    amount
-                }
-            };
-            let limits = own.get(&channel).copied().unwrap_or_default();
-            let (min_spend, max_spend) =
-                limits.around(within(room.min_spend), within(room.max_spend));
-            let name = panel.channels[channel].name.clone();
-            let usual = room.usual.clamp(min_spend, max_spend);
-            if usual != current && freedom == Freedom::Fixed {
-                return Err(Error::failed(format!(
-                    "the limits move {}, whose effect is not known",
-                    quoted(&name)
-                ))
-                .fix("remove its limits, and plan its spend apart")
-                .about("limits"));
-            }
-            let doubt = posterior.doubts[channel]
-                .as_ref()
-                .map(|doubt| doubt.reason.as_str());
-            let reason = if current.0 == 0 {
-                Some("it has no spend")
-            } else {
-                doubt
-            };
-            let note = reason.map(|reason| advice::held_note(reason, usual == current));
-            let (min_spend, max_spend) = if note.is_some() {
-                (usual, usual)
-            } else {
-                (min_spend, max_spend)
-            };
-            Ok(Row {
-                name,
-                channel,
-                current,
-                planned: current,
-                min_spend,
-                max_spend,
-                usual,
-                note,
-            })
-        };
-        advice::rooms(&today, total, self.most_change)
-            .into_iter()
-            .enumerate()
-            .map(row)
-            .collect()
-    }
-
     /// The plan spends its budget to the cent. Where today's spend meets the same limits, it is
     /// never expected to do worse.
     ///
@@ -211,77 +109,45 @@ impl Budget {
                 .count(last.micros() as f64 / calendar::DAY as f64)
         });
         let periods = panel.periods.saturating_sub(count)..panel.periods;
-        let mut rows = self.rows(posterior, &periods)?;
-        let fixed = self
-            .total
-            .map_or(rows.iter().map(|row| row.current).sum(), Money::from_f64);
-        let spare = fixed - rows.iter().map(|row| row.min_spend).sum();
-        // A generous limit would spread the search's grid over spend that the budget cannot reach.
-        for row in rows
-            .iter_mut()
-            .filter(|_| self.target_roi.is_none() && spare.0 > 0)
-        {
-            row.max_spend = row.max_spend.min(row.min_spend + spare);
-        }
-        let unknown: f64 = rows
-            .iter()
-            .filter(|row| posterior.effect(row.channel).is_none())
-            .map(|row| row.current.to_f64())
-            .sum();
-        let choice = |row: &Row| {
+        let rules = Rules {
+            total: self.total,
+            target: self.target_roi.map(Target::Overall),
+            most_change: self.most_change,
+            limits: by_channel(panel, &self.limits)?,
+            extrapolate: self.extrapolate,
+            points: 24,
+            length: words::counted(periods.len(), panel.period.noun()),
+            how_to_date: "set `last` to the length of time that the budget is for",
+        };
+        let today = |channel: usize| {
+            let spend = panel.channels[channel].exact_spend(periods.clone());
+            let (lowest, highest) = panel.seen(channel, periods.clone());
+            let times = |factor: f64| {
+                if factor == 1.0 {
+                    spend
+                } else {
+                    Money::from_f64(spend.to_f64() * factor)
+                }
+            };
+            Today {
+                channel,
+                spend,
+                seen: (times(lowest), times(highest)),
+                committed: Money(0),
+            }
+        };
+        let today: Vec<Today> = posterior.paid().map(today).collect();
+        let returns = |row: &Row, spends: &[f64], max_draws: usize| {
             let current = row.current.to_f64();
-            Choice::new(row.min_spend, row.max_spend, CURVE_POINTS, |spends| {
-                let factors: Vec<f64> = spends
-                    .iter()
-                    .map(|spend| spend / current.max(f64::MIN_POSITIVE))
-                    .collect();
-                let draws = posterior
-                    .effect(row.channel)
-                    .filter(|_| current > 0.0)
-                    .map_or(Vec::new(), |effect| {
-                        posterior.returns(effect, periods.clone(), &factors, CURVE_DRAWS)
-                    });
-                (0..factors.len())
-                    .map(|point| mean(draws.iter().map(|draw| draw[point])))
-                    .collect()
-            })
-        };
-        let choices: Vec<Choice> = rows.iter().map(choice).collect();
-        let total = |splits: &Optimiser| match self.target_roi {
-            None => splits.range().contains(&fixed).then_some(fixed),
-            Some(target) => splits
-                .totals()
-                .rev()
-                .find(|(total, best)| *best >= target * (total - unknown))
-                .map(|(total, _)| {
-                    Money(Money::from_f64(total).0 / CENT * CENT)
-                        .clamp(*splits.range().start(), *splits.range().end())
-                }),
-        };
-        let moved = |index: usize, spend: Money| {
-            let row = &rows[index];
-            let factors = [row.usual, spend].map(|spend| spend.to_f64() / row.current.to_f64());
-            let returns = |effect| posterior.returns(effect, periods.clone(), &factors, usize::MAX);
+            let factors: Vec<f64> = spends.iter().map(|spend| spend / current).collect();
             posterior
                 .effect(row.channel)
-                .map_or(Vec::new(), returns)
-                .iter()
-                .map(|both| both[1] - both[0])
-                .collect()
+                .filter(|_| current > 0.0)
+                .map_or(Vec::new(), |effect| {
+                    posterior.returns(effect, periods.clone(), &factors, max_draws)
+                })
         };
-        let usual: Vec<Money> = rows.iter().map(|row| row.usual).collect();
-        let break_even = self
-            .target_roi
-            .filter(|_| panel.is_money())
-            .map(|target| target.min(1.0));
-        let advised =
-            advice::split(choices.clone(), &usual, break_even, total, moved).ok_or_else(|| {
-                let length = marketkit_core::words::counted(periods.len(), panel.period.noun());
-                self.out_of_reach(&Optimiser::new(&choices), fixed, unknown, &length)
-            })?;
-        for (row, advised) in rows.iter_mut().zip(advised) {
-            (row.planned, row.note) = (advised.amount, row.note.take().or(advised.note));
-        }
+        let mut rows = rules.split(posterior, rules.rows(posterior, &today)?, returns)?;
         let sum = |part: fn(&Row) -> Money| rows.iter().map(part).sum::<Money>();
         let today_fits = sum(|row| row.planned) == sum(|row| row.current)
             && rows
@@ -300,33 +166,6 @@ impl Budget {
             rows,
             change: Some(change),
         })
-    }
-
-    /// `unknown` is the spend whose return is not known, and `length` the time that the plan is
-    /// for.
-    fn out_of_reach(&self, splits: &Optimiser, total: Money, unknown: f64, length: &str) -> Error {
-        if let Some(target) = self.target_roi {
-            let best = splits
-                .totals()
-                .map(|(total, best)| best / (total - unknown))
-                .fold(0.0, f64::max);
-            let best = figure((best * 100.0).floor() / 100.0);
-            return Error::failed(format!(
-                "no plan within the limits reaches a ROAS of {target}; the highest is {best}"
-            ))
-            .fix("lower `target_roi`, or raise `most_change`")
-            .about("target_roi");
-        }
-        let (min_spend, max_spend) = splits.range().into_inner();
-        let (side, bound) = if total < min_spend {
-            ("least", min_spend)
-        } else {
-            ("most", max_spend)
-        };
-        let [total, bound] = [total, bound].map(|amount| amount.rounded(None));
-        Error::failed(format!("the budget is {total}, but the limits and the spend seen allow at {side} {bound} for {length}"))
-            .fix("set `last` to the length of time that the budget is for, change `budget`, widen `limits` or `most_change`, or set `extrapolate = true`")
-            .about("budget")
     }
 }
 
@@ -362,7 +201,11 @@ impl Stage for Budget {
         } else {
             Plan::none()
         };
-        let findings = plan.describe(&posterior.panel, self.last, context.currency.as_deref())?;
+        let mut findings =
+            plan.describe(&posterior.panel, self.last, context.currency.as_deref())?;
+        if !self.advise {
+            findings.actions.clear();
+        }
         Ok(Outcome::new(plan.table()?.lazy(), findings)
             .with_side("outcome", plan.outcome()?.lazy()))
     }

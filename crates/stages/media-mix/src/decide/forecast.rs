@@ -10,7 +10,7 @@ use crate::posterior::Posterior;
 use crate::shown::{ranged, withheld};
 use crate::stored::{self, CALENDAR, CHECKS, DRAWS, VERDICT};
 
-fn fields() -> Vec<Field> {
+pub(super) fn fields() -> Vec<Field> {
     vec![
         Field::new("draw", FieldType::Number),
         Field::new("date", FieldType::Timestamp),
@@ -21,6 +21,11 @@ fn fields() -> Vec<Field> {
 impl Posterior {
     /// For each draw, the KPI of all geos on each date to forecast.
     fn futures(&self, future_baseline: LazyFrame) -> Result<Vec<Vec<f64>>> {
+        Ok(self.with_media(self.baselines(future_baseline)?))
+    }
+
+    /// The same without media.
+    pub(super) fn baselines(&self, future_baseline: LazyFrame) -> Result<Vec<Vec<f64>>> {
         let rows = frame::collect(future_baseline)?;
         let ahead = &self.panel.dates[self.panel.periods..];
         require_fields(rows.schema(), &fields())?;
@@ -38,7 +43,11 @@ impl Posterior {
                     .or_insert_with(|| vec![0.0; ahead.len()])[date] = baseline;
             }
         }
-        let mut draws: Vec<Vec<f64>> = draws.into_values().collect();
+        Ok(draws.into_values().collect())
+    }
+
+    /// Adds what the calendar's spend brings to [`Posterior::baselines`].
+    pub(super) fn with_media(&self, mut draws: Vec<Vec<f64>>) -> Vec<Vec<f64>> {
         for (effect, geo) in self
             .effects
             .iter()
@@ -50,7 +59,7 @@ impl Posterior {
                     .for_each(|(kpi, added)| *kpi += added);
             }
         }
-        Ok(draws)
+        draws
     }
 
     fn forecast_table(&self, intervals: &[Interval]) -> Result<DataFrame> {
@@ -68,8 +77,8 @@ impl Posterior {
         )?)
     }
 
-    /// The KPI of all geos on each `date` after the data, with each channel at its mean of the last
-    /// quarter: `mean`, and `lower` and `upper` at 90%, noise included. `future_baseline` is from
+    /// The KPI of all geos on each `date` after the data, with each channel at its planned spend or
+    /// its mean of the last quarter: `mean`, and `lower` and `upper` at 90%, noise included. `future_baseline` is from
     /// [`crate::Fit::future_baseline`]. It is an error if the fit has not converged.
     pub fn forecast(&self, future_baseline: impl IntoFrame) -> Result<DataFrame> {
         self.require_converged()?;
@@ -77,7 +86,7 @@ impl Posterior {
     }
 }
 
-fn by_date(draws: &[Vec<f64>]) -> Vec<Interval> {
+pub(super) fn by_date(draws: &[Vec<f64>]) -> Vec<Interval> {
     (0..draws.first().map_or(0, Vec::len))
         .map(|date| Interval::of(&mut draws.iter().map(|draw| draw[date]).collect::<Vec<_>>()))
         .collect()
@@ -107,7 +116,12 @@ fn describe(posterior: &Posterior, draws: &[Vec<f64>], intervals: &[Interval]) -
         upper,
     ])?;
     let caption = format!(
-        "If each channel goes on at its mean of the last quarter, the next {} bring {total} in {}.",
+        "{}, the next {} bring {total} in {}.",
+        if panel.has_planned_spend() {
+            "With the spend that the table has for these dates, and else each channel's mean of the last quarter"
+        } else {
+            "If each channel goes on at its mean of the last quarter"
+        },
         words::counted(intervals.len(), panel.period.noun()),
         panel.kpi_name
     );
@@ -121,7 +135,8 @@ fn describe(posterior: &Posterior, draws: &[Vec<f64>], intervals: &[Interval]) -
     .draw(rows)
 }
 
-/// Forecasts the KPI of all geos, with each channel at its mean of the last quarter.
+/// Forecasts the KPI of all geos, with each channel at its planned spend, or else at its mean of the
+/// last quarter.
 ///
 /// Writes `date`, `mean`, and `lower` and `upper` at 90%, noise included.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

@@ -2,8 +2,10 @@
 
 mod budget;
 mod forecast;
+mod future;
 mod plan;
 mod scenarios;
+mod split;
 mod view_stage;
 mod views;
 
@@ -11,35 +13,36 @@ use std::ops::Range;
 
 pub use budget::{Budget, Limits};
 pub use forecast::Forecast;
+pub use future::{Commitment, FuturePlan, PlanReview, Planned, PriceChange};
 pub use plan::Plan;
 pub use scenarios::{Scenario, Scenarios};
 pub use view_stage::View;
 
 use crate::data::Panel;
+use crate::interval::mean;
 
 /// Draws for curves, where many levels of spend are tried.
 const CURVE_DRAWS: usize = 200;
 
+/// The lowest and the highest of some amounts of spend.
+fn extremes(spends: impl Iterator<Item = f64>) -> (f64, f64) {
+    spends.fold((f64::INFINITY, 0.0), |(lowest, highest), spend| {
+        (lowest.min(spend), highest.max(spend))
+    })
+}
+
 impl Panel {
+    /// A channel's spend in all geos on each of `periods`.
+    fn totals(&self, channel: usize, periods: Range<usize>) -> impl Iterator<Item = f64> {
+        let geos = &self.channels[channel].spend;
+        periods.map(|period| geos.iter().map(|spend| spend[period]).sum())
+    }
+
     /// The lowest and the highest factor by which a channel's spend in `periods` can be multiplied,
     /// and still average a level that was seen while it is on.
     fn seen(&self, channel: usize, periods: Range<usize>) -> (f64, f64) {
-        let totals: Vec<f64> = (0..self.periods)
-            .map(|period| {
-                self.channels[channel]
-                    .spend
-                    .iter()
-                    .map(|spend| spend[period])
-                    .sum()
-            })
-            .collect();
-        let usual =
-            crate::interval::mean(totals[periods].iter().copied().filter(|&spend| spend > 0.0));
-        let (lowest, highest) = totals
-            .iter()
-            .fold((f64::INFINITY, 0.0_f64), |(lowest, highest), &spend| {
-                (lowest.min(spend), highest.max(spend))
-            });
+        let usual = mean(self.totals(channel, periods).filter(|&spend| spend > 0.0));
+        let (lowest, highest) = extremes(self.totals(channel, 0..self.periods));
         if usual > 0.0 {
             ((lowest / usual).min(1.0), (highest / usual).max(1.0))
         } else {

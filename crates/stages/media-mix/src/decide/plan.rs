@@ -127,7 +127,13 @@ impl Plan {
                 .warnings
                 .push("The plan goes outside the spend seen, where the curves rest on their assumed shape.".into());
         }
-        findings.actions = self.actions(panel, change);
+        if let Some((moves, largest)) = moves(panel, &self.rows, change) {
+            let test = format!(
+                "Confirm the largest move, that of {}, with a lift test, and add its result to the job.",
+                panel.label(largest)
+            );
+            findings.actions = vec![moves, test];
+        }
 
         let period = last.map_or("the whole period".into(), |last| {
             format!("a period like the last {last}")
@@ -170,47 +176,39 @@ impl Plan {
         findings.exhibits.push(chart.draw(rows)?);
         Ok(findings)
     }
+}
 
-    fn actions(&self, panel: &Panel, change: &Change) -> Vec<String> {
-        let mut moved: Vec<(&Row, f64)> = self
-            .rows
-            .iter()
-            .filter_map(|row| Some((row, row.change()?)))
+/// What to raise and to cut, and the channel that moves most. `None` if none moves.
+pub(super) fn moves(panel: &Panel, rows: &[Row], change: &Change) -> Option<(String, usize)> {
+    let mut moved: Vec<(&Row, f64)> = rows
+        .iter()
+        .filter_map(|row| Some((row, row.change()?)))
+        .collect();
+    moved.retain(|(_, share)| share.abs() >= 0.005);
+    moved.sort_by_key(|(row, _)| -(row.planned - row.current).0.abs());
+    let (largest, _) = moved.first()?;
+    let moves = |verb: &str, sign: f64| {
+        let own = moved.iter().filter(|(_, share)| share * sign > 0.0);
+        let own: Vec<String> = own
+            .map(|(row, share)| {
+                format!(
+                    "{} by {:.0}%",
+                    panel.label(row.channel),
+                    share.abs() * 100.0
+                )
+            })
             .collect();
-        moved.retain(|(_, share)| share.abs() >= 0.005);
-        moved.sort_by_key(|(row, _)| -(row.planned - row.current).0.abs());
-        let Some((largest, _)) = moved.first() else {
-            return Vec::new();
-        };
-        let moves = |verb: &str, sign: f64| {
-            let own = moved.iter().filter(|(_, share)| share * sign > 0.0);
-            let own: Vec<String> = own
-                .map(|(row, share)| {
-                    format!(
-                        "{} by {:.0}%",
-                        panel.label(row.channel),
-                        share.abs() * 100.0
-                    )
-                })
-                .collect();
-            (!own.is_empty()).then(|| format!("{verb} {}.", list(own)))
-        };
-        let mut sentences: Vec<String> = [moves("Raise", 1.0), moves("Cut", -1.0)]
-            .into_iter()
-            .flatten()
-            .collect();
-        if change.gain.is_some_and(|(_, chance)| chance < 0.5) {
-            sentences.push(
+        (!own.is_empty()).then(|| format!("{verb} {}.", list(own)))
+    };
+    let mut sentences: Vec<String> = [moves("Raise", 1.0), moves("Cut", -1.0)]
+        .into_iter()
+        .flatten()
+        .collect();
+    if change.gain.is_some_and(|(_, chance)| chance < 0.5) {
+        sentences.push(
                 "That is the best mix for this budget and these limits, but today's spend is likely to do better."
                     .into(),
             );
-        }
-        vec![
-            sentences.join(" "),
-            format!(
-                "Confirm the largest move, that of {}, with a lift test, and add its result to the job.",
-                panel.label(largest.channel)
-            ),
-        ]
     }
+    Some((sentences.join(" "), largest.channel))
 }

@@ -35,6 +35,19 @@ pub(super) struct Change {
 }
 
 impl Change {
+    /// From the change in the return in each draw, and that in `spend`.
+    pub fn new(panel: &Panel, mut returns: Vec<f64>, spend: f64, is_seen: bool) -> Self {
+        let mut net: Vec<f64> = returns.iter().map(|gain| gain - spend).collect();
+        let chance = mean(net.iter().map(|&gain| f64::from(gain > 0.0)));
+        Self {
+            spend,
+            kpi: Interval::of(&mut returns),
+            gain: (spend.abs() < 0.005 || panel.is_money())
+                .then(|| (Interval::of(&mut net), chance)),
+            is_seen,
+        }
+    }
+
     /// `gain_mean`, `gain_lower`, `gain_upper` and `chance_of_gain`.
     pub fn gain_columns<'a>(
         changes: impl Iterator<Item = &'a Self> + Clone,
@@ -121,15 +134,8 @@ impl Posterior {
             channel.spend_in(periods.clone()) * (factor - 1.0)
         };
         let spend: f64 = self.panel.channels.iter().zip(factors).map(extra).sum();
-        let mut net: Vec<f64> = gains.iter().map(|gain| gain - spend).collect();
-        let chance = mean(net.iter().map(|&gain| f64::from(gain > 0.0)));
-        Change {
-            spend,
-            kpi: Interval::of(&mut gains),
-            gain: (spend.abs() < 0.005 || self.panel.is_money())
-                .then(|| (Interval::of(&mut net), chance)),
-            is_seen: changed.map(|effect| effect.channel).all(is_seen),
-        }
+        let is_seen = changed.map(|effect| effect.channel).all(is_seen);
+        Change::new(&self.panel, gains, spend, is_seen)
     }
 
     /// For each `scenario`, over the whole period: the `spend_change`, the change in the KPI or its
