@@ -10,6 +10,7 @@ mod columns;
 pub mod config;
 mod days;
 mod document;
+mod feeds;
 mod job;
 mod layouts;
 mod load;

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use marketkit_core::polars::prelude::{DataFrame, Schema};
 use marketkit_core::{Error, Lookup, Result, TableRef, frame, words};
-use marketkit_exec::StepPlan;
 use marketkit_ingest::{Reader, SourceSpec, list_files};
 use marketkit_store::Store;
 
@@ -14,8 +13,10 @@ use crate::{Job, Project, Role, Step, Tracing, schema_of};
 
 impl Project {
     /// Has each step with a [`Lookup`] read the tables that hold its columns, which puts its job
-    /// after theirs. A column that is nowhere is left for the step to report.
+    /// after theirs. A column that is nowhere is left for the step to report. Steps with a
+    /// [`marketkit_core::Feed`] get their tables too.
     pub fn find_lookups(&mut self) -> Result<()> {
+        self.find_feeds()?;
         let mut steps = self.jobs.iter().flat_map(|job| &job.steps);
         if self.jobs.len() < 2 || steps.all(|step| step.properties.lookup.is_none()) {
             return Ok(());
@@ -48,6 +49,11 @@ impl Project {
                 changed.extend(found.map(|step| (place, index, step)));
             }
         }
+        self.replace_steps(changed)
+    }
+
+    /// Each is the place of a job and of its step, and the step to put there.
+    pub(crate) fn replace_steps(&mut self, changed: Vec<(usize, usize, Step)>) -> Result<()> {
         if changed.is_empty() {
             return Ok(());
         }
@@ -85,6 +91,18 @@ impl Project {
             schema.insert(name.into(), field.kind.data_type(self.timezone));
         }
         schema
+    }
+
+    /// Those that the warehouse has without any row.
+    pub fn empty_tables(&self) -> Vec<String> {
+        let Ok(store) = Store::read(&self.root.join("warehouse")) else {
+            return Vec::new();
+        };
+        let is_empty = |table: &String| {
+            let current = store.current(table).ok().flatten();
+            current.is_some_and(|own| marketkit_store::row_count(&own.parts) == 0)
+        };
+        self.tables().into_iter().filter(is_empty).collect()
     }
 
     /// The tables from which `table` is made, directly or not.
@@ -131,20 +149,8 @@ impl Search<'_> {
         if tables.len() == listed {
             return Ok(None);
         }
-        let mut parameters = step.parameters.clone();
-        parameters[parameter] = tables.into();
-        let mut plan = StepPlan::new(
-            step.kind,
-            parameters,
-            step.constants.clone(),
-            &self.job.variables,
-            step.writing.clone(),
-        )?;
-        plan.accumulation = step.accumulation;
-        Ok(Some(Step {
-            plan,
-            ..step.clone()
-        }))
+        step.reading(parameter, tables, &self.job.variables)
+            .map(Some)
     }
 
     fn has(&self, table: &str, column: &str) -> bool {

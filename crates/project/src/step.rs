@@ -201,6 +201,24 @@ impl Step {
         })
     }
 
+    /// The same with `tables` as its `parameter`.
+    pub(crate) fn reading(
+        &self,
+        parameter: &str,
+        tables: Vec<String>,
+        variables: &Variables,
+    ) -> Result<Self> {
+        let mut parameters = self.parameters.clone();
+        parameters[parameter] = tables.into();
+        let (constants, writing) = (self.constants.clone(), self.writing.clone());
+        let mut plan = StepPlan::new(self.kind, parameters, constants, variables, writing)?;
+        plan.accumulation = self.accumulation;
+        Ok(Self {
+            plan,
+            ..self.clone()
+        })
+    }
+
     pub fn name(&self) -> &str {
         &self.options.name
     }

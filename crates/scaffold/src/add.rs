@@ -8,6 +8,7 @@ use marketkit_core::{Error, Result, words};
 use marketkit_runner::{Project, Reach, StepOutline};
 
 use crate::draft::{Draft, read};
+use crate::loan::{Loan, Loans};
 use crate::origin::Origin;
 use crate::rename::{self, Renamer, Renames};
 use crate::render::Filler;
@@ -48,7 +49,6 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
         .chain(numbered)
         .find(|name| project.job_names().all(|taken| taken != name))
         .unwrap_or_default();
-    let mut filler = Filler::new(&job, &choices, request.stages);
 
     let steps = project.steps();
     let of_steps = steps
@@ -90,12 +90,28 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
     if !choices.given().is_empty() || fitting.iter().any(is_real) {
         fitting.retain(is_real);
     }
+    // Only the first form has samples that belong together.
+    let of_other_forms = template.forms.iter().skip(1).flatten();
+    fitting.retain(|name| is_real(name) || of_other_forms.clone().all(|other| other != name));
+    let has_real = fitting.iter().copied().filter(is_real).collect::<Vec<_>>();
+    let mut lent = Vec::new();
+    for name in template.sources.keys().map(String::as_str) {
+        if !fitting.contains(&name) && !choices.given().contains(&name) {
+            lent.extend(Loan::find(&project, name)?.map(|(loan, fields)| (name, loan, fields)));
+        }
+    }
+    let is_lent = |name: &str| lent.iter().any(|own| own.0 == name);
+    fitting.extend(lent.iter().map(|own| own.0));
     let chosen = template.chosen_sources(&choices.given(), &fitting)?;
     let is_simulated = choices.given().is_empty()
         && chosen.iter().all(|(name, source)| {
             (source.optional && !template.one_of.contains(name))
                 || !fitting.contains(&name.as_str())
         });
+    let is_own = |(name, _): &(&String, _)| has_real.contains(&name.as_str()) || is_lent(name);
+    let is_sample = is_simulated || (choices.given().is_empty() && !chosen.iter().any(is_own));
+    let choices = Choices::for_data(request, &template, &[], is_sample)?;
+    let (mut filler, mut loans) = (Filler::new(&job, &choices, request.stages), Loans::new());
     let names = &chosen
         .iter()
         .map(|(name, _)| name.as_str())
@@ -108,6 +124,18 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
             chosen: names,
         };
         stand_ins.push_str(&format!("[sources.{name}]\npath = \"data\"\n"));
+        if let Some((_, loan, fields)) = lent.iter().find(|own| own.0 == name) {
+            // A lender refuses here where it has nothing to give.
+            loan.steps(name, &free(name), &filler, &project.empty_tables())?;
+            filler.sources.insert(name.clone(), fields.clone().into());
+            decisions.push(format!(
+                "{}: made from the project's own tables",
+                free(name)
+            ));
+            renames.insert(name.clone(), free(name));
+            loans.insert(name.clone(), loan.clone());
+            continue;
+        }
         let own = project.sources().get(name);
         let has_fields = !is_simulated && fitting.contains(&name.as_str());
         let sample = template_source.sample.replace(name, &free(name));
@@ -118,7 +146,7 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
             .filter(|proposal| !has_fields || own.is_none_or(|own| own.path != proposal.spec.path))
         {
             Some(proposal) => {
-                choices.require_settings(&template, &proposal.other_columns)?;
+                choices.require_settings(&template, name, &proposal.other_columns)?;
                 filler.add_source(name, &proposal.spec);
                 sources.push_str(&source::to_toml(&free(name), &proposal)?);
                 decisions.extend(source::describe(&free(name), &source, &proposal)?);
@@ -131,14 +159,14 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
         }
     }
     let job_text = filler.fill(template.file("job.toml").unwrap_or_default())?;
-    let queries = filler.queries(&template, &job_text)?;
     // The template alone, under its own names, shows which of its steps the project already has.
     let alone = Draft::new()?;
     alone.show("marketkit.toml", &stand_ins)?;
-    alone.show("jobs/alone.toml", &job_text)?;
-    queries
-        .iter()
-        .try_for_each(|(name, text)| alone.show(&format!("sql/{name}.sql"), text))?;
+    let mut job_texts = Vec::new();
+    for (name, text) in Origin::new(&template, "alone", &filler).files(&template, &filler)? {
+        alone.show(&name, &text)?;
+        job_texts.extend(name.starts_with("jobs/").then_some((name, text)));
+    }
     let alone = alone.check(request.stages)?;
     let wanted = alone.steps();
     let mut shared = project.steps();
@@ -161,29 +189,37 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
         ))
         .fix("give other data with --data, or other settings with --set"));
     }
-    // The steps of one `for_each` are reused or renamed together.
-    for (name, made) in rename::repeated_steps(&job_text)? {
-        if made.iter().all(|step| reused.contains(step)) {
-            reused.insert(name);
-        } else if made.iter().any(|step| taken.contains(step.as_str())) {
-            reused.retain(|step| !made.contains(step));
-            renames.extend(
-                made.iter()
-                    .chain([&name])
-                    .map(|name| (name.clone(), prefixed(name))),
-            );
-        }
-    }
-    for name in rename::query_files(&rename::without_steps(&job_text, &reused)?)? {
-        if request
-            .folder
-            .join(rename::query_path(&name, &renames))
-            .exists()
+    for (path, text) in &job_texts {
+        if let Some(name) = path
+            .strip_prefix("jobs/")
+            .filter(|_| request.folder.join(path).exists())
         {
-            renames.insert(
-                format!("sql/{name}.sql"),
-                format!("sql/{}.sql", prefixed(&name)),
-            );
+            renames.insert(path.clone(), format!("jobs/{job}-{name}"));
+        }
+        // The steps of one `for_each` are reused or renamed together.
+        for (name, made) in rename::repeated_steps(text)? {
+            if made.iter().all(|step| reused.contains(step)) {
+                reused.insert(name);
+            } else if made.iter().any(|step| taken.contains(step.as_str())) {
+                reused.retain(|step| !made.contains(step));
+                renames.extend(
+                    made.iter()
+                        .chain([&name])
+                        .map(|name| (name.clone(), prefixed(name))),
+                );
+            }
+        }
+        for name in rename::query_files(&rename::without_steps(text, &reused)?)? {
+            if request
+                .folder
+                .join(rename::query_path(&name, &renames))
+                .exists()
+            {
+                renames.insert(
+                    format!("sql/{name}.sql"),
+                    format!("sql/{}.sql", prefixed(&name)),
+                );
+            }
         }
     }
     let renamer = Renamer::new(&job_text, &renames, request.stages)?;
@@ -218,6 +254,7 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
     let origin = Origin {
         renames,
         reused,
+        loans,
         ..Origin::new(&template, &job, &filler)
     };
     origin

@@ -3,6 +3,7 @@
 mod add;
 mod consent;
 mod draft;
+mod loan;
 mod merge;
 mod new;
 mod origin;

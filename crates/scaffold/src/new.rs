@@ -54,7 +54,7 @@ pub fn new(request: &Request) -> Result<Scaffolded> {
             .spec
             .max_reject_share
             .take_if(|_| choices.project.contains_key("max_reject_share"));
-        choices.require_settings(&template, &proposal.other_columns)?;
+        choices.require_settings(&template, name, &proposal.other_columns)?;
         filler.add_source(name, &proposal.spec);
         project.push_str(&source::to_toml(name, &proposal)?);
         decisions.extend(source::describe(name, &source, &proposal)?);

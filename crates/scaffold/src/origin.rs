@@ -12,6 +12,7 @@ use toml_edit::DocumentMut;
 
 use crate::Template;
 use crate::draft::{Draft, read, write};
+use crate::loan::Loans;
 use crate::merge::merge;
 use crate::rename::{self, Renamer, Renames};
 use crate::render::Filler;
@@ -29,6 +30,9 @@ pub(crate) struct Origin {
     /// had.
     pub renames: Renames,
     pub reused: BTreeSet<String>,
+    /// The sources that it makes from another job's tables.
+    #[serde(default, skip_serializing_if = "Loans::is_empty")]
+    pub loans: Loans,
 }
 
 impl Origin {
@@ -40,6 +44,7 @@ impl Origin {
             sources: filler.sources.clone(),
             renames: Renames::new(),
             reused: BTreeSet::new(),
+            loans: Loans::new(),
         }
     }
 
@@ -85,10 +90,23 @@ impl Origin {
                 continue;
             }
             let kept = rename::without_steps(&job, &self.reused)?;
+            if name != self.job && kept != job && !rename::has_steps(&kept)? {
+                continue;
+            }
             let renamer = Renamer::new(&job, &self.renames, filler.stages)?;
+            let mut renamed = renamer.job(&kept)?;
+            for (source, loan) in self.loans.iter().filter(|_| name == self.job) {
+                let table = self.renames.get(source).unwrap_or(source);
+                renamed = format!(
+                    "{}\n\n{}",
+                    renamed.trim_end(),
+                    loan.steps(source, table, filler, &[])?
+                );
+            }
+            let path = format!("jobs/{name}.toml");
             files.push((
-                format!("jobs/{name}.toml"),
-                filler.job_file(&renamer.job(&kept)?),
+                self.renames.get(&path).cloned().unwrap_or(path),
+                filler.job_file(&renamed),
             ));
             let unused = if kept == job {
                 BTreeSet::new()

@@ -30,6 +30,10 @@ pub(crate) fn without_steps(job: &str, reused: &BTreeSet<String>) -> Result<Stri
     Ok(file.finish())
 }
 
+pub(crate) fn has_steps(job: &str) -> Result<bool> {
+    Ok(steps(&TomlFile::parse(job)?.root()).next().is_some())
+}
+
 /// The name of each step with `for_each`, and the names of the steps that it makes.
 pub(crate) fn repeated_steps(job: &str) -> Result<Vec<(String, Vec<String>)>> {
     let root = TomlFile::parse(job)?.root();

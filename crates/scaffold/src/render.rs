@@ -22,6 +22,7 @@ const MAX_INSTRUCTIONS: u64 = 1_000_000;
 /// - `value | toml` writes any value, `value | interval` a length of time in SQL, and
 ///   `default_of(stage, parameter)` a parameter's default, for the user to edit;
 /// - `refuse(cause, fix)` stops at a setting that cannot be used.
+#[derive(Clone)]
 pub(crate) struct Filler {
     pub settings: Map<String, Value>,
     pub sources: Map<String, Value>,

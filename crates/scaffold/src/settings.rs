@@ -74,11 +74,21 @@ pub(crate) struct Choices {
 impl Choices {
     /// `defaults` are settings that the request overrides.
     pub fn new(request: &Request, template: &Template, defaults: &[String]) -> Result<Self> {
+        Self::for_data(request, template, defaults, request.data.is_empty())
+    }
+
+    /// Where the data `is_sample`, the settings start from those that go with it.
+    pub fn for_data(
+        request: &Request,
+        template: &Template,
+        defaults: &[String],
+        is_sample: bool,
+    ) -> Result<Self> {
         let default = |setting: &Setting| {
             setting
                 .sample
                 .clone()
-                .filter(|_| request.data.is_empty())
+                .filter(|_| is_sample)
                 .unwrap_or_else(|| setting.default.clone())
         };
         let own = template
@@ -142,11 +152,15 @@ impl Choices {
     }
 
     /// `columns` are those of the data that are still free to be named.
-    pub fn require_settings(&self, template: &Template, columns: &[String]) -> Result<()> {
+    pub fn require_settings(
+        &self,
+        template: &Template,
+        source: &str,
+        columns: &[String],
+    ) -> Result<()> {
         let Some((name, setting)) = template
-            .settings
-            .iter()
-            .find(|(name, setting)| setting.required && self.template[*name] == setting.default)
+            .required_with(source)
+            .find(|(name, setting)| self.template[*name] == setting.default)
         else {
             return Ok(());
         };

@@ -257,6 +257,9 @@ impl Folder<'_> {
         kinds: &BTreeMap<String, SourceKind>,
     ) -> Vec<Choice<'t>> {
         let options = |source: &str| {
+            if template.required_with(source).next().is_some() {
+                return Vec::new();
+            }
             let kind = &template.sources[source].kind;
             let mut sets: BTreeMap<(Option<&String>, usize), Vec<usize>> = BTreeMap::new();
             for (index, group) in self
@@ -276,7 +279,7 @@ impl Folder<'_> {
             }
             Vec::from_iter(sets.into_values())
         };
-        if template.parts.is_some() || template.settings.values().any(|setting| setting.required) {
+        if template.parts.is_some() {
             return Vec::new();
         }
         if !template.one_of.is_empty() {

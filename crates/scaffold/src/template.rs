@@ -37,6 +37,10 @@ pub struct Template {
     /// Optional sources, of which a project has at least one.
     #[serde(default)]
     pub one_of: Vec<String>,
+    /// Sources of other templates, each with its fields, that `lends/NAME.toml` makes from this
+    /// one's tables for a job that is added later.
+    #[serde(default)]
+    pub(crate) lends: BTreeMap<String, Vec<String>>,
     /// It shows how the runner works, and is suggested for nobody's files.
     #[serde(default)]
     pub(crate) teaches: bool,
@@ -83,7 +87,8 @@ pub struct Setting {
     pub default: Value,
     /// Its default for the simulated data.
     pub(crate) sample: Option<Value>,
-    /// With `--data`, it must be given.
+    /// With `--data`, it must be given, unless it names a column of a source that the project does
+    /// not get.
     #[serde(default)]
     pub(crate) required: bool,
     pub description: String,
@@ -216,6 +221,21 @@ impl Template {
         })
     }
 
+    /// The settings that must be given with the `source` of that name.
+    pub(crate) fn required_with<'a>(
+        &'a self,
+        source: &'a str,
+    ) -> impl Iterator<Item = (&'a String, &'a Setting)> {
+        self.settings.iter().filter(move |(name, setting)| {
+            let mut naming = self
+                .sources
+                .iter()
+                .filter(|(_, own)| own.fields_from.contains_key(*name));
+            setting.required
+                && (naming.clone().count() == 0 || naming.any(|(own, _)| own == source))
+        })
+    }
+
     /// The sources that a project gets, where the user has `given` some, and `own` ones may stand
     /// in for others. With neither, all are simulated; simulated and real rows never mix.
     pub(crate) fn chosen_sources(
@@ -245,10 +265,11 @@ impl Template {
             ))
             .fix(format!("give either {}", forms())));
         }
+        let is_own = |form: &&Vec<String>| form.iter().all(|name| own.contains(&name.as_str()));
         let form = named
             .first()
             .copied()
-            .or(self.forms.iter().find(|form| is_in(form, own)))
+            .or(self.forms.iter().find(is_own))
             .or(self.forms.first());
         let is_needed = |name: &String, source: &TemplateSource| {
             !source.optional

@@ -3,3 +3,4 @@
 
 pub(crate) mod customer_kinds;
 pub(crate) mod large_account;
+pub(crate) mod search_demand;

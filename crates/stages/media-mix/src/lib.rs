@@ -25,17 +25,22 @@ mod posterior;
 mod regression;
 mod shown;
 mod stored;
+mod table;
 mod trust;
 
 pub use marketkit_core::money::Money;
 pub use marketkit_core::{self as core, Error, Result, Span, chrono, polars};
 
 pub use data::{Calendar, Columns, Panel};
-pub use decide::{Budget, Forecast, Limits, Plan, Scenario, Scenarios, View};
+pub use decide::{
+    Budget, Commitment, Forecast, FuturePlan, Limits, Plan, PlanReview, Planned, PriceChange,
+    Scenario, Scenarios, View,
+};
 pub use fit::{CarryOver, Fit, LiftTest, LogDensity, MediaMix, Mixing, Saturation, Sign};
 pub use posterior::Posterior;
 pub use regression::{Regression, least_squares, ridge};
-pub use trust::{BackTest, Measurability, Verdict};
+pub use table::MediaTable;
+pub use trust::{BackTest, Measurability, NextTest, Verdict};
 
 type Random = rand_xoshiro::Xoshiro256PlusPlus;
 

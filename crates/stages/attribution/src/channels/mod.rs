@@ -61,6 +61,10 @@ pub struct Channels {
     given: Option<String>,
     /// The channel of a row with no tag at all. Unset, it stays empty, and the row is no touch.
     untagged: Option<String>,
+    /// The column of the source, if it is not `source`: `platform`, for ad reports.
+    source: Option<String>,
+    /// Whether a row that meets no rule has its source for a channel, and not "Unassigned".
+    keep_source: bool,
     /// The rules, in order. Unset, they follow the default channel groups of Google Analytics 4.
     rules: Vec<ChannelRule>,
     /// Lists of sites by kind, with `|` between names. A name also stands for its domains, such as
@@ -80,6 +84,8 @@ impl Default for Channels {
         Self {
             given: None,
             untagged: None,
+            source: None,
+            keep_source: false,
             rules: ga4::rules(),
             sites: ga4::sites(),
         }
@@ -115,10 +121,11 @@ impl Channels {
         let text = |name: &str| frame::named(name).cast(DataType::String);
         let given_column = self.given.as_deref().unwrap_or("channel");
         let given = frame::text_or_null(&schema, given_column);
+        let columns = [self.source.as_deref().unwrap_or(TAGS[0]), TAGS[1], TAGS[2]];
         let tags: Vec<usize> = (0..TAGS.len())
-            .filter(|&tag| schema.contains(TAGS[tag]))
+            .filter(|&tag| schema.contains(columns[tag]))
             .collect();
-        let untagged = self.untagged.clone();
+        let (untagged, keep_source) = (self.untagged.clone(), self.keep_source);
         if click_columns.is_empty() && tags.is_empty() {
             let is_given =
                 given_column == "channel" && schema.get("channel") == Some(&DataType::String);
@@ -133,7 +140,7 @@ impl Channels {
         }
         let read: Vec<Expr> = tags
             .iter()
-            .map(|&tag| TAGS[tag])
+            .map(|&tag| columns[tag])
             .chain(click_columns.iter().map(String::as_str))
             .map(text)
             .collect();
@@ -162,6 +169,7 @@ impl Channels {
                         Some(matcher) => Some(matcher.channel.as_str()),
                         // A campaign alone does not say that someone arrived.
                         None if values[..2] == [""; 2] && clicks == 0 => untagged.as_deref(),
+                        None if keep_source && !values[0].is_empty() => Some(values[0]),
                         None => Some(UNASSIGNED),
                     }
                 }));
@@ -256,11 +264,11 @@ rules = [
 
 impl Stage for Channels {
     fn inputs(&self) -> Result<Vec<Input>> {
-        let given = self
-            .given
-            .iter()
-            .map(|name| marketkit_core::Field::any(name).named_by("given"));
-        Ok(vec![Input::of("input", given.collect()).holding(0)])
+        let named = [("given", &self.given), ("source", &self.source)].into_iter();
+        let fields = named.filter_map(|(parameter, name)| {
+            Some(marketkit_core::Field::any(name.as_ref()?).named_by(parameter))
+        });
+        Ok(vec![Input::of("input", fields.collect()).holding(0)])
     }
 
     fn scope(&self) -> Scope {

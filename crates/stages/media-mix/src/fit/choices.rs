@@ -6,6 +6,7 @@ use derive_setters::Setters;
 use marketkit_core::prelude::*;
 use marketkit_numeric::advice;
 
+use super::calibration::{self, Calibration, ReadOut};
 use super::form::{self, CarryOver, Form, Saturation};
 use super::knowledge::{self, LiftTest};
 use super::model::{Plan, Setup};
@@ -78,6 +79,13 @@ pub struct MediaMix {
     /// Experiments that the fit must also agree with.
     #[setters(skip)]
     pub(super) lift_tests: Vec<LiftTest>,
+    /// The tables of geo tests' read-outs, which count as lift tests where they fit. Unset, those
+    /// of the project's other jobs.
+    #[setters(skip)]
+    pub(super) geo_tests: Option<Vec<String>>,
+    #[serde(skip)]
+    #[setters(skip)]
+    read_outs: Vec<ReadOut>,
     /// Words in the names of channels whose spend is likely to follow demand. A `*` stands for any
     /// letters.
     #[setters(skip)]
@@ -103,6 +111,8 @@ impl Default for MediaMix {
             lags: None,
             roi_priors: BTreeMap::new(),
             lift_tests: Vec::new(),
+            geo_tests: None,
+            read_outs: Vec::new(),
             follows_demand: SEARCH
                 .into_iter()
                 .chain(advice::HARVESTING)
@@ -144,6 +154,29 @@ impl MediaMix {
     pub fn lift_test(mut self, test: LiftTest) -> Self {
         self.lift_tests.push(test);
         self
+    }
+
+    /// Adds the rows that the stage `geo_lift` writes for a media mix. Each counts as a lift test if
+    /// it fits the data: see [`MediaMix::calibration`].
+    pub fn geo_test(mut self, read_outs: impl IntoFrame) -> Result<Self> {
+        self.read_outs
+            .extend(ReadOut::all(&read_outs.into_rows()?)?);
+        self.read_outs.sort_by_cached_key(ReadOut::order);
+        Ok(self)
+    }
+
+    /// For each `cell` of a geo test: its `channel`, `start`, `end` and count of `geos`, whether it
+    /// `is_used`, the change in `spend`, the `roas` that it found, and a `note` of what was assumed
+    /// or why it is left out.
+    pub fn calibration(&self, panel: &Panel) -> Result<DataFrame> {
+        calibration::table(panel, &self.calibrations(panel))
+    }
+
+    pub(super) fn calibrations(&self, panel: &Panel) -> Vec<Calibration<'_>> {
+        if panel.periods == 0 {
+            return Vec::new();
+        }
+        calibration::calibrate(panel, &self.read_outs, &self.lift_tests)
     }
 
     /// Patterns for the channels whose spend is likely to follow demand, in place of those for
@@ -221,6 +254,13 @@ impl MediaMix {
                 .map_err(|error| error.about(index).about("lift_tests"))?;
             tests[panel.channel(&test.channel)?].push(placed);
         }
+        for used in self
+            .calibrations(panel)
+            .into_iter()
+            .flat_map(|own| own.used)
+        {
+            tests[used.channel].push(used.test);
+        }
         let (mut plans, mut doubts) = (Vec::new(), Vec::new());
         for ((channel, finding), tests) in
             screening::screen(panel).into_iter().enumerate().zip(tests)
@@ -286,7 +326,7 @@ impl MediaMix {
 
 impl StageConfig for MediaMix {
     const NAME: &'static str = "media_mix";
-    const REVISION: u32 = 2;
+    const REVISION: u32 = 3;
     const EXAMPLE: &'static str = r#"input = "media_calendar"
 carry_over.tv_spend = "delayed"
 roi_priors.tv_spend = [0.5, 4]
@@ -297,6 +337,10 @@ baseline = "baseline_parts""#;
         TableParameter::output(
             "checks",
             "A table to write each `channel` to, with whether it `is_measurable` and `has_estimate`, and the `reason` if not.",
+        ),
+        TableParameter::output(
+            "calibration",
+            "A table to write each cell of a geo test to, with its `channel`, whether it `is_used`, and a `note`.",
         ),
         TableParameter::output(
             "diagnostics",

@@ -66,18 +66,16 @@ fn slope_prior(position: &[f64], gradient: &mut [f64], at: usize, usual: usize) 
 }
 
 impl State {
-    /// What the series `with` adds over the series `without` in a test's periods, over the geo's
-    /// mean KPI.
+    /// What the series `with` adds over the next one in a test's periods, over the geo's mean KPI.
     #[inline(always)]
-    fn gap(&self, test: &Test, (with, without): (usize, usize), length: usize) -> f64 {
+    fn gap(&self, test: &Test, (geo, with): (usize, usize), length: usize) -> f64 {
         let gap = |period: usize| {
-            self.responses[with * length + period] - self.responses[without * length + period]
+            self.responses[with * length + period] - self.responses[(with + 1) * length + period]
         };
-        self.sizes[with]
-            * test
-                .periods
-                .clone()
-                .map(|period| f64::from(gap(period)))
+        let gaps = test.periods.clone().zip(&test.weights);
+        self.sizes[geo]
+            * gaps
+                .map(|(period, weight)| f64::from(weight * gap(period)))
                 .sum::<f64>()
     }
 }
@@ -285,9 +283,9 @@ impl<'a> Density<'a> {
     pub(super) fn weigh(&mut self, index: usize, position: &[f64]) -> Weighed {
         let (model, length) = (self.model, self.ones.len());
         let (channel, state) = (&model.channels[index], &mut self.states[index]);
-        let (mut sums, mut without) = ([0.0; 3], model.geos()..);
+        let (mut sums, mut with) = ([0.0; 3], (model.geos()..).step_by(2));
         for (number, test) in channel.plan.tests.iter().enumerate() {
-            let series = test.geos.iter().copied().zip(&mut without);
+            let series = test.arms.iter().map(|own| own.geo).zip(&mut with);
             state.lifts[number] = series
                 .map(|pair| model.scales[pair.0] * state.gap(test, pair, length))
                 .sum();
@@ -319,11 +317,11 @@ impl<'a> Density<'a> {
         for (geo, by_kpi) in self.residuals.chunks_exact(length).enumerate() {
             self.by_size[geo] = state.sizes[geo] * dot(by_kpi, response(geo));
         }
-        let (mut without, (causal, causal_square)) = (geos.., weighed.causal_moments());
+        let (mut with, (causal, causal_square)) = ((geos..).step_by(2), weighed.causal_moments());
         for (number, test) in tests.iter().enumerate() {
             state.misses[number] =
                 (test.lift * causal - state.lifts[number] * causal_square) / test.error.powi(2);
-            for pair in test.geos.iter().copied().zip(&mut without) {
+            for pair in test.arms.iter().map(|own| own.geo).zip(&mut with) {
                 self.by_size[pair.0] +=
                     state.misses[number] * model.scales[pair.0] * state.gap(test, pair, length);
             }
@@ -334,10 +332,11 @@ impl<'a> Density<'a> {
 
         self.by_weight.fill(0.0);
         let mut by_change = 0.0;
-        let mut of_tests = tests
-            .iter()
-            .zip(&state.misses)
-            .flat_map(|(test, miss)| test.geos.iter().map(move |_| (test, miss)));
+        let mut of_tests = tests.iter().zip(&state.misses).flat_map(|(test, &miss)| {
+            test.arms
+                .iter()
+                .flat_map(move |_| [(test, miss), (test, -miss)])
+        });
         for (index, series) in channel.series.iter().enumerate() {
             let (geo, cells) = (series.geo, index * length..(index + 1) * length);
             let (size, scale) = (state.sizes[geo], model.scales[geo]);
@@ -353,22 +352,11 @@ impl<'a> Density<'a> {
                     (by_contribution * scale * size) as f32,
                     &self.ones,
                 );
-                for (test, miss) in tests
-                    .iter()
-                    .zip(&state.misses)
-                    .filter(|(test, _)| test.geos.contains(&geo))
-                {
-                    add_scaled(
-                        &mut self.upstream[test.periods.clone()],
-                        (miss * scale * size) as f32,
-                        &self.ones,
-                    );
-                }
             } else if let Some((test, miss)) = of_tests.next() {
                 add_scaled(
                     &mut self.upstream[test.periods.clone()],
-                    (-miss * scale * size) as f32,
-                    &self.ones,
+                    (miss * scale * size) as f32,
+                    &test.weights,
                 );
             }
             if channel.changes != [0.0; 2] {

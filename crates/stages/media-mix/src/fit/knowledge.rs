@@ -4,7 +4,7 @@
 use marketkit_core::chrono::NaiveDate;
 use marketkit_core::prelude::*;
 
-use super::model::Test;
+use super::model::{Arms, Test};
 use super::size::SharePrior;
 use crate::data::Panel;
 
@@ -61,23 +61,7 @@ impl LiftTest {
     }
 
     pub(super) fn place(&self, panel: &Panel) -> Result<Test> {
-        let geo = |name: &String| {
-            panel
-                .geos
-                .iter()
-                .position(|geo| geo.to_lowercase() == name.to_lowercase())
-                .ok_or_else(|| {
-                    Error::usage(format!("there is no geo {}", words::quoted(name)))
-                        .fix(words::suggest(name, &panel.geos))
-                })
-        };
-        let mut geos: Vec<usize> = if self.geos.is_empty() {
-            (0..panel.geos.len()).collect()
-        } else {
-            self.geos.iter().map(geo).collect::<Result<_>>()?
-        };
-        geos.sort_unstable();
-        geos.dedup();
+        let geos = panel.geos_named(&self.geos)?;
         let dates = &panel.dates[..panel.periods];
         let periods = dates.partition_point(|date| *date < self.start)
             ..dates.partition_point(|date| *date <= self.end);
@@ -99,6 +83,22 @@ impl LiftTest {
         } else {
             1.0
         };
+        // `other` gives a geo's exposure without the test from that in the data.
+        let test = |other: &dyn Fn(usize, f64) -> f64, lift: f64| {
+            let arms = geos.iter().map(|&geo| {
+                let mut exposures = [0; 2].map(|_| channel.exposure[geo].clone());
+                let without = exposures[1][periods.clone()].iter_mut();
+                without.for_each(|exposure| *exposure = other(geo, *exposure));
+                Arms { geo, exposures }
+            });
+            Test {
+                arms: arms.collect(),
+                periods: periods.clone(),
+                weights: vec![1.0; periods.len()],
+                lift,
+                error: self.standard_error,
+            }
+        };
         let fault = match self.spend.map(|spend| sign * spend) {
             _ if self.start <= dates[0] - margin || self.end >= dates[dates.len() - 1] + margin => {
                 format!(
@@ -116,14 +116,10 @@ impl LiftTest {
                     .sum();
                 let scales = panel.scales()?;
                 let size = geos.iter().map(|&geo| scales[geo]).sum::<f64>() * periods.len() as f64;
-                let other = (1.0, -spend * bought / spent / size);
-                return Ok(Test {
-                    geos,
-                    periods,
-                    other,
-                    lift: sign * self.lift,
-                    error: self.standard_error,
-                });
+                let other = |geo: usize, exposure: f64| {
+                    exposure - spend * bought / spent * scales[geo] / size
+                };
+                return Ok(test(&other, sign * self.lift));
             }
             _ if all == 0.0 => {
                 "the data has no spend there and then, so it needs the `spend` that was withheld"
@@ -139,13 +135,8 @@ impl LiftTest {
                 )
             }
             spend => {
-                return Ok(Test {
-                    geos,
-                    periods,
-                    other: (spend.map_or(0.0, |spend| (1.0 - spend / all).max(0.0)), 0.0),
-                    lift: self.lift,
-                    error: self.standard_error,
-                });
+                let left = spend.map_or(0.0, |spend| (1.0 - spend / all).max(0.0));
+                return Ok(test(&|_, exposure| exposure * left, self.lift));
             }
         };
         Err(Error::usage(format!(

@@ -2,6 +2,7 @@
 
 mod baseline;
 mod basis;
+mod calibration;
 mod causal;
 mod choices;
 mod convergence;
@@ -21,8 +22,8 @@ mod size;
 
 use std::time::Instant;
 
-use marketkit_core::Cancellation;
 use marketkit_core::prelude::*;
+use marketkit_core::{Cancellation, Feed};
 
 pub use choices::{MediaMix, Sign};
 pub use convergence::Mixing;
@@ -231,24 +232,48 @@ impl MediaMix {
 impl Stage for MediaMix {
     fn inputs(&self) -> Result<Vec<Input>> {
         self.check()?;
-        Ok(vec![Input::of("input", data::fields())])
+        let mut inputs = vec![Input::of("input", data::fields())];
+        let tests = self.geo_tests.iter().flatten();
+        inputs.extend(tests.map(|table| Input::new("geo_tests", table, calibration::fields())));
+        Ok(inputs)
+    }
+
+    fn properties(&self) -> Properties {
+        Properties {
+            feed: Some(Feed {
+                parameter: "geo_tests",
+                stage: "geo_lift",
+                output: None,
+            }),
+            ..Properties::default()
+        }
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
         let mut choices = self.clone();
         choices.country = choices.country.or_else(|| holidays::usual_country(context));
+        for table in self.geo_tests.iter().flatten() {
+            choices = choices.geo_test(inputs.get(table)?)?;
+        }
         let fit = match Panel::read(inputs.get("input")?)? {
             Some(panel) => choices.fit(&panel)?,
             None => Fit::none(),
         };
         let mut findings = findings::describe(&fit);
-        if fit.has_converged && !(self.roi_priors.is_empty() && self.lift_tests.is_empty()) {
+        let (panel, tests) = (
+            &fit.posterior.panel,
+            choices.calibrations(&fit.posterior.panel),
+        );
+        calibration::describe(panel, &tests, &mut findings)?;
+        let is_tested = !self.lift_tests.is_empty() || tests.iter().any(|own| own.used.is_ok());
+        if fit.has_converged && (is_tested || !self.roi_priors.is_empty()) {
             findings
                 .warnings
                 .extend(findings::conflicts(&fit.posterior, self.seed)?);
         }
         Ok(Outcome::new(fit.posterior.table()?.lazy(), findings)
             .with_side("checks", fit.posterior.checks()?.lazy())
+            .with_side("calibration", calibration::table(panel, &tests)?.lazy())
             .with_side("diagnostics", fit.diagnostics()?.lazy())
             .with_side("baseline", fit.baseline()?.lazy())
             .with_side("future_baseline", fit.future_baseline()?.lazy()))

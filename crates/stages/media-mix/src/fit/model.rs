@@ -97,17 +97,24 @@ pub(crate) struct Plan {
     pub tests: Vec<Test>,
 }
 
-/// A lift test: how much more KPI there was in some periods and geos than with another exposure
-/// there.
+/// A lift test: how much more KPI there was in some periods and geos with one exposure than with
+/// another.
 #[derive(Clone, Debug)]
 pub(crate) struct Test {
-    pub geos: Vec<usize>,
+    pub arms: Vec<Arms>,
     pub periods: std::ops::Range<usize>,
-    /// That exposure is this multiple of the data's, plus this much for each unit of a geo's mean
-    /// KPI.
-    pub other: (f64, f64),
+    /// For each of those, the share of the effect that was measured.
+    pub weights: Vec<f32>,
     pub lift: f64,
     pub error: f64,
+}
+
+/// One geo of a test.
+#[derive(Clone, Debug)]
+pub(crate) struct Arms {
+    pub geo: usize,
+    /// In each period, with the test's change and without.
+    pub exposures: [Vec<f64>; 2],
 }
 
 pub(crate) struct Channel {
@@ -116,7 +123,7 @@ pub(crate) struct Channel {
     /// The first of its parameters: share, decay, half point, change, then the slope and the delay
     /// that its form has, then each geo's two.
     pub at: usize,
-    /// One for each geo, then one for each geo of each test.
+    /// One for each geo, then two for each geo of each test.
     pub series: Vec<Series>,
     /// A geo's departure in size, and in half point, is its parameter times the spread to this
     /// power. At 0 that is the centred form, which suits geos with much data, and at 1 the
@@ -302,30 +309,17 @@ impl Model {
             let overall = (levels.iter().map(|level| level.ln()).sum::<f64>()
                 / levels.len().max(1) as f64)
                 .exp();
-            let series = |geo: usize| Series {
+            let series = |geo: usize, exposure: &[f64]| Series {
                 geo,
                 unit: overall * scales[geo],
-                exposure: with_history(
-                    &own.exposure[geo][..periods],
-                    overall * scales[geo],
-                    plan.form.lags,
-                ),
+                exposure: with_history(&exposure[..periods], overall * scales[geo], plan.form.lags),
                 habit: level(geo).map_or(0.0, |level| (level / overall).ln()),
             };
-            let mut all: Vec<Series> = (0..geos).map(series).collect();
-            for (test, &geo) in plan
-                .tests
-                .iter()
-                .flat_map(|test| test.geos.iter().map(move |geo| (test, geo)))
-            {
-                let mut without = series(geo);
-                without.exposure[plan.form.lags - 1..][test.periods.clone()]
-                    .iter_mut()
-                    .for_each(|exposure| {
-                        *exposure =
-                            *exposure * test.other.0 as f32 + (test.other.1 / overall) as f32
-                    });
-                all.push(without);
+            let mut all: Vec<Series> = (0..geos)
+                .map(|geo| series(geo, &own.exposure[geo]))
+                .collect();
+            for arms in plan.tests.iter().flat_map(|test| &test.arms) {
+                all.extend(arms.exposures.iter().map(|own| series(arms.geo, own)));
             }
             let prior = plan.prior.unwrap_or(if own.is_paid {
                 let spend = own.spend_in(0..periods) / paid_spend;

@@ -2,10 +2,12 @@
 
 mod back_test;
 mod measurability;
+mod next_test;
 mod verdict;
 
 pub use back_test::BackTest;
 pub use measurability::Measurability;
+pub use next_test::NextTest;
 pub use verdict::Verdict;
 
 use crate::Posterior;
