@@ -22,7 +22,7 @@
             if (other >= 0) fault('overlap', plot, `${labels[index].textContent} and ${labels[other].textContent}`);
         });
     }
-    for (const figure of page.querySelectorAll('.kpi b')) {
+    for (const figure of page.querySelectorAll('.figure b')) {
         if (figure.getBoundingClientRect().height > 2 * parseFloat(getComputedStyle(figure).fontSize)) fault('broken', figure, figure.textContent);
     }
     return [...faults];

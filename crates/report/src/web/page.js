@@ -1,5 +1,10 @@
 // One page at a time, with its filters.
 
+function showFigure(element, text) {
+  element.textContent = text;
+  element.style.setProperty('--length', text.length);
+}
+
 function interactiveKpis(holder, plan) {
   return (filter) => {
     const [now, before, covered] = latest(plan, filter);
@@ -9,7 +14,7 @@ function interactiveKpis(holder, plan) {
       const good = sign * { higher: 1, lower: -1, neither: 0 }[plan.better];
       const ends = [plan.lower, plan.upper].map((end) => now?.[end]);
       const interval = ends.every(isSet) ? ends.map((end) => write(column, end)).join(' to ') : '';
-      card.querySelector('b').textContent = write(column, now?.[place]);
+      showFigure(card.querySelector('b'), write(column, now?.[place]));
       Object.assign(card.querySelector('.change'), { textContent: text, className: `change ${good > 0 ? 'good' : good < 0 ? 'bad' : ''}` });
       card.querySelector('.note').textContent = [interval, covered, plan.caption].filter(Boolean).join(' · ');
     });

@@ -120,7 +120,10 @@ function interactivePlanner(holder, plan) {
       [figure(returns[0]), ranged(returns)],
       [signed(figure(gain[0]), gain[0]), [ranged(gain), planner.is_money && 'after the change in spend', !isUsual && `${chance}% likely to be above 0`].filter(Boolean).join(' · ')],
     ];
-    cards.forEach((card, index) => { [card.value.textContent, card.remark.textContent] = texts[index]; });
+    cards.forEach((card, index) => {
+      showFigure(card.value, texts[index][0]);
+      card.remark.textContent = texts[index][1];
+    });
     total.value = budget;
     status.textContent = holder.querySelector('.unseen') ? 'Where the data has never seen such spend, the return rests on the assumed shape of the curve.' : '';
   }
@@ -134,7 +137,7 @@ function interactivePlanner(holder, plan) {
     show(bestMix(planner.mixes, wanted));
     if (wanted < reach[0] - 0.01 || wanted > reach[1] + 0.01) status.prepend(`This page has the best mix from ${money(reach[0])} to ${money(reach[1])}. For another total, set it in the job. `);
   };
-  const heads = ['Channel', 'The data has seen the dark part', 'Spend', 'Against usual', plan.columns[mean].label];
+  const heads = ['Channel', 'Blue: spend that the data has seen', 'Spend', 'Against usual', plan.columns[mean].label];
   const head = make('tr', {}, ...heads.map((text, index) => make('th', { scope: 'col', className: index > 1 ? 'number' : '' }, text)));
   const table = make('table', {}, make('thead', {}, head), make('tbody', {}, ...lines.map((line) => line.row)));
   holder.querySelector('.plain')?.remove();
