@@ -58,6 +58,7 @@ def main(scratch: Path, page: Page) -> None:
     marketkit("-C", project, "add", "attribution")
     marketkit("-C", project, "add", "media-mix", "--run")
     save_picture("one-picture", project / "reports/index.html", page, part="#returns")
+    save_picture("planner", scratch / "media-mix/reports/index.html", page, part=".card:has(.planner)")
 
 
 if __name__ == "__main__":

@@ -1,10 +1,12 @@
 """Reports in headless Chromium. `browser.rs` makes the projects, and runs this in their folder.
 
-Usage: browser.py sound PAGE... | browser.py interactive MARKETKIT
+Usage: browser.py sound PAGE... | browser.py interactive MARKETKIT | browser.py planner MOVE...
 """
 
 import csv
 import io
+import json
+import re
 import shutil
 import subprocess
 import sys
@@ -16,7 +18,9 @@ from axe_playwright_python.sync_playwright import Axe  # type: ignore[import-unt
 from playwright.sync_api import Browser, Locator, Page, expect, sync_playwright
 
 PROBE = Path(__file__).with_suffix(".js").read_text()
+# The planner is no copy of its table, and has a test of its own.
 FIGURES = """(page) => [...page.querySelectorAll('[data-plan]')].map((holder) =>
+    holder.closest('.card')?.firstElementChild.textContent.startsWith('Planner') ? [] :
     [...holder.querySelectorAll('.kpi, tbody tr')].slice(0, 12).map((own) => own.textContent))"""
 WCAG_AA = {"runOnly": ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa"], "resultTypes": ["violations"]}
 
@@ -76,9 +80,9 @@ def card(page: Page, title: str) -> Locator:
     return page.locator(".card", has=page.get_by_role("heading", name=title, exact=True))
 
 
-def downloaded(page: Page, holder: Locator) -> list[list[str]]:
+def downloaded(page: Page, holder: Locator, button: str = "Download CSV") -> list[list[str]]:
     with page.expect_download() as download:
-        holder.get_by_role("button", name="Download CSV").press("Enter")
+        holder.get_by_role("button", name=button).press("Enter")
     return list(csv.reader(io.StringIO(download.value.path().read_text(encoding="utf-8-sig"))))[1:]
 
 
@@ -180,10 +184,27 @@ def interactive(browser: Browser) -> None:
             assert page.pdf().startswith(b"%PDF")
 
 
+def planned(browser: Browser, moves: list[str]) -> Iterator[tuple[list[float], bool, list[list[str]]]]:
+    """What the planner shows and saves after each move: CHANNEL=SPEND, or a total to find the best mix for."""
+    with opened(browser, Path("reports/index.html")) as page:
+        planner = page.locator(".planner")
+        for move in moves:
+            channel, _, amount = move.rpartition("=")
+            field = planner.get_by_role("spinbutton", name=channel.replace("_", " ") or "Total")
+            field.fill(amount)
+            field.press("Enter")
+            totals = planner.locator(".totals > div").all_inner_texts()
+            numbers = [re.findall(r"-?[\d.]*\d", own.replace(",", "").replace("−", "-"))[:3] for own in totals]
+            figures = [float(number) for number in numbers[1] + numbers[2]]
+            yield figures, planner.locator(".unseen").count() == 0, downloaded(page, planner, "Download the plan")
+
+
 if __name__ == "__main__":
     with sync_playwright() as playwright:
         chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         if sys.argv[1] == "interactive":
             interactive(chromium)
+        elif sys.argv[1] == "planner":
+            print(json.dumps(list(planned(chromium, sys.argv[2:]))))
         else:
             print("\n".join(fault for path in sys.argv[2:] for fault in faults_of(chromium, Path(path))))

@@ -4,7 +4,7 @@ use crate::reports::ads_project;
 use crate::support::{BINARY, ORDERS, Sandbox, assert_has, repository};
 use crate::templates::template_names;
 
-fn browse(shop: &Sandbox, arguments: &[&str]) -> String {
+pub fn browse(shop: &Sandbox, arguments: &[&str]) -> String {
     let output = shop
         .command("python3")
         .arg(repository().join("tests/browser.py"))

@@ -5,7 +5,7 @@ use marketkit::core::words::thousands;
 use crate::support::{Sandbox, assert_has, step};
 
 const FIT: &str = "run --select channel_roi";
-const SETTINGS: &str = "--set kpi=revenue --set channels=paid_search,paid_social,paid_video,display --set controls=price,promotion";
+pub const SETTINGS: &str = "--set kpi=revenue --set channels=paid_search,paid_social,paid_video,display --set controls=price,promotion";
 const ROI: &str = "select lower(channel), mean, lower, upper from channel_roi order by 1";
 /// What the page has only from a fit that passes.
 const MODELLED: [&str; 8] = [
@@ -16,12 +16,12 @@ const MODELLED: [&str; 8] = [
     "Paid media brings",
     "Response curves",
     "Chance of a gain",
-    "Confirm the largest move",
+    "the planner has the amounts",
 ];
 
 /// The simulated table, cell by cell: date, revenue, search, social, video, display, price and
 /// promotion.
-fn sample() -> Vec<Vec<String>> {
+pub fn sample() -> Vec<Vec<String>> {
     Sandbox::template("media-mix")
         .read("data/media.csv")
         .lines()
@@ -29,7 +29,7 @@ fn sample() -> Vec<Vec<String>> {
         .collect()
 }
 
-fn project(rows: &[Vec<String>], settings: &str) -> Sandbox {
+pub fn project(rows: &[Vec<String>], settings: &str) -> Sandbox {
     let shop = Sandbox::new();
     shop.write(
         "media.csv",

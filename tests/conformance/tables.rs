@@ -267,6 +267,18 @@ pub fn table(name: &str) -> DataFrame {
                 frame::flag_column("may_phone", vec![true; ROWS]),
             ]
         }
+        "ad_channels" | "weekly_orders" => {
+            let days = |name: &str| frame::day_column(name, (0..ROWS as i32).map(|row| row / 2));
+            vec![
+                days("period_start"),
+                days("period_end"),
+                days("ordered_at"),
+                among("platform", &["Meta", "TikTok"], (0..ROWS as i64).collect()),
+                among("channel", &channels, numbers(0, 2)),
+                amounts("spend", numbers(0, 2_000)),
+                amounts("amount", numbers(1, 9_000)),
+            ]
+        }
         "media" => vec![
             Column::new(
                 "date".into(),

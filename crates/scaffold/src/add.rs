@@ -298,7 +298,7 @@ pub fn add(request: &Request) -> Result<Scaffolded> {
         as_of: None,
     }];
     Ok(Scaffolded {
-        job,
+        jobs: vec![job],
         decisions,
         runs,
         servers: servers.unwrap_or_default(),

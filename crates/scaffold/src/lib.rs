@@ -64,7 +64,7 @@ pub struct Request {
 
 /// What was written.
 pub struct Scaffolded {
-    pub job: String,
+    pub jobs: Vec<String>,
     /// What was decided about the data, in lines for the user to check.
     pub decisions: Vec<String>,
     /// What to run next, in order.

@@ -1,6 +1,6 @@
 //! `marketkit new`.
 
-use marketkit_core::{Result, Tz, calendar, words};
+use marketkit_core::{Result, Tz, calendar};
 use serde_json::Value;
 
 use crate::draft::Draft;
@@ -121,7 +121,7 @@ pub fn new(request: &Request) -> Result<Scaffolded> {
         as_of,
     }];
     Ok(Scaffolded {
-        job: words::list(written),
+        jobs: written.into_iter().map(str::to_owned).collect(),
         decisions,
         runs,
         servers: servers.unwrap_or_default(),

@@ -87,7 +87,7 @@ impl Parts {
             as_of: None,
         };
         Ok(Scaffolded {
-            job: request.template.clone(),
+            jobs: vec![request.template.clone()],
             decisions,
             servers: Vec::new(),
             runs: self.runs.iter().map(run).collect(),

@@ -81,7 +81,7 @@ pub(super) fn add(
 fn follow(
     request: &Request,
     Scaffolded {
-        job,
+        jobs,
         decisions,
         runs,
         servers,
@@ -90,7 +90,9 @@ fn follow(
 ) -> Result<()> {
     decisions.iter().for_each(|line| say(line));
     say(&format!(
-        "wrote the job {job} in {}; correct any of this in marketkit.toml",
+        "wrote the job{} {} in {}; correct any of this in marketkit.toml",
+        if jobs.len() > 1 { "s" } else { "" },
+        words::list(&jobs),
         request.folder.display()
     ));
     if !servers.is_empty() {

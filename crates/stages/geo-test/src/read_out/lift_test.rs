@@ -1,6 +1,7 @@
 //! A test's result in the form in which a media mix takes it.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use marketkit_core::prelude::*;
 
@@ -14,7 +15,9 @@ use crate::shown;
 /// The columns are `cell`, `channel`, `start`, `end`, `measured_to` (the end of the cool-down),
 /// `geos`, the change in `spend`, the `lift` in the KPI with its `standard_error`, the treated
 /// geos' observed `kpi`, and `is_randomised_or_controlled`, which is false for before against
-/// after. A test that is still running is dated as far as the data goes.
+/// after. A test that is still running is dated as far as the data goes. By `all_spend`, that of
+/// all geos during the test, and `all_spend_before`, over as long before it, a national model knows
+/// the channel.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct LiftTest {
@@ -65,6 +68,16 @@ impl Stage for LiftTest {
                 rows.iter().map(|&row| values[row]),
             ))
         };
+        let all_spend = |name: &str, periods: Option<Range<usize>>| {
+            let of_geos = panel.spend.as_ref().zip(periods);
+            let sum = of_geos.map(|(all, periods)| {
+                let cells = all.iter().flat_map(|own| &own[periods.clone()]);
+                cells.sum::<f64>()
+            });
+            frame::float_column(name, cells.iter().map(|_| sum))
+        };
+        let before =
+            (panel.test.start.checked_sub(panel.test.len())).map(|first| first..panel.test.start);
         let table = DataFrame::new_infer_height(vec![
             frame::text_column("cell", cells.iter().map(|cell| &cell.name)),
             frame::optional_text_column("channel", channels),
@@ -98,6 +111,8 @@ impl Stage for LiftTest {
                     .iter()
                     .map(|cell| !panel.split(cell).controls.is_empty()),
             ),
+            all_spend("all_spend", Some(panel.test.clone())),
+            all_spend("all_spend_before", before),
         ])?;
         Ok(Outcome::new(table.lazy(), Findings::default()))
     }

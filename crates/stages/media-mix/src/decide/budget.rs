@@ -38,8 +38,8 @@ pub struct Budget {
     limits: BTreeMap<String, Limits>,
     /// Whether spend may go outside the levels seen.
     extrapolate: bool,
-    /// Whether its moves stand under "What to do next" in the report. Turn it off where a plan for
-    /// the future gives that advice.
+    /// Whether the report gives its moves and its gain as advice. Turn it off where a plan for the
+    /// future does that.
     #[setters(skip)]
     advise: bool,
 }
@@ -201,11 +201,8 @@ impl Stage for Budget {
         } else {
             Plan::none()
         };
-        let mut findings =
-            plan.describe(&posterior.panel, self.last, context.currency.as_deref())?;
-        if !self.advise {
-            findings.actions.clear();
-        }
+        let currency = context.currency.as_deref();
+        let findings = plan.describe(&posterior.panel, self.last, self.advise, currency)?;
         Ok(Outcome::new(plan.table()?.lazy(), findings)
             .with_side("outcome", plan.outcome()?.lazy()))
     }

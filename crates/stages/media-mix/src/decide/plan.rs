@@ -80,16 +80,51 @@ impl Plan {
         Ok(DataFrame::new_infer_height(columns)?)
     }
 
-    /// `last` is the period planned for.
+    /// `last` is the period planned for. Unless it is to `advise`, it only shows the mix.
     pub(super) fn describe(
         &self,
         panel: &Panel,
         last: Option<Span>,
+        advise: bool,
         currency: Option<&str>,
     ) -> Result<Findings> {
         let Some(change) = &self.change else {
             return withheld();
         };
+        let period = last.map_or("the whole period".into(), |last| {
+            format!("a period like the last {last}")
+        });
+        let (mut findings, title) = if advise {
+            (
+                self.advice(panel, change, &period, currency)?,
+                "The best mix",
+            )
+        } else {
+            (Findings::default(), "The best mix in hindsight")
+        };
+        let rows = self.table()?.hstack(&[frame::float_column(
+            "change",
+            self.rows.iter().map(Row::change),
+        )])?;
+        let caption =
+            format!("Spend over {period}. Each channel keeps its pattern over time and geos.");
+        let chart = Chart::new(Kind::Bar, title, caption)
+            .plot("channel", ["current_spend", "planned_spend"])
+            .details(["change", "note"])
+            .column("current_spend", "As spent", Format::Money)
+            .column("planned_spend", "Best mix", Format::Money)
+            .column("change", "Change", Format::Percent);
+        findings.exhibits.push(chart.draw(rows)?);
+        Ok(findings)
+    }
+
+    fn advice(
+        &self,
+        panel: &Panel,
+        change: &Change,
+        period: &str,
+        currency: Option<&str>,
+    ) -> Result<Findings> {
         let (mut findings, unit) = (Findings::default(), panel.unit());
         let total = |part: fn(&Row) -> Money| self.rows.iter().map(part).sum::<Money>();
         let (today, planned) = (total(|row| row.current), total(|row| row.planned));
@@ -134,48 +169,34 @@ impl Plan {
             );
             findings.actions = vec![moves, test];
         }
-
-        let period = last.map_or("the whole period".into(), |last| {
-            format!("a period like the last {last}")
-        });
-        let (label, value, basis) = match change.gain {
-            Some((gain, _)) if planned == today => (
-                "Expected gain from the plan".into(),
-                gain,
-                "on the same budget",
-            ),
-            Some((gain, _)) => (
-                "Expected gain from the plan".into(),
-                gain,
-                "after the change in spend",
-            ),
-            None => (
-                format!("Expected change in {unit}"),
-                change.kpi,
-                "with the plan's budget",
-            ),
-        };
-        let caption = format!("In {unit} over {period}, {basis}");
         if !is_kept {
             findings
                 .exhibits
-                .push(estimate(label, &caption, value, panel.return_format())?);
+                .push(expected_gain(panel, change, "the best mix", period)?);
         }
-        let rows = self.table()?.hstack(&[frame::float_column(
-            "change",
-            self.rows.iter().map(Row::change),
-        )])?;
-        let caption =
-            format!("Spend over {period}. Each channel keeps its pattern over time and geos.");
-        let chart = Chart::new(Kind::Bar, "The best mix", caption)
-            .plot("channel", ["current_spend", "planned_spend"])
-            .details(["change", "note"])
-            .column("current_spend", "Today", Format::Money)
-            .column("planned_spend", "Plan", Format::Money)
-            .column("change", "Change", Format::Percent);
-        findings.exhibits.push(chart.draw(rows)?);
         Ok(findings)
     }
+}
+
+/// The figure that leads the report. `of` is what brings the gain.
+pub(super) fn expected_gain(
+    panel: &Panel,
+    change: &Change,
+    of: &str,
+    period: &str,
+) -> Result<Exhibit> {
+    let unit = panel.unit();
+    let (label, value) = match change.gain {
+        Some((gain, _)) => (format!("Expected gain from {of}"), gain),
+        None => (format!("Expected change in {unit}"), change.kpi),
+    };
+    let basis = match change.gain {
+        _ if change.spend.abs() < 0.005 => "on the same budget",
+        Some(_) => "after the change in spend",
+        None => "with the plan's budget",
+    };
+    let caption = format!("In {unit} over {period}, {basis}");
+    estimate(label, &caption, value, panel.return_format())
 }
 
 /// What to raise and to cut, and the channel that moves most. `None` if none moves.

@@ -250,9 +250,9 @@ impl Trials {
         let poor: Vec<String> = poor
             .map(|found| Ok(panel.label(panel.channel(&found.channel)?)))
             .collect::<Result<_>>()?;
-        findings.actions.extend((!poor.is_empty()).then(|| {
+        findings.headlines.extend((!poor.is_empty()).then(|| {
             format!(
-                "Vary the spend on {} more, or run a lift test: effects planted on that spend are found poorly.",
+                "History alone measures {} poorly, as effects that were planted on its spend show. Spend that varies more would help.",
                 list(poor)
             )
         }));

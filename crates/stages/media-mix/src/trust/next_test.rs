@@ -210,7 +210,7 @@ impl NextTest {
                 "Test {} next: knowing its return is worth about {}{} in {} over {length}.{}",
                 panel.label(best.channel),
                 currency.map_or(String::new(), |code| format!("{code}\u{a0}")),
-                figure(value),
+                figure(roughly(value)),
                 if panel.value.is_some() {
                     "value"
                 } else {
@@ -250,6 +250,11 @@ impl NextTest {
             .push(chart.draw(self.table(posterior, ranked)?)?);
         Ok(findings)
     }
+}
+
+/// To two digits, which is all that the draws settle.
+fn roughly(value: f64) -> f64 {
+    format!("{value:.1e}").parse().unwrap_or(value)
 }
 
 /// What the best split of today's total gains where the return of the outlet `known` is known. A

@@ -4,7 +4,7 @@ use marketkit_core::prelude::*;
 use marketkit_core::words::{counted, list, percent};
 
 use super::planned::{Planned, Returns};
-use crate::decide::plan::moves;
+use crate::decide::plan::{expected_gain, moves};
 use crate::decide::split::Target;
 use crate::shown::{ranged, withheld};
 
@@ -34,6 +34,10 @@ impl Planned<'_> {
             findings.actions.push(format!(
                 "{moves} That is for the {length} from {start}, against the usual spend; the planner has the amounts."
             ));
+            let period = format!("the {length} from {start}");
+            findings
+                .exhibits
+                .push(expected_gain(panel, &result.change, "the plan", &period)?);
         }
 
         let (unit, format) = (panel.unit(), panel.return_format());

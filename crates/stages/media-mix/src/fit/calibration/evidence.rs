@@ -3,7 +3,7 @@
 use marketkit_core::words::{figure, list, quoted};
 
 use super::window::Window;
-use super::{ReadOut, Reasoned, Site};
+use super::{ReadOut, Reasoned, Site, during};
 use crate::data::Panel;
 use crate::interval::mean;
 
@@ -15,6 +15,8 @@ const MIN_CHANGE: f64 = 0.15;
 const MAX_FACTOR: f64 = 1.5;
 /// The fewest earlier times that it is compared with.
 const MIN_PLACEBOS: usize = 8;
+/// How far two totals of one channel may differ, in whole periods and in others.
+const SAME_SPEND: (f64, f64) = (0.02, 0.06);
 
 const NAME_IT: &str = "Name it in the geo test's setting `channel`";
 
@@ -46,7 +48,13 @@ pub(super) fn change(
         "its change in spend is not known. Give it in the geo test's setting `spend_change`";
     let channel = match &read_out.channel {
         Some(name) => Some(named(panel, name)?),
-        None => None,
+        None if has_controls => None,
+        None => by_totals(panel, read_out, window).inspect(|&channel| {
+            notes.push(format!(
+                "It names no channel, and its spend adds up to that of {}.",
+                label(channel)
+            ));
+        }),
     };
     let change = match (channel, stated) {
         (Some(channel), Some(spend)) => return Ok((channel, spend)),
@@ -96,6 +104,35 @@ pub(super) fn change(
         notes.push("The change in spend is the one that the model's data shows.".into());
     }
     Ok((channel, spend.unwrap_or(amount)))
+}
+
+/// The only paid channel that spent as much as the test's data has, both before it and during it.
+fn by_totals(panel: &Panel, read_out: &ReadOut, window: &Window) -> Option<usize> {
+    let last = read_out.start.pred_opt()?;
+    let earlier = ReadOut {
+        start: last.checked_sub_signed(read_out.end - read_out.start)?,
+        end: last,
+        measured_to: last,
+        ..read_out.clone()
+    };
+    let windows = [&Window::new(panel, &earlier).ok()?, window];
+    let totals = [read_out.all_spend[0]?, read_out.all_spend[1]?];
+    let share = if windows[0].is_whole() {
+        SAME_SPEND.0
+    } else {
+        SAME_SPEND.1
+    };
+    let is_same = |channel: &usize| {
+        let own = &panel.channels[*channel];
+        let mut both = windows.iter().zip(totals);
+        own.is_paid
+            && both.all(|(window, total)| {
+                let spent = during(&own.spend, window.changed()) / window.covered;
+                (spent - total).abs() < share * totals[0].max(totals[1])
+            })
+    };
+    let mut same = (0..panel.channels.len()).filter(is_same);
+    same.next().filter(|_| same.next().is_none())
 }
 
 /// A paid channel, by its name in any spacing and with or without a last word `spend`.

@@ -22,6 +22,8 @@ pub(crate) struct ReadOut {
     /// That of its geos, up to `measured_to`.
     pub kpi: Option<f64>,
     pub is_controlled: bool,
+    /// In all of its data's geos: over as long before it, and during it.
+    pub all_spend: [Option<f64>; 2],
 }
 
 const DATES: [&str; 3] = ["start", "end", "measured_to"];
@@ -48,6 +50,8 @@ impl ReadOut {
         let [spend, lift, error, kpi] = NUMBERS.map(|name| frame::floats(rows, name));
         let (spend, lift, error, kpi) = (spend?, lift?, error?, kpi?);
         let (cells, channels) = (frame::texts(rows, "cell")?, frame::texts(rows, "channel")?);
+        let all_spend = ["all_spend_before", "all_spend"]
+            .map(|name| frame::floats(rows, name).unwrap_or_default());
         let mut all = Vec::new();
         for row in 0..rows.height() {
             let Some((start, end)) = start[row].zip(end[row]).filter(|(start, end)| start <= end)
@@ -84,6 +88,7 @@ impl ReadOut {
                 standard_error: error[row],
                 kpi: kpi[row],
                 is_controlled: rows.column(IS_CONTROLLED)?.bool()?.get(row) == Some(true),
+                all_spend: all_spend.each_ref().map(|own| *own.get(row)?),
             });
         }
         Ok(all)
