@@ -98,6 +98,27 @@ impl Panel {
         })
     }
 
+    /// The spend on each of `dates`. Where that is only the mean of the last quarter, it is the
+    /// mean of the last quarter outside the `tested` periods, so that a test is not carried on.
+    pub(crate) fn usual_spend(
+        &self,
+        channel: usize,
+        geo: usize,
+        dates: Range<usize>,
+        tested: &[Range<usize>],
+    ) -> Vec<f64> {
+        let spend = &self.channels[channel].spend[geo];
+        let assumed = mean(spend[self.recent()].iter().copied());
+        let is_untested = |period: &usize| !tested.iter().any(|own| own.contains(period));
+        let mut untested = Vec::from_iter((0..self.periods).filter(is_untested));
+        untested.drain(..untested.len().saturating_sub(self.recent().len()));
+        let usual = |&own: &f64| match own == assumed && !untested.is_empty() {
+            true => mean(untested.iter().map(|&period| spend[period])),
+            false => own,
+        };
+        spend[dates].iter().map(usual).collect()
+    }
+
     /// The exposure that a unit of spend buys on each of `dates`. Without spend on a date, it is
     /// that of the whole history.
     pub(crate) fn bought(&self, channel: usize, geo: usize, dates: Range<usize>) -> Vec<f64> {

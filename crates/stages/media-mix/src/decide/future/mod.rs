@@ -26,8 +26,8 @@ pub use terms::{Commitment, PriceChange};
 use super::forecast;
 use super::plan::Row;
 use super::split::{Rules, Target, Today, by_channel};
-use crate::data::Panel;
 use crate::data::dates::step;
+use crate::data::{Panel, days};
 use crate::interval::mean;
 use crate::posterior::Posterior;
 use crate::shown::withheld;
@@ -45,6 +45,12 @@ const REACH: f64 = 4.0;
 fn means(draws: &[Vec<f64>]) -> Vec<f64> {
     let values = 0..draws.first().map_or(0, Vec::len);
     Vec::from_iter(values.map(|at| mean(draws.iter().map(|draw| draw[at]))))
+}
+
+fn test_fields() -> Vec<Field> {
+    let mut fields = Vec::from(["start", "end"].map(|name| Field::new(name, FieldType::Timestamp)));
+    fields.push(Field::new("channel", FieldType::Text));
+    fields
 }
 
 /// Plans the spend of dates that are still to come, by channel, date and geo, and forecasts it.
@@ -89,6 +95,10 @@ pub struct FuturePlan {
     /// Whether to assume that media brings more on dates with a higher baseline, in proportion. The
     /// model does not measure that.
     follow_season: bool,
+    /// Each channel that was tested, with the first and the last day.
+    #[serde(skip)]
+    #[setters(skip)]
+    tests: Vec<(String, NaiveDate, NaiveDate)>,
 }
 
 impl Default for FuturePlan {
@@ -105,6 +115,7 @@ impl Default for FuturePlan {
             extrapolate: false,
             keep_pattern: false,
             follow_season: false,
+            tests: Vec::new(),
         }
     }
 }
@@ -132,6 +143,20 @@ impl FuturePlan {
     pub fn limits(mut self, channel: &str, limits: Limits) -> Self {
         self.limits.insert(channel.into(), limits);
         self
+    }
+
+    /// Leaves the dates of tests out of their channels' usual spend. `tests` has `channel`, `start`
+    /// and `end`, as from [`crate::MediaMix::calibration`].
+    pub fn after_tests(mut self, tests: impl IntoFrame) -> Result<Self> {
+        let rows = tests.into_rows()?;
+        require_fields(rows.schema(), &test_fields())?;
+        let dates = days(&rows, "start")?.into_iter().zip(days(&rows, "end")?);
+        let tests = frame::texts(&rows, "channel")?.into_iter().zip(dates);
+        let test = |(channel, (start, end)): (Option<&str>, (Option<_>, Option<_>))| {
+            Some((channel?.into(), start?, end?))
+        };
+        self.tests.extend(tests.filter_map(test));
+        Ok(self)
     }
 
     fn check(&self) -> Result<()> {
@@ -211,7 +236,22 @@ impl FuturePlan {
         season: &[f64],
     ) -> Result<Vec<Schedule<'a>>> {
         let panel = &posterior.panel;
-        let schedule = |channel| Schedule::new(posterior, channel, dates.ahead.clone(), season);
+        let schedule = |channel| {
+            let tests = self
+                .tests
+                .iter()
+                .filter(|own| panel.channel(&own.0).ok() == Some(channel));
+            let tested = tests.map(|&(_, start, end)| {
+                panel.between(start, start).start..panel.between(end, end).end
+            });
+            Schedule::new(
+                posterior,
+                channel,
+                dates.ahead.clone(),
+                season,
+                &Vec::from_iter(tested),
+            )
+        };
         let mut all: Vec<Schedule> = posterior.paid().map(schedule).collect();
         for (index, price) in self.prices.iter().enumerate() {
             let placed = |error: Error| error.about(index).about("prices");
@@ -370,6 +410,10 @@ outcome = "future_outcome""#;
         CHECKS,
         TableParameter::input("future_baseline", "Its table of that name."),
         VERDICT,
+        TableParameter::optional(
+            "calibration",
+            "The table of that name from `media_mix`. The dates of its tests are left out of the usual spend.",
+        ),
         TableParameter::output(
             "channels",
             "A table to write each `channel` to, with its `usual_spend`, `committed_spend` and `planned_spend`, what that brings (`mean`, `lower` and `upper`), its `marginal_roi`, whether it `is_seen` in the data, and a `note`.",
@@ -391,6 +435,7 @@ impl Stage for FuturePlan {
         Ok(stored::inputs([
             Input::of("future_baseline", forecast::fields()),
             stored::verdict(),
+            Input::of("calibration", test_fields()),
         ]))
     }
 
@@ -399,8 +444,12 @@ impl Stage for FuturePlan {
         let mut planned = Planned::none(&posterior);
         if stored::is_trusted(&posterior, inputs)? {
             let dates = self.dates(&posterior.panel)?;
+            let plan = match inputs.optional("calibration") {
+                Some(tests) => self.clone().after_tests(tests)?,
+                None => self.clone(),
+            };
             let made = (!dates.ahead.is_empty())
-                .then(|| self.optimise(&posterior, &dates, inputs.get("future_baseline")?));
+                .then(|| plan.optimise(&posterior, &dates, inputs.get("future_baseline")?));
             // A plan that was right when it was written must not stop the runs that follow it.
             match made {
                 None => findings.warnings.push(

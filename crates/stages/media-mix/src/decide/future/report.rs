@@ -46,7 +46,7 @@ impl Planned<'_> {
             if panel.has_planned_spend() {
                 "that of the table's future rows"
             } else {
-                "that of the last quarter"
+                "that of the last quarter, apart from any test"
             }
         );
         let chart = Chart::new(Kind::Table, "Planner", caption)

@@ -53,13 +53,11 @@ impl<'a> Schedule<'a> {
         channel: usize,
         periods: Range<usize>,
         season: &[f64],
+        tested: &[Range<usize>],
     ) -> Self {
         let (panel, own) = (&posterior.panel, &posterior.panel.channels[channel]);
-        let usual = Vec::from_iter(
-            own.spend
-                .iter()
-                .flat_map(|spend| spend[periods.clone()].to_vec()),
-        );
+        let usual = |geo| panel.usual_spend(channel, geo, periods.clone(), tested);
+        let usual = Vec::from_iter((0..panel.geos.len()).flat_map(usual));
         let of_history =
             |spend: &Vec<f64>| vec![spend[..panel.periods].iter().sum(); periods.len()];
         let bought =

@@ -183,6 +183,19 @@ fn dear_weeks_and_weak_geos_get_less_and_the_season_only_on_request() {
 }
 
 #[test]
+fn a_tests_weeks_are_not_usual() {
+    let mut posterior = posterior(&UNEVEN, 1);
+    // With 0 in three of the last 13 weeks, the calendar goes on at 10,000 / 13.
+    let spend = &mut posterior.panel.channels[0].spend[0];
+    spend[16..19].fill(0.0);
+    spend[WEEKS..].fill(10_000.0 / 13.0);
+    let [start, end] = [16, 18].map(|own| week(own) + TimeDelta::days(3));
+    let tests = df!("channel" => ["a"], "start" => [start], "end" => [end]).unwrap();
+    let plan = planned(&FuturePlan::new().after_tests(tests).unwrap(), &posterior);
+    assert_near(plan.unwrap().channels(), "usual_spend", &[4000.0; 2], 0.0);
+}
+
+#[test]
 fn what_is_committed_or_spent_is_kept() {
     let posterior = posterior(&UNEVEN, 1);
     let booked = |spend: f64, from: usize, to: usize| Commitment {
