@@ -1,6 +1,6 @@
 //! Rates, lift and the tables for a BI tool. The intervals are those of statsmodels 0.14 and scipy.
 
-use marketkit::ads::{Lift, Ratio, Ratios};
+use marketkit::ads::{Lift, Looks, Ratio, Ratios};
 use marketkit::core::frame;
 use marketkit::polars::prelude::*;
 
@@ -68,6 +68,7 @@ fn test(groups: [(&str, usize, usize, f64); 2]) -> DataFrame {
 #[test]
 fn lift_has_the_intervals_of_newcombe_katz_and_welch() {
     let measured = Lift::on(["bought", "value"])
+        .looks(Looks::Once)
         .measure(test([("Offer", 200, 30, 10.0), ("CONTROL", 200, 16, 25.0)]))
         .unwrap();
     assert_near(
@@ -112,6 +113,54 @@ fn lift_has_the_intervals_of_newcombe_katz_and_welch() {
         lines(&lifts.select(["verdict"]).unwrap()),
         ["higher", "no clear difference"]
     );
+}
+
+/// With 200 people in each group `r` is 1, so the margin is √(2 (ln 2 − 2 ln 0.05)) pooled errors,
+/// each √(0.115 × 0.885 / 100), and the p-value is √2 exp(−z² / 4).
+#[test]
+fn read_daily_a_verdict_needs_more_evidence() {
+    let people = test([("Offer", 200, 30, 1.0), ("Control", 200, 16, 1.0)]);
+    let lifts = (Lift::on(["bought"]).measure(people).unwrap().lifts()).unwrap();
+    let error = (0.115_f64 * 0.885 / 100.0).sqrt();
+    let margin = (2.0 * (2.0_f64.ln() - 2.0 * 0.05_f64.ln())).sqrt() * error;
+    let p_value = 2.0_f64.sqrt() * (-(0.07 / error).powi(2) / 4.0).exp();
+    assert_near(
+        &lifts,
+        0,
+        &[
+            ("anytime_difference_upper", 0.07 + margin),
+            ("anytime_p_value", p_value),
+            ("p_value", 0.028_220_572),
+        ],
+    );
+    assert_eq!(
+        lines(&lifts.select(["verdict"]).unwrap()),
+        ["no clear difference"]
+    );
+}
+
+/// The sizes are those of `samplesize_proportions_2indep_onetail` and `TTestIndPower`, rounded up.
+#[test]
+fn sample_size_gives_the_sizes_of_statsmodels_for_one_look() {
+    let shop = Sandbox::new();
+    for (flags, each) in [
+        ("--baseline 4% --lift 10%", "39475"),
+        ("--baseline 0.04 --difference 0.4% --variants 2", "47805"),
+        ("--baseline 4% --lift 10% --holdout 10%", "200180"),
+        ("--mean 5 --sd 20 --lift 10%", "25118"),
+        ("--mean 1 --sd 2 --lift 100% --power 90% --alpha 1%", "121"),
+    ] {
+        let table = shop.ok(&format!("sample-size {flags} --format csv"));
+        let once = table.lines().find(|line| line.starts_with("once,"));
+        assert_eq!(once.unwrap().split(',').nth(3), Some(each), "{flags}");
+    }
+    assert_has(
+        &shop.ok("sample-size --baseline 4% --people 78950 --per-day 1000"),
+        &["(79 days)", "finds one from 4.00% to 4.40%"],
+    );
+    shop.fails("sample-size --baseline 4%", 2, &["--lift"]);
+    shop.fails("sample-size --baseline 80% --lift 50%", 2, &["120%"]);
+    shop.fails("sample-size --baseline 4% --people 3", 2, &["too small"]);
 }
 
 #[test]

@@ -291,6 +291,8 @@ pub(super) enum Command {
     /// Show the margins to expect of a private release, from sizes that you state; it reads no data
     /// and costs nothing
     Margins(Margins),
+    /// Size a test on people: how many it needs for a lift, or what lift so many can find
+    SampleSize(super::sample_size::Arguments),
     /// List the stages and their parameters
     Stages {
         /// Only this stage, with an example

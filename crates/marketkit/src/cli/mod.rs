@@ -7,6 +7,7 @@ mod memory;
 mod output;
 mod profile;
 mod query;
+mod sample_size;
 mod schedule;
 mod terminal;
 
@@ -241,6 +242,7 @@ fn execute(Arguments { folder, command }: Arguments, stages: Stages) -> Result<(
         Command::Budget { start: true, .. } => print_text(&engine()?.start_ledgers()?),
         Command::Budget { output, .. } => print_sections(&engine()?.budget()?, output.format()),
         Command::Margins(arguments) => margins(&arguments),
+        Command::SampleSize(arguments) => sample_size::run(&arguments),
         Command::Forget { kind, name } => {
             let engine = engine()?;
             match kind.as_str() {

@@ -21,7 +21,7 @@ impl Sample {
     }
 
     /// The variance of the mean.
-    fn variance(self) -> f64 {
+    pub fn variance(self) -> f64 {
         ((self.squares - self.total * self.mean()) / (self.count - 1.0) / self.count).max(0.0)
     }
 }
@@ -81,37 +81,43 @@ pub(crate) fn of_shares(a: Sample, b: Sample) -> Contrast {
     let z = (p - q) / (pooled * (1.0 - pooled) * (1.0 / a.count + 1.0 / b.count)).sqrt();
     Contrast {
         difference,
-        lift: log_ratio(p, q, (1.0 - p) / a.total + (1.0 - q) / b.total),
+        lift: log_ratio(p, q, (1.0 - p) / a.total + (1.0 - q) / b.total, Z_95),
         p_value: z.is_finite().then(|| 2.0 * Normal::standard().sf(z.abs())),
     }
+}
+
+/// The distribution of a difference of means over its standard error. `None` where nothing varies.
+pub(crate) fn welch(a: Sample, b: Sample) -> Option<StudentsT> {
+    let freedom = (a.variance() + b.variance()).powi(2)
+        / (a.variance().powi(2) / (a.count - 1.0) + b.variance().powi(2) / (b.count - 1.0));
+    StudentsT::new(0.0, 1.0, freedom)
+        .ok()
+        .filter(|_| a.count.min(b.count) > 1.0)
 }
 
 /// The difference by Welch's t, and the ratio by the delta method on its logarithm.
 pub(crate) fn of_means(a: Sample, b: Sample) -> Contrast {
     let (gap, variance) = (a.mean() - b.mean(), a.variance() + b.variance());
-    let freedom = variance.powi(2)
-        / (a.variance().powi(2) / (a.count - 1.0) + b.variance().powi(2) / (b.count - 1.0));
-    let Some(t) = StudentsT::new(0.0, 1.0, freedom)
-        .ok()
-        .filter(|_| a.count.min(b.count) > 1.0)
-    else {
+    let Some(t) = welch(a, b) else {
         return Contrast::default();
     };
     let half = t_quantile(t, 1.0 - TAIL) * variance.sqrt();
     Contrast {
         difference: Some((gap - half, gap + half)),
-        lift: log_ratio(
-            a.mean(),
-            b.mean(),
-            a.variance() / a.mean().powi(2) + b.variance() / b.mean().powi(2),
-        ),
+        lift: ratio_of_means(a, b, Z_95),
         p_value: Some(2.0 * t.sf(gap.abs() / variance.sqrt())),
     }
 }
 
-fn log_ratio(a: f64, b: f64, variance: f64) -> Option<Bounds> {
-    let factor = (Z_95 * variance.sqrt()).exp();
-    (a > 0.0 && b > 0.0).then(|| (a / b / factor - 1.0, a / b * factor - 1.0))
+/// The ratio less 1, so many standard `errors` of its logarithm to each side.
+pub(crate) fn ratio_of_means(a: Sample, b: Sample, errors: f64) -> Option<Bounds> {
+    let variance = a.variance() / a.mean().powi(2) + b.variance() / b.mean().powi(2);
+    log_ratio(a.mean(), b.mean(), variance, errors)
+}
+
+fn log_ratio(a: f64, b: f64, variance: f64, errors: f64) -> Option<Bounds> {
+    let factor = (errors * variance.sqrt()).exp();
+    (a > 0.0 && b > 0.0 && factor.is_finite()).then(|| (a / b / factor - 1.0, a / b * factor - 1.0))
 }
 
 /// The chance of a split at least this far from `share`, where `part` of `all` fell on one side.

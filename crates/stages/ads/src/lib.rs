@@ -27,7 +27,7 @@ pub use marketkit_core::{self as core, Error, Result, Span, chrono, polars};
 pub use anomalies::{Anomalies, anomalies};
 pub use budget::{Forecast, Goal, Limits, PlanForecast, ProposalReview, Reallocation, forecast};
 pub use currency::Conversion;
-pub use lift::{Lift, Measured};
+pub use lift::{Effect, Lift, Looks, Measured, SampleSize, TestSize};
 pub use ratios::{Ratio, Ratios};
 
 /// The rows of a table or chart in the report.

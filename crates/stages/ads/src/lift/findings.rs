@@ -3,7 +3,7 @@
 use marketkit_core::prelude::*;
 use marketkit_core::words::figure;
 
-use super::{Comparison, Measured, Verdict};
+use super::{Comparison, Looks, Measured, Verdict};
 use crate::{MAX_SHOWN, showing};
 
 const MAX_HEADLINES: usize = 4;
@@ -32,7 +32,7 @@ impl Comparison<'_> {
     fn proven_lift(&self) -> Option<[f64; 3]> {
         let (lift, (lower, upper)) = self
             .lift()
-            .zip(self.contrast.lift)
+            .zip(self.reading.lift_bounds(self.looks))
             .filter(|_| self.shows_cause())?;
         Some([lift, lower, upper])
     }
@@ -124,8 +124,13 @@ pub(super) fn describe(measured: &Measured) -> Result<Findings> {
     );
     if !all.is_empty() {
         let caption = format!(
-            "Only this part of the report shows cause. Lift is relative to the holdout, with its 95% interval.{}{}",
-            if all.iter().any(|row| row.adjusted.is_some()) {
+            "Only this part of the report shows cause. Lift is relative to the holdout, with a {}% interval that holds {}.{}{}",
+            (1e6 * (1.0 - measured.alpha)).round() / 1e4,
+            match measured.looks {
+                Looks::Daily => "however often you look",
+                Looks::Once => "only for one look at the planned end",
+            },
+            if all.iter().any(|row| row.variance_reduction.is_some()) {
                 " It allows for what people did beforehand, so it can differ from the ratio of the rates."
             } else {
                 ""

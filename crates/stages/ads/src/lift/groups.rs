@@ -6,6 +6,7 @@ use marketkit_core::prelude::*;
 use marketkit_core::words::{counted, percent, plain};
 
 use super::before::Before;
+use super::reading::{ALPHA, Looks, check_alpha};
 use crate::intervals::{self, Sample};
 
 /// As [`plain`] writes them.
@@ -46,13 +47,15 @@ const BROKEN_BELOW: f64 = 0.001;
 /// By whether a group is the holdout and by its name, the id and the number of each of its rows.
 type Members<'a> = BTreeMap<(bool, String), Vec<(Option<&'a str>, usize)>>;
 
-/// Compares each group of people with the holdout of its campaign, with 95% intervals and a check
-/// of the split.
+/// Compares each group of people with the holdout of its campaign, with a check of the split and a
+/// verdict that may be read every day.
 ///
 /// Writes `campaign`, `variant`, `outcome`, `people`, `holdout_people`, `rate`, `holdout_rate`, the
 /// `difference` and the relative `lift` (each with `_lower` and `_upper`), the `incremental` total,
 /// `p_value`, `split_p_value` and a `verdict`. With `before`, also the `before_p_value` of the
 /// groups being alike then, and the `variance_reduction` where the difference is adjusted for it.
+/// Those intervals are at 95%, and like `p_value` hold for a single look. `anytime_difference_lower`,
+/// `anytime_lift_lower`, their `_upper` and `anytime_p_value` hold however often you look.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[must_use]
@@ -69,6 +72,17 @@ pub struct Lift {
     /// The share of the people that the holdout was meant to be. Unset, it is the nearest round
     /// share, or an equal split.
     pub(super) holdout_share: Option<f64>,
+    /// With "daily", a verdict keeps its error rate however often the test is read. "once" needs
+    /// about half the people, but holds only for one look at an end that was fixed beforehand.
+    #[serde(default)]
+    pub(super) looks: Looks,
+    /// The chance of a false verdict on an outcome, over all the variants of a campaign.
+    #[serde(default = "alpha")]
+    pub(super) alpha: f64,
+}
+
+fn alpha() -> f64 {
+    ALPHA
 }
 
 #[derive(Clone, Debug)]
@@ -154,6 +168,8 @@ impl Lift {
             before: BTreeMap::new(),
             holdout: None,
             holdout_share: None,
+            looks: Looks::Daily,
+            alpha: ALPHA,
         }
     }
 
@@ -180,7 +196,18 @@ impl Lift {
         }
     }
 
+    /// How often the test is read. Unset, daily.
+    pub fn looks(self, looks: Looks) -> Self {
+        Self { looks, ..self }
+    }
+
+    /// The chance of a false verdict on an outcome, over all the variants of a campaign. Unset, 0.05.
+    pub fn alpha(self, alpha: f64) -> Self {
+        Self { alpha, ..self }
+    }
+
     pub(super) fn check(&self) -> Result<()> {
+        check_alpha(self.alpha)?;
         if let Some(name) = self
             .before
             .keys()

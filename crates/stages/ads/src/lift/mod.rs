@@ -3,6 +3,8 @@
 mod before;
 mod findings;
 mod groups;
+mod reading;
+mod sample_size;
 
 use marketkit_core::prelude::*;
 use marketkit_numeric::statistics;
@@ -10,6 +12,9 @@ use marketkit_numeric::statistics;
 use crate::intervals::{self, Bounds, Contrast, Sample};
 pub use groups::Lift;
 use groups::{Group, Split, Test};
+pub use reading::Looks;
+use reading::Reading;
+pub use sample_size::{Effect, SampleSize, TestSize};
 
 /// Each campaign's groups and their outcomes, from [`Lift::measure`].
 #[derive(Clone, Debug)]
@@ -17,6 +22,8 @@ pub struct Measured {
     tests: Vec<(Test, Option<Split>)>,
     /// Each with whether it is a yes or no.
     outcomes: Vec<(String, bool)>,
+    looks: Looks,
+    alpha: f64,
 }
 
 /// One group against its holdout, on one outcome.
@@ -25,9 +32,11 @@ struct Comparison<'a> {
     outcome: &'a (String, bool),
     own: Sample,
     held: Sample,
-    /// Both less what their past predicts, and the share of the variance that this takes away.
-    adjusted: Option<([Sample; 2], f64)>,
+    /// The share of the variance that is taken away by allowing for their past.
+    variance_reduction: Option<f64>,
     contrast: Contrast,
+    reading: Reading,
+    looks: Looks,
     /// The lowest chance, over the values from before, of groups as different as these.
     before_p_value: Option<f64>,
     split: &'a Split,
@@ -69,13 +78,15 @@ impl Lift {
         Ok(Measured {
             tests: tests.into_iter().map(checked).collect(),
             outcomes: self.outcomes.iter().cloned().zip(are_flags).collect(),
+            looks: self.looks,
+            alpha: self.alpha,
         })
     }
 }
 
 impl StageConfig for Lift {
     const NAME: &'static str = "lift";
-    const REVISION: u32 = 2;
+    const REVISION: u32 = 3;
     const EXAMPLE: &'static str =
         "input = \"recipients\"\noutcomes = [\"converted\", \"revenue\"]\nrates = \"group_rates\"";
     const TABLES: &'static [TableParameter] = &[
@@ -106,18 +117,12 @@ impl Stage for Lift {
 }
 
 impl Comparison<'_> {
-    fn compared(&self) -> [Sample; 2] {
-        self.adjusted
-            .map_or([self.own, self.held], |adjusted| adjusted.0)
-    }
-
     fn difference(&self) -> f64 {
-        let [own, held] = self.compared();
-        own.mean() - held.mean()
+        self.reading.difference()
     }
 
     fn lift(&self) -> Option<f64> {
-        let [_, held] = self.compared();
+        let [_, held] = self.reading.groups;
         (held.total > 0.0).then(|| self.difference() / held.mean())
     }
 
@@ -131,7 +136,7 @@ impl Comparison<'_> {
     }
 
     fn verdict(&self) -> Verdict {
-        match self.contrast.difference {
+        match self.reading.difference_bounds(self.looks) {
             _ if self.split.fault.is_some() => Verdict::BrokenSplit,
             _ if self.differed_before() => Verdict::DifferedBefore,
             Some((lower, _)) if lower > 0.0 => Verdict::Higher,
@@ -145,16 +150,21 @@ fn with_bounds(
     name: &str,
     rows: impl Iterator<Item = (Option<f64>, Option<Bounds>)> + Clone,
 ) -> [Column; 3] {
+    let [lower, upper] = bounds(name, rows.clone().map(|(_, bounds)| bounds));
     [
-        frame::float_column(name, rows.clone().map(|(value, _)| value)),
+        frame::float_column(name, rows.map(|(value, _)| value)),
+        lower,
+        upper,
+    ]
+}
+
+fn bounds(name: &str, rows: impl Iterator<Item = Option<Bounds>> + Clone) -> [Column; 2] {
+    [
         frame::float_column(
             &format!("{name}_lower"),
-            rows.clone().map(|(_, bounds)| Some(bounds?.0)),
+            rows.clone().map(|bounds| Some(bounds?.0)),
         ),
-        frame::float_column(
-            &format!("{name}_upper"),
-            rows.map(|(_, bounds)| Some(bounds?.1)),
-        ),
+        frame::float_column(&format!("{name}_upper"), rows.map(|bounds| Some(bounds?.1))),
     ]
 }
 
@@ -187,18 +197,25 @@ impl Measured {
                     let (own, held) = (group.samples[index], holdout.samples[index]);
                     let adjusted = before(index)
                         .and_then(|(a, b)| before::adjust([(own, a), (held, b)], outcome.1));
-                    let contrast = match adjusted {
-                        Some(([own, held], _)) => intervals::of_means(own, held),
-                        None if outcome.1 => intervals::of_shares(own, held),
-                        None => intervals::of_means(own, held),
+                    let reading = Reading {
+                        groups: adjusted.map_or([own, held], |adjusted| adjusted.0),
+                        is_flag: outcome.1 && adjusted.is_none(),
+                        alpha: self.alpha,
+                        variants: test.groups.len() - 1,
+                    };
+                    let contrast = match reading.groups {
+                        [own, held] if reading.is_flag => intervals::of_shares(own, held),
+                        [own, held] => intervals::of_means(own, held),
                     };
                     all.push(Comparison {
                         group,
                         outcome,
                         own,
                         held,
-                        adjusted,
+                        variance_reduction: adjusted.map(|adjusted| adjusted.1),
                         contrast,
+                        reading,
+                        looks: self.looks,
                         before_p_value,
                         split,
                     });
@@ -271,9 +288,21 @@ impl Measured {
             frame::float_column("before_p_value", rows().map(|row| row.before_p_value)),
             frame::float_column(
                 "variance_reduction",
-                rows().map(|row| Some(row.adjusted?.1)),
+                rows().map(|row| row.variance_reduction),
             ),
         ]);
+        columns.extend(bounds(
+            "anytime_difference",
+            rows().map(|row| row.reading.difference_bounds(Looks::Daily)),
+        ));
+        columns.extend(bounds(
+            "anytime_lift",
+            rows().map(|row| row.reading.lift_bounds(Looks::Daily)),
+        ));
+        columns.push(frame::float_column(
+            "anytime_p_value",
+            rows().map(|row| row.reading.anytime_p_value()),
+        ));
         Ok(DataFrame::new_infer_height(columns)?)
     }
 }
