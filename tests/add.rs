@@ -11,6 +11,7 @@ fn every_template_fits_into_one_project() {
         "rfm",
         "clean-room",
         "incremental-rollup",
+        "uplift",
         "audience-segmentation",
     ];
     for template in template_names() {
@@ -20,13 +21,14 @@ fn every_template_fits_into_one_project() {
     }
     assert_has(&shop.ok("add incremental-rollup"), &["reused: visits"]);
     // Last, since each later command traces all jobs for its rules. The orders say nothing of consent.
+    shop.ok("add uplift");
     shop.ok("add audience-segmentation --set consent=assumed");
     assert_has(&shop.ok("check"), &["the project is valid"]);
     shop.ok("run");
     assert_eq!(shop.query(MEASURES), RFM);
     assert_eq!(
         shop.value("select count(distinct job), count(distinct status) from run_log"),
-        "18,1"
+        "19,1"
     );
     assert_eq!(shop.value("select count(*) from stock_prices union all select count(*) from records union all select count(*) from monthly_top_ten"), "90|10|20");
     assert_has(

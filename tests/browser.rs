@@ -99,6 +99,7 @@ fn a_customer_called_script_is_text_and_every_page_fits_a_phone() {
         ("private-report", "data/records.csv", "Coast"),
         ("geo-test", "data/sales.csv", "Glasgow"),
         ("subscriptions", "data/subscriptions.csv", "Taster"),
+        ("uplift", "data/people.csv", "Coupon"),
     ] {
         shop.ok(&format!("add {template}"));
         shop.write(file, shop.read(file).replace(name, hostile));

@@ -76,3 +76,4 @@ mod stored_formats;
 mod subscriptions;
 mod support;
 mod templates;
+mod uplift;

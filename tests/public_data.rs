@@ -470,6 +470,31 @@ fn shopify_and_ga4_give_their_figures() {
     );
 }
 
+/// Two logistic models in scikit-learn reach 0.160 and 0.021, and two boosted ones 0.150 and 0.018.
+#[test]
+#[ignore = "needs ../shared/data"]
+fn on_hillstrom_the_womens_mail_is_worth_targeting_and_the_mens_is_not() {
+    let shop = Sandbox::new();
+    let said = shop.ok(&format!(
+        "new uplift . --data 'people={}' --set outcome=visit --set 'treated=Womens E-Mail' --run",
+        shared("leads/hillstrom.csv.gz")
+    ));
+    assert_has(&said, &["after the treatment: `conversion`", "`spend`"]);
+    let qini = || shop.number("select value from model_metrics where name = 'qini'");
+    assert!((0.155..0.2).contains(&qini()), "{}", qini());
+    // 15.140% against 10.617%.
+    assert!((shop.number("select avg(uplift) from uplift_scores") - 0.04523).abs() < 0.002);
+
+    shop.ok("set 'treated=Mens E-Mail'");
+    shop.ok("run");
+    assert!(qini() < 0.05);
+    assert_has(&shop.page(), &["Targeting gains little", "Treat everyone"]);
+    assert_eq!(
+        shop.value("select count(*), count(distinct uplift) from uplift_scores"),
+        "42613,1"
+    );
+}
+
 /// The intervals are those of statsmodels 0.14 (Wilson, Newcombe, log) and scipy (Welch).
 #[test]
 #[ignore = "needs ../shared/data"]
@@ -635,7 +660,7 @@ fn geo_tests_give_their_published_effects() {
     let (_, effects) = geo_effects(
         "sales_and_cost.csv",
         "--set treated=treatment --set start=2015-02-16 --set end=2015-03-15",
-        "round(total, 2), round(standard_error, 2), round(roas, 6)",
+        "round(total, 2), round(formula_standard_error, 2), round(roas, 6)",
     );
     assert_eq!(effects[3], "147337.12,4625.51,2.946742");
 
@@ -667,7 +692,7 @@ fn placebo_tests_before_real_geo_tests_raise_a_false_alarm_in_a_tenth() {
             "date::date as date, geo, sales as kpi",
             42,
             10,
-            [2, 10, 25],
+            [2, 10, 50],
         ),
         (
             "california_prop99.csv",

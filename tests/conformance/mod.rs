@@ -3,6 +3,7 @@
 mod geo;
 mod packages;
 mod tables;
+mod uplift;
 
 use std::process::Command;
 
@@ -146,8 +147,10 @@ fn is_of_series(name: &str) -> bool {
 /// A time series with holes cannot be fitted, so the stages of the media mix and the geo test may
 /// refuse too, and may answer in any way.
 fn answers_to_damaged(change: impl Fn(DataFrame) -> DataFrame) -> Vec<(&'static str, Answer)> {
-    let mut answers =
-        answers_or_refusals(|name| is_of_series(name) || reads_packages(name), change);
+    // A test that has lost one of its groups is refused.
+    let may_refuse =
+        |name: &str| is_of_series(name) || reads_packages(name) || name == "test_groups";
+    let mut answers = answers_or_refusals(may_refuse, change);
     answers.retain(|(name, _)| !is_of_series(name));
     answers
 }
@@ -250,7 +253,7 @@ fn one_row_gives_one_row_or_one_for_each_thing_listed() {
             // One stage has no next.
             "time_in_stage" => 0,
             // One day is too few, and one person has no holdout.
-            "anomalies" | "reallocation" | "plan_forecast" | "lift" => 0,
+            "anomalies" | "reallocation" | "plan_forecast" | "lift" | "qini" | "targeting" => 0,
             // The plan is for days long after that one.
             "proposal_review" => 0,
             // One row is too few to judge a feature by, and the only item is already bought.

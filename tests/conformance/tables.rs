@@ -8,7 +8,7 @@ use marketkit::polars::prelude::*;
 use marketkit::{CallOptions, STAGES, call, json};
 use rand::Rng;
 
-use super::{geo, packages};
+use super::{geo, packages, uplift};
 use crate::support::random;
 
 pub const ZONE: Tz = Tz::America__New_York;
@@ -293,6 +293,7 @@ pub fn table(name: &str) -> DataFrame {
         other => {
             let made = packages::table(other)
                 .or_else(|| geo::table(other))
+                .or_else(|| uplift::table(other))
                 .or_else(|| MEDIA.get(other).cloned());
             return made.unwrap_or_else(|| {
                 panic!("an example reads `{other}`, which the conformance test does not have")

@@ -186,6 +186,14 @@ pub const STAGES: &[StageKind] = &[
     StageKind::of::<propensity::Selection>(),
     #[cfg(feature = "propensity")]
     StageKind::of::<propensity::Propensity>(),
+    #[cfg(feature = "propensity")]
+    StageKind::of::<propensity::TestGroups>(),
+    #[cfg(feature = "propensity")]
+    StageKind::of::<propensity::Uplift>(),
+    #[cfg(feature = "propensity")]
+    StageKind::of::<propensity::Qini>(),
+    #[cfg(feature = "propensity")]
+    StageKind::of::<propensity::Targeting>(),
     #[cfg(feature = "recommend")]
     StageKind::of::<recommend::Recommender>(),
     #[cfg(feature = "audience")]

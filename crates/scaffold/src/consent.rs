@@ -20,8 +20,9 @@ impl Sink for ConsentFinder {
     }
 }
 
+/// A template that can do without consent gives the setting a default.
 pub(crate) fn is_needed_by(template: &Template) -> bool {
-    template.settings.contains_key(SETTING)
+    (template.settings.get(SETTING)).is_some_and(|setting| setting.default == "")
 }
 
 /// Whether a file with this header has a column that is known to hold consent.

@@ -25,6 +25,7 @@ mod shop;
 mod simulator;
 mod subscriptions;
 mod trials;
+mod uplift;
 mod visits;
 
 pub use simulator::{Simulated, Simulator};
@@ -49,6 +50,7 @@ pub const SIMULATORS: &[Simulator] = &[
     trials::search_demand::SIMULATOR,
     customers::SHOP,
     subscriptions::SIMULATOR,
+    uplift::SIMULATOR,
     visits::SIMULATOR,
 ];
 

@@ -33,6 +33,9 @@ pub struct Consent {
     consent_columns: Vec<String>,
     /// Takes everyone who has not said no to have said yes. The report says so.
     assume_consent: bool,
+    /// Goes on where no column records consent. Nobody may then be contacted, and `barred` has only
+    /// those who have opted out.
+    allow_unrecorded: bool,
     /// More columns in which anything but a no forbids it.
     opt_out_columns: Vec<String>,
     /// Columns that are neither, despite their names.
@@ -55,6 +58,8 @@ pub struct Permissions {
     pub suppressed: DataFrame,
     /// The columns that were read as consent or as opt-outs.
     columns: BTreeSet<String>,
+    /// No column records consent, and it is not assumed.
+    is_unrecorded: bool,
 }
 
 impl Consent {
@@ -175,10 +180,9 @@ impl Consent {
         evidence
             .require_readable_lists()
             .map_err(|error| error.about("lists"))?;
+        let is_unrecorded = evidence.consent_columns.is_empty() && !self.assume_consent;
         // Whether a status is one of consent shows only in its values.
-        if evidence.consent_columns.is_empty()
-            && !self.assume_consent
-            && (people.height() > 0 || !evidence.has_status)
+        if is_unrecorded && !self.allow_unrecorded && (people.height() > 0 || !evidence.has_status)
         {
             return Err(no_consent(&evidence));
         }
@@ -201,7 +205,8 @@ impl Consent {
         let suppressed = records
             .iter()
             .zip(&reasons)
-            .filter_map(|(record, reason)| Some((record, (*reason)?)));
+            .filter_map(|(record, reason)| Some((record, (*reason)?)))
+            .filter(|(_, reason)| !is_unrecorded || *reason != NO_CONSENT);
         let mut suppressed: Vec<(&String, &str)> = suppressed
             .flat_map(|(record, reason)| record.keys.all().map(move |key| (key, reason)))
             .collect();
@@ -236,6 +241,7 @@ impl Consent {
                 frame::text_column("reason", suppressed.iter().map(|own| own.1)),
             ])?,
             columns: columns.into_iter().flatten().cloned().collect(),
+            is_unrecorded,
         })
     }
 
@@ -251,7 +257,10 @@ impl Consent {
     fn describe(
         &self,
         Permissions {
-            people, columns, ..
+            people,
+            columns,
+            is_unrecorded,
+            ..
         }: &Permissions,
     ) -> Result<Findings> {
         let mut reasons = BTreeMap::new();
@@ -275,6 +284,7 @@ impl Consent {
         };
         match () {
             () if all == 0 => {}
+            () if *is_unrecorded => findings.warnings.push(format!("No column records consent, so the lists of people to contact are empty.{read} Name it with `marketkit set consent=COLUMN`, or if everyone has agreed, `consent=assumed`.")),
             () if suppressed == all => findings.warnings.push(format!("Nobody may be contacted.{others}{read} If a column is about something else, name it in `ignore`, and drop its opt-outs with `marketkit opt-in --from TABLE.COLUMN`.")),
             () => findings.headlines.push(format!("Of {}, {} may be contacted.{others}{read}", words::people(all), words::thousands(all - suppressed))),
         }
@@ -372,10 +382,15 @@ fn people_fields() -> Vec<Field> {
     vec![Field::new(CUSTOMER, FieldType::Id)]
 }
 
-/// A table's customer id, addresses and phones.
+/// A table's customer id or else its `person_id`, and its addresses and phones.
 fn subjects(schema: &Schema) -> IdColumns {
     let mut columns = IdColumns::of_headers(schema);
-    let is_used = |own: &Identifier| !matches!(own, Identifier::Id(kind) if kind != CUSTOMER);
+    let id = if schema.contains(CUSTOMER) {
+        CUSTOMER
+    } else {
+        "person_id"
+    };
+    let is_used = |own: &Identifier| !matches!(own, Identifier::Id(kind) if kind != id);
     columns
         .0
         .retain(|_, column| column.is_subject && column.holds.iter().all(is_used));

@@ -39,19 +39,21 @@ impl Feature {
 
     /// Such as `job is student`.
     pub fn label(&self, row: usize) -> String {
-        let value = match &self.values {
-            Values::Numbers(numbers) if numbers[row].is_nan() => String::new(),
+        format!("{} is {}", self.name, self.value(row))
+    }
+
+    /// Such as `student`.
+    pub fn value(&self, row: usize) -> String {
+        match &self.values {
             Values::Numbers(numbers) if numbers[row].fract() == 0.0 => {
                 words::thousands(numbers[row])
             }
-            Values::Numbers(numbers) => words::figure(numbers[row]),
-            Values::Texts(texts) => texts.name(row).chars().take(40).collect(),
-        };
-        format!(
-            "{} is {}",
-            self.name,
-            if value.is_empty() { "missing" } else { &value }
-        )
+            Values::Numbers(numbers) if !numbers[row].is_nan() => words::figure(numbers[row]),
+            Values::Texts(texts) if !texts.name(row).is_empty() => {
+                texts.name(row).chars().take(40).collect()
+            }
+            _ => "missing".into(),
+        }
     }
 
     /// A number that sorts as the value does.

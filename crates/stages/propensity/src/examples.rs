@@ -30,6 +30,13 @@ pub(crate) struct Example {
     group: u64,
 }
 
+impl Example {
+    /// The same row with another outcome.
+    pub fn saying(self, is_yes: bool) -> Self {
+        Self { is_yes, ..self }
+    }
+}
+
 pub(crate) fn fields(key: &str, outcome: &str) -> Vec<Field> {
     vec![
         Field::new(key, FieldType::Id).named_by("key"),

@@ -24,9 +24,9 @@ impl Design {
         &self.values[feature * self.rows..][..self.rows]
     }
 
-    /// With each level replaced by its share of yes, so that one split can set several levels
-    /// apart.
-    fn ordered(&self, shares: &[Vec<f64>]) -> Vec<f64> {
+    /// With each level replaced by its share of yes, or another mean, so that one split can set
+    /// several levels apart.
+    pub fn ordered(&self, shares: &[Vec<f64>]) -> Vec<f64> {
         let column = |(feature, shares): (usize, &'_ Vec<f64>)| -> Vec<f64> {
             self.column(feature)
                 .iter()

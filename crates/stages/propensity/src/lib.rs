@@ -1,5 +1,5 @@
 //! The chance that a lead converts or a customer leaves: tested on rows that the model has not
-//! seen, calibrated, and with reasons.
+//! seen, calibrated, and with reasons. From a randomised test, [`Uplift`] finds whom a campaign moves.
 //!
 //! ```
 //! use marketkit_propensity::{Propensity, polars::prelude::*};
@@ -33,6 +33,7 @@ mod ranking;
 mod scaling;
 mod selection;
 mod training;
+mod uplift;
 
 pub use marketkit_core::{self as core, Error, Result, polars};
 
@@ -44,3 +45,4 @@ pub use ranking::auc;
 pub use scaling::{Scaler, Scaling};
 pub use selection::Selection;
 pub use training::Trained;
+pub use uplift::{Compared, Qini, Scored, Targeting, TestGroups, Uplift};

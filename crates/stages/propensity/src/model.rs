@@ -32,15 +32,18 @@ pub(crate) struct Score {
     pub reasons: String,
 }
 
-fn encode(features: &[Feature], examples: &[Example]) -> Vec<(String, Encoding)> {
-    let rows = rows_of(examples);
+pub(crate) fn encode(features: &[Feature], rows: &[usize]) -> Vec<(String, Encoding)> {
     features
         .iter()
-        .map(|feature| (feature.name.clone(), Encoding::fit(feature, &rows)))
+        .map(|feature| (feature.name.clone(), Encoding::fit(feature, rows)))
         .collect()
 }
 
-fn design(encodings: &[(String, Encoding)], features: &[Feature], rows: &[usize]) -> Design {
+pub(crate) fn design(
+    encodings: &[(String, Encoding)],
+    features: &[Feature],
+    rows: &[usize],
+) -> Design {
     Design {
         values: encodings
             .iter()
@@ -93,7 +96,7 @@ impl PropensityModel {
             .flat_map(|(_, test)| outcomes_of(test))
             .collect();
         let validated = trials.par_iter().map(|(train, test)| {
-            let encodings = encode(features, train);
+            let encodings = encode(features, &rows_of(train));
             let [seen, unseen] =
                 [train, test].map(|part| design(&encodings, features, &rows_of(part)));
             let logits = |learner: &Learner| {
@@ -122,7 +125,7 @@ impl PropensityModel {
             }
         }
         cancellation.check()?;
-        let encodings = encode(features, examples);
+        let encodings = encode(features, &rows_of(examples));
         let learnt = best.fit(
             &design(&encodings, features, &rows_of(examples)),
             &outcomes_of(examples),
