@@ -117,11 +117,11 @@ fn the_samples_planted_return_is_found_and_its_history_gives_a_design() {
     );
     assert_eq!(
         shop.value(
-            "select channel, start, \"end\", measured_to, array_length(geos), is_randomised_or_controlled, \
+            "select channel, start, \"end\", measured_to, is_randomised_or_controlled, \
              abs(kpi - (select sum(kpi) from sales where date >= '2025-06-02' and geo in ('Bristol', 'Leeds', 'Norwich', 'York'))) < 0.01 \
              from geo_lift_tests"
         ),
-        "paid_search,2025-06-02,2025-06-29,2025-06-29,4,true,true"
+        "paid_search,2025-06-02,2025-06-29,2025-06-29,true,true"
     );
     assert_has(
         &shop.page(),
@@ -141,6 +141,20 @@ fn the_samples_planted_return_is_found_and_its_history_gives_a_design() {
     assert_has(
         &shop.page(),
         &["80% chance", "assuming that each unit spent brings 4"],
+    );
+
+    // A design's `geos` are what `treated` takes, and a geo in two cells would be refused.
+    shop.ok("set cells=2 lengths=14");
+    shop.ok("run --as-of 2025-06-01");
+    let geos = shop.value("select replace(geos, ',', ' ') from geo_designs where is_recommended");
+    shop.ok(&format!(
+        "set treated={} start=2025-05-19 end=2025-06-01",
+        geos.replace(' ', ",")
+    ));
+    shop.ok("run");
+    assert_eq!(
+        shop.query("select cell, count(distinct geo), bool_or(geo = 'Bath') from geo_history where cell is not null group by 1 order by 1"),
+        ["a,3,true", "b,3,false"]
     );
 }
 
@@ -264,6 +278,26 @@ fn an_absent_day_is_zero_only_where_the_history_shows_that() {
 }
 
 #[test]
+fn rows_that_are_there_twice_stop_the_run_unless_they_are_said_to_count() {
+    let rows = sales(|geo, day| Some((usual(geo, day), 0.0)));
+    // The first geo is Leeds, so its rows are in the places of their days.
+    let twice = |day: i64, days: usize| rows.vstack(&rows.slice(day, days)).unwrap();
+    for (day, days, last) in [(50, 1, "2024-02-20"), (0, 40, "2024-02-09")] {
+        let refusal = history(&twice(day, days), json!({})).err().unwrap();
+        assert_has(
+            &refusal.to_string(),
+            &[&format!("`Leeds` on {last}"), "`add_repeats`"],
+        );
+    }
+    assert_has(
+        &read_out(&twice(3, 1), json!({})).said,
+        &["there twice", "2024-01-04"],
+    );
+    let added = read_out(&twice(50, 1), json!({ "add_repeats": true }));
+    assert_eq!(rounded(&added.tests, "lift"), [usual(0, 50)]);
+}
+
+#[test]
 fn wrong_settings_are_refused_with_their_fix() {
     let rows = sales(|geo, day| (geo != 3 || day < 44).then(|| (usual(geo, day), 0.0)));
     for (settings, parts) in [
@@ -310,6 +344,10 @@ fn wrong_settings_are_refused_with_their_fix() {
     ] {
         assert_has(&history(&rows, settings).err().unwrap().to_string(), &parts);
     }
+    let many =
+        df!("date" => [date(0); 1_001], "geo" => Vec::from_iter(0..1_001), "kpi" => [1; 1_001]);
+    let refusal = history(&many.unwrap(), json!({})).err().unwrap();
+    assert_has(&refusal.to_string(), &["over 1,000 geos"]);
 }
 
 #[test]

@@ -27,13 +27,17 @@ pub(crate) fn with_interval(chart: Chart, format: Format) -> Chart {
 }
 
 /// The chance of finding each lift, from points of `(series, lift, power)`.
-pub(crate) fn power_chart(caption: &str, points: &[(String, f64, f64)]) -> Result<Exhibit> {
+pub(crate) fn power_chart(
+    title: &str,
+    caption: &str,
+    points: &[(String, f64, f64)],
+) -> Result<Exhibit> {
     let rows = DataFrame::new_infer_height(vec![
         frame::text_column("test", points.iter().map(|own| &own.0)),
         frame::float_column("lift", points.iter().map(|own| own.1)),
         frame::float_column("power", points.iter().map(|own| own.2)),
     ])?;
-    let chart = Chart::new(Kind::Line, "The chance of finding a lift", caption)
+    let chart = Chart::new(Kind::Line, title, caption)
         .plot("lift", ["power"])
         .series("test")
         .column("lift", "True lift", Format::Percent)

@@ -15,12 +15,15 @@ use crate::model::placebo::{PLACEBOS, Placebos};
 use crate::model::window::{Series, Split, Window};
 use crate::{History, Power, Search};
 
-const BEFORE: usize = 90;
-const AFTER: usize = 21;
-
 #[derive(Clone, Copy)]
 struct Market {
     geos: usize,
+    /// The most that a placebo test treats. It takes all of them, or a half or a third.
+    treated: usize,
+    /// The days in a period, and the periods of the history and of the test.
+    days: usize,
+    before: usize,
+    after: usize,
     /// Of each geo's own noise, from one day to the next.
     persistence: f64,
     /// The deviations of the geos' growth in 100 days, of their sizes' logarithms, and of two
@@ -32,54 +35,33 @@ struct Market {
 
 const PLAIN: Market = Market {
     geos: 20,
+    treated: 3,
+    days: 1,
+    before: 90,
+    after: 21,
     persistence: 0.0,
     trends: 0.0,
     sizes: 0.3,
     regions: 0.0,
 };
-const MARKETS: [(&str, Market); 6] = [
+const MIXED: Market = Market {
+    persistence: 0.5,
+    trends: 0.03,
+    sizes: 0.5,
+    regions: 0.02,
+    ..PLAIN
+};
+#[rustfmt::skip]
+const MARKETS: [(&str, Market); 9] = [
     ("independent noise", PLAIN),
-    (
-        "autocorrelated noise",
-        Market {
-            persistence: 0.8,
-            ..PLAIN
-        },
-    ),
-    (
-        "trends",
-        Market {
-            persistence: 0.3,
-            trends: 0.1,
-            ..PLAIN
-        },
-    ),
-    (
-        "unequal sizes",
-        Market {
-            persistence: 0.3,
-            sizes: 1.2,
-            ..PLAIN
-        },
-    ),
-    (
-        "regional swings",
-        Market {
-            persistence: 0.3,
-            regions: 0.05,
-            ..PLAIN
-        },
-    ),
-    (
-        "five geos",
-        Market {
-            geos: 5,
-            persistence: 0.5,
-            trends: 0.03,
-            sizes: 0.5,
-            regions: 0.02,
-        },
-    ),
+    ("autocorrelated noise", Market { persistence: 0.8, ..PLAIN }),
+    ("trends", Market { persistence: 0.3, trends: 0.1, ..PLAIN }),
+    ("unequal sizes", Market { persistence: 0.3, sizes: 1.2, ..PLAIN }),
+    ("regional swings", Market { persistence: 0.3, regions: 0.05, ..PLAIN }),
+    ("five geos", Market { geos: 5, treated: 1, ..MIXED }),
+    ("up to half treated", Market { geos: 30, treated: 15, ..MIXED }),
+    ("short history", Market { before: 30, after: 10, ..MIXED }),
+    ("weeks", Market { days: 7, before: 52, after: 6, ..MIXED }),
 ];
 
 fn normal(random: &mut Random) -> f64 {
@@ -87,7 +69,9 @@ fn normal(random: &mut Random) -> f64 {
 }
 
 impl Market {
-    fn draw(self, random: &mut Random, days: usize) -> Series {
+    fn draw(self, random: &mut Random) -> Series {
+        let periods = self.before + self.after;
+        let weekday = |period: usize| period * self.days % 7;
         let swings = |random: &mut Random, persistence: f64, deviation: f64| -> Vec<f64> {
             let mut value = normal(random);
             let next = |_| {
@@ -95,7 +79,7 @@ impl Market {
                     persistence * value + (1.0 - persistence * persistence).sqrt() * normal(random);
                 deviation * value
             };
-            (0..days).map(next).collect()
+            (0..periods).map(next).collect()
         };
         let national = swings(random, 0.9, 0.08);
         let [north, west] = [(); 2].map(|()| swings(random, 0.95, self.regions));
@@ -110,13 +94,16 @@ impl Market {
                     + b * west[day]
                     + own[day]
             };
-            (0..days)
-                .map(|day| (850.0 + 50.0 * (day % 7) as f64) * log(day).exp())
+            (0..periods)
+                .map(|day| (850.0 + 50.0 * weekday(day) as f64) * log(day).exp())
                 .collect()
         };
         Series {
             geos: (0..self.geos).map(geo).collect(),
-            weekdays: (0..days).map(|day| day % 7).collect(),
+            weekdays: (0..periods)
+                .filter(|_| self.days == 1)
+                .map(weekday)
+                .collect(),
         }
     }
 }
@@ -130,13 +117,14 @@ struct Placebo {
 }
 
 impl Placebo {
-    fn read(series: &Series, treated: Vec<usize>, before: usize, after: usize) -> Self {
+    fn read(series: &Series, treated: Vec<usize>, market: Market) -> Self {
+        let Market { before, after, .. } = market;
         let splits = [Split::among(treated, 0..series.geos.len())];
         let chosen = best(&expected_errors(series, &splits, before, after).unwrap()[0]);
         let window = Window::new(series, before, after);
         let fits = window.fit_all(&splits[0]);
         let placebos = Placebos::run(&window, &splits[0], PLACEBOS).unwrap();
-        let uncertainty = placebos.uncertainty(chosen, &fits[chosen], before);
+        let uncertainty = placebos.uncertainty(chosen, &splits[0], &fits[chosen]);
         let level = mean(window.mean_of(&splits[0].treated).split_off(before));
         Self {
             errors: fits.iter().map(|fit| fit.effect / level).collect(),
@@ -184,15 +172,10 @@ fn intervals_power_and_the_choice_hold_in_placebo_tests() {
     let (mut random, mut all) = (Random::seed_from_u64(1), Vec::new());
     for (name, market) in MARKETS {
         let test = |round: usize| {
-            let treated = (0..=round % market.geos.div_ceil(7)).collect();
-            Placebo::read(
-                &market.draw(&mut random, BEFORE + AFTER),
-                treated,
-                BEFORE,
-                AFTER,
-            )
+            let treated = (0..market.treated.div_ceil(1 + round % 3)).collect();
+            Placebo::read(&market.draw(&mut random), treated, market)
         };
-        let tests: Vec<Placebo> = (0..count("GEO_TESTS", 84)).map(test).collect();
+        let tests: Vec<Placebo> = (0..count("GEO_TESTS", 56)).map(test).collect();
         summary(name, &tests);
         all.extend(tests);
     }
@@ -202,17 +185,25 @@ fn intervals_power_and_the_choice_hold_in_placebo_tests() {
     assert_within("error", error, 0.0..=1.0);
 }
 
-/// The designs for the first `before` days, the smallest lift first.
-fn design(series: &Series, before: usize) -> DataFrame {
+/// The designs for the history, the smallest lift first.
+fn design(series: &Series, market: Market) -> DataFrame {
+    let Market {
+        days,
+        before,
+        after,
+        ..
+    } = market;
     let cells = || (0..series.geos.len()).flat_map(|geo| (0..before).map(move |day| (geo, day)));
     let sales = DataFrame::new_infer_height(vec![
-        frame::day_column("date", cells().map(|own| own.1 as i32)),
+        frame::day_column("date", cells().map(|own| (own.1 * days) as i32)),
         frame::text_column("geo", cells().map(|own| format!("{:02}", own.0))),
         frame::float_column("kpi", cells().map(|(geo, day)| series.geos[geo][day])),
     ]);
     let history = History::default().arrange(sales.unwrap()).unwrap();
-    let search: Search =
-        marketkit_core::config::parse(serde_json::json!({ "lengths": ["21d"] })).unwrap();
+    let search: Search = marketkit_core::config::parse(
+        serde_json::json!({ "lengths": [format!("{}d", after * days)] }),
+    )
+    .unwrap();
     Power::default()
         .measure(&history, search.find(&history).unwrap())
         .unwrap()
@@ -232,9 +223,9 @@ fn the_best_of_many_designs_has_its_stated_power_on_fresh_data() {
     let (mut random, mut all) = (Random::seed_from_u64(2), Vec::new());
     for (name, market) in MARKETS {
         let mut tests = Vec::new();
-        for _ in 0..count("GEO_DESIGNS", 6) {
-            let series = market.draw(&mut random, BEFORE + AFTER);
-            let designs = design(&series, BEFORE);
+        for _ in 0..count("GEO_DESIGNS", 4) {
+            let series = market.draw(&mut random);
+            let designs = design(&series, market);
             let (geos, lifts) = (
                 frame::texts(&designs, "geos").unwrap(),
                 frame::floats(&designs, "detectable_lift").unwrap(),
@@ -246,7 +237,7 @@ fn the_best_of_many_designs_has_its_stated_power_on_fresh_data() {
                 .take(3)
             {
                 let treated = geos.split(',').map(|geo| geo.parse().unwrap()).collect();
-                tests.push((Placebo::read(&series, treated, BEFORE, AFTER), lift));
+                tests.push((Placebo::read(&series, treated, market), lift));
             }
         }
         summary(name, &tests);

@@ -9,7 +9,7 @@ use super::panel::Cell;
 use crate::shown::named;
 
 /// The name of a cell that was given none.
-const UNNAMED: &str = "treated";
+pub(crate) const UNNAMED: &str = "treated";
 /// Values of `group` that say that the other groups are not controls.
 const CONTROLS: [&str; 4] = ["control", "controls", "controlgroup", "ctrl"];
 

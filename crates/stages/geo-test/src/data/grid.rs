@@ -6,6 +6,9 @@ use marketkit_core::prelude::*;
 
 use super::cadence::{self, Period};
 
+/// The work grows with the cube of their number.
+const MAX_GEOS: usize = 1_000;
+
 /// What the rows of one geo and period add up to.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Sum {
@@ -92,6 +95,11 @@ impl Grid {
                 *dropped.entry(reason).or_insert(0) += rows;
                 continue;
             };
+            if geos.len() == MAX_GEOS && !geos.contains_key(&key(name)) {
+                return Err(Error::failed("the data has over 1,000 geos").fix(
+                    "map `geo` to a column of larger areas, in each of which spend can be set",
+                ));
+            }
             let geo = geos.entry(key(name)).or_insert_with(|| Geo {
                 name: name.into(),
                 groups: BTreeSet::new(),

@@ -11,6 +11,7 @@ use super::cadence::{self, Period};
 use super::cells::Roles;
 use super::grid::{Geo, Grid};
 use super::panel::{MIN_BEFORE, PHASES};
+use super::repeats;
 use crate::shown::{self, named};
 
 /// Adds sales up for each geo and period, fills the gaps, and marks the treated geos and the test.
@@ -40,6 +41,8 @@ pub struct History {
     /// What a geo sold in a period without a row: "zero", an "estimate" from its other periods, or
     /// with "auto" zero only where its history makes that likely.
     absent: Absent,
+    /// Adds up a geo's rows for one period also where they look like copies.
+    add_repeats: bool,
 }
 
 /// A geo that takes part.
@@ -310,14 +313,6 @@ fn describe(
             )
         ));
     }
-    let sums = || members.iter().flat_map(|own| &own.geo.sums[..count]);
-    let repeated = sums().filter(|sum| sum.rows > 1).count();
-    if repeated > 0 && 10 * repeated < sums().count() {
-        findings.warnings.push(format!(
-            "Most geos have one row a {noun}, but several rows are added up in {}. Check that no row is there twice.",
-            counted(repeated, "case")
-        ));
-    }
 }
 
 fn table(
@@ -415,6 +410,11 @@ impl Stage for History {
             &grid.periods,
             known.partition_point(|&own| own < phases[0].end),
         )?;
+        if !self.add_repeats {
+            let geos: Vec<&Geo> = members.iter().map(|own| own.geo).collect();
+            let periods = &grid.periods[..phases[2].end];
+            repeats::check(&geos, periods, phases[0].end, &mut findings)?;
+        }
         describe(&grid, &known, &members, phases[2].end, &mut findings);
         if self.start.is_some() && !known.iter().any(|own| phases[1].contains(own)) {
             findings.warnings.push("The data has no day of the test yet, so there is nothing to read out. Check `start`, or run again when there is.".into());

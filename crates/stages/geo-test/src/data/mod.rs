@@ -6,8 +6,9 @@ mod cells;
 mod grid;
 mod history;
 mod panel;
+mod repeats;
 
 pub use absent::Absent;
-pub(crate) use cells::Names;
+pub(crate) use cells::{Names, UNNAMED};
 pub use history::History;
 pub(crate) use panel::{Cell, HISTORY, Panel};

@@ -16,12 +16,19 @@ pub(super) const PHASES: [&str; 3] = ["before", "test", "cool_down"];
 pub(super) const MIN_BEFORE: usize = 8;
 
 /// Geos that get the same treatment.
+#[derive(Clone)]
 pub(crate) struct Cell {
     pub name: String,
     pub geos: Vec<usize>,
 }
 
 impl Cell {
+    /// This cell against those of `count` geos that are in none of `cells`.
+    pub fn split(&self, cells: &[Self], count: usize) -> Split {
+        let is_untreated = |geo: &usize| !cells.iter().any(|own| own.geos.contains(geo));
+        Split::among(self.geos.clone(), (0..count).filter(is_untreated))
+    }
+
     /// From the name of each treated geo's cell.
     pub(super) fn gather(cell_of: BTreeMap<usize, String>) -> Vec<Self> {
         let mut cells = BTreeMap::<String, Vec<usize>>::new();
@@ -169,8 +176,7 @@ impl Panel {
 
     /// A cell against the geos that are in no cell.
     pub fn split(&self, cell: &Cell) -> Split {
-        let is_untreated = |geo: &usize| !self.cells.iter().any(|own| own.geos.contains(geo));
-        Split::among(cell.geos.clone(), (0..self.geos.len()).filter(is_untreated))
+        cell.split(&self.cells, self.geos.len())
     }
 
     /// The KPI of `geos` in `periods`.

@@ -9,6 +9,8 @@ use crate::shown::{amount, lifts_up_to, power_chart};
 
 /// A history of fewer test lengths leaves the stated power rough.
 const AMPLE_LENGTHS: usize = 6;
+/// So does one of fewer periods.
+const AMPLE_PERIODS: usize = 30;
 
 /// `designs` are in the order of their lifts, and `pick` is the one that is recommended.
 pub(super) fn describe(
@@ -25,42 +27,47 @@ pub(super) fn describe(
         amount(pick.budget, context),
     );
     let standing = if pick.detectable_lift <= target {
-        "It is the cheapest design that finds"
+        "Of the designs tried, it is the cheapest that finds"
     } else {
         "No design finds"
     };
     findings.headlines.extend([
         format!(
             "A test of {length} in {} has an 80% chance of finding a lift of {lift}. {standing} the target of {}.",
-            panel.place(&pick.geos),
+            place(panel, pick),
             percent(target)
         ),
         format!(
             "That lift takes a change in spend of {budget}, assuming that each unit spent brings {roas} of the KPI. Set `assumed_roas` to the least return that you need to be able to see: at half of it, the budget doubles."
         ),
     ]);
-    let names = panel.names(&pick.geos);
-    let (place, setting) = match names.as_slice() {
-        [] => ("the whole market".into(), String::new()),
-        names => (
-            words::list(names.iter().map(|name| words::printable(name))),
-            "`treated`, ".into(),
-        ),
+    let changes = pick.cells.iter().map(|(cell, budget)| {
+        let names = panel.names(&cell.geos);
+        let place = match names.as_slice() {
+            [] => panel.place(&cell.geos),
+            names => words::list(names.iter().map(|name| words::printable(name))),
+        };
+        format!("by {} in {place}", amount(*budget, context))
+    });
+    let treated = match pick.treated(panel, ",").as_str() {
+        "" => String::new(),
+        geos => format!("`treated` to `{}`, and ", words::printable(geos)),
     };
     findings.actions.push(format!(
-        "Raise or cut spend in {place} by {budget} over {length}, and change nothing else. Then set {setting}`start` and `end` to read the test out."
+        "Over {length}, raise or cut spend {}. Change nothing else. Then set {treated}`start` and `end` to its dates, to read the test out.",
+        Vec::from_iter(changes).join("; ")
     ));
     if panel.geos.len() == 1 {
         findings.warnings.push("With one series there is no control: the test can only compare before with after, and will count whatever else changes as its effect.".into());
     }
-    if panel.test.start < AMPLE_LENGTHS * pick.periods {
+    if panel.test.start < AMPLE_PERIODS.max(AMPLE_LENGTHS * pick.periods) {
         findings.warnings.push(format!(
-            "The history is under {AMPLE_LENGTHS} times as long as the test, so few tests could be simulated and the lift is rough. Leave room in the budget."
+            "The history of {} is short for this test, so few tests could be simulated and the lift is rough. Leave room in the budget, or give more history.", panel.length(panel.test.start)
         ));
     }
     if let Some(spend) = &panel.spend {
         let usual: f64 = pick
-            .geos
+            .geos()
             .iter()
             .flat_map(|&geo| &spend[geo][panel.test.start - pick.periods..panel.test.start])
             .sum();
@@ -71,7 +78,7 @@ pub(super) fn describe(
                 "too little"
             };
             format!(
-                "The usual spend there is {} in that time, so going dark would be {enough}.",
+                "The usual spend there is {} in that time, so going dark would be {enough} of a change.",
                 amount(usual, context)
             )
         }));
@@ -112,11 +119,19 @@ pub(super) fn describe(
     Ok(findings)
 }
 
+/// A design's geos, for a sentence.
+fn place(panel: &Panel, design: &Design) -> String {
+    match design.cells.as_slice() {
+        [(only, _)] => panel.place(&only.geos),
+        cells => format!("each of {} cells", cells.len()),
+    }
+}
+
 fn power(panel: &Panel, designs: &[Design], pick: &Design) -> Result<Exhibit> {
     let mut shown = vec![pick];
     for design in designs
         .iter()
-        .filter(|own| own.geos.len() == pick.geos.len())
+        .filter(|own| own.geos().len() == pick.geos().len())
     {
         shown.extend(
             shown
@@ -135,7 +150,13 @@ fn power(panel: &Panel, designs: &[Design], pick: &Design) -> Result<Exhibit> {
         })
         .collect();
     power_chart(
-        "The share of simulated tests that found each lift, for the recommended design and the best of its size at other lengths.",
+        &format!(
+            "{} in {} can find a lift of {}",
+            panel.length(pick.periods),
+            place(panel, pick),
+            percent(pick.detectable_lift)
+        ),
+        "The chance of finding each lift, by simulated tests, for this design and the best of its size at other lengths. The dotted line is 80%.",
         &points,
     )
 }
@@ -148,9 +169,9 @@ fn trade_off(panel: &Panel, designs: &[Design]) -> Result<Exhibit> {
             "length",
             designs.iter().map(|own| panel.length(own.periods)),
         ),
-        frame::text_column("geos", designs.iter().map(|own| panel.place(&own.geos))),
+        frame::text_column("geos", designs.iter().map(|own| own.treated(panel, ", "))),
     ])?;
-    Chart::new(Kind::Scatter, "What sensitivity costs", "Each dot is a design. Larger and longer tests find smaller lifts, but need more money to cause them.")
+    Chart::new(Kind::Scatter, "What sensitivity costs", "Each dot is a design. The best are low and to the left: they find a small lift with a small budget.")
         .plot("budget", ["lift"])
         .series("length")
         .details(["geos"])
@@ -166,7 +187,7 @@ fn listed(panel: &Panel, designs: &[Design], pick: &Design) -> Result<Exhibit> {
             .chain(designs.iter().filter(|own| !std::ptr::eq(*own, pick)))
     };
     let rows = DataFrame::new_infer_height(vec![
-        frame::text_column("geos", rows().map(|own| panel.names(&own.geos).join(", "))),
+        frame::text_column("geos", rows().map(|own| own.treated(panel, ", "))),
         frame::text_column("length", rows().map(|own| panel.length(own.periods))),
         frame::float_column("lift", rows().map(|own| own.detectable_lift)),
         frame::float_column("budget", rows().map(|own| own.budget)),

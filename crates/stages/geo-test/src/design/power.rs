@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use marketkit_core::prelude::*;
 use marketkit_core::threads::side_by_side;
-use marketkit_numeric::statistics::{mean, quantile};
+use marketkit_numeric::statistics::{mean, median, quantile};
 
 use super::{findings, searched};
-use crate::data::{HISTORY, Panel};
+use crate::data::{Cell, HISTORY, Panel};
 use crate::model::choice::{best, expected_errors};
 use crate::model::methods::Method;
 use crate::model::placebo::{POWER, Placebos};
@@ -17,6 +17,9 @@ use crate::shown;
 /// The dates on which simulated tests start, and the placebo tests on each.
 const STARTS: usize = 5;
 const PLACEBOS_EACH: usize = 20;
+/// What is added to the lift where only one test fits in the periods that are simulated on. It is
+/// for the swings that so short a time cannot show.
+const RESERVE: f64 = 0.08;
 
 /// Simulates tests of each candidate on the last third of the history, and reads them out as a real
 /// one would be.
@@ -24,6 +27,8 @@ const PLACEBOS_EACH: usize = 20;
 /// Writes `geos` (with commas between them), `days`, the `detectable_lift` that the test finds 80%
 /// of the time, the `budget` that would cause such a lift at the `assumed_roas`, the geos'
 /// `kpi_share`, their usual `kpi` in that time, and `is_recommended`. The smallest lift comes first.
+/// With several cells, `geos` reads "a=GEO+GEO,b=GEO+GEO", the lift is one that each cell finds, and
+/// the budget is for all of them.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Power {
@@ -45,18 +50,37 @@ impl Default for Power {
 }
 
 pub(super) struct Design {
-    pub geos: Vec<usize>,
+    /// Each with its part of the budget.
+    pub cells: Vec<(Cell, f64)>,
     pub periods: usize,
     pub detectable_lift: f64,
     /// What the geos usually sell in that time.
     pub kpi: f64,
     pub kpi_share: f64,
     pub budget: f64,
-    /// The lift that each simulated test of this length needed, over its design's detectable lift.
+    /// The lift that each simulated test of this length needed, over that which 80% of them found.
     needed: Vec<f64>,
 }
 
 impl Design {
+    /// As the setting `treated` takes them, with `comma` between the items.
+    pub fn treated(&self, panel: &Panel, comma: &str) -> String {
+        let cell =
+            |(own, _): &(Cell, f64)| format!("{}={}", own.name, panel.names(&own.geos).join("+"));
+        match self.cells.as_slice() {
+            [(only, _)] => panel.names(&only.geos).join(comma),
+            cells => Vec::from_iter(cells.iter().map(cell)).join(comma),
+        }
+    }
+
+    /// Of all its cells.
+    pub fn geos(&self) -> Vec<usize> {
+        self.cells
+            .iter()
+            .flat_map(|own| own.0.geos.clone())
+            .collect()
+    }
+
     /// The share of simulated tests that find `lift`.
     pub fn power(&self, lift: f64) -> f64 {
         mean(
@@ -92,19 +116,35 @@ impl Power {
         )
     }
 
-    fn designs(&self, panel: &Panel, splits: &[Split], periods: usize) -> Result<Vec<Design>> {
-        let rehearsals = rehearse(panel, splits, periods)?;
+    fn designs(
+        &self,
+        panel: &Panel,
+        candidates: &[Vec<Cell>],
+        periods: usize,
+    ) -> Result<Vec<Design>> {
+        let splits: Vec<Split> = candidates
+            .iter()
+            .flat_map(|cells| cells.iter().map(|cell| cell.split(cells, panel.geos.len())))
+            .collect();
+        let rehearsals = rehearse(panel, &splits, periods)?;
         // One set has too few tests to tell its luck from its worth. So sets differ only by how
         // closely they are followed, and the lift that this takes is learnt from all their tests.
-        let misfits = rehearsals
+        let misfits: Vec<f64> = rehearsals
             .iter()
-            .map(|own| mean(own.iter().map(|test| test.misfit)));
+            .map(|own| mean(own.iter().map(|test| test.misfit)))
+            .collect();
         let ratios = rehearsals
             .iter()
             .flatten()
             .map(|test| (test.detectable / test.misfit).ln());
         let ratio = mean(ratios).exp();
-        let claims: Vec<f64> = misfits.map(|misfit| ratio * misfit).collect();
+        // The best of a size is partly lucky too, so it is moved halfway to the middle one.
+        let sized = || splits.iter().map(|own| own.treated.len()).zip(&misfits);
+        let claim = |(size, misfit): (usize, &f64)| {
+            let middle = median(sized().filter(|own| own.0 == size).map(|own| *own.1));
+            ratio * (misfit * misfit.max(middle)).sqrt()
+        };
+        let claims: Vec<f64> = sized().map(claim).collect();
         // An error counts both ways, as a cut is tested like a raise.
         let mut needed = Vec::new();
         for (tests, claim) in rehearsals.iter().zip(&claims) {
@@ -112,26 +152,35 @@ impl Power {
                 [-1.0, 1.0].map(|side| (test.margin + side * test.error) / claim)
             }));
         }
-        let factor = quantile(needed.iter().copied(), POWER).max(1.0);
+        let found_at = quantile(needed.iter().copied(), POWER);
+        let simulated = panel.test.start - searched(panel.test.start);
+        let factor = found_at.max(1.0) * (1.0 + RESERVE * periods as f64 / simulated as f64);
         let lately = panel.test.start - periods..panel.test.start;
         let all = panel.total(&Vec::from_iter(0..panel.geos.len()), lately.clone());
-        let design = |(split, claim): (&Split, f64)| {
-            let kpi = panel.total(&split.treated, lately.clone());
+        let mut claims = claims.into_iter();
+        let design = |cells: &Vec<Cell>| {
+            let lift = factor * claims.by_ref().take(cells.len()).fold(0.0, f64::max);
+            let sold = |cell: &Cell| panel.total(&cell.geos, lately.clone());
+            let (kpi, budget) = (cells.iter().map(sold).sum(), |kpi: f64| {
+                lift * kpi / self.assumed_roas
+            });
             Design {
-                geos: split.treated.clone(),
+                cells: cells
+                    .iter()
+                    .map(|own| (own.clone(), budget(sold(own))))
+                    .collect(),
                 periods,
-                detectable_lift: factor * claim,
+                detectable_lift: lift,
                 kpi,
                 kpi_share: kpi / all,
-                budget: factor * claim * kpi / self.assumed_roas,
-                needed: needed.iter().map(|own| own / factor).collect(),
+                budget: budget(kpi),
+                needed: needed.iter().map(|own| own / found_at).collect(),
             }
         };
-        Ok(splits
+        Ok(candidates
             .iter()
-            .zip(claims)
             .map(design)
-            .filter(|own| own.budget > 0.0)
+            .filter(|own| own.cells.iter().all(|cell| cell.1 > 0.0))
             .collect())
     }
 
@@ -159,10 +208,11 @@ fn rehearse(panel: &Panel, splits: &[Split], periods: usize) -> Result<Vec<Vec<R
             let method = best(errors);
             let fit = window.fit(Method::all(split)[method], split);
             let level = panel.level(&split.treated, start..start + periods);
-            let uncertainty = placebos.uncertainty(method, &fit, start);
+            let uncertainty = placebos.uncertainty(method, split, &fit);
+            let widening = placebos.reading(method, split, &fit).deviation / fit.deviation;
             Ok((level > 0.0).then(|| Rehearsal {
                 error: fit.effect / level,
-                misfit: fit.misfit / level,
+                misfit: widening * fit.misfit / level,
                 margin: uncertainty.margin() / level,
                 detectable: uncertainty.detectable() / level,
             }))
@@ -175,38 +225,45 @@ fn rehearse(panel: &Panel, splits: &[Split], periods: usize) -> Result<Vec<Vec<R
     Ok(rehearsals)
 }
 
-/// The candidates of each length, the smallest sets first.
-fn candidates(panel: &Panel, rows: &DataFrame) -> Result<BTreeMap<usize, Vec<Split>>> {
+/// The candidates of each length, each as its cells, the smallest first.
+fn candidates(panel: &Panel, rows: &DataFrame) -> Result<BTreeMap<usize, Vec<Vec<Cell>>>> {
     let longest = panel.test.start - searched(panel.test.start);
-    let (lists, lengths) = (
-        rows.column("geos")?.list()?,
+    let misfit = || {
+        Error::failed("a candidate does not fit the history").fix(format!(
+            "give each some of the history's geos, and from 1 to {longest} `periods`"
+        ))
+    };
+    let (lists, cells) = (rows.column("geos")?.list()?, frame::texts(rows, "cell")?);
+    let (numbers, lengths) = (
+        frame::floats(rows, "design")?,
         frame::floats(rows, "periods")?,
     );
-    let candidate = |row: usize| {
+    let read = |row: usize| {
         let names = lists.get_as_series(row)?;
         let place =
             |name: Option<&str>| panel.geos.iter().position(|own| Some(own.as_str()) == name);
         let mut geos: Vec<usize> = names.str().ok()?.iter().map(place).collect::<Option<_>>()?;
         geos.extend((geos.is_empty() && panel.geos.len() == 1).then_some(0));
-        let untreated = (0..panel.geos.len())
-            .filter(|geo| panel.cells.iter().all(|cell| !cell.geos.contains(geo)));
-        let (split, length) = (Split::among(geos, untreated), lengths[row]? as usize);
-        let is_sound =
-            !split.treated.is_empty() && (!split.controls.is_empty() || panel.geos.len() == 1);
-        (is_sound && (1..=longest).contains(&length)).then_some((length, split))
+        let (name, length) = (cells[row]?.to_owned(), lengths[row]? as usize);
+        let is_sound = !geos.is_empty() && (1..=longest).contains(&length);
+        is_sound.then_some(((length, numbers[row]? as i64), Cell { name, geos }))
     };
-    let mut by_length = BTreeMap::<usize, Vec<Split>>::new();
+    let mut designs = BTreeMap::<(usize, i64), Vec<Cell>>::new();
     for row in 0..rows.height() {
-        let (length, split) = candidate(row).ok_or_else(|| {
-            Error::failed("a candidate does not fit the history").fix(format!(
-                "give each some of the history's geos, and from 1 to {longest} `periods`"
-            ))
-        })?;
-        by_length.entry(length).or_default().push(split);
+        let (design, cell) = read(row).ok_or_else(misfit)?;
+        designs.entry(design).or_default().push(cell);
     }
-    by_length
-        .values_mut()
-        .for_each(|splits| splits.sort_by_key(|own| (own.treated.len(), own.treated.clone())));
+    let mut by_length = BTreeMap::<usize, Vec<Vec<Cell>>>::new();
+    for ((length, _), mut cells) in designs {
+        if panel.geos.len() > 1 && cells[0].split(&cells, panel.geos.len()).controls.is_empty() {
+            return Err(misfit());
+        }
+        cells.sort_by(|a, b| a.name.cmp(&b.name));
+        by_length.entry(length).or_default().push(cells);
+    }
+    for designs in by_length.values_mut() {
+        designs.sort_by_key(|cells| cells[0].geos.len());
+    }
     Ok(by_length)
 }
 
@@ -232,15 +289,20 @@ impl Stage for Power {
         if !(0.0..=1.0).contains(&self.target_lift) {
             return Err(Error::not_a_share("target_lift"));
         }
-        let fields = vec![Field::any("geos"), Field::new("periods", FieldType::Number)];
+        let fields = vec![
+            Field::new("design", FieldType::Number),
+            Field::new("cell", FieldType::Text),
+            Field::any("geos"),
+            Field::new("periods", FieldType::Number),
+        ];
         Ok(vec![Panel::input(), Input::of("candidates", fields)])
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
         let panel = Panel::read(inputs)?;
         let mut designs = Vec::new();
-        for (periods, splits) in candidates(&panel, &inputs.get("candidates")?.into_rows()?)? {
-            designs.extend(self.designs(&panel, &splits, periods)?);
+        for (periods, own) in candidates(&panel, &inputs.get("candidates")?.into_rows()?)? {
+            designs.extend(self.designs(&panel, &own, periods)?);
         }
         if designs.is_empty() && !panel.geos.is_empty() {
             return Err(Error::failed(
@@ -259,10 +321,7 @@ impl Stage for Power {
         let column =
             |name, value: fn(&Design) -> f64| frame::float_column(name, designs.iter().map(value));
         let table = DataFrame::new_infer_height(vec![
-            frame::text_column(
-                "geos",
-                designs.iter().map(|own| panel.names(&own.geos).join(",")),
-            ),
+            frame::text_column("geos", designs.iter().map(|own| own.treated(&panel, ","))),
             frame::integer_column("days", designs.iter().map(days)),
             column("detectable_lift", |own| own.detectable_lift),
             column("budget", |own| own.budget),

@@ -9,7 +9,7 @@ use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::searched;
-use crate::data::{HISTORY, Names, Panel};
+use crate::data::{Cell, HISTORY, Names, Panel, UNNAMED};
 use crate::model::methods::Method;
 use crate::model::window::{Split, Window};
 use crate::shown;
@@ -21,24 +21,27 @@ const DRAWN: usize = 100;
 const ROUNDS: usize = 2;
 const CHANGES: usize = 40;
 const KEPT: usize = 4;
-/// The largest share of the KPI that a set may have, where a smaller one can be found.
+/// The largest share of the KPI that the cells may have, where a smaller one can be found.
 const MAX_SHARE: f64 = 0.5;
+const MAX_CELLS: usize = 10;
 
 /// Searches the first two thirds of the history for sets of geos that the other geos follow
-/// closely. Where the history has treated geos already, those are the only sets.
+/// closely. Where the history has treated geos already, those are the only design.
 ///
-/// Writes `geos`, the test's length in `periods`, and as `noise` the usual change in their gap from
-/// one period to the next, as a share of their KPI.
+/// Writes a row for each `design` and `cell`: its `geos`, the test's length in `periods`, and as
+/// `noise` the usual change in their gap from one period to the next, as a share of their KPI.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Search {
-    /// How many geos to treat, such as [2, 5]. Unset, up to four sizes, from two geos to a fifth of
+    /// How many treatments to test side by side, each in geos of its own. Unset, one.
+    cells: Option<usize>,
+    /// How many geos a cell has, such as [2, 5]. Unset, up to four sizes, from two geos to a fifth of
     /// them.
     sizes: Vec<usize>,
     /// How long to test, such as ["14d", "28d"]. Unset, up to three lengths. None can be over a
     /// third of the history.
     lengths: Vec<Span>,
-    /// Geos that every set must have.
+    /// Geos that must be treated. They go in the first cell.
     required: Vec<String>,
     /// Geos that are never treated, but serve as controls.
     control_only: Vec<String>,
@@ -50,6 +53,10 @@ impl Search {
     /// From the table of [`History`](crate::History).
     pub fn find(&self, history: impl IntoFrame) -> Result<DataFrame> {
         shown::run(self, [("input", history.into_plan())])
+    }
+
+    fn cells(&self) -> usize {
+        self.cells.unwrap_or(1)
     }
 
     /// In periods.
@@ -97,26 +104,30 @@ impl Search {
     }
 
     fn sizes(&self, geos: usize, required: usize, free: usize) -> Result<BTreeSet<usize>> {
-        let (least, most) = (required.max(1), (required + free).min(geos - 1));
+        let (least, most) = (
+            required.max(1),
+            (required + free).min(geos - 1) / self.cells(),
+        );
         if most < least {
             return Err(Error::usage(
-                "`required` and `control_only` leave no geo to treat, or none as a control",
+                "`cells`, `required` and `control_only` leave too few geos to treat, or none as a control",
             )
-            .fix("name fewer geos in them"));
+            .fix("ask for fewer cells, or name fewer geos"));
         }
         if let Some(size) = self
             .sizes
             .iter()
             .find(|size| !(least..=most).contains(size))
         {
-            return Err(
-                Error::usage(format!("a set cannot have {}", words::counted(size, "geo")))
-                    .fix(format!("give sizes from {least} to {most}"))
-                    .about("sizes"),
-            );
+            return Err(Error::usage(format!(
+                "a cell cannot have {}",
+                words::counted(size, "geo")
+            ))
+            .fix(format!("give sizes from {least} to {most}"))
+            .about("sizes"));
         }
         let usual = [2, (geos / 20).max(3), (geos / 10).max(4), geos / 5]
-            .map(|size| size.max(2).min(geos / 3).clamp(least, most));
+            .map(|size| size.max(2).min(geos / 3 / self.cells()).clamp(least, most));
         Ok(if self.sizes.is_empty() {
             &usual[..]
         } else {
@@ -127,8 +138,8 @@ impl Search {
         .collect())
     }
 
-    /// The sets that were tried, by size.
-    fn tried(&self, panel: &Panel, judge: &Judge) -> Result<Vec<Tried>> {
+    /// The best designs of each size, and how many sets were tried.
+    fn designs(&self, panel: &Panel, judge: &Judge) -> Result<(Vec<Vec<Found>>, usize)> {
         let names = Names(panel.geos.iter().map(String::as_str).collect());
         let (required, barred) = (
             names.all("required", &self.required)?,
@@ -146,40 +157,88 @@ impl Search {
             .filter(|geo| !required.contains(geo) && !barred.contains(geo))
             .collect();
         let mut random = Xoshiro256PlusPlus::seed_from_u64(self.seed);
-        let mut by_size = Vec::new();
+        let (mut designs, mut count) = (Vec::new(), 0);
         for size in self.sizes(panel.geos.len(), required.len(), free.len())? {
-            let mut tried = Tried::new();
-            for round in 0..=ROUNDS {
-                let leaders = judge.best(&tried);
-                let draw = |_| {
-                    let mut set = leaders
-                        .choose(&mut random)
-                        .map_or(required.clone(), |own| own.0.clone());
-                    let changed = set[random.gen_range(0..set.len().max(1))..]
-                        .first()
-                        .copied();
-                    set.retain(|geo| Some(*geo) != changed || required.contains(geo));
-                    let others: Vec<usize> = free
-                        .iter()
-                        .copied()
-                        .filter(|geo| !set.contains(geo))
-                        .collect();
-                    set.extend(others.choose_multiple(&mut random, size - set.len()));
-                    set.sort_unstable();
-                    set
+            // Each cell takes the best set that the earlier ones left, and the last one the best few.
+            let mut earlier: Vec<Found> = Vec::new();
+            for cell in 0..self.cells() {
+                let is_left = |geo: &usize| earlier.iter().all(|own| !own.cell.geos.contains(geo));
+                let pool = Pool {
+                    geos: (0..panel.geos.len()).filter(is_left).collect(),
+                    required: required.iter().copied().filter(is_left).collect(),
+                    free: free.iter().copied().filter(is_left).collect(),
                 };
-                let mut sets: BTreeSet<Vec<usize>> = (0..if round == 0 { DRAWN } else { CHANGES })
-                    .map(draw)
-                    .collect();
-                sets.retain(|set| !tried.contains_key(set));
-                tried.extend(side_by_side(sets, |set| {
-                    let noise = judge.noise(&Split::among(set.clone(), 0..panel.geos.len()));
-                    Ok((set, noise))
-                })?);
+                let tried = pool.search(size, judge, &mut random)?;
+                count += tried.len();
+                let name = match self.cells() {
+                    1 => UNNAMED.into(),
+                    _ => char::from(b'a' + cell as u8).to_string(),
+                };
+                let mut best = judge.best(&tried).into_iter().map(|(geos, noise)| Found {
+                    cell: Cell {
+                        name: name.clone(),
+                        geos,
+                    },
+                    noise,
+                });
+                if cell + 1 < self.cells() {
+                    earlier.extend(best.next());
+                } else {
+                    designs.extend(best.map(|last| [earlier.clone(), vec![last]].concat()));
+                }
             }
-            by_size.push(tried);
         }
-        Ok(by_size)
+        Ok((designs, count))
+    }
+}
+
+/// One cell of a design.
+#[derive(Clone)]
+struct Found {
+    cell: Cell,
+    noise: f64,
+}
+
+/// The geos from which a cell and its controls are taken.
+struct Pool {
+    geos: Vec<usize>,
+    required: Vec<usize>,
+    /// The others that may be treated.
+    free: Vec<usize>,
+}
+
+impl Pool {
+    fn search(&self, size: usize, judge: &Judge, random: &mut impl Rng) -> Result<Tried> {
+        let mut tried = Tried::new();
+        for round in 0..=ROUNDS {
+            let leaders = judge.best(&tried);
+            let draw = |_| {
+                let mut set = leaders
+                    .choose(random)
+                    .map_or(&self.required, |own| &own.0)
+                    .clone();
+                let changed = set.choose(random).copied();
+                set.retain(|geo| Some(*geo) != changed || self.required.contains(geo));
+                let others: Vec<usize> = self
+                    .free
+                    .iter()
+                    .copied()
+                    .filter(|geo| !set.contains(geo))
+                    .collect();
+                set.extend(others.choose_multiple(random, size - set.len()));
+                set.sort_unstable();
+                set
+            };
+            let mut sets: BTreeSet<Vec<usize>> = (0..if round == 0 { DRAWN } else { CHANGES })
+                .map(draw)
+                .collect();
+            sets.retain(|set| !tried.contains_key(set));
+            tried.extend(side_by_side(sets, |set| {
+                let noise = judge.noise(&Split::among(set.clone(), self.geos.iter().copied()));
+                Ok((set, noise))
+            })?);
+        }
+        Ok(tried)
     }
 }
 
@@ -189,6 +248,8 @@ type Tried = BTreeMap<Vec<usize>, f64>;
 struct Judge<'a> {
     panel: &'a Panel,
     window: Window<'a>,
+    /// The largest share of the KPI for one cell.
+    share: f64,
 }
 
 impl Judge<'_> {
@@ -214,7 +275,7 @@ impl Judge<'_> {
     /// The sets with the least noise.
     fn best(&self, tried: &Tried) -> Vec<(Vec<usize>, f64)> {
         let sold = |geos: &[usize]| self.panel.total(geos, 0..self.window.before);
-        let most = MAX_SHARE * sold(&Vec::from_iter(0..self.panel.geos.len()));
+        let most = self.share * sold(&Vec::from_iter(0..self.panel.geos.len()));
         let usable = tried.iter().filter(|own| own.1.is_finite());
         let mut sets: Vec<_> = usable
             .map(|(set, &noise)| (sold(set) > most, noise, set))
@@ -228,7 +289,7 @@ impl Judge<'_> {
 }
 
 /// The `best` of the `count` sets that were tried.
-fn chart(panel: &Panel, best: &[(Vec<usize>, f64)], count: usize) -> Result<Exhibit> {
+fn chart(panel: &Panel, best: &[&Found], count: usize) -> Result<Exhibit> {
     let read = searched(panel.test.start);
     let caption = format!(
         "Out of {} tried on the first {}. Power is measured on the {} after that, which had no part in the search.",
@@ -237,8 +298,12 @@ fn chart(panel: &Panel, best: &[(Vec<usize>, f64)], count: usize) -> Result<Exhi
         panel.length(panel.test.start - read)
     );
     let rows = DataFrame::new_infer_height(vec![
-        frame::text_column("geos", best.iter().map(|own| panel.place(&own.0))),
-        frame::float_column("noise", best.iter().map(|own| own.1)),
+        frame::text_column(
+            "geos",
+            best.iter()
+                .map(|own| panel.names(&own.cell.geos).join(", ")),
+        ),
+        frame::float_column("noise", best.iter().map(|own| own.noise)),
     ])?;
     Chart::new(Kind::Table, "The sets that the others follow best", caption)
         .column("noise", "Noise in the gap", Format::Percent)
@@ -256,6 +321,13 @@ lengths = ["14d", "21d"]"#;
 
 impl Stage for Search {
     fn inputs(&self) -> Result<Vec<Input>> {
+        if !(1..=MAX_CELLS).contains(&self.cells()) {
+            return Err(
+                Error::usage(format!("`cells` is not from 1 to {MAX_CELLS}"))
+                    .fix("give the number of treatments, without the control")
+                    .about("cells"),
+            );
+        }
         Ok(vec![Panel::input()])
     }
 
@@ -267,31 +339,35 @@ impl Stage for Search {
             let judge = Judge {
                 panel: &panel,
                 window: Window::new(&panel.kpi, searched(panel.test.start) - 1, 1),
+                share: MAX_SHARE / self.cells() as f64,
             };
-            let given = |cell| {
-                Tried::from(
-                    [panel.split(cell)].map(|split| (split.treated.clone(), judge.noise(&split))),
-                )
+            let given = |cell: &Cell| Found {
+                cell: cell.clone(),
+                noise: judge.noise(&panel.split(cell)),
             };
-            let tried = match panel.cells.as_slice() {
-                [] => self.tried(&panel, &judge)?,
-                cells => cells.iter().map(given).collect(),
+            let designs = if panel.cells.is_empty() {
+                let (designs, count) = self.designs(&panel, &judge)?;
+                let mut best: Vec<&Found> = designs.iter().flatten().collect();
+                best.sort_by(|a, b| a.noise.total_cmp(&b.noise));
+                best.dedup_by_key(|own| &own.cell.geos);
+                findings.exhibits.push(chart(&panel, &best, count)?);
+                designs
+            } else {
+                vec![panel.cells.iter().map(given).collect()]
             };
-            let best: Vec<_> = tried.iter().flat_map(|own| judge.best(own)).collect();
-            for length in lengths {
-                rows.extend(
-                    best.iter()
-                        .map(|(set, noise)| (set.clone(), length, *noise)),
-                );
+            let each = lengths
+                .iter()
+                .flat_map(|length| designs.iter().map(move |own| (*length, own)));
+            for ((length, cells), number) in each.zip(1_i64..) {
+                rows.extend(cells.iter().map(|own| (number, own.clone(), length)));
             }
-            findings
-                .exhibits
-                .push(chart(&panel, &best, tried.iter().map(Tried::len).sum())?);
         }
         let table = DataFrame::new_infer_height(vec![
-            shown::list_column("geos", rows.iter().map(|own| panel.names(&own.0))),
-            frame::integer_column("periods", rows.iter().map(|own| own.1 as i64)),
-            frame::float_column("noise", rows.iter().map(|own| own.2)),
+            frame::integer_column("design", rows.iter().map(|own| own.0)),
+            frame::text_column("cell", rows.iter().map(|own| &own.1.cell.name)),
+            shown::list_column("geos", rows.iter().map(|own| panel.names(&own.1.cell.geos))),
+            frame::integer_column("periods", rows.iter().map(|own| own.2 as i64)),
+            frame::float_column("noise", rows.iter().map(|own| own.1.noise)),
         ])?;
         Ok(Outcome::new(table.lazy(), findings))
     }

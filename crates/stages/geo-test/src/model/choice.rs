@@ -54,8 +54,9 @@ pub(crate) fn expected_errors(
                     .iter()
                     .map(|(_, own)| square(own[method]).ln()),
             );
-            for (squares, fits) in squares.iter_mut().zip(&fits) {
-                squares[method] += square(Reading::from(&fits[method])) / starts.len() as f64;
+            for ((squares, fits), split) in squares.iter_mut().zip(&fits).zip(splits) {
+                squares[method] +=
+                    square(placebos.reading(method, split, &fits[method])) / starts.len() as f64;
             }
         }
     }

@@ -78,12 +78,6 @@ pub(crate) struct Fit {
 }
 
 impl Fit {
-    /// Whether each of the first `before` gaps is like the last, by a one-sided test at 5%.
-    pub fn is_autocorrelated(&self, before: usize) -> bool {
-        let gaps = &self.gaps[..before];
-        dot(gaps, &gaps[1..]) * (before as f64).sqrt() > 1.645 * dot(gaps, gaps)
-    }
-
     /// The deviation of the mean gap in the test's first `periods`.
     pub fn deviation_over(&self, periods: usize) -> f64 {
         self.noise.deviation(&self.baseline, periods)

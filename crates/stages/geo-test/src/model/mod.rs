@@ -5,4 +5,5 @@ pub(crate) mod methods;
 mod noise;
 pub(crate) mod placebo;
 mod simplex;
+mod usual;
 pub(crate) mod window;

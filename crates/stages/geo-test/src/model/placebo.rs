@@ -9,7 +9,8 @@ use rand::seq::SliceRandom;
 use rand_xoshiro::Xoshiro256PlusPlus;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
-use super::methods::Fit;
+use super::methods::{Fit, Method};
+use super::usual::Usual;
 use super::window::{Split, Window};
 
 /// The chance that an interval holds the truth.
@@ -22,10 +23,13 @@ const OWN_WEIGHT: f64 = 3.0;
 /// The degrees of freedom of a gap's history, and of a single series', which has seasons in it.
 const OWN_FREEDOM: f64 = 14.0;
 const UNCONTROLLED_FREEDOM: f64 = 5.0;
+/// What a placebo adds to those. It is under 1, since the placebos share their days and controls.
+const PLACEBO_FREEDOM: f64 = 0.3;
+/// Placebos miss the shocks that only treated geos have. So the variance grows by this much of the
+/// treated geos' share of all geos.
+const UNSEEN: f64 = 1.0 / 3.0;
 /// No placebo counts as more than this many times the median, so that one geo cannot decide.
-const MAX_SCORE: f64 = 8.0;
-/// The fewest geos in a large group.
-const LARGE_GROUP: usize = 10;
+const MAX_SCORE: f64 = 5.0;
 
 /// What one method made of one set of geos.
 #[derive(Clone, Copy)]
@@ -49,20 +53,21 @@ impl From<&Fit> for Reading {
     }
 }
 
-pub(crate) struct Placebos {
+pub(crate) struct Placebos<'a> {
+    window: &'a Window<'a>,
+    /// The geos in each set, and what is usual for such a set by each method.
+    size: usize,
+    usual: Vec<Option<Usual>>,
     /// Each set of geos, with a reading by each method.
     pub tests: Vec<(Split, Vec<Reading>)>,
     /// How many of them count as independent.
     independent: f64,
-    is_controlled: bool,
-    /// The treated geos are many, and the controls too few for placebos of their number.
-    has_large_groups: bool,
 }
 
-impl Placebos {
+impl<'a> Placebos<'a> {
     /// At most `most` tests among the controls of `split`, on sets as large as its own where there
     /// are enough geos.
-    pub fn run(window: &Window, split: &Split, most: usize) -> Result<Self> {
+    pub fn run(window: &'a Window<'a>, split: &Split, most: usize) -> Result<Self> {
         let controls = &split.controls;
         let size = split.treated.len().min(controls.len() / 2);
         let mut random = Xoshiro256PlusPlus::seed_from_u64(window.before as u64);
@@ -78,17 +83,30 @@ impl Placebos {
                 }
             }
         }
-        let tests = side_by_side(sets, |set| {
+        let mut tests: Vec<(Split, Vec<Reading>)> = side_by_side(sets, |set| {
             let split = Split::among(set, controls.iter().copied());
             let readings = window.fit_all(&split).iter().map(Reading::from).collect();
             Ok((split, readings))
         })?;
+        let usual = (0..Method::all(split).len()).map(|method| {
+            let point = |(split, own): &(Split, Vec<Reading>)| {
+                (window.level(&split.treated), own[method].deviation)
+            };
+            let usual = Usual::fit(tests.iter().map(point))?;
+            for (split, own) in &mut tests {
+                own[method].deviation *=
+                    usual.widening(window.level(&split.treated), own[method].deviation);
+            }
+            Some(usual)
+        });
+        let usual = usual.collect();
         let independent = tests.len().min(controls.len().saturating_sub(1)) as f64;
         Ok(Self {
             tests,
             independent,
-            is_controlled: !controls.is_empty(),
-            has_large_groups: (LARGE_GROUP..split.treated.len()).contains(&size),
+            window,
+            size,
+            usual,
         })
     }
 
@@ -98,29 +116,36 @@ impl Placebos {
         (OWN_WEIGHT + self.independent * seen) / (OWN_WEIGHT + self.independent)
     }
 
-    /// Of the effect in `fit`, which is by the method in place `method`.
-    pub fn calibrated(&self, method: usize, fit: &Fit) -> Uncertainty {
-        Uncertainty {
-            standard_error: fit.deviation * self.inflation(method),
-            freedom: if self.is_controlled {
-                OWN_FREEDOM + self.independent
-            } else {
-                UNCONTROLLED_FREEDOM
-            },
+    /// `fit`, which is of `split` by the method in place `method`, as the placebos were read.
+    pub fn reading(&self, method: usize, split: &Split, fit: &Fit) -> Reading {
+        let widening = self.usual[method].as_ref().map_or(1.0, |usual| {
+            let at_their_size = (split.treated.len() as f64 / self.size as f64).sqrt();
+            usual.widening(
+                self.window.level(&split.treated),
+                fit.deviation * at_their_size,
+            )
+        });
+        Reading {
+            effect: fit.effect,
+            deviation: fit.deviation * widening,
         }
     }
 
-    /// The same, but for two large groups. Placebos cannot be of their size, and it is for them
-    /// that time-based regression's formula was made. So it stands there if the history
-    /// looks as the formula assumes.
-    pub fn uncertainty(&self, method: usize, fit: &Fit, before: usize) -> Uncertainty {
-        let stands = self.has_large_groups && !fit.is_autocorrelated(before);
-        match fit.formula_error.filter(|_| stands) {
-            Some(standard_error) => Uncertainty {
-                standard_error,
-                freedom: before as f64 - 2.0,
+    /// Of the effect in that same `fit`.
+    pub fn uncertainty(&self, method: usize, split: &Split, fit: &Fit) -> Uncertainty {
+        let (treated, controls) = (split.treated.len(), split.controls.len());
+        let share = match self.tests.len() {
+            0 => 0.0,
+            _ => treated as f64 / (treated + controls) as f64,
+        };
+        Uncertainty {
+            standard_error: self.reading(method, split, fit).deviation
+                * self.inflation(method)
+                * (1.0 + UNSEEN * share).sqrt(),
+            freedom: match controls {
+                0 => UNCONTROLLED_FREEDOM,
+                _ => OWN_FREEDOM + PLACEBO_FREEDOM * self.independent,
             },
-            None => self.calibrated(method, fit),
         }
     }
 }

@@ -47,6 +47,8 @@ pub(crate) struct Window<'a> {
     pub(super) noise: NoiseModel,
     /// Gaps below this are rounding.
     pub(super) resolution: f64,
+    /// Each geo's mean in the history.
+    levels: Vec<f64>,
     /// For each geo, the sum of its changes from one period to the next, and of their squares.
     changes: Vec<(f64, f64)>,
 }
@@ -83,12 +85,17 @@ impl<'a> Window<'a> {
             whole,
             noise: NoiseModel::new(before, &series.weekdays),
             resolution: 1e-10 * mean(histories().flatten().map(|value| value.abs())).max(1e-9),
+            levels: histories().map(|own| mean(own.iter().copied())).collect(),
             changes: histories().map(changes).collect(),
         }
     }
 
     pub fn series(&self, geo: usize) -> &[f64] {
         &self.series.geos[geo][..self.before + self.after]
+    }
+
+    pub(super) fn level(&self, geos: &[usize]) -> f64 {
+        mean(geos.iter().map(|&geo| self.levels[geo]))
     }
 
     pub fn mean_of(&self, geos: &[usize]) -> Vec<f64> {

@@ -8,7 +8,8 @@ use super::choice::{chosen_row, not_chosen};
 use super::{findings, spend};
 use crate::data::{Cell, HISTORY, Panel};
 use crate::model::methods::Fit;
-use crate::model::placebo::{PLACEBOS, Placebos, Uncertainty};
+use crate::model::placebo::{PLACEBOS, Placebos, Reading, Uncertainty};
+use crate::model::window::Split;
 use crate::shown;
 
 /// Runs placebo tests on the control geos, and gives each method's effect a 90% interval.
@@ -16,7 +17,8 @@ use crate::shown;
 /// Writes a row for each `cell` and `method`: `is_chosen`, the `effect` for a treated geo and
 /// period, the `total` with its `lower`, `upper` and `standard_error`, the `lift` as a share of the
 /// counterfactual, a two-sided `p_value`, the change in `spend`, `roas` (total over spend), and the
-/// `detectable_lift` that the test had an 80% chance to find.
+/// `detectable_lift` that the test had an 80% chance to find. Time-based regression also has the
+/// `formula_standard_error` of its paper, which takes the periods as independent.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Effect {
@@ -33,7 +35,8 @@ pub(super) struct ReadOut<'a> {
     pub estimates: Vec<Estimate>,
     /// A place among those.
     pub chosen: usize,
-    pub placebos: Placebos,
+    /// Each set of geos, with a reading by each method.
+    pub placebos: Vec<(Split, Vec<Reading>)>,
 }
 
 /// One method's results, for all the cell's geos and periods.
@@ -41,6 +44,9 @@ pub(super) struct Estimate {
     pub fit: Fit,
     pub total: f64,
     pub uncertainty: Uncertainty,
+    /// To compare with the placebos' scores.
+    pub score: f64,
+    formula_error: Option<f64>,
     counterfactual: f64,
 }
 
@@ -94,9 +100,9 @@ impl Effect {
             );
             let estimate = |(method, fit): (usize, Fit)| Estimate {
                 total: fit.effect * count,
-                uncertainty: placebos
-                    .uncertainty(method, &fit, window.before)
-                    .times(count),
+                uncertainty: placebos.uncertainty(method, &split, &fit).times(count),
+                score: placebos.reading(method, &split, &fit).score(),
+                formula_error: fit.formula_error.map(|own| own * count),
                 counterfactual: observed - fit.effect * count,
                 fit,
             };
@@ -118,7 +124,7 @@ impl Effect {
                 spend: given.or_else(|| spend::change(panel, &split)),
                 chosen: chosen.ok_or_else(|| not_chosen(&cell.name))?,
                 estimates,
-                placebos,
+                placebos: placebos.tests,
             })
         };
         panel.cells.iter().zip(given).map(read).collect()
@@ -183,13 +189,14 @@ fn table(read_outs: &[ReadOut]) -> Result<DataFrame> {
         frame::float_column("spend", rows().map(|own| own.0.spend)),
         frame::float_column("roas", rows().map(|own| Some(own.1.total / own.0.spend?))),
         column("detectable_lift", Estimate::detectable_lift),
+        column("formula_standard_error", |own| own.formula_error),
     ])?)
 }
 
 fn placebo_table(panel: &Panel, read_outs: &[ReadOut]) -> Result<DataFrame> {
     let mut rows = Vec::new();
     for own in read_outs {
-        for (split, readings) in &own.placebos.tests {
+        for (split, readings) in &own.placebos {
             rows.extend(
                 own.estimates
                     .iter()

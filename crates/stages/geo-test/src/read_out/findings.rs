@@ -30,7 +30,7 @@ pub(super) fn describe(
             told.title("The method").replace(": ", " for "),
             told.best.fit.method.label().to_lowercase()
         ));
-        findings.actions.extend(told.action());
+        findings.actions.extend(told.actions());
         findings.absorb(Findings {
             warnings: told.warnings(),
             ..Findings::default()
@@ -63,10 +63,24 @@ pub(super) fn describe(
             };
             points.extend(lifts_up_to(largest).filter_map(point));
         }
-        let caption = "How often a test like this one gives an interval without zero, for each lift that might be true.";
-        findings.exhibits.push(power_chart(caption, &points)?);
+        let caption = "For each lift that might be true, how often a test like this one tells it from none. The dotted line is 80%.";
+        findings.exhibits.push(power_chart(
+            "The chance of finding a lift",
+            caption,
+            &points,
+        )?);
     }
     Ok(findings)
+}
+
+/// What must hold for spend with this return to pay.
+fn break_even(roas: f64) -> String {
+    let worth = format!("a unit of the KPI earns you over {}", figure(1.0 / roas));
+    if roas > 1.0 {
+        format!("{worth} (for revenue, a margin of {})", percent(1.0 / roas))
+    } else {
+        worth
+    }
 }
 
 struct Told<'a> {
@@ -99,11 +113,11 @@ impl Told<'_> {
         let [lower, upper] = best.interval();
         if !best.is_clear() {
             return format!(
-                "The test was too weak to tell what it did in {place} {when}. It could have found a change of {} or more, and the truth may be anywhere from {} to {}. The best estimate is {}.",
+                "The test was too weak to tell what it did in {place} {when}. It could have found a change of {} or more. The best estimate is {}, and the 90% interval runs from {} to {}.",
                 self.size(best.uncertainty.detectable()),
+                self.size(best.total),
                 self.size(lower),
-                self.size(upper),
-                self.size(best.total)
+                self.size(upper)
             );
         }
         let what = match (self.own.is_controlled, best.total > 0.0) {
@@ -150,22 +164,37 @@ impl Told<'_> {
         })
     }
 
-    fn action(&self) -> Option<String> {
-        Some(match (self.panel.is_running(), self.best.is_clear(), self.roas()) {
-            (true, ..) => "Let the test run to its end before you decide.".into(),
-            (_, false, _) => format!(
-                "Do not take this as proof that the spend does nothing. To find a change under {}, test again with a larger change in spend, or for longer; a run without `start` designs that test.",
-                self.size(self.best.uncertainty.detectable())
-            ),
-            _ if !self.own.is_controlled => "Confirm this with a test in some geos before you move a large budget.".into(),
-            (.., Some([_, lower, _])) if lower > 0.0 => format!(
-                "{} pays, even at the low end of the interval, if a unit of the KPI earns you more than {}. Set that against your margin.",
-                self.panel.titled("The spend", self.own.cell).replace(": ", " in "),
-                figure(1.0 / lower)
-            ),
-            (.., Some(_)) => "The KPI moved against the spend. Check the treated geos, the dates and the sign of the spend, and what else happened there.".into(),
-            (.., None) => "Set `spend_change` to what the test added or withheld, to get its return.".into(),
-        })
+    fn actions(&self) -> Vec<String> {
+        let spend = self
+            .panel
+            .titled("The spend", self.own.cell)
+            .replace(": ", " in ");
+        match (self.panel.is_running(), self.best.is_clear(), self.roas()) {
+            (true, ..) => vec!["Let the test run to its end before you decide.".into()],
+            (_, false, roas) => {
+                // A test that finds nothing can still rule a good return out.
+                let most = roas.map(|own| own[2]).filter(|upper| *upper > 0.0 && self.own.is_controlled);
+                let bound = most.map(|upper| {
+                    format!(
+                        "{spend} returned {} at most, so it can pay only if {}.",
+                        figure(upper),
+                        break_even(upper)
+                    )
+                });
+                let again = format!(
+                    "Do not take this as proof that the spend does nothing. If a change under {} matters to you, test again with a larger change in spend, or for longer.",
+                    self.size(self.best.uncertainty.detectable())
+                );
+                [again].into_iter().chain(bound).collect()
+            }
+            _ if !self.own.is_controlled => vec!["Confirm this with a test in some geos before you move a large budget.".into()],
+            (.., Some([_, lower, upper])) if lower > 0.0 => vec![
+                format!("{spend} pays, even at the low end of the interval, if {}.", break_even(lower)),
+                format!("{spend} loses money, even at the high end, unless {}.", break_even(upper)),
+            ],
+            (.., Some(_)) => vec!["The KPI moved against the spend. Check the treated geos, the dates and the sign of the spend, and what else happened there.".into()],
+            (.., None) => vec!["Set `spend_change` to what the test added or withheld, to get its return.".into()],
+        }
     }
 
     fn warnings(&self) -> Vec<String> {
@@ -183,7 +212,7 @@ impl Told<'_> {
                 "This compares before with after, and has no control. Whatever else changed at the same time, such as the season, a holiday, prices or a rival, is counted as the effect, and the interval does not allow for it.",
             ),
             (
-                own.is_controlled && own.placebos.tests.len() < FEW_PLACEBOS,
+                own.is_controlled && own.placebos.len() < FEW_PLACEBOS,
                 "There are too few control geos for placebo tests to check the interval, which rests on the treated geos' own history.",
             ),
             (
@@ -199,25 +228,10 @@ impl Told<'_> {
                 "The methods disagree by more than their intervals allow. See whether the counterfactual follows the treated geos before the test.",
             ),
         ];
-        // Only where the paper's formula stands can the two differ.
-        let count = (own.cell.geos.len() * panel.measured().len()) as f64;
-        let margin = own
-            .placebos
-            .calibrated(own.chosen, &self.best.fit)
-            .times(count)
-            .margin();
-        let wider = (margin > 1.25 * self.best.uncertainty.margin()).then(|| {
-            format!(
-                "The interval is that of time-based regression's own formula, which takes the periods as independent. Allowing for slow swings, the change in the KPI is from {} to {}.",
-                figure(self.best.total - margin),
-                figure(self.best.total + margin)
-            )
-        });
         warnings
             .into_iter()
             .filter(|own| own.0)
             .map(|own| own.1.into())
-            .chain(wider)
             .collect()
     }
 
@@ -243,7 +257,7 @@ impl Told<'_> {
                 continue;
             };
             let caption = if best.is_clear() {
-                "With its 90% interval"
+                "90% interval"
             } else {
                 "The test was too weak to tell this from zero."
             };
@@ -366,8 +380,7 @@ impl Told<'_> {
             frame::float_column("lower", estimates().map(|own| own.interval()[0])),
             frame::float_column("upper", estimates().map(|own| own.interval()[1])),
         ])?;
-        let caption =
-            "Go by the chosen one. Picking another after seeing these makes its interval untrue.";
+        let caption = "Each with its 90% interval. Go by the chosen one, which the test's data had no part in choosing: picking another now would make its interval untrue.";
         let chart = Chart::new(Kind::Bar, self.title("The methods compared"), caption)
             .plot("method", ["total"])
             .column("total", "Change in the KPI", Format::Number);
@@ -378,13 +391,12 @@ impl Told<'_> {
         let scores = self
             .own
             .placebos
-            .tests
             .iter()
             .map(|(_, readings)| ("Placebo", readings[self.own.chosen].score()));
         let real = self
             .own
             .is_controlled
-            .then_some(("The test", self.best.fit.effect / self.best.fit.deviation));
+            .then_some(("The test", self.best.score));
         let mut scores: Vec<(&str, f64)> = scores.chain(real).collect();
         scores.sort_by(|a, b| a.1.total_cmp(&b.1));
         let rows = DataFrame::new_infer_height(vec![
