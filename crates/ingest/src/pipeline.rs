@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
+use marketkit_core::Cancellation;
 use marketkit_core::prelude::*;
 
 use crate::formats::{self, Batch, Pending};
@@ -48,6 +49,7 @@ pub(crate) fn pass<'t>(
     std::thread::scope(|scope| {
         let reading = scope.spawn(|| hand_out(table, &blank, from, queue));
         let written = turns.into_iter().try_for_each(|turn: Turn<'t>| {
+            Cancellation::current().check()?;
             let (kept, rejects) = match turn.recv().map_err(|_| damaged())?? {
                 Ready::Split(batch, skipped) => converter.batch(&*batch, skipped, from)?,
                 Ready::Typed(own, frames) => {

@@ -33,6 +33,8 @@ pub struct Proposal {
     /// For each thing that layouts found the files to be: how many are, and each field of the first
     /// one with its column.
     pub layouts: BTreeMap<String, (usize, Vec<String>)>,
+    /// Reading does more than give each field its column's values, as where it takes refunds off.
+    pub adjusts: bool,
 }
 
 /// What a file is at first sight.
@@ -287,6 +289,7 @@ struct Sight {
     layout: Option<(String, Vec<String>)>,
     /// Its layout also has the amounts in one currency.
     can_convert: bool,
+    adjusts: bool,
     currencies: Vec<String>,
     evidence: Evidence,
 }
@@ -343,6 +346,10 @@ fn look(
         .iter()
         .flat_map(|field| field.placeholders.iter().flatten())
         .filter(|id| !["0", "-1"].contains(&id.as_str()));
+    let adjusts = binding.reading.is_some()
+        || binding.cancellations.is_some()
+        || nobody.clone().next().is_some()
+        || (binding.fields.iter()).any(|field| field.shift != 0 || !field.minus.is_empty());
     remarks.extend(nobody.map(|id| {
         format!(
             "the id {} is many people's, so its rows are anonymous",
@@ -364,6 +371,7 @@ fn look(
         can_convert: layout
             .and_then(|layout| layout.feed(reader.spec))
             .is_some_and(|feed| feed.converted.is_some()),
+        adjusts,
         currencies: tally.currencies.into_keys().collect(),
         evidence,
     }))
@@ -391,8 +399,8 @@ fn survey(
     let (mut first, mut layouts, mut foreign) = (None, BTreeMap::new(), Vec::new());
     let (mut evidence, mut headers): (Vec<(&PathBuf, Evidence)>, BTreeSet<String>) =
         Default::default();
-    let (mut remarks, mut currencies, mut can_convert) =
-        (PlIndexSet::default(), BTreeSet::new(), true);
+    let (mut remarks, mut currencies, mut can_convert, mut adjusts) =
+        (PlIndexSet::default(), BTreeSet::new(), true, false);
     for (file, sight) in files.iter().zip(sights) {
         let Ok(sight) =
             sight.map_err(|title| foreign.push(format!("{} is {title}", file.display())))
@@ -408,6 +416,7 @@ fn survey(
         remarks.extend(sight.remarks);
         currencies.extend(sight.currencies);
         can_convert &= sight.can_convert;
+        adjusts |= sight.adjusts;
     }
     if can_convert
         && !spec.mixed_currencies
@@ -474,5 +483,6 @@ fn survey(
         other_columns,
         remarks: remarks.into_iter().collect(),
         layouts,
+        adjusts,
     })
 }

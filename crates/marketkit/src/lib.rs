@@ -13,9 +13,9 @@
 //! # Features
 //!
 //! Each family has one, named as its module is but with `-` for `_`, and `stages` is all of them.
-//! `runner` builds and runs projects. `cli`, the default, is everything and the command line.
+//! `runner` builds and runs projects. `cli` is everything and the command line, and `binary`, the
+//! default, adds the program.
 
-#![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
 #[cfg(feature = "cli")]

@@ -21,7 +21,9 @@ mod views;
 
 pub use marketkit_core::{Section, Span};
 pub use marketkit_delivery::exports::{FileFormat, replace_file, text, write_file};
-pub use marketkit_exec::{CallOptions, CallResult, call, holds_more_than, machine_memory, work};
+pub use marketkit_exec::{
+    CallOptions, CallResult, call, holds_more_than, machine_memory, program, set_program, work,
+};
 pub use marketkit_remote::{is_remote, refuse_secrets};
 pub use marketkit_sources::{file_mark, is_simulated, sample_remote, settle_remote};
 pub use marketkit_store::{Severity, StepLog};
@@ -33,6 +35,6 @@ pub use marketkit_project::{
     config_schemas, days_between, days_in_window, is_output, job_schema, layouts, project_schema,
     toml_files,
 };
-pub use privacy::start_ledgers_in;
+pub use privacy::{secret_from, start_ledgers_in};
 pub use run::RunOptions;
 pub use time::Backfill;

@@ -334,6 +334,7 @@ pub(crate) fn describe(
         other_columns,
         remarks,
         layouts,
+        ..
     }: &Proposal,
 ) -> Result<Vec<String>> {
     if source.choices.sources[source.name].path.is_none() {

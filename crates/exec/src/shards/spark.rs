@@ -133,13 +133,7 @@ impl Spark {
             answers,
             parallelism: 0,
         };
-        let binary = self
-            .spec
-            .binary
-            .clone()
-            .map_or_else(std::env::current_exe, Ok);
-        let binary =
-            binary.map_err(|error| Error::failed(format!("cannot find this program: {error}")))?;
+        let binary = self.spec.binary.clone().map_or_else(crate::program, Ok)?;
         driver.parallelism = self.ask(
             &mut driver,
             &json!({ "master": self.spec.master, "conf": self.spec.conf, "binary": binary }),

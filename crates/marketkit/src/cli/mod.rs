@@ -24,7 +24,7 @@ use marketkit_runner::{Backfill, Engine, Project, RunOptions, days_between, days
 
 pub use arguments::Arguments;
 pub use describe::parameter_rows;
-pub use memory::exit_out_of_memory;
+pub use memory::OrExit;
 
 use arguments::{Command, Format, Place};
 use output::{print_json, print_sections, print_table, print_text};

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use marketkit_core::{Error, Result, calendar};
+use marketkit_core::{Result, calendar};
 use marketkit_runner::Engine;
 
 use super::terminal::say;
@@ -15,8 +15,7 @@ const MAX_SLEEP: Duration = Duration::from_secs(30);
 /// Calls `schedule --once` at each tick. Each call is a process of its own, so one that crashes or
 /// overruns its time limit takes nothing else with it, and years of runs leave nothing in memory.
 pub(super) fn stay(folder: &Path, open: impl Fn() -> Result<Engine>) -> Result<()> {
-    let program = std::env::current_exe()
-        .map_err(|error| Error::failed(format!("cannot find marketkit's own file: {error}")))?;
+    let program = marketkit_runner::program()?;
     let clock = open()?;
     let mut next = clock.next_due().map(|_| Some(clock.now()))?;
     while let Some(due) = next {

@@ -6,3 +6,4 @@ mod secret;
 
 pub use ledger::start_ledgers_in;
 pub(crate) use secret::own_secret;
+pub use secret::secret_from;

@@ -28,15 +28,18 @@ pub(crate) fn own_secret(root: &Path) -> Result<Secret> {
         );
     }
     let bytes = fs::read(&path).map_err(|error| Error::io("read", &path, error))?;
-    let secret = bytes.split_first_chunk().and_then(|(id, rest)| {
-        Some(Secret {
-            id: u128::from_le_bytes(*id),
-            bytes: rest.try_into().ok()?,
-        })
-    });
-    secret.ok_or_else(|| {
+    secret_from(&bytes).ok_or_else(|| {
         Error::usage(format!("{FILE} is not a key"))
             .fix("restore it, or remove it and send all packages again")
+    })
+}
+
+/// The key in the 48 `bytes` of a project's `keys/secret.key`.
+pub fn secret_from(bytes: &[u8]) -> Option<Secret> {
+    let (id, rest) = bytes.split_first_chunk()?;
+    Some(Secret {
+        id: u128::from_le_bytes(*id),
+        bytes: rest.try_into().ok()?,
     })
 }
 

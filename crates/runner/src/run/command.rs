@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use marketkit_core::{Error, Result, Variable, calendar, words};
+use marketkit_core::{Cancellation, Error, Result, Variable, calendar, words};
 use marketkit_delivery::exports::Servers;
 use marketkit_exec::Variables;
 use marketkit_project::{Job, is_built_in};
@@ -75,6 +75,7 @@ impl Engine {
         let store = self.write_store()?;
         let (mut failures, mut held, mut due) = (Vec::new(), BTreeSet::new(), Vec::new());
         for (job, variables) in jobs.iter().zip(variables) {
+            Cancellation::current().check()?;
             if let Some(leader) = job.after.iter().find(|leader| held.contains(leader)) {
                 self.say(
                     Severity::Warning,

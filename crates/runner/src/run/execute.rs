@@ -151,6 +151,7 @@ impl Run<'_> {
         chosen: &BTreeSet<usize>,
         schemas: &mut Option<BTreeMap<String, Schema>>,
     ) -> Result<Begun> {
+        Cancellation::current().check()?;
         let step = &steps[index];
         if let Some(Ok(computed)) = &self.request.computed
             && step.accumulation == Accumulation::Intervals
@@ -228,7 +229,7 @@ impl Run<'_> {
             rows: None,
         });
         let policy = RetryPolicy::of(self.job, Some(step));
-        let cancellation = if policy.time_limit.is_some() {
+        let cancellation = if policy.time_limit.is_some() || Cancellation::current().is_possible() {
             Cancellation::new()
         } else {
             Cancellation::default()
@@ -264,7 +265,7 @@ impl Run<'_> {
         }
     }
 
-    /// Looks at memory and the time limits, and then waits a moment for a step to end.
+    /// Looks at memory, the time limits and whether the run is to stop, and then waits a moment for a step to end.
     fn watch(
         &self,
         running: &mut BTreeMap<usize, Running>,
@@ -281,6 +282,9 @@ impl Run<'_> {
             });
         }
         for (&index, step) in running {
+            if let Err(error) = Cancellation::current().check() {
+                step.stop(error);
+            }
             if let Some(limit) = step
                 .time_limit
                 .filter(|limit| step.started.elapsed() > limit.duration())
