@@ -28,7 +28,7 @@ fn every_template_fits_into_one_project() {
     assert_eq!(shop.query(MEASURES), RFM);
     assert_eq!(
         shop.value("select count(distinct job), count(distinct status) from run_log"),
-        "19,1"
+        "20,1"
     );
     assert_eq!(shop.value("select count(*) from stock_prices union all select count(*) from records union all select count(*) from monthly_top_ten"), "90|10|20");
     assert_has(

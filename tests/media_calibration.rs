@@ -65,7 +65,7 @@ fn none(name: &str, kind: DataType) -> Expr {
 
 #[test]
 fn a_read_out_finds_its_channel_its_geos_and_its_spend() {
-    let used = "search_spend,true,-4000,1.5,";
+    let used = "search_spend,true,-4000.0,1.5,";
     let by_geo = panel(false);
     assert_has(&outcome(&by_geo, [read_out(vec![])]), &[used]);
     let unnamed = vec![

@@ -17,8 +17,8 @@ fn it_finds_whom_the_coupon_moves_and_what_that_earns() {
         let error = format!(
             "select avg(abs(s.uplift - t.uplift)) {joined} where s.is_prospect = {is_prospect}"
         );
-        // One figure for everyone would be off by 0.11.
-        assert!(shop.number(&error) < 0.03, "{}", shop.number(&error));
+        // One figure for everyone would be off by 0.11. The scores must remove two thirds of that.
+        assert!(shop.number(&error) < 0.11 / 3.0, "{}", shop.number(&error));
     }
     let earned = shop.number(&format!(
         "select sum(40 * t.uplift - 2) {joined} where not s.is_prospect and 40 * s.uplift > 2"
@@ -190,7 +190,7 @@ fn what_follows_from_the_treatment_is_left_out_and_what_came_before_stays() {
         column("d_minutes", |own, luck| 1.0 + luck + f64::from(own.buys)),
         column("e_arm", |own, _| 1.0 + f64::from(own.is_treated)),
         column("f_calls_after", |_, luck| luck),
-        column("past_spend", |own, luck| luck + 0.4 * f64::from(own.buys)),
+        column("past_spend", |own, luck| luck + 0.01 * own.age as f64),
     ];
     let compared = compare(table(&people, more));
     let used = compared

@@ -177,7 +177,7 @@ impl TestGroups {
         Ok(Compared {
             people: table,
             prospects: others,
-            checks: Check::table(&checks)?,
+            checks: Check::table(if people.is_empty() { &[] } else { &checks })?,
             findings,
         })
     }
