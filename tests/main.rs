@@ -53,6 +53,7 @@ mod own_templates;
 mod privacy;
 mod private_projects;
 mod public_data;
+mod python_signatures;
 mod recommendations;
 mod reference;
 mod remote;

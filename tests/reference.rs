@@ -7,17 +7,24 @@ use serde_json::Value;
 
 use crate::support::{Sandbox, repository};
 
-fn assert_current(page: &str, title: &str, body: String) {
-    let path = repository().join("book/src/reference").join(page);
-    let text = format!(
-        "<!-- Generated: UPDATE_BOOK=1 cargo test --workspace reference -->\n# {title}\n{body}"
-    );
+/// `file` starts from the repository.
+pub fn assert_generated(file: &str, text: &str) {
+    let path = repository().join(file);
     if std::env::var_os("UPDATE_BOOK").is_some() {
-        std::fs::write(&path, &text).unwrap();
+        std::fs::write(&path, text).unwrap();
     }
     assert!(
         std::fs::read_to_string(path).unwrap() == text,
-        "{page} is out of date; its first line says how to update it"
+        "{file} is out of date; its first line says how to update it"
+    );
+}
+
+fn assert_current(page: &str, title: &str, body: String) {
+    assert_generated(
+        &format!("book/src/reference/{page}"),
+        &format!(
+            "<!-- Generated: UPDATE_BOOK=1 cargo test --workspace reference -->\n# {title}\n{body}"
+        ),
     );
 }
 

@@ -2,6 +2,7 @@
 
 mod geo;
 mod packages;
+mod python;
 mod tables;
 mod uplift;
 

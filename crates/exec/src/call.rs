@@ -6,7 +6,7 @@ use marketkit_core::calendar::Interval;
 use marketkit_core::chrono::NaiveDate;
 use marketkit_core::prelude::*;
 use marketkit_core::privacy::Secret;
-use marketkit_core::{Model, StageKind};
+use marketkit_core::{Model, StageKind, StageStep};
 use serde_json::Value;
 
 /// What a call takes in place of a project.
@@ -44,27 +44,16 @@ pub struct CallResult {
 pub fn call<'a>(
     stages: &[StageKind],
     name: &str,
-    mut parameters: Value,
+    parameters: Value,
     frames: impl IntoIterator<Item = (&'a str, impl IntoFrame)>,
     options: &CallOptions,
 ) -> Result<CallResult> {
-    let kind = StageKind::named(stages, name)?;
     let frames: Tables<LazyFrame> = frames
         .into_iter()
         .map(|(name, rows)| (name.into(), rows.into_plan()))
         .collect();
-    let not_a_table = || {
-        Error::usage("the parameters are not a table").fix("give names with their values, or `{}`")
-    };
-    let given = parameters.as_object_mut().ok_or_else(not_a_table)?;
-    for table in kind
-        .tables
-        .iter()
-        .filter(|own| own.is_output || frames.0.contains_key(own.name))
-    {
-        given.entry(table.name).or_insert(table.name.into());
-    }
-    let stage = kind.configure(parameters)?;
+    let kind = StageKind::named(stages, name)?;
+    let stage = configure_call(&kind, parameters, |table| frames.0.contains_key(table))?;
     let inputs = stage.inputs()?;
     let mut tables = read(&inputs, &frames)?;
 
@@ -92,6 +81,22 @@ pub fn call<'a>(
         model: outcome.model.or(context.model),
         findings: outcome.findings,
     })
+}
+
+/// The step that [`call`] runs, where it `has_frame`s of some names.
+pub fn configure_call(
+    kind: &StageKind,
+    mut parameters: Value,
+    has_frame: impl Fn(&str) -> bool,
+) -> Result<StageStep> {
+    let not_a_table = || {
+        Error::usage("the parameters are not a table").fix("give names with their values, or `{}`")
+    };
+    let given = parameters.as_object_mut().ok_or_else(not_a_table)?;
+    for table in (kind.tables.iter()).filter(|own| own.is_output || has_frame(own.name)) {
+        given.entry(table.name).or_insert(table.name.into());
+    }
+    kind.configure(parameters)
 }
 
 /// The frames, which must be just those that the stage reads, with the fields that it needs.

@@ -16,7 +16,7 @@ mod task;
 mod view;
 pub mod writes;
 
-pub use call::{CallOptions, CallResult, call};
+pub use call::{CallOptions, CallResult, call, configure_call};
 pub use catalogue::{Catalogue, Rows};
 pub use memory::{Memory, holds_more_than, machine_memory};
 pub use plan::{Accumulation, StepPlan, Variables, WriteMode, Writing, filled};

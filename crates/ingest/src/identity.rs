@@ -33,11 +33,23 @@ pub(crate) fn frequent(ids: &StringChunked) -> impl Iterator<Item = String> {
         .map(|(id, _)| id.to_owned())
 }
 
-fn is_filler(id: &str) -> bool {
+pub(crate) fn is_filler(id: &str) -> bool {
     id.len() > 3
         && ["0-", "9-"]
             .iter()
             .any(|digits| id.chars().all(|c| digits.contains(c)))
+}
+
+/// The columns of people's details beside the ids in `column`, each with whether it holds names.
+pub(crate) fn details(table: &Table, column: usize) -> Vec<(usize, bool)> {
+    let detail = |other: usize| {
+        let words = table.words(other);
+        let is_name = words.has_any("name") && !words.is_within("name");
+        let is_detail =
+            other != column && words.is_within(OWN_DETAILS) && (words.has_any(DETAILS) || is_name);
+        is_detail.then_some((other, !words.has_any(DETAILS)))
+    };
+    (0..table.header.len()).filter_map(detail).collect()
 }
 
 #[derive(Default)]
@@ -51,26 +63,16 @@ struct Holder {
 pub(crate) struct Holders<'a> {
     table: &'a Table,
     column: usize,
-    /// The columns of people's details, each with whether it holds names.
     details: Vec<(usize, bool)>,
     holders: PlHashMap<String, Holder>,
 }
 
 impl<'a> Holders<'a> {
     pub fn new(table: &'a Table, column: usize) -> Self {
-        let detail = |other: usize| {
-            let words = table.words(other);
-            let is_name = words.has_any("name") && !words.is_within("name");
-            let is_detail = other != column
-                && words.is_within(OWN_DETAILS)
-                && (words.has_any(DETAILS) || is_name);
-            is_detail.then_some((other, !words.has_any(DETAILS)))
-        };
-        let details = (0..table.header.len()).filter_map(detail).collect();
         let mut own = Self {
             table,
             column,
-            details,
+            details: details(table, column),
             holders: PlHashMap::default(),
         };
         own.note(&*table.sample, table.sampled_rows(), |_| true);

@@ -28,6 +28,7 @@ mod table;
 mod tally;
 mod totals;
 mod typing;
+mod unchanged;
 mod unmapped;
 mod vendor;
 mod wording;
@@ -45,6 +46,7 @@ pub use spec::{
     DateOrder, DecimalMark, FieldSpec, IfEmpty, Overlap, Overwritten, SourceSpec,
     check_reject_share,
 };
+pub use table::SAMPLE_ROWS;
 pub use tally::{Count, Tally};
 pub use typing::rejects_schema;
 pub use vendor::{Layout, Layouts};

@@ -14,6 +14,7 @@ use crate::formats::Dialect;
 use crate::matching::{Matcher, SourceKind, no_column_to_map};
 use crate::names::normal;
 use crate::table::Table;
+use crate::unchanged::{self, Nobody};
 use crate::unmapped::unmapped;
 use crate::vendor::Recognised;
 use crate::{FieldSpec, Layouts, Overlap, Reader, SourceSpec};
@@ -33,8 +34,9 @@ pub struct Proposal {
     /// For each thing that layouts found the files to be: how many are, and each field of the first
     /// one with its column.
     pub layouts: BTreeMap<String, (usize, Vec<String>)>,
-    /// Reading does more than give each field its column's values, as where it takes refunds off.
-    pub adjusts: bool,
+    /// For the first file. `None` if reading does more than look at each cell, as where it takes
+    /// refunds off.
+    pub(crate) nobody: Option<Nobody>,
 }
 
 /// What a file is at first sight.
@@ -289,7 +291,7 @@ struct Sight {
     layout: Option<(String, Vec<String>)>,
     /// Its layout also has the amounts in one currency.
     can_convert: bool,
-    adjusts: bool,
+    nobody: Option<Nobody>,
     currencies: Vec<String>,
     evidence: Evidence,
 }
@@ -346,10 +348,6 @@ fn look(
         .iter()
         .flat_map(|field| field.placeholders.iter().flatten())
         .filter(|id| !["0", "-1"].contains(&id.as_str()));
-    let adjusts = binding.reading.is_some()
-        || binding.cancellations.is_some()
-        || nobody.clone().next().is_some()
-        || (binding.fields.iter()).any(|field| field.shift != 0 || !field.minus.is_empty());
     remarks.extend(nobody.map(|id| {
         format!(
             "the id {} is many people's, so its rows are anonymous",
@@ -371,7 +369,7 @@ fn look(
         can_convert: layout
             .and_then(|layout| layout.feed(reader.spec))
             .is_some_and(|feed| feed.converted.is_some()),
-        adjusts,
+        nobody: unchanged::nobody(table, &binding),
         currencies: tally.currencies.into_keys().collect(),
         evidence,
     }))
@@ -399,8 +397,8 @@ fn survey(
     let (mut first, mut layouts, mut foreign) = (None, BTreeMap::new(), Vec::new());
     let (mut evidence, mut headers): (Vec<(&PathBuf, Evidence)>, BTreeSet<String>) =
         Default::default();
-    let (mut remarks, mut currencies, mut can_convert, mut adjusts) =
-        (PlIndexSet::default(), BTreeSet::new(), true, false);
+    let (mut remarks, mut currencies, mut can_convert) =
+        (PlIndexSet::default(), BTreeSet::new(), true);
     for (file, sight) in files.iter().zip(sights) {
         let Ok(sight) =
             sight.map_err(|title| foreign.push(format!("{} is {title}", file.display())))
@@ -410,13 +408,12 @@ fn survey(
         if let Some((title, columns)) = sight.layout {
             layouts.entry(title).or_insert((0, columns)).0 += 1;
         }
-        first.get_or_insert((sight.dialect, sight.other_columns));
+        first.get_or_insert((sight.dialect, sight.other_columns, sight.nobody));
         evidence.push((file, sight.evidence));
         headers.extend(sight.header);
         remarks.extend(sight.remarks);
         currencies.extend(sight.currencies);
         can_convert &= sight.can_convert;
-        adjusts |= sight.adjusts;
     }
     if can_convert
         && !spec.mixed_currencies
@@ -430,7 +427,7 @@ fn survey(
             words::printable(&words::list(&currencies))
         ));
     }
-    let Some((dialect, other_columns)) = first else {
+    let Some((dialect, other_columns, nobody)) = first else {
         return Err(Error::usage(format!(
             "{}, which cannot feed `{}`",
             words::short_list(foreign, 3),
@@ -483,6 +480,6 @@ fn survey(
         other_columns,
         remarks: remarks.into_iter().collect(),
         layouts,
-        adjusts,
+        nobody,
     })
 }

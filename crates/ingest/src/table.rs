@@ -14,7 +14,7 @@ use crate::names::normal;
 use crate::wording::Words;
 
 /// The rows from which columns are matched and formats first guessed.
-const SAMPLE_ROWS: usize = 10_000;
+pub const SAMPLE_ROWS: usize = 10_000;
 const MAX_ROWS_ABOVE_HEADER: usize = 100;
 
 pub(crate) struct Table {

@@ -22,7 +22,8 @@ mod views;
 pub use marketkit_core::{Section, Span};
 pub use marketkit_delivery::exports::{FileFormat, replace_file, text, write_file};
 pub use marketkit_exec::{
-    CallOptions, CallResult, call, holds_more_than, machine_memory, program, set_program, work,
+    CallOptions, CallResult, call, configure_call, holds_more_than, machine_memory, program,
+    set_program, work,
 };
 pub use marketkit_remote::{is_remote, refuse_secrets};
 pub use marketkit_sources::{file_mark, is_simulated, sample_remote, settle_remote};

@@ -19,8 +19,7 @@ pub(crate) struct Draft {
 impl Draft {
     pub fn new() -> Result<Self> {
         Ok(Self {
-            scratch: TempDir::new()
-                .map_err(|error| Error::io("write in", &std::env::temp_dir(), error))?,
+            scratch: crate::reading::scratch()?,
             new_files: Vec::new(),
         })
     }

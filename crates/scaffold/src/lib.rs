@@ -1,8 +1,11 @@
-//! Templates to projects: `marketkit new`, `add`, `set`, `save` and `suggest`.
+//! Templates to projects: `marketkit new`, `add`, `set`, `save` and `suggest`. Also the
+//! templates' kinds of source, for a program that only reads.
 
 mod add;
 mod consent;
 mod draft;
+mod ensure;
+mod frames;
 mod loan;
 mod merge;
 mod new;
@@ -10,6 +13,7 @@ mod origin;
 mod outside;
 mod parts;
 mod questions;
+mod reading;
 mod rename;
 mod render;
 mod rust;
@@ -28,9 +32,11 @@ use chrono::{DateTime, Utc};
 use marketkit_core::StageKind;
 
 pub use add::add;
+pub use ensure::ensure;
 pub use new::new;
 pub use origin::follow_fields;
 pub use questions::Ask;
+pub use reading::{Reading, scratch, write_frame};
 pub use save::save;
 pub use schemas::write_schemas;
 pub use set::set;
@@ -40,6 +46,7 @@ pub use suggest::{Suggestions, suggest};
 pub use template::{Template, TemplateSource, templates};
 
 /// What the user asked for.
+#[derive(Clone)]
 pub struct Request {
     /// A built-in one's name, a folder or a git URL.
     pub template: String,

@@ -265,6 +265,12 @@ pub(crate) fn value_of(name: &str, text: &str, default: Option<&Value>) -> Value
     };
     let items = text.split(',').map(str::trim);
     match (default, name) {
+        // A program's list, whose items may have commas.
+        (Some(Value::Array(_)), _) | (None, "mail_to" | "skip")
+            if let Ok(list @ Value::Array(_)) = serde_json::from_str(text) =>
+        {
+            list
+        }
         (Some(Value::Array(_)), _) | (None, "mail_to") => {
             items.filter(|item| !item.is_empty()).map(typed).collect()
         }

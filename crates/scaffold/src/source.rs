@@ -207,15 +207,7 @@ pub(crate) fn locate(base: &Path, folder: &Path, path: &str) -> Result<String> {
     if is_remote(path) {
         return Ok(path.into());
     }
-    // Most shells leave `~` alone after an equals sign.
-    let home = path
-        .strip_prefix("~/")
-        .zip(std::env::home_dir())
-        .map(|(rest, home)| home.join(rest));
-    let (full, folder) = (
-        absolute(&home.unwrap_or_else(|| base.join(path)))?,
-        absolute(folder)?,
-    );
+    let (full, folder) = (whole_path(base, path)?, absolute(folder)?);
     let inside = full
         .strip_prefix(&folder)
         .ok()
@@ -229,6 +221,16 @@ pub(crate) fn locate(base: &Path, folder: &Path, path: &str) -> Result<String> {
         .to_str()
         .ok_or_else(not_text)?
         .into())
+}
+
+/// The user's `path`, which starts from `base`, as an absolute one.
+pub(crate) fn whole_path(base: &Path, path: &str) -> Result<PathBuf> {
+    // Most shells leave `~` alone after an equals sign.
+    let home = path
+        .strip_prefix("~/")
+        .zip(std::env::home_dir())
+        .map(|(rest, home)| home.join(rest));
+    absolute(&home.unwrap_or_else(|| base.join(path)))
 }
 
 /// Without `..`, but with links kept, since a link such as `latest.csv` may be pointed elsewhere

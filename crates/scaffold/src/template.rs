@@ -132,7 +132,7 @@ fn built_in_names() -> impl Iterator<Item = &'static str> {
 impl Template {
     /// A built-in template by its name, or else the one in a folder from `base` on, or at a git
     /// URL.
-    pub(crate) fn find(name: &str, base: &Path) -> Result<Self> {
+    pub fn find(name: &str, base: &Path) -> Result<Self> {
         if built_in_names().any(|known| known == name) {
             return Self::built_in(name);
         }
@@ -325,26 +325,9 @@ impl Template {
 impl TemplateSource {
     pub(crate) fn kind(&self) -> Result<SourceKind> {
         let path = format!("kinds/{}.toml", self.kind);
-        let mut kind = kind_table(
-            &path,
-            self.own_kind
-                .as_deref()
-                .map_or_else(|| text(&format!("_sources/{}.toml", self.kind)), Ok)?,
-        )?;
-        kind.entry("name").or_insert(self.kind.as_str().into());
-        let kind: SourceKind = kind.try_into().map_err(|error| unreadable(&path, error))?;
-        let named = kind.one_of.iter().flatten().chain(
-            kind.fields
-                .values()
-                .flat_map(|hints| hints.product_of.iter().flatten()),
-        );
-        match named
-            .into_iter()
-            .find(|field| !kind.fields.contains_key(*field))
-        {
-            Some(field) => Err(unreadable(&path, format!("there is no field `{field}`"))),
-            None => Ok(kind),
-        }
+        let built_in = || text(&format!("_sources/{}.toml", self.kind));
+        let text = self.own_kind.as_deref().map_or_else(built_in, Ok)?;
+        kind_of(&self.kind, kind_table(&path, text)?)
     }
 
     /// Such as `customer_id, order_id?, amount (or quantity and unit_price)`.
@@ -363,6 +346,19 @@ impl TemplateSource {
                 format!("{name}{}{product}", if hints.optional { "?" } else { "" })
             });
         Ok(shown.collect::<Vec<_>>().join(", "))
+    }
+}
+
+/// The kind of source that `table` describes, from the file of this `name`.
+pub(crate) fn kind_of(name: &str, mut table: toml::Table) -> Result<SourceKind> {
+    let path = format!("kinds/{name}.toml");
+    table.entry("name").or_insert(name.into());
+    let kind: SourceKind = table.try_into().map_err(|error| unreadable(&path, error))?;
+    let factors = (kind.fields.values()).flat_map(|hints| hints.product_of.iter().flatten());
+    let mut named = kind.one_of.iter().flatten().chain(factors);
+    match named.find(|field| !kind.fields.contains_key(*field)) {
+        Some(field) => Err(unreadable(&path, format!("there is no field `{field}`"))),
+        None => Ok(kind),
     }
 }
 

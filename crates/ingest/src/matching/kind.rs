@@ -7,7 +7,7 @@ use crate::wording::{Wording, Words};
 use crate::{IfEmpty, SourceSpec, languages};
 
 /// What a kind of source, such as orders, holds and how its columns can be recognised.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SourceKind {
     /// What layouts call it, if not by its file's name.

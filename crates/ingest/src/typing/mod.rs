@@ -1,7 +1,7 @@
 //! Batches of cells to typed frames, rejects and a tally of both.
 
-mod quick;
-mod values;
+pub(crate) mod quick;
+pub(crate) mod values;
 
 use std::collections::BTreeMap;
 

@@ -14,30 +14,48 @@ use crate::formats::Plain;
 
 const SECOND: i64 = 1_000_000;
 
-/// Ids, or else any text. Missing values are null.
-pub(crate) fn texts(column: &Plain, rows: usize, are_ids: bool) -> Option<StringChunked> {
-    let is_final = |text: &str| match text.as_bytes() {
-        [start @ .., last] if are_ids => {
-            last.is_ascii_digit() && start.iter().all(u8::is_ascii_alphanumeric)
+/// Whether the bytes alone show that an id, or else any text, is stored as it is.
+fn is_final(text: &str, is_id: bool) -> bool {
+    // No word for a missing id ends in a digit, or is as long as a UUID.
+    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_".contains(byte);
+    match text.as_bytes() {
+        bytes @ [.., last] if is_id => {
+            (last.is_ascii_digit() || bytes.len() >= 32) && bytes.iter().all(is_plain)
         }
         bytes => {
             bytes.first().is_some_and(u8::is_ascii_graphic)
                 && bytes.last().is_some_and(u8::is_ascii_graphic)
         }
-    };
+    }
+}
+
+/// What is stored for `cell`, which may be nothing. `None` if it is a reject.
+fn stored<'a>(cell: &'a Cell, is_id: bool) -> Option<Option<Cow<'a, str>>> {
+    Some(match is_id {
+        true if cell.is_missing() || id::is_placeholder(cell) => None,
+        true => Some(id::read(cell).ok()?),
+        false => (*cell != Cell::Empty).then(|| cell.to_text()),
+    })
+}
+
+/// Whether an id, or else any text, is stored as it is.
+pub(crate) fn is_unchanged(text: &str, is_id: bool) -> bool {
+    is_final(text, is_id)
+        || stored(&Cell::text(text), is_id)
+            .flatten()
+            .is_some_and(|own| own == text)
+}
+
+/// Ids, or else any text. Missing values are null.
+pub(crate) fn texts(column: &Plain, rows: usize, are_ids: bool) -> Option<StringChunked> {
+    let is_final = |text: &str| is_final(text, are_ids);
     let mut texts = StringChunkedBuilder::new("".into(), rows);
     let add = |text: &str| {
         if is_final(text) {
             texts.append_value(text);
-            return Some(());
+        } else {
+            texts.append_option(stored(&Cell::text(text), are_ids)?);
         }
-        let cell = Cell::text(text);
-        let value: Option<Cow<str>> = match are_ids {
-            true if cell.is_missing() || id::is_placeholder(&cell) => None,
-            true => Some(id::read(&cell).ok()?),
-            false => (cell != Cell::Empty).then(|| cell.to_text()),
-        };
-        texts.append_option(value);
         Some(())
     };
     match column {

@@ -16,7 +16,7 @@ use crate::identity;
 use crate::{DateOrder, IfEmpty};
 
 /// Earlier event times are placeholders such as 1900-01-01 or 1970-01-01.
-const EARLIEST_EVENT: i64 = 2 * calendar::DAY;
+pub(crate) const EARLIEST_EVENT: i64 = 2 * calendar::DAY;
 
 pub(super) enum Values {
     Text(StringChunked),

@@ -25,6 +25,7 @@ use marketkit_runner::{Backfill, Engine, Project, RunOptions, days_between, days
 pub use arguments::Arguments;
 pub use describe::parameter_rows;
 pub use memory::OrExit;
+pub use query::answer;
 
 use arguments::{Command, Format, Place};
 use output::{print_json, print_sections, print_table, print_text};
@@ -289,14 +290,15 @@ fn clock_setting(timezone: Tz) -> Result<Option<i64>> {
         .transpose()
 }
 
-fn now() -> Result<DateTime<chrono::Utc>> {
+/// The time on the system's clock, or on that which `MARKETKIT_NOW` sets.
+pub fn now() -> Result<DateTime<chrono::Utc>> {
     Ok(clock_setting(Tz::UTC)?
         .and_then(DateTime::from_timestamp_micros)
         .unwrap_or_else(chrono::Utc::now))
 }
 
 /// `customer` as `customer_id`.
-fn id_column(kind: &str) -> String {
+pub fn id_column(kind: &str) -> String {
     format!("{}_id", kind.to_lowercase().trim_end_matches("_id"))
 }
 

@@ -33,18 +33,7 @@ pub(super) fn run(query: &Query, folder: &Path, stages: Stages) -> Result<()> {
         Project::empty(folder, stages)?
     })?;
 
-    let mut files = Vec::new();
-    let rows = match &statement {
-        Statement::ShowTables => engine.table_list()?,
-        Statement::Select(sql) => frame::collect(plan(&engine, sql, query, &mut files)?)?,
-        Statement::Describe(sql) => {
-            let schema = frame::schema_of(&plan(&engine, sql, query, &mut files)?)?;
-            DataFrame::new_infer_height(vec![
-                frame::text_column("column_name", schema.iter_names()),
-                frame::text_column("column_type", schema.iter_values().map(type_name)),
-            ])?
-        }
-    };
+    let (rows, files) = answer(&engine, &query.sql, &query.set)?;
     match (&query.output, as_text(format)) {
         (Some(path), _) => {
             engine.check_output(path, &files)?;
@@ -64,19 +53,39 @@ pub(super) fn run(query: &Query, folder: &Path, stages: Stages) -> Result<()> {
     Ok(())
 }
 
-/// Adds the files that it reads to `files`.
-fn plan(engine: &Engine, sql: &Sql, query: &Query, files: &mut Vec<PathBuf>) -> Result<LazyFrame> {
-    let (mut tables, context) = engine.tables(sql.tables())?;
-    for (key, path) in sql.files() {
-        let spec = marketkit_scaffold::reading_settings(&engine.file_spec(path)?, &query.set)?;
-        let (rows, read) = engine
-            .read_files(&spec)
-            .map_err(marketkit_scaffold::as_flags)?;
-        tables.0.insert(key.into(), rows);
-        files.extend(read);
-    }
-    sql.plan(&tables, &context)
-        .map_err(|error| in_query(&query.sql, error))
+/// The result of the statement `text`, and the files that it read with these `settings`, each as
+/// `KEY=VALUE`.
+pub fn answer(
+    engine: &Engine,
+    text: &str,
+    settings: &[String],
+) -> Result<(DataFrame, Vec<PathBuf>)> {
+    let mut files = Vec::new();
+    let mut plan = |sql: &Sql| {
+        let (mut tables, context) = engine.tables(sql.tables())?;
+        for (key, path) in sql.files() {
+            let spec = marketkit_scaffold::reading_settings(&engine.file_spec(path)?, settings)?;
+            let (rows, read) = engine
+                .read_files(&spec)
+                .map_err(marketkit_scaffold::as_flags)?;
+            tables.0.insert(key.into(), rows);
+            files.extend(read);
+        }
+        sql.plan(&tables, &context)
+            .map_err(|error| in_query(text, error))
+    };
+    let rows = match Statement::parse(text).map_err(|error| in_query(text, error))? {
+        Statement::ShowTables => engine.table_list()?,
+        Statement::Select(sql) => frame::collect(plan(&sql)?)?,
+        Statement::Describe(sql) => {
+            let schema = frame::schema_of(&plan(&sql)?)?;
+            DataFrame::new_infer_height(vec![
+                frame::text_column("column_name", schema.iter_names()),
+                frame::text_column("column_type", schema.iter_values().map(type_name)),
+            ])?
+        }
+    };
+    Ok((rows, files))
 }
 
 fn format(query: &Query) -> Result<ResultFormat> {

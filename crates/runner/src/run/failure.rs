@@ -1,6 +1,6 @@
 //! A failed run: nothing is published, and what explains it or saves work next time is kept.
 
-use marketkit_core::{Error, Result, Variable};
+use marketkit_core::{Cancellation, Error, Result, Variable};
 use marketkit_delivery::alerts::Occasion;
 use marketkit_project::REJECTS;
 use marketkit_store::{Commit, Record, RunStatus, Severity};
@@ -11,6 +11,10 @@ impl Run<'_> {
     /// Records the failure and runs the job's `on_error` steps. The run has failed whatever they
     /// do.
     pub(super) fn fail(&mut self, error: Error) -> Error {
+        // Whoever stops a run needs no alert of it, and no mark on the report.
+        let is_stopped = Cancellation::current().check().is_err();
+        self.request.send_alerts &= !is_stopped;
+        self.request.reports &= !is_stopped;
         let events = std::mem::take(&mut self.commit).events;
         let mut notes = Commit {
             events,
@@ -81,7 +85,7 @@ impl Run<'_> {
     /// The handlers see the published tables, and their own are published on their own.
     fn handle(&mut self, error: &Error) -> Result<()> {
         let handlers = &self.job.handlers;
-        if handlers.is_empty() {
+        if handlers.is_empty() || Cancellation::current().check().is_err() {
             return Ok(());
         }
         (

@@ -419,7 +419,7 @@ fn part_key(table: &str, source: &str) -> String {
 }
 
 /// The project's currency, else the data's. Any second one is an error.
-fn one_currency<'a>(
+pub(super) fn one_currency<'a>(
     setting: Option<&'a str>,
     states: impl Iterator<Item = &'a SourceState>,
 ) -> Result<Option<String>> {

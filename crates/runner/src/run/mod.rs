@@ -10,6 +10,7 @@ mod needs;
 mod publish;
 mod results;
 mod retry;
+mod single_source;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

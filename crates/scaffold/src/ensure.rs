@@ -1,0 +1,110 @@
+//! One request that can be made again, as a notebook's cell is.
+
+use std::collections::BTreeMap;
+
+use marketkit_core::{Error, Result};
+use marketkit_runner::Project;
+use serde::{Deserialize, Serialize};
+
+use crate::draft::{read, write};
+use crate::settings::split;
+use crate::source::locate;
+use crate::{Request, Run, Scaffolded, Template, add, new, set};
+
+/// What was last asked of a template in a project.
+#[derive(Serialize, Deserialize)]
+struct Asked {
+    data: BTreeMap<String, String>,
+    map: BTreeMap<String, String>,
+    set: BTreeMap<String, String>,
+}
+
+/// Has the project hold the template's job with the request's settings: by `new`, by `add`, or where
+/// it was asked before, by `set`. A new project starts from the `defaults`, each as `KEY=VALUE`.
+pub fn ensure(request: &Request, template: &Template, defaults: &[String]) -> Result<Scaffolded> {
+    let pairs = |arguments: &[String]| -> Result<BTreeMap<String, String>> {
+        let pair = |text: &String| {
+            split("a request", text, '=', "KEY=VALUE").map(|own| (own.0.into(), own.1.into()))
+        };
+        arguments.iter().map(pair).collect()
+    };
+    let (folder, name) = (&request.folder, &template.name);
+    let mut asked = Asked {
+        data: pairs(&request.data)?,
+        map: pairs(&request.map)?,
+        set: pairs(&request.set)?,
+    };
+    for path in asked.data.values_mut() {
+        *path = locate(&request.base, folder, path)?;
+    }
+    let record = folder.join(format!(".origins/{name}.asked"));
+    let before = read(&record)
+        .ok()
+        .and_then(|text| serde_json::from_str::<Asked>(&text).ok());
+    let written = match before {
+        _ if !folder.join("marketkit.toml").exists() => new(&Request {
+            set: [defaults, &request.set].concat(),
+            ..request.clone()
+        })?,
+        Some(before) if (&before.data, &before.map) == (&asked.data, &asked.map) => {
+            change(request, template, &before, &asked)?
+        }
+        None if Project::load(folder, request.stages)?
+            .job_names()
+            .all(|job| job != name) =>
+        {
+            add(request)?
+        }
+        _ => {
+            let cause = format!(
+                "{} already has the job `{name}`, made from other data or with another map",
+                folder.display()
+            );
+            return Err(Error::usage(cause)
+                .fix("use another folder, or open that project and run it as it is"));
+        }
+    };
+    write(&record, serde_json::to_string(&asked)?)?;
+    Ok(written)
+}
+
+/// A setting that is no longer asked for goes back to its default.
+fn change(
+    request: &Request,
+    template: &Template,
+    before: &Asked,
+    now: &Asked,
+) -> Result<Scaffolded> {
+    let dropped = before.set.keys().filter(|key| !now.set.contains_key(*key));
+    let changed = (now.set.iter()).filter(|(key, value)| before.set.get(*key) != Some(value));
+    let assignment = |(key, value): (&String, String)| match template.settings.contains_key(key) {
+        true => format!("{}.{key}={value}", template.name),
+        false => format!("{key}={value}"),
+    };
+    // An empty value would empty a list.
+    let default = |key: &String| {
+        let own = template.settings.get(key).map(|own| &own.default);
+        own.filter(|own| own.is_array())
+            .map_or(String::new(), ToString::to_string)
+    };
+    let assignments: Vec<String> = (dropped.map(|key| (key, default(key))))
+        .chain(changed.map(|(key, value)| (key, value.clone())))
+        .map(assignment)
+        .collect();
+    Ok(Scaffolded {
+        jobs: vec![template.name.clone()],
+        decisions: match assignments.is_empty() {
+            true => Vec::new(),
+            false => set(&request.folder, &assignments, request.stages)?,
+        },
+        runs: vec![Run {
+            folder: request.folder.clone(),
+            job: None,
+            as_of: template
+                .sample_as_of
+                .clone()
+                .filter(|_| now.data.is_empty()),
+        }],
+        servers: Vec::new(),
+    })
+}
