@@ -125,6 +125,12 @@ fn reference() {
 }
 
 #[test]
+#[ignore = "needs the Python package, which .ci/packages installs"]
+fn python_package_runs_its_page() {
+    run_page(&repository().join("book/src/guides/python.md"), true);
+}
+
+#[test]
 #[ignore = "needs pandas and DuckDB"]
 fn results_are_read_from_python() {
     run_page(&repository().join("book/src/guides/results.md"), true);

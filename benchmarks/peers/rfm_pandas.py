@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import pandas as pd  # type: ignore[import-untyped]
+import pandas as pd
 from clustering import MEASURES, cluster_labels
 
 
