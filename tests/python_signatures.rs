@@ -98,7 +98,10 @@ impl Dicts {
             // A rule holds rules.
             self.0.insert(name.clone(), Vec::new());
             let key = |(key, value): (&String, &Value)| {
-                format!("{key:?}: '{}'", self.type_of(value, root))
+                let own = self.type_of(value, root);
+                // The quotes that ruff would choose.
+                let quote = if own.contains('"') { '\'' } else { '"' };
+                format!("{key:?}: {quote}{own}{quote}")
             };
             let keys = properties(schema).map(key).collect();
             self.0.insert(name.clone(), keys);

@@ -42,7 +42,7 @@ def specify(channels: list[str], controls: list[str]) -> mmm.MMM:
 def main(data: Path, output: Path) -> None:
     features = pd.read_csv(data, parse_dates=["date"])
     kpi = features.pop("y")
-    channels, controls = (list(features.filter(regex=f"^{letter}")) for letter in "xc")
+    channels, controls = (list(features.filter(regex=f"^{letter}").columns) for letter in "xc")
     for control in controls:
         features[control] /= features[control].abs().max()
 

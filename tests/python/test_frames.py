@@ -158,8 +158,8 @@ def test_what_cannot_be_right_is_refused(orders):
 
 def test_read_knows_a_vendors_export(tmp_path):
     report = "Campaign report\nAll time\nDay,Campaign,Currency code,Cost,Impr.,Clicks\n"
-    rows = '2025-03-01,Brand,EUR,"1,000.10",900,40\n2025-03-02,Brand,EUR,0.20,10,1\nTotal: Account,--,EUR,"1,000.30",910,41\n'
-    (tmp_path / "Campaign report.csv").write_text(report + rows)
+    rows = '2025-03-01,Brand,EUR,"1,000.10",900,40\n2025-03-02,Brand,EUR,0.20,10,1\n'
+    (tmp_path / "Campaign report.csv").write_text(report + rows + 'Total: Account,--,EUR,"1,000.30",910,41\n')
     ads = mk.read("Campaign report.csv", "ads")
     assert ads.select("platform", "campaign", "spend").rows() == [
         ("Google Ads", "Brand", 1000.1),

@@ -6,8 +6,6 @@ import pickle
 import signal
 import subprocess
 import sys
-import threading
-import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -90,23 +88,33 @@ def test_a_fork_is_refused_in_place_of_hanging(orders):
     assert os.waitpid(child, 0)[1] == 0
 
 
-def test_long_work_shows_progress_leaves_the_gil_and_stops_on_ctrl_c(capsys):
+INTERRUPTED = """
+import signal, threading, time
+import marketkit as mk
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+ticks = []
+def tick():
+    while True:
+        ticks.append(time.sleep(0.05))
+threading.Thread(target=tick, daemon=True).start()
+shop = mk.Project("shop")
+try:
+    shop.run()
+except KeyboardInterrupt:
+    print(len(ticks) > 10, shop.run(select="media_rows").table("media_rows").height > 0)
+"""
+
+
+def test_long_work_shows_progress_leaves_the_gil_and_stops_on_ctrl_c():
     subprocess.run([sys.executable, "-m", "marketkit", "new", "media-mix", "shop"], check=True)
-    job = Path("shop/jobs/media-mix.toml")
-    job.write_text(job.read_text().replace('stage = "media_mix"\n', 'stage = "media_mix"\nwarmup = 10000\nchains = 16\n'))
-    shop, shown = mk.Project("shop"), []
-
-    def interrupt_once_it_shows():
-        deadline = time.monotonic() + 60
-        while "media_draws" not in "".join(shown) and time.monotonic() < deadline:
-            shown.append(capsys.readouterr().err)
-            time.sleep(0.05)
-        os.kill(os.getpid(), signal.SIGINT)
-
-    threading.Thread(target=interrupt_once_it_shows).start()
-    with pytest.raises(KeyboardInterrupt):
-        shop.run()
-    assert "media_draws" in "".join(shown)
-    assert shop.run(select="media_rows").table("media_rows").height > 0
+    job, step = Path("shop/jobs/media-mix.toml"), 'stage = "media_mix"\n'
+    job.write_text(job.read_text().replace(step, f"{step}warmup = 10000\nchains = 16\n"))
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", INTERRUPTED], **pipes) as child:
+        assert any("media_draws" in line for line in child.stderr)
+        child.send_signal(signal.SIGINT)
+        assert child.communicate()[0] == "True True\n"
+    shop = mk.Project("shop")
     assert shop.query("select status from run_log order by run_id")["status"].to_list() == ["failed", "succeeded"]
     assert "media_draws" not in shop.query("show tables")["name"]

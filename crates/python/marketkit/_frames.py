@@ -92,6 +92,6 @@ def _array(values: Any) -> object:
 
 def to_library(table: _native.Table, library: Library) -> Any:
     if library == "polars":
-        return import_module("polars").from_arrow(table, rechunk=False)
+        return import_module("polars").DataFrame(table)
     rows = import_module("pyarrow").table(table.without_views())
     return rows.to_pandas(date_as_object=False) if library == "pandas" else rows

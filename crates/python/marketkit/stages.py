@@ -95,228 +95,228 @@ __all__ = [
 AudiencesAudience = TypedDict(
     "AudiencesAudience",
     {
-        "name": 'str',
-        "when": 'AudiencesRule',
+        "name": "str",
+        "when": "AudiencesRule",
     },
     total=False,
 )
 AudiencesRule = TypedDict(
     "AudiencesRule",
     {
-        "all": 'Sequence[Any] | None',
-        "any": 'Sequence[Any] | None',
-        "not": 'Any',
-        "column": 'str | None',
-        "min": 'float | str | None',
-        "max": 'float | str | None',
-        "one_of": 'Sequence[Any] | None',
-        "contains": 'Sequence[str] | None',
-        "is_missing": 'bool | None',
-        "did": 'str | None',
-        "at_least": 'int | None',
-        "within": 'str | None',
-        "then_not": 'str | None',
+        "all": "Sequence[Any] | None",
+        "any": "Sequence[Any] | None",
+        "not": "Any",
+        "column": "str | None",
+        "min": "float | str | None",
+        "max": "float | str | None",
+        "one_of": "Sequence[Any] | None",
+        "contains": "Sequence[str] | None",
+        "is_missing": "bool | None",
+        "did": "str | None",
+        "at_least": "int | None",
+        "within": "str | None",
+        "then_not": "str | None",
     },
     total=False,
 )
 BudgetLimits = TypedDict(
     "BudgetLimits",
     {
-        "min": 'float | None',
-        "max": 'float | None',
+        "min": "float | None",
+        "max": "float | None",
     },
     total=False,
 )
 ChannelsChannelRule = TypedDict(
     "ChannelsChannelRule",
     {
-        "channel": 'str',
-        "site": 'str | None',
-        "source": 'str | None',
-        "medium": 'str | None',
-        "campaign": 'str | None',
-        "click_id": 'str | None',
+        "channel": "str",
+        "site": "str | None",
+        "source": "str | None",
+        "medium": "str | None",
+        "campaign": "str | None",
+        "click_id": "str | None",
     },
     total=False,
 )
 FeaturesFeature = TypedDict(
     "FeaturesFeature",
     {
-        "name": 'str',
-        "sum": 'str | None',
-        "per": 'str | None',
-        "days_since_last": 'str | None',
-        "days_since_first": 'str | None',
-        "within": 'str | None',
+        "name": "str",
+        "sum": "str | None",
+        "per": "str | None",
+        "days_since_last": "str | None",
+        "days_since_first": "str | None",
+        "within": "str | None",
     },
     total=False,
 )
 FeaturesLabel = TypedDict(
     "FeaturesLabel",
     {
-        "name": 'str',
-        "any": 'str | None',
-        "none": 'str | None',
+        "name": "str",
+        "any": "str | None",
+        "none": "str | None",
     },
     total=False,
 )
 FuturePlanCommitment = TypedDict(
     "FuturePlanCommitment",
     {
-        "channel": 'str',
-        "spend": 'float',
-        "start": 'str | None',
-        "end": 'str | None',
-        "geos": 'Sequence[str]',
+        "channel": "str",
+        "spend": "float",
+        "start": "str | None",
+        "end": "str | None",
+        "geos": "Sequence[str]",
     },
     total=False,
 )
 FuturePlanLimits = TypedDict(
     "FuturePlanLimits",
     {
-        "min": 'float | None',
-        "max": 'float | None',
+        "min": "float | None",
+        "max": "float | None",
     },
     total=False,
 )
 FuturePlanPriceChange = TypedDict(
     "FuturePlanPriceChange",
     {
-        "channel": 'str',
-        "change": 'float',
-        "start": 'str | None',
-        "end": 'str | None',
-        "geos": 'Sequence[str]',
+        "channel": "str",
+        "change": "float",
+        "start": "str | None",
+        "end": "str | None",
+        "geos": "Sequence[str]",
     },
     total=False,
 )
 MatchPackagesSide = TypedDict(
     "MatchPackagesSide",
     {
-        "company": 'str',
-        "ids": 'str',
-        "attributes": 'str',
+        "company": "str",
+        "ids": "str",
+        "attributes": "str",
     },
     total=False,
 )
 MediaMixLiftTest = TypedDict(
     "MediaMixLiftTest",
     {
-        "channel": 'str',
-        "start": 'str',
-        "end": 'str',
-        "geos": 'Sequence[str]',
-        "spend": 'float | None',
-        "lift": 'float',
-        "standard_error": 'float',
+        "channel": "str",
+        "start": "str",
+        "end": "str",
+        "geos": "Sequence[str]",
+        "spend": "float | None",
+        "lift": "float",
+        "standard_error": "float",
     },
     total=False,
 )
 PointsTrait = TypedDict(
     "PointsTrait",
     {
-        "name": 'str',
-        "when": 'Any',
-        "points": 'float',
+        "name": "str",
+        "when": "Any",
+        "points": "float",
     },
     total=False,
 )
 PointsWorth = TypedDict(
     "PointsWorth",
     {
-        "activity": 'str',
-        "points": 'float',
+        "activity": "str",
+        "points": "float",
     },
     total=False,
 )
 ProfileHighlight = TypedDict(
     "ProfileHighlight",
     {
-        "groups": 'Sequence[str]',
-        "say": 'str',
-        "action": 'str | None',
+        "groups": "Sequence[str]",
+        "say": "str",
+        "action": "str | None",
     },
     total=False,
 )
 ProfileMedian = TypedDict(
     "ProfileMedian",
     {
-        "column": 'str',
-        "label": 'str | None',
+        "column": "str",
+        "label": "str | None",
     },
     total=False,
 )
 RatiosRatio = TypedDict(
     "RatiosRatio",
     {
-        "name": 'str',
-        "of": 'str',
-        "per": 'str',
+        "name": "str",
+        "of": "str",
+        "per": "str",
         "kind": 'Literal["share", "cost", "value"]',
-        "events": 'str | None',
-        "net": 'bool',
-        "label": 'str | None',
+        "events": "str | None",
+        "net": "bool",
+        "label": "str | None",
     },
     total=False,
 )
 ReallocationLimits = TypedDict(
     "ReallocationLimits",
     {
-        "min": 'float | None',
-        "max": 'float | None',
+        "min": "float | None",
+        "max": "float | None",
     },
     total=False,
 )
 RuleCreditWeights = TypedDict(
     "RuleCreditWeights",
     {
-        "positions": 'Sequence[float] | None',
-        "channels": 'Mapping[str, float]',
-        "kinds": 'Mapping[str, float]',
+        "positions": "Sequence[float] | None",
+        "channels": "Mapping[str, float]",
+        "kinds": "Mapping[str, float]",
     },
     total=False,
 )
 ScenariosScenario = TypedDict(
     "ScenariosScenario",
     {
-        "name": 'str',
-        "change": 'Mapping[str, float]',
+        "name": "str",
+        "change": "Mapping[str, float]",
     },
     total=False,
 )
 SegmentationCondition = TypedDict(
     "SegmentationCondition",
     {
-        "min": 'float | None',
-        "max": 'float | None',
-        "one_of": 'Sequence[str] | None',
-        "is": 'bool | None',
+        "min": "float | None",
+        "max": "float | None",
+        "one_of": "Sequence[str] | None",
+        "is": "bool | None",
     },
     total=False,
 )
 SegmentationGrid = TypedDict(
     "SegmentationGrid",
     {
-        "rows": 'str',
-        "columns": 'str',
-        "cells": 'Sequence[Sequence[str]]',
+        "rows": "str",
+        "columns": "str",
+        "cells": "Sequence[Sequence[str]]",
     },
     total=False,
 )
 SegmentationRule = TypedDict(
     "SegmentationRule",
     {
-        "name": 'str',
-        "when": 'Mapping[str, SegmentationCondition]',
+        "name": "str",
+        "when": "Mapping[str, SegmentationCondition]",
     },
     total=False,
 )
 WindowsWindow = TypedDict(
     "WindowsWindow",
     {
-        "channel": 'str | None',
-        "kind": 'str | None',
-        "lookback": 'str',
+        "channel": "str | None",
+        "kind": "str | None",
+        "lookback": "str",
     },
     total=False,
 )

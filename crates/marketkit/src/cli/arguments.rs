@@ -310,8 +310,7 @@ pub(super) enum Command {
     },
     /// Write simulated data with its planted truth
     Simulate {
-        /// ads, attribution, campaigns, journeys, leads, media, orders, pageviews, partners,
-        /// people, prices, records, shop or visits
+        #[arg(help = simulators())]
         kind: String,
         /// The folder to write to
         dir: PathBuf,
@@ -322,6 +321,11 @@ pub(super) enum Command {
         #[arg(long, default_value_t = marketkit_simulate::SAMPLE_SEED)]
         seed: u64,
     },
+}
+
+fn simulators() -> String {
+    let names = marketkit_simulate::SIMULATORS.iter().map(|own| own.name);
+    format!("One of {}", Vec::from_iter(names).join(", "))
 }
 
 #[derive(Args)]
