@@ -1,6 +1,9 @@
 //! Every stage's example as a job, for the Python package to be compared with.
 
+#![cfg(unix)]
+
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 
 use marketkit::core::StageKind;
 use marketkit::core::prelude::*;
@@ -51,10 +54,9 @@ fn run_example(kind: &StageKind, sandbox: &Sandbox, stages: &'static [StageKind]
             job.step(StepBuilder::new(name, "example").set("of", name.as_str()))
         });
     let secret = packages::secret();
-    sandbox.write(
-        &format!("{}/keys/secret.key", kind.name),
-        [&secret.id.to_le_bytes()[..], &secret.bytes].concat(),
-    );
+    let key = format!("{}/keys/secret.key", kind.name);
+    sandbox.write(&key, [&secret.id.to_le_bytes()[..], &secret.bytes].concat());
+    fs::set_permissions(sandbox.path(&key), fs::Permissions::from_mode(0o600)).unwrap();
     let project = ProjectBuilder::new(sandbox.path(kind.name))
         .set("timezone", ZONE.name())
         .job(job);

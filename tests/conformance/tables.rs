@@ -268,7 +268,8 @@ pub fn table(name: &str) -> DataFrame {
             ]
         }
         "ad_channels" | "weekly_orders" => {
-            let days = |name: &str| frame::day_column(name, (0..ROWS as i32).map(|row| row / 2));
+            let days =
+                |name: &str| frame::day_column(name, (0..ROWS as i32).map(|row| 18_200 + row / 2));
             vec![
                 days("period_start"),
                 days("period_end"),
@@ -280,13 +281,7 @@ pub fn table(name: &str) -> DataFrame {
             ]
         }
         "media" => vec![
-            Column::new(
-                "date".into(),
-                chrono::NaiveDate::default()
-                    .iter_days()
-                    .take(ROWS)
-                    .collect::<Vec<_>>(),
-            ),
+            frame::day_column("date", 18_200..18_200 + ROWS as i32),
             amounts("revenue", numbers(90_000, 100_000)),
             amounts("tv_spend", numbers(0, 2_000)),
         ],

@@ -1,6 +1,7 @@
 """Each stage's example on frames of each library, against the tables that its job left in this folder."""
 
 import json
+import keyword
 import sys
 import warnings
 from pathlib import Path
@@ -37,7 +38,7 @@ def compare(stage, example, library):
         return pl.read_parquet(f"{stage}/{name}.parquet")
 
     result = getattr(mk.stages, stage)(
-        **example["parameters"],
+        **{name + "_" * keyword.iskeyword(name): value for name, value in example["parameters"].items()},
         tables={name: LIBRARIES[library](stored(name)) for name in example["inputs"]},
         timezone=example["timezone"],
         as_of=example["as_of"],

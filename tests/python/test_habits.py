@@ -109,7 +109,7 @@ except KeyboardInterrupt:
 def test_long_work_shows_progress_leaves_the_gil_and_stops_on_ctrl_c():
     subprocess.run([sys.executable, "-m", "marketkit", "new", "media-mix", "shop"], check=True)
     job, step = Path("shop/jobs/media-mix.toml"), 'stage = "media_mix"\n'
-    job.write_text(job.read_text().replace(step, f"{step}warmup = 10000\nchains = 16\n"))
+    job.write_text(job.read_text().replace(step, f"{step}draws = 10000\n"))
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", INTERRUPTED], **pipes) as child:
         assert any("media_draws" in line for line in child.stderr)

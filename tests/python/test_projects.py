@@ -91,7 +91,9 @@ def test_a_list_needs_a_yes_and_obeys_opt_outs_whatever_the_type_of_the_ids():
     asked = customers.assign(marketing_consent=[True, True, None])
     gone = pd.DataFrame({"customer_id": [2.0]})
     decided = mk.stages.consent(input=asked, lists=[gone]).table
-    assert decided.loc[decided["is_allowed"], "customer_id"].to_list() == ["1"]
+    assert decided.loc[decided["may_contact"], "customer_id"].to_list() == ["1"]
+    assumed = mk.stages.consent(input=customers.assign(unsubscribed=[False, True, False]), assume_consent=True)
+    assert assumed.table["may_contact"].to_list() == [True, False, True]
 
 
 def test_a_notebook_shows_the_report_with_its_charts_and_without_people():

@@ -19,7 +19,12 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut seconds = Vec::new();
     for _ in 0..7 {
         let (parameters, started) = (serde_json::from_str(parameters)?, Instant::now());
-        marketkit::call(stage, parameters, [("input", &rows)], &CallOptions::default())?;
+        marketkit::call(
+            stage,
+            parameters,
+            [("input", &rows)],
+            &CallOptions::default(),
+        )?;
         seconds.push(started.elapsed().as_secs_f64());
     }
     seconds.sort_by(f64::total_cmp);

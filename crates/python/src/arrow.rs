@@ -2,9 +2,12 @@
 
 use std::ffi::CStr;
 
+use chrono_tz::TZ_VARIANTS;
+use marketkit_core::chrono::{DateTime, Offset};
 use marketkit_core::prelude::*;
 use polars_arrow::array::{Array, PrimitiveArray, StructArray, new_empty_array};
 use polars_arrow::ffi::{ArrowArrayStream, ArrowArrayStreamReader, export_iterator};
+use polars_arrow::temporal_conversions::{parse_offset, timeunit_scale};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
@@ -58,18 +61,40 @@ fn column(field: &ArrowField, mut chunks: Vec<Box<dyn Array>>) -> Result<Column>
     if chunks.is_empty() {
         chunks.push(new_empty_array(field.dtype().clone()));
     }
-    // Polars has no zone for an offset such as +05:30. The moments are the same in UTC.
-    if let ArrowDataType::Timestamp(unit, zone @ Some(_)) = field.dtype()
-        && TimeZone::opt_try_new(zone.clone()).is_err()
+    // Polars has no zone for an offset such as +05:30.
+    if let ArrowDataType::Timestamp(unit, Some(offset)) = field.dtype()
+        && TimeZone::opt_try_new(Some(offset.clone())).is_err()
     {
-        let in_utc = ArrowDataType::Timestamp(*unit, Some("UTC".into()));
-        for chunk in &mut chunks {
-            if let Some(times) = chunk.as_any().downcast_ref::<PrimitiveArray<i64>>() {
-                *chunk = times.clone().to(in_utc.clone()).boxed();
-            }
-        }
+        let times = chunks.iter().filter_map(|own| own.as_any().downcast_ref());
+        let times: Vec<&PrimitiveArray<i64>> = times.collect();
+        let dtype = ArrowDataType::Timestamp(*unit, Some(zone_with(offset, *unit, &times)?.into()));
+        let renamed = |own: &&PrimitiveArray<i64>| (*own).clone().to(dtype.clone()).boxed();
+        chunks = times.iter().map(renamed).collect();
     }
     Ok(Series::try_from((field.name.clone(), chunks))?.into_column())
+}
+
+/// A zone that has this `offset` at all of `times`.
+fn zone_with(
+    offset: &str,
+    unit: ArrowTimeUnit,
+    times: &[&PrimitiveArray<i64>],
+) -> Result<&'static str> {
+    let offset = parse_offset(offset)?;
+    let a_second = timeunit_scale(unit, ArrowTimeUnit::Second) as i64;
+    let fits = |zone: &&Tz| {
+        let mut times = times.iter().flat_map(|own| own.non_null_values_iter());
+        times.all(|time| {
+            DateTime::from_timestamp(time.div_euclid(a_second), 0)
+                .is_some_and(|time| time.with_timezone(*zone).offset().fix() == offset)
+        })
+    };
+    let zone = TZ_VARIANTS.iter().find(fits).map(|zone| zone.name());
+    zone.ok_or_else(|| {
+        Error::usage(format!(
+            "no time zone has the offset {offset} at those times"
+        ))
+    })
 }
 
 /// Rows on their way to Python.

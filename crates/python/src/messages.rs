@@ -9,7 +9,7 @@ use regex::{Captures, Regex};
 const MODULE: &str = "marketkit._errors";
 
 static FLAG: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| {
-    Regex::new(r"--(map|set|data) ('(?:[^']|'\\'')*'|[\w.-]+=(?:[,.]|[^\s,;`]*[^\s,;`.]|))")
+    Regex::new(r"--(map|set|data) ('(?:[^']|'\\'')*'|[\w.-]+=(?:[,.]|[^\s,;`]*[^\s,;`.)]|))")
 });
 
 /// `--set k=5` as `k="5"`, and `--map orders.amount=Total` as `map={"orders.amount": "Total"}`.

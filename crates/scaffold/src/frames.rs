@@ -97,7 +97,8 @@ impl Reading {
             })
         };
         read().map_err(|error| Error {
-            cause: error.cause.replace(&*path, &label),
+            cause: of_frame(&error.cause, &path, &label),
+            fix: error.fix.map(|fix| of_frame(&fix, &path, &label)),
             ..error
         })
     }
@@ -132,7 +133,7 @@ impl Reading {
         let (observer, path, label) = (self.observer.clone(), path.to_owned(), label.to_owned());
         let observer = move |progress: Progress| match progress {
             Progress::Message(severity, text) => {
-                observer(Progress::Message(severity, &text.replace(&path, &label)))
+                observer(Progress::Message(severity, &of_frame(text, &path, &label)))
             }
             other => observer(other),
         };
@@ -161,6 +162,14 @@ impl Reading {
     }
 }
 
+/// A message about the file at `path`, as one about the frame `label` that it was written from.
+fn of_frame(text: &str, path: &str, label: &str) -> String {
+    text.replace(&format!("{path}, line"), &format!("{label}, row"))
+        .replace(path, label)
+        .replace("The file (Parquet)", "The frame")
+        .replace("export the file with it", "add it")
+}
+
 /// The kind of source that has the most of `fields`, and needs no others.
 fn kind_for<'a>(kinds: &'a [SourceKind], fields: &[Field]) -> Option<&'a SourceKind> {
     let has = |kind: &SourceKind, field: &Field| kind.fields.contains_key(&field.name);
@@ -168,14 +177,15 @@ fn kind_for<'a>(kinds: &'a [SourceKind], fields: &[Field]) -> Option<&'a SourceK
         let mut fixed = fields
             .iter()
             .filter(|own| own.required && own.parameter.is_none());
-        let mut needed = kind
-            .fields
-            .iter()
-            .filter(|(_, hints)| !hints.optional)
-            .peekable();
-        fixed.all(|field| has(kind, field))
-            && needed.peek().is_some()
-            && needed.all(|(name, _)| fields.iter().any(|own| own.name == *name))
+        let needed = kind.fields.iter().filter(|(_, hints)| !hints.optional);
+        let needed = Vec::from_iter(needed.map(|(name, _)| name));
+        let read = |name: &String| fields.iter().find(|own| own.name == *name);
+        let has_choice = |names: &Vec<String>| names.iter().all(|name| read(name).is_some());
+        // Vendors' reports are read by their layouts, which need more than a stage's fields.
+        !kind.mixes_vendors
+            && fixed.all(|field| has(kind, field))
+            && (!needed.is_empty() || kind.one_of.iter().any(has_choice))
+            && (needed.iter()).all(|name| read(name).is_some_and(|own| own.required))
     };
     let lacks = |kind: &&SourceKind| fields.iter().filter(|field| !has(kind, field)).count();
     kinds.iter().filter(fits).min_by_key(lacks)
@@ -192,6 +202,8 @@ fn keep_needed(kind: &mut SourceKind, fields: &[Field]) {
             || hints.kind == FieldType::Currency
     });
     kind.one_of.retain(|names| names.iter().all(is_read));
+    // A date alone does not show a row to be an event, which cannot lie in the future.
+    kind.event_time.take_if(|_| fields.len() == 1);
     // A stage counts the rows that lack a value itself.
     for (name, hints) in &mut kind.fields {
         let is_vital = [&whole.event_time, &whole.value]

@@ -92,8 +92,8 @@ impl Consent {
         self
     }
 
-    /// For each `customer_id` of `people`. Contact needs a yes, so without any column of consent
-    /// this is an error.
+    /// For each `customer_id` of `people`, whose own columns count as records. Contact needs a yes,
+    /// so without any column of consent this is an error.
     pub fn decide(&self, people: impl IntoFrame) -> Result<Permissions> {
         self.permissions(people.into_plan(), &self.given, None)
     }
@@ -157,6 +157,9 @@ impl Consent {
         recorded: Option<OptOuts>,
     ) -> Result<Permissions> {
         require_fields(&frame::schema_of(&people)?, &people_fields())?;
+        // A project has taken in the answers in all its sources. Without one, nobody else reads these.
+        let own = (recorded.is_none()).then(|| ("input".into(), people.clone(), Role::Records));
+        let tables = &[tables, own.as_slice()].concat();
         self.check(tables)?;
         let people = &frame::collect(people.filter(col(CUSTOMER).is_not_null()))?;
         let mut evidence = Evidence::new(self.rules()?);
