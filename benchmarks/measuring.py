@@ -19,6 +19,7 @@ class Measured:
     seconds: float
     gigabytes: float
     output: str
+    cpu_seconds: float
 
 
 def measure(*command: str | Path) -> Measured:
@@ -31,14 +32,15 @@ def measure(*command: str | Path) -> Measured:
         code = os.waitstatus_to_exitcode(status)
         ending = f"was killed by signal {-code}" if code < 0 else f"failed with status {code}"
         sys.exit(f"{shlex.join(map(str, command))} {ending}:\n{output}")
-    return Measured(time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9, output)
+    return Measured(time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9, output, usage.ru_utime + usage.ru_stime)
 
 
 def timed(*commands: Command) -> Measured:
     """Processes in turn, as one run. Earlier writes reach the disk first, so that it does not pay for them."""
     os.sync()
     runs = [measure(*command) for command in commands]
-    return Measured(sum(run.seconds for run in runs), peak_gigabytes(runs), "".join(run.output for run in runs))
+    seconds, cpu_seconds = sum(run.seconds for run in runs), sum(run.cpu_seconds for run in runs)
+    return Measured(seconds, peak_gigabytes(runs), "".join(run.output for run in runs), cpu_seconds)
 
 
 def peak_gigabytes(runs: list[Measured]) -> float:

@@ -23,7 +23,9 @@ const OWN_WEIGHT: f64 = 3.0;
 /// The degrees of freedom of a gap's history, and of a single series', which has seasons in it.
 const OWN_FREEDOM: f64 = 14.0;
 const UNCONTROLLED_FREEDOM: f64 = 5.0;
-/// What a placebo adds to those. It is under 1, since the placebos share their days and controls.
+/// What a control adds to a single series'.
+const CONTROL_FREEDOM: f64 = 0.75;
+/// What a placebo adds to a gap's. It is under 1, since the placebos share their days and controls.
 const PLACEBO_FREEDOM: f64 = 0.3;
 /// Placebos miss the shocks that only treated geos have. So the variance grows by this much of the
 /// treated geos' share of all geos.
@@ -142,10 +144,9 @@ impl<'a> Placebos<'a> {
             standard_error: self.reading(method, split, fit).deviation
                 * self.inflation(method)
                 * (1.0 + UNSEEN * share).sqrt(),
-            freedom: match controls {
-                0 => UNCONTROLLED_FREEDOM,
-                _ => OWN_FREEDOM + PLACEBO_FREEDOM * self.independent,
-            },
+            // A few controls take out only part of what a single series has in it.
+            freedom: (OWN_FREEDOM + PLACEBO_FREEDOM * self.independent)
+                .min(UNCONTROLLED_FREEDOM + controls as f64 * CONTROL_FREEDOM),
         }
     }
 }
