@@ -70,7 +70,7 @@ def make_inputs(marketkit: Path, workload: Workload, scale: int, folder: Path) -
 
 def slowest_step(profile: str) -> str:
     steps = [row for row in csv.reader(io.StringIO(profile), delimiter=" ", skipinitialspace=True) if len(row) > 4]
-    shares = [(float(row[2].rstrip("%")), row[0]) for row in steps if row[2].endswith("%")]
+    shares = [(float(row[2].strip("<%")), row[0]) for row in steps if row[2].endswith("%")]
     share, name = max(shares)
     return f"`{name}`, {share:.0f}%"
 
