@@ -423,8 +423,6 @@ fn suggest_names_each_file_and_every_command_that_it_prints_runs() {
             "churn-features",
             "cohorts",
             "cohorts",
-            "media-mix",
-            "media-mix",
             "recommendations",
             "rfm",
             "rfm"

@@ -109,7 +109,21 @@ impl RawForm {
     }
 }
 
+struct Discard;
+
+impl Sink for Discard {
+    fn write(&mut self, _: DataFrame, _: DataFrame) -> Result<()> {
+        Ok(())
+    }
+}
+
 impl Reader<'_> {
+    /// What the whole file holds.
+    pub fn tally(&self, path: &Path) -> Result<Tally> {
+        let loaded = self.load(path, &path.to_string_lossy(), 0, || Ok(Discard))?;
+        Ok(loaded.tally)
+    }
+
     /// The columns that the file would give, judged from its first rows.
     pub fn schema(&self, path: &Path, name: &str) -> Result<Schema> {
         let work = || {
@@ -198,12 +212,6 @@ impl Reader<'_> {
         binding: &mut Binding,
         rows: usize,
     ) -> Result<(Evidence, Tally)> {
-        struct Discard;
-        impl Sink for Discard {
-            fn write(&mut self, _: DataFrame, _: DataFrame) -> Result<()> {
-                Ok(())
-            }
-        }
         let undecided = Decisions::default();
         let first_row = table
             .first_row

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use chrono::NaiveDate;
-use marketkit_core::{Error, Result, Tz, words};
+use marketkit_core::{Error, Result, Tz, calendar, words};
 use marketkit_ingest::{Layouts, Reader, SourceKind, SourceSpec, glance, list_files, propose};
 
 use crate::source::as_flags;
@@ -28,6 +28,8 @@ struct Group {
     layout: Option<(String, String)>,
     /// The kinds of source that they can be, each with the number of its fields that they have.
     fits: BTreeMap<String, usize>,
+    /// How each of those reads them.
+    specs: BTreeMap<String, SourceSpec>,
     /// Why the kind that they come nearest to does not take them.
     refusal: Option<Error>,
 }
@@ -102,6 +104,19 @@ pub fn suggest(base: &Path, given: &Path, today: NaiveDate) -> Result<Suggestion
             {
                 continue;
             }
+            if let Some(days) = template.shared_days.filter(|_| choice.len() > 1) {
+                let span = |(source, groups): &(&str, Vec<usize>)| {
+                    let spans = groups.iter().flat_map(|&group| {
+                        folder.groups[group].spans(&template.sources[*source].kind, &layouts, today)
+                    });
+                    spans.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+                };
+                let spans = choice.iter().map(|own| span(own).unwrap_or_default());
+                let shared = spans.reduce(|a, b| (a.0.max(b.0), a.1.min(b.1)));
+                if shared.is_none_or(|(first, last)| (last - first) / calendar::DAY + 1 < days) {
+                    continue;
+                }
+            }
             let taken = commands
                 .iter()
                 .filter(|words: &&Vec<String>| words[1] == template.name)
@@ -166,6 +181,22 @@ fn reason(refusal: &Error) -> String {
     )
 }
 
+fn reader<'a>(
+    source: &'a str,
+    spec: &'a SourceSpec,
+    layouts: &'a Layouts,
+    today: NaiveDate,
+) -> Reader<'a> {
+    Reader {
+        source,
+        spec,
+        layouts,
+        folder: "",
+        timezone: Tz::UTC,
+        today,
+    }
+}
+
 impl Group {
     fn new(
         files: Vec<PathBuf>,
@@ -180,6 +211,7 @@ impl Group {
                 files,
                 layout,
                 fits: BTreeMap::new(),
+                specs: BTreeMap::new(),
                 refusal: None,
             },
         );
@@ -189,16 +221,8 @@ impl Group {
                 .as_ref()
                 .is_none_or(|(layout, _)| layouts.feeds(layout, &kind.name))
         }) {
-            let reader = Reader {
-                source: name,
-                spec: &spec,
-                layouts,
-                folder: "",
-                timezone: Tz::UTC,
-                today,
-            };
             match propose(
-                reader,
+                reader(name, &spec, layouts, today),
                 kind,
                 &group.files[..group.files.len().min(MAX_TRIED)],
                 &BTreeMap::new(),
@@ -225,6 +249,7 @@ impl Group {
                     let fields = proposal.spec.fields.keys();
                     let found = fields.filter(|own| plain.fields.contains_key(*own)).count();
                     group.fits.insert(name.clone(), most.unwrap_or(found));
+                    group.specs.insert(name.clone(), proposal.spec);
                 }
                 // Columns that are there but ambiguous are worth telling of; missing ones only in a
                 // vendor's export.
@@ -236,6 +261,13 @@ impl Group {
             }
         }
         group
+    }
+
+    /// The first and the last time in each file, as a `kind` that it fits.
+    fn spans(&self, kind: &str, layouts: &Layouts, today: NaiveDate) -> Vec<(i64, i64)> {
+        let reader = reader(kind, &self.specs[kind], layouts, today);
+        let span = |file: &PathBuf| reader.tally(file).ok()?.span;
+        self.files.iter().filter_map(span).collect()
     }
 
     /// A vendor's export is every kind that its layout feeds. Another table is the kinds that find

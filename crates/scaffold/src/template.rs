@@ -34,6 +34,8 @@ pub struct Template {
     /// Sets of sources, of which a project has exactly one. The first is simulated.
     #[serde(default)]
     pub forms: Vec<Vec<String>>,
+    /// A form of several sources is suggested only where their dates share this many days.
+    pub(crate) shared_days: Option<i64>,
     /// Optional sources, of which a project has at least one.
     #[serde(default)]
     pub one_of: Vec<String>,
