@@ -7,27 +7,37 @@ use xxhash_rust::xxh3::xxh3_128;
 /// Arrow keeps a text of up to this many bytes in its view.
 const SHORT: usize = 12;
 
+type Texts = <StringType as PolarsDataType>::Array;
+
 /// A text as one number, which compares and hashes without following a pointer. It holds the length
 /// and then all of a short text, or 96 bits of a long one's hash.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Key(pub u128);
 
 impl Key {
+    /// That of one text.
+    #[inline]
+    pub fn of(text: &str) -> Self {
+        let content = match text.len() {
+            ..=SHORT => lead(text).swap_bytes(),
+            _ => xxh3_128(text.as_bytes()),
+        };
+        Self(content << 32 | text.len() as u128)
+    }
+
     /// One for each of `texts`, which has no null.
     pub fn of_each(texts: &StringChunked) -> Vec<Self> {
         let mut keys = Vec::with_capacity(texts.len());
-        for chunk in texts.downcast_iter() {
-            keys.extend(chunk.views().iter().enumerate().map(|(row, view)| {
-                let hashed =
-                    || xxh3_128(chunk.value(row).as_bytes()) << 32 | u128::from(view.length);
-                Self(if view.is_inline() {
-                    view.as_u128()
-                } else {
-                    hashed()
-                })
-            }));
-        }
+        (texts.downcast_iter()).for_each(|chunk| keys.extend(Self::of_chunk(chunk)));
         keys
+    }
+
+    /// The view of a short text is its key.
+    fn of_chunk(texts: &Texts) -> impl Iterator<Item = Self> {
+        (texts.views().iter().enumerate()).map(|(row, view)| match view.is_inline() {
+            true => Self(view.as_u128()),
+            false => Self::of(texts.value(row)),
+        })
     }
 
     /// The bytes in its text.
@@ -64,85 +74,130 @@ impl Key {
     }
 }
 
-/// The first twelve bytes of each text as a number. Where two differ, they are in the order of
-/// their texts.
+/// The first twelve bytes of a text as a number. Where two differ, they are in the order of their
+/// texts.
+#[inline]
+pub fn lead(text: &str) -> u128 {
+    let (mut bytes, length) = ([0; 16], text.len().min(SHORT));
+    bytes[..length].copy_from_slice(&text.as_bytes()[..length]);
+    u128::from_be_bytes(bytes)
+}
+
+/// The [`lead`] of each text.
 pub fn leads(texts: &StringChunked) -> impl Iterator<Item = u128> {
     texts.downcast_iter().flat_map(|chunk| {
-        chunk.views().iter().enumerate().map(move |(row, view)| {
-            let mut bytes = (view.as_u128() >> 32).to_le_bytes();
-            if !view.is_inline() {
-                bytes[..SHORT].copy_from_slice(&chunk.value(row).as_bytes()[..SHORT]);
-            }
-            u128::from_be_bytes(bytes)
+        (chunk.views().iter().enumerate()).map(|(row, view)| match view.is_inline() {
+            true => (view.as_u128() >> 32).swap_bytes(),
+            false => lead(chunk.value(row)),
         })
     })
 }
 
-/// `rows` in the order of their column `id`, which is text without nulls. Most comparisons need
-/// only [`leads`].
-pub fn sorted_by(rows: DataFrame, id: &str) -> crate::Result<DataFrame> {
-    let ids = rows.column(id)?.str()?.rechunk().into_owned();
-    let texts = ids.downcast_as_array();
-    let mut order: Vec<u128> = leads(&ids)
-        .zip(0_u32..)
-        .map(|(lead, row)| lead | u128::from(row))
-        .collect();
-    let text = |entry: &u128| (texts.value(*entry as u32 as usize), *entry as u32);
-    let compare = |a: &u128, b: &u128| {
+/// The numbers of some texts in the texts' order. Most comparisons need only their `leads`.
+fn in_order<'a>(
+    leads: impl Iterator<Item = u128>,
+    text: impl Fn(u32) -> &'a str + Sync,
+) -> Vec<u32> {
+    let numbered = |(lead, number): (u128, u32)| lead | u128::from(number);
+    let mut entries: Vec<u128> = leads.zip(0..).map(numbered).collect();
+    let whole = |entry: &u128| (text(*entry as u32), *entry as u32);
+    entries.par_sort_unstable_by(|a, b| {
         (a >> 32)
             .cmp(&(b >> 32))
-            .then_with(|| text(a).cmp(&text(b)))
-    };
-    if order.is_sorted_by(|a, b| compare(a, b).is_le()) {
+            .then_with(|| whole(a).cmp(&whole(b)))
+    });
+    entries.iter().map(|&entry| entry as u32).collect()
+}
+
+/// `rows` in the order of their column `id`, which is text without nulls.
+pub fn sorted_by(rows: DataFrame, id: &str) -> crate::Result<DataFrame> {
+    let ids = rows.column(id)?.str()?.rechunk().into_owned();
+    let order = in_order(leads(&ids), |row| {
+        ids.downcast_as_array().value(row as usize)
+    });
+    if order.is_sorted() {
         return Ok(rows);
     }
-    order.par_sort_unstable_by(compare);
-    let order = IdxCa::from_vec(
-        "".into(),
-        order.iter().map(|&entry| entry as IdxSize).collect(),
-    );
-    // A column at a time, so that the table is never held twice.
-    let columns = rows
-        .into_columns()
-        .into_iter()
-        .map(|column| column.rechunk().take(&order));
-    Ok(DataFrame::new(
-        order.len(),
-        columns.collect::<PolarsResult<_>>()?,
-    )?)
+    crate::order::take(rows, order)
 }
 
 /// Numbers texts as they come. A null is the empty text.
 #[derive(Default)]
-pub struct Coder(PlHashMap<PlSmallStr, u32>);
+pub struct Coder {
+    codes: PlHashMap<Key, u32>,
+    /// The texts end to end, and where each one ends.
+    texts: String,
+    ends: Vec<usize>,
+}
 
 impl Coder {
     /// The number of `text`, which is the next one if it is new.
     pub fn code(&mut self, text: Option<&str>) -> u32 {
-        let (text, next) = (text.unwrap_or_default(), self.0.len() as u32);
-        self.0
-            .get(text)
-            .copied()
-            .unwrap_or_else(|| *self.0.entry(text.into()).or_insert(next))
+        let text = text.unwrap_or_default();
+        self.code_by(Key::of(text), || text)
     }
 
-    /// The texts in order, and for each code that was given out, its place among them.
-    pub fn sorted(self) -> (Vec<String>, Vec<u32>) {
-        let mut entries: Vec<(PlSmallStr, u32)> = self.0.into_iter().collect();
-        entries.sort_unstable();
-        let mut places = vec![0; entries.len()];
-        entries
-            .iter()
-            .zip(0..)
-            .for_each(|((_, code), place)| places[*code as usize] = place);
-        (
-            entries
-                .into_iter()
-                .map(|(text, _)| text.into_string())
-                .collect(),
-            places,
+    /// That of each of `texts`.
+    pub fn code_all(&mut self, texts: &StringChunked) -> Vec<u32> {
+        if texts.null_count() == texts.len() && !texts.is_empty() {
+            return vec![self.code(None); texts.len()];
+        }
+        let mut codes = Vec::with_capacity(texts.len());
+        for chunk in texts.downcast_iter() {
+            // The keys first, so that the processor waits for several of the lookups at once.
+            let key = |text: Option<&str>| Key::of(text.unwrap_or_default());
+            let keys: Vec<Key> = match texts.has_nulls() {
+                true => chunk.iter().map(key).collect(),
+                false => Key::of_chunk(chunk).collect(),
+            };
+            let code = |(row, key)| self.code_by(key, || chunk.get(row).unwrap_or_default());
+            codes.extend(keys.into_iter().enumerate().map(code));
+        }
+        codes
+    }
+
+    #[inline]
+    fn code_by<'a>(&mut self, key: Key, text: impl FnOnce() -> &'a str) -> u32 {
+        *self.codes.entry(key).or_insert_with(|| {
+            self.texts.push_str(text());
+            self.ends.push(self.texts.len());
+            self.ends.len() as u32 - 1
+        })
+    }
+
+    fn text(&self, code: u32) -> &str {
+        let start = code
+            .checked_sub(1)
+            .map_or(0, |last| self.ends[last as usize]);
+        &self.texts[start..self.ends[code as usize]]
+    }
+
+    /// The codes in the order of their texts.
+    fn order(&self) -> Vec<u32> {
+        in_order(
+            (0..self.ends.len() as u32).map(|code| lead(self.text(code))),
+            |code| self.text(code),
         )
     }
+
+    /// For each code that was given out, the place of its text among all.
+    pub fn places(&self) -> Vec<u32> {
+        inverse(&self.order())
+    }
+
+    /// The texts in order, and their [`places`](Self::places).
+    pub fn sorted(self) -> (Vec<String>, Vec<u32>) {
+        let order = self.order();
+        let texts = order.iter().map(|&code| self.text(code).into());
+        (texts.collect(), inverse(&order))
+    }
+}
+
+/// For each number that `order` has, its place there.
+pub fn inverse(order: &[u32]) -> Vec<u32> {
+    let mut places = vec![0; order.len()];
+    (order.iter().zip(0..)).for_each(|(&own, place)| places[own as usize] = place);
+    places
 }
 
 /// A column of text as codes that sort as the texts do, whatever the order of the rows.
@@ -156,28 +211,8 @@ pub struct Coded {
 impl Coded {
     /// Codes every row of `texts`.
     pub fn new(texts: &StringChunked) -> Self {
-        if texts.null_count() == texts.len() && !texts.is_empty() {
-            return Self {
-                names: vec![String::new()],
-                codes: vec![0; texts.len()],
-            };
-        }
         let mut coder = Coder::default();
-        let mut codes = Vec::with_capacity(texts.len());
-        // Equal views are equal texts, and are quicker to look up.
-        let mut by_view: PlHashMap<u128, u32> = PlHashMap::new();
-        let has_nulls = texts.has_nulls();
-        for chunk in texts.downcast_iter() {
-            codes.extend(chunk.views().iter().enumerate().map(|(row, view)| {
-                if view.is_inline() && !has_nulls {
-                    *by_view
-                        .entry(view.as_u128())
-                        .or_insert_with(|| coder.code(chunk.get(row)))
-                } else {
-                    coder.code(chunk.get(row))
-                }
-            }));
-        }
+        let mut codes = coder.code_all(texts);
         let (names, places) = coder.sorted();
         codes
             .iter_mut()

@@ -27,6 +27,7 @@ pub mod findings;
 pub mod frame;
 pub mod lineage;
 pub mod money;
+pub mod order;
 mod pass;
 pub mod prelude;
 pub mod privacy;

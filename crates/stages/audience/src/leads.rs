@@ -162,11 +162,7 @@ fn in_order(rows: DataFrame) -> Result<DataFrame> {
         .filter(|column| !column.dtype().is_nested() && !column.dtype().is_null());
     let mut order: Vec<PlSmallStr> = sortable.map(|column| column.name().clone()).collect();
     order.sort_by_key(|name| (name != "created_at", name != "lead_id", name.clone()));
-    Ok(if order.is_empty() {
-        rows
-    } else {
-        rows.sort(order, Default::default())?
-    })
+    marketkit_core::order::sorted(rows, order)
 }
 
 /// The outcome is left out, so that a lead keeps its name when it converts. Identical rows are

@@ -1,6 +1,7 @@
 //! Each person's events in order, cut into sessions where they pause.
 
 use derive_setters::Setters;
+use marketkit_core::order::sorted;
 use marketkit_core::prelude::*;
 
 use crate::timeline::{self, is_complete};
@@ -81,8 +82,8 @@ impl Sessions {
             .chain(others.map(|(name, _)| name.clone()))
             .collect();
         order[ORDER.len()..].sort();
-        let mut rows = frame::collect(events.with_columns(typed).filter(is_complete()))?
-            .sort(order, Default::default())?;
+        let rows = frame::collect(events.with_columns(typed).filter(is_complete()))?;
+        let mut rows = sorted(rows, order)?;
 
         let mut last = None;
         // The number of the session, and of the event within it.

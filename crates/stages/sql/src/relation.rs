@@ -311,14 +311,10 @@ impl Relation {
         settle_ties: bool,
         wanted: Option<usize>,
     ) -> Self {
-        let is_key =
-            |attribute: &Attribute| keys.iter().any(|key| key.attribute.id == attribute.id);
-        let others = self
-            .attributes
-            .iter()
-            .filter(|attribute| settle_ties && !attribute.ty.is_nested() && !is_key(attribute));
-        let mut others: Vec<SortKey> = others.map(SortKey::ascending).collect();
-        others.sort_by_cached_key(|key| key.attribute.name.to_lowercase());
+        let others = match settle_ties {
+            true => self.tie_breakers(keys),
+            false => Vec::new(),
+        };
         let keys = [keys, &others].concat();
         if keys.is_empty() {
             return self;
@@ -348,6 +344,15 @@ impl Relation {
             plan: self.plan.sort_by_exprs(by, options),
             ..self
         }
+    }
+
+    /// The columns that rows follow where they tie in `keys`.
+    pub fn tie_breakers(&self, keys: &[SortKey]) -> Vec<SortKey> {
+        let is_key = |own: &Attribute| keys.iter().any(|key| key.attribute.id == own.id);
+        let others = (self.attributes.iter()).filter(|own| !own.ty.is_nested() && !is_key(own));
+        let mut others: Vec<SortKey> = others.map(SortKey::ascending).collect();
+        others.sort_by_cached_key(|key| key.attribute.name.to_lowercase());
+        others
     }
 
     /// The plan under the names that the user sees. A name that repeats gets `_2`, `_3`, ….

@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
+use marketkit_core::codes::inverse;
 use marketkit_core::lineage::{ColumnLineage, Subject};
+use marketkit_core::order::{self, ordinals};
 use marketkit_core::prelude::*;
 use sqlparser::ast::{
     self, BinaryOperator, WindowFrameBound, WindowFrameUnits, WindowSpec, WindowType,
@@ -17,7 +19,7 @@ use crate::query::whole_number;
 use crate::refuse::{none_of, shown, unsupported, wrong_arguments};
 use crate::relation::{Attribute, Relation, SortKey};
 use crate::types::{Type, Typed, unify_pair};
-use crate::window_frames::{Bound, CountedRows, Layout, fold_frames, ordinals, reduce_frames};
+use crate::window_frames::{Bound, CountedRows, Layout, columns_in, fold_frames, reduce_frames};
 
 pub(crate) const WINDOW_FUNCTIONS: &[&str] = &[
     "cume_dist",
@@ -97,8 +99,6 @@ impl Planner<'_> {
 
     fn window(&self, call: &Call, spec: &WindowSpec, rows: &mut Relation) -> Result<Attribute> {
         let mut work = rows.clone();
-        let position = Attribute::new("position", Type::Integer);
-        work.plan = work.plan.with_row_index(&position.id, None);
         let mut key = |expr: &ast::Expr| {
             let (value, lineage) = self.traced(expr, &work)?;
             Ok::<_, Error>(work.compute_traced("key", value, lineage))
@@ -130,12 +130,21 @@ impl Planner<'_> {
                     | Computation::Pick { .. }
                     | Computation::Reduce(..)
             );
-        let mut sorted = work
-            .sorted(&[&partition[..], &order].concat(), ties_matter)
-            .plan
-            .collect()?;
-        sorted.rechunk_mut();
-        let layout = Layout::new(&sorted, &partition, &order)?;
+        let ties = match ties_matter {
+            true => work.tie_breakers(&[&partition[..], &order].concat()),
+            false => Vec::new(),
+        };
+        let mut all = work.plan.collect()?;
+        let (layout, places) = Layout::new(&all, [&partition, &order, &ties])?;
+        let restoring = IdxCa::from_vec("".into(), inverse(&places));
+        // Only the columns that the function reads are put in order, and only its result back.
+        let mut read = PlIndexSet::from_iter(match &computation {
+            Computation::Reduce(value, _) => Vec::from_iter(columns_in(value)),
+            _ => Vec::new(),
+        });
+        let added = &work.attributes[rows.attributes.len() + partition.len() + order.len()..];
+        read.extend(added.iter().map(|own| own.id.as_str()));
+        let sorted = order::take(all.select(read)?, places)?;
         let values = compute(&computation, &sorted, &layout, || {
             layout.frames(&sorted, &start, &end)
         })?;
@@ -163,17 +172,13 @@ impl Planner<'_> {
             lineage,
             ..Attribute::computed(&call.name, ty, read.as_ref().map(|read| &read.expr))
         };
-        sorted.with_column(
-            values
-                .strict_cast(&ty.data_type(self.timezone))?
-                .with_name(result.id.as_str().into()),
-        )?;
+        let values = values.strict_cast(&ty.data_type(self.timezone))?;
+        all.with_column((values.take(&restoring)?).with_name(result.id.as_str().into()))?;
         let restored = Relation {
-            plan: sorted.lazy(),
+            plan: all.lazy(),
             attributes: Vec::new(),
             rows: rows.rows.clone(),
-        }
-        .sorted(&[SortKey::ascending(&position)], false);
+        };
         *rows = restored.keep([&rows.attributes[..], std::slice::from_ref(&result)].concat());
         Ok(result)
     }
@@ -493,7 +498,7 @@ fn compute(
                 .zip(0..)
                 .map(|(ordinal, row)| Some((ordinal?, row)))
                 .collect();
-            let best = fold_frames(candidates, &frames()?, |a: (IdxSize, usize), b| {
+            let best = fold_frames(candidates, &frames()?, |a: (u64, usize), b| {
                 if *highest { a.max(b) } else { a.min(b) }
             });
             take(

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use marketkit_core::order::{Order, ordinals};
 use marketkit_core::prelude::*;
 
 use crate::relation::{Attribute, SortKey};
@@ -21,36 +22,20 @@ pub(crate) enum Bound {
 /// Consecutive rows that are equal in some columns.
 struct Runs {
     ranges: Vec<Range<usize>>,
-    of_row: Vec<usize>,
+    of_row: Vec<u32>,
 }
 
 impl Runs {
-    fn new(sorted: &DataFrame, keys: &[SortKey]) -> Result<Self> {
-        let mut starts_run = vec![false; sorted.height()];
-        for key in keys {
-            let values = sorted.column(&key.attribute.id)?;
-            let changes = values.not_equal_missing(&values.shift(1))?;
-            starts_run
-                .iter_mut()
-                .zip(changes.iter())
-                .for_each(|(starts, changes)| *starts |= changes == Some(true));
+    fn new(ranges: Vec<Range<usize>>) -> Self {
+        let numbers = |(run, number): (&Range<usize>, u32)| std::iter::repeat_n(number, run.len());
+        Self {
+            of_row: ranges.iter().zip(0..).flat_map(numbers).collect(),
+            ranges,
         }
-        let mut runs = Self {
-            ranges: Vec::new(),
-            of_row: Vec::with_capacity(sorted.height()),
-        };
-        for (row, starts) in starts_run.into_iter().enumerate() {
-            match runs.ranges.last_mut() {
-                Some(run) if !starts => run.end += 1,
-                _ => runs.ranges.push(row..row + 1),
-            }
-            runs.of_row.push(runs.ranges.len() - 1);
-        }
-        Ok(runs)
     }
 
     fn around(&self, row: usize) -> &Range<usize> {
-        &self.ranges[self.of_row[row]]
+        &self.ranges[self.of_row[row] as usize]
     }
 }
 
@@ -60,11 +45,29 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
-    pub fn new(sorted: &DataFrame, partition: &[SortKey], order: &[SortKey]) -> Result<Self> {
-        Ok(Self {
-            partitions: Runs::new(sorted, partition)?,
-            peers: Runs::new(sorted, &[partition, order].concat())?,
-        })
+    /// That of `rows` once they are sorted by the keys of the partition, of the order, and for
+    /// ties. Also gives the row in each place.
+    pub fn new(
+        rows: &DataFrame,
+        [partition, order, ties]: [&[SortKey]; 3],
+    ) -> Result<(Self, Vec<u32>)> {
+        let mut sorting = Order::new(rows.height());
+        let mut then_by = |keys: &[SortKey]| {
+            for key in keys {
+                sorting.then_by(
+                    rows.column(&key.attribute.id)?,
+                    key.descending,
+                    key.nulls_last,
+                )?;
+            }
+            Ok::<_, Error>(sorting.runs())
+        };
+        let layout = Self {
+            partitions: Runs::new(then_by(partition)?),
+            peers: Runs::new(then_by(order)?),
+        };
+        then_by(ties)?;
+        Ok((layout, sorting.into_rows()))
     }
 
     /// Each row with its partition and the rows that tie with it.
@@ -74,7 +77,7 @@ impl Layout {
     }
 
     pub fn peer_group(&self, row: usize) -> usize {
-        self.peers.of_row[row]
+        self.peers.of_row[row] as usize
     }
 
     pub fn frames(
@@ -116,12 +119,12 @@ impl Layout {
                 both.append(sorted.column(&limit.id)?)?;
                 // One ascending scale for keys and limits, whatever their type, direction and
                 // nulls.
-                let place = |ordinal: Option<IdxSize>| match ordinal {
-                    Some(ordinal) => i64::from(ordinal) * if key.descending { -1 } else { 1 },
-                    None if key.nulls_last => i64::MAX,
-                    None => i64::MIN,
+                let place = |ordinal: Option<u64>| match ordinal {
+                    Some(ordinal) => i128::from(ordinal) * if key.descending { -1 } else { 1 },
+                    None if key.nulls_last => i128::MAX,
+                    None => i128::MIN,
                 };
-                let places: Vec<i64> = ordinals(&both)?.into_iter().map(place).collect();
+                let places: Vec<i128> = ordinals(&both)?.into_iter().map(place).collect();
                 let (keys, limits) = places.split_at(sorted.height());
                 let search = |(row, partition, _): (usize, &Range<usize>, _)| {
                     partition.start
@@ -133,20 +136,6 @@ impl Layout {
             }
         })
     }
-}
-
-/// Numbers that sort and tie as `values` do.
-pub(crate) fn ordinals(values: &Column) -> Result<Vec<Option<IdxSize>>> {
-    let options = RankOptions {
-        method: RankMethod::Dense,
-        descending: false,
-    };
-    Ok(values
-        .to_physical_repr()
-        .as_materialized_series()
-        .rank(options, None)
-        .idx()?
-        .to_vec())
 }
 
 /// Combines the values in each frame, skipping nulls. A segment tree keeps wide frames cheap, and
@@ -175,7 +164,8 @@ pub(crate) fn fold_frames<T: Copy>(
         }
         result
     };
-    frames.iter().map(fold).collect()
+    let alike = frames.chunk_by(PartialEq::eq);
+    (alike.flat_map(|own| std::iter::repeat_n(fold(&own[0]), own.len()))).collect()
 }
 
 /// The rows that a function counts in picking one: all, or those that have a value.
@@ -213,6 +203,13 @@ impl CountedRows {
     }
 }
 
+pub(crate) fn columns_in(value: &Expr) -> impl Iterator<Item = &str> {
+    value.into_iter().filter_map(|node| match node {
+        Expr::Column(id) => Some(id.as_str()),
+        _ => None,
+    })
+}
+
 /// An aggregate's `value` for each frame, which is null for an empty one. Each distinct frame is
 /// grouped anew, so their rows are limited.
 pub(crate) fn reduce_frames(
@@ -237,14 +234,7 @@ pub(crate) fn reduce_frames(
                 .fix("narrow them with ROWS BETWEEN or PARTITION BY, or group the rows first"),
         );
     }
-    let read = value.into_iter().filter_map(|node| {
-        if let Expr::Column(id) = node {
-            Some(id.clone())
-        } else {
-            None
-        }
-    });
-    let rows = sorted.select(read.collect::<PlIndexSet<_>>())?;
+    let rows = sorted.select(columns_in(value).collect::<PlIndexSet<_>>())?;
     let reduce = |frames: &[&Range<usize>]| {
         let members = frames
             .iter()

@@ -30,29 +30,22 @@ struct Touches {
 impl Touches {
     /// The rows of `batch`, each `None` if it has no time.
     fn code(&mut self, batch: &DataFrame) -> Result<Vec<Option<Touch>>> {
-        let (customers, times) = (
-            batch.column("customer_id")?.str()?,
-            frame::instants(batch, "touched_at")?,
-        );
-        let labels = batch
-            .column("channel")?
-            .str()?
-            .iter()
-            .zip(batch.column("kind")?.str()?.iter());
-        let touch = |((customer, at), (channel, kind)): ((_, Option<i64>), _)| {
+        let codes = |coder: &mut Coder, name: &str| {
+            Ok::<_, Error>(coder.code_all(batch.column(name)?.str()?))
+        };
+        let customers = codes(&mut self.customers, "customer_id")?;
+        let channels = codes(&mut self.channels, "channel")?;
+        let kinds = codes(&mut self.kinds, "kind")?;
+        let touch = |(row, at): (usize, Option<i64>)| {
             Some(Touch {
                 at: at?,
-                customer: self.customers.code(customer),
-                channel: self.channels.code(channel),
-                kind: self.kinds.code(kind),
+                customer: customers[row],
+                channel: channels[row],
+                kind: kinds[row],
             })
         };
-        Ok(customers
-            .iter()
-            .zip(times.iter())
-            .zip(labels)
-            .map(touch)
-            .collect())
+        let times = frame::instants(batch, "touched_at")?;
+        Ok(times.iter().enumerate().map(touch).collect())
     }
 }
 
@@ -135,13 +128,14 @@ impl Paths {
         sales.par_sort_unstable();
 
         let mut paths: PlHashMap<Vec<u32>, Path> = PlHashMap::new();
+        let mut channels = Vec::new();
         let mut add = |journey: &mut dyn Iterator<Item = &Touch>,
                        ended_at: Option<i64>,
                        outcomes: Outcomes,
                        value: i128| {
-            let path = paths
-                .entry(journey.map(|touch| touch.channel).collect())
-                .or_default();
+            channels.clear();
+            channels.extend(journey.map(|touch| touch.channel));
+            let path = paths.entry_ref(&channels[..]).or_default();
             path.all += outcomes;
             path.later += if ended_at >= Some(later_from) {
                 outcomes
@@ -184,15 +178,17 @@ impl Paths {
             while credited.next_if(|other| other < touch).is_some() {}
             credited.peek() != Some(touch)
         });
-        let next_sale =
-            |touch: &Touch| sales.partition_point(|&sale| sale < (touch.customer, touch.at));
+        let mut sales = sales.chunk_by(|a, b| a.0 == b.0).peekable();
         for own in all.chunk_by(|a, b| a.customer == b.customer) {
-            let mut rest = own;
+            while sales
+                .next_if(|sales| sales[0].0 < own[0].customer)
+                .is_some()
+            {}
+            let own_sales = sales.next_if(|sales| sales[0].0 == own[0].customer);
+            let (own_sales, mut rest) = (own_sales.unwrap_or_default(), own);
             while let Some(last) = rest.last() {
-                let previous_sale = next_sale(last)
-                    .checked_sub(1)
-                    .map(|sale| sales[sale])
-                    .filter(|sale| sale.0 == last.customer);
+                let earlier = own_sales.partition_point(|sale| sale.1 < last.at);
+                let previous_sale = own_sales[..earlier].last().copied();
                 let start = rest.partition_point(|touch| {
                     last.at - touch.at > window
                         || previous_sale.is_some_and(|(_, at)| touch.at <= at)
