@@ -166,12 +166,12 @@ pub fn to_timestamp(values: Expr, found: &DataType, timezone: Tz) -> Expr {
                         DateTime::from_timestamp_micros(clock)
                             .map(|t| instant(t.naive_utc(), timezone))
                     };
-                    let instants: Int64Chunked = clocks
-                        .datetime()?
-                        .physical()
-                        .iter()
-                        .map(|t| place(t?))
-                        .collect();
+                    let values = clocks.datetime()?.physical();
+                    let ends = [values.min(), values.max()].map(|end| end.and_then(place));
+                    let instants: Int64Chunked = match (timezone, ends) {
+                        (Tz::UTC, [Some(_), Some(_)]) => values.clone(),
+                        _ => values.iter().map(|t| place(t?)).collect(),
+                    };
                     Ok(timestamps(clocks.name(), instants, timezone))
                 },
                 move |_, field| Ok(Field::new(field.name().clone(), wanted.clone())),

@@ -60,10 +60,11 @@ pub fn recognise(token: &str) -> Option<&'static str> {
             .find(|symbol| *symbol == token)
     };
     let code = || {
-        CODES
-            .split(' ')
-            .take_while(|_| token.len() == 3)
-            .find(|code| code.eq_ignore_ascii_case(token))
+        ((0..CODES.len())
+            .step_by(4)
+            .filter_map(|at| CODES.get(at..at + 3)))
+        .take_while(|_| token.len() == 3)
+        .find(|code| code.eq_ignore_ascii_case(token))
     };
     symbol.or_else(shared).or_else(code)
 }

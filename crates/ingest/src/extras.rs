@@ -82,10 +82,13 @@ impl ExtraEvidence {
         }
     }
 
+    /// Whether the column is text, whatever its other values.
+    pub fn is_text(&self) -> bool {
+        self.has_values && !self.boolean && self.marks.mask == 0 && self.orders.mask == 0
+    }
+
     pub fn add(&mut self, cell: &Cell, today: NaiveDate) {
-        let is_text =
-            self.has_values && !self.boolean && self.marks.mask == 0 && self.orders.mask == 0;
-        if is_text || *cell == Cell::Empty {
+        if self.is_text() || *cell == Cell::Empty {
             return;
         }
         self.has_values = true;

@@ -12,6 +12,8 @@ use crate::table::Table;
 use crate::typing::{Converter, Decisions, Provenance};
 use crate::{DateOrder, DecimalMark, Reader, SourceSpec, Tally};
 
+const QUICKLY_READ_BYTES: u64 = 16 << 20;
+
 pub struct Loaded<S> {
     pub sink: S,
     pub tally: Tally,
@@ -158,11 +160,11 @@ impl Reader<'_> {
                 .iter_mut()
                 .try_for_each(|reading| reading.relate_rows(&table))?;
             // A small file is cheap to read again, so its last rows will do for the guess.
-            let last_rows = if table.is_whole {
-                table.sample.rows().saturating_sub(100)
-            } else {
-                0
-            };
+            let last_rows = table.sample.rows().saturating_sub(match path.metadata() {
+                _ if table.is_whole => 100,
+                Ok(own) if own.len() < QUICKLY_READ_BYTES => 1_000,
+                _ => usize::MAX,
+            });
             let mut decisions = self.guess(&table, &binding, table.first_row.max(last_rows))?;
             // Conventions settle in one pass; which rows they keep can then still change a total or
             // a spare column's type.

@@ -14,8 +14,17 @@ use crate::ledger::{Entry, SourceState, Status};
 use crate::loader::{Loader, Stored};
 
 const SMALL_FILE_BYTES: u64 = 512 << 10;
+/// Up to this size, much of a file's time goes to its first rows and to the disk, on one core.
+const MEDIUM_FILE_BYTES: u64 = 32 << 20;
 /// How many small files are held in memory at a time.
 const FILES_AT_ONCE: usize = 200;
+
+#[derive(PartialEq)]
+enum Size {
+    Small,
+    Medium,
+    Large,
+}
 
 /// Where one kind of a file's rows go.
 trait Destination: Send + Sized {
@@ -79,25 +88,28 @@ impl<D: Destination> Sink for Sorter<'_, D> {
 impl Loader<'_> {
     /// Reads each of `files` under its id.
     pub(crate) fn load_all(&self, files: &[(u32, &Found)]) -> Result<(Vec<Entry>, Stored)> {
-        let is_small = |file: &Found| {
-            file.readable()
-                .metadata()
-                .is_ok_and(|own| own.len() < SMALL_FILE_BYTES)
+        let size = |(_, file): &(u32, &Found)| match file.readable().metadata() {
+            Ok(own) if own.len() < SMALL_FILE_BYTES => Size::Small,
+            Ok(own) if own.len() < MEDIUM_FILE_BYTES => Size::Medium,
+            _ => Size::Large,
         };
         let (mut entries, mut stored) = (Vec::new(), Stored::default());
         for alike in files
-            .chunk_by(|a, b| is_small(a.1) && is_small(b.1))
+            .chunk_by(|a, b| size(a) == size(b) && size(a) != Size::Large)
             .flat_map(|alike| alike.chunks(FILES_AT_ONCE))
         {
-            if let [(id, file)] = alike {
-                let reader = Reader {
-                    folder: &self.folder_of(&file.path),
-                    ..self.reader()
-                };
-                let (entry, parts) =
-                    self.load(reader, *id, file.readable(), &file.name, &file.content)?;
-                entries.push(entry);
-                stored.extend(parts);
+            if alike.len() == 1 || size(&alike[0]) != Size::Small {
+                let loaded = side_by_side(alike, |&(id, file)| {
+                    let reader = Reader {
+                        folder: &self.folder_of(&file.path),
+                        ..self.reader()
+                    };
+                    self.load(reader, id, file.readable(), &file.name, &file.content)
+                })?;
+                for (entry, parts) in loaded {
+                    entries.push(entry);
+                    stored.extend(parts);
+                }
                 continue;
             }
             let read = side_by_side(alike, |&(id, file)| {

@@ -35,13 +35,21 @@ pub fn normal_id(text: &str) -> String {
     from_text(text.trim()).map_or(text.into(), Cow::into_owned)
 }
 
+/// Whether it has only letters, digits, `-` and `_`. It has no branch, since a hash's mix of letters
+/// and digits cannot be predicted.
+#[inline]
+pub(crate) fn is_plain(text: &str) -> bool {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() | (byte == b'-') | (byte == b'_');
+    text.bytes().fold(true, |all, byte| all & is_plain(byte))
+}
+
 fn from_text(text: &str) -> Result<Cow<'_, str>, &'static str> {
     // An apostrophe keeps a spreadsheet from rounding a long number.
     let text = text
         .strip_prefix('\'')
         .filter(|rest| rest.len() > 15 && rest.bytes().all(|byte| byte.is_ascii_digit()))
         .unwrap_or(text);
-    if text.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+    if is_plain(text) {
         return Ok(text.into());
     }
     if let Some((mantissa, exponent)) = text.split_once("E+").or_else(|| text.split_once("e+"))

@@ -119,15 +119,12 @@ pub(crate) fn no_rows() -> Box<dyn Batch> {
 pub(super) struct OwnedBatch {
     pub rows: Vec<OwnedRow>,
     cells: usize,
-    bytes: usize,
 }
 
 #[derive(Default)]
 pub(super) struct OwnedRow {
     pub line: u64,
     pub cells: Vec<Cell<'static>>,
-    pub raw: Option<String>,
-    pub defect: Option<String>,
 }
 
 impl OwnedBatch {
@@ -139,9 +136,8 @@ impl OwnedBatch {
         receiver: Receiver,
     ) -> ControlFlow<()> {
         self.cells += row.cells.len();
-        self.bytes += row.raw.as_ref().map_or(0, String::len);
         self.rows.push(row);
-        if self.rows.len() < batch_rows && self.cells < BATCH_CELLS && self.bytes < BATCH_BYTES {
+        if self.rows.len() < batch_rows && self.cells < BATCH_CELLS {
             return ControlFlow::Continue(());
         }
         receiver(Box::new(std::mem::take(self)))
@@ -166,16 +162,5 @@ impl Batch for OwnedBatch {
 
     fn line(&self, row: usize) -> u64 {
         self.rows[row].line
-    }
-
-    fn raw(&self, row: usize) -> String {
-        self.rows[row]
-            .raw
-            .clone()
-            .unwrap_or_else(|| self.texts(row).join("\t"))
-    }
-
-    fn defect(&self, row: usize) -> Option<&str> {
-        self.rows[row].defect.as_deref()
     }
 }

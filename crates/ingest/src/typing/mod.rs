@@ -15,7 +15,7 @@ use crate::cells::Cell;
 use crate::evidence::{Conventions, Evidence};
 use crate::extras::{ExtraEvidence, ExtraType};
 use crate::field::{BoundField, Origin};
-use crate::formats::{self, Batch};
+use crate::formats::{self, Batch, Plain};
 use crate::totals::{self, Totals};
 use crate::vendor::{Computed, Verdict};
 use crate::{Count, IfEmpty, Tally, cancelled, languages};
@@ -338,15 +338,22 @@ impl<'a> Converter<'a> {
         self.tally.read.rows += rows.len() as u64;
         let mut columns = kept.into_columns();
         for (index, (column, name)) in self.binding.extras.iter().enumerate() {
-            let cells = rows
-                .iter()
-                .map(|&row| batch.cell(row, *column))
-                .inspect(|cell| self.extras[index].add(cell, self.today));
-            let kind = self
-                .decisions
-                .extras
-                .get(index)
-                .unwrap_or(&ExtraType::Unknown);
+            let (evidence, kind) = (&mut self.extras[index], self.decisions.extras.get(index));
+            let mut cells = rows.iter().map(|&row| batch.cell(row, *column));
+            if is_regular
+                && faults.is_empty()
+                && kind == Some(&ExtraType::Text)
+                && let Some(plain @ (Plain::Fields(_) | Plain::Texts(_))) = batch.plain(*column)
+                && let Some(texts) = quick::texts(&plain, rows.len(), false)
+            {
+                while let Some(cell) = cells.next().filter(|_| !evidence.is_text()) {
+                    evidence.add(&cell, self.today);
+                }
+                columns.push(texts.with_name(name.as_str().into()).into_column());
+                continue;
+            }
+            let cells = cells.inspect(|cell| evidence.add(cell, self.today));
+            let kind = kind.unwrap_or(&ExtraType::Unknown);
             columns.push(kind.column(name, cells, self.timezone, self.today));
         }
         if !aside.is_empty() {

@@ -17,10 +17,9 @@ const SECOND: i64 = 1_000_000;
 /// Whether the bytes alone show that an id, or else any text, is stored as it is.
 fn is_final(text: &str, is_id: bool) -> bool {
     // No word for a missing id ends in a digit, or is as long as a UUID.
-    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_".contains(byte);
     match text.as_bytes() {
         bytes @ [.., last] if is_id => {
-            (last.is_ascii_digit() || bytes.len() >= 32) && bytes.iter().all(is_plain)
+            (last.is_ascii_digit() || bytes.len() >= 32) && id::is_plain(text)
         }
         bytes => {
             bytes.first().is_some_and(u8::is_ascii_graphic)
