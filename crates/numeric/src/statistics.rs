@@ -19,9 +19,14 @@ pub fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
 
 /// Between the two nearest values, in proportion.
 pub fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
-    let mut sorted: Vec<f64> = values.into_iter().collect();
-    sorted.sort_unstable_by(f64::total_cmp);
-    quantile_of_sorted(&sorted, share)
+    // Whole numbers sort several times as fast. This gives those of `total_cmp`, and undoes itself.
+    let flip = |bits: i64| bits ^ ((bits >> 63) as u64 >> 1) as i64;
+    let values = values.into_iter();
+    let mut keys = Vec::with_capacity(values.size_hint().1.unwrap_or(0).min(1 << 20));
+    values.for_each(|value| keys.push(flip(value.to_bits() as i64)));
+    keys.sort_unstable();
+    let sorted = keys.into_iter().map(|key| f64::from_bits(flip(key) as u64));
+    quantile_of_sorted(&Vec::from_iter(sorted), share)
 }
 
 /// The [`quantile`] of values that are in order already.

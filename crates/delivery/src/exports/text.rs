@@ -3,6 +3,10 @@
 use std::io::{self, Write};
 
 use marketkit_core::prelude::*;
+use rayon::prelude::*;
+
+/// The rows that one thread writes out at a time.
+const SLICE_ROWS: usize = 2_000;
 
 /// Gives each row's values to `take`.
 pub fn each_row<E>(
@@ -45,14 +49,18 @@ pub(super) fn write_csv_rows(out: &mut dyn Write, rows: &DataFrame) -> io::Resul
             words::with_formula_guard,
         )
     };
-    let mut writer = csv::Writer::from_writer(out);
-    each_row(rows, |row| writer.write_record(row.iter().map(cell))).map_err(|error| match error
-        .into_kind()
-    {
-        csv::ErrorKind::Io(error) => error,
-        _ => io::Error::other("a row has another length"),
-    })?;
-    writer.flush()
+    let text = |start: usize| {
+        let mut writer = csv::Writer::from_writer(Vec::new());
+        let some = rows.slice(start as i64, SLICE_ROWS);
+        each_row(&some, |row| writer.write_record(row.iter().map(cell)))?;
+        writer.into_inner().map_err(csv::IntoInnerError::into_error)
+    };
+    let starts = Vec::from_iter((0..rows.height()).step_by(SLICE_ROWS));
+    for some in starts.chunks(8 * rayon::current_num_threads()) {
+        let texts: Vec<io::Result<_>> = some.par_iter().copied().map(text).collect();
+        (texts.into_iter()).try_for_each(|text| out.write_all(&text?))?;
+    }
+    out.flush()
 }
 
 fn json_value(value: &AnyValue) -> String {

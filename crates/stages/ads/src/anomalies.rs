@@ -79,8 +79,8 @@ struct Usual {
 impl Usual {
     fn of(logs: &[f64], days: &[&Day]) -> Self {
         let count = logs.len();
-        let of_weekday =
-            |weekday: usize| (0..count).filter(move |&place| days[place].weekday() == weekday);
+        let mut of_weekday: [Vec<usize>; 7] = Default::default();
+        (0..count).for_each(|place| of_weekday[days[place].weekday()].push(place));
         let off_week = |place: usize| {
             logs[place]
                 - mean(
@@ -90,7 +90,7 @@ impl Usual {
                 )
         };
         let pattern: Vec<f64> = (0..7)
-            .map(|weekday| median(of_weekday(weekday).map(off_week)))
+            .map(|weekday| median(of_weekday[weekday].iter().copied().map(off_week)))
             .collect();
         let adjusted: Vec<f64> = (0..count)
             .map(|place| logs[place] - pattern[days[place].weekday()])
@@ -119,8 +119,10 @@ impl Usual {
                     .max(1e-12))
         .max(0.0);
         let effect = |place: usize| {
-            let alike = around(place, FAR, count)
-                .filter(|&other| days[other].weekday() == days[place].weekday());
+            let alike = &of_weekday[days[place].weekday()];
+            let alike = &alike[alike.partition_point(|&other| other + FAR < place)..];
+            let alike = &alike[..alike.partition_point(|&other| other <= place + FAR)];
+            let alike = alike.iter().copied().filter(|&other| other != place);
             centre + kept * (median(alike.map(|other| logs[other] - levels[other])) - centre)
         };
         Self {

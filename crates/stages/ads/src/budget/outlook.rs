@@ -139,9 +139,10 @@ impl<'a> Outlook<'a> {
                 .collect::<Vec<_>>()
         };
         let points = days(Metric::Conversions);
-        let rough = elasticity(&points, dispersion(&points, PRIOR.0).max(1.0));
+        let fits = grid().map(|elasticity| log_likelihood(&points, elasticity));
+        let rough = elasticity(&fits, dispersion(&points, PRIOR.0).max(1.0));
         let noise = dispersion(&points, rough.0).max(1.0);
-        outlook.elasticity = elasticity(&points, noise);
+        outlook.elasticity = elasticity(&fits, noise);
 
         let evidence = conversions + PLATFORM_WEIGHT;
         let daily =
@@ -241,21 +242,28 @@ fn dispersion(points: &[Point], elasticity: f64) -> f64 {
         / fitted.count().saturating_sub(8).max(1) as f64
 }
 
-/// The posterior under a quasi-Poisson likelihood with a level for each weekday.
-fn elasticity(points: &[Point], dispersion: f64) -> (f64, f64) {
-    let grid: Vec<f64> = (0..GRID)
-        .map(|step| (step as f64 + 0.5) / GRID as f64)
-        .collect();
-    let log_density = |&elasticity: &f64| {
-        let levels = weekday_levels(points, elasticity).map(f64::ln);
-        let fit: f64 = points
-            .iter()
-            .filter(|point| point.result > 0.0)
-            .map(|point| point.result * (levels[point.weekday] + elasticity * point.log_spend))
-            .sum();
+/// The elasticities that are tried.
+fn grid() -> [f64; GRID] {
+    std::array::from_fn(|step| (step as f64 + 0.5) / GRID as f64)
+}
+
+/// Poisson's, with a level for each weekday.
+fn log_likelihood(points: &[Point], elasticity: f64) -> f64 {
+    let levels = weekday_levels(points, elasticity).map(f64::ln);
+    points
+        .iter()
+        .filter(|point| point.result > 0.0)
+        .map(|point| point.result * (levels[point.weekday] + elasticity * point.log_spend))
+        .sum()
+}
+
+/// The posterior under a quasi-Poisson likelihood, from the `fits` of the grid.
+fn elasticity(fits: &[f64; GRID], dispersion: f64) -> (f64, f64) {
+    let grid = grid();
+    let log_density = |(elasticity, fit): (&f64, &f64)| {
         fit / dispersion - 0.5 * ((elasticity - PRIOR.0) / PRIOR.1).powi(2)
     };
-    let logs: Vec<f64> = grid.iter().map(log_density).collect();
+    let logs: Vec<f64> = grid.iter().zip(fits).map(log_density).collect();
     let top = logs.iter().copied().fold(f64::MIN, f64::max);
     let weights: Vec<f64> = logs.iter().map(|log| (log - top).exp()).collect();
     let mean_of = |values: &[f64]| dot(&weights, values) / weights.iter().sum::<f64>();
