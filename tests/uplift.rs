@@ -45,8 +45,10 @@ fn it_finds_whom_the_coupon_moves_and_what_that_earns() {
     );
 
     let listed = "from treatment_list as l join prospects as p on p.person_id = l.person_id join truth as t on t.person_id = l.person_id";
+    let best = shop.number("select sum(40 * t.uplift - 2) from prospects as p join truth as t on t.person_id = p.person_id where t.uplift > 0 and p.marketing_consent = 'yes'");
+    // It earns nine tenths of what knowing the truth would, and has nobody whom the coupon puts off.
     assert_eq!(
-        shop.value(&format!("select count(*) > 1000, avg(t.uplift > 0) > 0.95, max(p.marketing_consent), min(p.marketing_consent) {listed}")),
+        shop.value(&format!("select sum(40 * t.uplift - 2) > 0.9 * {best}, min(t.uplift) >= 0, max(p.marketing_consent), min(p.marketing_consent) {listed}")),
         "true,true,yes,yes"
     );
 }
