@@ -29,7 +29,7 @@ jobs:
           python-version: "3.10"
       - uses: PyO3/maturin-action@v1
         with:
-          args: --release --out dist
+          args: --release --compression-level 9 --out dist
           rust-toolchain: "1.95"
           manylinux: "2_28"
           docker-options: -e MARKETKIT_GIT_URL
