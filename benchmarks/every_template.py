@@ -44,7 +44,9 @@ WORKLOADS = {
     "campaign-reporting": Workload("campaigns", 30_000, {"messages": "occurred_at", "costs": ""}),
     "ad-spend": Workload("large-account", 700, {"ads": ""}),
     "churn-features": Workload("shop", 4_000, {"orders": "ordered_at", "events": "occurred_at", "customers": ""}),
-    "audience-segmentation": Workload("shop", 4_000, {"orders": "ordered_at", "events": "occurred_at", "customers": ""}),
+    "audience-segmentation": Workload(
+        "shop", 4_000, {"orders": "ordered_at", "events": "occurred_at", "customers": ""}
+    ),
     "recommendations": Workload("shop", 4_000, {"interactions": "occurred_at", "items": ""}),
     "lead-scoring": Workload("leads", 40_000, {"activities": "occurred_at", "leads": "", "companies": ""}),
     "uplift": Workload("uplift", 50_000, {"people": ""}),

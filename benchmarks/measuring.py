@@ -32,7 +32,9 @@ def measure(*command: str | Path) -> Measured:
         code = os.waitstatus_to_exitcode(status)
         ending = f"was killed by signal {-code}" if code < 0 else f"failed with status {code}"
         sys.exit(f"{shlex.join(map(str, command))} {ending}:\n{output}")
-    return Measured(time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9, output, usage.ru_utime + usage.ru_stime)
+    return Measured(
+        time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9, output, usage.ru_utime + usage.ru_stime
+    )
 
 
 def timed(*commands: Command) -> Measured:

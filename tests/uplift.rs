@@ -56,7 +56,7 @@ fn it_finds_whom_the_coupon_moves_and_what_that_earns() {
 /// The offer moves everyone alike. `more` adds to the header, and to each person's row.
 fn offer_file(header: &str, more: impl Fn(usize) -> &'static str) -> String {
     let row = |id: usize| {
-        let buys = if id % 2 == 1 && id % 3 > 0 {
+        let buys = if id % 2 == 1 && !id.is_multiple_of(3) {
             "yes"
         } else {
             "no"

@@ -132,6 +132,7 @@ def test_map_settles_a_column_and_the_error_shows_how(orders):
         ({"status": "cancelled"}, "1 row as cancelled"),
         ({"ordered_at": pd.Timestamp("2205-01-01")}, "1 row as unreadable, such as `input`, row 20001"),
         ({"amount": np.nan}, "1 row as unreadable"),
+        ({"amount": np.inf}, "1 row as unreadable"),
     ],
 )
 def test_a_late_row_that_a_job_would_leave_out_is_left_out(change, said):
@@ -149,7 +150,8 @@ def test_what_cannot_be_right_is_refused(orders):
         (orders.assign(customer_id=[1e17, 2e17, 3e17, 4e17]), "lost digits"),
         (orders.assign(ordered_at=["01/03/2025", "09/03/2025", "02/03/2025", "10/03/2025"]), 'date_order="dmy"'),
         (pd.concat([orders, orders["amount"]], axis=1), "two columns are called `amount`"),
-        (orders["amount"], "`input`"),
+        (orders["amount"], "`input` is not a frame"),
+        (orders.to_dict(), "`input` is not a frame"),
         ("orders.csv", "marketkit.read"),
     ]:
         with pytest.raises(mk.Error, match=cause):

@@ -17,6 +17,8 @@ use crate::{FieldSpec, IfEmpty, Proposal};
 
 /// With fewer rows, an id such as 9999 is taken for one person's.
 const FILLER_ROWS: usize = 50;
+/// From here on, a row is a reject.
+const LARGEST_AMOUNT: f64 = 1e15;
 
 /// For each field of people's ids, those that stand for nobody.
 pub(crate) type Nobody = BTreeMap<String, Vec<String>>;
@@ -55,6 +57,10 @@ impl Proposal {
                 }
                 FieldType::Timestamp if self.spec.event_time.as_ref() == Some(name) => {
                     are_past(column, timezone, today).ok()?
+                }
+                FieldType::Money | FieldType::Number if let Ok(floats) = column.f64() => {
+                    let (least, most) = floats.min_max().unwrap_or_default();
+                    -LARGEST_AMOUNT < least && most < LARGEST_AMOUNT
                 }
                 _ => true,
             })

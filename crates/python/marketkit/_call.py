@@ -10,7 +10,7 @@ from typing import Any, Literal, TypedDict
 from marketkit import _native
 from marketkit._arguments import split
 from marketkit._errors import UsageError
-from marketkit._frames import Frame, library_of, streams, to_library
+from marketkit._frames import Frame, library_of, require_frame, streams, to_library
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,8 @@ def call(stage: str, given: Mapping[str, Any]) -> Result:
     tables, model, secret = (arguments.pop(name, None) for name in ("tables", "model", "secret"))
     if model is not None and not (isinstance(model, Model) and model.stage == stage):
         raise UsageError(f"`model` is not one of `{stage}`", f"give the `.model` of a result of `{stage}`", "model")
+    if not isinstance(rows := arguments.get("input"), str | None):
+        require_frame("input", rows)
     frames, values = split(arguments)
     frames.update(tables or {})
     called = _native.call(stage, values, streams(frames), model.json if model else None, secret)

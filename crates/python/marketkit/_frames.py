@@ -35,6 +35,11 @@ def is_frame(value: object) -> bool:
     return has_stream or _is_a(value, "pandas", "DataFrame") or _is_a(value, "polars", "LazyFrame")
 
 
+def require_frame(name: str, value: object) -> None:
+    if not is_frame(value):
+        raise UsageError(f"`{name}` is not a frame", "give one of pandas, Polars or PyArrow", name)
+
+
 def library_of(frames: Iterable[object], asked: Library | None = None) -> Library:
     """The one that was asked for, or else that of the first frame, or else Polars."""
     if asked is not None and asked not in LIBRARIES:
@@ -48,8 +53,7 @@ def streams(frames: Mapping[str, Any]) -> list[tuple[str, object, bool]]:
     """Each frame's name, its stream, and whether it is from pandas."""
     given: list[tuple[str, object, bool]] = []
     for name, frame in frames.items():
-        if not is_frame(frame):
-            raise UsageError(f"`{name}` is not a frame", "give one of pandas, Polars or PyArrow", name)
+        require_frame(name, frame)
         if _is_a(frame, "pandas", "DataFrame"):
             given.append((name, _from_pandas(frame), True))
         else:
