@@ -68,6 +68,12 @@ def test_a_stage_and_a_template_read_every_spelling_alike(orders, spelling):
     assert measures(shop.table("customer_rfm")) == MEASURES
 
 
+@pytest.mark.parametrize("ids", [[5, 5, 6, 7], [-5, -5, 6, None], ["5", "5", "6", "7"]])
+def test_lines_with_one_order_id_are_one_purchase(orders, ids):
+    scored = mk.stages.rfm(input=orders.assign(order_id=ids), as_of="2025-03-10")
+    assert measures(scored.table) == [("7", 9, 1, 25.1), ("8", 8, 1, 19.99)]
+
+
 def test_results_are_of_the_library_that_went_in(orders):
     for given, kind in [
         (orders, pd.DataFrame),

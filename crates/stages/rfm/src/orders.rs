@@ -66,8 +66,21 @@ impl Stage for OrderTotals {
 
 /// The four fields under their stored types, whatever types the caller used.
 pub(crate) fn typed(lines: LazyFrame, timezone: Tz) -> Result<LazyFrame> {
+    typed_as(lines, &fields(), timezone)
+}
+
+/// The same where order ids only tell orders apart, so that whole numbers need not become text.
+pub(crate) fn typed_to_add_up(lines: LazyFrame, timezone: Tz) -> Result<LazyFrame> {
+    let mut fields = fields();
+    if frame::schema_of(&lines)?.get("order_id") == Some(&DataType::Int64) {
+        fields[1] = Field::any("order_id");
+    }
+    typed_as(lines, &fields, timezone)
+}
+
+fn typed_as(lines: LazyFrame, fields: &[Field], timezone: Tz) -> Result<LazyFrame> {
     let schema = frame::schema_of(&lines)?;
-    require_fields(&schema, &fields())?;
+    require_fields(&schema, fields)?;
     if schema.get("currency").is_some_and(DataType::is_string) {
         let currencies = frame::collect(
             lines
@@ -85,15 +98,15 @@ pub(crate) fn typed(lines: LazyFrame, timezone: Tz) -> Result<LazyFrame> {
     let is_stored = |field: &Field| {
         schema.get(&field.name) == field.kind.map(|kind| kind.data_type(timezone)).as_ref()
     };
-    if fields().iter().all(is_stored) {
+    if fields.iter().all(is_stored) {
         return Ok(lines.select(
-            fields()
-                .into_iter()
-                .map(|field| col(field.name))
+            fields
+                .iter()
+                .map(|field| col(&field.name))
                 .collect::<Vec<_>>(),
         ));
     }
-    typed_fields(lines, &fields(), timezone)
+    typed_fields(lines, fields, timezone)
 }
 
 /// The lines that have a customer, a date and an amount, and the count of the others.
@@ -149,6 +162,15 @@ struct Seen {
     rose: bool,
 }
 
+impl Seen {
+    fn add(&mut self, id: (usize, u128), hash: u64) {
+        if let Some(last) = self.last.replace(id) {
+            (self.fell, self.rose) = (self.fell | (id <= last), self.rose | (id >= last));
+        }
+        self.hashes.push(hash);
+    }
+}
+
 /// Many exports have one row per order already. Ids that only rise or only fall show that, and else
 /// sorting eight bytes a row does, at a fraction of the time and memory of grouping. A chance
 /// collision only costs the shortcut.
@@ -158,13 +180,14 @@ fn has_repeated_orders(lines: LazyFrame) -> Result<bool> {
         true,
         Seen::default(),
         |seen, batch| {
-            let ids = batch.column("order_id")?.str()?.drop_nulls();
-            for (key, lead) in Key::of_each(&ids).into_iter().zip(codes::leads(&ids)) {
-                let id = (key.length(), lead);
-                if let Some(last) = seen.last.replace(id) {
-                    (seen.fell, seen.rose) = (seen.fell | (id <= last), seen.rose | (id >= last));
-                }
-                seen.hashes.push(key.mixed(0));
+            let ids = batch.column("order_id")?.drop_nulls();
+            if let Ok(numbers) = ids.i64() {
+                (numbers.into_no_null_iter()).for_each(|id| seen.add((0, id as u128), id as u64));
+                return Ok(());
+            }
+            let ids = ids.str()?;
+            for (key, lead) in Key::of_each(ids).into_iter().zip(codes::leads(ids)) {
+                seen.add((key.length(), lead), key.mixed(0));
             }
             Ok(())
         },

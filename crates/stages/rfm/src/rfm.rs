@@ -82,7 +82,7 @@ impl Rfm {
 
     fn measure(&self, lines: LazyFrame) -> Result<DataFrame> {
         self.check()?;
-        let lines = orders::typed(lines, self.timezone)?;
+        let lines = orders::typed_to_add_up(lines, self.timezone)?;
         let as_of = match self.as_of {
             Some(day) => day,
             None => last_day(lines.clone())?.unwrap_or_default(),
@@ -277,7 +277,11 @@ fn earlier_schema() -> Schema {
 }
 
 fn complete_lines(inputs: &Tables<LazyFrame>, context: &Context) -> Result<LazyFrame> {
-    Ok(orders::complete(orders::typed(inputs.get("input")?, context.timezone)?)?.0)
+    Ok(orders::complete(orders::typed_to_add_up(
+        inputs.get("input")?,
+        context.timezone,
+    )?)?
+    .0)
 }
 
 fn totals_of(lines: LazyFrame, context: &Context) -> Result<LazyFrame> {
