@@ -117,8 +117,9 @@ fn false_rankings(trial: Trial, tests: u64) -> usize {
 
 #[test]
 fn scores_follow_planted_effects_of_every_shape() {
+    // Enough people to rank the weakest shape, in proportion, whatever the seed.
     for (shape, effect) in SHAPES {
-        let (scored, truth) = EVEN.of(12_000).run(effect, 1);
+        let (scored, truth) = EVEN.of(30_000).run(effect, 1);
         let found = correlation(&numbers(&scored.scores, "uplift"), &truth);
         assert!(found > 0.7, "{shape}: {found}");
     }
