@@ -117,6 +117,30 @@ fn without_a_record_of_consent_there_are_scores_and_no_list() {
     assert!(!shop.exported().contains("C7,"));
 }
 
+#[test]
+fn a_column_of_refusals_cannot_be_named_as_consent() {
+    for (header, no, other) in [
+        ("Opted Out", ",TRUE", ",FALSE"),
+        ("Do Not Mail", ",X", ","),
+        ("Contact Preference", ",Do not contact", ",Email"),
+    ] {
+        let shop = Sandbox::new();
+        let answer = |id: usize| if id < 10 { no } else { other };
+        shop.write("people.csv", offer_file(&format!(",{header}"), answer));
+        let new = "new uplift . --data people=people.csv --set outcome=Subscribed --run --set";
+        if other != ",Email" {
+            shop.fails(
+                &format!("{new} 'consent={header}'"),
+                2,
+                &["records who said no"],
+            );
+        }
+        shop.ok(&format!("{new} consent=assumed"));
+        let ids = exported(&shop, "treat");
+        assert!(ids.len() == 50 && !ids.contains(&"C9".into()), "{header}");
+    }
+}
+
 struct Person {
     is_treated: bool,
     age: i64,

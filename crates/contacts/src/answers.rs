@@ -21,6 +21,8 @@ const ABOUT_NAMES: &str =
     "source level method text version reason updated collected required requested expir pending";
 const ACTIVITY_WORDS: &str =
     "sent sends opened opens clicked clicks delivered received replied last";
+/// Columns whose values may say "unsubscribed" or "do not contact".
+const STATUS_NAMES: &str = "status subscription preference preferredcontact contactmethod";
 /// Consent to other things, unless the name also speaks of marketing.
 const OTHER_NAMES: &str = "terms privacypolicy";
 const TRACKING_NAMES: &str = "cookie analytics tracking";
@@ -68,6 +70,15 @@ pub(crate) fn is_about_phones(name: &str) -> bool {
     mentions(&words::plain(name), PHONE_NAMES) && !words::plain(name).contains("email")
 }
 
+/// Whether a yes in a column of this name is a refusal, as in `Opted Out` but not `not_opted_out`.
+pub fn names_an_opt_out(name: &str) -> bool {
+    let (parts, plain) = (words::split(name), words::plain(name));
+    let is_negated_twice = parts.iter().any(|part| is_among(part, NEGATIONS))
+        && (mentions(&plain, "optout optedout unsub suppress bounced")
+            || mentions(&plain, WITHDRAWALS));
+    Question::of(name, true) == Some(Question::OptOut) && !is_negated_twice
+}
+
 /// Whether the column says when someone agreed. Imported contacts have no such date, and have
 /// agreed all the same.
 pub(crate) fn is_date(column: &Column) -> bool {
@@ -96,7 +107,7 @@ impl Question {
             () if mentions(&plain, OPT_OUT_NAMES) => Some(Self::OptOut),
             () if !(is_of_contacts || (is_consent && is_marketing)) => None,
             () if mentions(&plain, LIKELY_OPT_OUT_NAMES) => Some(Self::OptOut),
-            () if !is_consent => mentions(&plain, "status subscription").then_some(Self::Status),
+            () if !is_consent => mentions(&plain, STATUS_NAMES).then_some(Self::Status),
             () if mentions(&plain, OTHER_NAMES) && !is_marketing => None,
             () if is_negated => Some(Self::OptOut),
             () if mentions(&plain, ABOUT_NAMES) || is_activity => Some(Self::Related),

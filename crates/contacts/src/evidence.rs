@@ -240,7 +240,9 @@ impl Evidence {
                     .any(|pattern| words::is_named(pattern, name))
             };
             match () {
-                () if is_among(&self.rules.consent_columns) => Some(Question::Consent),
+                () if is_among(&self.rules.consent_columns) && !answers::names_an_opt_out(name) => {
+                    Some(Question::Consent)
+                }
                 () if is_among(&self.rules.opt_out_columns) => Some(Question::OptOut),
                 () if is_among(&self.rules.ignore) => None,
                 // An order's status is about the order.

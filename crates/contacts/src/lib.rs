@@ -18,6 +18,7 @@ mod keys;
 pub mod normalise;
 mod opt_outs;
 
+pub use answers::names_an_opt_out;
 pub use columns::{IdColumn, IdColumns, Identifier, source_identity};
 pub use evidence::{Arrivals, Evidence, Record, Role, Table};
 pub use keys::{HashKey, Keys, Person, people_of};

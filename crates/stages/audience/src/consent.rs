@@ -6,7 +6,7 @@ use marketkit_contacts::devices::CUSTOMER;
 use marketkit_contacts::normalise::default_country;
 use marketkit_contacts::{
     Arrivals, Evidence, HashKey, IdColumns, Identifier, KEY_COLUMN, OptOuts, Reason, Record, Role,
-    Table, people_of,
+    Table, names_an_opt_out, people_of,
 };
 use marketkit_core::consent::ConsentRules;
 use marketkit_core::lineage::{self, ColumnLineage, Lineage, Subject};
@@ -99,6 +99,15 @@ impl Consent {
     }
 
     fn rules(&self) -> Result<ConsentRules> {
+        if let Some(name) = (self.consent_columns.iter()).find(|name| names_an_opt_out(name)) {
+            let cause = format!(
+                "{} records who said no, so a yes in it is no consent",
+                words::quoted(name)
+            );
+            return Err(Error::usage(cause)
+                .fix("it counts as an opt-out as it is; name the column in which people said yes, or if everyone else has agreed, use `consent=assumed` (`assume_consent = true` in a step)")
+                .about("consent_columns"));
+        }
         Ok(ConsentRules {
             records: self.records.clone(),
             lists: self.lists.clone(),
@@ -277,6 +286,11 @@ impl Consent {
         } else {
             format!(" The columns read are {}.", words::list(columns))
         };
+        let of_files = if reasons.contains_key(Reason::Listed.text()) {
+            " A file with a name such as unsubscribed.csv counts as a suppression list; if it is none, rename it, and drop its opt-outs with `marketkit opt-in --from TABLE`."
+        } else {
+            ""
+        };
         let reasons = reasons
             .iter()
             .map(|(reason, count)| format!("{reason} ({})", words::thousands(count)));
@@ -287,8 +301,8 @@ impl Consent {
         };
         match () {
             () if all == 0 => {}
-            () if *is_unrecorded => findings.warnings.push(format!("No column records consent, so the lists of people to contact are empty.{read} Name it with `marketkit set consent=COLUMN`, or if everyone has agreed, `consent=assumed`.")),
-            () if suppressed == all => findings.warnings.push(format!("Nobody may be contacted.{others}{read} If a column is about something else, name it in `ignore`, and drop its opt-outs with `marketkit opt-in --from TABLE.COLUMN`.")),
+            () if *is_unrecorded => findings.warnings.push(format!("No column records consent, so the lists of people to contact are empty.{read} Name the column in which people said yes with `marketkit set consent=COLUMN`, or if all who have not said no have agreed, `consent=assumed`.")),
+            () if suppressed == all => findings.warnings.push(format!("Nobody may be contacted.{others}{of_files}{read} If a column is about something else, name it in `ignore`, and drop its opt-outs with `marketkit opt-in --from TABLE.COLUMN`.")),
             () => findings.headlines.push(format!("Of {}, {} may be contacted.{others}{read}", words::people(all), words::thousands(all - suppressed))),
         }
         if self.assume_consent {
@@ -302,7 +316,7 @@ impl Consent {
 
 impl StageConfig for Consent {
     const NAME: &'static str = "consent";
-    const REVISION: u32 = 2;
+    const REVISION: u32 = 3;
     const EXAMPLE: &'static str = "input = \"contacts\"\nrecords = [\"contacts\"]\nlists = [\"suppressions\"]\nbarred = \"do_not_contact\"";
     const TABLES: &'static [TableParameter] = &[
         TableParameter::input(
