@@ -117,6 +117,28 @@ fn a_return_or_a_reason_for_cancelling_is_no_revenue() {
 }
 
 #[test]
+fn a_ledgers_refund_is_taken_off_once_whatever_its_sign() {
+    assert_customers(&[
+        (
+            "customer,date,amount,Type\n7,2025-01-13,30,Sale\n7,2025-01-14,4,Refund\n7,2025-01-15,-2,CREDIT NOTE\n",
+            "7,1,24.00",
+        ),
+        (
+            "customer,date,qty,price,Order type,Transaction type\n7,2025-01-13,3,10,web,sale\n7,2025-01-14,1,10,web,return\n",
+            "7,1,20.00",
+        ),
+        (
+            "customer,date,amount,type,status\n7,2025-01-12,9,sale,paid\n7,2025-01-13,5,sale,refunded\n7,2025-01-14,5,refund,paid\n",
+            "7,2,9.00",
+        ),
+        (
+            "customer,date,amount,Customer type\n7,2025-01-13,30,New\n7,2025-01-14,4,Return\n",
+            "7,2,34.00",
+        ),
+    ]);
+}
+
+#[test]
 fn a_name_alone_is_no_identity() {
     let woo = "Date,Order #,Status,Customer,Customer type,Net sales\n2025-01-15,1,completed,Jo Lee,new,10\n\
         2025-01-16,2,completed,Jo Lee,returning,1\n2025-01-17,3,completed,Jo Lee,new,20\n2025-01-18,4,refunded,Jo Lee,returning,'-5\n";

@@ -9,7 +9,7 @@ use crate::field::{BoundField, Origin};
 use crate::formats::{Batch, MAX_COLUMNS};
 use crate::identity::{Holders, PERSON_FIELDS};
 use crate::names::normal;
-use crate::refunds::Refunds;
+use crate::refunds::{Refunds, RowTypes};
 use crate::table::Table;
 use crate::vendor::{Reading, Recognised};
 use crate::{FieldSpec, IfEmpty, Reader, Tally, totals};
@@ -29,6 +29,7 @@ pub(crate) struct Binding {
     pub reading: Option<Reading>,
     /// For other files of sales.
     pub cancellations: Option<Cancellations>,
+    pub row_types: Option<RowTypes>,
     /// What the file is, if it is an export that the source does not take.
     pub foreign: Option<String>,
     /// The file says which of its columns are text.
@@ -99,9 +100,13 @@ impl Binding {
             .value
             .as_ref()
             .map(index)
-            .filter(|_| is_plain && spec.fields.contains_key("ordered_at"));
+            .filter(|_| is_plain && spec.holds_orders());
         let key = spec.key.as_ref().and_then(|key| fields[index(key)].column);
-        let refunds = amount.and_then(|amount| Refunds::find(table, &fields[amount], key));
+        let row_types = amount.and_then(|_| RowTypes::find(table));
+        let refunds = match row_types {
+            Some(types) if types.has_refunds(table) => Some(Refunds::TakenOff),
+            _ => amount.and_then(|amount| Refunds::find(table, &fields[amount], key)),
+        };
         let cancellations = is_plain
             .then(|| Cancellations::bind(table, reader, &fields, refunds.as_ref()))
             .flatten();
@@ -167,6 +172,7 @@ impl Binding {
             period_start: spec.period_start.as_ref().map(index),
             key,
             cancellations,
+            row_types,
             reading,
             foreign,
             has_typed_columns: table.dialect.format == "Parquet",

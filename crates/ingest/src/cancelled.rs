@@ -13,8 +13,6 @@ use crate::table::Table;
 use crate::wording::Words;
 use crate::{Reader, SourceSpec};
 
-/// A source with one of these fields holds sales.
-const TIMES_OF_SALES: [&str; 2] = ["ordered_at", "converted_at"];
 const STATUS: &str = "state stage result statut estado stato situacao";
 /// With one of these, it is the status of something else, such as the customer's subscription.
 const OF_OTHERS: &str = "customer client cliente user member membership subscription account contract plan email mail sms consent marital loyalty \
@@ -114,12 +112,16 @@ fn says_cancelled(status: &str) -> bool {
 }
 
 impl SourceSpec {
+    /// Whether its rows may be single orders, which refunds take back.
+    pub(crate) fn holds_orders(&self) -> bool {
+        self.fields.contains_key("ordered_at") || self.value.as_deref() == Some("kpi")
+    }
+
     fn holds_sales(&self) -> bool {
         !self.keep_cancelled
             && (self.fields.contains_key("item_id") && self.event_time.is_some()
-                || TIMES_OF_SALES
-                    .iter()
-                    .any(|time| self.fields.contains_key(*time)))
+                || self.holds_orders()
+                || self.fields.contains_key("converted_at"))
     }
 }
 
@@ -149,7 +151,8 @@ impl Cancellations {
             .and_then(|name| spec.fields[name].product_of.as_ref())
             .into_iter()
             .flatten();
-        let statuses = columns(&is_status);
+        let mut statuses = columns(&is_status);
+        statuses.retain(|&column| Some(column) != column_of(&"geo".into()));
         let marks =
             columns(&|_, words| words.has_any(CANCELLED) && words.is_within(WITH_CANCELLED));
         let is_reason = |column: usize, words: Words| {
@@ -165,7 +168,7 @@ impl Cancellations {
             statuses,
             marks,
             reason,
-            takes_refunded: spec.fields.contains_key("ordered_at") && refunds.is_none(),
+            takes_refunded: spec.holds_orders() && refunds.is_none(),
             order: spec.key.as_ref().and_then(column_of),
             customer: column_of(&"customer_id".into()),
             signed: value

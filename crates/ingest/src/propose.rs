@@ -343,6 +343,11 @@ fn look(
     remarks.extend(statuses.map(|columns| {
         format!("orders that {columns} shows as cancelled, failed or voided are set aside")
     }));
+    let types = binding.row_types.filter(|own| own.has_refunds(table));
+    remarks.extend(types.map(|types| {
+        let column = words::quoted(&table.header[types.0]);
+        format!("rows that {column} calls refunds are taken off, whatever their sign")
+    }));
     let nobody = binding
         .fields
         .iter()

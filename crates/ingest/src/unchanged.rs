@@ -34,7 +34,8 @@ pub(crate) fn nobody(table: &Table, binding: &Binding) -> Option<Nobody> {
         }
         nobody.extend(people.map(|(ids, _)| (field.name.clone(), ids.clone())));
     }
-    (binding.reading.is_none() && binding.cancellations.is_none()).then_some(nobody)
+    let is_plain = binding.cancellations.is_none() && binding.row_types.is_none();
+    (binding.reading.is_none() && is_plain).then_some(nobody)
 }
 
 impl Proposal {

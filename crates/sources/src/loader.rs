@@ -12,7 +12,7 @@ use marketkit_store::{Files, Parts, Severity, Store};
 use crate::forgotten::Forgotten;
 
 /// Raise it when the same file starts to load differently, so that files are read again.
-pub(crate) const REVISION: u32 = 5;
+pub(crate) const REVISION: u32 = 6;
 
 pub type Notes = Vec<(Severity, String)>;
 

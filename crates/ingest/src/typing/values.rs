@@ -142,6 +142,11 @@ impl Converter<'_> {
                 values[index] = Values::Exact(a.iter().zip(b).zip(rows).map(multiply).collect());
             }
         }
+        if let Some((types, amount)) = binding.row_types.zip(binding.value)
+            && let Values::Exact(amounts) = &mut values[amount]
+        {
+            types.sign(batch, rows, amounts);
+        }
         values
     }
 
