@@ -295,6 +295,61 @@ fn rows_that_are_there_twice_stop_the_run_unless_they_are_said_to_count() {
     );
     let added = read_out(&twice(50, 1), json!({ "add_repeats": true }));
     assert_eq!(rounded(&added.tests, "lift"), [usual(0, 50)]);
+
+    let joined = history(&rows.vstack(&rows).unwrap(), json!({}));
+    assert_has(
+        &joined.err().unwrap().cause,
+        &["the same KPI on each of several rows"],
+    );
+    let at_one_price = sales(|_, _| Some((9.99, 0.0)));
+    history(&at_one_price.vstack(&at_one_price).unwrap(), json!({})).unwrap();
+}
+
+#[test]
+fn a_given_spend_is_cut_by_the_days_that_are_lost_but_not_by_closed_ones() {
+    let roas = |is_there: fn(usize) -> bool| {
+        let lift = |geo, day| f64::from(geo == 0) * 100.0 * in_test(day);
+        let rows = sales(|geo, day| is_there(day).then(|| (usual(geo, day) + lift(geo, day), 0.0)));
+        let history = history(&rows, json!({})).unwrap().table;
+        let methods = stage("geo_method", json!({}), &[("input", &history)])
+            .unwrap()
+            .table;
+        let frames = [("input", &history), ("methods", &methods)];
+        let effect = stage(
+            "geo_effect",
+            json!({ "spend_change": { "*": 140 } }),
+            &frames,
+        );
+        rounded(&effect.unwrap().table, "roas")
+    };
+    // 10 a day bring 100. With Sundays closed, all 140 bring 1,200.
+    assert_eq!(roas(|day| !(42..46).contains(&day)), [10.0; 4]);
+    assert_eq!(roas(|day| day % 7 != 6), [9.0; 4]);
+}
+
+#[test]
+fn cancelled_and_refunded_orders_are_no_lift() {
+    for (header, paid, lost) in [
+        ("Status", "paid", "cancelled"),
+        ("Status", "paid", "refunded"),
+        ("Refunded Amount", "0", "500"),
+    ] {
+        let mut text = format!("Order Date,State,Order Total,{header}\n");
+        for (geo, name) in ["Leeds", "York", "Stornoway"].iter().enumerate() {
+            for day in 0..DAYS {
+                let kpi = usual(geo, day) + f64::from(geo == 0) * 100.0 * in_test(day);
+                text += &format!("{},{name},{kpi},{paid}\n", date(day));
+            }
+        }
+        text += &format!("{START},Leeds,500,{lost}\n");
+        let shop = Sandbox::new();
+        shop.write("sales.csv", text);
+        shop.ok(&format!(
+            "new geo-test . --data sales=sales.csv --set treated=Leeds --set start={START} --set end={END} --set add_repeats=true --run"
+        ));
+        let found = "select round(total)::int, (select count(distinct geo) from geo_history) from geo_effect where is_chosen";
+        assert_eq!(shop.value(found), "1400,3", "{lost}");
+    }
 }
 
 #[test]

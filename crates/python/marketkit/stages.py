@@ -1384,8 +1384,8 @@ def geo_history(
     or years. Without `geo`, the rows are one series.
 
     Writes `date`, `last_day`, `geo`, `cell` (null for a control), `phase` (before, test or cool_down), `kpi`, `spend`,
-    `origin` (observed, zero or estimated), and the test's `planned_end` and `planned_measured_to`, which is the end of
-    its cool-down.
+    `origin` (observed, zero or estimated), and the test's `planned_start`, `planned_end` and `planned_measured_to`,
+    which is the end of its cool-down.
 
     Args:
         input: Sales by date and geo, or single orders.
@@ -1515,8 +1515,8 @@ def geo_effect(
     Args:
         input: The table of `geo_history`.
         methods: The table of `geo_method`.
-        spend_change: The change in spend by cell, negative where it was withheld, with "*" for a test's only cell.
-            Unset, it is worked out from the column `spend`.
+        spend_change: The change in spend by cell, negative where it was withheld, with "*" for a test's only cell. Days
+            that the data lacks take their share with them. Unset, it is worked out from the column `spend`.
 
     Side tables, in `.tables`:
         placebos: A table for the placebo tests: `cell`, `geos`, `method`, `effect`, and as `score` the effect over the

@@ -178,7 +178,9 @@ fn fill_phase(
 ) -> Option<Vec<Value>> {
     let mut known: Vec<Option<Value>> = Vec::new();
     for run in periods.chunk_by(|&a, &b| sums[a].rows == 0 && sums[b].rows == 0) {
-        let Sum { rows, kpi, spend } = sums[run[0]];
+        let Sum {
+            rows, kpi, spend, ..
+        } = sums[run[0]];
         let is_zero =
             rows == 0 && run.iter().map(|&period| chances[period]).product::<f64>() >= MANY_ZEROS;
         let value = (kpi.map(|kpi| Value {

@@ -20,8 +20,8 @@ use crate::shown::{self, named};
 /// weeks, months, quarters or years. Without `geo`, the rows are one series.
 ///
 /// Writes `date`, `last_day`, `geo`, `cell` (null for a control), `phase` (before, test or
-/// cool_down), `kpi`, `spend`, `origin` (observed, zero or estimated), and the test's `planned_end` and
-/// `planned_measured_to`, which is the end of its cool-down.
+/// cool_down), `kpi`, `spend`, `origin` (observed, zero or estimated), and the test's `planned_start`,
+/// `planned_end` and `planned_measured_to`, which is the end of its cool-down.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[must_use]
@@ -318,6 +318,7 @@ fn describe(
 fn table(
     periods: &[(Period, &str)],
     members: &[Member],
+    start: Option<i32>,
     planned: [Option<i32>; 2],
 ) -> Result<LazyFrame> {
     let rows = || {
@@ -340,6 +341,7 @@ fn table(
         frame::float_column("kpi", rows().map(|own| own.2.kpi)),
         frame::float_column("spend", rows().map(|own| own.2.spend)),
         frame::text_column("origin", rows().map(|own| own.2.origin.name())),
+        frame::day_column("planned_start", rows().map(|_| start)),
         frame::day_column("planned_end", rows().map(|_| planned[0])),
         frame::day_column("planned_measured_to", rows().map(|_| planned[1])),
     ])?
@@ -400,7 +402,7 @@ impl Stage for History {
         let mut findings = Findings::default();
         let grid = Grid::read(inputs.get("input")?, context.timezone, &mut findings)?;
         if grid.periods.is_empty() {
-            return Ok(Outcome::new(table(&[], &[], [None; 2])?, findings));
+            return Ok(Outcome::new(table(&[], &[], None, [None; 2])?, findings));
         }
         let phases = self.phases(&grid.periods, &mut findings)?;
         require_history(&grid.periods, phases[0].end)?;
@@ -426,7 +428,7 @@ impl Stage for History {
             .collect();
         findings.exhibits.push(chart(&periods, &members)?);
         Ok(Outcome::new(
-            table(&periods, &members, self.planned()?)?,
+            table(&periods, &members, self.days()?.0, self.planned()?)?,
             findings,
         ))
     }

@@ -54,6 +54,8 @@ pub(crate) struct Panel {
     pub test: Range<usize>,
     /// The periods that the test still has to run, without its cool-down and with it.
     pub to_come: [usize; 2],
+    /// The share of the days of changed spend that the data has.
+    pub known_share: f64,
 }
 
 impl Panel {
@@ -66,6 +68,7 @@ impl Panel {
             ("phase", FieldType::Text),
             ("kpi", FieldType::Float),
             ("spend", FieldType::Float),
+            ("planned_start", FieldType::Timestamp),
             ("planned_end", FieldType::Timestamp),
             ("planned_measured_to", FieldType::Timestamp),
         ];
@@ -123,13 +126,17 @@ impl Panel {
             return Err(damaged());
         }
         let periods: Vec<Period> = calendar.iter().map(|own| own.0).collect();
+        let planned = |name: &str| -> Result<Option<i32>> {
+            Ok(frame::days(&rows, name)?.into_iter().flatten().max())
+        };
         let to_come = |name: &str| -> Result<usize> {
-            let planned = frame::days(&rows, name)?.into_iter().flatten().max();
-            let count = |(day, last): (i32, &Period)| match day - last.last {
-                ..=0 => 0,
-                days => (f64::from(days) / f64::from(last.days())).round().max(1.0) as usize,
+            let count = |(day, last): (i32, &Period)| match open_days(&periods, last.last + 1, day)
+                .count()
+            {
+                0 => 0,
+                days => (days as f64 / f64::from(last.days())).round().max(1.0) as usize,
             };
-            Ok(planned.zip(periods.last()).map_or(0, count))
+            Ok(planned(name)?.zip(periods.last()).map_or(0, count))
         };
         let days = periods.iter().filter(|own| own.days() == 1);
         Ok(Self {
@@ -145,6 +152,7 @@ impl Panel {
             cells: Cell::gather(cell_of),
             test: before..before + test,
             to_come: [to_come("planned_end")?, to_come("planned_measured_to")?],
+            known_share: known_share(&periods, planned("planned_start")?, planned("planned_end")?),
             periods,
         })
     }
@@ -224,4 +232,22 @@ impl Panel {
             title.into()
         }
     }
+}
+
+/// The days from `first` to `last`, but for weekdays that no period has, as when shops are closed.
+fn open_days(periods: &[Period], first: i32, last: i32) -> impl Iterator<Item = i32> + Clone {
+    let days = periods.iter().flat_map(|own| own.first..=own.last);
+    let weekdays = BTreeSet::from_iter(days.map(|day| day.rem_euclid(7)));
+    (first..=last).filter(move |day| weekdays.contains(&day.rem_euclid(7)))
+}
+
+/// Of the open days from `start` to `end`, the share in `periods`.
+fn known_share(periods: &[Period], start: Option<i32>, end: Option<i32>) -> f64 {
+    let Some((start, last)) = start.zip(periods.last().map(|own| own.last)) else {
+        return 1.0;
+    };
+    let days = open_days(periods, start, end.map_or(last, |end| end.min(last)));
+    let is_known =
+        |day: &i32| periods[periods.partition_point(|own| own.last < *day)].first <= *day;
+    days.clone().filter(is_known).count() as f64 / days.count().max(1) as f64
 }

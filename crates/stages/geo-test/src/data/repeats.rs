@@ -1,4 +1,6 @@
-//! Rows that look like a second copy of a geo's period, in a table that has one row for each.
+//! Rows that look like a second copy of a geo's period.
+
+use std::collections::BTreeSet;
 
 use marketkit_core::prelude::*;
 use marketkit_numeric::statistics::mean;
@@ -10,6 +12,35 @@ use super::grid::Geo;
 const COPIED: f64 = 1.5;
 /// The share of the history that may look copied. So little only adds to the noise.
 const TOLERATED: f64 = 0.01;
+/// Orders can all have one price, but not more prices than this, each for a period.
+const PRICES: usize = 7;
+
+/// Stops where most periods have their KPI on each of several rows, as after a join with channels.
+fn check_joined(geo: &Geo, periods: &[Period]) -> Result<()> {
+    let sums = periods.iter().zip(&geo.sums);
+    let even = Vec::from_iter(sums.filter(|(_, sum)| sum.rows > 1 && sum.is_even));
+    let each = even
+        .iter()
+        .filter_map(|(_, sum)| Some(Money::from_f64(sum.kpi? / sum.rows as f64)));
+    if 2 * even.len() <= periods.len() || BTreeSet::from_iter(each).len() <= PRICES {
+        return Ok(());
+    }
+    let (period, _) = even[0];
+    Err(Error::failed(format!(
+        "most {}s have the same KPI on each of several rows, such as {} on {}",
+        period.noun(),
+        label(geo),
+        calendar::format_day(period.first)
+    ))
+    .fix("keep the KPI on one of those rows, or set `add_repeats` to true if they all count"))
+}
+
+fn label(geo: &Geo) -> String {
+    match geo.name.as_str() {
+        "" => "those".into(),
+        name => words::quoted(name),
+    }
+}
 
 /// Stops where copies would change the result, and warns of fewer. The first `before` of `periods`
 /// are the history.
@@ -27,13 +58,17 @@ pub(super) fn check(
         singles += single().count();
         let repeated = || (0..sums.len()).filter(|&period| sums[period].rows > 1);
         if usual > 0.0 && mean(repeated().filter_map(|period| sums[period].kpi)) > COPIED * usual {
-            repeats.extend(repeated().map(|period| (period, &geo.name)));
+            repeats.extend(repeated().map(|period| (period, geo)));
         }
     }
     // Orders that come by chance are alone in their period at most 37% of the time.
     let count = geos.len() * periods.len();
-    let Some(&(period, geo)) = repeats.iter().max().filter(|_| 2 * singles > count) else {
-        return Ok(());
+    let Some(&(period, geo)) = repeats
+        .iter()
+        .max_by_key(|own| own.0)
+        .filter(|_| 2 * singles > count)
+    else {
+        return geos.iter().try_for_each(|geo| check_joined(geo, periods));
     };
     let found = format!(
         "the data has one row a {} for each geo, but several in {}, such as {}",
@@ -41,11 +76,7 @@ pub(super) fn check(
         words::counted(repeats.len(), "case"),
         format_args!(
             "{} on {}",
-            if geo.is_empty() {
-                "those".into()
-            } else {
-                words::quoted(geo)
-            },
+            label(geo),
             calendar::format_day(periods[period].first)
         )
     );

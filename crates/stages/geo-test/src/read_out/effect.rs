@@ -23,7 +23,8 @@ use crate::shown;
 #[serde(default, deny_unknown_fields)]
 pub struct Effect {
     /// The change in spend by cell, negative where it was withheld, with "*" for a test's only
-    /// cell. Unset, it is worked out from the column `spend`.
+    /// cell. Days that the data lacks take their share with them. Unset, it is worked out from the
+    /// column `spend`.
     spend_change: BTreeMap<String, f64>,
 }
 
@@ -117,7 +118,8 @@ impl Effect {
                 .iter()
                 .position(|own| Some(own.fit.method.name()) == name);
             // A sum that was typed is for the whole test, and the effect so far is not.
-            let given = given.copied().filter(|_| panel.to_come[0] == 0);
+            let given = given.filter(|_| panel.to_come[0] == 0);
+            let given = given.map(|sum| sum * panel.known_share);
             Ok(ReadOut {
                 cell,
                 is_controlled: !split.controls.is_empty(),
