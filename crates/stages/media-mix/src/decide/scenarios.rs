@@ -29,21 +29,20 @@ pub(super) struct Change {
     pub spend: f64,
     pub kpi: Interval,
     /// That less the extra spend, and the chance that it is above 0. `None` where spend changes and
-    /// the KPI is not money.
+    /// cannot be taken off the return.
     pub gain: Option<(Interval, f64)>,
     pub is_seen: bool,
 }
 
 impl Change {
     /// From the change in the return in each draw, and that in `spend`.
-    pub fn new(panel: &Panel, mut returns: Vec<f64>, spend: f64, is_seen: bool) -> Self {
+    pub fn new(is_money: bool, mut returns: Vec<f64>, spend: f64, is_seen: bool) -> Self {
         let mut net: Vec<f64> = returns.iter().map(|gain| gain - spend).collect();
         let chance = mean(net.iter().map(|&gain| f64::from(gain > 0.0)));
         Self {
             spend,
             kpi: Interval::of(&mut returns),
-            gain: (spend.abs() < 0.005 || panel.is_money())
-                .then(|| (Interval::of(&mut net), chance)),
+            gain: (spend.abs() < 0.005 || is_money).then(|| (Interval::of(&mut net), chance)),
             is_seen,
         }
     }
@@ -135,7 +134,7 @@ impl Posterior {
         };
         let spend: f64 = self.panel.channels.iter().zip(factors).map(extra).sum();
         let is_seen = changed.map(|effect| effect.channel).all(is_seen);
-        Change::new(&self.panel, gains, spend, is_seen)
+        Change::new(self.panel.is_money(), gains, spend, is_seen)
     }
 
     /// For each `scenario`, over the whole period: the `spend_change`, the change in the KPI or its

@@ -66,6 +66,42 @@ impl Rules {
         self.total.map_or_else(|| today.sum(), Money::from_f64)
     }
 
+    /// Fits what is committed into the budget. Without one, the total stays the `usual` one if the
+    /// other channels' limits allow that.
+    pub fn make_room(
+        &mut self,
+        posterior: &Posterior,
+        today: &[Today],
+        usual: Money,
+    ) -> Result<()> {
+        let committed: Money = today.iter().map(|own| own.committed).sum();
+        if let Some(total) = self
+            .total
+            .map(Money::from_f64)
+            .filter(|&own| own < committed)
+        {
+            let [total, committed] = [total, committed].map(|amount| amount.rounded(None));
+            let cause = format!("the budget is {total}, but {committed} is committed");
+            return Err(Error::failed(cause)
+                .fix("raise the budget, or commit less")
+                .about("budget"));
+        }
+        if self.total.is_none() && self.target.is_none() && committed.0 > 0 {
+            let same = Self {
+                total: Some(usual.to_f64()),
+                ..self.clone()
+            };
+            let least = |rows: Vec<Row>| rows.iter().map(|row| row.min_spend).sum::<Money>();
+            if same
+                .rows(posterior, today)
+                .is_ok_and(|rows| least(rows) <= usual)
+            {
+                *self = same;
+            }
+        }
+        Ok(())
+    }
+
     /// Each paid channel with the room that it has.
     pub fn rows(&self, posterior: &Posterior, today: &[Today]) -> Result<Vec<Row>> {
         let freedom = |own: &Today| match posterior.doubts[own.channel] {

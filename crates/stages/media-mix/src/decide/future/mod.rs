@@ -322,15 +322,23 @@ impl FuturePlan {
             }
         }
         let mut schedules = self.schedules(posterior, dates, &season)?;
-        let rules = self.rules(panel, dates)?;
+        let mut rules = self.rules(panel, dates)?;
         for own in &mut schedules {
             // A channel that is off can only be given spend by a limit.
             let min = rules.limits.get(&own.channel).and_then(|limits| limits.min);
             if let Some(min) = min.filter(|_| own.today().spend.0 == 0) {
                 own.commit(&Vec::from_iter(0..own.usual.len()), min);
             }
+            if posterior.estimated(own.channel).is_none() {
+                own.take_as_usual();
+            }
         }
         let today: Vec<Today> = schedules.iter().map(Schedule::today).collect();
+        rules.make_room(
+            posterior,
+            &today,
+            schedules.iter().map(Schedule::usual_total).sum(),
+        )?;
         let mut rooms = rules.rows(posterior, &today)?;
         let usual_total: Money = today.iter().map(|own| own.spend).sum();
         for row in rooms.iter_mut().filter(|_| rules.target.is_some()) {
@@ -359,6 +367,9 @@ impl FuturePlan {
         }
         if is_reshaped {
             rows = split(posterior, &rules, rooms, &curves)?;
+        }
+        for (row, own) in rows.iter_mut().zip(&schedules) {
+            row.current = own.usual_total();
         }
         let spent = panel
             .channels

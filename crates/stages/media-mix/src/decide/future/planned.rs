@@ -15,7 +15,7 @@ use crate::data::{Period, date_column};
 use crate::decide::forecast::by_date;
 use crate::decide::plan::Row;
 use crate::decide::scenarios::Change;
-use crate::decide::split::Rules;
+use crate::decide::split::{Rules, Target};
 use crate::interval::Interval;
 use crate::posterior::Posterior;
 
@@ -109,6 +109,13 @@ impl<'a> Planned<'a> {
         self.parts.curves[index].draws.is_empty() || (lowest..=highest).contains(&spend)
     }
 
+    /// Whether a unit of the return is worth one of spend. A target other than 1 says that it is not.
+    pub(super) fn nets_spend(&self) -> bool {
+        let has_margin =
+            matches!(self.parts.rules.target, Some(Target::Marginal(own)) if own != 1.0);
+        self.posterior.panel.is_money() && !has_margin
+    }
+
     /// From the model itself, with no looking up.
     fn returns(&self, spends: &[Money]) -> Returns {
         let (mut all, mut channels) = (Vec::new(), Vec::new());
@@ -126,12 +133,7 @@ impl<'a> Planned<'a> {
         let is_seen = (spends.iter().enumerate()).all(|(index, &spend)| self.is_seen(index, spend));
         Returns {
             channels,
-            change: Change::new(
-                &self.posterior.panel,
-                gains.collect(),
-                extra.to_f64(),
-                is_seen,
-            ),
+            change: Change::new(self.nets_spend(), gains.collect(), extra.to_f64(), is_seen),
             all: Interval::of(&mut all),
         }
     }

@@ -134,7 +134,7 @@ impl Planned<'_> {
             }
         };
         Planner {
-            is_money: panel.is_money(),
+            is_money: self.nets_spend(),
             tail: Interval::tail(self.usual_returns.len()),
             usual_returns: self.usual_returns.clone(),
             channels: (0..parts.rows.len()).map(channel).collect(),

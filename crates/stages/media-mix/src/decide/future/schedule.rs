@@ -27,8 +27,10 @@ pub(super) struct Schedule<'a> {
     pub periods: Range<usize>,
     /// `None` for a channel that was not fitted.
     pub window: Option<Window<'a>>,
-    /// The calendar's spend, raised to what is committed.
+    /// The calendar's spend, with which the plan is compared.
     pub usual: Vec<f64>,
+    /// That, raised to what is committed.
+    start: Vec<f64>,
     pub committed: Vec<Money>,
     /// Of the spend that is not committed.
     pub shares: Vec<f64>,
@@ -71,6 +73,7 @@ impl<'a> Schedule<'a> {
                 .or_else(|| normalised(own.spend.iter().flat_map(of_history).collect()))
                 .unwrap_or_else(|| vec![1.0 / usual.len() as f64; usual.len()]),
             bought: bought.collect(),
+            start: usual.clone(),
             usual,
             periods,
             panel,
@@ -85,30 +88,40 @@ impl<'a> Schedule<'a> {
         }
         for (&cell, part) in cells.iter().zip(in_parts(in_cents(spend), &weights)) {
             self.committed[cell] += part;
-            self.usual[cell] = self.usual[cell].max(self.committed[cell].to_f64());
+            self.start[cell] = self.start[cell].max(self.committed[cell].to_f64());
         }
     }
 
-    /// Once all is committed, makes the usual spend one that [`Schedule::spends`] gives.
+    /// Once all is committed, makes the start one that [`Schedule::spends`] gives.
     pub fn settle(&mut self) {
-        let free = self.usual.iter().zip(&self.committed);
-        let free = free.map(|(usual, committed)| usual - committed.to_f64());
+        let free = self.start.iter().zip(&self.committed);
+        let free = free.map(|(start, committed)| start - committed.to_f64());
         if let Some(shares) = normalised(free.collect()) {
             self.shares = shares;
         }
     }
 
+    /// Leaves what is committed out of the comparison, for a channel whose return is not known.
+    pub fn take_as_usual(&mut self) {
+        self.usual.clone_from(&self.start);
+    }
+
+    pub fn usual_total(&self) -> Money {
+        in_cents(self.usual.iter().sum())
+    }
+
+    /// Where the optimiser starts.
     pub fn today(&self) -> Today {
         let (lowest, highest) = extremes(self.panel.totals(self.channel, 0..self.panel.periods));
         let dates = self.periods.len();
         let is_on = |date: &usize| {
             let mut cells = (*date..self.usual.len()).step_by(dates);
-            cells.any(|cell| self.usual[cell] + self.shares[cell] > 0.0)
+            cells.any(|cell| self.start[cell] + self.shares[cell] > 0.0)
         };
         let on = (0..dates).filter(is_on).count() as f64;
         Today {
             channel: self.channel,
-            spend: in_cents(self.usual.iter().sum()),
+            spend: in_cents(self.start.iter().sum()),
             seen: (in_cents(lowest * on), in_cents(highest * on)),
             committed: self.committed.iter().copied().sum(),
         }

@@ -113,6 +113,8 @@ fn a_total_or_a_marginal_return_levels_the_slopes() {
         .most_change(0.6);
     let plan = planned(&target, &posterior).unwrap();
     assert_near(plan.channels(), "planned_spend", &[5680.0, 3920.0], 0.005);
+    // Revenue less spend is no gain where a unit of spend must bring two.
+    assert_near(plan.outcome(), "gain_mean", &[], 0.0);
 }
 
 #[test]
@@ -216,6 +218,23 @@ fn what_is_committed_or_spent_is_kept() {
             .unwrap_err()
             .cause
             .contains("2,500.00 is committed")
+    );
+
+    // Without a budget, the other channel pays: a week brings 5,185.71 + 4,500 in place of 10,100.
+    let more = FuturePlan::new().committed(booked(5000.0, WEEKS, WEEKS + 3));
+    let plan = planned(&more, &posterior).unwrap();
+    assert_near(plan.channels(), "usual_spend", &[4000.0; 2], 0.0);
+    assert_near(plan.channels(), "planned_spend", &[3000.0, 5000.0], 0.0);
+    assert_near(plan.outcome(), "gain_mean", &[-1657.14], 0.001);
+    let refusal = planned(&more.total(4000.0), &posterior).err().unwrap();
+    assert!(refusal.cause.contains("but 5,000.00 is committed"));
+    // Where it cannot, the total rises.
+    let most = FuturePlan::new().committed(booked(9000.0, WEEKS, WEEKS + 3));
+    assert_near(
+        planned(&most, &posterior).unwrap().outcome(),
+        "budget",
+        &[13_000.0],
+        0.0,
     );
 
     // Two weeks have passed, with 4,000 spent, and 2,000 of it on what was booked.
