@@ -37,10 +37,17 @@ SPELLINGS = {
     "decimals": lambda own: own.assign(amount=[decimal.Decimal(str(amount)) for amount in own["amount"]]),
     "all text": lambda own: own.astype(str),
     "mixed objects": lambda own: own.assign(customer_id=[7, "7", " 8", None], amount=[20, "5.10", 19.99, 3]),
+    "floats among decimal commas": lambda own: own.assign(amount=[19.125, "5,975", 19.99, "3,00"]),
+    "mixed numbers": lambda own: own.assign(amount=[decimal.Decimal("19.125"), 5.975, 19.99, 3]),
+    "decimals of floats": lambda own: own.assign(amount=own["amount"].map(decimal.Decimal)),
+    "polars objects": lambda own: pl.from_pandas(own).with_columns(
+        pl.Series("customer_id", [7, "7", 8, None], dtype=pl.Object)
+    ),
     "python dates": lambda own: own.assign(ordered_at=own["ordered_at"].dt.date),
     "periods": lambda own: own.assign(ordered_at=own["ordered_at"].dt.to_period("D")),
     "day first": lambda own: own.assign(ordered_at=own["ordered_at"].dt.strftime("%d %b %Y")),
     "id in the index": lambda own: own.set_index("customer_id"),
+    "id in the index too": lambda own: own.set_index("customer_id", drop=False),
     "two levels": lambda own: own.set_index(["customer_id", "ordered_at"]),
     "dates as a nameless index": lambda own: own.set_index("ordered_at").rename_axis(None),
     "shuffled": lambda own: own.iloc[[3, 1, 0, 2]],
@@ -115,8 +122,37 @@ def test_days_are_counted_in_the_frames_own_zone(orders):
 
     assert [recency(in_tokyo), recency(in_tokyo, timezone="UTC"), recency(in_india)] == [1, 2, 1]
     assert measures(mk.run("rfm", orders=in_tokyo, k=1).table("customer_rfm"))[0][1] == 1
-    with pytest.raises(mk.UsageError, match="timezone="):
-        recency(in_tokyo.assign(shipped_at=instants.dt.tz_convert("Europe/Oslo")))
+    for other in ["Europe/Oslo", "UTC"]:
+        with pytest.raises(mk.UsageError, match="timezone="):
+            recency(in_tokyo.assign(shipped_at=instants.dt.tz_convert(other)))
+
+    def in_a_folder(rows):
+        return measures(mk.run("rfm", orders=rows, k=1, dir="shop", as_of="2025-03-11").table("customer_rfm"))[0][1]
+
+    in_utc = orders.assign(ordered_at=instants)
+    assert [in_a_folder(rows) for rows in (orders, in_tokyo, in_utc, in_tokyo)] == [2, 1, 2, 1]
+    assert any("project's zone, Asia/Tokyo" in note for note in mk.run("cohorts", orders=in_utc, dir="shop").notes)
+
+
+def test_the_first_time_does_not_decide_what_the_others_are():
+    later = [datetime.datetime(2025, 1, 1, 10), datetime.datetime(2025, 1, 1, 23, 45)]
+    for first in [datetime.date(2025, 1, 1), pd.Timestamp("2025-01-01 09:00", tz="Asia/Tokyo")]:
+        rows = pd.DataFrame({"customer_id": "a", "ordered_at": pd.Series([first, *later], dtype=object), "amount": 1})
+        assert sorted(mk.read(rows, "orders")["ordered_at"].dt.hour) == [0, 10, 23]
+
+
+def test_a_stage_counts_the_rows_without_a_customer(orders):
+    assert mk.stages.rfm(input=orders).findings.dropped == {"no customer id": 1}
+
+
+def test_keys_match_across_number_types_and_database_results():
+    names = duckdb.sql("select * from (values (10, 'a'), (2, 'b')) as t(sku, name)")
+    for rows in [pd.DataFrame({"sku": [10, 2, None]}), duckdb.sql("select unnest([10, 2, null]) as sku")]:
+        assert pl.DataFrame(mk.stages.enrich(input=rows, with_=names, on=["sku"]).table)["name"].to_list() == [
+            "a",
+            "b",
+            None,
+        ]
 
 
 def test_map_settles_a_column_and_the_error_shows_how(orders):
@@ -156,6 +192,8 @@ def test_what_cannot_be_right_is_refused(orders):
         (orders.assign(customer_id=[1e17, 2e17, 3e17, 4e17]), "lost digits"),
         (orders.assign(ordered_at=["01/03/2025", "09/03/2025", "02/03/2025", "10/03/2025"]), 'date_order="dmy"'),
         (pd.concat([orders, orders["amount"]], axis=1), "two columns are called `amount`"),
+        (orders.groupby("customer_id").agg({"customer_id": "count"}), "two columns are called `customer_id`"),
+        (pa.table({"amount": pa.array([1], pa.decimal256(50, 2))}), "the column `amount` cannot be read"),
         (orders["amount"], "`input` is not a frame"),
         (orders.to_dict(), "`input` is not a frame"),
         ("orders.csv", "marketkit.read"),

@@ -1,15 +1,20 @@
 """Frames of any library, to Arrow streams and back. No library is imported until it is needed."""
 
+import datetime
+import decimal
+import numbers
 import sys
 from collections.abc import Iterable, Mapping
 from importlib import import_module
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias, cast
 
 from marketkit import _native
 from marketkit._errors import UsageError
 
 Library: TypeAlias = Literal["pandas", "polars", "pyarrow"]
 LIBRARIES: tuple[Library, ...] = ("pandas", "polars", "pyarrow")
+# From here on, a float would lose an id's last digits.
+_LARGEST_ID = 1e15
 
 
 class _Stream(Protocol):
@@ -37,7 +42,8 @@ def is_frame(value: object) -> bool:
 
 def require_frame(name: str, value: object) -> None:
     if not is_frame(value):
-        raise UsageError(f"`{name}` is not a frame", "give one of pandas, Polars or PyArrow", name)
+        fix = "add `.reset_index()`" if _is_a(value, "pandas", "Series") else "give one of pandas, Polars or PyArrow"
+        raise UsageError(f"`{name}` is not a frame", fix, name)
 
 
 def library_of(frames: Iterable[object], asked: Library | None = None) -> Library:
@@ -56,9 +62,19 @@ def streams(frames: Mapping[str, Any]) -> list[tuple[str, object, bool]]:
         require_frame(name, frame)
         if _is_a(frame, "pandas", "DataFrame"):
             given.append((name, _from_pandas(frame), True))
+        elif _is_a(frame, "polars", "DataFrame") or _is_a(frame, "polars", "LazyFrame"):
+            given.append((name, _from_polars(frame), False))
         else:
-            given.append((name, frame.collect() if _is_a(frame, "polars", "LazyFrame") else frame, False))
+            # A database keeps one result open at a time.
+            given.append((name, import_module("pyarrow").table(frame) if len(frames) > 1 else frame, False))
     return given
+
+
+def _from_polars(frame: Any) -> object:
+    polars = import_module("polars")
+    rows = frame.collect() if isinstance(frame, polars.LazyFrame) else frame
+    objects = [column for column in rows if column.dtype == polars.Object]
+    return rows.with_columns(polars.Series(own.name, _plain(own.to_list())) for own in objects) if objects else rows
 
 
 def _from_pandas(frame: Any) -> object:
@@ -72,7 +88,9 @@ def _from_pandas(frame: Any) -> object:
         if name is None and values.dtype.kind not in "iuf":
             is_time = values.dtype.kind == "M" or _is_a(values, "pandas", "PeriodIndex")
             name = "date" if is_time else "index"
-        if name is not None and all(str(name) != taken for taken, _ in columns):
+        if name is not None and not any(
+            str(name) == taken and values.equals(import_module("pandas").Index(own)) for taken, own in columns
+        ):
             columns.append((str(name), values.to_series()))
     arrays = [_array(values) for _, values in columns]
     return import_module("pyarrow").table(arrays, names=[name for name, _ in columns])
@@ -86,12 +104,39 @@ def _array(values: Any) -> object:
         values = values.sparse.to_dense()
     try:
         array = pyarrow.array(values, from_pandas=True)
-        if not isinstance(getattr(array.type, "value_type", array.type), pyarrow.BaseExtensionType):
+        is_foreign = isinstance(getattr(array.type, "value_type", array.type), pyarrow.BaseExtensionType)
+        # PyArrow takes every time for the kind of the first.
+        is_mixed = values.dtype == object and pyarrow.types.is_temporal(array.type) and _mixes_times(values.dropna())
+        if not (is_foreign or is_mixed or pyarrow.types.is_decimal256(array.type)):
             return array
     except (pyarrow.ArrowException, OverflowError, TypeError):
         pass
-    # Values of mixed types, or of a type that only Python has, are what they would be in a CSV file.
-    return pyarrow.array(values.astype(object).map(str, na_action="ignore"), pyarrow.large_string(), from_pandas=True)
+    return pyarrow.array(_plain([None if lacks else own for own, lacks in zip(values, values.isna(), strict=True)]))
+
+
+def _mixes_times(values: Iterable[object]) -> bool:
+    return len({own.tzinfo is None if isinstance(own, datetime.datetime) else None for own in values}) > 1
+
+
+def _plain(values: list[Any]) -> list[Any]:
+    """Values of mixed types, or of a type that only Python has: as floats, or as they would be in a CSV file."""
+
+    def is_number(value: object) -> bool:
+        is_real = isinstance(value, numbers.Real | decimal.Decimal)
+        return is_real and not isinstance(value, bool) and abs(float(cast(float, value))) < _LARGEST_ID
+
+    if all(own is None or is_number(own) for own in values):
+        return [None if own is None else float(own) for own in values]
+    has_commas = any(isinstance(own, str) and "," in own for own in values)
+
+    def text(value: object) -> str:
+        whole, _, decimals = str(value).partition(".")
+        # Without its point, a number cannot be taken to have a thousands separator.
+        if is_number(value) and decimals.isdigit() and (has_commas or len(decimals) == 3):
+            return f"{whole}{decimals}e-{len(decimals)}" if int(decimals) else whole
+        return str(value)
+
+    return [None if own is None else text(own) for own in values]
 
 
 def to_library(table: _native.Table, library: Library) -> Any:

@@ -33,6 +33,9 @@ impl Stream {
         let ArrowDataType::Struct(fields) = reader.field().dtype().clone() else {
             return Err(Error::usage("it is one column, and not a table").fix("give a frame"));
         };
+        if let Some(field) = fields.iter().find(|own| has_wide_decimals(own.dtype())) {
+            return Err(unreadable(field, "its decimals have 256 bits"));
+        }
         let mut chunks = vec![Vec::new(); fields.len()];
         while let Some(batch) = unsafe { reader.next() } {
             marketkit_core::Cancellation::current().check()?;
@@ -48,12 +51,24 @@ impl Stream {
                 return Err(Error::usage(format!("two columns are called {name}"))
                     .fix("rename or drop one"));
             }
-            columns.push(column(field, chunks).map_err(|error| {
-                Error::usage(format!("the column {name} cannot be read: {}", error.cause))
-                    .fix("make it text or a number, or drop it")
-            })?);
+            columns.push(column(field, chunks).map_err(|error| unreadable(field, &error.cause))?);
         }
         Ok(DataFrame::new_infer_height(columns)?)
+    }
+}
+
+fn unreadable(field: &ArrowField, cause: &str) -> Error {
+    let name = words::quoted(&field.name);
+    Error::usage(format!("the column {name} cannot be read: {cause}"))
+        .fix("make it text or floats, or drop it")
+}
+
+/// Polars panics on those.
+fn has_wide_decimals(dtype: &ArrowDataType) -> bool {
+    match dtype {
+        ArrowDataType::Decimal256(..) => true,
+        ArrowDataType::Struct(fields) => fields.iter().any(|own| has_wide_decimals(own.dtype())),
+        other => other.inner_dtype().is_some_and(has_wide_decimals),
     }
 }
 

@@ -108,17 +108,20 @@ fn is_id(name: &str) -> bool {
 
 /// The zone in which days are counted: the `named` one, that of the frames' times, or UTC.
 pub(crate) fn timezone_of(named: Option<&str>, frames: &[(String, DataFrame)]) -> Result<Tz> {
-    if let Some(name) = named {
-        return calendar::parse_timezone(name);
-    }
+    named.map_or_else(
+        || Ok(zone_of_times(frames)?.unwrap_or(Tz::UTC)),
+        calendar::parse_timezone,
+    )
+}
+
+/// `None` if no time has a zone.
+pub(crate) fn zone_of_times(frames: &[(String, DataFrame)]) -> Result<Option<Tz>> {
     let columns = frames.iter().flat_map(|(_, rows)| rows.columns());
     let zones = columns.filter_map(|column| match column.dtype() {
         DataType::Datetime(_, Some(zone)) => Some(zone.as_str()),
         _ => None,
     });
     let mut zones = std::collections::BTreeSet::from_iter(zones);
-    // Times in UTC are only stored that way.
-    zones.remove("UTC");
     if zones.len() > 1 {
         let cause = format!(
             "the times are in {}, and days are counted in one zone",
@@ -126,9 +129,7 @@ pub(crate) fn timezone_of(named: Option<&str>, frames: &[(String, DataFrame)]) -
         );
         return Err(Error::usage(cause).fix("name it with `timezone=`"));
     }
-    zones
-        .pop_first()
-        .map_or(Ok(Tz::UTC), calendar::parse_timezone)
+    zones.pop_first().map(calendar::parse_timezone).transpose()
 }
 
 /// Amounts become floats, which plot and compute, unless they are to be `exact`.

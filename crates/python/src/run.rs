@@ -11,7 +11,7 @@ use marketkit_scaffold::{Request, Run, Template, ensure, scratch, write_frame};
 use pyo3::prelude::*;
 use serde_json::{Map, Value};
 
-use crate::frames::{Frames, Given, timezone_of};
+use crate::frames::{Frames, Given, zone_of_times};
 use crate::project::{Project, assignment};
 use crate::stages::by_table;
 use crate::work::perform;
@@ -43,8 +43,10 @@ pub(crate) fn run(
     perform(py, &template.clone(), move |listener| {
         let options: Options = config::parse(serde_json::from_str(&arguments)?)?;
         let (found, frames) = (Template::find(&template, ".".as_ref())?, frames.read()?);
-        let timezone = options.others.get("timezone").and_then(Value::as_str);
-        let defaults = [format!("timezone={}", timezone_of(timezone, &frames)?)];
+        let timezone = match options.others.contains_key("timezone") {
+            true => None,
+            false => zone_of_times(&frames)?,
+        };
         let scratch = dir.is_none().then(scratch).transpose()?;
         let mut request = Request {
             template,
@@ -81,7 +83,7 @@ pub(crate) fn run(
             );
         }
 
-        let written = ensure(&request, &found, &defaults)?;
+        let written = ensure(&request, &found, timezone)?;
         written
             .decisions
             .iter()

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use marketkit_core::prelude::Tz;
 use marketkit_core::{Error, Result};
 use marketkit_runner::Project;
 use serde::{Deserialize, Serialize};
@@ -17,11 +18,14 @@ struct Asked {
     data: BTreeMap<String, String>,
     map: BTreeMap<String, String>,
     set: BTreeMap<String, String>,
+    #[serde(default)]
+    was_added: bool,
 }
 
 /// Has the project hold the template's job with the request's settings: by `new`, by `add`, or where
-/// it was asked before, by `set`. A new project starts from the `defaults`, each as `KEY=VALUE`.
-pub fn ensure(request: &Request, template: &Template, defaults: &[String]) -> Result<Scaffolded> {
+/// it was asked before, by `set`. `timezone` is that of the data's times, which a project takes
+/// unless the job is one that was added to it.
+pub fn ensure(request: &Request, template: &Template, timezone: Option<Tz>) -> Result<Scaffolded> {
     let pairs = |arguments: &[String]| -> Result<BTreeMap<String, String>> {
         let pair = |text: &String| {
             split("a request", text, '=', "KEY=VALUE").map(|own| (own.0.into(), own.1.into()))
@@ -33,6 +37,7 @@ pub fn ensure(request: &Request, template: &Template, defaults: &[String]) -> Re
         data: pairs(&request.data)?,
         map: pairs(&request.map)?,
         set: pairs(&request.set)?,
+        was_added: false,
     };
     for path in asked.data.values_mut() {
         *path = locate(&request.base, folder, path)?;
@@ -41,9 +46,15 @@ pub fn ensure(request: &Request, template: &Template, defaults: &[String]) -> Re
     let before = read(&record)
         .ok()
         .and_then(|text| serde_json::from_str::<Asked>(&text).ok());
-    let written = match before {
-        _ if !folder.join("marketkit.toml").exists() => new(&Request {
-            set: [defaults, &request.set].concat(),
+    let exists = folder.join("marketkit.toml").exists();
+    asked.was_added = exists && before.as_ref().is_none_or(|own| own.was_added);
+    let own_zone = timezone.filter(|_| !asked.was_added);
+    (asked.set).extend(own_zone.map(|zone| ("timezone".into(), zone.to_string())));
+    let mut written = match before {
+        _ if !exists => new(&Request {
+            set: (own_zone.map(|zone| format!("timezone={zone}")).into_iter())
+                .chain(request.set.clone())
+                .collect(),
             ..request.clone()
         })?,
         Some(before) if (&before.data, &before.map) == (&asked.data, &asked.map) => {
@@ -64,6 +75,11 @@ pub fn ensure(request: &Request, template: &Template, defaults: &[String]) -> Re
                 .fix("use another folder, or open that project and run it as it is"));
         }
     };
+    if let Some(zone) = timezone.filter(|_| asked.was_added) {
+        let kept = Project::load(folder, request.stages)?.timezone;
+        let note = format!("days are counted in the project's zone, {kept}, and not in {zone}");
+        written.decisions.extend((kept != zone).then_some(note));
+    }
     write(&record, serde_json::to_string(&asked)?)?;
     Ok(written)
 }

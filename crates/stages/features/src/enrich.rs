@@ -153,11 +153,17 @@ fn match_keys(rows: &DataFrame, key: &str) -> Result<Vec<Option<String>>> {
         }
         _ => text.to_lowercase(),
     };
-    let texts = rows.column(key)?.cast(&DataType::String)?;
-    Ok(texts
+    let column = rows.column(key)?;
+    // A missing value makes floats of whole numbers.
+    let ending = if column.dtype().is_float() { ".0" } else { "" };
+    Ok(column
+        .cast(&DataType::String)?
         .str()?
         .iter()
-        .map(|text| Some(normalise(text?.trim())).filter(|text| !text.is_empty()))
+        .map(|text| {
+            Some(normalise(text?.strip_suffix(ending).or(text)?.trim()))
+                .filter(|text| !text.is_empty())
+        })
         .collect())
 }
 

@@ -247,7 +247,8 @@ impl Stage for Rfm {
         let earlier = self
             .earlier_scores(earlier, &scored, cut_points.clone())?
             .with_column(scored_on);
-        let findings = findings::describe(&scored, cut_points.as_ref(), is_frozen, context)?;
+        let mut findings = findings::describe(&scored, cut_points.as_ref(), is_frozen, context)?;
+        findings.dropped = orders::complete(inputs.get("input")?)?.1.dropped;
         Outcome::new(scored.lazy(), findings)
             .with_side("cut_points", cut_table.lazy())
             .with_side("earlier_scores", earlier)
