@@ -17,6 +17,21 @@ fn loaded(text: &str) -> Sandbox {
 }
 
 #[test]
+fn a_week_or_a_month_can_be_dated_by_its_end() {
+    for (header, date, days) in [
+        ("Week starting", "2025-03-03", "2025-03-03,2025-03-09"),
+        ("Week ending", "2025-03-09", "2025-03-03,2025-03-09"),
+        ("Week End Date", "2025-03-09", "2025-03-03,2025-03-09"),
+        ("Week ended on", "2025-03-09", "2025-03-03,2025-03-09"),
+        ("Month ending", "2025-03-31", "2025-03-01,2025-03-31"),
+    ] {
+        let shop = loaded(&format!("{header},Platform,Spend\n{date},TV,70\n"));
+        let found = shop.value("select period_start::date, period_end::date from ads");
+        assert_eq!(found, days, "{header}");
+    }
+}
+
+#[test]
 fn a_total_has_a_label_in_place_of_its_keys_or_adds_up_the_others() {
     for (text, spend, aside) in [
         (
