@@ -18,7 +18,8 @@ fn day(number: usize) -> NaiveDate {
 fn panel(is_national: bool) -> Panel {
     let mut random = random(1);
     let mut weekly = || Vec::from_iter((0..WEEKS).map(|_| random.gen_range(500.0..1_500.0)));
-    let (mut search, tv) = (weekly(), weekly());
+    let (mut search, mut tv) = (weekly(), weekly());
+    tv[46..54].fill(900.0);
     search[46..54].fill(1_000.0);
     let mut search = search.repeat(3);
     search[50..54].fill(0.0);
@@ -76,6 +77,8 @@ fn a_read_out_finds_its_channel_its_geos_and_its_spend() {
         &outcome(&by_geo, [read_out(unnamed)]),
         &[used, "It names no channel"],
     );
+    let of_tv = outcome(&by_geo, [read_out(vec![lit("tv").alias("channel")])]);
+    assert_has(&of_tv, &["The spend suggests that it was of Search spend"]);
     // 46,000 of 126,000, both with the lost sales put back.
     assert_has(
         &outcome(&panel(true), [read_out(vec![])]),
@@ -120,6 +123,7 @@ fn a_read_out_that_does_not_fit_is_left_out_with_its_reason() {
             vec![lit(6_000.0).alias("lift")],
             "more spend brings clearly less",
         ),
+        (vec![lit(-4.0).alias("spend")], "Check its unit"),
         (dated(413), "only 25% of its days"),
     ] {
         assert_has(&outcome(&panel, [read_out(changes)]), &[",false,", reason]);

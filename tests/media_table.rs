@@ -66,7 +66,7 @@ fn whole_weeks_of_net_revenue_and_spend_are_added_up_by_geo_and_channel() {
         "ads,182|orders,1120"
     );
 
-    let rule = "# { channel = \"Brand Search\"";
+    let rule = "# { channel = \"Paid Search\"";
     shop.edit("jobs/media-table.toml", rule, &rule[2..]);
     shop.ok("set geo=none");
     shop.ok(RUN);

@@ -57,7 +57,7 @@ pub(super) fn conflicts(informed: &Posterior, seed: u64) -> Result<Vec<String>> 
             continue;
         };
         if with.upper < without.lower || without.upper < with.lower {
-            warnings.push(format!("With your priors and lift tests the ROAS of {} is {with}, but the data alone gives {without}. That is to be expected where spend follows demand. Otherwise, check their units and dates before you act.", quoted(&channel.name)));
+            warnings.push(format!("With your priors and lift tests the ROAS of {} is {with}, but the data alone gives {without}. That is to be expected where spend follows demand. Otherwise, check their channels, units and dates before you act.", quoted(&channel.name)));
         }
     }
     Ok(warnings)

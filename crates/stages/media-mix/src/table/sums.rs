@@ -195,6 +195,13 @@ impl Sums {
                 )
             }));
         }
+        findings.warnings.extend((spend.0 > 2 * revenue.0).then(|| {
+            format!(
+                "The spend of {} is far more than the revenue of {}. Check the units, that all orders are there, and which way round any exchange rates are.",
+                spend.rounded(currency),
+                revenue.rounded(currency)
+            )
+        }));
         let left_out = total(true, &[Outcome::LeftOut]);
         findings.warnings.extend((left_out.0 != 0).then(|| {
             format!(

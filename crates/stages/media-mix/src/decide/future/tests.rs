@@ -226,6 +226,20 @@ fn what_is_committed_or_spent_is_kept() {
     assert_near(plan.channels(), "usual_spend", &[4000.0; 2], 0.0);
     assert_near(plan.channels(), "planned_spend", &[3000.0, 5000.0], 0.0);
     assert_near(plan.outcome(), "gain_mean", &[-1657.14], 0.001);
+    let limited = more.clone().limits(
+        "b",
+        Limits {
+            min: None,
+            max: Some(4500.0),
+        },
+    );
+    assert!(
+        planned(&limited, &posterior)
+            .err()
+            .unwrap()
+            .cause
+            .contains("above its limit")
+    );
     let refusal = planned(&more.total(4000.0), &posterior).err().unwrap();
     assert!(refusal.cause.contains("but 5,000.00 is committed"));
     // Where it cannot, the total rises.

@@ -106,6 +106,31 @@ pub(super) fn change(
     Ok((channel, spend.unwrap_or(amount)))
 }
 
+/// Against the weeks just before: a channel whose spend changed by about `spend`, if that of
+/// `channel` hardly did. The season can do that too, so it is only a doubt.
+pub(super) fn rival(
+    panel: &Panel,
+    channel: usize,
+    spend: f64,
+    geos: &[usize],
+    window: &Window,
+) -> Option<usize> {
+    let parts = window.changed();
+    let length = parts.iter().filter(|&&part| part > 0.0).count();
+    let first = parts.iter().position(|&part| part > 0.0)?;
+    let earlier = parts.get(length..).filter(|_| first >= length)?;
+    let share = |channel: usize| {
+        let own = Vec::from_iter(
+            geos.iter()
+                .map(|&geo| panel.channels[channel].spend[geo].clone()),
+        );
+        (during(&own, parts) - during(&own, earlier)) / (spend * window.covered)
+    };
+    let mut paid = (0..panel.channels.len()).filter(|&own| panel.channels[own].is_paid);
+    paid.find(|&own| (0.5..=2.0).contains(&share(own)))
+        .filter(|_| share(channel) < 0.25)
+}
+
 /// The only paid channel that spent as much as the test's data has, both before it and during it.
 fn by_totals(panel: &Panel, read_out: &ReadOut, window: &Window) -> Option<usize> {
     let last = read_out.start.pred_opt()?;

@@ -31,7 +31,13 @@ pub(crate) fn table(panel: &Panel, all: &[Calibration]) -> Result<DataFrame> {
             .or(test.channel.as_ref())
     });
     let notes = all.iter().map(|own| match &own.used {
-        Ok(used) => Some(used.notes.join(" ")).filter(|notes| !notes.is_empty()),
+        Ok(used) => {
+            let doubt = used
+                .rival
+                .map(|own| format!("The spend suggests that it was of {}.", panel.label(own)));
+            let notes = Vec::from_iter(used.notes.iter().cloned().chain(doubt));
+            Some(notes.join(" ")).filter(|notes| !notes.is_empty())
+        }
         Err(reason) => Some(format!("Left out: {reason}.")),
     });
     Ok(DataFrame::new_infer_height(vec![
@@ -86,6 +92,16 @@ pub(crate) fn describe(panel: &Panel, all: &[Calibration], findings: &mut Findin
         Some(format!(
             "The {} does not calibrate the model: {reason}.",
             own.name(all)
+        ))
+    }));
+    findings.warnings.extend(all.iter().filter_map(|own| {
+        let used = own.used.as_ref().ok()?;
+        Some(format!(
+            "Check the setting `channel` of the {}. It calibrates {}, whose spend did not {} as the test says, while that of {} did.",
+            own.name(all),
+            panel.label(used.channel),
+            if used.spend > 0.0 { "rise" } else { "fall" },
+            panel.label(used.rival?)
         ))
     }));
     if !all.is_empty() {

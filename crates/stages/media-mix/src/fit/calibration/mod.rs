@@ -24,6 +24,8 @@ const MIN_SHARE: f64 = 0.005;
 /// For their share of a national KPI, the most times the channel's usual spend that a test's geos
 /// can have been without, and the most times all channels' that they can have had.
 const MAX_CHANGE: (f64, f64) = (2.5, 3.0);
+/// No test can see a change of less than this share of a channel's spend.
+const LEAST_CHANGE: f64 = 0.02;
 
 /// What became of one read-out.
 pub(super) struct Calibration<'a> {
@@ -43,6 +45,8 @@ pub(super) struct Used {
     pub test: Test,
     /// What was assumed, in sentences.
     pub notes: Vec<String>,
+    /// A channel whose spend moved as the test says, where this one's hardly did.
+    pub rival: Option<usize>,
 }
 
 /// Where a test ran, in the model's terms.
@@ -132,6 +136,7 @@ fn place(panel: &Panel, read_out: &ReadOut, all: &[ReadOut]) -> Reasoned<Used> {
         roas: lift * worth / spend,
         test,
         notes,
+        rival: evidence::rival(panel, channel, spend, &site.geos, &window),
     })
 }
 
@@ -257,6 +262,16 @@ fn arms(
     let without = added(&data, &made, -1.0);
     let moved = window.moved();
     let usual = during(&without, &moved);
+    // Where a channel went dark, only its other periods show its size.
+    let typical = site.share * sum(&data) * moved.iter().sum::<f64>() / panel.periods as f64;
+    if spend.abs() < LEAST_CHANGE * typical {
+        return Err(format!(
+            "its change in spend of {} is too small to be measured, beside a usual {} on {}. Check its unit",
+            figure(spend),
+            figure(typical),
+            quoted(&panel.label(channel))
+        ));
+    }
     // A launch has no usual spend to be a share of, and the national curve is fitted to it as it is.
     let share = if usual > 0.05 * spend {
         site.share
