@@ -141,6 +141,47 @@ fn a_column_of_refusals_cannot_be_named_as_consent() {
     }
 }
 
+#[test]
+fn an_outcome_to_prevent_cannot_be_worth_more_than_nothing() {
+    for outcome in ["Churned", "attrition", "Exited"] {
+        let shop = Sandbox::new();
+        shop.write(
+            "people.csv",
+            offer_file("", |_| "").replace("Subscribed", outcome),
+        );
+        let new = format!(
+            "new uplift . --data people=people.csv --set consent=assumed --set outcome={outcome}"
+        );
+        shop.fails(&format!("{new} --set value=100"), 2, &["--set value=-100"]);
+        // The offer only adds to the outcome.
+        shop.ok(&format!("{new} --run"));
+        assert!(exported(&shop, "treat").is_empty(), "{outcome}");
+    }
+}
+
+#[test]
+fn prospects_with_categories_that_the_test_never_had_are_refused() {
+    let kind = |id: usize| ["lapsed", "new", "loyal"][id % 3];
+    let people = df!(
+        "variant" => Vec::from_iter((0..1_200).map(|id| ["coupon", "control"][id % 2])),
+        "kind" => Vec::from_iter((0..1_200).map(kind)),
+        "bought" => Vec::from_iter((0..1_200).map(|id| id % 6 == 0 || id % 5 == 0)),
+    );
+    let people = TestGroups::new("bought")
+        .compare(people.unwrap())
+        .unwrap()
+        .people;
+    let score = |kinds: [&str; 2]| {
+        let prospects = df!("person_id" => ["a", "b"], "kind" => kinds).unwrap();
+        Uplift::default().score_with(&people, prospects)
+    };
+    assert!(score(["LAPSED", "new"]).unwrap().is_ranked);
+    assert_has(
+        &score(["lapsed buyer", "new"]).unwrap_err().cause,
+        &["50%", "`kind`", "`lapsed buyer`"],
+    );
+}
+
 struct Person {
     is_treated: bool,
     age: i64,

@@ -2,13 +2,14 @@
 
 use marketkit_core::Cancellation;
 use marketkit_core::prelude::*;
+use marketkit_numeric::statistics::mean;
 use rayon::prelude::*;
 
 use super::held_out::{self, BASELINE, HeldOut, Person, SCORE};
 use super::model::EffectModel;
 use super::{ID, IS_TREATED, OUTCOME, fields, profile, take};
 use crate::candidates;
-use crate::encoding::Feature;
+use crate::encoding::{Encoding, Feature, Values};
 use crate::examples::MIN_OF_EACH;
 
 const FOLDS: usize = 5;
@@ -17,6 +18,8 @@ const MIN_PEOPLE: usize = 50;
 /// A model learns from no more cells than this, to bound its memory.
 const MAX_CELLS: usize = 10_000_000;
 const BATCH: usize = 16_384;
+/// The share of prospects with an unknown category, beyond that of the test's people.
+const MOST_UNKNOWN: f64 = 0.25;
 
 /// Estimates what the treatment adds to each person's outcome, by models that have not seen that
 /// person.
@@ -94,7 +97,7 @@ impl Uplift {
         let their_scores = if ranked.is_some() && prospects.height() > 0 {
             let fold_of: PlHashMap<_, _> = own.iter().zip(folds).collect();
             let folds = Vec::from_iter(theirs.iter().map(|id| fold_of.get(&id).copied()));
-            score_prospects(&models, &prospects, &folds)?
+            score_prospects(&models, &features, &prospects, &folds)?
         } else {
             vec![average; prospects.height()]
         };
@@ -207,6 +210,7 @@ fn cross_fit(
 /// By the mean of the models, or for one who was in a fold of the test, by the model without it.
 fn score_prospects(
     models: &[EffectModel],
+    of_test: &[Feature],
     prospects: &DataFrame,
     folds: &[Option<usize>],
 ) -> Result<Vec<Option<f64>>> {
@@ -222,6 +226,9 @@ fn score_prospects(
         })
     });
     let features: Vec<Feature> = features.collect::<Result<_>>()?;
+    for ((own, known), (_, encoding)) in features.iter().zip(of_test).zip(models[0].encodings()) {
+        require_known_values(encoding, known, own)?;
+    }
     let of_batch = |rows: &[usize]| {
         let each = Vec::from_iter(models.iter().map(|model| model.predict(&features, rows)));
         let score = |(place, &row): (usize, &usize)| match folds[row] {
@@ -232,6 +239,30 @@ fn score_prospects(
     };
     let rows = Vec::from_iter(0..prospects.height());
     Ok(rows.par_chunks(BATCH).flat_map_iter(of_batch).collect())
+}
+
+/// Prospects with categories that the test never had would all get the average effect.
+fn require_known_values(encoding: &Encoding, of_test: &Feature, own: &Feature) -> Result<()> {
+    let unknown = |feature: &Feature| {
+        let Values::Texts(texts) = &feature.values else {
+            return None;
+        };
+        let levels = encoding.apply(feature, &Vec::from_iter(0..texts.codes.len()));
+        let share = mean(levels.iter().map(|&level| f64::from(level == 0.0)));
+        Some((share, levels.iter().position(|&level| level == 0.0)?))
+    };
+    match unknown(own) {
+        Some((share, row)) if share > unknown(of_test).unwrap_or_default().0 + MOST_UNKNOWN => {
+            Err(Error::failed(format!(
+                "for {} of the prospects, {} has a value that the test does not know, such as {}",
+                words::percent(share),
+                words::quoted(&own.name),
+                words::quoted(&own.value(row))
+            ))
+            .fix("spell its values as in the test, or name the column in the setting `exclude`"))
+        }
+        _ => Ok(()),
+    }
 }
 
 impl StageConfig for Uplift {
