@@ -131,7 +131,8 @@ def test_days_are_counted_in_the_frames_own_zone(orders):
 
     in_utc = orders.assign(ordered_at=instants)
     assert [in_a_folder(rows) for rows in (orders, in_tokyo, in_utc, in_tokyo)] == [2, 1, 2, 1]
-    assert any("project's zone, Asia/Tokyo" in note for note in mk.run("cohorts", orders=in_utc, dir="shop").notes)
+    with pytest.warns(mk.MarketkitWarning, match="project's zone, Asia/Tokyo"):
+        mk.run("cohorts", orders=in_utc, dir="shop")
 
 
 def test_the_first_time_does_not_decide_what_the_others_are():

@@ -4,6 +4,7 @@ import gc
 import pickle
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
@@ -44,6 +45,37 @@ def test_the_same_call_can_be_made_again_with_other_rows_and_settings(orders):
     orders.to_csv("orders.csv")
     with pytest.raises(mk.UsageError, match="other data"):
         total("orders.csv")
+
+
+def test_a_call_leaves_other_jobs_alone_and_a_refused_one_leaves_the_rows(orders):
+    shop = mk.run("rfm", orders=orders, dir="shop", k=1, as_of="2025-03-05")
+    mk.run("cohorts", orders=orders, dir="shop")
+    assert shop.table("customer_rfm")["monetary"].sum() == pytest.approx(39.99)
+    with pytest.raises(mk.UsageError, match="bins"):
+        mk.run("rfm", orders=orders.iloc[:1], dir="shop", k=1, bins=1)
+    with pytest.raises(mk.UsageError, match="now has `order_id`"):
+        mk.run("rfm", orders=orders.assign(order_id=list("aabc")), dir="shop", k=1)
+    assert shop.run().table("customer_rfm")["monetary"].sum() == pytest.approx(45.09)
+    assert len(mk.run("rfm", orders=orders.assign(colour="red"), dir="shop", k=1).table("customer_rfm")) == 2
+
+
+def test_two_threads_in_one_folder_each_run_on_their_own_rows(orders):
+    with ThreadPoolExecutor() as threads:
+        shop, _ = threads.map(lambda rows: mk.run("rfm", orders=rows, dir="shop", k=1), [orders, orders.iloc[:1]])
+    assert sorted(shop.query("select rows_in from step_log where step = 'order_totals'")["rows_in"]) == [1, 4]
+
+
+def test_values_that_cannot_mean_what_they_seem_to_are_refused(orders):
+    events = orders.rename(columns={"ordered_at": "occurred_at"}).assign(event=["view", "buy", "view", "view"])
+
+    def buyers(stages, hours):
+        return mk.stages.funnel(input=events, stages=stages, within=pd.Timedelta(hours=hours)).table.iloc[1]["people"]
+
+    assert [buyers(["view", "buy"], hours) for hours in (36, 240.5)] == [0, 1]
+    with pytest.raises(mk.UsageError, match="a set has no order"):
+        buyers({"view", "buy"}, 1)
+    with pytest.raises(mk.UsageError, match="model="):
+        mk.stages.rfm(input=orders, freeze=True)
 
 
 def test_a_project_without_a_folder_leaves_nothing(orders):

@@ -10,6 +10,8 @@ from typing import Any
 from marketkit._errors import UsageError
 from marketkit._frames import is_frame
 
+_SECONDS = {"d": 86_400, "h": 3_600, "m": 60, "s": 1}
+
 
 def split(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], str]:
     """A list of frames becomes a list of their names. What is None is left out."""
@@ -43,7 +45,10 @@ def _plain(value: Any) -> object:
     if isinstance(value, datetime.date):
         return value.isoformat()
     if isinstance(value, datetime.timedelta):
-        return f"{value.total_seconds():.0f}s" if value.seconds else f"{value.days}d"
+        seconds = round(value.total_seconds())
+        return next(f"{seconds // size}{unit}" for unit, size in _SECONDS.items() if seconds % size == 0)
+    if isinstance(value, set | frozenset) and len(value) > 1:
+        raise TypeError("a set has no order")
     if isinstance(value, datetime.tzinfo):
         return str(value)
     if isinstance(value, os.PathLike):

@@ -4,6 +4,7 @@
 
 mod arrow;
 mod frames;
+mod kept;
 mod messages;
 mod project;
 mod read;

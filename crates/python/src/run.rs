@@ -1,23 +1,21 @@
 //! A template on Python's frames and paths.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use marketkit::STAGES;
 use marketkit_core::config;
 use marketkit_core::prelude::*;
 use marketkit_runner::{Engine, RunOptions};
-use marketkit_scaffold::{Request, Run, Template, ensure, scratch, write_frame};
+use marketkit_scaffold::{Request, Run, Template, ensure, scratch};
 use pyo3::prelude::*;
 use serde_json::{Map, Value};
 
 use crate::frames::{Frames, Given, zone_of_times};
+use crate::kept::Kept;
 use crate::project::{Project, assignment};
 use crate::stages::by_table;
 use crate::work::perform;
-
-/// Where a project keeps the frames that are its sources.
-const FRAMES: &str = "data/frames";
 
 #[derive(Deserialize)]
 struct Options {
@@ -62,7 +60,7 @@ pub(crate) fn run(
             now: marketkit::cli::now()?,
             ask: None,
         };
-        fill(&mut request, &found, options.others, frames)?;
+        let mut kept = fill(&mut request, &found, options.others, frames)?;
         let is_given = |name: &&str| {
             request
                 .data
@@ -84,6 +82,7 @@ pub(crate) fn run(
         }
 
         let written = ensure(&request, &found, timezone)?;
+        kept.commit();
         written
             .decisions
             .iter()
@@ -104,6 +103,12 @@ pub(crate) fn run(
                 return Err(Error::usage("this template spends a privacy budget, and a project that is thrown away would forget what was spent")
                     .fix("add `dir=`, and use that folder for every release from this data"));
             }
+            if let Some(zone) = timezone.filter(|zone| *zone != project.timezone) {
+                listener.warn(&format!(
+                    "Days are counted in the project's zone, {}, and not in {zone}. For that, use another `dir=`.",
+                    project.timezone
+                ));
+            }
             let as_of = options.as_of.clone().or(as_of);
             Engine::new(project, listener.observer()).run(&RunOptions {
                 job,
@@ -122,7 +127,7 @@ fn fill(
     template: &Template,
     arguments: Map<String, Value>,
     frames: Vec<(String, DataFrame)>,
-) -> Result<()> {
+) -> Result<Kept> {
     for (name, value) in &arguments {
         match value {
             Value::String(path) if template.sources.contains_key(name) => {
@@ -138,26 +143,16 @@ fn fill(
             _ => request.set.push(assignment(name, value)?),
         }
     }
-    let folder = request.folder.join(FRAMES);
+    let mut kept = Kept::new(&request.folder);
     for (name, rows) in frames {
         if !template.sources.contains_key(&name) {
             let cause = format!("the template has no source {}", words::quoted(&name));
             return Err(Error::usage(cause).fix(words::suggest(&name, template.sources.keys())));
         }
-        let file = folder
-            .join(&template.name)
-            .join(&name)
-            .join("frame.parquet");
-        write_frame(&file, rows)?;
-        keep_from_git(&folder)?;
+        let file = kept.put(&template.name, &name, rows)?;
         request.data.push(format!("{name}={}", file.display()));
         // A frame is all of its source, so the rows of an earlier one go.
         request.set.push(format!("{name}.overwritten=drop"));
     }
-    Ok(())
-}
-
-fn keep_from_git(folder: &Path) -> Result<()> {
-    let file = folder.join(".gitignore");
-    std::fs::write(&file, "*\n").map_err(|error| Error::io("write", &file, error))
+    Ok(kept)
 }

@@ -53,6 +53,11 @@ pub(crate) fn call(
     let frames = Frames::take(frames)?;
     perform(py, &name.clone(), move |listener| {
         let mut options: Options = config::parse(serde_json::from_str(&arguments)?)?;
+        if model.is_none() && options.parameters.get("freeze") == Some(&true.into()) {
+            return Err(Error::usage("`freeze` keeps a model, and none was given")
+                .fix("add `model=`, with the `.model` of an earlier result")
+                .about("freeze"));
+        }
         let mut frames = frames.read()?;
         let settled = CallOptions {
             timezone: timezone_of(options.timezone.as_deref(), &frames)?,

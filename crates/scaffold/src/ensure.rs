@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use marketkit_core::prelude::Tz;
-use marketkit_core::{Error, Result};
+use marketkit_core::{Error, Result, words};
 use marketkit_runner::Project;
 use serde::{Deserialize, Serialize};
 
 use crate::draft::{read, write};
 use crate::settings::split;
 use crate::source::locate;
-use crate::{Request, Run, Scaffolded, Template, add, new, set};
+use crate::{Request, Run, Scaffolded, Template, add, new, scratch, set};
 
 /// What was last asked of a template in a project.
 #[derive(Serialize, Deserialize)]
@@ -58,6 +58,7 @@ pub fn ensure(request: &Request, template: &Template, timezone: Option<Tz>) -> R
             ..request.clone()
         })?,
         Some(before) if (&before.data, &before.map) == (&asked.data, &asked.map) => {
+            require_same_fields(request, template, &asked)?;
             change(request, template, &before, &asked)?
         }
         None if Project::load(folder, request.stages)?
@@ -68,20 +69,80 @@ pub fn ensure(request: &Request, template: &Template, timezone: Option<Tz>) -> R
         }
         _ => {
             let cause = format!(
-                "{} already has the job `{name}`, made from other data or with another map",
+                "{} already has the job `{name}`, made from other data, other sources or another map",
                 folder.display()
             );
             return Err(Error::usage(cause)
                 .fix("use another folder, or open that project and run it as it is"));
         }
     };
-    if let Some(zone) = timezone.filter(|_| asked.was_added) {
-        let kept = Project::load(folder, request.stages)?.timezone;
-        let note = format!("days are counted in the project's zone, {kept}, and not in {zone}");
-        written.decisions.extend((kept != zone).then_some(note));
+    if exists {
+        keep_to_own_jobs(
+            &mut written,
+            template,
+            &Project::load(folder, request.stages)?,
+        );
     }
     write(&record, serde_json::to_string(&asked)?)?;
     Ok(written)
+}
+
+/// Other templates' jobs keep the day that they were run for.
+fn keep_to_own_jobs(written: &mut Scaffolded, template: &Template, project: &Project) {
+    let own = template.files_in("jobs").map(|(name, _)| name);
+    let own = Vec::from_iter(own.chain(written.jobs.iter().map(String::as_str)));
+    if let [run] = written.runs.as_slice()
+        && project.job_names().any(|job| !own.contains(&job))
+    {
+        let of_job = |job: &str| Run {
+            folder: run.folder.clone(),
+            job: Some(job.into()),
+            as_of: run.as_of.clone(),
+        };
+        written.runs = (project.job_names().filter(|job| own.contains(job)))
+            .map(of_job)
+            .collect();
+    }
+}
+
+/// A job that was made without a field would pass over its new column.
+fn require_same_fields(request: &Request, template: &Template, asked: &Asked) -> Result<()> {
+    let (project, scratch) = (Project::load(&request.folder, request.stages)?, scratch()?);
+    let afresh = Request {
+        folder: scratch.path().into(),
+        ..request.clone()
+    };
+    // What only a new project would ask, this one has settled.
+    let Ok(afresh) = new(&afresh).and_then(|_| Project::load(scratch.path(), request.stages))
+    else {
+        return Ok(());
+    };
+    for (name, path) in &asked.data {
+        let own = project.sources().values().find(|own| own.path == *path);
+        let (Some(own), Some(new), Some(source)) =
+            (own, afresh.sources().get(name), template.sources.get(name))
+        else {
+            continue;
+        };
+        let kind = source.kind()?;
+        let is_new =
+            |field: &&String| kind.fields.contains_key(*field) && !own.fields.contains_key(*field);
+        let added = Vec::from_iter(
+            new.fields
+                .keys()
+                .filter(is_new)
+                .map(|field| words::quoted(field)),
+        );
+        if !added.is_empty() {
+            return Err(Error::usage(format!(
+                "`{name}` now has {}, and the job in {} was made without",
+                words::list(added),
+                request.folder.display()
+            ))
+            .fix("use another folder, which gets a job that reads them"));
+        }
+    }
+    Ok(())
 }
 
 /// A setting that is no longer asked for goes back to its default.
