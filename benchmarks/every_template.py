@@ -49,7 +49,7 @@ WORKLOADS = {
     ),
     "recommendations": Workload("shop", 4_000, {"interactions": "occurred_at", "items": ""}),
     "lead-scoring": Workload("leads", 40_000, {"activities": "occurred_at", "leads": "", "companies": ""}),
-    "uplift": Workload("uplift", 50_000, {"people": ""}),
+    "uplift": Workload("uplift", 50_000, {"people": ""}, ("outcome=converted",)),
     "private-report": Workload("people", 50_000, {"records": ""}),
     "geo-test": Workload("geo_sales", 20, {"sales": ""}),
     "media-mix": Workload("media", 1_000, {"media": ""}, ("kpi=revenue", "channels=paid_*,display", "controls=price")),
