@@ -301,6 +301,9 @@ fn rows_that_are_there_twice_stop_the_run_unless_they_are_said_to_count() {
         &joined.err().unwrap().cause,
         &["the same KPI on each of several rows"],
     );
+    let only_spend = lit(NULL).cast(DataType::Float64).alias("kpi");
+    let only_spend = rows.clone().lazy().with_column(only_spend).collect();
+    history(&rows.vstack(&only_spend.unwrap()).unwrap(), json!({})).unwrap();
     let at_one_price = sales(|_, _| Some((9.99, 0.0)));
     history(&at_one_price.vstack(&at_one_price).unwrap(), json!({})).unwrap();
 }

@@ -18,7 +18,6 @@ struct Asked {
     data: BTreeMap<String, String>,
     map: BTreeMap<String, String>,
     set: BTreeMap<String, String>,
-    #[serde(default)]
     was_added: bool,
 }
 

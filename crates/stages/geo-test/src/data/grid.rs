@@ -16,7 +16,7 @@ pub(super) struct Sum {
     /// `None` where there is no row, or none with a KPI.
     pub kpi: Option<f64>,
     pub spend: Option<f64>,
-    /// Whether all its rows have the same KPI.
+    /// Whether several rows have a KPI, and all the same one.
     pub is_even: bool,
 }
 
@@ -63,12 +63,16 @@ impl Grid {
                     frame::sum_or_null(col("kpi")).alias("kpi"),
                     frame::sum_or_null(col("spend")).alias("spend"),
                     (col("kpi").max() - col("kpi").min()).alias("spread"),
+                    col("kpi").count().alias("filled"),
                 ])
                 .sort(["date", "geo", "group"], Default::default()),
         )?;
         let (days, rows) = (frame::days(&sums, "date")?, frame::floats(&sums, "rows")?);
         let (kpi, spend) = (frame::floats(&sums, "kpi")?, frame::floats(&sums, "spend")?);
-        let spreads = frame::floats(&sums, "spread")?;
+        let (spreads, filled) = (
+            frame::floats(&sums, "spread")?,
+            frame::floats(&sums, "filled")?,
+        );
         let (names, groups) = (frame::texts(&sums, "geo")?, frame::texts(&sums, "group")?);
         let name = |row: usize| match names[row].map(str::trim) {
             _ if !has_geos => Some(""),
@@ -116,7 +120,7 @@ impl Grid {
                 rows: sum.rows + rows,
                 kpi: add(sum.kpi, kpi[row]),
                 spend: add(sum.spend, spend[row]),
-                is_even: sum.rows == 0 && spreads[row] == Some(0.0),
+                is_even: sum.rows == 0 && spreads[row] == Some(0.0) && filled[row] > Some(1.0),
             };
         }
         dropped

@@ -18,7 +18,7 @@ const PRICES: usize = 7;
 /// Stops where most periods have their KPI on each of several rows, as after a join with channels.
 fn check_joined(geo: &Geo, periods: &[Period]) -> Result<()> {
     let sums = periods.iter().zip(&geo.sums);
-    let even = Vec::from_iter(sums.filter(|(_, sum)| sum.rows > 1 && sum.is_even));
+    let even = Vec::from_iter(sums.filter(|(_, sum)| sum.is_even));
     let each = even
         .iter()
         .filter_map(|(_, sum)| Some(Money::from_f64(sum.kpi? / sum.rows as f64)));
