@@ -32,30 +32,30 @@ pub fn ensure(request: &Request, template: &Template, timezone: Option<Tz>) -> R
         arguments.iter().map(pair).collect()
     };
     let (folder, name) = (&request.folder, &template.name);
-    let mut asked = Asked {
-        data: pairs(&request.data)?,
-        map: pairs(&request.map)?,
-        set: pairs(&request.set)?,
-        was_added: false,
-    };
-    for path in asked.data.values_mut() {
-        *path = locate(&request.base, folder, path)?;
-    }
     let record = folder.join(format!(".origins/{name}.asked"));
     let before = read(&record)
         .ok()
         .and_then(|text| serde_json::from_str::<Asked>(&text).ok());
     let exists = folder.join("marketkit.toml").exists();
-    asked.was_added = exists && before.as_ref().is_none_or(|own| own.was_added);
-    let own_zone = timezone.filter(|_| !asked.was_added);
-    (asked.set).extend(own_zone.map(|zone| ("timezone".into(), zone.to_string())));
+    let was_added = exists && before.as_ref().is_none_or(|own| own.was_added);
+    let own_zone = timezone.filter(|_| !was_added);
+    let request = &Request {
+        set: (own_zone.map(|zone| format!("timezone={zone}")).into_iter())
+            .chain(request.set.clone())
+            .collect(),
+        ..request.clone()
+    };
+    let mut asked = Asked {
+        data: pairs(&request.data)?,
+        map: pairs(&request.map)?,
+        set: pairs(&request.set)?,
+        was_added,
+    };
+    for path in asked.data.values_mut() {
+        *path = locate(&request.base, folder, path)?;
+    }
     let mut written = match before {
-        _ if !exists => new(&Request {
-            set: (own_zone.map(|zone| format!("timezone={zone}")).into_iter())
-                .chain(request.set.clone())
-                .collect(),
-            ..request.clone()
-        })?,
+        _ if !exists => new(request)?,
         Some(before) if (&before.data, &before.map) == (&asked.data, &asked.map) => {
             require_same_fields(request, template, &asked)?;
             change(request, template, &before, &asked)?

@@ -66,6 +66,24 @@ impl Rules {
         self.total.map_or_else(|| today.sum(), Money::from_f64)
     }
 
+    /// An error if more is committed to a channel than its limit allows.
+    pub fn require_room_in_limits(&self, panel: &Panel, today: &[Today]) -> Result<()> {
+        let is_above = |own: &&Today| {
+            let max = self.limits.get(&own.channel).and_then(|limits| limits.max);
+            max.is_some_and(|max| advice::in_cents(max) < own.committed)
+        };
+        let Some(own) = today.iter().find(is_above) else {
+            return Ok(());
+        };
+        Err(Error::failed(format!(
+            "{} is committed to {}, which is above its limit",
+            own.committed.rounded(None),
+            quoted(&panel.label(own.channel))
+        ))
+        .fix("raise its `max`, or commit less")
+        .about("limits"))
+    }
+
     /// Fits what is committed into the budget. Without one, the total stays the `usual` one if the
     /// other channels' limits allow that.
     pub fn make_room(

@@ -329,23 +329,14 @@ impl FuturePlan {
             if let Some(min) = min.filter(|_| own.today().spend.0 == 0) {
                 own.commit(&Vec::from_iter(0..own.usual.len()), min);
             }
-            let max = rules.limits.get(&own.channel).and_then(|limits| limits.max);
-            let committed = own.today().committed;
-            if dates.past.is_empty() && max.is_some_and(|max| in_cents(max) < committed) {
-                let name = words::quoted(&panel.label(own.channel));
-                let cause = format!(
-                    "{} is committed to {name}, which is above its limit",
-                    committed.rounded(None)
-                );
-                return Err(Error::failed(cause)
-                    .fix("raise its `max`, or commit less")
-                    .about("limits"));
-            }
             if posterior.estimated(own.channel).is_none() {
                 own.take_as_usual();
             }
         }
         let today: Vec<Today> = schedules.iter().map(Schedule::today).collect();
+        if dates.past.is_empty() {
+            rules.require_room_in_limits(panel, &today)?;
+        }
         rules.make_room(
             posterior,
             &today,
