@@ -169,7 +169,7 @@ fn match_keys(rows: &DataFrame, key: &str) -> Result<Vec<Option<String>>> {
 
 impl StageConfig for Enrich {
     const NAME: &'static str = "enrich";
-    const REVISION: u32 = 1;
+    const REVISION: u32 = 2;
     const EXAMPLE: &'static str =
         "input = \"orders\"\nwith = \"customers\"\non = [\"customer_id\"]\ncolumns = [\"country\"]";
     const TABLES: &'static [TableParameter] = &[
