@@ -117,7 +117,7 @@ fn false_rankings(trial: Trial, tests: u64) -> usize {
 
 #[test]
 fn scores_follow_planted_effects_of_every_shape() {
-    // Enough people to rank the weakest shape, in proportion, whatever the seed.
+    // With 12,000 people, the weakest shape, in proportion, is not always ranked.
     for (shape, effect) in SHAPES {
         let (scored, truth) = EVEN.of(30_000).run(effect, 1);
         let found = correlation(&numbers(&scored.scores, "uplift"), &truth);
