@@ -5,7 +5,8 @@
 //! sampler compares are added up in double precision. Everything is inlined into [`vectorised`],
 //! which compiles it for the processor at hand.
 
-pub(crate) const LANES: usize = 8;
+pub(crate) const LANES: usize = 16;
+pub(crate) type Lanes = [f32; LANES];
 /// Keeps logarithms finite and products away from the slow subnormal range.
 const TINY: f32 = 1e-12;
 const LARGEST_EXPONENT: f32 = 30.0;
@@ -62,25 +63,24 @@ pub(crate) fn unsoftplus(y: f64) -> f64 {
 }
 
 #[inline(always)]
-fn total(lanes: [f32; LANES]) -> f64 {
-    f64::from(
-        ((lanes[0] + lanes[4]) + (lanes[2] + lanes[6]))
-            + ((lanes[1] + lanes[5]) + (lanes[3] + lanes[7])),
-    )
+pub(crate) fn total(lanes: Lanes) -> f64 {
+    let half: [f32; 8] = std::array::from_fn(|lane| lanes[lane] + lanes[lane + 8]);
+    let quarter: [f32; 4] = std::array::from_fn(|lane| half[lane] + half[lane + 4]);
+    f64::from((quarter[0] + quarter[2]) + (quarter[1] + quarter[3]))
+}
+
+/// `sums` with the products of `a` and `b`, lane by lane.
+#[inline(always)]
+pub(crate) fn with_products(mut sums: Lanes, a: &[f32], b: &[f32]) -> Lanes {
+    for (a, b) in (a.as_chunks::<LANES>().0.iter()).zip(b.as_chunks::<LANES>().0) {
+        sums = std::array::from_fn(|lane| sums[lane] + a[lane] * b[lane]);
+    }
+    sums
 }
 
 #[inline(always)]
 pub(crate) fn dot(a: &[f32], b: &[f32]) -> f64 {
-    let mut sums = [0.0; LANES];
-    for (a, b) in a
-        .as_chunks::<LANES>()
-        .0
-        .iter()
-        .zip(b.as_chunks::<LANES>().0)
-    {
-        sums = std::array::from_fn(|lane| sums[lane] + a[lane] * b[lane]);
-    }
-    total(sums)
+    total(with_products([0.0; LANES], a, b))
 }
 
 #[inline(always)]
@@ -116,18 +116,46 @@ pub(crate) fn add_scaled(to: &mut [f32], factor: f32, values: &[f32]) {
     }
 }
 
+/// Adds rows of `values`, which start `stride` apart, each times one of the `weights`. `to` is
+/// padded, and stays in registers a block at a time.
+#[inline(always)]
+pub(crate) fn add_rows(
+    to: &mut [f32],
+    weights: impl Iterator<Item = f32> + Clone,
+    values: &[f32],
+    stride: usize,
+) {
+    #[inline(always)]
+    fn in_blocks<'a, const SIZE: usize>(
+        (to, mut values): (&'a mut [f32], &'a [f32]),
+        weights: impl Iterator<Item = f32> + Clone,
+        stride: usize,
+    ) -> (&'a mut [f32], &'a [f32]) {
+        let (blocks, rest) = to.as_chunks_mut::<SIZE>();
+        for block in blocks {
+            let mut sums = *block;
+            for (row, weight) in weights.clone().enumerate() {
+                let row = &values[row * stride..][..SIZE];
+                for lane in 0..SIZE {
+                    sums[lane] += weight * row[lane];
+                }
+            }
+            (*block, values) = (sums, &values[SIZE..]);
+        }
+        (rest, values)
+    }
+    let rest = in_blocks::<{ 4 * LANES }>((to, values), weights.clone(), stride);
+    let rest = in_blocks::<{ 2 * LANES }>(rest, weights.clone(), stride);
+    in_blocks::<LANES>(rest, weights, stride);
+}
+
 /// `exposure` starts with one period fewer of history than there are `weights`, which are by lag.
 #[inline(always)]
 pub(crate) fn carry(exposure: &[f32], weights: &[f32], carried: &mut [f32]) {
     carried.fill(TINY);
-    for (start, &weight) in weights
-        .iter()
-        .rev()
-        .enumerate()
-        .filter(|(_, weight)| **weight > 0.0)
-    {
-        add_scaled(carried, weight, &exposure[start..]);
-    }
+    let unused = weights.iter().rev().take_while(|own| **own == 0.0).count();
+    let used = weights[..weights.len() - unused].iter().rev();
+    add_rows(carried, used.copied(), &exposure[unused..], 1);
 }
 
 /// A channel's saturation in one geo.
