@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use marketkit_core::prelude::*;
 use marketkit_core::words::{counted, figure};
-use marketkit_numeric::statistics::{mean, median};
+use marketkit_numeric::statistics::{mean, median, medians_around};
 use rayon::prelude::*;
 use statrs::distribution::StudentsT;
 use statrs::function::gamma::{gamma_lr, gamma_ur};
@@ -95,9 +95,7 @@ impl Usual {
         let adjusted: Vec<f64> = (0..count)
             .map(|place| logs[place] - pattern[days[place].weekday()])
             .collect();
-        let levels: Vec<f64> = (0..count)
-            .map(|place| median(around(place, NEAR, count).map(|other| adjusted[other])))
-            .collect();
+        let levels = medians_around(&Vec::from_iter(0..count), &adjusted, NEAR);
 
         // A pattern that is no clearer than its own noise is shrunk towards none (James and Stein
         // 1961).
@@ -118,15 +116,15 @@ impl Usual {
                     .sum::<f64>()
                     .max(1e-12))
         .max(0.0);
-        let effect = |place: usize| {
-            let alike = &of_weekday[days[place].weekday()];
-            let alike = &alike[alike.partition_point(|&other| other + FAR < place)..];
-            let alike = &alike[..alike.partition_point(|&other| other <= place + FAR)];
-            let alike = alike.iter().copied().filter(|&other| other != place);
-            centre + kept * (median(alike.map(|other| logs[other] - levels[other])) - centre)
-        };
+        let mut effects = vec![0.0; count];
+        for places in &of_weekday {
+            let above = Vec::from_iter(places.iter().map(|&place| logs[place] - levels[place]));
+            for (&place, usual) in places.iter().zip(medians_around(places, &above, FAR)) {
+                effects[place] = centre + kept * (usual - centre);
+            }
+        }
         Self {
-            effects: (0..count).map(effect).collect(),
+            effects,
             adjusted,
             levels,
         }

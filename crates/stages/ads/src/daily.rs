@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use marketkit_core::codes::Coder;
 use marketkit_core::prelude::*;
+use rayon::prelude::*;
 
 /// Platforms leave out a campaign's days without spend. After its last row, this many of them are
 /// filled in.
@@ -159,10 +161,9 @@ impl Daily {
                     .clone())
             })
             .collect::<Result<Vec<_>>>()?;
-        let (mut of_campaign, mut longer_rows) = (
-            PlHashMap::<[Option<&str>; 3], Vec<(i32, usize)>>::default(),
-            0,
-        );
+        let codes = |name: &&str| Ok(Coder::default().code_all(rows.column(name)?.str()?));
+        let codes: Vec<Vec<u32>> = NAMES.par_iter().map(codes).collect::<Result<_>>()?;
+        let (mut of_campaign, mut longer_rows) = (PlHashMap::<_, Vec<(i32, usize)>>::new(), 0);
         for (row, days) in frame::days(&rows, "period_start")?
             .into_iter()
             .zip(frame::days(&rows, "period_end")?)
@@ -170,28 +171,29 @@ impl Daily {
         {
             match days {
                 (Some(first), last) if last.is_none_or(|last| last == first) => of_campaign
-                    .entry([0, 1, 2].map(|part| names[part][row]))
+                    .entry([0, 1, 2].map(|part| names[part][row].and(Some(codes[part][row]))))
                     .or_default()
                     .push((first, row)),
                 _ => longer_rows += 1,
             }
         }
-        let mut of_account: BTreeMap<[Option<&str>; 2], BTreeSet<i32>> = BTreeMap::new();
-        for ([platform, account, _], rows) in &mut of_campaign {
-            rows.sort_unstable();
-            of_account
-                .entry([*platform, *account])
-                .or_default()
-                .extend(rows.iter().map(|(day, _)| *day));
+        let mut of_account: PlHashMap<_, PlHashSet<i32>> = PlHashMap::new();
+        for (&[platform, account, _], rows) in &of_campaign {
+            let days = of_account.entry([platform, account]).or_default();
+            rows.iter().for_each(|(day, _)| _ = days.insert(*day));
         }
-        let campaign = |(name, rows): ([Option<&str>; 3], Vec<(i32, usize)>)| {
+        let in_order = |(account, days)| (account, BTreeSet::from_iter(days));
+        let of_account = BTreeMap::from_iter(of_account.into_iter().map(in_order));
+        let campaign = |(codes, mut rows): ([Option<u32>; 3], Vec<(i32, usize)>)| {
+            rows.sort_unstable();
+            let name = [0, 1, 2].map(|part| names[part][rows[0].1]);
             let sum = |rows: &[(i32, usize)], metric: usize| {
                 rows.iter()
                     .filter_map(|&(_, row)| values[metric].get(row))
                     .reduce(|a, b| a + b)
                     .map(|sum| Money(sum).to_f64())
             };
-            let known = &of_account[&[name[0], name[1]]];
+            let known = &of_account[&[codes[0], codes[1]]];
             let idle = [0, 1, 2, 3].map(|metric| sum(&rows, metric).map(|_| 0.0));
             let mut own = rows.chunk_by(|a, b| a.0 == b.0).peekable();
             let day = |&number: &i32| Day {
@@ -210,7 +212,8 @@ impl Daily {
                 known_until: known.last().copied().unwrap_or(0),
             }
         };
-        let mut campaigns: Vec<Campaign> = of_campaign.into_iter().map(campaign).collect();
+        let mut campaigns =
+            Vec::from_par_iter(Vec::from_iter(of_campaign).into_par_iter().map(campaign));
         campaigns.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(Self {
             campaigns,

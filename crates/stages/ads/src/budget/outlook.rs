@@ -139,7 +139,7 @@ impl<'a> Outlook<'a> {
                 .collect::<Vec<_>>()
         };
         let points = days(Metric::Conversions);
-        let fits = grid().map(|elasticity| log_likelihood(&points, elasticity));
+        let fits = log_likelihoods(&points);
         let rough = elasticity(&fits, dispersion(&points, PRIOR.0).max(1.0));
         let noise = dispersion(&points, rough.0).max(1.0);
         outlook.elasticity = elasticity(&fits, noise);
@@ -210,30 +210,21 @@ struct Point {
     result: f64,
 }
 
-/// For each weekday, the results over the sum of spend ^ `elasticity`.
-fn weekday_levels(points: &[Point], elasticity: f64) -> [f64; 7] {
-    let mut sums = [(0.0, 0.0); 7];
-    for point in points {
-        let (results, weight) = &mut sums[point.weekday];
-        (*results, *weight) = (
-            *results + point.result,
-            *weight + (elasticity * point.log_spend).exp(),
-        );
-    }
-    sums.map(|(results, weight)| if weight > 0.0 { results / weight } else { 0.0 })
-}
-
-/// Pearson's.
+/// Pearson's. Each weekday's level is its results over its sum of spend ^ `elasticity`.
 fn dispersion(points: &[Point], elasticity: f64) -> f64 {
-    let levels = weekday_levels(points, elasticity);
-    let fitted = points
-        .iter()
-        .map(|point| {
-            (
-                point.result,
-                levels[point.weekday] * (elasticity * point.log_spend).exp(),
-            )
-        })
+    let powers = Vec::from_iter(
+        points
+            .iter()
+            .map(|point| (elasticity * point.log_spend).exp()),
+    );
+    let mut sums = [(0.0, 0.0); 7];
+    for (point, power) in points.iter().zip(&powers) {
+        let (results, weight) = &mut sums[point.weekday];
+        (*results, *weight) = (*results + point.result, *weight + power);
+    }
+    let levels = sums.map(|(results, weight)| results / weight);
+    let fitted = (points.iter().zip(&powers))
+        .map(|(point, power)| (point.result, levels[point.weekday] * power))
         .filter(|(_, fitted)| *fitted > 0.0);
     fitted
         .clone()
@@ -247,14 +238,24 @@ fn grid() -> [f64; GRID] {
     std::array::from_fn(|step| (step as f64 + 0.5) / GRID as f64)
 }
 
-/// Poisson's, with a level for each weekday.
-fn log_likelihood(points: &[Point], elasticity: f64) -> f64 {
-    let levels = weekday_levels(points, elasticity).map(f64::ln);
-    points
-        .iter()
-        .filter(|point| point.result > 0.0)
-        .map(|point| point.result * (levels[point.weekday] + elasticity * point.log_spend))
-        .sum()
+/// Poisson's for each elasticity of the grid, with a level for each weekday.
+fn log_likelihoods(points: &[Point]) -> [f64; GRID] {
+    let (mut results, mut weights, mut slope) = ([0.0; 7], [[0.0; GRID]; 7], 0.0);
+    for point in points {
+        results[point.weekday] += point.result;
+        slope += point.result * point.log_spend;
+        // The grid is even, so each power of the spend is the last one times a step.
+        let mut power = (grid()[0] * point.log_spend).exp();
+        let step = power * power;
+        for weight in &mut weights[point.weekday] {
+            (*weight, power) = (*weight + power, power * step);
+        }
+    }
+    std::array::from_fn(|place| {
+        let days = results.iter().zip(&weights).filter(|own| *own.0 > 0.0);
+        let levels = days.map(|(results, weights)| results * (results / weights[place]).ln());
+        levels.sum::<f64>() + grid()[place] * slope
+    })
 }
 
 /// The posterior under a quasi-Poisson likelihood, from the `fits` of the grid.

@@ -10,6 +10,7 @@ use marketkit_numeric::optimiser::{Choice, Optimiser, check_amount};
 use marketkit_numeric::statistics::{mean, quantile};
 use rand::{Rng, SeedableRng};
 use rand_distr::StandardNormal;
+use rayon::prelude::*;
 
 pub use marketkit_numeric::optimiser::Limits;
 
@@ -215,8 +216,10 @@ impl Reallocation {
             moved,
         )
         .unwrap_or_default();
-        for (index, advised) in advised.into_iter().enumerate() {
-            let gains = plan.draw_gains(index, plan.rows[index].usual, advised.amount);
+        let gains = (advised.par_iter().zip(&plan.rows).enumerate())
+            .map(|(index, (advised, row))| plan.draw_gains(index, row.usual, advised.amount));
+        let gains = Vec::from_par_iter(gains);
+        for (index, (advised, gains)) in advised.into_iter().zip(gains).enumerate() {
             plan.gains.resize(gains.len().max(plan.gains.len()), 0.0);
             plan.gains
                 .iter_mut()
@@ -343,15 +346,13 @@ impl Plan<'_> {
         let mut random = rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(index as u64);
         let days = row.planned.length();
         let spread = level.relative_variance.ln_1p().sqrt();
-        let [from, to] = [from, to].map(|spend| row.outlook.factor(spend.to_f64(), days));
+        let [from, to] = [from, to].map(|spend| row.outlook.factor(spend.to_f64(), days).ln());
         let draw = |_| {
             let [first, second]: [f64; 2] = [(); 2].map(|()| random.sample(StandardNormal));
             let elasticity =
                 (row.outlook.elasticity.0 + first * row.outlook.elasticity.1).clamp(0.01, 1.0);
-            level.daily
-                * days
-                * (spread * (second - spread / 2.0)).exp()
-                * (to.powf(elasticity) - from.powf(elasticity))
+            let result = |spend: f64| (spread * (second - spread / 2.0) + elasticity * spend).exp();
+            level.daily * days * (result(to) - result(from))
         };
         (0..DRAWS).map(draw).collect()
     }
