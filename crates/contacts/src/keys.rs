@@ -3,7 +3,6 @@
 use std::hash::Hash;
 
 use marketkit_core::prelude::*;
-use pathfinding::undirected::connected_components::separate_components;
 use rayon::prelude::*;
 use siphasher::sip128::SipHasher24;
 
@@ -183,21 +182,40 @@ impl Keys {
     }
 }
 
-/// A group of records that share ids or addresses, or else one record that has neither.
+/// A group of records that share ids or addresses, or else one record that has neither. Either is
+/// named by its first record.
 pub type Person = Result<usize, usize>;
 
 /// For each record, from its ids and addresses. Someone with neither is on their own.
-pub fn people_of<K: Clone + Hash + Eq>(keys: &[Vec<K>]) -> Vec<Person> {
-    let groups = separate_components(keys).1.into_iter().enumerate();
-    groups
-        .map(|(index, group)| {
-            if keys[index].is_empty() {
-                Err(index)
-            } else {
-                Ok(group)
-            }
-        })
-        .collect()
+pub fn people_of<K: Hash + Eq>(
+    keys: impl IntoIterator<Item = impl IntoIterator<Item = K>>,
+) -> Vec<Person> {
+    // Union-find, in which each record points to an earlier one.
+    let root = |people: &mut [usize], mut record: usize| {
+        while people[record] != record {
+            people[record] = people[people[record]];
+            record = people[record];
+        }
+        record
+    };
+    let keys = keys.into_iter();
+    let (mut people, mut holders) = (Vec::new(), PlHashMap::with_capacity(keys.size_hint().0));
+    let mut has_keys = Vec::new();
+    for (record, keys) in keys.enumerate() {
+        let mut keys = keys.into_iter().peekable();
+        has_keys.push(keys.peek().is_some());
+        people.push(record);
+        for key in keys {
+            let holder = *holders.entry(key).or_insert(record);
+            let (own, other) = (root(&mut people, record), root(&mut people, holder));
+            people[own.max(other)] = own.min(other);
+        }
+    }
+    let person = |(record, has_keys)| match has_keys {
+        true => Ok(root(&mut people, record)),
+        false => Err(record),
+    };
+    has_keys.into_iter().enumerate().map(person).collect()
 }
 
 /// The key of a project's hashes, without which they cannot be looked up or matched with another

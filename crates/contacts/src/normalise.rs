@@ -17,11 +17,10 @@ pub fn is_hash(text: &str) -> bool {
 pub fn email(text: &str) -> Option<String> {
     let bare = text.rsplit_once('<').map_or(text, |(_, rest)| rest);
     let is_kept = |c: &char| !c.is_whitespace() && !matches!(c, '\u{200b}' | '\u{feff}');
-    let lower: String = bare
-        .chars()
-        .filter(is_kept)
-        .flat_map(char::to_lowercase)
-        .collect();
+    let lower: String = match bare.bytes().all(|byte| byte.is_ascii_graphic()) {
+        true => bare.to_ascii_lowercase(),
+        false => (bare.chars().filter(is_kept).flat_map(char::to_lowercase)).collect(),
+    };
     let address = lower
         .trim_start_matches("mailto:")
         .trim_matches(['>', '"', '\'', ',', ';'])
@@ -60,21 +59,59 @@ pub fn address_key(text: &str) -> Option<String> {
 
 /// Whether a word stands where a shop has no id.
 pub fn is_no_id(text: &str) -> bool {
-    const WORDS: &str = "guest|guest checkout|guest customer|gast|anonymous|unknown|undefined|(not set)|walk-in|walk in|walk-in customer|no customer|guest user|cash customer|deleted|[deleted]|invité|invitado|convidado|ospite";
-    text.len() <= 16 && WORDS.split('|').any(|word| text.eq_ignore_ascii_case(word))
+    const WORDS: [&str; 20] = [
+        "guest",
+        "guest checkout",
+        "guest customer",
+        "gast",
+        "anonymous",
+        "unknown",
+        "undefined",
+        "(not set)",
+        "walk-in",
+        "walk in",
+        "walk-in customer",
+        "no customer",
+        "guest user",
+        "cash customer",
+        "deleted",
+        "[deleted]",
+        "invité",
+        "invitado",
+        "convidado",
+        "ospite",
+    ];
+    WORDS.iter().any(|word| text.eq_ignore_ascii_case(word))
 }
 
 /// Whether an address is one that staff type where a customer gives none, such as
 /// `noemail@example.com`.
 pub fn is_placeholder_address(text: &str) -> bool {
-    const NAMES: &str = "noemail nomail noreply donotreply none null na no nobody unknown guest anonymous placeholder notprovided walkin";
+    const NAMES: [&str; 15] = [
+        "noemail",
+        "nomail",
+        "noreply",
+        "donotreply",
+        "none",
+        "null",
+        "na",
+        "no",
+        "nobody",
+        "unknown",
+        "guest",
+        "anonymous",
+        "placeholder",
+        "notprovided",
+        "walkin",
+    ];
     text.split_once('@').is_some_and(|(name, _)| {
         let letters = || {
             name.bytes()
                 .filter(|byte| !b"-_. /".contains(byte))
                 .map(|byte| byte.to_ascii_lowercase())
         };
-        NAMES.split(' ').any(|known| letters().eq(known.bytes()))
+        let first = letters().next();
+        (NAMES.iter()).any(|known| known.bytes().next() == first && letters().eq(known.bytes()))
     })
 }
 
@@ -87,16 +124,21 @@ pub fn id_key(text: &str) -> Option<String> {
 
 /// In lower case and with its hyphens, also from `{ABCD…}`.
 pub fn uuid(text: &str) -> Option<String> {
-    let digits = (32..=38).contains(&text.len()).then(|| {
-        text.trim_matches(['{', '}'])
-            .replace('-', "")
-            .to_lowercase()
-    })?;
-    (digits.len() == 32 && digits.bytes().all(|byte| byte.is_ascii_hexdigit())).then(|| {
-        [0..8, 8..12, 12..16, 16..20, 20..32]
-            .map(|part| &digits[part])
-            .join("-")
-    })
+    let digits = (32..=38).contains(&text.len()).then_some(text)?;
+    let digits = digits.trim_matches(['{', '}']).bytes();
+    let mut uuid = String::with_capacity(36);
+    for digit in digits.filter(|byte| *byte != b'-') {
+        if matches!(uuid.len(), 8 | 13 | 18 | 23) {
+            uuid.push('-');
+        }
+        uuid.push(
+            digit
+                .is_ascii_hexdigit()
+                .then_some(digit.to_ascii_lowercase())?
+                .into(),
+        );
+    }
+    (uuid.len() == 36).then_some(uuid)
 }
 
 /// The same for a phone number, or its hash.
@@ -200,11 +242,7 @@ pub fn sha256(text: &str) -> String {
 
 /// Bytes as hashes are written.
 pub fn hex(bytes: &[u8]) -> String {
-    bytes
-        .iter()
-        .flat_map(|byte| [byte >> 4, byte & 15])
-        .filter_map(|digit| char::from_digit(digit.into(), 16))
-        .collect()
+    hex::encode(bytes)
 }
 
 #[cfg(test)]

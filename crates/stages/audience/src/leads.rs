@@ -1,9 +1,11 @@
 //! One row for each lead, however often they were entered.
 
 use marketkit_contacts::normalise::{self, sha256};
-use marketkit_contacts::{Person, people_of};
+use marketkit_contacts::people_of;
+use marketkit_core::codes::Key;
 use marketkit_core::lineage::{self, ColumnLineage, Lineage};
 use marketkit_core::prelude::*;
+use rayon::prelude::*;
 
 /// An address that more ids than this have is a shop's or an office's, and not one lead's.
 const MAX_ENTRIES: usize = 20;
@@ -37,59 +39,41 @@ pub fn merge_leads(leads: impl IntoFrame) -> Result<(DataFrame, DataFrame)> {
         }
     };
     let (ids, emails) = (texts("lead_id")?, texts("email")?);
-    let mut holders: PlHashMap<&str, PlHashSet<&str>> = PlHashMap::new();
-    for (email, id) in emails
-        .iter()
-        .zip(&ids)
-        .filter_map(|(email, id)| email.zip(*id))
-    {
-        holders.entry(email).or_default().insert(id);
-    }
-    let is_own = |email: &&str| {
-        !normalise::is_placeholder_address(email)
-            && holders
-                .get(email)
-                .is_none_or(|ids| ids.len() <= MAX_ENTRIES)
+    let shared = shared_addresses(&emails, &ids);
+    let is_own =
+        |email: &&str| !normalise::is_placeholder_address(email) && !shared.contains(email);
+    let emails = Vec::from_par_iter(emails.par_iter().map(|email| email.filter(is_own)));
+    let keys = |(id, email): (&Option<&str>, &Option<&str>)| {
+        [
+            id.and_then(normalise::id_key),
+            email.and_then(normalise::address_key),
+        ]
+        .map(|key| Some(Key::of(&key?)))
     };
-    let emails: Vec<Option<&str>> = emails.iter().map(|email| email.filter(is_own)).collect();
-    let keys = |row: usize| {
-        ids[row]
-            .and_then(normalise::id_key)
-            .into_iter()
-            .chain(emails[row].and_then(normalise::address_key))
-            .collect()
-    };
-    let keys: Vec<Vec<String>> = (0..rows.height()).map(keys).collect();
-    let mut groups: PlIndexMap<Person, Vec<usize>> = PlIndexMap::new();
-    for (row, person) in people_of(&keys).into_iter().enumerate() {
-        groups.entry(person).or_default().push(row);
-    }
+    let keys = Vec::from_par_iter(ids.par_iter().zip(&emails).map(keys));
+    let people = people_of(keys.iter().map(|own| own.iter().flatten().copied()));
+    let mut by_person = Vec::from_iter(0..rows.height());
+    by_person.sort_by_key(|&row| people[row].unwrap_or_else(|own| own));
+    let groups = Vec::from_iter(by_person.chunk_by(|&a, &b| people[a] == people[b]));
 
     let mut seen = PlHashMap::new();
-    let mut name = |own: &Vec<usize>| {
+    let mut name = |own: &&[usize]| {
         let named = own
             .iter()
             .find_map(|&row| ids[row])
-            .or_else(|| emails[own[0]].filter(|_| !keys[own[0]].is_empty()));
+            .or_else(|| emails[own[0]].filter(|_| keys[own[0]][1].is_some()));
         named.map_or_else(
             || named_by_values(&rows, own[0], &mut seen),
             |name| Ok(name.to_owned()),
         )
     };
-    let names: Vec<String> = groups.values().map(&mut name).collect::<Result<_>>()?;
+    let names: Vec<String> = groups.iter().map(&mut name).collect::<Result<_>>()?;
     let mut columns = vec![frame::text_column("lead_id", &names)];
-    for column in rows
-        .columns()
-        .iter()
-        .filter(|column| column.name() != "lead_id")
-    {
-        let has_value = column.is_not_null().rechunk().into_owned();
+    let merged = |column: &Column| {
+        let has_value = Vec::from_iter(column.is_not_null().iter().flatten());
         let flags = column.bool().ok().filter(|_| column.name() == "converted");
-        let pick = |own: &Vec<usize>| {
-            let mut filled = own
-                .iter()
-                .copied()
-                .filter(|&row| has_value.get(row) == Some(true));
+        let pick = |own: &&[usize]| {
+            let mut filled = own.iter().copied().filter(|&row| has_value[row]);
             let yes = own
                 .iter()
                 .copied()
@@ -104,18 +88,21 @@ pub fn merge_leads(leads: impl IntoFrame) -> Result<(DataFrame, DataFrame)> {
             })
             .map(|row| row as IdxSize)
         };
-        columns.push(column.take(&groups.values().map(pick).collect())?);
-    }
-    let aliases_of = |own: &Vec<usize>| {
+        column.take(&groups.iter().map(pick).collect())
+    };
+    let others = rows.columns().par_iter();
+    let others = others.filter(|column| column.name() != "lead_id");
+    columns.extend(others.map(merged).collect::<PolarsResult<Vec<_>>>()?);
+    let aliases_of = |own: &&[usize]| {
         own.iter()
             .flat_map(|&row| [ids[row], emails[row].filter(|text| text.contains('@'))])
             .flatten()
             .collect::<PlIndexSet<_>>()
     };
     let aliases: Vec<(&str, &String)> = groups
-        .values()
+        .par_iter()
         .zip(&names)
-        .flat_map(|(own, name)| aliases_of(own).into_iter().map(move |alias| (alias, name)))
+        .flat_map_iter(|(own, name)| aliases_of(own).into_iter().map(move |alias| (alias, name)))
         .collect();
     let aliases = vec![
         frame::text_column("alias", aliases.iter().map(|own| own.0)),
@@ -125,6 +112,21 @@ pub fn merge_leads(leads: impl IntoFrame) -> Result<(DataFrame, DataFrame)> {
         DataFrame::new_infer_height(columns)?,
         DataFrame::new_infer_height(aliases)?,
     ))
+}
+
+/// Those that more than [`MAX_ENTRIES`] ids have.
+fn shared_addresses<'a>(emails: &[Option<&'a str>], ids: &[Option<&str>]) -> PlHashSet<&'a str> {
+    let pair = |(email, id): (&Option<&'a str>, &Option<&str>)| {
+        Some((Key::of((*email)?).0, Key::of((*id)?).0, (*email)?))
+    };
+    let mut pairs = Vec::from_par_iter(emails.par_iter().zip(ids).filter_map(pair));
+    pairs.par_sort_unstable_by_key(|own| (own.0, own.1));
+    pairs.dedup_by_key(|own| (own.0, own.1));
+    let holders = pairs.chunk_by(|a, b| a.0 == b.0);
+    (holders
+        .filter(|ids| ids.len() > MAX_ENTRIES)
+        .map(|ids| ids[0].2))
+    .collect()
 }
 
 fn cleaned(leads: &DataFrame) -> Result<DataFrame> {
@@ -150,7 +152,11 @@ fn cleaned(leads: &DataFrame) -> Result<DataFrame> {
     };
     Ok(DataFrame::new(
         leads.height(),
-        leads.columns().iter().map(clean).collect::<Result<_>>()?,
+        leads
+            .columns()
+            .par_iter()
+            .map(clean)
+            .collect::<Result<_>>()?,
     )?)
 }
 

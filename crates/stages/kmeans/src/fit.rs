@@ -3,8 +3,9 @@
 use linfa::DatasetBase;
 use linfa::traits::Fit;
 use linfa_clustering::{KMeans, KMeansAlgorithm, KMeansInit};
+use linfa_nn::distance::Distance;
 use marketkit_core::{Cancellation, Error, Result};
-use ndarray::Array2;
+use ndarray::{Array2, ArrayView, Dimension};
 use rand::SeedableRng;
 use rand_xoshiro::Xoshiro256Plus;
 use rayon::prelude::*;
@@ -72,7 +73,7 @@ fn converge(
     } else {
         TOLERANCE
     };
-    let fitted = KMeans::params_with_rng(k, Xoshiro256Plus::seed_from_u64(seed))
+    let fitted = KMeans::params_with(k, Xoshiro256Plus::seed_from_u64(seed), Euclidean)
         .algorithm(KMeansAlgorithm::Hamerly)
         .init_method(init)
         .n_runs(1)
@@ -82,6 +83,34 @@ fn converge(
     Ok((fitted.inertia(), fitted.centroids().clone()))
 }
 
+/// linfa's own spends more on checking shapes than on a few subtractions.
+#[derive(Clone)]
+struct Euclidean;
+
+impl Distance<f64> for Euclidean {
+    #[inline]
+    fn distance<D: Dimension>(&self, a: ArrayView<f64, D>, b: ArrayView<f64, D>) -> f64 {
+        self.rdistance(a, b).sqrt()
+    }
+
+    #[inline(always)]
+    fn rdistance<D: Dimension>(&self, a: ArrayView<f64, D>, b: ArrayView<f64, D>) -> f64 {
+        match a.as_slice().zip(b.as_slice()) {
+            Some((a, b)) => squared_distance(a, b),
+            None => squared_distance(&a, &b),
+        }
+    }
+
+    fn rdist_to_dist(&self, squared: f64) -> f64 {
+        squared.sqrt()
+    }
+
+    fn dist_to_rdist(&self, distance: f64) -> f64 {
+        distance * distance
+    }
+}
+
+#[inline]
 pub(crate) fn squared_distance<'a>(
     a: impl IntoIterator<Item = &'a f64>,
     b: impl IntoIterator<Item = &'a f64>,
