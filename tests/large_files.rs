@@ -184,6 +184,17 @@ fn columns_of_every_kind() -> DataFrame {
         frame::day_column("day", (0..rows).map(|_| random.gen_range(-400..30_000))),
         Column::new("line".into(), Vec::from_iter(0..rows as u32)),
         frame::integer_column("constant", (0..rows).map(|_| -3)),
+        frame::integer_column("never", (0..rows).map(|_| None)),
+        frame::float_column("late", (0..rows).map(|row| (row > 333_333).then_some(0.5))),
+        frame::optional_text_column(
+            "hashes_in_runs",
+            (0..rows)
+                .map(|row| (row % 13 > 1).then(|| format!("{:032x}", (row / 3 * 7_919) % 65_537))),
+        ),
+        frame::optional_text_column(
+            "rare_or_one",
+            (0..rows).map(|row| (row % 40_001 == 5 || row > 420_000).then_some("one")),
+        ),
     ])
     .unwrap()
 }
@@ -209,6 +220,8 @@ fn stored_columns_come_back_as_they_were_whole_and_filtered() {
             .and(col("unsigned").gt(lit(u32::MAX - 1_000_000))),
         col("id").eq(lit("é7919")),
         col("id").is_null(),
+        col("hashes_in_runs").eq(lit(format!("{:032x}", 65_536))),
+        col("rare_or_one").is_not_null().and(col("never").is_null()),
         col("empty_or_rising").gt_eq(lit("0449000")),
         // The first and the last row of a group, which its statistics must not hide.
         col("one_start").eq(lit("same-twelve-38d")),

@@ -1,11 +1,16 @@
 //! Texts as small numbers, for algorithms that compare and count them many times.
 
+use std::ops::Range;
+
 use polars::prelude::*;
+use polars_arrow::array::{Array, View};
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_128;
 
 /// Arrow keeps a text of up to this many bytes in its view.
 const SHORT: usize = 12;
+/// The rows that are coded at a time, whose keys stay in the cache.
+const STRETCH: usize = 2_048;
 
 type Texts = <StringType as PolarsDataType>::Array;
 
@@ -28,16 +33,19 @@ impl Key {
     /// One for each of `texts`, which has no null.
     pub fn of_each(texts: &StringChunked) -> Vec<Self> {
         let mut keys = Vec::with_capacity(texts.len());
-        (texts.downcast_iter()).for_each(|chunk| keys.extend(Self::of_chunk(chunk)));
+        for chunk in texts.downcast_iter() {
+            keys.extend((0..chunk.len()).map(|row| Self::at(chunk, row)));
+        }
         keys
     }
 
     /// The view of a short text is its key.
-    fn of_chunk(texts: &Texts) -> impl Iterator<Item = Self> {
-        (texts.views().iter().enumerate()).map(|(row, view)| match view.is_inline() {
-            true => Self(view.as_u128()),
-            false => Self::of(texts.value(row)),
-        })
+    #[inline]
+    fn at(texts: &Texts, row: usize) -> Self {
+        match texts.views()[row] {
+            view if view.is_inline() => Self(view.as_u128()),
+            _ => Self::of(texts.value(row)),
+        }
     }
 
     /// The bytes in its text.
@@ -131,6 +139,14 @@ pub struct Coder {
 }
 
 impl Coder {
+    /// With room for about so many distinct texts.
+    pub fn with_capacity(texts: usize) -> Self {
+        Self {
+            codes: PlHashMap::with_capacity(texts),
+            ..Self::default()
+        }
+    }
+
     /// The number of `text`, which is the next one if it is new.
     pub fn code(&mut self, text: Option<&str>) -> u32 {
         let text = text.unwrap_or_default();
@@ -144,16 +160,41 @@ impl Coder {
         }
         let mut codes = Vec::with_capacity(texts.len());
         for chunk in texts.downcast_iter() {
-            // The keys first, so that the processor waits for several of the lookups at once.
-            let key = |text: Option<&str>| Key::of(text.unwrap_or_default());
-            let keys: Vec<Key> = match texts.has_nulls() {
-                true => chunk.iter().map(key).collect(),
-                false => Key::of_chunk(chunk).collect(),
-            };
-            let code = |(row, key)| self.code_by(key, || chunk.get(row).unwrap_or_default());
-            codes.extend(keys.into_iter().enumerate().map(code));
+            for start in (0..chunk.len()).step_by(STRETCH) {
+                self.code_rows(chunk, start..chunk.len().min(start + STRETCH), &mut codes);
+            }
         }
         codes
+    }
+
+    /// Most repeats have the view of a recent row, as those from a dictionary or a join do. Only the
+    /// others are looked up, in a loop of their own, so that the processor waits for several at once.
+    fn code_rows(&mut self, texts: &Texts, rows: Range<usize>, codes: &mut Vec<u32>) {
+        const NO_VIEW: u128 = u128::MAX;
+        let (mut recent, validity) = ([(NO_VIEW, 0); 128], texts.validity());
+        let (mut unseen, start) = (Vec::with_capacity(rows.len()), codes.len());
+        let place = |(row, view): (usize, &View)| {
+            let is_valid = validity.is_none_or(|validity| validity.get_bit(row));
+            let view = if is_valid { view.as_u128() } else { 0 };
+            let folded = (view as u64).wrapping_add(((view >> 64) as u64).rotate_left(17));
+            let known = &mut recent[(folded.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 57) as usize];
+            if known.0 != view {
+                *known = (view, unseen.len() as u32);
+                unseen.push((
+                    if is_valid {
+                        Key::at(texts, row)
+                    } else {
+                        Key(0)
+                    },
+                    row,
+                ));
+            }
+            known.1
+        };
+        codes.extend(rows.clone().zip(&texts.views()[rows]).map(place));
+        let code = |(key, row)| self.code_by(key, || texts.get(row).unwrap_or_default());
+        let found = Vec::from_iter(unseen.into_iter().map(code));
+        (codes[start..].iter_mut()).for_each(|code| *code = found[*code as usize]);
     }
 
     #[inline]
@@ -172,12 +213,14 @@ impl Coder {
         &self.texts[start..self.ends[code as usize]]
     }
 
+    /// Each text, in the order of the codes.
+    pub fn texts(&self) -> impl ExactSizeIterator<Item = &str> {
+        (0..self.ends.len() as u32).map(|code| self.text(code))
+    }
+
     /// The codes in the order of their texts.
     fn order(&self) -> Vec<u32> {
-        in_order(
-            (0..self.ends.len() as u32).map(|code| lead(self.text(code))),
-            |code| self.text(code),
-        )
+        in_order(self.texts().map(lead), |code| self.text(code))
     }
 
     /// For each code that was given out, the place of its text among all.
@@ -191,6 +234,27 @@ impl Coder {
         let texts = order.iter().map(|&code| self.text(code).into());
         (texts.collect(), inverse(&order))
     }
+}
+
+/// What `work` gives for each of `texts`, row by row. Where they repeat, as names of events and
+/// campaigns do, it sees each only once.
+pub fn for_distinct(
+    texts: &StringChunked,
+    work: impl FnOnce(&StringChunked) -> PolarsResult<Column>,
+) -> PolarsResult<Column> {
+    const SAMPLE: usize = 1_000;
+    let mut coder = Coder::default();
+    coder.code_all(&texts.head(Some(SAMPLE)));
+    if texts.len() <= SAMPLE || 2 * coder.texts().len() > SAMPLE {
+        return work(texts);
+    }
+    // A null gets a place of its own, before the texts.
+    let mut coder = Coder::default();
+    let mut codes = coder.code_all(&texts.drop_nulls()).into_iter();
+    let place = |text: Option<&str>| text.and_then(|_| codes.next()).map_or(0, |code| code + 1);
+    let places = IdxCa::from_vec("".into(), texts.iter().map(place).collect());
+    let distinct: StringChunked = [None].into_iter().chain(coder.texts().map(Some)).collect();
+    work(&distinct.with_name(texts.name().clone()))?.take(&places)
 }
 
 /// For each number that `order` has, its place there.

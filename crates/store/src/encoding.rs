@@ -6,15 +6,17 @@
 
 use marketkit_core::polars::io::parquet::write::get_encodings;
 use marketkit_core::prelude::*;
-use polars_arrow::array::{Array, DictionaryArray, PrimitiveArray, Utf8ViewArray};
+use polars_arrow::array::PrimitiveArray;
+use polars_parquet::parquet::compression;
 use polars_parquet::write::{
-    CompressedPage, CompressionOptions, Encoding, Page, ParquetType, Version, WriteOptions,
-    array_to_columns, compress,
+    CompressedPage, CompressionOptions, DynIter, Encoding, Page, ParquetType, Version,
+    WriteOptions, array_to_columns, compress,
 };
 
-use crate::pages;
+use crate::pages::Leaf;
 
 const SAMPLE_ROWS: usize = 1_000;
+const SAMPLE_BYTES: usize = 16 << 10;
 /// Texts that are shorter on average are ids, which LZ4 barely shrinks.
 const SHORT_TEXT: usize = 16;
 /// The digits that Parquet stores in 64 bits.
@@ -63,62 +65,99 @@ pub(crate) fn pages(
     field: &ArrowField,
     stored: &ParquetType,
 ) -> PolarsResult<Vec<Vec<CompressedPage>>> {
-    let mut options = options();
-    let (values, encodings) = match (stored, column.str()) {
-        (ParquetType::PrimitiveType(kind), Ok(texts)) if column.len() >= 4 * SAMPLE_ROWS => {
-            let sample: Vec<&str> = (0..SAMPLE_ROWS)
-                .filter_map(|row| texts.get(row * texts.len() / SAMPLE_ROWS))
-                .collect();
-            // A range of values lets a reader skip the group only where they rise or fall through
-            // the file.
-            let rises = sample.windows(2).filter(|pair| pair[0] < pair[1]).count();
-            let has_range = rises.abs_diff(sample.len() / 2) * 5 > sample.len() * 2;
-            let is_short =
-                sample.iter().map(|text| text.len()).sum::<usize>() < SHORT_TEXT * sample.len();
-            if !sample.is_empty() && PlHashSet::from_iter(&sample).len() * 2 < SAMPLE_ROWS {
-                (dictionary(texts)?, vec![Encoding::RleDictionary])
-            } else if is_short && !texts.has_nulls() {
-                return uncompressed(pages::texts(texts, has_range, kind)?);
-            } else {
-                options.statistics = StatisticsOptions {
-                    min_value: has_range,
-                    max_value: has_range,
-                    ..options.statistics
+    if let (ParquetType::PrimitiveType(kind), true) = (stored, column.len() >= 4 * SAMPLE_ROWS) {
+        let leaf = Leaf::new(column, kind);
+        let own = match leaf.values() {
+            values if values.is_empty() && !values.dtype().is_null() => Some((leaf.nulls(), false)),
+            values if let Ok(texts) = values.str() => {
+                let sample = Sample::of(texts);
+                let pages = match sample.distinct {
+                    Some(about) => leaf.dictionary(about, sample.has_range)?,
+                    None => leaf.texts(sample.has_range)?,
                 };
-                (as_stored(column, field), vec![Encoding::Plain])
+                Some((pages, !sample.is_short))
             }
-        }
-        (ParquetType::PrimitiveType(kind), _) if column.len() >= 4 * SAMPLE_ROWS => {
-            if is_whole_number(&field.dtype)
-                && !column.has_nulls()
-                && let Some(page) = pages::whole_numbers(column, kind)?
-            {
-                return uncompressed(page);
-            }
-            (as_stored(column, field), vec![Encoding::Plain])
-        }
-        _ => {
-            let usual = get_encodings(&[field.clone()].into_iter().collect());
-            (
-                as_stored(column, field),
-                usual.iter().flatten().copied().collect(),
-            )
-        }
-    };
-    let compressed = |page: PolarsResult<_>| Ok(compress(page?, Vec::new(), options.compression)?);
-    let leaves = array_to_columns(values, stored.clone(), options, &encodings)?;
-    leaves
-        .into_iter()
-        .map(|pages| pages.map(compressed).collect())
-        .collect()
+            _ if is_whole_number(&field.dtype) => leaf.whole_numbers()?.map(|own| (own, false)),
+            _ => None,
+        };
+        return match own {
+            Some((pages, may_shrink)) => Ok(vec![compressed(pages, may_shrink)?]),
+            None => by_polars(column, field, stored, &[Encoding::Plain]),
+        };
+    }
+    let usual = get_encodings(&[field.clone()].into_iter().collect());
+    let usual = Vec::from_iter(usual.iter().flatten().copied());
+    by_polars(column, field, stored, &usual)
 }
 
-fn uncompressed(page: Page) -> PolarsResult<Vec<Vec<CompressedPage>>> {
-    Ok(vec![vec![compress(
-        page,
-        Vec::new(),
-        CompressionOptions::Uncompressed,
-    )?]])
+fn by_polars(
+    column: &Column,
+    field: &ArrowField,
+    stored: &ParquetType,
+    encodings: &[Encoding],
+) -> PolarsResult<Vec<Vec<CompressedPage>>> {
+    let leaves = array_to_columns(
+        as_stored(column, field),
+        stored.clone(),
+        options(),
+        encodings,
+    )?;
+    let leaf = |pages: DynIter<_>| compressed(pages.collect::<PolarsResult<_>>()?, true);
+    leaves.into_iter().map(leaf).collect()
+}
+
+/// With LZ4 where a piece of the first page shows that it pays, which it does not for hashes and
+/// most floats.
+fn compressed(pages: Vec<Page>, may_shrink: bool) -> PolarsResult<Vec<CompressedPage>> {
+    let mut codec = CompressionOptions::Uncompressed;
+    if let Some(page) = pages.first().filter(|_| may_shrink) {
+        let bytes = match page {
+            Page::Data(page) => page.buffer(),
+            Page::Dict(page) => &page.buffer[..],
+        };
+        let piece = &bytes[bytes.len().saturating_sub(SAMPLE_BYTES)..];
+        let mut packed = Vec::new();
+        compression::compress(CompressionOptions::Lz4Raw, piece, &mut packed)?;
+        if 3 * packed.len() < 2 * piece.len() {
+            codec = CompressionOptions::Lz4Raw;
+        }
+    }
+    let pages = pages.into_iter();
+    (pages.map(|page| Ok(compress(page, Vec::new(), codec)?))).collect()
+}
+
+/// What some of a column's texts say of all.
+struct Sample {
+    /// They rise or fall through the file, so that their range lets a reader skip the group.
+    has_range: bool,
+    is_short: bool,
+    /// About how many differ, if that is few enough for a dictionary to pay.
+    distinct: Option<usize>,
+}
+
+impl Sample {
+    fn of(texts: &StringChunked) -> Self {
+        let size = SAMPLE_ROWS.min(texts.len());
+        let at = |offset: usize| {
+            let rows = (0..size).map(|row| (row * texts.len() / size + offset) % texts.len());
+            Vec::from_iter(rows.filter_map(|row| texts.get(row)))
+        };
+        let (sample, next) = (at(0), at(1));
+        let rises = sample.windows(2).filter(|pair| pair[0] < pair[1]).count();
+        let is_short = sample.iter().map(|text| text.len()).sum::<usize>() < SHORT_TEXT * size;
+        let repeated = size - PlHashSet::from_iter(&sample).len();
+        let in_runs = sample.iter().zip(next).filter(|(a, b)| *a == b).count();
+        // With d distinct ones, about size² / 2d of the sample repeat.
+        let distinct =
+            (size * size / (2 * repeated).max(1)).min(texts.len() * (size - in_runs) / size);
+        // A short text is as quickly copied as coded.
+        let max_distinct = if is_short { size } else { texts.len() * 3 / 5 };
+        Self {
+            has_range: rises.abs_diff(size / 2) * 5 > size * 2,
+            is_short,
+            distinct: Some(distinct).filter(|distinct| *distinct <= max_distinct),
+        }
+    }
 }
 
 fn as_stored(column: &Column, field: &ArrowField) -> ArrayRef {
@@ -135,35 +174,4 @@ fn is_whole_number(dtype: &ArrowDataType) -> bool {
         dtype,
         Int32 | Int64 | UInt32 | Date32 | Timestamp(..) | Decimal(NARROW_DIGITS, _)
     )
-}
-
-fn dictionary(texts: &StringChunked) -> PolarsResult<ArrayRef> {
-    let (mut distinct, mut keys) = (
-        PlIndexSet::<&str>::default(),
-        Vec::with_capacity(texts.len()),
-    );
-    for chunk in texts.downcast_iter() {
-        // Within a chunk, equal views are equal texts, and compare without following a pointer.
-        let mut by_view = PlHashMap::<u128, u32>::new();
-        let is_valid = |row: usize| {
-            chunk
-                .validity()
-                .is_none_or(|validity| validity.get_bit(row))
-        };
-        keys.extend(chunk.views().iter().enumerate().map(|(row, view)| {
-            let new_key = || distinct.insert_full(chunk.value(row)).0 as u32;
-            if is_valid(row) {
-                *by_view.entry(view.as_u128()).or_insert_with(new_key)
-            } else {
-                0
-            }
-        }));
-    }
-    let keys = PrimitiveArray::from_vec(keys).with_validity(texts.rechunk_validity());
-    Ok(DictionaryArray::try_from_keys(
-        keys,
-        Utf8ViewArray::from_slice_values(Vec::from_iter(distinct)).boxed(),
-        false,
-    )?
-    .boxed())
 }

@@ -1,6 +1,6 @@
 //! Columns as they come, to numbers. All that is learnt here is learnt from the training rows.
 
-use marketkit_core::codes::Coded;
+use marketkit_core::codes::{Coded, for_distinct};
 use marketkit_core::prelude::*;
 use marketkit_numeric::statistics;
 
@@ -45,6 +45,10 @@ impl Feature {
     /// Such as `student`.
     pub fn value(&self, row: usize) -> String {
         match &self.values {
+            // An integer prints several times as fast.
+            Values::Numbers(numbers) if numbers[row] == f64::from(numbers[row] as i32) => {
+                words::thousands(numbers[row] as i32)
+            }
             Values::Numbers(numbers) if numbers[row].fract() == 0.0 => {
                 words::thousands(numbers[row])
             }
@@ -105,13 +109,11 @@ fn numbers_of(column: &Column) -> Result<Values> {
 
 fn texts_of(column: &Column) -> Result<Values> {
     let texts = column.cast(&DataType::String)?;
-    Ok(Values::Texts(Coded::new(
-        &texts
-            .str()?
-            .iter()
-            .map(|text| Some(text?.trim().to_lowercase()))
-            .collect(),
-    )))
+    let plain = for_distinct(texts.str()?, |texts| {
+        let plain = texts.iter().map(|text| Some(text?.trim().to_lowercase()));
+        Ok(frame::optional_text_column("", plain))
+    })?;
+    Ok(Values::Texts(Coded::new(plain.str()?)))
 }
 
 fn sorted_known(numbers: &[f64], rows: &[usize]) -> Vec<f64> {

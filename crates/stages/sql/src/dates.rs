@@ -299,6 +299,12 @@ pub(crate) fn add(value: Typed, interval: Typed, timezone: Tz) -> Result<Typed> 
         _ => value,
     };
     let stays_date = value.ty == Type::Date && step != Step::Micros;
+    let later =
+        move |day: NaiveDate, count| Some(number(shift_clock(day.into(), count, step)?.date()));
+    if let Some(Ok(count)) = (interval.literal.as_deref().map(str::parse)).filter(|_| stays_date) {
+        let days = map_days(value, timezone, move |day| later(day, count))?;
+        return Ok(retyped(days, Type::Date, timezone));
+    }
     let types = [
         if stays_date {
             Type::Date
@@ -310,8 +316,7 @@ pub(crate) fn add(value: Typed, interval: Typed, timezone: Tz) -> Result<Typed> 
     let shifted = map_rows(vec![value, interval], &types, timezone, move |row| {
         let (from, count) = (row.integer(0), row.integer(1));
         Ok(if stays_date {
-            calendar::day_from_number(from as i32)
-                .and_then(|day| Some(number(shift_clock(day.into(), count, step)?.date())))
+            calendar::day_from_number(from as i32).and_then(|day| later(day, count))
         } else {
             shift(from, count, step, timezone)
                 .filter(|to| DateTime::from_timestamp_micros(*to).is_some())

@@ -113,11 +113,15 @@ pub(crate) fn binary(left: Typed, op: &Op, right: Typed, timezone: Tz) -> Result
         (moment, Op::Plus | Op::Minus, ty @ Interval(_))
             if moment.is_temporal() || moment == Text =>
         {
-            dates::add(
-                left,
-                counted(Typed::integer(0), count(right), ty)?,
-                timezone,
-            )
+            let sign = if *op == Op::Minus { -1 } else { 1 };
+            let interval = match right.literal.as_deref().map(str::parse::<i32>) {
+                Some(Ok(steps)) => Typed {
+                    ty,
+                    ..Typed::integer(sign * i64::from(steps))
+                },
+                _ => counted(Typed::integer(0), count(right), ty)?,
+            };
+            dates::add(left, interval, timezone)
         }
         (ty @ Interval(_), Op::Multiply, Integer) | (Integer, Op::Multiply, ty @ Interval(_)) => {
             counted(count(left), count(right), ty)

@@ -5,7 +5,7 @@ use regex::Regex;
 
 use crate::arguments::{Arguments, Function, function, map_rows};
 use crate::types::Type::{self, Text};
-use crate::types::Typed;
+use crate::types::{Typed, map_texts};
 
 pub(crate) const FUNCTIONS: &[Function] = &[
     function("regexp_matches regexp_like regexp_contains", 2..=3, |a| {
@@ -147,16 +147,20 @@ fn contains(
     pattern: Typed,
     translate: impl Fn(&str) -> String + Send + Sync + 'static,
 ) -> Result<Expr> {
-    let regex = match pattern.literal.as_ref().filter(|_| pattern.ty == Text) {
-        Some(pattern) => lit(translate(pattern)),
-        None => {
-            map_rows(vec![pattern], &[Text], Tz::UTC, move |row| {
-                Ok(Some(translate(row.text(0))))
-            })?
-            .expr
-        }
-    };
-    Ok(value.widen(Text, Tz::UTC)?.str().contains(regex, true))
+    let (texts, fixed) = (value.widen(Text, Tz::UTC)?, pattern.literal.as_ref());
+    let fixed = fixed.filter(|_| pattern.ty == Text);
+    if let Some(Ok(regex)) = fixed.map(|pattern| Regex::new(&translate(pattern))) {
+        return Ok(map_texts(texts, DataType::Boolean, move |texts| {
+            // A thread that shares a regular expression waits for its scratch space.
+            let regex = regex.clone();
+            let found = texts.iter().map(|text| Some(regex.is_match(text?)));
+            found.collect::<BooleanChunked>().into_column()
+        }));
+    }
+    let regex = map_rows(vec![pattern], &[Text], Tz::UTC, move |row| {
+        Ok(Some(translate(row.text(0))))
+    })?;
+    Ok(texts.str().contains(regex.expr, true))
 }
 
 pub(crate) fn like(

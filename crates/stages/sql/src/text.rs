@@ -8,17 +8,21 @@ use unicode_normalization::char::is_combining_mark;
 use crate::arguments::{Arguments, Function, MANY, function};
 use crate::intervals;
 use crate::types::Type::{self, Integer, Text};
-use crate::types::{Typed, map_column, mismatch};
+use crate::types::{Typed, map_column, map_texts, mismatch};
 
 /// Of what `repeat`, `lpad` and `rpad` make.
 const MAX_LENGTH: i64 = 10_000;
 
 pub(crate) const FUNCTIONS: &[Function] = &[
     function("lower lcase", 1..=1, |a| {
-        text(a.text(0)?.str().to_lowercase())
+        text(map_texts(a.text(0)?, DataType::String, |texts| {
+            texts.to_lowercase().into_column()
+        }))
     }),
     function("upper ucase", 1..=1, |a| {
-        text(a.text(0)?.str().to_uppercase())
+        text(map_texts(a.text(0)?, DataType::String, |texts| {
+            texts.to_uppercase().into_column()
+        }))
     }),
     function("initcap", 1..=1, |a| edit(a, capitalised)),
     function(

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use marketkit_core::codes;
 use marketkit_core::polars::prelude::Field;
 use marketkit_core::prelude::*;
 
@@ -278,6 +279,17 @@ pub(crate) fn map_column(
         move |values| Ok(function(&values)?.with_name(values.name().clone())),
         move |_, field| Ok(Field::new(field.name().clone(), output.clone())),
     )
+}
+
+/// The same for a `function` of each text alone, which is slow enough to do once for equal ones.
+pub(crate) fn map_texts(
+    texts: Expr,
+    output: DataType,
+    function: impl Fn(&StringChunked) -> Column + Send + Sync + 'static,
+) -> Expr {
+    map_column(texts, output, move |texts| {
+        codes::for_distinct(texts.str()?, |texts| Ok(function(texts)))
+    })
 }
 
 /// A cast that fails on the first value which cannot be `what`, with a message that has the value

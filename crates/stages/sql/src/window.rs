@@ -134,7 +134,7 @@ impl Planner<'_> {
             true => work.tie_breakers(&[&partition[..], &order].concat()),
             false => Vec::new(),
         };
-        let mut all = work.plan.collect()?;
+        let mut all = frame::collect(work.plan)?;
         let (layout, places) = Layout::new(&all, [&partition, &order, &ties])?;
         let restoring = IdxCa::from_vec("".into(), inverse(&places));
         // Only the columns that the function reads are put in order, and only its result back.

@@ -5,6 +5,7 @@ mod ga4;
 use std::collections::BTreeMap;
 
 use derive_setters::Setters;
+use marketkit_core::codes::Coder;
 use marketkit_core::polars::prelude::Field;
 use marketkit_core::prelude::*;
 use regex::{Regex, RegexBuilder};
@@ -145,36 +146,42 @@ impl Channels {
             .map(text)
             .collect();
         let group = move |columns: &mut [Column]| {
-            let mut cells = columns
-                .iter()
-                .map(|column| Ok(column.str()?.iter()))
-                .collect::<PolarsResult<Vec<_>>>()?;
-            let mut known = PlHashMap::new();
-            let mut channels = StringChunkedBuilder::new("channel".into(), columns[0].len());
-            for _ in 0..columns[0].len() {
-                let (mut values, mut clicks) = ([""; 3], 0);
-                for (index, cell) in cells
-                    .iter_mut()
-                    .map(|cells| cells.next().flatten().map_or("", str::trim))
-                    .enumerate()
-                {
-                    match tags.get(index) {
-                        Some(&tag) => values[tag] = if is_unset(cell) { "" } else { cell },
-                        None => clicks |= u64::from(!is_unset(cell)) << (index - tags.len()),
-                    }
-                }
-                channels.append_option(*known.entry((values, clicks)).or_insert_with(|| {
-                    match matchers.iter().find(|matcher| matcher.fits(values, clicks)) {
-                        _ if values == [""; 3] && clicks == 0 => untagged.as_deref(),
-                        Some(matcher) => Some(matcher.channel.as_str()),
-                        // A campaign alone does not say that someone arrived.
-                        None if values[..2] == [""; 2] && clicks == 0 => untagged.as_deref(),
-                        None if keep_source && !values[0].is_empty() => Some(values[0]),
-                        None => Some(UNASSIGNED),
-                    }
-                }));
+            let texts = columns.iter().map(Column::str);
+            let texts = texts.collect::<PolarsResult<Vec<_>>>()?;
+            let (tagged, clicked) = texts.split_at(tags.len());
+            let mut kinds = vec![([0; 3], 0_u64); columns[0].len()];
+            let mut names = [(); 3].map(|()| vec![""]);
+            let mut coders = <[Coder; 3]>::default();
+            for (&tag, texts) in tags.iter().zip(tagged) {
+                let codes = coders[tag].code_all(texts);
+                (kinds.iter_mut().zip(codes)).for_each(|(kind, code)| kind.0[tag] = code + 1);
             }
-            Ok(channels.finish().into_column())
+            for (names, coder) in names.iter_mut().zip(&coders) {
+                let texts = coder.texts().map(str::trim);
+                names.extend(texts.map(|text| if is_unset(text) { "" } else { text }));
+            }
+            for (bit, ids) in clicked.iter().enumerate() {
+                for (kind, id) in kinds.iter_mut().zip(ids.iter()) {
+                    kind.1 |= u64::from(id.is_some_and(|id| !is_unset(id.trim()))) << bit;
+                }
+            }
+            let mut distinct = PlIndexSet::default();
+            let places = kinds
+                .into_iter()
+                .map(|kind| distinct.insert_full(kind).0 as IdxSize);
+            let places = IdxCa::from_vec("".into(), places.collect());
+            let channel = |(codes, clicks): ([u32; 3], u64)| {
+                let values = [0, 1, 2].map(|tag| names[tag][codes[tag] as usize]);
+                match matchers.iter().find(|matcher| matcher.fits(values, clicks)) {
+                    _ if values == [""; 3] && clicks == 0 => untagged.as_deref(),
+                    Some(matcher) => Some(matcher.channel.as_str()),
+                    // A campaign alone does not say that someone arrived.
+                    None if values[..2] == [""; 2] && clicks == 0 => untagged.as_deref(),
+                    None if keep_source && !values[0].is_empty() => Some(values[0]),
+                    None => Some(UNASSIGNED),
+                }
+            };
+            frame::optional_text_column("channel", distinct.into_iter().map(channel)).take(&places)
         };
         let grouped = read[0].clone().map_many(group, &read[1..], |_, _| {
             Ok(Field::new("channel".into(), DataType::String))
