@@ -1,14 +1,17 @@
 //! After any history of files, the sources equal a simple model's, and every table equals a full
 //! refresh's.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::path::PathBuf;
 
 use marketkit::STAGES;
+use marketkit::core::polars::prelude::{ParquetReader, SerReader};
 use marketkit::runner::{Engine, Progress, Project, RunOptions};
 use rand::Rng;
 use rand::seq::{IteratorRandom, SliceRandom};
 
+use crate::shards::{assert_same, results};
 use crate::support::{Sandbox, assert_has, lines, random, sorted, step};
 
 /// A line of an order: its id, customer, day of 2025 and cents.
@@ -231,6 +234,248 @@ fn only_the_customers_that_changed_are_redone() {
         shop.value("select rows_dropped from step_log where step = 'order_totals'"),
         "1|2"
     );
+}
+
+/// The steps of the last run that redid only some rows.
+fn redone(shop: &Sandbox) -> String {
+    shop.value("select step from step_log where message like 'redid%' and run_id = (select max(run_id) from run_log) order by 1")
+}
+
+/// Files of `rows` lines and then four of a few, which may be of any person and any day. Also
+/// with a `vacuum` between them, all must be as after a full refresh.
+fn days_of(
+    template: &str,
+    sources: &[(&str, &str, u32)],
+    line: impl Fn(&str, u32) -> String,
+    steps: &[&str],
+) {
+    let shop = Sandbox::new();
+    let save = |day: u32| {
+        for (source, header, rows) in sources {
+            let numbers = if day == 0 {
+                0..*rows
+            } else {
+                rows + 20 * day..rows + 20 * day + 20
+            };
+            let lines: String = numbers.map(|number| line(source, number) + "\n").collect();
+            shop.write(
+                &format!("in/{source}/{day}.csv"),
+                format!("{header}\n{lines}"),
+            );
+        }
+    };
+    let is_as_refreshed = || {
+        let incremental = results(&shop);
+        shop.ok("run --full-refresh");
+        assert_same(&shop, &incremental);
+    };
+    save(0);
+    let data = sources
+        .iter()
+        .map(|(source, ..)| format!(" --data {source}=in/{source}"));
+    shop.ok(&format!(
+        "new {template} . --run{}",
+        String::from_iter(data)
+    ));
+    for day in 1..=4 {
+        save(day);
+        shop.ok("run");
+        assert_has(&redone(&shop), steps);
+        match day {
+            2 => is_as_refreshed(),
+            3 => _ = shop.ok("vacuum --older-than 0s"),
+            _ => {}
+        }
+    }
+    assert_has(&shop.ok("verify"), &["are sound"]);
+    is_as_refreshed();
+}
+
+/// One of `count`, which follows from `number` and `salt` alone.
+fn pick(number: u32, salt: u64, count: u32) -> u32 {
+    random(u64::from(number) << 8 | salt).gen_range(0..count)
+}
+
+fn person(number: u32) -> String {
+    format!("a-long-customer-id-{}", pick(number, 0, 1_500))
+}
+
+/// The first is at the start of the quarter, and the second at its end.
+fn time(number: u32) -> String {
+    let minutes = [0, 90 * 1_440 - 1].get(number as usize).copied();
+    let minutes = minutes.unwrap_or(pick(number, 1, 90 * 1_440));
+    let start: chrono::NaiveDateTime = "2025-01-01T00:00:00".parse().unwrap();
+    (start + chrono::TimeDelta::minutes(minutes.into())).to_string()
+}
+
+#[test]
+fn attribution_credits_only_the_conversions_that_changed() {
+    let sources = [
+        ("touches", "customer_id,touched_at,channel", 9_000),
+        (
+            "conversions",
+            "conversion_id,customer_id,converted_at,value,refund_of",
+            3_000,
+        ),
+    ];
+    let line = |source: &str, number: u32| match (source, number % 10) {
+        ("touches", _) => format!(
+            "{},{},c{}",
+            person(number),
+            time(number),
+            pick(number, 2, 5)
+        ),
+        (_, 9) => format!(
+            "{number},{},{},-5,{}",
+            person(number),
+            time(1),
+            pick(number, 3, 290) * 10
+        ),
+        _ => format!(
+            "{number},{},{},{},",
+            person(number + 50_000),
+            time(number),
+            10 + pick(number, 3, 80)
+        ),
+    };
+    let steps = [
+        "basic_models",
+        "channel_touches",
+        "conversion_windows",
+        "weighted_models",
+    ];
+    days_of("attribution", &sources, line, &steps);
+}
+
+#[test]
+fn sessions_follow_late_events_and_a_device_that_gains_an_owner() {
+    let sources = [(
+        "events",
+        "customer_id,anonymous_id,occurred_at,event",
+        9_000,
+    )];
+    let line = |_: &str, number: u32| {
+        let known = Some(person(number)).filter(|_| pick(number, 2, 8) == 0);
+        let event = ["page_view", "add_to_cart", "purchase"][pick(number, 3, 3) as usize];
+        format!(
+            "{},d{},{},{event}",
+            known.unwrap_or_default(),
+            pick(number, 4, 2_000),
+            time(number)
+        )
+    };
+    let steps = ["interactions", "person_events", "session_events"];
+    days_of("customer-journey", &sources, line, &steps);
+}
+
+#[test]
+fn campaign_totals_count_each_person_once_across_days() {
+    let sources = [
+        ("messages", "customer_id,occurred_at,event,campaign", 9_000),
+        ("costs", "campaign,spent_on,cost", 100),
+    ];
+    let line = |source: &str, number: u32| {
+        let campaign = format!(
+            "{}{}",
+            ["Sale ", "sale "][number as usize % 2],
+            pick(number, 2, 400)
+        );
+        let event = ["sent", "delivered", "open", "click", "other"][pick(number, 3, 5) as usize];
+        match source {
+            "costs" => format!("{campaign},{},{number}", &time(number)[..10]),
+            _ => format!("{},{},{event},{campaign}", person(number), time(number)),
+        }
+    };
+    let steps = [
+        "campaign_activity",
+        "campaign_periods",
+        "campaign_totals",
+        "message_events",
+    ];
+    days_of("campaign-reporting", &sources, line, &steps);
+}
+
+/// Ten customers with one sale of their own number, and a step that adds up each one's.
+fn with_totals() -> Sandbox {
+    let sales = (0..10).map(|who| format!("{who},c{who},2025-01-01,{who}"));
+    let totals = "select who, sum(amount) as total from sales group by who";
+    let shop = Sandbox::sales(
+        &Vec::from_iter(sales).join(" "),
+        &step("totals", totals, "key = 'who'"),
+    );
+    shop.ok("run");
+    shop
+}
+
+#[test]
+fn a_changed_row_is_all_that_is_written_and_history_has_the_old_one() {
+    let shop = with_totals();
+    let files = || {
+        BTreeSet::from_iter(
+            fs::read_dir(shop.path("warehouse/data"))
+                .unwrap()
+                .map(|file| file.unwrap().path()),
+        )
+    };
+    let rows = |file: &PathBuf| {
+        ParquetReader::new(fs::File::open(file).unwrap())
+            .num_rows()
+            .unwrap()
+    };
+    let before = files();
+    shop.sell("b", "10,c4,2025-01-02,100");
+    shop.ok("run");
+    assert_eq!(files().difference(&before).map(rows).max(), Some(1));
+    let first = shop.value("select min(snapshot_id) from history_meta('totals')");
+    let sum =
+        |clause: &str| shop.value(&format!("select count(*), sum(total) from totals {clause}"));
+    assert_eq!(
+        [sum(""), sum(&format!("snapshot as of {first}"))],
+        ["10,145.00", "10,45.00"]
+    );
+    assert_eq!(shop.value("select count(*) from totals"), "10");
+}
+
+#[test]
+fn a_sorted_table_stays_in_order_through_a_step_that_takes_each_row_alone() {
+    let shop = with_totals();
+    let ranked = step("ranked", "select * from totals order by total desc", "");
+    shop.append(
+        "jobs/main.toml",
+        &(ranked + &step("names", "select who from ranked", "")),
+    );
+    shop.ok("run");
+    shop.sell("b", "10,c4,2025-01-02,100");
+    shop.ok("run");
+    assert_eq!(
+        shop.value("select * from names"),
+        "c4|c9|c8|c7|c6|c5|c3|c2|c1|c0"
+    );
+}
+
+#[test]
+fn forgetting_reaches_deleted_rows_and_keeps_the_others_deleted() {
+    let orders = (0..30).map(|who| format!("{who},person{who:02},2025-01-01,1\n"));
+    let header = "order_id,customer_id,ordered_at,amount\n";
+    let shop = Sandbox::rfm(&format!("{header}{}", String::from_iter(orders)));
+    let spend = "select customer_id, sum(amount) as total from orders group by customer_id";
+    shop.append(
+        "jobs/rfm.toml",
+        &step("spend", spend, "key = 'customer_id'"),
+    );
+    shop.ok("run");
+    shop.write(
+        "in/b.csv",
+        format!("{header}30,person03,2025-01-02,10\n31,person20,2025-01-02,100\n"),
+    );
+    shop.ok("run");
+    shop.ok("forget customer person03");
+    let totals = "select count(*), sum(total), max(total) filter (where customer_id = 'person20') from spend";
+    assert_eq!(shop.value(totals), "29,129.00,101.00");
+    for file in fs::read_dir(shop.path("warehouse/data")).unwrap().flatten() {
+        let rows = ParquetReader::new(fs::File::open(file.path()).unwrap()).finish();
+        assert!(!lines(&rows.unwrap()).concat().contains("person03"));
+    }
 }
 
 #[test]

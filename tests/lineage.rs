@@ -109,6 +109,7 @@ fn query(random: &mut impl Rng, depth: usize) -> String {
             format!("({} order by 1, 2, 3 limit 9)", query(random, depth - 1))
         }
         5 => format!("(with w as ({}) select * from w)", query(random, depth - 1)),
+        _ if random.gen_bool(0.7) => join(random, depth - 1),
         _ => format!("({})", query(random, depth - 1)),
     };
     let mut pick = |choices: &[&'static str]| *choices.choose(random).unwrap();
@@ -131,6 +132,7 @@ fn query(random: &mut impl Rng, depth: usize) -> String {
         "",
         "where a > 0",
         "where b in (select a from t where k = 1)",
+        "where b in (select a from whole)",
     ]);
     match pick(&[
         "rows", "rows", "star", "group", "group", "window", "distinct",
@@ -158,6 +160,30 @@ fn query(random: &mut impl Rng, depth: usize) -> String {
     }
 }
 
+/// Of two among a query, the table `u`, which has the key too, and `whole`, which has not.
+fn join(random: &mut impl Rng, depth: usize) -> String {
+    let [left, right] = [(); 2].map(|()| match random.gen_range(0..4) {
+        0 => "(select x as k, a, b from whole)".into(),
+        1 => "u".into(),
+        _ => format!("({})", query(random, depth)),
+    });
+    let mut pick = |choices: &[&'static str]| *choices.choose(random).unwrap();
+    let kind = pick(&["", "", "left", "left", "right", "full", "semi", "anti"]);
+    let on = pick(&[
+        "on l.k = r.k",
+        "on l.k = r.k and l.a < r.a",
+        "using (k)",
+        "on l.a = r.k",
+        "on l.k = r.k or l.a = r.b",
+    ]);
+    let columns = match (kind, on) {
+        ("semi" | "anti", _) => "l.k, l.a, l.b",
+        (_, "using (k)") => "k, l.a, r.b",
+        _ => pick(&["l.k, l.a, r.b", "r.k, l.a, r.b"]),
+    };
+    format!("(select {columns} from {left} as l {kind} join {right} as r {on})")
+}
+
 #[test]
 fn whenever_a_key_is_accepted_shards_give_what_the_whole_gives() {
     let thread = std::thread::Builder::new().stack_size(marketkit::core::threads::STACK_BYTES);
@@ -176,18 +202,25 @@ fn compare_shards_with_the_whole() {
             .collect::<Vec<_>>()
     };
     let rows = df!("k" => column(), "a" => column(), "b" => column()).unwrap();
+    let others = df!("k" => column(), "a" => column(), "b" => column())
+        .unwrap()
+        .head(Some(7));
+    let lookup = df!("x" => column(), "a" => column(), "b" => column())
+        .unwrap()
+        .head(Some(4));
     let shards = rows.partition_by(["k"], true).unwrap();
     let (mut accepted, mut refused) = (0, 0);
-    for _ in 0..500 {
+    for _ in 0..900 {
         let query = query(&mut random, 2);
         let stage = sql(json!({ "query": query, "key": "k" }));
         let run = |rows: &DataFrame| {
-            frame::collect(
-                stage
-                    .run(Tables::of([("t", rows.clone().lazy())]), &context)?
-                    .tables
-                    .main,
-            )
+            let keys = rows.column("k").unwrap();
+            let tables = Tables::of([
+                ("t", rows.clone().lazy()),
+                ("u", frame::with_values_of(others.clone().lazy(), keys)?),
+                ("whole", lookup.clone().lazy()),
+            ]);
+            frame::collect(stage.run(tables, &context)?.tables.main)
         };
         match run(&rows) {
             Ok(whole) => {

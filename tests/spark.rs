@@ -20,22 +20,9 @@ fi
 printf '%s' "$answer"
 "#;
 
-#[test]
-#[ignore = "needs PySpark and Java"]
-fn three_templates_give_the_same_tables_although_an_executor_is_killed() {
-    let shop = attribution();
-    shop.write("orders.csv", orders(3));
-    shop.ok("add rfm --data orders=orders.csv --set k=4");
-    shop.ok("add churn-features --run");
-    shop.ok("run");
-    let local = results(&shop);
-
-    shop.write(
-        "worker",
-        SABOTEUR
-            .replace("BINARY", BINARY)
-            .replace("HERE", &shop.path("").to_string_lossy()),
-    );
+/// Has the executors run the script `worker`.
+fn on_spark(shop: &mut Sandbox, worker: &str) {
+    shop.write("worker", worker);
     std::fs::set_permissions(shop.path("worker"), std::fs::Permissions::from_mode(0o755)).unwrap();
     let conf = "'spark.driver.host' = '127.0.0.1', 'spark.ui.enabled' = 'false'";
     shop.append(
@@ -45,11 +32,25 @@ fn three_templates_give_the_same_tables_although_an_executor_is_killed() {
             shop.path("worker").display()
         ),
     );
-    let mut shop = shop;
     shop.environment.extend([
         ("SPARK_LOCAL_IP", "127.0.0.1".into()),
         ("SPARK_LOCAL_HOSTNAME", "localhost".into()),
     ]);
+}
+
+#[test]
+#[ignore = "needs PySpark and Java"]
+fn three_templates_give_the_same_tables_although_an_executor_is_killed() {
+    let mut shop = attribution();
+    shop.write("orders.csv", orders(3));
+    shop.ok("add rfm --data orders=orders.csv --set k=4");
+    shop.ok("add churn-features --run");
+    shop.ok("run");
+    let local = results(&shop);
+
+    let saboteur = SABOTEUR.replace("BINARY", BINARY);
+    let saboteur = saboteur.replace("HERE", &shop.path("").to_string_lossy());
+    on_spark(&mut shop, &saboteur);
     shop.ok("run --full-refresh --engine spark --master local-cluster[2,1,1024]");
     assert_has(&shop.read("warehouse/spark.log"), &["Lost executor"]);
     assert_same(&shop, &local);
@@ -66,6 +67,30 @@ fn three_templates_give_the_same_tables_although_an_executor_is_killed() {
             "rfm_features",
         ],
     );
+}
+
+#[test]
+#[ignore = "needs PySpark and Java"]
+fn executors_load_the_files_that_they_see_without_those_who_are_forgotten() {
+    let header = "order_id,customer_id,ordered_at,amount\n";
+    let mut shop = Sandbox::rfm(&format!("{header}1,c0,2025-01-01,5\n2,c1,2025-01-01,5\n"));
+    shop.ok("forget customer c0");
+    for (name, first) in [("b", 100_000), ("c", 200_000), ("unseen", 300_000)] {
+        let line = |id: u32| format!("{id},c{},2025-02-01 10:00:00,2\n", id % 100);
+        let lines = String::from_iter((first..first + 20_000).map(line));
+        shop.write(&format!("in/{name}.csv"), format!("{header}{lines}"));
+    }
+    // It keeps each answer, and finds nothing at the path of one file.
+    let worker = format!(
+        "#!/bin/sh\nsed 's,in/unseen.csv,nowhere,g' | '{BINARY}' work | tee -a '{}'",
+        shop.path("answers").display()
+    );
+    on_spark(&mut shop, &worker);
+    shop.ok("run --engine spark --master local[2]");
+    let answers = shop.read("answers");
+    assert_has(&answers, &["in/b.csv", "in/c.csv", r#"{"Ok":"null"}"#]);
+    let totals = "select count(*), sum(amount), count_if(customer_id = 'c0') from orders";
+    assert_eq!(shop.value(totals), "59401,118805.00,0");
 }
 
 #[test]

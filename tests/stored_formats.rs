@@ -123,6 +123,26 @@ fn format_3_shows_its_stored_chart_and_action() {
 }
 
 #[test]
+fn format_4_keeps_a_deleted_row_out_of_its_table_and_in_its_history() {
+    let shop = fixture("format-4");
+    assert_has(&shop.ok("verify"), &["are sound"]);
+    let totals =
+        |clause: &str| shop.value(&format!("select total from totals {clause} order by 1"));
+    let first = shop.value("select min(snapshot_id) from history_meta('totals')");
+    assert_eq!(totals(""), "10.00|25.00|30.00|40.00|50.00");
+    assert_eq!(
+        totals(&format!("snapshot as of {first}")),
+        "10.00|20.00|30.00|40.00|50.00"
+    );
+    shop.write(
+        "in/third.csv",
+        "customer_id,sold_at,amount\n2,2025-02-03,1\n",
+    );
+    shop.ok("run");
+    assert_eq!(totals(""), "10.00|26.00|30.00|40.00|50.00");
+}
+
+#[test]
 fn a_newer_format_is_refused_untouched() {
     let shop = fixture("format-1");
     rusqlite::Connection::open(shop.path("warehouse/catalogue.sqlite"))

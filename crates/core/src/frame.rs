@@ -86,25 +86,21 @@ pub fn count(plan: LazyFrame) -> Result<u64> {
         .unwrap_or(0))
 }
 
-/// `plan` without the rows that lie outside the range of a text column of `keys`. Parquet's
-/// statistics then skip whole row groups, which is most of them where ids grow with time.
-pub fn within_range_of(mut plan: LazyFrame, keys: &DataFrame) -> LazyFrame {
-    for column in keys.columns().iter().filter(|column| !column.has_nulls()) {
-        let texts = || {
-            column
-                .str()
-                .into_iter()
-                .flat_map(|texts| texts.iter().flatten())
-        };
-        if let Some((least, most)) = texts().min().zip(texts().max()) {
-            plan = plan.filter(
-                named(column.name())
-                    .gt_eq(lit(least))
-                    .and(named(column.name()).lt_eq(lit(most))),
-            );
-        }
+/// Whether the column of the same name has one of `values`. Null equals null.
+pub fn is_among(values: &Column) -> Result<Expr> {
+    let distinct = values.as_materialized_series().unique()?;
+    Ok(named(values.name()).is_in(lit(distinct).implode(false), true))
+}
+
+/// The rows of `plan` whose column of the same name has one of `values`. A scan then decodes the
+/// other columns only for those, and skips row groups by their range, which is most of them where
+/// ids grow with time.
+pub fn with_values_of(mut plan: LazyFrame, values: &Column) -> Result<LazyFrame> {
+    if !values.has_nulls() && !values.is_empty() && values.dtype().is_string() {
+        let (least, most) = (lit(values.min_reduce()?), lit(values.max_reduce()?));
+        plan = plan.filter(named(values.name()).is_between(least, most, ClosedInterval::Both));
     }
-    plan
+    Ok(plan.filter(is_among(values)?))
 }
 
 /// A column by its exact name. Polars' own `col` reads `*` and `^…$` as patterns.

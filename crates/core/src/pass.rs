@@ -25,6 +25,10 @@ pub struct Pass<'a> {
     pub work: Work<'a>,
     /// See [`Pass::merging`].
     pub merge: Option<Merge<'a>>,
+    /// See [`Pass::kept`].
+    pub is_kept: bool,
+    /// See [`Pass::adding_up`].
+    pub sums: Vec<(&'static str, &'static [&'static str])>,
 }
 
 impl<'a> Pass<'a> {
@@ -42,6 +46,8 @@ impl<'a> Pass<'a> {
             whole: Vec::new(),
             work: Box::new(work),
             merge: None,
+            is_kept: false,
+            sums: Vec::new(),
         }
     }
 
@@ -57,14 +63,31 @@ impl<'a> Pass<'a> {
         self
     }
 
-    /// For a stage's first pass, if it is by key over the main input and returns just
-    /// [`Pass::MERGED`]. That table is then kept from run to run, and only the keys that changed
-    /// are redone. `merge` combines its rows from earlier and from added input rows, where that
-    /// equals working on them together, so that no old row is read.
+    /// For a pass by key that does not read the run's time. Its tables are then kept from run to
+    /// run, and only the keys that changed are redone, as long as the tables that it needs whole
+    /// stay the same. Each row that it makes must follow from one key's rows, unless its table is
+    /// [added up](Pass::adding_up).
+    pub fn kept(self) -> Self {
+        Self {
+            is_kept: true,
+            ..self
+        }
+    }
+
+    /// Says that the `columns` of a [kept](Pass::kept) pass's `table` are exact sums over all keys,
+    /// by its other columns. A row in which they are all zero is as good as none.
+    pub fn adding_up(mut self, table: &'static str, columns: &'static [&'static str]) -> Self {
+        self.sums.push((table, columns));
+        self
+    }
+
+    /// For a stage's first pass, if it can be [kept](Pass::kept), is over the main input and
+    /// returns just [`Pass::MERGED`]. `merge` combines its rows from earlier and from added input
+    /// rows, where that equals working on them together, so that no old row is read.
     pub fn merging(self, merge: impl Fn(LazyFrame, &Context) -> Option<LazyFrame> + 'a) -> Self {
         Self {
             merge: Some(Box::new(merge)),
-            ..self
+            ..self.kept()
         }
     }
 

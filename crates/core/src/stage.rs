@@ -160,7 +160,10 @@ pub struct Properties {
     pub unique_key: Vec<String>,
     /// The order of its rows is part of its result, which then cannot be put together from pieces.
     pub sorts: bool,
-    /// It reads the context's interval or as-of day. A [mergeable](Pass::merging) pass never may.
+    /// It needs all rows at once, but most of its table stays the same from one day to the next.
+    /// Only the rows that differ are then written, and later steps redo only those.
+    pub changes_little: bool,
+    /// It reads the context's interval or as-of day. A [kept](Pass::kept) pass never may.
     pub depends_on_time: bool,
     /// It reads the context's `secret`.
     pub needs_secret: bool,
@@ -224,6 +227,9 @@ pub struct Input {
     /// The memory that the stage holds for each row. Unset, it is taken to be twice the row's
     /// `fields`.
     pub bytes_per_row: Option<u32>,
+    /// If it has the columns of the stage's [key](Scope::Key), it is split along with the main
+    /// input. Otherwise each part of the work sees all of it.
+    pub follows_key: bool,
 }
 
 impl Input {
@@ -240,6 +246,7 @@ impl Input {
             table: table.into(),
             fields,
             bytes_per_row: None,
+            follows_key: false,
         }
     }
 

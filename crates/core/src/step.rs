@@ -220,23 +220,15 @@ impl StageStep {
                 .collect()
         };
         let mut passes = Vec::new();
-        for Pass {
-            scope,
-            split,
-            whole,
-            work,
-            merge,
-        } in self.stage.passes()
-        {
+        for pass in self.stage.passes() {
             let work = move |tables: &Tables<LazyFrame>, context: &Context| {
-                work(&self.inner(tables), &self.context(context))
+                (pass.work)(&self.inner(tables), &self.context(context))
             };
             passes.push(Pass {
-                scope,
-                split: outer(split),
-                whole: outer(whole),
+                split: outer(pass.split),
+                whole: outer(pass.whole),
                 work: Box::new(work),
-                merge,
+                ..pass
             });
         }
         passes

@@ -2,8 +2,9 @@
 
 use marketkit_core::StageStep;
 use marketkit_core::prelude::*;
-use marketkit_store::Files;
+use marketkit_store::{Files, Parts, row_count};
 
+use crate::increments::{Redone, Work};
 use crate::plan::{Accumulation, WriteMode};
 use crate::shards::{Demand, Gathered, Phase, Splitter, hands_back, output_name};
 use crate::state::StepState;
@@ -67,7 +68,7 @@ impl Task {
             given.frames.0.insert(main.into(), added.lazy());
             given.views.remove(main);
         }
-        if !self.update_changed_keys(&stage, &given, &mut produced)? {
+        if !self.update_changed(&stage, &given, &mut produced)? {
             let shards = self.compute(&stage, given, &mut produced)?;
             if shards > 1 {
                 produced
@@ -94,42 +95,46 @@ impl Task {
         }
     }
 
-    /// Redoes only the keys whose rows have changed, if the stage works by key. Returns whether
+    /// Whether its table is just the stage's rows, in no order, so that some can be replaced.
+    fn is_revisable(&self) -> bool {
+        let step = &self.step;
+        step.accumulation == Accumulation::None
+            && !step.writing.only_new
+            && step.writing.mode != WriteMode::Merge
+            && !step.properties.sorts
+    }
+
+    /// Redoes only the rows or keys that have changed, if the stage works on those. Returns whether
     /// that was possible.
-    fn update_changed_keys(
+    fn update_changed(
         &self,
         stage: &StageStep,
         given: &Given,
         produced: &mut Produced,
     ) -> Result<bool> {
-        let (step, properties) = (&self.step, &self.step.properties);
-        let (Scope::Key(key), [table]) = (stage.scope(), &step.tables[..]) else {
+        let step = &self.step;
+        let (Some(previous), [table]) = (self.basis(), &step.tables[..]) else {
             return Ok(false);
         };
-        if !step.replaces_all()
-            || properties.sorts
-            || properties.depends_on_time
-            || !step.writing.sets.is_empty()
+        if !self.is_revisable() || step.properties.depends_on_time || !step.writing.sets.is_empty()
         {
             return Ok(false);
         }
-        let run = |frames| {
-            stage
-                .run(frames, &self.context)
-                .map(|outcome| (outcome.tables.main, outcome.findings))
+        let compute = |frames| {
+            let outcome = stage.run(frames, &self.context)?;
+            Ok((Tables::of([(table, outcome.tables.main)]), outcome.findings))
         };
-        let Some(redone) = self.redo_keys(
-            &key,
-            &given.frames,
-            |previous| previous.output(table),
-            run,
-            |_| None,
-        )?
-        else {
+        let work = Work {
+            demand: &Demand::of_inputs(stage.scope(), stage.inputs()?, &given.frames)?,
+            views: &given.views,
+            stored: &previous.outputs,
+            compute: &compute,
+            pass: None,
+        };
+        let Some(redone) = self.redo(&work)? else {
             return Ok(false);
         };
-        produced.state.outputs.insert(table.clone(), redone.parts);
-        produced.state.findings = redone.findings;
+        (produced.state.outputs, produced.state.findings) = (redone.tables, redone.findings);
         produced.shortcut = Some(redone.note);
         Ok(true)
     }
@@ -158,11 +163,15 @@ impl Task {
         let keeps_order = step.properties.sorts
             || (step.writing.mode == WriteMode::Merge && step.scope != Scope::Row);
 
-        let (mut shards, mut done, mut kept) = (1, 0, Vec::new());
-        if let Some(pass) = (passes.first()).filter(|pass| can_split && pass.merge.is_some()) {
-            (shards, done) = (self.update_merged(pass, &mut given, produced)?, 1);
-            let bytes = 2 * row_bytes(&given.frames.get(Pass::MERGED)?, |_| true)?;
-            kept = [&[(Pass::MERGED.into(), bytes)], &pass.whole[..]].concat();
+        let is_kept = |pass: &Pass| pass.is_kept && (pass.merge.is_some() || !keeps_order);
+        let last_kept = passes.iter().rposition(is_kept).filter(|_| can_split);
+        let (mut shards, done, mut kept) = (1, last_kept.map_or(0, |last| last + 1), Vec::new());
+        for (index, pass) in passes[..done].iter().enumerate() {
+            shards = shards.max(self.update_pass(index, pass, &mut given, produced)?);
+            if pass.merge.is_some() {
+                let bytes = 2 * row_bytes(&given.frames.get(Pass::MERGED)?, |_| true)?;
+                kept = [&[(Pass::MERGED.into(), bytes)], &pass.whole[..]].concat();
+            }
         }
         let (held, passes_left) = match passes.as_slice() {
             [_, ..] if done > 0 || (can_split && is_large && !keeps_order) => {
@@ -199,48 +208,41 @@ impl Task {
         Ok(shards)
     }
 
-    /// Brings the table of a mergeable pass up to date, and adds it to `given`. Returns the shards
-    /// that it took.
-    fn update_merged(
+    /// Brings the tables of a pass up to date, keeps them, and adds them to `given`. Returns the
+    /// shards that it took.
+    fn update_pass(
         &self,
+        index: usize,
         pass: &Pass,
         given: &mut Given,
         produced: &mut Produced,
     ) -> Result<usize> {
-        let work = |frames| {
-            Ok((
-                (pass.work)(&frames, &self.context)?.get(Pass::MERGED)?,
-                Default::default(),
-            ))
+        let demand = Demand::of_pass(pass);
+        let compute = |frames| Ok(((pass.work)(&frames, &self.context)?, Findings::default()));
+        let redone = match self.basis().filter(|_| pass.is_kept) {
+            Some(previous) => self.redo(&Work {
+                demand: &demand,
+                views: &given.views,
+                stored: &previous.kept,
+                compute: &compute,
+                pass: Some(pass),
+            })?,
+            None => None,
         };
-        let merge = |rows| pass.merge.as_ref()?(rows, &self.context);
-        let redone = match &pass.scope {
-            Scope::Key(key) if self.step.replaces_all() => self.redo_keys(
-                key,
-                &given.frames,
-                |previous| previous.reduced.clone(),
-                work,
-                merge,
-            )?,
-            _ => None,
+        let made = match redone {
+            Some(Redone { tables, note, .. }) => {
+                produced.shortcut = Some(note);
+                Gathered {
+                    tables,
+                    findings: Findings::default(),
+                    shards: 1,
+                }
+            }
+            None => (self.splitter()).run(Phase::Pass(index), &demand, &given.views)?,
         };
-        let mut shards = 1;
-        if let Some(redone) = redone {
-            produced.shortcut = Some(redone.note);
-            produced.state.reduced = redone.parts;
-        } else {
-            let mut made =
-                self.splitter()
-                    .run(Phase::Pass(0), &Demand::of_pass(pass), &given.views)?;
-            shards = made.shards;
-            produced.state.reduced = made.tables.remove(Pass::MERGED).unwrap_or_default();
-        }
-        given.put(
-            Pass::MERGED,
-            View::whole(produced.state.reduced.clone()),
-            &self.files,
-        )?;
-        Ok(shards)
+        given.put_all(&made, &self.files)?;
+        produced.state.kept.extend(made.tables);
+        Ok(made.shards)
     }
 
     fn run_in_shards(
@@ -297,12 +299,28 @@ impl Task {
                 Some((_, view)) => self
                     .files
                     .reordered(&view.parts, &frame::schema_of(&plan)?)?,
-                None => self.files.sink(plan)?,
+                None => self.write(table, plan)?,
             };
             state.outputs.insert(table.clone(), parts);
         }
         (state.findings, state.model) = (findings, model.or(state.model.take()));
         state.sets = self.variables_from(&state.output(&step.tables[0]))?;
         Ok(())
+    }
+
+    /// Only the rows that differ from the last run's, where few are likely to.
+    fn write(&self, table: &str, plan: LazyFrame) -> Result<Parts> {
+        const BYTES_PER_ROW: u64 = 100;
+        let may_patch = self.step.properties.changes_little && self.is_revisable();
+        let old = self
+            .basis()
+            .filter(|_| may_patch)
+            .map(|own| own.output(table));
+        let old = old.filter(|old| row_count(old) * BYTES_PER_ROW <= self.workers.memory.share());
+        match old.map(|old| self.files.patched(&old, plan.clone())) {
+            Some(Ok(Some(parts))) => Ok(parts),
+            Some(Err(error)) => Err(error),
+            _ => self.files.sink(plan),
+        }
     }
 }

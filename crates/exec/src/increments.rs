@@ -1,144 +1,299 @@
-//! Doing only the work that a change in a step's main input calls for.
+//! Doing only the work that a change in a step's inputs calls for.
+//!
+//! The work is done twice on the rows that matter: as they were, which shows what to take out of
+//! the stored result, and as they are.
+
+use std::collections::BTreeMap;
 
 use marketkit_core::prelude::*;
-use marketkit_store::Parts;
 use marketkit_store::rows::Delta;
+use marketkit_store::{Parts, row_count};
 
 use crate::plan::WriteMode;
-use crate::state::StepState;
+use crate::shards::Demand;
 use crate::task::Task;
-use crate::view::{View, at_most};
+use crate::view::{FEW_ROWS, View, Views, at_most};
 use crate::writes;
 
+/// Where more than one row in this many belongs to a changed key, starting over is quicker.
+const MAX_SHARE: u64 = 4;
+
+type Compute<'a> = &'a dyn Fn(Tables<LazyFrame>) -> Result<(Tables<LazyFrame>, Findings)>;
+
+/// A stage, or one of its passes.
+pub(crate) struct Work<'a> {
+    pub demand: &'a Demand,
+    pub views: &'a Views,
+    /// The tables that the last run left.
+    pub stored: &'a BTreeMap<String, Parts>,
+    pub compute: Compute<'a>,
+    pub pass: Option<&'a Pass<'a>>,
+}
+
 pub(crate) struct Redone {
-    pub parts: Parts,
+    pub tables: BTreeMap<String, Parts>,
     pub findings: Findings,
     pub note: String,
+}
+
+/// A table that is split, as the last run saw it, and what has changed since.
+struct Change<'a> {
+    table: &'a str,
+    old: View,
+    rows: Delta,
+    max_rows: u64,
 }
 
 impl Task {
     /// The rows that the main input has gained. `None` if the step must start over: it has changed,
     /// or rows that it built on have gone.
     pub(crate) fn new_rows(&self) -> Result<Option<DataFrame>> {
-        let builds_on_old = self.step.writing.mode != WriteMode::Replace;
-        let can_go_on = |&(_, old, new): &(&StepState, &View, &View)| match self.step.writing.mode {
+        let (main, mode) = (self.step.main_input(), self.step.writing.mode);
+        let Some(previous) = self.basis() else {
+            return Ok(None);
+        };
+        let is_same = |(table, view)| table == main || previous.inputs.get(table) == Some(view);
+        let can_go_on = |&(old, new): &(&View, &View)| match mode {
+            _ if !self.inputs.iter().all(is_same) => false,
             WriteMode::Replace => true,
             // Of two rows with one key the later counts, so the new rows must come last.
             WriteMode::Merge => old.cut == new.cut && new.parts.starts_with(&old.parts),
             _ => new.is_close_to(old),
         };
-        let Some((_, old, new)) = self.basis().filter(can_go_on) else {
+        let views = previous.inputs.get(main).zip(self.inputs.get(main));
+        let Some((old, new)) = views.filter(can_go_on) else {
             return Ok(None);
         };
         // However many, since all rows in place of the new ones could give another result.
         Ok(new
             .delta_from(old, &self.files, u64::MAX)?
-            .filter(|delta| !builds_on_old || delta.removed.height() == 0)
+            .filter(|delta| mode == WriteMode::Replace || delta.removed.height() == 0)
             .map(|delta| delta.added))
     }
 
-    /// Updates the `stored` result of a per-key `compute` for the keys whose rows have changed.
-    /// `None` if there is no such result, or if computing everything is quicker.
-    ///
-    /// Where rows were only added and `merge` can combine results, no old input row is read.
-    /// Otherwise the keys are computed from their old rows too, which shows what to take out of the
-    /// result.
-    pub(crate) fn redo_keys(
-        &self,
-        key: &[String],
-        frames: &Tables<LazyFrame>,
-        stored: impl Fn(&StepState) -> Parts,
-        compute: impl Fn(Tables<LazyFrame>) -> Result<(LazyFrame, Findings)>,
-        merge: impl Fn(LazyFrame) -> Option<LazyFrame>,
-    ) -> Result<Option<Redone>> {
-        let Some((previous, old, new)) = self
-            .basis()
-            .filter(|(previous, old, new)| !stored(previous).is_empty() && new.is_close_to(old))
-        else {
+    /// Brings the stored tables of `work` up to date for the rows or keys that have changed. `None`
+    /// if there are no such tables, or if computing everything is quicker.
+    pub(crate) fn redo(&self, work: &Work) -> Result<Option<Redone>> {
+        let (Some(previous), Some(changes)) = (self.basis(), self.changes(work)?) else {
             return Ok(None);
         };
-        let max_rows = new.max_changed_rows(&self.files, &self.workers.memory)?;
-        let Some(delta) = new.delta_from(old, &self.files, max_rows)? else {
-            return Ok(None);
+        let on = |rows: Vec<DataFrame>| {
+            let mut frames = Tables::of([]);
+            for (table, view) in work.views {
+                frames.0.insert(table.clone(), view.scan(&self.files)?);
+            }
+            let some = changes.iter().zip(rows);
+            (frames.0).extend(some.map(|(change, rows)| (change.table.into(), rows.lazy())));
+            let (tables, findings) = (work.compute)(frames)?;
+            let collect = |(table, plan)| Ok((table, frame::collect(plan)?));
+            let tables = tables.0.into_iter().map(collect);
+            Ok::<_, Error>((tables.collect::<Result<Tables<DataFrame>>>()?, findings))
         };
-        let key: Vec<String> = key
-            .iter()
-            .filter(|name| delta.added.schema().contains(name))
-            .cloned()
-            .collect();
-        let keys = delta
-            .added
-            .select(&key)?
-            .vstack(&delta.removed.select(&key)?)?
-            .unique_stable(None, UniqueKeepStrategy::Any, None)?;
-        let note = format!(
-            "redid {} of {}",
-            words::counted(keys.height(), "value"),
-            words::list(&key)
-        );
-        let mut redone = Redone {
-            parts: stored(previous),
-            findings: previous.findings.clone(),
-            note,
+        let side = |rows: fn(&Delta) -> &DataFrame| {
+            Vec::from_iter(changes.iter().map(|change| rows(&change.rows).clone()))
         };
-        let on = |rows: DataFrame| {
-            let mut frames = frames.clone();
-            frames.0.insert(self.step.reads[0].1.clone(), rows.lazy());
-            let (plan, findings) = compute(frames)?;
-            Ok::<_, Error>((frame::collect(plan)?, findings))
-        };
-        let rows_of = |plan: LazyFrame, keys: &DataFrame| {
-            writes::matching(
-                frame::within_range_of(plan, keys),
-                keys.clone().lazy(),
-                &key,
-                JoinType::Semi,
-            )
-        };
-
-        let (of_added, _) = on(delta.added.clone())?;
-        let earlier = rows_of(self.files.scan(&redone.parts)?, &of_added.select(&key)?);
-        let merged = merge(concat([earlier, of_added.lazy()], UnionArgs::default())?)
-            .filter(|_| delta.removed.height() == 0);
-        let (outdated, replacement) = match merged.map(frame::collect).transpose()? {
-            Some(merged) => (merged.clone(), merged),
-            None => {
-                let Some(old_rows) = at_most(rows_of(old.scan(&self.files)?, &keys), max_rows)?
-                else {
+        let (added, removed) = (side(|rows| &rows.added), side(|rows| &rows.removed));
+        let none = || Findings::default();
+        let (note, before, after) = match &work.demand.scope {
+            Scope::Key(key) => {
+                let Some(keys) = changed_keys(key, &changes)? else {
                     return Ok(None);
                 };
-                let new_rows = Delta::between(&delta.removed, &old_rows)?
-                    .added
-                    .vstack(&delta.added)?;
-                let ((before, old_findings), (after, new_findings)) =
-                    (on(old_rows)?, on(new_rows)?);
-                recount_dropped(&mut redone.findings, old_findings, new_findings);
-                match Delta::between(&before, &after)? {
-                    Delta { added, removed } if removed.height() == 0 => (removed, added),
-                    _ => (before, after),
+                let values = words::counted(keys.height(), "value");
+                let note = format!("{values} of {}", words::list(keys.get_column_names()));
+                let merge = work.pass.and_then(|pass| pass.merge.as_ref());
+                let merged = match merge.filter(|_| removed[0].height() == 0) {
+                    Some(merge) => self.merged(work, &keys, on(added)?.0, merge)?,
+                    None => None,
+                };
+                match merged {
+                    Some([before, after]) => (note, (before, none()), (after, none())),
+                    None => match self.rows_of_keys(&changes, &keys)? {
+                        Some((old, new)) => (note, on(old)?, on(new)?),
+                        None => return Ok(None),
+                    },
                 }
             }
+            _ => {
+                let rows = added[0].height().max(removed[0].height());
+                (words::counted(rows, "row"), on(removed)?, on(added)?)
+            }
         };
-        if outdated.height() > 0 {
-            redone.parts = self.files.filter_parts(&redone.parts, |rows| {
-                Ok(writes::matching(
-                    rows,
-                    outdated.clone().lazy(),
-                    &key,
-                    JoinType::Anti,
-                ))
-            })?;
+        let mut redone = Redone {
+            tables: BTreeMap::new(),
+            findings: previous.findings.clone(),
+            note: format!("redid {note}"),
+        };
+        recount_dropped(&mut redone.findings, before.1, after.1);
+        for (table, after) in after.0.0 {
+            let Some(parts) = self.revised(work, &table, before.0.get(&table)?, after)? else {
+                return Ok(None);
+            };
+            redone.tables.insert(table, parts);
         }
-        redone.parts.push(self.files.write(replacement)?);
-        // Tidying drops an empty first file that set the order of the columns.
-        let columns = frame::schema_of(&self.files.scan(&redone.parts)?)?;
-        Ok(Some(Redone {
-            parts: self
-                .files
-                .reordered(&self.files.tidy(redone.parts)?, &columns)?,
-            ..redone
-        }))
+        Ok(Some(redone))
     }
+
+    /// Of each table that `work` splits. `None` if another has changed, or one of those too much.
+    fn changes<'a>(&self, work: &Work<'a>) -> Result<Option<Vec<Change<'a>>>> {
+        let (
+            Demand {
+                scope,
+                split,
+                whole,
+            },
+            files,
+        ) = (work.demand, &self.files);
+        let old = |table: &str| self.basis()?.view(table);
+        let is_same = |(table, _): &(String, u32)| old(table).as_ref() == work.views.get(table);
+        if work.stored.is_empty() || split.is_empty() || !whole.iter().all(is_same) {
+            return Ok(None);
+        }
+        let change = |(table, _): &'a (String, u32)| {
+            let views = old(table).zip(work.views.get(table));
+            let Some((old, new)) = views.filter(|(old, new)| new.is_close_to(old)) else {
+                return Ok(None);
+            };
+            let max_rows = new.max_changed_rows(files, &self.workers.memory)? / split.len() as u64;
+            let rows = match scope {
+                Scope::Key(_) => new.delta_from(&old, files, max_rows)?,
+                // Work on single rows keeps their order, which may be that of an ORDER BY.
+                Scope::Row if new.continues(&old) => new.moves_from(&old, files, max_rows)?,
+                _ => None,
+            };
+            Ok(rows.map(|rows| Change {
+                table,
+                old,
+                rows,
+                max_rows,
+            }))
+        };
+        split.iter().map(change).collect()
+    }
+
+    /// The stored rows of a mergeable pass that those `of_added` rows go into, before and after.
+    fn merged(
+        &self,
+        work: &Work,
+        keys: &DataFrame,
+        of_added: Tables<DataFrame>,
+        merge: impl Fn(LazyFrame, &Context) -> Option<LazyFrame>,
+    ) -> Result<Option<[Tables<DataFrame>; 2]>> {
+        let Some(stored) = work.stored.get(Pass::MERGED) else {
+            return Ok(None);
+        };
+        let of_added = of_added.get(Pass::MERGED)?;
+        let keys = of_added.select(keys.get_column_names_owned())?;
+        let earlier = frame::collect(having(self.files.scan(stored)?, &keys)?)?;
+        let both = concat(
+            [earlier.clone().lazy(), of_added.lazy()],
+            UnionArgs::default(),
+        )?;
+        let merged = merge(both, &self.context).map(frame::collect).transpose()?;
+        let table = |rows| Tables::of([(Pass::MERGED, rows)]);
+        Ok(merged.map(|merged| [earlier, merged].map(table)))
+    }
+
+    /// The rows that each table had for `keys`, and those that it has now. `None` for too many.
+    fn rows_of_keys(
+        &self,
+        changes: &[Change],
+        keys: &DataFrame,
+    ) -> Result<Option<(Vec<DataFrame>, Vec<DataFrame>)>> {
+        let of_table = |change: &Change| {
+            let share = (row_count(&change.old.parts) / MAX_SHARE).max(FEW_ROWS);
+            let old = having(change.old.scan(&self.files)?, keys)?;
+            let Some(old) = at_most(old, change.max_rows.min(share))? else {
+                return Ok(None);
+            };
+            let stay = Delta::between(&change.rows.removed, &old)?.added;
+            Ok(Some((old, stay.vstack(&change.rows.added)?)))
+        };
+        changes.iter().map(of_table).collect()
+    }
+
+    /// The stored `table` with the rows `after` in place of those `before`. `None` if it does not
+    /// have those.
+    fn revised(
+        &self,
+        work: &Work,
+        table: &str,
+        before: DataFrame,
+        after: DataFrame,
+    ) -> Result<Option<Parts>> {
+        let Some(stored) = work.stored.get(table).filter(|parts| !parts.is_empty()) else {
+            return Ok(None);
+        };
+        let mut sums = work.pass.into_iter().flat_map(|pass| &pass.sums);
+        if let Some((_, columns)) = sums.find(|(own, _)| *own == table) {
+            let sums = added_up(self.files.scan(stored)?, before, after, columns)?;
+            return self.files.sink(sums).map(Some);
+        }
+        let Delta { added, removed } = match work.demand.scope {
+            Scope::Row => Delta {
+                added: after,
+                removed: before,
+            },
+            _ => Delta::between(&before, &after)?,
+        };
+        let kept = self.files.without(stored, &removed)?;
+        kept.map(|kept| self.files.with(kept, added)).transpose()
+    }
+}
+
+/// The values that have changed, in those columns of `key` that every table has. `None` if there is
+/// no such column.
+fn changed_keys(key: &[String], changes: &[Change]) -> Result<Option<DataFrame>> {
+    let sides = || (changes.iter()).flat_map(|own| [&own.rows.added, &own.rows.removed]);
+    let is_everywhere = |name: &&String| sides().all(|rows| rows.schema().contains(name));
+    let key = Vec::from_iter(key.iter().filter(is_everywhere));
+    if key.is_empty() {
+        return Ok(None);
+    }
+    let values = sides().map(|rows| Ok(rows.select(&key)?.lazy()));
+    let values = concat(values.collect::<Result<Vec<_>>>()?, UnionArgs::default())?;
+    frame::collect(values.unique_stable(None, UniqueKeepStrategy::Any)).map(Some)
+}
+
+/// Those of `rows` that have one of `keys`.
+fn having(rows: LazyFrame, keys: &DataFrame) -> Result<LazyFrame> {
+    let near = keys
+        .columns()
+        .iter()
+        .try_fold(rows, frame::with_values_of)?;
+    let names = Vec::from_iter(keys.schema().iter_names().map(ToString::to_string));
+    Ok(match names.len() {
+        1 => near,
+        _ => writes::matching(near, keys.clone().lazy(), &names, JoinType::Semi),
+    })
+}
+
+/// The `stored` sums in `columns`, less those `before` and with those `after`.
+fn added_up(
+    stored: LazyFrame,
+    before: DataFrame,
+    after: DataFrame,
+    columns: &[&str],
+) -> Result<LazyFrame> {
+    let each =
+        |change: fn(Expr) -> Expr| Vec::from_iter(columns.iter().map(|own| change(col(*own))));
+    let names = after.get_column_names_owned();
+    let by = names
+        .iter()
+        .filter(|name| !columns.contains(&name.as_str()));
+    let by = Vec::from_iter(by.cloned().map(col));
+    let parts = [
+        stored,
+        after.lazy(),
+        before.lazy().with_columns(each(|sum| -sum)),
+    ];
+    let all = concat(parts, UnionArgs::default())?;
+    let sums = match by.is_empty() {
+        true => all.select(each(Expr::sum)),
+        false => all.group_by_stable(by).agg(each(Expr::sum)),
+    };
+    let sums = sums.filter(any_horizontal(each(|sum| sum.neq(lit(0))))?);
+    Ok(sums.select(Vec::from_iter(names.into_iter().map(col))))
 }
 
 /// Takes the rows that `before` dropped out of the counts of `all`, and adds those that `after`

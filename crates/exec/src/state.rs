@@ -31,9 +31,9 @@ pub struct StepState {
     /// This step's own rows of each table that it writes.
     #[serde(skip)]
     pub outputs: BTreeMap<String, Parts>,
-    /// The table of a mergeable pass.
+    /// The tables of its passes, up to the last one that is kept.
     #[serde(skip)]
-    pub reduced: Parts,
+    pub kept: BTreeMap<String, Parts>,
 }
 
 impl StepState {
@@ -62,7 +62,7 @@ impl StepState {
         Ok(Self {
             inputs,
             outputs: under("out/").collect(),
-            reduced: record.parts("reduced"),
+            kept: under("kept/").collect(),
             ..state
         })
     }
@@ -79,14 +79,10 @@ impl StepState {
             .inputs
             .iter()
             .map(|(table, view)| (format!("in/{table}"), view.parts.clone()));
-        let outputs = self
-            .outputs
-            .iter()
-            .map(|(table, parts)| (format!("out/{table}"), parts.clone()));
-        let contents = inputs
-            .chain(outputs)
-            .chain([("reduced".into(), self.reduced.clone())])
-            .collect();
+        let own = [("out", &self.outputs), ("kept", &self.kept)].map(|(kind, tables)| {
+            (tables.iter()).map(move |(table, parts)| (format!("{kind}/{table}"), parts.clone()))
+        });
+        let contents = inputs.chain(own.into_iter().flatten()).collect();
         Ok(Record {
             contents,
             ..Record::of(&(self, cuts))?
@@ -101,6 +97,12 @@ impl StepState {
             outputs: self.outputs,
             ..Self::default()
         }
+    }
+
+    /// An input or the table of a pass, as it saw it.
+    pub(crate) fn view(&self, table: &str) -> Option<View> {
+        let kept = || self.kept.get(table).cloned().map(View::whole);
+        self.inputs.get(table).cloned().or_else(kept)
     }
 
     pub fn output(&self, table: &str) -> Parts {

@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::plan::{StepPlan, Variables};
 use crate::shards::Workers;
 use crate::state::StepState;
-use crate::view::{View, Views};
+use crate::view::Views;
 
 /// A step with everything that it needs.
 #[derive(Clone)]
@@ -83,22 +83,10 @@ impl Task {
                 == (&blank.logic, blank.interval, &blank.inputs)
     }
 
-    /// The last run, and what it saw of the main input, if nothing but that input and the time
-    /// differs now.
-    pub(crate) fn basis(&self) -> Option<(&StepState, &View, &View)> {
-        let (previous, (_, main)) = (
-            self.previous.as_ref().filter(|_| !self.from_scratch)?,
-            self.step.reads.first()?,
-        );
-        let others_are_same = self
-            .inputs
-            .iter()
-            .all(|(table, view)| table == main || previous.inputs.get(table) == Some(view));
-        (others_are_same && previous.logic == self.blank().logic).then_some((
-            previous,
-            previous.inputs.get(main)?,
-            self.inputs.get(main)?,
-        ))
+    /// The last run, if nothing but the inputs and the time differs now.
+    pub(crate) fn basis(&self) -> Option<&StepState> {
+        let previous = self.previous.as_ref().filter(|_| !self.from_scratch)?;
+        (previous.logic == self.blank().logic).then_some(previous)
     }
 
     /// A result with no row, or a null, leaves a variable as it was: the latest of no new rows is

@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 
 use marketkit_core::prelude::*;
 use marketkit_store::rows::{Delta, split_shared};
-use marketkit_store::{Cut, Files, Parts, row_count};
+use marketkit_store::{Cut, Files, Part, Parts, row_count};
 
 use crate::memory::Memory;
+
+/// So few that it hardly matters whether they are read.
+pub(crate) const FEW_ROWS: u64 = 100_000;
 
 pub type Views = BTreeMap<String, View>;
 
@@ -55,8 +58,16 @@ impl View {
 
     /// Whether reading what differs from `old` is less work than reading everything.
     pub fn is_close_to(&self, old: &View) -> bool {
-        let (only_old, _, only_new) = split_shared(&old.parts, &self.parts);
-        row_count(&only_old) + row_count(&only_new) <= row_count(&self.parts).max(100_000)
+        Difference::between(old, self).rows() <= row_count(&self.parts).max(FEW_ROWS)
+    }
+
+    /// Whether it has most of the rows of `old` where they were, and all new ones after them.
+    pub(crate) fn continues(&self, old: &View) -> bool {
+        let pairs = old.parts.iter().zip(&self.parts);
+        let same = pairs.take_while(|(old, new)| old.file == new.file).count();
+        let is_moved = |part: &Part| self.parts[same..].iter().any(|new| new.file == part.file);
+        2 * row_count(&old.parts[..same]) > row_count(&old.parts)
+            && !old.parts[same..].iter().any(is_moved)
     }
 
     /// An increment holds its rows several times over. With more than this, starting over in shards
@@ -66,36 +77,76 @@ impl View {
     }
 
     /// The rows that have come and gone since `old`, or `None` if the columns have changed or more
-    /// than `max_rows` rows may have.
-    pub fn delta_from(&self, old: &View, files: &Files, max_rows: u64) -> Result<Option<Delta>> {
+    /// than `max_rows` rows may have. A row that has moved to another file has done both.
+    pub fn moves_from(&self, old: &View, files: &Files, max_rows: u64) -> Result<Option<Delta>> {
         if frame::schema_of(&self.scan(files)?)? != frame::schema_of(&old.scan(files)?)? {
             return Ok(None);
         }
-        let (only_old, shared, only_new) = split_shared(&old.parts, &self.parts);
-        if row_count(&only_old) + row_count(&only_new) > max_rows {
+        let difference = Difference::between(old, self);
+        if difference.rows() > max_rows {
             return Ok(None);
         }
-        let differing = |own: &View, only_own: &Parts, other: &View| {
-            let mut plans = vec![files.scan_within(only_own, &own.parts)?];
+        let views = [old, self];
+        let only_in = |side: usize| {
+            let (own, other) = (views[side], views[1 - side]);
+            let mut plans = vec![files.scan_within(&difference.only[side], &own.parts)?];
+            for pair in &difference.thinned {
+                plans.push(files.lost_by(&pair[side], &pair[1 - side], &own.parts)?);
+            }
             if let Some(cut) = other.cut.as_ref().filter(|_| own.cut != other.cut) {
-                plans.push(
-                    files
-                        .scan_within(&shared, &own.parts)?
-                        .filter(cut.keeps().not()),
-                );
+                let shared = files.scan_within(&difference.shared, &own.parts)?;
+                plans.push(shared.filter(cut.keeps().not()));
             }
             at_most(own.limit(concat(plans, UnionArgs::default())?), max_rows)
         };
-        let differing = differing(old, &only_old, self)?.zip(differing(self, &only_new, old)?);
-        differing
-            .map(|(old, new)| Delta::between(&old, &new))
-            .transpose()
+        let sides = only_in(0)?.zip(only_in(1)?);
+        Ok(sides.map(|(removed, added)| Delta { added, removed }))
+    }
+
+    /// The same without the rows that have only moved.
+    pub fn delta_from(&self, old: &View, files: &Files, max_rows: u64) -> Result<Option<Delta>> {
+        let moves = self.moves_from(old, files, max_rows)?;
+        (moves.map(|moves| Delta::between(&moves.removed, &moves.added))).transpose()
     }
 
     fn limit(&self, plan: LazyFrame) -> LazyFrame {
         self.cut
             .iter()
             .fold(plan, |plan, cut| plan.filter(cut.keeps()))
+    }
+}
+
+/// The files of an old and a new view. Each array has the old one's first.
+struct Difference {
+    only: [Parts; 2],
+    /// One file, with other rows deleted.
+    thinned: Vec<[Part; 2]>,
+    shared: Parts,
+}
+
+impl Difference {
+    fn between(old: &View, new: &View) -> Self {
+        let (mut only_old, shared, mut only_new) = split_shared(&old.parts, &new.parts);
+        let mut thinned = Vec::new();
+        only_new.retain(|part| {
+            let place = only_old.iter().position(|other| other.file == part.file);
+            let place = place.filter(|_| old.cut == new.cut);
+            thinned.extend(place.map(|place| [only_old.remove(place), part.clone()]));
+            place.is_none()
+        });
+        Self {
+            only: [only_old, only_new],
+            thinned,
+            shared,
+        }
+    }
+
+    fn rows(&self) -> u64 {
+        let deleted = self
+            .thinned
+            .iter()
+            .map(|[old, new]| old.rows.abs_diff(new.rows));
+        row_count(&self.only.concat()) + deleted.sum::<u64>()
     }
 }
 

@@ -4,13 +4,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use chrono::{NaiveDate, Utc};
-use marketkit_core::{Error, Result, calendar, words};
+use marketkit_core::{Error, Result, StageKind, calendar, words};
 use marketkit_delivery::Host;
 use marketkit_delivery::alerts::{AlertSpec, Occasion, send_pending};
 use marketkit_exec::Spark;
 use marketkit_project::{Job, Project};
-use marketkit_sources::{LoadObserver, Loader, Settings, prepare_hash_key};
-use marketkit_store::{Commit, Event, Severity, StepLog, Store};
+use marketkit_sources::{
+    Executors, LoadObserver, Loader, Settings, load_for_driver, prepare_hash_key,
+};
+use marketkit_store::{Commit, Event, Files, Severity, StepLog, Store};
+use serde_json::Value;
 
 use crate::views::Writer;
 
@@ -206,6 +209,7 @@ impl Engine {
             max_reject_share: project.file.max_reject_share,
             memory: project.memory.room(),
             observer: self,
+            executors: self.spark.as_ref().map(|_| self as &dyn Executors),
         }
     }
 
@@ -266,4 +270,17 @@ impl LoadObserver for Engine {
             rows: Some(rows),
         });
     }
+}
+
+impl Executors for Engine {
+    fn load(&self, tasks: Vec<Value>, files: &Files) -> Result<Vec<Value>> {
+        (self.spark.as_ref()).map_or(Ok(Vec::new()), |spark| spark.load(tasks, files))
+    }
+}
+
+/// Does a task that `run --engine spark` has sent to an executor, and returns the answer. Both are
+/// JSON.
+pub fn work(request: &str, stages: &[StageKind]) -> Result<String> {
+    let load = |task, files: &Files| load_for_driver(task, files, crate::layouts);
+    marketkit_exec::work(request, stages, load)
 }

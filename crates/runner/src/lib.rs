@@ -23,13 +23,13 @@ pub use marketkit_core::{Section, Span};
 pub use marketkit_delivery::exports::{FileFormat, replace_file, text, write_file};
 pub use marketkit_exec::{
     CallOptions, CallResult, call, configure_call, holds_more_than, machine_memory, program,
-    set_program, work,
+    set_program,
 };
 pub use marketkit_remote::{is_remote, refuse_secrets};
 pub use marketkit_sources::{file_mark, is_simulated, sample_remote, settle_remote};
 pub use marketkit_store::{Severity, StepLog};
 
-pub use engine::{Engine, Observer, Progress};
+pub use engine::{Engine, Observer, Progress, work};
 pub use inspect::{Chain, ChainLink, in_query};
 pub use marketkit_project::{
     JobBuilder, Project, ProjectBuilder, Reach, SourceBuilder, StepBuilder, StepOutline,

@@ -128,7 +128,9 @@ impl Engine {
     fn describe_damage(&self, store: &Store, damaged: &[Part]) -> Result<DataFrame> {
         let mut holders: BTreeMap<&str, BTreeSet<(Remedy, String)>> = BTreeMap::new();
         let mut note = |parts: &[Part], remedy: Remedy, what: String| {
-            for part in damaged.iter().filter(|part| parts.contains(part)) {
+            let files = || parts.iter().flat_map(Part::files);
+            let is_held = |part: &&Part| files().any(|own| own.file == part.file);
+            for part in damaged.iter().filter(is_held) {
                 holders
                     .entry(&part.file)
                     .or_default()

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use marketkit_core::frame::ASIDE_COLUMN;
 use marketkit_core::prelude::*;
+use marketkit_core::threads::side_by_side;
 use marketkit_ingest::{Count, IfEmpty, Tally};
 use marketkit_store::{Cut, Part};
 
@@ -26,13 +27,15 @@ pub fn count(rows: &DataFrame, value: Option<&str>) -> Result<Count> {
 
 impl Loader<'_> {
     pub fn update_sums(&self, state: &mut SourceState) -> Result<()> {
-        let mut known = std::mem::take(&mut state.sums);
-        for part in state.rows.iter().chain(&state.replaced) {
-            let sums = known
-                .remove(&part.file)
-                .map_or_else(|| self.sums(part, None), Ok)?;
-            state.sums.insert(part.file.clone(), sums);
-        }
+        let parts = [&state.rows[..], &state.replaced].concat();
+        let of_part = |part: &Part| {
+            let known = state.sums.get(&part.file).cloned();
+            Ok((
+                part.file.clone(),
+                known.map_or_else(|| self.sums(part, None), Ok)?,
+            ))
+        };
+        state.sums = side_by_side(&parts, of_part)?.into_iter().collect();
         Ok(())
     }
 

@@ -30,7 +30,7 @@ pub struct Forgotten {
     /// shown to.
     pub columns: BTreeMap<String, IdColumns>,
     #[serde(skip)]
-    key: HashKey,
+    pub(crate) key: HashKey,
 }
 
 /// In halves, since a number in JSON has 64 bits.

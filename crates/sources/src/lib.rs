@@ -2,6 +2,7 @@
 
 mod accounts;
 mod arrivals;
+mod elsewhere;
 mod forgotten;
 mod ledger;
 mod loader;
@@ -20,6 +21,7 @@ mod sync;
 mod update;
 
 pub use accounts::{count, reconcile, reconciliation_schema};
+pub use elsewhere::{Executors, load_for_driver};
 pub use forgotten::{Forgotten, hash_key, prepare_hash_key};
 pub use ledger::SourceState;
 pub use loader::{Corrections, LoadObserver, Loader, Settings};

@@ -9,6 +9,7 @@ use marketkit_core::prelude::*;
 use marketkit_ingest::{Layouts, Reader, SourceSpec, subfolder};
 use marketkit_store::{Files, Parts, Severity, Store};
 
+use crate::elsewhere::Executors;
 use crate::forgotten::Forgotten;
 
 /// Raise it when the same file starts to load differently, so that files are read again.
@@ -34,6 +35,8 @@ pub struct Settings<'a> {
     /// The bytes that loading may hold.
     pub memory: u64,
     pub observer: &'a dyn LoadObserver,
+    /// Where a source's larger files are read, if not here.
+    pub executors: Option<&'a dyn Executors>,
 }
 
 impl<'a> Settings<'a> {
@@ -70,7 +73,7 @@ impl Corrections {
 }
 
 /// Where the rows of newly read files are.
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Stored {
     pub rows: Parts,
     pub aside: Parts,

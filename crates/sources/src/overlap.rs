@@ -5,6 +5,7 @@ use std::slice::from_ref;
 
 use marketkit_core::frame::{FILE_COLUMN, LINE_COLUMN};
 use marketkit_core::prelude::*;
+use marketkit_core::threads::side_by_side;
 use marketkit_ingest::{IfEmpty, Overlap};
 use marketkit_store::{Part, Parts, row_count, rows};
 
@@ -210,21 +211,17 @@ impl Placing<'_> {
                         Some((claim.identity.filter(is_due)?, claim.file))
                     }))
                 };
-            let mut own: Vec<(u128, u32)> = Vec::new();
-            for part in &new {
-                own.extend(standing(part, lit(true))?);
-            }
+            let of_new = |part| Ok(Vec::from_iter(standing(part, lit(true))?));
+            let mut own: Vec<(u128, u32)> = side_by_side(&new, of_new)?.concat();
             let touched: PlHashSet<u128> = own
                 .iter()
                 .filter(|_| is_narrow)
                 .map(|&(identity, _)| identity)
                 .collect();
-            for part in &old {
-                own.extend(
-                    standing(part, near.clone())?
-                        .filter(|(identity, _)| everything || touched.contains(identity)),
-                );
-            }
+            let counts = |(identity, _): &(u128, u32)| everything || touched.contains(identity);
+            let of_old =
+                |part: &&Part| Ok(Vec::from_iter(standing(part, near.clone())?.filter(counts)));
+            own.extend(side_by_side(&old, of_old)?.into_iter().flatten());
             own.sort_unstable();
             own.dedup();
             claims.extend(

@@ -93,6 +93,8 @@ impl Loader<'_> {
             Ok(own) if own.len() < MEDIUM_FILE_BYTES => Size::Medium,
             _ => Size::Large,
         };
+        let larger = Vec::from_iter(files.iter().filter(|file| size(file) != Size::Small));
+        let elsewhere = self.load_elsewhere(&larger)?;
         let (mut entries, mut stored) = (Vec::new(), Stored::default());
         for alike in files
             .chunk_by(|a, b| size(a) == size(b) && size(a) != Size::Large)
@@ -100,6 +102,9 @@ impl Loader<'_> {
         {
             if alike.len() == 1 || size(&alike[0]) != Size::Small {
                 let loaded = side_by_side(alike, |&(id, file)| {
+                    if let Some(loaded) = elsewhere.get(&id) {
+                        return Ok(loaded.clone());
+                    }
                     let reader = Reader {
                         folder: &self.folder_of(&file.path),
                         ..self.reader()

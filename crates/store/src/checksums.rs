@@ -13,6 +13,7 @@ impl Files {
     pub fn damaged<'a>(&self, parts: impl IntoIterator<Item = &'a Part>) -> Result<Vec<&'a Part>> {
         let unchecked: Vec<&Part> = parts
             .into_iter()
+            .flat_map(Part::files)
             .filter(|part| !self.sound.lock().contains(&part.file))
             .collect();
         let check = |part: &'a Part| match self.is_sound(&part.file) {

@@ -14,6 +14,10 @@ use crate::PartWriter;
 
 /// A table with this many files has its small ones merged when it is next written.
 const MANY_PARTS: usize = 12;
+/// Until a table has this many, only those with fewer than [`TINY_ROWS`] are, so that monthly
+/// exports are not written twice.
+const TOO_MANY_PARTS: usize = 64;
+const TINY_ROWS: u64 = 10_000;
 /// A file ends once it has this much, so that a large table can be read, rewritten and mapped in
 /// pieces.
 pub(crate) const FULL_BYTES: u64 = 64 << 20;
@@ -22,6 +26,7 @@ pub(crate) const FULL_ROWS: u64 = 4_000_000;
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Part {
     pub file: String,
+    /// Without the deleted ones.
     pub rows: u64,
     pub bytes: u64,
     /// Equal for files with the same columns and types.
@@ -30,6 +35,9 @@ pub struct Part {
     /// skip rows.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) has_sound_ranges: bool,
+    /// A file with the positions of the rows that no longer count.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) deleted: Option<Box<Self>>,
 }
 
 impl Part {
@@ -128,7 +136,8 @@ impl Files {
                 hive_options: polars::io::HiveOptions::new_disabled(),
                 ..Default::default()
             };
-            Ok::<_, Error>(LazyFrame::scan_parquet_files(paths, options)?)
+            let scan = LazyFrame::scan_parquet_files(paths, options)?;
+            Ok::<_, Error>(self.applying_deletions(scan, alike))
         };
         if !parts.is_empty() && whole.iter().all(|part| part.shape == parts[0].shape) {
             return scan(parts);
@@ -163,15 +172,20 @@ impl Files {
         let last = parts.last().cloned();
         parts.retain(|part| part.rows > 0);
         if parts.len() >= MANY_PARTS {
-            let mut later_rows = row_count(&parts);
+            let (mut later_rows, is_crowded) = (row_count(&parts), parts.len() >= TOO_MANY_PARTS);
+            let is_small = |part: &Part| part.is_small() && (is_crowded || part.rows < TINY_ROWS);
             let is_outweighed = |part: &Part| {
                 later_rows -= part.rows;
-                part.is_small() && part.rows <= later_rows
+                is_small(part) && part.rows <= later_rows
             };
             let first = parts.iter().position(is_outweighed).unwrap_or(parts.len());
             let tail = parts.split_off(first);
-            for run in small_runs(&tail) {
-                parts.extend(self.merge(run)?);
+            for run in small_runs(&tail, is_small) {
+                parts.extend(if run.len() > 1 {
+                    self.merge(run)?
+                } else {
+                    run.to_vec()
+                });
             }
         }
         Ok(if parts.is_empty() {
@@ -182,11 +196,7 @@ impl Files {
     }
 
     pub(crate) fn merge(&self, run: &[Part]) -> Result<Parts> {
-        if run.len() == 1 {
-            Ok(run.to_vec())
-        } else {
-            self.sink(self.scan_stored(run)?)
-        }
+        self.sink(self.scan_stored(run)?)
     }
 
     /// The files that this process has written, or has had written, and no commit has taken.
@@ -204,7 +214,7 @@ impl Files {
 
     pub(crate) fn retain<'a>(&self, published: impl Iterator<Item = &'a Part>) {
         let mut unpublished = self.unpublished();
-        published.for_each(|part| _ = unpublished.remove(&part.file));
+        (published.flat_map(Part::files)).for_each(|part| _ = unpublished.remove(&part.file));
     }
 
     /// Frees the space of the files that this process wrote and no commit took.
@@ -222,8 +232,11 @@ impl Files {
 }
 
 /// Splits `parts` so that only small neighbours of one shape stay together.
-pub(crate) fn small_runs(parts: &[Part]) -> impl Iterator<Item = &[Part]> {
-    parts.chunk_by(|a, b| a.shape == b.shape && a.is_small() && b.is_small())
+pub(crate) fn small_runs(
+    parts: &[Part],
+    is_small: impl Fn(&Part) -> bool,
+) -> impl Iterator<Item = &[Part]> {
+    parts.chunk_by(move |a, b| a.shape == b.shape && is_small(a) && is_small(b))
 }
 
 /// The columns of files put together: matched in any letter case, each with the widest of its

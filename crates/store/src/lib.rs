@@ -9,6 +9,7 @@ mod catalogue;
 mod checksums;
 mod commit;
 mod cut;
+mod deletions;
 mod encoding;
 mod files;
 mod log;

@@ -1,7 +1,7 @@
 //! Changing the past: expiring history, merging small files, and rewriting files everywhere they
 //! are used.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs;
 
 use marketkit_core::{Error, Result};
@@ -21,8 +21,8 @@ pub struct Vacuumed {
 
 impl Store {
     /// Drops the snapshots that stopped being current before `cutoff`, and the temporary tables
-    /// last written before it with the records in `records_of`; then merges small files and frees
-    /// unused ones.
+    /// last written before it with the records in `records_of`; then merges small files, takes
+    /// deleted rows out of theirs, and frees unused ones.
     pub fn vacuum(
         &self,
         cutoff: i64,
@@ -49,7 +49,8 @@ impl Store {
                 .current(&table)?
                 .map(|snapshot| snapshot.parts)
                 .unwrap_or_default();
-            for run in small_runs(&parts).filter(|run| run.len() > 1) {
+            let is_several = |run: &&[Part]| run.iter().flat_map(Part::files).count() > 1;
+            for run in small_runs(&parts, Part::is_small).filter(is_several) {
                 done.merged_files += run.len();
                 merges.push((run.to_vec(), self.files.merge(run)?));
             }
@@ -91,20 +92,21 @@ impl Store {
         Ok(damaged)
     }
 
-    /// Every file that a snapshot or a record holds.
+    /// Every file that a snapshot or a record holds, with all its rows.
     pub fn all_parts(&self) -> Result<Parts> {
+        let held = self.held_parts()?;
+        let files = held.iter().flat_map(Part::files);
+        let files: BTreeMap<_, _> = files.map(|part| (&part.file, part.whole())).collect();
+        Ok(files.into_values().collect())
+    }
+
+    fn held_parts(&self) -> Result<HashSet<Part>> {
         let mut lists: Vec<Parts> =
             self.select("select parts from snapshots", [], |row| json(row, 0))?;
         let contents: Vec<BTreeMap<String, Parts>> =
             self.select("select contents from records", [], |row| json(row, 0))?;
         lists.extend(contents.into_iter().flat_map(BTreeMap::into_values));
-        Ok(lists
-            .into_iter()
-            .flatten()
-            .map(|part| (part.file.clone(), part))
-            .collect::<BTreeMap<_, _>>()
-            .into_values()
-            .collect())
+        Ok(lists.into_iter().flatten().collect())
     }
 
     /// Puts each replacement where its file stood, in all tables and all history, and blanks the
@@ -116,12 +118,19 @@ impl Store {
         records: &Commit,
         erased: impl Fn(bool, &str) -> bool,
     ) -> Result<()> {
+        let mut moved = HashMap::new();
+        for part in (self.held_parts()?.iter()).chain(records.held()) {
+            let replacement = match replacements.get(&part.file) {
+                Some(file) if part.deleted.is_some() => self.files.moved_to(part, file)?,
+                Some(file) => file.clone(),
+                None => continue,
+            };
+            moved.insert(part.clone(), replacement);
+        }
         let replace = |parts: &mut Parts| {
-            parts
-                .iter_mut()
-                .for_each(|part| *part = replacements.get(&part.file).unwrap_or(part).clone())
+            (parts.iter_mut()).for_each(|part| *part = moved.get(part).unwrap_or(part).clone())
         };
-        self.edit_everywhere(replacements.values(), replace, records)?;
+        self.edit_everywhere(moved.values(), replace, records)?;
         self.transaction(|| {
             for (table, column) in [
                 ("alerts", "subject"),

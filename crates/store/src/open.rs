@@ -11,7 +11,7 @@ use crate::catalogue::{damaged, failed};
 use crate::{Files, Store, seals};
 
 /// Covers the catalogue's schema, the JSON in it, and the hash of [`crate::rows::fingerprint`].
-pub const FORMAT_VERSION: i64 = 3;
+pub const FORMAT_VERSION: i64 = 4;
 pub(crate) const CATALOGUE: &str = "catalogue.sqlite";
 
 impl Store {

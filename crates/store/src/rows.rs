@@ -106,21 +106,31 @@ impl Delta {
 /// For each of `rows`, whether it is left once each of `others` has been matched with one equal
 /// row.
 pub fn only_in(rows: &DataFrame, others: &DataFrame) -> Result<BooleanChunked> {
-    let mut unmatched: PlHashMap<u128, usize> = PlHashMap::default();
-    hashes(others.columns())?
-        .into_iter()
-        .for_each(|hash| *unmatched.entry(hash).or_default() += 1);
-    let is_left = |hash| {
-        unmatched
-            .get_mut(&hash)
-            .filter(|count| **count > 0)
-            .map(|count| *count -= 1)
-            .is_none()
-    };
-    Ok(BooleanChunked::from_iter_values(
-        "".into(),
-        hashes(rows.columns())?.into_iter().map(is_left),
-    ))
+    let mut unmatched = Unmatched::of(hashes(others.columns())?);
+    let hashes = hashes(rows.columns())?.into_iter();
+    Ok(hashes.map(|hash| !unmatched.take(hash)).collect())
+}
+
+/// The hashes of rows that wait for an equal one.
+pub(crate) struct Unmatched(PlHashMap<u128, u32>);
+
+impl Unmatched {
+    pub fn of(hashes: impl IntoIterator<Item = u128>) -> Self {
+        let hashes = Vec::from_iter(hashes);
+        let mut counts = PlHashMap::with_capacity(hashes.len());
+        (hashes.into_iter()).for_each(|hash| *counts.entry(hash).or_default() += 1);
+        Self(counts)
+    }
+
+    /// Whether one was waiting, which then no longer does.
+    pub fn take(&mut self, hash: u128) -> bool {
+        let count = self.0.get_mut(&hash).filter(|count| **count > 0);
+        count.map(|count| *count -= 1).is_some()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.values().all(|count| *count == 0)
+    }
 }
 
 /// The files that only `old` has, those that both have, and those that only `new` has.

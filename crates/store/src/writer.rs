@@ -284,6 +284,7 @@ impl OpenFile {
             bytes,
             shape: self.shape,
             has_sound_ranges: true,
+            deleted: None,
         })
     }
 }

@@ -1,7 +1,7 @@
 {%- set day = "" if "paths" in sources else "day, " -%}
 with sums as (
-  select {{ "date(converted_at) as day, " if day else "" }}channel, sum(conversions) as conversions, sum(value) as value
-  from {{ "touch_credit" if day else "channel_credit" }}
+  select {{ day }}channel, sum(conversions) as conversions, sum(value) as value
+  from {{ "daily_credit" if day else "channel_credit" }}
   group by all
 )
 select {{ day }}channel, conversions / models as conversions, value / models as value,

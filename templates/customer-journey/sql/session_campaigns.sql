@@ -14,5 +14,5 @@ join (
   group by 1, 2
 ) as o on o.customer_id = s.customer_id and o.session_number = s.session_number
 {% if "campaigns" in sources -%}
-left join (select lower(campaign) as name, min(offer) as offer from campaigns group by 1) as c on c.name = lower(s.campaign)
+left join campaign_offers as c on c.name = lower(s.campaign)
 {%- endif %}

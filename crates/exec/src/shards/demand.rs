@@ -16,13 +16,14 @@ pub(crate) struct Demand {
 }
 
 impl Demand {
-    /// Of a stage's `inputs`, of which a scope is about the first.
+    /// Of a stage's `inputs`, of which a scope is about the first and those that follow its key.
     pub fn of_inputs(scope: Scope, inputs: Vec<Input>, frames: &Tables<LazyFrame>) -> Result<Self> {
-        let mut whole = Held::new();
+        let (mut split, mut whole) = (Held::new(), Held::new());
         for Input {
             table,
             fields,
             bytes_per_row,
+            follows_key,
             ..
         } in inputs
         {
@@ -32,10 +33,17 @@ impl Demand {
                 || row_bytes(&frames.get(&table)?, is_read).map(|bytes| 2 * bytes),
                 Ok,
             )?;
-            whole.push((table, bytes));
+            let is_split = match &scope {
+                _ if split.is_empty() => true,
+                Scope::Key(key) if follows_key => {
+                    let schema = frame::schema_of(&frames.get(&table)?)?;
+                    key.iter().all(|name| schema.contains(name))
+                }
+                _ => false,
+            };
+            if is_split { &mut split } else { &mut whole }.push((table, bytes));
         }
-        let main = whole.drain(..whole.len().min(1)).collect();
-        Ok(Self::new(scope, main, whole))
+        Ok(Self::new(scope, split, whole))
     }
 
     pub fn of_pass(pass: &Pass) -> Self {

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::task::{Reply, Request, Response, ShardTask};
+use super::executor::{Errand, Request, Response};
 
 /// Where shards go under `run --engine spark`.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -66,11 +66,16 @@ impl Spark {
         self.with_driver(|driver| Ok(driver.parallelism))
     }
 
-    pub(super) fn execute(
+    /// Has executors load a source's files, a task for each.
+    pub fn load(&self, tasks: Vec<Value>, files: &Files) -> Result<Vec<Value>> {
+        self.execute(tasks.into_iter().map(Errand::Load), files)
+    }
+
+    pub(super) fn execute<T: DeserializeOwned>(
         &self,
-        tasks: impl Iterator<Item = ShardTask>,
+        tasks: impl Iterator<Item = Errand>,
         files: &Files,
-    ) -> Result<Vec<Reply>> {
+    ) -> Result<Vec<T>> {
         let folder = files
             .folder()
             .canonicalize()
@@ -92,7 +97,8 @@ impl Spark {
         files
             .unpublished()
             .extend(answers.iter().flat_map(|answer| answer.new_files.clone()));
-        answers.into_iter().map(|answer| answer.reply).collect()
+        let reply = |answer: Response| Ok(serde_json::from_str(&answer.reply?)?);
+        answers.into_iter().map(reply).collect()
     }
 
     fn with_driver<T>(&self, work: impl FnOnce(&mut Driver) -> Result<T>) -> Result<T> {

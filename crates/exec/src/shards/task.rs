@@ -1,7 +1,6 @@
 //! The work on one shard. It names files and a stage, so any process that sees the files can do it.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::collections::BTreeMap;
 
 use marketkit_core::StageKind;
 use marketkit_core::prelude::*;
@@ -61,45 +60,6 @@ pub(super) enum Made {
     Files(Parts),
     /// The rows of the main input, with their columns in this order.
     Unchanged(Vec<String>),
-}
-
-/// A task on its way to another process.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Request {
-    pub version: String,
-    pub folder: PathBuf,
-    pub task: ShardTask,
-}
-
-#[derive(Serialize, Deserialize)]
-pub(super) struct Response {
-    pub reply: Result<Reply>,
-    /// For the run to publish or remove.
-    pub new_files: BTreeSet<String>,
-}
-
-/// Does a task that `run --engine spark` has sent to an executor, and returns the answer. Both are
-/// JSON.
-pub fn work(request: &str, stages: &[StageKind]) -> Result<String> {
-    let other_version = || {
-        Error::usage("an executor has another version of marketkit than the driver")
-            .fix("install the same on all")
-    };
-    let request: Request = serde_json::from_str(request).map_err(|_| other_version())?;
-    let files = Files::new(request.folder);
-    let reply = if request.version != env!("CARGO_PKG_VERSION") {
-        Err(other_version())
-    } else if !files.folder().is_dir() {
-        Err(Error::usage(format!(
-            "an executor cannot see {}",
-            files.folder().display()
-        ))
-        .fix("keep the project on storage that every executor mounts at the same path"))
-    } else {
-        request.task.execute(stages, &files)
-    };
-    let new_files = files.unpublished().clone();
-    Ok(serde_json::to_string(&Response { reply, new_files })?)
 }
 
 impl Piece {

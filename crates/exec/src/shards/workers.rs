@@ -8,6 +8,7 @@ use marketkit_core::{Result, StageKind};
 use marketkit_store::{Files, Parts};
 use parking_lot::Mutex;
 
+use super::executor::Errand;
 use super::spark::Spark;
 use super::task::{Reply, ShardTask};
 use crate::memory::Memory;
@@ -45,7 +46,10 @@ impl Workers {
         files: &Files,
     ) -> Result<Vec<Reply>> {
         if let Some(spark) = self.spark.as_ref().filter(|_| tasks.len() > 1) {
-            return spark.execute(tasks.into_iter().map(|(task, _)| task), files);
+            return spark.execute(
+                tasks.into_iter().map(|(task, _)| Errand::Shard(task)),
+                files,
+            );
         }
         side_by_side(tasks, |(task, bytes)| {
             let _room = self.memory.reserve(bytes);

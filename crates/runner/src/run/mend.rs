@@ -17,7 +17,9 @@ impl Run<'_> {
             };
             let has_output = files.damaged(state.outputs.values().flatten())?.is_empty();
             let inputs = state.inputs.values().flat_map(|view| &view.parts);
-            let has_memory = files.damaged(inputs.chain(&state.reduced))?.is_empty();
+            let has_memory = files
+                .damaged(inputs.chain(state.kept.values().flatten()))?
+                .is_empty();
             match step.accumulation {
                 _ if has_output && has_memory => continue,
                 Accumulation::EveryRun if !has_output && !self.request.from_scratch => {

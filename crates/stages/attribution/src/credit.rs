@@ -311,6 +311,8 @@ pub(crate) fn by_channel<'a, M: AsRef<str>>(
 
 const BY_TOUCH: &str = "#credit";
 const TOTALS: &str = "#credit totals";
+/// In [`TOTALS`], where it tells a channel without credit from one that is gone.
+const LINK_COUNT: &str = "links";
 
 /// A pass over the links in `input` that needs only one conversion at a time.
 pub(crate) fn by_conversion<'a>(
@@ -323,6 +325,11 @@ pub(crate) fn by_conversion<'a>(
     .over("input", BYTES_PER_ROW)
 }
 
+/// Such a `pass`, if it gives [`pass_tables`], as one that redoes only the conversions that changed.
+pub(crate) fn kept(pass: Pass<'_>) -> Pass<'_> {
+    (pass.kept()).adding_up(TOTALS, &["conversions", "value", LINK_COUNT])
+}
+
 /// What a pass leaves of some conversions' `credits`, for [`gathered`].
 pub(crate) fn pass_tables(credits: &[Credit], timezone: Tz) -> Result<Tables<LazyFrame>> {
     let none = Ok(DataFrame::empty_with_schema(&touch_schema(timezone)).lazy());
@@ -330,13 +337,20 @@ pub(crate) fn pass_tables(credits: &[Credit], timezone: Tz) -> Result<Tables<Laz
         .into_iter()
         .chain(credits.iter().map(Credit::by_touch))
         .collect::<Result<Vec<_>>>()?;
-    let totals: Vec<(&String, &Totals)> = credits
-        .iter()
-        .map(|credit| (&credit.model, &credit.totals))
-        .collect();
+    let mut totals = by_channel(credits.iter().map(|credit| (&credit.model, &credit.totals)))?;
+    let counts = credits.iter().flat_map(|credit| {
+        let channels = &credit.links.channels;
+        let mut counts = vec![0; channels.names.len()];
+        (channels.codes.iter()).for_each(|&channel| counts[channel as usize] += 1);
+        counts
+    });
+    totals.with_column(frame::integer_column(
+        LINK_COUNT,
+        counts.collect::<Vec<i64>>(),
+    ))?;
     Ok(Tables::of([
         (BY_TOUCH, concat(by_touch, UnionArgs::default())?),
-        (TOTALS, note(&totals)?),
+        (TOTALS, totals.lazy()),
     ]))
 }
 
@@ -345,15 +359,20 @@ pub(crate) fn gathered(
     tables: &Tables<LazyFrame>,
 ) -> Result<(LazyFrame, PlIndexMap<String, Totals>)> {
     let mut all: PlIndexMap<String, Totals> = PlIndexMap::default();
-    for (model, totals) in tables
-        .notes::<Vec<(String, Totals)>>(TOTALS)?
+    let rows = frame::collect(tables.get(TOTALS)?)?;
+    let (models, channels) = (
+        frame::texts(&rows, "model")?,
+        frame::texts(&rows, "channel")?,
+    );
+    let sums = |name| Ok::<_, Error>(rows.column(name)?.decimal()?.physical().into_no_null_iter());
+    let shares = sums("conversions")?.zip(sums("value")?);
+    let names = models
         .into_iter()
         .flatten()
-    {
-        let own = all.entry(model).or_default();
-        totals
-            .into_iter()
-            .for_each(|(channel, share)| *own.entry(channel).or_default() += share);
+        .zip(channels.into_iter().flatten());
+    for ((model, channel), (conversions, value)) in names.zip(shares) {
+        let totals = all.entry(model.into()).or_default();
+        *totals.entry(channel.into()).or_default() += Share { conversions, value };
     }
     Ok((tables.get(BY_TOUCH)?, all))
 }

@@ -81,10 +81,7 @@ impl Links {
                 .get_column_names_owned()
                 .into_iter()
                 .filter(|name| !names.contains(name));
-            rows = rows.sort(
-                names.iter().cloned().chain(others).collect::<Vec<_>>(),
-                Default::default(),
-            )?;
+            rows = marketkit_core::order::sorted(rows, names.iter().cloned().chain(others))?;
             starts = find_starts(&rows)?.0;
             channels = code(&rows)?;
         }

@@ -111,7 +111,7 @@ impl Stage for Stitch {
         let work = |inputs: &Tables<LazyFrame>, _: &Context| {
             Ok(Tables::of([(STITCHED, stitch(inputs.get("input")?)?)]))
         };
-        vec![Pass::new(Scope::key(DEVICE), work).over("input", 96)]
+        vec![Pass::new(Scope::key(DEVICE), work).over("input", 96).kept()]
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {

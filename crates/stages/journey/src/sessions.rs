@@ -10,6 +10,7 @@ const ORDER: [&str; 3] = ["customer_id", "occurred_at", "event"];
 const NUMBERED: &str = "#numbered events";
 const SUMMARY: &str = "#sessions";
 const COUNTS: &str = "#counts";
+const COUNTED: [&str; 4] = ["people", "sessions", "events", "dropped"];
 /// Every column is kept, and is held twice while the rows are sorted.
 const BYTES_PER_EVENT: u32 = 320;
 
@@ -30,15 +31,6 @@ pub struct Sessions {
     /// The zone of times that have none.
     #[serde(skip)]
     timezone: Tz,
-}
-
-/// Of one shard.
-#[derive(Serialize, Deserialize)]
-struct Counts {
-    people: usize,
-    sessions: usize,
-    events: usize,
-    dropped: usize,
 }
 
 impl Default for Sessions {
@@ -227,33 +219,34 @@ impl Stage for Sessions {
             let events = inputs.get("input")?;
             let numbered = self.clone().timezone(context.timezone).number(&events)?;
             let summary = Self::summarise(&numbered)?;
-            let counts = Counts {
-                people: summary
-                    .column("session_number")?
-                    .i64()?
-                    .equal(1)
-                    .num_trues(),
-                sessions: summary.height(),
-                events: numbered.height(),
-                dropped: frame::count(events)? as usize - numbered.height(),
-            };
+            let people = summary
+                .column("session_number")?
+                .i64()?
+                .equal(1)
+                .num_trues();
+            let dropped = frame::count(events)? as usize - numbered.height();
+            let counts = [people, summary.height(), numbered.height(), dropped];
+            let column = |(name, count): (&str, usize)| frame::integer_column(name, [count as i64]);
+            let counts = COUNTED.into_iter().zip(counts).map(column);
+            let counts = DataFrame::new_infer_height(counts.collect())?;
             Ok(Tables::of([
                 (NUMBERED, numbered.lazy()),
                 (SUMMARY, summary.lazy()),
-                (COUNTS, note(&counts)?),
+                (COUNTS, counts.lazy()),
             ]))
         };
-        vec![Pass::new(Scope::key("customer_id"), work).over("input", BYTES_PER_EVENT)]
+        let pass = Pass::new(Scope::key("customer_id"), work).over("input", BYTES_PER_EVENT);
+        vec![pass.kept().adding_up(COUNTS, &COUNTED)]
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
-        let shards: Vec<Counts> = inputs.notes(COUNTS)?;
-        let total = |count: fn(&Counts) -> usize| shards.iter().map(count).sum::<usize>();
+        let counts = frame::collect(inputs.get(COUNTS)?)?;
+        let total = |name| Ok::<_, Error>(counts.column(name)?.i64()?.sum().unwrap_or(0) as usize);
         let mut findings = Findings::default();
-        findings.drop_rows(total(|own| own.dropped), "no person, time or event");
-        if let people @ 1.. = total(|own| own.people) {
-            let sessions = words::counted(total(|own| own.sessions), "session");
-            let events = words::counted(total(|own| own.events), "event");
+        findings.drop_rows(total("dropped")?, "no person, time or event");
+        if let people @ 1.. = total("people")? {
+            let sessions = words::counted(total("sessions")?, "session");
+            let events = words::counted(total("events")?, "event");
             findings.headlines.push(format!(
                 "{} had {sessions} with {events}.",
                 words::people(people)

@@ -162,10 +162,10 @@ impl Planner<'_> {
         let Relation {
             plan,
             mut attributes,
-            ..
+            rows: inner,
         } = self.in_subquery(outer.clone(), Some(domain)).query(query)?;
         let found = attributes.split_off(attributes.len().saturating_sub(keys.len()));
-        rows.rows.mix([], "it can have a subquery only in FROM");
+        self.notes.note_rows(&inner);
         Ok((
             plan,
             attributes,

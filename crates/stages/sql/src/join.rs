@@ -14,6 +14,10 @@ use crate::relation::{Attribute, Relation, RowLineage};
 use crate::sorted_join::{Comparison, comparison_across};
 use crate::types::{Type, Typed, unify, unify_pair};
 
+/// What a query must do for a column to be its key.
+const MATCH_RULE: &str = "each join of tables that have that column must match it";
+const OUTER_RULE: &str = "an outer join must keep the rows of a table that has that column";
+
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Kind {
     /// With whether each side keeps its rows that have no match.
@@ -110,11 +114,11 @@ impl Planner<'_> {
                 .filter_map(|side| Some(joined.by_id(&side.id)?.lineage.clone()))
                 .collect();
             sides.sort_by_key(|side| std::cmp::Reverse(side.subject));
-            let merged = joined.compute_traced(
-                &a.name,
-                Typed::new(coalesce(&values), ty),
-                ColumnLineage::first_of(&sides),
-            );
+            let mut lineage = ColumnLineage::first_of(&sides);
+            if let Some(always) = joined.by_id(&a.id).filter(|own| own.ty == ty) {
+                lineage.copy_of = always.lineage.copy_of.clone();
+            }
+            let merged = joined.compute_traced(&a.name, Typed::new(coalesce(&values), ty), lineage);
             joined.attributes.pop();
             joined
                 .attributes
@@ -158,11 +162,15 @@ impl Planner<'_> {
                 JoinType::Anti
             };
             let plan = plan.join(pairs.plan, [row.expr()], [row.expr()], by_keys(how));
-            left.rows.mix([], "it cannot have a join");
+            let mut rows = pairs.rows;
+            (rows.is_personal, rows.is_ordered) = (left.rows.is_personal, left.rows.is_ordered);
+            if !left.rows.is_traced {
+                rows.mix([], OUTER_RULE);
+            }
             return Ok(Relation {
                 plan,
                 attributes: Vec::new(),
-                rows: left.rows,
+                rows,
             }
             .keep(left.attributes));
         }
@@ -170,17 +178,26 @@ impl Planner<'_> {
             .iter()
             .filter_map(|condition| equality_across(condition, &left, &right))
             .collect();
+        let matched = copies_among(&equal, &left, &right);
         self.tell_sides_apart(
             [&mut left, &mut right],
             equal.into_iter().map(<[_; 2]>::from),
         );
-        if keeps_left && left.rows.is_personal {
-            may_be_missing(&mut right.attributes);
+        if keeps_left {
+            may_be_missing(&mut right.attributes, left.rows.is_personal);
         }
-        if keeps_right && right.rows.is_personal {
-            may_be_missing(&mut left.attributes);
+        if keeps_right {
+            may_be_missing(&mut left.attributes, right.rows.is_personal);
         }
-        let both = side_by_side(&left, &right);
+        let mut both = side_by_side(&left, &right);
+        // A row that stays without a match, or takes the nearest, depends on all of the other side.
+        let searches = [keeps_left || matches!(kind, Kind::AsOf { .. }), keeps_right];
+        match [&left, &right].map(|side| side.rows.is_traced) {
+            [true, true] => both.rows.mix(&matched, MATCH_RULE),
+            [false, true] if searches[0] => both.rows.mix([], OUTER_RULE),
+            [true, false] if searches[1] => both.rows.mix([], OUTER_RULE),
+            _ => {}
+        }
         if let Kind::AsOf { .. } = kind {
             conditions.push(self.nearest(&mut left, &mut right, &conditions)?);
         }
@@ -286,12 +303,27 @@ impl Planner<'_> {
 /// The columns of both, without a plan.
 pub(crate) fn side_by_side(left: &Relation, right: &Relation) -> Relation {
     let mut rows = RowLineage::of([&left.rows, &right.rows]);
-    rows.mix([], "it cannot have a join");
+    rows.is_mixed = true;
     Relation {
         plan: LazyFrame::default(),
         attributes: [&left.attributes[..], &right.attributes].concat(),
         rows,
     }
+}
+
+/// Of the pairs that are `equal`, the columns that are copies of the same on both sides.
+fn copies_among(
+    equal: &[(&ast::Expr, &ast::Expr)],
+    left: &Relation,
+    right: &Relation,
+) -> Vec<Attribute> {
+    let column = |side: &Relation, value: &ast::Expr| match value {
+        ast::Expr::Identifier(id) => side.by_id(&id.value).cloned(),
+        _ => None,
+    };
+    let pairs = (equal.iter()).filter_map(|(a, b)| column(left, a).zip(column(right, b)));
+    let copies = pairs.filter(|(a, b)| a.lineage.copy_of == b.lineage.copy_of);
+    copies.map(|(column, _)| column).collect()
 }
 
 fn numbered(plan: LazyFrame) -> Result<(LazyFrame, Attribute)> {

@@ -211,8 +211,11 @@ fn chosen(tests: Vec<ColumnLineage>, results: Vec<ColumnLineage>) -> ColumnLinea
 }
 
 /// Marks the columns of the side of an outer join that may find no match.
-pub(crate) fn may_be_missing(attributes: &mut [Attribute]) {
-    for attribute in attributes {
-        attribute.lineage.subject = attribute.lineage.subject.min(Subject::IfMatched);
+pub(crate) fn may_be_missing(attributes: &mut [Attribute], is_beside_person: bool) {
+    for Attribute { lineage, .. } in attributes {
+        lineage.copy_of = None;
+        if is_beside_person {
+            lineage.subject = lineage.subject.min(Subject::IfMatched);
+        }
     }
 }

@@ -102,8 +102,11 @@ impl Parsed {
         let empty = empty.collect();
         let planner = Planner::new(&empty, tables, context, &self.reused);
         let mut relation = planner.query(&self.query)?;
-        if !planner.notes.subqueries.borrow().is_empty() {
-            relation.rows.mix([], "it can have a subquery only in FROM");
+        if planner.notes.has_traced_subquery.get() {
+            (relation.rows).mix(
+                [],
+                "of a table with that column, it can have a subquery only in FROM",
+            );
         }
         Ok(relation)
     }

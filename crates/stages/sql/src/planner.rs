@@ -2,7 +2,7 @@
 //! and they call one another as SQL's grammar does: a query holds tables and expressions, and both
 //! can hold queries.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
@@ -14,7 +14,7 @@ use sqlparser::tokenizer::Location;
 use crate::call::Call;
 use crate::correlated::{Correlated, Outer};
 use crate::names::Names;
-use crate::relation::Relation;
+use crate::relation::{Relation, RowLineage};
 use crate::types::Type;
 use crate::window::WINDOW_FUNCTIONS;
 
@@ -149,11 +149,18 @@ impl<'a> Planner<'a> {
 pub(crate) struct Notes {
     /// The value of each subquery in an expression.
     pub subqueries: RefCell<BTreeMap<String, ColumnLineage>>,
+    /// Whether one of those reads a table whose columns are traced.
+    pub has_traced_subquery: Cell<bool>,
     pub correlated: RefCell<Vec<Correlated>>,
     parties: RefCell<BTreeMap<String, Party>>,
 }
 
 impl Notes {
+    /// Of a subquery in an expression.
+    pub fn note_rows(&self, rows: &RowLineage) {
+        self.has_traced_subquery.update(|has| has || rows.is_traced);
+    }
+
     /// Window functions that differ only in their first argument pick from the same row.
     pub fn party(&self, call: &Call, window: &ast::WindowSpec) -> Party {
         let others: Vec<String> = call

@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use marketkit_core::codes::inverse;
 use marketkit_core::lineage::{ColumnLineage, Lineage, SourceColumn};
+use marketkit_core::order::Order;
+use marketkit_core::polars::prelude::Field;
 use marketkit_core::prelude::*;
 
 use crate::intervals;
@@ -83,7 +86,12 @@ pub(crate) struct RowLineage {
     pub is_personal: bool,
     /// Whether ORDER BY has put them in their order, and not the order of the input.
     pub is_ordered: bool,
-    /// For each clause that has let rows affect one another: the columns in which those rows agree,
+    /// Whether they come from a table whose columns are traced. The others are whole wherever the
+    /// query runs, so nothing that it does among their rows can mix keys.
+    pub is_traced: bool,
+    /// Whether they are more than a table's rows, one by one.
+    pub is_mixed: bool,
+    /// For each clause that has let traced rows affect one another: the columns in which those rows agree,
     /// and what the clause would have to do for another column to be among them.
     mixed: BTreeSet<(BTreeSet<Arc<SourceColumn>>, &'static str)>,
 }
@@ -94,6 +102,8 @@ impl RowLineage {
         let mut all = Self::default();
         for part in parts {
             all.is_personal |= part.is_personal;
+            all.is_traced |= part.is_traced;
+            all.is_mixed |= part.is_mixed;
             all.mixed.extend(part.mixed.iter().cloned());
         }
         all
@@ -101,12 +111,12 @@ impl RowLineage {
 
     /// Notes that rows which agree in `keys` affect one another.
     pub fn mix<'a>(&mut self, keys: impl IntoIterator<Item = &'a Attribute>, rule: &'static str) {
-        self.mixed.insert((
-            keys.into_iter()
-                .filter_map(|key| key.lineage.copy_of.clone())
-                .collect(),
-            rule,
-        ));
+        let agreeing = keys
+            .into_iter()
+            .filter_map(|key| key.lineage.copy_of.clone());
+        self.mixed
+            .extend(self.is_traced.then(|| (agreeing.collect(), rule)));
+        self.is_mixed = true;
     }
 
     /// Notes that they become one row.
@@ -155,6 +165,26 @@ impl SortKey {
             .with_nulls_last_multi(keys.iter().map(|key| key.nulls_last))
     }
 
+    /// Each row's place in the order of `keys`. Polars sorts by this one number several times as
+    /// fast as by texts, and still leaves out a sort that nothing sees.
+    fn places(keys: &[Self]) -> Expr {
+        let ways = Vec::from_iter(keys.iter().map(|key| (key.descending, key.nulls_last)));
+        let places = move |columns: &mut [Column]| {
+            let mut order = Order::new(columns.iter().map(Column::len).max().unwrap_or(0));
+            for (column, &(descending, nulls_last)) in columns.iter().zip(&ways) {
+                (order.then_by(column, descending, nulls_last))
+                    .map_err(|error| polars_err!(ComputeError: "{error}"))?;
+            }
+            Ok(Column::new("place".into(), inverse(&order.into_rows())))
+        };
+        apply_multiple(
+            places,
+            Vec::from_iter(keys.iter().map(|key| key.attribute.expr())),
+            |_: &Schema, _: &[Field]| Ok(Field::new("place".into(), DataType::UInt32)),
+            false,
+        )
+    }
+
     /// Nulls come last unless the query says otherwise.
     pub fn new(attribute: Attribute, options: &sqlparser::ast::OrderByOptions) -> Self {
         Self {
@@ -171,6 +201,7 @@ impl Relation {
         let is_personal = lineage.is_some_and(|lineage| lineage.has_personal_rows);
         let rows = RowLineage {
             is_personal,
+            is_traced: lineage.is_some_and(|lineage| !lineage.columns.is_empty()),
             ..RowLineage::default()
         };
         let value = |(name, dtype): (&PlSmallStr, &DataType)| {
@@ -193,12 +224,10 @@ impl Relation {
 
     /// What a SELECT without FROM reads.
     pub fn one_row() -> Result<Self> {
-        let mut rows = RowLineage::default();
-        rows.mix([], "each SELECT must read the table");
         Ok(Self {
             plan: df!("row" => [true])?.lazy(),
             attributes: Vec::new(),
-            rows,
+            rows: RowLineage::default(),
         })
     }
 
@@ -228,7 +257,7 @@ impl Relation {
                     | Select { .. }
             )
         };
-        if self.rows.mixed.is_empty() && self.plan.logical_plan.into_iter().all(is_read) {
+        if !self.rows.is_mixed && self.plan.logical_plan.into_iter().all(is_read) {
             return Ok(self);
         }
         Ok(Self {
@@ -319,12 +348,11 @@ impl Relation {
         if keys.is_empty() {
             return self;
         }
-        let options = SortKey::options(&keys);
         if let Some(wanted) = wanted {
             // Polars' own top-k keeps every batch that it has seen.
             let (names, options) = (
                 Vec::from_iter(keys.iter().map(|key| key.attribute.id.clone())),
-                options.clone(),
+                SortKey::options(&keys),
             );
             let trim = move |batch: DataFrame| {
                 let first = batch.sort_impl(
@@ -339,9 +367,8 @@ impl Relation {
             };
             self.plan = self.plan.map(trim, OptFlags::STREAMING, None, None);
         }
-        let by: Vec<Expr> = keys.iter().map(|key| key.attribute.expr()).collect();
         Self {
-            plan: self.plan.sort_by_exprs(by, options),
+            plan: (self.plan).sort_by_exprs([SortKey::places(&keys)], Default::default()),
             ..self
         }
     }

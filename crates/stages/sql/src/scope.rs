@@ -68,9 +68,9 @@ fn has_window(sql: &Parsed) -> bool {
     any_expression(sql, is_window)
 }
 
-/// The memory that it holds for each row of its first table, where the tree tells. Most queries
-/// stream, and a grouping by the key has about a row for each.
-pub(crate) fn bytes_per_row(sql: &Parsed, has_key: bool) -> u32 {
+/// The memory that it holds for each row of its table number `index`, where the tree tells. Most
+/// queries stream, and a grouping by the key has about a row for each.
+pub(crate) fn bytes_per_row(sql: &Parsed, index: usize, has_key: bool) -> u32 {
     let keeps_all = |select: &Select| {
         select.selection.is_none()
             && select.from.iter().all(|from| {
@@ -82,6 +82,8 @@ pub(crate) fn bytes_per_row(sql: &Parsed, has_key: bool) -> u32 {
     };
     let sorts_all = sql.query.order_by.is_some() && small_limit(&sql.query).is_none();
     match sql.query.body.as_ref() {
+        // A join holds the rows that it looks up in.
+        _ if index > 0 => 100 * u32::from(has_key),
         _ if has_key && !is_row_by_row(sql) => 300,
         SetExpr::Select(select) if keeps_all(select) && sorts_all => 150,
         SetExpr::Select(select) if keeps_all(select) && has_window(sql) => 100,
@@ -97,20 +99,31 @@ pub(crate) fn is_row_by_row(sql: &Parsed) -> bool {
     })
 }
 
-/// Refuses a query on the one table `input` in which rows that differ in `key` could affect one
-/// another, or whose column of that name is another.
+/// Refuses a query in which rows that differ in `key` could affect one another, or whose column of
+/// that name is another. Of its tables, those without the column are only looked up in.
 pub(crate) fn verify_key(
     sql: &Parsed,
     key: &str,
-    input: (&str, Schema),
+    tables: &Tables<LazyFrame>,
     context: &Context,
 ) -> Result<()> {
-    let (table, schema) = input;
-    let source = Lineage::of_source(table, schema, |_| Identity::None);
-    let column = source.column(key).copy_of;
-    let result = sql
-        .trace(&Tables::of([(table, source)]), context)
-        .map_err(|error| error.about("query"))?;
+    let (mut sources, mut types, mut column) = (Tables::of([]), PlHashSet::new(), None);
+    for table in sql.tables() {
+        // Under one name, their keys are copies of one column.
+        let mut source = Lineage::of_source("", frame::schema_of(&tables.get(table)?)?, |_| {
+            Identity::None
+        });
+        match source.schema.get(key) {
+            Some(dtype) => _ = types.insert(dtype.clone()),
+            None => source.columns.clear(),
+        }
+        column = column.or(source.column(key).copy_of);
+        sources.0.insert(table.into(), source);
+    }
+    if types.len() > 1 {
+        return Err(not_a_key(key, "it must have one type in all tables"));
+    }
+    let result = (sql.trace(&sources, context)).map_err(|error| error.about("query"))?;
     let is_selected = column.is_some() && result.lineage()?.column(key).copy_of == column;
     match column.and_then(|column| result.rows.mixes(&column)) {
         Some(rule) => Err(not_a_key(key, rule)),

@@ -92,13 +92,8 @@ impl Sql {
     /// The plan under a run's time zone and as-of day. Subqueries and windows are computed here.
     pub fn plan(&self, tables: &Tables<LazyFrame>, context: &Context) -> Result<LazyFrame> {
         let sql = self.parsed()?;
-        if let Some((key, table)) = self.key.as_ref().zip(sql.tables().next()) {
-            scope::verify_key(
-                sql,
-                key,
-                (table, frame::schema_of(&tables.get(table)?)?),
-                context,
-            )?;
+        if let Some(key) = &self.key {
+            scope::verify_key(sql, key, tables, context)?;
         }
         sql.plan(tables, context)
             .map_err(|error| error.about("query"))
@@ -118,21 +113,17 @@ impl Stage for Sql {
         if let Some(error) = &sql.not_for_jobs {
             return Err(error.clone().about("query"));
         }
-        if let Some(key) = self.key.as_ref().filter(|_| sql.tables().count() != 1) {
-            return Err(scope::not_a_key(key, "it must read exactly one table"));
+        if let Some(key) = self.key.as_ref().filter(|_| sql.tables().count() == 0) {
+            return Err(scope::not_a_key(key, "it must read a table"));
         }
-        let key: Vec<Field> = self
-            .key
-            .iter()
-            .map(|key| Field::any(key).named_by("key"))
-            .collect();
         let input = |(index, table)| {
-            let bytes = if index == 0 {
-                scope::bytes_per_row(sql, self.key.is_some())
-            } else {
-                0
-            };
-            Input::new("query", table, key.clone()).holding(bytes)
+            let key = self.key.iter().filter(|_| index == 0);
+            let fields = key.map(|key| Field::any(key).named_by("key")).collect();
+            let bytes = scope::bytes_per_row(sql, index, self.key.is_some());
+            Input {
+                follows_key: true,
+                ..Input::new("query", table, fields).holding(bytes)
+            }
         };
         Ok(sql.tables().enumerate().map(input).collect())
     }

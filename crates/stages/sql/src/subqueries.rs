@@ -11,6 +11,7 @@ use crate::types::{Type, Typed};
 impl Planner<'_> {
     fn subquery(&self, query: &Query) -> Result<Relation> {
         let relation = self.in_subquery(Vec::new(), None).query(query)?;
+        self.notes.note_rows(&relation.rows);
         let value = relation
             .visible()
             .next()

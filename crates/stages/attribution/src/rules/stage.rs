@@ -172,7 +172,7 @@ impl Stage for RuleCredit {
         });
         vec![
             Pass::new(Scope::Global, support).with("input", 0),
-            credit.with(SUPPORT, 0),
+            credit::kept(credit.with(SUPPORT, 0)),
         ]
     }
 

@@ -65,7 +65,8 @@ impl Stage for ShapleyValues {
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
-        let (by_touch, totals) = credit::gathered(inputs)?;
+        let (by_touch, mut totals) = credit::gathered(inputs)?;
+        totals.entry("shapley".into()).or_default();
         let (sampled, margins): (f64, Margins) = inputs.note(SAMPLING)?;
         let mut findings = Findings::default();
         if sampled > 0.0 {

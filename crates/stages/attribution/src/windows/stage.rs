@@ -56,6 +56,14 @@ impl Stage for Windows {
         ])
     }
 
+    /// A refund can change any old conversion, but few do.
+    fn properties(&self) -> Properties {
+        Properties {
+            changes_little: true,
+            ..Properties::default()
+        }
+    }
+
     /// They leave [`LINKS`], [`SURVEY`] and [`TALLIES`].
     fn passes(&self) -> Vec<Pass<'_>> {
         let pass = |scope: Scope, work: Work| {

@@ -1,0 +1,232 @@
+//! Taking rows out of a table without writing its files again.
+//!
+//! A [`Part`] can name a second file, with the positions of the rows that no longer count. That one
+//! has the layout of Iceberg's position deletes, which Polars applies as it scans.
+
+use std::slice::from_ref;
+
+use marketkit_core::polars::lazy::dsl::deletion::DeletionFilesList;
+use marketkit_core::polars::prelude::Field;
+use marketkit_core::prelude::*;
+
+use crate::rows::{Unmatched, hashes, only_in};
+use crate::{Files, Part, Parts, as_shown, row_count};
+
+const POSITION: &str = "#position";
+const HASH: &str = "#hash";
+/// A file is written again once it has lost one row in this many, and a table once it has gained as
+/// many.
+const REWRITE_AT: u64 = 3;
+
+impl Part {
+    /// Itself, and its file of deleted rows.
+    pub fn files(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(self.deleted.as_deref())
+    }
+
+    /// With its deleted rows.
+    pub(crate) fn whole(&self) -> Self {
+        Self {
+            rows: self.files().map(|own| own.rows).sum(),
+            deleted: None,
+            ..self.clone()
+        }
+    }
+}
+
+impl Files {
+    /// `scan`, which reads just the files of `parts`, without their deleted rows.
+    pub(crate) fn applying_deletions(&self, mut scan: LazyFrame, parts: &[Part]) -> LazyFrame {
+        let path = |(index, part): (usize, &Part)| {
+            let path = self.folder.join(&part.deleted.as_ref()?.file);
+            Some((index, [path.to_string_lossy().into_owned()].into()))
+        };
+        if let DslPlan::Scan {
+            unified_scan_args, ..
+        } = &mut scan.logical_plan
+        {
+            let paths = Arc::new(parts.iter().enumerate().filter_map(path).collect());
+            let files = DeletionFilesList::IcebergPositionDelete(paths);
+            unified_scan_args.deletion_files = DeletionFilesList::filter_empty(Some(files));
+        }
+        scan
+    }
+
+    /// The table `parts` without one equal row for each of `rows`. `None` if it lacks one.
+    pub fn without(&self, parts: &[Part], rows: &DataFrame) -> Result<Option<Parts>> {
+        let mut kept = parts.to_vec();
+        if rows.height() == 0 {
+            return Ok(Some(kept));
+        }
+        let rows = frame::collect(as_shown(rows.clone())?)?;
+        let mut unmatched = Unmatched::of(hashes(rows.columns())?);
+        let telling = most_telling(&rows)?;
+        // Late rows are the likeliest to change.
+        for (index, part) in parts.iter().enumerate().rev() {
+            if unmatched.is_empty() {
+                break;
+            }
+            let alike = frame::with_values_of(self.numbered(part, parts)?, &telling)?;
+            let alike = frame::collect(alike)?;
+            let own = hashes(alike.select(rows.get_column_names_owned())?.columns())?;
+            let (known, positions) = (self.deleted_in(part)?, alike.column(POSITION)?.idx()?);
+            let found = (positions.into_no_null_iter().zip(own))
+                .filter(|(at, hash)| known.binary_search(at).is_err() && unmatched.take(*hash));
+            let found = Vec::from_iter(found.map(|(at, _)| at));
+            kept.splice(index..=index, self.deleting(part, found)?);
+        }
+        Ok(unmatched.is_empty().then_some(kept))
+    }
+
+    /// The table `parts` with `rows` after its own.
+    pub fn with(&self, mut parts: Parts, rows: DataFrame) -> Result<Parts> {
+        let columns = frame::schema_of(&self.scan(&parts)?)?;
+        if rows.height() > 0 {
+            parts.push(self.write(rows)?);
+        }
+        // Tidying drops an empty first file that set the order of the columns.
+        self.reordered(&self.tidy(parts)?, &columns)
+    }
+
+    /// The rows of `plan` as the table `old`, less those that have gone and with those that have
+    /// come. `None` where too many differ.
+    pub fn patched(&self, old: &[Part], plan: LazyFrame) -> Result<Option<Parts>> {
+        let plan = as_shown(plan)?;
+        let schema = frame::schema_of(&plan)?;
+        if old.is_empty() || schema != frame::schema_of(&self.scan(old)?)? {
+            return Ok(None);
+        }
+        let hashes_in = |part: &Part| {
+            let rows = with_hashes(self.numbered(part, old)?, &schema);
+            let rows = frame::collect(rows.select([frame::named(POSITION), frame::named(HASH)]))?;
+            let (known, positions) = (self.deleted_in(part)?, rows.column(POSITION)?.idx()?);
+            let all =
+                (positions.into_no_null_iter()).zip(rows.column(HASH)?.u128()?.into_no_null_iter());
+            Ok(Vec::from_iter(
+                all.filter(|(at, _)| known.binary_search(at).is_err()),
+            ))
+        };
+        let stored: Vec<Vec<(IdxSize, u128)>> = old.iter().map(hashes_in).collect::<Result<_>>()?;
+        let unmatched = Unmatched::of(stored.iter().flatten().map(|(_, hash)| *hash));
+        let max_rows = (row_count(old) / REWRITE_AT) as usize;
+        let state = (unmatched, DataFrame::empty_with_schema(&schema));
+        let take = move |(unmatched, added): &mut (Unmatched, DataFrame), mut batch: DataFrame| {
+            let hashes = batch.drop_in_place(HASH)?;
+            let is_new = (hashes.u128()?.into_no_null_iter()).map(|hash| !unmatched.take(hash));
+            added.vstack_mut_owned(batch.filter(&is_new.collect())?)?;
+            match added.height() > max_rows {
+                true => Err(Error::failed("too many rows differ")),
+                false => Ok(()),
+            }
+        };
+        // Any other error comes again when the plan is written whole.
+        let Ok((mut gone, added)) =
+            frame::fold_batches(with_hashes(plan, &schema), true, state, take)
+        else {
+            return Ok(None);
+        };
+        let mut kept = Parts::new();
+        for (part, rows) in old.iter().zip(stored) {
+            let found = rows.into_iter().filter(|(_, hash)| gone.take(*hash));
+            kept.extend(self.deleting(part, found.map(|(at, _)| at).collect())?);
+        }
+        self.with(kept, added).map(Some)
+    }
+
+    /// The rows that `part` has and `other`, which is the same file, has lost. Both belong to the
+    /// table `whole`.
+    pub fn lost_by(&self, part: &Part, other: &Part, whole: &[Part]) -> Result<LazyFrame> {
+        let (known, mut lost) = (self.deleted_in(part)?, self.deleted_in(other)?);
+        lost.retain(|at| known.binary_search(at).is_err());
+        if lost.is_empty() {
+            return self.scan_within(&[], whole);
+        }
+        let rows = self.numbered(part, whole)?;
+        let rows = frame::with_values_of(rows, &Column::new(POSITION.into(), lost))?;
+        Ok(rows.drop(cols([POSITION])))
+    }
+
+    /// `part` in the file `replacement`, which has some of its file's rows in their order.
+    pub(crate) fn moved_to(&self, part: &Part, replacement: &Part) -> Result<Part> {
+        let read = |part: &Part| frame::collect(self.scan_stored(from_ref(part))?);
+        let is_erased = only_in(&read(&part.whole())?, &read(replacement)?)?;
+        let stays = (0..)
+            .zip(is_erased.iter())
+            .filter(|own| own.1 == Some(false));
+        let known = self.deleted_in(part)?;
+        let moved = (0..)
+            .zip(stays)
+            .filter(|(_, own)| known.binary_search(&own.0).is_ok());
+        self.with_deletions(replacement, Vec::from_iter(moved.map(|(at, _)| at)))
+    }
+
+    /// All the rows in the file of `part`, with their positions.
+    fn numbered(&self, part: &Part, whole: &[Part]) -> Result<LazyFrame> {
+        let rows = self.scan_within(&[part.whole()], whole)?;
+        Ok(rows.with_row_index(POSITION, None))
+    }
+
+    /// Their positions, in order.
+    fn deleted_in(&self, part: &Part) -> Result<Vec<IdxSize>> {
+        let Some(deleted) = &part.deleted else {
+            return Ok(Vec::new());
+        };
+        let rows = frame::collect(self.scan_stored(from_ref(deleted))?)?;
+        let positions = rows.column("pos")?.i64()?.into_no_null_iter();
+        Ok(positions.map(|at| at as IdxSize).collect())
+    }
+
+    /// `part` without the rows at some more `positions`.
+    fn deleting(&self, part: &Part, positions: Vec<IdxSize>) -> Result<Parts> {
+        if positions.is_empty() {
+            return Ok(vec![part.clone()]);
+        }
+        let mut all = [self.deleted_in(part)?, positions].concat();
+        all.sort_unstable();
+        if all.len() as u64 * REWRITE_AT < part.whole().rows {
+            return Ok(vec![self.with_deletions(part, all)?]);
+        }
+        let is_deleted = frame::is_among(&Column::new(POSITION.into(), all))?;
+        let rows = self.scan_stored(&[part.whole()])?;
+        let kept = rows.with_row_index(POSITION, None).filter(is_deleted.not());
+        self.sink(kept.drop(cols([POSITION])))
+    }
+
+    fn with_deletions(&self, part: &Part, positions: Vec<IdxSize>) -> Result<Part> {
+        if positions.is_empty() {
+            return Ok(part.whole());
+        }
+        let rows = DataFrame::new_infer_height(vec![
+            frame::text_column("file_path", positions.iter().map(|_| "")),
+            frame::integer_column("pos", positions.iter().map(|&at| i64::from(at))),
+        ])?;
+        Ok(Part {
+            rows: part.whole().rows - positions.len() as u64,
+            deleted: Some(self.write(rows)?.into()),
+            ..part.clone()
+        })
+    }
+}
+
+/// The column whose values pick out the fewest other rows, as far as `rows` tell.
+fn most_telling(rows: &DataFrame) -> Result<Column> {
+    let merit = |column: &Column| {
+        // Of a few rows, a text is the likeliest to be an id.
+        let is_text = column.dtype().is_string();
+        let values = column.n_unique().unwrap_or(0) * if is_text { 4 } else { 1 };
+        (!column.has_nulls(), values)
+    };
+    let best = rows.columns().iter().rev().max_by_key(|own| merit(own));
+    (best.cloned()).ok_or_else(|| Error::failed("a table has no columns"))
+}
+
+/// `rows` with a hash of their `columns`, which is worked out batch by batch.
+fn with_hashes(rows: LazyFrame, columns: &Schema) -> LazyFrame {
+    let hash = |columns: &mut [Column]| {
+        let hashes = hashes(columns).map_err(|error| polars_err!(ComputeError: "{error}"))?;
+        Ok(UInt128Chunked::from_vec(HASH.into(), hashes).into_column())
+    };
+    let columns = Vec::from_iter(columns.iter_names().map(|name| frame::named(name)));
+    let field = |_: &Schema, _: &[Field]| Ok(Field::new(HASH.into(), DataType::UInt128));
+    rows.with_column(map_multiple(hash, columns, field).alias(HASH))
+}
