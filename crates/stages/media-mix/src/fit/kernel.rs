@@ -171,15 +171,17 @@ impl Curve {
     /// Fills `response`, from 0 to 1, and `position`, which the derivatives need.
     #[inline(always)]
     pub fn saturate(self, carried: &[f32], position: &mut [f32], response: &mut [f32]) {
-        let cells = carried.iter().zip(position).zip(response);
         if let Some(slope) = self.slope {
-            for ((&carried, position), response) in cells {
+            // The processor overlaps more rounds of two short loops than of one long one.
+            for (&carried, position) in carried.iter().zip(&mut *position) {
                 *position = ln(carried) - self.ln_half;
-                *response = 1.0 / (1.0 + exp(-slope * *position));
+            }
+            for (position, response) in position.iter().zip(response) {
+                *response = 1.0 / (1.0 + exp(-slope * position));
             }
         } else {
             let rate = LN_3 * exp(-self.ln_half);
-            for ((&carried, position), response) in cells {
+            for ((&carried, position), response) in carried.iter().zip(position).zip(response) {
                 *position = rate * carried;
                 let rest = exp(-*position);
                 *response = (1.0 - rest) / (1.0 + rest);
