@@ -454,11 +454,72 @@ fn a_sorted_table_stays_in_order_through_a_step_that_takes_each_row_alone() {
 }
 
 #[test]
+fn a_merge_takes_the_last_row_after_an_equal_one_has_come_and_gone() {
+    let others = Vec::from_iter((3..12).map(|id| format!("{id},c{id},2025-01-01,1"))).join(" ");
+    let job = step("amounts", "select who, amount from sales", "")
+        + &step(
+            "latest",
+            "select * from amounts",
+            "write = 'merge'\nwrite_key = ['who']",
+        );
+    let shop = Sandbox::sales(
+        &format!("1,ann,2025-01-01,5 2,ann,2025-01-02,7 {others}"),
+        &job,
+    );
+    shop.sell("b", "20,ann,2025-01-03,5");
+    for (as_of, amount) in [
+        ("03", "5.00"),
+        ("02", "7.00"),
+        ("01", "5.00"),
+        ("02", "7.00"),
+    ] {
+        shop.ok(&format!("run --as-of 2025-01-{as_of}"));
+        assert_eq!(
+            shop.value("select amount from latest where who = 'ann'"),
+            amount
+        );
+    }
+}
+
+#[test]
+fn shards_tell_a_table_from_its_earlier_state_in_the_same_file() {
+    let sales = Vec::from_iter((0..8_000).map(|id| format!("{id},c{id},2025-01-01,1")));
+    let owing = "select who from sales group by who having sum(amount) > 0";
+    let mut shop = Sandbox::sales(&sales.join(" "), &step("owing", owing, "key = 'who'"));
+    shop.ok("run");
+    let first = shop.value("select min(snapshot_id) from history_meta('owing')");
+    shop.sell("b", "9000,c7,2025-01-02,-1");
+    shop.ok("run");
+    let paid = format!("select who from owing snapshot as of {first} except select who from owing");
+    shop.append("jobs/main.toml", &step("paid", &paid, "key = 'who'"));
+    shop.environment
+        .push(("MARKETKIT_MEMORY_LIMIT", "1MB".into()));
+    assert_has(&shop.ok("run"), &["shards"]);
+    assert_eq!(shop.value("select * from paid"), "c7");
+}
+
+#[test]
 fn forgetting_reaches_deleted_rows_and_keeps_the_others_deleted() {
-    let orders = (0..30).map(|who| format!("{who},person{who:02},2025-01-01,1\n"));
-    let header = "order_id,customer_id,ordered_at,amount\n";
+    // A note on someone else's order names them, and is only blanked.
+    let note = |who| {
+        if who == 1 {
+            "from p3@example.com"
+        } else {
+            "none"
+        }
+    };
+    let orders = (0..30).map(|who| {
+        format!(
+            "{who},person{who:02},2025-01-01,1,p{who}@example.com,{}\n",
+            note(who)
+        )
+    });
+    let header = "order_id,customer_id,ordered_at,amount,email,note\n";
     let shop = Sandbox::rfm(&format!("{header}{}", String::from_iter(orders)));
-    let spend = "select customer_id, sum(amount) as total from orders group by customer_id";
+    let spend = "select customer_id, max(note) as note, sum(amount) as total from orders group by customer_id";
+    let events = "select 'web:' || customer_id as customer_id, ordered_at as occurred_at, 'order' as event from orders";
+    let sessions = "[[step]]\nname = 'visits'\nstage = 'sessions'\ninput = 'events'\n";
+    shop.append("jobs/rfm.toml", &(step("events", events, "") + sessions));
     shop.append(
         "jobs/rfm.toml",
         &step("spend", spend, "key = 'customer_id'"),
@@ -466,12 +527,16 @@ fn forgetting_reaches_deleted_rows_and_keeps_the_others_deleted() {
     shop.ok("run");
     shop.write(
         "in/b.csv",
-        format!("{header}30,person03,2025-01-02,10\n31,person20,2025-01-02,100\n"),
+        format!("{header}30,person03,2025-01-02,10,,\n31,person20,2025-01-02,100,,\n"),
     );
     shop.ok("run");
+    let snapshot = shop.value("select max(snapshot_id) from history_meta('spend')");
     shop.ok("forget customer person03");
     let totals = "select count(*), sum(total), max(total) filter (where customer_id = 'person20') from spend";
-    assert_eq!(shop.value(totals), "29,129.00,101.00");
+    assert_eq!(
+        shop.value(&format!("{totals} snapshot as of {snapshot}")),
+        "29,129.00,101.00"
+    );
     for file in fs::read_dir(shop.path("warehouse/data")).unwrap().flatten() {
         let rows = ParquetReader::new(fs::File::open(file.path()).unwrap()).finish();
         assert!(!lines(&rows.unwrap()).concat().contains("person03"));

@@ -157,8 +157,10 @@ impl Task {
             let max_rows = new.max_changed_rows(files, &self.workers.memory)? / split.len() as u64;
             let rows = match scope {
                 Scope::Key(_) => new.delta_from(&old, files, max_rows)?,
-                // Work on single rows keeps their order, which may be that of an ORDER BY.
-                Scope::Row if new.continues(&old) => new.moves_from(&old, files, max_rows)?,
+                // Work on single rows keeps their order, on which a merge or an export may rest.
+                Scope::Row if new.continues(&old, files)? => {
+                    new.moves_from(&old, files, max_rows)?
+                }
                 _ => None,
             };
             Ok(rows.map(|rows| Change {
@@ -229,14 +231,12 @@ impl Task {
             let sums = added_up(self.files.scan(stored)?, before, after, columns)?;
             return self.files.sink(sums).map(Some);
         }
-        let Delta { added, removed } = match work.demand.scope {
-            Scope::Row => Delta {
-                added: after,
-                removed: before,
-            },
-            _ => Delta::between(&before, &after)?,
+        let (removed, added) = match &work.demand.scope {
+            Scope::Key(key) => to_replace(key, &before, &after)?,
+            _ => (before, after),
         };
-        let kept = self.files.without(stored, &removed)?;
+        let keeps_order = work.demand.scope == Scope::Row;
+        let kept = self.files.without(stored, &removed, keeps_order)?;
         kept.map(|kept| self.files.with(kept, added)).transpose()
     }
 }
@@ -253,6 +253,24 @@ fn changed_keys(key: &[String], changes: &[Change]) -> Result<Option<DataFrame>>
     let values = sides().map(|rows| Ok(rows.select(&key)?.lazy()));
     let values = concat(values.collect::<Result<Vec<_>>>()?, UnionArgs::default())?;
     frame::collect(values.unique_stable(None, UniqueKeepStrategy::Any)).map(Some)
+}
+
+/// The rows to take out, and those to add. A key that loses a row has all its rows replaced, so
+/// that they stay in their order.
+fn to_replace(
+    key: &[String],
+    before: &DataFrame,
+    after: &DataFrame,
+) -> Result<(DataFrame, DataFrame)> {
+    let Delta { added, removed } = Delta::between(before, after)?;
+    let key = Vec::from_iter(key.iter().filter(|name| after.schema().contains(name)));
+    if removed.height() == 0 || key.is_empty() {
+        return Ok((removed, added));
+    }
+    let keys = removed.select(key)?;
+    let of_keys = |rows: &DataFrame| frame::collect(having(rows.clone().lazy(), &keys)?);
+    let of_others = Delta::between(&of_keys(&added)?, &added)?.added;
+    Ok((of_keys(before)?, of_keys(after)?.vstack(&of_others)?))
 }
 
 /// Those of `rows` that have one of `keys`.

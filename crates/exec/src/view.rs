@@ -62,12 +62,21 @@ impl View {
     }
 
     /// Whether it has most of the rows of `old` where they were, and all new ones after them.
-    pub(crate) fn continues(&self, old: &View) -> bool {
+    pub(crate) fn continues(&self, old: &View, files: &Files) -> Result<bool> {
         let pairs = old.parts.iter().zip(&self.parts);
         let same = pairs.take_while(|(old, new)| old.file == new.file).count();
         let is_moved = |part: &Part| self.parts[same..].iter().any(|new| new.file == part.file);
-        2 * row_count(&old.parts[..same]) > row_count(&old.parts)
-            && !old.parts[same..].iter().any(is_moved)
+        if 2 * row_count(&old.parts[..same]) <= row_count(&old.parts)
+            || old.parts[same..].iter().any(is_moved)
+        {
+            return Ok(false);
+        }
+        // Those that a later as-of time brings into view lie among the others.
+        let Some(cut) = old.cut.as_ref().filter(|_| old.cut != self.cut) else {
+            return Ok(true);
+        };
+        let earlier = self.limit(files.scan_within(&self.parts[..same], &self.parts)?);
+        Ok(frame::count(earlier.filter(cut.keeps().not()))? == 0)
     }
 
     /// An increment holds its rows several times over. With more than this, starting over in shards

@@ -149,16 +149,22 @@ impl Forgotten {
             .unwrap_or(Sign::None)
     }
 
-    /// The rows that stay, and those of forgotten people. Where someone else's row mentions one,
-    /// only that is blanked.
-    pub fn split(
-        &self,
-        mut rows: DataFrame,
-        columns: &IdColumns,
-    ) -> Result<(DataFrame, DataFrame)> {
+    /// The rows that stay, and those of forgotten people.
+    pub fn split(&self, rows: DataFrame, columns: &IdColumns) -> Result<(DataFrame, DataFrame)> {
         if self.is_empty() {
             return Ok((rows.clone(), rows.clear()));
         }
+        let (rows, is_theirs) = self.find(rows, columns)?;
+        Ok((rows.filter(&!&is_theirs)?, rows.filter(&is_theirs)?))
+    }
+
+    /// `rows` with whether each is a forgotten person's. Where someone else's row mentions one,
+    /// only that is blanked.
+    pub fn find(
+        &self,
+        mut rows: DataFrame,
+        columns: &IdColumns,
+    ) -> Result<(DataFrame, BooleanChunked)> {
         let (columns, mut verdicts) = (
             columns.within(rows.schema()),
             vec![Sign::None; rows.height()],
@@ -231,13 +237,8 @@ impl Forgotten {
                 rows.with_column(frame::optional_text_column(column.name(), texts))?;
             }
         }
-        let is_theirs =
-            BooleanChunked::from_iter_values("".into(), verdicts.into_iter().map(Sign::is_theirs));
-        Ok(if is_theirs.any() {
-            (rows.filter(&!&is_theirs)?, rows.filter(&is_theirs)?)
-        } else {
-            (rows.clone(), rows.clear())
-        })
+        let is_theirs = verdicts.into_iter().map(Sign::is_theirs);
+        Ok((rows, is_theirs.collect()))
     }
 
     /// `text` without the forgotten addresses and hashes in it, if it has any.

@@ -9,7 +9,7 @@ use marketkit_core::polars::lazy::dsl::deletion::DeletionFilesList;
 use marketkit_core::polars::prelude::Field;
 use marketkit_core::prelude::*;
 
-use crate::rows::{Unmatched, hashes, only_in};
+use crate::rows::{Unmatched, hashes};
 use crate::{Files, Part, Parts, as_shown, row_count};
 
 const POSITION: &str = "#position";
@@ -17,6 +17,13 @@ const HASH: &str = "#hash";
 /// A file is written again once it has lost one row in this many, and a table once it has gained as
 /// many.
 const REWRITE_AT: u64 = 3;
+
+/// A file with the rows of another, in their order, but for those at the positions `erased`.
+pub struct Replacement {
+    pub file: Part,
+    /// In order.
+    pub erased: Vec<IdxSize>,
+}
 
 impl Part {
     /// Itself, and its file of deleted rows.
@@ -52,8 +59,14 @@ impl Files {
         scan
     }
 
-    /// The table `parts` without one equal row for each of `rows`. `None` if it lacks one.
-    pub fn without(&self, parts: &[Part], rows: &DataFrame) -> Result<Option<Parts>> {
+    /// The table `parts` without one equal row for each of `rows`. `None` if it lacks one or, where
+    /// it `keeps_order`, has more to choose from.
+    pub fn without(
+        &self,
+        parts: &[Part],
+        rows: &DataFrame,
+        keeps_order: bool,
+    ) -> Result<Option<Parts>> {
         let mut kept = parts.to_vec();
         if rows.height() == 0 {
             return Ok(Some(kept));
@@ -63,16 +76,24 @@ impl Files {
         let telling = most_telling(&rows)?;
         // Late rows are the likeliest to change.
         for (index, part) in parts.iter().enumerate().rev() {
-            if unmatched.is_empty() {
+            if unmatched.is_empty() && !keeps_order {
                 break;
             }
             let alike = frame::with_values_of(self.numbered(part, parts)?, &telling)?;
             let alike = frame::collect(alike)?;
             let own = hashes(alike.select(rows.get_column_names_owned())?.columns())?;
-            let (known, positions) = (self.deleted_in(part)?, alike.column(POSITION)?.idx()?);
-            let found = (positions.into_no_null_iter().zip(own))
-                .filter(|(at, hash)| known.binary_search(at).is_err() && unmatched.take(*hash));
-            let found = Vec::from_iter(found.map(|(at, _)| at));
+            let (known, mut found) = (self.deleted_in(part)?, Vec::new());
+            let positions = alike.column(POSITION)?.idx()?.into_no_null_iter();
+            for (at, hash) in positions
+                .zip(own)
+                .filter(|own| known.binary_search(&own.0).is_err())
+            {
+                if unmatched.take(hash) {
+                    found.push(at);
+                } else if keeps_order && unmatched.had(hash) {
+                    return Ok(None);
+                }
+            }
             kept.splice(index..=index, self.deleting(part, found)?);
         }
         Ok(unmatched.is_empty().then_some(kept))
@@ -146,18 +167,12 @@ impl Files {
         Ok(rows.drop(cols([POSITION])))
     }
 
-    /// `part` in the file `replacement`, which has some of its file's rows in their order.
-    pub(crate) fn moved_to(&self, part: &Part, replacement: &Part) -> Result<Part> {
-        let read = |part: &Part| frame::collect(self.scan_stored(from_ref(part))?);
-        let is_erased = only_in(&read(&part.whole())?, &read(replacement)?)?;
-        let stays = (0..)
-            .zip(is_erased.iter())
-            .filter(|own| own.1 == Some(false));
-        let known = self.deleted_in(part)?;
-        let moved = (0..)
-            .zip(stays)
-            .filter(|(_, own)| known.binary_search(&own.0).is_ok());
-        self.with_deletions(replacement, Vec::from_iter(moved.map(|(at, _)| at)))
+    /// `part`, with its deleted rows, in the file that takes the place of its own.
+    pub(crate) fn moved_to(&self, part: &Part, replacement: &Replacement) -> Result<Part> {
+        let Replacement { file, erased } = replacement;
+        let moved = |at: IdxSize| Some(at - erased.binary_search(&at).err()? as IdxSize);
+        let deleted = self.deleted_in(part)?.into_iter().filter_map(moved);
+        self.with_deletions(file, deleted.collect())
     }
 
     /// All the rows in the file of `part`, with their positions.

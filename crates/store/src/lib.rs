@@ -26,6 +26,7 @@ pub use backup::copy_durably;
 pub use catalogue::{Record, Store};
 pub use commit::Commit;
 pub use cut::Cut;
+pub use deletions::Replacement;
 pub use files::{Files, Part, Parts, as_shown, row_count, stack, sync_folder, union_schema};
 pub use log::{Alert, Event, LOG_TABLES, PendingAlert, RunEnd, RunStatus, Severity, StepLog};
 pub use maintain::Vacuumed;

@@ -8,7 +8,7 @@ use marketkit_core::{Error, Result};
 
 use crate::catalogue::{failed, json};
 use crate::files::small_runs;
-use crate::{Commit, Part, Parts, Snapshot, Store};
+use crate::{Commit, Part, Parts, Replacement, Snapshot, Store};
 
 #[derive(Debug, Default)]
 pub struct Vacuumed {
@@ -114,18 +114,15 @@ impl Store {
     /// gone from the disk when this returns.
     pub fn erase(
         &self,
-        replacements: &BTreeMap<String, Part>,
+        replacements: &BTreeMap<String, Replacement>,
         records: &Commit,
         erased: impl Fn(bool, &str) -> bool,
     ) -> Result<()> {
         let mut moved = HashMap::new();
         for part in (self.held_parts()?.iter()).chain(records.held()) {
-            let replacement = match replacements.get(&part.file) {
-                Some(file) if part.deleted.is_some() => self.files.moved_to(part, file)?,
-                Some(file) => file.clone(),
-                None => continue,
-            };
-            moved.insert(part.clone(), replacement);
+            if let Some(replacement) = replacements.get(&part.file) {
+                moved.insert(part.clone(), self.files.moved_to(part, replacement)?);
+            }
         }
         let replace = |parts: &mut Parts| {
             (parts.iter_mut()).for_each(|part| *part = moved.get(part).unwrap_or(part).clone())

@@ -128,6 +128,11 @@ impl Unmatched {
         count.map(|count| *count -= 1).is_some()
     }
 
+    /// Whether one is waiting, or was.
+    pub fn had(&self, hash: u128) -> bool {
+        self.0.contains_key(&hash)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.values().all(|count| *count == 0)
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use marketkit_core::prelude::*;
 use marketkit_store::rows::fingerprint;
-use marketkit_store::{Files, Parts, row_count};
+use marketkit_store::{Files, Part, Parts, row_count};
 use serde_json::json;
 
 use super::demand::{self, Demand};
@@ -320,6 +320,7 @@ fn partitioning_name(view: &View, column: &str) -> String {
         .parts
         .iter()
         .filter(|part| part.rows > 0)
+        .flat_map(Part::files)
         .map(|part| part.file.as_str())
         .collect();
     fingerprint(json!([files, view.cut, column]).to_string())

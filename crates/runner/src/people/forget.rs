@@ -13,7 +13,7 @@ use marketkit_delivery::exports::{Servers, Traced, mark_unscreened, written_tabl
 use marketkit_exec::{Accumulation, Catalogue, StepState};
 use marketkit_project::Tracing;
 use marketkit_sources::{self as sources, Corrections, Forgotten, SourceState};
-use marketkit_store::{Commit, Part, Record, Severity, Store};
+use marketkit_store::{Commit, Part, Record, Replacement, Severity, Store};
 
 use super::own_names::own_names;
 use super::{Register, take_in_opt_outs};
@@ -35,7 +35,7 @@ struct Holding {
 #[derive(Default)]
 struct Erasure {
     /// By the file whose place it takes.
-    replacements: BTreeMap<String, Part>,
+    replacements: BTreeMap<String, Replacement>,
     /// The person's rows, by their file.
     removed: BTreeMap<String, DataFrame>,
     /// The tables that have people's details and do not say whose.
@@ -177,16 +177,26 @@ impl Engine {
         for (part, holding) in parts {
             let rows = frame::collect(store.files.scan_stored(from_ref(part))?)?;
             let is_anonymous = holding.source.is_none() && holding.is_untraceable;
-            let (kept, gone) = match &holding.can_be_made {
-                _ if is_of_rejects(rows.schema()) => {
-                    (self.redacted(store, person, &rows, tracing)?, rows.clear())
-                }
+            let all = |is_erased| BooleanChunked::full("".into(), is_erased, rows.height());
+            let (kept, gone, is_erased) = match &holding.can_be_made {
+                _ if is_of_rejects(rows.schema()) => (
+                    self.redacted(store, person, &rows, tracing)?,
+                    rows.clear(),
+                    all(false),
+                ),
                 Some(table) if is_anonymous && holding.is_telling && is_found => {
                     erasure.emptied.insert(table.clone());
-                    (rows.clear(), rows.clear())
+                    (rows.clear(), rows.clear(), all(true))
                 }
-                _ => if is_anonymous { &with_keys } else { person }
-                    .split(rows.clone(), &holding.columns)?,
+                _ => {
+                    let sought = if is_anonymous { &with_keys } else { person };
+                    let (rows, is_theirs) = sought.find(rows.clone(), &holding.columns)?;
+                    (
+                        rows.filter(&!&is_theirs)?,
+                        rows.filter(&is_theirs)?,
+                        is_theirs,
+                    )
+                }
             };
             if let Some(source) = holding
                 .source
@@ -209,9 +219,14 @@ impl Engine {
                 }
             }
             if !kept.equals_missing(&rows) {
-                erasure
-                    .replacements
-                    .insert(part.file.clone(), store.files.write(kept)?);
+                let erased = (0..)
+                    .zip(is_erased.iter())
+                    .filter(|own| own.1 == Some(true));
+                let replacement = Replacement {
+                    file: store.files.write(kept)?,
+                    erased: erased.map(|(at, _)| at).collect(),
+                };
+                erasure.replacements.insert(part.file.clone(), replacement);
                 erasure.removed.insert(part.file.clone(), gone);
             }
         }
@@ -359,6 +374,8 @@ fn records_without(
                 StepState {
                     logic: String::new(),
                     findings: Default::default(),
+                    // No lineage says whose their rows are.
+                    kept: Default::default(),
                     ..state
                 }
                 .record()?,
