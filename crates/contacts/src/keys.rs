@@ -61,28 +61,27 @@ impl Keys {
             .flat_map(|(_, column)| &column.holds)
             .find(|own| own.may_be_customer());
         let stand_in = stand_in.filter(|_| !has_customer);
+        let mut personal = Vec::new();
+        for (texts, column) in &cells {
+            for own in column.holds.iter().filter(|own| own.is_personal()) {
+                personal.push((
+                    texts,
+                    if Some(own) == stand_in {
+                        &customer
+                    } else {
+                        own
+                    },
+                ));
+            }
+        }
         let of_row = |row: usize| {
             let country = match countries.as_ref().and_then(|countries| countries.get(row)) {
                 Some(place) => normalise::country(place),
                 None => country,
             };
             let mut keys = Self::default();
-            for (text, column) in cells
-                .iter()
-                .filter_map(|(texts, column)| Some((texts.get(row)?, column)))
-            {
-                for identifier in column
-                    .holds
-                    .iter()
-                    .filter(|identifier| identifier.is_personal())
-                {
-                    let identifier = if Some(identifier) == stand_in {
-                        &customer
-                    } else {
-                        identifier
-                    };
-                    keys.add(identifier, text, country);
-                }
+            for (texts, identifier) in &personal {
+                (texts.get(row).iter()).for_each(|text| keys.add(identifier, text, country));
             }
             keys.deduplicated()
         };

@@ -124,21 +124,18 @@ pub fn id_key(text: &str) -> Option<String> {
 
 /// In lower case and with its hyphens, also from `{ABCD…}`.
 pub fn uuid(text: &str) -> Option<String> {
-    let digits = (32..=38).contains(&text.len()).then_some(text)?;
-    let digits = digits.trim_matches(['{', '}']).bytes();
-    let mut uuid = String::with_capacity(36);
-    for digit in digits.filter(|byte| *byte != b'-') {
-        if matches!(uuid.len(), 8 | 13 | 18 | 23) {
-            uuid.push('-');
-        }
-        uuid.push(
-            digit
-                .is_ascii_hexdigit()
-                .then_some(digit.to_ascii_lowercase())?
-                .into(),
-        );
+    let text = (32..=38).contains(&text.len()).then_some(text)?;
+    let mut digits = text.trim_matches(['{', '}']).to_ascii_lowercase();
+    if digits.len() > 32 {
+        digits.retain(|digit| digit != '-');
     }
-    (uuid.len() == 36).then_some(uuid)
+    // Counted, since the processor cannot guess whether a digit or a letter comes next.
+    let valid = digits.bytes().filter(u8::is_ascii_hexdigit).count();
+    (digits.len() == 32 && valid == 32).then(|| {
+        [0..8, 8..12, 12..16, 16..20, 20..32]
+            .map(|part| &digits[part])
+            .join("-")
+    })
 }
 
 /// The same for a phone number, or its hash.

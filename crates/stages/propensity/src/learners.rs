@@ -27,19 +27,12 @@ impl Design {
     /// With each level replaced by its share of yes, or another mean, so that one split can set
     /// several levels apart.
     pub fn ordered(&self, shares: &[Vec<f64>]) -> Vec<f64> {
-        let column = |(feature, shares): (usize, &'_ Vec<f64>)| -> Vec<f64> {
-            self.column(feature)
-                .iter()
-                .map(|&value| {
-                    if shares.is_empty() {
-                        value
-                    } else {
-                        shares[value as usize]
-                    }
-                })
-                .collect()
-        };
-        shares.iter().enumerate().flat_map(column).collect()
+        let mut values = self.values.clone();
+        let columns = values.chunks_mut(self.rows.max(1)).zip(shares);
+        for (column, shares) in columns.filter(|(_, shares)| !shares.is_empty()) {
+            (column.iter_mut()).for_each(|level| *level = shares[*level as usize]);
+        }
+        values
     }
 }
 

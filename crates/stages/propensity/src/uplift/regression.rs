@@ -54,12 +54,23 @@ impl Additive {
         let mut rest = targets.values.clone();
         let refit = |feature: usize, rest: &[f64], old: &[f64]| {
             let mut sums = vec![(0.0, 0.0); old.len()];
+            // Nearly every row of a number has the first weight, whose sums then stay in registers.
+            let (levels, mut first) = (design.levels[feature], (0.0, 0.0));
             for ((&value, rest), weight) in
                 design.column(feature).iter().zip(rest).zip(targets.weights)
             {
-                let (place, factor) = term(value, design.levels[feature]);
-                sums[place].0 += weight * factor * (rest + old[place] * factor);
-                sums[place].1 += weight * factor * factor;
+                let (place, factor) = term(value, levels);
+                let add = |sum: &mut (f64, f64)| {
+                    sum.0 += weight * factor * (rest + old[place] * factor);
+                    sum.1 += weight * factor * factor;
+                };
+                match levels {
+                    None if place == 0 => add(&mut first),
+                    _ => add(&mut sums[place]),
+                }
+            }
+            if levels.is_none() {
+                sums[0] = first;
             }
             let used = sums.iter().filter(|own| own.1 > 0.0).count();
             let freedom = (used - usize::from(used > 1 && design.levels[feature].is_some())) as f64;
