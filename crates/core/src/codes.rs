@@ -243,9 +243,12 @@ pub fn for_distinct(
     work: impl FnOnce(&StringChunked) -> PolarsResult<Column>,
 ) -> PolarsResult<Column> {
     const SAMPLE: usize = 1_000;
-    let mut coder = Coder::default();
-    coder.code_all(&texts.head(Some(SAMPLE)));
-    if texts.len() <= SAMPLE || 2 * coder.texts().len() > SAMPLE {
+    let distinct_in_sample = || {
+        let mut coder = Coder::default();
+        coder.code_all(&texts.head(Some(SAMPLE)));
+        coder.texts().len()
+    };
+    if texts.len() <= SAMPLE || 2 * distinct_in_sample() > SAMPLE {
         return work(texts);
     }
     // A null gets a place of its own, before the texts.

@@ -127,6 +127,7 @@ impl Task {
         let work = Work {
             demand: &Demand::of_inputs(stage.scope(), stage.inputs()?, &given.frames)?,
             views: &given.views,
+            previous,
             stored: &previous.outputs,
             compute: &compute,
             pass: None,
@@ -223,6 +224,7 @@ impl Task {
             Some(previous) => self.redo(&Work {
                 demand: &demand,
                 views: &given.views,
+                previous,
                 stored: &previous.kept,
                 compute: &compute,
                 pass: Some(pass),

@@ -11,6 +11,7 @@ use marketkit_store::{Parts, row_count};
 
 use crate::plan::WriteMode;
 use crate::shards::Demand;
+use crate::state::StepState;
 use crate::task::Task;
 use crate::view::{FEW_ROWS, View, Views, at_most};
 use crate::writes;
@@ -24,7 +25,9 @@ type Compute<'a> = &'a dyn Fn(Tables<LazyFrame>) -> Result<(Tables<LazyFrame>, F
 pub(crate) struct Work<'a> {
     pub demand: &'a Demand,
     pub views: &'a Views,
-    /// The tables that the last run left.
+    /// The last run, which had the same logic.
+    pub previous: &'a StepState,
+    /// The tables that it left.
     pub stored: &'a BTreeMap<String, Parts>,
     pub compute: Compute<'a>,
     pub pass: Option<&'a Pass<'a>>,
@@ -74,7 +77,7 @@ impl Task {
     /// Brings the stored tables of `work` up to date for the rows or keys that have changed. `None`
     /// if there are no such tables, or if computing everything is quicker.
     pub(crate) fn redo(&self, work: &Work) -> Result<Option<Redone>> {
-        let (Some(previous), Some(changes)) = (self.basis(), self.changes(work)?) else {
+        let Some(changes) = self.changes(work)? else {
             return Ok(None);
         };
         let on = |rows: Vec<DataFrame>| {
@@ -121,7 +124,7 @@ impl Task {
         };
         let mut redone = Redone {
             tables: BTreeMap::new(),
-            findings: previous.findings.clone(),
+            findings: work.previous.findings.clone(),
             note: format!("redid {note}"),
         };
         recount_dropped(&mut redone.findings, before.1, after.1);
@@ -144,7 +147,7 @@ impl Task {
             },
             files,
         ) = (work.demand, &self.files);
-        let old = |table: &str| self.basis()?.view(table);
+        let old = |table: &str| work.previous.view(table);
         let is_same = |(table, _): &(String, u32)| old(table).as_ref() == work.views.get(table);
         if work.stored.is_empty() || split.is_empty() || !whole.iter().all(is_same) {
             return Ok(None);

@@ -94,7 +94,7 @@ impl Files {
                     return Ok(None);
                 }
             }
-            kept.splice(index..=index, self.deleting(part, found)?);
+            kept.splice(index..=index, self.deleting(part, known, found)?);
         }
         Ok(unmatched.is_empty().then_some(kept))
     }
@@ -123,11 +123,10 @@ impl Files {
             let (known, positions) = (self.deleted_in(part)?, rows.column(POSITION)?.idx()?);
             let all =
                 (positions.into_no_null_iter()).zip(rows.column(HASH)?.u128()?.into_no_null_iter());
-            Ok(Vec::from_iter(
-                all.filter(|(at, _)| known.binary_search(at).is_err()),
-            ))
+            let rows = Vec::from_iter(all.filter(|(at, _)| known.binary_search(at).is_err()));
+            Ok((known, rows))
         };
-        let stored: Vec<Vec<(IdxSize, u128)>> = old.iter().map(hashes_in).collect::<Result<_>>()?;
+        let (known, stored): (Vec<_>, Vec<_>) = old.iter().map(hashes_in).collect::<Result<_>>()?;
         let unmatched = Unmatched::of(stored.iter().flatten().map(|(_, hash)| *hash));
         let max_rows = (row_count(old) / REWRITE_AT) as usize;
         let state = (unmatched, DataFrame::empty_with_schema(&schema));
@@ -147,9 +146,9 @@ impl Files {
             return Ok(None);
         };
         let mut kept = Parts::new();
-        for (part, rows) in old.iter().zip(stored) {
+        for ((part, known), rows) in old.iter().zip(known).zip(stored) {
             let found = rows.into_iter().filter(|(_, hash)| gone.take(*hash));
-            kept.extend(self.deleting(part, found.map(|(at, _)| at).collect())?);
+            kept.extend(self.deleting(part, known, found.map(|(at, _)| at).collect())?);
         }
         self.with(kept, added).map(Some)
     }
@@ -191,12 +190,12 @@ impl Files {
         Ok(positions.map(|at| at as IdxSize).collect())
     }
 
-    /// `part` without the rows at some more `positions`.
-    fn deleting(&self, part: &Part, positions: Vec<IdxSize>) -> Result<Parts> {
+    /// `part`, whose deleted rows are at `known`, without those at some more `positions`.
+    fn deleting(&self, part: &Part, known: Vec<IdxSize>, positions: Vec<IdxSize>) -> Result<Parts> {
         if positions.is_empty() {
             return Ok(vec![part.clone()]);
         }
-        let mut all = [self.deleted_in(part)?, positions].concat();
+        let mut all = [known, positions].concat();
         all.sort_unstable();
         if all.len() as u64 * REWRITE_AT < part.whole().rows {
             return Ok(vec![self.with_deletions(part, all)?]);
