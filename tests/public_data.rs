@@ -329,6 +329,19 @@ fn the_example_of_pymc_marketing_gives_back_its_planted_values() {
 
 #[test]
 #[ignore = "needs ../shared/data"]
+fn no_chain_gets_stuck_in_a_model_of_50_geos_and_30_channels() {
+    let (shop, path) = (Sandbox::new(), shared("media-mix/recovery_large.csv.gz"));
+    shop.ok(&format!(
+        "new media-mix . --data 'media={path}' --set kpi=y --set channels=x* --set controls=c* --set seed=1"
+    ));
+    shop.edit("jobs/media-mix.toml", "seed = 1", "seed = 1\ndraws = 10");
+    shop.ok("run --select media_draws");
+    // One stuck chain takes all 1,023 steps, each split at least once, in each of its 210 paths.
+    assert!(shop.number("select gradients from fit_diagnostics") < 2.0 * 1_023.0 * 210.0);
+}
+
+#[test]
+#[ignore = "needs ../shared/data"]
 fn the_demos_of_robyn_and_meridian_run_to_a_report() {
     let robyn = "--set kpi=revenue --set channels=*_S --set exposures=facebook_S:facebook_I,search_S:search_clicks_P --set organic=newsletter --set controls=competitor_sales_B,events";
     let meridian = "--set kpi=conversions --set value=revenue_per_conversion --set channels=*_spend --set exposures=*_spend:*_impression --set organic=Organic* --set controls=*_control,Promo";

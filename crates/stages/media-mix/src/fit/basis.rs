@@ -37,6 +37,8 @@ pub(crate) struct Basis {
     pub redundant: Vec<String>,
     /// Orthonormal and padded: one for each term, then the drift's modes.
     pub directions: Vec<f32>,
+    /// The same by period, each padded.
+    pub by_period: Vec<f32>,
     /// For each mode, the logarithm of its variance beside the middle one's under a random walk.
     /// Padded.
     pub sizes: Vec<f32>,
@@ -198,6 +200,9 @@ impl Basis {
             directions: directions
                 .iter()
                 .flat_map(|direction| pad(direction))
+                .collect(),
+            by_period: (0..periods)
+                .flat_map(|period| pad(&Vec::from_iter(directions.iter().map(|own| own[period]))))
                 .collect(),
             sizes: pad(&sizes),
             terms,

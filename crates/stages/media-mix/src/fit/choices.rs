@@ -326,7 +326,7 @@ impl MediaMix {
 
 impl StageConfig for MediaMix {
     const NAME: &'static str = "media_mix";
-    const REVISION: u32 = 3;
+    const REVISION: u32 = 4;
     const EXAMPLE: &'static str = r#"input = "media_calendar"
 carry_over.tv_spend = "delayed"
 roi_priors.tv_spend = [0.5, 4]

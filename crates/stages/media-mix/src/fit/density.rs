@@ -5,7 +5,8 @@
 //! parameter.
 
 use super::kernel::{
-    Curve, add_scaled, carry, dot, dot3, sigmoid, softplus, strengthen, vectorised,
+    Curve, LANES, Lanes, add_scaled, carry, dot, dot3, sigmoid, softplus, strengthen, total,
+    vectorised, with_products,
 };
 use super::model::{Channel, LocalControl, Model, STEP, Test, priors, time_line};
 use super::noise::{Noise, normal};
@@ -49,7 +50,7 @@ pub(crate) struct Density<'a> {
     times: Vec<f32>,
     upstream: Vec<f32>,
     by_size: Vec<f64>,
-    by_weight: Vec<f64>,
+    by_weight: Vec<Lanes>,
 }
 
 /// The log density of the prior on the logarithm of a slope.
@@ -120,7 +121,7 @@ impl<'a> Density<'a> {
             upstream: vec![0.0; length],
             by_size: vec![0.0; geos],
             by_weight: vec![
-                0.0;
+                [0.0; LANES];
                 model
                     .channels
                     .iter()
@@ -330,7 +331,7 @@ impl<'a> Density<'a> {
         // A response that grows makes the size shrink, so that the share stays.
         let by_contribution = -by_ln_share / (state.share * model.total());
 
-        self.by_weight.fill(0.0);
+        self.by_weight.fill([0.0; LANES]);
         let mut by_change = 0.0;
         let mut of_tests = tests.iter().zip(&state.misses).flat_map(|(test, &miss)| {
             test.arms
@@ -375,7 +376,8 @@ impl<'a> Density<'a> {
                 .enumerate()
                 .filter(|(lag, _)| state.weights[*lag] > 0.0)
             {
-                *by_weight += dot(&self.upstream, &series.exposure[form.lags - 1 - lag..]);
+                let earlier = &series.exposure[form.lags - 1 - lag..];
+                *by_weight = with_products(*by_weight, &self.upstream, earlier);
             }
             gradient[channel.at + 2] += by_half;
             if let Some((at, slope)) = channel.slope_at().zip(curve.slope) {
@@ -426,7 +428,7 @@ impl<'a> Density<'a> {
             .weights
             .iter()
             .zip(&self.by_weight)
-            .map(|(&weight, by_weight)| (f64::from(weight), by_weight));
+            .map(|(&weight, by_weight)| (f64::from(weight), total(*by_weight)));
         let mean: f64 = lags
             .clone()
             .map(|(weight, by_weight)| weight * by_weight)

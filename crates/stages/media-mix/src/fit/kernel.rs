@@ -5,16 +5,18 @@
 //! sampler compares are added up in double precision. Everything is inlined into [`vectorised`],
 //! which compiles it for the processor at hand.
 
-pub(crate) const LANES: usize = 8;
+pub(crate) const LANES: usize = 16;
+pub(crate) type Lanes = [f32; LANES];
 /// Keeps logarithms finite and products away from the slow subnormal range.
 const TINY: f32 = 1e-12;
 const LARGEST_EXPONENT: f32 = 30.0;
 const LN_3: f32 = 1.098_612_3;
 
-/// Runs `work` with the widest vectors that the processor has. The closure must be
-/// `#[inline(always)]`.
+/// Runs `work` with the widest vectors that the processor has, which all give the same result. The
+/// closure must be `#[inline(always)]`.
+#[multiversion::multiversion(targets("x86_64+avx512f+avx512vl+avx512dq", "x86_64+avx2+fma"))]
 pub(crate) fn vectorised<T>(work: impl FnOnce() -> T) -> T {
-    pulp::Arch::new().dispatch(work)
+    work()
 }
 
 pub(crate) fn padded(length: usize) -> usize {
@@ -62,25 +64,24 @@ pub(crate) fn unsoftplus(y: f64) -> f64 {
 }
 
 #[inline(always)]
-fn total(lanes: [f32; LANES]) -> f64 {
-    f64::from(
-        ((lanes[0] + lanes[4]) + (lanes[2] + lanes[6]))
-            + ((lanes[1] + lanes[5]) + (lanes[3] + lanes[7])),
-    )
+pub(crate) fn total(lanes: Lanes) -> f64 {
+    let half: [f32; 8] = std::array::from_fn(|lane| lanes[lane] + lanes[lane + 8]);
+    let quarter: [f32; 4] = std::array::from_fn(|lane| half[lane] + half[lane + 4]);
+    f64::from((quarter[0] + quarter[2]) + (quarter[1] + quarter[3]))
+}
+
+/// `sums` with the products of `a` and `b`, lane by lane.
+#[inline(always)]
+pub(crate) fn with_products(mut sums: Lanes, a: &[f32], b: &[f32]) -> Lanes {
+    for (a, b) in (a.as_chunks::<LANES>().0.iter()).zip(b.as_chunks::<LANES>().0) {
+        sums = std::array::from_fn(|lane| sums[lane] + a[lane] * b[lane]);
+    }
+    sums
 }
 
 #[inline(always)]
 pub(crate) fn dot(a: &[f32], b: &[f32]) -> f64 {
-    let mut sums = [0.0; LANES];
-    for (a, b) in a
-        .as_chunks::<LANES>()
-        .0
-        .iter()
-        .zip(b.as_chunks::<LANES>().0)
-    {
-        sums = std::array::from_fn(|lane| sums[lane] + a[lane] * b[lane]);
-    }
-    total(sums)
+    total(with_products([0.0; LANES], a, b))
 }
 
 #[inline(always)]
@@ -144,8 +145,7 @@ pub(crate) fn add_rows(
         }
         (rest, values)
     }
-    let rest = in_blocks::<{ 8 * LANES }>((to, values), weights.clone(), stride);
-    let rest = in_blocks::<{ 4 * LANES }>(rest, weights.clone(), stride);
+    let rest = in_blocks::<{ 4 * LANES }>((to, values), weights.clone(), stride);
     let rest = in_blocks::<{ 2 * LANES }>(rest, weights.clone(), stride);
     in_blocks::<LANES>(rest, weights, stride);
 }

@@ -69,7 +69,7 @@ impl MediaMix {
         let cancellation = Cancellation::current();
         let (setup, mut doubts) = self.setup(panel)?;
         let (model, setup) = self.prepare(panel, setup, &cancellation)?;
-        let [usual, careful] = Effort::attempts(self.draws);
+        let [usual, careful] = Effort::attempts(&model, self.draws);
         let (mut samples, mut attempts) = (sample(&model, usual, self.seed, &cancellation)?, 1.0);
         if !samples.has_converged() {
             drop(samples);

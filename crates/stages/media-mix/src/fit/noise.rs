@@ -25,7 +25,7 @@ pub(super) fn normal(
 pub(super) struct Smoother {
     /// For each direction, the share of it that goes to the baseline.
     pub absorbed: Vec<f32>,
-    /// For each direction, how much of it the last series had.
+    /// For each direction, how much of it the last series had. Padded.
     pub amounts: Vec<f32>,
     /// For each direction, the weighted squares of those amounts since [`Smoother::set`].
     energy: Vec<f64>,
@@ -37,7 +37,7 @@ impl Smoother {
         let width = basis.terms.len() + padded(basis.modes());
         Self {
             absorbed: vec![1.0; width],
-            amounts: vec![0.0; basis.width()],
+            amounts: vec![0.0; padded(basis.width())],
             energy: vec![0.0; width],
             growth: vec![0.0; basis.sizes.len()],
         }
@@ -60,11 +60,11 @@ impl Smoother {
     /// drift together.
     #[inline(always)]
     pub fn subtract(&mut self, basis: &Basis, series: &mut [f32], precision: f64) -> f64 {
-        let (directions, mut squares) = (basis.directions.chunks_exact(series.len()), 0.0);
-        for (amount, direction) in self.amounts.iter_mut().zip(directions) {
-            *amount = dot(series, direction) as f32;
-        }
-        let amounts = self.amounts.iter().zip(&self.absorbed);
+        let (width, mut squares) = (self.amounts.len(), 0.0);
+        self.amounts.fill(0.0);
+        let values = series[..basis.periods].iter().copied();
+        add_rows(&mut self.amounts, values, &basis.by_period, width);
+        let amounts = self.amounts[..basis.width()].iter().zip(&self.absorbed);
         let taken = amounts.clone().map(|(amount, absorbed)| -amount * absorbed);
         add_rows(series, taken, &basis.directions, basis.weights.len());
         for ((amount, absorbed), energy) in amounts.zip(&mut self.energy) {

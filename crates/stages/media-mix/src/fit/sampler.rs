@@ -22,6 +22,7 @@ use crate::random;
 pub(crate) const MAX_RHAT: f64 = 1.01;
 pub(crate) const MIN_ESS: f64 = 400.0;
 const CHAINS: usize = 4;
+const MANY_PARAMETERS: usize = 1_000;
 
 /// How hard one attempt tries.
 #[derive(Clone, Copy, Debug)]
@@ -35,6 +36,8 @@ pub(crate) struct Effort {
     splits_steps: bool,
     /// A path has at most two to this power steps.
     depth: u64,
+    /// It does not turn back before two to this power.
+    min_depth: u64,
 }
 
 impl Effort {
@@ -47,6 +50,7 @@ impl Effort {
         acceptance: 0.8,
         splits_steps: false,
         depth: 8,
+        min_depth: 0,
     };
 
     /// A shorter one, for the size of the noise and the centring of geos.
@@ -56,16 +60,46 @@ impl Effort {
         ..Self::QUICK
     };
 
+    /// How every chain comes down from its start. The fall is steep in a large model, and a long path
+    /// would turn it into speed, which carries a chain to where it stays stuck.
+    const SETTLING: Self = Self {
+        warm_up: 60,
+        depth: 4,
+        ..Self::QUICK
+    };
+
+    fn settings(self) -> DiagNutsSettings {
+        let mut settings = DiagNutsSettings {
+            num_tune: self.warm_up,
+            mindepth: self.min_depth,
+            maxdepth: self.depth,
+            ..DiagNutsSettings::default()
+        };
+        settings.adapt_options.step_size_settings.target_accept = self.acceptance;
+        settings.walnuts = self.splits_steps.then(|| WalnutsOptions {
+            max_error: 0.5,
+            ..WalnutsOptions::default()
+        });
+        settings
+    }
+
     /// The usual attempt, then a more careful one. `draws` fixes each chain's length.
-    pub fn attempts(draws: Option<usize>) -> [Self; 2] {
+    pub fn attempts(model: &Model, draws: Option<usize>) -> [Self; 2] {
+        // Thousands of geos' parameters turn a path back long before the channels' own, which are
+        // correlated, have moved. Longer paths also need fewer draws to warm up.
+        let (min_depth, warm_up) = match model.layout.size {
+            MANY_PARAMETERS.. => (6, 200),
+            _ => (0, 400),
+        };
         let rounds = if draws.is_some() { 1 } else { 6 };
         let usual = Self {
             chains: CHAINS,
-            warm_up: 400,
+            warm_up,
             draws: draws.unwrap_or(600),
             rounds,
             acceptance: 0.85,
             depth: 10,
+            min_depth,
             splits_steps: true,
         };
         [
@@ -289,24 +323,20 @@ fn run_chain(
     asked: &Receiver<()>,
     answer: &Sender<Result<Round>>,
 ) -> Result<()> {
-    let mut settings = DiagNutsSettings {
-        num_tune: effort.warm_up,
-        maxdepth: effort.depth,
-        ..DiagNutsSettings::default()
+    let mut random = ChaCha8Rng::seed_from_u64(seed);
+    let mut chain_from = |position: &[f64], effort: Effort| {
+        let math = CpuMath::new(Density::new(model));
+        let mut chain = (effort.settings().new_chain(0, math, &mut random)).map_err(failed)?;
+        chain.set_position(position).map_err(failed)?;
+        Ok::<_, Error>(chain)
     };
-    settings.adapt_options.step_size_settings.target_accept = effort.acceptance;
-    settings.walnuts = effort.splits_steps.then(|| WalnutsOptions {
-        max_error: 0.5,
-        ..WalnutsOptions::default()
-    });
-    let mut chain = settings
-        .new_chain(
-            0,
-            CpuMath::new(Density::new(model)),
-            &mut ChaCha8Rng::seed_from_u64(seed),
-        )
-        .map_err(failed)?;
-    chain.set_position(&start(model, seed)).map_err(failed)?;
+    let mut position = start(model, seed);
+    let mut chain = chain_from(&position, Effort::SETTLING)?;
+    for _ in 0..Effort::SETTLING.warm_up {
+        cancellation.check()?;
+        position = chain.draw().map_err(failed)?.0.into();
+    }
+    chain = chain_from(&position, effort)?;
     for () in asked {
         let mut round = Round {
             positions: Vec::with_capacity(effort.draws),
