@@ -2,6 +2,8 @@
 
 use marketkit_core::prelude::*;
 
+use crate::history::{History, Rows};
+
 /// One column to compute. Give one of `sum`, `days_since_last` and `days_since_first`.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -80,8 +82,7 @@ impl Feature {
         if self.columns().count() != 1 + usize::from(self.sum.is_some() && self.per.is_some())
             || (self.per.is_some() && self.sum.is_none())
         {
-            return Err(Error::usage(format!("the feature `{}` must have exactly one measure", self.name))
-                .fix("give one of `sum` (with or without `per`), `days_since_last` and `days_since_first`"));
+            return Err(self.without_measure());
         }
         let too_short = || {
             Error::usage("`within` must be at least a day")
@@ -94,50 +95,54 @@ impl Feature {
             .ok_or_else(too_short)
     }
 
-    /// What to gather for each customer, from rows whose `day` is a number and at most `cutoff`.
-    pub(crate) fn aggregates(&self, cutoff: i32) -> Vec<Expr> {
-        let is_in = col("day").gt(lit(self
-            .within
-            .map_or(i32::MIN, |span| cutoff - span.whole_days())));
-        let kept = |test: Expr, values: Expr| when(test).then(values).otherwise(lit(NULL));
-        let sum = |column: &String| kept(is_in.clone(), frame::named(column)).sum();
-        let ages = |column: &String| {
-            kept(
-                is_in.clone().and(is_positive(column)),
-                (lit(cutoff) - col("day")).cast(DataType::Int64),
-            )
+    /// Its column, for customers whose rows up to `cutoff` are `known`.
+    pub(crate) fn measure(&self, history: &History, known: &[Rows], cutoff: i32) -> Result<Column> {
+        let name = self.name.as_str();
+        let before = (self.within).map_or(i32::MIN, |span| cutoff - span.whole_days());
+        let counted = || known.iter().map(|rows| history.split(rows, before).1);
+        let sums = |column: &String| history.numbers(column).sums(name, counted());
+        let ages = |column: &String, is_of_last: bool| {
+            let numbers = history.numbers(column);
+            let age = |rows: Rows| {
+                let mut active = rows.filter(|row| numbers.is_positive(*row));
+                let row = if is_of_last {
+                    active.next_back()
+                } else {
+                    active.next()
+                };
+                Some(i64::from(cutoff - history.days[row?]))
+            };
+            Ok(frame::integer_column(name, counted().map(age)))
         };
-        let own = (self.sum.iter().map(sum))
-            .chain(self.days_since_last.iter().map(|column| ages(column).min()))
-            .chain(
-                self.days_since_first
-                    .iter()
-                    .map(|column| ages(column).max()),
-            )
-            .map(|values| values.alias(self.name.as_str()));
-        own.chain(
-            self.per
-                .iter()
-                .map(|column| sum(column).alias(self.divisor())),
-        )
-        .collect()
-    }
-
-    /// The feature, from its [`Feature::aggregates`].
-    pub(crate) fn value(&self) -> Expr {
-        let own = frame::named(&self.name);
-        if self.per.is_none() {
-            return own;
+        match (
+            &self.sum,
+            &self.per,
+            &self.days_since_last,
+            &self.days_since_first,
+        ) {
+            (Some(column), Some(per), ..) => {
+                let floats = |column| Ok::<_, Error>(sums(column)?.cast(&DataType::Float64)?);
+                let (sums, divisors) = (floats(column)?, floats(per)?);
+                let pairs = sums
+                    .f64()?
+                    .into_no_null_iter()
+                    .zip(divisors.f64()?.into_no_null_iter());
+                let ratios = pairs.map(|(sum, divisor)| (divisor != 0.0).then(|| sum / divisor));
+                Ok(frame::float_column(name, ratios))
+            }
+            (Some(column), ..) => sums(column),
+            (_, _, Some(column), _) => ages(column, true),
+            (.., Some(column)) => ages(column, false),
+            _ => Err(self.without_measure()),
         }
-        let divisor = frame::named(&self.divisor()).cast(DataType::Float64);
-        when(divisor.clone().neq(lit(0.0)))
-            .then(own.cast(DataType::Float64) / divisor)
-            .otherwise(lit(NULL))
-            .alias(self.name.as_str())
     }
 
-    fn divisor(&self) -> String {
-        format!("_per_{}", self.name)
+    fn without_measure(&self) -> Error {
+        Error::usage(format!(
+            "the feature `{}` must have exactly one measure",
+            self.name
+        ))
+        .fix("give one of `sum` (with or without `per`), `days_since_last` and `days_since_first`")
     }
 }
 
@@ -185,8 +190,4 @@ impl Label {
             ),
         }
     }
-}
-
-pub(crate) fn is_positive(column: &str) -> Expr {
-    frame::named(column).cast(DataType::Float64).gt(lit(0.0))
 }

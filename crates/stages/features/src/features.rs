@@ -6,7 +6,8 @@ use marketkit_core::chrono::NaiveDate;
 use marketkit_core::prelude::*;
 
 use crate::cutoffs::MAX_CUTOFFS;
-use crate::feature::{Feature, Label, is_positive};
+use crate::feature::{Feature, Label};
+use crate::history::{History, Rows};
 
 const OWN_COLUMNS: [&str; 3] = ["customer_id", "cutoff", "part"];
 
@@ -53,7 +54,9 @@ impl Features {
             .fix("name a table of earlier days in `cutoffs`, or remove `label`")
             .about("label"));
         }
-        frame::collect(self.known(&self.typed(days.into_plan())?, calendar::day_number(day)))
+        let history = History::read(days.into_plan(), &self.fields()?, self.timezone)?;
+        let day = calendar::day_number(day);
+        self.measured(&history, &self.known(&history, day).0, day)
     }
 
     /// The same for each row of `cutoffs` (see [`crate::Cutoffs`]), with its `cutoff`, `part` and
@@ -64,7 +67,7 @@ impl Features {
         cutoffs: impl IntoFrame,
         as_of: NaiveDate,
     ) -> Result<DataFrame> {
-        let days = self.typed(days.into_plan())?;
+        let history = History::read(days.into_plan(), &self.fields()?, self.timezone)?;
         let as_of = calendar::day_number(as_of);
         let cutoffs = typed_fields(cutoffs.into_plan(), &cutoff_fields(), self.timezone)?;
         let cutoffs = cutoffs
@@ -77,7 +80,7 @@ impl Features {
             .fix("keep fewer rows in the table of cut-offs")
             .about("cutoffs"));
         }
-        let mut stacked = self.labelled(&days.clone().limit(0), 0, None, None)?;
+        let mut stacked = self.labelled(&history, i32::MIN / 2, None, None)?;
         let (parts, ends) = (
             frame::texts(&cutoffs, "part")?,
             frame::days(&cutoffs, "outcome_end")?,
@@ -91,7 +94,7 @@ impl Features {
                 continue;
             };
             let end = end.filter(|&end| cutoff < end && end <= as_of);
-            stacked.vstack_mut(&self.labelled(&days, cutoff, part, end)?)?;
+            stacked.vstack_mut(&self.labelled(&history, cutoff, part, end)?)?;
         }
         Ok(stacked)
     }
@@ -141,54 +144,33 @@ impl Features {
         .collect())
     }
 
-    /// Counts stay whole, and other numbers become decimals, whose sums do not depend on their
-    /// order.
-    fn typed(&self, days: LazyFrame) -> Result<LazyFrame> {
-        let schema = frame::schema_of(&days)?;
-        let fields = self.fields()?;
-        let counts = fields[2..]
-            .iter()
-            .filter(|field| schema.get(&field.name).is_some_and(DataType::is_integer));
-        let whole: Vec<Expr> = counts
-            .map(|field| frame::named(&field.name).cast(DataType::Int64))
-            .collect();
-        Ok(typed_fields(days, &fields, self.timezone)?
-            .with_columns(whole)
-            .with_column(col("day").dt().date().cast(DataType::Int32))
-            .filter(col("customer_id").is_not_null()))
+    /// For each customer who is known by `cutoff`, their rows up to it, and their later ones.
+    fn known(&self, history: &History, cutoff: i32) -> (Vec<Rows>, Vec<Rows>) {
+        let by = self.known_by.as_ref().map(|name| history.numbers(name));
+        let is_known = |(rows, _): &(Rows, Rows)| {
+            (rows.clone()).any(|row| by.is_none_or(|numbers| numbers.is_positive(row)))
+        };
+        history.cut_at(cutoff).filter(is_known).unzip()
     }
 
-    fn known(&self, days: &LazyFrame, cutoff: i32) -> LazyFrame {
-        let is_known = self
-            .known_by
-            .as_deref()
-            .map_or(col("day").is_not_null(), is_positive);
-        let mut aggregates: Vec<Expr> = self
-            .features
-            .iter()
-            .flat_map(|feature| feature.aggregates(cutoff))
-            .collect();
-        aggregates.push(is_known.cast(DataType::Int64).sum().alias("_known"));
-        let columns: Vec<Expr> = [col("customer_id")]
-            .into_iter()
-            .chain(self.features.iter().map(Feature::value))
-            .collect();
-        (days.clone().filter(col("day").lt_eq(lit(cutoff))))
-            .group_by([col("customer_id")])
-            .agg(aggregates)
-            .filter(col("_known").gt(lit(0)))
-            .select(columns)
-            .sort(["customer_id"], Default::default())
+    fn measured(&self, history: &History, known: &[Rows], cutoff: i32) -> Result<DataFrame> {
+        let features = (self.features.iter()).map(|own| own.measure(history, known, cutoff));
+        let columns = [history.customers(known)].into_iter().chain(features);
+        Ok(DataFrame::new(
+            known.len(),
+            columns.collect::<Result<_>>()?,
+        )?)
     }
 
     fn labelled(
         &self,
-        days: &LazyFrame,
+        history: &History,
         cutoff: i32,
         part: Option<&str>,
         end: Option<i32>,
     ) -> Result<DataFrame> {
-        let mut rows = frame::collect(self.known(days, cutoff))?;
+        let (known, later) = self.known(history, cutoff);
+        let mut rows = self.measured(history, &known, cutoff)?;
         rows.insert_column(
             1,
             frame::day_column("cutoff", std::iter::repeat_n(cutoff, rows.height())),
@@ -199,19 +181,11 @@ impl Features {
         )?;
         if let Some(label) = &self.label {
             let (column, if_positive) = label.test()?;
-            let follows = col("day")
-                .gt(lit(cutoff))
-                .and(col("day").lt_eq(lit(end.unwrap_or(cutoff))));
-            let active = frame::collect(
-                days.clone()
-                    .filter(follows.and(is_positive(column)))
-                    .select([col("customer_id")]),
-            )?;
-            let active: PlHashSet<Option<&str>> =
-                frame::texts(&active, "customer_id")?.into_iter().collect();
-            let labels = frame::texts(&rows, "customer_id")?
-                .into_iter()
-                .map(|id| end.map(|_| active.contains(&id) == if_positive));
+            let numbers = history.numbers(column);
+            let labels = later.iter().map(|later| {
+                let mut outcome_period = history.split(later, end?).0;
+                Some(outcome_period.any(|row| numbers.is_positive(row)) == if_positive)
+            });
             rows.with_column(frame::flag_column(&label.name, labels))?;
         }
         Ok(rows)

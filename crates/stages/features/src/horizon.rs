@@ -3,8 +3,6 @@
 use marketkit_core::prelude::*;
 use marketkit_numeric::statistics;
 
-use crate::feature::is_positive;
-
 const ROUND_DAYS: [i32; 10] = [14, 21, 30, 45, 60, 90, 120, 180, 270, 365];
 /// The share of returns that the horizon waits for.
 const WAITS_FOR: f64 = 0.9;
@@ -49,7 +47,7 @@ pub(crate) fn usual(days: LazyFrame, longest: i32) -> Result<Option<Span>> {
         );
     }
     let days = if schema.contains("purchases") {
-        days.filter(is_positive("purchases"))
+        days.filter(col("purchases").cast(DataType::Float64).gt(lit(0.0)))
     } else {
         days
     };

@@ -19,6 +19,7 @@ mod cutoffs;
 mod enrich;
 mod feature;
 mod features;
+mod history;
 mod horizon;
 
 pub use marketkit_core::{self as core, Error, Result, Span, Tz, chrono, polars};
