@@ -221,10 +221,7 @@ fn only_the_customers_that_changed_are_redone() {
     );
     assert_has(
         &shop.ok("run"),
-        &[
-            "redid 2 values of customer_id and order_id",
-            "redid 1 value of customer_id\n",
-        ],
+        &["redid 2 values of customer_id and order_id"],
     );
     assert_eq!(
         shop.query(crate::support::MEASURES),
@@ -233,6 +230,40 @@ fn only_the_customers_that_changed_are_redone() {
     assert_eq!(
         shop.value("select rows_dropped from step_log where step = 'order_totals'"),
         "1|2"
+    );
+}
+
+#[test]
+fn the_totals_of_the_earlier_day_follow_it_forwards_and_back() {
+    let shop = Sandbox::rfm(
+        "order_id,customer_id,ordered_at,amount\n1,ann,2025-01-01,10\n2,bob,2025-01-01,1\n\
+         3,ann,2025-01-03 23:59:59,20\n4,cy,2025-01-04,5\n5,ann,2025-04-01,40\n",
+    );
+    let scores = |table: &str| {
+        shop.value(&format!(
+            "select customer_id, recency_days, frequency, monetary from {table} order by 1"
+        ))
+    };
+    // The earlier day is 90 days before.
+    assert_eq!(scores("rfm_earlier_scores"), "ann,0,1,10.00|bob,0,1,1.00");
+
+    // With an order that comes late, and belongs to both days.
+    shop.write(
+        "in/b.csv",
+        "order_id,customer_id,ordered_at,amount\n6,bob,2025-01-02,2\n7,cy,2025-04-03,-5\n",
+    );
+    assert_has(&shop.ok("run"), &["redid 2 values of customer_id\n"]);
+    assert_eq!(scores("rfm_earlier_scores"), "ann,0,2,30.00|bob,1,2,3.00");
+    assert_eq!(
+        scores("customer_scores"),
+        "ann,2,3,70.00|bob,91,2,3.00|cy,89,1,0.00"
+    );
+
+    shop.ok("run --as-of 2025-04-02");
+    assert_eq!(scores("rfm_earlier_scores"), "ann,1,1,10.00|bob,0,2,3.00");
+    assert_eq!(
+        scores("customer_scores"),
+        "ann,1,3,70.00|bob,90,2,3.00|cy,88,1,5.00"
     );
 }
 

@@ -191,6 +191,11 @@ fn columns_of_every_kind() -> DataFrame {
             (0..rows)
                 .map(|row| (row % 13 > 1).then(|| format!("{:032x}", (row / 3 * 7_919) % 65_537))),
         ),
+        // In runs, of which the sample takes too few to see that some texts come again.
+        frame::text_column(
+            "back_again",
+            (0..rows).map(|row| format!("a text in its run, {}", row / 5 % 4_900)),
+        ),
         frame::optional_text_column(
             "rare_or_one",
             (0..rows).map(|row| (row % 40_001 == 5 || row > 420_000).then_some("one")),
@@ -221,6 +226,7 @@ fn stored_columns_come_back_as_they_were_whole_and_filtered() {
         col("id").eq(lit("é7919")),
         col("id").is_null(),
         col("hashes_in_runs").eq(lit(format!("{:032x}", 65_536))),
+        col("back_again").eq(lit("a text in its run, 7")),
         col("rare_or_one").is_not_null().and(col("never").is_null()),
         col("empty_or_rising").gt_eq(lit("0449000")),
         // The first and the last row of a group, which its statistics must not hide.

@@ -242,12 +242,14 @@ fn a_step_that_cannot_fit_says_so_and_publishes_nothing() {
     );
     shop.fails("query 'select * from ranked'", 2, &[]);
 
-    shop.write("jobs/main.toml", ranked("partition by who", "key = 'who'"));
-    assert_has(&shop.ok("run"), &["shards"]);
-    assert_eq!(
-        shop.value("select count(*), max(n), sum(n) from ranked"),
-        "20000,40,410000"
-    );
+    for key in ["key = 'who'", ""] {
+        shop.write("jobs/main.toml", ranked("partition by who", key));
+        assert_has(&shop.ok("run"), &["shards"]);
+        assert_eq!(
+            shop.value("select count(*), max(n), sum(n) from ranked"),
+            "20000,40,410000"
+        );
+    }
     shop.edit("marketkit.toml", "'1MB'", "'4'");
     shop.fails("run", 2, &["give it with a unit"]);
 }
@@ -328,4 +330,97 @@ fn a_profile_adds_up_to_the_whole_run() {
         (all.pop().unwrap() - all.iter().sum::<f64>()).abs() < 0.06,
         "{printed}"
     );
+}
+
+/// 40,000 sales, two of each `who`, whose names are 1,000 bytes long: 40 MB that do not compress.
+fn with_long_names(query: &str) -> Sandbox {
+    let mut random = random(3);
+    let mut name = || String::from_iter((0..1_000).map(|_| random.gen_range('a'..='z')));
+    let names = Vec::from_iter((0..20_000).map(|_| name()));
+    let row = |id: usize| format!("{id},{},2025-01-01,{}", names[id % 20_000], id / 20_000 + 1);
+    let rows = Vec::from_iter((0..40_000).map(row));
+    let mut shop = Sandbox::sales(&rows.join(" "), &step("result", query, ""));
+    (shop.environment).push(("MARKETKIT_MEMORY_LIMIT", "100MB".into()));
+    shop
+}
+
+#[test]
+fn a_join_or_grouping_without_a_key_is_split_or_refused_before_it_starts() {
+    let joined = "select who, a.amount * b.amount as product from sales a join sales b using (who)";
+    let shop = with_long_names(joined);
+    assert_has(&shop.ok("run"), &["shards"]);
+    // Each has the amounts 1 and 2, and so four pairs that add up to (1 + 2)².
+    assert_eq!(
+        shop.value("select count(*), sum(product) from result"),
+        "80000,180000.00"
+    );
+
+    let change = |query: &str| shop.write("jobs/main.toml", step("result", query, ""));
+    change("select who, max(who || 'x') as marked, sum(amount) as total from sales group by who");
+    assert_has(&shop.ok("run"), &["shards"]);
+    assert_eq!(
+        shop.value("select count(*) from result where total = 3"),
+        "20000"
+    );
+
+    change(&format!("select sum(product) as total from ({joined})"));
+    shop.fails(
+        "run",
+        2,
+        &[
+            "`result`",
+            "the 40,000 rows of a join",
+            "100.0 MB",
+            "a query is split if",
+        ],
+    );
+
+    // Shards would change which of a key's rows comes last.
+    let merge = "write = 'merge'\nwrite_key = ['product']";
+    let last = step("last", "select product, who from result", merge);
+    shop.write("jobs/main.toml", step("result", joined, "") + &last);
+    shop.fails("run", 2, &["`result`", "feeds no merge"]);
+
+    // Each shard of `few` would hold all the names again.
+    let few = step("few", "select id as number from sales limit 5000", "");
+    let named = step(
+        "result",
+        "select number, who from few join sales on id = number",
+        "",
+    );
+    shop.write("jobs/main.toml", few + &named);
+    shop.fails("run", 2, &["`result`", "the 40,000 rows of a join"]);
+
+    // These hold next to nothing, however large their table is.
+    for (query, expected) in [
+        (
+            "select amount as a, count(who) as n from sales group by 1",
+            "1.00,20000|2.00,20000",
+        ),
+        (
+            "select max(a.amount), count(*) from sales a join sales b using (id)",
+            "2.00,40000",
+        ),
+        ("select count(distinct who) from sales", "20000"),
+        (
+            "select max(a.amount), count(*) from sales a full join sales b using (id)",
+            "2.00,40000",
+        ),
+        (
+            "select count(*) from sales a where exists (select * from sales b where b.id = a.id)",
+            "40000",
+        ),
+        (
+            "select count(*) from (select a.* from (select id from sales) a join sales b using (id))",
+            "40000",
+        ),
+        (
+            "select count(*), max(length(b.who)) from sales a join sales b using (id) where b.id = '7'",
+            "1,1000",
+        ),
+    ] {
+        change(query);
+        assert!(!shop.ok("run").contains("shards"), "{query}");
+        assert_eq!(shop.value("select * from result"), expected);
+    }
 }

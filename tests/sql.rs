@@ -35,6 +35,30 @@ fn windows_that_polars_sql_gets_wrong() {
 }
 
 #[test]
+fn distinct_counts_hold_across_batches_groups_and_nulls() {
+    let rows = 0..250_000;
+    let name = |number: i32| format!("a name of over twelve bytes, {number}");
+    let t = df!(
+        "kind" => Vec::from_iter(rows.clone().map(|row| (row % 3 > 0).then(|| name(row % 3)))),
+        "who" => Vec::from_iter(rows.clone().map(|row| (row % 10 > 0).then(|| name(row % 1_000)))),
+        "zero" => Vec::from_iter(rows.map(|row| [0.0, -0.0][row as usize % 2])),
+    )
+    .unwrap();
+    let sql = "select count(distinct who), count(distinct kind), count(distinct zero),
+        count(distinct who) filter (where who like '%7'), count(distinct null), count(*) from t group by kind";
+    // 3 and 1,000 have no common factor, so each kind has every name but the hundred that end in 0.
+    assert_eq!(
+        lines(&Sql::parse(sql).unwrap().run([("t", t)]).unwrap()),
+        [
+            "900,0,1,100,0,83334",
+            "900,1,1,100,0,83333",
+            "900,1,1,100,0,83333"
+        ]
+    );
+    assert_eq!(run("select count(distinct who) from t where id > 9"), "0");
+}
+
+#[test]
 fn decimals_stay_exact() {
     assert_eq!(
         run(

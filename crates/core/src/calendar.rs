@@ -190,5 +190,16 @@ pub fn timestamps(name: &str, instants: Int64Chunked, timezone: Tz) -> Column {
 
 /// Whether each value of a [stored timestamp](timestamp_type) is earlier than `instant`.
 pub fn is_before(timestamp: Expr, instant: i64) -> Expr {
-    timestamp.to_physical().lt(lit(instant))
+    timestamp.clone().lt(like(timestamp, instant))
+}
+
+/// Whether each is `instant` or later.
+pub fn is_from(timestamp: Expr, instant: i64) -> Expr {
+    timestamp.clone().gt_eq(like(timestamp, instant))
+}
+
+/// `instant` in the type of `timestamp`. Parquet's statistics skip rows only where a column is
+/// compared as it is.
+fn like(timestamp: Expr, instant: i64) -> Expr {
+    lit(Scalar::from(instant)).cast(DataTypeExpr::OfExpr(timestamp.into()))
 }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use polars::chunked_array::ops::row_encode::encode_rows_unordered;
 use polars::prelude::*;
 use polars_arrow::array::{Array, View};
 use rayon::prelude::*;
@@ -258,6 +259,21 @@ pub fn for_distinct(
     let places = IdxCa::from_vec("".into(), texts.iter().map(place).collect());
     let distinct: StringChunked = [None].into_iter().chain(coder.texts().map(Some)).collect();
     work(&distinct.with_name(texts.name().clone()))?.take(&places)
+}
+
+/// A hash for each row of `columns`. It is never stored.
+pub fn hashes(columns: &[Column]) -> PolarsResult<Vec<u128>> {
+    Ok(match columns {
+        [] => Vec::new(),
+        [only] if let Ok(texts) = only.str() => texts
+            .iter()
+            .map(|text| text.map_or(0, |text| xxh3_128(text.as_bytes())))
+            .collect(),
+        _ => encode_rows_unordered(columns)?
+            .iter()
+            .map(|row| xxh3_128(row.unwrap_or_default()))
+            .collect(),
+    })
 }
 
 /// For each number that `order` has, its place there.

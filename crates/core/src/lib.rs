@@ -53,7 +53,7 @@ pub use pass::{Pass, note};
 pub use scope::Scope;
 pub use span::{Span, Stride};
 pub use stage::{
-    Feed, Input, Lookup, Outcome, Properties, Section, Stage, StageConfig, TableParameter,
+    Feed, Input, Lookup, Need, Outcome, Properties, Section, Stage, StageConfig, TableParameter,
 };
 pub use step::{StageKind, StageStep};
 pub use table_ref::{TableRef, Version};

@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use crate::{Context, Error, Result, Scope, Tables, frame};
 
 type Work<'a> = Box<dyn Fn(&Tables<LazyFrame>, &Context) -> Result<Tables<LazyFrame>> + 'a>;
+pub(crate) type End<'a> = Box<dyn Fn(&Context) -> Option<i64> + 'a>;
 type Merge<'a> = Box<dyn Fn(LazyFrame, &Context) -> Option<LazyFrame> + 'a>;
 
 /// One of [`Stage::passes`](crate::Stage::passes). Its work sees the step's inputs and the tables
@@ -27,6 +28,8 @@ pub struct Pass<'a> {
     pub merge: Option<Merge<'a>>,
     /// See [`Pass::kept`].
     pub is_kept: bool,
+    /// See [`Pass::until`].
+    pub until: Option<(&'static str, End<'a>)>,
     /// See [`Pass::adding_up`].
     pub sums: Vec<(&'static str, &'static [&'static str])>,
 }
@@ -47,6 +50,7 @@ impl<'a> Pass<'a> {
             work: Box::new(work),
             merge: None,
             is_kept: false,
+            until: None,
             sums: Vec::new(),
         }
     }
@@ -63,13 +67,23 @@ impl<'a> Pass<'a> {
         self
     }
 
-    /// For a pass by key that does not read the run's time. Its tables are then kept from run to
-    /// run, and only the keys that changed are redone, as long as the tables that it needs whole
-    /// stay the same. Each row that it makes must follow from one key's rows, unless its table is
-    /// [added up](Pass::adding_up).
+    /// For a pass by key that reads the run's time only as [`Pass::until`] says. Its tables are
+    /// then kept from run to run, and only the keys that changed are redone, as long as the tables
+    /// that it needs whole stay the same. Each row that it makes must follow from one key's rows,
+    /// unless its table is [added up](Pass::adding_up).
     pub fn kept(self) -> Self {
         Self {
             is_kept: true,
+            ..self
+        }
+    }
+
+    /// Says that a [kept](Pass::kept) pass passes over the rows of its first table whose time in
+    /// `column` is not before `end`, where that gives one. As the end moves on, the rows that it
+    /// reaches count as new.
+    pub fn until(self, column: &'static str, end: impl Fn(&Context) -> Option<i64> + 'a) -> Self {
+        Self {
+            until: Some((column, Box::new(end))),
             ..self
         }
     }

@@ -64,6 +64,27 @@ pub trait Stage: Send + Sync {
         Scope::Global
     }
 
+    /// For a stage whose memory depends on what is in its rows: the most that it would hold. It is
+    /// asked only about large inputs, and may read them, as long as it holds no more than `room`.
+    fn foresee(
+        &self,
+        _inputs: &Tables<LazyFrame>,
+        _context: &Context,
+        _room: u64,
+    ) -> Result<Option<Need>> {
+        Ok(None)
+    }
+
+    /// A column by which these inputs could be split, though its [scope](Stage::scope) names none.
+    /// It is asked only where the work does not fit in memory.
+    fn possible_key(
+        &self,
+        _inputs: &Tables<LazyFrame>,
+        _context: &Context,
+    ) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     /// Computes its tables, from its inputs and the tables of its passes. One of those that it
     /// hands back as it was given, or with its columns in another order, is not copied.
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome>;
@@ -163,7 +184,8 @@ pub struct Properties {
     /// It needs all rows at once, but most of its table stays the same from one day to the next.
     /// Only the rows that differ are then written, and later steps redo only those.
     pub changes_little: bool,
-    /// It reads the context's interval or as-of day. A [kept](Pass::kept) pass never may.
+    /// It reads the context's interval or as-of day. A [kept](Pass::kept) pass may only for
+    /// [`Pass::until`].
     pub depends_on_time: bool,
     /// It reads the context's `secret`.
     pub needs_secret: bool,
@@ -227,6 +249,8 @@ pub struct Input {
     /// The memory that the stage holds for each row. Unset, it is taken to be twice the row's
     /// `fields`.
     pub bytes_per_row: Option<u32>,
+    /// See [`Input::holding_all_columns`].
+    pub holds_all_columns: bool,
     /// If it has the columns of the stage's [key](Scope::Key), it is split along with the main
     /// input. Otherwise each part of the work sees all of it.
     pub follows_key: bool,
@@ -246,6 +270,7 @@ impl Input {
             table: table.into(),
             fields,
             bytes_per_row: None,
+            holds_all_columns: false,
             follows_key: false,
         }
     }
@@ -258,6 +283,27 @@ impl Input {
             ..self
         }
     }
+
+    /// The same for a stage that also holds every column twice, whether it is among the `fields` or
+    /// not. So does each of its passes over this table.
+    #[must_use]
+    pub fn holding_all_columns(self, more_bytes_per_row: u32) -> Self {
+        Self {
+            holds_all_columns: true,
+            ..self.holding(more_bytes_per_row)
+        }
+    }
+}
+
+/// The memory that a stage has [foreseen](Stage::foresee).
+#[derive(Clone, Debug)]
+pub struct Need {
+    /// The most that it holds at once.
+    pub bytes: u64,
+    /// What that is, such as `the 12,000 rows of a join`.
+    pub what: String,
+    /// How a user can make it less.
+    pub advice: &'static str,
 }
 
 /// What a stage gives.

@@ -6,10 +6,11 @@ use polars::prelude::{DataFrame, LazyFrame, Schema};
 use serde_json::{Map, Value, json};
 
 use crate::lineage::Lineage;
+use crate::pass::End;
 use crate::privacy::Passage;
 use crate::{
-    Context, Error, Input, Outcome, Outputs, Pass, Properties, Result, Schemas, Scope, Section,
-    Stage, StageConfig, TableParameter, Tables, config, words,
+    Context, Error, Input, Need, Outcome, Outputs, Pass, Properties, Result, Schemas, Scope,
+    Section, Stage, StageConfig, TableParameter, Tables, config, words,
 };
 
 /// An entry in the list of stages.
@@ -224,7 +225,12 @@ impl StageStep {
             let work = move |tables: &Tables<LazyFrame>, context: &Context| {
                 (pass.work)(&self.inner(tables), &self.context(context))
             };
+            let until = pass.until.map(|(column, end)| {
+                let end: End = Box::new(move |context| end(&self.context(context)));
+                (column, end)
+            });
             passes.push(Pass {
+                until,
                 split: outer(pass.split),
                 whole: outer(pass.whole),
                 work: Box::new(work),
@@ -237,6 +243,25 @@ impl StageStep {
     /// [`Stage::scope`].
     pub fn scope(&self) -> Scope {
         self.stage.scope()
+    }
+
+    /// [`Stage::foresee`].
+    pub fn foresee(
+        &self,
+        inputs: &Tables<LazyFrame>,
+        context: &Context,
+        room: u64,
+    ) -> Result<Option<Need>> {
+        (self.stage).foresee(&self.inner(inputs), &self.context(context), room)
+    }
+
+    /// [`Stage::possible_key`].
+    pub fn possible_key(
+        &self,
+        inputs: &Tables<LazyFrame>,
+        context: &Context,
+    ) -> Result<Option<String>> {
+        (self.stage).possible_key(&self.inner(inputs), &self.context(context))
     }
 
     /// [`Stage::run`], on `tables` that include those of its passes.

@@ -149,12 +149,14 @@ impl Task {
         produced: &mut Produced,
     ) -> Result<usize> {
         let (step, memory) = (&self.step, &self.workers.memory);
-        let demand = Demand::of_inputs(stage.scope(), stage.inputs()?, &given.frames)?;
         let can_split = given.views.len() == given.frames.0.len() && !step.properties.needs_secret;
-        let passes = stage.passes();
-        let largest = passes
+        let (demand, foreseen) = self.foresee(stage, &given.frames, &given.views, can_split)?;
+        let (passes, inputs) = (stage.passes(), stage.inputs()?);
+        let demands = (passes.iter()).map(|pass| Demand::of_pass(pass, &inputs, &given.frames));
+        let demands = demands.collect::<Result<Vec<_>>>()?;
+        let largest = demands
             .iter()
-            .map(|pass| Demand::of_pass(pass).bytes(&given.views))
+            .map(|demand| demand.bytes(&given.views))
             .max()
             .unwrap_or(0);
         let is_large =
@@ -168,7 +170,8 @@ impl Task {
         let last_kept = passes.iter().rposition(is_kept).filter(|_| can_split);
         let (mut shards, done, mut kept) = (1, last_kept.map_or(0, |last| last + 1), Vec::new());
         for (index, pass) in passes[..done].iter().enumerate() {
-            shards = shards.max(self.update_pass(index, pass, &mut given, produced)?);
+            shards =
+                shards.max(self.update_pass(index, pass, &demands[index], &mut given, produced)?);
             if pass.merge.is_some() {
                 let bytes = 2 * row_bytes(&given.frames.get(Pass::MERGED)?, |_| true)?;
                 kept = [&[(Pass::MERGED.into(), bytes)], &pass.whole[..]].concat();
@@ -176,12 +179,10 @@ impl Task {
         }
         let (held, passes_left) = match passes.as_slice() {
             [_, ..] if done > 0 || (can_split && is_large && !keeps_order) => {
-                for (index, pass) in passes.iter().enumerate().skip(done) {
-                    let made = self.splitter().run(
-                        Phase::Pass(index),
-                        &Demand::of_pass(pass),
-                        &given.views,
-                    )?;
+                for (index, demand) in demands.iter().enumerate().skip(done) {
+                    let made = self
+                        .splitter()
+                        .run(Phase::Pass(index), demand, &given.views)?;
                     shards = shards.max(made.shards);
                     given.put_all(&made, &self.files)?;
                 }
@@ -199,7 +200,7 @@ impl Task {
         memory.require(held.bytes(&given.views), || {
             held.describe_whole(&given.views)
         })?;
-        let _room = memory.reserve(held.bytes(&given.views));
+        let _room = memory.reserve(held.bytes(&given.views).max(foreseen));
         let frames = Pass::run_all(passes_left, given.frames.clone(), &self.context)?;
         self.store(
             stage.finish(&frames, &self.context)?,
@@ -215,14 +216,14 @@ impl Task {
         &self,
         index: usize,
         pass: &Pass,
+        demand: &Demand,
         given: &mut Given,
         produced: &mut Produced,
     ) -> Result<usize> {
-        let demand = Demand::of_pass(pass);
         let compute = |frames| Ok(((pass.work)(&frames, &self.context)?, Findings::default()));
         let redone = match self.basis().filter(|_| pass.is_kept) {
             Some(previous) => self.redo(&Work {
-                demand: &demand,
+                demand,
                 views: &given.views,
                 previous,
                 stored: &previous.kept,
@@ -240,7 +241,7 @@ impl Task {
                     shards: 1,
                 }
             }
-            None => (self.splitter()).run(Phase::Pass(index), &demand, &given.views)?,
+            None => (self.splitter()).run(Phase::Pass(index), demand, &given.views)?,
         };
         given.put_all(&made, &self.files)?;
         produced.state.kept.extend(made.tables);

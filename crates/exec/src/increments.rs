@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use marketkit_core::prelude::*;
 use marketkit_store::rows::Delta;
-use marketkit_store::{Parts, row_count};
+use marketkit_store::{Cut, Parts, row_count};
 
 use crate::plan::WriteMode;
 use crate::shards::Demand;
@@ -153,7 +153,11 @@ impl Task {
             return Ok(None);
         }
         let change = |(table, _): &'a (String, u32)| {
-            let views = old(table).zip(work.views.get(table));
+            let views = old(table).zip(work.views.get(table).cloned());
+            let views = views.and_then(|views| match *table == split[0].0 {
+                true => self.as_the_pass_sees(work, views),
+                false => Some(views),
+            });
             let Some((old, new)) = views.filter(|(old, new)| new.is_close_to(old)) else {
                 return Ok(None);
             };
@@ -174,6 +178,30 @@ impl Task {
             }))
         };
         split.iter().map(change).collect()
+    }
+
+    /// The old and the new view of a table, each [until](Pass::until) its run's end. `None` where
+    /// the end has gone back, since the work then no longer sees the rows to take out.
+    fn as_the_pass_sees(&self, work: &Work, (old, new): (View, View)) -> Option<(View, View)> {
+        let Some((column, end)) = work.pass.and_then(|pass| pass.until.as_ref()) else {
+            return Some((old, new));
+        };
+        let earlier = Context {
+            interval: work.previous.interval,
+            ..self.context.clone()
+        };
+        let until = |end, view: View| {
+            let column = column.to_string();
+            view.cut.is_none().then_some(View {
+                cut: Some(Cut { column, end }),
+                ..view
+            })
+        };
+        match (end(&earlier), end(&self.context)) {
+            (None, None) => Some((old, new)),
+            (Some(then), Some(now)) if then <= now => until(then, old).zip(until(now, new)),
+            _ => None,
+        }
     }
 
     /// The stored rows of a mergeable pass that those `of_added` rows go into, before and after.

@@ -6,6 +6,7 @@
 mod call;
 mod catalogue;
 mod compute;
+mod foresight;
 mod increments;
 mod memory;
 mod plan;

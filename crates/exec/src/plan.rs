@@ -66,6 +66,8 @@ pub struct StepPlan {
     /// With the job's first values of its variables.
     pub properties: Properties,
     pub accumulation: Accumulation,
+    /// Whether it merges, or its rows reach a merge unsorted. Of two with one key, the later counts.
+    pub order_counts: bool,
     /// Changes with anything in the files that could change the result.
     pub logic: String,
 }
@@ -128,6 +130,7 @@ impl StepPlan {
             scope: stage.scope(),
             properties: stage.properties(),
             accumulation: Accumulation::None,
+            order_counts: writing.mode == WriteMode::Merge,
             kind,
             parameters,
             constants,

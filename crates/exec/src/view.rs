@@ -76,7 +76,7 @@ impl View {
             return Ok(true);
         };
         let earlier = self.limit(files.scan_within(&self.parts[..same], &self.parts)?);
-        Ok(frame::count(earlier.filter(cut.keeps().not()))? == 0)
+        Ok(frame::count(earlier.filter(cut.hides()))? == 0)
     }
 
     /// An increment holds its rows several times over. With more than this, starting over in shards
@@ -104,7 +104,7 @@ impl View {
             }
             if let Some(cut) = other.cut.as_ref().filter(|_| own.cut != other.cut) {
                 let shared = files.scan_within(&difference.shared, &own.parts)?;
-                plans.push(shared.filter(cut.keeps().not()));
+                plans.push(shared.filter(cut.hides()));
             }
             at_most(own.limit(concat(plans, UnionArgs::default())?), max_rows)
         };

@@ -1,6 +1,7 @@
 //! What jobs share: their tables' names, their sources, and their order.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use marketkit_core::{Error, Result, TableRef, words};
 use marketkit_delivery::exports::resolved;
@@ -11,6 +12,7 @@ use crate::{Job, Place, Project, RECONCILIATION, REJECTS, Role, Step, is_built_i
 /// Checks the names that jobs share, and puts each job after those that it follows.
 pub(crate) fn arrange(project: &Project, mut jobs: Vec<Job>) -> Result<Vec<Job>> {
     let writers = writers(project, &jobs)?;
+    mark_what_feeds_merges(&mut jobs);
     let names: Vec<String> = jobs.iter().map(|job| job.name.clone()).collect();
     let source_paths: Vec<&str> = project
         .file
@@ -237,4 +239,18 @@ fn writers(project: &Project, jobs: &[Job]) -> Result<BTreeMap<String, String>> 
         .into_iter()
         .map(|(table, (job, _))| (table, job))
         .collect())
+}
+
+fn mark_what_feeds_merges(jobs: &mut [Job]) {
+    let mut steps = Vec::from_iter(jobs.iter_mut().flat_map(|job| &mut job.steps));
+    loop {
+        let readers = (steps.iter()).filter(|step| step.order_counts && !step.properties.sorts);
+        let reads = readers.flat_map(|step| &step.reads);
+        let read = BTreeSet::from_iter(reads.map(|(_, table)| TableRef::parse(table).name));
+        let feeds = |step: &Step| step.tables.iter().any(|table| read.contains(table));
+        match (steps.iter_mut()).find(|step| !step.order_counts && feeds(step)) {
+            Some(step) => Arc::make_mut(step).plan.order_counts = true,
+            None => return,
+        }
+    }
 }

@@ -27,7 +27,7 @@ const SCRIPT: &str = concat!(
 );
 
 /// The files that go beside a page with [`Scripts::Beside`], by their paths from its folder.
-pub const ASSETS: [(&str, &str); 2] = [
+pub static ASSETS: [(&str, &str); 2] = [
     ("assets/report.js", SCRIPT),
     (
         "assets/plotly.min.js",

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::slice::from_ref;
 
+use marketkit_core::codes::hashes;
 use marketkit_core::frame::{FILE_COLUMN, LINE_COLUMN};
 use marketkit_core::prelude::*;
 use marketkit_core::threads::side_by_side;
 use marketkit_ingest::{IfEmpty, Overlap};
-use marketkit_store::{Part, Parts, row_count, rows};
+use marketkit_store::{Part, Parts, row_count};
 
 use crate::Loader;
 use crate::ledger::{SourceState, Status};
@@ -108,11 +109,7 @@ impl Placing<'_> {
                             .is_none_or(|&winner| winner == claim.file)
                 };
                 self.sort_out(state, rearrange, |part, state| {
-                    Ok(self
-                        .claims(part, state, lit(true))?
-                        .into_iter()
-                        .map(counts)
-                        .collect())
+                    Ok(self.claims(part, state, lit(true))?.map(counts).collect())
                 })?;
             }
             [&mut state.replaced, &mut state.aside]
@@ -204,7 +201,6 @@ impl Placing<'_> {
                 |part: &Part, near: Expr| {
                     let claims = self
                         .claims(part, state, near)?
-                        .into_iter()
                         .filter(|claim| !claim.is_cut_off);
                     let is_due = move |identity: &u128| rounds == 1 || identity % rounds == round;
                     Ok::<_, Error>(claims.filter_map(move |claim| {
@@ -212,16 +208,16 @@ impl Placing<'_> {
                     }))
                 };
             let of_new = |part| Ok(Vec::from_iter(standing(part, lit(true))?));
-            let mut own: Vec<(u128, u32)> = side_by_side(&new, of_new)?.concat();
-            let touched: PlHashSet<u128> = own
-                .iter()
+            let mut own: Vec<Vec<(u128, u32)>> = side_by_side(&new, of_new)?;
+            let touched: PlHashSet<u128> = (own.iter().flatten())
                 .filter(|_| is_narrow)
                 .map(|&(identity, _)| identity)
                 .collect();
             let counts = |(identity, _): &(u128, u32)| everything || touched.contains(identity);
             let of_old =
                 |part: &&Part| Ok(Vec::from_iter(standing(part, near.clone())?.filter(counts)));
-            own.extend(side_by_side(&old, of_old)?.into_iter().flatten());
+            own.extend(side_by_side(&old, of_old)?);
+            let mut own = perhaps_shared(&own);
             own.sort_unstable();
             own.dedup();
             claims.extend(
@@ -443,10 +439,22 @@ impl Placing<'_> {
     /// A row's identity is its key or, where the source has none, its fields, or else all its
     /// columns. A refund that shares its sale's key is told from it, and from other refunds, by its
     /// time. Only rows that are `near` are read.
-    fn claims(&self, part: &Part, state: &SourceState, near: Expr) -> Result<Vec<Claim>> {
-        if part.rows == 0 {
-            return Ok(Vec::new());
-        }
+    fn claims(
+        &self,
+        part: &Part,
+        state: &SourceState,
+        near: Expr,
+    ) -> Result<impl Iterator<Item = Claim> + use<>> {
+        let claims = (part.rows > 0).then(|| self.claims_of_rows(part, state, near));
+        Ok(claims.transpose()?.into_iter().flatten())
+    }
+
+    fn claims_of_rows(
+        &self,
+        part: &Part,
+        state: &SourceState,
+        near: Expr,
+    ) -> Result<impl Iterator<Item = Claim> + use<>> {
         let (spec, files) = (self.loader.spec, self.loader.files);
         let mut identity: Vec<String> = spec
             .key
@@ -504,22 +512,47 @@ impl Placing<'_> {
         )?;
 
         let keys = &read.columns()[..identity_width];
-        let has_key = keys[0].is_not_null();
-        let times = read.column("_time").ok().map(Column::i64).transpose()?;
-        let mut times = times.into_iter().flat_map(Int64Chunked::iter);
-        let claim = |((identity, file), has_key): ((u128, u32), Option<bool>)| Claim {
-            identity: (spec.key.is_none() || has_key == Some(true)).then_some(identity),
-            is_cut_off: times.next().is_some_and(|time| {
+        let has_key = keys[0].rechunk_validity().filter(|_| spec.key.is_some());
+        let times = match read.column("_time") {
+            Ok(times) => times.i64()?.to_vec(),
+            Err(_) => Vec::new(),
+        };
+        let files = Vec::from_iter(read.column(FILE_COLUMN)?.u32()?.into_no_null_iter());
+        let claim = move |(row, (identity, file)): (usize, (u128, u32))| Claim {
+            identity: (has_key.as_ref().is_none_or(|has| has.get_bit(row))).then_some(identity),
+            is_cut_off: times.get(row).is_some_and(|time| {
                 cuts.get(&file)
                     .is_some_and(|&cut| time.is_none_or(|time| time >= cut))
             }),
             file,
         };
-        Ok(rows::hashes(keys)?
-            .into_iter()
-            .zip(read.column(FILE_COLUMN)?.u32()?.into_no_null_iter())
-            .zip(has_key.iter())
-            .map(claim)
-            .collect())
+        Ok(hashes(keys)?.into_iter().zip(files).enumerate().map(claim))
     }
+}
+
+/// Of some identities with their files, all that several files have, and a few others. Two bits for
+/// each of many slots show that far sooner than sorting them all.
+fn perhaps_shared(claims: &[Vec<(u128, u32)>]) -> Vec<(u128, u32)> {
+    const SLOTS_PER_CLAIM: usize = 8;
+    let slots = SLOTS_PER_CLAIM * claims.iter().map(Vec::len).sum::<usize>();
+    let words = slots.div_ceil(64).next_power_of_two();
+    // The low bits may have chosen the round.
+    let slot = |identity: u128| {
+        let bits = (identity >> 64) as usize;
+        ((bits / 64) & (words - 1), 1_u64 << (bits % 64))
+    };
+    let (mut once, mut twice) = (vec![0; words], vec![0; words]);
+    for of_file in claims
+        .iter()
+        .flat_map(|own| own.chunk_by(|a, b| a.1 == b.1))
+    {
+        let slots = || of_file.iter().map(|claim| slot(claim.0));
+        slots().for_each(|(word, bit)| twice[word] |= once[word] & bit);
+        slots().for_each(|(word, bit)| once[word] |= bit);
+    }
+    let is_marked = |claim: &&(u128, u32)| {
+        let (word, bit) = slot(claim.0);
+        twice[word] & bit != 0
+    };
+    claims.iter().flatten().filter(is_marked).copied().collect()
 }

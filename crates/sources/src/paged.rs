@@ -1,9 +1,9 @@
 //! An export in pages can end one file in the middle of an order, and go on with it in the next.
 
+use marketkit_core::codes::hashes;
 use marketkit_core::frame::{FILE_COLUMN, LINE_COLUMN};
 use marketkit_core::prelude::*;
 use marketkit_ingest::SourceSpec;
-use marketkit_store::rows::hashes;
 
 /// What the name of a column has that tells one line of an order from another.
 const ITEM_WORDS: [&str; 8] = [

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::slice::from_ref;
 
+use marketkit_core::codes::hashes;
 use marketkit_core::frame::FILE_COLUMN;
 use marketkit_core::prelude::*;
 use marketkit_core::words::quoted;
 use marketkit_ingest::Overlap;
-use marketkit_store::{Severity, rows};
+use marketkit_store::Severity;
 
 use crate::Loader;
 use crate::ledger::SourceState;
@@ -97,7 +98,7 @@ pub(crate) fn follow_renames(
             }
             Some(name)
         };
-        let new: Vec<Option<String>> = rows::hashes(stored.select(OWNER)?.columns())?
+        let new: Vec<Option<String>> = hashes(stored.select(OWNER)?.columns())?
             .into_iter()
             .zip(&names)
             .zip(ids)
@@ -117,8 +118,8 @@ fn find_renames(
     days: &DataFrame,
     [first, last, spend]: [&str; 3],
 ) -> Result<BTreeMap<Campaign, (u32, String)>> {
-    let owners = rows::hashes(days.select(OWNER)?.columns())?;
-    let figures = rows::hashes(
+    let owners = hashes(days.select(OWNER)?.columns())?;
+    let figures = hashes(
         days.select(OWNER.into_iter().chain([first, last, spend, "impressions"]))?
             .columns(),
     )?;

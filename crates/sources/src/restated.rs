@@ -6,11 +6,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use marketkit_core::codes::hashes;
 use marketkit_core::frame::{FILE_COLUMN, LINE_COLUMN};
 use marketkit_core::prelude::*;
 use marketkit_core::words::{counted, quoted};
 use marketkit_ingest::Overlap;
-use marketkit_store::{Severity, rows};
+use marketkit_store::Severity;
 
 use crate::Loader;
 use crate::ledger::{SourceState, Status};
@@ -322,12 +323,7 @@ impl<'a> Contest<'a> {
                 row,
                 side,
             };
-            claims.extend(
-                rows::hashes(names.columns())?
-                    .into_iter()
-                    .zip(rows)
-                    .map(claim),
-            );
+            claims.extend(hashes(names.columns())?.into_iter().zip(rows).map(claim));
         }
         claims.sort_unstable();
         let state = self.state;
@@ -514,7 +510,7 @@ impl<'a> Contest<'a> {
 
     /// Rows of two files that count, and have the same figures under other names.
     fn twins(&self) -> Result<Option<String>> {
-        let figures = rows::hashes(
+        let figures = hashes(
             self.rows
                 .select(["first", "last", "spend", "impressions"])?
                 .columns(),

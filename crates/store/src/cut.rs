@@ -11,6 +11,12 @@ pub struct Cut {
 
 impl Cut {
     pub fn keeps(&self) -> Expr {
-        calendar::is_before(frame::named(&self.column), self.end).fill_null(lit(true))
+        let time = || frame::named(&self.column);
+        calendar::is_before(time(), self.end).or(time().is_null())
+    }
+
+    /// The opposite, but null for a row without a time.
+    pub fn hides(&self) -> Expr {
+        calendar::is_from(frame::named(&self.column), self.end)
     }
 }

@@ -5,11 +5,12 @@
 
 use std::slice::from_ref;
 
+use marketkit_core::codes::hashes;
 use marketkit_core::polars::lazy::dsl::deletion::DeletionFilesList;
 use marketkit_core::polars::prelude::Field;
 use marketkit_core::prelude::*;
 
-use crate::rows::{Unmatched, hashes};
+use crate::rows::Unmatched;
 use crate::{Files, Part, Parts, as_shown, row_count};
 
 const POSITION: &str = "#position";
@@ -237,7 +238,7 @@ fn most_telling(rows: &DataFrame) -> Result<Column> {
 /// `rows` with a hash of their `columns`, which is worked out batch by batch.
 fn with_hashes(rows: LazyFrame, columns: &Schema) -> LazyFrame {
     let hash = |columns: &mut [Column]| {
-        let hashes = hashes(columns).map_err(|error| polars_err!(ComputeError: "{error}"))?;
+        let hashes = hashes(columns)?;
         Ok(UInt128Chunked::from_vec(HASH.into(), hashes).into_column())
     };
     let columns = Vec::from_iter(columns.iter_names().map(|name| frame::named(name)));

@@ -72,6 +72,7 @@ pub(crate) fn pages(
             values if let Ok(texts) = values.str() => {
                 let sample = Sample::of(texts);
                 let pages = match sample.distinct {
+                    Some(_) if sample.is_in_runs => leaf.runs(sample.has_range)?,
                     Some(about) => leaf.dictionary(about, sample.has_range)?,
                     None => leaf.texts(sample.has_range)?,
                 };
@@ -133,6 +134,8 @@ struct Sample {
     is_short: bool,
     /// About how many differ, if that is few enough for a dictionary to pay.
     distinct: Option<usize>,
+    /// Nearly all that are equal stand together.
+    is_in_runs: bool,
 }
 
 impl Sample {
@@ -148,13 +151,14 @@ impl Sample {
         let repeated = size - PlHashSet::from_iter(&sample).len();
         let in_runs = sample.iter().zip(next).filter(|(a, b)| *a == b).count();
         // With d distinct ones, about size² / 2d of the sample repeat.
-        let distinct =
-            (size * size / (2 * repeated).max(1)).min(texts.len() * (size - in_runs) / size);
+        let runs = texts.len() * (size - in_runs) / size;
+        let distinct = (size * size / (2 * repeated).max(1)).min(runs);
         // A short text is as quickly copied as coded.
         let max_distinct = if is_short { size } else { texts.len() * 3 / 5 };
         Self {
             has_range: rises.abs_diff(size / 2) * 5 > size * 2,
             is_short,
+            is_in_runs: 2 * runs <= 3 * distinct,
             distinct: Some(distinct).filter(|distinct| *distinct <= max_distinct),
         }
     }

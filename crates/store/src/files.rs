@@ -152,6 +152,8 @@ impl Files {
             }
         }
         let columns = union_schema(schemas.values());
+        // Polars moves no filter into the scans of a union that has an empty file.
+        let parts = Vec::from_iter(parts.iter().filter(|part| part.rows > 0).cloned());
         if parts.is_empty() {
             return Ok(DataFrame::empty_with_schema(&columns).lazy());
         }
@@ -312,6 +314,7 @@ fn widest(a: &DataType, b: &DataType) -> DataType {
 
 fn convert(values: Expr, found: &DataType, wanted: &DataType) -> Expr {
     match (found, wanted) {
+        _ if found == wanted => values,
         (DataType::Date, DataType::Datetime(_, Some(zone))) if let Ok(zone) = zone.parse() => {
             marketkit_core::calendar::to_timestamp(values, found, zone)
         }

@@ -92,32 +92,49 @@ impl<'a> Leaf<'a> {
         Ok(vec![self.page(bytes, Encoding::Plain, range)])
     }
 
-    /// `RLE_DICTIONARY`: each of `about` so many texts once, and a code for each row. Of many, the
-    /// least and the greatest are found only `with_range`.
+    /// `RLE_DICTIONARY`: each of `about` so many texts once, and a code for each row.
     pub fn dictionary(&self, about: usize, with_range: bool) -> PolarsResult<Vec<Page>> {
         let mut coder = Coder::with_capacity(about);
         let codes = coder.code_all(self.values.str()?);
-        let mut distinct = Vec::with_capacity(coder.texts().map(|text| 4 + text.len()).sum());
-        for text in coder.texts() {
-            distinct.extend((text.len() as u32).to_le_bytes());
-            distinct.extend(text.as_bytes());
+        Ok(self.coded(&Vec::from_iter(coder.texts()), &codes, with_range))
+    }
+
+    /// The same with an entry for each run of equal texts, which needs no hashing.
+    pub fn runs(&self, with_range: bool) -> PolarsResult<Vec<Page>> {
+        let (mut entries, mut codes) = (Vec::new(), Vec::with_capacity(self.values.len()));
+        for chunk in self.values.str()?.downcast_iter() {
+            let mut last = None;
+            for (row, view) in chunk.views().iter().enumerate() {
+                if last.replace(view.as_u128()) != Some(view.as_u128()) {
+                    let text = chunk.value(row);
+                    entries.extend((entries.last() != Some(&text)).then_some(text));
+                }
+                codes.push(entries.len() as u32 - 1);
+            }
         }
-        let width = (coder.texts().len() - 1).max(1).ilog2() as usize + 1;
+        Ok(self.coded(&entries, &codes, with_range))
+    }
+
+    /// Of many `entries`, the least and the greatest are found only `with_range`.
+    fn coded(&self, entries: &[&str], codes: &[u32], with_range: bool) -> Vec<Page> {
+        let mut listed = Vec::with_capacity(entries.iter().map(|text| 4 + text.len()).sum());
+        for text in entries {
+            listed.extend((text.len() as u32).to_le_bytes());
+            listed.extend(text.as_bytes());
+        }
+        let width = (entries.len() - 1).max(1).ilog2() as usize + 1;
         let mut bytes = self.levels(codes.len() * width / 8 + codes.len() / RUN * 4);
         bytes.push(width as u8);
         (codes.chunks(RUN)).for_each(|run| add_codes(run, width, &mut bytes));
-        let has_range = with_range || coder.texts().len() <= RUN;
-        let range = has_range.then(|| coder.texts().min().zip(coder.texts().max()));
+        let has_range = with_range || entries.len() <= RUN;
+        let range = has_range.then(|| entries.iter().min().zip(entries.iter().max()));
         let range = range.flatten();
-        let range = range.map(|(least, most)| (least.into(), most.into()));
-        Ok(vec![
-            Page::Dict(DictPage::new(
-                CowBuffer::Owned(distinct),
-                coder.texts().len(),
-                false,
-            )),
+        let range = range.map(|(&least, &most)| (least.into(), most.into()));
+        let listed = DictPage::new(CowBuffer::Owned(listed), entries.len(), false);
+        vec![
+            Page::Dict(listed),
             self.page(bytes, Encoding::RleDictionary, range),
-        ])
+        ]
     }
 
     /// The start of a page, which says which rows are null, with room for `more`.

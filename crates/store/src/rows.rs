@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 
-use marketkit_core::polars::chunked_array::ops::row_encode::encode_rows_unordered;
+use marketkit_core::codes::hashes;
 use marketkit_core::prelude::*;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
@@ -27,21 +27,6 @@ pub fn file_fingerprint(path: &Path) -> io::Result<String> {
         file.consume(read);
     }
     Ok(format!("{:032x}", hasher.digest128()))
-}
-
-/// A hash for each row of `columns`. It is never stored.
-pub fn hashes(columns: &[Column]) -> Result<Vec<u128>> {
-    Ok(match columns {
-        [] => Vec::new(),
-        [only] if let Ok(texts) = only.str() => texts
-            .iter()
-            .map(|text| text.map_or(0, |text| xxh3_128(text.as_bytes())))
-            .collect(),
-        _ => encode_rows_unordered(columns)?
-            .iter()
-            .map(|row| xxh3_128(row.unwrap_or_default()))
-            .collect(),
-    })
 }
 
 /// A fingerprint of rows' values, whatever their order and files. It is stored, so it rests on XXH3

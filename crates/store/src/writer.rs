@@ -16,8 +16,9 @@ use crate::{Files, Part, Parts, encoding};
 
 pub(crate) const TRANSIENT_PREFIX: &str = "shard-";
 const GROUP_ROWS: usize = 100_000;
-/// A wide table has fewer rows in a group.
-const GROUP_CELLS: usize = 2_000_000;
+/// A wide table has fewer rows in a group, since a scan holds about ten groups at a time.
+const GROUP_CELLS: usize = 600_000;
+const MIN_GROUP_ROWS: usize = 4_000;
 /// Row groups are encoded this many at a time, side by side.
 const GROUPS_AT_ONCE: usize = 2;
 
@@ -290,7 +291,9 @@ impl OpenFile {
 }
 
 fn group_rows(rows: &DataFrame) -> usize {
-    (GROUP_CELLS / rows.width().max(1)).clamp(1, GROUP_ROWS)
+    let halves = std::iter::successors(Some(GROUP_ROWS), |size| Some(size / 2));
+    let mut sizes = halves.take_while(|size| *size > MIN_GROUP_ROWS);
+    (sizes.find(|size| size * rows.width() <= GROUP_CELLS)).unwrap_or(MIN_GROUP_ROWS)
 }
 
 fn joined<T>(thread: Option<JoinHandle<io::Result<T>>>) -> io::Result<Option<T>> {

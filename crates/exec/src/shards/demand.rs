@@ -19,14 +19,15 @@ impl Demand {
     /// Of a stage's `inputs`, of which a scope is about the first and those that follow its key.
     pub fn of_inputs(scope: Scope, inputs: Vec<Input>, frames: &Tables<LazyFrame>) -> Result<Self> {
         let (mut split, mut whole) = (Held::new(), Held::new());
-        for Input {
-            table,
-            fields,
-            bytes_per_row,
-            follows_key,
-            ..
-        } in inputs
-        {
+        for input in inputs {
+            let of_columns = of_all_columns(&input, frames)?;
+            let Input {
+                table,
+                fields,
+                bytes_per_row,
+                follows_key,
+                ..
+            } = input;
             let is_read =
                 |name: &str| fields.is_empty() || fields.iter().any(|field| field.name == name);
             let bytes = bytes_per_row.map_or_else(
@@ -41,13 +42,20 @@ impl Demand {
                 }
                 _ => false,
             };
-            if is_split { &mut split } else { &mut whole }.push((table, bytes));
+            if is_split { &mut split } else { &mut whole }.push((table, bytes + of_columns));
         }
         Ok(Self::new(scope, split, whole))
     }
 
-    pub fn of_pass(pass: &Pass) -> Self {
-        Self::new(pass.scope.clone(), pass.split.clone(), pass.whole.clone())
+    /// Of a pass of the stage that has these `inputs`.
+    pub fn of_pass(pass: &Pass, inputs: &[Input], frames: &Tables<LazyFrame>) -> Result<Self> {
+        let mut split = pass.split.clone();
+        for (table, bytes) in &mut split {
+            if let Some(input) = inputs.iter().find(|input| input.table == *table) {
+                *bytes += of_all_columns(input, frames)?;
+            }
+        }
+        Ok(Self::new(pass.scope.clone(), split, pass.whole.clone()))
     }
 
     /// A table that is also looked up in has to stay whole.
@@ -70,6 +78,17 @@ impl Demand {
     /// The same work, where nothing may be split.
     pub fn undivided(self) -> Self {
         Self::of_whole([self.split, self.whole].concat())
+    }
+
+    /// The same work, where the rows that are split take `bytes` together, and the others are looked
+    /// up in.
+    pub fn spreading(mut self, bytes: u64, views: &Views) -> Self {
+        const LOOKED_UP: u32 = 100;
+        let rows: u64 = self.split.iter().map(|own| rows(&own.0, views)).sum();
+        let each = u32::try_from(bytes.div_ceil(rows.max(1))).unwrap_or(u32::MAX);
+        self.split.iter_mut().for_each(|own| own.1 = each);
+        self.whole.iter_mut().for_each(|own| own.1 = LOOKED_UP);
+        self
     }
 
     pub fn of_whole(whole: Held) -> Self {
@@ -97,6 +116,13 @@ impl Demand {
                 table.trim_start_matches('#')
             )
         })
+    }
+}
+
+fn of_all_columns(input: &Input, frames: &Tables<LazyFrame>) -> Result<u32> {
+    match input.holds_all_columns {
+        true => Ok(2 * row_bytes(&frames.get(&input.table)?, |_| true)?),
+        false => Ok(0),
     }
 }
 

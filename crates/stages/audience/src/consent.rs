@@ -13,6 +13,8 @@ use marketkit_core::lineage::{self, ColumnLineage, Lineage, Subject};
 use marketkit_core::prelude::*;
 
 const NO_CONSENT: &str = "no consent on record";
+/// Their ids, addresses and phones with the hashes of those, here and in one table of records.
+const BYTES_PER_PERSON: u32 = 800;
 
 /// Decides who may be contacted. Contact needs a yes, and an opt-out outweighs it. With this step,
 /// the project records every opt-out, and no export has those people.
@@ -333,7 +335,7 @@ impl StageConfig for Consent {
 impl Stage for Consent {
     fn inputs(&self) -> Result<Vec<Input>> {
         self.rules()?;
-        let mut inputs = vec![Input::of("input", people_fields())];
+        let mut inputs = vec![Input::of("input", people_fields()).holding(BYTES_PER_PERSON)];
         inputs.extend(
             self.tables()
                 .map(|(parameter, table, _)| Input::new(parameter, table, Vec::new())),

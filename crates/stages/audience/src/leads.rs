@@ -231,7 +231,7 @@ impl StageConfig for MergeLeads {
 
 impl Stage for MergeLeads {
     fn inputs(&self) -> Result<Vec<Input>> {
-        Ok(vec![Input::of("input", fields())])
+        Ok(vec![Input::of("input", fields()).holding_all_columns(450)])
     }
 
     fn lineage(

@@ -11,8 +11,8 @@ const NUMBERED: &str = "#numbered events";
 const SUMMARY: &str = "#sessions";
 const COUNTS: &str = "#counts";
 const COUNTED: [&str; 4] = ["people", "sessions", "events", "dropped"];
-/// Every column is kept, and is held twice while the rows are sorted.
-const BYTES_PER_EVENT: u32 = 320;
+/// Besides its columns, which are held twice while the rows are sorted.
+const BYTES_PER_EVENT: u32 = 100;
 
 /// Puts each person's events in order, and starts a session after each pause.
 ///
@@ -210,7 +210,7 @@ impl StageConfig for Sessions {
 impl Stage for Sessions {
     fn inputs(&self) -> Result<Vec<Input>> {
         Ok(vec![
-            Input::of("input", self.fields()).holding(BYTES_PER_EVENT),
+            Input::of("input", self.fields()).holding_all_columns(BYTES_PER_EVENT),
         ])
     }
 

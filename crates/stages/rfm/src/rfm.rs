@@ -8,8 +8,8 @@ use crate::cut_points::{CutPoints, add_scores, score_some, span_and_gap};
 use crate::totals::{self, totals};
 use crate::{findings, orders};
 
-/// The totals at the end of the earlier day.
-const EARLIER: &str = "#earlier_totals";
+/// The totals of the as-of day or of the earlier one, whichever [`Pass::MERGED`] does not have.
+const OTHER: &str = "#other_totals";
 
 /// Recency, frequency, monetary value and their scores for each customer.
 ///
@@ -92,7 +92,7 @@ impl Rfm {
             calendar::end_of_day(as_of, self.timezone),
         );
         let orders = orders::combine(orders::complete(lines.filter(seen))?.0)?;
-        totals::measures(totals(orders, self.timezone)?, as_of)
+        totals::measures(totals(Some(orders), None, self.timezone)?, as_of)
     }
 
     fn check(&self) -> Result<()> {
@@ -114,6 +114,18 @@ impl Rfm {
     fn earlier_day(&self, as_of: NaiveDate) -> NaiveDate {
         calendar::day_from_number(calendar::day_number(as_of) - self.earlier.whole_days())
             .unwrap_or_default()
+    }
+
+    fn end_of_earlier_day(&self, context: &Context) -> i64 {
+        let day = self.earlier_day(context.as_of().unwrap_or_default());
+        calendar::end_of_day(day, context.timezone)
+    }
+
+    /// Where both days are scored and each row is a whole order, the earlier day's totals are the
+    /// ones to keep, since today's follow from them and the orders since. This is then their end.
+    fn end_of_kept(&self, context: &Context) -> Option<i64> {
+        let has_both = context.table_name("earlier_scores").is_some();
+        (has_both && context.input_key == orders::KEY).then(|| self.end_of_earlier_day(context))
     }
 
     /// The `measures` of the earlier day, scored as today's customers are. It goes in batches, so
@@ -155,7 +167,7 @@ impl Rfm {
 
 impl StageConfig for Rfm {
     const NAME: &'static str = "rfm";
-    const REVISION: u32 = 2;
+    const REVISION: u32 = 3;
     const EXAMPLE: &'static str = "input = \"orders\"\nbins = 5\ncut_points = \"rfm_cut_points\"";
     const TABLES: &'static [TableParameter] = &[
         TableParameter::input(
@@ -190,34 +202,44 @@ impl Stage for Rfm {
     }
 
     fn passes(&self) -> Vec<Pass<'_>> {
-        let add_up = |inputs: &Tables<LazyFrame>, context: &Context| {
-            Ok(Tables::of([(
-                Pass::MERGED,
-                totals_of(complete_lines(inputs, context)?, context)?,
-            )]))
+        let is_before = |end| calendar::is_before(col("ordered_at"), end);
+        let add_up_kept = move |inputs: &Tables<LazyFrame>, context: &Context| {
+            let mut lines = complete_lines(inputs, context)?;
+            if let Some(end) = self.end_of_kept(context) {
+                lines = lines.filter(is_before(end));
+            }
+            let totals = totals_of(lines, None, context)?;
+            Ok(Tables::of([(Pass::MERGED, totals)]))
         };
         // An added row must be a whole order: one more line could turn a purchase into none.
-        let merge = |totals, context: &Context| {
-            (context.input_key == orders::KEY).then(|| totals::add_up(totals))
+        let merge = |both, context: &Context| {
+            let are_whole = context.input_key == orders::KEY;
+            are_whole.then(|| totals(None, Some(both), context.timezone).ok())?
         };
-        let add_up_earlier = |inputs: &Tables<LazyFrame>, context: &Context| {
-            let day = self.earlier_day(context.as_of().unwrap_or_default());
-            let is_seen = calendar::is_before(
-                col("ordered_at"),
-                calendar::end_of_day(day, context.timezone),
-            );
-            let lines = match context.table_name("earlier_scores") {
-                Some(_) => complete_lines(inputs, context)?.filter(is_seen),
-                None => complete_lines(inputs, context)?.limit(0),
+        let add_up_other = move |inputs: &Tables<LazyFrame>, context: &Context| {
+            let lines = complete_lines(inputs, context)?;
+            let (lines, kept) = match self.end_of_kept(context) {
+                Some(end) => (
+                    lines.filter(calendar::is_from(col("ordered_at"), end)),
+                    Some(inputs.get(Pass::MERGED)?),
+                ),
+                None if context.table_name("earlier_scores").is_none() => (lines.limit(0), None),
+                None => (
+                    lines.filter(is_before(self.end_of_earlier_day(context))),
+                    None,
+                ),
             };
-            Ok(Tables::of([(EARLIER, totals_of(lines, context)?)]))
+            Ok(Tables::of([(OTHER, totals_of(lines, kept, context)?)]))
         };
         let by_customer = || Scope::key("customer_id");
         vec![
-            Pass::new(by_customer(), add_up)
+            Pass::new(by_customer(), add_up_kept)
                 .over("input", 144)
+                .until("ordered_at", |context| self.end_of_kept(context))
                 .merging(merge),
-            Pass::new(by_customer(), add_up_earlier).over("input", 144),
+            Pass::new(by_customer(), add_up_other)
+                .over("input", 144)
+                .over(Pass::MERGED, 0),
         ]
     }
 
@@ -227,7 +249,11 @@ impl Stage for Rfm {
                 .fix("check that the files have rows below their header, and that the source has `event_time`")
         })?;
         let day = self.earlier_day(as_of);
-        let measures = totals::measures(inputs.get(Pass::MERGED)?, as_of)?;
+        let (of_today, of_earlier_day) = match self.end_of_kept(context) {
+            Some(_) => (OTHER, Pass::MERGED),
+            None => (Pass::MERGED, OTHER),
+        };
+        let measures = totals::measures(inputs.get(of_today)?, as_of)?;
         let frozen = self.frozen(context)?;
         let is_frozen = frozen.is_some();
         let cut_points = if is_frozen {
@@ -243,7 +269,7 @@ impl Stage for Rfm {
         let scored_on = lit(calendar::day_number(day))
             .cast(DataType::Date)
             .alias("scored_on");
-        let earlier = totals::measured(inputs.get(EARLIER)?, day);
+        let earlier = totals::measured(inputs.get(of_earlier_day)?, day);
         let earlier = self
             .earlier_scores(earlier, &scored, cut_points.clone())?
             .with_column(scored_on);
@@ -285,11 +311,9 @@ fn complete_lines(inputs: &Tables<LazyFrame>, context: &Context) -> Result<LazyF
     .0)
 }
 
-fn totals_of(lines: LazyFrame, context: &Context) -> Result<LazyFrame> {
-    totals(
-        orders::combine_unless_keyed(lines, context)?,
-        context.timezone,
-    )
+fn totals_of(lines: LazyFrame, known: Option<LazyFrame>, context: &Context) -> Result<LazyFrame> {
+    let orders = orders::combine_unless_keyed(lines, context)?;
+    totals(Some(orders), known, context.timezone)
 }
 
 fn last_day(lines: LazyFrame) -> Result<Option<NaiveDate>> {

@@ -4,6 +4,8 @@
 //! does. So orders are first partitioned into buckets by customer, and each bucket is added to a
 //! table small enough to stay in it.
 
+use std::mem::take;
+
 use marketkit_core::chrono::NaiveDate;
 use marketkit_core::codes::{Key, sorted_by};
 use marketkit_core::prelude::*;
@@ -20,6 +22,19 @@ struct Total {
     monetary: i128,
 }
 
+impl Total {
+    #[inline]
+    fn of_order(time: i64, amount: i128) -> Self {
+        let is_purchase = amount > 0;
+        Self {
+            first_purchase: if is_purchase { time } else { i64::MAX },
+            last_purchase: if is_purchase { time } else { NEVER },
+            frequency: is_purchase.into(),
+            monetary: amount,
+        }
+    }
+}
+
 #[derive(Default)]
 struct Bucket {
     /// The customer, time and amount of the orders that are not yet in `totals`.
@@ -31,18 +46,31 @@ struct Bucket {
 }
 
 /// `first_purchase`, `last_purchase`, `frequency` and `monetary` for each customer, from `orders`
-/// without nulls. None depends on the as-of day or on other customers, so this part can be split by
-/// customer and kept from day to day.
-pub(crate) fn totals(orders: LazyFrame, timezone: Tz) -> Result<LazyFrame> {
-    let buckets: Vec<Bucket> = (0..BUCKETS).map(|_| Bucket::default()).collect();
-    let orders = orders.select([
-        col("customer_id"),
-        col("ordered_at").to_physical(),
-        col("amount").to_physical(),
-    ]);
-    let buckets = frame::fold_batches(orders, false, buckets, |buckets, mut batch| {
-        partition(batch.rechunk_mut(), buckets)
-    })?;
+/// without nulls and the `known` totals of other orders. None depends on the as-of day or on other
+/// customers, so this part can be split by customer and kept from day to day.
+pub(crate) fn totals(
+    orders: Option<LazyFrame>,
+    known: Option<LazyFrame>,
+    timezone: Tz,
+) -> Result<LazyFrame> {
+    let mut buckets: Vec<Bucket> = (0..BUCKETS).map(|_| Bucket::default()).collect();
+    if let Some(known) = known {
+        let each = frame::count(known.clone())? as usize / BUCKETS;
+        (buckets.iter_mut()).for_each(|bucket| bucket.totals.reserve(each + each / 16));
+        buckets = frame::fold_batches(known, false, buckets, |buckets, mut batch| {
+            add_known(batch.rechunk_mut(), buckets)
+        })?;
+    }
+    if let Some(orders) = orders {
+        let orders = orders.select([
+            col("customer_id"),
+            col("ordered_at").to_physical(),
+            col("amount").to_physical(),
+        ]);
+        buckets = frame::fold_batches(orders, false, buckets, |buckets, mut batch| {
+            partition(batch.rechunk_mut(), buckets)
+        })?;
+    }
     let tables = buckets
         .into_par_iter()
         .map(|bucket| bucket.table(timezone))
@@ -53,20 +81,6 @@ pub(crate) fn totals(orders: LazyFrame, timezone: Tz) -> Result<LazyFrame> {
             all.vstack_mut_owned(table).map(drop).map(|()| all)
         })?;
     Ok(sorted_by(all, "customer_id")?.lazy())
-}
-
-/// The totals of several sets of orders as one.
-pub(crate) fn add_up(totals: LazyFrame) -> LazyFrame {
-    let sums = [
-        col("first_purchase").min(),
-        col("last_purchase").max(),
-        col("frequency").sum(),
-        col("monetary").sum(),
-    ];
-    totals
-        .group_by([col("customer_id")])
-        .agg(sums)
-        .sort(["customer_id"], Default::default())
 }
 
 /// `recency_days`, `frequency`, `monetary` and `tenure_days` from the totals.
@@ -118,7 +132,7 @@ fn partition(orders: &DataFrame, buckets: &mut [Bucket]) -> Result<()> {
         .zip(times.iter().zip(amounts.iter()))
         .enumerate()
     {
-        let bucket = &mut buckets[key.mixed(0) as usize % BUCKETS];
+        let bucket = &mut buckets[bucket_of(key)];
         bucket.waiting.push((key, time, amount));
         if !key.is_short() {
             bucket
@@ -137,37 +151,57 @@ fn partition(orders: &DataFrame, buckets: &mut [Bucket]) -> Result<()> {
     Ok(())
 }
 
+fn add_known(totals: &DataFrame, buckets: &mut [Bucket]) -> Result<()> {
+    let ids = totals.column("customer_id")?.str()?;
+    let times = |name| Ok::<_, Error>(frame::instants(totals, name)?.downcast_as_array().iter());
+    let purchases = times("first_purchase")?.zip(times("last_purchase")?);
+    let amounts = money::millionths(totals.column("monetary")?)?;
+    let sums =
+        (totals.column("frequency")?.i64()?.into_no_null_iter()).zip(amounts.into_no_null_iter());
+    let rows = Key::of_each(ids).into_iter().zip(purchases.zip(sums));
+    for (row, (key, ((first, last), (frequency, monetary)))) in rows.enumerate() {
+        let total = Total {
+            first_purchase: first.map_or(i64::MAX, |first| *first),
+            last_purchase: last.map_or(NEVER, |last| *last),
+            frequency,
+            monetary,
+        };
+        buckets[bucket_of(key)].add(key, || ids.get(row).unwrap_or_default(), total)?;
+    }
+    Ok(())
+}
+
+fn bucket_of(customer: Key) -> usize {
+    customer.mixed(0) as usize % BUCKETS
+}
+
 impl Bucket {
-    fn add_waiting(&mut self) -> Result<()> {
-        let too_large = || {
+    #[inline]
+    fn add<'a>(&mut self, key: Key, id: impl FnOnce() -> &'a str, more: Total) -> Result<()> {
+        let total = self.totals.entry(key).or_insert_with(|| {
+            (self.long_ids).extend((!key.is_short()).then(|| (key, id().into())));
+            Total::of_order(NEVER, 0)
+        });
+        total.monetary = total.monetary.checked_add(more.monetary).ok_or_else(|| {
             Error::failed("a customer's amounts are too large to add up")
                 .fix("check the column `amount`")
-        };
+        })?;
+        total.frequency += more.frequency;
+        total.first_purchase = total.first_purchase.min(more.first_purchase);
+        total.last_purchase = total.last_purchase.max(more.last_purchase);
+        Ok(())
+    }
+
+    fn add_waiting(&mut self) -> Result<()> {
+        let (mut waiting, mut ids) = (take(&mut self.waiting), take(&mut self.waiting_ids));
         let mut end = 0;
-        for (key, time, amount) in self.waiting.drain(..) {
+        for (key, time, amount) in waiting.drain(..) {
             let start = end;
             end += if key.is_short() { 0 } else { key.length() };
-            let total = self.totals.entry(key).or_insert_with(|| {
-                self.long_ids
-                    .extend((start < end).then(|| (key, self.waiting_ids[start..end].into())));
-                Total {
-                    first_purchase: i64::MAX,
-                    last_purchase: NEVER,
-                    frequency: 0,
-                    monetary: 0,
-                }
-            });
-            total.monetary = total.monetary.checked_add(amount).ok_or_else(too_large)?;
-            total.frequency += i64::from(amount > 0);
-            total.first_purchase =
-                total
-                    .first_purchase
-                    .min(if amount > 0 { time } else { i64::MAX });
-            total.last_purchase = total
-                .last_purchase
-                .max(if amount > 0 { time } else { NEVER });
+            self.add(key, || &ids[start..end], Total::of_order(time, amount))?;
         }
-        self.waiting_ids.clear();
+        ids.clear();
+        (self.waiting, self.waiting_ids) = (waiting, ids);
         Ok(())
     }
 

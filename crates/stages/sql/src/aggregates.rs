@@ -140,6 +140,10 @@ pub(crate) fn is_count(name: &str) -> bool {
     ["count", "approx_count_distinct"].contains(&name)
 }
 
+pub(crate) fn counts_distinct(call: &Call) -> bool {
+    is_count(&call.name) && (call.distinct || call.name != "count") && call.arguments.len() == 1
+}
+
 pub(crate) fn as_aggregate(expr: &ast::Expr) -> Option<&ast::Function> {
     match expr {
         ast::Expr::Function(function)

@@ -106,7 +106,7 @@ pub(crate) fn conjuncts(condition: Node) -> Vec<Node> {
     }
 }
 
-fn can_fail(condition: &Expr) -> bool {
+pub(crate) fn can_fail(condition: &Expr) -> bool {
     condition.into_iter().any(|node| match node {
         Expr::AnonymousFunction { .. } => true,
         Expr::BinaryExpr { op, .. } => op.is_arithmetic(),

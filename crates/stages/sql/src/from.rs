@@ -78,7 +78,15 @@ impl Planner<'_> {
                 let condition = self.names(&both, &[]).resolve(condition)?;
                 return self.filter(both, Some(&condition));
             }
-            self.join_on(left, self.factor(&join.relation)?, kind, &constraint)
+            let mut right = self.factor(&join.relation)?;
+            match (kind, &constraint) {
+                (INNER, JoinConstraint::On(on)) => {
+                    right = self.narrowed(right, selection.into_iter().chain([on]));
+                }
+                (INNER, _) => right = self.narrowed(right, selection),
+                _ => {}
+            }
+            self.join_on(left, right, kind, &constraint)
         };
         joined().map_err(|error| at(&join.relation, error))
     }
@@ -95,14 +103,19 @@ impl Planner<'_> {
         {
             return Ok(both);
         }
-        let right = self.factor(factor)?;
+        let right = self.narrowed(self.factor(factor)?, selection);
         let both = side_by_side(&left, &right);
         // A part that names a later table is not for this join.
         let parts = selection.cloned().into_iter().flat_map(conjuncts);
+        let resolved = self.resolved_in(&both, parts).into_iter();
+        self.join_where(left, right, resolved.reduce(and).as_ref())
+    }
+
+    /// The `parts` of a condition that need only these `rows`, and no subquery.
+    pub fn resolved_in(&self, rows: &Relation, parts: impl Iterator<Item = Node>) -> Vec<Node> {
         let plain = parts.filter(|part| !has(part, |node| subquery_of(node).is_some()));
         let apart = self.in_subquery(Vec::new(), None);
-        let resolved = plain.filter_map(|part| apart.names(&both, &[]).resolve(&part).ok());
-        self.join_where(left, right, resolved.reduce(and).as_ref())
+        Vec::from_iter(plain.filter_map(|part| apart.names(rows, &[]).resolve(&part).ok()))
     }
 
     /// Each row of `left` with the rows that `factor` has for it, if that may use its columns.

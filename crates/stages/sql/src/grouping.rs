@@ -4,14 +4,16 @@ use marketkit_core::lineage::{Party, Subject};
 use marketkit_core::prelude::*;
 use sqlparser::ast::{Expr as Node, GroupByExpr, GroupByWithModifier};
 
-use crate::aggregates::{as_aggregate, has_aggregate, is_count};
+use crate::aggregates::{as_aggregate, counts_distinct, has_aggregate, is_count};
 use crate::call::{Call, call_to};
 use crate::correlated::by_keys;
+use crate::distinct_counts::Counted;
+use crate::footprint::Holder;
 use crate::names::{has, reference, rewrite};
 use crate::planner::Planner;
 use crate::refuse::{shown, unsupported};
 use crate::relation::{Attribute, Relation, SortKey, without_ids};
-use crate::types::Type;
+use crate::types::{Type, Typed};
 use crate::window::is_window;
 
 const MAX_SETS: usize = 256;
@@ -154,6 +156,8 @@ impl Planner<'_> {
         let keys: Vec<Attribute> = known.iter().map(|(_, key)| key.clone()).collect();
 
         let (mut aggregates, mut counts, mut markers) = (Vec::new(), Vec::new(), Vec::new());
+        // Marking the first rows reads them once more, and depends on what they are grouped by.
+        let (can_mark, mut marked) = (rows.only_reads() && grouping.sets.len() == 1, Vec::new());
         for output in outputs {
             rewrite(output, |node| {
                 let is_known = |(known, _): &&(Node, Attribute)| {
@@ -164,7 +168,15 @@ impl Planner<'_> {
                     attribute.clone()
                 } else if let Some(function) = as_aggregate(node) {
                     let call = Call::new(function)?;
-                    let value = self.reduce(&call, &mut rows)?;
+                    let value = if can_mark && counts_distinct(&call) {
+                        let values = self.operands(&call, &mut rows)?.columns.remove(0);
+                        let is_first = Attribute::new("is_first", Type::Boolean);
+                        let count = is_first.expr().cast(DataType::Int64).sum();
+                        marked.push(Counted { values, is_first });
+                        Typed::new(count, Type::Integer)
+                    } else {
+                        self.reduce(&call, &mut rows)?
+                    };
                     let lineage =
                         self.trace_call(&call, value.ty, &rows, keys.iter(), Party::fresh);
                     let attribute = Attribute {
@@ -212,6 +224,8 @@ impl Planner<'_> {
         let attributes: Vec<Attribute> =
             known.into_iter().map(|(_, attribute)| attribute).collect();
 
+        self.mark_firsts(&mut rows, &keys, &marked)?;
+        self.hold(&mut rows, Holder::Grouping(&keys, &aggregates))?;
         let group = |set: &Vec<usize>| {
             let (present, absent): (Vec<_>, Vec<_>) = keys
                 .iter()

@@ -6,6 +6,7 @@ use sqlparser::ast::{self, BinaryOperator, JoinConstraint, ObjectName};
 
 use crate::correlated::by_keys;
 use crate::filter::{conjuncts, equal, keep_where};
+use crate::footprint::Holder;
 use crate::lineage::may_be_missing;
 use crate::names::{lower_name, reference};
 use crate::planner::Planner;
@@ -148,6 +149,7 @@ impl Planner<'_> {
             Kind::Test { .. } => (false, false),
         };
         if let Kind::Test { matched } = kind {
+            self.hold(&mut left, Holder::Whole("a join"))?;
             let (plan, row) = numbered(left.plan)?;
             let mut numbered = Relation {
                 plan: plan.clone(),
@@ -198,12 +200,21 @@ impl Planner<'_> {
             [true, false] if searches[1] => both.rows.mix([], OUTER_RULE),
             _ => {}
         }
-        if let Kind::AsOf { .. } = kind {
+        let is_equality = |own: &ast::Expr| equality_across(own, &left, &right).is_some();
+        let is_as_of = matches!(kind, Kind::AsOf { .. });
+        let has_keys = is_as_of || conditions.iter().any(is_equality);
+        // Such a join numbers its rows first, with all their columns.
+        let is_numbered =
+            (keeps_left || keeps_right) && !(has_keys && conditions.iter().all(is_equality));
+        self.hold(&mut right, Holder::Join)?;
+        if is_as_of || is_numbered {
+            self.hold(&mut left, Holder::Whole("a join"))?;
+        } else if keeps_right {
+            self.hold(&mut left, Holder::Join)?;
+        }
+        if is_as_of {
             conditions.push(self.nearest(&mut left, &mut right, &conditions)?);
         }
-        let has_keys = conditions
-            .iter()
-            .any(|own| equality_across(own, &left, &right).is_some());
         let band = if has_keys {
             None
         } else {

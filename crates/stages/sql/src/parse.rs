@@ -14,6 +14,7 @@ use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 
 use crate::dialect::Grammar;
 use crate::files::{file_key, file_of};
+use crate::footprint::Footprint;
 use crate::names::lower_name;
 use crate::planner::Planner;
 use crate::refuse::at;
@@ -89,6 +90,23 @@ impl Parsed {
         Planner::new(tables, &Tables::of([]), context, &self.reused)
             .query(&self.query)?
             .into_named()
+    }
+
+    /// Plans the query as far as its clauses fit in the room of `footprint`, and notes there what
+    /// they hold.
+    pub fn measure(
+        &self,
+        tables: &Tables<LazyFrame>,
+        context: &Context,
+        footprint: &Footprint,
+    ) -> Result<()> {
+        let lineages = Tables::of([]);
+        let mut planner = Planner::new(tables, &lineages, context, &self.reused);
+        planner.footprint = Some(footprint);
+        match planner.query(&self.query) {
+            Err(error) if !footprint.is_exceeded() => Err(error.about("query")),
+            _ => Ok(()),
+        }
     }
 
     /// The query planned without rows, with the lineage that follows from that of its `tables`.

@@ -149,7 +149,7 @@ impl Planner<'_> {
         called: [&Ident; 2],
         keeps_nulls: bool,
     ) -> Result<Relation> {
-        let rows = rows.computed_once()?;
+        let rows = self.computed_once(rows)?;
         let (names, mut turned) = (self.names(&rows, &[]), Vec::new());
         for column in columns {
             match columns_of(&column.expr, names)? {

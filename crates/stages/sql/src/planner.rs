@@ -13,6 +13,7 @@ use sqlparser::tokenizer::Location;
 
 use crate::call::Call;
 use crate::correlated::{Correlated, Outer};
+use crate::footprint::Footprint;
 use crate::names::Names;
 use crate::relation::{Relation, RowLineage};
 use crate::types::Type;
@@ -41,6 +42,8 @@ pub(crate) struct Planner<'a> {
     pub taken: Option<Expr>,
     /// Inside a lambda, the type of its parameter.
     pub item: Option<Type>,
+    /// Where the query is only planned to see how much memory it takes.
+    pub footprint: Option<&'a Footprint>,
 }
 
 impl<'a> Planner<'a> {
@@ -64,6 +67,7 @@ impl<'a> Planner<'a> {
             is_trial: false,
             item: None,
             taken: None,
+            footprint: None,
         }
     }
 

@@ -9,6 +9,7 @@ use sqlparser::ast::{
 
 use crate::correlated::by_keys;
 use crate::filter::barrier;
+use crate::footprint::Holder;
 use crate::planner::Planner;
 use crate::refuse::{at, none_of, shown, unsupported};
 use crate::relation::{Attribute, Relation, RowLineage, SortKey};
@@ -53,7 +54,7 @@ impl Planner<'_> {
                 Some(&cte.alias),
             )?;
             if self.reused.contains(&name.span.start) {
-                relation = relation.computed_once()?;
+                relation = self.computed_once(relation)?;
             }
             planner.ctes.push((name.value.to_lowercase(), relation));
         }
@@ -85,17 +86,22 @@ impl Planner<'_> {
                 set_quantifier,
                 right,
             } => {
-                let sides = vec![self.set(left)?, self.set(right)?];
+                let side = |body| match self.set(body)? {
+                    // Polars would fill the tables of both groupings at once.
+                    grouped if grouped.rows.are_groups => grouped.computed(),
+                    other => Ok(other),
+                };
+                let mut sides = vec![side(left)?, side(right)?];
                 let how = match (op, set_quantifier) {
                     (SetOperator::Union, SetQuantifier::All) => return self.stack(sides),
                     (SetOperator::Union, SetQuantifier::None | SetQuantifier::Distinct) => {
-                        return Ok(distinct(self.stack(sides)?));
+                        return self.distinct(self.stack(sides)?);
                     }
                     (SetOperator::Union, SetQuantifier::AllByName) if self.domain.is_none() => {
                         return self.stack(by_name(sides));
                     }
                     (SetOperator::Union, SetQuantifier::ByName) if self.domain.is_none() => {
-                        return Ok(distinct(self.stack(by_name(sides))?));
+                        return self.distinct(self.stack(by_name(sides))?);
                     }
                     (SetOperator::Intersect, SetQuantifier::None | SetQuantifier::Distinct) => {
                         JoinType::Semi
@@ -105,6 +111,7 @@ impl Planner<'_> {
                     }
                     _ => return Err(unsupported(format!("{op} {set_quantifier}"))),
                 };
+                self.hold(&mut sides[1], Holder::Join)?;
                 let left = sides[0].clone();
                 let mut rows = RowLineage::of(sides.iter().map(|side| &side.rows));
                 let (mut plans, mut attributes) = self.align(sides)?;
@@ -120,13 +127,13 @@ impl Planner<'_> {
                     };
                 }
                 let keys: Vec<Expr> = attributes.iter().map(Attribute::expr).collect();
-                Ok(distinct(Relation {
+                self.distinct(Relation {
                     plan: plans
                         .remove(0)
                         .join(plans.remove(0), &keys, &keys, by_keys(how)),
                     attributes,
                     rows,
-                }))
+                })
             }
             other => Err(unsupported(shown(other))),
         }
@@ -222,9 +229,40 @@ impl Planner<'_> {
             };
             keys.push(SortKey::new(relation.compute("key", value), &key.options));
         }
-        Ok(relation
-            .first_sorted(&keys, !keys.is_empty(), wanted)
-            .keep(outputs))
+        Ok(self.order_by(relation, &keys, wanted)?.keep(outputs))
+    }
+
+    /// Only the first `wanted` rows are sure to be there.
+    pub fn order_by(
+        &self,
+        mut relation: Relation,
+        keys: &[SortKey],
+        wanted: Option<usize>,
+    ) -> Result<Relation> {
+        if !keys.is_empty() && wanted.is_none() {
+            self.hold(&mut relation, Holder::Sort("an ORDER BY"))?;
+        }
+        Ok(relation.first_sorted(keys, !keys.is_empty(), wanted))
+    }
+
+    /// The same rows, to be read several times. They are computed now, unless that is no more than
+    /// reading a table, which takes less memory than holding it.
+    pub fn computed_once(&self, mut relation: Relation) -> Result<Relation> {
+        if relation.only_reads() {
+            return Ok(relation);
+        }
+        self.hold(&mut relation, Holder::Whole("a part that is read twice"))?;
+        relation.computed()
+    }
+
+    pub fn distinct(&self, mut relation: Relation) -> Result<Relation> {
+        let all = relation.attributes.clone();
+        self.hold(&mut relation, Holder::Grouping(&all, &[]))?;
+        (relation.rows).group(&all, "each DISTINCT or UNION must select that column");
+        Ok(Relation {
+            plan: relation.plan.unique_stable(None, UniqueKeepStrategy::First),
+            ..relation
+        })
     }
 }
 
@@ -297,17 +335,6 @@ pub(crate) fn aliased(
         .iter_mut()
         .for_each(|attribute| attribute.table = Some(table.into()));
     Ok(relation)
-}
-
-pub(crate) fn distinct(mut relation: Relation) -> Relation {
-    relation.rows.group(
-        &relation.attributes,
-        "each DISTINCT or UNION must select that column",
-    );
-    Relation {
-        plan: relation.plan.unique_stable(None, UniqueKeepStrategy::First),
-        ..relation
-    }
 }
 
 pub(crate) fn whole_number(expr: &ast::Expr) -> Option<usize> {

@@ -91,6 +91,10 @@ pub(crate) struct RowLineage {
     pub is_traced: bool,
     /// Whether they are more than a table's rows, one by one.
     pub is_mixed: bool,
+    /// Whether they are the groups of one grouping.
+    pub are_groups: bool,
+    /// Whether they have been measured, and take next to no memory.
+    pub are_few: bool,
     /// For each clause that has let traced rows affect one another: the columns in which those rows agree,
     /// and what the clause would have to do for another column to be among them.
     mixed: BTreeSet<(BTreeSet<Arc<SourceColumn>>, &'static str)>,
@@ -122,7 +126,7 @@ impl RowLineage {
     /// Notes that they become one row.
     pub fn group(&mut self, keys: &[Attribute], rule: &'static str) {
         self.mix(keys, rule);
-        self.is_ordered = false;
+        (self.is_ordered, self.are_groups) = (false, true);
         self.is_personal = keys.iter().any(|key| key.lineage.is_personal());
     }
 
@@ -242,9 +246,8 @@ impl Relation {
         }
     }
 
-    /// The same rows, to be read several times. They are computed now, unless that is no more than
-    /// reading a table, which takes less memory than holding it.
-    pub fn computed_once(self) -> Result<Self> {
+    /// Whether it does no more than read and filter a table.
+    pub fn only_reads(&self) -> bool {
         use DslPlan::{DataFrameScan, Filter, HStack, IR, Scan, Select};
         let is_read = |node: &DslPlan| {
             matches!(
@@ -257,9 +260,11 @@ impl Relation {
                     | Select { .. }
             )
         };
-        if !self.rows.is_mixed && self.plan.logical_plan.into_iter().all(is_read) {
-            return Ok(self);
-        }
+        !self.rows.is_mixed && self.plan.logical_plan.into_iter().all(is_read)
+    }
+
+    /// The same rows, computed now.
+    pub fn computed(self) -> Result<Self> {
         Ok(Self {
             plan: frame::collect(self.plan)?.lazy(),
             ..self

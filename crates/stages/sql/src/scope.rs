@@ -135,6 +135,31 @@ pub(crate) fn verify_key(
     }
 }
 
+/// Of the columns that could be the query's key, the one with the most values in the first rows.
+pub(crate) fn best_key(
+    sql: &Parsed,
+    tables: &Tables<LazyFrame>,
+    context: &Context,
+) -> Result<Option<String>> {
+    const SAMPLE_ROWS: IdxSize = 200_000;
+    let Some(main) = sql
+        .tables()
+        .next()
+        .map(|name| tables.get(name))
+        .transpose()?
+    else {
+        return Ok(None);
+    };
+    let schema = frame::schema_of(&main)?;
+    let keys = schema.iter_names();
+    let keys = keys.filter(|key| verify_key(sql, key, tables, context).is_ok());
+    let counts = Vec::from_iter(keys.map(|key| frame::named(key).n_unique()));
+    let counts = frame::collect(main.limit(SAMPLE_ROWS).select(counts))?;
+    let values = |own: &&Column| own.get(0).ok().and_then(|count| count.extract::<u64>());
+    let best = counts.columns().iter().max_by_key(values);
+    Ok(best.map(|key| key.name().to_string()))
+}
+
 pub(crate) fn not_a_key(key: &str, rule: &str) -> Error {
     Error::usage(format!("`{key}` is not a key of this query: {rule}"))
         .fix("change the query, or remove `key`")

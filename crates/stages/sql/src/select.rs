@@ -7,11 +7,12 @@ use sqlparser::ast::{
 };
 
 use crate::aggregates::{as_aggregate, has_aggregate};
+use crate::footprint::Holder;
 use crate::grouping::Grouping;
 use crate::named_windows::inline_named_windows;
 use crate::names::{Names, lower_name, rewrite};
 use crate::planner::Planner;
-use crate::query::{distinct, order_keys, position};
+use crate::query::{order_keys, position};
 use crate::refuse::{at, none_of, shown, unsupported};
 use crate::relation::{Attribute, Relation, SortKey};
 use crate::wildcard::{for_each_column, wildcard};
@@ -124,7 +125,7 @@ impl Planner<'_> {
         let values = columns.map(value).collect::<Result<_>>()?;
         relation = relation.project(values);
         if is_distinct {
-            relation = distinct(relation);
+            relation = self.distinct(relation)?;
         }
         let mut outputs = relation.attributes.clone();
         let distinct_on = outputs.split_off(items.len() + order.len());
@@ -132,10 +133,9 @@ impl Planner<'_> {
             .map(|(key, order)| SortKey::new(key, &order.options))
             .collect();
         if distinct_on.is_empty() {
-            return Ok(relation
-                .first_sorted(&keys, !keys.is_empty(), wanted)
-                .keep(outputs));
+            return Ok(self.order_by(relation, &keys, wanted)?.keep(outputs));
         }
+        self.hold(&mut relation, Holder::Sort("a DISTINCT ON"))?;
         relation = relation.sorted(&keys, true);
         relation
             .rows

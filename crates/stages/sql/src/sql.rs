@@ -2,10 +2,12 @@
 
 use std::sync::OnceLock;
 
+use marketkit_core::Need;
 use marketkit_core::lineage::Lineage;
 use marketkit_core::prelude::*;
 
-use crate::parse::Parsed;
+use crate::footprint::Footprint;
+use crate::parse::{Parsed, tokenize};
 use crate::scope;
 
 /// Runs one SELECT over the project's tables.
@@ -185,6 +187,28 @@ impl Stage for Sql {
             Some(key) => Scope::Key(vec![key.clone()]),
             None if self.parsed().is_ok_and(scope::is_row_by_row) => Scope::Row,
             None => Scope::Global,
+        }
+    }
+
+    fn foresee(
+        &self,
+        inputs: &Tables<LazyFrame>,
+        context: &Context,
+        room: u64,
+    ) -> Result<Option<Need>> {
+        let footprint = Footprint::new(&tokenize(&self.query)?, room);
+        self.parsed()?.measure(inputs, context, &footprint)?;
+        Ok(footprint.peak.into_inner())
+    }
+
+    fn possible_key(
+        &self,
+        inputs: &Tables<LazyFrame>,
+        context: &Context,
+    ) -> Result<Option<String>> {
+        match self.say.is_some() || self.action.is_some() {
+            true => Ok(None),
+            false => scope::best_key(self.parsed()?, inputs, context),
         }
     }
 

@@ -13,6 +13,7 @@ use sqlparser::ast::{
 use crate::aggregates::{is_aggregate, is_count};
 use crate::arithmetic;
 use crate::call::Call;
+use crate::footprint::Holder;
 use crate::names::{reference, rewrite};
 use crate::planner::Planner;
 use crate::query::whole_number;
@@ -134,6 +135,7 @@ impl Planner<'_> {
             true => work.tie_breakers(&[&partition[..], &order].concat()),
             false => Vec::new(),
         };
+        self.hold(&mut work, Holder::Whole("a window function"))?;
         let mut all = frame::collect(work.plan)?;
         let (layout, places) = Layout::new(&all, [&partition, &order, &ties])?;
         let restoring = IdxCa::from_vec("".into(), inverse(&places));
