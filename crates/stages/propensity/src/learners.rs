@@ -3,11 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use forust_ml::gradientbooster::ContributionsMethod;
 use forust_ml::{GradientBooster, Matrix};
 use marketkit_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
+use crate::forest;
 use crate::logistic::Logistic;
 use crate::ranking::shares;
 
@@ -125,10 +125,9 @@ impl Learnt {
     pub fn logits(&self, design: &Design) -> Vec<f64> {
         match self {
             Self::Logistic(model) => model.logits(design),
-            Self::Trees { booster, shares } => booster.0.predict(
-                &Matrix::new(&design.ordered(shares), design.rows, shares.len()),
-                false,
-            ),
+            Self::Trees { booster, shares } => {
+                forest::predictions(&booster.0, &design.ordered(shares), design.rows)
+            }
         }
     }
 
@@ -137,16 +136,7 @@ impl Learnt {
         match self {
             Self::Logistic(model) => model.contributions(design),
             Self::Trees { booster, shares } => {
-                let (values, features) = (design.ordered(shares), shares.len());
-                let all = booster.0.predict_contributions(
-                    &Matrix::new(&values, design.rows, features),
-                    ContributionsMethod::Average,
-                    false,
-                );
-                all.chunks(features + 1)
-                    .flat_map(|row| &row[..features])
-                    .copied()
-                    .collect()
+                forest::contributions(&booster.0, &design.ordered(shares), design.rows)
             }
         }
     }

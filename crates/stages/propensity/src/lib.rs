@@ -24,6 +24,7 @@ mod candidates;
 mod encoding;
 mod examples;
 mod findings;
+mod forest;
 mod learners;
 mod logistic;
 mod model;

@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::learners::Design;
 
+/// A step that lowers the cost by less is not taken.
+const MIN_GAIN: f64 = 1e-7;
+
 /// A number has a weight for its value and one for being missing; a category has one for each
 /// level.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -106,11 +109,15 @@ impl Logistic {
             else {
                 break;
             };
+            // The cost is convex, so no part of the step gains more than this.
+            if (0..size).map(|at| gradient[at] * step[at]).sum::<f64>() < MIN_GAIN / 2.0 {
+                break;
+            }
             let better = (0..10).find_map(|halvings| {
                 let next: Vec<f64> = (0..size)
                     .map(|place| weights[place] - step[place] * 0.5_f64.powi(halvings))
                     .collect();
-                Some((cost(&next), next)).filter(|(cost, _)| *cost < min_cost - 1e-7)
+                Some((cost(&next), next)).filter(|(cost, _)| *cost < min_cost - MIN_GAIN)
             });
             let Some(better) = better else { break };
             (min_cost, weights) = better;

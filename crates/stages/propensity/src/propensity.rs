@@ -234,7 +234,7 @@ impl Stage for Propensity {
             Field::new("is_selected", FieldType::Flag),
         ];
         Ok(vec![
-            Input::of("input", self.fields()?),
+            Input::of("input", self.fields()?).holding_all_columns(200),
             Input::of("selection", selected),
         ])
     }

@@ -109,7 +109,7 @@ impl Stage for Scaling {
     fn inputs(&self) -> Result<Vec<Input>> {
         let mut fields = kept_fields(self.keep.iter().map(String::as_str));
         fields.push(Field::new("part", FieldType::Text));
-        Ok(vec![Input::of("input", fields)])
+        Ok(vec![Input::of("input", fields).holding_all_columns(50)])
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {

@@ -135,10 +135,13 @@ impl StageConfig for Selection {
 impl Stage for Selection {
     fn inputs(&self) -> Result<Vec<Input>> {
         let part = vec![Field::new("part", FieldType::Text)];
-        Ok(vec![Input::of(
-            "input",
-            [examples::fields(&self.key, &self.outcome), part].concat(),
-        )])
+        Ok(vec![
+            Input::of(
+                "input",
+                [examples::fields(&self.key, &self.outcome), part].concat(),
+            )
+            .holding_all_columns(50),
+        ])
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {

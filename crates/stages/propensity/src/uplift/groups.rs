@@ -379,8 +379,8 @@ impl Stage for TestGroups {
     fn inputs(&self) -> Result<Vec<Input>> {
         let id = || Field::new(ID, FieldType::Id).optional();
         Ok(vec![
-            Input::of("input", vec![id(), Field::any(VARIANT)]),
-            Input::of("prospects", vec![id()]),
+            Input::of("input", vec![id(), Field::any(VARIANT)]).holding_all_columns(150),
+            Input::of("prospects", vec![id()]).holding_all_columns(150),
         ])
     }
 

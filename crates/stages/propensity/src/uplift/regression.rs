@@ -6,6 +6,7 @@ use forust_ml::{GradientBooster, Matrix};
 use marketkit_core::{Error, Result};
 use marketkit_numeric::statistics::mean;
 
+use crate::forest;
 use crate::learners::Design;
 
 const SWEEPS: usize = 8;
@@ -168,8 +169,7 @@ impl Trees {
     }
 
     fn predict(&self, design: &Design) -> Vec<f64> {
-        let values = design.ordered(&self.means);
-        (self.booster).predict(&Matrix::new(&values, design.rows, self.means.len()), false)
+        forest::predictions(&self.booster, &design.ordered(&self.means), design.rows)
     }
 }
 

@@ -282,8 +282,8 @@ impl StageConfig for Uplift {
 impl Stage for Uplift {
     fn inputs(&self) -> Result<Vec<Input>> {
         Ok(vec![
-            Input::of("input", fields()),
-            Input::of("prospects", vec![Field::new(ID, FieldType::Id)]),
+            Input::of("input", fields()).holding_all_columns(500),
+            Input::of("prospects", vec![Field::new(ID, FieldType::Id)]).holding_all_columns(200),
         ])
     }
 
