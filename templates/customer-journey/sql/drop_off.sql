@@ -1,9 +1,5 @@
 select s.event, s.session_count, coalesce(x.exits, 0) as exits, coalesce(x.exits, 0) / s.session_count as exit_rate
-from (
-  select event, count(*) as session_count
-  from (select distinct event, customer_id, session_number from session_events)
-  group by event
-) as s
+from (select event, sum(session_count) as session_count from event_sessions group by event) as s
 left join (
   select last_event, count(*) as exits from session_campaigns where conversions = 0 group by last_event
 ) as x on x.last_event = s.event
