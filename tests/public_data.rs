@@ -328,16 +328,15 @@ fn the_example_of_pymc_marketing_gives_back_its_planted_values() {
 }
 
 #[test]
-#[ignore = "needs ../shared/data"]
+#[ignore = "needs ../shared/data, and takes minutes"]
 fn no_chain_gets_stuck_in_a_model_of_50_geos_and_30_channels() {
     let (shop, path) = (Sandbox::new(), shared("media-mix/recovery_large.csv.gz"));
+    // Without short first paths, two chains of this seed never come back from their first fall.
     shop.ok(&format!(
         "new media-mix . --data 'media={path}' --set kpi=y --set channels=x* --set controls=c* --set seed=1"
     ));
-    shop.edit("jobs/media-mix.toml", "seed = 1", "seed = 1\ndraws = 10");
     shop.ok("run --select media_draws");
-    // One stuck chain takes all 1,023 steps, each split at least once, in each of its 210 paths.
-    assert!(shop.number("select gradients from fit_diagnostics") < 2.0 * 1_023.0 * 210.0);
+    assert_eq!(shop.value("select count(*) from check_converged"), "0");
 }
 
 #[test]
