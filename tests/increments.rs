@@ -372,6 +372,7 @@ fn attribution_credits_only_the_conversions_that_changed() {
     let steps = [
         "basic_models",
         "channel_touches",
+        "conversion_touches",
         "conversion_windows",
         "weighted_models",
     ];
@@ -510,6 +511,52 @@ fn a_merge_takes_the_last_row_after_an_equal_one_has_come_and_gone() {
             amount
         );
     }
+}
+
+#[test]
+fn a_merge_by_other_columns_than_a_key_takes_the_last_row_in_the_files() {
+    let sales = (0..8_000).map(|id| format!("{id},c{},2025-01-01,{}", id % 4_000, id % 2));
+    let shares = "select id, who, amount, sum(amount) over (partition by who) as total from sales";
+    let merge = |query: &str, key: &str| {
+        let how = format!("write = 'merge'\nwrite_key = ['{key}']");
+        step("totals", shares, "key = 'who'") + &step("latest", query, &how)
+    };
+    let all = "select * from totals";
+    let mut shop = Sandbox::sales(&Vec::from_iter(sales).join(" "), &merge(all, "amount"));
+    shop.ok("run");
+    // This changes the total of an old sale of 1, which does not become the last such sale by that.
+    shop.sell("b", "9000,c1,2025-01-02,5");
+    shop.ok("run");
+    let latest = "select id from latest order by amount";
+    assert_eq!(shop.value(latest), "7998|7999|9000");
+
+    (shop.environment).push(("MARKETKIT_MEMORY_LIMIT", "2MB".into()));
+    for job in [
+        merge(all, "amount"),
+        merge("select id, amount as who from totals", "who"),
+    ] {
+        shop.write("jobs/main.toml", job);
+        shop.fails(
+            "run --full-refresh",
+            2,
+            &["`totals`", "raise `memory_limit`"],
+        );
+    }
+    shop.write("jobs/main.toml", merge(all, "who"));
+    assert_has(&shop.ok("run --full-refresh"), &["shards"]);
+    assert_eq!(
+        shop.value("select id from latest where who in ('c1', 'c2') order by who"),
+        "9000|4002"
+    );
+
+    // Groups come in no order, so theirs is that of their values.
+    let groups = "select amount, who, count(*) as sales from totals group by amount, who";
+    shop.write("jobs/main.toml", merge(groups, "amount"));
+    assert_has(&shop.ok("run --full-refresh"), &["shards"]);
+    assert_eq!(
+        shop.value("select who from latest order by amount"),
+        "c998|c999|c1"
+    );
 }
 
 #[test]

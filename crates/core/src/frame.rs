@@ -30,6 +30,12 @@ pub fn collect(plan: LazyFrame) -> Result<DataFrame> {
     Ok(plan.collect_with_engine(Engine::Streaming)?.unwrap_single())
 }
 
+/// The result of `plan`, unless it has more than `max_rows` rows.
+pub fn at_most(plan: LazyFrame, max_rows: u64) -> Result<Option<DataFrame>> {
+    let rows = collect(plan.limit(max_rows.min(u64::from(IdxSize::MAX / 2)) as IdxSize + 1))?;
+    Ok(Some(rows).filter(|rows| rows.height() as u64 <= max_rows))
+}
+
 /// The same rows, from a plan that fails at its next batch once this thread's work is
 /// [cancelled](Cancellation).
 pub fn cancellable(plan: LazyFrame) -> LazyFrame {
@@ -37,17 +43,20 @@ pub fn cancellable(plan: LazyFrame) -> LazyFrame {
     if !cancellation.is_possible() {
         return plan;
     }
-    let check = move |batch| {
-        cancellation
-            .check()
-            .map(|()| batch)
-            .map_err(|error| polars_err!(ComputeError: "{error}"))
-    };
+    map_batches(plan, move |batch| cancellation.check().map(|()| batch))
+}
+
+/// `plan` with each batch changed by `change`, which keeps its columns and their types.
+pub fn map_batches(
+    plan: LazyFrame,
+    change: impl Fn(DataFrame) -> Result<DataFrame> + Send + Sync + 'static,
+) -> LazyFrame {
+    let change = move |batch| change(batch).map_err(|error| polars_err!(ComputeError: "{error}"));
     plan.map(
-        check,
+        change,
         OptFlags::default() | OptFlags::STREAMING,
         None,
-        Some("cancellable"),
+        None,
     )
 }
 

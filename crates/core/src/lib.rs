@@ -15,6 +15,7 @@
 
 pub mod calendar;
 mod cancel;
+pub mod change;
 pub mod chart;
 pub mod codes;
 pub mod config;
@@ -53,7 +54,8 @@ pub use pass::{Pass, note};
 pub use scope::Scope;
 pub use span::{Span, Stride};
 pub use stage::{
-    Feed, Input, Lookup, Need, Outcome, Properties, Section, Stage, StageConfig, TableParameter,
+    Feed, Input, Lookup, Need, Outcome, Properties, Revision, Section, Stage, StageConfig,
+    TableParameter,
 };
 pub use step::{StageKind, StageStep};
 pub use table_ref::{TableRef, Version};

@@ -32,6 +32,10 @@ pub struct Pass<'a> {
     pub until: Option<(&'static str, End<'a>)>,
     /// See [`Pass::adding_up`].
     pub sums: Vec<(&'static str, &'static [&'static str])>,
+    /// See [`Pass::holding_all_columns`].
+    pub holds_all_columns: bool,
+    /// See [`Pass::only_to_split`].
+    pub is_only_to_split: bool,
 }
 
 impl<'a> Pass<'a> {
@@ -52,6 +56,8 @@ impl<'a> Pass<'a> {
             is_kept: false,
             until: None,
             sums: Vec::new(),
+            holds_all_columns: false,
+            is_only_to_split: false,
         }
     }
 
@@ -65,6 +71,23 @@ impl<'a> Pass<'a> {
     pub fn with(mut self, table: &str, bytes_per_row: u32) -> Self {
         self.whole.push((table.into(), bytes_per_row));
         self
+    }
+
+    /// Says that it also holds every column of its first table twice.
+    pub fn holding_all_columns(self) -> Self {
+        Self {
+            holds_all_columns: true,
+            ..self
+        }
+    }
+
+    /// Says that it only serves to split the work, and is left out where all is done at once. The
+    /// stage then does without its tables.
+    pub fn only_to_split(self) -> Self {
+        Self {
+            is_only_to_split: true,
+            ..self
+        }
     }
 
     /// For a pass by key that reads the run's time only as [`Pass::until`] says. Its tables are
@@ -111,7 +134,7 @@ impl<'a> Pass<'a> {
         mut tables: Tables<LazyFrame>,
         context: &Context,
     ) -> Result<Tables<LazyFrame>> {
-        for pass in passes {
+        for pass in passes.iter().filter(|pass| !pass.is_only_to_split) {
             let made = (pass.work)(&tables, context)?;
             tables.0.extend(made.0);
         }

@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::change::Change;
 use crate::consent::ConsentRules;
 use crate::findings::Findings;
 use crate::lineage::{self, Lineage};
@@ -88,6 +89,19 @@ pub trait Stage: Send + Sync {
     /// Computes its tables, from its inputs and the tables of its passes. One of those that it
     /// hands back as it was given, or with its columns in another order, is not copied.
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome>;
+
+    /// For a stage that needs all rows at once, but can tell which of them the `changes` to its
+    /// inputs touch. `memo` is what its last run [left](Outcome::with_memo). With `None`, it is run
+    /// whole.
+    fn revise(
+        &self,
+        _inputs: &Tables<LazyFrame>,
+        _changes: &Tables<Change>,
+        _memo: &str,
+        _context: &Context,
+    ) -> Result<Option<Revision>> {
+        Ok(None)
+    }
 
     /// What `marketkit explain` shows in place of `rows`, which are those of its own table for one
     /// id in `column`. With nothing, it shows the rows.
@@ -181,9 +195,10 @@ pub struct Properties {
     pub unique_key: Vec<String>,
     /// The order of its rows is part of its result, which then cannot be put together from pieces.
     pub sorts: bool,
-    /// It needs all rows at once, but most of its table stays the same from one day to the next.
-    /// Only the rows that differ are then written, and later steps redo only those.
-    pub changes_little: bool,
+    /// Its rows come in no order, whatever that of its input, as those of a GROUP BY do.
+    pub is_unordered: bool,
+    /// The names that it may give to something else than its input's column of that name.
+    pub aliases: Vec<String>,
     /// It reads the context's interval or as-of day. A [kept](Pass::kept) pass may only for
     /// [`Pass::until`].
     pub depends_on_time: bool,
@@ -285,7 +300,7 @@ impl Input {
     }
 
     /// The same for a stage that also holds every column twice, whether it is among the `fields` or
-    /// not. So does each of its passes over this table.
+    /// not.
     #[must_use]
     pub fn holding_all_columns(self, more_bytes_per_row: u32) -> Self {
         Self {
@@ -314,6 +329,8 @@ pub struct Outcome {
     pub model: Option<Model>,
     /// For the report.
     pub findings: Findings,
+    /// See [`Outcome::with_memo`].
+    pub memo: Option<String>,
 }
 
 impl Outcome {
@@ -323,6 +340,7 @@ impl Outcome {
             tables: Outputs::only(table),
             model: None,
             findings,
+            memo: None,
         }
     }
 
@@ -341,6 +359,26 @@ impl Outcome {
             ..self
         })
     }
+
+    /// Adds what [`Stage::revise`] must know of this run, such as its counts, as JSON. It names no
+    /// person.
+    pub fn with_memo(self, memo: &impl Serialize) -> Result<Self> {
+        Ok(Self {
+            memo: Some(serde_json::to_string(memo)?),
+            ..self
+        })
+    }
+}
+
+/// What [`Stage::revise`] gives.
+pub struct Revision {
+    /// Its table for some of the inputs, as they were.
+    pub before: DataFrame,
+    /// Its table for the same part of them now, with the findings and the memo of all. Rows that
+    /// `before` has too are left as they are stored, so they need not be right.
+    pub after: Outcome,
+    /// That part, such as `12 conversions`.
+    pub what: String,
 }
 
 /// A table with a line that says what it is.

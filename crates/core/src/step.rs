@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use polars::prelude::{DataFrame, LazyFrame, Schema};
 use serde_json::{Map, Value, json};
 
+use crate::change::Change;
 use crate::lineage::Lineage;
 use crate::pass::End;
 use crate::privacy::Passage;
 use crate::{
-    Context, Error, Input, Need, Outcome, Outputs, Pass, Properties, Result, Schemas, Scope,
-    Section, Stage, StageConfig, TableParameter, Tables, config, words,
+    Context, Error, Input, Need, Outcome, Outputs, Pass, Properties, Result, Revision, Schemas,
+    Scope, Section, Stage, StageConfig, TableParameter, Tables, config, words,
 };
 
 /// An entry in the list of stages.
@@ -278,6 +279,18 @@ impl StageStep {
     /// Its passes and then [`Stage::run`], each on all rows at once.
     pub fn run(&self, inputs: Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
         self.finish(&Pass::run_all(&self.passes(), inputs, context)?, context)
+    }
+
+    /// [`Stage::revise`].
+    pub fn revise(
+        &self,
+        inputs: &Tables<LazyFrame>,
+        changes: &Tables<Change>,
+        memo: &str,
+        context: &Context,
+    ) -> Result<Option<Revision>> {
+        let (inputs, changes) = (self.inner(inputs), self.inner(changes));
+        (self.stage).revise(&inputs, &changes, memo, &self.context(context))
     }
 
     /// [`Stage::explain`].

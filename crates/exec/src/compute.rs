@@ -2,7 +2,7 @@
 
 use marketkit_core::StageStep;
 use marketkit_core::prelude::*;
-use marketkit_store::{Files, Parts, row_count};
+use marketkit_store::Files;
 
 use crate::increments::{Redone, Work};
 use crate::plan::{Accumulation, WriteMode};
@@ -95,47 +95,51 @@ impl Task {
         }
     }
 
-    /// Whether its table is just the stage's rows, in no order, so that some can be replaced.
+    /// Whether its table is just the stage's rows, of which some can be replaced.
     fn is_revisable(&self) -> bool {
         let step = &self.step;
         step.accumulation == Accumulation::None
             && !step.writing.only_new
             && step.writing.mode != WriteMode::Merge
-            && !step.properties.sorts
+            && step.writing.sets.is_empty()
+            && !step.properties.depends_on_time
+            && !step.keeps_order(&step.scope)
+            && !step.needs_order()
     }
 
-    /// Redoes only the rows or keys that have changed, if the stage works on those. Returns whether
-    /// that was possible.
+    /// Redoes only the rows or keys that have changed, if the stage works on those or can tell
+    /// them. Returns whether that was possible.
     fn update_changed(
         &self,
         stage: &StageStep,
         given: &Given,
         produced: &mut Produced,
     ) -> Result<bool> {
-        let step = &self.step;
-        let (Some(previous), [table]) = (self.basis(), &step.tables[..]) else {
+        let basis = self.basis().filter(|_| self.is_revisable());
+        let (Some(previous), [table]) = (basis, &self.step.tables[..]) else {
             return Ok(false);
         };
-        if !self.is_revisable() || step.properties.depends_on_time || !step.writing.sets.is_empty()
-        {
-            return Ok(false);
-        }
         let compute = |frames| {
             let outcome = stage.run(frames, &self.context)?;
             Ok((Tables::of([(table, outcome.tables.main)]), outcome.findings))
         };
         let work = Work {
-            demand: &Demand::of_inputs(stage.scope(), stage.inputs()?, &given.frames)?,
+            demand: &Demand::of_inputs(stage.scope(), stage, &given.frames)?,
             views: &given.views,
             previous,
             stored: &previous.outputs,
             compute: &compute,
             pass: None,
         };
-        let Some(redone) = self.redo(&work)? else {
+        let redone = match &previous.memo {
+            Some(memo) => self.revise(stage, &given.frames, memo, &work)?,
+            None => self.redo(&work)?,
+        };
+        let Some(redone) = redone else {
             return Ok(false);
         };
-        (produced.state.outputs, produced.state.findings) = (redone.tables, redone.findings);
+        let state = &mut produced.state;
+        (state.outputs, state.findings, state.memo) = (redone.tables, redone.findings, redone.memo);
         produced.shortcut = Some(redone.note);
         Ok(true)
     }
@@ -151,45 +155,35 @@ impl Task {
         let (step, memory) = (&self.step, &self.workers.memory);
         let can_split = given.views.len() == given.frames.0.len() && !step.properties.needs_secret;
         let (demand, foreseen) = self.foresee(stage, &given.frames, &given.views, can_split)?;
-        let (passes, inputs) = (stage.passes(), stage.inputs()?);
-        let demands = (passes.iter()).map(|pass| Demand::of_pass(pass, &inputs, &given.frames));
-        let demands = demands.collect::<Result<Vec<_>>>()?;
-        let largest = demands
-            .iter()
-            .map(|demand| demand.bytes(&given.views))
-            .max()
-            .unwrap_or(0);
-        let is_large =
-            self.workers.spark.is_some() || largest.max(demand.bytes(&given.views)) > memory.room();
-        // Of two rows with one merge key the later counts, and shards by another key would change
-        // their order.
-        let keeps_order = step.properties.sorts
-            || (step.writing.mode == WriteMode::Merge && step.scope != Scope::Row);
+        let passes = stage.passes();
+        let mut largest = demand.bytes(&given.views);
+        for pass in &passes {
+            largest = largest.max(self.demand_of(pass, &given)?.bytes(&given.views));
+        }
+        let is_large = self.workers.spark.is_some() || largest > memory.room();
 
-        let is_kept = |pass: &Pass| pass.is_kept && (pass.merge.is_some() || !keeps_order);
+        let is_kept = |pass: &Pass| pass.is_kept && !step.keeps_order(&pass.scope);
         let last_kept = passes.iter().rposition(is_kept).filter(|_| can_split);
         let (mut shards, done, mut kept) = (1, last_kept.map_or(0, |last| last + 1), Vec::new());
         for (index, pass) in passes[..done].iter().enumerate() {
-            shards =
-                shards.max(self.update_pass(index, pass, &demands[index], &mut given, produced)?);
+            shards = shards.max(self.update_pass(index, pass, &mut given, produced)?);
             if pass.merge.is_some() {
                 let bytes = 2 * row_bytes(&given.frames.get(Pass::MERGED)?, |_| true)?;
                 kept = [&[(Pass::MERGED.into(), bytes)], &pass.whole[..]].concat();
             }
         }
         let (held, passes_left) = match passes.as_slice() {
-            [_, ..] if done > 0 || (can_split && is_large && !keeps_order) => {
-                for (index, demand) in demands.iter().enumerate().skip(done) {
-                    let made = self
-                        .splitter()
-                        .run(Phase::Pass(index), demand, &given.views)?;
+            [_, ..] if done > 0 || (can_split && is_large) => {
+                for (index, pass) in passes.iter().enumerate().skip(done) {
+                    let demand = self.demand_of(pass, &given)?;
+                    let made = (self.splitter()).run(Phase::Pass(index), &demand, &given.views)?;
                     shards = shards.max(made.shards);
                     given.put_all(&made, &self.files)?;
                 }
                 (Demand::of_whole(kept), &[][..])
             }
             [] if can_split
-                && !keeps_order
+                && !step.keeps_order(&demand.scope)
                 && demand.scope != Scope::Global
                 && self.splitter().shard_count(&demand, &given.views)? > 1 =>
             {
@@ -210,16 +204,24 @@ impl Task {
         Ok(shards)
     }
 
+    fn demand_of(&self, pass: &Pass, given: &Given) -> Result<Demand> {
+        let demand = Demand::of_pass(pass, &given.frames)?;
+        Ok(match self.step.keeps_order(&pass.scope) {
+            true => demand.undivided(),
+            false => demand,
+        })
+    }
+
     /// Brings the tables of a pass up to date, keeps them, and adds them to `given`. Returns the
     /// shards that it took.
     fn update_pass(
         &self,
         index: usize,
         pass: &Pass,
-        demand: &Demand,
         given: &mut Given,
         produced: &mut Produced,
     ) -> Result<usize> {
+        let demand = &self.demand_of(pass, given)?;
         let compute = |frames| Ok(((pass.work)(&frames, &self.context)?, Findings::default()));
         let redone = match self.basis().filter(|_| pass.is_kept) {
             Some(previous) => self.redo(&Work {
@@ -265,6 +267,7 @@ impl Task {
             Outcome {
                 tables,
                 model: None,
+                memo: None,
                 findings: made.findings,
             },
             &given,
@@ -288,6 +291,7 @@ impl Task {
             mut tables,
             model,
             findings,
+            memo,
         }: Outcome,
         given: &Given,
         state: &mut StepState,
@@ -302,28 +306,13 @@ impl Task {
                 Some((_, view)) => self
                     .files
                     .reordered(&view.parts, &frame::schema_of(&plan)?)?,
-                None => self.write(table, plan)?,
+                None => self.files.sink(plan)?,
             };
             state.outputs.insert(table.clone(), parts);
         }
         (state.findings, state.model) = (findings, model.or(state.model.take()));
+        state.memo = memo;
         state.sets = self.variables_from(&state.output(&step.tables[0]))?;
         Ok(())
-    }
-
-    /// Only the rows that differ from the last run's, where few are likely to.
-    fn write(&self, table: &str, plan: LazyFrame) -> Result<Parts> {
-        const BYTES_PER_ROW: u64 = 100;
-        let may_patch = self.step.properties.changes_little && self.is_revisable();
-        let old = self
-            .basis()
-            .filter(|_| may_patch)
-            .map(|own| own.output(table));
-        let old = old.filter(|old| row_count(old) * BYTES_PER_ROW <= self.workers.memory.share());
-        match old.map(|old| self.files.patched(&old, plan.clone())) {
-            Some(Ok(Some(parts))) => Ok(parts),
-            Some(Err(error)) => Err(error),
-            _ => self.files.sink(plan),
-        }
     }
 }

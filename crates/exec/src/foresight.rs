@@ -25,7 +25,7 @@ impl Task {
         can_split: bool,
     ) -> Result<(Demand, u64)> {
         let (step, memory) = (&self.step, &self.workers.memory);
-        let declared = Demand::of_inputs(stage.scope(), stage.inputs()?, frames)?;
+        let declared = Demand::of_inputs(stage.scope(), stage, frames)?;
         let (bytes, key) = match &declared.scope {
             // It is split as it is.
             Scope::Key(_) if declared.bytes(views) > memory.room() => return Ok((declared, 0)),
@@ -41,14 +41,14 @@ impl Task {
             false => None,
         };
         let foreseen = need.as_ref().map_or(0, |need| need.bytes);
-        let keeps_order = step.properties.sorts || step.order_counts;
-        if (foreseen > room || bytes > memory.room()) && can_split && !keeps_order {
+        if (foreseen > room || bytes > memory.room()) && can_split && !step.properties.sorts {
             let key = key.map_or_else(
                 || stage.possible_key(frames, &self.context),
                 |own| Ok(Some(own)),
             )?;
-            if let Some(key) = key {
-                let by_key = Demand::of_inputs(Scope::key(&key), stage.inputs()?, frames)?;
+            let scope = key.map(|key| Scope::key(&key));
+            if let Some(scope) = scope.filter(|scope| !step.keeps_order(scope)) {
+                let by_key = Demand::of_inputs(scope, stage, frames)?;
                 // Every shard holds what comes of the tables that lack the key.
                 let mut whole = frames.clone();
                 for (table, _) in &by_key.split {

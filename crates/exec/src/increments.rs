@@ -5,15 +5,16 @@
 
 use std::collections::BTreeMap;
 
+use marketkit_core::StageStep;
+use marketkit_core::change::{Change, Delta};
 use marketkit_core::prelude::*;
-use marketkit_store::rows::Delta;
 use marketkit_store::{Cut, Parts, row_count};
 
 use crate::plan::WriteMode;
 use crate::shards::Demand;
 use crate::state::StepState;
 use crate::task::Task;
-use crate::view::{FEW_ROWS, View, Views, at_most};
+use crate::view::{FEW_ROWS, View, Views};
 use crate::writes;
 
 /// Where more than one row in this many belongs to a changed key, starting over is quicker.
@@ -36,15 +37,8 @@ pub(crate) struct Work<'a> {
 pub(crate) struct Redone {
     pub tables: BTreeMap<String, Parts>,
     pub findings: Findings,
+    pub memo: Option<String>,
     pub note: String,
-}
-
-/// A table that is split, as the last run saw it, and what has changed since.
-struct Change<'a> {
-    table: &'a str,
-    old: View,
-    rows: Delta,
-    max_rows: u64,
 }
 
 impl Task {
@@ -85,8 +79,8 @@ impl Task {
             for (table, view) in work.views {
                 frames.0.insert(table.clone(), view.scan(&self.files)?);
             }
-            let some = changes.iter().zip(rows);
-            (frames.0).extend(some.map(|(change, rows)| (change.table.into(), rows.lazy())));
+            let some = work.demand.split.iter().zip(rows);
+            (frames.0).extend(some.map(|((table, _), rows)| (table.clone(), rows.lazy())));
             let (tables, findings) = (work.compute)(frames)?;
             let collect = |(table, plan)| Ok((table, frame::collect(plan)?));
             let tables = tables.0.into_iter().map(collect);
@@ -111,7 +105,7 @@ impl Task {
                 };
                 match merged {
                     Some([before, after]) => (note, (before, none()), (after, none())),
-                    None => match self.rows_of_keys(&changes, &keys)? {
+                    None => match rows_of_keys(&changes, &keys)? {
                         Some((old, new)) => (note, on(old)?, on(new)?),
                         None => return Ok(None),
                     },
@@ -125,6 +119,7 @@ impl Task {
         let mut redone = Redone {
             tables: BTreeMap::new(),
             findings: work.previous.findings.clone(),
+            memo: None,
             note: format!("redid {note}"),
         };
         recount_dropped(&mut redone.findings, before.1, after.1);
@@ -137,47 +132,85 @@ impl Task {
         Ok(Some(redone))
     }
 
+    /// The same for a stage that finds the rows to redo itself, from the `memo` of its last run.
+    pub(crate) fn revise(
+        &self,
+        stage: &StageStep,
+        inputs: &Tables<LazyFrame>,
+        memo: &str,
+        work: &Work,
+    ) -> Result<Option<Redone>> {
+        let mut changes = Tables::of([]);
+        for (table, new) in work.views {
+            let views = work.previous.view(table).zip(Some(new.clone()));
+            let Some(change) = self.change(views, &Scope::Global, work.views.len())? else {
+                return Ok(None);
+            };
+            changes.0.insert(table.clone(), change);
+        }
+        let Some(revision) = stage.revise(inputs, &changes, memo, &self.context)? else {
+            return Ok(None);
+        };
+        let (table, after) = (&self.step.tables[0], revision.after);
+        let rows = frame::collect(after.tables.main)?;
+        let parts = self.revised(work, table, revision.before, rows)?;
+        Ok(parts.map(|parts| Redone {
+            tables: [(table.clone(), parts)].into(),
+            findings: after.findings,
+            memo: after.memo,
+            note: format!("redid {}", revision.what),
+        }))
+    }
+
     /// Of each table that `work` splits. `None` if another has changed, or one of those too much.
-    fn changes<'a>(&self, work: &Work<'a>) -> Result<Option<Vec<Change<'a>>>> {
-        let (
-            Demand {
-                scope,
-                split,
-                whole,
-            },
-            files,
-        ) = (work.demand, &self.files);
+    fn changes(&self, work: &Work) -> Result<Option<Vec<Change>>> {
+        let Demand {
+            scope,
+            split,
+            whole,
+        } = work.demand;
         let old = |table: &str| work.previous.view(table);
         let is_same = |(table, _): &(String, u32)| old(table).as_ref() == work.views.get(table);
         if work.stored.is_empty() || split.is_empty() || !whole.iter().all(is_same) {
             return Ok(None);
         }
-        let change = |(table, _): &'a (String, u32)| {
+        let change = |(table, _): &(String, u32)| {
             let views = old(table).zip(work.views.get(table).cloned());
             let views = views.and_then(|views| match *table == split[0].0 {
                 true => self.as_the_pass_sees(work, views),
                 false => Some(views),
             });
-            let Some((old, new)) = views.filter(|(old, new)| new.is_close_to(old)) else {
-                return Ok(None);
-            };
-            let max_rows = new.max_changed_rows(files, &self.workers.memory)? / split.len() as u64;
-            let rows = match scope {
-                Scope::Key(_) => new.delta_from(&old, files, max_rows)?,
-                // Work on single rows keeps their order, on which a merge or an export may rest.
-                Scope::Row if new.continues(&old, files)? => {
-                    new.moves_from(&old, files, max_rows)?
-                }
-                _ => None,
-            };
-            Ok(rows.map(|rows| Change {
-                table,
-                old,
-                rows,
-                max_rows,
-            }))
+            self.change(views, scope, split.len())
         };
         split.iter().map(change).collect()
+    }
+
+    /// From the old to the new view of one of so many `tables`. `None` if that is too much.
+    fn change(
+        &self,
+        views: Option<(View, View)>,
+        scope: &Scope,
+        tables: usize,
+    ) -> Result<Option<Change>> {
+        let files = &self.files;
+        let Some((old, new)) = views.filter(|(old, new)| new.is_close_to(old)) else {
+            return Ok(None);
+        };
+        let max_rows = new.max_changed_rows(files, &self.workers.memory)? / tables as u64;
+        let rows = match scope {
+            // Work on single rows keeps their order, on which a merge or an export may rest.
+            Scope::Row if !new.continues(&old, files)? => None,
+            Scope::Row => new.moves_from(&old, files, max_rows)?,
+            _ => new.delta_from(&old, files, max_rows)?,
+        };
+        let change = |rows| {
+            Ok(Change {
+                old: old.scan(files)?,
+                rows,
+                max_rows: max_rows.min((row_count(&old.parts) / MAX_SHARE).max(FEW_ROWS)),
+            })
+        };
+        rows.map(change).transpose()
     }
 
     /// The old and the new view of a table, each [until](Pass::until) its run's end. `None` where
@@ -227,24 +260,6 @@ impl Task {
         Ok(merged.map(|merged| [earlier, merged].map(table)))
     }
 
-    /// The rows that each table had for `keys`, and those that it has now. `None` for too many.
-    fn rows_of_keys(
-        &self,
-        changes: &[Change],
-        keys: &DataFrame,
-    ) -> Result<Option<(Vec<DataFrame>, Vec<DataFrame>)>> {
-        let of_table = |change: &Change| {
-            let share = (row_count(&change.old.parts) / MAX_SHARE).max(FEW_ROWS);
-            let old = having(change.old.scan(&self.files)?, keys)?;
-            let Some(old) = at_most(old, change.max_rows.min(share))? else {
-                return Ok(None);
-            };
-            let stay = Delta::between(&change.rows.removed, &old)?.added;
-            Ok(Some((old, stay.vstack(&change.rows.added)?)))
-        };
-        changes.iter().map(of_table).collect()
-    }
-
     /// The stored `table` with the rows `after` in place of those `before`. `None` if it does not
     /// have those.
     fn revised(
@@ -264,12 +279,25 @@ impl Task {
         }
         let (removed, added) = match &work.demand.scope {
             Scope::Key(key) => to_replace(key, &before, &after)?,
-            _ => (before, after),
+            Scope::Row => (before, after),
+            Scope::Global => to_replace(&[], &before, &after)?,
         };
         let keeps_order = work.demand.scope == Scope::Row;
         let kept = self.files.without(stored, &removed, keeps_order)?;
         kept.map(|kept| self.files.with(kept, added)).transpose()
     }
+}
+
+/// The rows that each table had for `keys`, and those that it has now. `None` for too many.
+fn rows_of_keys(
+    changes: &[Change],
+    keys: &DataFrame,
+) -> Result<Option<(Vec<DataFrame>, Vec<DataFrame>)>> {
+    let of_table = |change: &Change| {
+        let part = change.part(|rows| having(rows, keys))?;
+        Ok(part.map(|[old, new]| (old, new)))
+    };
+    changes.iter().map(of_table).collect()
 }
 
 /// The values that have changed, in those columns of `key` that every table has. `None` if there is

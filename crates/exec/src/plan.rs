@@ -66,8 +66,9 @@ pub struct StepPlan {
     /// With the job's first values of its variables.
     pub properties: Properties,
     pub accumulation: Accumulation,
-    /// Whether it merges, or its rows reach a merge unsorted. Of two with one key, the later counts.
-    pub order_counts: bool,
+    /// The key of each merge that gets its rows in their order, its own included, as far as its
+    /// table has those columns. Of two rows with one key, the later counts.
+    pub merged_by: BTreeSet<Vec<String>>,
     /// Changes with anything in the files that could change the result.
     pub logic: String,
 }
@@ -130,7 +131,7 @@ impl StepPlan {
             scope: stage.scope(),
             properties: stage.properties(),
             accumulation: Accumulation::None,
-            order_counts: writing.mode == WriteMode::Merge,
+            merged_by: BTreeSet::from_iter((*mode == WriteMode::Merge).then(|| key.clone())),
             kind,
             parameters,
             constants,
@@ -156,6 +157,23 @@ impl StepPlan {
     /// Empty if it reads no table.
     pub(crate) fn main_input(&self) -> &str {
         self.reads.first().map_or("", |(_, table)| table)
+    }
+
+    /// Whether work of this `scope` must be done in one piece, for the order of its rows. Pieces
+    /// keep only the order within a key, which is enough for a merge that goes by that key.
+    pub(crate) fn keeps_order(&self, scope: &Scope) -> bool {
+        let goes_by = |merge: &Vec<String>| match scope {
+            Scope::Row => true,
+            Scope::Key(key) => key.iter().all(|column| merge.contains(column)),
+            Scope::Global => false,
+        };
+        let properties = &self.properties;
+        properties.sorts || !(properties.is_unordered || self.merged_by.iter().all(goes_by))
+    }
+
+    /// Whether its rows have no order of their own, and a merge needs one.
+    pub(crate) fn needs_order(&self) -> bool {
+        self.properties.is_unordered && !self.merged_by.is_empty()
     }
 
     /// Whether each run makes its table anew from all rows.

@@ -21,6 +21,8 @@ pub struct StepState {
     pub rows_in: u64,
     pub findings: Findings,
     pub model: Option<Model>,
+    /// What its stage needs in order to revise this result.
+    pub memo: Option<String>,
     /// The variables that it set.
     pub sets: Variables,
     /// For a result that waits after a failed run, a fingerprint of the published state that it

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use marketkit_core::change::Delta;
 use marketkit_core::prelude::*;
-use marketkit_store::rows::{Delta, split_shared};
+use marketkit_store::rows::split_shared;
 use marketkit_store::{Cut, Files, Part, Parts, row_count};
 
 use crate::memory::Memory;
@@ -106,7 +107,7 @@ impl View {
                 let shared = files.scan_within(&difference.shared, &own.parts)?;
                 plans.push(shared.filter(cut.hides()));
             }
-            at_most(own.limit(concat(plans, UnionArgs::default())?), max_rows)
+            frame::at_most(own.limit(concat(plans, UnionArgs::default())?), max_rows)
         };
         let sides = only_in(0)?.zip(only_in(1)?);
         Ok(sides.map(|(removed, added)| Delta { added, removed }))
@@ -157,13 +158,6 @@ impl Difference {
             .map(|[old, new]| old.rows.abs_diff(new.rows));
         row_count(&self.only.concat()) + deleted.sum::<u64>()
     }
-}
-
-/// The result of `plan`, unless it has more than `max_rows` rows.
-pub(crate) fn at_most(plan: LazyFrame, max_rows: u64) -> Result<Option<DataFrame>> {
-    let rows =
-        frame::collect(plan.limit(max_rows.min(u64::from(IdxSize::MAX / 2)) as IdxSize + 1))?;
-    Ok(Some(rows).filter(|rows| rows.height() as u64 <= max_rows))
 }
 
 /// What a row's `chosen` columns take in a frame. A text is taken to be short.

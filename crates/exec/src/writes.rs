@@ -38,6 +38,14 @@ pub(crate) fn prepare(
     mut rows: LazyFrame,
     interval: Option<Interval>,
 ) -> Result<LazyFrame> {
+    if step.needs_order() {
+        let columns = Vec::from_iter(
+            frame::schema_of(&rows)?
+                .iter_names()
+                .map(|name| frame::named(name)),
+        );
+        rows = rows.sort_by_exprs(columns, Default::default());
+    }
     if step.writing.mode == WriteMode::Merge {
         rows = rows.unique_stable_generic(
             Some(

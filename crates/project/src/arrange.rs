@@ -243,14 +243,27 @@ fn writers(project: &Project, jobs: &[Job]) -> Result<BTreeMap<String, String>> 
 
 fn mark_what_feeds_merges(jobs: &mut [Job]) {
     let mut steps = Vec::from_iter(jobs.iter_mut().flat_map(|job| &mut job.steps));
-    loop {
-        let readers = (steps.iter()).filter(|step| step.order_counts && !step.properties.sorts);
-        let reads = readers.flat_map(|step| &step.reads);
-        let read = BTreeSet::from_iter(reads.map(|(_, table)| TableRef::parse(table).name));
-        let feeds = |step: &Step| step.tables.iter().any(|table| read.contains(table));
-        match (steps.iter_mut()).find(|step| !step.order_counts && feeds(step)) {
-            Some(step) => Arc::make_mut(step).plan.order_counts = true,
-            None => return,
+    let mut is_settled = false;
+    while !is_settled {
+        let mut merges: BTreeMap<String, BTreeSet<Vec<String>>> = BTreeMap::new();
+        for step in &steps {
+            let has_own_order = step.properties.sorts || step.properties.is_unordered;
+            for (_, table) in step.reads.iter().filter(|_| !has_own_order) {
+                let of_table = merges.entry(TableRef::parse(table).name).or_default();
+                for mut key in step.merged_by.iter().cloned() {
+                    key.retain(|column| !step.properties.aliases.contains(column));
+                    of_table.insert(key);
+                }
+            }
+        }
+        is_settled = true;
+        for step in &mut steps {
+            let fed = step.tables.iter().filter_map(|table| merges.get(table));
+            let fed = BTreeSet::from_iter(fed.flatten().cloned());
+            if !fed.is_subset(&step.merged_by) {
+                Arc::make_mut(step).plan.merged_by.extend(fed);
+                is_settled = false;
+            }
         }
     }
 }

@@ -5,18 +5,15 @@
 
 use std::slice::from_ref;
 
+use marketkit_core::change::Unmatched;
 use marketkit_core::codes::hashes;
 use marketkit_core::polars::lazy::dsl::deletion::DeletionFilesList;
-use marketkit_core::polars::prelude::Field;
 use marketkit_core::prelude::*;
 
-use crate::rows::Unmatched;
-use crate::{Files, Part, Parts, as_shown, row_count};
+use crate::{Files, Part, Parts, as_shown};
 
 const POSITION: &str = "#position";
-const HASH: &str = "#hash";
-/// A file is written again once it has lost one row in this many, and a table once it has gained as
-/// many.
+/// A file is written again once it has lost one row in this many.
 const REWRITE_AT: u64 = 3;
 
 /// A file with the rows of another, in their order, but for those at the positions `erased`.
@@ -110,50 +107,6 @@ impl Files {
         self.reordered(&self.tidy(parts)?, &columns)
     }
 
-    /// The rows of `plan` as the table `old`, less those that have gone and with those that have
-    /// come. `None` where too many differ.
-    pub fn patched(&self, old: &[Part], plan: LazyFrame) -> Result<Option<Parts>> {
-        let plan = as_shown(plan)?;
-        let schema = frame::schema_of(&plan)?;
-        if old.is_empty() || schema != frame::schema_of(&self.scan(old)?)? {
-            return Ok(None);
-        }
-        let hashes_in = |part: &Part| {
-            let rows = with_hashes(self.numbered(part, old)?, &schema);
-            let rows = frame::collect(rows.select([frame::named(POSITION), frame::named(HASH)]))?;
-            let (known, positions) = (self.deleted_in(part)?, rows.column(POSITION)?.idx()?);
-            let all =
-                (positions.into_no_null_iter()).zip(rows.column(HASH)?.u128()?.into_no_null_iter());
-            let rows = Vec::from_iter(all.filter(|(at, _)| known.binary_search(at).is_err()));
-            Ok((known, rows))
-        };
-        let (known, stored): (Vec<_>, Vec<_>) = old.iter().map(hashes_in).collect::<Result<_>>()?;
-        let unmatched = Unmatched::of(stored.iter().flatten().map(|(_, hash)| *hash));
-        let max_rows = (row_count(old) / REWRITE_AT) as usize;
-        let state = (unmatched, DataFrame::empty_with_schema(&schema));
-        let take = move |(unmatched, added): &mut (Unmatched, DataFrame), mut batch: DataFrame| {
-            let hashes = batch.drop_in_place(HASH)?;
-            let is_new = (hashes.u128()?.into_no_null_iter()).map(|hash| !unmatched.take(hash));
-            added.vstack_mut_owned(batch.filter(&is_new.collect())?)?;
-            match added.height() > max_rows {
-                true => Err(Error::failed("too many rows differ")),
-                false => Ok(()),
-            }
-        };
-        // Any other error comes again when the plan is written whole.
-        let Ok((mut gone, added)) =
-            frame::fold_batches(with_hashes(plan, &schema), true, state, take)
-        else {
-            return Ok(None);
-        };
-        let mut kept = Parts::new();
-        for ((part, known), rows) in old.iter().zip(known).zip(stored) {
-            let found = rows.into_iter().filter(|(_, hash)| gone.take(*hash));
-            kept.extend(self.deleting(part, known, found.map(|(at, _)| at).collect())?);
-        }
-        self.with(kept, added).map(Some)
-    }
-
     /// The rows that `part` has and `other`, which is the same file, has lost. Both belong to the
     /// table `whole`.
     pub fn lost_by(&self, part: &Part, other: &Part, whole: &[Part]) -> Result<LazyFrame> {
@@ -233,15 +186,4 @@ fn most_telling(rows: &DataFrame) -> Result<Column> {
     };
     let best = rows.columns().iter().rev().max_by_key(|own| merit(own));
     (best.cloned()).ok_or_else(|| Error::failed("a table has no columns"))
-}
-
-/// `rows` with a hash of their `columns`, which is worked out batch by batch.
-fn with_hashes(rows: LazyFrame, columns: &Schema) -> LazyFrame {
-    let hash = |columns: &mut [Column]| {
-        let hashes = hashes(columns)?;
-        Ok(UInt128Chunked::from_vec(HASH.into(), hashes).into_column())
-    };
-    let columns = Vec::from_iter(columns.iter_names().map(|name| frame::named(name)));
-    let field = |_: &Schema, _: &[Field]| Ok(Field::new(HASH.into(), DataType::UInt128));
-    rows.with_column(map_multiple(hash, columns, field).alias(HASH))
 }

@@ -1,10 +1,10 @@
-//! Telling rows and files apart by 128-bit hashes, and the difference between two sets of rows.
+//! Telling rows and files apart by 128-bit hashes, and the difference between two lists of files.
 
 use std::fs::File;
 use std::io;
 use std::path::Path;
 
-use marketkit_core::codes::hashes;
+use marketkit_core::change::Delta;
 use marketkit_core::prelude::*;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
@@ -60,67 +60,6 @@ pub fn digest(rows: LazyFrame) -> Result<String> {
         Ok(())
     })?;
     Ok(format!("{sum:032x}"))
-}
-
-/// Rows that came and rows that went. A row that stands three times and then once went twice.
-pub struct Delta {
-    pub added: DataFrame,
-    pub removed: DataFrame,
-}
-
-impl Delta {
-    pub fn is_empty(&self) -> bool {
-        self.added.height() + self.removed.height() == 0
-    }
-
-    /// From `old` to `new`, which have the same columns.
-    pub fn between(old: &DataFrame, new: &DataFrame) -> Result<Self> {
-        if old.height() == 0 || new.height() == 0 {
-            return Ok(Self {
-                added: new.clone(),
-                removed: old.clone(),
-            });
-        }
-        Ok(Self {
-            added: new.filter(&only_in(new, old)?)?,
-            removed: old.filter(&only_in(old, new)?)?,
-        })
-    }
-}
-
-/// For each of `rows`, whether it is left once each of `others` has been matched with one equal
-/// row.
-pub fn only_in(rows: &DataFrame, others: &DataFrame) -> Result<BooleanChunked> {
-    let mut unmatched = Unmatched::of(hashes(others.columns())?);
-    let hashes = hashes(rows.columns())?.into_iter();
-    Ok(hashes.map(|hash| !unmatched.take(hash)).collect())
-}
-
-/// The hashes of rows that wait for an equal one.
-pub(crate) struct Unmatched(PlHashMap<u128, u32>);
-
-impl Unmatched {
-    pub fn of(hashes: impl IntoIterator<Item = u128>) -> Self {
-        let hashes = Vec::from_iter(hashes);
-        let mut counts = PlHashMap::with_capacity(hashes.len());
-        (hashes.into_iter()).for_each(|hash| *counts.entry(hash).or_default() += 1);
-        Self(counts)
-    }
-
-    /// Whether one was waiting, which then no longer does.
-    pub fn take(&mut self, hash: u128) -> bool {
-        let count = self.0.get_mut(&hash).filter(|count| **count > 0);
-        count.map(|count| *count -= 1).is_some()
-    }
-
-    /// Whether one is waiting, or was.
-    pub fn had(&self, hash: u128) -> bool {
-        self.0.contains_key(&hash)
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.values().all(|count| *count == 0)
-    }
 }
 
 /// The files that only `old` has, those that both have, and those that only `new` has.

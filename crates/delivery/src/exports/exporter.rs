@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use marketkit_core::change::only_in;
 use marketkit_core::prelude::*;
 use marketkit_remote::{Remote, is_remote};
-use marketkit_store::rows::{fingerprint, only_in};
+use marketkit_store::rows::fingerprint;
 use marketkit_store::{Parts, Store};
 
 use super::outgoing::{Outgoing, Target};

@@ -1,5 +1,6 @@
 //! How much memory a piece of work will take, from the sizes of its tables.
 
+use marketkit_core::StageStep;
 use marketkit_core::prelude::*;
 use marketkit_store::row_count;
 
@@ -16,11 +17,14 @@ pub(crate) struct Demand {
 }
 
 impl Demand {
-    /// Of a stage's `inputs`, of which a scope is about the first and those that follow its key.
-    pub fn of_inputs(scope: Scope, inputs: Vec<Input>, frames: &Tables<LazyFrame>) -> Result<Self> {
+    /// Of a stage's inputs, of which a scope is about the first and those that follow its key.
+    pub fn of_inputs(scope: Scope, stage: &StageStep, frames: &Tables<LazyFrame>) -> Result<Self> {
         let (mut split, mut whole) = (Held::new(), Held::new());
-        for input in inputs {
-            let of_columns = of_all_columns(&input, frames)?;
+        for input in stage.inputs()? {
+            let of_columns = match input.holds_all_columns {
+                true => of_all_columns(&frames.get(&input.table)?)?,
+                false => 0,
+            };
             let Input {
                 table,
                 fields,
@@ -47,15 +51,15 @@ impl Demand {
         Ok(Self::new(scope, split, whole))
     }
 
-    /// Of a pass of the stage that has these `inputs`.
-    pub fn of_pass(pass: &Pass, inputs: &[Input], frames: &Tables<LazyFrame>) -> Result<Self> {
-        let mut split = pass.split.clone();
-        for (table, bytes) in &mut split {
-            if let Some(input) = inputs.iter().find(|input| input.table == *table) {
-                *bytes += of_all_columns(input, frames)?;
-            }
+    /// Of a pass. A table that an earlier one has yet to make takes nothing.
+    pub fn of_pass(pass: &Pass, frames: &Tables<LazyFrame>) -> Result<Self> {
+        let (mut split, mut whole) = (pass.split.clone(), pass.whole.clone());
+        if let Some((table, bytes)) = split.iter_mut().chain(&mut whole).next()
+            && let Some(rows) = frames.optional(table).filter(|_| pass.holds_all_columns)
+        {
+            *bytes += of_all_columns(&rows)?;
         }
-        Ok(Self::new(pass.scope.clone(), split, pass.whole.clone()))
+        Ok(Self::new(pass.scope.clone(), split, whole))
     }
 
     /// A table that is also looked up in has to stay whole.
@@ -119,11 +123,8 @@ impl Demand {
     }
 }
 
-fn of_all_columns(input: &Input, frames: &Tables<LazyFrame>) -> Result<u32> {
-    match input.holds_all_columns {
-        true => Ok(2 * row_bytes(&frames.get(&input.table)?, |_| true)?),
-        false => Ok(0),
-    }
+fn of_all_columns(rows: &LazyFrame) -> Result<u32> {
+    Ok(2 * row_bytes(rows, |_| true)?)
 }
 
 pub(super) fn rows(table: &str, views: &Views) -> u64 {

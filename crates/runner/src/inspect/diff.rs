@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use marketkit_core::change::Delta;
 use marketkit_core::codes::hashes;
 use marketkit_core::prelude::*;
-use marketkit_store::rows::Delta;
 use marketkit_store::{Files, Snapshot, Store, row_count};
 
 use super::Section;

@@ -374,6 +374,7 @@ fn records_without(
                 StepState {
                     logic: String::new(),
                     findings: Default::default(),
+                    memo: None,
                     // No lineage says whose their rows are.
                     kept: Default::default(),
                     ..state

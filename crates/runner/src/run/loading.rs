@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
+use marketkit_core::change::only_in;
 use marketkit_core::currency::same_currency;
 use marketkit_core::prelude::*;
 use marketkit_delivery::alerts::Occasion;
 use marketkit_ingest::rejects_schema;
 use marketkit_project::{RECONCILIATION, REJECTS};
 use marketkit_sources::{self as sources, SourceState, Synced};
-use marketkit_store::rows::{fingerprint, only_in, split_shared};
+use marketkit_store::rows::{fingerprint, split_shared};
 use marketkit_store::{Commit, Cut, Files, Parts, Record, Severity, Size, StepLog, row_count};
 use serde_json::json;
 

@@ -1,9 +1,10 @@
 //! Rows of sales and refunds to one conversion each, net of what was refunded.
 
 use marketkit_core::prelude::*;
-use marketkit_core::words::{counted, plain, quoted};
+use marketkit_core::words::{plain, quoted};
 use rayon::prelude::*;
 
+use crate::counts::Counts;
 use crate::refunds::{Refund, take_back};
 
 /// Statuses, as [`plain`] normalises them, of rows that never became a sale.
@@ -21,7 +22,7 @@ const NO_SALE: [&str; 9] = [
 const REFUND: [&str; 3] = ["refund", "return", "chargeback"];
 const REFUNDED: [&str; 2] = ["refunded", "returned"];
 
-#[derive(Default)]
+#[derive(Default, PartialEq, Eq, Hash)]
 pub(crate) struct Conversion {
     pub customer: Option<PlSmallStr>,
     /// Empty until one is made up, where the row has none.
@@ -51,7 +52,38 @@ pub(crate) struct Conversions {
     pub sales: Vec<Conversion>,
     /// Refunds whose sale is not in the data.
     pub unmatched_refunds: Vec<Conversion>,
-    pub findings: Findings,
+    pub counts: Counts<Settled>,
+}
+
+/// What is counted as rows become conversions.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Settled {
+    /// Rows without a date.
+    Undated,
+    /// Rows that were cancelled, failed or lost.
+    Unsold,
+    /// Rows with a value.
+    Valued,
+    /// Sales' rows without one.
+    Unvalued,
+    /// Rows with another's id, time and value.
+    Repeated,
+    /// Rows that came again within a day.
+    Resent,
+    /// Refunds that were matched by their customer and amount.
+    Guessed,
+    /// Refunds with no amount and no sale.
+    Unknown,
+    Sales,
+    /// Sales that are not [only a date](Conversion::is_date_only).
+    Timed,
+    /// Sales that were refunded in full.
+    Undone,
+    /// The amount that was taken off sales.
+    Refunded,
+    /// Refunds without a sale, and their amount.
+    Unmatched,
+    UnmatchedAmount,
 }
 
 pub(crate) fn fields() -> Vec<Field> {
@@ -74,7 +106,7 @@ struct Lines {
     unsold: usize,
     unvalued: usize,
     undated: usize,
-    has_values: bool,
+    valued: usize,
 }
 
 impl Lines {
@@ -86,7 +118,7 @@ impl Lines {
             frame::instants(rows, "converted_at")?,
         );
         self.undated += times.null_count();
-        self.has_values |= values.null_count() < values.len();
+        self.valued += values.len() - values.null_count();
         let ids = texts("conversion_id")?.zip(texts("refund_of")?);
         let statuses = texts("status")?
             .map(|status| status.map(plain).unwrap_or_default())
@@ -145,37 +177,49 @@ impl Conversions {
             unsold,
             unvalued,
             undated,
-            has_values,
+            valued,
         } = frame::fold_batches(rows, false, lines, |lines, mut batch| {
             lines.add(batch.rechunk_mut())
         })?;
-        let mut findings = Findings::default();
-        findings.drop_rows(undated, "a conversion without a date");
-        findings.drop_rows(unsold, "cancelled, failed or lost");
-        if unsold > 0 {
-            findings.headlines.push(format!(
-                "Left out as cancelled, failed or lost: {}.",
-                counted(unsold, "row")
-            ));
-        }
-        if unvalued > 0 && has_values {
-            findings.warnings.push(format!(
-                "The value is empty, and counts as 0, on {}.",
-                counted(unvalued, "conversion")
-            ));
-        }
-
-        combine_lines(&mut sales, &mut findings)?;
+        let mut counts = Counts::new();
+        combine_lines(&mut sales, &mut counts)?;
         mark_date_only(&mut sales, timezone);
-        let mut unmatched_refunds = take_back(&mut sales, refunds, &mut findings);
-        combine_lines(&mut unmatched_refunds, &mut Findings::default())?;
+        let mut unmatched_refunds = take_back(&mut sales, refunds, &mut counts);
+        combine_lines(&mut unmatched_refunds, &mut Counts::new())?;
         fill_missing_ids(&mut sales, "");
         fill_missing_ids(&mut unmatched_refunds, "refund-");
+
+        let sales_that = |test: fn(&&Conversion) -> bool| sales.iter().filter(test).count();
+        for (what, count) in [
+            (Settled::Undated, undated),
+            (Settled::Unsold, unsold),
+            (Settled::Valued, valued),
+            (Settled::Unvalued, unvalued),
+            (Settled::Sales, sales.len()),
+            (Settled::Timed, sales_that(|sale| !sale.is_date_only)),
+            (Settled::Undone, sales_that(|sale| sale.is_undone)),
+            (Settled::Unmatched, unmatched_refunds.len()),
+        ] {
+            counts.add(what, count);
+        }
+        let refunded = |rows: &[Conversion]| rows.iter().map(|row| row.refunded).sum();
+        counts.add_amount(Settled::Refunded, refunded(&sales));
+        counts.add_amount(Settled::UnmatchedAmount, refunded(&unmatched_refunds));
         Ok(Self {
             sales,
             unmatched_refunds,
-            findings,
+            counts,
         })
+    }
+
+    /// Among rows with [`fields`], those that may be refunds.
+    pub fn refunds_in(rows: LazyFrame) -> Result<LazyFrame> {
+        let statuses = frame::collect(rows.clone().select([col("status").unique()]))?;
+        let statuses = frame::texts(&statuses, "status")?.into_iter().flatten();
+        let of_refunds = statuses.filter(|status| REFUND.contains(&plain(status).as_str()));
+        let says_so = frame::is_among(&frame::text_column("status", of_refunds))?;
+        let names_sale = col("refund_of").is_not_null();
+        Ok(rows.filter(col("value").lt(lit(0)).or(names_sale).or(says_so)))
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Conversion> + Clone {
@@ -207,33 +251,11 @@ impl Conversions {
             ),
         ])?)
     }
-
-    pub fn describe_refunds(&self, currency: Option<&str>) -> Option<String> {
-        let sum = |rows: &[Conversion]| Money(rows.iter().map(|row| row.refunded).sum());
-        let in_full = self.sales.iter().filter(|sale| !sale.counts()).count();
-        let of_sales = (sum(&self.sales).0 > 0 || in_full > 0).then(|| {
-            format!(
-                "Refunds took back {}, including {} refunded in full.",
-                sum(&self.sales).rounded(currency),
-                counted(in_full, "conversion")
-            )
-        });
-        let of_unmatched = (!self.unmatched_refunds.is_empty()).then(|| {
-            format!(
-                "Refunds of {} have no sale in the data, and lower the unattributed value.",
-                sum(&self.unmatched_refunds).rounded(currency)
-            )
-        });
-        [of_sales, of_unmatched]
-            .into_iter()
-            .flatten()
-            .reduce(|a, b| format!("{a} {b}"))
-    }
 }
 
 /// Lines with one customer and id become one conversion, dated by the first. The result is in
 /// order.
-fn combine_lines(lines: &mut Vec<Conversion>, findings: &mut Findings) -> Result<()> {
+fn combine_lines(lines: &mut Vec<Conversion>, counts: &mut Counts<Settled>) -> Result<()> {
     // Most comparisons end at the first eight bytes, which need no call to compare.
     let lead = |line: &Conversion| {
         let (id, mut lead) = (line.customer.as_deref().unwrap_or_default().as_bytes(), 0);
@@ -252,20 +274,8 @@ fn combine_lines(lines: &mut Vec<Conversion>, findings: &mut Findings) -> Result
     let twice = lines.windows(2).filter(|pair| {
         is_same(&pair[0], &pair[1]) && (pair[0].at, pair[0].value) == (pair[1].at, pair[1].value)
     });
-    if let twice @ 1.. = twice.count() {
-        findings.warnings.push(format!(
-            "Conversions repeat another's id, time and value on {}. Each counts as one conversion, with the values added as lines of an order; remove the repeats if they were sent twice.",
-            counted(twice, "row")
-        ));
-    }
-    let resent = clear_resent(lines.chunk_by_mut(is_same));
-    findings.drop_rows(resent, "a conversion sent again");
-    if resent > 0 {
-        findings.headlines.push(format!(
-            "Left out as duplicates, sent again within a day with the same id and value: {}.",
-            counted(resent, "row")
-        ));
-    }
+    counts.add(Settled::Repeated, twice.count());
+    counts.add(Settled::Resent, clear_resent(lines.chunk_by_mut(is_same)));
     let mut spread_out = PlHashMap::new();
     lines.dedup_by(|line, first| {
         let is_line = is_same(line, first);

@@ -27,6 +27,7 @@ mod accuracy;
 mod advice;
 mod channels;
 mod conversions;
+mod counts;
 mod credit;
 mod links;
 mod markov;

@@ -1,9 +1,9 @@
 //! Finding each refund's sale.
 
 use marketkit_core::prelude::*;
-use marketkit_core::words::counted;
 
-use crate::conversions::Conversion;
+use crate::conversions::{Conversion, Settled};
+use crate::counts::Counts;
 
 /// How far back among its customer's sales a refund without an id looks.
 const MAX_SALES_SEARCHED: usize = 1_000;
@@ -49,7 +49,7 @@ impl Refund {
 pub(crate) fn take_back(
     sales: &mut [Conversion],
     mut refunds: Vec<Refund>,
-    findings: &mut Findings,
+    counts: &mut Counts<Settled>,
 ) -> Vec<Conversion> {
     refunds.retain(|refund| refund.amount != Some(0));
     refunds.sort_unstable_by(|a, b| {
@@ -128,15 +128,7 @@ pub(crate) fn take_back(
             None => unmatched.push(refund.unmatched(row.id.clone(), amount)),
         }
     }
-    if guessed > 0 {
-        findings.warnings.push(format!("No sale id matches {}. Each was subtracted from its customer's latest earlier sale of the same amount, or else of a larger one.", counted(guessed, "refund")));
-    }
-    findings.drop_rows(unknown, "a refund with no amount and no known sale");
-    if unknown > 0 {
-        findings.warnings.push(format!(
-            "Left out for having no amount and no matching sale: {}.",
-            counted(unknown, "refund")
-        ));
-    }
+    counts.add(Settled::Guessed, guessed);
+    counts.add(Settled::Unknown, unknown);
     unmatched
 }

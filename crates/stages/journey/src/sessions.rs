@@ -236,7 +236,11 @@ impl Stage for Sessions {
             ]))
         };
         let pass = Pass::new(Scope::key("customer_id"), work).over("input", BYTES_PER_EVENT);
-        vec![pass.kept().adding_up(COUNTS, &COUNTED)]
+        vec![
+            pass.holding_all_columns()
+                .kept()
+                .adding_up(COUNTS, &COUNTED),
+        ]
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {

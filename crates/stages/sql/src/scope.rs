@@ -5,7 +5,8 @@ use std::ops::ControlFlow;
 use marketkit_core::lineage::{Identity, Lineage};
 use marketkit_core::prelude::*;
 use sqlparser::ast::{
-    Distinct, Expr, GroupByExpr, JoinOperator, Select, SetExpr, TableFactor, visit_expressions,
+    Distinct, Expr, GroupByExpr, JoinOperator, Select, SelectItem, SetExpr, TableFactor, Visit,
+    Visitor, visit_expressions,
 };
 
 use crate::aggregates::has_aggregate;
@@ -59,9 +60,37 @@ fn any_expression(sql: &Parsed, test: fn(&Expr) -> bool) -> bool {
 }
 
 fn aggregates(sql: &Parsed, select: &Select) -> bool {
-    select.having.is_some()
-        || !matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty())
-        || any_expression(sql, has_aggregate)
+    select.having.is_some() || has_groups(select) || any_expression(sql, has_aggregate)
+}
+
+/// Whether its rows are groups, and not sorted.
+pub(crate) fn is_unordered(sql: &Parsed) -> bool {
+    sql.query.order_by.is_none()
+        && matches!(sql.query.body.as_ref(), SetExpr::Select(select) if has_groups(select))
+}
+
+/// Each name that one of its SELECTs gives to a column.
+pub(crate) fn aliases(sql: &Parsed) -> Vec<String> {
+    struct Aliases(Vec<String>);
+    impl Visitor for Aliases {
+        type Break = ();
+
+        fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<()> {
+            for item in &select.projection {
+                if let SelectItem::ExprWithAlias { alias, .. } = item {
+                    self.0.push(alias.value.clone());
+                }
+            }
+            ControlFlow::Continue(())
+        }
+    }
+    let mut aliases = Aliases(Vec::new());
+    _ = sql.query.visit(&mut aliases);
+    aliases.0
+}
+
+fn has_groups(select: &Select) -> bool {
+    !matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty())
 }
 
 fn has_window(sql: &Parsed) -> bool {

@@ -176,6 +176,8 @@ impl Stage for Sql {
         };
         Properties {
             sorts: sql.query.order_by.is_some(),
+            is_unordered: scope::is_unordered(sql),
+            aliases: scope::aliases(sql),
             depends_on_time: sql.reads_run_time,
             ..Properties::default()
         }

@@ -1,7 +1,5 @@
 //! Each conversion's touches in order, from the touches near some customers' conversions.
 
-use std::collections::BTreeSet;
-
 use marketkit_core::codes::{Coded, Key};
 use marketkit_core::polars::prelude::Field;
 use marketkit_core::prelude::*;
@@ -12,6 +10,7 @@ use super::index::{IS_SALE, NEXT_SALE, UNTIL};
 use super::survey::Survey;
 use super::{Windows, milestone_fields};
 use crate::conversions::{Conversion, Conversions};
+use crate::counts::Counts;
 use crate::{UNATTRIBUTED, links};
 
 /// Links beyond one for each touch, which only reuse makes.
@@ -21,40 +20,26 @@ const MAX_REUSED: usize = 50_000_000;
 /// A conversion's place among all of them, in which a touch's [`NEXT_SALE`] counts.
 const NUMBER: &str = "_number";
 
-/// What linking some customers has found. All but the last two are of conversions that count.
-#[derive(Default, Serialize, Deserialize)]
-pub(super) struct Tally {
-    pub conversions: usize,
-    pub touched: usize,
+/// What is counted as conversions are linked. The first four are of conversions that count.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) enum Linked {
+    Conversions,
+    Touched,
     /// Their window starts before the touches do.
-    pub cut: usize,
+    Cut,
     /// They come over a day after the last touch.
-    pub late: usize,
-    pub value: Money,
+    Late,
+    Value,
     /// They have only a date, and a touch later on it that does not count.
-    pub missing_same_day: usize,
+    MissingSameDay,
     /// Their first or last touch is one of several channels at one instant.
-    pub tied: usize,
-    /// The windows of their own that covered a touch near a conversion.
-    pub windows_used: BTreeSet<usize>,
-    pub channels: BTreeSet<String>,
+    Tied,
+    /// The touches near a conversion that a window of its own covers, and those of a channel.
+    Window(usize),
+    Channel(String),
 }
 
-impl Tally {
-    pub fn sum(parts: Vec<Self>) -> Self {
-        parts.into_iter().fold(Self::default(), |all, part| Self {
-            conversions: all.conversions + part.conversions,
-            touched: all.touched + part.touched,
-            cut: all.cut + part.cut,
-            late: all.late + part.late,
-            value: all.value + part.value,
-            missing_same_day: all.missing_same_day + part.missing_same_day,
-            tied: all.tied + part.tied,
-            windows_used: &all.windows_used | &part.windows_used,
-            channels: &all.channels | &part.channels,
-        })
-    }
-}
+pub(super) type Tally = Counts<Linked>;
 
 /// The conversions of some customers: sales by customer and time, and then refunds without a sale.
 pub(super) struct Sales {
@@ -137,7 +122,7 @@ impl Windows {
     ) -> Result<(LazyFrame, Tally)> {
         let mut near = frame::collect(near.drop(cols(["customer_id"])))?;
         near.rechunk_mut_par();
-        let mut tally = Tally::default();
+        let mut tally = Tally::new();
         let touches = self.counting(&near, &sales, survey, &mut tally)?;
         let touch_counts = count_links(&touches, &sales)?;
 
@@ -163,26 +148,21 @@ impl Windows {
         };
         let is_cut: Vec<bool> = sales.at.iter().enumerate().map(is_cut).collect();
         let counts = money::millionths(sales.rows.column("conversion_count")?)?;
-        for (index, _) in counts
-            .into_no_null_iter()
-            .enumerate()
-            .filter(|&(_, count)| count > 0)
-        {
-            tally.conversions += 1;
-            tally.touched += usize::from(touch_counts[index] > 0);
-            tally.cut += usize::from(is_cut[index]);
-            tally.late += usize::from(
-                survey
-                    .touches
-                    .span
-                    .is_some_and(|(_, last)| sales.at[index] > last + calendar::DAY),
-            );
-        }
-        tally.value = money::total(sales.rows.column("conversion_value")?)?;
-        tally.tied = starts
-            .windows(2)
-            .filter(|rows| has_tied_end(&linked[rows[0]..rows[1]]))
-            .count();
+        let counting = counts.into_no_null_iter().map(|count| count > 0);
+        let counting = Vec::from_iter(counting.enumerate().filter(|own| own.1).map(|own| own.0));
+        let that = |test: &dyn Fn(usize) -> bool| counting.iter().filter(|own| test(**own)).count();
+        let end = (survey.touches.span).map_or(i64::MAX, |(_, last)| last + calendar::DAY);
+        let journeys = starts.windows(2).map(|rows| &linked[rows[0]..rows[1]]);
+        tally.add(Linked::Conversions, counting.len());
+        tally.add(Linked::Touched, that(&|own| touch_counts[own] > 0));
+        tally.add(Linked::Cut, that(&|own| is_cut[own]));
+        tally.add(Linked::Late, that(&|own| sales.at[own] > end));
+        tally.add(
+            Linked::Tied,
+            journeys.filter(|own| has_tied_end(own)).count(),
+        );
+        let value = money::total(sales.rows.column("conversion_value")?)?;
+        tally.add_amount(Linked::Value, value.0);
 
         let own = sales.rows.drop_many([NUMBER, UNTIL, IS_SALE]).hstack(&[
             calendar::timestamps(
@@ -291,7 +271,6 @@ impl Windows {
         let mut next = 0;
         let mut windows = PlHashMap::new();
         let mut missing = PlHashSet::new();
-        let mut used = vec![false; channels.names.len()];
         touches.retain_mut(|touch| {
             next += numbers[next..]
                 .iter()
@@ -305,37 +284,38 @@ impl Windows {
                     return false;
                 }
             }
-            let (_, length) = *windows
-                .entry((touch.channel, touch.kind))
-                .or_insert_with(|| {
-                    let kind = kinds
-                        .as_ref()
-                        .map_or("", |kinds| kinds.name(touch.row as usize));
-                    let window = self.window_of(channels.name(touch.row as usize), kind);
-                    used[touch.channel as usize] = true;
-                    (window, self.length(window).micros())
-                });
+            let (_, length, count) =
+                windows
+                    .entry((touch.channel, touch.kind))
+                    .or_insert_with(|| {
+                        let kind = kinds
+                            .as_ref()
+                            .map_or("", |kinds| kinds.name(touch.row as usize));
+                        let window = self.window_of(channels.name(touch.row as usize), kind);
+                        (window, self.length(window).micros(), 0)
+                    });
+            *count += 1;
             let later = &sales.at[first..if self.reuse_touches { end } else { first + 1 }];
             (touch.sale, touch.sales) = (
                 first as u32,
-                later.partition_point(|at| at - length <= touch.at) as u32,
+                later.partition_point(|at| at - *length <= touch.at) as u32,
             );
             touch.sales > 0
         });
         if !missing.is_empty() {
             touches.par_sort_unstable();
         }
-        tally.missing_same_day = missing.len();
-        tally.windows_used = windows
-            .into_values()
-            .filter_map(|(window, _)| window)
-            .collect();
-        tally.channels = channels
-            .names
-            .into_iter()
-            .zip(used)
-            .filter_map(|(name, used)| used.then_some(name))
-            .collect();
+        tally.add(Linked::MissingSameDay, missing.len());
+        for ((channel, _), (window, _, count)) in windows {
+            let name = channels.names[channel as usize].clone();
+            for what in window
+                .map(Linked::Window)
+                .into_iter()
+                .chain([Linked::Channel(name)])
+            {
+                tally.add(what, count);
+            }
+        }
         Ok(touches)
     }
 

@@ -4,6 +4,7 @@ mod explain;
 mod findings;
 mod index;
 mod link;
+mod revise;
 mod stage;
 mod survey;
 

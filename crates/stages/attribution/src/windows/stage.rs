@@ -4,25 +4,48 @@
 //! Refunds cross customers, so conversions are settled whole. Touches are then filtered row by row,
 //! which leaves about a tenth of them, and only those are linked customer by customer.
 
-use marketkit_core::Section;
+use marketkit_core::change::Change;
 use marketkit_core::polars::prelude::Field;
 use marketkit_core::prelude::*;
+use marketkit_core::{Revision, Section};
 
 use super::index::{NEXT_SALE, NONE, SaleIndex};
-use super::link::{Sales, Tally};
+use super::link::{Linked, Sales, Tally};
 use super::survey::{Survey, TouchCounts};
 use super::{Windows, findings, is_incomplete, milestone_fields, touch_fields};
 use crate::Links;
 use crate::conversions::{self, Conversions};
+use crate::counts::Counts;
 
 const SALES: &str = "#conversions";
 const NEAR: &str = "#touches near a conversion";
-const LONGEST: &str = "#longest";
+const LENGTHS: &str = "#lengths";
 const SURVEY: &str = "#survey";
 const TALLIES: &str = "#tallies";
 const LINKS: &str = "#links";
 
 type Work = fn(Windows, &Tables<LazyFrame>, &Context) -> Result<Tables<LazyFrame>>;
+
+/// All that is counted on the way, and remembered for the next run.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Totals {
+    pub survey: Survey,
+    /// The touches near a conversion by the length of their window, where some are longer than
+    /// `lookback`.
+    pub lengths: Counts<i64>,
+    pub tally: Tally,
+}
+
+impl Totals {
+    /// From what the passes have left in `tables`.
+    fn read(tables: &Tables<LazyFrame>) -> Result<Self> {
+        Ok(Self {
+            survey: tables.note(SURVEY)?,
+            lengths: tables.note(LENGTHS)?,
+            tally: Tally::sum(tables.notes(TALLIES)?),
+        })
+    }
+}
 
 impl StageConfig for Windows {
     const NAME: &'static str = "windows";
@@ -56,15 +79,7 @@ impl Stage for Windows {
         ])
     }
 
-    /// A refund can change any old conversion, but few do.
-    fn properties(&self) -> Properties {
-        Properties {
-            changes_little: true,
-            ..Properties::default()
-        }
-    }
-
-    /// They leave [`LINKS`], [`SURVEY`] and [`TALLIES`].
+    /// They leave [`LINKS`], and the notes of [`Totals`].
     fn passes(&self) -> Vec<Pass<'_>> {
         let pass = |scope: Scope, work: Work| {
             Pass::new(scope, move |tables, context| {
@@ -80,21 +95,28 @@ impl Stage for Windows {
                 .over("input", 0)
                 .with(SALES, 100)
                 .with(SURVEY, 0),
-            pass(Scope::Global, Self::find_longest).with(NEAR, 0),
+            pass(Scope::Global, Self::count_lengths).with(NEAR, 0),
             link.over(NEAR, 150)
                 .over(SALES, 150)
                 .over("milestones", 60)
                 .with(SURVEY, 0)
-                .with(LONGEST, 0),
+                .with(LENGTHS, 0),
         ]
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
-        let (links, survey, tally) = linked(inputs)?;
-        Ok(Outcome::new(
-            links,
-            findings::describe(self, survey, tally, context),
-        ))
+        self.outcome(inputs.get(LINKS)?, &Totals::read(inputs)?, context)
+    }
+
+    fn revise(
+        &self,
+        inputs: &Tables<LazyFrame>,
+        changes: &Tables<Change>,
+        memo: &str,
+        context: &Context,
+    ) -> Result<Option<Revision>> {
+        let windows = self.clone().timezone(context.timezone);
+        windows.relink(inputs, changes, serde_json::from_str(memo)?, context)
     }
 
     fn explain(
@@ -114,14 +136,6 @@ impl Stage for Windows {
             &conversions,
         )
     }
-}
-
-/// What the passes have left in `tables`.
-fn linked(tables: &Tables<LazyFrame>) -> Result<(LazyFrame, Survey, Tally)> {
-    let survey: Survey = tables.note(SURVEY)?;
-    let tally = Tally::sum(tables.notes(TALLIES)?);
-    survey.require_times(tally.missing_same_day)?;
-    Ok((tables.get(LINKS)?, survey, tally))
 }
 
 impl Windows {
@@ -150,11 +164,53 @@ impl Windows {
                 .clone()
                 .map(|rows| ("milestones".into(), rows)),
         );
-        let tables = Pass::run_all(&self.passes(), tables, &Context::new(self.timezone))?;
-        Links::read(linked(&tables)?.0, self.timezone)
+        let context = Context::new(self.timezone);
+        let tables = Pass::run_all(&self.passes(), tables, &context)?;
+        Links::read(self.run(&tables, &context)?.tables.main, self.timezone)
     }
 
-    fn survey(self, tables: &Tables<LazyFrame>, context: &Context) -> Result<Tables<LazyFrame>> {
+    pub(super) fn outcome(
+        &self,
+        links: LazyFrame,
+        totals: &Totals,
+        context: &Context,
+    ) -> Result<Outcome> {
+        let Totals { survey, tally, .. } = totals;
+        survey.require_times(tally.of(Linked::MissingSameDay))?;
+        Outcome::new(links, findings::describe(self, survey, tally, context)).with_memo(totals)
+    }
+
+    /// The links of some `conversions` to the touches and milestones in `tables`, and what they count
+    /// for in the lengths and the tally. `survey` and `lengths` are those of all conversions.
+    pub(super) fn link_part(
+        &self,
+        mut tables: Tables<LazyFrame>,
+        conversions: &Conversions,
+        survey: &Survey,
+        lengths: &Counts<i64>,
+    ) -> Result<(LazyFrame, Counts<i64>, Tally)> {
+        let context = &Context::new(self.timezone);
+        tables
+            .0
+            .extend(self.clone().surveyed(conversions, survey)?.0);
+        let near = self.clone().filter_touches(&tables, context)?.get(NEAR)?;
+        tables.0.insert(NEAR.into(), frame::collect(near)?.lazy());
+        let own = self.clone().count_lengths(&tables, context)?;
+        tables.0.insert(LENGTHS.into(), note(lengths)?);
+        let linked = self.clone().link_customers(&tables, context)?;
+        Ok((
+            linked.get(LINKS)?,
+            own.note(LENGTHS)?,
+            linked.note(TALLIES)?,
+        ))
+    }
+
+    /// The longest window that covers a touch near a conversion.
+    pub(super) fn longest_of(&self, lengths: &Counts<i64>) -> i64 {
+        (lengths.keys().copied()).fold(self.lookback.micros(), i64::max)
+    }
+
+    fn survey(self, tables: &Tables<LazyFrame>, _: &Context) -> Result<Tables<LazyFrame>> {
         let (conversions, touches) = (tables.get("conversions")?, tables.get("input")?);
         let (conversions, touches) = std::thread::scope(|scope| {
             let touches = scope.spawn(|| TouchCounts::of(touches, self.timezone));
@@ -166,16 +222,12 @@ impl Windows {
                     .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
             )
         });
-        let (conversions, touches) = (conversions?, touches?);
-        let sales = &conversions.sales;
-        let survey = Survey {
-            of_conversions: findings::of_conversions(&conversions, context.currency.as_deref()),
-            sales: sales.len(),
-            is_unsettled: self.same_day_touches.is_none()
-                && !sales.is_empty()
-                && sales.iter().all(|sale| sale.is_date_only),
-            touches,
-        };
+        let conversions = conversions?;
+        let survey = Survey::new(&self, conversions.counts.clone(), touches?);
+        self.surveyed(&conversions, &survey)
+    }
+
+    fn surveyed(self, conversions: &Conversions, survey: &Survey) -> Result<Tables<LazyFrame>> {
         // Where it is unsettled, the touches later on the day are looked for too, to count the
         // sales that would lose some.
         let reach = if survey.is_unsettled {
@@ -184,8 +236,8 @@ impl Windows {
             self
         };
         Ok(Tables::of([
-            (SALES, Sales::table(&conversions, &reach)?.lazy()),
-            (SURVEY, note(&survey)?),
+            (SALES, Sales::table(conversions, &reach)?.lazy()),
+            (SURVEY, note(survey)?),
         ]))
     }
 
@@ -220,10 +272,9 @@ impl Windows {
         )]))
     }
 
-    /// The longest window that covers a touch near a conversion.
-    fn find_longest(self, tables: &Tables<LazyFrame>, _: &Context) -> Result<Tables<LazyFrame>> {
-        let mut longest = self.lookback.micros();
-        if self.longest() > longest {
+    fn count_lengths(self, tables: &Tables<LazyFrame>, _: &Context) -> Result<Tables<LazyFrame>> {
+        let mut lengths = Counts::new();
+        if self.longest() > self.lookback.micros() {
             let near = tables.get(NEAR)?;
             let kind = frame::text_or_null(&frame::schema_of(&near)?, "kind").alias("kind");
             let pairs = frame::collect(
@@ -231,15 +282,16 @@ impl Windows {
                     .group_by([col("channel"), col("kind")])
                     .agg([len()]),
             )?;
-            for (channel, kind) in frame::texts(&pairs, "channel")?
+            for ((channel, kind), count) in frame::texts(&pairs, "channel")?
                 .into_iter()
                 .zip(frame::texts(&pairs, "kind")?)
+                .zip(pairs.column("len")?.idx()?.into_no_null_iter())
             {
                 let window = self.window_of(channel.unwrap_or_default(), kind.unwrap_or_default());
-                longest = longest.max(self.length(window).micros());
+                lengths.add(self.length(window).micros(), count as usize);
             }
         }
-        Ok(Tables::of([(LONGEST, note(&longest)?)]))
+        Ok(Tables::of([(LENGTHS, note(&lengths)?)]))
     }
 
     fn link_customers(
@@ -249,9 +301,11 @@ impl Windows {
     ) -> Result<Tables<LazyFrame>> {
         self.milestones = tables.optional("milestones");
         let sales = Sales::read(tables.get(SALES)?)?;
-        let survey = tables.note(SURVEY)?;
-        let (links, tally) =
-            self.link_rows(tables.get(NEAR)?, sales, &survey, tables.note(LONGEST)?)?;
+        let (survey, longest) = (
+            tables.note(SURVEY)?,
+            self.longest_of(&tables.note(LENGTHS)?),
+        );
+        let (links, tally) = self.link_rows(tables.get(NEAR)?, sales, &survey, longest)?;
         Ok(Tables::of([(LINKS, links), (TALLIES, note(&tally)?)]))
     }
 }

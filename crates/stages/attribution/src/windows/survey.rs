@@ -3,15 +3,16 @@
 use marketkit_core::prelude::*;
 use marketkit_core::words::percent;
 
-use super::{is_incomplete, touch_fields};
+use super::{Windows, is_incomplete, touch_fields};
+use crate::conversions::Settled;
+use crate::counts::Counts;
 
 /// Fewer conversions may all be at midnight by chance or by hand.
 const MIN_DATE_ONLY: usize = 20;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Survey {
-    pub of_conversions: Findings,
-    pub sales: usize,
+    pub conversions: Counts<Settled>,
     /// The sales have no times, and nothing says whether touches later on their days count.
     pub is_unsettled: bool,
     pub touches: TouchCounts,
@@ -55,11 +56,22 @@ impl TouchCounts {
 }
 
 impl Survey {
+    pub fn new(windows: &Windows, conversions: Counts<Settled>, touches: TouchCounts) -> Self {
+        Self {
+            is_unsettled: windows.same_day_touches.is_none()
+                && conversions.of(Settled::Sales) > 0
+                && conversions.of(Settled::Timed) == 0,
+            conversions,
+            touches,
+        }
+    }
+
     /// A date alone reads as midnight, which would lose the touches that led to the sale on its own
     /// day. `missing` sales would lose some.
     pub fn require_times(&self, missing: usize) -> Result<()> {
-        match missing as f64 / self.sales as f64 {
-            share if self.sales < MIN_DATE_ONLY || share < 0.1 => Ok(()),
+        let sales = self.conversions.of(Settled::Sales);
+        match missing as f64 / sales as f64 {
+            share if sales < MIN_DATE_ONLY || share < 0.1 => Ok(()),
             share => Err(Error::failed(format!(
                 "the conversions have dates but no times, and {} of them have a touch later on the same day, which may have come before or after",
                 percent(share)
