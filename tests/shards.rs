@@ -196,6 +196,70 @@ fn attribution_under_every_model() {
     );
 }
 
+/// A job of one `stage` on the table that `query` makes of the numbers `n` up to `rows`.
+fn on_numbers(rows: u32, query: &str, stage: &str) -> Sandbox {
+    let query = format!("select {query} from generate_series(1, {rows}) as numbers(n)");
+    let job = format!("[[step]]\nname = 'result'\ninput = 'made'\n{stage}\n");
+    Sandbox::sales("1,a,2025-01-01,1", &(step("made", &query, "") + &job))
+}
+
+/// Columns that make a row wide, and say nothing.
+fn spare_columns() -> String {
+    String::from_iter((0..30).map(|column| format!(", 'x' as spare_{column}")))
+}
+
+#[test]
+fn leads_merge_across_shards() {
+    // Each pair of ids has one address. A tenth have the office's, and another tenth have no names.
+    let leads = "if(n % 20 in (0, 1), null, n::varchar) as lead_id, \
+                 case when n % 20 in (0, 1) then null when n % 20 in (2, 3) then 'office@shop.example' \
+                 else 'lead' || (n // 2) || '@shop.example' end as email, n % 7 as visits";
+    let stage = "stage = 'merge_leads'\naliases = 'aliases'";
+    let shop = on_numbers(4_000, &(leads.to_owned() + &spare_columns()), stage);
+    let shop = under_a_limit(shop, "4MB", &["result"]);
+    let counts = "select count(distinct lead_id), count_if(lead_id like 'lead-%') from result";
+    assert_eq!(shop.value(counts), "2400,400");
+}
+
+#[test]
+fn a_model_learns_from_a_sample_and_scores_in_shards() {
+    let rows = "n as id, if(n % 10 = 0, 'test', 'train') as part, n % 3 as kind, \
+                n % 3 = 0 and n % 7 < 5 as bought";
+    let stages = "stage = 'propensity'\nkey = 'id'\noutcome = 'bought'\npart = 'part'\nmetrics = 'metrics'\n\
+                  [[step]]\nname = 'scaled'\nstage = 'scale'\ninput = 'made'\nkeep = ['bought']\n\
+                  [[step]]\nname = 'kept'\nstage = 'select_features'\ninput = 'made'\nkey = 'id'\noutcome = 'bought'";
+    let spare = String::from_iter((0..8).map(|column| format!(", 1 as spare_{column}")));
+    let mut shop = on_numbers(210_000, &(rows.to_owned() + &spare), stages);
+    (shop.environment).push(("MARKETKIT_MEMORY_LIMIT", "100MB".into()));
+    shop.ok("run");
+    assert_has(&sharded(&shop).join(" "), &["result", "scaled"]);
+    assert_eq!(
+        shop.value("select count(*), count_if(is_tested) from result"),
+        "21000,21000"
+    );
+    let chance = shop.number("select avg(probability) from result where id % 3 = 0");
+    assert!((chance - 5.0 / 7.0).abs() < 0.01, "{chance}");
+    assert_eq!(
+        shop.value("select feature from kept where is_selected"),
+        "kind"
+    );
+    // The kinds 0, 1 and 2 have a deviation of the root of 2/3.
+    assert!((shop.number("select max(kind) from scaled") - 1.5_f64.sqrt()).abs() < 1e-3);
+}
+
+#[test]
+fn recommendations_are_ranked_in_shards() {
+    // With more than 5,000 items, the model keeps each one's neighbours.
+    for items in [60, 6_000] {
+        let rows = format!(
+            "n // 5 as customer_id, (n // 5 * 7 + n % 5 * (1 + n // 5 % 3)) % {items} as item_id, \
+             date '2025-01-01' + n % 5 * 30 as occurred_at"
+        );
+        let stage = "stage = 'recommend'\ntop = 2\nsimilar = 'alike'\nmetrics = 'metrics'";
+        under_a_limit(on_numbers(15_000, &rows, stage), "3MB", &["result"]);
+    }
+}
+
 #[test]
 fn files_that_overlap_are_compared_in_rounds() {
     let mut shop = Sandbox::new();

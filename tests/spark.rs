@@ -65,6 +65,8 @@ fn three_templates_give_the_same_tables_although_an_executor_is_killed() {
             "markov_model",
             "order_days",
             "rfm_features",
+            "churn_scores",
+            "model_sets",
         ],
     );
 }

@@ -1,7 +1,7 @@
 //! One row for each lead, however often they were entered.
 
 use marketkit_contacts::normalise::{self, sha256};
-use marketkit_contacts::people_of;
+use marketkit_contacts::{Person, people_of};
 use marketkit_core::codes::Key;
 use marketkit_core::lineage::{self, ColumnLineage, Lineage};
 use marketkit_core::prelude::*;
@@ -9,6 +9,15 @@ use rayon::prelude::*;
 
 /// An address that more ids than this have is a shop's or an office's, and not one lead's.
 const MAX_ENTRIES: usize = 20;
+const BYTES_PER_ROW: u32 = 450;
+
+/// The input with [`GROUP`], in which the rows of one lead agree.
+const GROUPED: &str = "#grouped";
+const GROUP: &str = "#group";
+/// A [`note`] of the addresses that too many ids have.
+const SHARED: &str = "#shared addresses";
+const LEADS: &str = "#leads";
+const ALIASES: &str = "#aliases";
 
 fn fields() -> Vec<Field> {
     [
@@ -28,30 +37,57 @@ fn fields() -> Vec<Field> {
 /// has each column's latest value. Without an id, it is named by its address, or else by a hash of
 /// its values.
 pub fn merge_leads(leads: impl IntoFrame) -> Result<(DataFrame, DataFrame)> {
-    let leads = leads.into_rows()?;
+    merged(&leads.into_rows()?, &[])
+}
+
+/// What says whose each of some cleaned rows is.
+struct Names<'a> {
+    ids: Vec<Option<&'a str>>,
+    /// Without those that are not one lead's.
+    emails: Vec<Option<&'a str>>,
+    shared: PlHashSet<&'a str>,
+    people: Vec<Person>,
+}
+
+impl<'a> Names<'a> {
+    /// Other rows have shown the addresses `shared` to be so.
+    fn of(rows: &'a DataFrame, shared: &'a [String]) -> Result<Self> {
+        let texts = |name: &str| match rows.schema().contains(name) {
+            true => frame::texts(rows, name),
+            false => Ok(vec![None; rows.height()]),
+        };
+        let (ids, emails) = (texts("lead_id")?, texts("email")?);
+        let known = shared.iter().map(String::as_str);
+        let shared = PlHashSet::from_iter(shared_addresses(&emails, &ids).into_iter().chain(known));
+        let is_own =
+            |email: &&str| !normalise::is_placeholder_address(email) && !shared.contains(email);
+        let emails = Vec::from_par_iter(emails.par_iter().map(|email| email.filter(is_own)));
+        let keys = |(id, email): (&Option<&str>, &Option<&str>)| {
+            [
+                id.and_then(normalise::id_key),
+                email.and_then(normalise::address_key),
+            ]
+            .map(|key| Some(Key::of(&key?)))
+        };
+        let keys = Vec::from_par_iter(ids.par_iter().zip(&emails).map(keys));
+        Ok(Self {
+            people: people_of(keys.iter().map(|own| own.iter().flatten().copied())),
+            ids,
+            emails,
+            shared,
+        })
+    }
+}
+
+fn merged(leads: &DataFrame, shared: &[String]) -> Result<(DataFrame, DataFrame)> {
     require_fields(leads.schema(), &fields())?;
-    let rows = in_order(cleaned(&leads)?)?;
-    let texts = |name: &str| {
-        if rows.schema().contains(name) {
-            frame::texts(&rows, name)
-        } else {
-            Ok(vec![None; rows.height()])
-        }
-    };
-    let (ids, emails) = (texts("lead_id")?, texts("email")?);
-    let shared = shared_addresses(&emails, &ids);
-    let is_own =
-        |email: &&str| !normalise::is_placeholder_address(email) && !shared.contains(email);
-    let emails = Vec::from_par_iter(emails.par_iter().map(|email| email.filter(is_own)));
-    let keys = |(id, email): (&Option<&str>, &Option<&str>)| {
-        [
-            id.and_then(normalise::id_key),
-            email.and_then(normalise::address_key),
-        ]
-        .map(|key| Some(Key::of(&key?)))
-    };
-    let keys = Vec::from_par_iter(ids.par_iter().zip(&emails).map(keys));
-    let people = people_of(keys.iter().map(|own| own.iter().flatten().copied()));
+    let rows = in_order(cleaned(leads)?)?;
+    let Names {
+        ids,
+        emails,
+        people,
+        ..
+    } = Names::of(&rows, shared)?;
     let mut by_person = Vec::from_iter(0..rows.height());
     by_person.sort_by_key(|&row| people[row].unwrap_or_else(|own| own));
     let groups = Vec::from_iter(by_person.chunk_by(|&a, &b| people[a] == people[b]));
@@ -61,11 +97,18 @@ pub fn merge_leads(leads: impl IntoFrame) -> Result<(DataFrame, DataFrame)> {
         let named = own
             .iter()
             .find_map(|&row| ids[row])
-            .or_else(|| emails[own[0]].filter(|_| keys[own[0]][1].is_some()));
-        named.map_or_else(
-            || named_by_values(&rows, own[0], &mut seen),
-            |name| Ok(name.to_owned()),
-        )
+            .or_else(|| emails[own[0]].filter(|_| people[own[0]].is_ok()));
+        if let Some(name) = named {
+            return Ok(name.to_owned());
+        }
+        // Identical rows are numbered.
+        let name = name_by_values(&rows, own[0])?;
+        let count = seen.entry(name.clone()).or_insert(0_usize);
+        *count += 1;
+        Ok(match count {
+            1 => name,
+            _ => format!("{name}-{count}"),
+        })
     };
     let names: Vec<String> = groups.iter().map(&mut name).collect::<Result<_>>()?;
     let mut columns = vec![frame::text_column("lead_id", &names)];
@@ -171,13 +214,8 @@ fn in_order(rows: DataFrame) -> Result<DataFrame> {
     marketkit_core::order::sorted(rows, order)
 }
 
-/// The outcome is left out, so that a lead keeps its name when it converts. Identical rows are
-/// numbered.
-fn named_by_values(
-    rows: &DataFrame,
-    row: usize,
-    seen: &mut PlHashMap<String, usize>,
-) -> Result<String> {
+/// The outcome is left out, so that a lead keeps its name when it converts.
+fn name_by_values(rows: &DataFrame, row: usize) -> Result<String> {
     let cell = |column: &Column| {
         Ok(format!(
             "{}={}",
@@ -192,16 +230,57 @@ fn named_by_values(
         .map(cell)
         .collect::<Result<_>>()?;
     cells.sort();
-    let name = format!("lead-{}", &sha256(&cells.join("\0"))[..12]);
-    let count = seen
-        .entry(name.clone())
-        .and_modify(|count| *count += 1)
-        .or_insert(1);
-    Ok(if *count == 1 {
-        name
-    } else {
-        format!("{name}-{count}")
-    })
+    Ok(format!("lead-{}", &sha256(&cells.join("\0"))[..12]))
+}
+
+/// Leaves [`GROUPED`] and [`SHARED`], holding only the ids and addresses.
+fn group(tables: &Tables<LazyFrame>, _: &Context) -> Result<Tables<LazyFrame>> {
+    let input = tables.get("input")?;
+    let schema = frame::schema_of(&input)?;
+    let names = ["lead_id", "email"].map(|name| frame::text_or_null(&schema, name).alias(name));
+    let rows = input
+        .clone()
+        .with_columns(names)
+        .select([col("lead_id"), col("email")]);
+    let rows = cleaned(&frame::collect(rows)?)?;
+    let Names { people, shared, .. } = Names::of(&rows, &[])?;
+    let label = move |mut batch: DataFrame| {
+        let places = batch.drop_in_place(GROUP)?;
+        let people = Vec::from_iter(
+            places
+                .idx()?
+                .into_no_null_iter()
+                .map(|own| people[own as usize]),
+        );
+        let nameless = cleaned(&batch.filter(&people.iter().map(Person::is_err).collect())?)?;
+        // Those that would get one name must meet.
+        let mut names = (0..nameless.height()).map(|row| name_by_values(&nameless, row));
+        let group = |person: Person| match person {
+            Ok(first) => Ok(first as IdxSize),
+            Err(_) => {
+                Ok(Key::of(&names.next().transpose()?.unwrap_or_default()).mixed(0) as IdxSize)
+            }
+        };
+        let groups: Vec<IdxSize> = people.into_iter().map(group).collect::<Result<_>>()?;
+        batch.insert_column(0, Column::new(GROUP.into(), groups))?;
+        Ok(batch)
+    };
+    Ok(Tables::of([
+        (
+            GROUPED,
+            frame::map_batches(input.with_row_index(GROUP, None), label),
+        ),
+        (SHARED, note(&Vec::from_iter(shared))?),
+    ]))
+}
+
+fn merge_groups(tables: &Tables<LazyFrame>, _: &Context) -> Result<Tables<LazyFrame>> {
+    let rows = frame::collect(tables.get(GROUPED)?.drop(cols([GROUP])))?;
+    let (leads, aliases) = merged(&rows, &tables.note::<Vec<String>>(SHARED)?)?;
+    Ok(Tables::of([
+        (LEADS, leads.lazy()),
+        (ALIASES, aliases.lazy()),
+    ]))
 }
 
 /// Trims texts, and merges the leads that share a `lead_id` or an `email`.
@@ -231,7 +310,17 @@ impl StageConfig for MergeLeads {
 
 impl Stage for MergeLeads {
     fn inputs(&self) -> Result<Vec<Input>> {
-        Ok(vec![Input::of("input", fields()).holding_all_columns(450)])
+        Ok(vec![
+            Input::of("input", fields()).holding_all_columns(BYTES_PER_ROW),
+        ])
+    }
+
+    fn passes(&self) -> Vec<Pass<'_>> {
+        let merge = Pass::new(Scope::key(GROUP), merge_groups).over(GROUPED, BYTES_PER_ROW);
+        vec![
+            (Pass::new(Scope::Global, group).with("input", 300)).only_to_split(),
+            merge.holding_all_columns().with(SHARED, 0).only_to_split(),
+        ]
     }
 
     fn lineage(
@@ -253,22 +342,26 @@ impl Stage for MergeLeads {
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
-        let rows = frame::collect(inputs.get("input")?)?;
-        let (leads, aliases) = merge_leads(&rows)?;
+        let (leads, aliases) = match inputs.optional(LEADS) {
+            Some(leads) => (leads, inputs.get(ALIASES)?),
+            None => merge_leads(inputs.get("input")?).map(|own| (own.0.lazy(), own.1.lazy()))?,
+        };
+        let (rows, left) = (
+            frame::count(inputs.get("input")?)?,
+            frame::count(leads.clone())?,
+        );
         let mut findings = Findings::default();
         findings.drop_rows(
-            rows.height() - leads.height(),
+            (rows - left) as usize,
             "merged with another of the same id or address",
         );
-        findings
-            .headlines
-            .extend((rows.height() > leads.height()).then(|| {
-                format!(
-                    "{} are {}, once those with the same id or address are merged.",
-                    words::counted(rows.height(), "row"),
-                    words::counted(leads.height(), "lead")
-                )
-            }));
-        Ok(Outcome::new(leads.lazy(), findings).with_side("aliases", aliases.lazy()))
+        findings.headlines.extend((rows > left).then(|| {
+            format!(
+                "{} are {}, once those with the same id or address are merged.",
+                words::counted(rows, "row"),
+                words::counted(left, "lead")
+            )
+        }));
+        Ok(Outcome::new(leads, findings).with_side("aliases", aliases))
     }
 }

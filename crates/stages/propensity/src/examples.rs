@@ -1,33 +1,22 @@
-//! The rows with a known outcome, and which of them to learn from and to test on.
+//! The rows with a known outcome, in the order in which they are learnt from.
 
+use marketkit_core::polars;
 use marketkit_core::prelude::*;
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::model::MAX_TRAINING_ROWS;
+
 /// Of each outcome, to learn from or to test on.
 pub(crate) const MIN_OF_EACH: usize = 20;
 pub(crate) const TRAIN: &str = "train";
-const TEST: &str = "test";
-
-/// How the model is tested.
-#[derive(Clone, Debug, Default)]
-pub enum Split {
-    /// By five-fold cross-validation.
-    #[default]
-    Folds,
-    /// On the latest quarter of the rows by this column of times, or by folds where that leaves too
-    /// few of an outcome.
-    Time(String),
-    /// On the rows in which this column is "test", having learnt from those in which it is "train".
-    Parts(String),
-}
 
 #[derive(Clone, Copy)]
 pub(crate) struct Example {
     pub row: usize,
     pub is_yes: bool,
     /// A hash of the key. One person's rows stay in one fold.
-    group: u64,
+    pub group: u64,
 }
 
 impl Example {
@@ -44,6 +33,10 @@ pub(crate) fn fields(key: &str, outcome: &str) -> Vec<Field> {
     ]
 }
 
+fn group_of(key: Option<&str>) -> u64 {
+    xxh3_64(key.unwrap_or_default().as_bytes())
+}
+
 /// In an order that looks random, and does not depend on that of the rows.
 pub(crate) fn labelled(rows: &DataFrame, key: &str, outcome: &str) -> Result<Vec<Example>> {
     let keys = rows.column(key)?.cast(&DataType::String)?;
@@ -56,7 +49,7 @@ pub(crate) fn labelled(rows: &DataFrame, key: &str, outcome: &str) -> Result<Vec
         Some(Example {
             row,
             is_yes: is_yes?,
-            group: xxh3_64(key.unwrap_or_default().as_bytes()),
+            group: group_of(key),
         })
     };
     let mut examples: Vec<Example> = pairs.filter_map(example).collect();
@@ -76,6 +69,28 @@ pub(crate) fn labelled(rows: &DataFrame, key: &str, outcome: &str) -> Result<Vec
     Ok(examples)
 }
 
+/// The [labelled] rows from which the first [`MAX_TRAINING_ROWS`] of each of `lists` come.
+pub(crate) fn sample<'a>(
+    rows: LazyFrame,
+    key: &str,
+    outcome: &str,
+    lists: impl IntoIterator<Item = &'a [Example]>,
+) -> LazyFrame {
+    let last = |list: &[Example]| Some(list.get(MAX_TRAINING_ROWS - 1).or(list.last())?.group);
+    let last = lists.into_iter().filter_map(last).max();
+    let is_early = move |keys: Column| {
+        let is_early = keys.str()?.iter().map(|key| Some(group_of(key)) <= last);
+        Ok(frame::flag_column(keys.name(), is_early))
+    };
+    let is_early = (frame::named(key).cast(DataType::String)).map(is_early, |_, field| {
+        Ok(polars::prelude::Field::new(
+            field.name().clone(),
+            DataType::Boolean,
+        ))
+    });
+    rows.filter(frame::named(outcome).is_not_null().and(is_early))
+}
+
 pub(crate) fn rows_of(examples: &[Example]) -> Vec<usize> {
     examples.iter().map(|example| example.row).collect()
 }
@@ -92,66 +107,32 @@ pub(crate) fn are_enough(examples: &[Example]) -> bool {
 /// Rows to learn from, and rows to test on.
 pub(crate) type Trial = (Vec<Example>, Vec<Example>);
 
-/// Each fold has about the same share of each outcome.
+/// Each person's rows with their fold. Each fold has about the same share of each outcome.
+pub(crate) fn dealt(
+    examples: &[Example],
+    count: usize,
+) -> impl Iterator<Item = (&[Example], usize)> {
+    let mut assigned = [0, 0];
+    examples
+        .chunk_by(|a, b| a.group == b.group)
+        .map(move |group| {
+            let assigned = &mut assigned[usize::from(group[0].is_yes)];
+            *assigned += 1;
+            (group, (*assigned - 1) % count)
+        })
+}
+
 pub(crate) fn folds(examples: &[Example], count: usize) -> Vec<Trial> {
     let mut trials = vec![Trial::default(); count];
-    let mut assigned = [0, 0];
-    for group in examples.chunk_by(|a, b| a.group == b.group) {
-        let assigned = &mut assigned[usize::from(group[0].is_yes)];
+    for (group, own) in dealt(examples, count) {
         for (fold, (train, test)) in trials.iter_mut().enumerate() {
-            if *assigned % count == fold {
-                test
-            } else {
-                train
-            }
-            .extend(group);
+            if own == fold { test } else { train }.extend(group);
         }
-        *assigned += 1;
     }
     trials
 }
 
-/// Whether each row is marked for training in the column `part`.
-pub(crate) fn is_training(rows: &DataFrame, part: &str) -> Result<Vec<bool>> {
-    Ok(frame::texts(rows, part)?
-        .into_iter()
-        .map(|part| part == Some(TRAIN))
-        .collect())
-}
-
-impl Split {
-    /// One trial on a later period, five folds, or none where there are too few outcomes.
-    pub(crate) fn trials(&self, rows: &DataFrame, examples: &[Example]) -> Result<Vec<Trial>> {
-        let later: Trial = match self {
-            Self::Folds => Trial::default(),
-            Self::Time(column) => {
-                let days = frame::days(rows, column)?;
-                let mut known: Vec<i32> = examples
-                    .iter()
-                    .filter_map(|example| days[example.row])
-                    .collect();
-                known.sort_unstable();
-                let start = known.get(known.len() * 3 / 4).copied();
-                examples
-                    .iter()
-                    .partition(|example| days[example.row] < start)
-            }
-            Self::Parts(column) => {
-                let parts = frame::texts(rows, column)?;
-                let of = |part| {
-                    examples
-                        .iter()
-                        .filter(|example| parts[example.row] == Some(part))
-                        .copied()
-                        .collect()
-                };
-                (of(TRAIN), of(TEST))
-            }
-        };
-        Ok(match self {
-            _ if are_enough(&later.0) && are_enough(&later.1) => vec![later],
-            Self::Folds | Self::Time(_) if are_enough(examples) => folds(examples, 5),
-            _ => Vec::new(),
-        })
-    }
+/// Whether a row is marked for training in the column `part`.
+pub(crate) fn is_training(part: &str) -> Expr {
+    frame::named(part).eq_missing(lit(TRAIN))
 }

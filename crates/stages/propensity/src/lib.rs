@@ -21,6 +21,7 @@
 
 mod assessment;
 mod candidates;
+mod division;
 mod encoding;
 mod examples;
 mod findings;
@@ -32,6 +33,7 @@ mod presence;
 mod propensity;
 mod ranking;
 mod scaling;
+mod scoring;
 mod selection;
 mod training;
 mod uplift;
@@ -39,7 +41,7 @@ mod uplift;
 pub use marketkit_core::{self as core, Error, Result, polars};
 
 pub use assessment::{Assessment, Decile, Strength};
-pub use examples::Split;
+pub use division::Split;
 pub use model::PropensityModel;
 pub use propensity::Propensity;
 pub use ranking::auc;

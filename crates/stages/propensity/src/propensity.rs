@@ -4,8 +4,11 @@ use std::collections::BTreeMap;
 
 use marketkit_core::prelude::*;
 
+use crate::division::{FOLDS_TABLE, TEST_NOTE};
 use crate::examples::{self, MIN_OF_EACH};
-use crate::{Assessment, PropensityModel, Split, findings, presence, training};
+use crate::scoring::{SCORES, Tested};
+use crate::training::{FITTED, SAMPLE, TRIAL_MODELS};
+use crate::{Assessment, PropensityModel, Split, findings};
 
 /// Learns the chance of a yes-or-no outcome from the other columns, and tests it on rows that the
 /// model has not seen.
@@ -35,16 +38,16 @@ pub struct Propensity {
     /// For each table that features came from, a column that is empty or false for those whom it
     /// lacks. The report says if the model leans on that.
     #[serde(default)]
-    side_tables: BTreeMap<String, String>,
+    pub(crate) side_tables: BTreeMap<String, String>,
     /// A column of numbers by which people would rank without a model, to compare with.
     pub(crate) baseline: Option<String>,
     /// What a yes does, for the report.
     #[serde(default = "convert")]
-    verb: String,
+    pub(crate) verb: String,
     /// Score with the model of the last published run instead of fitting a new one. No row then
     /// counts as tested.
     #[serde(default)]
-    freeze: bool,
+    pub(crate) freeze: bool,
 }
 
 fn convert() -> String {
@@ -52,9 +55,9 @@ fn convert() -> String {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Stored {
-    model: PropensityModel,
-    assessment: Assessment,
+pub(crate) struct Stored {
+    pub model: PropensityModel,
+    pub assessment: Assessment,
 }
 
 impl StageConfig for Propensity {
@@ -180,7 +183,11 @@ impl Propensity {
     }
 
     /// Keeps the baseline for the comparison, although it may be no feature.
-    fn with_selection(&self, selection: Option<LazyFrame>, rows: &DataFrame) -> Result<Self> {
+    pub(crate) fn with_selection(
+        &self,
+        selection: Option<LazyFrame>,
+        rows: &DataFrame,
+    ) -> Result<Self> {
         let mut propensity = self.clone();
         // A flag of who is in a side table is there to be watched, not to be learnt from.
         let is_flag = |name: &&String| rows.schema().get(name).is_some_and(DataType::is_bool);
@@ -199,31 +206,15 @@ impl Propensity {
         Ok(propensity)
     }
 
-    fn score_with(
-        &self,
-        model: &PropensityModel,
-        rows: &DataFrame,
-        is_scored: &[bool],
-    ) -> Result<DataFrame> {
-        let allowed = self.candidates(rows)?;
-        let features = model.read(rows)?;
-        if let Some(name) = model
-            .features()
-            .find(|name| allowed.iter().all(|column| column.name() != name))
-        {
-            return Err(Error::usage(format!(
-                "the frozen model uses {}, which is now excluded",
-                words::quoted(name)
-            ))
-            .fix("run once with `freeze = false` to fit a new model")
-            .about("exclude"));
+    pub(crate) fn is_frozen(&self, context: &Context) -> bool {
+        self.freeze && context.model.is_some()
+    }
+
+    pub(crate) fn frozen(&self, context: &Context) -> Result<Option<Stored>> {
+        match self.freeze {
+            true => context.stored_model(),
+            false => Ok(None),
         }
-        let places: Vec<usize> = (0..rows.height()).filter(|&row| is_scored[row]).collect();
-        let mut scores = vec![None; rows.height()];
-        for (&row, score) in places.iter().zip(model.scores(&features, &places)) {
-            scores[row] = Some(score);
-        }
-        training::table(&scores, vec![false; rows.height()])
     }
 }
 
@@ -239,64 +230,60 @@ impl Stage for Propensity {
         ])
     }
 
-    fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
-        let rows = frame::collect(inputs.get("input")?)?;
-        let propensity = self.with_selection(inputs.optional("selection"), &rows)?;
-        let frozen = if self.freeze {
-            context.stored_model()?
-        } else {
-            None
-        };
-        let is_scored = propensity.is_scored(&rows)?;
-        let (model, assessment, scores) = match frozen {
-            Some(Stored { model, assessment }) => {
-                (Some(model), Some(assessment), DataFrame::empty())
-            }
-            None => propensity
-                .train(&rows)
-                .map(|trained| (trained.model, trained.assessment, trained.scores))?,
-        };
-        let scores = match model.as_ref().filter(|_| self.freeze) {
-            Some(model) => self.score_with(model, &rows, &is_scored)?,
-            None => scores,
-        };
-        let named = rows.select([&self.key, &self.outcome].into_iter().chain(&self.part))?;
-        let scored = named
-            .hstack(scores.columns())?
-            .filter(&BooleanChunked::from_slice("".into(), &is_scored))?;
+    fn passes(&self) -> Vec<Pass<'_>> {
+        let divide = Pass::new(Scope::Global, |tables, context| {
+            self.divide(tables, context)
+        });
+        let fit = Pass::new(Scope::Global, |tables, context| {
+            self.fit_sample(tables, context)
+        });
+        let score = Pass::new(Scope::Row, |tables, context| {
+            self.score_rows(tables, context)
+        });
+        let assess = Pass::new(Scope::Global, |tables, context| {
+            self.assess(tables, context)
+        });
+        let (fit, score) = (fit.with(SAMPLE, 200), score.over("input", 200));
+        let [fit, score] = [
+            fit.with("selection", 0),
+            score.with(FITTED, 0).with(TRIAL_MODELS, 0),
+        ]
+        .map(|pass| {
+            pass.holding_all_columns()
+                .with(TEST_NOTE, 0)
+                .with(FOLDS_TABLE, 30)
+        });
+        vec![
+            divide.with("input", 200),
+            fit,
+            score,
+            assess.with(SCORES, 80).with(FITTED, 0).with("input", 1),
+        ]
+    }
 
-        let untrained = || {
-            let cause = format!(
+    fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
+        let Tested {
+            model,
+            assessment,
+            findings: of_side_tables,
+        } = Tested::read(inputs)?;
+        let mut findings = Findings::default();
+        if let Some(assessment) = &assessment {
+            findings = findings::describe(assessment, &self.verb)?;
+        } else if frame::count(inputs.get("input")?)? > 0 {
+            findings.warnings.push(format!(
                 "There is no model of who will {}: it needs at least one feature, and {MIN_OF_EACH} rows with each outcome both to learn from and to test on.",
                 self.verb
-            );
-            Findings {
-                warnings: Vec::from_iter((rows.height() > 0).then_some(cause)),
-                ..Findings::default()
-            }
-        };
-        let mut findings = assessment.as_ref().map_or_else(
-            || Ok(untrained()),
-            |own| findings::describe(own, &self.verb),
-        )?;
-        if model.is_some() && !self.side_tables.is_empty() {
-            let examples = examples::labelled(&rows, &self.key, &self.outcome)?;
-            for (table, column) in &self.side_tables {
-                presence::describe(
-                    table,
-                    rows.column(column)?,
-                    &examples,
-                    &self.verb,
-                    &mut findings,
-                )?;
-            }
+            ));
         }
+        findings.absorb(of_side_tables);
+        let scored = self.shown(inputs, model.is_some())?;
         let metrics = Assessment::metrics(assessment.as_ref())?;
         let gains = Assessment::gains(assessment.as_ref())?;
         let stored = model
             .zip(assessment)
             .map(|(model, assessment)| Stored { model, assessment });
-        Outcome::new(scored.lazy(), findings)
+        Outcome::new(scored, findings)
             .with_side("metrics", metrics.lazy())
             .with_side("gains", gains.lazy())
             .with_model(stored.as_ref())

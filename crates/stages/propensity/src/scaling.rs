@@ -1,9 +1,15 @@
 //! Features as numbers on one scale, for other tools to learn from.
 
 use marketkit_core::prelude::*;
+use rayon::prelude::*;
 
 use crate::encoding::{Encoding, Feature};
 use crate::{candidates, examples};
+
+const COLUMNS_AT_ONCE: usize = 4;
+/// A [`note`] of the [`Scaler`], and of whether any row or earlier run has fitted it.
+const SCALER: &str = "#scaler";
+const SCALED: &str = "#scaled";
 
 /// Scales numbers, fills the missing ones with the mean, and numbers categories.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -16,17 +22,30 @@ fn kept_fields<'a>(keep: impl Iterator<Item = &'a str>) -> Vec<Field> {
 impl Scaler {
     /// On `training`, for each column that is no id, no date, and not among `keep`.
     pub fn fit(training: impl IntoFrame, keep: &[&str]) -> Result<Self> {
-        let training = training.into_rows()?;
-        require_fields(training.schema(), &kept_fields(keep.iter().copied()))?;
-        let rows = Vec::from_iter(0..training.height());
+        Self::of_columns(training.into_rows()?.lazy(), keep)
+    }
+
+    /// It reads a few columns at a time.
+    fn of_columns(training: LazyFrame, keep: &[&str]) -> Result<Self> {
+        let empty = DataFrame::empty_with_schema(&frame::schema_of(&training)?);
+        require_fields(empty.schema(), &kept_fields(keep.iter().copied()))?;
+        let mut columns = candidates::columns(&empty, keep, &[])?;
+        columns.retain(|column| candidates::fault_of_name(column).is_none());
         let mut encodings = Vec::new();
-        for column in candidates::columns(&training, keep, &[])? {
-            if candidates::fault_of_name(column).is_none() {
-                encodings.push((
-                    column.name().to_string(),
-                    Encoding::fit(&Feature::read(column)?, &rows),
-                ));
-            }
+        for some in columns.chunks(COLUMNS_AT_ONCE) {
+            let names = Vec::from_iter(some.iter().map(|column| frame::named(column.name())));
+            let some = frame::collect(training.clone().select(names))?;
+            let rows = Vec::from_iter(0..some.height());
+            let fit = |column: &Column| {
+                let feature = Feature::read(column)?;
+                Ok((feature.name.clone(), Encoding::fit(&feature, &rows)))
+            };
+            encodings.extend(
+                some.columns()
+                    .par_iter()
+                    .map(fit)
+                    .collect::<Result<Vec<_>>>()?,
+            );
         }
         Ok(Self(encodings))
     }
@@ -35,9 +54,12 @@ impl Scaler {
     pub fn apply(&self, rows: impl IntoFrame) -> Result<DataFrame> {
         let mut scaled = rows.into_rows()?;
         let places = Vec::from_iter(0..scaled.height());
-        for (name, encoding) in &self.0 {
+        let scale = |(name, encoding): &(String, Encoding)| {
             let values = encoding.filled(&encoding.read(scaled.column(name)?)?, &places);
-            scaled.with_column(frame::float_column(name, values))?;
+            Ok(Column::new(name.into(), values))
+        };
+        for column in self.0.par_iter().map(scale).collect::<Result<Vec<_>>>()? {
+            scaled.with_column(column)?;
         }
         Ok(scaled)
     }
@@ -112,28 +134,36 @@ impl Stage for Scaling {
         Ok(vec![Input::of("input", fields).holding_all_columns(50)])
     }
 
-    fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
-        let rows = frame::collect(inputs.get("input")?)?;
-        let training = rows.filter(&BooleanChunked::from_slice(
-            "".into(),
-            &examples::is_training(&rows, "part")?,
-        ))?;
-        let frozen: Option<Scaler> = context.stored_model()?.filter(|_| self.freeze);
-        let is_fitted = frozen.is_some() || training.height() > 0;
-        let keep: Vec<&str> = self
-            .keep
-            .iter()
-            .map(String::as_str)
-            .chain(["part"])
-            .collect();
-        let scaler = frozen.map_or_else(|| Scaler::fit(&training, &keep), Ok)?;
+    fn passes(&self) -> Vec<Pass<'_>> {
+        let fit = |tables: &Tables<LazyFrame>, context: &Context| {
+            let training = tables.get("input")?.filter(examples::is_training("part"));
+            let frozen: Option<Scaler> = context.stored_model()?.filter(|_| self.freeze);
+            let is_fitted = frozen.is_some() || frame::count(training.clone())? > 0;
+            let keep = Vec::from_iter(self.keep.iter().map(String::as_str).chain(["part"]));
+            let scaler = frozen.map_or_else(|| Scaler::of_columns(training, &keep), Ok)?;
+            Ok(Tables::of([(SCALER, note(&(scaler, is_fitted))?)]))
+        };
+        let apply = |tables: &Tables<LazyFrame>, _: &Context| {
+            let (rows, (scaler, is_fitted)) =
+                (tables.get("input")?, tables.note::<(Scaler, bool)>(SCALER)?);
+            let scaled = scaler.apply(if is_fitted { rows } else { rows.limit(0) })?;
+            Ok(Tables::of([(SCALED, scaled.lazy())]))
+        };
+        let apply = Pass::new(Scope::Row, apply).over("input", 50);
+        vec![
+            Pass::new(Scope::Global, fit).with("input", 30 * COLUMNS_AT_ONCE as u32),
+            apply.holding_all_columns().with(SCALER, 0),
+        ]
+    }
+
+    fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
+        let (scaler, is_fitted): (Scaler, bool) = inputs.note(SCALER)?;
         let mut findings = Findings::default();
-        findings.drop_rows(
-            if is_fitted { 0 } else { rows.height() },
-            "no training rows to scale by",
-        );
-        let scaled = scaler.apply(if is_fitted { rows } else { rows.clear() })?;
-        let outcome = Outcome::new(scaled.lazy(), findings)
+        if !is_fitted {
+            let rows = frame::count(inputs.get("input")?)?;
+            findings.drop_rows(rows as usize, "no training rows to scale by");
+        }
+        let outcome = Outcome::new(inputs.get(SCALED)?, findings)
             .with_side("scaling", scaler.table(is_fitted)?.lazy());
         outcome.with_model(is_fitted.then_some(&scaler))
     }

@@ -8,6 +8,9 @@ use crate::encoding::{Encoding, Feature};
 use crate::model::MAX_TRAINING_ROWS;
 use crate::{candidates, examples, ranking};
 
+const SAMPLE: &str = "#sample";
+const VERDICTS: &str = "#verdicts";
+
 /// Keeps the features that say something of the outcome and do not repeat a stronger one, by the
 /// training rows alone.
 ///
@@ -144,16 +147,30 @@ impl Stage for Selection {
         ])
     }
 
+    fn passes(&self) -> Vec<Pass<'_>> {
+        let Self { key, outcome, .. } = self;
+        let sample = move |tables: &Tables<LazyFrame>, _: &Context| {
+            let training = tables.get("input")?.filter(examples::is_training("part"));
+            let rows = frame::collect(
+                training
+                    .clone()
+                    .select([key, outcome].map(|name| frame::named(name))),
+            )?;
+            let labelled = examples::labelled(&rows, key, outcome)?;
+            let sample = examples::sample(training, key, outcome, [&labelled[..]]);
+            Ok(Tables::of([(SAMPLE, sample.drop(cols(["part"])))]))
+        };
+        let judge = move |tables: &Tables<LazyFrame>, _: &Context| {
+            let verdicts = self.judge(tables.get(SAMPLE)?, key, outcome)?;
+            Ok(Tables::of([(VERDICTS, verdicts.lazy())]))
+        };
+        vec![
+            Pass::new(Scope::Global, sample).with("input", 70),
+            (Pass::new(Scope::Global, judge).with(SAMPLE, 50)).holding_all_columns(),
+        ]
+    }
+
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
-        let training = frame::collect(
-            inputs
-                .get("input")?
-                .filter(col("part").eq(lit(examples::TRAIN))),
-        )?
-        .drop("part")?;
-        Ok(Outcome::new(
-            self.judge(training, &self.key, &self.outcome)?.lazy(),
-            Findings::default(),
-        ))
+        Ok(Outcome::new(inputs.get(VERDICTS)?, Findings::default()))
     }
 }

@@ -1,16 +1,23 @@
-//! Training, testing and scoring in one call.
+//! Dividing the rows, and fitting on a sample of them. Only that sample is held with all its columns.
 
 use marketkit_core::Cancellation;
 use marketkit_core::prelude::*;
 use rayon::prelude::*;
 
 use crate::assessment::{Assessment, Strength, is_likely_leak};
+use crate::division::Division;
 use crate::encoding::Feature;
-use crate::examples::{self, Example, Split, Trial, rows_of};
-use crate::model::{self, MAX_TRAINING_ROWS, PropensityModel, Score};
-use crate::ranking::{Alone, alone, auc};
+use crate::examples::{self, Example, rows_of};
+use crate::model::{MAX_TRAINING_ROWS, PropensityModel};
+use crate::ranking::{Alone, alone};
+use crate::scoring::Tested;
 use crate::{Propensity, candidates};
 
+pub(crate) const SAMPLE: &str = "#sample";
+/// A [`note`] of the [`Fitted`], if there is one.
+pub(crate) const FITTED: &str = "#fitted";
+/// One of the trials' models, where those are not the final one.
+pub(crate) const TRIAL_MODELS: &str = "#models of the trials";
 const MAX_FEATURES: usize = 100;
 
 /// What training gives.
@@ -26,6 +33,13 @@ pub struct Trained {
     pub scores: DataFrame,
 }
 
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Fitted {
+    pub model: PropensityModel,
+    pub features: Vec<Strength>,
+    pub unused: Vec<(String, String)>,
+}
+
 impl Propensity {
     pub(crate) fn candidates<'a>(&self, rows: &'a DataFrame) -> Result<Vec<&'a Column>> {
         let own = [&self.key, &self.outcome]
@@ -36,15 +50,9 @@ impl Propensity {
         candidates::columns(rows, &own, &self.exclude)
     }
 
-    /// Whether each row is to get a score.
-    pub(crate) fn is_scored(&self, rows: &DataFrame) -> Result<Vec<bool>> {
-        let Some(part) = &self.part else {
-            return Ok(vec![true; rows.height()]);
-        };
-        Ok(examples::is_training(rows, part)?
-            .into_iter()
-            .map(|is_training| !is_training)
-            .collect())
+    /// Whether a row is to get a score.
+    pub(crate) fn is_scored(&self) -> Expr {
+        (self.part.as_ref()).map_or(lit(true), |part| examples::is_training(part).not())
     }
 
     /// The model alone, as [`train`](Self::train) finds it. It is an error if there is none that
@@ -65,80 +73,117 @@ impl Propensity {
 
     /// Chooses between logistic regression and boosted trees, tests the choice, and scores `rows`.
     pub fn train(&self, rows: impl IntoFrame) -> Result<Trained> {
-        let rows = &rows.into_rows()?;
+        let rows = rows.into_rows()?;
         require_fields(rows.schema(), &self.fields()?)?;
+        let (context, input) = (&Context::new(Tz::UTC), rows.clone().lazy());
+        let tables = Pass::run_all(&self.passes(), Tables::of([("input", input)]), context)?;
+        let tested = Tested::read(&tables)?;
+        let scores = frame::collect(self.shown(&tables, tested.model.is_some())?)?;
+        let is_scored = rows
+            .lazy()
+            .with_column(self.is_scored().alias("#is_scored"));
+        let is_scored = frame::collect(is_scored.select([col("#is_scored")]))?;
+        let mut next = 0..;
+        let places = (is_scored.columns()[0].bool()?.iter())
+            .map(|is_scored| is_scored.filter(|own| *own).and_then(|_| next.next()));
+        let scores = scores.select(["probability", "reasons", "is_tested"])?;
+        let scores = scores.take(&places.collect::<IdxCa>())?.lazy();
+        Ok(Trained {
+            model: tested.model,
+            assessment: tested.assessment,
+            scores: frame::collect(scores.with_column(col("is_tested").fill_null(lit(false))))?,
+        })
+    }
+
+    /// The first pass. It leaves the [`Division`] and the [`SAMPLE`].
+    pub(crate) fn divide(
+        &self,
+        tables: &Tables<LazyFrame>,
+        context: &Context,
+    ) -> Result<Tables<LazyFrame>> {
+        let mut input = tables.get("input")?;
+        if self.is_frozen(context) {
+            input = input.limit(0);
+        }
+        let own = [&self.key, &self.outcome]
+            .into_iter()
+            .chain(&self.part)
+            .chain(&self.time);
+        let own = Vec::from_iter(
+            PlIndexSet::from_iter(own)
+                .into_iter()
+                .map(|name| frame::named(name)),
+        );
+        let rows = &frame::collect(input.clone().select(own))?;
+        let labelled = examples::labelled(rows, &self.key, &self.outcome)?;
+        let division = Division::of(self.test_split(), rows, &labelled)?;
+        let trials = division.trials(rows, &labelled)?;
+        let mut lists = Vec::from_iter(trials.iter().map(|(train, _)| &train[..]));
+        match &self.part {
+            Some(part) => input = input.filter(examples::is_training(part)),
+            None => lists.extend(trials.first().map(|_| &labelled[..])),
+        }
+        let mut made = division.tables()?;
+        (made.0).insert(
+            SAMPLE.into(),
+            examples::sample(input, &self.key, &self.outcome, lists),
+        );
+        Ok(made)
+    }
+
+    /// The second. It leaves [`FITTED`] and [`TRIAL_MODELS`].
+    pub(crate) fn fit_sample(
+        &self,
+        tables: &Tables<LazyFrame>,
+        _: &Context,
+    ) -> Result<Tables<LazyFrame>> {
+        let rows = &frame::collect(tables.get(SAMPLE)?)?;
+        let propensity = self.with_selection(tables.optional("selection"), rows)?;
+        let (fitted, of_trials) = propensity.fitted(rows, &Division::read(tables)?)?.unzip();
+        let of_trials = note(&of_trials.unwrap_or_default())?;
+        Ok(Tables::of([
+            (FITTED, note(&fitted)?),
+            (TRIAL_MODELS, of_trials),
+        ]))
+    }
+
+    /// `None` without a trial or a feature.
+    fn fitted(
+        &self,
+        rows: &DataFrame,
+        division: &Division,
+    ) -> Result<Option<(Fitted, Vec<PropensityModel>)>> {
         let columns = self.candidates(rows)?;
         let labelled = examples::labelled(rows, &self.key, &self.outcome)?;
-        let trials = self.test_split().trials(rows, &labelled)?;
+        let trials = division.trials(rows, &labelled)?;
         // Test rows of a later period have no say in which columns count.
-        let training = if let [(train, _)] = trials.as_slice() {
-            train
-        } else {
-            &labelled
+        let training = match trials.as_slice() {
+            [] => return Ok(None),
+            [(train, _)] => train,
+            _ => &labelled,
         };
         let sample = &training[..training.len().min(MAX_TRAINING_ROWS)];
         let (features, mut unused) = candidates::screen(&columns, &rows_of(sample))?;
-        let (mut scores, mut is_tested) = (vec![None; rows.height()], vec![false; rows.height()]);
-        if trials.is_empty() || features.is_empty() {
-            return Ok(Trained {
-                model: None,
-                assessment: None,
-                scores: table(&scores, is_tested)?,
-            });
+        if features.is_empty() {
+            return Ok(None);
         }
         let (features, alone) = strongest(features, sample, &mut unused);
 
         let cancellation = Cancellation::current();
-        let tried = trials.par_iter().map(|(train, test)| {
-            let model = PropensityModel::fit(&features, train, &cancellation)?;
-            Ok((model.scores(&features, &rows_of(test)), model))
-        });
-        let (tested, mut models): (Vec<Vec<Score>>, Vec<PropensityModel>) =
-            tried.collect::<Result<Vec<_>>>()?.into_iter().unzip();
-        let model = match self.test_split() {
-            Split::Parts(_) => models.swap_remove(0),
-            _ => PropensityModel::fit(&features, &labelled, &cancellation)?,
-        };
-        let paired = |(scores, (_, test)): (&Vec<Score>, &Trial)| {
-            scores
-                .iter()
-                .zip(test)
-                .map(|(score, example)| (score.probability, example.is_yes))
-                .collect()
-        };
-        let assessment = Assessment {
-            baseline: self.baseline_auc(rows, &trials)?,
-            learner: model.learner().into(),
-            features: self.strengths(
-                &features,
-                &alone,
-                &model.influence(&features, &rows_of(sample)),
-            ),
-            unused,
-            ..Assessment::new(&tested.iter().zip(&trials).map(paired).collect::<Vec<_>>())
-        };
-        let model = assessment.is_useful().then_some(model);
-        if let Some(model) = &model {
-            for (score, example) in tested
-                .into_iter()
-                .flatten()
-                .zip(trials.iter().flat_map(|(_, test)| test))
-            {
-                (scores[example.row], is_tested[example.row]) = (Some(score), true);
-            }
-            let is_scored = self.is_scored(rows)?;
-            let others: Vec<usize> = (0..rows.height())
-                .filter(|&row| is_scored[row] && !is_tested[row])
-                .collect();
-            for (&row, score) in others.iter().zip(model.scores(&features, &others)) {
-                scores[row] = Some(score);
-            }
-        }
-        Ok(Trained {
+        let fit =
+            |examples: &Vec<Example>| PropensityModel::fit(&features, examples, &cancellation);
+        let lists = trials.iter().map(|(train, _)| train);
+        let lists = Vec::from_iter(lists.chain(self.part.is_none().then_some(&labelled)));
+        let mut models: Vec<PropensityModel> =
+            lists.into_par_iter().map(fit).collect::<Result<_>>()?;
+        let model = models.swap_remove(models.len() - 1);
+        let influence = model.influence(&features, &rows_of(sample));
+        let fitted = Fitted {
+            features: self.strengths(&features, &alone, &influence),
             model,
-            assessment: Some(assessment),
-            scores: table(&scores, is_tested)?,
-        })
+            unused,
+        };
+        Ok(Some((fitted, models)))
     }
 
     fn strengths(&self, features: &[Feature], alone: &[Alone], influence: &[f64]) -> Vec<Strength> {
@@ -156,19 +201,6 @@ impl Propensity {
             .collect();
         strengths.sort_by(|a, b| b.influence.total_cmp(&a.influence));
         strengths
-    }
-
-    /// On the tested rows, in whichever direction does better.
-    fn baseline_auc(&self, rows: &DataFrame, trials: &[Trial]) -> Result<Option<(String, f64)>> {
-        let Some(name) = &self.baseline else {
-            return Ok(None);
-        };
-        let values = frame::floats(rows, name)?;
-        let scored = trials
-            .iter()
-            .flat_map(|(_, test)| test)
-            .map(|own| (values[own.row].unwrap_or(f64::MAX), own.is_yes));
-        Ok(auc(scored).map(|auc| (name.clone(), auc.max(1.0 - auc))))
     }
 }
 
@@ -192,13 +224,4 @@ fn strongest(
         );
     }
     ranked.into_iter().unzip()
-}
-
-pub(crate) fn table(scores: &[Option<Score>], is_tested: Vec<bool>) -> Result<DataFrame> {
-    let [probability, reasons] = model::columns(scores);
-    Ok(DataFrame::new_infer_height(vec![
-        probability,
-        reasons,
-        frame::flag_column("is_tested", is_tested),
-    ])?)
 }

@@ -25,6 +25,7 @@ mod model;
 mod ranking;
 mod recommender;
 mod similarity;
+mod stage;
 mod tables;
 mod trial;
 

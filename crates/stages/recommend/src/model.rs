@@ -7,6 +7,11 @@ use marketkit_core::prelude::*;
 use crate::Trial;
 use crate::similarity::Similarity;
 
+/// A [`note`] of the model without its weights.
+pub(crate) const ABOUT: &str = "#model";
+/// Each `weight` in order. Where they are few, they have the items that they lead `from` and `to`.
+pub(crate) const WEIGHTS: &str = "#weights";
+
 /// From [`Recommender::fit`](crate::Recommender::fit). It holds nothing of any customer.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ItemModel {
@@ -31,6 +36,45 @@ impl ItemModel {
     /// Its test against popularity, unless too few customers came back to test on.
     pub fn trial(&self) -> Option<Trial> {
         self.trial
+    }
+
+    /// [`ABOUT`] and [`WEIGHTS`], since millions of weights would be slow as JSON.
+    pub(crate) fn into_tables(mut self) -> Result<Tables<LazyFrame>> {
+        let weights = match &mut self.similarity {
+            None => df!("weight" => [0_f32; 0])?,
+            Some(Similarity::Dense { weights, .. }) => df!("weight" => std::mem::take(weights))?,
+            Some(Similarity::Sparse(nearest)) => {
+                let lists = nearest.iter_mut().map(std::mem::take).zip(0_u32..);
+                let all = lists.flat_map(|(near, from)| {
+                    near.into_iter().map(move |(to, weight)| (from, to, weight))
+                });
+                let (from, to, weights): (Vec<_>, Vec<_>, Vec<_>) = all.collect();
+                df!("from" => from, "to" => to, "weight" => weights)?
+            }
+        };
+        Ok(Tables::of([
+            (ABOUT, note(&self)?),
+            (WEIGHTS, weights.lazy()),
+        ]))
+    }
+
+    pub(crate) fn read(tables: &Tables<LazyFrame>) -> Result<Self> {
+        let (mut model, rows) = (
+            tables.note::<Self>(ABOUT)?,
+            frame::collect(tables.get(WEIGHTS)?)?,
+        );
+        let all = rows.column("weight")?.f32()?.into_no_null_iter();
+        match &mut model.similarity {
+            None => {}
+            Some(Similarity::Dense { weights, .. }) => weights.extend(all),
+            Some(Similarity::Sparse(nearest)) => {
+                let items = |name| Ok::<_, Error>(rows.column(name)?.u32()?.into_no_null_iter());
+                for (from, near) in items("from")?.zip(items("to")?.zip(all)) {
+                    nearest[from as usize].push(near);
+                }
+            }
+        }
+        Ok(model)
     }
 
     /// One that was read back may have been edited.

@@ -7,9 +7,8 @@ use marketkit_core::Cancellation;
 use marketkit_core::chrono::NaiveDate;
 use marketkit_core::prelude::*;
 
-use crate::catalogue::{self, Catalogue, Items};
-use crate::findings;
-use crate::interactions::{self, Interactions, Interest};
+use crate::catalogue::{Catalogue, Items};
+use crate::interactions::{Interactions, Interest};
 use crate::model::ItemModel;
 use crate::ranking::{Ranker, popular};
 use crate::similarity::Similarity;
@@ -118,7 +117,7 @@ impl Recommender {
         }
     }
 
-    fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         self.test_day()?;
         let (name, value, fix) = match self {
             Self { top, .. } if !(1..=MAX_TOP).contains(top) => {
@@ -181,6 +180,16 @@ impl Recommender {
     /// Lists for the customers in `all`, by a model that was fitted before. Items that it has not
     /// seen are passed over.
     pub fn apply(&self, model: &ItemModel, all: &Interactions) -> Result<Recommended> {
+        self.lists(model, all, model.items.len())
+    }
+
+    /// The same, with a list of similar items for only so many `items`.
+    pub(crate) fn lists(
+        &self,
+        model: &ItemModel,
+        all: &Interactions,
+        items: usize,
+    ) -> Result<Recommended> {
         self.check()?;
         model.check()?;
         let ItemModel {
@@ -227,7 +236,7 @@ impl Recommender {
                     repeats_bought: false,
                     ..ranker
                 },
-                ids.len(),
+                items,
                 alone,
             )?
             .select(with_owner("for_item_id", ids)),
@@ -281,63 +290,4 @@ fn usual_test_day(all: &Interactions) -> Option<i32> {
     let early = days.len() / 100;
     let first = *days.select_nth_unstable(early).1;
     Some(last - (last - first) / 5)
-}
-
-impl StageConfig for Recommender {
-    const NAME: &'static str = "recommend";
-    const REVISION: u32 = 2;
-    const EXAMPLE: &'static str = r#"input = "item_interactions"
-top = 5
-blocked = ["POSTAGE"]
-similar = "similar_items"
-popular = "popular_items"
-metrics = "recommendation_metrics""#;
-    const TABLES: &'static [TableParameter] = &[
-        TableParameter::input(
-            "input",
-            "`customer_id`, `item_id`, `occurred_at`, and optionally a `weight` up to 1 and `is_purchase`.",
-        ),
-        TableParameter::optional(
-            "items",
-            "A table with `item_id`, and optionally `name`, `category` and `is_offered`. What it does not list is not offered.",
-        ),
-        TableParameter::output(
-            "similar",
-            "A table to write each item's list to: `for_item_id`, `rank`, `item_id`, `score` and `reason`.",
-        ),
-        TableParameter::output(
-            "popular",
-            "A table to write the list for newcomers to: `rank` and `item_id`.",
-        ),
-        TableParameter::output(
-            "metrics",
-            "A table to write `name` and `value` to: `hit_rate`, `popularity_hit_rate`, `tested_customers` and `uses_popularity`.",
-        ),
-    ];
-}
-
-impl Stage for Recommender {
-    fn inputs(&self) -> Result<Vec<Input>> {
-        self.check()?;
-        Ok(vec![
-            Input::of("input", interactions::fields()),
-            Input::of("items", catalogue::fields()),
-        ])
-    }
-
-    fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
-        let all = Interactions::new(inputs.get("input")?, context.timezone)?;
-        let lists = Self {
-            items: inputs.optional("items").map(Items),
-            ..self.clone()
-        }
-        .recommend(&all)?;
-        let mut findings = findings::describe(self, &lists, &all)?;
-        let left_out = frame::count(inputs.get("input")?)? as usize - all.events.len();
-        findings.drop_rows(left_out, "no customer, item or time, or a weight of 0");
-        Ok(Outcome::new(lists.personal, findings)
-            .with_side("similar", lists.similar)
-            .with_side("popular", lists.popular)
-            .with_side("metrics", findings::metrics(lists.trial)?.lazy()))
-    }
 }
