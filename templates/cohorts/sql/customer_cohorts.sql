@@ -1,28 +1,15 @@
-{%- from "_project/cohort_terms.sql" import has_channels, channel_key -%}
+{%- from "_project/cohort_terms.sql" import has_channels -%}
 -- A second order on the day of the first is seldom a return, so it takes a later day.
 with seconds as (
   select customer_id, ordered_at as second_purchase_at
   from order_sequence
   where amount > 0 and date(previous_purchase_at) = date(first_purchase_at) and date(ordered_at) > date(first_purchase_at)
 )
-{%- if has_channels %}, channels as (
-  -- That of the first purchase's largest line.
-  select customer_id, channel, {{ channel_key("channel") }} as channel_key
-  from first_lines
-  where channel is not null
-  qualify row_number() over (partition by customer_id order by amount desc, channel) = 1
-), spellings as (
-  select channel_key, channel as first_channel
-  from channels
-  group by channel_key, channel
-  qualify row_number() over (partition by channel_key order by count(*) desc, channel) = 1
-)
-{%- endif %}
 select customer_id, cohort, first_day as first_purchase_on,{{ " coalesce(first_channel, '(unknown)') as first_channel," if has_channels else "" }}
        date(second_purchase_at) - first_day as days_to_second_purchase
 from first_purchases
 left join seconds using (customer_id)
 {%- if has_channels %}
-left join channels using (customer_id)
-left join spellings using (channel_key)
+left join first_channels using (customer_id)
+left join channel_spellings using (channel_key)
 {%- endif %}

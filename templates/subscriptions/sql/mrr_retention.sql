@@ -4,11 +4,9 @@ with counts as (
 ), lost as (
   select month, count(*) as churned_customers from customer_movements where movement = 'churn' group by month
 ), yearly as (
-  select before.month, sum(least(coalesce(later.arr, 0), before.arr)) / sum(before.arr) as yearly_gross_retention,
-         sum(coalesce(later.arr, 0)) / sum(before.arr) as yearly_net_retention
-  from (select customer_id, date(dateadd('month', 12, month)) as month, arr from customer_mrr) as before
-  left join customer_mrr as later on later.customer_id = before.customer_id and later.month = before.month
-  group by before.month
+  select month, sum(least(arr, arr_before)) / sum(arr_before) as yearly_gross_retention, sum(arr) / sum(arr_before) as yearly_net_retention
+  from customer_years
+  group by month
 ), months as (
   select m.*, coalesce(customers, 0) as customers, coalesce(churned_customers, 0) as churned_customers,
          nullif(lag(coalesce(customers, 0)) over (order by month), 0) as customers_before, nullif(lag(mrr) over (order by month), 0) as mrr_before

@@ -29,7 +29,7 @@ with given as (
   {%- endif %}
   where customer_id is not null
 ), terms as (
-  select customer_id,{{ " subscription_id," if "subscription_id" in fields else "" }}{{ " coalesce(min(plan) over (partition by lower(plan)), '(no plan)') as plan," if has_plans else "" }} date(started_at) as started_on,
+  select customer_id,{{ " subscription_id," if "subscription_id" in fields else "" }}{{ " coalesce(p.spelling, '(no plan)') as plan," if has_plans else "" }} date(started_at) as started_on,
          {{ "date(if(trial_ended_at > started_at and not is_pause, trial_ended_at, started_at))" if has_trials else "date(started_at)" }} as paid_from,
          {{ "cast(null as date)" if not ends else "date(" ~ ends[0] ~ ")" if ends | length == 1 else "date(coalesce(" ~ ends | join(", ") ~ "))" }} as ended_on,
          -- A year's worth stays exact, where a month's would be rounded.
@@ -47,6 +47,9 @@ with given as (
          {{ "is_over" if has_status else "false" }} as is_over,
          {{ unpaid | join("\n           or ") or "false" }} as has_not_paid
   from given
+  {%- if has_plans %}
+  left join plan_spellings as p on p.plan_key = lower(plan)
+  {%- endif %}
 )
 select * exclude (is_over, has_not_paid),
        case when has_not_paid then 'a trial, or never paid'
