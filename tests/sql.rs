@@ -59,6 +59,35 @@ fn distinct_counts_hold_across_batches_groups_and_nulls() {
 }
 
 #[test]
+fn sums_of_floats_are_the_same_in_any_order() {
+    let values = (0..60_000).map(|row| f64::from(row % 997 - 400) / 7.0 * 10_f64.powi(row % 9 - 4));
+    let t =
+        df!("x" => Vec::from_iter(values), "g" => Vec::from_iter((0..60_000).map(|row| row % 3)));
+    let t = t.unwrap();
+    let all = "sum(x), avg(x), stddev(x), var_pop(x), corr(x, x * x), regr_slope(x, abs(x))";
+    for query in [
+        format!("select {all} from t"),
+        format!("select {all} from t group by g order by g"),
+    ] {
+        let on = |rows: DataFrame| lines(&Sql::parse(&query).unwrap().run([("t", rows)]).unwrap());
+        assert_eq!(on(t.clone()), on(t.reverse()));
+        assert_eq!(
+            on(t.clone()),
+            on(t.sort(["x"], Default::default()).unwrap())
+        );
+    }
+    let of = |aggregate: &str, values: &str| {
+        run(&format!(
+            "select {aggregate} from (select unnest([{values}]) as x)"
+        ))
+    };
+    assert_eq!(of("sum(x)", "1e20, 1e0, -1e20"), "1.0");
+    assert_eq!(of("sum(x)", "1e-300, 1e-300"), "2e-300");
+    assert_eq!(of("sum(x)", "1e300, 1e300"), "2e300");
+    assert_eq!(of("stddev(x), corr(x, x)", "1e-1, 1e-1, 1e-1"), "0.0,");
+}
+
+#[test]
 fn decimals_stay_exact() {
     assert_eq!(
         run(

@@ -6,6 +6,7 @@ use sqlparser::ast;
 use crate::arguments::Function;
 use crate::arithmetic::{map_floats, number_type};
 use crate::call::Call;
+use crate::float_sums::{self, centred, variance};
 use crate::names::{has, lower_name};
 use crate::planner::Planner;
 use crate::refuse::{unsupported, wrong_arguments};
@@ -43,7 +44,8 @@ pub(crate) const AGGREGATES: &[Aggregate] = &[
             let product: f64 = values.f64()?.iter().flatten().product();
             Ok(Series::new(values.name().clone(), [product]))
         };
-        float(o.unless_empty(per_group(o.floats()?, product).first()))
+        let sorted = o.floats()?.sort(SortOptions::default());
+        float(o.unless_empty(per_group(sorted, product).first()))
     }),
     aggregate("min", 1..=1, |o| o.picked(o.plain()?.min())),
     aggregate("max", 1..=1, |o| o.picked(o.plain()?.max())),
@@ -53,10 +55,16 @@ pub(crate) const AGGREGATES: &[Aggregate] = &[
     aggregate("bool_or logical_or boolor_agg", 1..=1, |o| {
         o.picked(o.flags()?.max())
     }),
-    aggregate("stddev stddev_samp", 1..=1, |o| float(o.floats()?.std(1))),
-    aggregate("stddev_pop", 1..=1, |o| float(o.floats()?.std(0))),
-    aggregate("variance var_samp", 1..=1, |o| float(o.floats()?.var(1))),
-    aggregate("var_pop", 1..=1, |o| float(o.floats()?.var(0))),
+    aggregate("stddev stddev_samp", 1..=1, |o| {
+        float(variance(o.floats()?, 1).sqrt())
+    }),
+    aggregate("stddev_pop", 1..=1, |o| {
+        float(variance(o.floats()?, 0).sqrt())
+    }),
+    aggregate("variance var_samp", 1..=1, |o| {
+        float(variance(o.floats()?, 1))
+    }),
+    aggregate("var_pop", 1..=1, |o| float(variance(o.floats()?, 0))),
     aggregate("median", 1..=1, |o| o.quantile(0.5)),
     aggregate(
         "quantile_cont percentile_cont approx_quantile approx_percentile",
@@ -292,13 +300,9 @@ impl Operands<'_> {
         }
     }
 
-    /// Sorted, so that row order and threads cannot change the last digits of a sum.
     fn floats(&self) -> Result<Expr> {
         self.number_type()?;
-        Ok(self
-            .values()
-            .cast(DataType::Float64)
-            .sort(SortOptions::default()))
+        Ok(self.values().cast(DataType::Float64))
     }
 
     fn count(&self) -> Expr {
@@ -322,7 +326,7 @@ impl Operands<'_> {
 
     fn total(&self) -> Result<Expr> {
         Ok(match self.number_type()? {
-            Type::Float => self.floats()?.sum(),
+            Type::Float => float_sums::sum(self.floats()?),
             Type::Decimal(_) => self.values().sum(),
             _ => self
                 .values()
@@ -423,23 +427,21 @@ impl Operands<'_> {
         if self.call.distinct {
             return Err(unsupported(format!("DISTINCT in `{}`", self.call.name)));
         }
-        let keys: Vec<SortKey> = self.columns.iter().map(SortKey::ascending).collect();
         let values = |index: usize| {
             let floats = self.columns[index]
                 .typed()
                 .widen(Type::Float, self.timezone)?;
-            Ok::<_, Error>(sorted(floats, &keys, Some(self.has_both())))
+            Ok::<_, Error>(when(self.has_both()).then(floats).otherwise(lit(NULL)))
         };
         let (y, x) = (values(0)?, values(1)?);
-        let (mean_x, mean_y) = (x.clone().mean(), y.clone().mean());
-        let (dx, dy) = (x.clone() - mean_x.clone(), y - mean_y.clone());
+        let ((mean_x, dx), (mean_y, dy)) = (centred(x.clone()), centred(y));
         let pairs = Pairs {
-            count: x.len().cast(DataType::Float64),
+            count: float_sums::count(x),
             mean_x,
             mean_y,
-            xx: (dx.clone() * dx.clone()).sum(),
-            xy: (dx * dy.clone()).sum(),
-            yy: (dy.clone() * dy).sum(),
+            xx: float_sums::sum(dx.clone().pow(2)),
+            xy: float_sums::sum(dx * dy.clone()),
+            yy: float_sums::sum(dy.pow(2)),
         };
         float(map_floats(result(pairs), |value| value))
     }

@@ -187,18 +187,18 @@ impl Planner<'_> {
 
 /// Whether Polars works an aggregate out from a group's rows together, and not as they come.
 fn needs_all_rows(aggregate: &Expr) -> bool {
-    aggregate.into_iter().any(|node| {
-        matches!(
-            node,
-            Expr::Sort { .. }
-                | Expr::SortBy { .. }
-                | Expr::AnonymousFunction { .. }
-                | Expr::Agg(AggExpr::Implode { .. })
-                | Expr::Function {
-                    function: FunctionExpr::Unique(_),
-                    ..
-                }
-        )
+    let is_aggregate = |node: &Expr| matches!(node, Expr::Agg(_));
+    aggregate.into_iter().any(|node| match node {
+        Expr::Sort { .. }
+        | Expr::SortBy { .. }
+        | Expr::Agg(AggExpr::Implode { .. })
+        | Expr::Function {
+            function: FunctionExpr::Unique(_) | FunctionExpr::Quantile { .. },
+            ..
+        } => true,
+        Expr::AnonymousFunction { options, .. } => !options.is_elementwise(),
+        Expr::Agg(_) => node.into_iter().skip(1).any(is_aggregate),
+        _ => false,
     })
 }
 

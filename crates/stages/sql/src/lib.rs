@@ -30,6 +30,7 @@ mod dialect;
 mod distinct_counts;
 mod files;
 mod filter;
+mod float_sums;
 mod footprint;
 mod from;
 mod functions;
