@@ -183,6 +183,20 @@ fn columns_of_every_kind() -> DataFrame {
         ),
         frame::day_column("day", (0..rows).map(|_| random.gen_range(-400..30_000))),
         Column::new("line".into(), Vec::from_iter(0..rows as u32)),
+        frame::day_column(
+            "days_in_runs",
+            (0..rows).map(|row| (row / 9 * 7_919 % 30_011) as i32 - 400),
+        ),
+        money::column(
+            "amounts_in_runs",
+            (0..rows).map(|row| {
+                (row % 17 > 0).then_some(i128::from(row / 4 * 7_919 % 65_537 - 99) << 30)
+            }),
+        ),
+        frame::integer_column(
+            "pairs",
+            (0..rows).map(|row| (row * 2 / 5).wrapping_mul(i64::MAX / 7)),
+        ),
         frame::integer_column("constant", (0..rows).map(|_| -3)),
         frame::integer_column("never", (0..rows).map(|_| None)),
         frame::float_column("late", (0..rows).map(|row| (row > 333_333).then_some(0.5))),

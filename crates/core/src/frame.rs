@@ -43,21 +43,30 @@ pub fn cancellable(plan: LazyFrame) -> LazyFrame {
     if !cancellation.is_possible() {
         return plan;
     }
-    map_batches(plan, move |batch| cancellation.check().map(|()| batch))
+    let check = move |batch| {
+        cancellation
+            .check()
+            .map(|()| batch)
+            .map_err(|error| polars_err!(ComputeError: "{error}"))
+    };
+    plan.map(
+        check,
+        OptFlags::default() | OptFlags::STREAMING,
+        None,
+        Some("cancellable"),
+    )
 }
 
-/// `plan` with each batch changed by `change`, which keeps its columns and their types.
+/// `plan` with each batch changed by `change`, which gives the columns of `schema`, or else keeps
+/// them. It sees every row and column, whatever is later taken of the result.
 pub fn map_batches(
     plan: LazyFrame,
+    schema: Option<SchemaRef>,
     change: impl Fn(DataFrame) -> Result<DataFrame> + Send + Sync + 'static,
 ) -> LazyFrame {
     let change = move |batch| change(batch).map_err(|error| polars_err!(ComputeError: "{error}"));
-    plan.map(
-        change,
-        OptFlags::default() | OptFlags::STREAMING,
-        None,
-        None,
-    )
+    let schema = schema.map(|schema| Arc::new(move |_: &Schema| Ok(schema.clone())) as _);
+    plan.map(change, OptFlags::STREAMING, schema, None)
 }
 
 /// Gives each batch of a plan's result to `take`, one at a time, and returns the state that it
@@ -273,7 +282,12 @@ pub fn text(value: &AnyValue) -> Option<String> {
     Some(match value {
         AnyValue::Null => return None,
         AnyValue::Decimal(value, _, scale) => money::decimal_text(*value, *scale),
+        // Between these it writes what `Debug` does, several times as fast.
+        AnyValue::Float64(value) if (1e-4..1e15).contains(&value.abs()) => {
+            zmij::Buffer::new().format_finite(*value).into()
+        }
         AnyValue::Float64(value) => format!("{value:?}"),
+        AnyValue::Int64(value) => value.to_string(),
         AnyValue::List(items) => {
             let items = items.rechunk();
             let texts = items

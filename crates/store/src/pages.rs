@@ -17,6 +17,8 @@ use polars_parquet::write::{Descriptor, Encoding, Page};
 const BLOCK: usize = 256;
 /// The codes of a dictionary that are packed together, or written once if they are equal.
 const RUN: usize = 2_048;
+/// Equal values that stand together this often, on average, are written once with their number.
+const MIN_RUN: usize = 3;
 
 /// The least and the greatest value, as Parquet writes them.
 type Range = Option<(Vec<u8>, Vec<u8>)>;
@@ -49,7 +51,7 @@ impl<'a> Leaf<'a> {
         vec![self.page(self.levels(0), Encoding::Plain, None)]
     }
 
-    /// `DELTA_BINARY_PACKED`. `None` for 32-bit numbers whose differences might not fit in 32 bits.
+    /// `DELTA_BINARY_PACKED`, or a dictionary of their runs. `None` for 32-bit numbers whose differences might not fit in 32 bits.
     pub fn whole_numbers(&self) -> PolarsResult<Option<Vec<Page>>> {
         let wide = (self.values.to_physical_repr())
             .cast_with_options(&DataType::Int64, CastOptions::Overflowing)?;
@@ -64,6 +66,12 @@ impl<'a> Leaf<'a> {
             _ => return Ok(None),
         };
         let range = [least, most].map(|end| end.to_le_bytes()[..size].to_vec());
+        if are_in_runs(values, size) {
+            let runs = || values.chunk_by(PartialEq::eq);
+            let listed = runs().flat_map(|run| run[0].to_le_bytes().into_iter().take(size));
+            let (listed, lengths) = (listed.collect(), Vec::from_iter(runs().map(<[i64]>::len)));
+            return Ok(Some(self.in_runs(listed, &lengths, Some(range.into()))));
+        }
         let mut bytes = self.levels(4 * values.len());
         add_differences(values, &mut bytes);
         let page = self.page(bytes, Encoding::DeltaBinaryPacked, Some(range.into()));
@@ -96,43 +104,62 @@ impl<'a> Leaf<'a> {
     pub fn dictionary(&self, about: usize, with_range: bool) -> PolarsResult<Vec<Page>> {
         let mut coder = Coder::with_capacity(about);
         let codes = coder.code_all(self.values.str()?);
-        Ok(self.coded(&Vec::from_iter(coder.texts()), &codes, with_range))
+        let entries = Vec::from_iter(coder.texts());
+        let (listed, range) = listed(&entries, with_range);
+        Ok(self.coded(listed, entries.len(), range, |width, bytes| {
+            (codes.chunks(RUN)).for_each(|some| add_codes(some, width, bytes));
+        }))
     }
 
     /// The same with an entry for each run of equal texts, which needs no hashing.
     pub fn runs(&self, with_range: bool) -> PolarsResult<Vec<Page>> {
-        let (mut entries, mut codes) = (Vec::new(), Vec::with_capacity(self.values.len()));
+        let (mut entries, mut lengths) = (Vec::new(), Vec::new());
         for chunk in self.values.str()?.downcast_iter() {
-            let mut last = None;
-            for (row, view) in chunk.views().iter().enumerate() {
-                if last.replace(view.as_u128()) != Some(view.as_u128()) {
-                    let text = chunk.value(row);
-                    entries.extend((entries.last() != Some(&text)).then_some(text));
+            let mut row = 0;
+            for run in chunk.views().chunk_by(|a, b| a.as_u128() == b.as_u128()) {
+                let text = chunk.value(row);
+                row += run.len();
+                match lengths.last_mut().filter(|_| entries.last() == Some(&text)) {
+                    Some(length) => *length += run.len(),
+                    None => {
+                        entries.push(text);
+                        lengths.push(run.len());
+                    }
                 }
-                codes.push(entries.len() as u32 - 1);
             }
         }
-        Ok(self.coded(&entries, &codes, with_range))
+        let (listed, range) = listed(&entries, with_range);
+        Ok(self.in_runs(listed, &lengths, range))
     }
 
-    /// Of many `entries`, the least and the greatest are found only `with_range`.
-    fn coded(&self, entries: &[&str], codes: &[u32], with_range: bool) -> Vec<Page> {
-        let mut listed = Vec::with_capacity(entries.iter().map(|text| 4 + text.len()).sum());
-        for text in entries {
-            listed.extend((text.len() as u32).to_le_bytes());
-            listed.extend(text.as_bytes());
-        }
-        let width = (entries.len() - 1).max(1).ilog2() as usize + 1;
-        let mut bytes = self.levels(codes.len() * width / 8 + codes.len() / RUN * 4);
+    /// Each of the values that are `listed` stands in a row so many times.
+    fn in_runs(&self, listed: Vec<u8>, lengths: &[usize], range: Range) -> Vec<Page> {
+        self.coded(listed, lengths.len(), range, |width, bytes| {
+            let runs = lengths.iter().copied().zip(0..);
+            if self.values.len() >= MIN_RUN * lengths.len() {
+                return runs.for_each(|(length, code)| add_run(code, length, width, bytes));
+            }
+            let codes =
+                Vec::from_iter(runs.flat_map(|(length, code)| std::iter::repeat_n(code, length)));
+            (codes.chunks(RUN)).for_each(|some| add_codes(some, width, bytes));
+        })
+    }
+
+    /// A dictionary of so many `entries`, and the page to which `add` writes their codes, given their
+    /// width in bits.
+    fn coded(
+        &self,
+        listed: Vec<u8>,
+        entries: usize,
+        range: Range,
+        add: impl FnOnce(usize, &mut Vec<u8>),
+    ) -> Vec<Page> {
+        let width = (entries - 1).max(1).ilog2() as usize + 1;
+        let mut bytes = self.levels(self.values.len() * (width + 1) / 8);
         bytes.push(width as u8);
-        (codes.chunks(RUN)).for_each(|run| add_codes(run, width, &mut bytes));
-        let has_range = with_range || entries.len() <= RUN;
-        let range = has_range.then(|| entries.iter().min().zip(entries.iter().max()));
-        let range = range.flatten();
-        let range = range.map(|(&least, &most)| (least.into(), most.into()));
-        let listed = DictPage::new(CowBuffer::Owned(listed), entries.len(), false);
+        add(width, &mut bytes);
         vec![
-            Page::Dict(listed),
+            Page::Dict(DictPage::new(CowBuffer::Owned(listed), entries, false)),
             self.page(bytes, Encoding::RleDictionary, range),
         ]
     }
@@ -193,16 +220,48 @@ impl<'a> Leaf<'a> {
     }
 }
 
+/// Whether an entry of `size` bytes for each run takes clearly less than differences, which all have
+/// the width of the largest.
+fn are_in_runs(values: &[i64], size: usize) -> bool {
+    let sample = &values[values.len() / 2..][..RUN.min(values.len() / 2)];
+    let as_differences = |block: &[i64]| {
+        let jumps = block.windows(2).map(|pair| pair[0].abs_diff(pair[1]));
+        block.len() * jumps.max().and_then(u64::checked_ilog2).unwrap_or(0) as usize
+    };
+    let as_runs = sample.chunk_by(PartialEq::eq).count() * (size + 3) * 8;
+    5 * as_runs < 4 * sample.chunks(BLOCK).map(as_differences).sum::<usize>()
+}
+
+/// The page of a dictionary. Of many `entries`, the least and the greatest are found only
+/// `with_range`.
+fn listed(entries: &[&str], with_range: bool) -> (Vec<u8>, Range) {
+    let mut listed = Vec::with_capacity(entries.iter().map(|text| 4 + text.len()).sum());
+    for text in entries {
+        listed.extend((text.len() as u32).to_le_bytes());
+        listed.extend(text.as_bytes());
+    }
+    let has_range = with_range || entries.len() <= RUN;
+    let range = has_range.then(|| entries.iter().min().zip(entries.iter().max()));
+    let range = range
+        .flatten()
+        .map(|(&least, &most)| (least.into(), most.into()));
+    (listed, range)
+}
+
 fn add_unsigned(number: usize, bytes: &mut Vec<u8>) {
     let mut encoded = [0; 10];
     let length = uleb128::encode(number as u64, &mut encoded);
     bytes.extend(&encoded[..length]);
 }
 
+fn add_run(code: u32, length: usize, width: usize, bytes: &mut Vec<u8>) {
+    add_unsigned(length << 1, bytes);
+    bytes.extend(&code.to_le_bytes()[..width.div_ceil(8)]);
+}
+
 fn add_codes(codes: &[u32], width: usize, bytes: &mut Vec<u8>) {
     if codes.iter().all(|code| *code == codes[0]) {
-        add_unsigned(codes.len() << 1, bytes);
-        return bytes.extend(&codes[0].to_le_bytes()[..width.div_ceil(8)]);
+        return add_run(codes[0], codes.len(), width, bytes);
     }
     let groups = codes.len().div_ceil(8);
     add_unsigned(groups << 1 | 1, bytes);

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use marketkit_core::Section;
-use marketkit_core::polars::prelude::Field;
 use marketkit_core::prelude::*;
 use rayon::prelude::*;
 
 use crate::Links;
 use crate::links::{BYTES_PER_ROW, Worth};
+use crate::rules::built_in_names;
 
 /// Shares of a conversion are exact too, so that their sums do not depend on the order of adding.
 const SHARE_SCALE: usize = 12;
@@ -205,64 +205,59 @@ impl Credit {
     /// `position`, `touched_at`, `channel`, `campaign`, `conversions` and `value`. It is worked out
     /// batch by batch.
     pub fn by_touch(&self) -> Result<LazyFrame> {
-        let (links, weights) = (self.links.clone(), self.weights.clone());
-        let shares_at = move |rows: Column| {
-            let mut scratch = Scratch::default();
-            let (mut conversion, mut own) = (0, 0..0);
-            let (mut conversions, mut values) = (
-                Vec::with_capacity(rows.len()),
-                Vec::with_capacity(rows.len()),
-            );
-            let mut has_credit = Vec::with_capacity(rows.len());
-            for &row in rows.idx()?.rechunk().cont_slice()? {
-                let row = row as usize;
-                if !own.contains(&row) {
-                    conversion = if row == own.end && row > 0 {
-                        conversion + 1
-                    } else {
-                        links.conversion_of(row)
-                    };
-                    own = links.rows_of(conversion);
-                    scratch.split(&links, &weights, conversion);
-                }
-                let share = scratch.shares[row - own.start];
-                has_credit.push(share.is_some());
-                conversions.push(share.unwrap_or_default().conversions);
-                values.push(share.unwrap_or_default().value);
-            }
-            let columns = [
-                share_column(conversions),
-                money::filled_column("value", values),
-                Column::new("_has_credit".into(), has_credit),
-            ];
-            Ok(
-                StructChunked::from_columns(rows.name().clone(), rows.len(), &columns)?
-                    .into_column(),
-            )
-        };
-        let shares = col("_row").map(shares_at, |_, row| {
-            let fields = vec![
-                Field::new("conversions".into(), SHARE_TYPE),
-                Field::new("value".into(), money::DATA_TYPE),
-                Field::new("_has_credit".into(), DataType::Boolean),
-            ];
-            Ok(Field::new(row.name().clone(), DataType::Struct(fields)))
-        });
-        let rows = self
-            .links
-            .table()
-            .select(COPIED)?
-            .lazy()
-            .with_row_index("_row", None);
-        let rows = rows
-            .with_columns([shares, lit(self.model.as_str()).alias("model")])
-            .unnest(cols(["_row"]), None);
-        let names: Vec<Expr> = touch_schema(self.links.timezone)
-            .iter_names()
-            .map(|name| frame::named(name))
-            .collect();
-        Ok(rows.filter(col("_has_credit")).select(names))
+        by_touch(std::slice::from_ref(self), self.links.timezone)
     }
+}
+
+/// [`Credit::by_touch`] for several `credits` of the same links. The rows of one touch stand together,
+/// so that the store writes its ids and times once.
+fn by_touch(credits: &[Credit], timezone: Tz) -> Result<LazyFrame> {
+    let schema = Arc::new(touch_schema(timezone));
+    let Some(Credit { links, .. }) = credits.first() else {
+        return Ok(DataFrame::empty_with_schema(&schema).lazy());
+    };
+    let rows = links
+        .table()
+        .select(COPIED)?
+        .lazy()
+        .with_row_index("_row", None);
+    let models = frame::text_column("model", credits.iter().map(|credit| &credit.model));
+    let (links, weights) = (
+        links.clone(),
+        Vec::from_iter(credits.iter().map(|own| own.weights.clone())),
+    );
+    let names = Vec::from_iter(schema.iter_names().cloned());
+    let expand = move |mut batch: DataFrame| {
+        let numbers = batch.drop_in_place("_row")?;
+        let first = numbers.idx()?.into_no_null_iter().next().unwrap_or(0) as usize;
+        let [mut places, mut of_models] = [const { Vec::<IdxSize>::new() }; 2];
+        let (mut conversions, mut values) = (Vec::new(), Vec::new());
+        let mut scratches = Vec::from_iter(weights.iter().map(|_| Scratch::default()));
+        let (mut next, mut own) = (links.conversion_of(first), 0..0);
+        for (row, place) in (first..first + batch.height()).zip(0..) {
+            if !own.contains(&row) {
+                (scratches.iter_mut().zip(&weights))
+                    .for_each(|(scratch, weights)| scratch.split(&links, weights, next));
+                (own, next) = (links.rows_of(next), next + 1);
+            }
+            for (scratch, model) in scratches.iter().zip(0..) {
+                if let Some(share) = scratch.shares[row - own.start] {
+                    places.push(place);
+                    of_models.push(model);
+                    conversions.push(share.conversions);
+                    values.push(share.value);
+                }
+            }
+        }
+        let own = [
+            models.take_slice(&of_models)?,
+            share_column(conversions),
+            money::filled_column("value", values),
+        ];
+        let copied = batch.take(&IdxCa::from_vec("".into(), places))?;
+        Ok(copied.hstack(&own)?.select(names.iter().cloned())?)
+    };
+    Ok(frame::map_batches(rows, Some(schema), expand))
 }
 
 fn share_column(shares: Vec<i128>) -> Column {
@@ -332,11 +327,6 @@ pub(crate) fn kept(pass: Pass<'_>) -> Pass<'_> {
 
 /// What a pass leaves of some conversions' `credits`, for [`gathered`].
 pub(crate) fn pass_tables(credits: &[Credit], timezone: Tz) -> Result<Tables<LazyFrame>> {
-    let none = Ok(DataFrame::empty_with_schema(&touch_schema(timezone)).lazy());
-    let by_touch = [none]
-        .into_iter()
-        .chain(credits.iter().map(Credit::by_touch))
-        .collect::<Result<Vec<_>>>()?;
     let mut totals = by_channel(credits.iter().map(|credit| (&credit.model, &credit.totals)))?;
     let counts = credits.iter().flat_map(|credit| {
         let channels = &credit.links.channels;
@@ -349,7 +339,7 @@ pub(crate) fn pass_tables(credits: &[Credit], timezone: Tz) -> Result<Tables<Laz
         counts.collect::<Vec<i64>>(),
     ))?;
     Ok(Tables::of([
-        (BY_TOUCH, concat(by_touch, UnionArgs::default())?),
+        (BY_TOUCH, by_touch(credits, timezone)?),
         (TOTALS, totals.lazy()),
     ]))
 }
@@ -382,7 +372,15 @@ pub(crate) fn explain(column: &str, rows: &DataFrame) -> Result<Vec<Section>> {
     if column != "conversion_id" {
         return Ok(Vec::new());
     }
-    let models: PlIndexSet<&str> = rows.column("model")?.str()?.iter().flatten().collect();
+    let mut models: PlIndexSet<&str> = rows.column("model")?.str()?.iter().flatten().collect();
+    let usual = built_in_names();
+    let place = |model: &str| {
+        usual
+            .iter()
+            .position(|own| own == model)
+            .unwrap_or(usual.len())
+    };
+    models.sort_by(|a, b| (place(a), a).cmp(&(place(b), b)));
     let side_by_side = |measure: &str, decimals: u32, title: &str| {
         let of = |model: &&str| {
             col(measure)

@@ -268,7 +268,7 @@ fn group(tables: &Tables<LazyFrame>, _: &Context) -> Result<Tables<LazyFrame>> {
     Ok(Tables::of([
         (
             GROUPED,
-            frame::map_batches(input.with_row_index(GROUP, None), label),
+            frame::map_batches(input.with_row_index(GROUP, None), None, label),
         ),
         (SHARED, note(&Vec::from_iter(shared))?),
     ]))

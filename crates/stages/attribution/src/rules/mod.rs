@@ -243,7 +243,7 @@ impl Rule {
 }
 
 /// The names of the standard rules and of the data-driven models.
-fn built_in_names() -> Vec<String> {
+pub(crate) fn built_in_names() -> Vec<String> {
     Rule::standard()
         .iter()
         .map(Rule::name)
