@@ -103,7 +103,7 @@ pub fn day_of(instant: i64, timezone: Tz) -> NaiveDate {
 /// An instant as local clocks show it, with their offset: `2025-01-31 09:30:00+01:00`.
 pub fn format_time(instant: i64, timezone: Tz) -> String {
     local(instant, timezone)
-        .map(|time| time.format("%Y-%m-%d %H:%M:%S%.f%:z").to_string())
+        .map(|time| time.to_rfc3339().replacen('T', " ", 1))
         .unwrap_or_default()
 }
 

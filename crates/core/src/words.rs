@@ -1,5 +1,6 @@
 //! Numbers and names as messages and reports write them.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 
 /// `1234567` as `1,234,567`. What was rounded to zero has no sign.
@@ -126,9 +127,9 @@ pub fn printable(text: &str) -> String {
 
 /// Text for a CSV file, with an apostrophe before anything that a spreadsheet would run as a
 /// formula.
-pub fn with_formula_guard(text: &str) -> String {
+pub fn with_formula_guard(text: &str) -> Cow<'_, str> {
     if looks_like_formula(text) {
-        format!("'{text}")
+        format!("'{text}").into()
     } else {
         text.into()
     }

@@ -18,13 +18,11 @@ pub fn each_row<E>(
         .map(|column| column.rechunk())
         .collect();
     let mut cells: Vec<_> = columns.iter().map(Series::iter).collect();
+    let mut row = Vec::with_capacity(cells.len());
     (0..rows.height()).try_for_each(|_| {
-        take(
-            &cells
-                .iter_mut()
-                .flat_map(Iterator::next)
-                .collect::<Vec<AnyValue>>(),
-        )
+        row.clear();
+        row.extend(cells.iter_mut().flat_map(Iterator::next));
+        take(&row)
     })
 }
 
@@ -43,16 +41,18 @@ pub fn write_csv(out: &mut dyn Write, rows: &DataFrame) -> io::Result<()> {
 
 /// The same without the header.
 pub(super) fn write_csv_rows(out: &mut dyn Write, rows: &DataFrame) -> io::Result<()> {
-    let cell = |value: &AnyValue| {
-        value.get_str().map_or_else(
-            || frame::text(value).unwrap_or_default(),
-            words::with_formula_guard,
-        )
-    };
     let text = |start: usize| {
         let mut writer = csv::Writer::from_writer(Vec::new());
         let some = rows.slice(start as i64, SLICE_ROWS);
-        each_row(&some, |row| writer.write_record(row.iter().map(cell)))?;
+        each_row(&some, |row| {
+            for value in row {
+                match value.get_str() {
+                    Some(text) => writer.write_field(&*words::with_formula_guard(text))?,
+                    None => writer.write_field(frame::text(value).unwrap_or_default())?,
+                }
+            }
+            writer.write_record(None::<&[u8]>)
+        })?;
         writer.into_inner().map_err(csv::IntoInnerError::into_error)
     };
     let starts = Vec::from_iter((0..rows.height()).step_by(SLICE_ROWS));
