@@ -534,6 +534,11 @@ fn a_merge_by_other_columns_than_a_key_takes_the_last_row_in_the_files() {
     for job in [
         merge(all, "amount"),
         merge("select id, amount as who from totals", "who"),
+        merge("select * replace (amount as who) from totals", "who"),
+        merge(
+            "select * from (select id, amount from totals) as t(id, who)",
+            "who",
+        ),
     ] {
         shop.write("jobs/main.toml", job);
         shop.fails(

@@ -282,10 +282,6 @@ pub fn text(value: &AnyValue) -> Option<String> {
     Some(match value {
         AnyValue::Null => return None,
         AnyValue::Decimal(value, _, scale) => money::decimal_text(*value, *scale),
-        // Between these it writes what `Debug` does, several times as fast.
-        AnyValue::Float64(value) if (1e-4..1e15).contains(&value.abs()) => {
-            zmij::Buffer::new().format_finite(*value).into()
-        }
         AnyValue::Float64(value) => format!("{value:?}"),
         AnyValue::Int64(value) => value.to_string(),
         AnyValue::List(items) => {

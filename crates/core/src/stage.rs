@@ -197,8 +197,9 @@ pub struct Properties {
     pub sorts: bool,
     /// Its rows come in no order, whatever that of its input, as those of a GROUP BY do.
     pub is_unordered: bool,
-    /// The names that it may give to something else than its input's column of that name.
-    pub aliases: Vec<String>,
+    /// For a stage that may give an input's name to another column: those of its columns that are
+    /// surely copies.
+    pub only_copies: Option<Vec<String>>,
     /// It reads the context's interval or as-of day. A [kept](Pass::kept) pass may only for
     /// [`Pass::until`].
     pub depends_on_time: bool,

@@ -251,7 +251,8 @@ fn mark_what_feeds_merges(jobs: &mut [Job]) {
             for (_, table) in step.reads.iter().filter(|_| !has_own_order) {
                 let of_table = merges.entry(TableRef::parse(table).name).or_default();
                 for mut key in step.merged_by.iter().cloned() {
-                    key.retain(|column| !step.properties.aliases.contains(column));
+                    let copies = step.properties.only_copies.as_ref();
+                    key.retain(|column| copies.is_none_or(|copies| copies.contains(column)));
                     of_table.insert(key);
                 }
             }

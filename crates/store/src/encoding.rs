@@ -142,7 +142,9 @@ impl Sample {
     fn of(texts: &StringChunked) -> Self {
         let size = SAMPLE_ROWS.min(texts.len());
         let at = |offset: usize| {
-            let rows = (0..size).map(|row| (row * texts.len() / size + offset) % texts.len());
+            // Even steps could fall on the same place in every run.
+            let place = |row: usize| row * texts.len() / size + row * row / 3 % 7;
+            let rows = (0..size).map(|row| (place(row) + offset) % texts.len());
             Vec::from_iter(rows.filter_map(|row| texts.get(row)))
         };
         let (sample, next) = (at(0), at(1));
@@ -153,12 +155,17 @@ impl Sample {
         // With d distinct ones, about size² / 2d of the sample repeat.
         let runs = texts.len() * (size - in_runs) / size;
         let distinct = (size * size / (2 * repeated).max(1)).min(runs);
-        // A short text is as quickly copied as coded.
-        let max_distinct = if is_short { size } else { texts.len() * 3 / 5 };
+        let is_in_runs = 2 * runs <= 3 * distinct;
+        let max_distinct = match is_short {
+            true if is_in_runs => texts.len() * 2 / 5,
+            // It is as quickly copied as looked up.
+            true => size,
+            false => texts.len() * 3 / 5,
+        };
         Self {
             has_range: rises.abs_diff(size / 2) * 5 > size * 2,
             is_short,
-            is_in_runs: 2 * runs <= 3 * distinct,
+            is_in_runs,
             distinct: Some(distinct).filter(|distinct| *distinct <= max_distinct),
         }
     }

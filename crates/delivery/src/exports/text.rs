@@ -46,9 +46,15 @@ pub(super) fn write_csv_rows(out: &mut dyn Write, rows: &DataFrame) -> io::Resul
         let some = rows.slice(start as i64, SLICE_ROWS);
         each_row(&some, |row| {
             for value in row {
-                match value.get_str() {
-                    Some(text) => writer.write_field(&*words::with_formula_guard(text))?,
-                    None => writer.write_field(frame::text(value).unwrap_or_default())?,
+                match value {
+                    // Several times as fast as `Debug`, and between these in the same notation.
+                    AnyValue::Float64(number) if (1e-4..1e15).contains(&number.abs()) => {
+                        writer.write_field(zmij::Buffer::new().format_finite(*number))?;
+                    }
+                    _ if let Some(text) = value.get_str() => {
+                        writer.write_field(&*words::with_formula_guard(text))?;
+                    }
+                    _ => writer.write_field(frame::text(value).unwrap_or_default())?,
                 }
             }
             writer.write_record(None::<&[u8]>)

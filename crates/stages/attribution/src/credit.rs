@@ -216,25 +216,27 @@ fn by_touch(credits: &[Credit], timezone: Tz) -> Result<LazyFrame> {
     let Some(Credit { links, .. }) = credits.first() else {
         return Ok(DataFrame::empty_with_schema(&schema).lazy());
     };
-    let rows = links
-        .table()
-        .select(COPIED)?
-        .lazy()
-        .with_row_index("_row", None);
+    // Polars' batches have a fixed length. With several slots for each link, one of them gives few
+    // enough rows.
+    let copied = links.table().select(COPIED)?;
+    let each = (4 * credits.len()).min(IdxSize::MAX as usize / copied.height().max(1));
+    let slots = DataFrame::empty_with_height(each * copied.height());
     let models = frame::text_column("model", credits.iter().map(|credit| &credit.model));
     let (links, weights) = (
         links.clone(),
         Vec::from_iter(credits.iter().map(|own| own.weights.clone())),
     );
     let names = Vec::from_iter(schema.iter_names().cloned());
-    let expand = move |mut batch: DataFrame| {
-        let numbers = batch.drop_in_place("_row")?;
-        let first = numbers.idx()?.into_no_null_iter().next().unwrap_or(0) as usize;
+    let expand = move |slots: DataFrame| {
+        let numbers = slots.column("slot")?.idx()?;
+        let start = numbers.into_no_null_iter().next().unwrap_or(0) as usize;
+        let (first, end) = (start.div_ceil(each), (start + numbers.len()).div_ceil(each));
+        let mut batch = copied.slice(first as i64, end - first);
         let [mut places, mut of_models] = [const { Vec::<IdxSize>::new() }; 2];
         let (mut conversions, mut values) = (Vec::new(), Vec::new());
         let mut scratches = Vec::from_iter(weights.iter().map(|_| Scratch::default()));
         let (mut next, mut own) = (links.conversion_of(first), 0..0);
-        for (row, place) in (first..first + batch.height()).zip(0..) {
+        for (row, place) in (first..end).zip(0..) {
             if !own.contains(&row) {
                 (scratches.iter_mut().zip(&weights))
                     .for_each(|(scratch, weights)| scratch.split(&links, weights, next));
@@ -254,10 +256,13 @@ fn by_touch(credits: &[Credit], timezone: Tz) -> Result<LazyFrame> {
             share_column(conversions),
             money::filled_column("value", values),
         ];
-        let copied = batch.take(&IdxCa::from_vec("".into(), places))?;
+        let copied = batch
+            .rechunk_mut()
+            .take(&IdxCa::from_vec("".into(), places))?;
         Ok(copied.hstack(&own)?.select(names.iter().cloned())?)
     };
-    Ok(frame::map_batches(rows, Some(schema), expand))
+    let slots = slots.lazy().with_row_index("slot", None);
+    Ok(frame::map_batches(slots, Some(schema), expand))
 }
 
 fn share_column(shares: Vec<i128>) -> Column {

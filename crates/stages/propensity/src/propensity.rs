@@ -62,7 +62,7 @@ pub(crate) struct Stored {
 
 impl StageConfig for Propensity {
     const NAME: &'static str = "propensity";
-    const REVISION: u32 = 1;
+    const REVISION: u32 = 2;
     const EXAMPLE: &'static str = r#"input = "leads"
 key = "lead_id"
 outcome = "converted"

@@ -252,7 +252,7 @@ impl Planner<'_> {
         };
         let plan = match (keeps_left, keeps_right) {
             (false, false) => pair_up(left.plan, right.plan, JoinType::Inner)?,
-            _ if !has_keys || !others.is_empty() => {
+            _ if is_numbered => {
                 // Polars' outer joins take only equalities, so unmatched rows are found by row
                 // number.
                 let ((left, left_row), (right, right_row)) =

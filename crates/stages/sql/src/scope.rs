@@ -5,8 +5,8 @@ use std::ops::ControlFlow;
 use marketkit_core::lineage::{Identity, Lineage};
 use marketkit_core::prelude::*;
 use sqlparser::ast::{
-    Distinct, Expr, GroupByExpr, JoinOperator, Select, SelectItem, SetExpr, TableFactor, Visit,
-    Visitor, visit_expressions,
+    Distinct, Expr, GroupByExpr, JoinOperator, Select, SelectItem, SetExpr, TableFactor,
+    visit_expressions,
 };
 
 use crate::aggregates::has_aggregate;
@@ -69,24 +69,29 @@ pub(crate) fn is_unordered(sql: &Parsed) -> bool {
         && matches!(sql.query.body.as_ref(), SetExpr::Select(select) if has_groups(select))
 }
 
-/// Each name that one of its SELECTs gives to a column.
-pub(crate) fn aliases(sql: &Parsed) -> Vec<String> {
-    struct Aliases(Vec<String>);
-    impl Visitor for Aliases {
-        type Break = ();
-
-        fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<()> {
-            for item in &select.projection {
-                if let SelectItem::ExprWithAlias { alias, .. } = item {
-                    self.0.push(alias.value.clone());
-                }
+/// The columns that it plainly selects from its one table, or `None` for a bare `SELECT *` from it.
+pub(crate) fn only_copies(sql: &Parsed) -> Option<Vec<String>> {
+    let is_unrenamed = |select: &&Select| match &select.from[0].relation {
+        TableFactor::Table { alias, .. } => alias.as_ref().is_none_or(|own| own.columns.is_empty()),
+        _ => false,
+    };
+    let select = plain_select(sql).filter(|_| sql.references.len() == 1);
+    let items = (select.filter(is_unrenamed)).map_or(&[][..], |select| &select.projection);
+    let (mut copies, mut taken) = (Vec::new(), Vec::new());
+    for item in items {
+        match item {
+            SelectItem::UnnamedExpr(Expr::Identifier(name))
+                if !taken.contains(&name.value.to_lowercase()) =>
+            {
+                copies.push(name.value.clone());
             }
-            ControlFlow::Continue(())
+            SelectItem::ExprWithAlias { alias, .. } => taken.push(alias.value.to_lowercase()),
+            SelectItem::Wildcard(_) if taken.is_empty() && item.to_string() == "*" => return None,
+            // It could take the name of any later item.
+            _ => break,
         }
     }
-    let mut aliases = Aliases(Vec::new());
-    _ = sql.query.visit(&mut aliases);
-    aliases.0
+    Some(copies)
 }
 
 fn has_groups(select: &Select) -> bool {

@@ -177,7 +177,10 @@ impl Stage for Sql {
         Properties {
             sorts: sql.query.order_by.is_some(),
             is_unordered: scope::is_unordered(sql),
-            aliases: scope::aliases(sql),
+            only_copies: scope::only_copies(sql).map(|mut copies| {
+                copies.extend(self.key.clone());
+                copies
+            }),
             depends_on_time: sql.reads_run_time,
             ..Properties::default()
         }

@@ -4,7 +4,7 @@
 //! change. Journeys that are cut short there come out alike both times, and so are left alone.
 
 use marketkit_core::Revision;
-use marketkit_core::change::Change;
+use marketkit_core::change::{Change, Delta};
 use marketkit_core::prelude::*;
 
 use super::stage::Totals;
@@ -55,7 +55,11 @@ impl Windows {
         old: Totals,
         context: &Context,
     ) -> Result<Option<Revision>> {
-        let touches = TouchCounts::of(inputs.get("input")?, self.timezone)?;
+        let Delta { added, removed } = changes.get("input")?.rows;
+        let touches = match removed.height() {
+            0 => TouchCounts::of(added.lazy(), self.timezone)?.and(&old.survey.touches),
+            _ => TouchCounts::of(inputs.get("input")?, self.timezone)?,
+        };
         let Some((then, now)) = old.survey.touches.span.zip(touches.span) else {
             return Ok(None);
         };
@@ -209,7 +213,6 @@ fn entangled(rows: LazyFrame, changed: LazyFrame) -> Result<Column> {
 
 #[cfg(test)]
 mod tests {
-    use marketkit_core::change::Delta;
     use rand::seq::SliceRandom;
     use rand::{Rng, SeedableRng};
     use rand_xoshiro::Xoshiro256PlusPlus as Random;

@@ -53,6 +53,16 @@ impl TouchCounts {
             span: end("first")?.zip(end("last")?),
         })
     }
+
+    pub fn and(self, other: &Self) -> Self {
+        let spans = self.span.into_iter().chain(other.span);
+        Self {
+            all: self.all + other.all,
+            anonymous: self.anonymous + other.anonymous,
+            untagged: self.untagged + other.untagged,
+            span: spans.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))),
+        }
+    }
 }
 
 impl Survey {
