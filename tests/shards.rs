@@ -338,17 +338,27 @@ fn a_sorted_table_stays_sorted_and_both_zeros_are_one_group() {
     assert_has(&shop.ok("run"), &["shards"]);
     assert_eq!(shop.value("select n from zeros where zero = 0"), "10000");
 
-    shop.write(
-        "jobs/main.toml",
-        step(
-            "sorted",
-            "select id, amount from sales order by amount desc",
-            "",
-        ),
-    );
-    shop.environment
-        .push(("MARKETKIT_MEMORY_LIMIT", "1MB".into()));
-    shop.fails("run", 2, &["`sorted`", "raise `memory_limit`"]);
+    (shop.environment).push(("MARKETKIT_MEMORY_LIMIT", "1MB".into()));
+    let sort = |by: &str| {
+        let query = format!(
+            "select id, if(amount % 10 = 0, null, amount // 2) as half, who from sales order by {by}"
+        );
+        shop.write("jobs/main.toml", step("sorted", &query, ""));
+        query
+    };
+    for by in ["half desc nulls first", "2, id desc", "id"] {
+        let whole = shop.query(&sort(by));
+        assert_has(&shop.ok("run"), &["shards"]);
+        assert!(shop.query("select * from sorted") == whole, "{by}");
+    }
+    assert_eq!(shop.value("select id from sorted limit 4"), "0|1|10|100");
+    for (by, cause) in [
+        ("amount", "20,000 rows of sales"),
+        ("who", "one value of `who`"),
+    ] {
+        sort(by);
+        shop.fails("run", 2, &["`sorted`", cause, "raise `memory_limit`"]);
+    }
 }
 
 #[test]

@@ -83,11 +83,35 @@ impl Order {
     }
 }
 
+/// A column that rows are sorted by.
+#[derive(Clone, Debug)]
+pub struct SortColumn {
+    /// Its name.
+    pub name: String,
+    /// From the highest value down.
+    pub descending: bool,
+    /// Whichever the direction.
+    pub nulls_last: bool,
+}
+
 /// `rows` in the rising order of the columns `by`, with nulls first.
 pub fn sorted(rows: DataFrame, by: impl IntoIterator<Item = impl AsRef<str>>) -> Result<DataFrame> {
+    let rising = |name: &str| SortColumn {
+        name: name.into(),
+        descending: false,
+        nulls_last: false,
+    };
+    sorted_by(
+        rows,
+        &Vec::from_iter(by.into_iter().map(|name| rising(name.as_ref()))),
+    )
+}
+
+/// `rows` in the order of `columns`.
+pub fn sorted_by(rows: DataFrame, columns: &[SortColumn]) -> Result<DataFrame> {
     let mut order = Order::new(rows.height());
-    for name in by {
-        order.then_by(rows.column(name.as_ref())?, false, false)?;
+    for own in columns {
+        order.then_by(rows.column(&own.name)?, own.descending, own.nulls_last)?;
     }
     take(rows, order.into_rows())
 }

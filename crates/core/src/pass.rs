@@ -73,7 +73,7 @@ impl<'a> Pass<'a> {
         self
     }
 
-    /// Says that it also holds every column of its first table twice.
+    /// Says that it also holds every column of its tables twice.
     pub fn holding_all_columns(self) -> Self {
         Self {
             holds_all_columns: true,

@@ -9,6 +9,7 @@ use crate::change::Change;
 use crate::consent::ConsentRules;
 use crate::findings::Findings;
 use crate::lineage::{self, Lineage};
+use crate::order::SortColumn;
 use crate::privacy::{Disclosure, Passage};
 use crate::{Context, Field, Model, Outputs, Pass, Result, Schemas, Scope, Tables, frame};
 
@@ -83,6 +84,16 @@ pub trait Stage: Send + Sync {
         _inputs: &Tables<LazyFrame>,
         _context: &Context,
     ) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// For a stage that [sorts](Properties::sorts): the columns of its table that settle the whole
+    /// order, if there are such. Its rows can then be made in pieces, and sorted again.
+    fn sorted_by(
+        &self,
+        _inputs: &Tables<LazyFrame>,
+        _: &Context,
+    ) -> Result<Option<Vec<SortColumn>>> {
         Ok(None)
     }
 
@@ -193,7 +204,7 @@ impl TableParameter {
 pub struct Properties {
     /// Columns in which no two rows of its table agree, unless one of them is null.
     pub unique_key: Vec<String>,
-    /// The order of its rows is part of its result, which then cannot be put together from pieces.
+    /// The order of its rows is part of its result, so that none of them can be replaced.
     pub sorts: bool,
     /// Its rows come in no order, whatever that of its input, as those of a GROUP BY do.
     pub is_unordered: bool,

@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 
 use crate::change::Change;
 use crate::lineage::Lineage;
+use crate::order::SortColumn;
 use crate::pass::End;
 use crate::privacy::Passage;
 use crate::{
@@ -263,6 +264,15 @@ impl StageStep {
         context: &Context,
     ) -> Result<Option<String>> {
         (self.stage).possible_key(&self.inner(inputs), &self.context(context))
+    }
+
+    /// [`Stage::sorted_by`].
+    pub fn sorted_by(
+        &self,
+        inputs: &Tables<LazyFrame>,
+        context: &Context,
+    ) -> Result<Option<Vec<SortColumn>>> {
+        (self.stage).sorted_by(&self.inner(inputs), &self.context(context))
     }
 
     /// [`Stage::run`], on `tables` that include those of its passes.

@@ -183,8 +183,8 @@ impl Task {
                 (Demand::of_whole(kept), &[][..])
             }
             [] if can_split
-                && !step.keeps_order(&demand.scope)
                 && demand.scope != Scope::Global
+                && self.allows_shards(stage, &demand.scope, &given.frames)?
                 && self.splitter().shard_count(&demand, &given.views)? > 1 =>
             {
                 return self.run_in_shards(stage, &demand, given, &mut produced.state);
@@ -257,7 +257,13 @@ impl Task {
         mut given: Given,
         state: &mut StepState,
     ) -> Result<usize> {
-        let made = self.splitter().run(Phase::Run, demand, &given.views)?;
+        let mut made = self.splitter().run(Phase::Run, demand, &given.views)?;
+        if self.step.properties.sorts
+            && let Some(columns) = stage.sorted_by(&given.frames, &self.context)?
+            && let Some(parts) = made.tables.get_mut(&output_name(0))
+        {
+            *parts = self.splitter().sorted(std::mem::take(parts), &columns)?;
+        }
         given.put_all(&made, &self.files)?;
         let mut tables = Outputs::only(given.frames.get(&output_name(0))?);
         for (index, (parameter, _)) in stage.side_tables().into_iter().enumerate() {

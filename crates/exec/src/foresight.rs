@@ -24,7 +24,7 @@ impl Task {
         views: &Views,
         can_split: bool,
     ) -> Result<(Demand, u64)> {
-        let (step, memory) = (&self.step, &self.workers.memory);
+        let memory = &self.workers.memory;
         let declared = Demand::of_inputs(stage.scope(), stage, frames)?;
         let (bytes, key) = match &declared.scope {
             // It is split as it is.
@@ -41,13 +41,15 @@ impl Task {
             false => None,
         };
         let foreseen = need.as_ref().map_or(0, |need| need.bytes);
-        if (foreseen > room || bytes > memory.room()) && can_split && !step.properties.sorts {
+        if (foreseen > room || bytes > memory.room()) && can_split {
             let key = key.map_or_else(
                 || stage.possible_key(frames, &self.context),
                 |own| Ok(Some(own)),
             )?;
             let scope = key.map(|key| Scope::key(&key));
-            if let Some(scope) = scope.filter(|scope| !step.keeps_order(scope)) {
+            if let Some(scope) = scope
+                && self.allows_shards(stage, &scope, frames)?
+            {
                 let by_key = Demand::of_inputs(scope, stage, frames)?;
                 // Every shard holds what comes of the tables that lack the key.
                 let mut whole = frames.clone();
@@ -68,6 +70,19 @@ impl Task {
             })?;
         }
         Ok((declared, foreseen))
+    }
+
+    /// Whether the order of the stage's rows allows shards of this `scope`.
+    pub(crate) fn allows_shards(
+        &self,
+        stage: &StageStep,
+        scope: &Scope,
+        frames: &Tables<LazyFrame>,
+    ) -> Result<bool> {
+        Ok(match self.step.properties.sorts {
+            true => stage.sorted_by(frames, &self.context)?.is_some(),
+            false => !self.step.keeps_order(scope),
+        })
     }
 }
 

@@ -57,6 +57,14 @@ impl View {
         }
     }
 
+    /// About what its stored rows take in memory.
+    pub(crate) fn bytes(&self, files: &Files) -> Result<u64> {
+        let each = u64::from(row_bytes(&self.scan(files)?, |_| true)?);
+        // Long texts show in the files' size.
+        let stored: u64 = self.parts.iter().map(|part| part.bytes).sum();
+        Ok((row_count(&self.parts) * each).max(4 * stored))
+    }
+
     /// Whether reading what differs from `old` is less work than reading everything.
     pub fn is_close_to(&self, old: &View) -> bool {
         Difference::between(old, self).rows() <= row_count(&self.parts).max(FEW_ROWS)

@@ -54,10 +54,10 @@ impl Demand {
     /// Of a pass. A table that an earlier one has yet to make takes nothing.
     pub fn of_pass(pass: &Pass, frames: &Tables<LazyFrame>) -> Result<Self> {
         let (mut split, mut whole) = (pass.split.clone(), pass.whole.clone());
-        if let Some((table, bytes)) = split.iter_mut().chain(&mut whole).next()
-            && let Some(rows) = frames.optional(table).filter(|_| pass.holds_all_columns)
-        {
-            *bytes += of_all_columns(&rows)?;
+        for (table, bytes) in split.iter_mut().chain(&mut whole) {
+            if let Some(rows) = frames.optional(table).filter(|_| pass.holds_all_columns) {
+                *bytes += of_all_columns(&rows)?;
+            }
         }
         Ok(Self::new(pass.scope.clone(), split, whole))
     }

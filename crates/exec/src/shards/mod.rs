@@ -1,10 +1,11 @@
 //! Work that does not fit in memory, or that goes to Spark, in shards.
 //!
 //! `split` cuts a stage's inputs, `task` is the work on one shard, and `workers` does tasks here or
-//! on `spark`, whose side is `executor`.
+//! on `spark`, whose side is `executor`. `sort` puts their results in order.
 
 mod demand;
 mod executor;
+mod sort;
 mod spark;
 mod split;
 mod task;

@@ -11,7 +11,7 @@ use super::demand::{self, Demand};
 use super::task::{Computation, Made, Phase, Piece, ShardTask};
 use super::workers::Workers;
 use crate::plan::StepPlan;
-use crate::view::{View, Views, row_bytes};
+use crate::view::{View, Views};
 
 const MAX_SHARDS: u64 = 4_096;
 /// Fewer rows are not worth a trip to Spark.
@@ -278,11 +278,7 @@ impl Splitter<'_> {
 
     /// The files of each of `count` shards of `table`, which is partitioned a slice at a time.
     fn partition(&self, table: &Piece, key: &[String], count: usize) -> Result<Vec<Parts>> {
-        let stored: u64 = table.view.parts.iter().map(|part| part.bytes).sum();
-        // Long texts show in the files' size.
-        let bytes = (stored_rows(table)
-            * u64::from(row_bytes(&table.scan(self.files)?, |_| true)?))
-        .max(4 * stored);
+        let bytes = table.view.bytes(self.files)?;
         let slices = slices(
             table,
             bytes
@@ -366,7 +362,7 @@ fn held(tables: &[(String, u32)], pieces: &BTreeMap<String, Piece>) -> u64 {
 }
 
 /// Without empty files, unless one has to hold the columns.
-fn with_rows(mut parts: Parts) -> Parts {
+pub(super) fn with_rows(mut parts: Parts) -> Parts {
     let first = parts.first().cloned();
     parts.retain(|part| part.rows > 0);
     if parts.is_empty() {

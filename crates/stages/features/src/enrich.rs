@@ -244,8 +244,9 @@ impl Stage for Enrich {
         };
         vec![
             Pass::new(Scope::Row, work)
-                .over("input", 400)
-                .with("with", 200),
+                .over("input", 150)
+                .with("with", 100)
+                .holding_all_columns(),
         ]
     }
 

@@ -21,7 +21,7 @@ const HOT_GROUPS: usize = 4_096;
 const OVERHEAD: u64 = 32;
 /// Rows so few that they need not be measured.
 const FEW_ROWS: u64 = 50_000;
-const ADVICE: &str = "a query is split if it has no ORDER BY, feeds no merge by other columns, and selects a column that all its joins, groupings and windows go by";
+const ADVICE: &str = "a query is split if it selects a column that all its joins, groupings and windows go by, sorts only by the names of its own columns, and feeds no merge by other columns";
 
 /// A clause that holds rows.
 #[derive(Clone, Copy)]

@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 
 use marketkit_core::lineage::{Identity, Lineage};
+use marketkit_core::order::SortColumn;
 use marketkit_core::prelude::*;
 use sqlparser::ast::{
     Distinct, Expr, GroupByExpr, JoinOperator, Select, SelectItem, SetExpr, TableFactor,
@@ -11,7 +12,9 @@ use sqlparser::ast::{
 
 use crate::aggregates::has_aggregate;
 use crate::parse::Parsed;
-use crate::query::small_limit;
+use crate::query::{order_keys, position, small_limit};
+use crate::relation::{Attribute, SortKey};
+use crate::types::Type;
 use crate::window::is_window;
 
 /// The query's one SELECT, if it starts from a table that it reads once, and only looks up in
@@ -67,6 +70,51 @@ fn aggregates(sql: &Parsed, select: &Select) -> bool {
 pub(crate) fn is_unordered(sql: &Parsed) -> bool {
     sql.query.order_by.is_none()
         && matches!(sql.query.body.as_ref(), SetExpr::Select(select) if has_groups(select))
+}
+
+/// The columns of its result that settle its order, if ORDER BY has only their names or numbers.
+pub(crate) fn sorted_by(
+    sql: &Parsed,
+    tables: &Tables<LazyFrame>,
+    context: &Context,
+) -> Result<Option<Vec<SortColumn>>> {
+    let source = |(name, rows): (&String, &LazyFrame)| {
+        let lineage = Lineage::of_source(name, frame::schema_of(rows)?, |_| Identity::None);
+        Ok((name.clone(), lineage))
+    };
+    let result = sql.trace(
+        &tables.0.iter().map(source).collect::<Result<_>>()?,
+        context,
+    )?;
+    let (columns, mut names) = (&result.attributes, PlHashSet::new());
+    // An interval is stored as text, and a name that repeats gets a number.
+    let is_plain = |own: &Attribute| {
+        !matches!(own.ty, Type::Interval(_)) && names.insert(own.name.to_lowercase())
+    };
+    let picks_rows = matches!(sql.query.body.as_ref(), SetExpr::Select(own) if matches!(own.distinct, Some(Distinct::On(_))));
+    if picks_rows || !columns.iter().all(is_plain) {
+        return Ok(None);
+    }
+    let mut keys = Vec::new();
+    for key in order_keys(sql.query.order_by.as_ref(), columns.len()) {
+        let column = match &key.expr {
+            Expr::Identifier(name) => {
+                (columns.iter()).find(|own| own.name.to_lowercase() == name.value.to_lowercase())
+            }
+            other => position(other, columns.len())?.map(|index| &columns[index]),
+        };
+        let Some(column) = column else {
+            return Ok(None);
+        };
+        keys.push(SortKey::new(column.clone(), &key.options));
+    }
+    keys.extend(result.tie_breakers(&keys));
+    let column = |key: SortKey| SortColumn {
+        name: key.attribute.name,
+        descending: key.descending,
+        nulls_last: key.nulls_last,
+    };
+    Ok(Some(keys.into_iter().map(column).collect()))
 }
 
 /// The columns that it plainly selects from its one table, or `None` for a bare `SELECT *` from it.

@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 
 use marketkit_core::Need;
 use marketkit_core::lineage::Lineage;
+use marketkit_core::order::SortColumn;
 use marketkit_core::prelude::*;
 
 use crate::footprint::Footprint;
@@ -215,6 +216,14 @@ impl Stage for Sql {
             true => Ok(None),
             false => scope::best_key(self.parsed()?, inputs, context),
         }
+    }
+
+    fn sorted_by(
+        &self,
+        inputs: &Tables<LazyFrame>,
+        context: &Context,
+    ) -> Result<Option<Vec<SortColumn>>> {
+        scope::sorted_by(self.parsed()?, inputs, context)
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
