@@ -522,12 +522,18 @@ fn a_merge_by_other_columns_than_a_key_takes_the_last_row_in_the_files() {
         step("totals", shares, "key = 'who'") + &step("latest", query, &how)
     };
     let all = "select * from totals";
-    let mut shop = Sandbox::sales(&Vec::from_iter(sales).join(" "), &merge(all, "amount"));
+    let alone = step("totals", shares, "key = 'who'");
+    let mut shop = Sandbox::sales(&Vec::from_iter(sales).join(" "), &alone);
     shop.ok("run");
-    // This changes the total of an old sale of 1, which does not become the last such sale by that.
-    shop.sell("b", "9000,c1,2025-01-02,5");
+    // These change the totals of old sales of 1, which do not become the last such sale by that.
+    shop.sell("b", "8500,c3,2025-01-02,5");
+    assert_has(&shop.ok("run"), &["redid"]);
+    shop.write("jobs/main.toml", merge(all, "amount"));
     shop.ok("run");
     let latest = "select id from latest order by amount";
+    assert_eq!(shop.value(latest), "7998|7999|8500");
+    shop.sell("c", "9000,c1,2025-01-02,5");
+    shop.ok("run");
     assert_eq!(shop.value(latest), "7998|7999|9000");
 
     (shop.environment).push(("MARKETKIT_MEMORY_LIMIT", "2MB".into()));
@@ -560,7 +566,7 @@ fn a_merge_by_other_columns_than_a_key_takes_the_last_row_in_the_files() {
     assert_has(&shop.ok("run --full-refresh"), &["shards"]);
     assert_eq!(
         shop.value("select who from latest order by amount"),
-        "c998|c999|c1"
+        "c998|c999|c3"
     );
 }
 

@@ -176,6 +176,15 @@ impl StepPlan {
         self.properties.is_unordered && !self.merged_by.is_empty()
     }
 
+    /// Whether a merge rests on an order that its rows could have lost, and can get back in one run.
+    /// A private release is never repeated for that.
+    pub(crate) fn must_regain_order(&self) -> bool {
+        (self.keeps_order(&self.scope) || self.needs_order())
+            && !self.properties.sorts
+            && self.properties.disclosure.is_none()
+            && self.accumulation == Accumulation::None
+    }
+
     /// Whether each run makes its table anew from all rows.
     pub fn replaces_all(&self) -> bool {
         self.writing.mode == WriteMode::Replace && !self.writing.only_new

@@ -48,11 +48,13 @@ impl Task {
             .opt_outs
             .as_ref()
             .map(|opt_outs| Variable::Text(opt_outs.version.clone())));
+        // Rows that were stored before a merge came to read them may have lost their order.
+        let order = (step.must_regain_order()).then(|| Variable::Text("in order".into()));
         let variables: Vec<_> = step
             .uses
             .iter()
             .map(|name| context.variables.get(name))
-            .chain(key.iter().map(Some))
+            .chain(key.iter().chain(&order).map(Some))
             .collect();
         StepState {
             logic: fingerprint(

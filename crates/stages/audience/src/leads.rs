@@ -14,7 +14,7 @@ const BYTES_PER_ROW: u32 = 450;
 /// The input with [`GROUP`], in which the rows of one lead agree.
 const GROUPED: &str = "#grouped";
 const GROUP: &str = "#group";
-/// A [`note`] of the addresses that too many ids have.
+/// A [`note`] of the keys of the addresses that too many ids have.
 const SHARED: &str = "#shared addresses";
 const LEADS: &str = "#leads";
 const ALIASES: &str = "#aliases";
@@ -40,54 +40,71 @@ pub fn merge_leads(leads: impl IntoFrame) -> Result<(DataFrame, DataFrame)> {
     merged(&leads.into_rows()?, &[])
 }
 
-/// What says whose each of some cleaned rows is.
-struct Names<'a> {
-    ids: Vec<Option<&'a str>>,
-    /// Without those that are not one lead's.
-    emails: Vec<Option<&'a str>>,
-    shared: PlHashSet<&'a str>,
-    people: Vec<Person>,
+/// What says whose a row is. What it lacks is [`NOTHING`].
+#[derive(Clone, Copy)]
+struct Names {
+    /// Its id and its address, as they are written.
+    id: Key,
+    email: Key,
+    /// The same as they match, unless they are placeholders.
+    matched: [Key; 2],
 }
 
-impl<'a> Names<'a> {
-    /// Other rows have shown the addresses `shared` to be so.
-    fn of(rows: &'a DataFrame, shared: &'a [String]) -> Result<Self> {
-        let texts = |name: &str| match rows.schema().contains(name) {
-            true => frame::texts(rows, name),
-            false => Ok(vec![None; rows.height()]),
-        };
-        let (ids, emails) = (texts("lead_id")?, texts("email")?);
-        let known = shared.iter().map(String::as_str);
-        let shared = PlHashSet::from_iter(shared_addresses(&emails, &ids).into_iter().chain(known));
-        let is_own =
-            |email: &&str| !normalise::is_placeholder_address(email) && !shared.contains(email);
-        let emails = Vec::from_par_iter(emails.par_iter().map(|email| email.filter(is_own)));
-        let keys = |(id, email): (&Option<&str>, &Option<&str>)| {
-            [
+const NOTHING: Key = Key(0);
+
+impl Names {
+    /// For each of some cleaned `rows`.
+    fn of(rows: &DataFrame) -> Result<Vec<Self>> {
+        let key = |text: Option<&str>| text.map_or(NOTHING, Key::of);
+        let names = |(id, email): (Option<&str>, Option<&str>)| {
+            let own = email.filter(|email| !normalise::is_placeholder_address(email));
+            let matched = [
                 id.and_then(normalise::id_key),
-                email.and_then(normalise::address_key),
-            ]
-            .map(|key| Some(Key::of(&key?)))
+                own.and_then(normalise::address_key),
+            ];
+            Self {
+                id: key(id),
+                email: key(email),
+                matched: matched.map(|text| key(text.as_deref())),
+            }
         };
-        let keys = Vec::from_par_iter(ids.par_iter().zip(&emails).map(keys));
-        Ok(Self {
-            people: people_of(keys.iter().map(|own| own.iter().flatten().copied())),
-            ids,
-            emails,
-            shared,
-        })
+        let pairs = texts(rows, "lead_id")?
+            .into_par_iter()
+            .zip(texts(rows, "email")?);
+        Ok(pairs.map(names).collect())
+    }
+
+    /// Those that tie it to other rows.
+    fn ties(&self, shared: &PlHashSet<Key>) -> impl Iterator<Item = Key> {
+        let count = 2 - usize::from(shared.contains(&self.email));
+        self.matched
+            .into_iter()
+            .take(count)
+            .filter(|key| *key != NOTHING)
     }
 }
 
-fn merged(leads: &DataFrame, shared: &[String]) -> Result<(DataFrame, DataFrame)> {
+fn texts<'a>(rows: &'a DataFrame, name: &str) -> Result<Vec<Option<&'a str>>> {
+    match rows.schema().contains(name) {
+        true => frame::texts(rows, name),
+        false => Ok(vec![None; rows.height()]),
+    }
+}
+
+/// Other rows have shown the addresses `known` to be shared.
+fn merged(leads: &DataFrame, known: &[u128]) -> Result<(DataFrame, DataFrame)> {
     require_fields(leads.schema(), &fields())?;
     let rows = in_order(cleaned(leads)?)?;
-    let Names {
-        ids,
-        emails,
-        people,
-        ..
-    } = Names::of(&rows, shared)?;
+    let names = Names::of(&rows)?;
+    let mut shared = shared_addresses(&names);
+    shared.extend(known.iter().copied().map(Key));
+    let people = people_of(names.iter().map(|own| own.ties(&shared)));
+    drop(names);
+    let (ids, mut emails) = (texts(&rows, "lead_id")?, texts(&rows, "email")?);
+    let is_own = |email: &&str| {
+        !normalise::is_placeholder_address(email) && !shared.contains(&Key::of(email))
+    };
+    (emails.par_iter_mut()).for_each(|email| *email = email.filter(is_own));
     let mut by_person = Vec::from_iter(0..rows.height());
     by_person.sort_by_key(|&row| people[row].unwrap_or_else(|own| own));
     let groups = Vec::from_iter(by_person.chunk_by(|&a, &b| people[a] == people[b]));
@@ -158,17 +175,20 @@ fn merged(leads: &DataFrame, shared: &[String]) -> Result<(DataFrame, DataFrame)
 }
 
 /// Those that more than [`MAX_ENTRIES`] ids have.
-fn shared_addresses<'a>(emails: &[Option<&'a str>], ids: &[Option<&str>]) -> PlHashSet<&'a str> {
-    let pair = |(email, id): (&Option<&'a str>, &Option<&str>)| {
-        Some((Key::of((*email)?).0, Key::of((*id)?).0, (*email)?))
-    };
-    let mut pairs = Vec::from_par_iter(emails.par_iter().zip(ids).filter_map(pair));
-    pairs.par_sort_unstable_by_key(|own| (own.0, own.1));
-    pairs.dedup_by_key(|own| (own.0, own.1));
+fn shared_addresses(names: &[Names]) -> PlHashSet<Key> {
+    let has_both = |own: &&Names| own.id != NOTHING && own.email != NOTHING;
+    let mut pairs = Vec::from_iter(
+        names
+            .iter()
+            .filter(has_both)
+            .map(|own| (own.email.0, own.id.0)),
+    );
+    pairs.par_sort_unstable();
+    pairs.dedup();
     let holders = pairs.chunk_by(|a, b| a.0 == b.0);
     (holders
         .filter(|ids| ids.len() > MAX_ENTRIES)
-        .map(|ids| ids[0].2))
+        .map(|ids| Key(ids[0].0)))
     .collect()
 }
 
@@ -233,7 +253,7 @@ fn name_by_values(rows: &DataFrame, row: usize) -> Result<String> {
     Ok(format!("lead-{}", &sha256(&cells.join("\0"))[..12]))
 }
 
-/// Leaves [`GROUPED`] and [`SHARED`], holding only the ids and addresses.
+/// Leaves [`GROUPED`] and [`SHARED`], holding only each row's [`Names`].
 fn group(tables: &Tables<LazyFrame>, _: &Context) -> Result<Tables<LazyFrame>> {
     let input = tables.get("input")?;
     let schema = frame::schema_of(&input)?;
@@ -242,8 +262,18 @@ fn group(tables: &Tables<LazyFrame>, _: &Context) -> Result<Tables<LazyFrame>> {
         .clone()
         .with_columns(names)
         .select([col("lead_id"), col("email")]);
-    let rows = cleaned(&frame::collect(rows)?)?;
-    let Names { people, shared, .. } = Names::of(&rows, &[])?;
+    let names = Vec::with_capacity(frame::count(input.clone())? as usize);
+    let names = frame::fold_batches(rows, true, names, |names, batch| {
+        names.extend(Names::of(&cleaned(&batch)?)?);
+        Ok(())
+    })?;
+    let shared = shared_addresses(&names);
+    // Leads whose short hashes agree only meet in a shard, which tells them apart.
+    let people = people_of(
+        names
+            .iter()
+            .map(|own| own.ties(&shared).map(|key| key.mixed(0))),
+    );
     let label = move |mut batch: DataFrame| {
         let places = batch.drop_in_place(GROUP)?;
         let people = Vec::from_iter(
@@ -270,13 +300,16 @@ fn group(tables: &Tables<LazyFrame>, _: &Context) -> Result<Tables<LazyFrame>> {
             GROUPED,
             frame::map_batches(input.with_row_index(GROUP, None), None, label),
         ),
-        (SHARED, note(&Vec::from_iter(shared))?),
+        (
+            SHARED,
+            note(&Vec::from_iter(shared.iter().map(|key| key.0)))?,
+        ),
     ]))
 }
 
 fn merge_groups(tables: &Tables<LazyFrame>, _: &Context) -> Result<Tables<LazyFrame>> {
     let rows = frame::collect(tables.get(GROUPED)?.drop(cols([GROUP])))?;
-    let (leads, aliases) = merged(&rows, &tables.note::<Vec<String>>(SHARED)?)?;
+    let (leads, aliases) = merged(&rows, &tables.note::<Vec<u128>>(SHARED)?)?;
     Ok(Tables::of([
         (LEADS, leads.lazy()),
         (ALIASES, aliases.lazy()),
