@@ -108,8 +108,11 @@ impl Recommender {
         let (recommender, input) = (self.with_items(tables), tables.get("input")?);
         let all = Interactions::new(input.clone(), context.timezone)?;
         let model = recommender.fit(&all)?;
-        let nobody = Interactions::new(input.clone().limit(0), context.timezone)?;
-        let lists = recommender.apply(&model, if ranks { &all } else { &nobody })?;
+        let ranked = match ranks {
+            true => &all,
+            false => &Interactions::new(input.clone().limit(0), context.timezone)?,
+        };
+        let lists = recommender.apply(&model, ranked)?;
         let mut findings = findings::describe(self, &lists, &all)?;
         let left_out = frame::count(input)? as usize - all.events.len();
         findings.drop_rows(left_out, "no customer, item or time, or a weight of 0");

@@ -138,16 +138,11 @@ impl Rfm {
     ) -> Result<LazyFrame> {
         let (span, gap) = span_and_gap(today, cut_points.as_ref())?;
         let span = span - f64::from(self.earlier.whole_days());
-        let score = move |batch| {
-            score_some(batch, cut_points.as_ref(), span, gap)
-                .map_err(|error| polars_err!(ComputeError: "{error}"))
-        };
-        let schema = |_: &Schema| Ok(Arc::new(scores_schema()));
-        Ok(measures.map(
+        let score = move |batch| score_some(batch, cut_points.as_ref(), span, gap);
+        Ok(frame::map_batches(
+            measures,
+            Some(Arc::new(scores_schema())),
             score,
-            OptFlags::STREAMING,
-            Some(Arc::new(schema)),
-            Some("scores"),
         ))
     }
 

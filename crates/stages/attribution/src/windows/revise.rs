@@ -68,11 +68,8 @@ impl Windows {
             changes.get("conversions")?,
         );
         let mut reach = self.reach_of(changes)?;
-        if then != now {
-            reach.add_rows(
-                rows.clone().filter(self.is_near_an_end(then, now)),
-                "converted_at",
-            )?;
+        if let Some(is_near) = self.is_near_an_end(then, now) {
+            reach.add_rows(rows.clone().filter(is_near), "converted_at")?;
         }
         let mut settled = entangled(rows, self.typed(change.touched()?)?)?;
         settled.append(&among(&reach.customers))?;
@@ -140,7 +137,8 @@ impl Windows {
     }
 
     /// Whether a conversion may be cut or late by one span of the touches, and not by the other.
-    fn is_near_an_end(&self, then: (i64, i64), now: (i64, i64)) -> Expr {
+    /// `None` for equal spans.
+    fn is_near_an_end(&self, then: (i64, i64), now: (i64, i64)) -> Option<Expr> {
         let between = |then: i64, now: i64, after: i64| {
             let (from, to) = (lit(then.min(now)), lit(then.max(now) + after));
             let time = col("converted_at").to_physical();
@@ -150,10 +148,7 @@ impl Windows {
             between(then.0, now.0, self.longest()),
             between(then.1, now.1, calendar::DAY),
         ];
-        ends.into_iter()
-            .flatten()
-            .reduce(Expr::or)
-            .unwrap_or(lit(false))
+        ends.into_iter().flatten().reduce(Expr::or)
     }
 
     /// The old and the new touches from `start` on, and milestones, of the customers in `sides`.
@@ -174,13 +169,10 @@ impl Windows {
             let Some(change) = changes.optional(table) else {
                 continue;
             };
-            let start =
-                calendar::timestamps(time, [Some(start)].into_iter().collect(), self.timezone)
-                    .max_reduce()?;
             let pick = |rows| {
                 let rows = typed_fields(rows, &fields, self.timezone)?;
                 Ok(rows
-                    .filter(col(time).gt_eq(lit(start.clone())))
+                    .filter(calendar::is_from(col(time), start))
                     .filter(is_linked.clone()))
             };
             let Some(part) = change.part(pick)? else {
