@@ -59,9 +59,17 @@ fn spell(&(order, customer, day, cents): &Line) -> String {
     )
 }
 
+const BUYERS: &str = "select date_trunc('week', ordered_at) as week, count(distinct if(amount > 0, customer_id, null)) as buyers, \
+    sum(amount) filter (where amount < 0) as refunds, count_if(amount > 20) as large from orders group by 1 \
+    union all select null, count(distinct customer_id), sum(amount), count(customer_id) from orders group by amount > 0 having count(*) > 2";
+
 fn job_with_every_kind_of_increment() -> String {
     [
         step("spend", "select customer_id, sum(amount) as total, avg(amount) as mean from orders group by customer_id", "key = 'customer_id'"),
+        step("buyers", BUYERS, "keep_sums = true"),
+        step("plain_buyers", BUYERS, ""),
+        step("by_size", "select amount > 20 as is_large, count(*) as lines, sum(amount) as total from orders group by 1 order by 1", "keep_sums = true"),
+        step("order_shares", "select o.customer_id, o.order_id, o.amount / s.total as part from orders as o join spend as s on s.customer_id = o.customer_id", "key = ['customer_id', 'order_id']"),
         step("large", "select order_id, amount from orders where amount > 20", "write = 'append'\nonly_new = true"),
         step("seen", "select customer_id from orders", "write = 'merge'\nwrite_key = ['customer_id']\nonly_new = true"),
         step("week", "select interval_date() as day, sum(amount) as total from orders where time_filter(ordered_at, interval '7 days')", "write = 'append'"),
@@ -101,6 +109,9 @@ fn one_history(seed: u64) -> usize {
             "top_customers",
             "reconciliation",
             "spend",
+            "buyers",
+            "by_size",
+            "order_shares",
             "large",
             "seen",
             "week",
@@ -184,6 +195,13 @@ fn one_history(seed: u64) -> usize {
         assert_eq!(
             sorted(lines(&stored)),
             model.rows(),
+            "seed {seed}, turn {turn}"
+        );
+        let [kept, plain] =
+            ["buyers", "plain_buyers"].map(|table| engine.query(&format!("from {table}")).unwrap());
+        assert_eq!(
+            (kept.schema(), sorted(lines(&kept))),
+            (plain.schema(), sorted(lines(&plain))),
             "seed {seed}, turn {turn}"
         );
         if turn % 4 == 0 && turn > 0 {
@@ -423,8 +441,87 @@ fn campaign_totals_count_each_person_once_across_days() {
         "campaign_periods",
         "campaign_totals",
         "message_events",
+        "message_kinds",
     ];
     days_of("campaign-reporting", &sources, line, &steps);
+}
+
+/// What the last run says of `step`.
+fn message(shop: &Sandbox, step: &str) -> String {
+    shop.value(&format!(
+        "select replace(message, ',', '') from step_log where step = '{step}' order by run_id desc limit 1"
+    ))
+}
+
+#[test]
+fn a_day_of_a_long_campaign_leaves_its_other_days_and_people_alone() {
+    let shop = Sandbox::new();
+    let save = |name: &str, rows: &str| {
+        let rows = rows.replace(' ', "\n");
+        shop.write(
+            name,
+            format!("customer_id,occurred_at,event,campaign\n{rows}\n"),
+        );
+    };
+    save(
+        "in/a.csv",
+        "a,2025-01-01,delivered,Welcome b,2025-01-01,delivered,Welcome a,2025-01-02,open,Welcome",
+    );
+    shop.ok("new campaign-reporting . --data messages=in --run");
+    let totals = "select campaign, sends::int, recipients::int, opens::int, unique_opens::int from campaign_totals order by 1";
+
+    save(
+        "in/b.csv",
+        "a,2025-01-03,open,Welcome c,2025-01-03,sent,Sale",
+    );
+    shop.ok("run");
+    assert_eq!(shop.value(totals), "Sale,1,1,,|Welcome,2,2,2,1");
+    assert_eq!(
+        message(&shop, "campaign_activity"),
+        "redid 1 value of campaign_key and first_day and 1 value of campaign_key"
+    );
+    assert_eq!(
+        message(&shop, "campaign_totals"),
+        "redid 2 values of campaign and customer_id"
+    );
+
+    // Now that the campaign logs its sends, the deliveries of the first day no longer count.
+    save("in/c.csv", "d,2025-01-04,sent,Welcome");
+    shop.ok("run");
+    assert_eq!(shop.value(totals), "Sale,1,1,,|Welcome,1,1,2,1");
+}
+
+#[test]
+fn kept_sums_lose_a_group_with_its_last_row_and_a_sum_with_its_last_value() {
+    let query = "select nullif(who, 'c') as buyer, count(*) as sales, sum(amount) filter (where amount > 5) as large from sales group by 1";
+    let shop = Sandbox::sales(
+        "1,a,2025-01-01,1 2,a,2025-01-02,7 3,b,2025-01-02,9 4,c,2025-01-01,0",
+        &step("t", query, "keep_sums = true"),
+    );
+    shop.ok("run");
+    let rows = "select * from t order by buyer";
+    assert_eq!(shop.value(rows), "a,2,7.00|b,1,9.00|,1,");
+    shop.sell("b", "2,a,2025-01-02,2 3,a,2025-01-02,3");
+    shop.ok("run");
+    assert_eq!(shop.value(rows), "a,3,|,1,");
+}
+
+#[test]
+fn late_rows_redo_only_their_customers_features() {
+    let shop = Sandbox::new();
+    shop.write("in/a.csv", crate::shards::orders(1));
+    shop.ok("new churn-features . --data orders=in --set horizon=60d --run");
+    shop.write(
+        "in/b.csv",
+        "order_id,customer_id,ordered_at,amount\n90000,c500,2025-03-01,7\n",
+    );
+    shop.ok("run");
+    for step in ["rfm_features", "activity_features", "feature_rows"] {
+        assert_eq!(message(&shop, step), "redid 1 value of customer_id");
+    }
+    let incremental = results(&shop);
+    shop.ok("run --full-refresh");
+    assert_same(&shop, &incremental);
 }
 
 /// Ten customers with one sale of their own number, and a step that adds up each one's.
@@ -684,7 +781,51 @@ fn a_key_or_an_append_that_would_be_wrong_is_refused() {
             "the same rows again",
         ),
     ];
-    for (query, options, reason) in wrong {
+    let without_sums = [
+        (
+            "select who, max(amount) from sales group by who",
+            "only count, count_if, and sum",
+        ),
+        (
+            "select who, sum(distinct amount) from sales group by who",
+            "without DISTINCT",
+        ),
+        (
+            "select who, sum(amount::double) from sales group by who",
+            "whole numbers and decimals",
+        ),
+        (
+            "select who, count(*) from sales group by rollup (who)",
+            "ROLLUP",
+        ),
+        (
+            "select who, count(*) from sales where amount > (select avg(amount) from sales) group by who",
+            "subquery",
+        ),
+        (
+            "select who, count(*) from sales group by who union all select who, 1 from sales",
+            "GROUP BY of one table",
+        ),
+        (
+            "select who, count(*) from sales where time_filter(at) group by who",
+            "the run's time",
+        ),
+        (
+            "select at, count(distinct lower(who)) from sales group by at",
+            "all be of one column",
+        ),
+        (
+            "select at, count(distinct who), count(distinct id) from sales group by at",
+            "all be of one column",
+        ),
+    ];
+    let without_sums = without_sums.map(|(query, reason)| (query, "keep_sums = true", reason));
+    let second_key = (
+        "select who, max(id) as id from sales group by who",
+        "key = ['who', 'id']",
+        "`id` is not a key",
+    );
+    for (query, options, reason) in wrong.into_iter().chain(without_sums).chain([second_key]) {
         Sandbox::sales("1,a,2025-01-01,1", &step("t", query, options)).fails("check", 2, &[reason]);
     }
 }

@@ -32,8 +32,12 @@ pub struct Pass<'a> {
     pub until: Option<(&'static str, End<'a>)>,
     /// See [`Pass::adding_up`].
     pub sums: Vec<(&'static str, &'static [&'static str])>,
+    /// See [`Pass::only_adding_up`].
+    pub only_adds_up: bool,
     /// See [`Pass::holding_all_columns`].
     pub holds_all_columns: bool,
+    /// See [`Pass::looking_up`].
+    pub looks_up: Option<String>,
     /// See [`Pass::only_to_split`].
     pub is_only_to_split: bool,
 }
@@ -41,6 +45,9 @@ pub struct Pass<'a> {
 impl<'a> Pass<'a> {
     /// The table of a [mergeable](Pass::merging) pass.
     pub const MERGED: &'static str = "#totals";
+
+    /// How the names of the sums start, in a pass that [only adds up](Pass::only_adding_up).
+    pub const SUM: &'static str = "#sum ";
 
     /// A pass that reads no table yet.
     pub fn new(
@@ -56,7 +63,9 @@ impl<'a> Pass<'a> {
             is_kept: false,
             until: None,
             sums: Vec::new(),
+            only_adds_up: false,
             holds_all_columns: false,
+            looks_up: None,
             is_only_to_split: false,
         }
     }
@@ -73,7 +82,15 @@ impl<'a> Pass<'a> {
         self
     }
 
-    /// Says that it also holds every column of its tables twice.
+    /// The same for one of which it holds no columns, but for a row beside each of its first table's.
+    pub fn looking_up(self, table: &str, bytes_per_row: u32) -> Self {
+        Self {
+            looks_up: Some(table.into()),
+            ..self.with(table, bytes_per_row)
+        }
+    }
+
+    /// Says that it also holds every column twice, of the tables for which it holds anything.
     pub fn holding_all_columns(self) -> Self {
         Self {
             holds_all_columns: true,
@@ -116,6 +133,22 @@ impl<'a> Pass<'a> {
     pub fn adding_up(mut self, table: &'static str, columns: &'static [&'static str]) -> Self {
         self.sums.push((table, columns));
         self
+    }
+
+    /// For a pass by key or by row that can be [kept](Pass::kept), and all of whose tables are
+    /// [added up](Pass::adding_up), in the columns that start with [`Pass::SUM`]. The order of its
+    /// rows then has no say.
+    pub fn only_adding_up(self) -> Self {
+        Self {
+            only_adds_up: true,
+            ..self.kept()
+        }
+    }
+
+    /// Whether it [adds up](Pass::adding_up) this `column` of `table`.
+    pub fn adds_up(&self, table: &str, column: &str) -> bool {
+        (self.only_adds_up && column.starts_with(Self::SUM))
+            || (self.sums.iter()).any(|own| own.0 == table && own.1.contains(&column))
     }
 
     /// For a stage's first pass, if it can be [kept](Pass::kept), is over the main input and

@@ -279,7 +279,8 @@ pub struct Input {
     /// See [`Input::holding_all_columns`].
     pub holds_all_columns: bool,
     /// If it has the columns of the stage's [key](Scope::Key), it is split along with the main
-    /// input. Otherwise each part of the work sees all of it.
+    /// input. Otherwise each part of the work sees all of it, and if it has some of those columns,
+    /// a change in it reaches only the rows with the same values there.
     pub follows_key: bool,
 }
 

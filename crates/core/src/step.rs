@@ -235,6 +235,7 @@ impl StageStep {
                 until,
                 split: outer(pass.split),
                 whole: outer(pass.whole),
+                looks_up: pass.looks_up.and_then(|table| self.outer_name(&table)),
                 work: Box::new(work),
                 ..pass
             });

@@ -96,13 +96,13 @@ impl Task {
     }
 
     /// Whether its table is just the stage's rows, of which some can be replaced.
-    fn is_revisable(&self) -> bool {
+    fn is_revisable(&self, previous: &StepState) -> bool {
         let step = &self.step;
         step.accumulation == Accumulation::None
             && !step.writing.only_new
             && step.writing.mode != WriteMode::Merge
             && step.writing.sets.is_empty()
-            && !step.properties.depends_on_time
+            && (!step.properties.depends_on_time || previous.interval == self.context.interval)
             && !step.keeps_order(&step.scope)
             && !step.needs_order()
     }
@@ -115,7 +115,7 @@ impl Task {
         given: &Given,
         produced: &mut Produced,
     ) -> Result<bool> {
-        let basis = self.basis().filter(|_| self.is_revisable());
+        let basis = self.basis().filter(|previous| self.is_revisable(previous));
         let (Some(previous), [table]) = (basis, &self.step.tables[..]) else {
             return Ok(false);
         };
@@ -162,7 +162,7 @@ impl Task {
         }
         let is_large = self.workers.spark.is_some() || largest > memory.room();
 
-        let is_kept = |pass: &Pass| pass.is_kept && !step.keeps_order(&pass.scope);
+        let is_kept = |pass: &Pass| pass.is_kept && !step.pass_keeps_order(pass);
         let last_kept = passes.iter().rposition(is_kept).filter(|_| can_split);
         let (mut shards, done, mut kept) = (1, last_kept.map_or(0, |last| last + 1), Vec::new());
         for (index, pass) in passes[..done].iter().enumerate() {
@@ -170,6 +170,10 @@ impl Task {
             if pass.merge.is_some() {
                 let bytes = 2 * row_bytes(&given.frames.get(Pass::MERGED)?, |_| true)?;
                 kept = [&[(Pass::MERGED.into(), bytes)], &pass.whole[..]].concat();
+            }
+            for table in produced.state.kept.keys().filter(|_| pass.only_adds_up) {
+                let bytes = 2 * row_bytes(&given.frames.get(table)?, |_| true)?;
+                kept.push((table.clone(), bytes));
             }
         }
         let (held, passes_left) = match passes.as_slice() {
@@ -206,7 +210,7 @@ impl Task {
 
     fn demand_of(&self, pass: &Pass, given: &Given) -> Result<Demand> {
         let demand = Demand::of_pass(pass, &given.frames)?;
-        Ok(match self.step.keeps_order(&pass.scope) {
+        Ok(match self.step.pass_keeps_order(pass) {
             true => demand.undivided(),
             false => demand,
         })

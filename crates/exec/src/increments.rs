@@ -10,12 +10,12 @@ use marketkit_core::change::{Change, Delta};
 use marketkit_core::prelude::*;
 use marketkit_store::{Cut, Parts, row_count};
 
+use crate::changed_keys::{ChangedKeys, having};
 use crate::plan::WriteMode;
 use crate::shards::Demand;
 use crate::state::StepState;
 use crate::task::Task;
 use crate::view::{FEW_ROWS, View, Views};
-use crate::writes;
 
 /// Where more than one row in this many belongs to a changed key, starting over is quicker.
 const MAX_SHARE: u64 = 4;
@@ -71,13 +71,18 @@ impl Task {
     /// Brings the stored tables of `work` up to date for the rows or keys that have changed. `None`
     /// if there are no such tables, or if computing everything is quicker.
     pub(crate) fn redo(&self, work: &Work) -> Result<Option<Redone>> {
+        let Some(looked_up) = self.lookup_changes(work)? else {
+            return Ok(None);
+        };
         let Some(changes) = self.changes(work)? else {
             return Ok(None);
         };
-        let on = |rows: Vec<DataFrame>| {
+        let on = |rows: Vec<DataFrame>, is_old: bool| {
             let mut frames = Tables::of([]);
             for (table, view) in work.views {
-                frames.0.insert(table.clone(), view.scan(&self.files)?);
+                let old = looked_up.optional(table).filter(|_| is_old);
+                let rows = old.map_or_else(|| view.scan(&self.files), |own| Ok(own.old))?;
+                frames.0.insert(table.clone(), rows);
             }
             let some = work.demand.split.iter().zip(rows);
             (frames.0).extend(some.map(|((table, _), rows)| (table.clone(), rows.lazy())));
@@ -93,27 +98,30 @@ impl Task {
         let none = || Findings::default();
         let (note, before, after) = match &work.demand.scope {
             Scope::Key(key) => {
-                let Some(keys) = changed_keys(key, &changes)? else {
+                let Some(keys) = ChangedKeys::of(key, &changes, &looked_up)? else {
                     return Ok(None);
                 };
-                let values = words::counted(keys.height(), "value");
-                let note = format!("{values} of {}", words::list(keys.get_column_names()));
+                let note = keys.in_words();
                 let merge = work.pass.and_then(|pass| pass.merge.as_ref());
                 let merged = match merge.filter(|_| removed[0].height() == 0) {
-                    Some(merge) => self.merged(work, &keys, on(added)?.0, merge)?,
+                    Some(merge) => self.merged(work, &keys.whole, on(added, false)?.0, merge)?,
                     None => None,
                 };
                 match merged {
                     Some([before, after]) => (note, (before, none()), (after, none())),
-                    None => match rows_of_keys(&changes, &keys)? {
-                        Some((old, new)) => (note, on(old)?, on(new)?),
+                    None => match keys.rows(&changes)? {
+                        Some((old, new)) => (note, on(old, true)?, on(new, false)?),
                         None => return Ok(None),
                     },
                 }
             }
             _ => {
                 let rows = added[0].height().max(removed[0].height());
-                (words::counted(rows, "row"), on(removed)?, on(added)?)
+                (
+                    words::counted(rows, "row"),
+                    on(removed, true)?,
+                    on(added, false)?,
+                )
             }
         };
         let mut redone = Redone {
@@ -162,16 +170,29 @@ impl Task {
         }))
     }
 
-    /// Of each table that `work` splits. `None` if another has changed, or one of those too much.
+    /// Of the tables that `work` needs whole, where they differ. `None` unless their keys tell which
+    /// rows that reaches.
+    fn lookup_changes(&self, work: &Work) -> Result<Option<Tables<Change>>> {
+        let mut changes = Tables::of([]);
+        for (table, _) in &work.demand.whole {
+            let (old, new) = (work.previous.view(table), work.views.get(table).cloned());
+            if old == new {
+                continue;
+            }
+            let views = (old.zip(new)).filter(|_| work.demand.partly_keyed.contains(table));
+            let Some(change) = self.change(views, &Scope::Global, work.views.len())? else {
+                return Ok(None);
+            };
+            changes.0.insert(table.clone(), change);
+        }
+        Ok(Some(changes))
+    }
+
+    /// Of each table that `work` splits. `None` if one of those has changed too much.
     fn changes(&self, work: &Work) -> Result<Option<Vec<Change>>> {
-        let Demand {
-            scope,
-            split,
-            whole,
-        } = work.demand;
+        let Demand { scope, split, .. } = work.demand;
         let old = |table: &str| work.previous.view(table);
-        let is_same = |(table, _): &(String, u32)| old(table).as_ref() == work.views.get(table);
-        if work.stored.is_empty() || split.is_empty() || !whole.iter().all(is_same) {
+        if work.stored.is_empty() || split.is_empty() {
             return Ok(None);
         }
         let change = |(table, _): &(String, u32)| {
@@ -272,9 +293,10 @@ impl Task {
         let Some(stored) = work.stored.get(table).filter(|parts| !parts.is_empty()) else {
             return Ok(None);
         };
-        let mut sums = work.pass.into_iter().flat_map(|pass| &pass.sums);
-        if let Some((_, columns)) = sums.find(|(own, _)| *own == table) {
-            let sums = added_up(self.files.scan(stored)?, before, after, columns)?;
+        let mut columns = after.get_column_names_owned();
+        columns.retain(|column| work.pass.is_some_and(|pass| pass.adds_up(table, column)));
+        if !columns.is_empty() {
+            let sums = added_up(self.files.scan(stored)?, before, after, &columns)?;
             return self.files.sink(sums).map(Some);
         }
         let (removed, added) = match &work.demand.scope {
@@ -286,32 +308,6 @@ impl Task {
         let kept = self.files.without(stored, &removed, keeps_order)?;
         kept.map(|kept| self.files.with(kept, added)).transpose()
     }
-}
-
-/// The rows that each table had for `keys`, and those that it has now. `None` for too many.
-fn rows_of_keys(
-    changes: &[Change],
-    keys: &DataFrame,
-) -> Result<Option<(Vec<DataFrame>, Vec<DataFrame>)>> {
-    let of_table = |change: &Change| {
-        let part = change.part(|rows| having(rows, keys))?;
-        Ok(part.map(|[old, new]| (old, new)))
-    };
-    changes.iter().map(of_table).collect()
-}
-
-/// The values that have changed, in those columns of `key` that every table has. `None` if there is
-/// no such column.
-fn changed_keys(key: &[String], changes: &[Change]) -> Result<Option<DataFrame>> {
-    let sides = || (changes.iter()).flat_map(|own| [&own.rows.added, &own.rows.removed]);
-    let is_everywhere = |name: &&String| sides().all(|rows| rows.schema().contains(name));
-    let key = Vec::from_iter(key.iter().filter(is_everywhere));
-    if key.is_empty() {
-        return Ok(None);
-    }
-    let values = sides().map(|rows| Ok(rows.select(&key)?.lazy()));
-    let values = concat(values.collect::<Result<Vec<_>>>()?, UnionArgs::default())?;
-    frame::collect(values.unique_stable(None, UniqueKeepStrategy::Any)).map(Some)
 }
 
 /// The rows to take out, and those to add. A key that loses a row has all its rows replaced, so
@@ -332,32 +328,18 @@ fn to_replace(
     Ok((of_keys(before)?, of_keys(after)?.vstack(&of_others)?))
 }
 
-/// Those of `rows` that have one of `keys`.
-fn having(rows: LazyFrame, keys: &DataFrame) -> Result<LazyFrame> {
-    let near = keys
-        .columns()
-        .iter()
-        .try_fold(rows, frame::with_values_of)?;
-    let names = Vec::from_iter(keys.schema().iter_names().map(ToString::to_string));
-    Ok(match names.len() {
-        1 => near,
-        _ => writes::matching(near, keys.clone().lazy(), &names, JoinType::Semi),
-    })
-}
-
 /// The `stored` sums in `columns`, less those `before` and with those `after`.
 fn added_up(
     stored: LazyFrame,
     before: DataFrame,
     after: DataFrame,
-    columns: &[&str],
+    columns: &[PlSmallStr],
 ) -> Result<LazyFrame> {
-    let each =
-        |change: fn(Expr) -> Expr| Vec::from_iter(columns.iter().map(|own| change(col(*own))));
+    let each = |change: fn(Expr) -> Expr| {
+        Vec::from_iter(columns.iter().map(|own| change(frame::named(own))))
+    };
     let names = after.get_column_names_owned();
-    let by = names
-        .iter()
-        .filter(|name| !columns.contains(&name.as_str()));
+    let by = names.iter().filter(|name| !columns.contains(name));
     let by = Vec::from_iter(by.cloned().map(col));
     let parts = [
         stored,

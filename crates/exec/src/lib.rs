@@ -5,6 +5,7 @@
 
 mod call;
 mod catalogue;
+mod changed_keys;
 mod compute;
 mod foresight;
 mod increments;

@@ -171,6 +171,11 @@ impl StepPlan {
         properties.sorts || !(properties.is_unordered || self.merged_by.iter().all(goes_by))
     }
 
+    /// The same for one of its stage's passes.
+    pub(crate) fn pass_keeps_order(&self, pass: &Pass) -> bool {
+        !pass.only_adds_up && self.keeps_order(&pass.scope)
+    }
+
     /// Whether its rows have no order of their own, and a merge needs one.
     pub(crate) fn needs_order(&self) -> bool {
         self.properties.is_unordered && !self.merged_by.is_empty()

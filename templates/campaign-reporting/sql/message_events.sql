@@ -6,5 +6,6 @@ select coalesce(lower(campaign), '') as campaign_key,
          when regexp_like(lower(event), '^(conversion|converted|convert|purchased?|order|placed[ _]order|order[ _]completed)$') then 'conversion'
        end as action,
        regexp_like(lower(event), 'deliver|received') as is_receipt,
+       date(occurred_at) as first_day,
        m.*
 from messages as m

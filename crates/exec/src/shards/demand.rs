@@ -14,12 +14,14 @@ pub(crate) struct Demand {
     /// The tables that the scope lets be split, and the others.
     pub split: Held,
     pub whole: Held,
+    /// Those of the others that follow some of the key's columns.
+    pub partly_keyed: Vec<String>,
 }
 
 impl Demand {
     /// Of a stage's inputs, of which a scope is about the first and those that follow its key.
     pub fn of_inputs(scope: Scope, stage: &StageStep, frames: &Tables<LazyFrame>) -> Result<Self> {
-        let (mut split, mut whole) = (Held::new(), Held::new());
+        let (mut split, mut whole, mut partly_keyed) = (Held::new(), Held::new(), Vec::new());
         for input in stage.inputs()? {
             let of_columns = match input.holds_all_columns {
                 true => of_all_columns(&frames.get(&input.table)?)?,
@@ -42,22 +44,36 @@ impl Demand {
                 _ if split.is_empty() => true,
                 Scope::Key(key) if follows_key => {
                     let schema = frame::schema_of(&frames.get(&table)?)?;
-                    key.iter().all(|name| schema.contains(name))
+                    let found = key.iter().filter(|name| schema.contains(name)).count();
+                    partly_keyed.extend((1..key.len()).contains(&found).then(|| table.clone()));
+                    found == key.len()
                 }
                 _ => false,
             };
             if is_split { &mut split } else { &mut whole }.push((table, bytes + of_columns));
         }
-        Ok(Self::new(scope, split, whole))
+        Ok(Self {
+            partly_keyed,
+            ..Self::new(scope, split, whole)
+        })
     }
 
     /// Of a pass. A table that an earlier one has yet to make takes nothing.
     pub fn of_pass(pass: &Pass, frames: &Tables<LazyFrame>) -> Result<Self> {
         let (mut split, mut whole) = (pass.split.clone(), pass.whole.clone());
-        for (table, bytes) in split.iter_mut().chain(&mut whole) {
-            if let Some(rows) = frames.optional(table).filter(|_| pass.holds_all_columns) {
-                *bytes += of_all_columns(&rows)?;
+        let of_table = |table: &str| {
+            frames
+                .optional(table)
+                .map_or(Ok(0), |rows| of_all_columns(&rows))
+        };
+        let held_whole = (whole.iter_mut()).filter(|own| pass.looks_up.as_ref() != Some(&own.0));
+        for (table, bytes) in split.iter_mut().chain(held_whole) {
+            if pass.holds_all_columns && *bytes > 0 {
+                *bytes += of_table(table)?;
             }
+        }
+        if let Some(((_, bytes), table)) = split.first_mut().zip(pass.looks_up.as_ref()) {
+            *bytes += of_table(table)?;
         }
         Ok(Self::new(pass.scope.clone(), split, whole))
     }
@@ -71,6 +87,7 @@ impl Demand {
             scope,
             split,
             whole,
+            partly_keyed: Vec::new(),
         };
         if is_looked_up || demand.scope == Scope::Global {
             demand.undivided()
@@ -100,6 +117,7 @@ impl Demand {
             scope: Scope::Global,
             split: Held::new(),
             whole,
+            partly_keyed: Vec::new(),
         }
     }
 

@@ -305,7 +305,7 @@ impl Operands<'_> {
         Ok(self.values().cast(DataType::Float64))
     }
 
-    fn count(&self) -> Expr {
+    pub fn count(&self) -> Expr {
         self.values().count().cast(DataType::Int64)
     }
 
@@ -324,7 +324,7 @@ impl Operands<'_> {
             .otherwise(lit(NULL))
     }
 
-    fn total(&self) -> Result<Expr> {
+    pub fn total(&self) -> Result<Expr> {
         Ok(match self.number_type()? {
             Type::Float => float_sums::sum(self.floats()?),
             Type::Decimal(_) => self.values().sum(),

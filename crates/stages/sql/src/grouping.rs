@@ -9,6 +9,7 @@ use crate::call::{Call, call_to};
 use crate::correlated::by_keys;
 use crate::distinct_counts::Counted;
 use crate::footprint::Holder;
+use crate::kept_sums::{Addends, refusal};
 use crate::names::{has, reference, rewrite};
 use crate::planner::Planner;
 use crate::refuse::{shown, unsupported};
@@ -158,6 +159,10 @@ impl Planner<'_> {
         let (mut aggregates, mut counts, mut markers) = (Vec::new(), Vec::new(), Vec::new());
         // Marking the first rows reads them once more, and depends on what they are grouped by.
         let (can_mark, mut marked) = (rows.only_reads() && grouping.sets.len() == 1, Vec::new());
+        let mut addends = self.kept_sums.map(|_| Addends::default());
+        if addends.is_some() && grouping.sets.len() > 1 {
+            return Err(refusal("it cannot have ROLLUP, CUBE or GROUPING SETS"));
+        }
         for output in outputs {
             rewrite(output, |node| {
                 let is_known = |(known, _): &&(Node, Attribute)| {
@@ -176,6 +181,10 @@ impl Planner<'_> {
                         Typed::new(count, Type::Integer)
                     } else {
                         self.reduce(&call, &mut rows)?
+                    };
+                    let value = match &mut addends {
+                        Some(addends) => addends.take(self, &call, value, &mut rows)?,
+                        None => value,
                     };
                     let lineage =
                         self.trace_call(&call, value.ty, &rows, keys.iter(), Party::fresh);
@@ -225,6 +234,9 @@ impl Planner<'_> {
             known.into_iter().map(|(_, attribute)| attribute).collect();
 
         self.mark_firsts(&mut rows, &keys, &marked)?;
+        if let Some((kept_sums, addends)) = self.kept_sums.zip(addends) {
+            rows.plan = kept_sums.in_place_of(rows.plan, &keys, addends)?;
+        }
         self.hold(&mut rows, Holder::Grouping(&keys, &aggregates))?;
         let group = |set: &Vec<usize>| {
             let (present, absent): (Vec<_>, Vec<_>) = keys

@@ -38,6 +38,7 @@ mod grouping;
 mod intervals;
 mod join;
 mod json;
+mod kept_sums;
 mod limits;
 mod lineage;
 mod lists;

@@ -15,6 +15,7 @@ use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 use crate::dialect::Grammar;
 use crate::files::{file_key, file_of};
 use crate::footprint::Footprint;
+use crate::kept_sums::KeptSums;
 use crate::names::lower_name;
 use crate::planner::Planner;
 use crate::refuse::at;
@@ -87,9 +88,20 @@ impl Parsed {
 
     /// The plan under a run's time zone and as-of day. Subqueries and windows are computed here.
     pub fn plan(&self, tables: &Tables<LazyFrame>, context: &Context) -> Result<LazyFrame> {
-        Planner::new(tables, &Tables::of([]), context, &self.reused)
-            .query(&self.query)?
-            .into_named()
+        self.plan_with(tables, context, None)
+    }
+
+    /// The same, where each grouping may go by way of its `kept_sums`.
+    pub fn plan_with(
+        &self,
+        tables: &Tables<LazyFrame>,
+        context: &Context,
+        kept_sums: Option<&KeptSums>,
+    ) -> Result<LazyFrame> {
+        let lineages = Tables::of([]);
+        let mut planner = Planner::new(tables, &lineages, context, &self.reused);
+        planner.kept_sums = kept_sums;
+        planner.query(&self.query)?.into_named()
     }
 
     /// Plans the query as far as its clauses fit in the room of `footprint`, and notes there what

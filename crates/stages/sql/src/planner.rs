@@ -14,6 +14,7 @@ use sqlparser::tokenizer::Location;
 use crate::call::Call;
 use crate::correlated::{Correlated, Outer};
 use crate::footprint::Footprint;
+use crate::kept_sums::KeptSums;
 use crate::names::Names;
 use crate::relation::{Relation, RowLineage};
 use crate::types::Type;
@@ -44,6 +45,8 @@ pub(crate) struct Planner<'a> {
     pub item: Option<Type>,
     /// Where the query is only planned to see how much memory it takes.
     pub footprint: Option<&'a Footprint>,
+    /// Where each grouping is planned in two halves.
+    pub kept_sums: Option<&'a KeptSums<'a>>,
 }
 
 impl<'a> Planner<'a> {
@@ -68,6 +71,7 @@ impl<'a> Planner<'a> {
             item: None,
             taken: None,
             footprint: None,
+            kept_sums: None,
         }
     }
 

@@ -51,7 +51,7 @@ fn plain_select(sql: &Parsed) -> Option<&Select> {
         .then_some(select)
 }
 
-fn any_expression(sql: &Parsed, test: fn(&Expr) -> bool) -> bool {
+pub(crate) fn any_expression(sql: &Parsed, mut test: impl FnMut(&Expr) -> bool) -> bool {
     visit_expressions(&sql.query, |expr| {
         if test(expr) {
             ControlFlow::Break(())
@@ -142,7 +142,7 @@ pub(crate) fn only_copies(sql: &Parsed) -> Option<Vec<String>> {
     Some(copies)
 }
 
-fn has_groups(select: &Select) -> bool {
+pub(crate) fn has_groups(select: &Select) -> bool {
     !matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty())
 }
 

@@ -3,11 +3,13 @@
 use std::sync::OnceLock;
 
 use marketkit_core::Need;
+use marketkit_core::chart::OneOrMany;
 use marketkit_core::lineage::Lineage;
 use marketkit_core::order::SortColumn;
 use marketkit_core::prelude::*;
 
 use crate::footprint::Footprint;
+use crate::kept_sums::{self, KeptSums};
 use crate::parse::{Parsed, tokenize};
 use crate::scope;
 
@@ -19,9 +21,13 @@ use crate::scope;
 pub struct Sql {
     /// The query. `query_file = "sql/name.sql"` reads it from a file of the project instead.
     query: String,
-    /// A column whose values the query keeps apart, such as `customer_id`. After a change, only the
-    /// rows of the values that changed are redone. It is verified on the query.
-    key: Option<String>,
+    /// A column whose values the query keeps apart, such as `customer_id`, or several. After a change,
+    /// only the rows of the values that changed are redone. It is verified on the query.
+    key: Option<OneOrMany<String>>,
+    /// Keep the sums and counts of a `GROUP BY` from run to run, and after a change add only the
+    /// difference. It is verified on the query.
+    #[serde(default)]
+    keep_sums: bool,
     /// A sentence for the report's findings, said once for each of the first 5 rows. `{column}` is
     /// that column's value, and `{column:money}` has the currency too.
     say: Option<String>,
@@ -53,6 +59,7 @@ impl Sql {
         Ok(Self {
             query: text.into(),
             key: None,
+            keep_sums: false,
             say: None,
             action: None,
             timezone: Tz::UTC,
@@ -94,12 +101,25 @@ impl Sql {
 
     /// The plan under a run's time zone and as-of day. Subqueries and windows are computed here.
     pub fn plan(&self, tables: &Tables<LazyFrame>, context: &Context) -> Result<LazyFrame> {
+        (self.verified(tables, context)?.plan(tables, context))
+            .map_err(|error| error.about("query"))
+    }
+
+    fn key(&self) -> &[String] {
+        self.key.as_ref().map_or(&[], |key| &key.0)
+    }
+
+    fn verified(&self, tables: &Tables<LazyFrame>, context: &Context) -> Result<&Parsed> {
         let sql = self.parsed()?;
-        if let Some(key) = &self.key {
+        for key in self.key() {
             scope::verify_key(sql, key, tables, context)?;
         }
-        sql.plan(tables, context)
-            .map_err(|error| error.about("query"))
+        Ok(sql)
+    }
+
+    /// Whether its table needs all rows, or all groups, at once.
+    fn is_global(&self) -> bool {
+        self.say.is_some() || self.action.is_some() || self.keep_sums
     }
 
     fn parsed(&self) -> Result<&Parsed> {
@@ -116,13 +136,16 @@ impl Stage for Sql {
         if let Some(error) = &sql.not_for_jobs {
             return Err(error.clone().about("query"));
         }
-        if let Some(key) = self.key.as_ref().filter(|_| sql.tables().count() == 0) {
+        if let Some(key) = self.key().first().filter(|_| sql.tables().count() == 0) {
             return Err(scope::not_a_key(key, "it must read a table"));
         }
+        if self.keep_sums {
+            kept_sums::scope(sql, self.key())?;
+        }
         let input = |(index, table)| {
-            let key = self.key.iter().filter(|_| index == 0);
+            let key = self.key().iter().filter(|_| index == 0);
             let fields = key.map(|key| Field::any(key).named_by("key")).collect();
-            let bytes = scope::bytes_per_row(sql, index, self.key.is_some());
+            let bytes = scope::bytes_per_row(sql, index, !self.key().is_empty());
             Input {
                 follows_key: true,
                 ..Input::new("query", table, fields).holding(bytes)
@@ -136,7 +159,9 @@ impl Stage for Sql {
             .0
             .iter()
             .map(|(name, schema)| (name.clone(), DataFrame::empty_with_schema(schema).lazy()));
-        let schema = frame::schema_of(&self.plan(&empty.collect(), context)?)?;
+        let empty = empty.collect();
+        let schema = frame::schema_of(&self.plan(&empty, context)?)?;
+        Pass::run_all(&self.passes(), empty, context)?;
         if let Some((name, _)) = schema.iter().find(|(_, dtype)| dtype.is_nested()) {
             return Err(Error::usage(format!(
                 "a table cannot hold the list {}",
@@ -179,7 +204,7 @@ impl Stage for Sql {
             sorts: sql.query.order_by.is_some(),
             is_unordered: scope::is_unordered(sql),
             only_copies: scope::only_copies(sql).map(|mut copies| {
-                copies.extend(self.key.clone());
+                copies.extend_from_slice(self.key());
                 copies
             }),
             depends_on_time: sql.reads_run_time,
@@ -187,12 +212,33 @@ impl Stage for Sql {
         }
     }
 
+    fn passes(&self) -> Vec<Pass<'_>> {
+        let add_up = |sql: &Parsed| {
+            let scope = kept_sums::scope(sql, self.key()).ok()?;
+            let pass = Pass::new(scope, |tables, context| {
+                KeptSums::add_up(self.verified(tables, context)?, tables, context)
+            });
+            Some(
+                pass.over(sql.tables().next()?, kept_sums::BYTES_PER_ROW)
+                    .only_adding_up(),
+            )
+        };
+        Vec::from_iter(
+            self.parsed()
+                .ok()
+                .filter(|_| self.keep_sums)
+                .and_then(add_up),
+        )
+    }
+
     fn scope(&self) -> Scope {
-        match &self.key {
-            _ if self.say.is_some() || self.action.is_some() => Scope::Global,
-            Some(key) => Scope::Key(vec![key.clone()]),
-            None if self.parsed().is_ok_and(scope::is_row_by_row) => Scope::Row,
-            None => Scope::Global,
+        match self.key() {
+            _ if self.is_global() => Scope::Global,
+            [] if self.parsed().is_ok_and(scope::is_row_by_row) => Scope::Row,
+            [] => Scope::Global,
+            key => Scope::Key(Vec::from_iter(
+                PlIndexSet::from_iter(key).into_iter().cloned(),
+            )),
         }
     }
 
@@ -202,6 +248,10 @@ impl Stage for Sql {
         context: &Context,
         room: u64,
     ) -> Result<Option<Need>> {
+        // Its pass splits the rows, and the groups are counted once they are stored.
+        if self.keep_sums {
+            return Ok(None);
+        }
         let footprint = Footprint::new(&tokenize(&self.query)?, room);
         self.parsed()?.measure(inputs, context, &footprint)?;
         Ok(footprint.peak.into_inner())
@@ -212,7 +262,7 @@ impl Stage for Sql {
         inputs: &Tables<LazyFrame>,
         context: &Context,
     ) -> Result<Option<String>> {
-        match self.say.is_some() || self.action.is_some() {
+        match self.is_global() {
             true => Ok(None),
             false => scope::best_key(self.parsed()?, inputs, context),
         }
@@ -227,7 +277,10 @@ impl Stage for Sql {
     }
 
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
-        let plan = self.plan(inputs, context)?;
+        let plan = match self.keep_sums {
+            true => KeptSums::finish(self.parsed()?, inputs, context)?,
+            false => self.plan(inputs, context)?,
+        };
         if self.say.is_none() && self.action.is_none() {
             return Ok(Outcome::new(plan, Findings::default()));
         }
