@@ -261,6 +261,158 @@ fn recommendations_are_ranked_in_shards() {
 }
 
 #[test]
+fn a_lookup_holds_only_the_rows_that_a_shard_finds() {
+    let stage = "stage = 'enrich'\nwith = 'others'\non = ['id']\nfound = 'is_found'\n";
+    let others = format!(
+        "select 2 * (n // 2) as id, n // 2 as half{} from generate_series(1, 6000) as numbers(n) order by n % 7",
+        spare_columns()
+    );
+    let shop = on_numbers(
+        8_000,
+        "n as id",
+        &(stage.to_owned() + &step("others", &others, "")),
+    );
+    let shop = under_a_limit(shop, "4MB", &["result"]);
+    assert_eq!(
+        shop.value("select count_if(is_found), count_if(2 * half = id), count(*) from result"),
+        "3000,3000,8000"
+    );
+}
+
+#[test]
+fn kept_sums_are_added_up_in_shards() {
+    let shop = Sandbox::new();
+    shop.write("in/a.csv", orders(1));
+    shop.ok("new rfm . --data orders=in --set k=4");
+    let query = "select month(ordered_at) as month, count(distinct customer_id) as buyers, sum(amount) as total from orders group by 1";
+    shop.append("jobs/rfm.toml", &step("months", query, "keep_sums = true"));
+    let shop = under_a_limit(shop, "1MB", &["months"]);
+    assert_eq!(sorted(shop.query("from months")), sorted(shop.query(query)));
+}
+
+/// Of each ten customers, four are out or cannot be phoned because of another's row. Only the last
+/// row shows that `status` is about consent, and only the first that `newsletter` is a count.
+pub fn tied_customers(rows: u32) -> Sandbox {
+    let customer = |n: u32| {
+        let (ten, phone) = (n / 10, |n: u32| {
+            format!("+1 212 {} {:04}", 600 + n / 10_000, n % 10_000)
+        });
+        let (email, phone, status) = match n % 10 {
+            0 => (format!("a.{ten}@gmail.com"), phone(n), "unsubscribed"),
+            1 => (format!("A{ten}+shop@gmail.com"), phone(n), "yes"),
+            2 => (format!("{n}@x.org"), phone(n - 2), "yes"),
+            4 => (format!("{n}@x.org"), phone(n - 1), "yes"),
+            5 => (format!("{n}@x.org"), phone(n), "pending"),
+            _ if n + 1 == rows => (format!("{n}@x.org"), phone(n), "subscribed"),
+            _ => (format!("{n}@x.org"), phone(n), "yes"),
+        };
+        format!(
+            "c{n},{email},{phone},{status},{}\n",
+            if n == 0 { 2 } else { 0 }
+        )
+    };
+    let listed = |ten: u32| format!("+1212{}{:04}\n", 600 + ten / 1_000, (10 * ten + 3) % 10_000);
+    let shop = Sandbox::new();
+    shop.write(
+        "customers.csv",
+        "customer_id,email,phone,status,newsletter\n".to_owned()
+            + &String::from_iter((0..rows).map(customer)),
+    );
+    shop.write(
+        "list.csv",
+        "phone\n".to_owned() + &String::from_iter((0..rows / 10).map(listed)),
+    );
+    shop.ok(
+        "new audience-segmentation . --data customers=customers.csv --data suppressions=list.csv",
+    );
+    shop
+}
+
+#[test]
+fn consent_and_opt_outs_are_the_same_for_some_people_at_a_time() {
+    let mut split = tied_customers(6_000);
+    (split.environment).push(("MARKETKIT_MEMORY_LIMIT", "6MB".into()));
+    split.ok("run");
+    assert_has(&sharded(&split).join(" "), &["consent"]);
+    let by_place = "select substr(customer_id, 2)::int % 10, count_if(may_contact), count_if(may_phone) from consent group by 1 order by 1 limit 7";
+    assert_eq!(
+        split.value(by_place),
+        "0,0,0|1,0,0|2,600,0|3,0,0|4,0,0|5,0,0|6,600,600"
+    );
+
+    let whole = tied_customers(6_000);
+    whole.ok("run");
+    assert_same(&split, &results(&whole));
+    let recorded = |shop: &Sandbox| {
+        let rows = shop.call("opt-outs --format csv").stdout;
+        Vec::from_iter(
+            rows.lines()
+                .map(|row| row.rsplit_once(',').unwrap().0.to_owned()),
+        )
+    };
+    assert_eq!(recorded(&split), recorded(&whole));
+
+    // The record alone holds an opt-out once its row is gone.
+    split.write("list.csv", "phone\n+12125550000\n");
+    split.ok("opt-out c16");
+    split.ok("run");
+    assert_eq!(
+        split.value(by_place),
+        "0,0,0|1,0,0|2,600,0|3,0,0|4,0,0|5,0,0|6,599,599"
+    );
+}
+
+/// The coupon moves only the lapsed. Prospects come with ids, some twice or from the test, or without.
+pub fn test_with_prospects(has_ids: bool) -> Sandbox {
+    let features = |n: u32| {
+        let kind = ["lapsed", "new", "loyal"][n as usize % 3];
+        format!("{kind},{},town {},plan {}", n % 7, n % 11, n % 13)
+    };
+    let tested = (0..1_200).map(|n| {
+        let variant = ["coupon", "control"][n as usize % 2];
+        format!(
+            "p{n},{variant},{},{}\n",
+            features(n),
+            n % 6 == 0 || n % 5 == 0
+        )
+    });
+    let prospects = (600..30_600).map(|n| match has_ids {
+        true => format!("p{},{}\n", n % 29_000, features(n)),
+        false => features(n) + "\n",
+    });
+    let (shop, id) = (Sandbox::new(), if has_ids { "person_id," } else { "" });
+    shop.write(
+        "people.csv",
+        "person_id,variant,kind,visits,town,plan,bought\n".to_owned() + &String::from_iter(tested),
+    );
+    shop.write(
+        "prospects.csv",
+        format!("{id}kind,visits,town,plan\n") + &String::from_iter(prospects),
+    );
+    shop.ok("new uplift . --data people=people.csv --data prospects=prospects.csv --set outcome=bought --set consent=assumed");
+    shop
+}
+
+#[test]
+fn prospects_are_scored_in_shards() {
+    for (has_ids, limit, expected) in [
+        (true, "20MB", "29000,29000"),
+        (false, "12MB", "31200,30000"),
+    ] {
+        let shop = under_a_limit(
+            test_with_prospects(has_ids),
+            limit,
+            &["test_people", "uplift_scores"],
+        );
+        let counts = "select count(distinct person_id), count_if(is_prospect) from uplift_scores";
+        assert_eq!(shop.value(counts), expected);
+        // A fifth of the lapsed buy anyway.
+        let gain = "select avg(uplift) from uplift_scores join prospect_features using (person_id) where kind = 'lapsed'";
+        assert!((shop.number(gain) - 0.8).abs() < 0.05);
+    }
+}
+
+#[test]
 fn files_that_overlap_are_compared_in_rounds() {
     let mut shop = Sandbox::new();
     shop.environment

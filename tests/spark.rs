@@ -73,6 +73,26 @@ fn three_templates_give_the_same_tables_although_an_executor_is_killed() {
 
 #[test]
 #[ignore = "needs PySpark and Java"]
+fn executors_score_prospects_and_know_the_recorded_opt_outs() {
+    let mut shop = crate::shards::test_with_prospects(true);
+    shop.ok("opt-out p2001");
+    shop.ok("run");
+    let local = results(&shop);
+    on_spark(&mut shop, &format!("#!/bin/sh\nexec {BINARY} \"$@\"\n"));
+    shop.ok("run --full-refresh --engine spark --master local-cluster[2,1,1024]");
+    assert_same(&shop, &local);
+    assert_has(
+        &crate::shards::sharded(&shop).join(" "),
+        &["test_people", "uplift_consent", "uplift_scores"],
+    );
+    assert_eq!(
+        shop.value("select customer_id from uplift_consent where not may_contact"),
+        "p2001"
+    );
+}
+
+#[test]
+#[ignore = "needs PySpark and Java"]
 fn executors_load_the_files_that_they_see_without_those_who_are_forgotten() {
     let header = "order_id,customer_id,ordered_at,amount\n";
     let mut shop = Sandbox::rfm(&format!("{header}1,c0,2025-01-01,5\n2,c1,2025-01-01,5\n"));

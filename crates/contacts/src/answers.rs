@@ -117,7 +117,16 @@ impl Question {
 
     /// In a mailing list's status, whatever is not "subscribed", such as "pending", is no consent.
     /// A count is no answer.
-    pub fn given(self, column: &Column) -> Self {
+    pub fn turned(self) -> Self {
+        match self {
+            Self::Status => Self::Consent,
+            Self::Consent => Self::Related,
+            other => other,
+        }
+    }
+
+    /// Whether any value shows that the question is the [turned](Self::turned) one.
+    pub fn is_turned_by(self, column: &Column) -> bool {
         let subscribes = || {
             column.str().is_ok_and(|texts| {
                 texts
@@ -136,9 +145,9 @@ impl Question {
                 .is_some_and(|numbers| numbers.f64().is_ok_and(|numbers| numbers.max() > Some(1.0)))
         };
         match self {
-            Self::Status if subscribes() => Self::Consent,
-            Self::Consent if counts() => Self::Related,
-            _ => self,
+            Self::Status => subscribes(),
+            Self::Consent => counts(),
+            _ => false,
         }
     }
 

@@ -155,6 +155,14 @@ impl IdColumns {
         )
     }
 
+    /// Only those of them that are [subjects](Self::subjects).
+    #[must_use]
+    pub fn of_subjects(&self, schema: &Schema) -> Self {
+        let mut subjects = self.within(schema);
+        subjects.0.retain(|_, column| column.is_subject);
+        subjects
+    }
+
     /// Those that name the person whom the row is about.
     pub fn subjects(&self) -> impl Iterator<Item = (&String, &IdColumn)> {
         self.0.iter().filter(|(_, column)| column.is_subject)

@@ -49,6 +49,8 @@ pub struct Table<'a> {
     pub event_time: Option<&'a str>,
     /// When its rows came.
     pub arrivals: &'a Arrivals,
+    /// Where these are only some of its rows, the [`Evidence::turned_columns`] of all.
+    pub turned: &'a [String],
 }
 
 /// One row.
@@ -107,8 +109,33 @@ pub struct Evidence {
     likely_columns: Vec<String>,
     /// Whether one of those is a status, whose values decide.
     pub has_status: bool,
-    /// For each list, its filled rows that name nobody.
-    pub unread: BTreeMap<String, usize>,
+    /// The rows of lists that name nobody.
+    pub unread: Unread,
+}
+
+/// For each list, its filled rows that name nobody.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Unread(BTreeMap<String, usize>);
+
+impl Unread {
+    /// Adds those of other rows.
+    pub fn add(&mut self, other: &Self) {
+        for (list, rows) in &other.0 {
+            *self.0.entry(list.clone()).or_default() += rows;
+        }
+    }
+
+    /// An error if there are any, since someone would then be contacted after all.
+    pub fn require_none(&self) -> Result<()> {
+        let Some((list, rows)) = self.0.first_key_value() else {
+            return Ok(());
+        };
+        Err(Error::failed(format!(
+            "in {list}, no address, id or phone can be read on {}",
+            words::counted(rows, "row")
+        ))
+        .fix("correct or remove those rows; a hash must be a SHA-256, not an MD5"))
+    }
 }
 
 impl Evidence {
@@ -130,8 +157,7 @@ impl Evidence {
     /// Adds what `table` says.
     pub fn read(&mut self, table: &Table) -> Result<()> {
         let schema = frame::schema_of(&table.rows)?;
-        let mut subjects = table.columns.within(&schema);
-        subjects.0.retain(|_, column| column.is_subject);
+        let subjects = table.columns.of_subjects(&schema);
         if subjects.0.is_empty() {
             return Ok(());
         }
@@ -142,36 +168,60 @@ impl Evidence {
         };
         let mut questions = self.questions(&schema, table.role);
         let names: Vec<&str> = questions.iter().map(|(name, _)| name.as_str()).collect();
-        let has_answers = !names.is_empty() || matches!(table.role, Role::List | Role::Records);
+        let has_answers = self.has_answers(&schema, table.role);
         if has_answers || subjects.0.len() > 1 {
             let mut more = names.clone();
             more.extend(has_answers.then_some(FILE_COLUMN));
             more.extend((!names.is_empty()).then_some(ORDERED_AT));
             let (rows, first) = self.add_records(table, table.rows.clone(), &more)?;
-            for (name, question) in &mut questions {
-                *question = question.given(rows.column(name)?);
-            }
+            settle(&mut questions, &rows, table.turned)?;
             self.read_answers(table, &rows, first, &questions)?;
             self.read_membership(table, &rows, first)?;
         }
         if table.role == Role::Records {
             self.note_columns(&schema, &questions);
         }
-        let has_events = |name: &&str| {
-            schema.get(name).is_some_and(DataType::is_string) && table.role != Role::Links
-        };
-        EVENT_COLUMNS
-            .into_iter()
-            .filter(has_events)
-            .try_for_each(|column| self.read_events(table, column))
+        event_columns(&schema, table.role).try_for_each(|column| self.read_events(table, column))
+    }
+
+    fn has_answers(&self, schema: &Schema, role: Role) -> bool {
+        matches!(role, Role::List | Role::Records) || !self.questions(schema, role).is_empty()
+    }
+
+    /// `None` if [`Evidence::read`] makes records of all the table's rows, and otherwise a test that
+    /// the few pass of which it does.
+    pub fn few_rows(&self, table: &Table) -> Result<Option<Expr>> {
+        let schema = frame::schema_of(&table.rows)?;
+        let events = event_columns(&schema, table.role).map(is_relevant_event);
+        Ok(match table.columns.of_subjects(&schema).0.len() {
+            0 => Some(lit(false)),
+            1 if !self.has_answers(&schema, table.role) => Some(events.fold(lit(false), Expr::or)),
+            _ => None,
+        })
+    }
+
+    /// The columns of a table whose values show that they ask something else than their names say.
+    pub fn turned_columns(&self, rows: LazyFrame, role: Role) -> Result<Vec<String>> {
+        let questions = self.questions(&frame::schema_of(&rows)?, role);
+        if questions.is_empty() {
+            return Ok(Vec::new());
+        }
+        let cells = rows.select(Vec::from_iter(
+            questions.iter().map(|own| frame::named(&own.0)),
+        ));
+        let turned = frame::fold_batches(cells, false, BTreeSet::new(), move |turned, batch| {
+            for (name, question) in &questions {
+                turned.extend((question.is_turned_by(batch.column(name)?)).then(|| name.clone()));
+            }
+            Ok(())
+        })?;
+        Ok(Vec::from_iter(turned))
     }
 
     /// Notes only which columns of a table of records are about consent.
     pub fn survey(&mut self, rows: &DataFrame) -> Result<()> {
         let mut questions = self.questions(rows.schema(), Role::Records);
-        for (name, question) in &mut questions {
-            *question = question.given(rows.column(name)?);
-        }
+        settle(&mut questions, rows, &[])?;
         self.note_columns(rows.schema(), &questions);
         Ok(())
     }
@@ -217,19 +267,6 @@ impl Evidence {
     /// Keeps only who is who, and who consents.
     pub fn forget_answers(&mut self) {
         self.statements.clear();
-    }
-
-    /// An error if a list has rows that name nobody, since someone would then be contacted after
-    /// all.
-    pub fn require_readable_lists(&self) -> Result<()> {
-        let Some((list, rows)) = self.unread.first_key_value() else {
-            return Ok(());
-        };
-        Err(Error::failed(format!(
-            "in {list}, no address, id or phone can be read on {}",
-            words::counted(rows, "row")
-        ))
-        .fix("correct or remove those rows; a hash must be a SHA-256, not an MD5"))
     }
 
     fn questions(&self, schema: &Schema, role: Role) -> Vec<(String, Question)> {
@@ -424,7 +461,7 @@ impl Evidence {
                 if self.records[first + row].keys.is_empty()
                     && table.columns.0.keys().any(is_filled)
                 {
-                    *self.unread.entry(table.name.into()).or_default() += 1;
+                    *self.unread.0.entry(table.name.into()).or_default() += 1;
                 }
             }
         } else if let (Role::Records, Ok(files)) = (table.role, rows.column(FILE_COLUMN)) {
@@ -447,11 +484,7 @@ impl Evidence {
 
     fn read_events(&mut self, table: &Table, column: &str) -> Result<()> {
         let time = table.event_time.unwrap_or("occurred_at");
-        let relevant = table.rows.clone().filter(
-            frame::named(column)
-                .str()
-                .contains(lit(answers::EVENTS), true),
-        );
+        let relevant = table.rows.clone().filter(is_relevant_event(column));
         let (rows, first) = self.add_records(table, relevant, &[column, time, FILE_COLUMN])?;
         let (came, happened) = (arrival_times(table, &rows)?, dates(&rows, time)?);
         let places =
@@ -471,6 +504,26 @@ impl Evidence {
         }
         Ok(())
     }
+}
+
+/// Turns the `questions` that are known to be `turned`, or that `rows` show to be.
+fn settle(questions: &mut [(String, Question)], rows: &DataFrame, turned: &[String]) -> Result<()> {
+    for (name, question) in questions {
+        if turned.contains(name) || question.is_turned_by(rows.column(name)?) {
+            *question = question.turned();
+        }
+    }
+    Ok(())
+}
+
+fn event_columns(schema: &Schema, role: Role) -> impl Iterator<Item = &'static str> {
+    let has_events =
+        move |name: &&str| schema.get(name).is_some_and(DataType::is_string) && role != Role::Links;
+    EVENT_COLUMNS.into_iter().filter(has_events)
+}
+
+fn is_relevant_event(column: &str) -> Expr {
+    (frame::named(column).str()).contains(lit(answers::EVENTS), true)
 }
 
 /// A time, or all of a day.

@@ -11,6 +11,7 @@
 #![warn(missing_docs)]
 
 mod answers;
+mod circles;
 mod columns;
 pub mod devices;
 mod evidence;
@@ -19,8 +20,9 @@ pub mod normalise;
 mod opt_outs;
 
 pub use answers::names_an_opt_out;
+pub use circles::Circles;
 pub use columns::{IdColumn, IdColumns, Identifier, source_identity};
-pub use evidence::{Arrivals, Evidence, Record, Role, Table};
+pub use evidence::{Arrivals, Evidence, Record, Role, Table, Unread};
 pub use keys::{HashKey, Keys, Person, people_of};
 pub use opt_outs::{OptOuts, Reason};
 

@@ -99,6 +99,39 @@ impl OptOuts {
         self.index.is_empty()
     }
 
+    /// That of its hashes.
+    pub fn key(&self) -> HashKey {
+        self.key
+    }
+
+    /// Those of each entry.
+    pub(crate) fn hashes(&self) -> impl Iterator<Item = impl Iterator<Item = u128>> {
+        let sets = self
+            .entries
+            .iter()
+            .map(|entry| [&entry.own, &entry.shared, &entry.spreading]);
+        sets.map(|sets| sets.into_iter().flatten().copied())
+    }
+
+    /// Makes a `change` to each of `count` parts in turn. `parts` has that of each entry.
+    pub(crate) fn in_parts(
+        &mut self,
+        count: usize,
+        parts: impl Iterator<Item = usize>,
+        mut change: impl FnMut(usize, &mut Self),
+    ) {
+        let mut all = vec![Self::new(self.key); count];
+        for (entry, part) in self.entries.drain(..).zip(parts) {
+            all[part].entries.push(entry);
+        }
+        for (number, mut part) in all.into_iter().enumerate() {
+            change(number, &mut part);
+            self.entries.append(&mut part.entries);
+        }
+        self.entries.sort_unstable();
+        self.reindex();
+    }
+
     /// Why the person with these keys must not be contacted.
     pub fn reason(&self, keys: &Keys) -> Option<Reason> {
         self.suppressions(keys)

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use marketkit_contacts::{Arrivals, Evidence, IdColumns, Role, Table};
+use marketkit_contacts::{Arrivals, Evidence, IdColumns, Role};
 use marketkit_core::consent::ConsentRules;
 use marketkit_core::prelude::*;
 use marketkit_exec::Catalogue;
@@ -15,6 +15,7 @@ use marketkit_store::{Commit, Parts, Store, row_count};
 use serde_json::json;
 
 use super::register::Register;
+use super::rounds::{self, Witness};
 use crate::engine::Engine;
 
 struct Intake<'a> {
@@ -112,8 +113,9 @@ fn take_in(engine: &Engine, store: &Store, reach: Reach) -> Result<()> {
     register.basis = intake.basis(&tracing)?;
     if register != before {
         let (mut opt_outs, mut commit) = (register.opt_outs(store)?, Commit::default());
-        let evidence = intake.read(&tracing)?;
-        opt_outs.take_in(&evidence);
+        let (witnesses, room) = (intake.witnesses(&tracing), engine.project.memory.room());
+        let doubt = rounds::take_in(&mut opt_outs, &witnesses, &intake.rules, room);
+        intake.doubt = intake.doubt.or(doubt.err());
         // The same doubt must come up again.
         if intake.doubt.is_some() {
             register.basis.clear();
@@ -294,11 +296,11 @@ impl Intake<'_> {
             .collect()
     }
 
-    fn read(&mut self, tracing: &Tracing) -> Result<Evidence> {
-        let mut evidence = Evidence::new(self.rules.clone());
+    fn witnesses(&mut self, tracing: &Tracing) -> Vec<Witness> {
+        let mut all = Vec::new();
         for name in Vec::from_iter(self.sources.keys().copied()) {
-            if let Err(error) = self.read_source(name, tracing, &mut evidence) {
-                self.doubt(error.within(format!("the opt-outs in `{name}` cannot be read")));
+            if let Err(error) = self.add_source(name, tracing, &mut all) {
+                self.doubt(rounds::unreadable(name, error));
             }
         }
         let derived: BTreeSet<String> = self
@@ -307,17 +309,14 @@ impl Intake<'_> {
             .cloned()
             .collect();
         for name in &derived {
-            if let Err(error) = self.read_derived(name, &mut evidence) {
+            if let Err(error) = self.add_derived(name, &mut all) {
                 self.doubt(error);
             }
         }
-        evidence
-            .require_readable_lists()
-            .unwrap_or_else(|error| self.doubt(error));
-        Ok(evidence)
+        all
     }
 
-    fn read_source(&self, name: &String, tracing: &Tracing, evidence: &mut Evidence) -> Result<()> {
+    fn add_source(&self, name: &String, tracing: &Tracing, all: &mut Vec<Witness>) -> Result<()> {
         let (source, files) = (&self.sources[name], &self.catalogue.store.files);
         let (spec, columns) = (
             &self.engine.project.file.sources[name],
@@ -328,6 +327,7 @@ impl Intake<'_> {
         let mut may_hold_opt_outs = self.is_named(name);
         if columns.subjects().next().is_some() {
             let rows = files.scan_stored(&source.parts())?;
+            let evidence = Evidence::new(self.rules.clone());
             may_hold_opt_outs |= evidence.may_hold_opt_outs(&frame::schema_of(&rows)?, roles[0]);
             // A row with an unreadable date or amount can still say no.
             let rejects = reject_cells(
@@ -342,15 +342,14 @@ impl Intake<'_> {
                 } else {
                     &[Role::Links]
                 } {
-                    let (event_time, arrivals) = (spec.event_time.as_deref(), &source.arrivals);
-                    evidence.read(&Table {
-                        name,
+                    all.push(Witness {
+                        name: name.clone(),
                         rows: rows.clone(),
-                        columns: &columns,
+                        columns: columns.clone(),
                         role,
-                        event_time,
-                        arrivals,
-                    })?;
+                        event_time: spec.event_time.clone(),
+                        arrivals: source.arrivals.clone(),
+                    });
                 }
             }
         }
@@ -365,7 +364,7 @@ impl Intake<'_> {
         }
     }
 
-    fn read_derived(&self, name: &String, evidence: &mut Evidence) -> Result<()> {
+    fn add_derived(&self, name: &String, all: &mut Vec<Witness>) -> Result<()> {
         let rows = self.rows_now(name)?;
         let behind = self.behind(name);
         let sources = self
@@ -387,14 +386,14 @@ impl Intake<'_> {
             },
         );
         for role in self.roles(name) {
-            evidence.read(&Table {
-                name,
+            all.push(Witness {
+                name: name.clone(),
                 rows: rows.clone(),
-                columns: &columns,
+                columns: columns.clone(),
                 role,
                 event_time: None,
-                arrivals: &arrivals,
-            })?;
+                arrivals: arrivals.clone(),
+            });
         }
         Ok(())
     }

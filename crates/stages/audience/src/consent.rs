@@ -6,11 +6,13 @@ use marketkit_contacts::devices::CUSTOMER;
 use marketkit_contacts::normalise::default_country;
 use marketkit_contacts::{
     Arrivals, Evidence, HashKey, IdColumns, Identifier, KEY_COLUMN, OptOuts, Reason, Record, Role,
-    Table, names_an_opt_out, people_of,
+    Table, Unread, names_an_opt_out, people_of,
 };
 use marketkit_core::consent::ConsentRules;
 use marketkit_core::lineage::{self, ColumnLineage, Lineage, Subject};
 use marketkit_core::prelude::*;
+
+mod shards;
 
 const NO_CONSENT: &str = "no consent on record";
 /// Their ids, addresses and phones with the hashes of those, here and in one table of records.
@@ -49,7 +51,25 @@ pub struct Consent {
     given: Vec<NamedTable>,
 }
 
-type NamedTable = (String, LazyFrame, Role);
+#[derive(Clone)]
+struct NamedTable {
+    name: String,
+    rows: LazyFrame,
+    role: Role,
+    /// See [`Table::turned`].
+    turned: Vec<String>,
+}
+
+impl NamedTable {
+    fn whole(name: &str, rows: LazyFrame, role: Role) -> Self {
+        Self {
+            name: name.into(),
+            rows,
+            role,
+            turned: Vec::new(),
+        }
+    }
+}
 
 /// What [`Consent`] decides.
 #[derive(Clone, Debug)]
@@ -58,10 +78,23 @@ pub struct Permissions {
     pub people: DataFrame,
     /// `contact` and `reason`: each id, address and phone that must be in no export.
     pub suppressed: DataFrame,
+    reading: Reading,
+}
+
+/// What was found in reading the tables.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct Reading {
     /// The columns that were read as consent or as opt-outs.
     columns: BTreeSet<String>,
     /// No column records consent, and it is not assumed.
     is_unrecorded: bool,
+    unread: Unread,
+}
+
+impl Reading {
+    fn require_readable_lists(&self) -> Result<()> {
+        (self.unread.require_none()).map_err(|error| error.about("lists"))
+    }
 }
 
 impl Consent {
@@ -83,8 +116,8 @@ impl Consent {
     }
 
     fn with(mut self, table: LazyFrame, role: Role) -> Self {
-        self.given
-            .push((format!("table {}", self.given.len() + 1), table, role));
+        let name = format!("table {}", self.given.len() + 1);
+        self.given.push(NamedTable::whole(&name, table, role));
         self
     }
 
@@ -97,7 +130,11 @@ impl Consent {
     /// For each `customer_id` of `people`, whose own columns count as records. Contact needs a yes,
     /// so without any column of consent this is an error.
     pub fn decide(&self, people: impl IntoFrame) -> Result<Permissions> {
-        self.permissions(people.into_plan(), &self.given, None)
+        let people = people.into_plan();
+        let tables = self.checked(&people, self.given.clone(), false)?;
+        let permissions = self.permissions(people, &tables, None)?;
+        permissions.reading.require_readable_lists()?;
+        Ok(permissions)
     }
 
     fn rules(&self) -> Result<ConsentRules> {
@@ -121,11 +158,25 @@ impl Consent {
         })
     }
 
-    /// A table about nobody, or a misspelt column, would let people be contacted who have said no.
-    fn check(&self, tables: &[NamedTable]) -> Result<()> {
+    /// All tables to read. A table about nobody, or a misspelt column, would let people be contacted
+    /// who have said no.
+    fn checked(
+        &self,
+        people: &LazyFrame,
+        mut tables: Vec<NamedTable>,
+        is_in_project: bool,
+    ) -> Result<Vec<NamedTable>> {
+        require_fields(&frame::schema_of(people)?, &people_fields())?;
+        // A project has taken in the answers in all its sources. Without one, nobody else reads these.
+        tables.extend(
+            (!is_in_project).then(|| NamedTable::whole("input", people.clone(), Role::Records)),
+        );
         let mut known = Vec::new();
-        for (name, table, role) in tables {
-            let schema = frame::schema_of(table)?;
+        for NamedTable {
+            name, rows, role, ..
+        } in &tables
+        {
+            let schema = frame::schema_of(rows)?;
             if subjects(&schema).0.is_empty() {
                 return Err(
                     Error::usage(format!("`{name}` does not say whom it is about"))
@@ -156,7 +207,21 @@ impl Consent {
                 );
             }
         }
-        Ok(())
+        Ok(tables)
+    }
+
+    /// A step's tables, and the opt-outs that its project has recorded.
+    fn of_step(
+        &self,
+        inputs: &Tables<LazyFrame>,
+        context: &Context,
+    ) -> Result<(Vec<NamedTable>, Option<OptOuts>)> {
+        let table =
+            |(_, name, role): (_, &String, _)| Ok(NamedTable::whole(name, inputs.get(name)?, role));
+        let tables = self.tables().map(table).collect::<Result<_>>()?;
+        let recorded = context.opt_outs.as_ref().map(OptOuts::from_stored);
+        let tables = self.checked(&inputs.get("input")?, tables, recorded.is_some())?;
+        Ok((tables, recorded.transpose()?))
     }
 
     /// `recorded` are a project's own opt-outs, which have already taken the answers in `tables`
@@ -167,11 +232,6 @@ impl Consent {
         tables: &[NamedTable],
         recorded: Option<OptOuts>,
     ) -> Result<Permissions> {
-        require_fields(&frame::schema_of(&people)?, &people_fields())?;
-        // A project has taken in the answers in all its sources. Without one, nobody else reads these.
-        let own = (recorded.is_none()).then(|| ("input".into(), people.clone(), Role::Records));
-        let tables = &[tables, own.as_slice()].concat();
-        self.check(tables)?;
         let people = &frame::collect(people.filter(col(CUSTOMER).is_not_null()))?;
         let mut evidence = Evidence::new(self.rules()?);
         evidence.add_people(people, &subjects(people.schema()))?;
@@ -180,7 +240,13 @@ impl Consent {
             between: (i64::MAX, i64::MAX),
             ..Arrivals::default()
         };
-        for (name, rows, role) in tables {
+        for NamedTable {
+            name,
+            rows,
+            role,
+            turned,
+        } in tables
+        {
             let columns = subjects(&frame::schema_of(rows)?);
             evidence.read(&Table {
                 name,
@@ -189,11 +255,9 @@ impl Consent {
                 role: *role,
                 event_time: None,
                 arrivals: &arrivals,
+                turned,
             })?;
         }
-        evidence
-            .require_readable_lists()
-            .map_err(|error| error.about("lists"))?;
         let is_unrecorded = evidence.consent_columns.is_empty() && !self.assume_consent;
         // Whether a status is one of consent shows only in its values.
         if is_unrecorded && !self.allow_unrecorded && (people.height() > 0 || !evidence.has_status)
@@ -254,8 +318,11 @@ impl Consent {
                 frame::text_column(KEY_COLUMN, suppressed.iter().map(|own| own.0)),
                 frame::text_column("reason", suppressed.iter().map(|own| own.1)),
             ])?,
-            columns: columns.into_iter().flatten().cloned().collect(),
-            is_unrecorded,
+            reading: Reading {
+                columns: columns.into_iter().flatten().cloned().collect(),
+                is_unrecorded,
+                unread: evidence.unread.clone(),
+            },
         })
     }
 
@@ -268,21 +335,25 @@ impl Consent {
         records.chain(self.lists.iter().map(|name| ("lists", name, Role::List)))
     }
 
-    fn describe(
-        &self,
-        Permissions {
-            people,
+    fn describe(&self, people: LazyFrame, reading: &Reading) -> Result<Findings> {
+        let Reading {
             columns,
             is_unrecorded,
             ..
-        }: &Permissions,
-    ) -> Result<Findings> {
-        let mut reasons = BTreeMap::new();
-        for reason in frame::texts(people, "reason")?.into_iter().flatten() {
-            *reasons.entry(reason).or_insert(0) += 1;
-        }
+        } = reading;
+        let counts = people
+            .group_by([col("reason")])
+            .agg([len().cast(DataType::Int64)]);
+        let counts = frame::collect(counts)?;
+        let rows = Vec::from_iter(counts.column("len")?.i64()?.into_no_null_iter());
+        let reasons = frame::texts(&counts, "reason")?.into_iter().zip(&rows);
+        let reasons =
+            BTreeMap::from_iter(reasons.filter_map(|own| Some((own.0?, *own.1 as usize))));
         let mut findings = Findings::default();
-        let (suppressed, all) = (reasons.values().sum::<usize>(), people.height());
+        let (suppressed, all) = (
+            reasons.values().sum::<usize>(),
+            rows.iter().sum::<i64>() as usize,
+        );
         let read = if columns.is_empty() {
             String::new()
         } else {
@@ -380,20 +451,22 @@ impl Stage for Consent {
         }
     }
 
+    fn passes(&self) -> Vec<Pass<'_>> {
+        self.in_circles().into()
+    }
+
     fn run(&self, inputs: &Tables<LazyFrame>, context: &Context) -> Result<Outcome> {
-        let mut tables = Vec::new();
-        for (_, name, role) in self.tables() {
-            tables.push((name.clone(), inputs.get(name)?, role));
-        }
-        let recorded = context
-            .opt_outs
-            .as_ref()
-            .map(OptOuts::from_stored)
-            .transpose()?;
-        let permissions = self.permissions(inputs.get("input")?, &tables, recorded)?;
-        let findings = self.describe(&permissions)?;
-        Ok(Outcome::new(permissions.people.lazy(), findings)
-            .with_side("barred", permissions.suppressed.lazy()))
+        let (people, suppressed, reading) = match shards::gathered(inputs)? {
+            Some(gathered) => gathered,
+            None => {
+                let (tables, recorded) = self.of_step(inputs, context)?;
+                let all = self.permissions(inputs.get("input")?, &tables, recorded)?;
+                (all.people.lazy(), all.suppressed.lazy(), all.reading)
+            }
+        };
+        reading.require_readable_lists()?;
+        let findings = self.describe(people.clone(), &reading)?;
+        Ok(Outcome::new(people, findings).with_side("barred", suppressed))
     }
 }
 

@@ -4,6 +4,8 @@ use marketkit_core::lineage::{ColumnLineage, Derivation, Lineage};
 use marketkit_core::prelude::*;
 use marketkit_core::privacy::Passage;
 
+use crate::lookup::{self, Index};
+
 const JOINED: &str = "#joined";
 const COUNTS: &str = "#counts";
 /// What the other table is called where no step names it.
@@ -48,19 +50,20 @@ impl Enrich {
     /// `rows` with the columns of `other`, and how many found a row there. Rows of `other` that
     /// share a key must agree.
     pub fn join(&self, rows: impl IntoFrame, other: impl IntoFrame) -> Result<(DataFrame, usize)> {
-        self.look_up(&rows.into_rows()?, &other.into_rows()?, OTHER)
+        self.look_up(&rows.into_rows()?, other.into_rows()?.lazy(), OTHER)
     }
 
     fn look_up(
         &self,
         rows: &DataFrame,
-        other: &DataFrame,
+        other: LazyFrame,
         prefix: &str,
     ) -> Result<(DataFrame, usize)> {
+        let schema = frame::schema_of(&other)?;
         let keys: Vec<&String> = self
             .on
             .iter()
-            .filter(|key| rows.schema().contains(key) && other.schema().contains(key))
+            .filter(|key| rows.schema().contains(key) && schema.contains(key))
             .collect();
         if keys.is_empty() {
             return Err(Error::usage(format!(
@@ -70,57 +73,26 @@ impl Enrich {
             .fix("name a column that both have")
             .about("on"));
         }
-        let mut names: Vec<String> = other
-            .get_column_names()
-            .into_iter()
-            .map(ToString::to_string)
-            .collect();
+        let mut names = Vec::from_iter(schema.iter_names().map(ToString::to_string));
         names.retain(|name| !keys.contains(&name));
-        let added = other.select(self.columns.as_ref().unwrap_or(&names))?;
+        let names = self.columns.as_ref().unwrap_or(&names);
+        let added = Vec::from_iter(names.iter().map(|name| frame::named(name)));
 
-        let mut found: Vec<Option<IdxSize>> = vec![None; rows.height()];
+        let mut found = vec![None; rows.height()];
         for key in keys {
-            let own = match_keys(other, key)?;
-            let mut places = PlHashMap::new();
-            for (value, place) in own
-                .iter()
-                .zip(0..)
-                .filter_map(|(value, place)| Some((value.as_ref()?, place)))
-            {
-                let first = *places.entry(value).or_insert(place);
-                let differs = |column: &&Column| {
-                    column.get(first as usize).ok() != column.get(place as usize).ok()
-                };
-                if let Some(column) = added
-                    .columns()
-                    .iter()
-                    .filter(|_| first != place)
-                    .find(differs)
-                {
-                    let cause = format!(
-                        "two rows with the {key} {} differ in `{}`",
-                        words::quoted(value),
-                        column.name()
-                    );
-                    return Err(Error::failed(cause)
-                        .fix(format!("keep one row for each {key}"))
-                        .about("with"));
-                }
-            }
-            for (found, value) in found.iter_mut().zip(match_keys(rows, key)?) {
-                *found = found.or_else(|| places.get(&value?).copied());
-            }
+            Index::new(&other, key, &added)?.find(rows, &mut found)?;
         }
-        let places: IdxCa = found.into_iter().collect();
         let mut joined = rows.clone();
-        for column in added.columns() {
-            let name = free_name(column.name(), prefix, joined.schema().iter_names());
-            joined.with_column(column.take(&places)?.with_name(name.into()))?;
+        if !added.is_empty() {
+            for column in lookup::rows_at(other.select(added), &found)?.into_columns() {
+                let name = free_name(column.name(), prefix, joined.schema().iter_names());
+                joined.with_column(column.with_name(name.into()))?;
+            }
         }
         if let Some(name) = &self.found {
-            joined.with_column(places.is_not_null().with_name(name.into()).into_column())?;
+            joined.with_column(frame::flag_column(name, found.iter().map(Option::is_some)))?;
         }
-        Ok((joined, places.len() - places.null_count()))
+        Ok((joined, found.iter().flatten().count()))
     }
 }
 
@@ -136,35 +108,6 @@ fn free_name<'a>(name: &str, prefix: &str, taken: impl Iterator<Item = &'a PlSma
         name = format!("{prefix}_{name}");
     }
     name
-}
-
-/// Ids are exact. Names and addresses match in any letter case, and a web address by its domain.
-fn match_keys(rows: &DataFrame, key: &str) -> Result<Vec<Option<String>>> {
-    let normalise = |text: &str| match key {
-        _ if key.ends_with("id") => text.to_owned(),
-        "domain" => {
-            let lower = text.to_lowercase();
-            let host = lower
-                .rsplit("://")
-                .next()
-                .and_then(|rest| rest.split('/').next())
-                .unwrap_or_default();
-            host.trim_start_matches("www.").to_owned()
-        }
-        _ => text.to_lowercase(),
-    };
-    let column = rows.column(key)?;
-    // A missing value makes floats of whole numbers.
-    let ending = if column.dtype().is_float() { ".0" } else { "" };
-    Ok(column
-        .cast(&DataType::String)?
-        .str()?
-        .iter()
-        .map(|text| {
-            Some(normalise(text?.strip_suffix(ending).or(text)?.trim()))
-                .filter(|text| !text.is_empty())
-        })
-        .collect())
 }
 
 impl StageConfig for Enrich {
@@ -232,11 +175,8 @@ impl Stage for Enrich {
 
     fn passes(&self) -> Vec<Pass<'_>> {
         let work = |inputs: &Tables<LazyFrame>, context: &Context| {
-            let (rows, other) = (
-                frame::collect(inputs.get("input")?)?,
-                frame::collect(inputs.get("with")?)?,
-            );
-            let (joined, found) = self.look_up(&rows, &other, other_name(context))?;
+            let rows = frame::collect(inputs.get("input")?)?;
+            let (joined, found) = self.look_up(&rows, inputs.get("with")?, other_name(context))?;
             Ok(Tables::of([
                 (JOINED, joined.lazy()),
                 (COUNTS, note(&(found, rows.height()))?),
@@ -244,8 +184,8 @@ impl Stage for Enrich {
         };
         vec![
             Pass::new(Scope::Row, work)
-                .over("input", 150)
-                .with("with", 100)
+                .over("input", 100)
+                .looking_up("with", lookup::BYTES_PER_ROW)
                 .holding_all_columns(),
         ]
     }

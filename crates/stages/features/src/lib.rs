@@ -21,6 +21,7 @@ mod feature;
 mod features;
 mod history;
 mod horizon;
+mod lookup;
 
 pub use marketkit_core::{self as core, Error, Result, Span, Tz, chrono, polars};
 

@@ -251,7 +251,7 @@ impl Stage for Propensity {
         .map(|pass| {
             pass.holding_all_columns()
                 .with(TEST_NOTE, 0)
-                .with(FOLDS_TABLE, 0)
+                .with(FOLDS_TABLE, 16)
         });
         vec![
             divide.with("input", 200),

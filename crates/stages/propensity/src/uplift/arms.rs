@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use marketkit_core::prelude::*;
 use marketkit_core::words::quoted;
+use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::ID;
@@ -156,9 +157,7 @@ pub(super) fn outcomes(column: &Column) -> Result<Vec<Option<f64>>> {
     Ok(values)
 }
 
-/// Each row's id and place, by id and then by content. A row without an id is named by `prefix`
-/// and a hash of its cells, and identical ones are numbered.
-pub(super) fn identify(rows: &DataFrame, prefix: &str) -> Result<Vec<(String, usize)>> {
+fn hashes_of_cells(rows: &DataFrame) -> Result<Vec<u64>> {
     let mut columns = Vec::from_iter(rows.columns().iter().filter(|own| !own.dtype().is_nested()));
     columns.sort_by_key(|column| column.name());
     let mut hashes = vec![0; rows.height()];
@@ -174,6 +173,27 @@ pub(super) fn identify(rows: &DataFrame, prefix: &str) -> Result<Vec<(String, us
             }
         }
     }
+    Ok(hashes)
+}
+
+/// A number for each row, which is the same for those that [`identify`] must see together.
+pub(super) fn namesakes(rows: &DataFrame) -> Result<Vec<u64>> {
+    let mut hashes = hashes_of_cells(rows)?;
+    if let Ok(ids) = rows.column(ID) {
+        for (hash, id) in hashes
+            .iter_mut()
+            .zip(ids.cast(&DataType::String)?.str()?.iter())
+        {
+            *hash = id.map_or(*hash, |id| xxh3_64_with_seed(id.as_bytes(), 0));
+        }
+    }
+    Ok(hashes)
+}
+
+/// Each row's id and place, by id and then by content. A row without an id is named by `prefix`
+/// and a hash of its cells, and identical ones are numbered.
+pub(super) fn identify(rows: &DataFrame, prefix: &str) -> Result<Vec<(String, usize)>> {
+    let hashes = hashes_of_cells(rows)?;
     let ids = (rows.column(ID).ok())
         .map(|ids| ids.cast(&DataType::String))
         .transpose()?;
@@ -191,6 +211,6 @@ pub(super) fn identify(rows: &DataFrame, prefix: &str) -> Result<Vec<(String, us
         },
     };
     let mut named: Vec<(String, usize)> = (0..rows.height()).map(|row| (name(row), row)).collect();
-    named.sort_unstable_by(|a, b| (&a.0, hashes[a.1]).cmp(&(&b.0, hashes[b.1])));
+    named.par_sort_unstable_by(|a, b| (&a.0, hashes[a.1]).cmp(&(&b.0, hashes[b.1])));
     Ok(named)
 }

@@ -16,6 +16,14 @@ const VARIANT: &str = "variant";
 /// With more than this share of the people in both groups, the split is broken.
 const MAX_CROSSED: f64 = 0.001;
 const NOT_IN_PROSPECTS: &str = "the prospects do not have it";
+const BYTES_PER_ROW: u32 = 150;
+/// The tables of the passes: two of [`Compared`] and a note of the [`Passed`]; the prospects with
+/// their [`arms::namesakes`] in a column of the same name; and their features.
+const PEOPLE: &str = "#people";
+const CHECKS: &str = "#checks";
+const PASSED: &str = "#passed";
+const NAMESAKES: &str = "#namesakes";
+const PROSPECTS: &str = "#prospects";
 
 /// Takes two groups of a test on people, checks that they look randomised, and leaves out the
 /// features that come from after the treatment.
@@ -55,6 +63,38 @@ pub struct Compared {
     pub findings: Findings,
 }
 
+/// How a test has passed its checks.
+#[derive(Serialize, Deserialize)]
+struct Passed {
+    is_randomised: bool,
+    /// Each with whether it is used.
+    features: Vec<(String, bool)>,
+    findings: Findings,
+}
+
+impl Passed {
+    /// [`Compared::prospects`], for any of them.
+    fn features_of(&self, prospects: &DataFrame) -> Result<DataFrame> {
+        let mut named = arms::identify(prospects, "prospect")?;
+        named.dedup_by(|a, b| a.0 == b.0);
+        named.retain(|_| self.is_randomised);
+        let prospects = take(prospects, named.iter().map(|own| own.1))?;
+        let mut columns = vec![frame::text_column(ID, named.iter().map(|own| &own.0))];
+        columns.extend(self.features.iter().filter_map(|(name, is_used)| {
+            Some(feature(column_like(&prospects, name)?, *is_used).with_name(name.into()))
+        }));
+        Ok(DataFrame::new_infer_height(columns)?)
+    }
+}
+
+/// The tables' columns must not depend on the rows, so one that failed stays, empty.
+fn feature(column: &Column, is_used: bool) -> Column {
+    match is_used {
+        true => column.clone(),
+        false => Column::full_null(column.name().clone(), column.len(), column.dtype()),
+    }
+}
+
 struct Person {
     id: String,
     row: usize,
@@ -91,7 +131,7 @@ impl TestGroups {
 
     /// `people` has `variant`, the outcome, features, and perhaps `person_id`.
     pub fn compare(&self, people: impl IntoFrame) -> Result<Compared> {
-        self.check(&people.into_rows()?, None)
+        self.compared(&people.into_rows()?, None)
     }
 
     /// The same, keeping only the features that `prospects` have too.
@@ -100,10 +140,25 @@ impl TestGroups {
         people: impl IntoFrame,
         prospects: impl IntoFrame,
     ) -> Result<Compared> {
-        self.check(&people.into_rows()?, Some(&prospects.into_rows()?))
+        self.compared(&people.into_rows()?, Some(&prospects.into_rows()?))
     }
 
-    fn check(&self, rows: &DataFrame, prospects: Option<&DataFrame>) -> Result<Compared> {
+    fn compared(&self, rows: &DataFrame, prospects: Option<&DataFrame>) -> Result<Compared> {
+        let ([people, checks], passed) = self.check(rows, prospects)?;
+        Ok(Compared {
+            people,
+            prospects: passed.features_of(prospects.unwrap_or(&DataFrame::empty()))?,
+            checks,
+            findings: passed.findings,
+        })
+    }
+
+    /// The people and the checks. Of the `prospects`, it reads only the names of the columns.
+    fn check(
+        &self,
+        rows: &DataFrame,
+        prospects: Option<&DataFrame>,
+    ) -> Result<([DataFrame; 2], Passed)> {
         require_fields(rows.schema(), &[Field::any(VARIANT)])?;
         let outcome = column_like(rows, &self.outcome).ok_or_else(|| {
             Error::usage(format!("there is no column {}", quoted(&self.outcome)))
@@ -122,32 +177,15 @@ impl TestGroups {
         let columns = candidates::columns(&rows, &own, &self.exclude)?;
         let checks = self.judge(&table, &columns, prospects)?;
 
-        let named = prospects.map(|rows| arms::identify(rows, "prospect"));
-        let mut named = named.transpose()?.unwrap_or_default();
-        named.dedup_by(|a, b| a.0 == b.0);
-        let mut others = DataFrame::new_infer_height(vec![frame::text_column(
-            ID,
-            named.iter().map(|own| &own.0),
-        )])?;
-        let prospects = prospects
-            .map(|rows| take(rows, named.iter().map(|own| own.1)))
-            .transpose()?;
-        // The tables' columns must not depend on the rows, so one that failed stays, empty.
-        for (&column, check) in columns.iter().zip(&checks) {
-            if !is_candidate(column) {
-                continue;
-            }
-            let kept = |column: &Column| match check.verdict {
-                Verdict::Used => column.clone(),
-                _ => Column::full_null(column.name().clone(), column.len(), column.dtype()),
-            };
-            table.with_column(kept(column))?;
-            if let Some(theirs) = prospects
-                .as_ref()
-                .and_then(|rows| column_like(rows, column.name()))
-            {
-                others.with_column(kept(theirs).with_name(column.name().clone()))?;
-            }
+        let mut features = Vec::new();
+        for (&column, check) in columns
+            .iter()
+            .zip(&checks)
+            .filter(|own| is_candidate(own.0))
+        {
+            let is_used = check.verdict == Verdict::Used;
+            table.with_column(feature(column, is_used))?;
+            features.push((column.name().to_string(), is_used));
         }
 
         let fault = fault(&checks, crossed, people.len());
@@ -169,17 +207,21 @@ impl TestGroups {
                     .then(|| summary(&people, &names, outcome.name())),
             );
         }
+        let is_randomised = fault.is_none();
         if let Some(fault) = fault {
             findings.warnings.insert(0, fault);
             findings.drop_rows(people.len(), "groups not randomised");
-            (table, others) = (table.clear(), others.clear());
+            table = table.clear();
         }
-        Ok(Compared {
-            people: table,
-            prospects: others,
-            checks: Check::table(if people.is_empty() { &[] } else { &checks })?,
-            findings,
-        })
+        let checks = Check::table(if people.is_empty() { &[] } else { &checks })?;
+        Ok((
+            [table, checks],
+            Passed {
+                is_randomised,
+                features,
+                findings,
+            },
+        ))
     }
 
     /// Each person once, the groups' names, and how many people were in both.
@@ -379,19 +421,52 @@ impl Stage for TestGroups {
     fn inputs(&self) -> Result<Vec<Input>> {
         let id = || Field::new(ID, FieldType::Id).optional();
         Ok(vec![
-            Input::of("input", vec![id(), Field::any(VARIANT)]).holding_all_columns(150),
-            Input::of("prospects", vec![id()]).holding_all_columns(150),
+            Input::of("input", vec![id(), Field::any(VARIANT)]).holding_all_columns(BYTES_PER_ROW),
+            Input::of("prospects", vec![id()]).holding_all_columns(BYTES_PER_ROW),
         ])
     }
 
+    fn passes(&self) -> Vec<Pass<'_>> {
+        let check = Pass::new(Scope::Global, |tables, _| {
+            let prospects =
+                (tables.optional("prospects")).map(|rows| frame::collect(rows.limit(0)));
+            let rows = frame::collect(tables.get("input")?)?;
+            let ([people, checks], passed) = self.check(&rows, prospects.transpose()?.as_ref())?;
+            Ok(Tables::of([
+                (PEOPLE, people.lazy()),
+                (CHECKS, checks.lazy()),
+                (PASSED, note(&passed)?),
+            ]))
+        });
+        let prospects = |tables: &Tables<LazyFrame>| {
+            (tables.optional("prospects")).map_or(Ok(DataFrame::empty()), frame::collect)
+        };
+        let mark = Pass::new(Scope::Row, move |tables, _| {
+            let mut rows = prospects(tables)?;
+            rows.with_column(Column::new(NAMESAKES.into(), arms::namesakes(&rows)?))?;
+            Ok(Tables::of([(NAMESAKES, rows.lazy())]))
+        });
+        let name = Pass::new(Scope::key(NAMESAKES), move |tables, _| {
+            let rows = match tables.optional(NAMESAKES) {
+                Some(rows) => frame::collect(rows)?.drop(NAMESAKES)?,
+                None => prospects(tables)?,
+            };
+            let features = tables.note::<Passed>(PASSED)?.features_of(&rows)?;
+            Ok(Tables::of([(PROSPECTS, features.lazy())]))
+        });
+        let passes = [
+            check.with("input", BYTES_PER_ROW).with("prospects", 0),
+            mark.over("prospects", 16).only_to_split(),
+            name.over(NAMESAKES, BYTES_PER_ROW).with(PASSED, 0),
+        ];
+        passes.map(Pass::holding_all_columns).into()
+    }
+
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
-        let prospects = inputs
-            .optional("prospects")
-            .map(frame::collect)
-            .transpose()?;
-        let compared = self.check(&frame::collect(inputs.get("input")?)?, prospects.as_ref())?;
-        Ok(Outcome::new(compared.people.lazy(), compared.findings)
-            .with_side("checks", compared.checks.lazy())
-            .with_side("prospect_features", compared.prospects.lazy()))
+        Ok(
+            Outcome::new(inputs.get(PEOPLE)?, inputs.note::<Passed>(PASSED)?.findings)
+                .with_side("checks", inputs.get(CHECKS)?)
+                .with_side("prospect_features", inputs.get(PROSPECTS)?),
+        )
     }
 }

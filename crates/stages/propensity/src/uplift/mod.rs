@@ -7,6 +7,7 @@ mod groups;
 mod held_out;
 mod model;
 mod profile;
+mod prospects;
 mod qini;
 mod regression;
 mod scores;

@@ -3,6 +3,7 @@
 
 use marketkit_core::Result;
 use marketkit_numeric::statistics::{self, dot};
+use serde::{Deserialize, Serialize};
 
 use super::held_out::Person;
 use super::regression::{Regression, mean_and_noise};
@@ -14,7 +15,10 @@ use crate::model::{design, encode};
 /// The search for products takes time with the square of this.
 const MAX_FACTORS: usize = 30;
 const MAX_PRODUCTS: usize = 5;
+/// The rows that are predicted at once.
+pub(super) const BATCH: usize = 16_384;
 
+#[derive(Serialize, Deserialize)]
 pub(super) struct EffectModel {
     encodings: Vec<(String, Encoding)>,
     /// Of the outcome, whichever the group.
@@ -28,7 +32,7 @@ pub(super) struct EffectModel {
 }
 
 /// A number, or whether a category has its commonest level, centred and scaled.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 struct Factor {
     feature: usize,
     scale: (f64, f64),

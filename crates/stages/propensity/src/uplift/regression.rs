@@ -5,6 +5,7 @@ use forust_ml::objective::ObjectiveType;
 use forust_ml::{GradientBooster, Matrix};
 use marketkit_core::{Error, Result};
 use marketkit_numeric::statistics::mean;
+use serde::{Deserialize, Serialize};
 
 use crate::forest;
 use crate::learners::Design;
@@ -42,6 +43,7 @@ fn term(value: f64, levels: Option<usize>) -> (usize, f64) {
 }
 
 /// A sum with a part for each feature.
+#[derive(Serialize, Deserialize)]
 struct Additive(Vec<Vec<f64>>);
 
 impl Additive {
@@ -121,6 +123,7 @@ impl Additive {
 }
 
 /// Shallow boosted trees.
+#[derive(Serialize, Deserialize)]
 struct Trees {
     booster: GradientBooster,
     /// For a category, each level's mean target.
@@ -174,6 +177,7 @@ impl Trees {
 }
 
 /// A sum of the features, or where that leaves a step or an interaction, trees and then such a sum.
+#[derive(Serialize, Deserialize)]
 pub(super) struct Regression {
     mean: f64,
     noise: f64,

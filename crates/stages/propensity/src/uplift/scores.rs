@@ -2,14 +2,14 @@
 
 use marketkit_core::Cancellation;
 use marketkit_core::prelude::*;
-use marketkit_numeric::statistics::mean;
 use rayon::prelude::*;
 
 use super::held_out::{self, BASELINE, HeldOut, Person, SCORE};
-use super::model::EffectModel;
+use super::model::{BATCH, EffectModel};
+use super::prospects::{FOLD, Scorer, UPLIFT, Unknown};
 use super::{ID, IS_TREATED, OUTCOME, fields, profile, take};
 use crate::candidates;
-use crate::encoding::{Encoding, Feature, Values};
+use crate::encoding::Feature;
 use crate::examples::MIN_OF_EACH;
 
 const FOLDS: usize = 5;
@@ -17,9 +17,15 @@ const FOLDS: usize = 5;
 const MIN_PEOPLE: usize = 50;
 /// A model learns from no more cells than this, to bound its memory.
 const MAX_CELLS: usize = 10_000_000;
-const BATCH: usize = 16_384;
-/// The share of prospects with an unknown category, beyond that of the test's people.
-const MOST_UNKNOWN: f64 = 0.25;
+const BYTES_PER_PERSON: u32 = 500;
+const BYTES_PER_PROSPECT: u32 = 200;
+/// The tables of the passes: the test's people, and notes of the [`Scorer`] and the findings; then
+/// the stage's rows, and notes of the [`Unknown`].
+const TESTED: &str = "#tested";
+const SCORER: &str = "#scorer";
+const FINDINGS: &str = "#findings";
+const SCORES: &str = "#scores";
+const UNKNOWN: &str = "#unknown";
 
 /// Estimates what the treatment adds to each person's outcome, by models that have not seen that
 /// person.
@@ -67,53 +73,55 @@ pub struct Scored {
 impl Uplift {
     /// `people` are those of [`TestGroups`](crate::TestGroups).
     pub fn score(&self, people: impl IntoFrame) -> Result<Scored> {
-        self.score_with(
-            people,
-            DataFrame::new_infer_height(vec![frame::text_column(ID, [""; 0])])?,
-        )
+        self.score_with(people, no_prospects()?)
     }
 
     /// The same, and `prospects` too.
     pub fn score_with(&self, people: impl IntoFrame, prospects: impl IntoFrame) -> Result<Scored> {
-        let (rows, prospects) = (people.into_rows()?, prospects.into_rows()?);
+        let prospects = prospects.into_rows()?;
+        let learnt = Learnt::from_test(&people.into_rows()?, prospects.height() > 0)?;
+        let (scores, unknown) = learnt.scorer.score(&learnt.tested, &prospects)?;
+        Unknown::require_few(unknown)?;
+        Ok(Scored {
+            scores,
+            held_out: learnt.tested.drop_many([FOLD, UPLIFT]),
+            is_ranked: learnt.is_ranked,
+            findings: learnt.findings,
+        })
+    }
+}
+
+fn no_prospects() -> Result<DataFrame> {
+    Ok(DataFrame::new_infer_height(vec![frame::text_column(
+        ID, [""; 0],
+    )])?)
+}
+
+struct Learnt {
+    /// [`Scored::held_out`], with [`FOLD`] and [`UPLIFT`].
+    tested: DataFrame,
+    scorer: Scorer,
+    is_ranked: bool,
+    findings: Findings,
+}
+
+impl Learnt {
+    fn from_test(rows: &DataFrame, has_prospects: bool) -> Result<Self> {
         require_fields(rows.schema(), &fields())?;
-        let mut people = held_out::people(&rows)?;
+        let mut people = held_out::people(rows)?;
         let places = Vec::from_iter(people.iter().map(|person| person.row));
-        let columns = candidates::columns(&rows, &[ID, IS_TREATED, OUTCOME], &[])?;
+        let columns = candidates::columns(rows, &[ID, IS_TREATED, OUTCOME], &[])?;
         let features = candidates::screen(&columns, &places)?.0;
         let lack = lack(&people, &features);
         let folds = folds(&people);
-        let models = match lack {
+        let mut models = match lack {
             Some(_) => Vec::new(),
             None => cross_fit(&features, &mut people, &folds)?,
         };
         let test = HeldOut::new(people.clone());
         let ranked = test.as_ref().filter(|test| test.is_ranked());
         let average = test.as_ref().map(|test| test.effect().value);
-
-        let ids = |rows: &DataFrame| rows.column(ID)?.cast(&DataType::String);
-        let (own_ids, their_ids) = (ids(&take(&rows, places)?)?, ids(&prospects)?);
-        let (own, theirs) = (own_ids.str()?, their_ids.str()?);
-        let their_scores = if ranked.is_some() && prospects.height() > 0 {
-            let fold_of: PlHashMap<_, _> = own.iter().zip(folds).collect();
-            let folds = Vec::from_iter(theirs.iter().map(|id| fold_of.get(&id).copied()));
-            score_prospects(&models, &features, &prospects, &folds)?
-        } else {
-            vec![average; prospects.height()]
-        };
-        let listed: PlHashSet<&str> = theirs.iter().flatten().collect();
-        let mut all = Vec::from_iter(
-            (own.iter().zip(&people))
-                .filter(|(id, _)| !id.is_some_and(|id| listed.contains(id)))
-                .map(|(id, person)| (id, ranked.map_or(average, |_| person.score), false)),
-        );
-        all.extend(
-            theirs
-                .iter()
-                .zip(their_scores)
-                .map(|(id, score)| (id, score, true)),
-        );
-        all.sort_by_key(|own| own.0);
+        models.retain(|_| ranked.is_some() && has_prospects);
 
         let mut findings = ranked.map_or_else(
             || Ok(Findings::default()),
@@ -124,19 +132,23 @@ impl Uplift {
                 "Nobody is ranked: a model of who is moved needs {lack}."
             ));
         }
-        Ok(Scored {
-            scores: DataFrame::new_infer_height(vec![
-                frame::optional_text_column(ID, all.iter().map(|own| own.0)),
-                frame::float_column("uplift", all.iter().map(|own| own.1)),
-                frame::flag_column("is_prospect", all.iter().map(|own| own.2)),
-            ])?,
-            held_out: DataFrame::new_infer_height(vec![
-                own_ids.clone(),
+        let ids = take(&rows.select([ID])?, places)?;
+        Ok(Self {
+            tested: DataFrame::new_infer_height(vec![
+                ids.column(ID)?.cast(&DataType::String)?,
                 frame::flag_column(IS_TREATED, people.iter().map(|own| own.is_treated)),
                 frame::float_column(OUTCOME, people.iter().map(|own| own.outcome)),
                 frame::float_column(BASELINE, people.iter().map(|own| own.baseline)),
                 frame::float_column(SCORE, people.iter().map(|own| own.score)),
+                frame::integer_column(FOLD, folds.iter().map(|&fold| fold as i64)),
+                frame::float_column(
+                    UPLIFT,
+                    people
+                        .iter()
+                        .map(|own| ranked.map_or(average, |_| own.score)),
+                ),
             ])?,
+            scorer: Scorer::new(models, average, &features),
             is_ranked: ranked.is_some(),
             findings,
         })
@@ -207,64 +219,6 @@ fn cross_fit(
     Ok(fitted.into_iter().map(|own| own.0).collect())
 }
 
-/// By the mean of the models, or for one who was in a fold of the test, by the model without it.
-fn score_prospects(
-    models: &[EffectModel],
-    of_test: &[Feature],
-    prospects: &DataFrame,
-    folds: &[Option<usize>],
-) -> Result<Vec<Option<f64>>> {
-    let features = (models[0].encodings().iter()).map(|(name, encoding)| {
-        require_fields(prospects.schema(), &[Field::any(name)])?;
-        let column = prospects.column(name)?;
-        encoding.read(column).map_err(|_| {
-            Error::failed(format!(
-                "{} holds numbers in the test, and text for the prospects",
-                words::quoted(name)
-            ))
-            .fix("correct the prospects' cells that are not numbers")
-        })
-    });
-    let features: Vec<Feature> = features.collect::<Result<_>>()?;
-    for ((own, known), (_, encoding)) in features.iter().zip(of_test).zip(models[0].encodings()) {
-        require_known_values(encoding, known, own)?;
-    }
-    let of_batch = |rows: &[usize]| {
-        let each = Vec::from_iter(models.iter().map(|model| model.predict(&features, rows)));
-        let score = |(place, &row): (usize, &usize)| match folds[row] {
-            Some(fold) => each[fold][place].1,
-            None => each.iter().map(|own| own[place].1).sum::<f64>() / FOLDS as f64,
-        };
-        Vec::from_iter(rows.iter().enumerate().map(score).map(Some))
-    };
-    let rows = Vec::from_iter(0..prospects.height());
-    Ok(rows.par_chunks(BATCH).flat_map_iter(of_batch).collect())
-}
-
-/// Prospects with categories that the test never had would all get the average effect.
-fn require_known_values(encoding: &Encoding, of_test: &Feature, own: &Feature) -> Result<()> {
-    let unknown = |feature: &Feature| {
-        let Values::Texts(texts) = &feature.values else {
-            return None;
-        };
-        let levels = encoding.apply(feature, &Vec::from_iter(0..texts.codes.len()));
-        let share = mean(levels.iter().map(|&level| f64::from(level == 0.0)));
-        Some((share, levels.iter().position(|&level| level == 0.0)?))
-    };
-    match unknown(own) {
-        Some((share, row)) if share > unknown(of_test).unwrap_or_default().0 + MOST_UNKNOWN => {
-            Err(Error::failed(format!(
-                "for {} of the prospects, {} has a value that the test does not know, such as {}",
-                words::percent(share),
-                words::quoted(&own.name),
-                words::quoted(&own.value(row))
-            ))
-            .fix("spell its values as in the test, or name the column in the setting `exclude`"))
-        }
-        _ => Ok(()),
-    }
-}
-
 impl StageConfig for Uplift {
     const NAME: &'static str = "uplift";
     const REVISION: u32 = 1;
@@ -282,17 +236,48 @@ impl StageConfig for Uplift {
 impl Stage for Uplift {
     fn inputs(&self) -> Result<Vec<Input>> {
         Ok(vec![
-            Input::of("input", fields()).holding_all_columns(500),
-            Input::of("prospects", vec![Field::new(ID, FieldType::Id)]).holding_all_columns(200),
+            Input::of("input", fields()).holding_all_columns(BYTES_PER_PERSON),
+            Input::of("prospects", vec![Field::new(ID, FieldType::Id)])
+                .holding_all_columns(BYTES_PER_PROSPECT),
         ])
     }
 
+    fn passes(&self) -> Vec<Pass<'_>> {
+        let learn = Pass::new(Scope::Global, |tables, _| {
+            let rows = frame::collect(tables.get("input")?)?;
+            let learnt = Learnt::from_test(&rows, tables.optional("prospects").is_some())?;
+            Ok(Tables::of([
+                (TESTED, learnt.tested.lazy()),
+                (SCORER, note(&learnt.scorer)?),
+                (FINDINGS, note(&learnt.findings)?),
+            ]))
+        });
+        let score = Pass::new(Scope::key(ID), |tables, _| {
+            let prospects =
+                (tables.optional("prospects")).map_or_else(no_prospects, frame::collect)?;
+            let tested = frame::collect(tables.get(TESTED)?)?;
+            let (scores, unknown) = tables.note::<Scorer>(SCORER)?.score(&tested, &prospects)?;
+            Ok(Tables::of([
+                (SCORES, scores.lazy()),
+                (UNKNOWN, note(&unknown)?),
+            ]))
+        });
+        let score = score
+            .over(TESTED, 100)
+            .over("prospects", BYTES_PER_PROSPECT);
+        vec![
+            learn
+                .with("input", BYTES_PER_PERSON)
+                .with("prospects", 0)
+                .holding_all_columns(),
+            score.with(SCORER, 0).holding_all_columns(),
+        ]
+    }
+
     fn run(&self, inputs: &Tables<LazyFrame>, _: &Context) -> Result<Outcome> {
-        let scored = match inputs.optional("prospects") {
-            Some(prospects) => self.score_with(inputs.get("input")?, prospects),
-            None => self.score(inputs.get("input")?),
-        }?;
-        Ok(Outcome::new(scored.scores.lazy(), scored.findings)
-            .with_side("held_out", scored.held_out.lazy()))
+        Unknown::require_few(inputs.notes::<Vec<_>>(UNKNOWN)?.into_iter().flatten())?;
+        let held_out = inputs.get(TESTED)?.drop(cols([FOLD, UPLIFT]));
+        Ok(Outcome::new(inputs.get(SCORES)?, inputs.note(FINDINGS)?)
+            .with_side("held_out", held_out))
     }
 }
