@@ -484,7 +484,8 @@ def segmentation(
 def sql(
     *,
     query: str,
-    key: str | None = None,
+    key: str | Sequence[str] | None = None,
+    keep_sums: bool = False,
     say: str | None = None,
     action: str | None = None,
     **options: Unpack[Options],
@@ -495,8 +496,10 @@ def sql(
 
     Args:
         query: The query. `query_file = "sql/name.sql"` reads it from a file of the project instead.
-        key: A column whose values the query keeps apart, such as `customer_id`. After a change, only the rows of the
-            values that changed are redone. It is verified on the query.
+        key: A column whose values the query keeps apart, such as `customer_id`, or several. After a change, only the
+            rows of the values that changed are redone. It is verified on the query.
+        keep_sums: Keep the sums and counts of a `GROUP BY` from run to run, and after a change add only the difference.
+            It is verified on the query.
         say: A sentence for the report's findings, said once for each of the first 5 rows. `{column}` is that column's
             value, and `{column:money}` has the currency too.
         action: The same, for the report's list of what to do next.
