@@ -507,6 +507,18 @@ fn kept_sums_lose_a_group_with_its_last_row_and_a_sum_with_its_last_value() {
 }
 
 #[test]
+fn a_corrected_row_changes_only_its_part_of_kept_sums() {
+    let sales = Vec::from_iter((0..10).map(|id| format!("{id},c{},2025-01-01,{id}", id % 2)));
+    let query = "select who, sum(amount) as total from sales group by who";
+    let shop = Sandbox::sales(&sales.join(" "), &step("t", query, "keep_sums = true"));
+    shop.ok("run");
+    shop.sell("a", &sales.join(" ").replace("01,7", "01,100"));
+    shop.ok("run");
+    assert_eq!(message(&shop, "t"), "redid 1 row");
+    assert_eq!(shop.value("from t order by who"), "c0,20.00|c1,118.00");
+}
+
+#[test]
 fn late_rows_redo_only_their_customers_features() {
     let shop = Sandbox::new();
     shop.write("in/a.csv", crate::shards::orders(1));
@@ -782,6 +794,14 @@ fn a_key_or_an_append_that_would_be_wrong_is_refused() {
         ),
     ];
     let without_sums = [
+        (
+            "select 1 as one from sales group by all",
+            "nothing to group",
+        ),
+        (
+            "select at, count(distinct WHO) from sales group by at",
+            "`WHO` must be a column",
+        ),
         (
             "select who, max(amount) from sales group by who",
             "only count, count_if, and sum",

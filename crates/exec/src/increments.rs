@@ -19,6 +19,8 @@ use crate::view::{FEW_ROWS, View, Views};
 
 /// Where more than one row in this many belongs to a changed key, starting over is quicker.
 const MAX_SHARE: u64 = 4;
+/// The same for changed rows and sums, which stream a few columns where a change holds all.
+const MAX_SUMMED_SHARE: u64 = 16;
 
 type Compute<'a> = &'a dyn Fn(Tables<LazyFrame>) -> Result<(Tables<LazyFrame>, Findings)>;
 
@@ -151,7 +153,7 @@ impl Task {
         let mut changes = Tables::of([]);
         for (table, new) in work.views {
             let views = work.previous.view(table).zip(Some(new.clone()));
-            let Some(change) = self.change(views, &Scope::Global, work.views.len())? else {
+            let Some(change) = self.change(views, false, work.views.len())? else {
                 return Ok(None);
             };
             changes.0.insert(table.clone(), change);
@@ -180,7 +182,7 @@ impl Task {
                 continue;
             }
             let views = (old.zip(new)).filter(|_| work.demand.partly_keyed.contains(table));
-            let Some(change) = self.change(views, &Scope::Global, work.views.len())? else {
+            let Some(change) = self.change(views, false, work.views.len())? else {
                 return Ok(None);
             };
             changes.0.insert(table.clone(), change);
@@ -195,13 +197,18 @@ impl Task {
         if work.stored.is_empty() || split.is_empty() {
             return Ok(None);
         }
+        let only_adds_up = work.pass.is_some_and(|pass| pass.only_adds_up);
+        // Work on single rows keeps their order, on which a merge or an export may rest.
+        let keeps_order = *scope == Scope::Row && !only_adds_up;
         let change = |(table, _): &(String, u32)| {
             let views = old(table).zip(work.views.get(table).cloned());
             let views = views.and_then(|views| match *table == split[0].0 {
                 true => self.as_the_pass_sees(work, views),
                 false => Some(views),
             });
-            self.change(views, scope, split.len())
+            let views =
+                views.filter(|(old, new)| !only_adds_up || new.is_within(MAX_SUMMED_SHARE, old));
+            self.change(views, keeps_order, split.len())
         };
         split.iter().map(change).collect()
     }
@@ -210,7 +217,7 @@ impl Task {
     fn change(
         &self,
         views: Option<(View, View)>,
-        scope: &Scope,
+        keeps_order: bool,
         tables: usize,
     ) -> Result<Option<Change>> {
         let files = &self.files;
@@ -218,11 +225,10 @@ impl Task {
             return Ok(None);
         };
         let max_rows = new.max_changed_rows(files, &self.workers.memory)? / tables as u64;
-        let rows = match scope {
-            // Work on single rows keeps their order, on which a merge or an export may rest.
-            Scope::Row if !new.continues(&old, files)? => None,
-            Scope::Row => new.moves_from(&old, files, max_rows)?,
-            _ => new.delta_from(&old, files, max_rows)?,
+        let rows = match keeps_order {
+            true if !new.continues(&old, files)? => None,
+            true => new.moves_from(&old, files, max_rows)?,
+            false => new.delta_from(&old, files, max_rows)?,
         };
         let change = |rows| {
             Ok(Change {

@@ -67,7 +67,12 @@ impl View {
 
     /// Whether reading what differs from `old` is less work than reading everything.
     pub fn is_close_to(&self, old: &View) -> bool {
-        Difference::between(old, self).rows() <= row_count(&self.parts).max(FEW_ROWS)
+        self.is_within(1, old)
+    }
+
+    /// Whether it differs from `old` in a few rows, or in at most one in `share`.
+    pub(crate) fn is_within(&self, share: u64, old: &View) -> bool {
+        Difference::between(old, self).rows() <= (row_count(&self.parts) / share).max(FEW_ROWS)
     }
 
     /// Whether it has most of the rows of `old` where they were, and all new ones after them.

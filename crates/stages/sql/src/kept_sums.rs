@@ -181,6 +181,19 @@ pub(crate) fn scope(sql: &Parsed, key: &[String]) -> Result<Scope> {
     Ok(Scope::Key(key.iter().cloned().chain(column).collect()))
 }
 
+/// Refuses a counted column that the `table` lacks, as no rows could be told apart by it.
+pub(crate) fn require_columns(scope: &Scope, table: &Schema) -> Result<()> {
+    match scope {
+        Scope::Key(key) if let Some(name) = key.iter().find(|name| !table.contains(name)) => {
+            Err(refusal(&format!(
+                "{} must be a column of its table, in the same letter case",
+                words::quoted(name)
+            )))
+        }
+        _ => Ok(()),
+    }
+}
+
 fn only_groups(query: &Query) -> bool {
     fn is_grouping(body: &SetExpr) -> bool {
         match body {

@@ -9,6 +9,7 @@ use sqlparser::ast::{
 use crate::aggregates::{as_aggregate, has_aggregate};
 use crate::footprint::Holder;
 use crate::grouping::Grouping;
+use crate::kept_sums;
 use crate::named_windows::inline_named_windows;
 use crate::names::{Names, lower_name, rewrite};
 use crate::planner::Planner;
@@ -71,6 +72,9 @@ impl Planner<'_> {
             .chain(&keys)
             .chain(&qualify);
         let is_grouped = !grouping.keys.is_empty() || having.is_some() || all.any(has_aggregate);
+        if self.kept_sums.is_some() && !is_grouped {
+            return Err(kept_sums::refusal("it has nothing to group"));
+        }
         for expr in having
             .iter_mut()
             .chain(&mut qualify)

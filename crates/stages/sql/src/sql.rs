@@ -159,9 +159,15 @@ impl Stage for Sql {
             .0
             .iter()
             .map(|(name, schema)| (name.clone(), DataFrame::empty_with_schema(schema).lazy()));
-        let empty = empty.collect();
+        let empty: Tables<LazyFrame> = empty.collect();
         let schema = frame::schema_of(&self.plan(&empty, context)?)?;
-        Pass::run_all(&self.passes(), empty, context)?;
+        for pass in self.passes() {
+            kept_sums::require_columns(
+                &pass.scope,
+                &frame::schema_of(&empty.get(&pass.split[0].0)?)?,
+            )?;
+            (pass.work)(&empty, context)?;
+        }
         if let Some((name, _)) = schema.iter().find(|(_, dtype)| dtype.is_nested()) {
             return Err(Error::usage(format!(
                 "a table cannot hold the list {}",
