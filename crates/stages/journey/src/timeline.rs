@@ -89,7 +89,9 @@ impl Timeline {
                 name: names.codes[row],
             });
         }
-        events.par_sort_unstable();
+        drop(rows);
+        // A stored table is mostly a few sorted runs, which this sort only has to merge.
+        events.par_sort();
         Ok(Self {
             people: people.names,
             names: names.names,

@@ -44,16 +44,14 @@ pub(super) struct Outlook<'a> {
 type Sums = [f64; 3];
 
 fn sums(days: &[Day]) -> Sums {
-    let tracked = || {
-        days.iter()
-            .filter(|day| day.get(Metric::Conversions).is_some())
-    };
-    [Metric::Spend, Metric::Conversions, Metric::Revenue].map(|metric| {
-        tracked()
-            .filter_map(|day| day.get(metric))
-            .sum::<f64>()
-            .max(0.0)
-    })
+    let mut sums = [0.0_f64; 3];
+    for day in (days.iter()).filter(|day| day.get(Metric::Conversions).is_some()) {
+        let metrics = [Metric::Spend, Metric::Conversions, Metric::Revenue];
+        for (sum, metric) in sums.iter_mut().zip(metrics) {
+            *sum += day.get(metric).unwrap_or(0.0);
+        }
+    }
+    sums.map(|sum| sum.max(0.0))
 }
 
 /// Whether the days end in a pause of two or more that is no habit, as one on weekends is.
@@ -80,19 +78,22 @@ impl<'a> Outlook<'a> {
                     .any(|day| day.spend() > 0.0)
                 && !is_switched_off(recent(campaign))
         };
-        let running: Vec<&Campaign> = daily.campaigns.iter().filter(is_running).collect();
+        let running: Vec<(&Campaign, Sums)> = (daily.campaigns.par_iter().filter(is_running))
+            .map(|campaign| (campaign, sums(recent(campaign))))
+            .collect();
         let mut platforms: BTreeMap<Option<&str>, Sums> = BTreeMap::new();
-        for campaign in &running {
+        for (campaign, own) in &running {
             let platform = platforms.entry(campaign.name.platform()).or_default();
-            for (all, own) in platform.iter_mut().zip(sums(recent(campaign))) {
+            for (all, own) in platform.iter_mut().zip(own) {
                 *all += own;
             }
         }
-        let outlook = |campaign: &'a Campaign| {
+        let outlook = |(campaign, own): (&'a Campaign, Sums)| {
             Self::of(
                 campaign,
                 recent(campaign),
                 until(campaign),
+                own,
                 platforms[&campaign.name.platform()],
             )
         };
@@ -103,6 +104,7 @@ impl<'a> Outlook<'a> {
         campaign: &'a Campaign,
         recent: &[Day],
         until: i32,
+        [spend, conversions, revenue]: Sums,
         [all_spend, all_conversions, all_revenue]: Sums,
     ) -> Self {
         let daily_spend = recent.iter().map(Day::spend).sum::<f64>() / recent.len() as f64;
@@ -113,7 +115,6 @@ impl<'a> Outlook<'a> {
             conversions: None,
             revenue: None,
         };
-        let [spend, conversions, revenue] = sums(recent);
         let is_tracked = |metric: Metric| {
             recent
                 .iter()
